@@ -1,0 +1,1 @@
+"""Benchmarks of fastforest beside its peers. README.md says how to run them."""
