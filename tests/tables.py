@@ -1,0 +1,56 @@
+"""Seeded tables. Every value is exact in float32, so that scikit-learn sees the same numbers."""
+
+import numpy as np
+from sklearn.base import is_classifier
+
+# Each kind of column favours a different way of ranking it or of ordering a node's rows.
+COLUMNS = {
+    "constant": lambda rng, n: np.full(n, 2.5),
+    "binary": lambda rng, n: rng.integers(2, size=n),
+    "few": lambda rng, n: rng.integers(-3, 4, size=n),
+    "hundreds": lambda rng, n: rng.integers(400, size=n),
+    "distinct": lambda rng, n: rng.permutation(n) / 8 - 5,
+    "sorted": lambda rng, n: np.arange(n),
+    "skewed": lambda rng, n: np.ceil(rng.lognormal(3, 4, size=n)),
+    "mostly_zero": lambda rng, n: rng.integers(1, 1000, size=n) * (rng.random(n) < 0.15),
+    "outlier": lambda rng, n: np.where(np.arange(n) == n // 2, 1e30, rng.integers(50, size=n)),
+}
+
+WEIGHTS = {
+    "unit": lambda rng, n: None,
+    "integer": lambda rng, n: np.append(1.0, rng.integers(0, 5, size=n - 1)),
+    "large_integer": lambda rng, n: rng.integers(1, 100_000, size=n).astype(float),
+    "float": lambda rng, n: rng.uniform(0.1, 3, size=n),
+}
+
+
+def columns(rng, n_rows, kinds, missing=0.0):
+    """One column of each kind. The share `missing` of the first, third, fifth... is NaN."""
+    X = np.column_stack([COLUMNS[kind](rng, n_rows) for kind in kinds]).astype(np.float32).astype(float)
+    X[:, ::2][rng.random(X[:, ::2].shape) < missing] = np.nan
+    return X
+
+
+def noisy_target(rng, X, n_classes=None):
+    """A target that leans on every column; numbers, unless a count of classes is given."""
+    below = np.column_stack([np.searchsorted(np.sort(x), x) for x in X.T]) / len(X)
+    score = np.sin(4 * below).sum(axis=1) + rng.normal(scale=0.5, size=len(X))
+    if n_classes is None:
+        return score
+    return score.argsort().argsort() * n_classes // len(X)
+
+
+def table_for(learner, n_rows=200, missing=0.0, seed=0):
+    """Five mixed columns with a target that suits the learner: three classes, or numbers."""
+    rng = np.random.default_rng(seed)
+    X = columns(rng, n_rows, ["distinct", "few", "hundreds", "distinct", "skewed"], missing)
+    return X, noisy_target(rng, X, 3 if is_classifier(learner) else None)
+
+
+def tie_breaking_weights(n_rows):
+    """Weights with exact sums, so varied that two different partitions of a node never score the same."""
+    return np.random.default_rng(1).integers(2**14, 2**16, size=n_rows) / 2**15
+
+
+def column(*values):
+    return np.array(values)[:, None]

@@ -1,0 +1,62 @@
+import numpy as np
+import pytest
+from learners import exhaustive, variant
+from numpy.testing import assert_allclose, assert_array_equal
+from tables import column, table_for
+
+
+@pytest.mark.parametrize("labels", [["yew", "ash", "oak"], [40, -7, 3], [True, False], [2.0, 0.0]], ids=str)
+def test_labels_come_back_as_given_and_classes_are_sorted(classifier, labels):
+    y = np.repeat(labels, 3)
+    X = np.arange(len(y))[:, None]
+    model = exhaustive(classifier).fit(X, y)
+    assert_array_equal(model.predict(X), y, strict=True)
+    assert model.classes_.tolist() == sorted(labels)
+    assert_array_equal(model.predict_proba(X), y[:, None] == model.classes_)
+
+
+@pytest.mark.parametrize("gap", [np.nan, None])
+def test_missing_labels_are_refused_and_counted(learner, gap):
+    y = [0, 1] * 10 + [gap] * 7
+    with pytest.raises(ValueError, match=r"\b7\b"):
+        learner.fit(np.arange(27)[:, None], y)
+
+
+@pytest.mark.parametrize("gap", [np.nan, None])
+def test_missing_labels_among_text_are_refused_and_counted(classifier, gap):
+    y = np.array(["no", "yes"] * 10 + [gap] * 7, dtype=object)
+    with pytest.raises(ValueError, match=r"\b7\b"):
+        classifier.fit(np.arange(27)[:, None], y)
+
+
+@pytest.mark.parametrize("target", [np.inf, -np.inf, 1e101, -1e101])
+def test_a_target_too_large_to_square_safely_is_refused(regressor, target):
+    with pytest.raises(ValueError, match=r"\by\b|target"):
+        regressor.fit(column(0, 1, 2), [0, 1, target])
+
+
+def test_a_classifier_refuses_a_continuous_target(classifier):
+    with pytest.raises(ValueError, match="continuous"):
+        classifier.fit(column(0, 1, 2), [0.5, 1.25, 2.75])
+
+
+def test_one_class_is_predicted_with_certainty(classifier):
+    classifier.fit(column(0, 1, 2), ["only"] * 3)
+    assert classifier.predict([[9]]).tolist() == ["only"]
+    assert classifier.predict_proba([[9]]).tolist() == [[1]]
+
+
+def test_one_row_is_enough_to_fit(learner):
+    assert learner.fit([[1, 2]], [7]).predict([[1, 2], [-5, np.nan]]).tolist() == [7, 7]
+
+
+def test_a_class_absent_from_some_bags_keeps_its_column_of_probabilities(classifier):
+    X, y = table_for(classifier)
+    y[0] = -1
+    probabilities = variant(classifier).fit(X, y).predict_proba(X)
+    assert probabilities.shape == (len(y), 4)
+    assert_allclose(probabilities.sum(axis=1), 1)
+
+
+def test_classes_of_equal_probability_resolve_to_the_first(classifier):
+    assert exhaustive(classifier).fit(column(0, 0, 0, 0), list("baba")).predict([[0]]).tolist() == ["a"]

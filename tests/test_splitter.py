@@ -1,0 +1,199 @@
+"""At every node, every strategy and instruction set finds the brute-force oracle's split."""
+
+from itertools import product
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+from learners import variant
+from oracle import CRITERIA, Oracle
+from tables import COLUMNS, WEIGHTS, column, columns, noisy_target
+from trees import assert_splits_are_best, assert_statistics_match, bag_counts, bits, trees_of
+
+from fastforest import (
+    DecisionTreeClassifier,
+    DecisionTreeRegressor,
+    RandomForestClassifier,
+    RandomForestRegressor,
+    _splitter,
+)
+
+PATHS = [(None, None), *product(_splitter.STRATEGIES, _splitter.INSTRUCTION_SETS)]
+
+TARGETS = [*product(["gini", "entropy"], [2, 3, 20]), ("squared_error", None)]
+each_target = pytest.mark.parametrize(("criterion", "n_classes"), TARGETS)
+
+LEAF_LIMITS = [{}, {"min_samples_leaf": 2}, {"min_samples_leaf": 5}, {"min_weight_fraction_leaf": 1 / 8}]
+
+
+def tree_for(criterion, **params):
+    kind = DecisionTreeRegressor if criterion == "squared_error" else DecisionTreeClassifier
+    return kind(criterion=criterion, **params)
+
+
+def forest_for(criterion, **params):
+    kind = RandomForestRegressor if criterion == "squared_error" else RandomForestClassifier
+    return kind(n_estimators=2, criterion=criterion, random_state=0, **params)
+
+
+def fits_on_every_path(learner, X, y, weight):
+    """The models that the paths give, by the first path to give each. Most often there is only one."""
+    distinct = {}
+    for strategy, instructions in PATHS:
+        _splitter.force(strategy=strategy, instructions=instructions)
+        try:
+            model = variant(learner, n_jobs=1).fit(X, y, sample_weight=weight)
+        finally:
+            _splitter.force()
+        distinct.setdefault(tuple(map(bits, trees_of(model))), ((strategy, instructions), model))
+    return dict(distinct.values())
+
+
+def assert_every_path_agrees_with_the_oracle(learner, X, y, weight=None):
+    is_forest = hasattr(learner, "n_estimators")
+    row_weight = np.ones(len(y)) if weight is None else weight
+    limits = learner.min_samples_leaf, learner.min_weight_fraction_leaf
+    rules = {
+        "max_depth": learner.max_depth,
+        "all_features": learner.max_features is None,
+        "in_tie_order": not is_forest and (row_weight % 1 == 0).all(),
+    }
+    oracles = {}
+    for path, model in fits_on_every_path(learner, X, y, weight).items():
+        bags = bag_counts(model, len(y)) if is_forest else [np.ones(len(y))]
+        for tree, bag in zip(trees_of(model), bags, strict=True):
+            oracle = Oracle(X, y, bag * row_weight, learner.criterion, *limits)
+            oracle = oracles.setdefault(bag.tobytes(), oracle)
+            try:
+                assert_splits_are_best(tree, oracle, **rules)
+                assert_statistics_match(tree, oracle)
+            except AssertionError as error:
+                error.add_note(f"strategy and instruction set: {path}")
+                raise
+
+
+@st.composite
+def mixed_tables(draw, n_classes):
+    rng = np.random.default_rng(draw(st.integers(0, 2**32)))
+    # Sizes on both sides of the widths of vectors and of the largest node that counts as small.
+    n_rows = draw(st.sampled_from([2, 3, 5, 8, 9, 15, 16, 17, 31, 32, 33, 48, 63, 64, 65, 90]))
+    kinds = draw(st.lists(st.sampled_from(list(COLUMNS)), min_size=1, max_size=3))
+    X = columns(rng, n_rows, kinds, missing=draw(st.sampled_from([0, 0.1, 0.6])))
+    y = noisy_target(rng, X, n_classes and min(n_classes, max(2, n_rows // 2)))
+    return X, y, WEIGHTS[draw(st.sampled_from(list(WEIGHTS)))](rng, n_rows)
+
+
+@st.composite
+def tables_full_of_ties(draw):
+    n_rows, n_columns = draw(st.integers(2, 12)), draw(st.integers(1, 3))
+    values = st.sampled_from([0.0, 1.0, 2.0, np.nan, -0.0, -1.5, np.inf, -np.inf])
+    X = draw(arrays(float, (n_rows, n_columns), elements=values, fill=st.nothing()))
+    y = draw(arrays(int, n_rows, elements=st.integers(0, 2), fill=st.nothing()))
+    return X, y, draw(st.none() | arrays(float, n_rows, elements=st.integers(1, 3)))
+
+
+def large_table(n_rows, n_classes, weights, missing):
+    rng = np.random.default_rng(0)
+    X = columns(rng, n_rows, ["hundreds", "distinct", "few", "mostly_zero", "skewed"], missing)
+    return X, noisy_target(rng, X, n_classes), WEIGHTS[weights](rng, n_rows)
+
+
+def test_there_are_several_strategies_and_a_portable_path_to_force():
+    assert len(_splitter.STRATEGIES) >= 2
+    assert _splitter.INSTRUCTION_SETS[0] == "portable"
+
+
+@each_target
+@settings(max_examples=25)
+@given(data=st.data(), limit=st.sampled_from(LEAF_LIMITS))
+def test_a_lone_tree_takes_the_best_split_at_every_node(criterion, n_classes, data, limit):
+    X, y, weight = data.draw(mixed_tables(n_classes))
+    assert_every_path_agrees_with_the_oracle(tree_for(criterion, **limit), X, y, weight)
+
+
+@pytest.mark.parametrize("criterion", CRITERIA)
+@settings(max_examples=40)
+@given(table=tables_full_of_ties())
+def test_ties_infinities_and_missing_values_get_the_oracles_very_split(criterion, table):
+    assert_every_path_agrees_with_the_oracle(tree_for(criterion), *table)
+
+
+@each_target
+@settings(max_examples=10)
+@given(data=st.data(), limit=st.sampled_from(LEAF_LIMITS))
+def test_a_forests_tree_takes_the_best_split_of_its_bag(criterion, n_classes, data, limit):
+    X, y, weight = data.draw(mixed_tables(n_classes))
+    assert_every_path_agrees_with_the_oracle(forest_for(criterion, max_features=None, **limit), X, y, weight)
+
+
+@each_target
+def test_a_tree_that_samples_columns_takes_the_best_split_of_the_column_it_chose(criterion, n_classes):
+    rng = np.random.default_rng(0)
+    X = columns(rng, 100, ["few", "constant", "binary", "skewed"], missing=0.2)
+    forest = forest_for(criterion, max_features=1)
+    assert_every_path_agrees_with_the_oracle(forest, X, noisy_target(rng, X, n_classes))
+
+
+@each_target
+@pytest.mark.parametrize(("weights", "missing"), [("unit", 0), ("integer", 0.1), ("float", 0.1)])
+def test_nodes_of_thousands_of_rows_get_the_best_split(criterion, n_classes, weights, missing):
+    table = large_table(2000, n_classes, weights, missing)
+    assert_every_path_agrees_with_the_oracle(tree_for(criterion, max_depth=3), *table)
+
+
+@each_target
+def test_large_nodes_of_a_bag_get_the_best_split(criterion, n_classes):
+    forest = forest_for(criterion, max_depth=3, max_features=None)
+    assert_every_path_agrees_with_the_oracle(forest, *large_table(2000, n_classes, "unit", 0.1))
+
+
+@pytest.mark.parametrize("criterion", CRITERIA)
+@pytest.mark.parametrize(
+    "limit", [{}, {"min_samples_leaf": 300}, {"min_weight_fraction_leaf": 1 / 4}], ids=str
+)
+def test_large_nodes_get_the_best_allowed_split_of_pure_noise(criterion, limit):
+    # No split stands out, so a bound can discard little and must be right about what it does.
+    X, y, weight = large_table(1500, 2, "integer", 0.1)
+    y = np.random.default_rng(1).permutation(y)
+    assert_every_path_agrees_with_the_oracle(tree_for(criterion, max_depth=2, **limit), X, y, weight)
+
+
+@pytest.mark.parametrize("criterion", CRITERIA)
+def test_counts_whose_products_overflow_64_bits_get_the_best_split(criterion):
+    rng = np.random.default_rng(0)
+    X = columns(rng, 40_000, ["few", "outlier"])
+    assert_every_path_agrees_with_the_oracle(tree_for(criterion, max_depth=1), X, noisy_target(rng, X, 2))
+
+
+@pytest.mark.parametrize("criterion", ["gini", "entropy"])
+def test_more_classes_than_fit_in_a_byte_get_the_best_split(criterion):
+    rng = np.random.default_rng(0)
+    X = columns(rng, 700, ["few", "hundreds"])
+    assert_every_path_agrees_with_the_oracle(tree_for(criterion, max_depth=2), X, noisy_target(rng, X, 300))
+
+
+@pytest.mark.parametrize("criterion", CRITERIA)
+@pytest.mark.parametrize("n_values", [255, 256, 257, 65_535, 65_536, 65_537])
+def test_the_greatest_value_and_missing_stay_apart_where_ranks_need_a_wider_type(criterion, n_values):
+    x = np.append(np.random.default_rng(0).permutation(n_values), np.nan)
+    y = (x == n_values - 1).astype(int)
+    for path, model in fits_on_every_path(tree_for(criterion), x[:, None], y, None).items():
+        tree = model.tree_
+        assert (tree.node_count, tree.threshold[0], tree.missing_go_to_left[0]) == (3, n_values - 1.5, 1), (
+            path
+        )
+
+
+@pytest.mark.parametrize("criterion", CRITERIA)
+def test_ties_go_to_the_lowest_column_and_then_the_lowest_threshold(criterion):
+    X = np.array([[7, 3, 0], [7, 2, 1], [7, 1, 2], [7, 0, 3]])
+    tree = tree_for(criterion).fit(X, [0, 1, 1, 0]).tree_
+    assert (tree.feature[0], tree.threshold[0]) == (1, 0.5)
+
+
+@pytest.mark.parametrize("criterion", CRITERIA)
+def test_a_tie_sends_missing_values_right(criterion):
+    tree = tree_for(criterion).fit(column(0, 1, np.nan, np.nan), [0, 1, 0, 1]).tree_
+    assert (tree.threshold[0], tree.missing_go_to_left[0]) == (0.5, False)
