@@ -1,0 +1,92 @@
+"""The values that each parameter may take, declared in one table."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+
+class Kind(NamedTuple):
+    """One kind of valid value: its description in an error, and its test."""
+
+    words: str
+    accepts: Callable[[Any], object]
+
+
+Choices = Mapping[str, tuple[Kind, ...]]
+
+
+def is_integer(value: object) -> bool:
+    """Return whether `value` is a Python or NumPy integer, and not a boolean."""
+    return isinstance(value, (int, np.integer)) and not isinstance(value, bool)
+
+
+def one_of(*names: str) -> Kind:
+    """Return the kind that holds just these strings."""
+    return Kind(", ".join(map(repr, names)), lambda value: isinstance(value, str) and value in names)
+
+
+def _integer_from(low: int) -> Kind:
+    return Kind(f"an integer of at least {low}", lambda value: is_integer(value) and value >= low)
+
+
+def _float(words: str, test: Callable[[Any], object]) -> Kind:
+    return Kind(f"a float {words}", lambda value: isinstance(value, (float, np.floating)) and test(value))
+
+
+def _number(words: str, high: float) -> Kind:
+    return Kind(
+        f"a number {words}",
+        lambda value: (isinstance(value, (float, np.floating)) or is_integer(value)) and 0 <= value <= high,
+    )
+
+
+NONE = Kind("None", lambda value: value is None)
+MAPPING = Kind("a dict from class to weight", lambda value: isinstance(value, Mapping))
+BOOLEAN = Kind("a boolean", lambda value: isinstance(value, (bool, np.bool_)))
+FRACTION = _float("in (0, 1]", lambda value: 0 < value <= 1)
+NOT_NEGATIVE = _number("of at least 0", math.inf)
+
+# `criterion` and `class_weight` differ between estimators, which pass their own choices for them.
+PARAMETERS: Choices = {
+    "bootstrap": (BOOLEAN,),
+    "ccp_alpha": (NOT_NEGATIVE,),
+    "max_depth": (_integer_from(1), NONE),
+    "max_features": (_integer_from(1), FRACTION, one_of("sqrt", "log2"), NONE),
+    "max_leaf_nodes": (_integer_from(2), NONE),
+    "max_samples": (_integer_from(1), _float("above 0", lambda value: 0 < value < math.inf), NONE),
+    "min_impurity_decrease": (NOT_NEGATIVE,),
+    "min_samples_leaf": (_integer_from(1), _float("in (0, 1)", lambda value: 0 < value < 1)),
+    "min_samples_split": (_integer_from(2), FRACTION),
+    "min_weight_fraction_leaf": (_number("in [0, 0.5]", 0.5),),
+    "n_estimators": (_integer_from(1),),
+    "n_jobs": (Kind("an integer other than 0", lambda value: is_integer(value) and value != 0), NONE),
+    "oob_score": (BOOLEAN, Kind("a function of (y_true, y_pred)", callable)),
+    "random_state": (
+        Kind("an integer in [0, 2**32)", lambda value: is_integer(value) and 0 <= int(value) < 2**32),
+        Kind("a NumPy RandomState", lambda value: isinstance(value, np.random.RandomState)),
+        NONE,
+    ),
+    "splitter": (one_of("best", "random"),),
+    "verbose": (_integer_from(0), BOOLEAN),
+    "warm_start": (BOOLEAN,),
+}
+
+
+def check_parameter(name: str, value: object, choices: Choices = PARAMETERS) -> None:
+    """Raise a ValueError that lists the valid values, unless `value` is one."""
+    for kind in choices[name]:
+        if kind.accepts(value):
+            return
+    *others, last = (kind.words for kind in choices[name])
+    valid = f"{', '.join(others)} or {last}" if others else last
+    raise ValueError(f"The parameter '{name}' is {value!r}, but must be {valid}.")
+
+
+def check_parameters(estimator: object, own_choices: Choices) -> None:
+    """Check each parameter of `estimator` against the table and the estimator's own choices."""
+    choices = {**PARAMETERS, **own_choices}
+    for name, value in vars(estimator).items():
+        if name in choices:
+            check_parameter(name, value, choices)

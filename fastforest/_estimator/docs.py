@@ -1,0 +1,136 @@
+"""The description of each shared parameter, written once, and the decorator that puts it in docstrings."""
+
+import inspect
+import textwrap
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+Documented = TypeVar("Documented", bound=Callable[..., Any])
+
+WIDTH = 88
+
+# A name's type and description. A key such as "Regressor.criterion" holds for subclasses of that class.
+PARAMETERS = {
+    "X": (
+        "array-like or frame of shape (n_rows, n_columns)",
+        "Numbers, with NaN for a missing value. Once fitted, a model finds a frame's columns by name.",
+    ),
+    "y": ("array-like of shape (n_rows,)", "Each row's label or target, with no missing values."),
+    "sample_weight": (
+        "array-like of shape (n_rows,)",
+        "Finite weights, none negative. A row of weight zero has no effect on the trees.",
+    ),
+    "check_input": (
+        "bool",
+        "Accepted for code written for scikit-learn. A float array needs no costly check here, so input "
+        "is checked either way.",
+    ),
+    "n_estimators": ("int", "The number of trees."),
+    "Classifier.criterion": (
+        "{'gini', 'entropy', 'log_loss'}",
+        "The impurity that splits reduce. 'log_loss' is another name for 'entropy', which is in bits.",
+    ),
+    "Regressor.criterion": ("{'squared_error'}", "The impurity that splits reduce: the target's variance."),
+    "splitter": (
+        "{'best', 'random'}",
+        "'best' tries every threshold of a column. 'random' tries one, drawn uniformly between the "
+        "column's least and greatest values in the node.",
+    ),
+    "max_depth": ("int or None", "The most splits on any path from the root. None sets no limit."),
+    "min_samples_split": (
+        "int or float",
+        "A node with fewer rows becomes a leaf. A float is a fraction of the rows of positive weight, "
+        "rounded up.",
+    ),
+    "min_samples_leaf": (
+        "int or float",
+        "The fewest rows that a split may leave on either side. A float is a fraction of the rows of "
+        "positive weight, rounded up.",
+    ),
+    "min_weight_fraction_leaf": (
+        "float",
+        "The least share of the tree's total weight that a split may leave on either side.",
+    ),
+    "max_features": (
+        "int, float, {'sqrt', 'log2'} or None",
+        "How many columns each node draws: a count, a fraction, a function of the number of columns, or "
+        "None for all. If all those drawn are constant in the node, it draws on until one varies.",
+    ),
+    "max_leaf_nodes": (
+        "int or None",
+        "The most leaves in a tree. With a limit, the split that gains most is always made next.",
+    ),
+    "min_impurity_decrease": (
+        "float",
+        "The least gain for which a node is split. The gain is the fall in impurity times the node's "
+        "share of the tree's total weight.",
+    ),
+    "ccp_alpha": (
+        "float",
+        "The price of a leaf in cost-complexity pruning. A subtree that gains no more than this for each "
+        "leaf it adds is collapsed. Zero turns pruning off.",
+    ),
+    "class_weight": (
+        "dict, 'balanced' or None",
+        "A factor on each row's weight, by label; a class left out has 1. 'balanced' gives every class the "
+        "same total weight, sample weights included.",
+    ),
+    "BaseForest.class_weight": (
+        "dict, {'balanced', 'balanced_subsample'} or None",
+        "A factor on each row's weight, by label; a class left out has 1. 'balanced' gives every class the "
+        "same total weight, sample weights included. 'balanced_subsample' evens out each tree's own draws.",
+    ),
+    "bootstrap": (
+        "bool",
+        "Whether each tree draws its rows with replacement, uniformly from those of positive weight. "
+        "Weights then multiply the draw counts. If false, every tree takes each row once.",
+    ),
+    "max_samples": (
+        "int, float or None",
+        "The number of draws in a bootstrap. A float is a multiple of the rows of positive weight, and "
+        "None is 1.0.",
+    ),
+    "oob_score": (
+        "bool or callable",
+        "Whether to score each training row with the trees that did not draw it, by accuracy or R². A "
+        "function of (y_true, y_pred) replaces that measure; as in scikit-learn, it is given classes as "
+        "indices into `classes_`.",
+    ),
+    "warm_start": (
+        "bool",
+        "Whether `fit` keeps the trees already grown and adds more, up to `n_estimators`. On the same "
+        "table, the result is the forest that a single fit would give.",
+    ),
+    "random_state": (
+        "int, RandomState or None",
+        "The source of all random draws. An integer gives the same model at any number of threads.",
+    ),
+    "BaseTree.random_state": (
+        "int, RandomState or None",
+        "The source of random columns and thresholds. A tree that tries every threshold of every column "
+        "ignores it: ties go to the lowest column, then the lowest threshold.",
+    ),
+    "n_jobs": (
+        "int or None",
+        "The number of threads, which never changes the result. None takes all usable cores, obeying "
+        "OMP_NUM_THREADS, threadpoolctl and CPU quotas. -1 is all cores, -2 all but one, and so on.",
+    ),
+    "verbose": ("int", "If positive, `fit` shows a progress bar on standard error."),
+}
+
+
+def documented(target: Documented) -> Documented:
+    """Replace ``{parameters}`` in a class's or method's docstring with a section built from its signature."""
+    if target.__doc__ is None:  # Python was started with -OO.
+        return target
+    scopes = [f"{base.__name__}." for base in getattr(target, "__mro__", ())] + [""]
+    lines = ["Parameters", "----------"]
+    for name, parameter in inspect.signature(target).parameters.items():
+        if name == "self":
+            continue
+        kind, description = next(PARAMETERS[scope + name] for scope in scopes if scope + name in PARAMETERS)
+        default = "" if parameter.default is parameter.empty else f", default={parameter.default!r}"
+        lines.append(f"{name} : {kind}{default}")
+        lines += textwrap.wrap(description, WIDTH, initial_indent="    ", subsequent_indent="    ")
+    target.__doc__ = inspect.cleandoc(target.__doc__).replace("{parameters}", "\n".join(lines))
+    return target

@@ -1,0 +1,93 @@
+"""The rows that each tree drew, replayed from its seed, and predictions from the trees that did not."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastforest._engine.bags import draw_counts, tree_seeds
+from fastforest._engine.predictor import Ensemble
+from fastforest._engine.specs import Bags
+
+
+@dataclass(frozen=True)
+class Batch:
+    """The trees that one call to `fit` added, and how they drew their rows.
+
+    Attributes
+    ----------
+    start, stop : int
+        The range of their positions in the ensemble.
+    bags : Bags
+        The way of drawing.
+    n_rows : int
+        The length of the table.
+    eligible : ndarray or None
+        The rows of positive weight, or None for all.
+    """
+
+    start: int
+    stop: int
+    bags: Bags
+    n_rows: int
+    eligible: NDArray[np.uint32] | None
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """All that it takes to replay an ensemble's bags.
+
+    Attributes
+    ----------
+    seed : int
+        The seed from which each tree's own is derived.
+    batches : tuple of Batch
+        One, and another for each warm start.
+    """
+
+    seed: int
+    batches: tuple[Batch, ...] = ()
+
+    @property
+    def n_trees(self) -> int:
+        """The number of trees in all batches."""
+        return self.batches[-1].stop if self.batches else 0
+
+    def counts(self) -> Iterator[NDArray[np.uint32]]:
+        """Yield, tree by tree, how often each row was drawn."""
+        for batch in self.batches:
+            for seed in tree_seeds(self.seed, batch.start, batch.stop).tolist():
+                yield draw_counts(batch.bags, batch.n_rows, batch.eligible, seed)
+
+
+@dataclass(frozen=True)
+class OutOfBag:
+    """An ensemble's out-of-bag estimate.
+
+    Attributes
+    ----------
+    values : ndarray of shape (n_rows, width)
+        Each training row's class shares or mean. NaN for a row that every tree drew.
+    score : float
+        The score of the other rows.
+    """
+
+    values: NDArray[np.float64]
+    score: float
+
+
+def out_of_bag_values(
+    ensemble: Ensemble, sampling: Sampling, X: NDArray[np.floating[Any]], n_threads: int
+) -> NDArray[np.float64]:
+    """Return each training row's mean leaf over the trees that did not draw it, or NaN if all did."""
+    skip = np.empty((sampling.n_trees, (len(X) + 7) // 8), dtype=np.uint8)
+    n_votes = np.full(len(X), sampling.n_trees, dtype=np.int32)
+    for tree, counts in enumerate(sampling.counts()):
+        drawn = counts > 0
+        skip[tree] = np.packbits(drawn, bitorder="little")
+        n_votes -= drawn
+    sums = ensemble.sum_leaves(X, n_threads, skip)
+    sums /= np.where(n_votes > 0, n_votes, np.nan)[:, np.newaxis]
+    return sums

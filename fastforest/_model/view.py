@@ -1,0 +1,197 @@
+"""One tree as scikit-learn's parallel arrays."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fastforest._engine.predictor import Ensemble
+from fastforest._engine.tree import MISSING_RIGHT, Tree
+from fastforest._model.importances import column_gains, importances
+from fastforest._model.nodes import NO_FEATURE, split_features
+from fastforest._model.paths import Indicator, decision_paths
+
+NO_CHILD = -1
+NO_THRESHOLD = -2.0
+
+
+def read_only(array: NDArray[Any]) -> NDArray[Any]:
+    """Return a view of `array` that refuses writes."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+class TreeView:
+    """A fitted tree's nodes as read-only arrays, each built when first asked for.
+
+    Node 0 is the root, and children come after their parent. Siblings have consecutive ids, so the
+    numbering is not scikit-learn's: follow `children_left` and `children_right`.
+
+    Parameters
+    ----------
+    ensemble : Ensemble
+        A predictor that holds just this tree.
+    encode : callable
+        Turns a user's table into the predictor's input.
+    """
+
+    _ensemble: Ensemble
+    _tree: Tree
+    _encode: Callable[[Any], NDArray[np.floating[Any]]]
+
+    def __init__(self, ensemble: Ensemble, encode: Callable[[Any], NDArray[np.floating[Any]]]) -> None:
+        vars(self).update(_ensemble=ensemble, _tree=ensemble.trees[0], _encode=encode)
+
+    def __setattr__(self, name: str, value: object) -> NoReturn:
+        raise AttributeError(f"tree_ is read-only, so {name} cannot be set. Fit again to change the tree.")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._ensemble, self._encode)
+
+    @property
+    def node_count(self) -> int:
+        """The number of nodes, leaves included."""
+        return self._tree.n_nodes
+
+    @property
+    def capacity(self) -> int:
+        """The length of the arrays, which is `node_count`."""
+        return self._tree.n_nodes
+
+    @property
+    def n_leaves(self) -> int:
+        """The number of leaves."""
+        return self._tree.n_leaves
+
+    @property
+    def n_features(self) -> int:
+        """The number of columns in the training table."""
+        return self._tree.n_features
+
+    @property
+    def n_outputs(self) -> int:
+        """The number of outputs."""
+        return 1
+
+    @property
+    def n_classes(self) -> NDArray[np.intp]:
+        """The number of classes of each output: 1 in regression."""
+        return read_only(np.array([self._tree.width], dtype=np.intp))
+
+    @property
+    def max_n_classes(self) -> int:
+        """The largest of `n_classes`."""
+        return self._tree.width
+
+    @cached_property
+    def max_depth(self) -> int:
+        """The number of splits on the longest path."""
+        return int(self._tree.depths().max())
+
+    @cached_property
+    def children_left(self) -> NDArray[np.intp]:
+        """Each node's child for values up to the threshold, or -1 at a leaf."""
+        distance = self._tree.nodes()["child"].astype(np.intp)
+        return read_only(np.where(distance > 0, np.arange(self.node_count) + distance, NO_CHILD))
+
+    @cached_property
+    def children_right(self) -> NDArray[np.intp]:
+        """Each node's child for values above the threshold, or -1 at a leaf."""
+        return read_only(np.where(self._is_split, self.children_left + 1, NO_CHILD))
+
+    @cached_property
+    def feature(self) -> NDArray[np.intp]:
+        """The column that each node tests, or -2 at a leaf."""
+        return read_only(split_features(self._tree))
+
+    @cached_property
+    def threshold(self) -> NDArray[np.float64]:
+        """The greatest value that each node sends left, or -2 at a leaf."""
+        return read_only(np.where(self._is_split, self._tree.nodes()["threshold"], NO_THRESHOLD))
+
+    @cached_property
+    def missing_go_to_left(self) -> NDArray[np.uint8]:
+        """One where a node sends missing values left; zero elsewhere and at a leaf."""
+        goes_left = (self._tree.nodes()["test"] & MISSING_RIGHT) == 0
+        return read_only((goes_left & self._is_split).astype(np.uint8))
+
+    @cached_property
+    def impurity(self) -> NDArray[np.float64]:
+        """Each node's impurity under the criterion."""
+        return read_only(self._tree.impurities())
+
+    @cached_property
+    def n_node_samples(self) -> NDArray[np.intp]:
+        """The number of distinct training rows in each node."""
+        return read_only(self._tree.node_rows())
+
+    @cached_property
+    def weighted_n_node_samples(self) -> NDArray[np.float64]:
+        """The total weight of each node's training rows."""
+        return read_only(self._tree.node_weights())
+
+    @cached_property
+    def value(self) -> NDArray[np.float64]:
+        """Each node's class shares or mean, of shape (node_count, n_outputs, max_n_classes)."""
+        return read_only(self._tree.node_values()[:, np.newaxis, :])
+
+    @property
+    def _is_split(self) -> NDArray[np.bool_]:
+        return self.feature != NO_FEATURE
+
+    def apply(self, X: Any) -> NDArray[np.intp]:
+        """Return the id of the leaf that each row of `X` reaches."""
+        return self._ensemble.apply(self._encode(X), 1)[:, 0]
+
+    def predict(self, X: Any) -> NDArray[np.float64]:
+        """Return the value of each row's leaf, of shape (n_rows, max_n_classes)."""
+        return self._ensemble.sum_leaves(self._encode(X), 1)
+
+    def decision_path(self, X: Any) -> Indicator:
+        """Return a CSR matrix of shape (n_rows, node_count) that marks the nodes on each row's path."""
+        return decision_paths([self._tree], self.apply(X)[:, np.newaxis])[0]
+
+    def compute_feature_importances(self, normalize: bool = True) -> NDArray[np.float64]:
+        """Return each column's total decrease in impurity, as shares if `normalize` is true."""
+        return importances([self._tree]) if normalize else column_gains(self._tree)
+
+    def compute_node_depths(self) -> NDArray[np.intp]:
+        """Return each node's depth, counting the root as 1."""
+        return self._tree.depths() + 1
+
+    def compute_partial_dependence(
+        self, X: ArrayLike, target_features: ArrayLike, out: NDArray[np.float64]
+    ) -> None:
+        """Add a regression tree's partial dependence at each point of a grid to `out`.
+
+        A split on any other column is taken both ways, in proportion to its children's training weight.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_points, n_targets)
+            The grid.
+        target_features : array-like of shape (n_targets,)
+            The column of the training table that each column of the grid stands for.
+        out : ndarray of shape (n_points,)
+            Updated in place.
+        """
+        grid = dict(zip(np.asarray(target_features).tolist(), np.asarray(X, np.float64).T, strict=True))
+        weight = self.weighted_n_node_samples
+        pending = [(0, np.ones(len(out)))]
+        while pending:
+            node, reach = pending.pop()
+            left, right = self.children_left[node], self.children_right[node]
+            if left == NO_CHILD:
+                out += reach * self.value[node, 0, 0]
+                continue
+            values = grid.get(self.feature[node])
+            if values is None:
+                share = weight[left] / weight[node]
+            else:
+                missing_left = self.missing_go_to_left[node]
+                share = np.where(np.isnan(values), missing_left, values <= self.threshold[node])
+            branches = (left, reach * share), (right, reach * (1 - share))
+            pending += [(child, part) for child, part in branches if part.any()]
