@@ -1,0 +1,1 @@
+"""Compiled drivers: they rank tables, grow trees and walk them."""

@@ -1,0 +1,7 @@
+from libc.stdint cimport uint64_t
+
+from fastforest._engine.growth cimport Grower
+from fastforest._engine.nodes cimport TreeData
+
+
+cdef int build_tree(Grower* grower, uint64_t seed, bint alone, TreeData* tree) noexcept nogil

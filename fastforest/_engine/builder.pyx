@@ -1,0 +1,202 @@
+"""One tree, grown from its bag: depth first, or best first under a limit on leaves."""
+
+from libc.stdint cimport uint32_t
+from libc.string cimport memset
+
+from fastforest._engine.bags cimport draw_bag
+from fastforest._engine.features cimport find_split
+from fastforest._engine.finisher cimport finish_tree
+from fastforest._engine.growth cimport GINI, Bud, Draft, Plan, Run, Survey, drafts_of, tie_margin
+from fastforest._engine.nodes cimport FLAG_BITS, MET_MISSING, MISSING_GOES_RIGHT, append, extend
+from fastforest._engine.pruner cimport prune_by_cost
+from fastforest._engine.survey cimport slot_of, survey_node, two_class_vote, weight_of
+from fastforest._kernels.random cimport substream
+from fastforest._kernels.types cimport Parts, Summary
+from fastforest._splitter cimport FOUND, Split, partition_rows
+
+
+cdef void balance_classes(Grower* grower, int n_rows) noexcept nogil:
+    """Weight each class in the bag so that all of an output's have the same number of draws."""
+    cdef const Plan* plan = grower.plan
+    cdef double* factors = grower.class_factors
+    cdef int i, output, slot, n_present
+    cdef double n_draws
+    memset(factors, 0, plan.width * sizeof(double))
+    for output in range(plan.n_outputs):
+        n_draws = n_present = 0
+        for i in range(n_rows):
+            slot = slot_of(plan, grower.rows[i], output)
+            n_present += factors[slot] == 0
+            factors[slot] += grower.votes[i]
+            n_draws += grower.votes[i]
+        for slot in range(plan.first_slots[output], plan.first_slots[output + 1]):
+            if factors[slot]:
+                factors[slot] = n_draws / (n_present * factors[slot])
+
+
+cdef int fill_bag(Grower* grower, uint64_t seed) noexcept nogil:
+    """Draw the tree's rows, and return their number."""
+    cdef const Plan* plan = grower.plan
+    cdef int n_rows = draw_bag(&plan.bag, seed, grower.rows, grower.votes), i
+    cdef uint32_t all_draws = 0, label
+    cdef double total_weight = 0
+    if plan.balance_classes:
+        balance_classes(grower, n_rows)
+    for i in range(n_rows):
+        all_draws |= grower.votes[i]
+        total_weight += weight_of(grower, grower.rows[i], grower.votes[i])
+    grower.total_weight = total_weight
+
+    cdef bint whole_weights = plan.weights == NULL and not plan.balance_classes
+    cdef bint fits = all_draws < 1 << 16 and plan.width <= 1 << 16
+    grower.counts_votes = plan.criterion == GINI and plan.n_outputs == 1 and whole_weights and fits
+    for i in range(n_rows if grower.counts_votes else 0):
+        label = plan.labels[grower.rows[i]]
+        grower.votes[i] = two_class_vote(grower.votes[i], label) if plan.width == 2 else grower.votes[i] | label << 16
+    return n_rows
+
+
+cdef int examine(Grower* grower, Bud* bud, bint alone) noexcept nogil:
+    """Describe the bud's node. If it should split, part its rows and return 1. Return -1 to stop."""
+    cdef const Plan* plan = grower.plan
+    cdef Draft* draft = drafts_of(grower) + bud.draft
+    cdef Run run = draft.run
+    cdef Survey survey
+    cdef Summary* node = &survey.summary
+    cdef bint may_split = (run.stop - run.start >= plan.min_split_rows) & (bud.depth < plan.max_depth)
+    survey_node(grower, run, may_split, &survey)
+    draft.child = 0
+    draft.weight = node.total.weight
+    draft.impurity = survey.impurity
+    draft.value = survey.value
+
+    node.min_rows = plan.min_leaf_rows
+    node.min_weight = (plan.min_leaf_share - tie_margin(1)) * grower.total_weight
+    node.constrained = plan.min_leaf_rows > 1 or plan.min_leaf_share > 0
+    if survey.is_pure | (not may_split) | (node.total.weight < 2 * node.min_weight):
+        return 0
+    cdef Split split
+    cdef int outcome = find_split(grower, &survey, run, alone, &split)
+    if outcome != FOUND:
+        return min(outcome, 0)
+    bud.gain = (split.score - survey.score) * survey.gain_per_score
+    if plan.min_decrease > 0 and bud.gain + node.tolerance < plan.min_decrease * grower.total_weight:
+        return 0
+
+    cdef Parts parts = partition_rows(
+        grower.spaces, &plan.columns[split.feature], &split, grower.rows + run.start, grower.votes + run.start,
+        node.n_rows,
+    )
+    bud.n_left = parts.n_left
+    draft.lower_row = parts.lower_row
+    draft.upper_row = parts.upper_row
+    draft.threshold = split.threshold
+    draft.test = <uint32_t>split.feature << FLAG_BITS
+    if split.saw_missing:
+        draft.test |= MET_MISSING | (0 if split.missing_left else MISSING_GOES_RIGHT)
+    return 1
+
+
+cdef inline int sprout(Grower* grower, const Bud* bud, Bud* children) noexcept nogil:
+    """Give an examined node its two children."""
+    cdef Draft* drafts = <Draft*>extend(&grower.drafts, 2, sizeof(Draft))
+    if drafts == NULL:
+        return -1
+    cdef Draft* parent = drafts_of(grower) + bud.draft
+    parent.child = grower.drafts.size - 2
+    drafts[0].run = Run(start=parent.run.start, stop=parent.run.start + bud.n_left)
+    drafts[1].run = Run(start=parent.run.start + bud.n_left, stop=parent.run.stop)
+    children[0] = Bud(draft=parent.child, depth=bud.depth + 1, n_left=0, gain=0)
+    children[1] = Bud(draft=parent.child + 1, depth=bud.depth + 1, n_left=0, gain=0)
+    return 0
+
+
+cdef int grow_depth_first(Grower* grower, Bud bud, bint alone) noexcept nogil:
+    cdef Bud children[2]
+    cdef int splits
+    while True:
+        splits = examine(grower, &bud, alone)
+        if splits:
+            if splits < 0 or sprout(grower, &bud, children) or append(&grower.buds, &children[1], 1, sizeof(Bud)):
+                return -1
+            bud = children[0]
+        elif grower.buds.size:
+            grower.buds.size -= 1
+            bud = (<Bud*>grower.buds.data)[grower.buds.size]
+        else:
+            return 0
+
+
+cdef inline bint goes_first(const Bud* one, const Bud* other) noexcept nogil:
+    cdef double margin = tie_margin(max(one.gain, other.gain))
+    return one.gain > other.gain + margin or (one.gain >= other.gain - margin and one.draft < other.draft)
+
+
+cdef int examine_and_queue(Grower* grower, Bud bud, bint alone) noexcept nogil:
+    cdef int splits = examine(grower, &bud, alone)
+    if splits <= 0:
+        return splits
+    if extend(&grower.buds, 1, sizeof(Bud)) == NULL:
+        return -1
+    cdef Bud* heap = <Bud*>grower.buds.data
+    cdef Py_ssize_t place = grower.buds.size - 1
+    while place and goes_first(&bud, &heap[(place - 1) // 2]):
+        heap[place] = heap[(place - 1) // 2]
+        place = (place - 1) // 2
+    heap[place] = bud
+    return 0
+
+
+cdef Bud take_best(Grower* grower) noexcept nogil:
+    cdef Bud* heap = <Bud*>grower.buds.data
+    grower.buds.size -= 1
+    cdef Bud best = heap[0], last = heap[grower.buds.size]
+    cdef Py_ssize_t place = 0, child = 1
+    while child < grower.buds.size:
+        child += child + 1 < grower.buds.size and goes_first(&heap[child + 1], &heap[child])
+        if goes_first(&last, &heap[child]):
+            break
+        heap[place] = heap[child]
+        place, child = child, 2 * child + 1
+    heap[place] = last
+    return best
+
+
+cdef int grow_best_first(Grower* grower, Bud bud, bint alone) noexcept nogil:
+    cdef Bud children[2]
+    cdef int n_leaves = 1, side
+    if examine_and_queue(grower, bud, alone):
+        return -1
+    while grower.buds.size and n_leaves < grower.plan.max_leaves:
+        bud = take_best(grower)
+        if sprout(grower, &bud, children):
+            return -1
+        n_leaves += 1
+        for side in range(2):
+            if n_leaves == grower.plan.max_leaves:
+                children[side].depth = grower.plan.max_depth  # it cannot split, so spare the search
+            if examine_and_queue(grower, children[side], alone):
+                return -1
+    return 0
+
+
+cdef int build_tree(Grower* grower, uint64_t seed, bint alone, TreeData* tree) noexcept nogil:
+    """Return -1 if memory ran out or growth was stopped. `alone` says that this is the only tree."""
+    cdef const Plan* plan = grower.plan
+    cdef int feature
+    for feature in range(plan.n_features):
+        grower.features[feature] = feature
+        grower.constant_in[feature] = Run(start=0, stop=0)
+    grower.stream = substream(seed, 1)
+    grower.drafts.size = grower.buds.size = 0
+    cdef Draft* root = <Draft*>extend(&grower.drafts, 1, sizeof(Draft))
+    if root == NULL:
+        return -1
+    root.run = Run(start=0, stop=fill_bag(grower, seed))
+
+    cdef Bud bud = Bud(draft=0, depth=0, n_left=0, gain=0)
+    if grow_best_first(grower, bud, alone) if plan.max_leaves else grow_depth_first(grower, bud, alone):
+        return -1
+    if plan.ccp_alpha > 0 and prune_by_cost(grower):
+        return -1
+    return finish_tree(grower, tree)

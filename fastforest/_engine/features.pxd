@@ -1,0 +1,126 @@
+# cython: boundscheck=False, wraparound=False, cdivision=True
+"""The best split of a node, among the features that it draws."""
+
+from libc.float cimport DBL_MAX
+
+from fastforest._engine.growth cimport Grower, Run, Survey
+from fastforest._engine.nodes cimport extend
+from fastforest._engine.parallel cimport run_tasks, should_stop
+from fastforest._kernels.random cimport next_below, next_bits
+from fastforest._kernels.types cimport Summary
+from fastforest._splitter cimport CONSTANT, FOUND, Outcome, Split, search_feature
+
+
+cdef enum:
+    # From this many rows x features, sharing a node among threads saves more than waking them costs.
+    SHARED_WORK = 1 << 14
+    # Ctrl-C is looked for after about this many rows have been searched.
+    WATCHED_ROWS = 1 << 18
+
+
+cdef struct Attempt:
+    Outcome outcome
+    Split split
+
+
+cdef struct Team:
+    Grower* grower
+    const Summary* node
+    Run run
+    Attempt* attempts  # one for each drawn feature
+    double* best_scores  # one for each thread
+
+
+cdef inline void draw_feature(Grower* grower, int n_drawn) noexcept nogil:
+    cdef int* features = grower.features
+    cdef int other
+    if grower.plan.shuffle_features:
+        other = n_drawn + next_below(&grower.stream, grower.plan.n_features - n_drawn)
+        features[n_drawn], features[other] = features[other], features[n_drawn]
+
+
+cdef inline Outcome try_feature(
+    Grower* grower, int thread, const Summary* node, Run run, int feature, double floor, Split* split
+) noexcept nogil:
+    cdef Run* constant = &grower.constant_in[feature]
+    if (constant.start <= run.start) & (run.stop <= constant.stop):
+        return CONSTANT
+    cdef Outcome outcome = search_feature(
+        &grower.spaces[thread], node, &grower.plan.columns[feature], feature, grower.plan.random_thresholds, floor,
+        split,
+    )
+    if outcome == CONSTANT:
+        constant[0] = run
+    return outcome
+
+
+cdef inline int attempt_feature(void* context, int index, int thread) noexcept nogil:
+    cdef Team* team = <Team*>context
+    cdef Attempt* attempt = &team.attempts[index]
+    # A floor well below the thread's best saves work, yet leaves every contender as it would be alone.
+    cdef double floor = team.best_scores[thread] - 1000 * team.node.tolerance
+    attempt.outcome = try_feature(
+        team.grower, thread, team.node, team.run, team.grower.features[index], floor, &attempt.split
+    )
+    if attempt.outcome == FOUND:
+        team.best_scores[thread] = max(team.best_scores[thread], attempt.split.score)
+    return 0
+
+
+cdef inline int search_as_team(Grower* grower, const Summary* node, Run run, Split* best) noexcept nogil:
+    """Share the first `max_features` features among threads. Return the best Outcome, or -1."""
+    cdef int n_drawn = grower.plan.max_features, i
+    cdef Outcome outcome = CONSTANT
+    grower.splits.size = 0
+    cdef Attempt* attempts = <Attempt*>extend(&grower.splits, n_drawn + grower.n_spaces, sizeof(Attempt))
+    if attempts == NULL:
+        return -1
+    cdef Team team = Team(
+        grower=grower, node=node, run=run, attempts=attempts, best_scores=<double*>(attempts + n_drawn)
+    )
+    for i in range(n_drawn):
+        draw_feature(grower, i)
+    for i in range(grower.n_spaces):
+        team.best_scores[i] = -DBL_MAX
+    if run_tasks(grower.watch, attempt_feature, &team, n_drawn, grower.n_spaces):
+        return -1
+    for i in range(n_drawn):
+        if attempts[i].outcome == FOUND and (outcome != FOUND or attempts[i].split.score > best.score + node.tolerance):
+            best[0] = attempts[i].split
+            best.keys = NULL
+        outcome = max(outcome, attempts[i].outcome)
+    return outcome
+
+
+cdef inline int find_split(Grower* grower, Survey* survey, Run run, bint alone, Split* best) noexcept nogil:
+    """Return the best Outcome, or -1 if growth must stop. `alone` says that this is the only tree.
+
+    A constant feature counts as drawn, but drawing goes on until one that varies has been tried.
+    """
+    cdef Summary* node = &survey.summary
+    cdef int outcome = CONSTANT, n_drawn = 0
+    cdef double floor = -DBL_MAX, perfect = survey.score + survey.impurity * node.total.weight / survey.gain_per_score
+    cdef Outcome tried
+    if grower.plan.random_thresholds:
+        node.seed = next_bits(&grower.stream)
+    if <Py_ssize_t>node.n_rows * grower.plan.max_features >= SHARED_WORK:
+        perfect = DBL_MAX  # a team cannot stop early, and must draw what one thread would
+        if alone:
+            outcome = search_as_team(grower, node, run, best)
+            n_drawn = grower.plan.max_features
+
+    while n_drawn < grower.plan.n_features and (n_drawn < grower.plan.max_features or outcome == CONSTANT):
+        draw_feature(grower, n_drawn)
+        tried = try_feature(grower, 0, node, run, grower.features[n_drawn], floor, best)
+        n_drawn += 1
+        outcome = max(outcome, <int>tried)
+        if tried == FOUND:
+            floor = best.score + node.tolerance
+            if floor >= perfect:
+                break
+        grower.unwatched_rows += node.n_rows
+        if grower.unwatched_rows >= WATCHED_ROWS:
+            grower.unwatched_rows = 0
+            if should_stop(grower.watch, grower.thread):
+                return -1
+    return outcome

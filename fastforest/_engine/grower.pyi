@@ -1,0 +1,18 @@
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastforest._engine.ranks import RankedTable
+from fastforest._engine.specs import Bags, Rules, Target
+from fastforest._engine.tree import Tree
+
+def grow_trees(
+    table: RankedTable,
+    target: Target,
+    rules: Rules,
+    bags: Bags,
+    seeds: NDArray[np.uint64],
+    n_threads: int,
+    progress: Callable[[int], object] | None = None,
+) -> list[Tree]: ...

@@ -1,0 +1,209 @@
+"""Trees grown in parallel: the plan that they share, and each thread's memory."""
+
+import math
+
+import numpy as np
+
+from libc.stdint cimport INT32_MAX, int32_t, uint32_t, uint64_t
+from libc.stdlib cimport calloc, free
+
+from fastforest._engine.bags cimport read_bag_rule
+from fastforest._engine.builder cimport build_tree
+from fastforest._engine.growth cimport GINI, INFORMATION, SQUARED_ERROR, Grower, Plan, Run
+from fastforest._engine.nodes cimport TreeData, free_tree
+from fastforest._engine.parallel cimport Watcher, count_finished, count_threads
+from fastforest._engine.ranks cimport RankedTable
+from fastforest._engine.tree cimport adopt_tree
+from fastforest._kernels.types cimport PADDING, Moment, Row, Vote, Workspace
+from fastforest._splitter cimport close_workspace, open_workspace
+
+CRITERIA = {"gini": GINI, "entropy": INFORMATION, "squared_error": SQUARED_ERROR}
+# Lighter rows are raised to this share of the heaviest, so that a product of two weights is never zero.
+LIGHTEST_WEIGHT = 1e-150
+
+
+cdef class Planner:
+    """A plan, with the arrays that it points into."""
+
+    cdef Plan plan
+    cdef list arrays
+
+    def __init__(self, RankedTable table, target, rules, bags):
+        self.arrays = [table]
+        self.plan.matrix = &table.matrix
+        self.plan.columns = table.columns
+        self.plan.n_features = table.n_columns
+        if len(target.values) != table.n_rows:
+            raise ValueError("The table and the target differ in length.")
+        if rules.random_thresholds and table.columns[0].values == NULL:
+            raise ValueError("Random thresholds need a table that keeps its values.")
+        self.read_target(target)
+        read_bag_rule(&self.plan.bag, bags, table.n_rows, self.read_weights(target.weights))
+        self.plan.balance_classes = bags.balance_classes and self.plan.labels != NULL
+        self.read_rules(rules)
+
+    cdef const void* keep(self, array, dtype) except NULL:
+        cdef const unsigned char[::1] raw = np.ascontiguousarray(array, dtype).reshape(-1).view(np.uint8)
+        self.arrays.append(raw)
+        return &raw[0]
+
+    cdef read_target(self, target):
+        self.plan.n_outputs = target.values.shape[1]
+        self.plan.width = target.width
+        if target.n_classes:
+            self.plan.labels = <const int32_t*>self.keep(target.values, np.int32)
+            self.plan.first_slots = <const int32_t*>self.keep(np.cumsum([0, *target.n_classes]), np.int32)
+        else:
+            self.plan.targets = <const double*>self.keep(target.values, np.float64)
+
+    cdef read_weights(self, weights):
+        """Return the rows of positive weight, or None if all are."""
+        self.plan.weight_unit = 1
+        if weights is None:
+            return None
+        positive = weights > 0
+        heaviest = weights.max()
+        if weights.min(where=positive, initial=heaviest) == heaviest:
+            self.plan.weight_unit = heaviest
+        else:
+            # Dividing by a power of two is exact.
+            self.plan.weight_unit = math.ldexp(0.5, math.frexp(heaviest)[1])
+            scaled = np.maximum(weights / self.plan.weight_unit, LIGHTEST_WEIGHT)
+            self.plan.weights = <const double*>self.keep(scaled, np.float64)
+        if positive.all():
+            return None
+        eligible = np.flatnonzero(positive).astype(np.uint32)
+        self.arrays.append(eligible)
+        return eligible
+
+    cdef read_rules(self, rules):
+        cdef Plan* plan = &self.plan
+        plan.criterion = CRITERIA[rules.criterion]
+        plan.max_features = min(rules.max_features, plan.n_features)
+        plan.shuffle_features = rules.shuffle_features or plan.max_features < plan.n_features
+        plan.random_thresholds = rules.random_thresholds
+        plan.max_depth = capped(INT32_MAX if rules.max_depth is None else rules.max_depth)
+        plan.max_leaves = capped(rules.max_leaf_nodes or 0)
+        plan.min_leaf_rows = capped(rules.min_samples_leaf)
+        plan.min_split_rows = capped(max(rules.min_samples_split, 2 * int(rules.min_samples_leaf)))
+        plan.min_leaf_share = rules.min_weight_fraction_leaf
+        plan.min_decrease = rules.min_impurity_decrease
+        plan.ccp_alpha = rules.ccp_alpha
+
+
+cdef int capped(count) except -1:
+    return min(count, INT32_MAX)
+
+
+cdef inline void* allocate(size_t count, size_t item_bytes, bint* failed) noexcept nogil:
+    # Large blocks take no memory until they are written, so a criterion pays only for the ones it uses.
+    cdef void* block = calloc(count + PADDING, item_bytes)
+    failed[0] |= block == NULL
+    return block
+
+
+cdef int open_grower(Grower* grower) noexcept nogil:
+    cdef const Plan* plan = grower.plan
+    cdef size_t n_rows = plan.bag.n_eligible, n_entries = 0
+    cdef bint failed = False
+    cdef int space
+    if plan.labels or plan.n_outputs > 1:
+        n_entries = n_rows * plan.n_outputs
+    grower.rows = <Row*>allocate(n_rows, sizeof(Row), &failed)
+    grower.votes = <Vote*>allocate(n_rows, sizeof(Vote), &failed)
+    grower.class_factors = <double*>allocate(plan.width, sizeof(double), &failed)
+    grower.features = <int*>allocate(plan.n_features, sizeof(int), &failed)
+    grower.constant_in = <Run*>allocate(plan.n_features, sizeof(Run), &failed)
+    grower.node_votes = <Vote*>allocate(n_rows, sizeof(Vote), &failed)
+    grower.moments = <Moment*>allocate(n_rows, sizeof(Moment), &failed)
+    grower.row_weights = <double*>allocate(n_rows, sizeof(double), &failed)
+    grower.row_slots = <uint32_t*>allocate(n_entries, sizeof(uint32_t), &failed)
+    grower.row_amounts = <double*>allocate(n_entries, sizeof(double), &failed)
+    grower.slot_numbers = <uint32_t*>allocate(plan.width, sizeof(uint32_t), &failed)
+    grower.slot_counts = <uint32_t*>allocate(plan.width, sizeof(uint32_t), &failed)
+    grower.present_slots = <uint32_t*>allocate(plan.width, sizeof(uint32_t), &failed)
+    grower.class_counts = <uint32_t*>allocate(plan.width, sizeof(uint32_t), &failed)
+    grower.slot_totals = <double*>allocate(plan.width, sizeof(double), &failed)
+    grower.spaces = <Workspace*>allocate(grower.n_spaces, sizeof(Workspace), &failed)
+    for space in range(0 if failed else grower.n_spaces):
+        failed |= open_workspace(&grower.spaces[space], n_rows, plan.width) < 0
+    return -1 if failed else 0
+
+
+cdef void close_grower(Grower* grower) noexcept nogil:
+    cdef int space
+    for space in range(grower.n_spaces if grower.spaces else 0):
+        close_workspace(&grower.spaces[space])
+    free(grower.spaces)
+    free(grower.rows)
+    free(grower.votes)
+    free(grower.class_factors)
+    free(grower.features)
+    free(grower.constant_in)
+    free(grower.node_votes)
+    free(grower.moments)
+    free(grower.row_weights)
+    free(grower.row_slots)
+    free(grower.row_amounts)
+    free(grower.slot_numbers)
+    free(grower.slot_counts)
+    free(grower.present_slots)
+    free(grower.class_counts)
+    free(grower.slot_totals)
+    free(grower.drafts.data)
+    free(grower.buds.data)
+    free(grower.splits.data)
+    free(grower.entry_slots.data)
+    free(grower.entry_values.data)
+
+
+cdef struct Job:
+    Grower* growers
+    const uint64_t* seeds
+    TreeData* trees
+    bint alone
+
+
+cdef int grow_one(void* context, int index, int thread) noexcept nogil:
+    cdef Job* job = <Job*>context
+    # A copy on the thread's own stack shares no cache line with another thread's.
+    cdef Grower grower = job.growers[thread]
+    cdef int status = 0 if grower.rows else open_grower(&grower)
+    if status == 0:
+        status = build_tree(&grower, job.seeds[index], job.alone, &job.trees[index])
+    job.growers[thread] = grower
+    if status == 0:
+        count_finished(grower.watch)
+    return status
+
+
+def grow_trees(RankedTable table, target, rules, bags, const uint64_t[::1] seeds, int n_threads, progress=None):
+    """Return a tree for each seed. Threads share out the trees or, if there is one, its features."""
+    cdef Planner planner = Planner(table, target, rules, bags)
+    cdef Watcher watcher = Watcher(progress)
+    cdef int n_trees = seeds.shape[0], n_growers = count_threads(n_threads, n_trees), i
+    if n_trees == 0:
+        return []
+    cdef Job job = Job(
+        growers=<Grower*>calloc(n_growers, sizeof(Grower)),
+        seeds=&seeds[0],
+        trees=<TreeData*>calloc(n_trees, sizeof(TreeData)),
+        alone=n_trees == 1,
+    )
+    try:
+        if job.growers == NULL or job.trees == NULL:
+            raise MemoryError
+        for i in range(n_growers):
+            job.growers[i].plan = &planner.plan
+            job.growers[i].watch = &watcher.watch
+            job.growers[i].thread = i
+            job.growers[i].n_spaces = count_threads(n_threads, planner.plan.max_features) if job.alone else 1
+        watcher.run(grow_one, &job, n_trees, n_growers)
+        return [adopt_tree(&job.trees[i]) for i in range(n_trees)]
+    finally:
+        for i in range(n_growers if job.growers else 0):
+            close_grower(&job.growers[i])
+        for i in range(n_trees if job.trees else 0):
+            free_tree(&job.trees[i])
+        free(job.growers)
+        free(job.trees)

@@ -1,0 +1,96 @@
+# cython: boundscheck=False, wraparound=False, cdivision=True
+"""The node format, which every learner writes and the predictor reads."""
+
+from libc.stdint cimport uint32_t, uint64_t
+from libc.stdlib cimport free, realloc
+from libc.string cimport memcpy, memset
+
+
+cdef enum:
+    # Node.test holds the feature above these flags.
+    MISSING_GOES_RIGHT = 1
+    MET_MISSING = 2  # the direction was learned, and is not just that of the heavier child
+    FLAG_BITS = 3
+
+
+# Where a leaf's values lie in the tree's SLOTS and VALUES. Those left out are zero.
+cdef struct Entries:
+    uint32_t first
+    uint32_t count
+
+
+cdef union Payload:
+    double threshold  # of an inner node; `x <= threshold` goes left
+    double value  # of a leaf, where the tree's width is 1
+    Entries entries  # of any other leaf
+    uint64_t bits
+
+
+cdef struct Node:
+    Payload payload
+    uint32_t child  # the distance to the first child, which its siblings follow; 0 in a leaf
+    uint32_t test
+
+
+# A growable array.
+cdef struct Array:
+    void* data
+    Py_ssize_t size
+    Py_ssize_t capacity
+
+
+cdef enum:
+    NODES
+    IMPURITIES  # for each node
+    ROWS  # for each leaf, in the order of the nodes; an inner node's are its children's, added up
+    WEIGHTS  # likewise
+    SLOTS
+    VALUES
+    N_ARRAYS
+
+
+cdef struct TreeData:
+    Array arrays[N_ARRAYS]
+    Py_ssize_t n_features
+    Py_ssize_t width
+
+
+cdef inline void* extend(Array* array, Py_ssize_t count, size_t item_bytes) noexcept nogil:
+    """Add room for `count` items and return its address, or NULL if memory ran out."""
+    cdef Py_ssize_t capacity = max(array.size + count, 2 * array.capacity, 1)
+    cdef void* data
+    if array.size + count > array.capacity or array.data == NULL:
+        data = realloc(array.data, capacity * item_bytes)
+        if data == NULL:
+            return NULL
+        array.data = data
+        array.capacity = capacity
+    array.size += count
+    return <char*>array.data + (array.size - count) * item_bytes
+
+
+cdef inline int append(Array* array, const void* items, Py_ssize_t count, size_t item_bytes) noexcept nogil:
+    cdef void* room = extend(array, count, item_bytes)
+    if room == NULL:
+        return -1
+    if count:
+        memcpy(room, items, count * item_bytes)
+    return 0
+
+
+cdef inline void free_tree(TreeData* tree) noexcept nogil:
+    cdef int array
+    for array in range(N_ARRAYS):
+        free(tree.arrays[array].data)
+    memset(tree, 0, sizeof(TreeData))
+
+
+cdef inline void add_leaf(const TreeData* tree, const Node* leaf, double* sums) noexcept nogil:
+    cdef const uint32_t* slots = <uint32_t*>tree.arrays[<int>SLOTS].data
+    cdef const double* values = <double*>tree.arrays[<int>VALUES].data
+    cdef size_t entry, first = leaf.payload.entries.first
+    if tree.width == 1:
+        sums[0] += leaf.payload.value
+    else:
+        for entry in range(first, first + leaf.payload.entries.count):
+            sums[slots[entry]] += values[entry]

@@ -1,0 +1,23 @@
+# A task returns -1 if it ran out of memory or was told to stop.
+ctypedef int (*Task)(void* context, int index, int thread) noexcept nogil
+
+
+cdef struct Watch:
+    int stopped
+    int finished  # the figure that is passed to the progress callback
+    double next_poll
+    void* owner
+
+
+cdef class Watcher:
+    cdef Watch watch
+    cdef object progress
+    cdef object error
+
+    cdef int run(self, Task task, void* context, int n_tasks, int n_threads) except -1
+
+
+cdef int count_threads(int requested, Py_ssize_t n_tasks) noexcept nogil
+cdef int run_tasks(Watch* watch, Task task, void* context, int n_tasks, int n_threads) noexcept nogil
+cdef bint should_stop(Watch* watch, int thread) noexcept nogil
+cdef void count_finished(Watch* watch) noexcept nogil

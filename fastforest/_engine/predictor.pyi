@@ -1,0 +1,15 @@
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastforest._engine.tree import Tree
+
+class Ensemble:
+    @property
+    def trees(self) -> tuple[Tree, ...]: ...
+    def __init__(self, trees: Sequence[Tree]) -> None: ...
+    def sum_leaves(
+        self, X: NDArray[np.floating], n_threads: int, skip: NDArray[np.uint8] | None = None
+    ) -> NDArray[np.float64]: ...
+    def apply(self, X: NDArray[np.floating], n_threads: int) -> NDArray[np.intp]: ...

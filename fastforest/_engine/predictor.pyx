@@ -1,0 +1,211 @@
+"""Rows walked down trees.
+
+Hundreds of walkers each take one step in turn. No step depends on the one before or branches on a
+comparison, so the processor overlaps their cache misses. The walkers are many rows in one tree, or
+a few rows in many trees.
+"""
+
+import numpy as np
+
+cimport cython
+from libc.stdint cimport uint8_t, uint32_t
+from libc.stdlib cimport free, malloc
+
+from fastforest._engine.matrix cimport Matrix, Real, view_matrix
+from fastforest._engine.nodes cimport FLAG_BITS, MISSING_GOES_RIGHT, NODES, Node, TreeData, add_leaf
+from fastforest._engine.parallel cimport Watch, Watcher, count_threads, should_stop
+from fastforest._engine.tree cimport Tree
+
+
+cdef extern from "<math.h>" nogil:
+    bint isunordered(double, double)
+
+
+cdef enum:
+    # Enough walkers to hide a miss, and few enough to stay in the L1 cache.
+    N_WALKERS = 512
+    # A task takes this much of the table through every tree: more reuses each tree better, but leaves the L2 cache.
+    CHUNK_BYTES = 1 << 19
+    # Below this many walks, starting a thread costs more than it saves.
+    WALKS_PER_THREAD = 4096
+
+
+cdef struct Walker:
+    const Node* node
+    uint32_t row
+    uint32_t slot
+
+
+cdef struct Job:
+    Matrix X
+    const TreeData** trees
+    Py_ssize_t n_trees
+    Py_ssize_t chunk_rows
+    Watch* watch
+    const uint8_t* skip  # a bit for each tree and row, or NULL
+    double* sums  # one of these two is NULL
+    Py_ssize_t* leaf_ids
+
+
+# Some rows in some trees. Slots go through the rows of one tree after another.
+cdef struct Tile:
+    Py_ssize_t first_tree
+    Py_ssize_t n_trees
+    Py_ssize_t first_row
+    Py_ssize_t n_rows
+    const Node* leaves[N_WALKERS]
+
+
+cdef inline const Node* root_of(const TreeData* tree) noexcept nogil:
+    return <const Node*>tree.arrays[<int>NODES].data
+
+
+cdef inline int start_walkers(const Job* job, Tile* tile, Walker* walkers) noexcept nogil:
+    cdef int n_walkers = 0, slot = 0
+    cdef Py_ssize_t tree, row, mask_bytes = (job.X.n_rows + 7) // 8
+    cdef const Node* root
+    for tree in range(tile.first_tree, tile.first_tree + tile.n_trees):
+        root = root_of(job.trees[tree])
+        for row in range(tile.first_row, tile.first_row + tile.n_rows):
+            walkers[n_walkers] = Walker(node=root, row=row - tile.first_row, slot=slot)
+            tile.leaves[slot] = NULL
+            n_walkers += job.skip == NULL or not (job.skip[tree * mask_bytes + (row >> 3)] >> (row & 7)) & 1
+            slot += 1
+    return n_walkers
+
+
+cdef void walk(const Job* job, Tile* tile, const Real* first_row) noexcept nogil:
+    cdef Walker walkers[N_WALKERS]
+    cdef Py_ssize_t n_walking = start_walkers(job, tile, walkers), n_left, i
+    cdef Py_ssize_t row_stride = job.X.row_stride, column_stride = job.X.column_stride
+    cdef Walker walker
+    cdef const Node* node
+    cdef double x
+    cdef size_t branch
+    while n_walking:
+        n_left = 0
+        for i in range(n_walking):
+            walker = walkers[i]
+            node = tile.leaves[walker.slot] = walker.node
+            x = (<const Real*>(
+                <const char*>first_row + walker.row * row_stride + (node.test >> FLAG_BITS) * column_stride
+            ))[0]
+            branch = x > node.payload.threshold
+            if isunordered(x, node.payload.threshold):
+                branch = node.test & MISSING_GOES_RIGHT
+            walker.node = node + node.child + branch
+            walkers[n_left] = walker
+            n_left += node.child != 0
+        n_walking = n_left
+
+
+cdef inline void record(const Job* job, const Tile* tile) noexcept nogil:
+    cdef const Node* const* leaf = tile.leaves
+    cdef TreeData tree
+    cdef Py_ssize_t t, row
+    for t in range(tile.first_tree, tile.first_tree + tile.n_trees):
+        tree = job.trees[t][0]
+        for row in range(tile.first_row, tile.first_row + tile.n_rows):
+            if job.leaf_ids:
+                job.leaf_ids[row * job.n_trees + t] = leaf[0] - root_of(&tree)
+            elif leaf[0]:
+                add_leaf(&tree, leaf[0], job.sums + row * tree.width)
+            leaf += 1
+
+
+cdef int walk_chunk(void* context, int index, int thread) noexcept nogil:
+    """Take some rows through all the trees in order, so that sums do not depend on the threads."""
+    cdef const Job* job = <Job*>context
+    cdef Py_ssize_t start = index * job.chunk_rows, stop = min(start + job.chunk_rows, job.X.n_rows)
+    cdef Py_ssize_t trees_at_once = max(N_WALKERS // (stop - start), 1)
+    cdef const char* first_row
+    cdef Tile tile
+    tile.first_tree = 0
+    while tile.first_tree < job.n_trees:
+        tile.n_trees = min(trees_at_once, job.n_trees - tile.first_tree)
+        tile.first_row = start
+        while tile.first_row < stop:
+            tile.n_rows = min(stop - tile.first_row, <Py_ssize_t>N_WALKERS)
+            first_row = job.X.data + tile.first_row * job.X.row_stride
+            if job.X.is_double:
+                walk(job, &tile, <const double*>first_row)
+            else:
+                walk(job, &tile, <const float*>first_row)
+            record(job, &tile)
+            tile.first_row += tile.n_rows
+            if should_stop(job.watch, thread):
+                return -1
+        tile.first_tree += tile.n_trees
+    return 0
+
+
+@cython.final
+cdef class Ensemble:
+    """Trees of one width, ready to predict."""
+
+    cdef readonly tuple trees
+    cdef const TreeData** data
+
+    def __cinit__(self, trees):
+        self.trees = tuple(trees)
+        if not self.trees:
+            raise ValueError("A model needs at least one tree.")
+        self.data = <const TreeData**>malloc(len(self.trees) * sizeof(TreeData*))
+        if self.data == NULL:
+            raise MemoryError
+        cdef Tree tree
+        for index, tree in enumerate(self.trees):
+            self.data[index] = &(<Tree?>tree).data
+            if tree.data.width != self.data[0].width or tree.data.n_features != self.data[0].n_features:
+                raise ValueError("The trees of one model must have the same features and outputs.")
+
+    def __dealloc__(self):
+        free(self.data)
+
+    def __reduce__(self):
+        return Ensemble, (self.trees,)
+
+    cdef int run(self, Job* job, X, int n_threads) except -1:
+        view_matrix(X, &job.X)
+        if job.X.n_columns != self.data[0].n_features:
+            raise ValueError(f"X has {job.X.n_columns} columns, but the trees take {self.data[0].n_features}.")
+        if job.X.n_rows == 0:
+            return 0
+        cdef Watcher watcher = Watcher()
+        job.trees = self.data
+        job.n_trees = len(self.trees)
+        job.watch = &watcher.watch
+
+        cdef Py_ssize_t n_rows = job.X.n_rows
+        n_threads = count_threads(n_threads, min(n_rows, n_rows * job.n_trees // WALKS_PER_THREAD))
+        cdef Py_ssize_t row_bytes = job.X.n_columns * (8 if job.X.is_double else 4) + self.data[0].width * 8
+        cdef Py_ssize_t most_rows = max(CHUNK_BYTES // row_bytes, <Py_ssize_t>N_WALKERS)
+        cdef Py_ssize_t n_chunks = n_threads * ((n_rows - 1) // (n_threads * most_rows) + 1)
+        job.chunk_rows = (n_rows - 1) // n_chunks + 1
+        return watcher.run(walk_chunk, job, (n_rows - 1) // job.chunk_rows + 1, n_threads)
+
+    def sum_leaves(self, X, int n_threads, const uint8_t[:, ::1] skip=None):
+        """Return each row's leaf values, added over the trees whose bit in `skip` is not set."""
+        result = np.zeros((X.shape[0], self.data[0].width))
+        cdef double[:, ::1] sums = result
+        cdef Job job
+        job.sums = &sums[0, 0]
+        job.leaf_ids = NULL
+        job.skip = NULL
+        if skip is not None:
+            if skip.shape[0] != len(self.trees) or skip.shape[1] != (X.shape[0] + 7) // 8:
+                raise ValueError("skip needs a bit for each tree and row.")
+            job.skip = &skip[0, 0]
+        self.run(&job, X, n_threads)
+        return result
+
+    def apply(self, X, int n_threads):
+        """Return the leaf that each row reaches in each tree."""
+        result = np.empty((X.shape[0], len(self.trees)), np.intp)
+        cdef Py_ssize_t[:, ::1] leaf_ids = result
+        cdef Job job
+        job.sums = NULL
+        job.leaf_ids = &leaf_ids[0, 0]
+        job.skip = NULL
+        self.run(&job, X, n_threads)
+        return result

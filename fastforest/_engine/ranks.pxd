@@ -1,0 +1,10 @@
+from fastforest._engine.matrix cimport Matrix
+from fastforest._kernels.types cimport Column
+
+
+cdef class RankedTable:
+    cdef readonly Py_ssize_t n_rows
+    cdef readonly Py_ssize_t n_columns
+    cdef object source
+    cdef Matrix matrix
+    cdef Column* columns

@@ -1,0 +1,272 @@
+"""Each column's values replaced, once, by their dense ranks in the narrowest integers that hold them."""
+
+from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t
+from libc.stdlib cimport calloc, free, malloc
+from libc.string cimport memcpy, memset
+
+from fastforest._engine.matrix cimport Real, view_matrix
+from fastforest._engine.parallel cimport Watch, Watcher, count_threads, should_stop
+from fastforest._kernels.sort cimport bit_length, key_of, load_of, make_item, sort_items
+from fastforest._kernels.types cimport PADDING, Item
+
+
+cdef enum:
+    # Hashing beats sorting while the table of distinct values stays in the L1 cache.
+    MAX_HASHED = 2048
+    SLOTS_PER_HASHED = 8
+    MIN_ROWS_PER_HASHED = 4
+    # Columns are copied out of the table in groups, to use all of each cache line of a row-major one.
+    MAX_GROUP = 16
+    GROUP_BYTES = 1 << 22
+    MIN_VALUES_PER_THREAD = 1 << 13
+
+
+# A value's bits, altered so that they order as the value does. Missing comes last.
+ctypedef fused Code:
+    uint32_t
+    uint64_t
+
+ctypedef fused Rank:
+    uint8_t
+    uint16_t
+    uint32_t
+
+
+cdef struct Scratch:
+    void* codes
+    uint32_t* ids
+    Item* items
+    Item* spare_items
+
+
+cdef struct Job:
+    const Matrix* matrix
+    Column* columns
+    Scratch* scratch
+    Watch* watch
+    Py_ssize_t group
+    Py_ssize_t pitch  # between the columns of a group
+    bint keep_values
+
+
+cdef inline Code sign_bit(Code _like) noexcept nogil:
+    return <Code>1 << (8 * sizeof(Code) - 1)
+
+
+cdef inline void encode(Real value, Code* code) noexcept nogil:
+    cdef Code bits = 0
+    value = value + <Real>0  # makes -0.0 into 0.0
+    memcpy(&bits, &value, min(sizeof(Code), sizeof(Real)))
+    bits ^= sign_bit(bits) | <Code>(0 - (bits >> (8 * sizeof(Code) - 1)))
+    code[0] = bits if value == value else <Code>-1
+
+
+cdef inline double decode(Code code) noexcept nogil:
+    cdef float narrow
+    cdef double wide
+    code = code ^ sign_bit(code) if code & sign_bit(code) else ~code
+    if Code is uint32_t:
+        memcpy(&narrow, &code, sizeof(Code))
+        return narrow
+    else:
+        memcpy(&wide, &code, sizeof(Code))
+        return wide
+
+
+cdef void copy_group(const Job* job, Py_ssize_t first, Py_ssize_t n_columns, Code* codes) noexcept nogil:
+    cdef Matrix matrix = job.matrix[0]
+    cdef Py_ssize_t pitch = job.pitch, start = 0, stop, row, column
+    cdef const char* cells
+    while start < matrix.n_rows:
+        stop = min(start + 64, matrix.n_rows)
+        for column in range(n_columns):
+            cells = matrix.data + (first + column) * matrix.column_stride
+            for row in range(start, stop):
+                if Code is uint32_t:
+                    encode((<const float*>(cells + row * matrix.row_stride))[0], &codes[column * pitch + row])
+                else:
+                    encode((<const double*>(cells + row * matrix.row_stride))[0], &codes[column * pitch + row])
+        start = stop
+
+
+cdef Item* sort_codes(const Code* codes, Py_ssize_t n, Scratch* scratch) noexcept nogil:
+    """Return the codes' positions in order, as the loads of items."""
+    cdef Item* items = scratch.items
+    cdef Item* spare = scratch.spare_items
+    cdef Item* run
+    cdef Py_ssize_t i, start = 0, stop
+    cdef uint32_t differences
+    for i in range(n):
+        items[i] = make_item(codes[i] >> (8 * sizeof(Code) - 32), i)
+    if sort_items(items, spare, n, 0xFFFFFFFFU) == spare:
+        items, spare = spare, items
+    if Code is uint64_t:
+        # Few values share their high half, so the low half is sorted run by run.
+        while start < n:
+            stop = start + 1
+            differences = 0
+            while stop < n and key_of(items[stop]) == key_of(items[start]):
+                differences |= <uint32_t>(codes[load_of(items[stop])] ^ codes[load_of(items[start])])
+                stop += 1
+            if differences:
+                for i in range(start, stop):
+                    items[i] = make_item(<uint32_t>codes[load_of(items[i])], load_of(items[i]))
+                run = sort_items(items + start, spare, stop - start, 0xFFFFFFFFU)
+                if run == spare:
+                    memcpy(items + start, spare, (stop - start) * sizeof(Item))
+            start = stop
+    return items
+
+
+cdef int rank_by_sorting(
+    const Code* codes, Py_ssize_t n, Scratch* scratch, uint32_t* ranks, Column* column, bint keep_values
+) noexcept nogil:
+    """Write each code's rank, and return the number of ranks or -1."""
+    cdef Item* items = sort_codes(codes, n, scratch)
+    cdef Code code, previous = codes[load_of(items[0])]
+    cdef uint32_t rank = 0
+    cdef Py_ssize_t i
+    for i in range(n):
+        code = codes[load_of(items[i])]
+        rank += code != previous
+        ranks[load_of(items[i])] = rank
+        previous = code
+    column.n_values = rank + (previous != <Code>-1)
+    if keep_values:
+        column.values = <double*>malloc((rank + 1) * sizeof(double))
+        if column.values == NULL:
+            return -1
+        for i in range(n):
+            column.values[ranks[i]] = decode(codes[i])
+    return rank + 1
+
+
+cdef int find_distinct(const Code* codes, Py_ssize_t n, uint32_t* ids, Code* distinct) noexcept nogil:
+    """Number the distinct codes from 0 and return their count, or 0 if there are too many."""
+    cdef uint16_t slots[SLOTS_PER_HASHED * MAX_HASHED]
+    cdef int most = min(n // MIN_ROWS_PER_HASHED, <Py_ssize_t>MAX_HASHED), n_distinct = 0
+    if most == 0:
+        return 0
+    cdef int bits = bit_length(SLOTS_PER_HASHED * most - 1)
+    cdef size_t slot, mask = (<size_t>1 << bits) - 1
+    cdef Py_ssize_t i
+    cdef uint64_t code
+    memset(slots, 0, sizeof(uint16_t) << bits)
+    for i in range(n):
+        code = codes[i]
+        slot = ((code ^ (code >> 32)) * 0x9E3779B97F4A7C15ULL) >> (64 - bits)
+        while slots[slot] and distinct[slots[slot] - 1] != code:
+            slot = (slot + 1) & mask
+        if not slots[slot]:
+            if n_distinct == most:
+                return 0
+            distinct[n_distinct] = code
+            n_distinct += 1
+            slots[slot] = n_distinct
+        ids[i] = slots[slot] - 1
+    return n_distinct
+
+
+cdef inline void store_ranks(Rank* ranks, const uint32_t* ids, const uint32_t* rank_of, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(n):
+        ranks[i] = rank_of[ids[i]] if rank_of else ids[i]
+    memset(ranks + n, 0, PADDING * sizeof(Rank))
+
+
+cdef int rank_column(
+    const Code* codes, Py_ssize_t n, Scratch* scratch, Column* column, bint keep_values
+) noexcept nogil:
+    cdef Code distinct[MAX_HASHED]
+    cdef uint32_t distinct_ranks[MAX_HASHED]
+    cdef uint32_t* rank_of = NULL
+    cdef int n_ranks = find_distinct(codes, n, scratch.ids, &distinct[0])
+    if n_ranks:
+        rank_of = distinct_ranks
+        n_ranks = rank_by_sorting(&distinct[0], n_ranks, scratch, rank_of, column, keep_values)
+    else:
+        n_ranks = rank_by_sorting(codes, n, scratch, scratch.ids, column, keep_values)
+
+    column.rank_bytes = 1 if n_ranks <= 1 << 8 else 2 if n_ranks <= 1 << 16 else 4
+    column.ranks = malloc((n + PADDING) * column.rank_bytes)
+    if n_ranks < 0 or column.ranks == NULL:
+        return -1
+    if column.rank_bytes == 1:
+        store_ranks(<uint8_t*>column.ranks, scratch.ids, rank_of, n)
+    elif column.rank_bytes == 2:
+        store_ranks(<uint16_t*>column.ranks, scratch.ids, rank_of, n)
+    else:
+        store_ranks(<uint32_t*>column.ranks, scratch.ids, rank_of, n)
+    return 0
+
+
+cdef int rank_codes(Job* job, int index, int thread, Code* codes) noexcept nogil:
+    cdef Py_ssize_t first = index * job.group, n_columns = min(job.group, job.matrix.n_columns - first), c
+    copy_group(job, first, n_columns, codes)
+    for c in range(n_columns):
+        if should_stop(job.watch, thread) or rank_column(
+            codes + c * job.pitch, job.matrix.n_rows, &job.scratch[thread], &job.columns[first + c], job.keep_values
+        ) < 0:
+            return -1
+    return 0
+
+
+cdef int rank_group(void* context, int index, int thread) noexcept nogil:
+    cdef Job* job = <Job*>context
+    cdef Scratch* scratch = &job.scratch[thread]
+    cdef size_t n = job.matrix.n_rows
+    if scratch.codes == NULL:
+        scratch.codes = malloc(job.group * job.pitch * (8 if job.matrix.is_double else 4))
+        scratch.ids = <uint32_t*>malloc(n * sizeof(uint32_t))
+        scratch.items = <Item*>malloc(n * sizeof(Item))
+        scratch.spare_items = <Item*>malloc(n * sizeof(Item))
+    if not (scratch.codes and scratch.ids and scratch.items and scratch.spare_items):
+        return -1
+    if job.matrix.is_double:
+        return rank_codes(job, index, thread, <uint64_t*>scratch.codes)
+    return rank_codes(job, index, thread, <uint32_t*>scratch.codes)
+
+
+cdef class RankedTable:
+    """A table's ranks. It refers to the table itself, from which thresholds are read.
+
+    `keep_values` also keeps each column's distinct values, for growers that need one for any rank.
+    """
+
+    def __init__(self, X, int n_threads, bint keep_values=False):
+        self.source = X
+        view_matrix(X, &self.matrix)
+        self.columns = <Column*>calloc(self.matrix.n_columns, sizeof(Column))
+        if self.columns == NULL:
+            raise MemoryError
+        self.n_rows, self.n_columns = X.shape
+        n_threads = count_threads(n_threads, min(self.n_columns, X.size // MIN_VALUES_PER_THREAD))
+
+        cdef Watcher watcher = Watcher()
+        cdef Job job = Job(
+            matrix=&self.matrix,
+            columns=self.columns,
+            scratch=<Scratch*>calloc(n_threads, sizeof(Scratch)),
+            watch=&watcher.watch,
+            group=max(1, min(MAX_GROUP, GROUP_BYTES // (self.n_rows * X.itemsize), self.n_columns // (4 * n_threads))),
+            pitch=self.n_rows + PADDING,
+            keep_values=keep_values,
+        )
+        if job.scratch == NULL:
+            raise MemoryError
+        try:
+            watcher.run(rank_group, &job, (self.n_columns + job.group - 1) // job.group, n_threads)
+        finally:
+            for thread in range(n_threads):
+                free(job.scratch[thread].codes)
+                free(job.scratch[thread].ids)
+                free(job.scratch[thread].items)
+                free(job.scratch[thread].spare_items)
+            free(job.scratch)
+
+    def __dealloc__(self):
+        cdef Py_ssize_t column
+        for column in range(self.n_columns):
+            free(self.columns[column].ranks)
+            free(self.columns[column].values)
+        free(self.columns)

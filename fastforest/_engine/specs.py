@@ -1,0 +1,69 @@
+"""What an estimator tells the grower: the target, the growth rules and the bags."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True)
+class Target:
+    """What the trees learn.
+
+    Attributes
+    ----------
+    values : ndarray of shape (n_rows, n_outputs)
+        C-contiguous: int32 class codes, or finite float64 numbers.
+    n_classes : tuple of int
+        The number of classes of each output. Empty for regression.
+    weights : ndarray of shape (n_rows,) or None
+        Contiguous, finite, not negative and not all zero.
+    """
+
+    values: NDArray[np.int32] | NDArray[np.float64]
+    n_classes: tuple[int, ...] = ()
+    weights: NDArray[np.float64] | None = None
+
+    @property
+    def width(self) -> int:
+        """The number of values in a leaf: all outputs' class shares end to end, or their means."""
+        return sum(self.n_classes) or int(self.values.shape[1])
+
+
+@dataclass(frozen=True)
+class Rules:
+    """How a tree chooses its splits and when it stops, with every fraction of rows made a count.
+
+    With `shuffle_features` off, a tree that looks at every feature takes them in column order.
+    """
+
+    criterion: str
+    max_features: int
+    shuffle_features: bool = True
+    random_thresholds: bool = False
+    max_depth: int | None = None
+    max_leaf_nodes: int | None = None
+    min_samples_split: int = 2
+    min_samples_leaf: int = 1
+    min_weight_fraction_leaf: float = 0.0
+    min_impurity_decrease: float = 0.0
+    ccp_alpha: float = 0.0
+
+
+@dataclass(frozen=True)
+class Bags:
+    """How each tree draws its rows from those of positive weight.
+
+    Attributes
+    ----------
+    n_draws : int or None
+        None takes each row once.
+    replace : bool
+        Whether a row can be drawn again.
+    balance_classes : bool
+        Whether to weight each row by the inverse of its class's share of the bag's draws.
+    """
+
+    n_draws: int | None = None
+    replace: bool = True
+    balance_classes: bool = False

@@ -1,0 +1,225 @@
+# cython: boundscheck=False, wraparound=False, cdivision=True
+"""A node's weight, impurity and value, and its rows in the form that its criterion searches fastest."""
+
+from libc.math cimport NAN, log2
+from libc.stdint cimport int64_t, uint32_t
+
+from fastforest._engine.growth cimport GINI, Grower, Plan, Run, Survey, tie_margin
+from fastforest._kernels.types cimport (
+    ENTROPY, MANY_CLASSES, MOMENTS, SQUARES, TWO_CLASSES, Moment, Row, Summary, Vote
+)
+
+
+cdef inline void survey_node(Grower* grower, Run run, bint to_search, Survey* survey) noexcept nogil:
+    """Without `to_search`, the summary may be left unfit for the splitter."""
+    cdef Summary* node = &survey.summary
+    cdef const Vote* votes = grower.votes + run.start
+    node.n_rows = run.stop - run.start
+    node.rows = grower.rows + run.start
+    node.n_outputs = grower.plan.n_outputs
+    node.ridge = 0
+    survey.value = NAN
+    if grower.plan.labels == NULL:
+        survey_numbers(grower, votes, survey)
+        return
+    if not grower.counts_votes:
+        survey_weighted_classes(grower, votes, survey)
+    elif grower.plan.width == 2:
+        survey_two_classes(grower, votes, survey)
+    else:
+        survey_many_classes(grower, votes, to_search, survey)
+    node.tolerance = tie_margin(node.total.weight)
+    survey.is_pure = node.n_slots == node.n_outputs
+    if survey.is_pure:
+        survey.impurity = 0
+        if node.n_outputs == 1:
+            survey.value = grower.present_slots[0]
+
+
+cdef inline Vote two_class_vote(uint32_t draws, uint32_t label) noexcept nogil:
+    return draws | (label * draws) << 16
+
+
+cdef inline void score_two_classes(Survey* survey, double zeros, double ones) noexcept nogil:
+    cdef Summary* node = &survey.summary
+    node.total = Moment(weight=zeros + ones, sum=ones - zeros)
+    node.reach_up = node.reach_down = 1
+    cdef double per_weight = 1 / node.total.weight
+    survey.impurity = 2 * (zeros * per_weight) * (ones * per_weight)
+    survey.score = node.total.sum * node.total.sum * per_weight
+    survey.gain_per_score = 0.5
+
+
+cdef inline void survey_two_classes(Grower* grower, const Vote* votes, Survey* survey) noexcept nogil:
+    cdef Summary* node = &survey.summary
+    cdef uint32_t weight = 0, ones = 0
+    cdef Py_ssize_t i
+    for i in range(node.n_rows):
+        weight += votes[i] & 0xFFFF
+        ones += votes[i] >> 16
+    node.form = TWO_CLASSES
+    node.votes = votes
+    node.n_slots = 1 + ((ones != 0) & (ones != weight))
+    grower.present_slots[0], grower.present_slots[1] = ones == weight, 1
+    grower.slot_totals[0], grower.slot_totals[1] = weight if ones == weight else weight - ones, ones
+    score_two_classes(survey, weight - ones, ones)
+
+
+cdef inline void survey_many_classes(
+    Grower* grower, const Vote* votes, bint to_search, Survey* survey
+) noexcept nogil:
+    cdef Summary* node = &survey.summary
+    cdef uint32_t* counts = grower.slot_counts
+    cdef uint32_t* present = grower.present_slots
+    cdef uint32_t* numbers = grower.slot_numbers
+    cdef Vote* node_votes = grower.node_votes
+    cdef Py_ssize_t i, n_rows = node.n_rows, n_present = 0
+    cdef int64_t weight = 0, squares = 0, count
+    cdef uint32_t label
+    for i in range(n_rows):
+        label = present[n_present] = votes[i] >> 16
+        n_present += counts[label] == 0
+        counts[label] += votes[i] & 0xFFFF
+    for i in range(n_present):
+        count = counts[present[i]]
+        counts[present[i]] = 0
+        numbers[present[i]] = i
+        grower.class_counts[i] = count
+        grower.slot_totals[i] = count
+        weight += count
+        squares += count * count
+
+    node.n_slots = n_present
+    node.votes = node_votes
+    if n_present == 2:
+        node.form = TWO_CLASSES
+        score_two_classes(survey, grower.slot_totals[0], grower.slot_totals[1])
+        for i in range(n_rows if to_search else 0):
+            node_votes[i] = two_class_vote(votes[i] & 0xFFFF, votes[i] >> 16 != present[0])
+        return
+    node.form = MANY_CLASSES
+    node.class_totals = grower.class_counts
+    node.total.weight = weight
+    survey.impurity = <double>(weight * weight - squares) / (weight * weight)
+    survey.score = <double>squares / weight
+    survey.gain_per_score = 1
+    for i in range(n_rows if to_search and n_present > 1 else 0):
+        node_votes[i] = (votes[i] & 0xFFFF) | numbers[votes[i] >> 16] << 16
+
+
+cdef inline uint32_t slot_of(const Plan* plan, Row row, int output) noexcept nogil:
+    return plan.first_slots[output] + plan.labels[<Py_ssize_t>row * plan.n_outputs + output]
+
+
+cdef inline double weight_of(const Grower* grower, Row row, uint32_t draws) noexcept nogil:
+    cdef const Plan* plan = grower.plan
+    cdef double weight = draws * plan.weights[row] if plan.weights else draws
+    cdef int output
+    if plan.balance_classes:
+        for output in range(plan.n_outputs):
+            weight *= grower.class_factors[slot_of(plan, row, output)]
+    return weight
+
+
+cdef inline void survey_weighted_classes(Grower* grower, const Vote* draws, Survey* survey) noexcept nogil:
+    cdef Summary* node = &survey.summary
+    cdef const Plan* plan = grower.plan
+    cdef double* totals = grower.slot_totals
+    cdef uint32_t* numbers = grower.slot_counts  # one more than the number, so that 0 is "not met"
+    cdef Py_ssize_t i, entry = 0, n_present = 0
+    cdef double weight, total = 0, share
+    cdef uint32_t slot
+    cdef int output
+    for i in range(node.n_rows):
+        weight = grower.row_weights[i] = weight_of(grower, node.rows[i], draws[i])
+        total += weight
+        for output in range(plan.n_outputs):
+            slot = slot_of(plan, node.rows[i], output)
+            if not numbers[slot]:
+                grower.present_slots[n_present] = slot
+                totals[n_present] = 0
+                n_present += 1
+                numbers[slot] = n_present
+            grower.row_slots[entry] = numbers[slot] - 1
+            grower.row_amounts[entry] = weight
+            totals[numbers[slot] - 1] += weight
+            entry += 1
+    for i in range(n_present):
+        numbers[grower.present_slots[i]] = 0
+    node.n_slots = n_present
+
+    if plan.criterion == GINI and plan.n_outputs == 1 and n_present == 2:
+        node.form = MOMENTS
+        node.moments = grower.moments
+        score_two_classes(survey, totals[0], totals[1])
+        for i in range(node.n_rows):
+            weight = grower.row_weights[i]
+            grower.moments[i] = Moment(weight=weight, sum=(2.0 * grower.row_slots[i] - 1) * weight)
+        return
+    use_slots(grower, survey, total)
+    node.form = SQUARES if plan.criterion == GINI else ENTROPY
+    node.whole_weights = plan.weights == NULL and not plan.balance_classes
+    survey.impurity = survey.score = 0
+    for i in range(n_present):
+        share = totals[i] / total
+        survey.impurity += share * (1 - share) if plan.criterion == GINI else -share * log2(share)
+        survey.score += totals[i] * (share if plan.criterion == GINI else log2(share))
+    survey.impurity /= plan.n_outputs
+
+
+cdef inline void use_slots(Grower* grower, Survey* survey, double weight) noexcept nogil:
+    survey.summary.total.weight = weight
+    survey.summary.weights = grower.row_weights
+    survey.summary.slots = grower.row_slots
+    survey.summary.amounts = grower.row_amounts
+    survey.gain_per_score = 1.0 / grower.plan.n_outputs
+
+
+cdef inline double centre_output(Grower* grower, const Vote* draws, int output, Survey* survey) noexcept nogil:
+    """Set the moments to the rows' weighted distances from their mean, and return the squared error."""
+    cdef Summary* node = &survey.summary
+    cdef const double* targets = grower.plan.targets + output
+    cdef const double* weights = grower.plan.weights
+    cdef const Row* rows = node.rows
+    cdef Moment* moments = grower.moments
+    cdef Py_ssize_t i, n_rows = node.n_rows, stride = node.n_outputs
+    # Distances from one of the targets are small and exact where the targets share a large offset.
+    cdef double pivot = targets[rows[0] * stride], least = 0, greatest = 0
+    cdef double weight, distance, total_weight = 0, total = 0, error = 0
+    for i in range(n_rows):
+        weight = draws[i] * weights[rows[i]] if weights else draws[i]
+        distance = targets[rows[i] * stride] - pivot
+        moments[i] = Moment(weight=weight, sum=distance)
+        total_weight += weight
+        total += weight * distance
+        least = min(least, distance)
+        greatest = max(greatest, distance)
+    cdef double offset = total / total_weight
+    total = 0
+    for i in range(n_rows):
+        distance = moments[i].sum - offset
+        moments[i].sum = moments[i].weight * distance
+        total += moments[i].sum
+        error += moments[i].sum * distance
+    node.total = Moment(weight=total_weight, sum=total)
+    # The floors keep the bound finite where rounding has put the mean on the last target.
+    node.reach_up = max(greatest - offset, 1e-300)
+    node.reach_down = max(offset - least, 1e-300)
+    survey.is_pure &= least == greatest
+    grower.present_slots[output] = output
+    grower.slot_totals[output] = pivot + offset
+    return error
+
+
+cdef inline void survey_numbers(Grower* grower, const Vote* draws, Survey* survey) noexcept nogil:
+    cdef Summary* node = &survey.summary
+    survey.is_pure = True
+    cdef double error = centre_output(grower, draws, 0, survey)
+    node.form = MOMENTS
+    node.moments = grower.moments
+    node.n_slots = 1
+    node.tolerance = tie_margin(error)
+    survey.value = grower.slot_totals[0]
+    survey.impurity = error / node.total.weight
+    survey.score = 0
+    survey.gain_per_score = 1

@@ -1,0 +1,37 @@
+/* The parts of OpenMP and of the clock that parallel.pyx needs, with stand-ins for a build without. */
+#include <time.h>
+
+#ifdef _OPENMP
+#include <omp.h>
+#define FF_HAS_OPENMP 1
+#define ff_default_threads() omp_get_max_threads()
+#define ff_seconds() omp_get_wtime()
+#else
+#define FF_HAS_OPENMP 0
+#define ff_default_threads() 1
+#define ff_seconds() ((double)clock() / CLOCKS_PER_SEC)
+#endif
+
+#ifdef FASTFOREST_HAS_OMP_PAUSE
+#define ff_release_threads() ((void)omp_pause_resource_all(omp_pause_hard))
+#else
+#define ff_release_threads() ((void)0)
+#endif
+
+#ifdef _WIN32
+#include <windows.h>
+#define ff_nap() Sleep(1)
+#else
+static void ff_nap(void) {
+    struct timespec pause = {0, 100000};
+    nanosleep(&pause, NULL);
+}
+#endif
+
+#ifdef _MSC_VER
+#define ff_add(counter, n) InterlockedExchangeAdd((volatile long *)(counter), n)
+#define ff_read(counter) (*(volatile int *)(counter))
+#else
+#define ff_add(counter, n) __atomic_fetch_add(counter, n, __ATOMIC_ACQ_REL)
+#define ff_read(counter) __atomic_load_n(counter, __ATOMIC_ACQUIRE)
+#endif

@@ -1,0 +1,15 @@
+cimport cython
+
+from fastforest._engine.nodes cimport TreeData
+
+
+@cython.final
+cdef class Tree:
+    cdef TreeData data
+
+    cdef object copy_array(self, int index)
+    cdef int check(self) except -1
+    cdef object pool(self, object leaf_amounts)
+
+
+cdef Tree adopt_tree(TreeData* data)

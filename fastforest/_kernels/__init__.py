@@ -1,0 +1,1 @@
+"""Inline pieces of the compiled modules."""

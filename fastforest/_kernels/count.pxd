@@ -1,0 +1,109 @@
+# cython: boundscheck=False, wraparound=False, cdivision=True
+"""The count strategy: a histogram by key is already in order."""
+
+from libc.stdint cimport int64_t, uint32_t, uint64_t
+from libc.string cimport memset
+
+from fastforest._kernels.criteria cimport (
+    GiniScan, MomentScan, Scan, TwoClassScan, finish_batch, note_cut, start_scan
+)
+from fastforest._kernels.types cimport Best, Key, Moment, Summary, Vote, Workspace
+
+
+cdef inline size_t bin_bytes(Scan* scan, const Summary* node) noexcept nogil:
+    if Scan is TwoClassScan:
+        return sizeof(uint64_t)  # the weight, with that of class 1 above it
+    elif Scan is GiniScan:
+        return node.n_slots * sizeof(uint32_t)
+    else:
+        return 2 * sizeof(Moment)  # rows of positive sum, and of negative
+
+
+cdef inline void count_rows(Workspace* space, const Summary* node, int shift, int n_bins) noexcept nogil:
+    cdef Py_ssize_t i
+    cdef Key low = space.span.low
+    if node.min_rows > 1:
+        memset(space.cell_rows, 0, n_bins * sizeof(uint32_t))
+        for i in range(node.n_rows):
+            space.cell_rows[(space.keys[i] - low) >> shift] += 1
+
+
+cdef inline void fill_bins(
+    Scan* scan, Workspace* space, const Summary* node, int shift, int n_bins
+) noexcept nogil:
+    """Add up the rows in bins of 2**shift keys."""
+    cdef const Key* keys = space.keys
+    cdef const Vote* votes = node.votes
+    cdef void* cells = space.cells
+    cdef Key low = space.span.low
+    cdef size_t place, n_classes = node.n_slots
+    cdef Py_ssize_t i, n_rows = node.n_rows
+    cdef Moment row
+    cdef Moment* cell
+    memset(cells, 0, n_bins * bin_bytes(scan, node))
+    for i in range(n_rows):
+        place = <uint32_t>(keys[i] - low) >> shift
+        if Scan is TwoClassScan:
+            (<uint64_t*>cells)[place] += (votes[i] & 0xFFFF) | (<uint64_t>(votes[i] >> 16) << 32)
+        elif Scan is GiniScan:
+            (<uint32_t*>cells)[place * n_classes + (votes[i] >> 16)] += votes[i] & 0xFFFF
+        else:
+            row = node.moments[i]
+            cell = <Moment*>cells + 2 * place + (row.sum < 0)
+            cell.weight += row.weight
+            cell.sum += row.sum
+    count_rows(space, node, shift, n_bins)
+
+
+cdef inline bint move_bin_left(Scan* scan, Workspace* space, const Summary* node, int place) noexcept nogil:
+    """Move a whole bin, and say whether it held anything."""
+    cdef uint64_t both
+    cdef const Moment* signs
+    cdef const uint32_t* counts
+    cdef uint32_t left, right, weight = 0
+    cdef int64_t left_squares = 0, right_squares = 0
+    cdef int label
+    if node.min_rows > 1:
+        scan.rows += space.cell_rows[place]
+    if Scan is TwoClassScan:
+        both = (<uint64_t*>space.cells)[place]
+        scan.weight += <uint32_t>both
+        scan.ones += both >> 32
+        return both != 0
+    elif Scan is GiniScan:
+        counts = <uint32_t*>space.cells + place * node.n_slots
+        for label in range(node.n_slots):
+            left = scan.left[label] + counts[label]
+            right = node.class_totals[label] - left
+            scan.left[label] = left
+            weight += counts[label]
+            left_squares += <uint64_t>left * left
+            right_squares += <uint64_t>right * right
+        scan.weight += weight
+        scan.left_squares = left_squares
+        scan.right_squares = right_squares
+        return weight != 0
+    else:
+        signs = <Moment*>space.cells + 2 * place
+        scan.weight += signs[0].weight + signs[1].weight
+        scan.sum += signs[0].sum + signs[1].sum
+        return signs[0].weight + signs[1].weight > 0
+
+
+cdef inline void scan_bins(
+    Scan* scan, Workspace* space, const Summary* node, Best* best, int shift, int n_bins
+) noexcept nogil:
+    """Try the cuts between bins."""
+    cdef int place
+    cdef bint filled
+    start_scan(scan, space, node)
+    for place in range(n_bins - 1):
+        filled = move_bin_left(scan, space, node, place)
+        note_cut(scan, space, node, best, space.span.low + ((place + 1) << shift) - 1, filled)
+    finish_batch(scan, space, node, best)
+
+
+cdef inline void search_by_count(Scan* scan, Workspace* space, const Summary* node, Best* best) noexcept nogil:
+    cdef int n_bins = space.span.high - space.span.low + 1
+    fill_bins(scan, space, node, 0, n_bins)
+    scan_bins(scan, space, node, best, 0, n_bins)

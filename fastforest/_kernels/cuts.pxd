@@ -1,0 +1,50 @@
+# cython: boundscheck=False, wraparound=False, cdivision=True
+"""Choosing among candidate cuts: scores, ties and limits are the same for every strategy."""
+
+from fastforest._kernels.types cimport MANY_CLASSES, Best, Cuts, Key, Summary, Workspace
+from fastforest._kernels.vector cimport kernels
+
+
+cdef inline bint is_allowed(
+    const Workspace* space, const Summary* node, Key key, double left_weight, int left_rows
+) noexcept nogil:
+    cdef bint enough_rows = (left_rows >= node.min_rows) & (node.n_rows - left_rows >= node.min_rows)
+    cdef bint enough_weight = min(left_weight, node.total.weight - left_weight) >= node.min_weight
+    return (key >= space.first_cut) & (enough_rows | (node.min_rows == 1)) & enough_weight
+
+
+cdef inline void offer(Best* best, const Summary* node, Key key, double score) noexcept nogil:
+    """Take a cut that scores above the floor, unless it only ties with one of lower key."""
+    if best.found and key > best.key and score <= best.score + node.tolerance:
+        return
+    best.found = True
+    best.key = key
+    best.score = score
+    best.floor = score - node.tolerance
+
+
+cdef inline void choose_cut(Workspace* space, const Summary* node, Best* best, int n_cuts) noexcept nogil:
+    """Score the batch of cuts in the workspace, and offer the best."""
+    cdef Cuts* cuts = space.cuts
+    cdef double top
+    cuts.n = n_cuts
+    cuts.end_key = space.span.high
+    if node.form == MANY_CLASSES:
+        top = kernels.score_squares(cuts, node.total.weight)
+    else:
+        top = kernels.score_sums(cuts, node.total, node.ridge)
+    if top > best.floor and (node.constrained or space.first_cut > space.span.low):
+        top = strike_forbidden(space, node)
+    if top > best.floor and top >= 0:
+        offer(best, node, kernels.lowest_key(cuts, max(top - node.tolerance, 0.0)), top)
+
+
+cdef inline double strike_forbidden(Workspace* space, const Summary* node) noexcept nogil:
+    cdef Cuts* cuts = space.cuts
+    cdef double top = -1
+    cdef int c
+    for c in range(cuts.n):
+        if not is_allowed(space, node, cuts.key[c], cuts.weight[c], cuts.rows[c]):
+            cuts.score[c] = -1
+        top = max(top, cuts.score[c])
+    return top

@@ -1,0 +1,26 @@
+/* The structs that Cython and the vector kernels share. types.pxd says what they mean. */
+#ifndef FASTFOREST_SHAPES_H
+#define FASTFOREST_SHAPES_H
+
+#include <stdint.h>
+
+#define FF_PADDING 16
+#define FF_MAX_CUTS 256
+#define FF_MAX_PAIRED_CLASSES 64
+
+typedef struct { double weight, sum; } FfMoment;
+typedef struct { int32_t low, high; } FfSpan;
+typedef struct { int n_left; int32_t upper_key; uint32_t lower_row, upper_row; } FfParts;
+
+typedef struct {
+    double weight[FF_MAX_CUTS + FF_PADDING];
+    double left[FF_MAX_CUTS + FF_PADDING];
+    double right[FF_MAX_CUTS + FF_PADDING];
+    double score[FF_MAX_CUTS + FF_PADDING];
+    int32_t key[FF_MAX_CUTS + FF_PADDING];
+    int32_t rows[FF_MAX_CUTS + FF_PADDING];
+    int n;
+    int32_t end_key;
+} FfCuts;
+
+#endif

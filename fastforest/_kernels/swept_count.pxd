@@ -1,0 +1,61 @@
+# cython: boundscheck=False, wraparound=False, cdivision=True
+"""The count strategy for the criteria that are swept from each end."""
+
+from libc.string cimport memset
+
+from fastforest._kernels.count cimport count_rows
+from fastforest._kernels.cuts cimport is_allowed, offer
+from fastforest._kernels.sides cimport Side, add_amount, empty_side, merit
+from fastforest._kernels.types cimport Best, Summary, Workspace
+
+
+# A bin holds these, and then an amount for each slot.
+cdef enum:
+    BIN_WEIGHT
+    RIGHT_MERIT
+    FIRST_AMOUNT
+
+
+cdef inline size_t swept_bin_bytes(const Summary* node) noexcept nogil:
+    return (FIRST_AMOUNT + node.n_slots) * sizeof(double)
+
+
+cdef inline void add_bin(Side* side, const Summary* node, const double* cell) noexcept nogil:
+    cdef int slot
+    side.weight += cell[<int>BIN_WEIGHT]
+    for slot in range(node.n_slots):
+        add_amount(side, slot, cell[FIRST_AMOUNT + slot])
+
+
+cdef inline void sweep_by_count(Side* side, Workspace* space, const Summary* node, Best* best) noexcept nogil:
+    cdef int low = space.span.low, n_bins = space.span.high - low + 1, place, left_rows = 0
+    cdef Py_ssize_t i, entry, stride = FIRST_AMOUNT + node.n_slots
+    cdef double* cells = <double*>space.cells
+    cdef double* cell
+    cdef double score
+    memset(cells, 0, n_bins * swept_bin_bytes(node))
+    for i in range(node.n_rows):
+        cell = cells + (space.keys[i] - low) * stride
+        cell[<int>BIN_WEIGHT] += node.weights[i]
+        for entry in range(i * node.n_outputs, (i + 1) * node.n_outputs):
+            cell[FIRST_AMOUNT + node.slots[entry]] += node.amounts[entry]
+    count_rows(space, node, 0, n_bins)
+
+    empty_side(side, space, node)
+    add_bin(side, node, cells + (n_bins - 1) * stride)
+    for place in range(n_bins - 2, -1, -1):
+        cell = cells + place * stride
+        if cell[<int>BIN_WEIGHT] > 0:
+            cell[<int>RIGHT_MERIT] = merit(side, node)
+            add_bin(side, node, cell)
+
+    empty_side(side, space, node)
+    for place in range(n_bins - 1):
+        cell = cells + place * stride
+        if cell[<int>BIN_WEIGHT] > 0:
+            add_bin(side, node, cell)
+            if node.min_rows > 1:
+                left_rows += space.cell_rows[place]
+            score = merit(side, node) + cell[<int>RIGHT_MERIT]
+            if score > best.floor and is_allowed(space, node, low + place, side.weight, left_rows):
+                offer(best, node, low + place, score)

@@ -1,0 +1,119 @@
+# cython: boundscheck=False, wraparound=False, cdivision=True
+"""The words of the split search."""
+
+from libc.stdint cimport int32_t, uint32_t, uint64_t
+
+ctypedef uint32_t Row
+# A row's place in the order being searched: its rank, or that rank remapped.
+ctypedef int32_t Key
+# A row's number of draws in the low 16 bits and its class in the high 16. Where there are just two
+# classes the high bits hold the draws again for class 1, so that adding votes counts both at once.
+ctypedef uint32_t Vote
+# A key in the high 32 bits, and whatever travels with it through a sort in the low 32.
+ctypedef uint64_t Item
+
+
+cdef extern from "shapes.h":
+    enum:
+        PADDING "FF_PADDING"
+        MAX_CUTS "FF_MAX_CUTS"
+        MAX_PAIRED_CLASSES "FF_MAX_PAIRED_CLASSES"
+
+    ctypedef struct Moment "FfMoment":
+        double weight
+        double sum
+
+    ctypedef struct Span "FfSpan":
+        Key low
+        Key high
+
+    # What a partition found: the rows, and the right one's key, that lie next to the gap.
+    ctypedef struct Parts "FfParts":
+        int n_left
+        Key upper_key
+        Row lower_row
+        Row upper_row
+
+    # A batch of candidate cuts. Each sends the keys up to its own to the left.
+    ctypedef struct Cuts "FfCuts":
+        double weight[1]  # on the left
+        double left[1]  # the left sum, or the left sum of squared class counts
+        double right[1]  # the right sum of squared class counts
+        double score[1]
+        Key key[1]
+        int32_t rows[1]  # on the left; kept only where a leaf needs more than one
+        int n
+        Key end_key  # a cut at or past this key leaves nothing on the right
+
+
+cdef struct Column:
+    void* ranks
+    int rank_bytes
+    Key n_values  # also the rank of a missing value
+    double* values  # by rank; NULL unless asked for
+
+
+# How a node's rows are described, and so which kernels search it.
+cdef enum Form:
+    TWO_CLASSES  # votes
+    MANY_CLASSES  # votes
+    MOMENTS  # a weight and a sum for each row: squared error, or two classes with any weights
+    SQUARES  # amounts in slots: Gini with any weights, or squared error of several outputs
+    ENTROPY  # amounts in slots
+
+
+# A node's rows, ready to be searched. Classes are renumbered to those that are present.
+cdef struct Summary:
+    Form form
+    int n_rows
+    const Row* rows
+    Moment total
+
+    const Vote* votes
+    const uint32_t* class_totals
+
+    const Moment* moments
+    double reach_up  # no row's sum is more than its weight times this,
+    double reach_down  # nor less than minus its weight times this
+    double ridge  # added to each side's weight
+
+    const double* weights
+    const uint32_t* slots  # for each row and output, the class or output that its amount goes to
+    const double* amounts
+    int n_outputs
+    int n_slots
+    bint whole_weights
+
+    int min_rows
+    double min_weight
+    bint constrained  # whether some cuts may be forbidden
+    double tolerance  # scores this close are tied
+    uint64_t seed
+
+
+# The best cut of one feature so far. Only a score above the floor is of interest.
+cdef struct Best:
+    bint found
+    Key key
+    double score
+    double floor
+
+
+# One thread's memory for searching.
+cdef struct Workspace:
+    Key* keys
+    Key* kept_keys
+    Item* items
+    Item* spare_items
+    void* cells
+    uint32_t* cell_rows
+    double* slot_sums
+    Cuts* cuts
+    Span span  # of the keys
+    Key first_cut  # a cut below this key is forbidden
+
+
+cdef enum:
+    # The size of a workspace's histogram. More would count wider columns, but outside the L2 cache.
+    CELL_BYTES = 1 << 19
+    MAX_BINS = CELL_BYTES // 8

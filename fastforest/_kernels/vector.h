@@ -1,0 +1,79 @@
+/* The few loops that vector instructions speed up, and the choice among them at run time.
+ *
+ * Every instruction set gives the same bits. Arrays of keys, votes, rows and ranks are padded by
+ * FF_PADDING entries, so a kernel may read a whole vector that starts inside one. */
+#ifndef FASTFOREST_VECTOR_H
+#define FASTFOREST_VECTOR_H
+
+#include <float.h>
+#include <string.h>
+
+#include "shapes.h"
+
+#if defined(__GNUC__) && defined(__x86_64__)
+#define FF_X86 1
+#include <immintrin.h>
+#endif
+
+typedef struct {
+    FfSpan (*gather)(const void *ranks, int rank_bytes, const uint32_t *rows, int n, int32_t *keys);
+    FfParts (*partition)(const int32_t *keys, int n, int32_t cut, uint32_t *rows, uint32_t *votes,
+                         uint32_t *spare);
+    void (*pair_two_classes)(const int32_t *keys, const uint32_t *votes, int n, FfCuts *cuts);
+    void (*pair_classes)(const int32_t *keys, const uint32_t *votes, int n, const uint32_t *totals,
+                         int n_classes, FfCuts *cuts);
+    void (*pair_moments)(const int32_t *keys, const FfMoment *moments, int n, FfCuts *cuts);
+    double (*score_sums)(FfCuts *cuts, FfMoment total, double ridge);
+    double (*score_squares)(FfCuts *cuts, double weight);
+    int32_t (*lowest_key)(const FfCuts *cuts, double least_score);
+} FfKernels;
+
+#define FF_NAME(name) name##_portable
+#define FF_TARGET
+#define FF_BYTES 16
+#include "lanes.h"
+
+#ifdef FF_X86
+#define FF_NAME(name) name##_avx2
+#define FF_TARGET __attribute__((target("avx2")))
+#define FF_BYTES 32
+#include "lanes.h"
+
+#define FF_AVX512 __attribute__((target("avx512f,avx512dq,avx512bw,avx512vl,popcnt,bmi2")))
+#define FF_NAME(name) name##_avx512
+#define FF_TARGET FF_AVX512
+#define FF_BYTES 64
+#include "lanes.h"
+#endif
+
+#include "rows.h"
+
+#define FF_LANE_KERNELS(set)                                                                       \
+    pair_two_classes_##set, pair_classes_##set, pair_moments_##set, score_sums_##set,              \
+        score_squares_##set, lowest_key_##set
+
+static const FfKernels ff_instruction_sets[] = {
+    {gather_portable, partition_portable, FF_LANE_KERNELS(portable)},
+#ifdef FF_X86
+    {gather_portable, partition_portable, FF_LANE_KERNELS(avx2)},
+    {gather_avx512, partition_avx512, FF_LANE_KERNELS(avx512)},
+#endif
+};
+
+static FfKernels ff_kernels;
+
+static int ff_count_instruction_sets(void) {
+#ifdef FF_X86
+    __builtin_cpu_init();
+    if (!__builtin_cpu_supports("avx2")) return 1;
+    return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
+                   __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl") &&
+                   __builtin_cpu_supports("bmi2")
+               ? 3
+               : 2;
+#else
+    return 1;
+#endif
+}
+
+#endif

@@ -1,0 +1,28 @@
+from fastforest._kernels.types cimport Column, Key, Parts, Row, Summary, Vote, Workspace
+
+
+cdef enum Outcome:
+    CONSTANT  # the feature has one value in the node
+    BEATEN  # it has no allowed cut above the floor
+    FOUND
+
+
+cdef struct Split:
+    int feature
+    Key key  # the ranks up to this go left
+    double score
+    double threshold  # NaN unless it was drawn at random
+    bint saw_missing
+    bint missing_left
+    const Key* keys  # the node's ranks, if the search left them whole
+
+
+cdef int open_workspace(Workspace* space, Py_ssize_t n_rows, Py_ssize_t n_slots) noexcept nogil
+cdef void close_workspace(Workspace* space) noexcept nogil
+cdef Outcome search_feature(
+    Workspace* space, const Summary* node, const Column* column, int feature, bint at_random, double floor,
+    Split* split,
+) noexcept nogil
+cdef Parts partition_rows(
+    Workspace* space, const Column* column, const Split* split, Row* rows, Vote* votes, int n_rows
+) noexcept nogil

@@ -1,0 +1,333 @@
+"""The best split of one node on one feature.
+
+The feature's ranks are gathered as keys, and the cheapest exact strategy finds the best `key <= cut`.
+Missing values and random thresholds are ways of remapping the keys before that search.
+"""
+
+import os
+
+from libc.float cimport DBL_MAX
+from libc.math cimport NAN
+from libc.stdint cimport INT32_MIN, uint32_t, uint64_t
+from libc.stdlib cimport calloc, free, malloc
+from libc.string cimport memset
+
+from fastforest._kernels.bound cimport search_by_bound
+from fastforest._kernels.count cimport bin_bytes, search_by_count
+from fastforest._kernels.criteria cimport (
+    GiniScan, MomentScan, Scan, TwoClassScan, finish_batch, move_left, note_cut, row_load, start_scan
+)
+from fastforest._kernels.cuts cimport is_allowed, offer
+from fastforest._kernels.pairs cimport can_pair, count_paired_cuts, search_all_pairs
+from fastforest._kernels.random cimport next_bits, next_share, substream
+from fastforest._kernels.sides cimport (
+    N_TABLED, EntropySide, Side, SquaresSide, add_row, empty_side, merit, n_log_n
+)
+from fastforest._kernels.sort cimport key_of, load_of, make_item, sort_items
+from fastforest._kernels.swept_count cimport sweep_by_count, swept_bin_bytes
+from fastforest._kernels.types cimport (
+    CELL_BYTES, ENTROPY, MANY_CLASSES, MAX_BINS, MOMENTS, PADDING, TWO_CLASSES, Best, Cuts, Item, Span
+)
+from fastforest._kernels.vector cimport count_instruction_sets, instruction_sets, kernels
+
+
+cdef enum Strategy:
+    COUNT
+    SORT
+    BOUND
+    ALL_PAIRS
+    CHEAPEST
+
+STRATEGIES = ("count", "sort", "bound", "all_pairs")
+INSTRUCTION_SETS = ("portable", "avx2", "avx512")[:count_instruction_sets()]
+
+cdef enum:
+    # All pairs costs rows x cuts, and the others about this many times the rows, plus a start.
+    PAIRS_PER_ROW = 16
+    PAIRS_AT_START = 3000
+    # A bin of this many bytes costs about as much to clear and scan as a row costs to sort.
+    BIN_BYTES_PER_ROW = 32
+    # The bound pays where a node has enough rows to fill its coarse bins, and too many keys to count.
+    MIN_BOUNDED_ROWS = 48
+    ROWS_PER_COUNTED_BIN = 2
+
+cdef Strategy forced = CHEAPEST
+cdef int instructions_index = 0
+cdef double n_log_n_table[N_TABLED]
+
+
+def force(strategy=None, instructions=None):
+    """Use one strategy wherever it applies, and one instruction set. None restores the default."""
+    global forced, kernels, instructions_index
+    if instructions is None:
+        instructions = _default_instructions()
+    instructions_index = INSTRUCTION_SETS.index(instructions)
+    kernels = instruction_sets[instructions_index]
+    forced = CHEAPEST if strategy is None else STRATEGIES.index(strategy)
+
+
+def instructions_in_use():
+    """Return the name of the instruction set that the kernels use."""
+    return INSTRUCTION_SETS[instructions_index]
+
+
+def _default_instructions():
+    names = ("portable", "avx2", "avx512")
+    ceiling = os.environ.get("FASTFOREST_INSTRUCTIONS") or names[2]
+    if ceiling not in names:
+        raise ValueError(f"FASTFOREST_INSTRUCTIONS is {ceiling!r}. Set it to one of {', '.join(names)}.")
+    return names[min(names.index(ceiling), len(INSTRUCTION_SETS) - 1)]
+
+
+cdef void fill_entropy_table() noexcept:
+    cdef int n
+    for n in range(N_TABLED):
+        n_log_n_table[n] = n_log_n(n)
+
+
+fill_entropy_table()
+force()
+
+
+cdef int open_workspace(Workspace* space, Py_ssize_t n_rows, Py_ssize_t n_slots) noexcept nogil:
+    """Return -1 if memory ran out. The workspace must be closed either way."""
+    cdef size_t padded = n_rows + PADDING
+    space.keys = <Key*>calloc(padded, sizeof(Key))
+    space.kept_keys = <Key*>calloc(padded, sizeof(Key))
+    space.items = <Item*>malloc(padded * sizeof(Item))
+    space.spare_items = <Item*>malloc(padded * sizeof(Item))
+    space.cells = malloc(CELL_BYTES)
+    space.cell_rows = <uint32_t*>malloc(MAX_BINS * sizeof(uint32_t))
+    space.slot_sums = <double*>malloc(2 * n_slots * sizeof(double))
+    space.cuts = <Cuts*>calloc(1, sizeof(Cuts))
+    if not (space.keys and space.kept_keys and space.items and space.spare_items):
+        return -1
+    return 0 if space.cells and space.cell_rows and space.slot_sums and space.cuts else -1
+
+
+cdef void close_workspace(Workspace* space) noexcept nogil:
+    free(space.keys)
+    free(space.kept_keys)
+    free(space.items)
+    free(space.spare_items)
+    free(space.cells)
+    free(space.cell_rows)
+    free(space.slot_sums)
+    free(space.cuts)
+    memset(space, 0, sizeof(Workspace))
+
+
+cdef inline void scan_in_order(Scan* scan, Workspace* space, const Summary* node, Best* best) noexcept nogil:
+    """The sort strategy: move the rows left one by one, and note a cut wherever the key changes."""
+    cdef Key low = space.span.low
+    cdef Item* items = space.items
+    cdef Py_ssize_t i
+    for i in range(node.n_rows):
+        items[i] = make_item(space.keys[i] - low, row_load(scan, node, i))
+    items = sort_items(items, space.spare_items, node.n_rows, space.span.high - low)
+
+    start_scan(scan, space, node)
+    for i in range(node.n_rows - 1):
+        move_left(scan, node, load_of(items[i]))
+        note_cut(scan, space, node, best, low + key_of(items[i]), key_of(items[i]) != key_of(items[i + 1]))
+    finish_batch(scan, space, node, best)
+
+
+cdef inline void sweep_in_order(Side* side, Workspace* space, const Summary* node, Best* best) noexcept nogil:
+    """The sort strategy for a criterion that is swept: once from the right, then from the left."""
+    cdef Key low = space.span.low, key
+    cdef Item* items = space.items
+    cdef Py_ssize_t i
+    cdef double score
+    for i in range(node.n_rows):
+        items[i] = make_item(space.keys[i] - low, i)
+    items = sort_items(items, space.spare_items, node.n_rows, space.span.high - low)
+    cdef double* right_merits = <double*>(space.spare_items if items == space.items else space.items)
+
+    empty_side(side, space, node)
+    for i in range(node.n_rows - 1, 0, -1):
+        add_row(side, node, load_of(items[i]))
+        right_merits[i] = merit(side, node)
+
+    empty_side(side, space, node)
+    for i in range(1, node.n_rows):
+        add_row(side, node, load_of(items[i - 1]))
+        score = merit(side, node) + right_merits[i]
+        key = low + key_of(items[i - 1])
+        if (score > best.floor) & (key_of(items[i - 1]) != key_of(items[i])):
+            if is_allowed(space, node, key, side.weight, i):
+                offer(best, node, key, score)
+
+
+cdef inline Strategy pick_strategy(
+    const Workspace* space, const Summary* node, size_t bytes_per_bin, bint pairs, bint bound
+) noexcept nogil:
+    """`pairs` and `bound` say whether the criterion has those strategies."""
+    cdef size_t n_rows = node.n_rows, n_bins = space.span.high - space.span.low + 1
+    cdef bint countable = n_bins * bytes_per_bin <= CELL_BYTES
+    pairs = pairs and can_pair(space, node)
+    if forced != CHEAPEST:
+        if forced == COUNT and countable or forced == BOUND and bound or forced == ALL_PAIRS and pairs:
+            return forced
+        return SORT
+    if pairs and count_paired_cuts(space, node) * n_rows <= PAIRS_PER_ROW * n_rows + PAIRS_AT_START:
+        return ALL_PAIRS
+    if bound and n_rows >= MIN_BOUNDED_ROWS:
+        return COUNT if countable and n_bins * ROWS_PER_COUNTED_BIN <= n_rows else BOUND
+    return COUNT if countable and n_bins * bytes_per_bin <= BIN_BYTES_PER_ROW * n_rows else SORT
+
+
+cdef inline void scan_keys(Scan* scan, Workspace* space, const Summary* node, Best* best) noexcept nogil:
+    cdef Strategy strategy = pick_strategy(space, node, bin_bytes(scan, node), True, Scan is not GiniScan)
+    if strategy == ALL_PAIRS:
+        search_all_pairs(space, node, best)
+    elif strategy == COUNT:
+        search_by_count(scan, space, node, best)
+    elif strategy == SORT:
+        scan_in_order(scan, space, node, best)
+    elif Scan is not GiniScan:
+        search_by_bound(scan, space, node, best)
+
+
+cdef inline void sweep_keys(Side* side, Workspace* space, const Summary* node, Best* best) noexcept nogil:
+    if pick_strategy(space, node, swept_bin_bytes(node), False, False) == COUNT:
+        sweep_by_count(side, space, node, best)
+    else:
+        sweep_in_order(side, space, node, best)
+
+
+cdef Best search_keys(Workspace* space, const Summary* node, double floor) noexcept nogil:
+    """Find the best cut of the keys in the workspace, which are not all equal."""
+    cdef TwoClassScan two_classes
+    cdef GiniScan gini
+    cdef MomentScan moments
+    cdef SquaresSide squares
+    cdef EntropySide entropy
+    cdef Best best = Best(found=False, key=0, score=floor, floor=floor)
+    if node.form == TWO_CLASSES:
+        scan_keys(&two_classes, space, node, &best)
+    elif node.form == MANY_CLASSES:
+        scan_keys(&gini, space, node, &best)
+    elif node.form == MOMENTS:
+        scan_keys(&moments, space, node, &best)
+    elif node.form == ENTROPY:
+        entropy.table = n_log_n_table
+        sweep_keys(&entropy, space, node, &best)
+    else:
+        sweep_keys(&squares, space, node, &best)
+    return best
+
+
+cdef inline void replace_key(Key* keys, int n_rows, Key old, Key new) noexcept nogil:
+    cdef int i
+    for i in range(n_rows):
+        keys[i] = new if keys[i] == old else keys[i]
+
+
+cdef inline Key greatest_known(const Key* keys, int n_rows, Key missing) noexcept nogil:
+    cdef Key greatest = 0
+    cdef int i
+    for i in range(n_rows):
+        greatest = max(greatest, 0 if keys[i] == missing else keys[i])
+    return greatest
+
+
+cdef Best search_with_missing(
+    Workspace* space, const Summary* node, Key missing, double floor, Split* split
+) noexcept nogil:
+    """Search with the missing rows last, which also tries them alone, and then with them first."""
+    cdef Span known = Span(low=space.span.low, high=greatest_known(space.keys, node.n_rows, missing))
+    replace_key(space.keys, node.n_rows, missing, known.high + 1)
+    space.span.high = known.high + 1
+    cdef Best last = search_keys(space, node, floor)
+    if known.low == known.high:
+        return last
+
+    replace_key(space.keys, node.n_rows, known.high + 1, known.low - 1)
+    space.span = Span(low=known.low - 1, high=known.high)
+    space.first_cut = known.low
+    cdef Best first = search_keys(space, node, last.score + node.tolerance if last.found else floor)
+    split.missing_left = first.found
+    return first if first.found else last
+
+
+cdef inline double draw_threshold(uint64_t* stream, double low, double high) noexcept nogil:
+    cdef double share = next_share(stream)
+    cdef double threshold = max(low, -DBL_MAX) * (1 - share) + min(high, DBL_MAX) * share
+    return threshold if low <= threshold < high else low
+
+
+cdef Best search_at_random(
+    Workspace* space, const Summary* node, const Column* column, double floor, Split* split
+) noexcept nogil:
+    """Score one threshold, drawn uniformly between the node's least and greatest value."""
+    cdef uint64_t stream = substream(node.seed, split.feature)
+    cdef Key cut = space.span.low, above = space.span.high, middle
+    cdef int i
+    if split.saw_missing:
+        above = greatest_known(space.keys, node.n_rows, column.n_values)
+    if cut < above:
+        split.threshold = draw_threshold(&stream, column.values[cut], column.values[above])
+        split.missing_left = split.saw_missing and next_bits(&stream) & 1
+    while above - cut > 1:
+        middle = cut + (above - cut) // 2
+        if column.values[middle] <= split.threshold:
+            cut = middle
+        else:
+            above = middle
+
+    if split.missing_left:
+        replace_key(space.keys, node.n_rows, column.n_values, cut)
+    for i in range(node.n_rows):
+        space.keys[i] = space.keys[i] > cut
+    space.span = Span(low=0, high=1)
+    cdef Best best = search_keys(space, node, floor)
+    best.key = cut
+    return best
+
+
+cdef Outcome search_feature(
+    Workspace* space, const Summary* node, const Column* column, int feature, bint at_random, double floor,
+    Split* split,
+) noexcept nogil:
+    """Write the feature's best split to `split`, if it scores above the floor."""
+    space.span = kernels.gather(column.ranks, column.rank_bytes, node.rows, node.n_rows, space.keys)
+    if space.span.low == space.span.high:
+        return CONSTANT
+    space.first_cut = INT32_MIN
+
+    cdef Split found
+    found.feature = feature
+    found.threshold = NAN
+    found.saw_missing = space.span.high == column.n_values
+    found.missing_left = False
+    found.keys = NULL
+    cdef Best best
+    if at_random:
+        best = search_at_random(space, node, column, floor, &found)
+    elif found.saw_missing:
+        best = search_with_missing(space, node, column.n_values, floor, &found)
+    else:
+        best = search_keys(space, node, floor)
+        found.keys = space.keys
+    if not best.found:
+        return BEATEN
+
+    space.keys, space.kept_keys = space.kept_keys, space.keys
+    found.key = best.key
+    found.score = best.score
+    split[0] = found
+    return FOUND
+
+
+cdef Parts partition_rows(
+    Workspace* space, const Column* column, const Split* split, Row* rows, Vote* votes, int n_rows
+) noexcept nogil:
+    """Put the rows that go left first, with their votes. Each side stays in order."""
+    cdef const Key* keys = split.keys
+    if keys == NULL:
+        kernels.gather(column.ranks, column.rank_bytes, rows, n_rows, space.keys)
+        if split.missing_left:
+            replace_key(space.keys, n_rows, column.n_values, -1)
+        keys = space.keys
+    return kernels.partition(keys, n_rows, split.key, rows, votes, <uint32_t*>space.items)
