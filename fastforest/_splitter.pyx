@@ -58,11 +58,11 @@ cdef double n_log_n_table[N_TABLED]
 
 def force(strategy=None, instructions=None):
     """Use one strategy wherever it applies, and one instruction set. None restores the default."""
-    global forced, kernels, instructions_index
+    global forced, instructions_index
     if instructions is None:
         instructions = _default_instructions()
     instructions_index = INSTRUCTION_SETS.index(instructions)
-    kernels = instruction_sets[instructions_index]
+    (&kernels)[0] = instruction_sets[instructions_index]
     forced = CHEAPEST if strategy is None else STRATEGIES.index(strategy)
 
 

@@ -21,13 +21,13 @@ cdef int read_bag_rule(BagRule* rule, object bags, Py_ssize_t n_rows, const Row[
 cdef Py_ssize_t draw_bag(const BagRule* rule, uint64_t seed, Row* rows, uint32_t* draws) noexcept nogil:
     """List the drawn rows in ascending order, with how often each was drawn, and return their number."""
     cdef uint64_t stream = substream(seed, 0)
-    cdef Py_ssize_t n = rule.n_eligible, wanted = rule.n_draws, n_drawn = 0, i
+    cdef Py_ssize_t n = rule.n_eligible, wanted = rule.n_draws, n_drawn = 0, i, _draw
     if rule.n_draws < 0:
         for i in range(n):
             draws[i] = 1
     elif rule.replace:
         memset(draws, 0, n * sizeof(uint32_t))
-        for i in range(rule.n_draws):
+        for _draw in range(rule.n_draws):
             draws[next_below(&stream, n)] += 1
     else:
         for i in range(n):

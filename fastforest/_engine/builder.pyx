@@ -7,7 +7,7 @@ from fastforest._engine.bags cimport draw_bag
 from fastforest._engine.features cimport find_split
 from fastforest._engine.finisher cimport finish_tree
 from fastforest._engine.growth cimport GINI, Bud, Draft, Plan, Run, Survey, drafts_of, tie_margin
-from fastforest._engine.nodes cimport FLAG_BITS, MET_MISSING, MISSING_GOES_RIGHT, append, extend
+from fastforest._engine.nodes cimport FLAG_BITS, IS_INNER, MET_MISSING, MISSING_GOES_RIGHT, append, extend
 from fastforest._engine.pruner cimport prune_by_cost
 from fastforest._engine.survey cimport slot_of, survey_node, two_class_vote, weight_of
 from fastforest._kernels.random cimport substream
@@ -52,7 +52,9 @@ cdef int fill_bag(Grower* grower, uint64_t seed) noexcept nogil:
     grower.counts_votes = plan.criterion == GINI and plan.n_outputs == 1 and whole_weights and fits
     for i in range(n_rows if grower.counts_votes else 0):
         label = plan.labels[grower.rows[i]]
-        grower.votes[i] = two_class_vote(grower.votes[i], label) if plan.width == 2 else grower.votes[i] | label << 16
+        grower.votes[i] = (
+            two_class_vote(grower.votes[i], label) if plan.width == 2 else grower.votes[i] | label << 16
+        )
     return n_rows
 
 
@@ -84,14 +86,15 @@ cdef int examine(Grower* grower, Bud* bud, bint alone) noexcept nogil:
         return 0
 
     cdef Parts parts = partition_rows(
-        grower.spaces, &plan.columns[split.feature], &split, grower.rows + run.start, grower.votes + run.start,
+        grower.spaces, &plan.columns[split.feature], &split, grower.rows + run.start,
+        grower.votes + run.start,
         node.n_rows,
     )
     bud.n_left = parts.n_left
     draft.lower_row = parts.lower_row
     draft.upper_row = parts.upper_row
     draft.threshold = split.threshold
-    draft.test = <uint32_t>split.feature << FLAG_BITS
+    draft.test = <uint32_t>split.feature << FLAG_BITS | IS_INNER
     if split.saw_missing:
         draft.test |= MET_MISSING | (0 if split.missing_left else MISSING_GOES_RIGHT)
     return 1
@@ -117,7 +120,9 @@ cdef int grow_depth_first(Grower* grower, Bud bud, bint alone) noexcept nogil:
     while True:
         splits = examine(grower, &bud, alone)
         if splits:
-            if splits < 0 or sprout(grower, &bud, children) or append(&grower.buds, &children[1], 1, sizeof(Bud)):
+            if splits < 0 or sprout(grower, &bud, children):
+                return -1
+            if append(&grower.buds, &children[1], 1, sizeof(Bud)):
                 return -1
             bud = children[0]
         elif grower.buds.size:

@@ -46,7 +46,8 @@ cdef inline Outcome try_feature(
     if (constant.start <= run.start) & (run.stop <= constant.stop):
         return CONSTANT
     cdef Outcome outcome = search_feature(
-        &grower.spaces[thread], node, &grower.plan.columns[feature], feature, grower.plan.random_thresholds, floor,
+        &grower.spaces[thread], node, &grower.plan.columns[feature], feature, grower.plan.random_thresholds,
+        floor,
         split,
     )
     if outcome == CONSTANT:
@@ -71,6 +72,7 @@ cdef inline int search_as_team(Grower* grower, const Summary* node, Run run, Spl
     """Share the first `max_features` features among threads. Return the best Outcome, or -1."""
     cdef int n_drawn = grower.plan.max_features, i
     cdef Outcome outcome = CONSTANT
+    cdef double floor = -DBL_MAX
     grower.splits.size = 0
     cdef Attempt* attempts = <Attempt*>extend(&grower.splits, n_drawn + grower.n_spaces, sizeof(Attempt))
     if attempts == NULL:
@@ -85,9 +87,10 @@ cdef inline int search_as_team(Grower* grower, const Summary* node, Run run, Spl
     if run_tasks(grower.watch, attempt_feature, &team, n_drawn, grower.n_spaces):
         return -1
     for i in range(n_drawn):
-        if attempts[i].outcome == FOUND and (outcome != FOUND or attempts[i].split.score > best.score + node.tolerance):
+        if attempts[i].outcome == FOUND and attempts[i].split.score > floor:
             best[0] = attempts[i].split
             best.keys = NULL
+            floor = best.score + node.tolerance
         outcome = max(outcome, attempts[i].outcome)
     return outcome
 
@@ -99,7 +102,8 @@ cdef inline int find_split(Grower* grower, Survey* survey, Run run, bint alone, 
     """
     cdef Summary* node = &survey.summary
     cdef int outcome = CONSTANT, n_drawn = 0
-    cdef double floor = -DBL_MAX, perfect = survey.score + survey.impurity * node.total.weight / survey.gain_per_score
+    cdef double floor = -DBL_MAX
+    cdef double perfect = survey.score + survey.impurity * node.total.weight / survey.gain_per_score
     cdef Outcome tried
     if grower.plan.random_thresholds:
         node.seed = next_bits(&grower.stream)

@@ -6,7 +6,8 @@ from libc.stdint cimport uint32_t
 from fastforest._engine.growth cimport Draft, Plan, Survey, drafts_of, tie_margin
 from fastforest._engine.matrix cimport read_value
 from fastforest._engine.nodes cimport (
-    FLAG_BITS, IMPURITIES, MET_MISSING, MISSING_GOES_RIGHT, NODES, ROWS, SLOTS, VALUES, WEIGHTS, Entries, Node,
+    FLAG_BITS, IMPURITIES, MET_MISSING, MISSING_GOES_RIGHT, NODES, ROWS, SLOTS, VALUES, WEIGHTS, Entries,
+    Node,
     append, extend
 )
 from fastforest._engine.survey cimport survey_node
@@ -33,12 +34,15 @@ cdef inline void write_test(const Grower* grower, const Draft* draft, Node* node
 
 
 cdef inline int add_entry(Grower* grower, uint32_t slot, double value) noexcept nogil:
-    return append(&grower.entry_slots, &slot, 1, sizeof(slot)) | append(&grower.entry_values, &value, 1, sizeof(value))
+    if append(&grower.entry_slots, &slot, 1, sizeof(slot)):
+        return -1
+    return append(&grower.entry_values, &value, 1, sizeof(value))
 
 
 cdef inline int write_leaf(Grower* grower, const Draft* draft, Node* node) noexcept nogil:
     cdef const Plan* plan = grower.plan
     cdef Survey survey
+    cdef double divisor = draft.weight if plan.labels else 1
     cdef int i
     node.test = 0
     if plan.width == 1:
@@ -49,7 +53,7 @@ cdef inline int write_leaf(Grower* grower, const Draft* draft, Node* node) noexc
         survey_node(grower, draft.run, False, &survey)
         node.payload.entries = Entries(first=grower.entry_slots.size, count=survey.summary.n_slots)
         for i in range(survey.summary.n_slots):
-            if add_entry(grower, grower.present_slots[i], grower.slot_totals[i] / (draft.weight if plan.labels else 1)):
+            if add_entry(grower, grower.present_slots[i], grower.slot_totals[i] / divisor):
                 return -1
     return 0
 
@@ -86,7 +90,7 @@ cdef int finish_tree(Grower* grower, TreeData* tree) noexcept nogil:
         leaf += 1
         if write_leaf(grower, &drafts[i], &nodes[i]):
             return -1
-    return (
-        append(&tree.arrays[<int>SLOTS], grower.entry_slots.data, grower.entry_slots.size, sizeof(uint32_t))
-        | append(&tree.arrays[<int>VALUES], grower.entry_values.data, grower.entry_values.size, sizeof(double))
-    )
+    cdef Py_ssize_t n_entries = grower.entry_slots.size
+    if append(&tree.arrays[<int>SLOTS], grower.entry_slots.data, n_entries, sizeof(uint32_t)):
+        return -1
+    return append(&tree.arrays[<int>VALUES], grower.entry_values.data, n_entries, sizeof(double))

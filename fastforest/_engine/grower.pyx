@@ -177,7 +177,9 @@ cdef int grow_one(void* context, int index, int thread) noexcept nogil:
     return status
 
 
-def grow_trees(RankedTable table, target, rules, bags, const uint64_t[::1] seeds, int n_threads, progress=None):
+def grow_trees(
+    RankedTable table, target, rules, bags, const uint64_t[::1] seeds, int n_threads, progress=None
+):
     """Return a tree for each seed. Threads share out the trees or, if there is one, its features."""
     cdef Planner planner = Planner(table, target, rules, bags)
     cdef Watcher watcher = Watcher(progress)

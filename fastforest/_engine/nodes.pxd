@@ -8,8 +8,9 @@ from libc.string cimport memcpy, memset
 
 cdef enum:
     # Node.test holds the feature above these flags.
-    MISSING_GOES_RIGHT = 1
-    MET_MISSING = 2  # the direction was learned, and is not just that of the heavier child
+    IS_INNER = 1
+    MISSING_GOES_RIGHT = 2
+    MET_MISSING = 4  # the direction was learned, and is not just that of the heavier child
     FLAG_BITS = 3
 
 

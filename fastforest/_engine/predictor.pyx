@@ -8,11 +8,11 @@ a few rows in many trees.
 import numpy as np
 
 cimport cython
-from libc.stdint cimport uint8_t, uint32_t
+from libc.stdint cimport uint8_t
 from libc.stdlib cimport free, malloc
 
 from fastforest._engine.matrix cimport Matrix, Real, view_matrix
-from fastforest._engine.nodes cimport FLAG_BITS, MISSING_GOES_RIGHT, NODES, Node, TreeData, add_leaf
+from fastforest._engine.nodes cimport FLAG_BITS, IS_INNER, MISSING_GOES_RIGHT, NODES, Node, TreeData, add_leaf
 from fastforest._engine.parallel cimport Watch, Watcher, count_threads, should_stop
 from fastforest._engine.tree cimport Tree
 
@@ -24,16 +24,20 @@ cdef extern from "<math.h>" nogil:
 cdef enum:
     # Enough walkers to hide a miss, and few enough to stay in the L1 cache.
     N_WALKERS = 512
-    # A task takes this much of the table through every tree: more reuses each tree better, but leaves the L2 cache.
+    # Walkers that have arrived mark time, and are dropped after this many steps.
+    STEPS_PER_ROUND = 4
+    # A task takes this much of the table through every tree: more reuses each tree better, but leaves the L2
+    # cache.
     CHUNK_BYTES = 1 << 19
     # Below this many walks, starting a thread costs more than it saves.
     WALKS_PER_THREAD = 4096
 
 
-cdef struct Walker:
-    const Node* node
-    uint32_t row
-    uint32_t slot
+cdef struct Walkers:
+    const Node* nodes[N_WALKERS]
+    const char* rows[N_WALKERS]
+    int slots[N_WALKERS]
+    int n
 
 
 cdef struct Job:
@@ -60,47 +64,66 @@ cdef inline const Node* root_of(const TreeData* tree) noexcept nogil:
     return <const Node*>tree.arrays[<int>NODES].data
 
 
-cdef inline int start_walkers(const Job* job, Tile* tile, Walker* walkers) noexcept nogil:
-    cdef int n_walkers = 0, slot = 0
+cdef inline void start_walkers(const Job* job, Tile* tile, Walkers* walkers) noexcept nogil:
+    cdef int n = 0, slot = 0
     cdef Py_ssize_t tree, row, mask_bytes = (job.X.n_rows + 7) // 8
+    cdef Matrix X = job.X
+    cdef const uint8_t* skip = job.skip
     cdef const Node* root
     for tree in range(tile.first_tree, tile.first_tree + tile.n_trees):
         root = root_of(job.trees[tree])
         for row in range(tile.first_row, tile.first_row + tile.n_rows):
-            walkers[n_walkers] = Walker(node=root, row=row - tile.first_row, slot=slot)
+            walkers.nodes[n] = root
+            walkers.rows[n] = X.data + row * X.row_stride
+            walkers.slots[n] = slot
             tile.leaves[slot] = NULL
-            n_walkers += job.skip == NULL or not (job.skip[tree * mask_bytes + (row >> 3)] >> (row & 7)) & 1
+            n += skip == NULL or not (skip[tree * mask_bytes + (row >> 3)] >> (row & 7)) & 1
             slot += 1
-    return n_walkers
+    walkers.n = n
 
 
-cdef void walk(const Job* job, Tile* tile, const Real* first_row) noexcept nogil:
-    cdef Walker walkers[N_WALKERS]
-    cdef Py_ssize_t n_walking = start_walkers(job, tile, walkers), n_left, i
-    cdef Py_ssize_t row_stride = job.X.row_stride, column_stride = job.X.column_stride
-    cdef Walker walker
+cdef inline void take_step(Walkers* walkers, Py_ssize_t column_stride, Real _like) noexcept nogil:
     cdef const Node* node
     cdef double x
-    cdef size_t branch
-    while n_walking:
-        n_left = 0
-        for i in range(n_walking):
-            walker = walkers[i]
-            node = tile.leaves[walker.slot] = walker.node
-            x = (<const Real*>(
-                <const char*>first_row + walker.row * row_stride + (node.test >> FLAG_BITS) * column_stride
-            ))[0]
-            branch = x > node.payload.threshold
-            if isunordered(x, node.payload.threshold):
-                branch = node.test & MISSING_GOES_RIGHT
-            walker.node = node + node.child + branch
-            walkers[n_left] = walker
-            n_left += node.child != 0
-        n_walking = n_left
+    cdef size_t branch, test
+    cdef Py_ssize_t i
+    for i in range(walkers.n):
+        node = walkers.nodes[i]
+        test = node.test
+        x = (<const Real*>(walkers.rows[i] + <Py_ssize_t>(test >> FLAG_BITS) * column_stride))[0]
+        branch = (x > node.payload.threshold) & test & IS_INNER
+        if isunordered(x, node.payload.threshold):
+            branch = test & MISSING_GOES_RIGHT != 0
+        walkers.nodes[i] = node + node.child + branch
 
 
-cdef inline void record(const Job* job, const Tile* tile) noexcept nogil:
-    cdef const Node* const* leaf = tile.leaves
+cdef inline void drop_arrived(Walkers* walkers, Tile* tile) noexcept nogil:
+    cdef const Node* node
+    cdef Py_ssize_t i, n_left = 0
+    for i in range(walkers.n):
+        node = tile.leaves[walkers.slots[i]] = walkers.nodes[i]
+        walkers.nodes[n_left] = node
+        walkers.rows[n_left] = walkers.rows[i]
+        walkers.slots[n_left] = walkers.slots[i]
+        n_left += node.test & IS_INNER
+    walkers.n = n_left
+
+
+cdef void walk(const Job* job, Tile* tile, Real like) noexcept nogil:
+    cdef Walkers walkers
+    cdef int _step
+    start_walkers(job, tile, &walkers)
+    while walkers.n:
+        for _step in range(STEPS_PER_ROUND):
+            if job.X.column_stride == sizeof(Real):  # a constant stride needs no multiplication
+                take_step(&walkers, sizeof(Real), like)
+            else:
+                take_step(&walkers, job.X.column_stride, like)
+        drop_arrived(&walkers, tile)
+
+
+cdef inline void record(const Job* job, Tile* tile) noexcept nogil:
+    cdef const Node** leaf = tile.leaves
     cdef TreeData tree
     cdef Py_ssize_t t, row
     for t in range(tile.first_tree, tile.first_tree + tile.n_trees):
@@ -118,7 +141,6 @@ cdef int walk_chunk(void* context, int index, int thread) noexcept nogil:
     cdef const Job* job = <Job*>context
     cdef Py_ssize_t start = index * job.chunk_rows, stop = min(start + job.chunk_rows, job.X.n_rows)
     cdef Py_ssize_t trees_at_once = max(N_WALKERS // (stop - start), 1)
-    cdef const char* first_row
     cdef Tile tile
     tile.first_tree = 0
     while tile.first_tree < job.n_trees:
@@ -126,11 +148,10 @@ cdef int walk_chunk(void* context, int index, int thread) noexcept nogil:
         tile.first_row = start
         while tile.first_row < stop:
             tile.n_rows = min(stop - tile.first_row, <Py_ssize_t>N_WALKERS)
-            first_row = job.X.data + tile.first_row * job.X.row_stride
             if job.X.is_double:
-                walk(job, &tile, <const double*>first_row)
+                walk(job, &tile, <double>0)
             else:
-                walk(job, &tile, <const float*>first_row)
+                walk(job, &tile, <float>0)
             record(job, &tile)
             tile.first_row += tile.n_rows
             if should_stop(job.watch, thread):
@@ -168,7 +189,9 @@ cdef class Ensemble:
     cdef int run(self, Job* job, X, int n_threads) except -1:
         view_matrix(X, &job.X)
         if job.X.n_columns != self.data[0].n_features:
-            raise ValueError(f"X has {job.X.n_columns} columns, but the trees take {self.data[0].n_features}.")
+            raise ValueError(
+                f"X has {job.X.n_columns} columns, but the trees take {self.data[0].n_features}."
+            )
         if job.X.n_rows == 0:
             return 0
         cdef Watcher watcher = Watcher()

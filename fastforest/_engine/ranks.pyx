@@ -85,7 +85,9 @@ cdef void copy_group(const Job* job, Py_ssize_t first, Py_ssize_t n_columns, Cod
                 if Code is uint32_t:
                     encode((<const float*>(cells + row * matrix.row_stride))[0], &codes[column * pitch + row])
                 else:
-                    encode((<const double*>(cells + row * matrix.row_stride))[0], &codes[column * pitch + row])
+                    encode(
+                        (<const double*>(cells + row * matrix.row_stride))[0], &codes[column * pitch + row]
+                    )
         start = stop
 
 
@@ -167,7 +169,9 @@ cdef int find_distinct(const Code* codes, Py_ssize_t n, uint32_t* ids, Code* dis
     return n_distinct
 
 
-cdef inline void store_ranks(Rank* ranks, const uint32_t* ids, const uint32_t* rank_of, Py_ssize_t n) noexcept nogil:
+cdef inline void store_ranks(
+    Rank* ranks, const uint32_t* ids, const uint32_t* rank_of, Py_ssize_t n
+) noexcept nogil:
     cdef Py_ssize_t i
     for i in range(n):
         ranks[i] = rank_of[ids[i]] if rank_of else ids[i]
@@ -205,7 +209,8 @@ cdef int rank_codes(Job* job, int index, int thread, Code* codes) noexcept nogil
     copy_group(job, first, n_columns, codes)
     for c in range(n_columns):
         if should_stop(job.watch, thread) or rank_column(
-            codes + c * job.pitch, job.matrix.n_rows, &job.scratch[thread], &job.columns[first + c], job.keep_values
+            codes + c * job.pitch, job.matrix.n_rows, &job.scratch[thread], &job.columns[first + c],
+            job.keep_values
         ) < 0:
             return -1
     return 0
@@ -248,7 +253,10 @@ cdef class RankedTable:
             columns=self.columns,
             scratch=<Scratch*>calloc(n_threads, sizeof(Scratch)),
             watch=&watcher.watch,
-            group=max(1, min(MAX_GROUP, GROUP_BYTES // (self.n_rows * X.itemsize), self.n_columns // (4 * n_threads))),
+            group=max(
+                1,
+                min(MAX_GROUP, GROUP_BYTES // (self.n_rows * X.itemsize), self.n_columns // (4 * n_threads))
+            ),
             pitch=self.n_rows + PADDING,
             keep_values=keep_values,
         )

@@ -175,7 +175,9 @@ cdef inline void use_slots(Grower* grower, Survey* survey, double weight) noexce
     survey.gain_per_score = 1.0 / grower.plan.n_outputs
 
 
-cdef inline double centre_output(Grower* grower, const Vote* draws, int output, Survey* survey) noexcept nogil:
+cdef inline double centre_output(
+    Grower* grower, const Vote* draws, int output, Survey* survey
+) noexcept nogil:
     """Set the moments to the rows' weighted distances from their mean, and return the squared error."""
     cdef Summary* node = &survey.summary
     cdef const double* targets = grower.plan.targets + output

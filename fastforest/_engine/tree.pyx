@@ -7,7 +7,8 @@ from libc.stdint cimport uint32_t
 from libc.string cimport memcpy, memset
 
 from fastforest._engine.nodes cimport (
-    FLAG_BITS, IMPURITIES, MET_MISSING, MISSING_GOES_RIGHT, NODES, ROWS, SLOTS, VALUES, WEIGHTS, Entries, Node,
+    FLAG_BITS, IMPURITIES, IS_INNER, MET_MISSING, MISSING_GOES_RIGHT, NODES, ROWS, SLOTS, VALUES, WEIGHTS,
+    Entries, Node,
     add_leaf, append, free_tree
 )
 
@@ -43,7 +44,7 @@ cdef inline int require(bint condition, str fault) except -1:
 
 @cython.final
 cdef class Tree:
-    """An immutable tree. Arrays are copied in and out, and checked on the way in, so any tree is safe to walk."""
+    """An immutable tree. Its arrays are copied in and checked, so any tree is safe to walk."""
 
     def __init__(self, Py_ssize_t n_features, Py_ssize_t width, arrays):
         cdef const unsigned char[::1] raw
@@ -75,6 +76,7 @@ cdef class Tree:
         for i in range(n_nodes):
             require(i == 0 or has_parent[i], "a node has no parent")
             if nodes[i].child:
+                require(nodes[i].test & IS_INNER, "an inner node is marked as a leaf")
                 require(nodes[i].test >> FLAG_BITS < self.data.n_features, "a node tests an unknown feature")
                 require(nodes[i].payload.threshold == nodes[i].payload.threshold, "a threshold is NaN")
                 for child in range(i + nodes[i].child, i + nodes[i].child + 2):
@@ -89,7 +91,9 @@ cdef class Tree:
                 require(<Py_ssize_t>entries.first + entries.count <= n_entries, "a leaf's values are absent")
         for i in range(n_entries):
             require(slots[i] < self.data.width, "a value is for an unknown class or output")
-        require(self.data.arrays[<int>VALUES].size == n_entries, "its values and their slots differ in number")
+        require(
+            self.data.arrays[<int>VALUES].size == n_entries, "its values and their slots differ in number"
+        )
         require(self.data.arrays[<int>IMPURITIES].size == n_nodes, "it has the wrong number of impurities")
         require(self.data.arrays[<int>ROWS].size == n_leaves, "it has the wrong number of row counts")
         require(self.data.arrays[<int>WEIGHTS].size == n_leaves, "it has the wrong number of weights")

@@ -103,7 +103,9 @@ cdef inline void scan_bins(
     finish_batch(scan, space, node, best)
 
 
-cdef inline void search_by_count(Scan* scan, Workspace* space, const Summary* node, Best* best) noexcept nogil:
+cdef inline void search_by_count(
+    Scan* scan, Workspace* space, const Summary* node, Best* best
+) noexcept nogil:
     cdef int n_bins = space.span.high - space.span.low + 1
     fill_bins(scan, space, node, 0, n_bins)
     scan_bins(scan, space, node, best, 0, n_bins)

@@ -5,7 +5,8 @@ from libc.string cimport memcpy
 
 from fastforest._kernels.cuts cimport choose_cut
 from fastforest._kernels.types cimport (
-    MANY_CLASSES, MAX_CUTS, MAX_PAIRED_CLASSES, MOMENTS, PADDING, TWO_CLASSES, Best, Cuts, Key, Summary, Workspace
+    MANY_CLASSES, MAX_CUTS, MAX_PAIRED_CLASSES, MOMENTS, PADDING, TWO_CLASSES, Best, Cuts, Key, Summary,
+    Workspace
 )
 from fastforest._kernels.vector cimport kernels
 
