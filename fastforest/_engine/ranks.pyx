@@ -238,7 +238,7 @@ cdef class RankedTable:
     `keep_values` also keeps each column's distinct values, for growers that need one for any rank.
     """
 
-    def __init__(self, X, int n_threads, bint keep_values=False):
+    def __init__(self, X, int n_threads, bint keep_values=False, n_levels=None):
         self.source = X
         view_matrix(X, &self.matrix)
         self.columns = <Column*>calloc(self.matrix.n_columns, sizeof(Column))

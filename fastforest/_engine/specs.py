@@ -35,6 +35,9 @@ class Rules:
     """How a tree chooses its splits and when it stops, with every fraction of rows made a count.
 
     With `shuffle_features` off, a tree that looks at every feature takes them in column order.
+    `order_levels_once` orders a category's levels for the whole tree, with the guard against id-like
+    columns that an ensemble needs; otherwise they are ordered at each node. `monotonic` holds -1, 0 or 1
+    for each column, and is about the mean or the share of the second of two classes.
     """
 
     criterion: str
@@ -48,6 +51,8 @@ class Rules:
     min_weight_fraction_leaf: float = 0.0
     min_impurity_decrease: float = 0.0
     ccp_alpha: float = 0.0
+    order_levels_once: bool = False
+    monotonic: tuple[int, ...] | None = None
 
 
 @dataclass(frozen=True)
