@@ -32,8 +32,28 @@ class Schema:
     n_columns: int
     names: tuple[str, ...] | None = None
 
+    @property
+    def n_levels(self) -> NDArray[np.int32] | None:
+        """The number of levels of each unordered column and 0 for the others, or None if there is none."""
+        return None
+
+    def extend(self, X: TableLike) -> tuple[Self, Floats]:
+        """Return the schema with the new levels of a further training table appended, and that table."""
+        return self, self.encode(X)
+
+    def to_state(self) -> dict[str, Any]:
+        """Return the schema as plain values and arrays."""
+        return {"n_columns": self.n_columns, "names": None if self.names is None else list(self.names)}
+
     @classmethod
-    def learn(cls, X: TableLike) -> tuple[Self, Floats]:
+    def from_state(cls, state: Any) -> Self:
+        """Return the schema that `to_state` described."""
+        return cls(state["n_columns"], None if state["names"] is None else tuple(state["names"]))
+
+    @classmethod
+    def learn(
+        cls, X: TableLike, categorical_features: Any = "from_dtype", n_threads: int = 1
+    ) -> tuple[Self, Floats]:
         """Return the schema of a training table, and the table as the engine reads it."""
         labels = frames.column_labels(X)
         names = _text_names(labels)
