@@ -2,7 +2,7 @@
 
 from abc import ABCMeta, abstractmethod
 from collections.abc import Mapping
-from typing import Any, ClassVar, Self, cast
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -77,7 +77,7 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):
     def n_outputs_(self) -> int:
         """The number of outputs."""
         state = self._fitted
-        return 1 if state.classes is not None else state.ensemble.trees[0].width
+        return len(state.classes) or state.ensemble.trees[0].width
 
     @property
     def feature_importances_(self) -> NDArray[np.float64]:
@@ -111,11 +111,11 @@ class Classifier(ClassifierMixin, Estimator):
     def _read_target(
         self, y: ArrayLike, sample_weight: ArrayLike | None, n_rows: int, known: Labels | None = None
     ) -> tuple[Target, Labels]:
-        classes, codes = read_labels(y, n_rows, known)
+        classes, codes = read_labels(y, n_rows, known[0] if known else None)
         weights = read_weights(sample_weight, n_rows)
         if (class_weight := self._table_class_weight()) is not None:
             weights = weigh_classes(class_weight, classes, codes, weights)
-        return Target(codes.reshape(-1, 1), (len(classes),), weights), classes
+        return Target(codes.reshape(-1, 1), (len(classes),), weights), (classes,)
 
     def _table_class_weight(self) -> Mapping[Any, float] | str | None:
         """Return the class weights that apply to the whole table, as opposed to each bag."""
@@ -124,7 +124,7 @@ class Classifier(ClassifierMixin, Estimator):
     @property
     def classes_(self) -> Labels:
         """The labels, sorted: the order of the columns of `predict_proba`."""
-        return cast("Labels", self._fitted.classes)
+        return self._fitted.classes[0]
 
     @property
     def n_classes_(self) -> int:
@@ -180,7 +180,7 @@ class Regressor(RegressorMixin, Estimator):
     def _read_target(
         self, y: ArrayLike, sample_weight: ArrayLike | None, n_rows: int, known: Labels | None = None
     ) -> tuple[Target, None]:
-        return Target(read_numbers(y, n_rows), weights=read_weights(sample_weight, n_rows)), None
+        return Target(read_numbers(y, n_rows), weights=read_weights(sample_weight, n_rows)), ()
 
     @documented
     def predict(self, X: TableLike) -> NDArray[np.float64]:

@@ -18,8 +18,10 @@ class FittedState:
     ----------
     schema : Schema
         The training table's columns.
-    classes : ndarray or None
-        The sorted labels. None in regression.
+    classes : tuple of ndarray
+        Each output's labels, sorted; empty in regression. An array holds booleans, numbers, text, bytes,
+        datetime64 or timedelta64, or objects: str, bytes, int, Decimal, date, time, timedelta, or datetime
+        with or without a zone. A leaf has all outputs' class shares end to end, or a mean for each output.
     ensemble : Ensemble
         The trees: just one for a lone tree.
     max_features : int
@@ -31,7 +33,7 @@ class FittedState:
     """
 
     schema: Schema
-    classes: Labels | None
+    classes: tuple[Labels, ...]
     ensemble: Ensemble
     max_features: int
     sampling: Sampling | None = None

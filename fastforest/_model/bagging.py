@@ -69,7 +69,7 @@ class OutOfBag:
     Attributes
     ----------
     values : ndarray of shape (n_rows, width)
-        Each training row's class shares or mean. NaN for a row that every tree drew.
+        Each training row's mean leaf, with all outputs end to end. NaN for a row that every tree drew.
     score : float
         The score of the other rows.
     """
