@@ -17,12 +17,10 @@ cdef struct Split:
     const Key* keys  # the node's ranks, if the search left them whole
 
 
-cdef int open_workspace(Workspace* space, Py_ssize_t n_rows, Py_ssize_t n_slots) noexcept nogil
-cdef void close_workspace(Workspace* space) noexcept nogil
 cdef Outcome search_feature(
     Workspace* space, const Summary* node, const Column* column, int feature, bint at_random, double floor,
     Split* split,
 ) noexcept nogil
 cdef Parts partition_rows(
-    Workspace* space, const Column* column, const Split* split, Row* rows, Vote* votes, int n_rows
+    Workspace* space, const Summary* node, const Column* column, const Split* split, Row* rows, Vote* votes
 ) noexcept nogil

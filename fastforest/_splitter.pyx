@@ -9,24 +9,24 @@ import os
 from libc.float cimport DBL_MAX
 from libc.math cimport NAN
 from libc.stdint cimport INT32_MIN, uint32_t, uint64_t
-from libc.stdlib cimport calloc, free, malloc
-from libc.string cimport memset
 
 from fastforest._kernels.bound cimport search_by_bound
 from fastforest._kernels.count cimport bin_bytes, search_by_count
 from fastforest._kernels.criteria cimport (
     GiniScan, MomentScan, Scan, TwoClassScan, finish_batch, move_left, note_cut, row_load, start_scan
 )
-from fastforest._kernels.cuts cimport is_allowed, offer
+from fastforest._kernels.cuts cimport is_allowed, is_monotonic, offer
 from fastforest._kernels.pairs cimport can_pair, count_paired_cuts, search_all_pairs
 from fastforest._kernels.random cimport next_bits, next_share, substream
 from fastforest._kernels.sides cimport (
-    N_TABLED, EntropySide, Side, SquaresSide, add_row, empty_side, merit, n_log_n
+    N_TABLED, EntropySide, MedianSide, PoissonSide, Side, SquaresSide, add_row, empty_side, merit, n_log_n,
+    side_mean
 )
 from fastforest._kernels.sort cimport key_of, load_of, make_item, sort_items
+from fastforest._kernels.sparse cimport can_shrink, find_stored, shrink_node, spread_keys
 from fastforest._kernels.swept_count cimport sweep_by_count, swept_bin_bytes
 from fastforest._kernels.types cimport (
-    CELL_BYTES, ENTROPY, MANY_CLASSES, MAX_BINS, MOMENTS, PADDING, TWO_CLASSES, Best, Cuts, Item, Span
+    CELL_BYTES, ENTROPY, MANY_CLASSES, MEDIANS, MOMENTS, POISSON, TWO_CLASSES, Best, Item, Span
 )
 from fastforest._kernels.vector cimport count_instruction_sets, instruction_sets, kernels
 
@@ -89,32 +89,8 @@ fill_entropy_table()
 force()
 
 
-cdef int open_workspace(Workspace* space, Py_ssize_t n_rows, Py_ssize_t n_slots) noexcept nogil:
-    """Return -1 if memory ran out. The workspace must be closed either way."""
-    cdef size_t padded = n_rows + PADDING
-    space.keys = <Key*>calloc(padded, sizeof(Key))
-    space.kept_keys = <Key*>calloc(padded, sizeof(Key))
-    space.items = <Item*>malloc(padded * sizeof(Item))
-    space.spare_items = <Item*>malloc(padded * sizeof(Item))
-    space.cells = malloc(CELL_BYTES)
-    space.cell_rows = <uint32_t*>malloc(MAX_BINS * sizeof(uint32_t))
-    space.slot_sums = <double*>malloc(2 * n_slots * sizeof(double))
-    space.cuts = <Cuts*>calloc(1, sizeof(Cuts))
-    if not (space.keys and space.kept_keys and space.items and space.spare_items):
-        return -1
-    return 0 if space.cells and space.cell_rows and space.slot_sums and space.cuts else -1
-
-
-cdef void close_workspace(Workspace* space) noexcept nogil:
-    free(space.keys)
-    free(space.kept_keys)
-    free(space.items)
-    free(space.spare_items)
-    free(space.cells)
-    free(space.cell_rows)
-    free(space.slot_sums)
-    free(space.cuts)
-    memset(space, 0, sizeof(Workspace))
+cdef inline bint is_gap(const Item* items, Py_ssize_t i) noexcept nogil:
+    return key_of(items[i - 1]) != key_of(items[i])
 
 
 cdef inline void scan_in_order(Scan* scan, Workspace* space, const Summary* node, Best* best) noexcept nogil:
@@ -129,7 +105,7 @@ cdef inline void scan_in_order(Scan* scan, Workspace* space, const Summary* node
     start_scan(scan, space, node)
     for i in range(node.n_rows - 1):
         move_left(scan, node, load_of(items[i]))
-        note_cut(scan, space, node, best, low + key_of(items[i]), key_of(items[i]) != key_of(items[i + 1]))
+        note_cut(scan, space, node, best, low + key_of(items[i]), is_gap(items, i + 1))
     finish_batch(scan, space, node, best)
 
 
@@ -147,15 +123,20 @@ cdef inline void sweep_in_order(Side* side, Workspace* space, const Summary* nod
     empty_side(side, space, node)
     for i in range(node.n_rows - 1, 0, -1):
         add_row(side, node, load_of(items[i]))
-        right_merits[i] = merit(side, node)
+        if is_gap(items, i):
+            right_merits[i] = merit(side, node)
+            if space.direction:
+                space.right_values[i] = side_mean(side, node)
 
     empty_side(side, space, node)
     for i in range(1, node.n_rows):
         add_row(side, node, load_of(items[i - 1]))
+        if not is_gap(items, i):
+            continue
         score = merit(side, node) + right_merits[i]
         key = low + key_of(items[i - 1])
-        if (score > best.floor) & (key_of(items[i - 1]) != key_of(items[i])):
-            if is_allowed(space, node, key, side.weight, i):
+        if score > best.floor and is_allowed(space, node, key, side.weight, i):
+            if not space.direction or is_monotonic(space, node, side_mean(side, node), space.right_values[i]):
                 offer(best, node, key, score)
 
 
@@ -190,10 +171,11 @@ cdef inline void scan_keys(Scan* scan, Workspace* space, const Summary* node, Be
 
 
 cdef inline void sweep_keys(Side* side, Workspace* space, const Summary* node, Best* best) noexcept nogil:
-    if pick_strategy(space, node, swept_bin_bytes(node), False, False) == COUNT:
-        sweep_by_count(side, space, node, best)
-    else:
-        sweep_in_order(side, space, node, best)
+    if Side is not MedianSide:
+        if pick_strategy(space, node, swept_bin_bytes(node), False, False) == COUNT:
+            sweep_by_count(side, space, node, best)
+            return
+    sweep_in_order(side, space, node, best)
 
 
 cdef Best search_keys(Workspace* space, const Summary* node, double floor) noexcept nogil:
@@ -203,6 +185,8 @@ cdef Best search_keys(Workspace* space, const Summary* node, double floor) noexc
     cdef MomentScan moments
     cdef SquaresSide squares
     cdef EntropySide entropy
+    cdef PoissonSide poisson
+    cdef MedianSide medians
     cdef Best best = Best(found=False, key=0, score=floor, floor=floor)
     if node.form == TWO_CLASSES:
         scan_keys(&two_classes, space, node, &best)
@@ -213,6 +197,10 @@ cdef Best search_keys(Workspace* space, const Summary* node, double floor) noexc
     elif node.form == ENTROPY:
         entropy.table = n_log_n_table
         sweep_keys(&entropy, space, node, &best)
+    elif node.form == POISSON:
+        sweep_keys(&poisson, space, node, &best)
+    elif node.form == MEDIANS:
+        sweep_keys(&medians, space, node, &best)
     else:
         sweep_keys(&squares, space, node, &best)
     return best
@@ -257,6 +245,10 @@ cdef inline double draw_threshold(uint64_t* stream, double low, double high) noe
     return threshold if low <= threshold < high else low
 
 
+cdef inline double value_of(const Column* column, Key rank) noexcept nogil:
+    return column.values[rank] if column.values else rank  # ordered levels have only their places
+
+
 cdef Best search_at_random(
     Workspace* space, const Summary* node, const Column* column, double floor, Split* split
 ) noexcept nogil:
@@ -267,11 +259,11 @@ cdef Best search_at_random(
     if split.saw_missing:
         above = greatest_known(space.keys, node.n_rows, column.n_values)
     if cut < above:
-        split.threshold = draw_threshold(&stream, column.values[cut], column.values[above])
+        split.threshold = draw_threshold(&stream, value_of(column, cut), value_of(column, above))
         split.missing_left = split.saw_missing and next_bits(&stream) & 1
     while above - cut > 1:
         middle = cut + (above - cut) // 2
-        if column.values[middle] <= split.threshold:
+        if value_of(column, middle) <= split.threshold:
             cut = middle
         else:
             above = middle
@@ -291,9 +283,20 @@ cdef Outcome search_feature(
     Split* split,
 ) noexcept nogil:
     """Write the feature's best split to `split`, if it scores above the floor."""
-    space.span = kernels.gather(column.ranks, column.rank_bytes, node.rows, node.n_rows, space.keys)
+    cdef Summary small
+    cdef int n_stored = 0
+    if column.is_sparse:
+        n_stored = find_stored(space, node, column)
+    else:
+        space.span = kernels.gather(column.ranks, column.rank_bytes, node.rows, node.n_rows, space.keys)
     if space.span.low == space.span.high:
         return CONSTANT
+    if column.is_sparse and can_shrink(node, n_stored):
+        shrink_node(space, node, column, n_stored, &small)
+        node = &small
+    elif column.is_sparse:
+        spread_keys(space, node.n_rows, column, n_stored)
+    space.direction = node.directions[feature] if node.directions else 0
     space.first_cut = INT32_MIN
 
     cdef Split found
@@ -309,7 +312,7 @@ cdef Outcome search_feature(
         best = search_with_missing(space, node, column.n_values, floor, &found)
     else:
         best = search_keys(space, node, floor)
-        found.keys = space.keys
+        found.keys = NULL if node == &small else space.keys
     if not best.found:
         return BEATEN
 
@@ -321,12 +324,16 @@ cdef Outcome search_feature(
 
 
 cdef Parts partition_rows(
-    Workspace* space, const Column* column, const Split* split, Row* rows, Vote* votes, int n_rows
+    Workspace* space, const Summary* node, const Column* column, const Split* split, Row* rows, Vote* votes
 ) noexcept nogil:
     """Put the rows that go left first, with their votes. Each side stays in order."""
     cdef const Key* keys = split.keys
+    cdef int n_rows = node.n_rows
     if keys == NULL:
-        kernels.gather(column.ranks, column.rank_bytes, rows, n_rows, space.keys)
+        if column.is_sparse:
+            spread_keys(space, n_rows, column, find_stored(space, node, column))
+        else:
+            kernels.gather(column.ranks, column.rank_bytes, rows, n_rows, space.keys)
         if split.missing_left:
             replace_key(space.keys, n_rows, column.n_values, -1)
         keys = space.keys

@@ -1,17 +1,24 @@
 """One tree, grown from its bag: depth first, or best first under a limit on leaves."""
 
+from libc.math cimport INFINITY
 from libc.stdint cimport uint32_t
 from libc.string cimport memset
 
 from fastforest._engine.bags cimport draw_bag
-from fastforest._engine.features cimport find_split
+from fastforest._engine.features cimport column_to_search, find_split
 from fastforest._engine.finisher cimport finish_tree
-from fastforest._engine.growth cimport GINI, Bud, Draft, Plan, Run, Survey, drafts_of, tie_margin
+from fastforest._engine.growth cimport (
+    GINI, Bud, Draft, Ordering, Plan, Run, Survey, drafts_of, slot_of, tie_margin, weight_of
+)
+from fastforest._engine.levels cimport order_levels
 from fastforest._engine.nodes cimport FLAG_BITS, IS_INNER, MET_MISSING, MISSING_GOES_RIGHT, append, extend
+from fastforest._engine.parallel cimport should_stop
 from fastforest._engine.pruner cimport prune_by_cost
-from fastforest._engine.survey cimport slot_of, survey_node, two_class_vote, weight_of
+from fastforest._engine.survey cimport constrained_value, survey_node, two_class_vote
+from fastforest._engine.level_tests cimport LEVEL_ORDER, LEVEL_SET, make_test
 from fastforest._kernels.random cimport substream
-from fastforest._kernels.types cimport Parts, Summary
+from fastforest._kernels.sort cimport key_of, make_item, sort_items
+from fastforest._kernels.types cimport Column, Item, Parts, Summary
 from fastforest._splitter cimport FOUND, Split, partition_rows
 
 
@@ -58,6 +65,72 @@ cdef int fill_bag(Grower* grower, uint64_t seed) noexcept nogil:
     return n_rows
 
 
+cdef inline void note_places(Grower* grower, Run run) noexcept nogil:
+    cdef int place
+    for place in range(run.start, run.stop if grower.plan.has_sparse else 0):
+        grower.places[grower.rows[place]] = place
+
+
+cdef int write_level_set(Grower* grower, const Ordering* ordering, int last_left) noexcept nogil:
+    cdef int n_levels = ordering.column.n_values, place
+    cdef Item* items = grower.spaces.items
+    cdef uint32_t* listed = <uint32_t*>extend(&grower.level_sets, 1 + n_levels, sizeof(uint32_t))
+    cdef uint32_t greatest = 0
+    if listed == NULL or grower.level_sets.size >= 1 << 30:
+        return -1
+    for place in range(n_levels):
+        items[place] = make_item(2 * ordering.codes[place] + (place > last_left), 0)
+        greatest = max(greatest, key_of(items[place]))
+    items = sort_items(items, grower.spaces.spare_items, n_levels, greatest)
+    listed[0] = n_levels
+    for place in range(n_levels):
+        listed[1 + place] = key_of(items[place])
+    return 0
+
+
+cdef inline int apply_split(Grower* grower, const Summary* node, const Split* split, Bud* bud) noexcept nogil:
+    """Part the node's rows and write its test."""
+    cdef Draft* draft = drafts_of(grower) + bud.draft
+    cdef int start = draft.run.start
+    cdef const Column* column = column_to_search(grower, 0, node, draft.run, split.feature)
+    cdef Parts parts = partition_rows(
+        grower.spaces, node, column, split, grower.rows + start, grower.votes + start
+    )
+    note_places(grower, draft.run)
+    bud.n_left = parts.n_left
+    draft.lower_row = parts.lower_row
+    draft.upper_row = parts.upper_row
+    draft.test = <uint32_t>split.feature << FLAG_BITS | IS_INNER
+    if split.saw_missing:
+        draft.test |= MET_MISSING | (0 if split.missing_left else MISSING_GOES_RIGHT)
+
+    draft.payload.threshold = split.threshold
+    if not grower.plan.columns[split.feature].n_levels:
+        return 0
+    cdef int lower_key = parts.lower_key, upper_key = parts.upper_key
+    if grower.orderings[split.feature].codes:
+        # Levels that the node lacks are shared out as numbers would be.
+        lower_key = upper_key if upper_key == column.n_values else (lower_key + upper_key) // 2
+        draft.payload = make_test(LEVEL_ORDER, lower_key)
+        return 0
+    draft.payload = make_test(LEVEL_SET, grower.level_sets.size)
+    return write_level_set(grower, &grower.level_spaces.ordering, lower_key)
+
+
+cdef inline void set_limits(const Grower* grower, const Draft* draft, Summary* node) noexcept nogil:
+    cdef const Plan* plan = grower.plan
+    node.min_rows = plan.min_leaf_rows
+    node.min_weight = (plan.min_leaf_share - tie_margin(1)) * grower.total_weight
+    node.constrained = plan.min_leaf_rows > 1 or plan.min_leaf_share > 0
+    node.places = grower.places
+    node.first_place = draft.run.start
+    node.directions = plan.directions
+    if plan.directions:
+        node.least_value = draft.least_value
+        node.greatest_value = draft.greatest_value
+        node.value_tolerance = tie_margin(1 if plan.labels else node.reach_up + node.reach_down)
+
+
 cdef int examine(Grower* grower, Bud* bud, bint alone) noexcept nogil:
     """Describe the bud's node. If it should split, part its rows and return 1. Return -1 to stop."""
     cdef const Plan* plan = grower.plan
@@ -72,9 +145,7 @@ cdef int examine(Grower* grower, Bud* bud, bint alone) noexcept nogil:
     draft.impurity = survey.impurity
     draft.value = survey.value
 
-    node.min_rows = plan.min_leaf_rows
-    node.min_weight = (plan.min_leaf_share - tie_margin(1)) * grower.total_weight
-    node.constrained = plan.min_leaf_rows > 1 or plan.min_leaf_share > 0
+    set_limits(grower, draft, node)
     if survey.is_pure | (not may_split) | (node.total.weight < 2 * node.min_weight):
         return 0
     cdef Split split
@@ -84,20 +155,23 @@ cdef int examine(Grower* grower, Bud* bud, bint alone) noexcept nogil:
     bud.gain = (split.score - survey.score) * survey.gain_per_score
     if plan.min_decrease > 0 and bud.gain + node.tolerance < plan.min_decrease * grower.total_weight:
         return 0
+    return -1 if apply_split(grower, node, &split, bud) else 1
 
-    cdef Parts parts = partition_rows(
-        grower.spaces, &plan.columns[split.feature], &split, grower.rows + run.start,
-        grower.votes + run.start,
-        node.n_rows,
-    )
-    bud.n_left = parts.n_left
-    draft.lower_row = parts.lower_row
-    draft.upper_row = parts.upper_row
-    draft.threshold = split.threshold
-    draft.test = <uint32_t>split.feature << FLAG_BITS | IS_INNER
-    if split.saw_missing:
-        draft.test |= MET_MISSING | (0 if split.missing_left else MISSING_GOES_RIGHT)
-    return 1
+
+cdef void limit_values(Grower* grower, const Draft* parent, Draft* children) noexcept nogil:
+    """Under a monotonic constraint, keep each child's subtree to its side of the children's midpoint."""
+    cdef int direction = grower.plan.directions[parent.test >> FLAG_BITS], side
+    cdef double middle = 0
+    cdef Survey survey
+    for side in range(2):
+        children[side].least_value = parent.least_value
+        children[side].greatest_value = parent.greatest_value
+        if direction:
+            survey_node(grower, children[side].run, False, &survey)
+            middle += constrained_value(grower, &survey) / 2
+    if direction:
+        middle = min(max(middle, parent.least_value), parent.greatest_value)
+        children[direction < 0].greatest_value = children[direction > 0].least_value = middle
 
 
 cdef inline int sprout(Grower* grower, const Bud* bud, Bud* children) noexcept nogil:
@@ -109,6 +183,8 @@ cdef inline int sprout(Grower* grower, const Bud* bud, Bud* children) noexcept n
     parent.child = grower.drafts.size - 2
     drafts[0].run = Run(start=parent.run.start, stop=parent.run.start + bud.n_left)
     drafts[1].run = Run(start=parent.run.start + bud.n_left, stop=parent.run.stop)
+    if grower.plan.directions:
+        limit_values(grower, parent, drafts)
     children[0] = Bud(draft=parent.child, depth=bud.depth + 1, n_left=0, gain=0)
     children[1] = Bud(draft=parent.child + 1, depth=bud.depth + 1, n_left=0, gain=0)
     return 0
@@ -193,11 +269,24 @@ cdef int build_tree(Grower* grower, uint64_t seed, bint alone, TreeData* tree) n
         grower.features[feature] = feature
         grower.constant_in[feature] = Run(start=0, stop=0)
     grower.stream = substream(seed, 1)
-    grower.drafts.size = grower.buds.size = 0
+    grower.drafts.size = grower.buds.size = grower.level_sets.size = 0
     cdef Draft* root = <Draft*>extend(&grower.drafts, 1, sizeof(Draft))
     if root == NULL:
         return -1
     root.run = Run(start=0, stop=fill_bag(grower, seed))
+    root.least_value, root.greatest_value = -INFINITY, INFINITY
+    if plan.has_sparse:
+        memset(grower.places, 0xFF, plan.matrix.n_rows * sizeof(uint32_t))
+        note_places(grower, root.run)
+    for feature in range(plan.n_features if plan.most_levels else 0):
+        if grower.orderings[feature].codes:
+            order_levels(
+                grower, grower.level_spaces, &plan.columns[feature], root.run, substream(seed, 2 + feature),
+                True,
+                &grower.orderings[feature],
+            )
+            if should_stop(grower.watch, grower.thread):
+                return -1
 
     cdef Bud bud = Bud(draft=0, depth=0, n_left=0, gain=0)
     if grow_best_first(grower, bud, alone) if plan.max_leaves else grow_depth_first(grower, bud, alone):

@@ -3,11 +3,12 @@
 
 from libc.float cimport DBL_MAX
 
-from fastforest._engine.growth cimport Grower, Run, Survey
+from fastforest._engine.growth cimport Grower, LevelSpace, Run, Survey
+from fastforest._engine.levels cimport order_levels
 from fastforest._engine.nodes cimport extend
 from fastforest._engine.parallel cimport run_tasks, should_stop
 from fastforest._kernels.random cimport next_below, next_bits
-from fastforest._kernels.types cimport Summary
+from fastforest._kernels.types cimport Column, Summary
 from fastforest._splitter cimport CONSTANT, FOUND, Outcome, Split, search_feature
 
 
@@ -39,16 +40,29 @@ cdef inline void draw_feature(Grower* grower, int n_drawn) noexcept nogil:
         features[n_drawn], features[other] = features[other], features[n_drawn]
 
 
+cdef inline const Column* column_to_search(
+    Grower* grower, int thread, const Summary* node, Run run, int feature
+) noexcept nogil:
+    """The feature's ranks or, for a category, its levels' places in the tree's order or the node's."""
+    cdef const Column* column = &grower.plan.columns[feature]
+    if not column.n_levels:
+        return column
+    if grower.orderings[feature].codes:
+        return &grower.orderings[feature].column
+    cdef LevelSpace* space = &grower.level_spaces[thread]
+    order_levels(grower, space, column, run, node.seed + feature, False, &space.ordering)
+    return &space.ordering.column
+
+
 cdef inline Outcome try_feature(
     Grower* grower, int thread, const Summary* node, Run run, int feature, double floor, Split* split
 ) noexcept nogil:
     cdef Run* constant = &grower.constant_in[feature]
     if (constant.start <= run.start) & (run.stop <= constant.stop):
         return CONSTANT
+    cdef const Column* column = column_to_search(grower, thread, node, run, feature)
     cdef Outcome outcome = search_feature(
-        &grower.spaces[thread], node, &grower.plan.columns[feature], feature, grower.plan.random_thresholds,
-        floor,
-        split,
+        &grower.spaces[thread], node, column, feature, grower.plan.random_thresholds, floor, split
     )
     if outcome == CONSTANT:
         constant[0] = run
@@ -105,8 +119,7 @@ cdef inline int find_split(Grower* grower, Survey* survey, Run run, bint alone, 
     cdef double floor = -DBL_MAX
     cdef double perfect = survey.score + survey.impurity * node.total.weight / survey.gain_per_score
     cdef Outcome tried
-    if grower.plan.random_thresholds:
-        node.seed = next_bits(&grower.stream)
+    node.seed = next_bits(&grower.stream) if grower.plan.random_thresholds else 0
     if <Py_ssize_t>node.n_rows * grower.plan.max_features >= SHARED_WORK:
         perfect = DBL_MAX  # a team cannot stop early, and must draw what one thread would
         if alone:

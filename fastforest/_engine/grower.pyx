@@ -1,23 +1,30 @@
-"""Trees grown in parallel: the plan that they share, and each thread's memory."""
+"""Trees grown in parallel: the plan that they share, and the loop over them."""
 
 import math
 
 import numpy as np
 
-from libc.stdint cimport INT32_MAX, int32_t, uint32_t, uint64_t
+from libc.stdint cimport INT32_MAX, int8_t, int32_t, uint32_t, uint64_t
 from libc.stdlib cimport calloc, free
 
 from fastforest._engine.bags cimport read_bag_rule
 from fastforest._engine.builder cimport build_tree
-from fastforest._engine.growth cimport GINI, INFORMATION, SQUARED_ERROR, Grower, Plan, Run
+from fastforest._engine.growth cimport (
+    ABSOLUTE_ERROR, GINI, INFORMATION, POISSON_DEVIANCE, SQUARED_ERROR, Grower, Plan
+)
 from fastforest._engine.nodes cimport TreeData, free_tree
 from fastforest._engine.parallel cimport Watcher, count_finished, count_threads
 from fastforest._engine.ranks cimport RankedTable
+from fastforest._engine.scratch cimport close_grower, open_grower
 from fastforest._engine.tree cimport adopt_tree
-from fastforest._kernels.types cimport PADDING, Moment, Row, Vote, Workspace
-from fastforest._splitter cimport close_workspace, open_workspace
 
-CRITERIA = {"gini": GINI, "entropy": INFORMATION, "squared_error": SQUARED_ERROR}
+CRITERIA = {
+    "gini": GINI,
+    "entropy": INFORMATION,
+    "squared_error": SQUARED_ERROR,
+    "poisson": POISSON_DEVIANCE,
+    "absolute_error": ABSOLUTE_ERROR,
+}
 # Lighter rows are raised to this share of the heaviest, so that a product of two weights is never zero.
 LIGHTEST_WEIGHT = 1e-150
 
@@ -33,6 +40,11 @@ cdef class Planner:
         self.plan.matrix = &table.matrix
         self.plan.columns = table.columns
         self.plan.n_features = table.n_columns
+        cdef Py_ssize_t feature
+        for feature in range(table.n_columns):
+            self.plan.has_sparse |= table.columns[feature].is_sparse
+            if table.columns[feature].n_levels:
+                self.plan.most_levels = max(self.plan.most_levels, table.columns[feature].n_values, 1)
         if len(target.values) != table.n_rows:
             raise ValueError("The table and the target differ in length.")
         if rules.random_thresholds and table.columns[0].values == NULL:
@@ -41,6 +53,9 @@ cdef class Planner:
         read_bag_rule(&self.plan.bag, bags, table.n_rows, self.read_weights(target.weights))
         self.plan.balance_classes = bags.balance_classes and self.plan.labels != NULL
         self.read_rules(rules)
+        if self.plan.criterion == ABSOLUTE_ERROR:
+            ranks = [np.unique(output, return_inverse=True)[1] for output in target.values.T]
+            self.plan.target_ranks = <const uint32_t*>self.keep(np.column_stack(ranks), np.uint32)
 
     cdef const void* keep(self, array, dtype) except NULL:
         cdef const unsigned char[::1] raw = np.ascontiguousarray(array, dtype).reshape(-1).view(np.uint8)
@@ -89,72 +104,17 @@ cdef class Planner:
         plan.min_leaf_share = rules.min_weight_fraction_leaf
         plan.min_decrease = rules.min_impurity_decrease
         plan.ccp_alpha = rules.ccp_alpha
+        plan.order_levels_once = rules.order_levels_once
+        if rules.monotonic is not None and any(rules.monotonic):
+            if len(rules.monotonic) != plan.n_features or plan.n_outputs > 1 or plan.width > 2:
+                raise ValueError(
+                    "Monotonic constraints need a sign for each column, and one mean or two classes."
+                )
+            plan.directions = <const int8_t*>self.keep(rules.monotonic, np.int8)
 
 
 cdef int capped(count) except -1:
     return min(count, INT32_MAX)
-
-
-cdef inline void* allocate(size_t count, size_t item_bytes, bint* failed) noexcept nogil:
-    # Large blocks take no memory until they are written, so a criterion pays only for the ones it uses.
-    cdef void* block = calloc(count + PADDING, item_bytes)
-    failed[0] |= block == NULL
-    return block
-
-
-cdef int open_grower(Grower* grower) noexcept nogil:
-    cdef const Plan* plan = grower.plan
-    cdef size_t n_rows = plan.bag.n_eligible, n_entries = 0
-    cdef bint failed = False
-    cdef int space
-    if plan.labels or plan.n_outputs > 1:
-        n_entries = n_rows * plan.n_outputs
-    grower.rows = <Row*>allocate(n_rows, sizeof(Row), &failed)
-    grower.votes = <Vote*>allocate(n_rows, sizeof(Vote), &failed)
-    grower.class_factors = <double*>allocate(plan.width, sizeof(double), &failed)
-    grower.features = <int*>allocate(plan.n_features, sizeof(int), &failed)
-    grower.constant_in = <Run*>allocate(plan.n_features, sizeof(Run), &failed)
-    grower.node_votes = <Vote*>allocate(n_rows, sizeof(Vote), &failed)
-    grower.moments = <Moment*>allocate(n_rows, sizeof(Moment), &failed)
-    grower.row_weights = <double*>allocate(n_rows, sizeof(double), &failed)
-    grower.row_slots = <uint32_t*>allocate(n_entries, sizeof(uint32_t), &failed)
-    grower.row_amounts = <double*>allocate(n_entries, sizeof(double), &failed)
-    grower.slot_numbers = <uint32_t*>allocate(plan.width, sizeof(uint32_t), &failed)
-    grower.slot_counts = <uint32_t*>allocate(plan.width, sizeof(uint32_t), &failed)
-    grower.present_slots = <uint32_t*>allocate(plan.width, sizeof(uint32_t), &failed)
-    grower.class_counts = <uint32_t*>allocate(plan.width, sizeof(uint32_t), &failed)
-    grower.slot_totals = <double*>allocate(plan.width, sizeof(double), &failed)
-    grower.spaces = <Workspace*>allocate(grower.n_spaces, sizeof(Workspace), &failed)
-    for space in range(0 if failed else grower.n_spaces):
-        failed |= open_workspace(&grower.spaces[space], n_rows, plan.width) < 0
-    return -1 if failed else 0
-
-
-cdef void close_grower(Grower* grower) noexcept nogil:
-    cdef int space
-    for space in range(grower.n_spaces if grower.spaces else 0):
-        close_workspace(&grower.spaces[space])
-    free(grower.spaces)
-    free(grower.rows)
-    free(grower.votes)
-    free(grower.class_factors)
-    free(grower.features)
-    free(grower.constant_in)
-    free(grower.node_votes)
-    free(grower.moments)
-    free(grower.row_weights)
-    free(grower.row_slots)
-    free(grower.row_amounts)
-    free(grower.slot_numbers)
-    free(grower.slot_counts)
-    free(grower.present_slots)
-    free(grower.class_counts)
-    free(grower.slot_totals)
-    free(grower.drafts.data)
-    free(grower.buds.data)
-    free(grower.splits.data)
-    free(grower.entry_slots.data)
-    free(grower.entry_values.data)
 
 
 cdef struct Job:
@@ -168,7 +128,7 @@ cdef int grow_one(void* context, int index, int thread) noexcept nogil:
     cdef Job* job = <Job*>context
     # A copy on the thread's own stack shares no cache line with another thread's.
     cdef Grower grower = job.growers[thread]
-    cdef int status = 0 if grower.rows else open_grower(&grower)
+    cdef int status = 0 if grower.blocks.size else open_grower(&grower)
     if status == 0:
         status = build_tree(&grower, job.seeds[index], job.alone, &job.trees[index])
     job.growers[thread] = grower

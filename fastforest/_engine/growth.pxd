@@ -1,11 +1,11 @@
 # cython: boundscheck=False, wraparound=False, cdivision=True
 """The state of growth: what all threads share, and what each keeps for the tree in hand."""
 
-from libc.stdint cimport int32_t, uint32_t, uint64_t
+from libc.stdint cimport int8_t, int32_t, uint32_t, uint64_t
 
 from fastforest._engine.bags cimport BagRule
 from fastforest._engine.matrix cimport Matrix
-from fastforest._engine.nodes cimport Array
+from fastforest._engine.nodes cimport Array, Payload
 from fastforest._engine.parallel cimport Watch
 from fastforest._kernels.types cimport Column, Moment, Row, Summary, Vote, Workspace
 
@@ -14,17 +14,22 @@ cdef enum Criterion:
     GINI
     INFORMATION
     SQUARED_ERROR
+    POISSON_DEVIANCE
+    ABSOLUTE_ERROR
 
 
 cdef struct Plan:
     const Matrix* matrix
     const Column* columns
     int n_features
+    int most_levels  # that any category has in this table; 0 if there is no category
+    bint has_sparse
     BagRule bag
 
     Criterion criterion
     const int32_t* labels  # one of these two is NULL
     const double* targets
+    const uint32_t* target_ranks  # for absolute error
     int n_outputs
     int width
     const int32_t* first_slots  # of each output's classes, and then the width
@@ -42,6 +47,8 @@ cdef struct Plan:
     double min_leaf_share
     double min_decrease
     double ccp_alpha
+    bint order_levels_once
+    const int8_t* directions  # of monotonic constraints, or NULL
 
 
 # A run of the tree's rows. Those of a node lie within those of its ancestors.
@@ -57,10 +64,12 @@ cdef struct Draft:
     uint32_t test
     Row lower_row  # the rows whose values the threshold lies between
     Row upper_row
-    double threshold  # NaN until those values are read
+    Payload payload  # a plain NaN until those values are read
     double weight
     double impurity
     double value  # a leaf's mean or its only class; NaN where that does not describe it
+    double least_value  # that monotonic constraints allow
+    double greatest_value
 
 
 # A node that has yet to be split.
@@ -81,13 +90,47 @@ cdef struct Survey:
     double gain_per_score
 
 
+cdef struct Level:
+    int rank
+    int number
+    int rows
+    double plain_sum  # of its rows' targets, unweighted
+    double weight
+    double score
+
+
+cdef struct Cell:
+    int level
+    int slot
+    double amount
+
+
+# A category as a column of numbers: the places of its levels in some order.
+cdef struct Ordering:
+    Column column
+    uint32_t* codes  # by place
+
+
+# One thread's memory for ordering levels.
+cdef struct LevelSpace:
+    int* numbers
+    int* places
+    int* row_levels
+    Level* levels
+    Cell* cells
+    double* axis
+    Ordering ordering  # for the node in hand
+
+
 cdef struct Grower:
     const Plan* plan
     Watch* watch
     int thread
     Py_ssize_t unwatched_rows
     Workspace* spaces  # one for each thread that shares a large node's features
+    LevelSpace* level_spaces
     int n_spaces
+    Array blocks  # all the memory that the grower owns, but for its growable arrays
 
     uint64_t stream
     Row* rows
@@ -98,6 +141,8 @@ cdef struct Grower:
 
     int* features
     Run* constant_in  # by feature
+    Ordering* orderings  # by feature; those ordered for the whole tree have codes
+    uint32_t* places  # of each row in `rows`, for sparse columns
 
     # The node in hand. Its classes are numbered as they are met.
     Vote* node_votes
@@ -109,13 +154,16 @@ cdef struct Grower:
     uint32_t* slot_counts  # by slot; all zero between nodes
     uint32_t* present_slots  # by number
     uint32_t* class_counts  # by number
-    double* slot_totals  # by number: class weights or means
+    double* slot_totals  # by number
+    double* slot_values  # each output's mean or median
+    double* ordered_targets
 
     Array drafts
     Array buds
     Array splits
     Array entry_slots
     Array entry_values
+    Array level_sets
 
 
 # Scores this close are tied, relative to a node's weight or squared error.
@@ -125,3 +173,31 @@ cdef inline double tie_margin(double scale) noexcept nogil:
 
 cdef inline Draft* drafts_of(const Grower* grower) noexcept nogil:
     return <Draft*>grower.drafts.data
+
+
+cdef inline uint32_t slot_of(const Plan* plan, Row row, int output) noexcept nogil:
+    return plan.first_slots[output] + plan.labels[<Py_ssize_t>row * plan.n_outputs + output]
+
+
+cdef inline uint32_t draws_of(const Grower* grower, Py_ssize_t place) noexcept nogil:
+    return grower.votes[place] & 0xFFFF if grower.counts_votes else grower.votes[place]
+
+
+cdef inline double weight_of(const Grower* grower, Row row, uint32_t draws) noexcept nogil:
+    cdef const Plan* plan = grower.plan
+    cdef double weight = draws * plan.weights[row] if plan.weights else draws
+    cdef int output
+    if plan.balance_classes:
+        for output in range(plan.n_outputs):
+            weight *= grower.class_factors[slot_of(plan, row, output)]
+    return weight
+
+
+cdef inline void use_slots(Grower* grower, Survey* survey) noexcept nogil:
+    survey.summary.weights = grower.row_weights
+    survey.summary.slots = grower.row_slots
+    survey.summary.amounts = grower.row_amounts
+    survey.summary.slot_totals = grower.slot_totals
+    survey.summary.means = grower.slot_values
+    survey.summary.ordered_targets = grower.ordered_targets
+    survey.gain_per_score = 1.0 / grower.plan.n_outputs

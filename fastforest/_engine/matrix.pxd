@@ -1,5 +1,7 @@
 # cython: boundscheck=False, wraparound=False, cdivision=True
-"""A table of float32 or float64, read where it lies."""
+"""A table of float32 or float64, dense or compressed, read where it lies."""
+
+from libc.stdint cimport uint32_t
 
 
 cdef struct Matrix:
@@ -9,6 +11,9 @@ cdef struct Matrix:
     Py_ssize_t row_stride
     Py_ssize_t column_stride
     bint is_double
+    # For a sparse table: where each column's or row's entries start, and their ascending places in it.
+    const Py_ssize_t* starts
+    const uint32_t* places
 
 
 ctypedef fused Real:
@@ -16,22 +21,53 @@ ctypedef fused Real:
     double
 
 
-cdef inline int view_matrix(object X, Matrix* matrix) except -1:
-    """The caller keeps X alive."""
+cdef inline object view_matrix(object X, str sparse_format, Matrix* matrix):
+    """Return what the caller must keep alive. A sparse X has sound, sorted and distinct indices."""
     cdef const float[:, :] floats
     cdef const double[:, :] doubles
-    matrix.is_double = X.itemsize == sizeof(double)
-    if matrix.is_double:
-        doubles = X
-        matrix.data = <const char*>&doubles[0, 0]
-    else:
-        floats = X
-        matrix.data = <const char*>&floats[0, 0]
+    cdef const Py_ssize_t[::1] starts
+    cdef const uint32_t[::1] places
     matrix.n_rows, matrix.n_columns = X.shape
-    matrix.row_stride, matrix.column_stride = X.strides
-    return 0
+    matrix.starts = NULL
+    values = kept = X
+    if hasattr(X, "asformat"):
+        X = X.asformat(sparse_format)
+        values = X.data.reshape(1, -1)
+        starts, places = X.indptr.astype("intp"), X.indices.astype("uint32")
+        matrix.starts = &starts[0]
+        matrix.places = &places[0] if places.shape[0] else NULL
+        kept = values, starts, places
+    matrix.is_double = values.itemsize == sizeof(double)
+    matrix.row_stride, matrix.column_stride = values.strides
+    if matrix.is_double:
+        doubles = values
+        matrix.data = <const char*>&doubles[0, 0] if values.size else NULL
+    else:
+        floats = values
+        matrix.data = <const char*>&floats[0, 0] if values.size else NULL
+    return kept
+
+
+cdef inline double read_cell(const Matrix* matrix, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
+    cdef const char* cell = matrix.data + row * matrix.row_stride + column * matrix.column_stride
+    return (<const double*>cell)[0] if matrix.is_double else (<const float*>cell)[0]
+
+
+cdef inline double read_entry(const Matrix* matrix, Py_ssize_t entry) noexcept nogil:
+    return read_cell(matrix, 0, entry)
 
 
 cdef inline double read_value(const Matrix* matrix, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
-    cdef const char* cell = matrix.data + row * matrix.row_stride + column * matrix.column_stride
-    return (<const double*>cell)[0] if matrix.is_double else (<const float*>cell)[0]
+    """A sparse matrix must be compressed by column."""
+    if matrix.starts == NULL:
+        return read_cell(matrix, row, column)
+    cdef Py_ssize_t low = matrix.starts[column], high = matrix.starts[column + 1], middle
+    while low < high:
+        middle = (low + high) // 2
+        if matrix.places[middle] == row:
+            return read_entry(matrix, middle)
+        if matrix.places[middle] < row:
+            low = middle + 1
+        else:
+            high = middle
+    return 0

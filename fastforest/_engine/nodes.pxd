@@ -21,7 +21,7 @@ cdef struct Entries:
 
 
 cdef union Payload:
-    double threshold  # of an inner node; `x <= threshold` goes left
+    double threshold  # of an inner node; `x <= threshold` goes left, unless it is a NaN of level_tests.pxd
     double value  # of a leaf, where the tree's width is 1
     Entries entries  # of any other leaf
     uint64_t bits
@@ -47,6 +47,8 @@ cdef enum:
     WEIGHTS  # likewise
     SLOTS
     VALUES
+    TESTS  # what level_tests.pxd describes
+    INNER_VALUES  # a row for each inner node, where those are not the means of their leaves
     N_ARRAYS
 
 

@@ -8,12 +8,13 @@ a few rows in many trees.
 import numpy as np
 
 cimport cython
-from libc.stdint cimport uint8_t
-from libc.stdlib cimport free, malloc
+from libc.stdint cimport uint8_t, uint32_t
+from libc.stdlib cimport calloc, free, malloc
 
-from fastforest._engine.matrix cimport Matrix, Real, view_matrix
-from fastforest._engine.nodes cimport FLAG_BITS, IS_INNER, MISSING_GOES_RIGHT, NODES, Node, TreeData, add_leaf
+from fastforest._engine.matrix cimport Matrix, Real, read_entry, view_matrix
+from fastforest._engine.nodes cimport FLAG_BITS, IS_INNER, NODES, TESTS, Node, TreeData, add_leaf
 from fastforest._engine.parallel cimport Watch, Watcher, count_threads, should_stop
+from fastforest._engine.level_tests cimport special_branch
 from fastforest._engine.tree cimport Tree
 
 
@@ -29,6 +30,8 @@ cdef enum:
     # A task takes this much of the table through every tree: more reuses each tree better, but leaves the L2
     # cache.
     CHUNK_BYTES = 1 << 19
+    # The rows of a sparse table are spread out in this much memory, a chunk at a time.
+    SPREAD_BYTES = 1 << 23
     # Below this many walks, starting a thread costs more than it saves.
     WALKS_PER_THREAD = 4096
 
@@ -46,6 +49,7 @@ cdef struct Job:
     Py_ssize_t n_trees
     Py_ssize_t chunk_rows
     Watch* watch
+    double** spread  # each thread's chunk of a sparse table
     const uint8_t* skip  # a bit for each tree and row, or NULL
     double* sums  # one of these two is NULL
     Py_ssize_t* leaf_ids
@@ -57,7 +61,9 @@ cdef struct Tile:
     Py_ssize_t n_trees
     Py_ssize_t first_row
     Py_ssize_t n_rows
+    Matrix X  # from the first row on
     const Node* leaves[N_WALKERS]
+    const uint32_t* tests[N_WALKERS]
 
 
 cdef inline const Node* root_of(const TreeData* tree) noexcept nogil:
@@ -67,22 +73,25 @@ cdef inline const Node* root_of(const TreeData* tree) noexcept nogil:
 cdef inline void start_walkers(const Job* job, Tile* tile, Walkers* walkers) noexcept nogil:
     cdef int n = 0, slot = 0
     cdef Py_ssize_t tree, row, mask_bytes = (job.X.n_rows + 7) // 8
-    cdef Matrix X = job.X
+    cdef Matrix X = tile.X
     cdef const uint8_t* skip = job.skip
     cdef const Node* root
     for tree in range(tile.first_tree, tile.first_tree + tile.n_trees):
         root = root_of(job.trees[tree])
         for row in range(tile.first_row, tile.first_row + tile.n_rows):
             walkers.nodes[n] = root
-            walkers.rows[n] = X.data + row * X.row_stride
+            walkers.rows[n] = X.data + (row - tile.first_row) * X.row_stride
             walkers.slots[n] = slot
             tile.leaves[slot] = NULL
+            tile.tests[slot] = <uint32_t*>job.trees[tree].arrays[<int>TESTS].data
             n += skip == NULL or not (skip[tree * mask_bytes + (row >> 3)] >> (row & 7)) & 1
             slot += 1
     walkers.n = n
 
 
-cdef inline void take_step(Walkers* walkers, Py_ssize_t column_stride, Real _like) noexcept nogil:
+cdef inline void take_step(
+    Walkers* walkers, const Tile* tile, Py_ssize_t column_stride, Real _like
+) noexcept nogil:
     cdef const Node* node
     cdef double x
     cdef size_t branch, test
@@ -93,7 +102,7 @@ cdef inline void take_step(Walkers* walkers, Py_ssize_t column_stride, Real _lik
         x = (<const Real*>(walkers.rows[i] + <Py_ssize_t>(test >> FLAG_BITS) * column_stride))[0]
         branch = (x > node.payload.threshold) & test & IS_INNER
         if isunordered(x, node.payload.threshold):
-            branch = test & MISSING_GOES_RIGHT != 0
+            branch = special_branch(node, tile.tests[walkers.slots[i]], x)
         walkers.nodes[i] = node + node.child + branch
 
 
@@ -115,10 +124,10 @@ cdef void walk(const Job* job, Tile* tile, Real like) noexcept nogil:
     start_walkers(job, tile, &walkers)
     while walkers.n:
         for _step in range(STEPS_PER_ROUND):
-            if job.X.column_stride == sizeof(Real):  # a constant stride needs no multiplication
-                take_step(&walkers, sizeof(Real), like)
+            if tile.X.column_stride == sizeof(Real):  # a constant stride needs no multiplication
+                take_step(&walkers, tile, sizeof(Real), like)
             else:
-                take_step(&walkers, job.X.column_stride, like)
+                take_step(&walkers, tile, tile.X.column_stride, like)
         drop_arrived(&walkers, tile)
 
 
@@ -136,19 +145,19 @@ cdef inline void record(const Job* job, Tile* tile) noexcept nogil:
             leaf += 1
 
 
-cdef int walk_chunk(void* context, int index, int thread) noexcept nogil:
-    """Take some rows through all the trees in order, so that sums do not depend on the threads."""
-    cdef const Job* job = <Job*>context
-    cdef Py_ssize_t start = index * job.chunk_rows, stop = min(start + job.chunk_rows, job.X.n_rows)
+cdef int walk_rows(const Job* job, Matrix X, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
+    """Take the rows that X starts with through the trees in order, so that sums do not depend on threads."""
     cdef Py_ssize_t trees_at_once = max(N_WALKERS // (stop - start), 1)
     cdef Tile tile
+    tile.X = X
     tile.first_tree = 0
     while tile.first_tree < job.n_trees:
         tile.n_trees = min(trees_at_once, job.n_trees - tile.first_tree)
         tile.first_row = start
         while tile.first_row < stop:
             tile.n_rows = min(stop - tile.first_row, <Py_ssize_t>N_WALKERS)
-            if job.X.is_double:
+            tile.X.data = X.data + (tile.first_row - start) * X.row_stride
+            if X.is_double:
                 walk(job, &tile, <double>0)
             else:
                 walk(job, &tile, <float>0)
@@ -158,6 +167,36 @@ cdef int walk_chunk(void* context, int index, int thread) noexcept nogil:
                 return -1
         tile.first_tree += tile.n_trees
     return 0
+
+
+cdef void spread_rows(
+    const Matrix* X, Py_ssize_t start, Py_ssize_t stop, double* cells, bint clear
+) noexcept nogil:
+    cdef Py_ssize_t row, entry
+    for row in range(start, stop):
+        for entry in range(X.starts[row], X.starts[row + 1]):
+            cells[(row - start) * X.n_columns + X.places[entry]] = 0 if clear else read_entry(X, entry)
+
+
+cdef int walk_chunk(void* context, int index, int thread) noexcept nogil:
+    cdef const Job* job = <Job*>context
+    cdef Py_ssize_t start = index * job.chunk_rows, stop = min(start + job.chunk_rows, job.X.n_rows)
+    cdef Matrix X = job.X
+    if X.starts == NULL:
+        X.data += start * X.row_stride
+        return walk_rows(job, X, start, stop, thread)
+
+    if job.spread[thread] == NULL:
+        job.spread[thread] = <double*>calloc(job.chunk_rows * X.n_columns, sizeof(double))
+        if job.spread[thread] == NULL:
+            return -1
+    X.data = <char*>job.spread[thread]
+    X.is_double = True
+    X.row_stride, X.column_stride = X.n_columns * sizeof(double), sizeof(double)
+    spread_rows(&job.X, start, stop, job.spread[thread], False)
+    cdef int status = walk_rows(job, X, start, stop, thread)
+    spread_rows(&job.X, start, stop, job.spread[thread], True)
+    return status
 
 
 @cython.final
@@ -187,7 +226,7 @@ cdef class Ensemble:
         return Ensemble, (self.trees,)
 
     cdef int run(self, Job* job, X, int n_threads) except -1:
-        view_matrix(X, &job.X)
+        _kept = view_matrix(X, "csr", &job.X)
         if job.X.n_columns != self.data[0].n_features:
             raise ValueError(
                 f"X has {job.X.n_columns} columns, but the trees take {self.data[0].n_features}."
@@ -203,16 +242,26 @@ cdef class Ensemble:
         n_threads = count_threads(n_threads, min(n_rows, n_rows * job.n_trees // WALKS_PER_THREAD))
         cdef Py_ssize_t row_bytes = job.X.n_columns * (8 if job.X.is_double else 4) + self.data[0].width * 8
         cdef Py_ssize_t most_rows = max(CHUNK_BYTES // row_bytes, <Py_ssize_t>N_WALKERS)
+        if job.X.starts:
+            most_rows = min(most_rows, SPREAD_BYTES // row_bytes + 1)
         cdef Py_ssize_t n_chunks = n_threads * ((n_rows - 1) // (n_threads * most_rows) + 1)
         job.chunk_rows = (n_rows - 1) // n_chunks + 1
-        return watcher.run(walk_chunk, job, (n_rows - 1) // job.chunk_rows + 1, n_threads)
+        job.spread = <double**>calloc(n_threads, sizeof(double*))
+        if job.spread == NULL:
+            raise MemoryError
+        try:
+            return watcher.run(walk_chunk, job, (n_rows - 1) // job.chunk_rows + 1, n_threads)
+        finally:
+            for thread in range(n_threads):
+                free(job.spread[thread])
+            free(job.spread)
 
     def sum_leaves(self, X, int n_threads, const uint8_t[:, ::1] skip=None):
         """Return each row's leaf values, added over the trees whose bit in `skip` is not set."""
         result = np.zeros((X.shape[0], self.data[0].width))
         cdef double[:, ::1] sums = result
         cdef Job job
-        job.sums = &sums[0, 0]
+        job.sums = &sums[0, 0] if sums.shape[0] else NULL
         job.leaf_ids = NULL
         job.skip = NULL
         if skip is not None:
@@ -228,7 +277,7 @@ cdef class Ensemble:
         cdef Py_ssize_t[:, ::1] leaf_ids = result
         cdef Job job
         job.sums = NULL
-        job.leaf_ids = &leaf_ids[0, 0]
+        job.leaf_ids = &leaf_ids[0, 0] if leaf_ids.shape[0] else NULL
         job.skip = NULL
         self.run(&job, X, n_threads)
         return result

@@ -4,7 +4,7 @@ from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t
 from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memcpy, memset
 
-from fastforest._engine.matrix cimport Real, view_matrix
+from fastforest._engine.matrix cimport Real, read_entry, view_matrix
 from fastforest._engine.parallel cimport Watch, Watcher, count_threads, should_stop
 from fastforest._kernels.sort cimport bit_length, key_of, load_of, make_item, sort_items
 from fastforest._kernels.types cimport PADDING, Item
@@ -18,6 +18,8 @@ cdef enum:
     # Columns are copied out of the table in groups, to use all of each cache line of a row-major one.
     MAX_GROUP = 16
     GROUP_BYTES = 1 << 22
+    # A sparse column with a value in one row of this many is kept dense, which is then no larger.
+    ROWS_PER_STORED = 8
     MIN_VALUES_PER_THREAD = 1 << 13
 
 
@@ -204,22 +206,51 @@ cdef int rank_column(
     return 0
 
 
+cdef Py_ssize_t copy_sparse(
+    const Matrix* matrix, Py_ssize_t index, Column* column, Code* codes
+) noexcept nogil:
+    """Return the number of codes."""
+    cdef Py_ssize_t first = matrix.starts[index], n_stored = matrix.starts[index + 1] - first, i
+    column.is_sparse = n_stored * ROWS_PER_STORED < matrix.n_rows and not column.n_levels
+    column.n_stored = n_stored
+    column.stored_rows = matrix.places + first if n_stored else NULL
+    cdef Py_ssize_t n_codes = n_stored + 1 if column.is_sparse else matrix.n_rows
+    cdef Code* code
+    for i in range(n_codes):
+        codes[i] = sign_bit(codes[i])  # the code of zero
+    for i in range(n_stored):
+        code = codes + (i if column.is_sparse else column.stored_rows[i])
+        if Code is uint32_t:
+            encode(<float>read_entry(matrix, first + i), code)
+        else:
+            encode(read_entry(matrix, first + i), code)
+    return n_codes
+
+
 cdef int rank_codes(Job* job, int index, int thread, Code* codes) noexcept nogil:
     cdef Py_ssize_t first = index * job.group, n_columns = min(job.group, job.matrix.n_columns - first), c
-    copy_group(job, first, n_columns, codes)
+    cdef Py_ssize_t n_codes = job.matrix.n_rows
+    cdef Column* column
+    cdef bint keep_values
+    if job.matrix.starts == NULL:
+        copy_group(job, first, n_columns, codes)
     for c in range(n_columns):
-        if should_stop(job.watch, thread) or rank_column(
-            codes + c * job.pitch, job.matrix.n_rows, &job.scratch[thread], &job.columns[first + c],
-            job.keep_values
-        ) < 0:
+        column = &job.columns[first + c]
+        if job.matrix.starts:
+            n_codes = copy_sparse(job.matrix, first + c, column, codes)
+        keep_values = job.keep_values or column.n_levels > 0
+        if rank_column(codes, n_codes, &job.scratch[thread], column, keep_values):
             return -1
+        if should_stop(job.watch, thread):
+            return -1
+        codes += 0 if job.matrix.starts else job.pitch
     return 0
 
 
 cdef int rank_group(void* context, int index, int thread) noexcept nogil:
     cdef Job* job = <Job*>context
     cdef Scratch* scratch = &job.scratch[thread]
-    cdef size_t n = job.matrix.n_rows
+    cdef size_t n = job.matrix.n_rows + 1
     if scratch.codes == NULL:
         scratch.codes = malloc(job.group * job.pitch * (8 if job.matrix.is_double else 4))
         scratch.ids = <uint32_t*>malloc(n * sizeof(uint32_t))
@@ -236,15 +267,18 @@ cdef class RankedTable:
     """A table's ranks. It refers to the table itself, from which thresholds are read.
 
     `keep_values` also keeps each column's distinct values, for growers that need one for any rank.
+    `n_levels` is positive for each column whose values are the codes of unordered levels.
     """
 
     def __init__(self, X, int n_threads, bint keep_values=False, n_levels=None):
-        self.source = X
-        view_matrix(X, &self.matrix)
+        self.source = view_matrix(X, "csc", &self.matrix)
         self.columns = <Column*>calloc(self.matrix.n_columns, sizeof(Column))
         if self.columns == NULL:
             raise MemoryError
         self.n_rows, self.n_columns = X.shape
+        for index in () if n_levels is None else n_levels.nonzero()[0]:
+            self.columns[index].n_levels = n_levels[index]
+        cdef Py_ssize_t group = min(MAX_GROUP, GROUP_BYTES // (self.n_rows * X.dtype.itemsize))
         n_threads = count_threads(n_threads, min(self.n_columns, X.size // MIN_VALUES_PER_THREAD))
 
         cdef Watcher watcher = Watcher()
@@ -253,10 +287,7 @@ cdef class RankedTable:
             columns=self.columns,
             scratch=<Scratch*>calloc(n_threads, sizeof(Scratch)),
             watch=&watcher.watch,
-            group=max(
-                1,
-                min(MAX_GROUP, GROUP_BYTES // (self.n_rows * X.itemsize), self.n_columns // (4 * n_threads))
-            ),
+            group=max(1, min(group, self.n_columns // (4 * n_threads))),
             pitch=self.n_rows + PADDING,
             keep_values=keep_values,
         )

@@ -4,9 +4,12 @@
 from libc.math cimport NAN, log2
 from libc.stdint cimport int64_t, uint32_t
 
-from fastforest._engine.growth cimport GINI, Grower, Plan, Run, Survey, tie_margin
+from fastforest._engine.growth cimport (
+    GINI, Grower, Plan, Run, Survey, slot_of, tie_margin, use_slots, weight_of
+)
+from fastforest._engine.survey_numbers cimport survey_numbers
 from fastforest._kernels.types cimport (
-    ENTROPY, MANY_CLASSES, MOMENTS, SQUARES, TWO_CLASSES, Moment, Row, Summary, Vote
+    ENTROPY, MANY_CLASSES, MOMENTS, SQUARES, TWO_CLASSES, Moment, Summary, Vote
 )
 
 
@@ -17,7 +20,7 @@ cdef inline void survey_node(Grower* grower, Run run, bint to_search, Survey* su
     node.n_rows = run.stop - run.start
     node.rows = grower.rows + run.start
     node.n_outputs = grower.plan.n_outputs
-    node.ridge = 0
+    node.ridge = node.hidden_rows = 0
     survey.value = NAN
     if grower.plan.labels == NULL:
         survey_numbers(grower, votes, survey)
@@ -44,6 +47,7 @@ cdef inline void score_two_classes(Survey* survey, double zeros, double ones) no
     cdef Summary* node = &survey.summary
     node.total = Moment(weight=zeros + ones, sum=ones - zeros)
     node.reach_up = node.reach_down = 1
+    node.centre = node.scale = 0.5
     cdef double per_weight = 1 / node.total.weight
     survey.impurity = 2 * (zeros * per_weight) * (ones * per_weight)
     survey.score = node.total.sum * node.total.sum * per_weight
@@ -99,26 +103,13 @@ cdef inline void survey_many_classes(
         return
     node.form = MANY_CLASSES
     node.class_totals = grower.class_counts
+    node.slot_totals = grower.slot_totals
     node.total.weight = weight
     survey.impurity = <double>(weight * weight - squares) / (weight * weight)
     survey.score = <double>squares / weight
     survey.gain_per_score = 1
     for i in range(n_rows if to_search and n_present > 1 else 0):
         node_votes[i] = (votes[i] & 0xFFFF) | numbers[votes[i] >> 16] << 16
-
-
-cdef inline uint32_t slot_of(const Plan* plan, Row row, int output) noexcept nogil:
-    return plan.first_slots[output] + plan.labels[<Py_ssize_t>row * plan.n_outputs + output]
-
-
-cdef inline double weight_of(const Grower* grower, Row row, uint32_t draws) noexcept nogil:
-    cdef const Plan* plan = grower.plan
-    cdef double weight = draws * plan.weights[row] if plan.weights else draws
-    cdef int output
-    if plan.balance_classes:
-        for output in range(plan.n_outputs):
-            weight *= grower.class_factors[slot_of(plan, row, output)]
-    return weight
 
 
 cdef inline void survey_weighted_classes(Grower* grower, const Vote* draws, Survey* survey) noexcept nogil:
@@ -152,11 +143,14 @@ cdef inline void survey_weighted_classes(Grower* grower, const Vote* draws, Surv
         node.form = MOMENTS
         node.moments = grower.moments
         score_two_classes(survey, totals[0], totals[1])
+        node.scale = 0.5 if grower.present_slots[1] else -0.5
         for i in range(node.n_rows):
             weight = grower.row_weights[i]
             grower.moments[i] = Moment(weight=weight, sum=(2.0 * grower.row_slots[i] - 1) * weight)
         return
-    use_slots(grower, survey, total)
+    use_slots(grower, survey)
+    node.total.weight = total
+    node.centre, node.scale = (0, 1) if grower.present_slots[0] else (1, -1)
     node.form = SQUARES if plan.criterion == GINI else ENTROPY
     node.whole_weights = plan.weights == NULL and not plan.balance_classes
     survey.impurity = survey.score = 0
@@ -167,61 +161,11 @@ cdef inline void survey_weighted_classes(Grower* grower, const Vote* draws, Surv
     survey.impurity /= plan.n_outputs
 
 
-cdef inline void use_slots(Grower* grower, Survey* survey, double weight) noexcept nogil:
-    survey.summary.total.weight = weight
-    survey.summary.weights = grower.row_weights
-    survey.summary.slots = grower.row_slots
-    survey.summary.amounts = grower.row_amounts
-    survey.gain_per_score = 1.0 / grower.plan.n_outputs
-
-
-cdef inline double centre_output(
-    Grower* grower, const Vote* draws, int output, Survey* survey
-) noexcept nogil:
-    """Set the moments to the rows' weighted distances from their mean, and return the squared error."""
-    cdef Summary* node = &survey.summary
-    cdef const double* targets = grower.plan.targets + output
-    cdef const double* weights = grower.plan.weights
-    cdef const Row* rows = node.rows
-    cdef Moment* moments = grower.moments
-    cdef Py_ssize_t i, n_rows = node.n_rows, stride = node.n_outputs
-    # Distances from one of the targets are small and exact where the targets share a large offset.
-    cdef double pivot = targets[rows[0] * stride], least = 0, greatest = 0
-    cdef double weight, distance, total_weight = 0, total = 0, error = 0
-    for i in range(n_rows):
-        weight = draws[i] * weights[rows[i]] if weights else draws[i]
-        distance = targets[rows[i] * stride] - pivot
-        moments[i] = Moment(weight=weight, sum=distance)
-        total_weight += weight
-        total += weight * distance
-        least = min(least, distance)
-        greatest = max(greatest, distance)
-    cdef double offset = total / total_weight
-    total = 0
-    for i in range(n_rows):
-        distance = moments[i].sum - offset
-        moments[i].sum = moments[i].weight * distance
-        total += moments[i].sum
-        error += moments[i].sum * distance
-    node.total = Moment(weight=total_weight, sum=total)
-    # The floors keep the bound finite where rounding has put the mean on the last target.
-    node.reach_up = max(greatest - offset, 1e-300)
-    node.reach_down = max(offset - least, 1e-300)
-    survey.is_pure &= least == greatest
-    grower.present_slots[output] = output
-    grower.slot_totals[output] = pivot + offset
-    return error
-
-
-cdef inline void survey_numbers(Grower* grower, const Vote* draws, Survey* survey) noexcept nogil:
-    cdef Summary* node = &survey.summary
-    survey.is_pure = True
-    cdef double error = centre_output(grower, draws, 0, survey)
-    node.form = MOMENTS
-    node.moments = grower.moments
-    node.n_slots = 1
-    node.tolerance = tie_margin(error)
-    survey.value = grower.slot_totals[0]
-    survey.impurity = error / node.total.weight
-    survey.score = 0
-    survey.gain_per_score = 1
+cdef inline double constrained_value(const Grower* grower, const Survey* survey) noexcept nogil:
+    """What monotonic constraints are about: the mean or median, or the second class's share."""
+    if grower.plan.labels == NULL:
+        return survey.value
+    cdef double share = grower.slot_totals[0] / survey.summary.total.weight
+    if survey.is_pure:
+        return grower.present_slots[0]
+    return share if grower.present_slots[0] else 1 - share

@@ -3,14 +3,15 @@
 import numpy as np
 
 cimport cython
+from libc.math cimport isnan
 from libc.stdint cimport uint32_t
 from libc.string cimport memcpy, memset
 
 from fastforest._engine.nodes cimport (
-    FLAG_BITS, IMPURITIES, IS_INNER, MET_MISSING, MISSING_GOES_RIGHT, NODES, ROWS, SLOTS, VALUES, WEIGHTS,
-    Entries, Node,
-    add_leaf, append, free_tree
+    FLAG_BITS, IMPURITIES, INNER_VALUES, IS_INNER, MET_MISSING, MISSING_GOES_RIGHT, NODES, ROWS, SLOTS, TESTS,
+    VALUES, WEIGHTS, Entries, Node, add_leaf, append, free_tree
 )
+from fastforest._engine.level_tests cimport LEVEL_ORDER, LEVEL_SET, UNSEEN, kind_of, list_of, word_of
 
 FEATURE_SHIFT = FLAG_BITS
 MISSING_RIGHT = MISSING_GOES_RIGHT
@@ -24,6 +25,8 @@ ARRAY_DTYPES = {
     "weights": np.dtype(np.float64),
     "slots": np.dtype(np.uint32),
     "values": np.dtype(np.float64),
+    "tests": np.dtype(np.uint32),
+    "inner_values": np.dtype(np.float64),
 }
 _DTYPES = tuple(ARRAY_DTYPES.values())
 
@@ -42,6 +45,17 @@ cdef inline int require(bint condition, str fault) except -1:
     return 0
 
 
+cdef int check_level_test(const TreeData* tree, const Node* node) except -1:
+    cdef const uint32_t* tests = <uint32_t*>tree.arrays[<int>TESTS].data
+    cdef Py_ssize_t size = tree.arrays[<int>TESTS].size, start = word_of(node.payload)
+    if kind_of(node.payload) == LEVEL_ORDER:
+        require(node.test >> FLAG_BITS < size, "a category has no order")
+        start = tests[node.test >> FLAG_BITS]
+    else:
+        require(kind_of(node.payload) == LEVEL_SET, "a node has an unknown kind of test")
+    return require(start < size and start + tests[start] < size, "a node's levels are absent")
+
+
 @cython.final
 cdef class Tree:
     """An immutable tree. Its arrays are copied in and checked, so any tree is safe to walk."""
@@ -49,11 +63,11 @@ cdef class Tree:
     def __init__(self, Py_ssize_t n_features, Py_ssize_t width, arrays):
         cdef const unsigned char[::1] raw
         require(self.data.width == 0, "it cannot be built twice")
-        require(n_features > 0 and width > 0, "it has no features or no outputs")
+        require(0 < n_features < 1 << 29 and 0 < width < 1 << 30, "its features or outputs are out of range")
         self.data.n_features = n_features
         self.data.width = width
         for index, (name, dtype) in enumerate(ARRAY_DTYPES.items()):
-            array = np.ascontiguousarray(arrays[name], dtype).reshape(-1)
+            array = np.ascontiguousarray(arrays.get(name, np.empty(0, dtype)), dtype).reshape(-1)
             raw = array.view(np.uint8)
             if append(&self.data.arrays[index], &raw[0] if array.size else NULL, array.size, dtype.itemsize):
                 raise MemoryError
@@ -78,7 +92,8 @@ cdef class Tree:
             if nodes[i].child:
                 require(nodes[i].test & IS_INNER, "an inner node is marked as a leaf")
                 require(nodes[i].test >> FLAG_BITS < self.data.n_features, "a node tests an unknown feature")
-                require(nodes[i].payload.threshold == nodes[i].payload.threshold, "a threshold is NaN")
+                if isnan(nodes[i].payload.threshold):
+                    check_level_test(&self.data, &nodes[i])
                 for child in range(i + nodes[i].child, i + nodes[i].child + 2):
                     require(child < n_nodes and not has_parent[child], "a node's child is not its own")
                     has_parent[child] = True
@@ -97,6 +112,10 @@ cdef class Tree:
         require(self.data.arrays[<int>IMPURITIES].size == n_nodes, "it has the wrong number of impurities")
         require(self.data.arrays[<int>ROWS].size == n_leaves, "it has the wrong number of row counts")
         require(self.data.arrays[<int>WEIGHTS].size == n_leaves, "it has the wrong number of weights")
+        cdef Py_ssize_t n_inner_values = self.data.arrays[<int>INNER_VALUES].size
+        require(
+            n_inner_values in (0, (n_nodes - n_leaves) * self.data.width), "it has the wrong number of values"
+        )
         return 0
 
     cdef object copy_array(self, int index):
@@ -143,6 +162,20 @@ cdef class Tree:
     def impurities(self):
         return self.copy_array(IMPURITIES)
 
+    def levels(self, Py_ssize_t index):
+        """Return the codes that a category's node sends left, and right. The rest go with missing values."""
+        if not 0 <= index < self.n_nodes:
+            raise IndexError(f"There is no node {index}.")
+        cdef const Node* node = <Node*>self.data.arrays[<int>NODES].data + index
+        if not (node.child and isnan(node.payload.threshold)):
+            raise ValueError(f"Node {index} does not test a category.")
+        cdef const uint32_t* listed = list_of(node, <uint32_t*>self.data.arrays[<int>TESTS].data)
+        items = np.asarray(<uint32_t[:listed[0] + 1]><uint32_t*>listed)[1:].astype(np.intp)
+        if kind_of(node.payload) == LEVEL_SET:
+            return items[items % 2 == 0] // 2, items[items % 2 == 1] // 2
+        goes_left, is_seen = items <= word_of(node.payload), items != UNSEEN
+        return np.flatnonzero(goes_left & is_seen), np.flatnonzero(~goes_left & is_seen)
+
     def parents(self):
         """Return each node's parent, and -1 for the root."""
         cdef const Node* nodes = <Node*>self.data.arrays[<int>NODES].data
@@ -169,7 +202,7 @@ cdef class Tree:
         return self.pool(self.copy_array(WEIGHTS))
 
     def node_values(self):
-        """Return each node's class shares or means. An inner node's are its children's, by weight."""
+        """Return each node's class shares or means. Unless stored, an inner node's are pooled by weight."""
         cdef const Node* nodes = <Node*>self.data.arrays[<int>NODES].data
         result = np.zeros((self.n_nodes, self.width))
         cdef double[:, ::1] values = result
@@ -182,4 +215,6 @@ cdef class Tree:
             if i and weights[i] > 0:
                 for slot in range(values.shape[1]):
                     values[parents[i], slot] += values[i, slot] * (weights[i] / weights[parents[i]])
+        if self.data.arrays[<int>INNER_VALUES].size:
+            result[self.nodes()["child"] != 0] = self.copy_array(INNER_VALUES).reshape(-1, self.width)
         return result

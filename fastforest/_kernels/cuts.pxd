@@ -8,9 +8,22 @@ from fastforest._kernels.vector cimport kernels
 cdef inline bint is_allowed(
     const Workspace* space, const Summary* node, Key key, double left_weight, int left_rows
 ) noexcept nogil:
-    cdef bint enough_rows = (left_rows >= node.min_rows) & (node.n_rows - left_rows >= node.min_rows)
+    if node.hidden_rows and key >= space.keys[node.n_rows - 1]:
+        left_rows += node.hidden_rows
+    cdef bint enough_rows = min(left_rows, node.n_rows + node.hidden_rows - left_rows) >= node.min_rows
     cdef bint enough_weight = min(left_weight, node.total.weight - left_weight) >= node.min_weight
     return (key >= space.first_cut) & (enough_rows | (node.min_rows == 1)) & enough_weight
+
+
+cdef inline bint is_monotonic(
+    const Workspace* space, const Summary* node, double left_mean, double right_mean
+) noexcept nogil:
+    cdef double left = node.centre + node.scale * left_mean, right = node.centre + node.scale * right_mean
+    return (
+        (right - left) * space.direction >= -node.value_tolerance
+        and min(left, right) >= node.least_value - node.value_tolerance
+        and max(left, right) <= node.greatest_value + node.value_tolerance
+    )
 
 
 cdef inline void offer(Best* best, const Summary* node, Key key, double score) noexcept nogil:
@@ -33,7 +46,7 @@ cdef inline void choose_cut(Workspace* space, const Summary* node, Best* best, i
         top = kernels.score_squares(cuts, node.total.weight)
     else:
         top = kernels.score_sums(cuts, node.total, node.ridge)
-    if top > best.floor and (node.constrained or space.first_cut > space.span.low):
+    if top > best.floor and (node.constrained or space.direction or space.first_cut > space.span.low):
         top = strike_forbidden(space, node)
     if top > best.floor and top >= 0:
         offer(best, node, kernels.lowest_key(cuts, max(top - node.tolerance, 0.0)), top)
@@ -45,6 +58,13 @@ cdef inline double strike_forbidden(Workspace* space, const Summary* node) noexc
     cdef int c
     for c in range(cuts.n):
         if not is_allowed(space, node, cuts.key[c], cuts.weight[c], cuts.rows[c]):
+            cuts.score[c] = -1
+        elif space.direction and not is_monotonic(
+            space,
+            node,
+            cuts.left[c] / (cuts.weight[c] + node.ridge),
+            (node.total.sum - cuts.left[c]) / (node.total.weight - cuts.weight[c] + node.ridge),
+        ):
             cuts.score[c] = -1
         top = max(top, cuts.score[c])
     return top

@@ -27,7 +27,8 @@ static inline FfParts finish_partition(int n, int n_left, int32_t cut, uint64_t 
                                        uint32_t *rows, uint32_t *votes, const uint32_t *spare) {
     memcpy(rows + n_left, spare, (size_t)(n - n_left) * sizeof *rows);
     memcpy(votes + n_left, spare + n + FF_PADDING, (size_t)(n - n_left) * sizeof *votes);
-    FfParts parts = {n_left, cut + 1 + (int32_t)(above >> 32), (uint32_t)below, (uint32_t)above};
+    FfParts parts = {n_left, cut - (int32_t)(below >> 32), cut + 1 + (int32_t)(above >> 32), (uint32_t)below,
+                     (uint32_t)above};
     return parts;
 }
 

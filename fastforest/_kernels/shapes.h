@@ -10,7 +10,7 @@
 
 typedef struct { double weight, sum; } FfMoment;
 typedef struct { int32_t low, high; } FfSpan;
-typedef struct { int n_left; int32_t upper_key; uint32_t lower_row, upper_row; } FfParts;
+typedef struct { int n_left; int32_t lower_key, upper_key; uint32_t lower_row, upper_row; } FfParts;
 
 typedef struct {
     double weight[FF_MAX_CUTS + FF_PADDING];

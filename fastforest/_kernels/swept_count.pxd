@@ -4,8 +4,8 @@
 from libc.string cimport memset
 
 from fastforest._kernels.count cimport count_rows
-from fastforest._kernels.cuts cimport is_allowed, offer
-from fastforest._kernels.sides cimport Side, add_amount, empty_side, merit
+from fastforest._kernels.cuts cimport is_allowed, is_monotonic, offer
+from fastforest._kernels.sides cimport SumSide, add_amount, empty_side, merit, side_mean
 from fastforest._kernels.types cimport Best, Summary, Workspace
 
 
@@ -13,6 +13,7 @@ from fastforest._kernels.types cimport Best, Summary, Workspace
 cdef enum:
     BIN_WEIGHT
     RIGHT_MERIT
+    RIGHT_MEAN
     FIRST_AMOUNT
 
 
@@ -20,19 +21,21 @@ cdef inline size_t swept_bin_bytes(const Summary* node) noexcept nogil:
     return (FIRST_AMOUNT + node.n_slots) * sizeof(double)
 
 
-cdef inline void add_bin(Side* side, const Summary* node, const double* cell) noexcept nogil:
+cdef inline void add_bin(SumSide* side, const Summary* node, const double* cell) noexcept nogil:
     cdef int slot
     side.weight += cell[<int>BIN_WEIGHT]
     for slot in range(node.n_slots):
         add_amount(side, slot, cell[FIRST_AMOUNT + slot])
 
 
-cdef inline void sweep_by_count(Side* side, Workspace* space, const Summary* node, Best* best) noexcept nogil:
+cdef inline void sweep_by_count(
+    SumSide* side, Workspace* space, const Summary* node, Best* best
+) noexcept nogil:
     cdef int low = space.span.low, n_bins = space.span.high - low + 1, place, left_rows = 0
     cdef Py_ssize_t i, entry, stride = FIRST_AMOUNT + node.n_slots
     cdef double* cells = <double*>space.cells
     cdef double* cell
-    cdef double score
+    cdef double score, right_mean
     memset(cells, 0, n_bins * swept_bin_bytes(node))
     for i in range(node.n_rows):
         cell = cells + (space.keys[i] - low) * stride
@@ -47,6 +50,8 @@ cdef inline void sweep_by_count(Side* side, Workspace* space, const Summary* nod
         cell = cells + place * stride
         if cell[<int>BIN_WEIGHT] > 0:
             cell[<int>RIGHT_MERIT] = merit(side, node)
+            if space.direction:
+                cell[<int>RIGHT_MEAN] = side_mean(side, node)
             add_bin(side, node, cell)
 
     empty_side(side, space, node)
@@ -58,4 +63,6 @@ cdef inline void sweep_by_count(Side* side, Workspace* space, const Summary* nod
                 left_rows += space.cell_rows[place]
             score = merit(side, node) + cell[<int>RIGHT_MERIT]
             if score > best.floor and is_allowed(space, node, low + place, side.weight, left_rows):
-                offer(best, node, low + place, score)
+                right_mean = cell[<int>RIGHT_MEAN]
+                if not space.direction or is_monotonic(space, node, side_mean(side, node), right_mean):
+                    offer(best, node, low + place, score)

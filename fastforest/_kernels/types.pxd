@@ -1,7 +1,7 @@
 # cython: boundscheck=False, wraparound=False, cdivision=True
 """The words of the split search."""
 
-from libc.stdint cimport int32_t, uint32_t, uint64_t
+from libc.stdint cimport int8_t, int32_t, uint32_t, uint64_t
 
 ctypedef uint32_t Row
 # A row's place in the order being searched: its rank, or that rank remapped.
@@ -27,9 +27,10 @@ cdef extern from "shapes.h":
         Key low
         Key high
 
-    # What a partition found: the rows, and the right one's key, that lie next to the gap.
+    # What a partition found: the keys, and a row of each, that lie next to the gap.
     ctypedef struct Parts "FfParts":
         int n_left
+        Key lower_key
         Key upper_key
         Row lower_row
         Row upper_row
@@ -51,6 +52,11 @@ cdef struct Column:
     int rank_bytes
     Key n_values  # also the rank of a missing value
     double* values  # by rank; NULL unless asked for
+    int n_levels  # of an unordered category, whose values are level codes; otherwise 0
+    # A sparse column has ranks for these rows alone, and then the rank of zero.
+    const Row* stored_rows
+    int n_stored
+    bint is_sparse
 
 
 # How a node's rows are described, and so which kernels search it.
@@ -60,6 +66,8 @@ cdef enum Form:
     MOMENTS  # a weight and a sum for each row: squared error, or two classes with any weights
     SQUARES  # amounts in slots: Gini with any weights, or squared error of several outputs
     ENTROPY  # amounts in slots
+    POISSON  # likewise: each output's weighted distances from its mean
+    MEDIANS  # weighted distances from the median, with the target's rank in the node for a slot
 
 
 # A node's rows, ready to be searched. Classes are renumbered to those that are present.
@@ -80,9 +88,25 @@ cdef struct Summary:
     const double* weights
     const uint32_t* slots  # for each row and output, the class or output that its amount goes to
     const double* amounts
+    const double* slot_totals
+    const double* means  # of each output
+    const double* ordered_targets  # for each output, by rank
     int n_outputs
     int n_slots
     bint whole_weights
+
+    # With sparse columns: each row's place in the tree's rows, and the node's first.
+    const uint32_t* places
+    uint32_t first_place
+    int hidden_rows  # that the last row stands for, besides itself
+
+    # With monotonic constraints: a side's value is centre + scale x sum / weight, and has limits.
+    const int8_t* directions  # by feature, or NULL
+    double centre
+    double scale
+    double least_value
+    double greatest_value
+    double value_tolerance
 
     int min_rows
     double min_weight
@@ -109,6 +133,13 @@ cdef struct Workspace:
     uint32_t* cell_rows
     double* slot_sums
     Cuts* cuts
+    double* right_values
+    Moment* median_trees
+    # The rows of a node that has been shrunk to a sparse column's.
+    double* small_weights
+    uint32_t* small_slots
+    double* small_amounts
+    int direction  # in which the feature must move the value: -1, 0 or 1
     Span span  # of the keys
     Key first_cut  # a cut below this key is forbidden
 

@@ -1,0 +1,221 @@
+"""A category's levels put in order of their mean target, so that they can be searched like numbers.
+
+That finds the best subset for two classes or squared error. With more classes or outputs, the target
+is first projected on the principal component of the levels' means.
+"""
+
+from libc.math cimport sqrt
+from libc.stdint cimport uint8_t, uint16_t, uint32_t
+from libc.stdlib cimport qsort
+from libc.string cimport memset
+
+from fastforest._engine.growth cimport Cell, Level, Plan, draws_of, slot_of, weight_of
+from fastforest._kernels.random cimport next_share, substream
+from fastforest._kernels.sparse cimport rank_at
+from fastforest._kernels.types cimport Row
+
+
+cdef enum:
+    # The guard keeps a target order only if this many rows, and one for so many levels, repeat a level.
+    MIN_REPEATS = 32
+    LEVELS_PER_REPEAT = 8
+    # It also wants this much more variance between levels than within them. Noise gives about 1.
+    MIN_F_RATIO = 2
+    # Failing that, smaller levels than this are treated as missing.
+    MIN_LEVEL_ROWS = 10
+    # The order needs the component only roughly.
+    POWER_STEPS = 16
+
+
+cdef inline double distance(const Plan* plan, size_t row, size_t pivot, int output) noexcept nogil:
+    """A row's target less the pivot row's, which sheds any large offset."""
+    return plan.targets[row * plan.n_outputs + output] - plan.targets[pivot * plan.n_outputs + output]
+
+
+cdef inline double response(const Plan* plan, const double* axis, Row row, Row pivot) noexcept nogil:
+    cdef double total = 0
+    cdef int output
+    for output in range(plan.n_outputs):
+        if plan.labels:
+            total += axis[slot_of(plan, row, output)]
+        else:
+            total += axis[output] * distance(plan, row, pivot, output)
+    return total
+
+
+cdef int number_levels(const Grower* grower, LevelSpace* space, const Column* column, Run run) noexcept nogil:
+    """Number the levels as they are met, and return their count. Missing rows get the number -1."""
+    cdef int* numbers = space.numbers  # one more than the number; all zero between calls
+    cdef int n_levels = 0, i, rank
+    for i in range(run.start, run.stop):
+        rank = rank_at(column, grower.rows[i])
+        if not numbers[rank] and rank != column.n_values:
+            memset(&space.levels[n_levels], 0, sizeof(Level))
+            space.levels[n_levels].rank = rank
+            space.levels[n_levels].number = n_levels
+            n_levels += 1
+            numbers[rank] = n_levels
+        space.row_levels[i - run.start] = numbers[rank] - 1
+    for i in range(n_levels):
+        numbers[space.levels[i].rank] = 0
+    return n_levels
+
+
+cdef Py_ssize_t list_cells(const Grower* grower, LevelSpace* space, Run run, int n_levels) noexcept nogil:
+    """Write the table of levels x slots: whole if that is the shorter, or else an entry for each row."""
+    cdef const Plan* plan = grower.plan
+    cdef Py_ssize_t width = plan.width, n_outputs = plan.n_outputs, n_cells = 0, i, output
+    cdef bint whole = n_levels * width <= (run.stop - run.start) * n_outputs
+    cdef Row row, pivot = grower.rows[run.start]
+    cdef Cell cell
+    cdef double weight
+    if whole:
+        n_cells = n_levels * width
+        for i in range(n_cells):
+            space.cells[i] = Cell(level=i // width, slot=i % width, amount=0)
+    for i in range(run.start, run.stop):
+        row, cell.level = grower.rows[i], space.row_levels[i - run.start]
+        if cell.level < 0:
+            continue
+        weight = weight_of(grower, row, draws_of(grower, i))
+        space.levels[cell.level].weight += weight
+        for output in range(n_outputs):
+            cell.slot = slot_of(plan, row, output) if plan.labels else output
+            cell.amount = weight
+            if plan.targets:
+                cell.amount *= distance(plan, row, pivot, output)
+            if whole:
+                space.cells[cell.level * width + cell.slot].amount += cell.amount
+            else:
+                space.cells[n_cells] = cell
+                n_cells += 1
+    return n_cells
+
+
+cdef void score_levels(LevelSpace* space, Py_ssize_t n_cells, int n_levels) noexcept nogil:
+    """Set each level's score to its mean along the axis."""
+    cdef Level* levels = space.levels
+    cdef Py_ssize_t i
+    for i in range(n_levels):
+        levels[i].score = 0
+    for i in range(n_cells):
+        levels[space.cells[i].level].score += space.cells[i].amount * space.axis[space.cells[i].slot]
+    for i in range(n_levels):
+        levels[i].score /= levels[i].weight
+
+
+cdef void turn_axis(LevelSpace* space, Py_ssize_t n_cells, int n_levels, int width) noexcept nogil:
+    """Take one step of power iteration on the covariance of the levels' means."""
+    cdef const Level* levels = space.levels
+    cdef double mean = 0, weight = 0, longest = 0
+    cdef Py_ssize_t i
+    for i in range(n_levels):
+        mean += levels[i].weight * levels[i].score
+        weight += levels[i].weight
+    mean /= weight
+    memset(space.axis, 0, width * sizeof(double))
+    for i in range(n_cells):
+        space.axis[space.cells[i].slot] += space.cells[i].amount * (levels[space.cells[i].level].score - mean)
+    for i in range(width):
+        longest = max(longest, abs(space.axis[i]))
+    for i in range(width if longest > 0 else 0):
+        space.axis[i] /= longest
+
+
+cdef void score_by_target(const Grower* grower, LevelSpace* space, Run run, int n_levels) noexcept nogil:
+    cdef const Plan* plan = grower.plan
+    cdef Py_ssize_t n_cells = list_cells(grower, space, run, n_levels)
+    cdef bint one_dimension = plan.n_outputs == 1 and plan.width <= 2
+    cdef int slot, _step
+    for slot in range(plan.width):
+        # Square roots have no simple relations, so no table is likely to be at right angles to this start.
+        space.axis[slot] = slot == plan.width - 1 if one_dimension else sqrt(slot + 1.5)
+    score_levels(space, n_cells, n_levels)
+    for _step in range(0 if one_dimension or n_levels < 2 else POWER_STEPS):
+        turn_axis(space, n_cells, n_levels, plan.width)
+        score_levels(space, n_cells, n_levels)
+
+
+cdef bint levels_differ(const Grower* grower, LevelSpace* space, Run run, int n_levels) noexcept nogil:
+    """Count each level's distinct rows, and say whether their F ratio shows more than noise."""
+    cdef double value, total = 0, squares = 0, explained = 0
+    cdef Py_ssize_t n_rows = 0, i
+    cdef Level* level
+    for i in range(run.stop - run.start):
+        if space.row_levels[i] >= 0:
+            level = &space.levels[space.row_levels[i]]
+            value = response(grower.plan, space.axis, grower.rows[run.start + i], grower.rows[run.start])
+            level.rows += 1
+            level.plain_sum += value
+            squares += value * value
+    for i in range(n_levels):
+        level = &space.levels[i]
+        n_rows += level.rows
+        total += level.plain_sum
+        explained += level.plain_sum * level.plain_sum / level.rows
+    cdef Py_ssize_t repeats = n_rows - n_levels
+    if repeats < MIN_REPEATS or repeats * LEVELS_PER_REPEAT < n_levels:
+        return False
+    cdef double between = (explained - total * total / n_rows) / (n_levels - 1)
+    return between > MIN_F_RATIO * (squares - explained) / repeats
+
+
+cdef int compare_levels(const void* one, const void* other) noexcept nogil:
+    cdef const Level* a = <const Level*>one
+    cdef const Level* b = <const Level*>other
+    return (a.score > b.score) - (a.score < b.score) or a.rank - b.rank
+
+
+cdef void round_scores(Level* levels, int n_levels) noexcept nogil:
+    """Make ties of means that differ by rounding alone, so that scaling the weights changes no order."""
+    cdef double low = levels[0].score, high = low
+    cdef int i
+    for i in range(n_levels):
+        low, high = min(low, levels[i].score), max(high, levels[i].score)
+    cdef double grain = 1e-12 * max(abs(low), abs(high))
+    for i in range(n_levels if grain > 0 else 0):
+        levels[i].score = <long long>(levels[i].score / grain + 0.38)  # not 0.5: simple fractions fall there
+
+
+cdef void order_levels(
+    const Grower* grower, LevelSpace* space, const Column* column, Run run, uint64_t seed, bint guarded,
+    Ordering* ordering,
+) noexcept nogil:
+    """Rank the run's rows by their level's place in the order, and list the levels' codes in that order."""
+    cdef Level* levels = space.levels
+    cdef int n_levels = number_levels(grower, space, column, run), n_kept = 0, i, place
+    cdef bint at_random = grower.plan.random_thresholds, trusted = True
+    cdef uint64_t stream
+    guarded &= n_levels > MAX_UNGUARDED_LEVELS
+    if n_levels and (guarded or not at_random):
+        score_by_target(grower, space, run, n_levels)
+        round_scores(levels, n_levels)
+    if guarded:
+        trusted = levels_differ(grower, space, run, n_levels)
+
+    cdef int* places = space.places + 1  # by number, from the -1 of missing rows
+    for i in range(-1, n_levels):
+        places[i] = -1
+    for i in range(n_levels):
+        if trusted or levels[i].rows >= MIN_LEVEL_ROWS:
+            levels[n_kept] = levels[i]
+            n_kept += 1
+    stream = substream(seed, 0)
+    for i in range(n_kept if at_random or not trusted else 0):
+        levels[i].score = next_share(&stream)
+    qsort(levels, n_kept, sizeof(Level), compare_levels)
+    for i in range(n_kept):
+        places[levels[i].number] = i
+        ordering.codes[i] = <uint32_t>column.values[levels[i].rank]
+
+    ordering.column.n_values = n_kept
+    ordering.column.rank_bytes = column.rank_bytes
+    for i in range(run.start, run.stop):
+        place = places[space.row_levels[i - run.start]]
+        place = n_kept if place < 0 else place
+        if column.rank_bytes == 1:
+            (<uint8_t*>ordering.column.ranks)[grower.rows[i]] = place
+        elif column.rank_bytes == 2:
+            (<uint16_t*>ordering.column.ranks)[grower.rows[i]] = place
+        else:
+            (<uint32_t*>ordering.column.ranks)[grower.rows[i]] = place

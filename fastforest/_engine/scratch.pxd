@@ -1,0 +1,131 @@
+# cython: boundscheck=False, wraparound=False, cdivision=True
+"""A grower's memory, allocated once for all its trees.
+
+Large blocks take no room until they are written, so a criterion pays only for the ones that it uses.
+"""
+
+from libc.stdint cimport uint32_t
+from libc.stdlib cimport calloc, free
+
+from fastforest._engine.growth cimport (
+    ABSOLUTE_ERROR, SQUARED_ERROR, Cell, Grower, Level, LevelSpace, Ordering, Plan, Run
+)
+from fastforest._engine.levels cimport MAX_UNGUARDED_LEVELS
+from fastforest._engine.nodes cimport Array, append
+from fastforest._kernels.types cimport (
+    CELL_BYTES, MAX_BINS, PADDING, Column, Cuts, Item, Key, Moment, Row, Vote, Workspace
+)
+
+
+cdef struct Supply:
+    Array* blocks
+    bint failed
+
+
+cdef inline void* take(Supply* supply, size_t count, size_t item_bytes) noexcept nogil:
+    cdef void* block = calloc(count + PADDING, item_bytes)
+    if block == NULL or append(supply.blocks, &block, 1, sizeof(block)):
+        free(block)
+        supply.failed = True
+        return NULL
+    return block
+
+
+cdef inline void open_workspace(Supply* supply, const Plan* plan, Workspace* space) noexcept nogil:
+    cdef size_t n_rows = plan.bag.n_eligible, n_small = n_rows if plan.has_sparse else 0
+    space.keys = <Key*>take(supply, n_rows, sizeof(Key))
+    space.kept_keys = <Key*>take(supply, n_rows, sizeof(Key))
+    space.items = <Item*>take(supply, n_rows, sizeof(Item))
+    space.spare_items = <Item*>take(supply, n_rows, sizeof(Item))
+    space.cells = take(supply, CELL_BYTES, 1)
+    space.cell_rows = <uint32_t*>take(supply, MAX_BINS if plan.min_leaf_rows > 1 else 0, sizeof(uint32_t))
+    space.slot_sums = <double*>take(supply, 2 * plan.width, sizeof(double))
+    space.cuts = <Cuts*>take(supply, sizeof(Cuts), 1)
+    space.right_values = <double*>take(supply, n_rows if plan.directions else 0, sizeof(double))
+    space.small_weights = <double*>take(supply, n_small, sizeof(double))
+    space.small_slots = <uint32_t*>take(supply, n_small * plan.n_outputs, sizeof(uint32_t))
+    space.small_amounts = <double*>take(supply, n_small * plan.n_outputs, sizeof(double))
+    if plan.criterion == ABSOLUTE_ERROR:
+        space.median_trees = <Moment*>take(supply, n_rows * plan.n_outputs, sizeof(Moment))
+
+
+cdef inline void open_ordering(
+    Supply* supply, const Plan* plan, size_t n_levels, size_t rank_bytes, Ordering* ordering
+) noexcept nogil:
+    ordering.column.ranks = take(supply, plan.matrix.n_rows, rank_bytes)
+    ordering.codes = <uint32_t*>take(supply, n_levels, sizeof(uint32_t))
+
+
+cdef inline void open_level_space(Supply* supply, const Plan* plan, LevelSpace* space) noexcept nogil:
+    space.numbers = <int*>take(supply, plan.most_levels + 1, sizeof(int))
+    space.places = <int*>take(supply, plan.most_levels + 1, sizeof(int))
+    space.row_levels = <int*>take(supply, plan.bag.n_eligible, sizeof(int))
+    space.levels = <Level*>take(supply, plan.most_levels, sizeof(Level))
+    space.cells = <Cell*>take(supply, plan.bag.n_eligible * plan.n_outputs, sizeof(Cell))
+    space.axis = <double*>take(supply, plan.width, sizeof(double))
+    open_ordering(supply, plan, plan.most_levels, sizeof(uint32_t), &space.ordering)
+
+
+cdef inline bint is_ordered_once(const Plan* plan, const Column* column) noexcept nogil:
+    # Random subsets are drawn afresh at each node, unless listing them would take too much room.
+    cdef bint few = column.n_values <= MAX_UNGUARDED_LEVELS
+    return column.n_levels and plan.order_levels_once and not (plan.random_thresholds and few)
+
+
+cdef inline int open_grower(Grower* grower) noexcept nogil:
+    """Return -1 if memory ran out. The grower must be closed either way."""
+    cdef const Plan* plan = grower.plan
+    cdef const Column* column
+    cdef Supply supply = Supply(blocks=&grower.blocks, failed=False)
+    cdef size_t n_rows = plan.bag.n_eligible
+    cdef size_t n_entries = (
+        0 if plan.criterion == SQUARED_ERROR and plan.width == 1 else n_rows * plan.n_outputs
+    )
+    cdef int i
+    grower.rows = <Row*>take(&supply, n_rows, sizeof(Row))
+    grower.votes = <Vote*>take(&supply, n_rows, sizeof(Vote))
+    grower.class_factors = <double*>take(&supply, plan.width, sizeof(double))
+    grower.features = <int*>take(&supply, plan.n_features, sizeof(int))
+    grower.constant_in = <Run*>take(&supply, plan.n_features, sizeof(Run))
+    grower.places = <uint32_t*>take(&supply, plan.matrix.n_rows if plan.has_sparse else 0, sizeof(uint32_t))
+    grower.node_votes = <Vote*>take(&supply, n_rows, sizeof(Vote))
+    grower.moments = <Moment*>take(&supply, n_rows, sizeof(Moment))
+    grower.row_weights = <double*>take(&supply, n_rows, sizeof(double))
+    grower.row_slots = <uint32_t*>take(&supply, n_entries, sizeof(uint32_t))
+    grower.row_amounts = <double*>take(&supply, n_entries, sizeof(double))
+    grower.slot_numbers = <uint32_t*>take(&supply, plan.width, sizeof(uint32_t))
+    grower.slot_counts = <uint32_t*>take(&supply, plan.width, sizeof(uint32_t))
+    grower.present_slots = <uint32_t*>take(&supply, plan.width, sizeof(uint32_t))
+    grower.class_counts = <uint32_t*>take(&supply, plan.width, sizeof(uint32_t))
+    grower.slot_totals = <double*>take(&supply, plan.width, sizeof(double))
+    grower.slot_values = <double*>take(&supply, plan.width, sizeof(double))
+    if plan.criterion == ABSOLUTE_ERROR:
+        grower.ordered_targets = <double*>take(&supply, n_entries, sizeof(double))
+    grower.spaces = <Workspace*>take(&supply, grower.n_spaces, sizeof(Workspace))
+    grower.level_spaces = <LevelSpace*>take(&supply, grower.n_spaces, sizeof(LevelSpace))
+    grower.orderings = <Ordering*>take(&supply, plan.n_features if plan.most_levels else 0, sizeof(Ordering))
+    if supply.failed:
+        return -1
+
+    for i in range(grower.n_spaces):
+        open_workspace(&supply, plan, &grower.spaces[i])
+        if plan.most_levels:
+            open_level_space(&supply, plan, &grower.level_spaces[i])
+    for i in range(plan.n_features):
+        column = &plan.columns[i]
+        if is_ordered_once(plan, column):
+            open_ordering(&supply, plan, column.n_values, column.rank_bytes, &grower.orderings[i])
+    return -1 if supply.failed else 0
+
+
+cdef inline void close_grower(Grower* grower) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(grower.blocks.size):
+        free((<void**>grower.blocks.data)[i])
+    free(grower.blocks.data)
+    free(grower.drafts.data)
+    free(grower.buds.data)
+    free(grower.splits.data)
+    free(grower.entry_slots.data)
+    free(grower.entry_values.data)
+    free(grower.level_sets.data)
