@@ -1,5 +1,8 @@
 """Exact, fast decision trees and forests with scikit-learn's interface."""
 
+from fastforest._storage import layouts as _layouts
+from fastforest._storage.files import load
+from fastforest._storage.registry import register as _register
 from fastforest.forest import RandomForestClassifier, RandomForestRegressor
 from fastforest.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
@@ -10,4 +13,9 @@ __all__ = [
     "DecisionTreeRegressor",
     "RandomForestClassifier",
     "RandomForestRegressor",
+    "load",
 ]
+
+# The only classes that a model file can name.
+_register(_layouts.TREE, DecisionTreeClassifier, DecisionTreeRegressor)
+_register(_layouts.FOREST, RandomForestClassifier, RandomForestRegressor)

@@ -1,5 +1,6 @@
 """The base of all estimators, and what sets a classifier apart from a regressor."""
 
+import os
 from abc import ABCMeta, abstractmethod
 from collections.abc import Mapping
 from typing import Any, ClassVar, Self
@@ -19,6 +20,8 @@ from fastforest._input.schema import TableLike
 from fastforest._input.targets import Labels, read_labels, read_numbers
 from fastforest._input.weights import read_weights, weigh_classes
 from fastforest._model.importances import importances
+from fastforest._storage.files import save_model
+from fastforest._storage.pickles import pack_attributes, unpack_attributes
 
 
 class Estimator(BaseEstimator, metaclass=ABCMeta):
@@ -95,8 +98,36 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):
         tags.input_tags.allow_nan = True
         return tags
 
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fitted model to a file that `fastforest.load` reads, in any later release too.
+
+        The file holds no pickle, and is the same on every machine. If saving fails or is interrupted, a
+        file already at `path` stays as it was.
+
+        Parameters
+        ----------
+        path : str or path-like
+            Where to write. No suffix is added.
+
+        Raises
+        ------
+        TypeError
+            If the model is of a subclass, or has a parameter or a label that only a pickle can hold.
+
+        Warns
+        -----
+        UserWarning
+            If `oob_score` is a function, which is saved as True, or if the model has added attributes,
+            which are left out.
+        """
+        self._fitted  # noqa: B018  Saving before fit is a slip, and could replace a fitted model.
+        save_model(self, path)
+
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in super().__getstate__().items() if name != "_view"}
+        return pack_attributes(super().__getstate__())
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(unpack_attributes(state, self))
 
 
 class Classifier(ClassifierMixin, Estimator):

@@ -1,0 +1,100 @@
+"""A `FittedState` as named parts: one for each of its fields that holds anything."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from sklearn.base import is_classifier
+
+from fastforest._estimator.state import FittedState
+from fastforest._input.schema import Schema
+from fastforest._input.targets import Labels
+from fastforest._storage.bags import read_out_of_bag, read_sampling, write_out_of_bag, write_sampling
+from fastforest._storage.container import Writer
+from fastforest._storage.errors import UnstorableError, require
+from fastforest._storage.records import Record
+from fastforest._storage.registry import Layout, layout_of
+from fastforest._storage.trees import read_trees, write_trees
+from fastforest._storage.values import decode_labels, encode, encode_labels
+
+
+class Part(NamedTuple):
+    """How one field is stored.
+
+    Attributes
+    ----------
+    write : callable
+        Takes the field's value and the writer, and returns a JSON object.
+    read : callable
+        Takes that object and the parts read before it, checks it against them, and returns the value.
+    """
+
+    write: Callable[[Any, Writer], dict[str, Any]]
+    read: Callable[[Record, dict[str, Any]], Any]
+
+
+def _read_classes(record: Record, earlier: dict[str, Any]) -> tuple[Labels, ...]:
+    classes = tuple(
+        decode_labels(output.raw("labels"), record.reader) for output in record.records("outputs")
+    )
+    require(all(labels.ndim == 1 and len(labels) for labels in classes), "an output has no classes")
+    require(all(len(set(labels.tolist())) == len(labels) for labels in classes), "a class is repeated")
+    return classes
+
+
+# In the order in which they are read. The names are those of the fields, and are part of the format.
+PARTS = {
+    "schema": Part(
+        lambda schema, writer: {"state": encode(schema.to_state(), writer)},
+        lambda record, earlier: Schema.from_state(record.value("state")),
+    ),
+    "classes": Part(
+        lambda classes, writer: {"outputs": [{"labels": encode_labels(own, writer)} for own in classes]},
+        _read_classes,
+    ),
+    "ensemble": Part(write_trees, lambda record, earlier: read_trees(record, earlier["schema"])),
+    "max_features": Part(
+        lambda count, writer: {"count": int(count)},
+        lambda record, earlier: record.integer("count", 1, earlier["schema"].n_columns),
+    ),
+    "sampling": Part(
+        write_sampling, lambda record, earlier: read_sampling(record, earlier["ensemble"].trees)
+    ),
+    "out_of_bag": Part(
+        write_out_of_bag,
+        lambda record, earlier: read_out_of_bag(
+            record, earlier.get("sampling"), earlier["ensemble"].trees[0].width
+        ),
+    ),
+}
+# For a user's class that derives from an abstract base alone.
+ANY_PARTS = Layout(("schema", "ensemble", "max_features"), tuple(PARTS))
+
+
+def write_state(state: FittedState, writer: Writer) -> dict[str, Any]:
+    """Write a fitted state, and return its entry in the manifest."""
+    written = {}
+    for name, value in vars(state).items():
+        # Leaving out what is empty lets an earlier release read a model that uses nothing new.
+        if value is None or (type(value) is tuple and not value):
+            continue
+        try:
+            written[name] = PARTS[name].write(value, writer)
+        except UnstorableError as error:
+            raise UnstorableError(f"{error} in its {name}") from error
+    return written
+
+
+def read_state(record: Record, model: object) -> FittedState:
+    """Return a fitted state, checked as one for this model."""
+    layout = layout_of(type(model)) or ANY_PARTS
+    parts: dict[str, Any] = {"classes": ()}
+    with record:
+        for name, part in PARTS.items():
+            if name in layout.required or (name in layout.optional and name in record):
+                with record.record(name) as fields:
+                    parts[name] = part.read(fields, parts)
+    require(bool(parts["classes"]) == is_classifier(model), "a classifier has classes, and a regressor none")
+    state = FittedState(**parts)
+    for check in layout.checks:
+        check(state)
+    return state

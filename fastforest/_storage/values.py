@@ -1,0 +1,155 @@
+"""Python and NumPy values as JSON. What JSON lacks is an object with one key, a tag that starts with `$`."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastforest._input.label_state import labels_from_state, labels_to_state
+from fastforest._storage.arrays import is_portable, read_array, write_array
+from fastforest._storage.container import Reader, Writer
+from fastforest._storage.errors import UnstorableError, refuse_unknown, require
+
+PLAIN_TYPES = frozenset({type(None), bool, int, str})
+TWISTER_WORDS = 624
+
+
+def encode(value: Any, writer: Writer) -> Any:
+    """Return a value as JSON, having written its arrays as blobs."""
+    kind = type(value)
+    if kind in PLAIN_TYPES:
+        return value
+    if kind is float:
+        return value if math.isfinite(value) else {"$float": repr(value)}
+    if kind is list:
+        return [encode(entry, writer) for entry in value]
+    if kind is tuple:
+        return {"$tuple": encode(list(value), writer)}
+    if kind is range:
+        writer.claim(len(value))
+        return {"$range": [value.start, value.stop, value.step]}
+    if isinstance(value, Mapping):
+        if all(type(key) is str and not key.startswith("$") for key in value):
+            return {key: encode(entry, writer) for key, entry in value.items()}
+        return {"$dict": encode([list(pair) for pair in value.items()], writer)}
+    if isinstance(value, np.generic) and is_portable(np.asarray(value)):
+        return {"$scalar": write_array(np.asarray(value), writer)}
+    if kind in (np.ndarray, np.memmap) and is_portable(value):
+        return {"$array": write_array(value, writer)}
+    if writer.objects is not None:
+        return keep(value, writer.objects)
+    return _encode_for_file(value, writer)
+
+
+def keep(value: object, objects: list[Any]) -> dict[str, int]:
+    """Leave a value to the pickle that surrounds the bytes."""
+    objects.append(value)
+    return {"$object": len(objects) - 1}
+
+
+def _encode_for_file(value: Any, writer: Writer) -> Any:
+    if type(value) is np.random.RandomState:
+        state = value.get_state(legacy=False)
+        if state["bit_generator"] != "MT19937":
+            raise UnstorableError(f"a RandomState over {state['bit_generator']}")
+        fields = [state["state"]["key"], int(state["state"]["pos"]), state["has_gauss"], state["gauss"]]
+        return {"$random_state": encode(fields, writer)}
+    if not hasattr(value, "__array__"):
+        return {"$label": encode_labels(np.fromiter([value], object), writer)}
+    array = np.asarray(value)
+    if array.dtype.kind in "OT" and array.ndim == 1:
+        return {"$objects": encode(array.tolist(), writer)}
+    if not is_portable(array):
+        raise UnstorableError(f"an array of {array.dtype}")
+    return encode(array, writer)
+
+
+def encode_labels(labels: NDArray[Any], writer: Writer) -> Any:
+    """Return a 1-D array of labels as JSON."""
+    try:
+        state = labels_to_state(labels)
+    except (TypeError, ValueError) as error:
+        if writer.objects is not None:
+            return keep(labels, writer.objects)
+        types = sorted({type(label).__name__ for label in labels})
+        raise UnstorableError(f"a value of type {' or '.join(types)}") from error
+    return encode(state, writer)
+
+
+def decode_labels(encoded: Any, reader: Reader) -> NDArray[Any]:
+    """Return the labels that `encode_labels` was given."""
+    if type(encoded) is dict and "$object" in encoded:
+        return decode(encoded, reader)
+    return labels_from_state(decode(encoded, reader))
+
+
+def decode(encoded: Any, reader: Reader) -> Any:
+    """Return the value that `encode` was given."""
+    if type(encoded) is list:
+        return [entry if type(entry) in PLAIN_TYPES else decode(entry, reader) for entry in encoded]
+    if type(encoded) is not dict:
+        return encoded
+    if not any(key.startswith("$") for key in encoded):
+        return {key: decode(entry, reader) for key, entry in encoded.items()}
+    require(len(encoded) == 1, "a tagged value has other fields")
+    ((tag, content),) = encoded.items()
+    if tag not in DECODERS:
+        refuse_unknown(f"a value of the kind {tag!r:.80}")
+    return DECODERS[tag](content, reader)
+
+
+def _list(content: Any, reader: Reader) -> list[Any]:
+    require(type(content) is list, "a tagged value is malformed")
+    return decode(content, reader)
+
+
+def _float(content: Any, reader: Reader) -> float:
+    require(content in ("nan", "inf", "-inf"), "a float is malformed")
+    return float(content)
+
+
+def _range(content: Any, reader: Reader) -> range:
+    numbers = range(*_list(content, reader))
+    reader.claim(len(numbers), "numbers in a range")
+    return numbers
+
+
+def _scalar(content: Any, reader: Reader) -> Any:
+    return read_array(content, reader).reshape(())[()]
+
+
+def _label(content: Any, reader: Reader) -> Any:
+    (label,) = decode_labels(content, reader)
+    return label
+
+
+def _object(content: Any, reader: Reader) -> Any:
+    require(type(content) is int and 0 <= content < len(reader.objects), "it refers to an absent object")
+    return reader.objects[content]
+
+
+def _random_state(content: Any, reader: Reader) -> np.random.RandomState:
+    key, position, has_gauss, gauss = _list(content, reader)
+    # NumPy takes the position on trust, and would read outside the key. A key of zeros yields only zeros.
+    require(type(position) is int and 0 <= position <= TWISTER_WORDS, "a RandomState's position is invalid")
+    is_key = type(key) is np.ndarray and key.dtype == np.uint32 and key.shape == (TWISTER_WORDS,)
+    require(is_key and key[1:].any(), "a RandomState's key is invalid")
+    generator = np.random.RandomState(0)
+    generator.set_state(("MT19937", key, position, has_gauss, gauss))
+    return generator
+
+
+DECODERS: dict[str, Callable[[Any, Reader], Any]] = {
+    "$array": read_array,
+    "$dict": lambda content, reader: dict(_list(content, reader)),
+    "$float": _float,
+    "$label": _label,
+    "$object": _object,
+    "$objects": lambda content, reader: np.fromiter(_list(content, reader), object),
+    "$random_state": _random_state,
+    "$range": _range,
+    "$scalar": _scalar,
+    "$tuple": lambda content, reader: tuple(_list(content, reader)),
+}
