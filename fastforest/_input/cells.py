@@ -15,6 +15,8 @@ Floats = NDArray[np.floating[Any]]
 NUMERIC_KINDS = "biuf"
 # float64 holds every integer up to this size.
 EXACT_INTEGERS = 2**53
+# It tells apart all decimals of up to so many digits.
+EXACT_DIGITS = 15
 
 
 def as_array(values: Any, name: str) -> NDArray[Any]:
@@ -22,7 +24,7 @@ def as_array(values: Any, name: str) -> NDArray[Any]:
     if type(values) is np.ndarray:
         return values
     if issparse(values):
-        raise TypeError(f"{name} is sparse, and sparse input is not supported. Pass {name}.toarray().")
+        raise TypeError(f"{name} is sparse, and only X may be. Pass {name}.toarray().")
     if isinstance(values, np.ma.MaskedArray) and np.ma.getmaskarray(values).any():
         blank: Any = np.nan if values.dtype.kind == "f" else None
         return np.where(np.ma.getmaskarray(values), blank, values.data)

@@ -1,20 +1,30 @@
 """The columns that a model was fitted on, and the reading of tables against them."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fastforest._input import cells, frames
-from fastforest._input.cells import Floats
+from fastforest._input import blocks, schema_state
+from fastforest._input.column import NUMBER, Column
+from fastforest._input.encoding import encode_cells, encode_series, fits_float32
+from fastforest._input.learning import extend_column, learn_column
+from fastforest._input.limits import MAX_ROWS
+from fastforest._input.marks import marked_positions
 from fastforest._input.messages import listing, warn
+from fastforest._input.series import Series
+from fastforest._input.table import Table, TableLike
 
-# An array, a list of rows, or a pandas, Polars or Arrow frame.
-TableLike: TypeAlias = Any
+__all__ = ["Schema", "TableLike", "Values"]
 
-ENGINE_TYPES = (np.dtype(np.float64), np.dtype(np.float32))
+# What the engine reads: a 2-D array of float32 or float64, or a CSR or CSC array of them.
+Values: TypeAlias = Any
+
+# Up to here, a Python loop over a column's cells beats the fixed cost of array operations.
+FEW_ROWS = 16
 
 
 @dataclass(frozen=True)
@@ -27,75 +37,139 @@ class Schema:
         How many there are.
     names : tuple of str or None
         Their names, if the table was a frame with names of text.
+    labels : tuple of str or None
+        Their labels as text, if the table was a frame with labels of another type.
+    described : mapping from int to Column
+        The columns that are not simply numbers, by position. `column` gives any column.
     """
 
     n_columns: int
     names: tuple[str, ...] | None = None
-
-    @property
-    def n_levels(self) -> NDArray[np.int32] | None:
-        """The number of levels of each unordered column and 0 for the others, or None if there is none."""
-        return None
-
-    def extend(self, X: TableLike) -> tuple[Self, Floats]:
-        """Return the schema with the new levels of a further training table appended, and that table."""
-        return self, self.encode(X)
-
-    def to_state(self) -> dict[str, Any]:
-        """Return the schema as plain values and arrays."""
-        return {"n_columns": self.n_columns, "names": None if self.names is None else list(self.names)}
-
-    @classmethod
-    def from_state(cls, state: Any) -> Self:
-        """Return the schema that `to_state` described."""
-        return cls(state["n_columns"], None if state["names"] is None else tuple(state["names"]))
+    labels: tuple[str, ...] | None = None
+    described: Mapping[int, Column] = field(default_factory=dict)
 
     @classmethod
     def learn(
         cls, X: TableLike, categorical_features: Any = "from_dtype", n_threads: int = 1
-    ) -> tuple[Self, Floats]:
+    ) -> tuple[Self, Values]:
         """Return the schema of a training table, and the table as the engine reads it."""
-        labels = frames.column_labels(X)
-        names = _text_names(labels)
-        if labels is None:
-            values = _read_array(_as_table(X), None, training=True)
-        else:
-            values = _read_frame(X, labels, labels, training=True)
-        return cls(values.shape[1], names), values
+        table = Table(X)
+        schema = cls(table.n_columns, *_names_and_labels(table.labels))
+        marked = marked_positions(categorical_features, table.n_columns, schema.names)
+        if not marked and (block := table.block()) is not None:
+            values = blocks.read(block, training=True, where=schema._where)
+            return replace(schema, described=blocks.describe(block)), values
+        if table.is_sparse:
+            raise ValueError(
+                "X is sparse, so categorical_features cannot mark its columns. "
+                "Pass X.toarray() or a frame, or one-hot encode those columns."
+            )
+        data = schema._read(table, range(table.n_columns), n_threads)
+        columns = []
+        for position in range(table.n_columns):
+            if position in marked:
+                data[position] = data[position].factorized()
+            columns.append(learn_column(data[position], schema._where(position), marked=position in marked))
+        schema = schema._with_columns(columns)
+        return schema, schema._encode_all(data, table.n_rows)
 
-    def encode(self, X: TableLike) -> Floats:
-        """Return a later table as the engine reads it, with a frame's columns matched by name."""
+    def extend(self, X: TableLike, n_threads: int = 1) -> tuple[Self, Values]:
+        """Return the schema that also covers a further training table, and that table as the engine reads it.
+
+        New levels of unordered columns are appended, so the trees that were grown before stay right.
+        """
+        table = Table(X)
+        positions = self._match(table)
+        if (block := self._block(table, positions)) is not None:
+            values, found = blocks.read(block, training=True, where=self._where), blocks.describe(block)
+            # A boolean or empty column that now holds other numbers is one of numbers from here on.
+            described = {
+                position: column if column.holds == "boolean" else found[position]
+                for position, column in self.described.items()
+                if position in found
+            }
+            return replace(self, described=described), values
+        data = self._read(table, positions, n_threads)
+        columns = []
+        for position in range(self.n_columns):
+            if self.column(position).category is not None:
+                data[position] = data[position].factorized()
+            columns.append(extend_column(self.column(position), data[position], self._where(position)))
+        schema = self._with_columns(columns)
+        return schema, schema._encode_all(data, table.n_rows)
+
+    def encode(self, X: TableLike, n_threads: int = 1) -> Values:
+        """Return a later table as the engine reads it, with columns matched by name and levels by value."""
         if (
             type(X) is np.ndarray
             and self.names is None
             and X.ndim == 2
             and X.shape[1] == self.n_columns
-            and X.dtype in ENGINE_TYPES
+            and X.dtype in blocks.ENGINE_TYPES
             and X.flags.aligned
-            and len(X)
+            and 0 < len(X) <= MAX_ROWS
+            and self._takes_numbers
         ):
             return X
-        labels = frames.column_labels(X)
-        if labels is None:
-            table = _as_table(X)
-            self._check_positions(table.shape[1])
-            return _read_array(table, self.names, training=False)
-        if self.names is None or not any(isinstance(label, str) for label in labels):
-            self._check_positions(len(labels))
-            return _read_frame(X, labels, labels, training=False)
-        present = set(labels)
-        if absent := [name for name in self.names if name not in present]:
-            raise ValueError(
-                f"X lacks columns that the model was fitted on: {listing(absent)}. "
-                "Add them, filled with missing values if they are unknown."
-            )
-        return _read_frame(X, labels, list(self.names), training=False)
+        table = Table(X)
+        positions = self._match(table)
+        if (block := self._block(table, positions)) is not None:
+            return blocks.read(block, training=False, where=self._where)
+        if table.n_rows <= FEW_ROWS:
+            return self._encode_few(table, positions)
+        return self._encode_all(self._read(table, positions, n_threads, skip_empty=True), table.n_rows)
 
-    def _check_positions(self, n_columns: int) -> None:
+    def column(self, position: int) -> Column:
+        """Return the description of one column."""
+        return self.described.get(position, NUMBER)
+
+    @cached_property
+    def n_levels(self) -> NDArray[np.int32] | None:
+        """The number of levels of each unordered column and 0 for the others, or None if there is none."""
+        nominal = {
+            position: column for position, column in self.described.items() if column.kind == "nominal"
+        }
+        if not nominal:
+            return None
+        counts = np.zeros(self.n_columns, dtype=np.int32)
+        counts[list(nominal)] = [max(1, len(column.keys)) for column in nominal.values()]
+        return counts
+
+    def to_state(self) -> dict[str, Any]:
+        """Return the schema as plain values and arrays."""
+        return schema_state.write(self.n_columns, self.names, self.labels, self.described)
+
+    @classmethod
+    def from_state(cls, state: Any) -> Self:
+        """Return the schema that `to_state` described. Anything else is a `ValueError`."""
+        return cls(*schema_state.read(state))
+
+    @cached_property
+    def _takes_numbers(self) -> bool:
+        """Whether a table of numbers is its own encoding."""
+        return all(column.kind in ("boolean", "empty") for column in self.described.values())
+
+    def _where(self, position: int) -> str:
+        if self.names is not None:
+            return f"column {self.names[position]!r}"
+        return f"column {position if self.labels is None else self.labels[position]}"
+
+    def _with_columns(self, columns: list[Column]) -> Self:
+        described = {position: column for position, column in enumerate(columns) if column != NUMBER}
+        return replace(self, described=described)
+
+    def _match(self, table: Table) -> Sequence[int]:
+        """Return the position in `table` of each of the schema's columns."""
+        in_order = range(self.n_columns)
+        if self.names is not None and table.labels is not None:
+            if tuple(table.labels) == self.names:
+                return in_order
+            if any(isinstance(label, str) for label in table.labels):
+                return _positions_of(self.names, table.labels)
         # scikit-learn's checks and its users' warning filters look for the opening words of both messages.
-        if n_columns != self.n_columns:
+        if table.n_columns != self.n_columns:
             raise ValueError(
-                f"X has {n_columns} features, but fastforest is expecting {self.n_columns} features as "
+                f"X has {table.n_columns} features, but fastforest is expecting {self.n_columns} features as "
                 "input. Pass the columns that the model was fitted on, in the same order."
             )
         if self.names is not None:
@@ -103,64 +177,81 @@ class Schema:
                 "X does not have valid feature names, so its columns are taken to be in the order of "
                 "feature_names_in_. Pass a frame to have them matched by name."
             )
+        elif self.labels is not None and table.labels is not None:
+            # Labels such as 0, 1, 2 are often no more than a default, so they count only when shuffled.
+            labels = tuple(map(str, table.labels))
+            if labels != self.labels and set(labels) == set(self.labels):
+                return _positions_of(self.labels, labels)
+        return in_order
 
-
-def _text_names(labels: list[Any] | None) -> tuple[str, ...] | None:
-    if labels is None:
+    def _block(self, table: Table, positions: Sequence[int]) -> Any:
+        """Return the table as one block of numbers, if that is all the encoding that it needs."""
+        if self._takes_numbers:
+            if isinstance(positions, range):
+                return table.block()
+            # Picking columns from a block copies them, which only a sparse frame gains by.
+            block = table.block() if table.n_rows > FEW_ROWS else None
+            return None if block is None or isinstance(block, np.ndarray) else block.tocsc()[:, positions]
+        if table.is_sparse:
+            position = next(
+                at for at, column in self.described.items() if column.kind not in ("boolean", "empty")
+            )
+            raise ValueError(
+                f"X is sparse, but {self._where(position)} was of kind {self.column(position).kind!r} in "
+                "fit. Pass the table in the form that it had then."
+            )
         return None
+
+    def _read(
+        self, table: Table, positions: Sequence[int], n_threads: int, *, skip_empty: bool = False
+    ) -> list[Series]:
+        wanted = [
+            at for at in range(self.n_columns) if not (skip_empty and self.column(at).holds == "nothing")
+        ]
+        data = table.read_many([positions[at] for at in wanted], list(map(self._where, wanted)), n_threads)
+        found = dict(zip(wanted, data, strict=True))
+        return [found.get(at) or Series.blank(table.n_rows) for at in range(self.n_columns)]
+
+    def _encode_all(self, data: list[Series], n_rows: int) -> Values:
+        narrow = all(fits_float32(self.column(position), series) for position, series in enumerate(data))
+        values = np.empty((n_rows, self.n_columns), dtype=np.float32 if narrow else np.float64, order="F")
+        for position, series in enumerate(data):
+            encode_series(self.column(position), series, values[:, position], self._where(position))
+        return values
+
+    def _encode_few(self, table: Table, positions: Sequence[int]) -> Values:
+        floats: list[Any] = []
+        for position, source in enumerate(positions):
+            column, cells = self.column(position), table.peek(source)
+            encoded: Any = None if cells is None else encode_cells(column, cells)
+            if encoded is None:
+                encoded, where = np.full(table.n_rows, np.nan), self._where(position)
+                if column.holds != "nothing":
+                    encode_series(column, table.read(source, where), encoded, where)
+            floats.extend(encoded)
+        return np.array(floats, dtype=np.float64).reshape(self.n_columns, table.n_rows).T
+
+
+def _names_and_labels(labels: list[Any] | None) -> tuple[tuple[str, ...] | None, tuple[str, ...] | None]:
+    if labels is None:
+        return None, None
     others = [label for label in labels if not isinstance(label, str)]
     if not others:
-        return tuple(map(str, labels))
+        return tuple(map(str.__str__, labels)), None
     if len(others) < len(labels):
         raise TypeError(
             f"Some of X's column names are text and some are not ({listing(others)}). "
             "Make them all text: X.columns = X.columns.astype(str)."
         )
-    return None
+    texts = tuple(map(str, labels))
+    return None, texts if len(set(texts)) == len(texts) else None
 
 
-def _as_table(X: TableLike) -> NDArray[Any]:
-    table = cells.as_array(X, "X")
-    if table.ndim == 0:
-        raise ValueError(f"X must be a 2-D array, a list of rows or a frame, not a {type(X).__name__}.")
-    if table.ndim != 2:
+def _positions_of(names: Sequence[str], labels: Sequence[Any]) -> list[int]:
+    positions = {label: position for position, label in enumerate(labels)}
+    if absent := [name for name in names if name not in positions]:
         raise ValueError(
-            f"X must be 2-D, rows by columns, but has shape {table.shape}. Reshape your data: "
-            "X.reshape(-1, 1) makes one column, and X.reshape(1, -1) makes one row."
+            f"X lacks columns that the model was fitted on: {listing(absent)}. "
+            "Add them, filled with missing values if they are unknown."
         )
-    _check_not_empty(table.shape)
-    return table
-
-
-def _check_not_empty(shape: tuple[int, ...]) -> None:
-    for size, noun in zip(shape, ("sample(s)", "feature(s)"), strict=True):
-        if size == 0:
-            raise ValueError(f"X is empty: it has 0 {noun} (shape={shape}) while a minimum of 1 is required.")
-
-
-def _read_frame(frame: Any, labels: list[Any], wanted: list[Any], *, training: bool) -> Floats:
-    _check_not_empty((len(frame), len(wanted)))
-    if wanted == labels and (block := frames.uniform_block(frame)) is not None:
-        return _read_array(block, wanted, training=training)
-    return _read_columns(frames.columns(frame, wanted), wanted, training=training)
-
-
-def _read_array(table: NDArray[Any], labels: Sequence[Any] | None, *, training: bool) -> Floats:
-    if table.dtype in ENGINE_TYPES and table.flags.aligned:
-        return table
-    if table.dtype.kind in cells.NUMERIC_KINDS and not (training and cells.may_round(table)):
-        return table.astype(cells.float_type(table.dtype))
-    return _read_columns(list(table.T), labels or range(table.shape[1]), training=training)
-
-
-def _read_columns(columns: list[NDArray[Any]], labels: Sequence[Any], *, training: bool) -> Floats:
-    dtype = np.result_type(*{cells.float_type(column.dtype) for column in columns})
-    values = np.empty((len(columns[0]), len(columns)), dtype=dtype, order="F")
-    for position, (label, column) in enumerate(zip(labels, columns, strict=True)):
-        where = f"column {label!r}"
-        if column.ndim != 1:
-            raise TypeError(f"{where} holds several values a row. Give each a column of its own.")
-        values[:, position] = cells.as_floats(column, where)
-        if training:
-            cells.warn_if_merged(column, values[:, position], where)
-    return values
+    return [positions[name] for name in names]

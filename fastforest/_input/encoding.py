@@ -1,0 +1,108 @@
+"""From a column's data to the engine's floats, given its description."""
+
+from datetime import date, datetime, time, timedelta
+from itertools import repeat
+from math import nan
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastforest._input import cells, clock
+from fastforest._input.column import Column
+from fastforest._input.messages import warn
+from fastforest._input.series import NANOS, PLURALS, TEMPORAL, Series, common_type
+
+# float32 holds every integer up to this size.
+FLOAT32_INTEGERS = 2**24
+
+_NUMBER_CELLS = (float, int, bool, np.float64, np.float32, np.int64, np.int32, np.bool_)
+_TIME_CELLS = {"date": date, "datetime": datetime, "time": time, "duration": timedelta}
+
+
+def fits_float32(column: Column, series: Series) -> bool:
+    """Return whether float32 is sure to hold this column's encoding exactly."""
+    if column.category is not None or column.holds == "nothing" or series.holds in ("boolean", "nothing"):
+        return True
+    values = series.values
+    if series.holds != "number" or not len(values):
+        return False
+    if cells.float_type(values.dtype) is np.float32:
+        return True
+    return values.dtype.kind in "iu" and max(-int(values.min()), int(values.max())) <= FLOAT32_INTEGERS
+
+
+def encode_series(column: Column, series: Series, out: NDArray[Any], where: str) -> None:
+    """Write a column's floats into `out`, with NaN for a missing value or an unseen level."""
+    if column.holds == "nothing" or not check_type(column, series, where):
+        out[:] = nan
+        return
+    if series.holds == "datetime" or column.holds == "datetime":
+        _warn_if_one_has_a_zone(column, series, where)
+    if column.category is not None:
+        series = series.factorized()
+        present = series.present()
+        floats = np.full(len(present), nan, dtype=out.dtype)
+        floats[present] = list(map(column.code_of.get, series.keys(present), repeat(nan)))
+    else:
+        floats = clock.seconds_after(column.origin, series) if series.holds in TEMPORAL else series.values
+        if series.missing is not None:
+            floats = np.where(series.missing, np.float64(nan), floats)
+        elif series.codes is not None:
+            floats = floats.astype(out.dtype)
+    out[:] = series.spread(floats, nan)
+
+
+def encode_cells(column: Column, given: list[Any]) -> list[Any] | None:
+    """Return the floats of a few cells at little fixed cost, or None if they need `encode_series`."""
+    holds, has_levels = column.holds, column.category is not None
+    floats = []
+    for cell in given:
+        cell_type = type(cell)
+        if cell_type is str and holds == "text":
+            floats.append(column.code_of.get(cell, nan))
+        elif cell is None or (cell_type is float and cell != cell):
+            floats.append(nan)
+        elif cell_type in _NUMBER_CELLS and holds in ("number", "boolean") and -(2**53) < cell < 2**53:
+            floats.append(column.code_of.get(float(cell), nan) if has_levels else cell)
+        elif not has_levels and _is_plain_time(column, cell):
+            seconds, nanos = clock.split_cell(cell, "")
+            floats.append(seconds - column.origin + nanos / NANOS)
+        else:
+            return None
+    return floats
+
+
+def check_type(column: Column, series: Series, where: str) -> bool:
+    """Refuse values of another type than the column held in fit. Return False if there are none to read."""
+    if series.holds != "nothing" and common_type(column.holds, series.holds) is not None:
+        return True
+    # A column that is wholly missing may have been given any type.
+    if (row := series.first_row()) is None:
+        return False
+    key = series.keys(np.array([row if series.codes is None else series.codes[row]]))[0]
+    example = Column(series.holds, "nominal", (key,), series.zone).text_at(0)
+    held, holds = PLURALS[column.holds], PLURALS[series.holds]
+    raise ValueError(
+        f"{where} held {held} in fit but now holds {holds} "
+        f"({repr(example) if series.holds == 'text' else example}, row {row}). "
+        f"Convert it to {held}, with a missing value wherever that cannot be done."
+    )
+
+
+def _is_plain_time(column: Column, cell: Any) -> bool:
+    return (
+        isinstance(cell, _TIME_CELLS.get(column.holds, ()))
+        and cell == cell
+        and (getattr(cell, "tzinfo", None) is None) == (column.zone is None)
+        # pandas' timestamps can lie outside the years that Python's methods handle.
+        and 1 <= getattr(cell, "year", 1) <= 9999
+    )
+
+
+def _warn_if_one_has_a_zone(column: Column, series: Series, where: str) -> None:
+    if (column.zone is None) != (series.zone is None) and series.first_row() is not None:
+        warn(
+            f"{where} had {column.zone or 'no time zone'} in fit but now has {series.zone or 'no time zone'}"
+            ", so the times without one are taken to be in UTC. Give both a zone, or neither."
+        )

@@ -1,0 +1,110 @@
+"""From a training column's data to its description."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastforest._input import cells, clock, limits
+from fastforest._input.column import EMPTY, Column
+from fastforest._input.encoding import check_type
+from fastforest._input.messages import listing, warn
+from fastforest._input.series import TEMPORAL, Key, Series, common_type
+
+_NUMERAL = re.compile(r"\s*[-+]?(\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?\s*|nan", re.IGNORECASE)
+
+
+def learn_column(series: Series, where: str, *, marked: bool) -> Column:
+    """Return the description of a column. A `marked` one is an unordered category, whatever its type."""
+    used = series.used()
+    if not used.any():
+        return Column("nothing", "nominal") if marked else EMPTY
+    if marked or series.declared == "nominal" or (series.declared is None and series.holds == "text"):
+        # Sorted, and without unused levels, the codes depend on the values alone and not on their library.
+        keys = sorted(_distinct(series, used, where))
+        if not marked and series.declared is None:
+            _warn_of_numerals(keys, where)
+        return Column(series.holds, "nominal", tuple(keys), series.zone)
+    if series.declared == "muddled":
+        raise ValueError(
+            f"{where} is an ordered category, but its chunks do not agree on one order of the levels. "
+            "Give every chunk the same dictionary."
+        )
+    if series.declared == "ordered":
+        # An unused level is kept, since its place in the order says how to treat it.
+        keys = _distinct(series, series.present(), where)
+        return Column(series.holds, "ordered", tuple(keys), series.zone)
+    column = Column(series.holds, zone=series.zone)
+    if series.holds in TEMPORAL and _merges_times(column, series):
+        # Floats are densest near zero: from the middle of a span of 6 months they tell nanoseconds apart.
+        seconds = series.values[used]
+        column = replace(column, origin=(int(seconds.min()) + int(seconds.max())) // 2)
+    _warn_if_merged(column, series, where)
+    return column
+
+
+def extend_column(column: Column, series: Series, where: str) -> Column:
+    """Return the description that also covers further training data, and encodes the old data as before."""
+    if column.holds == "nothing":
+        return learn_column(series, where, marked=column.category == "nominal")
+    used = series.used()
+    if not used.any():
+        return column
+    check_type(column, series, where)
+    column = replace(column, holds=common_type(column.holds, series.holds) or column.holds)
+    if column.category is None:
+        _warn_if_merged(column, series, where)
+        return column
+    new = sorted(set(series.keys(used)).difference(column.keys))
+    if new and column.category == "ordered":
+        levels = listing(replace(column, keys=tuple(new)).levels)
+        raise ValueError(
+            f"{where} is an ordered category with new levels ({levels}), which the earlier trees cannot "
+            "place. Declare every level before the first fit."
+        )
+    limits.check_levels(len(column.keys) + len(new), where)
+    return replace(column, keys=(*column.keys, *new))
+
+
+def _distinct(series: Series, chosen: NDArray[np.bool_], where: str) -> list[Key]:
+    if len(chosen) > limits.MAX_LEVELS and series.values.dtype.kind != "O":
+        # Refuse before making millions of Python objects.
+        limits.check_levels(1 + np.count_nonzero(np.diff(np.sort(series.values[chosen]))), where)
+    distinct = list(dict.fromkeys(series.keys(chosen)))
+    limits.check_levels(len(distinct), where)
+    return distinct
+
+
+def _merges_times(column: Column, series: Series) -> bool:
+    if series.nanos is None:
+        return False
+    used = series.used()
+    floats, nanos = clock.seconds_after(column.origin, series)[used], series.nanos[used]
+    # This near the origin, floats are less than a microsecond apart.
+    if np.abs(floats).max() < 2**32 and not (nanos % 1000).any():
+        return False
+    order = floats.argsort()
+    return bool(((np.diff(floats[order]) == 0) & (np.diff(nanos[order]) != 0)).any())
+
+
+def _warn_if_merged(column: Column, series: Series, where: str) -> None:
+    if series.holds in TEMPORAL:
+        if _merges_times(column, series):
+            warn(
+                f"{where} has times too close, for so long a span, for float64 to tell apart, and no split "
+                "can part those that merged. Round it to microseconds, or add its fraction of a second as "
+                "a column."
+            )
+    elif cells.may_round(series.values):
+        values = series.values[series.used()]
+        cells.warn_if_merged(values, values.astype(np.float64), where)
+
+
+def _warn_of_numerals(keys: list[Key], where: str) -> None:
+    # Whole numbers in text are often codes, such as postcodes. Fractions seldom are.
+    if all(_NUMERAL.fullmatch(str(key)) for key in keys) and any("." in str(key) for key in keys):
+        warn(
+            f"{where} holds numbers written as text ({listing(keys)}), and is read as unordered categories. "
+            "Convert it to numbers, or list it in categorical_features if that is what you want."
+        )

@@ -1,0 +1,80 @@
+"""Columns of pandas frames."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fastforest._input import clock
+from fastforest._input.cells import NUMERIC_KINDS
+from fastforest._input.readers import arrays, objects
+from fastforest._input.series import Series
+
+_NULLABLE = (pd.arrays.IntegerArray, pd.arrays.FloatingArray, pd.arrays.BooleanArray)
+
+
+def columns(frame: Any) -> list[Any]:
+    """Return the arrays behind a frame's columns."""
+    # The public way builds a pandas Series for each column, which costs more than predicting a row.
+    if hasattr(frame, "_iter_column_arrays"):
+        return list(frame._iter_column_arrays())
+    return [column.array for _, column in frame.items()]
+
+
+def block(frame: Any) -> Any:
+    """Return a frame of one plain numeric type as an array, or a sparse frame as a matrix; otherwise None."""
+    dtypes = set(frame.dtypes.to_numpy())
+    if not all(dtype.kind in NUMERIC_KINDS for dtype in dtypes):
+        return None
+    if all(isinstance(dtype, pd.SparseDtype) and _is_zero(dtype.fill_value) for dtype in dtypes):
+        return frame.sparse.to_coo()
+    return frame.to_numpy() if len(dtypes) == 1 and isinstance(dtypes.pop(), np.dtype) else None
+
+
+def read(column: Any, where: str) -> Series:
+    """Return the column of a NumPy or pandas array. `where` names it in errors."""
+    if isinstance(column, pd.Categorical):
+        levels = read(column.categories.array, where)
+        return levels.indexed(column.codes, "ordered" if column.ordered else "nominal")
+    if isinstance(column, pd.arrays.ArrowExtensionArray):
+        from fastforest._input.readers import arrow_tables
+
+        return arrow_tables.read(column.__arrow_array__(), where)
+    if isinstance(column, _NULLABLE):
+        return arrays.with_missing(
+            column.to_numpy(column.dtype.numpy_dtype, na_value=0), column.isna(), where
+        )
+    if isinstance(column, pd.arrays.PeriodArray):
+        column = column.to_timestamp()
+    if isinstance(column, pd.arrays.DatetimeArray) and column.tz is not None:
+        return clock.from_numpy(np.asarray(column.tz_convert(None)), where, clock.zone_name(column.tz))
+    array = np.asarray(column)
+    if array.dtype.kind == "O" and (text := _read_text(array)) is not None:
+        return text
+    return arrays.read(array, where)
+
+
+def peek(column: Any) -> list[Any] | None:
+    """Return a short column's cells, or None if they would not stand for its values."""
+    if isinstance(column, np.ndarray):
+        return arrays.peek(column)
+    if isinstance(column, pd.arrays.ArrowStringArray):
+        return column.__arrow_array__().to_pylist()
+    return [None if (cell := column[row]) is pd.NA else cell for row in range(len(column))]
+
+
+def _read_text(array: Any) -> Series | None:
+    # Only a guess that spares columns of numbers the hashing. The general reader takes text too.
+    if not any(type(cell) is str for cell in array[:: len(array) // 16 + 1]):
+        return None
+    try:
+        # Given nothing but text, pandas compares C strings, which end at the first NUL.
+        codes, distinct = pd.factorize(np.append(array, np.array([None])))
+    except TypeError:
+        return None
+    levels = distinct.tolist()
+    return objects.read_text(levels).indexed(codes[:-1]) if set(map(type, levels)) == {str} else None
+
+
+def _is_zero(fill_value: Any) -> bool:
+    return fill_value is not pd.NA and fill_value == 0

@@ -1,0 +1,75 @@
+"""Columns of Polars frames, read without pyarrow."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from fastforest._input import clock
+from fastforest._input.cells import EXACT_DIGITS
+from fastforest._input.readers import arrays, objects
+from fastforest._input.series import Series
+
+_NUMPY_TYPES = (pl.Boolean, pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32, pl.UInt64)
+
+
+def columns(frame: pl.DataFrame) -> list[pl.Series]:
+    """Return a frame's columns."""
+    return frame.get_columns()
+
+
+def read(column: pl.Series, where: str) -> Series:
+    """Return the column of a Polars series. `where` names it in errors."""
+    dtype = column.dtype
+    if dtype.is_nested():
+        raise objects.nested(where, dtype)
+    if column.null_count() == len(column):
+        return Series.blank(len(column))
+    if dtype.is_float():
+        return arrays.read(column.to_numpy(), where)
+    if isinstance(dtype, _NUMPY_TYPES):
+        return arrays.with_missing(*_filled(column), where)
+    if isinstance(dtype, pl.Enum):
+        return objects.read_text(dtype.categories.to_list()).indexed(_codes(column), "ordered")
+    if isinstance(dtype, pl.String | pl.Categorical):
+        # A Categorical's own codes belong to a pool of levels that other columns share.
+        levels = column.unique().drop_nulls().cast(pl.String)
+        codes = _codes(column.cast(pl.String).cast(pl.Enum(levels)))
+        return objects.read_text(levels.to_list()).indexed(codes, None if dtype == pl.String else "nominal")
+    if dtype.is_temporal():
+        return _read_temporal(column)
+    if dtype.is_numeric():
+        # Parsing the digits rounds as Python does. A direct cast may land on the next float.
+        digits = column.cast(pl.String)
+        if (digits.str.len_bytes() <= EXACT_DIGITS).all():
+            return arrays.read(digits.cast(pl.Float64).to_numpy(), where)
+    return objects.read(column.to_list(), where)
+
+
+def peek(column: pl.Series) -> list[Any] | None:
+    """Return a short column's cells, or None if they would not stand for its values."""
+    # Python's own types would drop nanoseconds.
+    return None if column.dtype.is_temporal() else column.to_list()
+
+
+def _filled(column: pl.Series) -> tuple[NDArray[Any], NDArray[np.bool_] | None]:
+    if not column.null_count():
+        return column.to_numpy(), None
+    return column.fill_null(strategy="zero").to_numpy(), column.is_null().to_numpy()
+
+
+def _codes(column: pl.Series) -> NDArray[np.int32]:
+    return column.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
+
+
+def _read_temporal(column: pl.Series) -> Series:
+    dtype = column.dtype
+    ticks, missing = _filled(column.to_physical())
+    if isinstance(dtype, pl.Datetime):
+        return clock.from_ticks("datetime", ticks, dtype.time_unit, missing, dtype.time_zone)
+    if isinstance(dtype, pl.Duration):
+        return clock.from_ticks("duration", ticks, dtype.time_unit, missing)
+    if isinstance(dtype, pl.Date):
+        return clock.from_ticks("date", ticks, "D", missing)
+    return clock.from_ticks("time", ticks, "ns", missing)

@@ -1,0 +1,148 @@
+"""One column's data, in a form that does not depend on the library that held it."""
+
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from typing import Any, Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+Holds = Literal["nothing", "number", "boolean", "text", "date", "datetime", "time", "duration"]
+# "muddled" is an ordered type whose chunks disagree about the order.
+Declared = Literal["nominal", "ordered", "muddled"]
+# A level, as it is matched: text, a number, or a time in nanoseconds.
+Key = str | int | float
+
+TEMPORAL = ("date", "datetime", "time", "duration")
+NANOS = 10**9
+PLURALS: dict[Holds, str] = {
+    "number": "numbers",
+    "boolean": "booleans",
+    "text": "text",
+    "date": "dates",
+    "datetime": "timestamps",
+    "time": "times of day",
+    "duration": "durations",
+}
+_WIDER: dict[Holds, Holds] = {"boolean": "number", "date": "datetime"}
+
+
+def common_type(first: Holds, second: Holds) -> Holds | None:
+    """Return the type that holds the values of both, or None if they cannot share a column."""
+    if first == second or second == "nothing":
+        return first
+    if first == "nothing":
+        return second
+    wider = _WIDER.get(first, first)
+    return wider if wider == _WIDER.get(second, second) else None
+
+
+@dataclass(slots=True)
+class Series:
+    """The values of one column. Its arrays may be the user's own, so nothing writes to them.
+
+    Attributes
+    ----------
+    holds : str
+        The type of the values.
+    values : ndarray
+        Numbers of any type, `str` objects, or the whole seconds of a temporal type.
+    missing : ndarray of bool or None
+        Which of `values` are mere padding. NaN among floats needs no mark.
+    nanos : ndarray of int or None
+        What a temporal type has beyond its whole seconds.
+    zone : str or None
+        The time zone of timestamps that have one. Their seconds then count in UTC.
+    codes : ndarray of int or None
+        If given, row i holds ``values[codes[i]]``, and −1 is missing. Values may repeat or go unused.
+    declared : str or None
+        What the column's own type says about categories.
+    """
+
+    holds: Holds
+    values: NDArray[Any]
+    missing: NDArray[np.bool_] | None = None
+    nanos: NDArray[np.int64] | None = None
+    zone: str | None = None
+    codes: NDArray[np.signedinteger[Any]] | None = None
+    declared: Declared | None = None
+
+    @classmethod
+    def blank(cls, n_rows: int) -> Self:
+        """Return a column in which every value is missing."""
+        return cls("nothing", np.full(n_rows, np.nan, dtype=np.float32))
+
+    def indexed(self, codes: NDArray[Any], declared: Declared | None = None) -> Self:
+        """Return the column whose row i is this one's row ``codes[i]``."""
+        if self.codes is not None:
+            codes = np.append(self.codes, -1)[codes]
+        return replace(self, codes=codes, declared=declared)
+
+    def present(self) -> NDArray[np.bool_]:
+        """Return which of `values` are not missing."""
+        present = ~np.isnan(self.values) if self.values.dtype.kind == "f" else np.ones(len(self.values), bool)
+        return present if self.missing is None else present & ~self.missing
+
+    def used(self) -> NDArray[np.bool_]:
+        """Return which of `values` are not missing and are held by some row."""
+        if self.codes is None:
+            return self.present()
+        held = np.zeros(len(self.values) + 1, dtype=bool)
+        held[self.codes] = True
+        return held[:-1] & self.present()
+
+    def spread(self, per_value: NDArray[Any], blank: Any) -> NDArray[Any]:
+        """Return an array with an entry for each row, given one with an entry for each of `values`."""
+        if self.codes is None:
+            return per_value
+        padded = np.empty(len(per_value) + 1, dtype=per_value.dtype)
+        padded[:-1], padded[-1] = per_value, blank
+        return padded.take(self.codes)
+
+    def first_row(self) -> int | None:
+        """Return the first row that is not missing, if there is one."""
+        present = self.spread(self.present(), False)
+        row = int(present.argmax())
+        return row if present[row] else None
+
+    def keys(self, chosen: NDArray[Any]) -> list[Any]:
+        """Return the chosen `values`, none of them missing, as Python objects that compare exactly."""
+        values = self.values[chosen]
+        if self.holds in TEMPORAL:
+            return (
+                values.astype(object) * NANOS + (0 if self.nanos is None else self.nanos[chosen])
+            ).tolist()
+        if self.holds == "text" or values.dtype.kind in "iu":
+            return values.tolist()
+        return list(map(_number_key, values.tolist()))
+
+    def factorized(self) -> Self:
+        """Return the same column with codes, so that work on levels is done once for each."""
+        if self.codes is not None:
+            return self
+        rows = np.flatnonzero(self.present())
+        if self.nanos is not None or self.values.dtype.kind == "O":
+            distinct, inverse = factorize(self.keys(rows))
+            n_distinct = len(distinct)
+        else:
+            unique, inverse = np.unique(self.values[rows], return_inverse=True)
+            n_distinct = len(unique)
+        codes = np.full(len(self.values), -1, dtype=np.int32)
+        codes[rows] = inverse
+        examples = np.empty(n_distinct, dtype=np.intp)
+        examples[inverse] = rows
+        nanos = None if self.nanos is None else self.nanos[examples]
+        return replace(self, values=self.values[examples], missing=None, nanos=nanos, codes=codes)
+
+
+def factorize(cells: list[Any]) -> tuple[list[Any], NDArray[Any]]:
+    """Return the distinct cells, and the place of each cell among them."""
+    distinct = list(dict.fromkeys(cells))
+    places = dict(zip(distinct, range(len(distinct)), strict=True))
+    return distinct, np.fromiter(map(places.__getitem__, cells), dtype=np.int32, count=len(cells))
+
+
+def _number_key(number: Any) -> int | float:
+    # Libraries differ on whether 3 arrives as 3, 3.0 or Decimal("3.00"), and wide integers must stay exact.
+    finite = number.is_finite() if isinstance(number, Decimal) else abs(number) != float("inf")
+    return int(number) if finite and number == int(number) else float(number)

@@ -1,0 +1,124 @@
+"""Whatever was passed as X, opened far enough to know its shape and its column labels."""
+
+from collections import Counter
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from importlib import import_module
+from typing import Any, TypeAlias
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from narwhals.dependencies import get_pyarrow, is_pandas_dataframe, is_polars_dataframe
+from scipy.sparse import issparse
+
+from fastforest._input import cells
+from fastforest._input.limits import check_shape
+from fastforest._input.messages import listing
+from fastforest._input.readers import arrays
+from fastforest._input.series import Series
+
+# An array, a list of rows, a sparse matrix, or a pandas, Polars or Arrow frame.
+TableLike: TypeAlias = Any
+
+# With fewer cells, starting threads costs more than sharing out the columns saves.
+THREADED_CELLS = 1_000_000
+
+
+class Table:
+    """A table of any library, whose columns are read on demand.
+
+    Attributes
+    ----------
+    n_rows, n_columns : int
+        Its shape, which is within the limits.
+    labels : list or None
+        Its distinct column labels, or None if it has none.
+    """
+
+    def __init__(self, X: TableLike) -> None:
+        self._reader: Any = arrays
+        self._columns: Any = None
+        self.labels: list[Any] | None = None
+        self._source = X = _opened(X)
+        shape = X.shape
+        if isinstance(X, np.ndarray):
+            if X.dtype.names and X.ndim == 1:
+                self.labels, shape = list(X.dtype.names), (len(X), len(X.dtype.names))
+        elif is_pandas_dataframe(X):
+            self._reader, self.labels = _reader("pandas_frames"), X.columns.tolist()
+        elif is_polars_dataframe(X):
+            self._reader, self.labels = _reader("polars_frames"), X.columns
+        elif not issparse(X):
+            self._reader, self.labels = _reader("arrow_tables"), X.schema.names
+        check_shape(shape)
+        self.n_rows, self.n_columns = shape
+        if self.labels is not None and len(set(self.labels)) < len(self.labels):
+            repeated = [label for label, count in Counter(self.labels).items() if count > 1]
+            raise ValueError(f"X has duplicate column names: {listing(repeated)}. Give each its own name.")
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether it is a SciPy sparse matrix, which has a block but no columns to read."""
+        return issparse(self._source)
+
+    def block(self) -> Any:
+        """Return the table as one numeric array or sparse matrix, if it is stored so; otherwise None."""
+        X = self._source
+        if self._reader is not arrays:
+            return self._reader.block(X) if is_pandas_dataframe(X) else None
+        if isinstance(X, np.ma.MaskedArray):
+            return np.asarray(X.filled(np.nan)) if X.dtype.kind == "f" else None
+        return X if X.dtype.kind in cells.NUMERIC_KINDS or issparse(X) else None
+
+    def peek(self, position: int) -> list[Any] | None:
+        """Return a short column as Python objects, or None if it must be read."""
+        return self._reader.peek(self._column(position))
+
+    def read(self, position: int, where: str) -> Series:
+        """Return one column. `where` names it in errors."""
+        return self._reader.read(self._column(position), where)
+
+    def read_many(self, positions: Sequence[int], wheres: Sequence[str], n_threads: int) -> list[Series]:
+        """Return several columns. Arrow and Polars release the GIL while they hash text."""
+        if n_threads < 2 or self._reader is arrays or self.n_rows * len(positions) < THREADED_CELLS:
+            return list(map(self.read, positions, wheres))
+        columns = list(map(self._column, positions))
+        with ThreadPoolExecutor(n_threads) as pool:
+            return list(pool.map(self._reader.read, columns, wheres))
+
+    def _column(self, position: int) -> Any:
+        if self._reader is arrays:
+            return self._source[:, position] if self.labels is None else self._source[self.labels[position]]
+        if self._columns is None:
+            self._columns = self._reader.columns(self._source)
+        return self._columns[position]
+
+
+def _reader(name: str) -> Any:
+    return import_module(f"fastforest._input.readers.{name}")
+
+
+def _opened(X: TableLike) -> Any:
+    """Return `X` as an array, a sparse matrix, or a frame for which there is a reader."""
+    if isinstance(X, np.ma.MaskedArray) and (X.dtype.names or np.ma.is_masked(X)):
+        return X
+    if not isinstance(X, np.ndarray | list | tuple):
+        if is_pandas_dataframe(X) or is_polars_dataframe(X) or issparse(X):
+            return X
+        if (pa := get_pyarrow()) is not None and isinstance(X, pa.Table | pa.RecordBatch):
+            return X
+        frame = nw.from_native(X, pass_through=True)
+        if isinstance(frame, nw.LazyFrame):
+            raise TypeError(
+                f"X is a lazy frame ({type(X).__name__}), whose rows are not in memory. "
+                "Load it first, with its collect() or compute() method or the like."
+            )
+        if isinstance(frame, nw.DataFrame):
+            return frame.to_pandas() if frame.implementation.is_pandas_like() else frame.to_native()
+    array = cells.as_array(X, "X")
+    if array.ndim == 0:
+        raise ValueError(f"X must be a 2-D array, a list of rows or a frame, not a {type(X).__name__}.")
+    if array.dtype.kind in "mM" and isinstance(X, list | tuple) and isinstance(X[0], list | tuple):
+        # NumPy makes durations of the integers that stand beside them.
+        return np.array(X, dtype=object)
+    return array
