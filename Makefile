@@ -8,13 +8,30 @@ export PYTHONPATH := $(CURDIR)$(if $(PYTHONPATH),:$(PYTHONPATH))
 # cython-lint looks for pycodestyle on the path.
 export PATH := $(abspath $(BIN)):$(PATH)
 
-.PHONY: demo test lint bench build clean
+.PHONY: demo test sanitize lint bench build clean
 
 demo: build
 	$(BIN)/python examples/demo.py
 
 test: $(VENV)/requirements-dev.txt build
 	$(BIN)/python -m pytest -n 2 $(ARGS)
+
+# The tests under AddressSanitizer, UBSan and Cython's bounds checks. It needs Linux and gcc.
+SANITIZED := $(CURDIR)/build/sanitize/lib
+# Python is not built with ASan, so the runtime must be loaded first, and C++'s with it for SciPy's exceptions.
+# Python never frees some of its memory, so leaks are left to tests/test_process.py.
+SANITIZER_ENVIRONMENT = \
+	LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) libstdc++.so.6" \
+	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:abort_on_error=1 \
+	UBSAN_OPTIONS=print_stacktrace=1:abort_on_error=1 \
+	PYTHONMALLOC=malloc PYTHONSAFEPATH=1 PYTHONPATH="$(SANITIZED)"
+
+# pytest's usual capture would swallow a sanitizer's report. A noexcept function's IndexError is "unraisable".
+sanitize: $(VENV)/requirements-dev.txt
+	mkdir -p "$(SANITIZED)" && find "$(SANITIZED)" -name '*.py' -delete
+	FASTFOREST_SANITIZE=1 $(BIN)/python setup.py --quiet build --build-lib "$(SANITIZED)"
+	$(SANITIZER_ENVIRONMENT) $(BIN)/python -m pytest -n 2 -o pythonpath="$(SANITIZED)" --capture=sys \
+		-W error::pytest.PytestUnraisableExceptionWarning $(ARGS)
 
 lint: $(VENV)/requirements-dev.txt
 	$(BIN)/ruff check .

@@ -1,7 +1,8 @@
 """Build the Cython extensions. The project's metadata is in pyproject.toml.
 
 Set FASTFOREST_NO_OPENMP=1 to build without threads. A debugging or optimisation flag in CFLAGS
-(``-g``, ``-O1``) replaces our default of the same kind.
+(``-g``, ``-O1``) replaces our default of the same kind. FASTFOREST_SANITIZE=1, which
+``make sanitize`` sets, adds AddressSanitizer, UBSan and Cython's own checks, and builds in build/sanitize.
 """
 
 import os
@@ -20,13 +21,15 @@ from setuptools.command.build_ext import build_ext
 from setuptools.errors import CompileError, LinkError
 
 PACKAGE = Path("fastforest")
-GENERATED = Path("build", "cython")
+SANITIZE = os.environ.get("FASTFOREST_SANITIZE") == "1"
+BUILD = Path("build", "sanitize") if SANITIZE else Path("build")
+GENERATED = BUILD / "cython"
 DIRECTIVES = {
     "language_level": 3,
-    "boundscheck": False,
+    "boundscheck": SANITIZE,
     "wraparound": False,
     "cdivision": True,
-    "initializedcheck": False,
+    "initializedcheck": SANITIZE,
 }
 
 OPENMP_PROGRAM = """
@@ -66,6 +69,14 @@ def optimisation_flags(compiler):
     chosen = os.environ.get("CFLAGS", "").split()
     defaults = [flag for flag in ("-O3", "-g0") if not any(own.startswith(flag[:2]) for own in chosen)]
     return Flags((*defaults, "-ffp-contract=off"))
+
+
+def sanitizer_flags():
+    if not SANITIZE:
+        return Flags()
+    checks = ("-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all")
+    # Python's own flags include -fwrapv, under which UBSan lets signed overflow pass.
+    return Flags((*checks, "-fno-wrapv", "-O1", "-g1", "-fno-omit-frame-pointer"), checks)
 
 
 def openmp_candidates(compiler):
@@ -124,7 +135,7 @@ class BuildExtensions(build_ext):
     """Translate and compile in parallel. Translating this late keeps generated C out of the sdist."""
 
     def build_extensions(self):
-        flags = optimisation_flags(self.compiler) + openmp_flags(self.compiler)
+        flags = optimisation_flags(self.compiler) + openmp_flags(self.compiler) + sanitizer_flags()
         discard_stale_output(flags)
         self.parallel = self.parallel or os.cpu_count() or 1
         translated = cythonize(
@@ -155,4 +166,8 @@ def find_extensions():
 
 
 if __name__ == "__main__":
-    setup(ext_modules=find_extensions(), cmdclass={"build_ext": BuildExtensions})
+    setup(
+        ext_modules=find_extensions(),
+        cmdclass={"build_ext": BuildExtensions},
+        options={"build": {"build_base": str(BUILD)}},
+    )
