@@ -6,11 +6,13 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import pytest
+from scipy import sparse
 
-from bench.contenders import make_model
 from bench.timing import warm_up
 
 STATUS = Path("/proc/self/status")
+needs_proc = pytest.mark.skipif(not STATUS.exists(), reason="peak memory is read from Linux's /proc")
 
 
 def status_mebibytes(field):
@@ -18,9 +20,9 @@ def status_mebibytes(field):
     return int(fields[field].removesuffix("kB")) / 1024
 
 
-def fit_and_measure(folder, contender, learner, task):
-    X, y = np.load(folder / "X.npy"), np.load(folder / "y.npy")
-    model = make_model(contender, learner, task)
+def fit_and_measure(folder, model):
+    X = sparse.load_npz(folder / "X.npz") if (folder / "X.npz").exists() else np.load(folder / "X.npy")
+    y = np.load(folder / "y.npy")
     warm_up(model, X, y)
     resident = status_mebibytes("VmRSS")
     model.fit(X, y)
@@ -28,11 +30,11 @@ def fit_and_measure(folder, contender, learner, task):
     return status_mebibytes("VmHWM") - resident
 
 
-def peak_fit_mebibytes(contender, learner, task, X, y):
+def peak_fit_mebibytes(model, X, y):
     """Return how far a fit raises resident memory above that of the libraries and the input."""
     spawn = multiprocessing.get_context("spawn")
     with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1, spawn) as child:
         # Unpickling an argument would hold it twice in the child, and so set a false peak.
-        np.save(Path(folder, "X.npy"), X)
+        (sparse.save_npz if sparse.issparse(X) else np.save)(Path(folder, "X"), X)
         np.save(Path(folder, "y.npy"), y)
-        return child.submit(fit_and_measure, Path(folder), contender, learner, task).result()
+        return child.submit(fit_and_measure, Path(folder), model).result()

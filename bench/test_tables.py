@@ -54,9 +54,10 @@ def test_one_row(benchmark, learner, contender):
     benchmark(lambda: predict(next(rows)))
 
 
-@pytest.mark.skipif(not memory.STATUS.exists(), reason="peak memory is read from Linux's /proc")
+@memory.needs_proc
 @each_case("RandomForest")
 def test_peak_memory(report, learner, task, table, contender):
     split = tables.load(task, table)
-    peak = memory.peak_fit_mebibytes(contender, learner, task, split.X_train, split.y_train)
+    model = contenders.make_model(contender, learner, task)
+    peak = memory.peak_fit_mebibytes(model, split.X_train, split.y_train)
     report(f"peak MiB: {learner}, {table}", peak)
