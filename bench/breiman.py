@@ -20,6 +20,8 @@ from fastforest import RandomForestClassifier
 # Per cent. These come from a secondary source, and have not been checked against the paper.
 PUBLISHED_ERRORS = {"glass": 20.6, "vowel": 3.4, "ecoli": 12.8, "votes": 4.1, "segment": 2.1}
 TOLERANCE = 2.0
+# 100 repeats leave a standard error of a whole point on glass, which is half the tolerance.
+REPEATS = 1000
 
 
 def held_out_error(X, y, seed):
@@ -34,7 +36,9 @@ def held_out_error(X, y, seed):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--repeats", type=int, default=100, help="splits of each table (default: 100)")
+    parser.add_argument(
+        "--repeats", type=int, default=REPEATS, help=f"splits of each table (default: {REPEATS})"
+    )
     repeats = parser.parse_args().repeats
     if repeats < 2:
         parser.error("--repeats must be at least 2, to give a standard error")
