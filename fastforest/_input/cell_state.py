@@ -15,7 +15,7 @@ from fastforest._input import clock
 
 def cell_to_state(cell: Any) -> list[str]:
     """Return a label's type and value. A type that is not in the format is a `TypeError`."""
-    if type(cell).__module__.startswith("pandas.") and (state := _pandas_state(cell)):
+    if type(cell).__module__.partition(".")[0] == "pandas" and (state := _pandas_state(cell)):
         return state
     if isinstance(cell, np.datetime64 | np.timedelta64):
         unit, step = np.datetime_data(cell.dtype)

@@ -40,7 +40,7 @@ class Column:
         """How it is split and printed. An "empty" column was wholly missing, and no tree uses it."""
         if self.category is not None:
             return self.category
-        return "empty" if self.holds in ("nothing", "text") else self.holds  # type: ignore[return-value]
+        return "empty" if self.holds in ("nothing", "text") else self.holds
 
     @property
     def levels(self) -> list[Any]:

@@ -15,6 +15,15 @@ from fastforest._input.series import TEMPORAL, Key, Series, common_type
 _NUMERAL = re.compile(r"\s*[-+]?(\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?\s*|nan", re.IGNORECASE)
 
 
+def as_levels(series: Series, where: str) -> Series:
+    """Return a column that is to be a category with codes, so that it is factorized only once."""
+    if series.codes is None and len(series.values) > limits.MAX_LEVELS and series.values.dtype.kind != "O":
+        # Counting the levels is many times quicker than numbering them.
+        ordered = np.sort(series.values[series.present()])
+        limits.check_levels(1 + int(np.count_nonzero(ordered[1:] != ordered[:-1])), where)
+    return series.factorized()
+
+
 def learn_column(series: Series, where: str, *, marked: bool) -> Column:
     """Return the description of a column. A `marked` one is an unordered category, whatever its type."""
     used = series.used()
@@ -68,9 +77,6 @@ def extend_column(column: Column, series: Series, where: str) -> Column:
 
 
 def _distinct(series: Series, chosen: NDArray[np.bool_], where: str) -> list[Key]:
-    if len(chosen) > limits.MAX_LEVELS and series.values.dtype.kind != "O":
-        # Refuse before making millions of Python objects.
-        limits.check_levels(1 + np.count_nonzero(np.diff(np.sort(series.values[chosen]))), where)
     distinct = list(dict.fromkeys(series.keys(chosen)))
     limits.check_levels(len(distinct), where)
     return distinct

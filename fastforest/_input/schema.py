@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from fastforest._input import blocks, schema_state
 from fastforest._input.column import NUMBER, Column
 from fastforest._input.encoding import encode_cells, encode_series, fits_float32
-from fastforest._input.learning import extend_column, learn_column
+from fastforest._input.learning import as_levels, extend_column, learn_column
 from fastforest._input.limits import MAX_ROWS
 from fastforest._input.marks import marked_positions
 from fastforest._input.messages import listing, warn
@@ -68,7 +68,7 @@ class Schema:
         columns = []
         for position in range(table.n_columns):
             if position in marked:
-                data[position] = data[position].factorized()
+                data[position] = as_levels(data[position], schema._where(position))
             columns.append(learn_column(data[position], schema._where(position), marked=position in marked))
         schema = schema._with_columns(columns)
         return schema, schema._encode_all(data, table.n_rows)
@@ -93,7 +93,7 @@ class Schema:
         columns = []
         for position in range(self.n_columns):
             if self.column(position).category is not None:
-                data[position] = data[position].factorized()
+                data[position] = as_levels(data[position], self._where(position))
             columns.append(extend_column(self.column(position), data[position], self._where(position)))
         schema = self._with_columns(columns)
         return schema, schema._encode_all(data, table.n_rows)

@@ -1,5 +1,6 @@
 """Columns of Python objects, whose type is found by looking at the cells."""
 
+from collections.abc import Callable
 from datetime import date, datetime, time, timedelta
 from functools import lru_cache
 from typing import Any
@@ -66,14 +67,16 @@ def nested(where: str, dtype: object) -> TypeError:
     return TypeError(f"{where} holds several values a row ({dtype}). Give each a column of its own.")
 
 
-@lru_cache(maxsize=256)
-def _holds(cell_type: type) -> Holds | None:
+def _classify(cell_type: type) -> Holds | None:
     if cell_type.__name__ in _BY_NAME:
         return _BY_NAME[cell_type.__name__]
     for classes, holds in _BY_CLASS.items():
         if issubclass(cell_type, classes):
             return holds
     return "number" if is_number_type(cell_type) else None
+
+
+_holds: Callable[[type], Holds | None] = lru_cache(maxsize=256)(_classify)
 
 
 def _is_blank(cell: Any) -> bool:

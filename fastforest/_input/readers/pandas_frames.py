@@ -34,7 +34,7 @@ def block(frame: Any) -> Any:
 def read(column: Any, where: str) -> Series:
     """Return the column of a NumPy or pandas array. `where` names it in errors."""
     if isinstance(column, pd.Categorical):
-        levels = read(column.categories.array, where)
+        levels = read(column.categories.array, f"the list of categories of {where}")
         return levels.indexed(column.codes, "ordered" if column.ordered else "nominal")
     if isinstance(column, pd.arrays.ArrowExtensionArray):
         from fastforest._input.readers import arrow_tables
