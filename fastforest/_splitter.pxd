@@ -1,4 +1,4 @@
-from fastforest._kernels.types cimport Column, Key, Parts, Row, Summary, Vote, Workspace
+from fastforest._kernels.types cimport Best, Column, Key, Parts, Row, Summary, Vote, Workspace
 
 
 cdef enum Outcome:
@@ -17,6 +17,7 @@ cdef struct Split:
     const Key* keys  # the node's ranks, if the search left them whole
 
 
+cdef Best search_keys(Workspace* space, const Summary* node, double floor) noexcept nogil
 cdef Outcome search_feature(
     Workspace* space, const Summary* node, const Column* column, int feature, bint at_random, double floor,
     Split* split,

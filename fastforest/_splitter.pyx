@@ -26,7 +26,7 @@ from fastforest._kernels.sort cimport key_of, load_of, make_item, sort_items
 from fastforest._kernels.sparse cimport can_shrink, find_stored, shrink_node, spread_keys
 from fastforest._kernels.swept_count cimport sweep_by_count, swept_bin_bytes
 from fastforest._kernels.types cimport (
-    CELL_BYTES, ENTROPY, MANY_CLASSES, MEDIANS, MOMENTS, POISSON, TWO_CLASSES, Best, Item, Span
+    CELL_BYTES, ENTROPY, MANY_CLASSES, MEDIANS, MOMENTS, POISSON, TWO_CLASSES, Item, Span
 )
 from fastforest._kernels.vector cimport count_instruction_sets, instruction_sets, kernels
 
@@ -131,11 +131,14 @@ cdef inline void sweep_in_order(Side* side, Workspace* space, const Summary* nod
     empty_side(side, space, node)
     for i in range(1, node.n_rows):
         add_row(side, node, load_of(items[i - 1]))
-        if not is_gap(items, i):
-            continue
-        score = merit(side, node) + right_merits[i]
         key = low + key_of(items[i - 1])
-        if score > best.floor and is_allowed(space, node, key, side.weight, i):
+        if not (is_gap(items, i) and is_allowed(space, node, key, side.weight, i)):
+            continue
+        if node.min_gap and not space.values[key] + node.min_gap < space.values[low + key_of(items[i])]:
+            continue
+        space.n_allowed += 1
+        score = merit(side, node) + right_merits[i]
+        if score > best.floor:
             if not space.direction or is_monotonic(space, node, side_mean(side, node), space.right_values[i]):
                 offer(best, node, key, score)
 
@@ -172,7 +175,7 @@ cdef inline void scan_keys(Scan* scan, Workspace* space, const Summary* node, Be
 
 cdef inline void sweep_keys(Side* side, Workspace* space, const Summary* node, Best* best) noexcept nogil:
     if Side is not MedianSide:
-        if pick_strategy(space, node, swept_bin_bytes(node), False, False) == COUNT:
+        if not node.min_gap and pick_strategy(space, node, swept_bin_bytes(node), False, False) == COUNT:
             sweep_by_count(side, space, node, best)
             return
     sweep_in_order(side, space, node, best)
@@ -298,6 +301,7 @@ cdef Outcome search_feature(
         spread_keys(space, node.n_rows, column, n_stored)
     space.direction = node.directions[feature] if node.directions else 0
     space.first_cut = INT32_MIN
+    space.n_allowed = 0
 
     cdef Split found
     found.feature = feature

@@ -1,5 +1,6 @@
 from libc.stdint cimport uint32_t, uint64_t
 
+from fastforest._engine.parallel cimport Watch
 from fastforest._kernels.types cimport Row
 
 
@@ -11,4 +12,6 @@ cdef struct BagRule:
 
 
 cdef int read_bag_rule(BagRule* rule, object bags, Py_ssize_t n_rows, const Row[::1] eligible) except -1
-cdef Py_ssize_t draw_bag(const BagRule* rule, uint64_t seed, Row* rows, uint32_t* draws) noexcept nogil
+cdef Py_ssize_t draw_bag(
+    const BagRule* rule, uint64_t seed, Row* rows, uint32_t* draws, Watch* watch, int thread
+) noexcept nogil

@@ -4,6 +4,7 @@ import numpy as np
 
 from libc.string cimport memset
 
+from fastforest._engine.parallel cimport should_stop
 from fastforest._kernels.random cimport next_below, substream
 
 
@@ -18,16 +19,23 @@ cdef int read_bag_rule(BagRule* rule, object bags, Py_ssize_t n_rows, const Row[
     return 0
 
 
-cdef Py_ssize_t draw_bag(const BagRule* rule, uint64_t seed, Row* rows, uint32_t* draws) noexcept nogil:
-    """List the drawn rows in ascending order, with how often each was drawn, and return their number."""
+cdef Py_ssize_t draw_bag(
+    const BagRule* rule, uint64_t seed, Row* rows, uint32_t* draws, Watch* watch, int thread
+) noexcept nogil:
+    """List the drawn rows in ascending order, with how often each was drawn, and return their number.
+
+    That is 0 if the watch, which may be NULL, stopped the drawing.
+    """
     cdef uint64_t stream = substream(seed, 0)
-    cdef Py_ssize_t n = rule.n_eligible, wanted = rule.n_draws, n_drawn = 0, i, _draw
+    cdef Py_ssize_t n = rule.n_eligible, wanted = rule.n_draws, n_drawn = 0, i
     if rule.n_draws < 0:
         for i in range(n):
             draws[i] = 1
     elif rule.replace:
         memset(draws, 0, n * sizeof(uint32_t))
-        for _draw in range(rule.n_draws):
+        for i in range(rule.n_draws):
+            if i & 0xFFFFF == 0xFFFFF and watch and should_stop(watch, thread):
+                return 0
             draws[next_below(&stream, n)] += 1
     else:
         for i in range(n):
@@ -56,7 +64,7 @@ def draw_counts(bags, Py_ssize_t n_rows, const Row[::1] eligible, uint64_t seed)
     read_bag_rule(&rule, bags, n_rows, eligible)
     rows, draws = np.empty((2, rule.n_eligible), np.uint32)
     cdef uint32_t[::1] row_view = rows, draw_view = draws
-    cdef Py_ssize_t n_drawn = draw_bag(&rule, seed, &row_view[0], &draw_view[0])
+    cdef Py_ssize_t n_drawn = draw_bag(&rule, seed, &row_view[0], &draw_view[0], NULL, 0)
     counts = np.zeros(n_rows, np.uint32)
     counts[rows[:n_drawn]] = draws[:n_drawn]
     return counts

@@ -5,10 +5,12 @@ from libc.stdint cimport uint32_t
 from libc.string cimport memset
 
 from fastforest._engine.bags cimport draw_bag
+from fastforest._engine.classic.builder cimport build_classic_tree
 from fastforest._engine.features cimport column_to_search, find_split
 from fastforest._engine.finisher cimport finish_tree
 from fastforest._engine.growth cimport (
-    GINI, Bud, Draft, Ordering, Plan, Run, Survey, drafts_of, slot_of, tie_margin, weight_of
+    CART, GINI, MAX_ENTRIES, Bud, Draft, Ordering, Plan, Run, Survey, check_size, drafts_of, slot_of,
+    tie_margin, weight_of
 )
 from fastforest._engine.levels cimport order_levels
 from fastforest._engine.nodes cimport FLAG_BITS, IS_INNER, MET_MISSING, MISSING_GOES_RIGHT, append, extend
@@ -42,9 +44,9 @@ cdef void balance_classes(Grower* grower, int n_rows) noexcept nogil:
 
 
 cdef int fill_bag(Grower* grower, uint64_t seed) noexcept nogil:
-    """Draw the tree's rows, and return their number."""
+    """Draw the tree's rows, and return their number: 0 if drawing was stopped."""
     cdef const Plan* plan = grower.plan
-    cdef int n_rows = draw_bag(&plan.bag, seed, grower.rows, grower.votes), i
+    cdef int n_rows = draw_bag(&plan.bag, seed, grower.rows, grower.votes, grower.watch, grower.thread), i
     cdef uint32_t all_draws = 0, label
     cdef double total_weight = 0
     if plan.balance_classes:
@@ -76,7 +78,7 @@ cdef int write_level_set(Grower* grower, const Ordering* ordering, int last_left
     cdef Item* items = grower.spaces.items
     cdef uint32_t* listed = <uint32_t*>extend(&grower.level_sets, 1 + n_levels, sizeof(uint32_t))
     cdef uint32_t greatest = 0
-    if listed == NULL or grower.level_sets.size >= 1 << 30:
+    if listed == NULL or check_size(grower, grower.level_sets.size, MAX_ENTRIES):
         return -1
     for place in range(n_levels):
         items[place] = make_item(2 * ordering.codes[place] + (place > last_left), 0)
@@ -155,7 +157,9 @@ cdef int examine(Grower* grower, Bud* bud, bint alone) noexcept nogil:
     bud.gain = (split.score - survey.score) * survey.gain_per_score
     if plan.min_decrease > 0 and bud.gain + node.tolerance < plan.min_decrease * grower.total_weight:
         return 0
-    return -1 if apply_split(grower, node, &split, bud) else 1
+    if apply_split(grower, node, &split, bud):
+        return -1
+    return 0 < bud.n_left < node.n_rows  # always, unless a score has overflowed
 
 
 cdef void limit_values(Grower* grower, const Draft* parent, Draft* children) noexcept nogil:
@@ -261,19 +265,26 @@ cdef int grow_best_first(Grower* grower, Bud bud, bint alone) noexcept nogil:
     return 0
 
 
-cdef int build_tree(Grower* grower, uint64_t seed, bint alone, TreeData* tree) noexcept nogil:
-    """Return -1 if memory ran out or growth was stopped. `alone` says that this is the only tree."""
+cdef int build_tree(
+    Grower* grower, uint64_t seed, const int* pool, bint alone, TreeData* tree
+) noexcept nogil:
+    """Return -1 on failure. `pool` lists the features to use, or is NULL for all."""
     cdef const Plan* plan = grower.plan
     cdef int feature
-    for feature in range(plan.n_features):
-        grower.features[feature] = feature
-        grower.constant_in[feature] = Run(start=0, stop=0)
+    for feature in range(plan.pool_size):
+        grower.features[feature] = pool[feature] if pool else feature
+    cdef int n_rows = fill_bag(grower, seed)
+    if n_rows == 0:
+        return -1
+    if plan.algorithm != CART:
+        return build_classic_tree(grower, n_rows, tree)
+    memset(grower.constant_in, 0, plan.n_features * sizeof(Run))
     grower.stream = substream(seed, 1)
     grower.drafts.size = grower.buds.size = grower.level_sets.size = 0
     cdef Draft* root = <Draft*>extend(&grower.drafts, 1, sizeof(Draft))
     if root == NULL:
         return -1
-    root.run = Run(start=0, stop=fill_bag(grower, seed))
+    root.run = Run(start=0, stop=n_rows)
     root.least_value, root.greatest_value = -INFINITY, INFINITY
     if plan.has_sparse:
         memset(grower.places, 0xFF, plan.matrix.n_rows * sizeof(uint32_t))

@@ -3,20 +3,13 @@
 
 from libc.float cimport DBL_MAX
 
-from fastforest._engine.growth cimport Grower, LevelSpace, Run, Survey
+from fastforest._engine.growth cimport SHARED_WORK, Grower, LevelSpace, Run, Survey, keep_watch
 from fastforest._engine.levels cimport order_levels
 from fastforest._engine.nodes cimport extend
-from fastforest._engine.parallel cimport run_tasks, should_stop
+from fastforest._engine.parallel cimport run_tasks
 from fastforest._kernels.random cimport next_below, next_bits
 from fastforest._kernels.types cimport Column, Summary
 from fastforest._splitter cimport CONSTANT, FOUND, Outcome, Split, search_feature
-
-
-cdef enum:
-    # From this many rows x features, sharing a node among threads saves more than waking them costs.
-    SHARED_WORK = 1 << 14
-    # Ctrl-C is looked for after about this many rows have been searched.
-    WATCHED_ROWS = 1 << 18
 
 
 cdef struct Attempt:
@@ -36,7 +29,7 @@ cdef inline void draw_feature(Grower* grower, int n_drawn) noexcept nogil:
     cdef int* features = grower.features
     cdef int other
     if grower.plan.shuffle_features:
-        other = n_drawn + next_below(&grower.stream, grower.plan.n_features - n_drawn)
+        other = n_drawn + next_below(&grower.stream, grower.plan.pool_size - n_drawn)
         features[n_drawn], features[other] = features[other], features[n_drawn]
 
 
@@ -126,7 +119,7 @@ cdef inline int find_split(Grower* grower, Survey* survey, Run run, bint alone, 
             outcome = search_as_team(grower, node, run, best)
             n_drawn = grower.plan.max_features
 
-    while n_drawn < grower.plan.n_features and (n_drawn < grower.plan.max_features or outcome == CONSTANT):
+    while n_drawn < grower.plan.pool_size and (n_drawn < grower.plan.max_features or outcome == CONSTANT):
         draw_feature(grower, n_drawn)
         tried = try_feature(grower, 0, node, run, grower.features[n_drawn], floor, best)
         n_drawn += 1
@@ -135,9 +128,6 @@ cdef inline int find_split(Grower* grower, Survey* survey, Run run, bint alone, 
             floor = best.score + node.tolerance
             if floor >= perfect:
                 break
-        grower.unwatched_rows += node.n_rows
-        if grower.unwatched_rows >= WATCHED_ROWS:
-            grower.unwatched_rows = 0
-            if should_stop(grower.watch, grower.thread):
-                return -1
+        if keep_watch(grower, <Py_ssize_t>node.n_rows * node.n_outputs):
+            return -1
     return outcome

@@ -1,35 +1,42 @@
 """A tree's drafts, written in the node format."""
 
-from libc.math cimport INFINITY, isnan
+from libc.math cimport isnan
 from libc.stdint cimport uint32_t
 from libc.string cimport memset
 
-from fastforest._engine.growth cimport ABSOLUTE_ERROR, Draft, Ordering, Plan, Survey, drafts_of, tie_margin
+from fastforest._engine.growth cimport (
+    ABSOLUTE_ERROR, MAX_ENTRIES, Draft, Ordering, Plan, Survey, check_size, drafts_of, keep_watch,
+    threshold_between, tie_margin
+)
 from fastforest._engine.matrix cimport read_value
 from fastforest._engine.nodes cimport (
     FLAG_BITS, IMPURITIES, INNER_VALUES, MET_MISSING, MISSING_GOES_RIGHT, NODES, ROWS, SLOTS, TESTS, VALUES,
-    WEIGHTS, Array, Entries, Node, append, extend
+    WEIGHTS, Entries, Node, Payload, append, extend
 )
 from fastforest._engine.survey cimport constrained_value, survey_node
 from fastforest._engine.level_tests cimport LEVEL_ORDER, LEVEL_SET, UNSEEN, kind_of, make_test, word_of
 
 
-cdef inline double threshold_between(double lower, double upper) noexcept nogil:
-    if isnan(upper):
-        return INFINITY  # the missing rows alone go right
-    cdef double middle = lower / 2 + upper / 2
-    return middle if lower <= middle < upper else lower
+cdef int start_tests(const Plan* plan, Array* tests) noexcept nogil:
+    """Make room at the start for the place of each feature's order."""
+    if tests.size == 0:
+        if extend(tests, plan.n_features, sizeof(uint32_t)) == NULL:
+            return -1
+        memset(tests.data, 0, tests.size * sizeof(uint32_t))
+    return 0
 
 
-cdef int write_level_order(const Grower* grower, uint32_t feature, Array* tests) noexcept nogil:
+cdef int write_level_order(Grower* grower, uint32_t feature, Array* tests) noexcept nogil:
     """List a category's order, unless an earlier node has."""
     cdef const Ordering* ordering = &grower.orderings[feature]
     cdef int n_levels = grower.plan.columns[feature].n_levels, i
+    if start_tests(grower.plan, tests):
+        return -1
     if (<uint32_t*>tests.data)[feature]:
         return 0
     (<uint32_t*>tests.data)[feature] = tests.size
     cdef uint32_t* listed = <uint32_t*>extend(tests, 1 + n_levels, sizeof(uint32_t))
-    if listed == NULL or tests.size >= 1 << 30:
+    if listed == NULL or check_size(grower, tests.size, MAX_ENTRIES):
         return -1
     listed[0] = n_levels
     for i in range(n_levels):
@@ -39,12 +46,10 @@ cdef int write_level_order(const Grower* grower, uint32_t feature, Array* tests)
     return 0
 
 
-cdef int write_level_test(const Grower* grower, Node* node, Array* tests) noexcept nogil:
+cdef int write_level_test(Grower* grower, Node* node, Array* tests) noexcept nogil:
     cdef const uint32_t* listed
-    if tests.size == 0 and grower.plan.order_levels_once:
-        if extend(tests, grower.plan.n_features, sizeof(uint32_t)) == NULL:
-            return -1
-        memset(tests.data, 0, tests.size * sizeof(uint32_t))
+    if grower.plan.order_levels_once and start_tests(grower.plan, tests):
+        return -1
     if kind_of(node.payload) == LEVEL_ORDER:
         return write_level_order(grower, node.test >> FLAG_BITS, tests)
     listed = <uint32_t*>grower.level_sets.data + word_of(node.payload)
@@ -53,7 +58,7 @@ cdef int write_level_test(const Grower* grower, Node* node, Array* tests) noexce
 
 
 cdef inline int write_test(
-    const Grower* grower, const Draft* draft, Node* node, TreeData* tree
+    Grower* grower, const Draft* draft, Node* node, TreeData* tree
 ) noexcept nogil:
     cdef const Draft* children = drafts_of(grower) + draft.child
     cdef uint32_t feature = draft.test >> FLAG_BITS
@@ -88,42 +93,30 @@ cdef int find_values(Grower* grower, const Draft* draft) noexcept nogil:
     return survey.summary.n_slots
 
 
-cdef int write_inner_values(Grower* grower, const Draft* draft, TreeData* tree) noexcept nogil:
-    cdef double* values = <double*>extend(&tree.arrays[<int>INNER_VALUES], tree.width, sizeof(double))
-    cdef int i
-    if values == NULL:
-        return -1
-    memset(values, 0, tree.width * sizeof(double))
-    for i in range(find_values(grower, draft)):
-        values[grower.present_slots[i]] = grower.slot_values[i]
-    return 0
-
-
 cdef inline int add_entry(Grower* grower, uint32_t slot, double value) noexcept nogil:
     if append(&grower.entry_slots, &slot, 1, sizeof(slot)):
         return -1
     return append(&grower.entry_values, &value, 1, sizeof(value))
 
 
-cdef inline int write_leaf(Grower* grower, const Draft* draft, Node* node) noexcept nogil:
+cdef inline int write_values(Grower* grower, const Draft* draft, Payload* payload) noexcept nogil:
     cdef const Plan* plan = grower.plan
     cdef int n_values, i
-    node.test = 0
     if not (isnan(draft.value) or plan.directions):
         if plan.width == 1:
-            node.payload.value = 1 if plan.labels else draft.value
+            payload.value = 1 if plan.labels else draft.value * plan.target_unit
         else:
-            node.payload.entries = Entries(first=<uint32_t>draft.value, count=1)
+            payload.entries = Entries(first=<uint32_t>draft.value, count=1)
         return 0
     n_values = find_values(grower, draft)
     if plan.width == 1:
-        node.payload.value = grower.slot_values[0]
+        payload.value = grower.slot_values[0] * plan.target_unit
         return 0
-    node.payload.entries = Entries(first=grower.entry_slots.size, count=n_values)
+    payload.entries = Entries(first=grower.entry_slots.size, count=n_values)
     for i in range(n_values):
-        if add_entry(grower, grower.present_slots[i], grower.slot_values[i]):
+        if add_entry(grower, grower.present_slots[i], grower.slot_values[i] * plan.target_unit):
             return -1
-    return -1 if grower.entry_slots.size >= 1 << 30 else 0
+    return check_size(grower, grower.entry_slots.size, MAX_ENTRIES)
 
 
 cdef int finish_tree(Grower* grower, TreeData* tree) noexcept nogil:
@@ -139,7 +132,11 @@ cdef int finish_tree(Grower* grower, TreeData* tree) noexcept nogil:
         return -1
     tree.n_features = plan.n_features
     tree.width = plan.width
-    cdef bint can_pool = plan.directions == NULL and plan.criterion != ABSOLUTE_ERROR
+    cdef Payload* inner_values = NULL
+    if plan.directions or plan.criterion == ABSOLUTE_ERROR:
+        inner_values = <Payload*>extend(&tree.arrays[<int>INNER_VALUES], n_nodes, sizeof(Payload))
+        if inner_values == NULL:
+            return -1
 
     # Pure leaves share these entries, one for each class.
     grower.entry_slots.size = grower.entry_values.size = 0
@@ -148,19 +145,23 @@ cdef int finish_tree(Grower* grower, TreeData* tree) noexcept nogil:
             return -1
 
     for i in range(n_nodes):
-        impurities[i] = drafts[i].impurity
+        impurities[i] = drafts[i].impurity * plan.impurity_unit
+        if keep_watch(grower, 16):
+            return -1
+        if inner_values and write_values(grower, &drafts[i], &inner_values[i]):
+            return -1
         if drafts[i].child:
             nodes[i].child = drafts[i].child - i
             if write_test(grower, &drafts[i], &nodes[i], tree):
                 return -1
-            if not can_pool and write_inner_values(grower, &drafts[i], tree):
-                return -1
             continue
-        nodes[i].child = 0
+        nodes[i].child = nodes[i].test = 0
         rows[leaf] = drafts[i].run.stop - drafts[i].run.start
         weights[leaf] = drafts[i].weight * plan.weight_unit
         leaf += 1
-        if write_leaf(grower, &drafts[i], &nodes[i]):
+        if inner_values:
+            nodes[i].payload = inner_values[i]
+        elif write_values(grower, &drafts[i], &nodes[i].payload):
             return -1
     cdef Py_ssize_t n_entries = grower.entry_slots.size
     if append(&tree.arrays[<int>SLOTS], grower.entry_slots.data, n_entries, sizeof(uint32_t)):

@@ -15,4 +15,5 @@ def grow_trees(
     seeds: NDArray[np.uint64],
     n_threads: int,
     progress: Callable[[int], object] | None = None,
+    pools: NDArray[np.int32] | None = None,
 ) -> list[Tree]: ...

@@ -1,13 +1,31 @@
 # cython: boundscheck=False, wraparound=False, cdivision=True
 """The state of growth: what all threads share, and what each keeps for the tree in hand."""
 
+from libc.math cimport INFINITY, isnan
 from libc.stdint cimport int8_t, int32_t, uint32_t, uint64_t
 
 from fastforest._engine.bags cimport BagRule
 from fastforest._engine.matrix cimport Matrix
 from fastforest._engine.nodes cimport Array, Payload
-from fastforest._engine.parallel cimport Watch
+from fastforest._engine.parallel cimport Watch, should_stop
 from fastforest._kernels.types cimport Column, Moment, Row, Summary, Vote, Workspace
+
+
+cdef enum:
+    # From this many rows x features, sharing a node among threads saves more than waking them costs.
+    SHARED_WORK = 1 << 14
+    # Ctrl-C is looked for after about this many rows have been searched.
+    WATCHED_ROWS = 1 << 18
+    # Empty branches on many-levelled columns can make a tree far larger than its table.
+    MAX_MULTIWAY_NODES = 1 << 25
+    # Listed levels and leaf values are found by 32-bit offsets.
+    MAX_ENTRIES = 1 << 30
+
+
+cdef enum Algorithm:
+    CART
+    ID3
+    C45
 
 
 cdef enum Criterion:
@@ -29,6 +47,8 @@ cdef struct Plan:
     Criterion criterion
     const int32_t* labels  # one of these two is NULL
     const double* targets
+    double target_unit  # a target of 1 here is this in the user's terms
+    double impurity_unit
     const uint32_t* target_ranks  # for absolute error
     int n_outputs
     int width
@@ -37,6 +57,8 @@ cdef struct Plan:
     double weight_unit  # a weight of 1 here is this in the user's terms
     bint balance_classes
 
+    Algorithm algorithm
+    int pool_size  # the features that a tree may use
     int max_features
     bint shuffle_features
     bint random_thresholds
@@ -49,6 +71,11 @@ cdef struct Plan:
     double ccp_alpha
     bint order_levels_once
     const int8_t* directions  # of monotonic constraints, or NULL
+
+    double min_branch_weight
+    double min_value_gap
+    double confidence  # 0 for no pruning
+    double confidence_z
 
 
 # A run of the tree's rows. Those of a node lie within those of its ancestors.
@@ -109,6 +136,7 @@ cdef struct Cell:
 cdef struct Ordering:
     Column column
     uint32_t* codes  # by place
+    int* places  # by rank; for ID3 and C4.5, which need no ranks
 
 
 # One thread's memory for ordering levels.
@@ -126,6 +154,7 @@ cdef struct Grower:
     const Plan* plan
     Watch* watch
     int thread
+    bint too_large  # why growth failed, if not for want of memory
     Py_ssize_t unwatched_rows
     Workspace* spaces  # one for each thread that shares a large node's features
     LevelSpace* level_spaces
@@ -171,8 +200,29 @@ cdef inline double tie_margin(double scale) noexcept nogil:
     return 1e-12 * scale
 
 
+cdef inline double threshold_between(double lower, double upper) noexcept nogil:
+    if isnan(upper):
+        return INFINITY  # the missing rows alone go right
+    cdef double middle = lower / 2 + upper / 2
+    return middle if lower <= middle < upper else lower
+
+
 cdef inline Draft* drafts_of(const Grower* grower) noexcept nogil:
     return <Draft*>grower.drafts.data
+
+
+cdef inline int check_size(Grower* grower, Py_ssize_t size, Py_ssize_t limit) noexcept nogil:
+    grower.too_large |= size > limit
+    return -grower.too_large
+
+
+cdef inline int keep_watch(Grower* grower, Py_ssize_t rows_of_work) noexcept nogil:
+    """Return -1 if growth must stop."""
+    grower.unwatched_rows += rows_of_work
+    if grower.unwatched_rows < WATCHED_ROWS:
+        return 0
+    grower.unwatched_rows = 0
+    return -should_stop(grower.watch, grower.thread)
 
 
 cdef inline uint32_t slot_of(const Plan* plan, Row row, int output) noexcept nogil:

@@ -5,19 +5,25 @@ LEVEL_ORDER  The word is the last place that goes left. TESTS[feature] is where 
              number of levels, then each level's place in the tree's order, or UNSEEN.
 LEVEL_SET    The word is where a list starts: its length, then in ascending order 2 x level, plus 1 if
              the level goes right.
+MULTIWAY     The word is the number of children. The list is as for LEVEL_ORDER, and a level's place is
+             its branch.
 
-Any other level goes where missing values go.
+Any other level is treated as a missing value.
 """
 
 from libc.stdint cimport INT32_MAX, uint32_t, uint64_t
 
-from fastforest._engine.nodes cimport FLAG_BITS, MISSING_GOES_RIGHT, Node, Payload
+from fastforest._engine.nodes cimport (
+    BLENDS_MISSING, FLAG_BITS, MISSING_GOES_RIGHT, STOPS_MISSING, Node, Payload
+)
 
 
 cdef enum:
     # The high 32 bits of the payload.
     LEVEL_ORDER = 0x7FF80001
     LEVEL_SET = 0x7FF80002
+    MULTIWAY = 0x7FF80003
+    # The place of a level that the tree never met, and the branch of a row that takes no single one.
     UNSEEN = 0x7FFFFFFF
 
 
@@ -35,8 +41,14 @@ cdef inline uint32_t word_of(Payload payload) noexcept nogil:
     return <uint32_t>payload.bits
 
 
+cdef inline size_t count_children(const Node* node) noexcept nogil:
+    if not node.child:
+        return 0
+    return word_of(node.payload) if kind_of(node.payload) == MULTIWAY else 2
+
+
 cdef inline const uint32_t* list_of(const Node* node, const uint32_t* tests) noexcept nogil:
-    if kind_of(node.payload) == LEVEL_ORDER:
+    if kind_of(node.payload) != LEVEL_SET:
         return tests + tests[node.test >> FLAG_BITS]
     return tests + word_of(node.payload)
 
@@ -44,12 +56,16 @@ cdef inline const uint32_t* list_of(const Node* node, const uint32_t* tests) noe
 cdef inline size_t special_branch(const Node* node, const uint32_t* tests, double x) noexcept nogil:
     """The child that x takes, where x or the threshold is NaN."""
     cdef size_t otherwise = node.test & MISSING_GOES_RIGHT != 0
+    if node.test & (STOPS_MISSING | BLENDS_MISSING):
+        otherwise = UNSEEN
     if not (node.child and 0 <= x < INT32_MAX):
         return otherwise
     cdef const uint32_t* items = list_of(node, tests)
     cdef uint32_t level = <uint32_t>x, left = items[0], place
-    if kind_of(node.payload) == LEVEL_ORDER:
+    if kind_of(node.payload) != LEVEL_SET:
         place = items[1 + level] if level < left else <uint32_t>UNSEEN
+        if kind_of(node.payload) == MULTIWAY:
+            return place if place < word_of(node.payload) else otherwise
         return otherwise if place == UNSEEN else place > word_of(node.payload)
     items += 1
     while left > 1:

@@ -107,27 +107,32 @@ cdef void score_levels(LevelSpace* space, Py_ssize_t n_cells, int n_levels) noex
 cdef void turn_axis(LevelSpace* space, Py_ssize_t n_cells, int n_levels, int width) noexcept nogil:
     """Take one step of power iteration on the covariance of the levels' means."""
     cdef const Level* levels = space.levels
+    cdef const Cell* cells = space.cells
+    cdef double* turned = space.axis + width
     cdef double mean = 0, weight = 0, longest = 0
     cdef Py_ssize_t i
     for i in range(n_levels):
         mean += levels[i].weight * levels[i].score
         weight += levels[i].weight
     mean /= weight
-    memset(space.axis, 0, width * sizeof(double))
+    # Going by the cells skips the classes that a small node lacks.
     for i in range(n_cells):
-        space.axis[space.cells[i].slot] += space.cells[i].amount * (levels[space.cells[i].level].score - mean)
-    for i in range(width):
-        longest = max(longest, abs(space.axis[i]))
-    for i in range(width if longest > 0 else 0):
-        space.axis[i] /= longest
+        turned[cells[i].slot] = 0
+    for i in range(n_cells):
+        turned[cells[i].slot] += cells[i].amount * (levels[cells[i].level].score - mean)
+    for i in range(n_cells):
+        longest = max(longest, abs(turned[cells[i].slot]))
+    for i in range(n_cells if longest > 0 else 0):
+        space.axis[cells[i].slot] = turned[cells[i].slot] / longest
 
 
 cdef void score_by_target(const Grower* grower, LevelSpace* space, Run run, int n_levels) noexcept nogil:
     cdef const Plan* plan = grower.plan
     cdef Py_ssize_t n_cells = list_cells(grower, space, run, n_levels)
     cdef bint one_dimension = plan.n_outputs == 1 and plan.width <= 2
-    cdef int slot, _step
-    for slot in range(plan.width):
+    cdef Py_ssize_t i, slot, _step
+    for i in range(n_cells):
+        slot = space.cells[i].slot
         # Square roots have no simple relations, so no table is likely to be at right angles to this start.
         space.axis[slot] = slot == plan.width - 1 if one_dimension else sqrt(slot + 1.5)
     score_levels(space, n_cells, n_levels)

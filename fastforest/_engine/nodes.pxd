@@ -11,7 +11,9 @@ cdef enum:
     IS_INNER = 1
     MISSING_GOES_RIGHT = 2
     MET_MISSING = 4  # the direction was learned, and is not just that of the heavier child
-    FLAG_BITS = 3
+    STOPS_MISSING = 8  # a row with no value gets this node's own answer
+    BLENDS_MISSING = 16  # such a row goes down every branch, shared by the branches' weights
+    FLAG_BITS = 5
 
 
 # Where a leaf's values lie in the tree's SLOTS and VALUES. Those left out are zero.
@@ -43,12 +45,12 @@ cdef struct Array:
 cdef enum:
     NODES
     IMPURITIES  # for each node
-    ROWS  # for each leaf, in the order of the nodes; an inner node's are its children's, added up
+    ROWS  # for each node, or for each leaf where an inner node's are its children's added up
     WEIGHTS  # likewise
     SLOTS
     VALUES
     TESTS  # what level_tests.pxd describes
-    INNER_VALUES  # a row for each inner node, where those are not the means of their leaves
+    INNER_VALUES  # a payload of values for each node, or none where those are the means of the leaves'
     N_ARRAYS
 
 
@@ -88,12 +90,12 @@ cdef inline void free_tree(TreeData* tree) noexcept nogil:
     memset(tree, 0, sizeof(TreeData))
 
 
-cdef inline void add_leaf(const TreeData* tree, const Node* leaf, double* sums) noexcept nogil:
+cdef inline void add_values(const TreeData* tree, Payload payload, double share, double* sums) noexcept nogil:
     cdef const uint32_t* slots = <uint32_t*>tree.arrays[<int>SLOTS].data
     cdef const double* values = <double*>tree.arrays[<int>VALUES].data
-    cdef size_t entry, first = leaf.payload.entries.first
+    cdef size_t entry, first = payload.entries.first
     if tree.width == 1:
-        sums[0] += leaf.payload.value
+        sums[0] += share * payload.value
     else:
-        for entry in range(first, first + leaf.payload.entries.count):
-            sums[slots[entry]] += values[entry]
+        for entry in range(first, first + payload.entries.count):
+            sums[slots[entry]] += share * values[entry]

@@ -11,6 +11,8 @@ cdef extern from "threads.h" nogil:
     int ff_default_threads()
     double ff_seconds()
     void ff_release_threads()
+    int ff_secure_team(int)
+    void ff_forget_team()
     void ff_nap()
     int ff_add(int*, int)
     int ff_read(int*)
@@ -32,6 +34,7 @@ def default_threads():
 def release_threads():
     """End OpenMP's idle threads. A forked child would otherwise wait for threads that it lacks."""
     ff_release_threads()
+    ff_forget_team()
 
 
 if hasattr(os, "register_at_fork"):
@@ -122,6 +125,8 @@ cdef int run_tasks(Watch* watch, Task task, void* context, int n_tasks, int n_th
     """Run each task once, on threads numbered below `n_threads`. Return -1 if they were stopped."""
     cdef Queue queue = Queue(watch=watch, task=task, context=context, n_tasks=n_tasks, taken=0, busy=0)
     cdef int _worker
+    if n_threads > 1:
+        n_threads = ff_secure_team(n_threads)
     if n_threads == 1:
         work_through(&queue, 0)
     else:

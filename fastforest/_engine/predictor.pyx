@@ -11,10 +11,11 @@ cimport cython
 from libc.stdint cimport uint8_t, uint32_t
 from libc.stdlib cimport calloc, free, malloc
 
+from fastforest._engine.blend cimport blend_from
 from fastforest._engine.matrix cimport Matrix, Real, read_entry, view_matrix
-from fastforest._engine.nodes cimport FLAG_BITS, IS_INNER, NODES, TESTS, Node, TreeData, add_leaf
+from fastforest._engine.nodes cimport FLAG_BITS, IS_INNER, NODES, TESTS, Node, TreeData, add_values
 from fastforest._engine.parallel cimport Watch, Watcher, count_threads, should_stop
-from fastforest._engine.level_tests cimport special_branch
+from fastforest._engine.level_tests cimport UNSEEN, special_branch
 from fastforest._engine.tree cimport Tree
 
 
@@ -63,7 +64,12 @@ cdef struct Tile:
     Py_ssize_t n_rows
     Matrix X  # from the first row on
     const Node* leaves[N_WALKERS]
+    const Node* held_at[N_WALKERS]  # where the leaf is HELD
     const uint32_t* tests[N_WALKERS]
+
+
+# The leaf of a row that takes no single branch at some node.
+cdef Node HELD
 
 
 cdef inline const Node* root_of(const TreeData* tree) noexcept nogil:
@@ -90,7 +96,7 @@ cdef inline void start_walkers(const Job* job, Tile* tile, Walkers* walkers) noe
 
 
 cdef inline void take_step(
-    Walkers* walkers, const Tile* tile, Py_ssize_t column_stride, Real _like
+    Walkers* walkers, Tile* tile, Py_ssize_t column_stride, Real _like
 ) noexcept nogil:
     cdef const Node* node
     cdef double x
@@ -103,6 +109,9 @@ cdef inline void take_step(
         branch = (x > node.payload.threshold) & test & IS_INNER
         if isunordered(x, node.payload.threshold):
             branch = special_branch(node, tile.tests[walkers.slots[i]], x)
+            if branch == UNSEEN:
+                tile.held_at[walkers.slots[i]] = node
+                node, branch = &HELD, 0
         walkers.nodes[i] = node + node.child + branch
 
 
@@ -131,18 +140,25 @@ cdef void walk(const Job* job, Tile* tile, Real like) noexcept nogil:
         drop_arrived(&walkers, tile)
 
 
-cdef inline void record(const Job* job, Tile* tile) noexcept nogil:
-    cdef const Node** leaf = tile.leaves
+cdef inline int record(const Job* job, const Tile* tile) noexcept nogil:
+    cdef const Node* node
     cdef TreeData tree
-    cdef Py_ssize_t t, row
+    cdef Py_ssize_t t, row, slot = -1
     for t in range(tile.first_tree, tile.first_tree + tile.n_trees):
         tree = job.trees[t][0]
         for row in range(tile.first_row, tile.first_row + tile.n_rows):
+            slot += 1
+            node = tile.held_at[slot] if tile.leaves[slot] == &HELD else tile.leaves[slot]
             if job.leaf_ids:
-                job.leaf_ids[row * job.n_trees + t] = leaf[0] - root_of(&tree)
-            elif leaf[0]:
-                add_leaf(&tree, leaf[0], job.sums + row * tree.width)
-            leaf += 1
+                job.leaf_ids[row * job.n_trees + t] = node - root_of(&tree)
+            elif node and not node.child:
+                add_values(&tree, node.payload, 1, job.sums + row * tree.width)
+            elif node and blend_from(
+                job.trees[t], node - root_of(&tree), &tile.X, row - tile.first_row,
+                job.sums + row * tree.width
+            ):
+                return -1
+    return 0
 
 
 cdef int walk_rows(const Job* job, Matrix X, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
@@ -161,10 +177,9 @@ cdef int walk_rows(const Job* job, Matrix X, Py_ssize_t start, Py_ssize_t stop, 
                 walk(job, &tile, <double>0)
             else:
                 walk(job, &tile, <float>0)
-            record(job, &tile)
-            tile.first_row += tile.n_rows
-            if should_stop(job.watch, thread):
+            if record(job, &tile) or should_stop(job.watch, thread):
                 return -1
+            tile.first_row += tile.n_rows
         tile.first_tree += tile.n_trees
     return 0
 
@@ -272,7 +287,7 @@ cdef class Ensemble:
         return result
 
     def apply(self, X, int n_threads):
-        """Return the leaf that each row reaches in each tree."""
+        """Return each row's leaf in each tree, or the inner node where a missing value holds it up."""
         result = np.empty((X.shape[0], len(self.trees)), np.intp)
         cdef Py_ssize_t[:, ::1] leaf_ids = result
         cdef Job job

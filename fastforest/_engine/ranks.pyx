@@ -276,7 +276,8 @@ cdef class RankedTable:
         if self.columns == NULL:
             raise MemoryError
         self.n_rows, self.n_columns = X.shape
-        for index in () if n_levels is None else n_levels.nonzero()[0]:
+        categories = () if n_levels is None else n_levels.reshape(self.n_columns).nonzero()[0]
+        for index in categories:
             self.columns[index].n_levels = n_levels[index]
         cdef Py_ssize_t group = min(MAX_GROUP, GROUP_BYTES // (self.n_rows * X.dtype.itemsize))
         n_threads = count_threads(n_threads, min(self.n_columns, X.size // MIN_VALUES_PER_THREAD))
@@ -302,6 +303,13 @@ cdef class RankedTable:
                 free(job.scratch[thread].items)
                 free(job.scratch[thread].spare_items)
             free(job.scratch)
+        cdef Column* column
+        cdef int last
+        for index in categories:
+            column = &self.columns[index]
+            last = column.n_values - 1
+            if last >= 0 and not 0 <= column.values[0] <= column.values[last] < column.n_levels:
+                raise ValueError(f"Column {index} holds something other than level codes.")
 
     def __dealloc__(self):
         cdef Py_ssize_t column

@@ -8,7 +8,7 @@ from libc.stdint cimport uint32_t
 from libc.stdlib cimport calloc, free
 
 from fastforest._engine.growth cimport (
-    ABSOLUTE_ERROR, SQUARED_ERROR, Cell, Grower, Level, LevelSpace, Ordering, Plan, Run
+    ABSOLUTE_ERROR, CART, SQUARED_ERROR, Cell, Grower, Level, LevelSpace, Ordering, Plan, Run
 )
 from fastforest._engine.levels cimport MAX_UNGUARDED_LEVELS
 from fastforest._engine.nodes cimport Array, append
@@ -32,7 +32,8 @@ cdef inline void* take(Supply* supply, size_t count, size_t item_bytes) noexcept
 
 
 cdef inline void open_workspace(Supply* supply, const Plan* plan, Workspace* space) noexcept nogil:
-    cdef size_t n_rows = plan.bag.n_eligible, n_small = n_rows if plan.has_sparse else 0
+    cdef size_t n_rows = plan.bag.n_eligible
+    cdef size_t n_small = n_rows if plan.has_sparse or plan.algorithm != CART else 0
     space.keys = <Key*>take(supply, n_rows, sizeof(Key))
     space.kept_keys = <Key*>take(supply, n_rows, sizeof(Key))
     space.items = <Item*>take(supply, n_rows, sizeof(Item))
@@ -62,7 +63,7 @@ cdef inline void open_level_space(Supply* supply, const Plan* plan, LevelSpace* 
     space.row_levels = <int*>take(supply, plan.bag.n_eligible, sizeof(int))
     space.levels = <Level*>take(supply, plan.most_levels, sizeof(Level))
     space.cells = <Cell*>take(supply, plan.bag.n_eligible * plan.n_outputs, sizeof(Cell))
-    space.axis = <double*>take(supply, plan.width, sizeof(double))
+    space.axis = <double*>take(supply, 2 * plan.width, sizeof(double))
     open_ordering(supply, plan, plan.most_levels, sizeof(uint32_t), &space.ordering)
 
 
@@ -81,11 +82,12 @@ cdef inline int open_grower(Grower* grower) noexcept nogil:
     cdef size_t n_entries = (
         0 if plan.criterion == SQUARED_ERROR and plan.width == 1 else n_rows * plan.n_outputs
     )
+    cdef bint has_orders = plan.most_levels or plan.algorithm != CART
     cdef int i
     grower.rows = <Row*>take(&supply, n_rows, sizeof(Row))
     grower.votes = <Vote*>take(&supply, n_rows, sizeof(Vote))
     grower.class_factors = <double*>take(&supply, plan.width, sizeof(double))
-    grower.features = <int*>take(&supply, plan.n_features, sizeof(int))
+    grower.features = <int*>take(&supply, plan.pool_size, sizeof(int))
     grower.constant_in = <Run*>take(&supply, plan.n_features, sizeof(Run))
     grower.places = <uint32_t*>take(&supply, plan.matrix.n_rows if plan.has_sparse else 0, sizeof(uint32_t))
     grower.node_votes = <Vote*>take(&supply, n_rows, sizeof(Vote))
@@ -103,17 +105,20 @@ cdef inline int open_grower(Grower* grower) noexcept nogil:
         grower.ordered_targets = <double*>take(&supply, n_entries, sizeof(double))
     grower.spaces = <Workspace*>take(&supply, grower.n_spaces, sizeof(Workspace))
     grower.level_spaces = <LevelSpace*>take(&supply, grower.n_spaces, sizeof(LevelSpace))
-    grower.orderings = <Ordering*>take(&supply, plan.n_features if plan.most_levels else 0, sizeof(Ordering))
+    grower.orderings = <Ordering*>take(&supply, plan.n_features if has_orders else 0, sizeof(Ordering))
     if supply.failed:
         return -1
 
     for i in range(grower.n_spaces):
         open_workspace(&supply, plan, &grower.spaces[i])
-        if plan.most_levels:
+        if plan.most_levels and plan.algorithm == CART:
             open_level_space(&supply, plan, &grower.level_spaces[i])
     for i in range(plan.n_features):
         column = &plan.columns[i]
-        if is_ordered_once(plan, column):
+        if plan.algorithm != CART:
+            grower.orderings[i].places = <int*>take(&supply, column.n_values, sizeof(int))
+            grower.orderings[i].codes = <uint32_t*>take(&supply, column.n_levels, sizeof(uint32_t))
+        elif is_ordered_once(plan, column):
             open_ordering(&supply, plan, column.n_values, column.rank_bytes, &grower.orderings[i])
     return -1 if supply.failed else 0
 

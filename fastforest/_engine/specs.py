@@ -38,6 +38,9 @@ class Rules:
     `order_levels_once` orders a category's levels for the whole tree, with the guard against id-like
     columns that an ensemble needs; otherwise they are ordered at each node. `monotonic` holds -1, 0 or 1
     for each column, and is about the mean or the share of the second of two classes.
+
+    The `algorithm` "id3" heeds only `max_depth`. So does "c45", with the last three fields; a `confidence`
+    of None turns its pruning off. Both need the criterion "entropy".
     """
 
     criterion: str
@@ -53,6 +56,15 @@ class Rules:
     ccp_alpha: float = 0.0
     order_levels_once: bool = False
     monotonic: tuple[int, ...] | None = None
+    algorithm: str = "cart"
+    min_branch_weight: float = 0.0
+    min_value_gap: float = 0.0
+    confidence: float | None = None
+
+    @property
+    def needs_values(self) -> bool:
+        """Whether the ranked table must keep each column's distinct values."""
+        return self.random_thresholds or self.algorithm != "cart"
 
 
 @dataclass(frozen=True)

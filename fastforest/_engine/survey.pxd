@@ -20,7 +20,7 @@ cdef inline void survey_node(Grower* grower, Run run, bint to_search, Survey* su
     node.n_rows = run.stop - run.start
     node.rows = grower.rows + run.start
     node.n_outputs = grower.plan.n_outputs
-    node.ridge = node.hidden_rows = 0
+    node.ridge = node.min_gap = node.hidden_rows = 0
     survey.value = NAN
     if grower.plan.labels == NULL:
         survey_numbers(grower, votes, survey)

@@ -28,6 +28,29 @@ static void ff_nap(void) {
 }
 #endif
 
+/* OpenMP ends the process if it cannot start a thread, so a team grows only by threads that have just
+ * been started here. Each calling thread has a team of its own. */
+#if defined(_OPENMP) && !defined(_WIN32)
+#include <pthread.h>
+#include <stdlib.h>
+static __thread int ff_team_size = 1;
+static void *ff_do_nothing(void *nothing) { return nothing; }
+
+static int ff_secure_team(int wanted) {
+    if (wanted <= ff_team_size) return ff_team_size = wanted;
+    pthread_t *trials = malloc((size_t)wanted * sizeof *trials);
+    int n = 0;
+    while (trials && ff_team_size + n < wanted && !pthread_create(trials + n, NULL, ff_do_nothing, NULL)) n++;
+    for (int i = 0; i < n; i++) pthread_join(trials[i], NULL);
+    free(trials);
+    return ff_team_size += n;
+}
+#define ff_forget_team() (ff_team_size = 1)
+#else
+#define ff_secure_team(wanted) (wanted)
+#define ff_forget_team() ((void)0)
+#endif
+
 #ifdef _MSC_VER
 #define ff_add(counter, n) InterlockedExchangeAdd((volatile long *)(counter), n)
 #define ff_read(counter) (*(volatile int *)(counter))

@@ -7,15 +7,20 @@ from libc.math cimport isnan
 from libc.stdint cimport uint32_t
 from libc.string cimport memcpy, memset
 
-from fastforest._engine.nodes cimport (
-    FLAG_BITS, IMPURITIES, INNER_VALUES, IS_INNER, MET_MISSING, MISSING_GOES_RIGHT, NODES, ROWS, SLOTS, TESTS,
-    VALUES, WEIGHTS, Entries, Node, add_leaf, append, free_tree
+from fastforest._engine.level_tests cimport (
+    LEVEL_ORDER, LEVEL_SET, MULTIWAY, UNSEEN, count_children, kind_of, list_of, word_of
 )
-from fastforest._engine.level_tests cimport LEVEL_ORDER, LEVEL_SET, UNSEEN, kind_of, list_of, word_of
+from fastforest._engine.nodes cimport (
+    BLENDS_MISSING, FLAG_BITS, IMPURITIES, INNER_VALUES, IS_INNER, MET_MISSING, MISSING_GOES_RIGHT, NODES,
+    ROWS,
+    SLOTS, STOPS_MISSING, TESTS, WEIGHTS, Node, Payload, add_values, append, free_tree
+)
 
 FEATURE_SHIFT = FLAG_BITS
 MISSING_RIGHT = MISSING_GOES_RIGHT
 SAW_MISSING = MET_MISSING
+MISSING_STOPS = STOPS_MISSING
+MISSING_BLENDS = BLENDS_MISSING
 NODE_DTYPE = np.dtype([("threshold", np.float64), ("child", np.uint32), ("test", np.uint32)])
 # In the order of TreeData.arrays.
 ARRAY_DTYPES = {
@@ -28,12 +33,13 @@ ARRAY_DTYPES = {
     "tests": np.dtype(np.uint32),
     "inner_values": np.dtype(np.float64),
 }
+cdef object _GROWN = object()
 _DTYPES = tuple(ARRAY_DTYPES.values())
 
 
 cdef Tree adopt_tree(TreeData* data):
     """Take over the memory of a tree that the engine grew."""
-    cdef Tree tree = Tree.__new__(Tree)
+    cdef Tree tree = Tree(0, 0, _GROWN)
     tree.data = data[0]
     memset(data, 0, sizeof(TreeData))
     return tree
@@ -48,7 +54,8 @@ cdef inline int require(bint condition, str fault) except -1:
 cdef int check_level_test(const TreeData* tree, const Node* node) except -1:
     cdef const uint32_t* tests = <uint32_t*>tree.arrays[<int>TESTS].data
     cdef Py_ssize_t size = tree.arrays[<int>TESTS].size, start = word_of(node.payload)
-    if kind_of(node.payload) == LEVEL_ORDER:
+    require(count_children(node) >= 2, "a node has too few children")
+    if kind_of(node.payload) == LEVEL_ORDER or kind_of(node.payload) == MULTIWAY:
         require(node.test >> FLAG_BITS < size, "a category has no order")
         start = tests[node.test >> FLAG_BITS]
     else:
@@ -56,14 +63,25 @@ cdef int check_level_test(const TreeData* tree, const Node* node) except -1:
     return require(start < size and start + tests[start] < size, "a node's levels are absent")
 
 
+cdef int check_values(const TreeData* tree, Payload payload) except -1:
+    if tree.width == 1:
+        return 0
+    cdef Py_ssize_t count = payload.entries.count
+    require(count <= tree.width, "a node has too many values")
+    return require(
+        payload.entries.first + count <= tree.arrays[<int>SLOTS].size, "a node's values are absent"
+    )
+
+
 @cython.final
 cdef class Tree:
     """An immutable tree. Its arrays are copied in and checked, so any tree is safe to walk."""
 
-    def __init__(self, Py_ssize_t n_features, Py_ssize_t width, arrays):
+    def __cinit__(self, Py_ssize_t n_features, Py_ssize_t width, arrays):
         cdef const unsigned char[::1] raw
-        require(self.data.width == 0, "it cannot be built twice")
-        require(0 < n_features < 1 << 29 and 0 < width < 1 << 30, "its features or outputs are out of range")
+        if arrays is _GROWN:
+            return
+        require(0 < n_features < 1 << 27 and 0 < width < 1 << 30, "its features or outputs are out of range")
         self.data.n_features = n_features
         self.data.width = width
         for index, (name, dtype) in enumerate(ARRAY_DTYPES.items()):
@@ -80,43 +98,42 @@ cdef class Tree:
         return Tree, (self.n_features, self.width, self.arrays())
 
     cdef int check(self) except -1:
-        cdef const Node* nodes = <Node*>self.data.arrays[<int>NODES].data
-        cdef const uint32_t* slots = <uint32_t*>self.data.arrays[<int>SLOTS].data
-        cdef Py_ssize_t n_nodes = self.n_nodes, n_entries = self.data.arrays[<int>SLOTS].size
+        cdef const TreeData* tree = &self.data
+        cdef const Node* nodes = <Node*>tree.arrays[<int>NODES].data
+        cdef Py_ssize_t n_nodes = self.n_nodes, n_entries = tree.arrays[<int>SLOTS].size
         cdef Py_ssize_t n_leaves = 0, i, child
-        cdef Entries entries
+        cdef uint32_t flags = 0
         require(n_nodes > 0, "it has no nodes")
         cdef unsigned char[::1] has_parent = np.zeros(n_nodes, np.uint8)
         for i in range(n_nodes):
             require(i == 0 or has_parent[i], "a node has no parent")
-            if nodes[i].child:
-                require(nodes[i].test & IS_INNER, "an inner node is marked as a leaf")
-                require(nodes[i].test >> FLAG_BITS < self.data.n_features, "a node tests an unknown feature")
-                if isnan(nodes[i].payload.threshold):
-                    check_level_test(&self.data, &nodes[i])
-                for child in range(i + nodes[i].child, i + nodes[i].child + 2):
-                    require(child < n_nodes and not has_parent[child], "a node's child is not its own")
-                    has_parent[child] = True
+            if not nodes[i].child:
+                require(nodes[i].test == 0, "a leaf has a test")
+                check_values(tree, nodes[i].payload)
+                n_leaves += 1
                 continue
-            n_leaves += 1
-            entries = nodes[i].payload.entries
-            require(nodes[i].test == 0, "a leaf has a test")
-            if self.data.width > 1:
-                require(entries.count <= self.data.width, "a leaf has too many values")
-                require(<Py_ssize_t>entries.first + entries.count <= n_entries, "a leaf's values are absent")
+            flags |= nodes[i].test
+            require(nodes[i].test & IS_INNER, "an inner node is marked as a leaf")
+            require(nodes[i].test >> FLAG_BITS < tree.n_features, "a node tests an unknown feature")
+            if isnan(nodes[i].payload.threshold):
+                check_level_test(tree, &nodes[i])
+            for child in range(
+                i + nodes[i].child, i + nodes[i].child + <Py_ssize_t>count_children(&nodes[i])
+            ):
+                require(child < n_nodes and not has_parent[child], "a node's child is not its own")
+                has_parent[child] = True
         for i in range(n_entries):
-            require(slots[i] < self.data.width, "a value is for an unknown class or output")
-        require(
-            self.data.arrays[<int>VALUES].size == n_entries, "its values and their slots differ in number"
-        )
-        require(self.data.arrays[<int>IMPURITIES].size == n_nodes, "it has the wrong number of impurities")
-        require(self.data.arrays[<int>ROWS].size == n_leaves, "it has the wrong number of row counts")
-        require(self.data.arrays[<int>WEIGHTS].size == n_leaves, "it has the wrong number of weights")
-        cdef Py_ssize_t n_inner_values = self.data.arrays[<int>INNER_VALUES].size
-        require(
-            n_inner_values in (0, (n_nodes - n_leaves) * self.data.width), "it has the wrong number of values"
-        )
-        return 0
+            require((<uint32_t*>tree.arrays[<int>SLOTS].data)[i] < tree.width, "a value has an unknown slot")
+        for i in range(tree.arrays[<int>INNER_VALUES].size):
+            check_values(tree, (<Payload*>tree.arrays[<int>INNER_VALUES].data)[i])
+
+        sizes = {name: tree.arrays[index].size for index, name in enumerate(ARRAY_DTYPES)}
+        counted = {n_nodes, n_nodes if flags & BLENDS_MISSING else n_leaves}
+        valued = {n_nodes, n_nodes if flags & STOPS_MISSING else 0}
+        require(sizes["values"] == n_entries, "its values and their slots differ in number")
+        require(sizes["impurities"] == n_nodes, "it has the wrong number of impurities")
+        require(sizes["rows"] in counted and sizes["weights"] in counted, "it has the wrong number of counts")
+        return require(sizes["inner_values"] in valued, "it has the wrong number of inner values")
 
     cdef object copy_array(self, int index):
         array = np.empty(self.data.arrays[index].size, _DTYPES[index])
@@ -126,7 +143,9 @@ cdef class Tree:
         return array
 
     cdef object pool(self, leaf_amounts):
-        """Give each node the sum of its leaves' amounts."""
+        """Give each node the sum of its leaves' amounts, unless each has its own."""
+        if len(leaf_amounts) == self.n_nodes:
+            return leaf_amounts
         amounts = np.zeros(self.n_nodes)
         amounts[self.nodes()["child"] == 0] = leaf_amounts
         cdef double[::1] sums = amounts
@@ -142,7 +161,7 @@ cdef class Tree:
 
     @property
     def n_leaves(self):
-        return self.data.arrays[<int>ROWS].size
+        return int(np.count_nonzero(self.nodes()["child"] == 0))
 
     @property
     def n_features(self):
@@ -163,7 +182,7 @@ cdef class Tree:
         return self.copy_array(IMPURITIES)
 
     def levels(self, Py_ssize_t index):
-        """Return the codes that a category's node sends left, and right. The rest go with missing values."""
+        """Return the codes that a category's node sends to each child. The rest count as missing."""
         if not 0 <= index < self.n_nodes:
             raise IndexError(f"There is no node {index}.")
         cdef const Node* node = <Node*>self.data.arrays[<int>NODES].data + index
@@ -173,6 +192,10 @@ cdef class Tree:
         items = np.asarray(<uint32_t[:listed[0] + 1]><uint32_t*>listed)[1:].astype(np.intp)
         if kind_of(node.payload) == LEVEL_SET:
             return items[items % 2 == 0] // 2, items[items % 2 == 1] // 2
+        if kind_of(node.payload) == MULTIWAY:
+            codes = np.argsort(items, kind="stable")
+            ends = np.searchsorted(items[codes], np.arange(count_children(node)), side="right")
+            return tuple(np.split(codes, ends)[:count_children(node)])
         goes_left, is_seen = items <= word_of(node.payload), items != UNSEEN
         return np.flatnonzero(goes_left & is_seen), np.flatnonzero(~goes_left & is_seen)
 
@@ -181,10 +204,10 @@ cdef class Tree:
         cdef const Node* nodes = <Node*>self.data.arrays[<int>NODES].data
         result = np.full(self.n_nodes, -1, np.intp)
         cdef Py_ssize_t[::1] parents = result
-        cdef Py_ssize_t i
+        cdef Py_ssize_t i, child
         for i in range(parents.shape[0]):
-            if nodes[i].child:
-                parents[i + nodes[i].child] = parents[i + nodes[i].child + 1] = i
+            for child in range(<Py_ssize_t>count_children(&nodes[i])):
+                parents[i + nodes[i].child + child] = i
         return result
 
     def depths(self):
@@ -208,13 +231,13 @@ cdef class Tree:
         cdef double[:, ::1] values = result
         cdef double[::1] weights = self.node_weights()
         cdef Py_ssize_t[::1] parents = self.parents()
+        cdef const Payload* stored = <Payload*>self.data.arrays[<int>INNER_VALUES].data
+        cdef bint is_pooled = self.data.arrays[<int>INNER_VALUES].size == 0
         cdef Py_ssize_t i, slot
         for i in range(values.shape[0] - 1, -1, -1):
-            if not nodes[i].child:
-                add_leaf(&self.data, &nodes[i], &values[i, 0])
-            if i and weights[i] > 0:
+            if not (nodes[i].child and is_pooled):
+                add_values(&self.data, stored[i] if nodes[i].child else nodes[i].payload, 1, &values[i, 0])
+            if is_pooled and i and weights[i] > 0:
                 for slot in range(values.shape[1]):
                     values[parents[i], slot] += values[i, slot] * (weights[i] / weights[parents[i]])
-        if self.data.arrays[<int>INNER_VALUES].size:
-            result[self.nodes()["child"] != 0] = self.copy_array(INNER_VALUES).reshape(-1, self.width)
         return result

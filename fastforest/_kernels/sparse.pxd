@@ -10,7 +10,7 @@ from libc.stdint cimport INT32_MAX, uint8_t, uint16_t, uint32_t
 
 from fastforest._kernels.sort cimport key_of, load_of, make_item
 from fastforest._kernels.types cimport (
-    MANY_CLASSES, MEDIANS, MOMENTS, SQUARES, TWO_CLASSES, Column, Key, Moment, Span, Summary, Vote,
+    MANY_CLASSES, MEDIANS, MOMENTS, SQUARES, TWO_CLASSES, Column, Key, Moment, Row, Span, Summary, Vote,
     Workspace
 )
 
@@ -30,10 +30,26 @@ cdef inline Key rank_at(const Column* column, Py_ssize_t i) noexcept nogil:
     )
 
 
+cdef inline Py_ssize_t bisect_stored(const Column* column, Py_ssize_t entry, Row row) noexcept nogil:
+    """The last entry whose row is at most `row`, or else `entry`, where the search starts."""
+    cdef Py_ssize_t left = column.n_stored - entry
+    while left > 1:
+        entry += (column.stored_rows[entry + left // 2] <= row) * (left // 2)
+        left -= left // 2
+    return entry
+
+
+cdef inline Key rank_of_row(const Column* column, Row row) noexcept nogil:
+    if not column.is_sparse:
+        return rank_at(column, row)
+    cdef Py_ssize_t entry = bisect_stored(column, 0, row)
+    return rank_at(column, entry if column.n_stored and column.stored_rows[entry] == row else column.n_stored)
+
+
 cdef inline int find_stored(Workspace* space, const Summary* node, const Column* column) noexcept nogil:
     """List the node's stored rows as items of (rank, place in the node), set the span, and count them."""
     cdef const uint32_t* stored = column.stored_rows
-    cdef Py_ssize_t i, entry = 0, left
+    cdef Py_ssize_t i, entry = 0
     cdef uint32_t place
     cdef int n_found = 0
     if column.n_stored <= STORED_PER_LOOKUP * <Py_ssize_t>node.n_rows:
@@ -43,10 +59,7 @@ cdef inline int find_stored(Workspace* space, const Summary* node, const Column*
             n_found += place < <uint32_t>node.n_rows
     else:
         for i in range(node.n_rows):
-            left = column.n_stored - entry
-            while left > 1:
-                entry += (stored[entry + left // 2] <= node.rows[i]) * (left // 2)
-                left -= left // 2
+            entry = bisect_stored(column, entry, node.rows[i])
             space.items[n_found] = make_item(entry, i)
             n_found += stored[entry] == node.rows[i]
 

@@ -61,8 +61,11 @@ cdef inline void sweep_by_count(
             add_bin(side, node, cell)
             if node.min_rows > 1:
                 left_rows += space.cell_rows[place]
+            if not is_allowed(space, node, low + place, side.weight, left_rows):
+                continue
+            space.n_allowed += 1
             score = merit(side, node) + cell[<int>RIGHT_MERIT]
-            if score > best.floor and is_allowed(space, node, low + place, side.weight, left_rows):
+            if score > best.floor:
                 right_mean = cell[<int>RIGHT_MEAN]
                 if not space.direction or is_monotonic(space, node, side_mean(side, node), right_mean):
                     offer(best, node, low + place, score)

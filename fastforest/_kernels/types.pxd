@@ -110,6 +110,7 @@ cdef struct Summary:
 
     int min_rows
     double min_weight
+    double min_gap  # between the values on either side of a cut; for swept criteria only
     bint constrained  # whether some cuts may be forbidden
     double tolerance  # scores this close are tied
     uint64_t seed
@@ -139,6 +140,8 @@ cdef struct Workspace:
     double* small_weights
     uint32_t* small_slots
     double* small_amounts
+    const double* values  # by key, where there is a least gap
+    int n_allowed  # the cuts that a sweep has met
     int direction  # in which the feature must move the value: -1, 0 or 1
     Span span  # of the keys
     Key first_cut  # a cut below this key is forbidden
