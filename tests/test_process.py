@@ -17,8 +17,6 @@ from processes import allocated_bytes, hold_no_spare_memory, in_child, interrupt
 from tables import table_for
 from trees import assert_same_trees
 
-from fastforest._engine.parallel import HAS_OPENMP
-
 # Enough for ranking, growing and predicting each to start threads, even in a lone tree.
 THREADED_ROWS = 10_000
 KIB = 1024
@@ -191,7 +189,6 @@ def first_fit_in_scarce_memory(learner):
 
 
 @limits_memory
-@pytest.mark.xfail(HAS_OPENMP, reason="GNU OpenMP ends the process when it cannot start a thread")
 def test_having_no_memory_for_a_threads_stack_does_not_end_the_process(learner):
     in_child(first_fit_in_scarce_memory, variant(learner, n_jobs=8, max_depth=4))
 
