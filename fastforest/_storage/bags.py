@@ -7,6 +7,7 @@ import numpy as np
 
 from fastforest._engine.specs import Bags
 from fastforest._engine.tree import Tree
+from fastforest._input.limits import MAX_ROWS
 from fastforest._model.bagging import Batch, OutOfBag, Sampling
 from fastforest._storage.container import Writer
 from fastforest._storage.errors import require
@@ -51,7 +52,7 @@ def read_sampling(record: Record, trees: Sequence[Tree]) -> Sampling:
 def _read_batch(record: Record, start: int, trees: Sequence[Tree]) -> Batch:
     stop = start + record.integer("n_trees", 1, MAX_COUNT)
     require(stop <= len(trees), "it has more bags than trees")
-    n_rows = record.integer("n_rows", 1, MAX_COUNT)
+    n_rows = record.integer("n_rows", 1, MAX_ROWS)
     n_draws = record.integer("n_draws", 1, MAX_COUNT) if "n_draws" in record else None
     record.reader.claim(max(n_rows, n_draws or 0), "rows")
     bags = Bags(n_draws, record.flag("replace"), record.flag("balance_classes"))

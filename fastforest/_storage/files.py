@@ -7,7 +7,7 @@ from typing import Any
 
 from fastforest._storage.atomic import replacing
 from fastforest._storage.container import Reader, Writer
-from fastforest._storage.errors import UnstorableError, reading
+from fastforest._storage.errors import UnstorableError, reading, require
 from fastforest._storage.models import read_model, write_model
 from fastforest._storage.records import Record
 
@@ -47,4 +47,6 @@ def load(path: str | os.PathLike[str]) -> Any:
     """
     with Path(path).open("rb") as file, reading(f"The file {os.fspath(path)!r}"):
         reader = Reader(file if file.seekable() else io.BytesIO(file.read()))
-        return read_model(Record(reader.manifest, reader, "the manifest"))
+        manifest = Record(reader.manifest, reader, "the manifest")
+        require("fitted" in manifest, "it holds nothing fitted")
+        return read_model(manifest)

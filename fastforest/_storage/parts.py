@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from numpy.typing import NDArray
 from sklearn.base import is_classifier
 
 from fastforest._estimator.state import FittedState
 from fastforest._input.schema import Schema
-from fastforest._input.targets import Labels
 from fastforest._storage.bags import read_out_of_bag, read_sampling, write_out_of_bag, write_sampling
-from fastforest._storage.container import Writer
+from fastforest._storage.container import CLAIMS_PER_BYTE, Writer
 from fastforest._storage.errors import UnstorableError, require
 from fastforest._storage.records import Record
 from fastforest._storage.registry import Layout, layout_of
@@ -32,7 +32,7 @@ class Part(NamedTuple):
     read: Callable[[Record, dict[str, Any]], Any]
 
 
-def _read_classes(record: Record, earlier: dict[str, Any]) -> tuple[Labels, ...]:
+def _read_classes(record: Record, earlier: dict[str, Any]) -> tuple[NDArray[Any], ...]:
     classes = tuple(
         decode_labels(output.raw("labels"), record.reader) for output in record.records("outputs")
     )
@@ -72,6 +72,7 @@ ANY_PARTS = Layout(("schema", "ensemble", "max_features"), tuple(PARTS))
 
 def write_state(state: FittedState, writer: Writer) -> dict[str, Any]:
     """Write a fitted state, and return its entry in the manifest."""
+    writer.claim(_most_values(state))
     written = {}
     for name, value in vars(state).items():
         # Leaving out what is empty lets an earlier release read a model that uses nothing new.
@@ -95,6 +96,15 @@ def read_state(record: Record, model: object) -> FittedState:
                     parts[name] = part.read(fields, parts)
     require(bool(parts["classes"]) == is_classifier(model), "a classifier has classes, and a regressor none")
     state = FittedState(**parts)
+    record.reader.claim(_most_values(state), "values for its nodes or predictions")
     for check in layout.checks:
         check(state)
     return state
+
+
+def _most_values(state: FittedState) -> int:
+    """Return the size of the largest `tree_.value`, or of a modest batch of predictions if that is more."""
+    trees = state.ensemble.trees
+    # `tree_.value` pads each output to the most classes that any has.
+    width = max(trees[0].width, len(state.classes) * max(map(len, state.classes), default=0))
+    return width * max(CLAIMS_PER_BYTE, max(tree.n_nodes for tree in trees))

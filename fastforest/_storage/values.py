@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastforest._input.label_state import labels_from_state, labels_to_state
+from fastforest._input.messages import listing, warn
 from fastforest._storage.arrays import is_portable, read_array, write_array
 from fastforest._storage.container import Reader, Writer
 from fastforest._storage.errors import UnstorableError, refuse_unknown, require
@@ -39,11 +40,11 @@ def encode(value: Any, writer: Writer) -> Any:
     if kind in (np.ndarray, np.memmap) and is_portable(value):
         return {"$array": write_array(value, writer)}
     if writer.objects is not None:
-        return keep(value, writer.objects)
+        return _keep(value, writer.objects)
     return _encode_for_file(value, writer)
 
 
-def keep(value: object, objects: list[Any]) -> dict[str, int]:
+def _keep(value: object, objects: list[Any]) -> dict[str, int]:
     """Leave a value to the pickle that surrounds the bytes."""
     objects.append(value)
     return {"$object": len(objects) - 1}
@@ -70,12 +71,26 @@ def encode_labels(labels: NDArray[Any], writer: Writer) -> Any:
     """Return a 1-D array of labels as JSON."""
     try:
         state = labels_to_state(labels)
+        flattened = _types_lost(labels, labels_from_state(state))
     except (TypeError, ValueError) as error:
         if writer.objects is not None:
-            return keep(labels, writer.objects)
+            return _keep(labels, writer.objects)
         types = sorted({type(label).__name__ for label in labels})
         raise UnstorableError(f"a value of type {' or '.join(types)}") from error
+    if flattened and writer.objects is not None:
+        return _keep(labels, writer.objects)
+    if flattened:
+        warn(
+            f"A model file cannot hold the class {listing(flattened)}, so its values are saved as equal "
+            "ones of its base type. A pickle would keep them."
+        )
     return encode(state, writer)
+
+
+def _types_lost(labels: NDArray[Any], restored: NDArray[Any]) -> list[str]:
+    """Return the user's own subclasses, such as a StrEnum, that come back as their base."""
+    lost = set(map(type, labels)) - set(map(type, restored)) if labels.dtype == object else set()
+    return sorted(kind.__name__ for kind in lost if not issubclass(kind, np.generic))
 
 
 def decode_labels(encoded: Any, reader: Reader) -> NDArray[Any]:
