@@ -1,8 +1,7 @@
 """Lone CART trees."""
 
-from collections.abc import Mapping
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -15,14 +14,16 @@ from fastforest._engine.grower import grow_trees
 from fastforest._engine.predictor import Ensemble
 from fastforest._engine.ranks import RankedTable
 from fastforest._engine.specs import Bags
-from fastforest._estimator.base import Classifier, Estimator, Regressor
+from fastforest._estimator.base import Classifier, Estimator, Probabilities, Regressor
 from fastforest._estimator.checks import check_parameters
 from fastforest._estimator.docs import documented
-from fastforest._estimator.growth import GrowthParameters, RandomStateLike, draw_seed
+from fastforest._estimator.growth import CategoricalFeatures, GrowthParameters, RandomStateLike, draw_seed
+from fastforest._estimator.monotonic import Constraints
 from fastforest._estimator.state import FittedState
 from fastforest._estimator.threads import resolve_threads
+from fastforest._input.labels import Labels
 from fastforest._input.schema import Schema, TableLike
-from fastforest._input.targets import Labels
+from fastforest._input.weights import ClassWeight
 from fastforest._model.paths import Indicator, decision_paths
 from fastforest._model.pruning import pruning_path
 from fastforest._model.view import TreeView
@@ -54,14 +55,12 @@ class BaseTree(GrowthParameters, Estimator):
             The fitted tree.
         """
         check_parameters(self, self._choices)
-        schema, values = Schema.learn(X)
-        target, classes = self._read_target(y, sample_weight, len(values))
-        n_rows = len(values) if target.weights is None else int(np.count_nonzero(target.weights))
-        random_thresholds = self.splitter == "random"
-        rules = self._rules(n_rows, schema.n_columns, shuffle=False, random_thresholds=random_thresholds)
-        seed = draw_seed(self.random_state) if rules.shuffle_features else 0
         n_threads = resolve_threads(self.n_jobs)
-        table = RankedTable(values, n_threads, keep_values=rules.random_thresholds)
+        schema, values = Schema.learn(X, self.categorical_features, n_threads)
+        target, classes = self._read_target(y, sample_weight, values.shape[0])
+        rules = self._rules(schema, target, in_ensemble=False, random_thresholds=self.splitter == "random")
+        seed = draw_seed(self.random_state) if rules.shuffle_features else 0
+        table = RankedTable(values, n_threads, rules.random_thresholds, schema.n_levels)
         trees = grow_trees(table, target, rules, Bags(), tree_seeds(seed, 0, 1), n_threads)
         return self._adopt(FittedState(schema, classes, Ensemble(trees), rules.max_features))
 
@@ -129,7 +128,8 @@ class BaseTree(GrowthParameters, Estimator):
 
     @cached_property
     def _view(self) -> TreeView:
-        return TreeView(self._fitted.ensemble, self._fitted.schema.encode)
+        state = self._fitted
+        return TreeView(state.ensemble, state.schema, state.n_classes)
 
 
 @documented
@@ -140,16 +140,18 @@ class DecisionTreeClassifier(Classifier, BaseTree):
 
     Attributes
     ----------
-    classes_ : ndarray of shape (n_classes,)
-        The labels, sorted.
+    classes_ : ndarray of shape (n_classes,), or a list of them
+        The labels, sorted; with several outputs, those of each.
     feature_importances_ : ndarray of shape (n_columns,)
         Each column's share of the decrease in impurity.
     feature_names_in_ : ndarray of shape (n_columns,)
         The column names, after fitting on a frame that has them.
     max_features_ : int
         The number of columns that a node draws.
-    n_classes_, n_features_in_, n_outputs_ : int
-        The numbers of classes, columns and outputs.
+    n_classes_ : int or ndarray of int
+        The number of classes; with several outputs, that of each.
+    n_features_in_, n_outputs_ : int
+        The numbers of columns and outputs.
     tree_ : TreeView
         The nodes, as read-only arrays.
 
@@ -176,8 +178,10 @@ class DecisionTreeClassifier(Classifier, BaseTree):
         random_state: RandomStateLike = None,
         max_leaf_nodes: int | None = None,
         min_impurity_decrease: float = 0.0,
-        class_weight: Mapping[Any, float] | str | None = None,
+        class_weight: ClassWeight | None = None,
         ccp_alpha: float = 0.0,
+        monotonic_cst: Constraints = None,
+        categorical_features: CategoricalFeatures = "from_dtype",
         n_jobs: int | None = None,
     ) -> None:
         self.criterion = criterion
@@ -192,7 +196,15 @@ class DecisionTreeClassifier(Classifier, BaseTree):
         self.min_impurity_decrease = min_impurity_decrease
         self.class_weight = class_weight
         self.ccp_alpha = ccp_alpha
+        self.monotonic_cst = monotonic_cst
+        self.categorical_features = categorical_features
         self.n_jobs = n_jobs
+
+    @property
+    def n_classes_(self) -> int | NDArray[np.intp]:
+        """The number of classes; with several outputs, an array of them."""
+        counts = self._fitted.n_classes
+        return counts[0] if len(counts) == 1 else np.array(counts, dtype=np.intp)
 
     @documented
     def predict(self, X: TableLike, check_input: bool = True) -> Labels:
@@ -202,20 +214,20 @@ class DecisionTreeClassifier(Classifier, BaseTree):
 
         Returns
         -------
-        ndarray of shape (n_rows,)
+        ndarray of shape (n_rows,) or (n_rows, n_outputs)
             Labels from `classes_`.
         """
         return super().predict(X)
 
     @documented
-    def predict_proba(self, X: TableLike, check_input: bool = True) -> NDArray[np.float64]:
+    def predict_proba(self, X: TableLike, check_input: bool = True) -> Probabilities:
         """Predict class probabilities: each class's share of the weight in a row's leaf.
 
         {parameters}
 
         Returns
         -------
-        ndarray of shape (n_rows, n_classes)
+        ndarray of shape (n_rows, n_classes), or a list with one for each output
             One column for each of `classes_`.
         """
         return super().predict_proba(X)
@@ -262,6 +274,8 @@ class DecisionTreeRegressor(Regressor, BaseTree):
         max_leaf_nodes: int | None = None,
         min_impurity_decrease: float = 0.0,
         ccp_alpha: float = 0.0,
+        monotonic_cst: Constraints = None,
+        categorical_features: CategoricalFeatures = "from_dtype",
         n_jobs: int | None = None,
     ) -> None:
         self.criterion = criterion
@@ -275,17 +289,19 @@ class DecisionTreeRegressor(Regressor, BaseTree):
         self.max_leaf_nodes = max_leaf_nodes
         self.min_impurity_decrease = min_impurity_decrease
         self.ccp_alpha = ccp_alpha
+        self.monotonic_cst = monotonic_cst
+        self.categorical_features = categorical_features
         self.n_jobs = n_jobs
 
     @documented
     def predict(self, X: TableLike, check_input: bool = True) -> NDArray[np.float64]:
-        """Predict the weighted mean target of each row's leaf.
+        """Predict the weighted mean target of each row's leaf, or its median under 'absolute_error'.
 
         {parameters}
 
         Returns
         -------
-        ndarray of shape (n_rows,)
+        ndarray of shape (n_rows,) or (n_rows, n_outputs)
             The predictions.
         """
         return super().predict(X)

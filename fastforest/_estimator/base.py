@@ -2,26 +2,34 @@
 
 import os
 from abc import ABCMeta, abstractmethod
-from collections.abc import Mapping
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
+from sklearn.metrics import r2_score
 from sklearn.utils import Tags
 
 from fastforest._engine.specs import Target
-from fastforest._estimator.checks import MAPPING, NONE, Choices, one_of
+from fastforest._estimator.checks import MAPPING, MAPPINGS, NONE, Choices, one_of
 from fastforest._estimator.docs import documented
 from fastforest._estimator.state import FittedState
 from fastforest._estimator.threads import resolve_threads
+from fastforest._input.labels import Labels, label_table
 from fastforest._input.schema import TableLike
-from fastforest._input.targets import Labels, read_labels, read_numbers
-from fastforest._input.weights import read_weights, weigh_classes
+from fastforest._input.targets import check_output_count, correct_rows, read_labels, read_numbers
+from fastforest._input.weights import ClassWeight, read_weights, weigh_classes
 from fastforest._model.importances import importances
+from fastforest._model.shares import best_classes, split_by_output
 from fastforest._storage.files import save_model
 from fastforest._storage.pickles import pack_attributes, unpack_attributes
+
+Probabilities: TypeAlias = NDArray[np.float64] | list[NDArray[np.float64]]
+
+# With more classes than this, `predict` takes the rows in blocks, of about SHARES_AT_ONCE probabilities.
+MANY_CLASSES = 256
+SHARES_AT_ONCE = 2**22
 
 
 class Estimator(BaseEstimator, metaclass=ABCMeta):
@@ -37,9 +45,9 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):
 
     @abstractmethod
     def _read_target(
-        self, y: ArrayLike, sample_weight: ArrayLike | None, n_rows: int, known: Labels | None = None
-    ) -> tuple[Target, Labels | None]:
-        """Return what the trees learn, and the classes if there are any: the `known` ones, if given."""
+        self, y: ArrayLike, sample_weight: ArrayLike | None, n_rows: int, earlier: FittedState | None = None
+    ) -> tuple[Target, tuple[Labels, ...]]:
+        """Return what the trees learn, and each output's classes, which are an `earlier` fit's if given."""
 
     @property
     def _fitted(self) -> FittedState:
@@ -52,9 +60,9 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):
         self._state = state
         return self
 
-    def _mean_leaves(self, X: TableLike) -> NDArray[np.float64]:
+    def _mean_leaves(self, encoded: Any) -> NDArray[np.float64]:
         state = self._fitted
-        values = state.ensemble.sum_leaves(state.schema.encode(X), resolve_threads(self.n_jobs))
+        values = state.ensemble.sum_leaves(encoded, resolve_threads(self.n_jobs))
         if (n_trees := len(state.ensemble.trees)) > 1:
             values /= float(n_trees)
         return values
@@ -79,8 +87,7 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):
     @property
     def n_outputs_(self) -> int:
         """The number of outputs."""
-        state = self._fitted
-        return len(state.classes) or state.ensemble.trees[0].width
+        return self._fitted.n_outputs
 
     @property
     def feature_importances_(self) -> NDArray[np.float64]:
@@ -96,6 +103,8 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
+        tags.input_tags.sparse = True
+        tags.target_tags.multi_output = True
         return tags
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -133,34 +142,36 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):
 class Classifier(ClassifierMixin, Estimator):
     """An estimator whose leaves hold class shares."""
 
-    class_weight: Mapping[Any, float] | str | None
+    class_weight: ClassWeight | None
     _choices: ClassVar[Choices] = {
         "criterion": (one_of("gini", "entropy", "log_loss"),),
-        "class_weight": (MAPPING, one_of("balanced"), NONE),
+        "class_weight": (MAPPING, MAPPINGS, one_of("balanced"), NONE),
     }
 
     def _read_target(
-        self, y: ArrayLike, sample_weight: ArrayLike | None, n_rows: int, known: Labels | None = None
-    ) -> tuple[Target, Labels]:
-        classes, codes = read_labels(y, n_rows, known[0] if known else None)
+        self, y: ArrayLike, sample_weight: ArrayLike | None, n_rows: int, earlier: FittedState | None = None
+    ) -> tuple[Target, tuple[Labels, ...]]:
+        classes, codes = read_labels(y, n_rows, earlier.classes if earlier else ())
         weights = read_weights(sample_weight, n_rows)
         if (class_weight := self._table_class_weight()) is not None:
             weights = weigh_classes(class_weight, classes, codes, weights)
-        return Target(codes.reshape(-1, 1), (len(classes),), weights), (classes,)
+        return Target(codes, tuple(map(len, classes)), weights), classes
 
-    def _table_class_weight(self) -> Mapping[Any, float] | str | None:
+    def _table_class_weight(self) -> ClassWeight | None:
         """Return the class weights that apply to the whole table, as opposed to each bag."""
         return self.class_weight
 
     @property
-    def classes_(self) -> Labels:
-        """The labels, sorted: the order of the columns of `predict_proba`."""
-        return self._fitted.classes[0]
+    def classes_(self) -> Labels | list[Labels]:
+        """The labels, sorted, as the columns of `predict_proba` are; with several outputs, a list of them."""
+        classes = self._fitted.classes
+        return classes[0] if len(classes) == 1 else list(classes)
 
     @property
-    def n_classes_(self) -> int:
-        """The number of classes."""
-        return len(self.classes_)
+    def n_classes_(self) -> int | list[int] | NDArray[np.intp]:
+        """The number of classes; with several outputs, a list of them."""
+        counts = self._fitted.n_classes
+        return counts[0] if len(counts) == 1 else list(counts)
 
     @documented
     def predict(self, X: TableLike) -> Labels:
@@ -170,58 +181,113 @@ class Classifier(ClassifierMixin, Estimator):
 
         Returns
         -------
-        ndarray of shape (n_rows,)
+        ndarray of shape (n_rows,) or (n_rows, n_outputs)
             Labels from `classes_`.
         """
-        return self.classes_.take(self.predict_proba(X).argmax(axis=1))
+        classes = self._fitted.classes
+        if sum(map(len, classes)) > MANY_CLASSES:
+            codes = self._best_classes_in_blocks(X)
+        elif isinstance(shares := self.predict_proba(X), list):
+            codes = best_classes(shares)
+        else:
+            return classes[0].take(shares.argmax(axis=1))
+        return classes[0].take(codes[:, 0]) if len(classes) == 1 else label_table(classes, codes)
+
+    def _best_classes_in_blocks(self, X: TableLike) -> NDArray[np.intp]:
+        encoded, widths = self._fitted.schema.encode(X), self._fitted.n_classes
+        step = max(SHARES_AT_ONCE // sum(widths), 1)
+        blocks = (self._mean_leaves(encoded[row : row + step]) for row in range(0, encoded.shape[0], step))
+        return np.concatenate([best_classes(split_by_output(shares, widths)) for shares in blocks])
 
     @documented
-    def predict_proba(self, X: TableLike) -> NDArray[np.float64]:
+    def predict_proba(self, X: TableLike) -> Probabilities:
         """Predict class probabilities: the class shares of each row's leaf, averaged over the trees.
 
         {parameters}
 
         Returns
         -------
-        ndarray of shape (n_rows, n_classes)
+        ndarray of shape (n_rows, n_classes), or a list with one for each output
             One column for each of `classes_`.
         """
-        return self._mean_leaves(X)
+        state = self._fitted
+        shares = self._mean_leaves(state.schema.encode(X))
+        return shares if len(state.classes) == 1 else split_by_output(shares, state.n_classes)
 
     @documented
-    def predict_log_proba(self, X: TableLike) -> NDArray[np.float64]:
+    def predict_log_proba(self, X: TableLike) -> Probabilities:
         """Predict the natural logarithms of the class probabilities.
 
         {parameters}
 
         Returns
         -------
-        ndarray of shape (n_rows, n_classes)
+        ndarray of shape (n_rows, n_classes), or a list with one for each output
             Minus infinity where the probability is zero.
         """
+        shares = self.predict_proba(X)
         with np.errstate(divide="ignore"):
-            return np.log(self.predict_proba(X))
-
-
-class Regressor(RegressorMixin, Estimator):
-    """An estimator whose leaves hold means."""
-
-    _choices: ClassVar[Choices] = {"criterion": (one_of("squared_error"),)}
-
-    def _read_target(
-        self, y: ArrayLike, sample_weight: ArrayLike | None, n_rows: int, known: Labels | None = None
-    ) -> tuple[Target, None]:
-        return Target(read_numbers(y, n_rows), weights=read_weights(sample_weight, n_rows)), ()
+            return list(map(np.log, shares)) if isinstance(shares, list) else np.log(shares)
 
     @documented
-    def predict(self, X: TableLike) -> NDArray[np.float64]:
-        """Predict the target: the mean of each row's leaf, averaged over the trees.
+    def score(self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Measure accuracy. Labels of any type are compared by value.
 
         {parameters}
 
         Returns
         -------
-        ndarray of shape (n_rows,)
+        float
+            The weighted share of the rows that are predicted rightly, in every output.
+        """
+        correct = correct_rows(y, self.predict(X))
+        return float(np.average(correct, weights=read_weights(sample_weight, len(correct))))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+
+class Regressor(RegressorMixin, Estimator):
+    """An estimator whose leaves hold means or medians."""
+
+    _choices: ClassVar[Choices] = {"criterion": (one_of("squared_error", "absolute_error", "poisson"),)}
+
+    def _read_target(
+        self, y: ArrayLike, sample_weight: ArrayLike | None, n_rows: int, earlier: FittedState | None = None
+    ) -> tuple[Target, tuple[Labels, ...]]:
+        values = read_numbers(y, n_rows)
+        if earlier:
+            check_output_count(values.shape[1], earlier.n_outputs)
+        return Target(values, weights=read_weights(sample_weight, n_rows)), ()
+
+    @documented
+    def predict(self, X: TableLike) -> NDArray[np.float64]:
+        """Predict the target: the value of each row's leaf, averaged over the trees.
+
+        {parameters}
+
+        Returns
+        -------
+        ndarray of shape (n_rows,) or (n_rows, n_outputs)
             The predictions.
         """
-        return self._mean_leaves(X)[:, 0]
+        values = self._mean_leaves(self._fitted.schema.encode(X))
+        return values[:, 0] if values.shape[1] == 1 else values
+
+    @documented
+    def score(self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Measure R², the share of the target's variance that the predictions explain.
+
+        {parameters}
+
+        Returns
+        -------
+        float
+            At most 1. With several outputs, the mean of theirs.
+        """
+        predicted = self.predict(X)
+        truth, weights = read_numbers(y, len(predicted)), read_weights(sample_weight, len(predicted))
+        check_output_count(truth.shape[1], self.n_outputs_)
+        return float(r2_score(truth, predicted, sample_weight=weights))

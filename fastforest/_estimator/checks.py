@@ -44,11 +44,16 @@ def _number(words: str, high: float) -> Kind:
 
 NONE = Kind("None", lambda value: value is None)
 MAPPING = Kind("a dict from class to weight", lambda value: isinstance(value, Mapping))
+MAPPINGS = Kind(
+    "a list of such dicts with one for each output",
+    lambda value: isinstance(value, (list, tuple)) and all(isinstance(entry, Mapping) for entry in value),
+)
 BOOLEAN = Kind("a boolean", lambda value: isinstance(value, (bool, np.bool_)))
 FRACTION = _float("in (0, 1]", lambda value: 0 < value <= 1)
 NOT_NEGATIVE = _number("of at least 0", math.inf)
 
 # `criterion` and `class_weight` differ between estimators, which pass their own choices for them.
+# `categorical_features` and `monotonic_cst` are checked later, against the table.
 PARAMETERS: Choices = {
     "bootstrap": (BOOLEAN,),
     "ccp_alpha": (NOT_NEGATIVE,),

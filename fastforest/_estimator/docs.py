@@ -12,10 +12,15 @@ WIDTH = 88
 # A name's type and description. A key such as "Regressor.criterion" holds for subclasses of that class.
 PARAMETERS = {
     "X": (
-        "array-like or frame of shape (n_rows, n_columns)",
-        "Numbers, with NaN for a missing value. Once fitted, a model finds a frame's columns by name.",
+        "array-like, frame or sparse matrix of shape (n_rows, n_columns)",
+        "Numbers, booleans, text, categories, dates, times or durations, any of them with missing values. "
+        "Once fitted, a model finds a frame's columns by name.",
     ),
-    "y": ("array-like of shape (n_rows,)", "Each row's label or target, with no missing values."),
+    "y": (
+        "array-like or frame of shape (n_rows,) or (n_rows, n_outputs)",
+        "Each row's label or target, with no missing values. Labels may be of any type that X may hold, "
+        "with up to 65,536 classes an output.",
+    ),
     "sample_weight": (
         "array-like of shape (n_rows,)",
         "Finite weights, none negative. A row of weight zero has no effect on the trees.",
@@ -30,7 +35,12 @@ PARAMETERS = {
         "{'gini', 'entropy', 'log_loss'}",
         "The impurity that splits reduce. 'log_loss' is another name for 'entropy', which is in bits.",
     ),
-    "Regressor.criterion": ("{'squared_error'}", "The impurity that splits reduce: the target's variance."),
+    "Regressor.criterion": (
+        "{'squared_error', 'absolute_error', 'poisson'}",
+        "The impurity that splits reduce: the variance; the mean distance from the median, which leaves "
+        "then predict; or half the Poisson deviance, for counts and rates. 'poisson' needs a target that "
+        "is never negative, and makes no child whose targets are all zero.",
+    ),
     "splitter": (
         "{'best', 'random'}",
         "'best' tries every threshold of a column. 'random' tries one, drawn uniformly between the "
@@ -71,14 +81,28 @@ PARAMETERS = {
         "leaf it adds is collapsed. Zero turns pruning off.",
     ),
     "class_weight": (
-        "dict, 'balanced' or None",
+        "dict, list of dict, 'balanced' or None",
         "A factor on each row's weight, by label; a class left out has 1. 'balanced' gives every class the "
-        "same total weight, sample weights included.",
+        "same total weight, sample weights included. Several outputs take a dict each, and their factors "
+        "are multiplied.",
     ),
     "BaseForest.class_weight": (
-        "dict, {'balanced', 'balanced_subsample'} or None",
+        "dict, list of dict, {'balanced', 'balanced_subsample'} or None",
         "A factor on each row's weight, by label; a class left out has 1. 'balanced' gives every class the "
-        "same total weight, sample weights included. 'balanced_subsample' evens out each tree's own draws.",
+        "same total weight, sample weights included. 'balanced_subsample' evens out each tree's own draws. "
+        "Several outputs take a dict each, and their factors are multiplied.",
+    ),
+    "monotonic_cst": (
+        "array-like of shape (n_columns,), dict or None",
+        "For each column, 1 if the prediction must never fall as the column rises, -1 if it must never "
+        "rise, and 0 for no constraint. A dict is by column name, with 0 for those left out. For a "
+        "classifier the prediction is the probability of ``classes_[1]``. It needs one output and at most "
+        "two classes, and does not apply to unordered categories or to missing values.",
+    ),
+    "categorical_features": (
+        "'from_dtype', array-like or None",
+        "Text and unordered category columns are split into two sets of levels. Names, indices or a "
+        "boolean mask mark other columns, such as integer codes, to be split in that way too.",
     ),
     "bootstrap": (
         "bool",

@@ -4,12 +4,17 @@ import math
 from typing import TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
 
-from fastforest._engine.specs import Rules
+from fastforest._engine.specs import Rules, Target
 from fastforest._estimator.checks import is_integer
+from fastforest._estimator.monotonic import Constraints, read_constraints
+from fastforest._input.schema import Schema
+from fastforest._input.targets import check_counts
 
 RandomStateLike: TypeAlias = int | np.random.RandomState | None
+CategoricalFeatures: TypeAlias = ArrayLike | str | None
 
 CRITERION_ALIASES = {"log_loss": "entropy"}
 
@@ -26,16 +31,24 @@ class GrowthParameters:
     max_leaf_nodes: int | None
     min_impurity_decrease: float
     ccp_alpha: float
+    monotonic_cst: Constraints
+    categorical_features: CategoricalFeatures
 
-    def _rules(self, n_rows: int, n_columns: int, *, shuffle: bool, random_thresholds: bool = False) -> Rules:
-        """Return the rules for a table with `n_rows` rows of positive weight."""
+    def _rules(
+        self, schema: Schema, target: Target, *, in_ensemble: bool, random_thresholds: bool = False
+    ) -> Rules:
+        """Return the rules for this table and target, after checking that the parameters suit them."""
+        if self.criterion == "poisson":
+            check_counts(target.values, target.weights)
+        n_rows = len(target.values) if target.weights is None else int(np.count_nonzero(target.weights))
+        n_columns = schema.n_columns
         max_features = _count_features(self.max_features, n_columns)
         # No limit means more past the number of rows, and clipping there keeps it within a C integer.
         ceiling = n_rows + 1
         return Rules(
             criterion=CRITERION_ALIASES.get(self.criterion, str(self.criterion)),
             max_features=max_features,
-            shuffle_features=shuffle or random_thresholds or max_features < n_columns,
+            shuffle_features=in_ensemble or random_thresholds or max_features < n_columns,
             random_thresholds=random_thresholds,
             max_depth=_clip(self.max_depth, ceiling),
             max_leaf_nodes=_clip(self.max_leaf_nodes, ceiling),
@@ -44,6 +57,8 @@ class GrowthParameters:
             min_weight_fraction_leaf=float(self.min_weight_fraction_leaf),
             min_impurity_decrease=float(self.min_impurity_decrease),
             ccp_alpha=float(self.ccp_alpha),
+            order_levels_once=in_ensemble,
+            monotonic=read_constraints(self.monotonic_cst, schema, target),
         )
 
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from fastforest._engine.predictor import Ensemble
+from fastforest._input.labels import Labels
 from fastforest._input.schema import Schema
-from fastforest._input.targets import Labels
 from fastforest._model.bagging import OutOfBag, Sampling
 
 
@@ -38,3 +38,13 @@ class FittedState:
     max_features: int
     sampling: Sampling | None = None
     out_of_bag: OutOfBag | None = None
+
+    @property
+    def n_classes(self) -> tuple[int, ...]:
+        """The number of classes of each output. Empty in regression."""
+        return tuple(map(len, self.classes))
+
+    @property
+    def n_outputs(self) -> int:
+        """The number of columns in the training target."""
+        return len(self.classes) or self.ensemble.trees[0].width

@@ -1,17 +1,18 @@
 """Row weights, and class weights folded into them."""
 
 import math
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastforest._input import cells
+from fastforest._input.labels import Codes, Labels, label_key, label_list
 from fastforest._input.messages import listing
-from fastforest._input.targets import Codes, Labels
 
 Weights = NDArray[np.float64]
+ClassWeight: TypeAlias = Mapping[Any, float] | Sequence[Mapping[Any, float]] | str
 
 
 def read_weights(sample_weight: ArrayLike | None, n_rows: int) -> Weights | None:
@@ -31,16 +32,20 @@ def read_weights(sample_weight: ArrayLike | None, n_rows: int) -> Weights | None
 
 
 def weigh_classes(
-    class_weight: Mapping[Any, float] | str, classes: Labels, codes: Codes, weights: Weights | None
+    class_weight: ClassWeight, classes: Sequence[Labels], codes: Codes, weights: Weights | None
 ) -> Weights:
-    """Return each row's weight times its class's. A text `class_weight` balances the classes."""
+    """Return each row's weight times its class's in every output. Text balances the classes."""
     if isinstance(class_weight, str):
-        factors = _balancing_factors(np.bincount(codes, weights, minlength=len(classes)))
+        factors = [
+            _balancing_factors(np.bincount(column, weights, minlength=len(labels)))
+            for labels, column in zip(classes, codes.T, strict=True)
+        ]
     else:
-        factors = _given_factors(class_weight, classes)
-    if weights is None:
-        return _checked(factors[codes], "class_weight")
-    return _checked(factors[codes] * weights, "sample_weight times class_weight")
+        factors = list(map(_given_factors, _one_for_each_output(class_weight, len(classes)), classes))
+    product = np.ones(len(codes)) if weights is None else weights.copy()
+    for of_class, column in zip(factors, codes.T, strict=True):
+        product *= of_class[column]
+    return _checked(product, "class_weight" if weights is None else "sample_weight times class_weight")
 
 
 def eligible_rows(weights: Weights | None) -> NDArray[np.uint32] | None:
@@ -68,18 +73,30 @@ def _balancing_factors(totals: NDArray[Any]) -> Weights:
     return np.divide(totals[present].mean(), totals, out=np.zeros(len(totals)), where=present)
 
 
+def _one_for_each_output(
+    class_weight: Mapping[Any, float] | Sequence[Mapping[Any, float]], n_outputs: int
+) -> Sequence[Mapping[Any, float]]:
+    dicts = [class_weight] if isinstance(class_weight, Mapping) else class_weight
+    if len(dicts) != n_outputs:
+        raise ValueError(
+            f"class_weight must have one dict for each of y's outputs, but has {len(dicts)} for {n_outputs}. "
+            "Pass a list of dicts in the order of y's columns, or 'balanced'."
+        )
+    return dicts
+
+
 def _given_factors(class_weight: Mapping[Any, float], classes: Labels) -> Weights:
-    labels = classes.tolist()
     for label, factor in class_weight.items():
         if not (cells.is_number_type(type(factor)) and 0 <= float(factor) < math.inf):
             raise ValueError(f"class_weight[{label!r}] must be finite and not negative, but is {factor!r}.")
+    given = {label_key(label): factor for label, factor in class_weight.items()}
+    labels = {label_key(label): label for label in label_list(classes)}
     # A spare key alone may be a class that this fold lacks. Beside a class with no key, it is a slip.
-    unweighted = [label for label in labels if label not in class_weight]
-    if unweighted and len(labels) - len(unweighted) < len(class_weight):
-        known = set(labels)
-        spare = [key for key in class_weight if key not in known]
+    unweighted = [label for key, label in labels.items() if key not in given]
+    spare = [label for label in class_weight if label_key(label) not in labels]
+    if unweighted and spare:
         raise ValueError(
             f"class_weight names {listing(spare)}, not found in y, and leaves out {listing(unweighted)}. "
             "Use y's own labels as its keys."
         )
-    return np.array([class_weight.get(label, 1.0) for label in labels], dtype=np.float64)
+    return np.array([given.get(key, 1.0) for key in labels], dtype=np.float64)

@@ -78,12 +78,10 @@ class OutOfBag:
     score: float
 
 
-def out_of_bag_values(
-    ensemble: Ensemble, sampling: Sampling, X: NDArray[np.floating[Any]], n_threads: int
-) -> NDArray[np.float64]:
+def out_of_bag_values(ensemble: Ensemble, sampling: Sampling, X: Any, n_threads: int) -> NDArray[np.float64]:
     """Return each training row's mean leaf over the trees that did not draw it, or NaN if all did."""
-    skip = np.empty((sampling.n_trees, (len(X) + 7) // 8), dtype=np.uint8)
-    n_votes = np.full(len(X), sampling.n_trees, dtype=np.int32)
+    skip = np.empty((sampling.n_trees, (X.shape[0] + 7) // 8), dtype=np.uint8)
+    n_votes = np.full(X.shape[0], sampling.n_trees, dtype=np.int32)
     for tree, counts in enumerate(sampling.counts()):
         drawn = counts > 0
         skip[tree] = np.packbits(drawn, bitorder="little")

@@ -1,6 +1,5 @@
 """One tree as scikit-learn's parallel arrays."""
 
-from collections.abc import Callable
 from functools import cached_property
 from typing import Any, NoReturn
 
@@ -9,9 +8,11 @@ from numpy.typing import ArrayLike, NDArray
 
 from fastforest._engine.predictor import Ensemble
 from fastforest._engine.tree import MISSING_RIGHT, Tree
+from fastforest._input.schema import Schema
 from fastforest._model.importances import column_gains, importances
 from fastforest._model.nodes import NO_FEATURE, split_features
 from fastforest._model.paths import Indicator, decision_paths
+from fastforest._model.shares import stack_by_output
 
 NO_CHILD = -1
 NO_THRESHOLD = -2.0
@@ -34,22 +35,27 @@ class TreeView:
     ----------
     ensemble : Ensemble
         A predictor that holds just this tree.
-    encode : callable
-        Turns a user's table into the predictor's input.
+    schema : Schema
+        The training table's columns.
+    n_classes : tuple of int
+        The number of classes of each output. Empty in regression.
     """
 
     _ensemble: Ensemble
     _tree: Tree
-    _encode: Callable[[Any], NDArray[np.floating[Any]]]
+    _schema: Schema
+    _widths: tuple[int, ...]
 
-    def __init__(self, ensemble: Ensemble, encode: Callable[[Any], NDArray[np.floating[Any]]]) -> None:
-        vars(self).update(_ensemble=ensemble, _tree=ensemble.trees[0], _encode=encode)
+    def __init__(self, ensemble: Ensemble, schema: Schema, n_classes: tuple[int, ...]) -> None:
+        tree = ensemble.trees[0]
+        widths = n_classes or (1,) * tree.width
+        vars(self).update(_ensemble=ensemble, _tree=tree, _schema=schema, _widths=widths)
 
     def __setattr__(self, name: str, value: object) -> NoReturn:
         raise AttributeError(f"tree_ is read-only, so {name} cannot be set. Fit again to change the tree.")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._ensemble, self._encode)
+        return type(self), (self._ensemble, self._schema, self._widths)
 
     @property
     def node_count(self) -> int:
@@ -74,17 +80,17 @@ class TreeView:
     @property
     def n_outputs(self) -> int:
         """The number of outputs."""
-        return 1
+        return len(self._widths)
 
     @property
     def n_classes(self) -> NDArray[np.intp]:
         """The number of classes of each output: 1 in regression."""
-        return read_only(np.array([self._tree.width], dtype=np.intp))
+        return read_only(np.array(self._widths, dtype=np.intp))
 
     @property
     def max_n_classes(self) -> int:
         """The largest of `n_classes`."""
-        return self._tree.width
+        return max(self._widths)
 
     @cached_property
     def max_depth(self) -> int:
@@ -109,7 +115,11 @@ class TreeView:
 
     @cached_property
     def threshold(self) -> NDArray[np.float64]:
-        """The greatest value that each node sends left, or -2 at a leaf."""
+        """The greatest value that each node sends left, or -2 at a leaf.
+
+        It is NaN where the node tests a category: see `levels`. Dates and times count in seconds, and
+        ordered categories by their place in the order.
+        """
         return read_only(np.where(self._is_split, self._tree.nodes()["threshold"], NO_THRESHOLD))
 
     @cached_property
@@ -136,19 +146,33 @@ class TreeView:
     @cached_property
     def value(self) -> NDArray[np.float64]:
         """Each node's class shares or mean, of shape (node_count, n_outputs, max_n_classes)."""
-        return read_only(self._tree.node_values()[:, np.newaxis, :])
+        return read_only(stack_by_output(self._tree.node_values(), self._widths))
 
     @property
     def _is_split(self) -> NDArray[np.bool_]:
         return self.feature != NO_FEATURE
 
+    def _goes_left(self, node: int, values: NDArray[np.float64]) -> NDArray[np.bool_]:
+        if np.isnan(self.threshold[node]):
+            left, right = (np.isin(values, codes) for codes in self._tree.levels(node))
+        else:
+            left, right = values <= self.threshold[node], values > self.threshold[node]
+        return ~right if self.missing_go_to_left[node] else left
+
     def apply(self, X: Any) -> NDArray[np.intp]:
         """Return the id of the leaf that each row of `X` reaches."""
-        return self._ensemble.apply(self._encode(X), 1)[:, 0]
+        return self._ensemble.apply(self._schema.encode(X), 1)[:, 0]
 
     def predict(self, X: Any) -> NDArray[np.float64]:
-        """Return the value of each row's leaf, of shape (n_rows, max_n_classes)."""
-        return self._ensemble.sum_leaves(self._encode(X), 1)
+        """Return the value of each row's leaf, of shape (n_rows, [n_outputs,] max_n_classes)."""
+        values = self._ensemble.sum_leaves(self._schema.encode(X), 1)
+        return values if self.n_outputs == 1 else stack_by_output(values, self._widths)
+
+    def levels(self, node: int) -> list[list[Any]]:
+        """Return the levels that a category's node sends to each child. Others count as missing values."""
+        codes = self._tree.levels(node)
+        column = self._schema.column(int(self.feature[node]))
+        return [[column.value_at(code) for code in branch.tolist()] for branch in codes]
 
     def decision_path(self, X: Any) -> Indicator:
         """Return a CSR matrix of shape (n_rows, node_count) that marks the nodes on each row's path."""
@@ -188,10 +212,6 @@ class TreeView:
                 out += reach * self.value[node, 0, 0]
                 continue
             values = grid.get(self.feature[node])
-            if values is None:
-                share = weight[left] / weight[node]
-            else:
-                missing_left = self.missing_go_to_left[node]
-                share = np.where(np.isnan(values), missing_left, values <= self.threshold[node])
+            share = weight[left] / weight[node] if values is None else self._goes_left(node, values)
             branches = (left, reach * share), (right, reach * (1 - share))
             pending += [(child, part) for child, part in branches if part.any()]

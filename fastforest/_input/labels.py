@@ -1,0 +1,203 @@
+"""One column of class labels as codes, and the matching of labels by value."""
+
+import datetime as dt
+import itertools
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastforest._input import cells
+from fastforest._input.outputs import Output, as_objects, factorize, refuse_missing
+
+# The most classes that one output may have.
+MAX_CLASSES = 65_536
+# Integer labels are counted, not sorted, if they span no more than this or the number of rows.
+COUNTED_SPAN = 1024
+# Other labels are first looked up among those of about this many rows, which spares most a sort.
+SAMPLED_ROWS = 1024
+
+_SECOND = 10**18
+_ATTOSECONDS = {
+    **{"W": 604_800 * _SECOND, "D": 86_400 * _SECOND, "h": 3600 * _SECOND, "m": 60 * _SECOND},
+    **{unit: _SECOND // 1000**power for power, unit in enumerate(["s", "ms", "us", "ns", "ps", "fs", "as"])},
+}
+
+Labels = NDArray[Any]
+Codes = NDArray[np.int32]
+
+
+def encode_labels(output: Output, allow_fractions: bool = False) -> tuple[Labels, Codes]:
+    """Return a column's sorted classes, and each row's index among them.
+
+    Floats that are not whole are taken for a regression target and refused, unless they are the levels
+    of a category or `allow_fractions` is true.
+    """
+    factors = factorize(output)
+    if factors is None:
+        labels = np.asarray(output.column)
+        if labels.dtype.kind not in "OT":
+            if labels.dtype.kind in "fmM":
+                refuse_missing(np.isnan(labels), output.where)
+            return _encode_array(labels, output.where, allow_fractions)
+        distinct, codes = _factorize_objects(labels.tolist(), output.where)
+    else:
+        distinct, codes = factors.distinct, factors.codes
+        allow_fractions |= factors.is_category
+    _refuse_missing_levels(distinct, codes, output.where)
+    if distinct.dtype.kind == "O":
+        distinct = _narrowed(distinct)
+    classes, positions = _encode_array(distinct, output.where, allow_fractions)
+    return classes, positions[codes]
+
+
+def find_labels(labels: Labels, classes: Labels) -> Codes:
+    """Return each label's index among `classes`, or -1 if it is not one of them."""
+    index = {key: code for code, key in enumerate(map(label_key, label_list(classes)))}
+    return np.array([index.get(label_key(label), -1) for label in label_list(labels)], dtype=np.int32)
+
+
+def label_list(labels: Labels) -> list[Any]:
+    """Return labels as a list. Unlike `tolist`, this never turns a time into an integer."""
+    return list(labels) if labels.dtype.kind in "mM" else labels.tolist()
+
+
+def label_key(label: Any) -> Hashable:
+    """Return a key that is equal for equal labels, whatever their libraries and units of time."""
+    if isinstance(label, dt.timedelta):
+        label = label.to_numpy() if hasattr(label, "to_numpy") else np.timedelta64(label)
+    elif isinstance(label, dt.date) and getattr(label, "tzinfo", None) is None:
+        label = label.to_numpy() if hasattr(label, "to_numpy") else np.datetime64(label)
+    if not isinstance(label, np.datetime64 | np.timedelta64):
+        return label
+    if isinstance(label, np.datetime64) and np.datetime_data(label.dtype)[0] not in _ATTOSECONDS:
+        label = label.astype("datetime64[D]")
+    unit, step = np.datetime_data(label.dtype)
+    count = int(label.astype(np.int64)) * step
+    return (type(label), count * _ATTOSECONDS[unit]) if unit in _ATTOSECONDS else (unit, count)
+
+
+def label_table(classes: Sequence[Labels], codes: NDArray[np.intp]) -> Labels:
+    """Return the labels of several outputs' codes, in a type that changes none of them."""
+    table = np.empty(codes.shape, dtype=_common_type(classes))
+    for output, labels in enumerate(classes):
+        exact = as_objects(label_list(labels)) if table.dtype == object else labels
+        table[:, output] = exact[codes[:, output]]
+    return table
+
+
+def _common_type(classes: Sequence[Labels]) -> np.dtype[Any]:
+    dtypes = {labels.dtype for labels in classes}
+    kinds = {dtype.kind for dtype in dtypes}
+    if len(dtypes) == 1 or kinds in ({"U"}, {"S"}):
+        return np.result_type(*dtypes)
+    if kinds <= set(cells.NUMERIC_KINDS):
+        common = np.result_type(*dtypes)
+        if all(labels.astype(common).tolist() == labels.tolist() for labels in classes):
+            return common
+    return np.dtype(object)
+
+
+def _factorize_objects(labels: list[Any], where: str) -> tuple[Labels, NDArray[np.integer[Any]]]:
+    index: dict[Any, int] = defaultdict(itertools.count().__next__)
+    try:
+        codes = np.fromiter(map(index.__getitem__, labels), dtype=np.intp, count=len(labels))
+    except TypeError as error:
+        raise _unknown_type(labels, where) from error
+    return as_objects(list(index)), codes
+
+
+def _refuse_missing_levels(distinct: Labels, codes: NDArray[np.integer[Any]], where: str) -> None:
+    if distinct.dtype.kind == "O":
+        missing = np.array([cells.is_missing(label) for label in distinct.tolist()])
+    elif distinct.dtype.kind in "fmM":
+        missing = np.isnan(distinct)
+    else:
+        return
+    if missing.any():
+        refuse_missing(missing[codes], where)
+
+
+def _narrowed(objects: Labels) -> Labels:
+    """Return objects in a NumPy type if one holds them exactly: scikit-learn's metrics refuse objects."""
+    labels = objects.tolist()
+    types = set(map(type, labels))
+    if types in ({np.datetime64}, {np.timedelta64}):
+        return np.array(labels)
+    labels = [label.item() if _has_python_twin(label) else label for label in labels]
+    if all(isinstance(label, int | float) for label in labels):
+        numbers = np.array(objects.tolist())
+        if numbers.tolist() == labels:
+            return numbers
+    return as_objects(labels)
+
+
+def _has_python_twin(label: object) -> bool:
+    return isinstance(label, np.generic) and label.dtype.kind not in "mM"
+
+
+def _encode_array(labels: Labels, where: str, allow_fractions: bool) -> tuple[Labels, Codes]:
+    kind = labels.dtype.kind
+    if kind == "c":
+        raise ValueError(f"Complex data not supported: {where} is complex. Use integers or text as labels.")
+    is_whole = kind in "biu" or (kind == "f" and _check_whole(labels, where, allow_fractions))
+    if kind == "O":
+        _check_count(len(labels), where)  # Objects are already distinct, and slow to sort.
+    try:
+        classes, codes = (_count(labels) if is_whole else None) or _search(labels, where)
+    except TypeError as error:
+        raise _unknown_type(labels.tolist(), where) from error
+    _check_count(len(classes), where)
+    return classes, codes
+
+
+def _count(labels: Labels) -> tuple[Labels, Codes] | None:
+    low, high = int(labels.min()), int(labels.max())
+    if high - low > max(len(labels), COUNTED_SPAN) or max(-low, high) > cells.EXACT_INTEGERS:
+        return None
+    offsets = labels.astype(np.int64) - low
+    seen = np.zeros(high - low + 1, dtype=bool)
+    seen[offsets] = True
+    code_of_offset = seen.cumsum(dtype=np.int32) - np.int32(1)
+    return (seen.nonzero()[0] + low).astype(labels.dtype.type), code_of_offset[offsets]
+
+
+def _search(labels: Labels, where: str) -> tuple[Labels, Codes]:
+    classes = np.unique(labels[:: len(labels) // SAMPLED_ROWS + 1])
+    codes = classes.searchsorted(labels)
+    unseen = labels[classes.take(codes, mode="clip") != labels]
+    if len(unseen):
+        _check_count(len(np.unique(unseen[: 2 * MAX_CLASSES])), where)
+        classes = np.union1d(classes, unseen)
+        codes = classes.searchsorted(labels)
+    return classes.astype(classes.dtype.newbyteorder("="), copy=False), codes.astype(np.int32)
+
+
+def _check_whole(labels: cells.Floats, where: str, allow_fractions: bool) -> bool:
+    not_whole = (labels != np.floor(labels)) | np.isinf(labels)
+    if not not_whole.any():
+        return True
+    if allow_fractions:
+        return False
+    raise ValueError(
+        f"Unknown label type: {where} looks continuous (it holds {labels[not_whole.argmax()]}), but a "
+        "classifier needs classes. Use a regressor, or make the labels integers, text or a category."
+    )
+
+
+def _check_count(n_classes: int, where: str) -> None:
+    if n_classes > MAX_CLASSES:
+        raise ValueError(
+            f"{where} has more than {MAX_CLASSES:,} distinct labels, the limit on classes. If it is a "
+            "continuous quantity, use a regressor. Otherwise merge its rare classes."
+        )
+
+
+def _unknown_type(labels: list[Any], where: str) -> ValueError:
+    types = sorted({type(label).__name__ for label in labels})
+    return ValueError(
+        f"Unknown label type: the labels in {where} ({', '.join(types)}) cannot be put in order. "
+        "Make them single values of one type, such as all numbers or all text."
+    )
