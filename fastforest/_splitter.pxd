@@ -1,4 +1,4 @@
-from fastforest._kernels.types cimport Best, Column, Key, Parts, Row, Summary, Vote, Workspace
+from fastforest._kernels.types cimport Best, Bin, Column, Key, Parts, Row, Summary, Vote, Workspace
 
 
 cdef enum Outcome:
@@ -18,6 +18,10 @@ cdef struct Split:
 
 
 cdef Best search_keys(Workspace* space, const Summary* node, double floor) noexcept nogil
+cdef Outcome search_histogram(
+    Workspace* space, const Summary* node, const Bin* bins, Key missing, int feature, double floor,
+    Split* split
+) noexcept nogil
 cdef Outcome search_feature(
     Workspace* space, const Summary* node, const Column* column, int feature, bint at_random, double floor,
     Split* split,

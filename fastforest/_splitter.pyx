@@ -16,6 +16,7 @@ from fastforest._kernels.criteria cimport (
     GiniScan, MomentScan, Scan, TwoClassScan, finish_batch, move_left, note_cut, row_load, start_scan
 )
 from fastforest._kernels.cuts cimport is_allowed, is_monotonic, offer
+from fastforest._kernels.histogram cimport filled_span, scan_histogram
 from fastforest._kernels.pairs cimport can_pair, count_paired_cuts, search_all_pairs
 from fastforest._kernels.random cimport next_bits, next_share, substream
 from fastforest._kernels.sides cimport (
@@ -281,6 +282,38 @@ cdef Best search_at_random(
     return best
 
 
+cdef inline Split start_split(int feature, bint saw_missing) noexcept nogil:
+    return Split(
+        feature=feature, key=0, score=0, threshold=NAN, saw_missing=saw_missing, missing_left=False, keys=NULL
+    )
+
+
+cdef Outcome search_histogram(
+    Workspace* space, const Summary* node, const Bin* bins, Key missing, int feature, double floor,
+    Split* split
+) noexcept nogil:
+    """As `search_feature`, from a bin for each rank up to the missing one."""
+    cdef Span known = filled_span(bins, missing)
+    cdef Split found = start_split(feature, bins[missing].rows)
+    if known.low >= known.high + found.saw_missing:
+        return CONSTANT
+    space.direction = node.directions[feature] if node.directions else 0
+    space.first_cut = INT32_MIN
+    space.span = Span(low=known.low, high=known.high + found.saw_missing)
+    cdef Best best = scan_histogram(space, node, bins, NULL, floor), first
+    if found.saw_missing:
+        space.span = known
+        first = scan_histogram(space, node, bins, &bins[missing], best.score + best.found * node.tolerance)
+        found.missing_left = first.found
+        best = first if first.found else best
+    if not best.found:
+        return BEATEN
+    found.key = best.key
+    found.score = best.score
+    split[0] = found
+    return FOUND
+
+
 cdef Outcome search_feature(
     Workspace* space, const Summary* node, const Column* column, int feature, bint at_random, double floor,
     Split* split,
@@ -303,12 +336,7 @@ cdef Outcome search_feature(
     space.first_cut = INT32_MIN
     space.n_allowed = 0
 
-    cdef Split found
-    found.feature = feature
-    found.threshold = NAN
-    found.saw_missing = space.span.high == column.n_values
-    found.missing_left = False
-    found.keys = NULL
+    cdef Split found = start_split(feature, space.span.high == column.n_values)
     cdef Best best
     if at_random:
         best = search_at_random(space, node, column, floor, &found)

@@ -9,8 +9,12 @@ from fastforest._engine.classic.builder cimport build_classic_tree
 from fastforest._engine.features cimport column_to_search, find_split
 from fastforest._engine.finisher cimport finish_tree
 from fastforest._engine.growth cimport (
-    CART, GINI, MAX_ENTRIES, Bud, Draft, Ordering, Plan, Run, Survey, check_size, drafts_of, slot_of,
+    CART, GINI, MAX_ENTRIES, Bud, Draft, Ordering, Plan, Run, Survey, check_size, drafts_of,
+    threshold_between, slot_of,
     tie_margin, weight_of
+)
+from fastforest._engine.histograms cimport (
+    drop_histogram, give_histogram, lay_out_histograms, pass_on_histogram
 )
 from fastforest._engine.levels cimport order_levels
 from fastforest._engine.nodes cimport FLAG_BITS, IS_INNER, MET_MISSING, MISSING_GOES_RIGHT, append, extend
@@ -107,6 +111,10 @@ cdef inline int apply_split(Grower* grower, const Summary* node, const Split* sp
         draft.test |= MET_MISSING | (0 if split.missing_left else MISSING_GOES_RIGHT)
 
     draft.payload.threshold = split.threshold
+    if column.least_values:
+        draft.payload.threshold = threshold_between(
+            column.values[parts.lower_key], column.least_values[parts.upper_key]
+        )
     if not grower.plan.columns[split.feature].n_levels:
         return 0
     cdef int lower_key = parts.lower_key, upper_key = parts.upper_key
@@ -124,16 +132,21 @@ cdef inline void set_limits(const Grower* grower, const Draft* draft, Summary* n
     node.min_rows = plan.min_leaf_rows
     node.min_weight = (plan.min_leaf_share - tie_margin(1)) * grower.total_weight
     node.constrained = plan.min_leaf_rows > 1 or plan.min_leaf_share > 0
+    if plan.gradients:
+        node.min_weight = max(plan.min_leaf_share * drafts_of(grower).weight, plan.min_hessian)
+        node.constrained = True
     node.places = grower.places
     node.first_place = draft.run.start
     node.directions = plan.directions
     if plan.directions:
         node.least_value = draft.least_value
         node.greatest_value = draft.greatest_value
-        node.value_tolerance = tie_margin(1 if plan.labels else node.reach_up + node.reach_down)
+        node.value_tolerance = tie_margin(
+            1 if plan.labels else 0 if plan.gradients else node.reach_up + node.reach_down
+        )
 
 
-cdef int examine(Grower* grower, Bud* bud, bint alone) noexcept nogil:
+cdef inline int try_split(Grower* grower, Bud* bud, bint alone) noexcept nogil:
     """Describe the bud's node. If it should split, part its rows and return 1. Return -1 to stop."""
     cdef const Plan* plan = grower.plan
     cdef Draft* draft = drafts_of(grower) + bud.draft
@@ -141,7 +154,7 @@ cdef int examine(Grower* grower, Bud* bud, bint alone) noexcept nogil:
     cdef Survey survey
     cdef Summary* node = &survey.summary
     cdef bint may_split = (run.stop - run.start >= plan.min_split_rows) & (bud.depth < plan.max_depth)
-    survey_node(grower, run, may_split, &survey)
+    survey_node(grower, draft, may_split, &survey)
     draft.child = 0
     draft.weight = node.total.weight
     draft.impurity = survey.impurity
@@ -154,12 +167,22 @@ cdef int examine(Grower* grower, Bud* bud, bint alone) noexcept nogil:
     cdef int outcome = find_split(grower, &survey, run, alone, &split)
     if outcome != FOUND:
         return min(outcome, 0)
-    bud.gain = (split.score - survey.score) * survey.gain_per_score
-    if plan.min_decrease > 0 and bud.gain + node.tolerance < plan.min_decrease * grower.total_weight:
+    draft.gain = (split.score - survey.score) * survey.gain_per_score
+    if plan.gradients and draft.gain <= node.tolerance:
         return 0
+    if plan.min_decrease > 0 and draft.gain + node.tolerance < plan.min_decrease * grower.total_weight:
+        return 0
+    bud.gain = draft.gain
     if apply_split(grower, node, &split, bud):
         return -1
     return 0 < bud.n_left < node.n_rows  # always, unless a score has overflowed
+
+
+cdef int examine(Grower* grower, Bud* bud, bint alone) noexcept nogil:
+    cdef int splits = try_split(grower, bud, alone)
+    if splits <= 0 and grower.n_histograms:
+        drop_histogram(grower, drafts_of(grower) + bud.draft)
+    return splits
 
 
 cdef void limit_values(Grower* grower, const Draft* parent, Draft* children) noexcept nogil:
@@ -171,15 +194,15 @@ cdef void limit_values(Grower* grower, const Draft* parent, Draft* children) noe
         children[side].least_value = parent.least_value
         children[side].greatest_value = parent.greatest_value
         if direction:
-            survey_node(grower, children[side].run, False, &survey)
+            survey_node(grower, &children[side], False, &survey)
             middle += constrained_value(grower, &survey) / 2
     if direction:
         middle = min(max(middle, parent.least_value), parent.greatest_value)
         children[direction < 0].greatest_value = children[direction > 0].least_value = middle
 
 
-cdef inline int sprout(Grower* grower, const Bud* bud, Bud* children) noexcept nogil:
-    """Give an examined node its two children."""
+cdef inline int sprout(Grower* grower, const Bud* bud, bint is_last, Bud* children) noexcept nogil:
+    """Give an examined node its two children. `is_last` says that they will stay leaves."""
     cdef Draft* drafts = <Draft*>extend(&grower.drafts, 2, sizeof(Draft))
     if drafts == NULL:
         return -1
@@ -187,10 +210,16 @@ cdef inline int sprout(Grower* grower, const Bud* bud, Bud* children) noexcept n
     parent.child = grower.drafts.size - 2
     drafts[0].run = Run(start=parent.run.start, stop=parent.run.start + bud.n_left)
     drafts[1].run = Run(start=parent.run.start + bud.n_left, stop=parent.run.stop)
+    drafts[0].histogram = drafts[1].histogram = NULL
+    cdef int depth = grower.plan.max_depth if is_last else bud.depth + 1
+    if parent.histogram:
+        if depth < grower.plan.max_depth and pass_on_histogram(grower, parent, drafts):
+            return -1
+        drop_histogram(grower, parent)
     if grower.plan.directions:
         limit_values(grower, parent, drafts)
-    children[0] = Bud(draft=parent.child, depth=bud.depth + 1, n_left=0, gain=0)
-    children[1] = Bud(draft=parent.child + 1, depth=bud.depth + 1, n_left=0, gain=0)
+    children[0] = Bud(draft=parent.child, depth=depth, n_left=0, gain=0)
+    children[1] = Bud(draft=parent.child + 1, depth=depth, n_left=0, gain=0)
     return 0
 
 
@@ -200,7 +229,7 @@ cdef int grow_depth_first(Grower* grower, Bud bud, bint alone) noexcept nogil:
     while True:
         splits = examine(grower, &bud, alone)
         if splits:
-            if splits < 0 or sprout(grower, &bud, children):
+            if splits < 0 or sprout(grower, &bud, False, children):
                 return -1
             if append(&grower.buds, &children[1], 1, sizeof(Bud)):
                 return -1
@@ -254,26 +283,64 @@ cdef int grow_best_first(Grower* grower, Bud bud, bint alone) noexcept nogil:
         return -1
     while grower.buds.size and n_leaves < grower.plan.max_leaves:
         bud = take_best(grower)
-        if sprout(grower, &bud, children):
-            return -1
         n_leaves += 1
+        if sprout(grower, &bud, n_leaves == grower.plan.max_leaves, children):
+            return -1
         for side in range(2):
-            if n_leaves == grower.plan.max_leaves:
-                children[side].depth = grower.plan.max_depth  # it cannot split, so spare the search
             if examine_and_queue(grower, children[side], alone):
                 return -1
     return 0
 
 
+cdef void restate_gradients(Grower* grower) noexcept nogil:
+    """Give a boosted tree's nodes their rows' own weights, and impurities that fall by each split's gain."""
+    cdef Draft* drafts = drafts_of(grower)
+    cdef Draft* draft
+    cdef const Draft* child
+    cdef Py_ssize_t node, i
+    cdef double weight, gains
+    for node in range(grower.drafts.size - 1, -1, -1):
+        draft = &drafts[node]
+        weight, gains = draft.run.stop - draft.run.start, 0
+        if draft.child:
+            child = &drafts[draft.child]
+            weight = child[0].weight + child[1].weight
+            gains = draft.gain + child[0].impurity * child[0].weight + child[1].impurity * child[1].weight
+        elif grower.plan.weights:
+            weight = 0
+            for i in range(draft.run.start, draft.run.stop):
+                weight += grower.plan.weights[grower.rows[i]]
+        draft.weight = weight
+        draft.impurity = gains / weight
+
+
+cdef int grow_nodes(Grower* grower, bint alone) noexcept nogil:
+    cdef Bud bud = Bud(draft=0, depth=0, n_left=0, gain=0)
+    cdef int status = 0
+    cdef Py_ssize_t node
+    if grower.plan.gradients:
+        lay_out_histograms(grower)
+        status = give_histogram(grower, drafts_of(grower))
+    if grower.plan.max_leaves:
+        status = status or grow_best_first(grower, bud, alone)
+    else:
+        status = status or grow_depth_first(grower, bud, alone)
+    for node in range(grower.drafts.size if grower.n_histograms else 0):
+        drop_histogram(grower, drafts_of(grower) + node)
+    if status == 0 and grower.plan.gradients:
+        restate_gradients(grower)
+    return status
+
+
 cdef int build_tree(
-    Grower* grower, uint64_t seed, const int* pool, bint alone, TreeData* tree
+    Grower* grower, uint64_t seed, uint64_t bag_seed, const int* pool, bint alone, TreeData* tree
 ) noexcept nogil:
     """Return -1 on failure. `pool` lists the features to use, or is NULL for all."""
     cdef const Plan* plan = grower.plan
     cdef int feature
     for feature in range(plan.pool_size):
         grower.features[feature] = pool[feature] if pool else feature
-    cdef int n_rows = fill_bag(grower, seed)
+    cdef int n_rows = fill_bag(grower, bag_seed)
     if n_rows == 0:
         return -1
     if plan.algorithm != CART:
@@ -285,6 +352,7 @@ cdef int build_tree(
     if root == NULL:
         return -1
     root.run = Run(start=0, stop=n_rows)
+    root.histogram = NULL
     root.least_value, root.greatest_value = -INFINITY, INFINITY
     if plan.has_sparse:
         memset(grower.places, 0xFF, plan.matrix.n_rows * sizeof(uint32_t))
@@ -299,8 +367,7 @@ cdef int build_tree(
             if should_stop(grower.watch, grower.thread):
                 return -1
 
-    cdef Bud bud = Bud(draft=0, depth=0, n_left=0, gain=0)
-    if grow_best_first(grower, bud, alone) if plan.max_leaves else grow_depth_first(grower, bud, alone):
+    if grow_nodes(grower, alone):
         return -1
     if plan.ccp_alpha > 0 and prune_by_cost(grower):
         return -1

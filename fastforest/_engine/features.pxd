@@ -8,8 +8,8 @@ from fastforest._engine.levels cimport order_levels
 from fastforest._engine.nodes cimport extend
 from fastforest._engine.parallel cimport run_tasks
 from fastforest._kernels.random cimport next_below, next_bits
-from fastforest._kernels.types cimport Column, Summary
-from fastforest._splitter cimport CONSTANT, FOUND, Outcome, Split, search_feature
+from fastforest._kernels.types cimport Bin, Column, Summary
+from fastforest._splitter cimport CONSTANT, FOUND, Outcome, Split, search_feature, search_histogram
 
 
 cdef struct Attempt:
@@ -19,7 +19,7 @@ cdef struct Attempt:
 
 cdef struct Team:
     Grower* grower
-    const Summary* node
+    const Survey* survey
     Run run
     Attempt* attempts  # one for each drawn feature
     double* best_scores  # one for each thread
@@ -48,12 +48,17 @@ cdef inline const Column* column_to_search(
 
 
 cdef inline Outcome try_feature(
-    Grower* grower, int thread, const Summary* node, Run run, int feature, double floor, Split* split
+    Grower* grower, int thread, const Survey* survey, Run run, int feature, double floor, Split* split
 ) noexcept nogil:
+    cdef const Summary* node = &survey.summary
+    cdef const Bin* bins = survey.histogram
     cdef Run* constant = &grower.constant_in[feature]
     if (constant.start <= run.start) & (run.stop <= constant.stop):
         return CONSTANT
     cdef const Column* column = column_to_search(grower, thread, node, run, feature)
+    if bins and grower.first_bins[feature] >= 0:
+        bins += grower.first_bins[feature]
+        return search_histogram(&grower.spaces[thread], node, bins, column.n_values, feature, floor, split)
     cdef Outcome outcome = search_feature(
         &grower.spaces[thread], node, column, feature, grower.plan.random_thresholds, floor, split
     )
@@ -66,16 +71,16 @@ cdef inline int attempt_feature(void* context, int index, int thread) noexcept n
     cdef Team* team = <Team*>context
     cdef Attempt* attempt = &team.attempts[index]
     # A floor well below the thread's best saves work, yet leaves every contender as it would be alone.
-    cdef double floor = team.best_scores[thread] - 1000 * team.node.tolerance
+    cdef double floor = team.best_scores[thread] - 1000 * team.survey.summary.tolerance
     attempt.outcome = try_feature(
-        team.grower, thread, team.node, team.run, team.grower.features[index], floor, &attempt.split
+        team.grower, thread, team.survey, team.run, team.grower.features[index], floor, &attempt.split
     )
     if attempt.outcome == FOUND:
         team.best_scores[thread] = max(team.best_scores[thread], attempt.split.score)
     return 0
 
 
-cdef inline int search_as_team(Grower* grower, const Summary* node, Run run, Split* best) noexcept nogil:
+cdef inline int search_as_team(Grower* grower, const Survey* survey, Run run, Split* best) noexcept nogil:
     """Share the first `max_features` features among threads. Return the best Outcome, or -1."""
     cdef int n_drawn = grower.plan.max_features, i
     cdef Outcome outcome = CONSTANT
@@ -85,7 +90,7 @@ cdef inline int search_as_team(Grower* grower, const Summary* node, Run run, Spl
     if attempts == NULL:
         return -1
     cdef Team team = Team(
-        grower=grower, node=node, run=run, attempts=attempts, best_scores=<double*>(attempts + n_drawn)
+        grower=grower, survey=survey, run=run, attempts=attempts, best_scores=<double*>(attempts + n_drawn)
     )
     for i in range(n_drawn):
         draw_feature(grower, i)
@@ -97,7 +102,7 @@ cdef inline int search_as_team(Grower* grower, const Summary* node, Run run, Spl
         if attempts[i].outcome == FOUND and attempts[i].split.score > floor:
             best[0] = attempts[i].split
             best.keys = NULL
-            floor = best.score + node.tolerance
+            floor = best.score + survey.summary.tolerance
         outcome = max(outcome, attempts[i].outcome)
     return outcome
 
@@ -115,13 +120,13 @@ cdef inline int find_split(Grower* grower, Survey* survey, Run run, bint alone, 
     node.seed = next_bits(&grower.stream) if grower.plan.random_thresholds else 0
     if <Py_ssize_t>node.n_rows * grower.plan.max_features >= SHARED_WORK:
         perfect = DBL_MAX  # a team cannot stop early, and must draw what one thread would
-        if alone:
-            outcome = search_as_team(grower, node, run, best)
+        if alone and not (survey.histogram and grower.n_binned == grower.plan.n_features):
+            outcome = search_as_team(grower, survey, run, best)
             n_drawn = grower.plan.max_features
 
     while n_drawn < grower.plan.pool_size and (n_drawn < grower.plan.max_features or outcome == CONSTANT):
         draw_feature(grower, n_drawn)
-        tried = try_feature(grower, 0, node, run, grower.features[n_drawn], floor, best)
+        tried = try_feature(grower, 0, survey, run, grower.features[n_drawn], floor, best)
         n_drawn += 1
         outcome = max(outcome, <int>tried)
         if tried == FOUND:

@@ -81,7 +81,7 @@ cdef int find_values(Grower* grower, const Draft* draft) noexcept nogil:
     cdef Survey survey
     cdef double value
     cdef int i
-    survey_node(grower, draft.run, False, &survey)
+    survey_node(grower, draft, False, &survey)
     if plan.directions and (plan.targets or plan.width == 2):
         value = min(max(constrained_value(grower, &survey), draft.least_value), draft.greatest_value)
         for i in range(plan.width):

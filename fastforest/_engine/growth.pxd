@@ -8,7 +8,7 @@ from fastforest._engine.bags cimport BagRule
 from fastforest._engine.matrix cimport Matrix
 from fastforest._engine.nodes cimport Array, Payload
 from fastforest._engine.parallel cimport Watch, should_stop
-from fastforest._kernels.types cimport Column, Moment, Row, Summary, Vote, Workspace
+from fastforest._kernels.types cimport Bin, Column, Moment, Row, Summary, Vote, Workspace
 
 
 cdef enum:
@@ -34,6 +34,7 @@ cdef enum Criterion:
     SQUARED_ERROR
     POISSON_DEVIANCE
     ABSOLUTE_ERROR
+    GRADIENTS
 
 
 cdef struct Plan:
@@ -72,6 +73,11 @@ cdef struct Plan:
     bint order_levels_once
     const int8_t* directions  # of monotonic constraints, or NULL
 
+    const Moment* gradients  # each row's weighted Hessian and residual, for that criterion alone
+    double gradient_scale  # a typical row's share of a score
+    double ridge
+    double min_hessian
+
     double min_branch_weight
     double min_value_gap
     double confidence  # 0 for no pruning
@@ -94,9 +100,11 @@ cdef struct Draft:
     Payload payload  # a plain NaN until those values are read
     double weight
     double impurity
+    double gain
     double value  # a leaf's mean or its only class; NaN where that does not describe it
     double least_value  # that monotonic constraints allow
     double greatest_value
+    Bin* histogram
 
 
 # A node that has yet to be split.
@@ -110,6 +118,7 @@ cdef struct Bud:
 # A summary for the splitter, and what only the grower needs.
 cdef struct Survey:
     Summary summary
+    const Bin* histogram
     bint is_pure
     double impurity
     double value
@@ -186,6 +195,13 @@ cdef struct Grower:
     double* slot_totals  # by number
     double* slot_values  # each output's mean or median
     double* ordered_targets
+
+    # Histograms of gradients.
+    int* first_bins  # by feature; -1 if it has none
+    int* binned_features
+    int n_binned
+    Py_ssize_t n_bins
+    Py_ssize_t n_histograms
 
     Array drafts
     Array buds

@@ -7,5 +7,10 @@ class RankedTable:
     n_rows: int
     n_columns: int
     def __init__(
-        self, X: Any, n_threads: int, keep_values: bool = False, n_levels: NDArray[np.int32] | None = None
+        self,
+        X: Any,
+        n_threads: int,
+        keep_values: bool = False,
+        n_levels: NDArray[np.int32] | None = None,
+        max_bins: int | None = None,
     ) -> None: ...

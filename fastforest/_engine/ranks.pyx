@@ -1,9 +1,11 @@
 """Each column's values replaced, once, by their dense ranks in the narrowest integers that hold them."""
 
+from libc.math cimport NAN
 from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t
 from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memcpy, memset
 
+from fastforest._engine.coarsening cimport merge_ranks
 from fastforest._engine.matrix cimport Real, read_entry, view_matrix
 from fastforest._engine.parallel cimport Watch, Watcher, count_threads, should_stop
 from fastforest._kernels.sort cimport bit_length, key_of, load_of, make_item, sort_items
@@ -49,6 +51,7 @@ cdef struct Job:
     Py_ssize_t group
     Py_ssize_t pitch  # between the columns of a group
     bint keep_values
+    int max_bins  # 0 for no limit
 
 
 cdef inline Code sign_bit(Code _like) noexcept nogil:
@@ -180,9 +183,38 @@ cdef inline void store_ranks(
     memset(ranks + n, 0, PADDING * sizeof(Rank))
 
 
-cdef int rank_column(
-    const Code* codes, Py_ssize_t n, Scratch* scratch, Column* column, bint keep_values
+cdef int coarsen(
+    Column* column, Scratch* scratch, const uint32_t* rank_of, Py_ssize_t n, int max_bins
 ) noexcept nogil:
+    """Replace the ids by bins, and the values by each bin's ends. Return the number of ranks, or -1."""
+    cdef uint32_t* bins = <uint32_t*>scratch.items
+    cdef uint32_t* ids = scratch.ids
+    cdef int n_values = column.n_values, rank
+    cdef Py_ssize_t i
+    memset(bins, 0, (n_values + 1) * sizeof(uint32_t))
+    for i in range(n):
+        ids[i] = rank_of[ids[i]] if rank_of else ids[i]
+        bins[ids[i]] += 1
+    cdef bint has_missing = bins[n_values]
+    column.n_values = bins[n_values] = merge_ranks(bins, n_values, max_bins)
+    cdef double* exact = column.values
+    column.values = <double*>malloc(column.n_values * sizeof(double))
+    column.least_values = <double*>malloc((column.n_values + 1) * sizeof(double))
+    if column.values and column.least_values:
+        column.least_values[column.n_values] = NAN
+        for rank in range(n_values):
+            column.values[bins[rank]] = exact[rank]
+            column.least_values[bins[n_values - 1 - rank]] = exact[n_values - 1 - rank]
+        for i in range(n):
+            ids[i] = bins[ids[i]]
+    free(exact)
+    return column.n_values + has_missing if column.values and column.least_values else -1
+
+
+cdef int rank_column(
+    const Code* codes, Py_ssize_t n, Scratch* scratch, Column* column, const Job* job
+) noexcept nogil:
+    cdef bint keep_values = job.keep_values or job.max_bins or column.n_levels
     cdef Code distinct[MAX_HASHED]
     cdef uint32_t distinct_ranks[MAX_HASHED]
     cdef uint32_t* rank_of = NULL
@@ -192,6 +224,9 @@ cdef int rank_column(
         n_ranks = rank_by_sorting(&distinct[0], n_ranks, scratch, rank_of, column, keep_values)
     else:
         n_ranks = rank_by_sorting(codes, n, scratch, scratch.ids, column, keep_values)
+    if n_ranks > 0 and 0 < job.max_bins < column.n_values and not column.n_levels:
+        n_ranks = coarsen(column, scratch, rank_of, n, job.max_bins)
+        rank_of = NULL
 
     column.rank_bytes = 1 if n_ranks <= 1 << 8 else 2 if n_ranks <= 1 << 16 else 4
     column.ranks = malloc((n + PADDING) * column.rank_bytes)
@@ -231,15 +266,13 @@ cdef int rank_codes(Job* job, int index, int thread, Code* codes) noexcept nogil
     cdef Py_ssize_t first = index * job.group, n_columns = min(job.group, job.matrix.n_columns - first), c
     cdef Py_ssize_t n_codes = job.matrix.n_rows
     cdef Column* column
-    cdef bint keep_values
     if job.matrix.starts == NULL:
         copy_group(job, first, n_columns, codes)
     for c in range(n_columns):
         column = &job.columns[first + c]
         if job.matrix.starts:
             n_codes = copy_sparse(job.matrix, first + c, column, codes)
-        keep_values = job.keep_values or column.n_levels > 0
-        if rank_column(codes, n_codes, &job.scratch[thread], column, keep_values):
+        if rank_column(codes, n_codes, &job.scratch[thread], column, job):
             return -1
         if should_stop(job.watch, thread):
             return -1
@@ -268,9 +301,10 @@ cdef class RankedTable:
 
     `keep_values` also keeps each column's distinct values, for growers that need one for any rank.
     `n_levels` is positive for each column whose values are the codes of unordered levels.
+    `max_bins` merges the ranks of each other column into at most that many.
     """
 
-    def __init__(self, X, int n_threads, bint keep_values=False, n_levels=None):
+    def __init__(self, X, int n_threads, bint keep_values=False, n_levels=None, max_bins=None):
         self.source = view_matrix(X, "csc", &self.matrix)
         self.columns = <Column*>calloc(self.matrix.n_columns, sizeof(Column))
         if self.columns == NULL:
@@ -291,6 +325,7 @@ cdef class RankedTable:
             group=max(1, min(group, self.n_columns // (4 * n_threads))),
             pitch=self.n_rows + PADDING,
             keep_values=keep_values,
+            max_bins=min(max_bins or 0, self.n_rows),
         )
         if job.scratch == NULL:
             raise MemoryError
@@ -316,4 +351,5 @@ cdef class RankedTable:
         for column in range(self.n_columns):
             free(self.columns[column].ranks)
             free(self.columns[column].values)
+            free(self.columns[column].least_values)
         free(self.columns)

@@ -101,6 +101,9 @@ cdef inline int open_grower(Grower* grower) noexcept nogil:
     grower.class_counts = <uint32_t*>take(&supply, plan.width, sizeof(uint32_t))
     grower.slot_totals = <double*>take(&supply, plan.width, sizeof(double))
     grower.slot_values = <double*>take(&supply, plan.width, sizeof(double))
+    if plan.gradients:
+        grower.first_bins = <int*>take(&supply, plan.n_features, sizeof(int))
+        grower.binned_features = <int*>take(&supply, plan.n_features, sizeof(int))
     if plan.criterion == ABSOLUTE_ERROR:
         grower.ordered_targets = <double*>take(&supply, n_entries, sizeof(double))
     grower.spaces = <Workspace*>take(&supply, grower.n_spaces, sizeof(Workspace))

@@ -5,23 +5,31 @@ from libc.math cimport NAN, log2
 from libc.stdint cimport int64_t, uint32_t
 
 from fastforest._engine.growth cimport (
-    GINI, Grower, Plan, Run, Survey, slot_of, tie_margin, use_slots, weight_of
+    GINI, Draft, Grower, Plan, Run, Survey, slot_of, tie_margin, use_slots, weight_of
 )
+from fastforest._engine.survey_gradients cimport survey_gradients
 from fastforest._engine.survey_numbers cimport survey_numbers
 from fastforest._kernels.types cimport (
     ENTROPY, MANY_CLASSES, MOMENTS, SQUARES, TWO_CLASSES, Moment, Summary, Vote
 )
 
 
-cdef inline void survey_node(Grower* grower, Run run, bint to_search, Survey* survey) noexcept nogil:
+cdef inline void survey_node(
+    Grower* grower, const Draft* draft, bint to_search, Survey* survey
+) noexcept nogil:
     """Without `to_search`, the summary may be left unfit for the splitter."""
     cdef Summary* node = &survey.summary
+    cdef Run run = draft.run
     cdef const Vote* votes = grower.votes + run.start
     node.n_rows = run.stop - run.start
     node.rows = grower.rows + run.start
     node.n_outputs = grower.plan.n_outputs
     node.ridge = node.min_gap = node.hidden_rows = 0
     survey.value = NAN
+    survey.histogram = draft.histogram
+    if grower.plan.gradients:
+        survey_gradients(grower, draft.histogram, to_search, survey)
+        return
     if grower.plan.labels == NULL:
         survey_numbers(grower, votes, survey)
         return

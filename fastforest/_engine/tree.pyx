@@ -175,6 +175,14 @@ cdef class Tree:
         """Return all that the constructor needs besides the two sizes."""
         return {name: self.copy_array(index) for index, name in enumerate(ARRAY_DTYPES)}
 
+    def with_values(self, node_values):
+        """Return a copy of a tree of width 1 in which each node has the given value."""
+        if self.width != 1 or np.shape(node_values) != (self.n_nodes,):
+            raise ValueError("Expected a tree of width 1, and a value for each node.")
+        arrays = self.arrays()
+        np.copyto(arrays["nodes"]["threshold"], node_values, where=arrays["nodes"]["child"] == 0)
+        return Tree(self.n_features, 1, arrays | {"inner_values": node_values})
+
     def nodes(self):
         return self.copy_array(NODES)
 

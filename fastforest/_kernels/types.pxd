@@ -47,11 +47,17 @@ cdef extern from "shapes.h":
         Key end_key  # a cut at or past this key leaves nothing on the right
 
 
+cdef struct Bin:
+    Moment moment
+    int rows
+
+
 cdef struct Column:
     void* ranks
     int rank_bytes
     Key n_values  # also the rank of a missing value
     double* values  # by rank; NULL unless asked for
+    double* least_values  # where ranks were merged into bins; `values` then has the greatest
     int n_levels  # of an unordered category, whose values are level codes; otherwise 0
     # A sparse column has ranks for these rows alone, and then the rank of zero.
     const Row* stored_rows

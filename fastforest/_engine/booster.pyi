@@ -1,0 +1,22 @@
+import numpy as np
+from numpy.typing import NDArray
+
+from fastforest._engine.ranks import RankedTable
+from fastforest._engine.specs import Bags, Rules
+from fastforest._engine.tree import Tree
+
+class Booster:
+    def __init__(
+        self,
+        table: RankedTable,
+        weights: NDArray[np.float64] | None,
+        rules: Rules,
+        bags: Bags,
+        n_threads: int,
+    ) -> None: ...
+    def grow(
+        self, residuals: NDArray[np.float64], hessians: NDArray[np.float64] | None, seed: int, bag_seed: int
+    ) -> Tree: ...
+    def leaf_sums(self, amounts: NDArray[np.float64]) -> NDArray[np.float64]: ...
+    def leaf_rows(self) -> list[tuple[int, NDArray[np.uint32]]]: ...
+    def add_to(self, scores: NDArray[np.float64], node_values: NDArray[np.float64]) -> None: ...
