@@ -38,7 +38,7 @@ class Rules:
     `order_levels_once` orders a category's levels for the whole tree, with the guard against id-like
     columns that an ensemble needs; otherwise they are ordered at each node. `monotonic` holds -1, 0 or 1
     for each column, and is about the mean or the share of the second of two classes. `l2_regularization`
-    and `min_hessian`, the least weighted sum of Hessians in a leaf, are for a booster's criterion "gradients".
+    and `min_hessian`, the least weighted sum of Hessians in a leaf, are for the criterion "gradients".
 
     The `algorithm` "id3" heeds only `max_depth`. So does "c45", with the last three fields; a `confidence`
     of None turns its pruning off. Both need the criterion "entropy".

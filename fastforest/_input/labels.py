@@ -3,7 +3,7 @@
 import datetime as dt
 import itertools
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -64,7 +64,7 @@ def label_list(labels: Labels) -> list[Any]:
     return list(labels) if labels.dtype.kind in "mM" else labels.tolist()
 
 
-def label_key(label: Any) -> Hashable:
+def label_key(label: Any) -> object:
     """Return a key that is equal for equal labels, whatever their libraries and units of time."""
     if isinstance(label, dt.timedelta):
         label = label.to_numpy() if hasattr(label, "to_numpy") else np.timedelta64(label)
