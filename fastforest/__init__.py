@@ -3,14 +3,17 @@
 from fastforest._storage import layouts as _layouts
 from fastforest._storage.files import load
 from fastforest._storage.registry import register as _register
+from fastforest.classic import C45Classifier, ID3Classifier
 from fastforest.forest import RandomForestClassifier, RandomForestRegressor
 from fastforest.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "C45Classifier",
     "DecisionTreeClassifier",
     "DecisionTreeRegressor",
+    "ID3Classifier",
     "RandomForestClassifier",
     "RandomForestRegressor",
     "load",
@@ -18,4 +21,5 @@ __all__ = [
 
 # The only classes that a model file can name.
 _register(_layouts.TREE, DecisionTreeClassifier, DecisionTreeRegressor)
+_register(_layouts.TREE, ID3Classifier, C45Classifier)
 _register(_layouts.FOREST, RandomForestClassifier, RandomForestRegressor)

@@ -57,6 +57,25 @@ PARAMETERS = {
         "The fewest rows that a split may leave on either side. A float is a fraction of the rows of "
         "positive weight, rounded up.",
     ),
+    "C45Classifier.min_samples_leaf": (
+        "int or float",
+        "A test needs two branches of at least this weight, which without weights is a number of rows. A "
+        "float is a weight too, not a fraction. It is J48's -M.",
+    ),
+    "confidence": (
+        "float",
+        "The confidence factor of pruning, in (0, 0.5]. A lower one prunes more. It is J48's -C.",
+    ),
+    "prune": (
+        "bool",
+        "Whether to prune by estimated errors, with subtree raising. A subtree that makes no fewer training "
+        "errors than a leaf is collapsed either way. False is J48's -U.",
+    ),
+    "min_value_gap": (
+        "float",
+        "A column is cut only between neighbouring values that are more than this apart. J48 uses 1e-5, "
+        "which leaves columns of a smaller scale unused.",
+    ),
     "min_weight_fraction_leaf": (
         "float",
         "The least share of the tree's total weight that a split may leave on either side.",
@@ -103,6 +122,16 @@ PARAMETERS = {
         "'from_dtype', array-like or None",
         "Text and unordered category columns are split into two sets of levels. Names, indices or a "
         "boolean mask mark other columns, such as integer codes, to be split in that way too.",
+    ),
+    "ClassicTree.categorical_features": (
+        "'from_dtype', array-like or None",
+        "Text, boolean and unordered category columns get a branch for each level. Names, indices or a "
+        "boolean mask mark other columns, such as integer codes, to be split in that way too.",
+    ),
+    "ClassicTree.class_weight": (
+        "dict, 'balanced' or None",
+        "A factor on each row's weight, by label; a class left out has 1. 'balanced' gives every class the "
+        "same total weight, sample weights included.",
     ),
     "bootstrap": (
         "bool",

@@ -135,6 +135,16 @@ class Schema:
         counts[list(nominal)] = [max(1, len(column.keys)) for column in nominal.values()]
         return counts
 
+    @cached_property
+    def n_levels_with_booleans(self) -> NDArray[np.int32] | None:
+        """As `n_levels`, for ID3 and C4.5, to which a boolean column has two levels."""
+        booleans = [position for position, column in self.described.items() if column.kind == "boolean"]
+        if not booleans:
+            return self.n_levels
+        counts = np.zeros(self.n_columns, dtype=np.int32) if self.n_levels is None else self.n_levels.copy()
+        counts[booleans] = 2
+        return counts
+
     def to_state(self) -> dict[str, Any]:
         """Return the schema as plain values and arrays."""
         return schema_state.write(self.n_columns, self.names, self.labels, self.described)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastforest._engine.predictor import Ensemble
-from fastforest._engine.tree import MISSING_RIGHT, Tree
+from fastforest._engine.tree import MISSING_BLENDS, MISSING_RIGHT, MISSING_STOPS, Tree
 from fastforest._input.schema import Schema
 from fastforest._model.importances import column_gains, importances
 from fastforest._model.nodes import NO_FEATURE, split_features
@@ -29,7 +29,11 @@ class TreeView:
     """A fitted tree's nodes as read-only arrays, each built when first asked for.
 
     Node 0 is the root, and children come after their parent. Siblings have consecutive ids, so the
-    numbering is not scikit-learn's: follow `children_left` and `children_right`.
+    numbering is not scikit-learn's: follow `children_left` and `children_right`, or `children`.
+
+    In ID3 and C4.5 a node can have more than two children. A tree with such a node has no
+    `children_left` or `children_right`, since code that followed them would miss branches. A branch that
+    got no training rows is a leaf of weight zero with its parent's `value`.
 
     Parameters
     ----------
@@ -98,10 +102,30 @@ class TreeView:
         return int(self._tree.depths().max())
 
     @cached_property
+    def n_children(self) -> NDArray[np.intp]:
+        """The number of children of each node: 0 at a leaf."""
+        return read_only(np.bincount(self._tree.parents()[1:], minlength=self.node_count))
+
+    def children(self, node: int) -> range:
+        """Return a node's children: lower values first, or in the order of `levels`. A leaf has none."""
+        if not 0 <= node < self.node_count:
+            raise IndexError(f"There is no node {node}: the ids are from 0 to {self.node_count - 1}.")
+        first = int(self._first_child[node])
+        return range(first, first + int(self.n_children[node]))
+
+    @cached_property
+    def _first_child(self) -> NDArray[np.intp]:
+        return np.arange(self.node_count) + self._tree.nodes()["child"].astype(np.intp)
+
+    @cached_property
     def children_left(self) -> NDArray[np.intp]:
         """Each node's child for values up to the threshold, or -1 at a leaf."""
-        distance = self._tree.nodes()["child"].astype(np.intp)
-        return read_only(np.where(distance > 0, np.arange(self.node_count) + distance, NO_CHILD))
+        if (most := self.n_children.max()) > 2:
+            raise AttributeError(
+                f"This tree has a node with {most} children, which children_left and children_right cannot "
+                "describe. Use tree_.children(node)."
+            )
+        return read_only(np.where(self._is_split, self._first_child, NO_CHILD))
 
     @cached_property
     def children_right(self) -> NDArray[np.intp]:
@@ -125,7 +149,13 @@ class TreeView:
     @cached_property
     def missing_go_to_left(self) -> NDArray[np.uint8]:
         """One where a node sends missing values left; zero elsewhere and at a leaf."""
-        goes_left = (self._tree.nodes()["test"] & MISSING_RIGHT) == 0
+        flags = self._tree.nodes()["test"]
+        if (flags & (MISSING_STOPS | MISSING_BLENDS)).any():
+            raise AttributeError(
+                "This tree has no missing_go_to_left: ID3 stops a missing value at the node, and C4.5 sends "
+                "it down every branch, in proportion to weighted_n_node_samples."
+            )
+        goes_left = (flags & MISSING_RIGHT) == 0
         return read_only((goes_left & self._is_split).astype(np.uint8))
 
     @cached_property
@@ -135,7 +165,7 @@ class TreeView:
 
     @cached_property
     def n_node_samples(self) -> NDArray[np.intp]:
-        """The number of distinct training rows in each node."""
+        """The number of distinct training rows in each node. In C4.5, part of a row counts as one."""
         return read_only(self._tree.node_rows())
 
     @cached_property
@@ -160,7 +190,7 @@ class TreeView:
         return ~right if self.missing_go_to_left[node] else left
 
     def apply(self, X: Any) -> NDArray[np.intp]:
-        """Return the id of the leaf that each row of `X` reaches."""
+        """Return the id of each row's leaf, or of the ID3 or C4.5 node that finds its value missing."""
         return self._ensemble.apply(self._schema.encode(X), 1)[:, 0]
 
     def predict(self, X: Any) -> NDArray[np.float64]:

@@ -41,9 +41,11 @@ def check_levels(arrays: Arrays, bounds: Arrays, schema: Schema) -> None:
     if not len(places):
         return
     columns = nodes["test"][places] >> FEATURE_SHIFT
-    n_levels = np.zeros(len(places)) if schema.n_levels is None else schema.n_levels[columns]
-    require(n_levels.all(), "a node tests the levels of a column that has none")
     kinds, words = np.divmod(nodes["threshold"].view(np.int64)[places], 2**32)
+    counts = schema.n_levels_with_booleans if (kinds == MULTIWAY).all() else schema.n_levels
+    n_levels = np.zeros(len(places)) if counts is None else counts[columns]
+    require(n_levels.all(), "a node tests the levels of a column that has none")
+    require((words <= n_levels)[kinds == MULTIWAY].all(), "a node has more branches than levels")
     offsets = bounds["tests"][np.searchsorted(bounds["nodes"], places, "right") - 1]
 
     is_order = (kinds == LEVEL_ORDER) | (kinds == MULTIWAY)
