@@ -1,0 +1,156 @@
+"""A fitted tree as nodes, with the condition on each branch. Every export starts here."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastforest._engine.tree import MISSING_BLENDS, MISSING_RIGHT, MISSING_STOPS, Tree
+from fastforest._estimator.state import FittedState
+from fastforest._input.schema import Schema
+from fastforest._model.nodes import split_features
+
+
+@dataclass(frozen=True)
+class Branch:
+    """The values of one column that reach a node, in the engine's numbers.
+
+    Attributes
+    ----------
+    feature : int
+        The column's position.
+    missing : bool
+        Whether a missing value passes. A level that the schema lacks is a missing value.
+    lower, upper : float or None
+        A number passes if ``lower < x <= upper``. None is no bound.
+    codes : frozenset of int or None
+        In a test of levels: the only codes that pass or, if `missing` is true, the only ones that do not.
+    """
+
+    feature: int
+    missing: bool
+    lower: float | None = None
+    upper: float | None = None
+    codes: frozenset[int] | None = None
+
+    def __and__(self, other: Self) -> Self:
+        missing = self.missing and other.missing
+        if self.codes is None or other.codes is None:
+            lower = max((bound for bound in (self.lower, other.lower) if bound is not None), default=None)
+            upper = min((bound for bound in (self.upper, other.upper) if bound is not None), default=None)
+            return replace(self, missing=missing, lower=lower, upper=upper)
+        if self.missing == other.missing:
+            codes = self.codes | other.codes if missing else self.codes & other.codes
+        else:
+            codes = other.codes - self.codes if self.missing else self.codes - other.codes
+        return replace(self, missing=missing, codes=codes)
+
+    def passes(self, values: NDArray[Any]) -> NDArray[np.bool_]:
+        """Return which of a column's encoded values meet the condition."""
+        values = np.asarray(values, np.float64)
+        if self.codes is not None:
+            return np.isin(values, list(self.codes), invert=self.missing)
+        inside = values <= (math.inf if self.upper is None else self.upper)
+        if self.lower is not None:
+            inside &= values > self.lower
+        return inside | (np.isnan(values) & self.missing)
+
+
+class Outline:
+    """One tree's nodes. `features`, `rows`, `weights`, `impurities` and `values` are indexed by node id."""
+
+    def __init__(self, tree: Tree, schema: Schema) -> None:
+        self.tree, self.schema = tree, schema
+        self._nodes = tree.nodes()
+        self.features = split_features(tree)
+        self.parents = tree.parents()
+        self.rows, self.weights, self.impurities = tree.node_rows(), tree.node_weights(), tree.impurities()
+        self._n_children = np.bincount(self.parents[1:], minlength=tree.n_nodes)
+
+    @cached_property
+    def values(self) -> NDArray[np.float64]:
+        """Each node's class shares, all outputs end to end, or its value for each output."""
+        return self.tree.node_values()
+
+    @cached_property
+    def missing_rule(self) -> Literal["branch", "stops", "blends"]:
+        """Whether a missing value takes one branch, stops at the node (ID3), or takes them all (C4.5)."""
+        flags = int(np.bitwise_or.reduce(self._nodes["test"]))
+        return "stops" if flags & MISSING_STOPS else "blends" if flags & MISSING_BLENDS else "branch"
+
+    def children(self, node: int) -> range:
+        """Return a node's children: none for a leaf."""
+        first = node + int(self._nodes["child"][node])
+        return range(first, first + int(self._n_children[node]))
+
+    def threshold(self, node: int) -> float:
+        """Return an inner node's threshold: NaN if it tests levels, infinity if it asks what is missing."""
+        return float(self._nodes["threshold"][node])
+
+    def thresholds(self, feature: int) -> NDArray[np.float64]:
+        """Return the tree's distinct finite thresholds on a column, in ascending order."""
+        found = self._nodes["threshold"][self.features == feature]
+        return np.unique(found[np.isfinite(found)])
+
+    def branches(self, node: int) -> list[Branch]:
+        """Return the condition that leads to each of `children`."""
+        if not self.children(node):
+            return []
+        feature, threshold = int(self.features[node]), self.threshold(node)
+        goes_right = bool(self._nodes["test"][node] & MISSING_RIGHT)
+        taker = int(goes_right) if self.missing_rule == "branch" else None
+        if not math.isnan(threshold):
+            return [Branch(feature, taker == 0, upper=threshold), Branch(feature, taker == 1, threshold)]
+        sets = [frozenset(codes.tolist()) for codes in self.tree.levels(node)]
+        return [
+            Branch(feature, True, codes=frozenset().union(*sets) - codes)
+            if place == taker
+            else Branch(feature, False, codes=codes)
+            for place, codes in enumerate(sets)
+        ]
+
+    def walk(self, max_depth: int | None = None) -> Iterator[tuple[int, int, Branch | None]]:
+        """Yield each node down to `max_depth`, in reading order, with its depth and the branch to it."""
+        pending: list[tuple[int, int, Branch | None]] = [(0, 0, None)]
+        while pending:
+            node, depth, branch = pending.pop()
+            yield node, depth, branch
+            if max_depth is None or depth < max_depth:
+                below = zip(self.children(node), self.branches(node), strict=True)
+                pending += reversed([(child, depth + 1, test) for child, test in below])
+
+    def ends(self, max_depth: int | None = None) -> Iterator[tuple[int, list[Branch]]]:
+        """Yield each leaf, or node at `max_depth`, with its path merged to one condition a column."""
+        paths: list[dict[int, Branch]] = []
+        for node, depth, branch in self.walk(max_depth):
+            del paths[depth:]
+            path = dict(paths[-1]) if paths else {}
+            if branch is not None:
+                path[branch.feature] = path.get(branch.feature, branch) & branch
+            paths.append(path)
+            if depth == max_depth or not self.children(node):
+                yield node, list(path.values())
+
+
+def lone_tree(model: Any) -> tuple[FittedState, Outline]:
+    """Return the state and the outline of a fitted tree. Anything else is an error that says what to pass."""
+    kind = type(model)
+    if hasattr(model, "steps"):
+        raise TypeError("Expected a tree, but got a pipeline. Pass its last step: pipeline[-1].")
+    if not hasattr(kind, "_fitted"):
+        raise TypeError(
+            f"Expected a fitted fastforest tree, but got {kind.__module__}.{kind.__name__}. "
+            "Fit a tree from fastforest, and pass that."
+        )
+    if hasattr(kind, "estimators_"):
+        index = "[0, 0]" if "GradientBoosting" in kind.__name__ else "[0]"
+        raise TypeError(
+            f"Expected one tree, but a {kind.__name__} is a whole ensemble. "
+            f"Pass one of its trees, such as model.estimators_{index}."
+        )
+    state: FittedState = model._fitted
+    return state, Outline(state.ensemble.trees[0], state.schema)

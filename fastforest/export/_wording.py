@@ -1,0 +1,164 @@
+"""Conditions in words, with the user's own column names, levels and dates."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastforest._input.column import Column
+from fastforest.export._numbers import threshold_text
+from fastforest.export._outline import Branch, Outline
+
+OR_MISSING = " or missing"
+MISSING_NOTES = {
+    "branch": "",
+    "stops": "A missing or unseen value stops at the node that tests it, and gets that node's answer.",
+    "blends": "A missing or unseen value goes down every branch, in proportion to their training weight.",
+}
+
+
+def printable(value: Any) -> str:
+    """Return a name as one line of text, with line breaks and other control characters spelled out."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in str(value))
+
+
+def level_text(column: Column, code: int) -> str:
+    """Return a level, in quotes if it could be taken for a list, for nothing, or for a missing value."""
+    text = column.text_at(code)
+    if column.holds == "number":
+        return text.removesuffix(".0")
+    is_unclear = not text or text != text.strip() or "missing" in text.split() or set(text) & set(",{}")
+    return repr(text) if is_unclear else printable(text)
+
+
+def passing_codes(branch: Branch, column: Column) -> list[int] | None:
+    """Return the codes of the levels that pass, or None if the column has no levels."""
+    if branch.codes is not None and not branch.missing:
+        return sorted(branch.codes)
+    if not _count_levels(column):
+        return None
+    return np.flatnonzero(branch.passes(np.arange(_count_levels(column)))).tolist()
+
+
+def holds_no_number(branch: Branch) -> bool:
+    """Return whether a test of numbers lets nothing pass but, perhaps, a missing value."""
+    return branch.lower is not None and branch.lower >= (math.inf if branch.upper is None else branch.upper)
+
+
+class Wording:
+    """Words for the conditions of one tree.
+
+    Parameters
+    ----------
+    outline : Outline
+        The tree.
+    feature_names : sequence of str or None
+        Names to use in place of the training table's.
+    decimals : int or None
+        The fewest decimals that a long threshold keeps. None keeps all.
+    max_levels : int or None
+        The most levels that a list spells out. None spells out all.
+    """
+
+    def __init__(
+        self,
+        outline: Outline,
+        feature_names: Iterable[Any] | None = None,
+        decimals: int | None = 3,
+        max_levels: int | None = None,
+    ) -> None:
+        self._outline, self._decimals, self._max_levels = outline, decimals, max_levels
+        self._thresholds: dict[int, NDArray[np.float64]] = {}
+        schema = outline.schema
+        self._names = schema.names
+        if feature_names is not None:
+            self._names = (feature_names,) if isinstance(feature_names, str) else tuple(feature_names)
+            if len(self._names) != schema.n_columns:
+                raise ValueError(
+                    f"feature_names has {len(self._names)} names, but the tree was fitted on "
+                    f"{schema.n_columns} columns. Give one name for each."
+                )
+
+    @property
+    def missing_note(self) -> str:
+        """A sentence on missing values, or nothing if the branches themselves say where they go."""
+        return MISSING_NOTES[self._outline.missing_rule]
+
+    def raw_name(self, feature: int) -> str:
+        """Return a column's name as it was given."""
+        if self._names is not None:
+            return str(self._names[feature])
+        labels = self._outline.schema.labels
+        return f"feature_{feature if labels is None else labels[feature]}"
+
+    def name(self, feature: int) -> str:
+        """Return a column's name on one line."""
+        return printable(self.raw_name(feature))
+
+    def condition(self, branch: Branch) -> str:
+        """Return a whole condition, such as "30 < age <= 41.5 or missing"."""
+        before, after = self._around_name(branch)
+        return f"{before}{self.name(branch.feature)} {after}"
+
+    def test(self, branch: Branch) -> str:
+        """Return one split's condition without the column's name, such as "<= 41.5 or missing"."""
+        return self._around_name(branch)[1]
+
+    def _around_name(self, branch: Branch) -> tuple[str, str]:
+        column = self._outline.schema.column(branch.feature)
+        suffix = OR_MISSING if branch.missing else ""
+        if branch.codes is not None or column.kind == "boolean":
+            return "", self._levels(branch, column)
+        if holds_no_number(branch):
+            return "", "is missing" if branch.missing else "in {}"
+        lower, upper = branch.lower, None if branch.upper == math.inf else branch.upper
+        if column.kind == "ordered" and len(codes := passing_codes(branch, column) or []) == 1:
+            return "", f"= {level_text(column, codes[0])}{suffix}"
+        if lower is None and upper is None:
+            return "", "is anything" if branch.missing else "is not missing"
+        before = ""
+        if lower is not None:
+            text, is_below = self._bound(branch.feature, lower)
+            if upper is None:
+                return "", f"{'>' if is_below else '>='} {text}{suffix}"
+            before = f"{text} {'<' if is_below else '<='} "
+        text, is_below = self._bound(branch.feature, math.inf if upper is None else upper)
+        return before, f"{'<=' if is_below else '<'} {text}{suffix}"
+
+    def _bound(self, feature: int, threshold: float) -> tuple[str, bool]:
+        column = self._outline.schema.column(feature)
+        if column.kind == "ordered":
+            return level_text(column, math.floor(threshold)), True
+        if column.kind != "number":
+            return column.text_at(threshold), True
+        if feature not in self._thresholds:
+            self._thresholds[feature] = self._outline.thresholds(feature)
+        known = self._thresholds[feature]
+        place = int(np.searchsorted(known, threshold))
+        others = [other for other in known[max(place - 1, 0) : place + 2].tolist() if other != threshold]
+        return threshold_text(threshold, self._decimals, others)
+
+    def _levels(self, branch: Branch, column: Column) -> str:
+        suffix, n_levels = OR_MISSING if branch.missing else "", _count_levels(column)
+        if branch.missing and branch.codes and 2 * len(branch.codes) < n_levels:
+            return self._listed(column, sorted(branch.codes), "!=", "not in") + suffix
+        codes = passing_codes(branch, column) or []
+        if branch.missing and not codes:
+            return "is missing"
+        if len(codes) == n_levels and self._outline.missing_rule == "branch":
+            return "is anything" if branch.missing else "is not missing"
+        return self._listed(column, codes, "=", "in") + suffix
+
+    def _listed(self, column: Column, codes: list[int], one: str, many: str) -> str:
+        if len(codes) == 1:
+            return f"{one} {level_text(column, codes[0])}"
+        texts = [level_text(column, code) for code in codes[: self._max_levels]]
+        if len(texts) < len(codes):
+            texts.append(f"... {len(codes) - len(texts)} more")
+        return f"{many} {{{', '.join(texts)}}}"
+
+
+def _count_levels(column: Column) -> int:
+    return len(column.keys) or (2 if column.kind == "boolean" else 0)
