@@ -226,8 +226,8 @@ class C45Classifier(ClassicTree):
             and weights.sum() < 2 * least <= np.count_nonzero(weights)
         ):
             warn(
-                f"The weights add up to {weights.sum():.3g}, which C4.5 reads as a number of rows: too few to "
-                f"split with min_samples_leaf={self.min_samples_leaf}. Scale them to a mean of 1."
+                f"The weights add up to {weights.sum():.3g}, which C4.5 reads as a number of rows: too few "
+                f"to split with min_samples_leaf={self.min_samples_leaf}. Scale them to a mean of 1."
             )
         return replace(
             rules,
