@@ -1,0 +1,1 @@
+"""The arithmetic of splits, which `measures` and `export.explain_split` share."""

@@ -1,0 +1,371 @@
+"""The measures by which trees choose their splits. Information is in bits.
+
+Missing values in a column are treated as C4.5 treats them. Impurities are taken on the rows whose value is
+known, a gain is then multiplied by those rows' share of the weight, and the split information counts the
+missing rows as one more branch.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.special import stdtr
+
+from fastforest._input import cells
+from fastforest._input.schema import Schema, TableLike
+from fastforest._measures import inputs
+from fastforest._measures.columns import by_columns, read_column
+from fastforest._measures.impurity import NO_BRANCH, Figures, bits, impurity, sums
+from fastforest._measures.ranking import MEASURES, FeatureScore, score_column
+
+__all__ = [
+    "conditional_entropy",
+    "entropy",
+    "gain_ratio",
+    "gini",
+    "gini_reduction",
+    "information_content",
+    "information_gain",
+    "majority_vote_error",
+    "rank_features",
+    "split_information",
+    "weighted_gini",
+]
+
+
+def information_content(p: ArrayLike) -> float | NDArray[np.float64]:
+    """Measure the surprise of an event: −log2(p).
+
+    Parameters
+    ----------
+    p : float or array-like
+        Its probability.
+
+    Returns
+    -------
+    float or ndarray
+        Bits, in the shape of `p`. Infinite where `p` is 0.
+
+    Examples
+    --------
+    >>> information_content(1 / 8)
+    3.0
+    """
+    with np.errstate(divide="ignore"):
+        return _plain(0.0 - np.log2(inputs.read_probabilities(p, "p")))
+
+
+def entropy(y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+    """Measure the mean surprise of a label: −Σ p log2(p), over the classes' shares p.
+
+    Parameters
+    ----------
+    y : array-like of shape (n_rows,)
+        The labels, of any type. A missing one is an error.
+    sample_weight : array-like of shape (n_rows,), optional
+        How many rows each row counts as.
+
+    Returns
+    -------
+    float
+        Bits: 0 for one class, and log2(k) for k equal ones.
+
+    Examples
+    --------
+    >>> entropy(["yes", "yes", "no", "no"])
+    1.0
+    """
+    target, _ = inputs.read_classes(y, sample_weight, inputs.count_rows(y, "y"))
+    return impurity(target, "entropy")
+
+
+def gini(y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+    """Measure the chance that two labels, drawn with replacement, differ: 1 − Σ p².
+
+    Parameters
+    ----------
+    y : array-like of shape (n_rows,)
+        The labels, of any type. A missing one is an error.
+    sample_weight : array-like of shape (n_rows,), optional
+        How many rows each row counts as.
+
+    Returns
+    -------
+    float
+        0 for one class, and 1 − 1/k for k equal ones.
+
+    Examples
+    --------
+    >>> gini(["yes", "yes", "yes", "no"])
+    0.375
+    """
+    target, _ = inputs.read_classes(y, sample_weight, inputs.count_rows(y, "y"))
+    return impurity(target, "gini")
+
+
+def conditional_entropy(x: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+    """Measure the entropy that is left once `x` is known: the branches' entropies, averaged by weight.
+
+    Rows whose `x` is missing are left out, as in C4.5. If all are, this is the entropy of `y`.
+
+    Parameters
+    ----------
+    x : array-like of shape (n_rows,)
+        One column of any type. Each distinct value is a level, and has a branch.
+    y : array-like of shape (n_rows,)
+        The labels, of any type. A missing one is an error.
+    sample_weight : array-like of shape (n_rows,), optional
+        How many rows each row counts as.
+
+    Returns
+    -------
+    float
+        Bits.
+
+    Examples
+    --------
+    >>> round(conditional_entropy(["a", "a", "b", "b"], ["yes", "yes", "yes", "no"]), 4)
+    0.5
+    """
+    return _score("conditional_entropy", x, y, sample_weight)
+
+
+def information_gain(x: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+    """Measure what `x` tells about `y`: the entropy less the conditional entropy. ID3 takes the highest.
+
+    As in C4.5, it is taken on the rows whose `x` is known, and multiplied by their share of the weight.
+
+    Parameters
+    ----------
+    x : array-like of shape (n_rows,)
+        One column of any type. Each distinct value is a level, and has a branch.
+    y : array-like of shape (n_rows,)
+        The labels, of any type. A missing one is an error.
+    sample_weight : array-like of shape (n_rows,), optional
+        How many rows each row counts as.
+
+    Returns
+    -------
+    float
+        Bits. With no missing values, this is the mutual information.
+
+    Examples
+    --------
+    >>> round(information_gain(["a", "a", "b", "b"], ["yes", "yes", "yes", "no"]), 4)
+    0.3113
+    """
+    return _score("information_gain", x, y, sample_weight)
+
+
+def split_information(x: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+    """Measure how finely `x` divides the rows: the entropy of its own levels.
+
+    As in C4.5, the rows whose `x` is missing count as one more level.
+
+    Parameters
+    ----------
+    x : array-like of shape (n_rows,)
+        One column of any type. Each distinct value is a level, and has a branch.
+    sample_weight : array-like of shape (n_rows,), optional
+        How many rows each row counts as.
+
+    Returns
+    -------
+    float
+        Bits.
+
+    Examples
+    --------
+    >>> split_information(["a", "a", "b", None])
+    1.5
+    """
+    branches, n_levels = inputs.read_nominal(x)
+    weights = inputs.read_relative_weights(sample_weight, len(branches))
+    return bits(sums(branches - NO_BRANCH, weights, n_levels + 1))
+
+
+def gain_ratio(x: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+    """Divide the information gain by the split information, as C4.5 does to handicap many-valued columns.
+
+    Missing values of `x` lower the gain and count as a level in the split information.
+
+    Parameters
+    ----------
+    x : array-like of shape (n_rows,)
+        One column of any type. Each distinct value is a level, and has a branch.
+    y : array-like of shape (n_rows,)
+        The labels, of any type. A missing one is an error.
+    sample_weight : array-like of shape (n_rows,), optional
+        How many rows each row counts as.
+
+    Returns
+    -------
+    float
+        From 0 to 1. It is 0 if `x` has only one value.
+
+    Examples
+    --------
+    >>> round(gain_ratio(["a", "a", "b", "b"], ["yes", "yes", "yes", "no"]), 4)
+    0.3113
+    """
+    return _score("gain_ratio", x, y, sample_weight)
+
+
+def weighted_gini(x: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+    """Measure the Gini impurity that is left once `x` is known: that of the branches, averaged by weight.
+
+    Rows whose `x` is missing are left out, as in C4.5. If all are, this is the Gini impurity of `y`.
+
+    Parameters
+    ----------
+    x : array-like of shape (n_rows,)
+        One column of any type. Each distinct value is a level, and has a branch.
+    y : array-like of shape (n_rows,)
+        The labels, of any type. A missing one is an error.
+    sample_weight : array-like of shape (n_rows,), optional
+        How many rows each row counts as.
+
+    Returns
+    -------
+    float
+        From 0 to 1.
+
+    Examples
+    --------
+    >>> round(weighted_gini(["a", "a", "b", "b"], ["yes", "yes", "yes", "no"]), 4)
+    0.25
+    """
+    return _score("weighted_gini", x, y, sample_weight)
+
+
+def gini_reduction(x: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+    """Measure the Gini impurity less the weighted Gini. CART takes the highest among two-way splits.
+
+    As in C4.5, it is taken on the rows whose `x` is known, and multiplied by their share of the weight.
+
+    Parameters
+    ----------
+    x : array-like of shape (n_rows,)
+        One column of any type. Each distinct value is a level, and has a branch.
+    y : array-like of shape (n_rows,)
+        The labels, of any type. A missing one is an error.
+    sample_weight : array-like of shape (n_rows,), optional
+        How many rows each row counts as.
+
+    Returns
+    -------
+    float
+        From 0 to 1.
+
+    Examples
+    --------
+    >>> round(gini_reduction(["a", "a", "b", "b"], ["yes", "yes", "yes", "no"]), 4)
+    0.125
+    """
+    return _score("gini_reduction", x, y, sample_weight)
+
+
+def rank_features(
+    X: TableLike,
+    y: ArrayLike,
+    measure: str | Callable[..., float] = "information_gain",
+    sample_weight: ArrayLike | None = None,
+    *,
+    categorical_features: ArrayLike | str | None = "from_dtype",
+) -> list[FeatureScore]:
+    """Score each column by the best single test on it.
+
+    Text, unordered categories and booleans get a branch for each level. Numbers, times and ordered categories
+    are cut in two, where the impurity falls most. That holds for the gain ratio too, as in C4.5, but no
+    charge is made for the threshold. Missing values are treated as C4.5 treats them.
+
+    Parameters
+    ----------
+    X : table of shape (n_rows, n_columns)
+        Anything that the estimators take.
+    y : array-like of shape (n_rows,)
+        Class labels, as a classifier takes them.
+    measure : str or function, default="information_gain"
+        "information_gain", "gain_ratio" or "gini_reduction", of which more is better; "conditional_entropy"
+        or "weighted_gini", of which less is; or this module's function of that name.
+    sample_weight : array-like of shape (n_rows,), optional
+        How many rows each row counts as.
+    categorical_features : "from_dtype" or array-like, default="from_dtype"
+        Names, positions or a mask of further columns to treat as unordered, such as integer codes.
+
+    Returns
+    -------
+    list of (feature, score, threshold)
+        Named tuples, best first, with ties in the table's order. `feature` is a name, or a position if `X`
+        has no names. `threshold` is the t of ``feature <= t``, in the column's own type (in UTC, if it has a
+        time zone), or None if the column is not cut.
+
+    Examples
+    --------
+    >>> rank_features([["a", 1], ["b", 2], ["a", 8], ["b", 9]], ["low", "low", "high", "high"])
+    [FeatureScore(feature=1, score=1.0, threshold=5.0), FeatureScore(feature=0, score=0.0, threshold=None)]
+    """
+    is_ours = callable(measure) and getattr(measure, "__module__", None) == __name__
+    name = getattr(measure, "__name__", None) if is_ours else measure
+    if not isinstance(name, str) or name not in MEASURES:
+        raise ValueError(f"measure must be one of {', '.join(map(repr, MEASURES))}, but is {measure!r}.")
+    schema, values = Schema.learn(X, categorical_features)
+    target, rows = inputs.read_classes(y, sample_weight, values.shape[0], allow_fractions=False)
+    values, chosen = by_columns(values), MEASURES[name]
+    features: Sequence[str | int] = schema.names or range(schema.n_columns)
+    scores = [
+        FeatureScore(feature, *score_column(read_column(values, at, rows), schema.column(at), target, chosen))
+        for at, feature in enumerate(features)
+    ]
+    # Rounding keeps the last bits of a sum from breaking a tie.
+    return sorted(scores, key=lambda entry: round(entry.score, 12), reverse=chosen.higher_is_better)
+
+
+def majority_vote_error(n_voters: ArrayLike, error_rate: ArrayLike) -> float | NDArray[np.float64]:
+    """Find the chance that most voters are wrong, if each errs independently on a two-way question.
+
+    A coin settles a tie, so an even number of voters does exactly as well as one fewer. Trees grown on one
+    table are far from independent, and a forest gains less than this.
+
+    Parameters
+    ----------
+    n_voters : int or array-like of int
+        How many vote: at least 1.
+    error_rate : float or array-like
+        The chance that one voter is wrong.
+
+    Returns
+    -------
+    float or ndarray
+        A probability. Arrays are broadcast together.
+
+    Examples
+    --------
+    >>> round(majority_vote_error(25, 0.35), 4)
+    0.0604
+    """
+    given, p = cells.as_array(n_voters, "n_voters"), inputs.read_probabilities(error_rate, "error_rate")
+    n = cells.as_floats(given.reshape(-1), "n_voters").astype(np.float64)
+    if not (valid := np.isfinite(n) & (n >= 1) & (n == np.floor(n))).all():
+        raise ValueError(f"n_voters must be a whole number, at least 1, but holds {n[~valid][0]:g}.")
+    # For 2k − 1 voters the binomial tail is the incomplete beta function I_p(k, k). That is a tail of
+    # Student's t with 2k degrees of freedom, which stays accurate at any k.
+    degrees = (n + n % 2).reshape(given.shape)
+    with np.errstate(divide="ignore", over="ignore"):
+        return _plain(stdtr(degrees, np.sqrt(degrees) * (p - 0.5) / np.sqrt(p * (1 - p))))
+
+
+def _score(name: str, x: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None) -> float:
+    branches, n_levels = inputs.read_nominal(x)
+    if (n_labels := inputs.count_rows(y, "y")) != len(branches):
+        raise ValueError(f"x has {len(branches)} rows but y has {n_labels}. Give one label for each row.")
+    target, rows = inputs.read_classes(y, sample_weight, len(branches))
+    measure = MEASURES[name]
+    return measure.read(
+        Figures.of(target, branches if rows is None else branches[rows], n_levels, measure.criterion)
+    )
+
+
+def _plain(values: Any) -> float | NDArray[np.float64]:
+    return values if values.ndim else float(values)
