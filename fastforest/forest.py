@@ -58,10 +58,11 @@ class BaseForest(GrowthParameters, Bagged):
         check_parameters(self, self._choices)
         self._check_bootstrap()
         earlier = self._state if self.warm_start else None
+        n_threads = resolve_threads(self.n_jobs)
         if earlier:
-            schema, values = earlier.schema.extend(X)
+            schema, values = earlier.schema.extend(X, n_threads)
         else:
-            schema, values = Schema.learn(X, self.categorical_features, resolve_threads(self.n_jobs))
+            schema, values = Schema.learn(X, self.categorical_features, n_threads)
         n_rows = values.shape[0]
         target, classes = self._read_target(y, sample_weight, n_rows, earlier)
         rules = self._rules(schema, target, in_ensemble=True)

@@ -60,16 +60,16 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):
         self._state = state
         return self
 
-    def _mean_leaves(self, encoded: Any) -> NDArray[np.float64]:
-        state = self._fitted
-        values = state.ensemble.sum_leaves(encoded, resolve_threads(self.n_jobs))
+    def _mean_leaves(self, X: TableLike) -> NDArray[np.float64]:
+        state, n_threads = self._fitted, resolve_threads(self.n_jobs)
+        values = state.ensemble.sum_leaves(state.schema.encode(X, n_threads), n_threads)
         if (n_trees := len(state.ensemble.trees)) > 1:
             values /= float(n_trees)
         return values
 
     def _leaves(self, X: TableLike) -> NDArray[np.intp]:
-        state = self._fitted
-        return state.ensemble.apply(state.schema.encode(X), resolve_threads(self.n_jobs))
+        state, n_threads = self._fitted, resolve_threads(self.n_jobs)
+        return state.ensemble.apply(state.schema.encode(X, n_threads), n_threads)
 
     @property
     def n_features_in_(self) -> int:
@@ -194,10 +194,13 @@ class Classifier(ClassifierMixin, Estimator):
         return classes[0].take(codes[:, 0]) if len(classes) == 1 else label_table(classes, codes)
 
     def _best_classes_in_blocks(self, X: TableLike) -> NDArray[np.intp]:
-        encoded, widths = self._fitted.schema.encode(X), self._fitted.n_classes
+        state, n_threads = self._fitted, resolve_threads(self.n_jobs)
+        values, widths = state.schema.encode(X, n_threads), state.n_classes
         step = max(SHARES_AT_ONCE // sum(widths), 1)
-        blocks = (self._mean_leaves(encoded[row : row + step]) for row in range(0, encoded.shape[0], step))
-        return np.concatenate([best_classes(split_by_output(shares, widths)) for shares in blocks])
+        blocks = (values[row : row + step] for row in range(0, values.shape[0], step))
+        # Dividing as predict_proba does keeps the same ties.
+        means = (state.ensemble.sum_leaves(block, n_threads) / len(state.ensemble.trees) for block in blocks)
+        return np.concatenate([best_classes(split_by_output(shares, widths)) for shares in means])
 
     @documented
     def predict_proba(self, X: TableLike) -> Probabilities:
@@ -210,8 +213,7 @@ class Classifier(ClassifierMixin, Estimator):
         ndarray of shape (n_rows, n_classes), or a list with one for each output
             One column for each of `classes_`.
         """
-        state = self._fitted
-        shares = self._mean_leaves(state.schema.encode(X))
+        state, shares = self._fitted, self._mean_leaves(X)
         return shares if len(state.classes) == 1 else split_by_output(shares, state.n_classes)
 
     @documented
@@ -273,7 +275,7 @@ class Regressor(RegressorMixin, Estimator):
         ndarray of shape (n_rows,) or (n_rows, n_outputs)
             The predictions.
         """
-        values = self._mean_leaves(self._fitted.schema.encode(X))
+        values = self._mean_leaves(X)
         return values[:, 0] if values.shape[1] == 1 else values
 
     @documented

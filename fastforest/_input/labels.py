@@ -76,7 +76,7 @@ def label_key(label: Any) -> object:
         label = label.astype("datetime64[D]")
     unit, step = np.datetime_data(label.dtype)
     count = int(label.astype(np.int64)) * step
-    return (type(label), count * _ATTOSECONDS[unit]) if unit in _ATTOSECONDS else (unit, count)
+    return (label.dtype.kind, count * _ATTOSECONDS[unit]) if unit in _ATTOSECONDS else (unit, count)
 
 
 def label_table(classes: Sequence[Labels], codes: NDArray[np.intp]) -> Labels:

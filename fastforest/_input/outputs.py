@@ -130,7 +130,7 @@ def _factorize_polars(series: Any, where: str) -> Factors | None:
         codes = series.cast(polars.String).cast(polars.Enum(levels)).to_physical()
         return Factors(as_objects(levels.to_list()), codes.to_numpy(), dtype != polars.String)
     needs_objects = dtype == polars.Time or getattr(dtype, "time_zone", None)
-    if needs_objects and getattr(dtype, "time_unit", "ns") == "ns" and (series.to_physical() % 1000).any():
+    if needs_objects and (series.dt.nanosecond() % 1000).max():
         raise ValueError(f"{where} has nanoseconds, which Python's times drop. Round it, or cast it to text.")
     if needs_objects or dtype.is_decimal() or str(dtype) in ("Int128", "UInt128"):
         return Factors(as_objects(series.unique().sort().to_list()), series.rank("dense").to_numpy() - 1)

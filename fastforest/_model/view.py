@@ -1,14 +1,13 @@
 """One tree as scikit-learn's parallel arrays."""
 
 from functools import cached_property
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastforest._engine.predictor import Ensemble
 from fastforest._engine.tree import MISSING_BLENDS, MISSING_RIGHT, MISSING_STOPS, Tree
-from fastforest._input.schema import Schema
 from fastforest._model.importances import column_gains, importances
 from fastforest._model.nodes import NO_FEATURE, split_features
 from fastforest._model.paths import Indicator, decision_paths
@@ -16,6 +15,16 @@ from fastforest._model.shares import stack_by_output
 
 NO_CHILD = -1
 NO_THRESHOLD = -2.0
+
+
+class Columns(Protocol):
+    """What a view needs of the training table's schema."""
+
+    def encode(self, X: Any) -> Any:
+        """Return a user's table as the predictor reads it."""
+
+    def column(self, position: int) -> Any:
+        """Return a column's description, whose `value_at` turns a code into a level."""
 
 
 def read_only(array: NDArray[Any]) -> NDArray[Any]:
@@ -39,7 +48,7 @@ class TreeView:
     ----------
     ensemble : Ensemble
         A predictor that holds just this tree.
-    schema : Schema
+    schema : Columns
         The training table's columns.
     n_classes : tuple of int
         The number of classes of each output. Empty in regression.
@@ -47,10 +56,10 @@ class TreeView:
 
     _ensemble: Ensemble
     _tree: Tree
-    _schema: Schema
+    _schema: Columns
     _widths: tuple[int, ...]
 
-    def __init__(self, ensemble: Ensemble, schema: Schema, n_classes: tuple[int, ...]) -> None:
+    def __init__(self, ensemble: Ensemble, schema: Columns, n_classes: tuple[int, ...]) -> None:
         tree = ensemble.trees[0]
         widths = n_classes or (1,) * tree.width
         vars(self).update(_ensemble=ensemble, _tree=tree, _schema=schema, _widths=widths)
@@ -119,7 +128,7 @@ class TreeView:
 
     @cached_property
     def children_left(self) -> NDArray[np.intp]:
-        """Each node's child for values up to the threshold, or -1 at a leaf."""
+        """Each node's child for values up to the threshold, or for its first `levels`; -1 at a leaf."""
         if (most := self.n_children.max()) > 2:
             raise AttributeError(
                 f"This tree has a node with {most} children, which children_left and children_right cannot "
@@ -129,7 +138,7 @@ class TreeView:
 
     @cached_property
     def children_right(self) -> NDArray[np.intp]:
-        """Each node's child for values above the threshold, or -1 at a leaf."""
+        """Each node's child for values above the threshold, or for its second `levels`; -1 at a leaf."""
         return read_only(np.where(self._is_split, self.children_left + 1, NO_CHILD))
 
     @cached_property
@@ -145,6 +154,11 @@ class TreeView:
         ordered categories by their place in the order.
         """
         return read_only(np.where(self._is_split, self._tree.nodes()["threshold"], NO_THRESHOLD))
+
+    @cached_property
+    def is_categorical(self) -> NDArray[np.bool_]:
+        """Whether each node tests a set of `levels`, and so has no threshold."""
+        return read_only(np.isnan(self.threshold))
 
     @cached_property
     def missing_go_to_left(self) -> NDArray[np.uint8]:
@@ -175,7 +189,7 @@ class TreeView:
 
     @cached_property
     def value(self) -> NDArray[np.float64]:
-        """Each node's class shares or mean, of shape (node_count, n_outputs, max_n_classes)."""
+        """Each node's class shares, mean or median, of shape (node_count, n_outputs, max_n_classes)."""
         return read_only(stack_by_output(self._tree.node_values(), self._widths))
 
     @property
@@ -183,7 +197,7 @@ class TreeView:
         return self.feature != NO_FEATURE
 
     def _goes_left(self, node: int, values: NDArray[np.float64]) -> NDArray[np.bool_]:
-        if np.isnan(self.threshold[node]):
+        if self.is_categorical[node]:
             left, right = (np.isin(values, codes) for codes in self._tree.levels(node))
         else:
             left, right = values <= self.threshold[node], values > self.threshold[node]
@@ -226,7 +240,7 @@ class TreeView:
         Parameters
         ----------
         X : array-like of shape (n_points, n_targets)
-            The grid.
+            The grid, in the units of `threshold`, with a code for each level of a category.
         target_features : array-like of shape (n_targets,)
             The column of the training table that each column of the grid stands for.
         out : ndarray of shape (n_points,)
