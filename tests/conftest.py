@@ -2,7 +2,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 from sklearn.base import clone
 
-pytest.register_assert_rewrite("trees")
+pytest.register_assert_rewrite("strategies", "trees")
 
 from learners import CLASSIFIERS, FORESTS, LEARNERS, LONE_TREES, REGRESSORS  # noqa: E402
 

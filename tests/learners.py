@@ -1,5 +1,7 @@
 """The one list of learners. The estimator checks and the hard cases run over whatever is added here."""
 
+import sklearn.ensemble
+import sklearn.tree
 from sklearn.base import clone, is_classifier, is_regressor
 
 from fastforest import (
@@ -32,6 +34,13 @@ def exhaustive(learner, **params):
     no_sampling = {"bootstrap": False, "max_features": None}
     accepted = {name: value for name, value in no_sampling.items() if name in learner.get_params()}
     return variant(learner, **(accepted | params))
+
+
+def peer_of(learner):
+    """scikit-learn's class of the same name, with the same settings."""
+    name = type(learner).__name__
+    peer = (getattr(sklearn.tree, name, None) or getattr(sklearn.ensemble, name))()
+    return peer.set_params(**{k: v for k, v in learner.get_params().items() if k in peer.get_params()})
 
 
 def outputs(model, X):

@@ -6,8 +6,10 @@ It shares no method with the engine: no ranks, no running sums, no bounds.
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import xlogy
 
 CRITERIA = ("gini", "entropy", "squared_error")
+REGRESSION_CRITERIA = ("squared_error", "absolute_error", "poisson")
 
 # Splits whose gains differ by less than this share of the node's scale are tied.
 TIE = 1e-12
@@ -18,7 +20,7 @@ SPLIT = np.dtype([("feature", int), ("threshold", float), ("missing_left", bool)
 
 class Node(NamedTuple):
     weight: float
-    value: np.ndarray  # class shares, or the mean
+    value: np.ndarray  # a row for each output: class shares padded with zeros, or the mean or median
     impurity: float
     is_pure: bool
     scale: float  # what gains are measured against
@@ -53,26 +55,49 @@ def candidates(x):
     return np.concatenate([with_missing_right, thresholds]), missing_left
 
 
-def impurities(means, criterion):
-    """The impurity of each group of rows, from its class shares or its first two moments."""
+def subsets(x):
+    """Every way to part a column's levels in two, as masks of rows. Missing counts as a level."""
+    levels, codes = np.unique(x, return_inverse=True)
+    return (np.arange(1, 2 ** (len(levels) - 1))[:, None] >> codes) % 2 == 1
+
+
+def costs(weights, y, criterion):
+    """Weight × impurity of one output, for each row of `weights`. A group's outsiders have weight zero."""
+    total = weights.sum(axis=1)
+    divisor = np.where(total > 0, total, 1)
+    if criterion == "absolute_error":
+        # The least total distance is always reached at one of the values.
+        return (weights @ abs(y[:, None] - np.unique(y))).min(axis=1)
+    if criterion == "poisson":
+        sums = weights @ y
+        return np.where(sums > 0, weights @ xlogy(y, y) - xlogy(sums, sums / divisor), np.inf)
+    if criterion == "squared_error":
+        centred = y - y.mean()
+        return weights @ centred**2 - (weights @ centred) ** 2 / divisor
+    shares = weights @ (y[:, None] == np.unique(y)) / divisor[:, None]
     if criterion == "gini":
-        return 1 - (means**2).sum(axis=-1)
-    if criterion == "entropy":
-        return -(means * np.log2(np.where(means > 0, means, 1))).sum(axis=-1)
-    return means[..., 1] - means[..., 0] ** 2
+        return total * (1 - (shares**2).sum(axis=1))
+    return -total * xlogy(shares, shares).sum(axis=1) / np.log(2)
+
+
+def median(y, weight):
+    """The middle of the values whose total weighted distance from `y` is least."""
+    distances = weight @ abs(y[:, None] - y)
+    best = y[distances <= distances.min() * (1 + TIE)]
+    return (best.min() + best.max()) / 2
 
 
 class Oracle:
     """Answers questions about any subset of one table's rows."""
 
     def __init__(self, X, y, weight=None, criterion="gini", min_samples_leaf=1, min_weight_fraction_leaf=0.0):
-        self.X, self.y = np.asarray(X, dtype=float), np.asarray(y)
+        self.X, self.y = np.asarray(X, dtype=float), np.asarray(y).reshape(len(y), -1)
         self.weight = np.ones(len(self.y)) if weight is None else np.asarray(weight, dtype=float)
         self.criterion = criterion
         self.min_rows = min_samples_leaf
         self.min_weight = min_weight_fraction_leaf * self.weight.sum()
         self.rows = np.flatnonzero(self.weight > 0)
-        self._classes = np.unique(self.y)
+        self._classes = [np.unique(output) for output in self.y.T]
         self._nodes = {}
 
     def node(self, rows=None):
@@ -80,35 +105,45 @@ class Oracle:
         rows = self.rows if rows is None else rows
         key = rows.tobytes()
         if key not in self._nodes:
-            self._nodes[key] = self._examine(self.X[rows], self.y[rows], self.weight[rows])
+            self._nodes[key] = self._examine(rows)
         return self._nodes[key]
 
-    def _examine(self, X, y, weight):
-        total = weight.sum()
-        if self.criterion == "squared_error":
-            value = np.array([weight @ y / total])
-            terms = np.column_stack([y - value, (y - value) ** 2])
-        else:
-            terms = y[:, None] == self._classes
-            value = weight @ terms / total
-        impurity = impurities(weight @ terms / total, self.criterion)
-        scale = total * impurity if self.criterion == "squared_error" else total
-        splits = [self._score_column(X[:, j], j, terms, weight, total * impurity) for j in range(X.shape[1])]
-        return Node(total, value, impurity, bool((y == y[0]).all()), scale, np.concatenate(splits))
+    def gains(self, rows, left):
+        """The gain of each mask in `left` as a split of these rows: minus infinity if it is not allowed."""
+        y, weight = self.y[rows], self.weight[rows]
+        gains = np.full(len(left), self._costs(weight[None], y)[0])
+        for side in (left, ~left):
+            weights = side * weight
+            allowed = (side.sum(axis=1) >= self.min_rows) & (weights.sum(axis=1) >= self.min_weight)
+            gains -= np.where(allowed, self._costs(weights, y), np.inf)
+        return gains
 
-    def _score_column(self, x, feature, terms, weight, parent_cost):
+    def _costs(self, weights, y):
+        return np.mean([costs(weights, output, self.criterion) for output in y.T], axis=0)
+
+    def _value(self, y, weight):
+        if self.criterion == "absolute_error":
+            return np.array([[median(output, weight)] for output in y.T])
+        if self.criterion in REGRESSION_CRITERIA:
+            return (weight @ y / weight.sum())[:, None]
+        shares = np.zeros((y.shape[1], max(map(len, self._classes))))
+        for row, output, classes in zip(shares, y.T, self._classes, strict=True):
+            row[: len(classes)] = weight @ (output[:, None] == classes) / weight.sum()
+        return shares
+
+    def _examine(self, rows):
+        y, weight = self.y[rows], self.weight[rows]
+        total, cost = weight.sum(), self._costs(weight[None], y)[0]
+        scale = cost if self.criterion in REGRESSION_CRITERIA else total
+        if self.criterion == "poisson":
+            scale += weight @ y.mean(axis=1)
+        splits = np.concatenate([self._score_column(rows, j) for j in range(self.X.shape[1])])
+        return Node(total, self._value(y, weight), cost / total, bool((y == y[0]).all()), scale, splits)
+
+    def _score_column(self, rows, feature):
+        x = self.X[rows, feature]
         thresholds, missing_left = candidates(x)
         splits = np.empty(len(thresholds), dtype=SPLIT)
         splits["feature"], splits["threshold"], splits["missing_left"] = feature, thresholds, missing_left
-        splits["gain"] = parent_cost
-
-        left = goes_left(x, thresholds[:, None], missing_left[:, None])
-        per_row = np.column_stack([np.ones(len(x)), weight, weight[:, None] * terms])
-        allowed = np.ones(len(splits), dtype=bool)
-        for side in (left, ~left):
-            sums = side @ per_row
-            side_rows, side_weight = sums[:, 0], sums[:, 1]
-            allowed &= (side_rows >= self.min_rows) & (side_weight >= self.min_weight)
-            means = sums[:, 2:] / np.where(side_rows > 0, side_weight, 1)[:, None]
-            splits["gain"] -= side_weight * impurities(means, self.criterion)
-        return splits[allowed]
+        splits["gain"] = self.gains(rows, goes_left(x, thresholds[:, None], missing_left[:, None]))
+        return splits[splits["gain"] > -np.inf]

@@ -40,6 +40,17 @@ def noisy_target(rng, X, n_classes=None):
     return score.argsort().argsort() * n_classes // len(X)
 
 
+def target_for(rng, X, criterion, n_outputs=1):
+    """A target that suits the criterion. Outputs have 2, 3, 4... classes, and counts include zeros."""
+    if criterion in ("gini", "entropy"):
+        outputs = [noisy_target(rng, X, 2 + output) for output in range(n_outputs)]
+    else:
+        outputs = [noisy_target(rng, X) for _ in range(n_outputs)]
+    if criterion == "poisson":
+        outputs = [rng.poisson(np.exp(score / 2)) + (np.arange(len(X)) % 3 == 0) for score in outputs]
+    return outputs[0] if n_outputs == 1 else np.column_stack(outputs)
+
+
 def table_for(learner, n_rows=200, missing=0.0, seed=0):
     """Five mixed columns with a target that suits the learner: three classes, or numbers."""
     rng = np.random.default_rng(seed)

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from oracle import CRITERIA, Oracle
+from oracle import CRITERIA, REGRESSION_CRITERIA, Oracle, subsets
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
-from tables import column, table_for, tie_breaking_weights
+from tables import column, table_for, target_for, tie_breaking_weights
 from trees import assert_splits_are_best, assert_statistics_match
 
 
@@ -34,11 +34,18 @@ def test_leaf_limits_rule_out_small_children(limit, thresholds):
     assert oracle.node().splits["threshold"].tolist() == thresholds
 
 
-@pytest.mark.parametrize("criterion", CRITERIA)
-def test_the_oracle_agrees_with_scikit_learn_on_every_node(criterion):
-    kind = DecisionTreeRegressor if criterion == "squared_error" else DecisionTreeClassifier
+def test_subsets_are_listed_once_each_with_missing_as_a_level():
+    masks = subsets(np.array([4, 7, np.nan, np.nan])).astype(int).tolist()
+    assert masks == [[1, 0, 0, 0], [0, 1, 0, 0], [1, 1, 0, 0]]
+
+
+@pytest.mark.parametrize("n_outputs", [1, 3])
+@pytest.mark.parametrize("criterion", sorted({*CRITERIA, *REGRESSION_CRITERIA}))
+def test_the_oracle_agrees_with_scikit_learn_on_every_node(criterion, n_outputs):
+    kind = DecisionTreeRegressor if criterion in REGRESSION_CRITERIA else DecisionTreeClassifier
     peer = kind(criterion=criterion, min_samples_leaf=2, random_state=0)
-    X, y = table_for(peer, 100)
+    X, _ = table_for(peer, 100)
+    y = target_for(np.random.default_rng(0), X, criterion, n_outputs)
     tree = peer.fit(X, y).tree_
     oracle = Oracle(X, y, None, criterion, min_samples_leaf=2)
     assert_statistics_match(tree, oracle)

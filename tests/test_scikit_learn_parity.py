@@ -2,11 +2,9 @@
 
 import numpy as np
 import pytest
-import sklearn.ensemble
-import sklearn.tree
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from learners import exhaustive, outputs, variant
+from learners import exhaustive, outputs, peer_of, variant
 from numpy.testing import assert_allclose, assert_array_equal
 from oracle import CRITERIA, Oracle
 from sklearn.base import is_classifier
@@ -17,13 +15,6 @@ from trees import LEAF, leaf_groups, walk
 from fastforest import DecisionTreeClassifier, DecisionTreeRegressor
 
 
-def peer_of(learner):
-    """scikit-learn's class of the same name, with the same settings."""
-    name = type(learner).__name__
-    peer = (getattr(sklearn.tree, name, None) or getattr(sklearn.ensemble, name))()
-    return peer.set_params(**{k: v for k, v in learner.get_params().items() if k in peer.get_params()})
-
-
 def gain(tree, node):
     cost = tree.weighted_n_node_samples * tree.impurity
     return cost[node] - cost[tree.children_left[node]] - cost[tree.children_right[node]]
@@ -31,7 +22,6 @@ def gain(tree, node):
 
 def test_parameters_have_scikit_learns_names_and_defaults(learner):
     ours, theirs = type(learner)().get_params(), type(peer_of(learner))().get_params()
-    del theirs["monotonic_cst"]
     assert {name: ours.get(name, "absent") for name in theirs} == theirs
 
 

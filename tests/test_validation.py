@@ -9,8 +9,9 @@ X, Y = np.arange(36.0).reshape(12, 3), np.arange(12) % 2
 
 BAD_VALUES = {
     "bootstrap": ["yes"],
+    "categorical_features": ["all", [3], ["a"]],
     "ccp_alpha": [-0.1, np.nan, "none"],
-    "class_weight": ["heavy", 3, {0: -1, 1: 1}],
+    "class_weight": ["heavy", 3, {0: -1, 1: 1}, [1, 2], [{0: 1}, {0: 1}]],
     "criterion": ["best", None],
     "max_depth": [0, -1, 2.5, "3"],
     "max_features": [0, -1, 0.0, 1.5, "auto"],
@@ -20,6 +21,7 @@ BAD_VALUES = {
     "min_samples_leaf": [0, 0.0, 1.0, 1.5, None],
     "min_samples_split": [1, 0.0, 1.5],
     "min_weight_fraction_leaf": [-0.1, 0.6],
+    "monotonic_cst": ["up", 1, [1, 0], [2, 0, 0], [0.5, 0, 0], [None, 0, 0], [[1, 0, 0]], {"a": 1}],
     "n_estimators": [0, -1, 2.5, None],
     "n_jobs": [0, 1.5, "all"],
     "oob_score": ["yes"],

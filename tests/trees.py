@@ -78,7 +78,7 @@ def assert_statistics_match(tree, oracle):
     assert_array_equal(tree.n_node_samples[nodes], [len(rows) for rows in row_sets])
     expected = [oracle.node(rows) for rows in row_sets]
     assert_allclose(tree.weighted_n_node_samples[nodes], [node.weight for node in expected], rtol=1e-9)
-    assert_allclose(tree.value[nodes, 0], [node.value for node in expected], rtol=1e-9, atol=1e-9)
+    assert_allclose(tree.value[nodes], [node.value for node in expected], rtol=1e-9, atol=1e-9)
     assert_allclose(tree.impurity[nodes], [node.impurity for node in expected], rtol=1e-9, atol=1e-9)
 
 
