@@ -108,8 +108,9 @@ def test_a_regressor_refuses_what_is_not_a_number(regressor, build, name):
         pl.Series(list("zzaa"), dtype=pl.Enum(list("zma"))),
         pl.Series(list("zzaa"), dtype=pl.Categorical),
         pa.DictionaryArray.from_arrays([0, 0, 2, 2], list("zma"), ordered=True),
+        pa.DictionaryArray.from_arrays([0, 0, 2, 2], pa.array(list("zma"), pa.string_view())),
     ],
-    ids=["pandas", "Polars enum", "Polars category", "Arrow"],
+    ids=["pandas", "Polars enum", "Polars category", "Arrow", "Arrow views"],
 )
 def test_a_categorys_classes_are_the_levels_in_use_sorted_as_scikit_learns_metrics_expect(y):
     model = DecisionTreeClassifier().fit(X, y)
@@ -143,9 +144,12 @@ def test_times_are_matched_across_units(classifier):
     assert model.score(X, days) == model.score(X, days.tolist()) == 1
 
 
-def test_nanoseconds_that_would_be_lost_are_refused():
-    with pytest.raises(ValueError, match="nanoseconds"):
-        DecisionTreeClassifier().fit(X, pl.Series([1, 1, 2, 2]).cast(pl.Time))
+@pytest.mark.parametrize(
+    "y", [pl.Series([1, 1, 2, 2]).cast(pl.Time), pa.array([1, 1, 2, 2], pa.time64("ns"))]
+)
+def test_nanoseconds_that_would_be_lost_are_refused(y):
+    with pytest.raises(ValueError, match="y has nanoseconds"):
+        DecisionTreeClassifier().fit(X, y)
 
 
 @pytest.mark.parametrize(

@@ -92,6 +92,8 @@ def _columns(y: Any) -> tuple[list[Any], list[Any]]:
             return [0], [sys.modules["pandas"].Series(y, copy=False)]
         if _is_instance(y, "pyarrow", "Array", "ChunkedArray") or (is_polars_series(y) and not _is_grid(y)):
             return [0], [y]
+        if type(y) is list and y and isinstance(y[0], str):
+            return [0], [as_objects(y)]  # Far quicker than letting NumPy work out a type.
         y = y.toarray() if issparse(y) else cells.as_array(y, "y")
     if y.ndim not in (1, 2):
         raise ValueError(
@@ -131,7 +133,7 @@ def _factorize_polars(series: Any, where: str) -> Factors | None:
         return Factors(as_objects(levels.to_list()), codes.to_numpy(), dtype != polars.String)
     needs_objects = dtype == polars.Time or getattr(dtype, "time_zone", None)
     if needs_objects and (series.dt.nanosecond() % 1000).max():
-        raise ValueError(f"{where} has nanoseconds, which Python's times drop. Round it, or cast it to text.")
+        raise _too_fine(where)
     if needs_objects or dtype.is_decimal() or str(dtype) in ("Int128", "UInt128"):
         return Factors(as_objects(series.unique().sort().to_list()), series.rank("dense").to_numpy() - 1)
     return None
@@ -141,7 +143,7 @@ def _factorize_arrow(array: Any, where: str) -> Factors | None:
     arrow = sys.modules["pyarrow"]
     if is_category := arrow.types.is_dictionary(array.type):
         # Chunks may differ in their dictionaries, and a dictionary may hold nulls or unused levels.
-        array = array.cast(array.type.value_type)
+        array = _decoded(array)
     if array.null_count:
         refuse_missing(np.asarray(array.is_null(nan_is_null=True)), where)
     is_number = arrow.types.is_integer(array.type) or arrow.types.is_floating(array.type)
@@ -151,6 +153,20 @@ def _factorize_arrow(array: Any, where: str) -> Factors | None:
     if isinstance(encoded, arrow.ChunkedArray):
         encoded = encoded.combine_chunks()
     levels, codes = encoded.dictionary, encoded.indices.to_numpy()
+    if levels.type == arrow.time64("ns") and (levels.cast(arrow.int64()).to_numpy() % 1000).any():
+        raise _too_fine(where)
     if getattr(levels.type, "tz", None):
         return Factors(as_objects(levels.to_pylist()), codes, is_category)
     return Factors(levels.to_numpy(zero_copy_only=False), codes, is_category)
+
+
+def _decoded(array: Any) -> Any:
+    arrow, value_type = sys.modules["pyarrow"], array.type.value_type
+    if arrow.types.is_string_view(value_type):  # Polars exports these, and Arrow cannot decode them directly.
+        value_type = arrow.large_string()
+        array = array.cast(arrow.dictionary(array.type.index_type, value_type))
+    return array.cast(value_type)
+
+
+def _too_fine(where: str) -> ValueError:
+    return ValueError(f"{where} has nanoseconds, which Python's times drop. Round it, or cast it to text.")
