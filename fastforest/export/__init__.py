@@ -1,3 +1,8 @@
 """Fitted trees as text, pictures and rules, in the training table's own names and values."""
 
-__all__: list[str] = []
+from fastforest.export._graphviz import export_graphviz
+from fastforest.export._plot import plot_tree
+from fastforest.export._rules import export_rules
+from fastforest.export._text import export_text
+
+__all__ = ["export_graphviz", "export_rules", "export_text", "plot_tree"]

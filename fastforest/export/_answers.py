@@ -1,0 +1,85 @@
+"""What each node predicts, as values and in words."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastforest._estimator.state import FittedState
+from fastforest.export._numbers import figure
+from fastforest.export._outline import Outline
+from fastforest.export._wording import printable
+
+
+class Answers:
+    """The predictions of one tree's nodes. Each method gives one item for each output."""
+
+    def __init__(self, state: FittedState, outline: Outline, class_names: Any, decimals: int | None) -> None:
+        self._outline, self._decimals = outline, decimals
+        self._starts = np.cumsum(state.n_classes)[:-1].tolist()
+        self.classes = state.classes
+        self.names = _class_names(state, class_names)
+
+    def shares(self, node: int) -> list[NDArray[np.float64]]:
+        """Return a classifier's class shares."""
+        return np.split(self._outline.values[node], self._starts)
+
+    def winners(self, node: int) -> list[int]:
+        """Return the place of the class that a classifier predicts."""
+        return [int(shares.argmax()) for shares in self.shares(node)]
+
+    def values(self, node: int) -> list[Any]:
+        """Return the label or the number that is predicted."""
+        if not self.classes:
+            return self._outline.values[node].tolist()
+        labels = [classes[best] for classes, best in zip(self.classes, self.winners(node), strict=True)]
+        return [
+            label.item() if isinstance(label, np.generic) and label.dtype.kind not in "mM" else label
+            for label in labels
+        ]
+
+    def texts(self, node: int) -> list[str]:
+        """Return `values` in words."""
+        if not self.classes:
+            return self.figures(self._outline.values[node])
+        return [names[best] for names, best in zip(self.names, self.winners(node), strict=True)]
+
+    def figures(self, numbers: Iterable[float]) -> list[str]:
+        """Return these numbers, rounded."""
+        return [figure(number, self._decimals) for number in numbers]
+
+    def weights(self, node: int) -> list[str]:
+        """Return the list of each class's training weight."""
+        weight = self._outline.weights[node]
+        return [bracketed(self.figures(shares * weight)) for shares in self.shares(node)]
+
+
+def bracketed(texts: Iterable[str]) -> str:
+    """Return texts as a list."""
+    return f"[{', '.join(texts)}]"
+
+
+def one_or_list(texts: list[str]) -> str:
+    """Return a single output's text bare, and those of several as a list."""
+    return texts[0] if len(texts) == 1 else bracketed(texts)
+
+
+def impurity_name(model: Any) -> str:
+    """Return the name of a tree's impurity. ID3 and C4.5 have no criterion to choose."""
+    return getattr(model, "criterion", "entropy")
+
+
+def _class_names(state: FittedState, given: Any) -> list[list[str]]:
+    if given is None or isinstance(given, bool | np.bool_) or not state.classes:
+        return [list(map(printable, classes)) for classes in state.classes]
+    lists = [given] if len(state.classes) == 1 else given
+    names = [
+        list(map(printable, one)) if np.iterable(one) and not isinstance(one, str) else [] for one in lists
+    ]
+    if tuple(map(len, names)) != state.n_classes:
+        wanted = f"{state.n_classes[0]} names"
+        if len(state.classes) > 1:
+            wanted = f"a list of names for each output, of lengths {list(state.n_classes)}"
+        raise ValueError(f"class_names must hold {wanted}, in the order of classes_.")
+    return names

@@ -1,0 +1,41 @@
+"""Fills for the boxes of a drawn tree."""
+
+import numpy as np
+
+from fastforest.export._answers import Answers
+from fastforest.export._outline import Outline
+
+# Okabe and Ito's colours, which stay apart under colour blindness, with grey for their black. The first
+# three also differ in lightness. Further classes reuse them; each box names its class.
+PALETTE = ("#e69f00", "#0072b2", "#f0e442", "#cc79a7", "#56b4e9", "#009e73", "#d55e00", "#999999")
+WHITE, BLACK = "#ffffff", "#000000"
+# Below this relative luminance, white text has more contrast than black.
+DARK = 0.179
+
+
+def fills(outline: Outline, answers: Answers, nodes: list[int]) -> list[str]:
+    """Return each node's colour: by class and its lead, by value, or by purity if there are several outputs."""
+    if len(answers.classes) == 1:
+        return [_class_fill(outline, node) for node in nodes]
+    is_single = outline.tree.width == 1
+    # Halved, so that the range of any finite values is finite.
+    amounts = np.nan_to_num(outline.values[nodes, 0] if is_single else -outline.impurities[nodes]) / 2
+    strengths = (amounts - amounts.min()) / (np.ptp(amounts) or 1)
+    return [_tint(PALETTE[0], strength) for strength in strengths.tolist()]
+
+
+def ink_on(fill: str) -> str:
+    """Return the colour of text that reads best on a fill."""
+    linear = [((channel / 255 + 0.055) / 1.055) ** 2.4 for channel in bytes.fromhex(fill[1:])]
+    return WHITE if np.dot(linear, (0.2126, 0.7152, 0.0722)) < DARK else BLACK
+
+
+def _class_fill(outline: Outline, node: int) -> str:
+    shares = outline.values[node]
+    second, first = np.sort(np.append(shares, 0))[-2:].tolist()
+    lead = (first - second) / (1 - second) if outline.weights[node] else 0
+    return _tint(PALETTE[int(shares.argmax()) % len(PALETTE)], lead)
+
+
+def _tint(colour: str, strength: float) -> str:
+    return "#" + bytes(round(255 - (255 - channel) * strength) for channel in bytes.fromhex(colour[1:])).hex()

@@ -1,0 +1,133 @@
+"""A tree in Graphviz's DOT language."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import IO, Any
+
+from fastforest.export._boxes import Contents, describe, wrapped
+from fastforest.export._colours import ink_on
+from fastforest.export._options import check_options
+from fastforest.export._wording import printable
+
+# Characters to a line in a box, on a branch and in the caption.
+BOX_WIDTH, TEST_WIDTH, CAPTION_WIDTH = 28, 22, 30
+# A label of more lines than this is written as a sum of strings.
+MANY_LINES = 40
+
+
+def export_graphviz(
+    decision_tree: Any,
+    out_file: str | os.PathLike[str] | IO[str] | None = None,
+    *,
+    max_depth: int | None = None,
+    feature_names: Iterable[str] | None = None,
+    class_names: Iterable[Any] | bool | None = None,
+    label: str = "all",
+    filled: bool = False,
+    leaves_parallel: bool = False,
+    impurity: bool = True,
+    node_ids: bool = False,
+    proportion: bool = False,
+    rotate: bool = False,
+    rounded: bool = False,
+    special_characters: bool = False,
+    precision: int | None = 3,
+    fontname: str = "helvetica",
+    max_levels: int | None = 6,
+) -> str | None:
+    """Write a tree in Graphviz's DOT language, which ``dot -Tsvg tree.dot -o tree.svg`` draws.
+
+    A box names the column that its node tests, and each branch shows the values that take it, missing
+    ones included.
+
+    Parameters
+    ----------
+    decision_tree : fitted tree
+        A lone tree, or one of an ensemble's `estimators_`.
+    out_file : str, path or open text file, optional
+        Where to write. A path is written as UTF-8.
+    max_depth : int, optional
+        The depth of the last nodes to show, where the root's is 0. Their children are drawn as "(...)".
+    feature_names : sequence of str, optional
+        Names to use in place of the training table's.
+    class_names : sequence of str or bool, optional
+        Names to use in place of `classes_`, in its order; with several outputs, a sequence for each.
+        False leaves the class out.
+    label : {"all", "root", "none"}, default="all"
+        Which boxes name their figures.
+    filled : bool, default=False
+        Whether to colour each box: by its class, and more strongly the greater that class's lead; by its
+        value in regression; by its purity if there are several outputs.
+    impurity : bool, default=True
+        Whether to show each node's impurity.
+    node_ids : bool, default=False
+        Whether to show each node's id.
+    proportion : bool, default=False
+        Whether to show rows as a percentage of the root's, and classes as shares.
+    rounded : bool, default=False
+        Whether boxes have round corners.
+    precision : int or None, default=3
+        The decimals of figures. A threshold keeps more where it needs them, and ends in "..." if any were
+        cut. None writes every number exactly.
+    max_levels : int or None, default=6
+        The most levels that a branch spells out before it counts the rest. None spells out all.
+    leaves_parallel : bool, default=False
+        Whether to line up all leaves at the far end.
+    rotate : bool, default=False
+        Whether the tree grows from left to right.
+    special_characters : bool, default=False
+        Whether to write ≤, ≥ and ≠ for <=, >= and !=.
+    fontname : str, default="helvetica"
+        The font of all text.
+
+    Returns
+    -------
+    str or None
+        The DOT source, unless it went to `out_file`.
+    """
+    check_options(
+        leaves_parallel=leaves_parallel,
+        rotate=rotate,
+        rounded=rounded,
+        special_characters=special_characters,
+        fontname=fontname,
+    )
+    if not (out_file is None or isinstance(out_file, str | os.PathLike) or hasattr(out_file, "write")):
+        raise TypeError(f"out_file is {out_file!r}, but must be a path, an open text file or None.")
+    contents = Contents(max_depth, label, filled, impurity, node_ids, proportion, precision, max_levels)
+    boxes, caption = describe(decision_tree, feature_names, class_names, contents, special_characters)
+    font = f"fontname={_quoted([printable(fontname)])}"
+    style = ",".join(["filled"] * filled + ["rounded"] * rounded) or "solid"
+    lines = [
+        "digraph Tree {",
+        f"graph [rankdir={'LR' if rotate else 'TB'}, ordering=out, {font}];",
+        f'node [shape=box, style="{style}", {font}];',
+        f"edge [{font}];",
+    ]
+    if caption:
+        lines.append(f"label={_quoted(wrapped([caption], CAPTION_WIDTH))};")
+    for box in boxes:
+        colours = f', fillcolor="{box.fill}", fontcolor="{ink_on(box.fill)}"' if filled else ""
+        lines.append(f"{box.node} [label={_quoted(wrapped(box.lines, BOX_WIDTH))}{colours}];")
+        if box.test:
+            # The spaces keep a label off the lines beside it.
+            test = _quoted([f" {line} " for line in wrapped(box.test, TEST_WIDTH)])
+            lines.append(f"{boxes[box.parent].node} -> {box.node} [label={test}];")
+    if leaves_parallel:
+        lines.append(f"{{rank=same; {'; '.join(str(box.node) for box in boxes if box.is_end)}}}")
+    source = "\n".join([*lines, "}", ""])
+    if out_file is None:
+        return source
+    if isinstance(out_file, str | os.PathLike):
+        Path(out_file).write_text(source, encoding="utf-8")
+    else:
+        out_file.write(source)
+    return None
+
+
+def _quoted(lines: list[str]) -> str:
+    # Graphviz reads HTML entities even in a plain string, and older versions limit each string's length.
+    escaped = (line.replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;") for line in lines)
+    joint = '\\n" + "' if len(lines) > MANY_LINES else "\\n"
+    return f'"{joint.join(escaped)}"'

@@ -1,0 +1,210 @@
+"""A tree as one rule for each leaf."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastforest._input.schema import Schema, TableLike
+from fastforest.export._answers import Answers, impurity_name, one_or_list
+from fastforest.export._options import check_options
+from fastforest.export._outline import Branch, lone_tree
+from fastforest.export._wording import OR_MISSING, Wording, holds_no_number, passing_codes
+
+
+@dataclass(frozen=True)
+class Condition:
+    """All that a rule asks of one column.
+
+    Attributes
+    ----------
+    column : str
+        The column's name.
+    position : int
+        Its place in the training table.
+    lower, upper : number, date or time, or None
+        A value passes if ``lower < value <= upper``, exactly. None is no bound.
+    levels : tuple or None
+        If not None, the only values that pass: a category's or a boolean's levels, or none at all when the
+        condition is "is missing".
+    missing : bool
+        Whether a missing value passes, and so a level that the training table lacked.
+    text : str
+        The condition in words, which `str` also gives.
+    """
+
+    column: str
+    position: int
+    lower: Any
+    upper: Any
+    levels: tuple[Any, ...] | None
+    missing: bool
+    text: str
+    _branch: Branch = field(repr=False, compare=False)
+
+    def __str__(self) -> str:
+        return self.text
+
+
+@dataclass(frozen=True)
+class Rule:
+    """The conditions that lead to one leaf, and its answer.
+
+    Attributes
+    ----------
+    node : int
+        The leaf's id, as `apply` gives it.
+    conditions : tuple of Condition
+        At most one for each column, in the order in which the path first tests them.
+    prediction : label or float
+        The answer; with several outputs, a tuple.
+    support : float
+        The leaf's share of the training weight.
+    confidence : float or None
+        The predicted class's share of the leaf's weight; with several outputs, a tuple. None in regression,
+        and for a leaf that no training row reached.
+    weight : float
+        The leaf's training weight: its number of rows, if they had no weights.
+    impurity : float
+        The leaf's impurity under the tree's criterion.
+    text : str
+        The rule in words, which `str` also gives.
+    """
+
+    node: int
+    conditions: tuple[Condition, ...]
+    prediction: Any
+    support: float
+    confidence: float | tuple[float, ...] | None
+    weight: float
+    impurity: float
+    text: str
+    _schema: Schema = field(repr=False, compare=False)
+
+    def __str__(self) -> str:
+        return self.text
+
+    def matches(self, X: TableLike) -> NDArray[np.bool_]:
+        """Return which rows of a table meet every condition. `X` is read as `predict` reads it."""
+        values = self._schema.encode(X)
+        passed = np.ones(values.shape[0], dtype=np.bool_)
+        for condition in self.conditions:
+            cells = values[:, [condition.position]]
+            passed &= condition._branch.passes(
+                (cells if isinstance(cells, np.ndarray) else cells.toarray())[:, 0]
+            )
+        return passed
+
+
+class Rules(tuple[Rule, ...]):
+    """A tuple of rules that prints one to a line."""
+
+    _note = ""
+
+    def __repr__(self) -> str:
+        return "\n".join(filter(None, [*map(str, self), self._note]))
+
+
+def export_rules(
+    decision_tree: Any,
+    *,
+    feature_names: Iterable[str] | None = None,
+    class_names: Iterable[Any] | None = None,
+    max_depth: int | None = None,
+    decimals: int | None = 3,
+    max_levels: int | None = 10,
+) -> Rules:
+    """Turn a tree into a rule for each leaf, with the conditions on each column merged.
+
+    Any row meets exactly one rule of a CART tree. In ID3 and C4.5, a row that lacks a value that its path
+    needs meets none, and a last printed line says how the tree answers it.
+
+    Parameters
+    ----------
+    decision_tree : fitted tree
+        A lone tree, or one of an ensemble's `estimators_`.
+    feature_names : sequence of str, optional
+        Names to use in place of the training table's.
+    class_names : sequence of str, optional
+        Names to print in place of `classes_`, in its order; with several outputs, a sequence for each.
+    max_depth : int, optional
+        The most splits in a rule. Nodes at this depth are treated as leaves.
+    decimals : int or None, default=3
+        The decimals of printed figures. A threshold keeps more where it needs them, and ends in "..." if
+        any were cut. None prints every number exactly.
+    max_levels : int or None, default=10
+        The most levels that a printed condition spells out. None spells out all.
+
+    Returns
+    -------
+    tuple of Rule
+        The rules from left to right. Printing it gives one to a line. A rule has `node`, `conditions`,
+        `prediction`, `support`, `confidence`, `weight`, `impurity` and `matches(X)`. A condition has
+        `column`, `position`, `lower`, `upper`, `levels` and `missing`. These are never rounded or cut.
+
+    Examples
+    --------
+    >>> from fastforest import DecisionTreeClassifier
+    >>> tree = DecisionTreeClassifier().fit([[1], [2], [3], [9]], ["low", "low", "low", "high"])
+    >>> export_rules(tree, feature_names=["dose"])
+    if dose <= 6 or missing then low  [support 0.75, confidence 1]
+    if dose > 6 then high  [support 0.25, confidence 1]
+    """
+    check_options(max_depth=max_depth, decimals=decimals, max_levels=max_levels)
+    state, outline = lone_tree(decision_tree)
+    wording = Wording(outline, feature_names, decimals, max_levels)
+    answers = Answers(state, outline, class_names, decimals)
+    # Neighbouring leaves share most of their conditions.
+    condition_of = cache(lambda branch: _condition(branch, state.schema, wording))
+    found = []
+    for node, path in outline.ends(max_depth):
+        conditions = tuple(map(condition_of, path))
+        weight, impurity = float(outline.weights[node]), float(outline.impurities[node])
+        support, confidence = weight / float(outline.weights[0]), None
+        if not weight:
+            quality = "no training rows"
+        elif state.classes:
+            shares = [float(shares.max()) for shares in answers.shares(node)]
+            confidence, quality = _one_or_tuple(shares), f"confidence {one_or_list(answers.figures(shares))}"
+        else:
+            quality = f"{impurity_name(decision_tree)} {answers.figures([impurity])[0]}"
+        text = (
+            f"{_premise(conditions)} {one_or_list(answers.texts(node))}  "
+            f"[support {answers.figures([support])[0]}, {quality}]"
+        )
+        prediction = _one_or_tuple(answers.values(node))
+        found.append(
+            Rule(node, conditions, prediction, support, confidence, weight, impurity, text, state.schema)
+        )
+    rules = Rules(found)
+    rules._note = wording.missing_note
+    return rules
+
+
+def _condition(branch: Branch, schema: Schema, wording: Wording) -> Condition:
+    column = schema.column(branch.feature)
+    lower = upper = levels = None
+    if (codes := passing_codes(branch, column)) is not None:
+        levels = tuple(map(column.value_at, codes))
+    elif holds_no_number(branch):
+        levels = ()
+    else:
+        lower = None if branch.lower is None else column.value_at(branch.lower)
+        upper = None if branch.upper is None or branch.upper == math.inf else column.value_at(branch.upper)
+    name, text = wording.raw_name(branch.feature), wording.condition(branch)
+    return Condition(name, branch.feature, lower, upper, levels, branch.missing, text, branch)
+
+
+def _premise(conditions: tuple[Condition, ...]) -> str:
+    texts = [condition.text for condition in conditions]
+    if len(texts) > 1:
+        texts = [f"({text})" if text.endswith(OR_MISSING) else text for text in texts]
+    return f"if {' and '.join(texts)} then" if texts else "always"
+
+
+def _one_or_tuple(items: list[Any]) -> Any:
+    return items[0] if len(items) == 1 else tuple(items)

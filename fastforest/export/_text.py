@@ -1,0 +1,101 @@
+"""A tree as indented text."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from fastforest.export._answers import Answers, bracketed, one_or_list
+from fastforest.export._options import check_options
+from fastforest.export._outline import Outline, lone_tree
+from fastforest.export._wording import Wording
+
+
+def export_text(
+    decision_tree: Any,
+    *,
+    feature_names: Iterable[str] | None = None,
+    class_names: Iterable[Any] | None = None,
+    max_depth: int | None = 10,
+    spacing: int = 3,
+    decimals: int | None = 2,
+    show_weights: bool = False,
+    max_levels: int | None = 10,
+) -> str:
+    """Write a tree as indented text, with a line for each branch and each leaf.
+
+    The branch that takes missing values, and levels that the tree has not seen, ends in "or missing". For
+    ID3 and C4.5, a last line says what happens to them.
+
+    Parameters
+    ----------
+    decision_tree : fitted tree
+        A lone tree, or one of an ensemble's `estimators_`.
+    feature_names : sequence of str, optional
+        Names to use in place of the training table's.
+    class_names : sequence of str, optional
+        Names to use in place of `classes_`, in its order; with several outputs, a sequence for each.
+    max_depth : int or None, default=10
+        The depth of the last splits to show, where the root's is 0. None shows all.
+    spacing : int, default=3
+        The width of each step of indentation, after its bar.
+    decimals : int or None, default=2
+        The decimals of values and weights. A threshold keeps more where it needs them, and ends in "..."
+        if any were cut. None writes every number exactly.
+    show_weights : bool, default=False
+        Whether a classifier's leaves list each class's training weight.
+    max_levels : int or None, default=10
+        The most levels that a branch spells out before it counts the rest. None spells out all.
+
+    Returns
+    -------
+    str
+        The lines, each ending in a newline.
+
+    Examples
+    --------
+    >>> from fastforest import DecisionTreeClassifier
+    >>> tree = DecisionTreeClassifier().fit([[1], [2], [9]], ["low", "low", "high"])
+    >>> print(export_text(tree, feature_names=["dose"]), end="")
+    |--- dose <= 5.5 or missing
+    |   |--- class: low
+    |--- dose > 5.5
+    |   |--- class: high
+    """
+    check_options(
+        max_depth=max_depth,
+        spacing=spacing,
+        decimals=decimals,
+        show_weights=show_weights,
+        max_levels=max_levels,
+    )
+    state, outline = lone_tree(decision_tree)
+    wording = Wording(outline, feature_names, decimals, max_levels)
+    answers = Answers(state, outline, class_names, decimals)
+    step, twig = "|" + " " * spacing, "|" + "-" * spacing + " "
+    last = None if max_depth is None else max_depth + 1
+    lines = []
+    for node, depth, branch in outline.walk(last):
+        if branch is not None:
+            lines.append(step * (depth - 1) + twig + wording.condition(branch))
+        if not outline.children(node):
+            lines.append(step * depth + twig + _leaf_text(outline, answers, node, show_weights))
+        elif depth == last:
+            lines.append(f"{step * depth}{twig}truncated branch of depth {_count_tiers(outline, node)}")
+    if wording.missing_note:
+        lines.append(wording.missing_note)
+    return "\n".join([*lines, ""])
+
+
+def _leaf_text(outline: Outline, answers: Answers, node: int, show_weights: bool) -> str:
+    if not answers.classes:
+        return f"value: {bracketed(answers.texts(node))}"
+    weights = f"weights: {one_or_list(answers.weights(node))} " if show_weights else ""
+    remark = "" if outline.weights[node] else " (no training rows)"
+    return f"{weights}class: {one_or_list(answers.texts(node))}{remark}"
+
+
+def _count_tiers(outline: Outline, node: int) -> int:
+    """Return the number of nodes on the longest path from `node` down."""
+    count, tier = 0, [node]
+    while tier:
+        count, tier = count + 1, [child for parent in tier for child in outline.children(parent)]
+    return count
