@@ -9,8 +9,8 @@ from learners import exhaustive, outputs, variant
 from numpy.testing import assert_allclose, assert_array_equal
 from oracle import Oracle, goes_left, subsets
 from strategies import fits_on_every_path, tree_for
-from tables import WEIGHTS
-from trees import LEAF, ROUNDING, trees_of
+from tables import WEIGHTS, target_for
+from trees import LEAF, ROUNDING, assert_same_trees, bits, trees_of
 
 from fastforest import DecisionTreeClassifier, DecisionTreeRegressor, RandomForestClassifier
 
@@ -158,3 +158,72 @@ def test_a_hundred_thousand_levels_take_one_split(model):
     fitted = variant(model, random_state=0).fit(X, y)
     assert {tree.node_count for tree in trees_of(fitted)} == {3}
     assert_array_equal(fitted.predict(X), y)
+
+
+def test_many_classes_need_one_leaf_each():
+    codes = np.random.default_rng(0).permutation(240) % 60
+    X, y = text(codes), codes % 6
+    model = tree_for("gini").fit(X, y)
+    assert (model.score(X, y), model.get_n_leaves()) == (1, 6)
+
+
+def test_with_many_classes_levels_of_like_classes_stay_together():
+    codes = np.arange(240) % 12
+    y = codes % 2 * 2 + np.random.default_rng(0).integers(2, size=240)
+    tree = tree_for("gini", max_depth=1, categorical_features=[0]).fit(codes[:, None], y).tree_
+    assert sorted(map(sorted, tree.levels(0))) == [list(range(0, 12, 2)), list(range(1, 12, 2))]
+
+
+def test_the_random_splitter_draws_any_subset_and_still_separates(lone_tree):
+    X, y = pd.DataFrame({"x": list("abcd")}), [0, 1, 2, 3]
+    models = [variant(lone_tree, splitter="random", random_state=seed).fit(X, y) for seed in range(60)]
+    assert len({frozenset(map(frozenset, model.tree_.levels(0))) for model in models}) == 2**3 - 1
+    assert_array_equal(models[0].predict(X), y)
+
+
+def test_small_levels_do_not_flatter_the_out_of_bag_score_of_noise():
+    X = text(np.arange(1500) // 3)
+    y = np.random.default_rng(0).integers(2, size=1500)
+    forest = RandomForestClassifier(30, oob_score=True, random_state=0).fit(X, y)
+    assert forest.oob_score_ == pytest.approx(0.5, abs=0.05)
+
+
+def coded_table(criterion, n_levels, n_rows, n_outputs=1):
+    """Two columns of codes, whose order says nothing of the target, and one of numbers."""
+    rng = np.random.default_rng(0)
+    X = rng.integers([*n_levels, 10], size=(n_rows, 3)).astype(float)
+    y = target_for(rng, X, criterion, n_outputs)
+    for feature, count in enumerate(n_levels):
+        X[:, feature] = rng.permutation(count)[X[:, feature].astype(int)] * 10
+    X[rng.random(X.shape) < 0.1] = np.nan
+    return X, y
+
+
+each_size = pytest.mark.parametrize("n_levels", [(7, 4), (40, 150)], ids=str)
+
+
+@each_size
+@pytest.mark.parametrize("n_outputs", [1, 2])
+def test_scaling_the_weights_changes_no_subset(learner, n_levels, n_outputs):
+    X, y = coded_table(learner.criterion, n_levels, 400, n_outputs=n_outputs)
+    weight = WEIGHTS["integer"](np.random.default_rng(1), len(y))
+    learner.set_params(categorical_features=[0, 1])
+    scaled = variant(learner).fit(X, y, weight * 0.1)
+    assert_same_trees(scaled, learner.fit(X, y, weight))
+    assert_array_equal(scaled.apply(X), learner.apply(X))
+
+
+@each_size
+def test_rows_of_weight_zero_and_their_levels_might_as_well_be_absent(learner, n_levels):
+    X, y = coded_table(learner.criterion, n_levels, 400)
+    kept = (np.arange(400) % 3 > 0) & (X[:, 0] != 20)
+    learner.set_params(categorical_features=[0, 1])
+    without = variant(learner).fit(X[kept], y[kept])
+    assert_allclose(outputs(learner.fit(X, y, kept), X), outputs(without, X))
+
+
+def test_threads_change_no_bit(learner):
+    X, y = coded_table(learner.criterion, (20, 900), 12_000)
+    learner.set_params(categorical_features=[0, 1], max_depth=6)
+    models = [variant(learner, n_jobs=n_jobs).fit(X, y) for n_jobs in (1, 2, 5)]
+    assert len({(*map(bits, trees_of(model)), outputs(model, X).tobytes()) for model in models}) == 1

@@ -8,6 +8,7 @@ from learners import exhaustive, peer_of, variant
 from numpy.testing import assert_allclose
 from strategies import LEAF_LIMITS, assert_every_path_agrees_with_the_oracle, forest_for, tree_for
 from tables import COLUMNS, WEIGHTS, column, columns, target_for, tie_breaking_weights
+from trees import preorder
 
 NEW_CRITERIA = ["absolute_error", "poisson"]
 each_target = pytest.mark.parametrize(
@@ -114,3 +115,14 @@ def test_poisson_copes_with_a_bag_of_zeros(regressor):
 def test_poisson_refuses_a_target_that_has_no_deviance(regressor, y, weight, message):
     with pytest.raises(ValueError, match=message):
         variant(regressor, criterion="poisson").fit(column(0, 1, 2), y, weight)
+
+
+@each_target
+def test_node_values_and_impurities_are_scikit_learns(criterion, n_outputs):
+    rng = np.random.default_rng(0)
+    X = columns(rng, 300, ["distinct", "few", "hundreds"])
+    table = X, target_for(rng, X, criterion, n_outputs), tie_breaking_weights(len(X))
+    model = tree_for(criterion, min_samples_leaf=10, max_depth=3).fit(*table)
+    ours, theirs = model.tree_, peer_of(model).fit(*table).tree_
+    assert_allclose(ours.value[preorder(ours)], theirs.value[preorder(theirs)], atol=1e-9)
+    assert_allclose(ours.impurity[preorder(ours)], theirs.impurity[preorder(theirs)], atol=1e-9)

@@ -3,6 +3,7 @@ import pytest
 from learners import exhaustive, variant
 from numpy.testing import assert_allclose, assert_array_equal
 from tables import column, table_for
+from trees import preorder, trees_of
 
 
 @pytest.mark.parametrize("labels", [["yew", "ash", "oak"], [40, -7, 3], [True, False], [2.0, 0.0]], ids=str)
@@ -60,3 +61,21 @@ def test_a_class_absent_from_some_bags_keeps_its_column_of_probabilities(classif
 
 def test_classes_of_equal_probability_resolve_to_the_first(classifier):
     assert exhaustive(classifier).fit(column(0, 0, 0, 0), list("baba")).predict([[0]]).tolist() == ["a"]
+
+
+@pytest.mark.parametrize("criterion", ["squared_error", "absolute_error", "poisson"])
+@pytest.mark.parametrize("scale", [1e-165, 1e99])
+def test_the_targets_scale_does_not_change_the_trees(regressor, criterion, scale):
+    X, y = table_for(regressor, 80)
+    y = abs(y)
+    if criterion == "poisson" and "n_estimators" in regressor.get_params():
+        pytest.skip("Rounding in the deviance decides between tied columns in a forest.")
+    model, scaled = (variant(regressor, criterion=criterion).fit(X, y * factor) for factor in (1, scale))
+    for tree, twin in zip(trees_of(model), trees_of(scaled), strict=True):
+        assert_array_equal(twin.threshold[preorder(twin)], tree.threshold[preorder(tree)])
+    assert_allclose(scaled.predict(X) / scale, model.predict(X))
+
+
+def test_weights_too_large_to_add_up_are_refused(learner):
+    with pytest.raises(ValueError, match="Scale the weights"):
+        learner.fit(column(0, 1, 2), [0, 1, 0], [1e308] * 3)

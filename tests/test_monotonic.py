@@ -119,3 +119,8 @@ def test_a_constraint_that_cannot_hold_is_refused(learner, constraints, y, messa
 def test_more_than_two_classes_are_refused(classifier):
     with pytest.raises(ValueError, match="multiclass"):
         variant(classifier, monotonic_cst=[1]).fit(column(0, 1, 2), [0, 1, 2])
+
+
+def test_a_dict_needs_column_names(learner):
+    with pytest.raises(ValueError, match="no column names"):
+        learner.set_params(monotonic_cst={"x0": 1}).fit(column(0, 1), [0, 1])
