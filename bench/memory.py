@@ -15,8 +15,8 @@ STATUS = Path("/proc/self/status")
 needs_proc = pytest.mark.skipif(not STATUS.exists(), reason="peak memory is read from Linux's /proc")
 
 
-def status_mebibytes(field):
-    fields = dict(line.split(":", 1) for line in STATUS.read_text().splitlines())
+def status_mebibytes(field, status=STATUS):
+    fields = dict(line.split(":", 1) for line in status.read_text().splitlines())
     return int(fields[field].removesuffix("kB")) / 1024
 
 

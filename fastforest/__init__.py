@@ -21,5 +21,5 @@ __all__ = [
 
 # The only classes that a model file can name.
 _register(_layouts.TREE, DecisionTreeClassifier, DecisionTreeRegressor)
-_register(_layouts.TREE, ID3Classifier, C45Classifier)
+_register(_layouts.CLASSIC_TREE, ID3Classifier, C45Classifier)
 _register(_layouts.FOREST, RandomForestClassifier, RandomForestRegressor)

@@ -1,15 +1,32 @@
 import pytest
 from hypothesis import HealthCheck, settings
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 
 pytest.register_assert_rewrite("strategies", "trees")
 
-from learners import CLASSIFIERS, FORESTS, LEARNERS, LONE_TREES, REGRESSORS  # noqa: E402
+from learners import CLASSIFIERS, FORESTS, LEARNERS, LONE_TREES, REGRESSORS, can  # noqa: E402
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]
 )
 settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "needs(*names): capabilities or parameters; see tests/learners.py")
+
+
+def applies(item):
+    """Whether the case's learner has what the test needs, and takes the case's `params`."""
+    case = item.callspec.params if hasattr(item, "callspec") else {}
+    wanted = [name for mark in item.iter_markers("needs") for name in mark.args]
+    wanted += list(case.get("params", ()))
+    learners = [value for value in case.values() if isinstance(value, BaseEstimator) and value in LEARNERS]
+    return all(can(learner, *wanted) for learner in learners)
+
+
+def pytest_collection_modifyitems(items):
+    items[:] = filter(applies, items)
 
 
 def each_of(learners):

@@ -12,7 +12,7 @@ import warnings
 from pathlib import Path
 
 import numpy as np
-from learners import LEARNERS, outputs, variant
+from learners import LEARNERS, can, outputs, suited
 from model_files import fitted_attributes, messy_frame, messy_target
 from trees import trees_of
 
@@ -45,9 +45,9 @@ def answers(model, kind):
 
 def write(learner, kind, folder):
     stem = folder / f"{type(learner).__name__}-{kind}"
-    if stem.with_suffix(".ffm").exists():
+    if stem.with_suffix(".ffm").exists() or (kind == "outputs" and not can(learner, "several_outputs")):
         return
-    model = variant(learner, **{name: SMALL[name] for name in SMALL.keys() & learner.get_params().keys()})
+    model = suited(learner, **SMALL)
     y = messy_target(learner, N_ROWS, n_outputs=2 if kind == "outputs" else 1)
     model.fit(table(kind), y, np.arange(N_ROWS) % 7 / 2)
     model.save(stem.with_suffix(".ffm"))

@@ -1,27 +1,62 @@
-"""The one list of learners. The estimator checks and the hard cases run over whatever is added here."""
+"""The one list of learners. The estimator checks and the hard cases run over whatever is added here.
 
+A test that does not suit every learner says what it `needs`: capabilities from the list below, or names of
+parameters. A case whose `params` a learner does not take is left out too.
+"""
+
+import pytest
 import sklearn.ensemble
 import sklearn.tree
 from sklearn.base import clone, is_classifier, is_regressor
 
 from fastforest import (
+    C45Classifier,
     DecisionTreeClassifier,
     DecisionTreeRegressor,
+    ID3Classifier,
     RandomForestClassifier,
     RandomForestRegressor,
 )
 
-LEARNERS = [
-    DecisionTreeClassifier(random_state=0),
-    DecisionTreeRegressor(random_state=0),
-    RandomForestClassifier(n_estimators=5, random_state=0),
-    RandomForestRegressor(n_estimators=5, random_state=0),
+CAPABILITIES = {
+    "binary_splits": "every inner node has two children",
+    "directed_missing": "a missing value takes one branch, which is learned",
+    "full_growth": "`exhaustive` splits until the leaves are pure, however few their rows or small the gain",
+    "midpoints": "a threshold lies halfway between two values",
+    "namesake": "scikit-learn has a class of the same name",
+    "relative_weights": "only the ratios of the weights matter",
+    "row_limits": "min_samples_leaf counts distinct rows, or is a fraction of them",
+    "several_outputs": "y may have several columns",
+}
+CART = set(CAPABILITIES)
+
+DECLARED = [
+    (DecisionTreeClassifier(random_state=0), CART),
+    (DecisionTreeRegressor(random_state=0), CART),
+    (RandomForestClassifier(n_estimators=5, random_state=0), CART),
+    (RandomForestRegressor(n_estimators=5, random_state=0), CART),
+    (ID3Classifier(), {"full_growth", "midpoints", "relative_weights"}),
+    (C45Classifier(), set()),
 ]
 
+LEARNERS = [learner for learner, _ in DECLARED]
 CLASSIFIERS = [learner for learner in LEARNERS if is_classifier(learner)]
 REGRESSORS = [learner for learner in LEARNERS if is_regressor(learner)]
 LONE_TREES = [learner for learner in LEARNERS if "n_estimators" not in learner.get_params()]
 FORESTS = [learner for learner in LEARNERS if "bootstrap" in learner.get_params()]
+
+_PARAMETERS = {name for learner in LEARNERS for name in learner.get_params()}
+_CAPABILITIES_OF = {type(learner): capabilities for learner, capabilities in DECLARED}
+
+needs = pytest.mark.needs
+
+
+def can(learner, *wanted):
+    """Whether a learner has all these capabilities and parameters."""
+    # A misspelt name would quietly turn a test off for every learner.
+    unknown = set(wanted) - CAPABILITIES.keys() - _PARAMETERS
+    assert not unknown, f"no learner has {unknown}"
+    return set(wanted) <= _CAPABILITIES_OF[type(learner)] | learner.get_params().keys()
 
 
 def variant(learner, **params):
@@ -29,11 +64,15 @@ def variant(learner, **params):
     return clone(learner).set_params(**params)
 
 
+def suited(learner, **params):
+    """An unfitted copy with those of the parameters that the learner takes."""
+    return variant(learner, **{name: params[name] for name in params.keys() & learner.get_params().keys()})
+
+
 def exhaustive(learner, **params):
-    """An unfitted copy in which every tree sees every row and every column."""
-    no_sampling = {"bootstrap": False, "max_features": None}
-    accepted = {name: value for name, value in no_sampling.items() if name in learner.get_params()}
-    return variant(learner, **(accepted | params))
+    """An unfitted copy in which every tree sees every row and every column, and none is pruned."""
+    unlimited = suited(learner, bootstrap=False, max_features=None, prune=False, min_samples_leaf=1)
+    return unlimited.set_params(**params)
 
 
 def peer_of(learner):

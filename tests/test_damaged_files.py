@@ -9,7 +9,7 @@ import warnings
 
 import numpy as np
 import pytest
-from learners import variant
+from learners import needs, suited
 from model_files import (
     HEADER_BYTES,
     add_array,
@@ -185,7 +185,7 @@ def test_a_vast_size_is_refused_before_anything_is_allocated(load, route, value,
 def test_a_tree_cannot_test_levels_that_its_column_lacks(load, learner, tmp_path):
     levels = np.array(list("abcdefgh") * 20, object)
     data = bytes_of(learner.fit(levels[:, None], np.isin(levels, list("adf")) * 1), tmp_path)
-    for other, words in ([["a"], ["b"]], "unknown level"), ([[0], [1]], "column that has none"):
+    for other, words in ([["a"], ["b"]], "unknown level|than levels"), ([[0], [1]], "column that has none"):
         blobs, manifest = take_apart(data)
         more_blobs, source = take_apart(bytes_of(learner.fit(other, [0, 1]), tmp_path))
         manifest["fitted"]["schema"] = source["fitted"]["schema"]
@@ -194,6 +194,30 @@ def test_a_tree_cannot_test_levels_that_its_column_lacks(load, learner, tmp_path
                 holder[key][2][0] += len(blobs)
         with pytest.raises(ValueError, match=words):
             load(put_together(blobs + more_blobs, manifest))
+
+
+@pytest.mark.parametrize(
+    ("route", "value", "words"),
+    [
+        (f"{BLOCK}/nodes/threshold", lambda words: words + 1, "child is not its own"),
+        (f"{BLOCK}/nodes/threshold", lambda words: words - 1, "no parent"),
+        (f"{BLOCK}/tests/entries", lambda tests: tests + 9, "levels are absent"),
+        (f"{BLOCK}/weights/entries", np.zeros_like, "no weight"),
+        (f"{BLOCK}/weights/entries", lambda weights: weights[::-1].copy(), "outweigh"),
+        (f"{BLOCK}/nodes/flags", lambda flags: flags & 1, "kind of tree"),
+        ("class", "DecisionTreeClassifier", "newer release"),
+    ],
+)
+def test_a_multiway_node_is_checked(load, route, value, words, tmp_path):
+    model = fastforest.C45Classifier().fit([["a"], ["b"], ["c"]] * 4, [0, 1, 2] * 4)
+    with pytest.raises(ValueError, match=words):
+        load(edited(bytes_of(model, tmp_path), route, value))
+
+
+def test_a_multiway_tree_cannot_pass_for_a_binary_one(load, tmp_path):
+    data = bytes_of(fastforest.ID3Classifier().fit([["a"], ["b"], ["c"]], [0, 1, 2]), tmp_path)
+    with pytest.raises(ValueError, match="kind of tree"):
+        load(edited(data, "class", "DecisionTreeClassifier"))
 
 
 def test_one_blob_cannot_be_unpacked_many_times(load, data):
@@ -283,7 +307,13 @@ def use_every_method(model, X, y, fits_table):
     """Only a model whose columns or classes have changed may refuse the table."""
     fitted_attributes(model), repr(model), clone(model)
     for tree in trees_of(pickle.loads(pickle.dumps(model))):
-        bits(tree), tree.max_depth, tree.compute_node_depths(), tree.compute_feature_importances()
+        (
+            bits(tree),
+            tree.children(0),
+            tree.max_depth,
+            tree.compute_node_depths(),
+            tree.compute_feature_importances(),
+        )
     with contextlib.nullcontext() if fits_table else contextlib.suppress(ValueError, TypeError):
         for name in "predict", "predict_proba", "predict_log_proba", "apply", "decision_path":
             if hasattr(model, name):
@@ -294,12 +324,12 @@ def use_every_method(model, X, y, fits_table):
             model.fit(X, y).predict(X)
 
 
-@pytest.mark.parametrize("n_outputs", [1, 2])
+@pytest.mark.parametrize("n_outputs", [1, pytest.param(2, marks=needs("several_outputs"))])
 def test_altered_files_with_right_checksums_give_an_error_or_a_working_model(
     learner, n_outputs, load, tmp_path
 ):
     small = {"n_estimators": 2, "max_depth": 3, "oob_score": True, "random_state": np.random.RandomState(0)}
-    model = variant(learner, **{name: small[name] for name in small.keys() & learner.get_params().keys()})
+    model = suited(learner, **small)
     X, y = messy_frame(30), messy_target(learner, 30, n_outputs)
     data = bytes_of(model.fit(X, y, np.arange(30) % 7), tmp_path)
     original = model._state

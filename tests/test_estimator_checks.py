@@ -1,9 +1,16 @@
 from learners import FORESTS, LEARNERS
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
+from fastforest import ID3Classifier
+
 
 def expected_failures(learner):
-    """Only checks that scikit-learn's class of the same name fails too."""
+    """Only checks that scikit-learn's class of the same name fails too, or that cannot apply."""
+    if isinstance(learner, ID3Classifier):
+        reason = (
+            "weights cannot sway a pure leaf; other trees pass since the check limits their leaves' weight"
+        )
+        return {"check_class_weight_classifiers": reason}
     if type(learner) not in map(type, FORESTS):
         return {}
     reason = "a bootstrap of weighted rows is not a bootstrap of repeated rows"

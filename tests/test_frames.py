@@ -13,7 +13,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from frames import LIBRARIES, MESSY, N, learned, messy, schema_of
-from learners import outputs, variant
+from learners import outputs, suited, variant
 from numpy.testing import assert_array_equal
 from sklearn.model_selection import cross_val_score
 
@@ -211,7 +211,7 @@ def test_a_csv_file_goes_straight_into_cross_validation(classifier):
         mass, sex = rng.choice(["NA", "3750", "4100.5"]), rng.choice(["NA", "F", "M"])
         lines.append(f'N{row},"Isle, {row % 3}",2007-11-{row % 9 + 10},{mass},{sex},{"odd" * (row == 7)}')
     X = pd.read_csv(io.StringIO("\n".join(lines)))
-    model = variant(classifier, max_features=None)
+    model = suited(classifier, max_features=None)
     assert cross_val_score(model, X.drop(columns="id"), np.arange(90) % 3, error_score="raise").min() > 0.9
 
 

@@ -27,7 +27,7 @@ def test_a_kept_model_gives_the_answers_that_it_gave_when_it_was_saved(path):
     model = fastforest.load(path) if path.suffix == ".ffm" else pickle.loads(path.read_bytes())
     name, kind = path.stem.split("-")
     assert type(model) is getattr(fastforest, name)
-    assert model.get_params()["random_state"] == 0
+    assert model.get_params().get("random_state", 0) == 0
     found = answers(model, kind)
     for key, expected in json.loads(path.with_suffix(".json").read_text()).items():
         assert_agree(found[key], expected)

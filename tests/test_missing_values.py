@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from learners import exhaustive, outputs, variant
+from learners import exhaustive, needs, outputs, variant
 from numpy.testing import assert_array_equal
 from oracle import Oracle
 from tables import column, table_for
@@ -9,6 +9,7 @@ from trees import assert_same_trees, assert_statistics_match, bag_counts, trees_
 NAN = np.nan
 
 
+@needs("directed_missing")
 def test_being_missing_can_be_the_whole_rule(learner):
     model = exhaustive(learner).fit(column(5, 5, NAN, NAN), [0, 0, 1, 1])
     assert model.predict(column(5, NAN, -1e300, 1e300, np.inf)).tolist() == [0, 1, 0, 0, 0]
@@ -17,6 +18,7 @@ def test_being_missing_can_be_the_whole_rule(learner):
 
 
 @pytest.mark.parametrize("label", [0, 1])
+@needs("directed_missing")
 def test_missing_values_join_the_side_that_shares_their_label(learner, label):
     model = exhaustive(learner).fit(column(1, 2, 3, 4, NAN), [0, 0, 1, 1, label])
     assert model.predict([[NAN]]).tolist() == [label]
@@ -34,11 +36,13 @@ def test_missing_values_join_the_side_that_shares_their_label(learner, label):
     ],
     ids=["more rows left", "more rows right", "more weight right", "more weight left", "a tie goes right"],
 )
+@needs("directed_missing")
 def test_a_value_first_missing_in_prediction_follows_the_heavier_child(learner, y, weight, heavier):
     model = exhaustive(learner).fit(column(1, 2, 3, 4), y, sample_weight=weight)
     assert model.predict([[NAN]]).tolist() == [heavier]
 
 
+@needs("directed_missing")
 def test_nodes_with_missing_values_store_the_impurity_and_counts_of_their_rows(learner):
     X, y = table_for(learner, 60, missing=0.3)
     learner.fit(X, y)
@@ -72,5 +76,7 @@ def test_nan_is_one_value_whatever_its_sign_or_payload(learner):
 
 
 def test_none_in_a_list_of_numbers_is_missing(learner):
-    model = exhaustive(learner).fit([[5], [5], [None], [None]], [0, 0, 1, 1])
-    assert model.predict([[5], [None], [NAN]]).tolist() == [0, 1, 1]
+    y = [0, 0, 1, 1, 1]
+    model = exhaustive(learner).fit([[5], [5], [7], [None], [None]], y)
+    twin = exhaustive(learner).fit(column(5, 5, 7, NAN, NAN), y)
+    assert_array_equal(outputs(model, [[5], [None], [NAN]]), outputs(twin, column(5, NAN, NAN)))

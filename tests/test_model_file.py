@@ -14,7 +14,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pandas as pd
 import pytest
-from learners import LEARNERS, outputs, variant
+from learners import LEARNERS, needs, outputs, variant
 from model_files import assert_same_model, messy_frame, messy_target, put_together, take_apart
 from numpy.testing import assert_array_equal, assert_equal
 from sklearn import ensemble
@@ -72,7 +72,7 @@ def test_a_model_of_numbers_comes_back_the_same(learner, restore):
     assert_same_model(restore(model), model, X)
 
 
-@pytest.mark.parametrize("n_outputs", [1, 2])
+@pytest.mark.parametrize("n_outputs", [1, pytest.param(2, marks=needs("several_outputs"))])
 def test_a_model_of_a_messy_frame_comes_back_the_same(learner, restore, n_outputs):
     model = with_out_of_bag(learner).fit(messy_frame(), messy_target(learner, n_outputs=n_outputs))
     later = messy_frame(start=500).iloc[:, ::-1].assign(kind=[10, 999, 30] * 40)

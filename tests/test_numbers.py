@@ -6,7 +6,7 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
-from learners import exhaustive, outputs, variant
+from learners import exhaustive, needs, outputs, variant
 from numpy.testing import assert_allclose, assert_array_equal
 from tables import column, table_for
 from trees import LEAF, assert_same_trees, trees_of
@@ -21,7 +21,6 @@ SEPARABLE = {
     "subnormal": [-5e-324, 0.0, 5e-324, 1e-323],
     "infinities around zero": [-np.inf, 0.0, np.inf],
     "infinities alone": [-np.inf, np.inf],
-    "infinity and missing": [0.0, np.inf, np.nan],
 }
 
 
@@ -29,6 +28,12 @@ SEPARABLE = {
 def test_distinct_values_are_told_apart(learner, values):
     X, y = column(*values), np.arange(len(values))
     assert_array_equal(exhaustive(learner).fit(X, y).predict(X), y)
+
+
+@needs("directed_missing")
+def test_infinity_is_told_from_a_missing_value(learner):
+    X = column(0.0, np.inf, np.nan)
+    assert exhaustive(learner).fit(X, [0, 1, 2]).predict(X).tolist() == [0, 1, 2]
 
 
 def test_values_a_ten_billionth_apart_need_only_one_split(learner):
@@ -39,6 +44,7 @@ def test_values_a_ten_billionth_apart_need_only_one_split(learner):
 
 
 @pytest.mark.parametrize(("low", "high", "middle"), [(1.7e308, 1.79e308, 1.745e308), (-1.7e308, 1.7e308, 0)])
+@needs("midpoints")
 def test_the_midpoint_of_huge_values_does_not_overflow(learner, low, high, middle):
     model = exhaustive(learner).fit(column(low, high), [0, 1])
     assert trees_of(model)[0].threshold[0] == pytest.approx(middle)
@@ -62,12 +68,14 @@ def test_integers_too_large_for_a_float_are_told_apart_or_warned_of(learner, as_
 
 
 @pytest.mark.parametrize("n_copies", [1, 7, 1000])
+@needs("midpoints")
 def test_a_value_equal_to_the_threshold_goes_left(learner, n_copies):
     model = exhaustive(learner).fit(column(1.0, 2.0), [0, 1])
     assert model.predict(np.full((n_copies, 1), 1.5)).tolist() == [0] * n_copies
     assert model.predict(np.full((n_copies, 1), np.nextafter(1.5, 2))).tolist() == [1] * n_copies
 
 
+@needs("midpoints")
 def test_apply_and_decision_path_send_a_value_equal_to_the_threshold_left(learner):
     model = exhaustive(learner).fit(column(1.0, 2.0), [0, 1])
     left = trees_of(model)[0].children_left[0]
@@ -109,11 +117,13 @@ def test_scaling_the_columns_only_scales_the_thresholds(learner):
     assert_same_trees(variant(learner).fit(X * 2.0**-40, y), learner.fit(X, y), threshold_scale=2.0**-40)
 
 
+@needs("full_growth")
 def test_xor_is_learned_though_its_first_split_gains_nothing(learner):
     X, y = [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0]
     assert exhaustive(learner).fit(X, y).predict(X).tolist() == y
 
 
+@needs("full_growth")
 def test_a_tree_thousands_deep_fits_predicts_pickles_and_prints(learner):
     X, y = np.arange(5000)[:, None], np.arange(5000) % 2
     model = exhaustive(learner).fit(X, y)
@@ -124,6 +134,7 @@ def test_a_tree_thousands_deep_fits_predicts_pickles_and_prints(learner):
     assert repr(model).startswith(type(model).__name__)
 
 
+@needs("ccp_alpha")
 def test_a_tree_thousands_deep_can_be_traced_and_pruned(lone_tree):
     X, y = np.arange(5000)[:, None], np.arange(5000) % 2
     assert lone_tree.fit(X, y).decision_path(X[[0, -1]]).sum(axis=1).max() == lone_tree.get_depth() + 1

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from learners import outputs, variant
+from learners import needs, outputs, variant
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import issparse
 from tables import table_for
@@ -33,6 +33,7 @@ def fit_and_draw_rows(learner, n_rows):
 
 @pytest.mark.parametrize("n_rows", [1, 9, 3001])
 @pytest.mark.parametrize("max_depth", [3, None])
+@needs("directed_missing")
 def test_a_prediction_is_the_mean_of_the_leaves_that_a_row_reaches(learner, max_depth, n_rows):
     X = fit_and_draw_rows(learner.set_params(max_depth=max_depth), n_rows)
     expected = np.mean([tree.value[walked_leaves(tree, X), 0] for tree in trees_of(learner)], axis=0)
@@ -47,7 +48,8 @@ def test_a_rows_prediction_does_not_depend_on_its_batch(forest, n_rows):
 
 def test_predict_gives_the_most_probable_class(classifier):
     X = fit_and_draw_rows(classifier.set_params(max_depth=4), 300)
-    assert_array_equal(classifier.predict(X), classifier.classes_[classifier.predict_proba(X).argmax(axis=1)])
+    shares = classifier.predict_proba(X).round(12)  # a blend of branches can leave a tie a bit uneven
+    assert_array_equal(classifier.predict(X), classifier.classes_[shares.argmax(axis=1)])
 
 
 def test_log_probabilities_are_the_logs_of_the_probabilities(classifier):

@@ -10,7 +10,7 @@ from functools import partial
 
 import numpy as np
 import pytest
-from learners import exhaustive, outputs, variant
+from learners import exhaustive, needs, outputs, variant
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.testing import assert_array_equal
 from processes import allocated_bytes, hold_no_spare_memory, in_child, interrupt, limits_memory, room_for
@@ -66,6 +66,7 @@ def test_ctrl_c_stops_ranking_and_leaves_the_earlier_model(learner):
 
 
 @pytest.mark.parametrize("n_jobs", [1, 2])
+@needs("full_growth")
 def test_ctrl_c_stops_growth_within_a_tree_and_leaves_the_earlier_model(learner, n_jobs):
     table = partial(alternating, 1_000_000)
     in_child(interrupt_second_fit, exhaustive(learner), table, "grower.pyx", {"n_jobs": n_jobs})
@@ -92,10 +93,12 @@ def interrupt_prediction(learner, predict_meanwhile):
         assert_array_equal(answer, expected)
 
 
+@needs("full_growth")
 def test_ctrl_c_stops_a_prediction_and_leaves_the_model(learner):
     in_child(interrupt_prediction, exhaustive(learner, n_jobs=2), False)
 
 
+@needs("full_growth")
 def test_one_thread_can_predict_in_the_middle_of_anothers_prediction(learner):
     # The signal follows the second prediction, and finds the first still going: so the GIL was free.
     in_child(interrupt_prediction, exhaustive(learner, n_jobs=1), True)

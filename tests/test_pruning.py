@@ -1,12 +1,14 @@
 import numpy as np
 import pytest
-from learners import variant
+from learners import needs, variant
 from numpy.testing import assert_allclose
 from oracle import Oracle
 from tables import column, table_for
 from trees import LEAF, assert_statistics_match, trees_of
 
 from fastforest import DecisionTreeRegressor
+
+pytestmark = needs("ccp_alpha")
 
 
 def leaf_costs(tree):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from learners import exhaustive, outputs, peer_of, variant
+from learners import exhaustive, needs, outputs, peer_of, variant
 from numpy.testing import assert_allclose, assert_array_equal
 from oracle import CRITERIA, Oracle
 from sklearn.base import is_classifier
@@ -13,6 +13,8 @@ from tables import WEIGHTS, columns, noisy_target, table_for, tie_breaking_weigh
 from trees import LEAF, leaf_groups, walk
 
 from fastforest import DecisionTreeClassifier, DecisionTreeRegressor
+
+pytestmark = needs("namesake")
 
 
 def gain(tree, node):

@@ -69,7 +69,7 @@ def test_a_tree_of_one_node_has_depth_zero(lone_tree):
 def test_writing_to_a_trees_arrays_cannot_change_the_model(learner, name):
     X, y = table_for(learner, missing=0.1)
     expected = outputs(learner.fit(X, y), X)
-    with suppress(ValueError):
+    with suppress(ValueError, AttributeError):
         getattr(trees_of(learner)[0], name)[:] = 0
     assert_array_equal(outputs(learner, X), expected)
 

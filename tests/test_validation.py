@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from learners import LEARNERS, variant
+from learners import LEARNERS, needs, suited, variant
 from sklearn.exceptions import NotFittedError
 
 X, Y = np.arange(36.0).reshape(12, 3), np.arange(12) % 2
@@ -12,19 +12,22 @@ BAD_VALUES = {
     "categorical_features": ["all", [3], ["a"]],
     "ccp_alpha": [-0.1, np.nan, "none"],
     "class_weight": ["heavy", 3, {0: -1, 1: 1}, [1, 2], [{0: 1}, {0: 1}]],
+    "confidence": [0, 0.6, np.nan, None],
     "criterion": ["best", None],
     "max_depth": [0, -1, 2.5, "3"],
     "max_features": [0, -1, 0.0, 1.5, "auto"],
     "max_leaf_nodes": [1, 0, 2.5],
     "max_samples": [0, -1, 0.0, "all"],
     "min_impurity_decrease": [-0.1, np.nan],
-    "min_samples_leaf": [0, 0.0, 1.0, 1.5, None],
+    "min_samples_leaf": [0, 0.0, -1, np.nan, np.inf, None],
     "min_samples_split": [1, 0.0, 1.5],
+    "min_value_gap": [-1e-5, np.nan, None],
     "min_weight_fraction_leaf": [-0.1, 0.6],
     "monotonic_cst": ["up", 1, [1, 0], [2, 0, 0], [0.5, 0, 0], [None, 0, 0], [[1, 0, 0]], {"a": 1}],
     "n_estimators": [0, -1, 2.5, None],
     "n_jobs": [0, 1.5, "all"],
     "oob_score": ["yes"],
+    "prune": ["yes", None],
     "random_state": [-1, "seed"],
     "splitter": ["worst"],
     "verbose": [-1, "loud"],
@@ -53,16 +56,25 @@ def test_a_bad_parameter_is_refused_by_name_at_fit(template, name, value):
         learner.fit(X, Y)
 
 
+@needs("row_limits")
+@pytest.mark.parametrize("value", [1.0, 1.5])
+def test_a_float_min_samples_leaf_must_be_a_fraction(learner, value):
+    with pytest.raises(ValueError, match="min_samples_leaf"):
+        learner.set_params(min_samples_leaf=value).fit(X, Y)
+
+
 def test_numpy_numbers_are_accepted_as_parameters(learner):
-    model = variant(learner, max_depth=np.int64(1), min_samples_leaf=np.uint8(2), ccp_alpha=np.float32(0))
+    model = suited(learner, max_depth=np.int64(1), min_samples_leaf=np.uint8(2), ccp_alpha=np.float32(0))
     assert model.fit(X, np.arange(12) // 4).apply(X).max() == 2
 
 
+@needs("criterion")
 def test_a_criterion_for_regression_is_refused_by_a_classifier(classifier):
     with pytest.raises(ValueError, match="gini"):
         classifier.set_params(criterion="squared_error").fit(X, Y)
 
 
+@needs("criterion")
 def test_a_criterion_for_classes_is_refused_by_a_regressor(regressor):
     with pytest.raises(ValueError, match="squared_error"):
         regressor.set_params(criterion="gini").fit(X, Y)

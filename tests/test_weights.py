@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from learners import exhaustive, outputs, variant
+from learners import exhaustive, needs, outputs, variant
 from numpy.testing import assert_allclose
 from tables import column, table_for
 from trees import assert_same_trees, bag_counts, trees_of
@@ -14,6 +14,7 @@ def whole_weights(n_rows, least=1):
 
 @pytest.mark.parametrize("factor", [0.1, 1e-12, 1e12])
 @pytest.mark.parametrize("weight", [np.ones(200), whole_weights(200)], ids=["equal", "unequal"])
+@needs("relative_weights")
 def test_scaling_every_weight_gives_the_same_trees(learner, weight, factor):
     X, y = table_for(learner, missing=0.1)
     scaled = variant(learner).fit(X, y, sample_weight=weight * factor)
@@ -43,6 +44,7 @@ def test_rows_of_weight_zero_might_as_well_be_absent(learner, params):
     assert_same_trees(with_them, variant(learner, **params).fit(X[kept], y[kept], sample_weight=weight[kept]))
 
 
+@needs("midpoints")
 def test_a_row_of_weight_zero_does_not_move_a_threshold(learner):
     model = exhaustive(learner).fit(column(0, 1, 10), [0, 0, 1], sample_weight=[1, 0, 1])
     assert trees_of(model)[0].threshold[0] == 5

@@ -27,23 +27,24 @@ def walk(tree, X, rows=None):
     """Yield each node with its depth and the rows that reach it, parents first and left before right."""
     X = np.asarray(X, dtype=float)
     left, right = tree.children_left, tree.children_right
-    feature, threshold, missing_left = tree.feature, tree.threshold, tree.missing_go_to_left
+    feature, threshold, missing_left = tree.feature, tree.threshold, getattr(tree, "missing_go_to_left", None)
     stack = [(0, 0, np.arange(len(X)) if rows is None else rows)]
     while stack:
         node, depth, rows = stack.pop()
         yield node, depth, rows
         if left[node] != LEAF:
-            mask = goes_left(X[rows, feature[node]], threshold[node], bool(missing_left[node]))
+            if missing_left is None:  # ID3 and C4.5 take such a row down no single branch
+                rows = rows[~np.isnan(X[rows, feature[node]])]
+            otherwise = missing_left is not None and bool(missing_left[node])
+            mask = goes_left(X[rows, feature[node]], threshold[node], otherwise)
             stack += [(right[node], depth + 1, rows[~mask]), (left[node], depth + 1, rows[mask])]
 
 
 def preorder(tree):
-    left, right = tree.children_left, tree.children_right
     order, stack = [], [0]
     while stack:
         order.append(node := stack.pop())
-        if left[node] != LEAF:
-            stack += [right[node], left[node]]
+        stack += reversed(tree.children(node))
     return np.array(order)
 
 
@@ -57,17 +58,18 @@ def assert_same_trees(model, other, threshold_scale=1.0):
         ours, theirs = preorder(tree), preorder(twin)
         assert_array_equal(tree.feature[ours], twin.feature[theirs])
         assert_allclose(tree.value[ours], twin.value[theirs], rtol=ROUNDING, atol=ROUNDING)
-        is_split = tree.children_left[ours] != LEAF
+        is_split = tree.n_children[ours] > 0
         ours, theirs = ours[is_split], theirs[is_split]
         assert_array_equal(tree.threshold[ours], twin.threshold[theirs] * threshold_scale)
-        assert_array_equal(tree.missing_go_to_left[ours], twin.missing_go_to_left[theirs])
+        if is_split.any() and hasattr(tree, "missing_go_to_left"):
+            assert_array_equal(tree.missing_go_to_left[ours], twin.missing_go_to_left[theirs])
 
 
 def bits(tree):
     """Everything that a tree stores, as bytes."""
-    names = ["children_left", "children_right", "feature", "threshold", "missing_go_to_left"]
+    names = ["n_children", "children_left", "children_right", "feature", "threshold", "missing_go_to_left"]
     names += ["value", "impurity", "n_node_samples", "weighted_n_node_samples"]
-    return tuple(getattr(tree, name).tobytes() for name in names)
+    return tuple(getattr(tree, name).tobytes() for name in names if hasattr(tree, name))
 
 
 def assert_statistics_match(tree, oracle):

@@ -2,8 +2,9 @@
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import entr
 
-from fastforest._engine.tree import FEATURE_SHIFT, Tree
+from fastforest._engine.tree import FEATURE_SHIFT, MISSING_STOPS, SAW_MISSING, Tree
 
 NO_FEATURE = -2
 
@@ -24,5 +25,17 @@ def gains(tree: Tree) -> NDArray[np.float64]:
     """Return how much each node's split lowers the risk: zero at a leaf."""
     risk = risks(tree)
     below = np.bincount(tree.parents()[1:], risk[1:], minlength=tree.n_nodes)
+    # Rows that ID3 stops at a node are in none of its children, and the split does nothing for them.
+    stops = tree.nodes()["test"] & (MISSING_STOPS | SAW_MISSING) == MISSING_STOPS | SAW_MISSING
+    if stops.any():
+        risk[stops] = _entropy_risks_of_children(tree)[stops]
     # Rounding can leave a split that gains nothing just under zero.
     return np.where(tree.nodes()["child"] > 0, np.maximum(risk - below, 0.0), 0.0)
+
+
+def _entropy_risks_of_children(tree: Tree) -> NDArray[np.float64]:
+    """Return the risk of the rows that each node passes on, taken together."""
+    weights = tree.node_weights()
+    totals = np.zeros((tree.n_nodes, tree.width))
+    np.add.at(totals, tree.parents()[1:], tree.node_values()[1:] * (weights[1:, np.newaxis] / weights[0]))
+    return (entr(totals).sum(axis=1) - entr(totals.sum(axis=1))) / np.log(2)

@@ -1,8 +1,12 @@
 """The parts that each kind of learner has, and the rules that hold between them."""
 
+import numpy as np
+
+from fastforest._engine.tree import MISSING_BLENDS, MISSING_STOPS
 from fastforest._estimator.state import FittedState
 from fastforest._storage.errors import require
 from fastforest._storage.registry import Layout
+from fastforest._storage.tree_checks import MULTIWAY
 
 
 def has_one_tree(state: FittedState) -> None:
@@ -16,7 +20,29 @@ def has_a_share_for_each_class(state: FittedState) -> None:
     require(n_classes in (0, state.ensemble.trees[0].width), "its leaves and its classes differ in number")
 
 
-TREE = Layout(
-    ("schema", "ensemble", "max_features"), ("classes",), (has_one_tree, has_a_share_for_each_class)
-)
+def has_binary_splits(state: FittedState) -> None:
+    """Check a lone CART tree."""
+    nodes = state.ensemble.trees[0].nodes()
+    inner = nodes[nodes["child"] != 0]
+    is_multiway = inner["threshold"].view(np.int64) >> 32 == MULTIWAY
+    is_classic = is_multiway | (inner["test"] & (MISSING_STOPS | MISSING_BLENDS) != 0)
+    require(not is_classic.any(), "a node is of another kind of tree")
+
+
+def has_classic_splits(state: FittedState) -> None:
+    """Check an ID3 or C4.5 tree, whose answer for a missing value rests on its weights."""
+    require(len(state.classes) == 1, "an ID3 or C4.5 tree has several outputs")
+    tree = state.ensemble.trees[0]
+    nodes, weights = tree.nodes(), tree.node_weights()
+    is_inner = nodes["child"] != 0
+    rules = nodes["test"][is_inner] & (MISSING_STOPS | MISSING_BLENDS)
+    require(np.isin(rules, (MISSING_STOPS, MISSING_BLENDS)).all(), "a node is of another kind of tree")
+    require(weights[0] > 0 and weights[is_inner].all(), "a node that was split has no weight")
+    # The margin is for rounding.
+    require((weights[1:] / 1.001 <= weights[tree.parents()[1:]]).all(), "a child outweighs its parent")
+
+
+_LONE = (has_one_tree, has_a_share_for_each_class)
+TREE = Layout(("schema", "ensemble", "max_features"), ("classes",), (*_LONE, has_binary_splits))
+CLASSIC_TREE = Layout((*TREE.required, "classes"), (), (*_LONE, has_classic_splits))
 FOREST = Layout((*TREE.required, "sampling"), ("classes", "out_of_bag"), (has_a_share_for_each_class,))
