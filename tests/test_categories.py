@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from learners import exhaustive, outputs, variant
+from learners import exhaustive, needs, outputs, variant
 from numpy.testing import assert_allclose, assert_array_equal
 from oracle import Oracle, goes_left, subsets
 from strategies import fits_on_every_path, tree_for
@@ -65,6 +65,7 @@ def test_a_lone_tree_takes_the_best_of_all_subsets_at_every_node(criterion, seed
         assert_subsets_are_best(model.tree_, oracle)
 
 
+@needs("binary_splits")
 def test_any_subset_of_levels_takes_one_split(learner):
     X = pd.DataFrame({"letter": list("abcdefgh") * 3})
     y = X["letter"].isin(list("adf"))
@@ -86,6 +87,7 @@ def test_a_full_tree_separates_levels_whatever_the_target(criterion, n_outputs, 
     assert_allclose(model.predict(text(codes)), y)
 
 
+@needs("midpoints")
 def test_an_ordered_category_is_cut_in_its_own_order(learner):
     sizes = ["small", "medium", "large", "huge"]
     X = pd.DataFrame({"size": pd.Categorical(sizes, sizes, ordered=True)})
@@ -99,6 +101,7 @@ def test_an_ordered_category_is_cut_in_its_own_order(learner):
     ("levels", "y", "expected"),
     [(list("aaab"), [0, 0, 0, 1], 0), (list("abbb"), [0, 1, 1, 1], 1), ([*"aaab", None], [0, 0, 0, 1, 1], 1)],
 )
+@needs("directed_missing")
 def test_an_unseen_level_goes_with_missing_values_or_else_to_the_heavier_child(learner, levels, y, expected):
     model = exhaustive(learner).fit(pd.DataFrame({"x": levels}), y)
     assert model.predict(pd.DataFrame({"x": ["new", None]})).tolist() == [expected] * 2
@@ -174,6 +177,7 @@ def test_with_many_classes_levels_of_like_classes_stay_together():
     assert sorted(map(sorted, tree.levels(0))) == [list(range(0, 12, 2)), list(range(1, 12, 2))]
 
 
+@needs("splitter")
 def test_the_random_splitter_draws_any_subset_and_still_separates(lone_tree):
     X, y = pd.DataFrame({"x": list("abcd")}), [0, 1, 2, 3]
     models = [variant(lone_tree, splitter="random", random_state=seed).fit(X, y) for seed in range(60)]
@@ -204,6 +208,7 @@ each_size = pytest.mark.parametrize("n_levels", [(7, 4), (40, 150)], ids=str)
 
 @each_size
 @pytest.mark.parametrize("n_outputs", [1, 2])
+@needs("criterion", "relative_weights", "several_outputs")
 def test_scaling_the_weights_changes_no_subset(learner, n_levels, n_outputs):
     X, y = coded_table(learner.criterion, n_levels, 400, n_outputs=n_outputs)
     weight = WEIGHTS["integer"](np.random.default_rng(1), len(y))
@@ -214,6 +219,7 @@ def test_scaling_the_weights_changes_no_subset(learner, n_levels, n_outputs):
 
 
 @each_size
+@needs("criterion")
 def test_rows_of_weight_zero_and_their_levels_might_as_well_be_absent(learner, n_levels):
     X, y = coded_table(learner.criterion, n_levels, 400)
     kept = (np.arange(400) % 3 > 0) & (X[:, 0] != 20)
@@ -222,6 +228,7 @@ def test_rows_of_weight_zero_and_their_levels_might_as_well_be_absent(learner, n
     assert_allclose(outputs(learner.fit(X, y, kept), X), outputs(without, X))
 
 
+@needs("criterion")
 def test_threads_change_no_bit(learner):
     X, y = coded_table(learner.criterion, (20, 900), 12_000)
     learner.set_params(categorical_features=[0, 1], max_depth=6)

@@ -11,32 +11,14 @@ from learners import exhaustive, variant
 from model_files import assert_same_model
 from numpy.testing import assert_allclose, assert_array_equal
 from tables import column
+from textbook import shapes, weather
 from trees import assert_same_trees, preorder
 
 import fastforest
 from fastforest import C45Classifier, DecisionTreeClassifier, ID3Classifier
 
 NAN = np.nan
-
-
-def typed(names, text):
-    frame = pd.DataFrame([row.split() for row in text.split(",")], columns=[*names.split(), "y"])
-    return frame.drop(columns="y"), frame["y"]
-
-
-SHAPES = typed(
-    "shape color",
-    """circle blue +, circle blue +, square blue -, triangle blue -,
-    square red +, square blue -, square red +, circle red +""",
-)
-# Quinlan, "Induction of Decision Trees" (1986), table 1.
-WEATHER = typed(
-    "outlook temperature humidity windy",
-    """sunny hot high false N, sunny hot high true N, overcast hot high false P, rain mild high false P,
-    rain cool normal false P, rain cool normal true N, overcast cool normal true P, sunny mild high false N,
-    sunny cool normal false P, rain mild normal false P, sunny mild normal true P, overcast mild high true P,
-    overcast hot normal false P, rain mild high true N""",
-)
+SHAPES, WEATHER = shapes(), weather()
 
 
 @pytest.fixture(params=[ID3Classifier, C45Classifier])
@@ -66,7 +48,7 @@ def test_on_the_shapes_id3_asks_for_the_shape_and_c45_for_the_color():
 def test_the_weather_gives_quinlans_tree(classic):
     X, y = WEATHER
     tree = classic.fit(X, y).tree_
-    assert tree.levels(0) == [["overcast"], ["rain"], ["sunny"]]
+    assert tree.levels(0) == [["overcast"], ["rainy"], ["sunny"]]
     overcast, rain, sunny = tree.children(0)
     assert X.columns[tree.feature[[0, rain, sunny]]].tolist() == ["outlook", "windy", "humidity"]
     assert (tree.value[overcast].tolist(), classic.get_n_leaves(), classic.get_depth()) == ([[0, 1]], 5, 2)
@@ -77,16 +59,18 @@ def test_the_weather_gives_quinlans_tree(classic):
 
 @pytest.mark.parametrize("outlook", [None, "snow"])
 def test_without_a_known_level_id3_stops_and_c45_blends_the_branches(outlook):
-    row = pd.DataFrame([[outlook, "hot", "high", "true"]], columns=WEATHER[0].columns)
+    row = pd.DataFrame([[outlook, "hot", "high", True]], columns=WEATHER[0].columns)
     id3, c45 = ID3Classifier().fit(*WEATHER), C45Classifier().fit(*WEATHER)
     assert_allclose(id3.predict_proba(row), [[5 / 14, 9 / 14]])
-    assert_allclose(c45.predict_proba(row), [[10 / 14, 4 / 14]])  # only the four overcast days say P
+    assert_allclose(c45.predict_proba(row), [[10 / 14, 4 / 14]])  # only the four overcast days say yes
     for model in id3, c45:
         assert model.apply(row).tolist() == model.decision_path(row).indices.tolist() == [0]
 
 
 def test_a_branch_that_got_no_rows_is_a_leaf_with_its_parents_shares(classic):
-    X, y = typed("a b", ",".join(["p u N"] * 4 + ["p v P"] * 3 + ["q u Q", "q v Q", "q w Q"] * 3))
+    rows = ["puN"] * 4 + ["pvP"] * 3 + ["quQ", "qvQ", "qwQ"] * 3
+    X = pd.DataFrame(map(list, rows), columns=["a", "b", "y"])
+    y = X.pop("y")
     tree = classic.fit(X, y).tree_
     row = pd.DataFrame({"a": ["p"], "b": ["w"]})
     (leaf,) = classic.apply(row)
@@ -154,7 +138,7 @@ def test_c45_takes_the_first_class_within_a_millionth_of_the_best(excess, label)
 
 def test_c45_counts_a_test_of_no_gain_in_the_average():
     # With each row twice, shape enters the average and lifts it above color's gain. A zero brings it down.
-    X, y = (pd.concat([part, part]) for part in SHAPES)
+    X, y = pd.concat([SHAPES[0]] * 2), SHAPES[1] * 2
     assert root_of(C45Classifier(prune=False), X, y) == "shape"
     assert root_of(C45Classifier(prune=False), X.assign(copy=[False] * 8 + [True] * 8), y) == "color"
 

@@ -3,12 +3,14 @@
 import numpy as np
 import pandas as pd
 import pytest
-from learners import exhaustive, outputs, peer_of, variant
+from learners import exhaustive, needs, outputs, peer_of, variant
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import is_classifier
 from strategies import fits_on_every_path, forest_for, tree_for
 from tables import column, tie_breaking_weights
 from trees import bits, trees_of
+
+pytestmark = needs("monotonic_cst")
 
 DIRECTIONS = [1, -1, 0]
 CRITERIA = ["gini", "entropy", "squared_error", "absolute_error", "poisson"]

@@ -7,7 +7,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from learners import exhaustive, peer_of, variant
+from learners import exhaustive, needs, peer_of, variant
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array
 from sklearn.base import is_classifier
@@ -18,6 +18,8 @@ from tables import column, columns, target_for, tie_breaking_weights
 from trees import bag_counts, trees_of
 
 from fastforest import RandomForestClassifier
+
+pytestmark = needs("several_outputs")
 
 
 def table_for(learner, n_outputs=3):
@@ -36,6 +38,7 @@ def assert_alike(ours, theirs):
 
 @pytest.mark.filterwarnings("ignore:divide by zero", "ignore:A column-vector")
 @pytest.mark.parametrize("n_outputs", [1, 3])
+@needs("namesake")
 def test_attributes_and_predictions_are_scikit_learns(learner, n_outputs):
     X, y = table_for(learner, n_outputs)
     table = X, y.reshape(len(X), -1), tie_breaking_weights(len(X))
@@ -54,6 +57,7 @@ def test_attributes_and_predictions_are_scikit_learns(learner, n_outputs):
     assert_alike(tree.predict(X), twin.predict(X.astype(np.float32)))
 
 
+@needs("namesake")
 def test_tags_are_scikit_learns(learner):
     ours, theirs = get_tags(learner), get_tags(peer_of(learner))
     assert (ours.target_tags, ours.classifier_tags) == (theirs.target_tags, theirs.classifier_tags)
