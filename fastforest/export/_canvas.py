@@ -19,7 +19,7 @@ from fastforest.export._colours import BLACK, WHITE, ink_on
 from fastforest.export._layout import PADDING, Layout, lay_out
 
 POINTS_PER_INCH = 72
-# Font sizes: of a new figure, the most that text grows to, the least that can be read, and Matplotlib's least.
+# Font sizes: a new figure's, the most that text grows to, the least that can be read, Matplotlib's least.
 USUAL, LARGEST, LEGIBLE, SMALLEST = 10, 14, 4, 1
 # The longest side of a new figure, in inches.
 LARGEST_FIGURE = 40
@@ -38,8 +38,8 @@ class FontFitter(Artist):
 
     def draw(self, renderer: RendererBase) -> None:
         """Set the greatest size at which each text keeps to its place."""
-        pixels = renderer.points_to_pixels(1.0)
-        room = self._layout.font_size(*self._ax.bbox.size / pixels)
+        pixels = np.asarray(renderer.points_to_pixels(1.0))
+        room = self._layout.font_size(*np.array(self._ax.bbox.size) / pixels)
         size = min(room, LARGEST)
         # Glyphs snap to pixels, so small text can come out wider than its outlines.
         widest = np.argsort(self._layout.text_widths)[-8:].tolist()
@@ -73,7 +73,7 @@ def draw_tree(
         raise TypeError(f"ax must be one Matplotlib Axes, but is a {type(ax).__name__}.")
     ax.clear()
     ax.set_axis_off()
-    space = ax.bbox.size * POINTS_PER_INCH / ax.figure.dpi
+    space = np.array(ax.bbox.size) * POINTS_PER_INCH / ax.figure.dpi
     for line_length in LINE_LENGTHS[1:]:
         if layout.font_size(*space) >= 0.99 * (fontsize or USUAL):
             break

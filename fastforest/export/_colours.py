@@ -7,14 +7,14 @@ from fastforest.export._outline import Outline
 
 # Okabe and Ito's colours, which stay apart under colour blindness, with grey for their black. The first
 # three also differ in lightness. Further classes reuse them; each box names its class.
-PALETTE = ("#e69f00", "#0072b2", "#f0e442", "#cc79a7", "#56b4e9", "#009e73", "#d55e00", "#999999")
+PALETTE = ("#e69f00", "#0072b2", "#f0e442", "#cc79a7", "#009e73", "#d55e00", "#999999", "#56b4e9")
 WHITE, BLACK = "#ffffff", "#000000"
-# Below this relative luminance, white text has more contrast than black.
-DARK = 0.179
+# Below this relative luminance, white text reads better than black.
+DARK = 0.24
 
 
 def fills(outline: Outline, answers: Answers, nodes: list[int]) -> list[str]:
-    """Return each node's colour: by class and its lead, by value, or by purity if there are several outputs."""
+    """Return each node's colour: by class and its lead, by value, or with several outputs by purity."""
     if len(answers.classes) == 1:
         return [_class_fill(outline, node) for node in nodes]
     is_single = outline.tree.width == 1

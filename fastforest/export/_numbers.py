@@ -20,6 +20,13 @@ def figure(number: float, decimals: int | None) -> str:
     return _in_full(rounded)
 
 
+def share_text(share: float, decimals: int | None) -> str:
+    """Return a rounded share, with enough decimals that one short of 1 does not pass for it."""
+    while decimals is not None and decimals < SHORT_DIGITS - 1 and round(share, decimals) == 1:
+        decimals += 1
+    return figure(share, decimals)
+
+
 def threshold_text(threshold: float, decimals: int | None, others: Sequence[float] = ()) -> tuple[str, bool]:
     """Return a threshold's digits, and whether the number that they spell is itself at or below it.
 

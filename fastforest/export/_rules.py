@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from fastforest._input.schema import Schema, TableLike
 from fastforest.export._answers import Answers, impurity_name, one_or_list
+from fastforest.export._numbers import share_text
 from fastforest.export._options import check_options
 from fastforest.export._outline import Branch, lone_tree
 from fastforest.export._wording import OR_MISSING, Wording, holds_no_number, passing_codes
@@ -169,7 +170,8 @@ def export_rules(
             quality = "no training rows"
         elif state.classes:
             shares = [float(shares.max()) for shares in answers.shares(node)]
-            confidence, quality = _one_or_tuple(shares), f"confidence {one_or_list(answers.figures(shares))}"
+            confidence = _one_or_tuple(shares)
+            quality = f"confidence {one_or_list([share_text(share, decimals) for share in shares])}"
         else:
             quality = f"{impurity_name(decision_tree)} {answers.figures([impurity])[0]}"
         text = (

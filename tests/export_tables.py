@@ -1,0 +1,38 @@
+"""Tables and trees for the tests of text, rules and drawings."""
+
+import numpy as np
+import pandas as pd
+
+from fastforest import DecisionTreeClassifier
+
+HOSTILE = ['a"b', "<b>", "back\\slash\\", "two\nlines", "$x$", "$\\frac$", "&amp;", "\\N"]
+# As they are shown: a line break is spelled out.
+SHOWN = [name.replace("\n", "\\n") for name in HOSTILE]
+
+
+def mixed(n_rows=300, seed=0, towns="abcdefgh"):
+    """A column of each kind, a tenth of each missing, and noisy labels."""
+    random = np.random.default_rng(seed)
+    X = pd.DataFrame(
+        {
+            "size": random.normal(size=n_rows).round(1),
+            "town": random.choice(list(towns), n_rows),
+            "grade": pd.Categorical.from_codes(random.integers(0, 3, n_rows), ["low", "mid", "top"], True),
+            "member": pd.array(random.random(n_rows) < 0.5, "boolean"),
+            "since": np.datetime64("2024-01-01", "s") + random.integers(0, 40, n_rows) * 86_400,
+        }
+    )
+    y = (X["size"] > 0).to_numpy() + X["town"].isin(list("ace")).to_numpy().astype(int)
+    y = np.where(random.random(n_rows) < 0.3, random.integers(0, 3, n_rows), y)
+    return X.mask(random.random(X.shape) < 0.1), np.array(["no", "perhaps", "yes"])[y]
+
+
+def hostile_tree(name):
+    """A stump whose column, first level and first class all have this name."""
+    return DecisionTreeClassifier().fit(pd.DataFrame({name: [name, "z", "z"]}), [name, "z", "z"])
+
+
+def chain(depth):
+    """A tree with one leaf at each depth."""
+    x = np.arange(depth + 1)
+    return DecisionTreeClassifier().fit(x[:, np.newaxis], x % 2)
