@@ -1,8 +1,9 @@
 """Fitted trees as text, pictures and rules, in the training table's own names and values."""
 
+from fastforest.export._explain import explain_split
 from fastforest.export._graphviz import export_graphviz
 from fastforest.export._plot import plot_tree
 from fastforest.export._rules import export_rules
 from fastforest.export._text import export_text
 
-__all__ = ["export_graphviz", "export_rules", "export_text", "plot_tree"]
+__all__ = ["explain_split", "export_graphviz", "export_rules", "export_text", "plot_tree"]

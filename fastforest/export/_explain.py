@@ -1,0 +1,228 @@
+"""Why a node has the test that it has."""
+
+import math
+import operator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastforest._engine.specs import Target
+from fastforest._estimator.state import FittedState
+from fastforest._input.labels import Codes, Labels, encode_labels, find_labels, label_list
+from fastforest._input.messages import listing
+from fastforest._input.outputs import split_outputs
+from fastforest._input.schema import TableLike
+from fastforest._input.targets import check_output_count, read_numbers
+from fastforest._input.weights import read_weights, weigh_classes
+from fastforest._measures.columns import by_columns
+from fastforest._measures.impurity import weights_of
+from fastforest._model.bagging import Sampling
+from fastforest.export._outline import lone_tree
+from fastforest.export._split_rows import NodeRows
+from fastforest.export._split_rules import LEARNERS, Cart
+from fastforest.export._split_table import Candidate, Group, SplitTable
+
+
+def explain_split(
+    model: Any,
+    X: TableLike,
+    y: ArrayLike,
+    node: int = 0,
+    *,
+    sample_weight: ArrayLike | None = None,
+    tree: int | None = None,
+) -> SplitTable:
+    """Work out every column's best test at one node, as a textbook would, and mark the tree's own.
+
+    The rows of `X` are sent down to the node, and each column is searched by the learner's own rules. Given
+    its training table, a lone tree has the best test, unless it draws columns or thresholds at random, is
+    bound by `monotonic_cst`, or is a C4.5 whose pruning raised a subtree.
+
+    Parameters
+    ----------
+    model : fitted tree or ensemble
+        A CART classifier or regressor, an ID3 or a C4.5; or an ensemble of them, with `tree`.
+    X : table of shape (n_rows, n_columns)
+        The training table, as a rule. Other rows show how well the choice holds up.
+    y : array-like of shape (n_rows,) or (n_rows, n_outputs)
+        Their targets.
+    node : int, default=0
+        The node's id in `tree_`. The root is 0.
+    sample_weight : array-like of shape (n_rows,), optional
+        The weights that `fit` was given. The model's `class_weight` is applied on top.
+    tree : int, optional
+        Which of an ensemble's trees. If `X` is as long as the training table it is taken to be that, and
+        each row counts as often as the tree drew it. Pass ``model.estimators_[i]`` to count each row once.
+
+    Returns
+    -------
+    SplitTable
+        It prints as a table. ``table[feature]``, ``table.chosen`` and ``table.best`` are candidates, with
+        `test`, `threshold`, `children`, `impurity`, `gain`, `split_information`, `gain_ratio` and `valid`,
+        and for C4.5 `charge` and `net_gain`. ``table.parent`` and each child have `weight`, `impurity`, and
+        `counts` or `value`. ``table.to_dicts()`` gives a record for each candidate.
+
+    Examples
+    --------
+    >>> from fastforest import DecisionTreeClassifier
+    >>> X, y = [[0, 1], [1, 2], [0, 8], [1, 9]], ["low", "low", "high", "high"]
+    >>> table = explain_split(DecisionTreeClassifier().fit(X, y), X, y)
+    >>> table.chosen.threshold, table.chosen.gain, table[0].gain
+    (5.0, 0.5, 0.0)
+    """
+    member, position = _member(model, tree)
+    state, outline = lone_tree(member)
+    node = _index(node, "node", 0, outline.tree.n_nodes)
+    values = by_columns(state.schema.encode(X))
+    target = _read_target(model, state, y, sample_weight, values.shape[0])
+    rules = member._tree_rules(state.schema, target, in_ensemble=False)
+    notes = []
+    if position is not None and (bag := _bag(model._fitted.sampling, position, target, state)) is not None:
+        target = bag
+        notes.append(f"Each row counts as often as tree {position} drew it.")
+
+    rows = NodeRows(outline, node, values, target, state.classes, rules.criterion)
+    learner, parent = LEARNERS[rules.algorithm](rows, rules), rows.whole()
+    if not rows.weight:
+        return SplitTable(
+            node, learner.name, rules.criterion, parent, (), None, None, ("No row of X gets here.",)
+        )
+    candidates, best = _compare(learner, node)
+    notes = [*_notes(learner, node, parent, candidates, best), *notes]
+    return SplitTable(
+        node,
+        learner.name,
+        rules.criterion,
+        parent,
+        tuple(candidates),
+        best,
+        learner.average_gain,
+        tuple(notes),
+    )
+
+
+def _compare(learner: Cart, node: int) -> tuple[list[Candidate], Candidate | None]:
+    """Return the candidates, with the tree's own among them, and the best."""
+    outline = learner.rows.outline
+    candidates = list(map(learner.best_test, range(outline.schema.n_columns)))
+    best = learner.choose(candidates)
+    if branches := outline.branches(node):
+        feature = branches[0].feature
+        own, found = replace(learner.judge(feature, branches), chosen=True), candidates[feature]
+        if own.valid == found.valid and abs(own.gain - found.gain) <= learner.tolerance:
+            candidates[feature] = replace(own, remark=found.remark)
+            # An ensemble breaks CART's ties at random.
+            if (
+                best is not None
+                and learner.name == "CART"
+                and own.gain >= candidates[best].gain - learner.tolerance
+            ):
+                best = feature if own.valid else best
+        else:
+            listed = [*candidates[: feature + 1], own, *candidates[feature + 1 :]]
+            return listed, None if best is None else candidates[best]
+    return candidates, None if best is None else candidates[best]
+
+
+def _notes(
+    learner: Cart, node: int, parent: Group, candidates: list[Candidate], best: Candidate | None
+) -> Iterator[str]:
+    outline = learner.rows.outline
+    # Impurities of the same rows agree closely, save that one of next to nothing may be rounding alone.
+    is_as_grown = math.isclose(parent.weight, outline.weights[node], rel_tol=1e-6) and math.isclose(
+        parent.impurity, outline.impurities[node], rel_tol=1e-6, abs_tol=1e-9 * outline.impurities[0]
+    )
+    yield learner.rule
+    if learner.average_gain is not None:
+        yield f"The average net gain is {learner.average_gain:.4f}."
+    if learner.rules.criterion == "gini":
+        yield "The gain is the fall in Gini impurity. The gain ratio rests on the information gain."
+    if any(found.missing_weight and found.children for found in candidates):
+        yield "Where values are missing, the gain is that of the known rows times their share."
+    if outline.children(node):
+        yield "* is the tree's test."
+        if best is None or not best.chosen:
+            verdict = "No test qualifies on these rows." if best is None else "+ is the best on these rows."
+            yield f"{verdict} {learner.why_not_best}" if is_as_grown else verdict
+    elif not parent.impurity:
+        yield "This node is a leaf, and pure."
+    elif best is None:
+        yield "This node is a leaf. No test qualifies."
+    else:
+        yield f"This node is a leaf. {learner.why_leaf} + is the best test on these rows."
+    if not is_as_grown:
+        yield (
+            f"These are not the rows that the node was grown on, which weighed {outline.weights[node]:.6g}. "
+            "Pass the training table and its sample_weight; for a tree of an ensemble, pass the ensemble "
+            "and tree=i."
+        )
+
+
+def _member(model: Any, tree: int | None) -> tuple[Any, int | None]:
+    """Return the tree to explain, and its position if it is in an ensemble."""
+    kind = type(model)
+    if not (hasattr(kind, "_fitted") and hasattr(kind, "estimators_")):
+        if tree is not None and hasattr(kind, "_fitted"):
+            raise ValueError(
+                f"tree={tree!r} picks from an ensemble, but a {kind.__name__} is one tree. Omit it."
+            )
+        return model, None
+    if tree is None:
+        raise TypeError(f"A {kind.__name__} has many trees. Say which to explain, as in tree=0.")
+    n_trees = len(model.estimators_)
+    position = _index(tree, "tree", -n_trees, n_trees) % n_trees
+    return model.estimators_[position], position
+
+
+def _index(value: Any, name: str, start: int, stop: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, int | np.integer):
+        raise TypeError(f"{name} must be an integer, but is {value!r}.")
+    if not start <= value < stop:
+        raise ValueError(f"There is no {name} {value}. Choose from 0 to {stop - 1}.")
+    return operator.index(value)
+
+
+def _read_target(
+    model: Any, state: FittedState, y: ArrayLike, sample_weight: ArrayLike | None, n_rows: int
+) -> Target:
+    weights = read_weights(sample_weight, n_rows)
+    if not state.classes:
+        values = read_numbers(y, n_rows)
+        check_output_count(values.shape[1], state.n_outputs)
+        return Target(values, weights=weights)
+    codes = _class_codes(y, n_rows, state.classes)
+    if (class_weight := model._table_class_weight()) is not None:
+        weights = weigh_classes(class_weight, state.classes, codes, weights)
+    return Target(codes, state.n_classes, weights)
+
+
+def _class_codes(y: ArrayLike, n_rows: int, classes: Sequence[Labels]) -> Codes:
+    outputs, columns = split_outputs(y, n_rows), []
+    check_output_count(len(outputs), len(classes))
+    for output, known in zip(outputs, classes, strict=True):
+        labels, codes = encode_labels(output, allow_fractions=True)
+        positions = find_labels(labels, known)
+        if unknown := label_list(labels[positions < 0]):
+            raise ValueError(
+                f"{output.where} has labels that the model was not fitted on: {listing(unknown)}. "
+                f"Its classes are {listing(label_list(known))}."
+            )
+        columns.append(positions[codes])
+    return np.column_stack(columns)
+
+
+def _bag(sampling: Sampling | None, position: int, target: Target, state: FittedState) -> Target | None:
+    """Return the target as one tree of an ensemble weighed it, or None if the table is not that tree's."""
+    if sampling is None:
+        return None
+    batch = next(batch for batch in sampling.batches if position < batch.stop)
+    if batch.n_rows != len(target.values):
+        return None
+    alone = Sampling(sampling.seed, (replace(batch, start=position, stop=position + 1),))
+    weights = next(alone.counts()).astype(np.float64)
+    if batch.bags.balance_classes:
+        weights = weigh_classes("balanced", state.classes, np.asarray(target.values, np.int32), weights)
+    return replace(target, weights=weights * weights_of(target))

@@ -1,0 +1,153 @@
+"""The rows of a table that reach one node, and the figures of a test on them."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from fastforest._engine.specs import Target
+from fastforest._input.labels import Labels, label_list
+from fastforest._input.schema import Values
+from fastforest._measures.columns import read_column
+from fastforest._measures.impurity import (
+    NO_BRANCH,
+    Branches,
+    Figures,
+    Floats,
+    centres,
+    measure_groups,
+    ratio,
+    sums,
+    take,
+    weights_of,
+)
+from fastforest.export._outline import Branch, Outline
+from fastforest.export._split_table import Candidate, Group
+from fastforest.export._wording import Wording
+
+# The most levels that a condition spells out.
+LISTED_LEVELS = 4
+
+
+def route(branches: Sequence[Branch], column: Floats) -> Branches:
+    """Return the branch that each value takes, or `NO_BRANCH`."""
+    taken = np.full(len(column), NO_BRANCH, np.intp)
+    if len(branches) <= 2:
+        for place, branch in enumerate(branches):
+            taken[branch.passes(column)] = place
+        return taken
+    places = {code: place for place, branch in enumerate(branches) for code in branch.codes or ()}
+    codes, inverse = np.unique(column, return_inverse=True)
+    return np.array([places.get(code, NO_BRANCH) for code in codes.tolist()], np.intp)[inverse]
+
+
+class NodeRows:
+    """The rows that reach a node, with the weight that each has there.
+
+    Attributes
+    ----------
+    table, target : Target
+        The targets of all rows of positive weight, and of those in the node.
+    """
+
+    def __init__(
+        self,
+        outline: Outline,
+        node: int,
+        values: Values,
+        target: Target,
+        classes: Sequence[Labels],
+        criterion: str,
+    ) -> None:
+        self.outline, self.criterion = outline, criterion
+        self._values, self._wording = values, Wording(outline, max_levels=LISTED_LEVELS)
+        self._table_rows = self._rows = np.flatnonzero(weights_of(target))
+        self.table = take(target, self._rows)
+        self._path: dict[int, Branch] = {}
+        weights = self._descend(node, weights_of(self.table))
+        self.target = Target(target.values[self._rows], target.n_classes, weights)
+        self.weight = float(weights.sum())
+        self._labels = []
+        for labels, column in zip(classes, self.target.values.T, strict=False):
+            present, codes = np.unique(column, return_inverse=True)
+            self._labels.append((label_list(labels[present]), codes))
+
+    def _descend(self, node: int, weights: Floats) -> Floats:
+        outline, steps = self.outline, []
+        while node:
+            steps.append(node)
+            node = int(outline.parents[node])
+        for child in reversed(steps):
+            parent = int(outline.parents[child])
+            branches, place = outline.branches(parent), outline.children(parent).index(child)
+            branch = branches[place]
+            taken = route(branches, self.column(branch.feature))
+            shares = (taken == place).astype(np.float64)
+            if outline.missing_rule == "blends":
+                shares[taken == NO_BRANCH] = outline.weights[child] / outline.weights[parent]
+            weights = weights * shares
+            self._rows, weights = self._rows[weights > 0], weights[weights > 0]
+            self._path[branch.feature] = self._path.get(branch.feature, branch) & branch
+        return weights
+
+    def column(self, feature: int) -> Floats:
+        """Return a column's values in the node."""
+        return read_column(self._values, feature, self._rows)
+
+    def table_column(self, feature: int) -> Floats:
+        """Return a column's values in all rows of positive weight."""
+        return read_column(self._values, feature, self._table_rows)
+
+    def whole(self) -> Group:
+        """Describe the node."""
+        condition = " and ".join(map(self._wording.condition, self._path.values()))
+        if not self.weight:
+            return Group(condition, 0.0, 0.0, {} if self._labels else None)
+        return self._groups([condition], np.zeros(len(self._rows), np.intp))[0]
+
+    def measure(self, feature: int, branches: Sequence[Branch], charge: float = 0.0) -> Candidate:
+        """Describe the test that has these branches. Having none, it is not valid."""
+        schema, criterion = self.outline.schema, self.criterion
+        taken = route(branches, self.column(feature)) if branches else np.zeros(len(self._rows), np.intp)
+        split = Figures.of(self.target, taken, max(len(branches), 1), criterion)
+        information = (
+            Figures.of(self.target, taken, max(len(branches), 1), "entropy") if criterion == "gini" else split
+        )
+        upper = branches[0].upper if branches else None
+        is_two_way = upper is not None or (bool(branches) and self.outline.missing_rule == "branch")
+        has_threshold = upper is not None and upper < math.inf and schema.column(feature).kind != "boolean"
+        return Candidate(
+            feature=schema.names[feature] if schema.names else feature,
+            test=self._wording.condition(branches[0]) if is_two_way else self._wording.name(feature),
+            threshold=schema.column(feature).value_at(upper) if upper is not None and has_threshold else None,
+            children=self._groups(list(map(self._wording.test, branches)), taken) if branches else (),
+            missing_weight=split.missing_weight,
+            impurity=split.after,
+            gain=split.gain,
+            charge=charge,
+            split_information=split.split_information,
+            gain_ratio=ratio(information.gain - charge, split.split_information) if self._labels else None,
+            valid=bool(np.count_nonzero(split.groups.weights) > 1),
+        )
+
+    def _groups(self, conditions: list[str], taken: Branches) -> tuple[Group, ...]:
+        known, n_groups = taken != NO_BRANCH, len(conditions)
+        target, taken = take(self.target, known), taken[known]
+        sizes, impurities = measure_groups(target, taken, n_groups, self.criterion)
+        outputs: list[list[Any]] = []
+        for labels, codes in self._labels:
+            table = sums(taken * len(labels) + codes[known], target.weights, n_groups * len(labels))
+            outputs.append(
+                [dict(zip(labels, row, strict=True)) for row in table.reshape(n_groups, -1).tolist()]
+            )
+        for column in () if self._labels else target.values.T:
+            outputs.append(centres(column, weights_of(target), taken, n_groups, self.criterion).tolist())
+        contents = outputs[0] if len(outputs) == 1 else list(zip(*outputs, strict=True))
+        field = "counts" if self._labels else "value"
+        return tuple(
+            Group(condition, size, impurity, **{field: content})
+            for condition, size, impurity, content in zip(
+                conditions, sizes.tolist(), impurities.tolist(), contents, strict=True
+            )
+        )
