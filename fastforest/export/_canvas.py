@@ -24,7 +24,7 @@ USUAL, LARGEST, LEGIBLE, SMALLEST = 10, 14, 4, 1
 # The longest side of a new figure, in inches.
 LARGEST_FIGURE = 40
 # Characters to a line. Shorter lines are tried until the text can have its usual size.
-LINE_LENGTHS = (26, 18, 12)
+LINE_LENGTHS = (26, 18)
 LINE_COLOUR = "#666666"
 
 
@@ -113,11 +113,9 @@ def _default_axes(layout: Layout, fontsize: float) -> Axes:
 
 def _add_lines(ax: Axes, layout: Layout, size: float) -> None:
     """Join each box to its parent with right angles, which cannot cross another box."""
-    x, tops, forks = (
-        layout.x / layout.width,
-        1 - layout.tops / layout.height,
-        1 - layout.forks / layout.height,
-    )
+    x, forks = layout.x / layout.width, 1 - layout.forks / layout.height
+    # Lines end under the top of a box's text, which is inside the box at any font size.
+    tops = 1 - (layout.tops + PADDING) / layout.height
     paths = [
         [(x[box.parent], tops[box.parent]), (x[box.parent], forks[at]), (x[at], forks[at]), (x[at], tops[at])]
         for at, box in enumerate(layout.boxes[1:], 1)
