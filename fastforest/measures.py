@@ -6,18 +6,20 @@ missing rows as one more branch.
 """
 
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import stdtr
 
+from fastforest._estimator.threads import resolve_threads
 from fastforest._input import cells
 from fastforest._input.schema import Schema, TableLike
 from fastforest._measures import inputs
 from fastforest._measures.columns import by_columns, read_column
 from fastforest._measures.impurity import NO_BRANCH, Figures, bits, impurity, sums
-from fastforest._measures.ranking import MEASURES, FeatureScore, score_column
+from fastforest._measures.ranking import MEASURES, THREADED_ROWS, FeatureScore, score_column
 
 __all__ = [
     "conditional_entropy",
@@ -314,10 +316,15 @@ def rank_features(
     target, rows = inputs.read_classes(y, sample_weight, values.shape[0], allow_fractions=False)
     values, chosen = by_columns(values), MEASURES[name]
     features: Sequence[str | int] = schema.names or range(schema.n_columns)
-    scores = [
-        FeatureScore(feature, *score_column(read_column(values, at, rows), schema.column(at), target, chosen))
-        for at, feature in enumerate(features)
-    ]
+
+    def score(at: int) -> FeatureScore:
+        column = read_column(values, at, rows)
+        return FeatureScore(features[at], *score_column(column, schema.column(at), target, chosen))
+
+    # Searching a long column takes most of the time, and releases the GIL.
+    n_threads = resolve_threads(None) if len(target.values) >= THREADED_ROWS else 1
+    with ThreadPoolExecutor(n_threads) as pool:
+        scores = list((pool.map if n_threads > 1 else map)(score, range(schema.n_columns)))
     # Rounding keeps the last bits of a sum from breaking a tie.
     return sorted(scores, key=lambda entry: round(entry.score, 12), reverse=chosen.higher_is_better)
 

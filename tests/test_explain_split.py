@@ -210,7 +210,7 @@ def test_a_pruned_c45_is_explained_on_the_rows_that_it_kept():
     for node in np.flatnonzero(model.tree_.feature >= 0):
         table = explain_split(model, X, y, node)
         assert NOT_AS_GROWN not in str(table)
-        assert table.chosen is table.best or "raise a subtree" in str(table)
+        assert table.chosen is table.best or "raise a subtree" in "".join(table.notes)
 
 
 def test_thresholds_are_dates_and_levels():

@@ -223,3 +223,10 @@ def test_very_many_voters_follow_the_normal_limit(n):
 def test_bad_arguments_are_named(function, arguments, message):
     with pytest.raises(ValueError, match=message):
         function(*arguments)
+
+
+def test_a_long_table_is_ranked_by_the_planted_signal():
+    X = np.random.default_rng(0).random((30_000, 4)).round(2)
+    best, *others = rank_features(X, X[:, 2] > 0.305)
+    assert best == pytest.approx((2, entropy(X[:, 2] > 0.305), 0.305))
+    assert max(entry.score for entry in others) < 0.001

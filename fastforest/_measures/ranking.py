@@ -10,6 +10,9 @@ from fastforest._input.column import Column
 from fastforest._measures.columns import best_threshold, level_branches, threshold_branches
 from fastforest._measures.impurity import Figures, Floats
 
+# With shorter columns, threads would mostly wait for the GIL.
+THREADED_ROWS = 20_000
+
 
 class Measure(NamedTuple):
     """The impurity that a measure rests on, how it is read from a split, and which way is better."""

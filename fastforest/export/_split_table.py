@@ -1,5 +1,6 @@
 """What `explain_split` returns, and how it prints."""
 
+import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
@@ -8,6 +9,7 @@ from fastforest.export._wording import printable
 
 # Past these, the printed table abridges a test's branches and a branch's classes.
 SHOWN_BRANCHES, SHOWN_CLASSES, SHOWN_TOP_CLASSES = 12, 8, 3
+NOTE_WIDTH = 100
 CRITERION_WORDS = {"squared_error": "MSE", "absolute_error": "MAE", "poisson": "half deviance"}
 
 
@@ -164,7 +166,7 @@ class SplitTable:
             ]
             rows = [heading, *(row for candidate in self for row in self._rows(candidate))]
             lines += [*_aligned(rows, to_left={0, 2, len(heading) - 1}), ""]
-        return "\n".join([*lines, *self.notes])
+        return "\n".join([*lines, *(textwrap.fill(note, NOTE_WIDTH) for note in self.notes)])
 
     @property
     def _contents_heading(self) -> str:
