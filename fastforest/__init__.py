@@ -4,6 +4,7 @@ from fastforest._storage import layouts as _layouts
 from fastforest._storage.files import load
 from fastforest._storage.registry import register as _register
 from fastforest.classic import C45Classifier, ID3Classifier
+from fastforest.extra_trees import ExtraTreesClassifier, ExtraTreesRegressor
 from fastforest.forest import RandomForestClassifier, RandomForestRegressor
 from fastforest.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
@@ -13,6 +14,8 @@ __all__ = [
     "C45Classifier",
     "DecisionTreeClassifier",
     "DecisionTreeRegressor",
+    "ExtraTreesClassifier",
+    "ExtraTreesRegressor",
     "ID3Classifier",
     "RandomForestClassifier",
     "RandomForestRegressor",
@@ -22,4 +25,5 @@ __all__ = [
 # The only classes that a model file can name.
 _register(_layouts.TREE, DecisionTreeClassifier, DecisionTreeRegressor)
 _register(_layouts.CLASSIC_TREE, ID3Classifier, C45Classifier)
+_register(_layouts.FOREST, ExtraTreesClassifier, ExtraTreesRegressor)
 _register(_layouts.FOREST, RandomForestClassifier, RandomForestRegressor)

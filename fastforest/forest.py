@@ -38,11 +38,12 @@ __all__ = ["RandomForestClassifier", "RandomForestRegressor"]
 
 
 class BaseForest(GrowthParameters, Bagged):
-    """What the classification and regression forests share."""
+    """What random forests and extra trees share."""
 
     random_state: RandomStateLike
     verbose: int
     _tree_class: ClassVar[type[BaseTree]]
+    _splitter: ClassVar[str] = "best"
 
     @documented
     def fit(self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
@@ -65,7 +66,7 @@ class BaseForest(GrowthParameters, Bagged):
             schema, values = Schema.learn(X, self.categorical_features, n_threads)
         n_rows = values.shape[0]
         target, classes = self._read_target(y, sample_weight, n_rows, earlier)
-        rules = self._rules(schema, target, in_ensemble=True)
+        rules = self._rules(schema, target, in_ensemble=True, random_thresholds=self._splitter == "random")
 
         sampling = self._resume(n_rows) if earlier else Sampling(draw_seed(self.random_state))
         trees = earlier.ensemble.trees if earlier else ()
@@ -121,7 +122,8 @@ class BaseForest(GrowthParameters, Bagged):
     def estimator_(self) -> BaseTree:
         """An unfitted tree with the forest's growth parameters."""
         self._fitted  # noqa: B018  A fitted attribute must be absent before fit.
-        return self._tree_class(**{name: getattr(self, name) for name in (*GROWTH_PARAMETERS, "n_jobs")})
+        parameters = {name: getattr(self, name) for name in (*GROWTH_PARAMETERS, "n_jobs")}
+        return self._tree_class(**parameters, splitter=self._splitter)
 
     @property
     def estimators_(self) -> tuple[BaseTree, ...]:
@@ -156,8 +158,28 @@ class BaseForest(GrowthParameters, Bagged):
         return iter(self.estimators_)
 
 
+class ForestClassifier(BaggedClassifier, BaseForest):
+    """A forest whose classes can be balanced in each bag."""
+
+    _tree_class = DecisionTreeClassifier
+    _choices: ClassVar[Choices] = {
+        **BaggedClassifier._choices,
+        "class_weight": (MAPPING, MAPPINGS, one_of("balanced", "balanced_subsample"), NONE),
+    }
+
+    @property
+    def _balances_bags(self) -> bool:
+        return bool(self.bootstrap) and self.class_weight == "balanced_subsample"
+
+    def _table_class_weight(self) -> ClassWeight | None:
+        return None if self._balances_bags else self.class_weight
+
+    def _bags(self, n_rows: int) -> Bags:
+        return replace(super()._bags(n_rows), balance_classes=self._balances_bags)
+
+
 @documented
-class RandomForestClassifier(BaggedClassifier, BaseForest):
+class RandomForestClassifier(ForestClassifier):
     """A forest of exact classification trees, each grown on random rows and random columns.
 
     {parameters}
@@ -192,12 +214,6 @@ class RandomForestClassifier(BaggedClassifier, BaseForest):
     >>> RandomForestClassifier(random_state=0).fit(X, y).predict([[2], [17]]).tolist()
     ['low', 'high']
     """
-
-    _tree_class = DecisionTreeClassifier
-    _choices: ClassVar[Choices] = {
-        **BaggedClassifier._choices,
-        "class_weight": (MAPPING, MAPPINGS, one_of("balanced", "balanced_subsample"), NONE),
-    }
 
     def __init__(
         self,
@@ -243,16 +259,6 @@ class RandomForestClassifier(BaggedClassifier, BaseForest):
         self.max_samples = max_samples
         self.monotonic_cst = monotonic_cst
         self.categorical_features = categorical_features
-
-    @property
-    def _balances_bags(self) -> bool:
-        return bool(self.bootstrap) and self.class_weight == "balanced_subsample"
-
-    def _table_class_weight(self) -> ClassWeight | None:
-        return None if self._balances_bags else self.class_weight
-
-    def _bags(self, n_rows: int) -> Bags:
-        return replace(super()._bags(n_rows), balance_classes=self._balances_bags)
 
 
 @documented
