@@ -3,6 +3,7 @@
 from fastforest._storage import layouts as _layouts
 from fastforest._storage.files import load
 from fastforest._storage.registry import register as _register
+from fastforest.boosting import GradientBoostingClassifier, GradientBoostingRegressor
 from fastforest.classic import C45Classifier, ID3Classifier
 from fastforest.extra_trees import ExtraTreesClassifier, ExtraTreesRegressor
 from fastforest.forest import RandomForestClassifier, RandomForestRegressor
@@ -16,6 +17,8 @@ __all__ = [
     "DecisionTreeRegressor",
     "ExtraTreesClassifier",
     "ExtraTreesRegressor",
+    "GradientBoostingClassifier",
+    "GradientBoostingRegressor",
     "ID3Classifier",
     "RandomForestClassifier",
     "RandomForestRegressor",
@@ -27,3 +30,4 @@ _register(_layouts.TREE, DecisionTreeClassifier, DecisionTreeRegressor)
 _register(_layouts.CLASSIC_TREE, ID3Classifier, C45Classifier)
 _register(_layouts.FOREST, ExtraTreesClassifier, ExtraTreesRegressor)
 _register(_layouts.FOREST, RandomForestClassifier, RandomForestRegressor)
+_register(_layouts.GRADIENT_BOOSTING, GradientBoostingClassifier, GradientBoostingRegressor)

@@ -5,12 +5,15 @@ import textwrap
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from fastforest._estimator.boosting_docs import BOOSTING_PARAMETERS
+
 Documented = TypeVar("Documented", bound=Callable[..., Any])
 
 WIDTH = 88
 
 # A name's type and description. A key such as "Regressor.criterion" holds for subclasses of that class.
 PARAMETERS = {
+    **BOOSTING_PARAMETERS,
     "X": (
         "array-like, frame or sparse matrix of shape (n_rows, n_columns)",
         "Numbers, booleans, text, categories, dates, times or durations, any of them with missing values. "

@@ -6,6 +6,7 @@ from fastforest._engine.predictor import Ensemble
 from fastforest._input.labels import Labels
 from fastforest._input.schema import Schema
 from fastforest._model.bagging import OutOfBag, Sampling
+from fastforest._model.boosting import Boosting
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,8 @@ class FittedState:
         How the trees drew their rows. None for a lone tree.
     out_of_bag : OutOfBag or None
         The out-of-bag estimate, if one was asked for.
+    boosting : Boosting or None
+        How gradient boosting adds up its trees, whose leaves then hold steps of a score.
     """
 
     schema: Schema
@@ -38,6 +41,7 @@ class FittedState:
     max_features: int
     sampling: Sampling | None = None
     out_of_bag: OutOfBag | None = None
+    boosting: Boosting | None = None
 
     @property
     def n_classes(self) -> tuple[int, ...]:

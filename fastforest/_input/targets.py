@@ -22,20 +22,22 @@ def read_numbers(y: ArrayLike, n_rows: int) -> NDArray[np.float64]:
     return _side_by_side([_read_number_column(output) for output in split_outputs(y, n_rows)])
 
 
-def check_counts(values: NDArray[Any], weights: NDArray[np.float64] | None) -> None:
+def check_counts(
+    values: NDArray[Any], weights: NDArray[np.float64] | None, parameter: str = "criterion"
+) -> None:
     """Check that each output of a regression target has a Poisson deviance."""
     for output, column in enumerate(values.T):
         where = "y" if values.shape[1] == 1 else f"y's column {output}"
         if column.min() < 0:
             row = int(np.argmax(column < 0))
             raise ValueError(
-                f"{where} is negative ({column[row]}, row {row}), which criterion='poisson' does not allow. "
-                "Pass counts or rates, or use 'squared_error'."
+                f"{where} is negative ({column[row]}, row {row}), which {parameter}='poisson' does not "
+                "allow. Pass counts or rates, or use 'squared_error'."
             )
         if not (column if weights is None else column[weights > 0]).any():
             raise ValueError(
-                f"{where} is zero in every row of positive weight, but criterion='poisson' needs a positive "
-                "sum. Use 'squared_error'."
+                f"{where} is zero in every row of positive weight, but {parameter}='poisson' needs a "
+                "positive sum. Use 'squared_error'."
             )
 
 

@@ -24,6 +24,11 @@ def importances(trees: Sequence[Tree]) -> NDArray[np.float64]:
     return _shares(total)
 
 
+def pooled_importances(trees: Sequence[Tree]) -> NDArray[np.float64]:
+    """Return each column's share of all the trees' gain, so that a tree which gains little counts little."""
+    return _shares(sum(map(column_gains, trees), np.zeros(trees[0].n_features)))
+
+
 def _shares(amounts: NDArray[np.float64]) -> NDArray[np.float64]:
     total = amounts.sum()
     return amounts / total if total > 0 else amounts

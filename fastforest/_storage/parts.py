@@ -9,6 +9,7 @@ from sklearn.base import is_classifier
 from fastforest._estimator.state import FittedState
 from fastforest._input.schema import Schema
 from fastforest._storage.bags import read_out_of_bag, read_sampling, write_out_of_bag, write_sampling
+from fastforest._storage.boosting import read_boosting, write_boosting
 from fastforest._storage.container import CLAIMS_PER_BYTE, Writer
 from fastforest._storage.errors import UnstorableError, require
 from fastforest._storage.records import Record
@@ -65,6 +66,7 @@ PARTS = {
             record, earlier.get("sampling"), earlier["ensemble"].trees[0].width
         ),
     ),
+    "boosting": Part(write_boosting, read_boosting),
 }
 # For a user's class that derives from an abstract base alone.
 ANY_PARTS = Layout(("schema", "ensemble", "max_features"), tuple(PARTS))

@@ -1,0 +1,1 @@
+"""Gradient boosting's numerics: losses, leaf values, the starting score and the rounds."""
