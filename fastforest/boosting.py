@@ -115,7 +115,7 @@ class BaseBoosting(Estimator):
     def _check_one_output(self, y: ArrayLike, target: Target) -> None:
         if (n_outputs := target.values.shape[1]) > 1:
             raise ValueError(
-                f"y has {n_outputs} outputs, but {type(self).__name__} takes one. Fit a model for each."
+                f"Boosting does not support multiple outputs, and y has {n_outputs}. Fit a model for each."
             )
         if len(getattr(y, "shape", ())) == 2:
             # The opening words are scikit-learn's, which its checks look for.

@@ -13,6 +13,8 @@ from fastforest import (
     C45Classifier,
     DecisionTreeClassifier,
     DecisionTreeRegressor,
+    GradientBoostingClassifier,
+    GradientBoostingRegressor,
     ID3Classifier,
     RandomForestClassifier,
     RandomForestRegressor,
@@ -22,6 +24,7 @@ CAPABILITIES = {
     "binary_splits": "every inner node has two children",
     "directed_missing": "a missing value takes one branch, which is learned",
     "full_growth": "`exhaustive` splits until the leaves are pure, however few their rows or small the gain",
+    "mean_leaves": "leaves hold class shares or means of the target itself",
     "midpoints": "a threshold lies halfway between two values",
     "namesake": "scikit-learn has a class of the same name",
     "relative_weights": "only the ratios of the weights matter",
@@ -29,14 +32,17 @@ CAPABILITIES = {
     "several_outputs": "y may have several columns",
 }
 CART = set(CAPABILITIES)
+BOOSTED = CART - {"leaf_ids", "mean_leaves", "several_outputs"}
 
 DECLARED = [
     (DecisionTreeClassifier(random_state=0), CART),
     (DecisionTreeRegressor(random_state=0), CART),
     (RandomForestClassifier(n_estimators=5, random_state=0), CART),
     (RandomForestRegressor(n_estimators=5, random_state=0), CART),
-    (ID3Classifier(), {"full_growth", "midpoints", "relative_weights"}),
-    (C45Classifier(), set()),
+    (GradientBoostingClassifier(n_estimators=5, learning_rate=0.5, random_state=0), BOOSTED),
+    (GradientBoostingRegressor(n_estimators=5, learning_rate=0.5, random_state=0), BOOSTED),
+    (ID3Classifier(), {"mean_leaves", "full_growth", "midpoints", "relative_weights"}),
+    (C45Classifier(), {"mean_leaves"}),
 ]
 
 LEARNERS = [learner for learner, _ in DECLARED]
@@ -72,6 +78,8 @@ def suited(learner, **params):
 def exhaustive(learner, **params):
     """An unfitted copy in which every tree sees every row and every column, and none is pruned."""
     unlimited = suited(learner, bootstrap=False, max_features=None, prune=False, min_samples_leaf=1)
+    if can(learner, "split_gain"):  # One whole step fits all that a tree can.
+        unlimited.set_params(n_estimators=1, learning_rate=1.0, max_depth=None)
     return unlimited.set_params(**params)
 
 

@@ -92,7 +92,7 @@ def messy_target(learner, n_rows=120, n_outputs=1):
 def fitted_attributes(model):
     """Each public fitted attribute that the model has, apart from those that hold trees."""
     names = [name for name in dir(model) if name.endswith("_") and not name.startswith("_")]
-    names = set(names) - {"tree_", "estimator_", "estimators_"}
+    names = set(names) - {"tree_", "estimator_", "estimators_", "init_"}
     return {name: getattr(model, name) for name in names if hasattr(model, name)}
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from learners import exhaustive, peer_of, variant
+from learners import exhaustive, needs, peer_of, variant
 from numpy.testing import assert_allclose
 from strategies import LEAF_LIMITS, assert_every_path_agrees_with_the_oracle, forest_for, tree_for
 from tables import COLUMNS, WEIGHTS, column, columns, target_for, tie_breaking_weights
@@ -77,6 +77,7 @@ def test_trees_are_scikit_learns(criterion, n_outputs, limit):
     ("weight", "median"),
     [([1, 1, 1, 1], 3), ([1, 1, 1, 0], 2), ([1, 1, 1, 4], 1000), ([0.1, 0.1, 0.1, 0.3], 502)],
 )
+@needs("mean_leaves")
 def test_absolute_error_predicts_the_weighted_median(regressor, weight, median):
     model = exhaustive(regressor, criterion="absolute_error").fit(column(0, 0, 0, 0), [1, 2, 4, 1000], weight)
     assert model.predict([[0]]).tolist() == [median]
@@ -97,6 +98,7 @@ def test_poisson_never_predicts_zero_from_a_table_with_a_positive_count():
     assert tree_for("poisson").fit(X, [0, 0, 0, 0, 3, 1, 0, 0, 0, 2, 0, 0]).predict(X).min() > 0
 
 
+@needs("mean_leaves")
 def test_poisson_copes_with_a_bag_of_zeros(regressor):
     X, y = np.arange(30)[:, None], np.arange(30) == 4
     model = variant(regressor, criterion="poisson").fit(X, y)
@@ -112,6 +114,7 @@ def test_poisson_copes_with_a_bag_of_zeros(regressor):
         ([[1, 0], [2, 0], [3, 0]], None, "column 1 is zero"),
     ],
 )
+@needs("mean_leaves")
 def test_poisson_refuses_a_target_that_has_no_deviance(regressor, y, weight, message):
     with pytest.raises(ValueError, match=message):
         variant(regressor, criterion="poisson").fit(column(0, 1, 2), y, weight)

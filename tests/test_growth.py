@@ -22,7 +22,7 @@ def test_max_depth_is_reached_and_not_passed(learner):
 
 @needs("max_leaf_nodes")
 def test_max_leaf_nodes_is_reached_and_not_passed(learner):
-    model = variant(learner, max_leaf_nodes=11).fit(*table_for(learner, missing=0.1))
+    model = variant(learner, max_leaf_nodes=11, max_depth=None).fit(*table_for(learner, missing=0.1))
     assert {(tree.n_leaves, tree.node_count) for tree in trees_of(model)} == {(11, 21)}
 
 
@@ -90,7 +90,7 @@ def test_each_node_looks_at_max_features_columns(forest, max_features):
 
 @needs("max_features")
 def test_columns_are_drawn_afresh_at_each_node(learner):
-    tree = trees_of(variant(learner, max_features=1).fit(*table_for(learner)))[0]
+    tree = trees_of(variant(learner, max_features=1, max_depth=None).fit(*table_for(learner)))[0]
     assert set(tree.feature[tree.children_left != LEAF]) == set(range(5))
 
 

@@ -19,7 +19,7 @@ def test_importances_are_each_columns_share_of_the_variance_explained(regressor)
 
 
 @pytest.mark.parametrize("params", [{}, {"ccp_alpha": 0.02}, {"max_leaf_nodes": 6}], ids=str)
-@needs("binary_splits", "directed_missing")
+@needs("binary_splits", "directed_missing", "mean_leaves")
 def test_importances_are_the_mean_over_trees_of_the_shares_of_gain(learner, params):
     X, y = table_for(learner, missing=0.1)
     model = variant(learner, **params).fit(X, y, sample_weight=np.arange(len(y)) % 4)

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from learners import exhaustive, variant
+from learners import can, exhaustive, needs, variant
 from numpy.testing import assert_allclose, assert_array_equal
 from tables import column, table_for
 from trees import preorder, trees_of
@@ -13,7 +13,8 @@ def test_labels_come_back_as_given_and_classes_are_sorted(classifier, labels):
     model = exhaustive(classifier).fit(X, y)
     assert_array_equal(model.predict(X), y, strict=True)
     assert model.classes_.tolist() == sorted(labels)
-    assert_array_equal(model.predict_proba(X), y[:, None] == model.classes_)
+    shares = model.predict_proba(X) if can(classifier, "mean_leaves") else model.predict_proba(X).round()
+    assert_array_equal(shares, y[:, None] == model.classes_)
 
 
 @pytest.mark.parametrize("gap", [np.nan, None])
@@ -65,6 +66,7 @@ def test_classes_of_equal_probability_resolve_to_the_first(classifier):
 
 @pytest.mark.parametrize("criterion", ["squared_error", "absolute_error", "poisson"])
 @pytest.mark.parametrize("scale", [1e-165, 1e99])
+@needs("mean_leaves")
 def test_the_targets_scale_does_not_change_the_trees(regressor, criterion, scale):
     X, y = table_for(regressor, 80)
     y = abs(y)

@@ -42,7 +42,7 @@ def test_a_value_first_missing_in_prediction_follows_the_heavier_child(learner, 
     assert model.predict([[NAN]]).tolist() == [heavier]
 
 
-@needs("directed_missing")
+@needs("directed_missing", "mean_leaves")
 def test_nodes_with_missing_values_store_the_impurity_and_counts_of_their_rows(learner):
     X, y = table_for(learner, 60, missing=0.3)
     learner.fit(X, y)

@@ -83,6 +83,7 @@ def test_zeros_constrain_nothing(learner):
 
 
 @pytest.mark.parametrize(("direction", "expected"), [(1, [0, 1]), (-1, [0.5, 0.5])])
+@needs("mean_leaves")
 def test_an_ordered_category_is_constrained_in_its_own_order(learner, direction, expected):
     X = pd.DataFrame({"size": pd.Categorical(["small", "large"], ["small", "large"], ordered=True)})
     model = exhaustive(learner, monotonic_cst={"size": direction}).fit(X, [0, 1])

@@ -75,7 +75,7 @@ def test_a_value_equal_to_the_threshold_goes_left(learner, n_copies):
     assert model.predict(np.full((n_copies, 1), np.nextafter(1.5, 2))).tolist() == [1] * n_copies
 
 
-@needs("midpoints")
+@needs("midpoints", "mean_leaves")
 def test_apply_and_decision_path_send_a_value_equal_to_the_threshold_left(learner):
     model = exhaustive(learner).fit(column(1.0, 2.0), [0, 1])
     left = trees_of(model)[0].children_left[0]
@@ -90,6 +90,7 @@ def test_float32_input_is_not_compared_with_a_rounded_threshold(learner):
 
 
 @pytest.mark.parametrize(("low", "high"), [(1e9, 1e9 + 1), (0, 1e-9), (-1e100, 1e100)])
+@needs("mean_leaves")
 def test_targets_of_any_offset_and_scale_get_one_split_and_exact_leaves(regressor, low, high):
     model = exhaustive(regressor).fit(column(0, 1, 2, 3), [low, low, high, high])
     for tree in trees_of(model):

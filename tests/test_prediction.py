@@ -33,7 +33,7 @@ def fit_and_draw_rows(learner, n_rows):
 
 @pytest.mark.parametrize("n_rows", [1, 9, 3001])
 @pytest.mark.parametrize("max_depth", [3, None])
-@needs("directed_missing")
+@needs("directed_missing", "mean_leaves")
 def test_a_prediction_is_the_mean_of_the_leaves_that_a_row_reaches(learner, max_depth, n_rows):
     X = fit_and_draw_rows(learner.set_params(max_depth=max_depth), n_rows)
     expected = np.mean([tree.value[walked_leaves(tree, X), 0] for tree in trees_of(learner)], axis=0)

@@ -10,7 +10,7 @@ from functools import partial
 
 import numpy as np
 import pytest
-from learners import exhaustive, needs, outputs, variant
+from learners import can, exhaustive, needs, outputs, variant
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.testing import assert_array_equal
 from processes import allocated_bytes, hold_no_spare_memory, in_child, interrupt, limits_memory, room_for
@@ -69,7 +69,8 @@ def test_ctrl_c_stops_ranking_and_leaves_the_earlier_model(learner):
 @needs("full_growth")
 def test_ctrl_c_stops_growth_within_a_tree_and_leaves_the_earlier_model(learner, n_jobs):
     table = partial(alternating, 1_000_000)
-    in_child(interrupt_second_fit, exhaustive(learner), table, "grower.pyx", {"n_jobs": n_jobs})
+    stage = "booster.pyx" if can(learner, "split_gain") else "grower.pyx"
+    in_child(interrupt_second_fit, exhaustive(learner), table, stage, {"n_jobs": n_jobs})
 
 
 def test_ctrl_c_stops_a_forest_of_many_small_trees_and_leaves_the_earlier_model(forest):

@@ -54,6 +54,7 @@ def test_each_alpha_of_the_path_gives_the_tree_that_the_path_describes(lone_tree
 
 
 @pytest.mark.parametrize("alpha", [0.003, 0.02, 10])
+@needs("mean_leaves")
 def test_ccp_alpha_keeps_the_subtree_of_least_penalised_cost(learner, alpha):
     X, y = table_for(learner, missing=0.1)
     pruned = variant(learner, ccp_alpha=alpha).fit(X, y)

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 import numpy as np
 import pytest
-from learners import outputs, variant
+from learners import can, outputs, variant
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import is_classifier
 from tables import column, table_for
@@ -43,13 +43,14 @@ def test_a_stump_reads_as_scikit_learns_does(criterion, impurity):
 
 @each_way_of_growing
 def test_children_are_consecutive_and_come_after_their_parent(learner, params):
+    has_shares = is_classifier(learner) and can(learner, "mean_leaves")
     for tree in trees_of(variant(learner, **params).fit(*table_for(learner))):
         parents = np.flatnonzero(tree.children_left != LEAF)
         left, right = tree.children_left[parents], tree.children_right[parents]
         assert (left > parents).all()
         assert_array_equal(right, left + 1)
         assert sorted([*left, *right]) == list(range(1, tree.node_count))
-        assert tree.value.shape == (tree.node_count, 1, 3 if is_classifier(learner) else 1)
+        assert tree.value.shape == (tree.node_count, 1, 3 if has_shares else 1)
 
 
 @each_way_of_growing
