@@ -78,7 +78,7 @@ def test_the_exponential_loss_refuses_three_classes():
 
 
 @pytest.mark.parametrize("split_gain", ["squared_error", "newton"])
-@pytest.mark.parametrize(("loss", "n_classes"), SMOOTH[2:4] + [("log_loss", 3)])
+@pytest.mark.parametrize(("loss", "n_classes"), [*SMOOTH[2:4], ("log_loss", 3)])
 @pytest.mark.parametrize(
     ("is_noise", "rate", "n_rounds"), [(False, 1, 2000), (True, 1, 1000), (True, 1e6, 50)]
 )
