@@ -3,6 +3,7 @@
 from fastforest._storage import layouts as _layouts
 from fastforest._storage.files import load
 from fastforest._storage.registry import register as _register
+from fastforest.bagging import BaggingClassifier, BaggingRegressor
 from fastforest.boosting import GradientBoostingClassifier, GradientBoostingRegressor
 from fastforest.classic import C45Classifier, ID3Classifier
 from fastforest.extra_trees import ExtraTreesClassifier, ExtraTreesRegressor
@@ -12,6 +13,8 @@ from fastforest.tree import DecisionTreeClassifier, DecisionTreeRegressor
 __version__ = "0.1.0"
 
 __all__ = [
+    "BaggingClassifier",
+    "BaggingRegressor",
     "C45Classifier",
     "DecisionTreeClassifier",
     "DecisionTreeRegressor",
@@ -31,3 +34,4 @@ _register(_layouts.CLASSIC_TREE, ID3Classifier, C45Classifier)
 _register(_layouts.FOREST, ExtraTreesClassifier, ExtraTreesRegressor)
 _register(_layouts.FOREST, RandomForestClassifier, RandomForestRegressor)
 _register(_layouts.GRADIENT_BOOSTING, GradientBoostingClassifier, GradientBoostingRegressor)
+_register(_layouts.BAGGING, BaggingClassifier, BaggingRegressor)

@@ -10,9 +10,13 @@ import sklearn.tree
 from sklearn.base import clone, is_classifier, is_regressor
 
 from fastforest import (
+    BaggingClassifier,
+    BaggingRegressor,
     C45Classifier,
     DecisionTreeClassifier,
     DecisionTreeRegressor,
+    ExtraTreesClassifier,
+    ExtraTreesRegressor,
     GradientBoostingClassifier,
     GradientBoostingRegressor,
     ID3Classifier,
@@ -21,9 +25,12 @@ from fastforest import (
 )
 
 CAPABILITIES = {
+    "best_splits": "a node takes the best test of the columns that it looks at",
     "binary_splits": "every inner node has two children",
     "directed_missing": "a missing value takes one branch, which is learned",
     "full_growth": "`exhaustive` splits until the leaves are pure, however few their rows or small the gain",
+    "growth_parameters": "the parameters of growth are its own, and max_features counts for each node",
+    "leaf_ids": "there are apply and decision_path",
     "mean_leaves": "leaves hold class shares or means of the target itself",
     "midpoints": "a threshold lies halfway between two values",
     "namesake": "scikit-learn has a class of the same name",
@@ -33,6 +40,9 @@ CAPABILITIES = {
 }
 CART = set(CAPABILITIES)
 BOOSTED = CART - {"leaf_ids", "mean_leaves", "several_outputs"}
+RANDOM_CUTS = CART - {"best_splits", "midpoints"}
+BAGGED = CART - {"growth_parameters", "leaf_ids"}
+CLASSIC = {"best_splits", "growth_parameters", "leaf_ids", "mean_leaves"}
 
 DECLARED = [
     (DecisionTreeClassifier(random_state=0), CART),
@@ -41,8 +51,12 @@ DECLARED = [
     (RandomForestRegressor(n_estimators=5, random_state=0), CART),
     (GradientBoostingClassifier(n_estimators=5, learning_rate=0.5, random_state=0), BOOSTED),
     (GradientBoostingRegressor(n_estimators=5, learning_rate=0.5, random_state=0), BOOSTED),
-    (ID3Classifier(), {"mean_leaves", "full_growth", "midpoints", "relative_weights"}),
-    (C45Classifier(), {"mean_leaves"}),
+    (ExtraTreesClassifier(n_estimators=5, bootstrap=True, random_state=0), RANDOM_CUTS),
+    (ExtraTreesRegressor(n_estimators=5, bootstrap=True, random_state=0), RANDOM_CUTS),
+    (BaggingClassifier(n_estimators=5, random_state=0), BAGGED),
+    (BaggingRegressor(n_estimators=5, random_state=0), BAGGED),
+    (ID3Classifier(), CLASSIC | {"full_growth", "midpoints", "relative_weights"}),
+    (C45Classifier(), CLASSIC),
 ]
 
 LEARNERS = [learner for learner, _ in DECLARED]
@@ -67,7 +81,17 @@ def can(learner, *wanted):
 
 def variant(learner, **params):
     """An unfitted copy with some parameters changed."""
-    return clone(learner).set_params(**params)
+    return adjust(clone(learner), **params)
+
+
+def adjust(learner, **params):
+    """The learner itself, with some parameters changed."""
+    if "bootstrap_features" in learner.get_params():
+        # Bagging leaves the parameters of growth to its estimator.
+        tree = clone(learner._template)
+        if inner := tree.get_params().keys() & params.keys() - learner.get_params().keys():
+            learner.estimator = tree.set_params(**{name: params.pop(name) for name in inner})
+    return learner.set_params(**params)
 
 
 def suited(learner, **params):
@@ -80,7 +104,7 @@ def exhaustive(learner, **params):
     unlimited = suited(learner, bootstrap=False, max_features=None, prune=False, min_samples_leaf=1)
     if can(learner, "split_gain"):  # One whole step fits all that a tree can.
         unlimited.set_params(n_estimators=1, learning_rate=1.0, max_depth=None)
-    return unlimited.set_params(**params)
+    return variant(unlimited, **params)
 
 
 def peer_of(learner):

@@ -65,7 +65,7 @@ def test_a_lone_tree_takes_the_best_of_all_subsets_at_every_node(criterion, seed
         assert_subsets_are_best(model.tree_, oracle)
 
 
-@needs("binary_splits")
+@needs("binary_splits", "best_splits")
 def test_any_subset_of_levels_takes_one_split(learner):
     X = pd.DataFrame({"letter": list("abcdefgh") * 3})
     y = X["letter"].isin(list("adf"))

@@ -81,6 +81,7 @@ def test_max_features_takes_a_name_a_count_or_a_share(lone_tree, max_features, c
 
 
 @pytest.mark.parametrize("max_features", [1, 2, 4])
+@needs("growth_parameters")
 def test_each_node_looks_at_max_features_columns(forest, max_features):
     X = np.random.default_rng(0).random((60, 5))
     model = variant(forest, n_estimators=300, max_depth=1, max_features=max_features).fit(X, X[:, 3] > 0.5)
@@ -88,13 +89,13 @@ def test_each_node_looks_at_max_features_columns(forest, max_features):
     assert saw_the_answer == pytest.approx(max_features / 5, abs=0.1)
 
 
-@needs("max_features")
+@needs("max_features", "growth_parameters")
 def test_columns_are_drawn_afresh_at_each_node(learner):
     tree = trees_of(variant(learner, max_features=1, max_depth=None).fit(*table_for(learner)))[0]
     assert set(tree.feature[tree.children_left != LEAF]) == set(range(5))
 
 
-@needs("max_features")
+@needs("max_features", "growth_parameters")
 def test_drawing_goes_on_until_a_column_that_varies_is_found(learner):
     X, y = np.zeros((16, 20)), np.arange(16) % 2
     X[:, 13] = np.arange(16)

@@ -18,7 +18,7 @@ def test_being_missing_can_be_the_whole_rule(learner):
 
 
 @pytest.mark.parametrize("label", [0, 1])
-@needs("directed_missing")
+@needs("directed_missing", "best_splits")
 def test_missing_values_join_the_side_that_shares_their_label(learner, label):
     model = exhaustive(learner).fit(column(1, 2, 3, 4, NAN), [0, 0, 1, 1, label])
     assert model.predict([[NAN]]).tolist() == [label]
@@ -48,7 +48,7 @@ def test_nodes_with_missing_values_store_the_impurity_and_counts_of_their_rows(l
     learner.fit(X, y)
     bags = bag_counts(learner, len(y)) if hasattr(learner, "estimators_samples_") else [None]
     for tree, bag in zip(trees_of(learner), bags, strict=True):
-        assert_statistics_match(tree, Oracle(X, y, bag, learner.criterion))
+        assert_statistics_match(tree, Oracle(X, y, bag, getattr(learner, "_template", learner).criterion))
 
 
 def test_a_wholly_missing_column_is_ignored(learner):

@@ -36,6 +36,7 @@ def test_infinity_is_told_from_a_missing_value(learner):
     assert exhaustive(learner).fit(X, [0, 1, 2]).predict(X).tolist() == [0, 1, 2]
 
 
+@needs("best_splits")
 def test_values_a_ten_billionth_apart_need_only_one_split(learner):
     X, y = column(*(1 + np.arange(10) * 1e-10)), np.repeat([0, 1], 5)
     model = exhaustive(learner).fit(X, y)
@@ -75,7 +76,7 @@ def test_a_value_equal_to_the_threshold_goes_left(learner, n_copies):
     assert model.predict(np.full((n_copies, 1), np.nextafter(1.5, 2))).tolist() == [1] * n_copies
 
 
-@needs("midpoints", "mean_leaves")
+@needs("midpoints", "leaf_ids")
 def test_apply_and_decision_path_send_a_value_equal_to_the_threshold_left(learner):
     model = exhaustive(learner).fit(column(1.0, 2.0), [0, 1])
     left = trees_of(model)[0].children_left[0]
@@ -90,7 +91,7 @@ def test_float32_input_is_not_compared_with_a_rounded_threshold(learner):
 
 
 @pytest.mark.parametrize(("low", "high"), [(1e9, 1e9 + 1), (0, 1e-9), (-1e100, 1e100)])
-@needs("mean_leaves")
+@needs("best_splits", "mean_leaves")
 def test_targets_of_any_offset_and_scale_get_one_split_and_exact_leaves(regressor, low, high):
     model = exhaustive(regressor).fit(column(0, 1, 2, 3), [low, low, high, high])
     for tree in trees_of(model):
@@ -124,7 +125,7 @@ def test_xor_is_learned_though_its_first_split_gains_nothing(learner):
     assert exhaustive(learner).fit(X, y).predict(X).tolist() == y
 
 
-@needs("full_growth")
+@needs("full_growth", "best_splits")
 def test_a_tree_thousands_deep_fits_predicts_pickles_and_prints(learner):
     X, y = np.arange(5000)[:, None], np.arange(5000) % 2
     model = exhaustive(learner).fit(X, y)

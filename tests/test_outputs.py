@@ -25,7 +25,7 @@ pytestmark = needs("several_outputs")
 def table_for(learner, n_outputs=3):
     rng = np.random.default_rng(0)
     X = columns(rng, 150, ["distinct", "few", "hundreds"])
-    return X, target_for(rng, X, learner.criterion, n_outputs)
+    return X, target_for(rng, X, getattr(learner, "_template", learner).criterion, n_outputs)
 
 
 def assert_alike(ours, theirs):
@@ -38,7 +38,7 @@ def assert_alike(ours, theirs):
 
 @pytest.mark.filterwarnings("ignore:divide by zero", "ignore:A column-vector")
 @pytest.mark.parametrize("n_outputs", [1, 3])
-@needs("namesake")
+@needs("namesake", "best_splits", "growth_parameters")
 def test_attributes_and_predictions_are_scikit_learns(learner, n_outputs):
     X, y = table_for(learner, n_outputs)
     table = X, y.reshape(len(X), -1), tie_breaking_weights(len(X))
@@ -57,7 +57,7 @@ def test_attributes_and_predictions_are_scikit_learns(learner, n_outputs):
     assert_alike(tree.predict(X), twin.predict(X.astype(np.float32)))
 
 
-@needs("namesake")
+@needs("namesake", "growth_parameters")
 def test_tags_are_scikit_learns(learner):
     ours, theirs = get_tags(learner), get_tags(peer_of(learner))
     assert (ours.target_tags, ours.classifier_tags) == (theirs.target_tags, theirs.classifier_tags)
@@ -110,7 +110,7 @@ def test_out_of_bag_estimates_average_the_trees_that_did_not_draw_a_row(forest):
 def test_multilabel_score_is_subset_accuracy(classifier, build):
     X, y = table_for(classifier)
     y, weight = y > 0, tie_breaking_weights(len(X))
-    predicted = classifier.set_params(max_depth=2).fit(X, build(y)).predict(X)
+    predicted = variant(classifier, max_depth=2).fit(X, build(y)).predict(X)
     assert predicted.dtype == bool
     assert classifier.score(X, build(y), weight) == pytest.approx(
         accuracy_score(y, predicted, sample_weight=weight)

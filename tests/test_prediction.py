@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from learners import needs, outputs, variant
+from learners import adjust, needs, outputs, variant
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import issparse
 from tables import table_for
@@ -35,25 +35,25 @@ def fit_and_draw_rows(learner, n_rows):
 @pytest.mark.parametrize("max_depth", [3, None])
 @needs("directed_missing", "mean_leaves")
 def test_a_prediction_is_the_mean_of_the_leaves_that_a_row_reaches(learner, max_depth, n_rows):
-    X = fit_and_draw_rows(learner.set_params(max_depth=max_depth), n_rows)
+    X = fit_and_draw_rows(adjust(learner, max_depth=max_depth), n_rows)
     expected = np.mean([tree.value[walked_leaves(tree, X), 0] for tree in trees_of(learner)], axis=0)
     assert_allclose(outputs(learner, X).reshape(n_rows, -1), expected, atol=1e-12)
 
 
 @pytest.mark.parametrize("n_rows", [1, 2, 7, 8, 9, 17, 65, 257])
 def test_a_rows_prediction_does_not_depend_on_its_batch(forest, n_rows):
-    X = fit_and_draw_rows(forest.set_params(n_estimators=19, min_samples_leaf=3), 2000)
+    X = fit_and_draw_rows(adjust(forest, n_estimators=19, min_samples_leaf=3), 2000)
     assert_array_equal(outputs(forest, X[-n_rows:]), outputs(forest, X)[-n_rows:])
 
 
 def test_predict_gives_the_most_probable_class(classifier):
-    X = fit_and_draw_rows(classifier.set_params(max_depth=4), 300)
+    X = fit_and_draw_rows(adjust(classifier, max_depth=4), 300)
     shares = classifier.predict_proba(X).round(12)  # a blend of branches can leave a tie a bit uneven
     assert_array_equal(classifier.predict(X), classifier.classes_[shares.argmax(axis=1)])
 
 
 def test_log_probabilities_are_the_logs_of_the_probabilities(classifier):
-    X = fit_and_draw_rows(classifier.set_params(max_depth=4), 50)
+    X = fit_and_draw_rows(adjust(classifier, max_depth=4), 50)
     with np.errstate(divide="ignore"):
         assert_allclose(classifier.predict_log_proba(X), np.log(classifier.predict_proba(X)))
 
@@ -63,6 +63,7 @@ def test_apply_gives_each_rows_leaf(lone_tree):
     assert_array_equal(lone_tree.apply(X), walked_leaves(lone_tree.tree_, X))
 
 
+@needs("leaf_ids")
 def test_a_forests_apply_gives_a_column_of_leaves_for_each_tree(forest):
     X = fit_and_draw_rows(forest, 300)
     assert_array_equal(
@@ -78,6 +79,7 @@ def test_decision_path_marks_every_node_that_a_row_visits(lone_tree):
     assert_array_equal(paths.toarray(), walked_paths(lone_tree.tree_, X))
 
 
+@needs("leaf_ids")
 def test_a_forests_decision_path_sets_its_trees_side_by_side(forest):
     X = fit_and_draw_rows(forest, 100)
     paths, offsets = forest.decision_path(X)

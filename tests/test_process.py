@@ -10,7 +10,7 @@ from functools import partial
 
 import numpy as np
 import pytest
-from learners import can, exhaustive, needs, outputs, variant
+from learners import adjust, can, exhaustive, needs, outputs, variant
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.testing import assert_array_equal
 from processes import allocated_bytes, hold_no_spare_memory, in_child, interrupt, limits_memory, room_for
@@ -56,7 +56,7 @@ def interrupt_second_fit(learner, make_table, stage, params):
     X, y = table_for(learner)
     expected = outputs(learner.fit(X, y), X)
     earlier_params = learner.get_params()
-    interrupt(partial(learner.set_params(**params).fit, *make_table()), stage)
+    interrupt(partial(adjust(learner, **params).fit, *make_table()), stage)
     assert_array_equal(outputs(learner, X), expected)
     assert_array_equal(outputs(learner.set_params(**earlier_params).fit(X, y), X), expected)
 

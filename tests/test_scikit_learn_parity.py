@@ -88,6 +88,7 @@ def test_each_split_gains_what_scikit_learns_does_and_is_the_same_when_the_best_
     ],
     ids=str,
 )
+@needs("best_splits", "growth_parameters")
 def test_growth_limits_give_scikit_learns_leaves(learner, params):
     X, y = table_for(learner)
     weight = tie_breaking_weights(len(y))
@@ -108,6 +109,7 @@ def test_class_weights_give_scikit_learns_probabilities(class_weight):
     assert_allclose(ours.fit(X, y).predict_proba(X), peer_of(ours).fit(X, y).predict_proba(X), atol=1e-9)
 
 
+@needs("best_splits", "growth_parameters")
 def test_importances_are_scikit_learns(learner):
     X, y = table_for(learner, 1000)
     weight = tie_breaking_weights(len(y))

@@ -1,5 +1,5 @@
 import numpy as np
-from learners import outputs, variant
+from learners import needs, outputs, variant
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.inspection import permutation_importance
@@ -10,6 +10,7 @@ from sklearn.preprocessing import StandardScaler
 from tables import table_for
 
 
+@needs("growth_parameters")
 def test_grid_search_finds_the_depth_that_the_target_needs(learner):
     X = np.random.default_rng(0).random((300, 2))
     y = (X > 0.5).sum(axis=1)
@@ -18,6 +19,7 @@ def test_grid_search_finds_the_depth_that_the_target_needs(learner):
     assert search.score(X, y) > 0.9
 
 
+@needs("growth_parameters")
 def test_a_pipeline_passes_on_its_parameters_weights_and_scaled_columns(learner):
     X, y = table_for(learner)
     weight = np.arange(len(y)) % 3 + 1
@@ -36,6 +38,7 @@ def test_calibration_improves_overconfident_probabilities(classifier):
     assert log_loss(y[400:], calibrated) < log_loss(y[400:], raw)
 
 
+@needs("best_splits")
 def test_permutation_importance_singles_out_the_column_that_matters(learner):
     X = np.random.default_rng(0).random((300, 3))
     y = (X[:, 1] > 0.5).astype(int)

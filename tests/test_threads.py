@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from learners import outputs, variant
+from learners import adjust, outputs, variant
 from tables import WEIGHTS, table_for
 from trees import bits, trees_of
 
@@ -10,7 +10,11 @@ from trees import bits, trees_of
 def results(learner, n_jobs, X, y, weight=None):
     model = variant(learner, n_jobs=n_jobs).fit(X, y, sample_weight=weight)
     names = ["feature_importances_", "oob_score_", "oob_decision_function_", "oob_prediction_"]
-    arrays = [outputs(model, X), model.apply(X), *(getattr(model, name, 0) for name in names)]
+    arrays = [
+        outputs(model, X),
+        *([model.apply(X)] if hasattr(model, "apply") else []),
+        *(getattr(model, name, 0) for name in names),
+    ]
     return [bits(tree) for tree in trees_of(model)] + [np.asarray(array).tobytes() for array in arrays]
 
 
@@ -21,7 +25,7 @@ def thread_counts_that_differ(learner, counts, *table):
 
 @pytest.mark.parametrize("weights", ["unit", "float"])
 def test_a_forest_has_the_same_bits_on_1_2_and_5_threads(forest, weights):
-    forest.set_params(n_estimators=40, min_samples_leaf=3, oob_score=True)
+    adjust(forest, n_estimators=40, min_samples_leaf=3, oob_score=True)
     X, y = table_for(forest, 1500, missing=0.1)
     weight = WEIGHTS[weights](np.random.default_rng(0), len(y))
     assert thread_counts_that_differ(forest, [2, 5], X, y, weight) == []

@@ -63,6 +63,7 @@ def test_a_float_min_samples_leaf_must_be_a_fraction(learner, value):
         learner.set_params(min_samples_leaf=value).fit(X, Y)
 
 
+@needs("growth_parameters")
 def test_numpy_numbers_are_accepted_as_parameters(learner):
     model = suited(learner, max_depth=np.int64(1), min_samples_leaf=np.uint8(2), ccp_alpha=np.float32(0))
     assert model.fit(X, np.arange(12) // 4).apply(X).max() == 2
@@ -86,6 +87,7 @@ def test_a_class_weight_for_a_misspelt_label_is_refused(classifier):
 
 
 @pytest.mark.parametrize("params", [{"oob_score": True}, {"max_samples": 5}], ids=str)
+@needs("growth_parameters")
 def test_options_that_need_a_bootstrap_are_refused_without_one(forest, params):
     with pytest.raises(ValueError, match="bootstrap"):
         variant(forest, bootstrap=False, **params).fit(X, Y)

@@ -1,7 +1,7 @@
 import pickle
 
 import pytest
-from learners import outputs, variant
+from learners import adjust, outputs, variant
 from numpy.testing import assert_array_equal
 from tables import table_for
 from trees import bag_counts, bits, trees_of
@@ -21,7 +21,7 @@ def test_growing_a_forest_in_steps_equals_growing_it_at_once(forest):
 def test_earlier_trees_are_kept_when_the_data_and_limits_change(forest):
     forest.set_params(warm_start=True, n_estimators=3).fit(*table_for(forest))
     earlier = list(map(bits, trees_of(forest)))
-    forest.set_params(n_estimators=5, max_depth=1).fit(*table_for(forest, seed=1))
+    adjust(forest, n_estimators=5, max_depth=1).fit(*table_for(forest, seed=1))
     assert list(map(bits, trees_of(forest)[:3])) == earlier
     assert [tree.max_depth for tree in trees_of(forest)[3:]] == [1, 1]
 

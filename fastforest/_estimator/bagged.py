@@ -36,6 +36,9 @@ class Bagged(Estimator):
     def _check_bootstrap(self) -> None:
         if not self.bootstrap and self.max_samples is not None:
             raise ValueError("max_samples needs a bootstrap. Set bootstrap=True or max_samples=None.")
+        self._check_out_of_bag()
+
+    def _check_out_of_bag(self) -> None:
         if not self.bootstrap and self.oob_score:
             raise ValueError(
                 "No row is out of bag without a bootstrap. Set bootstrap=True or oob_score=False."
@@ -59,20 +62,24 @@ class Bagged(Estimator):
         return sampling
 
     def _bags(self, n_rows: int) -> Bags:
-        if not self.bootstrap:
-            return Bags()
+        return Bags(self._count_draws(n_rows)) if self.bootstrap else Bags()
+
+    def _count_draws(self, n_rows: int) -> int:
         amount = 1.0 if self.max_samples is None else self.max_samples
         n_draws = amount if is_integer(amount) else float(amount) * n_rows
         if n_draws > MAX_DRAWS:
             raise ValueError(
                 f"max_samples={self.max_samples} asks for more than {MAX_DRAWS} draws a tree. Lower it."
             )
-        return Bags(n_draws=max(int(n_draws), 1))
+        return max(int(n_draws), 1)
 
     def _estimate_out_of_bag(
         self, ensemble: Ensemble, sampling: Sampling, X: Any, target: Target
     ) -> OutOfBag:
         values = out_of_bag_values(ensemble, sampling, X, resolve_threads(self.n_jobs))
+        return self._score_out_of_bag(values, target)
+
+    def _score_out_of_bag(self, values: NDArray[np.float64], target: Target) -> OutOfBag:
         scored = ~np.isnan(values[:, 0])
         if n_unscored := len(values) - np.count_nonzero(scored):
             warn(
@@ -119,7 +126,7 @@ class Bagged(Estimator):
     @property
     def _out_of_bag(self) -> OutOfBag:
         if (estimate := self._fitted.out_of_bag) is None:
-            raise AttributeError("This forest has no out-of-bag estimate. Fit it with oob_score=True.")
+            raise AttributeError("This model has no out-of-bag estimate. Fit it with oob_score=True.")
         return estimate
 
 

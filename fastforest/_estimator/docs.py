@@ -146,6 +146,42 @@ PARAMETERS = {
         "The number of draws in a bootstrap. A float is a multiple of the rows of positive weight, and "
         "None is 1.0.",
     ),
+    "BaseBagging.estimator": (
+        "estimator or None",
+        "What each member is a copy of. None is a fully grown CART tree. fastforest's lone trees grow in "
+        "threads on a table that is ranked once. Any other estimator is fitted through joblib on the "
+        "table as it was given, and the model can then be pickled but not saved.",
+    ),
+    "BaseBagging.n_estimators": ("int", "The number of members."),
+    "BaseBagging.max_samples": (
+        "int, float or None",
+        "How many rows each member draws. A float is a multiple of the rows of positive weight, and None "
+        "is 1.0.",
+    ),
+    "BaseBagging.max_features": (
+        "int, float, {'sqrt', 'log2'} or None",
+        "How many columns each member draws, once: a count, a fraction, a function of the number of "
+        "columns, or None for all.",
+    ),
+    "BaseBagging.bootstrap": (
+        "bool",
+        "Whether rows are drawn with replacement. Either way they are drawn uniformly from those of "
+        "positive weight, and weights multiply the draw counts.",
+    ),
+    "bootstrap_features": ("bool", "Whether columns are drawn with replacement."),
+    "BaseBagging.n_jobs": (
+        "int or None",
+        "The number of threads or, for an estimator that goes through joblib, of its workers. It never "
+        "changes the result. None takes all usable cores for fastforest's trees, and joblib's default "
+        "otherwise. -1 is all cores, -2 all but one, and so on.",
+    ),
+    "BaseBagging.categorical_features": (
+        "'from_dtype', array-like or None",
+        "Names, indices or a boolean mask of the columns, such as integer codes, to treat as categories "
+        "besides those of text or category type. They replace the tree's own, and need one of our trees.",
+    ),
+    "fit_params": ("dict", "Keywords for the members' `fit`, by scikit-learn's metadata routing."),
+    "params": ("dict", "Keywords for the members' method, by scikit-learn's metadata routing."),
     "oob_score": (
         "bool or callable",
         "Whether to score each training row with the trees that did not draw it, by accuracy or R². A "
@@ -186,7 +222,8 @@ def documented(target: Documented) -> Documented:
             continue
         kind, description = next(PARAMETERS[scope + name] for scope in scopes if scope + name in PARAMETERS)
         default = "" if parameter.default is parameter.empty else f", default={parameter.default!r}"
-        lines.append(f"{name} : {kind}{default}")
+        stars = "**" if parameter.kind is parameter.VAR_KEYWORD else ""
+        lines.append(f"{stars}{name} : {kind}{default}")
         lines += textwrap.wrap(description, WIDTH, initial_indent="    ", subsequent_indent="    ")
     target.__doc__ = inspect.cleandoc(target.__doc__).replace("{parameters}", "\n".join(lines))
     return target

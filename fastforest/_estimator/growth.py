@@ -42,7 +42,7 @@ class GrowthParameters:
             check_counts(target.values, target.weights)
         n_rows = len(target.values) if target.weights is None else int(np.count_nonzero(target.weights))
         n_columns = schema.n_columns
-        max_features = _count_features(self.max_features, n_columns)
+        max_features = count_features(self.max_features, n_columns)
         # No limit means more past the number of rows, and clipping there keeps it within a C integer.
         ceiling = n_rows + 1
         return Rules(
@@ -80,7 +80,8 @@ def _count_rows(amount: float, n_rows: int) -> int:
     return int(amount) if is_integer(amount) else math.ceil(amount * n_rows)
 
 
-def _count_features(amount: float | str | None, n_columns: int) -> int:
+def count_features(amount: float | str | None, n_columns: int) -> int:
+    """Return the number of columns that `max_features` comes to."""
     if amount is None:
         return n_columns
     if isinstance(amount, str):

@@ -1,12 +1,24 @@
 """Everything that `fit` learns."""
 
 from dataclasses import dataclass
+from typing import Any, cast
 
 from fastforest._engine.predictor import Ensemble
 from fastforest._input.labels import Labels
 from fastforest._input.schema import Schema
 from fastforest._model.bagging import OutOfBag, Sampling
 from fastforest._model.boosting import Boosting
+
+# The `ensemble` of a state that has `members`. An `Ensemble` cannot be empty, and no such model reads it.
+NO_TREES = cast("Ensemble", None)
+
+
+@dataclass(frozen=True)
+class Members:
+    """Fitted estimators that the engine did not grow, and the number of values in each one's answer."""
+
+    estimators: tuple[Any, ...]
+    width: int
 
 
 @dataclass(frozen=True)
@@ -29,6 +41,10 @@ class FittedState:
         How many columns a node drew.
     sampling : Sampling or None
         How the trees drew their rows. None for a lone tree.
+    tree_class : str or None
+        The name of the class of bagging's trees.
+    members : Members or None
+        What stands in for the trees when `estimator` is not one of our lone trees.
     out_of_bag : OutOfBag or None
         The out-of-bag estimate, if one was asked for.
     boosting : Boosting or None
@@ -42,6 +58,8 @@ class FittedState:
     sampling: Sampling | None = None
     out_of_bag: OutOfBag | None = None
     boosting: Boosting | None = None
+    tree_class: str | None = None
+    members: Members | None = None
 
     @property
     def n_classes(self) -> tuple[int, ...]:
@@ -51,4 +69,4 @@ class FittedState:
     @property
     def n_outputs(self) -> int:
         """The number of columns in the training target."""
-        return len(self.classes) or self.ensemble.trees[0].width
+        return len(self.classes) or (self.members or self.ensemble.trees[0]).width

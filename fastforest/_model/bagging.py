@@ -11,6 +11,10 @@ from fastforest._engine.bags import draw_counts, tree_seeds
 from fastforest._engine.predictor import Ensemble
 from fastforest._engine.specs import Bags
 
+# A member draws its columns from this substream of its seed. It is part of the model file's format.
+COLUMN_STREAM = 2**30
+EACH_ONCE = Bags()
+
 
 @dataclass(frozen=True)
 class Batch:
@@ -26,6 +30,8 @@ class Batch:
         The length of the table.
     eligible : ndarray or None
         The rows of positive weight, or None for all.
+    columns : Bags
+        The way in which each draws the columns that it may use.
     """
 
     start: int
@@ -33,6 +39,7 @@ class Batch:
     bags: Bags
     n_rows: int
     eligible: NDArray[np.uint32] | None
+    columns: Bags = EACH_ONCE
 
 
 @dataclass(frozen=True)
@@ -60,6 +67,13 @@ class Sampling:
         for batch in self.batches:
             for seed in tree_seeds(self.seed, batch.start, batch.stop).tolist():
                 yield draw_counts(batch.bags, batch.n_rows, batch.eligible, seed)
+
+    def columns(self, n_columns: int) -> Iterator[NDArray[np.intp]]:
+        """Yield, tree by tree, the columns that were drawn, in ascending order and with their repeats."""
+        for batch in self.batches:
+            for seed in tree_seeds(self.seed, batch.start, batch.stop).tolist():
+                (own,) = tree_seeds(seed, COLUMN_STREAM, COLUMN_STREAM + 1).tolist()
+                yield np.repeat(np.arange(n_columns), draw_counts(batch.columns, n_columns, None, own))
 
 
 @dataclass(frozen=True)

@@ -32,6 +32,8 @@ def _write_batch(batch: Batch, writer: Writer) -> dict[str, Any]:
     }
     if bags.n_draws is not None:
         fields["n_draws"] = bags.n_draws
+    if batch.columns.n_draws is not None:
+        fields |= {"n_column_draws": batch.columns.n_draws, "replace_columns": bool(batch.columns.replace)}
     if batch.eligible is not None:
         # As a mask, the rows take a bit each, and cannot be out of order or out of range.
         mask = np.zeros(batch.n_rows, bool)
@@ -40,18 +42,21 @@ def _write_batch(batch: Batch, writer: Writer) -> dict[str, Any]:
     return fields
 
 
-def read_sampling(record: Record, trees: Sequence[Tree]) -> Sampling:
-    """Return the sampling, if these trees can have come from it."""
+def read_sampling(record: Record, earlier: dict[str, Any]) -> Sampling:
+    """Return the sampling, if the trees or members among the earlier parts can have come from it."""
+    members, n_columns = earlier.get("members"), earlier["schema"].n_columns
+    trees = () if members else earlier["ensemble"].trees
+    n_members = len(members.estimators if members else trees)
     batches: list[Batch] = []
     for fields in record.records("batches"):
-        batches.append(_read_batch(fields, batches[-1].stop if batches else 0, trees))
-    require(batches[-1].stop == len(trees), "it has more trees than bags")
+        batches.append(_read_batch(fields, batches[-1].stop if batches else 0, trees, n_columns))
+        require(batches[-1].stop <= n_members, "it has more bags than trees")
+    require(batches[-1].stop == n_members, "it has more trees than bags")
     return Sampling(record.integer("seed", 0, 2**64 - 1), tuple(batches))
 
 
-def _read_batch(record: Record, start: int, trees: Sequence[Tree]) -> Batch:
+def _read_batch(record: Record, start: int, trees: Sequence[Tree], n_columns: int) -> Batch:
     stop = start + record.integer("n_trees", 1, MAX_COUNT)
-    require(stop <= len(trees), "it has more bags than trees")
     n_rows = record.integer("n_rows", 1, MAX_ROWS)
     n_draws = record.integer("n_draws", 1, MAX_COUNT) if "n_draws" in record else None
     record.reader.claim(max(n_rows, n_draws or 0), "rows")
@@ -65,7 +70,10 @@ def _read_batch(record: Record, start: int, trees: Sequence[Tree]) -> Batch:
     require(
         all(tree.node_rows()[0] <= most for tree in trees[start:stop]), "a tree has more rows than its bag"
     )
-    return Batch(start, stop, bags, n_rows, eligible)
+    columns = Bags()
+    if "n_column_draws" in record:
+        columns = Bags(record.integer("n_column_draws", 1, n_columns), record.flag("replace_columns"))
+    return Batch(start, stop, bags, n_rows, eligible, columns)
 
 
 def write_out_of_bag(estimate: OutOfBag, writer: Writer) -> dict[str, Any]:

@@ -5,6 +5,7 @@ import numpy as np
 from fastforest._engine.tree import MISSING_BLENDS, MISSING_STOPS
 from fastforest._estimator.state import FittedState
 from fastforest._storage.errors import require
+from fastforest._storage.members import CLASSIC_TREES, each_tree_alone, keeps_to_its_columns
 from fastforest._storage.registry import Layout
 from fastforest._storage.tree_checks import MULTIWAY
 
@@ -18,6 +19,13 @@ def has_a_share_for_each_class(state: FittedState) -> None:
     """Check a model whose leaves, if it is a classifier, hold class shares."""
     n_classes = sum(map(len, state.classes))
     require(n_classes in (0, state.ensemble.trees[0].width), "its leaves and its classes differ in number")
+
+
+def has_trees_of_its_class(state: FittedState) -> None:
+    """Check bagging's trees, each of which is also shown as a lone tree."""
+    check = has_classic_splits if state.tree_class in CLASSIC_TREES else has_binary_splits
+    for alone in each_tree_alone(state):
+        check(alone)
 
 
 def has_binary_splits(state: FittedState) -> None:
@@ -47,3 +55,9 @@ TREE = Layout(("schema", "ensemble", "max_features"), ("classes",), (*_LONE, has
 CLASSIC_TREE = Layout((*TREE.required, "classes"), (), (*_LONE, has_classic_splits))
 FOREST = Layout((*TREE.required, "sampling"), ("classes", "out_of_bag"), (has_a_share_for_each_class,))
 GRADIENT_BOOSTING = Layout((*TREE.required, "boosting"), ("classes",))
+BAGGING = Layout(
+    (*FOREST.required, "tree_class"),
+    FOREST.optional,
+    (has_a_share_for_each_class, has_trees_of_its_class, keeps_to_its_columns),
+    with_members=Layout(("schema", "max_features", "members", "sampling"), FOREST.optional),
+)

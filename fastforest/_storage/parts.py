@@ -4,14 +4,15 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
-from sklearn.base import is_classifier
+from sklearn.base import ClassifierMixin
 
-from fastforest._estimator.state import FittedState
+from fastforest._estimator.state import NO_TREES, FittedState
 from fastforest._input.schema import Schema
 from fastforest._storage.bags import read_out_of_bag, read_sampling, write_out_of_bag, write_sampling
 from fastforest._storage.boosting import read_boosting, write_boosting
 from fastforest._storage.container import CLAIMS_PER_BYTE, Writer
 from fastforest._storage.errors import UnstorableError, require
+from fastforest._storage.members import read_members, read_tree_class, write_members
 from fastforest._storage.records import Record
 from fastforest._storage.registry import Layout, layout_of
 from fastforest._storage.trees import read_trees, write_trees
@@ -57,13 +58,16 @@ PARTS = {
         lambda count, writer: {"count": int(count)},
         lambda record, earlier: record.integer("count", 1, earlier["schema"].n_columns),
     ),
-    "sampling": Part(
-        write_sampling, lambda record, earlier: read_sampling(record, earlier["ensemble"].trees)
+    "tree_class": Part(
+        lambda name, writer: {"name": name},
+        lambda record, earlier: read_tree_class(record, bool(earlier["classes"])),
     ),
+    "members": Part(write_members, lambda record, earlier: read_members(record)),
+    "sampling": Part(write_sampling, read_sampling),
     "out_of_bag": Part(
         write_out_of_bag,
         lambda record, earlier: read_out_of_bag(
-            record, earlier.get("sampling"), earlier["ensemble"].trees[0].width
+            record, earlier.get("sampling"), (earlier.get("members") or earlier["ensemble"].trees[0]).width
         ),
     ),
     "boosting": Part(write_boosting, read_boosting),
@@ -90,13 +94,17 @@ def write_state(state: FittedState, writer: Writer) -> dict[str, Any]:
 def read_state(record: Record, model: object) -> FittedState:
     """Return a fitted state, checked as one for this model."""
     layout = layout_of(type(model)) or ANY_PARTS
-    parts: dict[str, Any] = {"classes": ()}
+    if "members" in record and layout.with_members:
+        layout = layout.with_members
+    parts: dict[str, Any] = {"classes": (), "ensemble": NO_TREES}
     with record:
         for name, part in PARTS.items():
             if name in layout.required or (name in layout.optional and name in record):
                 with record.record(name) as fields:
                     parts[name] = part.read(fields, parts)
-    require(bool(parts["classes"]) == is_classifier(model), "a classifier has classes, and a regressor none")
+    # The tags may rest on parameters, which a model that is being unpickled does not have yet.
+    is_classifier = isinstance(model, ClassifierMixin)
+    require(bool(parts["classes"]) == is_classifier, "a classifier has classes, and a regressor none")
     state = FittedState(**parts)
     record.reader.claim(_most_values(state), "values for its nodes or predictions")
     for check in layout.checks:
@@ -106,6 +114,8 @@ def read_state(record: Record, model: object) -> FittedState:
 
 def _most_values(state: FittedState) -> int:
     """Return the size of the largest `tree_.value`, or of a modest batch of predictions if that is more."""
+    if state.members:
+        return 0
     trees = state.ensemble.trees
     # `tree_.value` pads each output to the most classes that any has.
     width = max(trees[0].width, len(state.classes) * max(map(len, state.classes), default=0))

@@ -18,11 +18,14 @@ class Layout:
         The names of its parts, from `parts.PARTS`.
     checks : tuple of callable
         Rules of its own for a state that was read. Each raises a ValueError.
+    with_members : Layout or None
+        The layout of a state that has `members` in place of trees.
     """
 
     required: tuple[str, ...]
     optional: tuple[str, ...] = ()
     checks: tuple[Callable[[FittedState], None], ...] = ()
+    with_members: "Layout | None" = None
 
 
 _classes: dict[str, type[Any]] = {}

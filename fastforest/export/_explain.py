@@ -76,7 +76,13 @@ def explain_split(
     member, position = _member(model, tree)
     state, outline = lone_tree(member)
     node = _index(node, "node", 0, outline.tree.n_nodes)
-    values = by_columns(state.schema.encode(X))
+    if position is not None and hasattr(model, "estimators_features_"):
+        # X is the ensemble's table, of which a bagged tree has only the columns that it drew.
+        values = by_columns(
+            by_columns(model._fitted.schema.encode(X))[:, model.estimators_features_[position]]
+        )
+    else:
+        values = by_columns(state.schema.encode(X))
     target = _read_target(model, state, y, sample_weight, values.shape[0])
     rules = member._tree_rules(state.schema, target, in_ensemble=False)
     notes = []

@@ -1,0 +1,554 @@
+"""Bagging of any estimator. Our own trees grow in the engine, and all others are fitted through joblib."""
+
+import warnings
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import cached_property, reduce
+from typing import Any, ClassVar, Self, cast
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn import get_config
+from sklearn.base import clone
+from sklearn.exceptions import DataConversionWarning
+from sklearn.utils import Tags, get_tags
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
+from sklearn.utils.metaestimators import available_if
+
+from fastforest._engine.bags import tree_seeds
+from fastforest._engine.grower import grow_trees
+from fastforest._engine.predictor import Ensemble
+from fastforest._engine.ranks import RankedTable
+from fastforest._engine.specs import Bags, Target
+from fastforest._estimator import bagged_members
+from fastforest._estimator.bagged import Bagged, BaggedClassifier, BaggedRegressor, Metric
+from fastforest._estimator.base import Probabilities
+from fastforest._estimator.checks import BOOLEAN, NONE, Choices, check_parameters, is_integer
+from fastforest._estimator.docs import documented
+from fastforest._estimator.growth import CategoricalFeatures, RandomStateLike, count_features, draw_seed
+from fastforest._estimator.members import ESTIMATOR, match_table, open_table
+from fastforest._estimator.progress import progress_bar
+from fastforest._estimator.state import NO_TREES, FittedState, Members
+from fastforest._estimator.threads import resolve_threads
+from fastforest._input.labels import Labels
+from fastforest._input.schema import Schema, TableLike
+from fastforest._input.weights import ClassWeight, eligible_rows
+from fastforest._model.bagging import Batch, Sampling
+from fastforest._model.pools import narrow_tree
+from fastforest.classic import C45Classifier, ID3Classifier
+from fastforest.tree import BaseTree, DecisionTreeClassifier, DecisionTreeRegressor
+
+__all__ = ["BaggingClassifier", "BaggingRegressor"]
+
+
+class BaseBagging(Bagged):
+    """What bagged classifiers and regressors share."""
+
+    # The classes that the engine grows, the default first. A subclass may have a fit of its own.
+    _tree_classes: ClassVar[tuple[type[BaseTree], ...]]
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        n_estimators: int = 10,
+        *,
+        max_samples: float | None = None,
+        max_features: float | str | None = 1.0,
+        bootstrap: bool = True,
+        bootstrap_features: bool = False,
+        oob_score: bool | Metric = False,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        random_state: RandomStateLike = None,
+        verbose: int = 0,
+        categorical_features: CategoricalFeatures = "from_dtype",
+    ) -> None:
+        self.estimator = estimator
+        self.n_estimators = n_estimators
+        self.max_samples = max_samples
+        self.max_features = max_features
+        self.bootstrap = bootstrap
+        self.bootstrap_features = bootstrap_features
+        self.oob_score = oob_score
+        self.warm_start = warm_start
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+        self.categorical_features = categorical_features
+
+    @documented
+    def fit(
+        self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None = None, **fit_params: Any
+    ) -> Self:
+        """Fit the members. If this fails or is interrupted, an ensemble fitted earlier stays as it was.
+
+        {parameters}
+
+        Returns
+        -------
+        self
+            The fitted ensemble.
+        """
+        check_parameters(self, self._choices)
+        self._check_out_of_bag()
+        params = self._route("fit", "fit", fit_params)
+        earlier = self._state if self.warm_start else None
+        tree_class = type(self._template).__name__ if self._grows_trees else None
+        if earlier and earlier.tree_class != tree_class:
+            before = earlier.tree_class or type(self.estimators_[0]).__name__
+            raise ValueError(
+                f"warm_start cannot add a {type(self._template).__name__} to members of the class {before}. "
+                "Keep the class of estimator, or set warm_start=False to begin again."
+            )
+        if self._grows_trees:
+            return self._adopt(self._fit_trees(X, y, sample_weight, earlier))
+        return self._adopt(self._fit_members(X, y, sample_weight, earlier, params))
+
+    @property
+    def _template(self) -> Any:
+        return self._tree_classes[0]() if self.estimator is None else self.estimator
+
+    @property
+    def _grows_trees(self) -> bool:
+        return type(self._template) in self._tree_classes
+
+    @property
+    def _marks_columns(self) -> bool:
+        marks = self.categorical_features
+        return not (marks is None or (isinstance(marks, str) and marks == "from_dtype"))
+
+    def _fit_trees(
+        self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None, earlier: FittedState | None
+    ) -> FittedState:
+        tree, n_threads = self._template, resolve_threads(self.n_jobs)
+        check_parameters(tree, tree._choices)
+        if earlier:
+            schema, values = earlier.schema.extend(X, n_threads)
+        else:
+            marks = self.categorical_features if self._marks_columns else tree.categorical_features
+            schema, values = Schema.learn(X, marks, n_threads)
+        target, classes = tree._read_target(y, sample_weight, values.shape[0], earlier)
+        sampling, added = self._plan(schema, target, earlier)
+        # The tree's own max_features is a share of the columns that it drew.
+        n_drawn = self._column_bags(schema.n_columns).n_draws or schema.n_columns
+        per_node = count_features(getattr(tree, "max_features", None), n_drawn)
+        rules = replace(tree._tree_rules(schema, target, in_ensemble=True), max_features=per_node)
+
+        trees = earlier.ensemble.trees if earlier else ()
+        for batch in added.batches:
+            seeds = tree_seeds(added.seed, batch.start, batch.stop)
+            pools = (
+                np.array(list(added.columns(schema.n_columns)), np.int32) if batch.columns.n_draws else None
+            )
+            with progress_bar(self.verbose, len(seeds)) as progress:
+                table = RankedTable(values, n_threads, rules.needs_values, tree._n_levels(schema))
+                trees += tuple(
+                    grow_trees(table, target, rules, batch.bags, seeds, n_threads, progress, pools)
+                )
+        ensemble = Ensemble(trees)
+        out_of_bag = self._estimate_out_of_bag(ensemble, sampling, values, target) if self.oob_score else None
+        return FittedState(
+            schema, classes, ensemble, per_node, sampling, out_of_bag, tree_class=type(tree).__name__
+        )
+
+    def _fit_members(
+        self,
+        X: TableLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None,
+        earlier: FittedState | None,
+        params: dict[str, Any],
+    ) -> FittedState:
+        if self._marks_columns:
+            raise ValueError(
+                f"categorical_features is for fastforest's trees, but estimator is a "
+                f"{type(self.estimator).__name__}. Leave it at its default, and tell the estimator itself."
+            )
+        schema, table = (earlier.schema, match_table(earlier.schema, X)) if earlier else open_table(X)
+        target, classes = self._read_target(y, sample_weight, table.shape[0], earlier)
+        self._check_outputs(y, target)
+        sampling, added = self._plan(schema, target, earlier)
+
+        estimators = earlier.members.estimators if earlier and earlier.members else ()
+        for batch in added.batches:
+            seeds = tree_seeds(added.seed, batch.start, batch.stop).tolist()
+            draws = zip(seeds, added.counts(), _listed_columns(added, schema), strict=True)
+            lesson = bagged_members.Lesson(self.estimator, table, target, params)
+            with progress_bar(self.verbose, len(seeds), "member") as progress:
+                estimators += bagged_members.fit_members(lesson, draws, self._n_workers, progress)
+        members = Members(estimators, target.width)
+        state = FittedState(schema, classes, NO_TREES, schema.n_columns, sampling, members=members)
+        if not self.oob_score:
+            return state
+        bags = zip(estimators, sampling.counts(), _listed_columns(sampling, schema), strict=True)
+        answer = bagged_members.prediction(state, {})
+        values = bagged_members.out_of_bag_means(answer, bags, table, target.width, self._n_workers)
+        return replace(state, out_of_bag=self._score_out_of_bag(values, target))
+
+    @property
+    def _n_workers(self) -> int | None:
+        # Starting processes costs more than most fits, so None is left to joblib.
+        return None if self.n_jobs is None else resolve_threads(self.n_jobs)
+
+    def _check_outputs(self, y: ArrayLike, target: Target) -> None:
+        if len(target.n_classes) > 1:
+            raise ValueError(
+                f"y has {len(target.n_classes)} outputs, but a bagged {type(self.estimator).__name__} learns "
+                "only one. Fit a model for each, or bag fastforest's DecisionTreeClassifier."
+            )
+        if tuple(getattr(y, "shape", ()))[1:] == (1,) and not get_tags(self).target_tags.multi_output:
+            # The opening words are scikit-learn's, which its checks and its users' filters look for.
+            message = "A column-vector y was passed when a 1d array was expected. Its one column is used."
+            warnings.warn(message, DataConversionWarning, stacklevel=4)
+
+    def _plan(self, schema: Schema, target: Target, earlier: FittedState | None) -> tuple[Sampling, Sampling]:
+        """Return how all the members draw, and how those draw that this fit adds."""
+        n_rows = len(target.values)
+        sampling = self._resume(n_rows) if earlier else Sampling(draw_seed(self.random_state))
+        if sampling.n_trees == self.n_estimators:
+            return sampling, Sampling(sampling.seed)
+        eligible = eligible_rows(target.weights)
+        bags = self._bags(n_rows if eligible is None else len(eligible))
+        columns = self._column_bags(schema.n_columns)
+        batch = Batch(sampling.n_trees, int(self.n_estimators), bags, n_rows, eligible, columns)
+        return Sampling(sampling.seed, (*sampling.batches, batch)), Sampling(sampling.seed, (batch,))
+
+    def _bags(self, n_rows: int) -> Bags:
+        if self.bootstrap or self.max_samples is None:
+            return super()._bags(n_rows)
+        if (n_draws := self._count_draws(n_rows)) > n_rows:
+            raise ValueError(
+                f"max_samples={self.max_samples} asks for {n_draws} rows without replacement, but only "
+                f"{n_rows} have a positive weight. Lower it, or set bootstrap=True."
+            )
+        return Bags(n_draws, replace=False)
+
+    def _column_bags(self, n_columns: int) -> Bags:
+        if is_integer(self.max_features) and cast("int", self.max_features) > n_columns:
+            raise ValueError(
+                f"max_features is {self.max_features}, but X has only {n_columns} columns. Lower it."
+            )
+        n_draws = count_features(self.max_features, n_columns)
+        if n_draws == n_columns and not self.bootstrap_features:
+            return Bags()
+        return Bags(n_draws, replace=bool(self.bootstrap_features))
+
+    def _answers(self, X: TableLike, answer: bagged_members.Answer) -> Iterator[NDArray[np.float64]]:
+        table = match_table(self._fitted.schema, X)
+        columns = self.estimators_features_
+        return iter(bagged_members.answers(answer, self.estimators_, columns, table, self._n_workers))
+
+    def _mean_answer(self, X: TableLike, params: dict[str, Any]) -> NDArray[np.float64]:
+        return reduce(np.add, self._answers(X, bagged_members.prediction(self._fitted, params))) / len(self)
+
+    def _route(self, caller: str, callee: str, params: dict[str, Any]) -> dict[str, Any]:
+        """Return what the members' method asks for among a caller's keywords."""
+        if not params:
+            return {}
+        if not get_config()["enable_metadata_routing"]:
+            raise ValueError(
+                f"{caller} got {sorted(params)}, which can reach the members only by metadata routing. "
+                "Call sklearn.set_config(enable_metadata_routing=True), and have the estimator request them."
+            )
+        return dict(process_routing(self, caller, **params).estimator[callee])
+
+    def _callees(self) -> dict[str, str]:
+        """Return the members' method that each of the ensemble's calls."""
+        return {"fit": "fit", "predict": "predict"}
+
+    def get_metadata_routing(self) -> MetadataRouter:
+        """Return the router that hands keywords on to `estimator`, and `sample_weight` to the ensemble."""
+        mapping = MethodMapping()
+        for caller, callee in self._callees().items():
+            mapping.add(caller=caller, callee=callee)
+        router = MetadataRouter(owner=self).add_self_request(self)
+        return router.add(estimator=self._template, method_mapping=mapping)
+
+    @property
+    def estimator_(self) -> Any:
+        """An unfitted copy of `estimator`, or the default tree."""
+        self._fitted  # noqa: B018  A fitted attribute must be absent before fit.
+        return clone(self._template)
+
+    @property
+    def estimators_(self) -> tuple[Any, ...]:
+        """The fitted members. Each takes the columns in its entry of `estimators_features_`.
+
+        fastforest's trees are views, made on first use, that predict the ensemble's labels. Any other
+        classifier predicts indices into `classes_`.
+        """
+        members = self._fitted.members
+        return members.estimators if members else self._view
+
+    @property
+    def estimators_features_(self) -> list[NDArray[np.intp]]:
+        """The columns that each member drew, in ascending order.
+
+        A column is repeated for each of its draws, unless the table was a frame, which cannot hold it twice.
+        """
+        return list(_listed_columns(self._sampling, self._fitted.schema))
+
+    @property
+    def feature_importances_(self) -> NDArray[np.float64]:
+        """Each column's share of the decrease in impurity. Present only for fastforest's trees."""
+        if self._fitted.members:
+            raise AttributeError(
+                "feature_importances_ exists only when the members are fastforest's trees. "
+                "Use sklearn.inspection.permutation_importance."
+            )
+        return super().feature_importances_
+
+    @cached_property
+    def _view(self) -> tuple[BaseTree, ...]:
+        state = self._fitted
+        (cls,) = (cls for cls in self._tree_classes if cls.__name__ == state.tree_class)
+        # `estimator` may have been replaced since the fit.
+        template = self._template if type(self._template) is cls else cls()
+        seeds = tree_seeds(self._sampling.seed, 0, len(self)).tolist()
+        members = []
+        for tree, seed, pool in zip(state.ensemble.trees, seeds, self.estimators_features_, strict=True):
+            member, schema = clone(template), state.schema
+            if self._marks_columns:
+                member.categorical_features = self.categorical_features
+            if hasattr(member, "random_state"):
+                member.random_state = seed % 2**32
+            if not np.array_equal(pool, np.arange(schema.n_columns)):
+                schema, tree = _narrow_schema(schema, pool), narrow_tree(tree, pool)
+                _narrow_parameters(member, schema, pool)
+            per_node = min(state.max_features, len(pool))
+            members.append(member._adopt(FittedState(schema, state.classes, Ensemble([tree]), per_node)))
+        return tuple(members)
+
+    def __len__(self) -> int:
+        return self._sampling.n_trees
+
+    def __bool__(self) -> bool:
+        # Otherwise `model or default` would ask an unfitted model for its length.
+        return True
+
+    def __getitem__(self, index: int) -> Any:
+        return self.estimators_[index]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.estimators_)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        if not hasattr(self._template, "__sklearn_tags__") or isinstance(self._template, type):
+            return tags
+        theirs = get_tags(self._template)
+        tags.input_tags.allow_nan = theirs.input_tags.allow_nan
+        tags.input_tags.sparse = theirs.input_tags.sparse
+        several = theirs.target_tags.multi_output and (self._grows_trees or not tags.classifier_tags)
+        tags.target_tags.multi_output = several
+        if tags.classifier_tags:
+            tags.classifier_tags.multi_label = several
+        return tags
+
+
+def _listed_columns(sampling: Sampling, schema: Schema) -> Iterator[NDArray[np.intp]]:
+    pools = sampling.columns(schema.n_columns)
+    return pools if schema.names is None and schema.labels is None else map(np.unique, pools)
+
+
+def _narrow_schema(schema: Schema, pool: NDArray[np.intp]) -> Schema:
+    columns = pool.tolist()
+    names, labels = (all_ and tuple(all_[at] for at in columns) for all_ in (schema.names, schema.labels))
+    described = {place: schema.described[at] for place, at in enumerate(columns) if at in schema.described}
+    return Schema(len(columns), names, labels, described)
+
+
+def _narrow_parameters(member: Any, schema: Schema, pool: NDArray[np.intp]) -> None:
+    """Restate a tree's parameters that speak of the whole table's columns for its own."""
+    if not (member.categorical_features is None or isinstance(member.categorical_features, str)):
+        member.categorical_features = [at for at, own in schema.described.items() if own.kind == "nominal"]
+    signs = getattr(member, "monotonic_cst", None)
+    if isinstance(signs, Mapping):
+        member.monotonic_cst = {name: signs[name] for name in schema.names or () if name in signs}
+    elif signs is not None:
+        member.monotonic_cst = np.asarray(signs)[pool].tolist()
+
+
+def _members_decide(model: BaseBagging) -> bool:
+    member = model._state.members.estimators[0] if model._state and model._state.members else model._template
+    return hasattr(member, "decision_function")
+
+
+@documented
+class BaggingClassifier(BaseBagging, BaggedClassifier):
+    """Copies of a classifier, each fitted on random rows and columns, whose probabilities are averaged.
+
+    {parameters}
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,), or a list of them
+        The labels, sorted; with several outputs, those of each.
+    estimator_ : estimator
+        An unfitted copy of `estimator`, or the default tree.
+    estimators_ : tuple of estimators
+        The fitted members.
+    estimators_features_, estimators_samples_ : list of ndarray
+        The columns and the rows that each member drew.
+    feature_importances_ : ndarray of shape (n_columns,)
+        For fastforest's trees, each column's share of the decrease in impurity, averaged over them.
+    feature_names_in_ : ndarray of shape (n_columns,)
+        The column names, after fitting on a frame that has them.
+    n_classes_ : int or list of int
+        The number of classes; with several outputs, that of each.
+    n_features_in_, n_outputs_ : int
+        The numbers of columns and outputs.
+    oob_decision_function_ : ndarray of shape (n_rows, n_classes) or (n_rows, n_classes, n_outputs)
+        With `oob_score`, each training row's out-of-bag probabilities: NaN if every member drew it.
+    oob_score_ : float
+        With `oob_score`, the score of the rows that have such probabilities.
+
+    Examples
+    --------
+    >>> from fastforest import BaggingClassifier, C45Classifier
+    >>> X, y = [[value] for value in range(20)], ["low"] * 10 + ["high"] * 10
+    >>> BaggingClassifier(C45Classifier(), random_state=0).fit(X, y).predict([[2], [17]]).tolist()
+    ['low', 'high']
+    """
+
+    _tree_classes = (DecisionTreeClassifier, ID3Classifier, C45Classifier)
+    _choices: ClassVar[Choices] = {"estimator": (ESTIMATOR, NONE), "bootstrap_features": (BOOLEAN,)}
+
+    def _table_class_weight(self) -> ClassWeight | None:
+        return self._template.class_weight if self._grows_trees else None
+
+    def _callees(self) -> dict[str, str]:
+        shares = "predict_proba" if hasattr(self._template, "predict_proba") else "predict"
+        logs = "predict_log_proba" if hasattr(self._template, "predict_log_proba") else shares
+        same = {name: name for name in ("fit", "decision_function")}
+        return same | {"predict": shares, "predict_proba": shares, "predict_log_proba": logs}
+
+    def _routed(self, caller: str, params: dict[str, Any]) -> dict[str, Any]:
+        return self._route(caller, self._callees()[caller], params) if params else {}
+
+    @documented
+    def predict(self, X: TableLike, **params: Any) -> Labels:
+        """Predict each row's most probable class. A tie goes to the first in `classes_`.
+
+        {parameters}
+
+        Returns
+        -------
+        ndarray of shape (n_rows,) or (n_rows, n_outputs)
+            Labels from `classes_`.
+        """
+        state, routed = self._fitted, self._routed("predict", params)
+        if not state.members:
+            return super().predict(X)
+        return state.classes[0].take(self._mean_answer(X, routed).argmax(axis=1))
+
+    @documented
+    def predict_proba(self, X: TableLike, **params: Any) -> Probabilities:
+        """Predict the members' mean class probabilities or, if they have none, their shares of the votes.
+
+        {parameters}
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes), or a list with one for each output
+            One column for each of `classes_`.
+        """
+        routed = self._routed("predict_proba", params)
+        return self._mean_answer(X, routed) if self._fitted.members else super().predict_proba(X)
+
+    @documented
+    def predict_log_proba(self, X: TableLike, **params: Any) -> Probabilities:
+        """Predict the natural logarithms of the class probabilities.
+
+        {parameters}
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes), or a list with one for each output
+            Minus infinity where the probability is zero.
+        """
+        state, routed = self._fitted, self._routed("predict_log_proba", params)
+        if not state.members:
+            return super().predict_log_proba(X)
+        if all(hasattr(member, "predict_log_proba") for member in self):
+            # The members' own logarithms tell apart probabilities that round to zero.
+            logs = self._answers(X, bagged_members.log_shares(state.n_classes[0], routed))
+            return reduce(np.logaddexp, logs) - np.log(len(self))
+        with np.errstate(divide="ignore"):
+            return np.log(self._mean_answer(X, routed))
+
+    @available_if(_members_decide)
+    @documented
+    def decision_function(self, X: TableLike, **params: Any) -> NDArray[np.float64]:
+        """Average the members' `decision_function`. Present only if they have one.
+
+        {parameters}
+
+        Returns
+        -------
+        ndarray
+            Of the shape that one member gives.
+        """
+        n_classes, routed = self._fitted.n_classes[0], self._routed("decision_function", params)
+        for position, member in enumerate(self):
+            if len(getattr(member, "classes_", range(n_classes))) < n_classes:
+                raise ValueError(
+                    f"Member {position} drew no row of some class, so its decision_function cannot be added "
+                    "to the others'. Use predict_proba, or raise max_samples."
+                )
+        scores = self._answers(X, lambda member, own: member.decision_function(own, **routed))
+        return reduce(np.add, scores) / len(self)
+
+
+@documented
+class BaggingRegressor(BaseBagging, BaggedRegressor):
+    """Copies of a regressor, each fitted on random rows and columns, whose predictions are averaged.
+
+    {parameters}
+
+    Attributes
+    ----------
+    estimator_ : estimator
+        An unfitted copy of `estimator`, or the default tree.
+    estimators_ : tuple of estimators
+        The fitted members.
+    estimators_features_, estimators_samples_ : list of ndarray
+        The columns and the rows that each member drew.
+    feature_importances_ : ndarray of shape (n_columns,)
+        For fastforest's trees, each column's share of the decrease in impurity, averaged over them.
+    feature_names_in_ : ndarray of shape (n_columns,)
+        The column names, after fitting on a frame that has them.
+    n_features_in_, n_outputs_ : int
+        The numbers of columns and outputs.
+    oob_prediction_ : ndarray of shape (n_rows,) or (n_rows, n_outputs)
+        With `oob_score`, each training row's out-of-bag prediction: NaN if every member drew it.
+    oob_score_ : float
+        With `oob_score`, the score of the rows that have such a prediction.
+
+    Examples
+    --------
+    >>> from fastforest import BaggingRegressor
+    >>> X, y = [[value] for value in range(40)], [1.0] * 20 + [5.0] * 20
+    >>> BaggingRegressor(random_state=0).fit(X, y).predict([[2], [37]]).tolist()
+    [1.0, 5.0]
+    """
+
+    _tree_classes = (DecisionTreeRegressor,)
+    _choices: ClassVar[Choices] = BaggingClassifier._choices
+
+    @documented
+    def predict(self, X: TableLike, **params: Any) -> NDArray[np.float64]:
+        """Predict the target: the mean of the members' predictions.
+
+        {parameters}
+
+        Returns
+        -------
+        ndarray of shape (n_rows,) or (n_rows, n_outputs)
+            The predictions.
+        """
+        routed = self._route("predict", "predict", params)
+        if not self._fitted.members:
+            return super().predict(X)
+        values = self._mean_answer(X, routed)
+        return values[:, 0] if values.shape[1] == 1 else values
