@@ -7,7 +7,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from learners import exhaustive, needs, peer_of, variant
+from learners import adjust, exhaustive, needs, peer_of, variant
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array
 from sklearn.base import is_classifier
@@ -110,7 +110,7 @@ def test_out_of_bag_estimates_average_the_trees_that_did_not_draw_a_row(forest):
 def test_multilabel_score_is_subset_accuracy(classifier, build):
     X, y = table_for(classifier)
     y, weight = y > 0, tie_breaking_weights(len(X))
-    predicted = variant(classifier, max_depth=2).fit(X, build(y)).predict(X)
+    predicted = adjust(classifier, max_depth=2).fit(X, build(y)).predict(X)
     assert predicted.dtype == bool
     assert classifier.score(X, build(y), weight) == pytest.approx(
         accuracy_score(y, predicted, sample_weight=weight)
