@@ -175,13 +175,15 @@ class BaseBoosting(Estimator):
     def _rules(self, schema: Schema, target: Target, loss: Loss) -> Rules:
         rules = self._member()._rules(schema, target, in_ensemble=True)
         newton = self.split_gain == "newton"
-        mean_weight = 1.0 if target.weights is None else float(target.weights.mean())
+        unit = 1.0 if target.weights is None else float(target.weights.mean())
+        if self.loss == "poisson":  # Its Hessians are on the target's scale, and rates can be tiny.
+            unit *= min(float(target.values.mean()), 1.0)
         return replace(
             rules,
             criterion="gradients" if newton or self.max_bins or self.l2_regularization else "squared_error",
             shuffle_features=rules.max_features < schema.n_columns,
             l2_regularization=float(self.l2_regularization),
-            min_hessian=MIN_HESSIAN * mean_weight if newton and loss.is_curved else 0.0,
+            min_hessian=MIN_HESSIAN * unit if newton and loss.is_curved else 0.0,
         )
 
     def _begin(self, X: TableLike, training: Rows, loss: Loss, seed: int) -> Boosting:
@@ -202,7 +204,7 @@ class BaseBoosting(Estimator):
         elif has_stalled():
             warn(f"warm_start made no rounds, since the first {first} stopped early. Raise n_iter_no_change.")
             return
-        with progress_bar(self.verbose, (self.n_estimators - first) * loop.loss.width) as progress:
+        with progress_bar(self.verbose, (int(self.n_estimators) - first) * loop.loss.width) as progress:
             for index in range(first, self.n_estimators):
                 loop.add_round(float(self.learning_rate))
                 if progress:

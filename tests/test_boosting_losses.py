@@ -66,6 +66,13 @@ def test_poisson_boosting_finds_rates_that_differ_a_millionfold(split_gain):
     assert_allclose(predicted, [0, 2, 2e6], rtol=1e-4, atol=1e-4)
 
 
+def test_newton_splits_find_tiny_poisson_rates():
+    X, y = [[0], [1]], [1e-9, 3e-9]
+    assert_allclose(
+        GradientBoostingRegressor(loss="poisson", split_gain="newton").fit(X, y).predict(X), y, rtol=1e-3
+    )
+
+
 @pytest.mark.parametrize(("y", "message"), [([1, -2, 3], "row 1.*loss='poisson'"), ([0, 0, 0], "every row")])
 def test_poisson_boosting_refuses_a_target_that_has_no_deviance(y, message):
     with pytest.raises(ValueError, match=message):

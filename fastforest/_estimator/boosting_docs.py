@@ -47,8 +47,8 @@ BOOSTING_PARAMETERS = {
         "{'squared_error', 'newton'}",
         "How splits are chosen. 'squared_error' fits the gradients by least squares, as scikit-learn does. "
         "'newton' maximises G² / (H + l2_regularization), for sums of gradients G and Hessians H, as "
-        "LightGBM does, and makes no leaf whose H is under 0.001 of a mean row's weight. The squared, "
-        "absolute, Huber and quantile losses have Hessians of 1.",
+        "LightGBM does, with a small floor on a leaf's H. The squared, absolute, Huber and quantile "
+        "losses have Hessians of 1.",
     ),
     "max_bins": (
         "int or None",
