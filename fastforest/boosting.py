@@ -175,7 +175,7 @@ class BaseBoosting(Estimator):
     def _rules(self, schema: Schema, target: Target, loss: Loss) -> Rules:
         rules = self._member()._rules(schema, target, in_ensemble=True)
         newton = self.split_gain == "newton"
-        unit = 1.0 if target.weights is None else float(target.weights.mean())
+        unit = 1.0 if target.weights is None else float((target.weights / len(target.weights)).sum())
         if self.loss == "poisson":  # Its Hessians are on the target's scale, and rates can be tiny.
             unit *= min(float(target.values.mean()), 1.0)
         return replace(
