@@ -3,6 +3,7 @@
 from fastforest._storage import layouts as _layouts
 from fastforest._storage.files import load
 from fastforest._storage.registry import register as _register
+from fastforest.adaboost import AdaBoostClassifier, AdaBoostRegressor
 from fastforest.bagging import BaggingClassifier, BaggingRegressor
 from fastforest.boosting import GradientBoostingClassifier, GradientBoostingRegressor
 from fastforest.classic import C45Classifier, ID3Classifier
@@ -13,6 +14,8 @@ from fastforest.tree import DecisionTreeClassifier, DecisionTreeRegressor
 __version__ = "0.1.0"
 
 __all__ = [
+    "AdaBoostClassifier",
+    "AdaBoostRegressor",
     "BaggingClassifier",
     "BaggingRegressor",
     "C45Classifier",
@@ -30,6 +33,7 @@ __all__ = [
 
 # The only classes that a model file can name.
 _register(_layouts.TREE, DecisionTreeClassifier, DecisionTreeRegressor)
+_register(_layouts.ADABOOST, AdaBoostClassifier, AdaBoostRegressor)
 _register(_layouts.CLASSIC_TREE, ID3Classifier, C45Classifier)
 _register(_layouts.FOREST, ExtraTreesClassifier, ExtraTreesRegressor)
 _register(_layouts.FOREST, RandomForestClassifier, RandomForestRegressor)

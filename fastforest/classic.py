@@ -21,6 +21,7 @@ from fastforest._input.labels import Labels
 from fastforest._input.messages import warn
 from fastforest._input.schema import Schema, TableLike
 from fastforest._input.weights import ClassWeight
+from fastforest._model.votes import C45_TIE_MARGIN
 from fastforest.tree import BaseTree
 
 __all__ = ["C45Classifier", "ID3Classifier"]
@@ -187,7 +188,7 @@ class C45Classifier(ClassicTree):
     [[0.0, 1.0], [1.0, 0.0], [0.4, 0.6]]
     """
 
-    _tie_margin = 1e-6
+    _tie_margin = C45_TIE_MARGIN
     _choices: ClassVar[Choices] = {
         **Classifier._choices,
         "min_samples_leaf": (_above_zero("a finite number above 0", math.inf),),

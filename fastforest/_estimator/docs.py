@@ -34,6 +34,31 @@ PARAMETERS = {
         "is checked either way.",
     ),
     "n_estimators": ("int", "The number of trees."),
+    "BaseAdaBoost.n_estimators": ("int", "The most members. A perfect or too weak one ends boosting sooner."),
+    "AdaBoostClassifier.estimator": (
+        "estimator or None",
+        "The classifier to boost, whose `fit` must take `sample_weight`. None is a tree of depth 1. Our own "
+        "lone trees are grown on a table that is ranked once, and only they can be saved by `save`.",
+    ),
+    "AdaBoostRegressor.estimator": (
+        "estimator or None",
+        "The regressor to boost. None is a tree of depth 3. Our own lone trees are grown on a table that is "
+        "ranked once, and only they can be saved by `save`.",
+    ),
+    "BaseAdaBoost.learning_rate": (
+        "float",
+        "A factor on each member's weight, and so on how far the rows' weights move. A lower one needs more "
+        "members.",
+    ),
+    "AdaBoostRegressor.loss": (
+        "{'linear', 'square', 'exponential'}",
+        "A row's loss, from its absolute error e as a share of the largest: e, its square, or 1 - exp(-e).",
+    ),
+    "BaseAdaBoost.categorical_features": (
+        "'from_dtype', array-like or None",
+        "Names, indices or a boolean mask of the columns, such as integer codes, to treat as categories "
+        "besides those of text or category type. Unless it is 'from_dtype', it replaces the estimator's own.",
+    ),
     "Classifier.criterion": (
         "{'gini', 'entropy', 'log_loss'}",
         "The impurity that splits reduce. 'log_loss' is another name for 'entropy', which is in bits.",

@@ -6,6 +6,7 @@ from typing import Any, cast
 from fastforest._engine.predictor import Ensemble
 from fastforest._input.labels import Labels
 from fastforest._input.schema import Schema
+from fastforest._model.adaboost import Rounds
 from fastforest._model.bagging import OutOfBag, Sampling
 from fastforest._model.boosting import Boosting
 
@@ -49,6 +50,8 @@ class FittedState:
         The out-of-bag estimate, if one was asked for.
     boosting : Boosting or None
         How gradient boosting adds up its trees, whose leaves then hold steps of a score.
+    rounds : Rounds or None
+        The weights and errors of AdaBoost's members.
     """
 
     schema: Schema
@@ -60,6 +63,7 @@ class FittedState:
     boosting: Boosting | None = None
     tree_class: str | None = None
     members: Members | None = None
+    rounds: Rounds | None = None
 
     @property
     def n_classes(self) -> tuple[int, ...]:

@@ -50,8 +50,23 @@ def has_classic_splits(state: FittedState) -> None:
     require((weights[1:] / 1.001 <= weights[tree.parents()[1:]]).all(), "a child outweighs its parent")
 
 
+def has_boosted_trees(state: FittedState) -> None:
+    """Check AdaBoost's trees, each of which is also shown as a lone tree."""
+    require(state.n_outputs == 1, "an AdaBoost model has several outputs")
+    has_a_share_for_each_class(state)
+    check = has_binary_splits if state.rounds and state.rounds.algorithm == "cart" else has_classic_splits
+    for alone in each_tree_alone(state):
+        check(alone)
+
+
 _LONE = (has_one_tree, has_a_share_for_each_class)
 TREE = Layout(("schema", "ensemble", "max_features"), ("classes",), (*_LONE, has_binary_splits))
+ADABOOST = Layout(
+    (*TREE.required, "rounds"),
+    ("classes",),
+    (has_boosted_trees,),
+    with_members=Layout(("schema", "max_features", "members", "rounds"), ("classes",)),
+)
 CLASSIC_TREE = Layout((*TREE.required, "classes"), (), (*_LONE, has_classic_splits))
 FOREST = Layout((*TREE.required, "sampling"), ("classes", "out_of_bag"), (has_a_share_for_each_class,))
 GRADIENT_BOOSTING = Layout((*TREE.required, "boosting"), ("classes",))

@@ -15,6 +15,7 @@ from fastforest._storage.errors import UnstorableError, require
 from fastforest._storage.members import read_members, read_tree_class, write_members
 from fastforest._storage.records import Record
 from fastforest._storage.registry import Layout, layout_of
+from fastforest._storage.rounds import read_rounds, write_rounds
 from fastforest._storage.trees import read_trees, write_trees
 from fastforest._storage.values import decode_labels, encode, encode_labels
 
@@ -71,6 +72,7 @@ PARTS = {
         ),
     ),
     "boosting": Part(write_boosting, read_boosting),
+    "rounds": Part(write_rounds, read_rounds),
 }
 # For a user's class that derives from an abstract base alone.
 ANY_PARTS = Layout(("schema", "ensemble", "max_features"), tuple(PARTS))

@@ -1,0 +1,98 @@
+"""Weighted votes: for a class, by trees whose leaves hold them, and for a number, by the median.
+
+Large operands are repeated, not broadcast: NumPy crashes if it cannot allocate the buffer for that.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastforest._engine.predictor import Ensemble
+from fastforest._engine.tree import FEATURE_SHIFT, MISSING_RIGHT, Tree
+
+# C4.5 takes probabilities this close to a row's highest to be tied with it.
+C45_TIE_MARGIN = 1e-6
+# Rows are taken in blocks, so that a rows x classes or rows x members table has about this many cells.
+CELLS_AT_ONCE = 2**19
+
+
+def row_blocks(values: Any, width: int) -> list[Any]:
+    """Return an encoded table in pieces, for work that takes `width` numbers a row."""
+    n_rows, step = values.shape[0], max(CELLS_AT_ONCE // width, 1)
+    return [values] if n_rows <= step else [values[row : row + step] for row in range(0, n_rows, step)]
+
+
+def tree_classes(tree: Tree, algorithm: str, values: Any, n_threads: int) -> NDArray[Any]:
+    """Return the code of the class that a lone tree predicts for each row."""
+    alone = Ensemble([tree])
+    if algorithm == "cart":
+        if tree.n_nodes == 3 and isinstance(values, np.ndarray):
+            threshold, _, test = tree.nodes()[0].item()
+            if not np.isnan(threshold):
+                # A stump on numbers, the usual member: one comparison costs a fraction of a walk.
+                column = values[:, test >> FEATURE_SHIFT].astype(np.float64)
+                goes_right = ~(column <= threshold) if test & MISSING_RIGHT else column > threshold
+                _, left, right = leaf_classes(tree)
+                return goes_right.astype(np.int32) * (right - left) + left
+        return leaf_classes(tree).take(alone.apply(values, n_threads)[:, 0])
+    # In ID3 and C4.5, a row with a missing value need not end in one leaf.
+    margin = C45_TIE_MARGIN if algorithm == "c45" else 0.0
+    blocks = (alone.sum_leaves(block, n_threads) for block in row_blocks(values, tree.width))
+    return np.concatenate([(part >= part.max(axis=1)[:, None] - margin).argmax(axis=1) for part in blocks])
+
+
+def leaf_classes(tree: Tree) -> NDArray[np.int32]:
+    """Return each leaf's first heaviest class, by node id. The entries of other nodes mean nothing."""
+    if tree.width == 1 or tree.n_nodes * tree.width <= CELLS_AT_ONCE:
+        return tree.node_values().argmax(axis=1).astype(np.int32)
+    # A leaf stores only the classes that it has, which are far fewer.
+    classes = np.zeros(tree.n_nodes, np.int32)
+    arrays = tree.arrays()
+    leaves = np.flatnonzero(arrays["nodes"]["child"] == 0)
+    first, count = _entries(arrays["nodes"])[leaves].astype(np.intp).T
+    starts = count.cumsum() - count
+    entries = np.arange(count.sum()) + (first - starts).repeat(count)
+    slots = arrays["slots"][entries]
+    order = np.lexsort((slots, -arrays["values"][entries], leaves.repeat(count)))
+    classes[leaves[count > 0]] = slots[order[starts[count > 0]]]
+    return classes
+
+
+def voting_tree(tree: Tree, say: float) -> Tree:
+    """Return a copy of a CART classification tree in which a leaf holds just `say`, for its class."""
+    if tree.width == 1:
+        return tree.with_values(np.full(tree.n_nodes, say))
+    arrays = tree.arrays()
+    is_leaf = arrays["nodes"]["child"] == 0
+    slots, places = np.unique(leaf_classes(tree)[is_leaf], return_inverse=True)
+    _entries(arrays["nodes"])[is_leaf] = np.column_stack([places, np.ones_like(places)])
+    votes = {"slots": slots, "values": np.full(len(slots), say), "inner_values": np.empty(0)}
+    return Tree(tree.n_features, tree.width, arrays | votes)
+
+
+def margins(votes: NDArray[np.float64], total: float) -> NDArray[np.float64]:
+    """Return SAMME's scores, in which a member gives its class 1, and the others equal parts of -1."""
+    n_classes = votes.shape[1]
+    return (votes / total * n_classes - 1) / (n_classes - 1) if n_classes > 1 else np.zeros_like(votes)
+
+
+def probabilities(scores: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Return the class probabilities of SAMME's scores, which lie in [-1, 1] and so cannot overflow."""
+    odds = np.exp(scores / max(scores.shape[1] - 1, 1))
+    odds /= odds.sum(axis=1, keepdims=True).repeat(odds.shape[1], axis=1)
+    return odds
+
+
+def weighted_medians(answers: NDArray[np.float64], says: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Return each row's least answer that has half of the say at or below it. A member has a column."""
+    order = answers.argsort(axis=1)
+    below = says.take(order).cumsum(axis=1)
+    halves = (below[:, -1] / 2).repeat(len(says)).reshape(below.shape)
+    starts = np.arange(0, answers.size, len(says))
+    return answers.take(starts + order.take(starts + (below >= halves).argmax(axis=1)))
+
+
+def _entries(nodes: NDArray[np.void]) -> NDArray[np.uint32]:
+    """View each node's payload as a leaf's: the place of its first value, and their number."""
+    return nodes.view(np.uint32).reshape(-1, 4)[:, :2]
