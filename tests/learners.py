@@ -10,6 +10,8 @@ import sklearn.tree
 from sklearn.base import clone, is_classifier, is_regressor
 
 from fastforest import (
+    AdaBoostClassifier,
+    AdaBoostRegressor,
     BaggingClassifier,
     BaggingRegressor,
     C45Classifier,
@@ -34,15 +36,18 @@ CAPABILITIES = {
     "mean_leaves": "leaves hold class shares or means of the target itself",
     "midpoints": "a threshold lies halfway between two values",
     "namesake": "scikit-learn has a class of the same name",
+    "no_signal": "it fits a table on which nothing beats chance",
     "relative_weights": "only the ratios of the weights matter",
     "row_limits": "min_samples_leaf counts distinct rows, or is a fraction of them",
     "several_outputs": "y may have several columns",
+    "whole_table": "`exhaustive` turns off the drawing of rows",
 }
 CART = set(CAPABILITIES)
 BOOSTED = CART - {"leaf_ids", "mean_leaves", "several_outputs"}
 RANDOM_CUTS = CART - {"best_splits", "midpoints"}
 BAGGED = CART - {"growth_parameters", "leaf_ids"}
-CLASSIC = {"best_splits", "growth_parameters", "leaf_ids", "mean_leaves"}
+CLASSIC = {"best_splits", "growth_parameters", "leaf_ids", "mean_leaves", "no_signal", "whole_table"}
+ADABOOST = BOOSTED - {"growth_parameters"}
 
 DECLARED = [
     (DecisionTreeClassifier(random_state=0), CART),
@@ -55,6 +60,8 @@ DECLARED = [
     (ExtraTreesRegressor(n_estimators=5, bootstrap=True, random_state=0), RANDOM_CUTS),
     (BaggingClassifier(n_estimators=5, random_state=0), BAGGED),
     (BaggingRegressor(n_estimators=5, random_state=0), BAGGED),
+    (AdaBoostClassifier(n_estimators=5, random_state=0), ADABOOST - {"no_signal"}),
+    (AdaBoostRegressor(n_estimators=5, random_state=0), ADABOOST - {"whole_table"}),
     (ID3Classifier(), CLASSIC | {"full_growth", "midpoints", "relative_weights"}),
     (C45Classifier(), CLASSIC),
 ]
@@ -86,8 +93,8 @@ def variant(learner, **params):
 
 def adjust(learner, **params):
     """The learner itself, with some parameters changed."""
-    if "bootstrap_features" in learner.get_params():
-        # Bagging leaves the parameters of growth to its estimator.
+    if "estimator" in learner.get_params():
+        # Bagging and AdaBoost leave the parameters of growth to their estimator.
         tree = clone(learner._template)
         if inner := tree.get_params().keys() & params.keys() - learner.get_params().keys():
             learner.estimator = tree.set_params(**{name: params.pop(name) for name in inner})
@@ -104,6 +111,8 @@ def exhaustive(learner, **params):
     unlimited = suited(learner, bootstrap=False, max_features=None, prune=False, min_samples_leaf=1)
     if can(learner, "split_gain"):  # One whole step fits all that a tree can.
         unlimited.set_params(n_estimators=1, learning_rate=1.0, max_depth=None)
+    if isinstance(learner, AdaBoostClassifier | AdaBoostRegressor):
+        adjust(unlimited, max_depth=None)
     return variant(unlimited, **params)
 
 

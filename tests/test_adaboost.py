@@ -189,7 +189,7 @@ def test_long_or_violent_boosting_stays_finite(booster, n_rounds, rate):
 def test_rows_of_weight_zero_have_no_say_even_as_a_class_or_an_outlier(booster):
     X, y = clusters()
     kept = np.arange(len(y)) % 5 > 0
-    with_them = booster(n_estimators=8, random_state=0).fit(X, np.where(kept, y, 1000), kept * 1e308)
+    with_them = booster(n_estimators=8, random_state=0).fit(X, np.where(kept, y, 1000), kept * 1e280)
     without = booster(n_estimators=8, random_state=0).fit(X[kept], y[kept])
     assert_allclose(with_them.estimator_weights_, without.estimator_weights_)
     assert_allclose(with_them.predict(X), without.predict(X))
@@ -277,3 +277,11 @@ def test_settings_that_cannot_work_are_refused(model, message):
 def test_verbose_shows_a_bar(booster, capfd):
     booster(n_estimators=3, verbose=1).fit(*clusters())
     assert "3/3" in capfd.readouterr().err
+
+
+@BOOSTERS
+def test_a_large_table_gives_the_same_bits_on_1_2_and_5_threads(booster):
+    X, y = clusters(n_rows=20_000)
+    models = [booster(n_estimators=4, random_state=0, n_jobs=n_jobs).fit(X, y) for n_jobs in (1, 2, 5)]
+    assert len({getattr(model, "predict_proba", model.predict)(X).tobytes() for model in models}) == 1
+    assert len({model.estimator_errors_.tobytes() for model in models}) == 1

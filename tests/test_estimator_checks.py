@@ -1,7 +1,7 @@
 from learners import FORESTS, LEARNERS
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from fastforest import ID3Classifier
+from fastforest import AdaBoostRegressor, ID3Classifier
 
 
 def expected_failures(learner):
@@ -11,7 +11,7 @@ def expected_failures(learner):
             "weights cannot sway a pure leaf; other trees pass since the check limits their leaves' weight"
         )
         return {"check_class_weight_classifiers": reason}
-    if type(learner) not in map(type, FORESTS):
+    if type(learner) not in (*map(type, FORESTS), AdaBoostRegressor):
         return {}
     reason = "a bootstrap of weighted rows is not a bootstrap of repeated rows"
     return {f"check_sample_weight_equivalence_on_{layout}_data": reason for layout in ("dense", "sparse")}

@@ -40,7 +40,7 @@ def test_a_limit_that_is_never_reached_changes_nothing(lone_tree, params):
 
 @needs("row_limits")
 def test_min_samples_leaf_bounds_the_distinct_rows_of_every_leaf(learner):
-    model = variant(learner, min_samples_leaf=6).fit(*table_for(learner, missing=0.1))
+    model = variant(learner, min_samples_leaf=6, max_depth=None).fit(*table_for(learner, missing=0.1))
     assert min(tree.n_node_samples.min() for tree in trees_of(model)) == 6
 
 

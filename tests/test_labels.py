@@ -60,6 +60,7 @@ def test_a_class_absent_from_some_bags_keeps_its_column_of_probabilities(classif
     assert_allclose(probabilities.sum(axis=1), 1)
 
 
+@needs("no_signal")
 def test_classes_of_equal_probability_resolve_to_the_first(classifier):
     assert exhaustive(classifier).fit(column(0, 0, 0, 0), list("baba")).predict([[0]]).tolist() == ["a"]
 

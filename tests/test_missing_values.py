@@ -37,6 +37,7 @@ def test_missing_values_join_the_side_that_shares_their_label(learner, label):
     ids=["more rows left", "more rows right", "more weight right", "more weight left", "a tie goes right"],
 )
 @needs("directed_missing")
+@needs("whole_table")
 def test_a_value_first_missing_in_prediction_follows_the_heavier_child(learner, y, weight, heavier):
     model = exhaustive(learner).fit(column(1, 2, 3, 4), y, sample_weight=weight)
     assert model.predict([[NAN]]).tolist() == [heavier]
@@ -61,6 +62,7 @@ def test_a_wholly_missing_column_is_ignored(learner):
     assert_array_equal(outputs(learner, X), expected)
 
 
+@needs("no_signal")
 def test_a_wholly_missing_table_gives_one_node(learner):
     learner.fit(np.full((6, 2), NAN), [0, 1] * 3)
     assert {tree.node_count for tree in trees_of(learner)} == {1}

@@ -51,12 +51,14 @@ def test_the_midpoint_of_huge_values_does_not_overflow(learner, low, high, middl
     assert trees_of(model)[0].threshold[0] == pytest.approx(middle)
 
 
+@needs("no_signal")
 def test_negative_zero_is_zero(learner):
     model = exhaustive(learner).fit(column(-0.0, 0.0), [0, 1])
     assert {tree.node_count for tree in trees_of(model)} == {1}
 
 
 @pytest.mark.parametrize("as_frame", [False, True], ids=["array", "frame"])
+@needs("no_signal")
 def test_integers_too_large_for_a_float_are_told_apart_or_warned_of(learner, as_frame):
     y = np.arange(8) % 2
     X = np.column_stack([np.zeros(8, dtype=np.int64), 2**60 + np.arange(8)])
@@ -126,6 +128,7 @@ def test_xor_is_learned_though_its_first_split_gains_nothing(learner):
 
 
 @needs("full_growth", "best_splits")
+@needs("whole_table")
 def test_a_tree_thousands_deep_fits_predicts_pickles_and_prints(learner):
     X, y = np.arange(5000)[:, None], np.arange(5000) % 2
     model = exhaustive(learner).fit(X, y)

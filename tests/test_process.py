@@ -95,11 +95,13 @@ def interrupt_prediction(learner, predict_meanwhile):
 
 
 @needs("full_growth")
+@needs("whole_table")
 def test_ctrl_c_stops_a_prediction_and_leaves_the_model(learner):
     in_child(interrupt_prediction, exhaustive(learner, n_jobs=2), False)
 
 
 @needs("full_growth")
+@needs("whole_table")
 def test_one_thread_can_predict_in_the_middle_of_anothers_prediction(learner):
     # The signal follows the second prediction, and finds the first still going: so the GIL was free.
     in_child(interrupt_prediction, exhaustive(learner, n_jobs=1), True)

@@ -110,6 +110,7 @@ def test_class_weights_give_scikit_learns_probabilities(class_weight):
 
 
 @needs("best_splits", "growth_parameters")
+@needs("whole_table")
 def test_importances_are_scikit_learns(learner):
     X, y = table_for(learner, 1000)
     weight = tie_breaking_weights(len(y))

@@ -26,6 +26,7 @@ def test_weights_of_one_are_the_same_as_no_weights(learner):
     assert_same_trees(variant(learner).fit(X, y, sample_weight=[1] * len(y)), learner.fit(X, y))
 
 
+@needs("whole_table")
 def test_integer_weights_predict_as_repeated_rows_do(learner):
     X, y = table_for(learner, missing=0.1)
     weight = whole_weights(len(y), least=0)
@@ -58,17 +59,20 @@ def test_weights_that_mean_nothing_are_refused(learner, weight):
         learner.fit(column(0, 1, 2), [0, 1, 0], sample_weight=weight)
 
 
+@needs("whole_table")
 def test_a_leaf_predicts_the_weighted_mean(regressor):
     model = exhaustive(regressor).fit(column(0, 0), [10, 20], sample_weight=[3, 1])
     assert model.predict([[0]]) == pytest.approx([12.5])
 
 
+@needs("mean_leaves")
 def test_a_leaf_predicts_the_class_of_most_weight_not_of_most_rows(classifier):
     model = exhaustive(classifier).fit(column(0, 0, 0, 0), [0, 0, 0, 1], sample_weight=[1, 1, 1, 9])
     assert_allclose(model.predict_proba([[0]]), [[0.25, 0.75]])
     assert model.predict([[0]]).tolist() == [1]
 
 
+@needs("mean_leaves")
 def test_class_weights_are_looked_up_by_label_and_multiply_sample_weights(classifier):
     X, codes = table_for(classifier)
     y, weight = np.array(["oak", "ash", "elm"])[codes], whole_weights(len(codes))
@@ -78,6 +82,7 @@ def test_class_weights_are_looked_up_by_label_and_multiply_sample_weights(classi
     assert_same_trees(by_class, classifier.fit(X, y, sample_weight=weight * np.array([4, 1, 0.5])[codes]))
 
 
+@needs("mean_leaves")
 def test_balanced_class_weights_give_each_class_an_equal_share(classifier):
     y = np.repeat([0, 1, 2], [70, 20, 10])
     model = exhaustive(classifier, class_weight="balanced").fit(np.zeros((100, 1)), y)
