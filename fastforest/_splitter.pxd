@@ -26,6 +26,11 @@ cdef Outcome search_feature(
     Workspace* space, const Summary* node, const Column* column, int feature, bint at_random, double floor,
     Split* split,
 ) noexcept nogil
+cdef bint goes_abreast(const Summary* node, int n_features) noexcept nogil
+cdef Outcome search_features(
+    Workspace* space, const Summary* node, const Column** columns, const int* features, int n_features,
+    double floor, Split* split,
+) noexcept nogil
 cdef Parts partition_rows(
     Workspace* space, const Summary* node, const Column* column, const Split* split, Row* rows, Vote* votes
 ) noexcept nogil

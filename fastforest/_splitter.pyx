@@ -10,12 +10,14 @@ from libc.float cimport DBL_MAX
 from libc.math cimport NAN
 from libc.stdint cimport INT32_MIN, uint32_t, uint64_t
 
+from fastforest._kernels.abreast cimport can_go_abreast, search_abreast
 from fastforest._kernels.bound cimport search_by_bound
-from fastforest._kernels.count cimport bin_bytes, search_by_count
+from fastforest._kernels.count cimport bin_bytes, can_count_in_lanes, search_by_count
 from fastforest._kernels.criteria cimport (
     GiniScan, MomentScan, Scan, TwoClassScan, finish_batch, move_left, note_cut, row_load, start_scan
 )
 from fastforest._kernels.cuts cimport is_allowed, is_monotonic, offer
+from fastforest._kernels.gather cimport gather
 from fastforest._kernels.histogram cimport filled_span, scan_histogram
 from fastforest._kernels.pairs cimport can_pair, count_paired_cuts, search_all_pairs
 from fastforest._kernels.random cimport next_bits, next_share, substream
@@ -27,7 +29,7 @@ from fastforest._kernels.sort cimport key_of, load_of, make_item, sort_items
 from fastforest._kernels.sparse cimport can_shrink, find_stored, shrink_node, spread_keys
 from fastforest._kernels.swept_count cimport sweep_by_count, swept_bin_bytes
 from fastforest._kernels.types cimport (
-    CELL_BYTES, ENTROPY, MANY_CLASSES, MEDIANS, MOMENTS, POISSON, TWO_CLASSES, Item, Span
+    ABREAST, CELL_BYTES, ENTROPY, MANY_CLASSES, MEDIANS, MOMENTS, POISSON, TWO_CLASSES, Abreast, Item, Span
 )
 from fastforest._kernels.vector cimport count_instruction_sets, instruction_sets, kernels
 
@@ -37,20 +39,27 @@ cdef enum Strategy:
     SORT
     BOUND
     ALL_PAIRS
+    TOGETHER
     CHEAPEST
 
-STRATEGIES = ("count", "sort", "bound", "all_pairs")
+STRATEGIES = ("count", "sort", "bound", "all_pairs", "abreast")
 INSTRUCTION_SETS = ("portable", "avx2", "avx512")[:count_instruction_sets()]
 
 cdef enum:
     # All pairs costs rows x cuts, and the others about this many times the rows, plus a start.
     PAIRS_PER_ROW = 16
-    PAIRS_AT_START = 3000
+    PAIRS_AT_START = 2500
+    # Counting votes in lanes starts to beat pairing them at this many rows, plus one for so many bins.
+    MIN_LANE_ROWS = 40
+    BINS_PER_LANE_ROW = 6
     # A bin of this many bytes costs about as much to clear and scan as a row costs to sort.
     BIN_BYTES_PER_ROW = 32
     # The bound pays where a node has enough rows to fill its coarse bins, and too many keys to count.
     MIN_BOUNDED_ROWS = 48
     ROWS_PER_COUNTED_BIN = 2
+    # Going abreast costs rows squared, however many lanes are filled. It pays up to these rows a lane.
+    ROWS_PER_LANE = 4
+    CLASS_ROWS_PER_LANE = 2
 
 cdef Strategy forced = CHEAPEST
 cdef int instructions_index = 0
@@ -155,6 +164,10 @@ cdef inline Strategy pick_strategy(
         if forced == COUNT and countable or forced == BOUND and bound or forced == ALL_PAIRS and pairs:
             return forced
         return SORT
+    if pairs and node.form == TWO_CLASSES and n_bins <= PAIRS_PER_ROW:
+        return ALL_PAIRS
+    if pairs and can_count_in_lanes(space, node) and n_rows >= MIN_LANE_ROWS + n_bins // BINS_PER_LANE_ROW:
+        return COUNT
     if pairs and count_paired_cuts(space, node) * n_rows <= PAIRS_PER_ROW * n_rows + PAIRS_AT_START:
         return ALL_PAIRS
     if bound and n_rows >= MIN_BOUNDED_ROWS:
@@ -314,6 +327,41 @@ cdef Outcome search_histogram(
     return FOUND
 
 
+cdef bint goes_abreast(const Summary* node, int n_features) noexcept nogil:
+    if forced != CHEAPEST:
+        return forced == TOGETHER and can_go_abreast(node)
+    cdef int rows_per_lane = CLASS_ROWS_PER_LANE if node.form == MANY_CLASSES else ROWS_PER_LANE
+    cdef int n_lanes = min(n_features, <int>ABREAST)
+    return n_lanes > 1 and node.n_rows <= rows_per_lane * n_lanes and can_go_abreast(node)
+
+
+cdef Outcome search_features(
+    Workspace* space, const Summary* node, const Column** columns, const int* features, int n_features,
+    double floor, Split* split,
+) noexcept nogil:
+    """Search up to ABREAST dense features of a tiny node, as `search_feature` would one after another."""
+    cdef Abreast* lanes = space.abreast
+    cdef Outcome outcome = BEATEN
+    cdef int best_lane = -1, lane
+    cdef bint is_better, any_varies = False
+    search_abreast(node, columns, n_features, lanes)
+    for lane in range(n_features):
+        any_varies |= lanes.low[lane] != lanes.high[lane]
+        if lanes.high[lane] == columns[lane].n_values:
+            if search_feature(space, node, columns[lane], features[lane], False, floor, split) == FOUND:
+                outcome, best_lane, floor = FOUND, -1, split.score + node.tolerance
+            continue
+        is_better = lanes.score[lane] > floor
+        best_lane = lane if is_better else best_lane
+        floor = max(floor, lanes.score[lane] + is_better * node.tolerance)
+    if best_lane >= 0:
+        split[0] = start_split(features[best_lane], False)
+        split.key = <Key>lanes.key[best_lane]
+        split.score = lanes.score[best_lane]
+        outcome = FOUND
+    return outcome if any_varies else CONSTANT
+
+
 cdef Outcome search_feature(
     Workspace* space, const Summary* node, const Column* column, int feature, bint at_random, double floor,
     Split* split,
@@ -324,7 +372,8 @@ cdef Outcome search_feature(
     if column.is_sparse:
         n_stored = find_stored(space, node, column)
     else:
-        space.span = kernels.gather(column.ranks, column.rank_bytes, node.rows, node.n_rows, space.keys)
+        gather(column.ranks, column.rank_bytes, node.rows, node.n_rows, space.keys)
+        space.span = kernels.find_span(space.keys, node.n_rows)
     if space.span.low == space.span.high:
         return CONSTANT
     if column.is_sparse and can_shrink(node, n_stored):
@@ -365,7 +414,7 @@ cdef Parts partition_rows(
         if column.is_sparse:
             spread_keys(space, n_rows, column, find_stored(space, node, column))
         else:
-            kernels.gather(column.ranks, column.rank_bytes, rows, n_rows, space.keys)
+            gather(column.ranks, column.rank_bytes, rows, n_rows, space.keys)
         if split.missing_left:
             replace_key(space.keys, n_rows, column.n_values, -1)
         keys = space.keys

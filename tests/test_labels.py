@@ -71,8 +71,6 @@ def test_classes_of_equal_probability_resolve_to_the_first(classifier):
 def test_the_targets_scale_does_not_change_the_trees(regressor, criterion, scale):
     X, y = table_for(regressor, 80)
     y = abs(y)
-    if criterion == "poisson" and "n_estimators" in regressor.get_params():
-        pytest.skip("Rounding in the deviance decides between tied columns in a forest.")
     model, scaled = (variant(regressor, criterion=criterion).fit(X, y * factor) for factor in (1, scale))
     for tree, twin in zip(trees_of(model), trees_of(scaled), strict=True):
         assert_array_equal(twin.threshold[preorder(twin)], tree.threshold[preorder(tree)])

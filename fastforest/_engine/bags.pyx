@@ -11,7 +11,9 @@ from fastforest._kernels.random cimport next_below, substream
 cdef int read_bag_rule(BagRule* rule, object bags, Py_ssize_t n_rows, const Row[::1] eligible) except -1:
     """The caller keeps `eligible` alive."""
     rule.n_eligible = n_rows if eligible is None else eligible.shape[0]
-    rule.eligible = NULL if eligible is None else &eligible[0]
+    rule.eligible = NULL
+    if eligible is not None and rule.n_eligible:
+        rule.eligible = &eligible[0]
     rule.n_draws = -1 if bags.n_draws is None else bags.n_draws
     rule.replace = bags.replace
     if rule.n_eligible == 0 or rule.n_draws == 0:

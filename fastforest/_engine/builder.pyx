@@ -155,7 +155,7 @@ cdef inline int try_split(Grower* grower, Bud* bud, bint alone) noexcept nogil:
     cdef Summary* node = &survey.summary
     cdef bint may_split = (run.stop - run.start >= plan.min_split_rows) & (bud.depth < plan.max_depth)
     survey_node(grower, draft, may_split, &survey)
-    draft.child = 0
+    draft.child = draft.test = draft.lower_row = draft.upper_row = 0
     draft.weight = node.total.weight
     draft.impurity = survey.impurity
     draft.value = survey.value

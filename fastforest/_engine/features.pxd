@@ -8,8 +8,10 @@ from fastforest._engine.levels cimport order_levels
 from fastforest._engine.nodes cimport extend
 from fastforest._engine.parallel cimport run_tasks
 from fastforest._kernels.random cimport next_below, next_bits
-from fastforest._kernels.types cimport Bin, Column, Summary
-from fastforest._splitter cimport CONSTANT, FOUND, Outcome, Split, search_feature, search_histogram
+from fastforest._kernels.types cimport ABREAST, Bin, Column, Summary
+from fastforest._splitter cimport (
+    CONSTANT, FOUND, Outcome, Split, goes_abreast, search_feature, search_features, search_histogram
+)
 
 
 cdef struct Attempt:
@@ -92,8 +94,6 @@ cdef inline int search_as_team(Grower* grower, const Survey* survey, Run run, Sp
     cdef Team team = Team(
         grower=grower, survey=survey, run=run, attempts=attempts, best_scores=<double*>(attempts + n_drawn)
     )
-    for i in range(n_drawn):
-        draw_feature(grower, i)
     for i in range(grower.n_spaces):
         team.best_scores[i] = -DBL_MAX
     if run_tasks(grower.watch, attempt_feature, &team, n_drawn, grower.n_spaces):
@@ -107,25 +107,56 @@ cdef inline int search_as_team(Grower* grower, const Survey* survey, Run run, Sp
     return outcome
 
 
+cdef inline Outcome search_tiny_node(
+    Grower* grower, const Summary* node, Run run, double perfect, Split* best
+) noexcept nogil:
+    """Take the first `max_features` features a vector at a time."""
+    cdef const Column* columns[ABREAST]
+    cdef int first = 0, n_lanes, lane
+    cdef double floor = -DBL_MAX
+    cdef Outcome outcome = CONSTANT
+    while first < grower.plan.max_features and floor < perfect:
+        n_lanes = min(grower.plan.max_features - first, <int>ABREAST)
+        for lane in range(n_lanes):
+            columns[lane] = column_to_search(grower, 0, node, run, grower.features[first + lane])
+        outcome = max(
+            outcome,
+            search_features(grower.spaces, node, columns, grower.features + first, n_lanes, floor, best)
+        )
+        if outcome == FOUND:
+            floor = best.score + node.tolerance
+        first += n_lanes
+    return outcome
+
+
 cdef inline int find_split(Grower* grower, Survey* survey, Run run, bint alone, Split* best) noexcept nogil:
     """Return the best Outcome, or -1 if growth must stop. `alone` says that this is the only tree.
 
     A constant feature counts as drawn, but drawing goes on until one that varies has been tried.
     """
     cdef Summary* node = &survey.summary
-    cdef int outcome = CONSTANT, n_drawn = 0
+    cdef int outcome = CONSTANT, n_wanted = grower.plan.max_features, n_drawn
     cdef double floor = -DBL_MAX
     cdef double perfect = survey.score + survey.impurity * node.total.weight / survey.gain_per_score
     cdef Outcome tried
     node.seed = next_bits(&grower.stream) if grower.plan.random_thresholds else 0
-    if <Py_ssize_t>node.n_rows * grower.plan.max_features >= SHARED_WORK:
-        perfect = DBL_MAX  # a team cannot stop early, and must draw what one thread would
-        if alone and not (survey.histogram and grower.n_binned == grower.plan.n_features):
-            outcome = search_as_team(grower, survey, run, best)
-            n_drawn = grower.plan.max_features
-
-    while n_drawn < grower.plan.pool_size and (n_drawn < grower.plan.max_features or outcome == CONSTANT):
+    # These are drawn even if fewer are searched, so that the stream does not depend on the strategy.
+    for n_drawn in range(n_wanted):
         draw_feature(grower, n_drawn)
+    n_drawn = n_wanted
+    cdef bint has_histograms = survey.histogram and grower.n_binned == grower.plan.n_features
+    if alone and <Py_ssize_t>node.n_rows * n_wanted >= SHARED_WORK and not has_histograms:
+        outcome = search_as_team(grower, survey, run, best)
+    elif grower.has_fixed_columns and goes_abreast(node, n_wanted):
+        outcome = search_tiny_node(grower, node, run, perfect, best)
+        if keep_watch(grower, <Py_ssize_t>node.n_rows * n_wanted):
+            return -1
+    else:
+        n_drawn = 0
+
+    while n_drawn < grower.plan.pool_size and (n_drawn < n_wanted or outcome == CONSTANT):
+        if n_drawn >= n_wanted:
+            draw_feature(grower, n_drawn)
         tried = try_feature(grower, 0, survey, run, grower.features[n_drawn], floor, best)
         n_drawn += 1
         outcome = max(outcome, <int>tried)

@@ -8,13 +8,26 @@ from fastforest._engine.growth cimport (
     ABSOLUTE_ERROR, MAX_ENTRIES, Draft, Ordering, Plan, Survey, check_size, drafts_of, keep_watch,
     threshold_between, tie_margin
 )
-from fastforest._engine.matrix cimport read_value
+from fastforest._engine.matrix cimport Matrix, read_value
 from fastforest._engine.nodes cimport (
     FLAG_BITS, IMPURITIES, INNER_VALUES, MET_MISSING, MISSING_GOES_RIGHT, NODES, ROWS, SLOTS, TESTS, VALUES,
     WEIGHTS, Entries, Node, Payload, append, extend
 )
 from fastforest._engine.survey cimport constrained_value, survey_node
+from fastforest._kernels.pages cimport prefetch
 from fastforest._engine.level_tests cimport LEVEL_ORDER, LEVEL_SET, UNSEEN, kind_of, make_test, word_of
+
+
+cdef enum:
+    # A threshold's two values are fetched this many nodes before they are needed.
+    LOOK_AHEAD = 16
+
+
+cdef inline void prefetch_values(const Matrix* matrix, const Draft* draft) noexcept nogil:
+    cdef const char* column = matrix.data + <Py_ssize_t>(draft.test >> FLAG_BITS) * matrix.column_stride
+    if matrix.starts == NULL:
+        prefetch(column + draft.lower_row * matrix.row_stride)
+        prefetch(column + draft.upper_row * matrix.row_stride)
 
 
 cdef int start_tests(const Plan* plan, Array* tests) noexcept nogil:
@@ -145,6 +158,7 @@ cdef int finish_tree(Grower* grower, TreeData* tree) noexcept nogil:
             return -1
 
     for i in range(n_nodes):
+        prefetch_values(plan.matrix, &drafts[min(i + LOOK_AHEAD, n_nodes - 1)])
         impurities[i] = drafts[i].impurity * plan.impurity_unit
         if keep_watch(grower, 16):
             return -1

@@ -178,6 +178,7 @@ cdef struct Grower:
     double* class_factors  # by slot
 
     int* features
+    bint has_fixed_columns  # every feature has dense ranks for the whole tree, and all its cuts are tried
     Run* constant_in  # by feature
     Ordering* orderings  # by feature; those ordered for the whole tree have codes
     uint32_t* places  # of each row in `rows`, for sparse columns

@@ -11,8 +11,8 @@ from libc.string cimport memset
 
 from fastforest._engine.growth cimport Cell, Level, Plan, draws_of, slot_of, weight_of
 from fastforest._kernels.random cimport next_share, substream
-from fastforest._kernels.sparse cimport rank_at
-from fastforest._kernels.types cimport Row
+from fastforest._kernels.gather cimport gather
+from fastforest._kernels.types cimport Key, Rank, Row
 
 
 cdef enum:
@@ -45,17 +45,20 @@ cdef inline double response(const Plan* plan, const double* axis, Row row, Row p
 
 cdef int number_levels(const Grower* grower, LevelSpace* space, const Column* column, Run run) noexcept nogil:
     """Number the levels as they are met, and return their count. Missing rows get the number -1."""
-    cdef int* numbers = space.numbers  # one more than the number; all zero between calls
-    cdef int n_levels = 0, i, rank
-    for i in range(run.start, run.stop):
-        rank = rank_at(column, grower.rows[i])
-        if not numbers[rank] and rank != column.n_values:
-            memset(&space.levels[n_levels], 0, sizeof(Level))
-            space.levels[n_levels].rank = rank
-            space.levels[n_levels].number = n_levels
+    cdef int* numbers = space.numbers  # two more than the number; all zero between calls
+    cdef int* row_levels = space.row_levels
+    cdef int n_levels = 0, rank
+    cdef Py_ssize_t i
+    gather(column.ranks, column.rank_bytes, grower.rows + run.start, run.stop - run.start, <Key*>row_levels)
+    numbers[column.n_values] = 1
+    for i in range(run.stop - run.start):
+        rank = row_levels[i]
+        if not numbers[rank]:
+            space.levels[n_levels] = Level(rank=rank, number=n_levels, rows=0, plain_sum=0, weight=0, score=0)
+            numbers[rank] = n_levels + 2
             n_levels += 1
-            numbers[rank] = n_levels
-        space.row_levels[i - run.start] = numbers[rank] - 1
+        row_levels[i] = numbers[rank] - 2
+    numbers[column.n_values] = 0
     for i in range(n_levels):
         numbers[space.levels[i].rank] = 0
     return n_levels
@@ -126,8 +129,24 @@ cdef void turn_axis(LevelSpace* space, Py_ssize_t n_cells, int n_levels, int wid
         space.axis[cells[i].slot] = turned[cells[i].slot] / longest
 
 
+cdef void score_by_votes(const Grower* grower, LevelSpace* space, Run run, int n_levels) noexcept nogil:
+    """The share of the second of two classes, from the votes alone."""
+    cdef uint64_t* sums = <uint64_t*>space.cells + 1  # the weight, with class 1's above it; from level -1
+    cdef const uint32_t* votes = grower.votes + run.start
+    cdef Py_ssize_t i
+    memset(sums - 1, 0, (n_levels + 1) * sizeof(uint64_t))
+    for i in range(run.stop - run.start):
+        sums[space.row_levels[i]] += (votes[i] & 0xFFFF) | <uint64_t>(votes[i] >> 16) << 32
+    for i in range(n_levels):
+        space.levels[i].score = <double>(sums[i] >> 32) / <uint32_t>sums[i]
+    space.axis[0], space.axis[1] = 0, 1
+
+
 cdef void score_by_target(const Grower* grower, LevelSpace* space, Run run, int n_levels) noexcept nogil:
     cdef const Plan* plan = grower.plan
+    if grower.counts_votes and plan.width == 2:
+        score_by_votes(grower, space, run, n_levels)
+        return
     cdef Py_ssize_t n_cells = list_cells(grower, space, run, n_levels)
     cdef bint one_dimension = plan.n_outputs == 1 and plan.width <= 2
     cdef Py_ssize_t i, slot, _step
@@ -182,25 +201,32 @@ cdef void round_scores(Level* levels, int n_levels) noexcept nogil:
         levels[i].score = <long long>(levels[i].score / grain + 0.38)  # not 0.5: simple fractions fall there
 
 
+cdef inline void write_places(
+    Rank* ranks, const Row* rows, Run run, const int* row_levels, const int* places
+) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(run.stop - run.start):
+        ranks[rows[i]] = places[row_levels[i]]
+
+
 cdef void order_levels(
     const Grower* grower, LevelSpace* space, const Column* column, Run run, uint64_t seed, bint guarded,
     Ordering* ordering,
 ) noexcept nogil:
     """Rank the run's rows by their level's place in the order, and list the levels' codes in that order."""
     cdef Level* levels = space.levels
-    cdef int n_levels = number_levels(grower, space, column, run), n_kept = 0, i, place
+    cdef int n_levels = number_levels(grower, space, column, run), n_kept = 0, i
     cdef bint at_random = grower.plan.random_thresholds, trusted = True
     cdef uint64_t stream
     guarded &= n_levels > MAX_UNGUARDED_LEVELS
-    if n_levels and (guarded or not at_random):
+    # Two levels have only one split, whatever their order.
+    if n_levels > 2 and (guarded or not at_random):
         score_by_target(grower, space, run, n_levels)
         round_scores(levels, n_levels)
     if guarded:
         trusted = levels_differ(grower, space, run, n_levels)
 
     cdef int* places = space.places + 1  # by number, from the -1 of missing rows
-    for i in range(-1, n_levels):
-        places[i] = -1
     for i in range(n_levels):
         if trusted or levels[i].rows >= MIN_LEVEL_ROWS:
             levels[n_kept] = levels[i]
@@ -209,18 +235,17 @@ cdef void order_levels(
     for i in range(n_kept if at_random or not trusted else 0):
         levels[i].score = next_share(&stream)
     qsort(levels, n_kept, sizeof(Level), compare_levels)
+    for i in range(-1, n_levels):
+        places[i] = n_kept
     for i in range(n_kept):
         places[levels[i].number] = i
         ordering.codes[i] = <uint32_t>column.values[levels[i].rank]
 
     ordering.column.n_values = n_kept
     ordering.column.rank_bytes = column.rank_bytes
-    for i in range(run.start, run.stop):
-        place = places[space.row_levels[i - run.start]]
-        place = n_kept if place < 0 else place
-        if column.rank_bytes == 1:
-            (<uint8_t*>ordering.column.ranks)[grower.rows[i]] = place
-        elif column.rank_bytes == 2:
-            (<uint16_t*>ordering.column.ranks)[grower.rows[i]] = place
-        else:
-            (<uint32_t*>ordering.column.ranks)[grower.rows[i]] = place
+    if column.rank_bytes == 1:
+        write_places(<uint8_t*>ordering.column.ranks, grower.rows + run.start, run, space.row_levels, places)
+    elif column.rank_bytes == 2:
+        write_places(<uint16_t*>ordering.column.ranks, grower.rows + run.start, run, space.row_levels, places)
+    else:
+        write_places(<uint32_t*>ordering.column.ranks, grower.rows + run.start, run, space.row_levels, places)

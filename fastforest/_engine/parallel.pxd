@@ -1,3 +1,5 @@
+from libc.stdint cimport int64_t
+
 # A task returns -1 if it ran out of memory or was told to stop.
 ctypedef int (*Task)(void* context, int index, int thread) noexcept nogil
 
@@ -20,4 +22,5 @@ cdef class Watcher:
 cdef int count_threads(int requested, Py_ssize_t n_tasks) noexcept nogil
 cdef int run_tasks(Watch* watch, Task task, void* context, int n_tasks, int n_threads) noexcept nogil
 cdef bint should_stop(Watch* watch, int thread) noexcept nogil
+cdef int64_t take_next(int64_t* counter, int64_t count) noexcept nogil
 cdef void count_finished(Watch* watch) noexcept nogil

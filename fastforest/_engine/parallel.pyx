@@ -15,6 +15,7 @@ cdef extern from "threads.h" nogil:
     void ff_forget_team()
     void ff_nap()
     int ff_add(int*, int)
+    int64_t ff_add_wide(int64_t*, int64_t)
     int ff_read(int*)
 
 
@@ -79,6 +80,11 @@ cdef bint should_stop(Watch* watch, int thread) noexcept nogil:
     if thread == 0 and not ff_read(&watch.stopped) and ff_seconds() >= watch.next_poll:
         poll(watch)
     return ff_read(&watch.stopped) != 0
+
+
+cdef int64_t take_next(int64_t* counter, int64_t count) noexcept nogil:
+    """Add to a shared counter, and return what it held."""
+    return ff_add_wide(counter, count)
 
 
 cdef void count_finished(Watch* watch) noexcept nogil:

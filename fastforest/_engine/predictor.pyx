@@ -17,6 +17,7 @@ from fastforest._engine.nodes cimport FLAG_BITS, IS_INNER, NODES, TESTS, Node, T
 from fastforest._engine.parallel cimport Watch, Watcher, count_threads, should_stop
 from fastforest._engine.level_tests cimport UNSEEN, special_branch
 from fastforest._engine.tree cimport Tree
+from fastforest._kernels.pages cimport prefetch
 
 
 cdef extern from "<math.h>" nogil:
@@ -113,6 +114,7 @@ cdef inline void take_step(
                 tile.held_at[walkers.slots[i]] = node
                 node, branch = &HELD, 0
         walkers.nodes[i] = node + node.child + branch
+        prefetch(walkers.nodes[i])
 
 
 cdef inline void drop_arrived(Walkers* walkers, Tile* tile) noexcept nogil:

@@ -8,3 +8,4 @@ cdef class RankedTable:
     cdef object source
     cdef Matrix matrix
     cdef Column* columns
+    cdef void* slab

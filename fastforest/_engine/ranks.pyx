@@ -1,15 +1,16 @@
 """Each column's values replaced, once, by their dense ranks in the narrowest integers that hold them."""
 
 from libc.math cimport NAN
-from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t
+from libc.stdint cimport int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memcpy, memset
 
 from fastforest._engine.coarsening cimport merge_ranks
 from fastforest._engine.matrix cimport Real, read_entry, view_matrix
-from fastforest._engine.parallel cimport Watch, Watcher, count_threads, should_stop
+from fastforest._engine.parallel cimport Watch, Watcher, count_threads, should_stop, take_next
+from fastforest._kernels.pages cimport prefer_huge_pages
 from fastforest._kernels.sort cimport bit_length, key_of, load_of, make_item, sort_items
-from fastforest._kernels.types cimport PADDING, Item
+from fastforest._kernels.types cimport PADDING, Item, Rank
 
 
 cdef enum:
@@ -22,6 +23,8 @@ cdef enum:
     GROUP_BYTES = 1 << 22
     # A sparse column with a value in one row of this many is kept dense, which is then no larger.
     ROWS_PER_STORED = 8
+    # Columns take their ranks' room from one block, in units of this many bytes.
+    SLAB_GRAIN = 64
     MIN_VALUES_PER_THREAD = 1 << 13
 
 
@@ -29,11 +32,6 @@ cdef enum:
 ctypedef fused Code:
     uint32_t
     uint64_t
-
-ctypedef fused Rank:
-    uint8_t
-    uint16_t
-    uint32_t
 
 
 cdef struct Scratch:
@@ -46,12 +44,29 @@ cdef struct Scratch:
 cdef struct Job:
     const Matrix* matrix
     Column* columns
+    char* slab
+    int64_t* grains_used
     Scratch* scratch
     Watch* watch
     Py_ssize_t group
     Py_ssize_t pitch  # between the columns of a group
     bint keep_values
     int max_bins  # 0 for no limit
+
+
+cdef inline Py_ssize_t count_grains(Py_ssize_t n_ranks, int rank_bytes) noexcept nogil:
+    return (n_ranks + PADDING) * rank_bytes // SLAB_GRAIN + 1
+
+
+cdef size_t most_grains(const Matrix* matrix) noexcept:
+    """What the ranks take if all are wide. Pages that stay unwritten cost nothing."""
+    cdef Py_ssize_t column, n_stored, total = 0
+    for column in range(matrix.n_columns):
+        n_stored = matrix.starts[column + 1] - matrix.starts[column] if matrix.starts else matrix.n_rows
+        total += count_grains(
+            n_stored + 1 if n_stored * ROWS_PER_STORED < matrix.n_rows else matrix.n_rows, 4
+        )
+    return total
 
 
 cdef inline Code sign_bit(Code _like) noexcept nogil:
@@ -229,8 +244,8 @@ cdef int rank_column(
         rank_of = NULL
 
     column.rank_bytes = 1 if n_ranks <= 1 << 8 else 2 if n_ranks <= 1 << 16 else 4
-    column.ranks = malloc((n + PADDING) * column.rank_bytes)
-    if n_ranks < 0 or column.ranks == NULL:
+    column.ranks = job.slab + SLAB_GRAIN * take_next(job.grains_used, count_grains(n, column.rank_bytes))
+    if n_ranks < 0:
         return -1
     if column.rank_bytes == 1:
         store_ranks(<uint8_t*>column.ranks, scratch.ids, rank_of, n)
@@ -246,7 +261,7 @@ cdef Py_ssize_t copy_sparse(
 ) noexcept nogil:
     """Return the number of codes."""
     cdef Py_ssize_t first = matrix.starts[index], n_stored = matrix.starts[index + 1] - first, i
-    column.is_sparse = n_stored * ROWS_PER_STORED < matrix.n_rows and not column.n_levels
+    column.is_sparse = n_stored * ROWS_PER_STORED < matrix.n_rows
     column.n_stored = n_stored
     column.stored_rows = matrix.places + first if n_stored else NULL
     cdef Py_ssize_t n_codes = n_stored + 1 if column.is_sparse else matrix.n_rows
@@ -307,10 +322,16 @@ cdef class RankedTable:
     def __init__(self, X, int n_threads, bint keep_values=False, n_levels=None, max_bins=None):
         self.source = view_matrix(X, "csc", &self.matrix)
         self.columns = <Column*>calloc(self.matrix.n_columns, sizeof(Column))
-        if self.columns == NULL:
+        cdef size_t slab_bytes = most_grains(&self.matrix) * SLAB_GRAIN
+        self.slab = malloc(slab_bytes)
+        if self.columns == NULL or self.slab == NULL:
             raise MemoryError
+        prefer_huge_pages(self.slab, slab_bytes)
+        cdef int64_t grains_used = 0
         self.n_rows, self.n_columns = X.shape
         categories = () if n_levels is None else n_levels.reshape(self.n_columns).nonzero()[0]
+        if len(categories) and self.matrix.starts:
+            raise ValueError("A sparse table cannot have categories.")
         for index in categories:
             self.columns[index].n_levels = n_levels[index]
         cdef Py_ssize_t group = min(MAX_GROUP, GROUP_BYTES // (self.n_rows * X.dtype.itemsize))
@@ -320,6 +341,8 @@ cdef class RankedTable:
         cdef Job job = Job(
             matrix=&self.matrix,
             columns=self.columns,
+            slab=<char*>self.slab,
+            grains_used=&grains_used,
             scratch=<Scratch*>calloc(n_threads, sizeof(Scratch)),
             watch=&watcher.watch,
             group=max(1, min(group, self.n_columns // (4 * n_threads))),
@@ -349,7 +372,7 @@ cdef class RankedTable:
     def __dealloc__(self):
         cdef Py_ssize_t column
         for column in range(self.n_columns):
-            free(self.columns[column].ranks)
             free(self.columns[column].values)
             free(self.columns[column].least_values)
         free(self.columns)
+        free(self.slab)

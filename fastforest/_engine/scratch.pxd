@@ -13,7 +13,7 @@ from fastforest._engine.growth cimport (
 from fastforest._engine.levels cimport MAX_UNGUARDED_LEVELS
 from fastforest._engine.nodes cimport Array, append
 from fastforest._kernels.types cimport (
-    CELL_BYTES, MAX_BINS, PADDING, Column, Cuts, Item, Key, Moment, Row, Vote, Workspace
+    CELL_BYTES, MAX_BINS, PADDING, Abreast, Column, Cuts, Item, Key, Moment, Row, Vote, Workspace
 )
 
 
@@ -42,6 +42,7 @@ cdef inline void open_workspace(Supply* supply, const Plan* plan, Workspace* spa
     space.cell_rows = <uint32_t*>take(supply, MAX_BINS if plan.min_leaf_rows > 1 else 0, sizeof(uint32_t))
     space.slot_sums = <double*>take(supply, 2 * plan.width, sizeof(double))
     space.cuts = <Cuts*>take(supply, sizeof(Cuts), 1)
+    space.abreast = <Abreast*>take(supply, sizeof(Abreast), 1)
     space.right_values = <double*>take(supply, n_rows if plan.directions else 0, sizeof(double))
     space.small_weights = <double*>take(supply, n_small, sizeof(double))
     space.small_slots = <uint32_t*>take(supply, n_small * plan.n_outputs, sizeof(uint32_t))
@@ -116,6 +117,7 @@ cdef inline int open_grower(Grower* grower) noexcept nogil:
         open_workspace(&supply, plan, &grower.spaces[i])
         if plan.most_levels and plan.algorithm == CART:
             open_level_space(&supply, plan, &grower.level_spaces[i])
+    grower.has_fixed_columns = not (plan.has_sparse or plan.random_thresholds)
     for i in range(plan.n_features):
         column = &plan.columns[i]
         if plan.algorithm != CART:
@@ -123,6 +125,8 @@ cdef inline int open_grower(Grower* grower) noexcept nogil:
             grower.orderings[i].codes = <uint32_t*>take(&supply, column.n_levels, sizeof(uint32_t))
         elif is_ordered_once(plan, column):
             open_ordering(&supply, plan, column.n_values, column.rank_bytes, &grower.orderings[i])
+        elif column.n_levels:
+            grower.has_fixed_columns = False
     return -1 if supply.failed else 0
 
 

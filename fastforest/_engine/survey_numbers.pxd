@@ -1,12 +1,12 @@
 # cython: boundscheck=False, wraparound=False, cdivision=True
 """The survey of a node whose targets are numbers."""
 
-from libc.math cimport log
 from libc.stdint cimport uint32_t
 
 from fastforest._engine.growth cimport (
     ABSOLUTE_ERROR, POISSON_DEVIANCE, Grower, Survey, tie_margin, use_slots, weight_of
 )
+from fastforest._kernels.sides cimport half_deviance_of
 from fastforest._kernels.sort cimport load_of, make_item, sort_items
 from fastforest._kernels.types cimport MEDIANS, MOMENTS, POISSON, SQUARES, Item, Moment, Row, Summary, Vote
 
@@ -58,13 +58,14 @@ cdef inline void copy_to_slots(Grower* grower, int output, const Summary* node) 
 
 
 cdef inline double half_deviance(const Grower* grower, int output, const Summary* node) noexcept nogil:
-    cdef double mean = grower.slot_values[output], target, total = 0
+    cdef double mean = grower.slot_values[output], weight, total = 0
     cdef Py_ssize_t i
     for i in range(node.n_rows if mean > 0 else 0):
-        target = grower.plan.targets[<Py_ssize_t>node.rows[i] * node.n_outputs + output]
-        total += grower.row_weights[i] * (
-            (target * log(target / mean) if target > 0 else 0) - (target - mean)
-        )
+        weight = grower.moments[i].weight
+        if grower.moments[i].sum > -weight * mean:
+            total += half_deviance_of(weight * mean, grower.moments[i].sum)
+        else:
+            total += weight * mean
     return max(total, 0.0)
 
 

@@ -53,8 +53,10 @@ static int ff_secure_team(int wanted) {
 
 #ifdef _MSC_VER
 #define ff_add(counter, n) InterlockedExchangeAdd((volatile long *)(counter), n)
+#define ff_add_wide(counter, n) InterlockedExchangeAdd64(counter, n)
 #define ff_read(counter) (*(volatile int *)(counter))
 #else
 #define ff_add(counter, n) __atomic_fetch_add(counter, n, __ATOMIC_ACQ_REL)
+#define ff_add_wide ff_add
 #define ff_read(counter) __atomic_load_n(counter, __ATOMIC_ACQUIRE)
 #endif

@@ -7,7 +7,11 @@ from libc.string cimport memset
 from fastforest._kernels.criteria cimport (
     GiniScan, MomentScan, Scan, TwoClassScan, finish_batch, note_cut, start_scan
 )
-from fastforest._kernels.types cimport Best, Key, Moment, Summary, Vote, Workspace
+from fastforest._kernels.cuts cimport choose_cut
+from fastforest._kernels.types cimport (
+    MAX_CUTS, MAX_PAIRED_CLASSES, MOMENTS, Best, Key, Moment, Summary, Vote, Workspace
+)
+from fastforest._kernels.vector cimport kernels
 
 
 cdef inline size_t bin_bytes(Scan* scan, const Summary* node) noexcept nogil:
@@ -103,9 +107,27 @@ cdef inline void scan_bins(
     finish_batch(scan, space, node, best)
 
 
+cdef inline bint fits_lanes(const Summary* node) noexcept nogil:
+    """Whether the node's votes, and their squares, can be added up in 32-bit lanes."""
+    return node.form != MOMENTS and node.total.weight < 1 << 15 and node.n_slots <= MAX_PAIRED_CLASSES
+
+
+cdef inline bint can_count_in_lanes(const Workspace* space, const Summary* node) noexcept nogil:
+    return space.span.high - space.span.low < MAX_CUTS and fits_lanes(node) and node.min_rows == 1
+
+
 cdef inline void search_by_count(
     Scan* scan, Workspace* space, const Summary* node, Best* best
 ) noexcept nogil:
     cdef int n_bins = space.span.high - space.span.low + 1
+    cdef const uint32_t* totals = NULL
+    if Scan is GiniScan:
+        totals = node.class_totals
+    if can_count_in_lanes(space, node):
+        kernels.count_votes(
+            space.keys, node.votes, node.n_rows, space.span, totals, node.n_slots, space.cells, space.cuts
+        )
+        choose_cut(space, node, best, space.cuts.n)
+        return
     fill_bins(scan, space, node, 0, n_bins)
     scan_bins(scan, space, node, best, 0, n_bins)

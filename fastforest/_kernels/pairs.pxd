@@ -3,9 +3,10 @@
 
 from libc.string cimport memcpy
 
+from fastforest._kernels.count cimport fits_lanes
 from fastforest._kernels.cuts cimport choose_cut
 from fastforest._kernels.types cimport (
-    MANY_CLASSES, MAX_CUTS, MAX_PAIRED_CLASSES, MOMENTS, PADDING, TWO_CLASSES, Best, Cuts, Key, Summary,
+    MANY_CLASSES, MAX_CUTS, MOMENTS, PADDING, TWO_CLASSES, Best, Cuts, Key, Summary,
     Workspace
 )
 from fastforest._kernels.vector cimport kernels
@@ -19,8 +20,7 @@ cdef inline int count_paired_cuts(const Workspace* space, const Summary* node) n
 cdef inline bint can_pair(const Workspace* space, const Summary* node) noexcept nogil:
     if count_paired_cuts(space, node) > MAX_CUTS:
         return False
-    # Counts and their squares must fit a lane.
-    return node.form == MOMENTS or (node.total.weight < 1 << 15 and node.n_slots <= MAX_PAIRED_CLASSES)
+    return node.form == MOMENTS or fits_lanes(node)
 
 
 cdef inline void search_all_pairs(Workspace* space, const Summary* node, Best* best) noexcept nogil:

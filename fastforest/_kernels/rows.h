@@ -1,24 +1,7 @@
-/* Kernels with one row in each lane, each beside its portable twin.
+/* The partition, with its portable twin.
  *
- * gather copies the rows' ranks to `keys` and returns the least and the greatest.
- * partition moves the rows and votes whose key is at most `cut` to the front, keeping each side's
+ * It moves the rows and votes whose key is at most `cut` to the front, keeping each side's
  * order, and names a row on each side of the gap. `spare` holds 2 * (n + FF_PADDING) entries. */
-
-#define FF_GATHER(Rank)                                                                            \
-    for (int i = 0; i < n; i++) {                                                                  \
-        int32_t key = keys[i] = (int32_t)((const Rank *)ranks)[rows[i]];                           \
-        span.low = key < span.low ? key : span.low;                                                \
-        span.high = key > span.high ? key : span.high;                                             \
-    }
-
-static FfSpan gather_portable(const void *ranks, int rank_bytes, const uint32_t *rows, int n,
-                              int32_t *keys) {
-    FfSpan span = {INT32_MAX, 0};
-    if (rank_bytes == 1) FF_GATHER(uint8_t)
-    else if (rank_bytes == 2) FF_GATHER(uint16_t)
-    else FF_GATHER(uint32_t)
-    return span;
-}
 
 /* A row's distance from the cut, above its id. It wraps round to a vast number on the other side. */
 #define FF_TAGGED(distance, row) ((uint64_t)(uint32_t)(distance) << 32 | (row))
@@ -52,27 +35,6 @@ static FfParts partition_portable(const int32_t *keys, int n, int32_t cut, uint3
 
 FF_AVX512 static inline __mmask16 first_lanes(int n) {
     return (__mmask16)_bzhi_u32(0xffff, (unsigned)(n < 16 ? n : 16));
-}
-
-#define FF_GATHER_AVX512(bytes, rank_mask)                                                         \
-    for (int i = 0; i < n; i += 16) {                                                              \
-        __mmask16 live = first_lanes(n - i);                                                       \
-        __m512i key = _mm512_mask_i32gather_epi32(_mm512_setzero_si512(), live,                    \
-                                                  _mm512_loadu_si512(rows + i), ranks, bytes);     \
-        key = _mm512_and_si512(key, _mm512_set1_epi32(rank_mask));                                 \
-        _mm512_storeu_si512(keys + i, key);                                                        \
-        low = _mm512_mask_min_epi32(low, live, low, key);                                          \
-        high = _mm512_max_epi32(high, key);                                                        \
-    }
-
-FF_AVX512 static FfSpan gather_avx512(const void *ranks, int rank_bytes, const uint32_t *rows, int n,
-                                      int32_t *keys) {
-    __m512i low = _mm512_set1_epi32(INT32_MAX), high = _mm512_setzero_si512();
-    if (rank_bytes == 1) FF_GATHER_AVX512(1, 0xff)
-    else if (rank_bytes == 2) FF_GATHER_AVX512(2, 0xffff)
-    else FF_GATHER_AVX512(4, -1)
-    FfSpan span = {_mm512_reduce_min_epi32(low), _mm512_reduce_max_epi32(high)};
-    return span;
 }
 
 FF_AVX512 static inline uint64_t nearest_row(__m512i distances, __m512i rows) {

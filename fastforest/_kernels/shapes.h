@@ -7,6 +7,8 @@
 #define FF_PADDING 16
 #define FF_MAX_CUTS 256
 #define FF_MAX_PAIRED_CLASSES 64
+#define FF_ABREAST 8
+#define FF_MAX_ABREAST_ROWS 32
 
 typedef struct { double weight, sum; } FfMoment;
 typedef struct { int32_t low, high; } FfSpan;
@@ -22,5 +24,12 @@ typedef struct {
     int n;
     int32_t end_key;
 } FfCuts;
+
+typedef struct {
+    int32_t keys[FF_MAX_ABREAST_ROWS * FF_ABREAST];
+    int n_rows, n_lanes;
+    double tolerance;
+    double score[FF_ABREAST], key[FF_ABREAST], low[FF_ABREAST], high[FF_ABREAST];
+} FfAbreast;
 
 #endif

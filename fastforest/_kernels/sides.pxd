@@ -105,6 +105,10 @@ cdef inline void add_row(Side* side, const Summary* node, Py_ssize_t i) noexcept
             add_amount(side, slots[output], amounts[output])
 
 
+cdef inline double half_deviance_of(double expected, double excess) noexcept nogil:
+    return (expected + excess) * log1p(excess / expected) - excess
+
+
 cdef inline double poisson_merit(
     double weight, double excess, double mean, double node_weight
 ) noexcept nogil:
@@ -114,7 +118,7 @@ cdef inline double poisson_merit(
         return 0
     if expected + excess <= 1e-14 * node_weight * mean:
         return -INFINITY  # a leaf may not predict zero
-    return (expected + excess) * log1p(excess / expected) - excess
+    return half_deviance_of(expected, excess)
 
 
 cdef inline double merit(const Side* side, const Summary* node) noexcept nogil:

@@ -6,8 +6,9 @@ totals that the stored rows leave. The usual strategies then search that small n
 """
 
 from libc.float cimport DBL_EPSILON
-from libc.stdint cimport INT32_MAX, uint8_t, uint16_t, uint32_t
+from libc.stdint cimport INT32_MAX, uint32_t
 
+from fastforest._kernels.gather cimport read_rank
 from fastforest._kernels.sort cimport key_of, load_of, make_item
 from fastforest._kernels.types cimport (
     MANY_CLASSES, MEDIANS, MOMENTS, SQUARES, TWO_CLASSES, Column, Key, Moment, Row, Span, Summary, Vote,
@@ -23,11 +24,7 @@ cdef enum:
 
 
 cdef inline Key rank_at(const Column* column, Py_ssize_t i) noexcept nogil:
-    if column.rank_bytes == 1:
-        return (<const uint8_t*>column.ranks)[i]
-    return (
-        (<const uint16_t*>column.ranks)[i] if column.rank_bytes == 2 else (<const uint32_t*>column.ranks)[i]
-    )
+    return read_rank(column.ranks, column.rank_bytes, i)
 
 
 cdef inline Py_ssize_t bisect_stored(const Column* column, Py_ssize_t entry, Row row) noexcept nogil:

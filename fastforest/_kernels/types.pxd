@@ -1,7 +1,7 @@
 # cython: boundscheck=False, wraparound=False, cdivision=True
 """The words of the split search."""
 
-from libc.stdint cimport int8_t, int32_t, uint32_t, uint64_t
+from libc.stdint cimport int8_t, int32_t, uint8_t, uint16_t, uint32_t, uint64_t
 
 ctypedef uint32_t Row
 # A row's place in the order being searched: its rank, or that rank remapped.
@@ -12,12 +12,19 @@ ctypedef uint32_t Vote
 # A key in the high 32 bits, and whatever travels with it through a sort in the low 32.
 ctypedef uint64_t Item
 
+ctypedef fused Rank:
+    uint8_t
+    uint16_t
+    uint32_t
+
 
 cdef extern from "shapes.h":
     enum:
         PADDING "FF_PADDING"
         MAX_CUTS "FF_MAX_CUTS"
         MAX_PAIRED_CLASSES "FF_MAX_PAIRED_CLASSES"
+        ABREAST "FF_ABREAST"
+        MAX_ABREAST_ROWS "FF_MAX_ABREAST_ROWS"
 
     ctypedef struct Moment "FfMoment":
         double weight
@@ -45,6 +52,17 @@ cdef extern from "shapes.h":
         int32_t rows[1]  # on the left; kept only where a leaf needs more than one
         int n
         Key end_key  # a cut at or past this key leaves nothing on the right
+
+    # A tiny node's keys for several features, row by row, and each feature's best cut and span.
+    ctypedef struct Abreast "FfAbreast":
+        Key keys[1]
+        int n_rows
+        int n_lanes
+        double tolerance
+        double score[1]
+        double key[1]
+        double low[1]
+        double high[1]
 
 
 cdef struct Bin:
@@ -140,6 +158,7 @@ cdef struct Workspace:
     uint32_t* cell_rows
     double* slot_sums
     Cuts* cuts
+    Abreast* abreast
     double* right_values
     Moment* median_trees
     # The rows of a node that has been shrunk to a sparse column's.

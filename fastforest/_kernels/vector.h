@@ -16,17 +16,24 @@
 #endif
 
 typedef struct {
-    FfSpan (*gather)(const void *ranks, int rank_bytes, const uint32_t *rows, int n, int32_t *keys);
     FfParts (*partition)(const int32_t *keys, int n, int32_t cut, uint32_t *rows, uint32_t *votes,
                          uint32_t *spare);
+    FfSpan (*find_span)(int32_t *keys, int n);
     void (*pair_two_classes)(const int32_t *keys, const uint32_t *votes, int n, FfCuts *cuts);
     void (*pair_classes)(const int32_t *keys, const uint32_t *votes, int n, const uint32_t *totals,
                          int n_classes, FfCuts *cuts);
     void (*pair_moments)(const int32_t *keys, const FfMoment *moments, int n, FfCuts *cuts);
+    void (*count_votes)(const int32_t *keys, const uint32_t *votes, int n, FfSpan span, const uint32_t *totals,
+                        int n_classes, int32_t *cells, FfCuts *cuts);
+    void (*abreast_moments)(FfAbreast *lanes, const FfMoment *moments, FfMoment total, double ridge);
+    void (*abreast_classes)(FfAbreast *lanes, const uint32_t *votes, const uint32_t *totals, int n_classes,
+                            double weight);
     double (*score_sums)(FfCuts *cuts, FfMoment total, double ridge);
     double (*score_squares)(FfCuts *cuts, double weight);
     int32_t (*lowest_key)(const FfCuts *cuts, double least_score);
 } FfKernels;
+
+static const int32_t lane_numbers[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
 
 #define FF_NAME(name) name##_portable
 #define FF_TARGET
@@ -49,14 +56,15 @@ typedef struct {
 #include "rows.h"
 
 #define FF_LANE_KERNELS(set)                                                                       \
-    pair_two_classes_##set, pair_classes_##set, pair_moments_##set, score_sums_##set,              \
+    find_span_##set, pair_two_classes_##set, pair_classes_##set, pair_moments_##set,               \
+        count_votes_##set, abreast_moments_##set, abreast_classes_##set, score_sums_##set,         \
         score_squares_##set, lowest_key_##set
 
 static const FfKernels ff_instruction_sets[] = {
-    {gather_portable, partition_portable, FF_LANE_KERNELS(portable)},
+    {partition_portable, FF_LANE_KERNELS(portable)},
 #ifdef FF_X86
-    {gather_portable, partition_portable, FF_LANE_KERNELS(avx2)},
-    {gather_avx512, partition_avx512, FF_LANE_KERNELS(avx512)},
+    {partition_portable, FF_LANE_KERNELS(avx2)},
+    {partition_avx512, FF_LANE_KERNELS(avx512)},
 #endif
 };
 

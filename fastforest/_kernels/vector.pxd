@@ -3,16 +3,21 @@
 
 from libc.stdint cimport uint32_t
 
-from fastforest._kernels.types cimport Cuts, Key, Moment, Parts, Row, Span, Vote
+from fastforest._kernels.types cimport Abreast, Cuts, Key, Moment, Parts, Row, Span, Vote
 
 
 cdef extern from "vector.h" nogil:
     ctypedef struct Kernels "FfKernels":
-        Span (*gather)(const void*, int, const Row*, int, Key*) noexcept nogil
         Parts (*partition)(const Key*, int, Key, Row*, Vote*, uint32_t*) noexcept nogil
+        Span (*find_span)(Key*, int) noexcept nogil
         void (*pair_two_classes)(const Key*, const Vote*, int, Cuts*) noexcept nogil
         void (*pair_classes)(const Key*, const Vote*, int, const uint32_t*, int, Cuts*) noexcept nogil
         void (*pair_moments)(const Key*, const Moment*, int, Cuts*) noexcept nogil
+        void (*count_votes)(
+            const Key*, const Vote*, int, Span, const uint32_t*, int, void*, Cuts*
+        ) noexcept nogil
+        void (*abreast_moments)(Abreast*, const Moment*, Moment, double) noexcept nogil
+        void (*abreast_classes)(Abreast*, const Vote*, const uint32_t*, int, double) noexcept nogil
         double (*score_sums)(Cuts*, Moment, double) noexcept nogil
         double (*score_squares)(Cuts*, double) noexcept nogil
         Key (*lowest_key)(const Cuts*, double) noexcept nogil

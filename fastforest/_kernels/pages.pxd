@@ -1,0 +1,3 @@
+cdef extern from "pages.h" nogil:
+    void prefetch "ff_prefetch"(const void*)
+    void prefer_huge_pages "ff_prefer_huge_pages"(void*, size_t)
