@@ -1,7 +1,7 @@
 """Bagging of any estimator. Our own trees grow in the engine, and all others are fitted through joblib."""
 
-import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import cached_property, reduce
 from typing import Any, ClassVar, Self, cast
@@ -16,24 +16,24 @@ from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, proces
 from sklearn.utils.metaestimators import available_if
 
 from fastforest._engine.bags import tree_seeds
-from fastforest._engine.grower import grow_trees
 from fastforest._engine.predictor import Ensemble
-from fastforest._engine.ranks import RankedTable
 from fastforest._engine.specs import Bags, Target
 from fastforest._estimator import bagged_members
 from fastforest._estimator.bagged import Bagged, BaggedClassifier, BaggedRegressor, Metric
 from fastforest._estimator.base import Probabilities
 from fastforest._estimator.checks import BOOLEAN, NONE, Choices, check_parameters, is_integer
 from fastforest._estimator.docs import documented
-from fastforest._estimator.growth import CategoricalFeatures, RandomStateLike, count_features, draw_seed
+from fastforest._estimator.growth import CategoricalFeatures, RandomStateLike, count_features
 from fastforest._estimator.members import ESTIMATOR, match_table, open_table
+from fastforest._estimator.plan import Grower, Plan
 from fastforest._estimator.progress import progress_bar
 from fastforest._estimator.state import NO_TREES, FittedState, Members
 from fastforest._estimator.threads import resolve_threads
 from fastforest._input.labels import Labels
+from fastforest._input.messages import warn
 from fastforest._input.schema import Schema, TableLike
-from fastforest._input.weights import ClassWeight, eligible_rows
-from fastforest._model.bagging import Batch, Sampling
+from fastforest._input.weights import ClassWeight
+from fastforest._model.bagging import Sampling
 from fastforest._model.pools import narrow_tree
 from fastforest.classic import C45Classifier, ID3Classifier
 from fastforest.tree import BaseTree, DecisionTreeClassifier, DecisionTreeRegressor
@@ -89,20 +89,25 @@ class BaseBagging(Bagged):
         self
             The fitted ensemble.
         """
+        return self._fit(X, y, sample_weight, **fit_params)
+
+    def _check_fit(self) -> None:
         check_parameters(self, self._choices)
         self._check_out_of_bag()
-        params = self._route("fit", "fit", fit_params)
-        earlier = self._state if self.warm_start else None
         tree_class = type(self._template).__name__ if self._grows_trees else None
-        if earlier and earlier.tree_class != tree_class:
+        if (earlier := self._earlier) and earlier.tree_class != tree_class:
             before = earlier.tree_class or type(self.estimators_[0]).__name__
             raise ValueError(
                 f"warm_start cannot add a {type(self._template).__name__} to members of the class {before}. "
                 "Keep the class of estimator, or set warm_start=False to begin again."
             )
         if self._grows_trees:
-            return self._adopt(self._fit_trees(X, y, sample_weight, earlier))
-        return self._adopt(self._fit_members(X, y, sample_weight, earlier, params))
+            check_parameters(self._template, self._template._choices)
+        elif self._marks_columns:
+            raise ValueError(
+                f"categorical_features is for fastforest's trees, but estimator is a "
+                f"{type(self.estimator).__name__}. Leave it at its default, and tell the estimator itself."
+            )
 
     @property
     def _template(self) -> Any:
@@ -117,73 +122,69 @@ class BaseBagging(Bagged):
         marks = self.categorical_features
         return not (marks is None or (isinstance(marks, str) and marks == "from_dtype"))
 
-    def _fit_trees(
-        self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None, earlier: FittedState | None
-    ) -> FittedState:
-        tree, n_threads = self._template, resolve_threads(self.n_jobs)
-        check_parameters(tree, tree._choices)
+    def _read_table(self, X: TableLike, earlier: FittedState | None) -> tuple[Schema, Any]:
+        if not self._grows_trees:
+            return (earlier.schema, match_table(earlier.schema, X)) if earlier else open_table(X)
+        n_threads = resolve_threads(self.n_jobs)
         if earlier:
-            schema, values = earlier.schema.extend(X, n_threads)
-        else:
-            marks = self.categorical_features if self._marks_columns else tree.categorical_features
-            schema, values = Schema.learn(X, marks, n_threads)
-        target, classes = tree._read_target(y, sample_weight, values.shape[0], earlier)
-        sampling, added = self._plan(schema, target, earlier)
+            return earlier.schema.extend(X, n_threads)
+        marks = self.categorical_features if self._marks_columns else self._template.categorical_features
+        return Schema.learn(X, marks, n_threads)
+
+    def _plan(
+        self,
+        earlier: FittedState | None,
+        X: TableLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None,
+        **fit_params: Any,
+    ) -> Plan:
+        params = self._route("fit", "fit", fit_params)
+        schema, table = self._read_table(X, earlier)
+        if not self._grows_trees:
+            target, classes = self._read_target(y, sample_weight, table.shape[0], earlier)
+            self._check_outputs(y, target)
+            sampling, added = self._draws(schema, target, earlier)
+            members = Members((), target.width)
+            state = FittedState(schema, classes, NO_TREES, schema.n_columns, sampling, members=members)
+            return Plan(state, table, target, added, params=params)
+
+        tree = self._template
+        target, classes = tree._read_target(y, sample_weight, table.shape[0], earlier)
+        sampling, added = self._draws(schema, target, earlier)
         # The tree's own max_features is a share of the columns that it drew.
         n_drawn = self._column_bags(schema.n_columns).n_draws or schema.n_columns
         per_node = count_features(getattr(tree, "max_features", None), n_drawn)
         rules = replace(tree._tree_rules(schema, target, in_ensemble=True), max_features=per_node)
+        state = FittedState(schema, classes, NO_TREES, per_node, sampling, tree_class=type(tree).__name__)
+        return Plan(state, table, target, added, rules)
 
-        trees = earlier.ensemble.trees if earlier else ()
-        for batch in added.batches:
-            seeds = tree_seeds(added.seed, batch.start, batch.stop)
-            pools = (
-                np.array(list(added.columns(schema.n_columns)), np.int32) if batch.columns.n_draws else None
-            )
-            with progress_bar(self.verbose, len(seeds)) as progress:
-                table = RankedTable(values, n_threads, rules.needs_values, tree._n_levels(schema))
-                trees += tuple(
-                    grow_trees(table, target, rules, batch.bags, seeds, n_threads, progress, pools)
-                )
-        ensemble = Ensemble(trees)
-        out_of_bag = self._estimate_out_of_bag(ensemble, sampling, values, target) if self.oob_score else None
-        return FittedState(
-            schema, classes, ensemble, per_node, sampling, out_of_bag, tree_class=type(tree).__name__
-        )
+    def _grower(self, plan: Plan) -> Grower:
+        if self._grows_trees:
+            return super()._grower(plan)
+        lesson = bagged_members.Lesson(self.estimator, plan.table, plan.target, plan.params)
 
-    def _fit_members(
-        self,
-        X: TableLike,
-        y: ArrayLike,
-        sample_weight: ArrayLike | None,
-        earlier: FittedState | None,
-        params: dict[str, Any],
-    ) -> FittedState:
-        if self._marks_columns:
-            raise ValueError(
-                f"categorical_features is for fastforest's trees, but estimator is a "
-                f"{type(self.estimator).__name__}. Leave it at its default, and tell the estimator itself."
-            )
-        schema, table = (earlier.schema, match_table(earlier.schema, X)) if earlier else open_table(X)
-        target, classes = self._read_target(y, sample_weight, table.shape[0], earlier)
-        self._check_outputs(y, target)
-        sampling, added = self._plan(schema, target, earlier)
+        def grow(positions: range, progress: Callable[[int], object] | None) -> tuple[Any, ...]:
+            own = plan.sampling_of(positions)
+            seeds = tree_seeds(own.seed, positions.start, positions.stop).tolist()
+            draws = zip(seeds, own.counts(), _listed_columns(own, plan.state.schema), strict=True)
+            return bagged_members.fit_members(lesson, draws, self._n_workers, progress)
 
-        estimators = earlier.members.estimators if earlier and earlier.members else ()
-        for batch in added.batches:
-            seeds = tree_seeds(added.seed, batch.start, batch.stop).tolist()
-            draws = zip(seeds, added.counts(), _listed_columns(added, schema), strict=True)
-            lesson = bagged_members.Lesson(self.estimator, table, target, params)
-            with progress_bar(self.verbose, len(seeds), "member") as progress:
-                estimators += bagged_members.fit_members(lesson, draws, self._n_workers, progress)
-        members = Members(estimators, target.width)
-        state = FittedState(schema, classes, NO_TREES, schema.n_columns, sampling, members=members)
-        if not self.oob_score:
-            return state
-        bags = zip(estimators, sampling.counts(), _listed_columns(sampling, schema), strict=True)
+        return grow
+
+    def _out_of_bag_values(self, plan: Plan, state: FittedState) -> NDArray[np.float64]:
+        if not state.members:
+            return super()._out_of_bag_values(plan, state)
+        columns = _listed_columns(plan.sampling, state.schema)
+        bags = zip(state.members.estimators, plan.sampling.counts(), columns, strict=True)
         answer = bagged_members.prediction(state, {})
-        values = bagged_members.out_of_bag_means(answer, bags, table, target.width, self._n_workers)
-        return replace(state, out_of_bag=self._score_out_of_bag(values, target))
+        return bagged_members.out_of_bag_means(answer, bags, plan.table, plan.target.width, self._n_workers)
+
+    def _progress_bar(self, n_members: int) -> AbstractContextManager[Callable[[int], object] | None]:
+        return progress_bar(self.verbose, n_members, "tree" if self._grows_trees else "member")
+
+    def _n_levels(self, schema: Schema) -> NDArray[np.int32] | None:
+        return self._template._n_levels(schema)
 
     @property
     def _n_workers(self) -> int | None:
@@ -199,19 +200,7 @@ class BaseBagging(Bagged):
         if tuple(getattr(y, "shape", ()))[1:] == (1,) and not get_tags(self).target_tags.multi_output:
             # The opening words are scikit-learn's, which its checks and its users' filters look for.
             message = "A column-vector y was passed when a 1d array was expected. Its one column is used."
-            warnings.warn(message, DataConversionWarning, stacklevel=4)
-
-    def _plan(self, schema: Schema, target: Target, earlier: FittedState | None) -> tuple[Sampling, Sampling]:
-        """Return how all the members draw, and how those draw that this fit adds."""
-        n_rows = len(target.values)
-        sampling = self._resume(n_rows) if earlier else Sampling(draw_seed(self.random_state))
-        if sampling.n_trees == self.n_estimators:
-            return sampling, Sampling(sampling.seed)
-        eligible = eligible_rows(target.weights)
-        bags = self._bags(n_rows if eligible is None else len(eligible))
-        columns = self._column_bags(schema.n_columns)
-        batch = Batch(sampling.n_trees, int(self.n_estimators), bags, n_rows, eligible, columns)
-        return Sampling(sampling.seed, (*sampling.batches, batch)), Sampling(sampling.seed, (batch,))
+            warn(message, DataConversionWarning)
 
     def _bags(self, n_rows: int) -> Bags:
         if self.bootstrap or self.max_samples is None:

@@ -1,7 +1,6 @@
 """Quinlan's ID3 and C4.5, which give each level of a category a branch of its own."""
 
 import math
-import warnings
 from dataclasses import replace
 from typing import ClassVar
 
@@ -61,7 +60,7 @@ class ClassicTree(Classifier, BaseTree):
         if tuple(getattr(y, "shape", ()))[1:] == (1,):
             # The opening words are scikit-learn's, which its checks and its users' filters look for.
             message = "A column-vector y was passed when a 1d array was expected. Its one column is used."
-            warnings.warn(message, DataConversionWarning, stacklevel=3)
+            warn(message, DataConversionWarning)
         return found
 
     @documented

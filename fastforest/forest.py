@@ -9,11 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastforest._engine.bags import tree_seeds
-from fastforest._engine.grower import grow_trees
 from fastforest._engine.predictor import Ensemble
-from fastforest._engine.ranks import RankedTable
-from fastforest._engine.specs import Bags, Rules, Target
-from fastforest._engine.tree import Tree
+from fastforest._engine.specs import Bags
 from fastforest._estimator.bagged import Bagged, BaggedClassifier, BaggedRegressor, Metric
 from fastforest._estimator.checks import MAPPING, MAPPINGS, NONE, Choices, check_parameters, one_of
 from fastforest._estimator.docs import documented
@@ -22,15 +19,13 @@ from fastforest._estimator.growth import (
     CategoricalFeatures,
     GrowthParameters,
     RandomStateLike,
-    draw_seed,
 )
 from fastforest._estimator.monotonic import Constraints
-from fastforest._estimator.progress import progress_bar
-from fastforest._estimator.state import FittedState
+from fastforest._estimator.plan import Plan
+from fastforest._estimator.state import NO_TREES, FittedState
 from fastforest._estimator.threads import resolve_threads
 from fastforest._input.schema import Schema, TableLike
-from fastforest._input.weights import ClassWeight, eligible_rows
-from fastforest._model.bagging import Batch, Sampling
+from fastforest._input.weights import ClassWeight
 from fastforest._model.paths import Indicator, decision_paths
 from fastforest.tree import BaseTree, DecisionTreeClassifier, DecisionTreeRegressor
 
@@ -40,8 +35,6 @@ __all__ = ["RandomForestClassifier", "RandomForestRegressor"]
 class BaseForest(GrowthParameters, Bagged):
     """What random forests and extra trees share."""
 
-    random_state: RandomStateLike
-    verbose: int
     _tree_class: ClassVar[type[BaseTree]]
     _splitter: ClassVar[str] = "best"
 
@@ -56,39 +49,27 @@ class BaseForest(GrowthParameters, Bagged):
         self
             The fitted forest.
         """
+        return self._fit(X, y, sample_weight)
+
+    def _check_fit(self) -> None:
         check_parameters(self, self._choices)
         self._check_bootstrap()
-        earlier = self._state if self.warm_start else None
+
+    def _read_table(self, X: TableLike, earlier: FittedState | None) -> tuple[Schema, Any]:
         n_threads = resolve_threads(self.n_jobs)
         if earlier:
-            schema, values = earlier.schema.extend(X, n_threads)
-        else:
-            schema, values = Schema.learn(X, self.categorical_features, n_threads)
-        n_rows = values.shape[0]
-        target, classes = self._read_target(y, sample_weight, n_rows, earlier)
+            return earlier.schema.extend(X, n_threads)
+        return Schema.learn(X, self.categorical_features, n_threads)
+
+    def _plan(
+        self, earlier: FittedState | None, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None
+    ) -> Plan:
+        schema, values = self._read_table(X, earlier)
+        target, classes = self._read_target(y, sample_weight, values.shape[0], earlier)
         rules = self._rules(schema, target, in_ensemble=True, random_thresholds=self._splitter == "random")
-
-        sampling = self._resume(n_rows) if earlier else Sampling(draw_seed(self.random_state))
-        trees = earlier.ensemble.trees if earlier else ()
-        if len(trees) < self.n_estimators:
-            eligible = eligible_rows(target.weights)
-            bags = self._bags(n_rows if eligible is None else len(eligible))
-            batch = Batch(len(trees), int(self.n_estimators), bags, n_rows, eligible)
-            sampling = Sampling(sampling.seed, (*sampling.batches, batch))
-            trees += self._grow(values, schema, target, rules, batch, sampling.seed)
-
-        ensemble = Ensemble(trees)
-        out_of_bag = self._estimate_out_of_bag(ensemble, sampling, values, target) if self.oob_score else None
-        return self._adopt(FittedState(schema, classes, ensemble, rules.max_features, sampling, out_of_bag))
-
-    def _grow(
-        self, values: Any, schema: Schema, target: Target, rules: Rules, batch: Batch, seed: int
-    ) -> tuple[Tree, ...]:
-        n_threads = resolve_threads(self.n_jobs)
-        seeds = tree_seeds(seed, batch.start, batch.stop)
-        with progress_bar(self.verbose, len(seeds)) as progress:
-            table = RankedTable(values, n_threads, rules.random_thresholds, schema.n_levels)
-            return tuple(grow_trees(table, target, rules, batch.bags, seeds, n_threads, progress))
+        sampling, added = self._draws(schema, target, earlier)
+        state = FittedState(schema, classes, NO_TREES, rules.max_features, sampling)
+        return Plan(state, values, target, added, rules)
 
     @documented
     def apply(self, X: TableLike) -> NDArray[np.intp]:

@@ -3,19 +3,29 @@
 import math
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import Any, TypeAlias, cast
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from typing import Any, Self, TypeAlias, cast
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from sklearn.metrics import r2_score
 
-from fastforest._engine.predictor import Ensemble
-from fastforest._engine.specs import Bags, Target
+from fastforest._engine.bags import tree_seeds
+from fastforest._engine.grower import grow_trees
+from fastforest._engine.ranks import RankedTable
+from fastforest._engine.specs import Bags, Rules, Target
 from fastforest._estimator.base import Classifier, Estimator, Regressor
 from fastforest._estimator.checks import is_integer
+from fastforest._estimator.growth import RandomStateLike, draw_seed
+from fastforest._estimator.plan import Grower, Plan
+from fastforest._estimator.progress import progress_bar
+from fastforest._estimator.state import FittedState
 from fastforest._estimator.threads import resolve_threads
 from fastforest._input.messages import warn
-from fastforest._model.bagging import OutOfBag, Sampling, out_of_bag_values
+from fastforest._input.schema import Schema, TableLike
+from fastforest._input.weights import eligible_rows
+from fastforest._model.bagging import Batch, OutOfBag, Sampling, out_of_bag_values
 from fastforest._model.shares import best_classes, split_by_output, stack_by_output
 
 Metric: TypeAlias = Callable[[Any, Any], float]
@@ -25,13 +35,99 @@ MAX_DRAWS = 2**31 - 1
 
 
 class Bagged(Estimator):
-    """An ensemble whose members each draw a bag of rows."""
+    """An ensemble whose members each draw a bag of rows.
+
+    A fit has four steps: `_check_fit`, `_plan`, `_grower` and `_conclude`. None of them changes the model,
+    and `fastforest.distributed` runs the last three on other machines.
+    """
 
     n_estimators: int
     bootstrap: bool
     max_samples: float | None
     oob_score: bool | Metric
+    random_state: RandomStateLike
+    verbose: int
     warm_start: bool
+
+    def _fit(self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None, **params: Any) -> Self:
+        self._check_fit()
+        plan = self._plan(self._earlier, X, y, sample_weight, **params)
+        members = self._earlier_members
+        if plan.added:
+            with self._progress_bar(len(plan.added)) as progress:
+                members += self._grower(plan)(plan.added, progress)
+        return self._adopt(self._conclude(plan, members))
+
+    @abstractmethod
+    def _check_fit(self) -> None:
+        """Check all that can be checked without the table."""
+
+    @abstractmethod
+    def _read_table(self, X: TableLike, earlier: FittedState | None) -> tuple[Schema, Any]:
+        """Return a training table's schema, which extends an `earlier` fit's, and the plan's `table`."""
+
+    @abstractmethod
+    def _plan(
+        self, earlier: FittedState | None, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None
+    ) -> Plan:
+        """Read and check the input, and settle how the members that follow the `earlier` ones are grown."""
+
+    def _grower(self, plan: Plan) -> Grower:
+        """Return the function that grows any of the plan's members."""
+        rules, schema = cast("Rules", plan.rules), plan.state.schema
+        n_threads = resolve_threads(self.n_jobs)
+        table = RankedTable(plan.table, n_threads, rules.needs_values, self._n_levels(schema))
+
+        def grow(positions: range, progress: Callable[[int], object] | None) -> tuple[Any, ...]:
+            own = plan.sampling_of(positions)
+            (batch,), seeds = own.batches, tree_seeds(own.seed, positions.start, positions.stop)
+            pools = np.array(list(own.columns(schema.n_columns)), np.int32) if batch.columns.n_draws else None
+            return tuple(grow_trees(table, plan.target, rules, batch.bags, seeds, n_threads, progress, pools))
+
+        return grow
+
+    def _conclude(self, plan: Plan, members: tuple[Any, ...]) -> FittedState:
+        """Return the fitted state, given all the members, earlier ones included."""
+        state = plan.state.with_members(members)
+        if not self.oob_score:
+            return state
+        return replace(
+            state, out_of_bag=self._score_out_of_bag(self._out_of_bag_values(plan, state), plan.target)
+        )
+
+    @property
+    def _earlier(self) -> FittedState | None:
+        return self._state if self.warm_start else None
+
+    @property
+    def _earlier_members(self) -> tuple[Any, ...]:
+        if (state := self._earlier) is None:
+            return ()
+        return state.members.estimators if state.members else state.ensemble.trees
+
+    def _progress_bar(self, n_members: int) -> AbstractContextManager[Callable[[int], object] | None]:
+        return progress_bar(self.verbose, n_members)
+
+    def _n_levels(self, schema: Schema) -> NDArray[np.int32] | None:
+        return schema.n_levels
+
+    def _draws(self, schema: Schema, target: Target, earlier: FittedState | None) -> tuple[Sampling, range]:
+        """Return how all the members draw, and the positions of those that this fit adds."""
+        n_rows = len(target.values)
+        if earlier and earlier.sampling:
+            sampling = self._resume(earlier.sampling, n_rows)
+        else:
+            sampling = Sampling(draw_seed(self.random_state))
+        added = range(sampling.n_trees, self.n_estimators)
+        if not added:
+            return sampling, added
+        eligible = eligible_rows(target.weights)
+        bags = self._bags(n_rows if eligible is None else len(eligible))
+        batch = Batch(added.start, added.stop, bags, n_rows, eligible, self._column_bags(schema.n_columns))
+        return Sampling(sampling.seed, (*sampling.batches, batch)), added
+
+    def _column_bags(self, n_columns: int) -> Bags:
+        return Bags()
 
     def _check_bootstrap(self) -> None:
         if not self.bootstrap and self.max_samples is not None:
@@ -44,9 +140,8 @@ class Bagged(Estimator):
                 "No row is out of bag without a bootstrap. Set bootstrap=True or oob_score=False."
             )
 
-    def _resume(self, n_rows: int) -> Sampling:
+    def _resume(self, sampling: Sampling, n_rows: int) -> Sampling:
         """Return the earlier trees' sampling, after checking that a warm start can follow it."""
-        sampling = self._sampling
         if self.n_estimators < sampling.n_trees:
             raise ValueError(
                 f"n_estimators={self.n_estimators} is fewer than the {sampling.n_trees} trees already grown. "
@@ -73,11 +168,8 @@ class Bagged(Estimator):
             )
         return max(int(n_draws), 1)
 
-    def _estimate_out_of_bag(
-        self, ensemble: Ensemble, sampling: Sampling, X: Any, target: Target
-    ) -> OutOfBag:
-        values = out_of_bag_values(ensemble, sampling, X, resolve_threads(self.n_jobs))
-        return self._score_out_of_bag(values, target)
+    def _out_of_bag_values(self, plan: Plan, state: FittedState) -> NDArray[np.float64]:
+        return out_of_bag_values(state.ensemble, plan.sampling, plan.table, resolve_threads(self.n_jobs))
 
     def _score_out_of_bag(self, values: NDArray[np.float64], target: Target) -> OutOfBag:
         scored = ~np.isnan(values[:, 0])

@@ -1,7 +1,7 @@
 """Everything that `fit` learns."""
 
-from dataclasses import dataclass
-from typing import Any, cast
+from dataclasses import dataclass, replace
+from typing import Any, Self, cast
 
 from fastforest._engine.predictor import Ensemble
 from fastforest._input.labels import Labels
@@ -64,6 +64,12 @@ class FittedState:
     tree_class: str | None = None
     members: Members | None = None
     rounds: Rounds | None = None
+
+    def with_members(self, members: tuple[Any, ...]) -> Self:
+        """Return the state with these trees or, if it is of other members, with these."""
+        if self.members:
+            return replace(self, members=Members(members, self.members.width))
+        return replace(self, ensemble=Ensemble(members))
 
     @property
     def n_classes(self) -> tuple[int, ...]:
