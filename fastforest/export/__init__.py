@@ -4,6 +4,7 @@ from fastforest.export._explain import explain_split
 from fastforest.export._graphviz import export_graphviz
 from fastforest.export._plot import plot_tree
 from fastforest.export._rules import export_rules
+from fastforest.export._sklearn import to_sklearn
 from fastforest.export._text import export_text
 
-__all__ = ["explain_split", "export_graphviz", "export_rules", "export_text", "plot_tree"]
+__all__ = ["explain_split", "export_graphviz", "export_rules", "export_text", "plot_tree", "to_sklearn"]

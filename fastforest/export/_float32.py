@@ -1,0 +1,72 @@
+"""Finding the splits that would be lost if a table were rounded to float32."""
+
+from typing import NoReturn
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastforest._engine.tree import Tree
+from fastforest._input.encoding import FLOAT32_INTEGERS
+from fastforest._model.nodes import split_features
+from fastforest.export._recipe import Recipe
+
+LARGEST = float(np.finfo(np.float32).max)
+SMALLEST = float(np.finfo(np.float32).smallest_subnormal)
+# Thresholds that differ by less than this share of their size suggest a count from a distant origin.
+CROWDED = 0.01
+
+
+def check_float32(recipe: Recipe) -> None:
+    """Refuse a model whose thresholds show that float32 is too coarse for a column.
+
+    A model does not keep its training values, so this goes by the thresholds alone.
+    """
+    n_columns = recipe.schema.n_columns
+    lowest, highest = np.full(n_columns, np.inf), np.full(n_columns, -np.inf)
+    merging = np.full(n_columns, np.nan)
+    for tree in recipe.trees:
+        features, thresholds = split_features(tree), tree.nodes()["threshold"]
+        # The largest float64 stands between a finite value and an infinity, which float32 has too.
+        nodes = np.flatnonzero((features >= 0) & (np.abs(thresholds) < np.finfo(np.float64).max))
+        columns, cuts = features[nodes], thresholds[nodes]
+        sizes = np.abs(cuts)
+        for at in np.flatnonzero((sizes > LARGEST) | ((sizes < SMALLEST) & (sizes > 0))):
+            _refuse(recipe, columns[at], cuts[at], "is outside float32's range")
+        if (node := _node_with_an_empty_side(tree, nodes)) is not None:
+            _refuse(recipe, features[node], thresholds[node], "has no float32 between it and an earlier one")
+        np.minimum.at(lowest, columns, cuts)
+        np.maximum.at(highest, columns, cuts)
+        whole = np.floor(cuts)
+        merges = (sizes > FLOAT32_INTEGERS) & ((_rounded(whole) > cuts) | (_rounded(whole + 1) <= cuts))
+        merging[columns[merges]] = cuts[merges]
+    for column in np.flatnonzero(highest - lowest < CROWDED * np.abs(merging)):
+        _refuse(recipe, column, merging[column], "lies between whole numbers that float32 merges")
+
+
+def _node_with_an_empty_side(tree: Tree, nodes: NDArray[np.intp]) -> int | None:
+    """Return a node that parts the float32 values just as one of its ancestors did, if there is one."""
+    features, parents = split_features(tree), tree.parents()
+    cuts = tree.nodes()["threshold"][nodes]
+    nearest = _rounded(cuts)
+    floors = np.full(tree.n_nodes, np.nan, np.float32)
+    floors[nodes] = np.where(nearest > cuts, np.nextafter(nearest, np.float32(-np.inf)), nearest)
+    above = parents[nodes]
+    while len(nodes := nodes[above >= 0]):
+        above = above[above >= 0]
+        same = (floors[nodes] == floors[above]) & (features[nodes] == features[above])
+        if same.any():
+            return int(nodes[same.argmax()])
+        above = parents[above]
+    return None
+
+
+def _rounded(numbers: NDArray[np.float64]) -> NDArray[np.float32]:
+    return numbers.astype(np.float32)
+
+
+def _refuse(recipe: Recipe, column: int | np.integer, threshold: float, fault: str) -> NoReturn:
+    raise ValueError(
+        f"scikit-learn compares float32, and the split of {recipe.schema._where(int(column))} at "
+        f"{float(threshold)!r} {fault}. Shift or scale the column and fit again, or use to_onnx or "
+        "export_sql, which compare float64."
+    )

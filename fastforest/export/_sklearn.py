@@ -1,0 +1,208 @@
+"""A fitted model as scikit-learn's class of the same name."""
+
+from collections.abc import Mapping
+from copy import deepcopy
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.utils import get_tags
+
+from fastforest._boosting.start import constant_estimator
+from fastforest._engine.tree import SAW_MISSING
+from fastforest._input.labels import Labels, label_table
+from fastforest._input.series import PLURALS
+from fastforest._model.view import TreeView
+from fastforest.export._float32 import check_float32
+from fastforest.export._recipe import Recipe, read_recipe
+
+# Fitted attributes that mean the same in both libraries. Each is copied if the model has it.
+SHARED_ATTRIBUTES = (
+    "estimator_errors_",
+    "estimator_weights_",
+    "estimators_features_",
+    "feature_names_in_",
+    "max_features_",
+    "n_classes_",
+    "n_estimators_",
+    "n_features_in_",
+    "n_outputs_",
+    "n_trees_per_iteration_",
+    "oob_decision_function_",
+    "oob_improvement_",
+    "oob_prediction_",
+    "oob_score_",
+    "oob_scores_",
+    "train_score_",
+)
+
+
+def to_sklearn(model: Any) -> Any:
+    """Convert a fitted model to scikit-learn's class of the same name, with the same trees.
+
+    The result does not need fastforest, and suits tools that accept only scikit-learn's models.
+    scikit-learn rounds a table to float32, so the result predicts for X what `model` does for
+    ``X.astype("float32")``.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted CART tree, forest, bagging, AdaBoost or gradient boosting model, on numbers and booleans.
+
+    Returns
+    -------
+    estimator
+        A fitted scikit-learn model that shares no array with `model`.
+
+    Raises
+    ------
+    ValueError
+        If scikit-learn cannot hold the model: ID3 and C4.5, text, categories and times, thresholds too fine
+        for float32, boosting that learned from missing values, the Poisson loss of gradient boosting, or
+        members or an `init` that are not trees. The message says which.
+
+    Examples
+    --------
+    >>> from fastforest import RandomForestRegressor
+    >>> forest = RandomForestRegressor(bootstrap=False).fit([[1], [2]], [10, 20])
+    >>> to_sklearn(forest).predict([[1.5], [1.6]]).tolist()
+    [10.0, 20.0]
+    """
+    recipe = read_recipe(model)
+    converted = _unfitted(model)
+    _check_columns(recipe)
+    met_missing = any((tree.nodes()["test"] & SAW_MISSING).any() for tree in recipe.trees)
+    if met_missing and not get_tags(converted).input_tags.allow_nan:
+        raise ValueError(
+            f"This model learned from missing values, which scikit-learn's {type(converted).__name__} "
+            "rejects. Fill them in and fit again, or use to_onnx or export_sql."
+        )
+    check_float32(recipe)
+
+    _copy_attributes(model, converted, _in_one_type(recipe.classes))
+    if recipe.rule == "boost":
+        _fill_boosting(model, converted, recipe)
+    elif hasattr(type(model), "estimators_"):
+        _fill_members(model, converted, recipe)
+    else:
+        converted.tree_ = _convert_nodes(model.tree_)
+    return converted
+
+
+def _check_columns(recipe: Recipe) -> None:
+    used = set(recipe.used_columns())
+    for position, column in recipe.schema.described.items():
+        if column.holds not in ("number", "boolean", "nothing"):
+            fault = f"holds {PLURALS[column.holds]}"
+        elif column.category and position in used:
+            fault = "is a category"
+        else:
+            continue
+        raise ValueError(
+            f"scikit-learn's trees split only numbers, and {recipe.schema._where(position)} {fault}. "
+            "Encode it as numbers and fit again, or use to_onnx or export_sql."
+        )
+
+
+def _unfitted(model: Any) -> Any:
+    """Return scikit-learn's class of the same name, with those of the model's parameters that it takes."""
+    # Imported late, since they would add to the start-up of every other export.
+    import sklearn.ensemble
+    import sklearn.tree
+
+    name = next(cls.__name__ for cls in type(model).__mro__ if cls.__module__.startswith("fastforest."))
+    namesake = getattr(sklearn.tree, name, None) or getattr(sklearn.ensemble, name, None)
+    if namesake is None:
+        raise ValueError(
+            f"scikit-learn has no {name}: its trees have two branches a node, and send a missing value down "
+            "one. Fit a DecisionTreeClassifier, or use to_onnx or export_sql."
+        )
+    converted = namesake()
+    names = converted.get_params(deep=False).keys() & model.get_params(deep=False).keys()
+    parameters = {name: deepcopy(getattr(model, name)) for name in names - {"estimator", "init"}}
+    if parameters.get("max_samples") is None:  # In scikit-learn 1.6, bagging's default is 1.0 instead.
+        parameters.pop("max_samples", None)
+    if "estimator" in names:
+        parameters["estimator"] = _unfitted(model.estimator_)
+    if isinstance(signs := parameters.get("monotonic_cst"), Mapping):
+        columns = getattr(model, "feature_names_in_", None)
+        parameters["monotonic_cst"] = None if columns is None else [signs.get(name, 0) for name in columns]
+    return converted.set_params(**parameters)
+
+
+def _in_one_type(classes: tuple[Labels, ...]) -> list[Labels]:
+    """Return each output's labels in the type of `predict`. scikit-learn casts all to the first output's."""
+    if len(classes) < 2:
+        return [labels.copy() for labels in classes]
+    codes = np.minimum.outer(np.arange(max(map(len, classes))), [len(labels) - 1 for labels in classes])
+    table = label_table(classes, codes)
+    return [table[: len(labels), output].copy() for output, labels in enumerate(classes)]
+
+
+def _copy_attributes(model: Any, converted: Any, classes: list[Labels]) -> None:
+    for name in SHARED_ATTRIBUTES:
+        if (value := getattr(model, name, None)) is not None:
+            setattr(converted, name, deepcopy(value))
+    if classes:
+        converted.classes_ = classes[0] if len(classes) == 1 else classes
+
+
+def _convert_member(member: Any, classes: list[Labels], scale: float = 1.0) -> Any:
+    converted = _unfitted(member)
+    _copy_attributes(member, converted, classes)
+    # scikit-learn's ensembles hand their members plain arrays.
+    vars(converted).pop("feature_names_in_", None)
+    converted.tree_ = _convert_nodes(member.tree_, scale)
+    return converted
+
+
+def _convert_nodes(view: TreeView, scale: float = 1.0) -> Any:
+    from sklearn.tree._tree import NODE_DTYPE, Tree
+
+    nodes = np.zeros(view.node_count, NODE_DTYPE)
+    nodes["left_child"], nodes["right_child"] = view.children_left, view.children_right
+    # scikit-learn widens a float32 input to meet a float64 threshold, as we do, so thresholds stay the same.
+    shared = "feature", "threshold", "impurity", "n_node_samples", "weighted_n_node_samples"
+    for name in (*shared, "missing_go_to_left"):
+        nodes[name] = getattr(view, name)
+    tree = Tree(view.n_features, view.n_classes.copy(), view.n_outputs)
+    sizes = {"max_depth": view.max_depth, "node_count": view.node_count}
+    tree.__setstate__(sizes | {"nodes": nodes, "values": view.value * scale})
+    return tree
+
+
+def _fill_members(model: Any, converted: Any, recipe: Recipe) -> None:
+    codes = [np.arange(len(labels)) for labels in recipe.classes]
+    classes = [converted.classes_] if recipe.rule == "vote" else codes
+    converted.estimator_ = _unfitted(model.estimator_)
+    converted.estimators_ = [_convert_member(member, classes) for member in model.estimators_]
+    if recipe.rule == "mean":
+        converted.n_estimators = len(recipe.trees)
+    if hasattr(converted, "estimators_features_") and len(recipe.classes) > 1:
+        raise ValueError(
+            f"This model has {len(recipe.classes)} outputs, but scikit-learn's BaggingClassifier has one. "
+            "Fit a RandomForestClassifier with max_features=None, or use to_onnx or export_sql."
+        )
+
+
+def _fill_boosting(model: Any, converted: Any, recipe: Recipe) -> None:
+    boosting = model._fitted.boosting
+    if recipe.link == "exp" or [len(labels) for labels in recipe.classes] == [1]:
+        fault = "loss='poisson'" if recipe.link == "exp" else "a single class"
+        raise ValueError(
+            f"scikit-learn's {type(converted).__name__} does not allow {fault}. Use to_onnx or export_sql."
+        )
+    # A warm start may have changed the rate. scikit-learn has only one, so the leaves make up for it.
+    rate = float(boosting.scales.max()) or 1.0
+    members: NDArray[np.object_] = np.empty(len(recipe.trees), object)
+    for index, (member, scale) in enumerate(zip(model.estimators_.flat, boosting.scales, strict=True)):
+        members[index] = _convert_member(member, [], scale / rate)
+    converted.set_params(loss=boosting.loss, learning_rate=rate, init=boosting.init)
+    converted.estimators_ = members.reshape(-1, recipe.width)
+    converted._loss = converted._get_loss(sample_weight=None)
+    converted.init_ = constant_estimator(
+        boosting.baseline, model._loss, recipe.schema.n_columns, sum(map(len, recipe.classes))
+    )
+    if recipe.link == "logistic" and boosting.baseline[0] == 0:
+        # scikit-learn gives a score of 0 to the second class, and we to the first.
+        converted.init_.class_prior_ = 0.5 + np.array([1, -1]) * np.spacing(0.5)
