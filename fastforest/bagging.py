@@ -12,7 +12,12 @@ from sklearn import get_config
 from sklearn.base import clone
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import Tags, get_tags
-from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
+from sklearn.utils.metadata_routing import (
+    MetadataRouter,
+    MethodMapping,
+    get_routing_for_object,
+    process_routing,
+)
 from sklearn.utils.metaestimators import available_if
 
 from fastforest._engine.bags import tree_seeds
@@ -78,7 +83,12 @@ class BaseBagging(Bagged):
 
     @documented
     def fit(
-        self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None = None, **fit_params: Any
+        self,
+        X: TableLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+        **fit_params: Any,
     ) -> Self:
         """Fit the members. If this fails or is interrupted, an ensemble fitted earlier stays as it was.
 
@@ -89,7 +99,7 @@ class BaseBagging(Bagged):
         self
             The fitted ensemble.
         """
-        return self._fit(X, y, sample_weight, **fit_params)
+        return self._fit(X, y, sample_weight, groups=groups, **fit_params)
 
     def _check_fit(self) -> None:
         check_parameters(self, self._choices)
@@ -118,6 +128,11 @@ class BaseBagging(Bagged):
         return type(self._template) in self._tree_classes
 
     @property
+    def _members_request_groups(self) -> bool:
+        routes = get_config()["enable_metadata_routing"]
+        return bool(routes and get_routing_for_object(self._template).consumes("fit", ["groups"]))
+
+    @property
     def _marks_columns(self) -> bool:
         marks = self.categorical_features
         return not (marks is None or (isinstance(marks, str) and marks == "from_dtype"))
@@ -137,21 +152,24 @@ class BaseBagging(Bagged):
         X: TableLike,
         y: ArrayLike,
         sample_weight: ArrayLike | None,
+        groups: ArrayLike | None = None,
         **fit_params: Any,
     ) -> Plan:
+        if groups is not None and self._members_request_groups:
+            fit_params["groups"] = groups
         params = self._route("fit", "fit", fit_params)
         schema, table = self._read_table(X, earlier)
         if not self._grows_trees:
             target, classes = self._read_target(y, sample_weight, table.shape[0], earlier)
             self._check_outputs(y, target)
-            sampling, added = self._draws(schema, target, earlier)
+            sampling, added = self._draws(schema, target, groups, earlier)
             members = Members((), target.width)
             state = FittedState(schema, classes, NO_TREES, schema.n_columns, sampling, members=members)
             return Plan(state, table, target, added, params=params)
 
         tree = self._template
         target, classes = tree._read_target(y, sample_weight, table.shape[0], earlier)
-        sampling, added = self._draws(schema, target, earlier)
+        sampling, added = self._draws(schema, target, groups, earlier)
         # The tree's own max_features is a share of the columns that it drew.
         n_drawn = self._column_bags(schema.n_columns).n_draws or schema.n_columns
         per_node = count_features(getattr(tree, "max_features", None), n_drawn)
@@ -176,7 +194,7 @@ class BaseBagging(Bagged):
         if not state.members:
             return super()._out_of_bag_values(plan, state)
         columns = _listed_columns(plan.sampling, state.schema)
-        bags = zip(state.members.estimators, plan.sampling.counts(), columns, strict=True)
+        bags = zip(state.members.estimators, plan.sampling.seen(), columns, strict=True)
         answer = bagged_members.prediction(state, {})
         return bagged_members.out_of_bag_means(answer, bags, plan.table, plan.target.width, self._n_workers)
 
@@ -202,13 +220,14 @@ class BaseBagging(Bagged):
             message = "A column-vector y was passed when a 1d array was expected. Its one column is used."
             warn(message, DataConversionWarning)
 
-    def _bags(self, n_rows: int) -> Bags:
+    def _bags(self, n_rows: int, n_units: int) -> Bags:
         if self.bootstrap or self.max_samples is None:
-            return super()._bags(n_rows)
-        if (n_draws := self._count_draws(n_rows)) > n_rows:
+            return super()._bags(n_rows, n_units)
+        if (n_draws := self._count_draws(n_rows, n_units)) > n_units:
+            units = "rows" if n_units == n_rows else "groups"
             raise ValueError(
-                f"max_samples={self.max_samples} asks for {n_draws} rows without replacement, but only "
-                f"{n_rows} have a positive weight. Lower it, or set bootstrap=True."
+                f"max_samples={self.max_samples} asks for {n_draws} {units} without replacement, but only "
+                f"{n_units} have a positive weight. Lower it, or set bootstrap=True."
             )
         return Bags(n_draws, replace=False)
 

@@ -39,7 +39,13 @@ class BaseForest(GrowthParameters, Bagged):
     _splitter: ClassVar[str] = "best"
 
     @documented
-    def fit(self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+    def fit(
+        self,
+        X: TableLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
         """Grow the forest. If this fails or is interrupted, a forest fitted earlier stays as it was.
 
         {parameters}
@@ -49,7 +55,7 @@ class BaseForest(GrowthParameters, Bagged):
         self
             The fitted forest.
         """
-        return self._fit(X, y, sample_weight)
+        return self._fit(X, y, sample_weight, groups=groups)
 
     def _check_fit(self) -> None:
         check_parameters(self, self._choices)
@@ -62,12 +68,17 @@ class BaseForest(GrowthParameters, Bagged):
         return Schema.learn(X, self.categorical_features, n_threads)
 
     def _plan(
-        self, earlier: FittedState | None, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None
+        self,
+        earlier: FittedState | None,
+        X: TableLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None,
+        groups: ArrayLike | None = None,
     ) -> Plan:
         schema, values = self._read_table(X, earlier)
         target, classes = self._read_target(y, sample_weight, values.shape[0], earlier)
         rules = self._rules(schema, target, in_ensemble=True, random_thresholds=self._splitter == "random")
-        sampling, added = self._draws(schema, target, earlier)
+        sampling, added = self._draws(schema, target, groups, earlier)
         state = FittedState(schema, classes, NO_TREES, rules.max_features, sampling)
         return Plan(state, values, target, added, rules)
 
@@ -155,8 +166,8 @@ class ForestClassifier(BaggedClassifier, BaseForest):
     def _table_class_weight(self) -> ClassWeight | None:
         return None if self._balances_bags else self.class_weight
 
-    def _bags(self, n_rows: int) -> Bags:
-        return replace(super()._bags(n_rows), balance_classes=self._balances_bags)
+    def _bags(self, n_rows: int, n_units: int) -> Bags:
+        return replace(super()._bags(n_rows, n_units), balance_classes=self._balances_bags)
 
 
 @documented

@@ -9,6 +9,8 @@ cdef struct BagRule:
     const Row* eligible  # NULL if every row is
     Py_ssize_t n_draws  # -1 takes each eligible row once
     bint replace
+    const uint32_t* groups  # each row's, or NULL if rows are drawn one by one
+    Py_ssize_t n_units  # what a draw chooses among: the groups, or the eligible rows
 
 
 cdef int read_bag_rule(BagRule* rule, object bags, Py_ssize_t n_rows, const Row[::1] eligible) except -1

@@ -9,7 +9,7 @@ from fastforest._kernels.random cimport next_below, substream
 
 
 cdef int read_bag_rule(BagRule* rule, object bags, Py_ssize_t n_rows, const Row[::1] eligible) except -1:
-    """The caller keeps `eligible` alive."""
+    """The caller keeps `bags` and `eligible` alive."""
     rule.n_eligible = n_rows if eligible is None else eligible.shape[0]
     rule.eligible = NULL
     if eligible is not None and rule.n_eligible:
@@ -18,6 +18,20 @@ cdef int read_bag_rule(BagRule* rule, object bags, Py_ssize_t n_rows, const Row[
     rule.replace = bags.replace
     if rule.n_eligible == 0 or rule.n_draws == 0:
         raise ValueError("A bag needs at least one row.")
+    rule.groups, rule.n_units = NULL, rule.n_eligible
+    return 0 if bags.groups is None else read_groups(rule, bags.groups, n_rows)
+
+
+cdef int read_groups(BagRule* rule, const uint32_t[::1] groups, Py_ssize_t n_rows) except -1:
+    if groups.shape[0] != n_rows:
+        raise ValueError("Each row needs a group.")
+    cdef Py_ssize_t group, i
+    rule.groups, rule.n_units = &groups[0], 0
+    for i in range(rule.n_eligible):
+        group = groups[rule.eligible[i] if rule.eligible else i]
+        if group > rule.n_units:
+            raise ValueError("Groups must be numbered in the order of their first eligible rows.")
+        rule.n_units += group == rule.n_units
     return 0
 
 
@@ -29,7 +43,7 @@ cdef Py_ssize_t draw_bag(
     That is 0 if the watch, which may be NULL, stopped the drawing.
     """
     cdef uint64_t stream = substream(seed, 0)
-    cdef Py_ssize_t n = rule.n_eligible, wanted = rule.n_draws, n_drawn = 0, i
+    cdef Py_ssize_t n = rule.n_units, wanted = rule.n_draws, n_drawn = 0, i
     if rule.n_draws < 0:
         for i in range(n):
             draws[i] = 1
@@ -43,6 +57,11 @@ cdef Py_ssize_t draw_bag(
         for i in range(n):
             draws[i] = next_below(&stream, n - i) < wanted
             wanted -= draws[i]
+    n = rule.n_eligible
+    if rule.groups:
+        # No group's number is past its first row, so going backwards overwrites no count still needed.
+        for i in range(n - 1, -1, -1):
+            draws[i] = draws[rule.groups[rule.eligible[i] if rule.eligible else i]]
     for i in range(n):
         rows[n_drawn] = rule.eligible[i] if rule.eligible else i
         draws[n_drawn] = draws[i]

@@ -61,7 +61,7 @@ cdef int fill_bag(Grower* grower, uint64_t seed) noexcept nogil:
     grower.total_weight = total_weight
 
     cdef bint whole_weights = plan.weights == NULL and not plan.balance_classes
-    cdef bint fits = all_draws < 1 << 16 and plan.width <= 1 << 16
+    cdef bint fits = all_draws < 1 << 16 and plan.width <= 1 << 16 and total_weight <= 0x7FFFFFFF
     grower.counts_votes = plan.criterion == GINI and plan.n_outputs == 1 and whole_weights and fits
     for i in range(n_rows if grower.counts_votes else 0):
         label = plan.labels[grower.rows[i]]

@@ -12,7 +12,8 @@ from libc.string cimport memset
 from fastforest._engine.growth cimport Cell, Level, Plan, draws_of, slot_of, weight_of
 from fastforest._kernels.random cimport next_share, substream
 from fastforest._kernels.gather cimport gather
-from fastforest._kernels.types cimport Key, Rank, Row
+from fastforest._kernels.sort cimport key_of, load_of, make_item, sort_items
+from fastforest._kernels.types cimport Item, Key, Rank, Row
 
 
 cdef enum:
@@ -160,13 +161,36 @@ cdef void score_by_target(const Grower* grower, LevelSpace* space, Run run, int 
         score_levels(space, n_cells, n_levels)
 
 
+cdef void drop_repeats(const Grower* grower, LevelSpace* space, Run run, int n_levels) noexcept nogil:
+    """Hide all but a group's first row in each level, by making its number -2 less that of the level."""
+    cdef const uint32_t* groups = grower.plan.bag.groups
+    cdef Item* items = grower.spaces.items
+    cdef int* last_groups = space.places
+    cdef int n_rows = run.stop - run.start, level, i
+    for i in range(n_rows):
+        items[i] = make_item(groups[grower.rows[run.start + i]], i)
+    items = sort_items(items, grower.spaces.spare_items, n_rows, grower.plan.bag.n_units - 1)
+    memset(last_groups, 0xFF, n_levels * sizeof(int))
+    for i in range(n_rows):
+        level = space.row_levels[load_of(items[i])]
+        if level >= 0:
+            if last_groups[level] == <int>key_of(items[i]):
+                space.row_levels[load_of(items[i])] = -2 - level
+            last_groups[level] = key_of(items[i])
+
+
 cdef bint levels_differ(const Grower* grower, LevelSpace* space, Run run, int n_levels) noexcept nogil:
     """Count each level's distinct rows, and say whether their F ratio shows more than noise."""
     cdef double value, total = 0, squares = 0, explained = 0
     cdef Py_ssize_t n_rows = 0, i
     cdef Level* level
+    if grower.plan.bag.groups:
+        # A subject's rows agree with one another, which says nothing about its level.
+        drop_repeats(grower, space, run, n_levels)
     for i in range(run.stop - run.start):
-        if space.row_levels[i] >= 0:
+        if space.row_levels[i] < -1:
+            space.row_levels[i] = -2 - space.row_levels[i]
+        elif space.row_levels[i] >= 0:
             level = &space.levels[space.row_levels[i]]
             value = response(grower.plan, space.axis, grower.rows[run.start + i], grower.rows[run.start])
             level.rows += 1

@@ -79,11 +79,15 @@ class Bags:
     n_draws : int or None
         None takes each row once.
     replace : bool
-        Whether a row can be drawn again.
+        Whether a row or group can be drawn again.
     balance_classes : bool
         Whether to weight each row by the inverse of its class's share of the bag's draws.
+    groups : ndarray of shape (n_rows,) or None
+        Each row's group, if a draw takes a whole one. They are numbered from 0 in the order of their first
+        rows of positive weight, and those with no such row come last.
     """
 
     n_draws: int | None = None
     replace: bool = True
     balance_classes: bool = False
+    groups: NDArray[np.uint32] | None = None

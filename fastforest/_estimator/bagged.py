@@ -5,7 +5,7 @@ from abc import abstractmethod
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import replace
-from typing import Any, Self, TypeAlias, cast
+from typing import Any, ClassVar, Self, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -22,6 +22,7 @@ from fastforest._estimator.plan import Grower, Plan
 from fastforest._estimator.progress import progress_bar
 from fastforest._estimator.state import FittedState
 from fastforest._estimator.threads import resolve_threads
+from fastforest._input.groups import Groups, count_units, number_groups, read_groups
 from fastforest._input.messages import warn
 from fastforest._input.schema import Schema, TableLike
 from fastforest._input.weights import eligible_rows
@@ -32,6 +33,13 @@ Metric: TypeAlias = Callable[[Any, Any], float]
 
 # The engine counts a bag's draws in 32-bit integers.
 MAX_DRAWS = 2**31 - 1
+
+
+def _same_groups(one: Groups | None, other: Groups | None) -> bool:
+    if one is None or other is None:
+        return one is other
+    # The numbers also depend on the weights, which may have changed.
+    return np.array_equal(one, other) or np.array_equal(number_groups(one), number_groups(other))
 
 
 class Bagged(Estimator):
@@ -48,6 +56,9 @@ class Bagged(Estimator):
     random_state: RandomStateLike
     verbose: int
     warm_start: bool
+
+    # Unless asked for, routed groups are the splitter's alone, as they are with scikit-learn's ensembles.
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": False}
 
     def _fit(self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None, **params: Any) -> Self:
         self._check_fit()
@@ -68,7 +79,12 @@ class Bagged(Estimator):
 
     @abstractmethod
     def _plan(
-        self, earlier: FittedState | None, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None
+        self,
+        earlier: FittedState | None,
+        X: TableLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None,
+        groups: ArrayLike | None = None,
     ) -> Plan:
         """Read and check the input, and settle how the members that follow the `earlier` ones are grown."""
 
@@ -111,18 +127,23 @@ class Bagged(Estimator):
     def _n_levels(self, schema: Schema) -> NDArray[np.int32] | None:
         return schema.n_levels
 
-    def _draws(self, schema: Schema, target: Target, earlier: FittedState | None) -> tuple[Sampling, range]:
+    def _draws(
+        self, schema: Schema, target: Target, groups: ArrayLike | None, earlier: FittedState | None
+    ) -> tuple[Sampling, range]:
         """Return how all the members draw, and the positions of those that this fit adds."""
-        n_rows = len(target.values)
+        n_rows, eligible = len(target.values), eligible_rows(target.weights)
+        numbered = read_groups(groups, n_rows, eligible)
         if earlier and earlier.sampling:
-            sampling = self._resume(earlier.sampling, n_rows)
+            sampling = self._resume(earlier.sampling, n_rows, numbered)
         else:
             sampling = Sampling(draw_seed(self.random_state))
         added = range(sampling.n_trees, self.n_estimators)
         if not added:
             return sampling, added
-        eligible = eligible_rows(target.weights)
-        bags = self._bags(n_rows if eligible is None else len(eligible))
+        last = sampling.batches[-1].bags.groups if sampling.batches else None
+        if numbered is not None and last is not None and np.array_equal(numbered, last):
+            numbered = last  # Many warm starts then keep, and save, one copy.
+        bags = replace(self._bags(*count_units(numbered, n_rows, eligible)), groups=numbered)
         batch = Batch(added.start, added.stop, bags, n_rows, eligible, self._column_bags(schema.n_columns))
         return Sampling(sampling.seed, (*sampling.batches, batch)), added
 
@@ -140,7 +161,7 @@ class Bagged(Estimator):
                 "No row is out of bag without a bootstrap. Set bootstrap=True or oob_score=False."
             )
 
-    def _resume(self, sampling: Sampling, n_rows: int) -> Sampling:
+    def _resume(self, sampling: Sampling, n_rows: int, groups: Groups | None) -> Sampling:
         """Return the earlier trees' sampling, after checking that a warm start can follow it."""
         if self.n_estimators < sampling.n_trees:
             raise ValueError(
@@ -152,17 +173,23 @@ class Bagged(Estimator):
                 f"X has {n_rows} rows, unlike the table of the earlier trees, so their out-of-bag rows are "
                 "unknown. Pass that table, or turn off oob_score or warm_start."
             )
+        if self.oob_score and not all(_same_groups(groups, batch.bags.groups) for batch in sampling.batches):
+            raise ValueError(
+                "groups is not what the earlier trees were fitted with, so no one out-of-bag score holds for "
+                "all. Pass the same groups, or turn off oob_score or warm_start."
+            )
         if self.n_estimators == sampling.n_trees:
             warn(f"warm_start kept all {sampling.n_trees} trees and grew none. Raise n_estimators for more.")
         return sampling
 
-    def _bags(self, n_rows: int) -> Bags:
-        return Bags(self._count_draws(n_rows)) if self.bootstrap else Bags()
+    def _bags(self, n_rows: int, n_units: int) -> Bags:
+        """Return the way of drawing from `n_rows` rows of positive weight, in `n_units` groups or singly."""
+        return Bags(self._count_draws(n_rows, n_units)) if self.bootstrap else Bags()
 
-    def _count_draws(self, n_rows: int) -> int:
+    def _count_draws(self, n_rows: int, n_units: int) -> int:
         amount = 1.0 if self.max_samples is None else self.max_samples
-        n_draws = amount if is_integer(amount) else float(amount) * n_rows
-        if n_draws > MAX_DRAWS:
+        n_draws = int(amount) if is_integer(amount) else float(amount) * n_units
+        if n_draws * n_rows > MAX_DRAWS * n_units:
             raise ValueError(
                 f"max_samples={self.max_samples} asks for more than {MAX_DRAWS} draws a tree. Lower it."
             )

@@ -125,15 +125,15 @@ def log_shares(n_classes: int, params: Mapping[str, Any]) -> Answer:
 
 def out_of_bag_means(
     answer: Answer,
-    draws: Iterable[tuple[Any, Counts, NDArray[np.intp]]],
+    draws: Iterable[tuple[Any, NDArray[np.bool_], NDArray[np.intp]]],
     table: Any,
     width: int,
     n_jobs: int | None,
 ) -> Floats:
     """Return each training row's mean answer from the members that did not draw it, or NaN if all did."""
 
-    def ask(member: Any, counts: Counts, columns: NDArray[np.intp]) -> tuple[NDArray[np.intp], Any]:
-        rows = np.flatnonzero(counts == 0)
+    def ask(member: Any, seen: NDArray[np.bool_], columns: NDArray[np.intp]) -> tuple[NDArray[np.intp], Any]:
+        rows = np.flatnonzero(~seen)
         return rows, answer(member, _part(table, rows, columns)) if len(rows) else 0
 
     sums, n_votes = np.zeros((table.shape[0], width)), np.zeros((table.shape[0], 1))

@@ -28,6 +28,12 @@ PARAMETERS = {
         "array-like of shape (n_rows,)",
         "Finite weights, none negative. A row of weight zero has no effect on the trees.",
     ),
+    "groups": (
+        "array-like of shape (n_rows,)",
+        "A label of any type for each row, such as the subject that it was measured on. Each draw then "
+        "takes a whole group, so a row is out of bag only with all its group, and `max_samples` counts "
+        "groups.",
+    ),
     "check_input": (
         "bool",
         "Accepted for code written for scikit-learn. A float array needs no costly check here, so input "
@@ -168,8 +174,8 @@ PARAMETERS = {
     ),
     "max_samples": (
         "int, float or None",
-        "The number of draws in a bootstrap. A float is a multiple of the rows of positive weight, and "
-        "None is 1.0.",
+        "The number of draws in a bootstrap. A float is a multiple of the rows of positive weight, or of "
+        "their groups if `fit` is given any, and None is 1.0.",
     ),
     "BaseBagging.estimator": (
         "estimator or None",
@@ -180,8 +186,8 @@ PARAMETERS = {
     "BaseBagging.n_estimators": ("int", "The number of members."),
     "BaseBagging.max_samples": (
         "int, float or None",
-        "How many rows each member draws. A float is a multiple of the rows of positive weight, and None "
-        "is 1.0.",
+        "How many rows each member draws, or groups if `fit` is given any. A float is a multiple of those "
+        "of positive weight, and None is 1.0.",
     ),
     "BaseBagging.max_features": (
         "int, float, {'sqrt', 'log2'} or None",

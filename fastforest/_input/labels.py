@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastforest._input import cells
-from fastforest._input.outputs import Output, as_objects, factorize, refuse_missing
+from fastforest._input.outputs import Factors, Output, as_objects, factorize, refuse_missing
 
 # The most classes that one output may have.
 MAX_CLASSES = 65_536
@@ -35,22 +35,26 @@ def encode_labels(output: Output, allow_fractions: bool = False) -> tuple[Labels
     Floats that are not whole are taken for a regression target and refused, unless they are the levels
     of a category or `allow_fractions` is true.
     """
+    found = present_labels(output)
+    if not isinstance(found, Factors):
+        return _encode_array(found, output.where, allow_fractions)
+    distinct = _narrowed(found.distinct) if found.distinct.dtype.kind == "O" else found.distinct
+    classes, positions = _encode_array(distinct, output.where, allow_fractions or found.is_category)
+    return classes, positions[found.codes]
+
+
+def present_labels(output: Output) -> Labels | Factors:
+    """Return a column with no missing label: as an array if NumPy can sort it, and otherwise as factors."""
     factors = factorize(output)
     if factors is None:
         labels = np.asarray(output.column)
         if labels.dtype.kind not in "OT":
             if labels.dtype.kind in "fmM":
                 refuse_missing(np.isnan(labels), output.where)
-            return _encode_array(labels, output.where, allow_fractions)
-        distinct, codes = _factorize_objects(labels.tolist(), output.where)
-    else:
-        distinct, codes = factors.distinct, factors.codes
-        allow_fractions |= factors.is_category
-    _refuse_missing_levels(distinct, codes, output.where)
-    if distinct.dtype.kind == "O":
-        distinct = _narrowed(distinct)
-    classes, positions = _encode_array(distinct, output.where, allow_fractions)
-    return classes, positions[codes]
+            return labels
+        factors = Factors(*_factorize_objects(labels.tolist(), output.where))
+    _refuse_missing_levels(factors.distinct, factors.codes, output.where)
+    return factors
 
 
 def find_labels(labels: Labels, classes: Labels) -> Codes:

@@ -30,7 +30,7 @@ def split_outputs(y: Any, n_rows: int) -> list[Output]:
     """Return the columns of `y`, which must have `n_rows` rows."""
     if y is None:  # scikit-learn's checks look for this wording.
         raise ValueError("fit requires y to be passed, but the target y is None.")
-    names, columns = _columns(y)
+    names, columns = _columns(y, "y")
     if not columns:
         raise ValueError("y has no columns. Give at least one target for each row of X.")
     if len(columns[0]) != n_rows:
@@ -38,6 +38,16 @@ def split_outputs(y: Any, n_rows: int) -> list[Output]:
     if len(columns) == 1:
         return [Output(columns[0], "y")]
     return [Output(column, f"y's column {name!r}") for name, column in zip(names, columns, strict=True)]
+
+
+def single_column(values: Any, name: str, n_rows: int) -> Output:
+    """Return the argument called `name`, which must be one column of `n_rows` rows."""
+    _, columns = _columns(values, name)
+    if len(columns) != 1:
+        raise ValueError(f"{name} has {len(columns)} columns. Give one label for each row of X.")
+    if len(columns[0]) != n_rows:
+        raise ValueError(f"X has {n_rows} rows but {name} has {len(columns[0])}. Give one label a row.")
+    return Output(columns[0], name)
 
 
 def refuse_missing(missing: NDArray[np.bool_], where: str) -> None:
@@ -80,7 +90,7 @@ def _is_instance(value: object, library: str, *type_names: str) -> bool:
     return module is not None and isinstance(value, tuple(getattr(module, name) for name in type_names))
 
 
-def _columns(y: Any) -> tuple[list[Any], list[Any]]:
+def _columns(y: Any, name: str) -> tuple[list[Any], list[Any]]:
     if type(y) is not np.ndarray:
         if is_pandas_dataframe(y):
             return list(y.columns), [column for _, column in y.items()]
@@ -94,11 +104,10 @@ def _columns(y: Any) -> tuple[list[Any], list[Any]]:
             return [0], [y]
         if type(y) is list and y and isinstance(y[0], str):
             return [0], [as_objects(y)]  # Far quicker than letting NumPy work out a type.
-        y = y.toarray() if issparse(y) else cells.as_array(y, "y")
+        y = y.toarray() if issparse(y) else cells.as_array(y, name)
     if y.ndim not in (1, 2):
-        raise ValueError(
-            f"y must have one value for each row of X, or a column for each output, but has shape {y.shape}."
-        )
+        several = ", or a column for each output" if name == "y" else ""
+        raise ValueError(f"{name} must have one value for each row of X{several}, but has shape {y.shape}.")
     columns = [y] if y.ndim == 1 else list(y.T)
     return list(range(len(columns))), columns
 

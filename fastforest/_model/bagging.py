@@ -68,6 +68,16 @@ class Sampling:
             for seed in tree_seeds(self.seed, batch.start, batch.stop).tolist():
                 yield draw_counts(batch.bags, batch.n_rows, batch.eligible, seed)
 
+    def seen(self) -> Iterator[NDArray[np.bool_]]:
+        """Yield, tree by tree, the rows not out of bag: those drawn, and the rest of their groups."""
+        for batch in self.batches:
+            groups = batch.bags.groups
+            for counts in Sampling(self.seed, (batch,)).counts():
+                if groups is None or batch.eligible is None:
+                    yield counts > 0
+                else:
+                    yield (np.bincount(groups, counts) > 0)[groups]
+
     def columns(self, n_columns: int) -> Iterator[NDArray[np.intp]]:
         """Yield, tree by tree, the columns that were drawn, in ascending order and with their repeats."""
         for batch in self.batches:
@@ -96,8 +106,7 @@ def out_of_bag_values(ensemble: Ensemble, sampling: Sampling, X: Any, n_threads:
     """Return each training row's mean leaf over the trees that did not draw it, or NaN if all did."""
     skip = np.empty((sampling.n_trees, (X.shape[0] + 7) // 8), dtype=np.uint8)
     n_votes = np.full(X.shape[0], sampling.n_trees, dtype=np.int32)
-    for tree, counts in enumerate(sampling.counts()):
-        drawn = counts > 0
+    for tree, drawn in enumerate(sampling.seen()):
         skip[tree] = np.packbits(drawn, bitorder="little")
         n_votes -= drawn
     sums = ensemble.sum_leaves(X, n_threads, skip)

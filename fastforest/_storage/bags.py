@@ -1,12 +1,14 @@
 """How an ensemble's trees drew their rows, and its out-of-bag estimate."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastforest._engine.specs import Bags
 from fastforest._engine.tree import Tree
+from fastforest._input.groups import Groups, count_units
 from fastforest._input.limits import MAX_ROWS
 from fastforest._model.bagging import Batch, OutOfBag, Sampling
 from fastforest._storage.container import Writer
@@ -18,12 +20,15 @@ from fastforest._storage.values import encode
 
 def write_sampling(sampling: Sampling, writer: Writer) -> dict[str, Any]:
     """Write what it takes to replay the bags."""
-    return {"seed": sampling.seed, "batches": [_write_batch(batch, writer) for batch in sampling.batches]}
+    pairs = zip(sampling.batches, (None, *sampling.batches), strict=False)
+    batches = [_write_batch(batch, last, writer) for batch, last in pairs]
+    return {"seed": sampling.seed, "batches": batches}
 
 
-def _write_batch(batch: Batch, writer: Writer) -> dict[str, Any]:
+def _write_batch(batch: Batch, last: Batch | None, writer: Writer) -> dict[str, Any]:
     bags = batch.bags
-    writer.claim(max(batch.n_rows, bags.n_draws or 0))
+    n_eligible, n_units = count_units(bags.groups, batch.n_rows, batch.eligible)
+    writer.claim(max(batch.n_rows, (bags.n_draws or 0) * n_eligible // n_units))
     fields = {
         "n_trees": batch.stop - batch.start,
         "n_rows": batch.n_rows,
@@ -39,6 +44,9 @@ def _write_batch(batch: Batch, writer: Writer) -> dict[str, Any]:
         mask = np.zeros(batch.n_rows, bool)
         mask[batch.eligible] = True
         fields["eligible"] = encode(mask, writer)
+    if bags.groups is not None:
+        is_shared = last is not None and last.bags.groups is bags.groups
+        fields |= {"same_groups": True} if is_shared else {"groups": encode(bags.groups, writer)}
     return fields
 
 
@@ -49,24 +57,27 @@ def read_sampling(record: Record, earlier: dict[str, Any]) -> Sampling:
     n_members = len(members.estimators if members else trees)
     batches: list[Batch] = []
     for fields in record.records("batches"):
-        batches.append(_read_batch(fields, batches[-1].stop if batches else 0, trees, n_columns))
+        batches.append(_read_batch(fields, batches[-1] if batches else None, trees, n_columns))
         require(batches[-1].stop <= n_members, "it has more bags than trees")
     require(batches[-1].stop == n_members, "it has more trees than bags")
     return Sampling(record.integer("seed", 0, 2**64 - 1), tuple(batches))
 
 
-def _read_batch(record: Record, start: int, trees: Sequence[Tree], n_columns: int) -> Batch:
+def _read_batch(record: Record, last: Batch | None, trees: Sequence[Tree], n_columns: int) -> Batch:
+    start = last.stop if last else 0
     stop = start + record.integer("n_trees", 1, MAX_COUNT)
     n_rows = record.integer("n_rows", 1, MAX_ROWS)
     n_draws = record.integer("n_draws", 1, MAX_COUNT) if "n_draws" in record else None
-    record.reader.claim(max(n_rows, n_draws or 0), "rows")
-    bags = Bags(n_draws, record.flag("replace"), record.flag("balance_classes"))
+    record.reader.claim(n_rows, "rows")
     eligible = None
     if "eligible" in record:
         eligible = np.flatnonzero(record.array("eligible", bool, n_rows)).astype(np.uint32)
-    n_eligible = n_rows if eligible is None else len(eligible)
-    require(n_eligible and (bags.replace or (n_draws or 0) <= n_eligible), "a bag has too few rows to draw")
-    most = min(n_eligible, n_draws or n_eligible)
+    groups = _read_groups(record, last, n_rows, eligible)
+    bags = Bags(n_draws, record.flag("replace"), record.flag("balance_classes"), groups)
+    n_eligible, n_units = count_units(groups, n_rows, eligible)
+    require(n_units and (bags.replace or (n_draws or 0) <= n_units), "a bag has too few rows to draw")
+    record.reader.claim((n_draws or 0) * n_eligible // n_units, "rows")
+    most = min(n_eligible, n_draws or n_eligible) if groups is None else n_eligible
     require(
         all(tree.node_rows()[0] <= most for tree in trees[start:stop]), "a tree has more rows than its bag"
     )
@@ -74,6 +85,24 @@ def _read_batch(record: Record, start: int, trees: Sequence[Tree], n_columns: in
     if "n_column_draws" in record:
         columns = Bags(record.integer("n_column_draws", 1, n_columns), record.flag("replace_columns"))
     return Batch(start, stop, bags, n_rows, eligible, columns)
+
+
+def _read_groups(
+    record: Record, last: Batch | None, n_rows: int, eligible: NDArray[np.uint32] | None
+) -> Groups | None:
+    if "groups" in record:
+        groups = record.array("groups", np.uint32, n_rows)
+    elif "same_groups" in record and record.flag("same_groups"):
+        shared = last.bags.groups if last and last.n_rows == n_rows else None
+        require(shared is not None, "a bag has the groups of an earlier one that has none to suit it")
+        groups = cast("Groups", shared)
+    else:
+        return None
+    # No number may be skipped, or come before its turn.
+    drawable = groups if eligible is None else groups[eligible]
+    steps = np.diff(np.maximum.accumulate(drawable).astype(np.int64), prepend=-1)
+    require(steps.max(initial=0) <= 1 and groups.max() < n_rows, "its groups are not numbered in order")
+    return groups
 
 
 def write_out_of_bag(estimate: OutOfBag, writer: Writer) -> dict[str, Any]:
