@@ -1,0 +1,91 @@
+"""Shapley values by their definition, from a tree's public arrays. It shares no code with the package."""
+
+from fractions import Fraction
+from itertools import combinations
+from math import comb, factorial
+
+import numpy as np
+import pandas as pd
+
+from fastforest import C45Classifier, ID3Classifier
+
+
+def branch_shares(model, node, cell, is_known):
+    """The part of a row that each child gets. What is left over stops at the node."""
+    tree = model.tree_
+    children = tree.children(node)
+    by_weight = tree.weighted_n_node_samples[children] / tree.weighted_n_node_samples[node]
+    if not is_known:
+        return by_weight
+    if pd.isna(cell):
+        takes = [False]
+    elif tree.is_categorical[node]:
+        takes = [cell in levels for levels in tree.levels(node)]
+    else:
+        takes = [cell <= tree.threshold[node], cell > tree.threshold[node]]
+    if any(takes):
+        return np.array(takes, float)
+    if isinstance(model, C45Classifier):
+        return by_weight
+    if isinstance(model, ID3Classifier):
+        return np.zeros(len(children))
+    return np.array([tree.missing_go_to_left[node], not tree.missing_go_to_left[node]], float)
+
+
+def answer(model, row, known, node=0):
+    """A lone tree's mean answer if only these columns of the row are known, with outputs end to end."""
+    tree = model.tree_
+    own = np.concatenate([shares[:n] for shares, n in zip(tree.value[node], tree.n_classes, strict=True)])
+    if not tree.children(node):
+        return own
+    shares = branch_shares(model, node, row[tree.feature[node]], tree.feature[node] in known)
+    below = zip(shares, tree.children(node), strict=True)
+    return (1 - shares.sum()) * own + sum(
+        share * answer(model, row, known, at) for share, at in below if share
+    )
+
+
+def brute_force(model, row):
+    """A lone tree's values for a row, of shape (n_columns, width), and its base, from every coalition."""
+    n = len(row)
+    worth = {
+        frozenset(known): answer(model, row, known)
+        for k in range(n + 1)
+        for known in combinations(range(n), k)
+    }
+    values = [
+        sum(
+            (worth[known | {column}] - worth[known]) / (n * comb(n - 1, len(known)))
+            for known in worth
+            if column not in known
+        )
+        for column in range(n)
+    ]
+    return np.array(values), worth[frozenset()]
+
+
+def in_fractions(tree, row, column):
+    """One column's value in a regression tree with whole weights, with no rounding at any depth.
+
+    A leaf's worth is a product with a factor for each column on its path, so the coalitions of each size
+    add up to a coefficient of a polynomial.
+    """
+    weight = tree.weighted_n_node_samples.astype(int).tolist()
+    total, pending = Fraction(0), [(0, {})]
+    while pending:
+        node, path = pending.pop()
+        for side, child in enumerate(tree.children(node)):
+            at = tree.feature[node]
+            share, follows = path.get(at, (Fraction(1), True))
+            follows &= bool(row[at] > tree.threshold[node]) == side
+            pending.append((child, path | {at: (share * Fraction(weight[child], weight[node]), follows)}))
+        if tree.children(node) or column not in path:
+            continue
+        share, follows = path.pop(column)
+        sizes, scale = [1], Fraction(tree.value[node, 0, 0]) * (follows - share) / factorial(len(path) + 1)
+        for unknown, known in path.values():
+            pairs = zip([*sizes, 0], [0, *sizes], strict=True)
+            sizes = [same * unknown.numerator + fewer * known * unknown.denominator for same, fewer in pairs]
+            scale /= unknown.denominator
+        total += scale * sum(n * factorial(k) * factorial(len(path) - k) for k, n in enumerate(sizes))
+    return float(total)
