@@ -3,6 +3,7 @@
 from fastforest._storage import layouts as _layouts
 from fastforest._storage.files import load
 from fastforest._storage.registry import register as _register
+from fastforest._versions import show_versions
 from fastforest.adaboost import AdaBoostClassifier, AdaBoostRegressor
 from fastforest.bagging import BaggingClassifier, BaggingRegressor
 from fastforest.boosting import GradientBoostingClassifier, GradientBoostingRegressor
@@ -29,6 +30,7 @@ __all__ = [
     "RandomForestClassifier",
     "RandomForestRegressor",
     "load",
+    "show_versions",
 ]
 
 # The only classes that a model file can name.

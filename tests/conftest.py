@@ -2,7 +2,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 from sklearn.base import BaseEstimator, clone
 
-pytest.register_assert_rewrite("strategies", "trees")
+pytest.register_assert_rewrite("commands", "strategies", "trees")
 
 from learners import CLASSIFIERS, FORESTS, LEARNERS, LONE_TREES, REGRESSORS, can  # noqa: E402
 
@@ -44,3 +44,8 @@ classifier = each_of(CLASSIFIERS)
 regressor = each_of(REGRESSORS)
 lone_tree = each_of(LONE_TREES)
 forest = each_of(FORESTS)
+
+
+@pytest.fixture
+def in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)

@@ -27,6 +27,8 @@ class Column:
         The time zone of its timestamps, if they had one.
     origin : int
         The second from which a temporal column is counted. It is 0 unless that would merge values.
+    date_format : str or None
+        How the file that the command line read wrote its dates, unless that was ISO 8601.
     """
 
     holds: Holds
@@ -34,6 +36,7 @@ class Column:
     keys: tuple[Key, ...] = ()
     zone: str | None = None
     origin: int = 0
+    date_format: str | None = None
 
     @property
     def kind(self) -> Kind:

@@ -12,7 +12,7 @@ from fastforest._input.series import TEMPORAL, Holds, Key
 
 Names = tuple[str, ...] | None
 
-_COLUMN_FIELDS = {"position", "holds", "category", "levels", "zone", "origin"}
+_COLUMN_FIELDS = {"position", "holds", "category", "levels", "zone", "origin", "date_format"}
 
 
 def write(n_columns: int, names: Names, labels: Names, described: Mapping[int, Column]) -> dict[str, Any]:
@@ -50,6 +50,8 @@ def _write_column(position: int, column: Column) -> dict[str, Any]:
         state["zone"] = column.zone
     if column.origin:
         state["origin"] = column.origin
+    if column.date_format is not None:
+        state["date_format"] = column.date_format
     return state
 
 
@@ -76,10 +78,13 @@ def _read_column(state: dict[str, Any], whose: str) -> Column:
     _require(zone is None or (type(zone) is str and holds == "datetime"), f"{whose} time zone")
     _require(type(origin) is int and abs(origin) < 2**63, f"{whose} origin")
     _require(origin == 0 or (holds in TEMPORAL and category is None), f"{whose} origin")
+    form = state.get("date_format")
+    is_dated = holds in ("date", "datetime") and category is None
+    _require(form is None or (type(form) is str and is_dated), f"{whose} date format")
     known: Any = holds
     if category is None:
         _require(holds != "text" and "levels" not in state, f"{whose} levels")
-        return Column(known, zone=zone, origin=origin)
+        return Column(known, zone=zone, origin=origin, date_format=form)
     _require(type(category) is str and category in ("nominal", "ordered"), f"{whose} category")
     _require(holds != "nothing" or category == "nominal", f"{whose} category")
     return Column(known, category, _read_keys(state.get("levels"), known, f"{whose} levels"), zone)

@@ -1,0 +1,8 @@
+"""`python -m fastforest`."""
+
+import sys
+
+from fastforest._cli.main import main
+
+if __name__ == "__main__":
+    sys.exit(main())

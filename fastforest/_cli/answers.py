@@ -1,0 +1,52 @@
+"""A model's answers as the cells of a CSV file."""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from fastforest._cli.messages import quoted
+from fastforest._input.labels import label_list
+from fastforest._input.messages import warn
+
+# What a spreadsheet would compute. A lone sign, or one before a number or a word (+, -1, +ve), is a label.
+_FORMULA = re.compile(r"\s*(=.|[-+@](?![\w .,]*\Z|[-+]*\Z|[\d.]+e[-+]\d+\Z))", re.DOTALL)
+
+
+def header(model: Any, probabilities: bool) -> list[str]:
+    """Return the names of the output's columns. With several outputs, each has its number, from 1."""
+    state = model._fitted
+    tags = [f"_{output + 1}" for output in range(state.n_outputs)] if state.n_outputs > 1 else [""]
+    names = [f"prediction{tag}" for tag in tags]
+    if probabilities:
+        for tag, classes in zip(tags, state.classes, strict=True):
+            names += [f"probability{tag}_{_text_of(label)}" for label in label_list(classes)]
+    return names
+
+
+def rows(model: Any, X: Any, probabilities: bool) -> Iterable[Sequence[Any]]:
+    """Return the output's row for each row of `X`."""
+    outputs = model.predict(X).reshape(len(X), -1).T
+    columns = [_label_cells(output) if model._fitted.classes else output.tolist() for output in outputs]
+    if probabilities:
+        shares = model.predict_proba(X)
+        for table in shares if isinstance(shares, list) else [shares]:
+            columns += table.T.tolist()
+    return zip(*columns, strict=True)
+
+
+def _label_cells(predicted: Any) -> list[str]:
+    labels = label_list(predicted)
+    cell_of = {label: _cell_of(label) for label in dict.fromkeys(labels)}
+    return list(map(cell_of.__getitem__, labels))
+
+
+def _text_of(label: Any) -> str:
+    return label.decode(errors="backslashreplace") if isinstance(label, bytes) else str(label)
+
+
+def _cell_of(label: Any) -> str:
+    text = _text_of(label)
+    if _FORMULA.match(text):
+        warn(f"The label {quoted(text)} is written after an apostrophe, or a spreadsheet would compute it.")
+        return f"'{text}"
+    return text

@@ -1,0 +1,95 @@
+"""The commands and their options."""
+
+import argparse
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from fastforest import __version__
+from fastforest._cli.models import FAMILIES, TASKS
+
+
+class UsageError(ValueError):
+    """A command line that cannot be understood."""
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **settings: Any) -> None:
+        # An abbreviation that works today would break when a later release adds an option.
+        super().__init__(allow_abbrev=False, **settings)
+
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message}. See '{self.prog} --help'.")
+
+
+def parse(arguments: Sequence[str]) -> argparse.Namespace:
+    """Return the options of a command line. `command` names the module that runs it."""
+    parser = _Parser(prog="fastforest", description="Fit trees and forests on a file, and predict with them.")
+    parser.add_argument("--version", action="version", version=f"fastforest {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="{fit,predict,show}")
+
+    fit = commands.add_parser("fit", help="fit a model, score it and save it")
+    fit.add_argument("file", metavar="FILE", help="a CSV, TSV or Parquet file")
+    fit.add_argument("--target", metavar="COLUMN", required=True, help="the column to predict")
+    fit.add_argument("--output", metavar="MODEL", required=True, help="where to save the model")
+    fit.add_argument(
+        "--model",
+        metavar="NAME",
+        choices=FAMILIES,
+        default="random-forest",
+        help="one of %(choices)s (default: %(default)s)",
+    )
+    fit.add_argument("--task", choices=TASKS, help="(default: chosen from the target's values)")
+    fit.add_argument(
+        "--set",
+        metavar="NAME=VALUE",
+        type=_setting,
+        nargs="+",
+        action="extend",
+        default=[],
+        help="parameters of the model, such as n_estimators=500 max_depth=8",
+    )
+    _add_reading_options(fit)
+
+    predict = commands.add_parser("predict", help="write a prediction for each row of a file, as CSV")
+    predict.add_argument("model", metavar="MODEL", help="a saved model")
+    predict.add_argument("file", metavar="FILE", help="a CSV, TSV or Parquet file")
+    predict.add_argument("--output", metavar="FILE", help="where to write (default: standard output)")
+    predict.add_argument("--probabilities", action="store_true", help="add a column for each class")
+    _add_reading_options(predict)
+
+    show = commands.add_parser("show", help="print a summary of a model, and the tree if it is one")
+    show.add_argument("model", metavar="MODEL", help="a saved model")
+    return parser.parse_args(arguments)
+
+
+def _add_reading_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("reading FILE").add_argument
+    repeatable: dict[str, Any] = {"action": "append", "default": []}
+    add("--ignore", metavar="COLUMN", help="a column to leave out (repeatable)", **repeatable)
+    add("--skip", metavar="N", type=_line_count, help="the number of lines above the table")
+    add("--header", action=argparse.BooleanOptionalAction, help="whether the first row names the columns")
+    add("--separator", metavar="TEXT", type=_separator, help=r"what parts the cells, such as ';' or '\t'")
+    add("--missing", metavar="TEXT", help="what marks a missing value, such as NA (repeatable)", **repeatable)
+    add("--decimal", metavar="MARK", choices=(".", ","), default=".", help="'.' (the default) or ','")
+    add("--date-format", metavar="FORMAT", help="such as %%d/%%m/%%Y (repeatable)", **repeatable)
+    add("--encoding", metavar="NAME", help="such as cp1252 or utf-16 (default: UTF-8)")
+
+
+def _setting(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(f"expected NAME=VALUE, but got {text!r}")
+    return name, value
+
+
+def _line_count(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"expected a number of lines, but got {text!r}")
+    return int(text)
+
+
+def _separator(text: str) -> str:
+    text = text.replace(r"\t", "\t")
+    if not 0 < len(text.encode()) <= 4:
+        raise argparse.ArgumentTypeError(rf"expected a character, such as ';' or '\t', but got {text!r}")
+    return text

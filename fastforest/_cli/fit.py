@@ -1,0 +1,58 @@
+"""`fastforest fit`."""
+
+import sys
+from argparse import Namespace
+from dataclasses import replace
+from typing import Any
+
+from fastforest._cli import report
+from fastforest._cli.destination import check_output
+from fastforest._cli.messages import say
+from fastforest._cli.models import CLASSIFICATION, can_regress, make_model, read_settings
+from fastforest._cli.scoring import fit_and_try
+from fastforest._cli.task import choose_task, read_target
+from fastforest._cli.training import read_training
+from fastforest._estimator.checks import check_parameters
+
+
+def run(options: Namespace) -> None:
+    """Fit a model on a file, save it and describe it."""
+    check_output(options.output, options.file)
+    settings, watched = read_settings(options.set), sys.stderr.isatty()
+    task, reason = options.task, "as --task says"
+    if task is None and not can_regress(options.model):
+        task, reason = CLASSIFICATION, f"as {options.model} only classifies"
+    if watched:
+        say(f"Reading {options.file!r}")
+    training = read_training(options, settings.get("categorical_features"), task == CLASSIFICATION)
+    if task is None:
+        task, why = choose_task(training)
+        reason = f"as {why} (--task overrides this)"
+    y = read_target(training, task, options.target)
+
+    model = make_model(options.model, task, settings)
+    check_parameters(model, model._choices)
+    shows_bar = watched and "verbose" in model.get_params() and "verbose" not in settings
+    trial = fit_and_try(model.set_params(verbose=1) if shows_bar else model, training.X, y)
+    if shows_bar:
+        model.set_params(verbose=0)
+    _remember_formats(model, training.date_formats)
+
+    left_out = f", leaving out {training.n_left_out:,} without a target" if training.n_left_out else ""
+    lines = [
+        f"Rows: {len(y):,}{left_out}",
+        f"Task: {task} of {options.target!r}, {reason}",
+        *report.class_lines(model),
+        *report.column_lines(model),
+        *report.score_lines(model, trial),
+        *report.importance_lines(model),
+    ]
+    model.save(options.output)
+    print(*lines, "", f"Saved {type(model).__name__} to {options.output!r}", sep="\n")
+
+
+def _remember_formats(model: Any, formats: dict[int, str]) -> None:
+    # A later file may hold only 03/04/2025, which cannot say by itself whether the day comes first.
+    state = model._fitted
+    dated = {at: replace(state.schema.column(at), date_format=form) for at, form in formats.items()}
+    model._adopt(replace(state, schema=replace(state.schema, described={**state.schema.described, **dated})))

@@ -1,0 +1,35 @@
+"""Helpers for what the command tells its user."""
+
+import sys
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+# A longer cell is cut short in a message.
+MAX_QUOTED = 60
+
+
+def say(message: str) -> None:
+    """Write one line to standard error."""
+    print(printable(" ".join(message.splitlines())), file=sys.stderr, flush=True)
+
+
+def printable(text: str) -> str:
+    """Return text with its control characters spelt out, so that a terminal does not obey them."""
+    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
+
+
+def quoted(text: str) -> str:
+    """Return the start of a cell, in quotes."""
+    return repr(text if len(text) <= MAX_QUOTED else text[:MAX_QUOTED] + "...")
+
+
+def counted(count: int, noun: str) -> str:
+    """Return a count with its noun."""
+    return f"{count:,} {noun}" + ("" if count == 1 else "es" if noun.endswith("s") else "s")
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """Return a sentence that offers the nearest known word, with a space before it; or nothing."""
+    by_folded = {name.casefold(): name for name in known}
+    nearest = get_close_matches(word.casefold(), by_folded, n=1)
+    return f" Did you mean {by_folded[nearest[0]]!r}?" if nearest else ""

@@ -1,0 +1,61 @@
+"""From `--model` and `--set` to an estimator."""
+
+import ast
+from typing import Any
+
+import fastforest
+from fastforest._cli.messages import suggestion
+
+CLASSIFICATION, REGRESSION = TASKS = ("classification", "regression")
+# What the names of each family's classes begin with.
+FAMILIES = {
+    "random-forest": "RandomForest",
+    "extra-trees": "ExtraTrees",
+    "gradient-boosting": "GradientBoosting",
+    "adaboost": "AdaBoost",
+    "bagging": "Bagging",
+    "decision-tree": "DecisionTree",
+    "id3": "ID3",
+    "c45": "C45",
+}
+
+_WORDS = {"true": True, "false": False, "none": None}
+
+
+def can_regress(family: str) -> bool:
+    """Return whether a family has a regressor."""
+    return hasattr(fastforest, f"{FAMILIES[family]}Regressor")
+
+
+def read_settings(pairs: list[tuple[str, str]]) -> dict[str, Any]:
+    """Return the parameters that `--set` gave. A value is a Python literal, or else text."""
+    settings = {name: _value_of(text) for name, text in pairs}
+    if (text := dict(pairs).get("categorical_features")) not in (None, "from_dtype"):
+        value = settings["categorical_features"]
+        settings["categorical_features"] = value if isinstance(value, list) else str(text).split(",")
+    return settings
+
+
+def make_model(family: str, task: str, settings: dict[str, Any]) -> Any:
+    """Return an estimator that gives the same model each time, and an out-of-bag score if it can."""
+    if task == REGRESSION and not can_regress(family):
+        raise ValueError(f"--model {family} only classifies. For regression, give --model decision-tree.")
+    kind = "Regressor" if task == REGRESSION else "Classifier"
+    model = getattr(fastforest, FAMILIES[family] + kind)()
+    if "estimator" in model.get_params() and any(name.startswith("estimator__") for name in settings):
+        depth = getattr(model, "_default_depth", None)
+        model.set_params(estimator=getattr(fastforest, f"DecisionTree{kind}")(max_depth=depth))
+    known = model.get_params()
+    for name in settings:
+        if name not in known:
+            hint = suggestion(name, known) or f" It has {', '.join(known)}."
+            raise ValueError(f"{type(model).__name__} has no parameter {name!r}.{hint}")
+    defaults = {"random_state": 0, "oob_score": bool(settings.get("bootstrap", known.get("bootstrap")))}
+    return model.set_params(**{name: defaults[name] for name in defaults if name in known} | settings)
+
+
+def _value_of(text: str) -> Any:
+    try:
+        return ast.literal_eval(text)
+    except (ValueError, SyntaxError):
+        return _WORDS.get(text.lower(), text)

@@ -1,0 +1,87 @@
+"""The lines that describe a fitted model."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.metrics import r2_score, root_mean_squared_error
+
+from fastforest._cli.messages import counted, printable
+from fastforest._cli.scoring import Trial
+from fastforest._input.column import Column
+from fastforest._input.labels import label_list
+from fastforest._input.messages import listing
+
+MAX_IMPORTANCES = 20
+# The width of the bar of the most important column.
+BAR = 30
+
+
+def class_lines(model: Any) -> list[str]:
+    """Return a line for the classes of each output, and none for a regressor."""
+    return [
+        f"Classes: {len(classes):,} ({listing(list(map(str, label_list(classes))))})"
+        for classes in model._fitted.classes
+    ]
+
+
+def column_lines(model: Any) -> list[str]:
+    """Return each column's name and type."""
+    schema = model._fitted.schema
+    rows = [(name, _type_of(schema.column(at))) for at, name in enumerate(_names(model))]
+    return ["", "Columns", *_aligned(rows)]
+
+
+def score_lines(model: Any, trial: Trial | None) -> list[str]:
+    """Return the model's score beside the baseline's."""
+    if trial is None:
+        return ["", "Score: none, as there are too few rows or classes to hold any out"]
+    truth = trial.truth
+    if is_classifier(model):
+        baseline = f"always {str(trial.baseline)!r}"
+        scores = [f"accuracy {np.mean(guess == truth):.3f}" for guess in (trial.predicted, trial.baseline)]
+    else:
+        baseline = f"always the mean, {trial.baseline:.6g}"
+        scores = [_errors(truth, guess) for guess in (trial.predicted, np.full(len(truth), trial.baseline))]
+    rows = [("model", scores[0]), ("baseline", f"{scores[1]} ({baseline})")]
+    return ["", f"Score on {counted(len(truth), 'row')}, {trial.how}", *_aligned(rows)]
+
+
+def importance_lines(model: Any) -> list[str]:
+    """Return the most important columns, the greatest first."""
+    shares = getattr(model, "feature_importances_", None)
+    if shares is None:
+        return []
+    if not shares.any():
+        return ["", "Importances: none, as no split gained anything"]
+    names, order = _names(model), np.argsort(-shares, kind="stable")
+    rows = [
+        (names[at], f"{shares[at]:.3f} {'#' * round(BAR * shares[at] / shares.max())}".rstrip())
+        for at in order[:MAX_IMPORTANCES]
+    ]
+    if len(rest := order[MAX_IMPORTANCES:]):
+        rows.append((f"({len(rest):,} more)", f"{shares[rest].sum():.3f}"))
+    return ["", "Importances (share of the decrease in impurity)", *_aligned(rows)]
+
+
+def _errors(truth: Any, predicted: Any) -> str:
+    error = f"RMSE {root_mean_squared_error(truth, predicted):.6g}"
+    return f"{error}, R2 {round(r2_score(truth, predicted), 3) + 0:.3f}" if np.ptp(truth) else error
+
+
+def _names(model: Any) -> list[str]:
+    schema = model._fitted.schema
+    return list(schema.names or (f"feature_{label}" for label in schema.labels or range(schema.n_columns)))
+
+
+def _type_of(column: Column) -> str:
+    if column.kind in ("nominal", "ordered"):
+        kind = "ordered category" if column.kind == "ordered" else "category"
+        return f"{kind}, {counted(len(column.keys), 'level')}"
+    return ", ".join(filter(None, (column.kind, column.zone, column.date_format)))
+
+
+def _aligned(rows: list[tuple[str, str]]) -> list[str]:
+    names = [printable(name) for name, _ in rows]
+    width = max(map(len, names))
+    return [f"  {name:<{width}}  {printable(fact)}" for name, (_, fact) in zip(names, rows, strict=True)]
