@@ -146,6 +146,10 @@ FAULTS = [
     (f"{BATCH}/n_trees", 2, "more trees than bags"),
     (f"{BATCH}/n_trees", 4, "more bags than trees"),
     (f"{BATCH}/eligible", np.zeros_like, "too few rows"),
+    (f"{BATCH}/fingerprints", [1, 2], "'fingerprints' is malformed"),
+    (f"{BATCH}/fingerprints/table", 2**64, "'table' in 'fingerprints' must be from 0"),
+    (f"{BATCH}/fingerprints/target", ..., "lacks 'target'"),
+    (f"{BATCH}/fingerprints/novelty", 1, "'novelty'.*newer release"),
     ("fitted/out_of_bag/values", lambda values: values[1:], r"shape \(40, 3\)"),
 ]
 

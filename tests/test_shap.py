@@ -222,7 +222,7 @@ def test_an_unfitted_model_and_a_wrong_table_are_refused():
         shap_values(tree, [[0]])
     with pytest.raises(ValueError, match="X has 2 features"):
         shap_values(tree.fit([[0]], [0]), [[0, 1]])
-    with pytest.raises(ValueError, match="0 sample|no rows"):
+    with pytest.raises(ValueError, match=r"0 sample|no rows"):
         shap_values(tree, np.empty((0, 1)))
 
 

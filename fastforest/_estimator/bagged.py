@@ -105,6 +105,9 @@ class Bagged(Estimator):
     def _conclude(self, plan: Plan, members: tuple[Any, ...]) -> FittedState:
         """Return the fitted state, given all the members, earlier ones included."""
         state = plan.state.with_members(members)
+        if plan.added and not state.members:
+            sampling = plan.sampling.with_fingerprints(plan.table, plan.target, resolve_threads(self.n_jobs))
+            state = replace(state, sampling=sampling)
         if not self.oob_score:
             return state
         return replace(

@@ -1,19 +1,33 @@
 """The rows that each tree drew, replayed from its seed, and predictions from the trees that did not."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastforest._engine.bags import draw_counts, tree_seeds
+from fastforest._engine.fingerprint import fingerprint
 from fastforest._engine.predictor import Ensemble
-from fastforest._engine.specs import Bags
+from fastforest._engine.specs import Bags, Target
 
 # A member draws its columns from this substream of its seed. It is part of the model file's format.
 COLUMN_STREAM = 2**30
 EACH_ONCE = Bags()
+
+
+class Fingerprints(NamedTuple):
+    """What tells a training table and its target from others, since bags hold for that table alone."""
+
+    table: int
+    target: int
+
+    @classmethod
+    def of(cls, table: Any, target: Target, n_threads: int) -> Self:
+        """Return those of an encoded table and its target."""
+        values = target.values.astype(np.float64, copy=False)
+        return cls(fingerprint(table, n_threads), fingerprint(values, n_threads))
 
 
 @dataclass(frozen=True)
@@ -32,6 +46,8 @@ class Batch:
         The rows of positive weight, or None for all.
     columns : Bags
         The way in which each draws the columns that it may use.
+    fingerprints : Fingerprints or None
+        Those of the table, if the members are our trees and can leave rows out of their bags.
     """
 
     start: int
@@ -40,6 +56,7 @@ class Batch:
     n_rows: int
     eligible: NDArray[np.uint32] | None
     columns: Bags = EACH_ONCE
+    fingerprints: Fingerprints | None = None
 
 
 @dataclass(frozen=True)
@@ -61,6 +78,13 @@ class Sampling:
     def n_trees(self) -> int:
         """The number of trees in all batches."""
         return self.batches[-1].stop if self.batches else 0
+
+    def with_fingerprints(self, table: Any, target: Target, n_threads: int) -> Self:
+        """Return the sampling with a record of the last batch's table, if any row can be out of bag."""
+        *earlier, last = self.batches
+        if last.bags.n_draws is not None:
+            last = replace(last, fingerprints=Fingerprints.of(table, target, n_threads))
+        return replace(self, batches=(*earlier, last))
 
     def counts(self) -> Iterator[NDArray[np.uint32]]:
         """Yield, tree by tree, how often each row was drawn."""

@@ -10,7 +10,7 @@ from fastforest._engine.specs import Bags
 from fastforest._engine.tree import Tree
 from fastforest._input.groups import Groups, count_units
 from fastforest._input.limits import MAX_ROWS
-from fastforest._model.bagging import Batch, OutOfBag, Sampling
+from fastforest._model.bagging import Batch, Fingerprints, OutOfBag, Sampling
 from fastforest._storage.container import Writer
 from fastforest._storage.errors import require
 from fastforest._storage.records import Record
@@ -47,6 +47,8 @@ def _write_batch(batch: Batch, last: Batch | None, writer: Writer) -> dict[str, 
     if bags.groups is not None:
         is_shared = last is not None and last.bags.groups is bags.groups
         fields |= {"same_groups": True} if is_shared else {"groups": encode(bags.groups, writer)}
+    if batch.fingerprints:
+        fields["fingerprints"] = batch.fingerprints._asdict()
     return fields
 
 
@@ -84,7 +86,14 @@ def _read_batch(record: Record, last: Batch | None, trees: Sequence[Tree], n_col
     columns = Bags()
     if "n_column_draws" in record:
         columns = Bags(record.integer("n_column_draws", 1, n_columns), record.flag("replace_columns"))
-    return Batch(start, stop, bags, n_rows, eligible, columns)
+    return Batch(start, stop, bags, n_rows, eligible, columns, _read_fingerprints(record))
+
+
+def _read_fingerprints(record: Record) -> Fingerprints | None:
+    if "fingerprints" not in record:
+        return None
+    with record.record("fingerprints") as fields:
+        return Fingerprints(*(fields.integer(name, 0, 2**64 - 1) for name in Fingerprints._fields))
 
 
 def _read_groups(

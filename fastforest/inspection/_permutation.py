@@ -1,0 +1,89 @@
+"""Breiman's permutation importance."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils import Bunch
+
+from fastforest._engine.bags import tree_seeds
+from fastforest._engine.permuter import loss_increases
+from fastforest._estimator.checks import check_parameter
+from fastforest._estimator.growth import RandomStateLike, draw_seed
+from fastforest._input.schema import TableLike
+from fastforest._model.votes import C45_TIE_MARGIN
+from fastforest.inspection._models import column_names
+from fastforest.inspection._training import no_rows_error, read_training
+
+
+def oob_permutation_importance(
+    model: Any, X: TableLike, y: ArrayLike, *, random_state: RandomStateLike = None
+) -> Bunch:
+    """Measure how much worse each tree does on its out-of-bag rows when a column is shuffled among them.
+
+    A classifier's loss is the share of rows that the tree gets wrong, in any output, and a regressor's is
+    the mean squared error. As in `oob_score_`, each row of positive weight counts once. The work uses the
+    model's `n_jobs`, on which the result does not depend.
+
+    Parameters
+    ----------
+    model : fitted model
+        A random forest, extra trees or bagging of fastforest's trees, whose trees left some rows out. It
+        need not have `oob_score`.
+    X : array, sparse matrix or frame of shape (n_rows, n_columns)
+        The training table, with its rows in the same order.
+    y : array-like of shape (n_rows,) or (n_rows, n_outputs)
+        The training target.
+    random_state : int or RandomState, optional
+        The source of the shuffles. By default it is the model's own seed, so that every call agrees.
+
+    Returns
+    -------
+    sklearn.utils.Bunch
+        With these attributes:
+
+        importances : ndarray of shape (n_columns, n_trees)
+            The increase in each tree's loss. A tree with no out-of-bag rows is left out.
+        importances_mean, importances_std : ndarray of shape (n_columns,)
+            Their mean and standard deviation over the trees.
+        feature_names : list of str
+            The training table's columns, in that order.
+
+    Raises
+    ------
+    ValueError
+        If X or y is not what the model was fitted on, or no row was out of bag.
+
+    Examples
+    --------
+    >>> from fastforest import RandomForestClassifier
+    >>> X = np.random.default_rng(0).random((1000, 2))
+    >>> y = X[:, 0] > 0.5
+    >>> forest = RandomForestClassifier(random_state=0).fit(X, y)
+    >>> abs(oob_permutation_importance(forest, X, y).importances_mean.round(1)).tolist()
+    [0.5, 0.0]
+    """
+    check_parameter("random_state", random_state)
+    training = read_training(model, X, y, "oob_permutation_importance")
+    state, n_trees = training.state, training.sampling.n_trees
+    tested, n_tested = np.empty((n_trees, (training.table.shape[0] + 7) // 8), np.uint8), np.empty(n_trees)
+    for tree, rows in enumerate(training.tested()):
+        tested[tree], n_tested[tree] = np.packbits(rows, bitorder="little"), np.count_nonzero(rows)
+    if not n_tested.any():
+        raise no_rows_error()
+
+    seed = training.sampling.seed if random_state is None else draw_seed(random_state)
+    margin = C45_TIE_MARGIN if state.tree_class == "C45Classifier" else 0.0
+    seeds = tree_seeds(seed, 0, n_trees)
+    totals = loss_increases(
+        state.ensemble, training.table, training.target, tested, seeds, margin, training.n_threads
+    )
+    importances = totals[n_tested > 0].T / n_tested[n_tested > 0]
+    # Squared errors can be too large, or too small, to square again.
+    scale = np.abs(importances).max() or 1.0
+    return Bunch(
+        importances_mean=importances.mean(axis=1),
+        importances_std=(importances / scale).std(axis=1) * scale,
+        importances=importances,
+        feature_names=column_names(state.schema),
+    )

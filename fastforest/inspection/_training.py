@@ -1,0 +1,98 @@
+"""A bagged model's training table, passed in again, and the rows on which each tree can be tested."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fastforest._engine.specs import Target
+from fastforest._estimator.state import FittedState
+from fastforest._estimator.threads import resolve_threads
+from fastforest._input.labels import encode_labels, find_labels
+from fastforest._input.outputs import split_outputs
+from fastforest._input.schema import TableLike, Values
+from fastforest._input.targets import check_output_count, read_numbers
+from fastforest._model.bagging import Fingerprints, Sampling
+from fastforest.inspection._models import state_of
+
+
+@dataclass(frozen=True)
+class Training:
+    """A model's trees and bags, with the encoded table and target that they are known to come from."""
+
+    state: FittedState
+    sampling: Sampling
+    table: Values
+    target: Target
+    n_threads: int
+
+    def tested(self) -> Iterator[NDArray[np.bool_]]:
+        """Yield, tree by tree, its out-of-bag rows. As in `oob_score_`, those of no weight are left out."""
+        for batch in self.sampling.batches:
+            has_weight = np.zeros(batch.n_rows, bool)
+            has_weight[slice(None) if batch.eligible is None else batch.eligible] = True
+            for seen in Sampling(self.sampling.seed, (batch,)).seen():
+                yield has_weight & ~seen
+
+
+def read_training(model: Any, X: TableLike, y: ArrayLike, caller: str) -> Training:
+    """Return X and y as the trees saw them. Any other table is refused, since its bags are unknown."""
+    state, n_threads = state_of(model, caller), resolve_threads(model.n_jobs)
+    if state.sampling is None:
+        raise ValueError(
+            f"{caller} needs a forest or bagging, and a {type(model).__name__} has no out-of-bag rows to "
+            "test its trees on. Use held-out rows, as sklearn.inspection.permutation_importance does."
+        )
+    n_rows, expected = _record_of(state.sampling, caller)
+    table = state.schema.encode(X, n_threads)
+    advice = "Pass what the model was fitted on, with the rows in the same order."
+    if table.shape[0] != n_rows:
+        raise ValueError(f"X has {table.shape[0]} rows, but the training table had {n_rows}. {advice}")
+    target = Target(_target_values(state, y, n_rows), state.n_classes)
+    found = Fingerprints.of(table, target, n_threads)
+    if found.table != expected.table:
+        raise ValueError(f"X is not the training table: its values or their order differ. {advice}")
+    if found.target != expected.target:
+        raise ValueError(f"y is not the training target: its values or their order differ. {advice}")
+    return Training(state, state.sampling, table, target, n_threads)
+
+
+def no_rows_error() -> ValueError:
+    """Return the error for a model in which every tree drew every row."""
+    return ValueError(
+        "Every tree drew every row, so none is out of bag. Fit with bootstrap=True, and with more trees or a "
+        "lower max_samples."
+    )
+
+
+def _record_of(sampling: Sampling, caller: str) -> tuple[int, Fingerprints]:
+    drawing = [batch for batch in sampling.batches if batch.bags.n_draws is not None]
+    if not drawing:
+        raise no_rows_error()
+    first = drawing[0]
+    if first.fingerprints is None or not all(batch.fingerprints for batch in drawing):
+        raise ValueError(
+            f"{caller} needs trees whose bags were drawn from one whole table, and this model has no record "
+            "of one. Fit it again with its own fit method."
+        )
+    if any(batch.n_rows != first.n_rows for batch in sampling.batches) or any(
+        batch.fingerprints != first.fingerprints for batch in drawing
+    ):
+        raise ValueError(
+            f"warm_start grew this model's trees on different tables, so {caller} has no one table to test "
+            "them on. Fit it again on one."
+        )
+    return first.n_rows, first.fingerprints
+
+
+def _target_values(state: FittedState, y: ArrayLike, n_rows: int) -> NDArray[Any]:
+    outputs = split_outputs(y, n_rows)
+    check_output_count(len(outputs), state.n_outputs)
+    if not state.classes:
+        return read_numbers(y, n_rows)
+    found = (encode_labels(output, allow_fractions=True) for output in outputs)
+    # An unknown label gets -1, which no training target has.
+    pairs = zip(found, state.classes, strict=True)
+    return np.column_stack([find_labels(labels, known)[codes] for (labels, codes), known in pairs])
