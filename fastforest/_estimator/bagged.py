@@ -26,7 +26,7 @@ from fastforest._input.groups import Groups, count_units, number_groups, read_gr
 from fastforest._input.messages import warn
 from fastforest._input.schema import Schema, TableLike
 from fastforest._input.weights import eligible_rows
-from fastforest._model.bagging import Batch, OutOfBag, Sampling, out_of_bag_values
+from fastforest._model.bagging import ROWS_UNKNOWN, Batch, OutOfBag, Sampling, out_of_bag_values
 from fastforest._model.shares import best_classes, split_by_output, stack_by_output
 
 Metric: TypeAlias = Callable[[Any, Any], float]
@@ -63,7 +63,7 @@ class Bagged(Estimator):
     def _fit(self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None, **params: Any) -> Self:
         self._check_fit()
         plan = self._plan(self._earlier, X, y, sample_weight, **params)
-        members = self._earlier_members
+        members = self._earlier.all_members if self._earlier else ()
         if plan.added:
             with self._progress_bar(len(plan.added)) as progress:
                 members += self._grower(plan)(plan.added, progress)
@@ -118,12 +118,6 @@ class Bagged(Estimator):
     def _earlier(self) -> FittedState | None:
         return self._state if self.warm_start else None
 
-    @property
-    def _earlier_members(self) -> tuple[Any, ...]:
-        if (state := self._earlier) is None:
-            return ()
-        return state.members.estimators if state.members else state.ensemble.trees
-
     def _progress_bar(self, n_members: int) -> AbstractContextManager[Callable[[int], object] | None]:
         return progress_bar(self.verbose, n_members)
 
@@ -171,6 +165,8 @@ class Bagged(Estimator):
                 f"n_estimators={self.n_estimators} is fewer than the {sampling.n_trees} trees already grown. "
                 "Raise it, or set warm_start=False to begin again."
             )
+        if self.oob_score and sampling.of_samples:
+            raise ValueError(f"{ROWS_UNKNOWN} Turn off oob_score or warm_start.")
         if self.oob_score and any(batch.n_rows != n_rows for batch in sampling.batches):
             raise ValueError(
                 f"X has {n_rows} rows, unlike the table of the earlier trees, so their out-of-bag rows are "
@@ -231,6 +227,8 @@ class Bagged(Estimator):
     @property
     def estimators_samples_(self) -> list[NDArray[np.int32]]:
         """The rows that each tree drew, in ascending order, with a row repeated for each of its draws."""
+        if self._sampling.of_samples:
+            raise AttributeError(f"{ROWS_UNKNOWN} Fit on the whole table to have estimators_samples_.")
         return [
             np.repeat(np.arange(len(counts), dtype=np.int32), counts.astype(np.intp))
             for counts in self._sampling.counts()

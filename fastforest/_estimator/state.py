@@ -72,6 +72,11 @@ class FittedState:
         return replace(self, ensemble=Ensemble(members))
 
     @property
+    def all_members(self) -> tuple[Any, ...]:
+        """The trees or, if it is of other members, those."""
+        return self.members.estimators if self.members else self.ensemble.trees
+
+    @property
     def n_classes(self) -> tuple[int, ...]:
         """The number of classes of each output. Empty in regression."""
         return tuple(map(len, self.classes))

@@ -2,9 +2,15 @@
 
 import inspect
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TypeAlias
 
 MAX_LISTED = 5
+
+Caught: TypeAlias = tuple[str, type[Warning]]
+_caught: ContextVar[list[Caught] | None] = ContextVar("caught", default=None)
 
 
 def listing(items: Sequence[object]) -> str:
@@ -15,7 +21,21 @@ def listing(items: Sequence[object]) -> str:
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Issue a warning that points at the line which called into the package."""
+    if (caught := _caught.get()) is not None:
+        caught.append((message, category))
+        return
     frame, level = inspect.currentframe(), 1
     while frame is not None and frame.f_globals.get("__name__", "").startswith("fastforest."):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
+
+
+@contextmanager
+def caught_warnings() -> Iterator[list[Caught]]:
+    """Collect what this thread passes to `warn`. `warnings.catch_warnings` would take other threads' too."""
+    caught: list[Caught] = []
+    token = _caught.set(caught)
+    try:
+        yield caught
+    finally:
+        _caught.reset(token)

@@ -15,8 +15,8 @@ Weights = NDArray[np.float64]
 ClassWeight: TypeAlias = Mapping[Any, float] | Sequence[Mapping[Any, float]] | str
 
 
-def read_weights(sample_weight: ArrayLike | None, n_rows: int) -> Weights | None:
-    """Return one checked weight for each row, or None if there are no weights."""
+def read_weights(sample_weight: ArrayLike | None, n_rows: int, *, is_part: bool = False) -> Weights | None:
+    """Return one checked weight for each row, or None if there are none. A part's may all be zero."""
     if sample_weight is None:
         return None
     given = cells.as_array(sample_weight, "sample_weight")
@@ -26,9 +26,8 @@ def read_weights(sample_weight: ArrayLike | None, n_rows: int) -> Weights | None
         raise ValueError(
             f"sample_weight has shape {given.shape}, but X has {n_rows} rows. Give one weight for each row."
         )
-    return _checked(
-        np.require(cells.as_floats(given, "sample_weight"), np.float64, ["C", "A"]), "sample_weight"
-    )
+    weights = np.require(cells.as_floats(given, "sample_weight"), np.float64, ["C", "A"])
+    return weights if is_part and not weights.any() else _checked(weights, "sample_weight")
 
 
 def weigh_classes(

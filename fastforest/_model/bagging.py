@@ -15,6 +15,7 @@ from fastforest._engine.specs import Bags, Target
 # A member draws its columns from this substream of its seed. It is part of the model file's format.
 COLUMN_STREAM = 2**30
 EACH_ONCE = Bags()
+ROWS_UNKNOWN = "This model was fitted on samples (max_rows_per_worker), so its members' rows are unknown."
 
 
 class Fingerprints(NamedTuple):
@@ -48,6 +49,8 @@ class Batch:
         The way in which each draws the columns that it may use.
     fingerprints : Fingerprints or None
         Those of the table, if the members are our trees and can leave rows out of their bags.
+    of_sample : bool
+        Whether the table was a sample that a distributed fit took of the user's. Its rows are not kept.
     """
 
     start: int
@@ -57,6 +60,7 @@ class Batch:
     eligible: NDArray[np.uint32] | None
     columns: Bags = EACH_ONCE
     fingerprints: Fingerprints | None = None
+    of_sample: bool = False
 
 
 @dataclass(frozen=True)
@@ -78,6 +82,11 @@ class Sampling:
     def n_trees(self) -> int:
         """The number of trees in all batches."""
         return self.batches[-1].stop if self.batches else 0
+
+    @property
+    def of_samples(self) -> bool:
+        """Whether some of the bags cannot be traced to rows of the user's table."""
+        return any(batch.of_sample for batch in self.batches)
 
     def with_fingerprints(self, table: Any, target: Target, n_threads: int) -> Self:
         """Return the sampling with a record of the last batch's table, if any row can be out of bag."""

@@ -39,6 +39,8 @@ def _write_batch(batch: Batch, last: Batch | None, writer: Writer) -> dict[str, 
         fields["n_draws"] = bags.n_draws
     if batch.columns.n_draws is not None:
         fields |= {"n_column_draws": batch.columns.n_draws, "replace_columns": bool(batch.columns.replace)}
+    if batch.of_sample:
+        fields["of_sample"] = True
     if batch.eligible is not None:
         # As a mask, the rows take a bit each, and cannot be out of order or out of range.
         mask = np.zeros(batch.n_rows, bool)
@@ -86,7 +88,8 @@ def _read_batch(record: Record, last: Batch | None, trees: Sequence[Tree], n_col
     columns = Bags()
     if "n_column_draws" in record:
         columns = Bags(record.integer("n_column_draws", 1, n_columns), record.flag("replace_columns"))
-    return Batch(start, stop, bags, n_rows, eligible, columns, _read_fingerprints(record))
+    of_sample = "of_sample" in record and record.flag("of_sample")
+    return Batch(start, stop, bags, n_rows, eligible, columns, _read_fingerprints(record), of_sample)
 
 
 def _read_fingerprints(record: Record) -> Fingerprints | None:

@@ -225,7 +225,7 @@ def _bag(sampling: Sampling | None, position: int, target: Target, state: Fitted
     if sampling is None:
         return None
     batch = next(batch for batch in sampling.batches if position < batch.stop)
-    if batch.n_rows != len(target.values):
+    if batch.of_sample or batch.n_rows != len(target.values):
         return None
     alone = Sampling(sampling.seed, (replace(batch, start=position, stop=position + 1),))
     weights = next(alone.counts()).astype(np.float64)

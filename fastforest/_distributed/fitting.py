@@ -1,0 +1,167 @@
+"""A fit on a cluster: on the whole table if a worker may hold it, and otherwise on samples of it."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any, cast
+
+import numpy as np
+
+from fastforest._distributed import tasks
+from fastforest._distributed.arguments import Argument, InMemory, constant, open_argument
+from fastforest._distributed.cluster import Cluster, divide
+from fastforest._distributed.samples import Samples
+from fastforest._distributed.survey import Survey
+from fastforest._estimator.bagged import Bagged
+from fastforest._estimator.growth import draw_seed
+from fastforest._estimator.members import open_table
+from fastforest._estimator.state import NO_TREES, FittedState, Members
+from fastforest._input.messages import Caught, warn
+from fastforest._input.outputs import split_outputs
+from fastforest._input.schema import Schema
+from fastforest._input.targets import check_output_count
+from fastforest._model.bagging import Batch, Sampling
+
+# The arguments of which a sample takes rows.
+SAMPLED = ("X", "y", "sample_weight")
+
+
+class Fit:
+    """One call of `fastforest.distributed.fit`. It leaves the model as it is, and returns its new state."""
+
+    def __init__(self, model: Bagged, given: Mapping[str, Any], client: Any) -> None:
+        self.model, self.client, self.earlier = model, client, model._earlier
+        self.arguments = {name: open_argument(name, data) for name, data in given.items()}
+        self.sampling = model._sampling if self.earlier else Sampling(draw_seed(model.random_state))
+        self.added = range(self.sampling.n_trees, model.n_estimators)
+        self.job = tasks.Job(model, self.sampling.seed, self.earlier)
+
+    def run(self, max_rows: int | None) -> FittedState:
+        """Return the state of a fit in which no worker is given a table of more than `max_rows`."""
+        if max_rows is not None:
+            table = self.arguments["X"]
+            if isinstance(table, InMemory):
+                table = self.arguments["X"] = InMemory("X", open_table(table.data)[1])
+            if not isinstance(table, InMemory) or table.data.shape[0] > max_rows:
+                surveys = self._survey()
+                if surveys["X"].n_rows > max_rows:
+                    return self._on_samples(surveys, max_rows)
+        return self._on_whole_table()
+
+    def _on_whole_table(self) -> FittedState:
+        with Cluster(self.client) as cluster, self._progress() as advance:
+            (job,), workers = cluster.compute([constant(self.job)]), cluster.workers()
+            lessons = cluster.read(
+                job, [{name: own.whole() for name, own in self.arguments.items()}], workers
+            )
+            grown = cluster.grow(job, lessons, [self.added], workers, advance)
+            state, caught = cluster.submit(tasks.conclude, job, lessons[0], grown).result()
+        _repeat(caught)
+        return state
+
+    def _survey(self) -> dict[str, Survey]:
+        if isinstance(y := self.arguments["y"], InMemory) and not _has_rows(y):
+            split_outputs(y.data, 0)
+        names = [name for name in SAMPLED if _has_rows(self.arguments[name])]
+        with Cluster(self.client) as cluster:
+            (job,) = cluster.compute([constant(self.job)])
+            futures = cluster.compute([self.arguments[name].survey(self.job, job) for name in names])
+            surveys = dict(zip(names, self.client.gather(futures), strict=True))
+        for name, survey in surveys.items():
+            if survey.n_rows != surveys["X"].n_rows:
+                raise ValueError(
+                    f"X has {surveys['X'].n_rows} rows but {name} has {survey.n_rows}. Give one for each row."
+                )
+        return surveys
+
+    def _on_samples(self, surveys: Mapping[str, Survey], size: int) -> FittedState:
+        self._refuse_what_needs_all_rows(surveys["X"].n_rows, size)
+        known = self._known(surveys)
+        if not self.added:
+            self.model._resume(self.sampling, size, None)
+            return self.model._fitted
+        samples = Samples(surveys["X"].n_rows, size, (self.sampling.seed, self.added.start))
+        shares = divide(self.added, [1] * min(samples.n_covering, len(self.added)))
+        job = tasks.Job(self.model, self.sampling.seed, known)
+        members = self.earlier.all_members if self.earlier else ()
+        batches: list[Batch] = []
+        caught = [warning for survey in surveys.values() for warning in survey.warnings]
+        with self._progress() as advance:
+            # A pass over the table makes a sample for each worker. All at once, they would add up to it.
+            while len(batches) < len(shares):
+                with Cluster(self.client) as cluster:
+                    (sent,), workers = cluster.compute([constant(job)]), cluster.workers()
+                    numbers = range(len(batches), len(shares))[: len(workers)]
+                    tables = self._sample(samples, numbers, surveys)
+                    lessons = cluster.read(sent, tables, workers, f"a sample of {size:,} rows")
+                    outlines = [cluster.submit(tasks.outline, lesson) for lesson in lessons]
+                    grown = cluster.grow(sent, lessons, [shares[at] for at in numbers], workers, advance)
+                    members += tuple(member for some in self.client.gather(grown) for member in some)
+                    for number, (state, own) in zip(numbers, self.client.gather(outlines), strict=True):
+                        batch, share = state.sampling.batches[-1], shares[number]
+                        batches.append(
+                            replace(batch, start=share.start, stop=share.stop, eligible=None, of_sample=True)
+                        )
+                        caught += own if number == 0 else []
+        _repeat(caught)
+        sampling = Sampling(self.sampling.seed, (*self.sampling.batches, *batches))
+        return replace(state, schema=known.schema, sampling=sampling).with_members(members)
+
+    def _known(self, surveys: Mapping[str, Survey]) -> FittedState:
+        """Return the whole table's schema and classes as an earlier fit, which each sample's then follows."""
+        schema, y = cast("Schema", surveys["X"].schema), surveys["y"]
+        if not self.earlier:
+            return FittedState(schema, y.classes, NO_TREES, 1, members=Members((), y.n_outputs))
+        if not y.classes:
+            check_output_count(y.n_outputs, self.earlier.n_outputs)
+        return FittedState(
+            schema, self.earlier.classes, NO_TREES, 1, self.sampling, members=Members((), y.n_outputs)
+        )
+
+    def _sample(
+        self, samples: Samples, numbers: range, surveys: Mapping[str, Survey]
+    ) -> list[dict[str, list[Any]]]:
+        pieces = {
+            name: own.sample(samples, numbers, surveys[name])
+            if name in surveys
+            else [own.whole() for _ in numbers]
+            for name, own in self.arguments.items()
+        }
+        return [{name: own[place] for name, own in pieces.items()} for place in range(len(numbers))]
+
+    def _refuse_what_needs_all_rows(self, n_rows: int, size: int) -> None:
+        others = (name for name in self.arguments if name not in SAMPLED)
+        reasons = dict.fromkeys(others, "only X, y and sample_weight can be sampled")
+        if self.model.oob_score:
+            reasons["oob_score"] = "it predicts every row in one process"
+        if reasons:
+            name, reason = reasons.popitem()
+            raise ValueError(
+                f"{name} needs the whole table, since {reason}, but X has {n_rows:,} rows and "
+                f"max_rows_per_worker is {size:,}. Leave out {name}, or raise the limit."
+            )
+
+    @contextmanager
+    def _progress(self) -> Iterator[Callable[[int], object]]:
+        """Yield a callback for each further lot of finished members."""
+        n_finished = 0
+
+        def advance(count: int) -> None:
+            nonlocal n_finished
+            n_finished += count
+            if report:
+                report(n_finished)
+
+        with self.model._progress_bar(len(self.added)) as report:
+            yield advance
+
+
+def _has_rows(argument: Argument) -> bool:
+    if not isinstance(argument, InMemory):
+        return True
+    return not (argument.data is None or np.isscalar(argument.data) or getattr(argument.data, "ndim", 1) == 0)
+
+
+def _repeat(caught: list[Caught]) -> None:
+    for message, category in dict.fromkeys(caught):
+        warn(message, category)

@@ -1,0 +1,66 @@
+"""The first pass over a table: the lengths of its partitions, and the schema and classes of the whole."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sklearn.base import is_classifier
+
+from fastforest._distributed.partitions import Stamp, count_rows, stamp
+from fastforest._distributed.tasks import Job, noted
+from fastforest._input.labels import Labels, encode_labels
+from fastforest._input.merging import merge_classes, merge_schemas
+from fastforest._input.messages import Caught, caught_warnings
+from fastforest._input.outputs import split_outputs
+from fastforest._input.schema import Schema
+from fastforest._input.targets import read_labels, read_numbers
+from fastforest._input.weights import read_weights
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What is known of some consecutive partitions of one argument: of X, its schema; of y, its outputs."""
+
+    stamps: tuple[Stamp, ...]
+    schema: Schema | None = None
+    classes: tuple[Labels, ...] = ()
+    n_outputs: int = 0
+    warnings: tuple[Caught, ...] = ()
+
+    @property
+    def n_rows(self) -> int:
+        """The number of rows in them all."""
+        return sum(stamp.n_rows for stamp in self.stamps)
+
+
+def survey_part(job: Job, name: str, number: int | None, part: Any) -> Survey:
+    """Read and check a partition of the argument called `name`. With no `number`, `part` is all of it."""
+    n_rows, earlier = count_rows(part), job.earlier
+    found: dict[str, Any] = {}
+    if n_rows:
+        with noted(None if number is None else f"partition {number} of {name}"), caught_warnings() as caught:
+            if name == "X":
+                found["schema"], _ = job.model._read_table(part, earlier)
+            elif name != "y":
+                read_weights(part, n_rows, is_part=True)
+            elif not is_classifier(job.model):
+                found["n_outputs"] = read_numbers(part, n_rows).shape[1]
+            elif earlier:
+                found["classes"], _ = read_labels(part, n_rows, earlier.classes)
+            else:
+                found["classes"] = tuple(encode_labels(output)[0] for output in split_outputs(part, n_rows))
+        found["warnings"] = tuple(caught)
+    return Survey((Stamp(n_rows, 0) if number is None else stamp(part),), **found)
+
+
+def merge_surveys(job: Job, surveys: Sequence[Survey]) -> Survey:
+    """Return the survey of all these partitions."""
+    schemas = [survey.schema for survey in surveys if survey.schema]
+    return Survey(
+        tuple(stamp for survey in surveys for stamp in survey.stamps),
+        merge_schemas(schemas, job.earlier.schema if job.earlier else None) if schemas else None,
+        merge_classes([survey.classes for survey in surveys if survey.classes]),
+        max(survey.n_outputs for survey in surveys),
+        # Every partition is apt to warn of the same thing in other words.
+        next((survey.warnings for survey in surveys if survey.warnings), ()),
+    )
