@@ -1,6 +1,13 @@
 """What a fitted model makes of each column of the training table, in figures and in plots."""
 
 from fastforest.inspection._permutation import oob_permutation_importance
+from fastforest.inspection._plots import plot_contributions, plot_importances, plot_oob_error
 from fastforest.inspection._shap import shap_values
 
-__all__ = ["oob_permutation_importance", "shap_values"]
+__all__ = [
+    "oob_permutation_importance",
+    "plot_contributions",
+    "plot_importances",
+    "plot_oob_error",
+    "shap_values",
+]

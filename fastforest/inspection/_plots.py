@@ -1,0 +1,221 @@
+"""What the three plots show. Matplotlib is imported only when one is drawn."""
+
+import math
+from collections.abc import Iterable, Mapping
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.sparse import issparse
+
+from fastforest._estimator.checks import NONE, Kind, check_parameter, is_integer
+from fastforest._estimator.state import FittedState
+from fastforest._estimator.threads import resolve_threads
+from fastforest._input.column import Column
+from fastforest._input.labels import label_key, label_list
+from fastforest._input.messages import listing
+from fastforest._input.schema import TableLike
+from fastforest._model.importances import importances as impurity_importances
+from fastforest.export._numbers import figure
+from fastforest.export._wording import level_text
+from fastforest.inspection._curve import out_of_bag_errors
+from fastforest.inspection._models import column_names, output_names, state_of
+from fastforest.inspection._shap import contributions, explainable_state
+from fastforest.inspection._training import read_training
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+Floats = NDArray[np.float64]
+
+_COUNT = Kind("an integer of at least 1", lambda value: is_integer(value) and value >= 1)
+
+
+def plot_importances(
+    importances: Any,
+    *,
+    feature_names: Iterable[str] | None = None,
+    max_features: int | None = 20,
+    ax: "Axes | None" = None,
+) -> "Axes":
+    """Draw the columns' importances as bars, the greatest at the top.
+
+    An error bar is one standard deviation each way, over the trees or the repeats.
+
+    Parameters
+    ----------
+    importances : Bunch or fitted model
+        The result of `oob_permutation_importance` or of scikit-learn's `permutation_importance`. A model
+        stands for its `feature_importances_`, which have error bars in a forest or bagging.
+    feature_names : sequence of str, optional
+        Names to use in place of the training table's. scikit-learn's result has none of its own.
+    max_features : int or None, default=20
+        The most columns to show. None shows all.
+    ax : matplotlib Axes, optional
+        Where to draw. The default is a new figure of the height that the bars need.
+
+    Returns
+    -------
+    matplotlib Axes
+    """
+    _prepare("plot_importances", max_features)
+    from fastforest.inspection._charts import draw_bars
+
+    read = _permutation_bars if isinstance(importances, Mapping) else _impurity_bars
+    names, sizes, spreads, unit = read(importances)
+    if feature_names is not None:
+        names = [feature_names] if isinstance(feature_names, str) else list(map(str, feature_names))
+    if len(names) != len(sizes):
+        raise ValueError(f"feature_names has {len(names)} names for {len(sizes)} columns. Give one for each.")
+    shown = np.argsort(-sizes, kind="stable")[:max_features]
+    if spreads is not None:
+        spreads, unit = spreads[shown], f"{unit} (± 1 standard deviation)"
+    return draw_bars([names[at] for at in shown], sizes[shown], spreads, unit, ax)
+
+
+def plot_contributions(
+    model: Any,
+    X: TableLike,
+    row: int = 0,
+    *,
+    output: Any = None,
+    max_features: int | None = 10,
+    ax: "Axes | None" = None,
+) -> "Axes":
+    """Draw one row's SHAP values as steps from the base value to its prediction, the largest first.
+
+    Parameters
+    ----------
+    model : fitted model
+        Any that `shap_values` takes.
+    X : array, sparse matrix or frame of shape (n_rows, n_columns)
+        A table that holds the row.
+    row : int, default=0
+        The row's position in X. A negative one counts from the end.
+    output : label or int, optional
+        The class to explain, which by default is the row's most probable one. If the model has several
+        outputs, it is a position on the last axis of `shap_values`, and 0 by default.
+    max_features : int or None, default=10
+        The most columns to show. The others are added up in one step. None shows all.
+    ax : matplotlib Axes, optional
+        Where to draw. The default is a new figure of the height that the steps need.
+
+    Returns
+    -------
+    matplotlib Axes
+    """
+    _prepare("plot_contributions", max_features)
+    from fastforest.inspection._charts import draw_steps
+
+    state, n_threads = explainable_state(model, "plot_contributions"), resolve_threads(model.n_jobs)
+    table = state.schema.encode(X, n_threads)
+    cells = table[[_position("row", row, table.shape[0])]]
+    cells = cells.toarray() if issparse(cells) else cells
+    (values,), bases = contributions(state, cells, n_threads)
+    if state.boosting and state.n_classes == (2,):  # The one score is the second class's.
+        values, bases = np.hstack([-values, values]), np.append(-bases, bases)
+    score = _chosen_score(state, output, bases + values.sum(axis=0))
+
+    steps, names = values[:, score], column_names(state.schema)
+    order = np.argsort(-np.abs(steps), kind="stable")
+    shown, rest = np.split(order, [max_features or len(order)])
+    labels = [f"{names[at]} = {_cell_text(state.schema.column(at), cells[0, at])}" for at in shown.tolist()]
+    sizes = steps[shown]
+    if len(rest):
+        labels.append(f"{len(rest):,} other column{'s' * (len(rest) > 1)}")
+        sizes = np.append(sizes, steps[rest].sum())
+    return draw_steps(labels, sizes, bases[score], _unit_of(state, score), ax)
+
+
+def plot_oob_error(model: Any, X: TableLike, y: ArrayLike, *, ax: "Axes | None" = None) -> "Axes":
+    """Draw the out-of-bag error of a model's first trees against their number.
+
+    The error is a classifier's share of wrong rows, or a regressor's mean squared error. Each point is over
+    the rows of positive weight that one of those trees left out. No tree is grown again.
+
+    Parameters
+    ----------
+    model : fitted model
+        Any that `oob_permutation_importance` takes.
+    X : array, sparse matrix or frame of shape (n_rows, n_columns)
+        The training table, with its rows in the same order. Any other is refused.
+    y : array-like of shape (n_rows,) or (n_rows, n_outputs)
+        The training target.
+    ax : matplotlib Axes, optional
+        Where to draw, beside any curves already there. The default is a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+        The errors are ``ax.lines[-1].get_ydata()``.
+    """
+    _prepare("plot_oob_error")
+    from fastforest.inspection._charts import draw_curve
+
+    training = read_training(model, X, y, "plot_oob_error")
+    unit = "Out-of-bag error rate" if training.state.classes else "Out-of-bag mean squared error"
+    return draw_curve(out_of_bag_errors(training), unit, ax)
+
+
+def _prepare(caller: str, max_features: int | None = None) -> None:
+    check_parameter("max_features", max_features, {"max_features": (_COUNT, NONE)})
+    if find_spec("matplotlib") is None:
+        raise ImportError(f'{caller} needs Matplotlib. In a clone of fastforest, run: pip install ".[plot]"')
+
+
+def _permutation_bars(result: Mapping[str, Any]) -> tuple[list[str], Floats, Floats | None, str]:
+    if "importances_mean" not in result:
+        raise ValueError(
+            f"Expected a result with importances_mean, but it has {listing(list(result))}. If it is for "
+            "several scores, pass one score's."
+        )
+    sizes, spreads = np.asarray(result["importances_mean"]), np.asarray(result["importances_std"])
+    names = result.get("feature_names", [f"feature_{at}" for at in range(len(sizes))])
+    return list(names), sizes, spreads, "Permutation importance"
+
+
+def _impurity_bars(model: Any) -> tuple[list[str], Floats, Floats | None, str]:
+    state, spreads = state_of(model, "plot_importances"), None
+    if state.sampling:
+        spreads = np.std([impurity_importances([tree]) for tree in state.ensemble.trees], axis=0)
+    return column_names(state.schema), model.feature_importances_, spreads, "Impurity importance"
+
+
+def _position(name: str, value: Any, count: int) -> int:
+    kind = Kind(
+        f"a position from 0 to {count - 1}", lambda given: is_integer(given) and -count <= given < count
+    )
+    check_parameter(name, value, {name: (kind,)})
+    return int(value) % count
+
+
+def _chosen_score(state: FittedState, output: Any, scores: Floats) -> int:
+    if len(state.classes) != 1:
+        return _position("output", 0 if output is None else output, len(scores))
+    if output is None:
+        # Rounding must not settle a tie, which `predict` gives to the first class.
+        return int(np.argmax(scores >= scores.max() - 1e-12))
+    labels = label_list(state.classes[0])
+    if label_key(output) not in (keys := list(map(label_key, labels))):
+        raise ValueError(f"The parameter 'output' is {output!r}, but must be a class: {listing(labels)}.")
+    return keys.index(label_key(output))
+
+
+def _unit_of(state: FittedState, score: int) -> str:
+    loss, name = state.boosting.loss if state.boosting else None, output_names(state)[score]
+    if state.classes:
+        is_log_odds = loss == "log_loss" and state.n_classes == (2,)
+        return f"{'Log odds' if is_log_odds else 'Score' if loss else 'Probability'} of {name}"
+    if loss == "poisson":
+        return "Logarithm of the prediction"
+    return "Prediction" if state.n_outputs == 1 else f"Prediction of {name}"
+
+
+def _cell_text(column: Column, cell: np.floating[Any]) -> str:
+    if math.isnan(cell):
+        return "missing or unseen" if column.category else "missing"
+    if column.kind == "number":
+        # By way of its text, a float32 keeps no digits that it does not have.
+        return figure(float(str(cell)), 3)
+    return level_text(column, int(cell)) if column.category else column.text_at(float(cell))
