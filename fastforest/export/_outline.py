@@ -113,6 +113,20 @@ class Outline:
             for place, codes in enumerate(sets)
         ]
 
+    def routes(self, node: int) -> list[tuple[Branch, int]]:
+        """Return each way on from an inner node, and where it leads: to the node itself, for a row held up.
+
+        ID3 and C4.5 hold up a row that takes no branch. The conditions cover every value, and do not overlap.
+        """
+        branches = self.branches(node)
+        routes = list(zip(branches, self.children(node), strict=True))
+        if self.missing_rule == "branch":
+            return routes
+        if branches[0].codes is None:
+            return [*routes, (Branch(branches[0].feature, True, math.inf, -math.inf), node)]
+        known = frozenset[int]().union(*(branch.codes or () for branch in branches))
+        return [*routes, (Branch(branches[0].feature, True, codes=known), node)]
+
     def walk(self, max_depth: int | None = None) -> Iterator[tuple[int, int, Branch | None]]:
         """Yield each node down to `max_depth`, in reading order, with its depth and the branch to it."""
         pending: list[tuple[int, int, Branch | None]] = [(0, 0, None)]

@@ -1,13 +1,13 @@
 """How a fitted model combines its trees. The exports that predict all work from this one description."""
 
 from dataclasses import dataclass, field, replace
-from itertools import groupby
+from itertools import accumulate, groupby, pairwise
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fastforest._engine.tree import Tree
+from fastforest._engine.tree import MISSING_STOPS, Tree
 from fastforest._estimator.base import Estimator
 from fastforest._estimator.state import FittedState
 from fastforest._input.labels import Labels
@@ -63,6 +63,31 @@ class Recipe:
         """Return the positions of the columns that some node tests."""
         used = set().union(*(np.unique(split_features(tree)).tolist() for tree in self.trees))
         return sorted(used - {NO_FEATURE})
+
+    @property
+    def has_scalar_leaves(self) -> bool:
+        """Whether a tree answers with one number, as opposed to one for each class or output."""
+        return self.rule == "boost" or (self.width == 1 and not self.classes)
+
+    def answers(self, index: int) -> tuple[NDArray[np.float64], NDArray[np.intp]]:
+        """Return the distinct vectors that a tree can add to the sums, and the place of each node's."""
+        tree = self.trees[index]
+        nodes = tree.nodes()
+        is_end = (nodes["child"] == 0) | (nodes["test"] & MISSING_STOPS > 0)
+        values = tree.node_values()[is_end]
+        if self.rule == "vote":
+            chosen = (values >= values.max(axis=1, keepdims=True) - self.vote_margin).argmax(axis=1)
+            values = np.equal.outer(chosen, np.arange(self.width)) * self.says[index]
+        distinct, inverse = np.unique(values, axis=0, return_inverse=True)
+        places = np.zeros(tree.n_nodes, np.intp)
+        places[is_end] = inverse.ravel()
+        return distinct, places
+
+    def outputs(self) -> list[tuple[str, range]]:
+        """Return the suffix on each output's name, and the places of its scores."""
+        widths = [len(labels) for labels in self.classes] or [1] * self.width
+        bounds = pairwise(accumulate([self.width] if len(widths) == 1 else widths, initial=0))
+        return [(f"_{at}" if len(widths) > 1 else "", range(*pair)) for at, pair in enumerate(bounds)]
 
 
 def read_recipe(model: Any) -> Recipe:

@@ -1,0 +1,134 @@
+"""The graph's inputs, and their encoding as the engine's numbers."""
+
+from itertools import count
+from typing import Any, NamedTuple
+
+import numpy as np
+from onnx import TensorProto
+
+from fastforest._input.cells import EXACT_INTEGERS
+from fastforest._input.clock import TICKS_PER_SECOND
+from fastforest._input.column import Column
+from fastforest._input.series import NANOS, PLURALS, TEMPORAL
+from fastforest._model.nodes import split_features
+from fastforest.export._onnx.graph import ML, ROWS, Graph, described, tensor
+from fastforest.export._portable import check_texts, column_names
+from fastforest.export._recipe import Recipe
+
+# The least int64, which is NumPy's NaT.
+NOT_A_TIME = -(2**63)
+
+
+class Form(NamedTuple):
+    """The type of an input, and what it takes, in words."""
+
+    dtype: type
+    doc: str
+
+
+def encode_inputs(recipe: Recipe, graph: Graph, unit: str) -> str:
+    """Declare the inputs, and return a float64 matrix that has a column for each of the schema's."""
+    schema = recipe.schema
+    columns = [schema.column(position) for position in range(schema.n_columns)]
+    forms = [_form(column, unit) for column in columns]
+    if schema.names is None and schema.labels is None and len({form.dtype for form in forms}) == 1:
+        doc = " ".join(dict.fromkeys(form.doc for form in forms))
+        graph.inputs.append(described("X", forms[0].dtype, [ROWS, len(columns)], doc))
+        if all(column.kind in ("number", "boolean", "empty") for column in columns):
+            return "X"
+        sources = graph.add_many(len(columns), "Split", "X", axis=1, num_outputs=len(columns))
+    else:
+        names = column_names(schema)
+        check_texts(names, "A column's name", "ONNX")
+        if "" in names:
+            raise ValueError(
+                "A column has an empty name, which an ONNX input cannot. Name it, and fit again."
+            )
+        graph.inputs += [
+            described(name, form.dtype, [ROWS], form.doc) for name, form in zip(names, forms, strict=True)
+        ]
+        sources = [graph.add("Unsqueeze", name, [1]) for name in names]
+    used, encoded = set(recipe.used_columns()), []
+    for position, (column, source) in enumerate(zip(columns, sources, strict=True)):
+        if position not in used:
+            encoded.append(graph.add("ConstantOfShape", graph.add("Shape", source), value=tensor([0.0])))
+        elif column.category is not None:
+            keys = _keys(column, forms[position], unit, schema._where(position))
+            codes = {
+                "values_tensor": tensor(np.arange(len(column.keys)), float),
+                "default_tensor": tensor([np.nan]),
+            }
+            encoded.append(graph.add("LabelEncoder", source, domain=ML, keys_tensor=keys, **codes))
+        elif column.holds in TEMPORAL:
+            _check_range(recipe, position, unit)
+            encoded.append(_seconds(graph, source, column.origin, unit))
+        else:
+            encoded.append(source)
+    return graph.add("Concat", *encoded, axis=1)
+
+
+def _form(column: Column, unit: str) -> Form:
+    if column.holds == "text":
+        blank = next(text for text in ("?" * length for length in count()) if text not in column.code_of)
+        return Form(object, f"Text. For a missing value, any that is not a level, such as {blank!r}.")
+    if column.holds in TEMPORAL:
+        since = {"time": " since midnight", "duration": ""}.get(column.holds, " since 1970-01-01 UTC")
+        return Form(
+            np.int64, f"{PLURALS[column.holds].capitalize()}, in {unit}{since}. {NOT_A_TIME} is missing."
+        )
+    whole = [key for key in column.keys if isinstance(key, int) and NOT_A_TIME <= key < -NOT_A_TIME]
+    if len(whole) == len(column.keys) and any(abs(key) > EXACT_INTEGERS for key in whole):
+        return Form(np.int64, "Integers. For a missing value, any that is not a level.")
+    return Form(
+        np.float64,
+        "Booleans, as 0 and 1. NaN is missing." if column.holds == "boolean" else "Numbers. NaN is missing.",
+    )
+
+
+def _keys(column: Column, form: Form, unit: str, where: str) -> TensorProto:
+    keys: list[Any] = list(column.keys)
+    if column.holds == "text":
+        check_texts(keys, where, "ONNX")
+    elif column.holds in TEMPORAL:
+        tick = NANOS // TICKS_PER_SECOND[unit]
+        for code, key in enumerate(keys):
+            if key % tick or abs(key // tick) >= -NOT_A_TIME:
+                raise _unit_error(where, f"has the level {column.text_at(code)}", unit)
+        keys = [key // tick for key in keys]
+    elif form.dtype is np.float64:
+        for key in keys:
+            if isinstance(key, int) and (key.bit_length() > 1023 or float(key) != key):
+                raise ValueError(
+                    f"{where} has the level {key}, and neither int64 nor float64 holds all of its levels. "
+                    "Convert it to text, and fit again."
+                )
+    return tensor(keys, form.dtype)
+
+
+def _check_range(recipe: Recipe, position: int, unit: str) -> None:
+    column = recipe.schema.column(position)
+    cuts = np.concatenate(
+        [tree.nodes()["threshold"][split_features(tree) == position] for tree in recipe.trees]
+    )
+    beyond = np.isfinite(cuts) & (np.abs(cuts + column.origin) >= -NOT_A_TIME / TICKS_PER_SECOND[unit])
+    if beyond.any():
+        raise _unit_error(
+            recipe.schema._where(position), f"is split at {column.text_at(cuts[beyond][0])}", unit
+        )
+
+
+def _unit_error(where: str, fault: str, unit: str) -> ValueError:
+    return ValueError(f"{where} {fault}, which an int64 cannot hold in {unit}. Pass another time_unit.")
+
+
+def _seconds(graph: Graph, ticks: str, origin: int, unit: str) -> str:
+    """Take the steps of clock.seconds_after, so that it rounds alike."""
+    rate = TICKS_PER_SECOND[unit]
+    is_missing = graph.add("Equal", ticks, NOT_A_TIME)
+    ticks = graph.add("Where", is_missing, 0, ticks)
+    rest = graph.add("Mod", ticks, rate)
+    seconds = graph.add("Sub", graph.add("Div", graph.add("Sub", ticks, rest), rate), origin)
+    whole, part = (graph.add("Cast", value, to=TensorProto.DOUBLE) for value in (seconds, rest))
+    return graph.add(
+        "Where", is_missing, np.nan, graph.add("Add", whole, graph.add("Div", part, float(rate)))
+    )

@@ -1,0 +1,150 @@
+"""Trees as ONNX's TreeEnsemble operator, whose nodes have two branches and whose leaves hold one number."""
+
+import math
+from array import array
+from collections.abc import Sequence
+from typing import TypeAlias
+
+import numpy as np
+
+from fastforest.export._onnx.graph import ML, Graph, tensor
+from fastforest.export._outline import Branch, Outline
+
+AT_MOST, ABOVE, MEMBER = 0, 3, 6
+# ONNX Runtime loads a tree by recursion, and a deeper one can overflow its stack.
+MAX_DEPTH = 2000
+# The least that a node and a leaf add to the file.
+NODE_BYTES = 24
+
+# A node's place in the operator, and whether it is a leaf.
+Link: TypeAlias = tuple[int, bool]
+Route: TypeAlias = tuple[Branch, Link]
+
+
+class Trees:
+    """One TreeEnsemble, in which each tree has a column of the output to itself.
+
+    The operator could add them up, but in an order that depends on its threads, and rounding settles ties.
+    """
+
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+        self._roots, self._targets, self._features, self._modes = (array("q") for _ in range(4))
+        self._values, self._splits, self._members = (array("d") for _ in range(3))
+        self._links = array("q")
+
+    def add_tree(self, outline: Outline, values: Sequence[float]) -> None:
+        """Add a tree that gives the entry of `values` for the node at which a row ends."""
+        if (depth := int(outline.tree.depths().max())) > MAX_DEPTH:
+            raise ValueError(
+                f"This model has a tree {depth:,} deep, and ONNX Runtime can crash on one deeper than "
+                f"{MAX_DEPTH:,}. Set max_depth, or use export_sql."
+            )
+        self._graph.check_room(NODE_BYTES * (len(self._modes) + outline.tree.n_leaves))
+        done: dict[int, Link] = {}
+        for node in reversed(range(outline.tree.n_nodes)):
+            if not outline.children(node) or outline.missing_rule == "stops":
+                done[node] = self._leaf(values[node])
+            if outline.children(node):
+                done[node] = self._fork([(branch, done.pop(end)) for branch, end in outline.routes(node)])
+        self._plant(done[0])
+
+    def add_stump(self, routes: Sequence[tuple[Branch, float]]) -> None:
+        """Add a tree that gives the value of the first route that a row can take."""
+        self._plant(self._fork([(branch, self._leaf(value)) for branch, value in routes]))
+
+    def run(self, table: str) -> str:
+        """Add the operator to the graph, and return its output, of shape (n_rows, n_trees)."""
+        links = np.reshape(self._links, (-1, 4)).T
+        names = "nodes_truenodeids", "nodes_trueleafs", "nodes_falsenodeids", "nodes_falseleafs"
+        return self._graph.add(
+            "TreeEnsemble",
+            table,
+            domain=ML,
+            n_targets=len(self._roots),
+            tree_roots=self._roots.tolist(),
+            nodes_featureids=self._features.tolist(),
+            nodes_modes=tensor(self._modes, np.uint8),
+            nodes_splits=tensor(self._splits),
+            membership_values=tensor(self._members) if self._members else None,
+            leaf_targetids=self._targets.tolist(),
+            leaf_weights=tensor(self._values),
+            **dict(zip(names, links.tolist(), strict=True)),
+        )
+
+    def _plant(self, root: Link) -> None:
+        if root[1]:  # A root must be a node.
+            root = self._node(Branch(0, False, upper=0.0), root, self._leaf(self._values[root[0]]))
+        self._roots.append(root[0])
+
+    def _leaf(self, value: float) -> Link:
+        self._values.append(value)
+        self._targets.append(len(self._roots))
+        return len(self._values) - 1, True
+
+    def _node(self, test: Branch, passed: Link, failed: Link) -> Link:
+        """Add a node. NaN fails every test, so no node needs a direction for missing values."""
+        self._features.append(test.feature)
+        self._links.extend((*passed, *failed))
+        self._modes.append(MEMBER if test.codes is not None else AT_MOST if test.lower is None else ABOVE)
+        self._splits.append(next((bound for bound in (test.lower, test.upper) if bound is not None), 0.0))
+        if test.codes is not None:
+            self._members.extend([*sorted(test.codes), math.nan])
+        return len(self._modes) - 1, False
+
+    def _fork(self, routes: list[Route]) -> Link:
+        (otherwise,) = (link for branch, link in routes if branch.missing)
+        tested = [route for route in routes if not route[0].missing and route[0].codes != frozenset()]
+        if tested[2:]:
+            tested = [self._halve(tested)]
+        for branch, link in reversed(tested):
+            otherwise = self._node(branch, link, otherwise)
+        return otherwise
+
+    def _halve(self, routes: list[Route]) -> Route:
+        """Return many routes for levels as one, which leads to a balanced tree of them."""
+        if len(routes) == 1:
+            return routes[0]
+        half = len(routes) // 2
+        (first, passed), (second, failed) = self._halve(routes[:half]), self._halve(routes[half:])
+        either = Branch(first.feature, False, codes=frozenset([*(first.codes or ()), *(second.codes or ())]))
+        return either, self._node(first, passed, failed)
+
+
+def blend(graph: Graph, outline: Outline, table: str) -> str:
+    """Return a C4.5 tree's class shares, of shape (n_rows, n_classes).
+
+    A stump for each branch gives the part of a row that it takes from its parent: all or none of it, or its
+    part of the training weight if the row's value is missing. These are multiplied down the tree by levels.
+    """
+    depths, is_leaf = outline.tree.depths(), outline.features < 0
+    level, reach, shares = [0], None, []
+    for _ in range(int(depths.max())):
+        stumps, below, parents = Trees(graph), [], []
+        for place, node in enumerate(level):
+            if is_leaf[node]:
+                continue
+            *routes, (held, _) = outline.routes(node)
+            known = _is_known(held)
+            for branch, child in routes:
+                part = outline.weights[child] / outline.weights[node]
+                stumps.add_stump([(branch, 1.0), (known, 0.0), (held, part)])
+                below.append(child)
+                parents.append(place)
+        parts, level = stumps.run(table), below
+        reach = (
+            parts if reach is None else graph.add("Mul", graph.add("Gather", reach, parents, axis=1), parts)
+        )
+        if is_leaf[level].any():
+            shares.append(graph.add("MatMul", reach, outline.values[level] * is_leaf[level, np.newaxis]))
+    return graph.add("Sum", *shares)
+
+
+def _is_known(held: Branch) -> Branch:
+    """Return the test for a value that is not held up."""
+    if held.codes is None:
+        return Branch(held.feature, False, upper=math.inf)
+    # A range spares each of a column's many branches a list of all its levels.
+    if max(held.codes) == len(held.codes) - 1:
+        return Branch(held.feature, False, upper=len(held.codes) - 1)
+    return Branch(held.feature, False, codes=held.codes)

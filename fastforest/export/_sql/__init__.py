@@ -1,0 +1,91 @@
+"""A fitted model as one SQL query."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from fastforest.export._options import check_options
+from fastforest.export._portable import column_names
+from fastforest.export._recipe import read_recipe
+from fastforest.export._sql.columns import encode_columns
+from fastforest.export._sql.dialects import DIALECTS
+from fastforest.export._sql.predictions import predictions
+from fastforest.export._sql.query import Query
+
+
+def export_sql(
+    model: Any,
+    table: str | Sequence[str] = "data",
+    *,
+    dialect: str = "sqlite",
+    keep: str | Iterable[str] = (),
+    probabilities: bool = False,
+    feature_names: Iterable[str] | None = None,
+) -> str:
+    """Write a query that gives the model's prediction for each row of a table.
+
+    NULL, NaN and unseen levels are missing values, as in `predict`. Names and levels are quoted, whatever
+    they hold. In PostgreSQL, run ``SET jit = off`` first: compiling a forest is far slower than running it.
+
+    Parameters
+    ----------
+    model : estimator
+        Any fitted fastforest model that is made only of fastforest's trees.
+    table : str or sequence of str, default="data"
+        The name of a table or view, or the parts of a qualified name, such as ``("sales", "orders")``.
+    dialect : {"sqlite", "duckdb", "postgresql"}, default="sqlite"
+        The database that is to run it.
+    keep : str or iterable of str, default=()
+        Columns of the table to put before the prediction, such as its key. SQL promises no order of rows.
+    probabilities : bool, default=False
+        Whether to add ``probability_0``, ``probability_1`` and so on, one for each of `classes_`.
+    feature_names : iterable of str, optional
+        The table's name for each of the model's columns. By default they are the training frame's, or
+        ``feature_0``, ``feature_1`` and so on.
+
+    Returns
+    -------
+    str
+        One SELECT, with no semicolon, that has a ``prediction`` column; or, for several outputs,
+        ``prediction_0``, ``prediction_1`` and so on.
+
+    Raises
+    ------
+    ValueError
+        If the model is past a limit of the database, has a name, level or class that the database cannot
+        hold, or has members or an `init` that are not trees. The message says which.
+
+    Examples
+    --------
+    >>> import sqlite3
+    >>> from fastforest import DecisionTreeClassifier
+    >>> tree = DecisionTreeClassifier().fit([[1], [2]], ["low", "high"])
+    >>> database = sqlite3.connect(":memory:")
+    >>> _ = database.execute("CREATE TABLE data AS SELECT 1.5 AS size")
+    >>> database.execute(export_sql(tree, feature_names=["size"])).fetchall()
+    [('low',)]
+    >>> database.close()
+    """
+    recipe = read_recipe(model)
+    if not (isinstance(dialect, str) and dialect in DIALECTS):
+        raise ValueError(f"dialect must be one of {', '.join(map(repr, DIALECTS))}, but is {dialect!r}.")
+    check_options(probabilities=probabilities)
+    if probabilities and not recipe.classes:
+        raise ValueError(f"A {type(model).__name__} has no probabilities. Leave probabilities=False.")
+    names = column_names(recipe.schema) if feature_names is None else _names(feature_names, "feature_names")
+    if len(names) != recipe.schema.n_columns:
+        raise ValueError(
+            f"feature_names has {len(names)} names, but the model has {recipe.schema.n_columns} columns."
+        )
+    if not (parts := _names(table, "table")):
+        raise ValueError("table is empty. Give the name of a table or view.")
+    query = Query(DIALECTS[dialect], parts, _names(keep, "keep"))
+    query.read(encode_columns(recipe, names, query.dialect))
+    return query.finish(predictions(recipe, query, probabilities))
+
+
+def _names(given: Any, parameter: str) -> list[str]:
+    names = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    for name in names:
+        if not isinstance(name, str):
+            raise TypeError(f"{parameter} takes names as text, but got {name!r}.")
+    return list(map(str.__str__, names))

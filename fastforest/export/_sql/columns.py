@@ -1,0 +1,41 @@
+"""A table's columns as the engine's numbers, with NULL for a missing value or an unseen level."""
+
+from fastforest._input.column import Column
+from fastforest._input.series import NANOS, TEMPORAL
+from fastforest.export._recipe import Recipe
+from fastforest.export._sql.dialects import Dialect
+from fastforest.export._sql.query import SOURCE
+
+
+def encode_columns(recipe: Recipe, names: list[str], dialect: Dialect) -> dict[str, str]:
+    """Return the expression for each column that the trees test, by the name under which they test it."""
+    used = recipe.used_columns()
+    unused = [names[position] for position in set(range(len(names))).difference(used)]
+    dialect.check_distinct((names[at] for at in used), unused, "Rename one, and pass feature_names")
+    schema = recipe.schema
+    # A name that is not qualified, and is not in the table, is a string to SQLite.
+    columns = {position: f"{SOURCE}.{dialect.identifier(names[position])}" for position in used}
+    return {f"x{at}": _encode(schema.column(at), columns[at], schema._where(at), dialect) for at in used}
+
+
+def _encode(column: Column, source: str, where: str, dialect: Dialect) -> str:
+    keys = column.keys
+    if column.holds in TEMPORAL:
+        seconds, nanos = dialect.split_time(source, column.holds)
+        if column.category is None:
+            # The steps of clock.seconds_after, so that it rounds alike.
+            whole = f"CAST({seconds} - ({column.origin}) AS {dialect.double})"
+            return f"{whole} + CAST({nanos} AS {dialect.double}) / {NANOS}"
+        # As one integer, nanoseconds could overflow.
+        source = f"CAST({seconds} AS BIGINT) || ' ' || CAST({nanos} AS BIGINT)"
+        keys = tuple("{} {}".format(*divmod(int(key), NANOS)) for key in keys)
+    elif column.holds == "boolean":
+        source = f"CAST({source} AS INTEGER)"
+    elif column.holds == "text":
+        source = dialect.as_text(source)
+    elif column.category is None:
+        source = dialect.as_number(source)
+    if column.category is None:
+        return source
+    arms = (f"WHEN {dialect.literal(key, where)} THEN {code}" for code, key in enumerate(keys))
+    return f"CASE {source} {' '.join(arms)} END"

@@ -1,0 +1,193 @@
+"""What differs between the databases: literals, names, times and limits.
+
+The limits were measured on SQLite 3.40, DuckDB 2.0 and PostgreSQL 15, with their default settings.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+
+from fastforest._input.series import NANOS, Holds
+from fastforest.export._portable import check_texts
+
+
+class Dialect(ABC):
+    """One database's SQL.
+
+    Attributes
+    ----------
+    fence : str
+        What keeps the planner from pasting a step's expressions into every place that uses them.
+    max_nesting : int
+        The most symbols that a tree may leave open in the parser at once.
+    integer_bits : int
+        The size of the largest integer literal.
+    """
+
+    name: str
+    double: str
+    greatest = "greatest"
+    fence: str
+    preamble = ""
+    max_columns: int
+    max_steps: int
+    max_nesting: int
+    max_bytes = 10**9
+    integer_bits = 127
+
+    @abstractmethod
+    def number(self, value: float) -> str:
+        """Return an expression whose value is exactly this float64."""
+
+    @abstractmethod
+    def as_text(self, column: str) -> str:
+        """Return a column as text that compares byte for byte, whatever its own collation."""
+
+    @abstractmethod
+    def split_time(self, column: str, holds: Holds) -> tuple[str, str]:
+        """Return a temporal column's whole seconds, rounded down, and the nanoseconds beyond them."""
+
+    def as_number(self, column: str) -> str:
+        """Return a column as float64. NaN, which databases put above infinity, becomes NULL."""
+        return f"nullif(CAST({column} AS {self.double}), CAST('NaN' AS {self.double}))"
+
+    def text(self, value: str) -> str:
+        """Return a string literal."""
+        return "'" + value.replace("'", "''") + "'"
+
+    def literal(self, value: str | float, where: str) -> str:
+        """Return a level or a class. `where` names its owner in errors."""
+        if isinstance(value, str):
+            check_texts([value], where, self.name)
+            return self.text(value)
+        if isinstance(value, bool):
+            return str(value).upper()
+        if isinstance(value, int) and -(2**self.integer_bits) <= value < 2**self.integer_bits:
+            return str(value)
+        if isinstance(value, int) and (value.bit_length() > 1023 or float(value) != value):
+            raise ValueError(
+                f"{where} has the value {value}, which is too large for {self.name}'s integers. "
+                "Convert it to text, and fit again."
+            )
+        return self.number(float(value))
+
+    def identifier(self, name: str) -> str:
+        """Return a quoted name."""
+        if not name:
+            raise ValueError(f"A table or column has an empty name, which {self.name} cannot refer to.")
+        check_texts([name], "A name", self.name)
+        return '"' + name.replace('"', '""') + '"'
+
+    def identity(self, name: str) -> bytes:
+        """Return what the database goes by when it compares names."""
+        return name.encode(errors="replace").lower()
+
+    def member(self, column: str, codes: list[int]) -> str:
+        """Return the test that a column's code is one of several, which are in ascending order."""
+        return f"{column} IN ({', '.join(map(str, codes))})"
+
+    def check(self, count: int, limit: int, what: str, advice: str) -> None:
+        """Refuse a query that is past a limit."""
+        if count > limit:
+            raise ValueError(
+                f"This model needs {count:,} {what}, past {self.name}'s limit of {limit:,}. "
+                f"{advice}, or use to_onnx."
+            )
+
+    def check_distinct(self, names: Iterable[str], others: Iterable[str], advice: str) -> None:
+        """Refuse a name that the database would take for another of `names`, or for one of `others`."""
+        seen = {self.identity(name): name for name in others}
+        for name in names:
+            if (key := self.identity(name)) in seen:
+                raise ValueError(f"{self.name} takes {name!r} and {seen[key]!r} for one column. {advice}.")
+            seen[key] = name
+
+
+class SQLite(Dialect):
+    """SQLite, in which times are ISO 8601 text and durations are seconds."""
+
+    name, double, greatest, fence = "SQLite", "REAL", "max", "LIMIT -1 OFFSET 0"
+    max_columns, max_steps, max_nesting, integer_bits = 2000, 1000, 70, 63
+
+    def number(self, value: float) -> str:
+        # SQLite misreads a few decimals in 100,000, but integers and their powers of two are exact. It also
+        # compares each constant with all before it, in quadratic time, unless the constant calls a function.
+        if math.isinf(value):
+            return "9e999" if value > 0 else "-9e999"
+        numerator, denominator = value.as_integer_ratio()
+        if denominator <= 2 and abs(value) <= 100:
+            return repr(value)
+        operator, shift = "/", denominator.bit_length() - 1
+        if (excess := numerator.bit_length() - 53) > 0:
+            operator, shift, numerator = "*", excess, numerator >> excess
+        powers = [2 ** min(62, shift - done) for done in range(0, shift, 62)]
+        text = f" {operator} ".join([f"round({numerator})", *map(str, powers)])
+        return f"({text})" if powers else text
+
+    def as_number(self, column: str) -> str:
+        return f"CAST({column} AS REAL)"
+
+    def as_text(self, column: str) -> str:
+        return f"CAST({column} AS TEXT) COLLATE BINARY"
+
+    def split_time(self, column: str, holds: Holds) -> tuple[str, str]:
+        if holds == "duration":
+            # A float of many seconds is too coarse for nanoseconds, so it is read to the microsecond.
+            tick = f"iif(abs({column}) < 1e6, 1, 1000)"
+            signed = f"round(({column} - CAST({column} AS INTEGER)) * {NANOS} / {tick}) * {tick}"
+            nanos = f"(({signed} + {NANOS}) % {NANOS})"
+            return f"round({column} - {nanos} / 1e9)", nanos
+        # The date functions round to milliseconds, so they are given the text without its fraction.
+        length = len("12:00:00" if holds == "time" else "2000-01-01 12:00:00")
+        rest = f"substr({column}, {length + 1})"
+        seconds = f"strftime('%s', substr({column}, 1, {length}) || ltrim({rest}, '.0123456789'))"
+        nanos = f"round(CAST('0' || {rest} AS REAL) * {NANOS})"
+        return f"({seconds} % 86400)" if holds == "time" else seconds, nanos
+
+
+class DuckDB(Dialect):
+    """DuckDB."""
+
+    name, double, fence = "DuckDB", "DOUBLE", ""
+    max_columns, max_steps, max_nesting = 2**31, 300, 300
+
+    def number(self, value: float) -> str:
+        # Without an exponent, it would be a decimal.
+        text = repr(value)
+        return f"'{text}'::DOUBLE" if math.isinf(value) else text if "e" in text else f"{text}e0"
+
+    def as_text(self, column: str) -> str:
+        return f'CAST({column} AS VARCHAR) COLLATE "binary"'
+
+    def split_time(self, column: str, holds: Holds) -> tuple[str, str]:
+        # epoch_ns would overflow after the year 2262.
+        nanos = f"((nanosecond({column}) % {NANOS} + {NANOS}) % {NANOS})"
+        return f"round(epoch({column}) - {nanos} / 1e9)", nanos
+
+
+class PostgreSQL(Dialect):
+    """PostgreSQL, from version 14, in which `extract` is exact."""
+
+    name, double, fence = "PostgreSQL", "float8", "OFFSET 0"
+    preamble = "-- Run SET jit = off first: compiling this query can take far longer than running it.\n"
+    max_columns, max_steps, max_nesting = 1664, 1000, 1000
+
+    def number(self, value: float) -> str:
+        return f"'{value!r}'::float8"
+
+    def as_text(self, column: str) -> str:
+        return f'CAST({column} AS text) COLLATE "C"'
+
+    def split_time(self, column: str, holds: Holds) -> tuple[str, str]:
+        exact = f"extract(epoch FROM {column})"
+        return f"floor({exact})", f"(({exact} - floor({exact})) * {NANOS})"
+
+    def text(self, value: str) -> str:
+        # What a backslash means in a plain literal depends on the session's settings.
+        return "E" + super().text(value.replace("\\", "\\\\")) if "\\" in value else super().text(value)
+
+    def identity(self, name: str) -> bytes:
+        return name.encode(errors="replace")[:63].decode(errors="ignore").encode()
+
+
+DIALECTS: dict[str, Dialect] = {"sqlite": SQLite(), "duckdb": DuckDB(), "postgresql": PostgreSQL()}

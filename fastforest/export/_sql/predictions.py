@@ -1,0 +1,82 @@
+"""The columns of the result: predictions and probabilities."""
+
+from fastforest.export._outline import Outline
+from fastforest.export._portable import plain_labels
+from fastforest.export._recipe import Recipe
+from fastforest.export._sql.dialects import Dialect
+from fastforest.export._sql.query import Query
+from fastforest.export._sql.scores import first_best, greatest, scores
+from fastforest.export._sql.trees import Term, choose, total
+
+# PostgreSQL's exp is an error where it would round to zero.
+LEAST_EXPONENT = -700.0
+
+
+def predictions(recipe: Recipe, query: Query, probabilities: bool) -> dict[str, str]:
+    """Add the steps from the encoded columns onwards, and return the result's expressions by name."""
+    dialect = query.dialect
+    if not recipe.classes:
+        found = [f"exp({name})" if recipe.link == "exp" else name for name in scores(recipe, query)]
+        return {f"prediction{suffix}": found[slots[0]] for suffix, slots in recipe.outputs()}
+    labels = [
+        [dialect.literal(label, "y") for label in plain_labels(classes, dialect.name)]
+        for classes in recipe.classes
+    ]
+    if recipe.rule == "mean" and len(recipe.trees) == 1 and not probabilities:
+        outline = Outline(recipe.trees[0], recipe.schema)
+        if outline.missing_rule != "blends":
+            return _lone_tree(recipe, outline, labels, dialect)
+    names = scores(recipe, query)
+    if recipe.link == "logistic":
+        return _two_classes(recipe, names[0], labels[0], dialect, probabilities)
+    outputs = {suffix: names[slots.start : slots.stop] for suffix, slots in recipe.outputs()}
+    bests = query.step({f"best{suffix}": greatest(own, dialect) for suffix, own in outputs.items()}, names)
+    result = {
+        f"prediction{suffix}": first_best(own, best, recipe.tie_margin, texts, dialect)
+        for (suffix, own), best, texts in zip(outputs.items(), bests, labels, strict=True)
+    }
+    if not probabilities:
+        return result
+    if recipe.link == "softmax":
+        return _with_softmax(recipe, result, names, query)
+    return result | {
+        f"probability{suffix}_{code}": name
+        for suffix, own in outputs.items()
+        for code, name in enumerate(own)
+    }
+
+
+def _lone_tree(recipe: Recipe, outline: Outline, labels: list[list[str]], dialect: Dialect) -> dict[str, str]:
+    """Put the classes themselves in the leaves, as a person would."""
+    result = {}
+    for (suffix, slots), texts in zip(recipe.outputs(), labels, strict=True):
+        shares = outline.values[:, slots.start : slots.stop]
+        codes = (shares >= shares.max(axis=1, keepdims=True) - recipe.tie_margin).argmax(axis=1)
+        result[f"prediction{suffix}"] = choose(outline, [texts[code] for code in codes.tolist()], dialect)
+    return result
+
+
+def _exp(exponent: str, dialect: Dialect) -> str:
+    return f"exp({greatest([exponent, dialect.number(LEAST_EXPONENT)], dialect)})"
+
+
+def _two_classes(
+    recipe: Recipe, score: str, labels: list[str], dialect: Dialect, probabilities: bool
+) -> dict[str, str]:
+    result = {"prediction": f"CASE WHEN {score} > 0 THEN {labels[1]} ELSE {labels[0]} END"}
+    if probabilities:
+        odds = _exp(f"-abs({score}) * {dialect.number(recipe.link_scale)}", dialect)
+        for code, sign in enumerate("<>"):
+            result[f"probability_{code}"] = (
+                f"CASE WHEN {score} {sign} 0 THEN 1 ELSE {odds} END / (1 + {odds})"
+            )
+    return result
+
+
+def _with_softmax(recipe: Recipe, result: dict[str, str], names: list[str], query: Query) -> dict[str, str]:
+    dialect, scale = query.dialect, query.dialect.number(recipe.link_scale)
+    odds = {f"odds{code}": _exp(f"({name} - best) * {scale}", dialect) for code, name in enumerate(names)}
+    columns = query.step(result | odds)
+    query.step({"total": total([Term(0, name) for name in odds]).text}, columns)
+    shares = {f"probability_{code}": f"{name} / total" for code, name in enumerate(odds)}
+    return {"prediction": "prediction"} | shares

@@ -1,0 +1,147 @@
+"""The steps that add up the trees, in the order that `predict` does."""
+
+from collections.abc import Sequence
+from itertools import chain
+
+import numpy as np
+
+from fastforest.export._outline import Outline
+from fastforest.export._recipe import Recipe
+from fastforest.export._sql.dialects import Dialect
+from fastforest.export._sql.query import Query
+from fastforest.export._sql.trees import blend, choose, look_up
+
+# The terms that one step adds to a score. DuckDB's planning time grows steeply with a sum's length, and
+# every database limits the number of steps.
+TERMS_A_STEP = 50
+# C4.5 members that vote have a column for each class. A step takes about this many.
+SHARES_A_STEP = 500
+# SQLite's functions take at most 127 arguments.
+MAX_ARGUMENTS = 100
+
+
+def scores(recipe: Recipe, query: Query) -> list[str]:
+    """Add the steps that compute the scores, and return the names of their columns."""
+    if recipe.rule == "median":
+        found = [_median(recipe, query)]
+    else:
+        found = _boosted(recipe, query) if recipe.rule == "boost" else _summed(recipe, query)
+    for operator, operand in recipe.steps:
+        found = [f"({score}) {operator} {query.dialect.number(operand)}" for score in found]
+    query.features.clear()
+    return query.step(_named("score", found))
+
+
+def greatest(columns: Sequence[str], dialect: Dialect) -> str:
+    """Return the expression for the largest of some columns."""
+    while len(columns) > 1:
+        groups = (columns[at : at + MAX_ARGUMENTS] for at in range(0, len(columns), MAX_ARGUMENTS))
+        columns = [f"{dialect.greatest}({', '.join(part)})" if part[1:] else part[0] for part in groups]
+    return columns[0]
+
+
+def first_best(
+    columns: Sequence[str], best: str, margin: float, values: Sequence[str], dialect: Dialect
+) -> str:
+    """Return the expression for the entry of `values` at the first column within `margin` of the best."""
+    least = f"{best} - {dialect.number(margin)}" if margin else best
+    arms = (f"WHEN {column} >= {least} THEN {value}" for column, value in zip(columns, values, strict=True))
+    return f"CASE {' '.join(arms)} END"
+
+
+def _named(prefix: str, expressions: Sequence[str]) -> dict[str, str]:
+    return {f"{prefix}{at}": expression for at, expression in enumerate(expressions)}
+
+
+def _added(terms: Sequence[str], dialect: Dialect) -> str:
+    return "\n    + ".join(terms) or dialect.number(0.0)
+
+
+def _value(recipe: Recipe, index: int, dialect: Dialect) -> str:
+    outline = Outline(recipe.trees[index], recipe.schema)
+    ends = zip(outline.values[:, 0].tolist(), (outline.features < 0).tolist(), strict=True)
+    return choose(outline, [dialect.number(value) if is_leaf else "" for value, is_leaf in ends], dialect)
+
+
+def _boosted(recipe: Recipe, query: Query) -> list[str]:
+    assert recipe.baseline is not None
+    dialect, width, n_rounds = query.dialect, recipe.width, 0
+    totals = list(map(dialect.number, recipe.baseline.tolist()))
+    for run in recipe.runs:
+        sums: list[list[str]] = [[] for _ in totals]
+        for first in run.trees[::width]:
+            if n_rounds and n_rounds % TERMS_A_STEP == 0:
+                partial = _named("sum", [_added(terms, dialect) for terms in sums])
+                totals = query.step(_named("score", totals) | partial)[:width]
+                sums = [[name] for name in partial]
+            for slot, terms in enumerate(sums):
+                terms.append(_value(recipe, first + slot, dialect))
+            n_rounds += 1
+        for slot, terms in enumerate(sums):
+            totals[slot] += f" + {dialect.number(run.factor)} * ({_added(terms, dialect)})"
+    return totals
+
+
+def _summed(recipe: Recipe, query: Query) -> list[str]:
+    size = TERMS_A_STEP
+    if recipe.vote_margin:
+        size = max(1, min(size, SHARES_A_STEP // recipe.width))
+    sums: list[str] = []
+    for first in range(0, len(recipe.trees), size):
+        carry = query.step(_named("sum", sums)) if sums else []
+        members = range(first, min(first + size, len(recipe.trees)))
+        if recipe.has_scalar_leaves:
+            added = [[_value(recipe, index, query.dialect)] for index in members]
+        else:
+            added = _vectors(recipe, members, query, carry)
+        rows = [carry, *added] if carry else added
+        sums = [_added(list(filter(None, terms)), query.dialect) for terms in zip(*rows, strict=True)]
+    return sums
+
+
+def _vectors(recipe: Recipe, members: range, query: Query, carry: list[str]) -> list[list[str]]:
+    """Return what each tree adds to each score, with an empty string where that is always zero."""
+    dialect, zero = query.dialect, query.dialect.number(0.0)
+    columns: dict[str, str] = {}
+    choices: dict[str, str] = {}
+    added = []
+    for index in members:
+        outline, name = Outline(recipe.trees[index], recipe.schema), f"tree{index}"
+        if outline.missing_rule == "blends":
+            shares = _named(f"{name}_", [blend(outline, slot, dialect) for slot in range(recipe.width)])
+            if recipe.rule != "vote":
+                added.append([f"({share})" for share in shares.values()])
+                continue
+            columns |= shares
+            names, codes = list(shares), list(map(str, range(recipe.width)))
+            choices[name] = first_best(names, greatest(names, dialect), recipe.vote_margin, codes, dialect)
+            say = dialect.number(float(recipe.says[index]))
+            added.append([look_up(name, {code: say}, zero) for code in range(recipe.width)])
+            continue
+        # The tree is walked once, to the number of its answer, and not once for each class.
+        answers, places = recipe.answers(index)
+        columns[name] = choose(outline, list(map(str, places.tolist())), dialect)
+        tables = (
+            {place: dialect.number(float(values[place])) for place in np.flatnonzero(values).tolist()}
+            for values in answers.T
+        )
+        added.append([look_up(name, table, zero) if table else "" for table in tables])
+    if columns:
+        query.step(columns, carry)
+    if choices:
+        query.step(choices, chain(carry, (name for name in columns if "_" not in name)))
+    return added
+
+
+def _median(recipe: Recipe, query: Query) -> str:
+    dialect, says = query.dialect, recipe.says.tolist()
+    dialect.check(len(says) + len(query.features), dialect.max_columns, "columns at once", "Fit fewer trees")
+    names = query.step(_named("tree", [_value(recipe, index, dialect) for index in range(len(says))]))
+    members = ", ".join(f"({index}, {dialect.number(say)})" for index, say in enumerate(says))
+    answer = look_up("place", dict(enumerate(names)), "NULL")
+    return (
+        f"(WITH members(place, say) AS (VALUES {members})\n"
+        "    SELECT min(answer) FROM (SELECT answer, sum(say) OVER (ORDER BY answer) AS below\n"
+        f"      FROM (SELECT {answer} AS answer, say FROM members) AS answers) AS ranked\n"
+        f"    WHERE below >= {dialect.number(float(recipe.says.cumsum()[-1] / 2))})"
+    )

@@ -1,0 +1,142 @@
+"""One tree as an expression."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from fastforest.export._outline import Branch, Outline
+from fastforest.export._sql.dialects import Dialect
+
+# While it reads an inner CASE, a parser holds so many symbols of the outer one.
+CASE_SYMBOLS = 5
+# Longer lists are cut into groups: a CASE tries its arms one by one, and a sum is as deep as it is long.
+GROUP = 32
+
+
+@dataclass(slots=True)
+class Case:
+    """A CASE, with its arms from last to first. Without any, it is just its last value."""
+
+    otherwise: str
+    arms: list[str] = field(default_factory=list)
+    nesting: int = 0
+
+    def __str__(self) -> str:
+        return (
+            f"CASE {' '.join(reversed(self.arms))} ELSE {self.otherwise} END" if self.arms else self.otherwise
+        )
+
+
+class Term(NamedTuple):
+    """An expression, and the most symbols that it leaves open in the parser."""
+
+    nesting: int
+    text: str
+
+
+def condition(branch: Branch, dialect: Dialect) -> str:
+    """Return the test that a row takes one of a node's routes."""
+    column = f"x{branch.feature}"
+    if branch.codes is not None:
+        test = _one_of(column, sorted(branch.codes), dialect)
+        return f"({test}) IS NOT TRUE" if branch.missing else test
+    if branch.lower == math.inf:
+        return f"{column} IS NULL" if branch.missing else "FALSE"
+    if branch.lower is not None:
+        test = f"{column} > {dialect.number(branch.lower)}"
+    else:
+        test = f"{column} <= {dialect.number(math.inf if branch.upper is None else branch.upper)}"
+    return f"{test} OR {column} IS NULL" if branch.missing else test
+
+
+def _one_of(column: str, codes: list[int], dialect: Dialect) -> str:
+    if len(codes) < 2:
+        return f"{column} = {codes[0]}" if codes else "FALSE"
+    if codes[-1] - codes[0] == len(codes) - 1:
+        return f"{column} BETWEEN {codes[0]} AND {codes[-1]}"
+    return dialect.member(column, codes)
+
+
+def choose(outline: Outline, values: Sequence[str], dialect: Dialect) -> str:
+    """Return the expression that gives the entry of `values` for the node at which a row ends.
+
+    A node's most nested child is not nested in its CASE, but carries it on. So every test is written once,
+    a row meets only those on its path, and n leaves nest at most log2(n) deep, however deep the tree.
+    """
+    done: dict[int, Case] = {}
+    for node in reversed(range(outline.tree.n_nodes)):
+        done[node] = Case(values[node])
+        if not outline.children(node):
+            continue
+        routes = [(branch, done.pop(end)) for branch, end in outline.routes(node)]
+        # Among equals, the last place goes to the missing values, which then need no test.
+        _, case = max(routes, key=lambda route: (route[1].nesting, route[0].missing))
+        alike = not case.arms and all(other == case for _, other in routes)
+        for branch, other in reversed(routes):
+            if other is not case and not alike:
+                case.arms.append(f"WHEN {condition(branch, dialect)} THEN {other}")
+                case.nesting = max(case.nesting, other.nesting + CASE_SYMBOLS)
+        done[node] = case
+    _check_nesting(done[0].nesting, dialect)
+    return str(done[0])
+
+
+def look_up(column: str, values: Mapping[int, str], otherwise: str) -> str:
+    """Return the expression that maps a column of integers to `values`, whose keys ascend."""
+    keys = list(values)
+    size = max(GROUP, math.isqrt(len(keys)))
+    groups = [keys[first : first + size] for first in range(0, len(keys), size)]
+    arms = (" ".join(f"WHEN {key} THEN {values[key]}" for key in group) for group in groups)
+    *cases, last = (f"CASE {column} {text} ELSE {otherwise} END" for text in arms)
+    outer = [f"WHEN {column} <= {group[-1]} THEN {case}" for group, case in zip(groups, cases, strict=False)]
+    return str(Case(last, outer[::-1]))
+
+
+def blend(outline: Outline, slot: int, dialect: Dialect) -> str:
+    """Return a C4.5 tree's share for one class.
+
+    It is the sum of each child's, times the part of the row that goes there: all or none of it, or the
+    child's part of the training weight if the row's value is missing.
+    """
+    zero, one, number = dialect.number(0.0), dialect.number(1.0), dialect.number
+    values, done = outline.values[:, slot].tolist(), dict[int, Term]()
+    for node in np.flatnonzero(outline.features >= 0)[::-1].tolist():
+        *routes, (held, _) = outline.routes(node)
+        is_held, terms, arms, pooled = condition(held, dialect), [], [], 0.0
+        for branch, child in routes:
+            test, part = condition(branch, dialect), float(outline.weights[child] / outline.weights[node])
+            if below := done.pop(child, None):
+                factor = f"CASE WHEN {test} THEN {one} WHEN {is_held} THEN {number(part)} ELSE {zero} END"
+                terms.append(Term(below.nesting + 1, f"({below.text}) * {factor}"))
+            elif not outline.children(child) and values[child]:
+                arms.append(f"WHEN {test} THEN {number(values[child])}")
+                pooled += part * values[child]
+        if arms:
+            text = f"CASE {' '.join(arms)} WHEN {is_held} THEN {number(pooled)} ELSE {zero} END"
+            terms.append(Term(CASE_SYMBOLS, text))
+        if terms:
+            done[node] = total(sorted(terms, reverse=True))
+    nesting, text = done.get(0, Term(0, zero))
+    _check_nesting(nesting, dialect)
+    return text
+
+
+def total(terms: list[Term]) -> Term:
+    """Add up terms. The first should be the most nested, since nothing is open before it."""
+    first, *rest = terms
+    while len(rest) > 1:
+        groups = (_chain(rest[at : at + GROUP]) for at in range(0, len(rest), GROUP))
+        rest = [Term(group.nesting + 1, f"({group.text})") for group in groups]
+    return _chain([first, *rest])
+
+
+def _chain(terms: list[Term]) -> Term:
+    nesting = max(term.nesting + 2 * bool(place) for place, term in enumerate(terms))
+    return Term(nesting, " + ".join(term.text for term in terms))
+
+
+def _check_nesting(nesting: int, dialect: Dialect) -> None:
+    dialect.check(nesting, dialect.max_nesting, "levels of nested syntax", "Fit smaller trees")
