@@ -1,12 +1,11 @@
 """Extremely randomised trees."""
 
-from fastforest._estimator.bagged import BaggedRegressor, Metric
+from fastforest._estimator.bagged import Metric
 from fastforest._estimator.docs import documented
 from fastforest._estimator.growth import CategoricalFeatures, RandomStateLike
 from fastforest._estimator.monotonic import Constraints
 from fastforest._input.weights import ClassWeight
-from fastforest.forest import BaseForest, ForestClassifier
-from fastforest.tree import DecisionTreeRegressor
+from fastforest.forest import ForestClassifier, ForestRegressor
 
 __all__ = ["ExtraTreesClassifier", "ExtraTreesRegressor"]
 
@@ -100,7 +99,7 @@ class ExtraTreesClassifier(ForestClassifier):
 
 
 @documented
-class ExtraTreesRegressor(BaggedRegressor, BaseForest):
+class ExtraTreesRegressor(ForestRegressor):
     """Extremely randomised regression trees: a node takes the best of one random test for each column.
 
     A test is a threshold drawn uniformly between the column's least and greatest values in the node, or a
@@ -135,7 +134,6 @@ class ExtraTreesRegressor(BaggedRegressor, BaseForest):
     [1.0, 5.0]
     """
 
-    _tree_class = DecisionTreeRegressor
     _splitter = "random"
 
     def __init__(
@@ -160,6 +158,7 @@ class ExtraTreesRegressor(BaggedRegressor, BaseForest):
         max_samples: float | None = None,
         monotonic_cst: Constraints = None,
         categorical_features: CategoricalFeatures = "from_dtype",
+        keep_targets: bool = False,
     ) -> None:
         self.n_estimators = n_estimators
         self.criterion = criterion
@@ -180,3 +179,4 @@ class ExtraTreesRegressor(BaggedRegressor, BaseForest):
         self.max_samples = max_samples
         self.monotonic_cst = monotonic_cst
         self.categorical_features = categorical_features
+        self.keep_targets = keep_targets

@@ -24,9 +24,11 @@ from fastforest._estimator.monotonic import Constraints
 from fastforest._estimator.plan import Plan
 from fastforest._estimator.state import NO_TREES, FittedState
 from fastforest._estimator.threads import resolve_threads
+from fastforest._input.quantiles import read_quantiles
 from fastforest._input.schema import Schema, TableLike
 from fastforest._input.weights import ClassWeight
 from fastforest._model.paths import Indicator, decision_paths
+from fastforest._model.quantiles import keep_targets, leaf_quantiles
 from fastforest.tree import BaseTree, DecisionTreeClassifier, DecisionTreeRegressor
 
 __all__ = ["RandomForestClassifier", "RandomForestRegressor"]
@@ -170,6 +172,78 @@ class ForestClassifier(BaggedClassifier, BaseForest):
         return replace(super()._bags(n_rows, n_units), balance_classes=self._balances_bags)
 
 
+class ForestRegressor(BaggedRegressor, BaseForest):
+    """A forest that can keep its leaves' targets, and predict their quantiles."""
+
+    keep_targets: bool
+    _tree_class = DecisionTreeRegressor
+
+    def _plan(
+        self,
+        earlier: FittedState | None,
+        X: TableLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None,
+        groups: ArrayLike | None = None,
+    ) -> Plan:
+        if self.keep_targets and earlier and not earlier.leaf_targets:
+            raise ValueError(
+                "The earlier trees kept no targets, so warm_start cannot go on with keep_targets=True. "
+                "Set warm_start=False to begin again."
+            )
+        plan = super()._plan(earlier, X, y, sample_weight, groups)
+        if not self.keep_targets:
+            return plan
+        if plan.target.width > 1:
+            raise ValueError(
+                f"y has {plan.target.width} outputs, but keep_targets=True needs just one. "
+                "Fit a forest for each."
+            )
+        return replace(
+            plan, state=replace(plan.state, leaf_targets=earlier.leaf_targets if earlier else None)
+        )
+
+    def _conclude(self, plan: Plan, members: tuple[Any, ...]) -> FittedState:
+        state = super()._conclude(plan, members)
+        if not self.keep_targets:
+            return state
+        n_threads = resolve_threads(self.n_jobs)
+        kept = keep_targets(state.leaf_targets, state.ensemble, plan.table, plan.target, n_threads)
+        return replace(state, leaf_targets=kept)
+
+    @documented
+    def predict_quantiles(self, X: TableLike, quantiles: ArrayLike) -> NDArray[np.float64]:
+        """Predict quantiles of the target, by Meinshausen's quantile regression forest.
+
+        Each tree shares one vote among the training rows in a row's leaf, by their weights. Quantile q is
+        the least target that has, with those below it, at least the share q of the votes. The forest must
+        have been fitted with ``keep_targets=True``.
+
+        {parameters}
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_quantiles)
+            Training targets, with a column for each quantile in the order given.
+
+        Examples
+        --------
+        >>> from fastforest import RandomForestRegressor
+        >>> X, y = [[0]] * 50 + [[1]] * 50, [7] * 50 + list(range(1, 51))
+        >>> forest = RandomForestRegressor(keep_targets=True, random_state=0).fit(X, y)
+        >>> forest.predict_quantiles([[0], [1]], [0.1, 0.9]).tolist()
+        [[7.0, 7.0], [5.0, 45.0]]
+        """
+        state, n_threads = self._fitted, resolve_threads(self.n_jobs)
+        if state.leaf_targets is None:
+            raise ValueError(
+                "This forest kept no targets, so has no quantiles. Fit it with keep_targets=True."
+            )
+        wanted = read_quantiles(quantiles)
+        values = state.schema.encode(X, n_threads)
+        return leaf_quantiles(state.leaf_targets, state.ensemble, values, wanted, n_threads)
+
+
 @documented
 class RandomForestClassifier(ForestClassifier):
     """A forest of exact classification trees, each grown on random rows and random columns.
@@ -254,7 +328,7 @@ class RandomForestClassifier(ForestClassifier):
 
 
 @documented
-class RandomForestRegressor(BaggedRegressor, BaseForest):
+class RandomForestRegressor(ForestRegressor):
     """A forest of exact regression trees, each grown on random rows and, if asked, random columns.
 
     {parameters}
@@ -286,8 +360,6 @@ class RandomForestRegressor(BaggedRegressor, BaseForest):
     [1.0, 5.0]
     """
 
-    _tree_class = DecisionTreeRegressor
-
     def __init__(
         self,
         n_estimators: int = 100,
@@ -310,6 +382,7 @@ class RandomForestRegressor(BaggedRegressor, BaseForest):
         max_samples: float | None = None,
         monotonic_cst: Constraints = None,
         categorical_features: CategoricalFeatures = "from_dtype",
+        keep_targets: bool = False,
     ) -> None:
         self.n_estimators = n_estimators
         self.criterion = criterion
@@ -330,3 +403,4 @@ class RandomForestRegressor(BaggedRegressor, BaseForest):
         self.max_samples = max_samples
         self.monotonic_cst = monotonic_cst
         self.categorical_features = categorical_features
+        self.keep_targets = keep_targets

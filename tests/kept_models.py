@@ -21,6 +21,8 @@ from fastforest._storage.container import VERSION
 KEPT = Path(__file__).parent / "kept"
 N_ROWS = 40
 SMALL = {"n_estimators": 3, "max_depth": 4, "oob_score": True, "max_features": 0.6}
+# What each kind of case needs of a learner.
+KINDS = {"array": (), "outputs": ("several_outputs",), "frame": (), "targets": ("keep_targets",)}
 
 
 def table(kind, n_rows=N_ROWS, start=0):
@@ -38,6 +40,8 @@ def answers(model, kind):
     """What a model predicts for rows that it has not seen, and what it says of itself."""
     X = table(kind, 12, start=1000)
     found = {"predict": model.predict(X), "outputs": outputs(model, X), **fitted_attributes(model)}
+    if kind == "targets":
+        found["quantiles"] = model.predict_quantiles(X, [0.1, 0.5, 0.9])
     found["n_node_samples"] = [tree.n_node_samples for tree in trees_of(model)]
     found["impurity"] = [tree.impurity for tree in trees_of(model)]
     return {name: plain(found[name]) for name in sorted(found)}
@@ -45,11 +49,12 @@ def answers(model, kind):
 
 def write(learner, kind, folder):
     stem = folder / f"{type(learner).__name__}-{kind}"
-    if stem.with_suffix(".ffm").exists() or (kind == "outputs" and not can(learner, "several_outputs")):
+    if stem.with_suffix(".ffm").exists() or not can(learner, *KINDS[kind]):
         return
-    model = suited(learner, **SMALL)
+    model = suited(learner, **SMALL, keep_targets=kind == "targets")
     y = messy_target(learner, N_ROWS, n_outputs=2 if kind == "outputs" else 1)
-    model.fit(table(kind), y, np.arange(N_ROWS) % 7 / 2)
+    grouped = {"groups": np.arange(N_ROWS) * 7 % 15} if kind == "targets" else {}
+    model.fit(table(kind), y, np.arange(N_ROWS) % 7 / 2, **grouped)
     model.save(stem.with_suffix(".ffm"))
     stem.with_suffix(".pickle").write_bytes(pickle.dumps(model, protocol=4))
     stem.with_suffix(".json").write_text(json.dumps(answers(model, kind)) + "\n")
@@ -59,6 +64,6 @@ if __name__ == "__main__":
     warnings.filterwarnings("ignore", ".*never out of bag")
     folder = KEPT / f"v{VERSION}"
     folder.mkdir(parents=True, exist_ok=True)
-    for kind in "array", "outputs", "frame":
+    for kind in KINDS:
         for learner in LEARNERS:
             write(learner, kind, folder)

@@ -224,6 +224,30 @@ def test_a_multiway_tree_cannot_pass_for_a_binary_one(load, tmp_path):
         load(edited(data, "class", "DecisionTreeClassifier"))
 
 
+KEPT = "fitted/leaf_targets"
+
+
+@pytest.mark.parametrize(
+    ("route", "value", "words"),
+    [
+        (f"{KEPT}/values", lambda values: values[::-1].copy(), "out of order"),
+        (f"{KEPT}/values", lambda values: values * np.nan, "not a number"),
+        (f"{KEPT}/weights", np.zeros_like, "not a positive number"),
+        (f"{KEPT}/weights", lambda weights: weights[1:], r"shape \(40,\)"),
+        (f"{KEPT}/blocks/0/n_trees", 4, "more trees than it has"),
+        (f"{KEPT}/blocks/0/n_trees", 2, "'sizes'"),
+        (f"{KEPT}/blocks/0/sizes", np.zeros_like, "no kept target"),
+        (f"{KEPT}/blocks/0/sizes", lambda sizes: sizes + 2**31, "'entries'"),
+        (f"{KEPT}/blocks/0/entries", lambda entries: entries + 1, "one that is absent"),
+        (f"{BLOCK}/nodes/flags", lambda flags: flags | 16, "altered"),
+    ],
+)
+def test_kept_targets_are_checked(load, route, value, words, tmp_path):
+    model = RandomForestRegressor(3, max_depth=2, keep_targets=True, random_state=0)
+    with pytest.raises(ValueError, match=words):
+        load(edited(bytes_of(model.fit(*table_for(model, 40)), tmp_path), route, value))
+
+
 def test_one_blob_cannot_be_unpacked_many_times(load, data):
     blobs, manifest = take_apart(data)
     manifest["fitted"]["ensemble"]["blocks"] *= 50
@@ -322,6 +346,8 @@ def use_every_method(model, X, y, fits_table):
         for name in "predict", "predict_proba", "predict_log_proba", "apply", "decision_path":
             if hasattr(model, name):
                 getattr(model, name)(X)
+        if model._state.leaf_targets:
+            assert np.isfinite(model.predict_quantiles(X, [0, 0.5, 1])).all()
     if "warm_start" in model.get_params():
         with contextlib.suppress(ValueError, TypeError):
             model.set_params(warm_start=True, n_estimators=len(model) + 1, max_samples=None, verbose=0)
@@ -333,7 +359,7 @@ def test_altered_files_with_right_checksums_give_an_error_or_a_working_model(
     learner, n_outputs, load, tmp_path
 ):
     small = {"n_estimators": 2, "max_depth": 3, "oob_score": True, "random_state": np.random.RandomState(0)}
-    model = suited(learner, **small)
+    model = suited(learner, **small, keep_targets=n_outputs == 1)
     X, y = messy_frame(30), messy_target(learner, 30, n_outputs)
     data = bytes_of(model.fit(X, y, np.arange(30) % 7), tmp_path)
     original = model._state

@@ -14,6 +14,7 @@ BAD_VALUES = {
     "class_weight": ["heavy", 3, {0: -1, 1: 1}, [1, 2], [{0: 1}, {0: 1}]],
     "confidence": [0, 0.6, np.nan, None],
     "criterion": ["best", None],
+    "keep_targets": ["yes", None],
     "max_depth": [0, -1, 2.5, "3"],
     "max_features": [0, -1, 0.0, 1.5, "auto"],
     "max_leaf_nodes": [1, 0, 2.5],

@@ -57,6 +57,7 @@ NOT_NEGATIVE = _number("of at least 0", math.inf)
 PARAMETERS: Choices = {
     "bootstrap": (BOOLEAN,),
     "ccp_alpha": (NOT_NEGATIVE,),
+    "keep_targets": (BOOLEAN,),
     "max_depth": (_integer_from(1), NONE),
     "max_features": (_integer_from(1), FRACTION, one_of("sqrt", "log2"), NONE),
     "max_leaf_nodes": (_integer_from(2), NONE),

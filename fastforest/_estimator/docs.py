@@ -34,6 +34,7 @@ PARAMETERS = {
         "takes a whole group, so a row is out of bag only with all its group, and `max_samples` counts "
         "groups.",
     ),
+    "quantiles": ("float or array-like of shape (n_quantiles,)", "Numbers from 0 to 1, in any order."),
     "check_input": (
         "bool",
         "Accepted for code written for scikit-learn. A float array needs no costly check here, so input "
@@ -218,6 +219,11 @@ PARAMETERS = {
         "Whether to score each training row with the trees that did not draw it, by accuracy or R². A "
         "function of (y_true, y_pred) replaces that measure; as in scikit-learn, it is given classes as "
         "indices into `classes_`.",
+    ),
+    "keep_targets": (
+        "bool",
+        "Whether to keep the training targets of each leaf, for `predict_quantiles`. It needs one output, "
+        "and 4 bytes for each row and node of each tree.",
     ),
     "warm_start": (
         "bool",

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self, cast
 
 from fastforest._engine.predictor import Ensemble
+from fastforest._engine.quantiles import LeafTargets
 from fastforest._input.labels import Labels
 from fastforest._input.schema import Schema
 from fastforest._model.adaboost import Rounds
@@ -52,6 +53,8 @@ class FittedState:
         How gradient boosting adds up its trees, whose leaves then hold steps of a score.
     rounds : Rounds or None
         The weights and errors of AdaBoost's members.
+    leaf_targets : LeafTargets or None
+        The training targets in each leaf, if a forest was asked to keep them.
     """
 
     schema: Schema
@@ -64,6 +67,7 @@ class FittedState:
     tree_class: str | None = None
     members: Members | None = None
     rounds: Rounds | None = None
+    leaf_targets: LeafTargets | None = None
 
     def with_members(self, members: tuple[Any, ...]) -> Self:
         """Return the state with these trees or, if it is of other members, with these."""

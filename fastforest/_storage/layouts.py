@@ -37,6 +37,12 @@ def has_binary_splits(state: FittedState) -> None:
     require(not is_classic.any(), "a node is of another kind of tree")
 
 
+def reaches_its_targets(state: FittedState) -> None:
+    """Check a forest that keeps targets, in which every row must go down to one leaf."""
+    for alone in each_tree_alone(state) if state.leaf_targets else ():
+        has_binary_splits(alone)
+
+
 def has_classic_splits(state: FittedState) -> None:
     """Check an ID3 or C4.5 tree, whose answer for a missing value rests on its weights."""
     require(len(state.classes) == 1, "an ID3 or C4.5 tree has several outputs")
@@ -68,11 +74,16 @@ ADABOOST = Layout(
     with_members=Layout(("schema", "max_features", "members", "rounds"), ("classes",)),
 )
 CLASSIC_TREE = Layout((*TREE.required, "classes"), (), (*_LONE, has_classic_splits))
-FOREST = Layout((*TREE.required, "sampling"), ("classes", "out_of_bag"), (has_a_share_for_each_class,))
+_BAGGED = ("classes", "out_of_bag")
+FOREST = Layout(
+    (*TREE.required, "sampling"),
+    (*_BAGGED, "leaf_targets"),
+    (has_a_share_for_each_class, reaches_its_targets),
+)
 GRADIENT_BOOSTING = Layout((*TREE.required, "boosting"), ("classes",))
 BAGGING = Layout(
     (*FOREST.required, "tree_class"),
-    FOREST.optional,
+    _BAGGED,
     (has_a_share_for_each_class, has_trees_of_its_class, keeps_to_its_columns),
-    with_members=Layout(("schema", "max_features", "members", "sampling"), FOREST.optional),
+    with_members=Layout(("schema", "max_features", "members", "sampling"), _BAGGED),
 )

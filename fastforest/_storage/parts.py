@@ -12,6 +12,7 @@ from fastforest._storage.bags import read_out_of_bag, read_sampling, write_out_o
 from fastforest._storage.boosting import read_boosting, write_boosting
 from fastforest._storage.container import CLAIMS_PER_BYTE, Writer
 from fastforest._storage.errors import UnstorableError, require
+from fastforest._storage.leaf_targets import read_leaf_targets, write_leaf_targets
 from fastforest._storage.members import read_members, read_tree_class, write_members
 from fastforest._storage.records import Record
 from fastforest._storage.registry import Layout, layout_of
@@ -73,6 +74,7 @@ PARTS = {
     ),
     "boosting": Part(write_boosting, read_boosting),
     "rounds": Part(write_rounds, read_rounds),
+    "leaf_targets": Part(write_leaf_targets, read_leaf_targets),
 }
 # For a user's class that derives from an abstract base alone.
 ANY_PARTS = Layout(("schema", "ensemble", "max_features"), tuple(PARTS))

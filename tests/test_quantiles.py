@@ -1,0 +1,221 @@
+"""Quantile regression forests, against the formula of Meinshausen's paper."""
+
+import doctest
+import pickle
+import tracemalloc
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pytest
+from model_files import messy_frame, messy_target
+from numpy.testing import assert_allclose, assert_array_equal
+from processes import in_child, interrupt
+from scipy import sparse, stats
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from tables import WEIGHTS, table_for
+from trees import bits, trees_of
+
+import fastforest
+from fastforest import ExtraTreesRegressor, RandomForestRegressor
+from fastforest._model import quantiles as model_quantiles
+
+QUANTILES = [0.5, 0, 0.05, 1, 0.95, 1 / 3, 0.5, 0.777]
+
+
+@pytest.fixture(params=[RandomForestRegressor, ExtraTreesRegressor])
+def model(request):
+    return request.param(11, min_samples_leaf=2, keep_targets=True, random_state=0)
+
+
+def votes(model, later, X, weights=None, trees=slice(None)):
+    """Each later row's votes for each training row, added up over some of the trees."""
+    together = model.apply(later)[:, None, trees] == model.apply(X)[None, :, trees]
+    shares = together * (1.0 if weights is None else weights[:, None])
+    return (shares / shares.sum(axis=1, keepdims=True)).sum(axis=2)
+
+
+def quantiles_of(y, votes):
+    rows = []
+    for own in votes:
+        candidates = np.unique(y[own > 0])
+        reached = (y <= candidates[:, None]) @ own / own.sum()
+        rows.append([candidates[reached >= quantile - 1e-12][0] for quantile in QUANTILES])
+    return np.array(rows)
+
+
+def assert_follows_formula(model, later, X, y, weights=None):
+    expected = quantiles_of(y, votes(model, later, X, weights))
+    assert_array_equal(model.predict_quantiles(later, QUANTILES), expected, strict=True)
+
+
+@pytest.mark.parametrize("weights", WEIGHTS)
+@pytest.mark.parametrize("decimals", [0, 9], ids=["ties", "distinct"])
+def test_quantiles_follow_the_formula(model, weights, decimals):
+    X, y = table_for(model, missing=0.1)
+    y, weights = y.round(decimals), WEIGHTS[weights](np.random.default_rng(0), len(y))
+    later, _ = table_for(model, 60, missing=0.2, seed=1)
+    assert_follows_formula(model.fit(X, y, weights), later, X, y, weights)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"min_samples_leaf": 1},
+        {"max_depth": 1},
+        {"min_samples_split": 1000},
+        {"max_leaf_nodes": 7},
+        {"ccp_alpha": 0.02},
+        {"bootstrap": True, "max_samples": 20},
+        {"criterion": "absolute_error"},
+        {"monotonic_cst": [1, 0, -1, 0, 0]},
+    ],
+    ids=str,
+)
+def test_any_way_of_growing_follows_the_formula(model, settings):
+    X, y = table_for(model)
+    model.set_params(**settings).fit(X, y, groups=np.arange(len(y)) // 2)
+    assert_follows_formula(model, table_for(model, 40, seed=1)[0], X, y)
+
+
+def test_a_frame_is_matched_by_name_and_level(model):
+    X, y = messy_frame().assign(id=[f"n{i // 2}" for i in range(120)]), messy_target(model)
+    later = messy_frame(30, start=500).iloc[:, ::-1].assign(kind=[10, 999, 30] * 10, id=["n3", "new"] * 15)
+    assert_follows_formula(model.fit(X, y), later, X, y)
+
+
+@pytest.mark.parametrize("container", [sparse.csr_array, sparse.csc_matrix, sparse.coo_array, np.float32])
+def test_any_table_can_be_taken_in_blocks(model, container, monkeypatch):
+    monkeypatch.setattr(model_quantiles, "LEAVES_AT_ONCE", 80)
+    X, y = table_for(model, 60)
+    assert_follows_formula(model.fit(container(X), y), container(X[:30]), X, y)
+
+
+def test_one_leaf_gives_the_quantiles_of_its_targets(model):
+    model.fit(np.zeros((100, 1)), np.arange(100, 0, -1))
+    assert model.predict_quantiles([[0]], np.arange(101) / 100).tolist() == [[1, *range(1, 101)]]
+    assert model.predict_quantiles([[0], [1]], 0.051).tolist() == [[6], [6]]
+
+
+def test_the_ends_are_the_least_and_greatest_targets_of_any_positive_weight(model):
+    model.fit(np.zeros((5, 1)), [1, 2, 3, 4, 5], [0, 1e-300, 1e280, 1e-300, 0])
+    assert model.predict_quantiles([[0]], [0, 0.001, 0.999, 1]).tolist() == [[2, 3, 3, 4]]
+
+
+def test_a_90_percent_interval_covers_that_share_and_widens_with_the_noise(model):
+    rng = np.random.default_rng(0)
+    X = rng.random((6000, 2))
+    noise = 0.1 + X[:, 1]
+    y = 3 * X[:, 0] + rng.normal(scale=noise)
+    model.set_params(n_estimators=30, min_samples_leaf=20).fit(X[:4000], y[:4000])
+    low, high = model.predict_quantiles(X[4000:], [0.05, 0.95]).T
+    assert 0.87 < np.mean((low <= y[4000:]) & (y[4000:] <= high)) < 0.93
+    assert_allclose(np.median((high - low) / noise[4000:]), 2 * stats.norm.ppf(0.95), rtol=0.1)
+    assert np.corrcoef(high - low, noise[4000:])[0, 1] > 0.9
+
+
+def test_keeping_targets_and_threads_change_nothing_else(model):
+    X, y = table_for(model, 3000)
+    plain = clone(model).set_params(keep_targets=False).fit(X, y)
+    expected = model.set_params(n_jobs=1).fit(X, y).predict_quantiles(X, QUANTILES)
+    assert list(map(bits, trees_of(model))) == list(map(bits, trees_of(plain)))
+    assert_array_equal(model.set_params(n_jobs=3).fit(X, y).predict_quantiles(X, QUANTILES), expected)
+
+
+def test_a_warm_start_on_the_same_table_equals_one_fit(model):
+    X, y = table_for(model)
+    warm = clone(model).set_params(n_estimators=2, warm_start=True).fit(X, y)
+    warm.set_params(n_estimators=11).fit(X, y).set_params(warm_start=False)
+    assert_follows_formula(warm, X[:40], X, y)
+    assert len(pickle.dumps(warm)) < len(pickle.dumps(model.fit(X, y))) + 200
+
+
+def test_each_tree_of_a_warm_start_keeps_its_own_tables_targets(model):
+    (X, y), (more_X, more_y) = table_for(model), table_for(model, 70, seed=1)
+    weights, later = np.arange(70) % 4 / 2, X[:40]
+    model.set_params(n_estimators=4, warm_start=True).fit(X, y)
+    model.set_params(n_estimators=9).fit(more_X, more_y, weights)
+    both = [votes(model, later, X, None, slice(4)), votes(model, later, more_X, weights, slice(4, 9))]
+    expected = quantiles_of(np.append(y, more_y), np.hstack(both))
+    with pytest.warns(UserWarning, match="grew none"):
+        model.fit(X, y + 100)
+    for same in model, pickle.loads(pickle.dumps(model)):
+        assert_array_equal(same.predict_quantiles(later, QUANTILES), expected)
+
+
+def test_a_saved_forest_has_its_quantiles_and_can_grow_on(model, tmp_path):
+    X, y = table_for(model, 15_000)  # The trees then fill several blocks of the file.
+    model.set_params(max_depth=6).fit(X, y, np.arange(len(y)) % 3).save(tmp_path / "model")
+    expected = model.predict_quantiles(X[:50], QUANTILES)
+    grown = clone(model).set_params(n_estimators=12).fit(X, y, np.arange(len(y)) % 3)
+    for restored in fastforest.load(tmp_path / "model"), pickle.loads(pickle.dumps(model)):
+        assert_array_equal(restored.predict_quantiles(X[:50], QUANTILES), expected)
+        restored.set_params(warm_start=True, n_estimators=12).fit(X, y, np.arange(len(y)) % 3)
+        assert_array_equal(*(forest.predict_quantiles(X[:50], QUANTILES) for forest in (restored, grown)))
+
+
+def test_targets_that_were_not_kept_are_asked_for(model):
+    X, y = table_for(model)
+    with pytest.raises(NotFittedError):
+        model.predict_quantiles(X, 0.5)
+    model.fit(X, y).set_params(keep_targets=False, warm_start=True, n_estimators=12).fit(X, y)
+    with pytest.raises(ValueError, match="Fit it with keep_targets=True"):
+        model.set_params(keep_targets=True).predict_quantiles(X, 0.5)
+    with pytest.raises(ValueError, match="earlier trees kept no targets"):
+        model.set_params(n_estimators=13).fit(X, y)
+
+
+def test_several_outputs_are_refused_and_leave_the_earlier_forest(model):
+    X, y = table_for(model)
+    model.fit(X, y[:, None])
+    with pytest.raises(ValueError, match="2 outputs, but keep_targets"):
+        model.fit(X, np.column_stack([y, y]))
+    assert_follows_formula(model, X[:9], X, y)
+
+
+@pytest.mark.parametrize(
+    ("quantiles", "words"),
+    [
+        ([0.5, 95], "holds 95"),
+        (-0.1, "holds -0.1"),
+        ([np.nan], "holds nan"),
+        (None, "holds None"),
+        ("median", "holds text"),
+        ([], r"shape \(0,\)"),
+        ([[0.1, 0.9]], r"shape \(1, 2\)"),
+    ],
+)
+def test_bad_quantiles_are_refused(quantiles, words):
+    model = RandomForestRegressor(1, keep_targets=True).fit([[0]], [0])
+    with pytest.raises(ValueError, match=f"quantiles.*{words}"):
+        model.predict_quantiles([[0]], quantiles)
+
+
+def test_memory_does_not_grow_with_rows_times_trees():
+    model = RandomForestRegressor(200, keep_targets=True, random_state=0).fit([[0], [1]], [0, 1])
+    X = np.zeros((50_000, 1))
+    tracemalloc.start()
+    try:
+        model.predict_quantiles(X, 0.5)
+        assert tracemalloc.get_traced_memory()[1] < len(X) * 200 * 8 / 3
+    finally:
+        tracemalloc.stop()
+
+
+def interrupt_quantiles(n_jobs):
+    X, y = np.zeros((100_000, 1)), np.arange(100_000)
+    model = RandomForestRegressor(10, keep_targets=True, n_jobs=n_jobs).fit(X, y)
+    interrupt(partial(model.predict_quantiles, X[:10_000], 0.5), "quantiles.pyx")
+    assert model.predict_quantiles([[0]], 0.5) == 49_999
+
+
+@pytest.mark.parametrize("n_jobs", [1, 2])
+def test_ctrl_c_stops_the_weighing_of_vast_leaves(n_jobs):
+    in_child(interrupt_quantiles, n_jobs)
+
+
+def test_the_examples_in_the_manual_and_the_docstrings_run():
+    page = Path(__file__).parents[1] / "docs" / "uncertainty.md"
+    assert not doctest.testfile(str(page), module_relative=False, encoding="utf-8").failed
+    assert not doctest.testmod(fastforest.forest).failed
