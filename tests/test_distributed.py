@@ -291,6 +291,17 @@ def test_what_needs_every_row_is_refused_on_samples(client, params, arguments, n
         distributed.fit(RandomForestClassifier(**params), *shops(100), max_rows_per_worker=50, **arguments)
 
 
+def test_targets_are_kept_from_the_whole_table_but_not_from_samples(client, tmp_path):
+    model = ExtraTreesRegressor(keep_targets=True, warm_start=True, random_state=0)
+    (X, y), local = table_for(model), clone(model)
+    for n_trees in (3, 5):
+        distributed.fit(model.set_params(n_estimators=n_trees), X, y * n_trees)
+        local.set_params(n_estimators=n_trees).fit(X, y * n_trees)
+    assert_same_file(model, local, tmp_path)
+    with pytest.raises(ValueError, match="keep_targets needs the whole table"):
+        distributed.fit(clone(model), X, y, max_rows_per_worker=50)
+
+
 def test_a_partition_that_changes_between_passes_is_refused(client):
     X, y = shops(200)
     shuffled = split(X, 2).map_partitions(lambda part: part.sample(frac=1))

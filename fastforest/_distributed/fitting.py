@@ -134,6 +134,8 @@ class Fit:
         reasons = dict.fromkeys(others, "only X, y and sample_weight can be sampled")
         if self.model.oob_score:
             reasons["oob_score"] = "it predicts every row in one process"
+        if getattr(self.model, "keep_targets", False):
+            reasons["keep_targets"] = "it lists every row in each tree"
         if reasons:
             name, reason = reasons.popitem()
             raise ValueError(
