@@ -30,6 +30,7 @@ from fastforest import DecisionTreeClassifier, RandomForestClassifier, RandomFor
 from fastforest._cli import answers, predict
 from fastforest._cli.main import main
 from fastforest._cli.models import FAMILIES
+from fastforest._cli.sql import connect
 from fastforest.export import export_text
 
 pytestmark = pytest.mark.usefixtures("in_empty_folder")
@@ -152,6 +153,15 @@ def test_columns_are_matched_by_name_and_typed_by_the_model():
     assert "no column 'code'. Did you mean 'kode'?" in refusal("predict m.ffm t.csv")
 
 
+def test_durations_are_never_read_in_the_wrong_unit():
+    frame = pd.DataFrame({"wait": pd.to_timedelta([1, 90_000], "s")})
+    DecisionTreeClassifier().fit(frame, ["a", "b"]).save("m.ffm")
+    frame.to_csv("t.csv")
+    frame.to_parquet("t.parquet")
+    assert predicted() == ["a", "b"]
+    assert "'wait' holds durations" in refusal("predict m.ffm t.parquet")
+
+
 def test_a_model_of_arrays_takes_columns_in_order():
     DecisionTreeClassifier().fit([[0, 1], [0, 2]], [7, 8]).save("m.ffm")
     write("0,1\n0,1.6\n")
@@ -199,6 +209,22 @@ def test_an_interrupt_leaves_no_output(number):
     before = folder_contents()
     assert in_child(predict_until, number, Path.cwd()) == (130, "fastforest: interrupted\n")
     assert folder_contents() == before
+
+
+def interrupt_a_query():
+    signal.signal(signal.SIGALRM, signal.default_int_handler)
+
+    def endless(options):
+        with connect(".") as connection:
+            signal.setitimer(signal.ITIMER_REAL, 0.1)
+            connection.sql("SELECT max(hash(range)) FROM range(1e15::BIGINT)").fetchall()
+
+    predict.run = endless
+    return command("predict m.ffm t.csv").status
+
+
+def test_an_interrupt_inside_the_reader_is_not_an_error():
+    assert in_child(interrupt_a_query) == 130
 
 
 def test_show_prints_a_lone_tree_and_refuses_other_files():

@@ -27,6 +27,7 @@ def table(cells):
         pytest.param(WEATHER.replace(",", ";"), id="semicolons"),
         pytest.param(WEATHER.replace(",", "\t"), id="tabs"),
         pytest.param(WEATHER.replace(",", ", "), id="padded"),
+        pytest.param(WEATHER.replace(",", "\u00a0,"), id="no-break spaces"),
         pytest.param("\ufeff" + WEATHER.replace("\n", "\r\n"), id="BOM and CRLF"),
         pytest.param("Weather in March\n\n" + WEATHER, id="title"),
     ],

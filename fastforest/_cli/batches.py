@@ -54,6 +54,11 @@ def _value(source: Source, column: Column, position: int) -> str:
         return cell
     if not layout.is_text and re.fullmatch(_FITTING.get(column.holds, ""), layout.types[position]):
         return source.typed_cell(position)
+    if column.holds == "duration" and not layout.is_text and layout.types[position] == "BIGINT":
+        raise ValueError(
+            f"Column {layout.names[position]!r} holds durations, whose unit the Parquet reader cannot see. "
+            "Save the table as CSV, or predict in Python."
+        )
     refusal = f"CASE WHEN {cell} IS NOT NULL THEN error('{_FAULT} {position}') END"
     return f"coalesce({_cast(source, column, cell)}, {refusal})"
 

@@ -87,7 +87,7 @@ class _Review:
         if dates := self._as_dates():
             return dates
         self._refuse_near_numbers(numbers)
-        if self._matching(r"\PL*\d.*").nearly_all:
+        if self._matching(r"[-+(]?\p{Sc}? ?\d.*").nearly_all:
             warn(
                 f"{self._where} was read as categories, such as {quoted(numbers.other)}. If those are "
                 "dates, give --date-format. If they are numbers, write them with no unit or thousands mark."

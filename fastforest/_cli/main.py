@@ -45,8 +45,9 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def _report(error: BaseException) -> int:
-    # DuckDB answers Ctrl-C with an error of its own, raised from the KeyboardInterrupt.
-    if any(isinstance(link, KeyboardInterrupt) for link in (error, error.__cause__, error.__context__)):
+    # DuckDB answers Ctrl-C with an error of its own, not always raised from the KeyboardInterrupt.
+    links = (error, error.__cause__, error.__context__)
+    if str(error) == "Query interrupted" or any(isinstance(link, KeyboardInterrupt) for link in links):
         say("fastforest: interrupted")
         return INTERRUPTED
     say(f"fastforest: error: {_describe(error)}")

@@ -31,7 +31,7 @@ def run(options: Namespace) -> None:
     model = load(options.model)
     state = model._fitted
     if options.probabilities and not state.classes:
-        raise ValueError(f"--probabilities needs a classifier, but the model is a {type(model).__name__}.")
+        raise ValueError(f"--probabilities needs a classifier, not {type(model).__name__}.")
     header = answers.header(model, options.probabilities)
     n_rows = max(1, BATCH_CELLS // (state.schema.n_columns + len(header)))
     with whole_output(options.output) as output, opened(options, expectation(state.schema)) as source:

@@ -20,8 +20,6 @@ from fastforest._input.messages import listing
 
 PARQUET = (".parquet", ".parq", ".pq")
 NOT_TABLES = (".xlsx", ".xlsm", ".xls", ".ods", ".zip", ".json", ".jsonl", ".feather", ".arrow", ".ffm")
-# Spaces around a cell mean nothing. Spreadsheets also write the no-break kind.
-_PADDING = literal(" \t\u00a0")
 
 
 @dataclass(frozen=True)
@@ -34,7 +32,7 @@ class Source:
 
     def cell(self, position: int) -> str:
         """Return SQL for a column as text, with NULL for whatever marks a missing value."""
-        text = f"trim(c{position}::VARCHAR, {_PADDING})"
+        text = f"trim(c{position}::VARCHAR)"
         for marker in ("", *self.options.missing):
             text = f"nullif({text}, {literal(marker.strip())})"
         return text
@@ -134,6 +132,8 @@ def _reworded(message: str) -> str:
         )
     if "Invalid unicode" in message:
         return f"is not UTF-8{where}. Give --encoding, such as cp1252 or utf-16."
+    if "Maximum line size" in message:
+        return f"has a row{where} that is too long for the CSV reader. Save the table as Parquet."
     if "unterminated quote" in message:
         return f'has a quote{where} that does not end its cell. Write a quote inside a cell as "".'
     if "Error when sniffing" in message or "state machine" in message:

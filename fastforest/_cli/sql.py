@@ -8,6 +8,8 @@ _SETTINGS = {
     "autoload_known_extensions": "false",
     # It would keep what it has read of a Parquet file in memory.
     "enable_external_file_cache": "false",
+    # Its time grows with the square of the number of columns.
+    "disabled_optimizers": "common_subexpressions",
 }
 
 
