@@ -14,7 +14,7 @@ from fastforest._input.labels import encode_labels, find_labels
 from fastforest._input.outputs import split_outputs
 from fastforest._input.schema import TableLike, Values
 from fastforest._input.targets import check_output_count, read_numbers
-from fastforest._model.bagging import Fingerprints, Sampling
+from fastforest._model.bagging import ROWS_UNKNOWN, Fingerprints, Sampling
 from fastforest.inspection._models import state_of
 
 
@@ -68,6 +68,8 @@ def no_rows_error() -> ValueError:
 
 
 def _record_of(sampling: Sampling, caller: str) -> tuple[int, Fingerprints]:
+    if sampling.of_samples:
+        raise ValueError(f"{ROWS_UNKNOWN} In place of {caller}, use permutation_importance on held-out rows.")
     drawing = [batch for batch in sampling.batches if batch.bags.n_draws is not None]
     if not drawing:
         raise no_rows_error()
