@@ -40,11 +40,18 @@ def walk(tree, X, rows=None):
             stack += [(right[node], depth + 1, rows[~mask]), (left[node], depth + 1, rows[mask])]
 
 
+def children_of(tree, node):
+    if hasattr(tree, "children"):
+        return tree.children(node)
+    # scikit-learn's trees are binary, and have only the two arrays.
+    return [child for child in (tree.children_left[node], tree.children_right[node]) if child != LEAF]
+
+
 def preorder(tree):
     order, stack = [], [0]
     while stack:
         order.append(node := stack.pop())
-        stack += reversed(tree.children(node))
+        stack += reversed(children_of(tree, node))
     return np.array(order)
 
 
