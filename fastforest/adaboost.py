@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.exceptions import DataConversionWarning
-from sklearn.metrics import r2_score
 from sklearn.utils import Tags, get_tags
 
 from fastforest._engine.predictor import Ensemble
@@ -31,6 +30,7 @@ from fastforest._input.targets import check_output_count, correct_rows, read_num
 from fastforest._input.weights import ClassWeight, read_weights
 from fastforest._model.adaboost import Rounds, RowWeights, Verdict
 from fastforest._model.importances import importances
+from fastforest._model.scores import r_squared
 from fastforest._model.votes import (
     margins,
     probabilities,
@@ -655,4 +655,4 @@ class AdaBoostRegressor(Regressor, BaseAdaBoost):
         for predicted in self.staged_predict(X):
             truth, weights = read_numbers(y, len(predicted)), read_weights(sample_weight, len(predicted))
             check_output_count(truth.shape[1], 1)
-            yield float(r2_score(truth, predicted, sample_weight=weights))
+            yield r_squared(truth, predicted, weights)

@@ -77,6 +77,23 @@ def test_the_targets_scale_does_not_change_the_trees(regressor, criterion, scale
     assert_allclose(scaled.predict(X) / scale, model.predict(X))
 
 
+@pytest.mark.parametrize("exponent", [-480, -530, -550, -950, 320])
+@pytest.mark.parametrize(
+    "params", [{}, {"criterion": "absolute_error"}, {"criterion": "poisson"}, {"oob_score": True}], ids=str
+)
+@pytest.mark.filterwarnings("ignore:.*never out of bag")
+def test_the_targets_scale_changes_neither_importances_nor_scores(regressor, params, exponent):
+    X, y = table_for(regressor, 80)
+    y, tiny, weights = abs(y), np.ldexp(abs(y), exponent), np.arange(80) % 3 + 1.0
+    model, scaled = (variant(regressor, **params).fit(X[:60], own[:60], weights[:60]) for own in (y, tiny))
+    assert_allclose(scaled.feature_importances_, model.feature_importances_, atol=1e-9)
+    assert_allclose(scaled.score(X, tiny, np.ldexp(weights, exponent)), model.score(X, y, weights))
+    if "oob_score" in params:
+        assert_allclose(scaled.oob_score_, model.oob_score_)
+    if hasattr(model, "staged_score"):
+        assert_allclose(list(scaled.staged_score(X, tiny)), list(model.staged_score(X, y)))
+
+
 def test_weights_too_large_to_add_up_are_refused(learner):
     with pytest.raises(ValueError, match="Scale the weights"):
         learner.fit(column(0, 1, 2), [0, 1, 0], [1e308] * 3)

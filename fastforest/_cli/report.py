@@ -4,13 +4,14 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier
-from sklearn.metrics import r2_score, root_mean_squared_error
+from sklearn.metrics import root_mean_squared_error
 
 from fastforest._cli.messages import counted, printable
 from fastforest._cli.scoring import Trial
 from fastforest._input.column import Column
 from fastforest._input.labels import label_list
 from fastforest._input.messages import listing
+from fastforest._model.scores import r_squared
 
 MAX_IMPORTANCES = 20
 # The width of the bar of the most important column.
@@ -66,7 +67,7 @@ def importance_lines(model: Any) -> list[str]:
 
 def _errors(truth: Any, predicted: Any) -> str:
     error = f"RMSE {root_mean_squared_error(truth, predicted):.6g}"
-    return f"{error}, R2 {round(r2_score(truth, predicted), 3) + 0:.3f}" if np.ptp(truth) else error
+    return f"{error}, R2 {round(r_squared(truth, predicted), 3) + 0:.3f}" if np.ptp(truth) else error
 
 
 def _names(model: Any) -> list[str]:

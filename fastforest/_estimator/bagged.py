@@ -9,7 +9,6 @@ from typing import Any, ClassVar, Self, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.metrics import r2_score
 
 from fastforest._engine.bags import tree_seeds
 from fastforest._engine.grower import grow_trees
@@ -27,6 +26,7 @@ from fastforest._input.messages import warn
 from fastforest._input.schema import Schema, TableLike
 from fastforest._input.weights import eligible_rows
 from fastforest._model.bagging import ROWS_UNKNOWN, Batch, OutOfBag, Sampling, out_of_bag_values
+from fastforest._model.scores import r_squared
 from fastforest._model.shares import best_classes, split_by_output, stack_by_output
 
 Metric: TypeAlias = Callable[[Any, Any], float]
@@ -286,4 +286,4 @@ class BaggedRegressor(Regressor, Bagged):
 
     @staticmethod
     def _default_metric(truth: NDArray[Any], predicted: NDArray[Any]) -> float:
-        return float(r2_score(truth, predicted)) if len(truth) > 1 else math.nan
+        return r_squared(truth, predicted) if len(truth) > 1 else math.nan

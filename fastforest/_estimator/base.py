@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
-from sklearn.metrics import r2_score
 from sklearn.utils import Tags
 
 from fastforest._engine.specs import Target
@@ -21,6 +20,7 @@ from fastforest._input.schema import TableLike
 from fastforest._input.targets import check_output_count, correct_rows, read_labels, read_numbers
 from fastforest._input.weights import ClassWeight, read_weights, weigh_classes
 from fastforest._model.importances import importances
+from fastforest._model.scores import r_squared
 from fastforest._model.shares import best_classes, split_by_output
 from fastforest._storage.files import save_model
 from fastforest._storage.pickles import pack_attributes, unpack_attributes
@@ -292,4 +292,4 @@ class Regressor(RegressorMixin, Estimator):
         predicted = self.predict(X)
         truth, weights = read_numbers(y, len(predicted)), read_weights(sample_weight, len(predicted))
         check_output_count(truth.shape[1], self.n_outputs_)
-        return float(r2_score(truth, predicted, sample_weight=weights))
+        return r_squared(truth, predicted, weights)
