@@ -29,7 +29,7 @@ def _write_batch(batch: Batch, last: Batch | None, writer: Writer) -> dict[str, 
     bags = batch.bags
     n_eligible, n_units = count_units(bags.groups, batch.n_rows, batch.eligible)
     writer.claim(max(batch.n_rows, (bags.n_draws or 0) * n_eligible // n_units))
-    fields = {
+    fields: dict[str, Any] = {
         "n_trees": batch.stop - batch.start,
         "n_rows": batch.n_rows,
         "replace": bool(bags.replace),
