@@ -17,7 +17,7 @@ from numpy.testing import assert_array_equal
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import Ridge
-from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import KNeighborsClassifier
 from tables import table_for
 from trees import bits, trees_of
 
@@ -264,7 +264,7 @@ def test_samples_do_not_depend_on_the_partitions(client, tmp_path):
     assert all(tree.n_node_samples[0] <= 85 for tree in trees_of(model))
 
 
-@pytest.mark.parametrize("model", [RandomForestClassifier(4), BaggingClassifier(GaussianNB(), 4)], ids=repr)
+@pytest.mark.parametrize("model", [RandomForestClassifier(4), BaggingClassifier(KNeighborsClassifier(), 4)])
 def test_a_class_that_a_sample_lacks_keeps_its_column(client, model):
     X, y = np.random.default_rng(0).normal(size=(200, 2)), np.array([0] + [1] * 99 + [2] * 100)
     X[:, 0] += 10 * y
@@ -308,6 +308,17 @@ def test_targets_are_kept_from_the_whole_table_but_not_from_samples(client, tmp_
     assert_same_file(model, local, tmp_path)
     with pytest.raises(ValueError, match="keep_targets needs the whole table"):
         distributed.fit(clone(model), X, y, max_rows_per_worker=50)
+
+
+def test_a_warm_start_on_samples_that_adds_nothing_drops_what_was_turned_off(client):
+    model = RandomForestRegressor(30, oob_score=True, keep_targets=True, warm_start=True, random_state=0)
+    X, y = table_for(model)
+    model.fit(X, y).set_params(oob_score=False, keep_targets=False)
+    with pytest.warns(UserWarning, match="grew none"):
+        distributed.fit(model, X, y, max_rows_per_worker=50)
+    assert not hasattr(model, "oob_score_")
+    with pytest.raises(ValueError, match="kept no targets"):
+        model.predict_quantiles(X, [0.5])
 
 
 def test_a_partition_that_changes_between_passes_is_refused(client):

@@ -79,7 +79,7 @@ class Fit:
         known = self._known(surveys)
         if not self.added:
             self.model._resume(self.sampling, size, None)
-            return replace(self.model._fitted, out_of_bag=None)
+            return replace(self.model._fitted, out_of_bag=None, leaf_targets=None)
         samples = Samples(surveys["X"].n_rows, size, (self.sampling.seed, self.added.start))
         shares = divide(self.added, [1] * min(samples.n_covering, len(self.added)))
         job = tasks.Job(self.model, self.sampling.seed, known)
