@@ -154,7 +154,7 @@ def postgresql_server():
         try:
             address = {"host": folder, "port": 5432, "user": "tests", "dbname": "postgres"}
             with psycopg.connect(**address, autocommit=True, prepare_threshold=None) as connection:
-                connection.execute("SET jit = off; SET TIME ZONE 'Asia/Kolkata'")
+                connection.execute("SET TIME ZONE 'Asia/Kolkata'")
                 yield connection
         finally:
             call("pg_ctl", "stop", "--mode=immediate")

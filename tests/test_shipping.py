@@ -214,6 +214,24 @@ def test_a_branch_for_each_of_many_levels(runtime, learner):
     assert_same(runtime, tree, X.mask(random.random(X.shape) < 0.2))
 
 
+@pytest.mark.parametrize("model", [ff.RandomForestClassifier(2), ff.DecisionTreeClassifier()], ids=repr)
+def test_a_column_of_many_levels_tested_many_times(runtime, model):
+    towns = [f"town {count}" for count in range(110)]
+    X, _ = mixed(1200, towns=towns[:100])
+    y = X["town"].isin(towns[::3]) ^ (X["size"] > 1)
+    model = variant(model, random_state=0).fit(X, y ^ (np.arange(len(y)) % 20 == 0))
+    assert_same(runtime, model, mixed(300, seed=1, towns=towns)[0])
+
+
+def test_a_forest_writes_many_levels_once_a_tree():
+    random = np.random.default_rng(0)
+    codes = random.integers(0, 200, 1000)
+    forest = ff.RandomForestRegressor(1, categorical_features=[0], random_state=0).fit(np.c_[codes], codes)
+    n_leaves = forest.estimators_[0].get_n_leaves()
+    assert len(export_sql(forest)) < 150 * n_leaves
+    assert to_onnx(forest).ByteSize() < 100 * n_leaves
+
+
 def test_more_classes_than_a_function_has_arguments(runtime):
     assert_same(runtime, *memorised(np.arange(130)))
 
@@ -283,6 +301,21 @@ def test_a_column_that_ignores_case(start, name):
     database.connection.execute('CREATE TABLE folded (it TEXT COLLATE NOCASE, "row id" INTEGER)')
     database.connection.execute("INSERT INTO folded VALUES ('A', 0), ('a', 1)")
     assert database.score(memorised(["A", "a"])[0], "folded")["prediction"] == [0, 1]
+
+
+def test_postgresql_does_not_compile_a_forest(start):
+    database, forest = start("postgresql"), fitted(ff.RandomForestRegressor(5, random_state=0))
+    database.store(later())
+    with database.connection.transaction(force_rollback=True):
+        # The planner goes by the table's size, so a billion rows need not be there.
+        database.connection.execute(
+            "UPDATE pg_class SET reltuples = 1e9, relpages = 1 WHERE relname = 'data';"
+        )
+        cost = [
+            database.select(f"EXPLAIN (FORMAT JSON) {query}")["QUERY PLAN"][0][0]["Plan"]["Total Cost"]
+            for query in (export_sql(forest, dialect="postgresql"), "SELECT * FROM data")
+        ]
+    assert cost[0] < float(database.select("SHOW jit_above_cost")["jit_above_cost"][0]) < cost[1]
 
 
 def test_backslashes_under_postgresqls_old_setting(start):

@@ -11,6 +11,7 @@ from fastforest._input.clock import TICKS_PER_SECOND
 from fastforest._input.column import Column
 from fastforest._input.series import NANOS, PLURALS, TEMPORAL
 from fastforest._model.nodes import split_features
+from fastforest.export._level_orders import Order
 from fastforest.export._onnx.graph import ML, ROWS, Graph, described, tensor
 from fastforest.export._portable import check_texts, column_names
 from fastforest.export._recipe import Recipe
@@ -65,6 +66,18 @@ def encode_inputs(recipe: Recipe, graph: Graph, unit: str) -> str:
         else:
             encoded.append(source)
     return graph.add("Concat", *encoded, axis=1)
+
+
+def append_orders(graph: Graph, table: str, orders: list[Order]) -> str:
+    """Return the matrix with the derived columns after its own."""
+    columns, codes = [table], {}
+    for feature, places in orders:
+        if feature not in codes:
+            column = graph.add("Gather", table, [feature], axis=1)
+            known = graph.add("Where", graph.add("IsNaN", column), -1.0, column)
+            codes[feature] = graph.add("Cast", known, to=TensorProto.INT64)
+        columns.append(graph.add("Gather", np.append(places, np.nan), codes[feature]))
+    return graph.add("Concat", *columns, axis=1) if orders else table
 
 
 def _form(column: Column, unit: str) -> Form:

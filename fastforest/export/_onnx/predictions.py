@@ -7,8 +7,9 @@ from numpy.typing import NDArray
 from onnx import ModelProto
 
 from fastforest._input.labels import Labels
+from fastforest.export._level_orders import derive_orders
 from fastforest.export._onnx.graph import Graph
-from fastforest.export._onnx.inputs import encode_inputs
+from fastforest.export._onnx.inputs import append_orders, encode_inputs
 from fastforest.export._onnx.scores import first_best, scores
 from fastforest.export._portable import column_names, plain_labels
 from fastforest.export._recipe import Recipe
@@ -17,7 +18,9 @@ from fastforest.export._recipe import Recipe
 def convert(recipe: Recipe, name: str, time_unit: str) -> ModelProto:
     """Return the model that follows a recipe."""
     graph, classes = Graph(column_names(recipe.schema)), list(map(_label_array, recipe.classes))
-    found = scores(recipe, graph, encode_inputs(recipe, graph, time_unit))
+    table = encode_inputs(recipe, graph, time_unit)
+    recipe, orders = derive_orders(recipe)
+    found = scores(recipe, graph, append_orders(graph, table, orders))
     if recipe.link == "logistic":
         # The first class has a score of zero.
         found = graph.add("Pad", found, [0, 1, 0, 0])

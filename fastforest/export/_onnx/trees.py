@@ -40,7 +40,9 @@ class Trees:
                 f"This model has a tree {depth:,} deep, and ONNX Runtime can crash on one deeper than "
                 f"{MAX_DEPTH:,}. Set max_depth, or use export_sql."
             )
-        self._graph.check_room(NODE_BYTES * (len(self._modes) + outline.tree.n_leaves))
+        self._graph.check_room(
+            NODE_BYTES * (len(self._modes) + outline.tree.n_leaves) + 8 * len(self._members)
+        )
         done: dict[int, Link] = {}
         for node in reversed(range(outline.tree.n_nodes)):
             if not outline.children(node) or outline.missing_rule == "stops":

@@ -3,13 +3,17 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from fastforest.export._level_orders import derive_orders
 from fastforest.export._options import check_options
 from fastforest.export._portable import column_names
 from fastforest.export._recipe import read_recipe
-from fastforest.export._sql.columns import encode_columns
+from fastforest.export._sql.columns import encode_columns, encode_orders
 from fastforest.export._sql.dialects import DIALECTS
 from fastforest.export._sql.predictions import predictions
 from fastforest.export._sql.query import Query
+
+# PostgreSQL compiles a query of up to so many nodes in about a second. One tree of 25,000 took minutes.
+COMPILED_NODES = 200
 
 
 def export_sql(
@@ -24,7 +28,7 @@ def export_sql(
     """Write a query that gives the model's prediction for each row of a table.
 
     NULL, NaN and unseen levels are missing values, as in `predict`. Names and levels are quoted, whatever
-    they hold. In PostgreSQL, run ``SET jit = off`` first: compiling a forest is far slower than running it.
+    they hold.
 
     Parameters
     ----------
@@ -80,6 +84,10 @@ def export_sql(
         raise ValueError("table is empty. Give the name of a table or view.")
     query = Query(DIALECTS[dialect], parts, _names(keep, "keep"))
     query.read(encode_columns(recipe, names, query.dialect))
+    if sum(tree.n_nodes for tree in recipe.trees) > COMPILED_NODES:
+        query.hide_cost()
+    recipe, orders = derive_orders(recipe)
+    query.derive(encode_orders(orders, recipe.schema.n_columns, query.dialect))
     return query.finish(predictions(recipe, query, probabilities))
 
 

@@ -1,10 +1,14 @@
 """A table's columns as the engine's numbers, with NULL for a missing value or an unseen level."""
 
+import math
+
 from fastforest._input.column import Column
 from fastforest._input.series import NANOS, TEMPORAL
+from fastforest.export._level_orders import Order
 from fastforest.export._recipe import Recipe
 from fastforest.export._sql.dialects import Dialect
 from fastforest.export._sql.query import SOURCE
+from fastforest.export._sql.trees import look_up
 
 
 def encode_columns(recipe: Recipe, names: list[str], dialect: Dialect) -> dict[str, str]:
@@ -16,6 +20,15 @@ def encode_columns(recipe: Recipe, names: list[str], dialect: Dialect) -> dict[s
     # A name that is not qualified, and is not in the table, is a string to SQLite.
     columns = {position: f"{SOURCE}.{dialect.identifier(names[position])}" for position in used}
     return {f"x{at}": _encode(schema.column(at), columns[at], schema._where(at), dialect) for at in used}
+
+
+def encode_orders(orders: list[Order], first: int, dialect: Dialect) -> dict[str, str]:
+    """Return the expression for each derived column, numbered from `first`."""
+    columns = {}
+    for position, (feature, places) in enumerate(orders, first):
+        known = {code: f"{place:.0f}" for code, place in enumerate(places.tolist()) if not math.isnan(place)}
+        columns[f"x{position}"] = look_up(f"x{feature}", known, "NULL", dialect)
+    return columns
 
 
 def _encode(column: Column, source: str, where: str, dialect: Dialect) -> str:
@@ -37,5 +50,6 @@ def _encode(column: Column, source: str, where: str, dialect: Dialect) -> str:
         source = dialect.as_number(source)
     if column.category is None:
         return source
-    arms = (f"WHEN {dialect.literal(key, where)} THEN {code}" for code, key in enumerate(keys))
+    texts = (dialect.key(dialect.literal(key, where), len(keys)) for key in keys)
+    arms = (f"WHEN {text} THEN {code}" for code, text in enumerate(texts))
     return f"CASE {source} {' '.join(arms)} END"

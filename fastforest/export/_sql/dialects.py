@@ -28,7 +28,7 @@ class Dialect(ABC):
     double: str
     greatest = "greatest"
     fence: str
-    preamble = ""
+    cost_hiders: tuple[str, ...] = ()
     max_columns: int
     max_steps: int
     max_nesting: int
@@ -86,6 +86,10 @@ class Dialect(ABC):
         """Return the test that a column's code is one of several, which are in ascending order."""
         return f"{column} IN ({', '.join(map(str, codes))})"
 
+    def key(self, literal: str, n_keys: int) -> str:
+        """Return a literal as one of the so many that a CASE compares a column with."""
+        return literal
+
     def check(self, count: int, limit: int, what: str, advice: str) -> None:
         """Refuse a query that is past a limit."""
         if count > limit:
@@ -130,6 +134,15 @@ class SQLite(Dialect):
     def as_text(self, column: str) -> str:
         return f"CAST({column} AS TEXT) COLLATE BINARY"
 
+    def key(self, literal: str, n_keys: int) -> str:
+        return f"ifnull({literal}, 0)" if n_keys > 100 else literal  # A function: see `number`.
+
+    def member(self, column: str, codes: list[int]) -> str:
+        # IN builds a table for each list, which takes gigabytes in a forest. abs is a function: see `number`.
+        if codes[-1] < 63:
+            return f"abs({sum(1 << code for code in codes)}) >> {column} & 1"
+        return f"instr(lower(',{','.join(map(str, codes))},'), ',' || {column} || ',')"
+
     def split_time(self, column: str, holds: Holds) -> tuple[str, str]:
         if holds == "duration":
             # A float of many seconds is too coarse for nanoseconds, so it is read to the microsecond.
@@ -169,7 +182,9 @@ class PostgreSQL(Dialect):
     """PostgreSQL, from version 14, in which `extract` is exact."""
 
     name, double, fence = "PostgreSQL", "float8", "OFFSET 0"
-    preamble = "-- Run SET jit = off first: compiling this query can take far longer than running it.\n"
+    # A query that looks costly is compiled, which for a forest takes hours and cannot be cancelled. The
+    # planner expects a tenth of the rows from each limit that it cannot read, and NULL is no limit.
+    cost_hiders = ("LIMIT (SELECT NULL::bigint) /* keeps JIT off */",) * 8
     max_columns, max_steps, max_nesting = 1664, 1000, 1000
 
     def number(self, value: float) -> str:

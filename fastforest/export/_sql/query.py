@@ -27,6 +27,16 @@ class Query:
         self._add(kept | dict(features) or {"nothing": "0"})
         self.features = list(features)
 
+    def hide_cost(self) -> None:
+        """Add the steps, if the database has any, that keep it from compiling the query."""
+        for clause in self.dialect.cost_hiders:
+            self._add({"*": "*"}, clause)
+
+    def derive(self, features: Mapping[str, str]) -> None:
+        """Add to the features."""
+        if features:
+            self.features += self.step(features)
+
     def step(self, columns: Mapping[str, str], carry: Iterable[str] = ()) -> list[str]:
         """Add a step that computes `columns` and passes on those in `carry`. Return the new names."""
         self._add({name: name for name in (*self._kept, *self.features, *carry)} | dict(columns))
@@ -38,11 +48,11 @@ class Query:
         self.dialect.check(len(self._steps), self.dialect.max_steps, "nested queries", "Fit fewer trees")
         kept = {self.dialect.identifier(name): alias for alias, name in self._kept.items()}
         last = self._select(kept | dict(columns))
-        return self.dialect.preamble + "WITH " + ",\n".join(self._steps) + "\n" + last
+        return "WITH " + ",\n".join(self._steps) + "\n" + last
 
-    def _add(self, columns: Mapping[str, str]) -> None:
+    def _add(self, columns: Mapping[str, str], clause: str = "") -> None:
         name, select = f"{self._prefix}{len(self._steps)}", self._select(columns)
-        self._steps.append(f"{name} AS (\n{select} {self.dialect.fence}".rstrip() + ")")
+        self._steps.append(f"{name} AS (\n{select} {clause or self.dialect.fence}".rstrip() + ")")
         self._source = name
 
     def _select(self, columns: Mapping[str, str]) -> str:

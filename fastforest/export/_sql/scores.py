@@ -116,7 +116,7 @@ def _vectors(recipe: Recipe, members: range, query: Query, carry: list[str]) -> 
             names, codes = list(shares), list(map(str, range(recipe.width)))
             choices[name] = first_best(names, greatest(names, dialect), recipe.vote_margin, codes, dialect)
             say = dialect.number(float(recipe.says[index]))
-            added.append([look_up(name, {code: say}, zero) for code in range(recipe.width)])
+            added.append([look_up(name, {code: say}, zero, dialect) for code in range(recipe.width)])
             continue
         # The tree is walked once, to the number of its answer, and not once for each class.
         answers, places = recipe.answers(index)
@@ -125,7 +125,7 @@ def _vectors(recipe: Recipe, members: range, query: Query, carry: list[str]) -> 
             {place: dialect.number(float(values[place])) for place in np.flatnonzero(values).tolist()}
             for values in answers.T
         )
-        added.append([look_up(name, table, zero) if table else "" for table in tables])
+        added.append([look_up(name, table, zero, dialect) if table else "" for table in tables])
     if columns:
         query.step(columns, carry)
     if choices:
@@ -138,7 +138,7 @@ def _median(recipe: Recipe, query: Query) -> str:
     dialect.check(len(says) + len(query.features), dialect.max_columns, "columns at once", "Fit fewer trees")
     names = query.step(_named("tree", [_value(recipe, index, dialect) for index in range(len(says))]))
     members = ", ".join(f"({index}, {dialect.number(say)})" for index, say in enumerate(says))
-    answer = look_up("place", dict(enumerate(names)), "NULL")
+    answer = look_up("place", dict(enumerate(names)), "NULL", dialect)
     return (
         f"(WITH members(place, say) AS (VALUES {members})\n"
         "    SELECT min(answer) FROM (SELECT answer, sum(say) OVER (ORDER BY answer) AS below\n"

@@ -84,14 +84,17 @@ def choose(outline: Outline, values: Sequence[str], dialect: Dialect) -> str:
     return str(done[0])
 
 
-def look_up(column: str, values: Mapping[int, str], otherwise: str) -> str:
+def look_up(column: str, values: Mapping[int, str], otherwise: str, dialect: Dialect) -> str:
     """Return the expression that maps a column of integers to `values`, whose keys ascend."""
     keys = list(values)
+    texts = {key: dialect.key(str(key), keys[-1]) for key in keys}
     size = max(GROUP, math.isqrt(len(keys)))
     groups = [keys[first : first + size] for first in range(0, len(keys), size)]
-    arms = (" ".join(f"WHEN {key} THEN {values[key]}" for key in group) for group in groups)
+    arms = (" ".join(f"WHEN {texts[key]} THEN {values[key]}" for key in group) for group in groups)
     *cases, last = (f"CASE {column} {text} ELSE {otherwise} END" for text in arms)
-    outer = [f"WHEN {column} <= {group[-1]} THEN {case}" for group, case in zip(groups, cases, strict=False)]
+    outer = [
+        f"WHEN {column} <= {texts[group[-1]]} THEN {case}" for group, case in zip(groups, cases, strict=False)
+    ]
     return str(Case(last, outer[::-1]))
 
 

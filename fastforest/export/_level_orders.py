@@ -1,0 +1,66 @@
+"""Tests on columns of many levels, as thresholds on a derived column.
+
+An ensemble's tree orders a column's levels once, and each node cuts that order. Listing the levels at every
+node would take thousands of times the room of writing the order once.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastforest._engine.tree import FEATURE_SHIFT, Tree
+from fastforest._model.nodes import split_features
+from fastforest.export._recipe import Recipe
+
+# As in level_tests.pxd: the high half of the threshold of such a node, and the place of a level not met.
+LEVEL_ORDER, UNSEEN = 0x7FF80001, 0x7FFFFFFF
+# Fewer levels are a bit mask to most runtimes, and an order takes as much room as a few lists.
+FEWEST_LEVELS, FEWEST_NODES = 64, 4
+# Every row gets a value for each derived column, and databases allow few more columns than this.
+MOST_COLUMNS = 1000
+
+
+class Order(NamedTuple):
+    """A derived column: the place of each of a column's levels in one tree's order, or NaN for missing."""
+
+    feature: int
+    places: NDArray[np.float64]
+
+
+def derive_orders(recipe: Recipe) -> tuple[Recipe, list[Order]]:
+    """Return the recipe with trees that test derived columns, and those, which follow the schema's own."""
+    if (n_levels := recipe.schema.n_levels) is None:
+        return recipe, []
+    savings = []
+    for index, tree in enumerate(recipe.trees):
+        features, counts = np.unique(split_features(tree)[_cuts_an_order(tree)], return_counts=True)
+        for feature, count in zip(features.tolist(), counts.tolist(), strict=True):
+            if count >= FEWEST_NODES and n_levels[feature] >= FEWEST_LEVELS:
+                savings.append((count * int(n_levels[feature]), index, feature))
+    room = max(MOST_COLUMNS - len(recipe.used_columns()), 0)
+    trees, orders = list(recipe.trees), list[Order]()
+    for _, index, feature in sorted(savings, reverse=True)[:room]:
+        tests = trees[index].arrays()["tests"]
+        start = int(tests[feature]) + 1
+        places = tests[start : start + int(tests[start - 1])]
+        padded = np.full(n_levels[feature], np.nan)
+        padded[: len(places)] = np.where(places == UNSEEN, np.nan, places)
+        trees[index] = _with_thresholds(trees[index], feature, recipe.schema.n_columns + len(orders))
+        orders.append(Order(feature, padded))
+    return replace(recipe, trees=tuple(trees)), orders
+
+
+def _cuts_an_order(tree: Tree) -> NDArray[np.bool_]:
+    nodes = tree.nodes()
+    return (nodes["child"] > 0) & (nodes["threshold"].view(np.uint64) >> 32 == LEVEL_ORDER)
+
+
+def _with_thresholds(tree: Tree, feature: int, derived: int) -> Tree:
+    arrays = tree.arrays()
+    nodes, chosen = arrays["nodes"].copy(), _cuts_an_order(tree) & (split_features(tree) == feature)
+    # The low half is the last place that goes left.
+    nodes["threshold"][chosen] = nodes["threshold"][chosen].view(np.uint64) & 0xFFFFFFFF
+    nodes["test"][chosen] += (derived - feature) << FEATURE_SHIFT
+    return Tree(derived + 1, tree.width, arrays | {"nodes": nodes})
