@@ -217,7 +217,9 @@ def interrupt_a_query():
     def endless(options):
         with connect(".") as connection:
             signal.setitimer(signal.ITIMER_REAL, 0.1)
-            connection.sql("SELECT max(hash(range)) FROM range(1e15::BIGINT)").fetchall()
+            # DuckDB may not look for a signal until a query ends, so each is short.
+            while True:
+                connection.sql("SELECT max(hash(range)) FROM range(10000000)").fetchall()
 
     predict.run = endless
     return command("predict m.ffm t.csv").status
