@@ -8,6 +8,8 @@ from scipy.sparse import issparse
 from tables import table_for
 from trees import trees_of, walk
 
+from fastforest import _splitter
+
 
 def walked_paths(tree, X):
     paths = np.zeros((len(X), tree.node_count), dtype=int)
@@ -44,6 +46,25 @@ def test_a_prediction_is_the_mean_of_the_leaves_that_a_row_reaches(learner, max_
 def test_a_rows_prediction_does_not_depend_on_its_batch(forest, n_rows):
     X = fit_and_draw_rows(adjust(forest, n_estimators=19, min_samples_leaf=3), 2000)
     assert_array_equal(outputs(forest, X[-n_rows:]), outputs(forest, X)[-n_rows:])
+
+
+@pytest.mark.parametrize("instructions", _splitter.INSTRUCTION_SETS)
+def test_large_batches_agree_with_small_ones_in_every_layout(learner, instructions):
+    # Only large batches go down a tree in flocks.
+    X, y = table_for(learner, 400, missing=0.1)
+    new, _ = table_for(learner, 1403, missing=0.1, seed=1)
+    X[:, 1], new[:, 1] = np.arange(len(X)) % 5, np.arange(len(new)) % 7
+    for categorical in [1], None:
+        learner.set_params(categorical_features=categorical, n_jobs=1).fit(X, y)
+        for table in new, new.astype(np.float32):
+            expected = np.concatenate([outputs(learner, part) for part in np.array_split(table, 8)])
+            _splitter.force(instructions=instructions)
+            try:
+                assert_array_equal(outputs(learner, table), expected)
+                assert_array_equal(outputs(learner, np.asfortranarray(table)), expected)
+                assert_array_equal(outputs(learner, table[::-1]), expected[::-1])
+            finally:
+                _splitter.force()
 
 
 def test_predict_gives_the_most_probable_class(classifier):

@@ -1,48 +1,53 @@
-"""Rows walked down trees.
-
-Hundreds of walkers each take one step in turn. No step depends on the one before or branches on a
-comparison, so the processor overlaps their cache misses. The walkers are many rows in one tree, or
-a few rows in many trees.
-"""
+"""A table taken through an ensemble's trees, a chunk of rows to a task."""
 
 import numpy as np
+
+from fastforest._splitter import instructions_in_use
 
 cimport cython
 from libc.stdint cimport uint8_t, uint32_t
 from libc.stdlib cimport calloc, free, malloc
+from libc.string cimport memset
 
 from fastforest._engine.blend cimport blend_from
+from fastforest._engine.flocks cimport MIN_FLOCK, Flock, Tier, drive_flock, prepare_flocks
 from fastforest._engine.matrix cimport Matrix, Real, read_entry, view_matrix
-from fastforest._engine.nodes cimport FLAG_BITS, IS_INNER, NODES, TESTS, Node, TreeData, add_values
+from fastforest._engine.nodes cimport NODES, Node, TreeData, add_values
 from fastforest._engine.parallel cimport Watch, Watcher, count_threads, should_stop
-from fastforest._engine.level_tests cimport UNSEEN, special_branch
 from fastforest._engine.tree cimport Tree
-from fastforest._kernels.pages cimport prefetch
-
-
-cdef extern from "<math.h>" nogil:
-    bint isunordered(double, double)
+from fastforest._engine.walkers cimport Stumble, Walker, Walkers, walk_to_ends
+from fastforest._kernels.pages cimport prefetch_all
+from fastforest._kernels.sort cimport bit_length
+from fastforest._kernels.types cimport PADDING
 
 
 cdef enum:
-    # Enough walkers to hide a miss, and few enough to stay in the L1 cache.
-    N_WALKERS = 512
-    # Walkers that have arrived mark time, and are dropped after this many steps.
-    STEPS_PER_ROUND = 4
+    # Enough walkers to hide a cache miss. A chunk of fewer rows goes through several trees at once.
+    MIN_WALKERS = 512
     # A task takes this much of the table through every tree: more reuses each tree better, but leaves the L2
     # cache.
-    CHUNK_BYTES = 1 << 19
+    CHUNK_BYTES = 3 << 18
+    MIN_CHUNK_ROWS = 128
+    # What a row of a chunk needs besides its values and sums.
+    BYTES_PER_WALK = 32
     # The rows of a sparse table are spread out in this much memory, a chunk at a time.
     SPREAD_BYTES = 1 << 23
     # Below this many walks, starting a thread costs more than it saves.
     WALKS_PER_THREAD = 4096
+    # Flocks need a chunk to lie column by column. A tree repays the copying of this many columns.
+    COLUMNS_PER_TREE = 4
+    # Fetching memory in order beats waiting for it piecemeal, up to this many bytes for each walk through it.
+    FETCHED_PER_WALK = 256
+
+prepare_flocks()
 
 
-cdef struct Walkers:
-    const Node* nodes[N_WALKERS]
-    const char* rows[N_WALKERS]
-    int slots[N_WALKERS]
-    int n
+# One thread's memory.
+cdef struct Scratch:
+    void* block
+    Walkers walkers
+    Tier tiers[2]
+    void* cells  # a chunk, spread out if the table is sparse, or else turned into columns
 
 
 cdef struct Job:
@@ -50,140 +55,145 @@ cdef struct Job:
     const TreeData** trees
     Py_ssize_t n_trees
     Py_ssize_t chunk_rows
+    bint copies_chunks
+    bint use_avx2
     Watch* watch
-    double** spread  # each thread's chunk of a sparse table
+    Scratch* scratches
     const uint8_t* skip  # a bit for each tree and row, or NULL
     double* sums  # one of these two is NULL
     Py_ssize_t* leaf_ids
 
 
-# Some rows in some trees. Slots go through the rows of one tree after another.
-cdef struct Tile:
-    Py_ssize_t first_tree
-    Py_ssize_t n_trees
+cdef struct Chunk:
+    Matrix X  # its rows alone
     Py_ssize_t first_row
-    Py_ssize_t n_rows
-    Matrix X  # from the first row on
-    const Node* leaves[N_WALKERS]
-    const Node* held_at[N_WALKERS]  # where the leaf is HELD
-    const uint32_t* tests[N_WALKERS]
-
-
-# The leaf of a row that takes no single branch at some node.
-cdef Node HELD
 
 
 cdef inline const Node* root_of(const TreeData* tree) noexcept nogil:
     return <const Node*>tree.arrays[<int>NODES].data
 
 
-cdef inline void start_walkers(const Job* job, Tile* tile, Walkers* walkers) noexcept nogil:
-    cdef int n = 0, slot = 0
-    cdef Py_ssize_t tree, row, mask_bytes = (job.X.n_rows + 7) // 8
-    cdef Matrix X = tile.X
-    cdef const uint8_t* skip = job.skip
-    cdef const Node* root
-    for tree in range(tile.first_tree, tile.first_tree + tile.n_trees):
-        root = root_of(job.trees[tree])
-        for row in range(tile.first_row, tile.first_row + tile.n_rows):
-            walkers.nodes[n] = root
-            walkers.rows[n] = X.data + (row - tile.first_row) * X.row_stride
-            walkers.slots[n] = slot
-            tile.leaves[slot] = NULL
-            tile.tests[slot] = <uint32_t*>job.trees[tree].arrays[<int>TESTS].data
-            n += skip == NULL or not (skip[tree * mask_bytes + (row >> 3)] >> (row & 7)) & 1
-            slot += 1
-    walkers.n = n
+cdef inline bint is_wanted(const Job* job, Py_ssize_t tree, Py_ssize_t row) noexcept nogil:
+    return job.skip == NULL or not (job.skip[tree * ((job.X.n_rows + 7) >> 3) + (row >> 3)] >> (row & 7)) & 1
 
 
-cdef inline void take_step(
-    Walkers* walkers, Tile* tile, Py_ssize_t column_stride, Real _like
+cdef inline Py_ssize_t column_length(const Job* job) noexcept nogil:
+    """Of a copied chunk: an odd number of cache lines, so that the columns do not share cache sets."""
+    return job.chunk_rows // 16 * 16 + 16 | 16
+
+
+cdef int open_scratch(const Job* job, Scratch* scratch) noexcept nogil:
+    cdef size_t n_slots = max(job.chunk_rows, <Py_ssize_t>MIN_WALKERS) + 1
+    cdef size_t n_flocks = 2 * job.chunk_rows // MIN_FLOCK + 1, n_rows = job.chunk_rows + PADDING
+    cdef size_t n_cells = job.X.n_columns * (job.chunk_rows if job.X.starts else column_length(job))
+    scratch.block = malloc(
+        n_slots * (sizeof(Walker) + sizeof(Stumble) + sizeof(Node*))
+        + 2 * n_flocks * sizeof(Flock) + 4 * n_rows * sizeof(uint32_t)
+    )
+    if job.X.starts:
+        scratch.cells = calloc(n_cells, sizeof(double))
+    elif job.copies_chunks:
+        scratch.cells = malloc(n_cells * (sizeof(double) if job.X.is_double else sizeof(float)))
+    if scratch.block == NULL or (scratch.cells == NULL and (job.X.starts or job.copies_chunks)):
+        return -1
+    scratch.walkers.walking = <Walker*>scratch.block
+    scratch.walkers.stumbles = <Stumble*>(scratch.walkers.walking + n_slots)
+    scratch.walkers.ends = <const Node**>(scratch.walkers.stumbles + n_slots)
+    cdef Flock* flocks = <Flock*>(scratch.walkers.ends + n_slots)
+    cdef uint32_t* rows = <uint32_t*>(flocks + 2 * n_flocks)
+    scratch.tiers[0] = Tier(flocks=flocks, left=rows, right=rows + n_rows)
+    scratch.tiers[1] = Tier(flocks=flocks + n_flocks, left=rows + 2 * n_rows, right=rows + 3 * n_rows)
+    return 0
+
+
+cdef inline void start_walkers(
+    const Job* job, const Chunk* chunk, Py_ssize_t first_tree, Py_ssize_t n_trees, Walkers* walkers
 ) noexcept nogil:
+    cdef Walker* walker = walkers.walking
+    cdef Py_ssize_t tree, row
+    cdef const Node* root
+    for tree in range(n_trees):
+        root = root_of(walkers.trees[tree])
+        for row in range(chunk.X.n_rows):
+            walker[0] = Walker(node=root, row=row, slot=tree << walkers.row_bits | row)
+            walker += is_wanted(job, first_tree + tree, chunk.first_row + row)
+    walkers.n = walker - walkers.walking
+
+
+cdef inline Flock gather_flock(
+    const Job* job, const Chunk* chunk, Py_ssize_t tree, uint32_t* rows
+) noexcept nogil:
+    cdef Py_ssize_t row, n = 0
+    for row in range(chunk.X.n_rows):
+        rows[n] = row
+        n += is_wanted(job, tree, chunk.first_row + row)
+    return Flock(node=root_of(job.trees[tree]), rows=rows, n=n)
+
+
+cdef inline int record(const Job* job, const Chunk* chunk, Py_ssize_t t, const Node** ends) noexcept nogil:
+    cdef TreeData tree = job.trees[t][0]
     cdef const Node* node
-    cdef double x
-    cdef size_t branch, test
-    cdef Py_ssize_t i
-    for i in range(walkers.n):
-        node = walkers.nodes[i]
-        test = node.test
-        x = (<const Real*>(walkers.rows[i] + <Py_ssize_t>(test >> FLAG_BITS) * column_stride))[0]
-        branch = (x > node.payload.threshold) & test & IS_INNER
-        if isunordered(x, node.payload.threshold):
-            branch = special_branch(node, tile.tests[walkers.slots[i]], x)
-            if branch == UNSEEN:
-                tile.held_at[walkers.slots[i]] = node
-                node, branch = &HELD, 0
-        walkers.nodes[i] = node + node.child + branch
-        prefetch(walkers.nodes[i])
-
-
-cdef inline void drop_arrived(Walkers* walkers, Tile* tile) noexcept nogil:
-    cdef const Node* node
-    cdef Py_ssize_t i, n_left = 0
-    for i in range(walkers.n):
-        node = tile.leaves[walkers.slots[i]] = walkers.nodes[i]
-        walkers.nodes[n_left] = node
-        walkers.rows[n_left] = walkers.rows[i]
-        walkers.slots[n_left] = walkers.slots[i]
-        n_left += node.test & IS_INNER
-    walkers.n = n_left
-
-
-cdef void walk(const Job* job, Tile* tile, Real like) noexcept nogil:
-    cdef Walkers walkers
-    cdef int _step
-    start_walkers(job, tile, &walkers)
-    while walkers.n:
-        for _step in range(STEPS_PER_ROUND):
-            if tile.X.column_stride == sizeof(Real):  # a constant stride needs no multiplication
-                take_step(&walkers, tile, sizeof(Real), like)
-            else:
-                take_step(&walkers, tile, tile.X.column_stride, like)
-        drop_arrived(&walkers, tile)
-
-
-cdef inline int record(const Job* job, const Tile* tile) noexcept nogil:
-    cdef const Node* node
-    cdef TreeData tree
-    cdef Py_ssize_t t, row, slot = -1
-    for t in range(tile.first_tree, tile.first_tree + tile.n_trees):
-        tree = job.trees[t][0]
-        for row in range(tile.first_row, tile.first_row + tile.n_rows):
-            slot += 1
-            node = tile.held_at[slot] if tile.leaves[slot] == &HELD else tile.leaves[slot]
-            if job.leaf_ids:
-                job.leaf_ids[row * job.n_trees + t] = node - root_of(&tree)
-            elif node and not node.child:
-                add_values(&tree, node.payload, 1, job.sums + row * tree.width)
-            elif node and blend_from(
-                job.trees[t], node - root_of(&tree), &tile.X, row - tile.first_row,
-                job.sums + row * tree.width
-            ):
-                return -1
+    cdef Py_ssize_t row
+    if job.leaf_ids:
+        for row in range(chunk.X.n_rows):
+            job.leaf_ids[(chunk.first_row + row) * job.n_trees + t] = ends[row] - root_of(&tree)
+        return 0
+    cdef double* sums = job.sums + chunk.first_row * tree.width
+    for row in range(chunk.X.n_rows):
+        node = ends[row]
+        if node and not node.child:
+            add_values(&tree, node.payload, 1, sums + row * tree.width)
+        elif node and blend_from(job.trees[t], node - root_of(&tree), &chunk.X, row, sums + row * tree.width):
+            return -1
     return 0
 
 
-cdef int walk_rows(const Job* job, Matrix X, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
-    """Take the rows that X starts with through the trees in order, so that sums do not depend on threads."""
-    cdef Py_ssize_t trees_at_once = max(N_WALKERS // (stop - start), 1)
-    cdef Tile tile
-    tile.X = X
-    tile.first_tree = 0
-    while tile.first_tree < job.n_trees:
-        tile.n_trees = min(trees_at_once, job.n_trees - tile.first_tree)
-        tile.first_row = start
-        while tile.first_row < stop:
-            tile.n_rows = min(stop - tile.first_row, <Py_ssize_t>N_WALKERS)
-            tile.X.data = X.data + (tile.first_row - start) * X.row_stride
-            if X.is_double:
-                walk(job, &tile, <double>0)
-            else:
-                walk(job, &tile, <float>0)
-            if record(job, &tile) or should_stop(job.watch, thread):
+cdef int walk_trees(const Job* job, const Chunk* chunk, int thread, Real like) noexcept nogil:
+    """Take a chunk through the trees in order, so that sums do not depend on threads."""
+    cdef Scratch scratch = job.scratches[thread]
+    cdef Walkers* walkers = &scratch.walkers
+    cdef Flock flock
+    walkers.row_bits = bit_length(chunk.X.n_rows - 1)
+    cdef Py_ssize_t first = 0, n_trees, t, tree_bytes
+    cdef Py_ssize_t trees_at_once = max(<Py_ssize_t>MIN_WALKERS >> walkers.row_bits, 1)
+    cdef bint flocks = trees_at_once == 1 and chunk.X.row_stride == sizeof(Real)
+    if flocks:
+        # Parting reads a little past a flock, where it must find rows of this chunk.
+        memset(scratch.tiers[0].left, 0, 4 * (job.chunk_rows + PADDING) * sizeof(uint32_t))
+    while first < job.n_trees:
+        n_trees = min(trees_at_once, job.n_trees - first)
+        walkers.trees = job.trees + first
+        if job.skip:
+            memset(walkers.ends, 0, (((n_trees - 1) << walkers.row_bits) + chunk.X.n_rows) * sizeof(Node*))
+        if flocks:
+            walkers.n = 0
+            tree_bytes = job.trees[first].arrays[<int>NODES].size * sizeof(Node)
+            if tree_bytes <= FETCHED_PER_WALK * chunk.X.n_rows:
+                prefetch_all(root_of(job.trees[first]), tree_bytes)
+            flock = gather_flock(job, chunk, first, scratch.tiers[0].left)
+            drive_flock(flock, scratch.tiers, walkers, chunk.X, job.use_avx2, like)
+        else:
+            start_walkers(job, chunk, first, n_trees, walkers)
+        walk_to_ends(walkers, chunk.X, like)
+        for t in range(n_trees):
+            if record(job, chunk, first + t, walkers.ends + (t << walkers.row_bits)):
                 return -1
-            tile.first_row += tile.n_rows
-        tile.first_tree += tile.n_trees
+        if should_stop(job.watch, thread):
+            return -1
+        first += n_trees
     return 0
+
+
+cdef void copy_by_column(Matrix* X, Real* cells, Py_ssize_t length) noexcept nogil:
+    cdef Matrix source = X[0]
+    cdef Py_ssize_t row, column
+    cdef const char* values
+    for row in range(source.n_rows):
+        values = source.data + row * source.row_stride
+        for column in range(source.n_columns):
+            cells[column * length + row] = (<const Real*>(values + column * source.column_stride))[0]
+    X.data = <char*>cells
+    X.row_stride, X.column_stride = sizeof(Real), length * sizeof(Real)
 
 
 cdef void spread_rows(
@@ -197,23 +207,32 @@ cdef void spread_rows(
 
 cdef int walk_chunk(void* context, int index, int thread) noexcept nogil:
     cdef const Job* job = <Job*>context
+    cdef Scratch* scratch = &job.scratches[thread]
     cdef Py_ssize_t start = index * job.chunk_rows, stop = min(start + job.chunk_rows, job.X.n_rows)
-    cdef Matrix X = job.X
-    if X.starts == NULL:
-        X.data += start * X.row_stride
-        return walk_rows(job, X, start, stop, thread)
+    cdef Chunk chunk = Chunk(X=job.X, first_row=start)
+    cdef int status
+    chunk.X.n_rows = stop - start
+    if scratch.block == NULL and open_scratch(job, scratch):
+        return -1
+    if job.X.starts:
+        chunk.X.data = <char*>scratch.cells
+        chunk.X.is_double = True
+        chunk.X.row_stride, chunk.X.column_stride = job.X.n_columns * sizeof(double), sizeof(double)
+        spread_rows(&job.X, start, stop, <double*>scratch.cells, False)
+        status = walk_trees(job, &chunk, thread, <double>0)
+        spread_rows(&job.X, start, stop, <double*>scratch.cells, True)
+        return status
 
-    if job.spread[thread] == NULL:
-        job.spread[thread] = <double*>calloc(job.chunk_rows * X.n_columns, sizeof(double))
-        if job.spread[thread] == NULL:
-            return -1
-    X.data = <char*>job.spread[thread]
-    X.is_double = True
-    X.row_stride, X.column_stride = X.n_columns * sizeof(double), sizeof(double)
-    spread_rows(&job.X, start, stop, job.spread[thread], False)
-    cdef int status = walk_rows(job, X, start, stop, thread)
-    spread_rows(&job.X, start, stop, job.spread[thread], True)
-    return status
+    chunk.X.data += start * job.X.row_stride
+    if 0 < job.X.column_stride < job.X.row_stride <= FETCHED_PER_WALK * job.n_trees and not job.copies_chunks:
+        prefetch_all(chunk.X.data, (chunk.X.n_rows - 1) * job.X.row_stride)
+    if job.X.is_double:
+        if job.copies_chunks:
+            copy_by_column(&chunk.X, <double*>scratch.cells, column_length(job))
+        return walk_trees(job, &chunk, thread, <double>0)
+    if job.copies_chunks:
+        copy_by_column(&chunk.X, <float*>scratch.cells, column_length(job))
+    return walk_trees(job, &chunk, thread, <float>0)
 
 
 @cython.final
@@ -257,21 +276,30 @@ cdef class Ensemble:
 
         cdef Py_ssize_t n_rows = job.X.n_rows
         n_threads = count_threads(n_threads, min(n_rows, n_rows * job.n_trees // WALKS_PER_THREAD))
-        cdef Py_ssize_t row_bytes = job.X.n_columns * (8 if job.X.is_double else 4) + self.data[0].width * 8
-        cdef Py_ssize_t most_rows = max(CHUNK_BYTES // row_bytes, <Py_ssize_t>N_WALKERS)
+        cdef Py_ssize_t value_bytes = 8 if job.X.is_double or job.X.starts else 4
+        cdef Py_ssize_t row_bytes = job.X.n_columns * value_bytes + self.data[0].width * 8 + BYTES_PER_WALK
+        cdef Py_ssize_t most_rows = max(CHUNK_BYTES // row_bytes, <Py_ssize_t>MIN_CHUNK_ROWS)
         if job.X.starts:
             most_rows = min(most_rows, SPREAD_BYTES // row_bytes + 1)
         cdef Py_ssize_t n_chunks = n_threads * ((n_rows - 1) // (n_threads * most_rows) + 1)
         job.chunk_rows = (n_rows - 1) // n_chunks + 1
-        job.spread = <double**>calloc(n_threads, sizeof(double*))
-        if job.spread == NULL:
+        job.copies_chunks = (
+            job.X.starts == NULL
+            and job.X.row_stride != value_bytes
+            and job.chunk_rows > MIN_WALKERS // 2
+            and job.X.n_columns <= COLUMNS_PER_TREE * job.n_trees
+        )
+        job.use_avx2 = instructions_in_use() != "portable"
+        job.scratches = <Scratch*>calloc(n_threads, sizeof(Scratch))
+        if job.scratches == NULL:
             raise MemoryError
         try:
             return watcher.run(walk_chunk, job, (n_rows - 1) // job.chunk_rows + 1, n_threads)
         finally:
             for thread in range(n_threads):
-                free(job.spread[thread])
-            free(job.spread)
+                free(job.scratches[thread].block)
+                free(job.scratches[thread].cells)
+            free(job.scratches)
 
     def sum_leaves(self, X, int n_threads, const uint8_t[:, ::1] skip=None):
         """Return each row's leaf values, added over the trees whose bit in `skip` is not set."""

@@ -8,6 +8,10 @@
 #define ff_prefetch(address) ((void)(address))
 #endif
 
+static inline void ff_prefetch_all(const void *block, size_t size) {
+    for (size_t offset = 0; offset < size; offset += 64) ff_prefetch((const char *)block + offset);
+}
+
 #ifdef __linux__
 #include <sys/mman.h>
 /* Scattered reads of a large block miss the TLB unless its pages are huge. */

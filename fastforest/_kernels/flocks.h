@@ -1,0 +1,79 @@
+/* Parting a flock of rows by a threshold, with the portable twin.
+ *
+ * Rows whose value is at most the threshold are written to `left`, the others to `right`, and the number on
+ * the left is returned. All three lists are padded by FF_PADDING entries, and the padding holds valid rows. */
+#include <stddef.h>
+#include <stdint.h>
+
+#define FF_PART_PORTABLE(name, Real)                                                               \
+    static inline size_t name(const Real *column, double threshold, int missing_right, const uint32_t *rows,   \
+                              size_t n, uint32_t *left, uint32_t *right) {                         \
+        size_t n_right = 0;                                                                        \
+        for (size_t i = 0; i < n; i++) {                                                           \
+            uint32_t row = left[i - n_right] = right[n_right] = rows[i];                           \
+            n_right += missing_right ? !(column[row] <= threshold) : column[row] > threshold;      \
+        }                                                                                          \
+        return n - n_right;                                                                        \
+    }
+FF_PART_PORTABLE(part_floats, float)
+FF_PART_PORTABLE(part_doubles, double)
+
+#if defined(__GNUC__) && defined(__x86_64__)
+#include <immintrin.h>
+#define FF_AVX2 __attribute__((target("avx2,popcnt")))
+
+/* For each mask of eight bits, the lanes that are set, a byte each. */
+static uint64_t lanes_of_mask[256];
+
+static void ff_prepare_flocks(void) {
+    for (int mask = 0; mask < 256; mask++)
+        for (int lane = 7; lane >= 0; lane--)
+            if (mask >> lane & 1) lanes_of_mask[mask] = lanes_of_mask[mask] << 8 | (uint64_t)lane;
+}
+
+FF_AVX2 static inline void store_lanes(uint32_t *list, __m256i rows, unsigned mask) {
+    __m256i lanes = _mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)&lanes_of_mask[mask]));
+    _mm256_storeu_si256((__m256i *)list, _mm256_permutevar8x32_epi32(rows, lanes));
+}
+
+/* Plain loads beat the gather instructions. */
+FF_AVX2 static inline __m256d four_values(const void *column, int is_double, const uint32_t *rows) {
+    const double *doubles = (const double *)column;
+    const float *floats = (const float *)column;
+    if (is_double) return _mm256_setr_pd(doubles[rows[0]], doubles[rows[1]], doubles[rows[2]], doubles[rows[3]]);
+    return _mm256_cvtps_pd(_mm_setr_ps(floats[rows[0]], floats[rows[1]], floats[rows[2]], floats[rows[3]]));
+}
+
+FF_AVX2 static inline unsigned four_left(__m256d values, __m256d thresholds, int missing_right) {
+    return (unsigned)_mm256_movemask_pd(missing_right ? _mm256_cmp_pd(values, thresholds, _CMP_LE_OQ)
+                                                      : _mm256_cmp_pd(values, thresholds, _CMP_NGT_UQ));
+}
+
+FF_AVX2 static size_t part_avx2(const void *column, int is_double, double threshold, int missing_right,
+                                const uint32_t *rows, size_t n, uint32_t *left, uint32_t *right) {
+    __m256d thresholds = _mm256_set1_pd(threshold);
+    size_t n_left = 0;
+    unsigned mask = 0, overshoot = (unsigned)(-n % 8);
+    for (size_t i = 0; i < n; i += 8) {
+        __m256i eight = _mm256_loadu_si256((const __m256i *)(rows + i));
+        mask = four_left(four_values(column, is_double, rows + i), thresholds, missing_right) |
+               four_left(four_values(column, is_double, rows + i + 4), thresholds, missing_right) << 4;
+        store_lanes(left + n_left, eight, mask);
+        store_lanes(right + i - n_left, eight, mask ^ 255);
+        n_left += (size_t)_mm_popcnt_u32(mask);
+    }
+    return n_left - (size_t)_mm_popcnt_u32(mask >> (8 - overshoot));
+}
+#else
+#define ff_prepare_flocks() ((void)0)
+#endif
+
+static inline size_t ff_part_flock(int use_avx2, const void *column, int is_double, double threshold,
+                                   int missing_right, const uint32_t *rows, size_t n, uint32_t *left,
+                                   uint32_t *right) {
+#ifdef FF_AVX2
+    if (use_avx2) return part_avx2(column, is_double, threshold, missing_right, rows, n, left, right);
+#endif
+    return is_double ? part_doubles((const double *)column, threshold, missing_right, rows, n, left, right)
+                     : part_floats((const float *)column, threshold, missing_right, rows, n, left, right);
+}
