@@ -63,6 +63,16 @@ def test_rows_that_a_tree_stops_or_blends_are_graded_as_it_predicts_them(tree):
     assert_equals_the_slow_way(model.fit(X, y), X, y)
 
 
+@pytest.mark.parametrize("with_levels", [False, True])
+def test_a_wide_table_and_levels_that_a_bag_lacks_are_walked_as_the_tree_does(with_levels):
+    random = np.random.default_rng(0)
+    X = pd.DataFrame(random.random((200, 33))).add_prefix("x")
+    if with_levels:
+        X["rare"] = random.zipf(1.5, 200).astype(str)
+    y = X["x0"].to_numpy() + X.iloc[:, -1].astype(float).to_numpy() % 3
+    assert_equals_the_slow_way(ff.RandomForestRegressor(1, random_state=0).fit(X, y), X, y)
+
+
 def test_a_warm_start_on_the_same_table_gives_what_one_fit_does(forest):
     X, y = table_for(forest)
     expected = oob_permutation_importance(variant(forest).fit(X, y), X, y).importances

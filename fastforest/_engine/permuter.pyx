@@ -19,6 +19,7 @@ from fastforest._engine.level_tests cimport UNSEEN, special_branch
 from fastforest._engine.matrix cimport Matrix, Real, view_matrix
 from fastforest._engine.nodes cimport BLENDS_MISSING, FLAG_BITS, IS_INNER, NODES, TESTS, Node, TreeData
 from fastforest._engine.parallel cimport Watch, Watcher, count_threads, should_stop
+from fastforest._engine.places cimport replace_levels, restate
 from fastforest._engine.tree cimport Tree
 from fastforest._kernels.pages cimport prefetch
 from fastforest._kernels.random cimport next_below
@@ -34,7 +35,9 @@ cdef enum:
     # A wide table is taken in fewer rows, so that their cells are at most this many.
     BLOCK_CELLS = 1 << 20
     # Walkers that have arrived mark time, and are dropped after this many steps.
-    STEPS_PER_ROUND = 3
+    STEPS_PER_ROUND = 4
+    # Rows of up to this size are copied, which fetches a block's donors from memory all at once.
+    COPIED_BYTES = 256
 
 
 cdef struct Job:
@@ -58,7 +61,9 @@ cdef struct Walker:
 cdef struct Trial:
     const Job* job
     const TreeData* tree
-    const Node* root
+    Node* root  # of a copy, whose leaves hold a lone output's answer and whose levels are restated
+    uint32_t* restated  # the columns of those levels
+    Py_ssize_t n_restated
     const uint32_t* tests
     double* answers
     double* increases
@@ -72,7 +77,7 @@ cdef struct Trial:
     Walker* detours
     Py_ssize_t n_detours
     uint8_t* has_detour  # for each slot and column
-    char* spread  # the block of a sparse table
+    char* copies  # of the block's rows, unless they are read where they lie
 
     # For rows that ID3 or C4.5 holds up.
     char* altered
@@ -189,9 +194,10 @@ cdef inline Py_ssize_t set_aside_arrived(Walker* walkers, Py_ssize_t n_walkers) 
 
 cdef inline double leaf_loss(const Trial* trial, Walker walker) noexcept nogil:
     cdef const Grading* grading = &trial.job.grading
-    return loss_of(
-        grading, trial.answers + (walker.node - trial.root) * grading.n_outputs, trial.block[walker.slot]
-    )
+    cdef const double* answer = &walker.node.payload.value  # which is in the cache already
+    if grading.n_outputs > 1:
+        answer = trial.answers + (walker.node - trial.root) * grading.n_outputs
+    return loss_of(grading, answer, trial.block[walker.slot])
 
 
 cdef void walk_block(Trial* trial, Py_ssize_t n_rows, Real like) noexcept nogil:
@@ -227,45 +233,72 @@ cdef void spread_row(const Matrix* X, Py_ssize_t row, Real* cells, bint clear) n
         cells[X.places[entry]] = 0 if clear else (<const Real*>X.data)[entry]
 
 
+cdef inline Py_ssize_t source_of(const Trial* trial, Py_ssize_t start, Py_ssize_t i) noexcept nogil:
+    return (trial.donors if i & 1 else trial.rows)[start + (i >> 1)]
+
+
+cdef void fetch_block(Trial* trial, Py_ssize_t start, Py_ssize_t size, Real _like) noexcept nogil:
+    cdef const Matrix* X = &trial.job.X
+    cdef Py_ssize_t row_bytes = X.n_columns * sizeof(Real), i
+    trial.block = trial.rows + start
+    for i in range(2 * size):
+        if X.starts:
+            trial.cells[i] = trial.copies + i * row_bytes
+            spread_row(X, source_of(trial, start, i), <Real*>trial.cells[i], False)
+        else:
+            trial.cells[i] = X.data + source_of(trial, start, i) * X.row_stride
+            prefetch(trial.cells[i])
+            prefetch(trial.cells[i] + row_bytes - 1)
+    for i in range(2 * size if trial.copies and not X.starts else 0):
+        trial.cells[i] = <char*>memcpy(trial.copies + i * row_bytes, trial.cells[i], row_bytes)
+    for i in range(trial.n_restated):
+        replace_levels(trial.tests, trial.restated[i], <Real*>trial.copies, 2 * size, X.n_columns)
+
+
 cdef int try_rows(Trial* trial, Py_ssize_t n_rows, int thread, Real like) noexcept nogil:
     cdef const Matrix* X = &trial.job.X
-    cdef Py_ssize_t start = 0, size, i, row
+    cdef Py_ssize_t start = 0, size, i
     while start < n_rows:
-        size, trial.block = min(n_rows - start, trial.job.block_rows), trial.rows + start
-        for i in range(2 * size):
-            row = (trial.donors if i % 2 else trial.rows)[start + i // 2]
-            if X.starts:
-                trial.cells[i] = trial.spread + i * X.n_columns * sizeof(Real)
-                spread_row(X, row, <Real*>trial.cells[i], False)
-            else:
-                trial.cells[i] = X.data + row * X.row_stride
-                prefetch(trial.cells[i])
+        size = min(n_rows - start, trial.job.block_rows)
+        fetch_block(trial, start, size, like)
         walk_block(trial, size, like)
         for i in range(2 * size if X.starts else 0):
-            row = (trial.donors if i % 2 else trial.rows)[start + i // 2]
-            spread_row(X, row, <Real*>trial.cells[i], True)
+            spread_row(X, source_of(trial, start, i), <Real*>trial.cells[i], True)
         if trial.failed or should_stop(trial.job.watch, thread):
             return -1
         start += size
     return 0
 
 
-cdef bint allocate(Trial* trial) noexcept nogil:
+cdef bint prepare(Trial* trial) noexcept nogil:
+    """Return False if memory ran out."""
     cdef const Job* job = trial.job
-    cdef Py_ssize_t n_nodes = trial.tree.arrays[<int>NODES].size, n_columns = job.X.n_columns
-    cdef Py_ssize_t n_outputs = job.grading.n_outputs
-    trial.answers = <double*>malloc(((n_nodes + 1) * n_outputs + trial.tree.width) * sizeof(double))
-    trial.rows = <uint32_t*>malloc((2 * job.X.n_rows + 1) * sizeof(uint32_t))
+    cdef Py_ssize_t n_nodes = trial.tree.arrays[<int>NODES].size, n_columns = job.X.n_columns, i
+    cdef Py_ssize_t n_outputs = job.grading.n_outputs, row_bytes = n_columns * job.X.column_stride
+    trial.root = <Node*>malloc(n_nodes * sizeof(Node))
+    cdef Py_ssize_t n_doubles = (n_nodes + 1) * n_outputs + trial.tree.width + n_columns
+    trial.answers = <double*>malloc(n_doubles * sizeof(double))
+    trial.rows = <uint32_t*>malloc((2 * job.X.n_rows + n_columns) * sizeof(uint32_t))
     trial.detours = <Walker*>malloc((job.block_rows * min(n_columns, n_nodes) + 1) * sizeof(Walker))
     trial.has_detour = <uint8_t*>calloc(job.block_rows + 1, n_columns)
-    trial.altered = <char*>calloc(1 + (2 * job.block_rows if job.X.starts else 0), n_columns * sizeof(double))
-    if not (trial.answers and trial.rows and trial.detours and trial.has_detour and trial.altered):
+    if not (trial.root and trial.answers and trial.rows and trial.detours and trial.has_detour):
         return False
     trial.answer = trial.answers + n_nodes * n_outputs
     trial.shares = trial.answer + n_outputs
-    trial.donors = trial.rows + job.X.n_rows + 1
+    trial.altered = <char*>(trial.shares + trial.tree.width)
+    trial.donors = trial.rows + job.X.n_rows
+    trial.restated = trial.donors + job.X.n_rows
     trial.is_tested = trial.has_detour + job.block_rows * n_columns
-    trial.spread = trial.altered + n_columns * sizeof(double)
+
+    memcpy(trial.root, trial.tree.arrays[<int>NODES].data, n_nodes * sizeof(Node))
+    trial.n_restated = restate(trial.root, n_nodes, trial.is_tested, n_columns, trial.restated)
+    decide_leaves(&job.grading, trial.tree, trial.answers)
+    for i in range(n_nodes if n_outputs == 1 else 0):
+        if not trial.root[i].child:
+            trial.root[i].payload.value = trial.answers[i]
+    if job.X.starts != NULL or trial.n_restated or row_bytes <= <Py_ssize_t>COPIED_BYTES:
+        trial.copies = <char*>calloc(2 * job.block_rows, row_bytes)
+        return trial.copies != NULL
     return True
 
 
@@ -275,14 +308,10 @@ cdef int try_tree(void* context, int index, int thread) noexcept nogil:
     cdef Trial trial
     memset(&trial, 0, sizeof(trial))
     trial.job, trial.tree, trial.increases = job, job.trees[index], job.increases + index * job.X.n_columns
-    trial.root = <Node*>trial.tree.arrays[<int>NODES].data
     trial.tests = <uint32_t*>trial.tree.arrays[<int>TESTS].data
     cdef Py_ssize_t i, n_rows = 0
     cdef int status = -1
-    if allocate(&trial):
-        decide_leaves(&job.grading, trial.tree, trial.answers)
-        for i in range(trial.tree.arrays[<int>NODES].size):
-            trial.is_tested[trial.root[i].test >> FLAG_BITS] = True
+    if prepare(&trial):
         for i in range(job.X.n_rows):
             trial.rows[n_rows] = i
             n_rows += tested[i >> 3] >> (i & 7) & 1
@@ -292,11 +321,12 @@ cdef int try_tree(void* context, int index, int thread) noexcept nogil:
             status = try_rows(&trial, n_rows, thread, <double>0)
         else:
             status = try_rows(&trial, n_rows, thread, <float>0)
+    free(trial.root)
     free(trial.answers)
     free(trial.rows)
     free(trial.detours)
     free(trial.has_detour)
-    free(trial.altered)
+    free(trial.copies)
     return status
 
 
