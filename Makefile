@@ -8,13 +8,29 @@ export PYTHONPATH := $(CURDIR)$(if $(PYTHONPATH),:$(PYTHONPATH))
 # cython-lint looks for pycodestyle on the path.
 export PATH := $(abspath $(BIN)):$(PATH)
 
-.PHONY: demo test sanitize lint bench build clean
+.PHONY: demo test lowest packages sanitize lint bench build clean
 
 demo: build
 	$(BIN)/python examples/demo.py
 
 test: $(VENV)/requirements-dev.txt build
 	$(BIN)/python -m pytest -n 2 $(ARGS)
+
+# The sdist, built and tested with the oldest release of everything that pyproject.toml names.
+LOWEST := $(CURDIR)/build/lowest
+lowest: $(VENV)/requirements-dev.txt
+	rm -rf "$(LOWEST)" && mkdir -p "$(LOWEST)/source"
+	$(BIN)/python -m venv --without-pip "$(LOWEST)/venv"
+	$(BIN)/python -m uv pip install --python "$(LOWEST)/venv" --resolution lowest-direct --requirement $<
+	"$(LOWEST)/venv/bin/python" -m build --sdist --no-isolation --outdir "$(LOWEST)" > "$(LOWEST)/sdist.log"
+	tar -xzf "$(LOWEST)"/*.tar.gz --strip-components=1 -C "$(LOWEST)/source"
+	cd "$(LOWEST)/source" && export PYTHONPATH="$$PWD" && \
+		../venv/bin/python setup.py --quiet build_ext --inplace && ../venv/bin/python -m pytest -n 2 $(ARGS)
+
+# Build each kind of package and install it into an empty environment, for each of these interpreters.
+PYTHONS ?= $(BIN)/python
+packages: $(VENV)/requirements-dev.txt
+	PYTHONS="$(PYTHONS)" $(BIN)/python -m pytest release --verbose $(ARGS)
 
 # The tests under AddressSanitizer, UBSan and Cython's bounds checks. It needs Linux and gcc.
 SANITIZED := $(CURDIR)/build/sanitize/lib
@@ -50,7 +66,7 @@ build: $(VENV)/requirements-base.txt
 clean:
 	rm -rf build dist *.egg-info .hypothesis .*_cache
 	find fastforest \( -name '*.so' -o -name '*.pyd' \) -delete
-	find bench examples fastforest tests -name __pycache__ -prune -exec rm -rf {} +
+	find bench examples fastforest release tests -name __pycache__ -prune -exec rm -rf {} +
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
