@@ -11,7 +11,7 @@ from libc.math cimport NAN
 from libc.stdint cimport INT32_MIN, uint32_t, uint64_t
 
 from fastforest._kernels.abreast cimport can_go_abreast, search_abreast
-from fastforest._kernels.bound cimport search_by_bound
+from fastforest._kernels.bound cimport search_bins, search_by_bound
 from fastforest._kernels.count cimport bin_bytes, can_count_in_lanes, search_by_count
 from fastforest._kernels.criteria cimport (
     GiniScan, MomentScan, Scan, TwoClassScan, finish_batch, move_left, note_cut, row_load, start_scan
@@ -29,7 +29,7 @@ from fastforest._kernels.sort cimport key_of, load_of, make_item, sort_items
 from fastforest._kernels.sparse cimport can_shrink, find_stored, shrink_node, spread_keys
 from fastforest._kernels.swept_count cimport sweep_by_count, swept_bin_bytes
 from fastforest._kernels.types cimport (
-    ABREAST, CELL_BYTES, ENTROPY, MANY_CLASSES, MEDIANS, MOMENTS, POISSON, TWO_CLASSES, Abreast, Item, Span
+    ABREAST, CELL_BYTES, ENTROPY, MANY_CLASSES, MAX_CUTS, MEDIANS, MOMENTS, POISSON, TWO_CLASSES, Abreast, Item, Span
 )
 from fastforest._kernels.vector cimport count_instruction_sets, instruction_sets, kernels
 
@@ -48,7 +48,7 @@ INSTRUCTION_SETS = ("portable", "avx2", "avx512")[:count_instruction_sets()]
 cdef enum:
     # All pairs costs rows x cuts, and the others about this many times the rows, plus a start.
     PAIRS_PER_ROW = 16
-    PAIRS_AT_START = 2500
+    PAIRS_AT_START = 1500
     # Counting votes in lanes starts to beat pairing them at this many rows, plus one for so many bins.
     MIN_LANE_ROWS = 40
     BINS_PER_LANE_ROW = 6
@@ -179,6 +179,8 @@ cdef inline void scan_keys(Scan* scan, Workspace* space, const Summary* node, Be
     cdef Strategy strategy = pick_strategy(space, node, bin_bytes(scan, node), True, Scan is not GiniScan)
     if strategy == ALL_PAIRS:
         search_all_pairs(space, node, best)
+    elif strategy == COUNT and Scan is MomentScan and space.span.high - space.span.low < MAX_CUTS:
+        search_bins(space, node, best, 0)
     elif strategy == COUNT:
         search_by_count(scan, space, node, best)
     elif strategy == SORT:

@@ -18,7 +18,6 @@ from fastforest._kernels.pages cimport prefetch
 
 
 cdef extern from "flocks.h" nogil:
-    void prepare_flocks "ff_prepare_flocks"()
     size_t part_by_threshold "ff_part_flock"(
         bint, const void*, bint, double, bint, const uint32_t*, size_t, uint32_t*, uint32_t*
     )

@@ -10,7 +10,7 @@ from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memset
 
 from fastforest._engine.blend cimport blend_from
-from fastforest._engine.flocks cimport MIN_FLOCK, Flock, Tier, drive_flock, prepare_flocks
+from fastforest._engine.flocks cimport MIN_FLOCK, Flock, Tier, drive_flock
 from fastforest._engine.matrix cimport Matrix, Real, read_entry, view_matrix
 from fastforest._engine.nodes cimport NODES, Node, TreeData, add_values
 from fastforest._engine.parallel cimport Watch, Watcher, count_threads, should_stop
@@ -38,8 +38,6 @@ cdef enum:
     COLUMNS_PER_TREE = 4
     # Fetching memory in order beats waiting for it piecemeal, up to this many bytes for each walk through it.
     FETCHED_PER_WALK = 256
-
-prepare_flocks()
 
 
 # One thread's memory.

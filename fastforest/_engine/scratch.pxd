@@ -13,7 +13,7 @@ from fastforest._engine.growth cimport (
 from fastforest._engine.levels cimport MAX_UNGUARDED_LEVELS
 from fastforest._engine.nodes cimport Array, append
 from fastforest._kernels.types cimport (
-    CELL_BYTES, MAX_BINS, PADDING, Abreast, Column, Cuts, Item, Key, Moment, Row, Vote, Workspace
+    CELL_BYTES, MAX_BINS, PADDING, Abreast, Bins, Column, Cuts, Item, Key, Moment, Row, Vote, Workspace
 )
 
 
@@ -42,6 +42,7 @@ cdef inline void open_workspace(Supply* supply, const Plan* plan, Workspace* spa
     space.cell_rows = <uint32_t*>take(supply, MAX_BINS if plan.min_leaf_rows > 1 else 0, sizeof(uint32_t))
     space.slot_sums = <double*>take(supply, 2 * plan.width, sizeof(double))
     space.cuts = <Cuts*>take(supply, sizeof(Cuts), 1)
+    space.bins = <Bins*>take(supply, sizeof(Bins), 1)
     space.abreast = <Abreast*>take(supply, sizeof(Abreast), 1)
     space.right_values = <double*>take(supply, n_rows if plan.directions else 0, sizeof(double))
     space.small_weights = <double*>take(supply, n_small, sizeof(double))

@@ -40,9 +40,10 @@ cdef inline double centre_on_mean(
         total += moments[i].sum
         error += moments[i].sum * distance
     node.total = Moment(weight=total_weight, sum=total)
-    # The floors keep the bound finite where rounding has put the mean on the last target.
-    node.reach_up = max(greatest - offset, 1e-300)
-    node.reach_down = max(offset - least, 1e-300)
+    # The bound divides by these, and must not magnify rounding where the mean lies on the last target.
+    cdef double least_reach = 1e-9 * (greatest - least) + 1e-300
+    node.reach_up = max(greatest - offset, least_reach)
+    node.reach_down = max(offset - least, least_reach)
     survey.is_pure &= least == greatest
     grower.slot_values[output] = pivot + offset
     return error

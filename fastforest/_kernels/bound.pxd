@@ -6,103 +6,127 @@ stays within a polygon whose corners take all of the bin's rows of one sign and 
 each as light as the node's reach allows. No cut inside the bin can beat the best corner.
 """
 
-from libc.stdint cimport uint8_t, uint32_t, uint64_t
+from libc.stdint cimport uint32_t
 
-from fastforest._kernels.count cimport fill_bins, move_bin_left, scan_bins
+from fastforest._kernels.count cimport count_rows
 from fastforest._kernels.criteria cimport (
-    SumScan, TwoClassScan, finish_batch, left_moment, move_left, note_cut, row_load, start_scan
+    SumScan, TwoClassScan, finish_batch, move_left, note_cut, row_load, start_scan
 )
+from fastforest._kernels.cuts cimport choose_cut
 from fastforest._kernels.sort cimport bit_length, key_of, load_of, make_item, sort_items
-from fastforest._kernels.types cimport Best, Item, Key, Moment, Summary, Workspace
+from fastforest._kernels.types cimport (
+    MAX_CUTS, TWO_CLASSES, Best, Bins, Cuts, Item, Key, Moment, Summary, Vote, Workspace
+)
+from fastforest._kernels.vector cimport kernels
 
 
 cdef enum:
-    # More bins bound the score more tightly, but each costs about as much as eight rows.
-    MAX_BIN_BITS = 9
+    MAX_BIN_BITS = 8  # of MAX_CUTS
+    # Up to here, the doubtful rows cost less to pair than to sort.
+    MAX_PAIRED_ROWS = 64
 
 
-cdef inline bint corner_beats(const Summary* node, double weight, double sum, double floor) noexcept nogil:
-    cdef double left = weight + node.ridge, right = node.total.weight - weight + node.ridge
-    cdef double rest = node.total.sum - sum
-    # At either end a corner can be the whole node, and both sides of this are then zero.
-    return sum * sum * right + rest * rest * left > floor * left * right
-
-
-cdef inline bint could_beat(
-    SumScan* scan, Workspace* space, const Summary* node, int place, double floor
-) noexcept nogil:
-    cdef Moment start = left_moment(scan)
-    cdef uint64_t both
-    cdef const Moment* signs
-    cdef double ones, zeros, weight, up, down, up_weight, down_weight
-    if SumScan is TwoClassScan:
-        both = (<uint64_t*>space.cells)[place]
-        ones = <uint32_t>(both >> 32)
-        zeros = <uint32_t>both - ones
-        return (
-            corner_beats(node, start.weight + ones, start.sum + ones, floor)
-            | corner_beats(node, start.weight + zeros, start.sum - zeros, floor)
-        )
+cdef inline void search_bins(Workspace* space, const Summary* node, Best* best, int shift) noexcept nogil:
+    """Try the cuts between bins of 2**shift keys, which must number at most MAX_CUTS."""
+    cdef Bins* bins = space.bins
+    cdef int place, rows = 0
+    bins.low, bins.shift = space.span.low, shift
+    bins.n = ((space.span.high - bins.low) >> shift) + 1
+    if node.form == TWO_CLASSES:
+        kernels.bin_votes(space.keys, node.votes, node.n_rows, node.total.weight, bins, space.cuts)
     else:
-        signs = <Moment*>space.cells + 2 * place
-        weight = signs[0].weight + signs[1].weight
-        up, down = signs[0].sum, signs[1].sum
-        up_weight, down_weight = up * (1 / node.reach_up), down * (-1 / node.reach_down)
-        return (
-            corner_beats(node, start.weight + up_weight, start.sum + up, floor)
-            | corner_beats(node, start.weight + weight - down_weight, start.sum + up, floor)
-            | corner_beats(node, start.weight + down_weight, start.sum + down, floor)
-            | corner_beats(node, start.weight + weight - up_weight, start.sum + down, floor)
-        )
+        kernels.bin_moments(space.keys, node.moments, node.n_rows, bins, space.cuts)
+    count_rows(space, node, shift, bins.n)
+    for place in range(bins.n if node.min_rows > 1 else 0):
+        space.cell_rows[place], rows = rows, rows + space.cell_rows[place]
+        space.cuts.rows[place] = rows
+    choose_cut(space, node, best, bins.n - 1)
 
 
-cdef inline bint ends_beat(Moment start, Moment end, const Summary* node, double floor) noexcept nogil:
-    return corner_beats(node, start.weight, start.sum, floor) | corner_beats(node, end.weight, end.sum, floor)
+cdef inline Moment moment_of(SumScan* scan, const Summary* node, uint32_t i) noexcept nogil:
+    cdef Vote vote
+    if SumScan is TwoClassScan:
+        vote = node.votes[i]
+        return Moment(weight=vote & 0xFFFF, sum=<int>(2 * (vote >> 16)) - <int>(vote & 0xFFFF))
+    else:
+        return node.moments[i]
+
+
+cdef inline void pair_doubtful(
+    SumScan* scan, Workspace* space, const Summary* node, Best* best, const uint32_t* picked, int n_picked
+) noexcept nogil:
+    """Try each picked row's key as a cut: its left side is the earlier bins and part of its own."""
+    cdef Key keys[MAX_PAIRED_ROWS]
+    cdef Moment moments[MAX_PAIRED_ROWS]
+    cdef const Bins* bins = space.bins
+    cdef Cuts* cuts = space.cuts
+    cdef Moment skipped[MAX_CUTS]
+    cdef Moment gaps = Moment(weight=0, sum=0)
+    cdef int i, word, place, last = 0
+    cdef uint32_t marks
+    for i in range(n_picked):
+        keys[i] = cuts.key[i] = space.keys[picked[i]]
+        moments[i] = moment_of(scan, node, picked[i])
+    cuts.n = n_picked
+    kernels.pair_moments(keys, moments, n_picked, cuts)
+    for word in range((bins.n + 31) >> 5):
+        marks = bins.doubtful[word]
+        while marks:
+            place = 32 * word + bit_length(marks & -marks) - 1
+            marks &= marks - 1
+            gaps.weight += bins.weight[place] - bins.weight[last]
+            gaps.sum += bins.sum[place] - bins.sum[last]
+            skipped[place], last = gaps, place + 1
+    for i in range(n_picked):
+        place = (keys[i] - bins.low) >> bins.shift
+        cuts.weight[i] += skipped[place].weight
+        cuts.left[i] += skipped[place].sum
+    choose_cut(space, node, best, n_picked)
+
+
+cdef inline void sort_doubtful(
+    SumScan* scan, Workspace* space, const Summary* node, Best* best, const uint32_t* picked, int n_picked
+) noexcept nogil:
+    cdef const Bins* bins = space.bins
+    cdef Item* items = space.items
+    cdef Key low = bins.low
+    cdef uint32_t key, next_key
+    cdef int i, shift = bins.shift, place = -1
+    for i in range(n_picked):
+        items[i] = make_item(space.keys[picked[i]] - low, row_load(scan, node, picked[i]))
+    items = sort_items(items, space.spare_items, n_picked, space.span.high - low)
+
+    start_scan(scan, space, node)
+    for i in range(n_picked - 1):
+        key, next_key = key_of(items[i]), key_of(items[i + 1])
+        if <int>(key >> shift) != place:
+            place = key >> shift
+            scan.rows = space.cell_rows[place] if node.min_rows > 1 else 0
+            if SumScan is TwoClassScan:
+                scan.weight = <uint32_t>bins.weight[place]
+                scan.ones = <uint32_t>((bins.weight[place] + bins.sum[place]) / 2)
+            else:
+                scan.weight, scan.sum = bins.weight[place], bins.sum[place]
+        move_left(scan, node, load_of(items[i]))
+        note_cut(scan, space, node, best, low + key, (key != next_key) & (<int>(next_key >> shift) == place))
+    finish_batch(scan, space, node, best)
 
 
 cdef inline void search_by_bound(
     SumScan* scan, Workspace* space, const Summary* node, Best* best
 ) noexcept nogil:
-    cdef SumScan starts[1 << MAX_BIN_BITS]
-    cdef uint8_t doubtful[1 << MAX_BIN_BITS]
-    cdef Key low = space.span.low, greatest = space.span.high - low
-    cdef int bin_bits = min(max(bit_length(node.n_rows) // 2 + 1, 2), <int>MAX_BIN_BITS)
-    cdef int shift = max(bit_length(greatest) - bin_bits, 0)
-    cdef int n_bins = (greatest >> shift) + 1, place
-    cdef bint any_doubtful = False
-    cdef Moment start
-    fill_bins(scan, space, node, shift, n_bins)
-    scan_bins(scan, space, node, best, shift, n_bins)
-
-    cdef double floor = best.floor - node.tolerance
-    start_scan(scan, space, node)
-    for place in range(n_bins):
-        starts[place] = scan[0]
-        start = left_moment(scan)
-        doubtful[place] = could_beat(scan, space, node, place, floor)
-        move_bin_left(scan, space, node, place)
-        # A bin's ends are corners too, and may have been forbidden rather than beaten.
-        doubtful[place] |= ends_beat(start, left_moment(scan), node, floor)
-        any_doubtful |= doubtful[place]
-    if not any_doubtful:
+    cdef int bin_bits = min((bit_length(node.n_rows) + 1) // 2 + 2, <int>MAX_BIN_BITS)
+    cdef int shift = max(bit_length(space.span.high - space.span.low) - bin_bits, 0)
+    cdef double lightest[2]
+    lightest[0], lightest[1] = 1 / node.reach_up, 1 / node.reach_down
+    search_bins(space, node, best, shift)
+    if shift == 0 or not kernels.doubt_bins(
+        space.bins, node.total, node.ridge, lightest, max(best.floor - node.tolerance, -1.0)
+    ):
         return
-
-    cdef Item* items = space.items
-    cdef const Key* keys = space.keys
-    cdef Py_ssize_t i, n_items = 0
-    for i in range(node.n_rows):
-        items[n_items] = make_item(keys[i] - low, row_load(scan, node, i))
-        n_items += doubtful[(keys[i] - low) >> shift]
-    items = sort_items(items, space.spare_items, n_items, greatest)
-
-    cdef uint32_t key, next_key
-    place = -1
-    for i in range(n_items - 1):
-        key, next_key = key_of(items[i]), key_of(items[i + 1])
-        if <int>(key >> shift) != place:
-            place = key >> shift
-            starts[place].n_cuts = scan.n_cuts
-            scan[0] = starts[place]
-        move_left(scan, node, load_of(items[i]))
-        note_cut(scan, space, node, best, low + key, (key != next_key) & (<int>(next_key >> shift) == place))
-    finish_batch(scan, space, node, best)
+    cdef uint32_t* picked = <uint32_t*>space.spare_items
+    cdef int n_picked = kernels.pick(space.keys, node.n_rows, space.bins, picked)
+    if n_picked <= MAX_PAIRED_ROWS and node.min_rows == 1:
+        pair_doubtful(scan, space, node, best, picked, n_picked)
+    else:
+        sort_doubtful(scan, space, node, best, picked, n_picked)

@@ -20,7 +20,7 @@ cdef inline size_t bin_bytes(Scan* scan, const Summary* node) noexcept nogil:
     elif Scan is GiniScan:
         return node.n_slots * sizeof(uint32_t)
     else:
-        return 2 * sizeof(Moment)  # rows of positive sum, and of negative
+        return sizeof(Moment)
 
 
 cdef inline void count_rows(Workspace* space, const Summary* node, int shift, int n_bins) noexcept nogil:
@@ -32,10 +32,7 @@ cdef inline void count_rows(Workspace* space, const Summary* node, int shift, in
             space.cell_rows[(space.keys[i] - low) >> shift] += 1
 
 
-cdef inline void fill_bins(
-    Scan* scan, Workspace* space, const Summary* node, int shift, int n_bins
-) noexcept nogil:
-    """Add up the rows in bins of 2**shift keys."""
+cdef inline void fill_bins(Scan* scan, Workspace* space, const Summary* node, int n_bins) noexcept nogil:
     cdef const Key* keys = space.keys
     cdef const Vote* votes = node.votes
     cdef void* cells = space.cells
@@ -46,23 +43,23 @@ cdef inline void fill_bins(
     cdef Moment* cell
     memset(cells, 0, n_bins * bin_bytes(scan, node))
     for i in range(n_rows):
-        place = <uint32_t>(keys[i] - low) >> shift
+        place = <uint32_t>(keys[i] - low)
         if Scan is TwoClassScan:
             (<uint64_t*>cells)[place] += (votes[i] & 0xFFFF) | (<uint64_t>(votes[i] >> 16) << 32)
         elif Scan is GiniScan:
             (<uint32_t*>cells)[place * n_classes + (votes[i] >> 16)] += votes[i] & 0xFFFF
         else:
             row = node.moments[i]
-            cell = <Moment*>cells + 2 * place + (row.sum < 0)
+            cell = <Moment*>cells + place
             cell.weight += row.weight
             cell.sum += row.sum
-    count_rows(space, node, shift, n_bins)
+    count_rows(space, node, 0, n_bins)
 
 
 cdef inline bint move_bin_left(Scan* scan, Workspace* space, const Summary* node, int place) noexcept nogil:
     """Move a whole bin, and say whether it held anything."""
     cdef uint64_t both
-    cdef const Moment* signs
+    cdef Moment cell
     cdef const uint32_t* counts
     cdef uint32_t left, right, weight = 0
     cdef int64_t left_squares = 0, right_squares = 0
@@ -88,14 +85,14 @@ cdef inline bint move_bin_left(Scan* scan, Workspace* space, const Summary* node
         scan.right_squares = right_squares
         return weight != 0
     else:
-        signs = <Moment*>space.cells + 2 * place
-        scan.weight += signs[0].weight + signs[1].weight
-        scan.sum += signs[0].sum + signs[1].sum
-        return signs[0].weight + signs[1].weight > 0
+        cell = (<Moment*>space.cells)[place]
+        scan.weight += cell.weight
+        scan.sum += cell.sum
+        return cell.weight > 0
 
 
 cdef inline void scan_bins(
-    Scan* scan, Workspace* space, const Summary* node, Best* best, int shift, int n_bins
+    Scan* scan, Workspace* space, const Summary* node, Best* best, int n_bins
 ) noexcept nogil:
     """Try the cuts between bins."""
     cdef int place
@@ -103,7 +100,7 @@ cdef inline void scan_bins(
     start_scan(scan, space, node)
     for place in range(n_bins - 1):
         filled = move_bin_left(scan, space, node, place)
-        note_cut(scan, space, node, best, space.span.low + ((place + 1) << shift) - 1, filled)
+        note_cut(scan, space, node, best, space.span.low + place, filled)
     finish_batch(scan, space, node, best)
 
 
@@ -129,5 +126,5 @@ cdef inline void search_by_count(
         )
         choose_cut(space, node, best, space.cuts.n)
         return
-    fill_bins(scan, space, node, 0, n_bins)
-    scan_bins(scan, space, node, best, 0, n_bins)
+    fill_bins(scan, space, node, n_bins)
+    scan_bins(scan, space, node, best, n_bins)

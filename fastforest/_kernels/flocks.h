@@ -5,6 +5,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "packing.h"
+
 #define FF_PART_PORTABLE(name, Real)                                                               \
     static inline size_t name(const Real *column, double threshold, int missing_right, const uint32_t *rows,   \
                               size_t n, uint32_t *left, uint32_t *right) {                         \
@@ -18,24 +20,7 @@
 FF_PART_PORTABLE(part_floats, float)
 FF_PART_PORTABLE(part_doubles, double)
 
-#if defined(__GNUC__) && defined(__x86_64__)
-#include <immintrin.h>
-#define FF_AVX2 __attribute__((target("avx2,popcnt")))
-
-/* For each mask of eight bits, the lanes that are set, a byte each. */
-static uint64_t lanes_of_mask[256];
-
-static void ff_prepare_flocks(void) {
-    for (int mask = 0; mask < 256; mask++)
-        for (int lane = 7; lane >= 0; lane--)
-            if (mask >> lane & 1) lanes_of_mask[mask] = lanes_of_mask[mask] << 8 | (uint64_t)lane;
-}
-
-FF_AVX2 static inline void store_lanes(uint32_t *list, __m256i rows, unsigned mask) {
-    __m256i lanes = _mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)&lanes_of_mask[mask]));
-    _mm256_storeu_si256((__m256i *)list, _mm256_permutevar8x32_epi32(rows, lanes));
-}
-
+#ifdef FF_X86
 /* Plain loads beat the gather instructions. */
 FF_AVX2 static inline __m256d four_values(const void *column, int is_double, const uint32_t *rows) {
     const double *doubles = (const double *)column;
@@ -64,14 +49,12 @@ FF_AVX2 static size_t part_avx2(const void *column, int is_double, double thresh
     }
     return n_left - (size_t)_mm_popcnt_u32(mask >> (8 - overshoot));
 }
-#else
-#define ff_prepare_flocks() ((void)0)
 #endif
 
 static inline size_t ff_part_flock(int use_avx2, const void *column, int is_double, double threshold,
                                    int missing_right, const uint32_t *rows, size_t n, uint32_t *left,
                                    uint32_t *right) {
-#ifdef FF_AVX2
+#ifdef FF_X86
     if (use_avx2) return part_avx2(column, is_double, threshold, missing_right, rows, n, left, right);
 #endif
     return is_double ? part_doubles((const double *)column, threshold, missing_right, rows, n, left, right)

@@ -37,10 +37,16 @@ typedef double Reals;
 #define ADD_IF_AT_MOST(key, cut, total, amount)                                                    \
     ((total) = _mm512_mask_add_pd(total, _mm512_cmp_pd_mask(key, cut, _CMP_LE_OQ), total, amount))
 #define GREATER(a, b) ((Reals)_mm512_max_pd(a, b))
+#define POSITIVE_LANES(a) ((uint32_t)_mm512_cmp_pd_mask(a, _mm512_setzero_pd(), _CMP_GT_OQ))
 #elif FF_BYTES == 32
 #define GREATER(a, b) ((Reals)_mm256_max_pd(a, b))
+#define POSITIVE_LANES(a) ((uint32_t)_mm256_movemask_pd((Reals)((a) > 0)))
+#elif defined(__GNUC__)
+#define GREATER(a, b) CHOOSE((a) > (b), a, b)
+#define POSITIVE_LANES(a) ((uint32_t)((a)[0] > 0) | (uint32_t)((a)[1] > 0) << 1)
 #else
 #define GREATER(a, b) CHOOSE((a) > (b), a, b)
+#define POSITIVE_LANES(a) ((uint32_t)((a) > 0))
 #endif
 #ifndef ADD_IF_AT_MOST
 #define ADD_IF_AT_MOST(key, cut, total, amount) ((total) += REAL_IF((key) <= (cut), amount))
@@ -49,11 +55,13 @@ typedef double Reals;
 #include "lane_scores.h"
 
 #include "lane_abreast.h"
+#include "lane_bins.h"
 #include "lane_counts.h"
 #include "lane_pairs.h"
 
 #undef ADD_IF_AT_MOST
 #undef GREATER
+#undef POSITIVE_LANES
 #undef Ints
 #undef HalfInts
 #undef Longs

@@ -26,6 +26,15 @@ typedef struct {
 } FfCuts;
 
 typedef struct {
+    double weight[FF_MAX_CUTS + FF_PADDING];
+    double sum[FF_MAX_CUTS + FF_PADDING];
+    double up[FF_MAX_CUTS + FF_PADDING];
+    uint32_t doubtful[FF_MAX_CUTS / 32];
+    int32_t low;
+    int shift, n;
+} FfBins;
+
+typedef struct {
     int32_t keys[FF_MAX_ABREAST_ROWS * FF_ABREAST];
     int n_rows, n_lanes;
     double tolerance;

@@ -53,6 +53,16 @@ cdef extern from "shapes.h":
         int n
         Key end_key  # a cut at or past this key leaves nothing on the right
 
+    # A node's rows in bins of 2**shift keys, from `low` on.
+    ctypedef struct Bins "FfBins":
+        double weight[1]  # of the rows before each bin, and then of all
+        double sum[1]  # likewise
+        double up[1]  # the sum of each bin's positive sums
+        uint32_t doubtful[1]  # a bit for each bin
+        Key low
+        int shift
+        int n
+
     # A tiny node's keys for several features, row by row, and each feature's best cut and span.
     ctypedef struct Abreast "FfAbreast":
         Key keys[1]
@@ -158,6 +168,7 @@ cdef struct Workspace:
     uint32_t* cell_rows
     double* slot_sums
     Cuts* cuts
+    Bins* bins
     Abreast* abreast
     double* right_values
     Moment* median_trees

@@ -6,18 +6,22 @@
 #define FASTFOREST_VECTOR_H
 
 #include <float.h>
+#include <math.h>
 #include <string.h>
 
+#include "packing.h"
 #include "shapes.h"
 
-#if defined(__GNUC__) && defined(__x86_64__)
-#define FF_X86 1
-#include <immintrin.h>
+#ifdef __GNUC__
+#define FF_UNROLL _Pragma("GCC unroll 4")
+#else
+#define FF_UNROLL
 #endif
 
 typedef struct {
     FfParts (*partition)(const int32_t *keys, int n, int32_t cut, uint32_t *rows, uint32_t *votes,
                          uint32_t *spare);
+    int (*pick)(const int32_t *keys, int n, const FfBins *bins, uint32_t *picked);
     FfSpan (*find_span)(int32_t *keys, int n);
     void (*pair_two_classes)(const int32_t *keys, const uint32_t *votes, int n, FfCuts *cuts);
     void (*pair_classes)(const int32_t *keys, const uint32_t *votes, int n, const uint32_t *totals,
@@ -25,6 +29,9 @@ typedef struct {
     void (*pair_moments)(const int32_t *keys, const FfMoment *moments, int n, FfCuts *cuts);
     void (*count_votes)(const int32_t *keys, const uint32_t *votes, int n, FfSpan span, const uint32_t *totals,
                         int n_classes, int32_t *cells, FfCuts *cuts);
+    void (*bin_votes)(const int32_t *keys, const uint32_t *votes, int n, double weight, FfBins *bins, FfCuts *cuts);
+    void (*bin_moments)(const int32_t *keys, const FfMoment *moments, int n, FfBins *bins, FfCuts *cuts);
+    int (*doubt_bins)(FfBins *bins, FfMoment total, double ridge, const double *lightest, double floor);
     void (*abreast_moments)(FfAbreast *lanes, const FfMoment *moments, FfMoment total, double ridge);
     void (*abreast_classes)(FfAbreast *lanes, const uint32_t *votes, const uint32_t *totals, int n_classes,
                             double weight);
@@ -42,7 +49,7 @@ static const int32_t lane_numbers[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 1
 
 #ifdef FF_X86
 #define FF_NAME(name) name##_avx2
-#define FF_TARGET __attribute__((target("avx2")))
+#define FF_TARGET FF_AVX2
 #define FF_BYTES 32
 #include "lanes.h"
 
@@ -53,18 +60,20 @@ static const int32_t lane_numbers[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 1
 #include "lanes.h"
 #endif
 
+#include "pick.h"
 #include "rows.h"
 
 #define FF_LANE_KERNELS(set)                                                                       \
     find_span_##set, pair_two_classes_##set, pair_classes_##set, pair_moments_##set,               \
-        count_votes_##set, abreast_moments_##set, abreast_classes_##set, score_sums_##set,         \
-        score_squares_##set, lowest_key_##set
+        count_votes_##set, bin_votes_##set, bin_moments_##set, doubt_bins_##set,                   \
+        abreast_moments_##set, abreast_classes_##set, score_sums_##set, score_squares_##set,       \
+        lowest_key_##set
 
 static const FfKernels ff_instruction_sets[] = {
-    {partition_portable, FF_LANE_KERNELS(portable)},
+    {partition_portable, pick_portable, FF_LANE_KERNELS(portable)},
 #ifdef FF_X86
-    {partition_portable, FF_LANE_KERNELS(avx2)},
-    {partition_avx512, FF_LANE_KERNELS(avx512)},
+    {partition_portable, pick_avx2, FF_LANE_KERNELS(avx2)},
+    {partition_avx512, pick_avx2, FF_LANE_KERNELS(avx512)},
 #endif
 };
 
