@@ -27,6 +27,7 @@ cdef Outcome search_feature(
     Split* split,
 ) noexcept nogil
 cdef bint goes_abreast(const Summary* node, int n_features) noexcept nogil
+cdef bint split_pair(const Summary* node, const Column* column, int feature, Split* split) noexcept nogil
 cdef Outcome search_features(
     Workspace* space, const Summary* node, const Column** columns, const int* features, int n_features,
     double floor, Split* split,

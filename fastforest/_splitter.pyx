@@ -17,7 +17,7 @@ from fastforest._kernels.criteria cimport (
     GiniScan, MomentScan, Scan, TwoClassScan, finish_batch, move_left, note_cut, row_load, start_scan
 )
 from fastforest._kernels.cuts cimport is_allowed, is_monotonic, offer
-from fastforest._kernels.gather cimport gather
+from fastforest._kernels.gather cimport gather, read_rank
 from fastforest._kernels.histogram cimport filled_span, scan_histogram
 from fastforest._kernels.pairs cimport can_pair, count_paired_cuts, search_all_pairs
 from fastforest._kernels.random cimport next_bits, next_share, substream
@@ -335,6 +335,15 @@ cdef bint goes_abreast(const Summary* node, int n_features) noexcept nogil:
     cdef int rows_per_lane = CLASS_ROWS_PER_LANE if node.form == MANY_CLASSES else ROWS_PER_LANE
     cdef int n_lanes = min(n_features, <int>ABREAST)
     return n_lanes > 1 and node.n_rows <= rows_per_lane * n_lanes and can_go_abreast(node)
+
+
+cdef bint split_pair(const Summary* node, const Column* column, int feature, Split* split) noexcept nogil:
+    """Say whether a node's two rows have different known values, and write that split but for its score."""
+    cdef Key one = read_rank(column.ranks, column.rank_bytes, node.rows[0])
+    cdef Key other = read_rank(column.ranks, column.rank_bytes, node.rows[1])
+    split[0] = start_split(feature, False)
+    split.key = min(one, other)
+    return one != other and max(one, other) != column.n_values
 
 
 cdef Outcome search_features(

@@ -9,9 +9,8 @@ from fastforest._engine.classic.builder cimport build_classic_tree
 from fastforest._engine.features cimport column_to_search, find_split
 from fastforest._engine.finisher cimport finish_tree
 from fastforest._engine.growth cimport (
-    CART, GINI, MAX_ENTRIES, Bud, Draft, Ordering, Plan, Run, Survey, check_size, drafts_of,
-    threshold_between, slot_of,
-    tie_margin, weight_of
+    CART, GINI, MAX_ENTRIES, SQUARED_ERROR, Bud, Draft, Ordering, Plan, Run, Survey, check_size, drafts_of,
+    slot_of, threshold_between, tie_margin, weight_of
 )
 from fastforest._engine.histograms cimport (
     drop_histogram, give_histogram, lay_out_histograms, pass_on_histogram
@@ -154,8 +153,13 @@ cdef inline int try_split(Grower* grower, Bud* bud, bint alone) noexcept nogil:
     cdef Survey survey
     cdef Summary* node = &survey.summary
     cdef bint may_split = (run.stop - run.start >= plan.min_split_rows) & (bud.depth < plan.max_depth)
-    survey_node(grower, draft, may_split, &survey)
     draft.child = draft.test = draft.lower_row = draft.upper_row = 0
+    if run.stop - run.start == 1 and plan.criterion == SQUARED_ERROR and plan.width == 1:
+        # Half of a regression tree's nodes.
+        draft.weight = weight_of(grower, grower.rows[run.start], grower.votes[run.start])
+        draft.impurity, draft.value = 0, plan.targets[grower.rows[run.start]]
+        return 0
+    survey_node(grower, draft, may_split, &survey)
     draft.weight = node.total.weight
     draft.impurity = survey.impurity
     draft.value = survey.value

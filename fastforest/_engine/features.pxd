@@ -10,7 +10,8 @@ from fastforest._engine.parallel cimport run_tasks
 from fastforest._kernels.random cimport next_below, next_bits
 from fastforest._kernels.types cimport ABREAST, Bin, Column, Summary
 from fastforest._splitter cimport (
-    CONSTANT, FOUND, Outcome, Split, goes_abreast, search_feature, search_features, search_histogram
+    CONSTANT, FOUND, Outcome, Split, goes_abreast, search_feature, search_features, search_histogram,
+    split_pair
 )
 
 
@@ -115,6 +116,11 @@ cdef inline Outcome search_tiny_node(
     cdef int first = 0, n_lanes, lane
     cdef double floor = -DBL_MAX
     cdef Outcome outcome = CONSTANT
+    if node.n_rows == 2:  # any feature that parts them is perfect
+        columns[0] = column_to_search(grower, 0, node, run, grower.features[0])
+        if split_pair(node, columns[0], grower.features[0], best):
+            best.score = perfect
+            return FOUND
     while first < grower.plan.max_features and floor < perfect:
         n_lanes = min(grower.plan.max_features - first, <int>ABREAST)
         for lane in range(n_lanes):
