@@ -11,8 +11,8 @@ from bench.timing import FIT_ROUNDS, time_fit
 from fastforest.export import to_sklearn
 from fastforest.inspection import oob_permutation_importance, shap_values
 
-# The shap package takes up to a second a row on a forest of default depth.
-N_EXPLAINED = 64
+# With a hundred trees of default depth, the shap package would take many minutes.
+N_TREES, N_EXPLAINED = 5, 64
 SHOWN = {"classification": ("adult", "letter", "magic", "clusters"), "regression": ("california", "friedman")}
 TABLES = [(task, name) for task, names in SHOWN.items() for name in names if name in tables.names(task)]
 
@@ -25,16 +25,16 @@ def make_model(learner, task):
 
 
 @cache
-def fitted(learner, task, table):
+def fitted(learner, task, table, n_trees=100):
     split = tables.load(task, table)
-    return make_model(learner, task).fit(split.X_train, split.y_train)
+    return make_model(learner, task).set_params(n_estimators=n_trees).fit(split.X_train, split.y_train)
 
 
 @pytest.mark.parametrize("contender", ["fastforest", "fastforest-1-thread", "shap"])
 @pytest.mark.parametrize("learner", ["RandomForest", "GradientBoosting"])
 def test_shap_values(benchmark, report, learner, task, table, contender):
-    model, X = fitted(learner, task, table), tables.load(task, table).X_test
-    X = X[:N_EXPLAINED] if learner == "RandomForest" else X
+    n_trees, n_rows = (N_TREES, N_EXPLAINED) if learner == "RandomForest" else (100, None)
+    model, X = fitted(learner, task, table, n_trees), tables.load(task, table).X_test[:n_rows]
     benchmark.group = f"SHAP: {learner}, {table}, {len(X)} rows"
     model.n_jobs = 1 if contender == "fastforest-1-thread" else contenders.THREADS
     if contender != "shap":
