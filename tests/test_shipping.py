@@ -17,6 +17,8 @@ from sklearn.naive_bayes import GaussianNB
 
 import fastforest as ff
 from fastforest.export import export_sql, to_onnx
+from fastforest.export._onnx import graph
+from fastforest.export._sql import dialects
 
 pytestmark = pytest.mark.filterwarnings("ignore:The number of unique classes")
 
@@ -51,6 +53,13 @@ def database(request, start):
     return start(request.param)
 
 
+@pytest.fixture
+def short_steps(monkeypatch):
+    """Have a few trees take as many steps as hundreds would."""
+    for dialect in dialects.DIALECTS.values():
+        monkeypatch.setattr(dialect, "terms_a_step", 3)
+
+
 def fitted(model, n_rows=120, n_classes=3):
     X, labels = mixed(n_rows)
     codes = np.unique(labels, return_inverse=True)[1].clip(max=n_classes - 1)
@@ -58,6 +67,7 @@ def fitted(model, n_rows=120, n_classes=3):
     return model.fit(X, np.unique(labels)[codes] if is_classifier(model) else codes + noise)
 
 
+@cache
 def later():
     """Rows with unseen towns, and with sizes and dates on the thresholds as well as between them."""
     X, _ = mixed(200, seed=1, towns="abcdefghYZ")
@@ -96,6 +106,7 @@ def test_every_learner_on_a_mixed_table(runtime, learner):
     ],
     ids=repr,
 )
+@pytest.mark.usefixtures("short_steps")
 def test_other_settings(runtime, model, n_classes):
     assert_same(runtime, fitted(variant(model, n_estimators=4, random_state=0), 80, n_classes), later())
 
@@ -105,13 +116,15 @@ def test_other_settings(runtime, model, n_classes):
     [ff.RandomForestClassifier(max_depth=1), ff.RandomForestRegressor(max_depth=1), ff.AdaBoostRegressor()],
     ids=repr,
 )
+@pytest.mark.usefixtures("short_steps")
 def test_more_trees_than_one_step_adds(runtime, model):
-    assert_same(runtime, fitted(variant(model, n_estimators=55, random_state=0)), later())
+    assert_same(runtime, fitted(variant(model, n_estimators=7, random_state=0)), later())
 
 
+@pytest.mark.usefixtures("short_steps")
 def test_a_rate_changed_by_a_warm_start(runtime):
-    model = fitted(ff.GradientBoostingRegressor(n_estimators=30, max_depth=1, warm_start=True))
-    assert_same(runtime, fitted(model.set_params(n_estimators=60, learning_rate=0.7)), later())
+    model = fitted(ff.GradientBoostingRegressor(n_estimators=4, max_depth=1, warm_start=True))
+    assert_same(runtime, fitted(model.set_params(n_estimators=8, learning_rate=0.7)), later())
 
 
 @pytest.mark.parametrize(
@@ -303,6 +316,46 @@ def test_a_column_that_ignores_case(start, name):
     assert database.score(memorised(["A", "a"])[0], "folded")["prediction"] == [0, 1]
 
 
+def test_a_full_tree_deeper_than_sqlite_can_nest(start):
+    X = pd.DataFrame({"it": np.arange(2.0**13)})
+    tree = ff.DecisionTreeRegressor().fit(X, X["it"] / 3)
+    assert tree.get_n_leaves() == 2 ** tree.get_depth()
+    assert_same(start("sqlite"), tree, X[::7].mask(X[::7] == 70))
+
+
+def test_sqlite_reads_every_number_exactly(start):
+    numbers = np.random.default_rng(0).integers(0, 2**64, 5000, np.uint64).view(float)
+    numbers = numbers[np.isfinite(numbers)].tolist()
+    rows = ", ".join(f"({dialects.SQLite().number(number)})" for number in numbers)
+    assert start("sqlite").select(f"VALUES {rows}")["column1"] == numbers
+
+
+def test_the_deepest_c45_tree_that_sqlite_takes(start):
+    X = pd.DataFrame(np.eye(80).repeat(4, axis=0)).add_prefix("c")
+    y = np.arange(len(X)) // 4 % 40
+    deepest = ff.C45Classifier(max_depth=60, prune=False).fit(X, y)
+    assert deepest.get_depth() == 60
+    assert_same(start("sqlite"), deepest, X[::9].mask(X[::9] > 0))
+    with pytest.raises(ValueError, match="nested syntax, past SQLite's limit"):
+        export_sql(deepest.set_params(max_depth=70).fit(X, y))
+
+
+@pytest.mark.parametrize(("name", "limit"), [("sqlite", 2000), ("postgresql", 1664)])
+def test_the_most_columns_that_a_database_takes(start, name, limit):
+    database, tree = start(name), ff.DecisionTreeRegressor().fit([[0], [1]], np.eye(2, limit))
+    database.store(pd.DataFrame({"feature_0": [1]}))
+    assert list(database.select(export_sql(tree, dialect=name)).values()) == np.eye(limit, 1, -1).tolist()
+    with pytest.raises(ValueError, match=f"{limit + 1:,} columns at once"):
+        export_sql(tree, dialect=name, keep="row id")
+
+
+@pytest.mark.usefixtures("short_steps")
+def test_more_steps_than_postgresql_plans_in_good_time():
+    forest = ff.RandomForestRegressor(310).fit([[0]], [0])
+    with pytest.raises(ValueError, match="nested queries, past PostgreSQL's limit"):
+        export_sql(forest, dialect="postgresql")
+
+
 def test_postgresql_does_not_compile_a_forest(start):
     database, forest = start("postgresql"), fitted(ff.RandomForestRegressor(5, random_state=0))
     database.store(later())
@@ -371,10 +424,16 @@ def test_a_column_named_as_an_output(start):
     assert start("onnx").run(ff.DecisionTreeRegressor().fit(X, [5, 6]), X)["prediction_"].tolist() == [5, 6]
 
 
-@pytest.mark.parametrize("n_rows", [0, 1])
-def test_tiny_batches(start, learner, n_rows):
-    found = start("onnx").run(fitted(learner), later()[:n_rows])
-    assert found["prediction"].tolist() == learner.predict(later())[:n_rows].tolist()
+def test_a_batch_of_no_rows(start, learner):
+    session = start("onnx").session(learner.fit(np.c_[:20], np.arange(20) // 7))
+    assert session.run(["prediction"], {"X": np.empty((0, 1))})[0].shape == (0,)
+
+
+def test_a_model_too_large_for_a_file(monkeypatch):
+    forest = fitted(ff.RandomForestClassifier(3, random_state=0))
+    monkeypatch.setattr(graph, "MAX_BYTES", to_onnx(forest).ByteSize() - 1)
+    with pytest.raises(ValueError, match="the most that an ONNX file holds"):
+        to_onnx(forest)
 
 
 def test_a_tree_too_deep_for_onnx_runtime():

@@ -18,6 +18,8 @@ class Dialect(ABC):
     ----------
     fence : str
         What keeps the planner from pasting a step's expressions into every place that uses them.
+    terms_a_step : int
+        How many trees one step adds to a score. DuckDB is slow to plan long sums, and PostgreSQL many steps.
     max_nesting : int
         The most symbols that a tree may leave open in the parser at once.
     integer_bits : int
@@ -29,6 +31,7 @@ class Dialect(ABC):
     greatest = "greatest"
     fence: str
     cost_hiders: tuple[str, ...] = ()
+    terms_a_step = 50
     max_columns: int
     max_steps: int
     max_nesting: int
@@ -111,7 +114,7 @@ class SQLite(Dialect):
     """SQLite, in which times are ISO 8601 text and durations are seconds."""
 
     name, double, greatest, fence = "SQLite", "REAL", "max", "LIMIT -1 OFFSET 0"
-    max_columns, max_steps, max_nesting, integer_bits = 2000, 1000, 70, 63
+    max_columns, max_steps, max_nesting, integer_bits = 2000, 1000, 66, 63
 
     def number(self, value: float) -> str:
         # SQLite misreads a few decimals in 100,000, but integers and their powers of two are exact. It also
@@ -185,7 +188,8 @@ class PostgreSQL(Dialect):
     # A query that looks costly is compiled, which for a forest takes hours and cannot be cancelled. The
     # planner expects a tenth of the rows from each limit that it cannot read, and NULL is no limit.
     cost_hiders = ("LIMIT (SELECT NULL::bigint) /* keeps JIT off */",) * 8
-    max_columns, max_steps, max_nesting = 1664, 1000, 1000
+    terms_a_step = 400
+    max_columns, max_steps, max_nesting = 1664, 100, 1000
 
     def number(self, value: float) -> str:
         return f"'{value!r}'::float8"

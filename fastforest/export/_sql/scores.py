@@ -11,9 +11,6 @@ from fastforest.export._sql.dialects import Dialect
 from fastforest.export._sql.query import Query
 from fastforest.export._sql.trees import blend, choose, look_up
 
-# The terms that one step adds to a score. DuckDB's planning time grows steeply with a sum's length, and
-# every database limits the number of steps.
-TERMS_A_STEP = 50
 # C4.5 members that vote have a column for each class. A step takes about this many.
 SHARES_A_STEP = 500
 # SQLite's functions take at most 127 arguments.
@@ -70,7 +67,7 @@ def _boosted(recipe: Recipe, query: Query) -> list[str]:
     for run in recipe.runs:
         sums: list[list[str]] = [[] for _ in totals]
         for first in run.trees[::width]:
-            if n_rounds and n_rounds % TERMS_A_STEP == 0:
+            if n_rounds and n_rounds % dialect.terms_a_step == 0:
                 partial = _named("sum", [_added(terms, dialect) for terms in sums])
                 totals = query.step(_named("score", totals) | partial)[:width]
                 sums = [[name] for name in partial]
@@ -83,7 +80,7 @@ def _boosted(recipe: Recipe, query: Query) -> list[str]:
 
 
 def _summed(recipe: Recipe, query: Query) -> list[str]:
-    size = TERMS_A_STEP
+    size = query.dialect.terms_a_step
     if recipe.vote_margin:
         size = max(1, min(size, SHARES_A_STEP // recipe.width))
     sums: list[str] = []

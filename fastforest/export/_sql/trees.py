@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -11,23 +11,35 @@ from fastforest.export._outline import Branch, Outline
 from fastforest.export._sql.dialects import Dialect
 
 # While it reads an inner CASE, a parser holds so many symbols of the outer one.
-CASE_SYMBOLS = 5
+CASE_SYMBOLS = 6
 # Longer lists are cut into groups: a CASE tries its arms one by one, and a sum is as deep as it is long.
 GROUP = 32
 
 
 @dataclass(slots=True)
 class Case:
-    """A CASE, with its arms from last to first. Without any, it is just its last value."""
+    """A CASE, with each arm's tests and value, from last to first. Without any, it is just `otherwise`."""
 
     otherwise: str
-    arms: list[str] = field(default_factory=list)
+    arms: list[tuple[tuple[str, ...], str]] = field(default_factory=list)
     nesting: int = 0
 
+    def put_first(self, test: str, other: Self, max_nesting: int) -> None:
+        """Give `other` to the rows that pass a test. If it is too deep to nest, its arms are taken over."""
+        if other.nesting + CASE_SYMBOLS <= max_nesting:
+            self.arms.append(((test,), str(other)))
+            self.nesting = max(self.nesting, other.nesting + CASE_SYMBOLS)
+        else:
+            self.arms.append(((test,), other.otherwise))
+            self.arms += [((test, *tests), value) for tests, value in other.arms]
+            self.nesting = max(self.nesting, other.nesting)
+
     def __str__(self) -> str:
-        return (
-            f"CASE {' '.join(reversed(self.arms))} ELSE {self.otherwise} END" if self.arms else self.otherwise
+        arms = (
+            f"WHEN {'(' + ') AND ('.join(tests) + ')' if tests[1:] else tests[0]} THEN {value}"
+            for tests, value in reversed(self.arms)
         )
+        return f"CASE {' '.join(arms)} ELSE {self.otherwise} END" if self.arms else self.otherwise
 
 
 class Term(NamedTuple):
@@ -77,10 +89,8 @@ def choose(outline: Outline, values: Sequence[str], dialect: Dialect) -> str:
         alike = not case.arms and all(other == case for _, other in routes)
         for branch, other in reversed(routes):
             if other is not case and not alike:
-                case.arms.append(f"WHEN {condition(branch, dialect)} THEN {other}")
-                case.nesting = max(case.nesting, other.nesting + CASE_SYMBOLS)
+                case.put_first(condition(branch, dialect), other, dialect.max_nesting)
         done[node] = case
-    _check_nesting(done[0].nesting, dialect)
     return str(done[0])
 
 
@@ -92,10 +102,8 @@ def look_up(column: str, values: Mapping[int, str], otherwise: str, dialect: Dia
     groups = [keys[first : first + size] for first in range(0, len(keys), size)]
     arms = (" ".join(f"WHEN {texts[key]} THEN {values[key]}" for key in group) for group in groups)
     *cases, last = (f"CASE {column} {text} ELSE {otherwise} END" for text in arms)
-    outer = [
-        f"WHEN {column} <= {texts[group[-1]]} THEN {case}" for group, case in zip(groups, cases, strict=False)
-    ]
-    return str(Case(last, outer[::-1]))
+    tests = ((f"{column} <= {texts[group[-1]]}",) for group in groups[:-1])
+    return str(Case(last, list(zip(tests, cases, strict=True))[::-1]))
 
 
 def blend(outline: Outline, slot: int, dialect: Dialect) -> str:
@@ -123,7 +131,7 @@ def blend(outline: Outline, slot: int, dialect: Dialect) -> str:
         if terms:
             done[node] = total(sorted(terms, reverse=True))
     nesting, text = done.get(0, Term(0, zero))
-    _check_nesting(nesting, dialect)
+    dialect.check(nesting, dialect.max_nesting, "levels of nested syntax", "Set max_depth")
     return text
 
 
@@ -139,7 +147,3 @@ def total(terms: list[Term]) -> Term:
 def _chain(terms: list[Term]) -> Term:
     nesting = max(term.nesting + 2 * bool(place) for place, term in enumerate(terms))
     return Term(nesting, " + ".join(term.text for term in terms))
-
-
-def _check_nesting(nesting: int, dialect: Dialect) -> None:
-    dialect.check(nesting, dialect.max_nesting, "levels of nested syntax", "Fit smaller trees")
