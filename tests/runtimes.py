@@ -110,7 +110,10 @@ class OnnxRuntime:
         return onnxruntime.InferenceSession(proto.SerializeToString(), settings)
 
     def run(self, model, X, time_unit="ns"):
-        session, columns = self.session(model, time_unit=time_unit), arrow_columns(X)
+        return self.feed(self.session(model, time_unit=time_unit), X, time_unit)
+
+    def feed(self, session, X, time_unit="ns"):
+        columns = arrow_columns(X)
         feed = {
             given.name: self.array(columns[given.name], given.type, time_unit)
             for given in session.get_inputs()

@@ -1,8 +1,10 @@
 """ONNX Runtime, SQLite, DuckDB and PostgreSQL give the model's own predictions."""
 
 import datetime as dt
+import doctest
 from contextlib import ExitStack
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -16,7 +18,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.naive_bayes import GaussianNB
 
 import fastforest as ff
-from fastforest.export import export_sql, to_onnx
+from fastforest.export import _onnx, _sql, export_sql, to_onnx
 from fastforest.export._onnx import graph
 from fastforest.export._sql import dialects
 
@@ -153,8 +155,8 @@ def test_several_outputs(runtime, model):
     assert_same(runtime, variant(model, random_state=0).fit(X, y), later())
 
 
-def test_a_tree_thousands_deep(runtime):
-    X = pd.DataFrame({"it": np.arange(1501)})
+def test_a_tree_a_thousand_deep(runtime):
+    X = pd.DataFrame({"it": np.arange(1001)})
     assert_same(runtime, ff.DecisionTreeClassifier().fit(X, X["it"] % 2), X)
 
 
@@ -437,8 +439,8 @@ def test_a_model_too_large_for_a_file(monkeypatch):
 
 
 def test_a_tree_too_deep_for_onnx_runtime():
-    with pytest.raises(ValueError, match="2,001 deep"):
-        to_onnx(chain(2001))
+    with pytest.raises(ValueError, match="1,001 deep"):
+        to_onnx(chain(1001))
 
 
 # Refusals
@@ -474,3 +476,9 @@ def test_it_takes_a_fitted_model_of_ours(export):
         export(ff.RandomForestClassifier())
     with pytest.raises(TypeError, match="GaussianNB"):
         export(GaussianNB())
+
+
+def test_the_examples_in_the_docs():
+    page = Path(__file__).parents[1] / "docs" / "shipping.md"
+    assert not doctest.testfile(str(page), module_relative=False, encoding="utf-8").failed
+    assert not doctest.testmod(_sql).failed + doctest.testmod(_onnx).failed

@@ -11,8 +11,8 @@ from fastforest.export._onnx.graph import ML, Graph, tensor
 from fastforest.export._outline import Branch, Outline
 
 AT_MOST, ABOVE, MEMBER = 0, 3, 6
-# ONNX Runtime loads a tree by recursion, and a deeper one can overflow its stack.
-MAX_DEPTH = 2000
+# ONNX Runtime loads a tree by recursion, and one 1,500 deep overflows a stack of 1 MiB.
+MAX_DEPTH = 1000
 # The least that a node and a leaf add to the file.
 NODE_BYTES = 24
 

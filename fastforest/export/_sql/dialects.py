@@ -165,7 +165,7 @@ class DuckDB(Dialect):
     """DuckDB."""
 
     name, double, fence = "DuckDB", "DOUBLE", ""
-    max_columns, max_steps, max_nesting = 2**31, 300, 300
+    max_columns, max_steps, max_nesting = 2**31, 700, 300
 
     def number(self, value: float) -> str:
         # Without an exponent, it would be a decimal.
@@ -185,7 +185,7 @@ class PostgreSQL(Dialect):
     """PostgreSQL, from version 14, in which `extract` is exact."""
 
     name, double, fence = "PostgreSQL", "float8", "OFFSET 0"
-    # A query that looks costly is compiled, which for a forest takes hours and cannot be cancelled. The
+    # A query that looks costly is compiled, which takes minutes for each tree and cannot be cancelled. The
     # planner expects a tenth of the rows from each limit that it cannot read, and NULL is no limit.
     cost_hiders = ("LIMIT (SELECT NULL::bigint) /* keeps JIT off */",) * 8
     terms_a_step = 400
