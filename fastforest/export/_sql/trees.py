@@ -102,8 +102,10 @@ def look_up(column: str, values: Mapping[int, str], otherwise: str, dialect: Dia
     groups = [keys[first : first + size] for first in range(0, len(keys), size)]
     arms = (" ".join(f"WHEN {texts[key]} THEN {values[key]}" for key in group) for group in groups)
     *cases, last = (f"CASE {column} {text} ELSE {otherwise} END" for text in arms)
-    tests = ((f"{column} <= {texts[group[-1]]}",) for group in groups[:-1])
-    return str(Case(last, list(zip(tests, cases, strict=True))[::-1]))
+    outer = Case(last)
+    for group, case in zip(reversed(groups[:-1]), reversed(cases), strict=True):
+        outer.arms.append(((f"{column} <= {texts[group[-1]]}",), case))
+    return str(outer)
 
 
 def blend(outline: Outline, slot: int, dialect: Dialect) -> str:
