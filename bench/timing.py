@@ -11,11 +11,11 @@ def warm_up(model, X, y):
     clone(model).fit(X[:WARM_UP_ROWS], y[:WARM_UP_ROWS])
 
 
-def time_fit(benchmark, model, X, y):
+def time_fit(benchmark, model, X, y, **fit_params):
     """Time a new model on a new copy of the input, so that nothing is cached. Return the fitted model."""
     warm_up(model, X, y)
     return benchmark.pedantic(
-        lambda fresh, X_copy: fresh.fit(X_copy, y),
+        lambda fresh, X_copy: fresh.fit(X_copy, y, **fit_params),
         setup=lambda: ((clone(model), X.copy()), {}),
         rounds=FIT_ROUNDS,
     )

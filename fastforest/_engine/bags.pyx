@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from fastforest._engine.parallel cimport should_stop
 from fastforest._kernels.random cimport next_below, substream
@@ -45,9 +45,13 @@ cdef Py_ssize_t draw_bag(
     cdef uint64_t stream = substream(seed, 0)
     cdef Py_ssize_t n = rule.n_units, wanted = rule.n_draws, n_drawn = 0, i
     if rule.n_draws < 0:
+        n = rule.n_eligible
         for i in range(n):
-            draws[i] = 1
-    elif rule.replace:
+            rows[i], draws[i] = i, 1
+        if rule.eligible:
+            memcpy(rows, rule.eligible, n * sizeof(Row))
+        return n
+    if rule.replace:
         memset(draws, 0, n * sizeof(uint32_t))
         for i in range(rule.n_draws):
             if i & 0xFFFFF == 0xFFFFF and watch and should_stop(watch, thread):

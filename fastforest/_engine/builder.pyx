@@ -51,15 +51,18 @@ cdef int fill_bag(Grower* grower, uint64_t seed) noexcept nogil:
     cdef const Plan* plan = grower.plan
     cdef int n_rows = draw_bag(&plan.bag, seed, grower.rows, grower.votes, grower.watch, grower.thread), i
     cdef uint32_t all_draws = 0, label
+    cdef uint64_t n_draws = 0
     cdef double total_weight = 0
     if plan.balance_classes:
         balance_classes(grower, n_rows)
+    cdef bint whole_weights = plan.weights == NULL and not plan.balance_classes
     for i in range(n_rows):
         all_draws |= grower.votes[i]
+        n_draws += grower.votes[i]
+    for i in range(0 if whole_weights else n_rows):
         total_weight += weight_of(grower, grower.rows[i], grower.votes[i])
-    grower.total_weight = total_weight
+    grower.total_weight = n_draws if whole_weights else total_weight
 
-    cdef bint whole_weights = plan.weights == NULL and not plan.balance_classes
     cdef bint fits = all_draws < 1 << 16 and plan.width <= 1 << 16 and total_weight <= 0x7FFFFFFF
     grower.counts_votes = plan.criterion == GINI and plan.n_outputs == 1 and whole_weights and fits
     for i in range(n_rows if grower.counts_votes else 0):

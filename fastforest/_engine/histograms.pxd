@@ -17,8 +17,12 @@ cdef enum:
     MIN_HISTOGRAM_ROWS = 64
     # The most memory that the histograms of waiting nodes may take.
     HISTOGRAM_BYTES = 1 << 28
+
+
+cdef extern from "fill.h" nogil:
     # Features are filled this many to a pass over the rows, which is all that the L1 cache holds.
-    MAX_FILLED = 7
+    enum: MAX_FILLED "FF_MAX_FILLED"
+    void fill "ff_fill"(const uint8_t**, Bin**, int, const Moment*, const Row*, size_t)
 
 
 cdef struct Filling:
@@ -53,22 +57,12 @@ cdef inline void fill_features(const Filling* filling, int first, int n_features
     cdef const Grower* grower = filling.grower
     cdef const uint8_t* ranks[MAX_FILLED]
     cdef Bin* bins[MAX_FILLED]
-    cdef const Moment* gradients = grower.plan.gradients
-    cdef const Row* rows = grower.rows
-    cdef Py_ssize_t i, f, row
-    cdef Moment gradient
-    cdef Bin* target
+    cdef Run run = filling.run
+    cdef int f
     for f in range(n_features):
         ranks[f] = <uint8_t*>fixed_column(grower, grower.binned_features[first + f]).ranks
         bins[f] = filling.bins + grower.first_bins[grower.binned_features[first + f]]
-    for i in range(filling.run.start, filling.run.stop):
-        row = rows[i]
-        gradient = gradients[row]
-        for f in range(n_features):
-            target = bins[f] + ranks[f][row]
-            target.moment.weight += gradient.weight
-            target.moment.sum += gradient.sum
-            target.rows += 1
+    fill(ranks, bins, n_features, grower.plan.gradients, grower.rows + run.start, run.stop - run.start)
 
 
 cdef inline int fill_group(void* context, int index, int _thread) noexcept nogil:

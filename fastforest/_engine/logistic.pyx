@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from libc.math cimport exp, log1p
+from libc.math cimport copysign, exp, log1p
 
 from fastforest._engine.parallel cimport Watcher, count_threads
 
@@ -24,9 +24,20 @@ cdef struct Job:
     double* losses
 
 
+cdef inline double excess_of_product(double* tails, Py_ssize_t n) noexcept nogil:
+    """The product of every (1 + tail), less 1. Folding by halves keeps a step from waiting for the last."""
+    cdef Py_ssize_t i, half
+    while n > 1:
+        half = n // 2
+        n -= half
+        for i in range(half):
+            tails[i] += tails[n + i] * (1 + tails[i])
+    return tails[0]
+
+
 cdef inline double differentiate(const Job* job, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
     cdef double tails[PRODUCT_ROWS]
-    cdef double loss = 0, excess = 0, sign, margin, likelier
+    cdef double loss = 0, sign, margin, likelier, wrong
     cdef Py_ssize_t row
     for row in range(start, stop):
         tails[row - start] = exp(-abs(job.scores[row]))
@@ -34,7 +45,8 @@ cdef inline double differentiate(const Job* job, Py_ssize_t start, Py_ssize_t st
         sign = 2 * job.labels[row] - 1
         margin = sign * job.scores[row]
         likelier = 1 / (1 + tails[row - start])
-        job.residuals[row] = sign * likelier * max(tails[row - start], <double>(margin < 0))
+        wrong = 0.5 - copysign(0.5, margin)  # 0 or 1, with no branch
+        job.residuals[row] = sign * likelier * (wrong + (1 - wrong) * tails[row - start])
         job.hessians[row] = tails[row - start] * likelier * likelier
     for row in range(start, stop):
         margin = (2 * job.labels[row] - 1) * job.scores[row]
@@ -42,8 +54,7 @@ cdef inline double differentiate(const Job* job, Py_ssize_t start, Py_ssize_t st
             loss += job.weights[row] * (log1p(tails[row - start]) + (abs(margin) - margin) / 2)
         else:
             loss += (abs(margin) - margin) / 2
-            excess += tails[row - start] * (1 + excess)  # the product of (1 + tail), less 1
-    return loss + log1p(excess)
+    return loss if job.weights else loss + log1p(excess_of_product(tails, stop - start))
 
 
 cdef int differentiate_block(void* context, int index, int _thread) noexcept nogil:

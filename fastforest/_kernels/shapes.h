@@ -11,6 +11,7 @@
 #define FF_MAX_ABREAST_ROWS 32
 
 typedef struct { double weight, sum; } FfMoment;
+typedef struct { FfMoment moment; int rows; } FfBin;
 typedef struct { int32_t low, high; } FfSpan;
 typedef struct { int n_left; int32_t lower_key, upper_key; uint32_t lower_row, upper_row; } FfParts;
 

@@ -30,6 +30,10 @@ cdef extern from "shapes.h":
         double weight
         double sum
 
+    ctypedef struct Bin "FfBin":
+        Moment moment
+        int rows
+
     ctypedef struct Span "FfSpan":
         Key low
         Key high
@@ -73,11 +77,6 @@ cdef extern from "shapes.h":
         double key[1]
         double low[1]
         double high[1]
-
-
-cdef struct Bin:
-    Moment moment
-    int rows
 
 
 cdef struct Column:
