@@ -60,6 +60,8 @@ cdef enum:
     # Going abreast costs rows squared, however many lanes are filled. It pays up to these rows a lane.
     ROWS_PER_LANE = 4
     CLASS_ROWS_PER_LANE = 2
+    # Up to here, reading each row's value is quicker than a binary search, whose steps wait for each other.
+    MAX_LOOKED_UP = 48
 
 cdef Strategy forced = CHEAPEST
 cdef int instructions_index = 0
@@ -235,7 +237,7 @@ cdef inline Key greatest_known(const Key* keys, int n_rows, Key missing) noexcep
     cdef Key greatest = 0
     cdef int i
     for i in range(n_rows):
-        greatest = max(greatest, 0 if keys[i] == missing else keys[i])
+        greatest = max(greatest, keys[i] & -<Key>(keys[i] != missing))
     return greatest
 
 
@@ -268,24 +270,36 @@ cdef inline double value_of(const Column* column, Key rank) noexcept nogil:
     return column.values[rank] if column.values else rank  # ordered levels have only their places
 
 
+cdef inline Key last_key_up_to(
+    const Workspace* space, const Summary* node, const Column* column, Key above, double threshold
+) noexcept nogil:
+    """A key that parts the node's rows as the threshold does. The values from `above` on are beyond it."""
+    cdef Key cut = space.span.low, left = above - cut, key
+    cdef int i
+    if node.n_rows <= MAX_LOOKED_UP and cut < above and not column.n_levels:
+        for i in range(node.n_rows):
+            key = min(space.keys[i], above)
+            cut = max(cut, key & -<Key>(column.values[key] <= threshold))
+        return cut
+    while left > 1:
+        cut += (left >> 1) & -<Key>(value_of(column, cut + (left >> 1)) <= threshold)
+        left -= left >> 1
+    return cut
+
+
 cdef Best search_at_random(
     Workspace* space, const Summary* node, const Column* column, double floor, Split* split
 ) noexcept nogil:
     """Score one threshold, drawn uniformly between the node's least and greatest value."""
     cdef uint64_t stream = substream(node.seed, split.feature)
-    cdef Key cut = space.span.low, above = space.span.high, middle
+    cdef Key cut = space.span.low, above = space.span.high
     cdef int i
     if split.saw_missing:
         above = greatest_known(space.keys, node.n_rows, column.n_values)
     if cut < above:
         split.threshold = draw_threshold(&stream, value_of(column, cut), value_of(column, above))
         split.missing_left = split.saw_missing and next_bits(&stream) & 1
-    while above - cut > 1:
-        middle = cut + (above - cut) // 2
-        if value_of(column, middle) <= split.threshold:
-            cut = middle
-        else:
-            above = middle
+    cut = last_key_up_to(space, node, column, above, split.threshold)
 
     if split.missing_left:
         replace_key(space.keys, node.n_rows, column.n_values, cut)

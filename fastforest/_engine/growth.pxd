@@ -242,6 +242,10 @@ cdef inline int keep_watch(Grower* grower, Py_ssize_t rows_of_work) noexcept nog
     return -should_stop(grower.watch, grower.thread)
 
 
+cdef inline bint has_two_gini_classes(const Plan* plan) noexcept nogil:
+    return plan.criterion == GINI and plan.n_outputs == 1 and plan.width == 2
+
+
 cdef inline uint32_t slot_of(const Plan* plan, Row row, int output) noexcept nogil:
     return plan.first_slots[output] + plan.labels[<Py_ssize_t>row * plan.n_outputs + output]
 

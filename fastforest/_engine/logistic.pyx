@@ -83,5 +83,5 @@ def logistic_gradients(
     )
     if weights is not None:
         job.weights = &weights[0]
-    Watcher().run(differentiate_block, &job, sums.shape[0], count_threads(n_threads, sums.shape[0]))
+    Watcher().run(differentiate_block, &job, sums.shape[0], count_threads(n_threads, sums.shape[0]), True)
     return float(losses.sum())

@@ -16,7 +16,7 @@ cdef class Watcher:
     cdef object progress
     cdef object error
 
-    cdef int run(self, Task task, void* context, int n_tasks, int n_threads) except -1
+    cdef int run(self, Task task, void* context, int n_tasks, int n_threads, bint brief=*) except -1
 
 
 cdef int count_threads(int requested, Py_ssize_t n_tasks) noexcept nogil

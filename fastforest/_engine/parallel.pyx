@@ -23,6 +23,10 @@ cdef extern from "threads.h" nogil:
 cdef double POLL_SECONDS = 0.025
 # Thread 0 spins this long for the others before it naps, since a nap outlasts many a short task.
 cdef double SPIN_SECONDS = 0.002
+# Waking a thread takes far less than this, unless another program has its core.
+cdef double STALL_SECONDS = 0.001
+cdef double ALONE_PER_STALL = 10, MOST_ALONE_SECONDS = 0.2
+cdef double alone_until = 0
 
 HAS_OPENMP = FF_HAS_OPENMP
 
@@ -42,6 +46,16 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=release_threads)
 
 
+cdef struct Queue:
+    Watch* watch
+    Task task
+    void* context
+    int n_tasks
+    int taken
+    int busy
+    double seconds  # from thread 0's first task to the end of the last
+
+
 cdef class Watcher:
     """Runs tasks without the GIL, and raises whatever stopped them."""
 
@@ -50,9 +64,13 @@ cdef class Watcher:
         self.watch.owner = <void*>self
         self.watch.next_poll = ff_seconds() + POLL_SECONDS
 
-    cdef int run(self, Task task, void* context, int n_tasks, int n_threads) except -1:
+    cdef int run(self, Task task, void* context, int n_tasks, int n_threads, bint brief=False) except -1:
+        cdef Queue queue = make_queue(&self.watch, task, context, n_tasks)
         with nogil:
-            run_tasks(&self.watch, task, context, n_tasks, n_threads)
+            if brief:
+                run_tasks(&self.watch, task, context, n_tasks, n_threads)
+            else:
+                run_team(&queue, n_threads)
         if self.watch.stopped:
             try:
                 raise self.error or MemoryError("fastforest ran out of memory.")
@@ -98,15 +116,6 @@ cdef int count_threads(int requested, Py_ssize_t n_tasks) noexcept nogil:
     return max(1, min(requested or ff_default_threads(), n_tasks))
 
 
-cdef struct Queue:
-    Watch* watch
-    Task task
-    void* context
-    int n_tasks
-    int taken
-    int busy
-
-
 cdef void work_through(Queue* queue, int thread) noexcept nogil:
     cdef int index
     ff_add(&queue.busy, 1)
@@ -127,15 +136,40 @@ cdef void work_through(Queue* queue, int thread) noexcept nogil:
             ff_nap()
 
 
-cdef int run_tasks(Watch* watch, Task task, void* context, int n_tasks, int n_threads) noexcept nogil:
-    """Run each task once, on threads numbered below `n_threads`. Return -1 if they were stopped."""
-    cdef Queue queue = Queue(watch=watch, task=task, context=context, n_tasks=n_tasks, taken=0, busy=0)
+cdef double run_team(Queue* queue, int n_threads) noexcept nogil:
+    """Return the seconds for which the caller had to wait for threads that had no task in hand."""
     cdef int _worker
     if n_threads > 1:
         n_threads = ff_secure_team(n_threads)
     if n_threads == 1:
-        work_through(&queue, 0)
-    else:
-        for _worker in prange(n_threads, num_threads=n_threads, schedule="static", chunksize=1):
-            work_through(&queue, threadid())
+        work_through(queue, 0)
+        return 0
+    cdef double start = ff_seconds()
+    for _worker in prange(n_threads, num_threads=n_threads, schedule="static", chunksize=1):
+        time_work(queue, threadid())
+    return ff_seconds() - start - queue.seconds
+
+
+cdef void time_work(Queue* queue, int thread) noexcept nogil:
+    cdef double start = ff_seconds()
+    work_through(queue, thread)
+    if thread == 0:
+        queue.seconds = ff_seconds() - start
+
+
+cdef inline Queue make_queue(Watch* watch, Task task, void* context, int n_tasks) noexcept nogil:
+    return Queue(watch=watch, task=task, context=context, n_tasks=n_tasks, taken=0, busy=0, seconds=0)
+
+
+cdef int run_tasks(Watch* watch, Task task, void* context, int n_tasks, int n_threads) noexcept nogil:
+    """Run each task once, on threads numbered below `n_threads`. Return -1 if they were stopped.
+
+    This is for the many brief steps of one tree. On a busy machine, each would wait for every thread to get
+    its turn on a core, so after such a wait the steps run on one thread for a while.
+    """
+    global alone_until
+    cdef Queue queue = make_queue(watch, task, context, n_tasks)
+    cdef double waited = run_team(&queue, n_threads if n_threads > 1 and ff_seconds() > alone_until else 1)
+    if waited > max(STALL_SECONDS, queue.seconds):
+        alone_until = ff_seconds() + min(ALONE_PER_STALL * waited, MOST_ALONE_SECONDS)
     return -1 if ff_read(&watch.stopped) else 0

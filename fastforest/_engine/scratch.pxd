@@ -5,10 +5,10 @@ Large blocks take no room until they are written, so a criterion pays only for t
 """
 
 from libc.stdint cimport uint32_t
-from libc.stdlib cimport calloc, free
+from libc.stdlib cimport calloc, free, malloc
 
 from fastforest._engine.growth cimport (
-    ABSOLUTE_ERROR, CART, SQUARED_ERROR, Cell, Grower, Level, LevelSpace, Ordering, Plan, Run
+    ABSOLUTE_ERROR, CART, SQUARED_ERROR, Cell, Grower, Level, LevelSpace, Ordering, Plan, Run, has_two_gini_classes
 )
 from fastforest._engine.levels cimport MAX_UNGUARDED_LEVELS
 from fastforest._engine.nodes cimport Array, append
@@ -23,7 +23,15 @@ cdef struct Supply:
 
 
 cdef inline void* take(Supply* supply, size_t count, size_t item_bytes) noexcept nogil:
-    cdef void* block = calloc(count + PADDING, item_bytes)
+    return own(supply, calloc(count + PADDING, item_bytes))
+
+
+cdef inline void* take_dirty(Supply* supply, size_t count, size_t item_bytes) noexcept nogil:
+    """For a block that may go unused: zeroing recycled memory would make it take room."""
+    return own(supply, malloc((count + PADDING) * item_bytes))
+
+
+cdef inline void* own(Supply* supply, void* block) noexcept nogil:
     if block == NULL or append(supply.blocks, &block, 1, sizeof(block)):
         free(block)
         supply.failed = True
@@ -36,9 +44,9 @@ cdef inline void open_workspace(Supply* supply, const Plan* plan, Workspace* spa
     cdef size_t n_small = n_rows if plan.has_sparse or plan.algorithm != CART else 0
     space.keys = <Key*>take(supply, n_rows, sizeof(Key))
     space.kept_keys = <Key*>take(supply, n_rows, sizeof(Key))
-    space.items = <Item*>take(supply, n_rows, sizeof(Item))
-    space.spare_items = <Item*>take(supply, n_rows, sizeof(Item))
-    space.cells = take(supply, CELL_BYTES, 1)
+    space.items = <Item*>take_dirty(supply, n_rows, sizeof(Item))
+    space.spare_items = <Item*>take_dirty(supply, n_rows, sizeof(Item))
+    space.cells = take_dirty(supply, CELL_BYTES, 1)
     space.cell_rows = <uint32_t*>take(supply, MAX_BINS if plan.min_leaf_rows > 1 else 0, sizeof(uint32_t))
     space.slot_sums = <double*>take(supply, 2 * plan.width, sizeof(double))
     space.cuts = <Cuts*>take(supply, sizeof(Cuts), 1)
@@ -81,9 +89,8 @@ cdef inline int open_grower(Grower* grower) noexcept nogil:
     cdef const Column* column
     cdef Supply supply = Supply(blocks=&grower.blocks, failed=False)
     cdef size_t n_rows = plan.bag.n_eligible
-    cdef size_t n_entries = (
-        0 if plan.criterion == SQUARED_ERROR and plan.width == 1 else n_rows * plan.n_outputs
-    )
+    cdef bint only_moments = (plan.criterion == SQUARED_ERROR and plan.width == 1) or has_two_gini_classes(plan)
+    cdef size_t n_entries = 0 if only_moments else n_rows * plan.n_outputs
     cdef bint has_orders = plan.most_levels or plan.algorithm != CART
     cdef int i
     grower.rows = <Row*>take(&supply, n_rows, sizeof(Row))
@@ -92,9 +99,9 @@ cdef inline int open_grower(Grower* grower) noexcept nogil:
     grower.features = <int*>take(&supply, plan.pool_size, sizeof(int))
     grower.constant_in = <Run*>take(&supply, plan.n_features, sizeof(Run))
     grower.places = <uint32_t*>take(&supply, plan.matrix.n_rows if plan.has_sparse else 0, sizeof(uint32_t))
-    grower.node_votes = <Vote*>take(&supply, n_rows, sizeof(Vote))
-    grower.moments = <Moment*>take(&supply, n_rows, sizeof(Moment))
-    grower.row_weights = <double*>take(&supply, n_rows, sizeof(double))
+    grower.node_votes = <Vote*>take_dirty(&supply, n_rows, sizeof(Vote))
+    grower.moments = <Moment*>take_dirty(&supply, n_rows, sizeof(Moment))
+    grower.row_weights = <double*>take(&supply, 0 if only_moments else n_rows, sizeof(double))
     grower.row_slots = <uint32_t*>take(&supply, n_entries, sizeof(uint32_t))
     grower.row_amounts = <double*>take(&supply, n_entries, sizeof(double))
     grower.slot_numbers = <uint32_t*>take(&supply, plan.width, sizeof(uint32_t))

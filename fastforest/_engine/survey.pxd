@@ -5,7 +5,7 @@ from libc.math cimport NAN, log2
 from libc.stdint cimport int64_t, uint32_t
 
 from fastforest._engine.growth cimport (
-    GINI, Draft, Grower, Plan, Run, Survey, slot_of, tie_margin, use_slots, weight_of
+    GINI, Draft, Grower, Plan, Run, Survey, has_two_gini_classes, slot_of, tie_margin, use_slots, weight_of
 )
 from fastforest._engine.survey_gradients cimport survey_gradients
 from fastforest._engine.survey_numbers cimport survey_numbers
@@ -33,7 +33,9 @@ cdef inline void survey_node(
     if grower.plan.labels == NULL:
         survey_numbers(grower, votes, survey)
         return
-    if not grower.counts_votes:
+    if not grower.counts_votes and has_two_gini_classes(grower.plan):
+        survey_two_weighted_classes(grower, votes, survey)
+    elif not grower.counts_votes:
         survey_weighted_classes(grower, votes, survey)
     elif grower.plan.width == 2:
         survey_two_classes(grower, votes, survey)
@@ -62,6 +64,14 @@ cdef inline void score_two_classes(Survey* survey, double zeros, double ones) no
     survey.gain_per_score = 0.5
 
 
+cdef inline void note_two_classes(Grower* grower, Survey* survey, double zeros, double ones) noexcept nogil:
+    cdef bint only_ones = zeros == 0
+    survey.summary.n_slots = 1 + ((ones != 0) & (not only_ones))
+    grower.present_slots[0], grower.present_slots[1] = only_ones, 1
+    grower.slot_totals[0], grower.slot_totals[1] = zeros + ones * only_ones, ones
+    score_two_classes(survey, zeros, ones)
+
+
 cdef inline void survey_two_classes(Grower* grower, const Vote* votes, Survey* survey) noexcept nogil:
     cdef Summary* node = &survey.summary
     cdef uint32_t weight = 0, ones = 0
@@ -71,10 +81,7 @@ cdef inline void survey_two_classes(Grower* grower, const Vote* votes, Survey* s
         ones += votes[i] >> 16
     node.form = TWO_CLASSES
     node.votes = votes
-    node.n_slots = 1 + ((ones != 0) & (ones != weight))
-    grower.present_slots[0], grower.present_slots[1] = ones == weight, 1
-    grower.slot_totals[0], grower.slot_totals[1] = weight if ones == weight else weight - ones, ones
-    score_two_classes(survey, weight - ones, ones)
+    note_two_classes(grower, survey, weight - ones, ones)
 
 
 cdef inline void survey_many_classes(
@@ -120,6 +127,21 @@ cdef inline void survey_many_classes(
         node_votes[i] = (votes[i] & 0xFFFF) | numbers[votes[i] >> 16] << 16
 
 
+cdef inline void survey_two_weighted_classes(Grower* grower, const Vote* draws, Survey* survey) noexcept nogil:
+    cdef Summary* node = &survey.summary
+    cdef double zeros = 0, ones = 0, weight, of_ones
+    cdef Py_ssize_t i
+    for i in range(node.n_rows):
+        weight = weight_of(grower, node.rows[i], draws[i])
+        of_ones = weight * grower.plan.labels[node.rows[i]]
+        ones += of_ones
+        zeros += weight - of_ones
+        grower.moments[i] = Moment(weight=weight, sum=2 * of_ones - weight)
+    node.form = MOMENTS
+    node.moments = grower.moments
+    note_two_classes(grower, survey, zeros, ones)
+
+
 cdef inline void survey_weighted_classes(Grower* grower, const Vote* draws, Survey* survey) noexcept nogil:
     cdef Summary* node = &survey.summary
     cdef const Plan* plan = grower.plan
@@ -151,7 +173,6 @@ cdef inline void survey_weighted_classes(Grower* grower, const Vote* draws, Surv
         node.form = MOMENTS
         node.moments = grower.moments
         score_two_classes(survey, totals[0], totals[1])
-        node.scale = 0.5 if grower.present_slots[1] else -0.5
         for i in range(node.n_rows):
             weight = grower.row_weights[i]
             grower.moments[i] = Moment(weight=weight, sum=(2.0 * grower.row_slots[i] - 1) * weight)
