@@ -29,7 +29,8 @@ from fastforest._kernels.sort cimport key_of, load_of, make_item, sort_items
 from fastforest._kernels.sparse cimport can_shrink, find_stored, shrink_node, spread_keys
 from fastforest._kernels.swept_count cimport sweep_by_count, swept_bin_bytes
 from fastforest._kernels.types cimport (
-    ABREAST, CELL_BYTES, ENTROPY, MANY_CLASSES, MAX_CUTS, MEDIANS, MOMENTS, POISSON, TWO_CLASSES, Abreast, Item, Span
+    ABREAST, CELL_BYTES, ENTROPY, MANY_CLASSES, MAX_CUTS, MEDIANS, MOMENTS, POISSON, TWO_CLASSES, Abreast,
+    Item, Span
 )
 from fastforest._kernels.vector cimport count_instruction_sets, instruction_sets, kernels
 

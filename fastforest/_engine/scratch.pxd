@@ -8,7 +8,8 @@ from libc.stdint cimport uint32_t
 from libc.stdlib cimport calloc, free, malloc
 
 from fastforest._engine.growth cimport (
-    ABSOLUTE_ERROR, CART, SQUARED_ERROR, Cell, Grower, Level, LevelSpace, Ordering, Plan, Run, has_two_gini_classes
+    ABSOLUTE_ERROR, CART, SQUARED_ERROR, Cell, Grower, Level, LevelSpace, Ordering, Plan, Run,
+    has_two_gini_classes
 )
 from fastforest._engine.levels cimport MAX_UNGUARDED_LEVELS
 from fastforest._engine.nodes cimport Array, append
@@ -89,7 +90,7 @@ cdef inline int open_grower(Grower* grower) noexcept nogil:
     cdef const Column* column
     cdef Supply supply = Supply(blocks=&grower.blocks, failed=False)
     cdef size_t n_rows = plan.bag.n_eligible
-    cdef bint only_moments = (plan.criterion == SQUARED_ERROR and plan.width == 1) or has_two_gini_classes(plan)
+    cdef bint only_moments = plan.criterion == SQUARED_ERROR and plan.width == 1 or has_two_gini_classes(plan)
     cdef size_t n_entries = 0 if only_moments else n_rows * plan.n_outputs
     cdef bint has_orders = plan.most_levels or plan.algorithm != CART
     cdef int i

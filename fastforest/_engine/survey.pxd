@@ -127,7 +127,9 @@ cdef inline void survey_many_classes(
         node_votes[i] = (votes[i] & 0xFFFF) | numbers[votes[i] >> 16] << 16
 
 
-cdef inline void survey_two_weighted_classes(Grower* grower, const Vote* draws, Survey* survey) noexcept nogil:
+cdef inline void survey_two_weighted_classes(
+    Grower* grower, const Vote* draws, Survey* survey
+) noexcept nogil:
     cdef Summary* node = &survey.summary
     cdef double zeros = 0, ones = 0, weight, of_ones
     cdef Py_ssize_t i
