@@ -277,7 +277,7 @@ cdef inline Key last_key_up_to(
     """A key that parts the node's rows as the threshold does. The values from `above` on are beyond it."""
     cdef Key cut = space.span.low, left = above - cut, key
     cdef int i
-    if node.n_rows <= MAX_LOOKED_UP and cut < above and not column.n_levels:
+    if node.n_rows <= MAX_LOOKED_UP and cut < above and column.values:
         for i in range(node.n_rows):
             key = min(space.keys[i], above)
             cut = max(cut, key & -<Key>(column.values[key] <= threshold))

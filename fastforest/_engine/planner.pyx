@@ -25,6 +25,8 @@ CRITERIA = {
 }
 # Lighter rows are raised to this share of the heaviest, so that a product of two weights is never zero.
 LIGHTEST_WEIGHT = 1e-150
+# Weights between these need no scaled copy.
+LIGHTEST_PLAIN, HEAVIEST_PLAIN = 1e-17, 1e6
 # Any bag of such rows has a finite weight.
 HEAVIEST_WEIGHT = 1e290
 # Targets that are all smaller than this are scaled up, so that their squares do not vanish.
@@ -93,6 +95,8 @@ cdef class Planner:
             )
         if weights.min(where=positive, initial=heaviest) == heaviest:
             self.plan.weight_unit = heaviest
+        elif LIGHTEST_PLAIN < weights.min() and heaviest < HEAVIEST_PLAIN:
+            self.plan.weights = <const double*>self.keep(weights, np.float64)
         else:
             self.plan.weight_unit = power_of_two_below(heaviest)
             scaled = np.maximum(weights / self.plan.weight_unit, LIGHTEST_WEIGHT)

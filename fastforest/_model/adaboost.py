@@ -67,13 +67,11 @@ class RowWeights:
         self._n_counted = n_rows if given is None else int(np.count_nonzero(given))
         least = LEAST_SHARE * self.total
         self._floor = least if self._counted is None else np.where(self._counted, least, 0.0)
-        self._scratch = np.empty(n_rows)
         self._normalise()
 
     def judge_classifier(self, wrong: NDArray[np.bool_], n_classes: int, learning_rate: float) -> Verdict:
         """Take a step of SAMME (Zhu, Zou, Rosset and Hastie, 2009)."""
-        on_wrong = self._scratch
-        on_wrong[:] = wrong
+        on_wrong = wrong.astype(np.float64)
         on_wrong *= self.values
         error = float(on_wrong.sum() / self.values.sum())
         if error == 0:
@@ -101,7 +99,7 @@ class RowWeights:
             losses *= losses
         elif loss == "exponential":
             losses = -np.expm1(-losses)
-        error = float(np.multiply(self.values, losses, out=self._scratch).sum() / self.total)
+        error = float((self.values * losses).sum() / self.total)
         if error >= 0.5 - CHANCE_MARGIN:
             return Verdict(error, None)
         say = _bounded(learning_rate * math.log((1 - error) / error))
@@ -114,7 +112,7 @@ class RowWeights:
 
     def draw(self, seed: int) -> NDArray[Any]:
         """Return a bootstrap in ascending order, with each row drawn in proportion to its weight."""
-        ends = np.cumsum(self.values, out=self._scratch)
+        ends = np.cumsum(self.values)
         points = np.random.default_rng(seed).random(self._n_counted)
         points.sort()  # The search is several times faster in order.
         points *= ends[-1]
