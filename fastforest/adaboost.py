@@ -1,311 +1,39 @@
 """AdaBoost: SAMME for classes, and AdaBoost.R2 for numbers."""
 
-import math
-from abc import abstractmethod
 from collections.abc import Iterator
-from functools import cached_property
-from typing import Any, ClassVar, Self, cast
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import clone, is_classifier, is_regressor
-from sklearn.exceptions import DataConversionWarning
-from sklearn.utils import Tags, get_tags
+from sklearn.base import is_classifier, is_regressor
+from sklearn.utils import Tags
 
 from fastforest._engine.predictor import Ensemble
-from fastforest._engine.specs import Target
-from fastforest._estimator.base import Classifier, Estimator, Regressor
-from fastforest._estimator.checks import NONE, NOT_NEGATIVE, Choices, Kind, check_parameters, one_of
+from fastforest._ensembles.adaboost import CHOICES, BaseAdaBoost, _has_tags
+from fastforest._ensembles.members import takes_weights
+from fastforest._estimator.base import Classifier, Regressor
+from fastforest._estimator.checks import Choices, one_of
 from fastforest._estimator.docs import documented
-from fastforest._estimator.growth import CategoricalFeatures, RandomStateLike, draw_seed
-from fastforest._estimator.members import ESTIMATOR, match_table, open_table, takes_weights
-from fastforest._estimator.progress import progress_bar
-from fastforest._estimator.rounds import CloneSource, TreeSource, by_rows, member_answers, member_seed
-from fastforest._estimator.state import NO_TREES, FittedState, Members
+from fastforest._estimator.growth import CategoricalFeatures, RandomStateLike
 from fastforest._estimator.threads import resolve_threads
+from fastforest._estimator.trees import BaseTree
 from fastforest._input.labels import Labels
-from fastforest._input.messages import warn
-from fastforest._input.schema import Schema, TableLike
+from fastforest._input.schema import TableLike
 from fastforest._input.targets import check_output_count, correct_rows, read_numbers
 from fastforest._input.weights import ClassWeight, read_weights
-from fastforest._model.adaboost import Rounds, RowWeights, Verdict
-from fastforest._model.importances import importances
+from fastforest._model.adaboost import RowWeights, Verdict
 from fastforest._model.scores import r_squared
 from fastforest._model.votes import (
     margins,
     probabilities,
     row_blocks,
-    tree_classes,
     voting_tree,
     weighted_medians,
 )
 from fastforest.classic import C45Classifier, ID3Classifier
-from fastforest.tree import BaseTree, DecisionTreeClassifier, DecisionTreeRegressor
+from fastforest.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 __all__ = ["AdaBoostClassifier", "AdaBoostRegressor"]
-
-CHOICES: Choices = {
-    "estimator": (ESTIMATOR, NONE),
-    "learning_rate": (
-        Kind("a finite number above 0", lambda value: NOT_NEGATIVE.accepts(value) and 0 < value < math.inf),
-    ),
-}
-
-
-class Views:
-    """What is made from a fitted state on first use."""
-
-    members: tuple[Any, ...] | None = None
-    voters: Ensemble | None = None
-    node_values: tuple[NDArray[np.float64], NDArray[np.intp]] | None = None
-
-
-class BaseAdaBoost(Estimator):
-    """What SAMME and AdaBoost.R2 share."""
-
-    estimator: Any
-    n_estimators: int
-    learning_rate: float
-    random_state: RandomStateLike
-    verbose: int
-    categorical_features: CategoricalFeatures
-
-    # The classes that the engine grows, by algorithm. A subclass may have a `fit` of its own, so is not one.
-    _tree_classes: ClassVar[dict[str, type[BaseTree]]]
-    _default_depth: ClassVar[int]
-
-    @documented
-    def fit(self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Fit members in turn, until there are `n_estimators` or one is perfect or too weak.
-
-        If this fails or is interrupted, a model fitted earlier stays as it was.
-
-        {parameters}
-
-        Returns
-        -------
-        self
-            The fitted model.
-        """
-        check_parameters(self, self._choices)
-        template = self._template
-        if type(template) not in self._tree_classes.values():
-            return self._adopt(self._boost_clones(template, X, y, sample_weight))
-
-        check_parameters(template, template._choices)
-        n_threads = resolve_threads(self.n_jobs)
-        schema, values = Schema.learn(X, template.categorical_features, n_threads)
-        target, classes = self._read_one_output(y, sample_weight, values.shape[0])
-        source = TreeSource(template, schema, values, target, classes, n_threads)
-        trees, rounds = self._boost(source, target, source.rules.algorithm)
-        return self._adopt(
-            FittedState(schema, classes, Ensemble(trees), source.rules.max_features, rounds=rounds)
-        )
-
-    def _boost_clones(
-        self, template: Any, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None
-    ) -> FittedState:
-        name = type(template).__name__
-        self._check_estimator(template, name)
-        if self._marks_columns() and "categorical_features" not in template.get_params():
-            raise ValueError(
-                f"categorical_features is set, but {name} has no such parameter. Leave it out, and encode "
-                "those columns in a pipeline."
-            )
-        schema, table = open_table(X)
-        target, classes = self._read_one_output(y, sample_weight, table.shape[0])
-        members, rounds = self._boost(CloneSource(template, table, target, classes), target, None)
-        return FittedState(
-            schema,
-            classes,
-            NO_TREES,
-            schema.n_columns,
-            members=Members(tuple(members), target.width),
-            rounds=rounds,
-        )
-
-    def _boost(
-        self, source: TreeSource | CloneSource, target: Target, algorithm: str | None
-    ) -> tuple[list[Any], Rounds]:
-        seed, n_planned = draw_seed(self.random_state), int(self.n_estimators)
-        # C4.5 reads weights as numbers of rows.
-        weights = RowWeights(target.weights, len(target.values), keep_total=algorithm == "c45")
-        truth, n_classes = target.values[:, 0], _count_weighted_classes(target)
-        members: list[Any] = []
-        verdicts: list[Verdict] = []
-        with progress_bar(self.verbose, n_planned) as progress:
-            for index in range(n_planned):
-                member, answers = source.next_member(weights, member_seed(seed, index))
-                verdict = self._judge(weights, answers, truth, n_classes)
-                if verdict.say is not None or not members:
-                    members.append(member)
-                    verdicts.append(self._weak_start(verdict) if verdict.say is None else verdict)
-                if verdict.say is None or verdict.error == 0:
-                    break
-                if progress:
-                    progress(index + 1)
-        errors, says = map(np.array, zip(*verdicts, strict=True))
-        return members, Rounds(seed, says, errors, n_planned, algorithm)
-
-    @abstractmethod
-    def _judge(
-        self, weights: RowWeights, answers: NDArray[Any], truth: NDArray[Any], n_classes: int
-    ) -> Verdict:
-        """Judge a member by its answers for the training rows, and reweight them for the next."""
-
-    @abstractmethod
-    def _weak_start(self, verdict: Verdict) -> Verdict:
-        """Return what to record for a first member that earned no say, or refuse it."""
-
-    @abstractmethod
-    def _check_estimator(self, template: Any, name: str) -> None:
-        """Check an estimator that the engine does not grow."""
-
-    def _marks_columns(self) -> bool:
-        return not (isinstance(self.categorical_features, str) and self.categorical_features == "from_dtype")
-
-    @property
-    def _template(self) -> Any:
-        if self.estimator is None:
-            template = self._tree_classes["cart"]().set_params(max_depth=self._default_depth)
-        else:
-            template = clone(self.estimator)
-        if self._marks_columns() and "categorical_features" in template.get_params():
-            template.set_params(categorical_features=self.categorical_features)
-        return template
-
-    def _read_one_output(
-        self, y: ArrayLike, sample_weight: ArrayLike | None, n_rows: int
-    ) -> tuple[Target, tuple[Labels, ...]]:
-        target, classes = self._read_target(y, sample_weight, n_rows)
-        if (n_outputs := target.values.shape[1]) > 1:
-            raise ValueError(
-                f"y has {n_outputs} outputs, but {type(self).__name__} learns only one. Fit a model for each."
-            )
-        if tuple(getattr(y, "shape", ()))[1:] == (1,):
-            # The opening words are scikit-learn's, which its checks and its users' filters look for.
-            message = "A column-vector y was passed when a 1d array was expected. Its one column is used."
-            warn(message, DataConversionWarning)
-        return target, classes
-
-    def _encode(self, X: TableLike) -> Any:
-        """Return a later table as the members take it."""
-        schema = self._fitted.schema
-        if self._rounds.algorithm is None:
-            return match_table(schema, X)
-        return by_rows(schema.encode(X, resolve_threads(self.n_jobs)))
-
-    def _answers(self, table: Any) -> Iterator[NDArray[Any]]:
-        """Yield each member's class codes or numbers for an encoded table."""
-        state, algorithm, n_threads = self._fitted, self._rounds.algorithm, resolve_threads(self.n_jobs)
-        if algorithm is None:
-            return (member_answers(member, table, state.classes) for member in self.estimators_)
-        if state.classes:
-            return (tree_classes(tree, algorithm, table, n_threads) for tree in state.ensemble.trees)
-        return (Ensemble([tree]).sum_leaves(table, n_threads)[:, 0] for tree in state.ensemble.trees)
-
-    @property
-    def _rounds(self) -> Rounds:
-        return cast("Rounds", self._fitted.rounds)
-
-    def _adopt(self, state: FittedState) -> Self:
-        super()._adopt(state)
-        self._view = Views()  # Made now, since `predict` must add no attribute.
-        return self
-
-    @cached_property
-    def _view(self) -> Views:
-        return Views()
-
-    @property
-    def estimator_(self) -> Any:
-        """An unfitted copy of the estimator that was boosted."""
-        algorithm, template = self._rounds.algorithm, self._template
-        if algorithm is None or type(template) is self._tree_classes[algorithm]:
-            return template
-        return self._tree_classes[algorithm]()  # `estimator` has been replaced since the fit.
-
-    @property
-    def estimators_(self) -> tuple[Any, ...]:
-        """The fitted members. Our own trees are views: nothing done to them changes the model."""
-        state, rounds = self._fitted, self._rounds
-        if state.members:
-            return state.members.estimators
-        if self._view.members is None:
-            members = []
-            for index, tree in enumerate(state.ensemble.trees):
-                member = self.estimator_
-                if rounds.algorithm == "cart":
-                    member.random_state = member_seed(rounds.seed, index)
-                alone = FittedState(state.schema, state.classes, Ensemble([tree]), state.max_features)
-                members.append(member._adopt(alone))
-            self._view.members = tuple(members)
-        return self._view.members
-
-    @property
-    def estimator_weights_(self) -> NDArray[np.float64]:
-        """Each member's weight in the vote, then a zero for each round that was not needed."""
-        return self._padded(self._rounds.says, 0.0)
-
-    @property
-    def estimator_errors_(self) -> NDArray[np.float64]:
-        """Each member's weighted training error, then a one for each round that was not needed."""
-        return self._padded(self._rounds.errors, 1.0)
-
-    def _padded(self, figures: NDArray[np.float64], filler: float) -> NDArray[np.float64]:
-        return np.pad(figures, (0, self._rounds.n_planned - len(figures)), constant_values=filler)
-
-    @property
-    def feature_importances_(self) -> NDArray[np.float64]:
-        """The members' importances, averaged by their weight in the vote, leaving out any with no split."""
-        state, rounds = self._fitted, self._rounds
-        if rounds.algorithm is None:
-            shares = (np.asarray(member.feature_importances_) for member in self.estimators_)
-        else:
-            shares = (importances([tree]) for tree in state.ensemble.trees)
-        total = np.zeros(state.schema.n_columns)
-        for say, own in zip(rounds.says, shares, strict=True):
-            total += say * own
-        return total / total.sum() if total.any() else total
-
-    @property
-    def n_outputs_(self) -> int:
-        """The number of outputs, which is always one."""
-        self._fitted  # noqa: B018  A fitted attribute must be absent before fit.
-        return 1
-
-    def __len__(self) -> int:
-        return len(self._rounds.says)
-
-    def __bool__(self) -> bool:
-        # Otherwise `model or default` would ask an unfitted model for its length.
-        return True
-
-    def __getitem__(self, index: int | slice) -> Any:
-        return self.estimators_[index]
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter(self.estimators_)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output = False
-        # Unpickling asks for the tags before the parameters are back.
-        if _has_tags(estimator := getattr(self, "estimator", None)):
-            inputs = get_tags(estimator).input_tags
-            tags.input_tags.allow_nan, tags.input_tags.sparse = inputs.allow_nan, inputs.sparse
-        return tags
-
-
-def _has_tags(estimator: object) -> bool:
-    return hasattr(type(estimator), "__sklearn_tags__")
-
-
-def _count_weighted_classes(target: Target) -> int:
-    """Count the classes that a member could guess: one whose rows have no weight might as well be absent."""
-    if not target.n_classes or target.weights is None:
-        return sum(target.n_classes)
-    return int(np.count_nonzero(np.bincount(target.values[:, 0].astype(np.intp), target.weights)))
 
 
 @documented

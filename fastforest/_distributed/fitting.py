@@ -12,9 +12,9 @@ from fastforest._distributed.arguments import Argument, InMemory, constant, open
 from fastforest._distributed.cluster import Cluster, divide
 from fastforest._distributed.samples import Samples
 from fastforest._distributed.survey import Survey
-from fastforest._estimator.bagged import Bagged
+from fastforest._ensembles.bagged import Bagged
+from fastforest._ensembles.members import open_table
 from fastforest._estimator.growth import draw_seed
-from fastforest._estimator.members import open_table
 from fastforest._estimator.state import NO_TREES, FittedState, Members
 from fastforest._input.messages import Caught, warn
 from fastforest._input.outputs import split_outputs

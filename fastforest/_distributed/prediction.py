@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from fastforest._distributed.arguments import constant
 from fastforest._distributed.partitions import by_rows, count_rows, is_partitioned, take_rows
 from fastforest._distributed.tasks import altered
+from fastforest._ensembles.members import open_table
 from fastforest._estimator.base import Estimator
-from fastforest._estimator.members import open_table
 from fastforest._input.labels import label_table
 from fastforest._input.schema import Schema
 from fastforest._input.table import Table

@@ -13,9 +13,9 @@ from sklearn import config_context, get_config
 
 from fastforest._distributed.partitions import Stamp, join, stamp, take_rows
 from fastforest._distributed.samples import Samples
-from fastforest._estimator.bagged import Bagged
+from fastforest._ensembles.bagged import Bagged
+from fastforest._ensembles.plan import Grower, Plan
 from fastforest._estimator.base import Estimator
-from fastforest._estimator.plan import Grower, Plan
 from fastforest._estimator.state import FittedState
 from fastforest._input.messages import Caught, caught_warnings
 

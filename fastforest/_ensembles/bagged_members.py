@@ -12,7 +12,7 @@ from sklearn.utils import _safe_indexing
 from sklearn.utils.parallel import Parallel, delayed
 
 from fastforest._engine.specs import Target
-from fastforest._estimator.members import class_shares, known_classes, seeded_clone, take, takes_weights
+from fastforest._ensembles.members import class_shares, known_classes, seeded_clone, take, takes_weights
 from fastforest._estimator.state import FittedState
 
 Floats: TypeAlias = NDArray[np.float64]

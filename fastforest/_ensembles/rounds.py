@@ -13,7 +13,7 @@ from fastforest._engine.predictor import Ensemble
 from fastforest._engine.ranks import RankedTable
 from fastforest._engine.specs import Bags, Target
 from fastforest._engine.tree import Tree
-from fastforest._estimator.members import seeded_clone, take
+from fastforest._ensembles.members import seeded_clone, take
 from fastforest._input.labels import Labels
 from fastforest._input.schema import Schema, Values
 from fastforest._input.targets import read_labels

@@ -14,11 +14,11 @@ from fastforest._engine.bags import tree_seeds
 from fastforest._engine.grower import grow_trees
 from fastforest._engine.ranks import RankedTable
 from fastforest._engine.specs import Bags, Rules, Target
+from fastforest._ensembles.plan import Grower, Plan
+from fastforest._ensembles.progress import progress_bar
 from fastforest._estimator.base import Classifier, Estimator, Regressor
 from fastforest._estimator.checks import is_integer
 from fastforest._estimator.growth import RandomStateLike, draw_seed
-from fastforest._estimator.plan import Grower, Plan
-from fastforest._estimator.progress import progress_bar
 from fastforest._estimator.state import FittedState
 from fastforest._estimator.threads import resolve_threads
 from fastforest._input.groups import Groups, count_units, number_groups, read_groups

@@ -1,0 +1,1 @@
+"""How each kind of ensemble is fitted and heard. The public classes add their parameters and manuals."""

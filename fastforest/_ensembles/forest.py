@@ -1,0 +1,240 @@
+"""The bases of random forests and extra trees."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fastforest._engine.bags import tree_seeds
+from fastforest._engine.predictor import Ensemble
+from fastforest._engine.specs import Bags
+from fastforest._ensembles.bagged import Bagged, BaggedClassifier, BaggedRegressor
+from fastforest._ensembles.plan import Plan
+from fastforest._estimator.checks import MAPPING, MAPPINGS, NONE, Choices, check_parameters, one_of
+from fastforest._estimator.docs import documented
+from fastforest._estimator.growth import (
+    GROWTH_PARAMETERS,
+    GrowthParameters,
+)
+from fastforest._estimator.state import NO_TREES, FittedState
+from fastforest._estimator.threads import resolve_threads
+from fastforest._estimator.trees import BaseTree
+from fastforest._input.quantiles import read_quantiles
+from fastforest._input.schema import Schema, TableLike
+from fastforest._input.weights import ClassWeight
+from fastforest._model.paths import Indicator, decision_paths
+from fastforest._model.quantiles import keep_targets, leaf_quantiles
+from fastforest.tree import DecisionTreeClassifier, DecisionTreeRegressor
+
+
+class BaseForest(GrowthParameters, Bagged):
+    """What random forests and extra trees share."""
+
+    _tree_class: ClassVar[type[BaseTree]]
+    _splitter: ClassVar[str] = "best"
+
+    @documented
+    def fit(
+        self,
+        X: TableLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Grow the forest. If this fails or is interrupted, a forest fitted earlier stays as it was.
+
+        {parameters}
+
+        Returns
+        -------
+        self
+            The fitted forest.
+        """
+        return self._fit(X, y, sample_weight, groups=groups)
+
+    def _check_fit(self) -> None:
+        check_parameters(self, self._choices)
+        self._check_bootstrap()
+
+    def _read_table(self, X: TableLike, earlier: FittedState | None) -> tuple[Schema, Any]:
+        n_threads = resolve_threads(self.n_jobs)
+        if earlier:
+            return earlier.schema.extend(X, n_threads)
+        return Schema.learn(X, self.categorical_features, n_threads)
+
+    def _plan(
+        self,
+        earlier: FittedState | None,
+        X: TableLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None,
+        groups: ArrayLike | None = None,
+    ) -> Plan:
+        schema, values = self._read_table(X, earlier)
+        target, classes = self._read_target(y, sample_weight, values.shape[0], earlier)
+        rules = self._rules(schema, target, in_ensemble=True, random_thresholds=self._splitter == "random")
+        sampling, added = self._draws(schema, target, groups, earlier)
+        state = FittedState(schema, classes, NO_TREES, rules.max_features, sampling)
+        return Plan(state, values, target, added, rules)
+
+    @documented
+    def apply(self, X: TableLike) -> NDArray[np.intp]:
+        """Find the leaf that each row reaches in each tree.
+
+        {parameters}
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_estimators)
+            Node ids, which index the arrays of each tree's `tree_`.
+        """
+        return self._leaves(X)
+
+    @documented
+    def decision_path(self, X: TableLike) -> tuple[Indicator, NDArray[np.intp]]:
+        """Find the nodes that each row passes through, in all trees.
+
+        {parameters}
+
+        Returns
+        -------
+        indicator : CSR matrix of shape (n_rows, n_nodes)
+            One for each node on a row's paths. The columns are the trees' nodes, tree after tree.
+        n_nodes_ptr : ndarray of shape (n_estimators + 1,)
+            Tree i has the columns from ``n_nodes_ptr[i]`` up to ``n_nodes_ptr[i + 1]``.
+        """
+        return decision_paths(self._fitted.ensemble.trees, self._leaves(X))
+
+    @property
+    def estimator_(self) -> BaseTree:
+        """An unfitted tree with the forest's growth parameters."""
+        self._fitted  # noqa: B018  A fitted attribute must be absent before fit.
+        parameters = {name: getattr(self, name) for name in (*GROWTH_PARAMETERS, "n_jobs")}
+        return self._tree_class(**parameters, splitter=self._splitter)
+
+    @property
+    def estimators_(self) -> tuple[BaseTree, ...]:
+        """The trees, as fitted estimators with the forest's labels and column names.
+
+        They are views, made on first use: nothing done to them changes the forest.
+        """
+        return self._view
+
+    @cached_property
+    def _view(self) -> tuple[BaseTree, ...]:
+        state, trees = self._fitted, self._fitted.ensemble.trees
+        members = []
+        for tree, seed in zip(trees, tree_seeds(self._sampling.seed, 0, len(trees)).tolist(), strict=True):
+            member = self.estimator_
+            member.random_state = seed % 2**32
+            member._adopt(FittedState(state.schema, state.classes, Ensemble([tree]), state.max_features))
+            members.append(member)
+        return tuple(members)
+
+    def __len__(self) -> int:
+        return len(self._fitted.ensemble.trees)
+
+    def __bool__(self) -> bool:
+        # Otherwise `forest or default` would ask an unfitted forest for its length.
+        return True
+
+    def __getitem__(self, index: int) -> BaseTree:
+        return self.estimators_[index]
+
+    def __iter__(self) -> Iterator[BaseTree]:
+        return iter(self.estimators_)
+
+
+class ForestClassifier(BaggedClassifier, BaseForest):
+    """A forest whose classes can be balanced in each bag."""
+
+    _tree_class = DecisionTreeClassifier
+    _choices: ClassVar[Choices] = {
+        **BaggedClassifier._choices,
+        "class_weight": (MAPPING, MAPPINGS, one_of("balanced", "balanced_subsample"), NONE),
+    }
+
+    @property
+    def _balances_bags(self) -> bool:
+        return bool(self.bootstrap) and self.class_weight == "balanced_subsample"
+
+    def _table_class_weight(self) -> ClassWeight | None:
+        return None if self._balances_bags else self.class_weight
+
+    def _bags(self, n_rows: int, n_units: int) -> Bags:
+        return replace(super()._bags(n_rows, n_units), balance_classes=self._balances_bags)
+
+
+class ForestRegressor(BaggedRegressor, BaseForest):
+    """A forest that can keep its leaves' targets, and predict their quantiles."""
+
+    keep_targets: bool
+    _tree_class = DecisionTreeRegressor
+
+    def _plan(
+        self,
+        earlier: FittedState | None,
+        X: TableLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None,
+        groups: ArrayLike | None = None,
+    ) -> Plan:
+        if self.keep_targets and earlier and not earlier.leaf_targets:
+            raise ValueError(
+                "The earlier trees kept no targets, so warm_start cannot go on with keep_targets=True. "
+                "Set warm_start=False to begin again."
+            )
+        plan = super()._plan(earlier, X, y, sample_weight, groups)
+        if not self.keep_targets:
+            return plan
+        if plan.target.width > 1:
+            raise ValueError(
+                f"y has {plan.target.width} outputs, but keep_targets=True needs just one. "
+                "Fit a forest for each."
+            )
+        return replace(
+            plan, state=replace(plan.state, leaf_targets=earlier.leaf_targets if earlier else None)
+        )
+
+    def _conclude(self, plan: Plan, members: tuple[Any, ...]) -> FittedState:
+        state = super()._conclude(plan, members)
+        if not self.keep_targets:
+            return state
+        n_threads = resolve_threads(self.n_jobs)
+        kept = keep_targets(state.leaf_targets, state.ensemble, plan.table, plan.target, n_threads)
+        return replace(state, leaf_targets=kept)
+
+    @documented
+    def predict_quantiles(self, X: TableLike, quantiles: ArrayLike) -> NDArray[np.float64]:
+        """Predict quantiles of the target, by Meinshausen's quantile regression forest.
+
+        Each tree shares one vote among the training rows in a row's leaf, by their weights. Quantile q is
+        the least target that has, with those below it, at least the share q of the votes. The forest must
+        have been fitted with ``keep_targets=True``.
+
+        {parameters}
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_quantiles)
+            Training targets, with a column for each quantile in the order given.
+
+        Examples
+        --------
+        >>> from fastforest import RandomForestRegressor
+        >>> X, y = [[0]] * 50 + [[1]] * 50, [7] * 50 + list(range(1, 51))
+        >>> forest = RandomForestRegressor(keep_targets=True, random_state=0).fit(X, y)
+        >>> forest.predict_quantiles([[0], [1]], [0.1, 0.9]).tolist()
+        [[7.0, 7.0], [5.0, 45.0]]
+        """
+        state, n_threads = self._fitted, resolve_threads(self.n_jobs)
+        if state.leaf_targets is None:
+            raise ValueError(
+                "This forest kept no targets, so has no quantiles. Fit it with keep_targets=True."
+            )
+        wanted = read_quantiles(quantiles)
+        values = state.schema.encode(X, n_threads)
+        return leaf_quantiles(state.leaf_targets, state.ensemble, values, wanted, n_threads)
