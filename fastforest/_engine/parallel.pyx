@@ -26,7 +26,7 @@ cdef double SPIN_SECONDS = 0.002
 # Waking a thread takes far less than this, unless another program has its core.
 cdef double STALL_SECONDS = 0.001
 cdef double ALONE_PER_STALL = 10, MOST_ALONE_SECONDS = 0.2
-cdef double alone_until = 0
+cdef double alone_until = 0, shareable_seconds = 0
 
 HAS_OPENMP = FF_HAS_OPENMP
 
@@ -34,6 +34,11 @@ HAS_OPENMP = FF_HAS_OPENMP
 def default_threads():
     """Return the number of threads that OpenMP would use here."""
     return ff_default_threads()
+
+
+def seconds_in_tasks():
+    """Return the time that the parallel loop has run for. The benchmarks take the rest to be serial."""
+    return shareable_seconds
 
 
 def release_threads():
@@ -65,12 +70,15 @@ cdef class Watcher:
         self.watch.next_poll = ff_seconds() + POLL_SECONDS
 
     cdef int run(self, Task task, void* context, int n_tasks, int n_threads, bint brief=False) except -1:
+        global shareable_seconds
         cdef Queue queue = make_queue(&self.watch, task, context, n_tasks)
+        cdef double start = ff_seconds()
         with nogil:
             if brief:
                 run_tasks(&self.watch, task, context, n_tasks, n_threads)
             else:
                 run_team(&queue, n_threads)
+        shareable_seconds += ff_seconds() - start
         if self.watch.stopped:
             try:
                 raise self.error or MemoryError("fastforest ran out of memory.")
