@@ -2,7 +2,8 @@
 
 A visit is one row of one node, for one drawn feature. No exact search can do less than gather that row's
 rank, so the gathers of a fitted forest are replayed, alone, with the engine's own loop. The serial share is
-the part of a one-thread fit that is spent outside the engine's parallel loop, which more cores cannot shorten.
+the part of a one-thread fit that is spent outside the engine's parallel loop, which more cores cannot
+shorten.
 """
 
 import ctypes
@@ -28,7 +29,8 @@ void replay(const void **ranks, const int *widths, const int *drawn, int n_drawn
             const int *starts, int n_nodes, int32_t *keys) {
     for (int node = 0; node < n_nodes; node++)
         for (int i = 0; i < n_drawn; i++, drawn++)
-            ff_gather(ranks[*drawn], widths[*drawn], rows + starts[node], starts[node + 1] - starts[node], keys);
+            ff_gather(ranks[*drawn], widths[*drawn], rows + starts[node], starts[node + 1] - starts[node],
+                      keys);
 }
 """
 
