@@ -15,12 +15,11 @@ static inline FfParts finish_partition(int n, int n_left, int32_t cut, uint64_t 
     return parts;
 }
 
-static FfParts partition_portable(const int32_t *keys, int n, int32_t cut, uint32_t *rows, uint32_t *votes,
-                                  uint32_t *spare) {
+/* Go on from row `i`, a row at a time. */
+static inline FfParts partition_from(int i, int n_left, uint64_t below, uint64_t above, const int32_t *keys, int n,
+                                     int32_t cut, uint32_t *rows, uint32_t *votes, uint32_t *spare) {
     uint32_t *spare_votes = spare + n + FF_PADDING;
-    uint64_t below = UINT64_MAX, above = UINT64_MAX;
-    int n_left = 0;
-    for (int i = 0; i < n; i++) {
+    for (; i < n; i++) {
         uint32_t row = rows[i], vote = votes[i], distance = (uint32_t)cut - (uint32_t)keys[i];
         below = FF_TAGGED(distance, row) < below ? FF_TAGGED(distance, row) : below;
         above = FF_TAGGED(~distance, row) < above ? FF_TAGGED(~distance, row) : above;
@@ -31,7 +30,51 @@ static FfParts partition_portable(const int32_t *keys, int n, int32_t cut, uint3
     return finish_partition(n, n_left, cut, below, above, rows, votes, spare);
 }
 
+static FfParts partition_portable(const int32_t *keys, int n, int32_t cut, uint32_t *rows, uint32_t *votes,
+                                  uint32_t *spare) {
+    return partition_from(0, 0, UINT64_MAX, UINT64_MAX, keys, n, cut, rows, votes, spare);
+}
+
 #ifdef FF_X86
+
+FF_AVX2 static inline uint64_t nearest_of_eight(__m256i distances, __m256i rows) {
+    __m256i least = _mm256_min_epu32(distances, _mm256_permute2x128_si256(distances, distances, 1));
+    least = _mm256_min_epu32(least, _mm256_shuffle_epi32(least, 0x4e));
+    least = _mm256_min_epu32(least, _mm256_shuffle_epi32(least, 0xb1));
+    int lane = __builtin_ctz(_mm256_movemask_ps(_mm256_castsi256_ps(_mm256_cmpeq_epi32(distances, least))));
+    __m256i row = _mm256_permutevar8x32_epi32(rows, _mm256_set1_epi32(lane));
+    return FF_TAGGED(_mm256_cvtsi256_si32(least), (uint32_t)_mm256_cvtsi256_si32(row));
+}
+
+/* Keep, in each lane, the least distance so far and its row. */
+FF_AVX2 static inline void keep_nearer(__m256i *least, __m256i *nearest, __m256i distances, __m256i rows) {
+    __m256i before = *least;
+    *least = _mm256_min_epu32(before, distances);
+    *nearest = _mm256_blendv_epi8(rows, *nearest, _mm256_cmpeq_epi32(before, *least));
+}
+
+FF_AVX2 static FfParts partition_avx2(const int32_t *keys, int n, int32_t cut, uint32_t *rows, uint32_t *votes,
+                                      uint32_t *spare) {
+    if (n < 16) return partition_portable(keys, n, cut, rows, votes, spare);
+    uint32_t *spare_votes = spare + n + FF_PADDING;
+    const __m256i cuts = _mm256_set1_epi32(cut), ones = _mm256_set1_epi32(-1);
+    __m256i below = ones, above = ones, lower_rows = ones, upper_rows = ones;
+    int n_left = 0, i = 0;
+    for (; i + 8 <= n; i += 8) {
+        __m256i row = _mm256_loadu_si256((__m256i *)(rows + i)), vote = _mm256_loadu_si256((__m256i *)(votes + i));
+        __m256i down = _mm256_sub_epi32(cuts, _mm256_loadu_si256((const __m256i *)(keys + i)));
+        unsigned right = (unsigned)_mm256_movemask_ps(_mm256_castsi256_ps(down)), left = right ^ 255;
+        keep_nearer(&below, &lower_rows, down, row);
+        keep_nearer(&above, &upper_rows, _mm256_xor_si256(down, ones), row);
+        store_lanes(spare + i - n_left, row, right);
+        store_lanes(spare_votes + i - n_left, vote, right);
+        store_lanes(rows + n_left, row, left);
+        store_lanes(votes + n_left, vote, left);
+        n_left += _mm_popcnt_u32(left);
+    }
+    return partition_from(i, n_left, nearest_of_eight(below, lower_rows), nearest_of_eight(above, upper_rows), keys,
+                          n, cut, rows, votes, spare);
+}
 
 FF_AVX512 static inline __mmask16 first_lanes(int n) {
     return (__mmask16)_bzhi_u32(0xffff, (unsigned)(n < 16 ? n : 16));

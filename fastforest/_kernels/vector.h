@@ -72,7 +72,7 @@ static const int32_t lane_numbers[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 1
 static const FfKernels ff_instruction_sets[] = {
     {partition_portable, pick_portable, FF_LANE_KERNELS(portable)},
 #ifdef FF_X86
-    {partition_portable, pick_avx2, FF_LANE_KERNELS(avx2)},
+    {partition_avx2, pick_avx2, FF_LANE_KERNELS(avx2)},
     {partition_avx512, pick_avx2, FF_LANE_KERNELS(avx512)},
 #endif
 };
