@@ -47,11 +47,14 @@ def _add_numbers(recipe: Recipe, graph: Graph, answers: str) -> str:
 
 
 def _median(recipe: Recipe, graph: Graph, answers: str) -> str:
-    ordered, order = graph.add_many(2, "TopK", answers, [len(recipe.says)], largest=0)
+    # Before 1.31, ONNX Runtime's TopK ends the process if it has no rows, so it gets one more.
+    padded = graph.add("Pad", answers, [0, 0, 1, 0])
+    ordered, order = graph.add_many(2, "TopK", padded, [len(recipe.says)], largest=0)
     below = graph.add("CumSum", graph.add("Gather", recipe.says, order), 1)
     half = graph.add("Div", graph.add("Gather", below, [-1], axis=1), 2.0)
     enough = graph.add("Cast", graph.add("GreaterOrEqual", below, half), to=TensorProto.INT32)
-    return graph.add("GatherElements", ordered, graph.add("ArgMax", enough, axis=1), axis=1)
+    medians = graph.add("GatherElements", ordered, graph.add("ArgMax", enough, axis=1), axis=1)
+    return graph.add("Slice", medians, [0], [-1], [0])
 
 
 def _add_vectors(recipe: Recipe, graph: Graph, table: str, members: range) -> str:
