@@ -7,6 +7,7 @@ parameters. A case whose `params` a learner does not take is left out too.
 import pytest
 import sklearn.ensemble
 import sklearn.tree
+from packaging.version import Version
 from sklearn.base import clone, is_classifier, is_regressor
 
 from fastforest import (
@@ -114,6 +115,12 @@ def exhaustive(learner, **params):
     if isinstance(learner, AdaBoostClassifier | AdaBoostRegressor):
         adjust(unlimited, max_depth=None)
     return variant(unlimited, **params)
+
+
+# Where scikit-learn has changed, we follow its later behaviour.
+recent_peer = pytest.mark.skipif(
+    Version(sklearn.__version__) < Version("1.9"), reason="this compares with scikit-learn 1.9"
+)
 
 
 def peer_of(learner):

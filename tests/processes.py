@@ -11,6 +11,7 @@ import traceback
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 resource = pytest.importorskip("resource", reason="these tests need fork, signals and resource limits")
@@ -98,6 +99,8 @@ def hold_no_spare_memory():
     """Have malloc ask the system for each sizeable block, so that a limit is felt at once by any thread."""
     for option, value in {M_ARENA_MAX: 1, M_MMAP_THRESHOLD: 4096, M_TOP_PAD: 0, M_TRIM_THRESHOLD: 0}.items():
         LIBC.mallopt(option, value)
+    # NumPy crashes if it cannot allocate a ufunc's buffer. One this small fits in the scraps.
+    np.setbufsize(16)
 
 
 @contextmanager

@@ -129,7 +129,7 @@ class OnnxRuntime:
             times = column.to_numpy(zero_copy_only=False)
             return times.astype(f"{times.dtype.kind}8[{unit}]").view(np.int64)
         if wanted == "tensor(string)":
-            return np.array(column.fill_null("no such level").to_pylist(), object)
+            return np.array(column.cast(pa.string()).fill_null("no such level").to_pylist(), object)
         return np.array(column.to_pylist(), np.int64 if wanted == "tensor(int64)" else float)
 
 

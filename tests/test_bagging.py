@@ -9,7 +9,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 import sklearn
-from learners import outputs, peer_of, variant
+from learners import outputs, peer_of, recent_peer, variant
 from model_files import messy_frame, messy_target
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
@@ -267,6 +267,7 @@ def test_other_estimators_bagged_follow_scikit_learns_protocol(model):
     ("cls", "load", "noise"),
     [(BaggingClassifier, load_breast_cancer, 0.02), (BaggingRegressor, load_diabetes, 0.05)],
 )
+@recent_peer
 def test_cross_validated_scores_are_scikit_learns_within_noise(cls, load, noise, settings):
     ours, table = cls(n_estimators=30, random_state=0, **settings), load(return_X_y=True)
     expected = cross_val_score(peer_of(ours), *table, cv=3).mean()

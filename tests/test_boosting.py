@@ -62,7 +62,8 @@ def test_each_loss_has_scikit_learns_stages_and_attributes_where_no_splits_tie(l
     for name in "staged_predict", "staged_predict_proba", "staged_decision_function", "decision_function":
         if hasattr(peer, name):
             ours, theirs = (np.array(list(getattr(one, name)(X))) for one in (model, peer))
-            assert_allclose(ours, theirs, atol=tolerance, strict=True)
+            assert np.shape(ours) == np.shape(theirs)
+            assert_allclose(ours, theirs, atol=tolerance)
     for name, value in fitted_attributes(peer).items():
         assert_allclose(getattr(model, name), value, atol=tolerance)
     assert model.apply(X).shape == peer.apply(X).shape

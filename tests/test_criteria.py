@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from learners import exhaustive, needs, peer_of, variant
+from learners import exhaustive, needs, peer_of, recent_peer, variant
 from numpy.testing import assert_allclose
 from strategies import LEAF_LIMITS, assert_every_path_agrees_with_the_oracle, forest_for, tree_for
 from tables import COLUMNS, WEIGHTS, column, columns, target_for, tie_breaking_weights
@@ -63,6 +63,7 @@ def test_large_nodes_get_the_best_split(criterion, n_outputs, weights):
     [{"max_depth": 3}, {"max_leaf_nodes": 6}, {"ccp_alpha": 0.02}, {"min_impurity_decrease": 0.02}],
     ids=str,
 )
+@recent_peer
 def test_trees_are_scikit_learns(criterion, n_outputs, limit):
     rng = np.random.default_rng(0)
     X = columns(rng, 300, ["distinct", "few", "hundreds"])
@@ -121,6 +122,7 @@ def test_poisson_refuses_a_target_that_has_no_deviance(regressor, y, weight, mes
 
 
 @each_target
+@recent_peer
 def test_node_values_and_impurities_are_scikit_learns(criterion, n_outputs):
     rng = np.random.default_rng(0)
     X = columns(rng, 300, ["distinct", "few", "hundreds"])

@@ -55,16 +55,21 @@ each_pair = pytest.mark.parametrize("pair", PAIRS.values(), ids=list(PAIRS))
 each_builder = pytest.mark.parametrize("build", BUILDERS.values(), ids=list(BUILDERS))
 
 
+def as_cells(labels):
+    # pandas 2 holds times in nanoseconds, which NumPy lists as integers.
+    return labels.astype(labels.dtype.str.replace("[ns]", "[us]")).tolist()
+
+
 @each_pair
 @each_builder
 def test_labels_come_back_as_given_and_can_be_scored(build, pair):
     high, low = pair
     model = pickle.loads(pickle.dumps(DecisionTreeClassifier().fit(X, build([high, high, low, low]))))
-    predicted = model.predict(X).tolist()
+    predicted = as_cells(model.predict(X))
     assert predicted == [high, high, low, low]
     assert isinstance(predicted[0], type(high))
     assert getattr(predicted[0], "utcoffset", bool)() == getattr(high, "utcoffset", bool)()
-    assert model.classes_.tolist() == [low, high]
+    assert as_cells(model.classes_) == [low, high]
     assert model.score(X, build([high, low, low, low])) == 0.75
     assert model.score(X, [low] * 4, sample_weight=[1, 0, 2, 2]) == 0.8
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from learners import exhaustive, needs, outputs, peer_of, variant
+from learners import exhaustive, needs, outputs, peer_of, recent_peer, variant
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import is_classifier
 from strategies import fits_on_every_path, forest_for, tree_for
@@ -61,6 +61,7 @@ def test_predictions_are_monotonic_on_every_path(criterion, missing, build, para
 
 @pytest.mark.parametrize("criterion", CRITERIA)
 @pytest.mark.parametrize("limit", [{"max_depth": 5}, {"max_leaf_nodes": 12}], ids=str)
+@recent_peer
 def test_constrained_trees_are_scikit_learns(criterion, limit):
     ours = tree_for(criterion, monotonic_cst=DIRECTIONS, min_samples_leaf=8, **limit)
     X, y = wavy_table(ours)

@@ -44,7 +44,8 @@ def the_slow_way(model, X, y, has_weight=True):
 def assert_equals_the_slow_way(model, X, y, has_weight=True):
     result, expected = oob_permutation_importance(model, X, y), the_slow_way(model, X, y, has_weight)
     assert expected.any()
-    assert_allclose(result.importances, expected, atol=1e-12, strict=True)
+    assert np.shape(result.importances) == np.shape(expected)
+    assert_allclose(result.importances, expected, atol=1e-12)
     assert_allclose(result.importances_mean, expected.mean(axis=1), atol=1e-12)
     assert_allclose(result.importances_std, expected.std(axis=1), atol=1e-12)
     assert result.feature_names == list(X.columns)

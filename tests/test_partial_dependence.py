@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from export_tables import mixed
-from learners import outputs
+from learners import outputs, recent_peer
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 from sklearn.base import is_classifier
@@ -43,6 +43,7 @@ def test_a_frames_column_of_any_kind_can_be_swept(learner, name):
     assert_allclose(result.average.T, [mean_output(learner, X, **{name: value}) for value in grid])
 
 
+@recent_peer
 def test_a_category_with_gaps_is_swept_over_the_levels_given(learner):
     X, y = frame_for(learner)
     X["town"] = pd.Categorical(X["town"].mask(X.index % 9 == 0))

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from learners import can, exhaustive, needs, outputs, peer_of, variant
+from learners import can, exhaustive, needs, outputs, peer_of, recent_peer, variant
 from numpy.testing import assert_allclose, assert_array_equal
 from oracle import CRITERIA, Oracle
 from sklearn.base import is_classifier
@@ -22,12 +22,14 @@ def gain(tree, node):
     return cost[node] - cost[tree.children_left[node]] - cost[tree.children_right[node]]
 
 
+@recent_peer
 def test_parameters_have_scikit_learns_names_and_defaults(learner):
     ours, theirs = type(learner)().get_params(), type(peer_of(learner))().get_params()
     theirs = {name: default for name, default in theirs.items() if default != "deprecated"}
     assert {name: ours.get(name, "absent") for name in theirs} == theirs
 
 
+@recent_peer
 def test_fitted_attributes_have_scikit_learns_values(learner):
     X, y = table_for(learner)
     ours, theirs = learner.fit(X, y), peer_of(learner).fit(X, y)
@@ -89,6 +91,7 @@ def test_each_split_gains_what_scikit_learns_does_and_is_the_same_when_the_best_
     ids=str,
 )
 @needs("best_splits", "growth_parameters")
+@recent_peer
 def test_growth_limits_give_scikit_learns_leaves(learner, params):
     X, y = table_for(learner)
     weight = tie_breaking_weights(len(y))
@@ -128,6 +131,7 @@ def test_the_pruning_path_is_scikit_learns(lone_tree):
     assert_allclose(ours.impurities, theirs.impurities, atol=1e-10)
 
 
+@recent_peer
 def test_a_forest_scores_as_well_as_scikit_learns_on_real_tables(forest):
     # About three standard deviations of the difference between two seeds.
     loaders, noise = (

@@ -193,8 +193,10 @@ def test_values_and_shapes_are_those_of_the_shap_package(forest):
     model = forest(5, random_state=0)
     X, y = table_for(model)
     ours, theirs = shap_values(model.fit(X, y), X), shap.TreeExplainer(to_sklearn(model))(X)
-    assert_allclose(ours.values, theirs.values, atol=1e-10, strict=True)
-    assert_allclose(ours.base_values, theirs.base_values, atol=1e-10, strict=True)
+    assert np.shape(ours.values) == np.shape(theirs.values)
+    assert_allclose(ours.values, theirs.values, atol=1e-10)
+    assert np.shape(ours.base_values) == np.shape(theirs.base_values)
+    assert_allclose(ours.base_values, theirs.base_values, atol=1e-10)
     assert shap.Explanation(**vars(ours))[0, "feature_1"].shape == theirs[0, 1].shape
 
 
