@@ -9,6 +9,7 @@ from fastforest._distributed.fitting import Fit
 from fastforest._ensembles.bagged import Bagged
 from fastforest._estimator.base import Estimator
 from fastforest._estimator.checks import is_integer
+from fastforest._estimator.recognition import check_model
 
 __all__ = ["fit", "predict", "predict_proba"]
 
@@ -59,7 +60,7 @@ def fit(
     ValueError
         If the table must be sampled, but `oob_score` or anything else needs all its rows in one place.
     """
-    _check_model(model)
+    check_model(model)
     if not isinstance(model, Bagged):
         raise TypeError(
             f"Only the members of a forest, extra trees or bagging can be grown apart, and a "
@@ -98,7 +99,7 @@ def predict(model: Estimator, X: Any) -> Any:
         For a Dask frame, a series called "prediction" with its index and partitions; with several outputs,
         a frame whose columns are numbered. For any other table, an array shaped like ``model.predict``'s.
     """
-    _check_model(model)
+    check_model(model)
     return prediction.predict_lazily(model, X, prediction.labels_or_numbers(model))
 
 
@@ -118,14 +119,8 @@ def predict_proba(model: Estimator, X: Any) -> Any:
         For a Dask frame, a frame with its index and partitions, whose columns are `classes_`. For any other
         table, an array of shape (n_rows, n_classes).
     """
-    _check_model(model)
+    check_model(model)
     if not (classes := model._fitted.classes):
         raise TypeError(f"A {type(model).__name__} has no classes to give probabilities of. Use predict.")
     shares = prediction.predict_lazily(model, X, prediction.probabilities(model))
     return prediction.name_classes(shares, classes)
-
-
-def _check_model(model: object) -> None:
-    if not isinstance(model, Estimator):
-        name = f"{type(model).__module__}.{type(model).__name__}"
-        raise TypeError(f"model is a {name}, but must be an estimator object of fastforest's. Pass one.")

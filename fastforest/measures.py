@@ -17,9 +17,10 @@ from fastforest._estimator.threads import resolve_threads
 from fastforest._input import cells
 from fastforest._input.schema import Schema, TableLike
 from fastforest._measures import inputs
-from fastforest._measures.columns import by_columns, read_column
+from fastforest._measures.columns import read_column
 from fastforest._measures.impurity import NO_BRANCH, Figures, bits, impurity, sums
 from fastforest._measures.ranking import MEASURES, THREADED_ROWS, FeatureScore, score_column
+from fastforest._model.tables import by_columns
 
 __all__ = [
     "conditional_entropy",

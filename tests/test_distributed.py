@@ -403,7 +403,7 @@ def test_misuse_is_refused_before_anything_is_computed():
     forest, table = RandomForestClassifier(2), split(X, 2)
     with pytest.raises(TypeError, match="GradientBoostingRegressor is none of them"):
         distributed.fit(GradientBoostingRegressor(), X, y)
-    with pytest.raises(TypeError, match="must be an estimator object of fastforest's"):
+    with pytest.raises(TypeError, match="Expected a fastforest model"):
         distributed.fit(Ridge(), X, y)
     with pytest.raises(ValueError, match="max_rows_per_worker is 0"):
         distributed.fit(forest, X, y, max_rows_per_worker=0)

@@ -1,8 +1,10 @@
-"""Helpers for what the command tells its user."""
+"""What the command tells its user."""
 
 import sys
 from collections.abc import Iterable
 from difflib import get_close_matches
+
+from fastforest._input.messages import printable
 
 # A longer cell is cut short in a message.
 MAX_QUOTED = 60
@@ -11,11 +13,6 @@ MAX_QUOTED = 60
 def say(message: str) -> None:
     """Write one line to standard error."""
     print(printable(" ".join(message.splitlines())), file=sys.stderr, flush=True)
-
-
-def printable(text: str) -> str:
-    """Return text with its control characters spelt out, so that a terminal does not obey them."""
-    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
 
 
 def quoted(text: str) -> str:

@@ -6,11 +6,11 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.metrics import root_mean_squared_error
 
-from fastforest._cli.messages import counted, printable
+from fastforest._cli.messages import counted
 from fastforest._cli.scoring import Trial
 from fastforest._input.column import Column
 from fastforest._input.labels import label_list
-from fastforest._input.messages import listing
+from fastforest._input.messages import listing, printable
 from fastforest._model.scores import r_squared
 
 MAX_IMPORTANCES = 20

@@ -5,7 +5,7 @@ from argparse import Namespace
 
 from fastforest import load
 from fastforest._cli import report
-from fastforest._cli.messages import printable
+from fastforest._input.messages import printable
 from fastforest.export import export_text
 
 

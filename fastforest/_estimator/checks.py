@@ -27,7 +27,8 @@ def one_of(*names: str) -> Kind:
     return Kind(", ".join(map(repr, names)), lambda value: isinstance(value, str) and value in names)
 
 
-def _integer_from(low: int) -> Kind:
+def integer_from(low: int) -> Kind:
+    """Return the kind that holds the integers from `low` up."""
     return Kind(f"an integer of at least {low}", lambda value: is_integer(value) and value >= low)
 
 
@@ -35,10 +36,10 @@ def _float(words: str, test: Callable[[Any], object]) -> Kind:
     return Kind(f"a float {words}", lambda value: isinstance(value, (float, np.floating)) and test(value))
 
 
-def _number(words: str, high: float) -> Kind:
+def number(words: str, test: Callable[[Any], object]) -> Kind:
+    """Return the kind that holds the floats and integers that pass a test."""
     return Kind(
-        f"a number {words}",
-        lambda value: (isinstance(value, (float, np.floating)) or is_integer(value)) and 0 <= value <= high,
+        words, lambda value: (isinstance(value, (float, np.floating)) or is_integer(value)) and test(value)
     )
 
 
@@ -50,7 +51,8 @@ MAPPINGS = Kind(
 )
 BOOLEAN = Kind("a boolean", lambda value: isinstance(value, (bool, np.bool_)))
 FRACTION = _float("in (0, 1]", lambda value: 0 < value <= 1)
-NOT_NEGATIVE = _number("of at least 0", math.inf)
+NOT_NEGATIVE = number("a number of at least 0", lambda value: value >= 0)
+ABOVE_ZERO = number("a finite number above 0", lambda value: 0 < value < math.inf)
 
 # `criterion` and `class_weight` differ between estimators, which pass their own choices for them.
 # `categorical_features` and `monotonic_cst` are checked later, against the table.
@@ -58,15 +60,15 @@ PARAMETERS: Choices = {
     "bootstrap": (BOOLEAN,),
     "ccp_alpha": (NOT_NEGATIVE,),
     "keep_targets": (BOOLEAN,),
-    "max_depth": (_integer_from(1), NONE),
-    "max_features": (_integer_from(1), FRACTION, one_of("sqrt", "log2"), NONE),
-    "max_leaf_nodes": (_integer_from(2), NONE),
-    "max_samples": (_integer_from(1), _float("above 0", lambda value: 0 < value < math.inf), NONE),
+    "max_depth": (integer_from(1), NONE),
+    "max_features": (integer_from(1), FRACTION, one_of("sqrt", "log2"), NONE),
+    "max_leaf_nodes": (integer_from(2), NONE),
+    "max_samples": (integer_from(1), _float("above 0", lambda value: 0 < value < math.inf), NONE),
     "min_impurity_decrease": (NOT_NEGATIVE,),
-    "min_samples_leaf": (_integer_from(1), _float("in (0, 1)", lambda value: 0 < value < 1)),
-    "min_samples_split": (_integer_from(2), FRACTION),
-    "min_weight_fraction_leaf": (_number("in [0, 0.5]", 0.5),),
-    "n_estimators": (_integer_from(1),),
+    "min_samples_leaf": (integer_from(1), _float("in (0, 1)", lambda value: 0 < value < 1)),
+    "min_samples_split": (integer_from(2), FRACTION),
+    "min_weight_fraction_leaf": (number("a number in [0, 0.5]", lambda value: 0 <= value <= 0.5),),
+    "n_estimators": (integer_from(1),),
     "n_jobs": (Kind("an integer other than 0", lambda value: is_integer(value) and value != 0), NONE),
     "oob_score": (BOOLEAN, Kind("a function of (y_true, y_pred)", callable)),
     "random_state": (
@@ -75,7 +77,7 @@ PARAMETERS: Choices = {
         NONE,
     ),
     "splitter": (one_of("best", "random"),),
-    "verbose": (_integer_from(0), BOOLEAN),
+    "verbose": (integer_from(0), BOOLEAN),
     "warm_start": (BOOLEAN,),
 }
 

@@ -1,4 +1,4 @@
-"""Helpers for the wording and the placing of errors and warnings."""
+"""The wording and the placing of errors and warnings."""
 
 import inspect
 import warnings
@@ -17,6 +17,11 @@ def listing(items: Sequence[object]) -> str:
     """Return the first few items, quoted, with a count of the others."""
     shown = ", ".join(map(repr, items[:MAX_LISTED]))
     return shown if len(items) <= MAX_LISTED else f"{shown} and {len(items) - MAX_LISTED} more"
+
+
+def printable(value: object) -> str:
+    """Return a value as one line, with control characters spelled out, so that no terminal obeys them."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in str(value))
 
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:

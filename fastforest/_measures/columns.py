@@ -14,11 +14,6 @@ from fastforest._input.schema import Values
 from fastforest._measures.impurity import NO_BRANCH, Branches, Floats, take
 
 
-def by_columns(values: Values) -> Values:
-    """Return an encoded table in a form whose columns are quick to read."""
-    return values.tocsc() if issparse(values) else values
-
-
 def read_column(values: Values, position: int, rows: NDArray[Any] | None = None) -> Floats:
     """Return a column, or some of its rows, as contiguous float64."""
     column = values[:, [position]].toarray()[:, 0] if issparse(values) else values[:, position]

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import issparse
 
 from fastforest._engine.predictor import Ensemble
 from fastforest._engine.quantiles import LeafTargets, list_by_leaf
 from fastforest._engine.specs import Target
+from fastforest._model.tables import by_rows
 
 # The training rows go down this many trees at a time, so that a row's leaves fill one cache line.
 TREES_AT_ONCE = 8
@@ -34,7 +34,7 @@ def keep_targets(
     lists = list(earlier.lists) if earlier else []
     if len(moved) < len(distinct):
         lists = [(starts, moved[entries]) for starts, entries in lists]
-    X = _by_rows(X)
+    X = by_rows(X)
     for first in range(len(lists), len(ensemble.trees), TREES_AT_ONCE):
         some = Ensemble(ensemble.trees[first : first + TREES_AT_ONCE])
         lists += list_by_leaf(some, X, rows, places, n_threads)
@@ -45,15 +45,10 @@ def leaf_quantiles(
     kept: LeafTargets, ensemble: Ensemble, X: Any, quantiles: NDArray[np.float64], n_threads: int
 ) -> NDArray[np.float64]:
     """Return a row for each row of X and a column for each quantile, in the order given."""
-    X, order = _by_rows(X), quantiles.argsort()
+    X, order = by_rows(X), quantiles.argsort()
     answers = np.empty((X.shape[0], len(quantiles)))
     step = max(LEAVES_AT_ONCE // max(len(ensemble.trees), len(quantiles)), 1)
     for start in range(0, len(answers), step):
         block = slice(start, start + step)
         answers[block, order] = kept.quantiles(ensemble, X[block], quantiles[order], n_threads)
     return answers
-
-
-def _by_rows(X: Any) -> Any:
-    # The predictor would otherwise convert a sparse table at each call.
-    return X.tocsr() if issparse(X) else X

@@ -23,6 +23,13 @@ def stack_by_output(values: NDArray[np.float64], widths: Sequence[int]) -> NDArr
     return stacked
 
 
-def best_classes(shares: Sequence[NDArray[np.float64]]) -> NDArray[np.intp]:
-    """Return the index of each row's first largest share, with a column for each output."""
-    return np.column_stack([output.argmax(axis=1) for output in shares])
+def first_best(shares: NDArray[np.float64], margin: float = 0.0) -> NDArray[np.intp]:
+    """Return the index of each row's first share that is within `margin` of its largest."""
+    if not margin:
+        return shares.argmax(axis=1)
+    return (shares >= shares.max(axis=1, keepdims=True) - margin).argmax(axis=1)
+
+
+def best_classes(shares: Sequence[NDArray[np.float64]], margin: float = 0.0) -> NDArray[np.intp]:
+    """Return `first_best` with a column for each output."""
+    return np.column_stack([first_best(output, margin) for output in shares])

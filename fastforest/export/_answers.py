@@ -7,16 +7,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastforest._estimator.state import FittedState
+from fastforest._input.messages import printable
+from fastforest._model.shares import first_best
 from fastforest.export._numbers import figure
 from fastforest.export._outline import Outline
-from fastforest.export._wording import printable
 
 
 class Answers:
     """The predictions of one tree's nodes. Each method gives one item for each output."""
 
-    def __init__(self, state: FittedState, outline: Outline, class_names: Any, decimals: int | None) -> None:
+    def __init__(self, model: Any, outline: Outline, class_names: Any, decimals: int | None) -> None:
+        state: FittedState = model._fitted
         self._outline, self._decimals = outline, decimals
+        self._tie_margin: float = getattr(model, "_tie_margin", 0.0)
         self._starts = np.cumsum(state.n_classes)[:-1].tolist()
         self.classes = state.classes
         self.names = _class_names(state, class_names)
@@ -27,7 +30,7 @@ class Answers:
 
     def winners(self, node: int) -> list[int]:
         """Return the place of the class that a classifier predicts."""
-        return [int(shares.argmax()) for shares in self.shares(node)]
+        return [int(first_best(shares[np.newaxis], self._tie_margin)[0]) for shares in self.shares(node)]
 
     def values(self, node: int) -> list[Any]:
         """Return the label or the number that is predicted."""

@@ -11,7 +11,7 @@ from fastforest.export._answers import Answers, bracketed, impurity_name, one_or
 from fastforest.export._colours import WHITE, fills
 from fastforest.export._numbers import figure
 from fastforest.export._options import check_options
-from fastforest.export._outline import Outline, lone_tree
+from fastforest.export._outline import Outline, outline_of
 from fastforest.export._wording import OR_MISSING, Wording
 
 CUT_OFF = "(...)"
@@ -57,9 +57,9 @@ def describe(
 ) -> tuple[list[Box], str]:
     """Return a tree's boxes in reading order, and its caption. `symbols` writes ≤ for <=, and so on."""
     check_options(**asdict(contents))
-    state, outline = lone_tree(model)
+    outline = outline_of(model)
     wording = Wording(outline, feature_names, contents.precision, contents.max_levels)
-    answers = Answers(state, outline, class_names, contents.precision)
+    answers = Answers(model, outline, class_names, contents.precision)
     last = None if contents.max_depth is None else contents.max_depth + 1
     visits = list(outline.walk(last))
     shown = [node for node, depth, _ in visits if depth != last]
@@ -74,7 +74,7 @@ def describe(
                 lines.append(f"{wording.name(int(outline.features[node]))}?")
             facts = [(impurity_name(model), *answers.figures([outline.impurities[node]]))] * contents.impurity
             facts += _facts(outline, answers, node, contents.proportion)
-            if state.classes and class_names is not False:
+            if answers.classes and class_names is not False:
                 facts.append(("class", one_or_list(answers.texts(node))))
             is_labelled = contents.label == "all" or (contents.label == "root" and not node)
             lines += [f"{name} = {text}" if is_labelled else text for name, text in facts]

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastforest._engine.specs import Target
+from fastforest._estimator.recognition import check_model
 from fastforest._estimator.state import FittedState
 from fastforest._input.labels import Codes, Labels, encode_labels, find_labels, label_list
 from fastforest._input.messages import listing
@@ -17,10 +18,10 @@ from fastforest._input.outputs import split_outputs
 from fastforest._input.schema import TableLike
 from fastforest._input.targets import check_output_count, read_numbers
 from fastforest._input.weights import read_weights, weigh_classes
-from fastforest._measures.columns import by_columns
 from fastforest._measures.impurity import weights_of
 from fastforest._model.bagging import Sampling
-from fastforest.export._outline import lone_tree
+from fastforest._model.tables import by_columns
+from fastforest.export._outline import outline_of
 from fastforest.export._split_rows import NodeRows
 from fastforest.export._split_rules import LEARNERS, Cart
 from fastforest.export._split_table import Candidate, Group, SplitTable
@@ -44,7 +45,7 @@ def explain_split(
     Parameters
     ----------
     model : fitted tree or ensemble
-        A CART classifier or regressor, an ID3 or a C4.5; or an ensemble of them, with `tree`.
+        A CART classifier or regressor, an ID3 or a C4.5; or, with `tree`, a forest, bagging or AdaBoost.
     X : table of shape (n_rows, n_columns)
         The training table, as a rule. Other rows show how well the choice holds up.
     y : array-like of shape (n_rows,) or (n_rows, n_outputs)
@@ -74,7 +75,7 @@ def explain_split(
     (5.0, 0.5, 0.0)
     """
     member, position = _member(model, tree)
-    state, outline = lone_tree(member)
+    outline, state = outline_of(member), member._fitted
     node = _index(node, "node", 0, outline.tree.n_nodes)
     if position is not None and hasattr(model, "estimators_features_"):
         # X is the ensemble's table, of which a bagged tree has only the columns that it drew.
@@ -169,13 +170,18 @@ def _notes(
 
 def _member(model: Any, tree: int | None) -> tuple[Any, int | None]:
     """Return the tree to explain, and its position if it is in an ensemble."""
-    kind = type(model)
-    if not (hasattr(kind, "_fitted") and hasattr(kind, "estimators_")):
-        if tree is not None and hasattr(kind, "_fitted"):
+    kind = type(check_model(model, "tree"))
+    if not hasattr(kind, "estimators_"):
+        if tree is not None:
             raise ValueError(
                 f"tree={tree!r} picks from an ensemble, but a {kind.__name__} is one tree. Omit it."
             )
         return model, None
+    if model._fitted.boosting:
+        raise TypeError(
+            f"The trees of a {kind.__name__} learn gradients, not y, so no table of y explains their splits. "
+            "Read one with export_text(model.estimators_[0, 0])."
+        )
     if tree is None:
         raise TypeError(f"A {kind.__name__} has many trees. Say which to explain, as in tree=0.")
     n_trees = len(model.estimators_)

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import IO, Any
 
+from fastforest._input.messages import printable
 from fastforest.export._boxes import Contents, describe, wrapped
 from fastforest.export._colours import ink_on
 from fastforest.export._options import check_options
-from fastforest.export._wording import printable
 
 # Characters to a line in a box, on a branch and in the caption.
 BOX_WIDTH, TEST_WIDTH, CAPTION_WIDTH = 28, 22, 30

@@ -3,10 +3,17 @@
 import math
 from numbers import Real
 
-from fastforest._estimator.checks import BOOLEAN, NONE, Choices, Kind, check_parameter, is_integer, one_of
+from fastforest._estimator.checks import (
+    BOOLEAN,
+    NONE,
+    Choices,
+    Kind,
+    check_parameter,
+    integer_from,
+    one_of,
+)
 
-_COUNT = Kind("an integer of at least 0", lambda value: is_integer(value) and value >= 0)
-_POSITIVE = Kind("an integer of at least 1", lambda value: is_integer(value) and value >= 1)
+_COUNT, _POSITIVE = integer_from(0), integer_from(1)
 _SIZE = Kind("a number above 0", lambda value: isinstance(value, Real) and 0 < float(value) < math.inf)
 _OPTIONS: Choices = {
     "decimals": (_COUNT, NONE),

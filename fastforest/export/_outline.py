@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastforest._engine.tree import MISSING_BLENDS, MISSING_RIGHT, MISSING_STOPS, Tree
+from fastforest._estimator.recognition import check_model
 from fastforest._estimator.state import FittedState
 from fastforest._input.schema import Schema
 from fastforest._model.nodes import split_features
@@ -150,16 +151,9 @@ class Outline:
                 yield node, list(path.values())
 
 
-def lone_tree(model: Any) -> tuple[FittedState, Outline]:
-    """Return the state and the outline of a fitted tree. Anything else is an error that says what to pass."""
-    kind = type(model)
-    if hasattr(model, "steps"):
-        raise TypeError("Expected a tree, but got a pipeline. Pass its last step: pipeline[-1].")
-    if not hasattr(kind, "_fitted"):
-        raise TypeError(
-            f"Expected a fitted fastforest tree, but got {kind.__module__}.{kind.__name__}. "
-            "Fit a tree from fastforest, and pass that."
-        )
+def outline_of(model: Any) -> Outline:
+    """Return the outline of a fitted lone tree. Anything else is an error that says what to pass."""
+    kind = type(check_model(model, "tree"))
     if hasattr(kind, "estimators_"):
         index = "[0, 0]" if "GradientBoosting" in kind.__name__ else "[0]"
         raise TypeError(
@@ -167,4 +161,4 @@ def lone_tree(model: Any) -> tuple[FittedState, Outline]:
             f"Pass one of its trees, such as model.estimators_{index}."
         )
     state: FittedState = model._fitted
-    return state, Outline(state.ensemble.trees[0], state.schema)
+    return Outline(state.ensemble.trees[0], state.schema)

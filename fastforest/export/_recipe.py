@@ -8,13 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastforest._engine.tree import MISSING_STOPS, Tree
-from fastforest._estimator.base import Estimator
+from fastforest._estimator.recognition import check_model
 from fastforest._estimator.state import FittedState
 from fastforest._input.labels import Labels
 from fastforest._input.schema import Schema
 from fastforest._model.adaboost import Rounds
 from fastforest._model.boosting import Boosting
 from fastforest._model.nodes import NO_FEATURE, split_features
+from fastforest._model.shares import first_best
 from fastforest._model.votes import C45_TIE_MARGIN
 
 Operator = Literal["-", "*", "/"]
@@ -76,7 +77,7 @@ class Recipe:
         is_end = (nodes["child"] == 0) | (nodes["test"] & MISSING_STOPS > 0)
         values = tree.node_values()[is_end]
         if self.rule == "vote":
-            chosen = (values >= values.max(axis=1, keepdims=True) - self.vote_margin).argmax(axis=1)
+            chosen = first_best(values, self.vote_margin)
             values = np.equal.outer(chosen, np.arange(self.width)) * self.says[index]
         distinct, inverse = np.unique(values, axis=0, return_inverse=True)
         places = np.zeros(tree.n_nodes, np.intp)
@@ -92,14 +93,7 @@ class Recipe:
 
 def read_recipe(model: Any) -> Recipe:
     """Return a fitted model's recipe. A model that needs more than its trees is refused."""
-    if hasattr(model, "steps"):
-        raise TypeError("Expected a model, but got a pipeline. Pass its last step: pipeline[-1].")
-    if not isinstance(model, Estimator):
-        raise TypeError(
-            f"Expected a fitted fastforest model, but got {type(model).__module__}.{type(model).__name__}. "
-            "Fit a model from fastforest, and pass that."
-        )
-    state = model._fitted
+    state = check_model(model)._fitted
     _refuse_other_estimators(state, type(model).__name__)
     trees = state.ensemble.trees
     recipe = Recipe(state.schema, state.classes, trees, "mean", trees[0].width, (Run(range(len(trees))),))

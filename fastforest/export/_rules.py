@@ -13,7 +13,7 @@ from fastforest._input.schema import Schema, TableLike
 from fastforest.export._answers import Answers, impurity_name, one_or_list
 from fastforest.export._numbers import share_text
 from fastforest.export._options import check_options
-from fastforest.export._outline import Branch, lone_tree
+from fastforest.export._outline import Branch, outline_of
 from fastforest.export._wording import OR_MISSING, Wording, holds_no_number, passing_codes
 
 
@@ -156,11 +156,11 @@ def export_rules(
     if dose > 6 then high  [support 0.25, confidence 1]
     """
     check_options(max_depth=max_depth, decimals=decimals, max_levels=max_levels)
-    state, outline = lone_tree(decision_tree)
+    outline = outline_of(decision_tree)
     wording = Wording(outline, feature_names, decimals, max_levels)
-    answers = Answers(state, outline, class_names, decimals)
+    answers = Answers(decision_tree, outline, class_names, decimals)
     # Neighbouring leaves share most of their conditions.
-    condition_of = cache(lambda branch: _condition(branch, state.schema, wording))
+    condition_of = cache(lambda branch: _condition(branch, outline.schema, wording))
     found = []
     for node, path in outline.ends(max_depth):
         conditions = tuple(map(condition_of, path))
@@ -168,7 +168,7 @@ def export_rules(
         support, confidence = weight / float(outline.weights[0]), None
         if not weight:
             quality = "no training rows"
-        elif state.classes:
+        elif answers.classes:
             shares = [float(shares.max()) for shares in answers.shares(node)]
             confidence = _one_or_tuple(shares)
             quality = f"confidence {one_or_list([share_text(share, decimals) for share in shares])}"
@@ -180,7 +180,7 @@ def export_rules(
         )
         prediction = _one_or_tuple(answers.values(node))
         found.append(
-            Rule(node, conditions, prediction, support, confidence, weight, impurity, text, state.schema)
+            Rule(node, conditions, prediction, support, confidence, weight, impurity, text, outline.schema)
         )
     rules = Rules(found)
     rules._note = wording.missing_note

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
-from fastforest.export._wording import printable
+from fastforest._input.messages import printable
 
 # Past these, the printed table abridges a test's branches and a branch's classes.
 SHOWN_BRANCHES, SHOWN_CLASSES, SHOWN_TOP_CLASSES = 12, 8, 3

@@ -5,7 +5,7 @@ from typing import Any
 
 from fastforest.export._answers import Answers, bracketed, one_or_list
 from fastforest.export._options import check_options
-from fastforest.export._outline import Outline, lone_tree
+from fastforest.export._outline import Outline, outline_of
 from fastforest.export._wording import Wording
 
 
@@ -67,9 +67,9 @@ def export_text(
         show_weights=show_weights,
         max_levels=max_levels,
     )
-    state, outline = lone_tree(decision_tree)
+    outline = outline_of(decision_tree)
     wording = Wording(outline, feature_names, decimals, max_levels)
-    answers = Answers(state, outline, class_names, decimals)
+    answers = Answers(decision_tree, outline, class_names, decimals)
     step, twig = "|" + " " * spacing, "|" + "-" * spacing + " "
     last = None if max_depth is None else max_depth + 1
     lines = []

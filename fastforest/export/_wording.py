@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastforest._input.column import Column
+from fastforest._input.messages import printable
 from fastforest.export._numbers import threshold_text
 from fastforest.export._outline import Branch, Outline
 
@@ -17,11 +18,6 @@ MISSING_NOTES = {
     "stops": "A missing or unseen value stops at the node that tests it, and gets that node's answer.",
     "blends": "A missing or unseen value goes down every branch, in proportion to their training weight.",
 }
-
-
-def printable(value: Any) -> str:
-    """Return a name as one line of text, with line breaks and other control characters spelled out."""
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in str(value))
 
 
 def level_text(column: Column, code: int) -> str:

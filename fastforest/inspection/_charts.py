@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
+from fastforest._input.messages import printable
 from fastforest.export._numbers import figure
-from fastforest.export._wording import printable
 
 Floats = NDArray[np.float64]
 

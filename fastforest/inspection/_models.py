@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fastforest._estimator.base import Estimator
+from fastforest._estimator.recognition import check_model
 from fastforest._estimator.state import FittedState
 from fastforest._input.labels import label_list
 from fastforest._input.schema import Schema
@@ -10,17 +10,7 @@ from fastforest._input.schema import Schema
 
 def state_of(model: Any, caller: str) -> FittedState:
     """Return the state of a fitted model that is made of our trees. Anything else is refused."""
-    if hasattr(model, "steps"):
-        raise TypeError(
-            f"{caller} expected a model, but got a pipeline. Pass its last step, pipeline[-1], and the table "
-            "that this step sees, pipeline[:-1].transform(X)."
-        )
-    if not isinstance(model, Estimator):
-        raise TypeError(
-            f"{caller} expected a fitted fastforest model, but got {type(model).__module__}."
-            f"{type(model).__name__}. Fit a model from fastforest, and pass that."
-        )
-    state = model._fitted
+    state = check_model(model)._fitted
     if state.members:
         raise ValueError(
             f"{caller} reads fastforest's lone trees, but this {type(model).__name__}'s members are "
