@@ -6,11 +6,10 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import is_classifier, is_regressor
-from sklearn.utils import Tags
 
 from fastforest._engine.predictor import Ensemble
-from fastforest._ensembles.adaboost import CHOICES, BaseAdaBoost, _has_tags
-from fastforest._ensembles.members import takes_weights
+from fastforest._ensembles.adaboost import BaseAdaBoost
+from fastforest._ensembles.members import has_tags, takes_weights
 from fastforest._estimator.base import Classifier, Regressor
 from fastforest._estimator.checks import Choices, one_of
 from fastforest._estimator.docs import documented
@@ -23,10 +22,10 @@ from fastforest._input.targets import check_output_count, correct_rows, read_num
 from fastforest._input.weights import ClassWeight, read_weights
 from fastforest._model.adaboost import RowWeights, Verdict
 from fastforest._model.scores import r_squared
+from fastforest._model.tables import row_blocks
 from fastforest._model.votes import (
     margins,
     probabilities,
-    row_blocks,
     voting_tree,
     weighted_medians,
 )
@@ -71,7 +70,7 @@ class AdaBoostClassifier(Classifier, BaseAdaBoost):
     [0.8, 0.8, 1.0]
     """
 
-    _choices: ClassVar[Choices] = CHOICES
+    _choices: ClassVar[Choices] = BaseAdaBoost._choices
     _tree_classes: ClassVar[dict[str, type[BaseTree]]] = {
         "cart": DecisionTreeClassifier,
         "id3": ID3Classifier,
@@ -102,7 +101,7 @@ class AdaBoostClassifier(Classifier, BaseAdaBoost):
         return None  # The estimator's own is applied afresh in each round.
 
     def _check_estimator(self, template: Any, name: str) -> None:
-        if _has_tags(template) and is_regressor(template):
+        if has_tags(template) and is_regressor(template):
             raise ValueError(f"estimator is a {name}, which predicts numbers. Use AdaBoostRegressor.")
         if not takes_weights(template):
             raise ValueError(
@@ -250,11 +249,6 @@ class AdaBoostClassifier(Classifier, BaseAdaBoost):
             weights = read_weights(sample_weight, len(predicted))
             yield float(np.average(correct_rows(y, predicted), weights=weights))
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_label = False
-        return tags
-
 
 @documented
 class AdaBoostRegressor(Regressor, BaseAdaBoost):
@@ -285,7 +279,10 @@ class AdaBoostRegressor(Regressor, BaseAdaBoost):
     [10.0, 70.0]
     """
 
-    _choices: ClassVar[Choices] = {**CHOICES, "loss": (one_of("linear", "square", "exponential"),)}
+    _choices: ClassVar[Choices] = {
+        **BaseAdaBoost._choices,
+        "loss": (one_of("linear", "square", "exponential"),),
+    }
     _tree_classes: ClassVar[dict[str, type[BaseTree]]] = {"cart": DecisionTreeRegressor}
     _default_depth = 3
 
@@ -311,7 +308,7 @@ class AdaBoostRegressor(Regressor, BaseAdaBoost):
         self.categorical_features = categorical_features
 
     def _check_estimator(self, template: Any, name: str) -> None:
-        if _has_tags(template) and is_classifier(template):
+        if has_tags(template) and is_classifier(template):
             raise ValueError(f"estimator is a {name}, which predicts classes. Use AdaBoostClassifier.")
 
     def _judge(

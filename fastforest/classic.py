@@ -1,6 +1,5 @@
 """Quinlan's ID3 and C4.5, which give each level of a category a branch of its own."""
 
-import math
 from dataclasses import replace
 from typing import ClassVar
 
@@ -8,7 +7,7 @@ import numpy as np
 
 from fastforest._engine.specs import Rules, Target
 from fastforest._estimator.base import Classifier
-from fastforest._estimator.checks import BOOLEAN, NOT_NEGATIVE, Choices, Kind
+from fastforest._estimator.checks import ABOVE_ZERO, BOOLEAN, NOT_NEGATIVE, Choices, number
 from fastforest._estimator.classic import ClassicTree
 from fastforest._estimator.docs import documented
 from fastforest._estimator.growth import CategoricalFeatures
@@ -18,10 +17,6 @@ from fastforest._input.weights import ClassWeight
 from fastforest._model.votes import C45_TIE_MARGIN
 
 __all__ = ["C45Classifier", "ID3Classifier"]
-
-
-def _above_zero(words: str, high: float) -> Kind:
-    return Kind(words, lambda value: NOT_NEGATIVE.accepts(value) and 0 < value <= high and value < math.inf)
 
 
 @documented
@@ -107,8 +102,8 @@ class C45Classifier(ClassicTree):
     _tie_margin = C45_TIE_MARGIN
     _choices: ClassVar[Choices] = {
         **Classifier._choices,
-        "min_samples_leaf": (_above_zero("a finite number above 0", math.inf),),
-        "confidence": (_above_zero("a number in (0, 0.5]", 0.5),),
+        "min_samples_leaf": (ABOVE_ZERO,),
+        "confidence": (number("a number in (0, 0.5]", lambda value: 0 < value <= 0.5),),
         "prune": (BOOLEAN,),
         "min_value_gap": (NOT_NEGATIVE,),
     }

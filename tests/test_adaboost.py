@@ -25,7 +25,7 @@ from fastforest import (
     DecisionTreeRegressor,
     ID3Classifier,
 )
-from fastforest._model import votes
+from fastforest._model import tables, votes
 from fastforest.export import explain_split, export_graphviz, export_rules, export_text
 
 BOOSTERS = pytest.mark.parametrize("booster", [AdaBoostClassifier, AdaBoostRegressor])
@@ -210,8 +210,12 @@ def test_an_id_column_is_not_memorised():
     [
         {"categorical_features": [0]},
         {"estimator": DecisionTreeClassifier(max_depth=1, categorical_features=[0])},
+        {
+            "estimator": DecisionTreeClassifier(max_depth=1, categorical_features=[0]),
+            "categorical_features": None,
+        },
     ],
-    ids=["ours", "the tree's"],
+    ids=["ours", "the tree's", "the tree's, and None"],
 )
 def test_marked_columns_are_split_as_categories(settings):
     X = column(*range(8)).repeat(3, axis=0)
@@ -227,7 +231,8 @@ def test_taking_rows_in_blocks_changes_nothing(booster, monkeypatch):
     tree = (DecisionTreeClassifier if booster is AdaBoostClassifier else DecisionTreeRegressor)(max_depth=5)
     model = booster(tree, n_estimators=5, random_state=0)
     whole = model.fit(X, y).predict(X)
-    monkeypatch.setattr(votes, "CELLS_AT_ONCE", 30)
+    for module in (tables, votes):
+        monkeypatch.setattr(module, "CELLS_AT_ONCE", 30)
     assert_array_equal(model.fit(X, y).predict(sparse.csc_array(X)), whole)
 
 

@@ -16,6 +16,7 @@ from trees import assert_same_trees, preorder
 
 import fastforest
 from fastforest import C45Classifier, DecisionTreeClassifier, ID3Classifier
+from fastforest.export import export_rules
 
 NAN = np.nan
 SHAPES, WEATHER = shapes(), weather()
@@ -118,6 +119,13 @@ def test_hundreds_of_classes_are_predicted(classic):
     assert_array_equal(exhaustive(classic, categorical_features=[0]).fit(X, y).predict(X), y)
 
 
+@pytest.mark.filterwarnings("error")
+def test_hundreds_of_classes_are_predicted_from_a_frame_of_text(classic):
+    y = np.arange(1200) // 4
+    X = pd.DataFrame({"name": [f"level {label}" for label in y]})
+    assert_array_equal(exhaustive(classic).fit(X, y).predict(X), y)
+
+
 def test_id3_on_numbers_is_an_entropy_tree():
     rng = np.random.default_rng(0)
     X, y = rng.integers(20, size=(300, 4)), rng.integers(3, size=300)
@@ -133,7 +141,9 @@ def test_id3_gives_a_column_no_credit_for_the_rows_that_lack_it():
 
 @pytest.mark.parametrize(("excess", "label"), [(1e-6, "a"), (1e-5, "b")])
 def test_c45_takes_the_first_class_within_a_millionth_of_the_best(excess, label):
-    assert C45Classifier().fit([[0], [0]], ["a", "b"], [1, 1 + excess]).predict([[0]]).tolist() == [label]
+    model = C45Classifier().fit([[0], [0]], ["a", "b"], [1, 1 + excess])
+    assert model.predict([[0]]).tolist() == [label]
+    assert export_rules(model)[0].prediction == label
 
 
 def test_c45_counts_a_test_of_no_gain_in_the_average():

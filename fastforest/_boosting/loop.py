@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from fastforest._boosting import leaves
 from fastforest._boosting.losses import Floats, Loss, SearchedLoss
-from fastforest._boosting.rows import Rows, by_row
+from fastforest._boosting.rows import Rows
 from fastforest._engine.bags import draw_counts, tree_seeds
 from fastforest._engine.booster import Booster
 from fastforest._engine.predictor import Ensemble
@@ -18,6 +18,7 @@ from fastforest._engine.ranks import RankedTable
 from fastforest._engine.specs import Bags, Rules
 from fastforest._engine.tree import Tree
 from fastforest._model.boosting import Boosting, Round
+from fastforest._model.tables import by_rows
 
 # Targets are at most 1e100, so only a fit that diverges takes a larger step. Squares are still finite here.
 MAX_STEP = 1e101
@@ -59,7 +60,7 @@ class Loop:
         self.in_bag: NDArray[np.bool_] | None = None
 
         self.scores = training.of(start)
-        self.walked = by_row(training.values) if self.trees or subsample < 1 else None
+        self.walked = by_rows(training.values) if self.trees or subsample < 1 else None
         self.held_scores = held.of(start) if held else np.empty((loss.width, 0))
         # Tree by tree, as a single fit adds them, so that a warm start has the same bits.
         for index, tree in enumerate(self.trees):

@@ -4,10 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import issparse
 
 from fastforest._boosting.losses import Floats, Truth, weighted
 from fastforest._engine.specs import Target
+from fastforest._model.tables import by_rows
 
 
 class Rows(NamedTuple):
@@ -47,14 +47,9 @@ def divide_rows(values: Any, target: Target, held_share: float | None, seed: int
     return _take(values, target, np.sort(training)), _take(values, target, np.sort(held))
 
 
-def by_row(values: Any) -> Any:
-    """Return a table in the form that the predictor walks, so that it is not converted for each tree."""
-    return values.tocsr() if issparse(values) else values
-
-
 def _take(values: Any, target: Target, indices: NDArray[np.intp] | None) -> Rows:
     if indices is not None:
-        values = by_row(values)[indices]
+        values = by_rows(values)[indices]
         weights = None if target.weights is None else target.weights[indices]
         target = Target(target.values[indices], target.n_classes, weights)
     y = np.ascontiguousarray(target.values[:, 0], np.float64)

@@ -13,7 +13,7 @@ from dask.dataframe.dispatch import concat
 from numpy.typing import NDArray
 from sklearn.utils import _safe_indexing
 
-from fastforest._ensembles.members import take
+from fastforest._input.unread import take
 
 # A stamp looks at about this many rows, which is enough to notice a partition that comes out shuffled.
 STAMPED_ROWS = 32

@@ -14,11 +14,11 @@ from numpy.typing import NDArray
 from fastforest._distributed.arguments import constant
 from fastforest._distributed.partitions import by_rows, count_rows, is_partitioned, take_rows
 from fastforest._distributed.tasks import altered
-from fastforest._ensembles.members import open_table
 from fastforest._estimator.base import Estimator
 from fastforest._input.labels import label_table
 from fastforest._input.schema import Schema
 from fastforest._input.table import Table
+from fastforest._input.unread import open_table
 
 # A table in memory is cut into partitions of about this many cells.
 CELLS_A_PARTITION = 2**21
@@ -52,7 +52,7 @@ def predict_lazily(model: Estimator, X: Any, answer: Answer) -> Any:
     ask = partial(_ask, answer)
     if not is_partitioned(X, "X"):
         table = open_table(X)[1]
-        schema._match(Table(table))
+        schema.match(Table(table))
         n_rows, step = table.shape[0], max(CELLS_A_PARTITION // schema.n_columns, 1)
         runs = (np.arange(start, min(start + step, n_rows)) for start in range(0, n_rows, step))
         lazy = (
@@ -79,9 +79,9 @@ def _check_columns(schema: Schema, X: Any) -> None:
     if X.ndim != 2:
         raise ValueError("X must be 2-D, rows by columns. Make one column with to_frame() or X[:, None].")
     if not isinstance(X, da.Array):
-        schema._match(Table(pd.DataFrame(np.zeros((1, len(X.columns))), columns=X.columns)))
+        schema.match(Table(pd.DataFrame(np.zeros((1, len(X.columns))), columns=X.columns)))
     elif not np.isnan(X.shape[1]):
-        schema._match(Table(np.zeros((1, X.shape[1]))))
+        schema.match(Table(np.zeros((1, X.shape[1]))))
 
 
 def _ask(answer: Answer, part: Any, model: Any) -> NDArray[Any]:

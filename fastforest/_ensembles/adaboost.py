@@ -1,6 +1,5 @@
 """The base of both AdaBoosts: the loop over the members, and what is read from them."""
 
-import math
 from abc import abstractmethod
 from collections.abc import Iterator
 from functools import cached_property
@@ -9,36 +8,29 @@ from typing import Any, ClassVar, Self, cast
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import clone
-from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import Tags, get_tags
 
 from fastforest._engine.predictor import Ensemble
 from fastforest._engine.specs import Target
-from fastforest._ensembles.members import ESTIMATOR, match_table, open_table
+from fastforest._ensembles.base import BaseEnsemble, member_seed
+from fastforest._ensembles.members import ESTIMATOR, has_tags
 from fastforest._ensembles.progress import progress_bar
-from fastforest._ensembles.rounds import CloneSource, TreeSource, by_rows, member_answers, member_seed
-from fastforest._estimator.base import Estimator
-from fastforest._estimator.checks import NONE, NOT_NEGATIVE, Choices, Kind, check_parameters
+from fastforest._ensembles.rounds import CloneSource, TreeSource, member_answers
+from fastforest._estimator.checks import ABOVE_ZERO, NONE, Choices, check_parameters
 from fastforest._estimator.docs import documented
 from fastforest._estimator.growth import CategoricalFeatures, RandomStateLike, draw_seed
 from fastforest._estimator.state import NO_TREES, FittedState, Members
 from fastforest._estimator.threads import resolve_threads
 from fastforest._estimator.trees import BaseTree
-from fastforest._input.labels import Labels
-from fastforest._input.messages import warn
+from fastforest._input.marks import marks_columns
 from fastforest._input.schema import Schema, TableLike
+from fastforest._input.unread import match_table, open_table
 from fastforest._model.adaboost import Rounds, RowWeights, Verdict
 from fastforest._model.importances import importances
+from fastforest._model.tables import by_rows
 from fastforest._model.votes import (
     tree_classes,
 )
-
-CHOICES: Choices = {
-    "estimator": (ESTIMATOR, NONE),
-    "learning_rate": (
-        Kind("a finite number above 0", lambda value: NOT_NEGATIVE.accepts(value) and 0 < value < math.inf),
-    ),
-}
 
 
 class Views:
@@ -49,7 +41,7 @@ class Views:
     node_values: tuple[NDArray[np.float64], NDArray[np.intp]] | None = None
 
 
-class BaseAdaBoost(Estimator):
+class BaseAdaBoost(BaseEnsemble):
     """What SAMME and AdaBoost.R2 share."""
 
     estimator: Any
@@ -62,6 +54,8 @@ class BaseAdaBoost(Estimator):
     # The classes that the engine grows, by algorithm. A subclass may have a `fit` of its own, so is not one.
     _tree_classes: ClassVar[dict[str, type[BaseTree]]]
     _default_depth: ClassVar[int]
+    _several_outputs = False
+    _choices: ClassVar[Choices] = {"estimator": (ESTIMATOR, NONE), "learning_rate": (ABOVE_ZERO,)}
 
     @documented
     def fit(self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
@@ -84,7 +78,7 @@ class BaseAdaBoost(Estimator):
         check_parameters(template, template._choices)
         n_threads = resolve_threads(self.n_jobs)
         schema, values = Schema.learn(X, template.categorical_features, n_threads)
-        target, classes = self._read_one_output(y, sample_weight, values.shape[0])
+        target, classes = self._read_target(y, sample_weight, values.shape[0])
         source = TreeSource(template, schema, values, target, classes, n_threads)
         trees, rounds = self._boost(source, target, source.rules.algorithm)
         return self._adopt(
@@ -96,13 +90,13 @@ class BaseAdaBoost(Estimator):
     ) -> FittedState:
         name = type(template).__name__
         self._check_estimator(template, name)
-        if self._marks_columns() and "categorical_features" not in template.get_params():
+        if marks_columns(self.categorical_features) and "categorical_features" not in template.get_params():
             raise ValueError(
                 f"categorical_features is set, but {name} has no such parameter. Leave it out, and encode "
                 "those columns in a pipeline."
             )
         schema, table = open_table(X)
-        target, classes = self._read_one_output(y, sample_weight, table.shape[0])
+        target, classes = self._read_target(y, sample_weight, table.shape[0])
         members, rounds = self._boost(CloneSource(template, table, target, classes), target, None)
         return FittedState(
             schema,
@@ -150,32 +144,15 @@ class BaseAdaBoost(Estimator):
     def _check_estimator(self, template: Any, name: str) -> None:
         """Check an estimator that the engine does not grow."""
 
-    def _marks_columns(self) -> bool:
-        return not (isinstance(self.categorical_features, str) and self.categorical_features == "from_dtype")
-
     @property
     def _template(self) -> Any:
         if self.estimator is None:
             template = self._tree_classes["cart"]().set_params(max_depth=self._default_depth)
         else:
             template = clone(self.estimator)
-        if self._marks_columns() and "categorical_features" in template.get_params():
+        if marks_columns(self.categorical_features) and "categorical_features" in template.get_params():
             template.set_params(categorical_features=self.categorical_features)
         return template
-
-    def _read_one_output(
-        self, y: ArrayLike, sample_weight: ArrayLike | None, n_rows: int
-    ) -> tuple[Target, tuple[Labels, ...]]:
-        target, classes = self._read_target(y, sample_weight, n_rows)
-        if (n_outputs := target.values.shape[1]) > 1:
-            raise ValueError(
-                f"y has {n_outputs} outputs, but {type(self).__name__} learns only one. Fit a model for each."
-            )
-        if tuple(getattr(y, "shape", ()))[1:] == (1,):
-            # The opening words are scikit-learn's, which its checks and its users' filters look for.
-            message = "A column-vector y was passed when a 1d array was expected. Its one column is used."
-            warn(message, DataConversionWarning)
-        return target, classes
 
     def _encode(self, X: TableLike) -> Any:
         """Return a later table as the members take it."""
@@ -222,12 +199,11 @@ class BaseAdaBoost(Estimator):
             return state.members.estimators
         if self._view.members is None:
             members = []
-            for index, tree in enumerate(state.ensemble.trees):
+            for index in range(len(self)):
                 member = self.estimator_
                 if rounds.algorithm == "cart":
                     member.random_state = member_seed(rounds.seed, index)
-                alone = FittedState(state.schema, state.classes, Ensemble([tree]), state.max_features)
-                members.append(member._adopt(alone))
+                members.append(member._adopt(state.of_one_tree(index)))
             self._view.members = tuple(members)
         return self._view.members
 
@@ -257,37 +233,16 @@ class BaseAdaBoost(Estimator):
             total += say * own
         return total / total.sum() if total.any() else total
 
-    @property
-    def n_outputs_(self) -> int:
-        """The number of outputs, which is always one."""
-        self._fitted  # noqa: B018  A fitted attribute must be absent before fit.
-        return 1
-
     def __len__(self) -> int:
         return len(self._rounds.says)
 
-    def __bool__(self) -> bool:
-        # Otherwise `model or default` would ask an unfitted model for its length.
-        return True
-
-    def __getitem__(self, index: int | slice) -> Any:
-        return self.estimators_[index]
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter(self.estimators_)
-
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output = False
         # Unpickling asks for the tags before the parameters are back.
-        if _has_tags(estimator := getattr(self, "estimator", None)):
+        if has_tags(estimator := getattr(self, "estimator", None)):
             inputs = get_tags(estimator).input_tags
             tags.input_tags.allow_nan, tags.input_tags.sparse = inputs.allow_nan, inputs.sparse
         return tags
-
-
-def _has_tags(estimator: object) -> bool:
-    return hasattr(type(estimator), "__sklearn_tags__")
 
 
 def _count_weighted_classes(target: Target) -> int:

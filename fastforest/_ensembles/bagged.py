@@ -14,9 +14,10 @@ from fastforest._engine.bags import tree_seeds
 from fastforest._engine.grower import grow_trees
 from fastforest._engine.ranks import RankedTable
 from fastforest._engine.specs import Bags, Rules, Target
+from fastforest._ensembles.base import BaseEnsemble
 from fastforest._ensembles.plan import Grower, Plan
 from fastforest._ensembles.progress import progress_bar
-from fastforest._estimator.base import Classifier, Estimator, Regressor
+from fastforest._estimator.base import Classifier, Regressor
 from fastforest._estimator.checks import is_integer
 from fastforest._estimator.growth import RandomStateLike, draw_seed
 from fastforest._estimator.state import FittedState
@@ -42,7 +43,7 @@ def _same_groups(one: Groups | None, other: Groups | None) -> bool:
     return np.array_equal(one, other) or np.array_equal(number_groups(one), number_groups(other))
 
 
-class Bagged(Estimator):
+class Bagged(BaseEnsemble):
     """An ensemble whose members each draw a bag of rows.
 
     A fit has four steps: `_check_fit`, `_plan`, `_grower` and `_conclude`. None of them changes the model,
@@ -238,6 +239,9 @@ class Bagged(Estimator):
     def oob_score_(self) -> float:
         """The unweighted score of the rows of positive weight that were ever out of bag; NaN if none was."""
         return self._out_of_bag.score
+
+    def __len__(self) -> int:
+        return self._sampling.n_trees
 
     @property
     def _sampling(self) -> Sampling:

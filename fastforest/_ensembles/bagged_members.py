@@ -12,8 +12,9 @@ from sklearn.utils import _safe_indexing
 from sklearn.utils.parallel import Parallel, delayed
 
 from fastforest._engine.specs import Target
-from fastforest._ensembles.members import class_shares, known_classes, seeded_clone, take, takes_weights
+from fastforest._ensembles.members import class_shares, known_classes, seeded_clone, takes_weights
 from fastforest._estimator.state import FittedState
+from fastforest._input.unread import take
 
 Floats: TypeAlias = NDArray[np.float64]
 Counts: TypeAlias = NDArray[np.uint32]

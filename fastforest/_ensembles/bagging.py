@@ -1,6 +1,6 @@
 """The base of bagging. Our own trees grow in the engine, and all other members are fitted through joblib."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import cached_property, reduce
@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn import get_config
 from sklearn.base import clone
-from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metadata_routing import (
     MetadataRouter,
@@ -24,7 +23,9 @@ from fastforest._engine.predictor import Ensemble
 from fastforest._engine.specs import Bags, Target
 from fastforest._ensembles import bagged_members
 from fastforest._ensembles.bagged import Bagged, Metric
-from fastforest._ensembles.members import match_table, open_table
+from fastforest._ensembles.base import member_seed
+from fastforest._ensembles.members import has_tags
+from fastforest._ensembles.narrowing import narrow_parameters, narrow_schema
 from fastforest._ensembles.plan import Grower, Plan
 from fastforest._ensembles.progress import progress_bar
 from fastforest._estimator.checks import check_parameters, is_integer
@@ -33,8 +34,10 @@ from fastforest._estimator.growth import CategoricalFeatures, RandomStateLike, c
 from fastforest._estimator.state import NO_TREES, FittedState, Members
 from fastforest._estimator.threads import resolve_threads
 from fastforest._estimator.trees import BaseTree
-from fastforest._input.messages import warn
+from fastforest._input.marks import marks_columns
 from fastforest._input.schema import Schema, TableLike
+from fastforest._input.targets import warn_of_column
+from fastforest._input.unread import match_table, open_table
 from fastforest._model.bagging import Sampling
 from fastforest._model.pools import narrow_tree
 
@@ -106,7 +109,7 @@ class BaseBagging(Bagged):
             )
         if self._grows_trees:
             check_parameters(self._template, self._template._choices)
-        elif self._marks_columns:
+        elif marks_columns(self.categorical_features):
             raise ValueError(
                 f"categorical_features is for fastforest's trees, but estimator is a "
                 f"{type(self.estimator).__name__}. Leave it at its default, and tell the estimator itself."
@@ -125,18 +128,17 @@ class BaseBagging(Bagged):
         routes = get_config()["enable_metadata_routing"]
         return bool(routes and get_routing_for_object(self._template).consumes("fit", ["groups"]))
 
-    @property
-    def _marks_columns(self) -> bool:
-        marks = self.categorical_features
-        return not (marks is None or (isinstance(marks, str) and marks == "from_dtype"))
-
     def _read_table(self, X: TableLike, earlier: FittedState | None) -> tuple[Schema, Any]:
         if not self._grows_trees:
             return (earlier.schema, match_table(earlier.schema, X)) if earlier else open_table(X)
         n_threads = resolve_threads(self.n_jobs)
         if earlier:
             return earlier.schema.extend(X, n_threads)
-        marks = self.categorical_features if self._marks_columns else self._template.categorical_features
+        marks = (
+            self.categorical_features
+            if marks_columns(self.categorical_features)
+            else self._template.categorical_features
+        )
         return Schema.learn(X, marks, n_threads)
 
     def _plan(
@@ -154,7 +156,7 @@ class BaseBagging(Bagged):
         schema, table = self._read_table(X, earlier)
         if not self._grows_trees:
             target, classes = self._read_target(y, sample_weight, table.shape[0], earlier)
-            self._check_outputs(y, target)
+            self._check_member_outputs(y, target)
             sampling, added = self._draws(schema, target, groups, earlier)
             members = Members((), target.width)
             state = FittedState(schema, classes, NO_TREES, schema.n_columns, sampling, members=members)
@@ -202,16 +204,14 @@ class BaseBagging(Bagged):
         # Starting processes costs more than most fits, so None is left to joblib.
         return None if self.n_jobs is None else resolve_threads(self.n_jobs)
 
-    def _check_outputs(self, y: ArrayLike, target: Target) -> None:
+    def _check_member_outputs(self, y: ArrayLike, target: Target) -> None:
         if len(target.n_classes) > 1:
             raise ValueError(
                 f"y has {len(target.n_classes)} outputs, but a bagged {type(self.estimator).__name__} learns "
                 "only one. Fit a model for each, or bag fastforest's DecisionTreeClassifier."
             )
-        if tuple(getattr(y, "shape", ()))[1:] == (1,) and not get_tags(self).target_tags.multi_output:
-            # The opening words are scikit-learn's, which its checks and its users' filters look for.
-            message = "A column-vector y was passed when a 1d array was expected. Its one column is used."
-            warn(message, DataConversionWarning)
+        if not get_tags(self).target_tags.multi_output:
+            warn_of_column(y)
 
     def _bags(self, n_rows: int, n_units: int) -> Bags:
         if self.bootstrap or self.max_samples is None:
@@ -305,37 +305,23 @@ class BaseBagging(Bagged):
         (cls,) = (cls for cls in self._tree_classes if cls.__name__ == state.tree_class)
         # `estimator` may have been replaced since the fit.
         template = self._template if type(self._template) is cls else cls()
-        seeds = tree_seeds(self._sampling.seed, 0, len(self)).tolist()
         members = []
-        for tree, seed, pool in zip(state.ensemble.trees, seeds, self.estimators_features_, strict=True):
-            member, schema = clone(template), state.schema
-            if self._marks_columns:
+        for index, pool in enumerate(self.estimators_features_):
+            member, schema, tree = clone(template), state.schema, state.ensemble.trees[index]
+            if marks_columns(self.categorical_features):
                 member.categorical_features = self.categorical_features
             if hasattr(member, "random_state"):
-                member.random_state = seed % 2**32
+                member.random_state = member_seed(self._sampling.seed, index)
             if not np.array_equal(pool, np.arange(schema.n_columns)):
-                schema, tree = _narrow_schema(schema, pool), narrow_tree(tree, pool)
-                _narrow_parameters(member, schema, pool)
+                schema, tree = narrow_schema(schema, pool), narrow_tree(tree, pool)
+                narrow_parameters(member, schema, pool)
             per_node = min(state.max_features, len(pool))
             members.append(member._adopt(FittedState(schema, state.classes, Ensemble([tree]), per_node)))
         return tuple(members)
 
-    def __len__(self) -> int:
-        return self._sampling.n_trees
-
-    def __bool__(self) -> bool:
-        # Otherwise `model or default` would ask an unfitted model for its length.
-        return True
-
-    def __getitem__(self, index: int) -> Any:
-        return self.estimators_[index]
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter(self.estimators_)
-
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        if not hasattr(self._template, "__sklearn_tags__") or isinstance(self._template, type):
+        if not has_tags(self._template):
             return tags
         theirs = get_tags(self._template)
         tags.input_tags.allow_nan = theirs.input_tags.allow_nan
@@ -350,21 +336,3 @@ class BaseBagging(Bagged):
 def _listed_columns(sampling: Sampling, schema: Schema) -> Iterator[NDArray[np.intp]]:
     pools = sampling.columns(schema.n_columns)
     return pools if schema.names is None and schema.labels is None else map(np.unique, pools)
-
-
-def _narrow_schema(schema: Schema, pool: NDArray[np.intp]) -> Schema:
-    columns = pool.tolist()
-    names, labels = (all_ and tuple(all_[at] for at in columns) for all_ in (schema.names, schema.labels))
-    described = {place: schema.described[at] for place, at in enumerate(columns) if at in schema.described}
-    return Schema(len(columns), names, labels, described)
-
-
-def _narrow_parameters(member: Any, schema: Schema, pool: NDArray[np.intp]) -> None:
-    """Restate a tree's parameters that speak of the whole table's columns for its own."""
-    if not (member.categorical_features is None or isinstance(member.categorical_features, str)):
-        member.categorical_features = [at for at, own in schema.described.items() if own.kind == "nominal"]
-    signs = getattr(member, "monotonic_cst", None)
-    if isinstance(signs, Mapping):
-        member.monotonic_cst = {name: signs[name] for name in schema.names or () if name in signs}
-    elif signs is not None:
-        member.monotonic_cst = np.asarray(signs)[pool].tolist()

@@ -7,19 +7,16 @@ from typing import Any, Self, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.exceptions import DataConversionWarning
-from sklearn.utils import Tags
 
 from fastforest._boosting.loop import Loop
 from fastforest._boosting.losses import Floats, Loss, make_loss
-from fastforest._boosting.rows import Rows, by_row, divide_rows
+from fastforest._boosting.rows import Rows, divide_rows
 from fastforest._boosting.start import constant_estimator, fit_initial, starting_scores
-from fastforest._engine.bags import tree_seeds
 from fastforest._engine.predictor import Ensemble
 from fastforest._engine.ranks import RankedTable
 from fastforest._engine.specs import Rules, Target
+from fastforest._ensembles.base import BaseEnsemble, member_seed
 from fastforest._ensembles.progress import progress_bar
-from fastforest._estimator.base import Estimator
 from fastforest._estimator.checks import check_parameters
 from fastforest._estimator.docs import documented
 from fastforest._estimator.growth import GROWTH_PARAMETERS, CategoricalFeatures, RandomStateLike, draw_seed
@@ -30,6 +27,7 @@ from fastforest._input.schema import Schema, TableLike
 from fastforest._input.targets import check_counts
 from fastforest._model.boosting import Boosting
 from fastforest._model.importances import pooled_importances
+from fastforest._model.tables import by_rows
 from fastforest.tree import DecisionTreeRegressor
 
 Monitor: TypeAlias = Callable[[int, Any, dict[str, Any]], object]
@@ -38,7 +36,7 @@ Monitor: TypeAlias = Callable[[int, Any, dict[str, Any]], object]
 MIN_HESSIAN = 1e-3
 
 
-class BaseBoosting(Estimator):
+class BaseBoosting(BaseEnsemble):
     """What the gradient-boosted classifier and regressor share."""
 
     loss: str
@@ -56,6 +54,8 @@ class BaseBoosting(Estimator):
     max_bins: int | None
     l2_regularization: float
     categorical_features: CategoricalFeatures
+
+    _several_outputs = False
 
     @documented
     def fit(
@@ -85,7 +85,6 @@ class BaseBoosting(Estimator):
         else:
             schema, values = Schema.learn(X, self.categorical_features, n_threads)
         target, classes = self._read_target(y, sample_weight, values.shape[0], earlier)
-        self._check_one_output(y, target)
         loop = self._open_loop(X, schema, values, target, self._boosting if earlier else None)
 
         def publish() -> "BaseBoosting":
@@ -105,18 +104,6 @@ class BaseBoosting(Estimator):
             self._state = before
             raise
         return self
-
-    def _check_one_output(self, y: ArrayLike, target: Target) -> None:
-        if (n_outputs := target.values.shape[1]) > 1:
-            raise ValueError(
-                f"Boosting does not support multiple outputs, and y has {n_outputs}. Fit a model for each."
-            )
-        if len(getattr(y, "shape", ())) == 2:
-            # The opening words are scikit-learn's, which its checks look for.
-            warn(
-                "A column-vector y was passed when a 1d array was expected. Flatten it.",
-                DataConversionWarning,
-            )
 
     def _check_warm_start(self) -> None:
         if self.n_estimators < self.n_estimators_:
@@ -216,7 +203,7 @@ class BaseBoosting(Estimator):
 
     def _scoring_inputs(self, X: TableLike) -> tuple[Floats, Any, int]:
         state, n_threads = self._fitted, resolve_threads(self.n_jobs)
-        values = by_row(state.schema.encode(X, n_threads))
+        values = by_rows(state.schema.encode(X, n_threads))
         return starting_scores(self._boosting, X, values.shape[0], sum(state.n_classes)), values, n_threads
 
     def _scores(self, X: TableLike) -> Floats:
@@ -294,29 +281,12 @@ class BaseBoosting(Estimator):
     def _view(self) -> NDArray[np.object_]:
         state, trees = self._fitted, self._boosting.trees
         members = np.empty(len(trees), object)
-        for index, seed in enumerate(tree_seeds(self._boosting.seed, 0, len(trees)).tolist()):
+        for index, tree in enumerate(trees):
             member = members[index] = self._member()
-            member.random_state = seed % 2**32
-            member._adopt(FittedState(state.schema, (), Ensemble([trees[index]]), state.max_features))
+            member.random_state = member_seed(self._boosting.seed, index)
+            member._adopt(FittedState(state.schema, (), Ensemble([tree]), state.max_features))
         members.flags.writeable = False
         return members.reshape(-1, self._boosting.width)
 
     def __len__(self) -> int:
         return self.n_estimators_
-
-    def __bool__(self) -> bool:
-        # Otherwise `model or default` would ask an unfitted model for its length.
-        return True
-
-    def __getitem__(self, index: int) -> NDArray[np.object_]:
-        return self.estimators_[index]
-
-    def __iter__(self) -> Iterator[NDArray[np.object_]]:
-        return iter(self.estimators_)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output = False
-        if tags.classifier_tags:
-            tags.classifier_tags.multi_label = False
-        return tags

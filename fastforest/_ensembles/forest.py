@@ -1,6 +1,5 @@
 """The bases of random forests and extra trees."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, ClassVar, Self
@@ -8,10 +7,9 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fastforest._engine.bags import tree_seeds
-from fastforest._engine.predictor import Ensemble
 from fastforest._engine.specs import Bags
 from fastforest._ensembles.bagged import Bagged, BaggedClassifier, BaggedRegressor
+from fastforest._ensembles.base import member_seed
 from fastforest._ensembles.plan import Plan
 from fastforest._estimator.checks import MAPPING, MAPPINGS, NONE, Choices, check_parameters, one_of
 from fastforest._estimator.docs import documented
@@ -125,27 +123,12 @@ class BaseForest(GrowthParameters, Bagged):
 
     @cached_property
     def _view(self) -> tuple[BaseTree, ...]:
-        state, trees = self._fitted, self._fitted.ensemble.trees
         members = []
-        for tree, seed in zip(trees, tree_seeds(self._sampling.seed, 0, len(trees)).tolist(), strict=True):
+        for index in range(len(self)):
             member = self.estimator_
-            member.random_state = seed % 2**32
-            member._adopt(FittedState(state.schema, state.classes, Ensemble([tree]), state.max_features))
-            members.append(member)
+            member.random_state = member_seed(self._sampling.seed, index)
+            members.append(member._adopt(self._fitted.of_one_tree(index)))
         return tuple(members)
-
-    def __len__(self) -> int:
-        return len(self._fitted.ensemble.trees)
-
-    def __bool__(self) -> bool:
-        # Otherwise `forest or default` would ask an unfitted forest for its length.
-        return True
-
-    def __getitem__(self, index: int) -> BaseTree:
-        return self.estimators_[index]
-
-    def __iter__(self) -> Iterator[BaseTree]:
-        return iter(self.estimators_)
 
 
 class ForestClassifier(BaggedClassifier, BaseForest):

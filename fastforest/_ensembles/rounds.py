@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import issparse
 
 from fastforest._engine.bags import tree_seeds
 from fastforest._engine.grower import grow_trees
@@ -13,23 +12,15 @@ from fastforest._engine.predictor import Ensemble
 from fastforest._engine.ranks import RankedTable
 from fastforest._engine.specs import Bags, Target
 from fastforest._engine.tree import Tree
-from fastforest._ensembles.members import seeded_clone, take
+from fastforest._ensembles.members import seeded_clone
 from fastforest._input.labels import Labels
 from fastforest._input.schema import Schema, Values
 from fastforest._input.targets import read_labels
+from fastforest._input.unread import take
 from fastforest._input.weights import weigh_classes
 from fastforest._model.adaboost import RowWeights
+from fastforest._model.tables import by_rows
 from fastforest._model.votes import tree_classes
-
-
-def member_seed(seed: int, index: int) -> int:
-    """Return the `random_state` of a member."""
-    return int(tree_seeds(seed, index, index + 1)[0]) % 2**32
-
-
-def by_rows(values: Values) -> Values:
-    """Return an encoded table in the form that the predictor would otherwise make for every member."""
-    return values.tocsr() if issparse(values) else values
 
 
 def member_answers(member: Any, X: Any, classes: tuple[Labels, ...]) -> NDArray[Any]:

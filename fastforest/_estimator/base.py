@@ -17,11 +17,18 @@ from fastforest._estimator.state import FittedState
 from fastforest._estimator.threads import resolve_threads
 from fastforest._input.labels import Labels, label_table
 from fastforest._input.schema import TableLike
-from fastforest._input.targets import check_output_count, correct_rows, read_labels, read_numbers
+from fastforest._input.targets import (
+    check_output_count,
+    correct_rows,
+    read_labels,
+    read_numbers,
+    warn_of_column,
+)
 from fastforest._input.weights import ClassWeight, read_weights, weigh_classes
 from fastforest._model.importances import importances
 from fastforest._model.scores import r_squared
-from fastforest._model.shares import best_classes, split_by_output
+from fastforest._model.shares import best_classes, first_best, split_by_output
+from fastforest._model.tables import row_blocks
 from fastforest._storage.files import save_model
 from fastforest._storage.pickles import pack_attributes, unpack_attributes
 
@@ -41,6 +48,7 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):
 
     n_jobs: int | None
     _choices: ClassVar[Choices]
+    _several_outputs: ClassVar[bool] = True
     _state: FittedState | None = None
 
     @abstractmethod
@@ -48,6 +56,16 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):
         self, y: ArrayLike, sample_weight: ArrayLike | None, n_rows: int, earlier: FittedState | None = None
     ) -> tuple[Target, tuple[Labels, ...]]:
         """Return what the trees learn, and each output's classes, which are an `earlier` fit's if given."""
+
+    def _check_outputs(self, y: ArrayLike, n_outputs: int) -> None:
+        if self._several_outputs:
+            return
+        if n_outputs > 1:
+            raise ValueError(
+                f"y has {n_outputs} outputs, but {type(self).__name__} learns only one. "
+                "Fit a model for each, or use a CART tree or a forest."
+            )
+        warn_of_column(y)
 
     @property
     def _fitted(self) -> FittedState:
@@ -104,7 +122,7 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         tags.input_tags.sparse = True
-        tags.target_tags.multi_output = True
+        tags.target_tags.multi_output = self._several_outputs
         return tags
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -143,6 +161,8 @@ class Classifier(ClassifierMixin, Estimator):
     """An estimator whose leaves hold class shares."""
 
     class_weight: ClassWeight | None
+    # Probabilities this close to a row's highest are tied with it.
+    _tie_margin: ClassVar[float] = 0.0
     _choices: ClassVar[Choices] = {
         "criterion": (one_of("gini", "entropy", "log_loss"),),
         "class_weight": (MAPPING, MAPPINGS, one_of("balanced"), NONE),
@@ -152,6 +172,7 @@ class Classifier(ClassifierMixin, Estimator):
         self, y: ArrayLike, sample_weight: ArrayLike | None, n_rows: int, earlier: FittedState | None = None
     ) -> tuple[Target, tuple[Labels, ...]]:
         classes, codes = read_labels(y, n_rows, earlier.classes if earlier else ())
+        self._check_outputs(y, len(classes))
         weights = read_weights(sample_weight, n_rows)
         if (class_weight := self._table_class_weight()) is not None:
             weights = weigh_classes(class_weight, classes, codes, weights)
@@ -190,17 +211,18 @@ class Classifier(ClassifierMixin, Estimator):
         elif isinstance(shares := self.predict_proba(X), list):
             codes = best_classes(shares)
         else:
-            return classes[0].take(shares.argmax(axis=1))
+            return classes[0].take(first_best(shares, self._tie_margin))
         return classes[0].take(codes[:, 0]) if len(classes) == 1 else label_table(classes, codes)
 
     def _best_classes_in_blocks(self, X: TableLike) -> NDArray[np.intp]:
         state, n_threads = self._fitted, resolve_threads(self.n_jobs)
         values, widths = state.schema.encode(X, n_threads), state.n_classes
-        step = max(SHARES_AT_ONCE // sum(widths), 1)
-        blocks = (values[row : row + step] for row in range(0, values.shape[0], step))
+        blocks = row_blocks(values, sum(widths), SHARES_AT_ONCE)
         # Dividing as predict_proba does keeps the same ties.
         means = (state.ensemble.sum_leaves(block, n_threads) / len(state.ensemble.trees) for block in blocks)
-        return np.concatenate([best_classes(split_by_output(shares, widths)) for shares in means])
+        return np.concatenate(
+            [best_classes(split_by_output(shares, widths), self._tie_margin) for shares in means]
+        )
 
     @documented
     def predict_proba(self, X: TableLike) -> Probabilities:
@@ -247,7 +269,7 @@ class Classifier(ClassifierMixin, Estimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_label = True
+        tags.classifier_tags.multi_label = self._several_outputs
         return tags
 
 
@@ -260,6 +282,7 @@ class Regressor(RegressorMixin, Estimator):
         self, y: ArrayLike, sample_weight: ArrayLike | None, n_rows: int, earlier: FittedState | None = None
     ) -> tuple[Target, tuple[Labels, ...]]:
         values = read_numbers(y, n_rows)
+        self._check_outputs(y, values.shape[1])
         if earlier:
             check_output_count(values.shape[1], earlier.n_outputs)
         return Target(values, weights=read_weights(sample_weight, n_rows)), ()

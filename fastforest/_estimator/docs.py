@@ -64,7 +64,7 @@ PARAMETERS = {
     "BaseAdaBoost.categorical_features": (
         "'from_dtype', array-like or None",
         "Names, indices or a boolean mask of the columns, such as integer codes, to treat as categories "
-        "besides those of text or category type. Unless it is 'from_dtype', it replaces the estimator's own.",
+        "besides those of text or category type. They replace the estimator's own.",
     ),
     "Classifier.criterion": (
         "{'gini', 'entropy', 'log_loss'}",

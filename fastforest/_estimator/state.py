@@ -75,6 +75,12 @@ class FittedState:
             return replace(self, members=Members(members, self.members.width))
         return replace(self, ensemble=Ensemble(members))
 
+    def of_one_tree(self, index: int) -> "FittedState":
+        """Return the state of a lone tree that is one of these."""
+        return FittedState(
+            self.schema, self.classes, Ensemble([self.ensemble.trees[index]]), self.max_features
+        )
+
     @property
     def all_members(self) -> tuple[Any, ...]:
         """The trees or, if it is of other members, those."""

@@ -9,10 +9,16 @@ import numpy as np
 from fastforest._input.messages import listing
 
 
+def marks_columns(categorical_features: Any) -> bool:
+    """Return whether the parameter says more than that the columns' types decide."""
+    given = categorical_features
+    return not (given is None or (isinstance(given, str) and given == "from_dtype"))
+
+
 def marked_positions(categorical_features: Any, n_columns: int, names: Sequence[str] | None) -> set[int]:
     """Return the columns that are to be unordered categories, whatever their type."""
     given = categorical_features
-    if given is None or (isinstance(given, str) and given == "from_dtype"):
+    if not marks_columns(given):
         return set()
     flat = isinstance(given, Iterable) and getattr(given, "ndim", 1) == 1
     if flat and not isinstance(given, str | bytes | Mapping):

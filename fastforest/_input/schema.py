@@ -49,12 +49,17 @@ class Schema:
     described: Mapping[int, Column] = field(default_factory=dict)
 
     @classmethod
+    def of_header(cls, table: Table) -> Self:
+        """Return the schema that has only a table's width and names. No cell is read."""
+        return cls(table.n_columns, *_names_and_labels(table.labels))
+
+    @classmethod
     def learn(
         cls, X: TableLike, categorical_features: Any = "from_dtype", n_threads: int = 1
     ) -> tuple[Self, Values]:
         """Return the schema of a training table, and the table as the engine reads it."""
         table = Table(X)
-        schema = cls(table.n_columns, *_names_and_labels(table.labels))
+        schema = cls.of_header(table)
         marked = marked_positions(categorical_features, table.n_columns, schema.names)
         if not marked and (block := table.block()) is not None:
             values = blocks.read(block, training=True, where=schema._where)
@@ -79,7 +84,7 @@ class Schema:
         New levels of unordered columns are appended, so the trees that were grown before stay right.
         """
         table = Table(X)
-        positions = self._match(table)
+        positions = self.match(table)
         if (block := self._block(table, positions)) is not None:
             values, found = blocks.read(block, training=True, where=self._where), blocks.describe(block)
             # A boolean or empty column that now holds other numbers is one of numbers from here on.
@@ -112,7 +117,7 @@ class Schema:
         ):
             return X
         table = Table(X)
-        positions = self._match(table)
+        positions = self.match(table)
         if (block := self._block(table, positions)) is not None:
             return blocks.read(block, training=False, where=self._where)
         if table.n_rows <= FEW_ROWS:
@@ -168,7 +173,7 @@ class Schema:
         described = {position: column for position, column in enumerate(columns) if column != NUMBER}
         return replace(self, described=described)
 
-    def _match(self, table: Table) -> Sequence[int]:
+    def match(self, table: Table) -> Sequence[int]:
         """Return the position in `table` of each of the schema's columns."""
         in_order = range(self.n_columns)
         if self.names is not None and table.labels is not None:

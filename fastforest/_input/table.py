@@ -31,6 +31,8 @@ class Table:
     ----------
     n_rows, n_columns : int
         Its shape, which is within the limits.
+    source : array, sparse matrix or frame
+        The table in its own library's form.
     labels : list or None
         Its distinct column labels, or None if it has none.
     """
@@ -39,7 +41,7 @@ class Table:
         self._reader: Any = arrays
         self._columns: Any = None
         self.labels: list[Any] | None = None
-        self._source = X = _opened(X)
+        self.source = X = _opened(X)
         shape = X.shape
         if isinstance(X, np.ndarray):
             if X.dtype.names and X.ndim == 1:
@@ -59,11 +61,11 @@ class Table:
     @property
     def is_sparse(self) -> bool:
         """Whether it is a SciPy sparse matrix, which has a block but no columns to read."""
-        return issparse(self._source)
+        return issparse(self.source)
 
     def block(self) -> Any:
         """Return the table as one numeric array or sparse matrix, if it is stored so; otherwise None."""
-        X = self._source
+        X = self.source
         if self._reader is not arrays:
             return self._reader.block(X) if is_pandas_dataframe(X) else None
         if isinstance(X, np.ma.MaskedArray):
@@ -88,9 +90,9 @@ class Table:
 
     def _column(self, position: int) -> Any:
         if self._reader is arrays:
-            return self._source[:, position] if self.labels is None else self._source[self.labels[position]]
+            return self.source[:, position] if self.labels is None else self.source[self.labels[position]]
         if self._columns is None:
-            self._columns = self._reader.columns(self._source)
+            self._columns = self._reader.columns(self.source)
         return self._columns[position]
 
 

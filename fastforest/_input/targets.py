@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from sklearn.exceptions import DataConversionWarning
 
 from fastforest._input import cells
 from fastforest._input.labels import Codes, Labels, encode_labels, find_labels, label_list
@@ -86,6 +87,14 @@ def check_output_count(n_outputs: int, n_fitted: int) -> None:
             f"y has {n_outputs} {'output' if n_outputs == 1 else 'outputs'}, but the model was fitted on "
             f"{n_fitted}. Pass the same columns, in the same order."
         )
+
+
+def warn_of_column(y: ArrayLike) -> None:
+    """Warn if a learner of one output was given a table of one column."""
+    if tuple(getattr(y, "shape", ()))[1:] == (1,):
+        # The opening words are scikit-learn's, which its checks and its users' filters look for.
+        message = "A column-vector y was passed when a 1d array was expected. Its one column is used."
+        warn(message, DataConversionWarning)
 
 
 def _side_by_side(columns: Sequence[NDArray[Any]]) -> NDArray[Any]:

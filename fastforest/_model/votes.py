@@ -10,17 +10,11 @@ from numpy.typing import NDArray
 
 from fastforest._engine.predictor import Ensemble
 from fastforest._engine.tree import FEATURE_SHIFT, MISSING_RIGHT, Tree
+from fastforest._model.shares import first_best
+from fastforest._model.tables import CELLS_AT_ONCE, row_blocks
 
 # C4.5 takes probabilities this close to a row's highest to be tied with it.
 C45_TIE_MARGIN = 1e-6
-# Rows are taken in blocks, so that a rows x classes or rows x members table has about this many cells.
-CELLS_AT_ONCE = 2**19
-
-
-def row_blocks(values: Any, width: int) -> list[Any]:
-    """Return an encoded table in pieces, for work that takes `width` numbers a row."""
-    n_rows, step = values.shape[0], max(CELLS_AT_ONCE // width, 1)
-    return [values] if n_rows <= step else [values[row : row + step] for row in range(0, n_rows, step)]
 
 
 def tree_classes(tree: Tree, algorithm: str, values: Any, n_threads: int) -> NDArray[Any]:
@@ -39,7 +33,7 @@ def tree_classes(tree: Tree, algorithm: str, values: Any, n_threads: int) -> NDA
     # In ID3 and C4.5, a row with a missing value need not end in one leaf.
     margin = C45_TIE_MARGIN if algorithm == "c45" else 0.0
     blocks = (alone.sum_leaves(block, n_threads) for block in row_blocks(values, tree.width))
-    return np.concatenate([(part >= part.max(axis=1)[:, None] - margin).argmax(axis=1) for part in blocks])
+    return np.concatenate([first_best(shares, margin) for shares in blocks])
 
 
 def leaf_classes(tree: Tree) -> NDArray[np.int32]:
