@@ -21,6 +21,12 @@ PYTHONS = os.environ.get("PYTHONS", "").split() or [sys.executable]
 EXTRAS = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
 # Each part of first_use.py that needs an extra, and that extra.
 EXTRA_OF = {"cli": "cli", "dask": "dask", "onnx": "onnx", "plot": "plot", "chart": "plot"}
+COMPILERS = {
+    "clang": "clang",
+    "arm": "aarch64-linux-gnu-gcc",
+    # The branches that MSVC takes. It has neither GNU's extensions nor arrays of variable length.
+    "plain C": "clang -fgnuc-version=0 -pedantic -Wvla -Wno-braced-scalar-init",
+}
 
 
 def run(*command, folder, check=True, **variables):
@@ -155,8 +161,9 @@ def test_a_build_without_openmp_warns_and_passes_the_thread_and_process_tests(sd
 
 
 @pytest.mark.parametrize("openmp", ["-fopenmp", "-fno-openmp"])
-@pytest.mark.parametrize("compiler", ["clang", "aarch64-linux-gnu-gcc"])
-def test_the_c_headers_compile_elsewhere(compiler, openmp, tmp_path):
+@pytest.mark.parametrize("command", COMPILERS.values(), ids=list(COMPILERS))
+def test_the_c_headers_compile_elsewhere(command, openmp, tmp_path):
+    compiler, *dialect = command.split()
     if shutil.which(compiler) is None:
         pytest.skip(f"{compiler} is not installed")
     package = CHECKOUT / "fastforest"
@@ -165,4 +172,4 @@ def test_the_c_headers_compile_elsewhere(compiler, openmp, tmp_path):
     headers = [header for header in package.rglob("*.h") if f'extern from "{header.name}"' in cython]
     assert headers
     options = (openmp, "-fsyntax-only", "-Wall", "-Wno-unused", "-Werror", "-x", "c")
-    run(compiler, *options, *headers, folder=tmp_path)
+    run(compiler, *dialect, *options, *headers, folder=tmp_path)
