@@ -8,7 +8,7 @@ export PYTHONPATH := $(CURDIR)$(if $(PYTHONPATH),:$(PYTHONPATH))
 # cython-lint looks for pycodestyle on the path.
 export PATH := $(abspath $(BIN)):$(PATH)
 
-.PHONY: demo test lowest packages sanitize lint bench build clean
+.PHONY: demo test lowest packages sanitize lint docs bench build clean
 
 demo: build
 	$(BIN)/python examples/demo.py
@@ -55,6 +55,10 @@ lint: $(VENV)/requirements-dev.txt
 	find fastforest \( -name '*.pyx' -o -name '*.pxd' -o -name '*.pxi' \) -exec $(BIN)/cython-lint {} +
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The API pages import the package, so it must be built.
+docs: $(VENV)/requirements-docs.txt build
+	$(BIN)/python -m mkdocs build --strict
 
 bench: $(VENV)/requirements-dev.txt $(VENV)/requirements-bench.txt build
 	$(BIN)/python -m pytest bench --benchmark-columns=median,min,max,rounds --benchmark-name=short $(ARGS)

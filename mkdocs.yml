@@ -1,0 +1,66 @@
+site_name: fastforest
+site_description: Exact, fast decision trees and ensembles with scikit-learn's interface
+site_dir: build/site
+# So that the built pages open from the disk, with no server.
+use_directory_urls: false
+
+theme:
+  name: readthedocs
+  navigation_depth: 2
+
+nav:
+  - index.md
+  - installing.md
+  - scikit-learn.md
+  - Learning:
+      - tables.md
+      - algorithms.md
+      - ensembles.md
+  - Understanding:
+      - reading-trees.md
+      - explaining.md
+      - uncertainty.md
+  - Running:
+      - shipping.md
+      - command-line.md
+      - scaling-out.md
+      - performance.md
+  - Reference:
+      - limits.md
+      - file-format.md
+  - API:
+      - api/trees.md
+      - api/forests.md
+      - api/boosting.md
+      - api/functions.md
+  - Developing:
+      - architecture.md
+      - contributing.md
+
+# With --strict, each of these stops the build.
+validation:
+  omitted_files: warn
+  absolute_links: warn
+  unrecognized_links: warn
+  anchors: warn
+
+markdown_extensions:
+  - toc:
+      permalink: true
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            # The estimators' docstrings are completed at import, so the source text is not enough.
+            force_inspection: true
+            docstring_style: numpy
+            docstring_section_style: list
+            inherited_members: true
+            filters: ["!^_", "!^set_.*_request$"]
+            show_root_heading: true
+            show_root_full_path: false
+            show_bases: false
+            show_source: false
