@@ -1,7 +1,6 @@
 """The commands and their options."""
 
 import argparse
-from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from fastforest import __version__
@@ -21,8 +20,8 @@ class _Parser(argparse.ArgumentParser):
         raise UsageError(f"{message}. See '{self.prog} --help'.")
 
 
-def parse(arguments: Sequence[str]) -> argparse.Namespace:
-    """Return the options of a command line. `command` names the module that runs it."""
+def make_parser() -> argparse.ArgumentParser:
+    """Return the parser of a command line. Among its options, `command` names the module that runs it."""
     parser = _Parser(prog="fastforest", description="Fit trees and forests on a file, and predict with them.")
     parser.add_argument("--version", action="version", version=f"fastforest {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="{fit,predict,show}")
@@ -59,7 +58,7 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
 
     show = commands.add_parser("show", help="print a summary of a model, and the tree if it is one")
     show.add_argument("model", metavar="MODEL", help="a saved model")
-    return parser.parse_args(arguments)
+    return parser
 
 
 def _add_reading_options(parser: argparse.ArgumentParser) -> None:

@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Sequence
 from importlib import import_module
 
-from fastforest._cli.arguments import UsageError, parse
+from fastforest._cli.arguments import UsageError, make_parser
 from fastforest._cli.messages import say
 
 FAILED, MISUSED = 1, 2
@@ -31,7 +31,7 @@ def run(arguments: Sequence[str]) -> int:
         # Warnings wait until the end, so that a failure says one thing only.
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("default", UserWarning)
-            options = parse(arguments)
+            options = make_parser().parse_args(arguments)
             import_module(f"fastforest._cli.{options.command}").run(options)
         sys.stdout.flush()
     except BrokenPipeError:

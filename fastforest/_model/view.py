@@ -116,7 +116,18 @@ class TreeView:
         return read_only(np.bincount(self._tree.parents()[1:], minlength=self.node_count))
 
     def children(self, node: int) -> range:
-        """Return a node's children: lower values first, or in the order of `levels`. A leaf has none."""
+        """List a node's children.
+
+        Parameters
+        ----------
+        node : int
+            The node's id.
+
+        Returns
+        -------
+        range
+            Their ids: lower values first, or in the order of `levels`. A leaf has none.
+        """
         if not 0 <= node < self.node_count:
             raise IndexError(f"There is no node {node}: the ids are from 0 to {self.node_count - 1}.")
         first = int(self._first_child[node])
@@ -204,26 +215,81 @@ class TreeView:
         return ~right if self.missing_go_to_left[node] else left
 
     def apply(self, X: Any) -> NDArray[np.intp]:
-        """Return the id of each row's leaf, or of the ID3 or C4.5 node that finds its value missing."""
+        """Find each row's leaf.
+
+        Parameters
+        ----------
+        X : table of shape (n_rows, n_columns)
+            The rows, as the model's `predict` takes them.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            The id of the leaf, or of the ID3 or C4.5 node that finds the row's value missing.
+        """
         return self._ensemble.apply(self._schema.encode(X), 1)[:, 0]
 
     def predict(self, X: Any) -> NDArray[np.float64]:
-        """Return the value of each row's leaf, of shape (n_rows, [n_outputs,] max_n_classes)."""
+        """Read the value of each row's leaf.
+
+        Parameters
+        ----------
+        X : table of shape (n_rows, n_columns)
+            The rows, as the model's `predict` takes them.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, max_n_classes) or (n_rows, n_outputs, max_n_classes)
+            Class shares or, in regression, one number.
+        """
         values = self._ensemble.sum_leaves(self._schema.encode(X), 1)
         return values if self.n_outputs == 1 else stack_by_output(values, self._widths)
 
     def levels(self, node: int) -> list[list[Any]]:
-        """Return the levels that a category's node sends to each child. Others count as missing values."""
+        """List the levels that a category's node sends to each child.
+
+        Parameters
+        ----------
+        node : int
+            The node's id.
+
+        Returns
+        -------
+        list of list
+            One for each of `children`. A level that is in none counts as a missing value.
+        """
         codes = self._tree.levels(node)
         column = self._schema.column(int(self.feature[node]))
         return [[column.value_at(code) for code in branch.tolist()] for branch in codes]
 
     def decision_path(self, X: Any) -> Indicator:
-        """Return a CSR matrix of shape (n_rows, node_count) that marks the nodes on each row's path."""
+        """Mark the nodes on each row's path.
+
+        Parameters
+        ----------
+        X : table of shape (n_rows, n_columns)
+            The rows, as the model's `predict` takes them.
+
+        Returns
+        -------
+        CSR matrix of shape (n_rows, node_count)
+            1 where the row passes through the node.
+        """
         return decision_paths([self._tree], self.apply(X)[:, np.newaxis])[0]
 
     def compute_feature_importances(self, normalize: bool = True) -> NDArray[np.float64]:
-        """Return each column's total decrease in impurity, as shares if `normalize` is true."""
+        """Add up each column's decrease in impurity.
+
+        Parameters
+        ----------
+        normalize : bool, default=True
+            Whether to give shares of the total.
+
+        Returns
+        -------
+        ndarray of shape (n_features,)
+            The decreases, or their shares.
+        """
         return importances([self._tree]) if normalize else column_gains(self._tree)
 
     def compute_node_depths(self) -> NDArray[np.intp]:

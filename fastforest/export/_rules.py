@@ -90,7 +90,18 @@ class Rule:
         return self.text
 
     def matches(self, X: TableLike) -> NDArray[np.bool_]:
-        """Return which rows of a table meet every condition. `X` is read as `predict` reads it."""
+        """Find the rows that the rule covers.
+
+        Parameters
+        ----------
+        X : table of shape (n_rows, n_columns)
+            The rows, as the model's `predict` takes them.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            Whether each row meets every condition.
+        """
         values = self._schema.encode(X)
         passed = np.ones(values.shape[0], dtype=np.bool_)
         for condition in self.conditions:

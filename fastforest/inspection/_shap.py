@@ -19,7 +19,17 @@ Floats = NDArray[np.float64]
 
 @dataclass(frozen=True, eq=False)
 class Contributions:
-    """What `shap_values` returns. The fields are keywords of ``shap.Explanation``."""
+    """What `shap_values` returns. The fields are keywords of ``shap.Explanation``.
+
+    Attributes
+    ----------
+    values : ndarray
+        Each column's part in each row's prediction.
+    base_values : ndarray
+        What each row's parts are added to.
+    feature_names : list of str
+        The training table's columns.
+    """
 
     values: Floats
     base_values: Floats
