@@ -1,10 +1,18 @@
-import pytest
-from hypothesis import HealthCheck, settings
-from sklearn.base import BaseEstimator, clone
+import gc
+import os
 
+import pytest
+
+# Idle threads would spin on the core that another pytest worker needs. Both are read when a library loads.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+# Imports and collection make millions of objects that last to the end. Do not search them for garbage.
+gc.disable()
 pytest.register_assert_rewrite("commands", "strategies", "trees")
 
-from learners import CLASSIFIERS, FORESTS, LEARNERS, LONE_TREES, REGRESSORS, can  # noqa: E402
+from hypothesis import HealthCheck, settings
+from learners import CLASSIFIERS, FORESTS, LEARNERS, LONE_TREES, REGRESSORS, can
+from sklearn.base import BaseEstimator, clone
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]
@@ -27,6 +35,11 @@ def applies(item):
 
 def pytest_collection_modifyitems(items):
     items[:] = filter(applies, items)
+
+
+def pytest_collection_finish():
+    gc.freeze()
+    gc.enable()
 
 
 def each_of(learners):

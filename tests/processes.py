@@ -21,7 +21,7 @@ TIMEOUT_SECONDS = 120
 
 # Children are forked from a server that has paid for the imports, but has never fitted a model.
 CONTEXT = multiprocessing.get_context("forkserver")
-CONTEXT.set_forkserver_preload(["fastforest", "pytest"])
+CONTEXT.set_forkserver_preload(["fastforest.distributed", "numpy.testing", "pytest", "sklearn.ensemble"])
 
 LIBC = ctypes.CDLL(None)
 M_TRIM_THRESHOLD, M_TOP_PAD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -2, -3, -8

@@ -4,8 +4,11 @@ import doctest
 import logging
 import os
 import pickle
+from multiprocessing import forkserver
 from pathlib import Path
+from unittest.mock import patch
 
+import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -14,6 +17,7 @@ import pytest
 import scipy.sparse
 from dask.distributed import Client, LocalCluster, WorkerPlugin
 from numpy.testing import assert_array_equal
+from processes import CONTEXT, TIMEOUT_SECONDS
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import Ridge
@@ -35,13 +39,14 @@ from fastforest import (
 from fastforest._distributed.samples import BLOCK, Samples
 from fastforest.inspection import oob_permutation_importance
 
-# Only a hang should reach this.
-TIMEOUT_SECONDS = 120
-
 
 @pytest.fixture(scope="module")
 def client(tmp_path_factory):
+    # Workers are forked from the server that has paid for the imports. Dask would start a bare one.
+    forkserver.ensure_running()
     with (
+        dask.config.set({"distributed.worker.multiprocessing-method": CONTEXT.get_start_method()}),
+        patch.dict(os.environ),  # Dask sets OMP_NUM_THREADS in this process too.
         LocalCluster(
             n_workers=2,
             threads_per_worker=2,
@@ -419,7 +424,7 @@ def test_misuse_is_refused_before_anything_is_computed():
         distributed.predict_proba(RandomForestRegressor(2).fit(X, X["age"]), table)
 
 
-# A death. It comes last, since a new worker takes seconds to start.
+# A death
 
 
 @pytest.mark.parametrize("limit", [None, 300])
