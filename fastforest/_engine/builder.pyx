@@ -6,6 +6,7 @@ from libc.string cimport memset
 
 from fastforest._engine.bags cimport draw_bag
 from fastforest._engine.classic.builder cimport build_classic_tree
+from fastforest._engine.excerpt cimport consider_excerpt, leave_finished_excerpts
 from fastforest._engine.features cimport column_to_search, find_split
 from fastforest._engine.finisher cimport finish_tree
 from fastforest._engine.growth cimport (
@@ -235,17 +236,19 @@ cdef int grow_depth_first(Grower* grower, Bud bud, bint alone) noexcept nogil:
     cdef int splits
     while True:
         splits = examine(grower, &bud, alone)
+        if splits < 0:
+            return -1
         if splits:
-            if splits < 0 or sprout(grower, &bud, False, children):
-                return -1
-            if append(&grower.buds, &children[1], 1, sizeof(Bud)):
+            consider_excerpt(grower, &bud)
+            if sprout(grower, &bud, False, children) or append(&grower.buds, &children[1], 1, sizeof(Bud)):
                 return -1
             bud = children[0]
-        elif grower.buds.size:
-            grower.buds.size -= 1
-            bud = (<Bud*>grower.buds.data)[grower.buds.size]
-        else:
+            continue
+        leave_finished_excerpts(grower)
+        if grower.buds.size == 0:
             return 0
+        grower.buds.size -= 1
+        bud = (<Bud*>grower.buds.data)[grower.buds.size]
 
 
 cdef inline bint goes_first(const Bud* one, const Bud* other) noexcept nogil:

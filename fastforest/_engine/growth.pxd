@@ -20,6 +20,7 @@ cdef enum:
     MAX_MULTIWAY_NODES = 1 << 25
     # Listed levels and leaf values are found by 32-bit offsets.
     MAX_ENTRIES = 1 << 30
+    N_TIERS = 2
 
 
 cdef enum Algorithm:
@@ -44,6 +45,7 @@ cdef struct Plan:
     int most_levels  # that any category has in this table; 0 if there is no category
     bint has_sparse
     BagRule bag
+    int excerpt_rows[N_TIERS]  # the most in a small excerpt and in a large one; 0 if the table needs none
 
     Criterion criterion
     const int32_t* labels  # one of these two is NULL
@@ -159,6 +161,22 @@ cdef struct LevelSpace:
     Ordering ordering  # for the node in hand
 
 
+# The rows of one subtree, copied together.
+cdef struct Excerpt:
+    Plan plan
+    Column* columns
+    Ordering* orderings
+    uint32_t* ranks
+    void* answers  # labels or targets
+    double* weights
+    Row* rows  # their numbers in the whole table
+    Run run
+    Py_ssize_t first_draft
+    Py_ssize_t buds_outside
+    const Plan* whole_plan  # NULL while the excerpt is not in use
+    Ordering* whole_orderings
+
+
 cdef struct Grower:
     const Plan* plan
     Watch* watch
@@ -182,6 +200,8 @@ cdef struct Grower:
     Run* constant_in  # by feature
     Ordering* orderings  # by feature; those ordered for the whole tree have codes
     uint32_t* places  # of each row in `rows`, for sparse columns
+    Excerpt* excerpts  # the smallest first
+    int n_excerpts
 
     # The node in hand. Its classes are numbered as they are met.
     Vote* node_votes

@@ -31,6 +31,8 @@ LIGHTEST_PLAIN, HEAVIEST_PLAIN = 1e-17, 1e6
 HEAVIEST_WEIGHT = 1e290
 # Targets that are all smaller than this are scaled up, so that their squares do not vanish.
 SMALLEST_TARGETS = 1e-30
+# The ranks of a small excerpt stay in a core's own cache, and those of a large one in the shared cache.
+EXCERPT_BYTES = 1 << 17, 1 << 22
 
 
 cdef class Planner:
@@ -42,11 +44,14 @@ cdef class Planner:
         self.plan.columns = table.columns
         self.plan.n_features = table.n_columns
         self.plan.pool_size = pool_size
-        cdef Py_ssize_t feature
+        cdef Py_ssize_t feature, row_bytes = 0
         for feature in range(table.n_columns):
+            row_bytes += table.columns[feature].rank_bytes
             self.plan.has_sparse |= table.columns[feature].is_sparse
             if table.columns[feature].n_levels:
                 self.plan.most_levels = max(self.plan.most_levels, table.columns[feature].n_values, 1)
+        most_rows = [size // max(row_bytes, 1) for size in EXCERPT_BYTES]
+        self.plan.excerpt_rows = [n_rows if 2 * n_rows <= table.n_rows else 0 for n_rows in most_rows]
         if len(target.values) != table.n_rows:
             raise ValueError("The table and the target differ in length.")
         if rules.needs_values and table.columns[0].values == NULL:

@@ -8,8 +8,8 @@ from libc.stdint cimport uint32_t
 from libc.stdlib cimport calloc, free, malloc
 
 from fastforest._engine.growth cimport (
-    ABSOLUTE_ERROR, CART, SQUARED_ERROR, Cell, Grower, Level, LevelSpace, Ordering, Plan, Run,
-    has_two_gini_classes
+    ABSOLUTE_ERROR, CART, N_TIERS, SQUARED_ERROR, Cell, Excerpt, Grower, Level, LevelSpace, Ordering, Plan,
+    Run, has_two_gini_classes
 )
 from fastforest._engine.levels cimport MAX_UNGUARDED_LEVELS
 from fastforest._engine.nodes cimport Array, append
@@ -78,6 +78,17 @@ cdef inline void open_level_space(Supply* supply, const Plan* plan, LevelSpace* 
     open_ordering(supply, plan, plan.most_levels, sizeof(uint32_t), &space.ordering)
 
 
+cdef inline void open_excerpt(
+    Supply* supply, const Plan* plan, size_t n_rows, Excerpt* excerpt
+) noexcept nogil:
+    excerpt.columns = <Column*>take(supply, plan.n_features, sizeof(Column))
+    excerpt.orderings = <Ordering*>take(supply, plan.n_features, sizeof(Ordering))
+    excerpt.ranks = <uint32_t*>take_dirty(supply, n_rows * plan.n_features, sizeof(uint32_t))
+    excerpt.answers = take_dirty(supply, n_rows * plan.n_outputs, sizeof(double))
+    excerpt.weights = <double*>take_dirty(supply, n_rows, sizeof(double))
+    excerpt.rows = <Row*>take_dirty(supply, n_rows, sizeof(Row))
+
+
 cdef inline bint is_ordered_once(const Plan* plan, const Column* column) noexcept nogil:
     # Random subsets are drawn afresh at each node, unless listing them would take too much room.
     cdef bint few = column.n_values <= MAX_UNGUARDED_LEVELS
@@ -119,6 +130,7 @@ cdef inline int open_grower(Grower* grower) noexcept nogil:
     grower.spaces = <Workspace*>take(&supply, grower.n_spaces, sizeof(Workspace))
     grower.level_spaces = <LevelSpace*>take(&supply, grower.n_spaces, sizeof(LevelSpace))
     grower.orderings = <Ordering*>take(&supply, plan.n_features if has_orders else 0, sizeof(Ordering))
+    grower.excerpts = <Excerpt*>take(&supply, N_TIERS, sizeof(Excerpt))
     if supply.failed:
         return -1
 
@@ -126,7 +138,7 @@ cdef inline int open_grower(Grower* grower) noexcept nogil:
         open_workspace(&supply, plan, &grower.spaces[i])
         if plan.most_levels and plan.algorithm == CART:
             open_level_space(&supply, plan, &grower.level_spaces[i])
-    grower.has_fixed_columns = not (plan.has_sparse or plan.random_thresholds)
+    cdef bint has_lasting_ranks = not plan.has_sparse
     for i in range(plan.n_features):
         column = &plan.columns[i]
         if plan.algorithm != CART:
@@ -135,7 +147,13 @@ cdef inline int open_grower(Grower* grower) noexcept nogil:
         elif is_ordered_once(plan, column):
             open_ordering(&supply, plan, column.n_values, column.rank_bytes, &grower.orderings[i])
         elif column.n_levels:
-            grower.has_fixed_columns = False
+            has_lasting_ranks = False
+    grower.has_fixed_columns = has_lasting_ranks and not plan.random_thresholds
+    if has_lasting_ranks and plan.algorithm == CART and not (plan.gradients or plan.target_ranks):
+        for i in range(N_TIERS):
+            if plan.excerpt_rows[i]:
+                open_excerpt(&supply, plan, plan.excerpt_rows[i], &grower.excerpts[i])
+                grower.n_excerpts = i + 1
     return -1 if supply.failed else 0
 
 
