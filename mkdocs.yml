@@ -7,9 +7,10 @@ use_directory_urls: false
 theme:
   name: readthedocs
   navigation_depth: 2
+extra_css: [tables.css]
 
 nav:
-  - index.md
+  - Overview: index.md
   - installing.md
   - scikit-learn.md
   - Learning:
@@ -59,7 +60,8 @@ plugins:
             docstring_style: numpy
             docstring_section_style: list
             inherited_members: true
-            filters: ["!^_", "!^set_.*_request$"]
+            # Fitted attributes end in an underscore, and their class's docstring lists them.
+            filters: ["!^_", "!_$", "!^set_.*_request$", "!^get_metadata_routing$"]
             show_root_heading: true
             show_root_full_path: false
             show_bases: false
