@@ -51,8 +51,8 @@ def empty_environment(python, folder):
 
 def install(python, url, folder, extra=None):
     installed = empty_environment(python, folder)
-    name = f"fastforest-trees[{extra}]" if extra else "fastforest-trees"
-    pip(installed, "install", "--no-compile", f"{name} @ {url}", folder=folder)
+    requirement = f"fastforest-trees[{extra}] @ {url}" if extra else url
+    pip(installed, "install", "--no-compile", requirement, folder=folder)
     return installed
 
 
@@ -125,14 +125,17 @@ def test_a_missing_extra_is_named_with_a_path(part, without_extras, tmp_path):
     assert f'pip install ".[{EXTRA_OF[part]}]"' in done.stdout
 
 
-@pytest.mark.parametrize("kind", ["wheel", "sdist", "git"])
+@pytest.mark.parametrize("kind", ["wheel", "sdist"])
 @pytest.mark.parametrize("python", PYTHONS)
 def test_a_package_fits_a_forest_and_runs_the_command(python, kind, sdist, wheel_for, tmp_path):
-    if kind == "git":
-        url = f"git+{CHECKOUT.as_uri()}"
-    else:
-        url = (sdist if kind == "sdist" else wheel_for(python)).as_uri()
+    url = (sdist if kind == "sdist" else wheel_for(python)).as_uri()
     use(install(python, url, tmp_path, "cli"), "forest", "openmp", "cli", folder=tmp_path)
+
+
+@pytest.mark.parametrize("python", PYTHONS)
+def test_an_install_from_git_fits_a_forest(python, tmp_path):
+    # It names no extra, since an older pip refuses `name[extra] @ git+file:///path`.
+    use(install(python, f"git+{CHECKOUT.as_uri()}", tmp_path), "forest", "openmp", folder=tmp_path)
 
 
 @pytest.mark.parametrize("extra", ["dask", "onnx", "plot"])
