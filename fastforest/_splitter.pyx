@@ -324,7 +324,7 @@ cdef Outcome search_histogram(
 ) noexcept nogil:
     """As `search_feature`, from a bin for each rank up to the missing one."""
     cdef Span known = filled_span(bins, missing)
-    cdef Split found = start_split(feature, bins[missing].rows)
+    cdef Split found = start_split(feature, bins[missing].rows != 0)
     if known.low >= known.high + found.saw_missing:
         return CONSTANT
     space.direction = node.directions[feature] if node.directions else 0

@@ -84,6 +84,17 @@ def test_one_whole_step_of_squared_error_is_a_lone_tree(split_gain, params):
     assert_allclose(model.feature_importances_, lone.feature_importances_, atol=1e-12)
 
 
+@pytest.mark.parametrize("params", [{"split_gain": "newton"}, {"max_bins": 255}], ids=str)
+@pytest.mark.parametrize("missing", [0.01, 0.1, 0.9])
+def test_histograms_with_more_missing_rows_than_bins_give_a_lone_trees_splits(missing, params):
+    rng = np.random.default_rng(0)
+    X = rng.integers(8, size=(3000, 4)).astype(float)
+    y = X[:, 0] + 3 * rng.normal(size=len(X))
+    X[rng.random(X.shape) < missing] = np.nan
+    model = GradientBoostingRegressor(n_estimators=1, learning_rate=1, max_depth=5, **params).fit(X, y)
+    assert_allclose(model.predict(X), DecisionTreeRegressor(max_depth=5).fit(X, y).predict(X), atol=1e-12)
+
+
 def test_the_ridge_shrinks_leaves_under_first_order_splits_too():
     X, y = [[0], [0], [1], [1]], [0, 0, 1, 1]
     params = {"n_estimators": 1, "learning_rate": 1, "l2_regularization": 2}

@@ -210,7 +210,7 @@ cdef int coarsen(
     for i in range(n):
         ids[i] = rank_of[ids[i]] if rank_of else ids[i]
         bins[ids[i]] += 1
-    cdef bint has_missing = bins[n_values]
+    cdef bint has_missing = bins[n_values] != 0
     column.n_values = bins[n_values] = merge_ranks(bins, n_values, max_bins)
     cdef double* exact = column.values
     column.values = <double*>malloc(column.n_values * sizeof(double))
