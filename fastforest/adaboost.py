@@ -18,17 +18,10 @@ from fastforest._estimator.threads import resolve_threads
 from fastforest._estimator.trees import BaseTree
 from fastforest._input.labels import Labels
 from fastforest._input.schema import TableLike
-from fastforest._input.targets import check_output_count, correct_rows, read_numbers
-from fastforest._input.weights import ClassWeight, read_weights
+from fastforest._input.weights import ClassWeight
 from fastforest._model.adaboost import RowWeights, Verdict
-from fastforest._model.scores import r_squared
 from fastforest._model.tables import row_blocks
-from fastforest._model.votes import (
-    margins,
-    probabilities,
-    voting_tree,
-    weighted_medians,
-)
+from fastforest._model.votes import margins, probabilities, voting_tree, weighted_medians
 from fastforest.classic import C45Classifier, ID3Classifier
 from fastforest.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
@@ -246,8 +239,7 @@ class AdaBoostClassifier(Classifier, BaseAdaBoost):
             The accuracy at each stage.
         """
         for predicted in self.staged_predict(X):
-            weights = read_weights(sample_weight, len(predicted))
-            yield float(np.average(correct_rows(y, predicted), weights=weights))
+            yield self._score_of(predicted, y, sample_weight)
 
 
 @documented
@@ -378,6 +370,4 @@ class AdaBoostRegressor(Regressor, BaseAdaBoost):
             R² at each stage.
         """
         for predicted in self.staged_predict(X):
-            truth, weights = read_numbers(y, len(predicted)), read_weights(sample_weight, len(predicted))
-            check_output_count(truth.shape[1], 1)
-            yield r_squared(truth, predicted, weights)
+            yield self._score_of(predicted, y, sample_weight)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils.metaestimators import available_if
 
-from fastforest._ensembles import bagged_members
+from fastforest._ensembles import bagging_members
 from fastforest._ensembles.bagged import BaggedClassifier, BaggedRegressor
 from fastforest._ensembles.bagging import BaseBagging
 from fastforest._ensembles.members import ESTIMATOR
@@ -126,7 +126,7 @@ class BaggingClassifier(BaseBagging, BaggedClassifier):
             return super().predict_log_proba(X)
         if all(hasattr(member, "predict_log_proba") for member in self):
             # The members' own logarithms tell apart probabilities that round to zero.
-            logs = self._answers(X, bagged_members.log_shares(state.n_classes[0], routed))
+            logs = self._answers(X, bagging_members.log_shares(state.n_classes[0], routed))
             return reduce(np.logaddexp, logs) - np.log(len(self))
         with np.errstate(divide="ignore"):
             return np.log(self._mean_answer(X, routed))

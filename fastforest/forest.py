@@ -3,10 +3,7 @@
 from fastforest._ensembles.bagged import Metric
 from fastforest._ensembles.forest import ForestClassifier, ForestRegressor
 from fastforest._estimator.docs import documented
-from fastforest._estimator.growth import (
-    CategoricalFeatures,
-    RandomStateLike,
-)
+from fastforest._estimator.growth import CategoricalFeatures, RandomStateLike
 from fastforest._estimator.monotonic import Constraints
 from fastforest._input.weights import ClassWeight
 

@@ -49,8 +49,6 @@ def divide_rows(values: Any, target: Target, held_share: float | None, seed: int
 
 def _take(values: Any, target: Target, indices: NDArray[np.intp] | None) -> Rows:
     if indices is not None:
-        values = by_rows(values)[indices]
-        weights = None if target.weights is None else target.weights[indices]
-        target = Target(target.values[indices], target.n_classes, weights)
+        values, target = by_rows(values)[indices], target.take(indices)
     y = np.ascontiguousarray(target.values[:, 0], np.float64)
     return Rows(indices, values, target, weighted(y, target.weights))

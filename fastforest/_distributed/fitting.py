@@ -20,7 +20,7 @@ from fastforest._input.outputs import split_outputs
 from fastforest._input.schema import Schema
 from fastforest._input.targets import check_output_count
 from fastforest._input.unread import open_table
-from fastforest._model.bagging import Batch, Sampling
+from fastforest._model.sampling import Batch, Sampling
 
 # The arguments of which a sample takes rows.
 SAMPLED = ("X", "y", "sample_weight")

@@ -38,7 +38,7 @@ def is_partitioned(data: Any, name: str) -> bool:
     return False
 
 
-def by_rows(array: Any, name: str) -> Any:
+def in_whole_rows(array: Any, name: str) -> Any:
     """Return a Dask array whose chunks each hold whole rows."""
     if array.ndim not in (1, 2):
         raise ValueError(
@@ -51,7 +51,7 @@ def partitions(data: Any, name: str) -> list[Any]:
     """Return a Dask frame's, series's or array's runs of rows, as delayed objects."""
     # Optimised apart, X and y would each run a shuffle or a random step that they share, to different ends.
     if isinstance(data, da.Array):
-        return list(by_rows(data, name).to_delayed(optimize_graph=False).ravel())
+        return list(in_whole_rows(data, name).to_delayed(optimize_graph=False).ravel())
     return data.to_delayed(optimize_graph=False)
 
 

@@ -12,7 +12,7 @@ from dask import delayed
 from numpy.typing import NDArray
 
 from fastforest._distributed.arguments import constant
-from fastforest._distributed.partitions import by_rows, count_rows, is_partitioned, take_rows
+from fastforest._distributed.partitions import count_rows, in_whole_rows, is_partitioned, take_rows
 from fastforest._distributed.tasks import altered
 from fastforest._estimator.base import Estimator
 from fastforest._input.labels import label_table
@@ -63,7 +63,7 @@ def predict_lazily(model: Estimator, X: Any, answer: Answer) -> Any:
         )
     _check_columns(schema, X)
     if isinstance(X, da.Array):
-        X = by_rows(X, "X")
+        X = in_whole_rows(X, "X")
         shape = {"chunks": (X.chunks[0], width)} if width else {"drop_axis": 1}
         return X.map_blocks(ask, sent, dtype=dtype, meta=answer.empty, **shape)
     # Left to itself, pandas would find a type for objects in each partition, and none in an empty one.

@@ -1,6 +1,7 @@
 """What an estimator tells the grower: the target, the growth rules and the bags."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,6 +29,10 @@ class Target:
     def width(self) -> int:
         """The number of values in a leaf: all outputs' class shares end to end, or their means."""
         return sum(self.n_classes) or int(self.values.shape[1])
+
+    def take(self, rows: NDArray[Any]) -> "Target":
+        """Return the target of some rows."""
+        return Target(self.values[rows], self.n_classes, None if self.weights is None else self.weights[rows])
 
 
 @dataclass(frozen=True)

@@ -1,1 +1,1 @@
-"""How each kind of ensemble is fitted and heard. The public classes add their parameters and manuals."""
+"""How each kind of ensemble fits and predicts. The public classes add their parameters and docstrings."""

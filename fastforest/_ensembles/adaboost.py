@@ -12,10 +12,10 @@ from sklearn.utils import Tags, get_tags
 
 from fastforest._engine.predictor import Ensemble
 from fastforest._engine.specs import Target
+from fastforest._ensembles.adaboost_members import CloneSource, TreeSource, member_answers
 from fastforest._ensembles.base import BaseEnsemble, member_seed
 from fastforest._ensembles.members import ESTIMATOR, has_tags
 from fastforest._ensembles.progress import progress_bar
-from fastforest._ensembles.rounds import CloneSource, TreeSource, member_answers
 from fastforest._estimator.checks import ABOVE_ZERO, NONE, Choices, check_parameters
 from fastforest._estimator.docs import documented
 from fastforest._estimator.growth import CategoricalFeatures, RandomStateLike, draw_seed
@@ -28,9 +28,7 @@ from fastforest._input.unread import match_table, open_table
 from fastforest._model.adaboost import Rounds, RowWeights, Verdict
 from fastforest._model.importances import importances
 from fastforest._model.tables import by_rows
-from fastforest._model.votes import (
-    tree_classes,
-)
+from fastforest._model.votes import tree_classes
 
 
 class Views:

@@ -26,7 +26,8 @@ from fastforest._input.groups import Groups, count_units, number_groups, read_gr
 from fastforest._input.messages import warn
 from fastforest._input.schema import Schema, TableLike
 from fastforest._input.weights import eligible_rows
-from fastforest._model.bagging import ROWS_UNKNOWN, Batch, OutOfBag, Sampling, out_of_bag_values
+from fastforest._model.out_of_bag import OutOfBag, out_of_bag_values
+from fastforest._model.sampling import ROWS_UNKNOWN, Batch, Sampling
 from fastforest._model.scores import r_squared
 from fastforest._model.shares import best_classes, split_by_output, stack_by_output
 

@@ -21,7 +21,7 @@ from sklearn.utils.metadata_routing import (
 from fastforest._engine.bags import tree_seeds
 from fastforest._engine.predictor import Ensemble
 from fastforest._engine.specs import Bags, Target
-from fastforest._ensembles import bagged_members
+from fastforest._ensembles import bagging_members
 from fastforest._ensembles.bagged import Bagged, Metric
 from fastforest._ensembles.base import member_seed
 from fastforest._ensembles.members import has_tags
@@ -38,8 +38,8 @@ from fastforest._input.marks import marks_columns
 from fastforest._input.schema import Schema, TableLike
 from fastforest._input.targets import warn_of_column
 from fastforest._input.unread import match_table, open_table
-from fastforest._model.bagging import Sampling
 from fastforest._model.pools import narrow_tree
+from fastforest._model.sampling import Sampling
 
 
 class BaseBagging(Bagged):
@@ -175,13 +175,13 @@ class BaseBagging(Bagged):
     def _grower(self, plan: Plan) -> Grower:
         if self._grows_trees:
             return super()._grower(plan)
-        lesson = bagged_members.Lesson(self.estimator, plan.table, plan.target, plan.params)
+        lesson = bagging_members.Lesson(self.estimator, plan.table, plan.target, plan.params)
 
         def grow(positions: range, progress: Callable[[int], object] | None) -> tuple[Any, ...]:
             own = plan.sampling_of(positions)
             seeds = tree_seeds(own.seed, positions.start, positions.stop).tolist()
             draws = zip(seeds, own.counts(), _listed_columns(own, plan.state.schema), strict=True)
-            return bagged_members.fit_members(lesson, draws, self._n_workers, progress)
+            return bagging_members.fit_members(lesson, draws, self._n_workers, progress)
 
         return grow
 
@@ -190,8 +190,8 @@ class BaseBagging(Bagged):
             return super()._out_of_bag_values(plan, state)
         columns = _listed_columns(plan.sampling, state.schema)
         bags = zip(state.members.estimators, plan.sampling.seen(), columns, strict=True)
-        answer = bagged_members.prediction(state, {})
-        return bagged_members.out_of_bag_means(answer, bags, plan.table, plan.target.width, self._n_workers)
+        answer = bagging_members.prediction(state, {})
+        return bagging_members.out_of_bag_means(answer, bags, plan.table, plan.target.width, self._n_workers)
 
     def _progress_bar(self, n_members: int) -> AbstractContextManager[Callable[[int], object] | None]:
         return progress_bar(self.verbose, n_members, "tree" if self._grows_trees else "member")
@@ -234,13 +234,13 @@ class BaseBagging(Bagged):
             return Bags()
         return Bags(n_draws, replace=bool(self.bootstrap_features))
 
-    def _answers(self, X: TableLike, answer: bagged_members.Answer) -> Iterator[NDArray[np.float64]]:
+    def _answers(self, X: TableLike, answer: bagging_members.Answer) -> Iterator[NDArray[np.float64]]:
         table = match_table(self._fitted.schema, X)
         columns = self.estimators_features_
-        return iter(bagged_members.answers(answer, self.estimators_, columns, table, self._n_workers))
+        return iter(bagging_members.answers(answer, self.estimators_, columns, table, self._n_workers))
 
     def _mean_answer(self, X: TableLike, params: dict[str, Any]) -> NDArray[np.float64]:
-        return reduce(np.add, self._answers(X, bagged_members.prediction(self._fitted, params))) / len(self)
+        return reduce(np.add, self._answers(X, bagging_members.prediction(self._fitted, params))) / len(self)
 
     def _route(self, caller: str, callee: str, params: dict[str, Any]) -> dict[str, Any]:
         """Return what the members' method asks for among a caller's keywords."""

@@ -13,10 +13,7 @@ from fastforest._ensembles.base import member_seed
 from fastforest._ensembles.plan import Plan
 from fastforest._estimator.checks import MAPPING, MAPPINGS, NONE, Choices, check_parameters, one_of
 from fastforest._estimator.docs import documented
-from fastforest._estimator.growth import (
-    GROWTH_PARAMETERS,
-    GrowthParameters,
-)
+from fastforest._estimator.growth import GROWTH_PARAMETERS, GrowthParameters
 from fastforest._estimator.state import NO_TREES, FittedState
 from fastforest._estimator.threads import resolve_threads
 from fastforest._estimator.trees import BaseTree

@@ -1,6 +1,6 @@
-"""Members that are any scikit-learn estimator: copying them, and hearing them.
+"""Members that are any scikit-learn estimator: copying them, and reading their answers.
 
-Such a member is fitted on class codes, as in scikit-learn, since it need not take labels of every type.
+Bagging fits such a member on class codes, as in scikit-learn, since it need not take labels of every type.
 """
 
 from typing import Any

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 from fastforest._engine.specs import Rules, Target
 from fastforest._estimator.state import FittedState
-from fastforest._model.bagging import Sampling
+from fastforest._model.sampling import Sampling
 
 # Takes members' positions in the ensemble and a callback for progress, and returns those members.
 Grower: TypeAlias = Callable[[range, Callable[[int], object] | None], tuple[Any, ...]]

@@ -1,1 +1,1 @@
-"""What all estimators share: bases, fitted state, parameter checks and docs, threads and progress."""
+"""What all estimators share: bases, fitted state, parameter checks and docs, and threads."""

@@ -264,7 +264,10 @@ class Classifier(ClassifierMixin, Estimator):
         float
             The weighted share of the rows that are predicted rightly, in every output.
         """
-        correct = correct_rows(y, self.predict(X))
+        return self._score_of(self.predict(X), y, sample_weight)
+
+    def _score_of(self, predicted: Labels, y: ArrayLike, sample_weight: ArrayLike | None) -> float:
+        correct = correct_rows(y, predicted)
         return float(np.average(correct, weights=read_weights(sample_weight, len(correct))))
 
     def __sklearn_tags__(self) -> Tags:
@@ -312,7 +315,9 @@ class Regressor(RegressorMixin, Estimator):
         float
             At most 1. With several outputs, the mean of theirs.
         """
-        predicted = self.predict(X)
+        return self._score_of(self.predict(X), y, sample_weight)
+
+    def _score_of(self, predicted: NDArray[Any], y: ArrayLike, sample_weight: ArrayLike | None) -> float:
         truth, weights = read_numbers(y, len(predicted)), read_weights(sample_weight, len(predicted))
         check_output_count(truth.shape[1], self.n_outputs_)
         return r_squared(truth, predicted, weights)

@@ -8,8 +8,9 @@ from fastforest._engine.quantiles import LeafTargets
 from fastforest._input.labels import Labels
 from fastforest._input.schema import Schema
 from fastforest._model.adaboost import Rounds
-from fastforest._model.bagging import OutOfBag, Sampling
 from fastforest._model.boosting import Boosting
+from fastforest._model.out_of_bag import OutOfBag
+from fastforest._model.sampling import Sampling
 
 # The `ensemble` of a state that has `members`. An `Ensemble` cannot be empty, and no such model reads it.
 NO_TREES = cast("Ensemble", None)

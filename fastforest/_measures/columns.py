@@ -11,7 +11,7 @@ from fastforest._engine.ranks import RankedTable
 from fastforest._engine.specs import Bags, Rules, Target
 from fastforest._engine.tree import Tree
 from fastforest._input.schema import Values
-from fastforest._measures.impurity import NO_BRANCH, Branches, Floats, take
+from fastforest._measures.impurity import NO_BRANCH, Branches, Floats
 
 
 def read_column(values: Values, position: int, rows: NDArray[Any] | None = None) -> Floats:
@@ -41,7 +41,7 @@ def best_threshold(column: Floats, target: Target, criterion: str) -> float | No
     """Return the lowest of the best midpoints among the known values, or None if they are all equal."""
     known = ~np.isnan(column)
     if not known.all():
-        column, target = column[known], take(target, known)
+        column, target = column[known], target.take(known)
     if not len(column) or (lowest := column.min()) == column.max():
         return None
     stump = grow_stump(column, target, Rules(criterion, 1, shuffle_features=False, max_depth=1))

@@ -47,7 +47,7 @@ class Figures:
             if not known.any():
                 whole = impurity(target, criterion)
                 return cls(Groups(np.zeros(n_branches), np.zeros(n_branches)), missing_weight, whole, whole)
-            target, branches = take(target, known), branches[known]
+            target, branches = target.take(known), branches[known]
         groups = measure_groups(target, branches, n_branches, criterion)
         return cls(groups, missing_weight, impurity(target, criterion), groups.mean_impurity)
 
@@ -81,12 +81,6 @@ def bits(weights: Floats) -> float:
 def weights_of(target: Target) -> Floats:
     """Return each row's weight."""
     return np.ones(len(target.values)) if target.weights is None else target.weights
-
-
-def take(target: Target, rows: NDArray[Any]) -> Target:
-    """Return the target of some rows."""
-    weights = None if target.weights is None else target.weights[rows]
-    return Target(target.values[rows], target.n_classes, weights)
 
 
 def impurity(target: Target, criterion: str) -> float:

@@ -15,7 +15,7 @@ from fastforest._input.outputs import split_outputs
 from fastforest._input.table import Table
 from fastforest._input.weights import eligible_rows, read_weights
 from fastforest._measures.columns import level_branches
-from fastforest._measures.impurity import Branches, Floats, take
+from fastforest._measures.impurity import Branches, Floats
 
 Rows = NDArray[np.uint32] | None
 
@@ -42,7 +42,7 @@ def read_classes(
     classes, codes = encode_labels(outputs[0], allow_fractions)
     weights = read_relative_weights(sample_weight, n_rows)
     target, rows = Target(codes.reshape(-1, 1), (len(classes),), weights), eligible_rows(weights)
-    return target if rows is None else take(target, rows), rows
+    return target if rows is None else target.take(rows), rows
 
 
 def read_relative_weights(sample_weight: ArrayLike | None, n_rows: int) -> Floats | None:

@@ -7,6 +7,10 @@ from scipy.special import entr
 from fastforest._engine.tree import FEATURE_SHIFT, MISSING_STOPS, SAW_MISSING, Tree
 
 NO_FEATURE = -2
+# The high halves of the thresholds that test a category, as in level_tests.pxd.
+LEVEL_ORDER = 0x7FF80001
+LEVEL_SET = 0x7FF80002
+MULTIWAY = 0x7FF80003
 
 
 def split_features(tree: Tree) -> NDArray[np.intp]:

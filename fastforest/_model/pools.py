@@ -4,10 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastforest._engine.tree import FEATURE_SHIFT, Tree
-
-# The high half of a threshold whose low half is the place of its levels, as in level_tests.pxd. Other tests
-# of a category find their place in a directory, by column, at the start of the tree's `tests`.
-LEVEL_SET = 0x7FF80002
+from fastforest._model.nodes import LEVEL_SET
 
 
 def narrow_tree(tree: Tree, pool: NDArray[np.intp]) -> Tree:
@@ -22,6 +19,8 @@ def narrow_tree(tree: Tree, pool: NDArray[np.intp]) -> Tree:
     ]
     if (has_levels := is_inner & np.isnan(nodes["threshold"])).any():
         bits = nodes["threshold"].view(np.uint64)
+        # A set's threshold holds the place of its levels. Other tests of a category find theirs in a
+        # directory, by column, at the start of `tests`.
         is_set = has_levels & (bits >> 32 == LEVEL_SET)
         by_column = has_levels & ~is_set
         # A new directory goes in front, and so moves everything else along.

@@ -1,4 +1,4 @@
-"""Leaf values, which hold all outputs end to end, in the shapes that users see."""
+"""Leaf values, which hold all outputs end to end, in the shapes that users see, and the best class."""
 
 from collections.abc import Sequence
 from itertools import accumulate, pairwise

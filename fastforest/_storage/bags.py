@@ -10,7 +10,8 @@ from fastforest._engine.specs import Bags
 from fastforest._engine.tree import Tree
 from fastforest._input.groups import Groups, count_units
 from fastforest._input.limits import MAX_ROWS
-from fastforest._model.bagging import Batch, Fingerprints, OutOfBag, Sampling
+from fastforest._model.out_of_bag import OutOfBag
+from fastforest._model.sampling import Batch, Fingerprints, Sampling
 from fastforest._storage.container import Writer
 from fastforest._storage.errors import require
 from fastforest._storage.records import Record

@@ -11,14 +11,10 @@ from numpy.typing import NDArray
 
 from fastforest._engine.tree import FEATURE_SHIFT
 from fastforest._input.schema import Schema
+from fastforest._model.nodes import LEVEL_ORDER, LEVEL_SET, MULTIWAY
 from fastforest._storage.errors import require
 
 Arrays = Mapping[str, NDArray[Any]]
-
-# The high halves of the thresholds that test a category, as in level_tests.pxd.
-LEVEL_ORDER = 0x7FF80001
-LEVEL_SET = 0x7FF80002
-MULTIWAY = 0x7FF80003
 
 
 def check_numbers(arrays: Arrays) -> None:

@@ -19,7 +19,7 @@ from fastforest._input.schema import TableLike
 from fastforest._input.targets import check_output_count, read_numbers
 from fastforest._input.weights import read_weights, weigh_classes
 from fastforest._measures.impurity import weights_of
-from fastforest._model.bagging import Sampling
+from fastforest._model.sampling import Sampling
 from fastforest._model.tables import by_columns
 from fastforest.export._outline import outline_of
 from fastforest.export._split_rows import NodeRows

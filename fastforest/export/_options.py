@@ -3,15 +3,7 @@
 import math
 from numbers import Real
 
-from fastforest._estimator.checks import (
-    BOOLEAN,
-    NONE,
-    Choices,
-    Kind,
-    check_parameter,
-    integer_from,
-    one_of,
-)
+from fastforest._estimator.checks import BOOLEAN, NONE, Choices, Kind, check_parameter, integer_from, one_of
 
 _COUNT, _POSITIVE = integer_from(0), integer_from(1)
 _SIZE = Kind("a number above 0", lambda value: isinstance(value, Real) and 0 < float(value) < math.inf)

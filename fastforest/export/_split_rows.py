@@ -19,7 +19,6 @@ from fastforest._measures.impurity import (
     measure_groups,
     ratio,
     sums,
-    take,
     weights_of,
 )
 from fastforest.export._outline import Branch, Outline
@@ -63,7 +62,7 @@ class NodeRows:
         self.outline, self.criterion = outline, criterion
         self._values, self._wording = values, Wording(outline, max_levels=LISTED_LEVELS)
         self._table_rows = self._rows = np.flatnonzero(weights_of(target))
-        self.table = take(target, self._rows)
+        self.table = target.take(self._rows)
         self._path: dict[int, Branch] = {}
         weights = self._descend(node, weights_of(self.table))
         self.target = Target(target.values[self._rows], target.n_classes, weights)
@@ -133,7 +132,7 @@ class NodeRows:
 
     def _groups(self, conditions: list[str], taken: Branches) -> tuple[Group, ...]:
         known, n_groups = taken != NO_BRANCH, len(conditions)
-        target, taken = take(self.target, known), taken[known]
+        target, taken = self.target.take(known), taken[known]
         sizes, impurities = measure_groups(target, taken, n_groups, self.criterion)
         outputs: list[list[Any]] = []
         for labels, codes in self._labels:

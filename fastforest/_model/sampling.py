@@ -1,4 +1,4 @@
-"""The rows that each tree drew, replayed from its seed, and predictions from the trees that did not."""
+"""The rows and columns that each tree drew, replayed from its seed."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from fastforest._engine.bags import draw_counts, tree_seeds
 from fastforest._engine.fingerprint import fingerprint
-from fastforest._engine.predictor import Ensemble
 from fastforest._engine.specs import Bags, Target
 
 # A member draws its columns from this substream of its seed. It is part of the model file's format.
@@ -117,31 +116,3 @@ class Sampling:
             for seed in tree_seeds(self.seed, batch.start, batch.stop).tolist():
                 (own,) = tree_seeds(seed, COLUMN_STREAM, COLUMN_STREAM + 1).tolist()
                 yield np.repeat(np.arange(n_columns), draw_counts(batch.columns, n_columns, None, own))
-
-
-@dataclass(frozen=True)
-class OutOfBag:
-    """An ensemble's out-of-bag estimate.
-
-    Attributes
-    ----------
-    values : ndarray of shape (n_rows, width)
-        Each training row's mean leaf, with all outputs end to end. NaN for a row that every tree drew.
-    score : float
-        The score of the other rows.
-    """
-
-    values: NDArray[np.float64]
-    score: float
-
-
-def out_of_bag_values(ensemble: Ensemble, sampling: Sampling, X: Any, n_threads: int) -> NDArray[np.float64]:
-    """Return each training row's mean leaf over the trees that did not draw it, or NaN if all did."""
-    skip = np.empty((sampling.n_trees, (X.shape[0] + 7) // 8), dtype=np.uint8)
-    n_votes = np.full(X.shape[0], sampling.n_trees, dtype=np.int32)
-    for tree, drawn in enumerate(sampling.seen()):
-        skip[tree] = np.packbits(drawn, bitorder="little")
-        n_votes -= drawn
-    sums = ensemble.sum_leaves(X, n_threads, skip)
-    sums /= np.where(n_votes > 0, n_votes, np.nan)[:, np.newaxis]
-    return sums
