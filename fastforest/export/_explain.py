@@ -2,29 +2,21 @@
 
 import math
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastforest._engine.specs import Target
 from fastforest._estimator.recognition import check_model
-from fastforest._estimator.state import FittedState
-from fastforest._input.labels import Codes, Labels, encode_labels, find_labels, label_list
-from fastforest._input.messages import listing
-from fastforest._input.outputs import split_outputs
 from fastforest._input.schema import TableLike
-from fastforest._input.targets import check_output_count, read_numbers
-from fastforest._input.weights import read_weights, weigh_classes
-from fastforest._measures.impurity import weights_of
-from fastforest._model.sampling import Sampling
 from fastforest._model.tables import by_columns
 from fastforest.export._outline import outline_of
 from fastforest.export._split_rows import NodeRows
 from fastforest.export._split_rules import LEARNERS, Cart
 from fastforest.export._split_table import Candidate, Group, SplitTable
+from fastforest.export._split_target import bag_target, read_target
 
 
 def explain_split(
@@ -84,10 +76,13 @@ def explain_split(
         )
     else:
         values = by_columns(state.schema.encode(X))
-    target = _read_target(model, state, y, sample_weight, values.shape[0])
+    target = read_target(model, state, y, sample_weight, values.shape[0])
     rules = member._tree_rules(state.schema, target, in_ensemble=False)
     notes = []
-    if position is not None and (bag := _bag(model._fitted.sampling, position, target, state)) is not None:
+    if (
+        position is not None
+        and (bag := bag_target(model._fitted.sampling, position, target, state)) is not None
+    ):
         target = bag
         notes.append(f"Each row counts as often as tree {position} drew it.")
 
@@ -195,46 +190,3 @@ def _index(value: Any, name: str, start: int, stop: int) -> int:
     if not start <= value < stop:
         raise ValueError(f"There is no {name} {value}. Choose from 0 to {stop - 1}.")
     return operator.index(value)
-
-
-def _read_target(
-    model: Any, state: FittedState, y: ArrayLike, sample_weight: ArrayLike | None, n_rows: int
-) -> Target:
-    weights = read_weights(sample_weight, n_rows)
-    if not state.classes:
-        values = read_numbers(y, n_rows)
-        check_output_count(values.shape[1], state.n_outputs)
-        return Target(values, weights=weights)
-    codes = _class_codes(y, n_rows, state.classes)
-    if (class_weight := model._table_class_weight()) is not None:
-        weights = weigh_classes(class_weight, state.classes, codes, weights)
-    return Target(codes, state.n_classes, weights)
-
-
-def _class_codes(y: ArrayLike, n_rows: int, classes: Sequence[Labels]) -> Codes:
-    outputs, columns = split_outputs(y, n_rows), []
-    check_output_count(len(outputs), len(classes))
-    for output, known in zip(outputs, classes, strict=True):
-        labels, codes = encode_labels(output, allow_fractions=True)
-        positions = find_labels(labels, known)
-        if unknown := label_list(labels[positions < 0]):
-            raise ValueError(
-                f"{output.where} has labels that the model was not fitted on: {listing(unknown)}. "
-                f"Its classes are {listing(label_list(known))}."
-            )
-        columns.append(positions[codes])
-    return np.column_stack(columns)
-
-
-def _bag(sampling: Sampling | None, position: int, target: Target, state: FittedState) -> Target | None:
-    """Return the target as one tree of an ensemble weighed it, or None if the table is not that tree's."""
-    if sampling is None:
-        return None
-    batch = next(batch for batch in sampling.batches if position < batch.stop)
-    if batch.of_sample or batch.n_rows != len(target.values):
-        return None
-    alone = Sampling(sampling.seed, (replace(batch, start=position, stop=position + 1),))
-    weights = next(alone.counts()).astype(np.float64)
-    if batch.bags.balance_classes:
-        weights = weigh_classes("balanced", state.classes, np.asarray(target.values, np.int32), weights)
-    return replace(target, weights=weights * weights_of(target))

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import issparse
 
-from fastforest._estimator.checks import NONE, Kind, check_parameter, is_integer
+from fastforest._estimator.checks import NONE, Kind, check_parameter, integer_from, is_integer
 from fastforest._estimator.state import FittedState
 from fastforest._estimator.threads import resolve_threads
 from fastforest._input.column import Column
@@ -28,8 +28,6 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 Floats = NDArray[np.float64]
-
-_COUNT = Kind("an integer of at least 1", lambda value: is_integer(value) and value >= 1)
 
 
 def plot_importances(
@@ -159,7 +157,7 @@ def plot_oob_error(model: Any, X: TableLike, y: ArrayLike, *, ax: "Axes | None" 
 
 
 def _prepare(caller: str, max_features: int | None = None) -> None:
-    check_parameter("max_features", max_features, {"max_features": (_COUNT, NONE)})
+    check_parameter("max_features", max_features, {"max_features": (integer_from(1), NONE)})
     if find_spec("matplotlib") is None:
         raise ImportError(f'{caller} needs Matplotlib. In a clone of fastforest, run: pip install ".[plot]"')
 
