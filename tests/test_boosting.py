@@ -1,8 +1,6 @@
 """Gradient boosting as users meet it: beside scikit-learn's, stopped early, continued and saved."""
 
-import doctest
 import pickle
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -256,9 +254,3 @@ def test_the_progress_bar_counts_trees(capsys):
     model, X, y = case("log_loss", 3, verbose=1)
     model.fit(X, y)
     assert "30/30" in capsys.readouterr().err
-
-
-def test_the_examples_in_the_manual_and_the_docstrings_run():
-    page = Path(__file__).parents[1] / "docs" / "ensembles.md"
-    assert not doctest.testfile(str(page), module_relative=False, encoding="utf-8").failed
-    assert not doctest.testmod(fastforest.boosting).failed

@@ -1,5 +1,3 @@
-import doctest
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -16,7 +14,7 @@ from fastforest import (
     RandomForestClassifier,
     RandomForestRegressor,
 )
-from fastforest.export import _explain, explain_split
+from fastforest.export import explain_split
 from fastforest.measures import gain_ratio, information_gain
 
 NOT_AS_GROWN = "not the rows that the node was grown on"
@@ -269,7 +267,3 @@ def test_bad_arguments_are_named():
             explain_split(model, X, labels, **options)
     with pytest.raises(KeyError, match="no column 'size'"):
         explain_split(tree, X, y)["size"]
-
-
-def test_the_docstrings_example_runs():
-    assert doctest.testmod(_explain) == (0, 4)

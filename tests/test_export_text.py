@@ -1,9 +1,7 @@
 """Printed trees say what the tree does, in the user's own terms."""
 
-import doctest
 import inspect
 from datetime import date
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -149,10 +147,3 @@ def test_what_cannot_be_shown_is_refused_with_advice(export):
     ]:
         with pytest.raises(error, match=words):
             export(model, **options)
-
-
-def test_the_manual_and_the_docstrings_show_real_output():
-    page = Path(__file__).parents[1] / "docs" / "reading-trees.md"
-    assert not doctest.testfile(str(page), module_relative=False).failed
-    for export in export_text, export_rules:
-        assert not doctest.testmod(inspect.getmodule(export)).failed

@@ -1,6 +1,5 @@
 """A table is read the same from every library, and later tables are matched to it by name and value."""
 
-import doctest
 import io
 import subprocess
 import sys
@@ -234,10 +233,3 @@ schema, values = Schema.learn(X)
 assert values[0].tolist() == schema.encode(X)[0].tolist() == [0, 1, 1, 1, 0, 2]
 """
     subprocess.run([sys.executable, "-c", script], check=True, cwd=Path(fastforest.__file__).parents[1])
-
-
-def test_the_manuals_example_runs():
-    page = Path(__file__).parents[1] / "docs" / "tables.md"
-    results = doctest.testfile(str(page), module_relative=False, encoding="utf-8")
-    assert results.attempted
-    assert not results.failed

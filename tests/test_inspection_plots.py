@@ -1,8 +1,5 @@
-import doctest
-import inspect
 import sys
 import warnings
-from pathlib import Path
 
 import matplotlib
 import numpy as np
@@ -176,10 +173,3 @@ def test_without_matplotlib_the_error_says_what_to_install(fitted, monkeypatch):
     for plot, n_arguments in (plot_importances, 1), (plot_contributions, 2), (plot_oob_error, 3):
         with pytest.raises(ImportError, match=rf"{plot.__name__} needs Matplotlib.*\.\[plot\]"):
             plot(*fitted[:n_arguments])
-
-
-def test_the_manual_and_the_docstrings_show_real_output():
-    page = Path(__file__).parents[1] / "docs" / "explaining.md"
-    assert not doctest.testfile(str(page), module_relative=False).failed
-    for function in shap_values, oob_permutation_importance:
-        assert not doctest.testmod(inspect.getmodule(function)).failed

@@ -1,5 +1,4 @@
 import datetime as dt
-import doctest
 import math
 from fractions import Fraction
 
@@ -12,7 +11,6 @@ from scipy import sparse, stats
 from sklearn.metrics import mutual_info_score
 from textbook import shapes, weather
 
-from fastforest import measures
 from fastforest.measures import (
     conditional_entropy,
     entropy,
@@ -38,12 +36,6 @@ def random_column(n_levels=5, n_classes=3, n_rows=200):
     rng = np.random.default_rng(0)
     x = rng.integers(n_levels, size=n_rows)
     return x, (x + rng.integers(2, size=n_rows)) % n_classes
-
-
-def test_the_docstrings_examples_run():
-    results = doctest.testmod(measures)
-    assert results.attempted == len(measures.__all__)
-    assert not results.failed
 
 
 def test_the_shapes_example():

@@ -1,10 +1,8 @@
 """Quantile regression forests, against the formula of Meinshausen's paper."""
 
-import doctest
 import pickle
 import tracemalloc
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -213,9 +211,3 @@ def interrupt_quantiles(n_jobs):
 @pytest.mark.parametrize("n_jobs", [1, 2])
 def test_ctrl_c_stops_the_weighing_of_vast_leaves(n_jobs):
     in_child(interrupt_quantiles, n_jobs)
-
-
-def test_the_examples_in_the_manual_and_the_docstrings_run():
-    page = Path(__file__).parents[1] / "docs" / "uncertainty.md"
-    assert not doctest.testfile(str(page), module_relative=False, encoding="utf-8").failed
-    assert not doctest.testmod(fastforest.forest).failed

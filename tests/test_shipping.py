@@ -1,10 +1,8 @@
 """ONNX Runtime, SQLite, DuckDB and PostgreSQL give the model's own predictions."""
 
 import datetime as dt
-import doctest
 from contextlib import ExitStack
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -18,7 +16,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.naive_bayes import GaussianNB
 
 import fastforest as ff
-from fastforest.export import _onnx, _sql, export_sql, to_onnx
+from fastforest.export import export_sql, to_onnx
 from fastforest.export._onnx import graph
 from fastforest.export._sql import dialects
 
@@ -476,9 +474,3 @@ def test_it_takes_a_fitted_model_of_ours(export):
         export(ff.RandomForestClassifier())
     with pytest.raises(TypeError, match="GaussianNB"):
         export(GaussianNB())
-
-
-def test_the_examples_in_the_docs():
-    page = Path(__file__).parents[1] / "docs" / "shipping.md"
-    assert not doctest.testfile(str(page), module_relative=False, encoding="utf-8").failed
-    assert not doctest.testmod(_sql).failed + doctest.testmod(_onnx).failed

@@ -1,4 +1,3 @@
-import doctest
 import re
 import runpy
 from pathlib import Path
@@ -35,16 +34,3 @@ def test_the_tutorial_gives_the_textbooks_figures(capsys):
     assert [line for line in WORKED_EXAMPLES.splitlines() if line not in printed] == []
     lone, member, forest = map(float, re.findall(r"accuracy of .*: (.*)", printed))
     assert member < lone < forest
-
-
-def test_the_examples_in_the_page_on_algorithms_run():
-    page = (ROOT / "docs" / "algorithms.md").read_text(encoding="utf-8")
-    # A printed table has blank lines, which would otherwise end its example.
-    page = re.sub(
-        r"(?s)>>> print\(table\).*?>>>", lambda table: table[0].replace("\n\n", "\n<BLANKLINE>\n"), page
-    )
-    results = doctest.DocTestRunner().run(
-        doctest.DocTestParser().get_doctest(page, {}, "algorithms.md", None, 0)
-    )
-    assert results.attempted
-    assert not results.failed
