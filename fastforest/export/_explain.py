@@ -79,10 +79,8 @@ def explain_split(
     target = read_target(model, state, y, sample_weight, values.shape[0])
     rules = member._tree_rules(state.schema, target, in_ensemble=False)
     notes = []
-    if (
-        position is not None
-        and (bag := bag_target(model._fitted.sampling, position, target, state)) is not None
-    ):
+    bag = None if position is None else bag_target(model._fitted.sampling, position, target, state)
+    if bag is not None:
         target = bag
         notes.append(f"Each row counts as often as tree {position} drew it.")
 
