@@ -229,6 +229,15 @@ def test_rows_of_weight_zero_and_their_levels_might_as_well_be_absent(learner, n
 
 
 @needs("criterion")
+def test_rows_of_weight_zero_do_not_make_a_category_many_levelled(learner):
+    X, y = coded_table(learner.criterion, (20, 80), 400)
+    kept = ~(X[:, 1] >= 32)
+    learner.set_params(categorical_features=[0, 1])
+    without = variant(learner).fit(X[kept], y[kept])
+    assert_allclose(outputs(learner.fit(X, y, kept), X), outputs(without, X))
+
+
+@needs("criterion")
 def test_threads_change_no_bit(learner):
     X, y = coded_table(learner.criterion, (20, 900), 12_000)
     learner.set_params(categorical_features=[0, 1], max_depth=6)

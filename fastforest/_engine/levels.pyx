@@ -11,7 +11,7 @@ from libc.string cimport memset
 
 from fastforest._engine.growth cimport Cell, Level, Plan, draws_of, slot_of, weight_of
 from fastforest._kernels.random cimport next_share, substream
-from fastforest._kernels.gather cimport gather
+from fastforest._kernels.gather cimport gather, read_rank
 from fastforest._kernels.sort cimport key_of, load_of, make_item, sort_items
 from fastforest._kernels.types cimport Item, Key, Rank, Row
 
@@ -273,3 +273,21 @@ cdef void order_levels(
         write_places(<uint16_t*>ordering.column.ranks, grower.rows + run.start, run, space.row_levels, places)
     else:
         write_places(<uint32_t*>ordering.column.ranks, grower.rows + run.start, run, space.row_levels, places)
+
+
+cdef bint has_few_levels(const Plan* plan, const Column* column) noexcept nogil:
+    """Say whether the rows of positive weight hold too few levels to need the guard."""
+    if plan.bag.eligible == NULL or column.n_values <= MAX_UNGUARDED_LEVELS:
+        return column.n_values <= MAX_UNGUARDED_LEVELS
+    cdef Key met[MAX_UNGUARDED_LEVELS + 1]
+    cdef int n_met = 0, place
+    cdef Py_ssize_t i
+    for i in range(plan.bag.n_eligible):
+        met[n_met] = read_rank(column.ranks, column.rank_bytes, plan.bag.eligible[i])
+        place = 0
+        while met[place] != met[n_met]:
+            place += 1
+        n_met += place == n_met and met[place] != column.n_values
+        if n_met > MAX_UNGUARDED_LEVELS:
+            return False
+    return True

@@ -11,7 +11,7 @@ from fastforest._engine.growth cimport (
     ABSOLUTE_ERROR, CART, N_TIERS, SQUARED_ERROR, Cell, Excerpt, Grower, Level, LevelSpace, Ordering, Plan,
     Run, has_two_gini_classes
 )
-from fastforest._engine.levels cimport MAX_UNGUARDED_LEVELS
+from fastforest._engine.levels cimport has_few_levels
 from fastforest._engine.nodes cimport Array, append
 from fastforest._kernels.types cimport (
     CELL_BYTES, MAX_BINS, PADDING, Abreast, Bins, Column, Cuts, Item, Key, Moment, Row, Vote, Workspace
@@ -90,9 +90,10 @@ cdef inline void open_excerpt(
 
 
 cdef inline bint is_ordered_once(const Plan* plan, const Column* column) noexcept nogil:
+    if not (column.n_levels and plan.order_levels_once):
+        return False
     # Random subsets are drawn afresh at each node, unless listing them would take too much room.
-    cdef bint few = column.n_values <= MAX_UNGUARDED_LEVELS
-    return column.n_levels and plan.order_levels_once and not (plan.random_thresholds and few)
+    return not (plan.random_thresholds and has_few_levels(plan, column))
 
 
 cdef inline int open_grower(Grower* grower) noexcept nogil:
