@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from commands import HEADER, PLAY, ROWS, WEATHER, fit, fitting, kinds, predicted, refusal, succeed, write
 
+from fastforest import load
 from fastforest._cli.sql import connect
 
 pytestmark = pytest.mark.usefixtures("in_empty_folder")
@@ -166,3 +167,19 @@ def test_the_reader_fetches_no_extension():
     settings = "current_setting('autoinstall_known_extensions'), current_setting('autoload_known_extensions')"
     with connect(".") as connection:
         assert connection.sql(f"SELECT {settings}").fetchall() == [(False, False)]
+
+
+def test_true_and_false_are_booleans_in_every_form_of_the_table():
+    frame = pd.DataFrame({"x": [True, False] * 10, "play": ["yes", "no"] * 10})
+    frame.to_parquet("t.parquet")
+    model = fit(frame.to_csv(index=False))
+    assert (
+        predicted() == predicted(file="t.parquet") == list(model.predict(frame[["x"]])) == ["yes", "no"] * 10
+    )
+
+
+def test_text_in_parquet_is_taken_as_it_is_stored():
+    frame = pd.DataFrame({"x": ["", "a", None, " a", "b "] * 4, "play": list("EAMSB") * 4})
+    frame.to_parquet("t.parquet")
+    succeed(fitting(file="t.parquet"))
+    assert predicted(file="t.parquet") == list(load("m.ffm").predict(frame[["x"]])) == list("EAMSB") * 4

@@ -51,7 +51,7 @@ def _value(source: Source, column: Column, position: int) -> str:
     if column.holds == "nothing":
         return "NULL::DOUBLE"
     if column.holds == "text":
-        return cell
+        return cell if layout.is_text else f"{source.typed_cell(position)}::VARCHAR"
     if not layout.is_text and re.fullmatch(_FITTING.get(column.holds, ""), layout.types[position]):
         return source.typed_cell(position)
     if column.holds == "duration" and not layout.is_text and layout.types[position] == "BIGINT":

@@ -76,7 +76,8 @@ class _Review:
     def run(self) -> Reading:
         cell, decimal = self.source.cell(self.position), self.source.options.decimal
         if self._tally("NOT regexp_matches(cell, '[0-9]')").all:
-            return Reading(cell)
+            booleans = self._matching("(?i)true|false")
+            return Reading(f"{cell}::BOOLEAN" if booleans.all and booleans.n_cells else cell)
         numbers = self._tally(f"{as_number('cell', decimal)} IS NOT NULL")
         if numbers.all:
             # DuckDB leaves +1, inf and 007 as text. Only the last is a code.

@@ -15,7 +15,7 @@ class Levels:
 
     def __init__(self, name: str, column: Column) -> None:
         self._name, self._n_unseen, self._example = name, 0, ""
-        # Cells come trimmed, but a model that was fitted in Python may have levels that are not.
+        # A CSV file's cells come trimmed, but a model that was fitted elsewhere may have levels that are not.
         keys = list(map(str, column.keys))
         self._level_of = {key.strip(): key for key in keys} | {key: key for key in keys}
 

@@ -38,11 +38,9 @@ class Source:
         return text
 
     def typed_cell(self, position: int) -> str:
-        """Return SQL for a column of a Parquet file in its own type, with NULL where `cell` has it."""
-        name = f"c{position}"
-        return (
-            f"CASE WHEN {self.cell(position)} IS NOT NULL THEN {name} END" if self.options.missing else name
-        )
+        """Return SQL for a column of a Parquet file in its own type, with NULL for what `--missing` names."""
+        name, markers = f"c{position}", ", ".join(literal(marker.strip()) for marker in self.options.missing)
+        return f"CASE WHEN trim({name}::VARCHAR) NOT IN ({markers}) THEN {name} END" if markers else name
 
     def find(self, name: str) -> int:
         """Return the position of the one column that has this name."""

@@ -81,8 +81,7 @@ def _features(source: Source, target: int) -> list[int]:
 
 
 def _as_stored(source: Source, position: int) -> str:
-    is_text = source.layout.is_text or source.layout.types[position] == "VARCHAR"
-    return source.cell(position) if is_text else source.typed_cell(position)
+    return source.cell(position) if source.layout.is_text else source.typed_cell(position)
 
 
 def _is_present(source: Source, target: int) -> str:
