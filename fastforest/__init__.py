@@ -1,5 +1,8 @@
 """Exact, fast decision trees and forests with scikit-learn's interface."""
 
+from fastforest import export as export
+from fastforest import inspection as inspection
+from fastforest import measures as measures
 from fastforest._storage import layouts as _layouts
 from fastforest._storage.files import load
 from fastforest._storage.registry import register as _register
