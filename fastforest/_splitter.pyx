@@ -27,6 +27,7 @@ from fastforest._kernels.sides cimport (
 )
 from fastforest._kernels.sort cimport key_of, load_of, make_item, sort_items
 from fastforest._kernels.sparse cimport can_shrink, find_stored, shrink_node, spread_keys
+from fastforest._kernels.swept_bound cimport can_bound_entropy, sweep_by_bound
 from fastforest._kernels.swept_count cimport sweep_by_count, swept_bin_bytes
 from fastforest._kernels.types cimport (
     ABREAST, CELL_BYTES, ENTROPY, MANY_CLASSES, MAX_CUTS, MEDIANS, MOMENTS, POISSON, TWO_CLASSES, Abreast,
@@ -193,11 +194,16 @@ cdef inline void scan_keys(Scan* scan, Workspace* space, const Summary* node, Be
 
 
 cdef inline void sweep_keys(Side* side, Workspace* space, const Summary* node, Best* best) noexcept nogil:
-    if Side is not MedianSide:
-        if not node.min_gap and pick_strategy(space, node, swept_bin_bytes(node), False, False) == COUNT:
-            sweep_by_count(side, space, node, best)
-            return
-    sweep_in_order(side, space, node, best)
+    cdef Strategy strategy = SORT
+    cdef bint bound = Side is EntropySide and can_bound_entropy(space, node)
+    if Side is not MedianSide and not node.min_gap:
+        strategy = pick_strategy(space, node, swept_bin_bytes(node), False, bound)
+    if strategy == SORT:
+        sweep_in_order(side, space, node, best)
+    elif Side is not MedianSide and strategy == COUNT:
+        sweep_by_count(side, space, node, best, 0)
+    elif Side is EntropySide:
+        sweep_by_bound(side, space, node, best)
 
 
 cdef Best search_keys(Workspace* space, const Summary* node, double floor) noexcept nogil:

@@ -25,6 +25,7 @@ cdef inline void survey_node(
     node.rows = grower.rows + run.start
     node.n_outputs = grower.plan.n_outputs
     node.ridge = node.min_gap = node.hidden_rows = 0
+    node.may_skip_cuts = True
     survey.value = NAN
     survey.histogram = draft.histogram
     if grower.plan.gradients:

@@ -144,6 +144,7 @@ cdef inline void shrink_node(
 ) noexcept nogil:
     cdef int i
     small[0] = node[0]
+    small.may_skip_cuts = False
     if node.form == TWO_CLASSES or node.form == MOMENTS:
         shrink_moments(space, node, n_found, small)
     else:

@@ -6,13 +6,14 @@ from libc.string cimport memset
 from fastforest._kernels.count cimport count_rows
 from fastforest._kernels.cuts cimport is_allowed, is_monotonic, offer
 from fastforest._kernels.sides cimport SumSide, add_amount, empty_side, merit, side_mean
-from fastforest._kernels.types cimport Best, Summary, Workspace
+from fastforest._kernels.types cimport Best, Key, Summary, Workspace
 
 
 # A bin holds these, and then an amount for each slot.
 cdef enum:
     BIN_WEIGHT
-    RIGHT_MERIT
+    LEFT_MERIT  # of this bin and those before it
+    RIGHT_MERIT  # of the bins after it
     RIGHT_MEAN
     FIRST_AMOUNT
 
@@ -29,20 +30,22 @@ cdef inline void add_bin(SumSide* side, const Summary* node, const double* cell)
 
 
 cdef inline void sweep_by_count(
-    SumSide* side, Workspace* space, const Summary* node, Best* best
+    SumSide* side, Workspace* space, const Summary* node, Best* best, int shift
 ) noexcept nogil:
-    cdef int low = space.span.low, n_bins = space.span.high - low + 1, place, left_rows = 0
+    """Try the cuts between bins of 2**shift keys."""
+    cdef int low = space.span.low, n_bins = ((space.span.high - low) >> shift) + 1, place, left_rows = 0
+    cdef Key key
     cdef Py_ssize_t i, entry, stride = FIRST_AMOUNT + node.n_slots
     cdef double* cells = <double*>space.cells
     cdef double* cell
     cdef double score, right_mean
     memset(cells, 0, n_bins * swept_bin_bytes(node))
     for i in range(node.n_rows):
-        cell = cells + (space.keys[i] - low) * stride
+        cell = cells + ((space.keys[i] - low) >> shift) * stride
         cell[<int>BIN_WEIGHT] += node.weights[i]
         for entry in range(i * node.n_outputs, (i + 1) * node.n_outputs):
             cell[FIRST_AMOUNT + node.slots[entry]] += node.amounts[entry]
-    count_rows(space, node, 0, n_bins)
+    count_rows(space, node, shift, n_bins)
 
     empty_side(side, space, node)
     add_bin(side, node, cells + (n_bins - 1) * stride)
@@ -61,11 +64,13 @@ cdef inline void sweep_by_count(
             add_bin(side, node, cell)
             if node.min_rows > 1:
                 left_rows += space.cell_rows[place]
-            if not is_allowed(space, node, low + place, side.weight, left_rows):
+            cell[<int>LEFT_MERIT] = merit(side, node)
+            key = low + ((place + 1) << shift) - 1
+            if not is_allowed(space, node, key, side.weight, left_rows):
                 continue
             space.n_allowed += 1
-            score = merit(side, node) + cell[<int>RIGHT_MERIT]
+            score = cell[<int>LEFT_MERIT] + cell[<int>RIGHT_MERIT]
             if score > best.floor:
                 right_mean = cell[<int>RIGHT_MEAN]
                 if not space.direction or is_monotonic(space, node, side_mean(side, node), right_mean):
-                    offer(best, node, low + place, score)
+                    offer(best, node, key, score)

@@ -144,6 +144,7 @@ cdef struct Summary:
     int min_rows
     double min_weight
     double min_gap  # between the values on either side of a cut; for swept criteria only
+    bint may_skip_cuts  # unless a sweep must count them, or its rows stand for others
     bint constrained  # whether some cuts may be forbidden
     double tolerance  # scores this close are tied
     uint64_t seed
