@@ -1,5 +1,5 @@
 # cython: boundscheck=False, wraparound=False, cdivision=True
-"""A stable sort of items by key. Its time does not depend on how the keys are spread."""
+"""A stable sort of items by key. No spread of the keys makes it slow."""
 
 from libc.stdint cimport uint32_t
 from libc.string cimport memset
@@ -22,6 +22,8 @@ cdef extern from *:
 cdef enum:
     # Up to here, insertion costs less than clearing and adding up a radix pass's counters.
     MAX_INSERTED = 20
+    # Up to here, two digits leave few items out of place, and inserting them all would still be quick.
+    MAX_SORTED_ROUGHLY = 256
     # A wider digit saves passes, but scatters to more lines than the L1 cache holds.
     MAX_DIGIT_BITS = 11
 
@@ -49,10 +51,12 @@ cdef inline Item* sort_items(Item* items, Item* spare, Py_ssize_t n, uint32_t gr
     cdef int widest = min(bit_length(n), <int>MAX_DIGIT_BITS)
     cdef int n_passes = (bits + widest - 1) // widest
     cdef int digit_bits = (bits + n_passes - 1) // n_passes
-    cdef int digit
-    for digit in range(n_passes):
+    cdef int first = n_passes - 2 if n_passes > 3 and n <= MAX_SORTED_ROUGHLY else 0, digit
+    for digit in range(first, n_passes):
         scatter_by_digit(items, spare, n, 32 + digit * digit_bits, digit_bits)
         items, spare = spare, items
+    if first:
+        insert_in_order(items, n)
     return items
 
 
