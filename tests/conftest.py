@@ -11,8 +11,8 @@ gc.disable()
 pytest.register_assert_rewrite("commands", "strategies", "trees")
 
 from hypothesis import HealthCheck, settings
-from learners import CLASSIFIERS, FORESTS, LEARNERS, LONE_TREES, REGRESSORS, can
-from sklearn.base import BaseEstimator, clone
+from learners import CLASSIFIERS, FORESTS, LEARNERS, LONE_TREES, REGRESSORS, can, each_of
+from sklearn.base import BaseEstimator
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]
@@ -40,16 +40,6 @@ def pytest_collection_modifyitems(items):
 def pytest_collection_finish():
     gc.freeze()
     gc.enable()
-
-
-def each_of(learners):
-    """A fixture that runs a test once for each learner, on an unfitted copy."""
-
-    @pytest.fixture(params=learners, ids=lambda learner: type(learner).__name__)
-    def fresh_copy(request):
-        return clone(request.param)
-
-    return fresh_copy
 
 
 learner = each_of(LEARNERS)

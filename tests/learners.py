@@ -72,11 +72,31 @@ CLASSIFIERS = [learner for learner in LEARNERS if is_classifier(learner)]
 REGRESSORS = [learner for learner in LEARNERS if is_regressor(learner)]
 LONE_TREES = [learner for learner in LEARNERS if "n_estimators" not in learner.get_params()]
 FORESTS = [learner for learner in LEARNERS if "bootstrap" in learner.get_params()]
+# For tests that are costly, and have little to do with the target: one of each classifier and its regressor.
+_TWINS = (
+    DecisionTreeClassifier,
+    RandomForestRegressor,
+    GradientBoostingRegressor,
+    ExtraTreesClassifier,
+    BaggingRegressor,
+    AdaBoostRegressor,
+)
+FAMILIES = [learner for learner in LEARNERS if not isinstance(learner, _TWINS)]
 
 _PARAMETERS = {name for learner in LEARNERS for name in learner.get_params()}
 _CAPABILITIES_OF = {type(learner): capabilities for learner, capabilities in DECLARED}
 
 needs = pytest.mark.needs
+
+
+def each_of(learners):
+    """A fixture that runs a test once for each learner, on an unfitted copy."""
+
+    @pytest.fixture(params=learners, ids=lambda learner: type(learner).__name__)
+    def fresh_copy(request):
+        return clone(request.param)
+
+    return fresh_copy
 
 
 def can(learner, *wanted):

@@ -3,7 +3,9 @@
 It shares no method with the engine: no ranks, no running sums, no bounds.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.special import xlogy
@@ -18,13 +20,19 @@ TIE = 1e-12
 SPLIT = np.dtype([("feature", int), ("threshold", float), ("missing_left", bool), ("gain", float)])
 
 
-class Node(NamedTuple):
+@dataclass
+class Node:
     weight: float
     value: np.ndarray  # a row for each output: class shares padded with zeros, or the mean or median
     impurity: float
     is_pure: bool
     scale: float  # what gains are measured against
-    splits: np.ndarray  # every allowed split, in the order that breaks ties
+    list_splits: Callable[[], np.ndarray]
+
+    @cached_property
+    def splits(self):
+        """Every allowed split, in the order that breaks ties. Most leaves are never asked."""
+        return self.list_splits()
 
     def best_splits(self, feature=None, tolerance=TIE):
         """The splits tied for first place, among all or within one column."""
@@ -137,7 +145,10 @@ class Oracle:
         scale = cost if self.criterion in REGRESSION_CRITERIA else total
         if self.criterion == "poisson":
             scale += weight @ y.mean(axis=1)
-        splits = np.concatenate([self._score_column(rows, j) for j in range(self.X.shape[1])])
+
+        def splits():
+            return np.concatenate([self._score_column(rows, j) for j in range(self.X.shape[1])])
+
         return Node(total, self._value(y, weight), cost / total, bool((y == y[0]).all()), scale, splits)
 
     def _score_column(self, rows, feature):

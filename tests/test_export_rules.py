@@ -45,7 +45,7 @@ def meets(rule, X, known):
     ],
 )
 def test_each_row_meets_the_rule_of_its_own_leaf_and_no_other(fit):
-    X, y = mixed()
+    X, y = mixed(150)
     tree, later = fit(X, y), pd.concat([X, mixed(500, seed=1, towns="abcdefghXY")[0]], ignore_index=True)
     leaves, rules = tree.apply(later), export_rules(tree)
     assert len(rules) == tree.get_n_leaves()

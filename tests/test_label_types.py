@@ -11,10 +11,12 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from learners import exhaustive
+from learners import FAMILIES, REGRESSORS, each_of, exhaustive
 from numpy.testing import assert_array_equal
 
 from fastforest import DecisionTreeClassifier, RandomForestClassifier
+
+regressor = each_of([learner for learner in FAMILIES if learner in REGRESSORS])
 
 X = np.arange(4)[:, None]
 PARIS = ZoneInfo("Europe/Paris")

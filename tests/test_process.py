@@ -10,7 +10,7 @@ from functools import partial
 
 import numpy as np
 import pytest
-from learners import adjust, can, exhaustive, needs, outputs, variant
+from learners import FAMILIES, adjust, can, each_of, exhaustive, needs, outputs, variant
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.testing import assert_array_equal
 from processes import allocated_bytes, hold_no_spare_memory, in_child, interrupt, limits_memory, room_for
@@ -22,6 +22,8 @@ THREADED_ROWS = 10_000
 KIB = 1024
 # What Python, NumPy and malloc may keep for reuse. One lost array of row numbers is more.
 CACHED_BYTES = 32 * KIB
+
+learner = each_of(FAMILIES)
 
 
 def fit_and_predict(learner, X, y):

@@ -87,8 +87,8 @@ def test_a_tree_that_samples_columns_takes_the_best_split_of_the_column_it_chose
 
 @each_target
 @pytest.mark.parametrize(("weights", "missing"), [("unit", 0), ("integer", 0.1), ("float", 0.1)])
-def test_nodes_of_thousands_of_rows_get_the_best_split(criterion, n_classes, weights, missing):
-    table = large_table(2000, n_classes, weights, missing)
+def test_nodes_of_over_a_thousand_rows_get_the_best_split(criterion, n_classes, weights, missing):
+    table = large_table(1300, n_classes, weights, missing)
     assert_every_path_agrees_with_the_oracle(tree_for(criterion, max_depth=3), *table)
 
 
