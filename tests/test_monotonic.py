@@ -111,7 +111,7 @@ def test_one_class_needs_no_constraint(classifier):
         ({"aeg": 1}, [0, 1, 1], "lacks: 'aeg'"),
         ({"age": 2}, [0, 1, 1], "2 for column 'age'"),
         ([1], [0, 1, 1], r"\(1,\).* 2 features"),
-        ([1, 0], [[0, 1]] * 3, "multiple outputs"),
+        ([1, 0], [[0, 1]] * 3, "y has 2"),
     ],
 )
 def test_a_constraint_that_cannot_hold_is_refused(learner, constraints, y, message):

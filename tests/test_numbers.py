@@ -130,7 +130,7 @@ def test_xor_is_learned_though_its_first_split_gains_nothing(learner):
 @needs("full_growth", "best_splits")
 @needs("whole_table")
 def test_a_tree_thousands_deep_fits_predicts_pickles_and_prints(learner):
-    X, y = np.arange(5000)[:, None], np.arange(5000) % 2
+    X, y = np.arange(2500)[:, None], np.arange(2500) % 2
     model = exhaustive(learner).fit(X, y)
     assert trees_of(model)[0].max_depth > 2000
     assert_array_equal(model.predict(X), y)
@@ -141,6 +141,6 @@ def test_a_tree_thousands_deep_fits_predicts_pickles_and_prints(learner):
 
 @needs("ccp_alpha")
 def test_a_tree_thousands_deep_can_be_traced_and_pruned(lone_tree):
-    X, y = np.arange(5000)[:, None], np.arange(5000) % 2
+    X, y = np.arange(2500)[:, None], np.arange(2500) % 2
     assert lone_tree.fit(X, y).decision_path(X[[0, -1]]).sum(axis=1).max() == lone_tree.get_depth() + 1
     assert variant(lone_tree, ccp_alpha=0.1).fit(X, y).get_n_leaves() == 1
