@@ -143,13 +143,17 @@ def postgresql_server():
         pytest.skip("PostgreSQL's server is not installed (on Debian: apt-get install postgresql)")
     # PostgreSQL will not run as root, and pytest's own folders are closed to other users.
     user = "nobody" if os.geteuid() == 0 else None
+    # It hangs at its start if AddressSanitizer is preloaded.
+    plain = {name: value for name, value in os.environ.items() if name != "LD_PRELOAD"}
     with tempfile.TemporaryDirectory() as folder:
         if user:
             shutil.chown(folder, user)
 
         def call(program, *arguments):
             command = [Path(initdb).with_name(program), "--pgdata=data", *arguments]
-            subprocess.run(command, user=user, cwd=folder, check=True, timeout=120, stdout=subprocess.DEVNULL)
+            subprocess.run(
+                command, user=user, cwd=folder, env=plain, check=True, timeout=120, stdout=subprocess.DEVNULL
+            )
 
         call("initdb", "--username=tests", "--auth=trust", "--encoding=UTF8", "--no-locale", "--no-sync")
         settings = f"-c listen_addresses= -c unix_socket_directories='{folder}' -p 5432 -c fsync=off"
