@@ -55,9 +55,9 @@ class Fit:
                 job, [{name: own.whole() for name, own in self.arguments.items()}], workers
             )
             grown = cluster.grow(job, lessons, [self.added], workers, advance)
-            state, caught = cluster.submit(tasks.conclude, job, lessons[0], grown).result()
+            parcel, caught = cluster.submit(tasks.conclude, job, lessons[0], grown).result()
         _repeat(caught)
-        return state
+        return parcel.content
 
     def _survey(self) -> dict[str, Survey]:
         if isinstance(y := self.arguments["y"], InMemory) and not _has_rows(y):

@@ -11,6 +11,7 @@ from dask.sizeof import sizeof
 from joblib import parallel_config
 from sklearn import config_context, get_config
 
+from fastforest._distributed.parcels import Parcel
 from fastforest._distributed.partitions import Stamp, join, stamp, take_rows
 from fastforest._distributed.samples import Samples
 from fastforest._ensembles.bagged import Bagged
@@ -31,8 +32,13 @@ class Job:
     def __init__(self, model: Bagged, seed: int, earlier: FittedState | None) -> None:
         self.n_jobs = model.n_jobs
         self.model = altered(model, _state=None, random_state=seed, n_jobs=1)
-        self.earlier = earlier
+        self._earlier = Parcel(earlier)
         self.config = get_config()
+
+    @property
+    def earlier(self) -> FittedState | None:
+        """The state that a warm start adds to."""
+        return self._earlier.content
 
     @contextmanager
     def turn(self) -> Iterator[Bagged]:
@@ -49,13 +55,13 @@ class Job:
 class Lesson:
     """A plan in a worker's memory. The table is ranked once on each worker that it reaches."""
 
-    def __init__(self, plan: Plan, warnings: list[Caught]) -> None:
-        self.plan = plan
+    def __init__(self, parcel: Parcel[Plan], warnings: list[Caught]) -> None:
+        self.plan = parcel.content
         self.warnings = warnings
         self.grower: Grower | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Lesson, (self.plan, self.warnings)
+        return Lesson, (Parcel(self.plan), self.warnings)
 
     def __sizeof__(self) -> int:
         # By this, Dask weighs moving it and counts a worker's memory.
@@ -99,7 +105,7 @@ def read(job: Job, place: str | None, pieces: Mapping[str, Sequence[Any]]) -> Le
     """Join the pieces of each of `fit`'s arguments, and plan the fit."""
     with job.turn() as model, noted(place), caught_warnings() as caught:
         arguments = {name: join(own) for name, own in pieces.items()}
-        return Lesson(model._plan(job.earlier, **arguments), caught)
+        return Lesson(Parcel(model._plan(job.earlier, **arguments)), caught)
 
 
 def grow(job: Job, lesson: Lesson, positions: range) -> tuple[Any, ...]:
@@ -109,12 +115,14 @@ def grow(job: Job, lesson: Lesson, positions: range) -> tuple[Any, ...]:
         return lesson.grower(positions, None)
 
 
-def conclude(job: Job, lesson: Lesson, grown: Sequence[tuple[Any, ...]]) -> tuple[FittedState, list[Caught]]:
+def conclude(
+    job: Job, lesson: Lesson, grown: Sequence[tuple[Any, ...]]
+) -> tuple[Parcel[FittedState], list[Caught]]:
     """Return the state of a fit on the whole table, and all its warnings."""
     members = job.earlier.all_members if job.earlier else ()
     with job.turn() as model, caught_warnings() as caught:
         state = model._conclude(lesson.plan, members + tuple(member for some in grown for member in some))
-    return state, lesson.warnings + caught
+    return Parcel(state), lesson.warnings + caught
 
 
 def outline(lesson: Lesson) -> tuple[FittedState, list[Caught]]:

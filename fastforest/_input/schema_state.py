@@ -1,4 +1,4 @@
-"""A schema as plain values and arrays. This is part of the model file's format: see docs/tables.md."""
+"""A schema as plain values and arrays. This is part of the model file: see docs/file-format.md."""
 
 from collections.abc import Mapping
 from typing import Any, get_args
