@@ -132,6 +132,15 @@ def test_binned_trees_send_their_training_rows_where_they_counted_them(max_bins,
     )
 
 
+@pytest.mark.parametrize("max_bins", [4, 40])
+def test_a_sparse_columns_unstored_zeros_count_towards_its_bins(max_bins):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2000, 2)) * (rng.random((2000, 2)) < 0.05)
+    y = X.sum(axis=1) > 0.1 * rng.normal(size=len(X))
+    twins = (newton(max_bins=max_bins).fit(table, y) for table in (sparse.csc_array(X), X))
+    assert_same_trees(*twins)
+
+
 def test_two_bins_merge_neither_missing_values_nor_levels():
     number = pd.DataFrame({"x": [1, 2, 3, 4, None, None] * 20})
     levels = pd.DataFrame({"x": list("abcdefgh") * 20})

@@ -199,7 +199,7 @@ cdef inline void store_ranks(
 
 
 cdef int coarsen(
-    Column* column, Scratch* scratch, const uint32_t* rank_of, Py_ssize_t n, int max_bins
+    Column* column, Scratch* scratch, const uint32_t* rank_of, Py_ssize_t n, const Job* job
 ) noexcept nogil:
     """Replace the ids by bins, and the values by each bin's ends. Return the number of ranks, or -1."""
     cdef uint32_t* bins = <uint32_t*>scratch.items
@@ -210,8 +210,9 @@ cdef int coarsen(
     for i in range(n):
         ids[i] = rank_of[ids[i]] if rank_of else ids[i]
         bins[ids[i]] += 1
+    bins[ids[n - 1]] += job.matrix.n_rows - n  # a sparse column's last id stands for all its zeros
     cdef bint has_missing = bins[n_values] != 0
-    column.n_values = bins[n_values] = merge_ranks(bins, n_values, max_bins)
+    column.n_values = bins[n_values] = merge_ranks(bins, n_values, job.max_bins)
     cdef double* exact = column.values
     column.values = <double*>malloc(column.n_values * sizeof(double))
     column.least_values = <double*>malloc((column.n_values + 1) * sizeof(double))
@@ -240,7 +241,7 @@ cdef int rank_column(
     else:
         n_ranks = rank_by_sorting(codes, n, scratch, scratch.ids, column, keep_values)
     if n_ranks > 0 and 0 < job.max_bins < column.n_values and not column.n_levels:
-        n_ranks = coarsen(column, scratch, rank_of, n, job.max_bins)
+        n_ranks = coarsen(column, scratch, rank_of, n, job)
         rank_of = NULL
 
     column.rank_bytes = 1 if n_ranks <= 1 << 8 else 2 if n_ranks <= 1 << 16 else 4
