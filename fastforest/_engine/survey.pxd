@@ -9,6 +9,7 @@ from fastforest._engine.growth cimport (
 )
 from fastforest._engine.survey_gradients cimport survey_gradients
 from fastforest._engine.survey_numbers cimport survey_numbers
+from fastforest._kernels.sort cimport bit_length
 from fastforest._kernels.types cimport (
     ENTROPY, MANY_CLASSES, MOMENTS, SQUARES, TWO_CLASSES, Moment, Summary, Vote
 )
@@ -85,6 +86,29 @@ cdef inline void survey_two_classes(Grower* grower, const Vote* votes, Survey* s
     note_two_classes(grower, survey, weight - ones, ones)
 
 
+cdef inline Py_ssize_t count_classes(Grower* grower, const Vote* votes, Py_ssize_t n_rows) noexcept nogil:
+    """Add the votes to `slot_counts`, list the classes in `present_slots`, and return their number."""
+    cdef uint32_t* counts = grower.slot_counts
+    cdef uint32_t* present = grower.present_slots
+    cdef uint32_t label, met = 0
+    cdef Py_ssize_t i, n_present = 0
+    if grower.plan.width > 32:
+        for i in range(n_rows):
+            label = present[n_present] = votes[i] >> 16
+            n_present += counts[label] == 0
+            counts[label] += votes[i] & 0xFFFF
+        return n_present
+    # With a bit for each class, a row need not wait for the last one's count.
+    for i in range(n_rows):
+        met |= <uint32_t>1 << (votes[i] >> 16)
+        counts[votes[i] >> 16] += votes[i] & 0xFFFF
+    while met:
+        present[n_present] = bit_length(met & -met) - 1
+        n_present += 1
+        met &= met - 1
+    return n_present
+
+
 cdef inline void survey_many_classes(
     Grower* grower, const Vote* votes, bint to_search, Survey* survey
 ) noexcept nogil:
@@ -93,13 +117,8 @@ cdef inline void survey_many_classes(
     cdef uint32_t* present = grower.present_slots
     cdef uint32_t* numbers = grower.slot_numbers
     cdef Vote* node_votes = grower.node_votes
-    cdef Py_ssize_t i, n_rows = node.n_rows, n_present = 0
+    cdef Py_ssize_t i, n_rows = node.n_rows, n_present = count_classes(grower, votes, n_rows)
     cdef int64_t weight = 0, squares = 0, count
-    cdef uint32_t label
-    for i in range(n_rows):
-        label = present[n_present] = votes[i] >> 16
-        n_present += counts[label] == 0
-        counts[label] += votes[i] & 0xFFFF
     for i in range(n_present):
         count = counts[present[i]]
         counts[present[i]] = 0
