@@ -8,13 +8,17 @@ export PYTHONPATH := $(CURDIR)$(if $(PYTHONPATH),:$(PYTHONPATH))
 # cython-lint looks for pycodestyle on the path.
 export PATH := $(abspath $(BIN)):$(PATH)
 
+# A file stays with one worker, so that its Dask cluster or PostgreSQL server is started only once.
+# In pytest's own settings, this would switch the benchmarks off.
+WORKERS := -n 2 --dist=loadfile
+
 .PHONY: demo test lowest packages sanitize lint docs bench build clean
 
 demo: build
 	$(BIN)/python examples/demo.py
 
 test: $(VENV)/requirements-dev.txt build
-	$(BIN)/python -m pytest -n 2 $(ARGS)
+	$(BIN)/python -m pytest $(WORKERS) $(ARGS)
 
 # The sdist, built and tested with the oldest release of everything that pyproject.toml names.
 LOWEST := $(CURDIR)/build/lowest
@@ -25,7 +29,7 @@ lowest: $(VENV)/requirements-dev.txt
 	"$(LOWEST)/venv/bin/python" -m build --sdist --no-isolation --outdir "$(LOWEST)" > "$(LOWEST)/sdist.log"
 	tar -xzf "$(LOWEST)"/*.tar.gz --strip-components=1 -C "$(LOWEST)/source"
 	cd "$(LOWEST)/source" && export PYTHONPATH="$$PWD" && \
-		../venv/bin/python setup.py --quiet build_ext --inplace && ../venv/bin/python -m pytest -n 2 $(ARGS)
+		../venv/bin/python setup.py --quiet build_ext --inplace && ../venv/bin/python -m pytest $(WORKERS) $(ARGS)
 
 # Build each kind of package and install it into an empty environment, for each of these interpreters.
 PYTHONS ?= $(BIN)/python
@@ -46,7 +50,7 @@ SANITIZER_ENVIRONMENT = \
 sanitize: $(VENV)/requirements-dev.txt
 	mkdir -p "$(SANITIZED)" && find "$(SANITIZED)" -name '*.py' -delete
 	FASTFOREST_SANITIZE=1 $(BIN)/python setup.py --quiet build --build-lib "$(SANITIZED)"
-	$(SANITIZER_ENVIRONMENT) $(BIN)/python -m pytest -n 2 -o pythonpath="$(SANITIZED)" --capture=sys \
+	$(SANITIZER_ENVIRONMENT) $(BIN)/python -m pytest $(WORKERS) -o pythonpath="$(SANITIZED)" --capture=sys \
 		-W error::pytest.PytestUnraisableExceptionWarning $(ARGS)
 
 lint: $(VENV)/requirements-dev.txt
