@@ -30,8 +30,10 @@ cdef enum:
     MIN_CHUNK_ROWS = 128
     # What a row of a chunk needs besides its values and sums.
     BYTES_PER_WALK = 32
-    # The rows of a sparse table are spread out in this much memory, a chunk at a time.
+    # The rows of a sparse table are spread out in no more memory than this, a chunk at a time.
     SPREAD_BYTES = 1 << 23
+    # Wide ones stay in the cache if there are only enough of them to make this many walkers.
+    SPREAD_WALKERS = 32
     # Below this many walks, starting a thread costs more than it saves.
     WALKS_PER_THREAD = 4096
     # Flocks need a chunk to lie column by column. A tree repays the copying of this many columns.
@@ -278,6 +280,7 @@ cdef class Ensemble:
         cdef Py_ssize_t row_bytes = job.X.n_columns * value_bytes + self.data[0].width * 8 + BYTES_PER_WALK
         cdef Py_ssize_t most_rows = max(CHUNK_BYTES // row_bytes, <Py_ssize_t>MIN_CHUNK_ROWS)
         if job.X.starts:
+            most_rows = max(CHUNK_BYTES // row_bytes, (SPREAD_WALKERS - 1) // job.n_trees + 1)
             most_rows = min(most_rows, SPREAD_BYTES // row_bytes + 1)
         cdef Py_ssize_t n_chunks = n_threads * ((n_rows - 1) // (n_threads * most_rows) + 1)
         job.chunk_rows = (n_rows - 1) // n_chunks + 1
