@@ -9,7 +9,7 @@ from fastforest._engine.growth cimport (
 )
 from fastforest._engine.survey_gradients cimport survey_gradients
 from fastforest._engine.survey_numbers cimport survey_numbers
-from fastforest._kernels.sort cimport bit_length
+from fastforest._kernels.sort cimport lowest_bit
 from fastforest._kernels.types cimport (
     ENTROPY, MANY_CLASSES, MOMENTS, SQUARES, TWO_CLASSES, Moment, Summary, Vote
 )
@@ -103,7 +103,7 @@ cdef inline Py_ssize_t count_classes(Grower* grower, const Vote* votes, Py_ssize
         met |= <uint32_t>1 << (votes[i] >> 16)
         counts[votes[i] >> 16] += votes[i] & 0xFFFF
     while met:
-        present[n_present] = bit_length(met & -met) - 1
+        present[n_present] = lowest_bit(met)
         n_present += 1
         met &= met - 1
     return n_present

@@ -13,7 +13,7 @@ from fastforest._kernels.criteria cimport (
     SumScan, TwoClassScan, finish_batch, move_left, note_cut, row_load, start_scan
 )
 from fastforest._kernels.cuts cimport choose_cut
-from fastforest._kernels.sort cimport bit_length, key_of, load_of, make_item, sort_items
+from fastforest._kernels.sort cimport bit_length, key_of, load_of, lowest_bit, make_item, sort_items
 from fastforest._kernels.types cimport (
     MAX_CUTS, TWO_CLASSES, Best, Bins, Cuts, Item, Key, Moment, Summary, Vote, Workspace
 )
@@ -26,12 +26,23 @@ cdef enum:
     MAX_PAIRED_ROWS = 64
 
 
-cdef inline void search_bins(Workspace* space, const Summary* node, Best* best, int shift) noexcept nogil:
-    """Try the cuts between bins of 2**shift keys, which must number at most MAX_CUTS."""
+cdef inline int coarse_shift(const Workspace* space, const Summary* node, int extra_bits) noexcept nogil:
+    """The shift that leaves about as many bins as the root of the rows, times 2**extra_bits."""
+    cdef int bin_bits = min((bit_length(node.n_rows) + 1) // 2 + extra_bits, <int>MAX_BIN_BITS)
+    return max(bit_length(space.span.high - space.span.low) - bin_bits, 0)
+
+
+cdef inline Bins* lay_out_bins(Workspace* space, int shift) noexcept nogil:
     cdef Bins* bins = space.bins
-    cdef int place, rows = 0
     bins.low, bins.shift = space.span.low, shift
     bins.n = ((space.span.high - bins.low) >> shift) + 1
+    return bins
+
+
+cdef inline void search_bins(Workspace* space, const Summary* node, Best* best, int shift) noexcept nogil:
+    """Try the cuts between bins of 2**shift keys, which must number at most MAX_CUTS."""
+    cdef Bins* bins = lay_out_bins(space, shift)
+    cdef int place, rows = 0
     if node.form == TWO_CLASSES:
         kernels.bin_votes(space.keys, node.votes, node.n_rows, node.total.weight, bins, space.cuts)
     else:
@@ -72,7 +83,7 @@ cdef inline void pair_doubtful(
     for word in range((bins.n + 31) >> 5):
         marks = bins.doubtful[word]
         while marks:
-            place = 32 * word + bit_length(marks & -marks) - 1
+            place = 32 * word + lowest_bit(marks)
             marks &= marks - 1
             gaps.weight += bins.weight[place] - bins.weight[last]
             gaps.sum += bins.sum[place] - bins.sum[last]
@@ -115,8 +126,7 @@ cdef inline void sort_doubtful(
 cdef inline void search_by_bound(
     SumScan* scan, Workspace* space, const Summary* node, Best* best
 ) noexcept nogil:
-    cdef int bin_bits = min((bit_length(node.n_rows) + 1) // 2 + 2, <int>MAX_BIN_BITS)
-    cdef int shift = max(bit_length(space.span.high - space.span.low) - bin_bits, 0)
+    cdef int shift = coarse_shift(space, node, 2)
     cdef double lightest[2]
     lightest[0], lightest[1] = 1 / node.reach_up, 1 / node.reach_down
     search_bins(space, node, best, shift)

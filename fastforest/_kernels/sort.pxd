@@ -28,6 +28,10 @@ cdef enum:
     MAX_DIGIT_BITS = 11
 
 
+cdef inline int lowest_bit(uint32_t bits) noexcept nogil:
+    return bit_length(bits & -bits) - 1
+
+
 cdef inline Item make_item(uint32_t key, uint32_t load) noexcept nogil:
     return (<Item>key << 32) | load
 

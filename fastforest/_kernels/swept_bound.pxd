@@ -9,10 +9,10 @@ from libc.math cimport INFINITY
 from libc.stdint cimport uint32_t
 from libc.string cimport memset
 
-from fastforest._kernels.bound cimport MAX_BIN_BITS
+from fastforest._kernels.bound cimport coarse_shift, lay_out_bins
 from fastforest._kernels.cuts cimport is_allowed, offer
 from fastforest._kernels.sides cimport EntropySide, add_amount, add_row, empty_side, entropy_term, merit
-from fastforest._kernels.sort cimport bit_length, key_of, load_of, make_item, sort_items
+from fastforest._kernels.sort cimport key_of, load_of, make_item, sort_items
 from fastforest._kernels.swept_count cimport BIN_WEIGHT, FIRST_AMOUNT, LEFT_MERIT, RIGHT_MERIT, sweep_by_count
 from fastforest._kernels.types cimport MAX_CUTS, Best, Bins, Item, Key, Summary, Workspace
 from fastforest._kernels.vector cimport kernels
@@ -124,11 +124,8 @@ cdef inline void sweep_doubtful(
 cdef inline void sweep_by_bound(
     EntropySide* side, Workspace* space, const Summary* node, Best* best
 ) noexcept nogil:
-    cdef Bins* bins = space.bins
+    cdef Bins* bins = lay_out_bins(space, coarse_shift(space, node, 1))
     cdef int width = space.span.high - space.span.low, i
-    cdef int bin_bits = min((bit_length(node.n_rows) + 1) // 2 + 1, <int>MAX_BIN_BITS)
-    bins.low, bins.shift = space.span.low, max(bit_length(width) - bin_bits, 0)
-    bins.n = (width >> bins.shift) + 1
     sweep_by_count(side, space, node, best, bins.shift)
     if bins.shift == 0 or not mark_doubtful(side, space, node, best.floor - node.tolerance):
         return
