@@ -278,9 +278,9 @@ cdef class Ensemble:
         n_threads = count_threads(n_threads, min(n_rows, n_rows * job.n_trees // WALKS_PER_THREAD))
         cdef Py_ssize_t value_bytes = 8 if job.X.is_double or job.X.starts else 4
         cdef Py_ssize_t row_bytes = job.X.n_columns * value_bytes + self.data[0].width * 8 + BYTES_PER_WALK
-        cdef Py_ssize_t most_rows = max(CHUNK_BYTES // row_bytes, <Py_ssize_t>MIN_CHUNK_ROWS)
+        cdef Py_ssize_t least = (SPREAD_WALKERS - 1) // job.n_trees + 1 if job.X.starts else MIN_CHUNK_ROWS
+        cdef Py_ssize_t most_rows = max(CHUNK_BYTES // row_bytes, least)
         if job.X.starts:
-            most_rows = max(CHUNK_BYTES // row_bytes, (SPREAD_WALKERS - 1) // job.n_trees + 1)
             most_rows = min(most_rows, SPREAD_BYTES // row_bytes + 1)
         cdef Py_ssize_t n_chunks = n_threads * ((n_rows - 1) // (n_threads * most_rows) + 1)
         job.chunk_rows = (n_rows - 1) // n_chunks + 1

@@ -78,6 +78,12 @@ cdef inline void open_level_space(Supply* supply, const Plan* plan, LevelSpace* 
     open_ordering(supply, plan, plan.most_levels, sizeof(uint32_t), &space.ordering)
 
 
+cdef inline bint may_take_excerpts(const Plan* plan) noexcept nogil:
+    """Only depth-first growth takes them, and only with two levels to come below a split."""
+    cdef bint goes_deep = plan.algorithm == CART and not plan.max_leaves and plan.max_depth > 2
+    return goes_deep and not (plan.gradients or plan.target_ranks)
+
+
 cdef inline void open_excerpt(
     Supply* supply, const Plan* plan, size_t n_rows, Excerpt* excerpt
 ) noexcept nogil:
@@ -150,7 +156,7 @@ cdef inline int open_grower(Grower* grower) noexcept nogil:
         elif column.n_levels:
             has_lasting_ranks = False
     grower.has_fixed_columns = has_lasting_ranks and not plan.random_thresholds
-    if has_lasting_ranks and plan.algorithm == CART and not (plan.gradients or plan.target_ranks):
+    if has_lasting_ranks and may_take_excerpts(plan):
         for i in range(N_TIERS):
             if plan.excerpt_rows[i]:
                 open_excerpt(&supply, plan, plan.excerpt_rows[i], &grower.excerpts[i])
