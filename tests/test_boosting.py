@@ -60,7 +60,7 @@ def test_each_loss_has_scikit_learns_stages_and_attributes_where_no_splits_tie(l
     for name in "staged_predict", "staged_predict_proba", "staged_decision_function", "decision_function":
         if hasattr(peer, name):
             ours, theirs = (np.array(list(getattr(one, name)(X))) for one in (model, peer))
-            assert np.shape(ours) == np.shape(theirs)
+            assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype)
             assert_allclose(ours, theirs, atol=tolerance)
     for name, value in fitted_attributes(peer).items():
         assert_allclose(getattr(model, name), value, atol=tolerance)

@@ -114,7 +114,7 @@ def test_any_name_stays_text_in_matplotlib(name, shown):
 
 
 @pytest.mark.parametrize("tree", [DecisionTreeClassifier(max_depth=4), C45Classifier(min_samples_leaf=15)])
-@pytest.mark.parametrize("size", [None, (9, 12)])
+@pytest.mark.parametrize("size", [None, (12, 5), (9, 12)])
 @pytest.mark.filterwarnings("ignore:.*too small to read")
 def test_no_boxes_overlap(tree, size):
     ax = size and pyplot.subplots(figsize=size, layout="constrained")[1]
