@@ -118,7 +118,7 @@ def test_trees_on_some_columns_of_a_messy_frame_predict_save_and_export(estimato
         assert "not the rows" not in str(explain_split(model, frame, y, tree=position))
 
 
-@each([C45Classifier(class_weight={"a": 3}, confidence=0.1), ID3Classifier(max_depth=2)])
+@each([C45Classifier(confidence=0.1), ID3Classifier(max_depth=2)])
 def test_a_member_is_the_lone_tree_of_its_rows_and_columns(estimator):
     model = bagging(estimator, max_features=2, bootstrap=False, max_samples=100).fit(X, Y)
     for at, counts in enumerate(bag_counts(model, len(X))):
@@ -182,11 +182,21 @@ def test_a_member_gets_its_rows_and_columns_in_the_users_own_kind_of_table(make)
     assert model.predict(table).shape == (150,)
 
 
-def test_weights_multiply_the_draws_of_a_member_that_takes_them():
+@pytest.mark.parametrize("bootstrap", [True, False])
+def test_a_trees_class_weight_counts_once_as_sample_weight_does(bootstrap):
+    by_class = bagging(C45Classifier(class_weight={"a": 3}), bootstrap=bootstrap, max_samples=100).fit(X, Y)
+    by_row = bagging(C45Classifier(), bootstrap=bootstrap, max_samples=100).fit(
+        X, Y, np.where(Y == "a", 3, 1)
+    )
+    assert_array_equal(by_class.predict_proba(X), by_row.predict_proba(X))
+    assert by_class[0].tree_.value[0, 0, 0] == pytest.approx(0.6, abs=0.12)
+
+
+def test_a_member_that_takes_weights_gets_its_counts_of_draws():
     weights = np.arange(150) % 4
     model = BaggingRegressor(LinearRegression(), 2, random_state=0).fit(X, CODES, weights)
     for member, counts in zip(model, bag_counts(model, 150), strict=True):
-        assert_allclose(member.coef_, LinearRegression().fit(X, CODES, counts * weights).coef_)
+        assert_allclose(member.coef_, LinearRegression().fit(X, CODES, counts).coef_)
 
 
 def test_weights_become_repeats_for_a_member_that_takes_none():

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from learners import outputs, variant
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from sklearn.base import is_classifier
 from sklearn.metrics import accuracy_score, mean_absolute_error, r2_score
 from tables import table_for
@@ -40,14 +40,6 @@ def test_a_trees_root_counts_distinct_rows_and_weighs_every_draw(forest):
     counts = bag_counts(forest.fit(*table_for(forest)), 200)
     roots = [(tree.n_node_samples[0], tree.weighted_n_node_samples[0]) for tree in trees_of(forest)]
     assert roots == [(np.count_nonzero(bag), 200) for bag in counts]
-
-
-def test_every_row_of_positive_weight_is_equally_likely_to_be_drawn(forest):
-    weight = np.tile([0, 0.01, 1, 100], 5)
-    model = variant(forest, n_estimators=400, max_depth=1).fit(*table_for(forest, 20), sample_weight=weight)
-    draws = bag_counts(model, 20).mean(axis=0)
-    assert not draws[weight == 0].any()
-    assert_allclose(draws[weight > 0], 1, atol=0.2)
 
 
 @pytest.mark.parametrize(("max_samples", "n_draws"), [(1, 1), (30, 30), (0.25, 50), (1.0, 200)], ids=repr)
@@ -119,10 +111,3 @@ def test_the_out_of_bag_score_does_not_depend_on_how_classes_are_named():
 
 def test_there_is_no_out_of_bag_score_unless_asked_for(forest):
     assert not hasattr(forest.fit(*table_for(forest)), "oob_score_")
-
-
-def test_balancing_a_rare_class_leaves_it_its_out_of_bag_predictions():
-    X, y = np.random.default_rng(0).random((1000, 3)), np.repeat([0, 1], [980, 20])
-    forest = RandomForestClassifier(40, class_weight="balanced", oob_score=True, random_state=0).fit(X, y)
-    assert_array_equal(forest.classes_, [0, 1])
-    assert np.isclose(forest.oob_decision_function_[y == 1].sum(axis=1), 1).sum() >= 19

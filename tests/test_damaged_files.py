@@ -224,6 +224,25 @@ def test_a_multiway_tree_cannot_pass_for_a_binary_one(load, tmp_path):
         load(edited(data, "class", "DecisionTreeClassifier"))
 
 
+@pytest.mark.parametrize(
+    ("field", "value", "words"),
+    [
+        ("weights", lambda weights: weights * np.nan, "not positive shares"),
+        ("weights", lambda weights: weights - weights[0], "not positive shares"),
+        ("weights", lambda weights: weights * 2, "not positive shares"),
+        ("weight_codes", lambda codes: codes + 1, "not listed"),
+        ("weight_codes", lambda codes: codes[1:], r"shape \(40,\)"),
+        ("n_draws", ..., "no draw for them to steer"),
+        ("steered", ..., "no draw for them to steer"),
+    ],
+)
+def test_the_weights_of_bags_are_checked(load, field, value, words, tmp_path):
+    model = RandomForestRegressor(2, max_depth=1, random_state=0)
+    model.fit(*table_for(model, 40), np.arange(40) % 3 + 1)
+    with pytest.raises(ValueError, match=words):
+        load(edited(bytes_of(model, tmp_path), f"{BATCH}/{field}", value))
+
+
 KEPT = "fitted/leaf_targets"
 
 

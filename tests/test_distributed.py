@@ -270,6 +270,14 @@ def test_samples_do_not_depend_on_the_partitions(client, tmp_path):
     assert all(tree.n_node_samples[0] <= 85 for tree in trees_of(model))
 
 
+def test_weights_steer_the_draws_from_a_sample_and_are_not_kept(client):
+    X, y = np.random.default_rng(0).random((900, 1)), np.arange(900) % 2
+    model = RandomForestClassifier(9, random_state=0)
+    distributed.fit(model, X, y, np.where(y, 1e-6, 1), max_rows_per_worker=300)
+    assert not model.predict(X).any()
+    assert b"weight_codes" not in pickle.dumps(model)
+
+
 @pytest.mark.parametrize("model", [RandomForestClassifier(4), BaggingClassifier(KNeighborsClassifier(), 4)])
 def test_a_class_that_a_sample_lacks_keeps_its_column(client, model):
     X, y = np.random.default_rng(0).normal(size=(200, 2)), np.array([0] + [1] * 99 + [2] * 100)

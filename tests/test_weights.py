@@ -3,7 +3,7 @@ import pytest
 from learners import exhaustive, needs, outputs, variant
 from numpy.testing import assert_allclose
 from tables import column, table_for
-from trees import assert_same_trees, bag_counts, trees_of
+from trees import assert_same_trees, trees_of
 
 from fastforest import DecisionTreeClassifier, RandomForestClassifier
 
@@ -100,11 +100,3 @@ def test_balanced_subsample_balances_the_classes_within_each_bag():
     forest = RandomForestClassifier(5, class_weight="balanced_subsample", random_state=0)
     for tree in trees_of(forest.fit(np.arange(200)[:, None], y)):
         assert_allclose(tree.value[0, 0], 1 / 3)
-
-
-def test_weights_multiply_the_draw_counts_of_a_bag(forest):
-    X, y = table_for(forest)
-    weight = np.random.default_rng(0).uniform(0.1, 5, size=len(y))
-    forest.fit(X, y, sample_weight=weight)
-    totals = [tree.weighted_n_node_samples[0] for tree in trees_of(forest)]
-    assert_allclose(totals, bag_counts(forest, len(y)) @ weight)

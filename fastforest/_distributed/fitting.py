@@ -98,10 +98,7 @@ class Fit:
                     grown = cluster.grow(sent, lessons, [shares[at] for at in numbers], workers, advance)
                     members += tuple(member for some in self.client.gather(grown) for member in some)
                     for number, (state, own) in zip(numbers, self.client.gather(outlines), strict=True):
-                        batch, share = state.sampling.batches[-1], shares[number]
-                        batches.append(
-                            replace(batch, start=share.start, stop=share.stop, eligible=None, of_sample=True)
-                        )
+                        batches.append(_without_rows(state.sampling.batches[-1], shares[number]))
                         caught += own if number == 0 else []
         _repeat(caught)
         sampling = Sampling(self.sampling.seed, (*self.sampling.batches, *batches))
@@ -156,6 +153,12 @@ class Fit:
 
         with self.model._progress_bar(len(self.added)) as report:
             yield advance
+
+
+def _without_rows(batch: Batch, share: range) -> Batch:
+    """Return a sample's batch, for the members that it grew and with nothing that is about its rows."""
+    bags = replace(batch.bags, weights=None)
+    return replace(batch, start=share.start, stop=share.stop, bags=bags, eligible=None, of_sample=True)
 
 
 def _has_rows(argument: Argument) -> bool:

@@ -64,7 +64,7 @@ cdef int fill_bag(Grower* grower, uint64_t seed) noexcept nogil:
         total_weight += weight_of(grower, grower.rows[i], grower.votes[i])
     grower.total_weight = n_draws if whole_weights else total_weight
 
-    cdef bint fits = all_draws < 1 << 16 and plan.width <= 1 << 16 and total_weight <= 0x7FFFFFFF
+    cdef bint fits = all_draws < 1 << 16 and plan.width <= 1 << 16 and n_draws <= 0x7FFFFFFF
     grower.counts_votes = plan.criterion == GINI and plan.n_outputs == 1 and whole_weights and fits
     for i in range(n_rows if grower.counts_votes else 0):
         label = plan.labels[grower.rows[i]]

@@ -57,7 +57,7 @@ cdef class Planner:
         if rules.needs_values and table.columns[0].values == NULL:
             raise ValueError("These rules need a table that keeps its values.")
         self.read_target(target, rules)
-        read_bag_rule(&self.plan.bag, bags, table.n_rows, self.read_weights(target.weights))
+        self.arrays += read_bag_rule(&self.plan.bag, bags, table.n_rows, self.read_weights(target.weights))
         self.plan.balance_classes = bags.balance_classes and self.plan.labels != NULL
         self.read_rules(rules)
         if self.plan.criterion == ABSOLUTE_ERROR:
@@ -106,11 +106,7 @@ cdef class Planner:
             self.plan.weight_unit = power_of_two_below(heaviest)
             scaled = np.maximum(weights / self.plan.weight_unit, LIGHTEST_WEIGHT)
             self.plan.weights = <const double*>self.keep(scaled, np.float64)
-        if positive.all():
-            return None
-        eligible = np.flatnonzero(positive).astype(np.uint32)
-        self.arrays.append(eligible)
-        return eligible
+        return None if positive.all() else np.flatnonzero(positive).astype(np.uint32)
 
     cdef read_rules(self, rules):
         cdef Plan* plan = &self.plan

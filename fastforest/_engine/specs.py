@@ -90,9 +90,13 @@ class Bags:
     groups : ndarray of shape (n_rows,) or None
         Each row's group, if a draw takes a whole one. They are numbered from 0 in the order of their first
         rows of positive weight, and those with no such row come last.
+    weights : ndarray of shape (n_eligible,) or None
+        If the rows of positive weight are not equally likely, their weights over the greatest. These steer
+        the draw, and the target's multiply its counts.
     """
 
     n_draws: int | None = None
     replace: bool = True
     balance_classes: bool = False
     groups: NDArray[np.uint32] | None = None
+    weights: NDArray[np.float32] | None = None

@@ -10,8 +10,8 @@ from typing import Any, ClassVar, Self, TypeAlias, cast
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fastforest._engine.bags import tree_seeds
 from fastforest._engine.grower import grow_trees
+from fastforest._engine.odds import relative_weights
 from fastforest._engine.ranks import RankedTable
 from fastforest._engine.specs import Bags, Rules, Target
 from fastforest._ensembles.base import BaseEnsemble
@@ -25,7 +25,7 @@ from fastforest._estimator.threads import resolve_threads
 from fastforest._input.groups import Groups, count_units, number_groups, read_groups
 from fastforest._input.messages import warn
 from fastforest._input.schema import Schema, TableLike
-from fastforest._input.weights import eligible_rows
+from fastforest._input.weights import balance_classes, eligible_rows
 from fastforest._model.out_of_bag import OutOfBag, out_of_bag_values
 from fastforest._model.sampling import ROWS_UNKNOWN, Batch, Sampling
 from fastforest._model.scores import r_squared
@@ -42,6 +42,18 @@ def _same_groups(one: Groups | None, other: Groups | None) -> bool:
         return one is other
     # The numbers also depend on the weights, which may have changed.
     return np.array_equal(one, other) or np.array_equal(number_groups(one), number_groups(other))
+
+
+def _shared(array: NDArray[Any] | None, last: NDArray[Any] | None) -> NDArray[Any] | None:
+    """Return the last batch's array if it is equal, so that many warm starts keep, and save, one copy."""
+    return last if array is not None and last is not None and np.array_equal(array, last) else array
+
+
+def _steering_weights(bags: Bags, target: Target) -> NDArray[np.float32] | None:
+    if not bags.balance_classes:
+        return relative_weights(target.weights)
+    # Evening out a bag afterwards cannot bring back the rare rows that it missed.
+    return relative_weights(balance_classes(np.asarray(target.values, np.int32), target.weights))
 
 
 class Bagged(BaseEnsemble):
@@ -98,9 +110,10 @@ class Bagged(BaseEnsemble):
 
         def grow(positions: range, progress: Callable[[int], object] | None) -> tuple[Any, ...]:
             own = plan.sampling_of(positions)
-            (batch,), seeds = own.batches, tree_seeds(own.seed, positions.start, positions.stop)
+            (batch,) = own.batches
+            seeds, target = batch.seeds(own.seed), batch.tree_target(plan.target)
             pools = np.array(list(own.columns(schema.n_columns)), np.int32) if batch.columns.n_draws else None
-            return tuple(grow_trees(table, plan.target, rules, batch.bags, seeds, n_threads, progress, pools))
+            return tuple(grow_trees(table, target, rules, batch.bags, seeds, n_threads, progress, pools))
 
         return grow
 
@@ -139,11 +152,14 @@ class Bagged(BaseEnsemble):
         added = range(sampling.n_trees, self.n_estimators)
         if not added:
             return sampling, added
-        last = sampling.batches[-1].bags.groups if sampling.batches else None
-        if numbered is not None and last is not None and np.array_equal(numbered, last):
-            numbered = last  # Many warm starts then keep, and save, one copy.
-        bags = replace(self._bags(*count_units(numbered, n_rows, eligible)), groups=numbered)
-        batch = Batch(added.start, added.stop, bags, n_rows, eligible, self._column_bags(schema.n_columns))
+        n_eligible, n_units = count_units(numbered, n_rows, eligible)
+        bags = self._bags(n_eligible, n_units)
+        steered = bags.n_draws is not None and (bags.replace or bags.n_draws < n_units)
+        weights = _steering_weights(bags, target) if steered else None
+        last = sampling.batches[-1].bags if sampling.batches else Bags()
+        bags = replace(bags, groups=_shared(numbered, last.groups), weights=_shared(weights, last.weights))
+        columns = self._column_bags(schema.n_columns)
+        batch = Batch(added.start, added.stop, bags, n_rows, eligible, columns, steered=steered)
         return Sampling(sampling.seed, (*sampling.batches, batch)), added
 
     def _column_bags(self, n_columns: int) -> Bags:

@@ -175,7 +175,8 @@ class BaseBagging(Bagged):
     def _grower(self, plan: Plan) -> Grower:
         if self._grows_trees:
             return super()._grower(plan)
-        lesson = bagging_members.Lesson(self.estimator, plan.table, plan.target, plan.params)
+        target = plan.sampling.batches[-1].tree_target(plan.target)
+        lesson = bagging_members.Lesson(self.estimator, plan.table, target, plan.params)
 
         def grow(positions: range, progress: Callable[[int], object] | None) -> tuple[Any, ...]:
             own = plan.sampling_of(positions)

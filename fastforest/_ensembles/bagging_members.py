@@ -60,6 +60,8 @@ def _has_rows(value: Any, n_rows: int) -> bool:
 def _reweigh(counts: Counts, weights: Floats, seed: int) -> NDArray[np.intp]:
     """Share a bag's draws among its rows by count times weight, rounding up or down at random."""
     drawn = np.flatnonzero(counts)
+    if np.ptp(weights[drawn]) == 0:
+        return counts.astype(np.intp)
     marks = np.cumsum(counts[drawn] * (weights[drawn] / weights[drawn].max()))
     marks *= counts.sum() / marks[-1]
     marks[-1] = counts.sum()

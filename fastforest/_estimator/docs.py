@@ -143,8 +143,8 @@ PARAMETERS = {
     "BaseForest.class_weight": (
         "dict, list of dict, {'balanced', 'balanced_subsample'} or None",
         "A factor on each row's weight, by label; a class left out has 1. 'balanced' gives every class the "
-        "same total weight, sample weights included. 'balanced_subsample' evens out each tree's own draws. "
-        "Several outputs take a dict each, and their factors are multiplied.",
+        "same total weight, sample weights included. 'balanced_subsample' also evens out each tree's own "
+        "draws exactly. Several outputs take a dict each, and their factors are multiplied.",
     ),
     "monotonic_cst": (
         "array-like of shape (n_columns,), dict or None",
@@ -170,8 +170,8 @@ PARAMETERS = {
     ),
     "bootstrap": (
         "bool",
-        "Whether each tree draws its rows with replacement, uniformly from those of positive weight. "
-        "Weights then multiply the draw counts. If false, every tree takes each row once.",
+        "Whether each tree draws its rows with replacement, in proportion to their weights. If false, "
+        "every tree takes each row once, with its weight.",
     ),
     "max_samples": (
         "int, float or None",
@@ -197,8 +197,8 @@ PARAMETERS = {
     ),
     "BaseBagging.bootstrap": (
         "bool",
-        "Whether rows are drawn with replacement. Either way they are drawn uniformly from those of "
-        "positive weight, and weights multiply the draw counts.",
+        "Whether rows are drawn with replacement. Either way a row's chance follows its weight, unless "
+        "every member takes every row, which then keeps its weight.",
     ),
     "bootstrap_features": ("bool", "Whether columns are drawn with replacement."),
     "BaseBagging.n_jobs": (

@@ -35,12 +35,18 @@ def weigh_classes(
 ) -> Weights:
     """Return each row's weight times its class's in every output. Text balances the classes."""
     if isinstance(class_weight, str):
-        factors = [
-            _balancing_factors(np.bincount(column, weights, minlength=len(labels)))
-            for labels, column in zip(classes, codes.T, strict=True)
-        ]
-    else:
-        factors = list(map(_given_factors, _one_for_each_output(class_weight, len(classes)), classes))
+        return balance_classes(codes, weights)
+    factors = map(_given_factors, _one_for_each_output(class_weight, len(classes)), classes)
+    return _times_factors(list(factors), codes, weights)
+
+
+def balance_classes(codes: Codes, weights: Weights | None) -> Weights:
+    """Return each row's weight times the factors that give an output's classes the same total."""
+    factors = [_balancing_factors(np.bincount(column, weights)) for column in codes.T]
+    return _times_factors(factors, codes, weights)
+
+
+def _times_factors(factors: Sequence[Weights], codes: Codes, weights: Weights | None) -> Weights:
     product = np.ones(len(codes)) if weights is None else weights.copy()
     for of_class, column in zip(factors, codes.T, strict=True):
         product *= of_class[column]

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from fastforest._engine.bags import draw_counts, tree_seeds
+from fastforest._engine.bags import Drawer, draw_counts, tree_seeds
 from fastforest._engine.fingerprint import fingerprint
+from fastforest._engine.odds import weights_of_draws, with_turns
 from fastforest._engine.specs import Bags, Target
 
 # A member draws its columns from this substream of its seed. It is part of the model file's format.
@@ -50,6 +51,9 @@ class Batch:
         Those of the table, if the members are our trees and can leave rows out of their bags.
     of_sample : bool
         Whether the table was a sample that a distributed fit took of the user's. Its rows are not kept.
+    steered : bool
+        Whether weights, if any, steered the draw. Otherwise they multiplied its counts, as they do where
+        every row is taken, and in all bags of format version 1.
     """
 
     start: int
@@ -60,6 +64,18 @@ class Batch:
     columns: Bags = EACH_ONCE
     fingerprints: Fingerprints | None = None
     of_sample: bool = False
+    steered: bool = False
+
+    def seeds(self, seed: int) -> NDArray[np.uint64]:
+        """Return the seeds from which the trees draw their rows and grow, given the ensemble's."""
+        seeds = tree_seeds(seed, self.start, self.stop)
+        return seeds if self.bags.weights is None else with_turns(seeds, seed, self.start)
+
+    def tree_target(self, target: Target) -> Target:
+        """Return the target with the weights that multiply a tree's counts of draws."""
+        if not self.steered:
+            return target
+        return replace(target, weights=weights_of_draws(self.bags, self.n_rows, self.eligible))
 
 
 @dataclass(frozen=True)
@@ -97,15 +113,14 @@ class Sampling:
     def counts(self) -> Iterator[NDArray[np.uint32]]:
         """Yield, tree by tree, how often each row was drawn."""
         for batch in self.batches:
-            for seed in tree_seeds(self.seed, batch.start, batch.stop).tolist():
-                yield draw_counts(batch.bags, batch.n_rows, batch.eligible, seed)
+            yield from map(Drawer(batch.bags, batch.n_rows, batch.eligible).counts, batch.seeds(self.seed))
 
     def seen(self) -> Iterator[NDArray[np.bool_]]:
         """Yield, tree by tree, the rows not out of bag: those drawn, and the rest of their groups."""
         for batch in self.batches:
             groups = batch.bags.groups
             for counts in Sampling(self.seed, (batch,)).counts():
-                if groups is None or batch.eligible is None:
+                if groups is None or (batch.eligible is None and batch.bags.weights is None):
                     yield counts > 0
                 else:
                     yield (np.bincount(groups, counts) > 0)[groups]

@@ -6,6 +6,7 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from fastforest._engine.odds import count_drawn_rows
 from fastforest._engine.specs import Bags
 from fastforest._engine.tree import Tree
 from fastforest._input.groups import Groups, count_units
@@ -18,6 +19,9 @@ from fastforest._storage.records import Record
 from fastforest._storage.trees import MAX_COUNT
 from fastforest._storage.values import encode
 
+# Up to this many distinct weights are listed once, and a row takes a byte at most. Class weights take a bit.
+MOST_LISTED_WEIGHTS = 256
+
 
 def write_sampling(sampling: Sampling, writer: Writer) -> dict[str, Any]:
     """Write what it takes to replay the bags."""
@@ -29,7 +33,7 @@ def write_sampling(sampling: Sampling, writer: Writer) -> dict[str, Any]:
 def _write_batch(batch: Batch, last: Batch | None, writer: Writer) -> dict[str, Any]:
     bags = batch.bags
     n_eligible, n_units = count_units(bags.groups, batch.n_rows, batch.eligible)
-    writer.claim(max(batch.n_rows, (bags.n_draws or 0) * n_eligible // n_units))
+    writer.claim(max(batch.n_rows, count_drawn_rows(bags, n_eligible, n_units, batch.eligible)))
     fields: dict[str, Any] = {
         "n_trees": batch.stop - batch.start,
         "n_rows": batch.n_rows,
@@ -50,9 +54,22 @@ def _write_batch(batch: Batch, last: Batch | None, writer: Writer) -> dict[str, 
     if bags.groups is not None:
         is_shared = last is not None and last.bags.groups is bags.groups
         fields |= {"same_groups": True} if is_shared else {"groups": encode(bags.groups, writer)}
+    if batch.steered:
+        fields["steered"] = True
+    if bags.weights is not None:
+        is_shared = last is not None and last.bags.weights is bags.weights
+        fields |= {"same_weights": True} if is_shared else _write_weights(bags.weights, writer)
     if batch.fingerprints:
         fields["fingerprints"] = batch.fingerprints._asdict()
     return fields
+
+
+def _write_weights(weights: NDArray[np.float32], writer: Writer) -> dict[str, Any]:
+    distinct, codes = np.unique(weights, return_inverse=True)
+    if len(distinct) > MOST_LISTED_WEIGHTS:
+        return {"weights": encode(weights, writer)}
+    listed = {"n_weights": len(distinct), "weights": encode(distinct, writer)}
+    return listed | {"weight_codes": encode(codes.astype(np.uint8), writer)}
 
 
 def read_sampling(record: Record, earlier: dict[str, Any]) -> Sampling:
@@ -78,10 +95,13 @@ def _read_batch(record: Record, last: Batch | None, trees: Sequence[Tree], n_col
     if "eligible" in record:
         eligible = np.flatnonzero(record.array("eligible", bool, n_rows)).astype(np.uint32)
     groups = _read_groups(record, last, n_rows, eligible)
-    bags = Bags(n_draws, record.flag("replace"), record.flag("balance_classes"), groups)
     n_eligible, n_units = count_units(groups, n_rows, eligible)
+    steered = "steered" in record and record.flag("steered")
+    weights = _read_weights(record, last, n_eligible)
+    require(weights is None or (steered and n_draws), "a bag has weights, but no draw for them to steer")
+    bags = Bags(n_draws, record.flag("replace"), record.flag("balance_classes"), groups, weights)
     require(n_units and (bags.replace or (n_draws or 0) <= n_units), "a bag has too few rows to draw")
-    record.reader.claim((n_draws or 0) * n_eligible // n_units, "rows")
+    record.reader.claim(count_drawn_rows(bags, n_eligible, n_units, eligible), "rows")
     most = min(n_eligible, n_draws or n_eligible) if groups is None else n_eligible
     require(
         all(tree.node_rows()[0] <= most for tree in trees[start:stop]), "a tree has more rows than its bag"
@@ -90,7 +110,27 @@ def _read_batch(record: Record, last: Batch | None, trees: Sequence[Tree], n_col
     if "n_column_draws" in record:
         columns = Bags(record.integer("n_column_draws", 1, n_columns), record.flag("replace_columns"))
     of_sample = "of_sample" in record and record.flag("of_sample")
-    return Batch(start, stop, bags, n_rows, eligible, columns, _read_fingerprints(record), of_sample)
+    return Batch(start, stop, bags, n_rows, eligible, columns, _read_fingerprints(record), of_sample, steered)
+
+
+def _read_weights(record: Record, last: Batch | None, n_eligible: int) -> NDArray[np.float32] | None:
+    if "weight_codes" in record:
+        distinct = record.array("weights", np.float32, record.integer("n_weights", 1, MOST_LISTED_WEIGHTS))
+        codes = record.array("weight_codes", np.uint8, n_eligible)
+        require(codes.max(initial=0) < len(distinct), "a row of a bag has a weight that is not listed")
+        weights = distinct[codes]
+    elif "weights" in record:
+        weights = record.array("weights", np.float32, n_eligible)
+    elif "same_weights" in record and record.flag("same_weights"):
+        shared = last.bags.weights if last else None
+        suits = shared is not None and len(shared) == n_eligible
+        require(suits, "a bag has the weights of an earlier one that has none to suit it")
+        return shared
+    else:
+        return None
+    are_shares = weights.min(initial=1) > 0 and weights.max(initial=0) == 1
+    require(are_shares, "a bag's weights are not positive shares of the greatest")
+    return weights
 
 
 def _read_fingerprints(record: Record) -> Fingerprints | None:

@@ -59,4 +59,4 @@ def bag_target(sampling: Sampling | None, position: int, target: Target, state: 
     weights = next(alone.counts()).astype(np.float64)
     if batch.bags.balance_classes:
         weights = weigh_classes("balanced", state.classes, np.asarray(target.values, np.int32), weights)
-    return replace(target, weights=weights * weights_of(target))
+    return replace(target, weights=weights * weights_of(batch.tree_target(target)))
