@@ -23,8 +23,9 @@ N_TURNS = 1 + EARLY_PARTS + LATER_PARTS
 OFTEN_DRAWN = 1.5
 # A unit with more than this share of the weight is never barred: a tree without it would fit other data.
 INDISPENSABLE = 0.3
-# Without replacement, a bag is left short rather than filled with units far below this share of the mean.
-LIGHT = 0.1
+# Without replacement, no unit under this share of the mean weight is certain to be drawn. A bag is left short
+# rather than filled with such units, each of which would get a leaf of its own.
+LIGHT = 0.5
 # The golden ratio in 32 bits. Its multiples spread any run of ranks evenly around a circle.
 GOLDEN_STEP, CIRCLE = 0x9E3779B9, 2**32
 
@@ -73,10 +74,10 @@ def lay_out_bootstrap(weights: Floats, n_draws: int) -> Bootstrap:
     """Return the line on which a draw with replacement is a uniform point outside the barred stretch."""
     n_units, total = len(weights), np.cumsum(weights)[-1]
     # Dealt by rank, every stretch has its share of the heavy units and of the light ones.
-    by_weight = np.argsort(-weights, kind="stable")
+    by_weight = _stable_order(~weights.astype(np.float32).view(np.uint32))
     angles = np.arange(n_units, dtype=np.int64) * GOLDEN_STEP % CIRCLE
     angles[weights[by_weight] > INDISPENSABLE * total] = CIRCLE
-    by_angle = np.argsort(angles, kind="stable")
+    by_angle = _stable_order(angles)
     order = by_weight[by_angle]
     edges = np.concatenate([[0], np.cumsum(weights[order])])
 
@@ -136,6 +137,12 @@ def count_drawn_rows(bags: Bags, n_eligible: int, n_units: int, eligible: Indice
         return (bags.n_draws or 0) * n_eligible // n_units
     mean_size = bags.weights.sum(dtype=np.float64) / unit_weights(bags, eligible)[0].sum()
     return round((bags.n_draws or 0) * mean_size)
+
+
+def _stable_order(keys: NDArray[Any]) -> NDArray[np.intp]:
+    """Return the stable argsort of keys of up to 33 bits. Sorting them with their indices is far faster."""
+    packed = keys.astype(np.uint64) << np.uint64(31) | np.arange(len(keys), dtype=np.uint64)
+    return (np.sort(packed) & np.uint64(2**31 - 1)).astype(np.intp)
 
 
 def _eligible_groups(groups: Indices, eligible: Indices | None) -> Indices:
