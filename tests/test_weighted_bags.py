@@ -5,7 +5,9 @@ import pickle
 import numpy as np
 import pytest
 import sklearn.ensemble
+from kept_models import KEPT, N_ROWS, table
 from learners import outputs, variant
+from model_files import messy_target
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.datasets import make_classification, make_friedman1
@@ -16,6 +18,7 @@ from sklearn.tree import DecisionTreeClassifier as PeerTree
 from tables import table_for
 from trees import bag_counts, bits, trees_of
 
+import fastforest
 from fastforest import (
     AdaBoostRegressor,
     BaggingClassifier,
@@ -234,6 +237,19 @@ def test_a_split_is_explained_on_the_weights_that_its_tree_saw(bootstrap, groups
     root = model.fit(X, y, UNEVEN, groups)[2].tree_
     parent = explain_split(model, X, y, sample_weight=UNEVEN, tree=2).parent
     assert parent.weight == pytest.approx(root.weighted_n_node_samples[0])
+
+
+def test_a_version_1_forest_keeps_its_uniform_bags_beside_the_trees_that_it_adds():
+    model = fastforest.load(KEPT / "v1" / "RandomForestRegressor-array.ffm")
+    X, y, weights = table("array"), messy_target(model, N_ROWS), np.arange(N_ROWS) % 7 / 2
+    before = bag_counts(model, N_ROWS)
+    model.set_params(n_estimators=5, warm_start=True, oob_score=False).fit(X, y, weights)
+    model = pickle.loads(pickle.dumps(model))
+    assert_array_equal(bag_counts(model, N_ROWS)[:3], before)
+    expected = [*(before @ weights), *[np.count_nonzero(weights)] * 2]
+    assert_allclose([tree.weighted_n_node_samples[0] for tree in trees_of(model)], expected)
+    explained = [explain_split(model, X, y, sample_weight=weights, tree=at) for at in range(5)]
+    assert_allclose([split.parent.weight for split in explained], expected)
 
 
 def test_class_weights_cost_a_model_one_bit_a_row_however_many_warm_starts_it_has():

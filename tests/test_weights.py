@@ -52,7 +52,9 @@ def test_a_row_of_weight_zero_does_not_move_a_threshold(learner):
 
 
 @pytest.mark.parametrize(
-    "weight", [[1, -1, 1], [1, np.nan, 1], [1, np.inf, 1], [0, 0, 0], [1, 1], [[1, 1]] * 3], ids=str
+    "weight",
+    [[1, -1, 1], [1, np.nan, 1], [1, np.inf, 1], [1, 1e308, 1], [0, 0, 0], [1, 1], [[1, 1]] * 3],
+    ids=str,
 )
 def test_weights_that_mean_nothing_are_refused(learner, weight):
     with pytest.raises(ValueError, match=r"(?i)weight"):

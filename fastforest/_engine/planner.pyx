@@ -14,6 +14,8 @@ from fastforest._engine.growth cimport (
 )
 from fastforest._engine.ranks cimport RankedTable
 
+from fastforest._engine.specs import check_heaviest
+
 ALGORITHMS = {"cart": CART, "id3": ID3, "c45": C45}
 CRITERIA = {
     "gini": GINI,
@@ -27,8 +29,6 @@ CRITERIA = {
 LIGHTEST_WEIGHT = 1e-150
 # Weights between these need no scaled copy.
 LIGHTEST_PLAIN, HEAVIEST_PLAIN = 1e-17, 1e6
-# Any bag of such rows has a finite weight.
-HEAVIEST_WEIGHT = 1e290
 # Targets that are all smaller than this are scaled up, so that their squares do not vanish.
 SMALLEST_TARGETS = 1e-30
 # The ranks of a small excerpt stay in a core's own cache, and those of a large one in the shared cache.
@@ -94,10 +94,7 @@ cdef class Planner:
             return None
         positive = weights > 0
         heaviest = weights.max()
-        if heaviest > HEAVIEST_WEIGHT:
-            raise ValueError(
-                f"A row's weight is {heaviest:g}. Scale the weights to below {HEAVIEST_WEIGHT:g}."
-            )
+        check_heaviest(weights)
         if weights.min(where=positive, initial=heaviest) == heaviest:
             self.plan.weight_unit = heaviest
         elif LIGHTEST_PLAIN < weights.min() and heaviest < HEAVIEST_PLAIN:

@@ -6,6 +6,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+# Any bag of such rows has a finite weight.
+HEAVIEST_WEIGHT = 1e290
+
+
+def check_heaviest(weights: NDArray[np.float64] | None) -> None:
+    """Refuse weights whose sums could overflow."""
+    if weights is not None and (heaviest := weights.max()) > HEAVIEST_WEIGHT:
+        raise ValueError(f"A row's weight is {heaviest:g}. Scale the weights to below {HEAVIEST_WEIGHT:g}.")
+
 
 @dataclass(frozen=True)
 class Target:

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from fastforest._engine.grower import grow_trees
 from fastforest._engine.odds import relative_weights
 from fastforest._engine.ranks import RankedTable
-from fastforest._engine.specs import Bags, Rules, Target
+from fastforest._engine.specs import Bags, Rules, Target, check_heaviest
 from fastforest._ensembles.base import BaseEnsemble
 from fastforest._ensembles.plan import Grower, Plan
 from fastforest._ensembles.progress import progress_bar
@@ -143,6 +143,7 @@ class Bagged(BaseEnsemble):
         self, schema: Schema, target: Target, groups: ArrayLike | None, earlier: FittedState | None
     ) -> tuple[Sampling, range]:
         """Return how all the members draw, and the positions of those that this fit adds."""
+        check_heaviest(target.weights)
         n_rows, eligible = len(target.values), eligible_rows(target.weights)
         numbered = read_groups(groups, n_rows, eligible)
         if earlier and earlier.sampling:

@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fastforest._engine.specs import check_heaviest
+
 # No row falls below this share of the total weight, from which it could never come back.
 LEAST_SHARE = float(np.finfo(np.float64).eps)
 # Reweighting puts the last member exactly at chance, and rounding must not let a copy of it pass.
 CHANCE_MARGIN = 1e-12
-# The engine's limit, under which the weights of any table have a finite sum.
-HEAVIEST_WEIGHT = 1e290
 # Whatever the learning rate, the members' says add up to a finite number above zero.
 LEAST_SAY, MOST_SAY = 1e-290, 1e290
 
@@ -55,10 +55,7 @@ class RowWeights:
     """The rows' weights from round to round. They add up to `total`, and one that starts at zero stays so."""
 
     def __init__(self, given: NDArray[np.float64] | None, n_rows: int, *, keep_total: bool) -> None:
-        if given is not None and given.max() > HEAVIEST_WEIGHT:
-            raise ValueError(
-                f"A row's weight is {given.max():g}. Scale the weights to below {HEAVIEST_WEIGHT:g}."
-            )
+        check_heaviest(given)
         # Scaling by a power of two is exact, and lets even the tiniest sum be divided by.
         exponent = 0 if given is None else math.frexp(given.max())[1]
         self.values = np.ones(n_rows) if given is None else np.ldexp(given, -exponent)
