@@ -14,6 +14,7 @@ from fastforest._ensembles.members import ESTIMATOR
 from fastforest._estimator.base import Probabilities
 from fastforest._estimator.checks import BOOLEAN, NONE, Choices
 from fastforest._estimator.docs import documented
+from fastforest._estimator.snapshots import on_snapshot
 from fastforest._input.labels import Labels
 from fastforest._input.schema import TableLike
 from fastforest._input.weights import ClassWeight
@@ -24,7 +25,7 @@ __all__ = ["BaggingClassifier", "BaggingRegressor"]
 
 
 def _members_decide(model: BaseBagging) -> bool:
-    member = model._state.members.estimators[0] if model._state and model._state.members else model._template
+    member = state.members.estimators[0] if (state := model._state) and state.members else model._template
     return hasattr(member, "decision_function")
 
 
@@ -132,6 +133,7 @@ class BaggingClassifier(BaseBagging, BaggedClassifier):
             return np.log(self._mean_answer(X, routed))
 
     @available_if(_members_decide)
+    @on_snapshot
     @documented
     def decision_function(self, X: TableLike, **params: Any) -> NDArray[np.float64]:
         """Average the members' `decision_function`. Present only if they have one.

@@ -80,7 +80,7 @@ def fit(
     model._check_fit()
     given = {name: data for name, data in given.items() if name not in fit_params or data is not None}
     max_rows = None if max_rows_per_worker is None else int(max_rows_per_worker)
-    return model._adopt(Fit(model, given, find_client(client)).run(max_rows))
+    return model._adopt_members(Fit(model, given, find_client(client)).run(max_rows))
 
 
 def predict(model: Estimator, X: Any) -> Any:
@@ -99,7 +99,7 @@ def predict(model: Estimator, X: Any) -> Any:
         For a Dask frame, a series called "prediction" with its index and partitions; with several outputs,
         a frame whose columns are numbered. For any other table, an array shaped like ``model.predict``'s.
     """
-    check_model(model)
+    model = check_model(model)
     return prediction.predict_lazily(model, X, prediction.labels_or_numbers(model))
 
 
@@ -119,7 +119,7 @@ def predict_proba(model: Estimator, X: Any) -> Any:
         For a Dask frame, a frame with its index and partitions, whose columns are `classes_`. For any other
         table, an array of shape (n_rows, n_classes).
     """
-    check_model(model)
+    model = check_model(model)
     if not (classes := model._fitted.classes):
         raise TypeError(f"A {type(model).__name__} has no classes to give probabilities of. Use predict.")
     shares = prediction.predict_lazily(model, X, prediction.probabilities(model))

@@ -2,7 +2,6 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator
-from functools import cached_property
 from typing import Any, ClassVar, Self, cast
 
 import numpy as np
@@ -19,6 +18,7 @@ from fastforest._ensembles.progress import progress_bar
 from fastforest._estimator.checks import ABOVE_ZERO, NONE, Choices, check_parameters
 from fastforest._estimator.docs import documented
 from fastforest._estimator.growth import CategoricalFeatures, RandomStateLike, draw_seed
+from fastforest._estimator.snapshots import cached_view
 from fastforest._estimator.state import NO_TREES, FittedState, Members
 from fastforest._estimator.threads import resolve_threads
 from fastforest._estimator.trees import BaseTree
@@ -172,19 +172,17 @@ class BaseAdaBoost(BaseEnsemble):
     def _rounds(self) -> Rounds:
         return cast("Rounds", self._fitted.rounds)
 
-    def _adopt(self, state: FittedState) -> Self:
-        super()._adopt(state)
-        self._view = Views()  # Made now, since `predict` must add no attribute.
-        return self
-
-    @cached_property
+    @cached_view
     def _view(self) -> Views:
         return Views()
 
     @property
     def estimator_(self) -> Any:
         """An unfitted copy of the estimator that was boosted."""
-        algorithm, template = self._rounds.algorithm, self._template
+        return self._tree_template(self._fitted)
+
+    def _tree_template(self, state: FittedState) -> Any:
+        algorithm, template = cast("Rounds", state.rounds).algorithm, self._template
         if algorithm is None or type(template) is self._tree_classes[algorithm]:
             return template
         return self._tree_classes[algorithm]()  # `estimator` has been replaced since the fit.
@@ -196,13 +194,8 @@ class BaseAdaBoost(BaseEnsemble):
         if state.members:
             return state.members.estimators
         if self._view.members is None:
-            members = []
-            for index in range(len(self)):
-                member = self.estimator_
-                if rounds.algorithm == "cart":
-                    member.random_state = member_seed(rounds.seed, index)
-                members.append(member._adopt(state.of_one_tree(index)))
-            self._view.members = tuple(members)
+            members = enumerate(self._unfitted_trees(rounds.seed))
+            self._view.members = tuple(member._adopt(state.of_one_tree(index)) for index, member in members)
         return self._view.members
 
     @property

@@ -81,7 +81,11 @@ class Bagged(BaseEnsemble):
         if plan.added:
             with self._progress_bar(len(plan.added)) as progress:
                 members += self._grower(plan)(plan.added, progress)
-        return self._adopt(self._conclude(plan, members))
+        return self._adopt_members(self._conclude(plan, members))
+
+    def _adopt_members(self, state: FittedState) -> Self:
+        """End a fit. The trees that a warm start kept go on reporting their own parameters."""
+        return self._adopt(replace(state, templates=self._earlier.templates if self._earlier else ()))
 
     @abstractmethod
     def _check_fit(self) -> None:

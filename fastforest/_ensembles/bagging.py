@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import replace
-from functools import cached_property, reduce
+from functools import reduce
 from typing import Any, ClassVar, Self, cast
 
 import numpy as np
@@ -23,7 +23,6 @@ from fastforest._engine.predictor import Ensemble
 from fastforest._engine.specs import Bags, Target
 from fastforest._ensembles import bagging_members
 from fastforest._ensembles.bagged import Bagged, Metric
-from fastforest._ensembles.base import member_seed
 from fastforest._ensembles.members import has_tags
 from fastforest._ensembles.narrowing import narrow_parameters, narrow_schema
 from fastforest._ensembles.plan import Grower, Plan
@@ -31,6 +30,7 @@ from fastforest._ensembles.progress import progress_bar
 from fastforest._estimator.checks import check_parameters, is_integer
 from fastforest._estimator.docs import documented
 from fastforest._estimator.growth import CategoricalFeatures, RandomStateLike, count_features
+from fastforest._estimator.snapshots import cached_view
 from fastforest._estimator.state import NO_TREES, FittedState, Members
 from fastforest._estimator.threads import resolve_threads
 from fastforest._estimator.trees import BaseTree
@@ -300,19 +300,20 @@ class BaseBagging(Bagged):
             )
         return super().feature_importances_
 
-    @cached_property
-    def _view(self) -> tuple[BaseTree, ...]:
-        state = self._fitted
+    def _tree_template(self, state: FittedState) -> BaseTree:
         (cls,) = (cls for cls in self._tree_classes if cls.__name__ == state.tree_class)
         # `estimator` may have been replaced since the fit.
-        template = self._template if type(self._template) is cls else cls()
-        members = []
-        for index, pool in enumerate(self.estimators_features_):
-            member, schema, tree = clone(template), state.schema, state.ensemble.trees[index]
-            if marks_columns(self.categorical_features):
-                member.categorical_features = self.categorical_features
-            if hasattr(member, "random_state"):
-                member.random_state = member_seed(self._sampling.seed, index)
+        template = clone(self._template) if type(self._template) is cls else cls()
+        if marks_columns(self.categorical_features):
+            template.categorical_features = self.categorical_features
+        return template
+
+    @cached_view
+    def _view(self) -> tuple[BaseTree, ...]:
+        state, members = self._fitted, []
+        unfitted = self._unfitted_trees(self._sampling.seed)
+        for member, pool, tree in zip(unfitted, self.estimators_features_, state.ensemble.trees, strict=True):
+            schema = state.schema
             if not np.array_equal(pool, np.arange(schema.n_columns)):
                 schema, tree = narrow_schema(schema, pool), narrow_tree(tree, pool)
                 narrow_parameters(member, schema, pool)

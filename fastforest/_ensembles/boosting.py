@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import cached_property
 from typing import Any, Self, TypeAlias, cast
 
 import numpy as np
@@ -15,11 +14,12 @@ from fastforest._boosting.start import constant_estimator, fit_initial, starting
 from fastforest._engine.predictor import Ensemble
 from fastforest._engine.ranks import RankedTable
 from fastforest._engine.specs import Rules, Target
-from fastforest._ensembles.base import BaseEnsemble, member_seed
+from fastforest._ensembles.base import BaseEnsemble
 from fastforest._ensembles.progress import progress_bar
 from fastforest._estimator.checks import check_parameters
 from fastforest._estimator.docs import documented
 from fastforest._estimator.growth import GROWTH_PARAMETERS, CategoricalFeatures, RandomStateLike, draw_seed
+from fastforest._estimator.snapshots import cached_view, previewing, snapshot
 from fastforest._estimator.state import FittedState
 from fastforest._estimator.threads import resolve_threads
 from fastforest._input.messages import warn
@@ -87,23 +87,21 @@ class BaseBoosting(BaseEnsemble):
         target, classes = self._read_target(y, sample_weight, values.shape[0], earlier)
         loop = self._open_loop(X, schema, values, target, self._boosting if earlier else None)
 
-        def publish() -> "BaseBoosting":
-            boosting, n_drawn = loop.model(), loop.rules.max_features
-            return self._adopt(
-                FittedState(schema, classes, Ensemble(boosting.trees), n_drawn, boosting=boosting)
-            )
+        def state_so_far() -> FittedState:
+            boosting, templates = loop.model(), earlier.templates if earlier else ()
+            trees, n_drawn = Ensemble(boosting.trees), loop.rules.max_features
+            state = FittedState(schema, classes, trees, n_drawn, boosting=boosting, templates=templates)
+            return grown_by._with_templates(state)
 
-        before = self._state
-        try:
-            self._make_rounds(
-                loop, lambda index: monitor is not None and monitor(index, publish(), loop.variables())
-            )
-            publish()
-        except BaseException:
-            self.__dict__.pop("_view", None)
-            self._state = before
-            raise
-        return self
+        def should_stop(index: int) -> object:
+            if monitor is None:
+                return False
+            with previewing(self, state_so_far()):
+                return monitor(index, self, loop.variables())
+
+        grown_by = snapshot(self)  # A monitor may set parameters, which this fit's trees do not follow.
+        self._make_rounds(loop, should_stop)
+        return self._adopt(state_so_far())
 
     def _check_warm_start(self) -> None:
         if self.n_estimators < self.n_estimators_:
@@ -152,6 +150,9 @@ class BaseBoosting(BaseEnsemble):
     def _member(self) -> DecisionTreeRegressor:
         names = {*GROWTH_PARAMETERS, "n_jobs"} - {"criterion"}
         return DecisionTreeRegressor(**{name: getattr(self, name) for name in names})
+
+    def _tree_template(self, state: FittedState) -> DecisionTreeRegressor:
+        return self._member()
 
     def _rules(self, schema: Schema, target: Target, loss: Loss) -> Rules:
         rules = self._member()._rules(schema, target, in_ensemble=True)
@@ -277,14 +278,12 @@ class BaseBoosting(BaseEnsemble):
         """
         return self._view
 
-    @cached_property
+    @cached_view
     def _view(self) -> NDArray[np.object_]:
         state, trees = self._fitted, self._boosting.trees
         members = np.empty(len(trees), object)
-        for index, tree in enumerate(trees):
-            member = members[index] = self._member()
-            member.random_state = member_seed(self._boosting.seed, index)
-            member._adopt(FittedState(state.schema, (), Ensemble([tree]), state.max_features))
+        for index, member in enumerate(self._unfitted_trees(self._boosting.seed)):
+            members[index] = member._adopt(replace(state.of_one_tree(index), classes=()))
         members.flags.writeable = False
         return members.reshape(-1, self._boosting.width)
 

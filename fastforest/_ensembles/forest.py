@@ -1,7 +1,6 @@
 """The bases of random forests and extra trees."""
 
 from dataclasses import replace
-from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -9,11 +8,11 @@ from numpy.typing import ArrayLike, NDArray
 
 from fastforest._engine.specs import Bags
 from fastforest._ensembles.bagged import Bagged, BaggedClassifier, BaggedRegressor
-from fastforest._ensembles.base import member_seed
 from fastforest._ensembles.plan import Plan
 from fastforest._estimator.checks import MAPPING, MAPPINGS, NONE, Choices, check_parameters, one_of
 from fastforest._estimator.docs import documented
 from fastforest._estimator.growth import GROWTH_PARAMETERS, GrowthParameters
+from fastforest._estimator.snapshots import cached_view
 from fastforest._estimator.state import NO_TREES, FittedState
 from fastforest._estimator.threads import resolve_threads
 from fastforest._estimator.trees import BaseTree
@@ -106,7 +105,9 @@ class BaseForest(GrowthParameters, Bagged):
     @property
     def estimator_(self) -> BaseTree:
         """An unfitted tree with the forest's growth parameters."""
-        self._fitted  # noqa: B018  A fitted attribute must be absent before fit.
+        return self._tree_template(self._fitted)
+
+    def _tree_template(self, state: FittedState) -> BaseTree:
         parameters = {name: getattr(self, name) for name in (*GROWTH_PARAMETERS, "n_jobs")}
         return self._tree_class(**parameters, splitter=self._splitter)
 
@@ -118,14 +119,10 @@ class BaseForest(GrowthParameters, Bagged):
         """
         return self._view
 
-    @cached_property
+    @cached_view
     def _view(self) -> tuple[BaseTree, ...]:
-        members = []
-        for index in range(len(self)):
-            member = self.estimator_
-            member.random_state = member_seed(self._sampling.seed, index)
-            members.append(member._adopt(self._fitted.of_one_tree(index)))
-        return tuple(members)
+        members = enumerate(self._unfitted_trees(self._sampling.seed))
+        return tuple(member._adopt(self._fitted.of_one_tree(index)) for index, member in members)
 
 
 class ForestClassifier(BaggedClassifier, BaseForest):

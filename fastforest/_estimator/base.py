@@ -13,6 +13,7 @@ from sklearn.utils import Tags
 from fastforest._engine.specs import Target
 from fastforest._estimator.checks import MAPPING, MAPPINGS, NONE, Choices, one_of
 from fastforest._estimator.docs import documented
+from fastforest._estimator.snapshots import guard_readers
 from fastforest._estimator.state import FittedState
 from fastforest._estimator.threads import resolve_threads
 from fastforest._input.labels import Labels, label_table
@@ -42,14 +43,20 @@ SHARES_AT_ONCE = 2**22
 class Estimator(BaseEstimator, metaclass=ABCMeta):
     """An estimator whose fitted attributes are all read from one `FittedState`.
 
-    A subclass may keep objects made from that state in a cached property called `_view`. It is dropped
-    when the state is replaced, and left out of pickles.
+    Its public methods and properties run on a snapshot, so a refit in another thread cannot mix two states.
+    A subclass may keep objects made from the state in one `cached_view`.
     """
 
     n_jobs: int | None
     _choices: ClassVar[Choices]
     _several_outputs: ClassVar[bool] = True
     _state: FittedState | None = None
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        # A user's methods may write to the model, which a snapshot would hide.
+        if cls.__module__.startswith("fastforest."):
+            guard_readers(cls)
 
     @abstractmethod
     def _read_target(
@@ -74,7 +81,6 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):
         return self._state
 
     def _adopt(self, state: FittedState) -> Self:
-        self.__dict__.pop("_view", None)
         self._state = state
         return self
 
@@ -155,6 +161,11 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(unpack_attributes(state, self))
+        if self._state is not None:
+            self._adopt(self._state)
+
+
+guard_readers(Estimator)
 
 
 class Classifier(ClassifierMixin, Estimator):

@@ -1,12 +1,13 @@
 """The check that what a function was given as a model is one of ours."""
 
 from fastforest._estimator.base import Estimator
+from fastforest._estimator.snapshots import snapshot
 
 
 def check_model(model: object, wanted: str = "model") -> Estimator:
-    """Return the model, or raise a TypeError that says what to pass in its place."""
+    """Return a snapshot of the model, or raise a TypeError that says what to pass in its place."""
     if isinstance(model, Estimator):
-        return model
+        return snapshot(model)
     if hasattr(model, "steps"):
         raise TypeError(
             f"Expected a {wanted}, but got a pipeline. Pass its last step, pipeline[-1], whose table is "

@@ -1,7 +1,7 @@
 """Everything that `fit` learns."""
 
-from dataclasses import dataclass, replace
-from typing import Any, Self, cast
+from dataclasses import dataclass, fields, replace
+from typing import Any, NamedTuple, Self, cast
 
 from fastforest._engine.predictor import Ensemble
 from fastforest._engine.quantiles import LeafTargets
@@ -22,6 +22,13 @@ class Members:
 
     estimators: tuple[Any, ...]
     width: int
+
+
+class Template(NamedTuple):
+    """An unfitted tree that has the parameters with which `n_trees` consecutive trees were grown."""
+
+    tree: Any
+    n_trees: int
 
 
 @dataclass(frozen=True)
@@ -56,6 +63,8 @@ class FittedState:
         The weights and errors of AdaBoost's members.
     leaf_targets : LeafTargets or None
         The training targets in each leaf, if a forest was asked to keep them.
+    templates : tuple of Template
+        The parameters of an ensemble's trees: one entry, and another for each warm start that changed them.
     """
 
     schema: Schema
@@ -69,6 +78,11 @@ class FittedState:
     members: Members | None = None
     rounds: Rounds | None = None
     leaf_targets: LeafTargets | None = None
+    templates: tuple[Template, ...] = ()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Return the fields, without what is cached beside them."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     def with_members(self, members: tuple[Any, ...]) -> Self:
         """Return the state with these trees or, if it is of other members, with these."""

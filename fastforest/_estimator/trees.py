@@ -1,7 +1,6 @@
 """The base of all lone trees, and that of the CART trees."""
 
 from abc import abstractmethod
-from functools import cached_property
 from typing import ClassVar, Self
 
 import numpy as np
@@ -19,6 +18,7 @@ from fastforest._estimator.base import Estimator
 from fastforest._estimator.checks import check_parameters
 from fastforest._estimator.docs import documented
 from fastforest._estimator.growth import CategoricalFeatures, GrowthParameters, RandomStateLike, draw_seed
+from fastforest._estimator.snapshots import cached_view
 from fastforest._estimator.state import FittedState
 from fastforest._estimator.threads import resolve_threads
 from fastforest._input.schema import Schema, TableLike
@@ -111,7 +111,7 @@ class BaseTree(Estimator):
         """The nodes as read-only arrays, under scikit-learn's names."""
         return self._view
 
-    @cached_property
+    @cached_view
     def _view(self) -> TreeView:
         state = self._fitted
         return TreeView(state.ensemble, state.schema, state.n_classes)

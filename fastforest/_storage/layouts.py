@@ -69,7 +69,7 @@ _LONE = (has_one_tree, has_a_share_for_each_class)
 TREE = Layout(("schema", "ensemble", "max_features"), ("classes",), (*_LONE, has_binary_splits))
 ADABOOST = Layout(
     (*TREE.required, "rounds"),
-    ("classes",),
+    ("classes", "templates"),
     (has_boosted_trees,),
     with_members=Layout(("schema", "max_features", "members", "rounds"), ("classes",)),
 )
@@ -77,13 +77,13 @@ CLASSIC_TREE = Layout((*TREE.required, "classes"), (), (*_LONE, has_classic_spli
 _BAGGED = ("classes", "out_of_bag")
 FOREST = Layout(
     (*TREE.required, "sampling"),
-    (*_BAGGED, "leaf_targets"),
+    (*_BAGGED, "leaf_targets", "templates"),
     (has_a_share_for_each_class, reaches_its_targets),
 )
-GRADIENT_BOOSTING = Layout((*TREE.required, "boosting"), ("classes",))
+GRADIENT_BOOSTING = Layout((*TREE.required, "boosting"), ("classes", "templates"))
 BAGGING = Layout(
     (*FOREST.required, "tree_class"),
-    _BAGGED,
+    (*_BAGGED, "templates"),
     (has_a_share_for_each_class, has_trees_of_its_class, keeps_to_its_columns),
     with_members=Layout(("schema", "max_features", "members", "sampling"), _BAGGED),
 )

@@ -12,9 +12,6 @@ from fastforest._storage.records import Record
 from fastforest._storage.registry import class_named, is_registered
 from fastforest._storage.values import decode, encode
 
-# An estimator's attributes that are its fitted state, or are made from it.
-STATE_ATTRIBUTES = ("_state", "_view")
-
 
 def defaults_of(cls: type[Any]) -> dict[str, Any]:
     """Return a registered class's parameters with their defaults."""
@@ -28,7 +25,7 @@ def write_model(model: Any, writer: Writer) -> dict[str, Any]:
     # Loading makes the same checks, and a file that will not load must not replace one that will.
     check_parameters(model, model._choices)
     parameters = model.get_params(deep=False)
-    if extras := [name for name in vars(model) if name not in parameters and name not in STATE_ATTRIBUTES]:
+    if extras := [name for name in vars(model) if name not in parameters and name != "_state"]:
         warn(f"A model file leaves out added attributes: {listing(extras)}. A pickle would keep them.")
     written = {name: _write_parameter(name, value, writer) for name, value in parameters.items()}
     entry = {"class": type(model).__name__, "parameters": written}

@@ -8,7 +8,7 @@ from typing import Any
 
 from fastforest._storage.container import VERSION, Reader, Writer, check_version
 from fastforest._storage.errors import reading
-from fastforest._storage.models import STATE_ATTRIBUTES, defaults_of
+from fastforest._storage.models import defaults_of
 from fastforest._storage.parts import read_state, write_state
 from fastforest._storage.records import Record
 from fastforest._storage.registry import is_registered
@@ -25,7 +25,7 @@ def pack_attributes(attributes: dict[str, Any]) -> dict[str, Any]:
         writer.finish({"fitted": write_state(state, writer)})
         packed |= {"bytes": file.getvalue(), "objects": writer.objects}
     # The result stays flat, since subclasses are used to adding to it and deleting from it by name.
-    return {name: value for name, value in attributes.items() if name not in STATE_ATTRIBUTES} | {KEY: packed}
+    return {name: value for name, value in attributes.items() if name != "_state"} | {KEY: packed}
 
 
 def unpack_attributes(pickled: dict[str, Any], model: object) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastforest._estimator.recognition import check_model
 from fastforest.export._answers import Answers, bracketed, impurity_name, one_or_list
 from fastforest.export._colours import WHITE, fills
 from fastforest.export._numbers import figure
@@ -57,6 +58,7 @@ def describe(
 ) -> tuple[list[Box], str]:
     """Return a tree's boxes in reading order, and its caption. `symbols` writes ≤ for <=, and so on."""
     check_options(**asdict(contents))
+    model = check_model(model, "tree")
     outline = outline_of(model)
     wording = Wording(outline, feature_names, contents.precision, contents.max_levels)
     answers = Answers(model, outline, class_names, contents.precision)

@@ -66,6 +66,7 @@ def explain_split(
     >>> table.chosen.threshold, table.chosen.gain, table[0].gain
     (5.0, 0.5, 0.0)
     """
+    model = check_model(model, "tree")
     member, position = _member(model, tree)
     outline, state = outline_of(member), member._fitted
     node = _index(node, "node", 0, outline.tree.n_nodes)
@@ -163,7 +164,7 @@ def _notes(
 
 def _member(model: Any, tree: int | None) -> tuple[Any, int | None]:
     """Return the tree to explain, and its position if it is in an ensemble."""
-    kind = type(check_model(model, "tree"))
+    kind = type(model)
     if not hasattr(kind, "estimators_"):
         if tree is not None:
             raise ValueError(

@@ -153,7 +153,8 @@ class Outline:
 
 def outline_of(model: Any) -> Outline:
     """Return the outline of a fitted lone tree. Anything else is an error that says what to pass."""
-    kind = type(check_model(model, "tree"))
+    model = check_model(model, "tree")
+    kind = type(model)
     if hasattr(kind, "estimators_"):
         index = "[0, 0]" if "GradientBoosting" in kind.__name__ else "[0]"
         raise TypeError(

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fastforest._estimator.recognition import check_model
 from fastforest._input.schema import Schema, TableLike
 from fastforest.export._answers import Answers, impurity_name, one_or_list
 from fastforest.export._numbers import share_text
@@ -167,6 +168,7 @@ def export_rules(
     if dose > 6 then high  [support 0.25, confidence 1]
     """
     check_options(max_depth=max_depth, decimals=decimals, max_levels=max_levels)
+    decision_tree = check_model(decision_tree, "tree")
     outline = outline_of(decision_tree)
     wording = Wording(outline, feature_names, decimals, max_levels)
     answers = Answers(decision_tree, outline, class_names, decimals)

@@ -10,6 +10,7 @@ from sklearn.utils import get_tags
 
 from fastforest._boosting.start import constant_estimator
 from fastforest._engine.tree import SAW_MISSING
+from fastforest._estimator.recognition import check_model
 from fastforest._input.labels import Labels, label_table
 from fastforest._input.series import PLURALS
 from fastforest._model.view import TreeView
@@ -68,6 +69,7 @@ def to_sklearn(model: Any) -> Any:
     >>> to_sklearn(forest).predict([[1.5], [1.6]]).tolist()
     [10.0, 20.0]
     """
+    model = check_model(model)
     recipe = read_recipe(model)
     converted = _unfitted(model)
     _check_columns(recipe)

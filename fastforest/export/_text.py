@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
+from fastforest._estimator.recognition import check_model
 from fastforest.export._answers import Answers, bracketed, one_or_list
 from fastforest.export._options import check_options
 from fastforest.export._outline import Outline, outline_of
@@ -67,6 +68,7 @@ def export_text(
         show_weights=show_weights,
         max_levels=max_levels,
     )
+    decision_tree = check_model(decision_tree, "tree")
     outline = outline_of(decision_tree)
     wording = Wording(outline, feature_names, decimals, max_levels)
     answers = Answers(decision_tree, outline, class_names, decimals)

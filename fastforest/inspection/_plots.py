@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import issparse
 
 from fastforest._estimator.checks import NONE, Kind, check_parameter, integer_from, is_integer
+from fastforest._estimator.recognition import check_model
 from fastforest._estimator.state import FittedState
 from fastforest._estimator.threads import resolve_threads
 from fastforest._input.column import Column
@@ -174,6 +175,7 @@ def _permutation_bars(result: Mapping[str, Any]) -> tuple[list[str], Floats, Flo
 
 
 def _impurity_bars(model: Any) -> tuple[list[str], Floats, Floats | None, str]:
+    model = check_model(model)
     state, spreads = state_of(model, "plot_importances"), None
     if state.sampling:
         spreads = np.std([impurity_importances([tree]) for tree in state.ensemble.trees], axis=0)

@@ -1,0 +1,42 @@
+"""The parameters with which an ensemble's trees were grown."""
+
+from typing import Any
+
+from fastforest._estimator.state import Template
+from fastforest._storage.container import Writer
+from fastforest._storage.errors import require
+from fastforest._storage.records import Record
+from fastforest._storage.trees import MAX_COUNT
+
+_CLASSIC_CLASSES = {"id3": "ID3Classifier", "c45": "C45Classifier"}
+
+
+def write_templates(templates: tuple[Template, ...], writer: Writer) -> dict[str, Any]:
+    """Write each run of trees that share their parameters."""
+    from fastforest._storage.models import write_model  # A model has parts, and this part has models.
+
+    return {"runs": [{"n_trees": n_trees, "tree": write_model(tree, writer)} for tree, n_trees in templates]}
+
+
+def read_templates(record: Record, earlier: dict[str, Any]) -> tuple[Template, ...]:
+    """Return the templates, if they cover the trees and are of their class."""
+    from fastforest._storage.models import read_model
+
+    templates = tuple(
+        Template(read_model(run.record("tree")), run.integer("n_trees", 1, MAX_COUNT))
+        for run in record.records("runs")
+    )
+    n_trees, name = sum(template.n_trees for template in templates), _tree_class(earlier)
+    require(n_trees == len(earlier["ensemble"].trees), "its trees and their parameters differ in number")
+    suits = all(type(tree).__name__ == name and tree._state is None for tree, _ in templates)
+    require(suits, "its trees' parameters are of another class")
+    return templates
+
+
+def _tree_class(parts: dict[str, Any]) -> str:
+    if "tree_class" in parts:
+        return parts["tree_class"]
+    if "rounds" in parts and parts["rounds"].algorithm in _CLASSIC_CLASSES:
+        return _CLASSIC_CLASSES[parts["rounds"].algorithm]
+    holds_shares = parts["classes"] and "boosting" not in parts
+    return "DecisionTreeClassifier" if holds_shares else "DecisionTreeRegressor"
