@@ -18,6 +18,9 @@ from fastforest._model.votes import C45_TIE_MARGIN
 
 __all__ = ["C45Classifier", "ID3Classifier"]
 
+# A column with fewer levels is a category, however short the table.
+FEWEST_IDENTIFIERS = 8
+
 
 @documented
 class ID3Classifier(ClassicTree):
@@ -64,6 +67,18 @@ class ID3Classifier(ClassicTree):
         self.class_weight = class_weight
         self.categorical_features = categorical_features
         self.n_jobs = n_jobs
+
+    def _tree_rules(self, schema: Schema, target: Target, *, in_ensemble: bool) -> Rules:
+        n_rows = len(target.values)
+        for position, column in schema.described.items():
+            n_levels = len(column.keys) - column.n_dropped
+            if column.kind == "nominal" and n_levels >= FEWEST_IDENTIFIERS and 2 * n_levels > n_rows:
+                warn(
+                    f"{schema._where(position)} looks like an identifier: it has {n_levels:,} levels in "
+                    f"{n_rows:,} rows. ID3 favours such a column, and learns nothing from it that holds for "
+                    "new rows. Drop it, or use C45Classifier or DecisionTreeClassifier."
+                )
+        return super()._tree_rules(schema, target, in_ensemble=in_ensemble)
 
 
 @documented

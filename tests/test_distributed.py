@@ -477,3 +477,13 @@ def test_arrays_in_a_parcel_arrive_aligned_wherever_they_lie_in_the_message(offs
     for arrived, array in zip(pickle.loads(frame, buffers=shifted).content, sent, strict=True):
         assert arrived.flags.aligned
         assert_array_equal(arrived, array, strict=True)
+
+
+@pytest.mark.parametrize("on_cluster", [True, False])
+def test_a_column_of_unseen_levels_is_warned_of_once(client, on_cluster):
+    X = pd.DataFrame({"odor": ["almond", "foul", "none"] * 41})
+    model = C45Classifier().fit(X, X["odor"] == "foul")
+    lazy = distributed.predict(model, dd.from_pandas(X.assign(odor=X["odor"].str.upper()), npartitions=5))
+    with pytest.warns(UserWarning, match="column 'odor' has levels that training never saw") as caught:
+        lazy.compute(scheduler=client if on_cluster else "threads")
+    assert sum("never saw" in str(warning.message) for warning in caught) == 1

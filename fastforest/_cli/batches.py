@@ -11,7 +11,6 @@ import pyarrow as pa
 from fastforest._cli.casts import ISO, as_instant, as_number, as_time
 from fastforest._cli.messages import quoted
 from fastforest._cli.source import Source
-from fastforest._input.cells import EXACT_INTEGERS
 from fastforest._input.column import Column
 from fastforest._input.series import PLURALS
 
@@ -68,8 +67,7 @@ def _cast(source: Source, column: Column, cell: str) -> str:
     if column.holds == "boolean":
         return f"coalesce(try_cast({cell} AS BOOLEAN)::DOUBLE, {number})"
     if column.holds == "number":
-        has_wide_levels = any(isinstance(key, int) and abs(key) > EXACT_INTEGERS for key in column.keys)
-        return f"try_cast({cell} AS DECIMAL(38, 0))" if has_wide_levels else number
+        return f"try_cast({cell} AS DECIMAL(38, 0))" if column.has_wide_keys else number
     if column.holds == "time":
         return as_time(cell)
     if column.holds == "duration":

@@ -17,6 +17,7 @@ from fastforest._cli.levels import Levels
 from fastforest._cli.matching import expectation, match_columns
 from fastforest._cli.source import NOT_TABLES, PARQUET, Source, opened
 from fastforest._input.schema import Schema
+from fastforest._input.unseen import one_table
 
 # About this many cells, read and written, are in memory at once. Fewer would leave threads idle.
 BATCH_CELLS = 1_000_000
@@ -34,7 +35,8 @@ def run(options: Namespace) -> None:
         raise ValueError(f"--probabilities needs a classifier, not {type(model).__name__}.")
     header = answers.header(model, options.probabilities)
     n_rows = max(1, BATCH_CELLS // (state.schema.n_columns + len(header)))
-    with whole_output(options.output) as output, opened(options, expectation(state.schema)) as source:
+    expected = expectation(state.schema)
+    with whole_output(options.output) as output, opened(options, expected) as source, one_table():
         output.write(_as_csv([header]))
         for table in _tables(source, state.schema, n_rows):
             output.write(_as_csv(answers.rows(model, table, options.probabilities)))
@@ -43,11 +45,7 @@ def run(options: Namespace) -> None:
 def _tables(source: Source, schema: Schema, n_rows: int) -> Iterator[Any]:
     positions = match_columns(source, schema)
     columns = list(map(schema.column, range(schema.n_columns)))
-    levels = {
-        at: Levels(source.layout.names[positions[at]], column)
-        for at, column in enumerate(columns)
-        if column.holds == "text"
-    }
+    levels = {at: Levels(column) for at, column in enumerate(columns) if column.holds == "text"}
     for batch in read_batches(source, columns, positions, n_rows):
         arrays = batch.columns
         for at, column in enumerate(columns):
@@ -56,8 +54,6 @@ def _tables(source: Source, schema: Schema, n_rows: int) -> Iterator[Any]:
             elif column.holds == "duration":
                 arrays[at] = arrays[at].cast(pa.duration("us"))
         yield pa.table(arrays, names=schema.names or batch.schema.names)
-    for known in levels.values():
-        known.warn_of_unseen()
 
 
 def _as_csv(rows: Iterable[Sequence[Any]]) -> bytes:

@@ -1,6 +1,7 @@
 """Lazy predictions, partition by partition, whose types and shapes are read from the model."""
 
 import pickle
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -12,10 +13,12 @@ from dask import delayed
 from numpy.typing import NDArray
 
 from fastforest._distributed.arguments import constant
+from fastforest._distributed.notices import Notices
 from fastforest._distributed.partitions import count_rows, in_whole_rows, is_partitioned, take_rows
 from fastforest._distributed.tasks import altered
 from fastforest._estimator.base import Estimator
 from fastforest._input.labels import label_table
+from fastforest._input.messages import caught_warnings
 from fastforest._input.schema import Schema
 from fastforest._input.table import Table
 from fastforest._input.unread import open_table
@@ -29,6 +32,14 @@ class Answer(NamedTuple):
 
     method: str
     empty: NDArray[Any]
+
+
+@dataclass(frozen=True)
+class Sent:
+    """What the tasks of one prediction share."""
+
+    model: Estimator
+    notices: Notices
 
 
 def labels_or_numbers(model: Estimator) -> Answer:
@@ -47,7 +58,9 @@ def predict_lazily(model: Estimator, X: Any, answer: Answer) -> Any:
     """Return the answers as a Dask array or, for a Dask frame, as a frame or series with its index."""
     schema = model._fitted.schema
     # Dask runs a task on each thread. The bytes are a snapshot, which a later fit leaves alone.
-    sent = delayed(partial(pickle.loads, cloudpickle.dumps(altered(model, n_jobs=1))), pure=False)()
+    sent = delayed(
+        partial(pickle.loads, cloudpickle.dumps(Sent(altered(model, n_jobs=1), Notices()))), pure=False
+    )()
     width, dtype = answer.empty.shape[1:], answer.empty.dtype
     ask = partial(_ask, answer)
     if not is_partitioned(X, "X"):
@@ -84,15 +97,17 @@ def _check_columns(schema: Schema, X: Any) -> None:
         schema.match(Table(np.zeros((1, X.shape[1]))))
 
 
-def _ask(answer: Answer, part: Any, model: Any) -> NDArray[Any]:
+def _ask(answer: Answer, part: Any, sent: Any) -> NDArray[Any]:
     if not count_rows(part):
         return answer.empty
-    values = getattr(model, answer.method)(part)
+    with caught_warnings() as caught:
+        values = getattr(sent.model, answer.method)(part)
+    sent.notices.show(caught)
     return np.hstack(values) if isinstance(values, list) else values
 
 
-def _ask_frame(answer: Answer, dtype: Any, part: Any, model: Any) -> Any:
-    values = _ask(answer, part, model)
+def _ask_frame(answer: Answer, dtype: Any, part: Any, sent: Any) -> Any:
+    values = _ask(answer, part, sent)
     if values.ndim == 1:
         return pd.Series(values, part.index, dtype, name="prediction")
     return pd.DataFrame(values, part.index, dtype=dtype)

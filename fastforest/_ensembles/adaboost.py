@@ -154,10 +154,10 @@ class BaseAdaBoost(BaseEnsemble):
 
     def _encode(self, X: TableLike) -> Any:
         """Return a later table as the members take it."""
-        schema = self._fitted.schema
+        state = self._fitted
         if self._rounds.algorithm is None:
-            return match_table(schema, X)
-        return by_rows(schema.encode(X, resolve_threads(self.n_jobs)))
+            return match_table(state.schema, X)
+        return by_rows(state.encode(X, resolve_threads(self.n_jobs)))
 
     def _answers(self, table: Any) -> Iterator[NDArray[Any]]:
         """Yield each member's class codes or numbers for an encoded table."""

@@ -135,7 +135,7 @@ class Bagged(BaseEnsemble):
 
     @property
     def _earlier(self) -> FittedState | None:
-        return self._state if self.warm_start else None
+        return self._state.resumed() if self.warm_start and self._state else None
 
     def _progress_bar(self, n_members: int) -> AbstractContextManager[Callable[[int], object] | None]:
         return progress_bar(self.verbose, n_members)

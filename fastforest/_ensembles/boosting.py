@@ -77,7 +77,7 @@ class BaseBoosting(BaseEnsemble):
         check_parameters(self, self._choices)
         if not (monitor is None or callable(monitor)):
             raise ValueError(f"monitor is {monitor!r}, but must be a function of (i, model, variables).")
-        earlier = self._state if self.warm_start else None
+        earlier = self._state.resumed() if self.warm_start and self._state else None
         n_threads = resolve_threads(self.n_jobs)
         if earlier:
             self._check_warm_start()
@@ -204,7 +204,7 @@ class BaseBoosting(BaseEnsemble):
 
     def _scoring_inputs(self, X: TableLike) -> tuple[Floats, Any, int]:
         state, n_threads = self._fitted, resolve_threads(self.n_jobs)
-        values = by_rows(state.schema.encode(X, n_threads))
+        values = by_rows(state.encode(X, n_threads))
         return starting_scores(self._boosting, X, values.shape[0], sum(state.n_classes)), values, n_threads
 
     def _scores(self, X: TableLike) -> Floats:

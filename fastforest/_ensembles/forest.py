@@ -213,5 +213,5 @@ class ForestRegressor(BaggedRegressor, BaseForest):
                 "This forest kept no targets, so has no quantiles. Fit it with keep_targets=True."
             )
         wanted = read_quantiles(quantiles)
-        values = state.schema.encode(X, n_threads)
+        values = state.encode(X, n_threads)
         return leaf_quantiles(state.leaf_targets, state.ensemble, values, wanted, n_threads)

@@ -86,14 +86,14 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):
 
     def _mean_leaves(self, X: TableLike) -> NDArray[np.float64]:
         state, n_threads = self._fitted, resolve_threads(self.n_jobs)
-        values = state.ensemble.sum_leaves(state.schema.encode(X, n_threads), n_threads)
+        values = state.ensemble.sum_leaves(state.encode(X, n_threads), n_threads)
         if (n_trees := len(state.ensemble.trees)) > 1:
             values /= float(n_trees)
         return values
 
     def _leaves(self, X: TableLike) -> NDArray[np.intp]:
         state, n_threads = self._fitted, resolve_threads(self.n_jobs)
-        return state.ensemble.apply(state.schema.encode(X, n_threads), n_threads)
+        return state.ensemble.apply(state.encode(X, n_threads), n_threads)
 
     @property
     def n_features_in_(self) -> int:
@@ -227,7 +227,7 @@ class Classifier(ClassifierMixin, Estimator):
 
     def _best_classes_in_blocks(self, X: TableLike) -> NDArray[np.intp]:
         state, n_threads = self._fitted, resolve_threads(self.n_jobs)
-        values, widths = state.schema.encode(X, n_threads), state.n_classes
+        values, widths = state.encode(X, n_threads), state.n_classes
         blocks = row_blocks(values, sum(widths), SHARES_AT_ONCE)
         # Dividing as predict_proba does keeps the same ties.
         means = (state.ensemble.sum_leaves(block, n_threads) / len(state.ensemble.trees) for block in blocks)

@@ -1,14 +1,17 @@
 """Everything that `fit` learns."""
 
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import Any, NamedTuple, Self, cast
 
 from fastforest._engine.predictor import Ensemble
 from fastforest._engine.quantiles import LeafTargets
 from fastforest._input.labels import Labels
-from fastforest._input.schema import Schema
+from fastforest._input.schema import Doubts, Schema, TableLike, Values
+from fastforest._input.unseen import check_unseen
 from fastforest._model.adaboost import Rounds
 from fastforest._model.boosting import Boosting
+from fastforest._model.levels import tested_columns, used_levels
 from fastforest._model.out_of_bag import OutOfBag
 from fastforest._model.sampling import Sampling
 
@@ -83,6 +86,43 @@ class FittedState:
     def __getstate__(self) -> dict[str, Any]:
         """Return the fields, without what is cached beside them."""
         return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def encode(self, X: TableLike, n_threads: int = 1) -> Values:
+        """Return a table to predict as the engine reads it. Warn of a tested column that is mostly unseen."""
+        schema, doubts = self.schema, Doubts()
+        values = schema.encode(X, n_threads, doubts)
+        for position, data in doubts.items():
+            if position in self._tested_categories and schema.described[position].code_of:
+                check_unseen(schema.described[position], schema._where(position), data, self._n_rows)
+        return values
+
+    @cached_property
+    def _tested_categories(self) -> set[int]:
+        return tested_columns(self.ensemble.trees, self.schema.level_counts)
+
+    @cached_property
+    def _n_rows(self) -> int:
+        if self.sampling:
+            return max(batch.n_rows for batch in self.sampling.batches)
+        return int(self.ensemble.trees[0].node_rows()[0])
+
+    @cached_property
+    def used_schema(self) -> Schema:
+        """The schema without the levels that the trees do not use. Only this one may leave the process."""
+        trees = () if self.members else self.ensemble.trees
+        return self.schema.keeping(used_levels(trees, self.schema.level_counts))
+
+    def resumed(self) -> Self:
+        """Return the state for reading a training table, in which unordered levels are as after loading.
+
+        Their codes settle ties and random draws, so a model in memory and a loaded one must give the same.
+        """
+        ordered = {at: column for at, column in self.schema.described.items() if column.kind == "ordered"}
+        return replace(self, schema=replace(self.schema, described={**self.used_schema.described, **ordered}))
+
+    def recalling(self, X: TableLike) -> Self:
+        """Return the state that tells the levels of `X` apart, even where the trees do not."""
+        return replace(self, schema=self.resumed().schema.recall(X)) if self.schema.level_counts else self
 
     def with_members(self, members: tuple[Any, ...]) -> Self:
         """Return the state with these trees or, if it is of other members, with these."""

@@ -1,12 +1,18 @@
 """What a model knows about one column, and the way from the engine's numbers back to the user's values."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
 
 from fastforest._input import clock
+from fastforest._input.cells import EXACT_INTEGERS
 from fastforest._input.series import TEMPORAL, Holds, Key
+from fastforest._input.spelling import float_aliases, folded
 
 Kind = Literal["empty", "number", "boolean", "ordered", "nominal", "date", "datetime", "time", "duration"]
 
@@ -23,20 +29,24 @@ class Column:
         Whether the engine sees its values as codes.
     keys : tuple
         A category's levels in the order of their codes, as they are matched: text, numbers or nanoseconds.
+        None stands for a level that was dropped, since the trees treat it as an unseen one.
     zone : str or None
         The time zone of its timestamps, if they had one.
     origin : int
         The second from which a temporal column is counted. It is 0 unless that would merge values.
     date_format : str or None
         How the file that the command line read wrote its dates, unless that was ISO 8601.
+    had_wide_keys : bool
+        Whether it `has_wide_keys`, as that was before any level was dropped.
     """
 
     holds: Holds
     category: Literal["nominal", "ordered"] | None = None
-    keys: tuple[Key, ...] = ()
+    keys: tuple[Key | None, ...] = ()
     zone: str | None = None
     origin: int = 0
     date_format: str | None = None
+    had_wide_keys: bool = False
 
     @property
     def kind(self) -> Kind:
@@ -48,12 +58,56 @@ class Column:
     @property
     def levels(self) -> list[Any]:
         """A category's levels in the order of their codes, as `value_at` gives them."""
-        return list(map(self._value_of, self.keys))
+        return [self._value_of(key) for key in self.keys if key is not None]
 
     @cached_property
     def code_of(self) -> dict[Key, int]:
-        """The code of each of `keys`."""
-        return dict(zip(self.keys, range(len(self.keys)), strict=True))
+        """The code of each value that is read as a level."""
+        codes = {key: code for code, key in enumerate(self.keys) if key is not None}
+        return codes | float_aliases(codes) if self.holds == "number" else codes
+
+    @cached_property
+    def key_of_folded(self) -> dict[Key, Key]:
+        """A level for each `folded` one."""
+        return {folded(key): key for key in self.keys if key is not None}
+
+    @cached_property
+    def n_dropped(self) -> int:
+        """The number of levels that were dropped."""
+        return self.keys.count(None)
+
+    @property
+    def has_wide_keys(self) -> bool:
+        """Whether some levels are integers that float64 might round."""
+        wide = (isinstance(key, int) and abs(key) > EXACT_INTEGERS for key in self.keys)
+        return self.holds == "number" and (self.had_wide_keys or any(wide))
+
+    def has_level(self, code: int) -> bool:
+        """Return whether the level of this code is known, and was not dropped."""
+        return not self.keys or self.keys[code] is not None
+
+    def keeping(self, used: NDArray[np.bool_]) -> Self:
+        """Return the column without the levels that are not `used`. The others keep their codes."""
+        if used.all():
+            return self
+        # Another spelling of a used level stays, or it would later be taken for that level, or for a slip.
+        pairs = list(zip(self.keys, used.tolist(), strict=True))
+        plain = {folded(key) for key, is_used in pairs if is_used and key is not None}
+        keys = tuple(
+            key if is_used or (plain and key is not None and folded(key) in plain) else None
+            for key, is_used in pairs
+        )
+        return replace(self, keys=keys, had_wide_keys=self.has_wide_keys and None in keys)
+
+    def with_levels(self, found: Iterable[Key]) -> Self:
+        """Return the column that also has these levels. Sorted, they take the dropped ones' codes first.
+
+        So the training table gives each dropped level the code that it had.
+        """
+        new = iter(sorted(set(found).difference(self.code_of)))
+        filled = [next(new, None) if key is None else key for key in self.keys]
+        keys = (*filled, *new)
+        return replace(self, keys=keys, had_wide_keys=self.had_wide_keys and None in keys)
 
     def value_at(self, number: float) -> Any:
         """Return the user's value for a level's code, or the one that a threshold sends left last.

@@ -39,6 +39,9 @@ def encode_series(column: Column, series: Series, out: NDArray[Any], where: str)
         return
     if series.holds == "datetime" or column.holds == "datetime":
         _warn_if_one_has_a_zone(column, series, where)
+    if column.category is not None and not column.code_of:
+        out[:] = nan
+        return
     if column.category is not None:
         series = series.factorized()
         present = series.present()

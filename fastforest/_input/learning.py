@@ -57,6 +57,13 @@ def extend_column(column: Column, series: Series, where: str) -> Column:
     """Return the description that also covers further training data, and encodes the old data as before."""
     if column.holds == "nothing":
         return learn_column(series, where, marked=column.category == "nominal")
+    if column.category == "ordered" and column.n_dropped:
+        if series.declared != "ordered" and series.used().any():
+            raise ValueError(
+                f"{where} was an ordered category that no tree tested, so its levels were not saved. "
+                "Pass it as an ordered category again."
+            )
+        return learn_column(series, where, marked=False)
     used = series.used()
     if not used.any():
         return column
@@ -65,15 +72,15 @@ def extend_column(column: Column, series: Series, where: str) -> Column:
     if column.category is None:
         _warn_if_merged(column, series, where)
         return column
-    new = sorted(set(series.keys(used)).difference(column.keys))
-    if new and column.category == "ordered":
-        levels = listing(replace(column, keys=tuple(new)).levels)
+    extended = column.with_levels(series.keys(used))
+    if column.category == "ordered" and (new := extended.keys[len(column.keys) :]):
+        levels = listing(replace(column, keys=new).levels)
         raise ValueError(
             f"{where} is an ordered category with new levels ({levels}), which the earlier trees cannot "
             "place. Declare every level before the first fit."
         )
-    limits.check_levels(len(column.keys) + len(new), where)
-    return replace(column, keys=(*column.keys, *new))
+    limits.check_levels(len(extended.keys), where)
+    return extended
 
 
 def _distinct(series: Series, chosen: NDArray[np.bool_], where: str) -> list[Key]:

@@ -49,10 +49,9 @@ def _merge_columns(columns: list[Column], earlier: Column | None, where: str) ->
             )
     keys = first.keys
     if first.category == "nominal":
-        kept = earlier.keys if earlier else ()
-        new = {key for column in columns for key in column.keys}.difference(kept)
-        limits.check_levels(len(kept) + len(new), where)
-        keys = (*kept, *sorted(new))
+        found = {key for column in columns for key in column.keys if key is not None}
+        keys = (earlier or replace(first, keys=())).with_levels(found).keys
+        limits.check_levels(len(keys), where)
     # An origin is the middle of a part's times, where they were too close to be counted from zero.
     origins = [column.origin for column in columns if column.origin] or [0]
     return replace(first, holds=holds, keys=keys, origin=(min(origins) + max(origins)) // 2)

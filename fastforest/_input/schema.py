@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from math import nan
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -14,14 +15,17 @@ from fastforest._input.encoding import encode_cells, encode_series, fits_float32
 from fastforest._input.learning import as_levels, extend_column, learn_column
 from fastforest._input.limits import MAX_ROWS
 from fastforest._input.marks import marked_positions
-from fastforest._input.messages import listing, warn
+from fastforest._input.messages import caught_warnings, listing, warn
 from fastforest._input.series import Series
 from fastforest._input.table import Table, TableLike
+from fastforest._input.unseen import is_gathering
 
-__all__ = ["Schema", "TableLike", "Values"]
+__all__ = ["Doubts", "Schema", "TableLike", "Values"]
 
 # What the engine reads: a 2-D array of float32 or float64, or a CSR or CSC array of them.
 Values: TypeAlias = Any
+# Some columns of a later table, or a short one's cells, by position.
+Doubts: TypeAlias = dict[int, Series | list[Any]]
 
 # Up to here, a Python loop over a column's cells beats the fixed cost of array operations.
 FEW_ROWS = 16
@@ -81,7 +85,7 @@ class Schema:
     def extend(self, X: TableLike, n_threads: int = 1) -> tuple[Self, Values]:
         """Return the schema that also covers a further training table, and that table as the engine reads it.
 
-        New levels of unordered columns are appended, so the trees that were grown before stay right.
+        New levels of unordered columns take codes that are free, so the trees grown before stay right.
         """
         table = Table(X)
         positions = self.match(table)
@@ -103,8 +107,30 @@ class Schema:
         schema = self._with_columns(columns)
         return schema, schema._encode_all(data, table.n_rows)
 
-    def encode(self, X: TableLike, n_threads: int = 1) -> Values:
-        """Return a later table as the engine reads it, with columns matched by name and levels by value."""
+    def keeping(self, used: Mapping[int, NDArray[np.bool_]]) -> Self:
+        """Return the schema in which each of these categories has only the levels that are marked."""
+        trimmed = {position: self.described[position].keeping(mask) for position, mask in used.items()}
+        return replace(self, described={**self.described, **trimmed})
+
+    def recall(self, X: TableLike) -> Self:
+        """Return the schema in which the columns that dropped levels have those of `X` again."""
+        lacking = {position: column for position, column in self.described.items() if column.n_dropped}
+        if not lacking or (table := Table(X)).is_sparse:
+            return self
+        with caught_warnings():  # Encoding X will give them.
+            positions = self.match(table)
+            for position, column in lacking.items():
+                where = self._where(position)
+                series = as_levels(table.read(positions[position], where), where)
+                if column.category == "nominal" or series.declared == "ordered":
+                    lacking[position] = extend_column(column, series, where)
+        return replace(self, described={**self.described, **lacking})
+
+    def encode(self, X: TableLike, n_threads: int = 1, doubts: Doubts | None = None) -> Values:
+        """Return a later table as the engine reads it, with columns matched by name and levels by value.
+
+        `doubts` gets the data of each category that may be mostly unseen, for `check_unseen`.
+        """
         if (
             type(X) is np.ndarray
             and self.names is None
@@ -121,12 +147,23 @@ class Schema:
         if (block := self._block(table, positions)) is not None:
             return blocks.read(block, training=False, where=self._where)
         if table.n_rows <= FEW_ROWS:
-            return self._encode_few(table, positions)
-        return self._encode_all(self._read(table, positions, n_threads, skip_empty=True), table.n_rows)
+            return self._encode_few(table, positions, {} if doubts is None else doubts)
+        data = self._read(table, positions, n_threads, skip_empty=True)
+        values = self._encode_all(data, table.n_rows)
+        if doubts is not None:
+            for position in self.level_counts:
+                if is_gathering() or 2 * np.count_nonzero(np.isnan(values[:, position])) > table.n_rows:
+                    doubts[position] = data[position]
+        return values
 
     def column(self, position: int) -> Column:
         """Return the description of one column."""
         return self.described.get(position, NUMBER)
+
+    @cached_property
+    def level_counts(self) -> dict[int, int]:
+        """The number of levels of each category that has any, ordered or not, by its position."""
+        return {position: len(column.keys) for position, column in self.described.items() if column.keys}
 
     @cached_property
     def n_levels(self) -> NDArray[np.int32] | None:
@@ -234,15 +271,20 @@ class Schema:
             encode_series(self.column(position), series, values[:, position], self._where(position))
         return values
 
-    def _encode_few(self, table: Table, positions: Sequence[int]) -> Values:
+    def _encode_few(self, table: Table, positions: Sequence[int], doubts: Doubts) -> Values:
         floats: list[Any] = []
+        counts_all = is_gathering()
         for position, source in enumerate(positions):
             column, cells = self.column(position), table.peek(source)
             encoded: Any = None if cells is None else encode_cells(column, cells)
             if encoded is None:
                 encoded, where = np.full(table.n_rows, np.nan), self._where(position)
                 if column.holds != "nothing":
-                    encode_series(column, table.read(source, where), encoded, where)
+                    encode_series(column, series := table.read(source, where), encoded, where)
+                    if column.keys and (counts_all or np.isnan(encoded).any()):
+                        doubts[position] = series
+            elif cells and column.keys and (counts_all or nan in encoded):  # The very object, so it is found.
+                doubts[position] = cells
             floats.extend(encoded)
         return np.array(floats, dtype=np.float64).reshape(self.n_columns, table.n_rows).T
 

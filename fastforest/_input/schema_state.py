@@ -12,7 +12,7 @@ from fastforest._input.series import TEMPORAL, Holds, Key
 
 Names = tuple[str, ...] | None
 
-_COLUMN_FIELDS = {"position", "holds", "category", "levels", "zone", "origin", "date_format"}
+_COLUMN_FIELDS = {"position", "holds", "category", "levels", "kept", "wide", "zone", "origin", "date_format"}
 
 
 def write(n_columns: int, names: Names, labels: Names, described: Mapping[int, Column]) -> dict[str, Any]:
@@ -45,7 +45,12 @@ def read(state: Any) -> tuple[int, Names, Names, dict[int, Column]]:
 def _write_column(position: int, column: Column) -> dict[str, Any]:
     state: dict[str, Any] = {"position": position, "holds": column.holds}
     if column.category is not None:
-        state |= {"category": column.category, "levels": labels_to_state(_as_array(column.keys))}
+        keys = tuple(key for key in column.keys if key is not None)
+        state |= {"category": column.category, "levels": labels_to_state(_as_array(keys))}
+    if column.n_dropped:
+        state["kept"] = np.array([key is not None for key in column.keys])
+    if column.had_wide_keys:
+        state["wide"] = True
     if column.zone is not None:
         state["zone"] = column.zone
     if column.origin:
@@ -83,17 +88,28 @@ def _read_column(state: dict[str, Any], whose: str) -> Column:
     _require(form is None or (type(form) is str and is_dated), f"{whose} date format")
     known: Any = holds
     if category is None:
-        _require(holds != "text" and "levels" not in state, f"{whose} levels")
+        _require(holds != "text" and not state.keys() & {"levels", "kept", "wide"}, f"{whose} levels")
         return Column(known, zone=zone, origin=origin, date_format=form)
     _require(type(category) is str and category in ("nominal", "ordered"), f"{whose} category")
     _require(holds != "nothing" or category == "nominal", f"{whose} category")
-    return Column(known, category, _read_keys(state.get("levels"), known, f"{whose} levels"), zone)
+    what, wide = f"{whose} levels", state.get("wide", False)
+    keys: tuple[Key | None, ...] = _read_keys(state.get("levels"), known, what)
+    if "kept" in state:
+        keys = _spread_keys(keys, state["kept"], what)
+    _require((len(keys) == 0) == (holds == "nothing") and type(wide) is bool, what)
+    return Column(known, category, keys, zone, had_wide_keys=wide)
+
+
+def _spread_keys(keys: tuple[Key | None, ...], kept: Any, what: str) -> tuple[Key | None, ...]:
+    _require(type(kept) is np.ndarray and kept.dtype == bool and kept.ndim == 1, what)
+    _require(len(kept) <= MAX_LEVELS and np.count_nonzero(kept) == len(keys), what)
+    remaining = iter(keys)
+    return tuple(next(remaining) if is_kept else None for is_kept in kept.tolist())
 
 
 def _read_keys(state: Any, holds: Holds, what: str) -> tuple[Key, ...]:
     levels = labels_from_state(state)
     _require(levels.dtype.kind in "ifO" and len(levels) <= MAX_LEVELS, what)
-    _require((len(levels) == 0) == (holds == "nothing"), what)
     keys = [int(key) if type(key) is float and key.is_integer() else key for key in levels.tolist()]
     allowed = {str} if holds == "text" else {int, float} if holds == "number" else {int}
     _require(set(map(type, keys)) <= allowed, what)

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from fastforest._engine.predictor import Ensemble
 from fastforest._engine.tree import MISSING_BLENDS, MISSING_RIGHT, MISSING_STOPS, Tree
 from fastforest._model.importances import column_gains, importances
+from fastforest._model.levels import Masks, used_levels
 from fastforest._model.nodes import NO_FEATURE, split_features
 from fastforest._model.paths import Indicator, decision_paths
 from fastforest._model.shares import stack_by_output
@@ -25,6 +26,13 @@ class Columns(Protocol):
 
     def column(self, position: int) -> Any:
         """Return a column's description, whose `value_at` turns a code into a level."""
+
+    @property
+    def level_counts(self) -> dict[int, int]:
+        """The number of levels of each category."""
+
+    def keeping(self, used: Masks) -> "Columns":
+        """Return the schema with only the marked levels."""
 
 
 def read_only(array: NDArray[Any]) -> NDArray[Any]:
@@ -68,7 +76,8 @@ class TreeView:
         raise AttributeError(f"tree_ is read-only, so {name} cannot be set. Fit again to change the tree.")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._ensemble, self._schema, self._widths)
+        schema = self._schema.keeping(used_levels([self._tree], self._schema.level_counts))
+        return type(self), (self._ensemble, schema, self._widths)
 
     @property
     def node_count(self) -> int:
@@ -256,11 +265,12 @@ class TreeView:
         Returns
         -------
         list of list
-            One for each of `children`. A level that is in none counts as a missing value.
+            One for each of `children`. A level that is in none counts as a missing value. A loaded model may
+            lack levels that go the way of missing values.
         """
         codes = self._tree.levels(node)
         column = self._schema.column(int(self.feature[node]))
-        return [[column.value_at(code) for code in branch.tolist()] for branch in codes]
+        return [[column.value_at(code) for code in own.tolist() if column.has_level(code)] for own in codes]
 
     def decision_path(self, X: Any) -> Indicator:
         """Mark the nodes on each row's path.

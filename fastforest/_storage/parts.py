@@ -17,7 +17,7 @@ from fastforest._storage.members import read_members, read_tree_class, write_mem
 from fastforest._storage.records import Record
 from fastforest._storage.registry import Layout, layout_of
 from fastforest._storage.rounds import read_rounds, write_rounds
-from fastforest._storage.templates import read_templates, write_templates
+from fastforest._storage.templates import check_templates, read_templates, write_templates
 from fastforest._storage.trees import read_trees, write_trees
 from fastforest._storage.values import decode_labels, encode, encode_labels
 
@@ -76,7 +76,7 @@ PARTS = {
     "boosting": Part(write_boosting, read_boosting),
     "rounds": Part(write_rounds, read_rounds),
     "leaf_targets": Part(write_leaf_targets, read_leaf_targets),
-    "templates": Part(write_templates, read_templates),
+    "templates": Part(write_templates, lambda record, earlier: read_templates(record)),
 }
 # For a user's class that derives from an abstract base alone.
 ANY_PARTS = Layout(("schema", "ensemble", "max_features"), tuple(PARTS))
@@ -86,7 +86,7 @@ def write_state(state: FittedState, writer: Writer) -> dict[str, Any]:
     """Write a fitted state, and return its entry in the manifest."""
     writer.claim(_most_values(state))
     written = {}
-    for name, value in state.__getstate__().items():
+    for name, value in (state.__getstate__() | {"schema": state.used_schema}).items():
         # Leaving out what is empty lets an earlier release read a model that uses nothing new.
         if value is None or (type(value) is tuple and not value):
             continue
@@ -115,6 +115,8 @@ def read_state(record: Record, model: object) -> FittedState:
     record.reader.claim(_most_values(state), "values for its nodes or predictions")
     for check in layout.checks:
         check(state)
+    if state.templates:
+        check_templates(state)
     return state
 
 

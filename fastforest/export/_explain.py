@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastforest._estimator.recognition import check_model
+from fastforest._input.messages import caught_warnings
 from fastforest._input.schema import TableLike
 from fastforest._model.tables import by_columns
 from fastforest.export._outline import outline_of
@@ -67,6 +68,7 @@ def explain_split(
     (5.0, 0.5, 0.0)
     """
     model = check_model(model, "tree")
+    model._adopt(model._fitted.recalling(X))  # Candidates are worked out from all of X's levels.
     member, position = _member(model, tree)
     outline, state = outline_of(member), member._fitted
     node = _index(node, "node", 0, outline.tree.n_nodes)
@@ -78,7 +80,8 @@ def explain_split(
     else:
         values = by_columns(state.schema.encode(X))
     target = read_target(model, state, y, sample_weight, values.shape[0])
-    rules = member._tree_rules(state.schema, target, in_ensemble=False)
+    with caught_warnings():  # They are advice for fit, which gave them.
+        rules = member._tree_rules(state.schema, target, in_ensemble=False)
     notes = []
     bag = None if position is None else bag_target(model._fitted.sampling, position, target, state)
     if bag is not None:

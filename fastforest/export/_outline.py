@@ -13,6 +13,7 @@ from fastforest._engine.tree import MISSING_BLENDS, MISSING_RIGHT, MISSING_STOPS
 from fastforest._estimator.recognition import check_model
 from fastforest._estimator.state import FittedState
 from fastforest._input.schema import Schema
+from fastforest._model.levels import used_levels
 from fastforest._model.nodes import split_features
 
 
@@ -82,6 +83,12 @@ class Outline:
         """Whether a missing value takes one branch, stops at the node (ID3), or takes them all (C4.5)."""
         flags = int(np.bitwise_or.reduce(self._nodes["test"]))
         return "stops" if flags & MISSING_STOPS else "blends" if flags & MISSING_BLENDS else "branch"
+
+    @cached_property
+    def unused_levels(self) -> dict[int, frozenset[int]]:
+        """For each category that the tree tests, the codes of the levels that a model file need not keep."""
+        used = used_levels([self.tree], self.schema.level_counts)
+        return {at: frozenset(np.flatnonzero(~mask).tolist()) for at, mask in used.items() if mask.any()}
 
     def children(self, node: int) -> range:
         """Return a node's children: none for a leaf."""

@@ -96,7 +96,9 @@ def read_recipe(model: Any) -> Recipe:
     state = check_model(model)._fitted
     _refuse_other_estimators(state, type(model).__name__)
     trees = state.ensemble.trees
-    recipe = Recipe(state.schema, state.classes, trees, "mean", trees[0].width, (Run(range(len(trees))),))
+    recipe = Recipe(
+        state.used_schema, state.classes, trees, "mean", trees[0].width, (Run(range(len(trees))),)
+    )
     if state.boosting:
         return _boosted(recipe, state.boosting)
     if state.rounds:

@@ -174,7 +174,7 @@ def export_rules(
     answers = Answers(decision_tree, outline, class_names, decimals)
     # Neighbouring leaves share most of their conditions.
     condition_of = cache(lambda branch: _condition(branch, outline.schema, wording))
-    found = []
+    found, schema = [], decision_tree._fitted.used_schema
     for node, path in outline.ends(max_depth):
         conditions = tuple(map(condition_of, path))
         weight, impurity = float(outline.weights[node]), float(outline.impurities[node])
@@ -192,9 +192,7 @@ def export_rules(
             f"[support {answers.figures([support])[0]}, {quality}]"
         )
         prediction = _one_or_tuple(answers.values(node))
-        found.append(
-            Rule(node, conditions, prediction, support, confidence, weight, impurity, text, outline.schema)
-        )
+        found.append(Rule(node, conditions, prediction, support, confidence, weight, impurity, text, schema))
     rules = Rules(found)
     rules._note = wording.missing_note
     return rules

@@ -35,7 +35,8 @@ def passing_codes(branch: Branch, column: Column) -> list[int] | None:
         return sorted(branch.codes)
     if not _count_levels(column):
         return None
-    return np.flatnonzero(branch.passes(np.arange(_count_levels(column)))).tolist()
+    codes = np.flatnonzero(branch.passes(np.arange(_count_levels(column)))).tolist()
+    return list(filter(column.has_level, codes)) if column.n_dropped else codes
 
 
 def holds_no_number(branch: Branch) -> bool:
@@ -138,7 +139,7 @@ class Wording:
 
     def _levels(self, branch: Branch, column: Column) -> str:
         suffix, n_levels = OR_MISSING if branch.missing else "", _count_levels(column)
-        if branch.missing and branch.codes and 2 * len(branch.codes) < n_levels:
+        if branch.missing and branch.codes and self._is_told_by_the_rest(branch.feature, branch.codes):
             return self._listed(column, sorted(branch.codes), "!=", "not in") + suffix
         codes = passing_codes(branch, column) or []
         if branch.missing and not codes:
@@ -146,6 +147,12 @@ class Wording:
         if len(codes) == n_levels and self._outline.missing_rule == "branch":
             return "is anything" if branch.missing else "is not missing"
         return self._listed(column, codes, "=", "in") + suffix
+
+    def _is_told_by_the_rest(self, feature: int, excluded: frozenset[int]) -> bool:
+        """Return whether the levels that do not pass are the fewer, or the only ones sure to be saved."""
+        if 2 * len(excluded) < _count_levels(self._outline.schema.column(feature)):
+            return True
+        return not self._outline.unused_levels.get(feature, frozenset()) <= excluded
 
     def _listed(self, column: Column, codes: list[int], one: str, many: str) -> str:
         if len(codes) == 1:

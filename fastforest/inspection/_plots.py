@@ -108,7 +108,8 @@ def plot_contributions(
     from fastforest.inspection._charts import draw_steps
 
     state, n_threads = explainable_state(model, "plot_contributions"), resolve_threads(model.n_jobs)
-    table = state.schema.encode(X, n_threads)
+    state = state.recalling(X)
+    table = state.encode(X, n_threads)
     cells = table[[_position("row", row, table.shape[0])]]
     cells = cells.toarray() if issparse(cells) else cells
     (values,), bases = contributions(state, cells, n_threads)

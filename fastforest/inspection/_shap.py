@@ -76,7 +76,7 @@ def shap_values(model: Any, X: TableLike) -> Contributions:
     ([6.0], [[5.0, -1.0]])
     """
     state, n_threads = explainable_state(model, "shap_values"), resolve_threads(model.n_jobs)
-    values, means = contributions(state, state.schema.encode(X, n_threads), n_threads)
+    values, means = contributions(state, state.encode(X, n_threads), n_threads)
     bases = np.tile(means, (len(values), 1))
     # Probabilities have an axis of classes even if there is only one.
     if len(means) == 1 and (state.boosting or not state.classes):

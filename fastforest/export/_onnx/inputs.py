@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from onnx import TensorProto
 
-from fastforest._input.cells import EXACT_INTEGERS
 from fastforest._input.clock import TICKS_PER_SECOND
 from fastforest._input.column import Column
 from fastforest._input.series import NANOS, PLURALS, TEMPORAL
@@ -56,7 +55,7 @@ def encode_inputs(recipe: Recipe, graph: Graph, unit: str) -> str:
         elif column.category is not None:
             keys = _keys(column, forms[position], unit, schema._where(position))
             codes = {
-                "values_tensor": tensor(np.arange(len(column.keys)), float),
+                "values_tensor": tensor(list(column.code_of.values()), float),
                 "default_tensor": tensor([np.nan]),
             }
             encoded.append(graph.add("LabelEncoder", source, domain=ML, keys_tensor=keys, **codes))
@@ -89,8 +88,8 @@ def _form(column: Column, unit: str) -> Form:
         return Form(
             np.int64, f"{PLURALS[column.holds].capitalize()}, in {unit}{since}. {NOT_A_TIME} is missing."
         )
-    whole = [key for key in column.keys if isinstance(key, int) and NOT_A_TIME <= key < -NOT_A_TIME]
-    if len(whole) == len(column.keys) and any(abs(key) > EXACT_INTEGERS for key in whole):
+    whole = (isinstance(key, int) and NOT_A_TIME <= key < -NOT_A_TIME for key in column.code_of)
+    if column.has_wide_keys and all(whole):
         return Form(np.int64, "Integers. For a missing value, any that is not a level.")
     return Form(
         np.float64,
@@ -99,12 +98,12 @@ def _form(column: Column, unit: str) -> Form:
 
 
 def _keys(column: Column, form: Form, unit: str, where: str) -> TensorProto:
-    keys: list[Any] = list(column.keys)
+    keys: list[Any] = list(column.code_of)
     if column.holds == "text":
         check_texts(keys, where, "ONNX")
     elif column.holds in TEMPORAL:
         tick = NANOS // TICKS_PER_SECOND[unit]
-        for code, key in enumerate(keys):
+        for key, code in column.code_of.items():
             if key % tick or abs(key // tick) >= -NOT_A_TIME:
                 raise _unit_error(where, f"has the level {column.text_at(code)}", unit)
         keys = [key // tick for key in keys]

@@ -32,7 +32,7 @@ def encode_orders(orders: list[Order], first: int, dialect: Dialect) -> dict[str
 
 
 def _encode(column: Column, source: str, where: str, dialect: Dialect) -> str:
-    keys = column.keys
+    keys = tuple(column.code_of)
     if column.holds in TEMPORAL:
         seconds, nanos = dialect.split_time(source, column.holds)
         if column.category is None:
@@ -51,5 +51,5 @@ def _encode(column: Column, source: str, where: str, dialect: Dialect) -> str:
     if column.category is None:
         return source
     texts = (dialect.key(dialect.literal(key, where), len(keys)) for key in keys)
-    arms = (f"WHEN {text} THEN {code}" for code, text in enumerate(texts))
+    arms = (f"WHEN {text} THEN {code}" for code, text in zip(column.code_of.values(), texts, strict=True))
     return f"CASE {source} {' '.join(arms)} END"
