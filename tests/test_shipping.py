@@ -1,7 +1,8 @@
 """ONNX Runtime, SQLite, DuckDB and PostgreSQL give the model's own predictions."""
 
 import datetime as dt
-from contextlib import ExitStack
+import sqlite3
+from contextlib import ExitStack, closing
 from functools import cache
 
 import numpy as np
@@ -474,3 +475,21 @@ def test_it_takes_a_fitted_model_of_ours(export):
         export(ff.RandomForestClassifier())
     with pytest.raises(TypeError, match="GaussianNB"):
         export(GaussianNB())
+
+
+@pytest.mark.parametrize(
+    ("values", "cells", "declared"),
+    [
+        ([0, 2**60 + 1], [0, 2**60 + 1], "INTEGER"),
+        ([0.0, 1.5], ["0", "1.5"], "TEXT"),
+        ([False, True], ["false", "TRUE"], "BOOLEAN"),
+        ([dt.timedelta(0), dt.timedelta(seconds=1.5)], [0, 1.5], "REAL"),
+    ],
+)
+def test_sqlite_takes_stray_text_for_missing_and_not_for_zero(values, cells, declared):
+    model = ff.DecisionTreeClassifier().fit(pd.DataFrame({"x": [*values, None]}, dtype=object), [0, 1, 2])
+    with closing(sqlite3.connect(":memory:")) as database:
+        database.execute(f"CREATE TABLE t (id, x {declared})")
+        database.executemany("INSERT INTO t VALUES (?, ?)", enumerate([*cells, "", "NA", None]))
+        found = database.execute(export_sql(model, "t", keep="id") + " ORDER BY id").fetchall()
+    assert [label for _, label in found] == [0, 1, 2, 2, 2]

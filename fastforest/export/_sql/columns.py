@@ -43,7 +43,7 @@ def _encode(column: Column, source: str, where: str, dialect: Dialect) -> str:
         source = f"CAST({seconds} AS BIGINT) || ' ' || CAST({nanos} AS BIGINT)"
         keys = tuple("{} {}".format(*divmod(int(key), NANOS)) for key in keys)
     elif column.holds == "boolean":
-        source = f"CAST({source} AS INTEGER)"
+        source = dialect.as_boolean(source)
     elif column.holds == "text":
         source = dialect.as_text(source)
     elif column.category is None:

@@ -54,6 +54,10 @@ class Dialect(ABC):
         """Return a column as float64. NaN, which databases put above infinity, becomes NULL."""
         return f"nullif(CAST({column} AS {self.double}), CAST('NaN' AS {self.double}))"
 
+    def as_boolean(self, column: str) -> str:
+        """Return a column of booleans as 0 and 1."""
+        return f"CAST({column} AS INTEGER)"
+
     def text(self, value: str) -> str:
         """Return a string literal."""
         return "'" + value.replace("'", "''") + "'"
@@ -132,7 +136,13 @@ class SQLite(Dialect):
         return f"({text})" if powers else text
 
     def as_number(self, column: str) -> str:
-        return f"CAST({column} AS REAL)"
+        # A cast alone makes 0 of '' and 'NA', which an imported CSV file has for missing values.
+        return f"iif(CAST({column} AS NUMERIC) = {column}, CAST({column} AS REAL), NULL)"
+
+    def as_boolean(self, column: str) -> str:
+        return (
+            f"CASE lower({column}) WHEN 'true' THEN 1 WHEN 'false' THEN 0 ELSE {self.as_number(column)} END"
+        )
 
     def as_text(self, column: str) -> str:
         return f"CAST({column} AS TEXT) COLLATE BINARY"
@@ -148,6 +158,7 @@ class SQLite(Dialect):
 
     def split_time(self, column: str, holds: Holds) -> tuple[str, str]:
         if holds == "duration":
+            column = self.as_number(column)
             # A float of many seconds is too coarse for nanoseconds, so it is read to the microsecond.
             tick = f"iif(abs({column}) < 1e6, 1, 1000)"
             signed = f"round(({column} - CAST({column} AS INTEGER)) * {NANOS} / {tick}) * {tick}"
