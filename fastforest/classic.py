@@ -74,9 +74,9 @@ class ID3Classifier(ClassicTree):
             n_levels = len(column.keys) - column.n_dropped
             if column.kind == "nominal" and n_levels >= FEWEST_IDENTIFIERS and 2 * n_levels > n_rows:
                 warn(
-                    f"{schema._where(position)} looks like an identifier: it has {n_levels:,} levels in "
-                    f"{n_rows:,} rows. ID3 favours such a column, and learns nothing from it that holds for "
-                    "new rows. Drop it, or use C45Classifier or DecisionTreeClassifier."
+                    f"{schema._where(position)} looks like an identifier: it has under two rows to a level. "
+                    "ID3 favours such a column, and learns nothing from it that holds for new rows. Drop it, "
+                    "or use C45Classifier or DecisionTreeClassifier."
                 )
         return super()._tree_rules(schema, target, in_ensemble=in_ensemble)
 

@@ -173,7 +173,7 @@ def test_a_row_of_empty_cells_and_an_unseen_level_are_predicted():
     write(f"{HEADER}\n,,,\nsnow,11,,\n")
     outcome = succeed("predict m.ffm t.csv")
     assert outcome.out.splitlines()[2:] == ["yes"]
-    assert "'snow'" in outcome.err
+    assert outcome.err == ""  # No node tests the sky.
 
 
 def test_labels_stay_text_in_the_output():

@@ -487,3 +487,18 @@ def test_a_column_of_unseen_levels_is_warned_of_once(client, on_cluster):
     with pytest.warns(UserWarning, match="column 'odor' has levels that training never saw") as caught:
         lazy.compute(scheduler=client if on_cluster else "threads")
     assert sum("never saw" in str(warning.message) for warning in caught) == 1
+
+
+@pytest.mark.parametrize("max_rows", [None, 100])
+def test_a_saved_model_drops_unused_levels_and_goes_on_as_the_one_in_memory(client, max_rows):
+    X = pd.DataFrame({"x": np.arange(200) % 2, "email": [f"u{row % 50 // 2}@x.org" for row in range(200)]})
+    table = dd.from_pandas(X, npartitions=3)
+    model = RandomForestClassifier(2, max_features=None, warm_start=True, random_state=0)
+    distributed.fit(model, table, X["x"], max_rows_per_worker=max_rows)
+    loaded = pickle.loads(pickle.dumps(model))
+    assert loaded._fitted.schema.column(1).levels == []
+    for own in model, loaded:
+        own.set_params(n_estimators=4, max_depth=3)
+        distributed.fit(own, table, X["email"].str.len() - 8, max_rows_per_worker=max_rows)
+    assert_array_equal(loaded.predict_proba(X), model.predict_proba(X))
+    assert [tree.max_depth for tree in loaded] == [None, None, 3, 3]

@@ -88,6 +88,18 @@ def test_a_refit_that_ends_during_a_call_gives_the_old_answer_or_the_new(learner
             assert outcome_with_refit_at(step, read, model, new) in answers, (name, step)
 
 
+def test_a_thread_that_predicts_during_refits_gets_one_model_or_the_other():
+    X = np.random.default_rng(0).random((60, 2))
+    targets = (X[:, 0] > 0.5).astype(int), 10 + (4 * X[:, 1]).astype(int)
+    model = GradientBoostingClassifier(n_estimators=2, n_jobs=1)
+    answers = [model.fit(X, y).predict(X).tolist() for y in targets]
+    with ThreadPoolExecutor(1) as pool:
+        refits = pool.submit(lambda: [model.fit(X, y, monitor=lambda *_: False) for y in targets * 10])
+        while not refits.done():
+            assert model.predict(X).tolist() in answers
+    refits.result()
+
+
 def test_stages_come_from_the_model_that_was_asked():
     X, y = table_for(model := GradientBoostingClassifier(n_estimators=3))
     expected = list(model.fit(X, y).staged_predict(X))

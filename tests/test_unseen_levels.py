@@ -63,7 +63,7 @@ def test_a_few_new_levels_and_an_untested_column_are_passed_over(cells):
 def test_id3_names_an_identifier_when_fitted_and_expects_new_ones_later():
     table = X.assign(serial=[f"s{row}" for row in range(100)])
     labels = np.arange(100) % 3
-    with pytest.warns(UserWarning, match="column 'serial' looks like an identifier.* 100 levels in 100 rows"):
+    with pytest.warns(UserWarning, match="column 'serial' looks like an identifier"):
         model = ID3Classifier().fit(table, labels)
     assert model.tree_.n_children[0] == 100
     assert_array_equal(model.predict(table.assign(serial="new" + table["serial"])), 0)
@@ -107,3 +107,5 @@ def test_the_command_line_warns_once_with_the_count_of_the_whole_file(monkeypatc
     write(pd.concat([X[:30], X.apply(lambda column: column.str.upper())]).to_csv(index=False))
     (line,) = succeed("predict m.ffm t.csv").err.splitlines()
     assert "'odor' has levels that training never saw in 100 of 130 values, such as 'FOUL'" in line
+    write("odor,cap\nmusty,flat\nfoul,flat\n")
+    assert "1 of 2 values, such as 'musty'" in succeed("predict m.ffm t.csv").err

@@ -89,7 +89,8 @@ class FittedState:
 
     def encode(self, X: TableLike, n_threads: int = 1) -> Values:
         """Return a table to predict as the engine reads it. Warn of a tested column that is mostly unseen."""
-        schema, doubts = self.schema, Doubts()
+        schema = self.schema
+        doubts: Doubts = {}
         values = schema.encode(X, n_threads, doubts)
         for position, data in doubts.items():
             if position in self._tested_categories and schema.described[position].code_of:

@@ -57,7 +57,8 @@ class Tally:
         self.n_present += n_present
         self.n_known += n_present - n_unknown
         unknown.sort(key=counts.__getitem__, reverse=True)
-        respelled, others = [], []
+        respelled: list[Key] = []
+        others: list[Key] = []
         for key in unknown:
             (respelled if folded(key) in column.key_of_folded else others).append(key)
         # Even if the commonest are the dropped levels, the rest are new.

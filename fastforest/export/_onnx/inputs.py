@@ -103,7 +103,7 @@ def _keys(column: Column, form: Form, unit: str, where: str) -> TensorProto:
         check_texts(keys, where, "ONNX")
     elif column.holds in TEMPORAL:
         tick = NANOS // TICKS_PER_SECOND[unit]
-        for key, code in column.code_of.items():
+        for key, code in zip(keys, column.code_of.values(), strict=True):
             if key % tick or abs(key // tick) >= -NOT_A_TIME:
                 raise _unit_error(where, f"has the level {column.text_at(code)}", unit)
         keys = [key // tick for key in keys]
