@@ -6,6 +6,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from difflib import get_close_matches
 from itertools import islice
+from math import isclose
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,8 @@ FEWEST_UNSEEN = 10
 FEWEST_NAMES, ROWS_A_NAME = 8, 4
 # The search for a near miss compares the start of a value with this many levels.
 MOST_COMPARED, MOST_CHARACTERS = 1000, 60
+# Numbers this near, for their size, may be one that was rounded.
+ROUNDING = 1e-6
 
 _gathered: ContextVar[dict[str, "Tally"] | None] = ContextVar("gathered", default=None)
 
@@ -142,7 +145,8 @@ def _nearest(column: Column, key: Key) -> Key | None:
     if (plain := folded(key)) in column.key_of_folded:
         return column.key_of_folded[plain]
     if not isinstance(plain, str):
-        return min(column.key_of_folded.values(), key=lambda level: abs(float(level) - float(key)))
+        levels = column.key_of_folded.values() if column.holds == "number" else ()
+        return next((level for level in levels if isclose(float(level), plain, rel_tol=ROUNDING)), None)
     compared = islice(column.key_of_folded.items(), MOST_COMPARED)
     starts = {str(own)[:MOST_CHARACTERS]: level for own, level in compared}
     return next(map(starts.get, get_close_matches(plain[:MOST_CHARACTERS], starts, n=1)), None)
