@@ -96,11 +96,12 @@ def _read_batch(record: Record, last: Batch | None, trees: Sequence[Tree], n_col
         eligible = np.flatnonzero(record.array("eligible", bool, n_rows)).astype(np.uint32)
     groups = _read_groups(record, last, n_rows, eligible)
     n_eligible, n_units = count_units(groups, n_rows, eligible)
+    replace = record.flag("replace")
+    require(n_units and (replace or (n_draws or 0) <= n_units), "a bag has too few rows to draw")
     steered = "steered" in record and record.flag("steered")
     weights = _read_weights(record, last, n_eligible)
     require(weights is None or (steered and n_draws), "a bag has weights, but no draw for them to steer")
-    bags = Bags(n_draws, record.flag("replace"), record.flag("balance_classes"), groups, weights)
-    require(n_units and (bags.replace or (n_draws or 0) <= n_units), "a bag has too few rows to draw")
+    bags = Bags(n_draws, replace, record.flag("balance_classes"), groups, weights)
     record.reader.claim(count_drawn_rows(bags, n_eligible, n_units, eligible), "rows")
     most = min(n_eligible, n_draws or n_eligible) if groups is None else n_eligible
     require(
