@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastforest._boosting.losses import Floats, SearchedLoss, Truth
+from fastforest._boosting.losses import Floats, Loss, SearchedLoss, Truth
 from fastforest._engine.booster import Booster
 from fastforest._engine.tree import FEATURE_SHIFT, Tree
 
@@ -10,6 +10,8 @@ from fastforest._engine.tree import FEATURE_SHIFT, Tree
 LEAST_CURVATURE = 1e-150
 # Far past any step that moves a probability, and small enough for scores to stay finite.
 MAX_NEWTON_STEP = 1e50
+# A Newton step may always move a score this far. Ordinary fits stay within it, and so are scikit-learn's.
+TRUSTED_MOVE = 2.0
 
 
 def newton_steps(booster: Booster, tree: Tree, residuals: Floats, hessians: Floats, ridge: float) -> Floats:
@@ -18,6 +20,21 @@ def newton_steps(booster: Booster, tree: Tree, residuals: Floats, hessians: Floa
     is_curved = curvatures > LEAST_CURVATURE * tree.node_weights()
     steps = np.divide(booster.leaf_sums(residuals), curvatures, out=np.zeros(tree.n_nodes), where=is_curved)
     return steps.clip(-MAX_NEWTON_STEP, MAX_NEWTON_STEP)
+
+
+def damped(loss: Loss, steps: Floats, rate: float) -> Floats:
+    """Turn Newton steps into leaf values that do not overshoot at this learning rate, keeping their order.
+
+    Over a move of t, these losses' Hessians grow at most by exp(t). So where Newton's step is s, the loss is
+    sure to fall all the way to a move of log(1 + s), and is still below its start at log(1 + 1.5 s).
+    """
+    values = loss.temper(steps)
+    if rate <= 1 and rate * np.abs(values).max() <= TRUSTED_MOVE:
+        return values
+    # With a tree for each class, one's score can fall as another's rises, which doubles the move.
+    safe_moves = np.log1p(1.5 * np.abs(steps) / min(loss.width, 2))
+    limits = np.maximum(np.minimum(np.abs(values), TRUSTED_MOVE), safe_moves) / rate
+    return values.clip(-limits, limits)
 
 
 def searched_values(booster: Booster, tree: Tree, loss: SearchedLoss, truth: Truth, scores: Floats) -> Floats:

@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastforest._boosting import leaves
-from fastforest._boosting.losses import Floats, Loss, SearchedLoss
+from fastforest._boosting.losses import Floats, Huber, Loss, Quantile, SearchedLoss
 from fastforest._boosting.rows import Rows
+from fastforest._boosting.ties import Subgradients, tie_margins
 from fastforest._engine.bags import draw_counts, tree_seeds
 from fastforest._engine.booster import Booster
 from fastforest._engine.predictor import Ensemble
@@ -60,19 +61,21 @@ class Loop:
         self.in_bag: NDArray[np.bool_] | None = None
 
         self.scores = training.of(start)
-        self.walked = by_rows(training.values) if self.trees or subsample < 1 else None
+        self.subgradients = self._allow_for_ties()
+        self.walked = by_rows(training.values) if self.trees or subsample < 1 or self.subgradients else None
         self.held_scores = held.of(start) if held else np.empty((loss.width, 0))
         # Tree by tree, as a single fit adds them, so that a warm start has the same bits.
         for index, tree in enumerate(self.trees):
             rate, score = self.rounds[index // loss.width].rate, index % loss.width
             self._walk(tree, rate, self.walked, self.scores[score])
+            self._balance_ties(tree)
             if held:
                 self._walk(tree, rate, held.values, self.held_scores[score])
         if self._held_checksum() != earlier.held_checksum:
             # Losses on other rows say nothing about when to stop now.
             self.rounds = [past._replace(held_loss=math.nan) for past in self.rounds]
         self.residuals, self.hessians = np.empty_like(self.scores), np.empty_like(self.scores)
-        loss.differentiate(training.truth, self.scores, self.residuals, self.hessians)
+        self._differentiate()
 
     def model(self) -> Boosting:
         """Return the model so far."""
@@ -113,14 +116,34 @@ class Loop:
             held_loss = loss.mean(self.held.truth, self.held_scores)
         if self.in_bag is not None:
             bag_loss, oob_loss = self._loss_of(self.in_bag), self._loss_of(~self.in_bag)
-        whole_loss = loss.differentiate(self.training.truth, self.scores, self.residuals, self.hessians)
+        whole_loss = self._differentiate()
         train_loss = whole_loss if self.in_bag is None else bag_loss
         self.rounds.append(Round(rate, train_loss, oob_loss, before - oob_loss, held_loss))
+
+    def _allow_for_ties(self) -> Subgradients | None:
+        loss, truth = self.loss, self.training.truth
+        if isinstance(loss, Huber) and (margins := tie_margins(truth, 0.5)) is not None:
+            loss.least_delta = float(margins[margins > 0].min(initial=margins.max()))
+        if isinstance(loss, Quantile) and (margins := tie_margins(truth, loss.level)) is not None:
+            return Subgradients(truth, loss, margins, self.scores[0])
+        return None
+
+    def _balance_ties(self, tree: Tree) -> None:
+        if self.subgradients:
+            self.subgradients.balance(
+                self.scores[0], Ensemble([tree]).apply(self.walked, self.n_threads)[:, 0]
+            )
+
+    def _differentiate(self) -> float:
+        mean_loss = self.loss.differentiate(self.training.truth, self.scores, self.residuals, self.hessians)
+        if self.subgradients:
+            self.residuals[0] = self.subgradients.residuals
+        return mean_loss
 
     def _add_tree(self, score: int, rate: float, seed: int, bag_seed: int) -> None:
         hessians = self.hessians[score] if self.uses_hessians else None
         tree = self.booster.grow(self.residuals[score], hessians, seed, bag_seed)
-        tree, values = self._set_leaves(tree, score)
+        tree, values = self._set_leaves(tree, score, rate)
         if not rate * float(np.abs(values).max()) <= MAX_STEP:
             raise ValueError(
                 f"Boosting diverged: round {len(self.rounds) + 1} would move a score by over {MAX_STEP:g}. "
@@ -130,22 +153,23 @@ class Loop:
             self.booster.add_to(self.scores[score], rate * values)
         else:
             self._walk(tree, rate, self.walked, self.scores[score])
+        self._balance_ties(tree)
         if self.held:
             self._walk(tree, rate, self.held.values, self.held_scores[score])
         self.trees.append(tree)
 
-    def _set_leaves(self, tree: Tree, score: int) -> tuple[Tree, Floats]:
+    def _set_leaves(self, tree: Tree, score: int, rate: float) -> tuple[Tree, Floats]:
         loss, rules = self.loss, self.rules
         if isinstance(loss, SearchedLoss):
             values = leaves.searched_values(self.booster, tree, loss, self.training.truth, self.scores[0])
         elif loss.is_curved and not self.uses_hessians:
             residuals, hessians = self.residuals[score], self.hessians[score]
             steps = leaves.newton_steps(self.booster, tree, residuals, hessians, rules.l2_regularization)
-            values = loss.temper(steps)
+            values = leaves.damped(loss, steps, rate)
         else:
             # The grower's own values are Newton steps, and obey the constraints.
             steps = leaves.own_values(tree)
-            values = loss.temper(steps)
+            values = leaves.damped(loss, steps, rate) if loss.is_curved else steps
             is_final = values is steps and not rules.monotonic
             return (tree if is_final else leaves.with_leaves(tree, values)), values
         if rules.monotonic:

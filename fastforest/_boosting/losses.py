@@ -17,6 +17,8 @@ EPSILON = float(np.finfo(np.float64).eps)
 MAX_EXPONENT = 230.0
 # Sums of weights that are this close, relatively, are tied, so that scaling the weights moves no quantile.
 TIE = 1e-12
+# Newton's step for a row of probability p is 1 / p, where log(1 / p) would already give it even odds.
+MAX_LEAF_VALUE = 20.0
 
 
 class Truth(NamedTuple):
@@ -93,7 +95,7 @@ class Loss(ABC):
 
     def temper(self, steps: Floats) -> Floats:
         """Turn Newton steps into leaf values, keeping their order."""
-        return steps
+        return steps if np.abs(steps).max() <= MAX_LEAF_VALUE else steps.clip(-MAX_LEAF_VALUE, MAX_LEAF_VALUE)
 
 
 class SquaredError(Loss):
@@ -162,13 +164,16 @@ class Quantile(SearchedLoss):
 class Huber(SearchedLoss):
     """Squared for errors up to `delta`, and absolute beyond. Each round sets that to a quantile of them."""
 
+    # Where most targets are tied the quantile is 0, which would leave no loss and no gradient.
+    least_delta = 0.0
+
     def __init__(self, share_squared: float) -> None:
         self.share_squared, self.delta = share_squared, 0.0
 
     def differentiate(self, truth: Truth, scores: Floats, residuals: Floats, hessians: Floats) -> float:
         """Set `delta` for the next round. The loss that is returned is still under the last round's."""
         loss, errors = self.mean(truth, scores), truth.y - scores[0]
-        self.delta = truth.quantile(np.abs(errors), self.share_squared)
+        self.delta = max(truth.quantile(np.abs(errors), self.share_squared), self.least_delta)
         np.clip(errors, -self.delta, self.delta, out=residuals[0])
         return loss
 
@@ -263,7 +268,7 @@ class Multinomial(Loss):
 
     def temper(self, steps: Floats) -> Floats:
         # Friedman (2001), equation 32: the scores have one degree of freedom fewer than their number.
-        return steps * ((self.width - 1) / self.width)
+        return super().temper(steps * ((self.width - 1) / self.width))
 
 
 def make_loss(name: str, n_classes: int, alpha: float = 0.9, n_threads: int = 1) -> Loss:

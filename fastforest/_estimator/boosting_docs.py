@@ -13,7 +13,8 @@ BOOSTING_PARAMETERS = {
     ),
     "BaseBoosting.learning_rate": (
         "float",
-        "The factor on each tree's leaf values. A lower one needs more rounds, and often predicts better.",
+        "The factor on each tree's leaf values. A lower one needs more rounds, and often predicts better. "
+        "Under the log, exponential and Poisson losses, a step that would overshoot is shortened.",
     ),
     "BaseBoosting.n_estimators": (
         "int",
