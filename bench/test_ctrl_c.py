@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from bench import contenders
+from fastforest import DecisionTreeRegressor
 
 N_ROWS = 1_000_000
 N_COLUMNS = 20
@@ -46,4 +47,15 @@ def test_ctrl_c(report, learner, task, call, contender):
     work = partial(model.fit, X, y) if call == "fit" else partial(model.predict, X)
     longest = max(wait for moment in MOMENTS if (wait := wait_after(moment, work)) is not None)
     report(f"Ctrl-C, s: {learner}, {task}, {call}", longest)
+    assert longest < LONGEST_WAIT
+
+
+@pytest.mark.parametrize("contender", ["fastforest"])
+@pytest.mark.parametrize("n_outputs", [1, 3])
+def test_ctrl_c_under_absolute_error(report, n_outputs, contender):
+    rng = np.random.default_rng(0)
+    X, y = rng.random((N_ROWS, 3)), rng.random((N_ROWS, n_outputs)) * (rng.random((N_ROWS, n_outputs)) < 0.2)
+    work = partial(DecisionTreeRegressor(criterion="absolute_error").fit, X, y)
+    longest = max(wait_after(moment, work) for moment in MOMENTS)
+    report(f"Ctrl-C, s: absolute error, {n_outputs} outputs", longest)
     assert longest < LONGEST_WAIT

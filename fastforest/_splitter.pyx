@@ -19,6 +19,7 @@ from fastforest._kernels.criteria cimport (
 from fastforest._kernels.cuts cimport is_allowed, is_monotonic, offer
 from fastforest._kernels.gather cimport gather, read_rank
 from fastforest._kernels.histogram cimport filled_span, scan_histogram
+from fastforest._kernels.median cimport WATCHED_MEDIAN_ROWS, break_gainless_tie
 from fastforest._kernels.pairs cimport can_pair, count_paired_cuts, search_all_pairs
 from fastforest._kernels.random cimport next_bits, next_share, substream
 from fastforest._kernels.sides cimport (
@@ -123,6 +124,10 @@ cdef inline void scan_in_order(Scan* scan, Workspace* space, const Summary* node
     finish_batch(scan, space, node, best)
 
 
+cdef inline bint is_interrupted(const Workspace* space, size_t row) noexcept nogil:
+    return row % WATCHED_MEDIAN_ROWS == 0 and space.should_stop(space.watch, space.thread)
+
+
 cdef inline void sweep_in_order(Side* side, Workspace* space, const Summary* node, Best* best) noexcept nogil:
     """The sort strategy for a criterion that is swept: once from the right, then from the left."""
     cdef Key low = space.span.low, key
@@ -136,6 +141,8 @@ cdef inline void sweep_in_order(Side* side, Workspace* space, const Summary* nod
 
     empty_side(side, space, node)
     for i in range(node.n_rows - 1, 0, -1):
+        if Side is MedianSide and is_interrupted(space, i):
+            return
         add_row(side, node, load_of(items[i]))
         if is_gap(items, i):
             right_merits[i] = merit(side, node)
@@ -144,6 +151,8 @@ cdef inline void sweep_in_order(Side* side, Workspace* space, const Summary* nod
 
     empty_side(side, space, node)
     for i in range(1, node.n_rows):
+        if Side is MedianSide and is_interrupted(space, i):
+            return
         add_row(side, node, load_of(items[i - 1]))
         key = low + key_of(items[i - 1])
         if not (is_gap(items, i) and is_allowed(space, node, key, side.weight, i)):
@@ -152,6 +161,8 @@ cdef inline void sweep_in_order(Side* side, Workspace* space, const Summary* nod
             continue
         space.n_allowed += 1
         score = merit(side, node) + right_merits[i]
+        if Side is MedianSide:
+            score = break_gainless_tie(node, side.weight, side.sums, score)
         if score > best.floor:
             if not space.direction or is_monotonic(space, node, side_mean(side, node), space.right_values[i]):
                 offer(best, node, key, score)

@@ -147,9 +147,21 @@ class Oracle:
             scale += weight @ y.mean(axis=1)
 
         def splits():
-            return np.concatenate([self._score_column(rows, j) for j in range(self.X.shape[1])])
+            found = np.concatenate([self._score_column(rows, j) for j in range(self.X.shape[1])])
+            if self.criterion == "absolute_error" and len(found) and found["gain"].max() <= TIE * scale:
+                return found[np.argsort(-self._evenness(rows, found), kind="stable")]
+            return found
 
         return Node(total, self._value(y, weight), cost / total, bool((y == y[0]).all()), scale, splits)
+
+    def _evenness(self, rows, splits):
+        """What breaks ties under absolute error where no split gains: even sides whose means differ."""
+        y, weight = self.y[rows], self.weight[rows]
+        x = self.X[rows].T[splits["feature"]]
+        left = weight * goes_left(x, splits["threshold"][:, None], splits["missing_left"][:, None])
+        share, error = left.sum(axis=1) / weight.sum(), self._costs(weight[None], y)[0]
+        contrast = abs(left @ (y - weight @ y / weight.sum())).mean(axis=1) / error
+        return (np.sqrt(share * (1 - share)) * (contrast + 1e-6)).round(11)
 
     def _score_column(self, rows, feature):
         x = self.X[rows, feature]

@@ -176,6 +176,8 @@ cdef inline int try_split(Grower* grower, Bud* bud, bint alone) noexcept nogil:
     if outcome != FOUND:
         return min(outcome, 0)
     draft.gain = (split.score - survey.score) * survey.gain_per_score
+    if plan.target_ranks:  # under absolute error, a cut that gains nothing scores below the node
+        draft.gain = max(draft.gain, 0.0)
     if plan.gradients and draft.gain <= node.tolerance:
         return 0
     if plan.min_decrease > 0 and draft.gain + node.tolerance < plan.min_decrease * grower.total_weight:

@@ -6,9 +6,13 @@ from libc.stdint cimport uint32_t
 from fastforest._engine.growth cimport (
     ABSOLUTE_ERROR, POISSON_DEVIANCE, Grower, Survey, tie_margin, use_slots, weight_of
 )
+from fastforest._engine.parallel cimport should_stop
+from fastforest._kernels.median cimport WATCHED_MEDIAN_ROWS
 from fastforest._kernels.sides cimport half_deviance_of
 from fastforest._kernels.sort cimport load_of, make_item, sort_items
-from fastforest._kernels.types cimport MEDIANS, MOMENTS, POISSON, SQUARES, Item, Moment, Row, Summary, Vote
+from fastforest._kernels.types cimport (
+    MEDIANS, MOMENTS, POISSON, SQUARES, Item, Moment, Row, StopCheck, Summary, Vote
+)
 
 
 cdef inline double centre_on_mean(
@@ -79,7 +83,7 @@ cdef inline double centre_on_median(
     cdef double* ordered = grower.ordered_targets + output * n_rows
     cdef double* weights = grower.row_weights
     cdef Item* items = grower.spaces.items
-    cdef double total = 0, below = 0, error = 0
+    cdef double total = 0, below = 0, error = 0, excess = 0
     for i in range(n_rows):
         items[i] = make_item(grower.plan.target_ranks[node.rows[i] * stride + output], i)
         weights[i] = weight_of(grower, node.rows[i], draws[i])
@@ -99,9 +103,19 @@ cdef inline double centre_on_median(
         grower.row_slots[row * stride + output] = <uint32_t>i
         grower.row_amounts[row * stride + output] = weights[row] * ordered[i]
         error += weights[row] * abs(ordered[i])
+        excess += weights[row] * ordered[i]
     node.total.weight = total
     grower.slot_values[output] = median
+    grower.slot_totals[output] = excess
     return error
+
+
+cdef inline void share_watch(Grower* grower) noexcept nogil:
+    cdef int i
+    for i in range(grower.n_spaces):
+        grower.spaces[i].should_stop = <StopCheck>should_stop
+        grower.spaces[i].watch = grower.watch
+        grower.spaces[i].thread = grower.thread + i
 
 
 cdef inline void survey_numbers(Grower* grower, const Vote* draws, Survey* survey) noexcept nogil:
@@ -119,13 +133,18 @@ cdef inline void survey_numbers(Grower* grower, const Vote* draws, Survey* surve
         grower.present_slots[output] = output
         if node.form == MEDIANS:
             error += centre_on_median(grower, draws, output, survey)
-            survey.score = -error
+            if node.n_rows >= WATCHED_MEDIAN_ROWS and should_stop(grower.watch, grower.thread):
+                survey.is_pure = True  # nothing is searched, and the tree is thrown away
+                break
             continue
         squared_error = centre_on_mean(grower, draws, output, survey)
         if node.form != MOMENTS:
             copy_to_slots(grower, output, node)
         error += half_deviance(grower, output, node) if node.form == POISSON else squared_error
 
+    if node.form == MEDIANS:
+        survey.score, node.absolute_error = -error, error
+        share_watch(grower)
     if node.form != MOMENTS:
         use_slots(grower, survey)
     node.moments = grower.moments

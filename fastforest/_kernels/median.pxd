@@ -1,8 +1,16 @@
 # cython: boundscheck=False, wraparound=False, cdivision=True
 """A weighted median that takes one row at a time: a Fenwick tree of moments, by rank of target."""
 
+from libc.float cimport DBL_EPSILON
+from libc.math cimport sqrt
+
 from fastforest._kernels.sort cimport bit_length
-from fastforest._kernels.types cimport Moment
+from fastforest._kernels.types cimport Moment, Summary
+
+
+cdef enum:
+    # Ctrl-C is looked for after this many rows, which take about a millisecond for each output.
+    WATCHED_MEDIAN_ROWS = 4096
 
 
 # The rows below some rank.
@@ -47,3 +55,22 @@ cdef inline double weighted_median(
     cdef size_t lower = lighter_than(tree, n, weight * (0.5 - 1e-12)).size
     cdef size_t upper = lighter_than(tree, n, weight * (0.5 + 1e-12)).size
     return targets[lower] + (targets[upper] - targets[lower]) / 2
+
+
+cdef inline double break_gainless_tie(
+    const Summary* node, double left_weight, const double* left_sums, double score
+) noexcept nogil:
+    """Return a cut's score or, if it gains nothing, a lower one that ranks it among others that do not.
+
+    Where most targets are equal, few cuts move a median. Taking the first of the rest would peel off one row
+    at a time. So they are ranked by how even they are, and how far they part high targets from low ones.
+    """
+    cdef double error = node.absolute_error
+    if score + error > node.tolerance + node.n_rows * DBL_EPSILON * error:  # more than rounding could give
+        return score
+    cdef double share = left_weight / node.total.weight
+    cdef double contrast = 1e-6 * error  # so that evenness decides where no cut parts anything
+    cdef int output
+    for output in range(node.n_outputs):
+        contrast += abs(left_sums[output] - share * node.slot_totals[output])
+    return sqrt(max(share * (1 - share), 0.0)) * contrast - 2 * error

@@ -124,6 +124,7 @@ cdef struct Summary:
     const double* slot_totals
     const double* means  # of each output
     const double* ordered_targets  # for each output, by rank
+    double absolute_error  # about the medians
     int n_outputs
     int n_slots
     bint whole_weights
@@ -158,6 +159,9 @@ cdef struct Best:
     double floor
 
 
+ctypedef bint (*StopCheck)(void* watch, int thread) noexcept nogil
+
+
 # One thread's memory for searching.
 cdef struct Workspace:
     Key* keys
@@ -172,6 +176,10 @@ cdef struct Workspace:
     Abreast* abreast
     double* right_values
     Moment* median_trees
+    # A sweep of medians is slow enough that it must look for Ctrl-C itself.
+    StopCheck should_stop
+    void* watch
+    int thread
     # The rows of a node that has been shrunk to a sparse column's.
     double* small_weights
     uint32_t* small_slots
