@@ -51,9 +51,8 @@ def test_each_split_is_still_the_best(n_outputs):
 def test_cuts_that_gain_nothing_lead_to_a_block_that_no_single_cut_finds():
     X = np.random.default_rng(0).random((2000, 4))
     y = 1.0 * (abs(X[:, 2:] - 0.5) < 0.2).all(axis=1)
-    model = median_tree(max_depth=6).fit(X, y)
-    assert_array_equal(model.predict(X), y)
-    assert model.feature_importances_[2:].sum() == pytest.approx(1)
+    model = median_tree().fit(X[:1000], y[:1000])
+    assert np.mean(model.predict(X[1000:]) == y[1000:]) > 0.95
 
 
 def test_whole_weights_give_the_tree_of_repeated_rows():

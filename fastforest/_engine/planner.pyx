@@ -13,6 +13,7 @@ from fastforest._engine.growth cimport (
     POISSON_DEVIANCE, SQUARED_ERROR
 )
 from fastforest._engine.ranks cimport RankedTable
+from fastforest._kernels.gather cimport read_rank
 
 from fastforest._engine.specs import check_heaviest
 
@@ -33,6 +34,18 @@ LIGHTEST_PLAIN, HEAVIEST_PLAIN = 1e-17, 1e6
 SMALLEST_TARGETS = 1e-30
 # The ranks of a small excerpt stay in a core's own cache, and those of a large one in the shared cache.
 EXCERPT_BYTES = 1 << 17, 1 << 22
+
+
+cdef rank_targets(values):
+    """Return each output's dense ranks. NumPy's sort would keep Ctrl-C waiting."""
+    cdef RankedTable table = RankedTable(np.ascontiguousarray(values, np.float64), 1)
+    result = np.empty(values.shape, np.uint32)
+    cdef uint32_t[:, ::1] ranks = result
+    cdef Py_ssize_t row, i
+    for row in range(table.n_rows):
+        for i in range(table.n_columns):
+            ranks[row, i] = read_rank(table.columns[i].ranks, table.columns[i].rank_bytes, row)
+    return result
 
 
 cdef class Planner:
@@ -61,8 +74,7 @@ cdef class Planner:
         self.plan.balance_classes = bags.balance_classes and self.plan.labels != NULL
         self.read_rules(rules)
         if self.plan.criterion == ABSOLUTE_ERROR:
-            ranks = [np.unique(output, return_inverse=True)[1] for output in target.values.T]
-            self.plan.target_ranks = <const uint32_t*>self.keep(np.column_stack(ranks), np.uint32)
+            self.plan.target_ranks = <const uint32_t*>self.keep(rank_targets(target.values), np.uint32)
 
     cdef const void* keep(self, array, dtype) except NULL:
         cdef const unsigned char[::1] raw = np.ascontiguousarray(array, dtype).reshape(-1).view(np.uint8)
