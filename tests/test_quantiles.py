@@ -1,15 +1,17 @@
-"""Quantile regression forests, against the formula of Meinshausen's paper."""
+"""Quantiles of a forest, against a slow count of the votes. `test_intervals.py` judges their coverage."""
 
 import pickle
 import tracemalloc
+from dataclasses import replace
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from model_files import messy_frame, messy_target
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 from processes import in_child, interrupt
-from scipy import sparse, stats
+from scipy import sparse
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from tables import WEIGHTS, table_for
@@ -17,6 +19,8 @@ from trees import bits, trees_of
 
 import fastforest
 from fastforest import ExtraTreesRegressor, RandomForestRegressor
+from fastforest._engine.specs import Pools, Target
+from fastforest._model import calibration
 from fastforest._model import quantiles as model_quantiles
 
 QUANTILES = [0.5, 0, 0.05, 1, 0.95, 1 / 3, 0.5, 0.777]
@@ -27,25 +31,77 @@ def model(request):
     return request.param(11, min_samples_leaf=2, keep_targets=True, random_state=0)
 
 
+@pytest.fixture(autouse=True)
+def _few_pools(monkeypatch):
+    monkeypatch.setattr(calibration, "POOL_ROWS", (3, 12))
+
+
+def leaves_under(tree, node):
+    if tree.children_left[node] < 0:
+        return [node]
+    return leaves_under(tree, tree.children_left[node]) + leaves_under(tree, tree.children_right[node])
+
+
+def pool(tree, rows_of, leaf, size):
+    """A leaf's rows, or `size` rows around them under the first node above that has so many."""
+    path = [leaf]
+    while path[-1]:
+        path += np.flatnonzero((tree.children_left == path[-1]) | (tree.children_right == path[-1])).tolist()
+    for node in path:
+        leaves = leaves_under(tree, node)
+        rows = [row for other in leaves for row in rows_of[other]]
+        if len(rows) >= size:
+            break
+    if node == leaf or len(rows) <= size:
+        return rows
+    before = sum(len(rows_of[other]) for other in leaves[: leaves.index(leaf)])
+    first = before + (len(rows_of[leaf]) - size + path[1] // 2 % 2) // 2
+    return rows[np.clip(first, 0, len(rows) - size) :][:size]
+
+
 def votes(model, later, X, weights=None, trees=slice(None)):
     """Each later row's votes for each training row, added up over some of the trees."""
-    together = model.apply(later)[:, None, trees] == model.apply(X)[None, :, trees]
-    shares = together * (1.0 if weights is None else weights[:, None])
-    return (shares / shares.sum(axis=1, keepdims=True)).sum(axis=2)
+    pools, n_trees = model._state.leaf_targets.calibration.pools, len(model)
+    weights = np.ones(X.shape[0]) if weights is None else weights
+    reached, trained = model.apply(later), model.apply(X)
+    found = np.zeros((len(reached), len(trained)))
+    for index in range(n_trees)[trees]:
+        own = model.estimators_[index].tree_
+        tree = SimpleNamespace(children_left=own.children_left, children_right=own.children_right)
+        rows_of = [
+            np.flatnonzero((trained[:, index] == node) & (weights > 0)) for node in range(own.node_count)
+        ]
+        for row, leaf in zip(found, reached[:, index], strict=True):
+            sizes = [(pools.least_rows, 1.0)]
+            if index % 8 == 0:
+                size = pools.tail_rows if len(rows_of[leaf]) < 32 else pools.least_rows
+                sizes.append((size, pools.tail_share * n_trees / len(range(0, n_trees, 8))))
+            for size, vote in sizes:
+                rows = pool(tree, rows_of, leaf, size)
+                row[rows] += vote * weights[rows] / weights[rows].sum()
+    return found
 
 
-def quantiles_of(y, votes):
-    rows = []
+def quantiles_of(model, y, votes):
+    fitted, rows = model._state.leaf_targets.calibration, []
+    shares = np.interp(QUANTILES, fitted.quantiles, fitted.shares)
     for own in votes:
         candidates = np.unique(y[own > 0])
         reached = (y <= candidates[:, None]) @ own / own.sum()
-        rows.append([candidates[reached >= quantile - 1e-12][0] for quantile in QUANTILES])
+        rows.append([candidates[reached >= share - 1e-12][0] for share in shares])
     return np.array(rows)
 
 
 def assert_follows_formula(model, later, X, y, weights=None):
-    expected = quantiles_of(y, votes(model, later, X, weights))
+    expected = quantiles_of(model, y, votes(model, later, X, weights))
     assert_array_equal(model.predict_quantiles(later, QUANTILES), expected, strict=True)
+
+
+def with_pools(model, pools, by_leaf=None):
+    """The model, reading its quantiles from these pools at their face value."""
+    plain = replace(model_quantiles.UNCALIBRATED, pools=pools)
+    kept = model_quantiles.KeptTargets(by_leaf or model._state.leaf_targets.by_leaf, plain)
+    return model._adopt(replace(model._state, leaf_targets=kept))
 
 
 @pytest.mark.parametrize("weights", WEIGHTS)
@@ -92,6 +148,9 @@ def test_any_table_can_be_taken_in_blocks(model, container, monkeypatch):
 
 def test_one_leaf_gives_the_quantiles_of_its_targets(model):
     model.fit(np.zeros((100, 1)), np.arange(100, 0, -1))
+    found = model.predict_quantiles([[0]], np.arange(101) / 100)
+    assert np.abs(found - np.arange(101)).max() <= 3
+    with_pools(model, Pools())
     assert model.predict_quantiles([[0]], np.arange(101) / 100).tolist() == [[1, *range(1, 101)]]
     assert model.predict_quantiles([[0], [1]], 0.051).tolist() == [[6], [6]]
 
@@ -101,16 +160,17 @@ def test_the_ends_are_the_least_and_greatest_targets_of_any_positive_weight(mode
     assert model.predict_quantiles([[0]], [0, 0.001, 0.999, 1]).tolist() == [[2, 3, 3, 4]]
 
 
-def test_a_90_percent_interval_covers_that_share_and_widens_with_the_noise(model):
-    rng = np.random.default_rng(0)
-    X = rng.random((6000, 2))
-    noise = 0.1 + X[:, 1]
-    y = 3 * X[:, 0] + rng.normal(scale=noise)
-    model.set_params(n_estimators=30, min_samples_leaf=20).fit(X[:4000], y[:4000])
-    low, high = model.predict_quantiles(X[4000:], [0.05, 0.95]).T
-    assert 0.87 < np.mean((low <= y[4000:]) & (y[4000:] <= high)) < 0.93
-    assert_allclose(np.median((high - low) / noise[4000:]), 2 * stats.norm.ppf(0.95), rtol=0.1)
-    assert np.corrcoef(high - low, noise[4000:])[0, 1] > 0.9
+@pytest.mark.parametrize("pools", [Pools(), Pools(5, 40, 0.1)])
+def test_a_leaf_that_no_training_row_reaches_borrows_from_its_neighbours(model, pools):
+    X, y = table_for(model)
+    weights = 1.0 * (X[:, 0] < np.median(X[:, 0]))
+    ensemble = model.fit(X, y)._state.ensemble
+    with_pools(
+        model, pools, model_quantiles.keep_targets(None, ensemble, X, Target(y[:, None], (), weights), 1)
+    )
+    assert not set(model.apply(X[:40])[:, 0]) <= set(model.apply(X[weights > 0])[:, 0])
+    for same in model, pickle.loads(pickle.dumps(model)):
+        assert_follows_formula(same, X[:40], X, y, weights)
 
 
 def test_keeping_targets_and_threads_change_nothing_else(model):
@@ -125,6 +185,7 @@ def test_a_warm_start_on_the_same_table_equals_one_fit(model):
     X, y = table_for(model)
     warm = clone(model).set_params(n_estimators=2, warm_start=True).fit(X, y)
     warm.set_params(n_estimators=11).fit(X, y).set_params(warm_start=False)
+    assert_array_equal(warm.predict_quantiles(X, QUANTILES), model.fit(X, y).predict_quantiles(X, QUANTILES))
     assert_follows_formula(warm, X[:40], X, y)
     assert len(pickle.dumps(warm)) < len(pickle.dumps(model.fit(X, y))) + 200
 
@@ -135,7 +196,7 @@ def test_each_tree_of_a_warm_start_keeps_its_own_tables_targets(model):
     model.set_params(n_estimators=4, warm_start=True).fit(X, y)
     model.set_params(n_estimators=9).fit(more_X, more_y, weights)
     both = [votes(model, later, X, None, slice(4)), votes(model, later, more_X, weights, slice(4, 9))]
-    expected = quantiles_of(np.append(y, more_y), np.hstack(both))
+    expected = quantiles_of(model, np.append(y, more_y), np.hstack(both))
     with pytest.warns(UserWarning, match="grew none"):
         model.fit(X, y + 100)
     for same in model, pickle.loads(pickle.dumps(model)):
@@ -205,7 +266,7 @@ def interrupt_quantiles(n_jobs):
     X, y = np.zeros((100_000, 1)), np.arange(100_000)
     model = RandomForestRegressor(10, keep_targets=True, n_jobs=n_jobs).fit(X, y)
     interrupt(partial(model.predict_quantiles, X[:10_000], 0.5), "quantiles.pyx")
-    assert model.predict_quantiles([[0]], 0.5) == 49_999
+    assert model.predict_quantiles([[0]], 1) == 99_999
 
 
 @pytest.mark.parametrize("n_jobs", [1, 2])

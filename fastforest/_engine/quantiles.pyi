@@ -1,13 +1,19 @@
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastforest._engine.predictor import Ensemble
+from fastforest._engine.specs import Pools
+from fastforest._engine.tree import Tree
 
 def list_by_leaf(
-    ensemble: Ensemble, X: Any, rows: NDArray[np.uint32], places: NDArray[np.uint32], n_threads: int
+    trees: Sequence[Tree],
+    leaves: NDArray[np.intp],
+    rows: NDArray[np.uint32],
+    places: NDArray[np.uint32],
+    n_threads: int,
 ) -> list[tuple[NDArray[np.uint32], NDArray[np.uint32]]]: ...
 
 class LeafTargets:
@@ -24,5 +30,5 @@ class LeafTargets:
         lists: Iterable[tuple[NDArray[np.uint32], NDArray[np.uint32]]],
     ) -> None: ...
     def quantiles(
-        self, ensemble: Ensemble, X: Any, quantiles: NDArray[np.float64], n_threads: int
+        self, ensemble: Ensemble, X: Any, quantiles: NDArray[np.float64], pools: Pools, n_threads: int
     ) -> NDArray[np.float64]: ...

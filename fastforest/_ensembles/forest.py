@@ -1,12 +1,15 @@
 """The bases of random forests and extra trees."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from sklearn.base import clone
 
-from fastforest._engine.specs import Bags
+from fastforest._engine.predictor import Ensemble
+from fastforest._engine.specs import Bags, Target
 from fastforest._ensembles.bagged import Bagged, BaggedClassifier, BaggedRegressor
 from fastforest._ensembles.plan import Plan
 from fastforest._estimator.checks import MAPPING, MAPPINGS, NONE, Choices, check_parameters, one_of
@@ -19,9 +22,13 @@ from fastforest._estimator.trees import BaseTree
 from fastforest._input.quantiles import read_quantiles
 from fastforest._input.schema import Schema, TableLike
 from fastforest._input.weights import ClassWeight
+from fastforest._model.calibration import calibrate
 from fastforest._model.paths import Indicator, decision_paths
-from fastforest._model.quantiles import keep_targets, leaf_quantiles
+from fastforest._model.quantiles import KeptTargets, keep_targets, leaf_quantiles
 from fastforest.tree import DecisionTreeClassifier, DecisionTreeRegressor
+
+# The most trees grown for each fold of the calibration. More would cost time, and narrow intervals a little.
+TREES_PER_FOLD = 32
 
 
 class BaseForest(GrowthParameters, Bagged):
@@ -178,34 +185,45 @@ class ForestRegressor(BaggedRegressor, BaseForest):
 
     def _conclude(self, plan: Plan, members: tuple[Any, ...]) -> FittedState:
         state = super()._conclude(plan, members)
-        if not self.keep_targets:
+        if not (self.keep_targets and plan.added):
             return state
-        n_threads = resolve_threads(self.n_jobs)
-        kept = keep_targets(state.leaf_targets, state.ensemble, plan.table, plan.target, n_threads)
-        return replace(state, leaf_targets=kept)
+        n_threads, groups = resolve_threads(self.n_jobs), plan.sampling.batches[-1].bags.groups
+        earlier = state.leaf_targets.by_leaf if state.leaf_targets else None
+        by_leaf = keep_targets(earlier, state.ensemble, plan.table, plan.target, n_threads)
+        grow = partial(self._grow_fold, plan)
+        calibration = calibrate(grow, plan.table, plan.target, groups, plan.sampling.seed, n_threads)
+        return replace(state, leaf_targets=KeptTargets(by_leaf, calibration))
+
+    def _grow_fold(self, plan: Plan, target: Target, seed: int) -> Ensemble:
+        """Grow a small forest like this one, on a target whose held-out rows have no weight."""
+        small = clone(self).set_params(n_estimators=min(self.n_estimators, TREES_PER_FOLD), random_state=seed)
+        sampling, added = small._draws(plan.state.schema, target, plan.sampling.batches[-1].bags.groups, None)
+        plan = replace(plan, state=replace(plan.state, sampling=sampling), target=target, added=added)
+        return Ensemble(small._grower(plan)(added, None))
 
     @documented
     def predict_quantiles(self, X: TableLike, quantiles: ArrayLike) -> NDArray[np.float64]:
-        """Predict quantiles of the target, by Meinshausen's quantile regression forest.
+        """Predict quantiles of the target. Those at 0.05 and 0.95 bound a 90% prediction interval.
 
-        Each tree shares one vote among the training rows in a row's leaf, by their weights. Quantile q is
-        the least target that has, with those below it, at least the share q of the votes. The forest must
-        have been fitted with ``keep_targets=True``.
+        Each tree shares one vote among the training rows in and around a row's leaf, and a quantile is read
+        from all the votes. `fit` chose by cross-validation how many rows to pool and where to read each
+        quantile, so that it holds for new rows. The forest must have been fitted with ``keep_targets=True``.
 
         {parameters}
 
         Returns
         -------
         ndarray of shape (n_rows, n_quantiles)
-            Training targets, with a column for each quantile in the order given.
+            Training targets, with a column for each quantile in the order given. A higher quantile is never
+            lower.
 
         Examples
         --------
         >>> from fastforest import RandomForestRegressor
-        >>> X, y = [[0]] * 50 + [[1]] * 50, [7] * 50 + list(range(1, 51))
+        >>> X, y = [[0]] * 500 + [[1]] * 500, [7] * 500 + [1, 2, 3, 4, 5] * 100
         >>> forest = RandomForestRegressor(keep_targets=True, random_state=0).fit(X, y)
-        >>> forest.predict_quantiles([[0], [1]], [0.1, 0.9]).tolist()
-        [[7.0, 7.0], [5.0, 45.0]]
+        >>> forest.predict_quantiles([[0], [1]], [0.05, 0.5, 0.95]).tolist()
+        [[7.0, 7.0, 7.0], [1.0, 3.0, 5.0]]
         """
         state, n_threads = self._fitted, resolve_threads(self.n_jobs)
         if state.leaf_targets is None:

@@ -222,8 +222,8 @@ PARAMETERS = {
     ),
     "keep_targets": (
         "bool",
-        "Whether to keep the training targets of each leaf, for `predict_quantiles`. It needs one output, "
-        "and 4 bytes for each row and node of each tree.",
+        "Whether to keep the training targets of each leaf and calibrate them, for `predict_quantiles` and "
+        "prediction intervals. It needs one output, a longer fit, and 4 bytes a row and 12 a node.",
     ),
     "warm_start": (
         "bool",

@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import Any, NamedTuple, Self, cast
 
 from fastforest._engine.predictor import Ensemble
-from fastforest._engine.quantiles import LeafTargets
 from fastforest._input.labels import Labels
 from fastforest._input.schema import Doubts, Schema, TableLike, Values
 from fastforest._input.unseen import check_unseen
@@ -13,6 +12,7 @@ from fastforest._model.adaboost import Rounds
 from fastforest._model.boosting import Boosting
 from fastforest._model.levels import tested_columns, used_levels
 from fastforest._model.out_of_bag import OutOfBag
+from fastforest._model.quantiles import KeptTargets
 from fastforest._model.sampling import Sampling
 
 # The `ensemble` of a state that has `members`. An `Ensemble` cannot be empty, and no such model reads it.
@@ -64,7 +64,7 @@ class FittedState:
         How gradient boosting adds up its trees, whose leaves then hold steps of a score.
     rounds : Rounds or None
         The weights and errors of AdaBoost's members.
-    leaf_targets : LeafTargets or None
+    leaf_targets : KeptTargets or None
         The training targets in each leaf, if a forest was asked to keep them.
     templates : tuple of Template
         The parameters of an ensemble's trees: one entry, and another for each warm start that changed them.
@@ -80,7 +80,7 @@ class FittedState:
     tree_class: str | None = None
     members: Members | None = None
     rounds: Rounds | None = None
-    leaf_targets: LeafTargets | None = None
+    leaf_targets: KeptTargets | None = None
     templates: tuple[Template, ...] = ()
 
     def __getstate__(self) -> dict[str, Any]:

@@ -1,5 +1,6 @@
-"""Meinshausen's quantile regression forest: keeping the targets, and reading quantiles from them."""
+"""A quantile regression forest: keeping the targets, and reading quantiles from them."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ from numpy.typing import NDArray
 
 from fastforest._engine.predictor import Ensemble
 from fastforest._engine.quantiles import LeafTargets, list_by_leaf
-from fastforest._engine.specs import Target
+from fastforest._engine.specs import Pools, Target
 from fastforest._model.tables import by_rows
 
 # The training rows go down this many trees at a time, so that a row's leaves fill one cache line.
@@ -16,14 +17,51 @@ TREES_AT_ONCE = 8
 LEAVES_AT_ONCE = 2**21
 
 
+@dataclass(frozen=True)
+class Calibration:
+    """How quantiles are read from the kept targets, so that they hold for new rows.
+
+    Attributes
+    ----------
+    pools : Pools
+        The rows among which each tree shares its vote.
+    quantiles, shares : ndarray
+        Both ascend from 0 to 1. A quantile is read at that share of the votes, with straight lines between.
+    """
+
+    pools: Pools
+    quantiles: NDArray[np.float64]
+    shares: NDArray[np.float64]
+
+
+# Meinshausen's quantile regression forest.
+UNCALIBRATED = Calibration(Pools(), np.array([0.0, 1.0]), np.array([0.0, 1.0]))
+
+
+@dataclass(frozen=True)
+class KeptTargets:
+    """All that a forest keeps for its quantiles."""
+
+    by_leaf: LeafTargets
+    calibration: Calibration
+
+
 def keep_targets(
-    earlier: LeafTargets | None, ensemble: Ensemble, X: Any, target: Target, n_threads: int
+    earlier: LeafTargets | None,
+    ensemble: Ensemble,
+    X: Any,
+    target: Target,
+    n_threads: int,
+    random: np.random.Generator | None = None,
 ) -> LeafTargets:
-    """List the rows of positive weight, drawn or not, in the leaves of the trees that `earlier` lacks."""
-    if earlier and len(earlier.lists) == len(ensemble.trees):
-        return earlier
+    """List the rows of positive weight, drawn or not, in the leaves of the trees that `earlier` lacks.
+
+    With `random`, a leaf's rows are shuffled, so that any stretch of them is a fair sample.
+    """
     weights = np.ones(X.shape[0]) if target.weights is None else target.weights
     rows = np.flatnonzero(weights).astype(np.uint32)
+    if random:
+        random.shuffle(rows)
     # As complex numbers, pairs sort by target and then by weight. A warm start on the same table adds none.
     pairs = target.values[rows, 0] + 1j * weights[rows]
     if earlier:
@@ -33,22 +71,26 @@ def keep_targets(
 
     lists = list(earlier.lists) if earlier else []
     if len(moved) < len(distinct):
-        lists = [(starts, moved[entries]) for starts, entries in lists]
+        lists = [(spans, moved[entries]) for spans, entries in lists]
     X = by_rows(X)
     for first in range(len(lists), len(ensemble.trees), TREES_AT_ONCE):
         some = Ensemble(ensemble.trees[first : first + TREES_AT_ONCE])
-        lists += list_by_leaf(some, X, rows, places, n_threads)
+        lists += list_by_leaf(some.trees, some.apply(X, n_threads), rows, places, n_threads)
     return LeafTargets(distinct.real.copy(), distinct.imag.copy(), lists)
 
 
 def leaf_quantiles(
-    kept: LeafTargets, ensemble: Ensemble, X: Any, quantiles: NDArray[np.float64], n_threads: int
+    kept: KeptTargets, ensemble: Ensemble, X: Any, quantiles: NDArray[np.float64], n_threads: int
 ) -> NDArray[np.float64]:
     """Return a row for each row of X and a column for each quantile, in the order given."""
-    X, order = by_rows(X), quantiles.argsort()
+    calibration = kept.calibration
+    shares = np.interp(quantiles, calibration.quantiles, calibration.shares)
+    X, order = by_rows(X), shares.argsort()
     answers = np.empty((X.shape[0], len(quantiles)))
     step = max(LEAVES_AT_ONCE // max(len(ensemble.trees), len(quantiles)), 1)
     for start in range(0, len(answers), step):
         block = slice(start, start + step)
-        answers[block, order] = kept.quantiles(ensemble, X[block], quantiles[order], n_threads)
+        answers[block, order] = kept.by_leaf.quantiles(
+            ensemble, X[block], shares[order], calibration.pools, n_threads
+        )
     return answers
