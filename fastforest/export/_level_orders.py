@@ -11,11 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastforest._engine.tree import FEATURE_SHIFT, Tree
-from fastforest._model.nodes import split_features
+from fastforest._model.levels import UNSEEN
+from fastforest._model.nodes import LEVEL_ORDER, split_features
 from fastforest.export._recipe import Recipe
 
-# As in level_tests.pxd: the high half of the threshold of such a node, and the place of a level not met.
-LEVEL_ORDER, UNSEEN = 0x7FF80001, 0x7FFFFFFF
 # Fewer levels are a bit mask to most runtimes, and an order takes as much room as a few lists.
 FEWEST_LEVELS, FEWEST_NODES = 64, 4
 # Every row gets a value for each derived column, and databases allow few more columns than this.

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from collections.abc import Set as AbstractSet
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, Self
@@ -14,7 +15,8 @@ from fastforest._estimator.recognition import check_model
 from fastforest._estimator.state import FittedState
 from fastforest._input.schema import Schema
 from fastforest._model.levels import used_levels
-from fastforest._model.nodes import split_features
+from fastforest._model.nodes import LEVEL_ORDER, split_features
+from fastforest.export._level_runs import LevelOrder
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,7 @@ class Branch:
         Whether a missing value passes. A level that the schema lacks is a missing value.
     lower, upper : float or None
         A number passes if ``lower < x <= upper``. None is no bound.
-    codes : frozenset of int or None
+    codes : set of int or None
         In a test of levels: the only codes that pass or, if `missing` is true, the only ones that do not.
     """
 
@@ -37,7 +39,7 @@ class Branch:
     missing: bool
     lower: float | None = None
     upper: float | None = None
-    codes: frozenset[int] | None = None
+    codes: AbstractSet[int] | None = None
 
     def __and__(self, other: Self) -> Self:
         missing = self.missing and other.missing
@@ -72,6 +74,7 @@ class Outline:
         self.parents = tree.parents()
         self.rows, self.weights, self.impurities = tree.node_rows(), tree.node_weights(), tree.impurities()
         self._n_children = np.bincount(self.parents[1:], minlength=tree.n_nodes)
+        self._orders: dict[int, LevelOrder] = {}
 
     @cached_property
     def values(self) -> NDArray[np.float64]:
@@ -113,6 +116,13 @@ class Outline:
         taker = int(goes_right) if self.missing_rule == "branch" else None
         if not math.isnan(threshold):
             return [Branch(feature, taker == 0, upper=threshold), Branch(feature, taker == 1, threshold)]
+        kind, word = divmod(int(self._nodes["threshold"].view(np.uint64)[node]), 2**32)
+        if kind == LEVEL_ORDER:
+            sides = self._order(feature).cut(word)
+            return [
+                Branch(feature, side == taker, codes=sides[1 - side if side == taker else side])
+                for side in (0, 1)
+            ]
         sets = [frozenset(codes.tolist()) for codes in self.tree.levels(node)]
         return [
             Branch(feature, True, codes=frozenset().union(*sets) - codes)
@@ -120,6 +130,15 @@ class Outline:
             else Branch(feature, False, codes=codes)
             for place, codes in enumerate(sets)
         ]
+
+    def _order(self, feature: int) -> LevelOrder:
+        if feature not in self._orders:
+            self._orders[feature] = LevelOrder(self._tests, feature, len(self.schema.column(feature).keys))
+        return self._orders[feature]
+
+    @cached_property
+    def _tests(self) -> NDArray[np.uint32]:
+        return self.tree.arrays()["tests"]
 
     def routes(self, node: int) -> list[tuple[Branch, int]]:
         """Return each way on from an inner node, and where it leads: to the node itself, for a row held up.

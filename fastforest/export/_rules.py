@@ -3,13 +3,14 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastforest._estimator.recognition import check_model
+from fastforest._input.column import Column
 from fastforest._input.schema import Schema, TableLike
 from fastforest.export._answers import Answers, impurity_name, one_or_list
 from fastforest.export._numbers import share_text
@@ -30,9 +31,6 @@ class Condition:
         Its place in the training table.
     lower, upper : number, date or time, or None
         A value passes if ``lower < value <= upper``, exactly. None is no bound.
-    levels : tuple or None
-        If not None, the only values that pass: a category's or a boolean's levels, or none at all when the
-        condition is "is missing".
     missing : bool
         Whether a missing value passes, and so a level that the training table lacked.
     text : str
@@ -43,10 +41,21 @@ class Condition:
     position: int
     lower: Any
     upper: Any
-    levels: tuple[Any, ...] | None
     missing: bool
     text: str
-    _branch: Branch = field(repr=False, compare=False)
+    _branch: Branch = field(repr=False, hash=False)
+    _column: Column = field(repr=False, compare=False)
+
+    @cached_property
+    def levels(self) -> tuple[Any, ...] | None:
+        """If not None, the only values that pass.
+
+        They are a category's or a boolean's levels, or none at all when the condition is "is missing".
+        """
+        # Listed on demand, since most of a column's levels can pass in most rules.
+        if (codes := passing_codes(self._branch, self._column)) is not None:
+            return tuple(map(self._column.value_at, sorted(codes)))
+        return () if holds_no_number(self._branch) else None
 
     def __str__(self) -> str:
         return self.text
@@ -200,16 +209,12 @@ def export_rules(
 
 def _condition(branch: Branch, schema: Schema, wording: Wording) -> Condition:
     column = schema.column(branch.feature)
-    lower = upper = levels = None
-    if (codes := passing_codes(branch, column)) is not None:
-        levels = tuple(map(column.value_at, codes))
-    elif holds_no_number(branch):
-        levels = ()
-    else:
+    lower = upper = None
+    if branch.codes is None and passing_codes(branch, column) is None and not holds_no_number(branch):
         lower = None if branch.lower is None else column.value_at(branch.lower)
         upper = None if branch.upper is None or branch.upper == math.inf else column.value_at(branch.upper)
     name, text = wording.raw_name(branch.feature), wording.condition(branch)
-    return Condition(name, branch.feature, lower, upper, levels, branch.missing, text, branch)
+    return Condition(name, branch.feature, lower, upper, branch.missing, text, branch, column)
 
 
 def _premise(conditions: tuple[Condition, ...]) -> str:

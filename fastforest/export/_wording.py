@@ -1,7 +1,10 @@
 """Conditions in words, with the user's own column names, levels and dates."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from collections.abc import Set as AbstractSet
+from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -9,6 +12,7 @@ from numpy.typing import NDArray
 
 from fastforest._input.column import Column
 from fastforest._input.messages import printable
+from fastforest.export._level_runs import LevelRuns
 from fastforest.export._numbers import threshold_text
 from fastforest.export._outline import Branch, Outline
 
@@ -29,14 +33,23 @@ def level_text(column: Column, code: int) -> str:
     return repr(text) if is_unclear else printable(text)
 
 
-def passing_codes(branch: Branch, column: Column) -> list[int] | None:
+def passing_codes(branch: Branch, column: Column) -> Collection[int] | None:
     """Return the codes of the levels that pass, or None if the column has no levels."""
-    if branch.codes is not None and not branch.missing:
-        return sorted(branch.codes)
-    if not _count_levels(column):
+    codes, n_levels = branch.codes, _count_levels(column)
+    passing: Collection[int]
+    if codes is not None and not branch.missing:
+        return codes if isinstance(codes, LevelRuns) else sorted(codes)
+    if isinstance(codes, LevelRuns):
+        passing = ~codes
+    elif codes is not None:
+        passing = [code for code in range(n_levels) if code not in codes]
+    elif n_levels:
+        lower = -1 if branch.lower is None else branch.lower
+        upper = n_levels if branch.upper is None else branch.upper
+        passing = range(*(math.floor(min(max(bound, -1), n_levels - 1)) + 1 for bound in (lower, upper)))
+    else:
         return None
-    codes = np.flatnonzero(branch.passes(np.arange(_count_levels(column)))).tolist()
-    return list(filter(column.has_level, codes)) if column.n_dropped else codes
+    return list(filter(column.has_level, passing)) if column.n_dropped else passing
 
 
 def holds_no_number(branch: Branch) -> bool:
@@ -112,7 +125,7 @@ class Wording:
             return "", "is missing" if branch.missing else "in {}"
         lower, upper = branch.lower, None if branch.upper == math.inf else branch.upper
         if column.kind == "ordered" and len(codes := passing_codes(branch, column) or []) == 1:
-            return "", f"= {level_text(column, codes[0])}{suffix}"
+            return "", f"= {level_text(column, min(codes))}{suffix}"
         if lower is None and upper is None:
             return "", "is anything" if branch.missing else "is not missing"
         before = ""
@@ -140,7 +153,8 @@ class Wording:
     def _levels(self, branch: Branch, column: Column) -> str:
         suffix, n_levels = OR_MISSING if branch.missing else "", _count_levels(column)
         if branch.missing and branch.codes and self._is_told_by_the_rest(branch.feature, branch.codes):
-            return self._listed(column, sorted(branch.codes), "!=", "not in") + suffix
+            excluded = passing_codes(replace(branch, missing=False), column) or []
+            return self._listed(column, excluded, "!=", "not in") + suffix
         codes = passing_codes(branch, column) or []
         if branch.missing and not codes:
             return "is missing"
@@ -148,16 +162,16 @@ class Wording:
             return "is anything" if branch.missing else "is not missing"
         return self._listed(column, codes, "=", "in") + suffix
 
-    def _is_told_by_the_rest(self, feature: int, excluded: frozenset[int]) -> bool:
+    def _is_told_by_the_rest(self, feature: int, excluded: AbstractSet[int]) -> bool:
         """Return whether the levels that do not pass are the fewer, or the only ones sure to be saved."""
         if 2 * len(excluded) < _count_levels(self._outline.schema.column(feature)):
             return True
         return not self._outline.unused_levels.get(feature, frozenset()) <= excluded
 
-    def _listed(self, column: Column, codes: list[int], one: str, many: str) -> str:
+    def _listed(self, column: Column, codes: Collection[int], one: str, many: str) -> str:
         if len(codes) == 1:
-            return f"{one} {level_text(column, codes[0])}"
-        texts = [level_text(column, code) for code in codes[: self._max_levels]]
+            return f"{one} {level_text(column, min(codes))}"
+        texts = [level_text(column, code) for code in sorted(islice(codes, self._max_levels))]
         if len(texts) < len(codes):
             texts.append(f"... {len(codes) - len(texts)} more")
         return f"{many} {{{', '.join(texts)}}}"

@@ -100,18 +100,21 @@ def _vectors(recipe: Recipe, members: range, query: Query, carry: list[str]) -> 
     """Return what each tree adds to each score, with an empty string where that is always zero."""
     dialect, zero = query.dialect, query.dialect.number(0.0)
     columns: dict[str, str] = {}
+    bests: dict[str, str] = {}
     choices: dict[str, str] = {}
     added = []
     for index in members:
         outline, name = Outline(recipe.trees[index], recipe.schema), f"tree{index}"
         if outline.missing_rule == "blends":
-            shares = _named(f"{name}_", [blend(outline, slot, dialect) for slot in range(recipe.width)])
+            shares = _named(f"{name}_", blend(outline, dialect))
             if recipe.rule != "vote":
                 added.append([f"({share})" for share in shares.values()])
                 continue
             columns |= shares
             names, codes = list(shares), list(map(str, range(recipe.width)))
-            choices[name] = first_best(names, greatest(names, dialect), recipe.vote_margin, codes, dialect)
+            # Every class is compared with the best share, so that has a column of its own.
+            bests[f"{name}_best"] = greatest(names, dialect)
+            choices[name] = first_best(names, f"{name}_best", recipe.vote_margin, codes, dialect)
             say = dialect.number(float(recipe.says[index]))
             added.append([look_up(name, {code: say}, zero, dialect) for code in range(recipe.width)])
             continue
@@ -126,6 +129,7 @@ def _vectors(recipe: Recipe, members: range, query: Query, carry: list[str]) -> 
     if columns:
         query.step(columns, carry)
     if choices:
+        query.step(bests, chain(carry, columns))
         query.step(choices, chain(carry, (name for name in columns if "_" not in name)))
     return added
 

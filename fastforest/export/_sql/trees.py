@@ -1,6 +1,7 @@
 """One tree as an expression."""
 
 import math
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
@@ -108,33 +109,51 @@ def look_up(column: str, values: Mapping[int, str], otherwise: str, dialect: Dia
     return str(outer)
 
 
-def blend(outline: Outline, slot: int, dialect: Dialect) -> str:
-    """Return a C4.5 tree's share for one class.
+def blend(outline: Outline, dialect: Dialect) -> list[str]:
+    """Return a C4.5 tree's share for each class.
 
     It is the sum of each child's, times the part of the row that goes there: all or none of it, or the
-    child's part of the training weight if the row's value is missing.
+    child's part of the training weight if the row's value is missing. A node has terms only for the classes
+    that are below it.
     """
     zero, one, number = dialect.number(0.0), dialect.number(1.0), dialect.number
-    values, done = outline.values[:, slot].tolist(), dict[int, Term]()
+    done: dict[int, dict[int, Term]] = {}
     for node in np.flatnonzero(outline.features >= 0)[::-1].tolist():
         *routes, (held, _) = outline.routes(node)
-        is_held, terms, arms, pooled = condition(held, dialect), [], [], 0.0
+        is_held = condition(held, dialect)
+        # Branches that got no rows repeat all their parent's classes, so they are written as one.
+        empty = {child for _, child in routes if _repeats_its_parent(outline, child) and held.codes}
+        routes = [(branch, child) for branch, child in routes if child not in empty]
+        taken = frozenset[int]().union(*(branch.codes or () for branch, _ in routes))
+        is_other = condition(Branch(held.feature, True, codes=taken), dialect)
+        others = set(np.flatnonzero(outline.values[node]).tolist() if empty else ())
+        terms, arms = defaultdict[int, list[Term]](list), defaultdict[int, list[str]](list)
+        pooled = defaultdict[int, float](float)
         for branch, child in routes:
             test, part = condition(branch, dialect), float(outline.weights[child] / outline.weights[node])
-            if below := done.pop(child, None):
+            if child in done:
                 factor = f"CASE WHEN {test} THEN {one} WHEN {is_held} THEN {number(part)} ELSE {zero} END"
-                terms.append(Term(below.nesting + 1, f"({below.text}) * {factor}"))
-            elif not outline.children(child) and values[child]:
-                arms.append(f"WHEN {test} THEN {number(values[child])}")
-                pooled += part * values[child]
-        if arms:
-            text = f"CASE {' '.join(arms)} WHEN {is_held} THEN {number(pooled)} ELSE {zero} END"
-            terms.append(Term(CASE_SYMBOLS, text))
-        if terms:
-            done[node] = total(sorted(terms, reverse=True))
-    nesting, text = done.get(0, Term(0, zero))
-    dialect.check(nesting, dialect.max_nesting, "levels of nested syntax", "Set max_depth")
-    return text
+                for slot, below in done.pop(child).items():
+                    terms[slot].append(Term(below.nesting + 1, f"({below.text}) * {factor}"))
+                continue
+            for slot in np.flatnonzero(outline.values[child]).tolist():
+                share = float(outline.values[child, slot])
+                arms[slot].append(f"WHEN {test} THEN {number(share)}")
+                pooled[slot] += part * share
+        for slot in arms.keys() | others:
+            own = [*arms[slot], f"WHEN {is_held} THEN {number(pooled[slot])}"]
+            if slot in others:
+                own.append(f"WHEN {is_other} THEN {number(float(outline.values[node, slot]))}")
+            text = f"CASE {' '.join(own)} ELSE {zero} END"
+            terms[slot].append(Term(CASE_SYMBOLS, text))
+        done[node] = {slot: total(sorted(own, reverse=True)) for slot, own in terms.items()}
+    shares = [done.get(0, {}).get(slot, Term(0, zero)) for slot in range(outline.tree.width)]
+    dialect.check(max(shares).nesting, dialect.max_nesting, "levels of nested syntax", "Set max_depth")
+    return [share.text for share in shares]
+
+
+def _repeats_its_parent(outline: Outline, node: int) -> bool:
+    return not outline.weights[node] and np.array_equal(*outline.values[[node, outline.parents[node]]])
 
 
 def total(terms: list[Term]) -> Term:
