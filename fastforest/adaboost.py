@@ -21,11 +21,14 @@ from fastforest._input.schema import TableLike
 from fastforest._input.weights import ClassWeight
 from fastforest._model.adaboost import RowWeights, Verdict
 from fastforest._model.tables import row_blocks
-from fastforest._model.votes import margins, probabilities, voting_tree, weighted_medians
+from fastforest._model.votes import margins, probabilities, staged_medians, voting_tree, weighted_medians
 from fastforest.classic import C45Classifier, ID3Classifier
 from fastforest.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 __all__ = ["AdaBoostClassifier", "AdaBoostRegressor"]
+
+# The staged medians take about 50 bytes for each member and each row of a block.
+ROWS_A_BLOCK = 2048
 
 
 @documented
@@ -351,10 +354,12 @@ class AdaBoostRegressor(Regressor, BaseAdaBoost):
         """
         says, table = self._rounds.says, self._encode(X)
         answers = np.empty((table.shape[0], len(says)))
-        for count, column in enumerate(self._answers(table), 1):
-            answers[:, count - 1] = column
-            blocks = row_blocks(answers[:, :count], count)
-            yield np.concatenate([weighted_medians(block, says[:count]) for block in blocks])
+        for index, column in enumerate(self._answers(table)):
+            answers[:, index] = column
+        for block in row_blocks(answers, 1, ROWS_A_BLOCK):
+            block[:] = staged_medians(block, says)
+        for column in answers.T:
+            yield column.copy()
 
     @documented
     def staged_score(

@@ -15,6 +15,8 @@ from fastforest._model.tables import CELLS_AT_ONCE, row_blocks
 
 # C4.5 takes probabilities this close to a row's highest to be tied with it.
 C45_TIE_MARGIN = 1e-6
+# Where the say is this close to a half, the order of adding decides, and it must be that of `predict`.
+HALF_MARGIN = 1e-12
 
 
 def tree_classes(tree: Tree, algorithm: str, values: Any, n_threads: int) -> NDArray[Any]:
@@ -85,6 +87,46 @@ def weighted_medians(answers: NDArray[np.float64], says: NDArray[np.float64]) ->
     halves = (below[:, -1] / 2).repeat(len(says)).reshape(below.shape)
     starts = np.arange(0, answers.size, len(says))
     return answers.take(starts + order.take(starts + (below >= halves).argmax(axis=1)))
+
+
+def staged_medians(answers: NDArray[np.float64], says: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Return `weighted_medians` of the first member, the first two, and so on, with a column for each.
+
+    Each row has a Fenwick tree of the say so far by the answer's rank, so a stage takes logarithmic time.
+    """
+    n_rows, n_members = answers.shape
+    order = answers.argsort(axis=1)
+    ascending, ranks = np.take_along_axis(answers, order, axis=1), order.argsort(axis=1) + 1
+    # Rank r is at sums[r, row]. The last of them, which no search reads, takes what falls off the end.
+    size = 1 << n_members.bit_length()
+    sums, rows = np.zeros((size + 1) * n_rows), np.arange(n_rows)
+    medians = np.empty_like(answers)
+    for stage, half in enumerate(says.cumsum() / 2):
+        at = ranks[:, stage]
+        for _ in range(n_members.bit_length()):
+            sums[at * n_rows + rows] += says[stage]
+            at = np.minimum(at + (at & -at), size)
+        low, high = (
+            ascending[rows, np.minimum(_count_below(sums, rows, size, half * factor), n_members - 1)]
+            for factor in (1 - HALF_MARGIN, 1 + HALF_MARGIN)
+        )
+        if (unsure := low != high).any():
+            low[unsure] = weighted_medians(answers[unsure, : stage + 1], says[: stage + 1])
+        medians[:, stage] = low
+    return medians
+
+
+def _count_below(
+    sums: NDArray[np.float64], rows: NDArray[np.intp], size: int, wanted: float
+) -> NDArray[np.intp]:
+    """Return how many of each row's lowest ranks have less than `wanted` in all."""
+    at, remaining = rows.copy(), np.full(len(rows), wanted)
+    while size := size // 2:
+        block = sums.take(at + size * len(rows))
+        passed = block < remaining
+        remaining -= np.where(passed, block, 0.0)
+        at += np.where(passed, size * len(rows), 0)
+    return at // len(rows)
 
 
 def _entries(nodes: NDArray[np.void]) -> NDArray[np.uint32]:
