@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastforest._input.limits import MAX_ESTIMATORS
+
 
 class Kind(NamedTuple):
     """One kind of valid value: its description in an error, and its test."""
@@ -68,7 +70,12 @@ PARAMETERS: Choices = {
     "min_samples_leaf": (integer_from(1), _float("in (0, 1)", lambda value: 0 < value < 1)),
     "min_samples_split": (integer_from(2), FRACTION),
     "min_weight_fraction_leaf": (number("a number in [0, 0.5]", lambda value: 0 <= value <= 0.5),),
-    "n_estimators": (integer_from(1),),
+    "n_estimators": (
+        Kind(
+            f"an integer from 1 to {MAX_ESTIMATORS:,}",
+            lambda value: is_integer(value) and 1 <= value <= MAX_ESTIMATORS,
+        ),
+    ),
     "n_jobs": (Kind("an integer other than 0", lambda value: is_integer(value) and value != 0), NONE),
     "oob_score": (BOOLEAN, Kind("a function of (y_true, y_pred)", callable)),
     "random_state": (

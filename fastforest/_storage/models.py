@@ -3,7 +3,7 @@
 import inspect
 from typing import Any
 
-from fastforest._estimator.checks import check_parameters
+from fastforest._estimator.checks import check_parameters, integer_from
 from fastforest._input.messages import listing, warn
 from fastforest._storage.container import Writer
 from fastforest._storage.errors import UnstorableError
@@ -23,13 +23,18 @@ def write_model(model: Any, writer: Writer) -> dict[str, Any]:
     if not is_registered(type(model)):
         raise UnstorableError(f"the class {type(model).__name__}, which is not one of fastforest's own")
     # Loading makes the same checks, and a file that will not load must not replace one that will.
-    check_parameters(model, model._choices)
+    _check_parameters(model)
     parameters = model.get_params(deep=False)
     if extras := [name for name in vars(model) if name not in parameters and name != "_state"]:
         warn(f"A model file leaves out added attributes: {listing(extras)}. A pickle would keep them.")
     written = {name: _write_parameter(name, value, writer) for name, value in parameters.items()}
     entry = {"class": type(model).__name__, "parameters": written}
     return entry if model._state is None else entry | {"fitted": write_state(model._state, writer)}
+
+
+def _check_parameters(model: Any) -> None:
+    # The limit on n_estimators is for a fit. A model of version 1 may have asked for more, and stopped early.
+    check_parameters(model, {**model._choices, "n_estimators": (integer_from(1),)})
 
 
 def _write_parameter(name: str, value: Any, writer: Writer) -> Any:
@@ -53,7 +58,7 @@ def read_model(record: Record) -> Any:
         cls = class_named(record.raw("class"))
         with record.record("parameters") as given:
             model = cls(**{name: _read_parameter(given, name) for name in defaults_of(cls) if name in given})
-        check_parameters(model, model._choices)
+        _check_parameters(model)
         return model._adopt(read_state(record.record("fitted"), model)) if "fitted" in record else model
 
 
