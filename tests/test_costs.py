@@ -14,8 +14,9 @@ from sklearn.base import clone
 
 import fastforest as ff
 from fastforest._model import votes
+from fastforest._model.levels import UNSEEN
 from fastforest.export import export_graphviz, export_rules, export_sql, export_text
-from fastforest.export._level_runs import UNSEEN, LevelOrder
+from fastforest.export._level_runs import LevelOrder
 
 ENSEMBLES = [
     getattr(ff, learner + task)

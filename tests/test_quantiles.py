@@ -32,8 +32,9 @@ def model(request):
 
 
 @pytest.fixture(autouse=True)
-def _few_pools(monkeypatch):
+def _brief_calibration(monkeypatch):
     monkeypatch.setattr(calibration, "POOL_ROWS", (3, 12))
+    monkeypatch.setattr(calibration, "ENOUGH_ROWS", 100)
 
 
 def leaves_under(tree, node):
