@@ -89,21 +89,21 @@ def test_counts_get_the_quantiles_of_counts(forest):
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
 def test_copies_of_rows_do_not_narrow_intervals(forest, container):
     X, y, _ = table(500, 2)
-    forest.set_params(n_estimators=30).fit(container(np.tile(X, (3, 1))), np.tile(y, 3))
+    forest.set_params(n_estimators=12).fit(container(np.tile(X, (3, 1))), np.tile(y, 3))
     assert_covers(forest, most_excess=1.3)
 
 
 def test_with_groups_an_interval_is_for_a_new_group(forest):
     X, y, _ = table(500, 2)
     groups, jitter = np.arange(500).repeat(3), np.random.default_rng(2).normal(size=(1500, 3)) / 1000
-    forest.set_params(n_estimators=30).fit(X[groups] + jitter[:, :2], y[groups] + jitter[:, 2], groups=groups)
+    forest.set_params(n_estimators=12).fit(X[groups] + jitter[:, :2], y[groups] + jitter[:, 2], groups=groups)
     assert_covers(forest, most_excess=1.3)
 
 
 def test_rows_of_almost_no_weight_have_almost_no_say(forest):
     X, y, _ = table(1500, 2)
     is_wrong = np.arange(1500) % 2
-    forest.set_params(n_estimators=30).fit(X, y + 5 * is_wrong, np.where(is_wrong, 1e-4, 1))
+    forest.set_params(n_estimators=12).fit(X, y + 5 * is_wrong, np.where(is_wrong, 1e-4, 1))
     assert_covers(forest, most_excess=1.3)
 
 

@@ -49,7 +49,7 @@ def calibrate(
     n_threads: int,
 ) -> Calibration:
     """Return the calibration that is best on held-out rows, given a way to grow a forest from a seed."""
-    X, y, random = by_rows(X), target.values[:, 0], np.random.default_rng(seed)
+    X, y, random = by_rows(X), np.asarray(target.values[:, 0], np.float64), np.random.default_rng(seed)
     weights = np.ones(len(y)) if target.weights is None else target.weights
     rows = np.flatnonzero(weights)
     if len(rows) < FEWEST_ROWS:
