@@ -19,6 +19,7 @@ from fastforest._engine.ranks import RankedTable
 from fastforest._engine.specs import Bags, Rules
 from fastforest._engine.tree import Tree
 from fastforest._model.boosting import Boosting, Round
+from fastforest._model.importances import column_gains
 from fastforest._model.tables import by_rows
 
 # Targets are at most 1e100, so only a fit that diverges takes a larger step. Squares are still finite here.
@@ -62,13 +63,17 @@ class Loop:
 
         self.scores = training.of(start)
         self.subgradients = self._allow_for_ties()
-        self.walked = by_rows(training.values) if self.trees or subsample < 1 or self.subgradients else None
+        # The grower knows only the leaves that its bag's rows grew.
+        self.must_walk = subsample < 1 or self.booster.has_many_levels
+        self.walked = by_rows(training.values) if self.trees or self.must_walk or self.subgradients else None
+        self.gains = np.zeros((loss.width, table.n_columns))
         self.held_scores = held.of(start) if held else np.empty((loss.width, 0))
         # Tree by tree, as a single fit adds them, so that a warm start has the same bits.
         for index, tree in enumerate(self.trees):
             rate, score = self.rounds[index // loss.width].rate, index % loss.width
             self._walk(tree, rate, self.walked, self.scores[score])
             self._balance_ties(tree)
+            self._note_gains(tree, rate, score)
             if held:
                 self._walk(tree, rate, held.values, self.held_scores[score])
         if self._held_checksum() != earlier.held_checksum:
@@ -142,18 +147,19 @@ class Loop:
 
     def _add_tree(self, score: int, rate: float, seed: int, bag_seed: int) -> None:
         hessians = self.hessians[score] if self.uses_hessians else None
-        tree = self.booster.grow(self.residuals[score], hessians, seed, bag_seed)
+        tree = self.booster.grow(self.residuals[score], hessians, self.gains[score], seed, bag_seed)
         tree, values = self._set_leaves(tree, score, rate)
         if not rate * float(np.abs(values).max()) <= MAX_STEP:
             raise ValueError(
                 f"Boosting diverged: round {len(self.rounds) + 1} would move a score by over {MAX_STEP:g}. "
                 f"Lower learning_rate, which is {rate:g}."
             )
-        if self.in_bag is None:
-            self.booster.add_to(self.scores[score], rate * values)
-        else:
+        if self.must_walk:
             self._walk(tree, rate, self.walked, self.scores[score])
+        else:
+            self.booster.add_to(self.scores[score], rate * values)
         self._balance_ties(tree)
+        self._note_gains(tree, rate, score)
         if self.held:
             self._walk(tree, rate, self.held.values, self.held_scores[score])
         self.trees.append(tree)
@@ -175,6 +181,10 @@ class Loop:
         if rules.monotonic:
             values = leaves.constrained(tree, values, rules.monotonic)
         return leaves.with_leaves(tree, values), values
+
+    def _note_gains(self, tree: Tree, rate: float, score: int) -> None:
+        if self.booster.has_many_levels:
+            self.gains[score] += rate * column_gains(tree)
 
     def _walk(self, tree: Tree, rate: float, values: object, scores: Floats) -> None:
         steps = Ensemble([tree]).sum_leaves(values, self.n_threads)[:, 0]

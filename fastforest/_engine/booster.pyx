@@ -85,9 +85,23 @@ cdef class Booster:
             raise ValueError(f"Expected a value for each of {self.n_rows} rows, not {length}.")
         return 0
 
-    def grow(self, residuals, const double[::1] hessians, uint64_t seed, uint64_t bag_seed):
-        """Return the next tree. Residuals are finite negative gradients; `hessians` may be None for ones."""
+    @property
+    def has_many_levels(self):
+        """Whether a row may be placed by other rows of its level, and so grow another leaf than its own."""
+        return self.planner.plan.has_many_levels != NULL
+
+    def grow(
+        self, residuals, const double[::1] hessians, const double[::1] earlier_gains, uint64_t seed,
+        uint64_t bag_seed,
+    ):
+        """Return the next tree. Residuals are finite negative gradients; `hessians` may be None for ones.
+
+        `earlier_gains` holds each column's gains in this score's earlier trees, times their learning rates.
+        """
         cdef Plan* plan = &self.planner.plan
+        if earlier_gains.shape[0] != plan.n_features:
+            raise ValueError("Expected a gain for each column.")
+        plan.earlier_gains = &earlier_gains[0]
         cdef const double[::1] targets = residuals
         self.check_length(targets.shape[0])
         self.planner.use_target_unit(unit_for_targets(residuals), self.rules)

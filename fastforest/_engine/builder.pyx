@@ -17,6 +17,7 @@ from fastforest._engine.histograms cimport (
     drop_histogram, give_histogram, lay_out_histograms, pass_on_histogram
 )
 from fastforest._engine.levels cimport order_levels
+from fastforest._engine.many_levels cimport order_for_node, order_for_tree
 from fastforest._engine.nodes cimport FLAG_BITS, IS_INNER, MET_MISSING, MISSING_GOES_RIGHT, append, extend
 from fastforest._engine.parallel cimport should_stop
 from fastforest._engine.pruner cimport prune_by_cost
@@ -26,6 +27,13 @@ from fastforest._kernels.random cimport substream
 from fastforest._kernels.sort cimport key_of, make_item, sort_items
 from fastforest._kernels.types cimport Column, Item, Parts, Summary
 from fastforest._splitter cimport FOUND, Split, partition_rows
+
+
+cdef enum:
+    # The best of many cuts on noise seldom gains this many times a row's variance.
+    MIN_F_RATIO = 8
+    # Nodes above this depth are too few to memorise rows, and may need a split that gains nothing.
+    FREE_DEPTH = 3
 
 
 cdef void balance_classes(Grower* grower, int n_rows) noexcept nogil:
@@ -81,14 +89,14 @@ cdef inline void note_places(Grower* grower, Run run) noexcept nogil:
 
 
 cdef int write_level_set(Grower* grower, const Ordering* ordering, int last_left) noexcept nogil:
-    cdef int n_levels = ordering.column.n_values, place
+    cdef int n_levels = ordering.n_codes, place
     cdef Item* items = grower.spaces.items
     cdef uint32_t* listed = <uint32_t*>extend(&grower.level_sets, 1 + n_levels, sizeof(uint32_t))
     cdef uint32_t greatest = 0
     if listed == NULL or check_size(grower, grower.level_sets.size, MAX_ENTRIES):
         return -1
     for place in range(n_levels):
-        items[place] = make_item(2 * ordering.codes[place] + (place > last_left), 0)
+        items[place] = make_item(2 * ordering.codes[place] + (ordering.code_places[place] > last_left), 0)
         greatest = max(greatest, key_of(items[place]))
     items = sort_items(items, grower.spaces.spare_items, n_levels, greatest)
     listed[0] = n_levels
@@ -101,7 +109,11 @@ cdef inline int apply_split(Grower* grower, const Summary* node, const Split* sp
     """Part the node's rows and write its test."""
     cdef Draft* draft = drafts_of(grower) + bud.draft
     cdef int start = draft.run.start
-    cdef const Column* column = column_to_search(grower, 0, node, draft.run, split.feature)
+    cdef const Column* column = &grower.level_spaces.ordering.column
+    if split.by_node_order:
+        order_for_node(grower, 0, split.feature, draft.run)
+    else:
+        column = column_to_search(grower, 0, node, draft.run, split.feature)
     cdef Parts parts = partition_rows(
         grower.spaces, node, column, split, grower.rows + start, grower.votes + start
     )
@@ -121,7 +133,7 @@ cdef inline int apply_split(Grower* grower, const Summary* node, const Split* sp
     if not grower.plan.columns[split.feature].n_levels:
         return 0
     cdef int lower_key = parts.lower_key, upper_key = parts.upper_key
-    if grower.orderings[split.feature].codes:
+    if grower.orderings[split.feature].codes and not split.by_node_order:
         # Levels that the node lacks are shared out as numbers would be.
         lower_key = upper_key if upper_key == column.n_values else (lower_key + upper_key) // 2
         draft.payload = make_test(LEVEL_ORDER, lower_key)
@@ -147,6 +159,12 @@ cdef inline void set_limits(const Grower* grower, const Draft* draft, Summary* n
         node.value_tolerance = tie_margin(
             1 if plan.labels else 0 if plan.gradients else node.reach_up + node.reach_down
         )
+
+
+cdef inline bint is_like_noise(const Draft* draft) noexcept nogil:
+    """An F test of a node's split. Many levels would otherwise part a table's ties down to single rows."""
+    cdef double left_over = draft.impurity * draft.weight - draft.gain
+    return draft.gain * (draft.run.stop - draft.run.start - 2) <= MIN_F_RATIO * max(left_over, 0.0)
 
 
 cdef inline int try_split(Grower* grower, Bud* bud, bint alone) noexcept nogil:
@@ -175,14 +193,18 @@ cdef inline int try_split(Grower* grower, Bud* bud, bint alone) noexcept nogil:
     cdef int outcome = find_split(grower, &survey, run, alone, &split)
     if outcome != FOUND:
         return min(outcome, 0)
-    draft.gain = (split.score - survey.score) * survey.gain_per_score
+    bud.gain = (split.score - survey.score) * survey.gain_per_score
     if plan.target_ranks:  # under absolute error, a cut that gains nothing scores below the node
-        draft.gain = max(draft.gain, 0.0)
-    if plan.gradients and draft.gain <= node.tolerance:
+        bud.gain = max(bud.gain, 0.0)
+    draft.gain = bud.gain + split.discount * survey.gain_per_score
+    if plan.gradients and bud.gain <= node.tolerance:
         return 0
     if plan.min_decrease > 0 and draft.gain + node.tolerance < plan.min_decrease * grower.total_weight:
         return 0
-    bud.gain = draft.gain
+    if grower.has_noisy_order and plan.other_columns_tie and plan.earlier_gains == NULL:
+        bud.below_many_levels |= plan.has_many_levels[split.feature]
+        if bud.below_many_levels and bud.depth >= FREE_DEPTH and is_like_noise(draft):
+            return 0
     if apply_split(grower, node, &split, bud):
         return -1
     return 0 < bud.n_left < node.n_rows  # always, unless a score has overflowed
@@ -228,8 +250,9 @@ cdef inline int sprout(Grower* grower, const Bud* bud, bint is_last, Bud* childr
         drop_histogram(grower, parent)
     if grower.plan.directions:
         limit_values(grower, parent, drafts)
-    children[0] = Bud(draft=parent.child, depth=depth, n_left=0, gain=0)
-    children[1] = Bud(draft=parent.child + 1, depth=depth, n_left=0, gain=0)
+    cdef bint below = bud.below_many_levels
+    children[0] = Bud(draft=parent.child, depth=depth, n_left=0, below_many_levels=below, gain=0)
+    children[1] = Bud(draft=parent.child + 1, depth=depth, n_left=0, below_many_levels=below, gain=0)
     return 0
 
 
@@ -327,7 +350,7 @@ cdef void restate_gradients(Grower* grower) noexcept nogil:
 
 
 cdef int grow_nodes(Grower* grower, bint alone) noexcept nogil:
-    cdef Bud bud = Bud(draft=0, depth=0, n_left=0, gain=0)
+    cdef Bud bud = Bud(draft=0, depth=0, n_left=0, below_many_levels=False, gain=0)
     cdef int status = 0
     cdef Py_ssize_t node
     if grower.plan.gradients:
@@ -349,7 +372,7 @@ cdef int build_tree(
 ) noexcept nogil:
     """Return -1 on failure. `pool` lists the features to use, or is NULL for all."""
     cdef const Plan* plan = grower.plan
-    cdef int feature
+    cdef int feature, i
     for feature in range(plan.pool_size):
         grower.features[feature] = pool[feature] if pool else feature
     cdef int n_rows = fill_bag(grower, bag_seed)
@@ -369,15 +392,19 @@ cdef int build_tree(
     if plan.has_sparse:
         memset(grower.places, 0xFF, plan.matrix.n_rows * sizeof(uint32_t))
         note_places(grower, root.run)
-    for feature in range(plan.n_features if plan.most_levels else 0):
-        if grower.orderings[feature].codes:
+    grower.n_standing = grower.has_noisy_order = 0
+    for i in range(plan.pool_size if grower.has_tree_orders else 0):
+        feature = grower.features[i]
+        if i and feature == grower.features[i - 1]:  # a pool may hold a column twice
+            continue
+        if plan.has_many_levels and plan.has_many_levels[feature]:
+            order_for_tree(grower, feature, root.run, substream(seed, 2 + feature))
+        elif grower.orderings[feature].codes:
             order_levels(
-                grower, grower.level_spaces, &plan.columns[feature], root.run, substream(seed, 2 + feature),
-                True,
-                &grower.orderings[feature],
+                grower, grower.level_spaces, &plan.columns[feature], root.run, 0, &grower.orderings[feature]
             )
-            if should_stop(grower.watch, grower.thread):
-                return -1
+        if plan.columns[feature].n_levels and should_stop(grower.watch, grower.thread):
+            return -1
 
     if grow_nodes(grower, alone):
         return -1

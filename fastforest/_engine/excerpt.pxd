@@ -8,7 +8,7 @@ A small excerpt may be taken from a large one.
 
 from libc.stdint cimport int32_t, uint8_t, uint16_t, uint32_t
 
-from fastforest._engine.growth cimport Bud, Draft, Excerpt, Grower, Plan, Run, drafts_of
+from fastforest._engine.growth cimport Bud, Draft, Excerpt, Grower, Plan, Run, drafts_of, lies_in
 from fastforest._kernels.sort cimport bit_length
 from fastforest._kernels.types cimport PADDING, Column, Row
 
@@ -29,7 +29,8 @@ cdef inline void copy_rows(
             copy[i * width + place] = table[rows[i] * width + place]
 
 
-cdef inline void move_ranks(Column* column, const Row* rows, int n_rows, void* ranks) noexcept nogil:
+cdef inline uint32_t* move_ranks(Column* column, const Row* rows, int n_rows, uint32_t* ranks) noexcept nogil:
+    """Return the end of the copy."""
     if column.rank_bytes == 1:
         copy_rows(<const uint8_t*>column.ranks, 1, rows, n_rows, <uint8_t*>ranks)
     elif column.rank_bytes == 2:
@@ -37,6 +38,7 @@ cdef inline void move_ranks(Column* column, const Row* rows, int n_rows, void* r
     else:
         copy_rows(<const uint32_t*>column.ranks, 1, rows, n_rows, <uint32_t*>ranks)
     column.ranks = ranks
+    return ranks + (n_rows * column.rank_bytes + 3) // 4
 
 
 cdef inline void enter_excerpt(Grower* grower, Excerpt* excerpt, Run run) noexcept nogil:
@@ -50,9 +52,11 @@ cdef inline void enter_excerpt(Grower* grower, Excerpt* excerpt, Run run) noexce
         column[0] = whole.columns[feature]
         if column.n_levels:
             excerpt.orderings[feature] = grower.orderings[feature]
+            if whole.has_many_levels and whole.has_many_levels[feature]:
+                if not lies_in(run, grower.orderings[feature].too_thin_in):
+                    ranks = move_ranks(column, rows, n_rows, ranks)
             column = &excerpt.orderings[feature].column
-        move_ranks(column, rows, n_rows, ranks)
-        ranks += (n_rows * column.rank_bytes + 3) // 4
+        ranks = move_ranks(column, rows, n_rows, ranks)
     excerpt.plan = whole[0]
     excerpt.plan.columns = excerpt.columns
     if whole.targets:

@@ -2,9 +2,11 @@
 """The best split of a node, among the features that it draws."""
 
 from libc.float cimport DBL_MAX
+from libc.stdint cimport uint8_t
 
-from fastforest._engine.growth cimport SHARED_WORK, Grower, LevelSpace, Run, Survey, keep_watch
+from fastforest._engine.growth cimport SHARED_WORK, Grower, LevelSpace, Run, Survey, keep_watch, lies_in
 from fastforest._engine.levels cimport order_levels
+from fastforest._engine.many_levels cimport MIN_REORDERED_ROWS, order_for_node
 from fastforest._engine.nodes cimport extend
 from fastforest._engine.parallel cimport run_tasks
 from fastforest._kernels.random cimport next_below, next_bits
@@ -46,17 +48,17 @@ cdef inline const Column* column_to_search(
     if grower.orderings[feature].codes:
         return &grower.orderings[feature].column
     cdef LevelSpace* space = &grower.level_spaces[thread]
-    order_levels(grower, space, column, run, node.seed + feature, False, &space.ordering)
+    order_levels(grower, space, column, run, node.seed + feature, &space.ordering)
     return &space.ordering.column
 
 
-cdef inline Outcome try_feature(
+cdef inline Outcome try_ranks(
     Grower* grower, int thread, const Survey* survey, Run run, int feature, double floor, Split* split
 ) noexcept nogil:
     cdef const Summary* node = &survey.summary
     cdef const Bin* bins = survey.histogram
     cdef Run* constant = &grower.constant_in[feature]
-    if (constant.start <= run.start) & (run.stop <= constant.stop):
+    if lies_in(run, constant[0]):
         return CONSTANT
     cdef const Column* column = column_to_search(grower, thread, node, run, feature)
     if bins and grower.first_bins[feature] >= 0:
@@ -68,6 +70,45 @@ cdef inline Outcome try_feature(
     if outcome == CONSTANT:
         constant[0] = run
     return outcome
+
+
+cdef inline Outcome try_node_order(
+    Grower* grower, int thread, const Survey* survey, Run run, int feature, double floor, Split* split
+) noexcept nogil:
+    """Search many levels in the node's own order, which must beat the floor with its gain discounted."""
+    cdef double trust = order_for_node(grower, thread, feature, run)
+    if trust == 0:
+        return CONSTANT
+    cdef LevelSpace* space = &grower.level_spaces[thread]
+    cdef Summary node = survey.summary
+    cdef Py_ssize_t i
+    if survey.histogram:  # such a node may not have gathered its gradients
+        for i in range(node.n_rows):
+            space.residuals[i] = grower.plan.gradients[node.rows[i]]
+        node.moments = space.residuals
+    cdef Outcome outcome = search_feature(
+        &grower.spaces[thread], &node, &space.ordering.column, feature, grower.plan.random_thresholds,
+        survey.score + max(floor - survey.score, 0.0) / trust, split,
+    )
+    if outcome == FOUND:
+        split.by_node_order = True
+        split.discount = (split.score - survey.score) * (1 - trust)
+        split.score -= split.discount
+    return outcome
+
+
+cdef inline Outcome try_feature(
+    Grower* grower, int thread, const Survey* survey, Run run, int feature, double floor, Split* split
+) noexcept nogil:
+    cdef Outcome outcome = try_ranks(grower, thread, survey, run, feature, floor, split)
+    cdef const uint8_t* has_many_levels = grower.plan.has_many_levels
+    if not (has_many_levels and has_many_levels[feature] and run.stop - run.start >= MIN_REORDERED_ROWS):
+        return outcome
+    if lies_in(run, grower.orderings[feature].too_thin_in):
+        return outcome
+    if outcome == FOUND:
+        floor = split.score + survey.summary.tolerance
+    return max(outcome, try_node_order(grower, thread, survey, run, feature, floor, split))
 
 
 cdef inline int attempt_feature(void* context, int index, int thread) noexcept nogil:
@@ -141,7 +182,7 @@ cdef inline int find_split(Grower* grower, Survey* survey, Run run, bint alone, 
     A constant feature counts as drawn, but drawing goes on until one that varies has been tried.
     """
     cdef Summary* node = &survey.summary
-    cdef int outcome = CONSTANT, n_wanted = grower.plan.max_features, n_drawn
+    cdef int outcome = CONSTANT, n_wanted = grower.plan.max_features, n_drawn, i
     cdef double floor = -DBL_MAX
     cdef double perfect = survey.score + survey.impurity * node.total.weight / survey.gain_per_score
     cdef Outcome tried
@@ -172,4 +213,8 @@ cdef inline int find_split(Grower* grower, Survey* survey, Run run, bint alone, 
                 break
         if keep_watch(grower, <Py_ssize_t>node.n_rows * node.n_outputs):
             return -1
+
+    for i in range(grower.n_standing if n_wanted < grower.plan.pool_size else 0):
+        floor = best.score + node.tolerance if outcome == FOUND else -DBL_MAX
+        outcome = max(outcome, <int>try_feature(grower, 0, survey, run, grower.standing_features[i], floor, best))
     return outcome

@@ -54,14 +54,14 @@ cdef int write_level_order(Grower* grower, uint32_t feature, Array* tests) noexc
     listed[0] = n_levels
     for i in range(n_levels):
         listed[1 + i] = UNSEEN
-    for i in range(ordering.column.n_values):
-        listed[1 + ordering.codes[i]] = i
+    for i in range(ordering.n_codes):
+        listed[1 + ordering.codes[i]] = ordering.code_places[i]
     return 0
 
 
 cdef int write_level_test(Grower* grower, Node* node, Array* tests) noexcept nogil:
     cdef const uint32_t* listed
-    if grower.plan.order_levels_once and start_tests(grower.plan, tests):
+    if grower.has_tree_orders and start_tests(grower.plan, tests):
         return -1
     if kind_of(node.payload) == LEVEL_ORDER:
         return write_level_order(grower, node.test >> FLAG_BITS, tests)

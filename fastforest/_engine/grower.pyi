@@ -7,6 +7,9 @@ from fastforest._engine.ranks import RankedTable
 from fastforest._engine.specs import Bags, Rules, Target
 from fastforest._engine.tree import Tree
 
+def place_levels(
+    table: RankedTable, target: Target, rules: Rules, seed: int
+) -> dict[int, tuple[NDArray[np.float64], NDArray[np.uint32]]]: ...
 def grow_trees(
     table: RankedTable,
     target: Target,

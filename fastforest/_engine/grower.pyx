@@ -1,18 +1,24 @@
 """Trees grown in parallel, each from a seed of its own."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from libc.stdint cimport uint64_t
+from libc.stdint cimport uint32_t, uint64_t
 from libc.stdlib cimport calloc, free
+from libc.string cimport memset
 
 from fastforest._engine.builder cimport build_tree
-from fastforest._engine.growth cimport Grower
+from fastforest._engine.growth cimport Grower, Ordering
+from fastforest._engine.level_tests cimport UNSEEN
 from fastforest._engine.nodes cimport TreeData, free_tree
 from fastforest._engine.parallel cimport Watcher, count_finished, count_threads
 from fastforest._engine.planner cimport Planner, explain_failure
 from fastforest._engine.ranks cimport RankedTable
 from fastforest._engine.scratch cimport close_grower, open_grower
+from fastforest._engine.specs import Bags
 from fastforest._engine.tree cimport adopt_tree
+from fastforest._kernels.gather cimport read_rank
 
 
 cdef struct Job:
@@ -35,6 +41,47 @@ cdef int grow_one(void* context, int index, int thread) noexcept nogil:
     if status == 0:
         count_finished(grower.watch)
     return status
+
+
+def place_levels(RankedTable table, target, rules, uint64_t seed):
+    """Cross-fit each column of many levels once, as a tree on all the rows would.
+
+    Return a dict by column: each row's place, or NaN, and each level's place, or UNSEEN.
+    """
+    cdef Planner planner = Planner(table, target, replace(rules, max_depth=0), Bags(), table.n_columns)
+    if planner.plan.has_many_levels == NULL:
+        return {}
+    cdef Watcher watcher = Watcher()
+    cdef Grower grower
+    cdef TreeData root
+    memset(&grower, 0, sizeof(Grower))
+    memset(&root, 0, sizeof(TreeData))
+    grower.plan, grower.watch, grower.n_spaces = &planner.plan, &watcher.watch, 1
+    cdef Job job = Job(growers=&grower, seeds=&seed, trees=&root, pools=NULL, alone=False)
+    try:
+        watcher.run(grow_one, &job, 1, 1)
+        return {
+            feature: read_places(&grower, feature)
+            for feature in range(table.n_columns)
+            if planner.plan.has_many_levels[feature]
+        }
+    finally:
+        close_grower(&grower)
+        free_tree(&root)
+
+
+cdef tuple read_places(const Grower* grower, int feature):
+    cdef const Ordering* ordering = &grower.orderings[feature]
+    cdef double[::1] of_rows = np.full(grower.plan.matrix.n_rows, np.nan)
+    cdef uint32_t[::1] of_levels = np.full(grower.plan.columns[feature].n_levels, UNSEEN, np.uint32)
+    cdef Py_ssize_t i, place
+    for i in range(grower.plan.bag.n_eligible):
+        place = read_rank(ordering.column.ranks, ordering.column.rank_bytes, grower.rows[i])
+        if place < ordering.column.n_values:
+            of_rows[grower.rows[i]] = place
+    for i in range(ordering.n_codes):
+        of_levels[ordering.codes[i]] = ordering.code_places[i]
+    return np.asarray(of_rows), np.asarray(of_levels)
 
 
 def grow_trees(

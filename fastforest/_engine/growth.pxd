@@ -2,7 +2,7 @@
 """The state of growth: what all threads share, and what each keeps for the tree in hand."""
 
 from libc.math cimport INFINITY, isnan
-from libc.stdint cimport int8_t, int32_t, uint32_t, uint64_t
+from libc.stdint cimport int8_t, int32_t, uint8_t, uint32_t, uint64_t
 
 from fastforest._engine.bags cimport BagRule
 from fastforest._engine.matrix cimport Matrix
@@ -21,6 +21,8 @@ cdef enum:
     # Listed levels and leaf values are found by 32-bit offsets.
     MAX_ENTRIES = 1 << 30
     N_TIERS = 2
+    # A row's place among many levels comes from its level's rows in the other folds.
+    N_FOLDS = 5
 
 
 cdef enum Algorithm:
@@ -73,6 +75,9 @@ cdef struct Plan:
     double min_decrease
     double ccp_alpha
     bint order_levels_once
+    const uint8_t* has_many_levels  # by feature; NULL if none has
+    bint other_columns_tie  # so that without those, even a full tree would have large leaves
+    const double* earlier_gains  # by feature, per unit of weight: what boosting has fitted so far. Or NULL
     const int8_t* directions  # of monotonic constraints, or NULL
 
     const Moment* gradients  # each row's weighted Hessian and residual, for that criterion alone
@@ -114,6 +119,7 @@ cdef struct Bud:
     uint32_t draft
     int depth
     int n_left
+    bint below_many_levels  # it or an ancestor tests such a column
     double gain  # the fall in impurity, times the weight
 
 
@@ -131,10 +137,25 @@ cdef struct Survey:
 cdef struct Level:
     int rank
     int number
-    int rows
-    double plain_sum  # of its rows' targets, unweighted
     double weight
     double score
+
+
+# Sums over a level's units, which are rows or groups. A unit has a weight w, and s is w times its residual.
+cdef struct LevelStats:
+    int units
+    int dealt  # the rows that have been given a fold
+    double w
+    double s
+    double ww
+    double ws
+    double ss
+    double ssss
+
+
+cdef struct LevelFolds:
+    Moment moments[N_FOLDS]
+    double scores[N_FOLDS]  # from the other folds; NaN if they are empty
 
 
 cdef struct Cell:
@@ -146,7 +167,12 @@ cdef struct Cell:
 # A category as a column of numbers: the places of its levels in some order.
 cdef struct Ordering:
     Column column
-    uint32_t* codes  # by place
+    uint32_t* codes  # in order
+    int* code_places  # of those; levels may share a place
+    int n_codes
+    double* scores  # by place, for many levels
+    bint has_clear_means  # many levels differ plainly in their means, which this order then has
+    Run too_thin_in  # where many levels have too few rows each to be ordered at a node
     int* places  # by rank; for ID3 and C4.5, which need no ranks
 
 
@@ -158,6 +184,10 @@ cdef struct LevelSpace:
     Level* levels
     Cell* cells
     double* axis
+    LevelStats* stats
+    LevelFolds* folds
+    Moment* residuals  # by row of the node
+    int* fold_places  # by level and fold
     Ordering ordering  # for the node in hand
 
 
@@ -196,6 +226,10 @@ cdef struct Grower:
     double* class_factors  # by slot
 
     int* features
+    bint has_tree_orders
+    bint has_noisy_order  # some column's many levels tell the target, but not all of it
+    int* standing_features  # searched at every node: one order of many levels stands for a column per class
+    int n_standing
     bint has_fixed_columns  # every feature has dense ranks for the whole tree, and all its cuts are tried
     Run* constant_in  # by feature
     Ordering* orderings  # by feature; those ordered for the whole tree have codes
@@ -242,6 +276,10 @@ cdef inline double threshold_between(double lower, double upper) noexcept nogil:
         return INFINITY  # the missing rows alone go right
     cdef double middle = lower / 2 + upper / 2
     return middle if lower <= middle < upper else lower
+
+
+cdef inline bint lies_in(Run run, Run outer) noexcept nogil:
+    return (outer.start <= run.start) & (run.stop <= outer.stop)
 
 
 cdef inline Draft* drafts_of(const Grower* grower) noexcept nogil:

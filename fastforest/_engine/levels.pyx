@@ -10,20 +10,12 @@ from libc.stdlib cimport qsort
 from libc.string cimport memset
 
 from fastforest._engine.growth cimport Cell, Level, Plan, draws_of, slot_of, weight_of
-from fastforest._kernels.random cimport next_share, substream
-from fastforest._kernels.gather cimport gather, read_rank
-from fastforest._kernels.sort cimport key_of, load_of, make_item, sort_items
-from fastforest._kernels.types cimport Item, Key, Rank, Row
+from fastforest._kernels.random cimport next_bits, next_share, substream
+from fastforest._kernels.gather cimport gather
+from fastforest._kernels.types cimport Key, Rank, Row
 
 
 cdef enum:
-    # The guard keeps a target order only if this many rows, and one for so many levels, repeat a level.
-    MIN_REPEATS = 32
-    LEVELS_PER_REPEAT = 8
-    # It also wants this much more variance between levels than within them. Noise gives about 1.
-    MIN_F_RATIO = 2
-    # Failing that, smaller levels than this are treated as missing.
-    MIN_LEVEL_ROWS = 10
     # The order needs the component only roughly.
     POWER_STEPS = 16
 
@@ -33,7 +25,7 @@ cdef inline double distance(const Plan* plan, size_t row, size_t pivot, int outp
     return plan.targets[row * plan.n_outputs + output] - plan.targets[pivot * plan.n_outputs + output]
 
 
-cdef inline double response(const Plan* plan, const double* axis, Row row, Row pivot) noexcept nogil:
+cdef double response(const Plan* plan, const double* axis, Row row, Row pivot) noexcept nogil:
     cdef double total = 0
     cdef int output
     for output in range(plan.n_outputs):
@@ -55,7 +47,7 @@ cdef int number_levels(const Grower* grower, LevelSpace* space, const Column* co
     for i in range(run.stop - run.start):
         rank = row_levels[i]
         if not numbers[rank]:
-            space.levels[n_levels] = Level(rank=rank, number=n_levels, rows=0, plain_sum=0, weight=0, score=0)
+            space.levels[n_levels] = Level(rank=rank, number=n_levels, weight=0, score=0)
             numbers[rank] = n_levels + 2
             n_levels += 1
         row_levels[i] = numbers[rank] - 2
@@ -73,6 +65,8 @@ cdef Py_ssize_t list_cells(const Grower* grower, LevelSpace* space, Run run, int
     cdef Row row, pivot = grower.rows[run.start]
     cdef Cell cell
     cdef double weight
+    for i in range(n_levels):
+        space.levels[i].weight = 0
     if whole:
         n_cells = n_levels * width
         for i in range(n_cells):
@@ -140,72 +134,30 @@ cdef void score_by_votes(const Grower* grower, LevelSpace* space, Run run, int n
         sums[space.row_levels[i]] += (votes[i] & 0xFFFF) | <uint64_t>(votes[i] >> 16) << 32
     for i in range(n_levels):
         space.levels[i].score = <double>(sums[i] >> 32) / <uint32_t>sums[i]
-    space.axis[0], space.axis[1] = 0, 1
 
 
-cdef void score_by_target(const Grower* grower, LevelSpace* space, Run run, int n_levels) noexcept nogil:
+cdef void find_axis(
+    const Grower* grower, LevelSpace* space, Run run, int n_levels, uint64_t* stream, int n_steps
+) noexcept nogil:
+    """Turn the axis toward the principal component, from a random start if there is a stream. Score on it."""
     cdef const Plan* plan = grower.plan
-    if grower.counts_votes and plan.width == 2:
-        score_by_votes(grower, space, run, n_levels)
-        return
-    cdef Py_ssize_t n_cells = list_cells(grower, space, run, n_levels)
+    cdef Py_ssize_t n_cells = list_cells(grower, space, run, n_levels), i, slot, _step
     cdef bint one_dimension = plan.n_outputs == 1 and plan.width <= 2
-    cdef Py_ssize_t i, slot, _step
+    cdef uint64_t seed = next_bits(stream) if stream else 0, own
     for i in range(n_cells):
         slot = space.cells[i].slot
-        # Square roots have no simple relations, so no table is likely to be at right angles to this start.
-        space.axis[slot] = slot == plan.width - 1 if one_dimension else sqrt(slot + 1.5)
+        if one_dimension:
+            space.axis[slot] = slot == plan.width - 1
+        elif stream:
+            own = substream(seed, slot)
+            space.axis[slot] = next_share(&own) - 0.5
+        else:
+            # Square roots have no simple relations, so no table is likely to be at right angles to this.
+            space.axis[slot] = sqrt(slot + 1.5)
     score_levels(space, n_cells, n_levels)
-    for _step in range(0 if one_dimension or n_levels < 2 else POWER_STEPS):
+    for _step in range(0 if one_dimension or n_levels < 2 else n_steps):
         turn_axis(space, n_cells, n_levels, plan.width)
         score_levels(space, n_cells, n_levels)
-
-
-cdef void drop_repeats(const Grower* grower, LevelSpace* space, Run run, int n_levels) noexcept nogil:
-    """Hide all but a group's first row in each level, by making its number -2 less that of the level."""
-    cdef const uint32_t* groups = grower.plan.bag.groups
-    cdef Item* items = grower.spaces.items
-    cdef int* last_groups = space.places
-    cdef int n_rows = run.stop - run.start, level, i
-    for i in range(n_rows):
-        items[i] = make_item(groups[grower.rows[run.start + i]], i)
-    items = sort_items(items, grower.spaces.spare_items, n_rows, grower.plan.bag.n_units - 1)
-    memset(last_groups, 0xFF, n_levels * sizeof(int))
-    for i in range(n_rows):
-        level = space.row_levels[load_of(items[i])]
-        if level >= 0:
-            if last_groups[level] == <int>key_of(items[i]):
-                space.row_levels[load_of(items[i])] = -2 - level
-            last_groups[level] = key_of(items[i])
-
-
-cdef bint levels_differ(const Grower* grower, LevelSpace* space, Run run, int n_levels) noexcept nogil:
-    """Count each level's distinct rows, and say whether their F ratio shows more than noise."""
-    cdef double value, total = 0, squares = 0, explained = 0
-    cdef Py_ssize_t n_rows = 0, i
-    cdef Level* level
-    if grower.plan.bag.groups:
-        # A subject's rows agree with one another, which says nothing about its level.
-        drop_repeats(grower, space, run, n_levels)
-    for i in range(run.stop - run.start):
-        if space.row_levels[i] < -1:
-            space.row_levels[i] = -2 - space.row_levels[i]
-        elif space.row_levels[i] >= 0:
-            level = &space.levels[space.row_levels[i]]
-            value = response(grower.plan, space.axis, grower.rows[run.start + i], grower.rows[run.start])
-            level.rows += 1
-            level.plain_sum += value
-            squares += value * value
-    for i in range(n_levels):
-        level = &space.levels[i]
-        n_rows += level.rows
-        total += level.plain_sum
-        explained += level.plain_sum * level.plain_sum / level.rows
-    cdef Py_ssize_t repeats = n_rows - n_levels
-    if repeats < MIN_REPEATS or repeats * LEVELS_PER_REPEAT < n_levels:
-        return False
-    cdef double between = (explained - total * total / n_rows) / (n_levels - 1)
-    return between > MIN_F_RATIO * (squares - explained) / repeats
 
 
 cdef int compare_levels(const void* one, const void* other) noexcept nogil:
@@ -214,80 +166,68 @@ cdef int compare_levels(const void* one, const void* other) noexcept nogil:
     return (a.score > b.score) - (a.score < b.score) or a.rank - b.rank
 
 
-cdef void round_scores(Level* levels, int n_levels) noexcept nogil:
-    """Make ties of means that differ by rounding alone, so that scaling the weights changes no order."""
-    cdef double low = levels[0].score, high = low
+cdef double sort_levels(LevelSpace* space, int n_levels) noexcept nogil:
+    """Sort by score, which becomes a whole number of grains. Return the grain.
+
+    Means that differ by rounding alone are then tied, so that scaling the weights changes no order.
+    """
+    cdef Level* levels = space.levels
+    cdef double largest = 0
     cdef int i
     for i in range(n_levels):
-        low, high = min(low, levels[i].score), max(high, levels[i].score)
-    cdef double grain = 1e-12 * max(abs(low), abs(high))
+        largest = max(largest, abs(levels[i].score))
+    cdef double grain = 1e-12 * largest
     for i in range(n_levels if grain > 0 else 0):
         levels[i].score = <long long>(levels[i].score / grain + 0.38)  # not 0.5: simple fractions fall there
+    qsort(levels, n_levels, sizeof(Level), compare_levels)
+    return grain
 
 
-cdef inline void write_places(
-    Rank* ranks, const Row* rows, Run run, const int* row_levels, const int* places
+cdef inline void scatter_places(
+    Rank* ranks, const Row* rows, Py_ssize_t n_rows, const int* numbers, const int* places
 ) noexcept nogil:
     cdef Py_ssize_t i
-    for i in range(run.stop - run.start):
-        ranks[rows[i]] = places[row_levels[i]]
+    for i in range(n_rows):
+        ranks[rows[i]] = places[numbers[i]]
+
+
+cdef void write_ranks(
+    const Grower* grower, const int* numbers, const int* places, Run run, Column* column
+) noexcept nogil:
+    """Give the run's row i the rank `places[numbers[i]]`."""
+    cdef const Row* rows = grower.rows + run.start
+    if column.rank_bytes == 1:
+        scatter_places(<uint8_t*>column.ranks, rows, run.stop - run.start, numbers, places)
+    elif column.rank_bytes == 2:
+        scatter_places(<uint16_t*>column.ranks, rows, run.stop - run.start, numbers, places)
+    else:
+        scatter_places(<uint32_t*>column.ranks, rows, run.stop - run.start, numbers, places)
 
 
 cdef void order_levels(
-    const Grower* grower, LevelSpace* space, const Column* column, Run run, uint64_t seed, bint guarded,
-    Ordering* ordering,
+    const Grower* grower, LevelSpace* space, const Column* column, Run run, uint64_t seed, Ordering* ordering
 ) noexcept nogil:
     """Rank the run's rows by their level's place in the order, and list the levels' codes in that order."""
     cdef Level* levels = space.levels
-    cdef int n_levels = number_levels(grower, space, column, run), n_kept = 0, i
-    cdef bint at_random = grower.plan.random_thresholds, trusted = True
-    cdef uint64_t stream
-    guarded &= n_levels > MAX_UNGUARDED_LEVELS
-    # Two levels have only one split, whatever their order.
-    if n_levels > 2 and (guarded or not at_random):
-        score_by_target(grower, space, run, n_levels)
-        round_scores(levels, n_levels)
-    if guarded:
-        trusted = levels_differ(grower, space, run, n_levels)
+    cdef int n_levels = number_levels(grower, space, column, run), i
+    cdef uint64_t stream = substream(seed, 0)
+    if grower.plan.random_thresholds:
+        for i in range(n_levels):
+            levels[i].score = next_share(&stream)
+    elif n_levels <= 2:
+        pass  # there is only one split, whatever the order
+    elif grower.counts_votes and grower.plan.width == 2:
+        score_by_votes(grower, space, run, n_levels)
+    else:
+        find_axis(grower, space, run, n_levels, NULL, POWER_STEPS)
+    sort_levels(space, n_levels)
 
     cdef int* places = space.places + 1  # by number, from the -1 of missing rows
+    space.places[0] = n_levels
     for i in range(n_levels):
-        if trusted or levels[i].rows >= MIN_LEVEL_ROWS:
-            levels[n_kept] = levels[i]
-            n_kept += 1
-    stream = substream(seed, 0)
-    for i in range(n_kept if at_random or not trusted else 0):
-        levels[i].score = next_share(&stream)
-    qsort(levels, n_kept, sizeof(Level), compare_levels)
-    for i in range(-1, n_levels):
-        places[i] = n_kept
-    for i in range(n_kept):
-        places[levels[i].number] = i
+        places[levels[i].number] = ordering.code_places[i] = i
         ordering.codes[i] = <uint32_t>column.values[levels[i].rank]
-
-    ordering.column.n_values = n_kept
+    ordering.column.n_values = ordering.n_codes = n_levels
     ordering.column.rank_bytes = column.rank_bytes
-    if column.rank_bytes == 1:
-        write_places(<uint8_t*>ordering.column.ranks, grower.rows + run.start, run, space.row_levels, places)
-    elif column.rank_bytes == 2:
-        write_places(<uint16_t*>ordering.column.ranks, grower.rows + run.start, run, space.row_levels, places)
-    else:
-        write_places(<uint32_t*>ordering.column.ranks, grower.rows + run.start, run, space.row_levels, places)
-
-
-cdef bint has_few_levels(const Plan* plan, const Column* column) noexcept nogil:
-    """Say whether the rows of positive weight hold too few levels to need the guard."""
-    if plan.bag.eligible == NULL or column.n_values <= MAX_UNGUARDED_LEVELS:
-        return column.n_values <= MAX_UNGUARDED_LEVELS
-    cdef Key met[MAX_UNGUARDED_LEVELS + 1]
-    cdef int n_met = 0, place
-    cdef Py_ssize_t i
-    for i in range(plan.bag.n_eligible):
-        met[n_met] = read_rank(column.ranks, column.rank_bytes, plan.bag.eligible[i])
-        place = 0
-        while met[place] != met[n_met]:
-            place += 1
-        n_met += place == n_met and met[place] != column.n_values
-        if n_met > MAX_UNGUARDED_LEVELS:
-            return False
-    return True
+    ordering.column.values = NULL
+    write_ranks(grower, space.row_levels, places, run, &ordering.column)

@@ -6,6 +6,7 @@ cdef class Planner:
     cdef list arrays
 
     cdef const void* keep(self, array, dtype) except NULL
+    cdef find_many_levels(self)
     cdef read_target(self, target, rules)
     cdef use_target_unit(self, double unit, rules)
     cdef read_weights(self, weights)

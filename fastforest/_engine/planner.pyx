@@ -5,15 +5,17 @@ from statistics import NormalDist
 
 import numpy as np
 
-from libc.stdint cimport INT32_MAX, int8_t, int32_t, uint32_t
+from libc.stdint cimport INT32_MAX, int8_t, int32_t, uint8_t, uint32_t
 
 from fastforest._engine.bags cimport read_bag_rule
 from fastforest._engine.growth cimport (
     ABSOLUTE_ERROR, C45, CART, GINI, GRADIENTS, ID3, INFORMATION, MAX_ENTRIES, MAX_MULTIWAY_NODES,
     POISSON_DEVIANCE, SQUARED_ERROR
 )
+from fastforest._engine.many_levels cimport has_many_levels, other_columns_tie
 from fastforest._engine.ranks cimport RankedTable
 from fastforest._kernels.gather cimport read_rank
+from fastforest._kernels.types cimport Column
 
 from fastforest._engine.specs import check_heaviest
 
@@ -73,6 +75,8 @@ cdef class Planner:
         self.arrays += read_bag_rule(&self.plan.bag, bags, table.n_rows, self.read_weights(target.weights))
         self.plan.balance_classes = bags.balance_classes and self.plan.labels != NULL
         self.read_rules(rules)
+        if self.plan.most_levels and self.plan.algorithm == CART:
+            self.find_many_levels()
         if self.plan.criterion == ABSOLUTE_ERROR:
             self.plan.target_ranks = <const uint32_t*>self.keep(rank_targets(target.values), np.uint32)
 
@@ -80,6 +84,17 @@ cdef class Planner:
         cdef const unsigned char[::1] raw = np.ascontiguousarray(array, dtype).reshape(-1).view(np.uint8)
         self.arrays.append(raw)
         return &raw[0]
+
+    cdef find_many_levels(self):
+        cdef const Column* columns = self.plan.columns
+        marks = [
+            columns[feature].n_levels and has_many_levels(&self.plan, &columns[feature])
+            for feature in range(self.plan.n_features)
+        ]
+        if any(marks):
+            self.plan.has_many_levels = <const uint8_t*>self.keep(marks, np.uint8)
+            if self.plan.max_features == self.plan.pool_size and not self.plan.random_thresholds:
+                self.plan.other_columns_tie = other_columns_tie(&self.plan)
 
     cdef read_target(self, target, rules):
         self.plan.n_outputs = target.values.shape[1]

@@ -8,10 +8,9 @@ from libc.stdint cimport uint32_t
 from libc.stdlib cimport calloc, free, malloc
 
 from fastforest._engine.growth cimport (
-    ABSOLUTE_ERROR, CART, N_TIERS, SQUARED_ERROR, Cell, Excerpt, Grower, Level, LevelSpace, Ordering, Plan,
-    Run, has_two_gini_classes
+    ABSOLUTE_ERROR, CART, N_FOLDS, N_TIERS, SQUARED_ERROR, Cell, Excerpt, Grower, Level, LevelFolds,
+    LevelSpace, LevelStats, Ordering, Plan, Run, has_two_gini_classes
 )
-from fastforest._engine.levels cimport has_few_levels
 from fastforest._engine.nodes cimport Array, append
 from fastforest._kernels.types cimport (
     CELL_BYTES, MAX_BINS, PADDING, Abreast, Bins, Column, Cuts, Item, Key, Moment, Row, Vote, Workspace
@@ -66,6 +65,8 @@ cdef inline void open_ordering(
 ) noexcept nogil:
     ordering.column.ranks = take(supply, plan.matrix.n_rows, rank_bytes)
     ordering.codes = <uint32_t*>take(supply, n_levels, sizeof(uint32_t))
+    ordering.code_places = <int*>take(supply, n_levels, sizeof(int))
+    ordering.scores = <double*>take(supply, n_levels + 1, sizeof(double))
 
 
 cdef inline void open_level_space(Supply* supply, const Plan* plan, LevelSpace* space) noexcept nogil:
@@ -76,30 +77,36 @@ cdef inline void open_level_space(Supply* supply, const Plan* plan, LevelSpace* 
     space.cells = <Cell*>take(supply, plan.bag.n_eligible * plan.n_outputs, sizeof(Cell))
     space.axis = <double*>take(supply, 2 * plan.width, sizeof(double))
     open_ordering(supply, plan, plan.most_levels, sizeof(uint32_t), &space.ordering)
+    if plan.has_many_levels:
+        space.stats = <LevelStats*>take_dirty(supply, plan.most_levels + 1, sizeof(LevelStats))
+        space.folds = <LevelFolds*>take_dirty(supply, plan.most_levels + 1, sizeof(LevelFolds))
+        space.fold_places = <int*>take_dirty(supply, (plan.most_levels + 1) * N_FOLDS, sizeof(int))
+        space.residuals = <Moment*>take_dirty(supply, plan.bag.n_eligible, sizeof(Moment))
 
 
 cdef inline bint may_take_excerpts(const Plan* plan) noexcept nogil:
     """Only depth-first growth takes them, and only with two levels to come below a split."""
     cdef bint goes_deep = plan.algorithm == CART and not plan.max_leaves and plan.max_depth > 2
-    return goes_deep and not (plan.gradients or plan.target_ranks)
+    return goes_deep and not (plan.gradients or plan.target_ranks or plan.has_many_levels and plan.bag.groups)
 
 
 cdef inline void open_excerpt(
     Supply* supply, const Plan* plan, size_t n_rows, Excerpt* excerpt
 ) noexcept nogil:
+    cdef size_t n_columns = plan.n_features * (2 if plan.has_many_levels else 1)
     excerpt.columns = <Column*>take(supply, plan.n_features, sizeof(Column))
     excerpt.orderings = <Ordering*>take(supply, plan.n_features, sizeof(Ordering))
-    excerpt.ranks = <uint32_t*>take_dirty(supply, n_rows * plan.n_features, sizeof(uint32_t))
+    excerpt.ranks = <uint32_t*>take_dirty(supply, n_rows * n_columns, sizeof(uint32_t))
     excerpt.answers = take_dirty(supply, n_rows * plan.n_outputs, sizeof(double))
     excerpt.weights = <double*>take_dirty(supply, n_rows, sizeof(double))
     excerpt.rows = <Row*>take_dirty(supply, n_rows, sizeof(Row))
 
 
-cdef inline bint is_ordered_once(const Plan* plan, const Column* column) noexcept nogil:
-    if not (column.n_levels and plan.order_levels_once):
-        return False
-    # Random subsets are drawn afresh at each node, unless listing them would take too much room.
-    return not (plan.random_thresholds and has_few_levels(plan, column))
+cdef inline bint is_ordered_once(const Plan* plan, int feature) noexcept nogil:
+    if plan.has_many_levels and plan.has_many_levels[feature]:
+        return True
+    # Random subsets of a few levels are drawn afresh at each node.
+    return plan.columns[feature].n_levels and plan.order_levels_once and not plan.random_thresholds
 
 
 cdef inline int open_grower(Grower* grower) noexcept nogil:
@@ -116,6 +123,7 @@ cdef inline int open_grower(Grower* grower) noexcept nogil:
     grower.votes = <Vote*>take(&supply, n_rows, sizeof(Vote))
     grower.class_factors = <double*>take(&supply, plan.width, sizeof(double))
     grower.features = <int*>take(&supply, plan.pool_size, sizeof(int))
+    grower.standing_features = <int*>take(&supply, plan.n_features if plan.most_levels else 0, sizeof(int))
     grower.constant_in = <Run*>take(&supply, plan.n_features, sizeof(Run))
     grower.places = <uint32_t*>take(&supply, plan.matrix.n_rows if plan.has_sparse else 0, sizeof(uint32_t))
     grower.node_votes = <Vote*>take_dirty(&supply, n_rows, sizeof(Vote))
@@ -151,7 +159,8 @@ cdef inline int open_grower(Grower* grower) noexcept nogil:
         if plan.algorithm != CART:
             grower.orderings[i].places = <int*>take(&supply, column.n_values, sizeof(int))
             grower.orderings[i].codes = <uint32_t*>take(&supply, column.n_levels, sizeof(uint32_t))
-        elif is_ordered_once(plan, column):
+        elif is_ordered_once(plan, i):
+            grower.has_tree_orders = True
             open_ordering(&supply, plan, column.n_values, column.rank_bytes, &grower.orderings[i])
         elif column.n_levels:
             has_lasting_ranks = False

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastforest._engine.bags import tree_seeds
-from fastforest._engine.grower import grow_trees
+from fastforest._engine.grower import grow_trees, place_levels
 from fastforest._engine.predictor import Ensemble
 from fastforest._engine.ranks import RankedTable
 from fastforest._engine.specs import Bags, Target
@@ -19,6 +19,7 @@ from fastforest._input.targets import read_labels
 from fastforest._input.unread import take
 from fastforest._input.weights import weigh_classes
 from fastforest._model.adaboost import RowWeights
+from fastforest._model.level_places import with_columns, with_level_tests
 from fastforest._model.tables import by_rows
 from fastforest._model.votes import tree_classes
 
@@ -44,10 +45,20 @@ class TreeSource:
         n_threads: int,
     ) -> None:
         self._template, self._target, self._classes, self._n_threads = template, target, classes, n_threads
-        # Ties go as in a lone tree, but an id-like column needs an ensemble's guard.
-        rules = template._tree_rules(schema, self._weighted(target.weights), in_ensemble=False)
+        # Ties go as in a lone tree, but levels are ordered as in any ensemble.
+        first_target = self._weighted(target.weights)
+        rules = template._tree_rules(schema, first_target, in_ensemble=False)
         self.rules = replace(rules, order_levels_once=rules.algorithm == "cart")
-        self._table = RankedTable(values, n_threads, rules.needs_values, template._n_levels(schema))
+        n_levels = template._n_levels(schema)
+        self._table = RankedTable(values, n_threads, rules.needs_values, n_levels)
+        # A member's error sets its weight, so rows must be judged where they were placed: by other rows.
+        places = {} if n_levels is None else place_levels(self._table, first_target, self.rules, 0)
+        self._level_places = {feature: of_levels for feature, (_, of_levels) in places.items()}
+        if places:
+            values = with_columns(values, {feature: of_rows for feature, (of_rows, _) in places.items()})
+            n_levels = n_levels.copy()
+            n_levels[list(places)] = 0
+            self._table = RankedTable(values, n_threads, rules.needs_values, n_levels)
         self._values = by_rows(values)
 
     def next_member(self, weights: RowWeights, seed: int) -> tuple[Tree, NDArray[Any]]:
@@ -59,8 +70,10 @@ class TreeSource:
             target = self._weighted(counts.astype(np.float64))
         (tree,) = grow_trees(self._table, target, self.rules, Bags(), tree_seeds(seed, 0, 1), self._n_threads)
         if self._classes:
-            return tree, tree_classes(tree, self.rules.algorithm, self._values, self._n_threads)
-        return tree, Ensemble([tree]).sum_leaves(self._values, self._n_threads)[:, 0]
+            answers: NDArray[Any] = tree_classes(tree, self.rules.algorithm, self._values, self._n_threads)
+        else:
+            answers = Ensemble([tree]).sum_leaves(self._values, self._n_threads)[:, 0]
+        return with_level_tests(tree, self._level_places) if self._level_places else tree, answers
 
     def _weighted(self, weights: NDArray[np.float64] | None) -> Target:
         target = self._target
