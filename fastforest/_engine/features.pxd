@@ -216,5 +216,6 @@ cdef inline int find_split(Grower* grower, Survey* survey, Run run, bint alone, 
 
     for i in range(grower.n_standing if n_wanted < grower.plan.pool_size else 0):
         floor = best.score + node.tolerance if outcome == FOUND else -DBL_MAX
-        outcome = max(outcome, <int>try_feature(grower, 0, survey, run, grower.standing_features[i], floor, best))
+        tried = try_feature(grower, 0, survey, run, grower.standing_features[i], floor, best)
+        outcome = max(outcome, <int>tried)
     return outcome

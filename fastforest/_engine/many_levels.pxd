@@ -9,6 +9,7 @@ cdef enum:
     MIN_REORDERED_ROWS = 64
 
 
+cpdef Py_ssize_t most_few_levels(Py_ssize_t n_rows) noexcept nogil
 cdef bint has_many_levels(const Plan* plan, const Column* column) noexcept nogil
 cdef int other_columns_tie(const Plan* plan) except -1
 cdef void order_for_tree(Grower* grower, int feature, Run run, uint64_t seed) noexcept nogil

@@ -46,10 +46,14 @@ cdef double MAIN_EFFECT_SHARE = 0.4
 cdef double TIED_SHARE = 0.05
 
 
+cpdef Py_ssize_t most_few_levels(Py_ssize_t n_rows) noexcept nogil:
+    """Return the most levels that are not many, in a table with this number of rows of positive weight."""
+    return min(max(n_rows // ROWS_PER_FEW_LEVEL, MAX_FEW_LEVELS // 2), <Py_ssize_t>MAX_FEW_LEVELS)
+
+
 cdef bint has_many_levels(const Plan* plan, const Column* column) noexcept nogil:
     """Only the rows of positive weight count."""
-    cdef Py_ssize_t most = plan.bag.n_eligible // ROWS_PER_FEW_LEVEL, i
-    most = min(max(most, MAX_FEW_LEVELS // 2), <Py_ssize_t>MAX_FEW_LEVELS)
+    cdef Py_ssize_t most = most_few_levels(plan.bag.n_eligible), i
     if plan.bag.eligible == NULL or column.n_values <= most:
         return column.n_values > most
     cdef Key met[MAX_FEW_LEVELS + 1]

@@ -64,6 +64,7 @@ cdef inline void open_ordering(
     Supply* supply, const Plan* plan, size_t n_levels, size_t rank_bytes, Ordering* ordering
 ) noexcept nogil:
     ordering.column.ranks = take(supply, plan.matrix.n_rows, rank_bytes)
+    ordering.column.rank_bytes = rank_bytes
     ordering.codes = <uint32_t*>take(supply, n_levels, sizeof(uint32_t))
     ordering.code_places = <int*>take(supply, n_levels, sizeof(int))
     ordering.scores = <double*>take(supply, n_levels + 1, sizeof(double))

@@ -49,8 +49,8 @@ class Rules:
     """How a tree chooses its splits and when it stops, with every fraction of rows made a count.
 
     With `shuffle_features` off, a tree that looks at every feature takes them in column order.
-    `order_levels_once` orders a category's levels for the whole tree, with the guard against id-like
-    columns that an ensemble needs; otherwise they are ordered at each node. `monotonic` holds -1, 0 or 1
+    `order_levels_once` orders a category of few levels for the whole tree; otherwise it is ordered at
+    each node. `monotonic` holds -1, 0 or 1
     for each column, and is about the mean or the share of the second of two classes. `l2_regularization`
     and `min_hessian`, the least weighted sum of Hessians in a leaf, are for the criterion "gradients".
 

@@ -9,9 +9,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastforest._engine.many_levels import most_few_levels
+from fastforest._engine.specs import Target
 from fastforest._estimator.recognition import check_model
 from fastforest._input.messages import caught_warnings
-from fastforest._input.schema import TableLike
+from fastforest._input.schema import Schema, TableLike, Values
+from fastforest._measures.columns import read_column
+from fastforest._measures.impurity import weights_of
 from fastforest._model.tables import by_columns
 from fastforest.export._outline import outline_of
 from fastforest.export._split_rows import NodeRows
@@ -33,7 +37,8 @@ def explain_split(
 
     The rows of `X` are sent down to the node, and each column is searched by the learner's own rules. Given
     its training table, a lone tree has the best test, unless it draws columns or thresholds at random, is
-    bound by `monotonic_cst`, or is a C4.5 whose pruning raised a subtree.
+    bound by `monotonic_cst`, or is a C4.5 whose pruning raised a subtree. A category of many levels wins
+    only where the tree tests it, since CART judges it on other rows than those that chose its subset.
 
     Parameters
     ----------
@@ -82,6 +87,7 @@ def explain_split(
     target = read_target(model, state, y, sample_weight, values.shape[0])
     with caught_warnings():  # They are advice for fit, which gave them.
         rules = member._tree_rules(state.schema, target, in_ensemble=False)
+    many_levels = _many_levels(state.schema, values, target) if rules.algorithm == "cart" else set()
     notes = []
     bag = None if position is None else bag_target(model._fitted.sampling, position, target, state)
     if bag is not None:
@@ -94,8 +100,8 @@ def explain_split(
         return SplitTable(
             node, learner.name, rules.criterion, parent, (), None, None, ("No row of X gets here.",)
         )
-    candidates, best = _compare(learner, node)
-    notes = [*_notes(learner, node, parent, candidates, best), *notes]
+    candidates, best = _compare(learner, node, many_levels)
+    notes = [*_notes(learner, node, parent, candidates, best, many_levels), *notes]
     return SplitTable(
         node,
         learner.name,
@@ -108,15 +114,29 @@ def explain_split(
     )
 
 
-def _compare(learner: Cart, node: int) -> tuple[list[Candidate], Candidate | None]:
+def _many_levels(schema: Schema, values: Values, target: Target) -> set[int]:
+    """Return the columns that CART cross-fits."""
+    rows = np.flatnonzero(weights_of(target))
+    columns = {at: read_column(values, at, rows) for at in np.flatnonzero(schema.n_levels).tolist()}
+    most = most_few_levels(len(rows))
+    return {at for at, codes in columns.items() if len(np.unique(codes[~np.isnan(codes)])) > most}
+
+
+def _compare(learner: Cart, node: int, many_levels: set[int]) -> tuple[list[Candidate], Candidate | None]:
     """Return the candidates, with the tree's own among them, and the best."""
     outline = learner.rows.outline
     candidates = list(map(learner.best_test, range(outline.schema.n_columns)))
+    for at in many_levels:
+        if candidates[at].valid:
+            candidates[at] = replace(candidates[at], valid=False, remark="many levels: fitted to these rows")
     best = learner.choose(candidates)
     if branches := outline.branches(node):
         feature = branches[0].feature
         own, found = replace(learner.judge(feature, branches), chosen=True), candidates[feature]
-        if own.valid == found.valid and abs(own.gain - found.gain) <= learner.tolerance:
+        if feature in many_levels:
+            candidates[feature] = replace(own, remark="many levels: chosen by its gain on other rows")
+            best = feature
+        elif own.valid == found.valid and abs(own.gain - found.gain) <= learner.tolerance:
             candidates[feature] = replace(own, remark=found.remark)
             # An ensemble breaks CART's ties at random.
             if (
@@ -132,7 +152,12 @@ def _compare(learner: Cart, node: int) -> tuple[list[Candidate], Candidate | Non
 
 
 def _notes(
-    learner: Cart, node: int, parent: Group, candidates: list[Candidate], best: Candidate | None
+    learner: Cart,
+    node: int,
+    parent: Group,
+    candidates: list[Candidate],
+    best: Candidate | None,
+    many_levels: set[int],
 ) -> Iterator[str]:
     outline = learner.rows.outline
     # Impurities of the same rows agree closely, save that one of next to nothing may be rounding alone.
@@ -146,6 +171,11 @@ def _notes(
         yield "The gain is the fall in Gini impurity. The gain ratio rests on the information gain."
     if any(found.missing_weight and found.children for found in candidates):
         yield "Where values are missing, the gain is that of the known rows times their share."
+    if many_levels:
+        yield (
+            "A subset of many levels gains on the rows that chose it even if they are noise. So the tree "
+            "judged such a column on other rows, by a smaller gain than is shown."
+        )
     if outline.children(node):
         yield "* is the tree's test."
         if best is None or not best.chosen:
@@ -157,7 +187,12 @@ def _notes(
         yield "This node is a leaf. No test qualifies."
     else:
         yield f"This node is a leaf. {learner.why_leaf} + is the best test on these rows."
-    if not is_as_grown:
+    if not is_as_grown and many_levels & learner.rows.tested_above:
+        yield (
+            f"These are the rows that the model sends here. The node grew on a weight of "
+            f"{outline.weights[node]:.6g}, since a test of many levels placed each row by its level's other rows."
+        )
+    elif not is_as_grown:
         yield (
             f"These are not the rows that the node was grown on, which weighed {outline.weights[node]:.6g}. "
             "Pass the training table and its sample_weight; for a tree of an ensemble, pass the ensemble "

@@ -90,6 +90,11 @@ class NodeRows:
             self._path[branch.feature] = self._path.get(branch.feature, branch) & branch
         return weights
 
+    @property
+    def tested_above(self) -> set[int]:
+        """The columns that the node's ancestors test."""
+        return set(self._path)
+
     def column(self, feature: int) -> Floats:
         """Return a column's values in the node."""
         return read_column(self._values, feature, self._rows)
