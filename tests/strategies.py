@@ -56,7 +56,7 @@ def assert_every_path_agrees_with_the_oracle(learner, X, y, weight=None):
     for path, model in fits_on_every_path(learner, X, y, weight).items():
         bags = bag_counts(model, len(y)) if is_forest else [np.ones(len(y))]
         for tree, bag in zip(trees_of(model), bags, strict=True):
-            oracle = Oracle(X, y, bag * row_weight, learner.criterion, *limits)
+            oracle = Oracle(X, y, bag if is_forest else row_weight, learner.criterion, *limits)
             oracle = oracles.setdefault(bag.tobytes(), oracle)
             try:
                 assert_splits_are_best(tree, oracle, **rules)

@@ -34,6 +34,8 @@ cdef enum:
     MIN_F_RATIO = 8
     # Nodes above this depth are too few to memorise rows, and may need a split that gains nothing.
     FREE_DEPTH = 3
+    # Random cuts may miss what there is to gain, so they get this many draws to beat noise.
+    RANDOM_DRAWS = 4
 
 
 cdef void balance_classes(Grower* grower, int n_rows) noexcept nogil:
@@ -190,21 +192,25 @@ cdef inline int try_split(Grower* grower, Bud* bud, bint alone) noexcept nogil:
     if survey.is_pure | (not may_split) | (node.total.weight < 2 * node.min_weight):
         return 0
     cdef Split split
-    cdef int outcome = find_split(grower, &survey, run, alone, &split)
-    if outcome != FOUND:
-        return min(outcome, 0)
-    bud.gain = (split.score - survey.score) * survey.gain_per_score
-    if plan.target_ranks:  # under absolute error, a cut that gains nothing scores below the node
-        bud.gain = max(bud.gain, 0.0)
-    draft.gain = bud.gain + split.discount * survey.gain_per_score
+    cdef int outcome, _draw
+    cdef bint is_guarded = grower.has_noisy_order and plan.other_columns_tie and plan.earlier_gains == NULL
+    for _draw in range(RANDOM_DRAWS if plan.random_thresholds else 1):
+        outcome = find_split(grower, &survey, run, alone, &split)
+        if outcome != FOUND:
+            return min(outcome, 0)
+        bud.gain = (split.score - survey.score) * survey.gain_per_score
+        if plan.target_ranks:  # under absolute error, a cut that gains nothing scores below the node
+            bud.gain = max(bud.gain, 0.0)
+        draft.gain = bud.gain + split.discount * survey.gain_per_score
+        bud.below_many_levels |= is_guarded and plan.has_many_levels[split.feature]
+        if not (bud.below_many_levels and bud.depth >= FREE_DEPTH and is_like_noise(draft)):
+            break
+    else:
+        return 0
     if plan.gradients and bud.gain <= node.tolerance:
         return 0
     if plan.min_decrease > 0 and draft.gain + node.tolerance < plan.min_decrease * grower.total_weight:
         return 0
-    if grower.has_noisy_order and plan.other_columns_tie and plan.earlier_gains == NULL:
-        bud.below_many_levels |= plan.has_many_levels[split.feature]
-        if bud.below_many_levels and bud.depth >= FREE_DEPTH and is_like_noise(draft):
-            return 0
     if apply_split(grower, node, &split, bud):
         return -1
     return 0 < bud.n_left < node.n_rows  # always, unless a score has overflowed

@@ -6,7 +6,7 @@ from fastforest._kernels.types cimport Column
 
 cdef enum:
     # A smaller node keeps to the tree's order. Those searched across features at once are all smaller.
-    MIN_REORDERED_ROWS = 64
+    MIN_REORDERED_ROWS = 128
 
 
 cpdef Py_ssize_t most_few_levels(Py_ssize_t n_rows) noexcept nogil

@@ -93,7 +93,7 @@ cdef class Planner:
         ]
         if any(marks):
             self.plan.has_many_levels = <const uint8_t*>self.keep(marks, np.uint8)
-            if self.plan.max_features == self.plan.pool_size and not self.plan.random_thresholds:
+            if self.plan.max_features == self.plan.pool_size:
                 self.plan.other_columns_tie = other_columns_tie(&self.plan)
 
     cdef read_target(self, target, rules):

@@ -160,6 +160,7 @@ cdef inline int open_grower(Grower* grower) noexcept nogil:
         if plan.algorithm != CART:
             grower.orderings[i].places = <int*>take(&supply, column.n_values, sizeof(int))
             grower.orderings[i].codes = <uint32_t*>take(&supply, column.n_levels, sizeof(uint32_t))
+            grower.orderings[i].code_places = <int*>take(&supply, column.n_levels, sizeof(int))
         elif is_ordered_once(plan, i):
             grower.has_tree_orders = True
             open_ordering(&supply, plan, column.n_values, column.rank_bytes, &grower.orderings[i])

@@ -19,7 +19,7 @@ from fastforest._input.targets import read_labels
 from fastforest._input.unread import take
 from fastforest._input.weights import weigh_classes
 from fastforest._model.adaboost import RowWeights
-from fastforest._model.level_places import with_columns, with_level_tests
+from fastforest._model.level_places import with_level_tests
 from fastforest._model.tables import by_rows
 from fastforest._model.votes import tree_classes
 
@@ -55,9 +55,9 @@ class TreeSource:
         places = {} if n_levels is None else place_levels(self._table, first_target, self.rules, 0)
         self._level_places = {feature: of_levels for feature, (_, of_levels) in places.items()}
         if places:
-            values = with_columns(values, {feature: of_rows for feature, (of_rows, _) in places.items()})
-            n_levels = n_levels.copy()
-            n_levels[list(places)] = 0
+            values, n_levels = values.copy(), n_levels.copy()
+            for feature, (of_rows, _) in places.items():
+                values[:, feature], n_levels[feature] = of_rows, 0
             self._table = RankedTable(values, n_threads, rules.needs_values, n_levels)
         self._values = by_rows(values)
 

@@ -1,34 +1,16 @@
-"""Columns of many levels turned into numbers once, for an ensemble whose trees must all see the same."""
+"""A tree that was grown on the places of a column's levels, as a tree of the levels themselves."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csc_array, issparse
 
 from fastforest._engine.tree import Tree
 from fastforest._model.nodes import LEVEL_ORDER, split_features
 
 
-def with_columns(values: Any, columns: Mapping[int, NDArray[np.float64]]) -> Any:
-    """Return a copy of the table in which these columns are replaced."""
-    if not issparse(values):
-        copy = np.array(values)
-        for feature, column in columns.items():
-            copy[:, feature] = column
-        return copy
-    is_kept = np.ones(values.shape[1], values.dtype)
-    is_kept[list(columns)] = 0
-    n_rows, kept = values.shape[0], csc_array(values, copy=True)
-    kept.data[np.repeat(is_kept, np.diff(kept.indptr)) == 0] = 0
-    places = np.tile(np.arange(n_rows), len(columns)), np.repeat(list(columns), n_rows)
-    cells = np.concatenate(list(columns.values())).astype(values.dtype)
-    return kept + csc_array((cells, places), shape=values.shape)
-
-
 def with_level_tests(tree: Tree, level_places: Mapping[int, NDArray[np.uint32]]) -> Tree:
-    """Return the tree with its thresholds on those columns as tests of their levels."""
+    """Return the tree with its thresholds on these columns as tests of their levels."""
     features, arrays = split_features(tree), tree.arrays()
     if not (tested := [feature for feature in level_places if feature in features]):
         return tree
