@@ -2,9 +2,9 @@
 
     FASTFOREST_DATA=folder python -m bench.accuracy [TABLE ...]
 
-Each learner has its default parameters, and gets the table as it is, without those columns, with integer codes
-for them, and behind scikit-learn's TargetEncoder. The exit status is 1 if the first is over 0.01 worse than
-the second.
+Each learner has its default parameters, and gets the table as it is, without those columns, with integer
+codes for them, and behind scikit-learn's TargetEncoder. The exit status is 1 if the first is over 0.01 worse
+than the second.
 """
 
 import argparse

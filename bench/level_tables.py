@@ -64,7 +64,7 @@ def six_classes(rng):
 def merchants(rng):
     """2,000 merchants, of which 20 have 40% fraud against 1%."""
     codes, x = rng.integers(2000, size=60_000), rng.random((60_000, 2))
-    y = rng.random(60_000) < np.where(codes < 20, 0.4, 0.01)
+    y = rng.random(60_000) < np.where(rng.permutation(2000)[codes] < 20, 0.4, 0.01)
     return Case(pd.DataFrame({"x": x[:, 0], "z": x[:, 1], "level": names(codes)}), y, 20_000)
 
 

@@ -20,7 +20,7 @@ from fastforest.inspection import shap_values
 
 MODELS = {
     "tree": ("DecisionTree", {}),
-    "forest": ("RandomForest", {"n_estimators": 25}),
+    "forest": ("RandomForest", {}),
     "extra trees": ("ExtraTrees", {"n_estimators": 25}),
     "bagging": ("Bagging", {}),
     "AdaBoost": ("AdaBoost", {"n_estimators": 25}),
@@ -73,7 +73,7 @@ def test_levels_that_matter_only_with_another_column_are_learned(name, generate,
 @pytest.mark.parametrize("generate", [cases.echo, cases.effect, cases.six_classes])
 def test_the_out_of_bag_score_is_that_of_new_rows(generate):
     X, X_test, y, y_test = generate(np.random.default_rng(0)).split()
-    forest = model_for("forest", y.dtype == float, n_estimators=60, oob_score=True).fit(X, y)
+    forest = model_for("forest", y.dtype == float, oob_score=True).fit(X, y)
     assert forest.oob_score_ == pytest.approx(forest.score(X_test, y_test), abs=0.035)
 
 

@@ -202,7 +202,7 @@ cdef inline int try_split(Grower* grower, Bud* bud, bint alone) noexcept nogil:
         if plan.target_ranks:  # under absolute error, a cut that gains nothing scores below the node
             bud.gain = max(bud.gain, 0.0)
         draft.gain = bud.gain + split.discount * survey.gain_per_score
-        bud.below_many_levels |= is_guarded and plan.has_many_levels[split.feature]
+        bud.below_many_levels |= is_guarded and plan.has_many_levels[split.feature] != 0
         if not (bud.below_many_levels and bud.depth >= FREE_DEPTH and is_like_noise(draft)):
             break
     else:

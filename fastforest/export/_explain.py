@@ -117,7 +117,8 @@ def explain_split(
 def _many_levels(schema: Schema, values: Values, target: Target) -> set[int]:
     """Return the columns that CART cross-fits."""
     rows = np.flatnonzero(weights_of(target))
-    columns = {at: read_column(values, at, rows) for at in np.flatnonzero(schema.n_levels).tolist()}
+    nominal = [] if schema.n_levels is None else np.flatnonzero(schema.n_levels).tolist()
+    columns = {at: read_column(values, at, rows) for at in nominal}
     most = most_few_levels(len(rows))
     return {at for at, codes in columns.items() if len(np.unique(codes[~np.isnan(codes)])) > most}
 
@@ -189,8 +190,8 @@ def _notes(
         yield f"This node is a leaf. {learner.why_leaf} + is the best test on these rows."
     if not is_as_grown and many_levels & learner.rows.tested_above:
         yield (
-            f"These are the rows that the model sends here. The node grew on a weight of "
-            f"{outline.weights[node]:.6g}, since a test of many levels placed each row by its level's other rows."
+            "These are the rows that the model sends here. A test of many levels placed each training row by "
+            f"its level's other rows, so the node grew on a weight of {outline.weights[node]:.6g}."
         )
     elif not is_as_grown:
         yield (
