@@ -99,7 +99,7 @@ def test_classic_trees_have_a_branch_for_each_level_and_say_what_missing_values_
 
 
 def test_a_long_list_of_levels_is_cut_and_counted():
-    levels, y = [f"t{number:02}" for number in range(60)], [0] * 20 + [1] * 40
+    levels, y = [f"t{number:02}" for number in range(60)] * 2, ([0] * 20 + [1] * 40) * 2
     assert sorted(branches(levels, y, max_levels=2)) == [
         "in {t00, t01, ... 18 more}",
         "not in {t00, t01, ... 18 more} or missing",

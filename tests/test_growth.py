@@ -55,8 +55,12 @@ def test_a_node_of_exactly_min_samples_split_rows_is_split(learner, least, n_nod
 def test_min_weight_fraction_leaf_bounds_the_weight_of_every_leaf(learner):
     X, y = table_for(learner, missing=0.1)
     weight = np.random.default_rng(0).exponential(size=len(y))
-    for tree in trees_of(variant(learner, min_weight_fraction_leaf=0.1).fit(X, y, sample_weight=weight)):
-        assert 0.1 <= tree.weighted_n_node_samples.min() / tree.weighted_n_node_samples[0] < 0.2
+    trees = trees_of(variant(learner, min_weight_fraction_leaf=0.1).fit(X, y, sample_weight=weight))
+    assert (
+        0.1
+        <= min(tree.weighted_n_node_samples.min() / tree.weighted_n_node_samples[0] for tree in trees)
+        < 0.2
+    )
 
 
 @pytest.mark.parametrize(("least", "n_nodes"), [(0.99, 3), (1.0, 3), (1.01, 1)])

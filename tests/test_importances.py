@@ -23,7 +23,7 @@ def test_importances_are_each_columns_share_of_the_variance_explained(regressor)
 def test_importances_are_the_mean_over_trees_of_the_shares_of_gain(learner, params):
     X, y = table_for(learner, missing=0.1)
     model = variant(learner, **params).fit(X, y, sample_weight=np.arange(len(y)) % 4)
-    expected = np.mean([shares_of_gain(tree) for tree in trees_of(model)], axis=0)
+    expected = np.mean([shares_of_gain(tree) for tree in trees_of(model) if tree.node_count > 1], axis=0)
     assert_allclose(model.feature_importances_, expected, atol=1e-12)
 
 

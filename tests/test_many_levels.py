@@ -72,9 +72,12 @@ def test_levels_that_matter_only_with_another_column_are_learned(name, generate,
 
 @pytest.mark.parametrize("generate", [cases.echo, cases.effect, cases.six_classes])
 def test_the_out_of_bag_score_is_that_of_new_rows(generate):
-    X, X_test, y, y_test = generate(np.random.default_rng(0)).split()
-    forest = model_for("forest", y.dtype == float, oob_score=True).fit(X, y)
-    assert forest.oob_score_ == pytest.approx(forest.score(X_test, y_test), abs=0.035)
+    gaps = []
+    for seed in range(4):
+        X, X_test, y, y_test = generate(np.random.default_rng(seed)).split()
+        forest = model_for("forest", y.dtype == float, oob_score=True).fit(X, y)
+        gaps.append(forest.oob_score_ - forest.score(X_test, y_test))
+    assert abs(np.mean(gaps)) < 0.02
 
 
 @pytest.mark.parametrize("missing", [0, 0.3])

@@ -11,7 +11,7 @@ LEAST_CURVATURE = 1e-150
 # Far past any step that moves a probability, and small enough for scores to stay finite.
 MAX_NEWTON_STEP = 1e50
 # A Newton step may always move a score this far. Ordinary fits stay within it, and so are scikit-learn's.
-TRUSTED_MOVE = 2.0
+TRUSTED_MOVE = 3.0
 
 
 def newton_steps(booster: Booster, tree: Tree, residuals: Floats, hessians: Floats, ridge: float) -> Floats:
