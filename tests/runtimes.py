@@ -11,12 +11,11 @@ from pathlib import Path
 import duckdb
 import numpy as np
 import onnx
-import onnxruntime
 import psycopg
 import pyarrow as pa
-import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import is_classifier
+from systems import import_onnxruntime, require
 
 from fastforest.export import export_sql, to_onnx
 
@@ -104,6 +103,7 @@ class OnnxRuntime:
     def session(model, **options):
         proto = to_onnx(model, **options)
         onnx.checker.check_model(proto, full_check=True)
+        onnxruntime = import_onnxruntime()
         settings = onnxruntime.SessionOptions()
         settings.intra_op_num_threads = 2
         settings.add_session_config_entry("session.intra_op.allow_spinning", "0")
@@ -139,8 +139,7 @@ def postgresql_server():
     # Debian keeps the server's programs off the path.
     folders = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
     initdb = shutil.which("initdb", path=os.pathsep.join([*map(str, folders), os.environ["PATH"]]))
-    if initdb is None:
-        pytest.skip("PostgreSQL's server is not installed (on Debian: apt-get install postgresql)")
+    require(initdb, "PostgreSQL's server")
     # PostgreSQL will not run as root, and pytest's own folders are closed to other users.
     user = "nobody" if os.geteuid() == 0 else None
     # It hangs at its start if AddressSanitizer is preloaded.

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import matplotlib.pyplot as plt
 import pytest
+from systems import import_onnxruntime
 
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"^```(python|pycon)\n(.*?)^```$", re.DOTALL | re.MULTILINE)
@@ -23,6 +24,8 @@ def run(page):
     names = {}
     for block in blocks_of(page):
         language, code = block.groups()
+        if "onnxruntime" in code:
+            import_onnxruntime()
         line = block.string.count("\n", 0, block.start(2))
         if language == "python":
             exec(compile("\n" * line + code, page, "exec"), names)

@@ -14,12 +14,12 @@ import pytest
 from export_tables import HOSTILE, SHOWN, chain, hostile_tree, mixed
 from matplotlib import pyplot
 from matplotlib.figure import Figure
+from systems import require
 
 from fastforest import C45Classifier, DecisionTreeClassifier, DecisionTreeRegressor
 from fastforest.export import export_graphviz, plot_tree
 
 mpl.use("Agg")
-needs_dot = pytest.mark.skipif(shutil.which("dot") is None, reason="Graphviz's dot is not installed")
 
 
 @pytest.fixture(autouse=True)
@@ -34,6 +34,7 @@ def stump():
 
 
 def dot(source, kind):
+    require(shutil.which("dot"), "Graphviz's dot")
     done = subprocess.run(["dot", f"-T{kind}"], input=source.encode(), capture_output=True, check=True)
     return done.stdout.decode()
 
@@ -80,7 +81,6 @@ def test_out_file_takes_a_path_or_an_open_file(stump, tmp_path):
     assert {path.read_text("utf-8") for path in tmp_path.iterdir()} == {stream.getvalue()} == {source}
 
 
-@needs_dot
 def test_dot_turns_the_tree_and_lines_up_its_leaves():
     source = export_graphviz(chain(3), rotate=True, leaves_parallel=True, rounded=True, fontname="Courier")
     nodes = [line.split() for line in dot(source, "plain").splitlines() if line.startswith("node")]
@@ -90,14 +90,12 @@ def test_dot_turns_the_tree_and_lines_up_its_leaves():
     assert "Courier" in dot(source, "svg")
 
 
-@needs_dot
 def test_dot_reads_a_label_of_thousands_of_levels():
     levels = [[f"level-{number:04}"] for number in range(3000)] * 2
     source = export_graphviz(DecisionTreeClassifier().fit(levels, np.arange(6000) % 2), max_levels=None)
     assert dot(source, "svg").count("level&#45;") == 3000
 
 
-@needs_dot
 @pytest.mark.parametrize(("name", "shown"), list(zip(HOSTILE, SHOWN, strict=True)))
 def test_any_name_stays_text_in_graphviz(name, shown):
     svg = dot(export_graphviz(hostile_tree(name), special_characters=True), "svg")

@@ -187,7 +187,8 @@ def test_columns_are_matched_by_name_and_an_unused_one_gets_nothing():
 
 @pytest.mark.parametrize("forest", [ff.RandomForestClassifier, ff.ExtraTreesRegressor])
 def test_values_and_shapes_are_those_of_the_shap_package(forest):
-    shap = pytest.importorskip("shap", reason="shap comes with the bench extra")
+    import shap
+
     from fastforest.export import to_sklearn
 
     model = forest(5, random_state=0)

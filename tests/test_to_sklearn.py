@@ -150,7 +150,8 @@ def test_a_tree_thousands_deep():
     "model", [ff.RandomForestRegressor(5), ff.GradientBoostingClassifier(n_estimators=5)], ids=repr
 )
 def test_shap_explains_it(model):
-    shap = pytest.importorskip("shap")
+    import shap
+
     X, y = table(model, n_classes=2)
     X = X.astype(np.float32)
     explained = shap.TreeExplainer(to_sklearn(model.fit(X, y)))(X)
