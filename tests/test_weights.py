@@ -102,3 +102,13 @@ def test_balanced_subsample_balances_the_classes_within_each_bag():
     forest = RandomForestClassifier(5, class_weight="balanced_subsample", random_state=0)
     for tree in trees_of(forest.fit(np.arange(200)[:, None], y)):
         assert_allclose(tree.value[0, 0], 1 / 3)
+
+
+@needs("namesake")
+@pytest.mark.parametrize("limit", [{"min_samples_leaf": 0.1}, {"min_samples_split": 0.3}], ids=str)
+def test_a_share_of_the_rows_does_not_count_those_of_weight_zero(learner, limit):
+    X, y = table_for(learner)
+    kept = np.arange(len(y)) % 3 > 0
+    counted = {name: int(np.ceil(share * kept.sum())) for name, share in limit.items()}
+    expected = outputs(variant(learner, **counted).fit(X[kept], y[kept]), X)
+    assert_allclose(outputs(variant(learner, **limit).fit(X, y, sample_weight=kept * 1.0), X), expected)

@@ -38,6 +38,7 @@ from fastforest._input.marks import marks_columns
 from fastforest._input.schema import Schema, TableLike
 from fastforest._input.targets import warn_of_column
 from fastforest._input.unread import match_table, open_table
+from fastforest._input.weights import read_weights
 from fastforest._model.pools import narrow_tree
 from fastforest._model.sampling import Sampling
 
@@ -163,6 +164,10 @@ class BaseBagging(Bagged):
             return Plan(state, table, target, added, params=params)
 
         tree = self._template
+        if (own := read_weights(params.get("sample_weight"), table.shape[0])) is not None:
+            # The tree asked for weights under another name.
+            given = read_weights(sample_weight, table.shape[0])
+            sample_weight = own if given is None else own * given
         target, classes = tree._read_target(y, sample_weight, table.shape[0], earlier)
         sampling, added = self._draws(schema, target, groups, earlier)
         # The tree's own max_features is a share of the columns that it drew.

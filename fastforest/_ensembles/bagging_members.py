@@ -1,6 +1,6 @@
 """Bagging through joblib, for members that the engine cannot grow."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set, Sized
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, TypeAlias
@@ -8,13 +8,18 @@ from typing import Any, TypeAlias
 import numpy as np
 from joblib import effective_n_jobs
 from numpy.typing import NDArray
-from sklearn.utils import _safe_indexing
 from sklearn.utils.parallel import Parallel, delayed
 
 from fastforest._engine.specs import Target
-from fastforest._ensembles.members import class_shares, known_classes, seeded_clone, takes_weights
+from fastforest._ensembles.members import (
+    class_shares,
+    declines_weights,
+    known_classes,
+    seeded_clone,
+    takes_weights,
+)
 from fastforest._estimator.state import FittedState
-from fastforest._input.unread import take
+from fastforest._input.unread import take, take_cells
 
 Floats: TypeAlias = NDArray[np.float64]
 Counts: TypeAlias = NDArray[np.uint32]
@@ -38,14 +43,14 @@ class Lesson:
         """Return a member fitted on one bag."""
         member, weights = seeded_clone(self.estimator, seed), self.target.weights
         y = self.target.values[:, 0] if self.target.values.shape[1] == 1 else self.target.values
-        if takes_weights(member):
+        if takes_weights(member) and not declines_weights(member):
             # With every row at hand, if only at weight zero, a member knows of every class.
             weighed = counts.astype(np.float64) if weights is None else counts * weights
             member.fit(_part(self.table, None, columns), y, sample_weight=weighed, **self.params)
             return member
         rows = np.repeat(np.arange(len(y)), counts if weights is None else _reweigh(counts, weights, seed))
         params = {
-            name: _safe_indexing(value, rows) if _has_rows(value, len(y)) else value
+            name: take_cells(value, rows) if _has_rows(value, len(y)) else value
             for name, value in self.params.items()
         }
         member.fit(_part(self.table, rows, columns), y[rows], **params)
@@ -53,8 +58,8 @@ class Lesson:
 
 
 def _has_rows(value: Any, n_rows: int) -> bool:
-    shape = (len(value),) if isinstance(value, list | tuple) else getattr(value, "shape", ())
-    return tuple(shape[:1]) == (n_rows,)
+    shape = getattr(value, "shape", (len(value),) if isinstance(value, Sized) else ())
+    return tuple(shape[:1]) == (n_rows,) and not isinstance(value, str | bytes | Mapping | Set)
 
 
 def _reweigh(counts: Counts, weights: Floats, seed: int) -> NDArray[np.intp]:

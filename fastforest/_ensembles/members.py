@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn import get_config
 from sklearn.base import clone
-from sklearn.utils.metadata_routing import get_routing_for_object
+from sklearn.utils.metadata_routing import MetadataRouter, get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
 from fastforest._estimator.checks import Kind
@@ -42,6 +42,16 @@ def takes_weights(estimator: Any) -> bool:
     if router is not None and router.consumes("fit", ["sample_weight"]):
         return True
     return has_fit_parameter(estimator, "sample_weight")
+
+
+def declines_weights(estimator: Any) -> bool:
+    """Return whether metadata routing is on, and the estimator asks for no weights or for other ones."""
+    if not get_config()["enable_metadata_routing"]:
+        return False
+    routing = get_routing_for_object(estimator)
+    if isinstance(routing, MetadataRouter):
+        return False
+    return routing.fit.requests.get("sample_weight") not in (True, None, "sample_weight")
 
 
 def class_shares(member: Any, X: Any, n_classes: int, **params: Any) -> NDArray[np.float64]:

@@ -8,6 +8,7 @@ import numpy as np
 from narwhals.dependencies import is_pandas_dataframe
 from numpy.typing import NDArray
 from scipy.sparse import issparse
+from sklearn.utils import _safe_indexing
 
 from fastforest._input.schema import Schema, TableLike
 from fastforest._input.table import Table
@@ -50,7 +51,21 @@ def take(X: Any, rows: Positions = None, columns: Positions = None) -> Any:
         return X
     if hasattr(X, "num_rows"):  # An Arrow table or record batch.
         X = X if columns is None else X.select(np.asarray(columns).tolist())
-        return X if rows is None else X.take(np.asarray(rows))
+        return X if rows is None else _take_from_arrow(X, np.asarray(rows))
     frame = nw.from_native(X, eager_only=True)
     frame = frame if columns is None else frame[:, np.asarray(columns).tolist()]
     return (frame if rows is None else frame[np.asarray(rows)]).to_native()
+
+
+def take_cells(values: Any, rows: NDArray[np.intp]) -> Any:
+    """Return some rows of a column or a table that goes with the training table."""
+    if type(values).__module__.startswith("pyarrow"):
+        return _take_from_arrow(values, rows)
+    return _safe_indexing(values, rows)
+
+
+def _take_from_arrow(X: Any, rows: NDArray[Any]) -> Any:
+    # Imported late, since pyarrow is optional.
+    from fastforest._input.readers.arrow_rows import take_rows
+
+    return take_rows(X, rows)
