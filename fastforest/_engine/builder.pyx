@@ -7,7 +7,7 @@ from libc.string cimport memset
 from fastforest._engine.bags cimport draw_bag
 from fastforest._engine.classic.builder cimport build_classic_tree
 from fastforest._engine.excerpt cimport consider_excerpt, leave_finished_excerpts
-from fastforest._engine.features cimport column_to_search, find_split
+from fastforest._engine.features cimport column_to_search, find_split, noise_gain
 from fastforest._engine.finisher cimport finish_tree
 from fastforest._engine.growth cimport (
     CART, GINI, MAX_ENTRIES, SQUARED_ERROR, Bud, Draft, Ordering, Plan, Run, Survey, check_size, drafts_of,
@@ -30,8 +30,6 @@ from fastforest._splitter cimport FOUND, Split, partition_rows
 
 
 cdef enum:
-    # The best of many cuts on noise seldom gains this many times a row's variance.
-    MIN_F_RATIO = 8
     # Nodes above this depth are too few to memorise rows, and may need a split that gains nothing.
     FREE_DEPTH = 3
     # Random cuts may miss what there is to gain, so they get this many draws to beat noise.
@@ -163,12 +161,6 @@ cdef inline void set_limits(const Grower* grower, const Draft* draft, Summary* n
         )
 
 
-cdef inline bint is_like_noise(const Draft* draft) noexcept nogil:
-    """An F test of a node's split. Many levels would otherwise part a table's ties down to single rows."""
-    cdef double left_over = draft.impurity * draft.weight - draft.gain
-    return draft.gain * (draft.run.stop - draft.run.start - 2) <= MIN_F_RATIO * max(left_over, 0.0)
-
-
 cdef inline int try_split(Grower* grower, Bud* bud, bint alone) noexcept nogil:
     """Describe the bud's node. If it should split, part its rows and return 1. Return -1 to stop."""
     cdef const Plan* plan = grower.plan
@@ -203,7 +195,8 @@ cdef inline int try_split(Grower* grower, Bud* bud, bint alone) noexcept nogil:
             bud.gain = max(bud.gain, 0.0)
         draft.gain = bud.gain + split.discount * survey.gain_per_score
         bud.below_many_levels |= is_guarded and plan.has_many_levels[split.feature] != 0
-        if not (bud.below_many_levels and bud.depth >= FREE_DEPTH and is_like_noise(draft)):
+        # Many levels would otherwise part a table's tied rows down to single ones.
+        if not (bud.below_many_levels and bud.depth >= FREE_DEPTH) or draft.gain > noise_gain(&survey):
             break
     else:
         return 0

@@ -2,9 +2,8 @@
 """The best split of a node, among the features that it draws."""
 
 from libc.float cimport DBL_MAX
-from libc.stdint cimport uint8_t
 
-from fastforest._engine.growth cimport SHARED_WORK, Grower, LevelSpace, Run, Survey, keep_watch, lies_in
+from fastforest._engine.growth cimport SHARED_WORK, Grower, LevelSpace, Plan, Run, Survey, keep_watch, lies_in
 from fastforest._engine.levels cimport order_levels
 from fastforest._engine.many_levels cimport MIN_REORDERED_ROWS, order_for_node
 from fastforest._engine.nodes cimport extend
@@ -15,6 +14,11 @@ from fastforest._splitter cimport (
     CONSTANT, FOUND, Outcome, Split, goes_abreast, search_feature, search_features, search_histogram,
     split_pair
 )
+
+
+cdef enum:
+    # The best of many cuts on noise seldom gains this many times a row's variance.
+    MIN_F_RATIO = 8
 
 
 cdef struct Attempt:
@@ -28,6 +32,12 @@ cdef struct Team:
     Run run
     Attempt* attempts  # one for each drawn feature
     double* best_scores  # one for each thread
+
+
+cdef inline double noise_gain(const Survey* survey) noexcept nogil:
+    """The most that a split can gain and still fail an F test."""
+    cdef double error = survey.impurity * survey.summary.total.weight
+    return error * MIN_F_RATIO / (survey.summary.n_rows - 2 + MIN_F_RATIO) + survey.summary.tolerance
 
 
 cdef inline void draw_feature(Grower* grower, int n_drawn) noexcept nogil:
@@ -100,11 +110,14 @@ cdef inline Outcome try_node_order(
 cdef inline Outcome try_feature(
     Grower* grower, int thread, const Survey* survey, Run run, int feature, double floor, Split* split
 ) noexcept nogil:
+    cdef const Plan* plan = grower.plan
+    if plan.has_many_levels == NULL or not plan.has_many_levels[feature]:
+        return try_ranks(grower, thread, survey, run, feature, floor, split)
+    if grower.has_noisy_order and not plan.order_levels_once:
+        # A single tree has no others to average away a cut that won by chance.
+        floor = max(floor, survey.score + noise_gain(survey) / survey.gain_per_score)
     cdef Outcome outcome = try_ranks(grower, thread, survey, run, feature, floor, split)
-    cdef const uint8_t* has_many_levels = grower.plan.has_many_levels
-    if not (has_many_levels and has_many_levels[feature] and run.stop - run.start >= MIN_REORDERED_ROWS):
-        return outcome
-    if lies_in(run, grower.orderings[feature].too_thin_in):
+    if run.stop - run.start < MIN_REORDERED_ROWS or lies_in(run, grower.orderings[feature].too_thin_in):
         return outcome
     if outcome == FOUND:
         floor = split.score + survey.summary.tolerance

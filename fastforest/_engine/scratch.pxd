@@ -167,6 +167,7 @@ cdef inline int open_grower(Grower* grower) noexcept nogil:
         elif column.n_levels:
             has_lasting_ranks = False
     grower.has_fixed_columns = has_lasting_ranks and not plan.random_thresholds
+    grower.has_fixed_columns &= plan.order_levels_once or plan.has_many_levels == NULL
     if has_lasting_ranks and may_take_excerpts(plan):
         for i in range(N_TIERS):
             if plan.excerpt_rows[i]:
