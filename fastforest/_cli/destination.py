@@ -2,15 +2,13 @@
 
 import errno
 import os
-import shutil
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
-from tempfile import TemporaryFile
-from typing import BinaryIO
+from typing import BinaryIO, TextIO
 
 from fastforest._storage.atomic import replacing
+from fastforest._storage.streams import named_descriptor, spooling
 
 
 def check_output(output: str, *inputs: str) -> None:
@@ -21,25 +19,31 @@ def check_output(output: str, *inputs: str) -> None:
             raise ValueError(f"--output {output!r} would replace the input {name!r}. Choose another path.")
     if path.is_dir() or output.endswith(("/", os.sep)):
         raise ValueError(f"--output {output!r} is a folder. Give the path of a file.")
+    if named_descriptor(output):
+        return
     if not path.parent.is_dir():
         raise ValueError(f"--output {output!r} is in a folder that does not exist. Create it first.")
     if not os.access(path if path.exists() else path.parent, os.W_OK):
         raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), output)
 
 
-@contextmanager
-def whole_output(output: str | None) -> Iterator[BinaryIO]:
-    """Yield a file whose bytes reach `output`, or standard output, only if the block succeeds."""
-    if output is not None and (Path(output).is_file() or not Path(output).exists()):
-        with replacing(output) as file:
-            yield file
-        return
-    # What has gone down a pipe cannot be taken back, so it waits on the disk.
-    with TemporaryFile() as spool:
-        yield spool
-        spool.seek(0)
-        if output is None:
-            shutil.copyfileobj(spool, sys.stdout.buffer)
-        else:
-            with Path(output).open("wb") as device:
-                shutil.copyfileobj(spool, device)
+def check_model_output(output: str, *inputs: str) -> None:
+    """Refuse also what `save` would."""
+    check_output(output, *inputs)
+    if _is_pipe_or_device(output) and not named_descriptor(output):
+        raise ValueError(f"--output {output!r} is a device, pipe or socket. Give an ordinary file.")
+
+
+def whole_output(output: str | None) -> AbstractContextManager[BinaryIO]:
+    """Return a file whose bytes reach `output`, or standard output, only if its block succeeds."""
+    return spooling(output) if output is None or _is_pipe_or_device(output) else replacing(output)
+
+
+def report_stream(output: str) -> TextIO:
+    """Return standard output, or standard error if a report would be mixed into `output` there."""
+    descriptor = named_descriptor(output)
+    return sys.stderr if descriptor and os.path.samestat(Path(output).stat(), os.fstat(1)) else sys.stdout
+
+
+def _is_pipe_or_device(output: str) -> bool:
+    return Path(output).exists() and not Path(output).is_file()

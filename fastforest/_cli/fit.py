@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from fastforest._cli import report
-from fastforest._cli.destination import check_output
+from fastforest._cli.destination import check_model_output, report_stream
 from fastforest._cli.messages import say
 from fastforest._cli.models import CLASSIFICATION, can_regress, make_model, read_settings
 from fastforest._cli.scoring import fit_and_try
@@ -17,7 +17,7 @@ from fastforest._estimator.checks import check_parameters
 
 def run(options: Namespace) -> None:
     """Fit a model on a file, save it and describe it."""
-    check_output(options.output, options.file)
+    check_model_output(options.output, options.file)
     settings, watched = read_settings(options.set), sys.stderr.isatty()
     task, reason = options.task, "as --task says"
     if task is None and not can_regress(options.model):
@@ -48,7 +48,8 @@ def run(options: Namespace) -> None:
         *report.importance_lines(model),
     ]
     model.save(options.output)
-    print(*lines, "", f"Saved {type(model).__name__} to {options.output!r}", sep="\n")
+    lines += ["", f"Saved {type(model).__name__} to {options.output!r}"]
+    print(*lines, sep="\n", file=report_stream(options.output))
 
 
 def _remember_formats(model: Any, formats: dict[int, str]) -> None:

@@ -9,32 +9,38 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
+from fastforest._storage.access import copy_access
+from fastforest._storage.streams import named_descriptor, naming, spooling
+
 
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """Yield a new file that takes the place of `path` once it is whole and on the disk.
 
     As with `open`, a symbolic link is followed, an earlier file's permissions are kept and obeyed, and a
-    new file's come from the umask.
+    new file's come from the umask. An open descriptor, such as /dev/stdout, is written to and not replaced.
     """
+    if named_descriptor(path):
+        with spooling(path) as spool:
+            yield spool
+        return
     target = Path(os.path.realpath(path))
     earlier = _earlier_status(target)
     temporary = target.with_name(f".fastforest-{secrets.token_hex(8)}.tmp")
     # A private model must not be readable by others even while it is written.
     mode = 0o666 if earlier is None else 0o600
     try:
-        with open(temporary, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        if earlier is not None:
-            _copy_access(earlier, temporary)
-        temporary.replace(target)
-    except BaseException as error:
+        with naming(path, temporary):
+            with open(temporary, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+                yield file
+                file.flush()
+                if earlier is not None:
+                    copy_access(target, earlier, temporary)
+                os.fsync(file.fileno())
+            temporary.replace(target)
+    except BaseException:
         with suppress(OSError):
             temporary.unlink()
-        if isinstance(error, OSError) and error.errno is not None:
-            raise OSError(error.errno, error.strerror, os.fspath(path)) from error
         raise
     _sync_folder(target.parent)
 
@@ -51,16 +57,6 @@ def _earlier_status(target: Path) -> os.stat_result | None:
     if not os.access(target, os.W_OK):
         raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), str(target))
     return status
-
-
-def _copy_access(earlier: os.stat_result, path: Path) -> None:
-    # Only root may give a file away, and some file systems have neither owners nor modes.
-    if hasattr(os, "chown"):
-        for owner, group in (-1, earlier.st_gid), (earlier.st_uid, -1):
-            with suppress(OSError):
-                os.chown(path, owner, group)
-    with suppress(OSError):
-        path.chmod(stat.S_IMODE(earlier.st_mode))
 
 
 def _sync_folder(folder: Path) -> None:

@@ -2,10 +2,10 @@
 
 import os
 from collections.abc import Iterable
-from pathlib import Path
 from typing import IO, Any
 
 from fastforest._input.messages import printable
+from fastforest._storage.streams import in_place
 from fastforest.export._boxes import Contents, describe, wrapped
 from fastforest.export._colours import ink_on
 from fastforest.export._options import check_options
@@ -120,7 +120,8 @@ def export_graphviz(
     if out_file is None:
         return source
     if isinstance(out_file, str | os.PathLike):
-        Path(out_file).write_text(source, encoding="utf-8")
+        with in_place(out_file) as file:
+            file.write(source.encode())
     else:
         out_file.write(source)
     return None
