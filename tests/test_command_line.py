@@ -159,7 +159,9 @@ def test_durations_are_never_read_in_the_wrong_unit():
     frame.to_csv("t.csv")
     frame.to_parquet("t.parquet")
     assert predicted() == ["a", "b"]
-    assert "'wait' holds durations" in refusal("predict m.ffm t.parquet")
+    assert predicted(file="t.parquet") == ["a", "b"]
+    frame.astype("int64").to_parquet("t.parquet")
+    assert "'wait' held durations" in refusal("predict m.ffm t.parquet")
 
 
 def test_a_model_of_arrays_takes_columns_in_order():

@@ -50,13 +50,18 @@ def _value(source: Source, column: Column, position: int) -> str:
     if column.holds == "nothing":
         return "NULL::DOUBLE"
     if column.holds == "text":
-        return cell if layout.is_text else f"{source.typed_cell(position)}::VARCHAR"
+        if layout.is_text:
+            return cell
+        # The model decodes bytes itself. A cast would write escapes.
+        return source.typed_cell(position) + ("" if layout.types[position] == "BLOB" else "::VARCHAR")
+    if column.holds == "duration" and layout.holds_durations(position):
+        return source.typed_cell(position)
     if not layout.is_text and re.fullmatch(_FITTING.get(column.holds, ""), layout.types[position]):
         return source.typed_cell(position)
     if column.holds == "duration" and not layout.is_text and layout.types[position] == "BIGINT":
         raise ValueError(
-            f"Column {layout.names[position]!r} holds durations, whose unit the Parquet reader cannot see. "
-            "Save the table as CSV, or predict in Python."
+            f"Column {layout.names[position]!r} held durations in training, but has integers with no unit in "
+            f"{source.options.file!r}. Store it as durations."
         )
     refusal = f"CASE WHEN {cell} IS NOT NULL THEN error('{_FAULT} {position}') END"
     return f"coalesce({_cast(source, column, cell)}, {refusal})"

@@ -5,11 +5,14 @@ from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import duckdb
+import pyarrow as pa
 
 from fastforest._cli.messages import counted, quoted
+from fastforest._cli.parquet import stored_schema
 from fastforest._cli.sql import literal
 from fastforest._input.messages import warn
 
@@ -59,6 +62,8 @@ class Layout:
         Whether the file names its columns.
     date_formats : tuple of str
         The formats in which DuckDB found dates and timestamps.
+    stored : tuple of pyarrow.DataType
+        Each column's type by Arrow's account, if the file is Parquet.
     """
 
     rows: str
@@ -67,6 +72,7 @@ class Layout:
     is_text: bool = False
     has_header: bool = True
     date_formats: tuple[str, ...] = ()
+    stored: tuple[Any, ...] = ()
 
     @cached_property
     def names(self) -> list[str]:
@@ -81,15 +87,22 @@ class Layout:
             positions[name].append(position)
         return dict(positions)
 
+    def holds_durations(self, position: int) -> bool:
+        """Return whether a column is one of Parquet's durations, which DuckDB reads as integers."""
+        return not self.is_text and pa.types.is_duration(self.stored[position])
 
-def parquet_layout(connection: duckdb.DuckDBPyConnection, pattern: str) -> Layout:
+
+def parquet_layout(connection: duckdb.DuckDBPyConnection, pattern: str, path: Path) -> Layout:
     """Return the layout of a Parquet file."""
     scan = f"read_parquet({pattern}, hive_partitioning = false)"
     relation = connection.sql(f"FROM {scan}")
     aliases = ", ".join(f"c{position}" for position in range(len(relation.columns)))
+    # DuckDB renames a column that differs from another only in case.
+    schema = stored_schema(path)
     # This is how pandas stores an index that has no name.
-    names = ["" if name.startswith("__index_level_") else name for name in relation.columns]
-    return Layout(f"{scan} AS file({aliases})", names, list(map(str, relation.types)))
+    names = ["" if name.startswith("__index_level_") else name for name in schema.names]
+    types = list(map(str, relation.types))
+    return Layout(f"{scan} AS file({aliases})", names, types, stored=tuple(schema.types))
 
 
 def csv_layout(

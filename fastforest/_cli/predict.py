@@ -36,7 +36,7 @@ def run(options: Namespace) -> None:
     header = answers.header(model, options.probabilities)
     n_rows = max(1, BATCH_CELLS // (state.schema.n_columns + len(header)))
     expected = expectation(state.schema)
-    with whole_output(options.output) as output, opened(options, expected) as source, one_table():
+    with opened(options, expected) as source, whole_output(options.output) as output, one_table():
         output.write(_as_csv([header]))
         for table in _tables(source, state.schema, n_rows):
             output.write(_as_csv(answers.rows(model, table, options.probabilities)))
@@ -45,14 +45,17 @@ def run(options: Namespace) -> None:
 def _tables(source: Source, schema: Schema, n_rows: int) -> Iterator[Any]:
     positions = match_columns(source, schema)
     columns = list(map(schema.column, range(schema.n_columns)))
-    levels = {at: Levels(column) for at, column in enumerate(columns) if column.holds == "text"}
+    stored = source.layout.stored
+    texts = [at for at, column in enumerate(columns) if column.holds == "text" and source.layout.is_text]
+    levels = {at: Levels(columns[at]) for at in texts}
     for batch in read_batches(source, columns, positions, n_rows):
         arrays = batch.columns
         for at, column in enumerate(columns):
             if at in levels:
                 arrays[at] = levels[at].match(arrays[at])
             elif column.holds == "duration":
-                arrays[at] = arrays[at].cast(pa.duration("us"))
+                has_unit = source.layout.holds_durations(positions[at])
+                arrays[at] = arrays[at].cast(stored[positions[at]] if has_unit else pa.duration("us"))
         yield pa.table(arrays, names=schema.names or batch.schema.names)
 
 

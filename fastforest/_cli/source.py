@@ -29,10 +29,11 @@ class Source:
     connection: duckdb.DuckDBPyConnection
     layout: Layout
     options: Namespace
+    path: Path
 
     def cell(self, position: int) -> str:
         """Return SQL for a column as text, with NULL for whatever marks a missing value."""
-        text = f"trim(c{position}::VARCHAR)"
+        text = self._trimmed(position)
         for marker in ("", *self.options.missing):
             text = f"nullif({text}, {literal(marker.strip())})"
         return text
@@ -40,7 +41,7 @@ class Source:
     def typed_cell(self, position: int) -> str:
         """Return SQL for a column of a Parquet file in its own type, with NULL for what `--missing` names."""
         name, markers = f"c{position}", ", ".join(literal(marker.strip()) for marker in self.options.missing)
-        return f"CASE WHEN trim({name}::VARCHAR) NOT IN ({markers}) THEN {name} END" if markers else name
+        return f"CASE WHEN {self._trimmed(position)} NOT IN ({markers}) THEN {name} END" if markers else name
 
     def find(self, name: str) -> int:
         """Return the position of the one column that has this name."""
@@ -56,6 +57,13 @@ class Source:
         positions = self.layout.positions
         ignored = {at for name in self.options.ignore for at in positions.get(name) or [self.find(name)]}
         return [at for at in range(len(self.layout.names)) if at not in ignored]
+
+    def _trimmed(self, position: int) -> str:
+        text = f"c{position}::VARCHAR"
+        if self.layout.types[position] == "BLOB":
+            # The cast writes escapes for all but ASCII, so it serves only for what is not UTF-8.
+            text = f"coalesce(try(decode(c{position})), {text})"
+        return f"trim({text})"
 
     def _hint(self, name: str) -> str:
         names = self.layout.names
@@ -79,14 +87,15 @@ def opened(options: Namespace, expected: Expectation) -> Iterator[Source]:
     if suffix in NOT_TABLES:
         raise ValueError(f"{options.file!r} is not CSV, TSV or Parquet. Save the table as one of those.")
     with TemporaryDirectory(prefix="fastforest-") as scratch, connect(scratch) as connection:
+        path = _readable(options, suffix, Path(scratch))
         # DuckDB takes every path for a pattern.
-        pattern = literal(glob.escape(str(_readable(options, suffix, Path(scratch)))))
+        pattern = literal(glob.escape(str(path)))
         try:
             if suffix in PARQUET:
-                layout = parquet_layout(connection, pattern)
+                layout = parquet_layout(connection, pattern, path)
             else:
                 layout = csv_layout(connection, pattern, options, expected)
-            yield Source(connection, layout, options)
+            yield Source(connection, layout, options, path)
         except duckdb.OutOfMemoryException as error:
             raise MemoryError from error
         except duckdb.Error as error:

@@ -7,6 +7,7 @@ from typing import Any
 
 from fastforest._cli.column_types import Reading, read_columns
 from fastforest._cli.layout import Expectation
+from fastforest._cli.parquet import is_ordered, with_order, with_unit_and_zone
 from fastforest._cli.source import Source, opened
 from fastforest._input.marks import marked_positions
 from fastforest._input.messages import listing, warn
@@ -60,12 +61,28 @@ def read_training(options: Namespace, categorical_features: Any, classify: bool)
         selected = ", ".join(f"{reading.sql} AS v{at}" for at, reading in enumerate(readings))
         table = source.connection.sql(f"SELECT {selected}, {label} AS label FROM {rows}").to_arrow_table()
         n_rows = source.connection.sql(f"SELECT count(*) FROM {layout.rows}").fetchall()[0][0]
+        X = table.select(range(len(names))).rename_columns(names)
+        if not layout.is_text:
+            X = _with_stored_types(X, source, features, target)
     if not len(table):
         lack = f"no row with a value in {options.target!r}" if n_rows else "a header, but no rows"
         raise ValueError(f"{options.file!r} has {lack}.")
-    X = table.select(range(len(names))).rename_columns(names)
     formats = {at: reading.date_format for at, reading in enumerate(readings[:-1]) if reading.date_format}
     return Training(X, table["label"], table.column(len(names)), n_rows - len(table), formats)
+
+
+def _with_stored_types(X: Any, source: Source, features: list[int], target: int) -> Any:
+    layout, kept = source.layout, None
+    for at, (name, position) in enumerate(zip(X.column_names, features, strict=True)):
+        if is_ordered(layout.stored[position]):
+            if kept is None:
+                query = f"SELECT {_is_present(source, target)} FROM {layout.rows}"
+                kept = source.connection.sql(query).to_arrow_table().column(0)
+            values = with_order(X.column(at), source.path, name, kept)
+        else:
+            values = with_unit_and_zone(X.column(at), layout.stored[position])
+        X = X.set_column(at, name, values)
+    return X
 
 
 def _features(source: Source, target: int) -> list[int]:
