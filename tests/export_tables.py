@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from bench import level_tables
 from fastforest import DecisionTreeClassifier
 
 HOSTILE = ['a"b', "<b>", "back\\slash\\", "two\nlines", "$x$", "$\\frac$", "&amp;", "\\N"]
@@ -36,3 +37,20 @@ def chain(depth):
     """A tree with one leaf at each depth."""
     x = np.arange(depth + 1)
     return DecisionTreeClassifier().fit(x[:, np.newaxis], x % 2)
+
+
+def crowded(rng):
+    """Levels with an effect on either side of x = 0, and rows enough for a node to order them afresh."""
+    codes, x = rng.integers(66, size=6300), rng.normal(size=6300)
+    y = rng.normal(rng.normal(size=(66, 2))[codes, (x > 0).astype(int)] + 2 * (x > 0), 0.1)
+    return level_tables.Case(pd.DataFrame({"x": x, "level": level_tables.names(codes)}), y, 6000)
+
+
+def many_levels(name):
+    """A table of many levels with gaps, its target, and later rows with missing and unseen levels."""
+    X, y, n = (crowded if name == "crowded" else getattr(level_tables, name))(np.random.default_rng(0))
+    X = X[: n + 300].astype({"level": object})
+    X.loc[::17, "level"] = None
+    X.loc[::23, "x"] = np.nan
+    X.loc[n::11, "level"] = "unseen"
+    return X[:n], y[:n], X[n:]

@@ -4,6 +4,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import pytest
+from export_tables import many_levels
 from learners import variant
 from model_files import messy_frame, messy_target, put_together, take_apart
 from numpy.testing import assert_allclose, assert_array_equal
@@ -62,6 +63,15 @@ def test_rows_that_a_tree_stops_or_blends_are_graded_as_it_predicts_them(tree):
     model = ff.BaggingClassifier(tree, 3, max_samples=0.4, bootstrap=False, max_features=6, random_state=1)
     X, y = messy_frame(300), messy_target(model, 300)
     assert_equals_the_slow_way(model.fit(X, y), X, y)
+
+
+@pytest.mark.parametrize("table", ["effect", "crowded", "six_classes"])
+def test_cross_fitted_levels_are_walked_as_the_tree_does(table):
+    X, y, _ = many_levels(table)
+    learner = ff.RandomForestRegressor if y.dtype == float else ff.RandomForestClassifier
+    model = learner(3, random_state=0).fit(X, y)
+    assert model.feature_importances_[-1] > 0
+    assert_equals_the_slow_way(model, X, y)
 
 
 @pytest.mark.parametrize("with_levels", [False, True])

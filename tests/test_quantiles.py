@@ -8,6 +8,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from export_tables import many_levels
 from model_files import messy_frame, messy_target
 from numpy.testing import assert_array_equal
 from processes import in_child, interrupt
@@ -96,6 +97,15 @@ def quantiles_of(model, y, votes):
 def assert_follows_formula(model, later, X, y, weights=None):
     expected = quantiles_of(model, y, votes(model, later, X, weights))
     assert_array_equal(model.predict_quantiles(later, QUANTILES), expected, strict=True)
+
+
+@pytest.mark.parametrize("table", ["effect", "crowded"])
+def test_cross_fitted_levels_follow_the_formula(model, table, tmp_path):
+    X, y, later = many_levels(table)
+    model.set_params(n_estimators=3, min_samples_leaf=5).fit(X, y).save(tmp_path / "model")
+    assert model.feature_importances_[-1] > 0
+    assert_follows_formula(model, later[:40], X, y)
+    assert_follows_formula(fastforest.load(tmp_path / "model"), later[:40], X, y)
 
 
 def with_pools(model, pools, by_leaf=None):

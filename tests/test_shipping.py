@@ -4,20 +4,22 @@ import datetime as dt
 import sqlite3
 from contextlib import ExitStack, closing
 from functools import cache
+from itertools import product
 
 import numpy as np
 import pandas as pd
 import pytest
-from export_tables import HOSTILE, chain, mixed
-from learners import variant
-from runtimes import assert_same, started
+from export_tables import HOSTILE, chain, many_levels, mixed
+from learners import outputs, variant
+from runtimes import OnnxRuntime, assert_same, started
 from sklearn.base import is_classifier
 from sklearn.dummy import DummyRegressor
 from sklearn.exceptions import NotFittedError
 from sklearn.naive_bayes import GaussianNB
 
 import fastforest as ff
-from fastforest.export import export_sql, to_onnx
+from fastforest._model.nodes import LEVEL_ORDER, LEVEL_SET
+from fastforest.export import export_rules, export_sql, to_onnx
 from fastforest.export._onnx import graph
 from fastforest.export._sql import dialects
 
@@ -237,6 +239,43 @@ def test_a_column_of_many_levels_tested_many_times(runtime, model):
     assert_same(runtime, model, mixed(300, seed=1, towns=towns)[0])
 
 
+CROSS_FITTED = {
+    "tree": ("DecisionTree", {"max_depth": 6}),
+    "forest": ("RandomForest", {"n_estimators": 2, "max_depth": 6, "max_features": 2}),
+    "AdaBoost": ("AdaBoost", {"n_estimators": 5}),
+    "Newton": ("GradientBoosting", {"n_estimators": 2, "max_depth": 5, "split_gain": "newton"}),
+}
+
+
+@pytest.fixture(scope="module", params=product(CROSS_FITTED, ["effect", "crowded", "six_classes"]), ids=str)
+def cross_fitted(request):
+    (kind, params), (X, y, rows) = CROSS_FITTED[request.param[0]], many_levels(request.param[1])
+    learner = getattr(ff, kind + ("Regressor" if y.dtype == float else "Classifier"))
+    model = learner(random_state=0, **params).fit(X, y)
+    tests = [set(tree.nodes()["threshold"].view(np.uint64) >> 32) for tree in model._fitted.ensemble.trees]
+    has_both = request.param[1] == "crowded" and kind != "AdaBoost"
+    assert any(kinds >= ({LEVEL_ORDER, LEVEL_SET} if has_both else {LEVEL_ORDER}) for kinds in tests)
+    return model, rows
+
+
+def test_cross_fitted_levels(runtime, cross_fitted):
+    assert_same(runtime, *cross_fitted)
+
+
+def test_cross_fitted_levels_in_a_saved_model_and_in_rules(cross_fitted, tmp_path):
+    model, rows = cross_fitted
+    model.save(tmp_path / "model")
+    loaded = ff.load(tmp_path / "model")
+    np.testing.assert_array_equal(outputs(loaded, rows), outputs(model, rows))
+    assert_same(OnnxRuntime(), loaded, rows)
+    for fit in model, loaded:
+        tree = fit if hasattr(fit, "tree_") else np.ravel(np.array(list(fit.estimators_), object))[-1]
+        leaves, predicted = tree.apply(rows), tree.predict(rows)
+        for rule in export_rules(tree):
+            assert rule.matches(rows).tolist() == (leaves == rule.node).tolist()
+            assert set(predicted[leaves == rule.node]) <= {rule.prediction}
+
+
 def test_a_forest_writes_many_levels_once_a_tree():
     random = np.random.default_rng(0)
     codes = random.integers(0, 200, 1000)
@@ -406,7 +445,64 @@ def test_bad_options(options, error, words):
         export_sql(ff.DecisionTreeRegressor().fit([[0], [1]], [0, 1]), **options)
 
 
+def assert_same_as_fetched(database, declared, cells, fitted_on=None):
+    """Check the query against `predict` on what the driver hands to Python."""
+    database.connection.execute("DROP TABLE IF EXISTS typed")
+    database.connection.execute(f'CREATE TABLE typed (it {declared}, "row id" INTEGER)')
+    rows = ", ".join(f"('{cell}', {at})" for at, cell in enumerate(cells))
+    database.connection.execute(f"INSERT INTO typed VALUES {rows}, (NULL, {len(cells)})")
+    X = pd.DataFrame(database.select('SELECT it FROM typed ORDER BY "row id"'))
+    tree, _ = memorised(X["it"] if fitted_on is None else fitted_on, categorical_features=["it"])
+    assert len(set(tree.predict(X))) >= len(cells)
+    assert database.score(tree, "typed")["prediction"] == tree.predict(X).tolist()
+
+
+@pytest.mark.parametrize("declared", ["REAL", "FLOAT8", "DECIMAL(5, 2)", "DECIMAL(38, 18)"])
+@pytest.mark.parametrize("dtype", [None, np.float32, np.float64])
+def test_fractional_levels_in_every_numeric_type(database, declared, dtype):
+    levels = [0.1, 0.2, 0.3, 1.14, 2.28, 3, 4.56]
+    assert_same_as_fetched(database, declared, levels, dtype and dtype([*levels, np.nan]))
+
+
+def test_whole_levels_that_float32_would_merge(database):
+    assert_same_as_fetched(database, "REAL", [2**24 + 4, 2**24 + 8], 2**24 + np.arange(10))
+
+
+@pytest.mark.parametrize("declared", ["char(4)", "varchar(4)", "text"])
+def test_padded_levels(database, declared):
+    assert_same_as_fetched(database, declared, ["a", "b ", " b", "full", "", "é'' "])
+
+
+def test_postgresqls_padding_does_not_hide_a_level_that_was_fitted_without(start):
+    database, (tree, _) = start("postgresql"), memorised(["a", "b ", None])
+    database.connection.execute("""CREATE TABLE padded (it char(2), "row id" serial)""")
+    database.connection.execute("INSERT INTO padded VALUES ('a'), ('b'), (NULL)")
+    assert database.score(tree, "padded")["prediction"] == [0, 1, 2]
+
+
 # ONNX alone
+
+
+@pytest.mark.parametrize(
+    ("rate", "scale"), [(1 + 1e-9, 1), (1 - 1e-9, 1), (1e-50, 1), (0.1, 1e-50), (1, 1e50)]
+)
+@pytest.mark.parametrize(
+    "model",
+    [ff.GradientBoostingRegressor(), ff.GradientBoostingClassifier(), ff.AdaBoostRegressor()],
+    ids=repr,
+)
+def test_constants_that_float32_takes_for_zero_or_one(start, model, rate, scale):
+    X, labels = mixed(80)
+    y = labels == "no" if is_classifier(model) else np.random.default_rng(0).random(80) * scale
+    model = variant(model, n_estimators=3, learning_rate=rate, random_state=0)
+    assert_same(start("onnx"), model.fit(X, y), later())
+
+
+def test_votes_whose_total_float32_takes_for_one(start):
+    X = pd.DataFrame({"it": [0, 0, 0, 1]})
+    model = ff.AdaBoostClassifier(n_estimators=1, learning_rate=(1 + 1e-9) / np.log(3)).fit(X, [0, 0, 1, 1])
+    assert 0 < model.estimator_weights_.sum() - 1 < 1e-8
+    assert_same(start("onnx"), model, X)
 
 
 @pytest.mark.parametrize(

@@ -55,6 +55,15 @@ class Graph:
         self._n_bytes += size
         return outputs
 
+    def calculate(self, operator: str, value: str, operand: ArrayLike) -> str:
+        """Add, subtract, multiply or divide by a float64 constant, in a way that no optimiser rounds.
+
+        ONNX Runtime reads a constant of one element as float32, and drops the node if that is 0 or 1. So
+        the constant is given twice, along a new axis.
+        """
+        twice = np.stack([operand, operand], axis=-1)
+        return self.add("Gather", self.add(operator, self.add("Unsqueeze", value, [-1]), twice), 0, axis=-1)
+
     def constant(self, values: ArrayLike) -> str:
         """Add a constant. Python's integers are int64, and its floats are float64."""
         self.check_room(np.asarray(values).nbytes)

@@ -23,7 +23,7 @@ def scores(recipe: Recipe, graph: Graph, table: str) -> str:
     else:
         found = _add_vectors(recipe, graph, table, range(len(recipe.trees)))
     for operator, operand in recipe.steps:
-        found = graph.add(OPERATORS[operator], found, operand)
+        found = graph.calculate(OPERATORS[operator], found, operand)
     return found
 
 
@@ -35,14 +35,17 @@ def first_best(graph: Graph, values: str, margin: float) -> str:
 
 
 def _add_numbers(recipe: Recipe, graph: Graph, answers: str) -> str:
-    total = None if recipe.baseline is None else graph.constant(recipe.baseline)
+    total = ""
     for run in recipe.runs:
         own = graph.add("Slice", answers, [run.trees.start], [run.trees.stop], [1])
         rounds = graph.add("Reshape", own, [0, len(run.trees) // recipe.width, recipe.width])
         # Unlike ReduceSum, CumSum adds in order.
         sums = graph.add("Gather", graph.add("CumSum", rounds, 1), -1, axis=1)
-        total = sums if total is None else graph.add("Add", total, graph.add("Mul", sums, run.factor))
-    assert total is not None
+        if recipe.baseline is not None:
+            sums = graph.calculate("Mul", sums, run.factor)
+            if not total:
+                sums = graph.calculate("Add", sums, recipe.baseline)
+        total = graph.add("Add", total, sums) if total else sums
     return total
 
 

@@ -3,6 +3,7 @@
 import math
 
 from fastforest._input.column import Column
+from fastforest._input.encoding import FLOAT32_INTEGERS
 from fastforest._input.series import NANOS, TEMPORAL
 from fastforest.export._level_orders import Order
 from fastforest.export._recipe import Recipe
@@ -31,6 +32,12 @@ def encode_orders(orders: list[Order], first: int, dialect: Dialect) -> dict[str
     return columns
 
 
+def _needs_float64(column: Column) -> bool:
+    """Return whether a comparison in the table's own type, such as REAL or DECIMAL, could go wrong."""
+    inexact = (not isinstance(key, int) or abs(key) > FLOAT32_INTEGERS for key in column.code_of)
+    return any(inexact) and not column.has_wide_keys
+
+
 def _encode(column: Column, source: str, where: str, dialect: Dialect) -> str:
     keys = tuple(column.code_of)
     if column.holds in TEMPORAL:
@@ -45,8 +52,8 @@ def _encode(column: Column, source: str, where: str, dialect: Dialect) -> str:
     elif column.holds == "boolean":
         source = dialect.as_boolean(source)
     elif column.holds == "text":
-        source = dialect.as_text(source)
-    elif column.category is None:
+        source = dialect.as_text(source, list(map(str, keys)))
+    elif column.category is None or _needs_float64(column):
         source = dialect.as_number(source)
     if column.category is None:
         return source

@@ -43,8 +43,8 @@ class Dialect(ABC):
         """Return an expression whose value is exactly this float64."""
 
     @abstractmethod
-    def as_text(self, column: str) -> str:
-        """Return a column as text that compares byte for byte, whatever its own collation."""
+    def as_text(self, column: str, levels: list[str]) -> str:
+        """Return a column as text that compares with `levels` byte for byte, whatever its own collation."""
 
     @abstractmethod
     def split_time(self, column: str, holds: Holds) -> tuple[str, str]:
@@ -144,7 +144,7 @@ class SQLite(Dialect):
             f"CASE lower({column}) WHEN 'true' THEN 1 WHEN 'false' THEN 0 ELSE {self.as_number(column)} END"
         )
 
-    def as_text(self, column: str) -> str:
+    def as_text(self, column: str, levels: list[str]) -> str:
         return f"CAST({column} AS TEXT) COLLATE BINARY"
 
     def key(self, literal: str, n_keys: int) -> str:
@@ -183,7 +183,12 @@ class DuckDB(Dialect):
         text = repr(value)
         return f"'{text}'::DOUBLE" if math.isinf(value) else text if "e" in text else f"{text}e0"
 
-    def as_text(self, column: str) -> str:
+    def as_number(self, column: str) -> str:
+        # Before DuckDB 2.0, the cast of a wide decimal can land on the next float. That of its digits cannot.
+        digits, direct = f"CAST(CAST({column} AS VARCHAR) AS DOUBLE)", super().as_number(column)
+        return f"CASE WHEN starts_with(typeof({column}), 'DECIMAL') THEN {digits} ELSE {direct} END"
+
+    def as_text(self, column: str, levels: list[str]) -> str:
         return f'CAST({column} AS VARCHAR) COLLATE "binary"'
 
     def split_time(self, column: str, holds: Holds) -> tuple[str, str]:
@@ -205,8 +210,13 @@ class PostgreSQL(Dialect):
     def number(self, value: float) -> str:
         return f"'{value!r}'::float8"
 
-    def as_text(self, column: str) -> str:
-        return f'CAST({column} AS text) COLLATE "C"'
+    def as_text(self, column: str, levels: list[str]) -> str:
+        text = f'CAST({column} AS text) COLLATE "C"'
+        if not (padded := [self.text(level) for level in levels if level.endswith(" ")]):
+            return text
+        # The cast strips the padding of char(n), which a client is sent, and which concat keeps.
+        sent = f'concat({column}) COLLATE "C"'
+        return f"CASE WHEN {sent} IN ({', '.join(padded)}) THEN {sent} ELSE {text} END"
 
     def split_time(self, column: str, holds: Holds) -> tuple[str, str]:
         exact = f"extract(epoch FROM {column})"
