@@ -1,4 +1,5 @@
 import pickle
+from copy import deepcopy
 
 import numpy as np
 import pandas as pd
@@ -44,6 +45,64 @@ def test_the_namesake_predicts_the_same_and_stands_alone(learner):
     assert b"fastforest" not in pickled
     assert_array_equal(pickle.loads(pickled).predict(X), converted.predict(X))
     assert clone(converted).fit(X, y).score(X, y) > 0.3
+
+
+def public_attributes(model):
+    return {name for name in dir(model) if not name.startswith("_") and hasattr(model, name)}
+
+
+@needs("namesake")
+@pytest.mark.filterwarnings("ignore:divide by zero", "ignore:X .*feature names")  # As scikit-learn's own do.
+def test_it_has_all_that_a_model_fitted_by_scikit_learn_has(learner):
+    X, y = table(learner)
+    X = X.astype(np.float32)
+    converted, peer = to_sklearn(learner.fit(X, y)), peer_of(learner).fit(X, y)
+    assert vars(peer).keys() <= vars(converted).keys()
+    assert public_attributes(peer) <= public_attributes(converted)
+    for name in sorted(public_attributes(peer)):
+        if name.startswith(("predict", "staged_predict", "staged_decision", "decision_function", "apply")):
+            ours, theirs = (np.array(list(getattr(model, name)(X))) for model in (converted, peer))
+            assert (ours.shape, ours.dtype.kind) == (theirs.shape, theirs.dtype.kind), name
+    if hasattr(peer, "estimators_"):
+        ours, theirs = (np.array(model.estimators_, object).flat[0] for model in (converted, peer))
+        assert type(ours) is type(theirs)
+        assert vars(theirs).keys() <= vars(ours).keys()
+
+
+@needs("namesake", "bootstrap")
+@pytest.mark.parametrize("bootstrap", [True, False])
+@pytest.mark.parametrize("weights", [None, np.arange(120) % 3], ids=["unweighted", "weighted"])
+def test_the_bags_are_the_models_own(learner, bootstrap, weights):
+    converted = to_sklearn(learner.set_params(bootstrap=bootstrap).fit(*table(learner), weights))
+    for copy in converted, converted, deepcopy(converted), pickle.loads(pickle.dumps(converted)):
+        assert_array_equal(copy.estimators_samples_, learner.estimators_samples_)
+
+
+@needs("namesake", "bootstrap")
+def test_a_refit_has_scikit_learns_bags(learner):
+    X, y = table(learner)
+    converted = to_sklearn(learner.set_params(oob_score=True, n_estimators=30).fit(X, y))
+    fresh = clone(converted).fit(X[:80], y[:80])
+    assert_array_equal(converted.fit(X[:80], y[:80]).estimators_samples_, fresh.estimators_samples_)
+    assert converted.oob_score_ == fresh.oob_score_
+
+
+@needs("namesake", "warm_start")
+def test_scikit_learn_can_add_trees(learner):
+    X, y = table(learner)
+    converted = to_sklearn(learner.fit(X, y))
+    first = np.array(converted.estimators_, object).flat[0]
+    converted.set_params(warm_start=True, n_estimators=len(converted) + 2).fit(X, y)
+    assert len(converted) == len(learner.estimators_) + 2
+    assert np.array(converted.estimators_, object).flat[0] is first
+
+
+@pytest.mark.parametrize("max_features", ["sqrt", None])
+def test_bagging_gets_parameters_that_scikit_learn_takes(max_features):
+    model = ff.BaggingRegressor(n_estimators=30, max_features=max_features, oob_score=lambda *_: 0.0)
+    X, y = table(model)
+    refitted = clone(to_sklearn(model.fit(X, y))).fit(X, y)
+    assert len(refitted.estimators_features_[0]) == len(model.estimators_features_[0])
 
 
 @needs("namesake")

@@ -109,6 +109,14 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):
         return np.array(names, dtype=object)
 
     @property
+    def is_categorical_(self) -> NDArray[np.bool_] | None:
+        """Whether each column was read as a category, ordered or not. None if no column was."""
+        schema = self._fitted.schema
+        mask = np.zeros(schema.n_columns, dtype=bool)
+        mask[[position for position, column in schema.described.items() if column.category]] = True
+        return mask if mask.any() else None
+
+    @property
     def n_outputs_(self) -> int:
         """The number of outputs."""
         return self._fitted.n_outputs

@@ -2,20 +2,24 @@
 
 from collections.abc import Mapping
 from copy import deepcopy
+from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.utils import get_tags
+from sklearn.base import clone
+from sklearn.utils import check_random_state, get_tags
 
 from fastforest._boosting.start import constant_estimator
 from fastforest._engine.tree import SAW_MISSING
+from fastforest._estimator.growth import count_features
 from fastforest._estimator.recognition import check_model
 from fastforest._input.labels import Labels, label_table
 from fastforest._input.series import PLURALS
 from fastforest._model.view import TreeView
 from fastforest.export._float32 import check_float32
 from fastforest.export._recipe import Recipe, read_recipe
+from fastforest.export._sklearn_bags import copy_bags
 
 # Fitted attributes that mean the same in both libraries. Each is copied if the model has it.
 SHARED_ATTRIBUTES = (
@@ -36,6 +40,10 @@ SHARED_ATTRIBUTES = (
     "oob_scores_",
     "train_score_",
 )
+# What scikit-learn's `fit` sets, in a class that takes `categorical_features`, when all columns are numbers.
+WITHOUT_CATEGORIES = ("is_categorical_", "_categorical_counts", "_categorical_encoder", "_preprocessor")
+# The values of `split_kind` in its nodes.
+LEAF, NUMERIC_SPLIT = -1, 0
 
 
 def to_sklearn(model: Any) -> Any:
@@ -106,14 +114,14 @@ def _check_columns(recipe: Recipe) -> None:
         )
 
 
-def _unfitted(model: Any) -> Any:
-    """Return scikit-learn's class of the same name, with those of the model's parameters that it takes."""
+def _unfitted(model: Any, cls: type | None = None) -> Any:
+    """Return `cls`, or scikit-learn's class of the same name, with the model's parameters that it takes."""
     # Imported late, since they would add to the start-up of every other export.
     import sklearn.ensemble
     import sklearn.tree
 
     name = next(cls.__name__ for cls in type(model).__mro__ if cls.__module__.startswith("fastforest."))
-    namesake = getattr(sklearn.tree, name, None) or getattr(sklearn.ensemble, name, None)
+    namesake = cls or getattr(sklearn.tree, name, None) or getattr(sklearn.ensemble, name, None)
     if namesake is None:
         raise ValueError(
             f"scikit-learn has no {name}: its trees have two branches a node, and send a missing value down "
@@ -121,11 +129,16 @@ def _unfitted(model: Any) -> Any:
         )
     converted = namesake()
     names = converted.get_params(deep=False).keys() & model.get_params(deep=False).keys()
-    parameters = {name: deepcopy(getattr(model, name)) for name in names - {"estimator", "init"}}
+    copied = names - {"categorical_features", "estimator", "init"}
+    parameters = {name: deepcopy(getattr(model, name)) for name in copied}
     if parameters.get("max_samples") is None:  # In scikit-learn 1.6, bagging's default is 1.0 instead.
         parameters.pop("max_samples", None)
     if "estimator" in names:
         parameters["estimator"] = _unfitted(model.estimator_)
+    if "bootstrap_features" in names:  # scikit-learn's bagging takes fewer forms of these.
+        parameters["oob_score"] = bool(model.oob_score)
+        if not isinstance(model.max_features, Real):
+            parameters["max_features"] = count_features(model.max_features, model.n_features_in_)
     if isinstance(signs := parameters.get("monotonic_cst"), Mapping):
         columns = getattr(model, "feature_names_in_", None)
         parameters["monotonic_cst"] = None if columns is None else [signs.get(name, 0) for name in columns]
@@ -145,12 +158,14 @@ def _copy_attributes(model: Any, converted: Any, classes: list[Labels]) -> None:
     for name in SHARED_ATTRIBUTES:
         if (value := getattr(model, name, None)) is not None:
             setattr(converted, name, deepcopy(value))
+    if hasattr(converted, "categorical_features"):
+        vars(converted).update(dict.fromkeys(WITHOUT_CATEGORIES))
     if classes:
         converted.classes_ = classes[0] if len(classes) == 1 else classes
 
 
-def _convert_member(member: Any, classes: list[Labels], scale: float = 1.0) -> Any:
-    converted = _unfitted(member)
+def _convert_member(member: Any, classes: list[Labels], scale: float = 1.0, cls: type | None = None) -> Any:
+    converted = _unfitted(member, cls)
     _copy_attributes(member, converted, classes)
     # scikit-learn's ensembles hand their members plain arrays.
     vars(converted).pop("feature_names_in_", None)
@@ -167,7 +182,11 @@ def _convert_nodes(view: TreeView, scale: float = 1.0) -> Any:
     shared = "feature", "threshold", "impurity", "n_node_samples", "weighted_n_node_samples"
     for name in (*shared, "missing_go_to_left"):
         nodes[name] = getattr(view, name)
-    tree = Tree(view.n_features, view.n_classes.copy(), view.n_outputs)
+    layout = [view.n_features, view.n_classes.copy(), view.n_outputs]
+    if "split_kind" in NODE_DTYPE.names:  # From scikit-learn 1.10, where a column of numbers has -1 levels.
+        nodes["split_kind"] = np.where(view.children_left < 0, LEAF, NUMERIC_SPLIT)
+        layout.append(np.full(view.n_features, -1, np.intp))
+    tree = Tree(*layout)
     sizes = {"max_depth": view.max_depth, "node_count": view.node_count}
     tree.__setstate__(sizes | {"nodes": nodes, "values": view.value * scale})
     return tree
@@ -176,10 +195,12 @@ def _convert_nodes(view: TreeView, scale: float = 1.0) -> Any:
 def _fill_members(model: Any, converted: Any, recipe: Recipe) -> None:
     codes = [np.arange(len(labels)) for labels in recipe.classes]
     classes = [converted.classes_] if recipe.rule == "vote" else codes
-    converted.estimator_ = _unfitted(model.estimator_)
-    converted.estimators_ = [_convert_member(member, classes) for member in model.estimators_]
+    converted.estimator_ = clone(converted.estimator)
+    cls = type(converted.estimator)
+    converted.estimators_ = [_convert_member(member, classes, cls=cls) for member in model.estimators_]
     if recipe.rule == "mean":
         converted.n_estimators = len(recipe.trees)
+        copy_bags(model, converted)
     if hasattr(converted, "estimators_features_") and len(recipe.classes) > 1:
         raise ValueError(
             f"This model has {len(recipe.classes)} outputs, but scikit-learn's BaggingClassifier has one. "
@@ -202,6 +223,7 @@ def _fill_boosting(model: Any, converted: Any, recipe: Recipe) -> None:
     converted.set_params(loss=boosting.loss, learning_rate=rate, init=boosting.init)
     converted.estimators_ = members.reshape(-1, recipe.width)
     converted._loss = converted._get_loss(sample_weight=None)
+    converted._rng = check_random_state(converted.random_state)  # A warm start goes on with it.
     converted.init_ = constant_estimator(
         boosting.baseline, model._loss, recipe.schema.n_columns, sum(map(len, recipe.classes))
     )
