@@ -2,6 +2,7 @@
 
 from fastforest._ensembles.bagged import Metric
 from fastforest._ensembles.forest import ForestClassifier, ForestRegressor
+from fastforest._estimator.dependence import RecursiveDependence
 from fastforest._estimator.docs import documented
 from fastforest._estimator.growth import CategoricalFeatures, RandomStateLike
 from fastforest._estimator.monotonic import Constraints
@@ -94,7 +95,7 @@ class RandomForestClassifier(ForestClassifier):
 
 
 @documented
-class RandomForestRegressor(ForestRegressor):
+class RandomForestRegressor(ForestRegressor, RecursiveDependence):
     """A forest of exact regression trees, each grown on random rows and, if asked, random columns.
 
     {parameters}

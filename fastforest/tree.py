@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from sklearn.utils.metadata_routing import UNUSED
 
 from fastforest._estimator.base import Classifier, Probabilities, Regressor
+from fastforest._estimator.dependence import RecursiveDependence
 from fastforest._estimator.docs import documented
 from fastforest._estimator.growth import CategoricalFeatures, RandomStateLike
 from fastforest._estimator.monotonic import Constraints
@@ -120,7 +121,7 @@ class DecisionTreeClassifier(Classifier, CartTree):
 
 
 @documented
-class DecisionTreeRegressor(Regressor, CartTree):
+class DecisionTreeRegressor(Regressor, CartTree, RecursiveDependence):
     """A regression tree that considers every threshold, and learns where missing values go.
 
     {parameters}

@@ -222,7 +222,7 @@ def test_an_init_of_our_own_is_saved_even_if_it_never_saw_a_class(init, tmp_path
 def test_partial_dependence_is_scikit_learns_by_brute_force(loss, n_classes):
     model, X, y = case(loss, n_classes, min_samples_leaf=25, max_depth=2)
     weight = tie_breaking_weights(len(y))
-    ours = partial_dependence(model.fit(X, y, weight), X, [2], grid_resolution=5)
+    ours = partial_dependence(model.fit(X, y, weight), X, [2], grid_resolution=5, method="brute")
     theirs = partial_dependence(peer_of(model).fit(X, y, weight), X, [2], grid_resolution=5, method="brute")
     assert_allclose(ours["average"], theirs["average"])
 

@@ -17,6 +17,7 @@ from fastforest._engine.specs import Rules, Target
 from fastforest._ensembles.base import BaseEnsemble
 from fastforest._ensembles.progress import progress_bar
 from fastforest._estimator.checks import check_parameters
+from fastforest._estimator.dependence import RecursiveDependence
 from fastforest._estimator.docs import documented
 from fastforest._estimator.growth import GROWTH_PARAMETERS, CategoricalFeatures, RandomStateLike, draw_seed
 from fastforest._estimator.snapshots import cached_view, previewing, snapshot
@@ -36,9 +37,10 @@ Monitor: TypeAlias = Callable[[int, Any, dict[str, Any]], object]
 MIN_HESSIAN = 1e-3
 
 
-class BaseBoosting(BaseEnsemble):
+class BaseBoosting(BaseEnsemble, RecursiveDependence):
     """What the gradient-boosted classifier and regressor share."""
 
+    _recursion_base = "BaseGradientBoosting"
     loss: str
     learning_rate: float
     n_estimators: int

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from fastforest._engine.predictor import Ensemble
 from fastforest._engine.tree import MISSING_BLENDS, MISSING_RIGHT, MISSING_STOPS, Tree
+from fastforest._model.dependence import tree_dependence
 from fastforest._model.importances import column_gains, importances
 from fastforest._model.levels import Masks, used_levels
 from fastforest._model.nodes import NO_FEATURE, split_features
@@ -181,6 +182,11 @@ class TreeView:
         return read_only(np.isnan(self.threshold))
 
     @cached_property
+    def split_kind(self) -> NDArray[np.int8]:
+        """-1 for a leaf, 0 for a split by a threshold, and 1 for a split of a category."""
+        return read_only(np.where(self.feature < 0, -1, self.is_categorical).astype(np.int8))
+
+    @cached_property
     def missing_go_to_left(self) -> NDArray[np.uint8]:
         """One where a node sends missing values left; zero elsewhere and at a leaf."""
         flags = self._tree.nodes()["test"]
@@ -215,13 +221,6 @@ class TreeView:
     @property
     def _is_split(self) -> NDArray[np.bool_]:
         return self.feature != NO_FEATURE
-
-    def _goes_left(self, node: int, values: NDArray[np.float64]) -> NDArray[np.bool_]:
-        if self.is_categorical[node]:
-            left, right = (np.isin(values, codes) for codes in self._tree.levels(node))
-        else:
-            left, right = values <= self.threshold[node], values > self.threshold[node]
-        return ~right if self.missing_go_to_left[node] else left
 
     def apply(self, X: Any) -> NDArray[np.intp]:
         """Find each row's leaf.
@@ -322,16 +321,4 @@ class TreeView:
         out : ndarray of shape (n_points,)
             Updated in place.
         """
-        grid = dict(zip(np.asarray(target_features).tolist(), np.asarray(X, np.float64).T, strict=True))
-        weight = self.weighted_n_node_samples
-        pending = [(0, np.ones(len(out)))]
-        while pending:
-            node, reach = pending.pop()
-            left, right = self.children_left[node], self.children_right[node]
-            if left == NO_CHILD:
-                out += reach * self.value[node, 0, 0]
-                continue
-            values = grid.get(self.feature[node])
-            share = weight[left] / weight[node] if values is None else self._goes_left(node, values)
-            branches = (left, reach * share), (right, reach * (1 - share))
-            pending += [(child, part) for child, part in branches if part.any()]
+        out += tree_dependence(self, np.asarray(X, np.float64), np.asarray(target_features, np.intp))[0]

@@ -1,0 +1,74 @@
+"""The recursion method of scikit-learn's `partial_dependence`, for the classes whose namesakes have it."""
+
+import inspect
+import sys
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastforest._engine.predictor import Ensemble
+from fastforest._estimator.base import Estimator
+from fastforest._input.messages import warn
+from fastforest._input.schema import Schema
+from fastforest._input.table import Table
+from fastforest._model.dependence import tree_dependence
+from fastforest._model.view import TreeView
+
+CALLER = "sklearn.inspection._partial_dependence"
+
+
+class RecursiveDependence(Estimator):
+    """An estimator whose partial dependence is read from its trees.
+
+    scikit-learn picks the method by `isinstance`, so the class registers with one of the abstract bases that
+    it tests for. A public class would not do: shap would take the model for scikit-learn's, and misread it.
+    """
+
+    # The one that always gets the recursion. Gradient boosting has another, which heeds `init`.
+    _recursion_base: ClassVar[str] = "BaseHistGradientBoosting"
+
+    def __sklearn_is_fitted__(self) -> bool:
+        # partial_dependence asks this first. Registering at import would load sklearn.ensemble for everyone.
+        if base := getattr(sys.modules.get(CALLER), self._recursion_base, None):
+            base.register(type(self))
+        return super().__sklearn_is_fitted__()
+
+    def _compute_partial_dependence_recursion(
+        self, grid: NDArray[Any], target_features: NDArray[np.intp]
+    ) -> NDArray[np.float64]:
+        """Return a row for each output or score, and a column for each point of the grid."""
+        state = self._fitted
+        schema, trees = state.schema, state.ensemble.trees
+        own = {position: column for column, position in enumerate(_positions_in_callers_table(schema))}
+        known = [at for at, position in enumerate(target_features) if position in own]
+        features = np.array([own[target_features[at]] for at in known], np.intp)
+        points = np.empty((len(grid), 0))
+        if known:
+            described = {at: schema.described[f] for at, f in enumerate(features) if f in schema.described}
+            labels = tuple(repr(schema.names[f]) if schema.names else str(f) for f in features)
+            points = np.asarray(
+                Schema(len(known), None, labels, described).encode(grid[:, known]), np.float64
+            )
+        curves = (tree_dependence(TreeView(Ensemble([tree]), schema, ()), points, features) for tree in trees)
+        if (boosting := state.boosting) is None:
+            return np.asarray(sum(curves)) / len(trees)
+        if boosting.init not in (None, "zero"):
+            warn('The recursion leaves out what init predicts. Pass method="brute" to include it.')
+        scores = np.zeros((len(boosting.baseline), len(grid)))
+        for index, (curve, scale) in enumerate(zip(curves, boosting.scales, strict=True)):
+            scores[index % len(scores)] += scale * curve[0]
+        return scores
+
+
+def _positions_in_callers_table(schema: Schema) -> list[int]:
+    """Return where the model's columns are in the table that `partial_dependence` was given.
+
+    It passes on only positions in that table. Our models take a frame's columns in any order, so without
+    the table itself the curve could be another column's.
+    """
+    frame = inspect.currentframe()
+    while frame := frame and frame.f_back:
+        if frame.f_globals.get("__name__") == CALLER and "X" in frame.f_locals:
+            return list(schema.match(Table(frame.f_locals["X"])))
+    return list(range(schema.n_columns))
