@@ -160,3 +160,14 @@ def test_the_readmes_picture_can_be_drawn_again(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "argv", ["draw_tree.py", str(tmp_path / "tree.png")])
     runpy.run_path(str(Path(__file__).parents[1] / "examples" / "draw_tree.py"))
     assert (tmp_path / "tree.png").stat().st_size
+
+
+def test_fill_colors_colour_the_classes_or_the_values():
+    X, y = [[0], [1]], [0, 1]
+    tree = DecisionTreeClassifier().fit(X, y)
+    dot = export_graphviz(tree, filled=True, fill_colors=["red", (0, 0, 1)])
+    assert dot.index('fillcolor="#ff0000"') < dot.index('fillcolor="#0000ff"')
+    boxes = plot_tree(DecisionTreeRegressor().fit(X, y), filled=True, fill_colors=["#00ff00"])
+    assert boxes[2].get_bbox_patch().get_facecolor() == (0, 1, 0, 1)
+    with pytest.raises(ValueError, match="has 1 colours, but this tree needs 2"):
+        export_graphviz(tree, filled=True, fill_colors=["red"])

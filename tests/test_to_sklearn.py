@@ -56,7 +56,8 @@ def public_attributes(model):
 def test_it_has_all_that_a_model_fitted_by_scikit_learn_has(learner):
     X, y = table(learner)
     X = X.astype(np.float32)
-    converted, peer = to_sklearn(learner.fit(X, y)), peer_of(learner).fit(X, y)
+    converted = to_sklearn(learner.fit(X, y))
+    peer = clone(converted).fit(X, y)
     assert vars(peer).keys() <= vars(converted).keys()
     assert public_attributes(peer) <= public_attributes(converted)
     for name in sorted(public_attributes(peer)):

@@ -55,6 +55,7 @@ def describe(
     class_names: Any,
     contents: Contents,
     symbols: bool = False,
+    fill_colors: Iterable[Any] | None = None,
 ) -> tuple[list[Box], str]:
     """Return a tree's boxes in reading order, and its caption. `symbols` writes ≤ for <=, and so on."""
     check_options(**asdict(contents))
@@ -65,7 +66,9 @@ def describe(
     last = None if contents.max_depth is None else contents.max_depth + 1
     visits = list(outline.walk(last))
     shown = [node for node, depth, _ in visits if depth != last]
-    colours = dict(zip(shown, fills(outline, answers, shown), strict=True)) if contents.filled else {}
+    colours: dict[int, str] = {}
+    if contents.filled:
+        colours = dict(zip(shown, fills(outline, answers, shown, fill_colors), strict=True))
     places = {node: place for place, (node, _, _) in enumerate(visits)}
     boxes = []
     for node, depth, branch in visits:

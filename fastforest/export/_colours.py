@@ -1,5 +1,8 @@
 """Fills for the boxes of a drawn tree."""
 
+from collections.abc import Iterable, Sequence
+from typing import Any
+
 import numpy as np
 
 from fastforest.export._answers import Answers
@@ -13,15 +16,19 @@ WHITE, BLACK = "#ffffff", "#000000"
 DARK = 0.24
 
 
-def fills(outline: Outline, answers: Answers, nodes: list[int]) -> list[str]:
+def fills(
+    outline: Outline, answers: Answers, nodes: list[int], fill_colors: Iterable[Any] | None
+) -> list[str]:
     """Return each node's colour: by class and its lead, by value, or with several outputs by purity."""
+    n_colours = len(answers.classes[0]) if answers.classes else 1
+    palette = PALETTE if fill_colors is None else _read_colours(list(fill_colors), n_colours)
     if len(answers.classes) == 1:
-        return [_class_fill(outline, node) for node in nodes]
+        return [_class_fill(outline, node, palette) for node in nodes]
     is_single = outline.tree.width == 1
     # Halved, so that the range of any finite values is finite.
     amounts = np.nan_to_num(outline.values[nodes, 0] if is_single else -outline.impurities[nodes]) / 2
     strengths = (amounts - amounts.min()) / (np.ptp(amounts) or 1)
-    return [_tint(PALETTE[0], strength) for strength in strengths.tolist()]
+    return [_tint(palette[0], strength) for strength in strengths.tolist()]
 
 
 def ink_on(fill: str) -> str:
@@ -30,11 +37,23 @@ def ink_on(fill: str) -> str:
     return WHITE if np.dot(linear, (0.2126, 0.7152, 0.0722)) < DARK else BLACK
 
 
-def _class_fill(outline: Outline, node: int) -> str:
+def _read_colours(colours: list[Any], n_wanted: int) -> list[str]:
+    if len(colours) != n_wanted:
+        raise ValueError(
+            f"fill_colors has {len(colours)} colours, but this tree needs {n_wanted}: one for each class, or "
+            "one in regression."
+        )
+    # Imported late, since Matplotlib is optional.
+    from matplotlib.colors import to_hex
+
+    return [to_hex(colour) for colour in colours]
+
+
+def _class_fill(outline: Outline, node: int, palette: Sequence[str]) -> str:
     shares = outline.values[node]
     second, first = np.sort(np.append(shares, 0))[-2:].tolist()
     lead = (first - second) / (1 - second) if outline.weights[node] else 0
-    return _tint(PALETTE[int(shares.argmax()) % len(PALETTE)], lead)
+    return _tint(palette[int(shares.argmax()) % len(palette)], lead)
 
 
 def _tint(colour: str, strength: float) -> str:

@@ -35,6 +35,7 @@ def export_graphviz(
     precision: int | None = 3,
     fontname: str = "helvetica",
     max_levels: int | None = 6,
+    fill_colors: Iterable[Any] | None = None,
 ) -> str | None:
     """Write a tree in Graphviz's DOT language, which ``dot -Tsvg tree.dot -o tree.svg`` draws.
 
@@ -72,6 +73,8 @@ def export_graphviz(
         cut. None writes every number exactly.
     max_levels : int or None, default=6
         The most levels that a branch spells out before it counts the rest. None spells out all.
+    fill_colors : list of Matplotlib colours, optional
+        With `filled`, a colour for each class (of the first output), or one for a regression tree.
     leaves_parallel : bool, default=False
         Whether to line up all leaves at the far end.
     rotate : bool, default=False
@@ -96,7 +99,9 @@ def export_graphviz(
     if not (out_file is None or isinstance(out_file, str | os.PathLike) or hasattr(out_file, "write")):
         raise TypeError(f"out_file is {out_file!r}, but must be a path, an open text file or None.")
     contents = Contents(max_depth, label, filled, impurity, node_ids, proportion, precision, max_levels)
-    boxes, caption = describe(decision_tree, feature_names, class_names, contents, special_characters)
+    boxes, caption = describe(
+        decision_tree, feature_names, class_names, contents, special_characters, fill_colors
+    )
     font = f"fontname={_quoted([printable(fontname)])}"
     style = ",".join(["filled"] * filled + ["rounded"] * rounded) or "solid"
     lines = [

@@ -28,6 +28,7 @@ def plot_tree(
     ax: "Axes | None" = None,
     fontsize: float | None = None,
     max_levels: int | None = 6,
+    fill_colors: Iterable[Any] | None = None,
 ) -> "list[Annotation]":
     """Draw a tree with Matplotlib.
 
@@ -63,6 +64,8 @@ def plot_tree(
         cut. None writes every number exactly.
     max_levels : int or None, default=6
         The most levels that a branch spells out before it counts the rest. None spells out all.
+    fill_colors : list of Matplotlib colours, optional
+        With `filled`, a colour for each class (of the first output), or one for a regression tree.
     ax : matplotlib Axes, optional
         Where to draw, after clearing it. The default is the current Axes or, if no figure is open, a new
         figure of the size that the tree needs.
@@ -81,7 +84,9 @@ def plot_tree(
     """
     check_options(rounded=rounded, fontsize=fontsize)
     contents = Contents(max_depth, label, filled, impurity, node_ids, proportion, precision, max_levels)
-    boxes, caption = describe(decision_tree, feature_names, class_names, contents, symbols=True)
+    boxes, caption = describe(
+        decision_tree, feature_names, class_names, contents, symbols=True, fill_colors=fill_colors
+    )
     if find_spec("matplotlib") is None:
         raise ImportError('plot_tree needs Matplotlib. In a clone of fastforest, run: pip install ".[plot]"')
     from fastforest.export._canvas import draw_tree
