@@ -26,6 +26,8 @@ def gain(tree, node):
 def test_parameters_have_scikit_learns_names_and_defaults(learner):
     ours, theirs = type(learner)().get_params(), type(peer_of(learner))().get_params()
     theirs = {name: default for name, default in theirs.items() if default != "deprecated"}
+    if "categorical_features" in theirs:  # We take a frame's categories without being asked.
+        theirs["categorical_features"] = "from_dtype"
     assert {name: ours.get(name, "absent") for name in theirs} == theirs
 
 
