@@ -1,18 +1,29 @@
 """The one parallel loop, which also watches for Ctrl-C and reports progress."""
 
 import os
+import threading
 
 from cpython.exc cimport PyErr_CheckSignals
+from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cython.parallel cimport prange, threadid
+
+from fastforest._engine.affinity import binding_is_asked_for
 
 
 cdef extern from "threads.h" nogil:
     bint FF_HAS_OPENMP
     int ff_default_threads()
+    void ff_set_default_threads(int)
     double ff_seconds()
-    void ff_release_threads()
+    int ff_count_places()
+    int ff_count_cores_in(int)
+    void ff_list_cores_in(int, int*)
+    bint ff_find_llvm_runtime()
+    void ff_start_runtime()
+    void ff_before_fork()
+    bint ff_after_fork_in_child()
     int ff_secure_team(int)
-    void ff_forget_team()
+    void ff_team_has_started()
     void ff_nap()
     int ff_add(int*, int)
     int64_t ff_add_wide(int64_t*, int64_t)
@@ -41,14 +52,55 @@ def seconds_in_tasks():
     return shareable_seconds
 
 
-def release_threads():
-    """End OpenMP's idle threads. A forked child would otherwise wait for threads that it lacks."""
-    ff_release_threads()
-    ff_forget_team()
+def bound_cores():
+    """Return the cores among which OpenMP places its threads, or none if it does not bind them."""
+    cdef int place, n_cores
+    cdef int* ids
+    cores = set()
+    for place in range(ff_count_places() if binding_is_asked_for() else 0):
+        n_cores = ff_count_cores_in(place)
+        ids = <int*>PyMem_Malloc(n_cores * sizeof(int))
+        if ids == NULL:
+            raise MemoryError
+        try:
+            ff_list_cores_in(place, ids)
+            cores.update([ids[i] for i in range(n_cores)])
+        finally:
+            PyMem_Free(ids)
+    return cores
 
 
+def _start_llvm_runtime():
+    """Have it prepare for forks, which scikit-learn turns off. It reads the setting once, as it starts."""
+    given = os.environ.get("KMP_INIT_AT_FORK")
+    os.environ["KMP_INIT_AT_FORK"] = "TRUE"
+    # scikit-learn sets this too, but may not be imported yet. Without it, a second copy ends the process.
+    os.environ.setdefault("KMP_DUPLICATE_LIB_OK", "True")
+    ff_start_runtime()
+    if given is None:
+        del os.environ["KMP_INIT_AT_FORK"]
+    else:
+        os.environ["KMP_INIT_AT_FORK"] = given
+    bound_cores()  # It would otherwise look for its cores later, when another runtime has bound this thread.
+
+
+_forking = threading.local()
+
+
+def _before_fork():
+    _forking.default_threads = ff_default_threads()
+    ff_before_fork()
+
+
+def _after_fork_in_child():
+    if ff_after_fork_in_child():
+        ff_set_default_threads(_forking.default_threads)  # A fresh start forgets threadpoolctl's limit.
+
+
+if ff_find_llvm_runtime():
+    _start_llvm_runtime()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=release_threads)
+    os.register_at_fork(before=_before_fork, after_in_child=_after_fork_in_child)
 
 
 cdef struct Queue:
@@ -149,6 +201,8 @@ cdef double run_team(Queue* queue, int n_threads) noexcept nogil:
     cdef int _worker
     if n_threads > 1:
         n_threads = ff_secure_team(n_threads)
+        if n_threads == 1:
+            ff_team_has_started()
     if n_threads == 1:
         work_through(queue, 0)
         return 0
@@ -160,6 +214,8 @@ cdef double run_team(Queue* queue, int n_threads) noexcept nogil:
 
 cdef void time_work(Queue* queue, int thread) noexcept nogil:
     cdef double start = ff_seconds()
+    if thread == 0:
+        ff_team_has_started()
     work_through(queue, thread)
     if thread == 0:
         queue.seconds = ff_seconds() - start

@@ -5,17 +5,23 @@
 #include <omp.h>
 #define FF_HAS_OPENMP 1
 #define ff_default_threads() omp_get_max_threads()
+#define ff_set_default_threads(n) omp_set_num_threads(n)
 #define ff_seconds() omp_get_wtime()
 #else
 #define FF_HAS_OPENMP 0
 #define ff_default_threads() 1
+#define ff_set_default_threads(n) ((void)(n))
 #define ff_seconds() ((double)clock() / CLOCKS_PER_SEC)
 #endif
 
-#ifdef FASTFOREST_HAS_OMP_PAUSE
-#define ff_release_threads() ((void)omp_pause_resource_all(omp_pause_hard))
+#if defined(_OPENMP) && _OPENMP >= 201511 && defined(__linux__)
+#define ff_count_places() (omp_get_proc_bind() == omp_proc_bind_false ? 0 : omp_get_num_places())
+#define ff_count_cores_in(place) omp_get_place_num_procs(place)
+#define ff_list_cores_in(place, cores) omp_get_place_proc_ids(place, cores)
 #else
-#define ff_release_threads() ((void)0)
+#define ff_count_places() 0
+#define ff_count_cores_in(place) 0
+#define ff_list_cores_in(place, cores) ((void)0)
 #endif
 
 #ifdef _WIN32
@@ -28,27 +34,115 @@ static void ff_nap(void) {
 }
 #endif
 
-/* OpenMP ends the process if it cannot start a thread, so a team grows only by threads that have just
- * been started here. Each calling thread has a team of its own. */
 #if defined(_OPENMP) && !defined(_WIN32)
+#include <dlfcn.h>
 #include <pthread.h>
 #include <stdlib.h>
-static __thread int ff_team_size = 1;
-static void *ff_do_nothing(void *nothing) { return nothing; }
+#ifdef __linux__
+#include <sys/syscall.h>
+#include <unistd.h>
+#endif
 
-static int ff_secure_team(int wanted) {
-    if (wanted <= ff_team_size) return ff_team_size = wanted;
-    pthread_t *trials = malloc((size_t)wanted * sizeof *trials);
-    int n = 0;
-    while (trials && ff_team_size + n < wanted && !pthread_create(trials + n, NULL, ff_do_nothing, NULL)) n++;
-    for (int i = 0; i < n; i++) pthread_join(trials[i], NULL);
-    free(trials);
-    return ff_team_size += n;
+/* Each calling thread has a team of its own. */
+static __thread int ff_team_size = 1;
+/* Held from a trial until OpenMP has started the threads, so that two callers do not count the same room. */
+static pthread_mutex_t ff_growth = PTHREAD_MUTEX_INITIALIZER;
+static __thread int ff_is_growing;
+/* Set in a forked child whose runtime would wait for ever for its parent's threads. */
+static int ff_has_lost_threads;
+/* Only LLVM's runtime, and Intel's build of it, have this count of the threads that they know. */
+static int (*ff_llvm_threads)(void *);
+
+/* The compiler is no guide: conda and LD_PRELOAD can put LLVM's runtime in the place of GNU's. */
+static int ff_find_llvm_runtime(void) {
+    Dl_info found;
+    if (!dladdr((void *)omp_get_max_threads, &found)) return 0;
+    void *runtime = dlopen(found.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
+    if (runtime) ff_llvm_threads = (int (*)(void *))dlsym(runtime, "__kmpc_global_num_threads");
+    return ff_llvm_threads != NULL;
 }
-#define ff_forget_team() (ff_team_size = 1)
+
+/* Any question makes the runtime read its settings. This one binds no thread. */
+#define ff_start_runtime() ((void)omp_get_dynamic())
+
+/* GNU's runtime must end its threads before a fork. LLVM's starts afresh in the child, and a pause would free
+ * what the parent's other Python threads still use. */
+static void ff_before_fork(void) {
+#ifdef FASTFOREST_HAS_OMP_PAUSE
+    if (!ff_llvm_threads && omp_pause_resource_all(omp_pause_hard) == 0) ff_team_size = 1;
+#endif
+}
+
+/* Return whether the runtime is fit for use. LLVM's is not if it was started with KMP_INIT_AT_FORK=FALSE. */
+static int ff_after_fork_in_child(void) {
+    ff_has_lost_threads |= ff_llvm_threads ? ff_llvm_threads(NULL) > 1 : ff_team_size > 1;
+    ff_team_size = 1;
+    pthread_mutex_init(&ff_growth, NULL);
+    return !ff_has_lost_threads;
+}
+
+typedef struct {
+    pthread_t thread;
+    pthread_mutex_t *gate;
+    long id;
+} ff_trial;
+
+static void *ff_wait_at_gate(void *argument) {
+    ff_trial *trial = argument;
+#ifdef __linux__
+    trial->id = syscall(SYS_gettid);
+#endif
+    pthread_mutex_lock(trial->gate);
+    pthread_mutex_unlock(trial->gate);
+    return NULL;
+}
+
+static void ff_end_trial(ff_trial *trial) {
+    pthread_join(trial->thread, NULL);
+#ifdef __linux__
+    /* A joined thread counts against the limits until the kernel has let it go. A debugger can put that off. */
+    for (int naps = 0; naps < 1000 && syscall(SYS_tgkill, (long)getpid(), trial->id, 0L) == 0; naps++) ff_nap();
+#endif
+}
+
+/* Return how many of `wanted` more threads can be alive at once. */
+static int ff_try_threads(int wanted) {
+    pthread_mutex_t gate = PTHREAD_MUTEX_INITIALIZER;
+    ff_trial *trials = calloc((size_t)wanted, sizeof *trials);
+    int n = 0;
+    pthread_mutex_lock(&gate);
+    for (; trials && n < wanted; n++) {
+        trials[n].gate = &gate;
+        if (pthread_create(&trials[n].thread, NULL, ff_wait_at_gate, trials + n)) break;
+    }
+    pthread_mutex_unlock(&gate);
+    for (int i = 0; i < n; i++) ff_end_trial(trials + i);
+    pthread_mutex_destroy(&gate);
+    free(trials);
+    return n;
+}
+
+/* OpenMP ends the process if it cannot start a thread, so a team grows only by threads that have just been
+ * started here. The caller must call ff_team_has_started next, from within the team if there is one. */
+static int ff_secure_team(int wanted) {
+    if (ff_has_lost_threads) return 1;
+    if (wanted <= ff_team_size) return ff_team_size = wanted;
+    pthread_mutex_lock(&ff_growth);
+    ff_is_growing = 1;
+    return ff_team_size += ff_try_threads(wanted - ff_team_size);
+}
+
+static void ff_team_has_started(void) {
+    if (ff_is_growing) pthread_mutex_unlock(&ff_growth);
+    ff_is_growing = 0;
+}
 #else
+#define ff_find_llvm_runtime() 0
+#define ff_start_runtime() ((void)0)
+#define ff_before_fork() ((void)0)
+#define ff_after_fork_in_child() 1
 #define ff_secure_team(wanted) (wanted)
-#define ff_forget_team() ((void)0)
+#define ff_team_has_started() ((void)0)
 #endif
 
 #ifdef _MSC_VER

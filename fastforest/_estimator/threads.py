@@ -5,7 +5,8 @@ from functools import cache
 
 import joblib
 
-from fastforest._engine.parallel import default_threads
+from fastforest._engine.affinity import running_on
+from fastforest._engine.parallel import bound_cores, default_threads
 from fastforest._estimator.checks import check_parameter
 
 # A failed thread creation ends the process, so n_jobs is capped: at twice the cores, or this if more.
@@ -15,7 +16,9 @@ LOWEST_CAP = 8
 @cache
 def _usable_cores() -> int:
     # joblib reads the container's CPU quota from files, which takes far longer than predicting a row.
-    return joblib.cpu_count()
+    # It also counts the cores of the calling thread, which OMP_PROC_BIND narrows to one.
+    with running_on(bound_cores()):
+        return joblib.cpu_count()
 
 
 if hasattr(os, "register_at_fork"):
