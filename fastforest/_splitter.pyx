@@ -67,6 +67,7 @@ cdef enum:
     MAX_LOOKED_UP = 48
 
 cdef Strategy forced = CHEAPEST
+cdef bint has_run[<int>CHEAPEST]
 cdef int instructions_index = 0
 cdef double n_log_n_table[N_TABLED]
 
@@ -79,6 +80,13 @@ def force(strategy=None, instructions=None):
     instructions_index = INSTRUCTION_SETS.index(instructions)
     (&kernels)[0] = instruction_sets[instructions_index]
     forced = CHEAPEST if strategy is None else STRATEGIES.index(strategy)
+    for index in range(len(STRATEGIES)):
+        has_run[index] = False
+
+
+def strategies_run():
+    """Return the strategies that have run since one was forced. Where it does not apply, the sort runs."""
+    return {name for index, name in enumerate(STRATEGIES) if has_run[index]}
 
 
 def instructions_in_use():
@@ -168,6 +176,12 @@ cdef inline void sweep_in_order(Side* side, Workspace* space, const Summary* nod
                 offer(best, node, key, score)
 
 
+cdef inline Strategy forced_or_sort(bint applies) noexcept nogil:
+    cdef Strategy strategy = forced if applies else SORT
+    has_run[<int>strategy] = True
+    return strategy
+
+
 cdef inline Strategy pick_strategy(
     const Workspace* space, const Summary* node, size_t bytes_per_bin, bint pairs, bint bound
 ) noexcept nogil:
@@ -176,9 +190,9 @@ cdef inline Strategy pick_strategy(
     cdef bint countable = n_bins * bytes_per_bin <= CELL_BYTES
     pairs = pairs and can_pair(space, node)
     if forced != CHEAPEST:
-        if forced == COUNT and countable or forced == BOUND and bound or forced == ALL_PAIRS and pairs:
-            return forced
-        return SORT
+        return forced_or_sort(
+            forced == COUNT and countable or forced == BOUND and bound or forced == ALL_PAIRS and pairs
+        )
     if pairs and node.form == TWO_CLASSES and n_bins <= PAIRS_PER_ROW:
         return ALL_PAIRS
     if pairs and can_count_in_lanes(space, node) and n_rows >= MIN_LANE_ROWS + n_bins // BINS_PER_LANE_ROW:
@@ -209,6 +223,8 @@ cdef inline void sweep_keys(Side* side, Workspace* space, const Summary* node, B
     cdef bint bound = Side is EntropySide and can_bound_entropy(space, node)
     if Side is not MedianSide and not node.min_gap:
         strategy = pick_strategy(space, node, swept_bin_bytes(node), False, bound)
+    elif forced != CHEAPEST:
+        strategy = forced_or_sort(False)
     if strategy == SORT:
         sweep_in_order(side, space, node, best)
     elif Side is not MedianSide and strategy == COUNT:
@@ -364,7 +380,10 @@ cdef Outcome search_histogram(
 
 cdef bint goes_abreast(const Summary* node, int n_features) noexcept nogil:
     if forced != CHEAPEST:
-        return forced == TOGETHER and can_go_abreast(node)
+        if forced != TOGETHER or not can_go_abreast(node):
+            return False
+        has_run[<int>TOGETHER] = True
+        return True
     cdef int rows_per_lane = CLASS_ROWS_PER_LANE if node.form == MANY_CLASSES else ROWS_PER_LANE
     cdef int n_lanes = min(n_features, <int>ABREAST)
     return n_lanes > 1 and node.n_rows <= rows_per_lane * n_lanes and can_go_abreast(node)

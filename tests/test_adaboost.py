@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 import sklearn.ensemble
 import sklearn.tree
+from choices import ADABOOST_LOSSES
 from model_files import messy_frame, messy_target
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
@@ -64,7 +65,7 @@ def test_samme_has_scikit_learns_weights_errors_and_answers(n_classes, depth, ra
     assert_allclose(list(ours.staged_score(X, y, weights)), list(theirs.staged_score(X, y, weights)))
 
 
-@pytest.mark.parametrize("loss", ["linear", "square", "exponential"])
+@pytest.mark.parametrize("loss", ADABOOST_LOSSES)
 def test_r2_scores_as_scikit_learns_does(loss):
     X, y = make_friedman1(1500, 6, noise=1, random_state=0)
 
@@ -78,10 +79,9 @@ def test_r2_scores_as_scikit_learns_does(loss):
 
 
 @pytest.mark.parametrize("estimator", [None, LinearRegression()], ids=str)
-@pytest.mark.parametrize(
-    ("loss", "formula"), [("linear", abs), ("square", np.square), ("exponential", lambda e: 1 - np.exp(-e))]
-)
-def test_r2_follows_druckers_formulas(estimator, loss, formula):
+@pytest.mark.parametrize("loss", ADABOOST_LOSSES)
+def test_r2_follows_druckers_formulas(estimator, loss):
+    formula = {"linear": abs, "square": np.square, "exponential": lambda e: 1 - np.exp(-e)}[loss]
     X, y = make_friedman1(200, 5, noise=1, random_state=0)
     weights = uneven(200)
     model = AdaBoostRegressor(estimator, n_estimators=8, learning_rate=0.7, loss=loss, random_state=0)

@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from choices import CLASS_LOSSES, NUMBER_LOSSES
 from learners import outputs, peer_of, variant
 from model_files import assert_same_model, fitted_attributes, messy_frame, messy_target
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
@@ -19,14 +20,10 @@ from tables import tie_breaking_weights
 import fastforest
 from fastforest import DecisionTreeClassifier, GradientBoostingClassifier, GradientBoostingRegressor
 
-# Each loss with its number of classes.
+# Each loss with its number of classes. scikit-learn's class has no Poisson loss to stand beside.
 LOSSES = [
-    ("squared_error", 0),
-    ("absolute_error", 0),
-    ("huber", 0),
-    ("quantile", 0),
-    ("log_loss", 2),
-    ("exponential", 2),
+    *((loss, 0) for loss in NUMBER_LOSSES if loss != "poisson"),
+    *((loss, 2) for loss in CLASS_LOSSES),
     ("log_loss", 3),
 ]
 each_loss = pytest.mark.parametrize(("loss", "n_classes"), LOSSES)

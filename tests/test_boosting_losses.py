@@ -2,14 +2,16 @@
 
 import numpy as np
 import pytest
+from choices import CLASS_LOSSES, NUMBER_LOSSES
 from numpy.testing import assert_allclose
 from sklearn import metrics
 
 from fastforest import GradientBoostingClassifier, GradientBoostingRegressor
-from fastforest._boosting.losses import make_loss, weighted
+from fastforest._boosting.losses import SearchedLoss, make_loss, weighted
 
-SMOOTH = [("squared_error", 0), ("poisson", 0), ("log_loss", 2), ("exponential", 2), ("log_loss", 4)]
-SEARCHED = [("absolute_error", 0), ("quantile", 0), ("huber", 0)]
+CLASSES = [*((name, 2) for name in CLASS_LOSSES), ("log_loss", 4)]
+SEARCHED = [(name, 0) for name in NUMBER_LOSSES if isinstance(make_loss(name, 0, 0.9), SearchedLoss)]
+SMOOTH = [(name, 0) for name in NUMBER_LOSSES if (name, 0) not in SEARCHED] + CLASSES
 
 
 @pytest.mark.parametrize("is_weighted", [False, True])
@@ -85,7 +87,7 @@ def test_the_exponential_loss_refuses_three_classes():
 
 
 @pytest.mark.parametrize("split_gain", ["squared_error", "newton"])
-@pytest.mark.parametrize(("loss", "n_classes"), [*SMOOTH[2:4], ("log_loss", 3)])
+@pytest.mark.parametrize(("loss", "n_classes"), [*CLASSES[:-1], ("log_loss", 3)])
 @pytest.mark.parametrize(
     ("is_noise", "rate", "n_rounds"), [(False, 1, 2000), (True, 1, 1000), (True, 1e6, 50)]
 )

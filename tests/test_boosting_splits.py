@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from choices import CLASS_LOSSES, NUMBER_LOSSES
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.special import expit
@@ -154,14 +155,12 @@ def test_two_bins_merge_neither_missing_values_nor_levels():
 @pytest.mark.parametrize(
     "params", [{}, {"max_bins": 20, "subsample": 0.7}, {"l2_regularization": 3}], ids=str
 )
-@pytest.mark.parametrize(
-    "loss", ["log_loss", "exponential", "squared_error", "absolute_error", "huber", "quantile", "poisson"]
-)
+@pytest.mark.parametrize("loss", CLASS_LOSSES + NUMBER_LOSSES)
 def test_monotonic_constraints_hold_under_every_loss(loss, params, split_gain):
     rng = np.random.default_rng(0)
     X = rng.random((200, 3))
     y = np.exp(X[:, 0] - X[:, 1] + np.sin(12 * X).sum(axis=1) / 2 + rng.normal(size=200) / 2)
-    is_class = loss in ("log_loss", "exponential")
+    is_class = loss in CLASS_LOSSES
     model = (GradientBoostingClassifier if is_class else GradientBoostingRegressor)(
         loss=loss,
         n_estimators=10,

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from choices import ALL_CRITERIA
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from learners import exhaustive, needs, outputs, variant
@@ -77,7 +78,7 @@ def test_any_subset_of_levels_takes_one_split(learner):
         assert sorted(map(sorted, tree.levels(0))) == [list("adf"), list("bcegh")]
 
 
-@pytest.mark.parametrize("criterion", ["gini", "entropy", "squared_error", "absolute_error", "poisson"])
+@pytest.mark.parametrize("criterion", ALL_CRITERIA)
 @pytest.mark.parametrize("n_outputs", [1, 2])
 @pytest.mark.parametrize("splitter", ["best", "random"])
 def test_a_full_tree_separates_levels_whatever_the_target(criterion, n_outputs, splitter):

@@ -2,21 +2,23 @@
 
 import numpy as np
 import pytest
+from choices import ALL_CRITERIA
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from learners import exhaustive, needs, peer_of, recent_peer, variant
 from numpy.testing import assert_allclose
+from oracle import CRITERIA
 from strategies import LEAF_LIMITS, assert_every_path_agrees_with_the_oracle, forest_for, tree_for
 from tables import COLUMNS, WEIGHTS, column, columns, target_for, tie_breaking_weights
 from trees import preorder
 
-NEW_CRITERIA = ["absolute_error", "poisson"]
+NEW_CRITERIA = [criterion for criterion in ALL_CRITERIA if criterion not in CRITERIA]
 each_target = pytest.mark.parametrize(
     ("criterion", "n_outputs"),
     [
         *((criterion, 1) for criterion in NEW_CRITERIA),
         *((criterion, 2) for criterion in NEW_CRITERIA),
-        *((criterion, 3) for criterion in ["gini", "entropy", "squared_error"]),
+        *((criterion, 3) for criterion in CRITERIA),
     ],
 )
 

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from choices import NUMBER_CRITERIA
 from learners import can, exhaustive, needs, variant
 from numpy.testing import assert_allclose, assert_array_equal
 from tables import column, table_for
@@ -65,7 +66,7 @@ def test_classes_of_equal_probability_resolve_to_the_first(classifier):
     assert exhaustive(classifier).fit(column(0, 0, 0, 0), list("baba")).predict([[0]]).tolist() == ["a"]
 
 
-@pytest.mark.parametrize("criterion", ["squared_error", "absolute_error", "poisson"])
+@pytest.mark.parametrize("criterion", NUMBER_CRITERIA)
 @pytest.mark.parametrize("scale", [1e-165, 1e99])
 @needs("mean_leaves")
 def test_the_targets_scale_does_not_change_the_trees(regressor, criterion, scale):

@@ -61,6 +61,8 @@ def with_out_of_bag(learner):
 
 
 def test_every_learner_and_every_field_of_the_state_can_be_stored():
+    exported = {getattr(fastforest, name) for name in fastforest.__all__}
+    assert {type(learner) for learner in LEARNERS} == {kind for kind in exported if hasattr(kind, "fit")}
     assert all(registry.is_registered(type(learner)) for learner in LEARNERS)
     assert {field.name for field in fields(FittedState)} == set(PARTS)
 

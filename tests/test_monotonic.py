@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from choices import ALL_CRITERIA
 from learners import exhaustive, needs, outputs, peer_of, recent_peer, variant
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import is_classifier
@@ -13,7 +14,6 @@ from trees import bits, trees_of
 pytestmark = needs("monotonic_cst")
 
 DIRECTIONS = [1, -1, 0]
-CRITERIA = ["gini", "entropy", "squared_error", "absolute_error", "poisson"]
 
 
 def wavy_table(learner, missing=0.0):
@@ -36,7 +36,7 @@ def worst_step(model, X):
     return max(steps)
 
 
-@pytest.mark.parametrize("criterion", CRITERIA)
+@pytest.mark.parametrize("criterion", ALL_CRITERIA)
 @pytest.mark.parametrize("missing", [0, 0.15])
 @pytest.mark.parametrize(
     ("build", "params"),
@@ -59,7 +59,7 @@ def test_predictions_are_monotonic_on_every_path(criterion, missing, build, para
         assert model.feature_importances_[:2].min() > 0.05, path
 
 
-@pytest.mark.parametrize("criterion", CRITERIA)
+@pytest.mark.parametrize("criterion", ALL_CRITERIA)
 @pytest.mark.parametrize("limit", [{"max_depth": 5}, {"max_leaf_nodes": 12}], ids=str)
 @recent_peer
 def test_constrained_trees_are_scikit_learns(criterion, limit):

@@ -9,6 +9,7 @@ from itertools import product
 import numpy as np
 import pandas as pd
 import pytest
+from choices import CLASS_LOSSES, NUMBER_LOSSES
 from export_tables import HOSTILE, chain, many_levels, mixed
 from learners import outputs, variant
 from runtimes import OnnxRuntime, assert_same, started
@@ -25,7 +26,7 @@ from fastforest.export._sql import dialects
 
 pytestmark = pytest.mark.filterwarnings("ignore:The number of unique classes")
 
-DIALECTS = ["sqlite", "duckdb", "postgresql"]
+DIALECTS = list(dialects.DIALECTS)
 NAMES = [
     *HOSTILE,
     "x'); DROP TABLE data;--",
@@ -93,12 +94,11 @@ def test_every_learner_on_a_mixed_table(runtime, learner):
 @pytest.mark.parametrize(
     ("model", "n_classes"),
     [
-        (ff.GradientBoostingClassifier(), 2),
-        (ff.GradientBoostingClassifier(loss="exponential"), 2),
+        *((ff.GradientBoostingClassifier(loss=loss), 2) for loss in CLASS_LOSSES),
         (ff.GradientBoostingClassifier(learning_rate=1e4), 2),
         (ff.GradientBoostingClassifier(learning_rate=1e4), 3),
         (ff.GradientBoostingClassifier(), 1),
-        (ff.GradientBoostingRegressor(loss="poisson"), 3),
+        *((ff.GradientBoostingRegressor(loss=loss), 3) for loss in NUMBER_LOSSES),
         (ff.AdaBoostClassifier(), 2),
         (ff.AdaBoostClassifier(ff.ID3Classifier(max_depth=2)), 3),
         (ff.AdaBoostClassifier(ff.C45Classifier(max_depth=3)), 3),

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from choices import ALL_CRITERIA
 from learners import outputs, variant
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
@@ -10,7 +11,6 @@ from tables import WEIGHTS, target_for
 from trees import assert_same_trees
 
 N_ROWS = 600
-CRITERIA = ["gini", "entropy", "squared_error", "absolute_error", "poisson"]
 
 CASES = {
     "plain": {},
@@ -47,13 +47,13 @@ def assert_twins_agree(learner, weights="unit", n_outputs=1, **params):
     assert_allclose(model.feature_importances_, twin.feature_importances_, atol=1e-12)
 
 
-@pytest.mark.parametrize("criterion", CRITERIA)
+@pytest.mark.parametrize("criterion", ALL_CRITERIA)
 @pytest.mark.parametrize("case", CASES)
 def test_a_sparse_matrix_gives_the_trees_of_its_dense_twin(criterion, case):
     assert_twins_agree(tree_for(criterion), **CASES[case])
     assert_twins_agree(forest_for(criterion), **CASES[case])
 
 
-@pytest.mark.parametrize("criterion", CRITERIA)
+@pytest.mark.parametrize("criterion", ALL_CRITERIA)
 def test_random_thresholds_are_those_of_the_dense_twin(criterion):
     assert_twins_agree(tree_for(criterion, splitter="random", random_state=0))

@@ -4,6 +4,7 @@ from itertools import product
 
 import numpy as np
 import pytest
+from choices import ALL_CRITERIA
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
@@ -13,6 +14,7 @@ from strategies import (
     assert_every_path_agrees_with_the_oracle,
     fits_on_every_path,
     forest_for,
+    strategies_due,
     tree_for,
 )
 from tables import COLUMNS, WEIGHTS, column, columns, noisy_target
@@ -20,6 +22,7 @@ from tables import COLUMNS, WEIGHTS, column, columns, noisy_target
 from fastforest import _splitter
 
 TARGETS = [*product(["gini", "entropy"], [2, 3, 20]), ("squared_error", None)]
+OTHER_CRITERIA = [criterion for criterion in ALL_CRITERIA if criterion not in CRITERIA]
 each_target = pytest.mark.parametrize(("criterion", "n_classes"), TARGETS)
 
 
@@ -49,9 +52,25 @@ def large_table(n_rows, n_classes, weights, missing):
     return X, noisy_target(rng, X, n_classes), WEIGHTS[weights](rng, n_rows)
 
 
-def test_there_are_several_strategies_and_a_portable_path_to_force():
-    assert len(_splitter.STRATEGIES) >= 2
-    assert _splitter.INSTRUCTION_SETS[0] == "portable"
+@pytest.mark.parametrize("instructions", _splitter.INSTRUCTION_SETS)
+@pytest.mark.parametrize(("criterion", "n_classes"), [*TARGETS, *product(OTHER_CRITERIA, [None])])
+def test_a_forced_strategy_runs_just_where_it_applies(criterion, n_classes, instructions):
+    rng = np.random.default_rng(0)
+    X = columns(rng, 30, ["distinct", "few"])
+    y = np.arange(30) % min(n_classes, 15) if n_classes else rng.random(30)
+    ran = set()
+    try:
+        for strategy in _splitter.STRATEGIES:
+            _splitter.force(strategy, instructions)
+            model = tree_for(criterion, max_depth=1).fit(X, y)
+            assert _splitter.instructions_in_use() == instructions
+            assert _splitter.strategies_run() in ({strategy}, {"sort"})
+            ran |= _splitter.strategies_run()
+    finally:
+        _splitter.force()
+    assert ran == strategies_due(model, y, None) != set()
+    model.fit(X, y)
+    assert _splitter.strategies_run() == set()
 
 
 @each_target

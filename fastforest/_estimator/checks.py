@@ -14,6 +14,7 @@ class Kind(NamedTuple):
 
     words: str
     accepts: Callable[[Any], object]
+    names: tuple[str, ...] = ()
 
 
 Choices = Mapping[str, tuple[Kind, ...]]
@@ -26,7 +27,7 @@ def is_integer(value: object) -> bool:
 
 def one_of(*names: str) -> Kind:
     """Return the kind that holds just these strings."""
-    return Kind(", ".join(map(repr, names)), lambda value: isinstance(value, str) and value in names)
+    return Kind(", ".join(map(repr, names)), lambda value: isinstance(value, str) and value in names, names)
 
 
 def integer_from(low: int) -> Kind:
