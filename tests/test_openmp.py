@@ -13,7 +13,7 @@ from textwrap import dedent
 
 import joblib
 import pytest
-from processes import TIMEOUT_SECONDS
+from processes import TIMEOUT_SECONDS, limits_memory
 
 from fastforest._engine.parallel import HAS_OPENMP
 
@@ -154,3 +154,14 @@ def test_a_limit_on_threads_does_not_end_the_process(run):
             in_fork(lambda: fit_with_room_for(n_threads, n_callers))
     """
     run(program)
+
+
+@limits_memory
+def test_having_no_room_for_the_stacks_that_were_asked_for_does_not_end_the_process(run):
+    program = """
+    import resource
+    size = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+    resource.setrlimit(resource.RLIMIT_AS, (size + (3 << 29),) * 2)
+    assert len(threads_started_by(8)) == 1
+    """
+    run(program, OMP_STACKSIZE="1G")

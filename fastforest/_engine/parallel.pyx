@@ -1,6 +1,8 @@
 """The one parallel loop, which also watches for Ctrl-C and reports progress."""
 
 import os
+import re
+import sys
 import threading
 
 from cpython.exc cimport PyErr_CheckSignals
@@ -20,6 +22,7 @@ cdef extern from "threads.h" nogil:
     void ff_list_cores_in(int, int*)
     bint ff_find_llvm_runtime()
     void ff_start_runtime()
+    void ff_note_gnu_stack_bytes(size_t)
     void ff_before_fork()
     bint ff_after_fork_in_child()
     int ff_secure_team(int)
@@ -84,6 +87,15 @@ def _start_llvm_runtime():
     bound_cores()  # It would otherwise look for its cores later, when another runtime has bound this thread.
 
 
+def _gnu_stack_bytes():
+    """GNU's runtime cannot be asked, so read the settings as it does. 0 is the system's default."""
+    for name in ("OMP_STACKSIZE", "GOMP_STACKSIZE"):
+        size = re.fullmatch(r"\s*([0-9]+)\s*([bkmg]?)\s*", os.environ.get(name, "").lower())
+        if size:
+            return min(int(size[1]) << 10 * "bkmg".index(size[2] or "k"), sys.maxsize)
+    return 0
+
+
 _forking = threading.local()
 
 
@@ -99,6 +111,8 @@ def _after_fork_in_child():
 
 if ff_find_llvm_runtime():
     _start_llvm_runtime()
+else:
+    ff_note_gnu_stack_bytes(_gnu_stack_bytes())
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=_before_fork, after_in_child=_after_fork_in_child)
 

@@ -52,13 +52,18 @@ static __thread int ff_is_growing;
 static int ff_has_lost_threads;
 /* Only LLVM's runtime, and Intel's build of it, have this count of the threads that they know. */
 static int (*ff_llvm_threads)(void *);
+static size_t (*ff_llvm_stack_bytes)(void);
+static size_t ff_gnu_stack_bytes;
+#define ff_note_gnu_stack_bytes(n) (ff_gnu_stack_bytes = (n))
 
 /* The compiler is no guide: conda and LD_PRELOAD can put LLVM's runtime in the place of GNU's. */
 static int ff_find_llvm_runtime(void) {
     Dl_info found;
     if (!dladdr((void *)omp_get_max_threads, &found)) return 0;
     void *runtime = dlopen(found.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
-    if (runtime) ff_llvm_threads = (int (*)(void *))dlsym(runtime, "__kmpc_global_num_threads");
+    if (!runtime) return 0;
+    ff_llvm_threads = (int (*)(void *))dlsym(runtime, "__kmpc_global_num_threads");
+    ff_llvm_stack_bytes = (size_t (*)(void))dlsym(runtime, "kmp_get_stacksize_s");
     return ff_llvm_threads != NULL;
 }
 
@@ -81,9 +86,19 @@ static int ff_after_fork_in_child(void) {
     return !ff_has_lost_threads;
 }
 
+/* LLVM's runtime pads each stack a little, and gives each thread a pool of a megabyte. */
+enum { FF_STACK_PADDING = 1 << 18, FF_SPARE_BYTES = 1 << 21 };
+
+/* Return the size of the stack that OpenMP gives a thread, or 0 for the system's default. */
+static size_t ff_stack_bytes(void) {
+    if (ff_llvm_stack_bytes) return ff_llvm_stack_bytes() + FF_STACK_PADDING;
+    return ff_gnu_stack_bytes;
+}
+
 typedef struct {
     pthread_t thread;
     pthread_mutex_t *gate;
+    void *spare;
     long id;
 } ff_trial;
 
@@ -110,13 +125,19 @@ static int ff_try_threads(int wanted) {
     pthread_mutex_t gate = PTHREAD_MUTEX_INITIALIZER;
     ff_trial *trials = calloc((size_t)wanted, sizeof *trials);
     int n = 0;
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    if (ff_stack_bytes()) pthread_attr_setstacksize(&attributes, ff_stack_bytes());
     pthread_mutex_lock(&gate);
     for (; trials && n < wanted; n++) {
         trials[n].gate = &gate;
-        if (pthread_create(&trials[n].thread, NULL, ff_wait_at_gate, trials + n)) break;
+        if (ff_llvm_threads && !(trials[n].spare = malloc(FF_SPARE_BYTES))) break;
+        if (pthread_create(&trials[n].thread, &attributes, ff_wait_at_gate, trials + n)) break;
     }
     pthread_mutex_unlock(&gate);
     for (int i = 0; i < n; i++) ff_end_trial(trials + i);
+    for (int i = 0; trials && i < wanted; i++) free(trials[i].spare);
+    pthread_attr_destroy(&attributes);
     pthread_mutex_destroy(&gate);
     free(trials);
     return n;
@@ -139,6 +160,7 @@ static void ff_team_has_started(void) {
 #else
 #define ff_find_llvm_runtime() 0
 #define ff_start_runtime() ((void)0)
+#define ff_note_gnu_stack_bytes(n) ((void)(n))
 #define ff_before_fork() ((void)0)
 #define ff_after_fork_in_child() 1
 #define ff_secure_team(wanted) (wanted)
