@@ -1,4 +1,4 @@
-from fastforest._kernels.types cimport Best, Bin, Column, Key, Parts, Row, Summary, Vote, Workspace
+from fastforest._engine.data.types cimport Best, Bin, Column, Key, Parts, Row, Summary, Vote, Workspace
 
 
 cdef enum Outcome:

@@ -10,31 +10,31 @@ from libc.float cimport DBL_MAX
 from libc.math cimport NAN
 from libc.stdint cimport INT32_MIN, uint32_t, uint64_t
 
-from fastforest._kernels.abreast cimport can_go_abreast, search_abreast
-from fastforest._kernels.bound cimport search_bins, search_by_bound
-from fastforest._kernels.count cimport bin_bytes, can_count_in_lanes, search_by_count
-from fastforest._kernels.criteria cimport (
+from fastforest._engine.search.across_features cimport can_go_abreast, search_abreast
+from fastforest._engine.search.bound cimport search_bins, search_by_bound
+from fastforest._engine.search.count cimport bin_bytes, can_count_in_lanes, search_by_count
+from fastforest._engine.criteria.scans cimport (
     GiniScan, MomentScan, Scan, TwoClassScan, finish_batch, move_left, note_cut, row_load, start_scan
 )
-from fastforest._kernels.cuts cimport is_allowed, is_monotonic, offer
-from fastforest._kernels.gather cimport gather, read_rank
-from fastforest._kernels.histogram cimport filled_span, scan_histogram
-from fastforest._kernels.median cimport WATCHED_MEDIAN_ROWS, break_gainless_tie
-from fastforest._kernels.pairs cimport can_pair, count_paired_cuts, search_all_pairs
-from fastforest._kernels.random cimport next_bits, next_share, substream
-from fastforest._kernels.sides cimport (
+from fastforest._engine.search.cuts cimport is_allowed, is_monotonic, offer
+from fastforest._engine.data.gather cimport gather, read_rank
+from fastforest._engine.search.histogram cimport filled_span, scan_histogram
+from fastforest._engine.criteria.median cimport WATCHED_MEDIAN_ROWS, break_gainless_tie
+from fastforest._engine.search.pairs cimport can_pair, count_paired_cuts, search_all_pairs
+from fastforest._engine.data.random cimport next_bits, next_share, substream
+from fastforest._engine.criteria.sides cimport (
     N_TABLED, EntropySide, MedianSide, PoissonSide, Side, SquaresSide, add_row, empty_side, merit, n_log_n,
     side_mean
 )
-from fastforest._kernels.sort cimport key_of, load_of, make_item, sort_items
-from fastforest._kernels.sparse cimport can_shrink, find_stored, shrink_node, spread_keys
-from fastforest._kernels.swept_bound cimport can_bound_entropy, sweep_by_bound
-from fastforest._kernels.swept_count cimport sweep_by_count, swept_bin_bytes
-from fastforest._kernels.types cimport (
+from fastforest._engine.data.sort cimport key_of, load_of, make_item, sort_items
+from fastforest._engine.search.sparse cimport can_shrink, find_stored, shrink_node, spread_keys
+from fastforest._engine.search.swept_bound cimport can_bound_entropy, sweep_by_bound
+from fastforest._engine.search.swept_count cimport sweep_by_count, swept_bin_bytes
+from fastforest._engine.data.types cimport (
     ABREAST, CELL_BYTES, ENTROPY, MANY_CLASSES, MAX_CUTS, MEDIANS, MOMENTS, POISSON, TWO_CLASSES, Abreast,
     Item, Span
 )
-from fastforest._kernels.vector cimport count_instruction_sets, instruction_sets, kernels
+from fastforest._engine.search.vector cimport count_instruction_sets, instruction_sets, kernels
 
 
 cdef enum Strategy:

@@ -8,10 +8,10 @@ os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 # Imports and collection make millions of objects that last to the end. Do not search them for garbage.
 gc.disable()
-pytest.register_assert_rewrite("commands", "strategies", "trees")
+pytest.register_assert_rewrite("support")
 
 from hypothesis import HealthCheck, settings
-from learners import CLASSIFIERS, FORESTS, LEARNERS, LONE_TREES, REGRESSORS, can, each_of
+from support.learners import CLASSIFIERS, FORESTS, LEARNERS, LONE_TREES, REGRESSORS, can, each_of
 from sklearn.base import BaseEstimator
 
 settings.register_profile(
@@ -21,7 +21,7 @@ settings.load_profile("seeded")
 
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "needs(*names): capabilities or parameters; see tests/learners.py")
+    config.addinivalue_line("markers", "needs(*names): capabilities or parameters; see tests/support/learners.py")
 
 
 def applies(item):

@@ -3,13 +3,13 @@
 from pathlib import Path
 
 import pytest
-from public_names import listing, public_modules
-from tables import table_for
+from support.public_names import listing, public_modules
+from support.tables import table_for
 
 
 def test_the_names_signatures_and_commands_are_the_listed_ones():
     pinned = Path(__file__).with_name("public_names.txt").read_text(encoding="utf-8").splitlines()
-    assert list(listing()) == pinned, "only add to the interface; tests/public_names.py says how"
+    assert list(listing()) == pinned, "only add to the interface; tests/support/public_names.py says how"
 
 
 @pytest.mark.parametrize("module", list(public_modules()), ids=lambda module: module.__name__)

@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
-from fastforest._engine.specs import Target
+from fastforest._engine.data.specs import Target
 from fastforest._estimator.checks import MAPPING, MAPPINGS, NONE, Choices, one_of
 from fastforest._estimator.docs import documented
 from fastforest._estimator.snapshots import guard_readers

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from fastforest._engine.predictor import Ensemble
+from fastforest._engine.predict.predictor import Ensemble
 from fastforest._estimator.base import Estimator
 from fastforest._input.messages import warn
 from fastforest._input.schema import Schema

@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from fastforest._estimator.boosting_docs import BOOSTING_PARAMETERS
+from fastforest._learners.gradient_boosting.docs import BOOSTING_PARAMETERS
 
 Documented = TypeVar("Documented", bound=Callable[..., Any])
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import xlogy
 
-from fastforest._engine.specs import Target
+from fastforest._engine.data.specs import Target
 from fastforest._measures.columns import midpoint
 from fastforest._measures.impurity import Floats, weights_of
 

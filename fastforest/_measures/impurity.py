@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import entr, xlogy
 
-from fastforest._engine.specs import Target
+from fastforest._engine.data.specs import Target
 
 Floats = NDArray[np.float64]
 Branches = NDArray[np.intp]

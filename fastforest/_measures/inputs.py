@@ -6,7 +6,7 @@ import numpy as np
 from narwhals.dependencies import get_pandas, get_pyarrow, is_polars_series
 from numpy.typing import ArrayLike, NDArray
 
-from fastforest._engine.specs import Target
+from fastforest._engine.data.specs import Target
 from fastforest._input import cells
 from fastforest._input.encoding import encode_series
 from fastforest._input.labels import encode_labels

@@ -6,7 +6,7 @@ from typing import Any, NoReturn, Protocol
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fastforest._engine.predictor import Ensemble
+from fastforest._engine.predict.predictor import Ensemble
 from fastforest._engine.tree import MISSING_BLENDS, MISSING_RIGHT, MISSING_STOPS, Tree
 from fastforest._model.dependence import tree_dependence
 from fastforest._model.importances import column_gains, importances

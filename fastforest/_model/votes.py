@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastforest._engine.predictor import Ensemble
+from fastforest._engine.predict.predictor import Ensemble
 from fastforest._engine.tree import FEATURE_SHIFT, MISSING_RIGHT, Tree
 from fastforest._model.shares import first_best
 from fastforest._model.tables import CELLS_AT_ONCE, row_blocks

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastforest._engine.predictor import Ensemble
+from fastforest._engine.predict.predictor import Ensemble
 from fastforest._engine.tree import ARRAY_DTYPES, FEATURE_SHIFT, NODE_DTYPE, Tree
 from fastforest._input.limits import MAX_COLUMNS
 from fastforest._input.schema import Schema

@@ -12,8 +12,8 @@ from fastforest._estimator.recognition import check_model
 from fastforest._estimator.state import FittedState
 from fastforest._input.labels import Labels
 from fastforest._input.schema import Schema
-from fastforest._model.adaboost import Rounds
-from fastforest._model.boosting import Boosting
+from fastforest._learners.adaboost.state import Rounds
+from fastforest._learners.gradient_boosting.state import Boosting
 from fastforest._model.nodes import NO_FEATURE, split_features
 from fastforest._model.shares import first_best
 from fastforest._model.votes import C45_TIE_MARGIN

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fastforest._engine.specs import Target
+from fastforest._engine.data.specs import Target
 from fastforest._input.labels import Labels, label_list
 from fastforest._input.schema import Values
 from fastforest._measures.columns import read_column

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fastforest._engine.specs import Rules
+from fastforest._engine.data.specs import Rules
 from fastforest._measures import c45
 from fastforest._measures.columns import best_threshold, grow_stump
 from fastforest._measures.impurity import Floats, impurity, weights_of

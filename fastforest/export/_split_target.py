@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastforest._engine.specs import Target
+from fastforest._engine.data.specs import Target
 from fastforest._estimator.state import FittedState
 from fastforest._input.labels import Codes, Labels, encode_labels, find_labels, label_list
 from fastforest._input.messages import listing
@@ -15,7 +15,7 @@ from fastforest._input.outputs import split_outputs
 from fastforest._input.targets import check_output_count, read_numbers
 from fastforest._input.weights import read_weights, weigh_classes
 from fastforest._measures.impurity import weights_of
-from fastforest._model.sampling import Sampling
+from fastforest._learners.bagged.sampling import Sampling
 
 
 def read_target(

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from fastforest._engine.predictor import Ensemble
+from fastforest._engine.predict.predictor import Ensemble
 from fastforest._model.shares import best_classes, split_by_output
 from fastforest.inspection._training import Training, no_rows_error
 

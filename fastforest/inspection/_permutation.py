@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import Bunch
 
-from fastforest._engine.bags import tree_seeds
-from fastforest._engine.permuter import loss_increases
+from fastforest._engine.data.bags import tree_seeds
+from fastforest._engine.explain.permuter import loss_increases
 from fastforest._estimator.checks import check_parameter
-from fastforest._estimator.growth import RandomStateLike, draw_seed
+from fastforest._learners.cart.parameters import RandomStateLike, draw_seed
 from fastforest._input.schema import TableLike
 from fastforest._model.votes import C45_TIE_MARGIN
 from fastforest.inspection._models import column_names

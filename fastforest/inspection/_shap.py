@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastforest._engine.predictor import Ensemble
-from fastforest._engine.shapley import shapley_values
+from fastforest._engine.predict.predictor import Ensemble
+from fastforest._engine.explain.shapley import shapley_values
 from fastforest._estimator.state import FittedState
 from fastforest._estimator.threads import resolve_threads
 from fastforest._input.schema import TableLike, Values
-from fastforest._model.boosting import Boosting
+from fastforest._learners.gradient_boosting.state import Boosting
 from fastforest.inspection._models import column_names, state_of
 
 Floats = NDArray[np.float64]

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fastforest._engine.specs import Target
+from fastforest._engine.data.specs import Target
 from fastforest._estimator.state import FittedState
 from fastforest._estimator.threads import resolve_threads
 from fastforest._input.labels import encode_labels, find_labels
 from fastforest._input.outputs import split_outputs
 from fastforest._input.schema import TableLike, Values
 from fastforest._input.targets import check_output_count, read_numbers
-from fastforest._model.sampling import ROWS_UNKNOWN, Fingerprints, Sampling
+from fastforest._learners.bagged.sampling import ROWS_UNKNOWN, Fingerprints, Sampling
 from fastforest.inspection._models import state_of
 
 

@@ -1,0 +1,188 @@
+"""Each tree's seed, and the rows that it draws."""
+
+import numpy as np
+
+from libc.stdint cimport INT32_MAX
+from libc.string cimport memcpy, memset
+
+from fastforest._engine.parallel cimport should_stop
+from fastforest._engine.data.random cimport next_below, next_share, substream
+
+from fastforest._engine.data import odds
+
+cdef uint64_t N_TURNS = odds.N_TURNS
+
+
+cdef list read_bag_rule(BagRule* rule, object bags, Py_ssize_t n_rows, object eligible):
+    """Return the arrays that the rule points into, which the caller keeps alive."""
+    cdef list arrays = [bags]
+    memset(rule, 0, sizeof(BagRule))
+    rule.n_units = rule.n_eligible = n_rows if eligible is None else len(eligible)
+    rule.n_draws = -1 if bags.n_draws is None else bags.n_draws
+    rule.replace = bags.replace
+    if rule.n_eligible == 0 or rule.n_draws == 0:
+        raise ValueError("A bag needs at least one row.")
+    if eligible is not None:
+        rule.eligible = keep_indices(arrays, eligible)
+    if bags.groups is not None:
+        read_groups(rule, bags.groups, n_rows)
+    if bags.weights is not None:
+        read_odds(rule, bags, eligible, arrays)
+    return arrays
+
+
+cdef const uint32_t* keep_indices(list arrays, const uint32_t[::1] array) except NULL:
+    arrays.append(array)
+    return &array[0]
+
+
+cdef const double* keep_floats(list arrays, const double[::1] array) except NULL:
+    arrays.append(array)
+    return &array[0]
+
+
+cdef int read_odds(BagRule* rule, object bags, object eligible, list arrays) except -1:
+    if len(bags.weights) != rule.n_eligible or rule.n_draws < 0:
+        raise ValueError("A weighted bag needs a number of draws, and a weight for each eligible row.")
+    weights, in_group = odds.unit_weights(bags, eligible)
+    if in_group is not None:
+        rule.in_group = keep_floats(arrays, in_group)
+    if not rule.replace:
+        chances = np.minimum(weights / odds.certain_weight(weights, rule.n_draws), 1)
+        rule.chances = keep_floats(arrays, chances)
+        return 0
+    line = odds.lay_out_bootstrap(weights, rule.n_draws)
+    rule.order, rule.guide = keep_indices(arrays, line.order), keep_indices(arrays, line.guide)
+    rule.ends, rule.barred = keep_floats(arrays, line.ends), keep_floats(arrays, line.barred.ravel())
+    return 0
+
+
+cdef int read_groups(BagRule* rule, const uint32_t[::1] groups, Py_ssize_t n_rows) except -1:
+    if groups.shape[0] != n_rows:
+        raise ValueError("Each row needs a group.")
+    cdef Py_ssize_t group, i
+    rule.groups, rule.n_units = &groups[0], 0
+    for i in range(rule.n_eligible):
+        group = groups[rule.eligible[i] if rule.eligible else i]
+        if group > rule.n_units:
+            raise ValueError("Groups must be numbered in the order of their first eligible rows.")
+        rule.n_units += group == rule.n_units
+    return 0
+
+
+cdef inline uint32_t draw_by_weight(
+    const BagRule* rule, const double* barred, uint64_t* stream
+) noexcept nogil:
+    cdef Py_ssize_t last = rule.n_units - 1
+    cdef double total = rule.ends[last], point = next_share(stream) * (total - (barred[1] - barred[0]))
+    if point >= barred[0]:
+        point = barred[1] + (point - barred[0])
+    cdef Py_ssize_t place = rule.guide[<Py_ssize_t>(point * (rule.n_units / total))]
+    while place < last and rule.ends[place] <= point:
+        place += 1
+    return rule.order[place]
+
+
+cdef void draw_by_chance(
+    const BagRule* rule, uint64_t* stream, Row* shuffled, uint32_t* draws
+) noexcept nogil:
+    """Take a unit whenever the running sum of chances passes a whole number, which fixes the bag's size."""
+    cdef Py_ssize_t i, other
+    for i in range(rule.n_units):
+        other, shuffled[i] = next_below(stream, i + 1), i
+        shuffled[i], shuffled[other] = shuffled[other], shuffled[i]
+    cdef double carried = next_share(stream)
+    for i in range(rule.n_units):
+        carried += rule.chances[shuffled[i]]
+        draws[shuffled[i]] = carried >= 1
+        carried -= draws[shuffled[i]]
+
+
+cdef void share_within_groups(const BagRule* rule, uint64_t* stream, uint32_t* draws) noexcept nogil:
+    """Scale each row's draws by its weight within its group, rounding up or down at random.
+
+    A group's heaviest row keeps at least one, so a drawn group is never empty.
+    """
+    cdef double due, most = INT32_MAX if rule.replace else 1
+    cdef Py_ssize_t i
+    for i in range(rule.n_eligible):
+        due = min(draws[i] * rule.in_group[i], most)
+        draws[i] = <uint32_t>due + (next_share(stream) < due - <uint32_t>due)
+
+
+cdef Py_ssize_t draw_bag(
+    const BagRule* rule, uint64_t seed, Row* rows, uint32_t* draws, Watch* watch, int thread
+) noexcept nogil:
+    """List the drawn rows in ascending order, with how often each was drawn, and return their number.
+
+    That is 0 if the watch, which may be NULL, stopped the drawing.
+    """
+    cdef uint64_t stream = substream(seed, 0)
+    cdef Py_ssize_t n = rule.n_units, wanted = rule.n_draws, n_drawn = 0, i
+    if rule.n_draws < 0:
+        n = rule.n_eligible
+        for i in range(n):
+            rows[i], draws[i] = i, 1
+        if rule.eligible:
+            memcpy(rows, rule.eligible, n * sizeof(Row))
+        return n
+    cdef const double* barred = rule.barred + 2 * (seed % N_TURNS) if rule.barred else NULL
+    if rule.replace:
+        memset(draws, 0, n * sizeof(uint32_t))
+        for i in range(rule.n_draws):
+            if i & 0xFFFFF == 0xFFFFF and watch and should_stop(watch, thread):
+                return 0
+            draws[draw_by_weight(rule, barred, &stream) if barred else next_below(&stream, n)] += 1
+    elif rule.chances:
+        draw_by_chance(rule, &stream, rows, draws)
+    else:
+        for i in range(n):
+            draws[i] = next_below(&stream, n - i) < wanted
+            wanted -= draws[i]
+    n = rule.n_eligible
+    if rule.groups:
+        # No group's number is past its first row, so going backwards overwrites no count still needed.
+        for i in range(n - 1, -1, -1):
+            draws[i] = draws[rule.groups[rule.eligible[i] if rule.eligible else i]]
+    if rule.in_group:
+        share_within_groups(rule, &stream, draws)
+    for i in range(n):
+        rows[n_drawn] = rule.eligible[i] if rule.eligible else i
+        draws[n_drawn] = draws[i]
+        n_drawn += draws[i] != 0
+    return n_drawn
+
+
+def tree_seeds(uint64_t seed, Py_ssize_t start, Py_ssize_t stop):
+    """Return the seeds of trees `start` to `stop`. Each depends on `seed` and its own number alone."""
+    seeds = np.empty(stop - start, np.uint64)
+    cdef uint64_t[::1] view = seeds
+    cdef Py_ssize_t i
+    for i in range(start, stop):
+        view[i - start] = substream(seed, i)
+    return seeds
+
+
+cdef class Drawer:
+    """Replays bags. Weights are laid out once, for any number of seeds."""
+
+    cdef BagRule rule
+    cdef list arrays
+    cdef Py_ssize_t n_rows
+
+    def __cinit__(self, bags, Py_ssize_t n_rows, eligible):
+        self.arrays, self.n_rows = read_bag_rule(&self.rule, bags, n_rows, eligible), n_rows
+
+    def counts(self, uint64_t seed):
+        """Return how often the tree of this seed drew each row."""
+        rows, draws = np.empty((2, self.rule.n_eligible), np.uint32)
+        cdef uint32_t[::1] row_view = rows, draw_view = draws
+        cdef Py_ssize_t n_drawn = draw_bag(&self.rule, seed, &row_view[0], &draw_view[0], NULL, 0)
+        counts = np.zeros(self.n_rows, np.uint32)
+        counts[rows[:n_drawn]] = draws[:n_drawn]
+        return counts
+
+
+def draw_counts(bags, Py_ssize_t n_rows, eligible, uint64_t seed):
+    """Return how often the tree of this seed drew each row."""
+    return Drawer(bags, n_rows, eligible).counts(seed)

@@ -1,0 +1,379 @@
+"""Each column's values replaced, once, by their dense ranks in the narrowest integers that hold them."""
+
+from libc.math cimport NAN
+from libc.stdint cimport int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+from libc.stdlib cimport calloc, free, malloc
+from libc.string cimport memcpy, memset
+
+from fastforest._engine.data.binning cimport merge_ranks
+from fastforest._engine.data.matrix cimport Real, read_entry, view_matrix
+from fastforest._engine.parallel cimport Watch, Watcher, count_threads, should_stop, take_next
+from fastforest._engine.data.pages cimport prefer_huge_pages
+from fastforest._engine.data.sort cimport bit_length, key_of, load_of, make_item, sort_items
+from fastforest._engine.data.types cimport PADDING, Item, Rank
+
+
+cdef enum:
+    # Hashing beats sorting while the table of distinct values stays in the L1 cache.
+    MAX_HASHED = 2048
+    SLOTS_PER_HASHED = 8
+    MIN_ROWS_PER_HASHED = 4
+    # Columns are copied out of the table in groups, to use all of each cache line of a row-major one.
+    MAX_GROUP = 16
+    GROUP_BYTES = 1 << 22
+    # A sparse column with a value in one row of this many is kept dense, which is then no larger.
+    ROWS_PER_STORED = 8
+    # Columns take their ranks' room from one block, in units of this many bytes.
+    SLAB_GRAIN = 64
+    MIN_VALUES_PER_THREAD = 1 << 13
+
+
+# A value's bits, altered so that they order as the value does. Missing comes last.
+ctypedef fused Code:
+    uint32_t
+    uint64_t
+
+
+cdef struct Scratch:
+    void* codes
+    uint32_t* ids
+    Item* items
+    Item* spare_items
+
+
+cdef struct Job:
+    const Matrix* matrix
+    Column* columns
+    char* slab
+    int64_t* grains_used
+    Scratch* scratch
+    Watch* watch
+    Py_ssize_t group
+    Py_ssize_t pitch  # between the columns of a group
+    bint keep_values
+    int max_bins  # 0 for no limit
+
+
+cdef inline Py_ssize_t count_grains(Py_ssize_t n_ranks, int rank_bytes) noexcept nogil:
+    return (n_ranks + PADDING) * rank_bytes // SLAB_GRAIN + 1
+
+
+cdef size_t most_grains(const Matrix* matrix) noexcept:
+    """What the ranks take if all are wide. Pages that stay unwritten cost nothing."""
+    cdef Py_ssize_t column, n_stored, total = 0
+    for column in range(matrix.n_columns):
+        n_stored = matrix.starts[column + 1] - matrix.starts[column] if matrix.starts else matrix.n_rows
+        total += count_grains(
+            n_stored + 1 if n_stored * ROWS_PER_STORED < matrix.n_rows else matrix.n_rows, 4
+        )
+    return total
+
+
+cdef inline Code sign_bit(Code _like) noexcept nogil:
+    return <Code>1 << (8 * sizeof(Code) - 1)
+
+
+cdef inline void encode(Real value, Code* code) noexcept nogil:
+    cdef Code bits = 0
+    value = value + <Real>0  # makes -0.0 into 0.0
+    memcpy(&bits, &value, min(sizeof(Code), sizeof(Real)))
+    bits ^= sign_bit(bits) | <Code>(0 - (bits >> (8 * sizeof(Code) - 1)))
+    code[0] = bits if value == value else <Code>-1
+
+
+cdef inline double decode(Code code) noexcept nogil:
+    cdef float narrow
+    cdef double wide
+    code = code ^ sign_bit(code) if code & sign_bit(code) else ~code
+    if Code is uint32_t:
+        memcpy(&narrow, &code, sizeof(Code))
+        return narrow
+    else:
+        memcpy(&wide, &code, sizeof(Code))
+        return wide
+
+
+cdef void copy_group(const Job* job, Py_ssize_t first, Py_ssize_t n_columns, Code* codes) noexcept nogil:
+    cdef Matrix matrix = job.matrix[0]
+    cdef Py_ssize_t pitch = job.pitch, start = 0, stop, row, column
+    cdef const char* cells
+    while start < matrix.n_rows:
+        stop = min(start + 64, matrix.n_rows)
+        for column in range(n_columns):
+            cells = matrix.data + (first + column) * matrix.column_stride
+            for row in range(start, stop):
+                if Code is uint32_t:
+                    encode((<const float*>(cells + row * matrix.row_stride))[0], &codes[column * pitch + row])
+                else:
+                    encode(
+                        (<const double*>(cells + row * matrix.row_stride))[0], &codes[column * pitch + row]
+                    )
+        start = stop
+
+
+cdef Item* sort_codes(const Code* codes, Py_ssize_t n, Scratch* scratch) noexcept nogil:
+    """Return the codes' positions in order, as the loads of items."""
+    cdef Item* items = scratch.items
+    cdef Item* spare = scratch.spare_items
+    cdef Item* run
+    cdef Py_ssize_t i, start = 0, stop
+    cdef uint32_t differences
+    for i in range(n):
+        items[i] = make_item(codes[i] >> (8 * sizeof(Code) - 32), i)
+    if sort_items(items, spare, n, 0xFFFFFFFFU) == spare:
+        items, spare = spare, items
+    if Code is uint64_t:
+        # Few values share their high half, so the low half is sorted run by run.
+        while start < n:
+            stop = start + 1
+            differences = 0
+            while stop < n and key_of(items[stop]) == key_of(items[start]):
+                differences |= <uint32_t>(codes[load_of(items[stop])] ^ codes[load_of(items[start])])
+                stop += 1
+            if differences:
+                for i in range(start, stop):
+                    items[i] = make_item(<uint32_t>codes[load_of(items[i])], load_of(items[i]))
+                run = sort_items(items + start, spare, stop - start, 0xFFFFFFFFU)
+                if run == spare:
+                    memcpy(items + start, spare, (stop - start) * sizeof(Item))
+            start = stop
+    return items
+
+
+cdef int rank_by_sorting(
+    const Code* codes, Py_ssize_t n, Scratch* scratch, uint32_t* ranks, Column* column, bint keep_values
+) noexcept nogil:
+    """Write each code's rank, and return the number of ranks or -1."""
+    cdef Item* items = sort_codes(codes, n, scratch)
+    cdef Code code, previous = codes[load_of(items[0])]
+    cdef uint32_t rank = 0
+    cdef Py_ssize_t i
+    for i in range(n):
+        code = codes[load_of(items[i])]
+        rank += code != previous
+        ranks[load_of(items[i])] = rank
+        previous = code
+    column.n_values = rank + (previous != <Code>-1)
+    if keep_values:
+        column.values = <double*>malloc((rank + 1) * sizeof(double))
+        if column.values == NULL:
+            return -1
+        for i in range(n):
+            column.values[ranks[i]] = decode(codes[i])
+    return rank + 1
+
+
+cdef int find_distinct(const Code* codes, Py_ssize_t n, uint32_t* ids, Code* distinct) noexcept nogil:
+    """Number the distinct codes from 0 and return their count, or 0 if there are too many."""
+    cdef uint16_t slots[SLOTS_PER_HASHED * MAX_HASHED]
+    cdef int most = min(n // MIN_ROWS_PER_HASHED, <Py_ssize_t>MAX_HASHED), n_distinct = 0
+    if most == 0:
+        return 0
+    cdef int bits = bit_length(SLOTS_PER_HASHED * most - 1)
+    cdef size_t slot, mask = (<size_t>1 << bits) - 1
+    cdef Py_ssize_t i
+    cdef uint64_t code
+    memset(slots, 0, sizeof(uint16_t) << bits)
+    for i in range(n):
+        code = codes[i]
+        slot = ((code ^ (code >> 32)) * 0x9E3779B97F4A7C15ULL) >> (64 - bits)
+        while slots[slot] and distinct[slots[slot] - 1] != code:
+            slot = (slot + 1) & mask
+        if not slots[slot]:
+            if n_distinct == most:
+                return 0
+            distinct[n_distinct] = code
+            n_distinct += 1
+            slots[slot] = n_distinct
+        ids[i] = slots[slot] - 1
+    return n_distinct
+
+
+cdef inline void store_ranks(
+    Rank* ranks, const uint32_t* ids, const uint32_t* rank_of, Py_ssize_t n
+) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(n):
+        ranks[i] = rank_of[ids[i]] if rank_of else ids[i]
+    memset(ranks + n, 0, PADDING * sizeof(Rank))
+
+
+cdef int coarsen(
+    Column* column, Scratch* scratch, const uint32_t* rank_of, Py_ssize_t n, const Job* job
+) noexcept nogil:
+    """Replace the ids by bins, and the values by each bin's ends. Return the number of ranks, or -1."""
+    cdef uint32_t* bins = <uint32_t*>scratch.items
+    cdef uint32_t* ids = scratch.ids
+    cdef int n_values = column.n_values, rank
+    cdef Py_ssize_t i
+    memset(bins, 0, (n_values + 1) * sizeof(uint32_t))
+    for i in range(n):
+        ids[i] = rank_of[ids[i]] if rank_of else ids[i]
+        bins[ids[i]] += 1
+    bins[ids[n - 1]] += job.matrix.n_rows - n  # a sparse column's last id stands for all its zeros
+    cdef bint has_missing = bins[n_values] != 0
+    column.n_values = bins[n_values] = merge_ranks(bins, n_values, job.max_bins)
+    cdef double* exact = column.values
+    column.values = <double*>malloc(column.n_values * sizeof(double))
+    column.least_values = <double*>malloc((column.n_values + 1) * sizeof(double))
+    if column.values and column.least_values:
+        column.least_values[column.n_values] = NAN
+        for rank in range(n_values):
+            column.values[bins[rank]] = exact[rank]
+            column.least_values[bins[n_values - 1 - rank]] = exact[n_values - 1 - rank]
+        for i in range(n):
+            ids[i] = bins[ids[i]]
+    free(exact)
+    return column.n_values + has_missing if column.values and column.least_values else -1
+
+
+cdef int rank_column(
+    const Code* codes, Py_ssize_t n, Scratch* scratch, Column* column, const Job* job
+) noexcept nogil:
+    cdef bint keep_values = job.keep_values or job.max_bins or column.n_levels
+    cdef Code distinct[MAX_HASHED]
+    cdef uint32_t distinct_ranks[MAX_HASHED]
+    cdef uint32_t* rank_of = NULL
+    cdef int n_ranks = find_distinct(codes, n, scratch.ids, &distinct[0])
+    if n_ranks:
+        rank_of = distinct_ranks
+        n_ranks = rank_by_sorting(&distinct[0], n_ranks, scratch, rank_of, column, keep_values)
+    else:
+        n_ranks = rank_by_sorting(codes, n, scratch, scratch.ids, column, keep_values)
+    if n_ranks > 0 and 0 < job.max_bins < column.n_values and not column.n_levels:
+        n_ranks = coarsen(column, scratch, rank_of, n, job)
+        rank_of = NULL
+
+    column.rank_bytes = 1 if n_ranks <= 1 << 8 else 2 if n_ranks <= 1 << 16 else 4
+    column.ranks = job.slab + SLAB_GRAIN * take_next(job.grains_used, count_grains(n, column.rank_bytes))
+    if n_ranks < 0:
+        return -1
+    if column.rank_bytes == 1:
+        store_ranks(<uint8_t*>column.ranks, scratch.ids, rank_of, n)
+    elif column.rank_bytes == 2:
+        store_ranks(<uint16_t*>column.ranks, scratch.ids, rank_of, n)
+    else:
+        store_ranks(<uint32_t*>column.ranks, scratch.ids, rank_of, n)
+    return 0
+
+
+cdef Py_ssize_t copy_sparse(
+    const Matrix* matrix, Py_ssize_t index, Column* column, Code* codes
+) noexcept nogil:
+    """Return the number of codes."""
+    cdef Py_ssize_t first = matrix.starts[index], n_stored = matrix.starts[index + 1] - first, i
+    column.is_sparse = n_stored * ROWS_PER_STORED < matrix.n_rows
+    column.n_stored = n_stored
+    column.stored_rows = matrix.places + first if n_stored else NULL
+    cdef Py_ssize_t n_codes = n_stored + 1 if column.is_sparse else matrix.n_rows
+    cdef Code* code
+    for i in range(n_codes):
+        codes[i] = sign_bit(codes[i])  # the code of zero
+    for i in range(n_stored):
+        code = codes + (i if column.is_sparse else column.stored_rows[i])
+        if Code is uint32_t:
+            encode(<float>read_entry(matrix, first + i), code)
+        else:
+            encode(read_entry(matrix, first + i), code)
+    return n_codes
+
+
+cdef int rank_codes(Job* job, int index, int thread, Code* codes) noexcept nogil:
+    cdef Py_ssize_t first = index * job.group, n_columns = min(job.group, job.matrix.n_columns - first), c
+    cdef Py_ssize_t n_codes = job.matrix.n_rows
+    cdef Column* column
+    if job.matrix.starts == NULL:
+        copy_group(job, first, n_columns, codes)
+    for c in range(n_columns):
+        column = &job.columns[first + c]
+        if job.matrix.starts:
+            n_codes = copy_sparse(job.matrix, first + c, column, codes)
+        if rank_column(codes, n_codes, &job.scratch[thread], column, job):
+            return -1
+        if should_stop(job.watch, thread):
+            return -1
+        codes += 0 if job.matrix.starts else job.pitch
+    return 0
+
+
+cdef int rank_group(void* context, int index, int thread) noexcept nogil:
+    cdef Job* job = <Job*>context
+    cdef Scratch* scratch = &job.scratch[thread]
+    cdef size_t n = job.matrix.n_rows + 1
+    if scratch.codes == NULL:
+        scratch.codes = malloc(job.group * job.pitch * (8 if job.matrix.is_double else 4))
+        scratch.ids = <uint32_t*>malloc(n * sizeof(uint32_t))
+        scratch.items = <Item*>malloc(n * sizeof(Item))
+        scratch.spare_items = <Item*>malloc(n * sizeof(Item))
+    if not (scratch.codes and scratch.ids and scratch.items and scratch.spare_items):
+        return -1
+    if job.matrix.is_double:
+        return rank_codes(job, index, thread, <uint64_t*>scratch.codes)
+    return rank_codes(job, index, thread, <uint32_t*>scratch.codes)
+
+
+cdef class RankedTable:
+    """A table's ranks. It refers to the table itself, from which thresholds are read.
+
+    `keep_values` also keeps each column's distinct values, for growers that need one for any rank.
+    `n_levels` is positive for each column whose values are the codes of unordered levels.
+    `max_bins` merges the ranks of each other column into at most that many.
+    """
+
+    def __init__(self, X, int n_threads, bint keep_values=False, n_levels=None, max_bins=None):
+        self.source = view_matrix(X, "csc", &self.matrix)
+        self.columns = <Column*>calloc(self.matrix.n_columns, sizeof(Column))
+        cdef size_t slab_bytes = most_grains(&self.matrix) * SLAB_GRAIN
+        self.slab = malloc(slab_bytes)
+        if self.columns == NULL or self.slab == NULL:
+            raise MemoryError
+        prefer_huge_pages(self.slab, slab_bytes)
+        cdef int64_t grains_used = 0
+        self.n_rows, self.n_columns = X.shape
+        categories = () if n_levels is None else n_levels.reshape(self.n_columns).nonzero()[0]
+        if len(categories) and self.matrix.starts:
+            raise ValueError("A sparse table cannot have categories.")
+        for index in categories:
+            self.columns[index].n_levels = n_levels[index]
+        cdef Py_ssize_t group = min(MAX_GROUP, GROUP_BYTES // (self.n_rows * X.dtype.itemsize))
+        n_threads = count_threads(n_threads, min(self.n_columns, X.size // MIN_VALUES_PER_THREAD))
+
+        cdef Watcher watcher = Watcher()
+        cdef Job job = Job(
+            matrix=&self.matrix,
+            columns=self.columns,
+            slab=<char*>self.slab,
+            grains_used=&grains_used,
+            scratch=<Scratch*>calloc(n_threads, sizeof(Scratch)),
+            watch=&watcher.watch,
+            group=max(1, min(group, self.n_columns // (4 * n_threads))),
+            pitch=self.n_rows + PADDING,
+            keep_values=keep_values,
+            max_bins=min(max_bins or 0, self.n_rows),
+        )
+        if job.scratch == NULL:
+            raise MemoryError
+        try:
+            watcher.run(rank_group, &job, (self.n_columns + job.group - 1) // job.group, n_threads)
+        finally:
+            for thread in range(n_threads):
+                free(job.scratch[thread].codes)
+                free(job.scratch[thread].ids)
+                free(job.scratch[thread].items)
+                free(job.scratch[thread].spare_items)
+            free(job.scratch)
+        cdef Column* column
+        cdef int last
+        for index in categories:
+            column = &self.columns[index]
+            last = column.n_values - 1
+            if last >= 0 and not 0 <= column.values[0] <= column.values[last] < column.n_levels:
+                raise ValueError(f"Column {index} holds something other than level codes.")
+
+    def __dealloc__(self):
+        cdef Py_ssize_t column
+        for column in range(self.n_columns):
+            free(self.columns[column].values)
+            free(self.columns[column].least_values)
+        free(self.columns)
+        free(self.slab)

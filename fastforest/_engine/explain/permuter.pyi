@@ -1,0 +1,18 @@
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fastforest._engine.predict.predictor import Ensemble
+from fastforest._engine.data.specs import Target
+
+def shuffled(rows: ArrayLike, seed: int) -> NDArray[np.uint32]: ...
+def loss_increases(
+    ensemble: Ensemble,
+    X: Any,
+    target: Target,
+    tested: NDArray[np.uint8],
+    seeds: NDArray[np.uint64],
+    tie_margin: float,
+    n_threads: int,
+) -> NDArray[np.float64]: ...

@@ -1,0 +1,10 @@
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastforest._engine.predict.predictor import Ensemble
+
+def shapley_values(
+    ensemble: Ensemble, scales: NDArray[np.float64], X: Any, n_threads: int, first_slot: int = 0
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]: ...

@@ -1,0 +1,1 @@
+"""Growing trees: builders, pruning and histograms."""

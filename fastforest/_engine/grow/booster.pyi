@@ -1,0 +1,29 @@
+import numpy as np
+from numpy.typing import NDArray
+
+from fastforest._engine.data.ranks import RankedTable
+from fastforest._engine.data.specs import Bags, Rules
+from fastforest._engine.tree import Tree
+
+class Booster:
+    def __init__(
+        self,
+        table: RankedTable,
+        weights: NDArray[np.float64] | None,
+        rules: Rules,
+        bags: Bags,
+        n_threads: int,
+    ) -> None: ...
+    @property
+    def has_many_levels(self) -> bool: ...
+    def grow(
+        self,
+        residuals: NDArray[np.float64],
+        hessians: NDArray[np.float64] | None,
+        earlier_gains: NDArray[np.float64],
+        seed: int,
+        bag_seed: int,
+    ) -> Tree: ...
+    def leaf_sums(self, amounts: NDArray[np.float64]) -> NDArray[np.float64]: ...
+    def leaf_rows(self) -> list[tuple[int, NDArray[np.uint32]]]: ...
+    def add_to(self, scores: NDArray[np.float64], node_values: NDArray[np.float64]) -> None: ...

@@ -1,0 +1,1 @@
+"""Putting a category's levels in order."""

@@ -1,0 +1,233 @@
+"""A category's levels put in order of their mean target, so that they can be searched like numbers.
+
+That finds the best subset for two classes or squared error. With more classes or outputs, the target
+is first projected on the principal component of the levels' means.
+"""
+
+from libc.math cimport sqrt
+from libc.stdint cimport uint8_t, uint16_t, uint32_t
+from libc.stdlib cimport qsort
+from libc.string cimport memset
+
+from fastforest._engine.grow.growth cimport Cell, Level, Plan, draws_of, slot_of, weight_of
+from fastforest._engine.data.random cimport next_bits, next_share, substream
+from fastforest._engine.data.gather cimport gather
+from fastforest._engine.data.types cimport Key, Rank, Row
+
+
+cdef enum:
+    # The order needs the component only roughly.
+    POWER_STEPS = 16
+
+
+cdef inline double distance(const Plan* plan, size_t row, size_t pivot, int output) noexcept nogil:
+    """A row's target less the pivot row's, which sheds any large offset."""
+    return plan.targets[row * plan.n_outputs + output] - plan.targets[pivot * plan.n_outputs + output]
+
+
+cdef double response(const Plan* plan, const double* axis, Row row, Row pivot) noexcept nogil:
+    cdef double total = 0
+    cdef int output
+    for output in range(plan.n_outputs):
+        if plan.labels:
+            total += axis[slot_of(plan, row, output)]
+        else:
+            total += axis[output] * distance(plan, row, pivot, output)
+    return total
+
+
+cdef int number_levels(const Grower* grower, LevelSpace* space, const Column* column, Run run) noexcept nogil:
+    """Number the levels as they are met, and return their count. Missing rows get the number -1."""
+    cdef int* numbers = space.numbers  # two more than the number; all zero between calls
+    cdef int* row_levels = space.row_levels
+    cdef int n_levels = 0, rank
+    cdef Py_ssize_t i
+    gather(column.ranks, column.rank_bytes, grower.rows + run.start, run.stop - run.start, <Key*>row_levels)
+    numbers[column.n_values] = 1
+    for i in range(run.stop - run.start):
+        rank = row_levels[i]
+        if not numbers[rank]:
+            space.levels[n_levels] = Level(rank=rank, number=n_levels, weight=0, score=0)
+            numbers[rank] = n_levels + 2
+            n_levels += 1
+        row_levels[i] = numbers[rank] - 2
+    numbers[column.n_values] = 0
+    for i in range(n_levels):
+        numbers[space.levels[i].rank] = 0
+    return n_levels
+
+
+cdef Py_ssize_t list_cells(const Grower* grower, LevelSpace* space, Run run, int n_levels) noexcept nogil:
+    """Write the table of levels x slots: whole if that is the shorter, or else an entry for each row."""
+    cdef const Plan* plan = grower.plan
+    cdef Py_ssize_t width = plan.width, n_outputs = plan.n_outputs, n_cells = 0, i, output
+    cdef bint whole = n_levels * width <= (run.stop - run.start) * n_outputs
+    cdef Row row, pivot = grower.rows[run.start]
+    cdef Cell cell
+    cdef double weight
+    for i in range(n_levels):
+        space.levels[i].weight = 0
+    if whole:
+        n_cells = n_levels * width
+        for i in range(n_cells):
+            space.cells[i] = Cell(level=i // width, slot=i % width, amount=0)
+    for i in range(run.start, run.stop):
+        row, cell.level = grower.rows[i], space.row_levels[i - run.start]
+        if cell.level < 0:
+            continue
+        weight = weight_of(grower, row, draws_of(grower, i))
+        space.levels[cell.level].weight += weight
+        for output in range(n_outputs):
+            cell.slot = slot_of(plan, row, output) if plan.labels else output
+            cell.amount = weight
+            if plan.targets:
+                cell.amount *= distance(plan, row, pivot, output)
+            if whole:
+                space.cells[cell.level * width + cell.slot].amount += cell.amount
+            else:
+                space.cells[n_cells] = cell
+                n_cells += 1
+    return n_cells
+
+
+cdef void score_levels(LevelSpace* space, Py_ssize_t n_cells, int n_levels) noexcept nogil:
+    """Set each level's score to its mean along the axis."""
+    cdef Level* levels = space.levels
+    cdef Py_ssize_t i
+    for i in range(n_levels):
+        levels[i].score = 0
+    for i in range(n_cells):
+        levels[space.cells[i].level].score += space.cells[i].amount * space.axis[space.cells[i].slot]
+    for i in range(n_levels):
+        levels[i].score /= levels[i].weight
+
+
+cdef void turn_axis(LevelSpace* space, Py_ssize_t n_cells, int n_levels, int width) noexcept nogil:
+    """Take one step of power iteration on the covariance of the levels' means."""
+    cdef const Level* levels = space.levels
+    cdef const Cell* cells = space.cells
+    cdef double* turned = space.axis + width
+    cdef double mean = 0, weight = 0, longest = 0
+    cdef Py_ssize_t i
+    for i in range(n_levels):
+        mean += levels[i].weight * levels[i].score
+        weight += levels[i].weight
+    mean /= weight
+    # Going by the cells skips the classes that a small node lacks.
+    for i in range(n_cells):
+        turned[cells[i].slot] = 0
+    for i in range(n_cells):
+        turned[cells[i].slot] += cells[i].amount * (levels[cells[i].level].score - mean)
+    for i in range(n_cells):
+        longest = max(longest, abs(turned[cells[i].slot]))
+    for i in range(n_cells if longest > 0 else 0):
+        space.axis[cells[i].slot] = turned[cells[i].slot] / longest
+
+
+cdef void score_by_votes(const Grower* grower, LevelSpace* space, Run run, int n_levels) noexcept nogil:
+    """The share of the second of two classes, from the votes alone."""
+    cdef uint64_t* sums = <uint64_t*>space.cells + 1  # the weight, with class 1's above it; from level -1
+    cdef const uint32_t* votes = grower.votes + run.start
+    cdef Py_ssize_t i
+    memset(sums - 1, 0, (n_levels + 1) * sizeof(uint64_t))
+    for i in range(run.stop - run.start):
+        sums[space.row_levels[i]] += (votes[i] & 0xFFFF) | <uint64_t>(votes[i] >> 16) << 32
+    for i in range(n_levels):
+        space.levels[i].score = <double>(sums[i] >> 32) / <uint32_t>sums[i]
+
+
+cdef void find_axis(
+    const Grower* grower, LevelSpace* space, Run run, int n_levels, uint64_t* stream, int n_steps
+) noexcept nogil:
+    """Turn the axis toward the principal component, from a random start if there is a stream. Score on it."""
+    cdef const Plan* plan = grower.plan
+    cdef Py_ssize_t n_cells = list_cells(grower, space, run, n_levels), i, slot, _step
+    cdef bint one_dimension = plan.n_outputs == 1 and plan.width <= 2
+    cdef uint64_t seed = next_bits(stream) if stream else 0, own
+    for i in range(n_cells):
+        slot = space.cells[i].slot
+        if one_dimension:
+            space.axis[slot] = slot == plan.width - 1
+        elif stream:
+            own = substream(seed, slot)
+            space.axis[slot] = next_share(&own) - 0.5
+        else:
+            # Square roots have no simple relations, so no table is likely to be at right angles to this.
+            space.axis[slot] = sqrt(slot + 1.5)
+    score_levels(space, n_cells, n_levels)
+    for _step in range(0 if one_dimension or n_levels < 2 else n_steps):
+        turn_axis(space, n_cells, n_levels, plan.width)
+        score_levels(space, n_cells, n_levels)
+
+
+cdef int compare_levels(const void* one, const void* other) noexcept nogil:
+    cdef const Level* a = <const Level*>one
+    cdef const Level* b = <const Level*>other
+    return (a.score > b.score) - (a.score < b.score) or a.rank - b.rank
+
+
+cdef double sort_levels(LevelSpace* space, int n_levels) noexcept nogil:
+    """Sort by score, which becomes a whole number of grains. Return the grain.
+
+    Means that differ by rounding alone are then tied, so that scaling the weights changes no order.
+    """
+    cdef Level* levels = space.levels
+    cdef double largest = 0
+    cdef int i
+    for i in range(n_levels):
+        largest = max(largest, abs(levels[i].score))
+    cdef double grain = 1e-12 * largest
+    for i in range(n_levels if grain > 0 else 0):
+        levels[i].score = <long long>(levels[i].score / grain + 0.38)  # not 0.5: simple fractions fall there
+    qsort(levels, n_levels, sizeof(Level), compare_levels)
+    return grain
+
+
+cdef inline void scatter_places(
+    Rank* ranks, const Row* rows, Py_ssize_t n_rows, const int* numbers, const int* places
+) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(n_rows):
+        ranks[rows[i]] = places[numbers[i]]
+
+
+cdef void write_ranks(
+    const Grower* grower, const int* numbers, const int* places, Run run, Column* column
+) noexcept nogil:
+    """Give the run's row i the rank `places[numbers[i]]`."""
+    cdef const Row* rows = grower.rows + run.start
+    if column.rank_bytes == 1:
+        scatter_places(<uint8_t*>column.ranks, rows, run.stop - run.start, numbers, places)
+    elif column.rank_bytes == 2:
+        scatter_places(<uint16_t*>column.ranks, rows, run.stop - run.start, numbers, places)
+    else:
+        scatter_places(<uint32_t*>column.ranks, rows, run.stop - run.start, numbers, places)
+
+
+cdef void order_levels(
+    const Grower* grower, LevelSpace* space, const Column* column, Run run, uint64_t seed, Ordering* ordering
+) noexcept nogil:
+    """Rank the run's rows by their level's place in the order, and list the levels' codes in that order."""
+    cdef Level* levels = space.levels
+    cdef int n_levels = number_levels(grower, space, column, run), i
+    cdef uint64_t stream = substream(seed, 0)
+    if grower.plan.random_thresholds:
+        for i in range(n_levels):
+            levels[i].score = next_share(&stream)
+    elif n_levels <= 2:
+        pass  # there is only one split, whatever the order
+    elif grower.counts_votes and grower.plan.width == 2:
+        score_by_votes(grower, space, run, n_levels)
+    else:
+        find_axis(grower, space, run, n_levels, NULL, POWER_STEPS)
+    sort_levels(space, n_levels)
+
+    cdef int* places = space.places + 1  # by number, from the -1 of missing rows
+    space.places[0] = n_levels
+    for i in range(n_levels):
+        places[levels[i].number] = ordering.code_places[i] = i
+        ordering.codes[i] = <uint32_t>column.values[levels[i].rank]
+    ordering.column.n_values = ordering.n_codes = n_levels
+    ordering.column.rank_bytes = column.rank_bytes
+    ordering.column.values = NULL
+    write_ranks(grower, space.row_levels, places, run, &ordering.column)

@@ -1,0 +1,16 @@
+from libc.stdint cimport uint64_t
+
+from fastforest._engine.grow.growth cimport Grower, LevelSpace, Plan, Run
+from fastforest._engine.data.types cimport Column
+
+
+cdef enum:
+    # A smaller node keeps to the tree's order. Those searched across features at once are all smaller.
+    MIN_REORDERED_ROWS = 128
+
+
+cpdef Py_ssize_t most_few_levels(Py_ssize_t n_rows) noexcept nogil
+cdef bint has_many_levels(const Plan* plan, const Column* column) noexcept nogil
+cdef int other_columns_tie(const Plan* plan) except -1
+cdef void order_for_tree(Grower* grower, int feature, Run run, uint64_t seed) noexcept nogil
+cdef double order_for_node(Grower* grower, int thread, int feature, Run run) noexcept nogil

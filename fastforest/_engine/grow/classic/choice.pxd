@@ -1,0 +1,243 @@
+# cython: boundscheck=False, wraparound=False, cdivision=True
+"""The test that ID3 or C4.5 chooses for a node. Gains are in bits, for each unit of the node's weight."""
+
+from libc.float cimport DBL_MAX
+from libc.math cimport isfinite, log2
+from libc.stdint cimport INT32_MAX, INT32_MIN, uint32_t
+from libc.string cimport memset
+
+from fastforest._engine.grow.classic.descent cimport Bough, Descent, Sample, Visit, bough_at, slack, top
+from fastforest._engine.grow.growth cimport C45, SHARED_WORK, Grower, Plan, threshold_between, tie_margin
+from fastforest._engine.nodes cimport extend
+from fastforest._engine.parallel cimport run_tasks
+from fastforest._engine.criteria.sides cimport n_log_n
+from fastforest._engine.data.sort cimport key_of, load_of, make_item, sort_items
+from fastforest._engine.search.sparse cimport rank_of_row
+from fastforest._engine.data.types cimport ENTROPY, Best, Column, Item, Key, Span, Summary, Workspace
+from fastforest._splitter cimport search_keys
+
+
+cdef struct Test:
+    bint is_valid
+    double gain
+    double split_information
+    Key lower  # the ranks on either side of a numeric cut
+    Key upper
+
+
+cdef inline double gather_known(
+    const Descent* descent, Workspace* space, const Column* column, Summary* known
+) noexcept nogil:
+    """Describe the rows whose value is known. Return their entropy times their weight."""
+    cdef const Grower* grower = descent.grower
+    cdef const Visit* visit = top(descent)
+    cdef double* totals = space.slot_sums
+    cdef Span span = Span(low=INT32_MAX, high=-1)
+    cdef double weight = 0, terms = 0
+    cdef int n = 0, i
+    cdef Sample sample
+    cdef Key rank
+    memset(known, 0, sizeof(Summary))
+    memset(totals, 0, visit.n_classes * sizeof(double))
+    known.whole_weights = True
+    for i in range(visit.n_samples):
+        sample = visit.samples[i]
+        rank = rank_of_row(column, sample.row)
+        if rank != column.n_values:
+            space.keys[n] = rank
+            space.small_weights[n] = sample.weight
+            space.small_slots[n] = grower.slot_numbers[grower.plan.labels[sample.row]]
+            totals[space.small_slots[n]] += sample.weight
+            known.whole_weights &= sample.weight == 1
+            span = Span(low=min(span.low, rank), high=max(span.high, rank))
+            n += 1
+    for i in range(visit.n_classes):
+        weight += totals[i]
+        terms += n_log_n(totals[i])
+    space.span = span
+    known.form = ENTROPY
+    known.n_rows = n
+    known.total.weight = weight
+    known.weights = known.amounts = space.small_weights
+    known.slots = space.small_slots
+    known.n_slots = visit.n_classes
+    known.n_outputs = known.min_rows = 1
+    return n_log_n(weight) - terms
+
+
+cdef inline void try_nominal(
+    const Plan* plan, Workspace* space, const Summary* known, Test* test
+) noexcept nogil:
+    """Take the branches' weighted entropies from the gain, and their n log n from the split information."""
+    cdef Item* items = space.items
+    cdef double* totals = space.slot_sums
+    cdef double weight
+    cdef int start = 0, stop, i, n_heavy = 0
+    cdef uint32_t slot
+    for i in range(known.n_rows):
+        items[i] = make_item(space.keys[i] - space.span.low, i)
+    items = sort_items(items, space.spare_items, known.n_rows, space.span.high - space.span.low)
+    memset(totals, 0, known.n_slots * sizeof(double))
+    while start < known.n_rows:
+        stop, weight = start, 0
+        while stop < known.n_rows and key_of(items[stop]) == key_of(items[start]):
+            totals[known.slots[load_of(items[stop])]] += known.weights[load_of(items[stop])]
+            weight += known.weights[load_of(items[stop])]
+            stop += 1
+        for i in range(min(stop - start, known.n_slots)):  # through the classes or the rows, if fewer
+            slot = i if known.n_slots <= stop - start else known.slots[load_of(items[start + i])]
+            test.gain += n_log_n(totals[slot])
+            totals[slot] = 0
+        test.gain -= n_log_n(weight)
+        test.split_information -= n_log_n(weight)
+        n_heavy += weight > plan.min_branch_weight - slack()
+        start = stop
+    test.is_valid = n_heavy >= 2
+
+
+cdef inline void try_numeric(
+    const Descent* descent, Workspace* space, const Column* column, Summary* known, Test* test
+) noexcept nogil:
+    """As `try_nominal`, for the best cut. C4.5 charges the bits that it takes to name that cut."""
+    cdef const Plan* plan = descent.grower.plan
+    cdef double weight = top(descent).weight, left = 0, least = 0.1 * known.total.weight / descent.n_classes
+    cdef int i
+    known.tolerance = tie_margin(weight)
+    known.min_weight = -1
+    if plan.algorithm == C45:
+        known.tolerance = slack() * weight
+        known.min_weight = (
+            plan.min_branch_weight if least < plan.min_branch_weight + slack() else min(least, 25)
+        )
+        known.min_weight -= slack()
+        known.min_gap = plan.min_value_gap
+    space.values = column.values
+    space.first_cut = INT32_MIN
+    space.direction = space.n_allowed = 0
+    cdef Best best = search_keys(space, known, -DBL_MAX)
+    if not best.found:
+        return
+
+    test.lower, test.upper = best.key, INT32_MAX
+    for i in range(known.n_rows):
+        left += known.weights[i] * (space.keys[i] <= best.key)
+        test.upper = min(test.upper, space.keys[i] if space.keys[i] > best.key else INT32_MAX)
+    test.split_information -= n_log_n(left) + n_log_n(known.total.weight - left)
+    test.gain += best.score - (log2(space.n_allowed) if plan.algorithm == C45 else 0)
+    test.is_valid = plan.algorithm != C45 or test.gain >= slack() * weight
+
+
+cdef inline int try_test(void* context, int index, int thread) noexcept nogil:
+    cdef Descent* descent = <Descent*>context
+    cdef Grower* grower = descent.grower
+    cdef Workspace* space = &grower.spaces[thread]
+    cdef const Column* column = &grower.plan.columns[grower.features[index]]
+    cdef double weight = top(descent).weight
+    cdef Summary known
+    cdef Test test
+    test.is_valid = False
+    test.gain = gather_known(descent, space, column, &known)
+    test.split_information = n_log_n(weight) - n_log_n(weight - known.total.weight)
+    if space.span.low < space.span.high:
+        if column.n_levels:
+            try_nominal(grower.plan, space, &known, &test)
+        else:
+            try_numeric(descent, space, column, &known, &test)
+    test.gain /= weight
+    test.split_information /= weight
+    (<Test*>descent.tests.data)[index] = test
+    return 0
+
+
+cdef inline bint is_many_valued(const Descent* descent, int feature) noexcept nogil:
+    cdef const Grower* grower = descent.grower
+    if not grower.plan.columns[feature].n_levels:
+        return False
+    return grower.orderings[feature].column.n_values > 0.3 * descent.bag_weight - slack()
+
+
+cdef inline int highest_gain(const Descent* descent) noexcept nogil:
+    cdef const Test* tests = <Test*>descent.tests.data
+    cdef int best = -1, i
+    for i in range(descent.tests.size):
+        if tests[i].is_valid and (best < 0 or tests[i].gain > tests[best].gain + tie_margin(1)):
+            best = i
+    return best
+
+
+cdef inline int highest_ratio(const Descent* descent) noexcept nogil:
+    """Only tests of about average gain or more compete: a lopsided split gets a high ratio for nothing."""
+    cdef const Test* tests = <Test*>descent.tests.data
+    cdef double total = 0, best_ratio = 0, ratio
+    cdef int n_averaged = 0, best = -1, i
+    for i in range(descent.tests.size):
+        if tests[i].is_valid:
+            if descent.all_many_valued or not is_many_valued(descent, descent.grower.features[i]):
+                total += tests[i].gain
+                n_averaged += 1
+    for i in range(descent.tests.size if n_averaged else 0):
+        if tests[i].is_valid and tests[i].gain >= total / n_averaged - 1e-3:
+            ratio = tests[i].gain / tests[i].split_information if tests[i].split_information > 0 else 0
+            if ratio > best_ratio + slack():
+                best, best_ratio = i, ratio
+    return best
+
+
+cdef inline void place_threshold(const Grower* grower, const Test* test, Bough* bough) noexcept nogil:
+    """ID3 cuts halfway. C4.5 moves down from there to a value that the training rows have."""
+    cdef const double* values = grower.plan.columns[bough.feature].values
+    cdef Key cut = test.lower, above = test.upper, middle
+    bough.cut = cut
+    bough.threshold = threshold_between(values[cut], values[above])
+    if grower.plan.algorithm != C45:
+        return
+    cdef double allowance = slack() * values[above] - slack() * values[cut]
+    cdef double limit = bough.threshold + (allowance if isfinite(allowance) else 0)
+    while above - cut > 1:
+        middle = cut + (above - cut) // 2
+        if values[middle] <= limit:
+            cut = middle
+        else:
+            above = middle
+    bough.cut = grower.orderings[bough.feature].places[cut]
+    bough.threshold = values[bough.cut]
+
+
+cdef inline bint must_be_leaf(const Descent* descent) noexcept nogil:
+    cdef const Plan* plan = descent.grower.plan
+    cdef const Visit* visit = top(descent)
+    if visit.n_classes == 1 or descent.visits.size > plan.max_depth:
+        return True
+    cdef bint is_light = visit.weight < 2 * plan.min_branch_weight - slack()
+    return plan.algorithm == C45 and (is_light or visit.errors < slack())
+
+
+cdef inline int choose_test(Descent* descent) noexcept nogil:
+    """Give the tallied visit's bough a test, unless it should be a leaf. Return -1 to stop."""
+    cdef Grower* grower = descent.grower
+    if must_be_leaf(descent):
+        return 0
+    cdef int n_tests = descent.tests.size, i
+    if <Py_ssize_t>top(descent).n_samples * n_tests < SHARED_WORK or grower.n_spaces == 1:
+        for i in range(n_tests):
+            try_test(descent, i, 0)
+        grower.unwatched_rows += <Py_ssize_t>top(descent).n_samples * n_tests
+    elif run_tasks(grower.watch, try_test, descent, n_tests, grower.n_spaces):
+        return -1
+    cdef int best = highest_ratio(descent) if grower.plan.algorithm == C45 else highest_gain(descent)
+    if best < 0:
+        return 0
+
+    cdef Bough* bough = bough_at(descent, top(descent).bough)
+    bough.feature = grower.features[best]
+    if grower.plan.columns[bough.feature].n_levels:
+        bough.n_branches = grower.orderings[bough.feature].column.n_values
+    else:
+        bough.n_branches = 2
+        place_threshold(grower, <Test*>descent.tests.data + best, bough)
+    bough.first_link = descent.links.size
+    cdef void* links = extend(&descent.links, bough.n_branches, sizeof(uint32_t))
+    if links == NULL:
+        return -1
+    memset(links, 0, bough.n_branches * sizeof(uint32_t))
+    return 0

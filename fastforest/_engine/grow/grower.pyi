@@ -1,0 +1,22 @@
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastforest._engine.data.ranks import RankedTable
+from fastforest._engine.data.specs import Bags, Rules, Target
+from fastforest._engine.tree import Tree
+
+def place_levels(
+    table: RankedTable, target: Target, rules: Rules, seed: int
+) -> dict[int, tuple[NDArray[np.float64], NDArray[np.uint32]]]: ...
+def grow_trees(
+    table: RankedTable,
+    target: Target,
+    rules: Rules,
+    bags: Bags,
+    seeds: NDArray[np.uint64],
+    n_threads: int,
+    progress: Callable[[int], object] | None = None,
+    pools: NDArray[np.int32] | None = None,
+) -> list[Tree]: ...

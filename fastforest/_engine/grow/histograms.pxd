@@ -1,0 +1,116 @@
+# cython: boundscheck=False, wraparound=False, cdivision=True
+"""Histograms of gradients, handed down: the larger child's is the parent's less its sibling's.
+
+They cover the features whose ranks fit a byte. The others are searched from the node's rows.
+"""
+
+from libc.stdint cimport uint8_t
+from libc.stdlib cimport calloc, free
+
+from fastforest._engine.grow.growth cimport SHARED_WORK, Draft, Grower, Run
+from fastforest._engine.parallel cimport run_tasks
+from fastforest._engine.data.types cimport Bin, Column, Moment, Row
+
+
+cdef enum:
+    # A smaller node is quicker to search from its rows.
+    MIN_HISTOGRAM_ROWS = 64
+    # The most memory that the histograms of waiting nodes may take.
+    HISTOGRAM_BYTES = 1 << 28
+
+
+cdef extern from "fill.h" nogil:
+    # Features are filled this many to a pass over the rows, which is all that the L1 cache holds.
+    enum: MAX_FILLED "FF_MAX_FILLED"
+    void fill "ff_fill"(const uint8_t**, Bin**, int, const Moment*, const Row*, size_t)
+
+
+cdef struct Filling:
+    const Grower* grower
+    Run run
+    Bin* bins
+    int n_groups
+
+
+cdef inline const Column* fixed_column(const Grower* grower, int feature) noexcept nogil:
+    """The ranks that the feature has throughout the tree, or NULL."""
+    if not grower.plan.columns[feature].n_levels:
+        return &grower.plan.columns[feature]
+    return &grower.orderings[feature].column if grower.orderings[feature].codes else NULL
+
+
+cdef inline void lay_out_histograms(Grower* grower) noexcept nogil:
+    cdef const Column* column
+    cdef int feature
+    grower.n_bins = grower.n_binned = 0
+    for feature in range(grower.plan.n_features):
+        column = fixed_column(grower, feature)
+        grower.first_bins[feature] = -1
+        if column and column.rank_bytes == 1 and not column.is_sparse and not grower.plan.random_thresholds:
+            grower.first_bins[feature] = grower.n_bins
+            grower.binned_features[grower.n_binned] = feature
+            grower.n_bins += column.n_values + 1
+            grower.n_binned += 1
+
+
+cdef inline void fill_features(const Filling* filling, int first, int n_features) noexcept nogil:
+    cdef const Grower* grower = filling.grower
+    cdef const uint8_t* ranks[MAX_FILLED]
+    cdef Bin* bins[MAX_FILLED]
+    cdef Run run = filling.run
+    cdef int f
+    for f in range(n_features):
+        ranks[f] = <uint8_t*>fixed_column(grower, grower.binned_features[first + f]).ranks
+        bins[f] = filling.bins + grower.first_bins[grower.binned_features[first + f]]
+    fill(ranks, bins, n_features, grower.plan.gradients, grower.rows + run.start, run.stop - run.start)
+
+
+cdef inline int fill_group(void* context, int index, int _thread) noexcept nogil:
+    cdef const Filling* filling = <Filling*>context
+    cdef Py_ssize_t n_binned = filling.grower.n_binned
+    cdef int first = index * n_binned // filling.n_groups
+    fill_features(filling, first, (index + 1) * n_binned // filling.n_groups - first)
+    return 0
+
+
+cdef inline int give_histogram(Grower* grower, Draft* draft) noexcept nogil:
+    """Fill a histogram for the node, if there is room. Return -1 to stop."""
+    if grower.n_bins == 0 or (grower.n_histograms + 1) * grower.n_bins * sizeof(Bin) > HISTOGRAM_BYTES:
+        return 0
+    draft.histogram = <Bin*>calloc(grower.n_bins, sizeof(Bin))
+    if draft.histogram == NULL:
+        return -1
+    grower.n_histograms += 1
+    cdef Py_ssize_t work = <Py_ssize_t>(draft.run.stop - draft.run.start) * grower.n_binned
+    cdef int n_threads = min(grower.n_spaces, grower.n_binned) if 2 * work >= SHARED_WORK else 1
+    cdef int n_groups = n_threads * ((grower.n_binned - 1) // (n_threads * MAX_FILLED) + 1)
+    cdef Filling filling = Filling(grower=grower, run=draft.run, bins=draft.histogram, n_groups=n_groups)
+    return run_tasks(grower.watch, fill_group, &filling, n_groups, n_threads)
+
+
+cdef inline void drop_histogram(Grower* grower, Draft* draft) noexcept nogil:
+    grower.n_histograms -= draft.histogram != NULL
+    free(draft.histogram)
+    draft.histogram = NULL
+
+
+cdef inline int pass_on_histogram(Grower* grower, Draft* parent, Draft* children) noexcept nogil:
+    cdef int left_rows = children[0].run.stop - children[0].run.start
+    cdef int right_rows = children[1].run.stop - children[1].run.start
+    cdef Draft* smaller = children + (left_rows > right_rows)
+    cdef Draft* larger = children + (left_rows <= right_rows)
+    cdef Py_ssize_t i
+    if max(left_rows, right_rows) >= max(<int>MIN_HISTOGRAM_ROWS, grower.plan.min_split_rows):
+        if give_histogram(grower, smaller):
+            return -1
+    if smaller.histogram == NULL:
+        return 0
+    larger.histogram, parent.histogram = parent.histogram, NULL
+    cdef Bin* bins = larger.histogram
+    cdef const Bin* taken = smaller.histogram
+    for i in range(grower.n_bins):
+        bins[i].rows -= taken[i].rows
+        # An emptied bin must not keep a rounding error.
+        bins[i].moment.weight = (bins[i].moment.weight - taken[i].moment.weight) * (bins[i].rows != 0)
+        bins[i].moment.sum = (bins[i].moment.sum - taken[i].moment.sum) * (bins[i].rows != 0)
+    return 0

@@ -1,0 +1,52 @@
+"""Minimal cost-complexity pruning of a grown tree."""
+
+from libc.stdint cimport uint32_t
+from libc.stdlib cimport calloc, free
+
+from fastforest._engine.grow.growth cimport Draft, drafts_of, tie_margin
+
+
+cdef struct Subtree:
+    double risk  # of its leaves, after pruning
+    uint32_t n_leaves
+    uint32_t new_index  # 0 if it was cut off
+
+
+cdef int prune_by_cost(Grower* grower) noexcept nogil:
+    """Keep the smallest subtree that minimises risk + alpha x leaves. Return -1 if memory ran out.
+
+    One pass from the leaves up gives the tree that cutting weakest links one by one would reach.
+    """
+    cdef Draft* drafts = drafts_of(grower)
+    cdef Py_ssize_t n_drafts = grower.drafts.size, i, n_kept = 0
+    cdef Subtree* subtrees = <Subtree*>calloc(n_drafts, sizeof(Subtree))
+    cdef Subtree* children
+    cdef double risk, allowance
+    if subtrees == NULL:
+        return -1
+    for i in range(n_drafts - 1, -1, -1):
+        risk = drafts[i].impurity * (drafts[i].weight / grower.total_weight)
+        if drafts[i].child:
+            children = subtrees + drafts[i].child
+            subtrees[i].risk = children[0].risk + children[1].risk
+            subtrees[i].n_leaves = children[0].n_leaves + children[1].n_leaves
+            allowance = grower.plan.ccp_alpha * (subtrees[i].n_leaves - 1)
+            if risk - subtrees[i].risk > allowance + tie_margin(risk):
+                continue
+            drafts[i].child = 0
+        subtrees[i].risk = risk
+        subtrees[i].n_leaves = 1
+
+    for i in range(n_drafts):
+        if i == 0 or subtrees[i].new_index:
+            subtrees[i].new_index = n_kept
+            n_kept += 1
+            if drafts[i].child:
+                subtrees[drafts[i].child].new_index = subtrees[drafts[i].child + 1].new_index = True
+    for i in range(n_drafts):
+        if i == 0 or subtrees[i].new_index:
+            drafts[i].child = subtrees[drafts[i].child].new_index
+            drafts[subtrees[i].new_index] = drafts[i]
+    grower.drafts.size = n_kept
+    free(subtrees)
+    return 0

@@ -1,0 +1,154 @@
+# cython: boundscheck=False, wraparound=False, cdivision=True
+"""Keys from a sparse column.
+
+Where few of a node's rows are stored, the rest are stood in for by one row for each slot, with the
+totals that the stored rows leave. The usual strategies then search that small node.
+"""
+
+from libc.float cimport DBL_EPSILON
+from libc.stdint cimport INT32_MAX, uint32_t
+
+from fastforest._engine.data.gather cimport read_rank
+from fastforest._engine.data.sort cimport key_of, load_of, make_item
+from fastforest._engine.data.types cimport (
+    MANY_CLASSES, MEDIANS, MOMENTS, SQUARES, TWO_CLASSES, Column, Key, Moment, Row, Span, Summary, Vote,
+    Workspace
+)
+
+
+cdef enum:
+    # Looking a row up by bisection costs about as much as testing this many stored rows.
+    STORED_PER_LOOKUP = 16
+    # A stored row costs about as much as this many rows of a dense column.
+    ROWS_PER_STORED = 4
+
+
+cdef inline Key rank_at(const Column* column, Py_ssize_t i) noexcept nogil:
+    return read_rank(column.ranks, column.rank_bytes, i)
+
+
+cdef inline Py_ssize_t bisect_stored(const Column* column, Py_ssize_t entry, Row row) noexcept nogil:
+    """The last entry whose row is at most `row`, or else `entry`, where the search starts."""
+    cdef Py_ssize_t left = column.n_stored - entry
+    while left > 1:
+        entry += (column.stored_rows[entry + left // 2] <= row) * (left // 2)
+        left -= left // 2
+    return entry
+
+
+cdef inline Key rank_of_row(const Column* column, Row row) noexcept nogil:
+    if not column.is_sparse:
+        return rank_at(column, row)
+    cdef Py_ssize_t entry = bisect_stored(column, 0, row)
+    return rank_at(column, entry if column.n_stored and column.stored_rows[entry] == row else column.n_stored)
+
+
+cdef inline int find_stored(Workspace* space, const Summary* node, const Column* column) noexcept nogil:
+    """List the node's stored rows as items of (rank, place in the node), set the span, and count them."""
+    cdef const uint32_t* stored = column.stored_rows
+    cdef Py_ssize_t i, entry = 0
+    cdef uint32_t place
+    cdef int n_found = 0
+    if column.n_stored <= STORED_PER_LOOKUP * <Py_ssize_t>node.n_rows:
+        for entry in range(column.n_stored):
+            place = node.places[stored[entry]] - node.first_place
+            space.items[n_found] = make_item(entry, place)
+            n_found += place < <uint32_t>node.n_rows
+    else:
+        for i in range(node.n_rows):
+            entry = bisect_stored(column, entry, node.rows[i])
+            space.items[n_found] = make_item(entry, i)
+            n_found += stored[entry] == node.rows[i]
+
+    cdef Key key = rank_at(column, column.n_stored)
+    cdef Span span = Span(low=key, high=key) if n_found < node.n_rows else Span(low=INT32_MAX, high=0)
+    for i in range(n_found):
+        key = rank_at(column, key_of(space.items[i]))
+        space.items[i] = make_item(key, load_of(space.items[i]))
+        span = Span(low=min(span.low, key), high=max(span.high, key))
+    space.span = span
+    return n_found
+
+
+cdef inline void spread_keys(Workspace* space, int n_rows, const Column* column, int n_found) noexcept nogil:
+    cdef Key zero = rank_at(column, column.n_stored)
+    cdef int i
+    for i in range(n_rows):
+        space.keys[i] = zero
+    for i in range(n_found):
+        space.keys[load_of(space.items[i])] = key_of(space.items[i])
+
+
+cdef inline bint can_shrink(const Summary* node, int n_found) noexcept nogil:
+    return node.form != MEDIANS and ROWS_PER_STORED * <Py_ssize_t>(n_found + node.n_slots) <= node.n_rows
+
+
+cdef inline void shrink_moments(
+    Workspace* space, const Summary* node, int n_found, Summary* small
+) noexcept nogil:
+    cdef Moment* moments = <Moment*>space.small_amounts
+    cdef Moment rest = node.total
+    cdef Vote vote
+    cdef int i
+    for i in range(n_found):
+        if node.form == TWO_CLASSES:
+            vote = node.votes[load_of(space.items[i])]
+            moments[i] = Moment(weight=vote & 0xFFFF, sum=2.0 * (vote >> 16) - (vote & 0xFFFF))
+        else:
+            moments[i] = node.moments[load_of(space.items[i])]
+        rest.weight -= moments[i].weight
+        rest.sum -= moments[i].sum
+    moments[n_found] = Moment(weight=max(rest.weight, DBL_EPSILON * node.total.weight), sum=rest.sum)
+    small.form = MOMENTS
+    small.moments = moments
+    small.n_rows = n_found + 1
+
+
+cdef inline void shrink_slots(
+    Workspace* space, const Summary* node, int n_found, Summary* small
+) noexcept nogil:
+    cdef Py_ssize_t n_outputs = node.n_outputs, i, row, entry, slot
+    cdef double* weights = space.small_weights
+    cdef uint32_t* slots = space.small_slots
+    cdef double* amounts = space.small_amounts
+    cdef double* rest = amounts + n_found * n_outputs
+    cdef double rest_weight = node.total.weight
+    small.n_rows = n_found + (node.n_slots + n_outputs - 1) // n_outputs
+    for slot in range((small.n_rows - n_found) * n_outputs):
+        slots[n_found * n_outputs + slot] = slot if slot < node.n_slots else 0
+        rest[slot] = node.slot_totals[slot] if slot < node.n_slots else 0
+    for i in range(n_found):
+        row = load_of(space.items[i])
+        if node.form == MANY_CLASSES:
+            weights[i] = amounts[i] = node.votes[row] & 0xFFFF
+            slots[i] = node.votes[row] >> 16
+        else:
+            weights[i] = node.weights[row]
+            for entry in range(n_outputs):
+                slots[i * n_outputs + entry] = node.slots[row * n_outputs + entry]
+                amounts[i * n_outputs + entry] = node.amounts[row * n_outputs + entry]
+        rest_weight -= weights[i]
+        for entry in range(i * n_outputs, (i + 1) * n_outputs):
+            rest[slots[entry]] -= amounts[entry]
+    for i in range(n_found, small.n_rows):
+        weights[i] = 0
+    weights[n_found] = max(rest_weight, DBL_EPSILON * node.total.weight)
+    small.form = SQUARES if node.form == MANY_CLASSES else node.form
+    small.weights = weights
+    small.slots = slots
+    small.amounts = amounts
+
+
+cdef inline void shrink_node(
+    Workspace* space, const Summary* node, const Column* column, int n_found, Summary* small
+) noexcept nogil:
+    cdef int i
+    small[0] = node[0]
+    small.may_skip_cuts = False
+    if node.form == TWO_CLASSES or node.form == MOMENTS:
+        shrink_moments(space, node, n_found, small)
+    else:
+        shrink_slots(space, node, n_found, small)
+    small.hidden_rows = node.n_rows - small.n_rows
+    for i in range(small.n_rows):
+        space.keys[i] = key_of(space.items[i]) if i < n_found else rank_at(column, column.n_stored)

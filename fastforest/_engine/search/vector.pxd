@@ -1,0 +1,31 @@
+# cython: boundscheck=False, wraparound=False, cdivision=True
+"""The vector kernels in use. Only the splitter includes them: each module would get its own choice."""
+
+from libc.stdint cimport uint32_t
+
+from fastforest._engine.data.types cimport Abreast, Bins, Cuts, Key, Moment, Parts, Row, Span, Vote
+
+
+cdef extern from "vector.h" nogil:
+    ctypedef struct Kernels "FfKernels":
+        Parts (*partition)(const Key*, int, Key, Row*, Vote*, uint32_t*) noexcept nogil
+        int (*pick)(const Key*, int, const Bins*, uint32_t*) noexcept nogil
+        Span (*find_span)(Key*, int) noexcept nogil
+        void (*pair_two_classes)(const Key*, const Vote*, int, Cuts*) noexcept nogil
+        void (*pair_classes)(const Key*, const Vote*, int, const uint32_t*, int, Cuts*) noexcept nogil
+        void (*pair_moments)(const Key*, const Moment*, int, Cuts*) noexcept nogil
+        void (*count_votes)(
+            const Key*, const Vote*, int, Span, const uint32_t*, int, void*, Cuts*
+        ) noexcept nogil
+        void (*bin_votes)(const Key*, const Vote*, int, double, Bins*, Cuts*) noexcept nogil
+        void (*bin_moments)(const Key*, const Moment*, int, Bins*, Cuts*) noexcept nogil
+        bint (*doubt_bins)(Bins*, Moment, double, const double*, double) noexcept nogil
+        void (*abreast_moments)(Abreast*, const Moment*, Moment, double) noexcept nogil
+        void (*abreast_classes)(Abreast*, const Vote*, const uint32_t*, int, double) noexcept nogil
+        double (*score_sums)(Cuts*, Moment, double) noexcept nogil
+        double (*score_squares)(Cuts*, double) noexcept nogil
+        Key (*lowest_key)(const Cuts*, double) noexcept nogil
+
+    Kernels kernels "ff_kernels"
+    const Kernels* instruction_sets "ff_instruction_sets"
+    int count_instruction_sets "ff_count_instruction_sets"()

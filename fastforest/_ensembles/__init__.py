@@ -1,1 +1,0 @@
-"""How each kind of ensemble fits and predicts. The public classes add their parameters and docstrings."""

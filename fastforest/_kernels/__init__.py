@@ -1,1 +1,0 @@
-"""Inline pieces of the compiled modules."""

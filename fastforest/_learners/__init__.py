@@ -1,0 +1,1 @@
+"""One folder for each learner, and two for what several share."""

@@ -1,0 +1,243 @@
+"""The base of both AdaBoosts: the loop over the members, and what is read from them."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from typing import Any, ClassVar, Self, cast
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import clone
+from sklearn.utils import Tags, get_tags
+
+from fastforest._engine.predict.predictor import Ensemble
+from fastforest._engine.data.specs import Target
+from fastforest._learners.adaboost.members import CloneSource, TreeSource, member_answers
+from fastforest._learners.ensemble.base import BaseEnsemble, member_seed
+from fastforest._learners.ensemble.members import ESTIMATOR, has_tags
+from fastforest._learners.ensemble.progress import progress_bar
+from fastforest._estimator.checks import ABOVE_ZERO, NONE, Choices, check_parameters
+from fastforest._estimator.docs import documented
+from fastforest._learners.cart.parameters import CategoricalFeatures, RandomStateLike, draw_seed
+from fastforest._estimator.snapshots import cached_view
+from fastforest._estimator.state import NO_TREES, FittedState, Members
+from fastforest._estimator.threads import resolve_threads
+from fastforest._learners.cart.base import BaseTree
+from fastforest._input.marks import marks_columns
+from fastforest._input.schema import Schema, TableLike
+from fastforest._input.unread import match_table, open_table
+from fastforest._learners.adaboost.state import Rounds, RowWeights, Verdict
+from fastforest._model.importances import importances
+from fastforest._model.tables import by_rows
+from fastforest._model.votes import tree_classes
+
+
+class Views:
+    """What is made from a fitted state on first use."""
+
+    members: tuple[Any, ...] | None = None
+    voters: Ensemble | None = None
+    node_values: tuple[NDArray[np.float64], NDArray[np.intp]] | None = None
+
+
+class BaseAdaBoost(BaseEnsemble):
+    """What SAMME and AdaBoost.R2 share."""
+
+    estimator: Any
+    n_estimators: int
+    learning_rate: float
+    random_state: RandomStateLike
+    verbose: int
+    categorical_features: CategoricalFeatures
+
+    # The classes that the engine grows, by algorithm. A subclass may have a `fit` of its own, so is not one.
+    _tree_classes: ClassVar[dict[str, type[BaseTree]]]
+    _default_depth: ClassVar[int]
+    _several_outputs = False
+    _choices: ClassVar[Choices] = {"estimator": (ESTIMATOR, NONE), "learning_rate": (ABOVE_ZERO,)}
+
+    @documented
+    def fit(self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit members in turn, until there are `n_estimators` or one is perfect or too weak.
+
+        If this fails or is interrupted, a model fitted earlier stays as it was.
+
+        {parameters}
+
+        Returns
+        -------
+        self
+            The fitted model.
+        """
+        check_parameters(self, self._choices)
+        template = self._template
+        if type(template) not in self._tree_classes.values():
+            return self._adopt(self._boost_clones(template, X, y, sample_weight))
+
+        check_parameters(template, template._choices)
+        n_threads = resolve_threads(self.n_jobs)
+        schema, values = Schema.learn(X, template.categorical_features, n_threads)
+        target, classes = self._read_target(y, sample_weight, values.shape[0])
+        source = TreeSource(template, schema, values, target, classes, n_threads)
+        trees, rounds = self._boost(source, target, source.rules.algorithm)
+        return self._adopt(
+            FittedState(schema, classes, Ensemble(trees), source.rules.max_features, rounds=rounds)
+        )
+
+    def _boost_clones(
+        self, template: Any, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None
+    ) -> FittedState:
+        name = type(template).__name__
+        self._check_estimator(template, name)
+        if marks_columns(self.categorical_features) and "categorical_features" not in template.get_params():
+            raise ValueError(
+                f"categorical_features is set, but {name} has no such parameter. Leave it out, and encode "
+                "those columns in a pipeline."
+            )
+        schema, table = open_table(X)
+        target, classes = self._read_target(y, sample_weight, table.shape[0])
+        members, rounds = self._boost(CloneSource(template, table, target, classes), target, None)
+        return FittedState(
+            schema,
+            classes,
+            NO_TREES,
+            schema.n_columns,
+            members=Members(tuple(members), target.width),
+            rounds=rounds,
+        )
+
+    def _boost(
+        self, source: TreeSource | CloneSource, target: Target, algorithm: str | None
+    ) -> tuple[list[Any], Rounds]:
+        seed, n_planned = draw_seed(self.random_state), int(self.n_estimators)
+        # C4.5 reads weights as numbers of rows.
+        weights = RowWeights(target.weights, len(target.values), keep_total=algorithm == "c45")
+        truth, n_classes = target.values[:, 0], _count_weighted_classes(target)
+        members: list[Any] = []
+        verdicts: list[Verdict] = []
+        with progress_bar(self.verbose, n_planned) as progress:
+            for index in range(n_planned):
+                member, answers = source.next_member(weights, member_seed(seed, index))
+                verdict = self._judge(weights, answers, truth, n_classes)
+                if verdict.say is not None or not members:
+                    members.append(member)
+                    verdicts.append(self._weak_start(verdict) if verdict.say is None else verdict)
+                if verdict.say is None or verdict.error == 0:
+                    break
+                if progress:
+                    progress(index + 1)
+        errors, says = map(np.array, zip(*verdicts, strict=True))
+        return members, Rounds(seed, says, errors, n_planned, algorithm)
+
+    @abstractmethod
+    def _judge(
+        self, weights: RowWeights, answers: NDArray[Any], truth: NDArray[Any], n_classes: int
+    ) -> Verdict:
+        """Judge a member by its answers for the training rows, and reweight them for the next."""
+
+    @abstractmethod
+    def _weak_start(self, verdict: Verdict) -> Verdict:
+        """Return what to record for a first member that earned no say, or refuse it."""
+
+    @abstractmethod
+    def _check_estimator(self, template: Any, name: str) -> None:
+        """Check an estimator that the engine does not grow."""
+
+    @property
+    def _template(self) -> Any:
+        if self.estimator is None:
+            template = self._tree_classes["cart"]().set_params(max_depth=self._default_depth)
+        else:
+            template = clone(self.estimator)
+        if marks_columns(self.categorical_features) and "categorical_features" in template.get_params():
+            template.set_params(categorical_features=self.categorical_features)
+        return template
+
+    def _encode(self, X: TableLike) -> Any:
+        """Return a later table as the members take it."""
+        state = self._fitted
+        if self._rounds.algorithm is None:
+            return match_table(state.schema, X)
+        return by_rows(state.encode(X, resolve_threads(self.n_jobs)))
+
+    def _answers(self, table: Any) -> Iterator[NDArray[Any]]:
+        """Yield each member's class codes or numbers for an encoded table."""
+        state, algorithm, n_threads = self._fitted, self._rounds.algorithm, resolve_threads(self.n_jobs)
+        if algorithm is None:
+            return (member_answers(member, table, state.classes) for member in self.estimators_)
+        if state.classes:
+            return (tree_classes(tree, algorithm, table, n_threads) for tree in state.ensemble.trees)
+        return (Ensemble([tree]).sum_leaves(table, n_threads)[:, 0] for tree in state.ensemble.trees)
+
+    @property
+    def _rounds(self) -> Rounds:
+        return cast("Rounds", self._fitted.rounds)
+
+    @cached_view
+    def _view(self) -> Views:
+        return Views()
+
+    @property
+    def estimator_(self) -> Any:
+        """An unfitted copy of the estimator that was boosted."""
+        return self._tree_template(self._fitted)
+
+    def _tree_template(self, state: FittedState) -> Any:
+        algorithm, template = cast("Rounds", state.rounds).algorithm, self._template
+        if algorithm is None or type(template) is self._tree_classes[algorithm]:
+            return template
+        return self._tree_classes[algorithm]()  # `estimator` has been replaced since the fit.
+
+    @property
+    def estimators_(self) -> tuple[Any, ...]:
+        """The fitted members. Our own trees are views: nothing done to them changes the model."""
+        state, rounds = self._fitted, self._rounds
+        if state.members:
+            return state.members.estimators
+        if self._view.members is None:
+            members = enumerate(self._unfitted_trees(rounds.seed))
+            self._view.members = tuple(member._adopt(state.of_one_tree(index)) for index, member in members)
+        return self._view.members
+
+    @property
+    def estimator_weights_(self) -> NDArray[np.float64]:
+        """Each member's weight in the vote, then a zero for each round that was not needed."""
+        return self._padded(self._rounds.says, 0.0)
+
+    @property
+    def estimator_errors_(self) -> NDArray[np.float64]:
+        """Each member's weighted training error, then a one for each round that was not needed."""
+        return self._padded(self._rounds.errors, 1.0)
+
+    def _padded(self, figures: NDArray[np.float64], filler: float) -> NDArray[np.float64]:
+        return np.pad(figures, (0, self._rounds.n_planned - len(figures)), constant_values=filler)
+
+    @property
+    def feature_importances_(self) -> NDArray[np.float64]:
+        """The members' importances, averaged by their weight in the vote, leaving out any with no split."""
+        state, rounds = self._fitted, self._rounds
+        if rounds.algorithm is None:
+            shares = (np.asarray(member.feature_importances_) for member in self.estimators_)
+        else:
+            shares = (importances([tree]) for tree in state.ensemble.trees)
+        total = np.zeros(state.schema.n_columns)
+        for say, own in zip(rounds.says, shares, strict=True):
+            total += say * own
+        return total / total.sum() if total.any() else total
+
+    def __len__(self) -> int:
+        return len(self._rounds.says)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        # Unpickling asks for the tags before the parameters are back.
+        if has_tags(estimator := getattr(self, "estimator", None)):
+            inputs = get_tags(estimator).input_tags
+            tags.input_tags.allow_nan, tags.input_tags.sparse = inputs.allow_nan, inputs.sparse
+        return tags
+
+
+def _count_weighted_classes(target: Target) -> int:
+    """Count the classes that a member could guess: one whose rows have no weight might as well be absent."""
+    if not target.n_classes or target.weights is None:
+        return sum(target.n_classes)
+    return int(np.count_nonzero(np.bincount(target.values[:, 0].astype(np.intp), target.weights)))

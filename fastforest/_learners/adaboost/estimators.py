@@ -1,0 +1,378 @@
+"""AdaBoost: SAMME for classes, and AdaBoost.R2 for numbers."""
+
+from collections.abc import Iterator
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import is_classifier, is_regressor
+
+from fastforest._engine.predict.predictor import Ensemble
+from fastforest._learners.adaboost.base import BaseAdaBoost
+from fastforest._learners.ensemble.members import has_tags, takes_weights
+from fastforest._estimator.base import Classifier, Regressor
+from fastforest._estimator.checks import Choices, one_of
+from fastforest._estimator.docs import documented
+from fastforest._learners.cart.parameters import CategoricalFeatures, RandomStateLike
+from fastforest._estimator.threads import resolve_threads
+from fastforest._learners.cart.base import BaseTree
+from fastforest._input.labels import Labels
+from fastforest._input.schema import TableLike
+from fastforest._input.weights import ClassWeight
+from fastforest._learners.adaboost.state import RowWeights, Verdict
+from fastforest._model.tables import row_blocks
+from fastforest._model.votes import margins, probabilities, staged_medians, voting_tree, weighted_medians
+from fastforest._learners.classic.estimators import C45Classifier, ID3Classifier
+from fastforest._learners.cart.estimators import DecisionTreeClassifier, DecisionTreeRegressor
+
+__all__ = ["AdaBoostClassifier", "AdaBoostRegressor"]
+
+# The staged medians take about 50 bytes for each member and each row of a block.
+ROWS_A_BLOCK = 2048
+
+
+@documented
+class AdaBoostClassifier(Classifier, BaseAdaBoost):
+    """SAMME: a weighted vote of classifiers, each fitted with more weight on the last one's mistakes.
+
+    With two classes this is Freund and Schapire's AdaBoost.
+
+    {parameters}
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The labels, sorted.
+    estimator_ : estimator
+        An unfitted copy of the estimator that was boosted.
+    estimators_ : tuple of estimators
+        The members. There are fewer than `n_estimators` if one was perfect or no better than chance.
+    estimator_errors_, estimator_weights_ : ndarray of shape (n_estimators,)
+        Each member's weighted training error and its weight in the vote; 1 and 0 past the last member.
+    feature_importances_ : ndarray of shape (n_columns,)
+        The members' importances, averaged by their weight in the vote.
+    feature_names_in_ : ndarray of shape (n_columns,)
+        The column names, after fitting on a frame that has them.
+    n_classes_, n_features_in_, n_outputs_ : int
+        The numbers of classes, columns and outputs. There is always one output.
+
+    Examples
+    --------
+    No one threshold parts the middle from both ends, but a vote of three stumps does.
+
+    >>> from fastforest import AdaBoostClassifier
+    >>> X, y = [[1], [2], [3], [4], [5]], ["out", "out", "in", "in", "out"]
+    >>> list(AdaBoostClassifier(n_estimators=3).fit(X, y).staged_score(X, y))
+    [0.8, 0.8, 1.0]
+    """
+
+    _choices: ClassVar[Choices] = BaseAdaBoost._choices
+    _tree_classes: ClassVar[dict[str, type[BaseTree]]] = {
+        "cart": DecisionTreeClassifier,
+        "id3": ID3Classifier,
+        "c45": C45Classifier,
+    }
+    _default_depth = 1
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        n_estimators: int = 50,
+        learning_rate: float = 1.0,
+        random_state: RandomStateLike = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+        categorical_features: CategoricalFeatures = "from_dtype",
+    ) -> None:
+        self.estimator = estimator
+        self.n_estimators = n_estimators
+        self.learning_rate = learning_rate
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+        self.categorical_features = categorical_features
+
+    def _table_class_weight(self) -> ClassWeight | None:
+        return None  # The estimator's own is applied afresh in each round.
+
+    def _check_estimator(self, template: Any, name: str) -> None:
+        if has_tags(template) and is_regressor(template):
+            raise ValueError(f"estimator is a {name}, which predicts numbers. Use AdaBoostRegressor.")
+        if not takes_weights(template):
+            raise ValueError(
+                f"{name} doesn't support sample_weight, by which AdaBoost steers its members. "
+                "Pass an estimator whose fit takes it."
+            )
+
+    def _judge(
+        self, weights: RowWeights, answers: NDArray[Any], truth: NDArray[Any], n_classes: int
+    ) -> Verdict:
+        return weights.judge_classifier(answers != truth, n_classes, float(self.learning_rate))
+
+    def _weak_start(self, verdict: Verdict) -> Verdict:
+        raise ValueError(
+            f"The first member is no better than chance: its weighted error is {verdict.error:.3g}. Boosting "
+            "cannot start from one that is as bad as or worse than random. Pass a stronger estimator, such "
+            "as DecisionTreeClassifier(max_depth=3), or check that X bears on y."
+        )
+
+    def _votes(self, table: Any) -> NDArray[np.float64]:
+        """Return the total say behind each class, for each row of an encoded table."""
+        rounds = self._rounds
+        if rounds.algorithm != "cart":
+            *_, (votes, _) = self._staged_votes(table)
+            return votes
+        if self._view.voters is None:
+            self._view.voters = Ensemble(list(map(voting_tree, self._fitted.ensemble.trees, rounds.says)))
+        return self._view.voters.sum_leaves(table, resolve_threads(self.n_jobs))
+
+    def _staged_votes(self, table: Any) -> Iterator[tuple[NDArray[np.float64], float]]:
+        """Yield one array of votes, which each member adds to, with the total say so far."""
+        says, rows = self._rounds.says, np.arange(table.shape[0])
+        votes = np.zeros((len(rows), *self._fitted.n_classes))
+        for codes, say, total in zip(self._answers(table), says, says.cumsum(), strict=True):
+            votes[rows, codes] += say
+            yield votes, total
+
+    def _margins(self, X: TableLike) -> NDArray[np.float64]:
+        return margins(self._votes(self._encode(X)), self._rounds.says.cumsum()[-1])
+
+    @staticmethod
+    def _decision(scores: NDArray[np.float64]) -> NDArray[np.float64]:
+        return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
+
+    @documented
+    def predict(self, X: TableLike) -> Labels:
+        """Predict the class with the heaviest vote. A tie goes to the first in `classes_`.
+
+        {parameters}
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            Labels from `classes_`.
+        """
+        (classes,), table, total = self._fitted.classes, self._encode(X), self._rounds.says.cumsum()[-1]
+        blocks = row_blocks(table, len(classes)) if self._rounds.algorithm else [table]
+        codes = [margins(self._votes(block), total).argmax(axis=1) for block in blocks]
+        return classes.take(np.concatenate(codes))
+
+    @documented
+    def decision_function(self, X: TableLike) -> NDArray[np.float64]:
+        """Score each class: the weighted mean of 1 from its voters and -1 / (n_classes - 1) from the rest.
+
+        {parameters}
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes), or (n_rows,) for two classes
+            For two classes, the second's score less the first's, which lies in [-2, 2].
+        """
+        return self._decision(self._margins(X))
+
+    @documented
+    def predict_proba(self, X: TableLike) -> NDArray[np.float64]:
+        """Predict class probabilities: the softmax of the classes' scores divided by n_classes - 1.
+
+        They rank rows well, but stay close to even. Calibrate them before reading them as chances.
+
+        {parameters}
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+            One column for each of `classes_`.
+        """
+        return probabilities(self._margins(X))
+
+    @documented
+    def staged_decision_function(self, X: TableLike) -> Iterator[NDArray[np.float64]]:
+        """Give `decision_function` for the first member, the first two, and so on.
+
+        {parameters}
+
+        Yields
+        ------
+        ndarray of shape (n_rows, n_classes), or (n_rows,) for two classes
+            The scores at each stage.
+        """
+        for stage in self._staged_votes(self._encode(X)):
+            yield self._decision(margins(*stage))
+
+    @documented
+    def staged_predict(self, X: TableLike) -> Iterator[Labels]:
+        """Give `predict` for the first member, the first two, and so on.
+
+        {parameters}
+
+        Yields
+        ------
+        ndarray of shape (n_rows,)
+            The labels at each stage.
+        """
+        for stage in self._staged_votes(self._encode(X)):
+            yield self._fitted.classes[0].take(margins(*stage).argmax(axis=1))
+
+    @documented
+    def staged_predict_proba(self, X: TableLike) -> Iterator[NDArray[np.float64]]:
+        """Give `predict_proba` for the first member, the first two, and so on.
+
+        {parameters}
+
+        Yields
+        ------
+        ndarray of shape (n_rows, n_classes)
+            The probabilities at each stage.
+        """
+        for stage in self._staged_votes(self._encode(X)):
+            yield probabilities(margins(*stage))
+
+    @documented
+    def staged_score(
+        self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> Iterator[float]:
+        """Give `score` for the first member, the first two, and so on.
+
+        {parameters}
+
+        Yields
+        ------
+        float
+            The accuracy at each stage.
+        """
+        for predicted in self.staged_predict(X):
+            yield self._score_of(predicted, y, sample_weight)
+
+
+@documented
+class AdaBoostRegressor(Regressor, BaseAdaBoost):
+    """AdaBoost.R2: a weighted median of regressors, each fitted to a bootstrap that favours hard rows.
+
+    {parameters}
+
+    Attributes
+    ----------
+    estimator_ : estimator
+        An unfitted copy of the estimator that was boosted.
+    estimators_ : tuple of estimators
+        The members. There are fewer than `n_estimators` if one was perfect or had a mean loss of a half.
+    estimator_errors_, estimator_weights_ : ndarray of shape (n_estimators,)
+        Each member's weighted mean loss and its weight in the median; 1 and 0 past the last member.
+    feature_importances_ : ndarray of shape (n_columns,)
+        The members' importances, averaged by their weight in the median.
+    feature_names_in_ : ndarray of shape (n_columns,)
+        The column names, after fitting on a frame that has them.
+    n_features_in_, n_outputs_ : int
+        The numbers of columns and outputs. There is always one output.
+
+    Examples
+    --------
+    >>> from fastforest import AdaBoostRegressor
+    >>> X, y = [[day] for day in range(40)], [10] * 20 + [70] * 20
+    >>> AdaBoostRegressor(random_state=0).fit(X, y).predict([[4], [36]]).tolist()
+    [10.0, 70.0]
+    """
+
+    _choices: ClassVar[Choices] = {
+        **BaseAdaBoost._choices,
+        "loss": (one_of("linear", "square", "exponential"),),
+    }
+    _tree_classes: ClassVar[dict[str, type[BaseTree]]] = {"cart": DecisionTreeRegressor}
+    _default_depth = 3
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        n_estimators: int = 50,
+        learning_rate: float = 1.0,
+        loss: str = "linear",
+        random_state: RandomStateLike = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+        categorical_features: CategoricalFeatures = "from_dtype",
+    ) -> None:
+        self.estimator = estimator
+        self.n_estimators = n_estimators
+        self.learning_rate = learning_rate
+        self.loss = loss
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+        self.categorical_features = categorical_features
+
+    def _check_estimator(self, template: Any, name: str) -> None:
+        if has_tags(template) and is_classifier(template):
+            raise ValueError(f"estimator is a {name}, which predicts classes. Use AdaBoostClassifier.")
+
+    def _judge(
+        self, weights: RowWeights, answers: NDArray[Any], truth: NDArray[Any], n_classes: int
+    ) -> Verdict:
+        return weights.judge_regressor(answers - truth, self.loss, float(self.learning_rate))
+
+    def _weak_start(self, verdict: Verdict) -> Verdict:
+        # Losses are relative to the member's worst row, so a good one with even errors can be at a half.
+        return Verdict(verdict.error, 1.0)
+
+    def _tree_medians(self, block: Any) -> NDArray[np.float64]:
+        ensemble = self._fitted.ensemble
+        if self._view.node_values is None:
+            values = [tree.node_values()[:, 0] for tree in ensemble.trees]
+            self._view.node_values = np.concatenate(values), np.cumsum([0, *map(len, values[:-1])])
+        joined, starts = self._view.node_values
+        leaves = ensemble.apply(block, resolve_threads(self.n_jobs))
+        leaves += np.tile(starts, (len(leaves), 1))
+        return weighted_medians(joined.take(leaves), self._rounds.says)
+
+    @documented
+    def predict(self, X: TableLike) -> NDArray[np.float64]:
+        """Predict the weighted median of the members' predictions.
+
+        {parameters}
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            The predictions.
+        """
+        rounds, table = self._rounds, self._encode(X)
+        if rounds.algorithm is None:
+            return weighted_medians(np.column_stack(list(self._answers(table))), rounds.says)
+        return np.concatenate(list(map(self._tree_medians, row_blocks(table, len(rounds.says)))))
+
+    @documented
+    def staged_predict(self, X: TableLike) -> Iterator[NDArray[np.float64]]:
+        """Give `predict` for the first member, the first two, and so on.
+
+        {parameters}
+
+        Yields
+        ------
+        ndarray of shape (n_rows,)
+            The predictions at each stage.
+        """
+        says, table = self._rounds.says, self._encode(X)
+        answers = np.empty((table.shape[0], len(says)))
+        for index, column in enumerate(self._answers(table)):
+            answers[:, index] = column
+        for block in row_blocks(answers, 1, ROWS_A_BLOCK):
+            block[:] = staged_medians(block, says)
+        for column in answers.T:
+            yield column.copy()
+
+    @documented
+    def staged_score(
+        self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> Iterator[float]:
+        """Give `score` for the first member, the first two, and so on.
+
+        {parameters}
+
+        Yields
+        ------
+        float
+            R² at each stage.
+        """
+        for predicted in self.staged_predict(X):
+            yield self._score_of(predicted, y, sample_weight)

@@ -1,0 +1,1 @@
+"""What learners that draw rows share: sampling, out-of-bag estimates and warm starts."""

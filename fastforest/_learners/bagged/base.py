@@ -1,0 +1,315 @@
+"""What ensembles whose members draw their own rows share: bags, warm starts and out-of-bag estimates."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from typing import Any, ClassVar, Self, TypeAlias, cast
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fastforest._engine.grow.grower import grow_trees
+from fastforest._engine.data.odds import relative_weights
+from fastforest._engine.data.ranks import RankedTable
+from fastforest._engine.data.specs import Bags, Rules, Target, check_heaviest
+from fastforest._learners.ensemble.base import BaseEnsemble
+from fastforest._learners.bagged.plan import Grower, Plan
+from fastforest._learners.ensemble.progress import progress_bar
+from fastforest._estimator.base import Classifier, Regressor
+from fastforest._estimator.checks import is_integer
+from fastforest._learners.cart.parameters import RandomStateLike, draw_seed
+from fastforest._estimator.state import FittedState
+from fastforest._estimator.threads import resolve_threads
+from fastforest._input.groups import Groups, count_units, number_groups, read_groups
+from fastforest._input.messages import warn
+from fastforest._input.schema import Schema, TableLike
+from fastforest._input.weights import balance_classes, eligible_rows
+from fastforest._learners.bagged.out_of_bag import OutOfBag, out_of_bag_values
+from fastforest._learners.bagged.sampling import ROWS_UNKNOWN, Batch, Sampling
+from fastforest._model.scores import r_squared
+from fastforest._model.shares import best_classes, split_by_output, stack_by_output
+
+Metric: TypeAlias = Callable[[Any, Any], float]
+
+# The engine counts a bag's draws in 32-bit integers.
+MAX_DRAWS = 2**31 - 1
+
+
+def _same_groups(one: Groups | None, other: Groups | None) -> bool:
+    if one is None or other is None:
+        return one is other
+    # The numbers also depend on the weights, which may have changed.
+    return np.array_equal(one, other) or np.array_equal(number_groups(one), number_groups(other))
+
+
+def _shared(array: NDArray[Any] | None, last: NDArray[Any] | None) -> NDArray[Any] | None:
+    """Return the last batch's array if it is equal, so that many warm starts keep, and save, one copy."""
+    return last if array is not None and last is not None and np.array_equal(array, last) else array
+
+
+def _steering_weights(bags: Bags, target: Target) -> NDArray[np.float32] | None:
+    if not bags.balance_classes:
+        return relative_weights(target.weights)
+    # Evening out a bag afterwards cannot bring back the rare rows that it missed.
+    return relative_weights(balance_classes(np.asarray(target.values, np.int32), target.weights))
+
+
+class Bagged(BaseEnsemble):
+    """An ensemble whose members each draw a bag of rows.
+
+    A fit has four steps: `_check_fit`, `_plan`, `_grower` and `_conclude`. None of them changes the model,
+    and `fastforest.distributed` runs the last three on other machines.
+    """
+
+    n_estimators: int
+    bootstrap: bool
+    max_samples: float | None
+    oob_score: bool | Metric
+    random_state: RandomStateLike
+    verbose: int
+    warm_start: bool
+
+    # Unless asked for, routed groups are the splitter's alone, as they are with scikit-learn's ensembles.
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": False}
+
+    def _fit(self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None, **params: Any) -> Self:
+        self._check_fit()
+        plan = self._plan(self._earlier, X, y, sample_weight, **params)
+        members = self._earlier.all_members if self._earlier else ()
+        if plan.added:
+            with self._progress_bar(len(plan.added)) as progress:
+                members += self._grower(plan)(plan.added, progress)
+        return self._adopt_members(self._conclude(plan, members))
+
+    def _adopt_members(self, state: FittedState) -> Self:
+        """End a fit. The trees that a warm start kept go on reporting their own parameters."""
+        return self._adopt(replace(state, templates=self._earlier.templates if self._earlier else ()))
+
+    @abstractmethod
+    def _check_fit(self) -> None:
+        """Check all that can be checked without the table."""
+
+    @abstractmethod
+    def _read_table(self, X: TableLike, earlier: FittedState | None) -> tuple[Schema, Any]:
+        """Return a training table's schema, which extends an `earlier` fit's, and the plan's `table`."""
+
+    @abstractmethod
+    def _plan(
+        self,
+        earlier: FittedState | None,
+        X: TableLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None,
+        groups: ArrayLike | None = None,
+    ) -> Plan:
+        """Read and check the input, and settle how the members that follow the `earlier` ones are grown."""
+
+    def _grower(self, plan: Plan) -> Grower:
+        """Return the function that grows any of the plan's members."""
+        rules, schema = cast("Rules", plan.rules), plan.state.schema
+        n_threads = resolve_threads(self.n_jobs)
+        table = RankedTable(plan.table, n_threads, rules.needs_values, self._n_levels(schema))
+
+        def grow(positions: range, progress: Callable[[int], object] | None) -> tuple[Any, ...]:
+            own = plan.sampling_of(positions)
+            (batch,) = own.batches
+            seeds, target = batch.seeds(own.seed), batch.tree_target(plan.target)
+            pools = np.array(list(own.columns(schema.n_columns)), np.int32) if batch.columns.n_draws else None
+            return tuple(grow_trees(table, target, rules, batch.bags, seeds, n_threads, progress, pools))
+
+        return grow
+
+    def _conclude(self, plan: Plan, members: tuple[Any, ...]) -> FittedState:
+        """Return the fitted state, given all the members, earlier ones included."""
+        state = plan.state.with_members(members)
+        if plan.added and not state.members:
+            sampling = plan.sampling.with_fingerprints(plan.table, plan.target, resolve_threads(self.n_jobs))
+            state = replace(state, sampling=sampling)
+        if not self.oob_score:
+            return state
+        return replace(
+            state, out_of_bag=self._score_out_of_bag(self._out_of_bag_values(plan, state), plan.target)
+        )
+
+    @property
+    def _earlier(self) -> FittedState | None:
+        return self._state.resumed() if self.warm_start and self._state else None
+
+    def _progress_bar(self, n_members: int) -> AbstractContextManager[Callable[[int], object] | None]:
+        return progress_bar(self.verbose, n_members)
+
+    def _n_levels(self, schema: Schema) -> NDArray[np.int32] | None:
+        return schema.n_levels
+
+    def _draws(
+        self, schema: Schema, target: Target, groups: ArrayLike | None, earlier: FittedState | None
+    ) -> tuple[Sampling, range]:
+        """Return how all the members draw, and the positions of those that this fit adds."""
+        check_heaviest(target.weights)
+        n_rows, eligible = len(target.values), eligible_rows(target.weights)
+        numbered = read_groups(groups, n_rows, eligible)
+        if earlier and earlier.sampling:
+            sampling = self._resume(earlier.sampling, n_rows, numbered)
+        else:
+            sampling = Sampling(draw_seed(self.random_state))
+        added = range(sampling.n_trees, self.n_estimators)
+        if not added:
+            return sampling, added
+        n_eligible, n_units = count_units(numbered, n_rows, eligible)
+        bags = self._bags(n_eligible, n_units)
+        steered = bags.n_draws is not None and (bags.replace or bags.n_draws < n_units)
+        weights = _steering_weights(bags, target) if steered else None
+        last = sampling.batches[-1].bags if sampling.batches else Bags()
+        bags = replace(bags, groups=_shared(numbered, last.groups), weights=_shared(weights, last.weights))
+        columns = self._column_bags(schema.n_columns)
+        batch = Batch(added.start, added.stop, bags, n_rows, eligible, columns, steered=steered)
+        return Sampling(sampling.seed, (*sampling.batches, batch)), added
+
+    def _column_bags(self, n_columns: int) -> Bags:
+        return Bags()
+
+    def _check_bootstrap(self) -> None:
+        if not self.bootstrap and self.max_samples is not None:
+            raise ValueError("max_samples needs a bootstrap. Set bootstrap=True or max_samples=None.")
+        self._check_out_of_bag()
+
+    def _check_out_of_bag(self) -> None:
+        if not self.bootstrap and self.oob_score:
+            raise ValueError(
+                "No row is out of bag without a bootstrap. Set bootstrap=True or oob_score=False."
+            )
+
+    def _resume(self, sampling: Sampling, n_rows: int, groups: Groups | None) -> Sampling:
+        """Return the earlier trees' sampling, after checking that a warm start can follow it."""
+        if self.n_estimators < sampling.n_trees:
+            raise ValueError(
+                f"n_estimators={self.n_estimators} is fewer than the {sampling.n_trees} trees already grown. "
+                "Raise it, or set warm_start=False to begin again."
+            )
+        if self.oob_score and sampling.of_samples:
+            raise ValueError(f"{ROWS_UNKNOWN} Turn off oob_score or warm_start.")
+        if self.oob_score and any(batch.n_rows != n_rows for batch in sampling.batches):
+            raise ValueError(
+                f"X has {n_rows} rows, unlike the table of the earlier trees, so their out-of-bag rows are "
+                "unknown. Pass that table, or turn off oob_score or warm_start."
+            )
+        if self.oob_score and not all(_same_groups(groups, batch.bags.groups) for batch in sampling.batches):
+            raise ValueError(
+                "groups is not what the earlier trees were fitted with, so no one out-of-bag score holds for "
+                "all. Pass the same groups, or turn off oob_score or warm_start."
+            )
+        if self.n_estimators == sampling.n_trees:
+            warn(f"warm_start kept all {sampling.n_trees} trees and grew none. Raise n_estimators for more.")
+        return sampling
+
+    def _bags(self, n_rows: int, n_units: int) -> Bags:
+        """Return the way of drawing from `n_rows` rows of positive weight, in `n_units` groups or singly."""
+        return Bags(self._count_draws(n_rows, n_units)) if self.bootstrap else Bags()
+
+    def _count_draws(self, n_rows: int, n_units: int) -> int:
+        amount = 1.0 if self.max_samples is None else self.max_samples
+        n_draws = int(amount) if is_integer(amount) else float(amount) * n_units
+        if n_draws * n_rows > MAX_DRAWS * n_units:
+            raise ValueError(
+                f"max_samples={self.max_samples} asks for more than {MAX_DRAWS} draws a tree. Lower it."
+            )
+        return max(int(n_draws), 1)
+
+    def _out_of_bag_values(self, plan: Plan, state: FittedState) -> NDArray[np.float64]:
+        return out_of_bag_values(state.ensemble, plan.sampling, plan.table, resolve_threads(self.n_jobs))
+
+    def _score_out_of_bag(self, values: NDArray[np.float64], target: Target) -> OutOfBag:
+        scored = ~np.isnan(values[:, 0])
+        if n_unscored := len(values) - np.count_nonzero(scored):
+            warn(
+                f"{n_unscored} of {len(values)} rows were never out of bag. Their out-of-bag predictions are "
+                "NaN, and oob_score_ leaves them out. Raise n_estimators to cover them."
+            )
+        if target.weights is not None:
+            scored &= target.weights > 0
+        if not scored.any():
+            return OutOfBag(values, math.nan)
+        truth, predicted = target.values[scored], self._decide(values[scored], target)
+        if truth.shape[1] == 1:
+            truth, predicted = truth[:, 0], predicted[:, 0]
+        metric = self.oob_score if callable(self.oob_score) else self._default_metric
+        return OutOfBag(values, metric(truth, predicted))
+
+    @staticmethod
+    @abstractmethod
+    def _decide(values: NDArray[np.float64], target: Target) -> NDArray[Any]:
+        """Turn mean leaf values into predictions of the encoded target, with a column for each output."""
+
+    @staticmethod
+    @abstractmethod
+    def _default_metric(truth: NDArray[Any], predicted: NDArray[Any]) -> float:
+        """Score out-of-bag predictions when `oob_score` is not a function."""
+
+    @property
+    def estimators_samples_(self) -> list[NDArray[np.int32]]:
+        """The rows that each tree drew, in ascending order, with a row repeated for each of its draws."""
+        if self._sampling.of_samples:
+            raise AttributeError(f"{ROWS_UNKNOWN} Fit on the whole table to have estimators_samples_.")
+        return [
+            np.repeat(np.arange(len(counts), dtype=np.int32), counts.astype(np.intp))
+            for counts in self._sampling.counts()
+        ]
+
+    @property
+    def oob_score_(self) -> float:
+        """The unweighted score of the rows of positive weight that were ever out of bag; NaN if none was."""
+        return self._out_of_bag.score
+
+    def __len__(self) -> int:
+        return self._sampling.n_trees
+
+    @property
+    def _sampling(self) -> Sampling:
+        return cast("Sampling", self._fitted.sampling)
+
+    @property
+    def _out_of_bag(self) -> OutOfBag:
+        if (estimate := self._fitted.out_of_bag) is None:
+            raise AttributeError("This model has no out-of-bag estimate. Fit it with oob_score=True.")
+        return estimate
+
+
+class BaggedClassifier(Classifier, Bagged):
+    """A bagged ensemble that averages class shares."""
+
+    @property
+    def oob_decision_function_(self) -> NDArray[np.float64]:
+        """Each training row's class probabilities from the trees that did not draw it; NaN if all did.
+
+        With several outputs the shape is (n_rows, max_n_classes, n_outputs), padded with zeros.
+        """
+        values, widths = self._out_of_bag.values, self._fitted.n_classes
+        return values if len(widths) == 1 else stack_by_output(values, widths).transpose(0, 2, 1)
+
+    @staticmethod
+    def _decide(values: NDArray[np.float64], target: Target) -> NDArray[Any]:
+        return best_classes(split_by_output(values, target.n_classes))
+
+    @staticmethod
+    def _default_metric(truth: NDArray[Any], predicted: NDArray[Any]) -> float:
+        return float((truth == predicted).reshape(len(truth), -1).all(axis=1).mean())
+
+
+class BaggedRegressor(Regressor, Bagged):
+    """A bagged ensemble that averages numbers."""
+
+    @property
+    def oob_prediction_(self) -> NDArray[np.float64]:
+        """Each training row's prediction from the trees that did not draw it; NaN if all did."""
+        values = self._out_of_bag.values
+        return values[:, 0] if values.shape[1] == 1 else values
+
+    @staticmethod
+    def _decide(values: NDArray[np.float64], target: Target) -> NDArray[Any]:
+        return values
+
+    @staticmethod
+    def _default_metric(truth: NDArray[Any], predicted: NDArray[Any]) -> float:
+        return r_squared(truth, predicted) if len(truth) > 1 else math.nan

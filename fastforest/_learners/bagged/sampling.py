@@ -1,0 +1,133 @@
+"""The rows and columns that each tree drew, replayed from its seed."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastforest._engine.data.bags import Drawer, draw_counts, tree_seeds
+from fastforest._engine.data.fingerprint import fingerprint
+from fastforest._engine.data.odds import weights_of_draws, with_turns
+from fastforest._engine.data.specs import Bags, Target
+
+# A member draws its columns from this substream of its seed. It is part of the model file's format.
+COLUMN_STREAM = 2**30
+EACH_ONCE = Bags()
+ROWS_UNKNOWN = "This model was fitted on samples (max_rows_per_worker), so its members' rows are unknown."
+
+
+class Fingerprints(NamedTuple):
+    """What tells a training table and its target from others, since bags hold for that table alone."""
+
+    table: int
+    target: int
+
+    @classmethod
+    def of(cls, table: Any, target: Target, n_threads: int) -> Self:
+        """Return those of an encoded table and its target."""
+        values = target.values.astype(np.float64, copy=False)
+        return cls(fingerprint(table, n_threads), fingerprint(values, n_threads))
+
+
+@dataclass(frozen=True)
+class Batch:
+    """The trees that one call to `fit` added, and how they drew their rows.
+
+    Attributes
+    ----------
+    start, stop : int
+        The range of their positions in the ensemble.
+    bags : Bags
+        The way of drawing.
+    n_rows : int
+        The length of the table.
+    eligible : ndarray or None
+        The rows of positive weight, or None for all.
+    columns : Bags
+        The way in which each draws the columns that it may use.
+    fingerprints : Fingerprints or None
+        Those of the table, if the members are our trees and can leave rows out of their bags.
+    of_sample : bool
+        Whether the table was a sample that a distributed fit took of the user's. Its rows are not kept.
+    steered : bool
+        Whether weights, if any, steered the draw. Otherwise they multiplied its counts, as they do where
+        every row is taken, and in all bags of format version 1.
+    """
+
+    start: int
+    stop: int
+    bags: Bags
+    n_rows: int
+    eligible: NDArray[np.uint32] | None
+    columns: Bags = EACH_ONCE
+    fingerprints: Fingerprints | None = None
+    of_sample: bool = False
+    steered: bool = False
+
+    def seeds(self, seed: int) -> NDArray[np.uint64]:
+        """Return the seeds from which the trees draw their rows and grow, given the ensemble's."""
+        seeds = tree_seeds(seed, self.start, self.stop)
+        return seeds if self.bags.weights is None else with_turns(seeds, seed, self.start)
+
+    def tree_target(self, target: Target) -> Target:
+        """Return the target with the weights that multiply a tree's counts of draws."""
+        if not self.steered:
+            return target
+        return replace(target, weights=weights_of_draws(self.bags, self.n_rows, self.eligible))
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """All that it takes to replay an ensemble's bags.
+
+    Attributes
+    ----------
+    seed : int
+        The seed from which each tree's own is derived.
+    batches : tuple of Batch
+        One, and another for each warm start.
+    """
+
+    seed: int
+    batches: tuple[Batch, ...] = ()
+
+    @property
+    def n_trees(self) -> int:
+        """The number of trees in all batches."""
+        return self.batches[-1].stop if self.batches else 0
+
+    @property
+    def of_samples(self) -> bool:
+        """Whether some of the bags cannot be traced to rows of the user's table."""
+        return any(batch.of_sample for batch in self.batches)
+
+    def with_fingerprints(self, table: Any, target: Target, n_threads: int) -> Self:
+        """Return the sampling with a record of the last batch's table, if any row can be out of bag."""
+        *earlier, last = self.batches
+        if last.bags.n_draws is not None:
+            last = replace(last, fingerprints=Fingerprints.of(table, target, n_threads))
+        return replace(self, batches=(*earlier, last))
+
+    def counts(self) -> Iterator[NDArray[np.uint32]]:
+        """Yield, tree by tree, how often each row was drawn."""
+        for batch in self.batches:
+            yield from map(Drawer(batch.bags, batch.n_rows, batch.eligible).counts, batch.seeds(self.seed))
+
+    def seen(self) -> Iterator[NDArray[np.bool_]]:
+        """Yield, tree by tree, the rows not out of bag: those drawn, and the rest of their groups."""
+        for batch in self.batches:
+            groups = batch.bags.groups
+            for counts in Sampling(self.seed, (batch,)).counts():
+                if groups is None or (batch.eligible is None and batch.bags.weights is None):
+                    yield counts > 0
+                else:
+                    yield (np.bincount(groups, counts) > 0)[groups]
+
+    def columns(self, n_columns: int) -> Iterator[NDArray[np.intp]]:
+        """Yield, tree by tree, the columns that were drawn, in ascending order and with their repeats."""
+        for batch in self.batches:
+            for seed in tree_seeds(self.seed, batch.start, batch.stop).tolist():
+                (own,) = tree_seeds(seed, COLUMN_STREAM, COLUMN_STREAM + 1).tolist()
+                yield np.repeat(np.arange(n_columns), draw_counts(batch.columns, n_columns, None, own))

@@ -1,0 +1,172 @@
+"""How an ensemble's trees drew their rows, and its out-of-bag estimate."""
+
+from collections.abc import Sequence
+from typing import Any, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastforest._engine.data.odds import count_drawn_rows
+from fastforest._engine.data.specs import Bags
+from fastforest._engine.tree import Tree
+from fastforest._input.groups import Groups, count_units
+from fastforest._input.limits import MAX_ROWS
+from fastforest._learners.bagged.out_of_bag import OutOfBag
+from fastforest._learners.bagged.sampling import Batch, Fingerprints, Sampling
+from fastforest._storage.container import Writer
+from fastforest._storage.errors import require
+from fastforest._storage.records import Record
+from fastforest._storage.trees import MAX_COUNT
+from fastforest._storage.values import encode
+
+# Up to this many distinct weights are listed once, and a row takes a byte at most. Class weights take a bit.
+MOST_LISTED_WEIGHTS = 256
+
+
+def write_sampling(sampling: Sampling, writer: Writer) -> dict[str, Any]:
+    """Write what it takes to replay the bags."""
+    pairs = zip(sampling.batches, (None, *sampling.batches), strict=False)
+    batches = [_write_batch(batch, last, writer) for batch, last in pairs]
+    return {"seed": sampling.seed, "batches": batches}
+
+
+def _write_batch(batch: Batch, last: Batch | None, writer: Writer) -> dict[str, Any]:
+    bags = batch.bags
+    n_eligible, n_units = count_units(bags.groups, batch.n_rows, batch.eligible)
+    writer.claim(max(batch.n_rows, count_drawn_rows(bags, n_eligible, n_units, batch.eligible)))
+    fields: dict[str, Any] = {
+        "n_trees": batch.stop - batch.start,
+        "n_rows": batch.n_rows,
+        "replace": bool(bags.replace),
+        "balance_classes": bool(bags.balance_classes),
+    }
+    if bags.n_draws is not None:
+        fields["n_draws"] = bags.n_draws
+    if batch.columns.n_draws is not None:
+        fields |= {"n_column_draws": batch.columns.n_draws, "replace_columns": bool(batch.columns.replace)}
+    if batch.of_sample:
+        fields["of_sample"] = True
+    if batch.eligible is not None:
+        # As a mask, the rows take a bit each, and cannot be out of order or out of range.
+        mask = np.zeros(batch.n_rows, bool)
+        mask[batch.eligible] = True
+        fields["eligible"] = encode(mask, writer)
+    if bags.groups is not None:
+        is_shared = last is not None and last.bags.groups is bags.groups
+        fields |= {"same_groups": True} if is_shared else {"groups": encode(bags.groups, writer)}
+    if batch.steered:
+        fields["steered"] = True
+    if bags.weights is not None:
+        is_shared = last is not None and last.bags.weights is bags.weights
+        fields |= {"same_weights": True} if is_shared else _write_weights(bags.weights, writer)
+    if batch.fingerprints:
+        fields["fingerprints"] = batch.fingerprints._asdict()
+    return fields
+
+
+def _write_weights(weights: NDArray[np.float32], writer: Writer) -> dict[str, Any]:
+    distinct, codes = np.unique(weights, return_inverse=True)
+    if len(distinct) > MOST_LISTED_WEIGHTS:
+        return {"weights": encode(weights, writer)}
+    listed = {"n_weights": len(distinct), "weights": encode(distinct, writer)}
+    return listed | {"weight_codes": encode(codes.astype(np.uint8), writer)}
+
+
+def read_sampling(record: Record, earlier: dict[str, Any]) -> Sampling:
+    """Return the sampling, if the trees or members among the earlier parts can have come from it."""
+    members, n_columns = earlier.get("members"), earlier["schema"].n_columns
+    trees = () if members else earlier["ensemble"].trees
+    n_members = len(members.estimators if members else trees)
+    batches: list[Batch] = []
+    for fields in record.records("batches"):
+        batches.append(_read_batch(fields, batches[-1] if batches else None, trees, n_columns))
+        require(batches[-1].stop <= n_members, "it has more bags than trees")
+    require(batches[-1].stop == n_members, "it has more trees than bags")
+    return Sampling(record.integer("seed", 0, 2**64 - 1), tuple(batches))
+
+
+def _read_batch(record: Record, last: Batch | None, trees: Sequence[Tree], n_columns: int) -> Batch:
+    start = last.stop if last else 0
+    stop = start + record.integer("n_trees", 1, MAX_COUNT)
+    n_rows = record.integer("n_rows", 1, MAX_ROWS)
+    n_draws = record.integer("n_draws", 1, MAX_COUNT) if "n_draws" in record else None
+    record.reader.claim(n_rows, "rows")
+    eligible = None
+    if "eligible" in record:
+        eligible = np.flatnonzero(record.array("eligible", bool, n_rows)).astype(np.uint32)
+    groups = _read_groups(record, last, n_rows, eligible)
+    n_eligible, n_units = count_units(groups, n_rows, eligible)
+    replace = record.flag("replace")
+    require(n_units and (replace or (n_draws or 0) <= n_units), "a bag has too few rows to draw")
+    steered = "steered" in record and record.flag("steered")
+    weights = _read_weights(record, last, n_eligible)
+    require(weights is None or (steered and n_draws), "a bag has weights, but no draw for them to steer")
+    bags = Bags(n_draws, replace, record.flag("balance_classes"), groups, weights)
+    record.reader.claim(count_drawn_rows(bags, n_eligible, n_units, eligible), "rows")
+    most = min(n_eligible, n_draws or n_eligible) if groups is None else n_eligible
+    require(
+        all(tree.node_rows()[0] <= most for tree in trees[start:stop]), "a tree has more rows than its bag"
+    )
+    columns = Bags()
+    if "n_column_draws" in record:
+        columns = Bags(record.integer("n_column_draws", 1, n_columns), record.flag("replace_columns"))
+    of_sample = "of_sample" in record and record.flag("of_sample")
+    return Batch(start, stop, bags, n_rows, eligible, columns, _read_fingerprints(record), of_sample, steered)
+
+
+def _read_weights(record: Record, last: Batch | None, n_eligible: int) -> NDArray[np.float32] | None:
+    if "weight_codes" in record:
+        distinct = record.array("weights", np.float32, record.integer("n_weights", 1, MOST_LISTED_WEIGHTS))
+        codes = record.array("weight_codes", np.uint8, n_eligible)
+        require(codes.max(initial=0) < len(distinct), "a row of a bag has a weight that is not listed")
+        weights = distinct[codes]
+    elif "weights" in record:
+        weights = record.array("weights", np.float32, n_eligible)
+    elif "same_weights" in record and record.flag("same_weights"):
+        shared = last.bags.weights if last else None
+        suits = shared is not None and len(shared) == n_eligible
+        require(suits, "a bag has the weights of an earlier one that has none to suit it")
+        return shared
+    else:
+        return None
+    are_shares = weights.min(initial=1) > 0 and weights.max(initial=0) == 1
+    require(are_shares, "a bag's weights are not positive shares of the greatest")
+    return weights
+
+
+def _read_fingerprints(record: Record) -> Fingerprints | None:
+    if "fingerprints" not in record:
+        return None
+    with record.record("fingerprints") as fields:
+        return Fingerprints(*(fields.integer(name, 0, 2**64 - 1) for name in Fingerprints._fields))
+
+
+def _read_groups(
+    record: Record, last: Batch | None, n_rows: int, eligible: NDArray[np.uint32] | None
+) -> Groups | None:
+    if "groups" in record:
+        groups = record.array("groups", np.uint32, n_rows)
+    elif "same_groups" in record and record.flag("same_groups"):
+        shared = last.bags.groups if last and last.n_rows == n_rows else None
+        require(shared is not None, "a bag has the groups of an earlier one that has none to suit it")
+        groups = cast("Groups", shared)
+    else:
+        return None
+    # No number may be skipped, or come before its turn.
+    drawable = groups if eligible is None else groups[eligible]
+    steps = np.diff(np.maximum.accumulate(drawable).astype(np.int64), prepend=-1)
+    require(steps.max(initial=0) <= 1 and groups.max() < n_rows, "its groups are not numbered in order")
+    return groups
+
+
+def write_out_of_bag(estimate: OutOfBag, writer: Writer) -> dict[str, Any]:
+    """Write the out-of-bag predictions and their score."""
+    return encode({"values": estimate.values, "score": estimate.score}, writer)
+
+
+def read_out_of_bag(record: Record, sampling: Sampling | None, width: int) -> OutOfBag:
+    """Return the estimate, if it is for the table that all the bags came from."""
+    n_rows = {batch.n_rows for batch in sampling.batches} if sampling else set()
+    require(len(n_rows) == 1, "its out-of-bag estimate is not for the table of its bags")
+    # The score is whatever the user's function returned.
+    return OutOfBag(record.array("values", np.float64, n_rows.pop(), width), record.value("score"))

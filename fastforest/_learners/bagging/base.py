@@ -1,0 +1,345 @@
+"""The base of bagging. Our own trees grow in the engine, and all other members are fitted through joblib."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from functools import reduce
+from typing import Any, ClassVar, Self, cast
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn import get_config
+from sklearn.base import clone
+from sklearn.utils import Tags, get_tags
+from sklearn.utils.metadata_routing import (
+    MetadataRouter,
+    MethodMapping,
+    get_routing_for_object,
+    process_routing,
+)
+
+from fastforest._engine.data.bags import tree_seeds
+from fastforest._engine.predict.predictor import Ensemble
+from fastforest._engine.data.specs import Bags, Target
+from fastforest._learners.bagging import members as bagging_members
+from fastforest._learners.bagged.base import Bagged, Metric
+from fastforest._learners.ensemble.members import has_tags
+from fastforest._learners.bagging.narrowing import narrow_parameters, narrow_schema
+from fastforest._learners.bagged.plan import Grower, Plan
+from fastforest._learners.ensemble.progress import progress_bar
+from fastforest._estimator.checks import check_parameters, is_integer
+from fastforest._estimator.docs import documented
+from fastforest._learners.cart.parameters import CategoricalFeatures, RandomStateLike, count_features
+from fastforest._estimator.snapshots import cached_view
+from fastforest._estimator.state import NO_TREES, FittedState, Members
+from fastforest._estimator.threads import resolve_threads
+from fastforest._learners.cart.base import BaseTree
+from fastforest._input.marks import marks_columns
+from fastforest._input.schema import Schema, TableLike
+from fastforest._input.targets import warn_of_column
+from fastforest._input.unread import match_table, open_table
+from fastforest._input.weights import read_weights
+from fastforest._learners.bagging.pools import narrow_tree
+from fastforest._learners.bagged.sampling import Sampling
+
+
+class BaseBagging(Bagged):
+    """What bagged classifiers and regressors share."""
+
+    # The classes that the engine grows, the default first. A subclass may have a fit of its own.
+    _tree_classes: ClassVar[tuple[type[BaseTree], ...]]
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        n_estimators: int = 10,
+        *,
+        max_samples: float | None = None,
+        max_features: float | str | None = 1.0,
+        bootstrap: bool = True,
+        bootstrap_features: bool = False,
+        oob_score: bool | Metric = False,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        random_state: RandomStateLike = None,
+        verbose: int = 0,
+        categorical_features: CategoricalFeatures = "from_dtype",
+    ) -> None:
+        self.estimator = estimator
+        self.n_estimators = n_estimators
+        self.max_samples = max_samples
+        self.max_features = max_features
+        self.bootstrap = bootstrap
+        self.bootstrap_features = bootstrap_features
+        self.oob_score = oob_score
+        self.warm_start = warm_start
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+        self.categorical_features = categorical_features
+
+    @documented
+    def fit(
+        self,
+        X: TableLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+        **fit_params: Any,
+    ) -> Self:
+        """Fit the members. If this fails or is interrupted, an ensemble fitted earlier stays as it was.
+
+        {parameters}
+
+        Returns
+        -------
+        self
+            The fitted ensemble.
+        """
+        return self._fit(X, y, sample_weight, groups=groups, **fit_params)
+
+    def _check_fit(self) -> None:
+        check_parameters(self, self._choices)
+        self._check_out_of_bag()
+        tree_class = type(self._template).__name__ if self._grows_trees else None
+        if (earlier := self._earlier) and earlier.tree_class != tree_class:
+            before = earlier.tree_class or type(self.estimators_[0]).__name__
+            raise ValueError(
+                f"warm_start cannot add a {type(self._template).__name__} to members of the class {before}. "
+                "Keep the class of estimator, or set warm_start=False to begin again."
+            )
+        if self._grows_trees:
+            check_parameters(self._template, self._template._choices)
+        elif marks_columns(self.categorical_features):
+            raise ValueError(
+                f"categorical_features is for fastforest's trees, but estimator is a "
+                f"{type(self.estimator).__name__}. Leave it at its default, and tell the estimator itself."
+            )
+
+    @property
+    def _template(self) -> Any:
+        return self._tree_classes[0]() if self.estimator is None else self.estimator
+
+    @property
+    def _grows_trees(self) -> bool:
+        return type(self._template) in self._tree_classes
+
+    @property
+    def _members_request_groups(self) -> bool:
+        routes = get_config()["enable_metadata_routing"]
+        return bool(routes and get_routing_for_object(self._template).consumes("fit", ["groups"]))
+
+    def _read_table(self, X: TableLike, earlier: FittedState | None) -> tuple[Schema, Any]:
+        if not self._grows_trees:
+            return (earlier.schema, match_table(earlier.schema, X)) if earlier else open_table(X)
+        n_threads = resolve_threads(self.n_jobs)
+        if earlier:
+            return earlier.schema.extend(X, n_threads)
+        marks = (
+            self.categorical_features
+            if marks_columns(self.categorical_features)
+            else self._template.categorical_features
+        )
+        return Schema.learn(X, marks, n_threads)
+
+    def _plan(
+        self,
+        earlier: FittedState | None,
+        X: TableLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None,
+        groups: ArrayLike | None = None,
+        **fit_params: Any,
+    ) -> Plan:
+        if groups is not None and self._members_request_groups:
+            fit_params["groups"] = groups
+        params = self._route("fit", "fit", fit_params)
+        schema, table = self._read_table(X, earlier)
+        if not self._grows_trees:
+            target, classes = self._read_target(y, sample_weight, table.shape[0], earlier)
+            self._check_member_outputs(y, target)
+            sampling, added = self._draws(schema, target, groups, earlier)
+            members = Members((), target.width)
+            state = FittedState(schema, classes, NO_TREES, schema.n_columns, sampling, members=members)
+            return Plan(state, table, target, added, params=params)
+
+        tree = self._template
+        if (own := read_weights(params.get("sample_weight"), table.shape[0])) is not None:
+            # The tree asked for weights under another name.
+            given = read_weights(sample_weight, table.shape[0])
+            sample_weight = own if given is None else own * given
+        target, classes = tree._read_target(y, sample_weight, table.shape[0], earlier)
+        sampling, added = self._draws(schema, target, groups, earlier)
+        # The tree's own max_features is a share of the columns that it drew.
+        n_drawn = self._column_bags(schema.n_columns).n_draws or schema.n_columns
+        per_node = count_features(getattr(tree, "max_features", None), n_drawn)
+        rules = replace(tree._tree_rules(schema, target, in_ensemble=True), max_features=per_node)
+        state = FittedState(schema, classes, NO_TREES, per_node, sampling, tree_class=type(tree).__name__)
+        return Plan(state, table, target, added, rules)
+
+    def _grower(self, plan: Plan) -> Grower:
+        if self._grows_trees:
+            return super()._grower(plan)
+        target = plan.sampling.batches[-1].tree_target(plan.target)
+        lesson = bagging_members.Lesson(self.estimator, plan.table, target, plan.params)
+
+        def grow(positions: range, progress: Callable[[int], object] | None) -> tuple[Any, ...]:
+            own = plan.sampling_of(positions)
+            seeds = tree_seeds(own.seed, positions.start, positions.stop).tolist()
+            draws = zip(seeds, own.counts(), _listed_columns(own, plan.state.schema), strict=True)
+            return bagging_members.fit_members(lesson, draws, self._n_workers, progress)
+
+        return grow
+
+    def _out_of_bag_values(self, plan: Plan, state: FittedState) -> NDArray[np.float64]:
+        if not state.members:
+            return super()._out_of_bag_values(plan, state)
+        columns = _listed_columns(plan.sampling, state.schema)
+        bags = zip(state.members.estimators, plan.sampling.seen(), columns, strict=True)
+        answer = bagging_members.prediction(state, {})
+        return bagging_members.out_of_bag_means(answer, bags, plan.table, plan.target.width, self._n_workers)
+
+    def _progress_bar(self, n_members: int) -> AbstractContextManager[Callable[[int], object] | None]:
+        return progress_bar(self.verbose, n_members, "tree" if self._grows_trees else "member")
+
+    def _n_levels(self, schema: Schema) -> NDArray[np.int32] | None:
+        return self._template._n_levels(schema)
+
+    @property
+    def _n_workers(self) -> int | None:
+        # Starting processes costs more than most fits, so None is left to joblib.
+        return None if self.n_jobs is None else resolve_threads(self.n_jobs)
+
+    def _check_member_outputs(self, y: ArrayLike, target: Target) -> None:
+        if len(target.n_classes) > 1:
+            raise ValueError(
+                f"y has {len(target.n_classes)} outputs, but a bagged {type(self.estimator).__name__} learns "
+                "only one. Fit a model for each, or bag fastforest's DecisionTreeClassifier."
+            )
+        if not get_tags(self).target_tags.multi_output:
+            warn_of_column(y)
+
+    def _bags(self, n_rows: int, n_units: int) -> Bags:
+        if self.bootstrap or self.max_samples is None:
+            return super()._bags(n_rows, n_units)
+        if (n_draws := self._count_draws(n_rows, n_units)) > n_units:
+            units = "rows" if n_units == n_rows else "groups"
+            raise ValueError(
+                f"max_samples={self.max_samples} asks for {n_draws} {units} without replacement, but only "
+                f"{n_units} have a positive weight. Lower it, or set bootstrap=True."
+            )
+        return Bags(n_draws, replace=False)
+
+    def _column_bags(self, n_columns: int) -> Bags:
+        if is_integer(self.max_features) and cast("int", self.max_features) > n_columns:
+            raise ValueError(
+                f"max_features is {self.max_features}, but X has only {n_columns} columns. Lower it."
+            )
+        n_draws = count_features(self.max_features, n_columns)
+        if n_draws == n_columns and not self.bootstrap_features:
+            return Bags()
+        return Bags(n_draws, replace=bool(self.bootstrap_features))
+
+    def _answers(self, X: TableLike, answer: bagging_members.Answer) -> Iterator[NDArray[np.float64]]:
+        table = match_table(self._fitted.schema, X)
+        columns = self.estimators_features_
+        return iter(bagging_members.answers(answer, self.estimators_, columns, table, self._n_workers))
+
+    def _mean_answer(self, X: TableLike, params: dict[str, Any]) -> NDArray[np.float64]:
+        return reduce(np.add, self._answers(X, bagging_members.prediction(self._fitted, params))) / len(self)
+
+    def _route(self, caller: str, callee: str, params: dict[str, Any]) -> dict[str, Any]:
+        """Return what the members' method asks for among a caller's keywords."""
+        if not params:
+            return {}
+        if not get_config()["enable_metadata_routing"]:
+            raise ValueError(
+                f"{caller} got {sorted(params)}, which can reach the members only by metadata routing. "
+                "Call sklearn.set_config(enable_metadata_routing=True), and have the estimator request them."
+            )
+        return dict(process_routing(self, caller, **params).estimator[callee])
+
+    def _callees(self) -> dict[str, str]:
+        """Return the members' method that each of the ensemble's calls."""
+        return {"fit": "fit", "predict": "predict"}
+
+    def get_metadata_routing(self) -> MetadataRouter:
+        """Return the router that hands keywords on to `estimator`, and `sample_weight` to the ensemble."""
+        mapping = MethodMapping()
+        for caller, callee in self._callees().items():
+            mapping.add(caller=caller, callee=callee)
+        router = MetadataRouter(owner=self).add_self_request(self)
+        return router.add(estimator=self._template, method_mapping=mapping)
+
+    @property
+    def estimator_(self) -> Any:
+        """An unfitted copy of `estimator`, or the default tree."""
+        self._fitted  # noqa: B018  A fitted attribute must be absent before fit.
+        return clone(self._template)
+
+    @property
+    def estimators_(self) -> tuple[Any, ...]:
+        """The fitted members. Each takes the columns in its entry of `estimators_features_`.
+
+        fastforest's trees are views, made on first use, that predict the ensemble's labels. Any other
+        classifier predicts indices into `classes_`.
+        """
+        members = self._fitted.members
+        return members.estimators if members else self._view
+
+    @property
+    def estimators_features_(self) -> list[NDArray[np.intp]]:
+        """The columns that each member drew, in ascending order.
+
+        A column is repeated for each of its draws, unless the table was a frame, which cannot hold it twice.
+        """
+        return list(_listed_columns(self._sampling, self._fitted.schema))
+
+    @property
+    def feature_importances_(self) -> NDArray[np.float64]:
+        """Each column's share of the decrease in impurity. Present only for fastforest's trees."""
+        if self._fitted.members:
+            raise AttributeError(
+                "feature_importances_ exists only when the members are fastforest's trees. "
+                "Use sklearn.inspection.permutation_importance."
+            )
+        return super().feature_importances_
+
+    def _tree_template(self, state: FittedState) -> BaseTree:
+        (cls,) = (cls for cls in self._tree_classes if cls.__name__ == state.tree_class)
+        # `estimator` may have been replaced since the fit.
+        template = clone(self._template) if type(self._template) is cls else cls()
+        if marks_columns(self.categorical_features):
+            template.categorical_features = self.categorical_features
+        return template
+
+    @cached_view
+    def _view(self) -> tuple[BaseTree, ...]:
+        state, members = self._fitted, []
+        unfitted = self._unfitted_trees(self._sampling.seed)
+        for member, pool, tree in zip(unfitted, self.estimators_features_, state.ensemble.trees, strict=True):
+            schema = state.schema
+            if not np.array_equal(pool, np.arange(schema.n_columns)):
+                schema, tree = narrow_schema(schema, pool), narrow_tree(tree, pool)
+                narrow_parameters(member, schema, pool)
+            per_node = min(state.max_features, len(pool))
+            members.append(member._adopt(FittedState(schema, state.classes, Ensemble([tree]), per_node)))
+        return tuple(members)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        if not has_tags(self._template):
+            return tags
+        theirs = get_tags(self._template)
+        tags.input_tags.allow_nan = theirs.input_tags.allow_nan
+        tags.input_tags.sparse = theirs.input_tags.sparse
+        several = theirs.target_tags.multi_output and (self._grows_trees or not tags.classifier_tags)
+        tags.target_tags.multi_output = several
+        if tags.classifier_tags:
+            tags.classifier_tags.multi_label = several
+        return tags
+
+
+def _listed_columns(sampling: Sampling, schema: Schema) -> Iterator[NDArray[np.intp]]:
+    pools = sampling.columns(schema.n_columns)
+    return pools if schema.names is None and schema.labels is None else map(np.unique, pools)

@@ -1,0 +1,210 @@
+"""Bagging of any estimator."""
+
+from functools import reduce
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.utils.metaestimators import available_if
+
+from fastforest._learners.bagging import members as bagging_members
+from fastforest._learners.bagged.base import BaggedClassifier, BaggedRegressor
+from fastforest._learners.bagging.base import BaseBagging
+from fastforest._learners.ensemble.members import ESTIMATOR
+from fastforest._estimator.base import Probabilities
+from fastforest._estimator.checks import BOOLEAN, NONE, Choices
+from fastforest._estimator.docs import documented
+from fastforest._estimator.snapshots import on_snapshot
+from fastforest._input.labels import Labels
+from fastforest._input.schema import TableLike
+from fastforest._input.weights import ClassWeight
+from fastforest._learners.classic.estimators import C45Classifier, ID3Classifier
+from fastforest._learners.cart.estimators import DecisionTreeClassifier, DecisionTreeRegressor
+
+__all__ = ["BaggingClassifier", "BaggingRegressor"]
+
+
+def _members_decide(model: BaseBagging) -> bool:
+    member = state.members.estimators[0] if (state := model._state) and state.members else model._template
+    return hasattr(member, "decision_function")
+
+
+@documented
+class BaggingClassifier(BaseBagging, BaggedClassifier):
+    """Copies of a classifier, each fitted on random rows and columns, whose probabilities are averaged.
+
+    {parameters}
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,), or a list of them
+        The labels, sorted; with several outputs, those of each.
+    estimator_ : estimator
+        An unfitted copy of `estimator`, or the default tree.
+    estimators_ : tuple of estimators
+        The fitted members.
+    estimators_features_, estimators_samples_ : list of ndarray
+        The columns and the rows that each member drew.
+    feature_importances_ : ndarray of shape (n_columns,)
+        For fastforest's trees, each column's share of the decrease in impurity, averaged over them.
+    feature_names_in_ : ndarray of shape (n_columns,)
+        The column names, after fitting on a frame that has them.
+    n_classes_ : int or list of int
+        The number of classes; with several outputs, that of each.
+    n_features_in_, n_outputs_ : int
+        The numbers of columns and outputs.
+    oob_decision_function_ : ndarray of shape (n_rows, n_classes) or (n_rows, n_classes, n_outputs)
+        With `oob_score`, each training row's out-of-bag probabilities: NaN if every member drew it.
+    oob_score_ : float
+        With `oob_score`, the score of the rows that have such probabilities.
+
+    Examples
+    --------
+    >>> from fastforest import BaggingClassifier, C45Classifier
+    >>> X, y = [[value] for value in range(20)], ["low"] * 10 + ["high"] * 10
+    >>> BaggingClassifier(C45Classifier(), random_state=0).fit(X, y).predict([[2], [17]]).tolist()
+    ['low', 'high']
+    """
+
+    _tree_classes = (DecisionTreeClassifier, ID3Classifier, C45Classifier)
+    _choices: ClassVar[Choices] = {"estimator": (ESTIMATOR, NONE), "bootstrap_features": (BOOLEAN,)}
+
+    def _table_class_weight(self) -> ClassWeight | None:
+        return self._template.class_weight if self._grows_trees else None
+
+    def _callees(self) -> dict[str, str]:
+        shares = "predict_proba" if hasattr(self._template, "predict_proba") else "predict"
+        logs = "predict_log_proba" if hasattr(self._template, "predict_log_proba") else shares
+        same = {name: name for name in ("fit", "decision_function")}
+        return same | {"predict": shares, "predict_proba": shares, "predict_log_proba": logs}
+
+    def _routed(self, caller: str, params: dict[str, Any]) -> dict[str, Any]:
+        return self._route(caller, self._callees()[caller], params) if params else {}
+
+    @documented
+    def predict(self, X: TableLike, **params: Any) -> Labels:
+        """Predict each row's most probable class. A tie goes to the first in `classes_`.
+
+        {parameters}
+
+        Returns
+        -------
+        ndarray of shape (n_rows,) or (n_rows, n_outputs)
+            Labels from `classes_`.
+        """
+        state, routed = self._fitted, self._routed("predict", params)
+        if not state.members:
+            return super().predict(X)
+        return state.classes[0].take(self._mean_answer(X, routed).argmax(axis=1))
+
+    @documented
+    def predict_proba(self, X: TableLike, **params: Any) -> Probabilities:
+        """Predict the members' mean class probabilities or, if they have none, their shares of the votes.
+
+        {parameters}
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes), or a list with one for each output
+            One column for each of `classes_`.
+        """
+        routed = self._routed("predict_proba", params)
+        return self._mean_answer(X, routed) if self._fitted.members else super().predict_proba(X)
+
+    @documented
+    def predict_log_proba(self, X: TableLike, **params: Any) -> Probabilities:
+        """Predict the natural logarithms of the class probabilities.
+
+        {parameters}
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes), or a list with one for each output
+            Minus infinity where the probability is zero.
+        """
+        state, routed = self._fitted, self._routed("predict_log_proba", params)
+        if not state.members:
+            return super().predict_log_proba(X)
+        if all(hasattr(member, "predict_log_proba") for member in self):
+            # The members' own logarithms tell apart probabilities that round to zero.
+            logs = self._answers(X, bagging_members.log_shares(state.n_classes[0], routed))
+            return reduce(np.logaddexp, logs) - np.log(len(self))
+        with np.errstate(divide="ignore"):
+            return np.log(self._mean_answer(X, routed))
+
+    @available_if(_members_decide)
+    @on_snapshot
+    @documented
+    def decision_function(self, X: TableLike, **params: Any) -> NDArray[np.float64]:
+        """Average the members' `decision_function`. Present only if they have one.
+
+        {parameters}
+
+        Returns
+        -------
+        ndarray
+            Of the shape that one member gives.
+        """
+        n_classes, routed = self._fitted.n_classes[0], self._routed("decision_function", params)
+        for position, member in enumerate(self):
+            if len(getattr(member, "classes_", range(n_classes))) < n_classes:
+                raise ValueError(
+                    f"Member {position} drew no row of some class, so its decision_function cannot be added "
+                    "to the others'. Use predict_proba, or raise max_samples."
+                )
+        scores = self._answers(X, lambda member, own: member.decision_function(own, **routed))
+        return reduce(np.add, scores) / len(self)
+
+
+@documented
+class BaggingRegressor(BaseBagging, BaggedRegressor):
+    """Copies of a regressor, each fitted on random rows and columns, whose predictions are averaged.
+
+    {parameters}
+
+    Attributes
+    ----------
+    estimator_ : estimator
+        An unfitted copy of `estimator`, or the default tree.
+    estimators_ : tuple of estimators
+        The fitted members.
+    estimators_features_, estimators_samples_ : list of ndarray
+        The columns and the rows that each member drew.
+    feature_importances_ : ndarray of shape (n_columns,)
+        For fastforest's trees, each column's share of the decrease in impurity, averaged over them.
+    feature_names_in_ : ndarray of shape (n_columns,)
+        The column names, after fitting on a frame that has them.
+    n_features_in_, n_outputs_ : int
+        The numbers of columns and outputs.
+    oob_prediction_ : ndarray of shape (n_rows,) or (n_rows, n_outputs)
+        With `oob_score`, each training row's out-of-bag prediction: NaN if every member drew it.
+    oob_score_ : float
+        With `oob_score`, the score of the rows that have such a prediction.
+
+    Examples
+    --------
+    >>> from fastforest import BaggingRegressor
+    >>> X, y = [[value] for value in range(40)], [1.0] * 20 + [5.0] * 20
+    >>> BaggingRegressor(random_state=0).fit(X, y).predict([[2], [37]]).tolist()
+    [1.0, 5.0]
+    """
+
+    _tree_classes = (DecisionTreeRegressor,)
+    _choices: ClassVar[Choices] = BaggingClassifier._choices
+
+    @documented
+    def predict(self, X: TableLike, **params: Any) -> NDArray[np.float64]:
+        """Predict the target: the mean of the members' predictions.
+
+        {parameters}
+
+        Returns
+        -------
+        ndarray of shape (n_rows,) or (n_rows, n_outputs)
+            The predictions.
+        """
+        routed = self._route("predict", "predict", params)
+        if not self._fitted.members:
+            return super().predict(X)
+        values = self._mean_answer(X, routed)
+        return values[:, 0] if values.shape[1] == 1 else values

@@ -1,0 +1,1 @@
+"""Single CART trees."""

@@ -1,0 +1,152 @@
+"""The base of all lone trees, and that of the CART trees."""
+
+from abc import abstractmethod
+from typing import ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import clone
+from sklearn.utils import Bunch
+from sklearn.utils.metadata_routing import UNUSED
+
+from fastforest._engine.data.bags import tree_seeds
+from fastforest._engine.grow.grower import grow_trees
+from fastforest._engine.predict.predictor import Ensemble
+from fastforest._engine.data.ranks import RankedTable
+from fastforest._engine.data.specs import Bags, Rules, Target
+from fastforest._estimator.base import Estimator
+from fastforest._estimator.checks import check_parameters
+from fastforest._estimator.docs import documented
+from fastforest._learners.cart.parameters import CategoricalFeatures, GrowthParameters, RandomStateLike, draw_seed
+from fastforest._estimator.snapshots import cached_view
+from fastforest._estimator.state import FittedState
+from fastforest._estimator.threads import resolve_threads
+from fastforest._input.schema import Schema, TableLike
+from fastforest._model.paths import Indicator, decision_paths
+from fastforest._learners.cart.pruning import pruning_path
+from fastforest._model.view import TreeView
+
+
+class BaseTree(Estimator):
+    """What all lone trees share.
+
+    An ensemble can grow any of them in the engine, from its `_tree_rules` and `_n_levels`.
+    """
+
+    categorical_features: CategoricalFeatures
+
+    # Without these, scikit-learn's routing would take check_input for data about the rows.
+    __metadata_request__fit: ClassVar[dict[str, str]] = {"check_input": UNUSED}
+    __metadata_request__predict: ClassVar[dict[str, str]] = {"check_input": UNUSED}
+
+    @abstractmethod
+    def _tree_rules(self, schema: Schema, target: Target, *, in_ensemble: bool) -> Rules:
+        """Return the rules for this table and target, once `check_parameters` has passed."""
+
+    def _n_levels(self, schema: Schema) -> NDArray[np.int32] | None:
+        """Return what `RankedTable` needs to know: the number of levels of each column taken as nominal."""
+        return schema.n_levels
+
+    @documented
+    def fit(
+        self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None = None, check_input: bool = True
+    ) -> Self:
+        """Grow the tree.
+
+        {parameters}
+
+        Returns
+        -------
+        self
+            The fitted tree.
+        """
+        check_parameters(self, self._choices)
+        n_threads = resolve_threads(self.n_jobs)
+        schema, values = Schema.learn(X, self.categorical_features, n_threads)
+        target, classes = self._read_target(y, sample_weight, values.shape[0])
+        rules = self._tree_rules(schema, target, in_ensemble=False)
+        seed = draw_seed(getattr(self, "random_state", 0)) if rules.shuffle_features else 0
+        table = RankedTable(values, n_threads, rules.needs_values, self._n_levels(schema))
+        trees = grow_trees(table, target, rules, Bags(), tree_seeds(seed, 0, 1), n_threads)
+        return self._adopt(FittedState(schema, classes, Ensemble(trees), rules.max_features))
+
+    @documented
+    def apply(self, X: TableLike, check_input: bool = True) -> NDArray[np.intp]:
+        """Find the leaf that each row reaches.
+
+        In ID3 and C4.5, a row whose value is missing or unknown at an inner node gets that node's id.
+
+        {parameters}
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            Node ids, which index the arrays of `tree_`.
+        """
+        return self._leaves(X)[:, 0]
+
+    @documented
+    def decision_path(self, X: TableLike, check_input: bool = True) -> Indicator:
+        """Find the nodes that each row passes through, down to the one that `apply` gives.
+
+        {parameters}
+
+        Returns
+        -------
+        CSR matrix of shape (n_rows, n_nodes)
+            One for each node on a row's path, the root and the leaf included.
+        """
+        return decision_paths(self._fitted.ensemble.trees, self._leaves(X))[0]
+
+    def get_depth(self) -> int:
+        """Return the number of splits on the longest path from the root."""
+        return self.tree_.max_depth
+
+    def get_n_leaves(self) -> int:
+        """Return the number of leaves."""
+        return self.tree_.n_leaves
+
+    @property
+    def tree_(self) -> TreeView:
+        """The nodes as read-only arrays, under scikit-learn's names."""
+        return self._view
+
+    @cached_view
+    def _view(self) -> TreeView:
+        state = self._fitted
+        return TreeView(state.ensemble, state.schema, state.n_classes)
+
+
+class CartTree(GrowthParameters, BaseTree):
+    """What the classification and regression trees share."""
+
+    splitter: str
+    random_state: RandomStateLike
+
+    def _tree_rules(self, schema: Schema, target: Target, *, in_ensemble: bool) -> Rules:
+        return self._rules(
+            schema, target, in_ensemble=in_ensemble, random_thresholds=self.splitter == "random"
+        )
+
+    @documented
+    def cost_complexity_pruning_path(
+        self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> Bunch:
+        """Grow an unpruned copy of this tree, and list the values of `ccp_alpha` at which it shrinks.
+
+        {parameters}
+
+        Returns
+        -------
+        Bunch
+            `ccp_alphas` holds those values in ascending order, after a first zero. `impurities` holds the
+            weighted mean impurity of the leaves that remain at each.
+        """
+        unpruned = clone(self).set_params(ccp_alpha=0.0).fit(X, y, sample_weight)
+        alphas, impurities = pruning_path(unpruned._fitted.ensemble.trees[0])
+        return Bunch(ccp_alphas=alphas, impurities=impurities)
+
+    @property
+    def max_features_(self) -> int:
+        """The number of columns that `max_features` came to."""
+        return self._fitted.max_features

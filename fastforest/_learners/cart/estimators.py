@@ -1,0 +1,194 @@
+"""The CART trees."""
+
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.utils.metadata_routing import UNUSED
+
+from fastforest._estimator.base import Classifier, Probabilities, Regressor
+from fastforest._estimator.dependence import RecursiveDependence
+from fastforest._estimator.docs import documented
+from fastforest._learners.cart.parameters import CategoricalFeatures, RandomStateLike
+from fastforest._learners.cart.monotonic import Constraints
+from fastforest._learners.cart.base import CartTree
+from fastforest._input.labels import Labels
+from fastforest._input.schema import TableLike
+from fastforest._input.weights import ClassWeight
+
+__all__ = ["DecisionTreeClassifier", "DecisionTreeRegressor"]
+
+
+@documented
+class DecisionTreeClassifier(Classifier, CartTree):
+    """A classification tree that considers every threshold, and learns where missing values go.
+
+    {parameters}
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,), or a list of them
+        The labels, sorted; with several outputs, those of each.
+    feature_importances_ : ndarray of shape (n_columns,)
+        Each column's share of the decrease in impurity.
+    feature_names_in_ : ndarray of shape (n_columns,)
+        The column names, after fitting on a frame that has them.
+    max_features_ : int
+        The number of columns that a node draws.
+    n_classes_ : int or ndarray of int
+        The number of classes; with several outputs, that of each.
+    n_features_in_, n_outputs_ : int
+        The numbers of columns and outputs.
+    tree_ : TreeView
+        The nodes, as read-only arrays.
+
+    Examples
+    --------
+    >>> from fastforest import DecisionTreeClassifier
+    >>> tree = DecisionTreeClassifier().fit([[1], [2], [8], [9]], ["low", "low", "high", "high"])
+    >>> tree.predict([[4], [6]]).tolist()
+    ['low', 'high']
+    """
+
+    __metadata_request__predict_proba: ClassVar[dict[str, str]] = {"check_input": UNUSED}
+
+    def __init__(
+        self,
+        *,
+        criterion: str = "gini",
+        splitter: str = "best",
+        max_depth: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_features: float | str | None = None,
+        random_state: RandomStateLike = None,
+        max_leaf_nodes: int | None = None,
+        min_impurity_decrease: float = 0.0,
+        class_weight: ClassWeight | None = None,
+        ccp_alpha: float = 0.0,
+        monotonic_cst: Constraints = None,
+        categorical_features: CategoricalFeatures = "from_dtype",
+        n_jobs: int | None = None,
+    ) -> None:
+        self.criterion = criterion
+        self.splitter = splitter
+        self.max_depth = max_depth
+        self.min_samples_split = min_samples_split
+        self.min_samples_leaf = min_samples_leaf
+        self.min_weight_fraction_leaf = min_weight_fraction_leaf
+        self.max_features = max_features
+        self.random_state = random_state
+        self.max_leaf_nodes = max_leaf_nodes
+        self.min_impurity_decrease = min_impurity_decrease
+        self.class_weight = class_weight
+        self.ccp_alpha = ccp_alpha
+        self.monotonic_cst = monotonic_cst
+        self.categorical_features = categorical_features
+        self.n_jobs = n_jobs
+
+    @property
+    def n_classes_(self) -> int | NDArray[np.intp]:
+        """The number of classes; with several outputs, an array of them."""
+        counts = self._fitted.n_classes
+        return counts[0] if len(counts) == 1 else np.array(counts, dtype=np.intp)
+
+    @documented
+    def predict(self, X: TableLike, check_input: bool = True) -> Labels:
+        """Predict the heaviest class of each row's leaf. A tie goes to the first in `classes_`.
+
+        {parameters}
+
+        Returns
+        -------
+        ndarray of shape (n_rows,) or (n_rows, n_outputs)
+            Labels from `classes_`.
+        """
+        return super().predict(X)
+
+    @documented
+    def predict_proba(self, X: TableLike, check_input: bool = True) -> Probabilities:
+        """Predict class probabilities: each class's share of the weight in a row's leaf.
+
+        {parameters}
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes), or a list with one for each output
+            One column for each of `classes_`.
+        """
+        return super().predict_proba(X)
+
+
+@documented
+class DecisionTreeRegressor(Regressor, CartTree, RecursiveDependence):
+    """A regression tree that considers every threshold, and learns where missing values go.
+
+    {parameters}
+
+    Attributes
+    ----------
+    feature_importances_ : ndarray of shape (n_columns,)
+        Each column's share of the decrease in impurity.
+    feature_names_in_ : ndarray of shape (n_columns,)
+        The column names, after fitting on a frame that has them.
+    max_features_ : int
+        The number of columns that a node draws.
+    n_features_in_, n_outputs_ : int
+        The numbers of columns and outputs.
+    tree_ : TreeView
+        The nodes, as read-only arrays.
+
+    Examples
+    --------
+    >>> from fastforest import DecisionTreeRegressor
+    >>> tree = DecisionTreeRegressor(max_depth=1).fit([[1], [2], [8], [9]], [10, 20, 70, 80])
+    >>> tree.predict([[4], [6]]).tolist()
+    [15.0, 75.0]
+    """
+
+    def __init__(
+        self,
+        *,
+        criterion: str = "squared_error",
+        splitter: str = "best",
+        max_depth: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_features: float | str | None = None,
+        random_state: RandomStateLike = None,
+        max_leaf_nodes: int | None = None,
+        min_impurity_decrease: float = 0.0,
+        ccp_alpha: float = 0.0,
+        monotonic_cst: Constraints = None,
+        categorical_features: CategoricalFeatures = "from_dtype",
+        n_jobs: int | None = None,
+    ) -> None:
+        self.criterion = criterion
+        self.splitter = splitter
+        self.max_depth = max_depth
+        self.min_samples_split = min_samples_split
+        self.min_samples_leaf = min_samples_leaf
+        self.min_weight_fraction_leaf = min_weight_fraction_leaf
+        self.max_features = max_features
+        self.random_state = random_state
+        self.max_leaf_nodes = max_leaf_nodes
+        self.min_impurity_decrease = min_impurity_decrease
+        self.ccp_alpha = ccp_alpha
+        self.monotonic_cst = monotonic_cst
+        self.categorical_features = categorical_features
+        self.n_jobs = n_jobs
+
+    @documented
+    def predict(self, X: TableLike, check_input: bool = True) -> NDArray[np.float64]:
+        """Predict the weighted mean target of each row's leaf, or its median under 'absolute_error'.
+
+        {parameters}
+
+        Returns
+        -------
+        ndarray of shape (n_rows,) or (n_rows, n_outputs)
+            The predictions.
+        """
+        return super().predict(X)

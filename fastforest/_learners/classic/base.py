@@ -1,0 +1,61 @@
+"""The base of ID3 and C4.5."""
+
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.utils.metadata_routing import UNUSED
+
+from fastforest._engine.data.specs import Rules, Target
+from fastforest._estimator.base import Classifier, Probabilities
+from fastforest._estimator.docs import documented
+from fastforest._learners.cart.base import BaseTree
+from fastforest._input.labels import Labels
+from fastforest._input.schema import Schema, TableLike
+
+
+class ClassicTree(Classifier, BaseTree):
+    """What ID3 and C4.5 share."""
+
+    max_depth: int | None
+
+    _several_outputs = False
+    __metadata_request__predict_proba: ClassVar[dict[str, str]] = {"check_input": UNUSED}
+
+    def _tree_rules(self, schema: Schema, target: Target, *, in_ensemble: bool) -> Rules:
+        max_depth = None if self.max_depth is None else min(int(self.max_depth), len(target.values))
+        return Rules(
+            "entropy", schema.n_columns, shuffle_features=False, max_depth=max_depth, algorithm="id3"
+        )
+
+    def _n_levels(self, schema: Schema) -> NDArray[np.int32] | None:
+        return schema.n_levels_with_booleans
+
+    @documented
+    def predict(self, X: TableLike, check_input: bool = True) -> Labels:
+        """Predict each row's most probable class. A tie goes to the first in `classes_`.
+
+        {parameters}
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            Labels from `classes_`.
+        """
+        return super().predict(X)
+
+    @documented
+    def predict_proba(self, X: TableLike, check_input: bool = True) -> Probabilities:
+        """Predict class probabilities: each class's share of the weight in a row's leaf.
+
+        Where a node finds a row's value missing or its level unknown, ID3 answers with that node's own
+        shares, and C4.5 with the mean of all its branches' answers, by their training weight.
+
+        {parameters}
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+            One column for each of `classes_`.
+        """
+        return super().predict_proba(X)

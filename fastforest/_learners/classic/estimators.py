@@ -1,0 +1,165 @@
+"""Quinlan's ID3 and C4.5, which give each level of a category a branch of its own."""
+
+from dataclasses import replace
+from typing import ClassVar
+
+import numpy as np
+
+from fastforest._engine.data.specs import Rules, Target
+from fastforest._estimator.base import Classifier
+from fastforest._estimator.checks import ABOVE_ZERO, BOOLEAN, NOT_NEGATIVE, Choices, number
+from fastforest._learners.classic.base import ClassicTree
+from fastforest._estimator.docs import documented
+from fastforest._learners.cart.parameters import CategoricalFeatures
+from fastforest._input.messages import warn
+from fastforest._input.schema import Schema
+from fastforest._input.weights import ClassWeight
+from fastforest._model.votes import C45_TIE_MARGIN
+
+__all__ = ["C45Classifier", "ID3Classifier"]
+
+# A column with fewer levels is a category, however short the table.
+FEWEST_IDENTIFIERS = 8
+
+
+@documented
+class ID3Classifier(ClassicTree):
+    """Quinlan's ID3: each node tests the column of highest information gain, and nothing is pruned.
+
+    A text, boolean or unordered category column has a branch for each level, and so is used once on a
+    path. Any other column is cut halfway between two values. A row whose value is missing, or whose
+    level is unknown, stops at the node and takes its class shares. Ties go to the first column.
+
+    {parameters}
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The labels, sorted.
+    feature_importances_ : ndarray of shape (n_columns,)
+        Each column's share of the decrease in entropy.
+    feature_names_in_ : ndarray of shape (n_columns,)
+        The column names, after fitting on a frame that has them.
+    n_classes_, n_features_in_, n_outputs_ : int
+        The numbers of classes, columns and outputs. There is always one output.
+    tree_ : TreeView
+        The nodes, as read-only arrays. Follow them with ``tree_.children(node)``.
+
+    Examples
+    --------
+    >>> from fastforest import ID3Classifier
+    >>> tree = ID3Classifier().fit([["red"], ["green"], ["amber"]], ["stop", "go", "stop"])
+    >>> tree.tree_.levels(0)
+    [['amber'], ['green'], ['red']]
+    >>> tree.predict([["green"], ["blue"]]).tolist()
+    ['go', 'stop']
+    """
+
+    def __init__(
+        self,
+        *,
+        max_depth: int | None = None,
+        class_weight: ClassWeight | None = None,
+        categorical_features: CategoricalFeatures = "from_dtype",
+        n_jobs: int | None = None,
+    ) -> None:
+        self.max_depth = max_depth
+        self.class_weight = class_weight
+        self.categorical_features = categorical_features
+        self.n_jobs = n_jobs
+
+    def _tree_rules(self, schema: Schema, target: Target, *, in_ensemble: bool) -> Rules:
+        n_rows = len(target.values)
+        for position, column in schema.described.items():
+            n_levels = len(column.keys) - column.n_dropped
+            if column.kind == "nominal" and n_levels >= FEWEST_IDENTIFIERS and 2 * n_levels > n_rows:
+                warn(
+                    f"{schema._where(position)} looks like an identifier: it has under two rows to a level. "
+                    "ID3 favours such a column, and learns nothing from it that holds for new rows. Drop it, "
+                    "or use C45Classifier or DecisionTreeClassifier."
+                )
+        return super()._tree_rules(schema, target, in_ensemble=in_ensemble)
+
+
+@documented
+class C45Classifier(ClassicTree):
+    """Quinlan's C4.5, release 8, as Weka's J48 has it: gain ratio, fractional rows and pessimistic pruning.
+
+    A text, boolean or unordered category column has a branch for each level. Any other column is cut at
+    one of its training values. A row whose value is missing, or whose level is unknown, goes down every
+    branch in proportion to the branches' weights. Probabilities within 1e-6 of each other are tied.
+
+    Weights count as numbers of rows, so their scale matters: keep their mean near 1.
+
+    {parameters}
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The labels, sorted.
+    feature_importances_ : ndarray of shape (n_columns,)
+        Each column's share of the decrease in entropy.
+    feature_names_in_ : ndarray of shape (n_columns,)
+        The column names, after fitting on a frame that has them.
+    n_classes_, n_features_in_, n_outputs_ : int
+        The numbers of classes, columns and outputs. There is always one output.
+    tree_ : TreeView
+        The nodes, as read-only arrays. Follow them with ``tree_.children(node)``.
+
+    Examples
+    --------
+    >>> from fastforest import C45Classifier
+    >>> tree = C45Classifier().fit([[1], [2], [3], [8], [9]], ["low", "low", "low", "high", "high"])
+    >>> tree.predict_proba([[2], [8], [None]]).tolist()
+    [[0.0, 1.0], [1.0, 0.0], [0.4, 0.6]]
+    """
+
+    _tie_margin = C45_TIE_MARGIN
+    _choices: ClassVar[Choices] = {
+        **Classifier._choices,
+        "min_samples_leaf": (ABOVE_ZERO,),
+        "confidence": (number("a number in (0, 0.5]", lambda value: 0 < value <= 0.5),),
+        "prune": (BOOLEAN,),
+        "min_value_gap": (NOT_NEGATIVE,),
+    }
+
+    def __init__(
+        self,
+        min_samples_leaf: float = 2,
+        confidence: float = 0.25,
+        prune: bool = True,
+        min_value_gap: float = 0.0,
+        *,
+        max_depth: int | None = None,
+        class_weight: ClassWeight | None = None,
+        categorical_features: CategoricalFeatures = "from_dtype",
+        n_jobs: int | None = None,
+    ) -> None:
+        self.min_samples_leaf = min_samples_leaf
+        self.confidence = confidence
+        self.prune = prune
+        self.min_value_gap = min_value_gap
+        self.max_depth = max_depth
+        self.class_weight = class_weight
+        self.categorical_features = categorical_features
+        self.n_jobs = n_jobs
+
+    def _tree_rules(self, schema: Schema, target: Target, *, in_ensemble: bool) -> Rules:
+        rules = super()._tree_rules(schema, target, in_ensemble=in_ensemble)
+        least, weights = float(self.min_samples_leaf), target.weights
+        if (
+            weights is not None
+            and weights.max() < 1
+            and weights.sum() < 2 * least <= np.count_nonzero(weights)
+        ):
+            warn(
+                f"The weights add up to {weights.sum():.3g}, which C4.5 reads as a number of rows: too few "
+                f"to split with min_samples_leaf={self.min_samples_leaf}. Scale them to a mean of 1."
+            )
+        return replace(
+            rules,
+            algorithm="c45",
+            min_branch_weight=least,
+            min_value_gap=float(self.min_value_gap),
+            confidence=float(self.confidence) if self.prune else None,
+        )

@@ -1,0 +1,1 @@
+"""What every ensemble shares: its members, their seeds and its progress bar."""

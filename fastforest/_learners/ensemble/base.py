@@ -1,0 +1,76 @@
+"""What every ensemble shares: it is a sequence of members, each with a seed of its own."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from copy import deepcopy
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+
+from fastforest._engine.data.bags import tree_seeds
+from fastforest._estimator.base import Estimator
+from fastforest._estimator.snapshots import snapshot
+from fastforest._estimator.state import FittedState, Template
+
+
+class BaseEnsemble(Estimator):
+    """An estimator that can be counted, indexed and iterated, as its `estimators_` can."""
+
+    @property
+    @abstractmethod
+    def estimators_(self) -> Any:
+        """The fitted members."""
+
+    @abstractmethod
+    def __len__(self) -> int:
+        """Count `estimators_` without making them."""
+
+    @abstractmethod
+    def _tree_template(self, state: FittedState) -> Any:
+        """Return an unfitted tree of the class of this state's, with the parameters that are set."""
+
+    def _adopt(self, state: FittedState) -> Self:
+        return super()._adopt(self._with_templates(state))
+
+    def _with_templates(self, state: FittedState) -> FittedState:
+        """Record the present parameters for the trees that have no record yet."""
+        templates = list(state.templates)
+        n_new = 0 if state.members else len(state.ensemble.trees) - sum(own.n_trees for own in templates)
+        if not n_new:
+            return state
+        tree = self._tree_template(state)
+        # A member's seed follows from its position, and threads do not change a tree.
+        given = {
+            name: value for name, value in tree.get_params().items() if name not in ("n_jobs", "random_state")
+        }
+        if templates and all(np.array_equal(getattr(templates[-1].tree, key), given[key]) for key in given):
+            n_new += templates.pop().n_trees
+        return replace(state, templates=(*templates, Template(type(tree)(**deepcopy(given)), n_new)))
+
+    def _unfitted_trees(self, seed: int) -> Iterator[Any]:
+        """Yield, for each tree, an estimator with the parameters that it was grown with."""
+        index = 0
+        for template, n_trees in self._fitted.templates:
+            for _ in range(n_trees):
+                member = snapshot(template)
+                member.n_jobs = self.n_jobs
+                if hasattr(member, "random_state"):
+                    member.random_state = member_seed(seed, index)
+                index += 1
+                yield member
+
+    def __bool__(self) -> bool:
+        # Otherwise `model or default` would ask an unfitted model for its length.
+        return True
+
+    def __getitem__(self, index: int | slice) -> Any:
+        return self.estimators_[index]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.estimators_)
+
+
+def member_seed(seed: int, index: int) -> int:
+    """Return the `random_state` of a member."""
+    return int(tree_seeds(seed, index, index + 1)[0]) % 2**32

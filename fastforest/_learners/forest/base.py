@@ -1,0 +1,235 @@
+"""The bases of random forests and extra trees."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import clone
+
+from fastforest._engine.predict.predictor import Ensemble
+from fastforest._engine.data.specs import Bags, Target
+from fastforest._learners.bagged.base import Bagged, BaggedClassifier, BaggedRegressor
+from fastforest._learners.bagged.plan import Plan
+from fastforest._estimator.checks import MAPPING, MAPPINGS, NONE, Choices, check_parameters, one_of
+from fastforest._estimator.docs import documented
+from fastforest._learners.cart.parameters import GROWTH_PARAMETERS, GrowthParameters
+from fastforest._estimator.snapshots import cached_view
+from fastforest._estimator.state import NO_TREES, FittedState
+from fastforest._estimator.threads import resolve_threads
+from fastforest._learners.cart.base import BaseTree
+from fastforest._input.quantiles import read_quantiles
+from fastforest._input.schema import Schema, TableLike
+from fastforest._input.weights import ClassWeight
+from fastforest._learners.forest.calibration import calibrate
+from fastforest._model.paths import Indicator, decision_paths
+from fastforest._model.quantiles import KeptTargets, keep_targets, leaf_quantiles
+from fastforest._learners.cart.estimators import DecisionTreeClassifier, DecisionTreeRegressor
+
+# The most trees grown for each fold of the calibration. More would cost time, and narrow intervals a little.
+TREES_PER_FOLD = 32
+
+
+class BaseForest(GrowthParameters, Bagged):
+    """What random forests and extra trees share."""
+
+    _tree_class: ClassVar[type[BaseTree]]
+    _splitter: ClassVar[str] = "best"
+
+    @documented
+    def fit(
+        self,
+        X: TableLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Grow the forest. If this fails or is interrupted, a forest fitted earlier stays as it was.
+
+        {parameters}
+
+        Returns
+        -------
+        self
+            The fitted forest.
+        """
+        return self._fit(X, y, sample_weight, groups=groups)
+
+    def _check_fit(self) -> None:
+        check_parameters(self, self._choices)
+        self._check_bootstrap()
+
+    def _read_table(self, X: TableLike, earlier: FittedState | None) -> tuple[Schema, Any]:
+        n_threads = resolve_threads(self.n_jobs)
+        if earlier:
+            return earlier.schema.extend(X, n_threads)
+        return Schema.learn(X, self.categorical_features, n_threads)
+
+    def _plan(
+        self,
+        earlier: FittedState | None,
+        X: TableLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None,
+        groups: ArrayLike | None = None,
+    ) -> Plan:
+        schema, values = self._read_table(X, earlier)
+        target, classes = self._read_target(y, sample_weight, values.shape[0], earlier)
+        rules = self._rules(schema, target, in_ensemble=True, random_thresholds=self._splitter == "random")
+        sampling, added = self._draws(schema, target, groups, earlier)
+        state = FittedState(schema, classes, NO_TREES, rules.max_features, sampling)
+        return Plan(state, values, target, added, rules)
+
+    @documented
+    def apply(self, X: TableLike) -> NDArray[np.intp]:
+        """Find the leaf that each row reaches in each tree.
+
+        {parameters}
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_estimators)
+            Node ids, which index the arrays of each tree's `tree_`.
+        """
+        return self._leaves(X)
+
+    @documented
+    def decision_path(self, X: TableLike) -> tuple[Indicator, NDArray[np.intp]]:
+        """Find the nodes that each row passes through, in all trees.
+
+        {parameters}
+
+        Returns
+        -------
+        indicator : CSR matrix of shape (n_rows, n_nodes)
+            One for each node on a row's paths. The columns are the trees' nodes, tree after tree.
+        n_nodes_ptr : ndarray of shape (n_estimators + 1,)
+            Tree i has the columns from ``n_nodes_ptr[i]`` up to ``n_nodes_ptr[i + 1]``.
+        """
+        return decision_paths(self._fitted.ensemble.trees, self._leaves(X))
+
+    @property
+    def estimator_(self) -> BaseTree:
+        """An unfitted tree with the forest's growth parameters."""
+        return self._tree_template(self._fitted)
+
+    def _tree_template(self, state: FittedState) -> BaseTree:
+        parameters = {name: getattr(self, name) for name in (*GROWTH_PARAMETERS, "n_jobs")}
+        return self._tree_class(**parameters, splitter=self._splitter)
+
+    @property
+    def estimators_(self) -> tuple[BaseTree, ...]:
+        """The trees, as fitted estimators with the forest's labels and column names.
+
+        They are views, made on first use: nothing done to them changes the forest.
+        """
+        return self._view
+
+    @cached_view
+    def _view(self) -> tuple[BaseTree, ...]:
+        members = enumerate(self._unfitted_trees(self._sampling.seed))
+        return tuple(member._adopt(self._fitted.of_one_tree(index)) for index, member in members)
+
+
+class ForestClassifier(BaggedClassifier, BaseForest):
+    """A forest whose classes can be balanced in each bag."""
+
+    _tree_class = DecisionTreeClassifier
+    _choices: ClassVar[Choices] = {
+        **BaggedClassifier._choices,
+        "class_weight": (MAPPING, MAPPINGS, one_of("balanced", "balanced_subsample"), NONE),
+    }
+
+    @property
+    def _balances_bags(self) -> bool:
+        return bool(self.bootstrap) and self.class_weight == "balanced_subsample"
+
+    def _table_class_weight(self) -> ClassWeight | None:
+        return None if self._balances_bags else self.class_weight
+
+    def _bags(self, n_rows: int, n_units: int) -> Bags:
+        return replace(super()._bags(n_rows, n_units), balance_classes=self._balances_bags)
+
+
+class ForestRegressor(BaggedRegressor, BaseForest):
+    """A forest that can keep its leaves' targets, and predict their quantiles."""
+
+    keep_targets: bool
+    _tree_class = DecisionTreeRegressor
+
+    def _plan(
+        self,
+        earlier: FittedState | None,
+        X: TableLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None,
+        groups: ArrayLike | None = None,
+    ) -> Plan:
+        if self.keep_targets and earlier and not earlier.leaf_targets:
+            raise ValueError(
+                "The earlier trees kept no targets, so warm_start cannot go on with keep_targets=True. "
+                "Set warm_start=False to begin again."
+            )
+        plan = super()._plan(earlier, X, y, sample_weight, groups)
+        if not self.keep_targets:
+            return plan
+        if plan.target.width > 1:
+            raise ValueError(
+                f"y has {plan.target.width} outputs, but keep_targets=True needs just one. "
+                "Fit a forest for each."
+            )
+        return replace(
+            plan, state=replace(plan.state, leaf_targets=earlier.leaf_targets if earlier else None)
+        )
+
+    def _conclude(self, plan: Plan, members: tuple[Any, ...]) -> FittedState:
+        state = super()._conclude(plan, members)
+        if not (self.keep_targets and plan.added):
+            return state
+        n_threads, groups = resolve_threads(self.n_jobs), plan.sampling.batches[-1].bags.groups
+        earlier = state.leaf_targets.by_leaf if state.leaf_targets else None
+        by_leaf = keep_targets(earlier, state.ensemble, plan.table, plan.target, n_threads)
+        grow = partial(self._grow_fold, plan)
+        calibration = calibrate(grow, plan.table, plan.target, groups, plan.sampling.seed, n_threads)
+        return replace(state, leaf_targets=KeptTargets(by_leaf, calibration))
+
+    def _grow_fold(self, plan: Plan, target: Target, seed: int) -> Ensemble:
+        """Grow a small forest like this one, on a target whose held-out rows have no weight."""
+        small = clone(self).set_params(n_estimators=min(self.n_estimators, TREES_PER_FOLD), random_state=seed)
+        sampling, added = small._draws(plan.state.schema, target, plan.sampling.batches[-1].bags.groups, None)
+        plan = replace(plan, state=replace(plan.state, sampling=sampling), target=target, added=added)
+        return Ensemble(small._grower(plan)(added, None))
+
+    @documented
+    def predict_quantiles(self, X: TableLike, quantiles: ArrayLike) -> NDArray[np.float64]:
+        """Predict quantiles of the target. Those at 0.05 and 0.95 bound a 90% prediction interval.
+
+        Each tree shares one vote among the training rows in and around a row's leaf, and a quantile is read
+        from all the votes. `fit` chose by cross-validation how many rows to pool and where to read each
+        quantile, so that it holds for new rows. The forest must have been fitted with ``keep_targets=True``.
+
+        {parameters}
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_quantiles)
+            Training targets, with a column for each quantile in the order given. A higher quantile is never
+            lower.
+
+        Examples
+        --------
+        >>> from fastforest import RandomForestRegressor
+        >>> X, y = [[0]] * 500 + [[1]] * 500, [7] * 500 + [1, 2, 3, 4, 5] * 100
+        >>> forest = RandomForestRegressor(keep_targets=True, random_state=0).fit(X, y)
+        >>> forest.predict_quantiles([[0], [1]], [0.05, 0.5, 0.95]).tolist()
+        [[7.0, 7.0, 7.0], [1.0, 3.0, 5.0]]
+        """
+        state, n_threads = self._fitted, resolve_threads(self.n_jobs)
+        if state.leaf_targets is None:
+            raise ValueError(
+                "This forest kept no targets, so has no quantiles. Fit it with keep_targets=True."
+            )
+        wanted = read_quantiles(quantiles)
+        values = state.encode(X, n_threads)
+        return leaf_quantiles(state.leaf_targets, state.ensemble, values, wanted, n_threads)

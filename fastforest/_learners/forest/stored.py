@@ -1,0 +1,103 @@
+"""The training targets that a forest keeps in its leaves, a block of trees at a time."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastforest._engine.predict.quantiles import LeafTargets, list_by_leaf
+from fastforest._engine.data.specs import Pools
+from fastforest._engine.tree import Tree
+from fastforest._input.limits import MAX_ROWS
+from fastforest._input.targets import MAX_TARGET
+from fastforest._model.quantiles import UNCALIBRATED, Calibration, KeptTargets
+from fastforest._storage.container import Writer
+from fastforest._storage.errors import require
+from fastforest._storage.records import Record
+from fastforest._storage.trees import BLOCK_NODES, MAX_COUNT
+from fastforest._storage.values import encode
+
+
+def write_leaf_targets(targets: KeptTargets, writer: Writer) -> dict[str, Any]:
+    """Write the targets, which of them each leaf has, and how quantiles are read from them."""
+    kept, calibration = targets.by_leaf, targets.calibration
+    step = max(BLOCK_NODES // max(len(entries) for _, entries in kept.lists), 1)
+    blocks = []
+    for first in range(0, len(kept.lists), step):
+        sizes, entries = zip(*(_in_node_order(*own) for own in kept.lists[first : first + step]), strict=True)
+        block = {"n_trees": len(sizes), "sizes": np.concatenate(sizes), "entries": np.concatenate(entries)}
+        blocks.append(encode(block, writer))
+    fields = encode({"values": kept.values, "weights": kept.weights}, writer)
+    pools = calibration.pools
+    reading = {
+        "pool_rows": pools.least_rows,
+        "tail_rows": pools.tail_rows,
+        "tail_share": pools.tail_share,
+        "count": len(calibration.shares),
+        "quantiles": calibration.quantiles,
+        "shares": calibration.shares,
+    }
+    return {"count": len(kept.values), **fields, "blocks": blocks, "calibration": encode(reading, writer)}
+
+
+def _in_node_order(
+    spans: NDArray[np.uint32], entries: NDArray[np.uint32]
+) -> tuple[NDArray[np.uint32], NDArray[np.uint32]]:
+    """Return the number of rows in each of a tree's leaves, and their entries."""
+    starts, stops, parents = spans.T.astype(np.intp)
+    is_leaf = np.bincount(parents[1:], minlength=len(spans)) == 0
+    starts, sizes = starts[is_leaf], (stops - starts)[is_leaf]
+    places = np.arange(len(entries)) + (starts - (sizes.cumsum() - sizes)).repeat(sizes)
+    return sizes.astype(np.uint32), entries[places]
+
+
+def read_leaf_targets(record: Record, earlier: dict[str, Any]) -> KeptTargets:
+    """Return the targets, if they give each of the earlier parts' trees at least one."""
+    trees = earlier["ensemble"].trees
+    require(
+        not earlier["classes"] and trees[0].width == 1, "it keeps targets, but does not predict one number"
+    )
+    count = record.integer("count", 1, MAX_COUNT)
+    values, weights = record.array("values", np.float64, count), record.array("weights", np.float64, count)
+    require((np.abs(values) <= MAX_TARGET).all(), "a kept target is too large, or not a number")
+    require((np.diff(values) >= 0).all(), "its kept targets are out of order")
+    require(
+        np.isfinite(weights).all() and weights.min() > 0, "a kept target's weight is not a positive number"
+    )
+    lists: list[tuple[NDArray[np.uint32], NDArray[np.uint32]]] = []
+    for block in record.records("blocks"):
+        stop = len(lists) + block.integer("n_trees", 1, MAX_COUNT)
+        require(stop <= len(trees), "it keeps targets for more trees than it has")
+        lists += _read_block(block, trees[len(lists) : stop])
+    require(len(lists) == len(trees), "it keeps targets for only some of its trees")
+    by_leaf = LeafTargets(values, weights, lists)
+    if "calibration" not in record:
+        return KeptTargets(by_leaf, UNCALIBRATED)
+    with record.record("calibration") as calibration:
+        return KeptTargets(by_leaf, _read_calibration(calibration))
+
+
+def _read_calibration(record: Record) -> Calibration:
+    pool_rows, tail_rows = (record.integer(name, 1, MAX_ROWS) for name in ("pool_rows", "tail_rows"))
+    tail_share, count = record.raw("tail_share"), record.integer("count", 2, MAX_COUNT)
+    require(type(tail_share) is float and 0 <= tail_share <= 1, "its tails' share is not from 0 to 1")
+    quantiles, shares = (record.array(name, np.float64, count) for name in ("quantiles", "shares"))
+    for steps in quantiles, shares:
+        ascends = steps[0] == 0 and steps[-1] == 1 and (steps[:-1] <= steps[1:]).all()
+        require(ascends, "its calibration does not ascend from 0 to 1")
+    return Calibration(Pools(pool_rows, tail_rows, tail_share), quantiles, shares)
+
+
+def _read_block(
+    block: Record, trees: Sequence[Tree]
+) -> Iterator[tuple[NDArray[np.uint32], NDArray[np.uint32]]]:
+    sizes = block.array("sizes", np.uint32, sum(tree.n_leaves for tree in trees))
+    entries = block.array("entries", np.uint32, int(sizes.sum(dtype=np.int64)))
+    for tree in trees:
+        own_sizes, sizes = np.split(sizes, [tree.n_leaves])
+        own, entries = np.split(entries, [own_sizes.sum(dtype=np.int64)])
+        require(len(own) > 0, "a tree has no kept target")
+        require(len(own) <= MAX_ROWS, "a tree keeps more targets than a table has rows")
+        leaves = np.flatnonzero(tree.nodes()["child"] == 0).repeat(own_sizes.astype(np.intp))
+        yield from list_by_leaf([tree], leaves[:, np.newaxis], np.arange(len(own), dtype=np.uint32), own, 1)

@@ -1,0 +1,293 @@
+"""The base of gradient boosting: from parameters to the loop, and from its rounds to fitted attributes."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any, Self, TypeAlias, cast
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fastforest._learners.gradient_boosting.loop import Loop
+from fastforest._learners.gradient_boosting.losses import Floats, Loss, make_loss
+from fastforest._learners.gradient_boosting.rows import Rows, divide_rows
+from fastforest._learners.gradient_boosting.start import constant_estimator, fit_initial, starting_scores
+from fastforest._engine.predict.predictor import Ensemble
+from fastforest._engine.data.ranks import RankedTable
+from fastforest._engine.data.specs import Rules, Target
+from fastforest._learners.ensemble.base import BaseEnsemble
+from fastforest._learners.ensemble.progress import progress_bar
+from fastforest._estimator.checks import check_parameters
+from fastforest._estimator.dependence import RecursiveDependence
+from fastforest._estimator.docs import documented
+from fastforest._learners.cart.parameters import GROWTH_PARAMETERS, CategoricalFeatures, RandomStateLike, draw_seed
+from fastforest._estimator.snapshots import cached_view, previewing, snapshot
+from fastforest._estimator.state import FittedState
+from fastforest._estimator.threads import resolve_threads
+from fastforest._input.messages import warn
+from fastforest._input.schema import Schema, TableLike
+from fastforest._input.targets import check_counts
+from fastforest._learners.gradient_boosting.state import Boosting
+from fastforest._model.importances import pooled_importances
+from fastforest._model.tables import by_rows
+from fastforest._learners.cart.estimators import DecisionTreeRegressor
+
+Monitor: TypeAlias = Callable[[int, Any, dict[str, Any]], object]
+
+# The least sum of Hessians in a leaf under split_gain="newton", in mean weights of a row. It is LightGBM's.
+MIN_HESSIAN = 1e-3
+
+
+class BaseBoosting(BaseEnsemble, RecursiveDependence):
+    """What the gradient-boosted classifier and regressor share."""
+
+    _recursion_base = "BaseGradientBoosting"
+    loss: str
+    learning_rate: float
+    n_estimators: int
+    subsample: float
+    init: Any
+    random_state: RandomStateLike
+    verbose: int
+    warm_start: bool
+    validation_fraction: float
+    n_iter_no_change: int | None
+    tol: float
+    split_gain: str
+    max_bins: int | None
+    l2_regularization: float
+    categorical_features: CategoricalFeatures
+
+    _several_outputs = False
+
+    @documented
+    def fit(
+        self,
+        X: TableLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        monitor: Monitor | None = None,
+    ) -> Self:
+        """Make the rounds. If this fails or is interrupted, a model fitted earlier stays as it was.
+
+        {parameters}
+
+        Returns
+        -------
+        self
+            The fitted model.
+        """
+        check_parameters(self, self._choices)
+        if not (monitor is None or callable(monitor)):
+            raise ValueError(f"monitor is {monitor!r}, but must be a function of (i, model, variables).")
+        earlier = self._state.resumed() if self.warm_start and self._state else None
+        n_threads = resolve_threads(self.n_jobs)
+        if earlier:
+            self._check_warm_start()
+            schema, values = earlier.schema.extend(X, n_threads)
+        else:
+            schema, values = Schema.learn(X, self.categorical_features, n_threads)
+        target, classes = self._read_target(y, sample_weight, values.shape[0], earlier)
+        loop = self._open_loop(X, schema, values, target, self._boosting if earlier else None)
+
+        def state_so_far() -> FittedState:
+            boosting, templates = loop.model(), earlier.templates if earlier else ()
+            trees, n_drawn = Ensemble(boosting.trees), loop.rules.max_features
+            state = FittedState(schema, classes, trees, n_drawn, boosting=boosting, templates=templates)
+            return grown_by._with_templates(state)
+
+        def should_stop(index: int) -> object:
+            if monitor is None:
+                return False
+            with previewing(self, state_so_far()):
+                return monitor(index, self, loop.variables())
+
+        grown_by = snapshot(self)  # A monitor may set parameters, which this fit's trees do not follow.
+        self._make_rounds(loop, should_stop)
+        return self._adopt(state_so_far())
+
+    def _check_warm_start(self) -> None:
+        if self.n_estimators < self.n_estimators_:
+            raise ValueError(
+                f"n_estimators={self.n_estimators} is fewer than the {self.n_estimators_} rounds made. "
+                "Raise it, or set warm_start=False to begin again."
+            )
+        if self.loss != self._boosting.loss:
+            raise ValueError(
+                f"loss is {self.loss!r}, but the earlier rounds had {self._boosting.loss!r}. "
+                "Set it back, or set warm_start=False to begin again."
+            )
+
+    def _open_loop(
+        self, X: TableLike, schema: Schema, values: Any, target: Target, earlier: Boosting | None
+    ) -> Loop:
+        n_threads, n_classes = resolve_threads(self.n_jobs), sum(target.n_classes)
+        loss = self._make_loss(self.loss, n_classes, n_threads)
+        if self.loss == "poisson":
+            check_counts(target.values, target.weights, "loss")
+        seed = earlier.seed if earlier else draw_seed(self.random_state)
+        held_share = None if self.n_iter_no_change is None else float(self.validation_fraction)
+        training, held = divide_rows(values, target, held_share, seed)
+        rules = self._rules(schema, training.target, loss)
+        boosting = earlier or self._begin(X, training, loss, seed)
+        n_rows = values.shape[0]
+        start = np.broadcast_to(starting_scores(boosting, X, n_rows, n_classes), (loss.width, n_rows))
+        table = RankedTable(training.values, n_threads, False, schema.n_levels, self.max_bins)
+        newton, subsample = self.split_gain == "newton", float(self.subsample)
+        return Loop(
+            boosting,
+            start,
+            training,
+            held,
+            table,
+            loss,
+            rules,
+            newton=newton,
+            subsample=subsample,
+            n_threads=n_threads,
+        )
+
+    def _make_loss(self, name: str, n_classes: int, n_threads: int = 1) -> Loss:
+        return make_loss(name, n_classes, n_threads=n_threads)
+
+    def _member(self) -> DecisionTreeRegressor:
+        names = {*GROWTH_PARAMETERS, "n_jobs"} - {"criterion"}
+        return DecisionTreeRegressor(**{name: getattr(self, name) for name in names})
+
+    def _tree_template(self, state: FittedState) -> DecisionTreeRegressor:
+        return self._member()
+
+    def _rules(self, schema: Schema, target: Target, loss: Loss) -> Rules:
+        rules = self._member()._rules(schema, target, in_ensemble=True)
+        newton = self.split_gain == "newton"
+        unit = 1.0 if target.weights is None else float((target.weights / len(target.weights)).sum())
+        if self.loss == "poisson":  # Its Hessians are on the target's scale, and rates can be tiny.
+            unit *= min(float(target.values.mean()), 1.0)
+        return replace(
+            rules,
+            criterion="gradients" if newton or self.max_bins or self.l2_regularization else "squared_error",
+            shuffle_features=rules.max_features < schema.n_columns,
+            l2_regularization=float(self.l2_regularization),
+            min_hessian=MIN_HESSIAN * unit if newton and loss.is_curved else 0.0,
+        )
+
+    def _begin(self, X: TableLike, training: Rows, loss: Loss, seed: int) -> Boosting:
+        if self.init is None:
+            return Boosting(str(self.loss), seed, loss.link(loss.best_constant(training.truth))[:, 0])
+        init = "zero" if isinstance(self.init, str) else fit_initial(self.init, X, training)
+        return Boosting(str(self.loss), seed, np.zeros(loss.width), init)
+
+    def _make_rounds(self, loop: Loop, should_stop: Callable[[int], object]) -> None:
+        def has_stalled() -> bool:
+            return self.n_iter_no_change is not None and loop.has_stalled(
+                int(self.n_iter_no_change), self.tol
+            )
+
+        first = len(loop.rounds)
+        if first == self.n_estimators:
+            warn(f"warm_start kept all {first} rounds and made none. Raise n_estimators for more.")
+        elif has_stalled():
+            warn(f"warm_start made no rounds, since the first {first} stopped early. Raise n_iter_no_change.")
+            return
+        with progress_bar(self.verbose, (int(self.n_estimators) - first) * loop.loss.width) as progress:
+            for index in range(first, self.n_estimators):
+                loop.add_round(float(self.learning_rate))
+                if progress:
+                    progress((index + 1 - first) * loop.loss.width)
+                if should_stop(index) or has_stalled():
+                    break
+
+    @property
+    def _boosting(self) -> Boosting:
+        return cast("Boosting", self._fitted.boosting)
+
+    @property
+    def _loss(self) -> Loss:
+        return self._make_loss(self._boosting.loss, sum(self._fitted.n_classes))
+
+    def _scoring_inputs(self, X: TableLike) -> tuple[Floats, Any, int]:
+        state, n_threads = self._fitted, resolve_threads(self.n_jobs)
+        values = by_rows(state.encode(X, n_threads))
+        return starting_scores(self._boosting, X, values.shape[0], sum(state.n_classes)), values, n_threads
+
+    def _scores(self, X: TableLike) -> Floats:
+        return self._boosting.scores(*self._scoring_inputs(X))
+
+    def _staged_scores(self, X: TableLike) -> Iterator[Floats]:
+        return self._boosting.staged_scores(*self._scoring_inputs(X))
+
+    @property
+    def n_estimators_(self) -> int:
+        """The number of rounds that were made. Early stopping or a monitor can leave it below the limit."""
+        return len(self._boosting.rounds)
+
+    @property
+    def n_trees_per_iteration_(self) -> int:
+        """The number of trees in a round: 1, or the number of classes if that is over two."""
+        return self._boosting.width
+
+    @property
+    def max_features_(self) -> int:
+        """The number of columns that a node draws."""
+        return self._fitted.max_features
+
+    @property
+    def feature_importances_(self) -> NDArray[np.float64]:
+        """Each column's share of the gain of all splits. All zeros if no split gains anything.
+
+        The measure is taken on the training rows, and flatters columns with many distinct values.
+        """
+        return pooled_importances(self._boosting.trees)
+
+    @property
+    def init_(self) -> Any:
+        """The estimator that gives the scores before any tree, or 'zero'."""
+        state, boosting = self._fitted, self._boosting
+        if boosting.init is not None:
+            return boosting.init
+        return constant_estimator(boosting.baseline, self._loss, state.schema.n_columns, sum(state.n_classes))
+
+    @property
+    def train_score_(self) -> NDArray[np.float64]:
+        """The weighted mean loss of each round's rows, after that round."""
+        return self._boosting.history("train_loss")
+
+    @property
+    def oob_scores_(self) -> NDArray[np.float64]:
+        """The weighted mean loss of the rows that each round did not draw; NaN if it took all."""
+        return self._out_of_bag("oob_loss")
+
+    @property
+    def oob_improvement_(self) -> NDArray[np.float64]:
+        """How far each of `oob_scores_` is below the one before. For the first, its rows' earlier loss."""
+        return self._out_of_bag("oob_improvement")
+
+    @property
+    def oob_score_(self) -> float:
+        """The last of `oob_scores_`."""
+        return float(self.oob_scores_[-1])
+
+    def _out_of_bag(self, field: str) -> NDArray[np.float64]:
+        if np.isnan(losses := self._boosting.history(field)).all():
+            raise AttributeError("No row was out of bag in this fit. Set subsample below 1.")
+        return losses
+
+    @property
+    def estimators_(self) -> NDArray[np.object_]:
+        """The trees as fitted regressors, with a row for each round and a column for each score.
+
+        Their values are not yet multiplied by the learning rate. They are views, made on first use: nothing
+        done to them changes the model.
+        """
+        return self._view
+
+    @cached_view
+    def _view(self) -> NDArray[np.object_]:
+        state, trees = self._fitted, self._boosting.trees
+        members = np.empty(len(trees), object)
+        for index, member in enumerate(self._unfitted_trees(self._boosting.seed)):
+            members[index] = member._adopt(replace(state.of_one_tree(index), classes=()))
+        members.flags.writeable = False
+        return members.reshape(-1, self._boosting.width)
+
+    def __len__(self) -> int:
+        return self.n_estimators_

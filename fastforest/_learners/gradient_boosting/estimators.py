@@ -1,0 +1,362 @@
+"""Gradient boosting."""
+
+from collections.abc import Iterator
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastforest._learners.gradient_boosting.losses import Floats, Loss, make_loss
+from fastforest._learners.gradient_boosting.base import BaseBoosting
+from fastforest._learners.gradient_boosting.checks import CLASSIFIER_CHOICES, REGRESSOR_CHOICES
+from fastforest._estimator.base import Classifier, Regressor
+from fastforest._estimator.checks import Choices
+from fastforest._estimator.docs import documented
+from fastforest._learners.cart.parameters import CategoricalFeatures, RandomStateLike
+from fastforest._learners.cart.monotonic import Constraints
+from fastforest._input.labels import Labels
+from fastforest._input.schema import TableLike
+from fastforest._input.weights import ClassWeight
+
+__all__ = ["GradientBoostingClassifier", "GradientBoostingRegressor"]
+
+
+@documented
+class GradientBoostingClassifier(BaseBoosting, Classifier):
+    """A sum of small regression trees, each fitted to the gradient of the loss that the others leave.
+
+    {parameters}
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The labels, sorted.
+    n_classes_ : int
+        Their number.
+    estimators_ : ndarray of DecisionTreeRegressor, of shape (n_estimators_, n_trees_per_iteration_)
+        Views of the trees, whose values are not yet multiplied by the learning rate.
+    feature_importances_ : ndarray of shape (n_columns,)
+        Each column's share of the gain of all splits.
+    feature_names_in_ : ndarray of shape (n_columns,)
+        The column names, after fitting on a frame that has them.
+    init_ : estimator or 'zero'
+        What gives the scores before any tree.
+    max_features_, n_features_in_ : int
+        The numbers of columns that a node draws, and that the table has.
+    n_estimators_, n_trees_per_iteration_ : int
+        The numbers of rounds that were made, and of trees in each.
+    oob_improvement_, oob_scores_ : ndarray of shape (n_estimators_,)
+        With `subsample` below 1, each round's fall in out-of-bag loss, and that loss.
+    oob_score_ : float
+        The last of `oob_scores_`.
+    train_score_ : ndarray of shape (n_estimators_,)
+        The mean loss of each round's rows, after it.
+
+    Examples
+    --------
+    >>> from fastforest import GradientBoostingClassifier
+    >>> model = GradientBoostingClassifier().fit([[1], [2], [8], [9]], ["low", "low", "high", "high"])
+    >>> model.predict([[3], [7]]).tolist()
+    ['low', 'high']
+    """
+
+    _choices: ClassVar[Choices] = CLASSIFIER_CHOICES
+
+    def __init__(
+        self,
+        *,
+        loss: str = "log_loss",
+        learning_rate: float = 0.1,
+        n_estimators: int = 100,
+        subsample: float = 1.0,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_depth: int | None = 3,
+        min_impurity_decrease: float = 0.0,
+        init: Any = None,
+        random_state: RandomStateLike = None,
+        max_features: float | str | None = None,
+        verbose: int = 0,
+        max_leaf_nodes: int | None = None,
+        warm_start: bool = False,
+        validation_fraction: float = 0.1,
+        n_iter_no_change: int | None = None,
+        tol: float = 1e-4,
+        ccp_alpha: float = 0.0,
+        split_gain: str = "squared_error",
+        max_bins: int | None = None,
+        l2_regularization: float = 0.0,
+        monotonic_cst: Constraints = None,
+        class_weight: ClassWeight | None = None,
+        categorical_features: CategoricalFeatures = "from_dtype",
+        n_jobs: int | None = None,
+    ) -> None:
+        self.loss = loss
+        self.learning_rate = learning_rate
+        self.n_estimators = n_estimators
+        self.subsample = subsample
+        self.min_samples_split = min_samples_split
+        self.min_samples_leaf = min_samples_leaf
+        self.min_weight_fraction_leaf = min_weight_fraction_leaf
+        self.max_depth = max_depth
+        self.min_impurity_decrease = min_impurity_decrease
+        self.init = init
+        self.random_state = random_state
+        self.max_features = max_features
+        self.verbose = verbose
+        self.max_leaf_nodes = max_leaf_nodes
+        self.warm_start = warm_start
+        self.validation_fraction = validation_fraction
+        self.n_iter_no_change = n_iter_no_change
+        self.tol = tol
+        self.ccp_alpha = ccp_alpha
+        self.split_gain = split_gain
+        self.max_bins = max_bins
+        self.l2_regularization = l2_regularization
+        self.monotonic_cst = monotonic_cst
+        self.class_weight = class_weight
+        self.categorical_features = categorical_features
+        self.n_jobs = n_jobs
+
+    @documented
+    def decision_function(self, X: TableLike) -> NDArray[np.float64]:
+        """Compute the scores: the starting ones, plus each tree's leaf value times the learning rate.
+
+        {parameters}
+
+        Returns
+        -------
+        ndarray of shape (n_rows,) or (n_rows, n_classes)
+            With two classes, the log odds of ``classes_[1]``, or half that under the exponential loss.
+            With more, a score for each class, whose softmax gives the probabilities.
+        """
+        return _by_class(self._scores(X))
+
+    @documented
+    def predict(self, X: TableLike) -> Labels:
+        """Predict each row's most probable class. A tie goes to the first in `classes_`.
+
+        {parameters}
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            Labels from `classes_`.
+        """
+        return self._labels(self._scores(X))
+
+    @documented
+    def predict_proba(self, X: TableLike) -> NDArray[np.float64]:
+        """Predict class probabilities from the scores.
+
+        {parameters}
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+            One column for each of `classes_`.
+        """
+        return self._probabilities(self._scores(X))
+
+    @documented
+    def staged_decision_function(self, X: TableLike) -> Iterator[NDArray[np.float64]]:
+        """Compute the scores after each round.
+
+        {parameters}
+
+        Yields
+        ------
+        ndarray of shape (n_rows, n_trees_per_iteration_)
+            Those of the rounds so far. As in scikit-learn, two classes have a column, not a flat array.
+        """
+        for scores in self._staged_scores(X):
+            yield np.ascontiguousarray(scores.T)
+
+    @documented
+    def staged_predict(self, X: TableLike) -> Iterator[Labels]:
+        """Predict classes after each round.
+
+        {parameters}
+
+        Yields
+        ------
+        ndarray of shape (n_rows,)
+            What `predict` would give with the rounds so far.
+        """
+        yield from map(self._labels, self._staged_scores(X))
+
+    @documented
+    def staged_predict_proba(self, X: TableLike) -> Iterator[NDArray[np.float64]]:
+        """Predict class probabilities after each round.
+
+        {parameters}
+
+        Yields
+        ------
+        ndarray of shape (n_rows, n_classes)
+            What `predict_proba` would give with the rounds so far.
+        """
+        yield from map(self._probabilities, self._staged_scores(X))
+
+    @documented
+    def apply(self, X: TableLike) -> NDArray[np.intp]:
+        """Find the leaf that each row reaches in each tree.
+
+        {parameters}
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_estimators_, n_trees_per_iteration_)
+            Node ids, which index the arrays of each tree's `tree_`.
+        """
+        return self._leaves(X).reshape(-1, self.n_estimators_, self.n_trees_per_iteration_)
+
+    def _labels(self, scores: Floats) -> Labels:
+        # Clipping is for a lone class.
+        codes = scores.argmax(axis=0) if len(scores) > 1 else (scores[0] > 0).astype(np.intp)
+        return self._fitted.classes[0].take(codes, mode="clip")
+
+    def _probabilities(self, scores: Floats) -> NDArray[np.float64]:
+        return np.ones((scores.shape[1], 1)) if self.n_classes_ == 1 else self._loss.predict(scores)
+
+
+@documented
+class GradientBoostingRegressor(BaseBoosting, Regressor):
+    """A sum of small regression trees, each fitted to the gradient of the loss that the others leave.
+
+    {parameters}
+
+    Attributes
+    ----------
+    estimators_ : ndarray of DecisionTreeRegressor, of shape (n_estimators_, n_trees_per_iteration_)
+        Views of the trees, whose values are not yet multiplied by the learning rate.
+    feature_importances_ : ndarray of shape (n_columns,)
+        Each column's share of the gain of all splits.
+    feature_names_in_ : ndarray of shape (n_columns,)
+        The column names, after fitting on a frame that has them.
+    init_ : estimator or 'zero'
+        What gives the scores before any tree.
+    max_features_, n_features_in_ : int
+        The numbers of columns that a node draws, and that the table has.
+    n_estimators_, n_trees_per_iteration_ : int
+        The numbers of rounds that were made, and of trees in each.
+    oob_improvement_, oob_scores_ : ndarray of shape (n_estimators_,)
+        With `subsample` below 1, each round's fall in out-of-bag loss, and that loss.
+    oob_score_ : float
+        The last of `oob_scores_`.
+    train_score_ : ndarray of shape (n_estimators_,)
+        The mean loss of each round's rows, after it.
+
+    Examples
+    --------
+    >>> from fastforest import GradientBoostingRegressor
+    >>> model = GradientBoostingRegressor().fit([[1], [2], [8], [9]], [10, 10, 20, 20])
+    >>> model.predict([[3], [7]]).round(2).tolist()
+    [10.0, 20.0]
+    """
+
+    _choices: ClassVar[Choices] = REGRESSOR_CHOICES
+
+    def __init__(
+        self,
+        *,
+        loss: str = "squared_error",
+        learning_rate: float = 0.1,
+        n_estimators: int = 100,
+        subsample: float = 1.0,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_depth: int | None = 3,
+        min_impurity_decrease: float = 0.0,
+        init: Any = None,
+        random_state: RandomStateLike = None,
+        max_features: float | str | None = None,
+        alpha: float = 0.9,
+        verbose: int = 0,
+        max_leaf_nodes: int | None = None,
+        warm_start: bool = False,
+        validation_fraction: float = 0.1,
+        n_iter_no_change: int | None = None,
+        tol: float = 1e-4,
+        ccp_alpha: float = 0.0,
+        split_gain: str = "squared_error",
+        max_bins: int | None = None,
+        l2_regularization: float = 0.0,
+        monotonic_cst: Constraints = None,
+        categorical_features: CategoricalFeatures = "from_dtype",
+        n_jobs: int | None = None,
+    ) -> None:
+        self.loss = loss
+        self.learning_rate = learning_rate
+        self.n_estimators = n_estimators
+        self.subsample = subsample
+        self.min_samples_split = min_samples_split
+        self.min_samples_leaf = min_samples_leaf
+        self.min_weight_fraction_leaf = min_weight_fraction_leaf
+        self.max_depth = max_depth
+        self.min_impurity_decrease = min_impurity_decrease
+        self.init = init
+        self.random_state = random_state
+        self.max_features = max_features
+        self.alpha = alpha
+        self.verbose = verbose
+        self.max_leaf_nodes = max_leaf_nodes
+        self.warm_start = warm_start
+        self.validation_fraction = validation_fraction
+        self.n_iter_no_change = n_iter_no_change
+        self.tol = tol
+        self.ccp_alpha = ccp_alpha
+        self.split_gain = split_gain
+        self.max_bins = max_bins
+        self.l2_regularization = l2_regularization
+        self.monotonic_cst = monotonic_cst
+        self.categorical_features = categorical_features
+        self.n_jobs = n_jobs
+
+    def _make_loss(self, name: str, n_classes: int, n_threads: int = 1) -> Loss:
+        return make_loss(name, n_classes, float(self.alpha))
+
+    @documented
+    def predict(self, X: TableLike) -> NDArray[np.float64]:
+        """Predict the target: the starting score, plus each tree's leaf value times the learning rate.
+
+        {parameters}
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            That sum, or its exponential under the Poisson loss.
+        """
+        return self._loss.predict(self._scores(X))
+
+    @documented
+    def staged_predict(self, X: TableLike) -> Iterator[NDArray[np.float64]]:
+        """Predict the target after each round.
+
+        {parameters}
+
+        Yields
+        ------
+        ndarray of shape (n_rows,)
+            What `predict` would give with the rounds so far.
+        """
+        yield from map(self._loss.predict, self._staged_scores(X))
+
+    @documented
+    def apply(self, X: TableLike) -> NDArray[np.intp]:
+        """Find the leaf that each row reaches in each tree.
+
+        {parameters}
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_estimators_)
+            Node ids, which index the arrays of each tree's `tree_`.
+        """
+        return self._leaves(X)
+
+
+def _by_class(scores: Floats) -> NDArray[np.float64]:
+    return scores[0] if len(scores) == 1 else np.ascontiguousarray(scores.T)

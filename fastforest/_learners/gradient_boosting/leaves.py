@@ -1,0 +1,76 @@
+"""The values that replace a boosted tree's mean residuals."""
+
+import numpy as np
+
+from fastforest._learners.gradient_boosting.losses import Floats, Loss, SearchedLoss, Truth
+from fastforest._engine.grow.booster import Booster
+from fastforest._engine.tree import FEATURE_SHIFT, Tree
+
+# A leaf whose Hessians add up to less than this share of its weight is certain, and takes no step.
+LEAST_CURVATURE = 1e-150
+# Far past any step that moves a probability, and small enough for scores to stay finite.
+MAX_NEWTON_STEP = 1e50
+# A Newton step may always move a score this far. Ordinary fits stay within it, and so are scikit-learn's.
+TRUSTED_MOVE = 3.0
+
+
+def newton_steps(booster: Booster, tree: Tree, residuals: Floats, hessians: Floats, ridge: float) -> Floats:
+    """Return each leaf's sum of residuals over its sum of Hessians, and 0 for the other nodes."""
+    curvatures = booster.leaf_sums(hessians) + ridge
+    is_curved = curvatures > LEAST_CURVATURE * tree.node_weights()
+    steps = np.divide(booster.leaf_sums(residuals), curvatures, out=np.zeros(tree.n_nodes), where=is_curved)
+    return steps.clip(-MAX_NEWTON_STEP, MAX_NEWTON_STEP)
+
+
+def damped(loss: Loss, steps: Floats, rate: float) -> Floats:
+    """Turn Newton steps into leaf values that do not overshoot at this learning rate, keeping their order.
+
+    Over a move of t, these losses' Hessians grow at most by exp(t). So where Newton's step is s, the loss is
+    sure to fall all the way to a move of log(1 + s), and is still below its start at log(1 + 1.5 s).
+    """
+    values = loss.temper(steps)
+    if rate <= 1 and rate * np.abs(values).max() <= TRUSTED_MOVE:
+        return values
+    # With a tree for each class, one's score can fall as another's rises, which doubles the move.
+    safe_moves = np.log1p(1.5 * np.abs(steps) / min(loss.width, 2))
+    limits = np.maximum(np.minimum(np.abs(values), TRUSTED_MOVE), safe_moves) / rate
+    return values.clip(-limits, limits)
+
+
+def searched_values(booster: Booster, tree: Tree, loss: SearchedLoss, truth: Truth, scores: Floats) -> Floats:
+    """Return the value that the loss finds for each leaf, and 0 for the other nodes."""
+    values = np.zeros(tree.n_nodes)
+    for leaf, rows in booster.leaf_rows():
+        own = truth.take(rows)
+        values[leaf] = loss.search(own, own.y - scores[rows])
+    return values
+
+
+def own_values(tree: Tree) -> Floats:
+    """Return the value that each leaf has, and 0 for the other nodes."""
+    nodes = tree.nodes()
+    return np.where(nodes["child"], 0.0, nodes["threshold"])
+
+
+def with_leaves(tree: Tree, values: Floats) -> Tree:
+    """Return a copy with these leaf values. An inner node's is then its leaves' weighted mean."""
+    arrays = tree.arrays()
+    np.copyto(arrays["nodes"]["threshold"], values, where=arrays["nodes"]["child"] == 0)
+    del arrays["inner_values"]
+    return Tree(tree.n_features, 1, arrays)
+
+
+def constrained(tree: Tree, values: Floats, directions: tuple[int, ...]) -> Floats:
+    """Clip values so that each side of a constrained split keeps to its side of the children's midpoint."""
+    nodes, means = tree.nodes(), with_leaves(tree, values).node_values()[:, 0].tolist()
+    least, greatest = [-np.inf] * len(means), [np.inf] * len(means)
+    # Parents come before their children.
+    for node, (step, test) in enumerate(nodes[["child", "test"]].tolist()):
+        if not step:
+            continue
+        left, low, high = node + step, least[node], greatest[node]
+        least[left : left + 2], greatest[left : left + 2] = (low, low), (high, high)
+        if direction := directions[test >> FEATURE_SHIFT]:
+            middle = sum(min(max(mean, low), high) for mean in means[left : left + 2]) / 2
+            greatest[left + (direction < 0)] = least[left + (direction > 0)] = middle
+    return np.where(nodes["child"], 0.0, np.clip(values, least, greatest))

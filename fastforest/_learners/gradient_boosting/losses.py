@@ -1,0 +1,293 @@
+"""The losses, with their derivatives and links. Scores have a row for each tree of a round."""
+
+import math
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import expit, logit, xlogy
+
+from fastforest._learners.gradient_boosting.logistic import logistic_gradients
+
+Floats: TypeAlias = NDArray[np.float64]
+
+EPSILON = float(np.finfo(np.float64).eps)
+# exp(230) is just under 1e100, the largest residual that the engine takes.
+MAX_EXPONENT = 230.0
+# Sums of weights that are this close, relatively, are tied, so that scaling the weights moves no quantile.
+TIE = 1e-12
+# Newton's step for a row of probability p is 1 / p, where log(1 / p) would already give it even odds.
+MAX_LEAF_VALUE = 20.0
+
+
+class Truth(NamedTuple):
+    """Some rows' targets or class codes, and their shares of the weight: None if those are equal."""
+
+    y: Floats
+    shares: Floats | None = None
+
+    def take(self, rows: NDArray[Any]) -> "Truth":
+        """Return that of some of the rows."""
+        return weighted(self.y[rows], None if self.shares is None else self.shares[rows])
+
+    def mean(self, amounts: Floats) -> float:
+        """Return the weighted mean of an amount for each row."""
+        # A dot product would go to BLAS, whose sums depend on its threads.
+        return float(amounts.mean() if self.shares is None else (amounts * self.shares).sum())
+
+    def quantile(self, amounts: Floats, level: float) -> float:
+        """Return the least amount that has at least this share of the weight at or below it."""
+        level *= 1 - TIE
+        if self.shares is None:
+            place = max(math.ceil(level * len(amounts)) - 1, 0)
+            return float(np.partition(amounts, place)[place])
+        order = amounts.argsort(kind="stable")
+        below = self.shares[order].cumsum()
+        return float(amounts[order[below.searchsorted(level * below[-1])]])
+
+
+def weighted(y: Floats, weights: Floats | None) -> Truth:
+    """Return the truth of rows with positive weights on any scale."""
+    if weights is None or weights.min() == weights.max():
+        return Truth(y)
+    relative = weights / weights.max()
+    return Truth(y, relative / relative.sum())
+
+
+class Loss(ABC):
+    """What boosting minimises.
+
+    Attributes
+    ----------
+    width : int
+        The number of scores that a row has.
+    factor : float
+        `mean` is this multiple of the function that is differentiated, as in scikit-learn's `train_score_`.
+    is_curved : bool
+        Whether `differentiate` writes Hessians. Otherwise they count as ones.
+    """
+
+    width = 1
+    factor: ClassVar[float] = 1.0
+    is_curved: ClassVar[bool] = False
+
+    @abstractmethod
+    def differentiate(self, truth: Truth, scores: Floats, residuals: Floats, hessians: Floats) -> float:
+        """Write each row's unweighted negative gradient and Hessian, and return the mean loss."""
+
+    def mean(self, truth: Truth, scores: Floats) -> float:
+        """Return the weighted mean loss."""
+        scores = np.ascontiguousarray(scores)
+        return self.differentiate(truth, scores, np.empty_like(scores), np.empty_like(scores))
+
+    def best_constant(self, truth: Truth) -> Floats:
+        """Return the best prediction that ignores the table, as `predict` would give it for one row."""
+        return np.array([truth.mean(truth.y)])
+
+    def link(self, predictions: Floats) -> Floats:
+        """Turn predictions into scores."""
+        return predictions[np.newaxis]
+
+    def predict(self, scores: Floats) -> Floats:
+        """Turn scores into a number, or a row of probabilities, for each row."""
+        return scores[0]
+
+    def temper(self, steps: Floats) -> Floats:
+        """Turn Newton steps into leaf values, keeping their order."""
+        return steps if np.abs(steps).max() <= MAX_LEAF_VALUE else steps.clip(-MAX_LEAF_VALUE, MAX_LEAF_VALUE)
+
+
+class SquaredError(Loss):
+    """Half the squared error."""
+
+    factor = 2.0
+
+    def differentiate(self, truth: Truth, scores: Floats, residuals: Floats, hessians: Floats) -> float:
+        errors = np.subtract(truth.y, scores[0], out=residuals[0])
+        return truth.mean(np.square(errors, out=hessians[0]))
+
+
+class Poisson(Loss):
+    """Half the Poisson deviance. The score is the logarithm of the mean."""
+
+    factor = 2.0
+    is_curved = True
+
+    def differentiate(self, truth: Truth, scores: Floats, residuals: Floats, hessians: Floats) -> float:
+        logs = np.minimum(scores[0], MAX_EXPONENT)
+        np.subtract(truth.y, np.exp(logs, out=hessians[0]), out=residuals[0])
+        return 2 * truth.mean(xlogy(truth.y, truth.y) - truth.y * logs - residuals[0])
+
+    def link(self, predictions: Floats) -> Floats:
+        return np.log(np.maximum(predictions, np.finfo(np.float64).tiny))[np.newaxis]
+
+    def predict(self, scores: Floats) -> Floats:
+        return np.exp(np.minimum(scores[0], MAX_EXPONENT))
+
+    def temper(self, steps: Floats) -> Floats:
+        # Newton's step is observed / expected - 1. Upwards it overshoots the best one, the ratio's logarithm,
+        # without limit; downwards it is the logarithm that has none.
+        return np.minimum(steps, np.log1p(np.maximum(steps, 0)))
+
+
+class SearchedLoss(Loss):
+    """A loss with no useful Hessian, whose leaf values are found from the leaves' errors."""
+
+    level = 0.5
+
+    def best_constant(self, truth: Truth) -> Floats:
+        # scikit-learn interpolates here, and only without weights.
+        if truth.shares is None:
+            return np.quantile(truth.y, [self.level])
+        return np.array([truth.quantile(truth.y, self.level)])
+
+    def search(self, truth: Truth, errors: Floats) -> float:
+        """Return the value of a leaf whose rows have these errors."""
+        return truth.quantile(errors, self.level)
+
+
+class Quantile(SearchedLoss):
+    """The pinball loss, times `scale`. Twice that of the median is the absolute error."""
+
+    def __init__(self, level: float, scale: float = 1.0) -> None:
+        self.level, self.scale = level, scale
+
+    def differentiate(self, truth: Truth, scores: Floats, residuals: Floats, hessians: Floats) -> float:
+        errors = np.subtract(truth.y, scores[0], out=hessians[0])
+        np.subtract(self.level, errors < 0, out=residuals[0])
+        residuals *= self.scale
+        errors *= residuals[0]
+        return truth.mean(errors)
+
+
+class Huber(SearchedLoss):
+    """Squared for errors up to `delta`, and absolute beyond. Each round sets that to a quantile of them."""
+
+    # Where most targets are tied the quantile is 0, which would leave no loss and no gradient.
+    least_delta = 0.0
+
+    def __init__(self, share_squared: float) -> None:
+        self.share_squared, self.delta = share_squared, 0.0
+
+    def differentiate(self, truth: Truth, scores: Floats, residuals: Floats, hessians: Floats) -> float:
+        """Set `delta` for the next round. The loss that is returned is still under the last round's."""
+        loss, errors = self.mean(truth, scores), truth.y - scores[0]
+        self.delta = max(truth.quantile(np.abs(errors), self.share_squared), self.least_delta)
+        np.clip(errors, -self.delta, self.delta, out=residuals[0])
+        return loss
+
+    def mean(self, truth: Truth, scores: Floats) -> float:
+        sizes = np.abs(truth.y - scores[0])
+        inner = np.minimum(sizes, self.delta)
+        return truth.mean(inner * (sizes - inner / 2))
+
+    def search(self, truth: Truth, errors: Floats) -> float:
+        # One step from the median, as in Friedman (2001), section 4.4.
+        median = truth.quantile(errors, 0.5)
+        return median + truth.mean(np.clip(errors - median, -self.delta, self.delta))
+
+
+class TwoClassLoss(Loss):
+    """A loss whose one score is the log odds of the second class, over `odds_scale`."""
+
+    is_curved = True
+    odds_scale: ClassVar[float] = 1.0
+
+    def best_constant(self, truth: Truth) -> Floats:
+        share = truth.mean(truth.y)
+        return np.array([[1 - share, share]])
+
+    def link(self, predictions: Floats) -> Floats:
+        return logit(np.clip(predictions[:, 1], EPSILON, 1 - EPSILON))[np.newaxis] / self.odds_scale
+
+    def predict(self, scores: Floats) -> Floats:
+        # Taking one column from 1 would round its small probabilities to zero.
+        odds = np.multiply.outer(scores[0], (-self.odds_scale, self.odds_scale))
+        return expit(odds, out=odds)
+
+
+class Binomial(TwoClassLoss):
+    """The log loss of two classes."""
+
+    factor = 2.0
+
+    def __init__(self, n_threads: int) -> None:
+        self.n_threads = n_threads
+
+    def differentiate(self, truth: Truth, scores: Floats, residuals: Floats, hessians: Floats) -> float:
+        total = logistic_gradients(scores[0], *truth, residuals[0], hessians[0], self.n_threads)
+        return 2 * total / (len(truth.y) if truth.shares is None else 1)
+
+
+class Exponential(TwoClassLoss):
+    """AdaBoost's loss."""
+
+    odds_scale = 2.0
+
+    def differentiate(self, truth: Truth, scores: Floats, residuals: Floats, hessians: Floats) -> float:
+        signs = np.subtract(2 * truth.y, 1, out=residuals[0])
+        losses = np.multiply(signs, -scores[0], out=hessians[0])
+        np.exp(np.minimum(losses, MAX_EXPONENT, out=losses), out=losses)
+        signs *= losses
+        return truth.mean(losses)
+
+
+class Multinomial(Loss):
+    """The log loss of three or more classes, with the diagonal of its Hessian."""
+
+    is_curved = True
+
+    def __init__(self, n_classes: int) -> None:
+        self.width = n_classes
+
+    def differentiate(self, truth: Truth, scores: Floats, residuals: Floats, hessians: Floats) -> float:
+        own = truth.y.astype(np.intp), np.arange(len(truth.y))
+        shifted = np.subtract(scores, scores.max(axis=0), out=residuals)
+        own_scores = shifted[own]
+        totals = np.exp(shifted, out=residuals).sum(axis=0)
+        residuals /= -totals
+        np.subtract(-1, residuals, out=hessians)
+        hessians *= residuals
+        residuals[own] += 1
+        return truth.mean(np.log(totals) - own_scores)
+
+    def best_constant(self, truth: Truth) -> Floats:
+        totals = np.bincount(truth.y.astype(np.intp), truth.shares, self.width)
+        return (totals / totals.sum())[np.newaxis]
+
+    def link(self, predictions: Floats) -> Floats:
+        logs = np.log(np.clip(predictions, EPSILON, 1 - EPSILON))
+        return (logs - logs.mean(axis=1, keepdims=True)).T
+
+    def predict(self, scores: Floats) -> Floats:
+        shares = np.subtract(scores.T, scores.max(axis=0)[:, np.newaxis], order="C")
+        np.exp(shares, out=shares)
+        shares /= shares.sum(axis=1, keepdims=True)
+        return shares
+
+    def temper(self, steps: Floats) -> Floats:
+        # Friedman (2001), equation 32: the scores have one degree of freedom fewer than their number.
+        return super().temper(steps * ((self.width - 1) / self.width))
+
+
+def make_loss(name: str, n_classes: int, alpha: float = 0.9, n_threads: int = 1) -> Loss:
+    """Return the loss of this name. `n_classes` is 0 in regression."""
+    match name:
+        case "log_loss":
+            return Multinomial(n_classes) if n_classes > 2 else Binomial(n_threads)
+        case "exponential":
+            if n_classes > 2:
+                raise ValueError(
+                    f"loss='exponential' is for two classes, but y has {n_classes}. Use loss='log_loss'."
+                )
+            return Exponential()
+        case "absolute_error":
+            return Quantile(0.5, scale=2.0)
+        case "quantile":
+            return Quantile(alpha)
+        case "huber":
+            return Huber(alpha)
+        case "poisson":
+            return Poisson()
+    return SquaredError()

@@ -1,0 +1,54 @@
+"""Which rows boosting trains on, and which it holds out to know when to stop."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastforest._learners.gradient_boosting.losses import Floats, Truth, weighted
+from fastforest._engine.data.specs import Target
+from fastforest._model.tables import by_rows
+
+
+class Rows(NamedTuple):
+    """A part of the training table, all of positive weight. `indices` is None if it is the whole."""
+
+    indices: NDArray[np.intp] | None
+    values: Any
+    target: Target
+    truth: Truth
+
+    def weights(self) -> Floats:
+        """Return the rows' weights, which are ones if none were given."""
+        return np.ones(len(self.truth.y)) if self.target.weights is None else self.target.weights
+
+    def of(self, scores: Floats) -> Floats:
+        """Return a copy of these rows' scores, given the whole table's."""
+        return np.array(scores if self.indices is None else scores[:, self.indices], order="C")
+
+
+def divide_rows(values: Any, target: Target, held_share: float | None, seed: int) -> tuple[Rows, Rows | None]:
+    """Return the rows to train on and any held out. Those of weight zero are in neither."""
+    weights = target.weights
+    kept = None if weights is None or weights.all() else np.flatnonzero(weights)
+    if held_share is None:
+        return _take(values, target, kept), None
+    from sklearn.model_selection import train_test_split  # Slow to import, and seldom needed.
+
+    kept = np.arange(len(target.values)) if kept is None else kept
+    codes = target.values[kept, 0] if target.n_classes else None
+    advice = "Change validation_fraction, add rows, or set n_iter_no_change=None."
+    try:
+        training, held = train_test_split(kept, test_size=held_share, random_state=seed, stratify=codes)
+    except ValueError as error:
+        raise ValueError(f"Early stopping cannot hold out rows: {str(error).rstrip('.')}. {advice}") from None
+    if codes is not None and len(np.unique(target.values[training])) < len(np.unique(codes)):
+        raise ValueError(f"Early stopping would hold out every row of a class. {advice}")
+    return _take(values, target, np.sort(training)), _take(values, target, np.sort(held))
+
+
+def _take(values: Any, target: Target, indices: NDArray[np.intp] | None) -> Rows:
+    if indices is not None:
+        values, target = by_rows(values)[indices], target.take(indices)
+    y = np.ascontiguousarray(target.values[:, 0], np.float64)
+    return Rows(indices, values, target, weighted(y, target.weights))

@@ -1,0 +1,61 @@
+"""Every public name has a numpydoc docstring that fits its signature, and whose examples are true."""
+
+import doctest
+import inspect
+import re
+
+import pytest
+from support.public_names import PROTOCOLS, RESULTS, exported, field_names, members
+
+CLASSES = [*filter(inspect.isclass, exported()), *RESULTS]
+DOCUMENTED = dict.fromkeys(
+    [*exported(), *RESULTS, *(one for cls in CLASSES for one in members(cls).values())]
+)
+
+
+def section(item, title):
+    """The text under a numpydoc heading, or nothing."""
+    found = re.search(rf"^{title}\n-+\n(.*?)(?=^\w[\w ]*\n-+$|\Z)", inspect.getdoc(item), re.M | re.S)
+    return found[1] if found else ""
+
+
+def names_under(item, title):
+    entries = re.findall(r"^([\w*][\w*, ]*?)(?: :.*)?$", section(item, title), re.M)
+    return [name.lstrip("*") for entry in entries for name in entry.split(", ")]
+
+
+def assert_documented(item):
+    assert inspect.getdoc(item), f"{item.__qualname__} has no docstring"
+    signature = inspect.signature(item)
+    parameters = [name for name in signature.parameters if name != "self"]
+    assert sorted(names_under(item, "Parameters")) == sorted(parameters), item.__qualname__
+    if parameters and not inspect.isclass(item) and signature.return_annotation is not None:
+        assert section(item, "Returns") or section(item, "Yields"), item.__qualname__
+
+
+@pytest.mark.parametrize("item", exported(), ids=lambda item: item.__name__)
+def test_functions_and_classes_document_just_their_parameters(item):
+    assert_documented(item)
+
+
+@pytest.mark.parametrize("cls", CLASSES, ids=lambda cls: cls.__name__)
+def test_methods_attributes_and_fields_are_documented(cls):
+    assert set(field_names(cls)) <= set(names_under(cls, "Attributes"))
+    for name, member in members(cls).items():
+        if name in PROTOCOLS:
+            continue
+        if callable(member):
+            assert_documented(member)
+        else:
+            assert member.__doc__, f"{name} has no docstring"
+
+
+@pytest.mark.parametrize(
+    "item", [item for item in DOCUMENTED if ">>>" in (item.__doc__ or "")], ids=lambda item: item.__name__
+)
+def test_examples_show_real_output(item):
+    names = dict(vars(inspect.getmodule(item)))
+    examples = doctest.DocTestParser().get_doctest(item.__doc__, names, item.__name__, None, 0)
+    results = doctest.DocTestRunner().run(examples)
+    assert results.attempted
+    assert not results.failed

@@ -1,0 +1,149 @@
+"""Printed trees say what the tree does, in the user's own terms."""
+
+import inspect
+from datetime import date
+
+import numpy as np
+import pandas as pd
+import pytest
+import sklearn.tree
+from support.export_tables import HOSTILE, SHOWN, chain, hostile_tree, mixed
+from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import make_pipeline
+
+from fastforest import (
+    C45Classifier,
+    DecisionTreeClassifier,
+    DecisionTreeRegressor,
+    ID3Classifier,
+    RandomForestClassifier,
+)
+from fastforest.export import export_graphviz, export_rules, export_text, plot_tree
+
+EXPORTS = [export_text, export_graphviz, plot_tree, export_rules]
+
+
+def branches(values, y=(0, 1), **options):
+    text = export_text(DecisionTreeClassifier().fit(pd.DataFrame({"x": values}), y), **options)
+    return [line.split("--- x ")[1] for line in text.splitlines() if "--- x " in line]
+
+
+@pytest.mark.parametrize("export", EXPORTS[:3])
+def test_scikit_learns_keywords_have_its_defaults(export):
+    ours, theirs = (inspect.signature(f).parameters for f in (export, getattr(sklearn.tree, export.__name__)))
+    assert {name: ours[name].default for name in theirs} == {name: p.default for name, p in theirs.items()}
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"max_depth": 0},
+        {"max_depth": 1, "spacing": 1},
+        {"feature_names": ["a"], "class_names": ["p", "q"]},
+    ],
+)
+def test_text_is_scikit_learns_but_for_missing_values(options):
+    X, y = np.arange(12)[:, np.newaxis], [0, 0, 0, 0, 0, 1, 1, 1, 0, 0, 1, 0]
+    ours = export_text(DecisionTreeClassifier().fit(X, y), decimals=1, **options)
+    theirs = sklearn.tree.export_text(sklearn.tree.DecisionTreeClassifier().fit(X, y), decimals=1, **options)
+    assert ours.replace(" or missing", "") == theirs.replace(">  ", "> ")
+
+
+@pytest.mark.parametrize(
+    ("values", "printed"),
+    [
+        ([1, 1 + 1e-10], "<= 1.00000000005"),
+        ([1 - 1e-10, 1], "<= 0.99999999995"),
+        ([20250103, 20250104], "<= 20250103.5"),
+        ([1e-300, 2e-300], "<= 1.5e-300"),
+        ([0, 2.46913578e-12], "<= 1.23...e-12"),
+        ([0, 0.246913578], "<= 0.123..."),
+        ([-0.246913578, 0], "<= -0.123..."),
+        ([0.1, 0.2], "<= 0.15"),
+        ([42.3, 42.4], "< 42.35"),
+        ([1.7e308, 1.79e308], "<= 1.745e+308"),
+        ([False, True], "= False"),
+        ([date(2024, 1, 1), date(2024, 1, 4)], "<= 2024-01-02"),
+        (pd.date_range("2024-01-01", periods=2, tz="Asia/Tokyo"), "<= 2024-01-01 12:00:00+09:00"),
+        (pd.Categorical(["mid", "top"], ["low", "mid", "top"], ordered=True), "<= mid"),
+    ],
+)
+def test_a_threshold_is_printed_truthfully(values, printed):
+    assert branches(values)[0].removesuffix(" or missing") == printed
+
+
+def test_close_thresholds_are_told_apart():
+    assert len({text.split()[1] for text in branches(5.123456 + np.arange(8) * 1e-10, [0, 1] * 4)}) == 7
+
+
+def test_no_decimals_writes_the_very_threshold():
+    assert float(branches([0.1, 0.2], decimals=None)[0].split()[1]) == (0.1 + 0.2) / 2
+
+
+@pytest.mark.parametrize("value", [5, "a", True, date(2024, 1, 1)])
+def test_a_split_on_missingness_says_so(value):
+    assert sorted(branches([value, value, None, None], [0, 0, 1, 1])) == ["is missing", "is not missing"]
+
+
+@pytest.mark.parametrize("side", [0, 1])
+def test_the_branch_that_takes_missing_values_says_so(side):
+    assert [text.endswith("or missing") for text in branches([1, 2, None], [0, 1, side])] == [not side, side]
+
+
+@pytest.mark.parametrize(("tree", "words"), [(ID3Classifier(), "stops"), (C45Classifier(), "every branch")])
+def test_classic_trees_have_a_branch_for_each_level_and_say_what_missing_values_do(tree, words):
+    *lines, note = export_text(tree.fit([["a"], ["b"], ["c"]] * 3, [0, 1, 2] * 3)).splitlines()
+    assert lines[::2] == [f"|--- feature_0 = {level}" for level in "abc"]
+    assert words in note
+
+
+def test_a_long_list_of_levels_is_cut_and_counted():
+    levels, y = [f"t{number:02}" for number in range(60)] * 2, ([0] * 20 + [1] * 40) * 2
+    assert sorted(branches(levels, y, max_levels=2)) == [
+        "in {t00, t01, ... 18 more}",
+        "not in {t00, t01, ... 18 more} or missing",
+    ]
+    assert all(level in branches(levels, y, max_levels=None)[0] for level in levels[:20])
+
+
+def test_levels_that_could_be_misread_are_quoted():
+    assert "in {'', 'a, b', 'missing'}" in branches(["", "a, b", "missing", *"wxyz"], [0] * 3 + [1] * 4)
+
+
+@pytest.mark.parametrize(("name", "shown"), list(zip(HOSTILE, SHOWN, strict=True)))
+def test_any_name_stays_on_its_line(name, shown):
+    lines = export_text(hostile_tree(name)).splitlines()
+    assert len(lines) == 4
+    assert {f"|--- {shown} = {shown}", f"|   |--- class: {shown}"} <= set(lines)
+
+
+def test_several_outputs_weights_and_tiny_values():
+    tree = DecisionTreeClassifier().fit([[0], [0]], [[0, 5], [1, 5]], [1, 2.5])
+    text = export_text(tree, show_weights=True, class_names=[["a", "b"], ["c"]])
+    assert text == "|--- weights: [[1, 2.5], [3.5]] class: [b, c]\n"
+    assert export_text(DecisionTreeRegressor().fit([[0]], [[1.2345, 3e-9]])) == "|--- value: [1.23, 3e-09]\n"
+
+
+def test_a_tree_thousands_deep_is_written_whole():
+    tree = chain(2000)
+    assert export_text(tree, max_depth=None, spacing=1).count("class:") == 2001
+    assert "truncated branch of depth 1990" in export_text(tree)
+    assert export_graphviz(tree).count("->") == 4000
+
+
+@pytest.mark.parametrize("export", EXPORTS)
+def test_what_cannot_be_shown_is_refused_with_advice(export):
+    X, y = mixed(30)
+    tree = DecisionTreeClassifier().fit(X, y)
+    for model, options, error, words in [
+        (RandomForestClassifier(1).fit(X, y), {}, TypeError, r"whole ensemble.*estimators_\[0\]"),
+        (make_pipeline(tree), {}, TypeError, "last step"),
+        (sklearn.tree.DecisionTreeClassifier(), {}, TypeError, "fastforest tree"),
+        (DecisionTreeClassifier(), {}, NotFittedError, "not fitted"),
+        (tree, {"feature_names": ["a"]}, ValueError, "5 columns"),
+        (tree, {"class_names": "abc"}, ValueError, "3 names"),
+        (tree, {"max_depth": -1}, ValueError, "max_depth"),
+    ]:
+        with pytest.raises(error, match=words):
+            export(model, **options)

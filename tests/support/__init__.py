@@ -1,0 +1,1 @@
+"""Oracles, tables and fixtures that the tests share."""

@@ -1,0 +1,69 @@
+"""Write the files, pickles and answers that every later release must still read and give.
+
+    python tests/support/kept_models.py
+
+It fills tests/kept/v<version>/ for the current version of the format, and leaves alone a model that is
+already there. Delete the folder first to write it anew, but never once that version has been released.
+"""
+
+import json
+import pickle
+import warnings
+from pathlib import Path
+
+import numpy as np
+from support.learners import LEARNERS, can, outputs, suited
+from support.model_files import fitted_attributes, messy_frame, messy_target
+from support.trees import trees_of
+
+from fastforest._storage.container import VERSION
+
+KEPT = Path(__file__).parents[1] / "kept"
+N_ROWS = 40
+SMALL = {"n_estimators": 3, "max_depth": 4, "oob_score": True, "max_features": 0.6}
+# What each kind of case needs of a learner.
+KINDS = {"array": (), "outputs": ("several_outputs",), "frame": (), "targets": ("keep_targets",)}
+
+
+def table(kind, n_rows=N_ROWS, start=0):
+    frame = messy_frame(n_rows, start)
+    return frame if kind == "frame" else frame[["number", "count"]].to_numpy(float, na_value=np.nan)
+
+
+def plain(value):
+    if isinstance(value, list):
+        return [plain(entry) for entry in value]
+    return np.asarray(value).tolist()
+
+
+def answers(model, kind):
+    """What a model predicts for rows that it has not seen, and what it says of itself."""
+    X = table(kind, 12, start=1000)
+    found = {"predict": model.predict(X), "outputs": outputs(model, X), **fitted_attributes(model)}
+    if kind == "targets":
+        found["quantiles"] = model.predict_quantiles(X, [0.1, 0.5, 0.9])
+    found["n_node_samples"] = [tree.n_node_samples for tree in trees_of(model)]
+    found["impurity"] = [tree.impurity for tree in trees_of(model)]
+    return {name: plain(found[name]) for name in sorted(found)}
+
+
+def write(learner, kind, folder):
+    stem = folder / f"{type(learner).__name__}-{kind}"
+    if stem.with_suffix(".ffm").exists() or not can(learner, *KINDS[kind]):
+        return
+    model = suited(learner, **SMALL, keep_targets=kind == "targets")
+    y = messy_target(learner, N_ROWS, n_outputs=2 if kind == "outputs" else 1)
+    grouped = {"groups": np.arange(N_ROWS) * 7 % 15} if kind == "targets" else {}
+    model.fit(table(kind), y, np.arange(N_ROWS) % 7 / 2, **grouped)
+    model.save(stem.with_suffix(".ffm"))
+    stem.with_suffix(".pickle").write_bytes(pickle.dumps(model, protocol=4))
+    stem.with_suffix(".json").write_text(json.dumps(answers(model, kind)) + "\n")
+
+
+if __name__ == "__main__":
+    warnings.filterwarnings("ignore", ".*never out of bag")
+    folder = KEPT / f"v{VERSION}"
+    folder.mkdir(parents=True, exist_ok=True)
+    for kind in KINDS:
+        for learner in LEARNERS:
+            write(learner, kind, folder)

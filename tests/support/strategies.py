@@ -1,0 +1,100 @@
+"""Fitting with each strategy and instruction set forced, and holding the trees to the oracle."""
+
+from functools import partial
+from itertools import product
+
+import numpy as np
+from support.choices import CLASS_CRITERIA, NUMBER_CRITERIA
+from support.learners import variant
+from support.oracle import Oracle
+from support.trees import assert_splits_are_best, assert_statistics_match, bag_counts, bits, trees_of
+
+from fastforest import (
+    DecisionTreeClassifier,
+    DecisionTreeRegressor,
+    RandomForestClassifier,
+    RandomForestRegressor,
+    _splitter,
+)
+
+PATHS = [(None, None), *product(_splitter.STRATEGIES, _splitter.INSTRUCTION_SETS)]
+
+MAX_ABREAST_ROWS, MAX_PAIRED_ROWS, MAX_PAIRED_CLASSES = 32, 256, 64
+
+LEAF_LIMITS = [{}, {"min_samples_leaf": 2}, {"min_samples_leaf": 5}, {"min_weight_fraction_leaf": 1 / 8}]
+
+
+def tree_for(criterion, **params):
+    kind = DecisionTreeRegressor if criterion in NUMBER_CRITERIA else DecisionTreeClassifier
+    return kind(criterion=criterion, **params)
+
+
+def forest_for(criterion, **params):
+    kind = RandomForestRegressor if criterion in NUMBER_CRITERIA else RandomForestClassifier
+    return kind(n_estimators=2, criterion=criterion, random_state=0, **params)
+
+
+def strategies_due(model, y, weight):
+    """The strategies that apply to a model's roots, by docs/architecture.md, and so must run when forced."""
+    due = set()
+    for tree in trees_of(model):
+        n_rows, n_classes = tree.n_node_samples[0], np.count_nonzero(tree.value[0])
+        if tree.node_count == 1:
+            continue
+        is_binary = model.criterion in CLASS_CRITERIA and n_classes == 2
+        has_lanes = model.criterion == "squared_error" or (
+            model.criterion == "gini" and (is_binary or (weight is None and n_classes <= MAX_PAIRED_CLASSES))
+        )
+        is_free = model.min_samples_leaf == 1 and not model.min_weight_fraction_leaf
+        applies = {
+            "sort": True,
+            "count": model.criterion != "absolute_error",
+            "bound": y.ndim == 1 and (model.criterion == "squared_error" or is_binary),
+            "all_pairs": y.ndim == 1 and has_lanes and n_rows <= MAX_PAIRED_ROWS,
+            "abreast": y.ndim == 1 and has_lanes and n_rows <= MAX_ABREAST_ROWS and is_free,
+        }
+        due |= {strategy for strategy in _splitter.STRATEGIES if applies[strategy]}
+    return due
+
+
+def fits_on_every_path(learner, X, y, weight, due=lambda model: ()):
+    """The models that the paths give, by the first path to give each. Most often there is only one.
+
+    A forced strategy gives way to the sort where it does not apply. Those in `due(model)` must have run.
+    """
+    distinct = {}
+    for strategy, instructions in PATHS:
+        _splitter.force(strategy=strategy, instructions=instructions)
+        try:
+            model = variant(learner, n_jobs=1).fit(X, y, sample_weight=weight)
+            ran = _splitter.strategies_run()
+        finally:
+            _splitter.force()
+        assert ran <= {strategy, "sort"}
+        assert strategy in ran or strategy not in due(model), f"{strategy} did not run on {instructions}"
+        distinct.setdefault(tuple(map(bits, trees_of(model))), ((strategy, instructions), model))
+    return dict(distinct.values())
+
+
+def assert_every_path_agrees_with_the_oracle(learner, X, y, weight=None):
+    is_forest = hasattr(learner, "n_estimators")
+    row_weight = np.ones(len(y)) if weight is None else weight
+    limits = learner.min_samples_leaf, learner.min_weight_fraction_leaf
+    rules = {
+        "max_depth": learner.max_depth,
+        "all_features": learner.max_features is None,
+        "in_tie_order": not is_forest and (row_weight % 1 == 0).all(),
+    }
+    oracles = {}
+    due = partial(strategies_due, y=np.squeeze(y), weight=weight)
+    for path, model in fits_on_every_path(learner, X, y, weight, due).items():
+        bags = bag_counts(model, len(y)) if is_forest else [np.ones(len(y))]
+        for tree, bag in zip(trees_of(model), bags, strict=True):
+            oracle = Oracle(X, y, bag if is_forest else row_weight, learner.criterion, *limits)
+            oracle = oracles.setdefault(bag.tobytes(), oracle)
+            try:
+                assert_splits_are_best(tree, oracle, **rules)
+                assert_statistics_match(tree, oracle)
+            except AssertionError as error:
+                error.add_note(f"strategy and instruction set: {path}")
+                raise
