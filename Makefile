@@ -58,7 +58,7 @@ lint: $(VENV)/requirements-dev.txt
 	$(BIN)/ruff format --check .
 	find fastforest \( -name '*.pyx' -o -name '*.pxd' -o -name '*.pxi' \) -exec $(BIN)/cython-lint {} +
 	$(BIN)/mypy
-	$(BIN)/lint-imports
+	$(BIN)/python .ci/layers.py
 
 # The API pages import the package, so it must be built.
 docs: $(VENV)/requirements-docs.txt build

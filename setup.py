@@ -158,7 +158,7 @@ def find_extensions():
         Extension(
             ".".join(source.with_suffix("").parts),
             [source.as_posix()],
-            include_dirs=[(PACKAGE / "_kernels").as_posix()],
+            include_dirs=[(PACKAGE / "_engine" / "search" / "simd").as_posix()],
             depends=[header.as_posix() for header in sorted(PACKAGE.rglob("*.h"))],
         )
         for source in sorted(PACKAGE.rglob("*.pyx"))

@@ -3,11 +3,11 @@
 import onnxruntime
 import pandas as pd
 import pytest
+from tests.runtimes import started
 
 from bench.tables import LABEL, parquet_files
 from fastforest import RandomForestClassifier
 from fastforest.export import export_sql, to_onnx
-from tests.runtimes import started
 
 N_ROWS = 1000
 

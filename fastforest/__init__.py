@@ -1,5 +1,6 @@
 """Exact, fast decision trees and forests with scikit-learn's interface."""
 
+from fastforest import adaboost, bagging, boosting, classic, extra_trees, forest, tree
 from fastforest import export as export
 from fastforest import inspection as inspection
 from fastforest import measures as measures
@@ -35,6 +36,11 @@ __all__ = [
     "load",
     "show_versions",
 ]
+
+# A pickle names its class's module, so that must be the public one, which never moves.
+for _module in (adaboost, bagging, boosting, classic, extra_trees, forest, tree):
+    for _name in _module.__all__:
+        getattr(_module, _name).__module__ = _module.__name__
 
 # The only classes that a model file can name.
 _register(_layouts.TREE, DecisionTreeClassifier, DecisionTreeRegressor)

@@ -11,8 +11,8 @@ gc.disable()
 pytest.register_assert_rewrite("support")
 
 from hypothesis import HealthCheck, settings
-from support.learners import CLASSIFIERS, FORESTS, LEARNERS, LONE_TREES, REGRESSORS, can, each_of
 from sklearn.base import BaseEstimator
+from support.learners import CLASSIFIERS, FORESTS, LEARNERS, LONE_TREES, REGRESSORS, can, each_of
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]
@@ -21,7 +21,7 @@ settings.load_profile("seeded")
 
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "needs(*names): capabilities or parameters; see tests/support/learners.py")
+    config.addinivalue_line("markers", "needs(*names): capabilities or parameters, from support.learners")
 
 
 def applies(item):

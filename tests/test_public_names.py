@@ -8,7 +8,13 @@ from support.tables import table_for
 
 
 def test_the_names_signatures_and_commands_are_the_listed_ones():
-    pinned = Path(__file__).with_name("public_names.txt").read_text(encoding="utf-8").splitlines()
+    pinned = (
+        Path(__file__)
+        .with_name("support")
+        .joinpath("public_names.txt")
+        .read_text(encoding="utf-8")
+        .splitlines()
+    )
     assert list(listing()) == pinned, "only add to the interface; tests/support/public_names.py says how"
 
 

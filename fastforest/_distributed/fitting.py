@@ -12,15 +12,15 @@ from fastforest._distributed.arguments import Argument, InMemory, constant, open
 from fastforest._distributed.cluster import Cluster, divide
 from fastforest._distributed.samples import Samples
 from fastforest._distributed.survey import Survey
-from fastforest._learners.bagged.base import Bagged
-from fastforest._learners.cart.parameters import draw_seed
 from fastforest._estimator.state import NO_TREES, FittedState, Members
 from fastforest._input.messages import Caught, warn
 from fastforest._input.outputs import split_outputs
 from fastforest._input.schema import Schema
 from fastforest._input.targets import check_output_count
 from fastforest._input.unread import open_table
+from fastforest._learners.bagged.base import Bagged
 from fastforest._learners.bagged.sampling import Batch, Sampling
+from fastforest._learners.cart.parameters import draw_seed
 
 # The arguments of which a sample takes rows.
 SAMPLED = ("X", "y", "sample_weight")

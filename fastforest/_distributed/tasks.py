@@ -14,11 +14,11 @@ from sklearn import config_context, get_config
 from fastforest._distributed.parcels import Parcel
 from fastforest._distributed.partitions import Stamp, join, stamp, take_rows
 from fastforest._distributed.samples import Samples
-from fastforest._learners.bagged.base import Bagged
-from fastforest._learners.bagged.plan import Grower, Plan
 from fastforest._estimator.base import Estimator
 from fastforest._estimator.state import FittedState
 from fastforest._input.messages import Caught, caught_warnings
+from fastforest._learners.bagged.base import Bagged
+from fastforest._learners.bagged.plan import Grower, Plan
 
 Model = TypeVar("Model", bound=Estimator)
 

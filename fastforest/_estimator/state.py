@@ -9,11 +9,11 @@ from fastforest._input.labels import Labels
 from fastforest._input.schema import Doubts, Schema, TableLike, Values
 from fastforest._input.unseen import check_unseen
 from fastforest._learners.adaboost.state import Rounds
+from fastforest._learners.bagged.out_of_bag import OutOfBag
+from fastforest._learners.bagged.sampling import Sampling
 from fastforest._learners.gradient_boosting.state import Boosting
 from fastforest._model.levels import tested_columns, used_levels
-from fastforest._learners.bagged.out_of_bag import OutOfBag
 from fastforest._model.quantiles import KeptTargets
-from fastforest._learners.bagged.sampling import Sampling
 
 # The `ensemble` of a state that has `members`. An `Ensemble` cannot be empty, and no such model reads it.
 NO_TREES = cast("Ensemble", None)

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import issparse
 
-from fastforest._engine.grow.grower import grow_trees
 from fastforest._engine.data.ranks import RankedTable
 from fastforest._engine.data.specs import Bags, Rules, Target
+from fastforest._engine.grow.grower import grow_trees
 from fastforest._engine.tree import Tree
 from fastforest._input.schema import Values
 from fastforest._measures.impurity import NO_BRANCH, Branches, Floats

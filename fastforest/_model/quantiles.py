@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fastforest._engine.data.specs import Pools, Target
 from fastforest._engine.predict.predictor import Ensemble
 from fastforest._engine.predict.quantiles import LeafTargets, list_by_leaf
-from fastforest._engine.data.specs import Pools, Target
 from fastforest._model.tables import by_rows
 
 # The training rows go down this many trees at a time, so that a row's leaves fill one cache line.

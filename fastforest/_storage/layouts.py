@@ -4,9 +4,9 @@ import numpy as np
 
 from fastforest._engine.tree import MISSING_BLENDS, MISSING_STOPS
 from fastforest._estimator.state import FittedState
+from fastforest._learners.ensemble.stored import CLASSIC_TREES, each_tree_alone, keeps_to_its_columns
 from fastforest._model.nodes import MULTIWAY
 from fastforest._storage.errors import require
-from fastforest._learners.ensemble.stored import CLASSIC_TREES, each_tree_alone, keeps_to_its_columns
 from fastforest._storage.registry import Layout
 
 

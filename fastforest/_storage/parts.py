@@ -8,16 +8,21 @@ from sklearn.base import ClassifierMixin
 
 from fastforest._estimator.state import NO_TREES, FittedState
 from fastforest._input.schema import Schema
-from fastforest._learners.bagged.stored import read_out_of_bag, read_sampling, write_out_of_bag, write_sampling
+from fastforest._learners.adaboost.stored import read_rounds, write_rounds
+from fastforest._learners.bagged.stored import (
+    read_out_of_bag,
+    read_sampling,
+    write_out_of_bag,
+    write_sampling,
+)
+from fastforest._learners.ensemble.stored import read_members, read_tree_class, write_members
+from fastforest._learners.ensemble.templates import check_templates, read_templates, write_templates
+from fastforest._learners.forest.stored import read_leaf_targets, write_leaf_targets
 from fastforest._learners.gradient_boosting.stored import read_boosting, write_boosting
 from fastforest._storage.container import CLAIMS_PER_BYTE, Writer
 from fastforest._storage.errors import UnstorableError, require
-from fastforest._learners.forest.stored import read_leaf_targets, write_leaf_targets
-from fastforest._learners.ensemble.stored import read_members, read_tree_class, write_members
 from fastforest._storage.records import Record
 from fastforest._storage.registry import Layout, layout_of
-from fastforest._learners.adaboost.stored import read_rounds, write_rounds
-from fastforest._learners.ensemble.templates import check_templates, read_templates, write_templates
 from fastforest._storage.trees import read_trees, write_trees
 from fastforest._storage.values import decode_labels, encode, encode_labels
 

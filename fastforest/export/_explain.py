@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastforest._engine.grow.categories.many_levels import most_few_levels
 from fastforest._engine.data.specs import Target
+from fastforest._engine.grow.categories.many_levels import most_few_levels
 from fastforest._estimator.recognition import check_model
 from fastforest._input.messages import caught_warnings
 from fastforest._input.schema import Schema, TableLike, Values

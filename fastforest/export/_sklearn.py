@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 from sklearn.base import clone
 from sklearn.utils import check_random_state, get_tags
 
-from fastforest._learners.gradient_boosting.start import constant_estimator
 from fastforest._engine.tree import SAW_MISSING
-from fastforest._learners.cart.parameters import count_features
 from fastforest._estimator.recognition import check_model
 from fastforest._input.labels import Labels, label_table
 from fastforest._input.series import PLURALS
+from fastforest._learners.cart.parameters import count_features
+from fastforest._learners.gradient_boosting.start import constant_estimator
 from fastforest._model.view import TreeView
 from fastforest.export._float32 import check_float32
 from fastforest.export._recipe import Recipe, read_recipe

@@ -14,8 +14,8 @@ from fastforest._input.messages import listing
 from fastforest._input.outputs import split_outputs
 from fastforest._input.targets import check_output_count, read_numbers
 from fastforest._input.weights import read_weights, weigh_classes
-from fastforest._measures.impurity import weights_of
 from fastforest._learners.bagged.sampling import Sampling
+from fastforest._measures.impurity import weights_of
 
 
 def read_target(

@@ -9,8 +9,8 @@ from sklearn.utils import Bunch
 from fastforest._engine.data.bags import tree_seeds
 from fastforest._engine.explain.permuter import loss_increases
 from fastforest._estimator.checks import check_parameter
-from fastforest._learners.cart.parameters import RandomStateLike, draw_seed
 from fastforest._input.schema import TableLike
+from fastforest._learners.cart.parameters import RandomStateLike, draw_seed
 from fastforest._model.votes import C45_TIE_MARGIN
 from fastforest.inspection._models import column_names
 from fastforest.inspection._training import no_rows_error, read_training

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastforest._engine.predict.predictor import Ensemble
 from fastforest._engine.explain.shapley import shapley_values
+from fastforest._engine.predict.predictor import Ensemble
 from fastforest._estimator.state import FittedState
 from fastforest._estimator.threads import resolve_threads
 from fastforest._input.schema import TableLike, Values

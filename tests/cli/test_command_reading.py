@@ -6,7 +6,19 @@ from datetime import date
 
 import pandas as pd
 import pytest
-from support.commands import HEADER, PLAY, ROWS, WEATHER, fit, fitting, kinds, predicted, refusal, succeed, write
+from support.commands import (
+    HEADER,
+    PLAY,
+    ROWS,
+    WEATHER,
+    fit,
+    fitting,
+    kinds,
+    predicted,
+    refusal,
+    succeed,
+    write,
+)
 
 from fastforest import load
 from fastforest._cli.sql import connect

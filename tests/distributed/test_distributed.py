@@ -17,11 +17,11 @@ import pytest
 import scipy.sparse
 from dask.distributed import Client, LocalCluster, WorkerPlugin
 from numpy.testing import assert_array_equal
-from support.processes import CONTEXT, TIMEOUT_SECONDS
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import Ridge
 from sklearn.neighbors import KNeighborsClassifier
+from support.processes import CONTEXT, TIMEOUT_SECONDS
 from support.tables import table_for
 from support.trees import bits, trees_of
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from support.learners import outputs, variant
 from numpy.testing import assert_allclose
 from sklearn.base import is_classifier
 from sklearn.metrics import accuracy_score, mean_absolute_error, r2_score
+from support.learners import outputs, variant
 from support.tables import table_for
 from support.trees import bag_counts, bits, trees_of
 

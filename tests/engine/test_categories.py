@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
-from support.choices import ALL_CRITERIA
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.learners import exhaustive, needs, outputs, variant
 from numpy.testing import assert_allclose, assert_array_equal
+from support.choices import ALL_CRITERIA
+from support.learners import exhaustive, needs, outputs, variant
 from support.oracle import Oracle, goes_left, subsets
 from support.strategies import fits_on_every_path, tree_for
 from support.tables import WEIGHTS, target_for

@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-from support.choices import ALL_CRITERIA
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.learners import exhaustive, needs, peer_of, recent_peer, variant
 from numpy.testing import assert_allclose
+from support.choices import ALL_CRITERIA
+from support.learners import exhaustive, needs, peer_of, recent_peer, variant
 from support.oracle import CRITERIA
 from support.strategies import LEAF_LIMITS, assert_every_path_agrees_with_the_oracle, forest_for, tree_for
 from support.tables import COLUMNS, WEIGHTS, column, columns, target_for, tie_breaking_weights

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from support.learners import exhaustive, needs, variant
 from numpy.testing import assert_array_equal
+from support.learners import exhaustive, needs, variant
 from support.oracle import Oracle
 from support.tables import column, table_for
 from support.trees import LEAF, assert_same_trees, assert_statistics_match, bits, trees_of

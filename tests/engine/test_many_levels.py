@@ -6,10 +6,10 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import pytest
-from support.learners import needs, outputs, suited, variant
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import is_classifier
 from sklearn.metrics import mean_squared_error
+from support.learners import needs, outputs, suited, variant
 from support.trees import trees_of
 
 import fastforest

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
-from support.learners import exhaustive, needs, outputs, variant
 from numpy.testing import assert_array_equal
+from support.learners import exhaustive, needs, outputs, variant
 from support.oracle import Oracle
 from support.tables import column, table_for
 from support.trees import assert_same_trees, assert_statistics_match, bag_counts, trees_of

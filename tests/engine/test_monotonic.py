@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
-from support.choices import ALL_CRITERIA
-from support.learners import exhaustive, needs, outputs, peer_of, recent_peer, variant
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import is_classifier
+from support.choices import ALL_CRITERIA
+from support.learners import exhaustive, needs, outputs, peer_of, recent_peer, variant
 from support.strategies import fits_on_every_path, forest_for, tree_for
 from support.tables import column, tie_breaking_weights
 from support.trees import bits, trees_of

@@ -6,8 +6,8 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
-from support.learners import exhaustive, needs, outputs, variant
 from numpy.testing import assert_allclose, assert_array_equal
+from support.learners import exhaustive, needs, outputs, variant
 from support.tables import column, table_for
 from support.trees import LEAF, assert_same_trees, trees_of
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from support.oracle import CRITERIA, REGRESSION_CRITERIA, Oracle, subsets
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+from support.oracle import CRITERIA, REGRESSION_CRITERIA, Oracle, subsets
 from support.tables import column, table_for, target_for, tie_breaking_weights
 from support.trees import assert_splits_are_best, assert_statistics_match
 

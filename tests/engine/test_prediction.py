@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from support.learners import adjust, needs, outputs, variant
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import issparse
+from support.learners import adjust, needs, outputs, variant
 from support.tables import table_for
 from support.trees import trees_of, walk
 

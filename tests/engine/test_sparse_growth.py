@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from support.choices import ALL_CRITERIA
-from support.learners import outputs, variant
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from support.choices import ALL_CRITERIA
+from support.learners import outputs, variant
 from support.strategies import forest_for, tree_for
 from support.tables import WEIGHTS, target_for
 from support.trees import assert_same_trees

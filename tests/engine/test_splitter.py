@@ -4,10 +4,10 @@ from itertools import product
 
 import numpy as np
 import pytest
-from support.choices import ALL_CRITERIA
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
+from support.choices import ALL_CRITERIA
 from support.oracle import CRITERIA
 from support.strategies import (
     LEAF_LIMITS,

@@ -1,6 +1,6 @@
 import pytest
-from support.learners import FORESTS, LEARNERS
 from sklearn.utils.estimator_checks import parametrize_with_checks
+from support.learners import FORESTS, LEARNERS
 
 from fastforest import AdaBoostRegressor, ID3Classifier
 

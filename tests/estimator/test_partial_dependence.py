@@ -3,12 +3,12 @@
 import numpy as np
 import pandas as pd
 import pytest
-from support.export_tables import mixed
-from support.learners import outputs, peer_of, recent_peer, variant
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 from sklearn.base import is_classifier
 from sklearn.inspection import PartialDependenceDisplay, partial_dependence
+from support.export_tables import mixed
+from support.learners import outputs, peer_of, recent_peer, variant
 from support.tables import table_for
 
 import fastforest as ff

@@ -10,10 +10,17 @@ from functools import partial
 
 import numpy as np
 import pytest
-from support.learners import FAMILIES, adjust, can, each_of, exhaustive, needs, outputs, variant
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.testing import assert_array_equal
-from support.processes import allocated_bytes, hold_no_spare_memory, in_child, interrupt, limits_memory, room_for
+from support.learners import FAMILIES, adjust, can, each_of, exhaustive, needs, outputs, variant
+from support.processes import (
+    allocated_bytes,
+    hold_no_spare_memory,
+    in_child,
+    interrupt,
+    limits_memory,
+    room_for,
+)
 from support.tables import table_for
 from support.trees import assert_same_trees
 

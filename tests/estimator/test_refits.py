@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from support.learners import adjust, needs, variant
 from numpy.testing import assert_array_equal
+from support.learners import adjust, needs, variant
 from support.tables import table_for
 
 import fastforest

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.learners import can, exhaustive, needs, outputs, peer_of, recent_peer, variant
 from numpy.testing import assert_allclose, assert_array_equal
-from support.oracle import CRITERIA, Oracle
 from sklearn.base import is_classifier
 from sklearn.datasets import load_breast_cancer, load_diabetes, load_digits
+from support.learners import can, exhaustive, needs, outputs, peer_of, recent_peer, variant
+from support.oracle import CRITERIA, Oracle
 from support.tables import WEIGHTS, columns, noisy_target, table_for, tie_breaking_weights
 from support.trees import LEAF, leaf_groups, walk
 

@@ -1,5 +1,4 @@
 import numpy as np
-from support.learners import needs, outputs, variant
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.inspection import permutation_importance
@@ -7,6 +6,7 @@ from sklearn.metrics import log_loss
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
+from support.learners import needs, outputs, variant
 from support.tables import table_for
 
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from support.learners import LEARNERS, needs, suited, variant
 from sklearn.exceptions import NotFittedError
+from support.learners import LEARNERS, needs, suited, variant
 
 X, Y = np.arange(36.0).reshape(12, 3), np.arange(12) % 2
 

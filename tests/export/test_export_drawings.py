@@ -11,9 +11,9 @@ from xml.etree import ElementTree
 import matplotlib as mpl
 import numpy as np
 import pytest
-from support.export_tables import HOSTILE, SHOWN, chain, hostile_tree, mixed
 from matplotlib import pyplot
 from matplotlib.figure import Figure
+from support.export_tables import HOSTILE, SHOWN, chain, hostile_tree, mixed
 from support.systems import require
 
 from fastforest import C45Classifier, DecisionTreeClassifier, DecisionTreeRegressor

@@ -5,8 +5,8 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from support.export_tables import chain, mixed
 from scipy.sparse import csr_array
+from support.export_tables import chain, mixed
 
 from fastforest import (
     C45Classifier,

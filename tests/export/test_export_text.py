@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 import pytest
 import sklearn.tree
-from support.export_tables import HOSTILE, SHOWN, chain, hostile_tree, mixed
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
+from support.export_tables import HOSTILE, SHOWN, chain, hostile_tree, mixed
 
 from fastforest import (
     C45Classifier,

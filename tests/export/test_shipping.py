@@ -9,14 +9,14 @@ from itertools import product
 import numpy as np
 import pandas as pd
 import pytest
-from support.choices import CLASS_LOSSES, NUMBER_LOSSES
-from support.export_tables import HOSTILE, chain, many_levels, mixed
-from support.learners import outputs, variant
-from support.runtimes import OnnxRuntime, assert_same, started
 from sklearn.base import is_classifier
 from sklearn.dummy import DummyRegressor
 from sklearn.exceptions import NotFittedError
 from sklearn.naive_bayes import GaussianNB
+from support.choices import CLASS_LOSSES, NUMBER_LOSSES
+from support.export_tables import HOSTILE, chain, many_levels, mixed
+from support.learners import outputs, variant
+from support.runtimes import OnnxRuntime, assert_same, started
 
 import fastforest as ff
 from fastforest._model.nodes import LEVEL_ORDER, LEVEL_SET

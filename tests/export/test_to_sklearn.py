@@ -5,11 +5,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import sklearn.tree
-from support.export_tables import chain
-from support.learners import needs, outputs, peer_of, variant
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone, is_classifier
 from sklearn.utils import get_tags
+from support.export_tables import chain
+from support.learners import needs, outputs, peer_of, variant
 
 import fastforest as ff
 from fastforest.export import to_sklearn

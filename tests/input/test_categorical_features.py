@@ -5,8 +5,8 @@ import pandas as pd
 import polars as pl
 import pytest
 import sklearn.tree
-from support.learners import needs, peer_of, variant
 from numpy.testing import assert_allclose, assert_array_equal
+from support.learners import needs, peer_of, variant
 
 import fastforest as ff
 

@@ -11,10 +11,10 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from support.frames import LIBRARIES, MESSY, N, learned, messy, schema_of
-from support.learners import outputs, suited, variant
 from numpy.testing import assert_array_equal
 from sklearn.model_selection import cross_val_score
+from support.frames import LIBRARIES, MESSY, N, learned, messy, schema_of
+from support.learners import outputs, suited, variant
 
 import fastforest
 from fastforest._input import table

@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 import pytest
+from numpy.testing import assert_array_equal
 from support.frames import N, learned, schema_of
 from support.learners import outputs, variant
-from numpy.testing import assert_array_equal
 from support.tables import table_for
 from support.trees import assert_same_trees
 

@@ -11,8 +11,8 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from support.learners import FAMILIES, REGRESSORS, each_of, exhaustive
 from numpy.testing import assert_array_equal
+from support.learners import FAMILIES, REGRESSORS, each_of, exhaustive
 
 from fastforest import DecisionTreeClassifier, RandomForestClassifier
 

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
+from numpy.testing import assert_allclose, assert_array_equal
 from support.choices import NUMBER_CRITERIA
 from support.learners import can, exhaustive, needs, variant
-from numpy.testing import assert_allclose, assert_array_equal
 from support.tables import column, table_for
 from support.trees import preorder, trees_of
 

@@ -8,8 +8,8 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from support.frames import LIBRARIES, N, learned, schema_of
 from numpy.testing import assert_array_equal
+from support.frames import LIBRARIES, N, learned, schema_of
 
 from fastforest._input import limits
 from fastforest._input.schema import Schema

@@ -11,8 +11,8 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pandas as pd
 import pytest
-from support.frames import messy, schema_of
 from numpy.testing import assert_array_equal
+from support.frames import messy, schema_of
 
 from fastforest._input.label_state import labels_from_state, labels_to_state
 from fastforest._input.schema import Schema

@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
-from support.frames import learned, schema_of
-from support.learners import outputs, variant
 from numpy.testing import assert_array_equal
 from scipy import sparse
+from support.frames import learned, schema_of
+from support.learners import outputs, variant
 
 from fastforest._input.schema import Schema
 

@@ -5,9 +5,9 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from numpy.testing import assert_array_equal
 from support.commands import fit, succeed, write
 from support.learners import outputs, suited
-from numpy.testing import assert_array_equal
 
 from fastforest import (
     BaggingClassifier,

@@ -5,8 +5,6 @@ import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
-from support.export_tables import HOSTILE, SHOWN, mixed
-from support.learners import variant
 from matplotlib import pyplot
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
@@ -14,6 +12,8 @@ from scipy import sparse
 from sklearn.base import is_classifier
 from sklearn.inspection import permutation_importance
 from sklearn.metrics import mean_squared_error
+from support.export_tables import HOSTILE, SHOWN, mixed
+from support.learners import variant
 from support.tables import table_for
 
 import fastforest as ff

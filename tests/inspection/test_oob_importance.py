@@ -4,14 +4,14 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import pytest
-from support.export_tables import many_levels
-from support.learners import variant
-from support.model_files import messy_frame, messy_target, put_together, take_apart
 from numpy.testing import assert_allclose, assert_array_equal
-from support.processes import in_child, interrupt
 from scipy import sparse
 from sklearn.base import is_classifier
 from sklearn.linear_model import Ridge
+from support.export_tables import many_levels
+from support.learners import variant
+from support.model_files import messy_frame, messy_target, put_together, take_apart
+from support.processes import in_child, interrupt
 from support.tables import table_for
 from support.trees import bag_counts
 

@@ -4,16 +4,16 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import pytest
-from support.export_tables import chain, mixed
-from support.learners import LEARNERS, adjust, can, outputs, variant
-from support.model_files import messy_frame, messy_target
 from numpy.testing import assert_allclose, assert_array_equal
-from support.processes import in_child, interrupt
 from scipy import sparse
-from support.shapley_oracle import brute_force, in_fractions
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
+from support.export_tables import chain, mixed
+from support.learners import LEARNERS, adjust, can, outputs, variant
+from support.model_files import messy_frame, messy_target
+from support.processes import in_child, interrupt
+from support.shapley_oracle import brute_force, in_fractions
 from support.tables import table_for
 
 import fastforest as ff

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
-from support.runtimes import assert_same, started
 from sklearn.base import clone
+from support.runtimes import assert_same, started
 
 import fastforest as ff
 from fastforest._model import votes

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
-from support.learners import exhaustive, needs, variant
 from numpy.testing import assert_allclose
+from support.learners import exhaustive, needs, variant
 from support.tables import table_for
 from support.trees import LEAF, trees_of
 

@@ -7,13 +7,13 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from support.learners import adjust, exhaustive, needs, peer_of, variant
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array
 from sklearn.base import is_classifier
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import get_tags
 from sklearn.utils.class_weight import compute_sample_weight
+from support.learners import adjust, exhaustive, needs, peer_of, variant
 from support.tables import column, columns, target_for, tie_breaking_weights
 from support.trees import bag_counts, trees_of
 

@@ -1,5 +1,5 @@
-from support.learners import outputs, variant
 from numpy.testing import assert_array_equal
+from support.learners import outputs, variant
 from support.tables import table_for
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
-from support.learners import exhaustive, needs, outputs, variant
 from numpy.testing import assert_allclose
+from support.learners import exhaustive, needs, outputs, variant
 from support.tables import column, table_for
 from support.trees import assert_same_trees, trees_of
 

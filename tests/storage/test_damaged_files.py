@@ -9,6 +9,7 @@ import warnings
 
 import numpy as np
 import pytest
+from sklearn.base import clone, is_classifier
 from support.learners import needs, suited
 from support.model_files import (
     HEADER_BYTES,
@@ -20,7 +21,6 @@ from support.model_files import (
     read_array,
     take_apart,
 )
-from sklearn.base import clone, is_classifier
 from support.tables import table_for
 from support.trees import bits, trees_of
 

@@ -14,14 +14,14 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pandas as pd
 import pytest
-from support.learners import LEARNERS, needs, outputs, variant
-from support.model_files import assert_same_model, messy_frame, messy_target, put_together, take_apart
 from numpy.testing import assert_array_equal, assert_equal
 from sklearn import ensemble
 from sklearn.base import clone, is_classifier
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import Ridge
 from sklearn.metrics import balanced_accuracy_score
+from support.learners import LEARNERS, needs, outputs, variant
+from support.model_files import assert_same_model, messy_frame, messy_target, put_together, take_apart
 from support.tables import column, table_for
 
 import fastforest

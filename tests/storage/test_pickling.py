@@ -3,8 +3,8 @@ import pickle
 
 import joblib
 import pytest
-from support.learners import outputs, variant
 from numpy.testing import assert_array_equal
+from support.learners import outputs, variant
 from support.tables import table_for
 from support.trees import bag_counts, bits, trees_of
 

@@ -6,10 +6,10 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
+from numpy.testing import assert_array_equal
 from support.commands import succeed
 from support.kept_models import KEPT
 from support.learners import needs, outputs, variant
-from numpy.testing import assert_array_equal
 
 import fastforest
 from fastforest import (

@@ -1,6 +1,6 @@
 """Write the files, pickles and answers that every later release must still read and give.
 
-    python tests/support/kept_models.py
+    PYTHONPATH=.:tests python -m support.kept_models
 
 It fills tests/kept/v<version>/ for the current version of the format, and leaves alone a model that is
 already there. Delete the folder first to write it anew, but never once that version has been released.
@@ -12,11 +12,11 @@ import warnings
 from pathlib import Path
 
 import numpy as np
+
+from fastforest._storage.container import VERSION
 from support.learners import LEARNERS, can, outputs, suited
 from support.model_files import fitted_attributes, messy_frame, messy_target
 from support.trees import trees_of
-
-from fastforest._storage.container import VERSION
 
 KEPT = Path(__file__).parents[1] / "kept"
 N_ROWS = 40

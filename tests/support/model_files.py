@@ -6,9 +6,10 @@ from zlib import crc32
 
 import numpy as np
 import pandas as pd
-from support.learners import outputs
 from numpy.testing import assert_array_equal, assert_equal
 from sklearn.base import is_classifier
+
+from support.learners import outputs
 from support.trees import bits, trees_of
 
 SIGNATURE = b"\x89FFM\r\n\x1a\n"

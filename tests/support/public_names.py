@@ -1,6 +1,6 @@
 """The public interface as it is now, a line to a name.
 
-After adding to it: python tests/support/public_names.py > tests/public_names.txt
+After adding to it: PYTHONPATH=.:tests python -m support.public_names > tests/support/public_names.txt
 """
 
 import argparse

@@ -15,9 +15,9 @@ import psycopg
 import pyarrow as pa
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import is_classifier
-from support.systems import import_onnxruntime, require
 
 from fastforest.export import export_sql, to_onnx
+from support.systems import import_onnxruntime, require
 
 
 def quoted(name):

@@ -4,10 +4,6 @@ from functools import partial
 from itertools import product
 
 import numpy as np
-from support.choices import CLASS_CRITERIA, NUMBER_CRITERIA
-from support.learners import variant
-from support.oracle import Oracle
-from support.trees import assert_splits_are_best, assert_statistics_match, bag_counts, bits, trees_of
 
 from fastforest import (
     DecisionTreeClassifier,
@@ -16,6 +12,10 @@ from fastforest import (
     RandomForestRegressor,
     _splitter,
 )
+from support.choices import CLASS_CRITERIA, NUMBER_CRITERIA
+from support.learners import variant
+from support.oracle import Oracle
+from support.trees import assert_splits_are_best, assert_statistics_match, bag_counts, bits, trees_of
 
 PATHS = [(None, None), *product(_splitter.STRATEGIES, _splitter.INSTRUCTION_SETS)]
 

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
+
 from support.oracle import goes_left
 
 LEAF = -1

@@ -3,8 +3,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fastforest._engine.predict.predictor import Ensemble
 from fastforest._engine.data.specs import Target
+from fastforest._engine.predict.predictor import Ensemble
 
 def shuffled(rows: ArrayLike, seed: int) -> NDArray[np.uint32]: ...
 def loss_increases(

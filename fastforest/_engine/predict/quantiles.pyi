@@ -4,8 +4,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastforest._engine.predict.predictor import Ensemble
 from fastforest._engine.data.specs import Pools
+from fastforest._engine.predict.predictor import Ensemble
 from fastforest._engine.tree import Tree
 
 def list_by_leaf(

@@ -9,23 +9,23 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import clone
 from sklearn.utils import Tags, get_tags
 
-from fastforest._engine.predict.predictor import Ensemble
 from fastforest._engine.data.specs import Target
-from fastforest._learners.adaboost.members import CloneSource, TreeSource, member_answers
-from fastforest._learners.ensemble.base import BaseEnsemble, member_seed
-from fastforest._learners.ensemble.members import ESTIMATOR, has_tags
-from fastforest._learners.ensemble.progress import progress_bar
+from fastforest._engine.predict.predictor import Ensemble
 from fastforest._estimator.checks import ABOVE_ZERO, NONE, Choices, check_parameters
 from fastforest._estimator.docs import documented
-from fastforest._learners.cart.parameters import CategoricalFeatures, RandomStateLike, draw_seed
 from fastforest._estimator.snapshots import cached_view
 from fastforest._estimator.state import NO_TREES, FittedState, Members
 from fastforest._estimator.threads import resolve_threads
-from fastforest._learners.cart.base import BaseTree
 from fastforest._input.marks import marks_columns
 from fastforest._input.schema import Schema, TableLike
 from fastforest._input.unread import match_table, open_table
+from fastforest._learners.adaboost.members import CloneSource, TreeSource, member_answers
 from fastforest._learners.adaboost.state import Rounds, RowWeights, Verdict
+from fastforest._learners.cart.base import BaseTree
+from fastforest._learners.cart.parameters import CategoricalFeatures, RandomStateLike, draw_seed
+from fastforest._learners.ensemble.base import BaseEnsemble, member_seed
+from fastforest._learners.ensemble.members import ESTIMATOR, has_tags
+from fastforest._learners.ensemble.progress import progress_bar
 from fastforest._model.importances import importances
 from fastforest._model.tables import by_rows
 from fastforest._model.votes import tree_classes

@@ -8,24 +8,22 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import is_classifier, is_regressor
 
 from fastforest._engine.predict.predictor import Ensemble
-from fastforest._learners.adaboost.base import BaseAdaBoost
-from fastforest._learners.ensemble.members import has_tags, takes_weights
 from fastforest._estimator.base import Classifier, Regressor
 from fastforest._estimator.checks import Choices, one_of
 from fastforest._estimator.docs import documented
-from fastforest._learners.cart.parameters import CategoricalFeatures, RandomStateLike
 from fastforest._estimator.threads import resolve_threads
-from fastforest._learners.cart.base import BaseTree
 from fastforest._input.labels import Labels
 from fastforest._input.schema import TableLike
 from fastforest._input.weights import ClassWeight
+from fastforest._learners.adaboost.base import BaseAdaBoost
 from fastforest._learners.adaboost.state import RowWeights, Verdict
+from fastforest._learners.cart.base import BaseTree
+from fastforest._learners.cart.estimators import DecisionTreeClassifier, DecisionTreeRegressor
+from fastforest._learners.cart.parameters import CategoricalFeatures, RandomStateLike
+from fastforest._learners.classic.estimators import C45Classifier, ID3Classifier
+from fastforest._learners.ensemble.members import has_tags, takes_weights
 from fastforest._model.tables import row_blocks
 from fastforest._model.votes import margins, probabilities, staged_medians, voting_tree, weighted_medians
-from fastforest._learners.classic.estimators import C45Classifier, ID3Classifier
-from fastforest._learners.cart.estimators import DecisionTreeClassifier, DecisionTreeRegressor
-
-__all__ = ["AdaBoostClassifier", "AdaBoostRegressor"]
 
 # The staged medians take about 50 bytes for each member and each row of a block.
 ROWS_A_BLOCK = 2048

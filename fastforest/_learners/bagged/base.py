@@ -10,16 +10,12 @@ from typing import Any, ClassVar, Self, TypeAlias, cast
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fastforest._engine.grow.grower import grow_trees
 from fastforest._engine.data.odds import relative_weights
 from fastforest._engine.data.ranks import RankedTable
 from fastforest._engine.data.specs import Bags, Rules, Target, check_heaviest
-from fastforest._learners.ensemble.base import BaseEnsemble
-from fastforest._learners.bagged.plan import Grower, Plan
-from fastforest._learners.ensemble.progress import progress_bar
+from fastforest._engine.grow.grower import grow_trees
 from fastforest._estimator.base import Classifier, Regressor
 from fastforest._estimator.checks import is_integer
-from fastforest._learners.cart.parameters import RandomStateLike, draw_seed
 from fastforest._estimator.state import FittedState
 from fastforest._estimator.threads import resolve_threads
 from fastforest._input.groups import Groups, count_units, number_groups, read_groups
@@ -27,7 +23,11 @@ from fastforest._input.messages import warn
 from fastforest._input.schema import Schema, TableLike
 from fastforest._input.weights import balance_classes, eligible_rows
 from fastforest._learners.bagged.out_of_bag import OutOfBag, out_of_bag_values
+from fastforest._learners.bagged.plan import Grower, Plan
 from fastforest._learners.bagged.sampling import ROWS_UNKNOWN, Batch, Sampling
+from fastforest._learners.cart.parameters import RandomStateLike, draw_seed
+from fastforest._learners.ensemble.base import BaseEnsemble
+from fastforest._learners.ensemble.progress import progress_bar
 from fastforest._model.scores import r_squared
 from fastforest._model.shares import best_classes, split_by_output, stack_by_output
 

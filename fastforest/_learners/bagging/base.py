@@ -19,28 +19,28 @@ from sklearn.utils.metadata_routing import (
 )
 
 from fastforest._engine.data.bags import tree_seeds
-from fastforest._engine.predict.predictor import Ensemble
 from fastforest._engine.data.specs import Bags, Target
-from fastforest._learners.bagging import members as bagging_members
-from fastforest._learners.bagged.base import Bagged, Metric
-from fastforest._learners.ensemble.members import has_tags
-from fastforest._learners.bagging.narrowing import narrow_parameters, narrow_schema
-from fastforest._learners.bagged.plan import Grower, Plan
-from fastforest._learners.ensemble.progress import progress_bar
+from fastforest._engine.predict.predictor import Ensemble
 from fastforest._estimator.checks import check_parameters, is_integer
 from fastforest._estimator.docs import documented
-from fastforest._learners.cart.parameters import CategoricalFeatures, RandomStateLike, count_features
 from fastforest._estimator.snapshots import cached_view
 from fastforest._estimator.state import NO_TREES, FittedState, Members
 from fastforest._estimator.threads import resolve_threads
-from fastforest._learners.cart.base import BaseTree
 from fastforest._input.marks import marks_columns
 from fastforest._input.schema import Schema, TableLike
 from fastforest._input.targets import warn_of_column
 from fastforest._input.unread import match_table, open_table
 from fastforest._input.weights import read_weights
-from fastforest._learners.bagging.pools import narrow_tree
+from fastforest._learners.bagged.base import Bagged, Metric
+from fastforest._learners.bagged.plan import Grower, Plan
 from fastforest._learners.bagged.sampling import Sampling
+from fastforest._learners.bagging import members as bagging_members
+from fastforest._learners.bagging.narrowing import narrow_parameters, narrow_schema
+from fastforest._learners.bagging.pools import narrow_tree
+from fastforest._learners.cart.base import BaseTree
+from fastforest._learners.cart.parameters import CategoricalFeatures, RandomStateLike, count_features
+from fastforest._learners.ensemble.members import has_tags
+from fastforest._learners.ensemble.progress import progress_bar
 
 
 class BaseBagging(Bagged):

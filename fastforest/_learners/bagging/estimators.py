@@ -7,10 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils.metaestimators import available_if
 
-from fastforest._learners.bagging import members as bagging_members
-from fastforest._learners.bagged.base import BaggedClassifier, BaggedRegressor
-from fastforest._learners.bagging.base import BaseBagging
-from fastforest._learners.ensemble.members import ESTIMATOR
 from fastforest._estimator.base import Probabilities
 from fastforest._estimator.checks import BOOLEAN, NONE, Choices
 from fastforest._estimator.docs import documented
@@ -18,10 +14,12 @@ from fastforest._estimator.snapshots import on_snapshot
 from fastforest._input.labels import Labels
 from fastforest._input.schema import TableLike
 from fastforest._input.weights import ClassWeight
-from fastforest._learners.classic.estimators import C45Classifier, ID3Classifier
+from fastforest._learners.bagged.base import BaggedClassifier, BaggedRegressor
+from fastforest._learners.bagging import members as bagging_members
+from fastforest._learners.bagging.base import BaseBagging
 from fastforest._learners.cart.estimators import DecisionTreeClassifier, DecisionTreeRegressor
-
-__all__ = ["BaggingClassifier", "BaggingRegressor"]
+from fastforest._learners.classic.estimators import C45Classifier, ID3Classifier
+from fastforest._learners.ensemble.members import ESTIMATOR
 
 
 def _members_decide(model: BaseBagging) -> bool:

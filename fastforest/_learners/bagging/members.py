@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 from sklearn.utils.parallel import Parallel, delayed
 
 from fastforest._engine.data.specs import Target
+from fastforest._estimator.state import FittedState
+from fastforest._input.unread import take, take_cells
 from fastforest._learners.ensemble.members import (
     class_shares,
     declines_weights,
@@ -18,8 +20,6 @@ from fastforest._learners.ensemble.members import (
     seeded_clone,
     takes_weights,
 )
-from fastforest._estimator.state import FittedState
-from fastforest._input.unread import take, take_cells
 
 Floats: TypeAlias = NDArray[np.float64]
 Counts: TypeAlias = NDArray[np.uint32]

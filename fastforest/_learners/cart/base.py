@@ -10,20 +10,25 @@ from sklearn.utils import Bunch
 from sklearn.utils.metadata_routing import UNUSED
 
 from fastforest._engine.data.bags import tree_seeds
-from fastforest._engine.grow.grower import grow_trees
-from fastforest._engine.predict.predictor import Ensemble
 from fastforest._engine.data.ranks import RankedTable
 from fastforest._engine.data.specs import Bags, Rules, Target
+from fastforest._engine.grow.grower import grow_trees
+from fastforest._engine.predict.predictor import Ensemble
 from fastforest._estimator.base import Estimator
 from fastforest._estimator.checks import check_parameters
 from fastforest._estimator.docs import documented
-from fastforest._learners.cart.parameters import CategoricalFeatures, GrowthParameters, RandomStateLike, draw_seed
 from fastforest._estimator.snapshots import cached_view
 from fastforest._estimator.state import FittedState
 from fastforest._estimator.threads import resolve_threads
 from fastforest._input.schema import Schema, TableLike
-from fastforest._model.paths import Indicator, decision_paths
+from fastforest._learners.cart.parameters import (
+    CategoricalFeatures,
+    GrowthParameters,
+    RandomStateLike,
+    draw_seed,
+)
 from fastforest._learners.cart.pruning import pruning_path
+from fastforest._model.paths import Indicator, decision_paths
 from fastforest._model.view import TreeView
 
 

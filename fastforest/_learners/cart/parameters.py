@@ -9,9 +9,9 @@ from sklearn.utils import check_random_state
 
 from fastforest._engine.data.specs import Rules, Target
 from fastforest._estimator.checks import is_integer
-from fastforest._learners.cart.monotonic import Constraints, read_constraints
 from fastforest._input.schema import Schema
 from fastforest._input.targets import check_counts
+from fastforest._learners.cart.monotonic import Constraints, read_constraints
 
 RandomStateLike: TypeAlias = int | np.random.RandomState | None
 CategoricalFeatures: TypeAlias = ArrayLike | str | None

@@ -9,9 +9,9 @@ from sklearn.utils.metadata_routing import UNUSED
 from fastforest._engine.data.specs import Rules, Target
 from fastforest._estimator.base import Classifier, Probabilities
 from fastforest._estimator.docs import documented
-from fastforest._learners.cart.base import BaseTree
 from fastforest._input.labels import Labels
 from fastforest._input.schema import Schema, TableLike
+from fastforest._learners.cart.base import BaseTree
 
 
 class ClassicTree(Classifier, BaseTree):

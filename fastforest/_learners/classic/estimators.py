@@ -8,15 +8,13 @@ import numpy as np
 from fastforest._engine.data.specs import Rules, Target
 from fastforest._estimator.base import Classifier
 from fastforest._estimator.checks import ABOVE_ZERO, BOOLEAN, NOT_NEGATIVE, Choices, number
-from fastforest._learners.classic.base import ClassicTree
 from fastforest._estimator.docs import documented
-from fastforest._learners.cart.parameters import CategoricalFeatures
 from fastforest._input.messages import warn
 from fastforest._input.schema import Schema
 from fastforest._input.weights import ClassWeight
+from fastforest._learners.cart.parameters import CategoricalFeatures
+from fastforest._learners.classic.base import ClassicTree
 from fastforest._model.votes import C45_TIE_MARGIN
-
-__all__ = ["C45Classifier", "ID3Classifier"]
 
 # A column with fewer levels is a category, however short the table.
 FEWEST_IDENTIFIERS = 8

@@ -8,24 +8,24 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import clone
 
-from fastforest._engine.predict.predictor import Ensemble
 from fastforest._engine.data.specs import Bags, Target
-from fastforest._learners.bagged.base import Bagged, BaggedClassifier, BaggedRegressor
-from fastforest._learners.bagged.plan import Plan
+from fastforest._engine.predict.predictor import Ensemble
 from fastforest._estimator.checks import MAPPING, MAPPINGS, NONE, Choices, check_parameters, one_of
 from fastforest._estimator.docs import documented
-from fastforest._learners.cart.parameters import GROWTH_PARAMETERS, GrowthParameters
 from fastforest._estimator.snapshots import cached_view
 from fastforest._estimator.state import NO_TREES, FittedState
 from fastforest._estimator.threads import resolve_threads
-from fastforest._learners.cart.base import BaseTree
 from fastforest._input.quantiles import read_quantiles
 from fastforest._input.schema import Schema, TableLike
 from fastforest._input.weights import ClassWeight
+from fastforest._learners.bagged.base import Bagged, BaggedClassifier, BaggedRegressor
+from fastforest._learners.bagged.plan import Plan
+from fastforest._learners.cart.base import BaseTree
+from fastforest._learners.cart.estimators import DecisionTreeClassifier, DecisionTreeRegressor
+from fastforest._learners.cart.parameters import GROWTH_PARAMETERS, GrowthParameters
 from fastforest._learners.forest.calibration import calibrate
 from fastforest._model.paths import Indicator, decision_paths
 from fastforest._model.quantiles import KeptTargets, keep_targets, leaf_quantiles
-from fastforest._learners.cart.estimators import DecisionTreeClassifier, DecisionTreeRegressor
 
 # The most trees grown for each fold of the calibration. More would cost time, and narrow intervals a little.
 TREES_PER_FOLD = 32

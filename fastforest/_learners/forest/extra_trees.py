@@ -1,13 +1,11 @@
 """Extremely randomised trees."""
 
-from fastforest._learners.bagged.base import Metric
-from fastforest._learners.forest.base import ForestClassifier, ForestRegressor
 from fastforest._estimator.docs import documented
-from fastforest._learners.cart.parameters import CategoricalFeatures, RandomStateLike
-from fastforest._learners.cart.monotonic import Constraints
 from fastforest._input.weights import ClassWeight
-
-__all__ = ["ExtraTreesClassifier", "ExtraTreesRegressor"]
+from fastforest._learners.bagged.base import Metric
+from fastforest._learners.cart.monotonic import Constraints
+from fastforest._learners.cart.parameters import CategoricalFeatures, RandomStateLike
+from fastforest._learners.forest.base import ForestClassifier, ForestRegressor
 
 
 @documented

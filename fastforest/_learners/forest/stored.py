@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastforest._engine.predict.quantiles import LeafTargets, list_by_leaf
 from fastforest._engine.data.specs import Pools
+from fastforest._engine.predict.quantiles import LeafTargets, list_by_leaf
 from fastforest._engine.tree import Tree
 from fastforest._input.limits import MAX_ROWS
 from fastforest._input.targets import MAX_TARGET

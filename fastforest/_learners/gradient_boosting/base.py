@@ -7,29 +7,34 @@ from typing import Any, Self, TypeAlias, cast
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fastforest._learners.gradient_boosting.loop import Loop
-from fastforest._learners.gradient_boosting.losses import Floats, Loss, make_loss
-from fastforest._learners.gradient_boosting.rows import Rows, divide_rows
-from fastforest._learners.gradient_boosting.start import constant_estimator, fit_initial, starting_scores
-from fastforest._engine.predict.predictor import Ensemble
 from fastforest._engine.data.ranks import RankedTable
 from fastforest._engine.data.specs import Rules, Target
-from fastforest._learners.ensemble.base import BaseEnsemble
-from fastforest._learners.ensemble.progress import progress_bar
+from fastforest._engine.predict.predictor import Ensemble
 from fastforest._estimator.checks import check_parameters
 from fastforest._estimator.dependence import RecursiveDependence
 from fastforest._estimator.docs import documented
-from fastforest._learners.cart.parameters import GROWTH_PARAMETERS, CategoricalFeatures, RandomStateLike, draw_seed
 from fastforest._estimator.snapshots import cached_view, previewing, snapshot
 from fastforest._estimator.state import FittedState
 from fastforest._estimator.threads import resolve_threads
 from fastforest._input.messages import warn
 from fastforest._input.schema import Schema, TableLike
 from fastforest._input.targets import check_counts
+from fastforest._learners.cart.estimators import DecisionTreeRegressor
+from fastforest._learners.cart.parameters import (
+    GROWTH_PARAMETERS,
+    CategoricalFeatures,
+    RandomStateLike,
+    draw_seed,
+)
+from fastforest._learners.ensemble.base import BaseEnsemble
+from fastforest._learners.ensemble.progress import progress_bar
+from fastforest._learners.gradient_boosting.loop import Loop
+from fastforest._learners.gradient_boosting.losses import Floats, Loss, make_loss
+from fastforest._learners.gradient_boosting.rows import Rows, divide_rows
+from fastforest._learners.gradient_boosting.start import constant_estimator, fit_initial, starting_scores
 from fastforest._learners.gradient_boosting.state import Boosting
 from fastforest._model.importances import pooled_importances
 from fastforest._model.tables import by_rows
-from fastforest._learners.cart.estimators import DecisionTreeRegressor
 
 Monitor: TypeAlias = Callable[[int, Any, dict[str, Any]], object]
 

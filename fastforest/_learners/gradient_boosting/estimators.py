@@ -6,19 +6,17 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from fastforest._learners.gradient_boosting.losses import Floats, Loss, make_loss
-from fastforest._learners.gradient_boosting.base import BaseBoosting
-from fastforest._learners.gradient_boosting.checks import CLASSIFIER_CHOICES, REGRESSOR_CHOICES
 from fastforest._estimator.base import Classifier, Regressor
 from fastforest._estimator.checks import Choices
 from fastforest._estimator.docs import documented
-from fastforest._learners.cart.parameters import CategoricalFeatures, RandomStateLike
-from fastforest._learners.cart.monotonic import Constraints
 from fastforest._input.labels import Labels
 from fastforest._input.schema import TableLike
 from fastforest._input.weights import ClassWeight
-
-__all__ = ["GradientBoostingClassifier", "GradientBoostingRegressor"]
+from fastforest._learners.cart.monotonic import Constraints
+from fastforest._learners.cart.parameters import CategoricalFeatures, RandomStateLike
+from fastforest._learners.gradient_boosting.base import BaseBoosting
+from fastforest._learners.gradient_boosting.checks import CLASSIFIER_CHOICES, REGRESSOR_CHOICES
+from fastforest._learners.gradient_boosting.losses import Floats, Loss, make_loss
 
 
 @documented

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from fastforest._learners.gradient_boosting.losses import Floats, Loss, SearchedLoss, Truth
 from fastforest._engine.grow.booster import Booster
 from fastforest._engine.tree import FEATURE_SHIFT, Tree
+from fastforest._learners.gradient_boosting.losses import Floats, Loss, SearchedLoss, Truth
 
 # A leaf whose Hessians add up to less than this share of its weight is certain, and takes no step.
 LEAST_CURVATURE = 1e-150

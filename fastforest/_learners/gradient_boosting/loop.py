@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fastforest._engine.data.bags import draw_counts, tree_seeds
+from fastforest._engine.data.ranks import RankedTable
+from fastforest._engine.data.specs import Bags, Rules
+from fastforest._engine.grow.booster import Booster
+from fastforest._engine.predict.predictor import Ensemble
+from fastforest._engine.tree import Tree
 from fastforest._learners.gradient_boosting import leaves
 from fastforest._learners.gradient_boosting.losses import Floats, Huber, Loss, Quantile, SearchedLoss
 from fastforest._learners.gradient_boosting.rows import Rows
-from fastforest._learners.gradient_boosting.ties import Subgradients, tie_margins
-from fastforest._engine.data.bags import draw_counts, tree_seeds
-from fastforest._engine.grow.booster import Booster
-from fastforest._engine.predict.predictor import Ensemble
-from fastforest._engine.data.ranks import RankedTable
-from fastforest._engine.data.specs import Bags, Rules
-from fastforest._engine.tree import Tree
 from fastforest._learners.gradient_boosting.state import Boosting, Round
+from fastforest._learners.gradient_boosting.ties import Subgradients, tie_margins
 from fastforest._model.importances import column_gains
 from fastforest._model.tables import by_rows
 

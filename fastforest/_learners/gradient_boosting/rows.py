@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastforest._learners.gradient_boosting.losses import Floats, Truth, weighted
 from fastforest._engine.data.specs import Target
+from fastforest._learners.gradient_boosting.losses import Floats, Truth, weighted
 from fastforest._model.tables import by_rows
 
 

@@ -7,10 +7,10 @@ from scipy.sparse import issparse
 from sklearn.base import clone
 from sklearn.utils import _safe_indexing
 
-from fastforest._learners.gradient_boosting.losses import Floats, Loss, Poisson, SearchedLoss, make_loss
-from fastforest._learners.gradient_boosting.rows import Rows
 from fastforest._input.schema import TableLike
 from fastforest._input.targets import MAX_TARGET
+from fastforest._learners.gradient_boosting.losses import Floats, Loss, Poisson, SearchedLoss, make_loss
+from fastforest._learners.gradient_boosting.rows import Rows
 from fastforest._learners.gradient_boosting.state import Boosting
 
 

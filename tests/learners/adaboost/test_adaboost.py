@@ -5,8 +5,6 @@ import pandas as pd
 import pytest
 import sklearn.ensemble
 import sklearn.tree
-from support.choices import ADABOOST_LOSSES
-from support.model_files import messy_frame, messy_target
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
@@ -14,6 +12,8 @@ from sklearn.datasets import make_classification, make_friedman1
 from sklearn.linear_model import LinearRegression
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
+from support.choices import ADABOOST_LOSSES
+from support.model_files import messy_frame, messy_target
 from support.tables import column
 from support.trees import assert_same_trees
 
@@ -26,8 +26,7 @@ from fastforest import (
     DecisionTreeRegressor,
     ID3Classifier,
 )
-from fastforest._model import tables
-from fastforest._model import votes
+from fastforest._model import tables, votes
 from fastforest.export import explain_split, export_graphviz, export_rules, export_text
 
 BOOSTERS = pytest.mark.parametrize("booster", [AdaBoostClassifier, AdaBoostRegressor])

@@ -8,14 +8,14 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from support.learners import exhaustive, outputs, variant
-from support.model_files import assert_same_model
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import config_context
 from sklearn.base import clone, is_classifier
 from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_score
 from sklearn.neighbors import KNeighborsRegressor
+from support.learners import exhaustive, outputs, variant
+from support.model_files import assert_same_model
 from support.tables import table_for
 from support.trees import trees_of
 

@@ -1,8 +1,8 @@
 import pickle
 
 import pytest
-from support.learners import adjust, outputs, variant
 from numpy.testing import assert_array_equal
+from support.learners import adjust, outputs, variant
 from support.tables import table_for
 from support.trees import bag_counts, bits, trees_of
 

@@ -5,9 +5,6 @@ import pickle
 import numpy as np
 import pytest
 import sklearn.ensemble
-from support.kept_models import KEPT, N_ROWS, table
-from support.learners import outputs, variant
-from support.model_files import messy_target
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.datasets import make_classification, make_friedman1
@@ -15,6 +12,9 @@ from sklearn.dummy import DummyRegressor
 from sklearn.linear_model import Ridge
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.tree import DecisionTreeClassifier as PeerTree
+from support.kept_models import KEPT, N_ROWS, table
+from support.learners import outputs, variant
+from support.model_files import messy_target
 from support.tables import table_for
 from support.trees import bag_counts, bits, trees_of
 

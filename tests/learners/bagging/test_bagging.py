@@ -9,8 +9,6 @@ import polars as pl
 import pyarrow as pa
 import pytest
 import sklearn
-from support.learners import outputs, peer_of, recent_peer, variant
-from support.model_files import messy_frame, messy_target
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import BaseEstimator, RegressorMixin, clone
@@ -24,6 +22,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.tree import ExtraTreeClassifier
 from sklearn.utils.estimator_checks import check_estimator
+from support.learners import outputs, peer_of, recent_peer, variant
+from support.model_files import messy_frame, messy_target
 from support.trees import assert_same_trees, bag_counts
 
 import fastforest

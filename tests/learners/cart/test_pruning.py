@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
-from support.learners import needs, variant
 from numpy.testing import assert_allclose
+from support.learners import needs, variant
 from support.oracle import Oracle
 from support.tables import column, table_for
 from support.trees import LEAF, assert_statistics_match, trees_of

@@ -4,9 +4,9 @@ from contextlib import suppress
 
 import numpy as np
 import pytest
-from support.learners import can, outputs, variant
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import is_classifier
+from support.learners import can, outputs, variant
 from support.tables import column, table_for
 from support.trees import LEAF, trees_of, walk
 

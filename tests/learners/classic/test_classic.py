@@ -2,14 +2,14 @@
 
 import pickle
 
-from support import classic_oracle
 import numpy as np
 import pandas as pd
 import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from support import classic_oracle
 from support.classic_oracle import entropy
 from support.learners import exhaustive, variant
 from support.model_files import assert_same_model
-from numpy.testing import assert_allclose, assert_array_equal
 from support.tables import column
 from support.textbook import shapes, weather
 from support.trees import assert_same_trees, preorder

@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
-from support.learners import peer_of
 from scipy.stats import kstest
 from sklearn.datasets import load_diabetes, load_digits
 from sklearn.model_selection import cross_val_score
+from support.learners import peer_of
 from support.trees import trees_of
 
 from fastforest import ExtraTreesClassifier, ExtraTreesRegressor

@@ -8,13 +8,13 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from support.export_tables import many_levels
-from support.model_files import messy_frame, messy_target
 from numpy.testing import assert_array_equal
-from support.processes import in_child, interrupt
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
+from support.export_tables import many_levels
+from support.model_files import messy_frame, messy_target
+from support.processes import in_child, interrupt
 from support.tables import WEIGHTS, table_for
 from support.trees import bits, trees_of
 

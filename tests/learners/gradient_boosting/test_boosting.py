@@ -5,9 +5,6 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from support.choices import CLASS_LOSSES, NUMBER_LOSSES
-from support.learners import outputs, peer_of, variant
-from support.model_files import assert_same_model, fitted_attributes, messy_frame, messy_target
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 from scipy import sparse
 from sklearn.compose import make_column_transformer
@@ -15,6 +12,9 @@ from sklearn.inspection import partial_dependence
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.metrics import mean_squared_error
 from sklearn.pipeline import make_pipeline
+from support.choices import CLASS_LOSSES, NUMBER_LOSSES
+from support.learners import outputs, peer_of, variant
+from support.model_files import assert_same_model, fitted_attributes, messy_frame, messy_target
 from support.tables import tie_breaking_weights
 
 import fastforest

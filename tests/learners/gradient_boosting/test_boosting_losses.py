@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from support.choices import CLASS_LOSSES, NUMBER_LOSSES
 from numpy.testing import assert_allclose
 from sklearn import metrics
+from support.choices import CLASS_LOSSES, NUMBER_LOSSES
 
 from fastforest import GradientBoostingClassifier, GradientBoostingRegressor
 from fastforest._learners.gradient_boosting.losses import SearchedLoss, make_loss, weighted

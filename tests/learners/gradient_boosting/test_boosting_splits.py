@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
-from support.choices import CLASS_LOSSES, NUMBER_LOSSES
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.special import expit
+from support.choices import CLASS_LOSSES, NUMBER_LOSSES
 from support.tables import columns, noisy_target
 from support.trees import LEAF, assert_same_trees, bits, trees_of, walk
 

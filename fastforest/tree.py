@@ -1,0 +1,5 @@
+"""The CART trees."""
+
+from fastforest._learners.cart.estimators import DecisionTreeClassifier, DecisionTreeRegressor
+
+__all__ = ["DecisionTreeClassifier", "DecisionTreeRegressor"]
