@@ -20,7 +20,7 @@ from scipy.stats import rankdata
 from bench import contenders, tables
 from fastforest._engine import parallel
 
-KERNELS = Path(__file__).parents[1] / "fastforest" / "_kernels"
+KERNELS = Path(__file__).parents[1] / "fastforest" / "_engine" / "search" / "simd"
 PADDING = 16
 REPLAYED_TREES = 3
 REPLAY = """
