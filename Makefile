@@ -12,7 +12,7 @@ export PATH := $(abspath $(BIN)):$(PATH)
 # In pytest's own settings, this would switch the benchmarks off.
 WORKERS := -n 2 --dist=loadfile
 
-.PHONY: demo test lowest packages sanitize lint docs bench build clean
+.PHONY: demo test lowest newest wheel arm micromamba packages sanitize lint docs bench build clean
 
 demo: build
 	$(BIN)/python examples/demo.py
@@ -30,6 +30,40 @@ lowest: $(VENV)/requirements-dev.txt
 	tar -xzf "$(LOWEST)"/*.tar.gz --strip-components=1 -C "$(LOWEST)/source"
 	cd "$(LOWEST)/source" && export PYTHONPATH="$$PWD" && \
 		../venv/bin/python setup.py --quiet build_ext --inplace && ../venv/bin/python -m pytest $(WORKERS) $(ARGS)
+
+# Empty the folder $(1), and put the sdist there, both as an archive and unpacked in source/.
+define unpack_sdist
+rm -rf "$(1)" && mkdir -p "$(1)/source"
+$(BIN)/python -m build --sdist --no-isolation --outdir "$(1)" > "$(1)/sdist.log"
+tar -xzf "$(1)"/*.tar.gz --strip-components=1 -C "$(1)/source"
+endef
+
+micromamba:
+	@command -v micromamba > /dev/null || { \
+		echo "This target gets its Python and compiler from conda-forge. Put micromamba on the PATH." >&2; exit 1; }
+
+# The sdist, built with clang and libomp, and tested with the newest Python and the newest of every dependency.
+NEWEST := $(CURDIR)/build/newest
+NEWEST_PYTHON ?= python
+newest: micromamba $(VENV)/requirements-dev.txt
+	$(call unpack_sdist,$(NEWEST))
+	micromamba create --quiet --yes --override-channels --channel conda-forge --prefix "$(NEWEST)/env" \
+		"$(NEWEST_PYTHON)" clang llvm-openmp
+	$(BIN)/python -m uv pip install --python "$(NEWEST)/env/bin/python" --upgrade --only-binary :all: \
+		--requirement $(VENV)/requirements-dev.txt
+	cd "$(NEWEST)/source" && export PYTHONPATH="$$PWD" PATH="$(NEWEST)/env/bin:$$PATH" CC=clang && \
+		python setup.py --quiet build_ext --inplace && python release/built_with_clang.py && \
+		python -m pytest $(WORKERS) $(ARGS)
+
+# A manylinux wheel for the newest Python, in build/wheel. It needs Linux on x86-64.
+wheel: micromamba $(VENV)/requirements-dev.txt
+	$(call unpack_sdist,build/wheel)
+	bash release/manylinux.sh build/wheel "$(NEWEST_PYTHON)"
+
+# The engine's tests on an emulated 64-bit Arm. It needs Debian.
+arm: $(VENV)/requirements-dev.txt
+	$(call unpack_sdist,build/arm)
+	bash release/arm.sh build/arm $(ARGS)
 
 # Build each kind of package and install it into an empty environment, for each of these interpreters.
 PYTHONS ?= $(BIN)/python

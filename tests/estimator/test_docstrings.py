@@ -6,6 +6,7 @@ import re
 
 import pytest
 from support.public_names import PROTOCOLS, RESULTS, exported, field_names, members
+from support.systems import import_onnxruntime
 
 CLASSES = [*filter(inspect.isclass, exported()), *RESULTS]
 DOCUMENTED = dict.fromkeys(
@@ -54,6 +55,8 @@ def test_methods_attributes_and_fields_are_documented(cls):
     "item", [item for item in DOCUMENTED if ">>>" in (item.__doc__ or "")], ids=lambda item: item.__name__
 )
 def test_examples_show_real_output(item):
+    if "onnxruntime" in item.__doc__:
+        import_onnxruntime()
     names = dict(vars(inspect.getmodule(item)))
     examples = doctest.DocTestParser().get_doctest(item.__doc__, names, item.__name__, None, 0)
     results = doctest.DocTestRunner().run(examples)
