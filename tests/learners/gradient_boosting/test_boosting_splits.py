@@ -66,7 +66,7 @@ def test_newton_splits_and_leaves_are_the_oracles(ridge, min_rows, share, is_wei
             assert tree.weighted_n_node_samples[node] == pytest.approx(weight[rows].sum())
             if tree.children_left[node] == LEAF:
                 step = g[rows].sum() / (h[rows].sum() + ridge)
-                limit = min(max(2, np.log1p(1.5 * abs(step))) / 0.7, 20)
+                limit = min(max(3, np.log1p(1.5 * abs(step))) / 0.7, 20)
                 assert tree.value[node].item() == pytest.approx(np.clip(step, -limit, limit))
                 assert depth == 4 or best <= merit[node] + 1e-8
             else:
