@@ -44,4 +44,4 @@ export PYTHONPATH=$PWD:$work/site
 import platform, fastforest
 fastforest.show_versions()
 assert platform.machine() == 'aarch64' and fastforest._engine.parallel.HAS_OPENMP"
-"$root/usr/bin/emulated" -m pytest tests/test_{oracle,splitter,prediction,threads,kept_models}.py "$@"
+"$root/usr/bin/emulated" -m pytest tests/engine/test_{oracle,splitter,prediction,threads}.py tests/storage/test_kept_models.py "$@"

@@ -39,9 +39,9 @@ def run(page):
         names = session.globs
 
 
-def test_the_readmes_example_learns_the_digits(capsys):
+def test_the_readmes_example_shows_its_real_output():
+    assert [block[1] for block in blocks_of(ROOT / "README.md")] == ["pycon"]
     run(ROOT / "README.md")
-    assert float(capsys.readouterr().out.removeprefix("accuracy: ")) > 0.95
 
 
 @pytest.mark.parametrize(
