@@ -12,6 +12,7 @@ from fastforest._engine.grow.grower import grow_trees
 from fastforest._engine.tree import Tree
 from fastforest._input.schema import Values
 from fastforest._measures.impurity import NO_BRANCH, Branches, Floats
+from fastforest._model.nodes import thresholds
 
 
 def read_column(values: Values, position: int, rows: NDArray[Any] | None = None) -> Floats:
@@ -47,7 +48,7 @@ def best_threshold(column: Floats, target: Target, criterion: str) -> float | No
     stump = grow_stump(column, target, Rules(criterion, 1, shuffle_features=False, max_depth=1))
     if stump.n_nodes == 1:  # The rows are of one class, so all cuts tie.
         return midpoint(float(lowest), float(column[column > lowest].min()))
-    return float(stump.nodes()["threshold"][0])
+    return float(thresholds(stump)[0])
 
 
 def midpoint(lower: float, upper: float) -> float:

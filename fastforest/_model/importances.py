@@ -1,15 +1,42 @@
-"""Feature importances by decrease in impurity."""
+"""The decrease in impurity at each node, and the feature importances that it adds up to."""
 
 from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import entr
 
 from fastforest._engine.tree import Tree
-from fastforest._model.nodes import NO_FEATURE, gains, split_features
+from fastforest._model.nodes import NO_FEATURE, is_leaf, met_missing, split_features, stops_missing
 
 # Below this impurity at the root, the small nodes' squared errors lose digits or become zero.
 FAINT_IMPURITY = 1e-280
+
+
+def risks(tree: Tree) -> NDArray[np.float64]:
+    """Return each node's impurity times its share of the root's weight."""
+    weights = tree.node_weights()
+    return weights / weights[0] * tree.impurities()
+
+
+def gains(tree: Tree) -> NDArray[np.float64]:
+    """Return how much each node's split lowers the risk: zero at a leaf."""
+    risk = risks(tree)
+    below = np.bincount(tree.parents()[1:], risk[1:], minlength=tree.n_nodes)
+    # Rows that ID3 stops at a node are in none of its children, and the split does nothing for them.
+    stops = stops_missing(tree) & met_missing(tree)
+    if stops.any():
+        risk[stops] = _entropy_risks_of_children(tree)[stops]
+    # Rounding can leave a split that gains nothing just under zero.
+    return np.where(is_leaf(tree), 0.0, np.maximum(risk - below, 0.0))
+
+
+def _entropy_risks_of_children(tree: Tree) -> NDArray[np.float64]:
+    """Return the risk of the rows that each node passes on, taken together."""
+    weights = tree.node_weights()
+    totals = np.zeros((tree.n_nodes, tree.width))
+    np.add.at(totals, tree.parents()[1:], tree.node_values()[1:] * (weights[1:, np.newaxis] / weights[0]))
+    return (entr(totals).sum(axis=1) - entr(totals.sum(axis=1))) / np.log(2)
 
 
 def column_gains(tree: Tree) -> NDArray[np.float64]:

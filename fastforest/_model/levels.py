@@ -1,7 +1,7 @@
-"""Which of a table's levels a model's trees use."""
+"""A tree's order of a column's levels, and which levels a model's trees use."""
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,16 @@ Masks: TypeAlias = dict[int, NDArray[np.bool_]]
 UNSEEN = 0x7FFFFFFF
 # In a column of up to this many levels, both sides of a test are named, so that a rule can say "sex = M".
 FEW_LEVELS = 32
+
+
+def level_order(tree: Tree, feature: int) -> NDArray[np.uint32]:
+    """Return each level's place, or `UNSEEN`, in the order that a feature's nodes cut. It may end early."""
+    return _order_in(tree.arrays()["tests"], feature)
+
+
+def _order_in(tests: NDArray[Any], feature: int) -> NDArray[Any]:
+    start = int(tests[feature]) + 1
+    return tests[start : start + int(tests[start - 1])].copy()
 
 
 def tested_columns(trees: Sequence[Tree], columns: Collection[int]) -> set[int]:
@@ -58,7 +68,7 @@ def _mark_tree(tree: Tree, undecided: Masks) -> None:
             is_set = kinds == LEVEL_SET
             used[_named_in_sets(tests, words[is_set], unnamed[is_set])] = True
             if not is_set.all():
-                used[_named_in_order(tests[tests[column] :], words[~is_set], unnamed[~is_set])] = True
+                used[_named_in_order(_order_in(tests, column), words[~is_set], unnamed[~is_set])] = True
         else:
             used[:] = True
         if used.all():
@@ -74,9 +84,8 @@ def _named_in_sets(
 
 
 def _named_in_order(
-    listed: NDArray[np.intp], lasts: NDArray[np.intp], unnamed: NDArray[np.intp]
+    places: NDArray[np.intp], lasts: NDArray[np.intp], unnamed: NDArray[np.intp]
 ) -> NDArray[np.intp]:
-    places = listed[1 : 1 + listed[0]]
     on_a_left = places <= lasts[unnamed != 0].max(initial=-1)
     on_a_right = places > lasts[unnamed != 1].min(initial=UNSEEN)
     return np.flatnonzero((on_a_left | on_a_right) & (places != UNSEEN))

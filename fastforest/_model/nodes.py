@@ -1,12 +1,22 @@
-"""Per-node quantities that hold for any number of children."""
+"""Node accessors, each with an entry for every node.
+
+Only this module, `levels`, `rewrite` and the codec of `_storage` know a node's bits.
+"""
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import entr
 
-from fastforest._engine.tree import FEATURE_SHIFT, MISSING_STOPS, SAW_MISSING, Tree
+from fastforest._engine.tree import (
+    FEATURE_SHIFT,
+    MISSING_BLENDS,
+    MISSING_RIGHT,
+    MISSING_STOPS,
+    SAW_MISSING,
+    Tree,
+)
 
 NO_FEATURE = -2
+NO_THRESHOLD = -2.0
 # The high halves of the thresholds that test a category, as in level_tests.pxd.
 LEVEL_ORDER = 0x7FF80001
 LEVEL_SET = 0x7FF80002
@@ -19,27 +29,67 @@ def split_features(tree: Tree) -> NDArray[np.intp]:
     return np.where(nodes["child"] > 0, (nodes["test"] >> FEATURE_SHIFT).astype(np.intp), NO_FEATURE)
 
 
-def risks(tree: Tree) -> NDArray[np.float64]:
-    """Return each node's impurity times its share of the root's weight."""
-    weights = tree.node_weights()
-    return weights / weights[0] * tree.impurities()
+def is_leaf(tree: Tree) -> NDArray[np.bool_]:
+    """Mark the leaves."""
+    return tree.nodes()["child"] == 0
 
 
-def gains(tree: Tree) -> NDArray[np.float64]:
-    """Return how much each node's split lowers the risk: zero at a leaf."""
-    risk = risks(tree)
-    below = np.bincount(tree.parents()[1:], risk[1:], minlength=tree.n_nodes)
-    # Rows that ID3 stops at a node are in none of its children, and the split does nothing for them.
-    stops = tree.nodes()["test"] & (MISSING_STOPS | SAW_MISSING) == MISSING_STOPS | SAW_MISSING
-    if stops.any():
-        risk[stops] = _entropy_risks_of_children(tree)[stops]
-    # Rounding can leave a split that gains nothing just under zero.
-    return np.where(tree.nodes()["child"] > 0, np.maximum(risk - below, 0.0), 0.0)
+def first_children(tree: Tree) -> NDArray[np.intp]:
+    """Return each node's first child, which its siblings follow, or its own id at a leaf."""
+    return np.arange(tree.n_nodes) + tree.nodes()["child"].astype(np.intp)
 
 
-def _entropy_risks_of_children(tree: Tree) -> NDArray[np.float64]:
-    """Return the risk of the rows that each node passes on, taken together."""
-    weights = tree.node_weights()
-    totals = np.zeros((tree.n_nodes, tree.width))
-    np.add.at(totals, tree.parents()[1:], tree.node_values()[1:] * (weights[1:, np.newaxis] / weights[0]))
-    return (entr(totals).sum(axis=1) - entr(totals.sum(axis=1))) / np.log(2)
+def thresholds(tree: Tree) -> NDArray[np.float64]:
+    """Return the greatest value that goes left: NaN where levels are tested, and `NO_THRESHOLD` at a leaf."""
+    nodes = tree.nodes()
+    return np.where(nodes["child"], nodes["threshold"], NO_THRESHOLD)
+
+
+def leaf_values(tree: Tree) -> NDArray[np.float64]:
+    """Return the value of each leaf in a tree of width 1, and 0 for the other nodes."""
+    nodes = tree.nodes()
+    return np.where(nodes["child"], 0.0, nodes["threshold"])
+
+
+def missing_goes_right(tree: Tree) -> NDArray[np.bool_]:
+    """Mark the nodes that send a missing value to their second child."""
+    return _has_flag(tree, MISSING_RIGHT)
+
+
+def met_missing(tree: Tree) -> NDArray[np.bool_]:
+    """Mark the nodes where some training row lacked the tested value."""
+    return _has_flag(tree, SAW_MISSING)
+
+
+def stops_missing(tree: Tree) -> NDArray[np.bool_]:
+    """Mark the nodes that give their own answer for a missing value, as in ID3."""
+    return _has_flag(tree, MISSING_STOPS)
+
+
+def is_fractional(tree: Tree) -> NDArray[np.bool_]:
+    """Mark the nodes that send a fraction of a row with a missing value down every branch, as in C4.5."""
+    return _has_flag(tree, MISSING_BLENDS)
+
+
+def is_multiway(tree: Tree) -> NDArray[np.bool_]:
+    """Mark the nodes that have a branch for each level."""
+    return _has_tag(tree, MULTIWAY)
+
+
+def cuts_order(tree: Tree) -> NDArray[np.bool_]:
+    """Mark the nodes that cut the tree's order of a column's levels in two."""
+    return _has_tag(tree, LEVEL_ORDER)
+
+
+def last_left_places(tree: Tree) -> NDArray[np.int64]:
+    """Return the last place in the order that goes left, at the nodes that `cuts_order` marks."""
+    return tree.nodes()["threshold"].view(np.int64) & 0xFFFFFFFF
+
+
+def _has_flag(tree: Tree, flag: int) -> NDArray[np.bool_]:
+    return tree.nodes()["test"] & flag != 0
+
+
+def _has_tag(tree: Tree, tag: int) -> NDArray[np.bool_]:
+    nodes = tree.nodes()
+    return (nodes["child"] != 0) & (nodes["threshold"].view(np.int64) >> 32 == tag)

@@ -7,16 +7,15 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastforest._engine.predict.predictor import Ensemble
-from fastforest._engine.tree import MISSING_BLENDS, MISSING_RIGHT, MISSING_STOPS, Tree
+from fastforest._engine.tree import Tree
+from fastforest._model import nodes
 from fastforest._model.dependence import tree_dependence
 from fastforest._model.importances import column_gains, importances
 from fastforest._model.levels import Masks, used_levels
-from fastforest._model.nodes import NO_FEATURE, split_features
 from fastforest._model.paths import Indicator, decision_paths
 from fastforest._model.shares import stack_by_output
 
 NO_CHILD = -1
-NO_THRESHOLD = -2.0
 
 
 class Columns(Protocol):
@@ -145,7 +144,7 @@ class TreeView:
 
     @cached_property
     def _first_child(self) -> NDArray[np.intp]:
-        return np.arange(self.node_count) + self._tree.nodes()["child"].astype(np.intp)
+        return nodes.first_children(self._tree)
 
     @cached_property
     def children_left(self) -> NDArray[np.intp]:
@@ -165,7 +164,7 @@ class TreeView:
     @cached_property
     def feature(self) -> NDArray[np.intp]:
         """The column that each node tests, or -2 at a leaf."""
-        return read_only(split_features(self._tree))
+        return read_only(nodes.split_features(self._tree))
 
     @cached_property
     def threshold(self) -> NDArray[np.float64]:
@@ -174,7 +173,7 @@ class TreeView:
         It is NaN where the node tests a category: see `levels`. Dates and times count in seconds, and
         ordered categories by their place in the order.
         """
-        return read_only(np.where(self._is_split, self._tree.nodes()["threshold"], NO_THRESHOLD))
+        return read_only(nodes.thresholds(self._tree))
 
     @cached_property
     def is_categorical(self) -> NDArray[np.bool_]:
@@ -189,13 +188,12 @@ class TreeView:
     @cached_property
     def missing_go_to_left(self) -> NDArray[np.uint8]:
         """One where a node sends missing values left; zero elsewhere and at a leaf."""
-        flags = self._tree.nodes()["test"]
-        if (flags & (MISSING_STOPS | MISSING_BLENDS)).any():
+        if (nodes.stops_missing(self._tree) | nodes.is_fractional(self._tree)).any():
             raise AttributeError(
                 "This tree has no missing_go_to_left: ID3 stops a missing value at the node, and C4.5 sends "
                 "it down every branch, in proportion to weighted_n_node_samples."
             )
-        goes_left = (flags & MISSING_RIGHT) == 0
+        goes_left = ~nodes.missing_goes_right(self._tree)
         return read_only((goes_left & self._is_split).astype(np.uint8))
 
     @cached_property
@@ -220,7 +218,7 @@ class TreeView:
 
     @property
     def _is_split(self) -> NDArray[np.bool_]:
-        return self.feature != NO_FEATURE
+        return self.feature != nodes.NO_FEATURE
 
     def apply(self, X: Any) -> NDArray[np.intp]:
         """Find each row's leaf.

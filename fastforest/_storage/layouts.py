@@ -1,11 +1,8 @@
 """The parts that each kind of learner has, and the rules that hold between them."""
 
-import numpy as np
-
-from fastforest._engine.tree import MISSING_BLENDS, MISSING_STOPS
 from fastforest._estimator.state import FittedState
 from fastforest._learners.ensemble.stored import CLASSIC_TREES, each_tree_alone, keeps_to_its_columns
-from fastforest._model.nodes import MULTIWAY
+from fastforest._model.nodes import is_fractional, is_leaf, is_multiway, stops_missing
 from fastforest._storage.errors import require
 from fastforest._storage.registry import Layout
 
@@ -30,10 +27,8 @@ def has_trees_of_its_class(state: FittedState) -> None:
 
 def has_binary_splits(state: FittedState) -> None:
     """Check a lone CART tree."""
-    nodes = state.ensemble.trees[0].nodes()
-    inner = nodes[nodes["child"] != 0]
-    is_multiway = inner["threshold"].view(np.int64) >> 32 == MULTIWAY
-    is_classic = is_multiway | (inner["test"] & (MISSING_STOPS | MISSING_BLENDS) != 0)
+    tree = state.ensemble.trees[0]
+    is_classic = is_multiway(tree) | stops_missing(tree) | is_fractional(tree)
     require(not is_classic.any(), "a node is of another kind of tree")
 
 
@@ -47,10 +42,8 @@ def has_classic_splits(state: FittedState) -> None:
     """Check an ID3 or C4.5 tree, whose answer for a missing value rests on its weights."""
     require(len(state.classes) == 1, "an ID3 or C4.5 tree has several outputs")
     tree = state.ensemble.trees[0]
-    nodes, weights = tree.nodes(), tree.node_weights()
-    is_inner = nodes["child"] != 0
-    rules = nodes["test"][is_inner] & (MISSING_STOPS | MISSING_BLENDS)
-    require(np.isin(rules, (MISSING_STOPS, MISSING_BLENDS)).all(), "a node is of another kind of tree")
+    weights, is_inner = tree.node_weights(), ~is_leaf(tree)
+    require((stops_missing(tree) ^ is_fractional(tree))[is_inner].all(), "a node is of another kind of tree")
     require(weights[0] > 0 and weights[is_inner].all(), "a node that was split has no weight")
     # The margin is for rounding.
     require((weights[1:] / 1.001 <= weights[tree.parents()[1:]]).all(), "a child outweighs its parent")

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from fastforest._engine.tree import Tree
 from fastforest._input.encoding import FLOAT32_INTEGERS
-from fastforest._model.nodes import split_features
+from fastforest._model.nodes import split_features, thresholds
 from fastforest.export._recipe import Recipe
 
 LARGEST = float(np.finfo(np.float32).max)
@@ -25,15 +25,15 @@ def check_float32(recipe: Recipe) -> None:
     lowest, highest = np.full(n_columns, np.inf), np.full(n_columns, -np.inf)
     merging = np.full(n_columns, np.nan)
     for tree in recipe.trees:
-        features, thresholds = split_features(tree), tree.nodes()["threshold"]
+        features, all_cuts = split_features(tree), thresholds(tree)
         # The largest float64 stands between a finite value and an infinity, which float32 has too.
-        nodes = np.flatnonzero((features >= 0) & (np.abs(thresholds) < np.finfo(np.float64).max))
-        columns, cuts = features[nodes], thresholds[nodes]
+        nodes = np.flatnonzero((features >= 0) & (np.abs(all_cuts) < np.finfo(np.float64).max))
+        columns, cuts = features[nodes], all_cuts[nodes]
         sizes = np.abs(cuts)
         for at in np.flatnonzero((sizes > LARGEST) | ((sizes < SMALLEST) & (sizes > 0))):
             _refuse(recipe, columns[at], cuts[at], "is outside float32's range")
         if (node := _node_with_an_empty_side(tree, nodes)) is not None:
-            _refuse(recipe, features[node], thresholds[node], "has no float32 between it and an earlier one")
+            _refuse(recipe, features[node], all_cuts[node], "has no float32 between it and an earlier one")
         np.minimum.at(lowest, columns, cuts)
         np.maximum.at(highest, columns, cuts)
         whole = np.floor(cuts)
@@ -46,7 +46,7 @@ def check_float32(recipe: Recipe) -> None:
 def _node_with_an_empty_side(tree: Tree, nodes: NDArray[np.intp]) -> int | None:
     """Return a node that parts the float32 values just as one of its ancestors did, if there is one."""
     features, parents = split_features(tree), tree.parents()
-    cuts = tree.nodes()["threshold"][nodes]
+    cuts = thresholds(tree)[nodes]
     nearest = _rounded(cuts)
     floors = np.full(tree.n_nodes, np.nan, np.float32)
     floors[nodes] = np.where(nearest > cuts, np.nextafter(nearest, np.float32(-np.inf)), nearest)

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastforest._engine.tree import FEATURE_SHIFT, Tree
-from fastforest._model.levels import UNSEEN
-from fastforest._model.nodes import LEVEL_ORDER, split_features
+from fastforest._model.levels import UNSEEN, level_order
+from fastforest._model.nodes import cuts_order, split_features
+from fastforest._model.rewrite import with_order_as_column
 from fastforest.export._recipe import Recipe
 
 # Fewer levels are a bit mask to most runtimes, and an order takes as much room as a few lists.
@@ -34,32 +34,16 @@ def derive_orders(recipe: Recipe) -> tuple[Recipe, list[Order]]:
         return recipe, []
     savings = []
     for index, tree in enumerate(recipe.trees):
-        features, counts = np.unique(split_features(tree)[_cuts_an_order(tree)], return_counts=True)
+        features, counts = np.unique(split_features(tree)[cuts_order(tree)], return_counts=True)
         for feature, count in zip(features.tolist(), counts.tolist(), strict=True):
             if count >= FEWEST_NODES and n_levels[feature] >= FEWEST_LEVELS:
                 savings.append((count * int(n_levels[feature]), index, feature))
     room = max(MOST_COLUMNS - len(recipe.used_columns()), 0)
     trees, orders = list(recipe.trees), list[Order]()
     for _, index, feature in sorted(savings, reverse=True)[:room]:
-        tests = trees[index].arrays()["tests"]
-        start = int(tests[feature]) + 1
-        places = tests[start : start + int(tests[start - 1])]
+        places = level_order(trees[index], feature)
         padded = np.full(n_levels[feature], np.nan)
         padded[: len(places)] = np.where(places == UNSEEN, np.nan, places)
-        trees[index] = _with_thresholds(trees[index], feature, recipe.schema.n_columns + len(orders))
+        trees[index] = with_order_as_column(trees[index], feature, recipe.schema.n_columns + len(orders))
         orders.append(Order(feature, padded))
     return replace(recipe, trees=tuple(trees)), orders
-
-
-def _cuts_an_order(tree: Tree) -> NDArray[np.bool_]:
-    nodes = tree.nodes()
-    return (nodes["child"] > 0) & (nodes["threshold"].view(np.uint64) >> 32 == LEVEL_ORDER)
-
-
-def _with_thresholds(tree: Tree, feature: int, derived: int) -> Tree:
-    arrays = tree.arrays()
-    nodes, chosen = arrays["nodes"].copy(), _cuts_an_order(tree) & (split_features(tree) == feature)
-    # The low half is the last place that goes left.
-    nodes["threshold"][chosen] = nodes["threshold"][chosen].view(np.uint64) & 0xFFFFFFFF
-    nodes["test"][chosen] += (derived - feature) << FEATURE_SHIFT
-    return Tree(derived + 1, tree.width, arrays | {"nodes": nodes})

@@ -14,9 +14,7 @@ from fastforest._model.levels import UNSEEN
 class LevelOrder:
     """A column's codes in one tree's order. Those that the tree never met come last."""
 
-    def __init__(self, tests: NDArray[np.uint32], feature: int, n_levels: int) -> None:
-        start = int(tests[feature]) + 1
-        listed = tests[start : start + int(tests[start - 1])]
+    def __init__(self, listed: NDArray[np.uint32], n_levels: int) -> None:
         places = np.pad(listed, (0, max(n_levels - len(listed), 0)), constant_values=UNSEEN)
         codes = places.argsort(kind="stable")
         self.codes: list[int] = codes.tolist()

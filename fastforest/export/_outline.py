@@ -10,12 +10,12 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from fastforest._engine.tree import MISSING_BLENDS, MISSING_RIGHT, MISSING_STOPS, Tree
+from fastforest._engine.tree import Tree
 from fastforest._estimator.recognition import check_model
 from fastforest._estimator.state import FittedState
 from fastforest._input.schema import Schema
-from fastforest._model.levels import used_levels
-from fastforest._model.nodes import LEVEL_ORDER, split_features
+from fastforest._model import nodes
+from fastforest._model.levels import level_order, used_levels
 from fastforest.export._level_runs import LevelOrder
 
 
@@ -69,8 +69,9 @@ class Outline:
 
     def __init__(self, tree: Tree, schema: Schema) -> None:
         self.tree, self.schema = tree, schema
-        self._nodes = tree.nodes()
-        self.features = split_features(tree)
+        self.features, self._thresholds = nodes.split_features(tree), nodes.thresholds(tree)
+        self._first_children, self._goes_right = nodes.first_children(tree), nodes.missing_goes_right(tree)
+        self._cuts_order, self._last_left = nodes.cuts_order(tree), nodes.last_left_places(tree)
         self.parents = tree.parents()
         self.rows, self.weights, self.impurities = tree.node_rows(), tree.node_weights(), tree.impurities()
         self._n_children = np.bincount(self.parents[1:], minlength=tree.n_nodes)
@@ -82,10 +83,11 @@ class Outline:
         return self.tree.node_values()
 
     @cached_property
-    def missing_rule(self) -> Literal["branch", "stops", "blends"]:
+    def missing_rule(self) -> Literal["branch", "stops", "fractional"]:
         """Whether a missing value takes one branch, stops at the node (ID3), or takes them all (C4.5)."""
-        flags = int(np.bitwise_or.reduce(self._nodes["test"]))
-        return "stops" if flags & MISSING_STOPS else "blends" if flags & MISSING_BLENDS else "branch"
+        if nodes.stops_missing(self.tree).any():
+            return "stops"
+        return "fractional" if nodes.is_fractional(self.tree).any() else "branch"
 
     @cached_property
     def unused_levels(self) -> dict[int, frozenset[int]]:
@@ -95,16 +97,16 @@ class Outline:
 
     def children(self, node: int) -> range:
         """Return a node's children: none for a leaf."""
-        first = node + int(self._nodes["child"][node])
+        first = int(self._first_children[node])
         return range(first, first + int(self._n_children[node]))
 
     def threshold(self, node: int) -> float:
         """Return an inner node's threshold: NaN if it tests levels, infinity if it asks what is missing."""
-        return float(self._nodes["threshold"][node])
+        return float(self._thresholds[node])
 
     def thresholds(self, feature: int) -> NDArray[np.float64]:
         """Return the tree's distinct finite thresholds on a column, in ascending order."""
-        found = self._nodes["threshold"][self.features == feature]
+        found = self._thresholds[self.features == feature]
         return np.unique(found[np.isfinite(found)])
 
     def branches(self, node: int) -> list[Branch]:
@@ -112,13 +114,11 @@ class Outline:
         if not self.children(node):
             return []
         feature, threshold = int(self.features[node]), self.threshold(node)
-        goes_right = bool(self._nodes["test"][node] & MISSING_RIGHT)
-        taker = int(goes_right) if self.missing_rule == "branch" else None
+        taker = int(self._goes_right[node]) if self.missing_rule == "branch" else None
         if not math.isnan(threshold):
             return [Branch(feature, taker == 0, upper=threshold), Branch(feature, taker == 1, threshold)]
-        kind, word = divmod(int(self._nodes["threshold"].view(np.uint64)[node]), 2**32)
-        if kind == LEVEL_ORDER:
-            sides = self._order(feature).cut(word)
+        if self._cuts_order[node]:
+            sides = self._order(feature).cut(int(self._last_left[node]))
             return [
                 Branch(feature, side == taker, codes=sides[1 - side if side == taker else side])
                 for side in (0, 1)
@@ -133,12 +133,9 @@ class Outline:
 
     def _order(self, feature: int) -> LevelOrder:
         if feature not in self._orders:
-            self._orders[feature] = LevelOrder(self._tests, feature, len(self.schema.column(feature).keys))
+            n_levels = len(self.schema.column(feature).keys)
+            self._orders[feature] = LevelOrder(level_order(self.tree, feature), n_levels)
         return self._orders[feature]
-
-    @cached_property
-    def _tests(self) -> NDArray[np.uint32]:
-        return self.tree.arrays()["tests"]
 
     def routes(self, node: int) -> list[tuple[Branch, int]]:
         """Return each way on from an inner node, and where it leads: to the node itself, for a row held up.

@@ -7,14 +7,14 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastforest._engine.tree import MISSING_STOPS, Tree
+from fastforest._engine.tree import Tree
 from fastforest._estimator.recognition import check_model
 from fastforest._estimator.state import FittedState
 from fastforest._input.labels import Labels
 from fastforest._input.schema import Schema
 from fastforest._learners.adaboost.state import Rounds
 from fastforest._learners.gradient_boosting.state import Boosting
-from fastforest._model.nodes import NO_FEATURE, split_features
+from fastforest._model.nodes import NO_FEATURE, is_leaf, split_features, stops_missing
 from fastforest._model.shares import first_best
 from fastforest._model.votes import C45_TIE_MARGIN
 
@@ -73,8 +73,7 @@ class Recipe:
     def answers(self, index: int) -> tuple[NDArray[np.float64], NDArray[np.intp]]:
         """Return the distinct vectors that a tree can add to the sums, and the place of each node's."""
         tree = self.trees[index]
-        nodes = tree.nodes()
-        is_end = (nodes["child"] == 0) | (nodes["test"] & MISSING_STOPS > 0)
+        is_end = is_leaf(tree) | stops_missing(tree)
         values = tree.node_values()[is_end]
         if self.rule == "vote":
             chosen = first_best(values, self.vote_margin)

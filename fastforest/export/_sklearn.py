@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 from sklearn.base import clone
 from sklearn.utils import check_random_state, get_tags
 
-from fastforest._engine.tree import SAW_MISSING
 from fastforest._estimator.recognition import check_model
 from fastforest._input.labels import Labels, label_table
 from fastforest._input.series import PLURALS
 from fastforest._learners.cart.parameters import count_features
 from fastforest._learners.gradient_boosting.start import constant_estimator
+from fastforest._model.nodes import met_missing
 from fastforest._model.view import TreeView
 from fastforest.export._float32 import check_float32
 from fastforest.export._recipe import Recipe, read_recipe
@@ -81,8 +81,8 @@ def to_sklearn(model: Any) -> Any:
     recipe = read_recipe(model)
     converted = _unfitted(model)
     _check_columns(recipe)
-    met_missing = any((tree.nodes()["test"] & SAW_MISSING).any() for tree in recipe.trees)
-    if met_missing and not get_tags(converted).input_tags.allow_nan:
+    has_missing = any(met_missing(tree).any() for tree in recipe.trees)
+    if has_missing and not get_tags(converted).input_tags.allow_nan:
         raise ValueError(
             f"This model learned from missing values, which scikit-learn's {type(converted).__name__} "
             "rejects. Fill them in and fit again, or use to_onnx or export_sql."

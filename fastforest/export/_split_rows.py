@@ -83,7 +83,7 @@ class NodeRows:
             branch = branches[place]
             taken = route(branches, self.column(branch.feature))
             shares = (taken == place).astype(np.float64)
-            if outline.missing_rule == "blends":
+            if outline.missing_rule == "fractional":
                 shares[taken == NO_BRANCH] = outline.weights[child] / outline.weights[parent]
             weights = weights * shares
             self._rows, weights = self._rows[weights > 0], weights[weights > 0]

@@ -20,7 +20,7 @@ OR_MISSING = " or missing"
 MISSING_NOTES = {
     "branch": "",
     "stops": "A missing or unseen value stops at the node that tests it, and gets that node's answer.",
-    "blends": "A missing or unseen value goes down every branch, in proportion to their training weight.",
+    "fractional": "A missing or unseen value goes down every branch, in proportion to their training weight.",
 }
 
 

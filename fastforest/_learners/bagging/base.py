@@ -36,11 +36,11 @@ from fastforest._learners.bagged.plan import Grower, Plan
 from fastforest._learners.bagged.sampling import Sampling
 from fastforest._learners.bagging import members as bagging_members
 from fastforest._learners.bagging.narrowing import narrow_parameters, narrow_schema
-from fastforest._learners.bagging.pools import narrow_tree
 from fastforest._learners.cart.base import BaseTree
 from fastforest._learners.cart.parameters import CategoricalFeatures, RandomStateLike, count_features
 from fastforest._learners.ensemble.members import has_tags
 from fastforest._learners.ensemble.progress import progress_bar
+from fastforest._model.rewrite import narrow_tree
 
 
 class BaseBagging(Bagged):

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastforest._engine.tree import Tree
-from fastforest._model.nodes import gains, risks
+from fastforest._model.importances import gains, risks
 
 # Alphas this close, relatively, are tied, so that rounding does not add steps to the path.
 TIE_TOLERANCE = 1e-12

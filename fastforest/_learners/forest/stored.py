@@ -11,6 +11,7 @@ from fastforest._engine.predict.quantiles import LeafTargets, list_by_leaf
 from fastforest._engine.tree import Tree
 from fastforest._input.limits import MAX_ROWS
 from fastforest._input.targets import MAX_TARGET
+from fastforest._model.nodes import is_leaf
 from fastforest._model.quantiles import UNCALIBRATED, Calibration, KeptTargets
 from fastforest._storage.container import Writer
 from fastforest._storage.errors import require
@@ -99,5 +100,5 @@ def _read_block(
         own, entries = np.split(entries, [own_sizes.sum(dtype=np.int64)])
         require(len(own) > 0, "a tree has no kept target")
         require(len(own) <= MAX_ROWS, "a tree keeps more targets than a table has rows")
-        leaves = np.flatnonzero(tree.nodes()["child"] == 0).repeat(own_sizes.astype(np.intp))
+        leaves = np.flatnonzero(is_leaf(tree)).repeat(own_sizes.astype(np.intp))
         yield from list_by_leaf([tree], leaves[:, np.newaxis], np.arange(len(own), dtype=np.uint32), own, 1)

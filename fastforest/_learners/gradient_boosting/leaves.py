@@ -3,8 +3,10 @@
 import numpy as np
 
 from fastforest._engine.grow.booster import Booster
-from fastforest._engine.tree import FEATURE_SHIFT, Tree
+from fastforest._engine.tree import Tree
 from fastforest._learners.gradient_boosting.losses import Floats, Loss, SearchedLoss, Truth
+from fastforest._model.nodes import first_children, is_leaf, split_features
+from fastforest._model.rewrite import with_leaf_values
 
 # A leaf whose Hessians add up to less than this share of its weight is certain, and takes no step.
 LEAST_CURVATURE = 1e-150
@@ -46,31 +48,16 @@ def searched_values(booster: Booster, tree: Tree, loss: SearchedLoss, truth: Tru
     return values
 
 
-def own_values(tree: Tree) -> Floats:
-    """Return the value that each leaf has, and 0 for the other nodes."""
-    nodes = tree.nodes()
-    return np.where(nodes["child"], 0.0, nodes["threshold"])
-
-
-def with_leaves(tree: Tree, values: Floats) -> Tree:
-    """Return a copy with these leaf values. An inner node's is then its leaves' weighted mean."""
-    arrays = tree.arrays()
-    np.copyto(arrays["nodes"]["threshold"], values, where=arrays["nodes"]["child"] == 0)
-    del arrays["inner_values"]
-    return Tree(tree.n_features, 1, arrays)
-
-
 def constrained(tree: Tree, values: Floats, directions: tuple[int, ...]) -> Floats:
     """Clip values so that each side of a constrained split keeps to its side of the children's midpoint."""
-    nodes, means = tree.nodes(), with_leaves(tree, values).node_values()[:, 0].tolist()
+    means = with_leaf_values(tree, values).node_values()[:, 0].tolist()
     least, greatest = [-np.inf] * len(means), [np.inf] * len(means)
     # Parents come before their children.
-    for node, (step, test) in enumerate(nodes[["child", "test"]].tolist()):
-        if not step:
-            continue
-        left, low, high = node + step, least[node], greatest[node]
+    children, features = first_children(tree).tolist(), split_features(tree).tolist()
+    for node in np.flatnonzero(~is_leaf(tree)).tolist():
+        left, low, high = children[node], least[node], greatest[node]
         least[left : left + 2], greatest[left : left + 2] = (low, low), (high, high)
-        if direction := directions[test >> FEATURE_SHIFT]:
+        if direction := directions[features[node]]:
             middle = sum(min(max(mean, low), high) for mean in means[left : left + 2]) / 2
             greatest[left + (direction < 0)] = least[left + (direction > 0)] = middle
-    return np.where(nodes["child"], 0.0, np.clip(values, least, greatest))
+    return np.where(is_leaf(tree), np.clip(values, least, greatest), 0.0)

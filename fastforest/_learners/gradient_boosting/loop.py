@@ -20,6 +20,8 @@ from fastforest._learners.gradient_boosting.rows import Rows
 from fastforest._learners.gradient_boosting.state import Boosting, Round
 from fastforest._learners.gradient_boosting.ties import Subgradients, tie_margins
 from fastforest._model.importances import column_gains
+from fastforest._model.nodes import leaf_values
+from fastforest._model.rewrite import with_leaf_values
 from fastforest._model.tables import by_rows
 
 # Targets are at most 1e100, so only a fit that diverges takes a larger step. Squares are still finite here.
@@ -174,13 +176,13 @@ class Loop:
             values = leaves.damped(loss, steps, rate)
         else:
             # The grower's own values are Newton steps, and obey the constraints.
-            steps = leaves.own_values(tree)
+            steps = leaf_values(tree)
             values = leaves.damped(loss, steps, rate) if loss.is_curved else steps
             is_final = values is steps and not rules.monotonic
-            return (tree if is_final else leaves.with_leaves(tree, values)), values
+            return (tree if is_final else with_leaf_values(tree, values)), values
         if rules.monotonic:
             values = leaves.constrained(tree, values, rules.monotonic)
-        return leaves.with_leaves(tree, values), values
+        return with_leaf_values(tree, values), values
 
     def _note_gains(self, tree: Tree, rate: float, score: int) -> None:
         if self.booster.has_many_levels:

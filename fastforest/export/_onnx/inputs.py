@@ -9,7 +9,7 @@ from onnx import TensorProto
 from fastforest._input.clock import TICKS_PER_SECOND
 from fastforest._input.column import Column
 from fastforest._input.series import NANOS, PLURALS, TEMPORAL
-from fastforest._model.nodes import split_features
+from fastforest._model import nodes
 from fastforest.export._level_orders import Order
 from fastforest.export._onnx.graph import ML, ROWS, Graph, described, tensor
 from fastforest.export._portable import check_texts, column_names
@@ -120,7 +120,7 @@ def _keys(column: Column, form: Form, unit: str, where: str) -> TensorProto:
 def _check_range(recipe: Recipe, position: int, unit: str) -> None:
     column = recipe.schema.column(position)
     cuts = np.concatenate(
-        [tree.nodes()["threshold"][split_features(tree) == position] for tree in recipe.trees]
+        [nodes.thresholds(tree)[nodes.split_features(tree) == position] for tree in recipe.trees]
     )
     beyond = np.isfinite(cuts) & (np.abs(cuts + column.origin) >= -NOT_A_TIME / TICKS_PER_SECOND[unit])
     if beyond.any():

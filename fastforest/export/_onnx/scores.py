@@ -18,7 +18,7 @@ def scores(recipe: Recipe, graph: Graph, table: str) -> str:
         for tree in recipe.trees:
             trees.add_tree(Outline(tree, recipe.schema), tree.node_values()[:, 0].tolist())
         found = (_median if recipe.rule == "median" else _add_numbers)(recipe, graph, trees.run(table))
-    elif any(Outline(tree, recipe.schema).missing_rule == "blends" for tree in recipe.trees):
+    elif any(Outline(tree, recipe.schema).missing_rule == "fractional" for tree in recipe.trees):
         found = _add_blends(recipe, graph, table)
     else:
         found = _add_vectors(recipe, graph, table, range(len(recipe.trees)))

@@ -24,7 +24,7 @@ def predictions(recipe: Recipe, query: Query, probabilities: bool) -> dict[str, 
     ]
     if recipe.rule == "mean" and len(recipe.trees) == 1 and not probabilities:
         outline = Outline(recipe.trees[0], recipe.schema)
-        if outline.missing_rule != "blends":
+        if outline.missing_rule != "fractional":
             return _lone_tree(recipe, outline, labels, dialect)
     names = scores(recipe, query)
     if recipe.link == "logistic":

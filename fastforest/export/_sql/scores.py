@@ -105,7 +105,7 @@ def _vectors(recipe: Recipe, members: range, query: Query, carry: list[str]) -> 
     added = []
     for index in members:
         outline, name = Outline(recipe.trees[index], recipe.schema), f"tree{index}"
-        if outline.missing_rule == "blends":
+        if outline.missing_rule == "fractional":
             shares = _named(f"{name}_", blend(outline, dialect))
             if recipe.rule != "vote":
                 added.append([f"({share})" for share in shares.values()])
