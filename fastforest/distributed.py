@@ -100,7 +100,7 @@ def predict(model: Estimator, X: Any) -> Any:
         a frame whose columns are numbered. For any other table, an array shaped like ``model.predict``'s.
     """
     model = check_model(model)
-    return prediction.predict_lazily(model, X, prediction.labels_or_numbers(model))
+    return prediction.predict_lazily(model, X, prediction.predict_meta(model))
 
 
 def predict_proba(model: Estimator, X: Any) -> Any:
@@ -122,5 +122,5 @@ def predict_proba(model: Estimator, X: Any) -> Any:
     model = check_model(model)
     if not (classes := model._fitted.classes):
         raise TypeError(f"A {type(model).__name__} has no classes to give probabilities of. Use predict.")
-    shares = prediction.predict_lazily(model, X, prediction.probabilities(model))
+    shares = prediction.predict_lazily(model, X, prediction.predict_proba_meta(model))
     return prediction.name_classes(shares, classes)

@@ -8,10 +8,10 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 
-from fastforest._cli.casts import ISO, as_instant, as_number, as_time
-from fastforest._cli.messages import quoted
 from fastforest._cli.source import Source
+from fastforest._cli.sql import ISO, as_instant, as_number, as_time
 from fastforest._input.column import Column
+from fastforest._input.messages import quoted
 from fastforest._input.series import PLURALS
 
 _NUMBERS = r"BOOLEAN|U?(TINY|SMALL|BIG)INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL.*"

@@ -4,10 +4,10 @@ import re
 import shlex
 from dataclasses import dataclass
 
-from fastforest._cli.casts import ISO, as_instant, as_number, as_time
-from fastforest._cli.messages import counted, quoted
+from fastforest._cli.messages import counted
 from fastforest._cli.source import Source
-from fastforest._input.messages import warn
+from fastforest._cli.sql import ISO, as_instant, as_number, as_time
+from fastforest._input.messages import quoted, warn
 
 # Text in no more than this share of a column's cells, or with no more spellings than this, is taken for
 # strays among numbers or dates. A column with more is one of codes, some of which happen to be numbers.
@@ -24,7 +24,7 @@ class Reading:
 
 
 @dataclass(frozen=True)
-class _Tally:
+class _CellCounts:
     """How many of a column's cells and spellings pass a test, with the commonest that does not."""
 
     n_cells: int
@@ -132,7 +132,7 @@ class _Review:
                     f"than one way. Give --date-format, such as {rival!r} or {form!r}."
                 )
 
-    def _refuse_near_numbers(self, numbers: _Tally) -> None:
+    def _refuse_near_numbers(self, numbers: _CellCounts) -> None:
         mark = "," if self.source.options.decimal == "." else "."
         otherwise = self._tally(f"{as_number('cell', mark)} IS NOT NULL")
         if otherwise.nearly_all and otherwise.n_cells > numbers.n_cells:
@@ -144,7 +144,7 @@ class _Review:
         if numbers.nearly_all:
             raise self._strays("numbers", numbers)
 
-    def _strays(self, plural: str, tally: _Tally) -> ValueError:
+    def _strays(self, plural: str, tally: _CellCounts) -> ValueError:
         return self._refusal(
             f"holds {plural}, but also {counted(tally.n_other_cells, 'cell')} of text, such as "
             f"{quoted(tally.other)}. Correct that, or give --missing={shlex.quote(tally.other[:60])} if it "
@@ -158,14 +158,14 @@ class _Review:
     def _where(self) -> str:
         return f"Column {self.source.layout.names[self.position]!r}"
 
-    def _matching(self, pattern: str) -> _Tally:
+    def _matching(self, pattern: str) -> _CellCounts:
         return self._tally(f"regexp_full_match(cell, '{pattern}')")
 
-    def _tally(self, test: str) -> _Tally:
+    def _tally(self, test: str) -> _CellCounts:
         query = f"""
             SELECT coalesce(sum(n) FILTER (ok), 0), count(*) FILTER (ok),
                    coalesce(sum(n) FILTER (NOT ok), 0), count(*) FILTER (NOT ok),
                    coalesce(arg_min(cell, (-n, cell)) FILTER (NOT ok), '')
             FROM (SELECT cell, n, coalesce({test}, false) AS ok FROM spellings WHERE place = {self.position})
         """
-        return _Tally(*self.source.connection.sql(query).fetchall()[0])
+        return _CellCounts(*self.source.connection.sql(query).fetchall()[0])

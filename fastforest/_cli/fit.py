@@ -7,9 +7,9 @@ from typing import Any
 
 from fastforest._cli import report
 from fastforest._cli.destination import check_model_output, report_stream
-from fastforest._cli.messages import say
+from fastforest._cli.messages import log
 from fastforest._cli.models import CLASSIFICATION, can_regress, make_model, read_settings
-from fastforest._cli.scoring import fit_and_try
+from fastforest._cli.scoring import fit_and_evaluate
 from fastforest._cli.task import choose_task, read_target
 from fastforest._cli.training import read_training
 from fastforest._estimator.checks import check_parameters
@@ -18,12 +18,12 @@ from fastforest._estimator.checks import check_parameters
 def run(options: Namespace) -> None:
     """Fit a model on a file, save it and describe it."""
     check_model_output(options.output, options.file)
-    settings, watched = read_settings(options.set), sys.stderr.isatty()
+    settings, is_terminal = read_settings(options.set), sys.stderr.isatty()
     task, reason = options.task, "as --task says"
     if task is None and not can_regress(options.model):
         task, reason = CLASSIFICATION, f"as {options.model} only classifies"
-    if watched:
-        say(f"Reading {options.file!r}")
+    if is_terminal:
+        log(f"Reading {options.file!r}")
     training = read_training(options, settings.get("categorical_features"), task == CLASSIFICATION)
     if task is None:
         task, why = choose_task(training)
@@ -32,8 +32,8 @@ def run(options: Namespace) -> None:
 
     model = make_model(options.model, task, settings)
     check_parameters(model, model._choices)
-    shows_bar = watched and "verbose" in model.get_params() and "verbose" not in settings
-    trial = fit_and_try(model.set_params(verbose=1) if shows_bar else model, training.X, y)
+    shows_bar = is_terminal and "verbose" in model.get_params() and "verbose" not in settings
+    evaluation = fit_and_evaluate(model.set_params(verbose=1) if shows_bar else model, training.X, y)
     if shows_bar:
         model.set_params(verbose=0)
     _remember_formats(model, training.date_formats)
@@ -44,7 +44,7 @@ def run(options: Namespace) -> None:
         f"Task: {task} of {options.target!r}, {reason}",
         *report.class_lines(model),
         *report.column_lines(model),
-        *report.score_lines(model, trial),
+        *report.score_lines(model, evaluation),
         *report.importance_lines(model),
     ]
     model.save(options.output)

@@ -11,10 +11,10 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 
-from fastforest._cli.messages import counted, quoted
+from fastforest._cli.messages import counted
 from fastforest._cli.parquet import stored_schema
 from fastforest._cli.sql import literal
-from fastforest._input.messages import warn
+from fastforest._input.messages import quoted, warn
 
 # Left to guess, DuckDB drops rows that begin with #, and strips apostrophes in one file but not the next.
 _FIXED = """quote = '"', escape = '"', comment = '', hive_partitioning = false"""

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from fastforest._cli.arguments import UsageError, make_parser
-from fastforest._cli.messages import say
+from fastforest._cli.messages import log
 
 FAILED, MISUSED = 1, 2
 # As a shell reports a program that SIGINT or SIGPIPE ended.
@@ -40,7 +40,7 @@ def run(arguments: Sequence[str]) -> int:
     except (Exception, KeyboardInterrupt) as error:
         return _report(error)
     for message in dict.fromkeys(str(warning.message) for warning in caught):
-        say(f"fastforest: warning: {message}")
+        log(f"fastforest: warning: {message}")
     return 0
 
 
@@ -48,9 +48,9 @@ def _report(error: BaseException) -> int:
     # DuckDB answers Ctrl-C with an error of its own, not always raised from the KeyboardInterrupt.
     links = (error, error.__cause__, error.__context__)
     if str(error) == "Query interrupted" or any(isinstance(link, KeyboardInterrupt) for link in links):
-        say("fastforest: interrupted")
+        log("fastforest: interrupted")
         return INTERRUPTED
-    say(f"fastforest: error: {_describe(error)}")
+    log(f"fastforest: error: {_describe(error)}")
     return MISUSED if isinstance(error, UsageError) else FAILED
 
 

@@ -1,10 +1,14 @@
-"""Which column of a file stands for each of a model's."""
+"""Matching a file's columns and levels to a model's."""
 
 import re
+from typing import Any
+
+import pyarrow as pa
 
 from fastforest._cli.layout import Expectation
 from fastforest._cli.messages import counted
 from fastforest._cli.source import Source
+from fastforest._input.column import Column
 from fastforest._input.messages import listing, warn
 from fastforest._input.schema import Schema
 
@@ -56,3 +60,18 @@ def _check_header(source: Source) -> None:
             "Give --header or --no-header."
         )
     warn(f"The model has no column names, so the file's are taken in order: {listing(names)}.")
+
+
+class LevelMatcher:
+    """The levels of one column of text."""
+
+    def __init__(self, column: Column) -> None:
+        # A CSV file's cells come trimmed, but a model that was fitted elsewhere may have levels that are not.
+        keys = list(map(str, column.code_of))
+        self._level_of = {key.strip(): key for key in keys} | {key: key for key in keys}
+
+    def match(self, cells: Any) -> Any:
+        """Return the cells, with those that are a level spelled as the model has it."""
+        encoded = cells.dictionary_encode()
+        spelled = [self._level_of.get(cell, cell) for cell in encoded.dictionary.to_pylist()]
+        return pa.array(spelled, pa.large_string()).take(encoded.indices)

@@ -6,18 +6,10 @@ from difflib import get_close_matches
 
 from fastforest._input.messages import printable
 
-# A longer cell is cut short in a message.
-MAX_QUOTED = 60
 
-
-def say(message: str) -> None:
+def log(message: str) -> None:
     """Write one line to standard error."""
     print(printable(" ".join(message.splitlines())), file=sys.stderr, flush=True)
-
-
-def quoted(text: str) -> str:
-    """Return the start of a cell, in quotes."""
-    return repr(text if len(text) <= MAX_QUOTED else text[:MAX_QUOTED] + "...")
 
 
 def counted(count: int, noun: str) -> str:

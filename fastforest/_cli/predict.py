@@ -10,14 +10,13 @@ from typing import Any
 import pyarrow as pa
 
 from fastforest import load
-from fastforest._cli import answers
+from fastforest._cli import predictions
 from fastforest._cli.batches import read_batches
 from fastforest._cli.destination import check_output, whole_output
-from fastforest._cli.levels import Levels
-from fastforest._cli.matching import expectation, match_columns
+from fastforest._cli.matching import LevelMatcher, expectation, match_columns
 from fastforest._cli.source import NOT_TABLES, PARQUET, Source, opened
 from fastforest._input.schema import Schema
-from fastforest._input.unseen import one_table
+from fastforest._input.unseen import batched_warnings
 
 # About this many cells, read and written, are in memory at once. Fewer would leave threads idle.
 BATCH_CELLS = 1_000_000
@@ -33,13 +32,13 @@ def run(options: Namespace) -> None:
     state = model._fitted
     if options.probabilities and not state.classes:
         raise ValueError(f"--probabilities needs a classifier, not {type(model).__name__}.")
-    header = answers.header(model, options.probabilities)
+    header = predictions.header(model, options.probabilities)
     n_rows = max(1, BATCH_CELLS // (state.schema.n_columns + len(header)))
     expected = expectation(state.schema)
-    with opened(options, expected) as source, whole_output(options.output) as output, one_table():
+    with opened(options, expected) as source, whole_output(options.output) as output, batched_warnings():
         output.write(_as_csv([header]))
         for table in _tables(source, state.schema, n_rows):
-            output.write(_as_csv(answers.rows(model, table, options.probabilities)))
+            output.write(_as_csv(predictions.rows(model, table, options.probabilities)))
 
 
 def _tables(source: Source, schema: Schema, n_rows: int) -> Iterator[Any]:
@@ -47,7 +46,7 @@ def _tables(source: Source, schema: Schema, n_rows: int) -> Iterator[Any]:
     columns = list(map(schema.column, range(schema.n_columns)))
     stored = source.layout.stored
     texts = [at for at, column in enumerate(columns) if column.holds == "text" and source.layout.is_text]
-    levels = {at: Levels(columns[at]) for at in texts}
+    levels = {at: LevelMatcher(columns[at]) for at in texts}
     for batch in read_batches(source, columns, positions, n_rows):
         arrays = batch.columns
         for at, column in enumerate(columns):

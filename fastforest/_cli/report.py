@@ -7,7 +7,7 @@ from sklearn.base import is_classifier
 from sklearn.metrics import root_mean_squared_error
 
 from fastforest._cli.messages import counted
-from fastforest._cli.scoring import Trial
+from fastforest._cli.scoring import Evaluation
 from fastforest._input.column import Column
 from fastforest._input.labels import label_list
 from fastforest._input.messages import listing, printable
@@ -33,19 +33,24 @@ def column_lines(model: Any) -> list[str]:
     return ["", "Columns", *_aligned(rows)]
 
 
-def score_lines(model: Any, trial: Trial | None) -> list[str]:
+def score_lines(model: Any, evaluation: Evaluation | None) -> list[str]:
     """Return the model's score beside the baseline's."""
-    if trial is None:
+    if evaluation is None:
         return ["", "Score: none, as there are too few rows or classes to hold any out"]
-    truth = trial.truth
+    truth = evaluation.truth
     if is_classifier(model):
-        baseline = f"always {str(trial.baseline)!r}"
-        scores = [f"accuracy {np.mean(guess == truth):.3f}" for guess in (trial.predicted, trial.baseline)]
+        baseline = f"always {str(evaluation.baseline)!r}"
+        scores = [
+            f"accuracy {np.mean(guess == truth):.3f}" for guess in (evaluation.predicted, evaluation.baseline)
+        ]
     else:
-        baseline = f"always the mean, {trial.baseline:.6g}"
-        scores = [_errors(truth, guess) for guess in (trial.predicted, np.full(len(truth), trial.baseline))]
+        baseline = f"always the mean, {evaluation.baseline:.6g}"
+        scores = [
+            _errors(truth, guess)
+            for guess in (evaluation.predicted, np.full(len(truth), evaluation.baseline))
+        ]
     rows = [("model", scores[0]), ("baseline", f"{scores[1]} ({baseline})")]
-    return ["", f"Score on {counted(len(truth), 'row')}, {trial.how}", *_aligned(rows)]
+    return ["", f"Score on {counted(len(truth), 'row')}, {evaluation.how}", *_aligned(rows)]
 
 
 def importance_lines(model: Any) -> list[str]:

@@ -8,14 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import clone, is_classifier
 
-from fastforest._cli.messages import counted, say
+from fastforest._cli.messages import counted, log
 
 # One row in so many is held out when there is no out-of-bag estimate.
 HELD_OUT_ONE_IN = 5
 
 
 @dataclass(frozen=True)
-class Trial:
+class Evaluation:
     """Predictions for rows that were not learned from, beside the constant that knows only the target."""
 
     how: str
@@ -24,16 +24,16 @@ class Trial:
     baseline: Any
 
 
-def fit_and_try(model: Any, X: Any, y: NDArray[Any]) -> Trial | None:
-    """Fit `model` on every row, and return a trial of it. None if there are too few rows for one."""
+def fit_and_evaluate(model: Any, X: Any, y: NDArray[Any]) -> Evaluation | None:
+    """Fit `model` on every row, and return an evaluation of it. None if there are too few rows for one."""
     out_of_bag = getattr(model, "oob_score", False)
-    trial = None if out_of_bag else _held_out(model, X, y)
-    say(f"Fitting {type(model).__name__} on {counted(len(y), 'row')}")
+    evaluation = None if out_of_bag else _held_out(model, X, y)
+    log(f"Fitting {type(model).__name__} on {counted(len(y), 'row')}")
     model.fit(X, y)
-    return _out_of_bag(model, y) if out_of_bag else trial
+    return _out_of_bag(model, y) if out_of_bag else evaluation
 
 
-def _held_out(model: Any, X: Any, y: NDArray[Any]) -> Trial | None:
+def _held_out(model: Any, X: Any, y: NDArray[Any]) -> Evaluation | None:
     n_held = len(y) // HELD_OUT_ONE_IN
     if not n_held:
         return None
@@ -42,18 +42,18 @@ def _held_out(model: Any, X: Any, y: NDArray[Any]) -> Trial | None:
     baseline = _baseline(model, y[kept])
     if is_classifier(model) and (y[kept] == baseline).all():
         return None
-    say(f"Fitting {type(model).__name__} on {counted(len(kept), 'row')}, to score it on the other {n_held:,}")
+    log(f"Fitting {type(model).__name__} on {counted(len(kept), 'row')}, to score it on the other {n_held:,}")
     predicted = clone(model).fit(X.take(kept), y[kept]).predict(X.take(held))
-    return Trial("held out", y[held], predicted, baseline)
+    return Evaluation("held out", y[held], predicted, baseline)
 
 
-def _out_of_bag(model: Any, y: NDArray[Any]) -> Trial | None:
+def _out_of_bag(model: Any, y: NDArray[Any]) -> Evaluation | None:
     values = model.oob_decision_function_ if is_classifier(model) else model.oob_prediction_[:, np.newaxis]
     scored = ~np.isnan(values[:, 0])
     if not scored.any():
         return None
     predicted = model.classes_[values.argmax(axis=1)] if is_classifier(model) else values[:, 0]
-    return Trial("out of bag", y[scored], predicted[scored], _baseline(model, y))
+    return Evaluation("out of bag", y[scored], predicted[scored], _baseline(model, y))
 
 
 def _baseline(model: Any, y: NDArray[Any]) -> Any:

@@ -8,10 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from fastforest._cli.messages import counted, quoted
+from fastforest._cli.messages import counted
 from fastforest._cli.models import CLASSIFICATION, REGRESSION
 from fastforest._cli.training import Training
-from fastforest._input.messages import warn
+from fastforest._input.messages import quoted, warn
 
 # A target of whole numbers with more distinct values than this is taken for a quantity.
 MAX_WHOLE_CLASSES = 20

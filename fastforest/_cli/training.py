@@ -9,7 +9,7 @@ from fastforest._cli.column_types import Reading, read_columns
 from fastforest._cli.layout import Expectation
 from fastforest._cli.parquet import is_ordered, with_order, with_unit_and_zone
 from fastforest._cli.source import Source, opened
-from fastforest._input.marks import marked_positions
+from fastforest._input.categorical import listed_positions
 from fastforest._input.messages import listing, warn
 
 
@@ -44,7 +44,7 @@ def read_training(options: Namespace, categorical_features: Any, classify: bool)
         layout, target = source.layout, source.find(options.target)
         features = _features(source, target)
         names = [layout.names[position] for position in features]
-        marked = {features[at] for at in marked_positions(categorical_features, len(features), names)}
+        marked = {features[at] for at in listed_positions(categorical_features, len(features), names)}
         label = _as_stored(source, target)
         rows = f"(FROM {layout.rows} WHERE {_is_present(source, target)})"
 

@@ -10,16 +10,16 @@ from dask import delayed
 from fastforest._distributed import tasks
 from fastforest._distributed.partitions import is_partitioned, partitions, take_rows
 from fastforest._distributed.samples import Samples
-from fastforest._distributed.survey import Survey, merge_surveys, survey_part
+from fastforest._distributed.summary import TableSummary, merge_summaries, summarize_partition
 
-# Surveys are merged so many at a time, so that too many levels are refused before they are all in one place.
-SURVEYS_AT_ONCE = 16
+# Summaries are merged so many at a time, so that too many levels are refused before they all meet.
+SUMMARIES_AT_ONCE = 16
 
 
 def constant(value: Any) -> Any:
     """Return a value as a task. Unlike scattered data, it can be had again when a worker dies."""
     # Within a function, Dask neither searches it for keys nor hashes it.
-    return delayed(partial(tasks.same, value), pure=False)()
+    return delayed(partial(tasks.identity, value), pure=False)()
 
 
 @dataclass(frozen=True)
@@ -33,11 +33,11 @@ class InMemory:
         """Return delayed pieces that hold all its rows."""
         return [constant(self.data)]
 
-    def survey(self, job: tasks.Job, sent: Any) -> Any:
-        """Return its survey, delayed. `sent` is the job as a future."""
-        return constant(survey_part(job, self.name, None, self.data))
+    def summarize(self, job: tasks.Job, sent: Any) -> Any:
+        """Return its summary, delayed. `sent` is the job as a future."""
+        return constant(summarize_partition(job, self.name, None, self.data))
 
-    def sample(self, samples: Samples, numbers: range, survey: Survey) -> list[list[Any]]:
+    def sample(self, samples: Samples, numbers: range, summary: TableSummary) -> list[list[Any]]:
         """Return, for each of some samples, delayed pieces that hold its rows."""
         return [[constant(take_rows(self.data, rows))] for rows in samples.rows(numbers, 0, samples.n_rows)]
 
@@ -53,22 +53,24 @@ class Partitioned:
         """Return delayed pieces that hold all its rows."""
         return self.parts
 
-    def survey(self, job: tasks.Job, sent: Any) -> Any:
-        """Return its survey, delayed. `sent` is the job as a future."""
-        look, merge = delayed(survey_part, pure=False), delayed(merge_surveys, pure=False)
-        surveys = [look(sent, self.name, number, part) for number, part in enumerate(self.parts)]
-        while len(surveys) > 1:
-            starts = range(0, len(surveys), SURVEYS_AT_ONCE)
-            surveys = [merge(sent, surveys[start : start + SURVEYS_AT_ONCE]) for start in starts]
-        return surveys[0]
+    def summarize(self, job: tasks.Job, sent: Any) -> Any:
+        """Return its summary, delayed. `sent` is the job as a future."""
+        summarize, merge = delayed(summarize_partition, pure=False), delayed(merge_summaries, pure=False)
+        summaries = [summarize(sent, self.name, number, part) for number, part in enumerate(self.parts)]
+        while len(summaries) > 1:
+            starts = range(0, len(summaries), SUMMARIES_AT_ONCE)
+            summaries = [merge(sent, summaries[start : start + SUMMARIES_AT_ONCE]) for start in starts]
+        return summaries[0]
 
-    def sample(self, samples: Samples, numbers: range, survey: Survey) -> list[list[Any]]:
+    def sample(self, samples: Samples, numbers: range, summary: TableSummary) -> list[list[Any]]:
         """Return, for each of some samples, delayed pieces that hold its rows."""
-        starts = accumulate((stamp.n_rows for stamp in survey.stamps), initial=0)
+        starts = accumulate((digest.n_rows for digest in summary.digests), initial=0)
         cuts = [
-            delayed(partial(tasks.cut, samples, numbers, self.name, start, stamp), pure=False)(part)
-            for start, stamp, part in zip(starts, survey.stamps, self.parts, strict=False)
-            if stamp.n_rows
+            delayed(partial(tasks.sample_partition, samples, numbers, self.name, start, digest), pure=False)(
+                part
+            )
+            for start, digest, part in zip(starts, summary.digests, self.parts, strict=False)
+            if digest.n_rows
         ]
         return [[pieces[place] for pieces in cuts] for place in range(len(numbers))]
 

@@ -46,7 +46,7 @@ class Cluster(ExitStack):
         workers: Sequence[tuple[str | None, int]],
         place: str | None = None,
     ) -> list[Any]:
-        """Return the future of a lesson for each table, which is given as its arguments' delayed pieces."""
+        """Return the future of a plan for each table, which is given as its arguments' delayed pieces."""
         with Cluster(self.client) as pieces:
             futures = iter(pieces.compute([one for table in tables for own in table.values() for one in own]))
             sent = [{name: [next(futures) for _ in own] for name, own in table.items()} for table in tables]
@@ -58,21 +58,23 @@ class Cluster(ExitStack):
     def grow(
         self,
         job: Any,
-        lessons: Sequence[Any],
+        worker_plans: Sequence[Any],
         shares: Sequence[range],
         workers: Sequence[tuple[str | None, int]],
         advance: Callable[[int], object],
     ) -> list[Any]:
-        """Grow each lesson's share of members on workers of its own. Return finished futures, in order."""
+        """Grow each plan's share of members on workers of its own. Return finished futures, in order."""
         # A task that waits may be stolen, and would bring a second sample to the thief.
-        most = TASKS_A_WORKER if len(lessons) == 1 else 1
+        most = TASKS_A_WORKER if len(worker_plans) == 1 else 1
         sizes = {}
-        for number, (lesson, share) in enumerate(zip(lessons, shares, strict=True)):
-            team = workers[number :: len(lessons)]
+        for number, (worker_plan, share) in enumerate(zip(worker_plans, shares, strict=True)):
+            team = workers[number :: len(worker_plans)]
             for (address, n_threads), own in zip(team, divide(share, [n for _, n in team]), strict=True):
                 n_tasks = min(max(len(own) // (n_threads * MEMBERS_A_THREAD), 1), most)
                 for positions in filter(None, divide(own, [1] * n_tasks)):
-                    sizes[self.submit(tasks.grow, job, lesson, positions, worker=address)] = len(positions)
+                    sizes[self.submit(tasks.grow, job, worker_plan, positions, worker=address)] = len(
+                        positions
+                    )
         for future in as_completed(sizes, loop=self.client.loop):
             if future.status in ("error", "cancelled"):
                 future.result()

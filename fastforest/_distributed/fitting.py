@@ -11,13 +11,13 @@ from fastforest._distributed import tasks
 from fastforest._distributed.arguments import Argument, InMemory, constant, open_argument
 from fastforest._distributed.cluster import Cluster, divide
 from fastforest._distributed.samples import Samples
-from fastforest._distributed.survey import Survey
+from fastforest._distributed.summary import TableSummary
 from fastforest._estimator.state import NO_TREES, FittedState, Members
+from fastforest._input.indexing import open_table
 from fastforest._input.messages import Caught, warn
 from fastforest._input.outputs import split_outputs
 from fastforest._input.schema import Schema
 from fastforest._input.targets import check_output_count
-from fastforest._input.unread import open_table
 from fastforest._learners.bagged.base import Bagged
 from fastforest._learners.bagged.sampling import Batch, Sampling
 from fastforest._learners.cart.parameters import draw_seed
@@ -43,70 +43,73 @@ class Fit:
             if isinstance(table, InMemory):
                 table = self.arguments["X"] = InMemory("X", open_table(table.data)[1])
             if not isinstance(table, InMemory) or table.data.shape[0] > max_rows:
-                surveys = self._survey()
-                if surveys["X"].n_rows > max_rows:
-                    return self._on_samples(surveys, max_rows)
+                summaries = self._summarize()
+                if summaries["X"].n_rows > max_rows:
+                    return self._on_samples(summaries, max_rows)
         return self._on_whole_table()
 
     def _on_whole_table(self) -> FittedState:
         with Cluster(self.client) as cluster, self._progress() as advance:
             (job,), workers = cluster.compute([constant(self.job)]), cluster.workers()
-            lessons = cluster.read(
+            worker_plans = cluster.read(
                 job, [{name: own.whole() for name, own in self.arguments.items()}], workers
             )
-            grown = cluster.grow(job, lessons, [self.added], workers, advance)
-            parcel, caught = cluster.submit(tasks.conclude, job, lessons[0], grown).result()
-        _repeat(caught)
-        return parcel.content
+            grown = cluster.grow(job, worker_plans, [self.added], workers, advance)
+            payload, caught = cluster.submit(tasks.conclude, job, worker_plans[0], grown).result()
+        _warn_once_each(caught)
+        return payload.content
 
-    def _survey(self) -> dict[str, Survey]:
+    def _summarize(self) -> dict[str, TableSummary]:
         if isinstance(y := self.arguments["y"], InMemory) and not _has_rows(y):
             split_outputs(y.data, 0)
         names = [name for name in SAMPLED if _has_rows(self.arguments[name])]
         with Cluster(self.client) as cluster:
             (job,) = cluster.compute([constant(self.job)])
-            futures = cluster.compute([self.arguments[name].survey(self.job, job) for name in names])
-            surveys = dict(zip(names, self.client.gather(futures), strict=True))
-        for name, survey in surveys.items():
-            if survey.n_rows != surveys["X"].n_rows:
+            futures = cluster.compute([self.arguments[name].summarize(self.job, job) for name in names])
+            summaries = dict(zip(names, self.client.gather(futures), strict=True))
+        n_rows = summaries["X"].n_rows
+        for name, summary in summaries.items():
+            if summary.n_rows != n_rows:
                 raise ValueError(
-                    f"X has {surveys['X'].n_rows} rows but {name} has {survey.n_rows}. Give one for each row."
+                    f"X has {n_rows} rows but {name} has {summary.n_rows}. Give one for each row."
                 )
-        return surveys
+        return summaries
 
-    def _on_samples(self, surveys: Mapping[str, Survey], size: int) -> FittedState:
-        self._refuse_what_needs_all_rows(surveys["X"].n_rows, size)
-        known = self._known(surveys)
+    def _on_samples(self, summaries: Mapping[str, TableSummary], size: int) -> FittedState:
+        self._refuse_what_needs_all_rows(summaries["X"].n_rows, size)
+        known = self._known(summaries)
         if not self.added:
             self.model._resume(self.sampling, size, None)
             return replace(self.model._fitted, out_of_bag=None, leaf_targets=None)
-        samples = Samples(surveys["X"].n_rows, size, (self.sampling.seed, self.added.start))
+        samples = Samples(summaries["X"].n_rows, size, (self.sampling.seed, self.added.start))
         shares = divide(self.added, [1] * min(samples.n_covering, len(self.added)))
         job = tasks.Job(self.model, self.sampling.seed, known)
         members = self.earlier.all_members if self.earlier else ()
         batches: list[Batch] = []
-        caught = [warning for survey in surveys.values() for warning in survey.warnings]
+        caught = [warning for summary in summaries.values() for warning in summary.warnings]
         with self._progress() as advance:
             # A pass over the table makes a sample for each worker. All at once, they would add up to it.
             while len(batches) < len(shares):
                 with Cluster(self.client) as cluster:
                     (sent,), workers = cluster.compute([constant(job)]), cluster.workers()
                     numbers = range(len(batches), len(shares))[: len(workers)]
-                    tables = self._sample(samples, numbers, surveys)
-                    lessons = cluster.read(sent, tables, workers, f"a sample of {size:,} rows")
-                    outlines = [cluster.submit(tasks.outline, lesson) for lesson in lessons]
-                    grown = cluster.grow(sent, lessons, [shares[at] for at in numbers], workers, advance)
+                    tables = self._sample(samples, numbers, summaries)
+                    worker_plans = cluster.read(sent, tables, workers, f"a sample of {size:,} rows")
+                    planned = [
+                        cluster.submit(tasks.planned_state, worker_plan) for worker_plan in worker_plans
+                    ]
+                    grown = cluster.grow(sent, worker_plans, [shares[at] for at in numbers], workers, advance)
                     members += tuple(member for some in self.client.gather(grown) for member in some)
-                    for number, (state, own) in zip(numbers, self.client.gather(outlines), strict=True):
+                    for number, (state, own) in zip(numbers, self.client.gather(planned), strict=True):
                         batches.append(_without_rows(state.sampling.batches[-1], shares[number]))
                         caught += own if number == 0 else []
-        _repeat(caught)
+        _warn_once_each(caught)
         sampling = Sampling(self.sampling.seed, (*self.sampling.batches, *batches))
         return replace(state, schema=known.schema, sampling=sampling).with_members(members)
 
-    def _known(self, surveys: Mapping[str, Survey]) -> FittedState:
+    def _known(self, summaries: Mapping[str, TableSummary]) -> FittedState:
         """Return the whole table's schema and classes as an earlier fit, which each sample's then follows."""
-        schema, y = cast("Schema", surveys["X"].schema), surveys["y"]
+        schema, y = cast("Schema", summaries["X"].schema), summaries["y"]
         if not self.earlier:
             return FittedState(schema, y.classes, NO_TREES, 1, members=Members((), y.n_outputs))
         if not y.classes:
@@ -116,11 +119,11 @@ class Fit:
         )
 
     def _sample(
-        self, samples: Samples, numbers: range, surveys: Mapping[str, Survey]
+        self, samples: Samples, numbers: range, summaries: Mapping[str, TableSummary]
     ) -> list[dict[str, list[Any]]]:
         pieces = {
-            name: own.sample(samples, numbers, surveys[name])
-            if name in surveys
+            name: own.sample(samples, numbers, summaries[name])
+            if name in summaries
             else [own.whole() for _ in numbers]
             for name, own in self.arguments.items()
         }
@@ -167,6 +170,6 @@ def _has_rows(argument: Argument) -> bool:
     return not (argument.data is None or np.isscalar(argument.data) or getattr(argument.data, "ndim", 1) == 0)
 
 
-def _repeat(caught: list[Caught]) -> None:
+def _warn_once_each(caught: list[Caught]) -> None:
     for message, category in dict.fromkeys(caught):
         warn(message, category)

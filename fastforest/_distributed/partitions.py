@@ -13,13 +13,13 @@ from dask.dataframe.dispatch import concat
 from numpy.typing import NDArray
 from sklearn.utils import _safe_indexing
 
-from fastforest._input.unread import take
+from fastforest._input.indexing import take
 
-# A stamp looks at about this many rows, which is enough to notice a partition that comes out shuffled.
-STAMPED_ROWS = 32
+# A digest looks at about this many rows, which is enough to notice a partition that comes out shuffled.
+DIGEST_ROWS = 32
 
 
-class Stamp(NamedTuple):
+class PartitionDigest(NamedTuple):
     """What tells whether a partition is the same when it is computed again."""
 
     n_rows: int
@@ -82,10 +82,10 @@ def join(parts: Sequence[Any]) -> Any:
     return (np.ma if any(map(np.ma.isMaskedArray, parts)) else np).concatenate(parts)
 
 
-def stamp(part: Any) -> Stamp:
+def digest(part: Any) -> PartitionDigest:
     """Return a partition's length, and a checksum of a few rows that are spread through it."""
     n_rows = count_rows(part)
-    few = take_rows(part, np.arange(0, n_rows, n_rows // STAMPED_ROWS + 1))
+    few = take_rows(part, np.arange(0, n_rows, n_rows // DIGEST_ROWS + 1))
     if scipy.sparse.issparse(few):
         few = few.data
     if isinstance(few, np.ndarray):
@@ -93,4 +93,4 @@ def stamp(part: Any) -> Stamp:
         hashes = pd.util.hash_array(cells if cells.dtype.kind in "biuf" else cells.astype(str).astype(object))
     else:
         hashes = pd.util.hash_pandas_object(few, index=False, categorize=False).to_numpy()
-    return Stamp(n_rows, hash(tuple(hashes.tolist())))
+    return PartitionDigest(n_rows, hash(tuple(hashes.tolist())))

@@ -4,30 +4,56 @@ import pickle
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
+from uuid import uuid4
 
 import cloudpickle
 import dask.array as da
 import numpy as np
 import pandas as pd
 from dask import delayed
+from dask.distributed import Event, Lock, get_worker
 from numpy.typing import NDArray
 
 from fastforest._distributed.arguments import constant
-from fastforest._distributed.notices import Notices
 from fastforest._distributed.partitions import count_rows, in_whole_rows, is_partitioned, take_rows
-from fastforest._distributed.tasks import altered
+from fastforest._distributed.tasks import copy_with
 from fastforest._estimator.base import Estimator
+from fastforest._input.indexing import open_table
 from fastforest._input.labels import label_table
-from fastforest._input.messages import caught_warnings
+from fastforest._input.messages import Caught, caught_warnings, warn
 from fastforest._input.schema import Schema
 from fastforest._input.table import Table
-from fastforest._input.unread import open_table
 
 # A table in memory is cut into partitions of about this many cells.
 CELLS_A_PARTITION = 2**21
 
 
-class Answer(NamedTuple):
+class WarningLog:
+    """What one lazy prediction has warned of. Its tasks on one worker share this object."""
+
+    def __init__(self) -> None:
+        self._name = f"fastforest-{uuid4().hex}"
+        self._shown: dict[str, object] = {}
+
+    def show(self, caught: list[Caught]) -> None:
+        """Pass on those of a partition's warnings that no other has given, to the client if there is one."""
+        for message, category in caught:
+            # What follows the column's name differs from one partition to the next.
+            subject, claim = message.partition(" has ")[0], object()
+            if self._shown.setdefault(subject, claim) is not claim:
+                continue
+            try:
+                worker = get_worker()
+            except ValueError:
+                warn(message, category)
+                continue
+            with Lock(self._name):
+                if not (shown := Event(f"{self._name} {subject}")).is_set():
+                    shown.set()
+                    worker.log_event("warn", message)
+
+
+class OutputMeta(NamedTuple):
     """A method of the model, and an array of no rows that is like what it returns."""
 
     method: str
@@ -35,56 +61,55 @@ class Answer(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Sent:
+class SharedModel:
     """What the tasks of one prediction share."""
 
     model: Estimator
-    notices: Notices
+    warning_log: WarningLog
 
 
-def labels_or_numbers(model: Estimator) -> Answer:
+def predict_meta(model: Estimator) -> OutputMeta:
     """Describe what `predict` returns."""
     classes, n_outputs = model._fitted.classes, model.n_outputs_
     empty = label_table(classes, np.empty((0, n_outputs), np.intp)) if classes else np.empty((0, n_outputs))
-    return Answer("predict", empty[:, 0] if n_outputs == 1 else empty)
+    return OutputMeta("predict", empty[:, 0] if n_outputs == 1 else empty)
 
 
-def probabilities(model: Estimator) -> Answer:
+def predict_proba_meta(model: Estimator) -> OutputMeta:
     """Describe what `predict_proba` returns, with all outputs side by side."""
-    return Answer("predict_proba", np.empty((0, sum(model._fitted.n_classes))))
+    return OutputMeta("predict_proba", np.empty((0, sum(model._fitted.n_classes))))
 
 
-def predict_lazily(model: Estimator, X: Any, answer: Answer) -> Any:
-    """Return the answers as a Dask array or, for a Dask frame, as a frame or series with its index."""
+def predict_lazily(model: Estimator, X: Any, meta: OutputMeta) -> Any:
+    """Return the predictions as a Dask array or, for a Dask frame, as a frame or series with its index."""
     schema = model._fitted.schema
     # Dask runs a task on each thread. The bytes are a snapshot, which a later fit leaves alone.
     sent = delayed(
-        partial(pickle.loads, cloudpickle.dumps(Sent(altered(model, n_jobs=1), Notices()))), pure=False
+        partial(pickle.loads, cloudpickle.dumps(SharedModel(copy_with(model, n_jobs=1), WarningLog()))),
+        pure=False,
     )()
-    width, dtype = answer.empty.shape[1:], answer.empty.dtype
-    ask = partial(_ask, answer)
+    width, dtype = meta.empty.shape[1:], meta.empty.dtype
+    predict = partial(_predict_partition, meta)
     if not is_partitioned(X, "X"):
         table = open_table(X)[1]
         schema.match(Table(table))
         n_rows, step = table.shape[0], max(CELLS_A_PARTITION // schema.n_columns, 1)
         runs = (np.arange(start, min(start + step, n_rows)) for start in range(0, n_rows, step))
         lazy = (
-            (delayed(ask, pure=False)(constant(take_rows(table, rows)), sent), len(rows)) for rows in runs
+            (delayed(predict, pure=False)(constant(take_rows(table, rows)), sent), len(rows)) for rows in runs
         )
-        return da.concatenate(
-            [da.from_delayed(part, (size, *width), meta=answer.empty) for part, size in lazy]
-        )
+        return da.concatenate([da.from_delayed(part, (size, *width), meta=meta.empty) for part, size in lazy])
     _check_columns(schema, X)
     if isinstance(X, da.Array):
         X = in_whole_rows(X, "X")
         shape = {"chunks": (X.chunks[0], width)} if width else {"drop_axis": 1}
-        return X.map_blocks(ask, sent, dtype=dtype, meta=answer.empty, **shape)
+        return X.map_blocks(predict, sent, dtype=dtype, meta=meta.empty, **shape)
     # Left to itself, pandas would find a type for objects in each partition, and none in an empty one.
     classes = model._fitted.classes
     if dtype.kind in "OUT":
         dtype = pd.Series(np.concatenate([labels.astype(object) for labels in classes])).dtype
-    ask_frame = partial(_ask_frame, answer, dtype)
-    return X.map_partitions(ask_frame, sent, meta=ask_frame(X._meta, None), enforce_metadata=False)
+    predict_frame = partial(_predict_frame, meta, dtype)
+    return X.map_partitions(predict_frame, sent, meta=predict_frame(X._meta, None), enforce_metadata=False)
 
 
 def _check_columns(schema: Schema, X: Any) -> None:
@@ -97,17 +122,17 @@ def _check_columns(schema: Schema, X: Any) -> None:
         schema.match(Table(np.zeros((1, X.shape[1]))))
 
 
-def _ask(answer: Answer, part: Any, sent: Any) -> NDArray[Any]:
+def _predict_partition(meta: OutputMeta, part: Any, sent: Any) -> NDArray[Any]:
     if not count_rows(part):
-        return answer.empty
+        return meta.empty
     with caught_warnings() as caught:
-        values = getattr(sent.model, answer.method)(part)
-    sent.notices.show(caught)
+        values = getattr(sent.model, meta.method)(part)
+    sent.warning_log.show(caught)
     return np.hstack(values) if isinstance(values, list) else values
 
 
-def _ask_frame(answer: Answer, dtype: Any, part: Any, sent: Any) -> Any:
-    values = _ask(answer, part, sent)
+def _predict_frame(meta: OutputMeta, dtype: Any, part: Any, sent: Any) -> Any:
+    values = _predict_partition(meta, part, sent)
     if values.ndim == 1:
         return pd.Series(values, part.index, dtype, name="prediction")
     return pd.DataFrame(values, part.index, dtype=dtype)

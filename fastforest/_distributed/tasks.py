@@ -11,8 +11,8 @@ from dask.sizeof import sizeof
 from joblib import parallel_config
 from sklearn import config_context, get_config
 
-from fastforest._distributed.parcels import Parcel
-from fastforest._distributed.partitions import Stamp, join, stamp, take_rows
+from fastforest._distributed.partitions import PartitionDigest, digest, join, take_rows
+from fastforest._distributed.payloads import AlignedPayload
 from fastforest._distributed.samples import Samples
 from fastforest._estimator.base import Estimator
 from fastforest._estimator.state import FittedState
@@ -23,7 +23,7 @@ from fastforest._learners.bagged.plan import Grower, Plan
 Model = TypeVar("Model", bound=Estimator)
 
 # A step uses all of its worker's threads, so a worker's steps take turns.
-_TURNS: WeakKeyDictionary[Any, Lock] = WeakKeyDictionary()
+_WORKER_LOCKS: WeakKeyDictionary[Any, Lock] = WeakKeyDictionary()
 
 
 class Job:
@@ -31,8 +31,8 @@ class Job:
 
     def __init__(self, model: Bagged, seed: int, earlier: FittedState | None) -> None:
         self.n_jobs = model.n_jobs
-        self.model = altered(model, _state=None, random_state=seed, n_jobs=1)
-        self._earlier = Parcel(earlier)
+        self.model = copy_with(model, _state=None, random_state=seed, n_jobs=1)
+        self._earlier = AlignedPayload(earlier)
         self.config = get_config()
 
     @property
@@ -41,34 +41,38 @@ class Job:
         return self._earlier.content
 
     @contextmanager
-    def turn(self) -> Iterator[Bagged]:
+    def acquire_threads(self) -> Iterator[Bagged]:
         """Wait for this worker's threads, and yield the model that uses as many as `n_jobs` allows."""
         worker = get_worker()
         n_threads = worker.state.nthreads
         if self.n_jobs is not None:
             n_threads = min(self.n_jobs, n_threads) if self.n_jobs > 0 else n_threads + 1 + self.n_jobs
         # A worker is a daemon, which cannot start the processes that joblib would choose.
-        with _TURNS.setdefault(worker, Lock()), config_context(**self.config), parallel_config("threading"):
-            yield altered(self.model, n_jobs=max(n_threads, 1))
+        with (
+            _WORKER_LOCKS.setdefault(worker, Lock()),
+            config_context(**self.config),
+            parallel_config("threading"),
+        ):
+            yield copy_with(self.model, n_jobs=max(n_threads, 1))
 
 
-class Lesson:
+class WorkerPlan:
     """A plan in a worker's memory. The table is ranked once on each worker that it reaches."""
 
-    def __init__(self, parcel: Parcel[Plan], warnings: list[Caught]) -> None:
-        self.plan = parcel.content
+    def __init__(self, payload: AlignedPayload[Plan], warnings: list[Caught]) -> None:
+        self.plan = payload.content
         self.warnings = warnings
         self.grower: Grower | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Lesson, (Parcel(self.plan), self.warnings)
+        return WorkerPlan, (AlignedPayload(self.plan), self.warnings)
 
     def __sizeof__(self) -> int:
         # By this, Dask weighs moving it and counts a worker's memory.
         return int(sizeof(self.plan.table) + sizeof(self.plan.target.values))
 
 
-def altered(model: Model, **attributes: Any) -> Model:
+def copy_with(model: Model, **attributes: Any) -> Model:
     """Return a shallow copy with some attributes replaced. `copy.copy` would pack and unpack the trees."""
     copy = object.__new__(type(model))
     copy.__dict__ = vars(model) | attributes
@@ -76,7 +80,7 @@ def altered(model: Model, **attributes: Any) -> Model:
 
 
 @contextmanager
-def noted(place: str | None) -> Iterator[None]:
+def error_context(place: str | None) -> Iterator[None]:
     """Tell the reader of an error which part of the table it is about."""
     try:
         yield
@@ -86,14 +90,16 @@ def noted(place: str | None) -> Iterator[None]:
         raise
 
 
-def same(value: Any) -> Any:
+def identity(value: Any) -> Any:
     """Return `value`. As a task, this leaves the scheduler a copy that outlives any worker."""
     return value
 
 
-def cut(samples: Samples, numbers: range, name: str, start: int, expected: Stamp, part: Any) -> list[Any]:
+def sample_partition(
+    samples: Samples, numbers: range, name: str, start: int, expected: PartitionDigest, part: Any
+) -> list[Any]:
     """Return what each of some samples takes from the partition whose first row is `start`."""
-    if stamp(part) != expected:
+    if digest(part) != expected:
         raise ValueError(
             f"A partition of {name} changed when it was computed again, so X and y may no longer match. "
             "Fix the seed of any random step, or call persist() on the table before taking X and y from it."
@@ -101,30 +107,32 @@ def cut(samples: Samples, numbers: range, name: str, start: int, expected: Stamp
     return [take_rows(part, rows) for rows in samples.rows(numbers, start, start + expected.n_rows)]
 
 
-def read(job: Job, place: str | None, pieces: Mapping[str, Sequence[Any]]) -> Lesson:
+def read(job: Job, place: str | None, pieces: Mapping[str, Sequence[Any]]) -> WorkerPlan:
     """Join the pieces of each of `fit`'s arguments, and plan the fit."""
-    with job.turn() as model, noted(place), caught_warnings() as caught:
+    with job.acquire_threads() as model, error_context(place), caught_warnings() as caught:
         arguments = {name: join(own) for name, own in pieces.items()}
-        return Lesson(Parcel(model._plan(job.earlier, **arguments)), caught)
+        return WorkerPlan(AlignedPayload(model._plan(job.earlier, **arguments)), caught)
 
 
-def grow(job: Job, lesson: Lesson, positions: range) -> tuple[Any, ...]:
+def grow(job: Job, worker_plan: WorkerPlan, positions: range) -> tuple[Any, ...]:
     """Return the members at these positions."""
-    with job.turn() as model:
-        lesson.grower = lesson.grower or model._grower(lesson.plan)
-        return lesson.grower(positions, None)
+    with job.acquire_threads() as model:
+        worker_plan.grower = worker_plan.grower or model._grower(worker_plan.plan)
+        return worker_plan.grower(positions, None)
 
 
 def conclude(
-    job: Job, lesson: Lesson, grown: Sequence[tuple[Any, ...]]
-) -> tuple[Parcel[FittedState], list[Caught]]:
+    job: Job, worker_plan: WorkerPlan, grown: Sequence[tuple[Any, ...]]
+) -> tuple[AlignedPayload[FittedState], list[Caught]]:
     """Return the state of a fit on the whole table, and all its warnings."""
     members = job.earlier.all_members if job.earlier else ()
-    with job.turn() as model, caught_warnings() as caught:
-        state = model._conclude(lesson.plan, members + tuple(member for some in grown for member in some))
-    return Parcel(state), lesson.warnings + caught
+    with job.acquire_threads() as model, caught_warnings() as caught:
+        state = model._conclude(
+            worker_plan.plan, members + tuple(member for some in grown for member in some)
+        )
+    return AlignedPayload(state), worker_plan.warnings + caught
 
 
-def outline(lesson: Lesson) -> tuple[FittedState, list[Caught]]:
+def planned_state(worker_plan: WorkerPlan) -> tuple[FittedState, list[Caught]]:
     """Return the state that was planned, with no members, and the warnings so far."""
-    return lesson.plan.state, lesson.warnings
+    return worker_plan.plan.state, worker_plan.warnings

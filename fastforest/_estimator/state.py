@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self, cast
 
 from fastforest._engine.predict.predictor import Ensemble
 from fastforest._input.labels import Labels
-from fastforest._input.schema import Doubts, Schema, TableLike, Values
+from fastforest._input.schema import Schema, TableLike, UnseenCandidates, Values
 from fastforest._input.unseen import check_unseen
 from fastforest._learners.adaboost.state import Rounds
 from fastforest._learners.bagged.out_of_bag import OutOfBag
@@ -90,9 +90,9 @@ class FittedState:
     def encode(self, X: TableLike, n_threads: int = 1) -> Values:
         """Return a table to predict as the engine reads it. Warn of a tested column that is mostly unseen."""
         schema = self.schema
-        doubts: Doubts = {}
-        values = schema.encode(X, n_threads, doubts)
-        for position, data in doubts.items():
+        candidates: UnseenCandidates = {}
+        values = schema.encode(X, n_threads, candidates)
+        for position, data in candidates.items():
             if position in self._tested_categories and schema.described[position].code_of:
                 check_unseen(schema.described[position], schema._where(position), data, self._n_rows)
         return values
@@ -123,7 +123,11 @@ class FittedState:
 
     def recalling(self, X: TableLike) -> Self:
         """Return the state that tells the levels of `X` apart, even where the trees do not."""
-        return replace(self, schema=self.resumed().schema.recall(X)) if self.schema.level_counts else self
+        return (
+            replace(self, schema=self.resumed().schema.restore_levels(X))
+            if self.schema.level_counts
+            else self
+        )
 
     def with_members(self, members: tuple[Any, ...]) -> Self:
         """Return the state with these trees or, if it is of other members, with these."""

@@ -1,7 +1,9 @@
 """What a model knows about one column, and the way from the engine's numbers back to the user's values."""
 
 import math
-from collections.abc import Iterable
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, Self
@@ -9,12 +11,12 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from fastforest._input import clock
+from fastforest._input import temporal
 from fastforest._input.cells import EXACT_INTEGERS
 from fastforest._input.series import TEMPORAL, Holds, Key
-from fastforest._input.spelling import float_aliases, folded
 
 Kind = Literal["empty", "number", "boolean", "ordered", "nominal", "date", "datetime", "time", "duration"]
+FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
 @dataclass(frozen=True)
@@ -64,12 +66,12 @@ class Column:
     def code_of(self) -> dict[Key, int]:
         """The code of each value that is read as a level."""
         codes = {key: code for code, key in enumerate(self.keys) if key is not None}
-        return codes | float_aliases(codes) if self.holds == "number" else codes
+        return codes | _float_aliases(codes) if self.holds == "number" else codes
 
     @cached_property
-    def key_of_folded(self) -> dict[Key, Key]:
-        """A level for each `folded` one."""
-        return {folded(key): key for key in self.keys if key is not None}
+    def key_of_normalized(self) -> dict[Key, Key]:
+        """A level for each `normalized` one."""
+        return {normalized(key): key for key in self.keys if key is not None}
 
     @cached_property
     def n_dropped(self) -> int:
@@ -92,9 +94,9 @@ class Column:
             return self
         # Another spelling of a used level stays, or it would later be taken for that level, or for a slip.
         pairs = list(zip(self.keys, used.tolist(), strict=True))
-        plain = {folded(key) for key, is_used in pairs if is_used and key is not None}
+        plain = {normalized(key) for key, is_used in pairs if is_used and key is not None}
         keys = tuple(
-            key if is_used or (plain and key is not None and folded(key) in plain) else None
+            key if is_used or (plain and key is not None and normalized(key) in plain) else None
             for key, is_used in pairs
         )
         return replace(self, keys=keys, had_wide_keys=self.has_wide_keys and None in keys)
@@ -123,7 +125,7 @@ class Column:
         """Return `value_at` as people write it, with a timestamp in the column's own zone."""
         key = self._key_at(number)
         if key is not None and self.holds in TEMPORAL:
-            return clock.as_text(self.holds, int(key), self.zone)
+            return temporal.as_text(self.holds, int(key), self.zone)
         return str(self.value_at(number))
 
     def _key_at(self, number: float) -> Key | None:
@@ -132,15 +134,36 @@ class Column:
         if not math.isfinite(number):
             return None
         if self.holds in TEMPORAL:
-            return clock.nanoseconds_at(float(number), self.origin)
+            return temporal.nanoseconds_at(float(number), self.origin)
         return int(number >= 1) if self.holds == "boolean" else float(number)
 
     def _value_of(self, key: Key) -> Any:
         if self.holds in TEMPORAL:
-            return clock.as_value(self.holds, int(key))
+            return temporal.as_value(self.holds, int(key))
         return bool(key) if self.holds == "boolean" else key
 
 
 NUMBER = Column("number")
 BOOLEAN = Column("boolean")
 EMPTY = Column("nothing")
+
+
+def normalized(key: Key) -> Key:
+    """Return what a level's spellings share: text without case, spaces or quotes; a fraction as float32."""
+    if isinstance(key, str):
+        return "".join(unicodedata.normalize("NFKC", key).casefold().split()).strip("'\"")
+    return float(np.float32(key)) if isinstance(key, float) and abs(key) < FLOAT32_MAX else key
+
+
+def _float_aliases(code_of: Mapping[Key, int]) -> dict[Key, int]:
+    """Return the code of each fractional level as it reads in the other of float32 and float64.
+
+    Levels that float32 merges get none. Nor is a whole number an alias: it may be another identifier.
+    """
+    narrowed = {key: float(normalized(key)) for key in code_of if isinstance(key, float)}
+    n_sharing = Counter(narrowed.values())
+    return {
+        float(str(np.float32(key))) if key == narrow else narrow: code_of[key]
+        for key, narrow in narrowed.items()
+        if n_sharing[narrow] == 1 and abs(narrow) < FLOAT32_MAX and not narrow.is_integer()
+    }

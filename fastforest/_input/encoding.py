@@ -1,5 +1,6 @@
 """From a column's data to the engine's floats, given its description."""
 
+from collections.abc import Callable
 from datetime import date, datetime, time, timedelta
 from itertools import repeat
 from math import nan
@@ -7,8 +8,9 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import issparse
 
-from fastforest._input import cells, clock
+from fastforest._input import cells, sparse, temporal
 from fastforest._input.column import Column
 from fastforest._input.messages import warn
 from fastforest._input.series import NANOS, PLURALS, TEMPORAL, Series, common_type
@@ -18,6 +20,20 @@ FLOAT32_INTEGERS = 2**24
 
 _NUMBER_CELLS = (float, int, bool, np.float64, np.float32, np.int64, np.int32, np.bool_)
 _TIME_CELLS = {"date": date, "datetime": datetime, "time": time, "duration": timedelta}
+ENGINE_TYPES = (np.dtype(np.float64), np.dtype(np.float32))
+
+
+def encode_block(block: Any, *, training: bool, where: Callable[[int], str]) -> Any:
+    """Return a numeric array or a sparse matrix as the engine reads it, with no copy if it will do."""
+    if issparse(block):
+        return sparse.read(block, training=training)
+    if block.dtype in ENGINE_TYPES and block.flags.aligned:
+        return block
+    values = block.astype(cells.float_type(block.dtype))
+    if training and cells.may_round(block):
+        for position in range(block.shape[1]):
+            cells.warn_if_merged(block[:, position], values[:, position], where(position))
+    return values
 
 
 def fits_float32(column: Column, series: Series) -> bool:
@@ -48,7 +64,7 @@ def encode_series(column: Column, series: Series, out: NDArray[Any], where: str)
         floats = np.full(len(present), nan, dtype=out.dtype)
         floats[present] = list(map(column.code_of.get, series.keys(present), repeat(nan)))
     else:
-        floats = clock.seconds_after(column.origin, series) if series.holds in TEMPORAL else series.values
+        floats = temporal.seconds_after(column.origin, series) if series.holds in TEMPORAL else series.values
         if series.missing is not None:
             floats = np.where(series.missing, np.float64(nan), floats)
         elif series.codes is not None:
@@ -69,7 +85,7 @@ def encode_cells(column: Column, given: list[Any]) -> list[Any] | None:
         elif cell_type in _NUMBER_CELLS and holds in ("number", "boolean") and -(2**53) < cell < 2**53:
             floats.append(column.code_of.get(float(cell), nan) if has_levels else cell)
         elif not has_levels and _is_plain_time(column, cell):
-            seconds, nanos = clock.split_cell(cell, "")
+            seconds, nanos = temporal.split_cell(cell, "")
             floats.append(seconds - column.origin + nanos / NANOS)
         else:
             return None

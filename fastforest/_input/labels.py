@@ -1,8 +1,6 @@
 """One column of class labels as codes, and the matching of labels by value."""
 
 import datetime as dt
-import itertools
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastforest._input import cells
-from fastforest._input.outputs import Factors, Output, as_objects, factorize, refuse_missing
+from fastforest._input.outputs import Factors, Output, as_objects, native_factors, refuse_missing
+from fastforest._input.series import factorize
 
 # The most classes that one output may have.
 MAX_CLASSES = 65_536
@@ -45,7 +44,7 @@ def encode_labels(output: Output, allow_fractions: bool = False) -> tuple[Labels
 
 def present_labels(output: Output) -> Labels | Factors:
     """Return a column with no missing label: as an array if NumPy can sort it, and otherwise as factors."""
-    factors = factorize(output)
+    factors = native_factors(output)
     if factors is None:
         labels = np.asarray(output.column)
         if labels.dtype.kind not in "OT":
@@ -105,12 +104,11 @@ def _common_type(classes: Sequence[Labels]) -> np.dtype[Any]:
 
 
 def _factorize_objects(labels: list[Any], where: str) -> tuple[Labels, NDArray[np.integer[Any]]]:
-    index: dict[Any, int] = defaultdict(itertools.count().__next__)
     try:
-        codes = np.fromiter(map(index.__getitem__, labels), dtype=np.intp, count=len(labels))
+        distinct, codes = factorize(labels)
     except TypeError as error:
         raise _unknown_type(labels, where) from error
-    return as_objects(list(index)), codes
+    return as_objects(distinct), codes
 
 
 def _refuse_missing_levels(distinct: Labels, codes: NDArray[np.integer[Any]], where: str) -> None:

@@ -2,17 +2,21 @@
 
 import re
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import issparse
 
-from fastforest._input import cells, clock, limits
-from fastforest._input.column import EMPTY, Column
+from fastforest._input import cells, limits, temporal
+from fastforest._input.column import BOOLEAN, EMPTY, Column
 from fastforest._input.encoding import check_type
 from fastforest._input.messages import listing, warn
 from fastforest._input.series import TEMPORAL, Key, Series, common_type
 
 _NUMERAL = re.compile(r"\s*[-+]?(\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?\s*|nan", re.IGNORECASE)
+# So many rows rule out nearly every column that is not wholly missing.
+FIRST_ROWS = 64
 
 
 def as_levels(series: Series, where: str) -> Series:
@@ -24,18 +28,28 @@ def as_levels(series: Series, where: str) -> Series:
     return series.factorized()
 
 
-def learn_column(series: Series, where: str, *, marked: bool) -> Column:
-    """Return the description of a column. A `marked` one is an unordered category, whatever its type."""
+def learn_block(block: Any) -> dict[int, Column]:
+    """Describe each column of a numeric array or a sparse matrix that is not simply one of numbers."""
+    if block.dtype.kind == "b":
+        return dict.fromkeys(range(block.shape[1]), BOOLEAN)
+    if block.dtype.kind != "f" or issparse(block):
+        return {}
+    suspects = np.flatnonzero(np.isnan(block[:FIRST_ROWS]).all(axis=0)).tolist()
+    return {position: EMPTY for position in suspects if np.isnan(block[:, position]).all()}
+
+
+def learn_column(series: Series, where: str, *, nominal: bool) -> Column:
+    """Return the description of a column. With `nominal`, it is an unordered category, whatever its type."""
     used = series.used()
     if not used.any():
-        return Column("nothing", "nominal") if marked else EMPTY
-    if marked or series.declared == "nominal" or (series.declared is None and series.holds == "text"):
+        return Column("nothing", "nominal") if nominal else EMPTY
+    if nominal or series.declared == "nominal" or (series.declared is None and series.holds == "text"):
         # Sorted, and without unused levels, the codes depend on the values alone and not on their library.
         keys = sorted(_distinct(series, used, where))
-        if not marked and series.declared is None:
+        if not nominal and series.declared is None:
             _warn_of_numerals(keys, where)
         return Column(series.holds, "nominal", tuple(keys), series.zone)
-    if series.declared == "muddled":
+    if series.declared == "conflicting":
         raise ValueError(
             f"{where} is an ordered category, but its chunks do not agree on one order of the levels. "
             "Give every chunk the same dictionary."
@@ -56,14 +70,14 @@ def learn_column(series: Series, where: str, *, marked: bool) -> Column:
 def extend_column(column: Column, series: Series, where: str) -> Column:
     """Return the description that also covers further training data, and encodes the old data as before."""
     if column.holds == "nothing":
-        return learn_column(series, where, marked=column.category == "nominal")
+        return learn_column(series, where, nominal=column.category == "nominal")
     if column.category == "ordered" and column.n_dropped:
         if series.declared != "ordered" and series.used().any():
             raise ValueError(
                 f"{where} was an ordered category that no tree tested, so its levels were not saved. "
                 "Pass it as an ordered category again."
             )
-        return learn_column(series, where, marked=False)
+        return learn_column(series, where, nominal=False)
     used = series.used()
     if not used.any():
         return column
@@ -93,7 +107,7 @@ def _merges_times(column: Column, series: Series) -> bool:
     if series.nanos is None:
         return False
     used = series.used()
-    floats, nanos = clock.seconds_after(column.origin, series)[used], series.nanos[used]
+    floats, nanos = temporal.seconds_after(column.origin, series)[used], series.nanos[used]
     # This near the origin, floats are less than a microsecond apart.
     if np.abs(floats).max() < 2**32 and not (nanos % 1000).any():
         return False

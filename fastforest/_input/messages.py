@@ -8,6 +8,8 @@ from contextvars import ContextVar
 from typing import TypeAlias
 
 MAX_LISTED = 5
+# A longer cell is cut short in a message.
+MAX_QUOTED = 60
 
 Caught: TypeAlias = tuple[str, type[Warning]]
 _caught: ContextVar[list[Caught] | None] = ContextVar("caught", default=None)
@@ -17,6 +19,11 @@ def listing(items: Sequence[object]) -> str:
     """Return the first few items, quoted, with a count of the others."""
     shown = ", ".join(map(repr, items[:MAX_LISTED]))
     return shown if len(items) <= MAX_LISTED else f"{shown} and {len(items) - MAX_LISTED} more"
+
+
+def quoted(text: str) -> str:
+    """Return the start of a cell, in quotes."""
+    return repr(text if len(text) <= MAX_QUOTED else text[:MAX_QUOTED] + "...")
 
 
 def printable(value: object) -> str:

@@ -61,11 +61,11 @@ def refuse_missing(missing: NDArray[np.bool_], where: str) -> None:
 
 def plain_values(output: Output) -> NDArray[Any]:
     """Return a column as an array, after refusing what its library marks as missing."""
-    factors = factorize(output)
+    factors = native_factors(output)
     return np.asarray(output.column) if factors is None else factors.distinct[factors.codes]
 
 
-def factorize(output: Output) -> Factors | None:
+def native_factors(output: Output) -> Factors | None:
     """Have a column's own library find its distinct values. Return None if NumPy can read it as it is.
 
     Values that the library marks as missing are refused either way.

@@ -9,23 +9,22 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from fastforest._input import blocks, schema_state
+from fastforest._input.categorical import listed_positions
 from fastforest._input.column import NUMBER, Column
-from fastforest._input.encoding import encode_cells, encode_series, fits_float32
-from fastforest._input.learning import as_levels, extend_column, learn_column
+from fastforest._input.encoding import ENGINE_TYPES, encode_block, encode_cells, encode_series, fits_float32
+from fastforest._input.learning import as_levels, extend_column, learn_block, learn_column
 from fastforest._input.limits import MAX_ROWS
-from fastforest._input.marks import marked_positions
 from fastforest._input.messages import caught_warnings, listing, warn
 from fastforest._input.series import Series
 from fastforest._input.table import Table, TableLike
-from fastforest._input.unseen import is_gathering
+from fastforest._input.unseen import is_batched
 
-__all__ = ["Doubts", "Schema", "TableLike", "Values"]
+__all__ = ["Schema", "TableLike", "UnseenCandidates", "Values"]
 
 # What the engine reads: a 2-D array of float32 or float64, or a CSR or CSC array of them.
 Values: TypeAlias = Any
-# Some columns of a later table, or a short one's cells, by position.
-Doubts: TypeAlias = dict[int, Series | list[Any]]
+# The categories of a later table that may be mostly unseen (of a short one, their cells), by position.
+UnseenCandidates: TypeAlias = dict[int, Series | list[Any]]
 
 # Up to here, a Python loop over a column's cells beats the fixed cost of array operations.
 FEW_ROWS = 16
@@ -64,10 +63,10 @@ class Schema:
         """Return the schema of a training table, and the table as the engine reads it."""
         table = Table(X)
         schema = cls.of_header(table)
-        marked = marked_positions(categorical_features, table.n_columns, schema.names)
-        if not marked and (block := table.block()) is not None:
-            values = blocks.read(block, training=True, where=schema._where)
-            return replace(schema, described=blocks.describe(block)), values
+        listed = listed_positions(categorical_features, table.n_columns, schema.names)
+        if not listed and (block := table.block()) is not None:
+            values = encode_block(block, training=True, where=schema._where)
+            return replace(schema, described=learn_block(block)), values
         if table.is_sparse:
             raise ValueError(
                 "X is sparse, so categorical_features cannot mark its columns. "
@@ -76,9 +75,9 @@ class Schema:
         data = schema._read(table, range(table.n_columns), n_threads)
         columns = []
         for position in range(table.n_columns):
-            if position in marked:
+            if position in listed:
                 data[position] = as_levels(data[position], schema._where(position))
-            columns.append(learn_column(data[position], schema._where(position), marked=position in marked))
+            columns.append(learn_column(data[position], schema._where(position), nominal=position in listed))
         schema = schema._with_columns(columns)
         return schema, schema._encode_all(data, table.n_rows)
 
@@ -90,7 +89,7 @@ class Schema:
         table = Table(X)
         positions = self.match(table)
         if (block := self._block(table, positions)) is not None:
-            values, found = blocks.read(block, training=True, where=self._where), blocks.describe(block)
+            values, found = encode_block(block, training=True, where=self._where), learn_block(block)
             # A boolean or empty column that now holds other numbers is one of numbers from here on.
             described = {
                 position: column if column.holds == "boolean" else found[position]
@@ -108,11 +107,11 @@ class Schema:
         return schema, schema._encode_all(data, table.n_rows)
 
     def keeping(self, used: Mapping[int, NDArray[np.bool_]]) -> Self:
-        """Return the schema in which each of these categories has only the levels that are marked."""
+        """Return the schema in which each of these categories has only the levels that its mask selects."""
         trimmed = {position: self.described[position].keeping(mask) for position, mask in used.items()}
         return replace(self, described={**self.described, **trimmed})
 
-    def recall(self, X: TableLike) -> Self:
+    def restore_levels(self, X: TableLike) -> Self:
         """Return the schema in which the columns that dropped levels have those of `X` again."""
         lacking = {position: column for position, column in self.described.items() if column.n_dropped}
         if not lacking or (table := Table(X)).is_sparse:
@@ -126,17 +125,17 @@ class Schema:
                     lacking[position] = extend_column(column, series, where)
         return replace(self, described={**self.described, **lacking})
 
-    def encode(self, X: TableLike, n_threads: int = 1, doubts: Doubts | None = None) -> Values:
+    def encode(self, X: TableLike, n_threads: int = 1, candidates: UnseenCandidates | None = None) -> Values:
         """Return a later table as the engine reads it, with columns matched by name and levels by value.
 
-        `doubts` gets the data of each category that may be mostly unseen, for `check_unseen`.
+        `candidates` gets the data of each category that may be mostly unseen, for `check_unseen`.
         """
         if (
             type(X) is np.ndarray
             and self.names is None
             and X.ndim == 2
             and X.shape[1] == self.n_columns
-            and X.dtype in blocks.ENGINE_TYPES
+            and X.dtype in ENGINE_TYPES
             and X.flags.aligned
             and 0 < len(X) <= MAX_ROWS
             and self._takes_numbers
@@ -145,15 +144,15 @@ class Schema:
         table = Table(X)
         positions = self.match(table)
         if (block := self._block(table, positions)) is not None:
-            return blocks.read(block, training=False, where=self._where)
+            return encode_block(block, training=False, where=self._where)
         if table.n_rows <= FEW_ROWS:
-            return self._encode_few(table, positions, {} if doubts is None else doubts)
+            return self._encode_few(table, positions, {} if candidates is None else candidates)
         data = self._read(table, positions, n_threads, skip_empty=True)
         values = self._encode_all(data, table.n_rows)
-        if doubts is not None:
+        if candidates is not None:
             for position in self.level_counts:
-                if is_gathering() or 2 * np.count_nonzero(np.isnan(values[:, position])) > table.n_rows:
-                    doubts[position] = data[position]
+                if is_batched() or 2 * np.count_nonzero(np.isnan(values[:, position])) > table.n_rows:
+                    candidates[position] = data[position]
         return values
 
     def column(self, position: int) -> Column:
@@ -186,15 +185,6 @@ class Schema:
         counts = np.zeros(self.n_columns, dtype=np.int32) if self.n_levels is None else self.n_levels.copy()
         counts[booleans] = 2
         return counts
-
-    def to_state(self) -> dict[str, Any]:
-        """Return the schema as plain values and arrays."""
-        return schema_state.write(self.n_columns, self.names, self.labels, self.described)
-
-    @classmethod
-    def from_state(cls, state: Any) -> Self:
-        """Return the schema that `to_state` described. Anything else is a `ValueError`."""
-        return cls(*schema_state.read(state))
 
     @cached_property
     def _takes_numbers(self) -> bool:
@@ -271,9 +261,9 @@ class Schema:
             encode_series(self.column(position), series, values[:, position], self._where(position))
         return values
 
-    def _encode_few(self, table: Table, positions: Sequence[int], doubts: Doubts) -> Values:
+    def _encode_few(self, table: Table, positions: Sequence[int], candidates: UnseenCandidates) -> Values:
         floats: list[Any] = []
-        counts_all = is_gathering()
+        counts_all = is_batched()
         for position, source in enumerate(positions):
             column, cells = self.column(position), table.peek(source)
             encoded: Any = None if cells is None else encode_cells(column, cells)
@@ -282,9 +272,9 @@ class Schema:
                 if column.holds != "nothing":
                     encode_series(column, series := table.read(source, where), encoded, where)
                     if column.keys and (counts_all or np.isnan(encoded).any()):
-                        doubts[position] = series
+                        candidates[position] = series
             elif cells and column.keys and (counts_all or nan in encoded):  # The very object, so it is found.
-                doubts[position] = cells
+                candidates[position] = cells
             floats.extend(encoded)
         return np.array(floats, dtype=np.float64).reshape(self.n_columns, table.n_rows).T
 

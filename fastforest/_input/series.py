@@ -1,15 +1,17 @@
 """One column's data, in a form that does not depend on the library that held it."""
 
+from collections import defaultdict
 from dataclasses import dataclass, replace
 from decimal import Decimal
+from itertools import count
 from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 Holds = Literal["nothing", "number", "boolean", "text", "date", "datetime", "time", "duration"]
-# "muddled" is an ordered type whose chunks disagree about the order.
-Declared = Literal["nominal", "ordered", "muddled"]
+# "conflicting" is an ordered type whose chunks disagree about the order.
+Declared = Literal["nominal", "ordered", "conflicting"]
 # A level, as it is matched: text, a number, or a time in nanoseconds.
 Key = str | int | float
 
@@ -137,9 +139,9 @@ class Series:
 
 def factorize(cells: list[Any]) -> tuple[list[Any], NDArray[Any]]:
     """Return the distinct cells, and the place of each cell among them."""
-    distinct = list(dict.fromkeys(cells))
-    places = dict(zip(distinct, range(len(distinct)), strict=True))
-    return distinct, np.fromiter(map(places.__getitem__, cells), dtype=np.int32, count=len(cells))
+    places: dict[Any, int] = defaultdict(count().__next__)
+    codes = np.fromiter(map(places.__getitem__, cells), dtype=np.int32, count=len(cells))
+    return list(places), codes
 
 
 def _number_key(number: Any) -> int | float:

@@ -1,4 +1,4 @@
-"""A whole target, of one output or several: class labels as codes, or numbers as floats."""
+"""A target of one output or several, as class codes or as floats, and the quantiles asked of it."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -15,12 +15,26 @@ from fastforest._input.outputs import Output, plain_values, refuse_missing, spli
 # Sums of weighted squares must stay finite.
 MAX_TARGET = 1e100
 # In a table of up to this many rows, a class for nearly every row is no sign of a mistake.
-FEW_ROWS = 20
+SMALL_TABLE_ROWS = 20
 
 
 def read_numbers(y: ArrayLike, n_rows: int) -> NDArray[np.float64]:
     """Return a regression target as contiguous finite floats, with a column for each output."""
     return _side_by_side([_read_number_column(output) for output in split_outputs(y, n_rows)])
+
+
+def read_quantiles(quantiles: ArrayLike) -> NDArray[np.float64]:
+    """Return one or more numbers from 0 to 1, as a 1-D array."""
+    given = np.atleast_1d(cells.as_array(quantiles, "quantiles"))
+    if given.ndim > 1 or not len(given):
+        raise ValueError(f"quantiles has shape {given.shape}. Pass a number, or a list such as [0.05, 0.95].")
+    values = cells.as_floats(given, "quantiles").astype(np.float64)
+    if (outside := ~((values >= 0) & (values <= 1))).any():
+        raise ValueError(
+            f"quantiles must be from 0 to 1, but holds {given[outside.argmax()]}. "
+            "For the 95th percentile, pass 0.95."
+        )
+    return values
 
 
 def check_counts(
@@ -54,7 +68,7 @@ def read_labels(y: ArrayLike, n_rows: int, known: Sequence[Labels] = ()) -> tupl
     classes, codes = zip(*map(encode_labels, outputs), strict=True)
     for output, labels in zip(outputs, classes, strict=True):
         # The opening words are scikit-learn's, which its users' warning filters look for.
-        if n_rows > FEW_ROWS and len(labels) > round(n_rows / 2):
+        if n_rows > SMALL_TABLE_ROWS and len(labels) > round(n_rows / 2):
             warn(
                 "The number of unique classes is greater than 50% of the number of samples: "
                 f"{output.where} has {len(labels)} in {n_rows} rows. If it is a quantity, use a regressor."

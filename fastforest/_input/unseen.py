@@ -11,10 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from fastforest._input.column import Column
-from fastforest._input.messages import warn
+from fastforest._input.column import Column, normalized
+from fastforest._input.messages import quoted, warn
 from fastforest._input.series import Key, Series
-from fastforest._input.spelling import folded
 
 # Fewer new values than this are ordinary, however short the table.
 FEWEST_UNSEEN = 10
@@ -26,11 +25,11 @@ MOST_COMPARED, MOST_CHARACTERS = 1000, 60
 # Numbers this near, for their size, may be one that was rounded.
 ROUNDING = 1e-6
 
-_gathered: ContextVar[dict[str, "Tally"] | None] = ContextVar("gathered", default=None)
+_batch_counts: ContextVar[dict[str, "UnseenCounts"] | None] = ContextVar("batch_counts", default=None)
 
 
 @dataclass
-class Tally:
+class UnseenCounts:
     """Counts of one column's cells, in one table or in its batches.
 
     Attributes
@@ -63,7 +62,7 @@ class Tally:
         respelled: list[Key] = []
         others: list[Key] = []
         for key in unknown:
-            (respelled if folded(key) in column.key_of_folded else others).append(key)
+            (respelled if normalized(key) in column.key_of_normalized else others).append(key)
         # Even if the commonest are the dropped levels, the rest are new.
         unseen = respelled + others[column.n_dropped :]
         if unseen and (self.example is None or (respelled and not self.n_respelled)):
@@ -83,48 +82,48 @@ class Tally:
         assert example is not None
         nearest = _nearest(column, example)
         hint = (
-            f"Its levels are like {_shown(column, next(iter(column.code_of)))}."
+            f"Its levels are like {_level_text(column, next(iter(column.code_of)))}."
             if nearest is None
-            else f"Did you mean {_shown(column, nearest)}?"
+            else f"Did you mean {_level_text(column, nearest)}?"
         )
         warn(
             f"{self.where} has levels that training never saw in {'at least ' * bool(column.n_dropped)}"
-            f"{self.n_unseen:,} of {self.n_present:,} values, such as {_shown(column, example)}. {hint} "
+            f"{self.n_unseen:,} of {self.n_present:,} values, such as {_level_text(column, example)}. {hint} "
             "The model takes unseen levels for missing, so write them as in training, or fit again."
         )
 
 
-def is_gathering() -> bool:
-    """Return whether this thread is inside `one_table`."""
-    return _gathered.get() is not None
+def is_batched() -> bool:
+    """Return whether this thread is inside `batched_warnings`."""
+    return _batch_counts.get() is not None
 
 
 def check_unseen(column: Column, where: str, data: Series | list[Any], n_training_rows: int) -> None:
     """Warn if a column of a later table, or a short one's cells, are mostly unseen."""
-    tally = Tally(column, where, len(column.keys) > max(FEWEST_NAMES, n_training_rows / ROWS_A_NAME))
-    if (gathered := _gathered.get()) is not None:
-        gathered.setdefault(where, tally).add(_count_values(data))
+    counts = UnseenCounts(column, where, len(column.keys) > max(FEWEST_NAMES, n_training_rows / ROWS_A_NAME))
+    if (batch_counts := _batch_counts.get()) is not None:
+        batch_counts.setdefault(where, counts).add(_count_values(data))
         return
-    tally.add(_count_values(data))
-    if tally.is_mostly_unseen:
-        tally.warn()
+    counts.add(_count_values(data))
+    if counts.is_mostly_unseen:
+        counts.warn()
 
 
 @contextmanager
-def one_table() -> Iterator[None]:
+def batched_warnings() -> Iterator[None]:
     """Take what this thread predicts for batches of one file, and warn at the end, once for each column.
 
     Whoever reads a file cannot look at its cells, so is told of a few unseen ones too.
     """
-    gathered: dict[str, Tally] = {}
-    token = _gathered.set(gathered)
+    batch_counts: dict[str, UnseenCounts] = {}
+    token = _batch_counts.set(batch_counts)
     try:
         yield
     finally:
-        _gathered.reset(token)
-    for tally in gathered.values():
-        if tally.is_mostly_unseen or (tally.n_unseen and not tally.expects_new):
-            tally.warn()
+        _batch_counts.reset(token)
+    for counts in batch_counts.values():
+        if counts.is_mostly_unseen or (counts.n_unseen and not counts.expects_new):
+            counts.warn()
 
 
 def _count_values(data: Series | list[Any]) -> dict[Key, int]:
@@ -142,17 +141,17 @@ def _count_values(data: Series | list[Any]) -> dict[Key, int]:
 
 
 def _nearest(column: Column, key: Key) -> Key | None:
-    if (plain := folded(key)) in column.key_of_folded:
-        return column.key_of_folded[plain]
+    if (plain := normalized(key)) in column.key_of_normalized:
+        return column.key_of_normalized[plain]
     if not isinstance(plain, str):
-        levels = column.key_of_folded.values() if column.holds == "number" else ()
+        levels = column.key_of_normalized.values() if column.holds == "number" else ()
         return next((level for level in levels if isclose(float(level), plain, rel_tol=ROUNDING)), None)
-    compared = islice(column.key_of_folded.items(), MOST_COMPARED)
+    compared = islice(column.key_of_normalized.items(), MOST_COMPARED)
     starts = {str(own)[:MOST_CHARACTERS]: level for own, level in compared}
     return next(map(starts.get, get_close_matches(plain[:MOST_CHARACTERS], starts, n=1)), None)
 
 
-def _shown(column: Column, key: Key) -> str:
+def _level_text(column: Column, key: Key) -> str:
     if isinstance(key, str):
-        return repr(key if len(key) <= MOST_CHARACTERS else key[:MOST_CHARACTERS] + "...")
+        return quoted(key)
     return Column(column.holds, "nominal", (key,), column.zone).text_at(0)

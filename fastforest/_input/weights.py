@@ -1,4 +1,4 @@
-"""Row weights, and class weights folded into them."""
+"""Row weights, and class weights normalized into them."""
 
 import math
 from collections.abc import Mapping, Sequence

@@ -26,7 +26,7 @@ def read_nominal(x: ArrayLike) -> tuple[Branches, int]:
     if table.n_columns != 1:
         raise ValueError(f"x must be one column, but has {table.n_columns}. Use rank_features for a table.")
     series = as_levels(table.read(0, "x"), "x")
-    column, codes = learn_column(series, "x", marked=True), np.full(table.n_rows, np.nan)
+    column, codes = learn_column(series, "x", nominal=True), np.full(table.n_rows, np.nan)
     if column.keys:
         encode_series(column, series, codes, "x")
     return level_branches(codes), max(len(column.keys), 1)

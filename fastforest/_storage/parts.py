@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
 
 from fastforest._estimator.state import NO_TREES, FittedState
-from fastforest._input.schema import Schema
+from fastforest._input.stored import schema_from_state, schema_to_state
 from fastforest._learners.adaboost.stored import read_rounds, write_rounds
 from fastforest._learners.bagged.stored import (
     read_out_of_bag,
@@ -54,8 +54,8 @@ def _read_classes(record: Record, earlier: dict[str, Any]) -> tuple[NDArray[Any]
 # In the order in which they are read. The names are those of the fields, and are part of the format.
 PARTS = {
     "schema": Part(
-        lambda schema, writer: {"state": encode(schema.to_state(), writer)},
-        lambda record, earlier: Schema.from_state(record.value("state")),
+        lambda schema, writer: {"state": encode(schema_to_state(schema), writer)},
+        lambda record, earlier: schema_from_state(record.value("state")),
     ),
     "classes": Part(
         lambda classes, writer: {"outputs": [{"labels": encode_labels(own, writer)} for own in classes]},

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastforest._input.label_state import labels_from_state, labels_to_state
 from fastforest._input.messages import listing, warn
+from fastforest._input.stored import labels_from_state, labels_to_state
 from fastforest._storage.arrays import is_portable, read_array, write_array
 from fastforest._storage.container import Reader, Writer
 from fastforest._storage.errors import UnstorableError, refuse_unknown, require

@@ -46,7 +46,7 @@ def read_training(model: Any, X: TableLike, y: ArrayLike, caller: str) -> Traini
             "test its trees on. Use held-out rows, as sklearn.inspection.permutation_importance does."
         )
     n_rows, expected = _record_of(state.sampling, caller)
-    table = state.schema.recall(X).encode(X, n_threads)
+    table = state.schema.restore_levels(X).encode(X, n_threads)
     advice = "Pass what the model was fitted on, with the rows in the same order."
     if table.shape[0] != n_rows:
         raise ValueError(f"X has {table.shape[0]} rows, but the training table had {n_rows}. {advice}")

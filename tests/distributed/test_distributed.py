@@ -36,7 +36,7 @@ from fastforest import (
     RandomForestRegressor,
     distributed,
 )
-from fastforest._distributed.parcels import Parcel
+from fastforest._distributed.payloads import AlignedPayload
 from fastforest._distributed.samples import BLOCK, Samples
 from fastforest.inspection import oob_permutation_importance
 
@@ -469,10 +469,10 @@ def test_a_worker_killed_during_the_fit_changes_nothing(client, limit, tmp_path)
 
 
 @pytest.mark.parametrize("offset", range(4))
-def test_arrays_in_a_parcel_arrive_aligned_wherever_they_lie_in_the_message(offset):
+def test_arrays_in_a_payload_arrive_aligned_wherever_they_lie_in_the_message(offset):
     table = np.arange(60.0).reshape(20, 3)
     sent, buffers = [table, np.asfortranarray(table, np.float32)], []
-    frame = pickle.dumps(Parcel(sent), protocol=5, buffer_callback=buffers.append)
+    frame = pickle.dumps(AlignedPayload(sent), protocol=5, buffer_callback=buffers.append)
     shifted = [memoryview(bytes(offset) + buffer.raw())[offset:] for buffer in buffers]
     for arrived, array in zip(pickle.loads(frame, buffers=shifted).content, sent, strict=True):
         assert arrived.flags.aligned

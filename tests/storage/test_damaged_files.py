@@ -26,6 +26,7 @@ from support.trees import bits, trees_of
 
 import fastforest
 from fastforest import RandomForestClassifier, RandomForestRegressor
+from fastforest._input.stored import schema_to_state
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*never out of bag")
 
@@ -397,7 +398,7 @@ def test_altered_files_with_right_checksums_give_an_error_or_a_working_model(
         except ValueError:
             continue
         n_loaded += 1
-        same_columns = repr(loaded._state.schema.to_state()) == repr(original.schema.to_state())
+        same_columns = repr(schema_to_state(loaded._state.schema)) == repr(schema_to_state(original.schema))
         with warnings.catch_warnings(action="ignore"):
             use_every_method(loaded, X, y, same_columns)
     assert 0 < n_loaded < N_FUZZED

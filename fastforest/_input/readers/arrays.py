@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastforest._input import clock
+from fastforest._input import temporal
 from fastforest._input.readers import objects
 from fastforest._input.series import Series
 
@@ -25,7 +25,7 @@ def read(column: NDArray[Any], where: str) -> Series:
     if kind in "biuf":
         return Series("boolean" if kind == "b" else "number", column)
     if kind in "mM":
-        return clock.from_numpy(column, where)
+        return temporal.from_numpy(column, where)
     return objects.read(column.tolist(), where)
 
 

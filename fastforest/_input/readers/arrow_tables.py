@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from pyarrow import types
 
-from fastforest._input import clock
+from fastforest._input import temporal
 from fastforest._input.cells import EXACT_DIGITS
 from fastforest._input.readers import arrays, objects
 from fastforest._input.series import Declared, Holds, Series
@@ -75,9 +75,9 @@ def _read_temporal(column: Any) -> Series:
     dtype = column.type
     ticks, missing = _filled(column.cast(pa.int32() if dtype.bit_width == 32 else pa.int64()))
     if types.is_date(dtype):
-        return clock.from_ticks("date", ticks, "D" if types.is_date32(dtype) else "ms", missing)
+        return temporal.from_ticks("date", ticks, "D" if types.is_date32(dtype) else "ms", missing)
     holds: Holds = "datetime" if types.is_timestamp(dtype) else "time" if types.is_time(dtype) else "duration"
-    return clock.from_ticks(holds, ticks, dtype.unit, missing, getattr(dtype, "tz", None))
+    return temporal.from_ticks(holds, ticks, dtype.unit, missing, getattr(dtype, "tz", None))
 
 
 def _read_dictionary(chunks: list[Any], where: str) -> Series:
@@ -93,7 +93,7 @@ def _read_dictionary(chunks: list[Any], where: str) -> Series:
         codes.append(own)
     declared: Declared = "nominal"
     if chunks[0].type.ordered:
-        declared = "ordered" if len(dictionaries) == 1 or _agree(dictionaries) else "muddled"
+        declared = "ordered" if len(dictionaries) == 1 or _agree(dictionaries) else "conflicting"
     return read(pa.chunked_array(dictionaries), where).indexed(np.concatenate(codes), declared)
 
 

@@ -9,7 +9,7 @@ from uuid import UUID
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastforest._input import clock
+from fastforest._input import temporal
 from fastforest._input.cells import EXACT_INTEGERS, is_missing, is_number_type
 from fastforest._input.series import PLURALS, Holds, Series, common_type, factorize
 
@@ -110,8 +110,8 @@ def _read_temporal(holds: Holds, cells: list[Any], where: str) -> Series:
                 f"{where} mixes timestamps that have a time zone with some that have none "
                 f"({cells[zones.index(None)]}). Give them all one."
             )
-        zone = None if zones[0] is None else clock.zone_name(zones[0])
-    seconds, nanos = np.array([clock.split_cell(cell, where) for cell in cells], dtype=np.int64).T
+        zone = None if zones[0] is None else temporal.zone_name(zones[0])
+    seconds, nanos = np.array([temporal.split_cell(cell, where) for cell in cells], dtype=np.int64).T
     return Series(holds, seconds, None, nanos if nanos.any() else None, zone)
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fastforest._input import clock
+from fastforest._input import temporal
 from fastforest._input.cells import NUMERIC_KINDS
 from fastforest._input.readers import arrays, objects
 from fastforest._input.series import Series
@@ -47,7 +47,7 @@ def read(column: Any, where: str) -> Series:
     if isinstance(column, pd.arrays.PeriodArray):
         column = column.to_timestamp()
     if isinstance(column, pd.arrays.DatetimeArray) and column.tz is not None:
-        return clock.from_numpy(np.asarray(column.tz_convert(None)), where, clock.zone_name(column.tz))
+        return temporal.from_numpy(np.asarray(column.tz_convert(None)), where, temporal.zone_name(column.tz))
     array = np.asarray(column)
     if array.dtype.kind == "O" and (text := _read_text(array)) is not None:
         return text

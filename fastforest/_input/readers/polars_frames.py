@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from fastforest._input import clock
+from fastforest._input import temporal
 from fastforest._input.cells import EXACT_DIGITS
 from fastforest._input.readers import arrays, objects
 from fastforest._input.series import Series
@@ -67,9 +67,9 @@ def _read_temporal(column: pl.Series) -> Series:
     dtype = column.dtype
     ticks, missing = _filled(column.to_physical())
     if isinstance(dtype, pl.Datetime):
-        return clock.from_ticks("datetime", ticks, dtype.time_unit, missing, dtype.time_zone)
+        return temporal.from_ticks("datetime", ticks, dtype.time_unit, missing, dtype.time_zone)
     if isinstance(dtype, pl.Duration):
-        return clock.from_ticks("duration", ticks, dtype.time_unit, missing)
+        return temporal.from_ticks("duration", ticks, dtype.time_unit, missing)
     if isinstance(dtype, pl.Date):
-        return clock.from_ticks("date", ticks, "D", missing)
-    return clock.from_ticks("time", ticks, "ns", missing)
+        return temporal.from_ticks("date", ticks, "D", missing)
+    return temporal.from_ticks("time", ticks, "ns", missing)

@@ -16,9 +16,9 @@ from fastforest._estimator.docs import documented
 from fastforest._estimator.snapshots import cached_view
 from fastforest._estimator.state import NO_TREES, FittedState, Members
 from fastforest._estimator.threads import resolve_threads
-from fastforest._input.marks import marks_columns
+from fastforest._input.categorical import lists_columns
+from fastforest._input.indexing import match_table, open_table
 from fastforest._input.schema import Schema, TableLike
-from fastforest._input.unread import match_table, open_table
 from fastforest._learners.adaboost.members import CloneSource, TreeSource, member_answers
 from fastforest._learners.adaboost.state import Rounds, RowWeights, Verdict
 from fastforest._learners.cart.base import BaseTree
@@ -88,7 +88,7 @@ class BaseAdaBoost(BaseEnsemble):
     ) -> FittedState:
         name = type(template).__name__
         self._check_estimator(template, name)
-        if marks_columns(self.categorical_features) and "categorical_features" not in template.get_params():
+        if lists_columns(self.categorical_features) and "categorical_features" not in template.get_params():
             raise ValueError(
                 f"categorical_features is set, but {name} has no such parameter. Leave it out, and encode "
                 "those columns in a pipeline."
@@ -148,7 +148,7 @@ class BaseAdaBoost(BaseEnsemble):
             template = self._tree_classes["cart"]().set_params(max_depth=self._default_depth)
         else:
             template = clone(self.estimator)
-        if marks_columns(self.categorical_features) and "categorical_features" in template.get_params():
+        if lists_columns(self.categorical_features) and "categorical_features" in template.get_params():
             template.set_params(categorical_features=self.categorical_features)
         return template
 

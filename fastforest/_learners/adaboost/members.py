@@ -12,10 +12,10 @@ from fastforest._engine.data.specs import Bags, Target
 from fastforest._engine.grow.grower import grow_trees, place_levels
 from fastforest._engine.predict.predictor import Ensemble
 from fastforest._engine.tree import Tree
+from fastforest._input.indexing import take
 from fastforest._input.labels import Labels
 from fastforest._input.schema import Schema, Values
 from fastforest._input.targets import read_labels
-from fastforest._input.unread import take
 from fastforest._input.weights import weigh_classes
 from fastforest._learners.adaboost.state import RowWeights
 from fastforest._learners.ensemble.members import seeded_clone

@@ -26,10 +26,10 @@ from fastforest._estimator.docs import documented
 from fastforest._estimator.snapshots import cached_view
 from fastforest._estimator.state import NO_TREES, FittedState, Members
 from fastforest._estimator.threads import resolve_threads
-from fastforest._input.marks import marks_columns
+from fastforest._input.categorical import lists_columns
+from fastforest._input.indexing import match_table, open_table
 from fastforest._input.schema import Schema, TableLike
 from fastforest._input.targets import warn_of_column
-from fastforest._input.unread import match_table, open_table
 from fastforest._input.weights import read_weights
 from fastforest._learners.bagged.base import Bagged, Metric
 from fastforest._learners.bagged.plan import Grower, Plan
@@ -110,7 +110,7 @@ class BaseBagging(Bagged):
             )
         if self._grows_trees:
             check_parameters(self._template, self._template._choices)
-        elif marks_columns(self.categorical_features):
+        elif lists_columns(self.categorical_features):
             raise ValueError(
                 f"categorical_features is for fastforest's trees, but estimator is a "
                 f"{type(self.estimator).__name__}. Leave it at its default, and tell the estimator itself."
@@ -137,7 +137,7 @@ class BaseBagging(Bagged):
             return earlier.schema.extend(X, n_threads)
         marks = (
             self.categorical_features
-            if marks_columns(self.categorical_features)
+            if lists_columns(self.categorical_features)
             else self._template.categorical_features
         )
         return Schema.learn(X, marks, n_threads)
@@ -309,7 +309,7 @@ class BaseBagging(Bagged):
         (cls,) = (cls for cls in self._tree_classes if cls.__name__ == state.tree_class)
         # `estimator` may have been replaced since the fit.
         template = clone(self._template) if type(self._template) is cls else cls()
-        if marks_columns(self.categorical_features):
+        if lists_columns(self.categorical_features):
             template.categorical_features = self.categorical_features
         return template
 

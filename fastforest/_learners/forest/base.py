@@ -15,8 +15,8 @@ from fastforest._estimator.docs import documented
 from fastforest._estimator.snapshots import cached_view
 from fastforest._estimator.state import NO_TREES, FittedState
 from fastforest._estimator.threads import resolve_threads
-from fastforest._input.quantiles import read_quantiles
 from fastforest._input.schema import Schema, TableLike
+from fastforest._input.targets import read_quantiles
 from fastforest._input.weights import ClassWeight
 from fastforest._learners.bagged.base import Bagged, BaggedClassifier, BaggedRegressor
 from fastforest._learners.bagged.plan import Plan

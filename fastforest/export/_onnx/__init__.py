@@ -3,7 +3,7 @@
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
-from fastforest._input.clock import TICKS_PER_SECOND
+from fastforest._input.temporal import TICKS_PER_SECOND
 from fastforest.export._recipe import read_recipe
 
 if TYPE_CHECKING:

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from onnx import TensorProto
 
-from fastforest._input.clock import TICKS_PER_SECOND
 from fastforest._input.column import Column
 from fastforest._input.series import NANOS, PLURALS, TEMPORAL
+from fastforest._input.temporal import TICKS_PER_SECOND
 from fastforest._model import nodes
 from fastforest.export._level_orders import Order
 from fastforest.export._onnx.graph import ML, ROWS, Graph, described, tensor

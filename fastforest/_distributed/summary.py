@@ -6,8 +6,8 @@ from typing import Any
 
 from sklearn.base import is_classifier
 
-from fastforest._distributed.partitions import Stamp, count_rows, stamp
-from fastforest._distributed.tasks import Job, noted
+from fastforest._distributed.partitions import PartitionDigest, count_rows, digest
+from fastforest._distributed.tasks import Job, error_context
 from fastforest._input.labels import Labels, encode_labels
 from fastforest._input.merging import merge_classes, merge_schemas
 from fastforest._input.messages import Caught, caught_warnings
@@ -18,10 +18,10 @@ from fastforest._input.weights import read_weights
 
 
 @dataclass(frozen=True)
-class Survey:
+class TableSummary:
     """What is known of some consecutive partitions of one argument: of X, its schema; of y, its outputs."""
 
-    stamps: tuple[Stamp, ...]
+    digests: tuple[PartitionDigest, ...]
     schema: Schema | None = None
     classes: tuple[Labels, ...] = ()
     n_outputs: int = 0
@@ -30,15 +30,18 @@ class Survey:
     @property
     def n_rows(self) -> int:
         """The number of rows in them all."""
-        return sum(stamp.n_rows for stamp in self.stamps)
+        return sum(digest.n_rows for digest in self.digests)
 
 
-def survey_part(job: Job, name: str, number: int | None, part: Any) -> Survey:
+def summarize_partition(job: Job, name: str, number: int | None, part: Any) -> TableSummary:
     """Read and check a partition of the argument called `name`. With no `number`, `part` is all of it."""
     n_rows, earlier = count_rows(part), job.earlier
     found: dict[str, Any] = {}
     if n_rows:
-        with noted(None if number is None else f"partition {number} of {name}"), caught_warnings() as caught:
+        with (
+            error_context(None if number is None else f"partition {number} of {name}"),
+            caught_warnings() as caught,
+        ):
             if name == "X":
                 found["schema"], _ = job.model._read_table(part, earlier)
             elif name != "y":
@@ -50,17 +53,17 @@ def survey_part(job: Job, name: str, number: int | None, part: Any) -> Survey:
             else:
                 found["classes"] = tuple(encode_labels(output)[0] for output in split_outputs(part, n_rows))
         found["warnings"] = tuple(caught)
-    return Survey((Stamp(n_rows, 0) if number is None else stamp(part),), **found)
+    return TableSummary((PartitionDigest(n_rows, 0) if number is None else digest(part),), **found)
 
 
-def merge_surveys(job: Job, surveys: Sequence[Survey]) -> Survey:
-    """Return the survey of all these partitions."""
-    schemas = [survey.schema for survey in surveys if survey.schema]
-    return Survey(
-        tuple(stamp for survey in surveys for stamp in survey.stamps),
+def merge_summaries(job: Job, summaries: Sequence[TableSummary]) -> TableSummary:
+    """Return the summary of all these partitions."""
+    schemas = [summary.schema for summary in summaries if summary.schema]
+    return TableSummary(
+        tuple(digest for summary in summaries for digest in summary.digests),
         merge_schemas(schemas, job.earlier.schema if job.earlier else None) if schemas else None,
-        merge_classes([survey.classes for survey in surveys if survey.classes]),
-        max(survey.n_outputs for survey in surveys),
+        merge_classes([summary.classes for summary in summaries if summary.classes]),
+        max(summary.n_outputs for summary in summaries),
         # Every partition is apt to warn of the same thing in other words.
-        next((survey.warnings for survey in surveys if survey.warnings), ()),
+        next((summary.warnings for summary in summaries if summary.warnings), ()),
     )

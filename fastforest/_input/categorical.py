@@ -9,28 +9,28 @@ import numpy as np
 from fastforest._input.messages import listing
 
 
-def marks_columns(categorical_features: Any) -> bool:
+def lists_columns(categorical_features: Any) -> bool:
     """Return whether the parameter says more than that the columns' types decide."""
     given = categorical_features
     return not (given is None or (isinstance(given, str) and given == "from_dtype"))
 
 
-def marked_positions(categorical_features: Any, n_columns: int, names: Sequence[str] | None) -> set[int]:
+def listed_positions(categorical_features: Any, n_columns: int, names: Sequence[str] | None) -> set[int]:
     """Return the columns that are to be unordered categories, whatever their type."""
     given = categorical_features
-    if not marks_columns(given):
+    if not lists_columns(given):
         return set()
     flat = isinstance(given, Iterable) and getattr(given, "ndim", 1) == 1
     if flat and not isinstance(given, str | bytes | Mapping):
-        marks = list(given)
-        if not marks:
+        entries = list(given)
+        if not entries:
             return set()
-        if all(isinstance(mark, bool | np.bool_) for mark in marks):
-            return _from_mask(marks, n_columns)
-        if all(isinstance(mark, str) for mark in marks):
-            return _from_names(list(map(str, marks)), names)
-        if all(isinstance(mark, Integral) and not isinstance(mark, bool) for mark in marks):
-            return _from_indices(list(map(int, marks)), n_columns)
+        if all(isinstance(entry, bool | np.bool_) for entry in entries):
+            return _from_mask(entries, n_columns)
+        if all(isinstance(entry, str) for entry in entries):
+            return _from_names(list(map(str, entries)), names)
+        if all(isinstance(entry, Integral) and not isinstance(entry, bool) for entry in entries):
+            return _from_indices(list(map(int, entries)), n_columns)
     raise ValueError(
         "categorical_features must be 'from_dtype', or a list of column names, of column indices or of "
         f"one boolean for each column, but is {given!r}."
@@ -46,24 +46,24 @@ def _from_mask(mask: list[Any], n_columns: int) -> set[int]:
     return set(np.flatnonzero(mask).tolist())
 
 
-def _from_names(marks: list[str], names: Sequence[str] | None) -> set[int]:
+def _from_names(entries: list[str], names: Sequence[str] | None) -> set[int]:
     if names is None:
         raise ValueError(
-            f"categorical_features names {listing(marks)}, but X has no column names. "
+            f"categorical_features names {listing(entries)}, but X has no column names. "
             "Give indices, or pass a frame."
         )
     positions = {name: position for position, name in enumerate(names)}
-    if unknown := [mark for mark in marks if mark not in positions]:
+    if unknown := [entry for entry in entries if entry not in positions]:
         raise ValueError(
             f"categorical_features names {listing(unknown)}, not found in X. Choose among {listing(names)}."
         )
-    return {positions[mark] for mark in marks}
+    return {positions[entry] for entry in entries}
 
 
-def _from_indices(marks: list[int], n_columns: int) -> set[int]:
-    if outside := [mark for mark in marks if not 0 <= mark < n_columns]:
+def _from_indices(entries: list[int], n_columns: int) -> set[int]:
+    if outside := [entry for entry in entries if not 0 <= entry < n_columns]:
         raise ValueError(
             f"categorical_features holds {listing(outside)}, but X has {n_columns} columns. "
             f"Give indices from 0 to {n_columns - 1}."
         )
-    return set(marks)
+    return set(entries)

@@ -1,4 +1,4 @@
-"""Tables left in their own library's form, for estimators that read the cells themselves."""
+"""Rows and columns of a table in its own library's form, for estimators that read the cells themselves."""
 
 from collections.abc import Sequence
 from typing import Any, TypeAlias

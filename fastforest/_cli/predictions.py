@@ -1,12 +1,11 @@
-"""A model's answers as the cells of a CSV file."""
+"""A model's predictions as the cells of a CSV file."""
 
 import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from fastforest._cli.messages import quoted
 from fastforest._input.labels import label_list
-from fastforest._input.messages import warn
+from fastforest._input.messages import quoted, warn
 
 # What a spreadsheet would compute. A lone sign, or one before a number or a word (+, -1, +ve), is a label.
 _FORMULA = re.compile(r"\s*(=.|[-+@](?![\w .,]*\Z|[-+]*\Z|[\d.]+e[-+]\d+\Z))", re.DOTALL)

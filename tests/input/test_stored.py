@@ -14,8 +14,8 @@ import pytest
 from numpy.testing import assert_array_equal
 from support.frames import messy, schema_of
 
-from fastforest._input.label_state import labels_from_state, labels_to_state
 from fastforest._input.schema import Schema
+from fastforest._input.stored import labels_from_state, labels_to_state, schema_from_state, schema_to_state
 
 OBJECTS = [
     *(True, 2**70, -0.1, float("inf"), "é", b"\0\xff", Decimal("1.10"), Fraction(1, 3), UUID(int=7)),
@@ -79,13 +79,13 @@ def damaged_copies(state, n_copies):
 @pytest.mark.parametrize("marks", [["wide"], list(range(15))], ids=["by type", "all levels"])
 def test_a_restored_schema_reads_tables_as_before(marks):
     schema, values = Schema.learn(rich_table(), marks)
-    restored = Schema.from_state(through_json(schema.to_state()))
+    restored = schema_from_state(through_json(schema_to_state(schema)))
     assert restored == schema
     assert_array_equal(restored.encode(rich_table()), values)
 
 
 def test_the_state_of_a_wide_numeric_table_is_small():
-    state = schema_of(np.zeros((1, 50_000))).to_state()
+    state = schema_to_state(schema_of(np.zeros((1, 50_000))))
     assert state == {"n_columns": 50_000, "names": None, "labels": None, "columns": []}
 
 
@@ -102,13 +102,13 @@ def test_a_label_that_only_pickle_could_store_is_refused():
 
 
 def test_a_damaged_schema_is_refused_or_works():
-    state = schema_of(rich_table(), categorical_features=["wide", "date", "bool", "float"]).to_state()
+    state = schema_to_state(schema_of(rich_table(), categorical_features=["wide", "date", "bool", "float"]))
     for damaged in [*JUNK, *damaged_copies(state, 1500)]:
         try:
-            schema = Schema.from_state(damaged)
+            schema = schema_from_state(damaged)
         except ValueError:
             continue
-        assert Schema.from_state(schema.to_state()) == schema
+        assert schema_from_state(schema_to_state(schema)) == schema
         for column in schema.described.values():
             assert isinstance(column.text_at(0.5), str)
 

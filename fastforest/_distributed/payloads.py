@@ -16,7 +16,7 @@ ALIGNMENT = np.dtype(np.float64).itemsize
 
 
 @dataclass(frozen=True)
-class Parcel(Generic[Content]):
+class AlignedPayload(Generic[Content]):
     """Holds a value. Pickling copies none of its arrays, and unpickling only those that are misplaced."""
 
     content: Content
@@ -27,6 +27,6 @@ class Parcel(Generic[Content]):
         return _received, (frame, [np.frombuffer(buffer.raw(), np.uint8) for buffer in buffers])
 
 
-def _received(frame: bytes, buffers: list[NDArray[np.uint8]]) -> Parcel[Any]:
+def _received(frame: bytes, buffers: list[NDArray[np.uint8]]) -> AlignedPayload[Any]:
     aligned = [buffer.copy() if buffer.ctypes.data % ALIGNMENT else buffer for buffer in buffers]
-    return Parcel(pickle.loads(frame, buffers=aligned))
+    return AlignedPayload(pickle.loads(frame, buffers=aligned))
