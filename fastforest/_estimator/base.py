@@ -86,10 +86,7 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):
 
     def _mean_leaves(self, X: TableLike) -> NDArray[np.float64]:
         state, n_threads = self._fitted, resolve_threads(self.n_jobs)
-        values = state.ensemble.sum_leaves(state.encode(X, n_threads), n_threads)
-        if (n_trees := len(state.ensemble.trees)) > 1:
-            values /= float(n_trees)
-        return values
+        return state.aggregation.scores(state.encode(X, n_threads), n_threads)
 
     def _leaves(self, X: TableLike) -> NDArray[np.intp]:
         state, n_threads = self._fitted, resolve_threads(self.n_jobs)
@@ -237,8 +234,7 @@ class Classifier(ClassifierMixin, Estimator):
         state, n_threads = self._fitted, resolve_threads(self.n_jobs)
         values, widths = state.encode(X, n_threads), state.n_classes
         blocks = row_blocks(values, sum(widths), SHARES_AT_ONCE)
-        # Dividing as predict_proba does keeps the same ties.
-        means = (state.ensemble.sum_leaves(block, n_threads) / len(state.ensemble.trees) for block in blocks)
+        means = (state.aggregation.scores(block, n_threads) for block in blocks)
         return np.concatenate(
             [best_classes(split_by_output(shares, widths), self._tie_margin) for shares in means]
         )

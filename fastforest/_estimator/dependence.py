@@ -12,6 +12,7 @@ from fastforest._estimator.base import Estimator
 from fastforest._input.messages import warn
 from fastforest._input.schema import Schema
 from fastforest._input.table import Table
+from fastforest._model.aggregation import Mean, Sum
 from fastforest._model.dependence import tree_dependence
 from fastforest._model.view import TreeView
 
@@ -51,13 +52,15 @@ class RecursiveDependence(Estimator):
                 Schema(len(known), None, labels, described).encode(grid[:, known]), np.float64
             )
         curves = (tree_dependence(TreeView(Ensemble([tree]), schema, ()), points, features) for tree in trees)
-        if (boosting := state.boosting) is None:
+        if isinstance(aggregation := state.aggregation, Mean):
             return np.asarray(sum(curves)) / len(trees)
-        if boosting.init not in (None, "zero"):
+        if not isinstance(aggregation, Sum):
+            raise ValueError('The recursion is for a mean or a sum of trees. Pass method="brute".')
+        if aggregation.init is not None:
             warn('The recursion leaves out what init predicts. Pass method="brute" to include it.')
-        scores = np.zeros((len(boosting.baseline), len(grid)))
-        for index, (curve, scale) in enumerate(zip(curves, boosting.scales, strict=True)):
-            scores[index % len(scores)] += scale * curve[0]
+        scores = np.zeros((aggregation.width, len(grid)))
+        for index, (curve, weight) in enumerate(zip(curves, aggregation.weights, strict=True)):
+            scores[index % len(scores)] += weight * curve[0]
         return scores
 
 

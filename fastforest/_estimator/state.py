@@ -12,6 +12,7 @@ from fastforest._learners.adaboost.state import Rounds
 from fastforest._learners.bagged.out_of_bag import OutOfBag
 from fastforest._learners.bagged.sampling import Sampling
 from fastforest._learners.gradient_boosting.state import Boosting
+from fastforest._model.aggregation import Aggregation, Mean
 from fastforest._model.levels import tested_columns, used_levels
 from fastforest._model.quantiles import KeptTargets
 
@@ -96,6 +97,15 @@ class FittedState:
             if position in self._tested_categories and schema.described[position].code_of:
                 check_unseen(schema.described[position], schema._where(position), data, self._n_rows)
         return values
+
+    @cached_property
+    def aggregation(self) -> Aggregation:
+        """How the trees combine."""
+        if boosted := self.boosting or self.rounds:
+            return boosted.aggregation(self.ensemble, sum(self.n_classes))
+        if self.sampling or len(self.ensemble.trees) == 1:
+            return Mean(self.ensemble)
+        raise TypeError("This model has several trees, but does not say how they combine.")
 
     @cached_property
     def _tested_categories(self) -> set[int]:

@@ -15,12 +15,12 @@ from fastforest._model.tables import CELLS_AT_ONCE, row_blocks
 
 # C4.5 takes probabilities this close to a row's highest to be tied with it.
 C45_TIE_MARGIN = 1e-6
-# Where the say is this close to a half, the order of adding decides, and it must be that of `predict`.
+# Where the weight is this close to a half, the order of adding decides, and it must be that of `predict`.
 HALF_MARGIN = 1e-12
 
 
 def tree_classes(tree: Tree, algorithm: str, values: Any, n_threads: int) -> NDArray[Any]:
-    """Return the code of the class that a lone tree predicts for each row."""
+    """Return the code of the class that a single tree predicts for each row."""
     alone = Ensemble([tree])
     if algorithm == "cart":
         if tree.n_nodes == 3 and isinstance(values, np.ndarray):
@@ -55,44 +55,31 @@ def leaf_classes(tree: Tree) -> NDArray[np.int32]:
     return classes
 
 
-def voting_tree(tree: Tree, say: float) -> Tree:
-    """Return a copy of a CART classification tree in which a leaf holds just `say`, for its class."""
+def voting_tree(tree: Tree, weight: float) -> Tree:
+    """Return a copy of a CART classification tree in which a leaf holds just `weight`, for its class."""
     if tree.width == 1:
-        return tree.with_values(np.full(tree.n_nodes, say))
+        return tree.with_values(np.full(tree.n_nodes, weight))
     arrays = tree.arrays()
     is_leaf = arrays["nodes"]["child"] == 0
     slots, places = np.unique(leaf_classes(tree)[is_leaf], return_inverse=True)
     _entries(arrays["nodes"])[is_leaf] = np.column_stack([places, np.ones_like(places)])
-    votes = {"slots": slots, "values": np.full(len(slots), say), "inner_values": np.empty(0)}
+    votes = {"slots": slots, "values": np.full(len(slots), weight), "inner_values": np.empty(0)}
     return Tree(tree.n_features, tree.width, arrays | votes)
 
 
-def margins(votes: NDArray[np.float64], total: float) -> NDArray[np.float64]:
-    """Return SAMME's scores, in which a member gives its class 1, and the others equal parts of -1."""
-    n_classes = votes.shape[1]
-    return (votes / total * n_classes - 1) / (n_classes - 1) if n_classes > 1 else np.zeros_like(votes)
-
-
-def probabilities(scores: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Return the class probabilities of SAMME's scores, which lie in [-1, 1] and so cannot overflow."""
-    odds = np.exp(scores / max(scores.shape[1] - 1, 1))
-    odds /= odds.sum(axis=1, keepdims=True).repeat(odds.shape[1], axis=1)
-    return odds
-
-
-def weighted_medians(answers: NDArray[np.float64], says: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Return each row's least answer that has half of the say at or below it. A member has a column."""
+def weighted_medians(answers: NDArray[np.float64], weights: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Return each row's least answer that has half of the weight at or below it. A member has a column."""
     order = answers.argsort(axis=1)
-    below = says.take(order).cumsum(axis=1)
-    halves = (below[:, -1] / 2).repeat(len(says)).reshape(below.shape)
-    starts = np.arange(0, answers.size, len(says))
+    below = weights.take(order).cumsum(axis=1)
+    halves = (below[:, -1] / 2).repeat(len(weights)).reshape(below.shape)
+    starts = np.arange(0, answers.size, len(weights))
     return answers.take(starts + order.take(starts + (below >= halves).argmax(axis=1)))
 
 
-def staged_medians(answers: NDArray[np.float64], says: NDArray[np.float64]) -> NDArray[np.float64]:
+def staged_medians(answers: NDArray[np.float64], weights: NDArray[np.float64]) -> NDArray[np.float64]:
     """Return `weighted_medians` of the first member, the first two, and so on, with a column for each.
 
-    Each row has a Fenwick tree of the say so far by the answer's rank, so a stage takes logarithmic time.
+    Each row has a Fenwick tree of the weight so far by the answer's rank, so a stage takes logarithmic time.
     """
     n_rows, n_members = answers.shape
     order = answers.argsort(axis=1)
@@ -101,17 +88,17 @@ def staged_medians(answers: NDArray[np.float64], says: NDArray[np.float64]) -> N
     size = 1 << n_members.bit_length()
     sums, rows = np.zeros((size + 1) * n_rows), np.arange(n_rows)
     medians = np.empty_like(answers)
-    for stage, half in enumerate(says.cumsum() / 2):
+    for stage, half in enumerate(weights.cumsum() / 2):
         at = ranks[:, stage]
         for _ in range(n_members.bit_length()):
-            sums[at * n_rows + rows] += says[stage]
+            sums[at * n_rows + rows] += weights[stage]
             at = np.minimum(at + (at & -at), size)
         low, high = (
             ascending[rows, np.minimum(_count_below(sums, rows, size, half * factor), n_members - 1)]
             for factor in (1 - HALF_MARGIN, 1 + HALF_MARGIN)
         )
         if (unsure := low != high).any():
-            low[unsure] = weighted_medians(answers[unsure, : stage + 1], says[: stage + 1])
+            low[unsure] = weighted_medians(answers[unsure, : stage + 1], weights[: stage + 1])
         medians[:, stage] = low
     return medians
 

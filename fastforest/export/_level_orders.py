@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from fastforest._model.levels import UNSEEN, level_order
 from fastforest._model.nodes import cuts_order, split_features
 from fastforest._model.rewrite import with_order_as_column
-from fastforest.export._recipe import Recipe
+from fastforest.export._portable import PortableModel
 
 # Fewer levels are a bit mask to most runtimes, and an order takes as much room as a few lists.
 FEWEST_LEVELS, FEWEST_NODES = 64, 4
@@ -28,22 +28,22 @@ class Order(NamedTuple):
     places: NDArray[np.float64]
 
 
-def derive_orders(recipe: Recipe) -> tuple[Recipe, list[Order]]:
-    """Return the recipe with trees that test derived columns, and those, which follow the schema's own."""
-    if (n_levels := recipe.schema.n_levels) is None:
-        return recipe, []
+def derive_orders(portable: PortableModel) -> tuple[PortableModel, list[Order]]:
+    """Return the model with trees that test derived columns, and those, which follow the schema's own."""
+    if (n_levels := portable.schema.n_levels) is None:
+        return portable, []
     savings = []
-    for index, tree in enumerate(recipe.trees):
+    for index, tree in enumerate(portable.trees):
         features, counts = np.unique(split_features(tree)[cuts_order(tree)], return_counts=True)
         for feature, count in zip(features.tolist(), counts.tolist(), strict=True):
             if count >= FEWEST_NODES and n_levels[feature] >= FEWEST_LEVELS:
                 savings.append((count * int(n_levels[feature]), index, feature))
-    room = max(MOST_COLUMNS - len(recipe.used_columns()), 0)
-    trees, orders = list(recipe.trees), list[Order]()
+    room = max(MOST_COLUMNS - len(portable.used_columns()), 0)
+    trees, orders = list(portable.trees), list[Order]()
     for _, index, feature in sorted(savings, reverse=True)[:room]:
         places = level_order(trees[index], feature)
         padded = np.full(n_levels[feature], np.nan)
         padded[: len(places)] = np.where(places == UNSEEN, np.nan, places)
-        trees[index] = with_order_as_column(trees[index], feature, recipe.schema.n_columns + len(orders))
+        trees[index] = with_order_as_column(trees[index], feature, portable.schema.n_columns + len(orders))
         orders.append(Order(feature, padded))
-    return replace(recipe, trees=tuple(trees)), orders
+    return replace(portable, trees=tuple(trees)), orders

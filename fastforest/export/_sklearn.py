@@ -15,10 +15,12 @@ from fastforest._input.labels import Labels, label_table
 from fastforest._input.series import PLURALS
 from fastforest._learners.cart.parameters import count_features
 from fastforest._learners.gradient_boosting.start import constant_estimator
+from fastforest._model.aggregation import Mean, Sum, Vote
+from fastforest._model.links import Logistic
 from fastforest._model.nodes import met_missing
 from fastforest._model.view import TreeView
 from fastforest.export._float32 import check_float32
-from fastforest.export._recipe import Recipe, read_recipe
+from fastforest.export._portable import PortableModel, read_portable
 from fastforest.export._sklearn_bags import copy_bags
 
 # Fitted attributes that mean the same in both libraries. Each is copied if the model has it.
@@ -42,6 +44,8 @@ SHARED_ATTRIBUTES = (
 )
 # What scikit-learn's `fit` sets, in a class that takes `categorical_features`, when all columns are numbers.
 WITHOUT_CATEGORIES = ("is_categorical_", "_categorical_counts", "_categorical_encoder", "_preprocessor")
+# Those of its gradient boosting.
+LOSSES = ("squared_error", "absolute_error", "huber", "quantile", "log_loss", "exponential")
 # The values of `split_kind` in its nodes.
 LEAF, NUMERIC_SPLIT = -1, 0
 
@@ -78,30 +82,30 @@ def to_sklearn(model: Any) -> Any:
     [10.0, 20.0]
     """
     model = check_model(model)
-    recipe = read_recipe(model)
+    portable = read_portable(model)
     converted = _unfitted(model)
-    _check_columns(recipe)
-    has_missing = any(met_missing(tree).any() for tree in recipe.trees)
+    _check_columns(portable)
+    has_missing = any(met_missing(tree).any() for tree in portable.trees)
     if has_missing and not get_tags(converted).input_tags.allow_nan:
         raise ValueError(
             f"This model learned from missing values, which scikit-learn's {type(converted).__name__} "
             "rejects. Fill them in and fit again, or use to_onnx or export_sql."
         )
-    check_float32(recipe)
+    check_float32(portable)
 
-    _copy_attributes(model, converted, _in_one_type(recipe.classes))
-    if recipe.rule == "boost":
-        _fill_boosting(model, converted, recipe)
+    _copy_attributes(model, converted, _in_one_type(portable.classes))
+    if isinstance(portable.aggregation, Sum):
+        _fill_boosting(model, converted, portable, portable.aggregation)
     elif hasattr(type(model), "estimators_"):
-        _fill_members(model, converted, recipe)
+        _fill_members(model, converted, portable)
     else:
         converted.tree_ = _convert_nodes(model.tree_)
     return converted
 
 
-def _check_columns(recipe: Recipe) -> None:
-    used = set(recipe.used_columns())
-    for position, column in recipe.schema.described.items():
+def _check_columns(portable: PortableModel) -> None:
+    used = set(portable.used_columns())
+    for position, column in portable.schema.described.items():
         if column.holds not in ("number", "boolean", "nothing"):
             fault = f"holds {PLURALS[column.holds]}"
         elif column.category and position in used:
@@ -109,7 +113,7 @@ def _check_columns(recipe: Recipe) -> None:
         else:
             continue
         raise ValueError(
-            f"scikit-learn's trees split only numbers, and {recipe.schema._where(position)} {fault}. "
+            f"scikit-learn's trees split only numbers, and {portable.schema._where(position)} {fault}. "
             "Encode it as numbers and fit again, or use to_onnx or export_sql."
         )
 
@@ -192,41 +196,39 @@ def _convert_nodes(view: TreeView, scale: float = 1.0) -> Any:
     return tree
 
 
-def _fill_members(model: Any, converted: Any, recipe: Recipe) -> None:
-    codes = [np.arange(len(labels)) for labels in recipe.classes]
-    classes = [converted.classes_] if recipe.rule == "vote" else codes
+def _fill_members(model: Any, converted: Any, portable: PortableModel) -> None:
+    codes = [np.arange(len(labels)) for labels in portable.classes]
+    classes = [converted.classes_] if isinstance(portable.aggregation, Vote) else codes
     converted.estimator_ = clone(converted.estimator)
     cls = type(converted.estimator)
     converted.estimators_ = [_convert_member(member, classes, cls=cls) for member in model.estimators_]
-    if recipe.rule == "mean":
-        converted.n_estimators = len(recipe.trees)
+    if isinstance(portable.aggregation, Mean):
+        converted.n_estimators = len(portable.trees)
         copy_bags(model, converted)
-    if hasattr(converted, "estimators_features_") and len(recipe.classes) > 1:
+    if hasattr(converted, "estimators_features_") and len(portable.classes) > 1:
         raise ValueError(
-            f"This model has {len(recipe.classes)} outputs, but scikit-learn's BaggingClassifier has one. "
+            f"This model has {len(portable.classes)} outputs, but scikit-learn's BaggingClassifier has one. "
             "Fit a RandomForestClassifier with max_features=None, or use to_onnx or export_sql."
         )
 
 
-def _fill_boosting(model: Any, converted: Any, recipe: Recipe) -> None:
-    boosting = model._fitted.boosting
-    if recipe.link == "exp" or [len(labels) for labels in recipe.classes] == [1]:
-        fault = "loss='poisson'" if recipe.link == "exp" else "a single class"
+def _fill_boosting(model: Any, converted: Any, portable: PortableModel, aggregation: Sum) -> None:
+    loss, n_classes = model._loss, sum(map(len, portable.classes))
+    if loss.name not in LOSSES or n_classes == 1:
+        fault = "a single class" if n_classes == 1 else f"loss={loss.name!r}"
         raise ValueError(
             f"scikit-learn's {type(converted).__name__} does not allow {fault}. Use to_onnx or export_sql."
         )
     # A warm start may have changed the rate. scikit-learn has only one, so the leaves make up for it.
-    rate = float(boosting.scales.max()) or 1.0
-    members: NDArray[np.object_] = np.empty(len(recipe.trees), object)
-    for index, (member, scale) in enumerate(zip(model.estimators_.flat, boosting.scales, strict=True)):
+    rate = float(aggregation.weights.max()) or 1.0
+    members: NDArray[np.object_] = np.empty(len(portable.trees), object)
+    for index, (member, scale) in enumerate(zip(model.estimators_.flat, aggregation.weights, strict=True)):
         members[index] = _convert_member(member, [], scale / rate)
-    converted.set_params(loss=boosting.loss, learning_rate=rate, init=boosting.init)
-    converted.estimators_ = members.reshape(-1, recipe.width)
+    converted.set_params(loss=loss.name, learning_rate=rate, init="zero" if model.init_ == "zero" else None)
+    converted.estimators_ = members.reshape(-1, portable.width)
     converted._loss = converted._get_loss(sample_weight=None)
     converted._rng = check_random_state(converted.random_state)  # A warm start goes on with it.
-    converted.init_ = constant_estimator(
-        boosting.baseline, model._loss, recipe.schema.n_columns, sum(map(len, recipe.classes))
-    )
-    if recipe.link == "logistic" and boosting.baseline[0] == 0:
+    converted.init_ = constant_estimator(aggregation.baseline, loss, portable.schema.n_columns, n_classes)
+    if isinstance(aggregation.link, Logistic) and aggregation.baseline[0] == 0:
         # scikit-learn gives a score of 0 to the second class, and we to the first.
         converted.init_.class_prior_ = 0.5 + np.array([1, -1]) * np.spacing(0.5)

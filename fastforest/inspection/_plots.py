@@ -18,6 +18,7 @@ from fastforest._input.labels import label_key, label_list
 from fastforest._input.messages import listing
 from fastforest._input.schema import TableLike
 from fastforest._model.importances import importances as impurity_importances
+from fastforest._model.links import IDENTITY, Logistic
 from fastforest.export._numbers import figure
 from fastforest.export._wording import level_text
 from fastforest.inspection._curve import out_of_bag_errors
@@ -113,7 +114,7 @@ def plot_contributions(
     cells = table[[_position("row", row, table.shape[0])]]
     cells = cells.toarray() if issparse(cells) else cells
     (values,), bases = contributions(state, cells, n_threads)
-    if state.boosting and state.n_classes == (2,):  # The one score is the second class's.
+    if isinstance(state.aggregation.link, Logistic):  # The one score is the second class's.
         values, bases = np.hstack([-values, values]), np.append(-bases, bases)
     score = _chosen_score(state, output, bases + values.sum(axis=0))
 
@@ -204,13 +205,10 @@ def _chosen_score(state: FittedState, output: Any, scores: Floats) -> int:
 
 
 def _unit_of(state: FittedState, score: int) -> str:
-    loss, name = state.boosting.loss if state.boosting else None, output_names(state)[score]
+    link, name = state.aggregation.link, output_names(state)[score]
     if state.classes:
-        is_log_odds = loss == "log_loss" and state.n_classes == (2,)
-        return f"{'Log odds' if is_log_odds else 'Score' if loss else 'Probability'} of {name}"
-    if loss == "poisson":
-        return "Logarithm of the prediction"
-    return "Prediction" if state.n_outputs == 1 else f"Prediction of {name}"
+        return f"{'Probability' if link == IDENTITY else link.score_name} of {name}"
+    return link.score_name if state.n_outputs == 1 else f"{link.score_name} of {name}"
 
 
 def _cell_text(column: Column, cell: np.floating[Any]) -> str:

@@ -11,7 +11,7 @@ from fastforest._engine.predict.predictor import Ensemble
 from fastforest._estimator.state import FittedState
 from fastforest._estimator.threads import resolve_threads
 from fastforest._input.schema import TableLike, Values
-from fastforest._learners.gradient_boosting.state import Boosting
+from fastforest._model.aggregation import Mean, Sum
 from fastforest.inspection._models import column_names, state_of
 
 Floats = NDArray[np.float64]
@@ -79,7 +79,7 @@ def shap_values(model: Any, X: TableLike) -> Contributions:
     values, means = contributions(state, state.encode(X, n_threads), n_threads)
     bases = np.tile(means, (len(values), 1))
     # Probabilities have an axis of classes even if there is only one.
-    if len(means) == 1 and (state.boosting or not state.classes):
+    if len(means) == 1 and (isinstance(state.aggregation, Sum) or not state.classes):
         values, bases = values[:, :, 0], bases[:, 0]
     return Contributions(values, bases, column_names(state.schema))
 
@@ -87,37 +87,36 @@ def shap_values(model: Any, X: TableLike) -> Contributions:
 def explainable_state(model: Any, caller: str) -> FittedState:
     """Return the state of a model whose answer is a weighted sum of its trees' answers."""
     state = state_of(model, caller)
-    if state.rounds:
+    if not isinstance(state.aggregation, Mean | Sum):
         raise ValueError(
             f"{caller} cannot explain an {type(model).__name__}, which takes a vote or a median of trees "
             "grown on reweighted rows. Use gradient boosting, or sklearn.inspection.permutation_importance."
         )
-    if state.boosting and state.boosting.has_estimator:
+    if state.aggregation.init is not None:
         raise ValueError(
             f"{caller} cannot explain the part of the score that comes from this model's init, a "
-            f"{type(state.boosting.init).__name__}. Fit it with init=None."
+            f"{type(state.aggregation.init).__name__}. Fit it with init=None."
         )
     return state
 
 
 def contributions(state: FittedState, table: Values, n_threads: int) -> tuple[Floats, Floats]:
     """Return an encoded table's values, of shape (n_rows, n_columns, n_scores), and each score's base."""
-    if state.boosting:
-        return _boosted(state.boosting, table, n_threads)
-    n_trees = len(state.ensemble.trees)
-    scales = np.full(n_trees, 1 / n_trees)
+    if isinstance(aggregation := state.aggregation, Sum):
+        return _summed(aggregation, table, n_threads)
     if state.n_classes != (2,):
-        return shapley_values(state.ensemble, scales, table, n_threads)
+        return shapley_values(state.ensemble, aggregation.weights, table, n_threads)
     # What one of two classes gains, the other loses.
-    second, means = shapley_values(state.ensemble, scales, table, n_threads, first_slot=1)
+    second, means = shapley_values(state.ensemble, aggregation.weights, table, n_threads, first_slot=1)
     return np.concatenate([0 - second, second], axis=2), means
 
 
-def _boosted(boosting: Boosting, table: Values, n_threads: int) -> tuple[Floats, Floats]:
-    values, bases = np.empty((*table.shape, boosting.width)), boosting.baseline.copy()
-    for score in range(boosting.width):
-        trees = Ensemble(boosting.trees[score :: boosting.width])
-        own, (mean,) = shapley_values(trees, boosting.history("rate"), table, n_threads)
+def _summed(aggregation: Sum, table: Values, n_threads: int) -> tuple[Floats, Floats]:
+    width = aggregation.width
+    values, bases = np.empty((*table.shape, width)), aggregation.baseline.copy()
+    for score in range(width):
+        trees, weights = aggregation.ensemble.trees[score::width], aggregation.weights[score::width].copy()
+        own, (mean,) = shapley_values(Ensemble(trees), weights, table, n_threads)
         values[:, :, score] = own[:, :, 0]
         bases[score] += mean
     return values, bases

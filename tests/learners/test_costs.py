@@ -13,7 +13,7 @@ from sklearn.base import clone
 from support.runtimes import assert_same, started
 
 import fastforest as ff
-from fastforest._model import votes
+from fastforest._model import aggregation, votes
 from fastforest._model.levels import UNSEEN
 from fastforest.export import export_graphviz, export_rules, export_sql, export_text
 from fastforest.export._level_runs import LevelOrder
@@ -99,12 +99,12 @@ def test_sql_for_branches_that_got_no_rows():
 
 
 @pytest.mark.parametrize(
-    "says", [np.ones(33), np.full(16, 0.1), np.random.default_rng(0).random(64), np.ones(1)]
+    "weights", [np.ones(33), np.full(16, 0.1), np.random.default_rng(0).random(64), np.ones(1)]
 )
-def test_staged_medians_are_those_of_the_first_members(says):
-    answers = np.random.default_rng(1).normal(size=(50, len(says))).round(1)
-    expected = [votes.weighted_medians(answers[:, :n], says[:n]) for n in range(1, len(says) + 1)]
-    assert_array_equal(votes.staged_medians(answers, says).T, expected)
+def test_staged_medians_are_those_of_the_first_members(weights):
+    answers = np.random.default_rng(1).normal(size=(50, len(weights))).round(1)
+    expected = [votes.weighted_medians(answers[:, :n], weights[:n]) for n in range(1, len(weights) + 1)]
+    assert_array_equal(votes.staged_medians(answers, weights).T, expected)
 
 
 def test_staged_predictions_do_not_sort_the_earlier_members_again(monkeypatch):
@@ -113,9 +113,9 @@ def test_staged_predictions_do_not_sort_the_earlier_members_again(monkeypatch):
     model = ff.AdaBoostRegressor(n_estimators=100, learning_rate=0.05, random_state=0)
     expected, sizes, sort = model.fit(X, rng.normal(X[:, 0])).predict(X), [], votes.weighted_medians
     monkeypatch.setattr(
-        votes, "weighted_medians", lambda some, says: sizes.append(some.size) or sort(some, says)
+        votes, "weighted_medians", lambda some, weights: sizes.append(some.size) or sort(some, weights)
     )
-    monkeypatch.setattr(ff.adaboost, "weighted_medians", votes.weighted_medians)
+    monkeypatch.setattr(aggregation, "weighted_medians", votes.weighted_medians)
     stages = list(model.staged_predict(X))
     assert len(stages) == 100
     assert_array_equal(stages[-1], expected)

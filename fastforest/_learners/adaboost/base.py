@@ -26,17 +26,15 @@ from fastforest._learners.cart.parameters import CategoricalFeatures, RandomStat
 from fastforest._learners.ensemble.base import BaseEnsemble, member_seed
 from fastforest._learners.ensemble.members import ESTIMATOR, has_tags
 from fastforest._learners.ensemble.progress import progress_bar
+from fastforest._model.aggregation import Median, Vote
 from fastforest._model.importances import importances
 from fastforest._model.tables import by_rows
-from fastforest._model.votes import tree_classes
 
 
 class Views:
     """What is made from a fitted state on first use."""
 
     members: tuple[Any, ...] | None = None
-    voters: Ensemble | None = None
-    node_values: tuple[NDArray[np.float64], NDArray[np.intp]] | None = None
 
 
 class BaseAdaBoost(BaseEnsemble):
@@ -161,12 +159,22 @@ class BaseAdaBoost(BaseEnsemble):
 
     def _answers(self, table: Any) -> Iterator[NDArray[Any]]:
         """Yield each member's class codes or numbers for an encoded table."""
-        state, algorithm, n_threads = self._fitted, self._rounds.algorithm, resolve_threads(self.n_jobs)
-        if algorithm is None:
-            return (member_answers(member, table, state.classes) for member in self.estimators_)
-        if state.classes:
-            return (tree_classes(tree, algorithm, table, n_threads) for tree in state.ensemble.trees)
-        return (Ensemble([tree]).sum_leaves(table, n_threads)[:, 0] for tree in state.ensemble.trees)
+        if self._rounds.algorithm is None:
+            return (member_answers(member, table, self._fitted.classes) for member in self.estimators_)
+        return self._aggregation.answers(table, resolve_threads(self.n_jobs))
+
+    def _scores(self, table: Any) -> NDArray[np.float64]:
+        if self._rounds.algorithm is None:
+            return self._aggregation.combine(self._answers(table), table.shape[0])
+        return self._aggregation.scores(table, resolve_threads(self.n_jobs))
+
+    def _staged_scores(self, X: TableLike) -> Iterator[NDArray[np.float64]]:
+        table = self._encode(X)
+        return self._aggregation.combine_staged(self._answers(table), table.shape[0])
+
+    @property
+    def _aggregation(self) -> Vote | Median:
+        return cast("Vote | Median", self._fitted.aggregation)
 
     @property
     def _rounds(self) -> Rounds:

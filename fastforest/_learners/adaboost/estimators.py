@@ -7,11 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import is_classifier, is_regressor
 
-from fastforest._engine.predict.predictor import Ensemble
 from fastforest._estimator.base import Classifier, Regressor
 from fastforest._estimator.checks import Choices, one_of
 from fastforest._estimator.docs import documented
-from fastforest._estimator.threads import resolve_threads
 from fastforest._input.labels import Labels
 from fastforest._input.schema import TableLike
 from fastforest._input.weights import ClassWeight
@@ -23,10 +21,6 @@ from fastforest._learners.cart.parameters import CategoricalFeatures, RandomStat
 from fastforest._learners.classic.estimators import C45Classifier, ID3Classifier
 from fastforest._learners.ensemble.members import has_tags, takes_weights
 from fastforest._model.tables import row_blocks
-from fastforest._model.votes import margins, probabilities, staged_medians, voting_tree, weighted_medians
-
-# The staged medians take about 50 bytes for each member and each row of a block.
-ROWS_A_BLOCK = 2048
 
 
 @documented
@@ -115,27 +109,6 @@ class AdaBoostClassifier(Classifier, BaseAdaBoost):
             "as DecisionTreeClassifier(max_depth=3), or check that X bears on y."
         )
 
-    def _votes(self, table: Any) -> NDArray[np.float64]:
-        """Return the total say behind each class, for each row of an encoded table."""
-        rounds = self._rounds
-        if rounds.algorithm != "cart":
-            *_, (votes, _) = self._staged_votes(table)
-            return votes
-        if self._view.voters is None:
-            self._view.voters = Ensemble(list(map(voting_tree, self._fitted.ensemble.trees, rounds.says)))
-        return self._view.voters.sum_leaves(table, resolve_threads(self.n_jobs))
-
-    def _staged_votes(self, table: Any) -> Iterator[tuple[NDArray[np.float64], float]]:
-        """Yield one array of votes, which each member adds to, with the total say so far."""
-        says, rows = self._rounds.says, np.arange(table.shape[0])
-        votes = np.zeros((len(rows), *self._fitted.n_classes))
-        for codes, say, total in zip(self._answers(table), says, says.cumsum(), strict=True):
-            votes[rows, codes] += say
-            yield votes, total
-
-    def _margins(self, X: TableLike) -> NDArray[np.float64]:
-        return margins(self._votes(self._encode(X)), self._rounds.says.cumsum()[-1])
-
     @staticmethod
     def _decision(scores: NDArray[np.float64]) -> NDArray[np.float64]:
         return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
@@ -151,9 +124,9 @@ class AdaBoostClassifier(Classifier, BaseAdaBoost):
         ndarray of shape (n_rows,)
             Labels from `classes_`.
         """
-        (classes,), table, total = self._fitted.classes, self._encode(X), self._rounds.says.cumsum()[-1]
+        (classes,), table = self._fitted.classes, self._encode(X)
         blocks = row_blocks(table, len(classes)) if self._rounds.algorithm else [table]
-        codes = [margins(self._votes(block), total).argmax(axis=1) for block in blocks]
+        codes = [self._scores(block).argmax(axis=1) for block in blocks]
         return classes.take(np.concatenate(codes))
 
     @documented
@@ -167,7 +140,7 @@ class AdaBoostClassifier(Classifier, BaseAdaBoost):
         ndarray of shape (n_rows, n_classes), or (n_rows,) for two classes
             For two classes, the second's score less the first's, which lies in [-2, 2].
         """
-        return self._decision(self._margins(X))
+        return self._decision(self._scores(self._encode(X)))
 
     @documented
     def predict_proba(self, X: TableLike) -> NDArray[np.float64]:
@@ -182,7 +155,7 @@ class AdaBoostClassifier(Classifier, BaseAdaBoost):
         ndarray of shape (n_rows, n_classes)
             One column for each of `classes_`.
         """
-        return probabilities(self._margins(X))
+        return self._aggregation.link.to_predictions(self._scores(self._encode(X)))
 
     @documented
     def staged_decision_function(self, X: TableLike) -> Iterator[NDArray[np.float64]]:
@@ -195,8 +168,8 @@ class AdaBoostClassifier(Classifier, BaseAdaBoost):
         ndarray of shape (n_rows, n_classes), or (n_rows,) for two classes
             The scores at each stage.
         """
-        for stage in self._staged_votes(self._encode(X)):
-            yield self._decision(margins(*stage))
+        for scores in self._staged_scores(X):
+            yield self._decision(scores)
 
     @documented
     def staged_predict(self, X: TableLike) -> Iterator[Labels]:
@@ -209,8 +182,8 @@ class AdaBoostClassifier(Classifier, BaseAdaBoost):
         ndarray of shape (n_rows,)
             The labels at each stage.
         """
-        for stage in self._staged_votes(self._encode(X)):
-            yield self._fitted.classes[0].take(margins(*stage).argmax(axis=1))
+        for scores in self._staged_scores(X):
+            yield self._fitted.classes[0].take(scores.argmax(axis=1))
 
     @documented
     def staged_predict_proba(self, X: TableLike) -> Iterator[NDArray[np.float64]]:
@@ -223,8 +196,8 @@ class AdaBoostClassifier(Classifier, BaseAdaBoost):
         ndarray of shape (n_rows, n_classes)
             The probabilities at each stage.
         """
-        for stage in self._staged_votes(self._encode(X)):
-            yield probabilities(margins(*stage))
+        for scores in self._staged_scores(X):
+            yield self._aggregation.link.to_predictions(scores)
 
     @documented
     def staged_score(
@@ -313,16 +286,6 @@ class AdaBoostRegressor(Regressor, BaseAdaBoost):
         # Losses are relative to the member's worst row, so a good one with even errors can be at a half.
         return Verdict(verdict.error, 1.0)
 
-    def _tree_medians(self, block: Any) -> NDArray[np.float64]:
-        ensemble = self._fitted.ensemble
-        if self._view.node_values is None:
-            values = [tree.node_values()[:, 0] for tree in ensemble.trees]
-            self._view.node_values = np.concatenate(values), np.cumsum([0, *map(len, values[:-1])])
-        joined, starts = self._view.node_values
-        leaves = ensemble.apply(block, resolve_threads(self.n_jobs))
-        leaves += np.tile(starts, (len(leaves), 1))
-        return weighted_medians(joined.take(leaves), self._rounds.says)
-
     @documented
     def predict(self, X: TableLike) -> NDArray[np.float64]:
         """Predict the weighted median of the members' predictions.
@@ -334,10 +297,7 @@ class AdaBoostRegressor(Regressor, BaseAdaBoost):
         ndarray of shape (n_rows,)
             The predictions.
         """
-        rounds, table = self._rounds, self._encode(X)
-        if rounds.algorithm is None:
-            return weighted_medians(np.column_stack(list(self._answers(table))), rounds.says)
-        return np.concatenate(list(map(self._tree_medians, row_blocks(table, len(rounds.says)))))
+        return self._scores(self._encode(X))[:, 0]
 
     @documented
     def staged_predict(self, X: TableLike) -> Iterator[NDArray[np.float64]]:
@@ -350,14 +310,8 @@ class AdaBoostRegressor(Regressor, BaseAdaBoost):
         ndarray of shape (n_rows,)
             The predictions at each stage.
         """
-        says, table = self._rounds.says, self._encode(X)
-        answers = np.empty((table.shape[0], len(says)))
-        for index, column in enumerate(self._answers(table)):
-            answers[:, index] = column
-        for block in row_blocks(answers, 1, ROWS_A_BLOCK):
-            block[:] = staged_medians(block, says)
-        for column in answers.T:
-            yield column.copy()
+        for scores in self._staged_scores(X):
+            yield scores[:, 0]
 
     @documented
     def staged_score(

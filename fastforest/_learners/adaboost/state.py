@@ -12,6 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastforest._engine.data.specs import check_heaviest
+from fastforest._engine.predict.predictor import Ensemble
+from fastforest._model.aggregation import Median, Vote
 
 # No row falls below this share of the total weight, from which it could never come back.
 LEAST_SHARE = float(np.finfo(np.float64).eps)
@@ -42,6 +44,12 @@ class Rounds:
     errors: NDArray[np.float64]
     n_planned: int
     algorithm: str | None
+
+    def aggregation(self, ensemble: Ensemble, n_classes: int) -> Vote | Median:
+        """Return how the members combine. `n_classes` is 0 in regression."""
+        return (
+            Vote(ensemble, self.says, n_classes, self.algorithm) if n_classes else Median(ensemble, self.says)
+        )
 
 
 class Verdict(NamedTuple):

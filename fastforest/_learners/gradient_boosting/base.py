@@ -33,6 +33,7 @@ from fastforest._learners.gradient_boosting.losses import Floats, Loss, make_los
 from fastforest._learners.gradient_boosting.rows import Rows, divide_rows
 from fastforest._learners.gradient_boosting.start import constant_estimator, fit_initial, starting_scores
 from fastforest._learners.gradient_boosting.state import Boosting
+from fastforest._model.aggregation import Sum
 from fastforest._model.importances import pooled_importances
 from fastforest._model.tables import by_rows
 
@@ -177,7 +178,7 @@ class BaseBoosting(BaseEnsemble, RecursiveDependence):
 
     def _begin(self, X: TableLike, training: Rows, loss: Loss, seed: int) -> Boosting:
         if self.init is None:
-            return Boosting(str(self.loss), seed, loss.link(loss.best_constant(training.truth))[:, 0])
+            return Boosting(str(self.loss), seed, loss.link.to_scores(loss.best_constant(training.truth))[0])
         init = "zero" if isinstance(self.init, str) else fit_initial(self.init, X, training)
         return Boosting(str(self.loss), seed, np.zeros(loss.width), init)
 
@@ -209,16 +210,20 @@ class BaseBoosting(BaseEnsemble, RecursiveDependence):
     def _loss(self) -> Loss:
         return self._make_loss(self._boosting.loss, sum(self._fitted.n_classes))
 
-    def _scoring_inputs(self, X: TableLike) -> tuple[Floats, Any, int]:
+    @property
+    def _aggregation(self) -> Sum:
+        return cast("Sum", self._fitted.aggregation)
+
+    def _scoring_inputs(self, X: TableLike) -> tuple[Any, int, Floats]:
         state, n_threads = self._fitted, resolve_threads(self.n_jobs)
         values = by_rows(state.encode(X, n_threads))
-        return starting_scores(self._boosting, X, values.shape[0], sum(state.n_classes)), values, n_threads
+        return values, n_threads, starting_scores(self._boosting, X, values.shape[0], sum(state.n_classes))
 
     def _scores(self, X: TableLike) -> Floats:
-        return self._boosting.scores(*self._scoring_inputs(X))
+        return self._aggregation.scores(*self._scoring_inputs(X))
 
     def _staged_scores(self, X: TableLike) -> Iterator[Floats]:
-        return self._boosting.staged_scores(*self._scoring_inputs(X))
+        return self._aggregation.staged_scores(*self._scoring_inputs(X))
 
     @property
     def n_estimators_(self) -> int:

@@ -3,7 +3,7 @@
 import math
 
 from fastforest._estimator.checks import MAPPING, NONE, Choices, Kind, integer_from, number, one_of
-from fastforest._learners.gradient_boosting.state import CLASS_LOSSES, NUMBER_LOSSES
+from fastforest._learners.gradient_boosting.losses import loss_names
 
 
 def _init(method: str) -> tuple[Kind, ...]:
@@ -29,11 +29,11 @@ CLASSIFIER_CHOICES: Choices = {
     **_SHARED,
     "class_weight": (MAPPING, one_of("balanced"), NONE),
     "init": _init("predict_proba"),
-    "loss": (one_of(*CLASS_LOSSES),),
+    "loss": (one_of(*loss_names("binary", "multiclass")),),
 }
 REGRESSOR_CHOICES: Choices = {
     **_SHARED,
     "alpha": (_SHARE,),
     "init": _init("predict"),
-    "loss": (one_of(*NUMBER_LOSSES),),
+    "loss": (one_of(*loss_names("regression")),),
 }

@@ -1,7 +1,7 @@
 """Gradient boosting."""
 
 from collections.abc import Iterator
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,7 @@ from fastforest._learners.cart.parameters import CategoricalFeatures, RandomStat
 from fastforest._learners.gradient_boosting.base import BaseBoosting
 from fastforest._learners.gradient_boosting.checks import CLASSIFIER_CHOICES, REGRESSOR_CHOICES
 from fastforest._learners.gradient_boosting.losses import Floats, Loss, make_loss
+from fastforest._model.links import ClassLink
 
 
 @documented
@@ -129,7 +130,8 @@ class GradientBoostingClassifier(BaseBoosting, Classifier):
             With two classes, the log odds of ``classes_[1]``, or half that under the exponential loss.
             With more, a score for each class, whose softmax gives the probabilities.
         """
-        return _by_class(self._scores(X))
+        scores = self._scores(X)
+        return scores[:, 0] if scores.shape[1] == 1 else np.ascontiguousarray(scores)
 
     @documented
     def predict(self, X: TableLike) -> Labels:
@@ -155,7 +157,7 @@ class GradientBoostingClassifier(BaseBoosting, Classifier):
         ndarray of shape (n_rows, n_classes)
             One column for each of `classes_`.
         """
-        return self._probabilities(self._scores(X))
+        return self._aggregation.link.to_predictions(self._scores(X))
 
     @documented
     def staged_decision_function(self, X: TableLike) -> Iterator[NDArray[np.float64]]:
@@ -169,7 +171,7 @@ class GradientBoostingClassifier(BaseBoosting, Classifier):
             Those of the rounds so far. As in scikit-learn, two classes have a column, not a flat array.
         """
         for scores in self._staged_scores(X):
-            yield np.ascontiguousarray(scores.T)
+            yield np.ascontiguousarray(scores)
 
     @documented
     def staged_predict(self, X: TableLike) -> Iterator[Labels]:
@@ -195,7 +197,7 @@ class GradientBoostingClassifier(BaseBoosting, Classifier):
         ndarray of shape (n_rows, n_classes)
             What `predict_proba` would give with the rounds so far.
         """
-        yield from map(self._probabilities, self._staged_scores(X))
+        yield from map(self._aggregation.link.to_predictions, self._staged_scores(X))
 
     @documented
     def apply(self, X: TableLike) -> NDArray[np.intp]:
@@ -211,12 +213,7 @@ class GradientBoostingClassifier(BaseBoosting, Classifier):
         return self._leaves(X).reshape(-1, self.n_estimators_, self.n_trees_per_iteration_)
 
     def _labels(self, scores: Floats) -> Labels:
-        # Clipping is for a lone class.
-        codes = scores.argmax(axis=0) if len(scores) > 1 else (scores[0] > 0).astype(np.intp)
-        return self._fitted.classes[0].take(codes, mode="clip")
-
-    def _probabilities(self, scores: Floats) -> NDArray[np.float64]:
-        return np.ones((scores.shape[1], 1)) if self.n_classes_ == 1 else self._loss.predict(scores)
+        return self._fitted.classes[0].take(cast("ClassLink", self._aggregation.link).to_codes(scores))
 
 
 @documented
@@ -327,7 +324,7 @@ class GradientBoostingRegressor(BaseBoosting, Regressor):
         ndarray of shape (n_rows,)
             That sum, or its exponential under the Poisson loss.
         """
-        return self._loss.predict(self._scores(X))
+        return self._aggregation.link.to_predictions(self._scores(X))
 
     @documented
     def staged_predict(self, X: TableLike) -> Iterator[NDArray[np.float64]]:
@@ -340,7 +337,7 @@ class GradientBoostingRegressor(BaseBoosting, Regressor):
         ndarray of shape (n_rows,)
             What `predict` would give with the rounds so far.
         """
-        yield from map(self._loss.predict, self._staged_scores(X))
+        yield from map(self._aggregation.link.to_predictions, self._staged_scores(X))
 
     @documented
     def apply(self, X: TableLike) -> NDArray[np.intp]:
@@ -354,7 +351,3 @@ class GradientBoostingRegressor(BaseBoosting, Regressor):
             Node ids, which index the arrays of each tree's `tree_`.
         """
         return self._leaves(X)
-
-
-def _by_class(scores: Floats) -> NDArray[np.float64]:
-    return scores[0] if len(scores) == 1 else np.ascontiguousarray(scores.T)

@@ -30,7 +30,7 @@ def damped(loss: Loss, steps: Floats, rate: float) -> Floats:
     Over a move of t, these losses' Hessians grow at most by exp(t). So where Newton's step is s, the loss is
     sure to fall all the way to a move of log(1 + s), and is still below its start at log(1 + 1.5 s).
     """
-    values = loss.temper(steps)
+    values = loss.leaf_step(steps)
     if rate <= 1 and rate * np.abs(values).max() <= TRUSTED_MOVE:
         return values
     # With a tree for each class, one's score can fall as another's rises, which doubles the move.

@@ -2,19 +2,17 @@
 
 import math
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar, NamedTuple, TypeAlias
+from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import expit, logit, xlogy
+from scipy.special import xlogy
 
 from fastforest._learners.gradient_boosting.logistic import logistic_gradients
+from fastforest._model.links import IDENTITY, MAX_EXPONENT, Link, Log, Logistic, Softmax
 
 Floats: TypeAlias = NDArray[np.float64]
 
-EPSILON = float(np.finfo(np.float64).eps)
-# exp(230) is just under 1e100, the largest residual that the engine takes.
-MAX_EXPONENT = 230.0
 # Sums of weights that are this close, relatively, are tied, so that scaling the weights moves no quantile.
 TIE = 1e-12
 # Newton's step for a row of probability p is 1 / p, where log(1 / p) would already give it even odds.
@@ -60,6 +58,12 @@ class Loss(ABC):
 
     Attributes
     ----------
+    name : str
+        The value of `loss` that asks for it, once it is in `LOSSES`.
+    task : {"regression", "binary", "multiclass"}
+        The target that it is for. Losses for different tasks may share a name.
+    link : Link
+        From scores to predictions.
     width : int
         The number of scores that a row has.
     factor : float
@@ -68,9 +72,15 @@ class Loss(ABC):
         Whether `differentiate` writes Hessians. Otherwise they count as ones.
     """
 
-    width = 1
+    name: ClassVar[str]
+    task: ClassVar[Literal["regression", "binary", "multiclass"]]
+    link: ClassVar[Link]
     factor: ClassVar[float] = 1.0
     is_curved: ClassVar[bool] = False
+
+    def __init__(self, n_classes: int, alpha: float, n_threads: int) -> None:
+        self.width = n_classes if self.task == "multiclass" else 1
+        self.alpha, self.n_threads = alpha, n_threads
 
     @abstractmethod
     def differentiate(self, truth: Truth, scores: Floats, residuals: Floats, hessians: Floats) -> float:
@@ -83,17 +93,10 @@ class Loss(ABC):
 
     def best_constant(self, truth: Truth) -> Floats:
         """Return the best prediction that ignores the table, as `predict` would give it for one row."""
-        return np.array([truth.mean(truth.y)])
+        mean = truth.mean(truth.y)
+        return np.array([[1 - mean, mean] if self.task == "binary" else mean])
 
-    def link(self, predictions: Floats) -> Floats:
-        """Turn predictions into scores."""
-        return predictions[np.newaxis]
-
-    def predict(self, scores: Floats) -> Floats:
-        """Turn scores into a number, or a row of probabilities, for each row."""
-        return scores[0]
-
-    def temper(self, steps: Floats) -> Floats:
+    def leaf_step(self, steps: Floats) -> Floats:
         """Turn Newton steps into leaf values, keeping their order."""
         return steps if np.abs(steps).max() <= MAX_LEAF_VALUE else steps.clip(-MAX_LEAF_VALUE, MAX_LEAF_VALUE)
 
@@ -101,6 +104,7 @@ class Loss(ABC):
 class SquaredError(Loss):
     """Half the squared error."""
 
+    name, task, link = "squared_error", "regression", IDENTITY
     factor = 2.0
 
     def differentiate(self, truth: Truth, scores: Floats, residuals: Floats, hessians: Floats) -> float:
@@ -109,8 +113,9 @@ class SquaredError(Loss):
 
 
 class Poisson(Loss):
-    """Half the Poisson deviance. The score is the logarithm of the mean."""
+    """Half the Poisson deviance."""
 
+    name, task, link = "poisson", "regression", Log("Logarithm of the prediction")
     factor = 2.0
     is_curved = True
 
@@ -119,13 +124,7 @@ class Poisson(Loss):
         np.subtract(truth.y, np.exp(logs, out=hessians[0]), out=residuals[0])
         return 2 * truth.mean(xlogy(truth.y, truth.y) - truth.y * logs - residuals[0])
 
-    def link(self, predictions: Floats) -> Floats:
-        return np.log(np.maximum(predictions, np.finfo(np.float64).tiny))[np.newaxis]
-
-    def predict(self, scores: Floats) -> Floats:
-        return np.exp(np.minimum(scores[0], MAX_EXPONENT))
-
-    def temper(self, steps: Floats) -> Floats:
+    def leaf_step(self, steps: Floats) -> Floats:
         # Newton's step is observed / expected - 1. Upwards it overshoots the best one, the ratio's logarithm,
         # without limit; downwards it is the logarithm that has none.
         return np.minimum(steps, np.log1p(np.maximum(steps, 0)))
@@ -134,7 +133,10 @@ class Poisson(Loss):
 class SearchedLoss(Loss):
     """A loss with no useful Hessian, whose leaf values are found from the leaves' errors."""
 
-    level = 0.5
+    @property
+    def level(self) -> float:
+        """The quantile of the errors that is the best constant."""
+        return 0.5
 
     def best_constant(self, truth: Truth) -> Floats:
         # scikit-learn interpolates here, and only without weights.
@@ -148,10 +150,14 @@ class SearchedLoss(Loss):
 
 
 class Quantile(SearchedLoss):
-    """The pinball loss, times `scale`. Twice that of the median is the absolute error."""
+    """The pinball loss at `alpha`, times `scale`."""
 
-    def __init__(self, level: float, scale: float = 1.0) -> None:
-        self.level, self.scale = level, scale
+    name, task, link = "quantile", "regression", IDENTITY
+    scale = 1.0
+
+    @property
+    def level(self) -> float:
+        return self.alpha
 
     def differentiate(self, truth: Truth, scores: Floats, residuals: Floats, hessians: Floats) -> float:
         errors = np.subtract(truth.y, scores[0], out=hessians[0])
@@ -161,19 +167,25 @@ class Quantile(SearchedLoss):
         return truth.mean(errors)
 
 
-class Huber(SearchedLoss):
-    """Squared for errors up to `delta`, and absolute beyond. Each round sets that to a quantile of them."""
+class AbsoluteError(Quantile):
+    """Twice the pinball loss of the median."""
 
+    name, task, link = "absolute_error", "regression", IDENTITY
+    level, scale = 0.5, 2.0
+
+
+class Huber(SearchedLoss):
+    """Squared for errors up to `delta`, and absolute beyond. Each round sets it to their `alpha` quantile."""
+
+    name, task, link = "huber", "regression", IDENTITY
+    delta = 0.0
     # Where most targets are tied the quantile is 0, which would leave no loss and no gradient.
     least_delta = 0.0
-
-    def __init__(self, share_squared: float) -> None:
-        self.share_squared, self.delta = share_squared, 0.0
 
     def differentiate(self, truth: Truth, scores: Floats, residuals: Floats, hessians: Floats) -> float:
         """Set `delta` for the next round. The loss that is returned is still under the last round's."""
         loss, errors = self.mean(truth, scores), truth.y - scores[0]
-        self.delta = max(truth.quantile(np.abs(errors), self.share_squared), self.least_delta)
+        self.delta = max(truth.quantile(np.abs(errors), self.alpha), self.least_delta)
         np.clip(errors, -self.delta, self.delta, out=residuals[0])
         return loss
 
@@ -188,42 +200,23 @@ class Huber(SearchedLoss):
         return median + truth.mean(np.clip(errors - median, -self.delta, self.delta))
 
 
-class TwoClassLoss(Loss):
-    """A loss whose one score is the log odds of the second class, over `odds_scale`."""
-
-    is_curved = True
-    odds_scale: ClassVar[float] = 1.0
-
-    def best_constant(self, truth: Truth) -> Floats:
-        share = truth.mean(truth.y)
-        return np.array([[1 - share, share]])
-
-    def link(self, predictions: Floats) -> Floats:
-        return logit(np.clip(predictions[:, 1], EPSILON, 1 - EPSILON))[np.newaxis] / self.odds_scale
-
-    def predict(self, scores: Floats) -> Floats:
-        # Taking one column from 1 would round its small probabilities to zero.
-        odds = np.multiply.outer(scores[0], (-self.odds_scale, self.odds_scale))
-        return expit(odds, out=odds)
-
-
-class Binomial(TwoClassLoss):
+class Binomial(Loss):
     """The log loss of two classes."""
 
+    name, task, link = "log_loss", "binary", Logistic("Log odds")
+    is_curved = True
     factor = 2.0
-
-    def __init__(self, n_threads: int) -> None:
-        self.n_threads = n_threads
 
     def differentiate(self, truth: Truth, scores: Floats, residuals: Floats, hessians: Floats) -> float:
         total = logistic_gradients(scores[0], *truth, residuals[0], hessians[0], self.n_threads)
         return 2 * total / (len(truth.y) if truth.shares is None else 1)
 
 
-class Exponential(TwoClassLoss):
-    """AdaBoost's loss."""
+class Exponential(Loss):
+    """AdaBoost's loss. The score is half the log odds."""
 
-    odds_scale = 2.0
+    name, task, link = "exponential", "binary", Logistic(temperature=0.5)
+    is_curved = True
 
     def differentiate(self, truth: Truth, scores: Floats, residuals: Floats, hessians: Floats) -> float:
         signs = np.subtract(2 * truth.y, 1, out=residuals[0])
@@ -236,10 +229,8 @@ class Exponential(TwoClassLoss):
 class Multinomial(Loss):
     """The log loss of three or more classes, with the diagonal of its Hessian."""
 
+    name, task, link = "log_loss", "multiclass", Softmax()
     is_curved = True
-
-    def __init__(self, n_classes: int) -> None:
-        self.width = n_classes
 
     def differentiate(self, truth: Truth, scores: Floats, residuals: Floats, hessians: Floats) -> float:
         own = truth.y.astype(np.intp), np.arange(len(truth.y))
@@ -256,38 +247,40 @@ class Multinomial(Loss):
         totals = np.bincount(truth.y.astype(np.intp), truth.shares, self.width)
         return (totals / totals.sum())[np.newaxis]
 
-    def link(self, predictions: Floats) -> Floats:
-        logs = np.log(np.clip(predictions, EPSILON, 1 - EPSILON))
-        return (logs - logs.mean(axis=1, keepdims=True)).T
-
-    def predict(self, scores: Floats) -> Floats:
-        shares = np.subtract(scores.T, scores.max(axis=0)[:, np.newaxis], order="C")
-        np.exp(shares, out=shares)
-        shares /= shares.sum(axis=1, keepdims=True)
-        return shares
-
-    def temper(self, steps: Floats) -> Floats:
+    def leaf_step(self, steps: Floats) -> Floats:
         # Friedman (2001), equation 32: the scores have one degree of freedom fewer than their number.
-        return super().temper(steps * ((self.width - 1) / self.width))
+        return super().leaf_step(steps * ((self.width - 1) / self.width))
+
+
+# The parameter check, the model file's check and `make_loss` read this.
+LOSSES: list[type[Loss]] = [
+    SquaredError,
+    AbsoluteError,
+    Huber,
+    Quantile,
+    Poisson,
+    Binomial,
+    Multinomial,
+    Exponential,
+]
+
+
+def loss_names(*tasks: str) -> tuple[str, ...]:
+    """Return the names of the losses for any of these tasks."""
+    return tuple(dict.fromkeys(loss.name for loss in LOSSES if loss.task in tasks))
+
+
+def task_of(n_classes: int) -> str:
+    """Return the task of a target. `n_classes` is 0 in regression."""
+    return "multiclass" if n_classes > 2 else "binary" if n_classes else "regression"
 
 
 def make_loss(name: str, n_classes: int, alpha: float = 0.9, n_threads: int = 1) -> Loss:
-    """Return the loss of this name. `n_classes` is 0 in regression."""
-    match name:
-        case "log_loss":
-            return Multinomial(n_classes) if n_classes > 2 else Binomial(n_threads)
-        case "exponential":
-            if n_classes > 2:
-                raise ValueError(
-                    f"loss='exponential' is for two classes, but y has {n_classes}. Use loss='log_loss'."
-                )
-            return Exponential()
-        case "absolute_error":
-            return Quantile(0.5, scale=2.0)
-        case "quantile":
-            return Quantile(alpha)
-        case "huber":
-            return Huber(alpha)
-        case "poisson":
-            return Poisson()
-    return SquaredError()
+    """Return the loss of this name for the target's task."""
+    task = task_of(n_classes)
+    for loss in LOSSES:
+        if (loss.name, loss.task) == (name, task):
+            return loss(n_classes, alpha, n_threads)
+    is_binary = n_classes > 2 and name in loss_names("binary")
+    fault = f"is for two classes, but y has {n_classes}" if is_binary else f"is not a {task} loss"
+    raise ValueError(f"loss={name!r} {fault}. Use loss={' or '.join(map(repr, loss_names(task)))}.")

@@ -50,18 +50,18 @@ def starting_scores(boosting: Boosting, X: TableLike, n_rows: int, n_classes: in
             f"init predicted {given.min()}, but loss='poisson' needs positive means. Pass another init."
         )
     if not n_classes:
-        return loss.link(given.reshape(n_rows))
+        return loss.link.to_scores(given.reshape(n_rows)).T
     # A class whose rows all have weight zero is one that the estimator never saw.
     shares = np.zeros((n_rows, max(n_classes, 2)))
     shares[:, slice(n_classes) if len(codes) == n_classes else codes] = given.reshape(n_rows, -1)
-    return loss.link(shares)
+    return loss.link.to_scores(shares).T
 
 
 def constant_estimator(baseline: Floats, loss: Loss, n_columns: int, n_classes: int) -> Any:
     """Return one of scikit-learn's dummies, fitted to predict what the baseline does."""
     from sklearn.dummy import DummyClassifier, DummyRegressor  # Only `init_` needs them.
 
-    prediction = loss.predict(baseline[:, np.newaxis])
+    prediction = loss.link.to_predictions(baseline[np.newaxis])
     if n_classes:
         X, codes = np.zeros((n_classes, n_columns)), np.arange(n_classes)
         return DummyClassifier(strategy="prior").fit(X, codes, prediction[0, :n_classes])

@@ -1,9 +1,6 @@
-"""A gradient-boosted model, and the scores that it gives."""
+"""A gradient-boosted model."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,9 +8,9 @@ from numpy.typing import NDArray
 
 from fastforest._engine.predict.predictor import Ensemble
 from fastforest._engine.tree import Tree
-
-CLASS_LOSSES = ("log_loss", "exponential")
-NUMBER_LOSSES = ("squared_error", "absolute_error", "huber", "quantile", "poisson")
+from fastforest._learners.gradient_boosting.losses import make_loss
+from fastforest._model.aggregation import Sum
+from fastforest._model.links import Softmax
 
 
 class Round(NamedTuple):
@@ -28,15 +25,12 @@ class Round(NamedTuple):
 
 @dataclass(frozen=True)
 class Boosting:
-    """What turns trees into scores.
-
-    Score k is ``baseline[k]``, plus ``scales[t]`` times the leaf value of each tree t with t % width == k.
+    """What gradient boosting learns.
 
     Attributes
     ----------
     loss : str
-        Its name, which fixes the link. A probability is the logistic function of one score ("exponential":
-        of twice it) or the softmax of several. A "poisson" mean is the exponential of the score.
+        Its name, which fixes the link.
     seed : int
         The source of every tree's seed.
     baseline : ndarray of shape (width,)
@@ -65,11 +59,6 @@ class Boosting:
         return len(self.baseline)
 
     @property
-    def scales(self) -> NDArray[np.float64]:
-        """The factor on each tree's leaf values."""
-        return np.repeat(self.history("rate"), self.width)
-
-    @property
     def has_estimator(self) -> bool:
         """Whether the scores start from an estimator's predictions."""
         return not (self.init is None or isinstance(self.init, str))
@@ -78,31 +67,9 @@ class Boosting:
         """Return one of `Round`'s fields for every round."""
         return np.array([getattr(past, field) for past in self.rounds], np.float64)
 
-    @cached_property
-    def _runs(self) -> list[tuple[float, list[Ensemble]]]:
-        """Each stretch of rounds with one learning rate, and its trees for each score."""
-        runs, first, width = [], 0, self.width
-        for rate, rounds in groupby(past.rate for past in self.rounds):
-            stop = first + width * len(list(rounds))
-            runs.append((rate, [Ensemble(self.trees[first + k : stop : width]) for k in range(width)]))
-            first = stop
-        return runs
-
-    def scores(self, start: NDArray[np.float64], values: Any, n_threads: int) -> NDArray[np.float64]:
-        """Return the scores, of shape (width, n_rows), given those before any tree."""
-        for rate, ensembles in self._runs:
-            sums = [ensemble.sum_leaves(values, n_threads).T for ensemble in ensembles]
-            start = start + rate * (sums[0] if len(sums) == 1 else np.concatenate(sums))
-        return start
-
-    def staged_scores(
-        self, start: NDArray[np.float64], values: Any, n_threads: int
-    ) -> Iterator[NDArray[np.float64]]:
-        """Yield the scores after each round. The last have the bits that `scores` gives."""
-        for rate, ensembles in self._runs:
-            sums = np.zeros((self.width, values.shape[0]))
-            for trees in zip(*(ensemble.trees for ensemble in ensembles), strict=True):
-                for total, tree in zip(sums, trees, strict=True):
-                    total += Ensemble([tree]).sum_leaves(values, n_threads)[:, 0]
-                yield start + rate * sums
-            start = start + rate * sums
+    def aggregation(self, ensemble: Ensemble, n_classes: int) -> Sum:
+        """Return how the trees combine. `n_classes` is 0 in regression."""
+        # A single class is certain, whatever its score.
+        link = Softmax() if n_classes == 1 else make_loss(self.loss, n_classes).link
+        weights = np.repeat(self.history("rate"), self.width)
+        return Sum(ensemble, weights, self.baseline, link, self.init if self.has_estimator else None)

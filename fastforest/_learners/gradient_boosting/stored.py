@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from fastforest._learners.gradient_boosting.state import CLASS_LOSSES, NUMBER_LOSSES, Boosting, Round
+from fastforest._learners.gradient_boosting.losses import LOSSES, loss_names, task_of
+from fastforest._learners.gradient_boosting.state import Boosting, Round
 from fastforest._storage.container import Writer
 from fastforest._storage.errors import refuse_unknown, require
 from fastforest._storage.records import Record
@@ -34,10 +35,9 @@ def read_boosting(record: Record, earlier: dict[str, Any]) -> Boosting:
     require(len(trees) % width == 0, "a round lacks a tree for some class")
     loss = record.raw("loss")
     require(type(loss) is str, "it names no loss")
-    if loss not in CLASS_LOSSES + NUMBER_LOSSES:
+    if all(loss != known.name for known in LOSSES):
         refuse_unknown(f"the loss {loss!r:.80}")
-    suits = (loss in CLASS_LOSSES) == bool(classes) and (loss != "exponential" or width == 1)
-    require(suits, "its loss does not suit its target")
+    require(loss in loss_names(task_of(n_classes)), "its loss does not suit its target")
 
     baseline = record.array("baseline", np.float64, width)
     history = {name: record.array(name, np.float64, len(trees) // width) for name in Round._fields}

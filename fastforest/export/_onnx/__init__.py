@@ -4,7 +4,7 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from fastforest._input.temporal import TICKS_PER_SECOND
-from fastforest.export._recipe import read_recipe
+from fastforest.export._portable import read_portable
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -47,7 +47,7 @@ def to_onnx(model: Any, *, time_unit: str = "ns") -> "ModelProto":
     >>> session.run(["prediction"], {"X": [[1.5], [1.6]]})[0].tolist()
     ['low', 'high']
     """
-    recipe = read_recipe(model)
+    portable = read_portable(model)
     if not (isinstance(time_unit, str) and time_unit in TICKS_PER_SECOND):
         units = ", ".join(map(repr, TICKS_PER_SECOND))
         raise ValueError(f"time_unit must be one of {units}, but is {time_unit!r}.")
@@ -55,4 +55,4 @@ def to_onnx(model: Any, *, time_unit: str = "ns") -> "ModelProto":
         raise ImportError('to_onnx needs onnx. In a clone of fastforest, run: pip install ".[onnx]"')
     from fastforest.export._onnx.predictions import convert
 
-    return convert(recipe, type(model).__name__, time_unit)
+    return convert(portable, type(model).__name__, time_unit)

@@ -12,8 +12,7 @@ from fastforest._input.temporal import TICKS_PER_SECOND
 from fastforest._model import nodes
 from fastforest.export._level_orders import Order
 from fastforest.export._onnx.graph import ML, ROWS, Graph, described, tensor
-from fastforest.export._portable import check_texts, column_names
-from fastforest.export._recipe import Recipe
+from fastforest.export._portable import PortableModel, check_texts, column_names
 
 # The least int64, which is NumPy's NaT.
 NOT_A_TIME = -(2**63)
@@ -26,9 +25,9 @@ class Form(NamedTuple):
     doc: str
 
 
-def encode_inputs(recipe: Recipe, graph: Graph, unit: str) -> str:
+def encode_inputs(portable: PortableModel, graph: Graph, unit: str) -> str:
     """Declare the inputs, and return a float64 matrix that has a column for each of the schema's."""
-    schema = recipe.schema
+    schema = portable.schema
     columns = [schema.column(position) for position in range(schema.n_columns)]
     forms = [_form(column, unit) for column in columns]
     if schema.names is None and schema.labels is None and len({form.dtype for form in forms}) == 1:
@@ -48,7 +47,7 @@ def encode_inputs(recipe: Recipe, graph: Graph, unit: str) -> str:
             described(name, form.dtype, [ROWS], form.doc) for name, form in zip(names, forms, strict=True)
         ]
         sources = [graph.add("Unsqueeze", name, [1]) for name in names]
-    used, encoded = set(recipe.used_columns()), []
+    used, encoded = set(portable.used_columns()), []
     for position, (column, source) in enumerate(zip(columns, sources, strict=True)):
         if position not in used:
             encoded.append(graph.add("ConstantOfShape", graph.add("Shape", source), value=tensor([0.0])))
@@ -60,7 +59,7 @@ def encode_inputs(recipe: Recipe, graph: Graph, unit: str) -> str:
             }
             encoded.append(graph.add("LabelEncoder", source, domain=ML, keys_tensor=keys, **codes))
         elif column.holds in TEMPORAL:
-            _check_range(recipe, position, unit)
+            _check_range(portable, position, unit)
             encoded.append(_seconds(graph, source, column.origin, unit))
         else:
             encoded.append(source)
@@ -117,15 +116,15 @@ def _keys(column: Column, form: Form, unit: str, where: str) -> TensorProto:
     return tensor(keys, form.dtype)
 
 
-def _check_range(recipe: Recipe, position: int, unit: str) -> None:
-    column = recipe.schema.column(position)
+def _check_range(portable: PortableModel, position: int, unit: str) -> None:
+    column = portable.schema.column(position)
     cuts = np.concatenate(
-        [nodes.thresholds(tree)[nodes.split_features(tree) == position] for tree in recipe.trees]
+        [nodes.thresholds(tree)[nodes.split_features(tree) == position] for tree in portable.trees]
     )
     beyond = np.isfinite(cuts) & (np.abs(cuts + column.origin) >= -NOT_A_TIME / TICKS_PER_SECOND[unit])
     if beyond.any():
         raise _unit_error(
-            recipe.schema._where(position), f"is split at {column.text_at(cuts[beyond][0])}", unit
+            portable.schema._where(position), f"is split at {column.text_at(cuts[beyond][0])}", unit
         )
 
 

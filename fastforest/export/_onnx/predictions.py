@@ -1,5 +1,6 @@
 """The whole graph, and its outputs: predictions and probabilities."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -7,36 +8,37 @@ from numpy.typing import NDArray
 from onnx import ModelProto
 
 from fastforest._input.labels import Labels
+from fastforest._model.links import ClassLink, Logistic
 from fastforest.export._level_orders import derive_orders
 from fastforest.export._onnx.graph import Graph
 from fastforest.export._onnx.inputs import append_orders, encode_inputs
-from fastforest.export._onnx.scores import first_best, scores
-from fastforest.export._portable import column_names, plain_labels
-from fastforest.export._recipe import Recipe
+from fastforest.export._onnx.scores import compute, first_best, scores
+from fastforest.export._portable import PortableModel, column_names, plain_labels
 
 
-def convert(recipe: Recipe, name: str, time_unit: str) -> ModelProto:
-    """Return the model that follows a recipe."""
-    graph, classes = Graph(column_names(recipe.schema)), list(map(_label_array, recipe.classes))
-    table = encode_inputs(recipe, graph, time_unit)
-    recipe, orders = derive_orders(recipe)
-    found = scores(recipe, graph, append_orders(graph, table, orders))
-    if recipe.link == "logistic":
+def convert(portable: PortableModel, name: str, time_unit: str) -> ModelProto:
+    """Return the ONNX model."""
+    graph, classes = Graph(column_names(portable.schema)), list(map(_label_array, portable.classes))
+    table = encode_inputs(portable, graph, time_unit)
+    portable, orders = derive_orders(portable)
+    found = scores(portable, graph, append_orders(graph, table, orders))
+    link = portable.aggregation.link
+    inverse = partial(link.inverse, partial(compute, graph))
+    if classes:
+        found = inverse(found)
+    if isinstance(link, Logistic):
         # The first class has a score of zero.
         found = graph.add("Pad", found, [0, 1, 0, 0])
-    for output, (suffix, slots) in enumerate(recipe.outputs()):
+    for output, (suffix, slots) in enumerate(portable.outputs()):
         if not classes:
-            value = graph.add("Gather", found, output, axis=1)
-            graph.output(
-                f"prediction{suffix}", graph.add("Exp", value) if recipe.link == "exp" else value, float
-            )
+            graph.output(f"prediction{suffix}", inverse(graph.add("Gather", found, output, axis=1)), float)
             continue
         labels = classes[output]
         own = graph.add("Slice", found, [slots.start], [slots.start + len(labels)], [1])
-        predicted = graph.add("Gather", labels, first_best(graph, own, recipe.tie_margin))
+        predicted = graph.add("Gather", labels, first_best(graph, own, portable.tie_margin))
         graph.output(f"prediction{suffix}", predicted, labels.dtype)
-        if recipe.link != "identity":
-            own = graph.add("Softmax", graph.add("Mul", own, recipe.link_scale), axis=1)
+        if isinstance(link, ClassLink):
+            own = graph.add("Softmax", graph.add("Mul", own, 1 / link.temperature), axis=1)
         graph.output(f"probabilities{suffix}", own, float, len(labels))
     return graph.model(name)
 

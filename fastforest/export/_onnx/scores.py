@@ -3,28 +3,44 @@
 import numpy as np
 from onnx import TensorProto, helper
 
+from fastforest._model.aggregation import Aggregation, Median, Sum, Vote
+from fastforest._model.links import Operation
 from fastforest.export._onnx.graph import ROWS, Graph, described
 from fastforest.export._onnx.trees import Trees, blend
 from fastforest.export._outline import Outline
-from fastforest.export._recipe import Recipe
+from fastforest.export._portable import PortableModel
 
-OPERATORS = {"-": "Sub", "*": "Mul", "/": "Div"}
+OPERATORS = {
+    "add": "Add", "subtract": "Sub", "multiply": "Mul", "divide": "Div", "minimum": "Min", "maximum": "Max",
+    "abs": "Abs", "sqrt": "Sqrt", "exp": "Exp", "log": "Log",
+}  # fmt: skip
 
 
-def scores(recipe: Recipe, graph: Graph, table: str) -> str:
+def scores(portable: PortableModel, graph: Graph, table: str) -> str:
     """Return the scores, of shape (n_rows, width)."""
-    if recipe.has_scalar_leaves:
+    if portable.has_scalar_leaves:
         trees = Trees(graph)
-        for tree in recipe.trees:
-            trees.add_tree(Outline(tree, recipe.schema), tree.node_values()[:, 0].tolist())
-        found = (_median if recipe.rule == "median" else _add_numbers)(recipe, graph, trees.run(table))
-    elif any(Outline(tree, recipe.schema).missing_rule == "fractional" for tree in recipe.trees):
-        found = _add_blends(recipe, graph, table)
+        for tree in portable.trees:
+            trees.add_tree(Outline(tree, portable.schema), tree.node_values()[:, 0].tolist())
+        combine = _median if isinstance(portable.aggregation, Median) else _add_numbers
+        found = combine(portable.aggregation, graph, trees.run(table))
+    elif any(Outline(tree, portable.schema).missing_rule == "fractional" for tree in portable.trees):
+        found = _add_blends(portable, graph, table)
     else:
-        found = _add_vectors(recipe, graph, table, range(len(recipe.trees)))
-    for operator, operand in recipe.steps:
-        found = graph.calculate(OPERATORS[operator], found, operand)
+        found = _add_vectors(portable, graph, table, range(len(portable.trees)))
+    for operation, operand in portable.aggregation.steps:
+        found = graph.calculate(OPERATORS[operation], found, operand)
     return found
+
+
+def compute(graph: Graph, operation: Operation, *operands: str | float) -> str:
+    """Add one of a link's operations. A number takes a value's shape, so that no optimiser rounds it."""
+    value = next(term for term in operands if isinstance(term, str))
+    inputs = (
+        term if isinstance(term, str) else graph.add("Expand", float(term), graph.add("Shape", value))
+        for term in operands
+    )
+    return graph.add(OPERATORS[operation], *inputs)
 
 
 def first_best(graph: Graph, values: str, margin: float) -> str:
@@ -34,38 +50,39 @@ def first_best(graph: Graph, values: str, margin: float) -> str:
     return graph.add("ArgMax", values, axis=1, keepdims=0)
 
 
-def _add_numbers(recipe: Recipe, graph: Graph, answers: str) -> str:
-    total = ""
-    for run in recipe.runs:
-        own = graph.add("Slice", answers, [run.trees.start], [run.trees.stop], [1])
-        rounds = graph.add("Reshape", own, [0, len(run.trees) // recipe.width, recipe.width])
+def _add_numbers(aggregation: Aggregation, graph: Graph, answers: str) -> str:
+    def add_up(trees: range) -> str:
+        own = graph.add("Slice", answers, [trees.start], [trees.stop], [1])
+        rounds = graph.add("Reshape", own, [0, len(trees) // aggregation.width, aggregation.width])
         # Unlike ReduceSum, CumSum adds in order.
-        sums = graph.add("Gather", graph.add("CumSum", rounds, 1), -1, axis=1)
-        if recipe.baseline is not None:
-            sums = graph.calculate("Mul", sums, run.factor)
-            if not total:
-                sums = graph.calculate("Add", sums, recipe.baseline)
-        total = graph.add("Add", total, sums) if total else sums
+        return graph.add("Gather", graph.add("CumSum", rounds, 1), -1, axis=1)
+
+    if not isinstance(aggregation, Sum):
+        return add_up(range(len(aggregation.weights)))
+    total = ""
+    for trees, weight in aggregation.stretches:
+        sums = graph.calculate("Mul", add_up(trees), weight)
+        total = graph.add("Add", total, sums) if total else graph.calculate("Add", sums, aggregation.baseline)
     return total
 
 
-def _median(recipe: Recipe, graph: Graph, answers: str) -> str:
+def _median(aggregation: Aggregation, graph: Graph, answers: str) -> str:
     # Before 1.31, ONNX Runtime's TopK ends the process if it has no rows, so it gets one more.
     padded = graph.add("Pad", answers, [0, 0, 1, 0])
-    ordered, order = graph.add_many(2, "TopK", padded, [len(recipe.says)], largest=0)
-    below = graph.add("CumSum", graph.add("Gather", recipe.says, order), 1)
+    ordered, order = graph.add_many(2, "TopK", padded, [len(aggregation.weights)], largest=0)
+    below = graph.add("CumSum", graph.add("Gather", aggregation.weights, order), 1)
     half = graph.add("Div", graph.add("Gather", below, [-1], axis=1), 2.0)
     enough = graph.add("Cast", graph.add("GreaterOrEqual", below, half), to=TensorProto.INT32)
     medians = graph.add("GatherElements", ordered, graph.add("ArgMax", enough, axis=1), axis=1)
     return graph.add("Slice", medians, [0], [-1], [0])
 
 
-def _add_vectors(recipe: Recipe, graph: Graph, table: str, members: range) -> str:
+def _add_vectors(portable: PortableModel, graph: Graph, table: str, members: range) -> str:
     """Have each tree give the number of its answer, and add those answers up, one tree at a time."""
     trees, tables, n_answers = Trees(graph), [], 0
     for index in members:
-        answers, places = recipe.answers(index)
-        trees.add_tree(Outline(recipe.trees[index], recipe.schema), (places + n_answers).tolist())
+        answers, places = portable.answers(index)
+        trees.add_tree(Outline(portable.trees[index], portable.schema), (places + n_answers).tolist())
         tables.append(answers)
         n_answers += len(answers)
         graph.check_room(n_answers * answers[0].nbytes)
@@ -77,24 +94,24 @@ def _add_vectors(recipe: Recipe, graph: Graph, table: str, members: range) -> st
             helper.make_node("Add", [before, answer], [after]),
         ],
         "add_tree",
-        [described(before, float, [ROWS, recipe.width]), described(numbers, np.int64, [ROWS])],
-        [described(after, float, [ROWS, recipe.width])],
+        [described(before, float, [ROWS, portable.width]), described(numbers, np.int64, [ROWS])],
+        [described(after, float, [ROWS, portable.width])],
     )
-    shape = graph.add("Concat", graph.add("Shape", table, end=1), [recipe.width], axis=0)
+    shape = graph.add("Concat", graph.add("Shape", table, end=1), [portable.width], axis=0)
     zeros = graph.add("Expand", 0.0, shape)
     return graph.add("Scan", zeros, graph.add("Transpose", chosen), body=body, num_scan_inputs=1)
 
 
-def _add_blends(recipe: Recipe, graph: Graph, table: str) -> str:
+def _add_blends(portable: PortableModel, graph: Graph, table: str) -> str:
     total = ""
-    for index, tree in enumerate(recipe.trees):
+    for index, tree in enumerate(portable.trees):
         if tree.n_nodes == 1:
-            added = _add_vectors(recipe, graph, table, range(index, index + 1))
+            added = _add_vectors(portable, graph, table, range(index, index + 1))
         else:
-            added = blend(graph, Outline(tree, recipe.schema), table)
-            if recipe.rule == "vote":
-                code = graph.add("Unsqueeze", first_best(graph, added, recipe.vote_margin), [1])
-                is_chosen = graph.add("Equal", code, np.arange(recipe.width))
-                added = graph.add("Where", is_chosen, recipe.says[index], 0.0)
+            added = blend(graph, Outline(tree, portable.schema), table)
+            if isinstance(vote := portable.aggregation, Vote):
+                code = graph.add("Unsqueeze", first_best(graph, added, vote.tie_margin), [1])
+                is_chosen = graph.add("Equal", code, np.arange(portable.width))
+                added = graph.add("Where", is_chosen, vote.weights[index], 0.0)
         total = graph.add("Add", total, added) if total else added
     return total

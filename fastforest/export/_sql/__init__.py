@@ -5,8 +5,7 @@ from typing import Any
 
 from fastforest.export._level_orders import derive_orders
 from fastforest.export._options import check_options
-from fastforest.export._portable import column_names
-from fastforest.export._recipe import read_recipe
+from fastforest.export._portable import column_names, read_portable
 from fastforest.export._sql.columns import encode_columns, encode_orders
 from fastforest.export._sql.dialects import DIALECTS
 from fastforest.export._sql.predictions import predictions
@@ -69,26 +68,26 @@ def export_sql(
     [('low',)]
     >>> database.close()
     """
-    recipe = read_recipe(model)
+    portable = read_portable(model)
     if not (isinstance(dialect, str) and dialect in DIALECTS):
         raise ValueError(f"dialect must be one of {', '.join(map(repr, DIALECTS))}, but is {dialect!r}.")
     check_options(probabilities=probabilities)
-    if probabilities and not recipe.classes:
+    if probabilities and not portable.classes:
         raise ValueError(f"A {type(model).__name__} has no probabilities. Leave probabilities=False.")
-    names = column_names(recipe.schema) if feature_names is None else _names(feature_names, "feature_names")
-    if len(names) != recipe.schema.n_columns:
+    names = column_names(portable.schema) if feature_names is None else _names(feature_names, "feature_names")
+    if len(names) != portable.schema.n_columns:
         raise ValueError(
-            f"feature_names has {len(names)} names, but the model has {recipe.schema.n_columns} columns."
+            f"feature_names has {len(names)} names, but the model has {portable.schema.n_columns} columns."
         )
     if not (parts := _names(table, "table")):
         raise ValueError("table is empty. Give the name of a table or view.")
     query = Query(DIALECTS[dialect], parts, _names(keep, "keep"))
-    query.read(encode_columns(recipe, names, query.dialect))
-    if sum(tree.n_nodes for tree in recipe.trees) > COMPILED_NODES:
+    query.read(encode_columns(portable, names, query.dialect))
+    if sum(tree.n_nodes for tree in portable.trees) > COMPILED_NODES:
         query.hide_cost()
-    recipe, orders = derive_orders(recipe)
-    query.derive(encode_orders(orders, recipe.schema.n_columns, query.dialect))
-    return query.finish(predictions(recipe, query, probabilities))
+    portable, orders = derive_orders(portable)
+    query.derive(encode_orders(orders, portable.schema.n_columns, query.dialect))
+    return query.finish(predictions(portable, query, probabilities))
 
 
 def _names(given: Any, parameter: str) -> list[str]:

@@ -6,18 +6,18 @@ from fastforest._input.column import Column
 from fastforest._input.encoding import FLOAT32_INTEGERS
 from fastforest._input.series import NANOS, TEMPORAL
 from fastforest.export._level_orders import Order
-from fastforest.export._recipe import Recipe
+from fastforest.export._portable import PortableModel
 from fastforest.export._sql.dialects import Dialect
 from fastforest.export._sql.query import SOURCE
 from fastforest.export._sql.trees import look_up
 
 
-def encode_columns(recipe: Recipe, names: list[str], dialect: Dialect) -> dict[str, str]:
+def encode_columns(portable: PortableModel, names: list[str], dialect: Dialect) -> dict[str, str]:
     """Return the expression for each column that the trees test, by the name under which they test it."""
-    used = recipe.used_columns()
+    used = portable.used_columns()
     unused = [names[position] for position in set(range(len(names))).difference(used)]
     dialect.check_distinct((names[at] for at in used), unused, "Rename one, and pass feature_names")
-    schema = recipe.schema
+    schema = portable.schema
     # A name that is not qualified, and is not in the table, is a string to SQLite.
     columns = {position: f"{SOURCE}.{dialect.identifier(names[position])}" for position in used}
     return {f"x{at}": _encode(schema.column(at), columns[at], schema._where(at), dialect) for at in used}

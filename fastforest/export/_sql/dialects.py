@@ -28,7 +28,7 @@ class Dialect(ABC):
 
     name: str
     double: str
-    greatest = "greatest"
+    least, greatest = "least", "greatest"
     fence: str
     cost_hiders: tuple[str, ...] = ()
     terms_a_step = 50
@@ -117,7 +117,7 @@ class Dialect(ABC):
 class SQLite(Dialect):
     """SQLite, in which times are ISO 8601 text and durations are seconds."""
 
-    name, double, greatest, fence = "SQLite", "REAL", "max", "LIMIT -1 OFFSET 0"
+    name, double, least, greatest, fence = "SQLite", "REAL", "min", "max", "LIMIT -1 OFFSET 0"
     max_columns, max_steps, max_nesting, integer_bits = 2000, 1000, 66, 63
 
     def number(self, value: float) -> str:

@@ -1,44 +1,50 @@
 """The columns of the result: predictions and probabilities."""
 
+from functools import partial
+
+from fastforest._model.aggregation import Mean
+from fastforest._model.links import Logistic, Softmax
 from fastforest.export._outline import Outline
-from fastforest.export._portable import plain_labels
-from fastforest.export._recipe import Recipe
+from fastforest.export._portable import PortableModel, plain_labels
 from fastforest.export._sql.dialects import Dialect
 from fastforest.export._sql.query import Query
-from fastforest.export._sql.scores import first_best, greatest, scores
+from fastforest.export._sql.scores import compute, first_best, greatest, scores
 from fastforest.export._sql.trees import Term, choose, total
 
 # PostgreSQL's exp is an error where it would round to zero.
 LEAST_EXPONENT = -700.0
 
 
-def predictions(recipe: Recipe, query: Query, probabilities: bool) -> dict[str, str]:
+def predictions(portable: PortableModel, query: Query, probabilities: bool) -> dict[str, str]:
     """Add the steps from the encoded columns onwards, and return the result's expressions by name."""
-    dialect = query.dialect
-    if not recipe.classes:
-        found = [f"exp({name})" if recipe.link == "exp" else name for name in scores(recipe, query)]
-        return {f"prediction{suffix}": found[slots[0]] for suffix, slots in recipe.outputs()}
+    dialect, link = query.dialect, portable.aggregation.link
+    inverse = partial(link.inverse, partial(compute, dialect))
+    if not portable.classes:
+        found = list(map(inverse, scores(portable, query)))
+        return {f"prediction{suffix}": found[slots[0]] for suffix, slots in portable.outputs()}
     labels = [
         [dialect.literal(label, "y") for label in plain_labels(classes, dialect.name)]
-        for classes in recipe.classes
+        for classes in portable.classes
     ]
-    if recipe.rule == "mean" and len(recipe.trees) == 1 and not probabilities:
-        outline = Outline(recipe.trees[0], recipe.schema)
+    if isinstance(portable.aggregation, Mean) and len(portable.trees) == 1 and not probabilities:
+        outline = Outline(portable.trees[0], portable.schema)
         if outline.missing_rule != "fractional":
-            return _lone_tree(recipe, outline, labels, dialect)
-    names = scores(recipe, query)
-    if recipe.link == "logistic":
-        return _two_classes(recipe, names[0], labels[0], dialect, probabilities)
-    outputs = {suffix: names[slots.start : slots.stop] for suffix, slots in recipe.outputs()}
+            return _single_tree(portable, outline, labels, dialect)
+    names = scores(portable, query)
+    if (log_odds := list(map(inverse, names))) != names:
+        names = query.step(dict(zip(names, log_odds, strict=True)))
+    if isinstance(link, Logistic):
+        return _two_classes(link, names[0], labels[0], dialect, probabilities)
+    outputs = {suffix: names[slots.start : slots.stop] for suffix, slots in portable.outputs()}
     bests = query.step({f"best{suffix}": greatest(own, dialect) for suffix, own in outputs.items()}, names)
     result = {
-        f"prediction{suffix}": first_best(own, best, recipe.tie_margin, texts, dialect)
+        f"prediction{suffix}": first_best(own, best, portable.tie_margin, texts, dialect)
         for (suffix, own), best, texts in zip(outputs.items(), bests, labels, strict=True)
     }
     if not probabilities:
         return result
-    if recipe.link == "softmax":
-        return _with_softmax(recipe, result, names, query)
+    if isinstance(link, Softmax):
+        return _with_softmax(link, result, names, query)
     return result | {
         f"probability{suffix}_{code}": name
         for suffix, own in outputs.items()
@@ -46,12 +52,14 @@ def predictions(recipe: Recipe, query: Query, probabilities: bool) -> dict[str, 
     }
 
 
-def _lone_tree(recipe: Recipe, outline: Outline, labels: list[list[str]], dialect: Dialect) -> dict[str, str]:
+def _single_tree(
+    portable: PortableModel, outline: Outline, labels: list[list[str]], dialect: Dialect
+) -> dict[str, str]:
     """Put the classes themselves in the leaves, as a person would."""
     result = {}
-    for (suffix, slots), texts in zip(recipe.outputs(), labels, strict=True):
+    for (suffix, slots), texts in zip(portable.outputs(), labels, strict=True):
         shares = outline.values[:, slots.start : slots.stop]
-        codes = (shares >= shares.max(axis=1, keepdims=True) - recipe.tie_margin).argmax(axis=1)
+        codes = (shares >= shares.max(axis=1, keepdims=True) - portable.tie_margin).argmax(axis=1)
         result[f"prediction{suffix}"] = choose(outline, [texts[code] for code in codes.tolist()], dialect)
     return result
 
@@ -61,11 +69,11 @@ def _exp(exponent: str, dialect: Dialect) -> str:
 
 
 def _two_classes(
-    recipe: Recipe, score: str, labels: list[str], dialect: Dialect, probabilities: bool
+    link: Logistic, score: str, labels: list[str], dialect: Dialect, probabilities: bool
 ) -> dict[str, str]:
     result = {"prediction": f"CASE WHEN {score} > 0 THEN {labels[1]} ELSE {labels[0]} END"}
     if probabilities:
-        odds = _exp(f"-abs({score}) * {dialect.number(recipe.link_scale)}", dialect)
+        odds = _exp(f"-abs({score}) * {dialect.number(1 / link.temperature)}", dialect)
         for code, sign in enumerate("<>"):
             result[f"probability_{code}"] = (
                 f"CASE WHEN {score} {sign} 0 THEN 1 ELSE {odds} END / (1 + {odds})"
@@ -73,8 +81,8 @@ def _two_classes(
     return result
 
 
-def _with_softmax(recipe: Recipe, result: dict[str, str], names: list[str], query: Query) -> dict[str, str]:
-    dialect, scale = query.dialect, query.dialect.number(recipe.link_scale)
+def _with_softmax(link: Softmax, result: dict[str, str], names: list[str], query: Query) -> dict[str, str]:
+    dialect, scale = query.dialect, query.dialect.number(1 / link.temperature)
     odds = {f"odds{code}": _exp(f"({name} - best) * {scale}", dialect) for code, name in enumerate(names)}
     columns = query.step(result | odds)
     query.step({"total": total([Term(0, name) for name in odds]).text}, columns)

@@ -5,8 +5,10 @@ from itertools import chain
 
 import numpy as np
 
+from fastforest._model.aggregation import Median, Sum, Vote
+from fastforest._model.links import Operation
 from fastforest.export._outline import Outline
-from fastforest.export._recipe import Recipe
+from fastforest.export._portable import PortableModel
 from fastforest.export._sql.dialects import Dialect
 from fastforest.export._sql.query import Query
 from fastforest.export._sql.trees import blend, choose, look_up
@@ -15,18 +17,30 @@ from fastforest.export._sql.trees import blend, choose, look_up
 SHARES_A_STEP = 500
 # SQLite's functions take at most 127 arguments.
 MAX_ARGUMENTS = 100
+OPERATORS = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/"}
 
 
-def scores(recipe: Recipe, query: Query) -> list[str]:
+def scores(portable: PortableModel, query: Query) -> list[str]:
     """Add the steps that compute the scores, and return the names of their columns."""
-    if recipe.rule == "median":
-        found = [_median(recipe, query)]
+    if isinstance(aggregation := portable.aggregation, Median):
+        found = [_median(portable, query)]
+    elif isinstance(aggregation, Sum):
+        found = _boosted(portable, aggregation, query)
     else:
-        found = _boosted(recipe, query) if recipe.rule == "boost" else _summed(recipe, query)
-    for operator, operand in recipe.steps:
-        found = [f"({score}) {operator} {query.dialect.number(operand)}" for score in found]
+        found = _summed(portable, query)
+    for operation, operand in aggregation.steps:
+        found = [f"({score}) {OPERATORS[operation]} {query.dialect.number(operand)}" for score in found]
     query.features.clear()
     return query.step(_named("score", found))
+
+
+def compute(dialect: Dialect, operation: Operation, *operands: str | float) -> str:
+    """Return the expression for one of a link's operations."""
+    terms = [term if isinstance(term, str) else dialect.number(float(term)) for term in operands]
+    if operation in OPERATORS:
+        return f"({terms[0]} {OPERATORS[operation]} {terms[1]})"
+    functions = {"minimum": dialect.least, "maximum": dialect.greatest, "log": "ln"}
+    return f"{functions.get(operation, operation)}({', '.join(terms)})"
 
 
 def greatest(columns: Sequence[str], dialect: Dialect) -> str:
@@ -54,49 +68,48 @@ def _added(terms: Sequence[str], dialect: Dialect) -> str:
     return "\n    + ".join(terms) or dialect.number(0.0)
 
 
-def _value(recipe: Recipe, index: int, dialect: Dialect) -> str:
-    outline = Outline(recipe.trees[index], recipe.schema)
+def _value(portable: PortableModel, index: int, dialect: Dialect) -> str:
+    outline = Outline(portable.trees[index], portable.schema)
     ends = zip(outline.values[:, 0].tolist(), (outline.features < 0).tolist(), strict=True)
     return choose(outline, [dialect.number(value) if is_leaf else "" for value, is_leaf in ends], dialect)
 
 
-def _boosted(recipe: Recipe, query: Query) -> list[str]:
-    assert recipe.baseline is not None
-    dialect, width, n_rounds = query.dialect, recipe.width, 0
-    totals = list(map(dialect.number, recipe.baseline.tolist()))
-    for run in recipe.runs:
+def _boosted(portable: PortableModel, aggregation: Sum, query: Query) -> list[str]:
+    dialect, width, n_rounds = query.dialect, portable.width, 0
+    totals = list(map(dialect.number, aggregation.baseline.tolist()))
+    for trees, weight in aggregation.stretches:
         sums: list[list[str]] = [[] for _ in totals]
-        for first in run.trees[::width]:
+        for first in trees[::width]:
             if n_rounds and n_rounds % dialect.terms_a_step == 0:
                 partial = _named("sum", [_added(terms, dialect) for terms in sums])
                 totals = query.step(_named("score", totals) | partial)[:width]
                 sums = [[name] for name in partial]
             for slot, terms in enumerate(sums):
-                terms.append(_value(recipe, first + slot, dialect))
+                terms.append(_value(portable, first + slot, dialect))
             n_rounds += 1
         for slot, terms in enumerate(sums):
-            totals[slot] += f" + {dialect.number(run.factor)} * ({_added(terms, dialect)})"
+            totals[slot] += f" + {dialect.number(weight)} * ({_added(terms, dialect)})"
     return totals
 
 
-def _summed(recipe: Recipe, query: Query) -> list[str]:
+def _summed(portable: PortableModel, query: Query) -> list[str]:
     size = query.dialect.terms_a_step
-    if recipe.vote_margin:
-        size = max(1, min(size, SHARES_A_STEP // recipe.width))
+    if isinstance(portable.aggregation, Vote) and portable.aggregation.tie_margin:
+        size = max(1, min(size, SHARES_A_STEP // portable.width))
     sums: list[str] = []
-    for first in range(0, len(recipe.trees), size):
+    for first in range(0, len(portable.trees), size):
         carry = query.step(_named("sum", sums)) if sums else []
-        members = range(first, min(first + size, len(recipe.trees)))
-        if recipe.has_scalar_leaves:
-            added = [[_value(recipe, index, query.dialect)] for index in members]
+        members = range(first, min(first + size, len(portable.trees)))
+        if portable.has_scalar_leaves:
+            added = [[_value(portable, index, query.dialect)] for index in members]
         else:
-            added = _vectors(recipe, members, query, carry)
+            added = _vectors(portable, members, query, carry)
         rows = [carry, *added] if carry else added
         sums = [_added(list(filter(None, terms)), query.dialect) for terms in zip(*rows, strict=True)]
     return sums
 
 
-def _vectors(recipe: Recipe, members: range, query: Query, carry: list[str]) -> list[list[str]]:
+def _vectors(portable: PortableModel, members: range, query: Query, carry: list[str]) -> list[list[str]]:
     """Return what each tree adds to each score, with an empty string where that is always zero."""
     dialect, zero = query.dialect, query.dialect.number(0.0)
     columns: dict[str, str] = {}
@@ -104,22 +117,22 @@ def _vectors(recipe: Recipe, members: range, query: Query, carry: list[str]) -> 
     choices: dict[str, str] = {}
     added = []
     for index in members:
-        outline, name = Outline(recipe.trees[index], recipe.schema), f"tree{index}"
+        outline, name = Outline(portable.trees[index], portable.schema), f"tree{index}"
         if outline.missing_rule == "fractional":
             shares = _named(f"{name}_", blend(outline, dialect))
-            if recipe.rule != "vote":
+            if not isinstance(vote := portable.aggregation, Vote):
                 added.append([f"({share})" for share in shares.values()])
                 continue
             columns |= shares
-            names, codes = list(shares), list(map(str, range(recipe.width)))
+            names, codes = list(shares), list(map(str, range(portable.width)))
             # Every class is compared with the best share, so that has a column of its own.
             bests[f"{name}_best"] = greatest(names, dialect)
-            choices[name] = first_best(names, f"{name}_best", recipe.vote_margin, codes, dialect)
-            say = dialect.number(float(recipe.says[index]))
-            added.append([look_up(name, {code: say}, zero, dialect) for code in range(recipe.width)])
+            choices[name] = first_best(names, f"{name}_best", vote.tie_margin, codes, dialect)
+            weight = dialect.number(float(vote.weights[index]))
+            added.append([look_up(name, {code: weight}, zero, dialect) for code in range(portable.width)])
             continue
         # The tree is walked once, to the number of its answer, and not once for each class.
-        answers, places = recipe.answers(index)
+        answers, places = portable.answers(index)
         columns[name] = choose(outline, list(map(str, places.tolist())), dialect)
         tables = (
             {place: dialect.number(float(values[place])) for place in np.flatnonzero(values).tolist()}
@@ -134,15 +147,17 @@ def _vectors(recipe: Recipe, members: range, query: Query, carry: list[str]) -> 
     return added
 
 
-def _median(recipe: Recipe, query: Query) -> str:
-    dialect, says = query.dialect, recipe.says.tolist()
-    dialect.check(len(says) + len(query.features), dialect.max_columns, "columns at once", "Fit fewer trees")
-    names = query.step(_named("tree", [_value(recipe, index, dialect) for index in range(len(says))]))
-    members = ", ".join(f"({index}, {dialect.number(say)})" for index, say in enumerate(says))
+def _median(portable: PortableModel, query: Query) -> str:
+    dialect, weights = query.dialect, portable.aggregation.weights.tolist()
+    dialect.check(
+        len(weights) + len(query.features), dialect.max_columns, "columns at once", "Fit fewer trees"
+    )
+    names = query.step(_named("tree", [_value(portable, index, dialect) for index in range(len(weights))]))
+    members = ", ".join(f"({index}, {dialect.number(weight)})" for index, weight in enumerate(weights))
     answer = look_up("place", dict(enumerate(names)), "NULL", dialect)
     return (
         f"(WITH members(place, say) AS (VALUES {members})\n"
         "    SELECT min(answer) FROM (SELECT answer, sum(say) OVER (ORDER BY answer) AS below\n"
         f"      FROM (SELECT {answer} AS answer, say FROM members) AS answers) AS ranked\n"
-        f"    WHERE below >= {dialect.number(float(recipe.says.cumsum()[-1] / 2))})"
+        f"    WHERE below >= {dialect.number(float(portable.aggregation.weights.cumsum()[-1] / 2))})"
     )

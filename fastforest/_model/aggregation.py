@@ -1,0 +1,223 @@
+"""How a model's trees combine. `predict`, SHAP, partial dependence and the exports all read it here.
+
+Scores have a row for each row of an encoded table. Sums keep the trees' order, since rounding settles ties.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from itertools import groupby
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastforest._engine.predict.predictor import Ensemble
+from fastforest._model.links import (
+    IDENTITY,
+    BoundedSoftmax,
+    ClassLink,
+    Floats,
+    Link,
+    Operation,
+    compute_numpy,
+)
+from fastforest._model.tables import row_blocks
+from fastforest._model.votes import (
+    C45_TIE_MARGIN,
+    staged_medians,
+    tree_classes,
+    voting_tree,
+    weighted_medians,
+)
+
+Steps: TypeAlias = tuple[tuple[Operation, float], ...]
+
+# The staged medians take about 50 bytes for each member and each row of a block.
+ROWS_A_BLOCK = 2048
+
+
+class Aggregation(ABC):
+    """The arithmetic from leaves to a prediction.
+
+    Attributes
+    ----------
+    ensemble : Ensemble
+        The trees. AdaBoost of other estimators has none, and passes in its members' answers.
+    weights : ndarray of shape (n_trees,)
+        Each tree's weight.
+    width : int
+        The number of scores that a row has.
+    link : Link
+        From the scores to the predictions.
+    steps : tuple of (operation, float)
+        What is done to the trees' totals, in turn, to make them scores.
+    init : estimator or None
+        One whose predictions the scores start from.
+    """
+
+    link: Link = IDENTITY
+    steps: Steps = ()
+    init: Any = None
+
+    def __init__(self, ensemble: Ensemble, weights: Floats, width: int) -> None:
+        self.ensemble, self.weights, self.width = ensemble, weights, width
+
+    @abstractmethod
+    def scores(self, values: Any, n_threads: int) -> Floats:
+        """Return the scores, of shape (n_rows, width)."""
+
+
+class Mean(Aggregation):
+    """The mean of the leaves' values, as in a single tree, a forest or bagging."""
+
+    def __init__(self, ensemble: Ensemble) -> None:
+        n_trees = len(ensemble.trees)
+        super().__init__(ensemble, np.full(n_trees, 1 / n_trees), ensemble.trees[0].width)
+        self.steps = (("divide", float(n_trees)),) if n_trees > 1 else ()
+
+    def scores(self, values: Any, n_threads: int) -> Floats:
+        sums = self.ensemble.sum_leaves(values, n_threads)
+        for _, n_trees in self.steps:
+            sums /= n_trees
+        return sums
+
+
+class Sum(Aggregation):
+    """Gradient boosting: score k is ``baseline[k]``, plus the weighted leaf of each tree k, k + width, ...
+
+    `stretches` has each range of trees that share a weight, and that weight, which multiplies their sum.
+    """
+
+    def __init__(self, ensemble: Ensemble, weights: Floats, baseline: Floats, link: Link, init: Any) -> None:
+        super().__init__(ensemble, weights, len(baseline))
+        self.baseline, self.link, self.init = baseline, link, init
+        self.stretches: list[tuple[range, float]] = []
+        first = 0
+        for weight, equal in groupby(weights.tolist()):
+            self.stretches.append((range(first, first := first + len(list(equal))), weight))
+
+    @cached_property
+    def _ensembles(self) -> list[tuple[list[Ensemble], float]]:
+        """Each stretch's trees for each score, and its weight."""
+        trees, width = self.ensemble.trees, self.width
+        return [
+            ([Ensemble(trees[own.start + k : own.stop : width]) for k in range(width)], weight)
+            for own, weight in self.stretches
+        ]
+
+    def scores(self, values: Any, n_threads: int, start: Floats | None = None) -> Floats:
+        """Return the scores. `start`, of shape (width, n_rows), takes the baseline's place."""
+        totals = self.baseline[:, np.newaxis] if start is None else start
+        for ensembles, weight in self._ensembles:
+            sums = [ensemble.sum_leaves(values, n_threads).T for ensemble in ensembles]
+            totals = totals + weight * (sums[0] if len(sums) == 1 else np.concatenate(sums))
+        return totals.T
+
+    def staged_scores(self, values: Any, n_threads: int, start: Floats) -> Iterator[Floats]:
+        """Yield the scores after each round. The last have the bits that `scores` gives."""
+        for ensembles, weight in self._ensembles:
+            sums = np.zeros((self.width, values.shape[0]))
+            for trees in zip(*(ensemble.trees for ensemble in ensembles), strict=True):
+                for total, tree in zip(sums, trees, strict=True):
+                    total += Ensemble([tree]).sum_leaves(values, n_threads)[:, 0]
+                yield (start + weight * sums).T
+            start = start + weight * sums
+
+
+class Vote(Aggregation):
+    """SAMME: a class scores the weighted mean of 1 from its voters, and equal parts of -1 from the rest.
+
+    A tree votes for its first class within `tie_margin` of its best.
+    """
+
+    link: ClassLink
+
+    def __init__(self, ensemble: Ensemble, weights: Floats, n_classes: int, algorithm: str | None) -> None:
+        super().__init__(ensemble, weights, n_classes)
+        self.algorithm, self.tie_margin = algorithm, C45_TIE_MARGIN if algorithm == "c45" else 0.0
+        self.link = BoundedSoftmax(temperature=max(n_classes - 1.0, 1.0))
+        self.steps = self._steps_for(float(weights.cumsum()[-1]))
+
+    def _steps_for(self, total_weight: float) -> Steps:
+        n_classes, n_others = float(self.width), self.link.temperature
+        return ("divide", total_weight), ("multiply", n_classes), ("subtract", 1.0), ("divide", n_others)
+
+    @cached_property
+    def _voters(self) -> Ensemble:
+        return Ensemble(list(map(voting_tree, self.ensemble.trees, self.weights)))
+
+    def answers(self, values: Any, n_threads: int) -> Iterator[NDArray[Any]]:
+        """Yield each tree's class codes."""
+        return (tree_classes(tree, str(self.algorithm), values, n_threads) for tree in self.ensemble.trees)
+
+    def scores(self, values: Any, n_threads: int) -> Floats:
+        if self.algorithm == "cart":
+            return _apply(self.steps, self._voters.sum_leaves(values, n_threads))
+        return self.combine(self.answers(values, n_threads), values.shape[0])
+
+    def combine(self, answers: Iterable[NDArray[Any]], n_rows: int) -> Floats:
+        """Return the scores, given each member's class codes."""
+        *_, votes = self._tally(answers, n_rows)
+        return _apply(self.steps, votes)
+
+    def combine_staged(self, answers: Iterable[NDArray[Any]], n_rows: int) -> Iterator[Floats]:
+        """Yield `combine` of the first member, the first two, and so on."""
+        for votes, total in zip(self._tally(answers, n_rows), self.weights.cumsum(), strict=True):
+            yield _apply(self._steps_for(total), votes)
+
+    def _tally(self, answers: Iterable[NDArray[Any]], n_rows: int) -> Iterator[Floats]:
+        """Yield one array of votes, which each member adds to."""
+        votes, rows = np.zeros((n_rows, self.width)), np.arange(n_rows)
+        for codes, weight in zip(answers, self.weights, strict=True):
+            votes[rows, codes] += weight
+            yield votes
+
+
+class Median(Aggregation):
+    """AdaBoost.R2: the least of the trees' answers that has half of the weight at or below it."""
+
+    def __init__(self, ensemble: Ensemble, weights: Floats) -> None:
+        super().__init__(ensemble, weights, 1)
+
+    @cached_property
+    def _node_values(self) -> tuple[Floats, NDArray[np.intp]]:
+        """All trees' values end to end, and where each tree's start."""
+        values = [tree.node_values()[:, 0] for tree in self.ensemble.trees]
+        return np.concatenate(values), np.cumsum([0, *map(len, values[:-1])])
+
+    def answers(self, values: Any, n_threads: int) -> Iterator[Floats]:
+        """Yield each tree's predictions."""
+        return (Ensemble([tree]).sum_leaves(values, n_threads)[:, 0] for tree in self.ensemble.trees)
+
+    def scores(self, values: Any, n_threads: int) -> Floats:
+        (joined, starts), medians = self._node_values, []
+        for block in row_blocks(values, len(starts)):
+            leaves = self.ensemble.apply(block, n_threads)
+            leaves += np.tile(starts, (len(leaves), 1))
+            medians.append(weighted_medians(joined.take(leaves), self.weights))
+        return np.concatenate(medians)[:, np.newaxis]
+
+    def combine(self, answers: Iterable[Floats], n_rows: int) -> Floats:
+        """Return the scores, given each member's predictions."""
+        return weighted_medians(self._stack(answers, n_rows), self.weights)[:, np.newaxis]
+
+    def combine_staged(self, answers: Iterable[Floats], n_rows: int) -> Iterator[Floats]:
+        """Yield `combine` of the first member, the first two, and so on."""
+        table = self._stack(answers, n_rows)
+        for block in row_blocks(table, 1, ROWS_A_BLOCK):
+            block[:] = staged_medians(block, self.weights)
+        for stage in range(len(self.weights)):
+            yield table[:, stage : stage + 1].copy()
+
+    def _stack(self, answers: Iterable[Floats], n_rows: int) -> Floats:
+        table = np.empty((n_rows, len(self.weights)))
+        for index, column in enumerate(answers):
+            table[:, index] = column
+        return table
+
+
+def _apply(steps: Steps, totals: Floats) -> Floats:
+    for operation, operand in steps:
+        totals = compute_numpy(operation, totals, operand)
+    return totals
