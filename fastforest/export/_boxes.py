@@ -1,16 +1,17 @@
 """What a drawn tree shows at each node, whichever program draws it."""
 
+import inspect
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from fastforest._estimator.recognition import check_model
-from fastforest.export._answers import Answers, bracketed, impurity_name, one_or_list
 from fastforest.export._colours import WHITE, fills
-from fastforest.export._numbers import figure
+from fastforest.export._node_predictions import NodePredictions, bracketed, impurity_name, one_or_list
+from fastforest.export._numbers import number_text
 from fastforest.export._options import check_options
 from fastforest.export._outline import Outline, outline_of
 from fastforest.export._wording import OR_MISSING, Wording
@@ -20,11 +21,43 @@ SYMBOLS = {"<=": "≤", ">=": "≥", "!=": "≠"}
 # With more classes than this, a box names its heaviest few in place of a list of all.
 MANY_CLASSES, HEAVIEST = 10, 3
 # Stands in for a space at which a line must not break. Users' text has no control characters left.
-GLUE = "\0"
+NO_BREAK = "\0"
+SHARED_PARAMETERS = """\
+decision_tree : fitted tree
+    A single tree, or one of an ensemble's `estimators_`.
+max_depth : int, optional
+    The depth of the last nodes to show, where the root's is 0. Their children are drawn as "(...)".
+feature_names : sequence of str, optional
+    Names to use in place of the training table's.
+class_names : sequence of str or bool, optional
+    Names to use in place of `classes_`, in its order; with several outputs, a sequence for each.
+    False leaves the class out.
+label : {"all", "root", "none"}, default="all"
+    Which boxes name their figures.
+filled : bool, default=False
+    Whether to colour each box: by its class, and more strongly the greater that class's lead; by its
+    value in regression; by its purity if there are several outputs.
+impurity : bool, default=True
+    Whether to show each node's impurity.
+node_ids : bool, default=False
+    Whether to show each node's id.
+proportion : bool, default=False
+    Whether to show rows as a percentage of the root's, and classes as shares.
+rounded : bool, default=False
+    Whether boxes have round corners.
+precision : int or None, default=3
+    The decimals of figures. A threshold keeps more where it needs them, and ends in "..." if any were
+    cut. None writes every number exactly.
+max_levels : int or None, default=6
+    The most levels that a branch spells out before it counts the rest. None spells out all.
+fill_colors : list of Matplotlib colours, optional
+    With `filled`, a colour for each class (of the first output), or one for a regression tree."""
+
+Drawing = TypeVar("Drawing", bound=Callable[..., Any])
 
 
 @dataclass(frozen=True)
-class Contents:
+class DrawOptions:
     """The options that `export_graphviz` and `plot_tree` share."""
 
     max_depth: int | None
@@ -49,39 +82,48 @@ class Box(NamedTuple):
     is_end: bool
 
 
-def describe(
+def with_shared_parameters(drawing: Drawing) -> Drawing:
+    """Replace ``{shared}`` in a docstring, unless Python was started with -OO."""
+    if drawing.__doc__:
+        drawing.__doc__ = inspect.cleandoc(drawing.__doc__).replace("{shared}", SHARED_PARAMETERS)
+    return drawing
+
+
+def tree_boxes(
     model: Any,
     feature_names: Iterable[str] | None,
     class_names: Any,
-    contents: Contents,
+    options: DrawOptions,
     symbols: bool = False,
     fill_colors: Iterable[Any] | None = None,
 ) -> tuple[list[Box], str]:
     """Return a tree's boxes in reading order, and its caption. `symbols` writes ≤ for <=, and so on."""
-    check_options(**asdict(contents))
+    check_options(**asdict(options))
     model = check_model(model, "tree")
     outline = outline_of(model)
-    wording = Wording(outline, feature_names, contents.precision, contents.max_levels)
-    answers = Answers(model, outline, class_names, contents.precision)
-    last = None if contents.max_depth is None else contents.max_depth + 1
+    wording = Wording(outline, feature_names, options.precision, options.max_levels)
+    predictions = NodePredictions(model, outline, class_names, options.precision)
+    last = None if options.max_depth is None else options.max_depth + 1
     visits = list(outline.walk(last))
     shown = [node for node, depth, _ in visits if depth != last]
     colours: dict[int, str] = {}
-    if contents.filled:
-        colours = dict(zip(shown, fills(outline, answers, shown, fill_colors), strict=True))
+    if options.filled:
+        colours = dict(zip(shown, fills(outline, predictions, shown, fill_colors), strict=True))
     places = {node: place for place, (node, _, _) in enumerate(visits)}
     boxes = []
     for node, depth, branch in visits:
         lines = [CUT_OFF]
         if depth != last:
-            lines = [f"node #{node}"] if contents.node_ids else []
+            lines = [f"node #{node}"] if options.node_ids else []
             if outline.children(node):
                 lines.append(f"{wording.name(int(outline.features[node]))}?")
-            facts = [(impurity_name(model), *answers.figures([outline.impurities[node]]))] * contents.impurity
-            facts += _facts(outline, answers, node, contents.proportion)
-            if answers.classes and class_names is not False:
-                facts.append(("class", one_or_list(answers.texts(node))))
-            is_labelled = contents.label == "all" or (contents.label == "root" and not node)
+            facts = [
+                (impurity_name(model), *predictions.rounded([outline.impurities[node]]))
+            ] * options.impurity
+            facts += _facts(outline, predictions, node, options.proportion)
+            if predictions.classes and class_names is not False:
+                facts.append(("class", one_or_list(predictions.texts(node))))
+            is_labelled = options.label == "all" or (options.label == "root" and not node)
             lines += [f"{name} = {text}" if is_labelled else text for name, text in facts]
         test = [] if branch is None else _test_lines(wording.test(branch), branch.missing, symbols)
         parent, is_end = (
@@ -99,26 +141,32 @@ def wrapped(lines: list[str], width: int) -> list[str]:
         if len(line) <= width:
             result.append(line)
             continue
-        items = line.replace(" ", GLUE).replace(f",{GLUE}", ", ").replace(f"{GLUE}={GLUE}", f"{GLUE}= ")
+        items = (
+            line.replace(" ", NO_BREAK)
+            .replace(f",{NO_BREAK}", ", ")
+            .replace(f"{NO_BREAK}={NO_BREAK}", f"{NO_BREAK}= ")
+        )
         for part in textwrap.wrap(items, width, break_long_words=False, break_on_hyphens=False):
-            result += textwrap.wrap(part.replace(GLUE, " "), max(2 * width, 40), break_on_hyphens=False)
+            result += textwrap.wrap(part.replace(NO_BREAK, " "), max(2 * width, 40), break_on_hyphens=False)
     return result
 
 
-def _facts(outline: Outline, answers: Answers, node: int, proportion: bool) -> list[tuple[str, str]]:
+def _facts(
+    outline: Outline, predictions: NodePredictions, node: int, proportion: bool
+) -> list[tuple[str, str]]:
     rows = int(outline.rows[node])
-    samples = f"{figure(100 * rows / outline.rows[0], 1)}%"
+    samples = f"{number_text(100 * rows / outline.rows[0], 1)}%"
     facts = [("samples", samples if proportion else str(rows))]
-    if not answers.classes:
-        return [*facts, ("value", one_or_list(answers.texts(node)))]
+    if not predictions.classes:
+        return [*facts, ("value", one_or_list(predictions.texts(node)))]
     total = bool(outline.weights[node]) if proportion else outline.weights[node]
     lists = []
-    for names, shares in zip(answers.names, answers.shares(node), strict=True):
+    for names, shares in zip(predictions.names, predictions.shares(node), strict=True):
         if len(shares) <= MANY_CLASSES:
-            lists.append(bracketed(answers.figures(shares * total)))
+            lists.append(bracketed(predictions.rounded(shares * total)))
             continue
         present = np.argsort(-shares, kind="stable")[: np.count_nonzero(shares * total)]
-        amounts = answers.figures(shares[present[:HEAVIEST]] * total)
+        amounts = predictions.rounded(shares[present[:HEAVIEST]] * total)
         texts = [f"{names[code]}: {amount}" for code, amount in zip(present, amounts, strict=False)]
         lists.append(bracketed(texts + [f"... {len(present) - HEAVIEST} more"] * (len(present) > HEAVIEST)))
     return [*facts, ("value", one_or_list(lists))]

@@ -15,7 +15,7 @@ from matplotlib.textpath import text_to_path
 
 from fastforest._input.messages import warn
 from fastforest.export._boxes import Box
-from fastforest.export._colours import BLACK, WHITE, ink_on
+from fastforest.export._colours import BLACK, WHITE, font_colour
 from fastforest.export._layout import PADDING, Layout, lay_out
 
 POINTS_PER_INCH = 72
@@ -148,7 +148,9 @@ def _add_texts(ax: Axes, layout: Layout, size: float, rounded: bool) -> list[Ann
     plain = {"boxstyle": "square,pad=0.1", "fc": WHITE, "ec": "none"}
     placed = list(zip(layout.boxes, layout.x, layout.tops, layout.forks, strict=True))
     texts = [
-        add(box.lines, x, top + PADDING, va="top", color=ink_on(box.fill), bbox={**shape, "fc": box.fill})
+        add(
+            box.lines, x, top + PADDING, va="top", color=font_colour(box.fill), bbox={**shape, "fc": box.fill}
+        )
         for box, x, top, _ in placed
     ]
     texts += [

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fastforest.export._answers import Answers
+from fastforest.export._node_predictions import NodePredictions
 from fastforest.export._outline import Outline
 
 # Okabe and Ito's colours, which stay apart under colour blindness, with grey for their black. The first
@@ -17,12 +17,12 @@ DARK = 0.24
 
 
 def fills(
-    outline: Outline, answers: Answers, nodes: list[int], fill_colors: Iterable[Any] | None
+    outline: Outline, predictions: NodePredictions, nodes: list[int], fill_colors: Iterable[Any] | None
 ) -> list[str]:
     """Return each node's colour: by class and its lead, by value, or with several outputs by purity."""
-    n_colours = len(answers.classes[0]) if answers.classes else 1
+    n_colours = len(predictions.classes[0]) if predictions.classes else 1
     palette = PALETTE if fill_colors is None else _read_colours(list(fill_colors), n_colours)
-    if len(answers.classes) == 1:
+    if len(predictions.classes) == 1:
         return [_class_fill(outline, node, palette) for node in nodes]
     is_single = outline.tree.width == 1
     # Halved, so that the range of any finite values is finite.
@@ -31,7 +31,7 @@ def fills(
     return [_tint(palette[0], strength) for strength in strengths.tolist()]
 
 
-def ink_on(fill: str) -> str:
+def font_colour(fill: str) -> str:
     """Return the colour of text that reads best on a fill."""
     linear = [((channel / 255 + 0.055) / 1.055) ** 2.4 for channel in bytes.fromhex(fill[1:])]
     return WHITE if np.dot(linear, (0.2126, 0.7152, 0.0722)) < DARK else BLACK

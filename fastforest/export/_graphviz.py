@@ -6,8 +6,8 @@ from typing import IO, Any
 
 from fastforest._input.messages import printable
 from fastforest._storage.streams import in_place
-from fastforest.export._boxes import Contents, describe, wrapped
-from fastforest.export._colours import ink_on
+from fastforest.export._boxes import DrawOptions, tree_boxes, with_shared_parameters, wrapped
+from fastforest.export._colours import font_colour
 from fastforest.export._options import check_options
 
 # Characters to a line in a box, on a branch and in the caption.
@@ -16,6 +16,7 @@ BOX_WIDTH, TEST_WIDTH, CAPTION_WIDTH = 28, 22, 30
 MANY_LINES = 40
 
 
+@with_shared_parameters
 def export_graphviz(
     decision_tree: Any,
     out_file: str | os.PathLike[str] | IO[str] | None = None,
@@ -44,37 +45,9 @@ def export_graphviz(
 
     Parameters
     ----------
-    decision_tree : fitted tree
-        A lone tree, or one of an ensemble's `estimators_`.
+    {shared}
     out_file : str, path or open text file, optional
         Where to write. A path is written as UTF-8.
-    max_depth : int, optional
-        The depth of the last nodes to show, where the root's is 0. Their children are drawn as "(...)".
-    feature_names : sequence of str, optional
-        Names to use in place of the training table's.
-    class_names : sequence of str or bool, optional
-        Names to use in place of `classes_`, in its order; with several outputs, a sequence for each.
-        False leaves the class out.
-    label : {"all", "root", "none"}, default="all"
-        Which boxes name their figures.
-    filled : bool, default=False
-        Whether to colour each box: by its class, and more strongly the greater that class's lead; by its
-        value in regression; by its purity if there are several outputs.
-    impurity : bool, default=True
-        Whether to show each node's impurity.
-    node_ids : bool, default=False
-        Whether to show each node's id.
-    proportion : bool, default=False
-        Whether to show rows as a percentage of the root's, and classes as shares.
-    rounded : bool, default=False
-        Whether boxes have round corners.
-    precision : int or None, default=3
-        The decimals of figures. A threshold keeps more where it needs them, and ends in "..." if any were
-        cut. None writes every number exactly.
-    max_levels : int or None, default=6
-        The most levels that a branch spells out before it counts the rest. None spells out all.
-    fill_colors : list of Matplotlib colours, optional
-        With `filled`, a colour for each class (of the first output), or one for a regression tree.
     leaves_parallel : bool, default=False
         Whether to line up all leaves at the far end.
     rotate : bool, default=False
@@ -98,9 +71,9 @@ def export_graphviz(
     )
     if not (out_file is None or isinstance(out_file, str | os.PathLike) or hasattr(out_file, "write")):
         raise TypeError(f"out_file is {out_file!r}, but must be a path, an open text file or None.")
-    contents = Contents(max_depth, label, filled, impurity, node_ids, proportion, precision, max_levels)
-    boxes, caption = describe(
-        decision_tree, feature_names, class_names, contents, special_characters, fill_colors
+    options = DrawOptions(max_depth, label, filled, impurity, node_ids, proportion, precision, max_levels)
+    boxes, caption = tree_boxes(
+        decision_tree, feature_names, class_names, options, special_characters, fill_colors
     )
     font = f"fontname={_quoted([printable(fontname)])}"
     style = ",".join(["filled"] * filled + ["rounded"] * rounded) or "solid"
@@ -113,7 +86,7 @@ def export_graphviz(
     if caption:
         lines.append(f"label={_quoted(wrapped([caption], CAPTION_WIDTH))};")
     for box in boxes:
-        colours = f', fillcolor="{box.fill}", fontcolor="{ink_on(box.fill)}"' if filled else ""
+        colours = f', fillcolor="{box.fill}", fontcolor="{font_colour(box.fill)}"' if filled else ""
         lines.append(f"{box.node} [label={_quoted(wrapped(box.lines, BOX_WIDTH))}{colours}];")
         if box.test:
             # The spaces keep a label off the lines beside it.

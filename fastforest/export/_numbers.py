@@ -10,7 +10,7 @@ SIGNIFICANT = 3
 NOISE, SHORT_DIGITS = 2, 13
 
 
-def figure(number: float, decimals: int | None) -> str:
+def number_text(number: float, decimals: int | None) -> str:
     """Return a rounded figure. One that would keep under two digits keeps two, so none passes for zero."""
     if decimals is None or not math.isfinite(number):
         return _in_full(number)
@@ -24,7 +24,7 @@ def share_text(share: float, decimals: int | None) -> str:
     """Return a rounded share, with enough decimals that one short of 1 does not pass for it."""
     while decimals is not None and decimals < SHORT_DIGITS - 1 and round(share, decimals) == 1:
         decimals += 1
-    return figure(share, decimals)
+    return number_text(share, decimals)
 
 
 def threshold_text(threshold: float, decimals: int | None, others: Sequence[float] = ()) -> tuple[str, bool]:

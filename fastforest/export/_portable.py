@@ -68,7 +68,7 @@ def read_portable(model: Any) -> PortableModel:
     if state.members:
         member = type(state.members.estimators[0])
         raise ValueError(
-            f"This {name}'s members are {member.__module__}.{member.__name__}, and only lone fastforest "
+            f"This {name}'s members are {member.__module__}.{member.__name__}, and only single fastforest "
             "trees can be exported as members. Fit it with one as its estimator."
         )
     if not isinstance(aggregation := state.aggregation, Mean | Median | Sum | Vote):

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from fastforest._estimator.recognition import check_model
 from fastforest._input.column import Column
 from fastforest._input.schema import Schema, TableLike
-from fastforest.export._answers import Answers, impurity_name, one_or_list
+from fastforest.export._node_predictions import NodePredictions, impurity_name, one_or_list
 from fastforest.export._numbers import share_text
 from fastforest.export._options import check_options
 from fastforest.export._outline import Branch, outline_of
@@ -148,7 +148,7 @@ def export_rules(
     Parameters
     ----------
     decision_tree : fitted tree
-        A lone tree, or one of an ensemble's `estimators_`.
+        A single tree, or one of an ensemble's `estimators_`.
     feature_names : sequence of str, optional
         Names to use in place of the training table's.
     class_names : sequence of str, optional
@@ -180,7 +180,7 @@ def export_rules(
     decision_tree = check_model(decision_tree, "tree")
     outline = outline_of(decision_tree)
     wording = Wording(outline, feature_names, decimals, max_levels)
-    answers = Answers(decision_tree, outline, class_names, decimals)
+    predictions = NodePredictions(decision_tree, outline, class_names, decimals)
     # Neighbouring leaves share most of their conditions.
     condition_of = cache(lambda branch: _condition(branch, outline.schema, wording))
     found, schema = [], decision_tree._fitted.used_schema
@@ -190,17 +190,17 @@ def export_rules(
         support, confidence = weight / float(outline.weights[0]), None
         if not weight:
             quality = "no training rows"
-        elif answers.classes:
-            shares = [float(shares.max()) for shares in answers.shares(node)]
+        elif predictions.classes:
+            shares = [float(shares.max()) for shares in predictions.shares(node)]
             confidence = _one_or_tuple(shares)
             quality = f"confidence {one_or_list([share_text(share, decimals) for share in shares])}"
         else:
-            quality = f"{impurity_name(decision_tree)} {answers.figures([impurity])[0]}"
+            quality = f"{impurity_name(decision_tree)} {predictions.rounded([impurity])[0]}"
         text = (
-            f"{_premise(conditions)} {one_or_list(answers.texts(node))}  "
-            f"[support {answers.figures([support])[0]}, {quality}]"
+            f"{_premise(conditions)} {one_or_list(predictions.texts(node))}  "
+            f"[support {predictions.rounded([support])[0]}, {quality}]"
         )
-        prediction = _one_or_tuple(answers.values(node))
+        prediction = _one_or_tuple(predictions.values(node))
         found.append(Rule(node, conditions, prediction, support, confidence, weight, impurity, text, schema))
     rules = Rules(found)
     rules._note = wording.missing_note

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from copy import deepcopy
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -21,7 +22,6 @@ from fastforest._model.nodes import met_missing
 from fastforest._model.view import TreeView
 from fastforest.export._float32 import check_float32
 from fastforest.export._portable import PortableModel, read_portable
-from fastforest.export._sklearn_bags import copy_bags
 
 # Fitted attributes that mean the same in both libraries. Each is copied if the model has it.
 SHARED_ATTRIBUTES = (
@@ -204,7 +204,7 @@ def _fill_members(model: Any, converted: Any, portable: PortableModel) -> None:
     converted.estimators_ = [_convert_member(member, classes, cls=cls) for member in model.estimators_]
     if isinstance(portable.aggregation, Mean):
         converted.n_estimators = len(portable.trees)
-        copy_bags(model, converted)
+        _copy_bags(model, converted)
     if hasattr(converted, "estimators_features_") and len(portable.classes) > 1:
         raise ValueError(
             f"This model has {len(portable.classes)} outputs, but scikit-learn's BaggingClassifier has one. "
@@ -232,3 +232,36 @@ def _fill_boosting(model: Any, converted: Any, portable: PortableModel, aggregat
     if isinstance(aggregation.link, Logistic) and aggregation.baseline[0] == 0:
         # scikit-learn gives a score of 0 to the second class, and we to the first.
         converted.init_.class_prior_ = 0.5 + np.array([1, -1]) * np.spacing(0.5)
+
+
+def _copy_bags(model: Any, converted: Any) -> None:
+    """Give a converted forest or bagging model, which has its members, the bags of `model`.
+
+    scikit-learn keeps no bags: its `_get_estimators_indices` draws them again from the members' seeds, which
+    would give other rows than ours. So the converted model has an attribute that overrides that method.
+    """
+    sampling = model._sampling
+    if sampling.of_samples:
+        return
+    bags, n_rows = model.estimators_samples_, sampling.batches[-1].n_rows
+    converted._n_samples, converted._sample_weight = n_rows, None
+    if hasattr(converted, "estimators_features_"):
+        converted._max_samples = len(bags[-1]) if converted.bootstrap else min(len(bags[-1]), n_rows)
+        converted._max_features = len(converted.estimators_features_[-1])
+        converted._seeds = np.arange(len(bags))
+        bags = list(zip(converted.estimators_features_, bags, strict=True))
+    elif converted.bootstrap or any(len(bag) != n_rows for bag in bags):
+        converted._n_samples_bootstrap = len(bags[-1])
+    else:
+        return  # Every tree has every row, as scikit-learn will say.
+    converted._get_estimators_indices = _preferring(dict(zip(converted, bags, strict=True)), converted)
+
+
+def _preferring(bags: dict[Any, Any], ensemble: Any) -> Any:
+    """Return a function that yields each member's entry in `bags`, or scikit-learn's draw if it has none.
+
+    The members of a later `fit` have none. The function must unpickle without fastforest, so it is made of
+    built-ins. It comes to ``lambda: map(bags.get, ensemble, draw())``.
+    """
+    draw = partial(type(ensemble)._get_estimators_indices, ensemble)
+    return partial(next, map(partial(map, partial(dict.get, bags), ensemble), iter(draw, None)))

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from fastforest._estimator.recognition import check_model
-from fastforest.export._answers import Answers, bracketed, one_or_list
+from fastforest.export._node_predictions import NodePredictions, bracketed, one_or_list
 from fastforest.export._options import check_options
 from fastforest.export._outline import Outline, outline_of
 from fastforest.export._wording import Wording
@@ -29,7 +29,7 @@ def export_text(
     Parameters
     ----------
     decision_tree : fitted tree
-        A lone tree, or one of an ensemble's `estimators_`.
+        A single tree, or one of an ensemble's `estimators_`.
     feature_names : sequence of str, optional
         Names to use in place of the training table's.
     class_names : sequence of str, optional
@@ -71,7 +71,7 @@ def export_text(
     decision_tree = check_model(decision_tree, "tree")
     outline = outline_of(decision_tree)
     wording = Wording(outline, feature_names, decimals, max_levels)
-    answers = Answers(decision_tree, outline, class_names, decimals)
+    predictions = NodePredictions(decision_tree, outline, class_names, decimals)
     step, twig = "|" + " " * spacing, "|" + "-" * spacing + " "
     last = None if max_depth is None else max_depth + 1
     lines = []
@@ -79,25 +79,25 @@ def export_text(
         if branch is not None:
             lines.append(step * (depth - 1) + twig + wording.condition(branch))
         if not outline.children(node):
-            lines.append(step * depth + twig + _leaf_text(outline, answers, node, show_weights))
+            lines.append(step * depth + twig + _leaf_text(outline, predictions, node, show_weights))
         elif depth == last:
-            lines.append(f"{step * depth}{twig}truncated branch of depth {_count_tiers(outline, node)}")
+            lines.append(f"{step * depth}{twig}truncated branch of depth {_height(outline, node)}")
     if wording.missing_note:
         lines.append(wording.missing_note)
     return "\n".join([*lines, ""])
 
 
-def _leaf_text(outline: Outline, answers: Answers, node: int, show_weights: bool) -> str:
-    if not answers.classes:
-        return f"value: {bracketed(answers.texts(node))}"
-    weights = f"weights: {one_or_list(answers.weights(node))} " if show_weights else ""
+def _leaf_text(outline: Outline, predictions: NodePredictions, node: int, show_weights: bool) -> str:
+    if not predictions.classes:
+        return f"value: {bracketed(predictions.texts(node))}"
+    weights = f"weights: {one_or_list(predictions.weights(node))} " if show_weights else ""
     remark = "" if outline.weights[node] else " (no training rows)"
-    return f"{weights}class: {one_or_list(answers.texts(node))}{remark}"
+    return f"{weights}class: {one_or_list(predictions.texts(node))}{remark}"
 
 
-def _count_tiers(outline: Outline, node: int) -> int:
+def _height(outline: Outline, node: int) -> int:
     """Return the number of nodes on the longest path from `node` down."""
-    count, tier = 0, [node]
-    while tier:
-        count, tier = count + 1, [child for parent in tier for child in outline.children(parent)]
+    count, layer = 0, [node]
+    while layer:
+        count, layer = count + 1, [child for parent in layer for child in outline.children(parent)]
     return count

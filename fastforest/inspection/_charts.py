@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
 from fastforest._input.messages import printable
-from fastforest.export._numbers import figure
+from fastforest.export._numbers import number_text
 
 Floats = NDArray[np.float64]
 
@@ -35,7 +35,7 @@ def draw_steps(names: Sequence[str], steps: Floats, base: float, unit: str, ax: 
     """Draw bars that lead, each from the end of the one above, from a base value to a prediction."""
     ends = base + np.append(0, steps.cumsum())
     span = float(np.ptp(ends) or abs(base) or 1)
-    first, last = (_figure(end, span) for end in ends[[0, -1]])
+    first, last = (_value_text(end, span) for end in ends[[0, -1]])
     ax = _rows([f"base value: {first}", *names, f"prediction: {last}"], unit, ax)
     places = np.arange(1, len(ends))
     ax.use_sticky_edges = False
@@ -43,7 +43,7 @@ def draw_steps(names: Sequence[str], steps: Floats, base: float, unit: str, ax: 
     ax.vlines(ends, np.arange(len(ends)), np.arange(len(ends)) + 1, GREY, linewidth=0.8)
     ax.plot(ends[[0, -1]], [0, len(ends)], "o", color="black")
     for place, step, right in zip(places.tolist(), steps, np.maximum(ends[:-1], ends[1:]), strict=True):
-        text = _figure(step, span)
+        text = _value_text(step, span)
         text = f"+{text}" if float(text) > 0 else text
         ax.annotate(text, (right, place), (4, 0), textcoords="offset points", va="center", fontsize="small")
     for label in ax.get_yticklabels()[:: len(ends)]:
@@ -84,6 +84,6 @@ def _shortened(name: str) -> str:
     return text if len(text) <= LONGEST_LABEL else f"{text[:half]}…{text[1 - half :]}"
 
 
-def _figure(number: float, span: float) -> str:
+def _value_text(number: float, span: float) -> str:
     """Return a number to about a thousandth of the chart's span. What is mere rounding shows as zero."""
-    return figure(number if abs(number) > 1e-12 * span else 0.0, max(3 - math.ceil(math.log10(span)), 0))
+    return number_text(number if abs(number) > 1e-12 * span else 0.0, max(3 - math.ceil(math.log10(span)), 0))

@@ -13,7 +13,7 @@ def state_of(model: Any, caller: str) -> FittedState:
     state = check_model(model)._fitted
     if state.members:
         raise ValueError(
-            f"{caller} reads fastforest's lone trees, but this {type(model).__name__}'s members are "
+            f"{caller} reads fastforest's single trees, but this {type(model).__name__}'s members are "
             f"{type(state.members.estimators[0]).__module__}.{type(state.members.estimators[0]).__name__}. "
             "sklearn.inspection.permutation_importance takes any model."
         )

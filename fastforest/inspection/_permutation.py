@@ -13,7 +13,7 @@ from fastforest._input.schema import TableLike
 from fastforest._learners.cart.parameters import RandomStateLike, draw_seed
 from fastforest._model.votes import C45_TIE_MARGIN
 from fastforest.inspection._models import column_names
-from fastforest.inspection._training import no_rows_error, read_training
+from fastforest.inspection._out_of_bag import no_rows_error, read_training
 
 
 def oob_permutation_importance(
@@ -67,7 +67,7 @@ def oob_permutation_importance(
     training = read_training(model, X, y, "oob_permutation_importance")
     state, n_trees = training.state, training.sampling.n_trees
     tested, n_tested = np.empty((n_trees, (training.table.shape[0] + 7) // 8), np.uint8), np.empty(n_trees)
-    for tree, rows in enumerate(training.tested()):
+    for tree, rows in enumerate(training.out_of_bag_masks()):
         tested[tree], n_tested[tree] = np.packbits(rows, bitorder="little"), np.count_nonzero(rows)
     if not n_tested.any():
         raise no_rows_error()

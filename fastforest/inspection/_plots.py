@@ -19,12 +19,11 @@ from fastforest._input.messages import listing
 from fastforest._input.schema import TableLike
 from fastforest._model.importances import importances as impurity_importances
 from fastforest._model.links import IDENTITY, Logistic
-from fastforest.export._numbers import figure
+from fastforest.export._numbers import number_text
 from fastforest.export._wording import level_text
-from fastforest.inspection._curve import out_of_bag_errors
 from fastforest.inspection._models import column_names, output_names, state_of
+from fastforest.inspection._out_of_bag import out_of_bag_errors, read_training
 from fastforest.inspection._shap import contributions, explainable_state
-from fastforest.inspection._training import read_training
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -216,5 +215,5 @@ def _cell_text(column: Column, cell: np.floating[Any]) -> str:
         return "missing or unseen" if column.category else "missing"
     if column.kind == "number":
         # By way of its text, a float32 keeps no digits that it does not have.
-        return figure(float(str(cell)), 3)
+        return number_text(float(str(cell)), 3)
     return level_text(column, int(cell)) if column.category else column.text_at(float(cell))

@@ -46,7 +46,7 @@ def shap_values(model: Any, X: TableLike) -> Contributions:
     Parameters
     ----------
     model : fitted model
-        A lone tree, a random forest, extra trees, bagging of fastforest's trees, or gradient boosting.
+        A single tree, a random forest, extra trees, bagging of fastforest's trees, or gradient boosting.
     X : array, sparse matrix or frame of shape (n_rows, n_columns)
         The rows to explain, as `predict` takes them.
 

@@ -59,7 +59,7 @@ def test_each_trees_figure_is_what_its_own_predictions_give(forest, n_outputs):
 
 
 @pytest.mark.parametrize("tree", [ff.ID3Classifier(), ff.C45Classifier(prune=False)], ids=["ID3", "C4.5"])
-def test_rows_that_a_tree_stops_or_blends_are_graded_as_it_predicts_them(tree):
+def test_rows_that_a_tree_stops_or_divides_are_graded_as_it_predicts_them(tree):
     model = ff.BaggingClassifier(tree, 3, max_samples=0.4, bootstrap=False, max_features=6, random_state=1)
     X, y = messy_frame(300), messy_target(model, 300)
     assert_equals_the_slow_way(model.fit(X, y), X, y)

@@ -33,7 +33,7 @@ def branch_shares(model, node, cell, is_known):
 
 
 def answer(model, row, known, node=0):
-    """A lone tree's mean answer if only these columns of the row are known, with outputs end to end."""
+    """A single tree's mean answer if only these columns of the row are known, with outputs end to end."""
     tree = model.tree_
     own = np.concatenate([shares[:n] for shares, n in zip(tree.value[node], tree.n_classes, strict=True)])
     if not tree.children(node):
@@ -46,7 +46,7 @@ def answer(model, row, known, node=0):
 
 
 def brute_force(model, row):
-    """A lone tree's values for a row, of shape (n_columns, width), and its base, from every coalition."""
+    """A single tree's values for a row, of shape (n_columns, width), and its base, from every coalition."""
     n = len(row)
     worth = {
         frozenset(known): answer(model, row, known)

@@ -18,7 +18,7 @@ from fastforest.export._portable import PortableModel, check_texts, column_names
 NOT_A_TIME = -(2**63)
 
 
-class Form(NamedTuple):
+class InputType(NamedTuple):
     """The type of an input, and what it takes, in words."""
 
     dtype: type
@@ -29,10 +29,14 @@ def encode_inputs(portable: PortableModel, graph: Graph, unit: str) -> str:
     """Declare the inputs, and return a float64 matrix that has a column for each of the schema's."""
     schema = portable.schema
     columns = [schema.column(position) for position in range(schema.n_columns)]
-    forms = [_form(column, unit) for column in columns]
-    if schema.names is None and schema.labels is None and len({form.dtype for form in forms}) == 1:
-        doc = " ".join(dict.fromkeys(form.doc for form in forms))
-        graph.inputs.append(described("X", forms[0].dtype, [ROWS, len(columns)], doc))
+    input_types = [_input_type(column, unit) for column in columns]
+    if (
+        schema.names is None
+        and schema.labels is None
+        and len({input_type.dtype for input_type in input_types}) == 1
+    ):
+        doc = " ".join(dict.fromkeys(input_type.doc for input_type in input_types))
+        graph.inputs.append(described("X", input_types[0].dtype, [ROWS, len(columns)], doc))
         if all(column.kind in ("number", "boolean", "empty") for column in columns):
             return "X"
         sources = graph.add_many(len(columns), "Split", "X", axis=1, num_outputs=len(columns))
@@ -44,7 +48,8 @@ def encode_inputs(portable: PortableModel, graph: Graph, unit: str) -> str:
                 "A column has an empty name, which an ONNX input cannot. Name it, and fit again."
             )
         graph.inputs += [
-            described(name, form.dtype, [ROWS], form.doc) for name, form in zip(names, forms, strict=True)
+            described(name, input_type.dtype, [ROWS], input_type.doc)
+            for name, input_type in zip(names, input_types, strict=True)
         ]
         sources = [graph.add("Unsqueeze", name, [1]) for name in names]
     used, encoded = set(portable.used_columns()), []
@@ -52,7 +57,7 @@ def encode_inputs(portable: PortableModel, graph: Graph, unit: str) -> str:
         if position not in used:
             encoded.append(graph.add("ConstantOfShape", graph.add("Shape", source), value=tensor([0.0])))
         elif column.category is not None:
-            keys = _keys(column, forms[position], unit, schema._where(position))
+            keys = _keys(column, input_types[position], unit, schema._where(position))
             codes = {
                 "values_tensor": tensor(list(column.code_of.values()), float),
                 "default_tensor": tensor([np.nan]),
@@ -78,25 +83,25 @@ def append_orders(graph: Graph, table: str, orders: list[Order]) -> str:
     return graph.add("Concat", *columns, axis=1) if orders else table
 
 
-def _form(column: Column, unit: str) -> Form:
+def _input_type(column: Column, unit: str) -> InputType:
     if column.holds == "text":
         blank = next(text for text in ("?" * length for length in count()) if text not in column.code_of)
-        return Form(object, f"Text. For a missing value, any that is not a level, such as {blank!r}.")
+        return InputType(object, f"Text. For a missing value, any that is not a level, such as {blank!r}.")
     if column.holds in TEMPORAL:
         since = {"time": " since midnight", "duration": ""}.get(column.holds, " since 1970-01-01 UTC")
-        return Form(
+        return InputType(
             np.int64, f"{PLURALS[column.holds].capitalize()}, in {unit}{since}. {NOT_A_TIME} is missing."
         )
     whole = (isinstance(key, int) and NOT_A_TIME <= key < -NOT_A_TIME for key in column.code_of)
     if column.has_wide_keys and all(whole):
-        return Form(np.int64, "Integers. For a missing value, any that is not a level.")
-    return Form(
+        return InputType(np.int64, "Integers. For a missing value, any that is not a level.")
+    return InputType(
         np.float64,
         "Booleans, as 0 and 1. NaN is missing." if column.holds == "boolean" else "Numbers. NaN is missing.",
     )
 
 
-def _keys(column: Column, form: Form, unit: str, where: str) -> TensorProto:
+def _keys(column: Column, input_type: InputType, unit: str, where: str) -> TensorProto:
     keys: list[Any] = list(column.code_of)
     if column.holds == "text":
         check_texts(keys, where, "ONNX")
@@ -106,14 +111,14 @@ def _keys(column: Column, form: Form, unit: str, where: str) -> TensorProto:
             if key % tick or abs(key // tick) >= -NOT_A_TIME:
                 raise _unit_error(where, f"has the level {column.text_at(code)}", unit)
         keys = [key // tick for key in keys]
-    elif form.dtype is np.float64:
+    elif input_type.dtype is np.float64:
         for key in keys:
             if isinstance(key, int) and (key.bit_length() > 1023 or float(key) != key):
                 raise ValueError(
                     f"{where} has the level {key}, and neither int64 nor float64 holds all of its levels. "
                     "Convert it to text, and fit again."
                 )
-    return tensor(keys, form.dtype)
+    return tensor(keys, input_type.dtype)
 
 
 def _check_range(portable: PortableModel, position: int, unit: str) -> None:

@@ -6,7 +6,7 @@ from onnx import TensorProto, helper
 from fastforest._model.aggregation import Aggregation, Median, Sum, Vote
 from fastforest._model.links import Operation
 from fastforest.export._onnx.graph import ROWS, Graph, described
-from fastforest.export._onnx.trees import Trees, blend
+from fastforest.export._onnx.trees import TreeEnsemble, fractional_shares
 from fastforest.export._outline import Outline
 from fastforest.export._portable import PortableModel
 
@@ -19,13 +19,13 @@ OPERATORS = {
 def scores(portable: PortableModel, graph: Graph, table: str) -> str:
     """Return the scores, of shape (n_rows, width)."""
     if portable.has_scalar_leaves:
-        trees = Trees(graph)
+        trees = TreeEnsemble(graph)
         for tree in portable.trees:
             trees.add_tree(Outline(tree, portable.schema), tree.node_values()[:, 0].tolist())
         combine = _median if isinstance(portable.aggregation, Median) else _add_numbers
         found = combine(portable.aggregation, graph, trees.run(table))
     elif any(Outline(tree, portable.schema).missing_rule == "fractional" for tree in portable.trees):
-        found = _add_blends(portable, graph, table)
+        found = _add_fractional(portable, graph, table)
     else:
         found = _add_vectors(portable, graph, table, range(len(portable.trees)))
     for operation, operand in portable.aggregation.steps:
@@ -79,7 +79,7 @@ def _median(aggregation: Aggregation, graph: Graph, answers: str) -> str:
 
 def _add_vectors(portable: PortableModel, graph: Graph, table: str, members: range) -> str:
     """Have each tree give the number of its answer, and add those answers up, one tree at a time."""
-    trees, tables, n_answers = Trees(graph), [], 0
+    trees, tables, n_answers = TreeEnsemble(graph), [], 0
     for index in members:
         answers, places = portable.answers(index)
         trees.add_tree(Outline(portable.trees[index], portable.schema), (places + n_answers).tolist())
@@ -102,13 +102,13 @@ def _add_vectors(portable: PortableModel, graph: Graph, table: str, members: ran
     return graph.add("Scan", zeros, graph.add("Transpose", chosen), body=body, num_scan_inputs=1)
 
 
-def _add_blends(portable: PortableModel, graph: Graph, table: str) -> str:
+def _add_fractional(portable: PortableModel, graph: Graph, table: str) -> str:
     total = ""
     for index, tree in enumerate(portable.trees):
         if tree.n_nodes == 1:
             added = _add_vectors(portable, graph, table, range(index, index + 1))
         else:
-            added = blend(graph, Outline(tree, portable.schema), table)
+            added = fractional_shares(graph, Outline(tree, portable.schema), table)
             if isinstance(vote := portable.aggregation, Vote):
                 code = graph.add("Unsqueeze", first_best(graph, added, vote.tie_margin), [1])
                 is_chosen = graph.add("Equal", code, np.arange(portable.width))

@@ -17,11 +17,11 @@ MAX_DEPTH = 1000
 NODE_BYTES = 24
 
 # A node's place in the operator, and whether it is a leaf.
-Link: TypeAlias = tuple[int, bool]
-Route: TypeAlias = tuple[Branch, Link]
+NodeRef: TypeAlias = tuple[int, bool]
+Route: TypeAlias = tuple[Branch, NodeRef]
 
 
-class Trees:
+class TreeEnsemble:
     """One TreeEnsemble, in which each tree has a column of the output to itself.
 
     The operator could add them up, but in an order that depends on its threads, and rounding settles ties.
@@ -31,7 +31,7 @@ class Trees:
         self._graph = graph
         self._roots, self._targets, self._features, self._modes = (array("q") for _ in range(4))
         self._values, self._splits, self._members = (array("d") for _ in range(3))
-        self._links = array("q")
+        self._children = array("q")
 
     def add_tree(self, outline: Outline, values: Sequence[float]) -> None:
         """Add a tree that gives the entry of `values` for the node at which a row ends."""
@@ -43,21 +43,21 @@ class Trees:
         self._graph.check_room(
             NODE_BYTES * (len(self._modes) + outline.tree.n_leaves) + 8 * len(self._members)
         )
-        done: dict[int, Link] = {}
+        done: dict[int, NodeRef] = {}
         for node in reversed(range(outline.tree.n_nodes)):
             if not outline.children(node) or outline.missing_rule == "stops":
                 done[node] = self._leaf(values[node])
             if outline.children(node):
-                done[node] = self._fork([(branch, done.pop(end)) for branch, end in outline.routes(node)])
-        self._plant(done[0])
+                done[node] = self._split([(branch, done.pop(end)) for branch, end in outline.routes(node)])
+        self._add_root(done[0])
 
     def add_stump(self, routes: Sequence[tuple[Branch, float]]) -> None:
         """Add a tree that gives the value of the first route that a row can take."""
-        self._plant(self._fork([(branch, self._leaf(value)) for branch, value in routes]))
+        self._add_root(self._split([(branch, self._leaf(value)) for branch, value in routes]))
 
     def run(self, table: str) -> str:
         """Add the operator to the graph, and return its output, of shape (n_rows, n_trees)."""
-        links = np.reshape(self._links, (-1, 4)).T
+        children = np.reshape(self._children, (-1, 4)).T
         names = "nodes_truenodeids", "nodes_trueleafs", "nodes_falsenodeids", "nodes_falseleafs"
         return self._graph.add(
             "TreeEnsemble",
@@ -71,36 +71,36 @@ class Trees:
             membership_values=tensor(self._members) if self._members else None,
             leaf_targetids=self._targets.tolist(),
             leaf_weights=tensor(self._values),
-            **dict(zip(names, links.tolist(), strict=True)),
+            **dict(zip(names, children.tolist(), strict=True)),
         )
 
-    def _plant(self, root: Link) -> None:
+    def _add_root(self, root: NodeRef) -> None:
         if root[1]:  # A root must be a node.
             root = self._node(Branch(0, False, upper=0.0), root, self._leaf(self._values[root[0]]))
         self._roots.append(root[0])
 
-    def _leaf(self, value: float) -> Link:
+    def _leaf(self, value: float) -> NodeRef:
         self._values.append(value)
         self._targets.append(len(self._roots))
         return len(self._values) - 1, True
 
-    def _node(self, test: Branch, passed: Link, failed: Link) -> Link:
+    def _node(self, test: Branch, passed: NodeRef, failed: NodeRef) -> NodeRef:
         """Add a node. NaN fails every test, so no node needs a direction for missing values."""
         self._features.append(test.feature)
-        self._links.extend((*passed, *failed))
+        self._children.extend((*passed, *failed))
         self._modes.append(MEMBER if test.codes is not None else AT_MOST if test.lower is None else ABOVE)
         self._splits.append(next((bound for bound in (test.lower, test.upper) if bound is not None), 0.0))
         if test.codes is not None:
             self._members.extend([*sorted(test.codes), math.nan])
         return len(self._modes) - 1, False
 
-    def _fork(self, routes: list[Route]) -> Link:
-        (otherwise,) = (link for branch, link in routes if branch.missing)
+    def _split(self, routes: list[Route]) -> NodeRef:
+        (otherwise,) = (child for branch, child in routes if branch.missing)
         tested = [route for route in routes if not route[0].missing and route[0].codes != frozenset()]
         if tested[2:]:
             tested = [self._halve(tested)]
-        for branch, link in reversed(tested):
-            otherwise = self._node(branch, link, otherwise)
+        for branch, child in reversed(tested):
+            otherwise = self._node(branch, child, otherwise)
         return otherwise
 
     def _halve(self, routes: list[Route]) -> Route:
@@ -113,7 +113,7 @@ class Trees:
         return either, self._node(first, passed, failed)
 
 
-def blend(graph: Graph, outline: Outline, table: str) -> str:
+def fractional_shares(graph: Graph, outline: Outline, table: str) -> str:
     """Return a C4.5 tree's class shares, of shape (n_rows, n_classes).
 
     A stump for each branch gives the part of a row that it takes from its parent: all or none of it, or its
@@ -122,7 +122,7 @@ def blend(graph: Graph, outline: Outline, table: str) -> str:
     depths, is_leaf = outline.tree.depths(), outline.features < 0
     level, reach, shares = [0], None, []
     for _ in range(int(depths.max())):
-        stumps, below, parents = Trees(graph), [], []
+        stumps, below, parents = TreeEnsemble(graph), [], []
         for place, node in enumerate(level):
             if is_leaf[node]:
                 continue

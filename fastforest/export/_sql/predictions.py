@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from fastforest._model import shares
 from fastforest._model.aggregation import Mean
 from fastforest._model.links import Logistic, Softmax
 from fastforest.export._outline import Outline
@@ -58,8 +59,7 @@ def _single_tree(
     """Put the classes themselves in the leaves, as a person would."""
     result = {}
     for (suffix, slots), texts in zip(portable.outputs(), labels, strict=True):
-        shares = outline.values[:, slots.start : slots.stop]
-        codes = (shares >= shares.max(axis=1, keepdims=True) - portable.tie_margin).argmax(axis=1)
+        codes = shares.first_best(outline.values[:, slots.start : slots.stop], portable.tie_margin)
         result[f"prediction{suffix}"] = choose(outline, [texts[code] for code in codes.tolist()], dialect)
     return result
 
@@ -86,5 +86,5 @@ def _with_softmax(link: Softmax, result: dict[str, str], names: list[str], query
     odds = {f"odds{code}": _exp(f"({name} - best) * {scale}", dialect) for code, name in enumerate(names)}
     columns = query.step(result | odds)
     query.step({"total": total([Term(0, name) for name in odds]).text}, columns)
-    shares = {f"probability_{code}": f"{name} / total" for code, name in enumerate(odds)}
-    return {"prediction": "prediction"} | shares
+    divided = {f"probability_{code}": f"{name} / total" for code, name in enumerate(odds)}
+    return {"prediction": "prediction"} | divided

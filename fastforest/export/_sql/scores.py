@@ -11,7 +11,7 @@ from fastforest.export._outline import Outline
 from fastforest.export._portable import PortableModel
 from fastforest.export._sql.dialects import Dialect
 from fastforest.export._sql.query import Query
-from fastforest.export._sql.trees import blend, choose, look_up
+from fastforest.export._sql.trees import choose, fractional_shares, look_up
 
 # C4.5 members that vote have a column for each class. A step takes about this many.
 SHARES_A_STEP = 500
@@ -119,7 +119,7 @@ def _vectors(portable: PortableModel, members: range, query: Query, carry: list[
     for index in members:
         outline, name = Outline(portable.trees[index], portable.schema), f"tree{index}"
         if outline.missing_rule == "fractional":
-            shares = _named(f"{name}_", blend(outline, dialect))
+            shares = _named(f"{name}_", fractional_shares(outline, dialect))
             if not isinstance(vote := portable.aggregation, Vote):
                 added.append([f"({share})" for share in shares.values()])
                 continue

@@ -109,7 +109,7 @@ def look_up(column: str, values: Mapping[int, str], otherwise: str, dialect: Dia
     return str(outer)
 
 
-def blend(outline: Outline, dialect: Dialect) -> list[str]:
+def fractional_shares(outline: Outline, dialect: Dialect) -> list[str]:
     """Return a C4.5 tree's share for each class.
 
     It is the sum of each child's, times the part of the row that goes there: all or none of it, or the

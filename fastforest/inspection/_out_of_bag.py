@@ -1,4 +1,4 @@
-"""A bagged model's training table, passed in again, and the rows on which each tree can be tested."""
+"""A bagged model's training table, passed in again, and the error on each tree's out-of-bag rows."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastforest._engine.data.specs import Target
+from fastforest._engine.predict.predictor import Ensemble
 from fastforest._estimator.state import FittedState
 from fastforest._estimator.threads import resolve_threads
 from fastforest._input.labels import encode_labels, find_labels
@@ -15,11 +16,12 @@ from fastforest._input.outputs import split_outputs
 from fastforest._input.schema import TableLike, Values
 from fastforest._input.targets import check_output_count, read_numbers
 from fastforest._learners.bagged.sampling import ROWS_UNKNOWN, Fingerprints, Sampling
+from fastforest._model.shares import best_classes, split_by_output
 from fastforest.inspection._models import state_of
 
 
 @dataclass(frozen=True)
-class Training:
+class TrainingData:
     """A model's trees and bags, with the encoded table and target that they are known to come from."""
 
     state: FittedState
@@ -28,7 +30,7 @@ class Training:
     target: Target
     n_threads: int
 
-    def tested(self) -> Iterator[NDArray[np.bool_]]:
+    def out_of_bag_masks(self) -> Iterator[NDArray[np.bool_]]:
         """Yield, tree by tree, its out-of-bag rows. As in `oob_score_`, those of no weight are left out."""
         for batch in self.sampling.batches:
             has_weight = np.zeros(batch.n_rows, bool)
@@ -37,7 +39,7 @@ class Training:
                 yield has_weight & ~seen
 
 
-def read_training(model: Any, X: TableLike, y: ArrayLike, caller: str) -> Training:
+def read_training(model: Any, X: TableLike, y: ArrayLike, caller: str) -> TrainingData:
     """Return X and y as the trees saw them. Any other table is refused, since its bags are unknown."""
     state, n_threads = state_of(model, caller), resolve_threads(model.n_jobs)
     if state.sampling is None:
@@ -56,7 +58,29 @@ def read_training(model: Any, X: TableLike, y: ArrayLike, caller: str) -> Traini
         raise ValueError(f"X is not the training table: its values or their order differ. {advice}")
     if found.target != expected.target:
         raise ValueError(f"y is not the training target: its values or their order differ. {advice}")
-    return Training(state, state.sampling, table, target, n_threads)
+    return TrainingData(state, state.sampling, table, target, n_threads)
+
+
+def out_of_bag_errors(training: TrainingData) -> NDArray[np.float64]:
+    """Return the error rate or mean squared error after each tree, of the rows that have a vote by then."""
+    target, trees = training.target, training.state.ensemble.trees
+    n_rows = len(target.values)
+    sums, n_votes, losses = np.zeros((n_rows, target.width)), np.zeros((n_rows, 1)), np.zeros(n_rows)
+    errors = np.full(len(trees), np.nan)
+    for index, (tree, tested) in enumerate(zip(trees, training.out_of_bag_masks(), strict=True)):
+        skip = np.packbits(~tested, bitorder="little")[np.newaxis]
+        sums += Ensemble([tree]).sum_leaves(training.table, training.n_threads, skip)
+        n_votes[tested] += 1
+        means, truth = sums[tested] / n_votes[tested], target.values[tested]
+        if target.n_classes:
+            losses[tested] = (best_classes(split_by_output(means, target.n_classes)) != truth).any(axis=1)
+        else:
+            losses[tested] = ((means - truth) ** 2).mean(axis=1)
+        if n_voted := np.count_nonzero(n_votes):
+            errors[index] = losses.sum() / n_voted
+    if np.isnan(errors[-1]):
+        raise no_rows_error()
+    return errors
 
 
 def no_rows_error() -> ValueError:

@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 from fastforest._estimator.state import FittedState
 from fastforest._input.messages import printable
 from fastforest._model.shares import first_best
-from fastforest.export._numbers import figure
+from fastforest.export._numbers import number_text
 from fastforest.export._outline import Outline
 
 
-class Answers:
+class NodePredictions:
     """The predictions of one tree's nodes. Each method gives one item for each output."""
 
     def __init__(self, model: Any, outline: Outline, class_names: Any, decimals: int | None) -> None:
@@ -28,7 +28,7 @@ class Answers:
         """Return a classifier's class shares."""
         return np.split(self._outline.values[node], self._starts)
 
-    def winners(self, node: int) -> list[int]:
+    def best_codes(self, node: int) -> list[int]:
         """Return the place of the class that a classifier predicts."""
         return [int(first_best(shares[np.newaxis], self._tie_margin)[0]) for shares in self.shares(node)]
 
@@ -36,7 +36,7 @@ class Answers:
         """Return the label or the number that is predicted."""
         if not self.classes:
             return self._outline.values[node].tolist()
-        labels = [classes[best] for classes, best in zip(self.classes, self.winners(node), strict=True)]
+        labels = [classes[best] for classes, best in zip(self.classes, self.best_codes(node), strict=True)]
         return [
             label.item() if isinstance(label, np.generic) and label.dtype.kind not in "mM" else label
             for label in labels
@@ -45,17 +45,17 @@ class Answers:
     def texts(self, node: int) -> list[str]:
         """Return `values` in words."""
         if not self.classes:
-            return self.figures(self._outline.values[node])
-        return [names[best] for names, best in zip(self.names, self.winners(node), strict=True)]
+            return self.rounded(self._outline.values[node])
+        return [names[best] for names, best in zip(self.names, self.best_codes(node), strict=True)]
 
-    def figures(self, numbers: Iterable[float]) -> list[str]:
+    def rounded(self, numbers: Iterable[float]) -> list[str]:
         """Return these numbers, rounded."""
-        return [figure(number, self._decimals) for number in numbers]
+        return [number_text(number, self._decimals) for number in numbers]
 
     def weights(self, node: int) -> list[str]:
         """Return the list of each class's training weight."""
         weight = self._outline.weights[node]
-        return [bracketed(self.figures(shares * weight)) for shares in self.shares(node)]
+        return [bracketed(self.rounded(shares * weight)) for shares in self.shares(node)]
 
 
 def bracketed(texts: Iterable[str]) -> str:
