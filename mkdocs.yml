@@ -8,6 +8,10 @@ theme:
   name: readthedocs
   navigation_depth: 2
 extra_css: [tables.css]
+hooks: [docs/hooks.py]
+exclude_docs: |
+  hooks.py
+  __pycache__/
 
 nav:
   - Overview: index.md
