@@ -1,12 +1,13 @@
 """Exact, fast decision trees and forests with scikit-learn's interface."""
 
+from sys import modules as _modules
+
 from fastforest import adaboost, bagging, boosting, classic, extra_trees, forest, tree
 from fastforest import export as export
 from fastforest import inspection as inspection
 from fastforest import measures as measures
-from fastforest._storage import layouts as _layouts
-from fastforest._storage.files import load
-from fastforest._storage.registry import register as _register
+from fastforest._estimator.base import publish as _publish
+from fastforest._estimator.saving import load
 from fastforest._versions import show_versions
 from fastforest.adaboost import AdaBoostClassifier, AdaBoostRegressor
 from fastforest.bagging import BaggingClassifier, BaggingRegressor
@@ -37,16 +38,5 @@ __all__ = [
     "show_versions",
 ]
 
-# A pickle names its class's module, so that must be the public one, which never moves.
-for _module in (adaboost, bagging, boosting, classic, extra_trees, forest, tree):
-    for _name in _module.__all__:
-        getattr(_module, _name).__module__ = _module.__name__
-
-# The only classes that a model file can name.
-_register(_layouts.TREE, DecisionTreeClassifier, DecisionTreeRegressor)
-_register(_layouts.ADABOOST, AdaBoostClassifier, AdaBoostRegressor)
-_register(_layouts.CLASSIC_TREE, ID3Classifier, C45Classifier)
-_register(_layouts.FOREST, ExtraTreesClassifier, ExtraTreesRegressor)
-_register(_layouts.FOREST, RandomForestClassifier, RandomForestRegressor)
-_register(_layouts.GRADIENT_BOOSTING, GradientBoostingClassifier, GradientBoostingRegressor)
-_register(_layouts.BAGGING, BaggingClassifier, BaggingRegressor)
+# Every learner in `__all__` can be saved and pickled. Pickles name these modules, or else this one.
+_publish(adaboost, bagging, boosting, classic, extra_trees, forest, tree, _modules[__name__])

@@ -6,6 +6,7 @@ from argparse import Namespace
 from fastforest import load
 from fastforest._cli import report
 from fastforest._input.messages import printable
+from fastforest._learners.bagged.state import BaggedState
 from fastforest.export import export_text
 
 
@@ -16,12 +17,10 @@ def run(options: Namespace) -> None:
     lines = [printable(" ".join(model.__repr__(N_CHAR_MAX=sys.maxsize).split()))]
     if is_tree:
         lines.append(f"Leaves: {model.get_n_leaves():,}, at depths up to {model.get_depth():,}")
-    elif state.members:
-        lines.append(f"Members: {len(state.members.estimators):,}")
     else:
-        lines.append(f"Trees: {len(state.ensemble.trees):,}")
+        lines.append(f"{'Trees' if state.trees else 'Members'}: {len(state.members):,}")
     lines += report.class_lines(model)
-    if state.out_of_bag:
+    if isinstance(state, BaggedState) and state.out_of_bag:
         lines.append(f"Out-of-bag score: {state.out_of_bag.score:.3f}")
     print(*lines, *report.column_lines(model), *report.importance_lines(model), sep="\n")
     if is_tree:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, cast
 
 import numpy as np
@@ -12,7 +12,7 @@ from fastforest._distributed.arguments import Argument, InMemory, constant, open
 from fastforest._distributed.cluster import Cluster, divide
 from fastforest._distributed.samples import Samples
 from fastforest._distributed.summary import TableSummary
-from fastforest._estimator.state import NO_TREES, FittedState, Members
+from fastforest._estimator.state import NO_TREES
 from fastforest._input.indexing import open_table
 from fastforest._input.messages import Caught, warn
 from fastforest._input.outputs import split_outputs
@@ -20,10 +20,22 @@ from fastforest._input.schema import Schema
 from fastforest._input.targets import check_output_count
 from fastforest._learners.bagged.base import Bagged
 from fastforest._learners.bagged.sampling import Batch, Sampling
+from fastforest._learners.bagged.state import BaggedState
 from fastforest._learners.cart.parameters import draw_seed
 
 # The arguments of which a sample takes rows.
 SAMPLED = ("X", "y", "sample_weight")
+
+
+@dataclass(frozen=True, kw_only=True)
+class _WholeTable(BaggedState):
+    """A state with no members, which knows the whole table's columns, classes and number of outputs."""
+
+    n_targets: int
+
+    @property
+    def n_outputs(self) -> int:
+        return self.n_targets
 
 
 class Fit:
@@ -32,11 +44,11 @@ class Fit:
     def __init__(self, model: Bagged, given: Mapping[str, Any], client: Any) -> None:
         self.model, self.client, self.earlier = model, client, model._earlier
         self.arguments = {name: open_argument(name, data) for name, data in given.items()}
-        self.sampling = model._sampling if self.earlier else Sampling(draw_seed(model.random_state))
+        self.sampling = model._fitted.sampling if self.earlier else Sampling(draw_seed(model.random_state))
         self.added = range(self.sampling.n_trees, model.n_estimators)
         self.job = tasks.Job(model, self.sampling.seed, self.earlier)
 
-    def run(self, max_rows: int | None) -> FittedState:
+    def run(self, max_rows: int | None) -> BaggedState:
         """Return the state of a fit in which no worker is given a table of more than `max_rows`."""
         if max_rows is not None:
             table = self.arguments["X"]
@@ -48,7 +60,7 @@ class Fit:
                     return self._on_samples(summaries, max_rows)
         return self._on_whole_table()
 
-    def _on_whole_table(self) -> FittedState:
+    def _on_whole_table(self) -> BaggedState:
         with Cluster(self.client) as cluster, self._progress() as advance:
             (job,), workers = cluster.compute([constant(self.job)]), cluster.workers()
             worker_plans = cluster.read(
@@ -75,16 +87,16 @@ class Fit:
                 )
         return summaries
 
-    def _on_samples(self, summaries: Mapping[str, TableSummary], size: int) -> FittedState:
+    def _on_samples(self, summaries: Mapping[str, TableSummary], size: int) -> BaggedState:
         self._refuse_what_needs_all_rows(summaries["X"].n_rows, size)
         known = self._known(summaries)
         if not self.added:
             self.model._resume(self.sampling, size, None)
-            return replace(self.model._fitted, out_of_bag=None, leaf_targets=None)
+            return self.model._fitted.without_row_estimates()
         samples = Samples(summaries["X"].n_rows, size, (self.sampling.seed, self.added.start))
         shares = divide(self.added, [1] * min(samples.n_covering, len(self.added)))
         job = tasks.Job(self.model, self.sampling.seed, known)
-        members = self.earlier.all_members if self.earlier else ()
+        members = self.earlier.members if self.earlier else ()
         batches: list[Batch] = []
         caught = [warning for summary in summaries.values() for warning in summary.warnings]
         with self._progress() as advance:
@@ -107,16 +119,13 @@ class Fit:
         sampling = Sampling(self.sampling.seed, (*self.sampling.batches, *batches))
         return replace(state, schema=known.schema, sampling=sampling).with_members(members)
 
-    def _known(self, summaries: Mapping[str, TableSummary]) -> FittedState:
+    def _known(self, summaries: Mapping[str, TableSummary]) -> BaggedState:
         """Return the whole table's schema and classes as an earlier fit, which each sample's then follows."""
         schema, y = cast("Schema", summaries["X"].schema), summaries["y"]
-        if not self.earlier:
-            return FittedState(schema, y.classes, NO_TREES, 1, members=Members((), y.n_outputs))
-        if not y.classes:
+        if self.earlier and not y.classes:
             check_output_count(y.n_outputs, self.earlier.n_outputs)
-        return FittedState(
-            schema, self.earlier.classes, NO_TREES, 1, self.sampling, members=Members((), y.n_outputs)
-        )
+        classes = self.earlier.classes if self.earlier else y.classes
+        return _WholeTable(schema, classes, NO_TREES, 1, sampling=self.sampling, n_targets=y.n_outputs)
 
     def _sample(
         self, samples: Samples, numbers: range, summaries: Mapping[str, TableSummary]

@@ -15,10 +15,10 @@ from fastforest._distributed.partitions import PartitionDigest, digest, join, ta
 from fastforest._distributed.payloads import AlignedPayload
 from fastforest._distributed.samples import Samples
 from fastforest._estimator.base import Estimator
-from fastforest._estimator.state import FittedState
 from fastforest._input.messages import Caught, caught_warnings
 from fastforest._learners.bagged.base import Bagged
 from fastforest._learners.bagged.plan import Grower, Plan
+from fastforest._learners.bagged.state import BaggedState
 
 Model = TypeVar("Model", bound=Estimator)
 
@@ -29,14 +29,14 @@ _WORKER_LOCKS: WeakKeyDictionary[Any, Lock] = WeakKeyDictionary()
 class Job:
     """A model's parameters, with its seed drawn and its state set apart, and the client's settings."""
 
-    def __init__(self, model: Bagged, seed: int, earlier: FittedState | None) -> None:
+    def __init__(self, model: Bagged, seed: int, earlier: BaggedState | None) -> None:
         self.n_jobs = model.n_jobs
         self.model = copy_with(model, _state=None, random_state=seed, n_jobs=1)
         self._earlier = AlignedPayload(earlier)
         self.config = get_config()
 
     @property
-    def earlier(self) -> FittedState | None:
+    def earlier(self) -> BaggedState | None:
         """The state that a warm start adds to."""
         return self._earlier.content
 
@@ -123,9 +123,9 @@ def grow(job: Job, worker_plan: WorkerPlan, positions: range) -> tuple[Any, ...]
 
 def conclude(
     job: Job, worker_plan: WorkerPlan, grown: Sequence[tuple[Any, ...]]
-) -> tuple[AlignedPayload[FittedState], list[Caught]]:
+) -> tuple[AlignedPayload[BaggedState], list[Caught]]:
     """Return the state of a fit on the whole table, and all its warnings."""
-    members = job.earlier.all_members if job.earlier else ()
+    members = job.earlier.members if job.earlier else ()
     with job.acquire_threads() as model, caught_warnings() as caught:
         state = model._conclude(
             worker_plan.plan, members + tuple(member for some in grown for member in some)
@@ -133,6 +133,6 @@ def conclude(
     return AlignedPayload(state), worker_plan.warnings + caught
 
 
-def planned_state(worker_plan: WorkerPlan) -> tuple[FittedState, list[Caught]]:
+def planned_state(worker_plan: WorkerPlan) -> tuple[BaggedState, list[Caught]]:
     """Return the state that was planned, with no members, and the warnings so far."""
     return worker_plan.plan.state, worker_plan.warnings

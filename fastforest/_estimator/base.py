@@ -2,6 +2,7 @@
 
 import os
 from abc import ABCMeta, abstractmethod
+from types import ModuleType
 from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
@@ -12,7 +13,8 @@ from sklearn.utils import Tags
 
 from fastforest._engine.data.specs import Target
 from fastforest._estimator.checks import MAPPING, MAPPINGS, NONE, Choices, one_of
-from fastforest._estimator.docs import documented
+from fastforest._estimator.docs import Descriptions, documented
+from fastforest._estimator.saving import REGISTRY, pack_attributes, save_model, unpack_attributes
 from fastforest._estimator.snapshots import guard_readers
 from fastforest._estimator.state import FittedState
 from fastforest._estimator.threads import resolve_threads
@@ -30,8 +32,6 @@ from fastforest._model.importances import importances
 from fastforest._model.scores import r_squared
 from fastforest._model.shares import best_classes, first_best, split_by_output
 from fastforest._model.tables import row_blocks
-from fastforest._storage.files import save_model
-from fastforest._storage.pickles import pack_attributes, unpack_attributes
 
 Probabilities: TypeAlias = NDArray[np.float64] | list[NDArray[np.float64]]
 
@@ -44,12 +44,14 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):
     """An estimator whose fitted attributes are all read from one `FittedState`.
 
     Its public methods and properties run on a snapshot, so a refit in another thread cannot mix two states.
-    A subclass may keep objects made from the state in one `cached_view`.
+    A subclass may keep objects made from the state in one `cached_view`. It declares its state's class in
+    `_state_class`, and its own parameters' checks and docs in `_choices` and `_descriptions`.
     """
 
     n_jobs: int | None
-    _choices: ClassVar[Choices]
+    _choices: ClassVar[Choices] = {}
     _several_outputs: ClassVar[bool] = True
+    _state_class: ClassVar[type[FittedState]] = FittedState
     _state: FittedState | None = None
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
@@ -173,6 +175,18 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):
 guard_readers(Estimator)
 
 
+def publish(*modules: ModuleType) -> None:
+    """Let the estimators in these modules' `__all__` be saved, and be pickled under the first that has each.
+
+    Their names become part of the format. A pickle names its class's module, which so must never move.
+    """
+    for module in modules:
+        for name in module.__all__:
+            cls = getattr(module, name)
+            if isinstance(cls, type) and issubclass(cls, Estimator) and name not in REGISTRY:
+                REGISTRY[name], cls.__module__ = cls, module.__name__
+
+
 class Classifier(ClassifierMixin, Estimator):
     """An estimator whose leaves hold class shares."""
 
@@ -182,6 +196,12 @@ class Classifier(ClassifierMixin, Estimator):
     _choices: ClassVar[Choices] = {
         "criterion": (one_of("gini", "entropy", "log_loss"),),
         "class_weight": (MAPPING, MAPPINGS, one_of("balanced"), NONE),
+    }
+    _descriptions: ClassVar[Descriptions] = {
+        "criterion": (
+            "{'gini', 'entropy', 'log_loss'}",
+            "The impurity that splits reduce. 'log_loss' is another name for 'entropy', which is in bits.",
+        ),
     }
 
     def _read_target(
@@ -295,6 +315,14 @@ class Regressor(RegressorMixin, Estimator):
     """An estimator whose leaves hold means or medians."""
 
     _choices: ClassVar[Choices] = {"criterion": (one_of("squared_error", "absolute_error", "poisson"),)}
+    _descriptions: ClassVar[Descriptions] = {
+        "criterion": (
+            "{'squared_error', 'absolute_error', 'poisson'}",
+            "The impurity that splits reduce: the variance; the mean distance from the median, which leaves "
+            "then predict; or half the Poisson deviance, for counts and rates. 'poisson' needs a target "
+            "that is never negative, and makes no child whose targets are all zero.",
+        ),
+    }
 
     def _read_target(
         self, y: ArrayLike, sample_weight: ArrayLike | None, n_rows: int, earlier: FittedState | None = None

@@ -1,4 +1,4 @@
-"""The values that each parameter may take, declared in one table."""
+"""The values that each shared parameter may take, in one table."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -57,12 +57,11 @@ FRACTION = _float("in (0, 1]", lambda value: 0 < value <= 1)
 NOT_NEGATIVE = number("a number of at least 0", lambda value: value >= 0)
 ABOVE_ZERO = number("a finite number above 0", lambda value: 0 < value < math.inf)
 
-# `criterion` and `class_weight` differ between estimators, which pass their own choices for them.
+# An estimator's `_choices` add its own parameters, and those whose values differ, such as `criterion`.
 # `categorical_features` and `monotonic_cst` are checked later, against the table.
 PARAMETERS: Choices = {
     "bootstrap": (BOOLEAN,),
     "ccp_alpha": (NOT_NEGATIVE,),
-    "keep_targets": (BOOLEAN,),
     "max_depth": (integer_from(1), NONE),
     "max_features": (integer_from(1), FRACTION, one_of("sqrt", "log2"), NONE),
     "max_leaf_nodes": (integer_from(2), NONE),

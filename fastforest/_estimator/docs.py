@@ -2,18 +2,23 @@
 
 import inspect
 import textwrap
-from collections.abc import Callable
-from typing import Any, TypeVar
-
-from fastforest._learners.gradient_boosting.docs import BOOSTING_PARAMETERS
+from collections import ChainMap
+from collections.abc import Callable, Mapping
+from typing import Any, TypeAlias, TypeVar
 
 Documented = TypeVar("Documented", bound=Callable[..., Any])
+# Each parameter's type and description.
+Descriptions: TypeAlias = Mapping[str, tuple[str, str]]
 
 WIDTH = 88
 
-# A name's type and description. A key such as "Regressor.criterion" holds for subclasses of that class.
-PARAMETERS = {
-    **BOOSTING_PARAMETERS,
+ONE_OUTPUT_CLASS_WEIGHT = (
+    "dict, 'balanced' or None",
+    "A factor on each row's weight, by label; a class left out has 1. 'balanced' gives every class the "
+    "same total weight, sample weights included.",
+)
+# The `_descriptions` of a class and of its bases come before these.
+PARAMETERS: Descriptions = {
     "X": (
         "array-like, frame or sparse matrix of shape (n_rows, n_columns)",
         "Numbers, booleans, text, categories, dates, times or durations, any of them with missing values. "
@@ -41,46 +46,6 @@ PARAMETERS = {
         "is checked either way.",
     ),
     "n_estimators": ("int", "The number of trees."),
-    "BaseAdaBoost.n_estimators": ("int", "The most members. A perfect or too weak one ends boosting sooner."),
-    "AdaBoostClassifier.estimator": (
-        "estimator or None",
-        "The classifier to boost, whose `fit` must take `sample_weight`. None is a tree of depth 1. Our own "
-        "lone trees are grown on a table that is ranked once, and only they can be saved by `save`.",
-    ),
-    "AdaBoostRegressor.estimator": (
-        "estimator or None",
-        "The regressor to boost. None is a tree of depth 3. Our own lone trees are grown on a table that is "
-        "ranked once, and only they can be saved by `save`.",
-    ),
-    "BaseAdaBoost.learning_rate": (
-        "float",
-        "A factor on each member's weight, and so on how far the rows' weights move. A lower one needs more "
-        "members.",
-    ),
-    "AdaBoostRegressor.loss": (
-        "{'linear', 'square', 'exponential'}",
-        "A row's loss, from its absolute error e as a share of the largest: e, its square, or 1 - exp(-e).",
-    ),
-    "BaseAdaBoost.categorical_features": (
-        "'from_dtype', array-like or None",
-        "Names, indices or a boolean mask of the columns, such as integer codes, to treat as categories "
-        "besides those of text or category type. They replace the estimator's own.",
-    ),
-    "Classifier.criterion": (
-        "{'gini', 'entropy', 'log_loss'}",
-        "The impurity that splits reduce. 'log_loss' is another name for 'entropy', which is in bits.",
-    ),
-    "Regressor.criterion": (
-        "{'squared_error', 'absolute_error', 'poisson'}",
-        "The impurity that splits reduce: the variance; the mean distance from the median, which leaves "
-        "then predict; or half the Poisson deviance, for counts and rates. 'poisson' needs a target that "
-        "is never negative, and makes no child whose targets are all zero.",
-    ),
-    "splitter": (
-        "{'best', 'random'}",
-        "'best' tries every threshold of a column. 'random' tries one, drawn uniformly between the "
-        "column's least and greatest values in the node.",
-    ),
     "max_depth": ("int or None", "The most splits on any path from the root. None sets no limit."),
     "min_samples_split": (
         "int or float",
@@ -91,25 +56,6 @@ PARAMETERS = {
         "int or float",
         "The fewest rows that a split may leave on either side. A float is a fraction of the rows of "
         "positive weight, rounded up.",
-    ),
-    "C45Classifier.min_samples_leaf": (
-        "int or float",
-        "A test needs two branches of at least this weight, which without weights is a number of rows. A "
-        "float is a weight too, not a fraction. It is J48's -M.",
-    ),
-    "confidence": (
-        "float",
-        "The confidence factor of pruning, in (0, 0.5]. A lower one prunes more. It is J48's -C.",
-    ),
-    "prune": (
-        "bool",
-        "Whether to prune by estimated errors, with subtree raising. A subtree that makes no fewer training "
-        "errors than a leaf is collapsed either way. False is J48's -U.",
-    ),
-    "min_value_gap": (
-        "float",
-        "A column is cut only between neighbouring values that are more than this apart. J48 uses 1e-5, "
-        "which leaves columns of a smaller scale unused.",
     ),
     "min_weight_fraction_leaf": (
         "float",
@@ -140,12 +86,6 @@ PARAMETERS = {
         "same total weight, sample weights included. Several outputs take a dict each, and their factors "
         "are multiplied.",
     ),
-    "BaseForest.class_weight": (
-        "dict, list of dict, {'balanced', 'balanced_subsample'} or None",
-        "A factor on each row's weight, by label; a class left out has 1. 'balanced' gives every class the "
-        "same total weight, sample weights included. 'balanced_subsample' also evens out each tree's own "
-        "draws exactly. Several outputs take a dict each, and their factors are multiplied.",
-    ),
     "monotonic_cst": (
         "array-like of shape (n_columns,), dict or None",
         "For each column, 1 if the prediction must never fall as the column rises, -1 if it must never "
@@ -158,16 +98,6 @@ PARAMETERS = {
         "Text and unordered category columns are split into two sets of levels. Names, indices or a "
         "boolean mask mark other columns, such as integer codes, to be split in that way too.",
     ),
-    "ClassicTree.categorical_features": (
-        "'from_dtype', array-like or None",
-        "Text, boolean and unordered category columns get a branch for each level. Names, indices or a "
-        "boolean mask mark other columns, such as integer codes, to be split in that way too.",
-    ),
-    "ClassicTree.class_weight": (
-        "dict, 'balanced' or None",
-        "A factor on each row's weight, by label; a class left out has 1. 'balanced' gives every class the "
-        "same total weight, sample weights included.",
-    ),
     "bootstrap": (
         "bool",
         "Whether each tree draws its rows with replacement, in proportion to their weights. If false, "
@@ -178,40 +108,6 @@ PARAMETERS = {
         "The number of draws in a bootstrap. A float is a multiple of the rows of positive weight, or of "
         "their groups if `fit` is given any, and None is 1.0.",
     ),
-    "BaseBagging.estimator": (
-        "estimator or None",
-        "What each member is a copy of. None is a fully grown CART tree. fastforest's lone trees grow in "
-        "threads on a table that is ranked once. Any other estimator is fitted through joblib on the "
-        "table as it was given, and the model can then be pickled but not saved.",
-    ),
-    "BaseBagging.n_estimators": ("int", "The number of members."),
-    "BaseBagging.max_samples": (
-        "int, float or None",
-        "How many rows each member draws, or groups if `fit` is given any. A float is a multiple of those "
-        "of positive weight, and None is 1.0.",
-    ),
-    "BaseBagging.max_features": (
-        "int, float, {'sqrt', 'log2'} or None",
-        "How many columns each member draws, once: a count, a fraction, a function of the number of "
-        "columns, or None for all.",
-    ),
-    "BaseBagging.bootstrap": (
-        "bool",
-        "Whether rows are drawn with replacement. Either way a row's chance follows its weight, unless "
-        "every member takes every row, which then keeps its weight.",
-    ),
-    "bootstrap_features": ("bool", "Whether columns are drawn with replacement."),
-    "BaseBagging.n_jobs": (
-        "int or None",
-        "The number of threads or, for an estimator that goes through joblib, of its workers. It never "
-        "changes the result. None takes all usable cores for fastforest's trees, and joblib's default "
-        "otherwise. -1 is all cores, -2 all but one, and so on.",
-    ),
-    "BaseBagging.categorical_features": (
-        "'from_dtype', array-like or None",
-        "Names, indices or a boolean mask of the columns, such as integer codes, to treat as categories "
-        "besides those of text or category type. They replace the tree's own, and need one of our trees.",
-    ),
     "fit_params": ("dict", "Keywords for the members' `fit`, by scikit-learn's metadata routing."),
     "params": ("dict", "Keywords for the members' method, by scikit-learn's metadata routing."),
     "oob_score": (
@@ -219,11 +115,6 @@ PARAMETERS = {
         "Whether to score each training row with the trees that did not draw it, by accuracy or R². A "
         "function of (y_true, y_pred) replaces that measure; as in scikit-learn, it is given classes as "
         "indices into `classes_`.",
-    ),
-    "keep_targets": (
-        "bool",
-        "Whether to keep the training targets of each leaf and calibrate them, for `predict_quantiles` and "
-        "prediction intervals. It needs one output, a longer fit, and 4 bytes a row and 12 a node.",
     ),
     "warm_start": (
         "bool",
@@ -233,11 +124,6 @@ PARAMETERS = {
     "random_state": (
         "int, RandomState or None",
         "The source of all random draws. An integer gives the same model at any number of threads.",
-    ),
-    "BaseTree.random_state": (
-        "int, RandomState or None",
-        "The source of random columns and thresholds. A tree that tries every threshold of every column "
-        "ignores it: ties go to the lowest column, then the lowest threshold.",
     ),
     "n_jobs": (
         "int or None",
@@ -249,18 +135,22 @@ PARAMETERS = {
 
 
 def documented(target: Documented) -> Documented:
-    """Replace ``{parameters}`` in a class's or method's docstring with a section built from its signature."""
+    """Replace ``{parameters}`` in a class's or method's docstring with a section built from its signature.
+
+    The docstring may go on to describe its last parameters itself.
+    """
     if target.__doc__ is None:  # Python was started with -OO.
         return target
-    scopes = [f"{base.__name__}." for base in getattr(target, "__mro__", ())] + [""]
+    tables = [*(vars(base).get("_descriptions", {}) for base in getattr(target, "__mro__", ())), PARAMETERS]
+    text = inspect.cleandoc(target.__doc__)
     lines = ["Parameters", "----------"]
     for name, parameter in inspect.signature(target).parameters.items():
-        if name == "self":
+        if name == "self" or f"\n{name} : " in text:
             continue
-        kind, description = next(PARAMETERS[scope + name] for scope in scopes if scope + name in PARAMETERS)
+        kind, description = ChainMap(*tables)[name]
         default = "" if parameter.default is parameter.empty else f", default={parameter.default!r}"
         stars = "**" if parameter.kind is parameter.VAR_KEYWORD else ""
         lines.append(f"{stars}{name} : {kind}{default}")
         lines += textwrap.wrap(description, WIDTH, initial_indent="    ", subsequent_indent="    ")
-    target.__doc__ = inspect.cleandoc(target.__doc__).replace("{parameters}", "\n".join(lines))
+    target.__doc__ = text.replace("{parameters}", "\n".join(lines))
     return target

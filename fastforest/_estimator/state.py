@@ -1,45 +1,88 @@
-"""Everything that `fit` learns."""
+"""What every `fit` learns, and how a learner's state is stored: as named parts, one for each field."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self, cast
+from typing import Any, ClassVar, NamedTuple, Self, cast
+
+from numpy.typing import NDArray
 
 from fastforest._engine.predict.predictor import Ensemble
+from fastforest._engine.tree import Tree
 from fastforest._input.labels import Labels
 from fastforest._input.schema import Schema, TableLike, UnseenCandidates, Values
+from fastforest._input.stored import schema_from_state, schema_to_state
 from fastforest._input.unseen import check_unseen
-from fastforest._learners.adaboost.state import Rounds
-from fastforest._learners.bagged.out_of_bag import OutOfBag
-from fastforest._learners.bagged.sampling import Sampling
-from fastforest._learners.gradient_boosting.state import Boosting
 from fastforest._model.aggregation import Aggregation, Mean
 from fastforest._model.levels import tested_columns, used_levels
-from fastforest._model.quantiles import KeptTargets
+from fastforest._storage.container import CLAIMS_PER_BYTE, Writer
+from fastforest._storage.errors import UnstorableError, require
+from fastforest._storage.records import Record
+from fastforest._storage.trees import read_trees, write_trees
+from fastforest._storage.values import decode_labels, encode, encode_labels
 
-# The `ensemble` of a state that has `members`. An `Ensemble` cannot be empty, and no such model reads it.
+# The `ensemble` of a state whose members are not our trees, or not yet grown. An `Ensemble` cannot be empty.
 NO_TREES = cast("Ensemble", None)
 
 
-@dataclass(frozen=True)
-class Members:
-    """Fitted estimators that the engine did not grow, and the number of values in each one's answer."""
+class Part(NamedTuple):
+    """How one field of a state is stored.
 
-    estimators: tuple[Any, ...]
-    width: int
+    Attributes
+    ----------
+    key : str
+        Its name in the file.
+    write : callable
+        Takes the field's value and the writer, and returns a JSON object.
+    read : callable
+        Takes that object and the fields read before it, checks it against them, and returns the value.
+    optional : bool
+        Whether a file may lack it.
+    field : str or None
+        The field's name, if that is not the key.
+    """
+
+    key: str
+    write: Callable[[Any, Writer], dict[str, Any]]
+    read: Callable[[Record, dict[str, Any]], Any]
+    optional: bool = False
+    field: str | None = None
 
 
-class Template(NamedTuple):
-    """An unfitted tree that has the parameters with which `n_trees` consecutive trees were grown."""
+def _read_classes(record: Record, earlier: dict[str, Any]) -> tuple[NDArray[Any], ...]:
+    classes = tuple(
+        decode_labels(output.raw("labels"), record.reader) for output in record.records("outputs")
+    )
+    require(all(labels.ndim == 1 and len(labels) for labels in classes), "an output has no classes")
+    require(all(len(set(labels.tolist())) == len(labels) for labels in classes), "a class is repeated")
+    return classes
 
-    tree: Any
-    n_trees: int
+
+SCHEMA = Part(
+    "schema",
+    lambda schema, writer: {"state": encode(schema_to_state(schema), writer)},
+    lambda record, earlier: schema_from_state(record.value("state")),
+)
+CLASSES = Part(
+    "classes",
+    lambda classes, writer: {"outputs": [{"labels": encode_labels(own, writer)} for own in classes]},
+    _read_classes,
+    optional=True,
+)
+ENSEMBLE = Part("ensemble", write_trees, lambda record, earlier: read_trees(record, earlier["schema"]))
+MAX_FEATURES = Part(
+    "max_features",
+    lambda count, writer: {"count": int(count)},
+    lambda record, earlier: record.integer("count", 1, earlier["schema"].n_columns),
+)
 
 
 @dataclass(frozen=True)
 class FittedState:
     """An estimator's whole fitted state, from which every fitted attribute is read.
 
-    `fit` assigns it in one step at its end, so a fit that fails leaves the earlier model as it was.
+    `fit` assigns it in one step at its end, so a fit that fails leaves the earlier model as it was. A learner
+    that keeps more has a subclass, with a `Part` in `parts` for each field that it adds.
 
     Attributes
     ----------
@@ -53,36 +96,14 @@ class FittedState:
         The trees: just one for a lone tree.
     max_features : int
         How many columns a node drew.
-    sampling : Sampling or None
-        How the trees drew their rows. None for a lone tree.
-    tree_class : str or None
-        The name of the class of bagging's trees.
-    members : Members or None
-        What stands in for the trees when `estimator` is not one of our lone trees.
-    out_of_bag : OutOfBag or None
-        The out-of-bag estimate, if one was asked for.
-    boosting : Boosting or None
-        How gradient boosting adds up its trees, whose leaves then hold steps of a score.
-    rounds : Rounds or None
-        The weights and errors of AdaBoost's members.
-    leaf_targets : KeptTargets or None
-        The training targets in each leaf, if a forest was asked to keep them.
-    templates : tuple of Template
-        The parameters of an ensemble's trees: one entry, and another for each warm start that changed them.
     """
 
     schema: Schema
     classes: tuple[Labels, ...]
     ensemble: Ensemble
     max_features: int
-    sampling: Sampling | None = None
-    out_of_bag: OutOfBag | None = None
-    boosting: Boosting | None = None
-    tree_class: str | None = None
-    members: Members | None = None
-    rounds: Rounds | None = None
-    leaf_targets: KeptTargets | None = None
-    templates: tuple[Template, ...] = ()
+
+    parts: ClassVar[tuple[Part, ...]] = (SCHEMA, CLASSES, ENSEMBLE, MAX_FEATURES)
 
     def __getstate__(self) -> dict[str, Any]:
         """Return the fields, without what is cached beside them."""
@@ -101,9 +122,7 @@ class FittedState:
     @cached_property
     def aggregation(self) -> Aggregation:
         """How the trees combine."""
-        if boosted := self.boosting or self.rounds:
-            return boosted.aggregation(self.ensemble, sum(self.n_classes))
-        if self.sampling or len(self.ensemble.trees) == 1:
+        if len(self.trees) == 1:
             return Mean(self.ensemble)
         raise TypeError("This model has several trees, but does not say how they combine.")
 
@@ -113,15 +132,12 @@ class FittedState:
 
     @cached_property
     def _n_rows(self) -> int:
-        if self.sampling:
-            return max(batch.n_rows for batch in self.sampling.batches)
         return int(self.ensemble.trees[0].node_rows()[0])
 
     @cached_property
     def used_schema(self) -> Schema:
         """The schema without the levels that the trees do not use. Only this one may leave the process."""
-        trees = () if self.members else self.ensemble.trees
-        return self.schema.keeping(used_levels(trees, self.schema.level_counts))
+        return self.schema.keeping(used_levels(self.trees, self.schema.level_counts))
 
     def resumed(self) -> Self:
         """Return the state for reading a training table, in which unordered levels are as after loading.
@@ -139,22 +155,20 @@ class FittedState:
             else self
         )
 
-    def with_members(self, members: tuple[Any, ...]) -> Self:
-        """Return the state with these trees or, if it is of other members, with these."""
-        if self.members:
-            return replace(self, members=Members(members, self.members.width))
-        return replace(self, ensemble=Ensemble(members))
-
-    def of_one_tree(self, index: int) -> "FittedState":
-        """Return the state of a lone tree that is one of these."""
-        return FittedState(
-            self.schema, self.classes, Ensemble([self.ensemble.trees[index]]), self.max_features
-        )
+    @property
+    def trees(self) -> tuple[Tree, ...]:
+        """The trees. Empty if the members are other estimators."""
+        return () if self.ensemble is NO_TREES else self.ensemble.trees
 
     @property
-    def all_members(self) -> tuple[Any, ...]:
-        """The trees or, if it is of other members, those."""
-        return self.members.estimators if self.members else self.ensemble.trees
+    def members(self) -> tuple[Any, ...]:
+        """The trees, or the estimators that stand in for them."""
+        return self.trees
+
+    @property
+    def width(self) -> int:
+        """The number of values in a member's answer."""
+        return self.trees[0].width
 
     @property
     def n_classes(self) -> tuple[int, ...]:
@@ -164,4 +178,52 @@ class FittedState:
     @property
     def n_outputs(self) -> int:
         """The number of columns in the training target."""
-        return len(self.classes) or (self.members or self.ensemble.trees[0]).width
+        return len(self.classes) or self.width
+
+    def write(self, writer: Writer) -> dict[str, Any]:
+        """Write the parts, and return the state's entry in the manifest."""
+        writer.claim(self._most_values())
+        written = {}
+        for part in self.parts:
+            value = self.used_schema if part is SCHEMA else getattr(self, part.field or part.key)
+            # Leaving out what is empty lets an earlier release read a model that uses nothing new.
+            if value is None or (type(value) is tuple and not value):
+                continue
+            try:
+                written[part.key] = part.write(value, writer)
+            except UnstorableError as error:
+                raise UnstorableError(f"{error} in its {part.key}") from error
+        return written
+
+    @classmethod
+    def read(cls, record: Record, is_classifier: bool) -> Self:
+        """Return the state that `write` stored, once it has passed every check."""
+        found: dict[str, Any] = {"classes": (), "ensemble": NO_TREES}
+        with record:
+            for part in cls.parts_to_read(record):
+                if part.key in record or not part.optional:
+                    with record.record(part.key) as entry:
+                        found[part.field or part.key] = part.read(entry, found)
+        require(bool(found["classes"]) == is_classifier, "a classifier has classes, and a regressor none")
+        state = cls(**found)
+        record.reader.claim(state._most_values(), "values for its nodes or predictions")
+        if state.trees:
+            state.check()
+        return state
+
+    @classmethod
+    def parts_to_read(cls, record: Record) -> tuple[Part, ...]:
+        """Return the parts that this entry may have, each after those that it is checked against."""
+        return cls.parts
+
+    def check(self) -> None:
+        """Refuse trees that were read, if this learner cannot have grown them."""
+        require(sum(self.n_classes) in (0, self.width), "its leaves and its classes differ in number")
+
+    def _most_values(self) -> int:
+        """Return the size of the largest `tree_.value`, or of a modest batch of predictions if greater."""
+        if not self.trees:
+            return 0
+        # `tree_.value` pads each output to the most classes that any has.
+        width = max(self.width, len(self.classes) * max(self.n_classes, default=0))
+        return width * max(CLAIMS_PER_BYTE, max(tree.n_nodes for tree in self.trees))

@@ -1,1 +1,1 @@
-"""The model file, and the same bytes inside pickles. docs/file-format.md is their specification."""
+"""The model file's container, and the codecs for what goes in it. They know no learner."""

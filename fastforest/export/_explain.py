@@ -14,6 +14,8 @@ from fastforest._engine.grow.categories.many_levels import most_few_levels
 from fastforest._estimator.recognition import check_model
 from fastforest._input.messages import caught_warnings
 from fastforest._input.schema import Schema, TableLike, Values
+from fastforest._learners.bagged.state import BaggedState
+from fastforest._learners.gradient_boosting.state import BoostingState
 from fastforest._measures.columns import read_column
 from fastforest._measures.impurity import weights_of
 from fastforest._model.tables import by_columns
@@ -89,7 +91,8 @@ def explain_split(
         rules = member._tree_rules(state.schema, target, in_ensemble=False)
     many_levels = _many_levels(state.schema, values, target) if rules.algorithm == "cart" else set()
     notes = []
-    bag = None if position is None else bag_target(model._fitted.sampling, position, target, state)
+    sampling = model._fitted.sampling if isinstance(model._fitted, BaggedState) else None
+    bag = None if position is None else bag_target(sampling, position, target, state)
     if bag is not None:
         target = bag
         notes.append(f"Each row counts as often as tree {position} drew it.")
@@ -210,7 +213,7 @@ def _member(model: Any, tree: int | None) -> tuple[Any, int | None]:
                 f"tree={tree!r} picks from an ensemble, but a {kind.__name__} is one tree. Omit it."
             )
         return model, None
-    if model._fitted.boosting:
+    if isinstance(model._fitted, BoostingState):
         raise TypeError(
             f"The trees of a {kind.__name__} learn gradients, not y, so no table of y explains their splits. "
             "Read one with export_text(model.estimators_[0, 0])."

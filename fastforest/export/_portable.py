@@ -65,8 +65,8 @@ class PortableModel:
 def read_portable(model: Any) -> PortableModel:
     """Return what an export needs of a fitted model. One that needs more than its trees is refused."""
     state, name = check_model(model)._fitted, type(model).__name__
-    if state.members:
-        member = type(state.members.estimators[0])
+    if not state.trees:
+        member = type(state.members[0])
         raise ValueError(
             f"This {name}'s members are {member.__module__}.{member.__name__}, and only single fastforest "
             "trees can be exported as members. Fit it with one as its estimator."

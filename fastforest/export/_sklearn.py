@@ -124,7 +124,7 @@ def _unfitted(model: Any, cls: type | None = None) -> Any:
     import sklearn.ensemble
     import sklearn.tree
 
-    name = next(cls.__name__ for cls in type(model).__mro__ if cls.__module__.startswith("fastforest."))
+    name = next(cls.__name__ for cls in type(model).__mro__ if cls.__module__.split(".")[0] == "fastforest")
     namesake = cls or getattr(sklearn.tree, name, None) or getattr(sklearn.ensemble, name, None)
     if namesake is None:
         raise ValueError(
@@ -240,7 +240,7 @@ def _copy_bags(model: Any, converted: Any) -> None:
     scikit-learn keeps no bags: its `_get_estimators_indices` draws them again from the members' seeds, which
     would give other rows than ours. So the converted model has an attribute that overrides that method.
     """
-    sampling = model._sampling
+    sampling = model._fitted.sampling
     if sampling.of_samples:
         return
     bags, n_rows = model.estimators_samples_, sampling.batches[-1].n_rows

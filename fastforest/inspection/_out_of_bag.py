@@ -16,6 +16,7 @@ from fastforest._input.outputs import split_outputs
 from fastforest._input.schema import TableLike, Values
 from fastforest._input.targets import check_output_count, read_numbers
 from fastforest._learners.bagged.sampling import ROWS_UNKNOWN, Fingerprints, Sampling
+from fastforest._learners.bagged.state import BaggedState
 from fastforest._model.shares import best_classes, split_by_output
 from fastforest.inspection._models import state_of
 
@@ -24,7 +25,7 @@ from fastforest.inspection._models import state_of
 class TrainingData:
     """A model's trees and bags, with the encoded table and target that they are known to come from."""
 
-    state: FittedState
+    state: BaggedState
     sampling: Sampling
     table: Values
     target: Target
@@ -42,7 +43,7 @@ class TrainingData:
 def read_training(model: Any, X: TableLike, y: ArrayLike, caller: str) -> TrainingData:
     """Return X and y as the trees saw them. Any other table is refused, since its bags are unknown."""
     state, n_threads = state_of(model, caller), resolve_threads(model.n_jobs)
-    if state.sampling is None:
+    if not isinstance(state, BaggedState):
         raise ValueError(
             f"{caller} needs a forest or bagging, and a {type(model).__name__} has no out-of-bag rows to "
             "test its trees on. Use held-out rows, as sklearn.inspection.permutation_importance does."

@@ -73,7 +73,7 @@ def oob_permutation_importance(
         raise no_rows_error()
 
     seed = training.sampling.seed if random_state is None else draw_seed(random_state)
-    margin = C45_TIE_MARGIN if state.tree_class == "C45Classifier" else 0.0
+    margin = C45_TIE_MARGIN if state.tree_class.__name__ == "C45Classifier" else 0.0
     seeds = tree_seeds(seed, 0, n_trees)
     totals = loss_increases(
         state.ensemble, training.table, training.target, tested, seeds, margin, training.n_threads

@@ -17,6 +17,7 @@ from fastforest._input.column import Column
 from fastforest._input.labels import label_key, label_list
 from fastforest._input.messages import listing
 from fastforest._input.schema import TableLike
+from fastforest._learners.bagged.state import BaggedState
 from fastforest._model.importances import importances as impurity_importances
 from fastforest._model.links import IDENTITY, Logistic
 from fastforest.export._numbers import number_text
@@ -178,7 +179,7 @@ def _permutation_bars(result: Mapping[str, Any]) -> tuple[list[str], Floats, Flo
 def _impurity_bars(model: Any) -> tuple[list[str], Floats, Floats | None, str]:
     model = check_model(model)
     state, spreads = state_of(model, "plot_importances"), None
-    if state.sampling:
+    if isinstance(state, BaggedState):
         spreads = np.std([impurity_importances([tree]) for tree in state.ensemble.trees], axis=0)
     return column_names(state.schema), model.feature_importances_, spreads, "Impurity importance"
 

@@ -370,7 +370,7 @@ def use_every_method(model, X, y, fits_table):
         for name in "predict", "predict_proba", "predict_log_proba", "apply", "decision_path":
             if hasattr(model, name):
                 getattr(model, name)(X)
-        if model._state.leaf_targets:
+        if getattr(model._state, "leaf_targets", None):
             assert np.isfinite(model.predict_quantiles(X, [0, 0.5, 1])).all()
     if "warm_start" in model.get_params():
         with contextlib.suppress(ValueError, TypeError):

@@ -26,9 +26,7 @@ from support.tables import column, table_for
 
 import fastforest
 from fastforest import DecisionTreeClassifier, DecisionTreeRegressor, RandomForestClassifier
-from fastforest._estimator.state import FittedState
-from fastforest._storage import registry
-from fastforest._storage.parts import PARTS
+from fastforest._estimator import saving
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*never out of bag")
 
@@ -63,8 +61,9 @@ def with_out_of_bag(learner):
 def test_every_learner_and_every_field_of_the_state_can_be_stored():
     exported = {getattr(fastforest, name) for name in fastforest.__all__}
     assert {type(learner) for learner in LEARNERS} == {kind for kind in exported if hasattr(kind, "fit")}
-    assert all(registry.is_registered(type(learner)) for learner in LEARNERS)
-    assert {field.name for field in fields(FittedState)} == set(PARTS)
+    assert all(saving.is_registered(type(learner)) for learner in LEARNERS)
+    for state in {learner._state_class for learner in LEARNERS}:
+        assert {field.name for field in fields(state)} == {part.field or part.key for part in state.parts}
 
 
 def test_a_model_of_numbers_comes_back_the_same(learner, restore):
@@ -248,8 +247,7 @@ class Wrapper(DecisionTreeRegressor):
 
 
 def test_a_nested_estimator_is_saved_if_it_is_one_of_ours(through_file, monkeypatch):
-    monkeypatch.setitem(registry._classes, "Wrapper", Wrapper)
-    monkeypatch.setitem(registry._layouts, Wrapper, registry.layout_of(Wrapper))
+    monkeypatch.setitem(saving.REGISTRY, "Wrapper", Wrapper)
     X, y = column(0, 1), [0, 1]
     model = Wrapper().fit(X, y)
     for name in vars(DecisionTreeRegressor()).keys() - model.get_params().keys():

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator
-from typing import Any, ClassVar, Self, cast
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -12,29 +12,23 @@ from sklearn.utils import Tags, get_tags
 from fastforest._engine.data.specs import Target
 from fastforest._engine.predict.predictor import Ensemble
 from fastforest._estimator.checks import ABOVE_ZERO, NONE, Choices, check_parameters
-from fastforest._estimator.docs import documented
+from fastforest._estimator.docs import Descriptions, documented
 from fastforest._estimator.snapshots import cached_view
-from fastforest._estimator.state import NO_TREES, FittedState, Members
+from fastforest._estimator.state import NO_TREES
 from fastforest._estimator.threads import resolve_threads
 from fastforest._input.categorical import lists_columns
 from fastforest._input.indexing import match_table, open_table
 from fastforest._input.schema import Schema, TableLike
 from fastforest._learners.adaboost.members import CloneSource, TreeSource, member_answers
-from fastforest._learners.adaboost.state import Rounds, RowWeights, Verdict
-from fastforest._learners.cart.base import BaseTree
+from fastforest._learners.adaboost.state import AdaBoostState, Rounds
+from fastforest._learners.adaboost.weights import RowWeights, Verdict
 from fastforest._learners.cart.parameters import CategoricalFeatures, RandomStateLike, draw_seed
 from fastforest._learners.ensemble.base import BaseEnsemble, member_seed
 from fastforest._learners.ensemble.members import ESTIMATOR, has_tags
 from fastforest._learners.ensemble.progress import progress_bar
-from fastforest._model.aggregation import Median, Vote
+from fastforest._learners.ensemble.state import EnsembleState, ForeignMembers, TreeClasses
 from fastforest._model.importances import importances
 from fastforest._model.tables import by_rows
-
-
-class Views:
-    """What is made from a fitted state on first use."""
-
-    members: tuple[Any, ...] | None = None
 
 
 class BaseAdaBoost(BaseEnsemble):
@@ -47,11 +41,25 @@ class BaseAdaBoost(BaseEnsemble):
     verbose: int
     categorical_features: CategoricalFeatures
 
-    # The classes that the engine grows, by algorithm. A subclass may have a `fit` of its own, so is not one.
-    _tree_classes: ClassVar[dict[str, type[BaseTree]]]
+    _tree_classes: ClassVar[TreeClasses]
     _default_depth: ClassVar[int]
     _several_outputs = False
+    _state_class = AdaBoostState
+    _fitted: AdaBoostState
     _choices: ClassVar[Choices] = {"estimator": (ESTIMATOR, NONE), "learning_rate": (ABOVE_ZERO,)}
+    _descriptions: ClassVar[Descriptions] = {
+        "n_estimators": ("int", "The most members. A perfect or too weak one ends boosting sooner."),
+        "learning_rate": (
+            "float",
+            "A factor on each member's weight, and so on how far the rows' weights move. A lower one needs "
+            "more members.",
+        ),
+        "categorical_features": (
+            "'from_dtype', array-like or None",
+            "Names, indices or a boolean mask of the columns, such as integer codes, to treat as categories "
+            "besides those of text or category type. They replace the estimator's own.",
+        ),
+    }
 
     @documented
     def fit(self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
@@ -78,12 +86,12 @@ class BaseAdaBoost(BaseEnsemble):
         source = TreeSource(template, schema, values, target, classes, n_threads)
         trees, rounds = self._boost(source, target, source.rules.algorithm)
         return self._adopt(
-            FittedState(schema, classes, Ensemble(trees), source.rules.max_features, rounds=rounds)
+            AdaBoostState(schema, classes, Ensemble(trees), source.rules.max_features, rounds=rounds)
         )
 
     def _boost_clones(
         self, template: Any, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None
-    ) -> FittedState:
+    ) -> AdaBoostState:
         name = type(template).__name__
         self._check_estimator(template, name)
         if lists_columns(self.categorical_features) and "categorical_features" not in template.get_params():
@@ -94,14 +102,8 @@ class BaseAdaBoost(BaseEnsemble):
         schema, table = open_table(X)
         target, classes = self._read_target(y, sample_weight, table.shape[0])
         members, rounds = self._boost(CloneSource(template, table, target, classes), target, None)
-        return FittedState(
-            schema,
-            classes,
-            NO_TREES,
-            schema.n_columns,
-            members=Members(tuple(members), target.width),
-            rounds=rounds,
-        )
+        foreign = ForeignMembers(tuple(members), target.width)
+        return AdaBoostState(schema, classes, NO_TREES, schema.n_columns, foreign=foreign, rounds=rounds)
 
     def _boost(
         self, source: TreeSource | CloneSource, target: Target, algorithm: str | None
@@ -153,76 +155,61 @@ class BaseAdaBoost(BaseEnsemble):
     def _encode(self, X: TableLike) -> Any:
         """Return a later table as the members take it."""
         state = self._fitted
-        if self._rounds.algorithm is None:
+        if self._fitted.rounds.algorithm is None:
             return match_table(state.schema, X)
         return by_rows(state.encode(X, resolve_threads(self.n_jobs)))
 
     def _answers(self, table: Any) -> Iterator[NDArray[Any]]:
         """Yield each member's class codes or numbers for an encoded table."""
-        if self._rounds.algorithm is None:
+        if self._fitted.rounds.algorithm is None:
             return (member_answers(member, table, self._fitted.classes) for member in self.estimators_)
-        return self._aggregation.answers(table, resolve_threads(self.n_jobs))
+        return self._fitted.aggregation.answers(table, resolve_threads(self.n_jobs))
 
     def _scores(self, table: Any) -> NDArray[np.float64]:
-        if self._rounds.algorithm is None:
-            return self._aggregation.combine(self._answers(table), table.shape[0])
-        return self._aggregation.scores(table, resolve_threads(self.n_jobs))
+        if self._fitted.rounds.algorithm is None:
+            return self._fitted.aggregation.combine(self._answers(table), table.shape[0])
+        return self._fitted.aggregation.scores(table, resolve_threads(self.n_jobs))
 
     def _staged_scores(self, X: TableLike) -> Iterator[NDArray[np.float64]]:
         table = self._encode(X)
-        return self._aggregation.combine_staged(self._answers(table), table.shape[0])
-
-    @property
-    def _aggregation(self) -> Vote | Median:
-        return cast("Vote | Median", self._fitted.aggregation)
-
-    @property
-    def _rounds(self) -> Rounds:
-        return cast("Rounds", self._fitted.rounds)
-
-    @cached_view
-    def _view(self) -> Views:
-        return Views()
+        return self._fitted.aggregation.combine_staged(self._answers(table), table.shape[0])
 
     @property
     def estimator_(self) -> Any:
         """An unfitted copy of the estimator that was boosted."""
         return self._tree_template(self._fitted)
 
-    def _tree_template(self, state: FittedState) -> Any:
-        algorithm, template = cast("Rounds", state.rounds).algorithm, self._template
-        if algorithm is None or type(template) is self._tree_classes[algorithm]:
-            return template
-        return self._tree_classes[algorithm]()  # `estimator` has been replaced since the fit.
+    def _tree_template(self, state: EnsembleState) -> Any:
+        template = self._template
+        # `estimator` may have been replaced since the fit.
+        return template if not state.trees or type(template) is state.tree_class else state.tree_class()
 
     @property
     def estimators_(self) -> tuple[Any, ...]:
         """The fitted members. Our own trees are views: nothing done to them changes the model."""
-        state, rounds = self._fitted, self._rounds
-        if state.members:
-            return state.members.estimators
-        if self._view.members is None:
-            members = enumerate(self._unfitted_trees(rounds.seed))
-            self._view.members = tuple(member._adopt(state.of_one_tree(index)) for index, member in members)
-        return self._view.members
+        return self._fitted.members if self._fitted.foreign else self._view
+
+    @cached_view
+    def _view(self) -> tuple[Any, ...]:
+        return tuple(self._fitted_trees(self._fitted.rounds.seed, self._fitted.classes))
 
     @property
     def estimator_weights_(self) -> NDArray[np.float64]:
         """Each member's weight in the vote, then a zero for each round that was not needed."""
-        return self._padded(self._rounds.says, 0.0)
+        return self._padded(self._fitted.rounds.says, 0.0)
 
     @property
     def estimator_errors_(self) -> NDArray[np.float64]:
         """Each member's weighted training error, then a one for each round that was not needed."""
-        return self._padded(self._rounds.errors, 1.0)
+        return self._padded(self._fitted.rounds.errors, 1.0)
 
     def _padded(self, figures: NDArray[np.float64], filler: float) -> NDArray[np.float64]:
-        return np.pad(figures, (0, self._rounds.n_planned - len(figures)), constant_values=filler)
+        return np.pad(figures, (0, self._fitted.rounds.n_planned - len(figures)), constant_values=filler)
 
     @property
     def feature_importances_(self) -> NDArray[np.float64]:
         """The members' importances, averaged by their weight in the vote, leaving out any with no split."""
-        state, rounds = self._fitted, self._rounds
+        state, rounds = self._fitted, self._fitted.rounds
         if rounds.algorithm is None:
             shares = (np.asarray(member.feature_importances_) for member in self.estimators_)
         else:
@@ -233,7 +220,7 @@ class BaseAdaBoost(BaseEnsemble):
         return total / total.sum() if total.any() else total
 
     def __len__(self) -> int:
-        return len(self._rounds.says)
+        return len(self._fitted.rounds.says)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

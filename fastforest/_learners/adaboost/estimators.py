@@ -9,17 +9,15 @@ from sklearn.base import is_classifier, is_regressor
 
 from fastforest._estimator.base import Classifier, Regressor
 from fastforest._estimator.checks import Choices, one_of
-from fastforest._estimator.docs import documented
+from fastforest._estimator.docs import Descriptions, documented
 from fastforest._input.labels import Labels
 from fastforest._input.schema import TableLike
 from fastforest._input.weights import ClassWeight
 from fastforest._learners.adaboost.base import BaseAdaBoost
-from fastforest._learners.adaboost.state import RowWeights, Verdict
-from fastforest._learners.cart.base import BaseTree
-from fastforest._learners.cart.estimators import DecisionTreeClassifier, DecisionTreeRegressor
+from fastforest._learners.adaboost.weights import RowWeights, Verdict
 from fastforest._learners.cart.parameters import CategoricalFeatures, RandomStateLike
-from fastforest._learners.classic.estimators import C45Classifier, ID3Classifier
 from fastforest._learners.ensemble.members import has_tags, takes_weights
+from fastforest._learners.ensemble.state import CLASSIFICATION_TREES, REGRESSION_TREES
 from fastforest._model.tables import row_blocks
 
 
@@ -59,12 +57,15 @@ class AdaBoostClassifier(Classifier, BaseAdaBoost):
     """
 
     _choices: ClassVar[Choices] = BaseAdaBoost._choices
-    _tree_classes: ClassVar[dict[str, type[BaseTree]]] = {
-        "cart": DecisionTreeClassifier,
-        "id3": ID3Classifier,
-        "c45": C45Classifier,
-    }
+    _tree_classes = CLASSIFICATION_TREES
     _default_depth = 1
+    _descriptions: ClassVar[Descriptions] = {
+        "estimator": (
+            "estimator or None",
+            "The classifier to boost, whose `fit` must take `sample_weight`. None is a tree of depth 1. Our "
+            "own lone trees are grown on a table that is ranked once, and only they can be saved by `save`.",
+        ),
+    }
 
     def __init__(
         self,
@@ -125,7 +126,7 @@ class AdaBoostClassifier(Classifier, BaseAdaBoost):
             Labels from `classes_`.
         """
         (classes,), table = self._fitted.classes, self._encode(X)
-        blocks = row_blocks(table, len(classes)) if self._rounds.algorithm else [table]
+        blocks = row_blocks(table, len(classes)) if self._fitted.rounds.algorithm else [table]
         codes = [self._scores(block).argmax(axis=1) for block in blocks]
         return classes.take(np.concatenate(codes))
 
@@ -155,7 +156,7 @@ class AdaBoostClassifier(Classifier, BaseAdaBoost):
         ndarray of shape (n_rows, n_classes)
             One column for each of `classes_`.
         """
-        return self._aggregation.link.to_predictions(self._scores(self._encode(X)))
+        return self._fitted.aggregation.link.to_predictions(self._scores(self._encode(X)))
 
     @documented
     def staged_decision_function(self, X: TableLike) -> Iterator[NDArray[np.float64]]:
@@ -197,7 +198,7 @@ class AdaBoostClassifier(Classifier, BaseAdaBoost):
             The probabilities at each stage.
         """
         for scores in self._staged_scores(X):
-            yield self._aggregation.link.to_predictions(scores)
+            yield self._fitted.aggregation.link.to_predictions(scores)
 
     @documented
     def staged_score(
@@ -249,8 +250,20 @@ class AdaBoostRegressor(Regressor, BaseAdaBoost):
         **BaseAdaBoost._choices,
         "loss": (one_of("linear", "square", "exponential"),),
     }
-    _tree_classes: ClassVar[dict[str, type[BaseTree]]] = {"cart": DecisionTreeRegressor}
+    _tree_classes = REGRESSION_TREES
     _default_depth = 3
+    _descriptions: ClassVar[Descriptions] = {
+        "estimator": (
+            "estimator or None",
+            "The regressor to boost. None is a tree of depth 3. Our own lone trees are grown on a table "
+            "that is ranked once, and only they can be saved by `save`.",
+        ),
+        "loss": (
+            "{'linear', 'square', 'exponential'}",
+            "A row's loss, from its absolute error e as a share of the largest: e, its square, or 1 - "
+            "exp(-e).",
+        ),
+    }
 
     def __init__(
         self,

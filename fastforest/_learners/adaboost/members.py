@@ -17,7 +17,7 @@ from fastforest._input.labels import Labels
 from fastforest._input.schema import Schema, Values
 from fastforest._input.targets import read_labels
 from fastforest._input.weights import weigh_classes
-from fastforest._learners.adaboost.state import RowWeights
+from fastforest._learners.adaboost.weights import RowWeights
 from fastforest._learners.ensemble.members import seeded_clone
 from fastforest._model.rewrite import with_level_tests
 from fastforest._model.tables import by_rows

@@ -1,26 +1,28 @@
-"""The arithmetic of AdaBoost: a member's say, and the rows' weights for the next member.
+"""AdaBoost's state, and how it is stored."""
 
-Sums avoid BLAS, whose result depends on its threads and whose idle threads slow the grower's. No
-ufunc casts an operand: NumPy crashes if it cannot allocate the buffer for that.
-"""
-
-import math
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fastforest._engine.data.specs import check_heaviest
-from fastforest._engine.predict.predictor import Ensemble
+from fastforest._estimator.state import FittedState, Part
+from fastforest._learners.adaboost.weights import LEAST_SAY, MOST_SAY
+from fastforest._learners.cart.base import BaseTree
+from fastforest._learners.ensemble.state import (
+    CLASSIFICATION_TREES,
+    FOREIGN,
+    FOREIGN_PARTS,
+    REGRESSION_TREES,
+    TREE_PARAMETERS,
+    MetaEstimatorState,
+)
 from fastforest._model.aggregation import Median, Vote
-
-# No row falls below this share of the total weight, from which it could never come back.
-LEAST_SHARE = float(np.finfo(np.float64).eps)
-# Reweighting puts the last member exactly at chance, and rounding must not let a copy of it pass.
-CHANCE_MARGIN = 1e-12
-# Whatever the learning rate, the members' says add up to a finite number above zero.
-LEAST_SAY, MOST_SAY = 1e-290, 1e290
+from fastforest._storage.container import Writer
+from fastforest._storage.errors import require
+from fastforest._storage.records import Record
+from fastforest._storage.values import encode
 
 
 @dataclass(frozen=True)
@@ -45,88 +47,64 @@ class Rounds:
     n_planned: int
     algorithm: str | None
 
-    def aggregation(self, ensemble: Ensemble, n_classes: int) -> Vote | Median:
-        """Return how the members combine. `n_classes` is 0 in regression."""
-        return (
-            Vote(ensemble, self.says, n_classes, self.algorithm) if n_classes else Median(ensemble, self.says)
-        )
+
+def _write_rounds(rounds: Rounds, writer: Writer) -> dict[str, Any]:
+    writer.claim(rounds.n_planned)
+    fields = {"seed": rounds.seed, "says": rounds.says, "errors": rounds.errors}
+    return encode(fields | {"n_planned": rounds.n_planned, "algorithm": rounds.algorithm}, writer)
 
 
-class Verdict(NamedTuple):
-    """A member's error, and its say, which is None if it is too weak to have one."""
-
-    error: float
-    say: float | None
-
-
-class RowWeights:
-    """The rows' weights from round to round. They add up to `total`, and one that starts at zero stays so."""
-
-    def __init__(self, given: NDArray[np.float64] | None, n_rows: int, *, keep_total: bool) -> None:
-        check_heaviest(given)
-        # Scaling by a power of two is exact, and lets even the tiniest sum be divided by.
-        exponent = 0 if given is None else math.frexp(given.max())[1]
-        self.values = np.ones(n_rows) if given is None else np.ldexp(given, -exponent)
-        self.total = float(np.ldexp(self.values.sum(), exponent)) if keep_total else 1.0
-        self._counted = None if given is None or given.all() else given > 0
-        self._n_counted = n_rows if given is None else int(np.count_nonzero(given))
-        least = LEAST_SHARE * self.total
-        self._floor = least if self._counted is None else np.where(self._counted, least, 0.0)
-        self._normalise()
-
-    def judge_classifier(self, wrong: NDArray[np.bool_], n_classes: int, learning_rate: float) -> Verdict:
-        """Take a step of SAMME (Zhu, Zou, Rosset and Hastie, 2009)."""
-        on_wrong = wrong.astype(np.float64)
-        on_wrong *= self.values
-        error = float(on_wrong.sum() / self.values.sum())
-        if error == 0:
-            return Verdict(0.0, 1.0)
-        if error >= 1 - 1 / n_classes - CHANCE_MARGIN:
-            return Verdict(error, None)
-        say = _bounded(learning_rate * (math.log((1 - error) / error) + math.log(n_classes - 1)))
-        # Shrinking the right rows cannot overflow, as growing the wrong ones would.
-        self.values *= math.exp(-say)
-        np.maximum(self.values, on_wrong, out=self.values)
-        self._normalise()
-        return Verdict(error, say)
-
-    def judge_regressor(self, residuals: NDArray[np.float64], loss: str, learning_rate: float) -> Verdict:
-        """Take a step of AdaBoost.R2 (Drucker, 1997). `residuals` is overwritten."""
-        losses = np.abs(residuals, out=residuals)
-        if self._counted is not None:
-            losses[~self._counted] = 0
-        if (largest := losses.max()) == 0:
-            return Verdict(0.0, 1.0)
-        if not largest < math.inf:
-            raise ValueError(f"The estimator predicted {largest} for a training row. Boost another one.")
-        losses /= largest
-        if loss == "square":
-            losses *= losses
-        elif loss == "exponential":
-            losses = -np.expm1(-losses)
-        error = float((self.values * losses).sum() / self.total)
-        if error >= 0.5 - CHANCE_MARGIN:
-            return Verdict(error, None)
-        say = _bounded(learning_rate * math.log((1 - error) / error))
-        # The worst row keeps its weight, so the weights cannot all vanish.
-        losses -= losses.max()
-        losses *= say
-        self.values *= np.exp(losses, out=losses)
-        self._normalise()
-        return Verdict(error, say)
-
-    def draw(self, seed: int) -> NDArray[Any]:
-        """Return a bootstrap in ascending order, with each row drawn in proportion to its weight."""
-        ends = np.cumsum(self.values)
-        points = np.random.default_rng(seed).random(self._n_counted)
-        points.sort()  # The search is several times faster in order.
-        points *= ends[-1]
-        return ends.searchsorted(points, side="right")
-
-    def _normalise(self) -> None:
-        self.values *= self.total / self.values.sum()
-        np.maximum(self.values, self._floor, out=self.values)
+def _read_rounds(record: Record, earlier: dict[str, Any]) -> Rounds:
+    """Return the record, if it is for these members."""
+    algorithms: list[str | None]
+    if earlier.get("foreign"):
+        n_members, algorithms = len(earlier["foreign"].estimators), [None]
+    else:
+        n_members = len(earlier["ensemble"].trees)
+        algorithms = [*CLASSIFICATION_TREES] if earlier["classes"] else [*REGRESSION_TREES]
+    says, errors = (record.array(name, np.float64, n_members) for name in ("says", "errors"))
+    require(((says >= LEAST_SAY) & (says <= MOST_SAY)).all(), "a member's weight is out of range")
+    # The margin is for rounding.
+    require(((errors >= 0) & (errors <= 1.001)).all(), "a member's error is out of range")
+    n_planned = record.integer("n_planned", n_members, 2**63 - 1)
+    record.reader.claim(n_planned, "rounds")
+    algorithm = record.raw("algorithm")
+    require(algorithm in algorithms, "its members are of an unknown kind")
+    return Rounds(record.integer("seed", 0, 2**32 - 1), says, errors, n_planned, algorithm)
 
 
-def _bounded(say: float) -> float:
-    return min(max(say, LEAST_SAY), MOST_SAY)
+ROUNDS = Part("rounds", _write_rounds, _read_rounds)
+
+
+@dataclass(frozen=True, kw_only=True)
+class AdaBoostState(MetaEstimatorState):
+    """The state of AdaBoost."""
+
+    rounds: Rounds
+
+    parts = (*FittedState.parts, FOREIGN, ROUNDS, TREE_PARAMETERS)
+
+    @cached_property
+    def aggregation(self) -> Vote | Median:
+        """How the members combine."""
+        if self.classes:
+            return Vote(self.ensemble, self.rounds.says, sum(self.n_classes), self.rounds.algorithm)
+        return Median(self.ensemble, self.rounds.says)
+
+    @property
+    def tree_class(self) -> type[BaseTree]:
+        """The class as which each tree is shown."""
+        return (CLASSIFICATION_TREES if self.classes else REGRESSION_TREES)[str(self.rounds.algorithm)]
+
+    @classmethod
+    def parts_to_read(cls, record: Record) -> tuple[Part, ...]:
+        """Return the parts of boosted trees, or of other boosted estimators."""
+        if FOREIGN.key in record:
+            return (*FOREIGN_PARTS, ROUNDS)
+        return (*FittedState.parts, ROUNDS, TREE_PARAMETERS)
+
+    def check(self) -> None:
+        """Refuse several outputs, and a tree that is not of its class."""
+        require(self.n_outputs == 1, "an AdaBoost model has several outputs")
+        super().check()
+        self.check_splits()

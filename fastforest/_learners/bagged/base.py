@@ -16,7 +16,6 @@ from fastforest._engine.data.specs import Bags, Rules, Target, check_heaviest
 from fastforest._engine.grow.grower import grow_trees
 from fastforest._estimator.base import Classifier, Regressor
 from fastforest._estimator.checks import is_integer
-from fastforest._estimator.state import FittedState
 from fastforest._estimator.threads import resolve_threads
 from fastforest._input.groups import Groups, count_units, number_groups, read_groups
 from fastforest._input.messages import warn
@@ -25,6 +24,7 @@ from fastforest._input.weights import balance_classes, eligible_rows
 from fastforest._learners.bagged.out_of_bag import OutOfBag, out_of_bag_values
 from fastforest._learners.bagged.plan import Grower, Plan
 from fastforest._learners.bagged.sampling import ROWS_UNKNOWN, Batch, Sampling
+from fastforest._learners.bagged.state import BaggedState
 from fastforest._learners.cart.parameters import RandomStateLike, draw_seed
 from fastforest._learners.ensemble.base import BaseEnsemble
 from fastforest._learners.ensemble.progress import progress_bar
@@ -70,6 +70,7 @@ class Bagged(BaseEnsemble):
     random_state: RandomStateLike
     verbose: int
     warm_start: bool
+    _fitted: BaggedState
 
     # Unless asked for, routed groups are the splitter's alone, as they are with scikit-learn's ensembles.
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": False}
@@ -77,28 +78,30 @@ class Bagged(BaseEnsemble):
     def _fit(self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None, **params: Any) -> Self:
         self._check_fit()
         plan = self._plan(self._earlier, X, y, sample_weight, **params)
-        members = self._earlier.all_members if self._earlier else ()
+        members = self._earlier.members if self._earlier else ()
         if plan.added:
             with self._progress_bar(len(plan.added)) as progress:
                 members += self._grower(plan)(plan.added, progress)
         return self._adopt_members(self._conclude(plan, members))
 
-    def _adopt_members(self, state: FittedState) -> Self:
+    def _adopt_members(self, state: BaggedState) -> Self:
         """End a fit. The trees that a warm start kept go on reporting their own parameters."""
-        return self._adopt(replace(state, templates=self._earlier.templates if self._earlier else ()))
+        return self._adopt(
+            replace(state, tree_parameters=self._fitted.tree_parameters if self._earlier else ())
+        )
 
     @abstractmethod
     def _check_fit(self) -> None:
         """Check all that can be checked without the table."""
 
     @abstractmethod
-    def _read_table(self, X: TableLike, earlier: FittedState | None) -> tuple[Schema, Any]:
+    def _read_table(self, X: TableLike, earlier: BaggedState | None) -> tuple[Schema, Any]:
         """Return a training table's schema, which extends an `earlier` fit's, and the plan's `table`."""
 
     @abstractmethod
     def _plan(
         self,
-        earlier: FittedState | None,
+        earlier: BaggedState | None,
         X: TableLike,
         y: ArrayLike,
         sample_weight: ArrayLike | None,
@@ -121,10 +124,10 @@ class Bagged(BaseEnsemble):
 
         return grow
 
-    def _conclude(self, plan: Plan, members: tuple[Any, ...]) -> FittedState:
+    def _conclude(self, plan: Plan, members: tuple[Any, ...]) -> BaggedState:
         """Return the fitted state, given all the members, earlier ones included."""
         state = plan.state.with_members(members)
-        if plan.added and not state.members:
+        if plan.added and state.trees:
             sampling = plan.sampling.with_fingerprints(plan.table, plan.target, resolve_threads(self.n_jobs))
             state = replace(state, sampling=sampling)
         if not self.oob_score:
@@ -134,8 +137,8 @@ class Bagged(BaseEnsemble):
         )
 
     @property
-    def _earlier(self) -> FittedState | None:
-        return self._state.resumed() if self.warm_start and self._state else None
+    def _earlier(self) -> BaggedState | None:
+        return self._fitted.resumed() if self.warm_start and self._state else None
 
     def _progress_bar(self, n_members: int) -> AbstractContextManager[Callable[[int], object] | None]:
         return progress_bar(self.verbose, n_members)
@@ -144,13 +147,13 @@ class Bagged(BaseEnsemble):
         return schema.n_levels
 
     def _draws(
-        self, schema: Schema, target: Target, groups: ArrayLike | None, earlier: FittedState | None
+        self, schema: Schema, target: Target, groups: ArrayLike | None, earlier: BaggedState | None
     ) -> tuple[Sampling, range]:
         """Return how all the members draw, and the positions of those that this fit adds."""
         check_heaviest(target.weights)
         n_rows, eligible = len(target.values), eligible_rows(target.weights)
         numbered = read_groups(groups, n_rows, eligible)
-        if earlier and earlier.sampling:
+        if earlier:
             sampling = self._resume(earlier.sampling, n_rows, numbered)
         else:
             sampling = Sampling(draw_seed(self.random_state))
@@ -217,7 +220,7 @@ class Bagged(BaseEnsemble):
             )
         return max(int(n_draws), 1)
 
-    def _out_of_bag_values(self, plan: Plan, state: FittedState) -> NDArray[np.float64]:
+    def _out_of_bag_values(self, plan: Plan, state: BaggedState) -> NDArray[np.float64]:
         return out_of_bag_values(state.ensemble, plan.sampling, plan.table, resolve_threads(self.n_jobs))
 
     def _score_out_of_bag(self, values: NDArray[np.float64], target: Target) -> OutOfBag:
@@ -250,11 +253,11 @@ class Bagged(BaseEnsemble):
     @property
     def estimators_samples_(self) -> list[NDArray[np.int32]]:
         """The rows that each tree drew, in ascending order, with a row repeated for each of its draws."""
-        if self._sampling.of_samples:
+        if self._fitted.sampling.of_samples:
             raise AttributeError(f"{ROWS_UNKNOWN} Fit on the whole table to have estimators_samples_.")
         return [
             np.repeat(np.arange(len(counts), dtype=np.int32), counts.astype(np.intp))
-            for counts in self._sampling.counts()
+            for counts in self._fitted.sampling.counts()
         ]
 
     @property
@@ -263,11 +266,7 @@ class Bagged(BaseEnsemble):
         return self._out_of_bag.score
 
     def __len__(self) -> int:
-        return self._sampling.n_trees
-
-    @property
-    def _sampling(self) -> Sampling:
-        return cast("Sampling", self._fitted.sampling)
+        return self._fitted.sampling.n_trees
 
     @property
     def _out_of_bag(self) -> OutOfBag:

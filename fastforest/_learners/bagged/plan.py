@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 from fastforest._engine.data.specs import Rules, Target
-from fastforest._estimator.state import FittedState
 from fastforest._learners.bagged.sampling import Sampling
+from fastforest._learners.bagged.state import BaggedState
 
 # Takes members' positions in the ensemble and a callback for progress, and returns those members.
 Grower: TypeAlias = Callable[[range, Callable[[int], object] | None], tuple[Any, ...]]
@@ -18,7 +18,7 @@ class Plan:
 
     Attributes
     ----------
-    state : FittedState
+    state : BaggedState
         The state that the fit will have, but with no members and nothing that is measured on them.
     table : array, sparse matrix or frame
         As the engine reads it or, for members that it cannot grow, as the user gave it.
@@ -32,7 +32,7 @@ class Plan:
         Keywords for the `fit` of other members.
     """
 
-    state: FittedState
+    state: BaggedState
     table: Any
     target: Target
     added: range
@@ -42,7 +42,6 @@ class Plan:
     @property
     def sampling(self) -> Sampling:
         """How all the members draw, earlier ones included."""
-        assert self.state.sampling is not None
         return self.state.sampling
 
     def sampling_of(self, positions: range) -> Sampling:

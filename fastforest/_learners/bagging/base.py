@@ -20,11 +20,10 @@ from sklearn.utils.metadata_routing import (
 
 from fastforest._engine.data.bags import tree_seeds
 from fastforest._engine.data.specs import Bags, Target
-from fastforest._engine.predict.predictor import Ensemble
 from fastforest._estimator.checks import check_parameters, is_integer
-from fastforest._estimator.docs import documented
+from fastforest._estimator.docs import Descriptions, documented
 from fastforest._estimator.snapshots import cached_view
-from fastforest._estimator.state import NO_TREES, FittedState, Members
+from fastforest._estimator.state import NO_TREES
 from fastforest._estimator.threads import resolve_threads
 from fastforest._input.categorical import lists_columns
 from fastforest._input.indexing import match_table, open_table
@@ -34,20 +33,61 @@ from fastforest._input.weights import read_weights
 from fastforest._learners.bagged.base import Bagged, Metric
 from fastforest._learners.bagged.plan import Grower, Plan
 from fastforest._learners.bagged.sampling import Sampling
+from fastforest._learners.bagged.state import BaggedState
 from fastforest._learners.bagging import members as bagging_members
 from fastforest._learners.bagging.narrowing import narrow_parameters, narrow_schema
+from fastforest._learners.bagging.state import BaggingState
 from fastforest._learners.cart.base import BaseTree
 from fastforest._learners.cart.parameters import CategoricalFeatures, RandomStateLike, count_features
 from fastforest._learners.ensemble.members import has_tags
 from fastforest._learners.ensemble.progress import progress_bar
+from fastforest._learners.ensemble.state import EnsembleState, ForeignMembers, TreeClasses
 from fastforest._model.rewrite import narrow_tree
 
 
 class BaseBagging(Bagged):
     """What bagged classifiers and regressors share."""
 
-    # The classes that the engine grows, the default first. A subclass may have a fit of its own.
-    _tree_classes: ClassVar[tuple[type[BaseTree], ...]]
+    _tree_classes: ClassVar[TreeClasses]
+    _state_class = BaggingState
+    _fitted: BaggingState
+    _descriptions: ClassVar[Descriptions] = {
+        "estimator": (
+            "estimator or None",
+            "What each member is a copy of. None is a fully grown CART tree. fastforest's lone trees grow "
+            "in threads on a table that is ranked once. Any other estimator is fitted through joblib on the "
+            "table as it was given, and the model can then be pickled but not saved.",
+        ),
+        "n_estimators": ("int", "The number of members."),
+        "max_samples": (
+            "int, float or None",
+            "How many rows each member draws, or groups if `fit` is given any. A float is a multiple of "
+            "those of positive weight, and None is 1.0.",
+        ),
+        "max_features": (
+            "int, float, {'sqrt', 'log2'} or None",
+            "How many columns each member draws, once: a count, a fraction, a function of the number of "
+            "columns, or None for all.",
+        ),
+        "bootstrap": (
+            "bool",
+            "Whether rows are drawn with replacement. Either way a row's chance follows its weight, unless "
+            "every member takes every row, which then keeps its weight.",
+        ),
+        "n_jobs": (
+            "int or None",
+            "The number of threads or, for an estimator that goes through joblib, of its workers. It never "
+            "changes the result. None takes all usable cores for fastforest's trees, and joblib's default "
+            "otherwise. -1 is all cores, -2 all but one, and so on.",
+        ),
+        "categorical_features": (
+            "'from_dtype', array-like or None",
+            "Names, indices or a boolean mask of the columns, such as integer codes, to treat as categories "
+            "besides those of text or category type. They replace the tree's own, and need one of our "
+            "trees.",
+        ),
+        "bootstrap_features": ("bool", "Whether columns are drawn with replacement."),
+    }
 
     def __init__(
         self,
@@ -101,9 +141,9 @@ class BaseBagging(Bagged):
     def _check_fit(self) -> None:
         check_parameters(self, self._choices)
         self._check_out_of_bag()
-        tree_class = type(self._template).__name__ if self._grows_trees else None
-        if (earlier := self._earlier) and earlier.tree_class != tree_class:
-            before = earlier.tree_class or type(self.estimators_[0]).__name__
+        tree_class = type(self._template) if self._grows_trees else None
+        if self._earlier and self._fitted.grown_as is not tree_class:
+            before = (self._fitted.grown_as or type(self.estimators_[0])).__name__
             raise ValueError(
                 f"warm_start cannot add a {type(self._template).__name__} to members of the class {before}. "
                 "Keep the class of estimator, or set warm_start=False to begin again."
@@ -118,18 +158,18 @@ class BaseBagging(Bagged):
 
     @property
     def _template(self) -> Any:
-        return self._tree_classes[0]() if self.estimator is None else self.estimator
+        return self._tree_classes["cart"]() if self.estimator is None else self.estimator
 
     @property
     def _grows_trees(self) -> bool:
-        return type(self._template) in self._tree_classes
+        return type(self._template) in self._tree_classes.values()
 
     @property
     def _members_request_groups(self) -> bool:
         routes = get_config()["enable_metadata_routing"]
         return bool(routes and get_routing_for_object(self._template).consumes("fit", ["groups"]))
 
-    def _read_table(self, X: TableLike, earlier: FittedState | None) -> tuple[Schema, Any]:
+    def _read_table(self, X: TableLike, earlier: BaggedState | None) -> tuple[Schema, Any]:
         if not self._grows_trees:
             return (earlier.schema, match_table(earlier.schema, X)) if earlier else open_table(X)
         n_threads = resolve_threads(self.n_jobs)
@@ -144,7 +184,7 @@ class BaseBagging(Bagged):
 
     def _plan(
         self,
-        earlier: FittedState | None,
+        earlier: BaggedState | None,
         X: TableLike,
         y: ArrayLike,
         sample_weight: ArrayLike | None,
@@ -159,8 +199,10 @@ class BaseBagging(Bagged):
             target, classes = self._read_target(y, sample_weight, table.shape[0], earlier)
             self._check_member_outputs(y, target)
             sampling, added = self._draws(schema, target, groups, earlier)
-            members = Members((), target.width)
-            state = FittedState(schema, classes, NO_TREES, schema.n_columns, sampling, members=members)
+            foreign = ForeignMembers((), target.width)
+            state = BaggingState(
+                schema, classes, NO_TREES, schema.n_columns, sampling=sampling, foreign=foreign
+            )
             return Plan(state, table, target, added, params=params)
 
         tree = self._template
@@ -174,7 +216,7 @@ class BaseBagging(Bagged):
         n_drawn = self._column_bags(schema.n_columns).n_draws or schema.n_columns
         per_node = count_features(getattr(tree, "max_features", None), n_drawn)
         rules = replace(tree._tree_rules(schema, target, in_ensemble=True), max_features=per_node)
-        state = FittedState(schema, classes, NO_TREES, per_node, sampling, tree_class=type(tree).__name__)
+        state = BaggingState(schema, classes, NO_TREES, per_node, sampling=sampling, grown_as=type(tree))
         return Plan(state, table, target, added, rules)
 
     def _grower(self, plan: Plan) -> Grower:
@@ -191,11 +233,11 @@ class BaseBagging(Bagged):
 
         return grow
 
-    def _out_of_bag_values(self, plan: Plan, state: FittedState) -> NDArray[np.float64]:
-        if not state.members:
+    def _out_of_bag_values(self, plan: Plan, state: BaggedState) -> NDArray[np.float64]:
+        if state.trees:
             return super()._out_of_bag_values(plan, state)
         columns = _listed_columns(plan.sampling, state.schema)
-        bags = zip(state.members.estimators, plan.sampling.seen(), columns, strict=True)
+        bags = zip(state.members, plan.sampling.seen(), columns, strict=True)
         answer = bagging_members.prediction(state, {})
         return bagging_members.out_of_bag_means(answer, bags, plan.table, plan.target.width, self._n_workers)
 
@@ -284,8 +326,7 @@ class BaseBagging(Bagged):
         fastforest's trees are views, made on first use, that predict the ensemble's labels. Any other
         classifier predicts indices into `classes_`.
         """
-        members = self._fitted.members
-        return members.estimators if members else self._view
+        return self._fitted.members if self._fitted.foreign else self._view
 
     @property
     def estimators_features_(self) -> list[NDArray[np.intp]]:
@@ -293,20 +334,20 @@ class BaseBagging(Bagged):
 
         A column is repeated for each of its draws, unless the table was a frame, which cannot hold it twice.
         """
-        return list(_listed_columns(self._sampling, self._fitted.schema))
+        return list(_listed_columns(self._fitted.sampling, self._fitted.schema))
 
     @property
     def feature_importances_(self) -> NDArray[np.float64]:
         """Each column's share of the decrease in impurity. Present only for fastforest's trees."""
-        if self._fitted.members:
+        if self._fitted.foreign:
             raise AttributeError(
                 "feature_importances_ exists only when the members are fastforest's trees. "
                 "Use sklearn.inspection.permutation_importance."
             )
         return super().feature_importances_
 
-    def _tree_template(self, state: FittedState) -> BaseTree:
-        (cls,) = (cls for cls in self._tree_classes if cls.__name__ == state.tree_class)
+    def _tree_template(self, state: EnsembleState) -> BaseTree:
+        cls = state.tree_class
         # `estimator` may have been replaced since the fit.
         template = clone(self._template) if type(self._template) is cls else cls()
         if lists_columns(self.categorical_features):
@@ -316,14 +357,14 @@ class BaseBagging(Bagged):
     @cached_view
     def _view(self) -> tuple[BaseTree, ...]:
         state, members = self._fitted, []
-        unfitted = self._unfitted_trees(self._sampling.seed)
+        unfitted = self._unfitted_trees(self._fitted.sampling.seed)
         for member, pool, tree in zip(unfitted, self.estimators_features_, state.ensemble.trees, strict=True):
             schema = state.schema
             if not np.array_equal(pool, np.arange(schema.n_columns)):
                 schema, tree = narrow_schema(schema, pool), narrow_tree(tree, pool)
                 narrow_parameters(member, schema, pool)
             per_node = min(state.max_features, len(pool))
-            members.append(member._adopt(FittedState(schema, state.classes, Ensemble([tree]), per_node)))
+            members.append(member._adopt_tree(schema, state.classes, tree, per_node))
         return tuple(members)
 
     def __sklearn_tags__(self) -> Tags:

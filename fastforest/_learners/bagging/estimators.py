@@ -17,13 +17,12 @@ from fastforest._input.weights import ClassWeight
 from fastforest._learners.bagged.base import BaggedClassifier, BaggedRegressor
 from fastforest._learners.bagging import members as bagging_members
 from fastforest._learners.bagging.base import BaseBagging
-from fastforest._learners.cart.estimators import DecisionTreeClassifier, DecisionTreeRegressor
-from fastforest._learners.classic.estimators import C45Classifier, ID3Classifier
 from fastforest._learners.ensemble.members import ESTIMATOR
+from fastforest._learners.ensemble.state import CLASSIFICATION_TREES, REGRESSION_TREES
 
 
 def _members_decide(model: BaseBagging) -> bool:
-    member = state.members.estimators[0] if (state := model._state) and state.members else model._template
+    member = state.members[0] if (state := model._state) and not state.trees else model._template
     return hasattr(member, "decision_function")
 
 
@@ -64,7 +63,7 @@ class BaggingClassifier(BaseBagging, BaggedClassifier):
     ['low', 'high']
     """
 
-    _tree_classes = (DecisionTreeClassifier, ID3Classifier, C45Classifier)
+    _tree_classes = CLASSIFICATION_TREES
     _choices: ClassVar[Choices] = {"estimator": (ESTIMATOR, NONE), "bootstrap_features": (BOOLEAN,)}
 
     def _table_class_weight(self) -> ClassWeight | None:
@@ -91,7 +90,7 @@ class BaggingClassifier(BaseBagging, BaggedClassifier):
             Labels from `classes_`.
         """
         state, routed = self._fitted, self._routed("predict", params)
-        if not state.members:
+        if not state.foreign:
             return super().predict(X)
         return state.classes[0].take(self._mean_answer(X, routed).argmax(axis=1))
 
@@ -107,7 +106,7 @@ class BaggingClassifier(BaseBagging, BaggedClassifier):
             One column for each of `classes_`.
         """
         routed = self._routed("predict_proba", params)
-        return self._mean_answer(X, routed) if self._fitted.members else super().predict_proba(X)
+        return self._mean_answer(X, routed) if self._fitted.foreign else super().predict_proba(X)
 
     @documented
     def predict_log_proba(self, X: TableLike, **params: Any) -> Probabilities:
@@ -121,7 +120,7 @@ class BaggingClassifier(BaseBagging, BaggedClassifier):
             Minus infinity where the probability is zero.
         """
         state, routed = self._fitted, self._routed("predict_log_proba", params)
-        if not state.members:
+        if not state.foreign:
             return super().predict_log_proba(X)
         if all(hasattr(member, "predict_log_proba") for member in self):
             # The members' own logarithms tell apart probabilities that round to zero.
@@ -187,7 +186,7 @@ class BaggingRegressor(BaseBagging, BaggedRegressor):
     [1.0, 5.0]
     """
 
-    _tree_classes = (DecisionTreeRegressor,)
+    _tree_classes = REGRESSION_TREES
     _choices: ClassVar[Choices] = BaggingClassifier._choices
 
     @documented
@@ -202,7 +201,7 @@ class BaggingRegressor(BaseBagging, BaggedRegressor):
             The predictions.
         """
         routed = self._route("predict", "predict", params)
-        if not self._fitted.members:
+        if not self._fitted.foreign:
             return super().predict(X)
         values = self._mean_answer(X, routed)
         return values[:, 0] if values.shape[1] == 1 else values

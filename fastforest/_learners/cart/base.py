@@ -14,12 +14,14 @@ from fastforest._engine.data.ranks import RankedTable
 from fastforest._engine.data.specs import Bags, Rules, Target
 from fastforest._engine.grow.grower import grow_trees
 from fastforest._engine.predict.predictor import Ensemble
+from fastforest._engine.tree import Tree
 from fastforest._estimator.base import Estimator
 from fastforest._estimator.checks import check_parameters
-from fastforest._estimator.docs import documented
+from fastforest._estimator.docs import Descriptions, documented
 from fastforest._estimator.snapshots import cached_view
 from fastforest._estimator.state import FittedState
 from fastforest._estimator.threads import resolve_threads
+from fastforest._input.labels import Labels
 from fastforest._input.schema import Schema, TableLike
 from fastforest._learners.cart.parameters import (
     CategoricalFeatures,
@@ -28,8 +30,26 @@ from fastforest._learners.cart.parameters import (
     draw_seed,
 )
 from fastforest._learners.cart.pruning import pruning_path
+from fastforest._model.nodes import is_fractional, is_multiway, stops_missing
 from fastforest._model.paths import Indicator, decision_paths
 from fastforest._model.view import TreeView
+from fastforest._storage.errors import require
+
+
+class TreeState(FittedState):
+    """The state of a single tree."""
+
+    def check(self) -> None:
+        """Refuse all but one tree of this kind."""
+        require(len(self.trees) == 1, "a lone tree has several trees")
+        super().check()
+        self.check_splits(self.trees[0], self.classes)
+
+    @staticmethod
+    def check_splits(tree: Tree, classes: tuple[Labels, ...]) -> None:
+        """Refuse a tree that was read, alone or in an ensemble, unless it is a CART tree."""
+        is_classic = is_multiway(tree) | stops_missing(tree) | is_fractional(tree)
+        require(not is_classic.any(), "a node is of another kind of tree")
 
 
 class BaseTree(Estimator):
@@ -39,6 +59,19 @@ class BaseTree(Estimator):
     """
 
     categorical_features: CategoricalFeatures
+    _state_class: ClassVar[type[TreeState]] = TreeState
+    _descriptions: ClassVar[Descriptions] = {
+        "random_state": (
+            "int, RandomState or None",
+            "The source of random columns and thresholds. A tree that tries every threshold of every column "
+            "ignores it: ties go to the lowest column, then the lowest threshold.",
+        ),
+        "splitter": (
+            "{'best', 'random'}",
+            "'best' tries every threshold of a column. 'random' tries one, drawn uniformly between the "
+            "column's least and greatest values in the node.",
+        ),
+    }
 
     # Without these, scikit-learn's routing would take check_input for data about the rows.
     __metadata_request__fit: ClassVar[dict[str, str]] = {"check_input": UNUSED}
@@ -72,8 +105,11 @@ class BaseTree(Estimator):
         rules = self._tree_rules(schema, target, in_ensemble=False)
         seed = draw_seed(getattr(self, "random_state", 0)) if rules.shuffle_features else 0
         table = RankedTable(values, n_threads, rules.needs_values, self._n_levels(schema))
-        trees = grow_trees(table, target, rules, Bags(), tree_seeds(seed, 0, 1), n_threads)
-        return self._adopt(FittedState(schema, classes, Ensemble(trees), rules.max_features))
+        (tree,) = grow_trees(table, target, rules, Bags(), tree_seeds(seed, 0, 1), n_threads)
+        return self._adopt_tree(schema, classes, tree, rules.max_features)
+
+    def _adopt_tree(self, schema: Schema, classes: tuple[Labels, ...], tree: Tree, max_features: int) -> Self:
+        return self._adopt(self._state_class(schema, classes, Ensemble([tree]), max_features))
 
     @documented
     def apply(self, X: TableLike, check_input: bool = True) -> NDArray[np.intp]:

@@ -7,11 +7,32 @@ from numpy.typing import NDArray
 from sklearn.utils.metadata_routing import UNUSED
 
 from fastforest._engine.data.specs import Rules, Target
+from fastforest._engine.tree import Tree
 from fastforest._estimator.base import Classifier, Probabilities
-from fastforest._estimator.docs import documented
+from fastforest._estimator.docs import ONE_OUTPUT_CLASS_WEIGHT, Descriptions, documented
+from fastforest._estimator.state import CLASSES, ENSEMBLE, MAX_FEATURES, SCHEMA
 from fastforest._input.labels import Labels
 from fastforest._input.schema import Schema, TableLike
-from fastforest._learners.cart.base import BaseTree
+from fastforest._learners.cart.base import BaseTree, TreeState
+from fastforest._model.nodes import is_fractional, is_leaf, stops_missing
+from fastforest._storage.errors import require
+
+
+class ClassicState(TreeState):
+    """The state of an ID3 or C4.5 tree."""
+
+    parts = (SCHEMA, CLASSES._replace(optional=False), ENSEMBLE, MAX_FEATURES)
+
+    @staticmethod
+    def check_splits(tree: Tree, classes: tuple[Labels, ...]) -> None:
+        """Refuse any other kind of tree, and wrong weights, on which the answer for a missing value rests."""
+        require(len(classes) == 1, "an ID3 or C4.5 tree has several outputs")
+        weights, is_inner = tree.node_weights(), ~is_leaf(tree)
+        has_one_rule = stops_missing(tree) ^ is_fractional(tree)
+        require(has_one_rule[is_inner].all(), "a node is of another kind of tree")
+        require(weights[0] > 0 and weights[is_inner].all(), "a node that was split has no weight")
+        # The margin is for rounding.
+        require((weights[1:] / 1.001 <= weights[tree.parents()[1:]]).all(), "a child outweighs its parent")
 
 
 class ClassicTree(Classifier, BaseTree):
@@ -20,6 +41,15 @@ class ClassicTree(Classifier, BaseTree):
     max_depth: int | None
 
     _several_outputs = False
+    _state_class = ClassicState
+    _descriptions: ClassVar[Descriptions] = {
+        "class_weight": ONE_OUTPUT_CLASS_WEIGHT,
+        "categorical_features": (
+            "'from_dtype', array-like or None",
+            "Text, boolean and unordered category columns get a branch for each level. Names, indices or a "
+            "boolean mask mark other columns, such as integer codes, to be split in that way too.",
+        ),
+    }
     __metadata_request__predict_proba: ClassVar[dict[str, str]] = {"check_input": UNUSED}
 
     def _tree_rules(self, schema: Schema, target: Target, *, in_ensemble: bool) -> Rules:

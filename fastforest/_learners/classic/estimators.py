@@ -8,7 +8,7 @@ import numpy as np
 from fastforest._engine.data.specs import Rules, Target
 from fastforest._estimator.base import Classifier
 from fastforest._estimator.checks import ABOVE_ZERO, BOOLEAN, NOT_NEGATIVE, Choices, number
-from fastforest._estimator.docs import documented
+from fastforest._estimator.docs import Descriptions, documented
 from fastforest._input.messages import warn
 from fastforest._input.schema import Schema
 from fastforest._input.weights import ClassWeight
@@ -119,6 +119,27 @@ class C45Classifier(ClassicTree):
         "confidence": (number("a number in (0, 0.5]", lambda value: 0 < value <= 0.5),),
         "prune": (BOOLEAN,),
         "min_value_gap": (NOT_NEGATIVE,),
+    }
+    _descriptions: ClassVar[Descriptions] = {
+        "min_samples_leaf": (
+            "int or float",
+            "A test needs two branches of at least this weight, which without weights is a number of rows. "
+            "A float is a weight too, not a fraction. It is J48's -M.",
+        ),
+        "confidence": (
+            "float",
+            "The confidence factor of pruning, in (0, 0.5]. A lower one prunes more. It is J48's -C.",
+        ),
+        "prune": (
+            "bool",
+            "Whether to prune by estimated errors, with subtree raising. A subtree that makes no fewer "
+            "training errors than a leaf is collapsed either way. False is J48's -U.",
+        ),
+        "min_value_gap": (
+            "float",
+            "A column is cut only between neighbouring values that are more than this apart. J48 uses 1e-5, "
+            "which leaves columns of a smaller scale unused.",
+        ),
     }
 
     def __init__(

@@ -4,18 +4,23 @@ from abc import abstractmethod
 from collections.abc import Iterator
 from copy import deepcopy
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
 from fastforest._engine.data.bags import tree_seeds
 from fastforest._estimator.base import Estimator
 from fastforest._estimator.snapshots import snapshot
-from fastforest._estimator.state import FittedState, Template
+from fastforest._estimator.state import FittedState
+from fastforest._input.labels import Labels
+from fastforest._learners.ensemble.state import EnsembleState, TreeParameters
 
 
 class BaseEnsemble(Estimator):
     """An estimator that can be counted, indexed and iterated, as its `estimators_` can."""
+
+    _state_class = EnsembleState
+    _fitted: EnsembleState
 
     @property
     @abstractmethod
@@ -27,16 +32,16 @@ class BaseEnsemble(Estimator):
         """Count `estimators_` without making them."""
 
     @abstractmethod
-    def _tree_template(self, state: FittedState) -> Any:
+    def _tree_template(self, state: EnsembleState) -> Any:
         """Return an unfitted tree of the class of this state's, with the parameters that are set."""
 
     def _adopt(self, state: FittedState) -> Self:
-        return super()._adopt(self._with_templates(state))
+        return super()._adopt(self._with_tree_parameters(cast("EnsembleState", state)))
 
-    def _with_templates(self, state: FittedState) -> FittedState:
+    def _with_tree_parameters(self, state: EnsembleState) -> EnsembleState:
         """Record the present parameters for the trees that have no record yet."""
-        templates = list(state.templates)
-        n_new = 0 if state.members else len(state.ensemble.trees) - sum(own.n_trees for own in templates)
+        runs = list(state.tree_parameters)
+        n_new = len(state.trees) - sum(run.n_trees for run in runs)
         if not n_new:
             return state
         tree = self._tree_template(state)
@@ -44,14 +49,14 @@ class BaseEnsemble(Estimator):
         given = {
             name: value for name, value in tree.get_params().items() if name not in ("n_jobs", "random_state")
         }
-        if templates and all(np.array_equal(getattr(templates[-1].tree, key), given[key]) for key in given):
-            n_new += templates.pop().n_trees
-        return replace(state, templates=(*templates, Template(type(tree)(**deepcopy(given)), n_new)))
+        if runs and all(np.array_equal(getattr(runs[-1].tree, key), given[key]) for key in given):
+            n_new += runs.pop().n_trees
+        return replace(state, tree_parameters=(*runs, TreeParameters(type(tree)(**deepcopy(given)), n_new)))
 
     def _unfitted_trees(self, seed: int) -> Iterator[Any]:
         """Yield, for each tree, an estimator with the parameters that it was grown with."""
         index = 0
-        for template, n_trees in self._fitted.templates:
+        for template, n_trees in self._fitted.tree_parameters:
             for _ in range(n_trees):
                 member = snapshot(template)
                 member.n_jobs = self.n_jobs
@@ -59,6 +64,12 @@ class BaseEnsemble(Estimator):
                     member.random_state = member_seed(seed, index)
                 index += 1
                 yield member
+
+    def _fitted_trees(self, seed: int, classes: tuple[Labels, ...]) -> Iterator[Any]:
+        """Yield each tree as a fitted estimator."""
+        state = self._fitted
+        for member, tree in zip(self._unfitted_trees(seed), state.trees, strict=True):
+            yield member._adopt_tree(state.schema, classes, tree, state.max_features)
 
     def __bool__(self) -> bool:
         # Otherwise `model or default` would ask an unfitted model for its length.

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -10,20 +10,24 @@ from sklearn.base import clone
 
 from fastforest._engine.data.specs import Bags, Target
 from fastforest._engine.predict.predictor import Ensemble
-from fastforest._estimator.checks import MAPPING, MAPPINGS, NONE, Choices, check_parameters, one_of
-from fastforest._estimator.docs import documented
+from fastforest._estimator.base import Regressor
+from fastforest._estimator.checks import BOOLEAN, MAPPING, MAPPINGS, NONE, Choices, check_parameters, one_of
+from fastforest._estimator.docs import Descriptions, documented
 from fastforest._estimator.snapshots import cached_view
-from fastforest._estimator.state import NO_TREES, FittedState
+from fastforest._estimator.state import NO_TREES
 from fastforest._estimator.threads import resolve_threads
 from fastforest._input.schema import Schema, TableLike
 from fastforest._input.targets import read_quantiles
 from fastforest._input.weights import ClassWeight
 from fastforest._learners.bagged.base import Bagged, BaggedClassifier, BaggedRegressor
 from fastforest._learners.bagged.plan import Plan
+from fastforest._learners.bagged.state import BaggedState
 from fastforest._learners.cart.base import BaseTree
 from fastforest._learners.cart.estimators import DecisionTreeClassifier, DecisionTreeRegressor
 from fastforest._learners.cart.parameters import GROWTH_PARAMETERS, GrowthParameters
+from fastforest._learners.ensemble.state import EnsembleState
 from fastforest._learners.forest.calibration import calibrate
+from fastforest._learners.forest.state import ForestState
 from fastforest._model.paths import Indicator, decision_paths
 from fastforest._model.quantiles import KeptTargets, keep_targets, leaf_quantiles
 
@@ -36,6 +40,8 @@ class BaseForest(GrowthParameters, Bagged):
 
     _tree_class: ClassVar[type[BaseTree]]
     _splitter: ClassVar[str] = "best"
+    _state_class = ForestState
+    _fitted: ForestState
 
     @documented
     def fit(
@@ -60,7 +66,7 @@ class BaseForest(GrowthParameters, Bagged):
         check_parameters(self, self._choices)
         self._check_bootstrap()
 
-    def _read_table(self, X: TableLike, earlier: FittedState | None) -> tuple[Schema, Any]:
+    def _read_table(self, X: TableLike, earlier: BaggedState | None) -> tuple[Schema, Any]:
         n_threads = resolve_threads(self.n_jobs)
         if earlier:
             return earlier.schema.extend(X, n_threads)
@@ -68,7 +74,7 @@ class BaseForest(GrowthParameters, Bagged):
 
     def _plan(
         self,
-        earlier: FittedState | None,
+        earlier: BaggedState | None,
         X: TableLike,
         y: ArrayLike,
         sample_weight: ArrayLike | None,
@@ -78,7 +84,7 @@ class BaseForest(GrowthParameters, Bagged):
         target, classes = self._read_target(y, sample_weight, values.shape[0], earlier)
         rules = self._rules(schema, target, in_ensemble=True, random_thresholds=self._splitter == "random")
         sampling, added = self._draws(schema, target, groups, earlier)
-        state = FittedState(schema, classes, NO_TREES, rules.max_features, sampling)
+        state = ForestState(schema, classes, NO_TREES, rules.max_features, sampling=sampling)
         return Plan(state, values, target, added, rules)
 
     @documented
@@ -114,7 +120,7 @@ class BaseForest(GrowthParameters, Bagged):
         """An unfitted tree with the forest's growth parameters."""
         return self._tree_template(self._fitted)
 
-    def _tree_template(self, state: FittedState) -> BaseTree:
+    def _tree_template(self, state: EnsembleState) -> BaseTree:
         parameters = {name: getattr(self, name) for name in (*GROWTH_PARAMETERS, "n_jobs")}
         return self._tree_class(**parameters, splitter=self._splitter)
 
@@ -128,8 +134,7 @@ class BaseForest(GrowthParameters, Bagged):
 
     @cached_view
     def _view(self) -> tuple[BaseTree, ...]:
-        members = enumerate(self._unfitted_trees(self._sampling.seed))
-        return tuple(member._adopt(self._fitted.of_one_tree(index)) for index, member in members)
+        return tuple(self._fitted_trees(self._fitted.sampling.seed, self._fitted.classes))
 
 
 class ForestClassifier(BaggedClassifier, BaseForest):
@@ -139,6 +144,14 @@ class ForestClassifier(BaggedClassifier, BaseForest):
     _choices: ClassVar[Choices] = {
         **BaggedClassifier._choices,
         "class_weight": (MAPPING, MAPPINGS, one_of("balanced", "balanced_subsample"), NONE),
+    }
+    _descriptions: ClassVar[Descriptions] = {
+        "class_weight": (
+            "dict, list of dict, {'balanced', 'balanced_subsample'} or None",
+            "A factor on each row's weight, by label; a class left out has 1. 'balanced' gives every class "
+            "the same total weight, sample weights included. 'balanced_subsample' also evens out each "
+            "tree's own draws exactly. Several outputs take a dict each, and their factors are multiplied.",
+        ),
     }
 
     @property
@@ -157,16 +170,25 @@ class ForestRegressor(BaggedRegressor, BaseForest):
 
     keep_targets: bool
     _tree_class = DecisionTreeRegressor
+    _choices: ClassVar[Choices] = {**Regressor._choices, "keep_targets": (BOOLEAN,)}
+    _descriptions: ClassVar[Descriptions] = {
+        "keep_targets": (
+            "bool",
+            "Whether to keep the training targets of each leaf and calibrate them, for `predict_quantiles` "
+            "and prediction intervals. It needs one output, a longer fit, and 4 bytes a row and 12 a node.",
+        ),
+    }
 
     def _plan(
         self,
-        earlier: FittedState | None,
+        earlier: BaggedState | None,
         X: TableLike,
         y: ArrayLike,
         sample_weight: ArrayLike | None,
         groups: ArrayLike | None = None,
     ) -> Plan:
-        if self.keep_targets and earlier and not earlier.leaf_targets:
+        kept = cast("ForestState", earlier).leaf_targets if self.keep_targets and earlier else None
+        if self.keep_targets and earlier and not kept:
             raise ValueError(
                 "The earlier trees kept no targets, so warm_start cannot go on with keep_targets=True. "
                 "Set warm_start=False to begin again."
@@ -179,12 +201,10 @@ class ForestRegressor(BaggedRegressor, BaseForest):
                 f"y has {plan.target.width} outputs, but keep_targets=True needs just one. "
                 "Fit a forest for each."
             )
-        return replace(
-            plan, state=replace(plan.state, leaf_targets=earlier.leaf_targets if earlier else None)
-        )
+        return replace(plan, state=replace(cast("ForestState", plan.state), leaf_targets=kept))
 
-    def _conclude(self, plan: Plan, members: tuple[Any, ...]) -> FittedState:
-        state = super()._conclude(plan, members)
+    def _conclude(self, plan: Plan, members: tuple[Any, ...]) -> BaggedState:
+        state = cast("ForestState", super()._conclude(plan, members))
         if not (self.keep_targets and plan.added):
             return state
         n_threads, groups = resolve_threads(self.n_jobs), plan.sampling.batches[-1].bags.groups

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Any, Self, TypeAlias, cast
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -14,7 +14,6 @@ from fastforest._estimator.checks import check_parameters
 from fastforest._estimator.dependence import RecursiveDependence
 from fastforest._estimator.docs import documented
 from fastforest._estimator.snapshots import cached_view, previewing, snapshot
-from fastforest._estimator.state import FittedState
 from fastforest._estimator.threads import resolve_threads
 from fastforest._input.messages import warn
 from fastforest._input.schema import Schema, TableLike
@@ -28,12 +27,13 @@ from fastforest._learners.cart.parameters import (
 )
 from fastforest._learners.ensemble.base import BaseEnsemble
 from fastforest._learners.ensemble.progress import progress_bar
+from fastforest._learners.ensemble.state import EnsembleState
 from fastforest._learners.gradient_boosting.loop import Loop
 from fastforest._learners.gradient_boosting.losses import Floats, Loss, make_loss
+from fastforest._learners.gradient_boosting.parameters import DESCRIPTIONS
 from fastforest._learners.gradient_boosting.rows import Rows, divide_rows
 from fastforest._learners.gradient_boosting.start import constant_estimator, fit_initial, starting_scores
-from fastforest._learners.gradient_boosting.state import Boosting
-from fastforest._model.aggregation import Sum
+from fastforest._learners.gradient_boosting.state import Boosting, BoostingState
 from fastforest._model.importances import pooled_importances
 from fastforest._model.tables import by_rows
 
@@ -64,6 +64,9 @@ class BaseBoosting(BaseEnsemble, RecursiveDependence):
     categorical_features: CategoricalFeatures
 
     _several_outputs = False
+    _state_class = BoostingState
+    _fitted: BoostingState
+    _descriptions = DESCRIPTIONS
 
     @documented
     def fit(
@@ -76,6 +79,11 @@ class BaseBoosting(BaseEnsemble, RecursiveDependence):
         """Make the rounds. If this fails or is interrupted, a model fitted earlier stays as it was.
 
         {parameters}
+        monitor : callable, default=None
+            Called after each round as ``monitor(i, model, variables)``, with the round's index and the
+            model so far. If it returns true, fitting stops. The dict has the training rows' `X` (as
+            numbers), `y`, `sample_weight`, `raw_predictions` and `sample_mask`; `X_val`, `y_val` and
+            `sample_weight_val`; and `i` and `begin_at_stage`.
 
         Returns
         -------
@@ -85,7 +93,7 @@ class BaseBoosting(BaseEnsemble, RecursiveDependence):
         check_parameters(self, self._choices)
         if not (monitor is None or callable(monitor)):
             raise ValueError(f"monitor is {monitor!r}, but must be a function of (i, model, variables).")
-        earlier = self._state.resumed() if self.warm_start and self._state else None
+        earlier = self._fitted.resumed() if self.warm_start and self._state else None
         n_threads = resolve_threads(self.n_jobs)
         if earlier:
             self._check_warm_start()
@@ -93,13 +101,13 @@ class BaseBoosting(BaseEnsemble, RecursiveDependence):
         else:
             schema, values = Schema.learn(X, self.categorical_features, n_threads)
         target, classes = self._read_target(y, sample_weight, values.shape[0], earlier)
-        loop = self._open_loop(X, schema, values, target, self._boosting if earlier else None)
+        loop = self._open_loop(X, schema, values, target, self._fitted.boosting if earlier else None)
 
-        def state_so_far() -> FittedState:
-            boosting, templates = loop.model(), earlier.templates if earlier else ()
+        def state_so_far() -> EnsembleState:
+            boosting, runs = loop.model(), earlier.tree_parameters if earlier else ()
             trees, n_drawn = Ensemble(boosting.trees), loop.rules.max_features
-            state = FittedState(schema, classes, trees, n_drawn, boosting=boosting, templates=templates)
-            return grown_by._with_templates(state)
+            state = BoostingState(schema, classes, trees, n_drawn, boosting=boosting, tree_parameters=runs)
+            return grown_by._with_tree_parameters(state)
 
         def should_stop(index: int) -> object:
             if monitor is None:
@@ -117,9 +125,9 @@ class BaseBoosting(BaseEnsemble, RecursiveDependence):
                 f"n_estimators={self.n_estimators} is fewer than the {self.n_estimators_} rounds made. "
                 "Raise it, or set warm_start=False to begin again."
             )
-        if self.loss != self._boosting.loss:
+        if self.loss != self._fitted.boosting.loss:
             raise ValueError(
-                f"loss is {self.loss!r}, but the earlier rounds had {self._boosting.loss!r}. "
+                f"loss is {self.loss!r}, but the earlier rounds had {self._fitted.boosting.loss!r}. "
                 "Set it back, or set warm_start=False to begin again."
             )
 
@@ -159,7 +167,7 @@ class BaseBoosting(BaseEnsemble, RecursiveDependence):
         names = {*GROWTH_PARAMETERS, "n_jobs"} - {"criterion"}
         return DecisionTreeRegressor(**{name: getattr(self, name) for name in names})
 
-    def _tree_template(self, state: FittedState) -> DecisionTreeRegressor:
+    def _tree_template(self, state: EnsembleState) -> DecisionTreeRegressor:
         return self._member()
 
     def _rules(self, schema: Schema, target: Target, loss: Loss) -> Rules:
@@ -203,37 +211,33 @@ class BaseBoosting(BaseEnsemble, RecursiveDependence):
                     break
 
     @property
-    def _boosting(self) -> Boosting:
-        return cast("Boosting", self._fitted.boosting)
-
-    @property
     def _loss(self) -> Loss:
-        return self._make_loss(self._boosting.loss, sum(self._fitted.n_classes))
-
-    @property
-    def _aggregation(self) -> Sum:
-        return cast("Sum", self._fitted.aggregation)
+        return self._make_loss(self._fitted.boosting.loss, sum(self._fitted.n_classes))
 
     def _scoring_inputs(self, X: TableLike) -> tuple[Any, int, Floats]:
         state, n_threads = self._fitted, resolve_threads(self.n_jobs)
         values = by_rows(state.encode(X, n_threads))
-        return values, n_threads, starting_scores(self._boosting, X, values.shape[0], sum(state.n_classes))
+        return (
+            values,
+            n_threads,
+            starting_scores(self._fitted.boosting, X, values.shape[0], sum(state.n_classes)),
+        )
 
     def _scores(self, X: TableLike) -> Floats:
-        return self._aggregation.scores(*self._scoring_inputs(X))
+        return self._fitted.aggregation.scores(*self._scoring_inputs(X))
 
     def _staged_scores(self, X: TableLike) -> Iterator[Floats]:
-        return self._aggregation.staged_scores(*self._scoring_inputs(X))
+        return self._fitted.aggregation.staged_scores(*self._scoring_inputs(X))
 
     @property
     def n_estimators_(self) -> int:
         """The number of rounds that were made. Early stopping or a monitor can leave it below the limit."""
-        return len(self._boosting.rounds)
+        return len(self._fitted.boosting.rounds)
 
     @property
     def n_trees_per_iteration_(self) -> int:
         """The number of trees in a round: 1, or the number of classes if that is over two."""
-        return self._boosting.width
+        return self._fitted.boosting.width
 
     @property
     def max_features_(self) -> int:
@@ -246,12 +250,12 @@ class BaseBoosting(BaseEnsemble, RecursiveDependence):
 
         The measure is taken on the training rows, and flatters columns with many distinct values.
         """
-        return pooled_importances(self._boosting.trees)
+        return pooled_importances(self._fitted.boosting.trees)
 
     @property
     def init_(self) -> Any:
         """The estimator that gives the scores before any tree, or 'zero'."""
-        state, boosting = self._fitted, self._boosting
+        state, boosting = self._fitted, self._fitted.boosting
         if boosting.init is not None:
             return boosting.init
         return constant_estimator(boosting.baseline, self._loss, state.schema.n_columns, sum(state.n_classes))
@@ -259,7 +263,7 @@ class BaseBoosting(BaseEnsemble, RecursiveDependence):
     @property
     def train_score_(self) -> NDArray[np.float64]:
         """The weighted mean loss of each round's rows, after that round."""
-        return self._boosting.history("train_loss")
+        return self._fitted.boosting.history("train_loss")
 
     @property
     def oob_scores_(self) -> NDArray[np.float64]:
@@ -277,7 +281,7 @@ class BaseBoosting(BaseEnsemble, RecursiveDependence):
         return float(self.oob_scores_[-1])
 
     def _out_of_bag(self, field: str) -> NDArray[np.float64]:
-        if np.isnan(losses := self._boosting.history(field)).all():
+        if np.isnan(losses := self._fitted.boosting.history(field)).all():
             raise AttributeError("No row was out of bag in this fit. Set subsample below 1.")
         return losses
 
@@ -292,12 +296,9 @@ class BaseBoosting(BaseEnsemble, RecursiveDependence):
 
     @cached_view
     def _view(self) -> NDArray[np.object_]:
-        state, trees = self._fitted, self._boosting.trees
-        members = np.empty(len(trees), object)
-        for index, member in enumerate(self._unfitted_trees(self._boosting.seed)):
-            members[index] = member._adopt(replace(state.of_one_tree(index), classes=()))
+        members = np.fromiter(self._fitted_trees(self._fitted.boosting.seed, ()), object)
         members.flags.writeable = False
-        return members.reshape(-1, self._boosting.width)
+        return members.reshape(-1, self._fitted.boosting.width)
 
     def __len__(self) -> int:
         return self.n_estimators_

@@ -8,15 +8,15 @@ from numpy.typing import NDArray
 
 from fastforest._estimator.base import Classifier, Regressor
 from fastforest._estimator.checks import Choices
-from fastforest._estimator.docs import documented
+from fastforest._estimator.docs import ONE_OUTPUT_CLASS_WEIGHT, Descriptions, documented
 from fastforest._input.labels import Labels
 from fastforest._input.schema import TableLike
 from fastforest._input.weights import ClassWeight
 from fastforest._learners.cart.monotonic import Constraints
 from fastforest._learners.cart.parameters import CategoricalFeatures, RandomStateLike
 from fastforest._learners.gradient_boosting.base import BaseBoosting
-from fastforest._learners.gradient_boosting.checks import CLASSIFIER_CHOICES, REGRESSOR_CHOICES
 from fastforest._learners.gradient_boosting.losses import Floats, Loss, make_loss
+from fastforest._learners.gradient_boosting.parameters import CLASSIFIER_CHOICES, REGRESSOR_CHOICES
 from fastforest._model.links import ClassLink
 
 
@@ -60,6 +60,13 @@ class GradientBoostingClassifier(BaseBoosting, Classifier):
     """
 
     _choices: ClassVar[Choices] = CLASSIFIER_CHOICES
+    _descriptions: ClassVar[Descriptions] = {
+        "class_weight": ONE_OUTPUT_CLASS_WEIGHT,
+        "loss": (
+            "{'log_loss', 'exponential'}",
+            "What is minimised. 'exponential' is AdaBoost's loss, and needs two classes.",
+        ),
+    }
 
     def __init__(
         self,
@@ -157,7 +164,7 @@ class GradientBoostingClassifier(BaseBoosting, Classifier):
         ndarray of shape (n_rows, n_classes)
             One column for each of `classes_`.
         """
-        return self._aggregation.link.to_predictions(self._scores(X))
+        return self._fitted.aggregation.link.to_predictions(self._scores(X))
 
     @documented
     def staged_decision_function(self, X: TableLike) -> Iterator[NDArray[np.float64]]:
@@ -197,7 +204,7 @@ class GradientBoostingClassifier(BaseBoosting, Classifier):
         ndarray of shape (n_rows, n_classes)
             What `predict_proba` would give with the rounds so far.
         """
-        yield from map(self._aggregation.link.to_predictions, self._staged_scores(X))
+        yield from map(self._fitted.aggregation.link.to_predictions, self._staged_scores(X))
 
     @documented
     def apply(self, X: TableLike) -> NDArray[np.intp]:
@@ -213,7 +220,7 @@ class GradientBoostingClassifier(BaseBoosting, Classifier):
         return self._leaves(X).reshape(-1, self.n_estimators_, self.n_trees_per_iteration_)
 
     def _labels(self, scores: Floats) -> Labels:
-        return self._fitted.classes[0].take(cast("ClassLink", self._aggregation.link).to_codes(scores))
+        return self._fitted.classes[0].take(cast("ClassLink", self._fitted.aggregation.link).to_codes(scores))
 
 
 @documented
@@ -252,6 +259,14 @@ class GradientBoostingRegressor(BaseBoosting, Regressor):
     """
 
     _choices: ClassVar[Choices] = REGRESSOR_CHOICES
+    _descriptions: ClassVar[Descriptions] = {
+        "loss": (
+            "{'squared_error', 'absolute_error', 'huber', 'quantile', 'poisson'}",
+            "What is minimised. 'absolute_error' aims at the median and 'quantile' at the `alpha` quantile. "
+            "'huber' is squared for small errors and absolute for large ones. 'poisson' is for counts and "
+            "rates: it needs a target that is never negative, and predicts a positive mean.",
+        ),
+    }
 
     def __init__(
         self,
@@ -324,7 +339,7 @@ class GradientBoostingRegressor(BaseBoosting, Regressor):
         ndarray of shape (n_rows,)
             That sum, or its exponential under the Poisson loss.
         """
-        return self._aggregation.link.to_predictions(self._scores(X))
+        return self._fitted.aggregation.link.to_predictions(self._scores(X))
 
     @documented
     def staged_predict(self, X: TableLike) -> Iterator[NDArray[np.float64]]:
@@ -337,7 +352,7 @@ class GradientBoostingRegressor(BaseBoosting, Regressor):
         ndarray of shape (n_rows,)
             What `predict` would give with the rounds so far.
         """
-        yield from map(self._aggregation.link.to_predictions, self._staged_scores(X))
+        yield from map(self._fitted.aggregation.link.to_predictions, self._staged_scores(X))
 
     @documented
     def apply(self, X: TableLike) -> NDArray[np.intp]:

@@ -1,7 +1,9 @@
-"""How an ensemble's trees drew their rows, and its out-of-bag estimate."""
+"""A bagged ensemble's state, and how its sampling and its out-of-bag estimate are stored."""
 
 from collections.abc import Sequence
-from typing import Any, cast
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,10 +11,13 @@ from numpy.typing import NDArray
 from fastforest._engine.data.odds import count_drawn_rows
 from fastforest._engine.data.specs import Bags
 from fastforest._engine.tree import Tree
+from fastforest._estimator.state import Part
 from fastforest._input.groups import Groups, count_units
 from fastforest._input.limits import MAX_ROWS
 from fastforest._learners.bagged.out_of_bag import OutOfBag
 from fastforest._learners.bagged.sampling import Batch, Fingerprints, Sampling
+from fastforest._learners.ensemble.state import EnsembleState
+from fastforest._model.aggregation import Mean
 from fastforest._storage.container import Writer
 from fastforest._storage.errors import require
 from fastforest._storage.records import Record
@@ -23,7 +28,36 @@ from fastforest._storage.values import encode
 MOST_LISTED_WEIGHTS = 256
 
 
-def write_sampling(sampling: Sampling, writer: Writer) -> dict[str, Any]:
+@dataclass(frozen=True, kw_only=True)
+class BaggedState(EnsembleState):
+    """The state of an ensemble whose members draw their rows.
+
+    Attributes
+    ----------
+    sampling : Sampling
+        How they drew them.
+    out_of_bag : OutOfBag or None
+        The out-of-bag estimate, if one was asked for.
+    """
+
+    sampling: Sampling
+    out_of_bag: OutOfBag | None = None
+
+    @cached_property
+    def aggregation(self) -> Mean:
+        """How the trees combine."""
+        return Mean(self.ensemble)
+
+    @cached_property
+    def _n_rows(self) -> int:
+        return max(batch.n_rows for batch in self.sampling.batches)
+
+    def without_row_estimates(self) -> Self:
+        """Return the state without what was measured on the whole training table."""
+        return replace(self, out_of_bag=None)
+
+
+def _write_sampling(sampling: Sampling, writer: Writer) -> dict[str, Any]:
     """Write what it takes to replay the bags."""
     pairs = zip(sampling.batches, (None, *sampling.batches), strict=False)
     batches = [_write_batch(batch, last, writer) for batch, last in pairs]
@@ -72,9 +106,9 @@ def _write_weights(weights: NDArray[np.float32], writer: Writer) -> dict[str, An
     return listed | {"weight_codes": encode(codes.astype(np.uint8), writer)}
 
 
-def read_sampling(record: Record, earlier: dict[str, Any]) -> Sampling:
+def _read_sampling(record: Record, earlier: dict[str, Any]) -> Sampling:
     """Return the sampling, if the trees or members among the earlier parts can have come from it."""
-    members, n_columns = earlier.get("members"), earlier["schema"].n_columns
+    members, n_columns = earlier.get("foreign"), earlier["schema"].n_columns
     trees = () if members else earlier["ensemble"].trees
     n_members = len(members.estimators if members else trees)
     batches: list[Batch] = []
@@ -96,12 +130,12 @@ def _read_batch(record: Record, last: Batch | None, trees: Sequence[Tree], n_col
         eligible = np.flatnonzero(record.array("eligible", bool, n_rows)).astype(np.uint32)
     groups = _read_groups(record, last, n_rows, eligible)
     n_eligible, n_units = count_units(groups, n_rows, eligible)
-    replace = record.flag("replace")
-    require(n_units and (replace or (n_draws or 0) <= n_units), "a bag has too few rows to draw")
+    replaces = record.flag("replace")
+    require(n_units and (replaces or (n_draws or 0) <= n_units), "a bag has too few rows to draw")
     steered = "steered" in record and record.flag("steered")
     weights = _read_weights(record, last, n_eligible)
     require(weights is None or (steered and n_draws), "a bag has weights, but no draw for them to steer")
-    bags = Bags(n_draws, replace, record.flag("balance_classes"), groups, weights)
+    bags = Bags(n_draws, replaces, record.flag("balance_classes"), groups, weights)
     record.reader.claim(count_drawn_rows(bags, n_eligible, n_units, eligible), "rows")
     most = min(n_eligible, n_draws or n_eligible) if groups is None else n_eligible
     require(
@@ -159,14 +193,19 @@ def _read_groups(
     return groups
 
 
-def write_out_of_bag(estimate: OutOfBag, writer: Writer) -> dict[str, Any]:
-    """Write the out-of-bag predictions and their score."""
+def _write_out_of_bag(estimate: OutOfBag, writer: Writer) -> dict[str, Any]:
     return encode({"values": estimate.values, "score": estimate.score}, writer)
 
 
-def read_out_of_bag(record: Record, sampling: Sampling | None, width: int) -> OutOfBag:
-    """Return the estimate, if it is for the table that all the bags came from."""
-    n_rows = {batch.n_rows for batch in sampling.batches} if sampling else set()
+def _read_out_of_bag(record: Record, earlier: dict[str, Any]) -> OutOfBag:
+    n_rows = {batch.n_rows for batch in earlier["sampling"].batches}
     require(len(n_rows) == 1, "its out-of-bag estimate is not for the table of its bags")
+    width = (earlier.get("foreign") or earlier["ensemble"].trees[0]).width
     # The score is whatever the user's function returned.
     return OutOfBag(record.array("values", np.float64, n_rows.pop(), width), record.value("score"))
+
+
+BAGGED_PARTS = (
+    Part("sampling", _write_sampling, _read_sampling),
+    Part("out_of_bag", _write_out_of_bag, _read_out_of_bag, optional=True),
+)

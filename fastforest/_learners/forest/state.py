@@ -1,7 +1,8 @@
-"""The training targets that a forest keeps in its leaves, a block of trees at a time."""
+"""A forest's state, and how the targets in its leaves are stored, a block of trees at a time."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,8 +10,11 @@ from numpy.typing import NDArray
 from fastforest._engine.data.specs import Pools
 from fastforest._engine.predict.quantiles import LeafTargets, list_by_leaf
 from fastforest._engine.tree import Tree
+from fastforest._estimator.state import FittedState, Part
 from fastforest._input.limits import MAX_ROWS
 from fastforest._input.targets import MAX_TARGET
+from fastforest._learners.bagged.state import BAGGED_PARTS, BaggedState
+from fastforest._learners.ensemble.state import TREE_PARAMETERS
 from fastforest._model.nodes import is_leaf
 from fastforest._model.quantiles import UNCALIBRATED, Calibration, KeptTargets
 from fastforest._storage.container import Writer
@@ -20,7 +24,7 @@ from fastforest._storage.trees import BLOCK_NODES, MAX_COUNT
 from fastforest._storage.values import encode
 
 
-def write_leaf_targets(targets: KeptTargets, writer: Writer) -> dict[str, Any]:
+def _write_leaf_targets(targets: KeptTargets, writer: Writer) -> dict[str, Any]:
     """Write the targets, which of them each leaf has, and how quantiles are read from them."""
     kept, calibration = targets.by_leaf, targets.calibration
     step = max(BLOCK_NODES // max(len(entries) for _, entries in kept.lists), 1)
@@ -53,7 +57,7 @@ def _in_node_order(
     return sizes.astype(np.uint32), entries[places]
 
 
-def read_leaf_targets(record: Record, earlier: dict[str, Any]) -> KeptTargets:
+def _read_leaf_targets(record: Record, earlier: dict[str, Any]) -> KeptTargets:
     """Return the targets, if they give each of the earlier parts' trees at least one."""
     trees = earlier["ensemble"].trees
     require(
@@ -102,3 +106,31 @@ def _read_block(
         require(len(own) <= MAX_ROWS, "a tree keeps more targets than a table has rows")
         leaves = np.flatnonzero(is_leaf(tree)).repeat(own_sizes.astype(np.intp))
         yield from list_by_leaf([tree], leaves[:, np.newaxis], np.arange(len(own), dtype=np.uint32), own, 1)
+
+
+LEAF_TARGETS = Part("leaf_targets", _write_leaf_targets, _read_leaf_targets, optional=True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ForestState(BaggedState):
+    """The state of a random forest or of extra trees.
+
+    Attributes
+    ----------
+    leaf_targets : KeptTargets or None
+        The training targets in each leaf, if the forest was asked to keep them.
+    """
+
+    leaf_targets: KeptTargets | None = None
+
+    parts = (*FittedState.parts, *BAGGED_PARTS, LEAF_TARGETS, TREE_PARAMETERS)
+
+    def check(self) -> None:
+        """Refuse kept targets, too, unless every row goes down to one leaf."""
+        super().check()
+        if self.leaf_targets:
+            self.check_splits()
+
+    def without_row_estimates(self) -> Self:
+        """Return the state without what was measured on the whole training table."""
+        return replace(super().without_row_estimates(), leaf_targets=None)

@@ -1,22 +1,52 @@
-"""The descriptions of gradient boosting's own parameters."""
+"""Gradient boosting's own parameters: the values that they may take, and their descriptions."""
 
-BOOSTING_PARAMETERS = {
-    "GradientBoostingClassifier.loss": (
-        "{'log_loss', 'exponential'}",
-        "What is minimised. 'exponential' is AdaBoost's loss, and needs two classes.",
-    ),
-    "GradientBoostingRegressor.loss": (
-        "{'squared_error', 'absolute_error', 'huber', 'quantile', 'poisson'}",
-        "What is minimised. 'absolute_error' aims at the median and 'quantile' at the `alpha` quantile. "
-        "'huber' is squared for small errors and absolute for large ones. 'poisson' is for counts and "
-        "rates: it needs a target that is never negative, and predicts a positive mean.",
-    ),
-    "BaseBoosting.learning_rate": (
+import math
+
+from fastforest._estimator.checks import MAPPING, NONE, Choices, Kind, integer_from, number, one_of
+from fastforest._estimator.docs import Descriptions
+from fastforest._learners.gradient_boosting.losses import loss_names
+
+
+def _init(method: str) -> tuple[Kind, ...]:
+    def accepts(value: object) -> bool:
+        return not isinstance(value, type) and hasattr(value, "fit") and hasattr(value, method)
+
+    return Kind(f"an estimator with fit and {method}", accepts), one_of("zero"), NONE
+
+
+_FINITE = number("a finite number of at least 0", lambda value: 0 <= value < math.inf)
+_SHARE = number("a number in (0, 1)", lambda value: 0 < value < 1)
+_SHARED: Choices = {
+    "l2_regularization": (_FINITE,),
+    "learning_rate": (_FINITE,),
+    "max_bins": (integer_from(2), NONE),
+    "n_iter_no_change": (integer_from(1), NONE),
+    "split_gain": (one_of("squared_error", "newton"),),
+    "subsample": (number("a number in (0, 1]", lambda value: 0 < value <= 1),),
+    "tol": (_FINITE,),
+    "validation_fraction": (_SHARE,),
+}
+CLASSIFIER_CHOICES: Choices = {
+    **_SHARED,
+    "class_weight": (MAPPING, one_of("balanced"), NONE),
+    "init": _init("predict_proba"),
+    "loss": (one_of(*loss_names("binary", "multiclass")),),
+}
+REGRESSOR_CHOICES: Choices = {
+    **_SHARED,
+    "alpha": (_SHARE,),
+    "init": _init("predict"),
+    "loss": (one_of(*loss_names("regression")),),
+}
+
+
+DESCRIPTIONS: Descriptions = {
+    "learning_rate": (
         "float",
         "The factor on each tree's leaf values. A lower one needs more rounds, and often predicts better. "
         "Under the log, exponential and Poisson losses, a step that would overshoot is shortened.",
     ),
-    "BaseBoosting.n_estimators": (
+    "n_estimators": (
         "int",
         "The most rounds. A round grows one tree, or one for each class if there are more than two.",
     ),
@@ -30,7 +60,7 @@ BOOSTING_PARAMETERS = {
         "Where the scores start. None takes the best constant. An estimator is cloned, and fitted on X as "
         "it was passed, with classes as indices into `classes_`; a classifier needs `predict_proba`.",
     ),
-    "BaseBoosting.alpha": (
+    "alpha": (
         "float",
         "The quantile that 'quantile' predicts, or the share of the errors that 'huber' squares.",
     ),
@@ -62,27 +92,15 @@ BOOSTING_PARAMETERS = {
         "Added to each sum of Hessians, which shrinks the gains and values of light leaves. The absolute, "
         "Huber and quantile losses use it in gains only.",
     ),
-    "BaseBoosting.min_weight_fraction_leaf": (
+    "min_weight_fraction_leaf": (
         "float",
         "The least share of the tree's total weight that a split may leave on either side. With "
         "split_gain='newton', weights are multiplied by Hessians.",
     ),
-    "BaseBoosting.class_weight": (
-        "dict, 'balanced' or None",
-        "A factor on each row's weight, by label; a class left out has 1. 'balanced' gives every class the "
-        "same total weight, sample weights included.",
-    ),
-    "BaseBoosting.warm_start": (
+    "warm_start": (
         "bool",
         "Whether `fit` keeps the rounds already made and adds more, up to `n_estimators`. On the same "
         "table, the result is the model that a single fit would give. Earlier rounds keep their learning "
         "rate.",
-    ),
-    "monitor": (
-        "callable",
-        "Called after each round as ``monitor(i, model, variables)``, with the round's index and the model "
-        "so far. If it returns true, fitting stops. The dict has the training rows' `X` (as numbers), `y`, "
-        "`sample_weight`, `raw_predictions` and `sample_mask`; `X_val`, `y_val` and `sample_weight_val`; "
-        "and `i` and `begin_at_stage`.",
     ),
 }

@@ -1,0 +1,100 @@
+"""The arithmetic of AdaBoost: a member's say, and the rows' weights for the next member.
+
+Sums avoid BLAS, whose result depends on its threads and whose idle threads slow the grower's. No
+ufunc casts an operand: NumPy crashes if it cannot allocate the buffer for that.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastforest._engine.data.specs import check_heaviest
+
+# No row falls below this share of the total weight, from which it could never come back.
+LEAST_SHARE = float(np.finfo(np.float64).eps)
+# Reweighting puts the last member exactly at chance, and rounding must not let a copy of it pass.
+CHANCE_MARGIN = 1e-12
+# Whatever the learning rate, the members' says add up to a finite number above zero.
+LEAST_SAY, MOST_SAY = 1e-290, 1e290
+
+
+class Verdict(NamedTuple):
+    """A member's error, and its say, which is None if it is too weak to have one."""
+
+    error: float
+    say: float | None
+
+
+class RowWeights:
+    """The rows' weights from round to round. They add up to `total`, and one that starts at zero stays so."""
+
+    def __init__(self, given: NDArray[np.float64] | None, n_rows: int, *, keep_total: bool) -> None:
+        check_heaviest(given)
+        # Scaling by a power of two is exact, and lets even the tiniest sum be divided by.
+        exponent = 0 if given is None else math.frexp(given.max())[1]
+        self.values = np.ones(n_rows) if given is None else np.ldexp(given, -exponent)
+        self.total = float(np.ldexp(self.values.sum(), exponent)) if keep_total else 1.0
+        self._counted = None if given is None or given.all() else given > 0
+        self._n_counted = n_rows if given is None else int(np.count_nonzero(given))
+        least = LEAST_SHARE * self.total
+        self._floor = least if self._counted is None else np.where(self._counted, least, 0.0)
+        self._normalise()
+
+    def judge_classifier(self, wrong: NDArray[np.bool_], n_classes: int, learning_rate: float) -> Verdict:
+        """Take a step of SAMME (Zhu, Zou, Rosset and Hastie, 2009)."""
+        on_wrong = wrong.astype(np.float64)
+        on_wrong *= self.values
+        error = float(on_wrong.sum() / self.values.sum())
+        if error == 0:
+            return Verdict(0.0, 1.0)
+        if error >= 1 - 1 / n_classes - CHANCE_MARGIN:
+            return Verdict(error, None)
+        say = _bounded(learning_rate * (math.log((1 - error) / error) + math.log(n_classes - 1)))
+        # Shrinking the right rows cannot overflow, as growing the wrong ones would.
+        self.values *= math.exp(-say)
+        np.maximum(self.values, on_wrong, out=self.values)
+        self._normalise()
+        return Verdict(error, say)
+
+    def judge_regressor(self, residuals: NDArray[np.float64], loss: str, learning_rate: float) -> Verdict:
+        """Take a step of AdaBoost.R2 (Drucker, 1997). `residuals` is overwritten."""
+        losses = np.abs(residuals, out=residuals)
+        if self._counted is not None:
+            losses[~self._counted] = 0
+        if (largest := losses.max()) == 0:
+            return Verdict(0.0, 1.0)
+        if not largest < math.inf:
+            raise ValueError(f"The estimator predicted {largest} for a training row. Boost another one.")
+        losses /= largest
+        if loss == "square":
+            losses *= losses
+        elif loss == "exponential":
+            losses = -np.expm1(-losses)
+        error = float((self.values * losses).sum() / self.total)
+        if error >= 0.5 - CHANCE_MARGIN:
+            return Verdict(error, None)
+        say = _bounded(learning_rate * math.log((1 - error) / error))
+        # The worst row keeps its weight, so the weights cannot all vanish.
+        losses -= losses.max()
+        losses *= say
+        self.values *= np.exp(losses, out=losses)
+        self._normalise()
+        return Verdict(error, say)
+
+    def draw(self, seed: int) -> NDArray[Any]:
+        """Return a bootstrap in ascending order, with each row drawn in proportion to its weight."""
+        ends = np.cumsum(self.values)
+        points = np.random.default_rng(seed).random(self._n_counted)
+        points.sort()  # The search is several times faster in order.
+        points *= ends[-1]
+        return ends.searchsorted(points, side="right")
+
+    def _normalise(self) -> None:
+        self.values *= self.total / self.values.sum()
+        np.maximum(self.values, self._floor, out=self.values)
+
+
+def _bounded(say: float) -> float:
+    return min(max(say, LEAST_SAY), MOST_SAY)

@@ -1,0 +1,68 @@
+"""Bagging's state, and how it is stored."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fastforest._estimator.state import FittedState, Part
+from fastforest._learners.bagged.state import BAGGED_PARTS, BaggedState
+from fastforest._learners.cart.base import BaseTree
+from fastforest._learners.ensemble.state import (
+    CLASSIFICATION_TREES,
+    FOREIGN,
+    FOREIGN_PARTS,
+    REGRESSION_TREES,
+    TREE_PARAMETERS,
+    MetaEstimatorState,
+)
+from fastforest._model.nodes import NO_FEATURE, split_features
+from fastforest._storage.errors import require
+from fastforest._storage.records import Record
+
+
+def _read_tree_class(record: Record, earlier: dict[str, Any]) -> type[BaseTree]:
+    name, allowed = record.raw("name"), CLASSIFICATION_TREES if earlier["classes"] else REGRESSION_TREES
+    named = [cls for cls in allowed.values() if cls.__name__ == name]
+    require(named, "its trees are of an unknown class")
+    return named[0]
+
+
+TREE_CLASS = Part(
+    "tree_class", lambda cls, writer: {"name": cls.__name__}, _read_tree_class, field="grown_as"
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class BaggingState(BaggedState, MetaEstimatorState):
+    """The state of bagging.
+
+    Attributes
+    ----------
+    grown_as : class or None
+        The class of the trees. None if the members are other estimators.
+    """
+
+    grown_as: type[BaseTree] | None = None
+
+    parts = (*FittedState.parts, *BAGGED_PARTS, TREE_CLASS, FOREIGN, TREE_PARAMETERS)
+
+    @property
+    def tree_class(self) -> type[BaseTree]:
+        """The class as which each tree is shown."""
+        return self.grown_as or super().tree_class
+
+    @classmethod
+    def parts_to_read(cls, record: Record) -> tuple[Part, ...]:
+        """Return the parts of bagged trees, or of other bagged estimators."""
+        if FOREIGN.key in record:
+            return (*FOREIGN_PARTS, *BAGGED_PARTS)
+        return (*FittedState.parts, TREE_CLASS, *BAGGED_PARTS, TREE_PARAMETERS)
+
+    def check(self) -> None:
+        """Refuse a tree that is not of its class, or tests a column that it did not draw."""
+        super().check()
+        self.check_splits()
+        for tree, pool in zip(self.trees, self.sampling.columns(self.schema.n_columns), strict=True):
+            is_drawn = np.isin(split_features(tree), np.append(pool, NO_FEATURE))
+            require(is_drawn.all(), "a tree tests a column that it did not draw")

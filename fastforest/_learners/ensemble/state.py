@@ -1,0 +1,146 @@
+"""What ensembles keep: the parameters of their trees, or members that only a pickle holds."""
+
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
+
+from fastforest._engine.predict.predictor import Ensemble
+from fastforest._estimator.saving import read_model, write_model
+from fastforest._estimator.state import CLASSES, MAX_FEATURES, SCHEMA, FittedState, Part
+from fastforest._learners.cart.base import BaseTree
+from fastforest._learners.cart.estimators import DecisionTreeClassifier, DecisionTreeRegressor
+from fastforest._learners.classic.estimators import C45Classifier, ID3Classifier
+from fastforest._storage.container import Writer
+from fastforest._storage.errors import UnstorableError, require
+from fastforest._storage.records import Record
+from fastforest._storage.trees import MAX_COUNT
+from fastforest._storage.values import encode
+
+# The classes of `estimator` that the engine grows, by algorithm. A subclass may have a `fit` of its own.
+TreeClasses: TypeAlias = dict[str, type[BaseTree]]
+CLASSIFICATION_TREES: TreeClasses = {
+    "cart": DecisionTreeClassifier,
+    "id3": ID3Classifier,
+    "c45": C45Classifier,
+}
+REGRESSION_TREES: TreeClasses = {"cart": DecisionTreeRegressor}
+
+
+class TreeParameters(NamedTuple):
+    """An unfitted tree that has the parameters with which `n_trees` consecutive trees were grown."""
+
+    tree: Any
+    n_trees: int
+
+
+def _write_tree_parameters(runs: tuple[TreeParameters, ...], writer: Writer) -> dict[str, Any]:
+    return {"runs": [{"n_trees": n_trees, "tree": write_model(tree, writer)} for tree, n_trees in runs]}
+
+
+def _read_tree_parameters(record: Record, earlier: dict[str, Any]) -> tuple[TreeParameters, ...]:
+    return tuple(
+        TreeParameters(read_model(run.record("tree")), run.integer("n_trees", 1, MAX_COUNT))
+        for run in record.records("runs")
+    )
+
+
+TREE_PARAMETERS = Part(
+    "templates", _write_tree_parameters, _read_tree_parameters, optional=True, field="tree_parameters"
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class EnsembleState(FittedState):
+    """The state of an ensemble.
+
+    Attributes
+    ----------
+    tree_parameters : tuple of TreeParameters
+        One entry, and another for each warm start that changed the trees' parameters.
+    """
+
+    tree_parameters: tuple[TreeParameters, ...] = ()
+
+    parts: ClassVar[tuple[Part, ...]] = (*FittedState.parts, TREE_PARAMETERS)
+
+    @property
+    def tree_class(self) -> type[BaseTree]:
+        """The class as which each tree is shown."""
+        return DecisionTreeClassifier if self.classes else DecisionTreeRegressor
+
+    def with_members(self, members: tuple[Any, ...]) -> Self:
+        """Return the state with these members."""
+        return replace(self, ensemble=Ensemble(members))
+
+    @classmethod
+    def read(cls, record: Record, is_classifier: bool) -> Self:
+        """Return the state, if any recorded parameters cover its trees and are of their class."""
+        state = super().read(record, is_classifier)
+        if runs := state.tree_parameters:
+            n_trees = sum(run.n_trees for run in runs)
+            require(n_trees == len(state.trees), "its trees and their parameters differ in number")
+            suits = all(type(tree) is state.tree_class and tree._state is None for tree, _ in runs)
+            require(suits, "its trees' parameters are of another class")
+        return state
+
+    def check_splits(self) -> None:
+        """Check each tree's nodes as those of a single tree of `tree_class`."""
+        for tree in self.trees:
+            self.tree_class._state_class.check_splits(tree, self.classes)
+
+
+@dataclass(frozen=True)
+class ForeignMembers:
+    """Fitted estimators that the engine did not grow, and the number of values in each one's answer."""
+
+    estimators: tuple[Any, ...]
+    width: int
+
+
+def _write_foreign(members: ForeignMembers, writer: Writer) -> dict[str, Any]:
+    """Leave the members to the pickle that surrounds the bytes."""
+    if writer.objects is None:
+        raise UnstorableError(f"a fitted {type(members.estimators[0]).__name__}")
+    # Each is kept whole, even one that is a mapping.
+    writer.objects.append(members.estimators)
+    return {"estimators": {"$object": len(writer.objects) - 1}, "width": encode(members.width, writer)}
+
+
+def _read_foreign(record: Record, earlier: dict[str, Any]) -> ForeignMembers:
+    """Return the members of a pickled ensemble."""
+    estimators = record.value("estimators")
+    require(record.reader.objects and type(estimators) is tuple and estimators, "only a pickle holds members")
+    return ForeignMembers(estimators, record.integer("width", 1, MAX_COUNT))
+
+
+FOREIGN = Part("members", _write_foreign, _read_foreign, field="foreign")
+# What a state with such members has in place of `FittedState.parts`.
+FOREIGN_PARTS = (SCHEMA, CLASSES, MAX_FEATURES, FOREIGN)
+
+
+@dataclass(frozen=True, kw_only=True)
+class MetaEstimatorState(EnsembleState):
+    """The state of an ensemble of any `estimator`.
+
+    Attributes
+    ----------
+    foreign : ForeignMembers or None
+        What stands in for the trees when `estimator` is not one of our single trees.
+    """
+
+    foreign: ForeignMembers | None = None
+
+    @property
+    def members(self) -> tuple[Any, ...]:
+        """The trees, or the estimators that stand in for them."""
+        return self.foreign.estimators if self.foreign else self.trees
+
+    @property
+    def width(self) -> int:
+        """The number of values in a member's answer."""
+        return (self.foreign or self.trees[0]).width
+
+    def with_members(self, members: tuple[Any, ...]) -> Self:
+        """Return the state with these trees or, if it is of other estimators, with these."""
+        if self.foreign:
+            return replace(self, foreign=ForeignMembers(members, self.foreign.width))
+        return super().with_members(members)
