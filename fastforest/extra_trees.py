@@ -1,5 +1,5 @@
 """Extremely randomised trees."""
 
-from fastforest._learners.forest.extra_trees import ExtraTreesClassifier, ExtraTreesRegressor
+from fastforest._learners.forest.estimators import ExtraTreesClassifier, ExtraTreesRegressor
 
 __all__ = ["ExtraTreesClassifier", "ExtraTreesRegressor"]

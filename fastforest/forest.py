@@ -1,5 +1,5 @@
 """Random forests."""
 
-from fastforest._learners.forest.random_forests import RandomForestClassifier, RandomForestRegressor
+from fastforest._learners.forest.estimators import RandomForestClassifier, RandomForestRegressor
 
 __all__ = ["RandomForestClassifier", "RandomForestRegressor"]

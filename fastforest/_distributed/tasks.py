@@ -16,8 +16,7 @@ from fastforest._distributed.payloads import AlignedPayload
 from fastforest._distributed.samples import Samples
 from fastforest._estimator.base import Estimator
 from fastforest._input.messages import Caught, caught_warnings
-from fastforest._learners.bagged.base import Bagged
-from fastforest._learners.bagged.plan import Grower, Plan
+from fastforest._learners.bagged.base import Bagged, FitPlan, GrowMembers
 from fastforest._learners.bagged.state import BaggedState
 
 Model = TypeVar("Model", bound=Estimator)
@@ -59,10 +58,10 @@ class Job:
 class WorkerPlan:
     """A plan in a worker's memory. The table is ranked once on each worker that it reaches."""
 
-    def __init__(self, payload: AlignedPayload[Plan], warnings: list[Caught]) -> None:
+    def __init__(self, payload: AlignedPayload[FitPlan], warnings: list[Caught]) -> None:
         self.plan = payload.content
         self.warnings = warnings
-        self.grower: Grower | None = None
+        self.grower: GrowMembers | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return WorkerPlan, (AlignedPayload(self.plan), self.warnings)

@@ -15,7 +15,7 @@ from fastforest._engine.data.specs import Target
 from fastforest._estimator.checks import MAPPING, MAPPINGS, NONE, Choices, one_of
 from fastforest._estimator.docs import Descriptions, documented
 from fastforest._estimator.saving import REGISTRY, pack_attributes, save_model, unpack_attributes
-from fastforest._estimator.snapshots import guard_readers
+from fastforest._estimator.snapshots import guard_readers, snapshot
 from fastforest._estimator.state import FittedState
 from fastforest._estimator.threads import resolve_threads
 from fastforest._input.labels import Labels, label_table
@@ -50,6 +50,7 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):
 
     n_jobs: int | None
     _choices: ClassVar[Choices] = {}
+    _descriptions: ClassVar[Descriptions] = {}
     _several_outputs: ClassVar[bool] = True
     _state_class: ClassVar[type[FittedState]] = FittedState
     _state: FittedState | None = None
@@ -173,6 +174,21 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):
 
 
 guard_readers(Estimator)
+
+
+def check_model(model: object, wanted: str = "model") -> Estimator:
+    """Return a snapshot of the model, or raise a TypeError that says what to pass in its place."""
+    if isinstance(model, Estimator):
+        return snapshot(model)
+    if hasattr(model, "steps"):
+        raise TypeError(
+            f"Expected a {wanted}, but got a pipeline. Pass its last step, pipeline[-1], whose table is "
+            "pipeline[:-1].transform(X)."
+        )
+    raise TypeError(
+        f"Expected a fastforest {wanted}, but got {type(model).__module__}.{type(model).__name__}. "
+        f"Make a {wanted} with one of fastforest's classes, and pass that."
+    )
 
 
 def publish(*modules: ModuleType) -> None:

@@ -2,7 +2,6 @@
 
 import inspect
 import textwrap
-from collections import ChainMap
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias, TypeVar
 
@@ -147,7 +146,7 @@ def documented(target: Documented) -> Documented:
     for name, parameter in inspect.signature(target).parameters.items():
         if name == "self" or f"\n{name} : " in text:
             continue
-        kind, description = ChainMap(*tables)[name]
+        kind, description = next(table[name] for table in tables if name in table)
         default = "" if parameter.default is parameter.empty else f", default={parameter.default!r}"
         stars = "**" if parameter.kind is parameter.VAR_KEYWORD else ""
         lines.append(f"{stars}{name} : {kind}{default}")

@@ -93,7 +93,7 @@ class FittedState:
         datetime64 or timedelta64, or objects: str, bytes, int, Decimal, date, time, timedelta, or datetime
         with or without a zone. A leaf has all outputs' class shares end to end, or a mean for each output.
     ensemble : Ensemble
-        The trees: just one for a lone tree.
+        The trees: just one for a single tree.
     max_features : int
         How many columns a node drew.
     """

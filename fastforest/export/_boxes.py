@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from fastforest._estimator.recognition import check_model
+from fastforest._estimator.base import check_model
 from fastforest.export._colours import WHITE, fills
 from fastforest.export._node_predictions import NodePredictions, bracketed, impurity_name, one_or_list
 from fastforest.export._numbers import number_text

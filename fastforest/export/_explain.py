@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from fastforest._engine.data.specs import Target
 from fastforest._engine.grow.categories.many_levels import most_few_levels
-from fastforest._estimator.recognition import check_model
+from fastforest._estimator.base import check_model
 from fastforest._input.messages import caught_warnings
 from fastforest._input.schema import Schema, TableLike, Values
 from fastforest._learners.bagged.state import BaggedState

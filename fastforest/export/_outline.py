@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastforest._engine.tree import Tree
-from fastforest._estimator.recognition import check_model
+from fastforest._estimator.base import check_model
 from fastforest._estimator.state import FittedState
 from fastforest._input.schema import Schema
 from fastforest._model import nodes

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastforest._estimator.recognition import check_model
+from fastforest._estimator.base import check_model
 from fastforest._input.column import Column
 from fastforest._input.schema import Schema, TableLike
 from fastforest.export._node_predictions import NodePredictions, impurity_name, one_or_list

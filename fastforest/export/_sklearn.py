@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from sklearn.base import clone
 from sklearn.utils import check_random_state, get_tags
 
-from fastforest._estimator.recognition import check_model
+from fastforest._estimator.base import check_model
 from fastforest._input.labels import Labels, label_table
 from fastforest._input.series import PLURALS
 from fastforest._learners.cart.parameters import count_features

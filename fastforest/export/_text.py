@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from fastforest._estimator.recognition import check_model
+from fastforest._estimator.base import check_model
 from fastforest.export._node_predictions import NodePredictions, bracketed, one_or_list
 from fastforest.export._options import check_options
 from fastforest.export._outline import Outline, outline_of

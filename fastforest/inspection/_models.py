@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fastforest._estimator.recognition import check_model
+from fastforest._estimator.base import check_model
 from fastforest._estimator.state import FittedState
 from fastforest._input.labels import label_list
 from fastforest._input.schema import Schema

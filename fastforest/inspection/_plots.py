@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import issparse
 
+from fastforest._estimator.base import check_model
 from fastforest._estimator.checks import NONE, Kind, check_parameter, integer_from, is_integer
-from fastforest._estimator.recognition import check_model
 from fastforest._estimator.state import FittedState
 from fastforest._estimator.threads import resolve_threads
 from fastforest._input.column import Column

@@ -19,13 +19,12 @@ from fastforest._estimator.threads import resolve_threads
 from fastforest._input.categorical import lists_columns
 from fastforest._input.indexing import match_table, open_table
 from fastforest._input.schema import Schema, TableLike
-from fastforest._learners.adaboost.members import CloneSource, TreeSource, member_answers
-from fastforest._learners.adaboost.state import AdaBoostState, Rounds
-from fastforest._learners.adaboost.weights import RowWeights, Verdict
+from fastforest._learners.adaboost.members import CloneFitter, TreeFitter, member_answers
+from fastforest._learners.adaboost.state import AdaBoostRounds, AdaBoostState
+from fastforest._learners.adaboost.weights import MemberScore, RowWeights
 from fastforest._learners.cart.parameters import CategoricalFeatures, RandomStateLike, draw_seed
-from fastforest._learners.ensemble.base import BaseEnsemble, member_seed
+from fastforest._learners.ensemble.base import BaseEnsemble, member_seed, progress_bar
 from fastforest._learners.ensemble.members import ESTIMATOR, has_tags
-from fastforest._learners.ensemble.progress import progress_bar
 from fastforest._learners.ensemble.state import EnsembleState, ForeignMembers, TreeClasses
 from fastforest._model.importances import importances
 from fastforest._model.tables import by_rows
@@ -83,10 +82,10 @@ class BaseAdaBoost(BaseEnsemble):
         n_threads = resolve_threads(self.n_jobs)
         schema, values = Schema.learn(X, template.categorical_features, n_threads)
         target, classes = self._read_target(y, sample_weight, values.shape[0])
-        source = TreeSource(template, schema, values, target, classes, n_threads)
-        trees, rounds = self._boost(source, target, source.rules.algorithm)
+        fitter = TreeFitter(template, schema, values, target, classes, n_threads)
+        trees, rounds = self._boost(fitter, target, fitter.rules.algorithm)
         return self._adopt(
-            AdaBoostState(schema, classes, Ensemble(trees), source.rules.max_features, rounds=rounds)
+            AdaBoostState(schema, classes, Ensemble(trees), fitter.rules.max_features, rounds=rounds)
         )
 
     def _boost_clones(
@@ -101,42 +100,42 @@ class BaseAdaBoost(BaseEnsemble):
             )
         schema, table = open_table(X)
         target, classes = self._read_target(y, sample_weight, table.shape[0])
-        members, rounds = self._boost(CloneSource(template, table, target, classes), target, None)
+        members, rounds = self._boost(CloneFitter(template, table, target, classes), target, None)
         foreign = ForeignMembers(tuple(members), target.width)
         return AdaBoostState(schema, classes, NO_TREES, schema.n_columns, foreign=foreign, rounds=rounds)
 
     def _boost(
-        self, source: TreeSource | CloneSource, target: Target, algorithm: str | None
-    ) -> tuple[list[Any], Rounds]:
+        self, fitter: TreeFitter | CloneFitter, target: Target, algorithm: str | None
+    ) -> tuple[list[Any], AdaBoostRounds]:
         seed, n_planned = draw_seed(self.random_state), int(self.n_estimators)
         # C4.5 reads weights as numbers of rows.
         weights = RowWeights(target.weights, len(target.values), keep_total=algorithm == "c45")
-        truth, n_classes = target.values[:, 0], _count_weighted_classes(target)
+        y, n_classes = target.values[:, 0], _count_weighted_classes(target)
         members: list[Any] = []
-        verdicts: list[Verdict] = []
+        scores: list[MemberScore] = []
         with progress_bar(self.verbose, n_planned) as progress:
             for index in range(n_planned):
-                member, answers = source.next_member(weights, member_seed(seed, index))
-                verdict = self._judge(weights, answers, truth, n_classes)
-                if verdict.say is not None or not members:
+                member, answers = fitter.next_member(weights, member_seed(seed, index))
+                score = self._reweight(weights, answers, y, n_classes)
+                if score.estimator_weight is not None or not members:
                     members.append(member)
-                    verdicts.append(self._weak_start(verdict) if verdict.say is None else verdict)
-                if verdict.say is None or verdict.error == 0:
+                    scores.append(self._weak_start(score) if score.estimator_weight is None else score)
+                if score.estimator_weight is None or score.error == 0:
                     break
                 if progress:
                     progress(index + 1)
-        errors, says = map(np.array, zip(*verdicts, strict=True))
-        return members, Rounds(seed, says, errors, n_planned, algorithm)
+        errors, estimator_weights = map(np.array, zip(*scores, strict=True))
+        return members, AdaBoostRounds(seed, estimator_weights, errors, n_planned, algorithm)
 
     @abstractmethod
-    def _judge(
-        self, weights: RowWeights, answers: NDArray[Any], truth: NDArray[Any], n_classes: int
-    ) -> Verdict:
-        """Judge a member by its answers for the training rows, and reweight them for the next."""
+    def _reweight(
+        self, weights: RowWeights, answers: NDArray[Any], y: NDArray[Any], n_classes: int
+    ) -> MemberScore:
+        """Score a member by its answers for the training rows, and reweight them for the next."""
 
     @abstractmethod
-    def _weak_start(self, verdict: Verdict) -> Verdict:
-        """Return what to record for a first member that earned no say, or refuse it."""
+    def _weak_start(self, score: MemberScore) -> MemberScore:
+        """Return what to record for a first member that earned no weight, or refuse it."""
 
     @abstractmethod
     def _check_estimator(self, template: Any, name: str) -> None:
@@ -196,7 +195,7 @@ class BaseAdaBoost(BaseEnsemble):
     @property
     def estimator_weights_(self) -> NDArray[np.float64]:
         """Each member's weight in the vote, then a zero for each round that was not needed."""
-        return self._padded(self._fitted.rounds.says, 0.0)
+        return self._padded(self._fitted.rounds.estimator_weights, 0.0)
 
     @property
     def estimator_errors_(self) -> NDArray[np.float64]:
@@ -215,12 +214,12 @@ class BaseAdaBoost(BaseEnsemble):
         else:
             shares = (importances([tree]) for tree in state.ensemble.trees)
         total = np.zeros(state.schema.n_columns)
-        for say, own in zip(rounds.says, shares, strict=True):
-            total += say * own
+        for estimator_weight, own in zip(rounds.estimator_weights, shares, strict=True):
+            total += estimator_weight * own
         return total / total.sum() if total.any() else total
 
     def __len__(self) -> int:
-        return len(self._fitted.rounds.says)
+        return len(self._fitted.rounds.estimator_weights)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -14,7 +14,7 @@ from fastforest._input.labels import Labels
 from fastforest._input.schema import TableLike
 from fastforest._input.weights import ClassWeight
 from fastforest._learners.adaboost.base import BaseAdaBoost
-from fastforest._learners.adaboost.weights import RowWeights, Verdict
+from fastforest._learners.adaboost.weights import MemberScore, RowWeights
 from fastforest._learners.cart.parameters import CategoricalFeatures, RandomStateLike
 from fastforest._learners.ensemble.members import has_tags, takes_weights
 from fastforest._learners.ensemble.state import CLASSIFICATION_TREES, REGRESSION_TREES
@@ -63,7 +63,8 @@ class AdaBoostClassifier(Classifier, BaseAdaBoost):
         "estimator": (
             "estimator or None",
             "The classifier to boost, whose `fit` must take `sample_weight`. None is a tree of depth 1. Our "
-            "own lone trees are grown on a table that is ranked once, and only they can be saved by `save`.",
+            "own single trees are grown on a table that is ranked once, and only they can be saved by "
+            "`save`.",
         ),
     }
 
@@ -98,14 +99,14 @@ class AdaBoostClassifier(Classifier, BaseAdaBoost):
                 "Pass an estimator whose fit takes it."
             )
 
-    def _judge(
-        self, weights: RowWeights, answers: NDArray[Any], truth: NDArray[Any], n_classes: int
-    ) -> Verdict:
-        return weights.judge_classifier(answers != truth, n_classes, float(self.learning_rate))
+    def _reweight(
+        self, weights: RowWeights, answers: NDArray[Any], y: NDArray[Any], n_classes: int
+    ) -> MemberScore:
+        return weights.samme_step(answers != y, n_classes, float(self.learning_rate))
 
-    def _weak_start(self, verdict: Verdict) -> Verdict:
+    def _weak_start(self, score: MemberScore) -> MemberScore:
         raise ValueError(
-            f"The first member is no better than chance: its weighted error is {verdict.error:.3g}. Boosting "
+            f"The first member is no better than chance: its weighted error is {score.error:.3g}. Boosting "
             "cannot start from one that is as bad as or worse than random. Pass a stronger estimator, such "
             "as DecisionTreeClassifier(max_depth=3), or check that X bears on y."
         )
@@ -255,7 +256,7 @@ class AdaBoostRegressor(Regressor, BaseAdaBoost):
     _descriptions: ClassVar[Descriptions] = {
         "estimator": (
             "estimator or None",
-            "The regressor to boost. None is a tree of depth 3. Our own lone trees are grown on a table "
+            "The regressor to boost. None is a tree of depth 3. Our own single trees are grown on a table "
             "that is ranked once, and only they can be saved by `save`.",
         ),
         "loss": (
@@ -290,14 +291,14 @@ class AdaBoostRegressor(Regressor, BaseAdaBoost):
         if has_tags(template) and is_classifier(template):
             raise ValueError(f"estimator is a {name}, which predicts classes. Use AdaBoostClassifier.")
 
-    def _judge(
-        self, weights: RowWeights, answers: NDArray[Any], truth: NDArray[Any], n_classes: int
-    ) -> Verdict:
-        return weights.judge_regressor(answers - truth, self.loss, float(self.learning_rate))
+    def _reweight(
+        self, weights: RowWeights, answers: NDArray[Any], y: NDArray[Any], n_classes: int
+    ) -> MemberScore:
+        return weights.r2_step(answers - y, self.loss, float(self.learning_rate))
 
-    def _weak_start(self, verdict: Verdict) -> Verdict:
+    def _weak_start(self, score: MemberScore) -> MemberScore:
         # Losses are relative to the member's worst row, so a good one with even errors can be at a half.
-        return Verdict(verdict.error, 1.0)
+        return MemberScore(score.error, 1.0)
 
     @documented
     def predict(self, X: TableLike) -> NDArray[np.float64]:

@@ -32,7 +32,7 @@ def member_answers(member: Any, X: Any, classes: tuple[Labels, ...]) -> NDArray[
     return predicted.astype(np.float64)
 
 
-class TreeSource:
+class TreeFitter:
     """Grows the trees that `template.fit` would, on a table that is ranked once."""
 
     def __init__(
@@ -45,7 +45,7 @@ class TreeSource:
         n_threads: int,
     ) -> None:
         self._template, self._target, self._classes, self._n_threads = template, target, classes, n_threads
-        # Ties go as in a lone tree, but levels are ordered as in any ensemble.
+        # Ties go as in a single tree, but levels are ordered as in any ensemble.
         first_target = self._weighted(target.weights)
         rules = template._tree_rules(schema, first_target, in_ensemble=False)
         self.rules = replace(rules, order_levels_once=rules.algorithm == "cart")
@@ -82,7 +82,7 @@ class TreeSource:
         return Target(target.values, target.n_classes, weights)
 
 
-class CloneSource:
+class CloneFitter:
     """Fits copies of any estimator, on the user's own table and labels."""
 
     def __init__(self, template: Any, X: Any, target: Target, classes: tuple[Labels, ...]) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastforest._estimator.state import FittedState, Part
-from fastforest._learners.adaboost.weights import LEAST_SAY, MOST_SAY
+from fastforest._learners.adaboost.weights import LEAST_ESTIMATOR_WEIGHT, MOST_ESTIMATOR_WEIGHT
 from fastforest._learners.cart.base import BaseTree
 from fastforest._learners.ensemble.state import (
     CLASSIFICATION_TREES,
@@ -26,14 +26,14 @@ from fastforest._storage.values import encode
 
 
 @dataclass(frozen=True)
-class Rounds:
+class AdaBoostRounds:
     """What boosting made of its members.
 
     Attributes
     ----------
     seed : int
         The source of each member's seed.
-    says, errors : ndarray of shape (n_members,)
+    estimator_weights, errors : ndarray of shape (n_members,)
         Each member's weight in the vote, and its weighted training error.
     n_planned : int
         The number of members that were asked for.
@@ -42,19 +42,19 @@ class Rounds:
     """
 
     seed: int
-    says: NDArray[np.float64]
+    estimator_weights: NDArray[np.float64]
     errors: NDArray[np.float64]
     n_planned: int
     algorithm: str | None
 
 
-def _write_rounds(rounds: Rounds, writer: Writer) -> dict[str, Any]:
+def _write_rounds(rounds: AdaBoostRounds, writer: Writer) -> dict[str, Any]:
     writer.claim(rounds.n_planned)
-    fields = {"seed": rounds.seed, "says": rounds.says, "errors": rounds.errors}
+    fields = {"seed": rounds.seed, "says": rounds.estimator_weights, "errors": rounds.errors}
     return encode(fields | {"n_planned": rounds.n_planned, "algorithm": rounds.algorithm}, writer)
 
 
-def _read_rounds(record: Record, earlier: dict[str, Any]) -> Rounds:
+def _read_rounds(record: Record, earlier: dict[str, Any]) -> AdaBoostRounds:
     """Return the record, if it is for these members."""
     algorithms: list[str | None]
     if earlier.get("foreign"):
@@ -62,15 +62,20 @@ def _read_rounds(record: Record, earlier: dict[str, Any]) -> Rounds:
     else:
         n_members = len(earlier["ensemble"].trees)
         algorithms = [*CLASSIFICATION_TREES] if earlier["classes"] else [*REGRESSION_TREES]
-    says, errors = (record.array(name, np.float64, n_members) for name in ("says", "errors"))
-    require(((says >= LEAST_SAY) & (says <= MOST_SAY)).all(), "a member's weight is out of range")
+    estimator_weights, errors = (record.array(name, np.float64, n_members) for name in ("says", "errors"))
+    require(
+        ((estimator_weights >= LEAST_ESTIMATOR_WEIGHT) & (estimator_weights <= MOST_ESTIMATOR_WEIGHT)).all(),
+        "a member's weight is out of range",
+    )
     # The margin is for rounding.
     require(((errors >= 0) & (errors <= 1.001)).all(), "a member's error is out of range")
     n_planned = record.integer("n_planned", n_members, 2**63 - 1)
     record.reader.claim(n_planned, "rounds")
     algorithm = record.raw("algorithm")
     require(algorithm in algorithms, "its members are of an unknown kind")
-    return Rounds(record.integer("seed", 0, 2**32 - 1), says, errors, n_planned, algorithm)
+    return AdaBoostRounds(
+        record.integer("seed", 0, 2**32 - 1), estimator_weights, errors, n_planned, algorithm
+    )
 
 
 ROUNDS = Part("rounds", _write_rounds, _read_rounds)
@@ -80,7 +85,7 @@ ROUNDS = Part("rounds", _write_rounds, _read_rounds)
 class AdaBoostState(MetaEstimatorState):
     """The state of AdaBoost."""
 
-    rounds: Rounds
+    rounds: AdaBoostRounds
 
     parts = (*FittedState.parts, FOREIGN, ROUNDS, TREE_PARAMETERS)
 
@@ -88,8 +93,10 @@ class AdaBoostState(MetaEstimatorState):
     def aggregation(self) -> Vote | Median:
         """How the members combine."""
         if self.classes:
-            return Vote(self.ensemble, self.rounds.says, sum(self.n_classes), self.rounds.algorithm)
-        return Median(self.ensemble, self.rounds.says)
+            return Vote(
+                self.ensemble, self.rounds.estimator_weights, sum(self.n_classes), self.rounds.algorithm
+            )
+        return Median(self.ensemble, self.rounds.estimator_weights)
 
     @property
     def tree_class(self) -> type[BaseTree]:

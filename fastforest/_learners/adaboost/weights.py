@@ -1,4 +1,4 @@
-"""The arithmetic of AdaBoost: a member's say, and the rows' weights for the next member.
+"""The arithmetic of AdaBoost: a member's weight, and the rows' weights for the next member.
 
 Sums avoid BLAS, whose result depends on its threads and whose idle threads slow the grower's. No
 ufunc casts an operand: NumPy crashes if it cannot allocate the buffer for that.
@@ -16,15 +16,15 @@ from fastforest._engine.data.specs import check_heaviest
 LEAST_SHARE = float(np.finfo(np.float64).eps)
 # Reweighting puts the last member exactly at chance, and rounding must not let a copy of it pass.
 CHANCE_MARGIN = 1e-12
-# Whatever the learning rate, the members' says add up to a finite number above zero.
-LEAST_SAY, MOST_SAY = 1e-290, 1e290
+# Whatever the learning rate, the members' weights add up to a finite number above zero.
+LEAST_ESTIMATOR_WEIGHT, MOST_ESTIMATOR_WEIGHT = 1e-290, 1e290
 
 
-class Verdict(NamedTuple):
-    """A member's error, and its say, which is None if it is too weak to have one."""
+class MemberScore(NamedTuple):
+    """A member's error, and its weight, which is None if it is too weak to have one."""
 
     error: float
-    say: float | None
+    estimator_weight: float | None
 
 
 class RowWeights:
@@ -42,29 +42,29 @@ class RowWeights:
         self._floor = least if self._counted is None else np.where(self._counted, least, 0.0)
         self._normalise()
 
-    def judge_classifier(self, wrong: NDArray[np.bool_], n_classes: int, learning_rate: float) -> Verdict:
+    def samme_step(self, wrong: NDArray[np.bool_], n_classes: int, learning_rate: float) -> MemberScore:
         """Take a step of SAMME (Zhu, Zou, Rosset and Hastie, 2009)."""
         on_wrong = wrong.astype(np.float64)
         on_wrong *= self.values
         error = float(on_wrong.sum() / self.values.sum())
         if error == 0:
-            return Verdict(0.0, 1.0)
+            return MemberScore(0.0, 1.0)
         if error >= 1 - 1 / n_classes - CHANCE_MARGIN:
-            return Verdict(error, None)
-        say = _bounded(learning_rate * (math.log((1 - error) / error) + math.log(n_classes - 1)))
+            return MemberScore(error, None)
+        estimator_weight = _bounded(learning_rate * (math.log((1 - error) / error) + math.log(n_classes - 1)))
         # Shrinking the right rows cannot overflow, as growing the wrong ones would.
-        self.values *= math.exp(-say)
+        self.values *= math.exp(-estimator_weight)
         np.maximum(self.values, on_wrong, out=self.values)
         self._normalise()
-        return Verdict(error, say)
+        return MemberScore(error, estimator_weight)
 
-    def judge_regressor(self, residuals: NDArray[np.float64], loss: str, learning_rate: float) -> Verdict:
+    def r2_step(self, residuals: NDArray[np.float64], loss: str, learning_rate: float) -> MemberScore:
         """Take a step of AdaBoost.R2 (Drucker, 1997). `residuals` is overwritten."""
         losses = np.abs(residuals, out=residuals)
         if self._counted is not None:
             losses[~self._counted] = 0
         if (largest := losses.max()) == 0:
-            return Verdict(0.0, 1.0)
+            return MemberScore(0.0, 1.0)
         if not largest < math.inf:
             raise ValueError(f"The estimator predicted {largest} for a training row. Boost another one.")
         losses /= largest
@@ -74,14 +74,14 @@ class RowWeights:
             losses = -np.expm1(-losses)
         error = float((self.values * losses).sum() / self.total)
         if error >= 0.5 - CHANCE_MARGIN:
-            return Verdict(error, None)
-        say = _bounded(learning_rate * math.log((1 - error) / error))
+            return MemberScore(error, None)
+        estimator_weight = _bounded(learning_rate * math.log((1 - error) / error))
         # The worst row keeps its weight, so the weights cannot all vanish.
         losses -= losses.max()
-        losses *= say
+        losses *= estimator_weight
         self.values *= np.exp(losses, out=losses)
         self._normalise()
-        return Verdict(error, say)
+        return MemberScore(error, estimator_weight)
 
     def draw(self, seed: int) -> NDArray[Any]:
         """Return a bootstrap in ascending order, with each row drawn in proportion to its weight."""
@@ -96,5 +96,5 @@ class RowWeights:
         np.maximum(self.values, self._floor, out=self.values)
 
 
-def _bounded(say: float) -> float:
-    return min(max(say, LEAST_SAY), MOST_SAY)
+def _bounded(estimator_weight: float) -> float:
+    return min(max(estimator_weight, LEAST_ESTIMATOR_WEIGHT), MOST_ESTIMATOR_WEIGHT)

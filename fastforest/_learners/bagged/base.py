@@ -1,10 +1,9 @@
 """What ensembles whose members draw their own rows share: bags, warm starts and out-of-bag estimates."""
 
-import math
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self, TypeAlias, cast
 
 import numpy as np
@@ -14,27 +13,62 @@ from fastforest._engine.data.odds import relative_weights
 from fastforest._engine.data.ranks import RankedTable
 from fastforest._engine.data.specs import Bags, Rules, Target, check_heaviest
 from fastforest._engine.grow.grower import grow_trees
-from fastforest._estimator.base import Classifier, Regressor
 from fastforest._estimator.checks import is_integer
 from fastforest._estimator.threads import resolve_threads
 from fastforest._input.groups import Groups, count_units, number_groups, read_groups
 from fastforest._input.messages import warn
 from fastforest._input.schema import Schema, TableLike
 from fastforest._input.weights import balance_classes, eligible_rows
-from fastforest._learners.bagged.out_of_bag import OutOfBag, out_of_bag_values
-from fastforest._learners.bagged.plan import Grower, Plan
+from fastforest._learners.bagged.out_of_bag import Metric, OutOfBag, out_of_bag_values, score_out_of_bag
 from fastforest._learners.bagged.sampling import ROWS_UNKNOWN, Batch, Sampling
 from fastforest._learners.bagged.state import BaggedState
 from fastforest._learners.cart.parameters import RandomStateLike, draw_seed
-from fastforest._learners.ensemble.base import BaseEnsemble
-from fastforest._learners.ensemble.progress import progress_bar
-from fastforest._model.scores import r_squared
-from fastforest._model.shares import best_classes, split_by_output, stack_by_output
-
-Metric: TypeAlias = Callable[[Any, Any], float]
+from fastforest._learners.ensemble.base import BaseEnsemble, progress_bar
 
 # The engine counts a bag's draws in 32-bit integers.
 MAX_DRAWS = 2**31 - 1
+
+
+# Takes members' positions in the ensemble and a callback for progress, and returns those members.
+GrowMembers: TypeAlias = Callable[[range, Callable[[int], object] | None], tuple[Any, ...]]
+
+
+@dataclass(frozen=True)
+class FitPlan:
+    """All that decides the new members, so that any of them can be grown anywhere, in any order.
+
+    Attributes
+    ----------
+    state : BaggedState
+        The state that the fit will have, but with no members and nothing that is measured on them.
+    table : array, sparse matrix or frame
+        As the engine reads it or, for members that it cannot grow, as the user gave it.
+    target : Target
+        What the members learn.
+    added : range
+        The new members' positions. Unless there are none, the sampling's last batch is theirs.
+    rules : Rules or None
+        How trees grow. None for other members.
+    params : mapping
+        Keywords for the `fit` of other members.
+    """
+
+    state: BaggedState
+    table: Any
+    target: Target
+    added: range
+    rules: Rules | None = None
+    params: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def sampling(self) -> Sampling:
+        """How all the members draw, earlier ones included."""
+        return self.state.sampling
+
+    def sampling_of(self, positions: range) -> Sampling:
+        """Return how some of the new members draw."""
+        batch = replace(self.sampling.batches[-1], start=positions.start, stop=positions.stop)
+        return Sampling(self.sampling.seed, (batch,))
 
 
 def _same_groups(one: Groups | None, other: Groups | None) -> bool:
@@ -75,14 +109,13 @@ class Bagged(BaseEnsemble):
     # Unless asked for, routed groups are the splitter's alone, as they are with scikit-learn's ensembles.
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": False}
 
-    def _fit(self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None, **params: Any) -> Self:
-        self._check_fit()
-        plan = self._plan(self._earlier, X, y, sample_weight, **params)
+    def _grow(self, plan: FitPlan) -> tuple[Any, ...]:
+        """Return the members that a warm start keeps, and then the plan's, grown on this machine."""
         members = self._earlier.members if self._earlier else ()
-        if plan.added:
-            with self._progress_bar(len(plan.added)) as progress:
-                members += self._grower(plan)(plan.added, progress)
-        return self._adopt_members(self._conclude(plan, members))
+        if not plan.added:
+            return members
+        with self._progress_bar(len(plan.added)) as progress:
+            return members + self._grower(plan)(plan.added, progress)
 
     def _adopt_members(self, state: BaggedState) -> Self:
         """End a fit. The trees that a warm start kept go on reporting their own parameters."""
@@ -106,10 +139,10 @@ class Bagged(BaseEnsemble):
         y: ArrayLike,
         sample_weight: ArrayLike | None,
         groups: ArrayLike | None = None,
-    ) -> Plan:
+    ) -> FitPlan:
         """Read and check the input, and settle how the members that follow the `earlier` ones are grown."""
 
-    def _grower(self, plan: Plan) -> Grower:
+    def _grower(self, plan: FitPlan) -> GrowMembers:
         """Return the function that grows any of the plan's members."""
         rules, schema = cast("Rules", plan.rules), plan.state.schema
         n_threads = resolve_threads(self.n_jobs)
@@ -124,7 +157,7 @@ class Bagged(BaseEnsemble):
 
         return grow
 
-    def _conclude(self, plan: Plan, members: tuple[Any, ...]) -> BaggedState:
+    def _conclude(self, plan: FitPlan, members: tuple[Any, ...]) -> BaggedState:
         """Return the fitted state, given all the members, earlier ones included."""
         state = plan.state.with_members(members)
         if plan.added and state.trees:
@@ -132,9 +165,11 @@ class Bagged(BaseEnsemble):
             state = replace(state, sampling=sampling)
         if not self.oob_score:
             return state
-        return replace(
-            state, out_of_bag=self._score_out_of_bag(self._out_of_bag_values(plan, state), plan.target)
+        values, metric = (
+            self._out_of_bag_values(plan, state),
+            self.oob_score if callable(self.oob_score) else None,
         )
+        return replace(state, out_of_bag=score_out_of_bag(values, plan.target, metric))
 
     @property
     def _earlier(self) -> BaggedState | None:
@@ -172,11 +207,6 @@ class Bagged(BaseEnsemble):
 
     def _column_bags(self, n_columns: int) -> Bags:
         return Bags()
-
-    def _check_bootstrap(self) -> None:
-        if not self.bootstrap and self.max_samples is not None:
-            raise ValueError("max_samples needs a bootstrap. Set bootstrap=True or max_samples=None.")
-        self._check_out_of_bag()
 
     def _check_out_of_bag(self) -> None:
         if not self.bootstrap and self.oob_score:
@@ -220,35 +250,8 @@ class Bagged(BaseEnsemble):
             )
         return max(int(n_draws), 1)
 
-    def _out_of_bag_values(self, plan: Plan, state: BaggedState) -> NDArray[np.float64]:
+    def _out_of_bag_values(self, plan: FitPlan, state: BaggedState) -> NDArray[np.float64]:
         return out_of_bag_values(state.ensemble, plan.sampling, plan.table, resolve_threads(self.n_jobs))
-
-    def _score_out_of_bag(self, values: NDArray[np.float64], target: Target) -> OutOfBag:
-        scored = ~np.isnan(values[:, 0])
-        if n_unscored := len(values) - np.count_nonzero(scored):
-            warn(
-                f"{n_unscored} of {len(values)} rows were never out of bag. Their out-of-bag predictions are "
-                "NaN, and oob_score_ leaves them out. Raise n_estimators to cover them."
-            )
-        if target.weights is not None:
-            scored &= target.weights > 0
-        if not scored.any():
-            return OutOfBag(values, math.nan)
-        truth, predicted = target.values[scored], self._decide(values[scored], target)
-        if truth.shape[1] == 1:
-            truth, predicted = truth[:, 0], predicted[:, 0]
-        metric = self.oob_score if callable(self.oob_score) else self._default_metric
-        return OutOfBag(values, metric(truth, predicted))
-
-    @staticmethod
-    @abstractmethod
-    def _decide(values: NDArray[np.float64], target: Target) -> NDArray[Any]:
-        """Turn mean leaf values into predictions of the encoded target, with a column for each output."""
-
-    @staticmethod
-    @abstractmethod
-    def _default_metric(truth: NDArray[Any], predicted: NDArray[Any]) -> float:
-        """Score out-of-bag predictions when `oob_score` is not a function."""
 
     @property
     def estimators_samples_(self) -> list[NDArray[np.int32]]:
@@ -273,42 +276,3 @@ class Bagged(BaseEnsemble):
         if (estimate := self._fitted.out_of_bag) is None:
             raise AttributeError("This model has no out-of-bag estimate. Fit it with oob_score=True.")
         return estimate
-
-
-class BaggedClassifier(Classifier, Bagged):
-    """A bagged ensemble that averages class shares."""
-
-    @property
-    def oob_decision_function_(self) -> NDArray[np.float64]:
-        """Each training row's class probabilities from the trees that did not draw it; NaN if all did.
-
-        With several outputs the shape is (n_rows, max_n_classes, n_outputs), padded with zeros.
-        """
-        values, widths = self._out_of_bag.values, self._fitted.n_classes
-        return values if len(widths) == 1 else stack_by_output(values, widths).transpose(0, 2, 1)
-
-    @staticmethod
-    def _decide(values: NDArray[np.float64], target: Target) -> NDArray[Any]:
-        return best_classes(split_by_output(values, target.n_classes))
-
-    @staticmethod
-    def _default_metric(truth: NDArray[Any], predicted: NDArray[Any]) -> float:
-        return float((truth == predicted).reshape(len(truth), -1).all(axis=1).mean())
-
-
-class BaggedRegressor(Regressor, Bagged):
-    """A bagged ensemble that averages numbers."""
-
-    @property
-    def oob_prediction_(self) -> NDArray[np.float64]:
-        """Each training row's prediction from the trees that did not draw it; NaN if all did."""
-        values = self._out_of_bag.values
-        return values[:, 0] if values.shape[1] == 1 else values
-
-    @staticmethod
-    def _decide(values: NDArray[np.float64], target: Target) -> NDArray[Any]:
-        return values
-
-    @staticmethod
-    def _default_metric(truth: NDArray[Any], predicted: NDArray[Any]) -> float:
-        return r_squared(truth, predicted) if len(truth) > 1 else math.nan

@@ -30,8 +30,8 @@ from fastforest._input.indexing import match_table, open_table
 from fastforest._input.schema import Schema, TableLike
 from fastforest._input.targets import warn_of_column
 from fastforest._input.weights import read_weights
-from fastforest._learners.bagged.base import Bagged, Metric
-from fastforest._learners.bagged.plan import Grower, Plan
+from fastforest._learners.bagged.base import Bagged, FitPlan, GrowMembers
+from fastforest._learners.bagged.out_of_bag import Metric
 from fastforest._learners.bagged.sampling import Sampling
 from fastforest._learners.bagged.state import BaggedState
 from fastforest._learners.bagging import members as bagging_members
@@ -39,8 +39,8 @@ from fastforest._learners.bagging.narrowing import narrow_parameters, narrow_sch
 from fastforest._learners.bagging.state import BaggingState
 from fastforest._learners.cart.base import BaseTree
 from fastforest._learners.cart.parameters import CategoricalFeatures, RandomStateLike, count_features
+from fastforest._learners.ensemble.base import progress_bar
 from fastforest._learners.ensemble.members import has_tags
-from fastforest._learners.ensemble.progress import progress_bar
 from fastforest._learners.ensemble.state import EnsembleState, ForeignMembers, TreeClasses
 from fastforest._model.rewrite import narrow_tree
 
@@ -54,7 +54,7 @@ class BaseBagging(Bagged):
     _descriptions: ClassVar[Descriptions] = {
         "estimator": (
             "estimator or None",
-            "What each member is a copy of. None is a fully grown CART tree. fastforest's lone trees grow "
+            "What each member is a copy of. None is a fully grown CART tree. fastforest's single trees grow "
             "in threads on a table that is ranked once. Any other estimator is fitted through joblib on the "
             "table as it was given, and the model can then be pickled but not saved.",
         ),
@@ -136,7 +136,10 @@ class BaseBagging(Bagged):
         self
             The fitted ensemble.
         """
-        return self._fit(X, y, sample_weight, groups=groups, **fit_params)
+        self._check_fit()
+        plan = self._plan(self._earlier, X, y, sample_weight, groups, **fit_params)
+        members = self._grow(plan)
+        return self._adopt_members(self._conclude(plan, members))
 
     def _check_fit(self) -> None:
         check_parameters(self, self._choices)
@@ -190,7 +193,7 @@ class BaseBagging(Bagged):
         sample_weight: ArrayLike | None,
         groups: ArrayLike | None = None,
         **fit_params: Any,
-    ) -> Plan:
+    ) -> FitPlan:
         if groups is not None and self._members_request_groups:
             fit_params["groups"] = groups
         params = self._route("fit", "fit", fit_params)
@@ -203,7 +206,7 @@ class BaseBagging(Bagged):
             state = BaggingState(
                 schema, classes, NO_TREES, schema.n_columns, sampling=sampling, foreign=foreign
             )
-            return Plan(state, table, target, added, params=params)
+            return FitPlan(state, table, target, added, params=params)
 
         tree = self._template
         if (own := read_weights(params.get("sample_weight"), table.shape[0])) is not None:
@@ -217,23 +220,23 @@ class BaseBagging(Bagged):
         per_node = count_features(getattr(tree, "max_features", None), n_drawn)
         rules = replace(tree._tree_rules(schema, target, in_ensemble=True), max_features=per_node)
         state = BaggingState(schema, classes, NO_TREES, per_node, sampling=sampling, grown_as=type(tree))
-        return Plan(state, table, target, added, rules)
+        return FitPlan(state, table, target, added, rules)
 
-    def _grower(self, plan: Plan) -> Grower:
+    def _grower(self, plan: FitPlan) -> GrowMembers:
         if self._grows_trees:
             return super()._grower(plan)
         target = plan.sampling.batches[-1].tree_target(plan.target)
-        lesson = bagging_members.Lesson(self.estimator, plan.table, target, plan.params)
+        task = bagging_members.MemberTask(self.estimator, plan.table, target, plan.params)
 
         def grow(positions: range, progress: Callable[[int], object] | None) -> tuple[Any, ...]:
             own = plan.sampling_of(positions)
             seeds = tree_seeds(own.seed, positions.start, positions.stop).tolist()
             draws = zip(seeds, own.counts(), _listed_columns(own, plan.state.schema), strict=True)
-            return bagging_members.fit_members(lesson, draws, self._n_workers, progress)
+            return bagging_members.fit_members(task, draws, self._n_workers, progress)
 
         return grow
 
-    def _out_of_bag_values(self, plan: Plan, state: BaggedState) -> NDArray[np.float64]:
+    def _out_of_bag_values(self, plan: FitPlan, state: BaggedState) -> NDArray[np.float64]:
         if state.trees:
             return super()._out_of_bag_values(plan, state)
         columns = _listed_columns(plan.sampling, state.schema)

@@ -7,14 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils.metaestimators import available_if
 
-from fastforest._estimator.base import Probabilities
+from fastforest._estimator.base import Classifier, Probabilities, Regressor
 from fastforest._estimator.checks import BOOLEAN, NONE, Choices
 from fastforest._estimator.docs import documented
 from fastforest._estimator.snapshots import on_snapshot
 from fastforest._input.labels import Labels
 from fastforest._input.schema import TableLike
 from fastforest._input.weights import ClassWeight
-from fastforest._learners.bagged.base import BaggedClassifier, BaggedRegressor
 from fastforest._learners.bagging import members as bagging_members
 from fastforest._learners.bagging.base import BaseBagging
 from fastforest._learners.ensemble.members import ESTIMATOR
@@ -27,7 +26,7 @@ def _members_decide(model: BaseBagging) -> bool:
 
 
 @documented
-class BaggingClassifier(BaseBagging, BaggedClassifier):
+class BaggingClassifier(BaseBagging, Classifier):
     """Copies of a classifier, each fitted on random rows and columns, whose probabilities are averaged.
 
     {parameters}
@@ -152,9 +151,17 @@ class BaggingClassifier(BaseBagging, BaggedClassifier):
         scores = self._answers(X, lambda member, own: member.decision_function(own, **routed))
         return reduce(np.add, scores) / len(self)
 
+    @property
+    def oob_decision_function_(self) -> NDArray[np.float64]:
+        """Each training row's class probabilities from the trees that did not draw it; NaN if all did.
+
+        With several outputs the shape is (n_rows, max_n_classes, n_outputs), padded with zeros.
+        """
+        return self._out_of_bag.predictions(self._fitted.n_classes)
+
 
 @documented
-class BaggingRegressor(BaseBagging, BaggedRegressor):
+class BaggingRegressor(BaseBagging, Regressor):
     """Copies of a regressor, each fitted on random rows and columns, whose predictions are averaged.
 
     {parameters}
@@ -205,3 +212,8 @@ class BaggingRegressor(BaseBagging, BaggedRegressor):
             return super().predict(X)
         values = self._mean_answer(X, routed)
         return values[:, 0] if values.shape[1] == 1 else values
+
+    @property
+    def oob_prediction_(self) -> NDArray[np.float64]:
+        """Each training row's prediction from the trees that did not draw it; NaN if all did."""
+        return self._out_of_bag.predictions(())

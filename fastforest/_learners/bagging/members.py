@@ -31,7 +31,7 @@ FITS_PER_STEP = 2
 
 
 @dataclass(frozen=True)
-class Lesson:
+class MemberTask:
     """What every member is fitted on, before it draws its rows and columns."""
 
     estimator: Any
@@ -39,7 +39,7 @@ class Lesson:
     target: Target
     params: Mapping[str, Any]
 
-    def teach(self, seed: int, counts: Counts, columns: NDArray[np.intp]) -> Any:
+    def fit_member(self, seed: int, counts: Counts, columns: NDArray[np.intp]) -> Any:
         """Return a member fitted on one bag."""
         member, weights = seeded_clone(self.estimator, seed), self.target.weights
         y = self.target.values[:, 0] if self.target.values.shape[1] == 1 else self.target.values
@@ -82,19 +82,19 @@ def _part(table: Any, rows: NDArray[np.intp] | None, columns: NDArray[np.intp]) 
 
 
 def fit_members(
-    lesson: Lesson,
+    task: MemberTask,
     draws: Iterable[tuple[int, Counts, NDArray[np.intp]]],
     n_jobs: int | None,
     progress: Callable[[int], object] | None,
 ) -> tuple[Any, ...]:
     """Return a member for each seed, with its counts of rows and its columns."""
-    # The table goes to the workers as an array within the lesson, which joblib maps into memory if large.
-    tasks = (delayed(lesson.teach)(*draw) for draw in draws)
+    # The table goes to the workers as an array within the task, which joblib maps into memory if large.
+    calls = (delayed(task.fit_member)(*draw) for draw in draws)
     with Parallel(n_jobs) as parallel:
         if progress is None:
-            return tuple(parallel(tasks))
+            return tuple(parallel(calls))
         members: list[Any] = []
-        while step := list(islice(tasks, FITS_PER_STEP * effective_n_jobs(n_jobs))):
+        while step := list(islice(calls, FITS_PER_STEP * effective_n_jobs(n_jobs))):
             members += parallel(step)
             progress(len(members))
         return tuple(members)

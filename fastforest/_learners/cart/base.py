@@ -1,5 +1,6 @@
-"""The base of all lone trees, and that of the CART trees."""
+"""The base of all single trees, and that of the CART trees."""
 
+import math
 from abc import abstractmethod
 from typing import ClassVar, Self
 
@@ -16,17 +17,20 @@ from fastforest._engine.grow.grower import grow_trees
 from fastforest._engine.predict.predictor import Ensemble
 from fastforest._engine.tree import Tree
 from fastforest._estimator.base import Estimator
-from fastforest._estimator.checks import check_parameters
+from fastforest._estimator.checks import check_parameters, is_integer
 from fastforest._estimator.docs import Descriptions, documented
 from fastforest._estimator.snapshots import cached_view
 from fastforest._estimator.state import FittedState
 from fastforest._estimator.threads import resolve_threads
 from fastforest._input.labels import Labels
 from fastforest._input.schema import Schema, TableLike
+from fastforest._input.targets import check_counts
+from fastforest._learners.cart.monotonic import Constraints, read_constraints
 from fastforest._learners.cart.parameters import (
+    CRITERION_ALIASES,
     CategoricalFeatures,
-    GrowthParameters,
     RandomStateLike,
+    count_features,
     draw_seed,
 )
 from fastforest._learners.cart.pruning import pruning_path
@@ -53,7 +57,7 @@ class TreeState(FittedState):
 
 
 class BaseTree(Estimator):
-    """What all lone trees share.
+    """What all single trees share.
 
     An ensemble can grow any of them in the engine, from its `_tree_rules` and `_n_levels`.
     """
@@ -158,15 +162,45 @@ class BaseTree(Estimator):
         return TreeView(state.ensemble, state.schema, state.n_classes)
 
 
-class CartTree(GrowthParameters, BaseTree):
+class CartTree(BaseTree):
     """What the classification and regression trees share."""
 
+    criterion: str
+    max_depth: int | None
+    min_samples_split: float
+    min_samples_leaf: float
+    min_weight_fraction_leaf: float
+    max_features: float | str | None
+    max_leaf_nodes: int | None
+    min_impurity_decrease: float
+    ccp_alpha: float
+    monotonic_cst: Constraints
     splitter: str
     random_state: RandomStateLike
 
     def _tree_rules(self, schema: Schema, target: Target, *, in_ensemble: bool) -> Rules:
-        return self._rules(
-            schema, target, in_ensemble=in_ensemble, random_thresholds=self.splitter == "random"
+        random_thresholds = self.splitter == "random"
+        if self.criterion == "poisson":
+            check_counts(target.values, target.weights)
+        n_rows = len(target.values) if target.weights is None else int(np.count_nonzero(target.weights))
+        n_columns = schema.n_columns
+        max_features = count_features(self.max_features, n_columns)
+        # No limit means more past the number of rows, and clipping there keeps it within a C integer.
+        ceiling = n_rows + 1
+        return Rules(
+            criterion=CRITERION_ALIASES.get(self.criterion, str(self.criterion)),
+            max_features=max_features,
+            shuffle_features=in_ensemble or random_thresholds or max_features < n_columns,
+            random_thresholds=random_thresholds,
+            max_depth=_clip(self.max_depth, ceiling),
+            max_leaf_nodes=_clip(self.max_leaf_nodes, ceiling),
+            min_samples_split=max(min(_count_rows(self.min_samples_split, n_rows), ceiling), 2),
+            min_samples_leaf=min(_count_rows(self.min_samples_leaf, n_rows), ceiling),
+            min_weight_fraction_leaf=float(self.min_weight_fraction_leaf),
+            min_impurity_decrease=float(self.min_impurity_decrease),
+            ccp_alpha=float(self.ccp_alpha),
+            order_levels_once=in_ensemble,
+            monotonic=read_constraints(self.monotonic_cst, schema, target),
         )
 
     @documented
@@ -191,3 +225,18 @@ class CartTree(GrowthParameters, BaseTree):
     def max_features_(self) -> int:
         """The number of columns that `max_features` came to."""
         return self._fitted.max_features
+
+
+# The parameters that an ensemble of CART trees hands on to them.
+GROWTH_PARAMETERS = ({*CartTree.__annotations__} - {"splitter", "random_state"}) | {
+    "categorical_features",
+    "n_jobs",
+}
+
+
+def _clip(limit: int | None, ceiling: int) -> int | None:
+    return None if limit is None else min(int(limit), ceiling)
+
+
+def _count_rows(amount: float, n_rows: int) -> int:
+    return int(amount) if is_integer(amount) else math.ceil(amount * n_rows)

@@ -1,1 +1,1 @@
-"""What every ensemble shares: its members, their seeds and its progress bar."""
+"""What every ensemble shares: its state, its members, their seeds and its progress bar."""

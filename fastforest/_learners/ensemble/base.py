@@ -1,10 +1,11 @@
 """What every ensemble shares: it is a sequence of members, each with a seed of its own."""
 
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import replace
-from typing import Any, Self, cast
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 
@@ -19,7 +20,7 @@ from fastforest._learners.ensemble.state import EnsembleState, TreeParameters
 class BaseEnsemble(Estimator):
     """An estimator that can be counted, indexed and iterated, as its `estimators_` can."""
 
-    _state_class = EnsembleState
+    _state_class: ClassVar[type[EnsembleState]] = EnsembleState
     _fitted: EnsembleState
 
     @property
@@ -85,3 +86,16 @@ class BaseEnsemble(Estimator):
 def member_seed(seed: int, index: int) -> int:
     """Return the `random_state` of a member."""
     return int(tree_seeds(seed, index, index + 1)[0]) % 2**32
+
+
+@contextmanager
+def progress_bar(verbose: int, n_trees: int, unit: str = "tree") -> Iterator[Callable[[int], object] | None]:
+    """Show a bar on standard error and yield a callback for the count of finished trees; None if quiet."""
+    if not verbose:
+        yield None
+        return
+    from tqdm import tqdm  # Imported here so that quiet fits do not pay for it.
+
+    with tqdm(total=n_trees, desc="Growing", unit=unit) as bar:
+        yield lambda n_finished: bar.update(n_finished - bar.n)
+        bar.update(n_trees - bar.n)

@@ -10,7 +10,7 @@ from sklearn.base import clone
 
 from fastforest._engine.data.specs import Bags, Target
 from fastforest._engine.predict.predictor import Ensemble
-from fastforest._estimator.base import Regressor
+from fastforest._estimator.base import Classifier, Regressor
 from fastforest._estimator.checks import BOOLEAN, MAPPING, MAPPINGS, NONE, Choices, check_parameters, one_of
 from fastforest._estimator.docs import Descriptions, documented
 from fastforest._estimator.snapshots import cached_view
@@ -19,12 +19,11 @@ from fastforest._estimator.threads import resolve_threads
 from fastforest._input.schema import Schema, TableLike
 from fastforest._input.targets import read_quantiles
 from fastforest._input.weights import ClassWeight
-from fastforest._learners.bagged.base import Bagged, BaggedClassifier, BaggedRegressor
-from fastforest._learners.bagged.plan import Plan
+from fastforest._learners.bagged.base import Bagged, FitPlan
 from fastforest._learners.bagged.state import BaggedState
-from fastforest._learners.cart.base import BaseTree
+from fastforest._learners.cart.base import GROWTH_PARAMETERS, BaseTree
 from fastforest._learners.cart.estimators import DecisionTreeClassifier, DecisionTreeRegressor
-from fastforest._learners.cart.parameters import GROWTH_PARAMETERS, GrowthParameters
+from fastforest._learners.cart.parameters import CategoricalFeatures
 from fastforest._learners.ensemble.state import EnsembleState
 from fastforest._learners.forest.calibration import calibrate
 from fastforest._learners.forest.state import ForestState
@@ -35,9 +34,10 @@ from fastforest._model.quantiles import KeptTargets, keep_targets, leaf_quantile
 TREES_PER_FOLD = 32
 
 
-class BaseForest(GrowthParameters, Bagged):
+class BaseForest(Bagged):
     """What random forests and extra trees share."""
 
+    categorical_features: CategoricalFeatures
     _tree_class: ClassVar[type[BaseTree]]
     _splitter: ClassVar[str] = "best"
     _state_class = ForestState
@@ -60,11 +60,16 @@ class BaseForest(GrowthParameters, Bagged):
         self
             The fitted forest.
         """
-        return self._fit(X, y, sample_weight, groups=groups)
+        self._check_fit()
+        plan = self._plan(self._earlier, X, y, sample_weight, groups)
+        trees = self._grow(plan)
+        return self._adopt_members(self._conclude(plan, trees))
 
     def _check_fit(self) -> None:
         check_parameters(self, self._choices)
-        self._check_bootstrap()
+        if not self.bootstrap and self.max_samples is not None:
+            raise ValueError("max_samples needs a bootstrap. Set bootstrap=True or max_samples=None.")
+        self._check_out_of_bag()
 
     def _read_table(self, X: TableLike, earlier: BaggedState | None) -> tuple[Schema, Any]:
         n_threads = resolve_threads(self.n_jobs)
@@ -79,13 +84,13 @@ class BaseForest(GrowthParameters, Bagged):
         y: ArrayLike,
         sample_weight: ArrayLike | None,
         groups: ArrayLike | None = None,
-    ) -> Plan:
+    ) -> FitPlan:
         schema, values = self._read_table(X, earlier)
         target, classes = self._read_target(y, sample_weight, values.shape[0], earlier)
-        rules = self._rules(schema, target, in_ensemble=True, random_thresholds=self._splitter == "random")
+        rules = self._template._tree_rules(schema, target, in_ensemble=True)
         sampling, added = self._draws(schema, target, groups, earlier)
         state = ForestState(schema, classes, NO_TREES, rules.max_features, sampling=sampling)
-        return Plan(state, values, target, added, rules)
+        return FitPlan(state, values, target, added, rules)
 
     @documented
     def apply(self, X: TableLike) -> NDArray[np.intp]:
@@ -121,7 +126,11 @@ class BaseForest(GrowthParameters, Bagged):
         return self._tree_template(self._fitted)
 
     def _tree_template(self, state: EnsembleState) -> BaseTree:
-        parameters = {name: getattr(self, name) for name in (*GROWTH_PARAMETERS, "n_jobs")}
+        return self._template
+
+    @property
+    def _template(self) -> BaseTree:
+        parameters = {name: getattr(self, name) for name in GROWTH_PARAMETERS}
         return self._tree_class(**parameters, splitter=self._splitter)
 
     @property
@@ -137,12 +146,12 @@ class BaseForest(GrowthParameters, Bagged):
         return tuple(self._fitted_trees(self._fitted.sampling.seed, self._fitted.classes))
 
 
-class ForestClassifier(BaggedClassifier, BaseForest):
+class ForestClassifier(Classifier, BaseForest):
     """A forest whose classes can be balanced in each bag."""
 
     _tree_class = DecisionTreeClassifier
     _choices: ClassVar[Choices] = {
-        **BaggedClassifier._choices,
+        **Classifier._choices,
         "class_weight": (MAPPING, MAPPINGS, one_of("balanced", "balanced_subsample"), NONE),
     }
     _descriptions: ClassVar[Descriptions] = {
@@ -164,8 +173,16 @@ class ForestClassifier(BaggedClassifier, BaseForest):
     def _bags(self, n_rows: int, n_units: int) -> Bags:
         return replace(super()._bags(n_rows, n_units), balance_classes=self._balances_bags)
 
+    @property
+    def oob_decision_function_(self) -> NDArray[np.float64]:
+        """Each training row's class probabilities from the trees that did not draw it; NaN if all did.
 
-class ForestRegressor(BaggedRegressor, BaseForest):
+        With several outputs the shape is (n_rows, max_n_classes, n_outputs), padded with zeros.
+        """
+        return self._out_of_bag.predictions(self._fitted.n_classes)
+
+
+class ForestRegressor(Regressor, BaseForest):
     """A forest that can keep its leaves' targets, and predict their quantiles."""
 
     keep_targets: bool
@@ -186,7 +203,7 @@ class ForestRegressor(BaggedRegressor, BaseForest):
         y: ArrayLike,
         sample_weight: ArrayLike | None,
         groups: ArrayLike | None = None,
-    ) -> Plan:
+    ) -> FitPlan:
         kept = cast("ForestState", earlier).leaf_targets if self.keep_targets and earlier else None
         if self.keep_targets and earlier and not kept:
             raise ValueError(
@@ -203,7 +220,7 @@ class ForestRegressor(BaggedRegressor, BaseForest):
             )
         return replace(plan, state=replace(cast("ForestState", plan.state), leaf_targets=kept))
 
-    def _conclude(self, plan: Plan, members: tuple[Any, ...]) -> BaggedState:
+    def _conclude(self, plan: FitPlan, members: tuple[Any, ...]) -> BaggedState:
         state = cast("ForestState", super()._conclude(plan, members))
         if not (self.keep_targets and plan.added):
             return state
@@ -214,7 +231,7 @@ class ForestRegressor(BaggedRegressor, BaseForest):
         calibration = calibrate(grow, plan.table, plan.target, groups, plan.sampling.seed, n_threads)
         return replace(state, leaf_targets=KeptTargets(by_leaf, calibration))
 
-    def _grow_fold(self, plan: Plan, target: Target, seed: int) -> Ensemble:
+    def _grow_fold(self, plan: FitPlan, target: Target, seed: int) -> Ensemble:
         """Grow a small forest like this one, on a target whose held-out rows have no weight."""
         small = clone(self).set_params(n_estimators=min(self.n_estimators, TREES_PER_FOLD), random_state=seed)
         sampling, added = small._draws(plan.state.schema, target, plan.sampling.batches[-1].bags.groups, None)
@@ -253,3 +270,8 @@ class ForestRegressor(BaggedRegressor, BaseForest):
         wanted = read_quantiles(quantiles)
         values = state.encode(X, n_threads)
         return leaf_quantiles(state.leaf_targets, state.ensemble, values, wanted, n_threads)
+
+    @property
+    def oob_prediction_(self) -> NDArray[np.float64]:
+        """Each training row's prediction from the trees that did not draw it; NaN if all did."""
+        return self._out_of_bag.predictions(())

@@ -18,20 +18,19 @@ from fastforest._estimator.threads import resolve_threads
 from fastforest._input.messages import warn
 from fastforest._input.schema import Schema, TableLike
 from fastforest._input.targets import check_counts
+from fastforest._learners.cart.base import GROWTH_PARAMETERS
 from fastforest._learners.cart.estimators import DecisionTreeRegressor
 from fastforest._learners.cart.parameters import (
-    GROWTH_PARAMETERS,
     CategoricalFeatures,
     RandomStateLike,
     draw_seed,
 )
-from fastforest._learners.ensemble.base import BaseEnsemble
-from fastforest._learners.ensemble.progress import progress_bar
+from fastforest._learners.ensemble.base import BaseEnsemble, progress_bar
 from fastforest._learners.ensemble.state import EnsembleState
-from fastforest._learners.gradient_boosting.loop import Loop
+from fastforest._learners.gradient_boosting.loop import BoostingLoop
 from fastforest._learners.gradient_boosting.losses import Floats, Loss, make_loss
 from fastforest._learners.gradient_boosting.parameters import DESCRIPTIONS
-from fastforest._learners.gradient_boosting.rows import Rows, divide_rows
+from fastforest._learners.gradient_boosting.rows import RowSubset, divide_rows
 from fastforest._learners.gradient_boosting.start import constant_estimator, fit_initial, starting_scores
 from fastforest._learners.gradient_boosting.state import Boosting, BoostingState
 from fastforest._model.importances import pooled_importances
@@ -133,7 +132,7 @@ class BaseBoosting(BaseEnsemble, RecursiveDependence):
 
     def _open_loop(
         self, X: TableLike, schema: Schema, values: Any, target: Target, earlier: Boosting | None
-    ) -> Loop:
+    ) -> BoostingLoop:
         n_threads, n_classes = resolve_threads(self.n_jobs), sum(target.n_classes)
         loss = self._make_loss(self.loss, n_classes, n_threads)
         if self.loss == "poisson":
@@ -147,7 +146,7 @@ class BaseBoosting(BaseEnsemble, RecursiveDependence):
         start = np.broadcast_to(starting_scores(boosting, X, n_rows, n_classes), (loss.width, n_rows))
         table = RankedTable(training.values, n_threads, False, schema.n_levels, self.max_bins)
         newton, subsample = self.split_gain == "newton", float(self.subsample)
-        return Loop(
+        return BoostingLoop(
             boosting,
             start,
             training,
@@ -164,14 +163,14 @@ class BaseBoosting(BaseEnsemble, RecursiveDependence):
         return make_loss(name, n_classes, n_threads=n_threads)
 
     def _member(self) -> DecisionTreeRegressor:
-        names = {*GROWTH_PARAMETERS, "n_jobs"} - {"criterion"}
+        names = GROWTH_PARAMETERS - {"criterion"}
         return DecisionTreeRegressor(**{name: getattr(self, name) for name in names})
 
     def _tree_template(self, state: EnsembleState) -> DecisionTreeRegressor:
         return self._member()
 
     def _rules(self, schema: Schema, target: Target, loss: Loss) -> Rules:
-        rules = self._member()._rules(schema, target, in_ensemble=True)
+        rules = self._member()._tree_rules(schema, target, in_ensemble=True)
         newton = self.split_gain == "newton"
         unit = 1.0 if target.weights is None else float((target.weights / len(target.weights)).sum())
         if self.loss == "poisson":  # Its Hessians are on the target's scale, and rates can be tiny.
@@ -184,13 +183,13 @@ class BaseBoosting(BaseEnsemble, RecursiveDependence):
             min_hessian=MIN_HESSIAN * unit if newton and loss.is_curved else 0.0,
         )
 
-    def _begin(self, X: TableLike, training: Rows, loss: Loss, seed: int) -> Boosting:
+    def _begin(self, X: TableLike, training: RowSubset, loss: Loss, seed: int) -> Boosting:
         if self.init is None:
             return Boosting(str(self.loss), seed, loss.link.to_scores(loss.best_constant(training.truth))[0])
         init = "zero" if isinstance(self.init, str) else fit_initial(self.init, X, training)
         return Boosting(str(self.loss), seed, np.zeros(loss.width), init)
 
-    def _make_rounds(self, loop: Loop, should_stop: Callable[[int], object]) -> None:
+    def _make_rounds(self, loop: BoostingLoop, should_stop: Callable[[int], object]) -> None:
         def has_stalled() -> bool:
             return self.n_iter_no_change is not None and loop.has_stalled(
                 int(self.n_iter_no_change), self.tol

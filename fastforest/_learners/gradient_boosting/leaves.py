@@ -4,7 +4,7 @@ import numpy as np
 
 from fastforest._engine.grow.booster import Booster
 from fastforest._engine.tree import Tree
-from fastforest._learners.gradient_boosting.losses import Floats, Loss, SearchedLoss, Truth
+from fastforest._learners.gradient_boosting.losses import Floats, Loss, SearchedLoss, WeightedTarget
 from fastforest._model.nodes import first_children, is_leaf, split_features
 from fastforest._model.rewrite import with_leaf_values
 
@@ -39,7 +39,9 @@ def damped(loss: Loss, steps: Floats, rate: float) -> Floats:
     return values.clip(-limits, limits)
 
 
-def searched_values(booster: Booster, tree: Tree, loss: SearchedLoss, truth: Truth, scores: Floats) -> Floats:
+def searched_values(
+    booster: Booster, tree: Tree, loss: SearchedLoss, truth: WeightedTarget, scores: Floats
+) -> Floats:
     """Return the value that the loss finds for each leaf, and 0 for the other nodes."""
     values = np.zeros(tree.n_nodes)
     for leaf, rows in booster.leaf_rows():

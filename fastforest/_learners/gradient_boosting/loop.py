@@ -16,8 +16,8 @@ from fastforest._engine.predict.predictor import Ensemble
 from fastforest._engine.tree import Tree
 from fastforest._learners.gradient_boosting import leaves
 from fastforest._learners.gradient_boosting.losses import Floats, Huber, Loss, Quantile, SearchedLoss
-from fastforest._learners.gradient_boosting.rows import Rows
-from fastforest._learners.gradient_boosting.state import Boosting, Round
+from fastforest._learners.gradient_boosting.rows import RowSubset
+from fastforest._learners.gradient_boosting.state import Boosting, RoundStats
 from fastforest._learners.gradient_boosting.ties import Subgradients, tie_margins
 from fastforest._model.importances import column_gains
 from fastforest._model.nodes import leaf_values
@@ -28,7 +28,7 @@ from fastforest._model.tables import by_rows
 MAX_STEP = 1e101
 
 
-class Loop:
+class BoostingLoop:
     """A model while it gains rounds.
 
     Attributes
@@ -43,8 +43,8 @@ class Loop:
         self,
         earlier: Boosting,
         start: Floats,
-        training: Rows,
-        held: Rows | None,
+        training: RowSubset,
+        held: RowSubset | None,
         table: RankedTable,
         loss: Loss,
         rules: Rules,
@@ -125,7 +125,7 @@ class Loop:
             bag_loss, oob_loss = self._loss_of(self.in_bag), self._loss_of(~self.in_bag)
         whole_loss = self._differentiate()
         train_loss = whole_loss if self.in_bag is None else bag_loss
-        self.rounds.append(Round(rate, train_loss, oob_loss, before - oob_loss, held_loss))
+        self.rounds.append(RoundStats(rate, train_loss, oob_loss, before - oob_loss, held_loss))
 
     def _allow_for_ties(self) -> Subgradients | None:
         loss, truth = self.loss, self.training.truth

@@ -19,13 +19,13 @@ TIE = 1e-12
 MAX_LEAF_VALUE = 20.0
 
 
-class Truth(NamedTuple):
+class WeightedTarget(NamedTuple):
     """Some rows' targets or class codes, and their shares of the weight: None if those are equal."""
 
     y: Floats
     shares: Floats | None = None
 
-    def take(self, rows: NDArray[Any]) -> "Truth":
+    def take(self, rows: NDArray[Any]) -> "WeightedTarget":
         """Return that of some of the rows."""
         return weighted(self.y[rows], None if self.shares is None else self.shares[rows])
 
@@ -45,12 +45,12 @@ class Truth(NamedTuple):
         return float(amounts[order[below.searchsorted(level * below[-1])]])
 
 
-def weighted(y: Floats, weights: Floats | None) -> Truth:
+def weighted(y: Floats, weights: Floats | None) -> WeightedTarget:
     """Return the truth of rows with positive weights on any scale."""
     if weights is None or weights.min() == weights.max():
-        return Truth(y)
+        return WeightedTarget(y)
     relative = weights / weights.max()
-    return Truth(y, relative / relative.sum())
+    return WeightedTarget(y, relative / relative.sum())
 
 
 class Loss(ABC):
@@ -83,15 +83,17 @@ class Loss(ABC):
         self.alpha, self.n_threads = alpha, n_threads
 
     @abstractmethod
-    def differentiate(self, truth: Truth, scores: Floats, residuals: Floats, hessians: Floats) -> float:
+    def differentiate(
+        self, truth: WeightedTarget, scores: Floats, residuals: Floats, hessians: Floats
+    ) -> float:
         """Write each row's unweighted negative gradient and Hessian, and return the mean loss."""
 
-    def mean(self, truth: Truth, scores: Floats) -> float:
+    def mean(self, truth: WeightedTarget, scores: Floats) -> float:
         """Return the weighted mean loss."""
         scores = np.ascontiguousarray(scores)
         return self.differentiate(truth, scores, np.empty_like(scores), np.empty_like(scores))
 
-    def best_constant(self, truth: Truth) -> Floats:
+    def best_constant(self, truth: WeightedTarget) -> Floats:
         """Return the best prediction that ignores the table, as `predict` would give it for one row."""
         mean = truth.mean(truth.y)
         return np.array([[1 - mean, mean] if self.task == "binary" else mean])
@@ -107,7 +109,9 @@ class SquaredError(Loss):
     name, task, link = "squared_error", "regression", IDENTITY
     factor = 2.0
 
-    def differentiate(self, truth: Truth, scores: Floats, residuals: Floats, hessians: Floats) -> float:
+    def differentiate(
+        self, truth: WeightedTarget, scores: Floats, residuals: Floats, hessians: Floats
+    ) -> float:
         errors = np.subtract(truth.y, scores[0], out=residuals[0])
         return truth.mean(np.square(errors, out=hessians[0]))
 
@@ -119,7 +123,9 @@ class Poisson(Loss):
     factor = 2.0
     is_curved = True
 
-    def differentiate(self, truth: Truth, scores: Floats, residuals: Floats, hessians: Floats) -> float:
+    def differentiate(
+        self, truth: WeightedTarget, scores: Floats, residuals: Floats, hessians: Floats
+    ) -> float:
         logs = np.minimum(scores[0], MAX_EXPONENT)
         np.subtract(truth.y, np.exp(logs, out=hessians[0]), out=residuals[0])
         return 2 * truth.mean(xlogy(truth.y, truth.y) - truth.y * logs - residuals[0])
@@ -138,13 +144,13 @@ class SearchedLoss(Loss):
         """The quantile of the errors that is the best constant."""
         return 0.5
 
-    def best_constant(self, truth: Truth) -> Floats:
+    def best_constant(self, truth: WeightedTarget) -> Floats:
         # scikit-learn interpolates here, and only without weights.
         if truth.shares is None:
             return np.quantile(truth.y, [self.level])
         return np.array([truth.quantile(truth.y, self.level)])
 
-    def search(self, truth: Truth, errors: Floats) -> float:
+    def search(self, truth: WeightedTarget, errors: Floats) -> float:
         """Return the value of a leaf whose rows have these errors."""
         return truth.quantile(errors, self.level)
 
@@ -159,7 +165,9 @@ class Quantile(SearchedLoss):
     def level(self) -> float:
         return self.alpha
 
-    def differentiate(self, truth: Truth, scores: Floats, residuals: Floats, hessians: Floats) -> float:
+    def differentiate(
+        self, truth: WeightedTarget, scores: Floats, residuals: Floats, hessians: Floats
+    ) -> float:
         errors = np.subtract(truth.y, scores[0], out=hessians[0])
         np.subtract(self.level, errors < 0, out=residuals[0])
         residuals *= self.scale
@@ -182,19 +190,21 @@ class Huber(SearchedLoss):
     # Where most targets are tied the quantile is 0, which would leave no loss and no gradient.
     least_delta = 0.0
 
-    def differentiate(self, truth: Truth, scores: Floats, residuals: Floats, hessians: Floats) -> float:
+    def differentiate(
+        self, truth: WeightedTarget, scores: Floats, residuals: Floats, hessians: Floats
+    ) -> float:
         """Set `delta` for the next round. The loss that is returned is still under the last round's."""
         loss, errors = self.mean(truth, scores), truth.y - scores[0]
         self.delta = max(truth.quantile(np.abs(errors), self.alpha), self.least_delta)
         np.clip(errors, -self.delta, self.delta, out=residuals[0])
         return loss
 
-    def mean(self, truth: Truth, scores: Floats) -> float:
+    def mean(self, truth: WeightedTarget, scores: Floats) -> float:
         sizes = np.abs(truth.y - scores[0])
         inner = np.minimum(sizes, self.delta)
         return truth.mean(inner * (sizes - inner / 2))
 
-    def search(self, truth: Truth, errors: Floats) -> float:
+    def search(self, truth: WeightedTarget, errors: Floats) -> float:
         # One step from the median, as in Friedman (2001), section 4.4.
         median = truth.quantile(errors, 0.5)
         return median + truth.mean(np.clip(errors - median, -self.delta, self.delta))
@@ -207,7 +217,9 @@ class Binomial(Loss):
     is_curved = True
     factor = 2.0
 
-    def differentiate(self, truth: Truth, scores: Floats, residuals: Floats, hessians: Floats) -> float:
+    def differentiate(
+        self, truth: WeightedTarget, scores: Floats, residuals: Floats, hessians: Floats
+    ) -> float:
         total = logistic_gradients(scores[0], *truth, residuals[0], hessians[0], self.n_threads)
         return 2 * total / (len(truth.y) if truth.shares is None else 1)
 
@@ -218,7 +230,9 @@ class Exponential(Loss):
     name, task, link = "exponential", "binary", Logistic(temperature=0.5)
     is_curved = True
 
-    def differentiate(self, truth: Truth, scores: Floats, residuals: Floats, hessians: Floats) -> float:
+    def differentiate(
+        self, truth: WeightedTarget, scores: Floats, residuals: Floats, hessians: Floats
+    ) -> float:
         signs = np.subtract(2 * truth.y, 1, out=residuals[0])
         losses = np.multiply(signs, -scores[0], out=hessians[0])
         np.exp(np.minimum(losses, MAX_EXPONENT, out=losses), out=losses)
@@ -232,7 +246,9 @@ class Multinomial(Loss):
     name, task, link = "log_loss", "multiclass", Softmax()
     is_curved = True
 
-    def differentiate(self, truth: Truth, scores: Floats, residuals: Floats, hessians: Floats) -> float:
+    def differentiate(
+        self, truth: WeightedTarget, scores: Floats, residuals: Floats, hessians: Floats
+    ) -> float:
         own = truth.y.astype(np.intp), np.arange(len(truth.y))
         shifted = np.subtract(scores, scores.max(axis=0), out=residuals)
         own_scores = shifted[own]
@@ -243,7 +259,7 @@ class Multinomial(Loss):
         residuals[own] += 1
         return truth.mean(np.log(totals) - own_scores)
 
-    def best_constant(self, truth: Truth) -> Floats:
+    def best_constant(self, truth: WeightedTarget) -> Floats:
         totals = np.bincount(truth.y.astype(np.intp), truth.shares, self.width)
         return (totals / totals.sum())[np.newaxis]
 

@@ -6,17 +6,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastforest._engine.data.specs import Target
-from fastforest._learners.gradient_boosting.losses import Floats, Truth, weighted
+from fastforest._learners.gradient_boosting.losses import Floats, WeightedTarget, weighted
 from fastforest._model.tables import by_rows
 
 
-class Rows(NamedTuple):
+class RowSubset(NamedTuple):
     """A part of the training table, all of positive weight. `indices` is None if it is the whole."""
 
     indices: NDArray[np.intp] | None
     values: Any
     target: Target
-    truth: Truth
+    truth: WeightedTarget
 
     def weights(self) -> Floats:
         """Return the rows' weights, which are ones if none were given."""
@@ -27,7 +27,9 @@ class Rows(NamedTuple):
         return np.array(scores if self.indices is None else scores[:, self.indices], order="C")
 
 
-def divide_rows(values: Any, target: Target, held_share: float | None, seed: int) -> tuple[Rows, Rows | None]:
+def divide_rows(
+    values: Any, target: Target, held_share: float | None, seed: int
+) -> tuple[RowSubset, RowSubset | None]:
     """Return the rows to train on and any held out. Those of weight zero are in neither."""
     weights = target.weights
     kept = None if weights is None or weights.all() else np.flatnonzero(weights)
@@ -47,8 +49,8 @@ def divide_rows(values: Any, target: Target, held_share: float | None, seed: int
     return _take(values, target, np.sort(training)), _take(values, target, np.sort(held))
 
 
-def _take(values: Any, target: Target, indices: NDArray[np.intp] | None) -> Rows:
+def _take(values: Any, target: Target, indices: NDArray[np.intp] | None) -> RowSubset:
     if indices is not None:
         values, target = by_rows(values)[indices], target.take(indices)
     y = np.ascontiguousarray(target.values[:, 0], np.float64)
-    return Rows(indices, values, target, weighted(y, target.weights))
+    return RowSubset(indices, values, target, weighted(y, target.weights))

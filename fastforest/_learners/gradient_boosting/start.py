@@ -10,11 +10,11 @@ from sklearn.utils import _safe_indexing
 from fastforest._input.schema import TableLike
 from fastforest._input.targets import MAX_TARGET
 from fastforest._learners.gradient_boosting.losses import Floats, Loss, Poisson, SearchedLoss, make_loss
-from fastforest._learners.gradient_boosting.rows import Rows
+from fastforest._learners.gradient_boosting.rows import RowSubset
 from fastforest._learners.gradient_boosting.state import Boosting
 
 
-def fit_initial(init: Any, X: TableLike, training: Rows) -> Any:
+def fit_initial(init: Any, X: TableLike, training: RowSubset) -> Any:
     """Return a copy of `init`, fitted on the training rows of X as it was passed, with classes as codes."""
     model, weights = clone(init, safe=False), training.target.weights
     if training.indices is not None:

@@ -22,7 +22,7 @@ from fastforest._storage.records import Record
 from fastforest._storage.values import encode
 
 
-class Round(NamedTuple):
+class RoundStats(NamedTuple):
     """A round's learning rate, and the mean losses after it. One that was not measured is NaN."""
 
     rate: float
@@ -48,7 +48,7 @@ class Boosting:
         A fitted estimator's predictions, as scores, take the baseline's place.
     trees : tuple of Tree
         Those of the state's ensemble.
-    rounds : tuple of Round
+    rounds : tuple of RoundStats
         One for each `width` trees.
     held_checksum : int
         Of the held-out rows' targets and last scores, by which a warm start knows them again.
@@ -59,7 +59,7 @@ class Boosting:
     baseline: NDArray[np.float64]
     init: Any = None
     trees: tuple[Tree, ...] = ()
-    rounds: tuple[Round, ...] = ()
+    rounds: tuple[RoundStats, ...] = ()
     held_checksum: int = 0
 
     @property
@@ -73,14 +73,14 @@ class Boosting:
         return not (self.init is None or isinstance(self.init, str))
 
     def history(self, field: str) -> NDArray[np.float64]:
-        """Return one of `Round`'s fields for every round."""
+        """Return one of `RoundStats`'s fields for every round."""
         return np.array([getattr(past, field) for past in self.rounds], np.float64)
 
 
 def _write_boosting(boosting: Boosting, writer: Writer) -> dict[str, Any]:
     """Write all but the trees, and return the entry in the manifest."""
     fields = {"loss": boosting.loss, "seed": boosting.seed, "held_checksum": boosting.held_checksum}
-    fields |= {"baseline": boosting.baseline, **{name: boosting.history(name) for name in Round._fields}}
+    fields |= {"baseline": boosting.baseline, **{name: boosting.history(name) for name in RoundStats._fields}}
     entry = encode(fields, writer)
     if boosting.has_estimator and writer.objects is None:
         entry["init_model"] = write_model(boosting.init, writer)
@@ -103,10 +103,10 @@ def _read_boosting(record: Record, earlier: dict[str, Any]) -> Boosting:
     require(loss in loss_names(task_of(n_classes)), "its loss does not suit its target")
 
     baseline = record.array("baseline", np.float64, width)
-    history = {name: record.array(name, np.float64, len(trees) // width) for name in Round._fields}
+    history = {name: record.array(name, np.float64, len(trees) // width) for name in RoundStats._fields}
     require(np.isfinite(baseline).all(), "a baseline is not finite")
     require((np.isfinite(history["rate"]) & (history["rate"] >= 0)).all(), "a learning rate is invalid")
-    rounds = tuple(map(Round._make, zip(*(column.tolist() for column in history.values()), strict=True)))
+    rounds = tuple(map(RoundStats._make, zip(*(column.tolist() for column in history.values()), strict=True)))
     seed, checksum = (record.integer(name, 0, 2**32 - 1) for name in ("seed", "held_checksum"))
     return Boosting(loss, seed, baseline, _read_init(record, bool(classes)), trees, rounds, checksum)
 

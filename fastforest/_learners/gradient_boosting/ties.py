@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from fastforest._learners.gradient_boosting.losses import Floats, Quantile, Truth
+from fastforest._learners.gradient_boosting.losses import Floats, Quantile, WeightedTarget
 
 # A target is common if its rows have this part of the weight that lies beyond the loss's quantile.
 COMMON_SHARE = 0.2
@@ -16,7 +16,7 @@ MARGIN = 0.03
 NEIGHBOURHOOD = 0.1
 
 
-def tie_margins(truth: Truth, level: float) -> Floats | None:
+def tie_margins(truth: WeightedTarget, level: float) -> Floats | None:
     """Return the error within which each row is tied: 0 unless its target is common, and None if none is."""
     values, codes, counts = np.unique(truth.y, return_inverse=True, return_counts=True)
     shares = counts / len(codes) if truth.shares is None else np.bincount(codes, truth.shares)
@@ -37,7 +37,7 @@ class Subgradients:
     take the slopes that cancel its other rows' as far as they can, and the next tree looks elsewhere.
     """
 
-    def __init__(self, truth: Truth, loss: Quantile, margins: Floats, scores: Floats) -> None:
+    def __init__(self, truth: WeightedTarget, loss: Quantile, margins: Floats, scores: Floats) -> None:
         self.truth, self.level, self.scale, self.margins = truth, loss.level, loss.scale, margins
         self.weights = 1.0 if truth.shares is None else truth.shares
         self.slopes = np.zeros(len(scores))

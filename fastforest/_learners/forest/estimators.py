@@ -1,11 +1,174 @@
-"""Extremely randomised trees."""
+"""Random forests, and extremely randomised trees."""
 
+from fastforest._estimator.dependence import RecursiveDependence
 from fastforest._estimator.docs import documented
 from fastforest._input.weights import ClassWeight
-from fastforest._learners.bagged.base import Metric
+from fastforest._learners.bagged.out_of_bag import Metric
 from fastforest._learners.cart.monotonic import Constraints
 from fastforest._learners.cart.parameters import CategoricalFeatures, RandomStateLike
 from fastforest._learners.forest.base import ForestClassifier, ForestRegressor
+
+
+@documented
+class RandomForestClassifier(ForestClassifier):
+    """A forest of exact classification trees, each grown on random rows and random columns.
+
+    {parameters}
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,), or a list of them
+        The labels, sorted; with several outputs, those of each.
+    estimator_ : DecisionTreeClassifier
+        An unfitted tree with the forest's growth parameters.
+    estimators_ : tuple of DecisionTreeClassifier
+        Views of the trees.
+    estimators_samples_ : list of ndarray
+        The rows that each tree drew.
+    feature_importances_ : ndarray of shape (n_columns,)
+        Each column's share of the decrease in impurity, averaged over the trees.
+    feature_names_in_ : ndarray of shape (n_columns,)
+        The column names, after fitting on a frame that has them.
+    n_classes_ : int or list of int
+        The number of classes; with several outputs, that of each.
+    n_features_in_, n_outputs_ : int
+        The numbers of columns and outputs.
+    oob_decision_function_ : ndarray of shape (n_rows, n_classes) or (n_rows, n_classes, n_outputs)
+        With `oob_score`, each training row's out-of-bag probabilities: NaN if every tree drew it.
+    oob_score_ : float
+        With `oob_score`, the score of the rows that have such probabilities.
+
+    Examples
+    --------
+    >>> from fastforest import RandomForestClassifier
+    >>> X, y = [[value] for value in range(20)], ["low"] * 10 + ["high"] * 10
+    >>> RandomForestClassifier(random_state=0).fit(X, y).predict([[2], [17]]).tolist()
+    ['low', 'high']
+    """
+
+    def __init__(
+        self,
+        n_estimators: int = 100,
+        *,
+        criterion: str = "gini",
+        max_depth: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_features: float | str | None = "sqrt",
+        max_leaf_nodes: int | None = None,
+        min_impurity_decrease: float = 0.0,
+        bootstrap: bool = True,
+        oob_score: bool | Metric = False,
+        n_jobs: int | None = None,
+        random_state: RandomStateLike = None,
+        verbose: int = 0,
+        warm_start: bool = False,
+        class_weight: ClassWeight | None = None,
+        ccp_alpha: float = 0.0,
+        max_samples: float | None = None,
+        monotonic_cst: Constraints = None,
+        categorical_features: CategoricalFeatures = "from_dtype",
+    ) -> None:
+        self.n_estimators = n_estimators
+        self.criterion = criterion
+        self.max_depth = max_depth
+        self.min_samples_split = min_samples_split
+        self.min_samples_leaf = min_samples_leaf
+        self.min_weight_fraction_leaf = min_weight_fraction_leaf
+        self.max_features = max_features
+        self.max_leaf_nodes = max_leaf_nodes
+        self.min_impurity_decrease = min_impurity_decrease
+        self.bootstrap = bootstrap
+        self.oob_score = oob_score
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+        self.warm_start = warm_start
+        self.class_weight = class_weight
+        self.ccp_alpha = ccp_alpha
+        self.max_samples = max_samples
+        self.monotonic_cst = monotonic_cst
+        self.categorical_features = categorical_features
+
+
+@documented
+class RandomForestRegressor(ForestRegressor, RecursiveDependence):
+    """A forest of exact regression trees, each grown on random rows and, if asked, random columns.
+
+    {parameters}
+
+    Attributes
+    ----------
+    estimator_ : DecisionTreeRegressor
+        An unfitted tree with the forest's growth parameters.
+    estimators_ : tuple of DecisionTreeRegressor
+        Views of the trees.
+    estimators_samples_ : list of ndarray
+        The rows that each tree drew.
+    feature_importances_ : ndarray of shape (n_columns,)
+        Each column's share of the decrease in impurity, averaged over the trees.
+    feature_names_in_ : ndarray of shape (n_columns,)
+        The column names, after fitting on a frame that has them.
+    n_features_in_, n_outputs_ : int
+        The numbers of columns and outputs.
+    oob_prediction_ : ndarray of shape (n_rows,) or (n_rows, n_outputs)
+        With `oob_score`, each training row's out-of-bag prediction: NaN if every tree drew it.
+    oob_score_ : float
+        With `oob_score`, the score of the rows that have such a prediction.
+
+    Examples
+    --------
+    >>> from fastforest import RandomForestRegressor
+    >>> X, y = [[value] for value in range(40)], [1.0] * 20 + [5.0] * 20
+    >>> RandomForestRegressor(random_state=0).fit(X, y).predict([[2], [37]]).tolist()
+    [1.0, 5.0]
+    """
+
+    def __init__(
+        self,
+        n_estimators: int = 100,
+        *,
+        criterion: str = "squared_error",
+        max_depth: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_features: float | str | None = 1.0,
+        max_leaf_nodes: int | None = None,
+        min_impurity_decrease: float = 0.0,
+        bootstrap: bool = True,
+        oob_score: bool | Metric = False,
+        n_jobs: int | None = None,
+        random_state: RandomStateLike = None,
+        verbose: int = 0,
+        warm_start: bool = False,
+        ccp_alpha: float = 0.0,
+        max_samples: float | None = None,
+        monotonic_cst: Constraints = None,
+        categorical_features: CategoricalFeatures = "from_dtype",
+        keep_targets: bool = False,
+    ) -> None:
+        self.n_estimators = n_estimators
+        self.criterion = criterion
+        self.max_depth = max_depth
+        self.min_samples_split = min_samples_split
+        self.min_samples_leaf = min_samples_leaf
+        self.min_weight_fraction_leaf = min_weight_fraction_leaf
+        self.max_features = max_features
+        self.max_leaf_nodes = max_leaf_nodes
+        self.min_impurity_decrease = min_impurity_decrease
+        self.bootstrap = bootstrap
+        self.oob_score = oob_score
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+        self.warm_start = warm_start
+        self.ccp_alpha = ccp_alpha
+        self.max_samples = max_samples
+        self.monotonic_cst = monotonic_cst
+        self.categorical_features = categorical_features
+        self.keep_targets = keep_targets
 
 
 @documented
