@@ -61,12 +61,14 @@ def read_columns(source: Source, rows: str, ways_out: dict[int, str]) -> dict[in
             "CREATE TABLE spellings AS SELECT place::INTEGER AS place, cell, count(*) AS n "
             f"FROM (SELECT {cells} FROM {rows}) UNPIVOT (cell FOR place IN (COLUMNS(*))) GROUP BY ALL"
         )
-        readings |= {position: _Review(source, position, ways_out[position]).run() for position in others}
+        readings |= {
+            position: _TypeInference(source, position, ways_out[position]).run() for position in others
+        }
     return readings
 
 
 @dataclass(frozen=True)
-class _Review:
+class _TypeInference:
     """DuckDB's casts, tried on the distinct cells of a column in which it did not find plain numbers."""
 
     source: Source
@@ -75,15 +77,15 @@ class _Review:
 
     def run(self) -> Reading:
         cell, decimal = self.source.cell(self.position), self.source.options.decimal
-        if self._tally("NOT regexp_matches(cell, '[0-9]')").all:
+        if self._count("NOT regexp_matches(cell, '[0-9]')").all:
             booleans = self._matching("(?i)true|false")
             return Reading(f"{cell}::BOOLEAN" if booleans.all and booleans.n_cells else cell)
-        numbers = self._tally(f"{as_number('cell', decimal)} IS NOT NULL")
+        numbers = self._count(f"{as_number('cell', decimal)} IS NOT NULL")
         if numbers.all:
             # DuckDB leaves +1, inf and 007 as text. Only the last is a code.
             codes = self._matching(r"0\d+").n_cells and self._matching(r"\d+").all
             return Reading(cell if codes else as_number(cell, decimal))
-        if self._tally(f"{as_time('cell')} IS NOT NULL").all:
+        if self._count(f"{as_time('cell')} IS NOT NULL").all:
             return Reading(as_time(cell))
         if dates := self._as_dates():
             return dates
@@ -98,7 +100,7 @@ class _Review:
     def _as_dates(self) -> Reading | None:
         given, strays = self.source.options.date_format, None
         for form in dict.fromkeys([*given, ISO, *self.source.layout.date_formats]):
-            dates = self._tally(f"{as_instant('cell', [form])} IS NOT NULL")
+            dates = self._count(f"{as_instant('cell', [form])} IS NOT NULL")
             if dates.all:
                 if form not in given:
                     self._refuse_ambiguity(form)
@@ -113,7 +115,7 @@ class _Review:
     def _kind_of_instant(self, form: str) -> str:
         if self.source.layout.types[self.position].endswith("TIME ZONE") or "%z" in form.lower():
             return "zoned"
-        at_midnight = self._tally(f"{as_instant('cell', [form])} = {as_instant('cell', [form], 'date')}")
+        at_midnight = self._count(f"{as_instant('cell', [form])} = {as_instant('cell', [form], 'date')}")
         return "date" if at_midnight.all else "datetime"
 
     def _refuse_ambiguity(self, form: str) -> None:
@@ -125,8 +127,8 @@ class _Review:
         for order in ("dmY", "mdY") if last == "Y" else ("dmy", "mdy", "ymd"):
             rival = mark.join(f"%{letter}" for letter in order) + rest
             ours, theirs = as_instant("cell", [form]), as_instant("cell", [rival])
-            agreed = self._tally(f"{ours} = {theirs}")
-            if not agreed.all and self._tally(f"{theirs} IS NOT NULL").all:
+            agreed = self._count(f"{ours} = {theirs}")
+            if not agreed.all and self._count(f"{theirs} IS NOT NULL").all:
                 raise ValueError(
                     f"{self._where} holds dates such as {quoted(agreed.other)}, which can be read in more "
                     f"than one way. Give --date-format, such as {rival!r} or {form!r}."
@@ -134,9 +136,9 @@ class _Review:
 
     def _refuse_near_numbers(self, numbers: _CellCounts) -> None:
         mark = "," if self.source.options.decimal == "." else "."
-        otherwise = self._tally(f"{as_number('cell', mark)} IS NOT NULL")
+        otherwise = self._count(f"{as_number('cell', mark)} IS NOT NULL")
         if otherwise.nearly_all and otherwise.n_cells > numbers.n_cells:
-            example = self._tally(f"{as_number('cell', mark)} IS NULL OR NOT contains(cell, '{mark}')").other
+            example = self._count(f"{as_number('cell', mark)} IS NULL OR NOT contains(cell, '{mark}')").other
             raise self._refusal(
                 f"holds numbers such as {quoted(example)}. Give --decimal '{mark}' if that is a decimal "
                 "mark, or remove it if it marks thousands"
@@ -144,10 +146,10 @@ class _Review:
         if numbers.nearly_all:
             raise self._strays("numbers", numbers)
 
-    def _strays(self, plural: str, tally: _CellCounts) -> ValueError:
+    def _strays(self, plural: str, counts: _CellCounts) -> ValueError:
         return self._refusal(
-            f"holds {plural}, but also {counted(tally.n_other_cells, 'cell')} of text, such as "
-            f"{quoted(tally.other)}. Correct that, or give --missing={shlex.quote(tally.other[:60])} if it "
+            f"holds {plural}, but also {counted(counts.n_other_cells, 'cell')} of text, such as "
+            f"{quoted(counts.other)}. Correct that, or give --missing={shlex.quote(counts.other[:60])} if it "
             "marks a missing value"
         )
 
@@ -159,9 +161,9 @@ class _Review:
         return f"Column {self.source.layout.names[self.position]!r}"
 
     def _matching(self, pattern: str) -> _CellCounts:
-        return self._tally(f"regexp_full_match(cell, '{pattern}')")
+        return self._count(f"regexp_full_match(cell, '{pattern}')")
 
-    def _tally(self, test: str) -> _CellCounts:
+    def _count(self, test: str) -> _CellCounts:
         query = f"""
             SELECT coalesce(sum(n) FILTER (ok), 0), count(*) FILTER (ok),
                    coalesce(sum(n) FILTER (NOT ok), 0), count(*) FILTER (NOT ok),

@@ -92,7 +92,7 @@ class Column:
         """Return the column without the levels that are not `used`. The others keep their codes."""
         if used.all():
             return self
-        # Another spelling of a used level stays, or it would later be taken for that level, or for a slip.
+        # Another spelling of a used level stays, or it would later be taken for that level, or for a mistake.
         pairs = list(zip(self.keys, used.tolist(), strict=True))
         plain = {normalized(key) for key, is_used in pairs if is_used and key is not None}
         keys = tuple(

@@ -4,7 +4,7 @@ MAX_ROWS = 2**30
 MAX_COLUMNS = 2**24
 # float32 holds every code up to here.
 MAX_LEVELS = 2**24
-# Far above any real use: more is a slip, which would fill the memory before it failed.
+# Far above any real use: more is a mistake, which would fill the memory before it failed.
 MAX_ESTIMATORS = 10**7
 
 

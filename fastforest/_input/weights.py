@@ -96,7 +96,7 @@ def _given_factors(class_weight: Mapping[Any, float], classes: Labels) -> Weight
             raise ValueError(f"class_weight[{label!r}] must be finite and not negative, but is {factor!r}.")
     given = {label_key(label): factor for label, factor in class_weight.items()}
     labels = {label_key(label): label for label in label_list(classes)}
-    # A spare key alone may be a class that this fold lacks. Beside a class with no key, it is a slip.
+    # A spare key alone may be a class that this fold lacks. Beside a class with no key, it is a mistake.
     unweighted = [label for key, label in labels.items() if key not in given]
     spare = [label for label in class_weight if label_key(label) not in labels]
     if unweighted and spare:
