@@ -22,10 +22,10 @@ from fastforest._input.schema import Schema, TableLike
 from fastforest._learners.adaboost.members import CloneFitter, TreeFitter, member_answers
 from fastforest._learners.adaboost.state import AdaBoostRounds, AdaBoostState
 from fastforest._learners.adaboost.weights import MemberScore, RowWeights
-from fastforest._learners.cart.parameters import CategoricalFeatures, RandomStateLike, draw_seed
+from fastforest._learners.cart.parameters import RandomStateLike, draw_seed
 from fastforest._learners.ensemble.base import BaseEnsemble, member_seed, progress_bar
 from fastforest._learners.ensemble.members import ESTIMATOR, has_tags
-from fastforest._learners.ensemble.state import EnsembleState, ForeignMembers, TreeClasses
+from fastforest._learners.ensemble.state import ForeignMembers, TreeClasses
 from fastforest._model.importances import importances
 from fastforest._model.tables import by_rows
 
@@ -38,7 +38,6 @@ class BaseAdaBoost(BaseEnsemble):
     learning_rate: float
     random_state: RandomStateLike
     verbose: int
-    categorical_features: CategoricalFeatures
 
     _tree_classes: ClassVar[TreeClasses]
     _default_depth: ClassVar[int]
@@ -154,18 +153,18 @@ class BaseAdaBoost(BaseEnsemble):
     def _encode(self, X: TableLike) -> Any:
         """Return a later table as the members take it."""
         state = self._fitted
-        if self._fitted.rounds.algorithm is None:
+        if state.foreign:
             return match_table(state.schema, X)
         return by_rows(state.encode(X, resolve_threads(self.n_jobs)))
 
     def _answers(self, table: Any) -> Iterator[NDArray[Any]]:
         """Yield each member's class codes or numbers for an encoded table."""
-        if self._fitted.rounds.algorithm is None:
+        if self._fitted.foreign:
             return (member_answers(member, table, self._fitted.classes) for member in self.estimators_)
         return self._fitted.aggregation.answers(table, resolve_threads(self.n_jobs))
 
     def _scores(self, table: Any) -> NDArray[np.float64]:
-        if self._fitted.rounds.algorithm is None:
+        if self._fitted.foreign:
             return self._fitted.aggregation.combine(self._answers(table), table.shape[0])
         return self._fitted.aggregation.scores(table, resolve_threads(self.n_jobs))
 
@@ -177,11 +176,6 @@ class BaseAdaBoost(BaseEnsemble):
     def estimator_(self) -> Any:
         """An unfitted copy of the estimator that was boosted."""
         return self._tree_template(self._fitted)
-
-    def _tree_template(self, state: EnsembleState) -> Any:
-        template = self._template
-        # `estimator` may have been replaced since the fit.
-        return template if not state.trees or type(template) is state.tree_class else state.tree_class()
 
     @property
     def estimators_(self) -> tuple[Any, ...]:
@@ -209,7 +203,7 @@ class BaseAdaBoost(BaseEnsemble):
     def feature_importances_(self) -> NDArray[np.float64]:
         """The members' importances, averaged by their weight in the vote, leaving out any with no split."""
         state, rounds = self._fitted, self._fitted.rounds
-        if rounds.algorithm is None:
+        if state.foreign:
             shares = (np.asarray(member.feature_importances_) for member in self.estimators_)
         else:
             shares = (importances([tree]) for tree in state.ensemble.trees)

@@ -128,10 +128,6 @@ class Bagged(BaseEnsemble):
         """Check all that can be checked without the table."""
 
     @abstractmethod
-    def _read_table(self, X: TableLike, earlier: BaggedState | None) -> tuple[Schema, Any]:
-        """Return a training table's schema, which extends an `earlier` fit's, and the plan's `table`."""
-
-    @abstractmethod
     def _plan(
         self,
         earlier: BaggedState | None,

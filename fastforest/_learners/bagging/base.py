@@ -23,7 +23,7 @@ from fastforest._engine.data.specs import Bags, Target
 from fastforest._estimator.checks import check_parameters, is_integer
 from fastforest._estimator.docs import Descriptions, documented
 from fastforest._estimator.snapshots import cached_view
-from fastforest._estimator.state import NO_TREES
+from fastforest._estimator.state import NO_TREES, FittedState
 from fastforest._estimator.threads import resolve_threads
 from fastforest._input.categorical import lists_columns
 from fastforest._input.indexing import match_table, open_table
@@ -172,7 +172,7 @@ class BaseBagging(Bagged):
         routes = get_config()["enable_metadata_routing"]
         return bool(routes and get_routing_for_object(self._template).consumes("fit", ["groups"]))
 
-    def _read_table(self, X: TableLike, earlier: BaggedState | None) -> tuple[Schema, Any]:
+    def _read_table(self, X: TableLike, earlier: FittedState | None) -> tuple[Schema, Any]:
         if not self._grows_trees:
             return (earlier.schema, match_table(earlier.schema, X)) if earlier else open_table(X)
         n_threads = resolve_threads(self.n_jobs)
@@ -350,9 +350,7 @@ class BaseBagging(Bagged):
         return super().feature_importances_
 
     def _tree_template(self, state: EnsembleState) -> BaseTree:
-        cls = state.tree_class
-        # `estimator` may have been replaced since the fit.
-        template = clone(self._template) if type(self._template) is cls else cls()
+        template = clone(super()._tree_template(state))
         if lists_columns(self.categorical_features):
             template.categorical_features = self.categorical_features
         return template

@@ -13,13 +13,17 @@ from fastforest._engine.data.bags import tree_seeds
 from fastforest._estimator.base import Estimator
 from fastforest._estimator.snapshots import snapshot
 from fastforest._estimator.state import FittedState
+from fastforest._estimator.threads import resolve_threads
 from fastforest._input.labels import Labels
+from fastforest._input.schema import Schema, TableLike
+from fastforest._learners.cart.parameters import CategoricalFeatures
 from fastforest._learners.ensemble.state import EnsembleState, TreeParameters
 
 
 class BaseEnsemble(Estimator):
     """An estimator that can be counted, indexed and iterated, as its `estimators_` can."""
 
+    categorical_features: CategoricalFeatures
     _state_class: ClassVar[type[EnsembleState]] = EnsembleState
     _fitted: EnsembleState
 
@@ -32,9 +36,22 @@ class BaseEnsemble(Estimator):
     def __len__(self) -> int:
         """Count `estimators_` without making them."""
 
+    @property
     @abstractmethod
+    def _template(self) -> Any:
+        """An unfitted member, with the parameters that are set."""
+
     def _tree_template(self, state: EnsembleState) -> Any:
-        """Return an unfitted tree of the class of this state's, with the parameters that are set."""
+        """Return `_template`, or a default tree if `estimator` has changed its class since this fit."""
+        template = self._template
+        return template if not state.trees or type(template) is state.tree_class else state.tree_class()
+
+    def _read_table(self, X: TableLike, earlier: FittedState | None) -> tuple[Schema, Any]:
+        """Return a training table's schema, which extends an `earlier` fit's, and its values."""
+        n_threads = resolve_threads(self.n_jobs)
+        if earlier:
+            return earlier.schema.extend(X, n_threads)
+        return Schema.learn(X, self.categorical_features, n_threads)
 
     def _adopt(self, state: FittedState) -> Self:
         return super()._adopt(self._with_tree_parameters(cast("EnsembleState", state)))

@@ -16,15 +16,13 @@ from fastforest._estimator.docs import Descriptions, documented
 from fastforest._estimator.snapshots import cached_view
 from fastforest._estimator.state import NO_TREES
 from fastforest._estimator.threads import resolve_threads
-from fastforest._input.schema import Schema, TableLike
+from fastforest._input.schema import TableLike
 from fastforest._input.targets import read_quantiles
 from fastforest._input.weights import ClassWeight
 from fastforest._learners.bagged.base import Bagged, FitPlan
 from fastforest._learners.bagged.state import BaggedState
 from fastforest._learners.cart.base import GROWTH_PARAMETERS, BaseTree
 from fastforest._learners.cart.estimators import DecisionTreeClassifier, DecisionTreeRegressor
-from fastforest._learners.cart.parameters import CategoricalFeatures
-from fastforest._learners.ensemble.state import EnsembleState
 from fastforest._learners.forest.calibration import calibrate
 from fastforest._learners.forest.state import ForestState
 from fastforest._model.paths import Indicator, decision_paths
@@ -37,7 +35,6 @@ TREES_PER_FOLD = 32
 class BaseForest(Bagged):
     """What random forests and extra trees share."""
 
-    categorical_features: CategoricalFeatures
     _tree_class: ClassVar[type[BaseTree]]
     _splitter: ClassVar[str] = "best"
     _state_class = ForestState
@@ -70,12 +67,6 @@ class BaseForest(Bagged):
         if not self.bootstrap and self.max_samples is not None:
             raise ValueError("max_samples needs a bootstrap. Set bootstrap=True or max_samples=None.")
         self._check_out_of_bag()
-
-    def _read_table(self, X: TableLike, earlier: BaggedState | None) -> tuple[Schema, Any]:
-        n_threads = resolve_threads(self.n_jobs)
-        if earlier:
-            return earlier.schema.extend(X, n_threads)
-        return Schema.learn(X, self.categorical_features, n_threads)
 
     def _plan(
         self,
@@ -124,9 +115,6 @@ class BaseForest(Bagged):
     def estimator_(self) -> BaseTree:
         """An unfitted tree with the forest's growth parameters."""
         return self._tree_template(self._fitted)
-
-    def _tree_template(self, state: EnsembleState) -> BaseTree:
-        return self._template
 
     @property
     def _template(self) -> BaseTree:

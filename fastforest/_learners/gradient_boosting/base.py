@@ -21,7 +21,6 @@ from fastforest._input.targets import check_counts
 from fastforest._learners.cart.base import GROWTH_PARAMETERS
 from fastforest._learners.cart.estimators import DecisionTreeRegressor
 from fastforest._learners.cart.parameters import (
-    CategoricalFeatures,
     RandomStateLike,
     draw_seed,
 )
@@ -60,7 +59,6 @@ class BaseBoosting(BaseEnsemble, RecursiveDependence):
     split_gain: str
     max_bins: int | None
     l2_regularization: float
-    categorical_features: CategoricalFeatures
 
     _several_outputs = False
     _state_class = BoostingState
@@ -93,12 +91,9 @@ class BaseBoosting(BaseEnsemble, RecursiveDependence):
         if not (monitor is None or callable(monitor)):
             raise ValueError(f"monitor is {monitor!r}, but must be a function of (i, model, variables).")
         earlier = self._fitted.resumed() if self.warm_start and self._state else None
-        n_threads = resolve_threads(self.n_jobs)
         if earlier:
             self._check_warm_start()
-            schema, values = earlier.schema.extend(X, n_threads)
-        else:
-            schema, values = Schema.learn(X, self.categorical_features, n_threads)
+        schema, values = self._read_table(X, earlier)
         target, classes = self._read_target(y, sample_weight, values.shape[0], earlier)
         loop = self._open_loop(X, schema, values, target, self._fitted.boosting if earlier else None)
 
@@ -162,15 +157,13 @@ class BaseBoosting(BaseEnsemble, RecursiveDependence):
     def _make_loss(self, name: str, n_classes: int, n_threads: int = 1) -> Loss:
         return make_loss(name, n_classes, n_threads=n_threads)
 
-    def _member(self) -> DecisionTreeRegressor:
+    @property
+    def _template(self) -> DecisionTreeRegressor:
         names = GROWTH_PARAMETERS - {"criterion"}
         return DecisionTreeRegressor(**{name: getattr(self, name) for name in names})
 
-    def _tree_template(self, state: EnsembleState) -> DecisionTreeRegressor:
-        return self._member()
-
     def _rules(self, schema: Schema, target: Target, loss: Loss) -> Rules:
-        rules = self._member()._tree_rules(schema, target, in_ensemble=True)
+        rules = self._template._tree_rules(schema, target, in_ensemble=True)
         newton = self.split_gain == "newton"
         unit = 1.0 if target.weights is None else float((target.weights / len(target.weights)).sum())
         if self.loss == "poisson":  # Its Hessians are on the target's scale, and rates can be tiny.
