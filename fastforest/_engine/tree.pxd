@@ -9,7 +9,7 @@ cdef class Tree:
 
     cdef object copy_array(self, int index)
     cdef int check(self) except -1
-    cdef object pool(self, object leaf_amounts)
+    cdef object sum_up(self, object leaf_amounts)
 
 
 cdef Tree adopt_tree(TreeData* data)

@@ -5,11 +5,15 @@ from numpy.typing import NDArray
 
 NODE_DTYPE: np.dtype[np.void]
 ARRAY_DTYPES: dict[str, np.dtype[Any]]
-FEATURE_SHIFT: int
-MISSING_RIGHT: int
-SAW_MISSING: int
-MISSING_STOPS: int
-MISSING_BLENDS: int
+FLAG_BITS: int
+MISSING_GOES_RIGHT: int
+MET_MISSING: int
+STOPS_MISSING: int
+BLENDS_MISSING: int
+LEVEL_ORDER: int
+LEVEL_SET: int
+MULTIWAY: int
+UNSEEN: int
 
 class Tree:
     @property

@@ -12,15 +12,15 @@ from fastforest._engine.level_tests cimport (
 )
 from fastforest._engine.nodes cimport (
     BLENDS_MISSING, FLAG_BITS, IMPURITIES, INNER_VALUES, IS_INNER, MET_MISSING, MISSING_GOES_RIGHT, NODES,
-    ROWS,
-    SLOTS, STOPS_MISSING, TESTS, WEIGHTS, Node, Payload, add_values, append, free_tree
+    ROWS, SLOTS, STOPS_MISSING, TESTS, WEIGHTS, Node, Payload, add_values, append, free_tree
 )
 
-FEATURE_SHIFT = FLAG_BITS
-MISSING_RIGHT = MISSING_GOES_RIGHT
-SAW_MISSING = MET_MISSING
-MISSING_STOPS = STOPS_MISSING
-MISSING_BLENDS = BLENDS_MISSING
+# The constants of the node format, for Python.
+globals().update(
+    FLAG_BITS=FLAG_BITS, MISSING_GOES_RIGHT=MISSING_GOES_RIGHT, MET_MISSING=MET_MISSING,
+    STOPS_MISSING=STOPS_MISSING, BLENDS_MISSING=BLENDS_MISSING, LEVEL_ORDER=LEVEL_ORDER, LEVEL_SET=LEVEL_SET,
+    MULTIWAY=MULTIWAY, UNSEEN=UNSEEN,
+)
 NODE_DTYPE = np.dtype([("threshold", np.float64), ("child", np.uint32), ("test", np.uint32)])
 # In the order of TreeData.arrays.
 ARRAY_DTYPES = {
@@ -75,7 +75,7 @@ cdef int check_values(const TreeData* tree, Payload payload) except -1:
 
 @cython.final
 cdef class Tree:
-    """An immutable tree. Its arrays are copied in and checked, so any tree is safe to walk."""
+    """An immutable tree. Its arrays are copied in and checked, so any tree is safe to traverse."""
 
     def __cinit__(self, Py_ssize_t n_features, Py_ssize_t width, arrays):
         cdef const unsigned char[::1] raw
@@ -142,7 +142,7 @@ cdef class Tree:
             memcpy(&raw[0], self.data.arrays[index].data, raw.shape[0])
         return array
 
-    cdef object pool(self, leaf_amounts):
+    cdef object sum_up(self, leaf_amounts):
         """Give each node the sum of its leaves' amounts, unless each has its own."""
         if len(leaf_amounts) == self.n_nodes:
             return leaf_amounts
@@ -227,25 +227,25 @@ cdef class Tree:
         return result
 
     def node_rows(self):
-        return self.pool(self.copy_array(ROWS)).astype(np.intp)
+        return self.sum_up(self.copy_array(ROWS)).astype(np.intp)
 
     def node_weights(self):
-        return self.pool(self.copy_array(WEIGHTS))
+        return self.sum_up(self.copy_array(WEIGHTS))
 
     def node_values(self):
-        """Return each node's class shares or means. Unless stored, an inner node's are pooled by weight."""
+        """Return each node's class shares or means. An inner node's are stored, or else averaged."""
         cdef const Node* nodes = <Node*>self.data.arrays[<int>NODES].data
         result = np.zeros((self.n_nodes, self.width))
         cdef double[:, ::1] values = result
         cdef double[::1] weights = self.node_weights()
         cdef Py_ssize_t[::1] parents = self.parents()
         cdef const Payload* stored = <Payload*>self.data.arrays[<int>INNER_VALUES].data
-        cdef bint is_pooled = self.data.arrays[<int>INNER_VALUES].size == 0
+        cdef bint is_averaged = self.data.arrays[<int>INNER_VALUES].size == 0
         cdef Py_ssize_t i, slot
         for i in range(values.shape[0] - 1, -1, -1):
-            if not (nodes[i].child and is_pooled):
+            if not (nodes[i].child and is_averaged):
                 add_values(&self.data, stored[i] if nodes[i].child else nodes[i].payload, 1, &values[i, 0])
-            if is_pooled and i and weights[i] > 0:
+            if is_averaged and i and weights[i] > 0:
                 for slot in range(values.shape[1]):
                     values[parents[i], slot] += values[i, slot] * (weights[i] / weights[parents[i]])
         return result

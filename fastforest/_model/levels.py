@@ -6,25 +6,34 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from fastforest._engine.tree import FEATURE_SHIFT, MISSING_BLENDS, MISSING_RIGHT, MISSING_STOPS, Tree
-from fastforest._model.nodes import LEVEL_SET, split_features
+from fastforest._engine.tree import (
+    BLENDS_MISSING,
+    FLAG_BITS,
+    LEVEL_SET,
+    MISSING_GOES_RIGHT,
+    STOPS_MISSING,
+    UNSEEN,
+    Tree,
+)
+from fastforest._model.nodes import split_features
 
 Masks: TypeAlias = dict[int, NDArray[np.bool_]]
 
-# The place of a level that is not in a tree's order, as in level_tests.pxd.
-UNSEEN = 0x7FFFFFFF
 # In a column of up to this many levels, both sides of a test are named, so that a rule can say "sex = M".
 FEW_LEVELS = 32
 
 
-def level_order(tree: Tree, feature: int) -> NDArray[np.uint32]:
-    """Return each level's place, or `UNSEEN`, in the order that a feature's nodes cut. It may end early."""
-    return _order_in(tree.arrays()["tests"], feature)
+def level_order(tree: Tree, feature: int, n_levels: int) -> NDArray[np.float64]:
+    """Return each level's place in the order that a feature's nodes cut, or NaN if the tree never met it."""
+    listed = _order_in(tree.arrays()["tests"], feature)
+    places = np.full(max(n_levels, len(listed)), np.nan)
+    places[: len(listed)] = np.where(listed == UNSEEN, np.nan, listed)
+    return places
 
 
 def _order_in(tests: NDArray[Any], feature: int) -> NDArray[Any]:
     start = int(tests[feature]) + 1
-    return tests[start : start + int(tests[start - 1])].copy()
+    return tests[start : start + int(tests[start - 1])]
 
 
 def tested_columns(trees: Sequence[Tree], columns: Collection[int]) -> set[int]:
@@ -55,16 +64,16 @@ def used_levels(trees: Sequence[Tree], n_levels: Mapping[int, int]) -> Masks:
 def _mark_tree(tree: Tree, undecided: Masks) -> None:
     nodes = tree.nodes()
     inner = nodes[nodes["child"] != 0]
-    columns = inner["test"] >> FEATURE_SHIFT
+    columns = inner["test"] >> FLAG_BITS
     tested = undecided.keys() & np.unique(columns).tolist()
     tests = tree.arrays()["tests"].astype(np.intp) if tested else np.empty(0, np.intp)
     for column in tested:
         own, used = inner[columns == column], undecided[column]
         if np.isnan(own["threshold"]).all():
             kinds, words = np.divmod(own["threshold"].view(np.int64), 2**32)
-            names_all = len(used) <= FEW_LEVELS or (own["test"] & (MISSING_STOPS | MISSING_BLENDS)).any()
+            names_all = len(used) <= FEW_LEVELS or (own["test"] & (STOPS_MISSING | BLENDS_MISSING)).any()
             # The child whose levels go unnamed, or 2 for neither.
-            unnamed = np.where(names_all, 2, own["test"] & MISSING_RIGHT != 0)
+            unnamed = np.where(names_all, 2, own["test"] & MISSING_GOES_RIGHT != 0)
             is_set = kinds == LEVEL_SET
             used[_named_in_sets(tests, words[is_set], unnamed[is_set])] = True
             if not is_set.all():

@@ -7,26 +7,24 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastforest._engine.tree import (
-    FEATURE_SHIFT,
-    MISSING_BLENDS,
-    MISSING_RIGHT,
-    MISSING_STOPS,
-    SAW_MISSING,
+    BLENDS_MISSING,
+    FLAG_BITS,
+    LEVEL_ORDER,
+    MET_MISSING,
+    MISSING_GOES_RIGHT,
+    MULTIWAY,
+    STOPS_MISSING,
     Tree,
 )
 
 NO_FEATURE = -2
 NO_THRESHOLD = -2.0
-# The high halves of the thresholds that test a category, as in level_tests.pxd.
-LEVEL_ORDER = 0x7FF80001
-LEVEL_SET = 0x7FF80002
-MULTIWAY = 0x7FF80003
 
 
 def split_features(tree: Tree) -> NDArray[np.intp]:
     """Return the column that each node tests, or `NO_FEATURE` at a leaf."""
     nodes = tree.nodes()
-    return np.where(nodes["child"] > 0, (nodes["test"] >> FEATURE_SHIFT).astype(np.intp), NO_FEATURE)
+    return np.where(nodes["child"] > 0, (nodes["test"] >> FLAG_BITS).astype(np.intp), NO_FEATURE)
 
 
 def is_leaf(tree: Tree) -> NDArray[np.bool_]:
@@ -53,22 +51,22 @@ def leaf_values(tree: Tree) -> NDArray[np.float64]:
 
 def missing_goes_right(tree: Tree) -> NDArray[np.bool_]:
     """Mark the nodes that send a missing value to their second child."""
-    return _has_flag(tree, MISSING_RIGHT)
+    return _has_flag(tree, MISSING_GOES_RIGHT)
 
 
 def met_missing(tree: Tree) -> NDArray[np.bool_]:
     """Mark the nodes where some training row lacked the tested value."""
-    return _has_flag(tree, SAW_MISSING)
+    return _has_flag(tree, MET_MISSING)
 
 
 def stops_missing(tree: Tree) -> NDArray[np.bool_]:
     """Mark the nodes that give their own answer for a missing value, as in ID3."""
-    return _has_flag(tree, MISSING_STOPS)
+    return _has_flag(tree, STOPS_MISSING)
 
 
 def is_fractional(tree: Tree) -> NDArray[np.bool_]:
     """Mark the nodes that send a fraction of a row with a missing value down every branch, as in C4.5."""
-    return _has_flag(tree, MISSING_BLENDS)
+    return _has_flag(tree, BLENDS_MISSING)
 
 
 def is_multiway(tree: Tree) -> NDArray[np.bool_]:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import NDArray
 
-from fastforest._engine.tree import FEATURE_SHIFT, Tree
+from fastforest._engine.tree import FLAG_BITS, LEVEL_ORDER, Tree
 from fastforest._model import nodes
 
 
@@ -31,7 +31,7 @@ def with_level_tests(tree: Tree, orders: Mapping[int, NDArray[np.uint32]]) -> Tr
     for feature, order in tested.items():
         chosen = features == feature
         last_left = np.minimum(records["threshold"][chosen], len(order) - 1).astype(np.uint64)
-        records["threshold"].view(np.uint64)[chosen] = last_left | np.uint64(nodes.LEVEL_ORDER << 32)
+        records["threshold"].view(np.uint64)[chosen] = last_left | np.uint64(LEVEL_ORDER << 32)
     return _restated(tree, records, features, tree.n_features, tested)
 
 
@@ -39,7 +39,7 @@ def with_order_as_column(tree: Tree, feature: int, column: int) -> Tree:
     """Return the tree with its cuts of a feature's `level_order` as thresholds on a new last column."""
     records, chosen = tree.nodes(), nodes.cuts_order(tree) & (nodes.split_features(tree) == feature)
     records["threshold"][chosen] = nodes.last_left_places(tree)[chosen]
-    records["test"][chosen] += (column - feature) << FEATURE_SHIFT
+    records["test"][chosen] += (column - feature) << FLAG_BITS
     return Tree(column + 1, tree.width, tree.arrays() | {"nodes": records})
 
 
@@ -53,7 +53,7 @@ def _restated(
     """Return a tree of these node records, which test `features`, and rebuild its directory of orders."""
     arrays, before = tree.arrays(), nodes.split_features(tree)
     is_inner = before != nodes.NO_FEATURE
-    records["test"][is_inner] += ((features - before)[is_inner] << FEATURE_SHIFT).astype(np.uint32)
+    records["test"][is_inner] += ((features - before)[is_inner] << FLAG_BITS).astype(np.uint32)
     has_order = nodes.cuts_order(tree) | nodes.is_multiway(tree)
     has_set = np.isnan(nodes.thresholds(tree)) & ~has_order
     if new_orders or (has_order | has_set).any():

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastforest._engine.predict.predictor import Ensemble
-from fastforest._engine.tree import FEATURE_SHIFT, MISSING_RIGHT, Tree
+from fastforest._engine.tree import FLAG_BITS, MISSING_GOES_RIGHT, Tree
 from fastforest._model.shares import first_best
 from fastforest._model.tables import CELLS_AT_ONCE, row_blocks
 
@@ -27,8 +27,8 @@ def tree_classes(tree: Tree, algorithm: str, values: Any, n_threads: int) -> NDA
             threshold, _, test = tree.nodes()[0].item()
             if not np.isnan(threshold):
                 # A stump on numbers, the usual member: one comparison costs a fraction of a walk.
-                column = values[:, test >> FEATURE_SHIFT].astype(np.float64)
-                goes_right = ~(column <= threshold) if test & MISSING_RIGHT else column > threshold
+                column = values[:, test >> FLAG_BITS].astype(np.float64)
+                goes_right = ~(column <= threshold) if test & MISSING_GOES_RIGHT else column > threshold
                 _, left, right = leaf_classes(tree)
                 return goes_right.astype(np.int32) * (right - left) + left
         return leaf_classes(tree).take(alone.apply(values, n_threads)[:, 0])

@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastforest._engine.tree import FEATURE_SHIFT
+from fastforest._engine.tree import FLAG_BITS, LEVEL_ORDER, LEVEL_SET, MULTIWAY
 from fastforest._input.schema import Schema
-from fastforest._model.nodes import LEVEL_ORDER, LEVEL_SET, MULTIWAY
 from fastforest._storage.errors import require
 
 Arrays = Mapping[str, NDArray[Any]]
@@ -36,7 +35,7 @@ def check_levels(arrays: Arrays, bounds: Arrays, schema: Schema) -> None:
     places = np.flatnonzero(np.isnan(nodes["threshold"]) & (nodes["child"] != 0))
     if not len(places):
         return
-    columns = nodes["test"][places] >> FEATURE_SHIFT
+    columns = nodes["test"][places] >> FLAG_BITS
     kinds, words = np.divmod(nodes["threshold"].view(np.int64)[places], 2**32)
     counts = schema.n_levels_with_booleans if (kinds == MULTIWAY).all() else schema.n_levels
     n_levels = np.zeros(len(places)) if counts is None else counts[columns]

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastforest._engine.predict.predictor import Ensemble
-from fastforest._engine.tree import ARRAY_DTYPES, FEATURE_SHIFT, NODE_DTYPE, Tree
+from fastforest._engine.tree import ARRAY_DTYPES, FLAG_BITS, NODE_DTYPE, Tree
 from fastforest._input.limits import MAX_COLUMNS
 from fastforest._input.schema import Schema
 from fastforest._storage.container import Writer
@@ -21,7 +21,7 @@ from fastforest._storage.values import encode
 # but leave the cache and take more memory.
 BLOCK_NODES = 1 << 16
 MAX_COUNT = 2**31 - 1
-FLAG_MASK = (1 << FEATURE_SHIFT) - 1
+FLAG_MASK = (1 << FLAG_BITS) - 1
 # The nodes with their thresholds as bits, since arithmetic need not keep the payload of a NaN.
 NODE_BITS = np.dtype([("payload", np.uint64), ("child", np.uint32), ("test", np.uint32)])
 
@@ -68,7 +68,7 @@ def _node_fields(nodes: NDArray[np.void]) -> dict[str, NDArray[Any]]:
     # With columns and flags apart, the engine can gain a flag and still read earlier files.
     return {
         "child": nodes["child"],
-        "column": inner["test"] >> FEATURE_SHIFT,
+        "column": inner["test"] >> FLAG_BITS,
         "flags": inner["test"] & FLAG_MASK,
         "threshold": inner["payload"],
         "leaf": nodes["payload"].compress(~is_inner),
@@ -119,7 +119,7 @@ def _read_entries(fields: Record, name: str, count: int) -> NDArray[Any]:
         refuse_unknown("a flag on a node")
     nodes = np.zeros(count, NODE_BITS)
     nodes["child"] = child
-    nodes["test"][inner] = columns << FEATURE_SHIFT | flags
+    nodes["test"][inner] = columns << FLAG_BITS | flags
     nodes["payload"][inner] = fields.array("threshold", np.uint64, len(inner))
     nodes["payload"][leaves] = fields.array("leaf", np.uint64, len(leaves))
     return nodes.view(NODE_DTYPE)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastforest._model.levels import UNSEEN, level_order
+from fastforest._model.levels import level_order
 from fastforest._model.nodes import cuts_order, split_features
 from fastforest._model.rewrite import with_order_as_column
 from fastforest.export._portable import PortableModel
@@ -41,9 +41,7 @@ def derive_orders(portable: PortableModel) -> tuple[PortableModel, list[Order]]:
     room = max(MOST_COLUMNS - len(portable.used_columns()), 0)
     trees, orders = list(portable.trees), list[Order]()
     for _, index, feature in sorted(savings, reverse=True)[:room]:
-        places = level_order(trees[index], feature)
-        padded = np.full(n_levels[feature], np.nan)
-        padded[: len(places)] = np.where(places == UNSEEN, np.nan, places)
+        places = level_order(trees[index], feature, int(n_levels[feature]))
         trees[index] = with_order_as_column(trees[index], feature, portable.schema.n_columns + len(orders))
-        orders.append(Order(feature, padded))
+        orders.append(Order(feature, places))
     return replace(portable, trees=tuple(trees)), orders

@@ -8,22 +8,19 @@ from typing import Any, Self, TypeGuard
 import numpy as np
 from numpy.typing import NDArray
 
-from fastforest._model.levels import UNSEEN
-
 
 class LevelOrder:
     """A column's codes in one tree's order. Those that the tree never met come last."""
 
-    def __init__(self, listed: NDArray[np.uint32], n_levels: int) -> None:
-        places = np.pad(listed, (0, max(n_levels - len(listed), 0)), constant_values=UNSEEN)
+    def __init__(self, places: NDArray[np.float64]) -> None:
         codes = places.argsort(kind="stable")
         self.codes: list[int] = codes.tolist()
         self.positions: list[int] = codes.argsort().tolist()
-        self._places = places[codes].astype(np.int64)
+        self._places = places[codes]
 
     def cut(self, last_place: int) -> list["LevelRuns"]:
         """Return the levels that a node sends left, and those that it sends right."""
-        middle, end = self._places.searchsorted([min(last_place + 1, UNSEEN), UNSEEN]).tolist()
+        middle, end = self._places.searchsorted([last_place + 1, np.nan]).tolist()
         return [LevelRuns(self, [range(middle)]), LevelRuns(self, [range(middle, end)])]
 
 

@@ -134,7 +134,7 @@ class Outline:
     def _order(self, feature: int) -> LevelOrder:
         if feature not in self._orders:
             n_levels = len(self.schema.column(feature).keys)
-            self._orders[feature] = LevelOrder(level_order(self.tree, feature), n_levels)
+            self._orders[feature] = LevelOrder(level_order(self.tree, feature, n_levels))
         return self._orders[feature]
 
     def routes(self, node: int) -> list[tuple[Branch, int]]:

@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from fastforest._engine.data.specs import Target
+from fastforest._engine.data.ranks import RankedTable
+from fastforest._engine.data.specs import Rules, Target
+from fastforest._engine.grow.classic.builder import compare_tests
 from fastforest._input.labels import Labels, label_list
 from fastforest._input.schema import Values
 from fastforest._measures.columns import read_column
@@ -61,7 +63,7 @@ class NodeRows:
     ) -> None:
         self.outline, self.criterion = outline, criterion
         self._values, self._wording = values, Wording(outline, max_levels=LISTED_LEVELS)
-        self._table_rows = self._rows = np.flatnonzero(weights_of(target))
+        self._whole_target, self._rows = target, np.flatnonzero(weights_of(target))
         self.table = target.take(self._rows)
         self._path: dict[int, Branch] = {}
         weights = self._descend(node, weights_of(self.table))
@@ -99,9 +101,10 @@ class NodeRows:
         """Return a column's values in the node."""
         return read_column(self._values, feature, self._rows)
 
-    def table_column(self, feature: int) -> Floats:
-        """Return a column's values in all rows of positive weight."""
-        return read_column(self._values, feature, self._table_rows)
+    def c45_tests(self, rules: Rules) -> tuple[list[dict[str, Any]], int | None]:
+        """Return the engine's account of C4.5's best test of each column, and the column that wins."""
+        table = RankedTable(self._values, 1, True, self.outline.schema.n_levels_with_booleans)
+        return compare_tests(table, self._whole_target, rules, self._rows, weights_of(self.target))
 
     def whole(self) -> Group:
         """Describe the node."""

@@ -3,11 +3,12 @@
 import math
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from fastforest._engine.data.specs import Rules
-from fastforest._measures import c45
+from fastforest._engine.grow.classic.builder import EPSILON
 from fastforest._measures.columns import best_threshold, grow_stump
 from fastforest._measures.impurity import Floats, impurity, weights_of
 from fastforest.export._outline import Branch, Outline
@@ -116,59 +117,38 @@ class C45(Id3):
     why_not_best = "Pruning can raise a subtree, whose tests were chosen on fewer rows than now reach them."
     why_leaf = "max_depth, collapsing or pruning made it one."
 
-    def __init__(self, rows: NodeRows, rules: Rules) -> None:
-        super().__init__(rows, rules)
-        self._n_classes = len(np.unique(rows.table.values))
-        self._charges: dict[int, float] = {}
+    @cached_property
+    def _comparison(self) -> tuple[list[dict[str, Any]], int | None]:
+        return self.rows.c45_tests(self.rules)
 
     def judge(self, feature: int, branches: list[Branch]) -> Candidate:
-        """Return the figures of a given test, once its column has been searched."""
-        found = self.rows.measure(feature, branches, self._charges.get(feature, 0.0))
-        needed, remark = self._needed(feature), ""
-        if sum(child.weight > needed - c45.SLACK for child in found.children) < 2 or not found.valid:
+        """Return the figures of a given test, and what makes it invalid if anything does."""
+        test = self._comparison[0][feature]
+        found = self.rows.measure(feature, branches, math.log2(test["n_cuts"] or 1) / self.rows.weight)
+        needed, remark = test["min_weight"], ""
+        if sum(child.weight > needed - EPSILON for child in found.children) < 2 or not found.valid:
             remark = f"invalid: needs two branches of weight {needed:.4g}"
             if self.rules.min_value_gap and not self._has_levels(feature):
                 remark += f", over {self.rules.min_value_gap:g} apart"
-        elif not self._has_levels(feature) and found.net_gain < c45.SLACK:
+        elif not self._has_levels(feature) and found.net_gain < EPSILON:
             remark = "invalid: no gain after the charge"
         return replace(found, valid=not remark, remark=remark)
 
     def choose(self, candidates: list[Candidate]) -> int | None:
         """Return the position of the winner among each column's best test, and add remarks to the others."""
-        valid = [at for at, found in enumerate(candidates) if found.valid]
-        many_valued = list(map(self._is_many_valued, range(len(candidates))))
-        averaged = [at for at in valid if all(many_valued) or not many_valued[at]]
-        if averaged:
-            self.average_gain = sum(candidates[at].net_gain for at in averaged) / len(averaged)
-        best, best_ratio = None, 0.0
-        for at in valid:
-            found, remarks = candidates[at], []
-            if many_valued[at] and not all(many_valued):
-                remarks.append("many levels: not averaged")
-            if self.average_gain is not None:
-                if found.net_gain < self.average_gain - c45.AVERAGE_SLACK:
-                    remarks.append("below average")
-                elif (ratio := found.gain_ratio or 0.0) > best_ratio + c45.SLACK:
-                    best, best_ratio = at, ratio
-            candidates[at] = replace(found, remark="; ".join(remarks))
+        tests, best = self._comparison
+        if gains := [candidates[at].net_gain for at, test in enumerate(tests) if test["is_averaged"]]:
+            self.average_gain = sum(gains) / len(gains)
+        for at, test in enumerate(tests):
+            if candidates[at].valid:
+                remarks = ["many levels: not averaged"] * (not test["is_averaged"])
+                remarks += ["below average"] * test["is_below_average"]
+                candidates[at] = replace(candidates[at], remark="; ".join(remarks))
         return best
 
     def _threshold(self, feature: int, column: Floats) -> float | None:
-        cut = c45.best_cut(column, self.rows.target, self._needed(feature), self.rules.min_value_gap)
-        if cut is None:
-            return None
-        self._charges[feature] = math.log2(cut.n_allowed) / self.rows.weight
-        return cut.threshold(self.rows.table_column(feature))
-
-    def _needed(self, feature: int) -> float:
-        if self._has_levels(feature):
-            return self.rules.min_branch_weight
-        known_weight = float(weights_of(self.rows.target)[~np.isnan(self.rows.column(feature))].sum())
-        return c45.side_needed(known_weight, self._n_classes, self.rules.min_branch_weight)
-
-    def _is_many_valued(self, feature: int) -> bool:
-        limit = c45.MANY_LEVELS * weights_of(self.rows.table).sum() - c45.SLACK
-        return self._has_levels(feature) and len(_levels(self.rows.table_column(feature))) > limit
+        threshold: float | None = self._comparison[0][feature]["threshold"]
+        return threshold
 
 
 LEARNERS: dict[str, type[Cart]] = {"cart": Cart, "id3": Id3, "c45": C45}

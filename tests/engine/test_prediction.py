@@ -50,7 +50,7 @@ def test_a_rows_prediction_does_not_depend_on_its_batch(forest, n_rows):
 
 @pytest.mark.parametrize("instructions", _splitter.INSTRUCTION_SETS)
 def test_large_batches_agree_with_small_ones_in_every_layout(learner, instructions):
-    # Only large batches go down a tree in flocks.
+    # Only large batches are partitioned in blocks.
     X, y = table_for(learner, 400, missing=0.1)
     new, _ = table_for(learner, 1403, missing=0.1, seed=1)
     X[:, 1], new[:, 1] = np.arange(len(X)) % 5, np.arange(len(new)) % 7

@@ -19,7 +19,7 @@ from support.learners import outputs, variant
 from support.runtimes import OnnxRuntime, assert_same, started
 
 import fastforest as ff
-from fastforest._model.nodes import LEVEL_ORDER, LEVEL_SET
+from fastforest._engine.tree import LEVEL_ORDER, LEVEL_SET
 from fastforest.export import export_rules, export_sql, to_onnx
 from fastforest.export._onnx import graph
 from fastforest.export._sql import dialects

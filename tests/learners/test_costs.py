@@ -14,7 +14,6 @@ from support.runtimes import assert_same, started
 
 import fastforest as ff
 from fastforest._model import aggregation, votes
-from fastforest._model.levels import UNSEEN
 from fastforest.export import export_graphviz, export_rules, export_sql, export_text
 from fastforest.export._level_runs import LevelOrder
 
@@ -60,8 +59,7 @@ def test_reading_a_tree_takes_room_by_its_nodes_and_not_their_levels(export, ord
 
 
 def test_runs_of_levels_combine_as_sets_do():
-    places = [2, UNSEEN, 0, 3, 1, 1, 4]
-    order = LevelOrder(np.array(places, np.uint32), 9)
+    order = LevelOrder(np.array([2, np.nan, 0, 3, 1, 1, 4, np.nan, np.nan]))
     assert [set(side) for side in order.cut(1)] == [{2, 4, 5}, {0, 3, 6}]
     runs = [side for last in range(5) for side in order.cut(last)]
     runs += [~side for side in runs]

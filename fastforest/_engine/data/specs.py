@@ -85,26 +85,6 @@ class Rules:
 
 
 @dataclass(frozen=True)
-class Pools:
-    """Among which training rows a tree shares its vote for a quantile. By default, among its leaf's.
-
-    Attributes
-    ----------
-    least_rows : int
-        A leaf with fewer rows borrows its neighbours'.
-    tail_rows, tail_share : int, float
-        That share as many votes again go to wider pools, of this many rows.
-    most_rows : int
-        Of a leaf with more rows, only so many are read.
-    """
-
-    least_rows: int = 1
-    tail_rows: int = 1
-    tail_share: float = 0.0
-    most_rows: int = 2**32 - 1
-
-
-@dataclass(frozen=True)
 class Bags:
     """How each tree draws its rows from those of positive weight.
 

@@ -1,48 +1,45 @@
 """How much each tree's loss on some rows grows when one column is shuffled among them.
 
-A tree shuffles its rows once, which gives each a donor for every column. A row walks down beside its donor's
-values. At the first node where a column's donated value would turn it aside, a detour starts. Only the
-detours are walked again: any other column leaves the row in its leaf. As in the predictor, many walkers take
-one step each in turn, with no branch on the data.
+A tree shuffles its rows once, which gives each a donor for every column. A row goes down beside its donor's
+values. At the first node where a column's donated value would take another branch, a detour starts. Only the
+detours are traversed again: any other column leaves the row in its leaf. The cursors and their step are the
+predictor's. A cursor's row is its index in the block, and a detour's slot is the column that is donated.
 """
 
 import numpy as np
 
 cimport cython
-from libc.stdint cimport uint8_t, uint32_t, uint64_t, uintptr_t
+from libc.stdint cimport uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memcpy, memset
 
-from fastforest._engine.predict.fractional cimport blend_from
-from fastforest._engine.explain.grading cimport Grading, decide, decide_leaves, loss_of
-from fastforest._engine.level_tests cimport UNSEEN, special_branch
+from fastforest._engine.predict.fractional cimport add_fractions
+from fastforest._engine.explain.scoring cimport Scorer, loss_of, predict_leaves, predict_outputs
+from fastforest._engine.level_tests cimport UNSEEN
 from fastforest._engine.data.matrix cimport Matrix, Real, view_matrix
 from fastforest._engine.nodes cimport BLENDS_MISSING, FLAG_BITS, IS_INNER, NODES, TESTS, Node, TreeData
 from fastforest._engine.parallel cimport Watch, Watcher, count_threads, should_stop
-from fastforest._engine.predict.places cimport replace_levels, restate
-from fastforest._engine.tree cimport Tree
+from fastforest._engine.predict.level_thresholds cimport replace_levels, to_thresholds
+from fastforest._engine.predict.interleaved cimport Cursor, branch_of, expand_row
+from fastforest._engine.predict.predictor cimport Ensemble
 from fastforest._engine.data.pages cimport prefetch
 from fastforest._engine.data.random cimport next_below
 
 
-cdef extern from "<math.h>" nogil:
-    bint isunordered(double, double)
-
-
 cdef enum:
-    # The rows that walk together. With their detours they should stay in the L1 and L2 caches.
+    # The rows that go down together. With their detours they should stay in the L1 and L2 caches.
     BLOCK_ROWS = 128
     # A wide table is taken in fewer rows, so that their cells are at most this many.
     BLOCK_CELLS = 1 << 20
-    # Walkers that have arrived mark time, and are dropped after this many steps.
+    # Rows that have arrived stay in their leaves, and are dropped after this many steps.
     STEPS_PER_ROUND = 4
     # Rows of up to this size are copied, which fetches a block's donors from memory all at once.
     COPIED_BYTES = 256
 
 
-cdef struct Job:
+cdef struct PermuteJob:
     Matrix X  # by rows
-    Grading grading
+    Scorer scorer
     const TreeData** trees
     const uint64_t* seeds
     const uint8_t* tested  # a bit for each tree and row
@@ -51,17 +48,11 @@ cdef struct Job:
     double* increases
 
 
-cdef struct Walker:
-    const Node* node
-    uint32_t slot  # the row's place in the block
-    uint32_t column  # that a detour takes from the donor
-
-
 # One tree's work, a block of rows at a time.
-cdef struct Trial:
-    const Job* job
+cdef struct TreeTask:
+    const PermuteJob* job
     const TreeData* tree
-    Node* root  # of a copy, whose leaves hold a lone output's answer and whose levels are restated
+    Node* root  # of a copy, whose leaves hold a single output's answer and whose levels are restated
     uint32_t* restated  # the columns of those levels
     Py_ssize_t n_restated
     const uint32_t* tests
@@ -74,20 +65,20 @@ cdef struct Trial:
     const uint32_t* block
     const char* cells[2 * BLOCK_ROWS]  # of each row, then of its donor
     double losses[BLOCK_ROWS]
-    Walker* detours
+    Cursor* detours
     Py_ssize_t n_detours
-    uint8_t* has_detour  # for each slot and column
+    uint8_t* has_detour  # for each row of the block, and column
     char* copies  # of the block's rows, unless they are read where they lie
 
-    # For rows that ID3 or C4.5 holds up.
+    # For rows that take no single branch in ID3 or C4.5.
     char* altered
     double* shares
     double* answer
     uint8_t* is_tested
 
 
-# Where a walker goes once it has been held up and dealt with.
-cdef Node SETTLED
+# Where a row goes once it has taken no single branch and been scored.
+cdef Node SCORED
 
 
 cdef void shuffle(uint32_t* rows, Py_ssize_t n_rows, uint64_t seed) noexcept nogil:
@@ -106,237 +97,230 @@ def shuffled(rows, uint64_t seed):
     return donors
 
 
-cdef double held_loss(Trial* trial, const Node* node, Py_ssize_t slot, Py_ssize_t column) noexcept nogil:
+cdef double inner_loss(TreeTask* task, const Node* node, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
     """The loss of a row that takes no single branch at a node. Column -1 takes nothing from the donor."""
-    cdef Matrix X = trial.job.X
+    cdef Matrix X = task.job.X
     cdef Py_ssize_t size = X.column_stride
-    memcpy(trial.altered, trial.cells[2 * slot], X.n_columns * size)
+    memcpy(task.altered, task.cells[2 * row], X.n_columns * size)
     if column >= 0:
-        memcpy(trial.altered + column * size, trial.cells[2 * slot + 1] + column * size, size)
-    X.data = trial.altered
-    memset(trial.shares, 0, trial.tree.width * sizeof(double))
-    trial.failed |= blend_from(trial.tree, node - trial.root, &X, 0, trial.shares) != 0
-    decide(&trial.job.grading, NULL, trial.shares, trial.tree.width, trial.answer)
-    return loss_of(&trial.job.grading, trial.answer, trial.block[slot])
+        memcpy(task.altered + column * size, task.cells[2 * row + 1] + column * size, size)
+    X.data = task.altered
+    memset(task.shares, 0, task.tree.width * sizeof(double))
+    task.failed |= add_fractions(task.tree, node - task.root, &X, 0, task.shares) != 0
+    predict_outputs(&task.job.scorer, NULL, task.shares, task.tree.width, task.answer)
+    return loss_of(&task.job.scorer, task.answer, task.block[row])
 
 
-cdef void settle_row(Trial* trial, const Node* node, Py_ssize_t slot) noexcept nogil:
-    """Deal with a row whose own walk is held up. If it is blended, any column may matter further down."""
-    cdef Py_ssize_t column, n_columns = trial.job.X.n_columns
-    trial.losses[slot] = held_loss(trial, node, slot, -1)
+cdef void score_at_inner(TreeTask* task, const Node* node, Py_ssize_t row) noexcept nogil:
+    """Score a row that takes no single branch. If C4.5 divides it, any column may matter further down."""
+    cdef Py_ssize_t column, n_columns = task.job.X.n_columns
+    task.losses[row] = inner_loss(task, node, row, -1)
     if node.test & BLENDS_MISSING:
         for column in range(n_columns):
-            if trial.is_tested[column] and not trial.has_detour[slot * n_columns + column]:
-                trial.increases[column] += held_loss(trial, node, slot, column) - trial.losses[slot]
+            if task.is_tested[column] and not task.has_detour[row * n_columns + column]:
+                task.increases[column] += inner_loss(task, node, row, column) - task.losses[row]
 
 
-cdef inline size_t branch_of(const Node* node, const uint32_t* tests, double x) noexcept nogil:
-    if isunordered(x, node.payload.threshold):
-        return special_branch(node, tests, x)
-    return (x > node.payload.threshold) & node.test & IS_INNER
-
-
-cdef inline void step_rows(Trial* trial, Walker* walkers, Py_ssize_t n_walkers, Real _like) noexcept nogil:
-    cdef Walker* detour = trial.detours + trial.n_detours
-    cdef const uint32_t* tests = trial.tests
-    cdef uint8_t* has_detour = trial.has_detour
-    cdef size_t slot, column, own, other, is_new, n_columns = trial.job.X.n_columns
+cdef inline void step_rows(TreeTask* task, Cursor* cursors, Py_ssize_t n_cursors, Real _like) noexcept nogil:
+    cdef Cursor* detour = task.detours + task.n_detours
+    cdef const uint32_t* tests = task.tests
+    cdef uint8_t* has_detour = task.has_detour
+    cdef size_t row, column, own, other, is_new, n_columns = task.job.X.n_columns
     cdef const Node* node
     cdef Py_ssize_t i
-    for i in range(n_walkers):
-        node, slot = walkers[i].node, walkers[i].slot
+    for i in range(n_cursors):
+        node, row = cursors[i].node, cursors[i].row
         column = node.test >> FLAG_BITS
-        own = branch_of(node, tests, (<const Real*>trial.cells[2 * slot])[column])
-        other = branch_of(node, tests, (<const Real*>trial.cells[2 * slot + 1])[column])
-        is_new = (own != other) & (has_detour[slot * n_columns + column] ^ 1)
-        has_detour[slot * n_columns + column] |= is_new
+        own = branch_of(node, tests, (<const Real*>task.cells[2 * row])[column])
+        other = branch_of(node, tests, (<const Real*>task.cells[2 * row + 1])[column])
+        is_new = (own != other) & (has_detour[row * n_columns + column] ^ 1)
+        has_detour[row * n_columns + column] |= is_new
         detour.node = node if other == UNSEEN else node + node.child + other
-        detour.slot, detour.column = slot, column
+        detour.row, detour.slot = row, column
         detour += is_new
         if own == UNSEEN:
-            settle_row(trial, node, slot)
-            node, own = &SETTLED, 0
-        walkers[i].node = node + node.child + own
-        prefetch(walkers[i].node)
-    trial.n_detours = detour - trial.detours
+            score_at_inner(task, node, row)
+            node, own = &SCORED, 0
+        cursors[i].node = node + node.child + own
+        prefetch(cursors[i].node)
+    task.n_detours = detour - task.detours
 
 
-cdef inline void step_detours(Trial* trial, Walker* walkers, Py_ssize_t n_walkers, Real _like) noexcept nogil:
-    cdef const uint32_t* tests = trial.tests
-    cdef size_t slot, column, branch
+cdef inline void step_detours(TreeTask* task, Py_ssize_t n_detours, Real _like) noexcept nogil:
+    cdef Cursor* detours = task.detours
+    cdef const uint32_t* tests = task.tests
+    cdef size_t row, column, branch
     cdef const Node* node
     cdef Py_ssize_t i
-    for i in range(n_walkers):
-        node, slot = walkers[i].node, walkers[i].slot
+    for i in range(n_detours):
+        node, row = detours[i].node, detours[i].row
         column = node.test >> FLAG_BITS
         branch = branch_of(
-            node, tests, (<const Real*>trial.cells[2 * slot + (column == walkers[i].column)])[column]
+            node, tests, (<const Real*>task.cells[2 * row + (column == detours[i].slot)])[column]
         )
         if branch == UNSEEN:
-            column = walkers[i].column
-            trial.increases[column] += held_loss(trial, node, slot, column) - trial.losses[slot]
-            node, branch = &SETTLED, 0
-        walkers[i].node = node + node.child + branch
-        prefetch(walkers[i].node)
+            column = detours[i].slot
+            task.increases[column] += inner_loss(task, node, row, column) - task.losses[row]
+            node, branch = &SCORED, 0
+        detours[i].node = node + node.child + branch
+        prefetch(detours[i].node)
 
 
-cdef inline Py_ssize_t set_aside_arrived(Walker* walkers, Py_ssize_t n_walkers) noexcept nogil:
+cdef inline Py_ssize_t set_aside_arrived(Cursor* cursors, Py_ssize_t n_cursors) noexcept nogil:
     """Move those that have arrived to the end, and return the number of the others."""
     cdef Py_ssize_t i, n_left = 0
-    cdef Walker walker
-    for i in range(n_walkers):
-        walker = walkers[i]
-        walkers[i] = walkers[n_left]
-        walkers[n_left] = walker
-        n_left += walker.node.test & IS_INNER
+    cdef Cursor cursor
+    for i in range(n_cursors):
+        cursor = cursors[i]
+        cursors[i] = cursors[n_left]
+        cursors[n_left] = cursor
+        n_left += cursor.node.test & IS_INNER
     return n_left
 
 
-cdef inline double leaf_loss(const Trial* trial, Walker walker) noexcept nogil:
-    cdef const Grading* grading = &trial.job.grading
-    cdef const double* answer = &walker.node.payload.value  # which is in the cache already
-    if grading.n_outputs > 1:
-        answer = trial.answers + (walker.node - trial.root) * grading.n_outputs
-    return loss_of(grading, answer, trial.block[walker.slot])
+cdef inline double leaf_loss(const TreeTask* task, const Node* leaf, Py_ssize_t row) noexcept nogil:
+    cdef const Scorer* scorer = &task.job.scorer
+    cdef const double* answer = &leaf.payload.value  # which is in the cache already
+    if scorer.n_outputs > 1:
+        answer = task.answers + (leaf - task.root) * scorer.n_outputs
+    return loss_of(scorer, answer, task.block[row])
 
 
-cdef void walk_block(Trial* trial, Py_ssize_t n_rows, Real like) noexcept nogil:
-    cdef Walker walkers[BLOCK_ROWS]
-    cdef Walker detour
+cdef void find_detours(TreeTask* task, Py_ssize_t n_rows, Real like) noexcept nogil:
+    """Take the block's rows down beside their donors, and note each row's own loss."""
+    cdef Cursor cursors[BLOCK_ROWS]
     cdef Py_ssize_t i, _, n_left = n_rows
     for i in range(n_rows):
-        walkers[i] = Walker(node=trial.root, slot=i, column=0)
-    trial.n_detours = 0
+        cursors[i] = Cursor(node=task.root, row=i, slot=0)
+    task.n_detours = 0
     while n_left:
         for _ in range(STEPS_PER_ROUND):
-            step_rows(trial, walkers, n_left, like)
-        n_left = set_aside_arrived(walkers, n_left)
+            step_rows(task, cursors, n_left, like)
+        n_left = set_aside_arrived(cursors, n_left)
     for i in range(n_rows):
-        if walkers[i].node != &SETTLED:
-            trial.losses[walkers[i].slot] = leaf_loss(trial, walkers[i])
+        if cursors[i].node != &SCORED:
+            task.losses[cursors[i].row] = leaf_loss(task, cursors[i].node, cursors[i].row)
 
-    n_left = set_aside_arrived(trial.detours, trial.n_detours)
+
+cdef void score_detours(TreeTask* task, Real like) noexcept nogil:
+    cdef Py_ssize_t i, _, n_left = set_aside_arrived(task.detours, task.n_detours)
+    cdef Cursor detour
     while n_left:
         for _ in range(STEPS_PER_ROUND):
-            step_detours(trial, trial.detours, n_left, like)
-        n_left = set_aside_arrived(trial.detours, n_left)
-    for i in range(trial.n_detours):
-        detour = trial.detours[i]
-        trial.has_detour[detour.slot * trial.job.X.n_columns + detour.column] = False
-        if detour.node != &SETTLED:
-            trial.increases[detour.column] += leaf_loss(trial, detour) - trial.losses[detour.slot]
+            step_detours(task, n_left, like)
+        n_left = set_aside_arrived(task.detours, n_left)
+    for i in range(task.n_detours):
+        detour = task.detours[i]
+        task.has_detour[detour.row * task.job.X.n_columns + detour.slot] = False
+        if detour.node != &SCORED:
+            task.increases[detour.slot] += leaf_loss(task, detour.node, detour.row) - task.losses[detour.row]
 
 
-cdef void spread_row(const Matrix* X, Py_ssize_t row, Real* cells, bint clear) noexcept nogil:
-    cdef Py_ssize_t entry
-    for entry in range(X.starts[row], X.starts[row + 1]):
-        cells[X.places[entry]] = 0 if clear else (<const Real*>X.data)[entry]
+cdef inline Py_ssize_t source_of(const TreeTask* task, Py_ssize_t start, Py_ssize_t i) noexcept nogil:
+    return (task.donors if i & 1 else task.rows)[start + (i >> 1)]
 
 
-cdef inline Py_ssize_t source_of(const Trial* trial, Py_ssize_t start, Py_ssize_t i) noexcept nogil:
-    return (trial.donors if i & 1 else trial.rows)[start + (i >> 1)]
-
-
-cdef void fetch_block(Trial* trial, Py_ssize_t start, Py_ssize_t size, Real _like) noexcept nogil:
-    cdef const Matrix* X = &trial.job.X
+cdef void fetch_block(TreeTask* task, Py_ssize_t start, Py_ssize_t size, Real _like) noexcept nogil:
+    cdef const Matrix* X = &task.job.X
     cdef Py_ssize_t row_bytes = X.n_columns * sizeof(Real), i
-    trial.block = trial.rows + start
+    task.block = task.rows + start
     for i in range(2 * size):
         if X.starts:
-            trial.cells[i] = trial.copies + i * row_bytes
-            spread_row(X, source_of(trial, start, i), <Real*>trial.cells[i], False)
+            task.cells[i] = task.copies + i * row_bytes
+            expand_row(X, source_of(task, start, i), <Real*>task.cells[i], False)
         else:
-            trial.cells[i] = X.data + source_of(trial, start, i) * X.row_stride
-            prefetch(trial.cells[i])
-            prefetch(trial.cells[i] + row_bytes - 1)
-    for i in range(2 * size if trial.copies and not X.starts else 0):
-        trial.cells[i] = <char*>memcpy(trial.copies + i * row_bytes, trial.cells[i], row_bytes)
-    for i in range(trial.n_restated):
-        replace_levels(trial.tests, trial.restated[i], <Real*>trial.copies, 2 * size, X.n_columns)
+            task.cells[i] = X.data + source_of(task, start, i) * X.row_stride
+            prefetch(task.cells[i])
+            prefetch(task.cells[i] + row_bytes - 1)
+    for i in range(2 * size if task.copies and not X.starts else 0):
+        task.cells[i] = <char*>memcpy(task.copies + i * row_bytes, task.cells[i], row_bytes)
+    for i in range(task.n_restated):
+        replace_levels(task.tests, task.restated[i], <Real*>task.copies, 2 * size, X.n_columns)
 
 
-cdef int try_rows(Trial* trial, Py_ssize_t n_rows, int thread, Real like) noexcept nogil:
-    cdef const Matrix* X = &trial.job.X
+cdef int permute_rows(TreeTask* task, Py_ssize_t n_rows, int thread, Real like) noexcept nogil:
+    cdef const Matrix* X = &task.job.X
     cdef Py_ssize_t start = 0, size, i
     while start < n_rows:
-        size = min(n_rows - start, trial.job.block_rows)
-        fetch_block(trial, start, size, like)
-        walk_block(trial, size, like)
+        size = min(n_rows - start, task.job.block_rows)
+        fetch_block(task, start, size, like)
+        find_detours(task, size, like)
+        score_detours(task, like)
         for i in range(2 * size if X.starts else 0):
-            spread_row(X, source_of(trial, start, i), <Real*>trial.cells[i], True)
-        if trial.failed or should_stop(trial.job.watch, thread):
+            expand_row(X, source_of(task, start, i), <Real*>task.cells[i], True)
+        if task.failed or should_stop(task.job.watch, thread):
             return -1
         start += size
     return 0
 
 
-cdef bint prepare(Trial* trial) noexcept nogil:
+cdef bint prepare(TreeTask* task) noexcept nogil:
     """Return False if memory ran out."""
-    cdef const Job* job = trial.job
-    cdef Py_ssize_t n_nodes = trial.tree.arrays[<int>NODES].size, n_columns = job.X.n_columns, i
-    cdef Py_ssize_t n_outputs = job.grading.n_outputs, row_bytes = n_columns * job.X.column_stride
-    trial.root = <Node*>malloc(n_nodes * sizeof(Node))
-    cdef Py_ssize_t n_doubles = (n_nodes + 1) * n_outputs + trial.tree.width + n_columns
-    trial.answers = <double*>malloc(n_doubles * sizeof(double))
-    trial.rows = <uint32_t*>malloc((2 * job.X.n_rows + n_columns) * sizeof(uint32_t))
-    trial.detours = <Walker*>malloc((job.block_rows * min(n_columns, n_nodes) + 1) * sizeof(Walker))
-    trial.has_detour = <uint8_t*>calloc(job.block_rows + 1, n_columns)
-    if not (trial.root and trial.answers and trial.rows and trial.detours and trial.has_detour):
+    cdef const PermuteJob* job = task.job
+    cdef Py_ssize_t n_nodes = task.tree.arrays[<int>NODES].size, n_columns = job.X.n_columns, i
+    cdef Py_ssize_t n_outputs = job.scorer.n_outputs, row_bytes = n_columns * job.X.column_stride
+    task.root = <Node*>malloc(n_nodes * sizeof(Node))
+    cdef Py_ssize_t n_doubles = (n_nodes + 1) * n_outputs + task.tree.width + n_columns
+    task.answers = <double*>malloc(n_doubles * sizeof(double))
+    task.rows = <uint32_t*>malloc((2 * job.X.n_rows + n_columns) * sizeof(uint32_t))
+    task.detours = <Cursor*>malloc((job.block_rows * min(n_columns, n_nodes) + 1) * sizeof(Cursor))
+    task.has_detour = <uint8_t*>calloc(job.block_rows + 1, n_columns)
+    if not (task.root and task.answers and task.rows and task.detours and task.has_detour):
         return False
-    trial.answer = trial.answers + n_nodes * n_outputs
-    trial.shares = trial.answer + n_outputs
-    trial.altered = <char*>(trial.shares + trial.tree.width)
-    trial.donors = trial.rows + job.X.n_rows
-    trial.restated = trial.donors + job.X.n_rows
-    trial.is_tested = trial.has_detour + job.block_rows * n_columns
+    task.answer = task.answers + n_nodes * n_outputs
+    task.shares = task.answer + n_outputs
+    task.altered = <char*>(task.shares + task.tree.width)
+    task.donors = task.rows + job.X.n_rows
+    task.restated = task.donors + job.X.n_rows
+    task.is_tested = task.has_detour + job.block_rows * n_columns
 
-    memcpy(trial.root, trial.tree.arrays[<int>NODES].data, n_nodes * sizeof(Node))
-    trial.n_restated = restate(trial.root, n_nodes, trial.is_tested, n_columns, trial.restated)
-    decide_leaves(&job.grading, trial.tree, trial.answers)
+    memcpy(task.root, task.tree.arrays[<int>NODES].data, n_nodes * sizeof(Node))
+    task.n_restated = to_thresholds(task.root, n_nodes, task.is_tested, n_columns, task.restated)
+    predict_leaves(&job.scorer, task.tree, task.answers)
     for i in range(n_nodes if n_outputs == 1 else 0):
-        if not trial.root[i].child:
-            trial.root[i].payload.value = trial.answers[i]
-    if job.X.starts != NULL or trial.n_restated or row_bytes <= <Py_ssize_t>COPIED_BYTES:
-        trial.copies = <char*>calloc(2 * job.block_rows, row_bytes)
-        return trial.copies != NULL
+        if not task.root[i].child:
+            task.root[i].payload.value = task.answers[i]
+    if job.X.starts != NULL or task.n_restated or row_bytes <= <Py_ssize_t>COPIED_BYTES:
+        task.copies = <char*>calloc(2 * job.block_rows, row_bytes)
+        return task.copies != NULL
     return True
 
 
-cdef int try_tree(void* context, int index, int thread) noexcept nogil:
-    cdef const Job* job = <Job*>context
+cdef int permute_tree(void* context, int index, int thread) noexcept nogil:
+    cdef const PermuteJob* job = <PermuteJob*>context
     cdef const uint8_t* tested = job.tested + index * ((job.X.n_rows + 7) // 8)
-    cdef Trial trial
-    memset(&trial, 0, sizeof(trial))
-    trial.job, trial.tree, trial.increases = job, job.trees[index], job.increases + index * job.X.n_columns
-    trial.tests = <uint32_t*>trial.tree.arrays[<int>TESTS].data
+    cdef TreeTask task
+    memset(&task, 0, sizeof(task))
+    task.job, task.tree, task.increases = job, job.trees[index], job.increases + index * job.X.n_columns
+    task.tests = <uint32_t*>task.tree.arrays[<int>TESTS].data
     cdef Py_ssize_t i, n_rows = 0
     cdef int status = -1
-    if prepare(&trial):
+    if prepare(&task):
         for i in range(job.X.n_rows):
-            trial.rows[n_rows] = i
+            task.rows[n_rows] = i
             n_rows += tested[i >> 3] >> (i & 7) & 1
-        memcpy(trial.donors, trial.rows, n_rows * sizeof(uint32_t))
-        shuffle(trial.donors, n_rows, job.seeds[index])
+        memcpy(task.donors, task.rows, n_rows * sizeof(uint32_t))
+        shuffle(task.donors, n_rows, job.seeds[index])
         if job.X.is_double:
-            status = try_rows(&trial, n_rows, thread, <double>0)
+            status = permute_rows(&task, n_rows, thread, <double>0)
         else:
-            status = try_rows(&trial, n_rows, thread, <float>0)
-    free(trial.root)
-    free(trial.answers)
-    free(trial.rows)
-    free(trial.detours)
-    free(trial.has_detour)
-    free(trial.copies)
+            status = permute_rows(&task, n_rows, thread, <float>0)
+    free(task.root)
+    free(task.answers)
+    free(task.rows)
+    free(task.detours)
+    free(task.has_detour)
+    free(task.copies)
     return status
 
 
 @cython.boundscheck(True)
 def loss_increases(
-    ensemble, X, target, const uint8_t[:, ::1] tested, const uint64_t[::1] seeds, double tie_margin,
-    int n_threads
+    Ensemble ensemble not None, X, target, const uint8_t[:, ::1] tested, const uint64_t[::1] seeds,
+    double tie_margin, int n_threads
 ):
     """Return, for each tree and column, the increase in the total loss of the rows whose bit is set."""
-    cdef Job job
+    cdef PermuteJob job
     X = X if hasattr(X, "asformat") else np.ascontiguousarray(X)
     _kept = view_matrix(X, "csr", &job.X)
     job.X.column_stride = X.dtype.itemsize  # NumPy gives an axis of one cell any stride
@@ -349,16 +333,15 @@ def loss_increases(
         raise ValueError("The table, the target, the rows or the seeds do not suit these trees.")
     cdef const double[:, ::1] truth = np.ascontiguousarray(target.values, np.float64)
     cdef const Py_ssize_t[::1] first_slots = np.cumsum((0, *target.n_classes), dtype=np.intp)
-    job.grading.truth, job.grading.n_outputs = &truth[0, 0], truth.shape[1]
-    job.grading.first_slots, job.grading.tie_margin = NULL, tie_margin
+    job.scorer.truth, job.scorer.n_outputs = &truth[0, 0], truth.shape[1]
+    job.scorer.first_slots, job.scorer.tie_margin = NULL, tie_margin
     if target.n_classes:
-        job.grading.first_slots = &first_slots[0]
+        job.scorer.first_slots = &first_slots[0]
     increases = np.zeros((len(trees), job.X.n_columns))
     cdef double[:, ::1] view = increases
-    cdef uintptr_t[::1] addresses = np.array([<uintptr_t>&(<Tree?>tree).data for tree in trees], np.uintp)
     cdef Watcher watcher = Watcher()
-    job.trees, job.watch, job.increases = <const TreeData**>&addresses[0], &watcher.watch, &view[0, 0]
+    job.trees, job.watch, job.increases = ensemble.data, &watcher.watch, &view[0, 0]
     job.seeds, job.tested = &seeds[0], &tested[0, 0]
     job.block_rows = min(BLOCK_CELLS // job.X.n_columns + 1, <Py_ssize_t>BLOCK_ROWS)
-    watcher.run(try_tree, &job, len(trees), count_threads(n_threads, len(trees)))
+    watcher.run(permute_tree, &job, len(trees), count_threads(n_threads, len(trees)))
     return increases

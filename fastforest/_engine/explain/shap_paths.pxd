@@ -28,7 +28,7 @@ cdef struct Step:
     uint32_t n_distinct  # features from the root to here
 
 
-cdef struct Tour:
+cdef struct Paths:
     Array steps
     Py_ssize_t depth
     Py_ssize_t n_distinct  # the most on any path
@@ -36,16 +36,16 @@ cdef struct Tour:
     # Working memory.
     Array weights
     Array pending
-    Array path  # the index of the step at each depth
+    Array current  # the index of the step at each depth
     uint32_t* depth_of  # each feature's last edge on the path, or 0
 
 
-cdef inline void free_tour(Tour* tour) noexcept nogil:
-    free(tour.steps.data)
-    free(tour.weights.data)
-    free(tour.pending.data)
-    free(tour.path.data)
-    free(tour.depth_of)
+cdef inline void free_paths(Paths* paths) noexcept nogil:
+    free(paths.steps.data)
+    free(paths.weights.data)
+    free(paths.pending.data)
+    free(paths.current.data)
+    free(paths.depth_of)
 
 
 cdef inline const double* weigh_nodes(const TreeData* tree, Array* room) noexcept nogil:
@@ -71,33 +71,33 @@ cdef inline const double* weigh_nodes(const TreeData* tree, Array* room) noexcep
     return weights
 
 
-cdef inline void aim(Step* step, const Node* node) noexcept nogil:
+cdef inline void set_target_node(Step* step, const Node* node) noexcept nogil:
     step.inner = node if node.child else NULL
     step.values = node.payload
 
 
-cdef inline int branch_out(
-    Tour* tour, const TreeData* tree, const double* weights, const Step* parent
+cdef inline int queue_edges(
+    Paths* paths, const TreeData* tree, const double* weights, const Step* parent
 ) noexcept nogil:
     """Queue the edges below the step at the end of the path, so that the first is taken first."""
     cdef const Node* node = parent.inner
     cdef Py_ssize_t at = node - <Node*>tree.arrays[<int>NODES].data, n_children = count_children(node), branch
     cdef Py_ssize_t n_branches = n_children + (node.test & STOPS_MISSING != 0)
-    cdef Step* queued = <Step*>extend(&tour.pending, n_branches, sizeof(Step))
+    cdef Step* queued = <Step*>extend(&paths.pending, n_branches, sizeof(Step))
     if queued == NULL:
         return -1
     cdef Step step
     cdef const Step* earlier
     step.feature = node.test >> FLAG_BITS
     step.depth = parent.depth + 1
-    step.earlier = tour.depth_of[step.feature]
+    step.earlier = paths.depth_of[step.feature]
     step.n_distinct = parent.n_distinct + (step.earlier == 0)
-    earlier = <Step*>tour.steps.data + (<Py_ssize_t*>tour.path.data)[step.earlier]
+    earlier = <Step*>paths.steps.data + (<Py_ssize_t*>paths.current.data)[step.earlier]
     step.before = earlier.before * earlier.share
     cdef double unshared = 1
     for branch in range(n_branches):
         if branch < n_children:
-            aim(&step, node + node.child + branch)
+            set_target_node(&step, node + node.child + branch)
             step.share = weights[at + node.child + branch] / weights[at] if weights[at] != 0 else 0
             unshared -= step.share
         else:
@@ -107,57 +107,59 @@ cdef inline int branch_out(
         step.branch = branch
         step.cover = parent.cover * step.share
         queued[n_branches - 1 - branch] = step
-    tour.depth = max(tour.depth, <Py_ssize_t>step.depth)
-    tour.n_distinct = max(tour.n_distinct, <Py_ssize_t>step.n_distinct)
+    paths.depth = max(paths.depth, <Py_ssize_t>step.depth)
+    paths.n_distinct = max(paths.n_distinct, <Py_ssize_t>step.n_distinct)
     return 0
 
 
-cdef inline void back_up(Tour* tour, Py_ssize_t depth) noexcept nogil:
+cdef inline void pop_path(Paths* paths, Py_ssize_t depth) noexcept nogil:
     cdef const Step* step
-    while tour.path.size > depth:
-        tour.path.size -= 1
-        step = <Step*>tour.steps.data + (<Py_ssize_t*>tour.path.data)[tour.path.size]
-        tour.depth_of[step.feature] = step.earlier
+    while paths.current.size > depth:
+        paths.current.size -= 1
+        step = <Step*>paths.steps.data + (<Py_ssize_t*>paths.current.data)[paths.current.size]
+        paths.depth_of[step.feature] = step.earlier
 
 
-cdef inline int lay_out(Tour* tour, const TreeData* tree) noexcept nogil:
+cdef inline int list_paths(Paths* paths, const TreeData* tree) noexcept nogil:
     """Return -1 if memory ran out."""
-    cdef const double* weights = weigh_nodes(tree, &tour.weights)
+    cdef const double* weights = weigh_nodes(tree, &paths.weights)
     cdef Step step = Step(
         inner=NULL, values=Payload(bits=0), share=1, cover=1, before=1, feature=0, branch=0, depth=0,
         earlier=0, n_distinct=0
     )
     cdef Step* placed
     cdef Py_ssize_t* end
-    aim(&step, <Node*>tree.arrays[<int>NODES].data)
-    tour.steps.size = tour.depth = tour.n_distinct = tour.n_values = 0
+    set_target_node(&step, <Node*>tree.arrays[<int>NODES].data)
+    paths.steps.size = paths.depth = paths.n_distinct = paths.n_values = 0
     while True:
-        placed = <Step*>extend(&tour.steps, 1, sizeof(Step))
+        placed = <Step*>extend(&paths.steps, 1, sizeof(Step))
         if weights == NULL or placed == NULL:
             return -1
         placed[0] = step
         if step.inner:
-            back_up(tour, step.depth)
-            end = <Py_ssize_t*>extend(&tour.path, 1, sizeof(Py_ssize_t))
+            pop_path(paths, step.depth)
+            end = <Py_ssize_t*>extend(&paths.current, 1, sizeof(Py_ssize_t))
             if end == NULL:
                 return -1
-            end[0] = tour.steps.size - 1
-            tour.depth_of[step.feature] = step.depth
-            if branch_out(tour, tree, weights, &step):
+            end[0] = paths.steps.size - 1
+            paths.depth_of[step.feature] = step.depth
+            if queue_edges(paths, tree, weights, &step):
                 return -1
         else:
-            tour.n_values += 1 if tree.width == 1 else step.values.entries.count
-        if tour.pending.size == 0:
-            back_up(tour, 0)
+            paths.n_values += 1 if tree.width == 1 else step.values.entries.count
+        if paths.pending.size == 0:
+            pop_path(paths, 0)
             return 0
-        tour.pending.size -= 1
-        step = (<Step*>tour.pending.data)[tour.pending.size]
+        paths.pending.size -= 1
+        step = (<Step*>paths.pending.data)[paths.pending.size]
 
 
-cdef inline void add_mean(const Tour* tour, const TreeData* tree, double scale, double* sums) noexcept nogil:
+cdef inline void add_mean(
+    const Paths* paths, const TreeData* tree, double scale, double* sums
+) noexcept nogil:
     """Add the tree's mean answer, by the weight of its training rows."""
-    cdef const Step* steps = <Step*>tour.steps.data
+    cdef const Step* steps = <Step*>paths.steps.data
     cdef Py_ssize_t i
-    for i in range(tour.steps.size):
+    for i in range(paths.steps.size):
         if not steps[i].inner:
             add_values(tree, steps[i].values, scale * steps[i].cover, sums)

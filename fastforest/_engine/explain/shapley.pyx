@@ -12,7 +12,7 @@ its feature with that sum times its gain: the change that it made to (o - z) / g
 
 An edge treats a row in one of three ways: it follows, it strays for the first time on that feature, or it
 strayed before and takes the plain share. So the factors are worked out once for a block of rows. A row
-that C4.5 blends has o = z, and so takes the plain share too.
+that C4.5 divides has o = z, and so takes the plain share too.
 """
 
 import numpy as np
@@ -30,8 +30,8 @@ from fastforest._engine.nodes cimport (
 )
 from fastforest._engine.parallel cimport Watch, Watcher, count_threads, should_stop
 from fastforest._engine.explain.quadrature cimport Point, gauss_point
-from fastforest._engine.explain.shap_paths cimport Step, Tour, add_mean, free_tour, lay_out
-from fastforest._engine.tree cimport Tree
+from fastforest._engine.explain.shap_paths cimport Paths, Step, add_mean, free_paths, list_paths
+from fastforest._engine.predict.predictor cimport Ensemble
 
 from fastforest._splitter import INSTRUCTION_SETS, instructions_in_use
 
@@ -70,7 +70,7 @@ cdef enum:
     STEPS_PER_CHECK = 256
 
 
-cdef struct Job:
+cdef struct ShapJob:
     Matrix X
     const TreeData** trees
     const double* scales
@@ -85,7 +85,7 @@ cdef struct Job:
 
 
 # A node on the path, and the edge above it.
-cdef struct Level:
+cdef struct PathNode:
     Edge edge
     double* products
     double* branches
@@ -102,14 +102,14 @@ cdef struct Sum:
 
 # Some rows on their way through all the trees. Tables have the row as their last index.
 cdef struct Block:
-    const Job* job
+    const ShapJob* job
     int thread
     Py_ssize_t n_rows  # with the padding
     double* cells
     double* credits
     char* has_missing
     Py_ssize_t* innermost  # each slot's last sum, or -1
-    Tour tour
+    Paths paths
     const TreeData* tree
     double scale
     double centre
@@ -118,7 +118,7 @@ cdef struct Block:
     Py_ssize_t rule_size
     Array cell_room
     Array table_room
-    Array levels
+    Array path
     Array sums
 
 
@@ -136,12 +136,12 @@ cdef double* reserve(Array* room, Py_ssize_t n_doubles) noexcept nogil:
     return <double*>(start + (-<uintptr_t>start) % CACHE_LINE) if start else NULL
 
 
-cdef void route(const Block* block, const Node* node, Py_ssize_t first_row, Level* level) noexcept nogil:
+cdef void route(const Block* block, const Node* node, Py_ssize_t first_row, PathNode* here) noexcept nogil:
     """Find the branch that each row would take at a node."""
-    cdef Py_ssize_t feature = node.test >> FLAG_BITS, row, n_rows = level.edge.n_rows
+    cdef Py_ssize_t feature = node.test >> FLAG_BITS, row, n_rows = here.edge.n_rows
     cdef const double* x = block.cells + feature * block.n_rows + first_row
     cdef const uint32_t* tests = <uint32_t*>block.tree.arrays[<int>TESTS].data
-    cdef double* branches = level.branches
+    cdef double* branches = here.branches
     cdef double threshold = node.payload.threshold
     for row in range(n_rows):
         branches[row] = 1.0 if x[row] > threshold else 0.0
@@ -156,9 +156,9 @@ cdef void route(const Block* block, const Node* node, Py_ssize_t first_row, Leve
 
 
 cdef void descend(const Block* block, const Step* step, Py_ssize_t first_row) noexcept nogil:
-    cdef Level* levels = <Level*>block.levels.data
-    cdef Level* level = &levels[step.depth]
-    cdef Edge* edge = &level.edge
+    cdef PathNode* path = <PathNode*>block.path.data
+    cdef PathNode* here = &path[step.depth]
+    cdef Edge* edge = &here.edge
     cdef double before = step.before, after = step.before * step.share, new, over_old
     cdef Point point
     cdef int i
@@ -170,34 +170,36 @@ cdef void descend(const Block* block, const Step* step, Py_ssize_t first_row) no
         edge.follow_gain[i] = point.weight * (before - after) * over_old / new
         edge.stray_gain[i] = point.weight * over_old / point.rest  # the row's state gives the minus sign
     edge.branch, edge.share = step.branch, step.share
-    edge.earlier_states = levels[step.earlier].edge.states
-    level.credits = block.credits + step.feature * block.job.n_slots * block.n_rows + first_row
-    level.first_sum = block.sums.size
-    block.job.kernels.descend(edge, levels[step.depth - 1].products, level.products)
+    edge.earlier_states = path[step.earlier].edge.states
+    here.credits = block.credits + step.feature * block.job.n_slots * block.n_rows + first_row
+    here.first_sum = block.sums.size
+    block.job.kernels.descend(edge, path[step.depth - 1].products, here.products)
 
 
-cdef inline void credit_value(Block* block, const Level* level, Py_ssize_t slot, double value) noexcept nogil:
+cdef inline void credit_value(
+    Block* block, const PathNode* here, Py_ssize_t slot, double value
+) noexcept nogil:
     """Credit the edge above a leaf with one of its values, and add that to the parent's sum."""
     cdef Sum* sums = <Sum*>block.sums.data
     cdef Py_ssize_t at = block.innermost[slot]
     cdef const double* addend = NULL
-    if at >= (level - 1).first_sum:
+    if at >= (here - 1).first_sum:
         addend = sums[at].table
     else:
         sums[block.sums.size].slot, sums[block.sums.size].outer = slot, at
         at = block.innermost[slot] = block.sums.size
         block.sums.size += 1
     block.job.kernels.credit(
-        &level.edge, level.products, block.scale * value, level.credits + slot * block.n_rows, addend,
+        &here.edge, here.products, block.scale * value, here.credits + slot * block.n_rows, addend,
         sums[at].table
     )
 
 
 cdef void visit_leaf(Block* block, const Step* step, Py_ssize_t first_row) noexcept nogil:
-    cdef const Level* level = <Level*>block.levels.data + step.depth
+    cdef const PathNode* here = <PathNode*>block.path.data + step.depth
     if block.tree.width == 1:
         descend(block, step, first_row)
-        credit_value(block, level, 0, step.values.value - block.centre)
+        credit_value(block, here, 0, step.values.value - block.centre)
         return
     cdef const uint32_t* slots = <uint32_t*>block.tree.arrays[<int>SLOTS].data
     cdef const double* values = <double*>block.tree.arrays[<int>VALUES].data
@@ -208,18 +210,18 @@ cdef void visit_leaf(Block* block, const Step* step, Py_ssize_t first_row) noexc
             if not has_descended:
                 descend(block, step, first_row)
                 has_descended = True
-            credit_value(block, level, slots[entry] - block.job.first_slot, values[entry])
+            credit_value(block, here, slots[entry] - block.job.first_slot, values[entry])
 
 
-cdef void ascend(Block* block, const Level* level) noexcept nogil:
+cdef void ascend(Block* block, const PathNode* here) noexcept nogil:
     """Credit the edge above an inner node with its sums, and add them, or hand them, to its parent."""
     cdef Sum* sums = <Sum*>block.sums.data
-    cdef Py_ssize_t i, n_kept = level.first_sum
+    cdef Py_ssize_t i, n_kept = here.first_sum
     cdef Sum own
     cdef double* parents
-    for i in range(level.first_sum, block.sums.size):
+    for i in range(here.first_sum, block.sums.size):
         own = sums[i]
-        if own.outer >= (level - 1).first_sum:
+        if own.outer >= (here - 1).first_sum:
             parents = sums[own.outer].table
             block.innermost[own.slot] = own.outer
         else:
@@ -229,25 +231,25 @@ cdef void ascend(Block* block, const Level* level) noexcept nogil:
             block.innermost[own.slot] = n_kept
             n_kept += 1
         block.job.kernels.credit(
-            &level.edge, own.table, 1, level.credits + own.slot * block.n_rows, parents, parents
+            &here.edge, own.table, 1, here.credits + own.slot * block.n_rows, parents, parents
         )
     block.sums.size = n_kept
 
 
-cdef int take_tour(Block* block, Py_ssize_t first_row) noexcept nogil:
-    cdef const Step* steps = <Step*>block.tour.steps.data
-    cdef Level* levels = <Level*>block.levels.data
-    cdef Py_ssize_t i, depth = 0, n_steps = block.tour.steps.size
-    route(block, steps[0].inner, first_row, &levels[0])
+cdef int traverse_paths(Block* block, Py_ssize_t first_row) noexcept nogil:
+    cdef const Step* steps = <Step*>block.paths.steps.data
+    cdef PathNode* path = <PathNode*>block.path.data
+    cdef Py_ssize_t i, depth = 0, n_steps = block.paths.steps.size
+    route(block, steps[0].inner, first_row, &path[0])
     for i in range(1, n_steps):
         if steps[i].inner:
             depth += 1
             descend(block, &steps[i], first_row)
-            route(block, steps[i].inner, first_row, &levels[depth])
+            route(block, steps[i].inner, first_row, &path[depth])
         else:
             visit_leaf(block, &steps[i], first_row)
         while depth >= (steps[i + 1].depth if i + 1 < n_steps else 1):
-            ascend(block, &levels[depth])
+            ascend(block, &path[depth])
             depth -= 1
         if i % STEPS_PER_CHECK == 1 and should_stop(block.job.watch, block.thread):
             return -1
@@ -257,24 +259,24 @@ cdef int take_tour(Block* block, Py_ssize_t first_row) noexcept nogil:
 
 
 cdef int set_tables(Block* block, Py_ssize_t n_rows, Py_ssize_t most_sums) noexcept nogil:
-    cdef Py_ssize_t n_levels = block.tour.depth + 1, size = block.n_points * n_rows, i
-    cdef double* room = reserve(&block.table_room, n_levels * (size + 2 * n_rows) + most_sums * size)
-    block.levels.size = block.sums.size = 0
-    cdef Level* levels = <Level*>extend(&block.levels, n_levels, sizeof(Level))
+    cdef Py_ssize_t path_length = block.paths.depth + 1, size = block.n_points * n_rows, i
+    cdef double* room = reserve(&block.table_room, path_length * (size + 2 * n_rows) + most_sums * size)
+    block.path.size = block.sums.size = 0
+    cdef PathNode* path = <PathNode*>extend(&block.path, path_length, sizeof(PathNode))
     cdef Sum* sums = <Sum*>extend(&block.sums, most_sums, sizeof(Sum))
-    if room == NULL or levels == NULL or sums == NULL:
+    if room == NULL or path == NULL or sums == NULL:
         return -1
     for i in range(size + n_rows):  # the root's products and states
         room[i] = 1
-    for i in range(n_levels):
-        levels[i].edge.n_points, levels[i].edge.n_rows = block.n_points, n_rows
-        levels[i].products, levels[i].edge.states = room, room + size
-        levels[i].branches = room + size + n_rows
-        levels[i].edge.branches = levels[i - 1].branches if i else NULL
+    for i in range(path_length):
+        path[i].edge.n_points, path[i].edge.n_rows = block.n_points, n_rows
+        path[i].products, path[i].edge.states = room, room + size
+        path[i].branches = room + size + n_rows
+        path[i].edge.branches = path[i - 1].branches if i else NULL
         room += size + 2 * n_rows
     for i in range(most_sums):
         sums[i].table = room + i * size
-    block.sums.size = levels[0].first_sum = 0
+    block.sums.size = path[0].first_sum = 0
     return 0
 
 
@@ -288,22 +290,22 @@ cdef void choose_points(Block* block, Py_ssize_t rule_size, Py_ssize_t first) no
 
 
 cdef int explain_tree(Block* block) noexcept nogil:
-    """Tour the tree once for each batch of points and each part of the rows."""
-    cdef const Tour* tour = &block.tour
-    cdef Py_ssize_t rule_size = (tour.n_distinct + 1) // 2, first_point = 0, first_row, n_rows
-    cdef Py_ssize_t most_sums = min(tour.depth * block.job.n_slots, tour.n_values)
+    """Traverse the tree once for each batch of points and each part of the rows."""
+    cdef const Paths* paths = &block.paths
+    cdef Py_ssize_t rule_size = (paths.n_distinct + 1) // 2, first_point = 0, first_row, n_rows
+    cdef Py_ssize_t most_sums = min(paths.depth * block.job.n_slots, paths.n_values)
     # A constant changes no Shapley value, and a large one would cost digits.
     block.centre = 0
     if block.tree.width == 1:
-        add_mean(tour, block.tree, 1, &block.centre)
+        add_mean(paths, block.tree, 1, &block.centre)
     while first_point < rule_size:
         choose_points(block, rule_size, first_point)
-        n_rows = rows_within_budget(block.n_rows, (tour.depth + most_sums) * (block.n_points + 1))
+        n_rows = rows_within_budget(block.n_rows, (paths.depth + most_sums) * (block.n_points + 1))
         first_row = 0
         while first_row < block.n_rows:
             if set_tables(block, min(n_rows, block.n_rows - first_row), most_sums):
                 return -1
-            if take_tour(block, first_row):
+            if traverse_paths(block, first_row):
                 return -1
             first_row += n_rows
         first_point += MAX_POINTS
@@ -323,14 +325,14 @@ cdef void read_rows(Block* block, Py_ssize_t start, Py_ssize_t stop) noexcept no
 
 
 cdef int explain_rows(Block* block, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
-    cdef const Job* job = block.job
+    cdef const ShapJob* job = block.job
     cdef Py_ssize_t n_columns = job.X.n_columns, row_size = n_columns * job.n_slots, i, row
     block.n_rows = whole_groups(stop - start)
     block.cells = reserve(&block.cell_room, (n_columns + row_size) * block.n_rows)
     block.has_missing = <char*>calloc(n_columns, 1)
     block.innermost = <Py_ssize_t*>calloc(job.n_slots, sizeof(Py_ssize_t))
-    block.tour.depth_of = <uint32_t*>calloc(n_columns, sizeof(uint32_t))
-    if not (block.cells and block.has_missing and block.innermost and block.tour.depth_of):
+    block.paths.depth_of = <uint32_t*>calloc(n_columns, sizeof(uint32_t))
+    if not (block.cells and block.has_missing and block.innermost and block.paths.depth_of):
         return -1
     memset(block.cells, 0, (n_columns + row_size) * block.n_rows * sizeof(double))
     memset(block.innermost, -1, job.n_slots * sizeof(Py_ssize_t))
@@ -339,10 +341,10 @@ cdef int explain_rows(Block* block, Py_ssize_t start, Py_ssize_t stop) noexcept 
 
     for i in range(job.n_trees):
         block.tree, block.scale = job.trees[i], job.scales[i]
-        if lay_out(&block.tour, block.tree) or explain_tree(block):
+        if list_paths(&block.paths, block.tree) or explain_tree(block):
             return -1
         if start == 0:
-            add_mean(&block.tour, block.tree, block.scale, job.means)
+            add_mean(&block.paths, block.tree, block.scale, job.means)
     for row in range(start, stop):
         for i in range(row_size):
             job.values[row * row_size + i] = block.credits[i * block.n_rows + row - start]
@@ -350,29 +352,31 @@ cdef int explain_rows(Block* block, Py_ssize_t start, Py_ssize_t stop) noexcept 
 
 
 cdef int explain_block(void* context, int index, int thread) noexcept nogil:
-    cdef const Job* job = <Job*>context
+    cdef const ShapJob* job = <ShapJob*>context
     cdef Block block
     memset(&block, 0, sizeof(block))
     block.job, block.thread = job, thread
     cdef Py_ssize_t start = index * job.block_rows
     cdef int status = explain_rows(&block, start, min(start + job.block_rows, job.X.n_rows))
-    free_tour(&block.tour)
+    free_paths(&block.paths)
     free(block.has_missing)
     free(block.innermost)
     free(block.cell_room.data)
     free(block.table_room.data)
-    free(block.levels.data)
+    free(block.path.data)
     free(block.sums.data)
     return status
 
 
 @cython.boundscheck(True)
-def shapley_values(ensemble, const double[::1] scales, X, int n_threads, Py_ssize_t first_slot=0):
+def shapley_values(
+    Ensemble ensemble not None, const double[::1] scales, X, int n_threads, Py_ssize_t first_slot=0
+):
     """Explain the sum of the trees' answers, each times its scale.
 
     Return the values, of shape (n_rows, n_columns, width - first_slot), and the mean sum, of the whole width.
     """
-    cdef Job job
+    cdef ShapJob job
     _kept = view_matrix(X, "csr", &job.X)
     cdef tuple trees = ensemble.trees
     cdef Py_ssize_t width = trees[0].width, n_rows = job.X.n_rows
@@ -382,10 +386,9 @@ def shapley_values(ensemble, const double[::1] scales, X, int n_threads, Py_ssiz
     values, means = np.empty((n_rows, job.X.n_columns, job.n_slots)), np.zeros(width)
     cdef double[:, :, ::1] value_view = values
     cdef double[::1] mean_view = means
-    cdef uintptr_t[::1] addresses = np.array([<uintptr_t>&(<Tree?>tree).data for tree in trees], np.uintp)
     cdef Watcher watcher = Watcher()
     job.values, job.means, job.scales = &value_view[0, 0, 0], &mean_view[0], &scales[0]
-    job.trees, job.watch = <const TreeData**>&addresses[0], &watcher.watch
+    job.trees, job.watch = ensemble.data, &watcher.watch
     job.kernels = all_kernels[INSTRUCTION_SETS.index(instructions_in_use())]
 
     n_threads = count_threads(n_threads, whole_groups(n_rows) // ROW_GROUP)

@@ -1,16 +1,16 @@
 # cython: boundscheck=False, wraparound=False, cdivision=True
-"""The answer for a row that is held up at an inner node of ID3 or C4.5 by a missing value."""
+"""The answer for a row whose value is missing at an inner node: ID3 stops it, and C4.5 divides it."""
 
-from libc.math cimport isnan
 from libc.stdint cimport uint32_t
 from libc.stdlib cimport free
 
-from fastforest._engine.level_tests cimport UNSEEN, count_children, special_branch
+from fastforest._engine.level_tests cimport UNSEEN, count_children
 from fastforest._engine.data.matrix cimport Matrix, read_cell
 from fastforest._engine.nodes cimport (
     FLAG_BITS, INNER_VALUES, NODES, STOPS_MISSING, TESTS, WEIGHTS, Array, Node, Payload, TreeData, add_values,
     append
 )
+from fastforest._engine.predict.interleaved cimport branch_of
 
 
 cdef struct Fraction:
@@ -18,7 +18,7 @@ cdef struct Fraction:
     double share
 
 
-cdef inline int share_out(const TreeData* tree, Fraction parent, Array* pending) noexcept nogil:
+cdef inline int queue_children(const TreeData* tree, Fraction parent, Array* pending) noexcept nogil:
     cdef const Node* node = <Node*>tree.arrays[<int>NODES].data + parent.node
     cdef const double* weights = <double*>tree.arrays[<int>WEIGHTS].data
     cdef Fraction child
@@ -30,7 +30,7 @@ cdef inline int share_out(const TreeData* tree, Fraction parent, Array* pending)
     return 0
 
 
-cdef inline int blend_from(
+cdef inline int add_fractions(
     const TreeData* tree, size_t start, const Matrix* X, Py_ssize_t row, double* sums
 ) noexcept nogil:
     """Add the row's answer to `sums`. Return -1 if memory ran out."""
@@ -44,9 +44,7 @@ cdef inline int blend_from(
         node = <Node*>tree.arrays[<int>NODES].data + fraction.node
         if node.child:
             x = read_cell(X, row, node.test >> FLAG_BITS)
-            branch = x > node.payload.threshold
-            if isnan(x) or isnan(node.payload.threshold):
-                branch = special_branch(node, <uint32_t*>tree.arrays[<int>TESTS].data, x)
+            branch = branch_of(node, <uint32_t*>tree.arrays[<int>TESTS].data, x)
             if branch != UNSEEN:
                 fraction.node += node.child + branch
                 continue
@@ -57,7 +55,7 @@ cdef inline int blend_from(
                 tree, (<Payload*>tree.arrays[<int>INNER_VALUES].data)[fraction.node], fraction.share, sums
             )
         else:
-            status = share_out(tree, fraction, &pending)
+            status = queue_children(tree, fraction, &pending)
         if pending.size == 0:
             break
         pending.size -= 1

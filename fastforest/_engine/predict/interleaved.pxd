@@ -1,14 +1,14 @@
 # cython: boundscheck=False, wraparound=False, cdivision=True
-"""Rows walked down trees, a step each in turn.
+"""The interleaved traversal: many rows go down trees, a step each in turn.
 
 No step depends on the one before or branches on a comparison, so the processor overlaps their cache misses.
-The walkers are many rows in one tree, or a few rows in many trees.
+A cursor is one row's position in one tree. They are many rows in one tree, or a few rows in many trees.
 """
 
 from libc.stdint cimport uint32_t
 
 from fastforest._engine.level_tests cimport UNSEEN, special_branch
-from fastforest._engine.data.matrix cimport Matrix, Real
+from fastforest._engine.data.matrix cimport Matrix, Real, read_entry
 from fastforest._engine.nodes cimport FLAG_BITS, IS_INNER, TESTS, Node, TreeData
 from fastforest._engine.data.pages cimport prefetch
 
@@ -22,25 +22,39 @@ cdef enum:
     STEPS_PER_NAN = 32
 
 
-cdef struct Walker:
+cdef struct Cursor:
     const Node* node
     uint32_t row
     uint32_t slot
 
 
 # A step on a missing value or a category, to be taken again with care.
-cdef struct Stumble:
+cdef struct SlowStep:
     const Node* node
-    Walker* walker
+    Cursor* cursor
 
 
-cdef struct Walkers:
-    Walker* walking
-    Stumble* stumbles
+cdef struct Cursors:
+    Cursor* active
+    SlowStep* slow_steps
     size_t n
     const Node** ends  # by slot: the leaf, or the node where the row takes no single branch
     const TreeData** trees
     int row_bits  # a slot's higher bits are its tree
+
+
+cdef inline void expand_row(const Matrix* X, Py_ssize_t row, Real* cells, bint clear) noexcept nogil:
+    """Write a sparse row's entries into a dense row of zeros, or clear them again."""
+    cdef Py_ssize_t entry
+    for entry in range(X.starts[row], X.starts[row + 1]):
+        cells[X.places[entry]] = 0 if clear else <Real>read_entry(X, entry)
+
+
+cdef inline size_t branch_of(const Node* node, const uint32_t* tests, double x) noexcept nogil:
+    """The child that x takes: 0 at a leaf, and UNSEEN if it takes no single one."""
+    if isunordered(x, node.payload.threshold):
+        return special_branch(node, tests, x)
+    return (x > node.payload.threshold) & node.test & IS_INNER
 
 
 cdef inline double value_at(const Matrix* X, size_t row, const Node* node, Real _like) noexcept nogil:
@@ -48,60 +62,60 @@ cdef inline double value_at(const Matrix* X, size_t row, const Node* node, Real 
     return (<const Real*>(X.data + <Py_ssize_t>row * X.row_stride + column * X.column_stride))[0]
 
 
-cdef inline size_t take_steps(Walkers* walkers, Matrix X, bint nans_are_common, Real like) noexcept nogil:
-    """Drop the walkers that have arrived, and move the others. Return the number that stumbled."""
-    cdef Walker* kept = walkers.walking
-    cdef Stumble* stumble = walkers.stumbles
-    cdef const Node** ends = walkers.ends
-    cdef Walker walker
+cdef inline size_t take_steps(Cursors* cursors, Matrix X, bint nans_are_common, Real like) noexcept nogil:
+    """Drop the cursors that have arrived, and move the others. Return the number of slow steps."""
+    cdef Cursor* kept = cursors.active
+    cdef SlowStep* slow = cursors.slow_steps
+    cdef const Node** ends = cursors.ends
+    cdef Cursor cursor
     cdef Node node
     cdef double x
     cdef size_t i
-    cdef const Walker* walking = walkers.walking
-    for i in range(walkers.n):
-        walker = walking[i]
-        node = walker.node[0]
-        ends[walker.slot] = walker.node
-        x = value_at(&X, walker.row, &node, like)
+    cdef const Cursor* active = cursors.active
+    for i in range(cursors.n):
+        cursor = active[i]
+        node = cursor.node[0]
+        ends[cursor.slot] = cursor.node
+        x = value_at(&X, cursor.row, &node, like)
         if nans_are_common or isunordered(x, node.payload.threshold):
-            stumble[0] = Stumble(node=walker.node, walker=kept)
-            stumble += isunordered(x, node.payload.threshold) & node.test & IS_INNER
-        walker.node += <size_t>node.child + (x > node.payload.threshold)
-        prefetch(walker.node)
-        kept[0] = walker
+            slow[0] = SlowStep(node=cursor.node, cursor=kept)
+            slow += isunordered(x, node.payload.threshold) & node.test & IS_INNER
+        cursor.node += <size_t>node.child + (x > node.payload.threshold)
+        prefetch(cursor.node)
+        kept[0] = cursor
         kept += node.test & IS_INNER
-    walkers.n = kept - walkers.walking
-    return stumble - walkers.stumbles
+    cursors.n = kept - cursors.active
+    return slow - cursors.slow_steps
 
 
-cdef inline void mend_steps(Walkers* walkers, Matrix X, size_t n_stumbles, Real like) noexcept nogil:
+cdef inline void take_slow_steps(Cursors* cursors, Matrix X, size_t n_slow, Real like) noexcept nogil:
     cdef const TreeData* tree
     cdef const Node* node
-    cdef Walker* walker
+    cdef Cursor* cursor
     cdef Py_ssize_t i
     cdef size_t branch
-    for i in range(<Py_ssize_t>n_stumbles - 1, -1, -1):
-        node, walker = walkers.stumbles[i].node, walkers.stumbles[i].walker
-        tree = walkers.trees[walker.slot >> walkers.row_bits]
+    for i in range(<Py_ssize_t>n_slow - 1, -1, -1):
+        node, cursor = cursors.slow_steps[i].node, cursors.slow_steps[i].cursor
+        tree = cursors.trees[cursor.slot >> cursors.row_bits]
         branch = special_branch(
-            node, <uint32_t*>tree.arrays[<int>TESTS].data, value_at(&X, walker.row, node, like)
+            node, <uint32_t*>tree.arrays[<int>TESTS].data, value_at(&X, cursor.row, node, like)
         )
         if branch == UNSEEN:
-            walkers.n -= 1
-            walker[0] = walkers.walking[walkers.n]
+            cursors.n -= 1
+            cursor[0] = cursors.active[cursors.n]
         else:
-            walker.node = node + node.child + branch
-            prefetch(walker.node)
+            cursor.node = node + node.child + branch
+            prefetch(cursor.node)
 
 
-cdef inline void walk_to_ends(Walkers* walkers, Matrix X, Real like) noexcept nogil:
-    cdef size_t n_stumbles = 0
-    while walkers.n:
-        if n_stumbles * STEPS_PER_NAN > walkers.n:
-            n_stumbles = take_steps(walkers, X, True, like)
+cdef inline void traverse(Cursors* cursors, Matrix X, Real like) noexcept nogil:
+    cdef size_t n_slow = 0
+    while cursors.n:
+        if n_slow * STEPS_PER_NAN > cursors.n:
+            n_slow = take_steps(cursors, X, True, like)
         elif X.row_stride == sizeof(Real):
             X.row_stride = sizeof(Real)  # a constant needs no multiplication
-            n_stumbles = take_steps(walkers, X, False, like)
+            n_slow = take_steps(cursors, X, False, like)
         else:
-            n_stumbles = take_steps(walkers, X, False, like)
-        mend_steps(walkers, X, n_stumbles, like)
+            n_slow = take_steps(cursors, X, False, like)
+        take_slow_steps(cursors, X, n_slow, like)

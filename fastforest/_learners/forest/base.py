@@ -24,9 +24,9 @@ from fastforest._learners.bagged.state import BaggedState
 from fastforest._learners.cart.base import GROWTH_PARAMETERS, BaseTree
 from fastforest._learners.cart.estimators import DecisionTreeClassifier, DecisionTreeRegressor
 from fastforest._learners.forest.calibration import calibrate
+from fastforest._learners.forest.quantiles import KeptTargets, keep_targets, leaf_quantiles
 from fastforest._learners.forest.state import ForestState
 from fastforest._model.paths import Indicator, decision_paths
-from fastforest._model.quantiles import KeptTargets, keep_targets, leaf_quantiles
 
 # The most trees grown for each fold of the calibration. More would cost time, and narrow intervals a little.
 TREES_PER_FOLD = 32

@@ -12,9 +12,16 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
-from fastforest._engine.data.specs import Pools, Target
+from fastforest._engine.data.specs import Target
 from fastforest._engine.predict.predictor import Ensemble
-from fastforest._model.quantiles import UNCALIBRATED, Calibration, KeptTargets, keep_targets, leaf_quantiles
+from fastforest._learners.forest.quantiles import (
+    UNCALIBRATED,
+    Calibration,
+    KeptTargets,
+    Pools,
+    keep_targets,
+    leaf_quantiles,
+)
 from fastforest._model.tables import by_rows
 
 Floats: TypeAlias = NDArray[np.float64]

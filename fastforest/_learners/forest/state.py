@@ -7,16 +7,16 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from fastforest._engine.data.specs import Pools
-from fastforest._engine.predict.quantiles import LeafTargets, list_by_leaf
+from fastforest._engine.predict.leaf_samples import list_by_leaf
 from fastforest._engine.tree import Tree
 from fastforest._estimator.state import FittedState, Part
 from fastforest._input.limits import MAX_ROWS
 from fastforest._input.targets import MAX_TARGET
 from fastforest._learners.bagged.state import BAGGED_PARTS, BaggedState
 from fastforest._learners.ensemble.state import TREE_PARAMETERS
+from fastforest._learners.forest.leaf_targets import LeafTargets
+from fastforest._learners.forest.quantiles import UNCALIBRATED, Calibration, KeptTargets, Pools
 from fastforest._model.nodes import is_leaf
-from fastforest._model.quantiles import UNCALIBRATED, Calibration, KeptTargets
 from fastforest._storage.container import Writer
 from fastforest._storage.errors import require
 from fastforest._storage.records import Record

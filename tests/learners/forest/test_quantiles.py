@@ -20,9 +20,10 @@ from support.trees import bits, trees_of
 
 import fastforest
 from fastforest import ExtraTreesRegressor, RandomForestRegressor
-from fastforest._engine.data.specs import Pools, Target
+from fastforest._engine.data.specs import Target
 from fastforest._learners.forest import calibration
-from fastforest._model import quantiles as model_quantiles
+from fastforest._learners.forest import quantiles as forest_quantiles
+from fastforest._learners.forest.quantiles import Pools
 
 QUANTILES = [0.5, 0, 0.05, 1, 0.95, 1 / 3, 0.5, 0.777]
 
@@ -110,8 +111,8 @@ def test_cross_fitted_levels_follow_the_formula(model, table, tmp_path):
 
 def with_pools(model, pools, by_leaf=None):
     """The model, reading its quantiles from these pools at their face value."""
-    plain = replace(model_quantiles.UNCALIBRATED, pools=pools)
-    kept = model_quantiles.KeptTargets(by_leaf or model._state.leaf_targets.by_leaf, plain)
+    plain = replace(forest_quantiles.UNCALIBRATED, pools=pools)
+    kept = forest_quantiles.KeptTargets(by_leaf or model._state.leaf_targets.by_leaf, plain)
     return model._adopt(replace(model._state, leaf_targets=kept))
 
 
@@ -152,7 +153,7 @@ def test_a_frame_is_matched_by_name_and_level(model):
 
 @pytest.mark.parametrize("container", [sparse.csr_array, sparse.csc_matrix, sparse.coo_array, np.float32])
 def test_any_table_can_be_taken_in_blocks(model, container, monkeypatch):
-    monkeypatch.setattr(model_quantiles, "LEAVES_AT_ONCE", 80)
+    monkeypatch.setattr(forest_quantiles, "LEAVES_AT_ONCE", 80)
     X, y = table_for(model, 60)
     assert_follows_formula(model.fit(container(X), y), container(X[:30]), X, y)
 
@@ -177,7 +178,7 @@ def test_a_leaf_that_no_training_row_reaches_borrows_from_its_neighbours(model, 
     weights = 1.0 * (X[:, 0] < np.median(X[:, 0]))
     ensemble = model.fit(X, y)._state.ensemble
     with_pools(
-        model, pools, model_quantiles.keep_targets(None, ensemble, X, Target(y[:, None], (), weights), 1)
+        model, pools, forest_quantiles.keep_targets(None, ensemble, X, Target(y[:, None], (), weights), 1)
     )
     assert not set(model.apply(X[:40])[:, 0]) <= set(model.apply(X[weights > 0])[:, 0])
     for same in model, pickle.loads(pickle.dumps(model)):
@@ -276,7 +277,7 @@ def test_memory_does_not_grow_with_rows_times_trees():
 def interrupt_quantiles(n_jobs):
     X, y = np.zeros((100_000, 1)), np.arange(100_000)
     model = RandomForestRegressor(10, keep_targets=True, n_jobs=n_jobs).fit(X, y)
-    interrupt(partial(model.predict_quantiles, X[:10_000], 0.5), "quantiles.pyx")
+    interrupt(partial(model.predict_quantiles, X[:10_000], 0.5), "leaf_targets.pyx")
     assert model.predict_quantiles([[0]], 1) == 99_999
 
 

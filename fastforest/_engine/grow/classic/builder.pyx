@@ -1,20 +1,30 @@
-"""One ID3 or C4.5 tree, from its bag."""
+"""One ID3 or C4.5 tree, from its bag, and the tests that C4.5 compares at one node."""
+
+import numpy as np
 
 from libc.stdint cimport uint32_t
 from libc.stdlib cimport free, malloc
 from libc.string cimport memset
 
-from fastforest._engine.grow.classic.choice cimport Test, choose_test, is_many_valued
-from fastforest._engine.grow.classic.descent cimport (
-    ROOT, Bough, Descent, Sample, add_leaf_bough, bough_at, enter, enter_next_child, leave, report_to_parent,
-    spread, tally, top
+from fastforest._engine.grow.classic.choice cimport (
+    Test, choose_test, highest_ratio, is_many_valued, place_threshold, try_test
+)
+from fastforest._engine.grow.classic.traversal cimport (
+    ROOT, Builder, ClassicNode, Sample, add_leaf, count_classes, enter, enter_next_child, epsilon, leave,
+    node_at, report_to_parent, sort_by_branch, top
 )
 from fastforest._engine.grow.classic.pruning cimport prune
 from fastforest._engine.grow.classic.writer cimport write_tree
 from fastforest._engine.grow.growth cimport C45, Ordering, weight_of
+from fastforest._engine.grow.planner cimport Planner
+from fastforest._engine.grow.scratch cimport close_grower, open_grower
 from fastforest._engine.nodes cimport extend
+from fastforest._engine.parallel cimport Watcher, should_stop
 from fastforest._engine.search.sparse cimport rank_of_row
 from fastforest._engine.data.types cimport Column
+from fastforest._engine.data.specs import Bags
+
+EPSILON = epsilon()
 
 
 cdef void find_present_values(Grower* grower, int feature, int n_rows) noexcept nogil:
@@ -37,73 +47,142 @@ cdef void find_present_values(Grower* grower, int feature, int n_rows) noexcept 
     ordering.column.n_values = ordering.n_codes = n_present
 
 
-cdef int grow(Descent* descent, Sample* samples, int n_samples) noexcept nogil:
+cdef int grow(Builder* builder, Sample* samples, int n_samples) noexcept nogil:
     """Grow the tree. C4.5 collapses each subtree that makes no fewer training errors than a leaf would."""
-    cdef Bough* bough
+    cdef ClassicNode* node
     cdef double errors
     cdef int entered
-    if add_leaf_bough(descent) or add_leaf_bough(descent) or enter(descent, ROOT, samples, n_samples, False):
+    if add_leaf(builder) or add_leaf(builder) or enter(builder, ROOT, samples, n_samples, False):
         return -1
-    while descent.visits.size:
-        if top(descent).is_new:
-            tally(descent)
-            if choose_test(descent):
+    while builder.visits.size:
+        if top(builder).is_new:
+            count_classes(builder)
+            if choose_test(builder):
                 return -1
-            spread(descent)
-        entered = enter_next_child(descent, True)
+            sort_by_branch(builder)
+        entered = enter_next_child(builder, True)
         if entered < 0:
             return -1
         if entered:
             continue
-        bough = bough_at(descent, top(descent).bough)
-        errors = top(descent).children_errors if bough.n_branches else top(descent).errors
-        if descent.grower.plan.algorithm == C45 and errors >= top(descent).errors - 1e-3:
-            bough.n_branches = 0
-        if descent.visits.size > 1:
-            report_to_parent(descent, errors)
-        leave(descent)
+        node = node_at(builder, top(builder).node)
+        errors = top(builder).children_errors if node.n_branches else top(builder).errors
+        if builder.grower.plan.algorithm == C45 and errors >= top(builder).errors - 1e-3:
+            node.n_branches = 0
+        if builder.visits.size > 1:
+            report_to_parent(builder, errors)
+        leave(builder)
     return 0
 
 
-cdef void describe_bag(Descent* descent, Sample* samples, int n_rows) noexcept nogil:
-    cdef Grower* grower = descent.grower
+cdef void describe_bag(Builder* builder, Sample* samples, int n_rows) noexcept nogil:
+    cdef Grower* grower = builder.grower
     cdef uint32_t* is_met = grower.slot_counts
     cdef int i
     # C4.5's limits are in the user's own weights. ID3 has none, and keeps the better scaled ones.
     cdef double factor = grower.plan.weight_unit if grower.plan.algorithm == C45 else 1
-    descent.weight_unit = grower.plan.weight_unit / factor
+    builder.weight_unit = grower.plan.weight_unit / factor
     for i in range(n_rows):
         samples[i].row = grower.rows[i]
         samples[i].weight = weight_of(grower, grower.rows[i], grower.votes[i]) * factor
-        descent.bag_weight += samples[i].weight
-        descent.n_classes += not is_met[grower.plan.labels[grower.rows[i]]]
+        builder.bag_weight += samples[i].weight
+        builder.n_classes += not is_met[grower.plan.labels[grower.rows[i]]]
         is_met[grower.plan.labels[grower.rows[i]]] = True
     memset(is_met, 0, grower.plan.width * sizeof(uint32_t))
-    descent.all_many_valued = True
+    builder.all_many_valued = True
     for i in range(grower.plan.pool_size):
         find_present_values(grower, grower.features[i], n_rows)
-        descent.all_many_valued &= is_many_valued(descent, grower.features[i])
+        builder.all_many_valued &= is_many_valued(builder, grower.features[i])
+
+
+cdef void close_builder(Builder* builder) noexcept nogil:
+    while builder.visits.size:
+        leave(builder)
+    free(builder.nodes.data)
+    free(builder.links.data)
+    free(builder.visits.data)
+    free(builder.tests.data)
 
 
 cdef int build_classic_tree(Grower* grower, int n_rows, TreeData* tree) noexcept nogil:
     """Return -1 if the tree could not be finished."""
-    cdef Descent descent
+    cdef Builder builder
     cdef Sample* samples = <Sample*>malloc(2 * sizeof(Sample) * n_rows)
     cdef int status = -1
-    memset(&descent, 0, sizeof(descent))
-    descent.grower = grower
-    if samples and extend(&descent.tests, grower.plan.pool_size, sizeof(Test)):
-        descent.spare = samples + n_rows
-        describe_bag(&descent, samples, n_rows)
-        status = grow(&descent, samples, n_rows)
+    memset(&builder, 0, sizeof(builder))
+    builder.grower = grower
+    if samples and extend(&builder.tests, grower.plan.pool_size, sizeof(Test)):
+        builder.spare = samples + n_rows
+        describe_bag(&builder, samples, n_rows)
+        status = grow(&builder, samples, n_rows)
         if status == 0 and grower.plan.confidence > 0:
-            status = prune(&descent, samples, n_rows)
-        status = status or write_tree(&descent, samples, n_rows, tree)
-    while descent.visits.size:
-        leave(&descent)
+            status = prune(&builder, samples, n_rows)
+        status = status or write_tree(&builder, samples, n_rows, tree)
+    close_builder(&builder)
     free(samples)
-    free(descent.boughs.data)
-    free(descent.links.data)
-    free(descent.visits.data)
-    free(descent.tests.data)
     return status
+
+
+cdef int try_each_test(void* context, int _index, int thread) noexcept nogil:
+    cdef Builder* builder = <Builder*>context
+    cdef int i
+    count_classes(builder)
+    for i in range(builder.tests.size):
+        if try_test(builder, i, 0) or should_stop(builder.grower.watch, thread):
+            return -1
+    return 0
+
+
+cdef dict describe_test(const Builder* builder, int feature):
+    cdef const Test* test = <Test*>builder.tests.data + feature
+    cdef ClassicNode node = ClassicNode(n_branches=2, feature=feature, cut=0, threshold=0, first_link=0)
+    if test.n_cuts:
+        place_threshold(builder.grower, test, &node)
+    return {
+        "threshold": node.threshold if test.n_cuts else None,
+        "n_cuts": test.n_cuts,
+        "min_weight": test.min_weight,
+        "is_averaged": test.is_averaged,
+        "is_below_average": test.is_below_average,
+    }
+
+
+def compare_tests(table, target, rules, const Py_ssize_t[::1] rows, const double[::1] weights):
+    """Return C4.5's best test of each column, and the column that wins or None.
+
+    The node has these rows, with these weights, of a tree that is grown on the whole table.
+    """
+    cdef Planner planner = Planner(table, target, rules, Bags(), table.n_columns)
+    cdef int n_rows = planner.plan.bag.n_eligible, n_samples = rows.shape[0], i
+    cdef const Py_ssize_t[::1] bag = np.flatnonzero(
+        np.ones(n_rows) if target.weights is None else target.weights
+    )
+    if not (0 < n_samples == weights.shape[0] <= n_rows and np.isin(rows, bag).all()):
+        raise ValueError("The node needs some of the table's rows, and a weight for each.")
+    cdef Watcher watcher = Watcher()
+    cdef Grower grower
+    cdef Builder builder
+    memset(&grower, 0, sizeof(grower))
+    memset(&builder, 0, sizeof(builder))
+    grower.plan, grower.watch, grower.n_spaces, builder.grower = &planner.plan, &watcher.watch, 1, &grower
+    cdef Sample* samples = <Sample*>malloc(n_rows * sizeof(Sample))
+    try:
+        if not samples or open_grower(&grower) or not extend(&builder.tests, table.n_columns, sizeof(Test)):
+            raise MemoryError
+        for i in range(table.n_columns):
+            grower.features[i] = i
+        for i in range(n_rows):
+            grower.rows[i], grower.votes[i] = bag[i], 1
+        describe_bag(&builder, samples, n_rows)
+        for i in range(n_samples):
+            samples[i].row, samples[i].weight = rows[i], weights[i]
+        if enter(&builder, ROOT, samples, 0, False):
+            raise MemoryError
+        top(&builder).n_samples = n_samples  # not counted by `enter`, which looks for Ctrl-C
+        watcher.run(try_each_test, &builder, 1, 1)
+        best = highest_ratio(&builder)
+        return [describe_test(&builder, i) for i in range(table.n_columns)], None if best < 0 else best
+    finally:
+        close_builder(&builder)
+        close_grower(&grower)
+        free(samples)

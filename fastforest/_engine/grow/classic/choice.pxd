@@ -6,7 +6,9 @@ from libc.math cimport isfinite, log2
 from libc.stdint cimport INT32_MAX, INT32_MIN, uint32_t
 from libc.string cimport memset
 
-from fastforest._engine.grow.classic.descent cimport Bough, Descent, Sample, Visit, bough_at, slack, top
+from fastforest._engine.grow.classic.traversal cimport (
+    Builder, ClassicNode, Sample, Visit, epsilon, node_at, top
+)
 from fastforest._engine.grow.growth cimport C45, SHARED_WORK, Grower, Plan, threshold_between, tie_margin
 from fastforest._engine.nodes cimport extend
 from fastforest._engine.parallel cimport run_tasks
@@ -23,14 +25,18 @@ cdef struct Test:
     double split_information
     Key lower  # the ranks on either side of a numeric cut
     Key upper
+    int n_cuts  # that were allowed
+    double min_weight  # that C4.5 needs in each of two branches
+    bint is_averaged
+    bint is_below_average
 
 
 cdef inline double gather_known(
-    const Descent* descent, Workspace* space, const Column* column, Summary* known
+    const Builder* builder, Workspace* space, const Column* column, Summary* known
 ) noexcept nogil:
     """Describe the rows whose value is known. Return their entropy times their weight."""
-    cdef const Grower* grower = descent.grower
-    cdef const Visit* visit = top(descent)
+    cdef const Grower* grower = builder.grower
+    cdef const Visit* visit = top(builder)
     cdef double* totals = space.slot_sums
     cdef Span span = Span(low=INT32_MAX, high=-1)
     cdef double weight = 0, terms = 0
@@ -65,9 +71,7 @@ cdef inline double gather_known(
     return n_log_n(weight) - terms
 
 
-cdef inline void try_nominal(
-    const Plan* plan, Workspace* space, const Summary* known, Test* test
-) noexcept nogil:
+cdef inline void try_nominal(Workspace* space, const Summary* known, Test* test) noexcept nogil:
     """Take the branches' weighted entropies from the gain, and their n log n from the split information."""
     cdef Item* items = space.items
     cdef double* totals = space.slot_sums
@@ -90,26 +94,23 @@ cdef inline void try_nominal(
             totals[slot] = 0
         test.gain -= n_log_n(weight)
         test.split_information -= n_log_n(weight)
-        n_heavy += weight > plan.min_branch_weight - slack()
+        n_heavy += weight > test.min_weight - epsilon()
         start = stop
     test.is_valid = n_heavy >= 2
 
 
 cdef inline void try_numeric(
-    const Descent* descent, Workspace* space, const Column* column, Summary* known, Test* test
+    const Builder* builder, Workspace* space, const Column* column, Summary* known, Test* test
 ) noexcept nogil:
     """As `try_nominal`, for the best cut. C4.5 charges the bits that it takes to name that cut."""
-    cdef const Plan* plan = descent.grower.plan
-    cdef double weight = top(descent).weight, left = 0, least = 0.1 * known.total.weight / descent.n_classes
+    cdef const Plan* plan = builder.grower.plan
+    cdef double weight = top(builder).weight, left = 0
     cdef int i
     known.tolerance = tie_margin(weight)
     known.min_weight = -1
     if plan.algorithm == C45:
-        known.tolerance = slack() * weight
-        known.min_weight = (
-            plan.min_branch_weight if least < plan.min_branch_weight + slack() else min(least, 25)
-        )
-        known.min_weight -= slack()
+        known.tolerance = epsilon() * weight
+        known.min_weight = test.min_weight - epsilon()
         known.min_gap = plan.min_value_gap
     space.values = column.values
     space.first_cut = INT32_MIN
@@ -118,126 +119,132 @@ cdef inline void try_numeric(
     if not best.found:
         return
 
-    test.lower, test.upper = best.key, INT32_MAX
+    test.lower, test.upper, test.n_cuts = best.key, INT32_MAX, space.n_allowed
     for i in range(known.n_rows):
         left += known.weights[i] * (space.keys[i] <= best.key)
         test.upper = min(test.upper, space.keys[i] if space.keys[i] > best.key else INT32_MAX)
     test.split_information -= n_log_n(left) + n_log_n(known.total.weight - left)
     test.gain += best.score - (log2(space.n_allowed) if plan.algorithm == C45 else 0)
-    test.is_valid = plan.algorithm != C45 or test.gain >= slack() * weight
+    test.is_valid = plan.algorithm != C45 or test.gain >= epsilon() * weight
 
 
 cdef inline int try_test(void* context, int index, int thread) noexcept nogil:
-    cdef Descent* descent = <Descent*>context
-    cdef Grower* grower = descent.grower
+    cdef Builder* builder = <Builder*>context
+    cdef Grower* grower = builder.grower
     cdef Workspace* space = &grower.spaces[thread]
     cdef const Column* column = &grower.plan.columns[grower.features[index]]
-    cdef double weight = top(descent).weight
+    cdef double weight = top(builder).weight
     cdef Summary known
     cdef Test test
-    test.is_valid = False
-    test.gain = gather_known(descent, space, column, &known)
+    memset(&test, 0, sizeof(Test))
+    test.gain = gather_known(builder, space, column, &known)
     test.split_information = n_log_n(weight) - n_log_n(weight - known.total.weight)
+    # A side of a numeric cut needs a tenth of a class's average weight, but never more than 25.
+    cdef double share = 0 if column.n_levels else 0.1 * known.total.weight / builder.n_classes
+    cdef double least = grower.plan.min_branch_weight
+    test.min_weight = least if share < least + epsilon() else min(share, 25)
     if space.span.low < space.span.high:
         if column.n_levels:
-            try_nominal(grower.plan, space, &known, &test)
+            try_nominal(space, &known, &test)
         else:
-            try_numeric(descent, space, column, &known, &test)
+            try_numeric(builder, space, column, &known, &test)
     test.gain /= weight
     test.split_information /= weight
-    (<Test*>descent.tests.data)[index] = test
+    (<Test*>builder.tests.data)[index] = test
     return 0
 
 
-cdef inline bint is_many_valued(const Descent* descent, int feature) noexcept nogil:
-    cdef const Grower* grower = descent.grower
+cdef inline bint is_many_valued(const Builder* builder, int feature) noexcept nogil:
+    cdef const Grower* grower = builder.grower
     if not grower.plan.columns[feature].n_levels:
         return False
-    return grower.orderings[feature].column.n_values > 0.3 * descent.bag_weight - slack()
+    return grower.orderings[feature].column.n_values > 0.3 * builder.bag_weight - epsilon()
 
 
-cdef inline int highest_gain(const Descent* descent) noexcept nogil:
-    cdef const Test* tests = <Test*>descent.tests.data
+cdef inline int highest_gain(const Builder* builder) noexcept nogil:
+    cdef const Test* tests = <Test*>builder.tests.data
     cdef int best = -1, i
-    for i in range(descent.tests.size):
+    for i in range(builder.tests.size):
         if tests[i].is_valid and (best < 0 or tests[i].gain > tests[best].gain + tie_margin(1)):
             best = i
     return best
 
 
-cdef inline int highest_ratio(const Descent* descent) noexcept nogil:
+cdef inline int highest_ratio(const Builder* builder) noexcept nogil:
     """Only tests of about average gain or more compete: a lopsided split gets a high ratio for nothing."""
-    cdef const Test* tests = <Test*>descent.tests.data
+    cdef Test* tests = <Test*>builder.tests.data
     cdef double total = 0, best_ratio = 0, ratio
     cdef int n_averaged = 0, best = -1, i
-    for i in range(descent.tests.size):
+    for i in range(builder.tests.size):
         if tests[i].is_valid:
-            if descent.all_many_valued or not is_many_valued(descent, descent.grower.features[i]):
+            if builder.all_many_valued or not is_many_valued(builder, builder.grower.features[i]):
+                tests[i].is_averaged = True
                 total += tests[i].gain
                 n_averaged += 1
-    for i in range(descent.tests.size if n_averaged else 0):
-        if tests[i].is_valid and tests[i].gain >= total / n_averaged - 1e-3:
+    for i in range(builder.tests.size if n_averaged else 0):
+        tests[i].is_below_average = tests[i].gain < total / n_averaged - 1e-3
+        if tests[i].is_valid and not tests[i].is_below_average:
             ratio = tests[i].gain / tests[i].split_information if tests[i].split_information > 0 else 0
-            if ratio > best_ratio + slack():
+            if ratio > best_ratio + epsilon():
                 best, best_ratio = i, ratio
     return best
 
 
-cdef inline void place_threshold(const Grower* grower, const Test* test, Bough* bough) noexcept nogil:
+cdef inline void place_threshold(const Grower* grower, const Test* test, ClassicNode* node) noexcept nogil:
     """ID3 cuts halfway. C4.5 moves down from there to a value that the training rows have."""
-    cdef const double* values = grower.plan.columns[bough.feature].values
+    cdef const double* values = grower.plan.columns[node.feature].values
     cdef Key cut = test.lower, above = test.upper, middle
-    bough.cut = cut
-    bough.threshold = threshold_between(values[cut], values[above])
+    node.cut = cut
+    node.threshold = threshold_between(values[cut], values[above])
     if grower.plan.algorithm != C45:
         return
-    cdef double allowance = slack() * values[above] - slack() * values[cut]
-    cdef double limit = bough.threshold + (allowance if isfinite(allowance) else 0)
+    cdef double allowance = epsilon() * values[above] - epsilon() * values[cut]
+    cdef double limit = node.threshold + (allowance if isfinite(allowance) else 0)
     while above - cut > 1:
         middle = cut + (above - cut) // 2
         if values[middle] <= limit:
             cut = middle
         else:
             above = middle
-    bough.cut = grower.orderings[bough.feature].places[cut]
-    bough.threshold = values[bough.cut]
+    node.cut = grower.orderings[node.feature].places[cut]
+    node.threshold = values[node.cut]
 
 
-cdef inline bint must_be_leaf(const Descent* descent) noexcept nogil:
-    cdef const Plan* plan = descent.grower.plan
-    cdef const Visit* visit = top(descent)
-    if visit.n_classes == 1 or descent.visits.size > plan.max_depth:
+cdef inline bint must_be_leaf(const Builder* builder) noexcept nogil:
+    cdef const Plan* plan = builder.grower.plan
+    cdef const Visit* visit = top(builder)
+    if visit.n_classes == 1 or builder.visits.size > plan.max_depth:
         return True
-    cdef bint is_light = visit.weight < 2 * plan.min_branch_weight - slack()
-    return plan.algorithm == C45 and (is_light or visit.errors < slack())
+    cdef bint is_light = visit.weight < 2 * plan.min_branch_weight - epsilon()
+    return plan.algorithm == C45 and (is_light or visit.errors < epsilon())
 
 
-cdef inline int choose_test(Descent* descent) noexcept nogil:
-    """Give the tallied visit's bough a test, unless it should be a leaf. Return -1 to stop."""
-    cdef Grower* grower = descent.grower
-    if must_be_leaf(descent):
+cdef inline int choose_test(Builder* builder) noexcept nogil:
+    """Give the visit's node a test, unless it should be a leaf. Return -1 to stop."""
+    cdef Grower* grower = builder.grower
+    if must_be_leaf(builder):
         return 0
-    cdef int n_tests = descent.tests.size, i
-    if <Py_ssize_t>top(descent).n_samples * n_tests < SHARED_WORK or grower.n_spaces == 1:
+    cdef int n_tests = builder.tests.size, i
+    if <Py_ssize_t>top(builder).n_samples * n_tests < SHARED_WORK or grower.n_spaces == 1:
         for i in range(n_tests):
-            try_test(descent, i, 0)
-        grower.unwatched_rows += <Py_ssize_t>top(descent).n_samples * n_tests
-    elif run_tasks(grower.watch, try_test, descent, n_tests, grower.n_spaces):
+            try_test(builder, i, 0)
+        grower.unwatched_rows += <Py_ssize_t>top(builder).n_samples * n_tests
+    elif run_tasks(grower.watch, try_test, builder, n_tests, grower.n_spaces):
         return -1
-    cdef int best = highest_ratio(descent) if grower.plan.algorithm == C45 else highest_gain(descent)
+    cdef int best = highest_ratio(builder) if grower.plan.algorithm == C45 else highest_gain(builder)
     if best < 0:
         return 0
 
-    cdef Bough* bough = bough_at(descent, top(descent).bough)
-    bough.feature = grower.features[best]
-    if grower.plan.columns[bough.feature].n_levels:
-        bough.n_branches = grower.orderings[bough.feature].column.n_values
+    cdef ClassicNode* node = node_at(builder, top(builder).node)
+    node.feature = grower.features[best]
+    if grower.plan.columns[node.feature].n_levels:
+        node.n_branches = grower.orderings[node.feature].column.n_values
     else:
-        bough.n_branches = 2
-        place_threshold(grower, <Test*>descent.tests.data + best, bough)
-    bough.first_link = descent.links.size
-    cdef void* links = extend(&descent.links, bough.n_branches, sizeof(uint32_t))
+        node.n_branches = 2
+        place_threshold(grower, <Test*>builder.tests.data + best, node)
+    node.first_link = builder.links.size
+    cdef void* links = extend(&builder.links, node.n_branches, sizeof(uint32_t))
     if links == NULL:
         return -1
-    memset(links, 0, bough.n_branches * sizeof(uint32_t))
+    memset(links, 0, node.n_branches * sizeof(uint32_t))
     return 0

@@ -3,10 +3,9 @@
 
 from libc.math cimport pow, sqrt
 
-from fastforest._engine.grow.classic.descent cimport (
-    ROOT, Bough, Descent, Sample, Visit, bough_at, enter, enter_next_child, leave, report_to_parent, slack,
-    spread,
-    tally, top
+from fastforest._engine.grow.classic.traversal cimport (
+    ROOT, Builder, ClassicNode, Sample, Visit, count_classes, enter, enter_next_child, epsilon, leave,
+    node_at, report_to_parent, sort_by_branch, top
 )
 from fastforest._engine.grow.growth cimport Plan
 
@@ -24,62 +23,62 @@ cdef inline double extra_errors(const Plan* plan, double weight, double errors) 
     return weight * (rate + z * z / (2 * weight) + width) / (1 + z * z / weight) - errors
 
 
-cdef inline double leaf_estimate(const Descent* descent) noexcept nogil:
-    cdef const Visit* visit = top(descent)
-    if visit.weight < slack():
+cdef inline double leaf_estimate(const Builder* builder) noexcept nogil:
+    cdef const Visit* visit = top(builder)
+    if visit.weight < epsilon():
         return 0
-    return visit.errors + extra_errors(descent.grower.plan, visit.weight, visit.errors)
+    return visit.errors + extra_errors(builder.grower.plan, visit.weight, visit.errors)
 
 
-cdef inline double estimate_raised(Descent* descent) noexcept nogil:
+cdef inline double estimate_raised(Builder* builder) noexcept nogil:
     """The errors of the visit's heaviest branch with all the visit's rows sent down it, or -1 to stop."""
-    cdef Py_ssize_t depth = descent.visits.size
+    cdef Py_ssize_t depth = builder.visits.size
     cdef double total = 0
     cdef int entered
-    if enter(descent, top(descent).heaviest_child, top(descent).samples, top(descent).n_samples, False):
+    if enter(builder, top(builder).heaviest_child, top(builder).samples, top(builder).n_samples, False):
         return -1
-    while descent.visits.size > depth:
-        if top(descent).is_new:
-            tally(descent)
-            spread(descent)
-            total += 0 if bough_at(descent, top(descent).bough).n_branches else leaf_estimate(descent)
-        entered = enter_next_child(descent, False)
+    while builder.visits.size > depth:
+        if top(builder).is_new:
+            count_classes(builder)
+            sort_by_branch(builder)
+            total += 0 if node_at(builder, top(builder).node).n_branches else leaf_estimate(builder)
+        entered = enter_next_child(builder, False)
         if entered < 0:
             return -1
         if not entered:
-            leave(descent)
+            leave(builder)
     return total
 
 
-cdef inline int prune(Descent* descent, Sample* samples, int n_samples) noexcept nogil:
+cdef inline int prune(Builder* builder, Sample* samples, int n_samples) noexcept nogil:
     cdef double as_leaf, as_subtree, raised
-    cdef Bough* bough
+    cdef ClassicNode* node
     cdef int entered
-    if enter(descent, ROOT, samples, n_samples, False):
+    if enter(builder, ROOT, samples, n_samples, False):
         return -1
-    while descent.visits.size:
-        if top(descent).is_new:
-            tally(descent)
-            spread(descent)
-        entered = enter_next_child(descent, True)
+    while builder.visits.size:
+        if top(builder).is_new:
+            count_classes(builder)
+            sort_by_branch(builder)
+        entered = enter_next_child(builder, True)
         if entered < 0:
             return -1
         if entered:
             continue
 
-        bough = bough_at(descent, top(descent).bough)
-        as_leaf, as_subtree = leaf_estimate(descent), top(descent).children_errors
-        if bough.n_branches:
-            raised = estimate_raised(descent)
+        node = node_at(builder, top(builder).node)
+        as_leaf, as_subtree = leaf_estimate(builder), top(builder).children_errors
+        if node.n_branches:
+            raised = estimate_raised(builder)
             if raised < 0:
                 return -1
-            if as_leaf < min(as_subtree, raised) + 0.1 + slack():
-                bough.n_branches = 0
-            elif raised < as_subtree + 0.1 + slack():
-                bough[0] = bough_at(descent, top(descent).heaviest_child)[0]
-                top(descent).is_new = True
+            if as_leaf < min(as_subtree, raised) + 0.1 + epsilon():
+                node.n_branches = 0
+            elif raised < as_subtree + 0.1 + epsilon():
+                node[0] = node_at(builder, top(builder).heaviest_child)[0]
+                top(builder).is_new = True
                 continue
-        if descent.visits.size > 1:
-            report_to_parent(descent, as_subtree if bough.n_branches else as_leaf)
-        leave(descent)
+        if builder.visits.size > 1:
+            report_to_parent(builder, as_subtree if node.n_branches else as_leaf)
+        leave(builder)
     return 0

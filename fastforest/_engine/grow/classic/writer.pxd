@@ -4,16 +4,16 @@
 from libc.math cimport log2
 from libc.stdint cimport uint32_t
 
-from fastforest._engine.grow.classic.descent cimport (
-    ROOT, Bough, Descent, Sample, Visit, bough_at, enter, enter_next_child, leave, spread, tally, top
+from fastforest._engine.grow.classic.traversal cimport (
+    ROOT, Builder, ClassicNode, Sample, Visit, count_classes, enter, enter_next_child, leave, node_at,
+    sort_by_branch, top
 )
 from fastforest._engine.grow.finisher cimport write_level_order
 from fastforest._engine.grow.growth cimport C45, MAX_MULTIWAY_NODES, MAX_ENTRIES, Grower, check_size
 from fastforest._engine.level_tests cimport MULTIWAY, make_test
 from fastforest._engine.nodes cimport (
     BLENDS_MISSING, FLAG_BITS, IMPURITIES, INNER_VALUES, IS_INNER, MET_MISSING, NODES, ROWS, SLOTS,
-    STOPS_MISSING,
-    TESTS, VALUES, WEIGHTS, Entries, Node, Payload, TreeData, append
+    STOPS_MISSING, TESTS, VALUES, WEIGHTS, Entries, Node, Payload, TreeData, append
 )
 
 
@@ -31,12 +31,12 @@ cdef inline int add_empty_leaves(TreeData* tree, int count, Payload values) noex
     return failed
 
 
-cdef inline int write_node(Descent* descent, TreeData* tree) noexcept nogil:
+cdef inline int write_node(Builder* builder, TreeData* tree) noexcept nogil:
     """Write the visit's node over its empty leaf, and give it empty leaves for children."""
-    cdef Grower* grower = descent.grower
-    cdef const Visit* visit = top(descent)
-    cdef const Bough* bough = bough_at(descent, visit.bough)
-    cdef Node* node = <Node*>tree.arrays[<int>NODES].data + visit.node
+    cdef Grower* grower = builder.grower
+    cdef const Visit* visit = top(builder)
+    cdef const ClassicNode* node = node_at(builder, visit.node)
+    cdef Node* written = <Node*>tree.arrays[<int>NODES].data + visit.node_id
     cdef double share, entropy = 0
     cdef Payload values
     cdef int i
@@ -50,49 +50,49 @@ cdef inline int write_node(Descent* descent, TreeData* tree) noexcept nogil:
         return -1
     if tree.width == 1:
         values.value = 1
-    (<double*>tree.arrays[<int>IMPURITIES].data)[visit.node] = entropy
-    (<double*>tree.arrays[<int>WEIGHTS].data)[visit.node] = visit.weight * descent.weight_unit
-    (<uint32_t*>tree.arrays[<int>ROWS].data)[visit.node] = visit.n_samples
-    (<Payload*>tree.arrays[<int>INNER_VALUES].data)[visit.node] = node.payload = values
+    (<double*>tree.arrays[<int>IMPURITIES].data)[visit.node_id] = entropy
+    (<double*>tree.arrays[<int>WEIGHTS].data)[visit.node_id] = visit.weight * builder.weight_unit
+    (<uint32_t*>tree.arrays[<int>ROWS].data)[visit.node_id] = visit.n_samples
+    (<Payload*>tree.arrays[<int>INNER_VALUES].data)[visit.node_id] = written.payload = values
     if check_size(grower, tree.arrays[<int>SLOTS].size, MAX_ENTRIES):
         return -1
-    if check_size(grower, tree.arrays[<int>NODES].size + bough.n_branches, MAX_MULTIWAY_NODES):
+    if check_size(grower, tree.arrays[<int>NODES].size + node.n_branches, MAX_MULTIWAY_NODES):
         return -1
-    if not bough.n_branches:
+    if not node.n_branches:
         return 0
 
-    node.child = tree.arrays[<int>NODES].size - visit.node
-    node.test = (
-        <uint32_t>bough.feature << FLAG_BITS | IS_INNER | MET_MISSING * (visit.n_known < visit.n_samples)
+    written.child = tree.arrays[<int>NODES].size - visit.node_id
+    written.test = (
+        <uint32_t>node.feature << FLAG_BITS | IS_INNER | MET_MISSING * (visit.n_known < visit.n_samples)
     )
-    node.test |= BLENDS_MISSING if grower.plan.algorithm == C45 else STOPS_MISSING
-    node.payload.threshold = bough.threshold
-    if grower.plan.columns[bough.feature].n_levels:
-        node.payload = make_test(MULTIWAY, bough.n_branches)
-        if write_level_order(grower, bough.feature, &tree.arrays[<int>TESTS]):
+    written.test |= BLENDS_MISSING if grower.plan.algorithm == C45 else STOPS_MISSING
+    written.payload.threshold = node.threshold
+    if grower.plan.columns[node.feature].n_levels:
+        written.payload = make_test(MULTIWAY, node.n_branches)
+        if write_level_order(grower, node.feature, &tree.arrays[<int>TESTS]):
             return -1
-    return add_empty_leaves(tree, bough.n_branches, values)
+    return add_empty_leaves(tree, node.n_branches, values)
 
 
-cdef inline int write_tree(Descent* descent, Sample* samples, int n_samples, TreeData* tree) noexcept nogil:
+cdef inline int write_tree(Builder* builder, Sample* samples, int n_samples, TreeData* tree) noexcept nogil:
     cdef const Visit* parent
-    tree.n_features = descent.grower.plan.n_features
-    tree.width = descent.grower.plan.width
+    tree.n_features = builder.grower.plan.n_features
+    tree.width = builder.grower.plan.width
     cdef int status = (
-        add_empty_leaves(tree, 1, make_test(0, 0)) or enter(descent, ROOT, samples, n_samples, False)
+        add_empty_leaves(tree, 1, make_test(0, 0)) or enter(builder, ROOT, samples, n_samples, False)
     )
-    while status >= 0 and descent.visits.size:
-        if top(descent).is_new:
-            tally(descent)
-            spread(descent)
-            status = write_node(descent, tree)
+    while status >= 0 and builder.visits.size:
+        if top(builder).is_new:
+            count_classes(builder)
+            sort_by_branch(builder)
+            status = write_node(builder, tree)
             continue
-        status = enter_next_child(descent, False)
+        status = enter_next_child(builder, False)
         if status == 0:
-            leave(descent)
+            leave(builder)
         elif status > 0:
-            parent = top(descent) - 1
-            top(descent).node = parent.node + (
+            parent = top(builder) - 1
+            top(builder).node_id = parent.node_id + (
                 <Node*>tree.arrays[<int>NODES].data
-            )[parent.node].child + parent.branch
+            )[parent.node_id].child + parent.branch
     return min(status, 0)

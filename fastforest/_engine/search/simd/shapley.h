@@ -1,5 +1,5 @@
 /* The two loops of TreeSHAP, over a block of rows, for each instruction set. All give the same bits.
- * _engine/shapley.pyx says what they compute. */
+ * _engine/explain/shapley.pyx says what they compute. */
 #ifndef FASTFOREST_SHAPLEY_H
 #define FASTFOREST_SHAPLEY_H
 

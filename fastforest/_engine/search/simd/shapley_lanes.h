@@ -18,7 +18,7 @@ typedef int Mask;
 #define EVERY(value) ((value) - (Reals){0})
 
 /* Note whether each row follows the edge (1), first strays from its feature's tests here (-1) or neither (0),
- * and multiply its products by the factor for that. A negative branch is that of a blended row. */
+ * and multiply its products by the factor for that. A negative branch is that of a fractional row. */
 FF_TARGET static void FF_NAME(descend)(const FfEdge *edge, const double *above, double *below) {
     const int n_rows = edge->n_rows, n_points = edge->n_points;
     const Reals zero = EVERY(0.0), one = EVERY(1.0), share = EVERY(edge->share), own = EVERY(edge->branch);

@@ -22,7 +22,7 @@ cdef struct Sample:
 
 
 # A node, while its tree grows and is pruned.
-cdef struct Bough:
+cdef struct ClassicNode:
     int n_branches  # 0 in a leaf
     int feature
     Key cut  # of a numeric test: the ranks up to this take the first branch
@@ -31,14 +31,14 @@ cdef struct Bough:
 
 
 cdef enum:
-    # A link to this bough is an empty branch. It is a leaf, so rows can be tried on it.
+    # A link to this node is an empty branch. It is a leaf, so rows can be tried on it.
     EMPTY = 0
     ROOT = 1
 
 
 # A node on the way down, with the rows that reached it.
 cdef struct Visit:
-    uint32_t bough
+    uint32_t node
     Sample* samples
     int n_samples
     bint owns_samples
@@ -46,9 +46,9 @@ cdef struct Visit:
     double weight
     double errors  # if it were a leaf
     int n_classes
-    Py_ssize_t node  # its place in the finished tree
+    Py_ssize_t node_id  # in the finished tree
 
-    # After `spread`: the known rows come first, in order of branch.
+    # After `sort_by_branch`: the known rows come first, in order of branch.
     int n_known
     double known_weight
     int next_sample
@@ -59,9 +59,9 @@ cdef struct Visit:
     double heaviest_weight
 
 
-cdef struct Descent:
+cdef struct Builder:
     Grower* grower
-    Array boughs
+    Array nodes
     Array links
     Array visits
     Array tests  # one for each feature
@@ -73,52 +73,52 @@ cdef struct Descent:
 
 
 # C4.5 compares weights and gains with this allowance.
-cdef inline double slack() noexcept nogil:
+cdef inline double epsilon() noexcept nogil:
     return 1e-6
 
 
-cdef inline Visit* top(const Descent* descent) noexcept nogil:
-    return <Visit*>descent.visits.data + descent.visits.size - 1
+cdef inline Visit* top(const Builder* builder) noexcept nogil:
+    return <Visit*>builder.visits.data + builder.visits.size - 1
 
 
-cdef inline Bough* bough_at(const Descent* descent, uint32_t index) noexcept nogil:
-    return <Bough*>descent.boughs.data + index
+cdef inline ClassicNode* node_at(const Builder* builder, uint32_t index) noexcept nogil:
+    return <ClassicNode*>builder.nodes.data + index
 
 
-cdef inline int add_leaf_bough(Descent* descent) noexcept nogil:
-    cdef Bough leaf = Bough(n_branches=0, feature=0, cut=0, threshold=0, first_link=0)
-    return append(&descent.boughs, &leaf, 1, sizeof(Bough))
+cdef inline int add_leaf(Builder* builder) noexcept nogil:
+    cdef ClassicNode leaf = ClassicNode(n_branches=0, feature=0, cut=0, threshold=0, first_link=0)
+    return append(&builder.nodes, &leaf, 1, sizeof(ClassicNode))
 
 
-cdef inline int enter(Descent* descent, uint32_t bough, Sample* samples, int n, bint owned) noexcept nogil:
+cdef inline int enter(Builder* builder, uint32_t node, Sample* samples, int n, bint owned) noexcept nogil:
     cdef Visit visit
-    visit.bough, visit.samples, visit.n_samples, visit.owns_samples = bough, samples, n, owned
+    visit.node, visit.samples, visit.n_samples, visit.owns_samples = node, samples, n, owned
     visit.is_new = True
-    visit.node = 0
-    if append(&descent.visits, &visit, 1, sizeof(Visit)):
+    visit.node_id = 0
+    if append(&builder.visits, &visit, 1, sizeof(Visit)):
         free(samples if owned else NULL)
         return -1
-    return keep_watch(descent.grower, n)
+    return keep_watch(builder.grower, n)
 
 
-cdef inline void leave(Descent* descent) noexcept nogil:
-    free(top(descent).samples if top(descent).owns_samples else NULL)
-    descent.visits.size -= 1
+cdef inline void leave(Builder* builder) noexcept nogil:
+    free(top(builder).samples if top(builder).owns_samples else NULL)
+    builder.visits.size -= 1
 
 
-cdef inline void report_to_parent(Descent* descent, double errors) noexcept nogil:
-    cdef Visit* child = top(descent)
+cdef inline void report_to_parent(Builder* builder, double errors) noexcept nogil:
+    cdef Visit* child = top(builder)
     cdef Visit* parent = child - 1
     parent.children_errors += errors
-    if child.weight > parent.heaviest_weight - slack():
+    if child.weight > parent.heaviest_weight - epsilon():
         parent.heaviest_weight = child.weight
-        parent.heaviest_child = child.bough
+        parent.heaviest_child = child.node
 
 
-cdef inline void tally(Descent* descent) noexcept nogil:
+cdef inline void count_classes(Builder* builder) noexcept nogil:
     """Begin a visit: number its classes as they are met, and put their weights in `slot_totals`."""
-    cdef Grower* grower = descent.grower
-    cdef Visit* visit = top(descent)
+    cdef Grower* grower = builder.grower
+    cdef Visit* visit = top(builder)
     cdef uint32_t* is_met = grower.slot_counts
     cdef int n_classes = 0, i, label
     cdef double majority = 0
@@ -142,42 +142,42 @@ cdef inline void tally(Descent* descent) noexcept nogil:
     visit.children_errors = visit.heaviest_weight = 0
 
 
-cdef inline void spread(Descent* descent) noexcept nogil:
+cdef inline void sort_by_branch(Builder* builder) noexcept nogil:
     """Order the visit's rows by the branch that its test gives them, if it has one."""
-    cdef Grower* grower = descent.grower
-    cdef Visit* visit = top(descent)
-    cdef const Bough* bough = bough_at(descent, visit.bough)
-    cdef const Column* column = &grower.plan.columns[bough.feature]
+    cdef Grower* grower = builder.grower
+    cdef Visit* visit = top(builder)
+    cdef const ClassicNode* node = node_at(builder, visit.node)
+    cdef const Column* column = &grower.plan.columns[node.feature]
     cdef Item* items = grower.spaces.items
     cdef int i, branch
     cdef Key rank
     visit.n_known = visit.next_sample = 0
     visit.known_weight = 0
     visit.branch = -1
-    if not bough.n_branches:
+    if not node.n_branches:
         return
     for i in range(visit.n_samples):
         rank = rank_of_row(column, visit.samples[i].row)
-        branch = grower.orderings[bough.feature].places[rank] if column.n_levels else rank > bough.cut
+        branch = grower.orderings[node.feature].places[rank] if column.n_levels else rank > node.cut
         if rank == column.n_values:
-            branch = bough.n_branches
+            branch = node.n_branches
         else:
             visit.n_known += 1
             visit.known_weight += visit.samples[i].weight
         items[i] = make_item(branch, i)
-    items = sort_items(items, grower.spaces.spare_items, visit.n_samples, bough.n_branches)
+    items = sort_items(items, grower.spaces.spare_items, visit.n_samples, node.n_branches)
     for i in range(visit.n_samples):
-        descent.spare[i] = visit.samples[load_of(items[i])]
-        descent.spare[i].branch = key_of(items[i])
-    memcpy(visit.samples, descent.spare, visit.n_samples * sizeof(Sample))
+        builder.spare[i] = visit.samples[load_of(items[i])]
+        builder.spare[i].branch = key_of(items[i])
+    memcpy(visit.samples, builder.spare, visit.n_samples * sizeof(Sample))
 
 
-cdef inline int enter_next_child(Descent* descent, bint may_add) noexcept nogil:
+cdef inline int enter_next_child(Builder* builder, bint may_add) noexcept nogil:
     """Return 1 on entering the next branch that gets rows, 0 if there is none, and -1 to stop."""
-    cdef Visit* visit = top(descent)
-    cdef Bough bough = bough_at(descent, visit.bough)[0]
+    cdef Visit* visit = top(builder)
+    cdef ClassicNode node = node_at(builder, visit.node)[0]
     cdef Sample* samples = visit.samples + visit.next_sample
-    cdef int n_missing = visit.n_samples - visit.n_known if descent.grower.plan.algorithm == C45 else 0
+    cdef int n_missing = visit.n_samples - visit.n_known if builder.grower.plan.algorithm == C45 else 0
     cdef int n = 0, i
     cdef double share = 0
     if visit.next_sample < visit.n_known:
@@ -187,20 +187,20 @@ cdef inline int enter_next_child(Descent* descent, bint may_add) noexcept nogil:
             n += 1
         share /= visit.known_weight
         visit.next_sample += n
-    elif visit.n_known == 0 and visit.branch + 1 < bough.n_branches:
+    elif visit.n_known == 0 and visit.branch + 1 < node.n_branches:
         # After raising, a test can get only rows that lack its value. Nothing then favours a branch.
         visit.branch += 1
-        share = 1.0 / bough.n_branches
+        share = 1.0 / node.n_branches
     else:
         return 0
 
-    cdef uint32_t* link = <uint32_t*>descent.links.data + bough.first_link + visit.branch
+    cdef uint32_t* link = <uint32_t*>builder.links.data + node.first_link + visit.branch
     if link[0] == EMPTY and may_add:
-        link[0] = descent.boughs.size
-        if add_leaf_bough(descent):
+        link[0] = builder.nodes.size
+        if add_leaf(builder):
             return -1
     if n_missing == 0:
-        return enter(descent, link[0], samples, n, False) or 1
+        return enter(builder, link[0], samples, n, False) or 1
     cdef Sample* joined = <Sample*>malloc((n + n_missing) * sizeof(Sample))
     if joined == NULL:
         return -1
@@ -208,4 +208,4 @@ cdef inline int enter_next_child(Descent* descent, bint may_add) noexcept nogil:
     for i in range(n_missing):
         joined[n + i] = visit.samples[visit.n_known + i]
         joined[n + i].weight = max(joined[n + i].weight * share, 1e-300)
-    return enter(descent, link[0], joined, n + n_missing, True) or 1
+    return enter(builder, link[0], joined, n + n_missing, True) or 1

@@ -8,12 +8,11 @@ from libc.math cimport NAN
 from libc.stdint cimport int64_t, uint32_t
 from libc.stdlib cimport calloc, free
 
-from fastforest._engine.nodes cimport NODES, Node
 from fastforest._engine.parallel cimport Watch, Watcher, count_threads, should_stop, take_next
-from fastforest._engine.tree cimport Tree
+from fastforest._engine.predict.leaf_samples cimport TreeSamples, NodeSpan, point_at
 from fastforest._engine.data.pages cimport prefetch
 from fastforest._engine.data.sort cimport key_of, make_item, sort_items
-from fastforest._engine.data.types cimport Item, Row
+from fastforest._engine.data.types cimport Item
 
 
 cdef enum:
@@ -33,31 +32,8 @@ cdef enum:
 cdef double ROUNDING = 1e-10
 
 
-# A node has the targets whose places are entries[start:stop]. Leaves lie there from left to right.
-cdef struct Span:
-    uint32_t start
-    uint32_t stop
-    uint32_t parent
-
-
-cdef struct Lists:
-    Span* spans  # by node
-    uint32_t* entries
-    Py_ssize_t n_nodes
-
-
-cdef struct Listing:
-    Lists* trees
-    const Node** nodes  # by tree
-    const Py_ssize_t* leaves  # by row, then by tree
-    Py_ssize_t n_trees
-    const Row* rows
-    const uint32_t* places
-    Py_ssize_t n_kept
-
-
 cdef struct Query:
-    const Lists* trees
+    const TreeSamples* trees
     const Py_ssize_t* leaves
     Py_ssize_t n_trees
     Py_ssize_t n_rows
@@ -78,82 +54,18 @@ cdef struct Query:
 
 # One thread's distribution for one row. `masses` is all zeros between rows.
 cdef struct Mixture:
-    double* masses  # by place
-    Item* items  # the places that have any mass, and as much room again to sort them in
+    double* masses  # by id
+    Item* items  # the ids that have any mass, and as much room again to sort them in
     Py_ssize_t n_items
     Py_ssize_t since_poll
 
 
-cdef int list_tree(void* context, int index, int _thread) noexcept nogil:
-    """A counting sort of the rows by leaf. The spans start as zeros."""
-    cdef const Listing* job = <Listing*>context
-    cdef Lists tree = job.trees[index]
-    cdef const Node* nodes = job.nodes[index]
-    cdef const Py_ssize_t* leaves = job.leaves + index
-    cdef Span* spans = tree.spans
-    cdef Py_ssize_t i, left, leaf
-    # `stop` is first a node's count, and then a leaf's next free entry.
-    for i in range(job.n_kept):
-        spans[leaves[job.rows[i] * job.n_trees]].stop += 1
-    for i in range(tree.n_nodes - 1, -1, -1):
-        if nodes[i].child:
-            left = i + nodes[i].child
-            spans[i].stop = spans[left].stop + spans[left + 1].stop
-    for i in range(tree.n_nodes):
-        if nodes[i].child:
-            left = i + nodes[i].child
-            spans[left].start, spans[left + 1].start = spans[i].start, spans[i].start + spans[left].stop
-            spans[left].parent = spans[left + 1].parent = i
-            spans[i].stop += spans[i].start
-        else:
-            spans[i].stop = spans[i].start
-    for i in range(job.n_kept):
-        leaf = leaves[job.rows[i] * job.n_trees]
-        tree.entries[spans[leaf].stop] = job.places[i]
-        spans[leaf].stop += 1
-    return 0
-
-
-cdef object point_at(lists):
-    """Return an array of `Lists` structs, which the caller must not let outlive `lists`."""
-    cdef const uint32_t[:, ::1] spans
-    cdef const uint32_t[::1] entries
-    cdef unsigned char[::1] raw = np.empty(len(lists) * sizeof(Lists), np.uint8)
-    cdef Py_ssize_t i
-    for i, (spans, entries) in enumerate(lists):
-        (<Lists*>&raw[0])[i] = Lists(<Span*>&spans[0, 0], <uint32_t*>&entries[0], spans.shape[0])
-    return raw
-
-
-def list_by_leaf(
-    trees, const Py_ssize_t[:, ::1] leaves, const Row[::1] rows, const uint32_t[::1] places, int n_threads
-):
-    """Return each tree's `(spans, entries)`, for these rows of `leaves`, whose targets have these places."""
-    if not 0 < rows.shape[0] == places.shape[0] or np.max(rows) >= leaves.shape[0]:
-        raise ValueError("Each kept row must be in the table, and have a target.")
-    if len(trees) != leaves.shape[1] or any(tree.n_nodes != 2 * tree.n_leaves - 1 for tree in trees):
-        raise ValueError("Targets can only be kept in binary trees, with a leaf for each.")
-    lists = [(np.zeros((tree.n_nodes, 3), np.uint32), np.empty_like(places)) for tree in trees]
-    cdef unsigned char[::1] raw = point_at(lists)
-    cdef size_t[::1] nodes = np.empty(len(trees), np.uintp)
-    cdef Py_ssize_t i
-    for i, tree in enumerate(trees):
-        nodes[i] = <size_t>(<Tree?>tree).data.arrays[<int>NODES].data
-    cdef Listing job = Listing(
-        trees=<Lists*>&raw[0], nodes=<const Node**>&nodes[0], leaves=&leaves[0, 0], n_trees=len(lists),
-        rows=&rows[0], places=&places[0], n_kept=rows.shape[0],
-    )
-    n_threads = count_threads(n_threads, min(job.n_trees, job.n_trees * job.n_kept // ENTRIES_PER_THREAD))
-    Watcher().run(list_tree, &job, job.n_trees, n_threads)
-    return lists
-
-
-cdef inline Span pool_of(const Lists* tree, Py_ssize_t leaf, uint32_t n_rows) noexcept nogil:
+cdef inline NodeSpan pool_of(const TreeSamples* tree, Py_ssize_t leaf, uint32_t n_rows) noexcept nogil:
     """Return a leaf's rows or, if they are too few, the nearest `n_rows` in the first node above with enough.
 
     All of that node's would be too many where a small leaf was cut from a large node.
     """
-    cdef Span own = tree.spans[leaf], above = own
+    cdef NodeSpan own = tree.spans[leaf], above = own
     cdef Py_ssize_t node = leaf
     cdef int64_t start
     while above.stop - above.start < n_rows and node:
@@ -167,7 +79,7 @@ cdef inline Span pool_of(const Lists* tree, Py_ssize_t leaf, uint32_t n_rows) no
     return above
 
 
-cdef inline Span part_of(Span pool, uint32_t most_rows, uint32_t row) noexcept nogil:
+cdef inline NodeSpan part_of(NodeSpan pool, uint32_t most_rows, uint32_t row) noexcept nogil:
     """Return a stretch of a pool that is too large, and another for each row."""
     if pool.stop - pool.start > most_rows:
         pool.start += row * <uint32_t>2654435761U % (pool.stop - pool.start - most_rows + 1)
@@ -176,7 +88,7 @@ cdef inline Span part_of(Span pool, uint32_t most_rows, uint32_t row) noexcept n
 
 
 cdef inline void add_vote(
-    const Query* query, const Lists* tree, Span pool, double vote, Mixture* mixture
+    const Query* query, const TreeSamples* tree, NodeSpan pool, double vote, Mixture* mixture
 ) noexcept nogil:
     """Share a vote among a pool's targets, by their weights."""
     cdef const uint32_t* entries = tree.entries + pool.start
@@ -187,15 +99,15 @@ cdef inline void add_vote(
     for i in range(n_entries):
         mixture.items[mixture.n_items] = make_item(entries[i], 0)
         mixture.n_items += mixture.masses[entries[i]] == 0
-        # A share that vanished would have its place listed twice.
+        # A share that vanished would have its id listed twice.
         mixture.masses[entries[i]] += max(query.weights[entries[i]] / total * vote, DBL_MIN)
     mixture.since_poll += n_entries
 
 
 cdef inline int mix_leaves(const Query* query, Py_ssize_t row, Mixture* mixture, int thread) noexcept nogil:
     cdef const Py_ssize_t* leaves = query.leaves + row * query.n_trees
-    cdef const Lists* tree
-    cdef Span pool
+    cdef const TreeSamples* tree
+    cdef NodeSpan pool
     cdef Py_ssize_t t
     # A loop with no branch lets the trees' cache misses overlap.
     for t in range(query.n_trees):
@@ -263,7 +175,7 @@ cdef class LeafTargets:
     """The targets in each leaf of some trees. The arrays are frozen.
 
     `values` and `weights` are the distinct pairs of a target and a row's weight, in ascending order.
-    `lists` has what `list_by_leaf` gives for each tree.
+    `lists` has what `leaf_samples` gives for each tree.
     """
 
     cdef readonly object values, weights
@@ -287,7 +199,7 @@ cdef class LeafTargets:
 
     def quantiles(self, ensemble, X, const double[::1] quantiles, pools, int n_threads):
         """Return each row's quantiles, which must be in ascending order, given the trees that were listed."""
-        cdef const Lists* trees = <const Lists*>&self.trees[0]
+        cdef const TreeSamples* trees = <const TreeSamples*>&self.trees[0]
         cdef Py_ssize_t t, n_trees = len(self.lists)
         if len(ensemble.trees) != n_trees:
             raise ValueError("The kept targets are those of other trees.")

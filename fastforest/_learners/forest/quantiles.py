@@ -6,15 +6,34 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastforest._engine.data.specs import Pools, Target
+from fastforest._engine.data.specs import Target
 from fastforest._engine.predict.predictor import Ensemble
-from fastforest._engine.predict.quantiles import LeafTargets, list_by_leaf
+from fastforest._learners.forest.leaf_targets import LeafTargets
+from fastforest._model.leaf_samples import leaf_samples
 from fastforest._model.tables import by_rows
 
-# The training rows go down this many trees at a time, so that a row's leaves fill one cache line.
-TREES_AT_ONCE = 8
-# Later rows are taken in blocks that reach about this many leaves, of 8 bytes each.
+# Rows are taken in blocks that reach about this many leaves, of 8 bytes each.
 LEAVES_AT_ONCE = 2**21
+
+
+@dataclass(frozen=True)
+class Pools:
+    """Among which training rows a tree shares its vote for a quantile. By default, among its leaf's.
+
+    Attributes
+    ----------
+    least_rows : int
+        A leaf with fewer rows borrows its neighbours'.
+    tail_rows, tail_share : int, float
+        That share as many votes again go to wider pools, of this many rows.
+    most_rows : int
+        Of a leaf with more rows, only so many are read.
+    """
+
+    least_rows: int = 1
+    tail_rows: int = 1
+    tail_share: float = 0.0
+    most_rows: int = 2**32 - 1
 
 
 @dataclass(frozen=True)
@@ -67,15 +86,12 @@ def keep_targets(
     if earlier:
         pairs = np.concatenate([pairs, earlier.values + 1j * earlier.weights])
     distinct, inverse = np.unique(pairs, return_inverse=True)
-    places, moved = np.split(inverse.astype(np.uint32), [len(rows)])
+    ids, moved = np.split(inverse.astype(np.uint32), [len(rows)])
 
     lists = list(earlier.lists) if earlier else []
     if len(moved) < len(distinct):
         lists = [(spans, moved[entries]) for spans, entries in lists]
-    X = by_rows(X)
-    for first in range(len(lists), len(ensemble.trees), TREES_AT_ONCE):
-        some = Ensemble(ensemble.trees[first : first + TREES_AT_ONCE])
-        lists += list_by_leaf(some.trees, some.apply(X, n_threads), rows, places, n_threads)
+    lists += leaf_samples(ensemble.trees[len(lists) :], X, rows, ids, n_threads)
     return LeafTargets(distinct.real.copy(), distinct.imag.copy(), lists)
 
 

@@ -1,20 +1,11 @@
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fastforest._engine.data.specs import Pools
 from fastforest._engine.predict.predictor import Ensemble
-from fastforest._engine.tree import Tree
-
-def list_by_leaf(
-    trees: Sequence[Tree],
-    leaves: NDArray[np.intp],
-    rows: NDArray[np.uint32],
-    places: NDArray[np.uint32],
-    n_threads: int,
-) -> list[tuple[NDArray[np.uint32], NDArray[np.uint32]]]: ...
+from fastforest._learners.forest.quantiles import Pools
 
 class LeafTargets:
     @property

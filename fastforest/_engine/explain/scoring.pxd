@@ -7,27 +7,27 @@ from libc.stdint cimport uint32_t
 from fastforest._engine.nodes cimport NODES, SLOTS, VALUES, Node, TreeData
 
 
-cdef struct Grading:
+cdef struct Scorer:
     const double* truth  # each row's class codes or numbers
     Py_ssize_t n_outputs
     const Py_ssize_t* first_slots  # where each output's classes start, and the last's end; NULL in regression
     double tie_margin
 
 
-cdef inline void decide(
-    const Grading* grading, const uint32_t* slots, const double* values, Py_ssize_t count, double* answer
+cdef inline void predict_outputs(
+    const Scorer* scorer, const uint32_t* slots, const double* values, Py_ssize_t count, double* answer
 ) noexcept nogil:
     """Write each output's number or first best class. Without `slots`, the values are those of every slot."""
     cdef Py_ssize_t output, i, slot, low, high, chosen
     cdef double best
-    if grading.first_slots == NULL:
-        for output in range(grading.n_outputs):
+    if scorer.first_slots == NULL:
+        for output in range(scorer.n_outputs):
             answer[output] = 0
         for i in range(count):
             answer[slots[i] if slots else i] += values[i]
         return
-    for output in range(grading.n_outputs):
-        low, high = grading.first_slots[output], grading.first_slots[output + 1]
+    for output in range(scorer.n_outputs):
+        low, high = scorer.first_slots[output], scorer.first_slots[output + 1]
         best, chosen = -INFINITY, high
         for i in range(count):
             slot = slots[i] if slots else i
@@ -35,12 +35,12 @@ cdef inline void decide(
                 best = max(best, values[i])
         for i in range(count):
             slot = slots[i] if slots else i
-            if low <= slot < chosen and values[i] >= best - grading.tie_margin:
+            if low <= slot < chosen and values[i] >= best - scorer.tie_margin:
                 chosen = slot
         answer[output] = chosen - low
 
 
-cdef inline void decide_leaves(const Grading* grading, const TreeData* tree, double* answers) noexcept nogil:
+cdef inline void predict_leaves(const Scorer* scorer, const TreeData* tree, double* answers) noexcept nogil:
     """Write each leaf's prediction, by node."""
     cdef const Node* nodes = <Node*>tree.arrays[<int>NODES].data
     cdef const uint32_t* slots = <uint32_t*>tree.arrays[<int>SLOTS].data
@@ -48,20 +48,20 @@ cdef inline void decide_leaves(const Grading* grading, const TreeData* tree, dou
     cdef Py_ssize_t i, first
     for i in range(tree.arrays[<int>NODES].size):
         if tree.width == 1:
-            answers[i] = 0 if grading.first_slots else nodes[i].payload.value
+            answers[i] = 0 if scorer.first_slots else nodes[i].payload.value
         elif not nodes[i].child:
             first = nodes[i].payload.entries.first
-            decide(
-                grading, slots + first, values + first, nodes[i].payload.entries.count,
-                answers + i * grading.n_outputs
+            predict_outputs(
+                scorer, slots + first, values + first, nodes[i].payload.entries.count,
+                answers + i * scorer.n_outputs
             )
 
 
-cdef inline double loss_of(const Grading* grading, const double* answer, Py_ssize_t row) noexcept nogil:
+cdef inline double loss_of(const Scorer* scorer, const double* answer, Py_ssize_t row) noexcept nogil:
     """1 if any class is wrong and 0 if none is, or the outputs' mean squared error."""
-    cdef const double* truth = grading.truth + row * grading.n_outputs
+    cdef const double* truth = scorer.truth + row * scorer.n_outputs
     cdef double squares = (answer[0] - truth[0]) * (answer[0] - truth[0])
     cdef Py_ssize_t output
-    for output in range(1, grading.n_outputs):
+    for output in range(1, scorer.n_outputs):
         squares += (answer[output] - truth[output]) * (answer[output] - truth[output])
-    return <double>(squares > 0) if grading.first_slots else squares / grading.n_outputs
+    return <double>(squares > 0) if scorer.first_slots else squares / scorer.n_outputs

@@ -1,7 +1,7 @@
 # cython: boundscheck=False, wraparound=False, cdivision=True
 """A tree's tests of levels restated as thresholds, for rows in which each level is replaced by its place.
 
-Walkers that meet both kinds of test in no order would mispredict a branch at every other step.
+Cursors that meet both kinds of test in no order would mispredict a branch at every other step.
 """
 
 from libc.math cimport NAN
@@ -17,7 +17,7 @@ cdef enum:
     BY_ORDER = 1
 
 
-cdef inline Py_ssize_t restate(
+cdef inline Py_ssize_t to_thresholds(
     Node* nodes, Py_ssize_t n_nodes, uint8_t* uses, Py_ssize_t n_columns, uint32_t* columns
 ) noexcept nogil:
     """Fill in `uses`, alter the nodes, list the columns whose levels must be replaced, and count them."""

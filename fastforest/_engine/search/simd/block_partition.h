@@ -1,4 +1,4 @@
-/* Parting a flock of rows by a threshold, with the portable twin.
+/* Partitioning a block of rows by a threshold, with the portable twin.
  *
  * Rows whose value is at most the threshold are written to `left`, the others to `right`, and the number on
  * the left is returned. All three lists are padded by FF_PADDING entries, and the padding holds valid rows. */
@@ -51,9 +51,9 @@ FF_AVX2 static size_t part_avx2(const void *column, int is_double, double thresh
 }
 #endif
 
-static inline size_t ff_part_flock(int use_avx2, const void *column, int is_double, double threshold,
-                                   int missing_right, const uint32_t *rows, size_t n, uint32_t *left,
-                                   uint32_t *right) {
+static inline size_t ff_partition_block(int use_avx2, const void *column, int is_double, double threshold,
+                                        int missing_right, const uint32_t *rows, size_t n, uint32_t *left,
+                                        uint32_t *right) {
 #ifdef FF_X86
     if (use_avx2) return part_avx2(column, is_double, threshold, missing_right, rows, n, left, right);
 #endif

@@ -1,0 +1,9 @@
+cimport cython
+
+from fastforest._engine.nodes cimport TreeData
+
+
+@cython.final
+cdef class Ensemble:
+    cdef readonly tuple trees
+    cdef const TreeData** data
