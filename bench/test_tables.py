@@ -7,7 +7,7 @@ import pytest
 from bench import contenders, memory, tables
 from bench.timing import predictor, time_fit
 
-# scikit-learn grows a lone tree on one thread, so we do too.
+# scikit-learn grows a single tree on one thread, so we do too.
 THREADS = {"DecisionTree": 1, "RandomForest": contenders.THREADS}
 
 

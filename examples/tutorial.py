@@ -135,7 +135,7 @@ def forest():
         "Copies of one tree would all err together. A forest makes its trees differ: each draws its own rows,"
     )
     print("and each node its own columns. That weakens the trees and helps the vote. On handwritten digits:")
-    print(f"accuracy of a lone tree: {tree.score(X_test, y_test):.3f}")
+    print(f"accuracy of a single tree: {tree.score(X_test, y_test):.3f}")
     print(f"accuracy of a forest's tree: {np.mean([member.score(X_test, y_test) for member in model]):.3f}")
     print(f"accuracy of the forest: {model.score(X_test, y_test):.3f}")
     print("A tree never sees about 37% of the rows. They can test it, with no rows held back.")

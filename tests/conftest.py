@@ -12,7 +12,7 @@ pytest.register_assert_rewrite("support")
 
 from hypothesis import HealthCheck, settings
 from sklearn.base import BaseEstimator
-from support.learners import CLASSIFIERS, FORESTS, LEARNERS, LONE_TREES, REGRESSORS, can, each_of
+from support.learners import CLASSIFIERS, FORESTS, LEARNERS, REGRESSORS, SINGLE_TREES, can, each_of
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]
@@ -45,7 +45,7 @@ def pytest_collection_finish():
 learner = each_of(LEARNERS)
 classifier = each_of(CLASSIFIERS)
 regressor = each_of(REGRESSORS)
-lone_tree = each_of(LONE_TREES)
+single_tree = each_of(SINGLE_TREES)
 forest = each_of(FORESTS)
 
 

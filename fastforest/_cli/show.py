@@ -11,7 +11,7 @@ from fastforest.export import export_text
 
 
 def run(options: Namespace) -> None:
-    """Print a summary of a saved model, and then the whole tree if it is a lone one."""
+    """Print a summary of a saved model, and a single tree in full."""
     model = load(options.model)
     state, is_tree = model._fitted, hasattr(type(model), "tree_")
     lines = [printable(" ".join(model.__repr__(N_CHAR_MAX=sys.maxsize).split()))]

@@ -38,7 +38,7 @@ def explain_split(
     """Work out every column's best test at one node, as a textbook would, and mark the tree's own.
 
     The rows of `X` are sent down to the node, and each column is searched by the learner's own rules. Given
-    its training table, a lone tree has the best test, unless it draws columns or thresholds at random, is
+    its training table, a single tree has the best test, unless it draws columns or thresholds at random, is
     bound by `monotonic_cst`, or is a C4.5 whose pruning raised a subtree. A category of many levels wins
     only where the tree tests it, since CART judges it on other rows than those that chose its subset.
 

@@ -175,7 +175,7 @@ class Outline:
 
 
 def outline_of(model: Any) -> Outline:
-    """Return the outline of a fitted lone tree. Anything else is an error that says what to pass."""
+    """Return the outline of a fitted single tree. Anything else is an error that says what to pass."""
     model = check_model(model, "tree")
     kind = type(model)
     if hasattr(kind, "estimators_"):

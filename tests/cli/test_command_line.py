@@ -231,7 +231,7 @@ def test_an_interrupt_inside_the_reader_is_not_an_error():
     assert in_child(interrupt_a_query) == 130
 
 
-def test_show_prints_a_lone_tree_and_refuses_other_files():
+def test_show_prints_a_single_tree_and_refuses_other_files():
     model = fit(WEATHER)
     assert succeed("show m.ffm").out.endswith(export_text(model, decimals=4))
     assert "'t.csv'" in refusal("show t.csv")

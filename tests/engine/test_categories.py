@@ -55,7 +55,7 @@ def assert_subsets_are_best(tree, oracle):
     weights=st.sampled_from(list(WEIGHTS)),
     missing=st.sampled_from([0, 0.2]),
 )
-def test_a_lone_tree_takes_the_best_of_all_subsets_at_every_node(criterion, seed, n_rows, weights, missing):
+def test_a_single_tree_takes_the_best_of_all_subsets_at_every_node(criterion, seed, n_rows, weights, missing):
     rng = np.random.default_rng(seed)
     codes = rng.integers([8, 3, 5], size=(n_rows, 3))
     score = rng.normal(size=8)[codes].sum(axis=1) + rng.normal(size=n_rows)
@@ -179,9 +179,9 @@ def test_with_many_classes_levels_of_like_classes_stay_together():
 
 
 @needs("splitter")
-def test_the_random_splitter_draws_any_subset_and_still_separates(lone_tree):
+def test_the_random_splitter_draws_any_subset_and_still_separates(single_tree):
     X, y = pd.DataFrame({"x": list("abcd")}), [0, 1, 2, 3]
-    models = [variant(lone_tree, splitter="random", random_state=seed).fit(X, y) for seed in range(60)]
+    models = [variant(single_tree, splitter="random", random_state=seed).fit(X, y) for seed in range(60)]
     assert len({frozenset(map(frozenset, model.tree_.levels(0))) for model in models}) == 2**3 - 1
     assert_array_equal(models[0].predict(X), y)
 

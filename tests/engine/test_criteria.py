@@ -37,7 +37,7 @@ def tables(draw, criterion, n_outputs, sizes):
 @each_target
 @settings(max_examples=20)
 @given(data=st.data(), limit=st.sampled_from(LEAF_LIMITS))
-def test_a_lone_tree_takes_the_best_split_at_every_node(criterion, n_outputs, data, limit):
+def test_a_single_tree_takes_the_best_split_at_every_node(criterion, n_outputs, data, limit):
     table = data.draw(tables(criterion, n_outputs, [2, 3, 8, 17, 33, 64, 65, 90]))
     assert_every_path_agrees_with_the_oracle(tree_for(criterion, **limit), *table)
 

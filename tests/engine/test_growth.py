@@ -11,8 +11,8 @@ from support.trees import LEAF, assert_same_trees, assert_statistics_match, bits
 from fastforest import DecisionTreeRegressor
 
 
-def root_features(lone_tree, X, y, n_seeds):
-    return [variant(lone_tree, random_state=seed).fit(X, y).tree_.feature[0] for seed in range(n_seeds)]
+def root_features(single_tree, X, y, n_seeds):
+    return [variant(single_tree, random_state=seed).fit(X, y).tree_.feature[0] for seed in range(n_seeds)]
 
 
 def test_max_depth_is_reached_and_not_passed(learner):
@@ -33,9 +33,9 @@ def test_max_leaf_nodes_spends_its_splits_where_they_gain_most():
 
 
 @pytest.mark.parametrize("params", [{"max_depth": 10**6}, {"max_leaf_nodes": 10**30}], ids=str)
-def test_a_limit_that_is_never_reached_changes_nothing(lone_tree, params):
-    X, y = table_for(lone_tree, missing=0.1)
-    assert_same_trees(variant(lone_tree, **params).fit(X, y), lone_tree.fit(X, y))
+def test_a_limit_that_is_never_reached_changes_nothing(single_tree, params):
+    X, y = table_for(single_tree, missing=0.1)
+    assert_same_trees(variant(single_tree, **params).fit(X, y), single_tree.fit(X, y))
 
 
 @needs("row_limits")
@@ -80,8 +80,8 @@ def test_log_loss_is_another_name_for_entropy(classifier):
     [(None, 40), ("sqrt", 6), ("log2", 5), (7, 7), (0.26, 10), (0.001, 1), (1.0, 40)],
 )
 @needs("max_features")
-def test_max_features_takes_a_name_a_count_or_a_share(lone_tree, max_features, count):
-    assert variant(lone_tree, max_features=max_features).fit(np.eye(40), [0, 1] * 20).max_features_ == count
+def test_max_features_takes_a_name_a_count_or_a_share(single_tree, max_features, count):
+    assert variant(single_tree, max_features=max_features).fit(np.eye(40), [0, 1] * 20).max_features_ == count
 
 
 @pytest.mark.parametrize("max_features", [1, 2, 4])
@@ -107,52 +107,52 @@ def test_drawing_goes_on_until_a_column_that_varies_is_found(learner):
 
 
 @needs("max_features")
-def test_a_constant_column_counts_toward_max_features(lone_tree):
+def test_a_constant_column_counts_toward_max_features(single_tree):
     # Were constants free, two draws would always reach the perfect column.
     X, y = np.zeros((20, 10)), np.repeat([0, 1], 10)
     X[:, 0], X[:, 1] = y, np.arange(20) % 3
-    assert set(root_features(variant(lone_tree, max_features=2), X, y, n_seeds=30)) == {0, 1}
+    assert set(root_features(variant(single_tree, max_features=2), X, y, n_seeds=30)) == {0, 1}
 
 
 @needs("random_state")
-def test_a_lone_tree_that_sees_every_column_ignores_the_seed(lone_tree):
-    X, y = table_for(lone_tree)
-    assert len({bits(variant(lone_tree, random_state=seed).fit(X, y).tree_) for seed in (None, 0, 1)}) == 1
+def test_a_single_tree_that_sees_every_column_ignores_the_seed(single_tree):
+    X, y = table_for(single_tree)
+    assert len({bits(variant(single_tree, random_state=seed).fit(X, y).tree_) for seed in (None, 0, 1)}) == 1
 
 
 @pytest.mark.parametrize("params", [{"max_features": 2}, {"splitter": "random"}], ids=str)
-def test_a_randomised_lone_tree_is_fixed_by_its_seed(lone_tree, params):
-    X, y = table_for(lone_tree)
-    first, again, other = (variant(lone_tree, random_state=seed, **params).fit(X, y) for seed in (0, 0, 1))
+def test_a_randomised_single_tree_is_fixed_by_its_seed(single_tree, params):
+    X, y = table_for(single_tree)
+    first, again, other = (variant(single_tree, random_state=seed, **params).fit(X, y) for seed in (0, 0, 1))
     assert bits(first.tree_) == bits(again.tree_) != bits(other.tree_)
 
 
 @needs("splitter")
-def test_the_random_splitter_draws_thresholds_uniformly_in_value(lone_tree):
+def test_the_random_splitter_draws_thresholds_uniformly_in_value(single_tree):
     X, y = column(*range(9), 1000), [0, 1] * 5
-    stump = variant(lone_tree, splitter="random", max_depth=1)
+    stump = variant(single_tree, splitter="random", max_depth=1)
     thresholds = [stump.set_params(random_state=seed).fit(X, y).tree_.threshold[0] for seed in range(150)]
     assert 0 <= min(thresholds) < max(thresholds) < 1000
     assert np.percentile(thresholds, [25, 50, 75]) == pytest.approx([250, 500, 750], abs=130)
 
 
 @needs("splitter")
-def test_the_random_splitter_keeps_the_best_of_its_draws(lone_tree):
+def test_the_random_splitter_keeps_the_best_of_its_draws(single_tree):
     X = np.random.default_rng(0).integers(2, size=(50, 4))
-    assert set(root_features(variant(lone_tree, splitter="random"), X, X[:, 2], n_seeds=10)) == {2}
+    assert set(root_features(variant(single_tree, splitter="random"), X, X[:, 2], n_seeds=10)) == {2}
 
 
 @pytest.mark.parametrize("missing", [0, 0.2])
 @needs("splitter")
-def test_the_random_splitter_grows_a_full_tree_with_true_statistics(lone_tree, missing):
-    X, y = table_for(lone_tree, 80, missing)
-    model = variant(lone_tree, splitter="random").fit(X, y)
+def test_the_random_splitter_grows_a_full_tree_with_true_statistics(single_tree, missing):
+    X, y = table_for(single_tree, 80, missing)
+    model = variant(single_tree, splitter="random").fit(X, y)
     assert model.score(X, y) == pytest.approx(1)
     assert_statistics_match(model.tree_, Oracle(X, y, None, model.criterion))
 
 
 @needs("splitter")
-def test_the_random_splitter_obeys_min_samples_leaf(lone_tree):
-    tree = variant(lone_tree, splitter="random", min_samples_leaf=8).fit(*table_for(lone_tree)).tree_
+def test_the_random_splitter_obeys_min_samples_leaf(single_tree):
+    tree = variant(single_tree, splitter="random", min_samples_leaf=8).fit(*table_for(single_tree)).tree_
     assert tree.node_count > 1
     assert tree.n_node_samples.min() >= 8

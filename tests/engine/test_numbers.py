@@ -140,7 +140,7 @@ def test_a_tree_thousands_deep_fits_predicts_pickles_and_prints(learner):
 
 
 @needs("ccp_alpha")
-def test_a_tree_thousands_deep_can_be_traced_and_pruned(lone_tree):
+def test_a_tree_thousands_deep_can_be_traced_and_pruned(single_tree):
     X, y = np.arange(2500)[:, None], np.arange(2500) % 2
-    assert lone_tree.fit(X, y).decision_path(X[[0, -1]]).sum(axis=1).max() == lone_tree.get_depth() + 1
-    assert variant(lone_tree, ccp_alpha=0.1).fit(X, y).get_n_leaves() == 1
+    assert single_tree.fit(X, y).decision_path(X[[0, -1]]).sum(axis=1).max() == single_tree.get_depth() + 1
+    assert variant(single_tree, ccp_alpha=0.1).fit(X, y).get_n_leaves() == 1

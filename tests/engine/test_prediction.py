@@ -79,9 +79,9 @@ def test_log_probabilities_are_the_logs_of_the_probabilities(classifier):
         assert_allclose(classifier.predict_log_proba(X), np.log(classifier.predict_proba(X)))
 
 
-def test_apply_gives_each_rows_leaf(lone_tree):
-    X = fit_and_draw_rows(lone_tree, 300)
-    assert_array_equal(lone_tree.apply(X), walked_leaves(lone_tree.tree_, X))
+def test_apply_gives_each_rows_leaf(single_tree):
+    X = fit_and_draw_rows(single_tree, 300)
+    assert_array_equal(single_tree.apply(X), walked_leaves(single_tree.tree_, X))
 
 
 @needs("leaf_ids")
@@ -92,12 +92,12 @@ def test_a_forests_apply_gives_a_column_of_leaves_for_each_tree(forest):
     )
 
 
-def test_decision_path_marks_every_node_that_a_row_visits(lone_tree):
-    X = fit_and_draw_rows(lone_tree, 100)
-    paths = lone_tree.decision_path(X)
+def test_decision_path_marks_every_node_that_a_row_visits(single_tree):
+    X = fit_and_draw_rows(single_tree, 100)
+    paths = single_tree.decision_path(X)
     assert issparse(paths)
     assert paths.format == "csr"
-    assert_array_equal(paths.toarray(), walked_paths(lone_tree.tree_, X))
+    assert_array_equal(paths.toarray(), walked_paths(single_tree.tree_, X))
 
 
 @needs("leaf_ids")

@@ -76,7 +76,7 @@ def test_a_forced_strategy_runs_just_where_it_applies(criterion, n_classes, inst
 @each_target
 @settings(max_examples=25)
 @given(data=st.data(), limit=st.sampled_from(LEAF_LIMITS))
-def test_a_lone_tree_takes_the_best_split_at_every_node(criterion, n_classes, data, limit):
+def test_a_single_tree_takes_the_best_split_at_every_node(criterion, n_classes, data, limit):
     X, y, weight = data.draw(mixed_tables(n_classes))
     assert_every_path_agrees_with_the_oracle(tree_for(criterion, **limit), X, y, weight)
 

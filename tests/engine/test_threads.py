@@ -36,11 +36,11 @@ def test_a_forest_has_the_same_bits_on_1_2_and_5_threads(forest, weights):
     [("unit", {}), ("float", {}), ("unit", {"max_features": 3}), ("unit", {"splitter": "random"})],
     ids=str,
 )
-def test_a_large_lone_tree_has_the_same_bits_on_1_2_and_5_threads(lone_tree, weights, params):
-    X, y = table_for(lone_tree, 30_000, missing=0.1)
+def test_a_large_single_tree_has_the_same_bits_on_1_2_and_5_threads(single_tree, weights, params):
+    X, y = table_for(single_tree, 30_000, missing=0.1)
     X = np.hstack([X, X[:, :2]])  # twin columns tie, and the tie must not go to the faster thread
     weight = WEIGHTS[weights](np.random.default_rng(0), len(y))
-    assert thread_counts_that_differ(lone_tree.set_params(**params), [2, 5], X, y, weight) == []
+    assert thread_counts_that_differ(single_tree.set_params(**params), [2, 5], X, y, weight) == []
 
 
 def test_n_jobs_may_be_none_negative_or_far_too_large(learner):

@@ -24,7 +24,7 @@ from support.processes import (
 from support.tables import table_for
 from support.trees import assert_same_trees
 
-# Enough for ranking, growing and predicting each to start threads, even in a lone tree.
+# Enough for ranking, growing and predicting each to start threads, even in a single tree.
 THREADED_ROWS = 10_000
 KIB = 1024
 # What Python, NumPy and malloc may keep for reuse. One lost array of row numbers is more.

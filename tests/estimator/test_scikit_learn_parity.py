@@ -124,11 +124,11 @@ def test_importances_are_scikit_learns(learner):
     assert_allclose(ours.feature_importances_, theirs.feature_importances_, atol=1e-9)
 
 
-def test_the_pruning_path_is_scikit_learns(lone_tree):
-    X, y = table_for(lone_tree)
+def test_the_pruning_path_is_scikit_learns(single_tree):
+    X, y = table_for(single_tree)
     weight = tie_breaking_weights(len(y))
-    ours = lone_tree.cost_complexity_pruning_path(X, y, sample_weight=weight)
-    theirs = peer_of(lone_tree).cost_complexity_pruning_path(X, y, sample_weight=weight)
+    ours = single_tree.cost_complexity_pruning_path(X, y, sample_weight=weight)
+    theirs = peer_of(single_tree).cost_complexity_pruning_path(X, y, sample_weight=weight)
     assert_allclose(ours.ccp_alphas, theirs.ccp_alphas, atol=1e-10)
     assert_allclose(ours.impurities, theirs.impurities, atol=1e-10)
 

@@ -136,6 +136,6 @@ def test_an_unfitted_learner_says_so(learner):
 
 
 @pytest.mark.parametrize("method", ["get_depth", "get_n_leaves"])
-def test_an_unfitted_tree_has_no_size(lone_tree, method):
+def test_an_unfitted_tree_has_no_size(single_tree, method):
     with pytest.raises(NotFittedError):
-        getattr(lone_tree, method)()
+        getattr(single_tree, method)()

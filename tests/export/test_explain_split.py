@@ -77,7 +77,7 @@ def assert_explains(table, view, node):
     ],
     ids=repr,
 )
-def test_a_lone_trees_test_is_the_best_at_every_node(model, weighted):
+def test_a_single_trees_test_is_the_best_at_every_node(model, weighted):
     X, number, weights = mixed_table(int(weighted))
     y, weights = target_for(model, number), weights if weighted else None
     view = model.fit(X, y, weights).tree_

@@ -313,9 +313,9 @@ def test_a_tie_goes_to_the_first_class(runtime, classifier):
 # SQL alone
 
 
-def test_a_single_tree_has_its_classes_in_its_leaves(database, lone_tree):
+def test_a_single_tree_has_its_classes_in_its_leaves(database, single_tree):
     database.store(X := later())
-    assert database.score(fitted(lone_tree))["prediction"] == lone_tree.predict(X).tolist()
+    assert database.score(fitted(single_tree))["prediction"] == single_tree.predict(X).tolist()
 
 
 @pytest.mark.parametrize("table", ['a"b; DROP TABLE data;--', "step0", "STEP1", "source", "members", "a.b"])

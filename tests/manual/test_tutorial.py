@@ -32,5 +32,5 @@ def test_the_tutorial_gives_the_textbooks_figures(capsys):
     runpy.run_path(str(ROOT / "examples" / "tutorial.py"), run_name="__main__")
     printed = capsys.readouterr().out
     assert [line for line in WORKED_EXAMPLES.splitlines() if line not in printed] == []
-    lone, member, forest = map(float, re.findall(r"accuracy of .*: (.*)", printed))
-    assert member < lone < forest
+    single, member, forest = map(float, re.findall(r"accuracy of .*: (.*)", printed))
+    assert member < single < forest

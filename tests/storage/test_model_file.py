@@ -326,9 +326,9 @@ def test_a_pickle_of_a_newer_format_says_so(learner):
         learner.__setstate__(state)
 
 
-def test_the_view_of_a_tree_can_be_pickled(lone_tree):
+def test_the_view_of_a_tree_can_be_pickled(single_tree):
     X = messy_frame()
-    tree = lone_tree.fit(X, messy_target(lone_tree)).tree_
+    tree = single_tree.fit(X, messy_target(single_tree)).tree_
     assert_array_equal(through_pickle(tree).apply(X), tree.apply(X))
 
 

@@ -70,7 +70,7 @@ DECLARED = [
 LEARNERS = [learner for learner, _ in DECLARED]
 CLASSIFIERS = [learner for learner in LEARNERS if is_classifier(learner)]
 REGRESSORS = [learner for learner in LEARNERS if is_regressor(learner)]
-LONE_TREES = [learner for learner in LEARNERS if "n_estimators" not in learner.get_params()]
+SINGLE_TREES = [learner for learner in LEARNERS if "n_estimators" not in learner.get_params()]
 FORESTS = [learner for learner in LEARNERS if "bootstrap" in learner.get_params()]
 # For tests that are costly, and have little to do with the target: one of each classifier and its regressor.
 _TWINS = (

@@ -14,7 +14,7 @@ ROUNDING = 1e-10
 
 
 def trees_of(model):
-    """The `tree_` of a lone tree, or of each member of an ensemble."""
+    """The `tree_` of a single tree, or of each member of an ensemble."""
     members = model.estimators_ if hasattr(model, "estimators_") else [model]
     return [member.tree_ for member in (members.flat if isinstance(members, np.ndarray) else members)]
 

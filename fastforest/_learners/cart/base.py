@@ -45,7 +45,7 @@ class TreeState(FittedState):
 
     def check(self) -> None:
         """Refuse all but one tree of this kind."""
-        require(len(self.trees) == 1, "a lone tree has several trees")
+        require(len(self.trees) == 1, "a single tree has several trees")
         super().check()
         self.check_splits(self.trees[0], self.classes)
 

@@ -109,9 +109,9 @@ def test_r2_draws_rows_in_proportion_to_their_weights():
 
 
 @pytest.mark.parametrize("tree", OUR_TREES, ids=str)
-def test_each_member_is_the_lone_tree_of_its_rounds_weights(tree, tmp_path):
+def test_each_member_is_the_single_tree_of_its_rounds_weights(tree, tmp_path):
     X, y, weights = messy_frame(), messy_target(tree), uneven(120)
-    if tree.max_depth == 3:  # Below the root, a lone CART tree would order the levels afresh.
+    if tree.max_depth == 3:  # Below the root, a single CART tree would order the levels afresh.
         X = X.select_dtypes(exclude=["object", "string", "category"])
     model, total = AdaBoostClassifier(tree, n_estimators=4).fit(X, y, weights), weights.sum()
     tally = np.zeros((120, 3))

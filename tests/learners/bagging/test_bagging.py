@@ -119,12 +119,12 @@ def test_trees_on_some_columns_of_a_messy_frame_predict_save_and_export(estimato
 
 
 @each([C45Classifier(confidence=0.1), ID3Classifier(max_depth=2)])
-def test_a_member_is_the_lone_tree_of_its_rows_and_columns(estimator):
+def test_a_member_is_the_single_tree_of_its_rows_and_columns(estimator):
     model = bagging(estimator, max_features=2, bootstrap=False, max_samples=100).fit(X, Y)
     for at, counts in enumerate(bag_counts(model, len(X))):
-        lone = clone(estimator).fit(X[:, model.estimators_features_[at]], Y, counts)
-        assert_array_equal(model[at].tree_.feature, lone.tree_.feature)
-        assert_allclose(model[at].tree_.value, lone.tree_.value)
+        single = clone(estimator).fit(X[:, model.estimators_features_[at]], Y, counts)
+        assert_array_equal(model[at].tree_.feature, single.tree_.feature)
+        assert_allclose(model[at].tree_.value, single.tree_.value)
         assert explain_split(model, X, Y, tree=at).chosen.gain > 0
 
 

@@ -29,25 +29,25 @@ def test_the_pruning_path_lists_each_weakest_link_in_turn():
     assert_allclose(path.impurities, [0, 2 / 4, 10 / 4, 131 / 4])
 
 
-def test_the_pruning_path_of_one_leaf_has_one_step(lone_tree):
-    path = lone_tree.cost_complexity_pruning_path(column(0, 1), [1, 1])
+def test_the_pruning_path_of_one_leaf_has_one_step(single_tree):
+    path = single_tree.cost_complexity_pruning_path(column(0, 1), [1, 1])
     assert (path.ccp_alphas.tolist(), path.impurities.tolist()) == ([0], [0])
 
 
-def test_the_pruning_path_ignores_ccp_alpha_and_leaves_the_learner_unfitted(lone_tree):
-    X, y = table_for(lone_tree)
-    pruning = variant(lone_tree, ccp_alpha=0.05)
-    expected = lone_tree.cost_complexity_pruning_path(X, y).ccp_alphas
+def test_the_pruning_path_ignores_ccp_alpha_and_leaves_the_learner_unfitted(single_tree):
+    X, y = table_for(single_tree)
+    pruning = variant(single_tree, ccp_alpha=0.05)
+    expected = single_tree.cost_complexity_pruning_path(X, y).ccp_alphas
     assert_allclose(pruning.cost_complexity_pruning_path(X, y).ccp_alphas, expected)
     assert not hasattr(pruning, "tree_")
 
 
-def test_each_alpha_of_the_path_gives_the_tree_that_the_path_describes(lone_tree):
-    lone_tree.set_params(max_depth=3)
-    X, y = table_for(lone_tree)
-    path = lone_tree.cost_complexity_pruning_path(X, y)
+def test_each_alpha_of_the_path_gives_the_tree_that_the_path_describes(single_tree):
+    single_tree.set_params(max_depth=3)
+    X, y = table_for(single_tree)
+    path = single_tree.cost_complexity_pruning_path(X, y)
     for alpha in path.ccp_alphas[1:]:
-        tree = variant(lone_tree, ccp_alpha=alpha).fit(X, y).tree_
+        tree = variant(single_tree, ccp_alpha=alpha).fit(X, y).tree_
         expected = path.impurities[path.ccp_alphas <= alpha][-1]
         assert leaf_costs(tree)[tree.children_left == LEAF].sum() == pytest.approx(expected)
     assert tree.node_count == 1
@@ -63,8 +63,8 @@ def test_ccp_alpha_keeps_the_subtree_of_least_penalised_cost(learner, alpha):
         assert cost == pytest.approx(least_penalised_cost(full, alpha))
 
 
-def test_a_pruned_tree_keeps_no_trace_of_its_lost_branches(lone_tree):
-    X, y = table_for(lone_tree, missing=0.1)
-    model = variant(lone_tree, ccp_alpha=0.02).fit(X, y)
-    assert 1 < model.get_n_leaves() == len(set(model.apply(X))) < lone_tree.fit(X, y).get_n_leaves()
+def test_a_pruned_tree_keeps_no_trace_of_its_lost_branches(single_tree):
+    X, y = table_for(single_tree, missing=0.1)
+    model = variant(single_tree, ccp_alpha=0.02).fit(X, y)
+    assert 1 < model.get_n_leaves() == len(set(model.apply(X))) < single_tree.fit(X, y).get_n_leaves()
     assert_statistics_match(model.tree_, Oracle(X, y, None, model.criterion))

@@ -54,16 +54,16 @@ def test_children_are_consecutive_and_come_after_their_parent(learner, params):
 
 
 @each_way_of_growing
-def test_depth_and_leaf_count_are_those_of_the_nodes(lone_tree, params):
-    X, y = table_for(lone_tree)
-    model = variant(lone_tree, **params).fit(X, y)
+def test_depth_and_leaf_count_are_those_of_the_nodes(single_tree, params):
+    X, y = table_for(single_tree)
+    model = variant(single_tree, **params).fit(X, y)
     assert model.get_depth() == max(depth for _, depth, _ in walk(model.tree_, X))
     assert model.get_n_leaves() == (model.tree_.children_left == LEAF).sum()
 
 
-def test_a_tree_of_one_node_has_depth_zero(lone_tree):
-    lone_tree.fit(column(0, 1), [1, 1])
-    assert (lone_tree.get_depth(), lone_tree.get_n_leaves()) == (0, 1)
+def test_a_tree_of_one_node_has_depth_zero(single_tree):
+    single_tree.fit(column(0, 1), [1, 1])
+    assert (single_tree.get_depth(), single_tree.get_n_leaves()) == (0, 1)
 
 
 @pytest.mark.parametrize("name", ["threshold", "feature", "value", "missing_go_to_left"])
@@ -82,7 +82,7 @@ def test_a_tree_taken_from_a_model_outlives_a_refit(learner):
     assert_array_equal(tree.threshold, thresholds)
 
 
-def test_a_forests_members_are_lone_trees_of_its_kind(forest):
+def test_a_forests_members_are_single_trees_of_its_kind(forest):
     members = variant(forest, n_estimators=7, max_depth=2).fit(*table_for(forest)).estimators_
     kind = "DecisionTreeClassifier" if is_classifier(forest) else "DecisionTreeRegressor"
     assert [(type(member).__name__, member.max_depth, member.get_depth()) for member in members] == [

@@ -77,19 +77,19 @@ def test_newton_splits_and_leaves_are_the_oracles(ridge, min_rows, share, is_wei
     "params", [{}, {"ccp_alpha": 0.01}, {"min_impurity_decrease": 0.01}, {"max_leaf_nodes": 6}], ids=str
 )
 @pytest.mark.parametrize("split_gain", ["squared_error", "newton"])
-def test_one_whole_step_of_squared_error_is_a_lone_tree(split_gain, params):
+def test_one_whole_step_of_squared_error_is_a_single_tree(split_gain, params):
     X, y = table()
     model = GradientBoostingRegressor(
         n_estimators=1, learning_rate=1, max_depth=5, split_gain=split_gain, **params
     )
-    lone = DecisionTreeRegressor(max_depth=5, **params).fit(X, y)
-    assert_allclose(model.fit(X, y).predict(X), lone.predict(X), atol=1e-12)
-    assert_allclose(model.feature_importances_, lone.feature_importances_, atol=1e-12)
+    single = DecisionTreeRegressor(max_depth=5, **params).fit(X, y)
+    assert_allclose(model.fit(X, y).predict(X), single.predict(X), atol=1e-12)
+    assert_allclose(model.feature_importances_, single.feature_importances_, atol=1e-12)
 
 
 @pytest.mark.parametrize("params", [{"split_gain": "newton"}, {"max_bins": 255}], ids=str)
 @pytest.mark.parametrize("missing", [0.01, 0.1, 0.9])
-def test_histograms_with_more_missing_rows_than_bins_give_a_lone_trees_splits(missing, params):
+def test_histograms_with_more_missing_rows_than_bins_give_a_single_trees_splits(missing, params):
     rng = np.random.default_rng(0)
     X = rng.integers(8, size=(3000, 4)).astype(float)
     y = X[:, 0] + 3 * rng.normal(size=len(X))
