@@ -115,12 +115,12 @@ def test_each_member_is_the_single_tree_of_its_rounds_weights(tree, tmp_path):
         X = X.select_dtypes(exclude=["object", "string", "category"])
     model, total = AdaBoostClassifier(tree, n_estimators=4).fit(X, y, weights), weights.sum()
     tally = np.zeros((120, 3))
-    for member, say, error in zip(model, model.estimator_weights_, model.estimator_errors_, strict=True):
+    for member, vote, error in zip(model, model.estimator_weights_, model.estimator_errors_, strict=True):
         predicted = clone(tree).fit(X, y, weights).predict(X)
         assert_array_equal(member.predict(X), predicted)
         assert error == pytest.approx(np.average(predicted != y, weights=weights))
-        tally += say * (predicted[:, None] == model.classes_)
-        weights = weights * np.exp(say * (predicted != y))
+        tally += vote * (predicted[:, None] == model.classes_)
+        weights = weights * np.exp(vote * (predicted != y))
         weights *= total / weights.sum()
     assert_array_equal(model.predict(X), model.classes_[tally.argmax(axis=1)])
     assert_array_equal(model.predict_proba(X), list(model.staged_predict_proba(X))[-1])
