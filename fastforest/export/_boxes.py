@@ -10,11 +10,11 @@ import numpy as np
 
 from fastforest._estimator.base import check_model
 from fastforest.export._colours import WHITE, fills
+from fastforest.export._conditions import OR_MISSING, ConditionFormatter
+from fastforest.export._decoded_tree import DecodedTree, decode_tree
 from fastforest.export._node_predictions import NodePredictions, bracketed, impurity_name, one_or_list
 from fastforest.export._numbers import number_text
 from fastforest.export._options import check_options
-from fastforest.export._outline import Outline, outline_of
-from fastforest.export._wording import OR_MISSING, Wording
 
 CUT_OFF = "(...)"
 SYMBOLS = {"<=": "≤", ">=": "≥", "!=": "≠"}
@@ -100,38 +100,38 @@ def tree_boxes(
     """Return a tree's boxes in reading order, and its caption. `symbols` writes ≤ for <=, and so on."""
     check_options(**asdict(options))
     model = check_model(model, "tree")
-    outline = outline_of(model)
-    wording = Wording(outline, feature_names, options.precision, options.max_levels)
-    predictions = NodePredictions(model, outline, class_names, options.precision)
+    decoded = decode_tree(model)
+    formatter = ConditionFormatter(decoded, feature_names, options.precision, options.max_levels)
+    predictions = NodePredictions(model, decoded, class_names, options.precision)
     last = None if options.max_depth is None else options.max_depth + 1
-    visits = list(outline.walk(last))
+    visits = list(decoded.walk(last))
     shown = [node for node, depth, _ in visits if depth != last]
     colours: dict[int, str] = {}
     if options.filled:
-        colours = dict(zip(shown, fills(outline, predictions, shown, fill_colors), strict=True))
+        colours = dict(zip(shown, fills(decoded, predictions, shown, fill_colors), strict=True))
     places = {node: place for place, (node, _, _) in enumerate(visits)}
     boxes = []
     for node, depth, branch in visits:
         lines = [CUT_OFF]
         if depth != last:
             lines = [f"node #{node}"] if options.node_ids else []
-            if outline.children(node):
-                lines.append(f"{wording.name(int(outline.features[node]))}?")
+            if decoded.children(node):
+                lines.append(f"{formatter.name(int(decoded.features[node]))}?")
             facts = [
-                (impurity_name(model), *predictions.rounded([outline.impurities[node]]))
+                (impurity_name(model), *predictions.rounded([decoded.impurities[node]]))
             ] * options.impurity
-            facts += _facts(outline, predictions, node, options.proportion)
+            facts += _facts(decoded, predictions, node, options.proportion)
             if predictions.classes and class_names is not False:
                 facts.append(("class", one_or_list(predictions.texts(node))))
             is_labelled = options.label == "all" or (options.label == "root" and not node)
             lines += [f"{name} = {text}" if is_labelled else text for name, text in facts]
-        test = [] if branch is None else _test_lines(wording.test(branch), branch.missing, symbols)
+        test = [] if branch is None else _test_lines(formatter.test(branch), branch.missing, symbols)
         parent, is_end = (
-            places.get(int(outline.parents[node]), -1),
-            depth == last or not outline.children(node),
+            places.get(int(decoded.parents[node]), -1),
+            depth == last or not decoded.children(node),
         )
         boxes.append(Box(node, parent, depth, test, lines, colours.get(node, WHITE), is_end))
-    return boxes, wording.missing_note
+    return boxes, formatter.missing_note
 
 
 def wrapped(lines: list[str], width: int) -> list[str]:
@@ -152,14 +152,14 @@ def wrapped(lines: list[str], width: int) -> list[str]:
 
 
 def _facts(
-    outline: Outline, predictions: NodePredictions, node: int, proportion: bool
+    decoded: DecodedTree, predictions: NodePredictions, node: int, proportion: bool
 ) -> list[tuple[str, str]]:
-    rows = int(outline.rows[node])
-    samples = f"{number_text(100 * rows / outline.rows[0], 1)}%"
+    rows = int(decoded.rows[node])
+    samples = f"{number_text(100 * rows / decoded.rows[0], 1)}%"
     facts = [("samples", samples if proportion else str(rows))]
     if not predictions.classes:
         return [*facts, ("value", one_or_list(predictions.texts(node)))]
-    total = bool(outline.weights[node]) if proportion else outline.weights[node]
+    total = bool(decoded.weights[node]) if proportion else decoded.weights[node]
     lists = []
     for names, shares in zip(predictions.names, predictions.shares(node), strict=True):
         if len(shares) <= MANY_CLASSES:

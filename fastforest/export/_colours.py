@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from fastforest.export._decoded_tree import DecodedTree
 from fastforest.export._node_predictions import NodePredictions
-from fastforest.export._outline import Outline
 
 # Okabe and Ito's colours, which stay apart under colour blindness, with grey for their black. The first
 # three also differ in lightness. Further classes reuse them; each box names its class.
@@ -17,16 +17,16 @@ DARK = 0.24
 
 
 def fills(
-    outline: Outline, predictions: NodePredictions, nodes: list[int], fill_colors: Iterable[Any] | None
+    decoded: DecodedTree, predictions: NodePredictions, nodes: list[int], fill_colors: Iterable[Any] | None
 ) -> list[str]:
     """Return each node's colour: by class and its lead, by value, or with several outputs by purity."""
     n_colours = len(predictions.classes[0]) if predictions.classes else 1
     palette = PALETTE if fill_colors is None else _read_colours(list(fill_colors), n_colours)
     if len(predictions.classes) == 1:
-        return [_class_fill(outline, node, palette) for node in nodes]
-    is_single = outline.tree.width == 1
+        return [_class_fill(decoded, node, palette) for node in nodes]
+    is_single = decoded.tree.width == 1
     # Halved, so that the range of any finite values is finite.
-    amounts = np.nan_to_num(outline.values[nodes, 0] if is_single else -outline.impurities[nodes]) / 2
+    amounts = np.nan_to_num(decoded.values[nodes, 0] if is_single else -decoded.impurities[nodes]) / 2
     strengths = (amounts - amounts.min()) / (np.ptp(amounts) or 1)
     return [_tint(palette[0], strength) for strength in strengths.tolist()]
 
@@ -49,10 +49,10 @@ def _read_colours(colours: list[Any], n_wanted: int) -> list[str]:
     return [to_hex(colour) for colour in colours]
 
 
-def _class_fill(outline: Outline, node: int, palette: Sequence[str]) -> str:
-    shares = outline.values[node]
+def _class_fill(decoded: DecodedTree, node: int, palette: Sequence[str]) -> str:
+    shares = decoded.values[node]
     second, first = np.sort(np.append(shares, 0))[-2:].tolist()
-    lead = (first - second) / (1 - second) if outline.weights[node] else 0
+    lead = (first - second) / (1 - second) if decoded.weights[node] else 0
     return _tint(palette[int(shares.argmax()) % len(palette)], lead)
 
 

@@ -19,7 +19,7 @@ from fastforest._learners.gradient_boosting.state import BoostingState
 from fastforest._measures.columns import read_column
 from fastforest._measures.impurity import weights_of
 from fastforest._model.tables import by_columns
-from fastforest.export._outline import outline_of
+from fastforest.export._decoded_tree import decode_tree
 from fastforest.export._split_rows import NodeRows
 from fastforest.export._split_rules import LEARNERS, Cart
 from fastforest.export._split_table import Candidate, Group, SplitTable
@@ -77,8 +77,8 @@ def explain_split(
     model = check_model(model, "tree")
     model._adopt(model._fitted.recalling(X))  # Candidates are worked out from all of X's levels.
     member, position = _member(model, tree)
-    outline, state = outline_of(member), member._fitted
-    node = _index(node, "node", 0, outline.tree.n_nodes)
+    decoded, state = decode_tree(member), member._fitted
+    node = _index(node, "node", 0, decoded.tree.n_nodes)
     if position is not None and hasattr(model, "estimators_features_"):
         # X is the ensemble's table, of which a bagged tree has only the columns that it drew.
         values = by_columns(
@@ -97,7 +97,7 @@ def explain_split(
         target = bag
         notes.append(f"Each row counts as often as tree {position} drew it.")
 
-    rows = NodeRows(outline, node, values, target, state.classes, rules.criterion)
+    rows = NodeRows(decoded, node, values, target, state.classes, rules.criterion)
     learner, parent = LEARNERS[rules.algorithm](rows, rules), rows.whole()
     if not rows.weight:
         return SplitTable(
@@ -128,13 +128,13 @@ def _many_levels(schema: Schema, values: Values, target: Target) -> set[int]:
 
 def _compare(learner: Cart, node: int, many_levels: set[int]) -> tuple[list[Candidate], Candidate | None]:
     """Return the candidates, with the tree's own among them, and the best."""
-    outline = learner.rows.outline
-    candidates = list(map(learner.best_test, range(outline.schema.n_columns)))
+    decoded = learner.rows.decoded
+    candidates = list(map(learner.best_test, range(decoded.schema.n_columns)))
     for at in many_levels:
         if candidates[at].valid:
             candidates[at] = replace(candidates[at], valid=False, remark="many levels: fitted to these rows")
     best = learner.choose(candidates)
-    if branches := outline.branches(node):
+    if branches := decoded.branches(node):
         feature = branches[0].feature
         own, found = replace(learner.judge(feature, branches), chosen=True), candidates[feature]
         if feature in many_levels:
@@ -163,10 +163,10 @@ def _notes(
     best: Candidate | None,
     many_levels: set[int],
 ) -> Iterator[str]:
-    outline = learner.rows.outline
+    decoded = learner.rows.decoded
     # Impurities of the same rows agree closely, save that one of next to nothing may be rounding alone.
-    is_as_grown = math.isclose(parent.weight, outline.weights[node], rel_tol=1e-6) and math.isclose(
-        parent.impurity, outline.impurities[node], rel_tol=1e-6, abs_tol=1e-9 * outline.impurities[0]
+    is_as_grown = math.isclose(parent.weight, decoded.weights[node], rel_tol=1e-6) and math.isclose(
+        parent.impurity, decoded.impurities[node], rel_tol=1e-6, abs_tol=1e-9 * decoded.impurities[0]
     )
     yield learner.rule
     if learner.average_gain is not None:
@@ -180,7 +180,7 @@ def _notes(
             "A subset of many levels gains on the rows that chose it even if they are noise. So the tree "
             "judged such a column on other rows, by a smaller gain than is shown."
         )
-    if outline.children(node):
+    if decoded.children(node):
         yield "* is the tree's test."
         if best is None or not best.chosen:
             verdict = "No test qualifies on these rows." if best is None else "+ is the best on these rows."
@@ -194,11 +194,11 @@ def _notes(
     if not is_as_grown and many_levels & learner.rows.tested_above:
         yield (
             "These are the rows that the model sends here. A test of many levels placed each training row by "
-            f"its level's other rows, so the node grew on a weight of {outline.weights[node]:.6g}."
+            f"its level's other rows, so the node grew on a weight of {decoded.weights[node]:.6g}."
         )
     elif not is_as_grown:
         yield (
-            f"These are not the rows that the node was grown on, which weighed {outline.weights[node]:.6g}. "
+            f"These are not the rows that the node was grown on, which weighed {decoded.weights[node]:.6g}. "
             "Pass the training table and its sample_weight; for a tree of an ensemble, pass the ensemble "
             "and tree=i."
         )

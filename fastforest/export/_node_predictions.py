@@ -9,16 +9,16 @@ from numpy.typing import NDArray
 from fastforest._estimator.state import FittedState
 from fastforest._input.messages import printable
 from fastforest._model.shares import first_best
+from fastforest.export._decoded_tree import DecodedTree
 from fastforest.export._numbers import number_text
-from fastforest.export._outline import Outline
 
 
 class NodePredictions:
     """The predictions of one tree's nodes. Each method gives one item for each output."""
 
-    def __init__(self, model: Any, outline: Outline, class_names: Any, decimals: int | None) -> None:
+    def __init__(self, model: Any, decoded: DecodedTree, class_names: Any, decimals: int | None) -> None:
         state: FittedState = model._fitted
-        self._outline, self._decimals = outline, decimals
+        self._decoded, self._decimals = decoded, decimals
         self._tie_margin: float = getattr(model, "_tie_margin", 0.0)
         self._starts = np.cumsum(state.n_classes)[:-1].tolist()
         self.classes = state.classes
@@ -26,7 +26,7 @@ class NodePredictions:
 
     def shares(self, node: int) -> list[NDArray[np.float64]]:
         """Return a classifier's class shares."""
-        return np.split(self._outline.values[node], self._starts)
+        return np.split(self._decoded.values[node], self._starts)
 
     def best_codes(self, node: int) -> list[int]:
         """Return the place of the class that a classifier predicts."""
@@ -35,7 +35,7 @@ class NodePredictions:
     def values(self, node: int) -> list[Any]:
         """Return the label or the number that is predicted."""
         if not self.classes:
-            return self._outline.values[node].tolist()
+            return self._decoded.values[node].tolist()
         labels = [classes[best] for classes, best in zip(self.classes, self.best_codes(node), strict=True)]
         return [
             label.item() if isinstance(label, np.generic) and label.dtype.kind not in "mM" else label
@@ -45,7 +45,7 @@ class NodePredictions:
     def texts(self, node: int) -> list[str]:
         """Return `values` in words."""
         if not self.classes:
-            return self.rounded(self._outline.values[node])
+            return self.rounded(self._decoded.values[node])
         return [names[best] for names, best in zip(self.names, self.best_codes(node), strict=True)]
 
     def rounded(self, numbers: Iterable[float]) -> list[str]:
@@ -54,7 +54,7 @@ class NodePredictions:
 
     def weights(self, node: int) -> list[str]:
         """Return the list of each class's training weight."""
-        weight = self._outline.weights[node]
+        weight = self._decoded.weights[node]
         return [bracketed(self.rounded(shares * weight)) for shares in self.shares(node)]
 
 

@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 from fastforest._estimator.base import check_model
 from fastforest._input.column import Column
 from fastforest._input.schema import Schema, TableLike
+from fastforest.export._conditions import OR_MISSING, ConditionFormatter, holds_no_number, passing_codes
+from fastforest.export._decoded_tree import Branch, decode_tree
 from fastforest.export._node_predictions import NodePredictions, impurity_name, one_or_list
 from fastforest.export._numbers import share_text
 from fastforest.export._options import check_options
-from fastforest.export._outline import Branch, outline_of
-from fastforest.export._wording import OR_MISSING, Wording, holds_no_number, passing_codes
 
 
 @dataclass(frozen=True)
@@ -178,16 +178,16 @@ def export_rules(
     """
     check_options(max_depth=max_depth, decimals=decimals, max_levels=max_levels)
     decision_tree = check_model(decision_tree, "tree")
-    outline = outline_of(decision_tree)
-    wording = Wording(outline, feature_names, decimals, max_levels)
-    predictions = NodePredictions(decision_tree, outline, class_names, decimals)
+    decoded = decode_tree(decision_tree)
+    formatter = ConditionFormatter(decoded, feature_names, decimals, max_levels)
+    predictions = NodePredictions(decision_tree, decoded, class_names, decimals)
     # Neighbouring leaves share most of their conditions.
-    condition_of = cache(lambda branch: _condition(branch, outline.schema, wording))
+    condition_of = cache(lambda branch: _condition(branch, decoded.schema, formatter))
     found, schema = [], decision_tree._fitted.used_schema
-    for node, path in outline.ends(max_depth):
+    for node, path in decoded.ends(max_depth):
         conditions = tuple(map(condition_of, path))
-        weight, impurity = float(outline.weights[node]), float(outline.impurities[node])
-        support, confidence = weight / float(outline.weights[0]), None
+        weight, impurity = float(decoded.weights[node]), float(decoded.impurities[node])
+        support, confidence = weight / float(decoded.weights[0]), None
         if not weight:
             quality = "no training rows"
         elif predictions.classes:
@@ -203,17 +203,17 @@ def export_rules(
         prediction = _one_or_tuple(predictions.values(node))
         found.append(Rule(node, conditions, prediction, support, confidence, weight, impurity, text, schema))
     rules = Rules(found)
-    rules._note = wording.missing_note
+    rules._note = formatter.missing_note
     return rules
 
 
-def _condition(branch: Branch, schema: Schema, wording: Wording) -> Condition:
+def _condition(branch: Branch, schema: Schema, formatter: ConditionFormatter) -> Condition:
     column = schema.column(branch.feature)
     lower = upper = None
     if branch.codes is None and passing_codes(branch, column) is None and not holds_no_number(branch):
         lower = None if branch.lower is None else column.value_at(branch.lower)
         upper = None if branch.upper is None or branch.upper == math.inf else column.value_at(branch.upper)
-    name, text = wording.raw_name(branch.feature), wording.condition(branch)
+    name, text = formatter.raw_name(branch.feature), formatter.condition(branch)
     return Condition(name, branch.feature, lower, upper, branch.missing, text, branch, column)
 
 

@@ -23,9 +23,9 @@ from fastforest._measures.impurity import (
     sums,
     weights_of,
 )
-from fastforest.export._outline import Branch, Outline
+from fastforest.export._conditions import ConditionFormatter
+from fastforest.export._decoded_tree import Branch, DecodedTree
 from fastforest.export._split_table import Candidate, Group
-from fastforest.export._wording import Wording
 
 # The most levels that a condition spells out.
 LISTED_LEVELS = 4
@@ -54,15 +54,15 @@ class NodeRows:
 
     def __init__(
         self,
-        outline: Outline,
+        decoded: DecodedTree,
         node: int,
         values: Values,
         target: Target,
         classes: Sequence[Labels],
         criterion: str,
     ) -> None:
-        self.outline, self.criterion = outline, criterion
-        self._values, self._wording = values, Wording(outline, max_levels=LISTED_LEVELS)
+        self.decoded, self.criterion = decoded, criterion
+        self._values, self._formatter = values, ConditionFormatter(decoded, max_levels=LISTED_LEVELS)
         self._whole_target, self._rows = target, np.flatnonzero(weights_of(target))
         self.table = target.take(self._rows)
         self._path: dict[int, Branch] = {}
@@ -75,18 +75,18 @@ class NodeRows:
             self._labels.append((label_list(labels[present]), codes))
 
     def _descend(self, node: int, weights: Floats) -> Floats:
-        outline, steps = self.outline, []
+        decoded, steps = self.decoded, []
         while node:
             steps.append(node)
-            node = int(outline.parents[node])
+            node = int(decoded.parents[node])
         for child in reversed(steps):
-            parent = int(outline.parents[child])
-            branches, place = outline.branches(parent), outline.children(parent).index(child)
+            parent = int(decoded.parents[child])
+            branches, place = decoded.branches(parent), decoded.children(parent).index(child)
             branch = branches[place]
             taken = route(branches, self.column(branch.feature))
             shares = (taken == place).astype(np.float64)
-            if outline.missing_rule == "fractional":
-                shares[taken == NO_BRANCH] = outline.weights[child] / outline.weights[parent]
+            if decoded.missing_rule == "fractional":
+                shares[taken == NO_BRANCH] = decoded.weights[child] / decoded.weights[parent]
             weights = weights * shares
             self._rows, weights = self._rows[weights > 0], weights[weights > 0]
             self._path[branch.feature] = self._path.get(branch.feature, branch) & branch
@@ -103,32 +103,32 @@ class NodeRows:
 
     def c45_tests(self, rules: Rules) -> tuple[list[dict[str, Any]], int | None]:
         """Return the engine's account of C4.5's best test of each column, and the column that wins."""
-        table = RankedTable(self._values, 1, True, self.outline.schema.n_levels_with_booleans)
+        table = RankedTable(self._values, 1, True, self.decoded.schema.n_levels_with_booleans)
         return compare_tests(table, self._whole_target, rules, self._rows, weights_of(self.target))
 
     def whole(self) -> Group:
         """Describe the node."""
-        condition = " and ".join(map(self._wording.condition, self._path.values()))
+        condition = " and ".join(map(self._formatter.condition, self._path.values()))
         if not self.weight:
             return Group(condition, 0.0, 0.0, {} if self._labels else None)
         return self._groups([condition], np.zeros(len(self._rows), np.intp))[0]
 
     def measure(self, feature: int, branches: Sequence[Branch], charge: float = 0.0) -> Candidate:
         """Describe the test that has these branches. Having none, it is not valid."""
-        schema, criterion = self.outline.schema, self.criterion
+        schema, criterion = self.decoded.schema, self.criterion
         taken = route(branches, self.column(feature)) if branches else np.zeros(len(self._rows), np.intp)
         split = Figures.of(self.target, taken, max(len(branches), 1), criterion)
         information = (
             Figures.of(self.target, taken, max(len(branches), 1), "entropy") if criterion == "gini" else split
         )
         upper = branches[0].upper if branches else None
-        is_two_way = upper is not None or (bool(branches) and self.outline.missing_rule == "branch")
+        is_two_way = upper is not None or (bool(branches) and self.decoded.missing_rule == "branch")
         has_threshold = upper is not None and upper < math.inf and schema.column(feature).kind != "boolean"
         return Candidate(
             feature=schema.names[feature] if schema.names else feature,
-            test=self._wording.condition(branches[0]) if is_two_way else self._wording.name(feature),
+            test=self._formatter.condition(branches[0]) if is_two_way else self._formatter.name(feature),
             threshold=schema.column(feature).value_at(upper) if upper is not None and has_threshold else None,
-            children=self._groups(list(map(self._wording.test, branches)), taken) if branches else (),
+            children=self._groups(list(map(self._formatter.test, branches)), taken) if branches else (),
             missing_weight=split.missing_weight,
             impurity=split.after,
             gain=split.gain,

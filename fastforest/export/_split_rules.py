@@ -11,7 +11,7 @@ from fastforest._engine.data.specs import Rules
 from fastforest._engine.grow.classic.builder import EPSILON
 from fastforest._measures.columns import best_threshold, grow_stump
 from fastforest._measures.impurity import Floats, impurity, weights_of
-from fastforest.export._outline import Branch, Outline
+from fastforest.export._decoded_tree import Branch, DecodedTree
 from fastforest.export._split_rows import NodeRows
 from fastforest.export._split_table import Candidate
 
@@ -64,7 +64,7 @@ class Cart:
         return best
 
     def _search(self, feature: int, column: Floats) -> list[Branch]:
-        rows, rules, schema = self.rows, self.rules, self.rows.outline.schema
+        rows, rules, schema = self.rows, self.rules, self.rows.decoded.schema
         share = rules.min_weight_fraction_leaf * float(weights_of(rows.table).sum()) / rows.weight
         stump_rules = Rules(
             rules.criterion,
@@ -76,7 +76,7 @@ class Cart:
             monotonic=rules.monotonic and rules.monotonic[feature : feature + 1],
         )
         n_levels = 0 if schema.n_levels is None else int(schema.n_levels[feature])
-        stump = Outline(grow_stump(column, rows.target, stump_rules, n_levels), schema)
+        stump = DecodedTree(grow_stump(column, rows.target, stump_rules, n_levels), schema)
         return [replace(branch, feature=feature) for branch in stump.branches(0)]
 
     def _why_none(self, column: Floats) -> str:
@@ -95,7 +95,7 @@ class Id3(Cart):
     why_leaf = "max_depth made it one."
 
     def _has_levels(self, feature: int) -> bool:
-        return self.rows.outline.schema.column(feature).kind in ("nominal", "boolean")
+        return self.rows.decoded.schema.column(feature).kind in ("nominal", "boolean")
 
     def _search(self, feature: int, column: Floats) -> list[Branch]:
         if self._has_levels(feature):

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from typing import Any
 
 from fastforest._estimator.base import check_model
+from fastforest.export._conditions import ConditionFormatter
+from fastforest.export._decoded_tree import DecodedTree, decode_tree
 from fastforest.export._node_predictions import NodePredictions, bracketed, one_or_list
 from fastforest.export._options import check_options
-from fastforest.export._outline import Outline, outline_of
-from fastforest.export._wording import Wording
 
 
 def export_text(
@@ -69,35 +69,35 @@ def export_text(
         max_levels=max_levels,
     )
     decision_tree = check_model(decision_tree, "tree")
-    outline = outline_of(decision_tree)
-    wording = Wording(outline, feature_names, decimals, max_levels)
-    predictions = NodePredictions(decision_tree, outline, class_names, decimals)
+    decoded = decode_tree(decision_tree)
+    formatter = ConditionFormatter(decoded, feature_names, decimals, max_levels)
+    predictions = NodePredictions(decision_tree, decoded, class_names, decimals)
     step, twig = "|" + " " * spacing, "|" + "-" * spacing + " "
     last = None if max_depth is None else max_depth + 1
     lines = []
-    for node, depth, branch in outline.walk(last):
+    for node, depth, branch in decoded.walk(last):
         if branch is not None:
-            lines.append(step * (depth - 1) + twig + wording.condition(branch))
-        if not outline.children(node):
-            lines.append(step * depth + twig + _leaf_text(outline, predictions, node, show_weights))
+            lines.append(step * (depth - 1) + twig + formatter.condition(branch))
+        if not decoded.children(node):
+            lines.append(step * depth + twig + _leaf_text(decoded, predictions, node, show_weights))
         elif depth == last:
-            lines.append(f"{step * depth}{twig}truncated branch of depth {_height(outline, node)}")
-    if wording.missing_note:
-        lines.append(wording.missing_note)
+            lines.append(f"{step * depth}{twig}truncated branch of depth {_height(decoded, node)}")
+    if formatter.missing_note:
+        lines.append(formatter.missing_note)
     return "\n".join([*lines, ""])
 
 
-def _leaf_text(outline: Outline, predictions: NodePredictions, node: int, show_weights: bool) -> str:
+def _leaf_text(decoded: DecodedTree, predictions: NodePredictions, node: int, show_weights: bool) -> str:
     if not predictions.classes:
         return f"value: {bracketed(predictions.texts(node))}"
     weights = f"weights: {one_or_list(predictions.weights(node))} " if show_weights else ""
-    remark = "" if outline.weights[node] else " (no training rows)"
+    remark = "" if decoded.weights[node] else " (no training rows)"
     return f"{weights}class: {one_or_list(predictions.texts(node))}{remark}"
 
 
-def _height(outline: Outline, node: int) -> int:
+def _height(decoded: DecodedTree, node: int) -> int:
     """Return the number of nodes on the longest path from `node` down."""
     count, layer = 0, [node]
     while layer:
-        count, layer = count + 1, [child for parent in layer for child in outline.children(parent)]
+        count, layer = count + 1, [child for parent in layer for child in decoded.children(parent)]
     return count

@@ -20,8 +20,8 @@ from fastforest._input.schema import TableLike
 from fastforest._learners.bagged.state import BaggedState
 from fastforest._model.importances import importances as impurity_importances
 from fastforest._model.links import IDENTITY, Logistic
+from fastforest.export._conditions import level_text
 from fastforest.export._numbers import number_text
-from fastforest.export._wording import level_text
 from fastforest.inspection._models import column_names, output_names, state_of
 from fastforest.inspection._out_of_bag import out_of_bag_errors, read_training
 from fastforest.inspection._shap import contributions, explainable_state

@@ -5,9 +5,9 @@ from onnx import TensorProto, helper
 
 from fastforest._model.aggregation import Aggregation, Median, Sum, Vote
 from fastforest._model.links import Operation
+from fastforest.export._decoded_tree import DecodedTree
 from fastforest.export._onnx.graph import ROWS, Graph, described
 from fastforest.export._onnx.trees import TreeEnsemble, fractional_shares
-from fastforest.export._outline import Outline
 from fastforest.export._portable import PortableModel
 
 OPERATORS = {
@@ -21,10 +21,10 @@ def scores(portable: PortableModel, graph: Graph, table: str) -> str:
     if portable.has_scalar_leaves:
         trees = TreeEnsemble(graph)
         for tree in portable.trees:
-            trees.add_tree(Outline(tree, portable.schema), tree.node_values()[:, 0].tolist())
+            trees.add_tree(DecodedTree(tree, portable.schema), tree.node_values()[:, 0].tolist())
         combine = _median if isinstance(portable.aggregation, Median) else _add_numbers
         found = combine(portable.aggregation, graph, trees.run(table))
-    elif any(Outline(tree, portable.schema).missing_rule == "fractional" for tree in portable.trees):
+    elif any(DecodedTree(tree, portable.schema).missing_rule == "fractional" for tree in portable.trees):
         found = _add_fractional(portable, graph, table)
     else:
         found = _add_vectors(portable, graph, table, range(len(portable.trees)))
@@ -82,7 +82,7 @@ def _add_vectors(portable: PortableModel, graph: Graph, table: str, members: ran
     trees, tables, n_answers = TreeEnsemble(graph), [], 0
     for index in members:
         answers, places = portable.answers(index)
-        trees.add_tree(Outline(portable.trees[index], portable.schema), (places + n_answers).tolist())
+        trees.add_tree(DecodedTree(portable.trees[index], portable.schema), (places + n_answers).tolist())
         tables.append(answers)
         n_answers += len(answers)
         graph.check_room(n_answers * answers[0].nbytes)
@@ -108,7 +108,7 @@ def _add_fractional(portable: PortableModel, graph: Graph, table: str) -> str:
         if tree.n_nodes == 1:
             added = _add_vectors(portable, graph, table, range(index, index + 1))
         else:
-            added = fractional_shares(graph, Outline(tree, portable.schema), table)
+            added = fractional_shares(graph, DecodedTree(tree, portable.schema), table)
             if isinstance(vote := portable.aggregation, Vote):
                 code = graph.add("Unsqueeze", first_best(graph, added, vote.tie_margin), [1])
                 is_chosen = graph.add("Equal", code, np.arange(portable.width))

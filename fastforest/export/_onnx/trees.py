@@ -7,8 +7,8 @@ from typing import TypeAlias
 
 import numpy as np
 
+from fastforest.export._decoded_tree import Branch, DecodedTree
 from fastforest.export._onnx.graph import ML, Graph, tensor
-from fastforest.export._outline import Branch, Outline
 
 AT_MOST, ABOVE, MEMBER = 0, 3, 6
 # ONNX Runtime loads a tree by recursion, and one 1,500 deep overflows a stack of 1 MiB.
@@ -33,22 +33,22 @@ class TreeEnsemble:
         self._values, self._splits, self._members = (array("d") for _ in range(3))
         self._children = array("q")
 
-    def add_tree(self, outline: Outline, values: Sequence[float]) -> None:
+    def add_tree(self, decoded: DecodedTree, values: Sequence[float]) -> None:
         """Add a tree that gives the entry of `values` for the node at which a row ends."""
-        if (depth := int(outline.tree.depths().max())) > MAX_DEPTH:
+        if (depth := int(decoded.tree.depths().max())) > MAX_DEPTH:
             raise ValueError(
                 f"This model has a tree {depth:,} deep, and ONNX Runtime can crash on one deeper than "
                 f"{MAX_DEPTH:,}. Set max_depth, or use export_sql."
             )
         self._graph.check_room(
-            NODE_BYTES * (len(self._modes) + outline.tree.n_leaves) + 8 * len(self._members)
+            NODE_BYTES * (len(self._modes) + decoded.tree.n_leaves) + 8 * len(self._members)
         )
         done: dict[int, NodeRef] = {}
-        for node in reversed(range(outline.tree.n_nodes)):
-            if not outline.children(node) or outline.missing_rule == "stops":
+        for node in reversed(range(decoded.tree.n_nodes)):
+            if not decoded.children(node) or decoded.missing_rule == "stops":
                 done[node] = self._leaf(values[node])
-            if outline.children(node):
-                done[node] = self._split([(branch, done.pop(end)) for branch, end in outline.routes(node)])
+            if decoded.children(node):
+                done[node] = self._split([(branch, done.pop(end)) for branch, end in decoded.routes(node)])
         self._add_root(done[0])
 
     def add_stump(self, routes: Sequence[tuple[Branch, float]]) -> None:
@@ -113,23 +113,23 @@ class TreeEnsemble:
         return either, self._node(first, passed, failed)
 
 
-def fractional_shares(graph: Graph, outline: Outline, table: str) -> str:
+def fractional_shares(graph: Graph, decoded: DecodedTree, table: str) -> str:
     """Return a C4.5 tree's class shares, of shape (n_rows, n_classes).
 
     A stump for each branch gives the part of a row that it takes from its parent: all or none of it, or its
     part of the training weight if the row's value is missing. These are multiplied down the tree by levels.
     """
-    depths, is_leaf = outline.tree.depths(), outline.features < 0
+    depths, is_leaf = decoded.tree.depths(), decoded.features < 0
     level, reach, shares = [0], None, []
     for _ in range(int(depths.max())):
         stumps, below, parents = TreeEnsemble(graph), [], []
         for place, node in enumerate(level):
             if is_leaf[node]:
                 continue
-            *routes, (held, _) = outline.routes(node)
+            *routes, (held, _) = decoded.routes(node)
             known = _is_known(held)
             for branch, child in routes:
-                part = outline.weights[child] / outline.weights[node]
+                part = decoded.weights[child] / decoded.weights[node]
                 stumps.add_stump([(branch, 1.0), (known, 0.0), (held, part)])
                 below.append(child)
                 parents.append(place)
@@ -138,7 +138,7 @@ def fractional_shares(graph: Graph, outline: Outline, table: str) -> str:
             parts if reach is None else graph.add("Mul", graph.add("Gather", reach, parents, axis=1), parts)
         )
         if is_leaf[level].any():
-            shares.append(graph.add("MatMul", reach, outline.values[level] * is_leaf[level, np.newaxis]))
+            shares.append(graph.add("MatMul", reach, decoded.values[level] * is_leaf[level, np.newaxis]))
     return graph.add("Sum", *shares)
 
 

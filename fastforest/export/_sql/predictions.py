@@ -5,7 +5,7 @@ from functools import partial
 from fastforest._model import shares
 from fastforest._model.aggregation import Mean
 from fastforest._model.links import Logistic, Softmax
-from fastforest.export._outline import Outline
+from fastforest.export._decoded_tree import DecodedTree
 from fastforest.export._portable import PortableModel, plain_labels
 from fastforest.export._sql.dialects import Dialect
 from fastforest.export._sql.query import Query
@@ -28,9 +28,9 @@ def predictions(portable: PortableModel, query: Query, probabilities: bool) -> d
         for classes in portable.classes
     ]
     if isinstance(portable.aggregation, Mean) and len(portable.trees) == 1 and not probabilities:
-        outline = Outline(portable.trees[0], portable.schema)
-        if outline.missing_rule != "fractional":
-            return _single_tree(portable, outline, labels, dialect)
+        decoded = DecodedTree(portable.trees[0], portable.schema)
+        if decoded.missing_rule != "fractional":
+            return _single_tree(portable, decoded, labels, dialect)
     names = scores(portable, query)
     if (log_odds := list(map(inverse, names))) != names:
         names = query.step(dict(zip(names, log_odds, strict=True)))
@@ -54,13 +54,13 @@ def predictions(portable: PortableModel, query: Query, probabilities: bool) -> d
 
 
 def _single_tree(
-    portable: PortableModel, outline: Outline, labels: list[list[str]], dialect: Dialect
+    portable: PortableModel, decoded: DecodedTree, labels: list[list[str]], dialect: Dialect
 ) -> dict[str, str]:
     """Put the classes themselves in the leaves, as a person would."""
     result = {}
     for (suffix, slots), texts in zip(portable.outputs(), labels, strict=True):
-        codes = shares.first_best(outline.values[:, slots.start : slots.stop], portable.tie_margin)
-        result[f"prediction{suffix}"] = choose(outline, [texts[code] for code in codes.tolist()], dialect)
+        codes = shares.first_best(decoded.values[:, slots.start : slots.stop], portable.tie_margin)
+        result[f"prediction{suffix}"] = choose(decoded, [texts[code] for code in codes.tolist()], dialect)
     return result
 
 

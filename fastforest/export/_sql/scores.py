@@ -7,7 +7,7 @@ import numpy as np
 
 from fastforest._model.aggregation import Median, Sum, Vote
 from fastforest._model.links import Operation
-from fastforest.export._outline import Outline
+from fastforest.export._decoded_tree import DecodedTree
 from fastforest.export._portable import PortableModel
 from fastforest.export._sql.dialects import Dialect
 from fastforest.export._sql.query import Query
@@ -69,9 +69,9 @@ def _added(terms: Sequence[str], dialect: Dialect) -> str:
 
 
 def _value(portable: PortableModel, index: int, dialect: Dialect) -> str:
-    outline = Outline(portable.trees[index], portable.schema)
-    ends = zip(outline.values[:, 0].tolist(), (outline.features < 0).tolist(), strict=True)
-    return choose(outline, [dialect.number(value) if is_leaf else "" for value, is_leaf in ends], dialect)
+    decoded = DecodedTree(portable.trees[index], portable.schema)
+    ends = zip(decoded.values[:, 0].tolist(), (decoded.features < 0).tolist(), strict=True)
+    return choose(decoded, [dialect.number(value) if is_leaf else "" for value, is_leaf in ends], dialect)
 
 
 def _boosted(portable: PortableModel, aggregation: Sum, query: Query) -> list[str]:
@@ -117,9 +117,9 @@ def _vectors(portable: PortableModel, members: range, query: Query, carry: list[
     choices: dict[str, str] = {}
     added = []
     for index in members:
-        outline, name = Outline(portable.trees[index], portable.schema), f"tree{index}"
-        if outline.missing_rule == "fractional":
-            shares = _named(f"{name}_", fractional_shares(outline, dialect))
+        decoded, name = DecodedTree(portable.trees[index], portable.schema), f"tree{index}"
+        if decoded.missing_rule == "fractional":
+            shares = _named(f"{name}_", fractional_shares(decoded, dialect))
             if not isinstance(vote := portable.aggregation, Vote):
                 added.append([f"({share})" for share in shares.values()])
                 continue
@@ -133,7 +133,7 @@ def _vectors(portable: PortableModel, members: range, query: Query, carry: list[
             continue
         # The tree is walked once, to the number of its answer, and not once for each class.
         answers, places = portable.answers(index)
-        columns[name] = choose(outline, list(map(str, places.tolist())), dialect)
+        columns[name] = choose(decoded, list(map(str, places.tolist())), dialect)
         tables = (
             {place: dialect.number(float(values[place])) for place in np.flatnonzero(values).tolist()}
             for values in answers.T

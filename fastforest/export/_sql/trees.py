@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from fastforest.export._outline import Branch, Outline
+from fastforest.export._decoded_tree import Branch, DecodedTree
 from fastforest.export._sql.dialects import Dialect
 
 # While it reads an inner CASE, a parser holds so many symbols of the outer one.
@@ -73,18 +73,18 @@ def _one_of(column: str, codes: list[int], dialect: Dialect) -> str:
     return dialect.member(column, codes)
 
 
-def choose(outline: Outline, values: Sequence[str], dialect: Dialect) -> str:
+def choose(decoded: DecodedTree, values: Sequence[str], dialect: Dialect) -> str:
     """Return the expression that gives the entry of `values` for the node at which a row ends.
 
     A node's most nested child is not nested in its CASE, but carries it on. So every test is written once,
     a row meets only those on its path, and n leaves nest at most log2(n) deep, however deep the tree.
     """
     done: dict[int, Case] = {}
-    for node in reversed(range(outline.tree.n_nodes)):
+    for node in reversed(range(decoded.tree.n_nodes)):
         done[node] = Case(values[node])
-        if not outline.children(node):
+        if not decoded.children(node):
             continue
-        routes = [(branch, done.pop(end)) for branch, end in outline.routes(node)]
+        routes = [(branch, done.pop(end)) for branch, end in decoded.routes(node)]
         # Among equals, the last place goes to the missing values, which then need no test.
         _, case = max(routes, key=lambda route: (route[1].nesting, route[0].missing))
         alike = not case.arms and all(other == case for _, other in routes)
@@ -109,7 +109,7 @@ def look_up(column: str, values: Mapping[int, str], otherwise: str, dialect: Dia
     return str(outer)
 
 
-def fractional_shares(outline: Outline, dialect: Dialect) -> list[str]:
+def fractional_shares(decoded: DecodedTree, dialect: Dialect) -> list[str]:
     """Return a C4.5 tree's share for each class.
 
     It is the sum of each child's, times the part of the row that goes there: all or none of it, or the
@@ -118,42 +118,42 @@ def fractional_shares(outline: Outline, dialect: Dialect) -> list[str]:
     """
     zero, one, number = dialect.number(0.0), dialect.number(1.0), dialect.number
     done: dict[int, dict[int, Term]] = {}
-    for node in np.flatnonzero(outline.features >= 0)[::-1].tolist():
-        *routes, (held, _) = outline.routes(node)
+    for node in np.flatnonzero(decoded.features >= 0)[::-1].tolist():
+        *routes, (held, _) = decoded.routes(node)
         is_held = condition(held, dialect)
         # Branches that got no rows repeat all their parent's classes, so they are written as one.
-        empty = {child for _, child in routes if _repeats_its_parent(outline, child) and held.codes}
+        empty = {child for _, child in routes if _repeats_its_parent(decoded, child) and held.codes}
         routes = [(branch, child) for branch, child in routes if child not in empty]
         taken = frozenset[int]().union(*(branch.codes or () for branch, _ in routes))
         is_other = condition(Branch(held.feature, True, codes=taken), dialect)
-        others = set(np.flatnonzero(outline.values[node]).tolist() if empty else ())
+        others = set(np.flatnonzero(decoded.values[node]).tolist() if empty else ())
         terms, arms = defaultdict[int, list[Term]](list), defaultdict[int, list[str]](list)
         pooled = defaultdict[int, float](float)
         for branch, child in routes:
-            test, part = condition(branch, dialect), float(outline.weights[child] / outline.weights[node])
+            test, part = condition(branch, dialect), float(decoded.weights[child] / decoded.weights[node])
             if child in done:
                 factor = f"CASE WHEN {test} THEN {one} WHEN {is_held} THEN {number(part)} ELSE {zero} END"
                 for slot, below in done.pop(child).items():
                     terms[slot].append(Term(below.nesting + 1, f"({below.text}) * {factor}"))
                 continue
-            for slot in np.flatnonzero(outline.values[child]).tolist():
-                share = float(outline.values[child, slot])
+            for slot in np.flatnonzero(decoded.values[child]).tolist():
+                share = float(decoded.values[child, slot])
                 arms[slot].append(f"WHEN {test} THEN {number(share)}")
                 pooled[slot] += part * share
         for slot in arms.keys() | others:
             own = [*arms[slot], f"WHEN {is_held} THEN {number(pooled[slot])}"]
             if slot in others:
-                own.append(f"WHEN {is_other} THEN {number(float(outline.values[node, slot]))}")
+                own.append(f"WHEN {is_other} THEN {number(float(decoded.values[node, slot]))}")
             text = f"CASE {' '.join(own)} ELSE {zero} END"
             terms[slot].append(Term(CASE_SYMBOLS, text))
         done[node] = {slot: total(sorted(own, reverse=True)) for slot, own in terms.items()}
-    shares = [done.get(0, {}).get(slot, Term(0, zero)) for slot in range(outline.tree.width)]
+    shares = [done.get(0, {}).get(slot, Term(0, zero)) for slot in range(decoded.tree.width)]
     dialect.check(max(shares).nesting, dialect.max_nesting, "levels of nested syntax", "Set max_depth")
     return [share.text for share in shares]
 
 
-def _repeats_its_parent(outline: Outline, node: int) -> bool:
-    return not outline.weights[node] and np.array_equal(*outline.values[[node, outline.parents[node]]])
+def _repeats_its_parent(decoded: DecodedTree, node: int) -> bool:
+    return not decoded.weights[node] and np.array_equal(*decoded.values[[node, decoded.parents[node]]])
 
 
 def total(terms: list[Term]) -> Term:

@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from fastforest._input.column import Column
 from fastforest._input.messages import printable
+from fastforest.export._decoded_tree import Branch, DecodedTree
 from fastforest.export._level_runs import LevelRuns
 from fastforest.export._numbers import threshold_text
-from fastforest.export._outline import Branch, Outline
 
 OR_MISSING = " or missing"
 MISSING_NOTES = {
@@ -57,12 +57,12 @@ def holds_no_number(branch: Branch) -> bool:
     return branch.lower is not None and branch.lower >= (math.inf if branch.upper is None else branch.upper)
 
 
-class Wording:
+class ConditionFormatter:
     """Words for the conditions of one tree.
 
     Parameters
     ----------
-    outline : Outline
+    decoded : DecodedTree
         The tree.
     feature_names : sequence of str or None
         Names to use in place of the training table's.
@@ -74,14 +74,14 @@ class Wording:
 
     def __init__(
         self,
-        outline: Outline,
+        decoded: DecodedTree,
         feature_names: Iterable[Any] | None = None,
         decimals: int | None = 3,
         max_levels: int | None = None,
     ) -> None:
-        self._outline, self._decimals, self._max_levels = outline, decimals, max_levels
+        self._decoded, self._decimals, self._max_levels = decoded, decimals, max_levels
         self._thresholds: dict[int, NDArray[np.float64]] = {}
-        schema = outline.schema
+        schema = decoded.schema
         self._names = schema.names
         if feature_names is not None:
             self._names = (feature_names,) if isinstance(feature_names, str) else tuple(feature_names)
@@ -94,13 +94,13 @@ class Wording:
     @property
     def missing_note(self) -> str:
         """A sentence on missing values, or nothing if the branches themselves say where they go."""
-        return MISSING_NOTES[self._outline.missing_rule]
+        return MISSING_NOTES[self._decoded.missing_rule]
 
     def raw_name(self, feature: int) -> str:
         """Return a column's name as it was given."""
         if self._names is not None:
             return str(self._names[feature])
-        labels = self._outline.schema.labels
+        labels = self._decoded.schema.labels
         return f"feature_{feature if labels is None else labels[feature]}"
 
     def name(self, feature: int) -> str:
@@ -117,7 +117,7 @@ class Wording:
         return self._around_name(branch)[1]
 
     def _around_name(self, branch: Branch) -> tuple[str, str]:
-        column = self._outline.schema.column(branch.feature)
+        column = self._decoded.schema.column(branch.feature)
         suffix = OR_MISSING if branch.missing else ""
         if branch.codes is not None or column.kind == "boolean":
             return "", self._levels(branch, column)
@@ -138,13 +138,13 @@ class Wording:
         return before, f"{'<=' if is_below else '<'} {text}{suffix}"
 
     def _bound(self, feature: int, threshold: float) -> tuple[str, bool]:
-        column = self._outline.schema.column(feature)
+        column = self._decoded.schema.column(feature)
         if column.kind == "ordered":
             return level_text(column, math.floor(threshold)), True
         if column.kind != "number":
             return column.text_at(threshold), True
         if feature not in self._thresholds:
-            self._thresholds[feature] = self._outline.thresholds(feature)
+            self._thresholds[feature] = self._decoded.thresholds(feature)
         known = self._thresholds[feature]
         place = int(np.searchsorted(known, threshold))
         others = [other for other in known[max(place - 1, 0) : place + 2].tolist() if other != threshold]
@@ -158,15 +158,15 @@ class Wording:
         codes = passing_codes(branch, column) or []
         if branch.missing and not codes:
             return "is missing"
-        if len(codes) == n_levels and self._outline.missing_rule == "branch":
+        if len(codes) == n_levels and self._decoded.missing_rule == "branch":
             return "is anything" if branch.missing else "is not missing"
         return self._listed(column, codes, "=", "in") + suffix
 
     def _is_told_by_the_rest(self, feature: int, excluded: AbstractSet[int]) -> bool:
         """Return whether the levels that do not pass are the fewer, or the only ones sure to be saved."""
-        if 2 * len(excluded) < _count_levels(self._outline.schema.column(feature)):
+        if 2 * len(excluded) < _count_levels(self._decoded.schema.column(feature)):
             return True
-        return not self._outline.unused_levels.get(feature, frozenset()) <= excluded
+        return not self._decoded.unused_levels.get(feature, frozenset()) <= excluded
 
     def _listed(self, column: Column, codes: Collection[int], one: str, many: str) -> str:
         if len(codes) == 1:

@@ -64,7 +64,7 @@ class Branch:
         return inside | (np.isnan(values) & self.missing)
 
 
-class Outline:
+class DecodedTree:
     """One tree's nodes. `features`, `rows`, `weights`, `impurities` and `values` are indexed by node id."""
 
     def __init__(self, tree: Tree, schema: Schema) -> None:
@@ -174,8 +174,8 @@ class Outline:
                 yield node, list(path.values())
 
 
-def outline_of(model: Any) -> Outline:
-    """Return the outline of a fitted single tree. Anything else is an error that says what to pass."""
+def decode_tree(model: Any) -> DecodedTree:
+    """Return a fitted single tree, decoded. Anything else is an error that says what to pass."""
     model = check_model(model, "tree")
     kind = type(model)
     if hasattr(kind, "estimators_"):
@@ -185,4 +185,4 @@ def outline_of(model: Any) -> Outline:
             f"Pass one of its trees, such as model.estimators_{index}."
         )
     state: FittedState = model._fitted
-    return Outline(state.ensemble.trees[0], state.schema)
+    return DecodedTree(state.ensemble.trees[0], state.schema)
