@@ -13,7 +13,7 @@ from sklearn.utils import Tags
 
 from fastforest._engine.data.specs import Target
 from fastforest._estimator.checks import MAPPING, MAPPINGS, NONE, Choices, one_of
-from fastforest._estimator.docs import Descriptions, documented
+from fastforest._estimator.docs import Descriptions, document_class
 from fastforest._estimator.saving import REGISTRY, pack_attributes, save_model, unpack_attributes
 from fastforest._estimator.snapshots import guard_readers, snapshot
 from fastforest._estimator.state import FittedState
@@ -45,7 +45,8 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):
 
     Its public methods and properties run on a snapshot, so a refit in another thread cannot mix two states.
     A subclass may keep objects made from the state in one `cached_view`. It declares its state's class in
-    `_state_class`, and its own parameters' checks and docs in `_choices` and `_descriptions`.
+    `_state_class`, and its own parameters' checks and docs in `_choices` and `_descriptions`. In its
+    docstrings, ``{parameters}`` is replaced by a section made from them and the shared ones.
     """
 
     n_jobs: int | None
@@ -59,6 +60,7 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):
         super().__init_subclass__(**kwargs)
         # A user's methods may write to the model, which a snapshot would hide.
         if cls.__module__.startswith("fastforest."):
+            document_class(cls)
             guard_readers(cls)
 
     @abstractmethod
@@ -246,7 +248,6 @@ class Classifier(ClassifierMixin, Estimator):
         counts = self._fitted.n_classes
         return counts[0] if len(counts) == 1 else list(counts)
 
-    @documented
     def predict(self, X: TableLike) -> Labels:
         """Predict each row's most probable class. A tie goes to the first in `classes_`.
 
@@ -275,7 +276,6 @@ class Classifier(ClassifierMixin, Estimator):
             [best_classes(split_by_output(shares, widths), self._tie_margin) for shares in means]
         )
 
-    @documented
     def predict_proba(self, X: TableLike) -> Probabilities:
         """Predict class probabilities: the class shares of each row's leaf, averaged over the trees.
 
@@ -289,7 +289,6 @@ class Classifier(ClassifierMixin, Estimator):
         state, shares = self._fitted, self._mean_leaves(X)
         return shares if len(state.classes) == 1 else split_by_output(shares, state.n_classes)
 
-    @documented
     def predict_log_proba(self, X: TableLike) -> Probabilities:
         """Predict the natural logarithms of the class probabilities.
 
@@ -304,7 +303,6 @@ class Classifier(ClassifierMixin, Estimator):
         with np.errstate(divide="ignore"):
             return list(map(np.log, shares)) if isinstance(shares, list) else np.log(shares)
 
-    @documented
     def score(self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Measure accuracy. Labels of any type are compared by value.
 
@@ -349,7 +347,6 @@ class Regressor(RegressorMixin, Estimator):
             check_output_count(values.shape[1], earlier.n_outputs)
         return Target(values, weights=read_weights(sample_weight, n_rows)), ()
 
-    @documented
     def predict(self, X: TableLike) -> NDArray[np.float64]:
         """Predict the target: the value of each row's leaf, averaged over the trees.
 
@@ -363,7 +360,6 @@ class Regressor(RegressorMixin, Estimator):
         values = self._mean_leaves(X)
         return values[:, 0] if values.shape[1] == 1 else values
 
-    @documented
     def score(self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Measure R², the share of the target's variance that the predictions explain.
 

@@ -1,4 +1,4 @@
-"""The description of each shared parameter, written once, and the decorator that puts it in docstrings."""
+"""The description of each shared parameter, written once, and how descriptions get into docstrings."""
 
 import inspect
 import textwrap
@@ -133,23 +133,28 @@ PARAMETERS: Descriptions = {
 }
 
 
-def documented(target: Documented) -> Documented:
-    """Replace ``{parameters}`` in a class's or method's docstring with a section built from its signature.
+def document_class(cls: type) -> None:
+    """Apply `documented` to a class and its plain methods, with its own and its bases' `_descriptions`."""
+    descriptions = dict(PARAMETERS)
+    for base in reversed(cls.__mro__):
+        descriptions |= vars(base).get("_descriptions", {})
+    documented(cls, descriptions)
+    for method in filter(inspect.isfunction, vars(cls).values()):
+        documented(method, descriptions)
 
-    The docstring may go on to describe its last parameters itself.
-    """
-    if target.__doc__ is None:  # Python was started with -OO.
+
+def documented(target: Documented, descriptions: Descriptions = PARAMETERS) -> Documented:
+    """Replace ``{parameters}`` in a class's or method's docstring with a section built from its signature."""
+    if target.__doc__ is None or "{parameters}" not in target.__doc__:
         return target
-    tables = [*(vars(base).get("_descriptions", {}) for base in getattr(target, "__mro__", ())), PARAMETERS]
-    text = inspect.cleandoc(target.__doc__)
     lines = ["Parameters", "----------"]
     for name, parameter in inspect.signature(target).parameters.items():
-        if name == "self" or f"\n{name} : " in text:
+        if name == "self":
             continue
-        kind, description = next(table[name] for table in tables if name in table)
+        kind, description = descriptions[name]
         default = "" if parameter.default is parameter.empty else f", default={parameter.default!r}"
         stars = "**" if parameter.kind is parameter.VAR_KEYWORD else ""
         lines.append(f"{stars}{name} : {kind}{default}")
         lines += textwrap.wrap(description, WIDTH, initial_indent="    ", subsequent_indent="    ")
-    target.__doc__ = text.replace("{parameters}", "\n".join(lines))
+    target.__doc__ = inspect.cleandoc(target.__doc__).replace("{parameters}", "\n".join(lines))
     return target

@@ -12,7 +12,7 @@ from sklearn.utils import Tags, get_tags
 from fastforest._engine.data.specs import Target
 from fastforest._engine.predict.predictor import Ensemble
 from fastforest._estimator.checks import ABOVE_ZERO, NONE, Choices, check_parameters
-from fastforest._estimator.docs import Descriptions, documented
+from fastforest._estimator.docs import Descriptions
 from fastforest._estimator.snapshots import cached_view
 from fastforest._estimator.state import NO_TREES
 from fastforest._estimator.threads import resolve_threads
@@ -59,7 +59,6 @@ class BaseAdaBoost(BaseEnsemble):
         ),
     }
 
-    @documented
     def fit(self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit members in turn, until there are `n_estimators` or one is perfect or too weak.
 
@@ -171,6 +170,21 @@ class BaseAdaBoost(BaseEnsemble):
     def _staged_scores(self, X: TableLike) -> Iterator[NDArray[np.float64]]:
         table = self._encode(X)
         return self._fitted.aggregation.combine_staged(self._answers(table), table.shape[0])
+
+    def staged_score(
+        self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> Iterator[float]:
+        """Give `score` for the first member, the first two, and so on.
+
+        {parameters}
+
+        Yields
+        ------
+        float
+            The accuracy, or R², at each stage.
+        """
+        for predicted in self.staged_predict(X):
+            yield self._score_of(predicted, y, sample_weight)
 
     @property
     def estimator_(self) -> Any:

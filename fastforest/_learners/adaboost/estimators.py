@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from typing import Any, ClassVar
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 from sklearn.base import is_classifier, is_regressor
 
 from fastforest._estimator.base import Classifier, Regressor
 from fastforest._estimator.checks import Choices, one_of
-from fastforest._estimator.docs import Descriptions, documented
+from fastforest._estimator.docs import Descriptions
 from fastforest._input.labels import Labels
 from fastforest._input.schema import TableLike
 from fastforest._input.weights import ClassWeight
@@ -21,7 +21,6 @@ from fastforest._learners.ensemble.state import CLASSIFICATION_TREES, REGRESSION
 from fastforest._model.tables import row_blocks
 
 
-@documented
 class AdaBoostClassifier(Classifier, BaseAdaBoost):
     """SAMME: a weighted vote of classifiers, each fitted with more weight on the last one's mistakes.
 
@@ -115,7 +114,6 @@ class AdaBoostClassifier(Classifier, BaseAdaBoost):
     def _decision(scores: NDArray[np.float64]) -> NDArray[np.float64]:
         return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
 
-    @documented
     def predict(self, X: TableLike) -> Labels:
         """Predict the class with the heaviest vote. A tie goes to the first in `classes_`.
 
@@ -131,7 +129,6 @@ class AdaBoostClassifier(Classifier, BaseAdaBoost):
         codes = [self._scores(block).argmax(axis=1) for block in blocks]
         return classes.take(np.concatenate(codes))
 
-    @documented
     def decision_function(self, X: TableLike) -> NDArray[np.float64]:
         """Score each class: the weighted mean of 1 from its voters and -1 / (n_classes - 1) from the rest.
 
@@ -144,7 +141,6 @@ class AdaBoostClassifier(Classifier, BaseAdaBoost):
         """
         return self._decision(self._scores(self._encode(X)))
 
-    @documented
     def predict_proba(self, X: TableLike) -> NDArray[np.float64]:
         """Predict class probabilities: the softmax of the classes' scores divided by n_classes - 1.
 
@@ -159,7 +155,6 @@ class AdaBoostClassifier(Classifier, BaseAdaBoost):
         """
         return self._fitted.aggregation.link.to_predictions(self._scores(self._encode(X)))
 
-    @documented
     def staged_decision_function(self, X: TableLike) -> Iterator[NDArray[np.float64]]:
         """Give `decision_function` for the first member, the first two, and so on.
 
@@ -173,7 +168,6 @@ class AdaBoostClassifier(Classifier, BaseAdaBoost):
         for scores in self._staged_scores(X):
             yield self._decision(scores)
 
-    @documented
     def staged_predict(self, X: TableLike) -> Iterator[Labels]:
         """Give `predict` for the first member, the first two, and so on.
 
@@ -187,7 +181,6 @@ class AdaBoostClassifier(Classifier, BaseAdaBoost):
         for scores in self._staged_scores(X):
             yield self._fitted.classes[0].take(scores.argmax(axis=1))
 
-    @documented
     def staged_predict_proba(self, X: TableLike) -> Iterator[NDArray[np.float64]]:
         """Give `predict_proba` for the first member, the first two, and so on.
 
@@ -201,24 +194,7 @@ class AdaBoostClassifier(Classifier, BaseAdaBoost):
         for scores in self._staged_scores(X):
             yield self._fitted.aggregation.link.to_predictions(scores)
 
-    @documented
-    def staged_score(
-        self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None = None
-    ) -> Iterator[float]:
-        """Give `score` for the first member, the first two, and so on.
 
-        {parameters}
-
-        Yields
-        ------
-        float
-            The accuracy at each stage.
-        """
-        for predicted in self.staged_predict(X):
-            yield self._score_of(predicted, y, sample_weight)
-
-
-@documented
 class AdaBoostRegressor(Regressor, BaseAdaBoost):
     """AdaBoost.R2: a weighted median of regressors, each fitted to a bootstrap that favours hard rows.
 
@@ -300,7 +276,6 @@ class AdaBoostRegressor(Regressor, BaseAdaBoost):
         # Losses are relative to the member's worst row, so a good one with even errors can be at a half.
         return MemberScore(score.error, 1.0)
 
-    @documented
     def predict(self, X: TableLike) -> NDArray[np.float64]:
         """Predict the weighted median of the members' predictions.
 
@@ -313,7 +288,6 @@ class AdaBoostRegressor(Regressor, BaseAdaBoost):
         """
         return self._scores(self._encode(X))[:, 0]
 
-    @documented
     def staged_predict(self, X: TableLike) -> Iterator[NDArray[np.float64]]:
         """Give `predict` for the first member, the first two, and so on.
 
@@ -326,19 +300,3 @@ class AdaBoostRegressor(Regressor, BaseAdaBoost):
         """
         for scores in self._staged_scores(X):
             yield scores[:, 0]
-
-    @documented
-    def staged_score(
-        self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None = None
-    ) -> Iterator[float]:
-        """Give `score` for the first member, the first two, and so on.
-
-        {parameters}
-
-        Yields
-        ------
-        float
-            R² at each stage.
-        """
-        for predicted in self.staged_predict(X):
-            yield self._score_of(predicted, y, sample_weight)

@@ -1,6 +1,6 @@
 """The base of bagging. Our own trees grow in the engine, and all other members are fitted through joblib."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import reduce
@@ -21,7 +21,7 @@ from sklearn.utils.metadata_routing import (
 from fastforest._engine.data.bags import tree_seeds
 from fastforest._engine.data.specs import Bags, Target
 from fastforest._estimator.checks import check_parameters, is_integer
-from fastforest._estimator.docs import Descriptions, documented
+from fastforest._estimator.docs import Descriptions
 from fastforest._estimator.snapshots import cached_view
 from fastforest._estimator.state import NO_TREES, FittedState
 from fastforest._estimator.threads import resolve_threads
@@ -35,7 +35,6 @@ from fastforest._learners.bagged.out_of_bag import Metric
 from fastforest._learners.bagged.sampling import Sampling
 from fastforest._learners.bagged.state import BaggedState
 from fastforest._learners.bagging import members as bagging_members
-from fastforest._learners.bagging.narrowing import narrow_parameters, narrow_schema
 from fastforest._learners.bagging.state import BaggingState
 from fastforest._learners.cart.base import BaseTree
 from fastforest._learners.cart.parameters import CategoricalFeatures, RandomStateLike, count_features
@@ -118,7 +117,6 @@ class BaseBagging(Bagged):
         self.verbose = verbose
         self.categorical_features = categorical_features
 
-    @documented
     def fit(
         self,
         X: TableLike,
@@ -362,8 +360,8 @@ class BaseBagging(Bagged):
         for member, pool, tree in zip(unfitted, self.estimators_features_, state.ensemble.trees, strict=True):
             schema = state.schema
             if not np.array_equal(pool, np.arange(schema.n_columns)):
-                schema, tree = narrow_schema(schema, pool), narrow_tree(tree, pool)
-                narrow_parameters(member, schema, pool)
+                schema, tree = _narrow_schema(schema, pool), narrow_tree(tree, pool)
+                _narrow_parameters(member, schema, pool)
             per_node = min(state.max_features, len(pool))
             members.append(member._adopt_tree(schema, state.classes, tree, per_node))
         return tuple(members)
@@ -385,3 +383,22 @@ class BaseBagging(Bagged):
 def _listed_columns(sampling: Sampling, schema: Schema) -> Iterator[NDArray[np.intp]]:
     pools = sampling.columns(schema.n_columns)
     return pools if schema.names is None and schema.labels is None else map(np.unique, pools)
+
+
+def _narrow_schema(schema: Schema, pool: NDArray[np.intp]) -> Schema:
+    """Return the schema of a table of just these columns."""
+    columns = pool.tolist()
+    names, labels = (all_ and tuple(all_[at] for at in columns) for all_ in (schema.names, schema.labels))
+    described = {place: schema.described[at] for place, at in enumerate(columns) if at in schema.described}
+    return Schema(len(columns), names, labels, described)
+
+
+def _narrow_parameters(member: Any, schema: Schema, pool: NDArray[np.intp]) -> None:
+    """Restate a tree's parameters that speak of the whole table's columns for its own."""
+    if not (member.categorical_features is None or isinstance(member.categorical_features, str)):
+        member.categorical_features = [at for at, own in schema.described.items() if own.kind == "nominal"]
+    signs = getattr(member, "monotonic_cst", None)
+    if isinstance(signs, Mapping):
+        member.monotonic_cst = {name: signs[name] for name in schema.names or () if name in signs}
+    elif signs is not None:
+        member.monotonic_cst = np.asarray(signs)[pool].tolist()

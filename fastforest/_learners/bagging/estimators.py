@@ -25,7 +25,6 @@ def _members_decide(model: BaseBagging) -> bool:
     return hasattr(member, "decision_function")
 
 
-@documented
 class BaggingClassifier(BaseBagging, Classifier):
     """Copies of a classifier, each fitted on random rows and columns, whose probabilities are averaged.
 
@@ -77,7 +76,6 @@ class BaggingClassifier(BaseBagging, Classifier):
     def _routed(self, caller: str, params: dict[str, Any]) -> dict[str, Any]:
         return self._route(caller, self._callees()[caller], params) if params else {}
 
-    @documented
     def predict(self, X: TableLike, **params: Any) -> Labels:
         """Predict each row's most probable class. A tie goes to the first in `classes_`.
 
@@ -93,7 +91,6 @@ class BaggingClassifier(BaseBagging, Classifier):
             return super().predict(X)
         return state.classes[0].take(self._mean_answer(X, routed).argmax(axis=1))
 
-    @documented
     def predict_proba(self, X: TableLike, **params: Any) -> Probabilities:
         """Predict the members' mean class probabilities or, if they have none, their shares of the votes.
 
@@ -107,7 +104,6 @@ class BaggingClassifier(BaseBagging, Classifier):
         routed = self._routed("predict_proba", params)
         return self._mean_answer(X, routed) if self._fitted.foreign else super().predict_proba(X)
 
-    @documented
     def predict_log_proba(self, X: TableLike, **params: Any) -> Probabilities:
         """Predict the natural logarithms of the class probabilities.
 
@@ -160,7 +156,6 @@ class BaggingClassifier(BaseBagging, Classifier):
         return self._out_of_bag.predictions(self._fitted.n_classes)
 
 
-@documented
 class BaggingRegressor(BaseBagging, Regressor):
     """Copies of a regressor, each fitted on random rows and columns, whose predictions are averaged.
 
@@ -196,7 +191,6 @@ class BaggingRegressor(BaseBagging, Regressor):
     _tree_classes = REGRESSION_TREES
     _choices: ClassVar[Choices] = BaggingClassifier._choices
 
-    @documented
     def predict(self, X: TableLike, **params: Any) -> NDArray[np.float64]:
         """Predict the target: the mean of the members' predictions.
 

@@ -18,7 +18,7 @@ from fastforest._engine.predict.predictor import Ensemble
 from fastforest._engine.tree import Tree
 from fastforest._estimator.base import Estimator
 from fastforest._estimator.checks import check_parameters, is_integer
-from fastforest._estimator.docs import Descriptions, documented
+from fastforest._estimator.docs import Descriptions
 from fastforest._estimator.snapshots import cached_view
 from fastforest._estimator.state import FittedState
 from fastforest._estimator.threads import resolve_threads
@@ -89,7 +89,6 @@ class BaseTree(Estimator):
         """Return what `RankedTable` needs to know: the number of levels of each column taken as nominal."""
         return schema.n_levels
 
-    @documented
     def fit(
         self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None = None, check_input: bool = True
     ) -> Self:
@@ -115,7 +114,6 @@ class BaseTree(Estimator):
     def _adopt_tree(self, schema: Schema, classes: tuple[Labels, ...], tree: Tree, max_features: int) -> Self:
         return self._adopt(self._state_class(schema, classes, Ensemble([tree]), max_features))
 
-    @documented
     def apply(self, X: TableLike, check_input: bool = True) -> NDArray[np.intp]:
         """Find the leaf that each row reaches.
 
@@ -130,7 +128,6 @@ class BaseTree(Estimator):
         """
         return self._leaves(X)[:, 0]
 
-    @documented
     def decision_path(self, X: TableLike, check_input: bool = True) -> Indicator:
         """Find the nodes that each row passes through, down to the one that `apply` gives.
 
@@ -203,7 +200,6 @@ class CartTree(BaseTree):
             monotonic=read_constraints(self.monotonic_cst, schema, target),
         )
 
-    @documented
     def cost_complexity_pruning_path(
         self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None = None
     ) -> Bunch:

@@ -8,7 +8,6 @@ from sklearn.utils.metadata_routing import UNUSED
 
 from fastforest._estimator.base import Classifier, Probabilities, Regressor
 from fastforest._estimator.dependence import RecursiveDependence
-from fastforest._estimator.docs import documented
 from fastforest._input.labels import Labels
 from fastforest._input.schema import TableLike
 from fastforest._input.weights import ClassWeight
@@ -17,7 +16,6 @@ from fastforest._learners.cart.monotonic import Constraints
 from fastforest._learners.cart.parameters import CategoricalFeatures, RandomStateLike
 
 
-@documented
 class DecisionTreeClassifier(Classifier, CartTree):
     """A classification tree that considers every threshold, and learns where missing values go.
 
@@ -91,7 +89,6 @@ class DecisionTreeClassifier(Classifier, CartTree):
         counts = self._fitted.n_classes
         return counts[0] if len(counts) == 1 else np.array(counts, dtype=np.intp)
 
-    @documented
     def predict(self, X: TableLike, check_input: bool = True) -> Labels:
         """Predict the heaviest class of each row's leaf. A tie goes to the first in `classes_`.
 
@@ -104,7 +101,6 @@ class DecisionTreeClassifier(Classifier, CartTree):
         """
         return super().predict(X)
 
-    @documented
     def predict_proba(self, X: TableLike, check_input: bool = True) -> Probabilities:
         """Predict class probabilities: each class's share of the weight in a row's leaf.
 
@@ -118,7 +114,6 @@ class DecisionTreeClassifier(Classifier, CartTree):
         return super().predict_proba(X)
 
 
-@documented
 class DecisionTreeRegressor(Regressor, CartTree, RecursiveDependence):
     """A regression tree that considers every threshold, and learns where missing values go.
 
@@ -178,7 +173,6 @@ class DecisionTreeRegressor(Regressor, CartTree, RecursiveDependence):
         self.categorical_features = categorical_features
         self.n_jobs = n_jobs
 
-    @documented
     def predict(self, X: TableLike, check_input: bool = True) -> NDArray[np.float64]:
         """Predict the weighted mean target of each row's leaf, or its median under 'absolute_error'.
 

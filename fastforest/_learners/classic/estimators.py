@@ -11,7 +11,7 @@ from fastforest._engine.data.specs import Rules, Target
 from fastforest._engine.tree import Tree
 from fastforest._estimator.base import Classifier, Probabilities
 from fastforest._estimator.checks import ABOVE_ZERO, BOOLEAN, NOT_NEGATIVE, Choices, number
-from fastforest._estimator.docs import ONE_OUTPUT_CLASS_WEIGHT, Descriptions, documented
+from fastforest._estimator.docs import ONE_OUTPUT_CLASS_WEIGHT, Descriptions
 from fastforest._estimator.state import CLASSES, ENSEMBLE, MAX_FEATURES, SCHEMA
 from fastforest._input.labels import Labels
 from fastforest._input.messages import warn
@@ -70,7 +70,6 @@ class ClassicTree(Classifier, BaseTree):
     def _n_levels(self, schema: Schema) -> NDArray[np.int32] | None:
         return schema.n_levels_with_booleans
 
-    @documented
     def predict(self, X: TableLike, check_input: bool = True) -> Labels:
         """Predict each row's most probable class. A tie goes to the first in `classes_`.
 
@@ -83,7 +82,6 @@ class ClassicTree(Classifier, BaseTree):
         """
         return super().predict(X)
 
-    @documented
     def predict_proba(self, X: TableLike, check_input: bool = True) -> Probabilities:
         """Predict class probabilities: each class's share of the weight in a row's leaf.
 
@@ -100,7 +98,6 @@ class ClassicTree(Classifier, BaseTree):
         return super().predict_proba(X)
 
 
-@documented
 class ID3Classifier(ClassicTree):
     """Quinlan's ID3: each node tests the column of highest information gain, and nothing is pruned.
 
@@ -159,7 +156,6 @@ class ID3Classifier(ClassicTree):
         return super()._tree_rules(schema, target, in_ensemble=in_ensemble)
 
 
-@documented
 class C45Classifier(ClassicTree):
     """Quinlan's C4.5, release 8, as Weka's J48 has it: gain ratio, fractional rows and pessimistic pruning.
 

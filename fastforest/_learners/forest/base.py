@@ -12,7 +12,7 @@ from fastforest._engine.data.specs import Bags, Target
 from fastforest._engine.predict.predictor import Ensemble
 from fastforest._estimator.base import Classifier, Regressor
 from fastforest._estimator.checks import BOOLEAN, MAPPING, MAPPINGS, NONE, Choices, check_parameters, one_of
-from fastforest._estimator.docs import Descriptions, documented
+from fastforest._estimator.docs import Descriptions
 from fastforest._estimator.snapshots import cached_view
 from fastforest._estimator.state import NO_TREES
 from fastforest._estimator.threads import resolve_threads
@@ -40,7 +40,6 @@ class BaseForest(Bagged):
     _state_class = ForestState
     _fitted: ForestState
 
-    @documented
     def fit(
         self,
         X: TableLike,
@@ -83,7 +82,6 @@ class BaseForest(Bagged):
         state = ForestState(schema, classes, NO_TREES, rules.max_features, sampling=sampling)
         return FitPlan(state, values, target, added, rules)
 
-    @documented
     def apply(self, X: TableLike) -> NDArray[np.intp]:
         """Find the leaf that each row reaches in each tree.
 
@@ -96,7 +94,6 @@ class BaseForest(Bagged):
         """
         return self._leaves(X)
 
-    @documented
     def decision_path(self, X: TableLike) -> tuple[Indicator, NDArray[np.intp]]:
         """Find the nodes that each row passes through, in all trees.
 
@@ -226,7 +223,6 @@ class ForestRegressor(Regressor, BaseForest):
         plan = replace(plan, state=replace(plan.state, sampling=sampling), target=target, added=added)
         return Ensemble(small._grower(plan)(added, None))
 
-    @documented
     def predict_quantiles(self, X: TableLike, quantiles: ArrayLike) -> NDArray[np.float64]:
         """Predict quantiles of the target. Those at 0.05 and 0.95 bound a 90% prediction interval.
 

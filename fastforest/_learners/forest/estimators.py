@@ -1,7 +1,6 @@
 """Random forests, and extremely randomised trees."""
 
 from fastforest._estimator.dependence import RecursiveDependence
-from fastforest._estimator.docs import documented
 from fastforest._input.weights import ClassWeight
 from fastforest._learners.bagged.out_of_bag import Metric
 from fastforest._learners.cart.monotonic import Constraints
@@ -9,7 +8,6 @@ from fastforest._learners.cart.parameters import CategoricalFeatures, RandomStat
 from fastforest._learners.forest.base import ForestClassifier, ForestRegressor
 
 
-@documented
 class RandomForestClassifier(ForestClassifier):
     """A forest of exact classification trees, each grown on random rows and random columns.
 
@@ -92,7 +90,6 @@ class RandomForestClassifier(ForestClassifier):
         self.categorical_features = categorical_features
 
 
-@documented
 class RandomForestRegressor(ForestRegressor, RecursiveDependence):
     """A forest of exact regression trees, each grown on random rows and, if asked, random columns.
 
@@ -171,7 +168,6 @@ class RandomForestRegressor(ForestRegressor, RecursiveDependence):
         self.keep_targets = keep_targets
 
 
-@documented
 class ExtraTreesClassifier(ForestClassifier):
     """Extremely randomised classification trees: a node takes the best of a few random tests.
 
@@ -259,7 +255,6 @@ class ExtraTreesClassifier(ForestClassifier):
         self.categorical_features = categorical_features
 
 
-@documented
 class ExtraTreesRegressor(ForestRegressor):
     """Extremely randomised regression trees: a node takes the best of one random test for each column.
 

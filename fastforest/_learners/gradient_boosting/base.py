@@ -12,7 +12,6 @@ from fastforest._engine.data.specs import Rules, Target
 from fastforest._engine.predict.predictor import Ensemble
 from fastforest._estimator.checks import check_parameters
 from fastforest._estimator.dependence import RecursiveDependence
-from fastforest._estimator.docs import documented
 from fastforest._estimator.snapshots import cached_view, previewing, snapshot
 from fastforest._estimator.threads import resolve_threads
 from fastforest._input.messages import warn
@@ -65,7 +64,6 @@ class BaseBoosting(BaseEnsemble, RecursiveDependence):
     _fitted: BoostingState
     _descriptions = DESCRIPTIONS
 
-    @documented
     def fit(
         self,
         X: TableLike,
@@ -76,11 +74,6 @@ class BaseBoosting(BaseEnsemble, RecursiveDependence):
         """Make the rounds. If this fails or is interrupted, a model fitted earlier stays as it was.
 
         {parameters}
-        monitor : callable, default=None
-            Called after each round as ``monitor(i, model, variables)``, with the round's index and the
-            model so far. If it returns true, fitting stops. The dict has the training rows' `X` (as
-            numbers), `y`, `sample_weight`, `raw_predictions` and `sample_mask`; `X_val`, `y_val` and
-            `sample_weight_val`; and `i` and `begin_at_stage`.
 
         Returns
         -------

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from fastforest._estimator.base import Classifier, Regressor
 from fastforest._estimator.checks import Choices
-from fastforest._estimator.docs import ONE_OUTPUT_CLASS_WEIGHT, Descriptions, documented
+from fastforest._estimator.docs import ONE_OUTPUT_CLASS_WEIGHT, Descriptions
 from fastforest._input.labels import Labels
 from fastforest._input.schema import TableLike
 from fastforest._input.weights import ClassWeight
@@ -20,7 +20,6 @@ from fastforest._learners.gradient_boosting.parameters import CLASSIFIER_CHOICES
 from fastforest._model.links import ClassLink
 
 
-@documented
 class GradientBoostingClassifier(BaseBoosting, Classifier):
     """A sum of small regression trees, each fitted to the gradient of the loss that the others leave.
 
@@ -125,7 +124,6 @@ class GradientBoostingClassifier(BaseBoosting, Classifier):
         self.categorical_features = categorical_features
         self.n_jobs = n_jobs
 
-    @documented
     def decision_function(self, X: TableLike) -> NDArray[np.float64]:
         """Compute the scores: the starting ones, plus each tree's leaf value times the learning rate.
 
@@ -140,7 +138,6 @@ class GradientBoostingClassifier(BaseBoosting, Classifier):
         scores = self._scores(X)
         return scores[:, 0] if scores.shape[1] == 1 else np.ascontiguousarray(scores)
 
-    @documented
     def predict(self, X: TableLike) -> Labels:
         """Predict each row's most probable class. A tie goes to the first in `classes_`.
 
@@ -153,7 +150,6 @@ class GradientBoostingClassifier(BaseBoosting, Classifier):
         """
         return self._labels(self._scores(X))
 
-    @documented
     def predict_proba(self, X: TableLike) -> NDArray[np.float64]:
         """Predict class probabilities from the scores.
 
@@ -166,7 +162,6 @@ class GradientBoostingClassifier(BaseBoosting, Classifier):
         """
         return self._fitted.aggregation.link.to_predictions(self._scores(X))
 
-    @documented
     def staged_decision_function(self, X: TableLike) -> Iterator[NDArray[np.float64]]:
         """Compute the scores after each round.
 
@@ -180,7 +175,6 @@ class GradientBoostingClassifier(BaseBoosting, Classifier):
         for scores in self._staged_scores(X):
             yield np.ascontiguousarray(scores)
 
-    @documented
     def staged_predict(self, X: TableLike) -> Iterator[Labels]:
         """Predict classes after each round.
 
@@ -193,7 +187,6 @@ class GradientBoostingClassifier(BaseBoosting, Classifier):
         """
         yield from map(self._labels, self._staged_scores(X))
 
-    @documented
     def staged_predict_proba(self, X: TableLike) -> Iterator[NDArray[np.float64]]:
         """Predict class probabilities after each round.
 
@@ -206,7 +199,6 @@ class GradientBoostingClassifier(BaseBoosting, Classifier):
         """
         yield from map(self._fitted.aggregation.link.to_predictions, self._staged_scores(X))
 
-    @documented
     def apply(self, X: TableLike) -> NDArray[np.intp]:
         """Find the leaf that each row reaches in each tree.
 
@@ -223,7 +215,6 @@ class GradientBoostingClassifier(BaseBoosting, Classifier):
         return self._fitted.classes[0].take(cast("ClassLink", self._fitted.aggregation.link).to_codes(scores))
 
 
-@documented
 class GradientBoostingRegressor(BaseBoosting, Regressor):
     """A sum of small regression trees, each fitted to the gradient of the loss that the others leave.
 
@@ -328,7 +319,6 @@ class GradientBoostingRegressor(BaseBoosting, Regressor):
     def _make_loss(self, name: str, n_classes: int, n_threads: int = 1) -> Loss:
         return make_loss(name, n_classes, float(self.alpha))
 
-    @documented
     def predict(self, X: TableLike) -> NDArray[np.float64]:
         """Predict the target: the starting score, plus each tree's leaf value times the learning rate.
 
@@ -341,7 +331,6 @@ class GradientBoostingRegressor(BaseBoosting, Regressor):
         """
         return self._fitted.aggregation.link.to_predictions(self._scores(X))
 
-    @documented
     def staged_predict(self, X: TableLike) -> Iterator[NDArray[np.float64]]:
         """Predict the target after each round.
 
@@ -354,7 +343,6 @@ class GradientBoostingRegressor(BaseBoosting, Regressor):
         """
         yield from map(self._fitted.aggregation.link.to_predictions, self._staged_scores(X))
 
-    @documented
     def apply(self, X: TableLike) -> NDArray[np.intp]:
         """Find the leaf that each row reaches in each tree.
 

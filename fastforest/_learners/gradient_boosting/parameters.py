@@ -41,6 +41,13 @@ REGRESSOR_CHOICES: Choices = {
 
 
 DESCRIPTIONS: Descriptions = {
+    "monitor": (
+        "callable",
+        "Called after each round as ``monitor(i, model, variables)``, with the round's index and the model "
+        "so far. If it returns true, fitting stops. The dict has the training rows' `X` (as numbers), `y`, "
+        "`sample_weight`, `raw_predictions` and `sample_mask`; `X_val`, `y_val` and `sample_weight_val`; "
+        "and `i` and `begin_at_stage`.",
+    ),
     "learning_rate": (
         "float",
         "The factor on each tree's leaf values. A lower one needs more rounds, and often predicts better. "
