@@ -30,9 +30,8 @@ _model _input
 _engine.explain
 _engine.predict
 _engine.grow
-_splitter
+_splitter _engine.criteria
 _engine.search
-_engine.criteria
 _engine.data
 _engine
 """

@@ -1,4 +1,6 @@
-from fastforest._engine.data.types cimport Best, Bin, Column, Key, Parts, Row, Summary, Vote, Workspace
+from fastforest._engine.data.types cimport (
+    Best, Bin, Column, Key, LabelCount, NodeStats, Parts, Row, Workspace
+)
 
 
 cdef enum Outcome:
@@ -19,21 +21,22 @@ cdef struct Split:
     const Key* keys  # the node's ranks, if the search left them whole
 
 
-cdef Best search_keys(Workspace* space, const Summary* node, double floor) noexcept nogil
+cdef Best search_keys(Workspace* space, const NodeStats* node, double floor) noexcept nogil
 cdef Outcome search_histogram(
-    Workspace* space, const Summary* node, const Bin* bins, Key missing, int feature, double floor,
+    Workspace* space, const NodeStats* node, const Bin* bins, Key missing, int feature, double floor,
     Split* split
 ) noexcept nogil
 cdef Outcome search_feature(
-    Workspace* space, const Summary* node, const Column* column, int feature, bint at_random, double floor,
+    Workspace* space, const NodeStats* node, const Column* column, int feature, bint at_random, double floor,
     Split* split,
 ) noexcept nogil
-cdef bint goes_abreast(const Summary* node, int n_features) noexcept nogil
-cdef bint split_pair(const Summary* node, const Column* column, int feature, Split* split) noexcept nogil
+cdef bint goes_across_features(const NodeStats* node, int n_features) noexcept nogil
+cdef bint split_pair(const NodeStats* node, const Column* column, int feature, Split* split) noexcept nogil
 cdef Outcome search_features(
-    Workspace* space, const Summary* node, const Column** columns, const int* features, int n_features,
+    Workspace* space, const NodeStats* node, const Column** columns, const int* features, int n_features,
     double floor, Split* split,
 ) noexcept nogil
 cdef Parts partition_rows(
-    Workspace* space, const Summary* node, const Column* column, const Split* split, Row* rows, Vote* votes
+    Workspace* space, const NodeStats* node, const Column* column, const Split* split, Row* rows,
+    LabelCount* label_counts
 ) noexcept nogil

@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
+from fastforest._engine.criteria import criterion_names
 from fastforest._engine.data.specs import Target
 from fastforest._estimator.checks import MAPPING, MAPPINGS, NONE, Choices, one_of
 from fastforest._estimator.docs import Descriptions, document_class
@@ -212,12 +213,12 @@ class Classifier(ClassifierMixin, Estimator):
     # Probabilities this close to a row's highest are tied with it.
     _tie_margin: ClassVar[float] = 0.0
     _choices: ClassVar[Choices] = {
-        "criterion": (one_of("gini", "entropy", "log_loss"),),
+        "criterion": (one_of(*criterion_names("classification")),),
         "class_weight": (MAPPING, MAPPINGS, one_of("balanced"), NONE),
     }
     _descriptions: ClassVar[Descriptions] = {
         "criterion": (
-            "{'gini', 'entropy', 'log_loss'}",
+            "{" + one_of(*criterion_names("classification")).words + "}",
             "The impurity that splits reduce. 'log_loss' is another name for 'entropy', which is in bits.",
         ),
     }
@@ -328,10 +329,10 @@ class Classifier(ClassifierMixin, Estimator):
 class Regressor(RegressorMixin, Estimator):
     """An estimator whose leaves hold means or medians."""
 
-    _choices: ClassVar[Choices] = {"criterion": (one_of("squared_error", "absolute_error", "poisson"),)}
+    _choices: ClassVar[Choices] = {"criterion": (one_of(*criterion_names("regression")),)}
     _descriptions: ClassVar[Descriptions] = {
         "criterion": (
-            "{'squared_error', 'absolute_error', 'poisson'}",
+            "{" + one_of(*criterion_names("regression")).words + "}",
             "The impurity that splits reduce: the variance; the mean distance from the median, which leaves "
             "then predict; or half the Poisson deviance, for counts and rates. 'poisson' needs a target "
             "that is never negative, and makes no child whose targets are all zero.",

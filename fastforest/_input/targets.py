@@ -37,25 +37,6 @@ def read_quantiles(quantiles: ArrayLike) -> NDArray[np.float64]:
     return values
 
 
-def check_counts(
-    values: NDArray[Any], weights: NDArray[np.float64] | None, parameter: str = "criterion"
-) -> None:
-    """Check that each output of a regression target has a Poisson deviance."""
-    for output, column in enumerate(values.T):
-        where = "y" if values.shape[1] == 1 else f"y's column {output}"
-        if column.min() < 0:
-            row = int(np.argmax(column < 0))
-            raise ValueError(
-                f"{where} is negative ({column[row]}, row {row}), which {parameter}='poisson' does not "
-                "allow. Pass counts or rates, or use 'squared_error'."
-            )
-        if not (column if weights is None else column[weights > 0]).any():
-            raise ValueError(
-                f"{where} is zero in every row of positive weight, but {parameter}='poisson' needs a "
-                "positive sum. Use 'squared_error'."
-            )
-
-
 def read_labels(y: ArrayLike, n_rows: int, known: Sequence[Labels] = ()) -> tuple[tuple[Labels, ...], Codes]:
     """Return each output's sorted classes, and the rows' indices among them, a column for each output.
 

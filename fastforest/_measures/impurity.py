@@ -16,6 +16,8 @@ Branches = NDArray[np.intp]
 # The branch of a row that takes none, because its value is missing.
 NO_BRANCH = -1
 
+MEASURED_CRITERIA = ("gini", "entropy", "squared_error", "absolute_error", "poisson")
+
 
 class Groups(NamedTuple):
     """Each group's weight and impurity. Both are zero for an empty group."""
@@ -90,6 +92,8 @@ def impurity(target: Target, criterion: str) -> float:
 
 def measure_groups(target: Target, groups: Branches, n_groups: int, criterion: str) -> Groups:
     """Measure groups of rows of positive weight. An impurity is the mean of those of the outputs."""
+    if criterion not in MEASURED_CRITERIA:
+        raise ValueError(f"Splits can be measured under {', '.join(MEASURED_CRITERIA)}, not {criterion!r}.")
     sizes = sums(groups, target.weights, n_groups)
     total = np.zeros(n_groups)
     for output, column in enumerate(target.values.T):

@@ -73,7 +73,7 @@ class Cart:
             max_depth=1,
             min_samples_leaf=rules.min_samples_leaf,
             min_weight_fraction_leaf=min(share, 1.0),
-            monotonic=rules.monotonic and rules.monotonic[feature : feature + 1],
+            monotonic_cst=rules.monotonic_cst and rules.monotonic_cst[feature : feature + 1],
         )
         n_levels = 0 if schema.n_levels is None else int(schema.n_levels[feature])
         stump = DecodedTree(grow_stump(column, rows.target, stump_rules, n_levels), schema)

@@ -12,6 +12,11 @@ from support.strategies import LEAF_LIMITS, assert_every_path_agrees_with_the_or
 from support.tables import COLUMNS, WEIGHTS, column, columns, target_for, tie_breaking_weights
 from support.trees import preorder
 
+from fastforest import DecisionTreeClassifier, DecisionTreeRegressor
+from fastforest._engine.data.specs import Rules, Target
+from fastforest._measures.columns import grow_stump
+from fastforest._measures.impurity import impurity
+
 NEW_CRITERIA = [criterion for criterion in ALL_CRITERIA if criterion not in CRITERIA]
 each_target = pytest.mark.parametrize(
     ("criterion", "n_outputs"),
@@ -133,3 +138,25 @@ def test_node_values_and_impurities_are_scikit_learns(criterion, n_outputs):
     ours, theirs = model.tree_, peer_of(model).fit(*table).tree_
     assert_allclose(ours.value[preorder(ours)], theirs.value[preorder(theirs)], atol=1e-9)
     assert_allclose(ours.impurity[preorder(ours)], theirs.impurity[preorder(theirs)], atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    "tree",
+    [
+        DecisionTreeClassifier(criterion="poisson"),
+        DecisionTreeRegressor(criterion="log_loss"),
+        DecisionTreeRegressor(criterion="gradients"),
+    ],
+    ids=repr,
+)
+def test_an_estimator_refuses_the_criteria_of_other_tasks(tree):
+    with pytest.raises(ValueError, match="criterion"):
+        tree.fit([[0], [1]], [0, 1])
+
+
+def test_an_unknown_criterion_is_never_taken_for_another():
+    column, target = np.array([0.0, 1.0]), Target(np.array([[0.0], [1.0]]))
+    with pytest.raises(ValueError, match="no criterion 'huber'"):
+        grow_stump(column, target, Rules("huber", 1))
+    with pytest.raises(ValueError, match="not 'huber'"):
+        impurity(target, "huber")

@@ -7,7 +7,7 @@ from fastforest import (
     GradientBoostingClassifier,
     GradientBoostingRegressor,
 )
-from fastforest._learners.cart.parameters import CRITERION_ALIASES
+from fastforest._engine.criteria import CRITERIA
 
 
 def choices(learner, parameter):
@@ -18,7 +18,7 @@ def choices(learner, parameter):
 
 
 CLASS_CRITERIA = [
-    name for name in choices(DecisionTreeClassifier, "criterion") if name not in CRITERION_ALIASES
+    name for name in choices(DecisionTreeClassifier, "criterion") if name == CRITERIA[name].NAMES[0]
 ]
 NUMBER_CRITERIA = choices(DecisionTreeRegressor, "criterion")
 ALL_CRITERIA = CLASS_CRITERIA + NUMBER_CRITERIA

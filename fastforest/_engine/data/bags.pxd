@@ -1,7 +1,7 @@
 from libc.stdint cimport uint32_t, uint64_t
 
-from fastforest._engine.parallel cimport Watch
 from fastforest._engine.data.types cimport Row
+from fastforest._engine.parallel cimport Watch
 
 
 cdef struct BagRule:
@@ -11,7 +11,7 @@ cdef struct BagRule:
     bint replace
     const uint32_t* groups  # each row's, or NULL if rows are drawn one by one
     Py_ssize_t n_units  # what a draw chooses among: the groups, or the eligible rows
-    # The rest come from `odds.py`, and are NULL unless unequal weights need them.
+    # The rest come from `weighted_draws.py`, and are NULL unless unequal weights need them.
     const double* in_group  # each eligible row's weight over its group's mean
     const double* chances  # without replacement: each unit's chance to be in a bag
     const uint32_t* order  # with replacement: the four arrays of a `Bootstrap`

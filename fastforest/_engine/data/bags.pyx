@@ -5,12 +5,12 @@ import numpy as np
 from libc.stdint cimport INT32_MAX
 from libc.string cimport memcpy, memset
 
-from fastforest._engine.parallel cimport should_stop
 from fastforest._engine.data.random cimport next_below, next_share, substream
+from fastforest._engine.parallel cimport should_stop
 
-from fastforest._engine.data import odds
+from fastforest._engine.data import weighted_draws
 
-cdef uint64_t N_TURNS = odds.N_TURNS
+cdef uint64_t N_TURNS = weighted_draws.N_TURNS
 
 
 cdef list read_bag_rule(BagRule* rule, object bags, Py_ssize_t n_rows, object eligible):
@@ -44,14 +44,14 @@ cdef const double* keep_floats(list arrays, const double[::1] array) except NULL
 cdef int read_odds(BagRule* rule, object bags, object eligible, list arrays) except -1:
     if len(bags.weights) != rule.n_eligible or rule.n_draws < 0:
         raise ValueError("A weighted bag needs a number of draws, and a weight for each eligible row.")
-    weights, in_group = odds.unit_weights(bags, eligible)
+    weights, in_group = weighted_draws.unit_weights(bags, eligible)
     if in_group is not None:
         rule.in_group = keep_floats(arrays, in_group)
     if not rule.replace:
-        chances = np.minimum(weights / odds.certain_weight(weights, rule.n_draws), 1)
+        chances = np.minimum(weights / weighted_draws.certain_weight(weights, rule.n_draws), 1)
         rule.chances = keep_floats(arrays, chances)
         return 0
-    line = odds.lay_out_bootstrap(weights, rule.n_draws)
+    line = weighted_draws.lay_out_bootstrap(weights, rule.n_draws)
     rule.order, rule.guide = keep_indices(arrays, line.order), keep_indices(arrays, line.guide)
     rule.ends, rule.barred = keep_floats(arrays, line.ends), keep_floats(arrays, line.barred.ravel())
     return 0

@@ -7,9 +7,9 @@ from libc.math cimport isnan
 from libc.stdint cimport int64_t, uint64_t
 
 from fastforest._engine.data.matrix cimport Matrix, read_cell, read_entry, view_matrix
+from fastforest._engine.data.random cimport next_bits
 from fastforest._engine.nodes cimport Payload
 from fastforest._engine.parallel cimport Watcher, count_threads, take_next
-from fastforest._engine.data.random cimport next_bits
 
 
 cdef enum:

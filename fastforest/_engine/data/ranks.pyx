@@ -7,10 +7,10 @@ from libc.string cimport memcpy, memset
 
 from fastforest._engine.data.binning cimport merge_ranks
 from fastforest._engine.data.matrix cimport Real, read_entry, view_matrix
-from fastforest._engine.parallel cimport Watch, Watcher, count_threads, should_stop, take_next
 from fastforest._engine.data.pages cimport prefer_huge_pages
-from fastforest._engine.data.sort cimport bit_length, key_of, load_of, make_item, sort_items
+from fastforest._engine.data.sort cimport bit_length, key_of, make_item, payload_of, sort_items
 from fastforest._engine.data.types cimport PADDING, Item, Rank
+from fastforest._engine.parallel cimport Watch, Watcher, count_threads, should_stop, take_next
 
 
 cdef enum:
@@ -112,10 +112,10 @@ cdef void copy_group(const Job* job, Py_ssize_t first, Py_ssize_t n_columns, Cod
 
 
 cdef Item* sort_codes(const Code* codes, Py_ssize_t n, Scratch* scratch) noexcept nogil:
-    """Return the codes' positions in order, as the loads of items."""
+    """Return the codes' positions in order, as the payloads of items."""
     cdef Item* items = scratch.items
     cdef Item* spare = scratch.spare_items
-    cdef Item* run
+    cdef Item* segment
     cdef Py_ssize_t i, start = 0, stop
     cdef uint32_t differences
     for i in range(n):
@@ -128,13 +128,13 @@ cdef Item* sort_codes(const Code* codes, Py_ssize_t n, Scratch* scratch) noexcep
             stop = start + 1
             differences = 0
             while stop < n and key_of(items[stop]) == key_of(items[start]):
-                differences |= <uint32_t>(codes[load_of(items[stop])] ^ codes[load_of(items[start])])
+                differences |= <uint32_t>(codes[payload_of(items[stop])] ^ codes[payload_of(items[start])])
                 stop += 1
             if differences:
                 for i in range(start, stop):
-                    items[i] = make_item(<uint32_t>codes[load_of(items[i])], load_of(items[i]))
-                run = sort_items(items + start, spare, stop - start, 0xFFFFFFFFU)
-                if run == spare:
+                    items[i] = make_item(<uint32_t>codes[payload_of(items[i])], payload_of(items[i]))
+                segment = sort_items(items + start, spare, stop - start, 0xFFFFFFFFU)
+                if segment == spare:
                     memcpy(items + start, spare, (stop - start) * sizeof(Item))
             start = stop
     return items
@@ -145,13 +145,13 @@ cdef int rank_by_sorting(
 ) noexcept nogil:
     """Write each code's rank, and return the number of ranks or -1."""
     cdef Item* items = sort_codes(codes, n, scratch)
-    cdef Code code, previous = codes[load_of(items[0])]
+    cdef Code code, previous = codes[payload_of(items[0])]
     cdef uint32_t rank = 0
     cdef Py_ssize_t i
     for i in range(n):
-        code = codes[load_of(items[i])]
+        code = codes[payload_of(items[i])]
         rank += code != previous
-        ranks[load_of(items[i])] = rank
+        ranks[payload_of(items[i])] = rank
         previous = code
     column.n_values = rank + (previous != <Code>-1)
     if keep_values:
@@ -198,7 +198,7 @@ cdef inline void store_ranks(
     memset(ranks + n, 0, PADDING * sizeof(Rank))
 
 
-cdef int coarsen(
+cdef int bin_column(
     Column* column, Scratch* scratch, const uint32_t* rank_of, Py_ssize_t n, const Job* job
 ) noexcept nogil:
     """Replace the ids by bins, and the values by each bin's ends. Return the number of ranks, or -1."""
@@ -241,7 +241,7 @@ cdef int rank_column(
     else:
         n_ranks = rank_by_sorting(codes, n, scratch, scratch.ids, column, keep_values)
     if n_ranks > 0 and 0 < job.max_bins < column.n_values and not column.n_levels:
-        n_ranks = coarsen(column, scratch, rank_of, n, job)
+        n_ranks = bin_column(column, scratch, rank_of, n, job)
         rank_of = NULL
 
     column.rank_bytes = 1 if n_ranks <= 1 << 8 else 2 if n_ranks <= 1 << 16 else 4

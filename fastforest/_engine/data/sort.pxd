@@ -32,15 +32,15 @@ cdef inline int lowest_bit(uint32_t bits) noexcept nogil:
     return bit_length(bits & -bits) - 1
 
 
-cdef inline Item make_item(uint32_t key, uint32_t load) noexcept nogil:
-    return (<Item>key << 32) | load
+cdef inline Item make_item(uint32_t key, uint32_t payload) noexcept nogil:
+    return (<Item>key << 32) | payload
 
 
 cdef inline uint32_t key_of(Item item) noexcept nogil:
     return item >> 32
 
 
-cdef inline uint32_t load_of(Item item) noexcept nogil:
+cdef inline uint32_t payload_of(Item item) noexcept nogil:
     return <uint32_t>item
 
 

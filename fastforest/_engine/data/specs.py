@@ -50,9 +50,9 @@ class Rules:
 
     With `shuffle_features` off, a tree that looks at every feature takes them in column order.
     `order_levels_once` orders a category of few levels for the whole tree; otherwise it is ordered at
-    each node. `monotonic` holds -1, 0 or 1
-    for each column, and is about the mean or the share of the second of two classes. `l2_regularization`
-    and `min_hessian`, the least weighted sum of Hessians in a leaf, are for the criterion "gradients".
+    each node. `monotonic_cst` holds -1, 0 or 1 for each column, and is about the mean or the share of the
+    second of two classes. `l2_regularization` and `min_hessian`, the least weighted sum of Hessians in a
+    leaf, are for the criterion "gradients".
 
     The `algorithm` "id3" heeds only `max_depth`. So does "c45", with the last three fields; a `confidence`
     of None turns its pruning off. Both need the criterion "entropy".
@@ -70,7 +70,7 @@ class Rules:
     min_impurity_decrease: float = 0.0
     ccp_alpha: float = 0.0
     order_levels_once: bool = False
-    monotonic: tuple[int, ...] | None = None
+    monotonic_cst: tuple[int, ...] | None = None
     l2_regularization: float = 0.0
     min_hessian: float = 0.0
     algorithm: str = "cart"

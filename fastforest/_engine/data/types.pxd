@@ -1,14 +1,16 @@
 # cython: boundscheck=False, wraparound=False, cdivision=True
-"""The words of the split search."""
+"""The types that the criteria, the split search and the grower share."""
 
 from libc.stdint cimport int8_t, int32_t, uint8_t, uint16_t, uint32_t, uint64_t
+
+from fastforest._engine.parallel cimport Watch
 
 ctypedef uint32_t Row
 # A row's place in the order being searched: its rank, or that rank remapped.
 ctypedef int32_t Key
 # A row's number of draws in the low 16 bits and its class in the high 16. Where there are just two
-# classes the high bits hold the draws again for class 1, so that adding votes counts both at once.
-ctypedef uint32_t Vote
+# classes the high bits hold the draws again for class 1, so that adding label counts counts both at once.
+ctypedef uint32_t LabelCount
 # A key in the high 32 bits, and whatever travels with it through a sort in the low 32.
 ctypedef uint64_t Item
 
@@ -23,8 +25,8 @@ cdef extern from "shapes.h":
         PADDING "FF_PADDING"
         MAX_CUTS "FF_MAX_CUTS"
         MAX_PAIRED_CLASSES "FF_MAX_PAIRED_CLASSES"
-        ABREAST "FF_ABREAST"
-        MAX_ABREAST_ROWS "FF_MAX_ABREAST_ROWS"
+        FEATURE_LANES "FF_FEATURE_LANES"
+        MAX_TINY_ROWS "FF_MAX_TINY_ROWS"
 
     ctypedef struct Moment "FfMoment":
         double weight
@@ -62,13 +64,13 @@ cdef extern from "shapes.h":
         double weight[1]  # of the rows before each bin, and then of all
         double sum[1]  # likewise
         double up[1]  # the sum of each bin's positive sums
-        uint32_t doubtful[1]  # a bit for each bin
+        uint32_t promising[1]  # a bit for each bin
         Key low
         int shift
         int n
 
     # A tiny node's keys for several features, row by row, and each feature's best cut and span.
-    ctypedef struct Abreast "FfAbreast":
+    ctypedef struct FeatureLanes "FfFeatureLanes":
         Key keys[1]
         int n_rows
         int n_lanes
@@ -77,6 +79,11 @@ cdef extern from "shapes.h":
         double key[1]
         double low[1]
         double high[1]
+
+
+cdef extern from "gather.h" nogil:
+    void gather "ff_gather"(const void* ranks, int rank_bytes, const Row* rows, int n_rows, Key* keys)
+    Key read_rank "ff_read_rank"(const void* ranks, size_t rank_bytes, Row row)
 
 
 cdef struct Column:
@@ -94,23 +101,31 @@ cdef struct Column:
 
 # How a node's rows are described, and so which kernels search it.
 cdef enum Form:
-    TWO_CLASSES  # votes
-    MANY_CLASSES  # votes
+    TWO_CLASSES  # label counts
+    MANY_CLASSES  # label counts
     MOMENTS  # a weight and a sum for each row: squared error, or two classes with any weights
     SQUARES  # amounts in slots: Gini with any weights, or squared error of several outputs
     ENTROPY  # amounts in slots
-    POISSON  # likewise: each output's weighted distances from its mean
-    MEDIANS  # weighted distances from the median, with the target's rank in the node for a slot
+    OWN_SUMS  # amounts in slots, for the criterion's own sweep, which needs only each slot's total
+    OWN_ROWS  # likewise, but the sweep must see the rows one by one
 
 
-# A node's rows, ready to be searched. Classes are renumbered to those that are present.
-cdef struct Summary:
+# What a criterion says of a node, and its rows, ready to search. Classes are numbered as met.
+cdef struct NodeStats:
     Form form
     int n_rows
     const Row* rows
     Moment total
+    bint to_search  # if not, a criterion need not put the rows in any form
+    const Bin* histogram  # of gradients, or NULL
 
-    const Vote* votes
+    bint is_pure
+    double impurity
+    double value  # a leaf's one number or its only class; NaN where that does not describe it
+    double score  # with no split
+    double gain_per_score
+
+    const LabelCount* label_counts
     const uint32_t* class_totals
 
     const Moment* moments
@@ -123,8 +138,8 @@ cdef struct Summary:
     const double* amounts
     const double* slot_totals
     const double* means  # of each output
-    const double* ordered_targets  # for each output, by rank
-    double absolute_error  # about the medians
+    const void* own  # whatever else the criterion's sweep needs
+    Watch* watch  # set where a sweep is so slow that it must look for Ctrl-C itself
     int n_outputs
     int n_slots
     bint whole_weights
@@ -135,7 +150,7 @@ cdef struct Summary:
     int hidden_rows  # that the last row stands for, besides itself
 
     # With monotonic constraints: a side's value is centre + scale x sum / weight, and has limits.
-    const int8_t* directions  # by feature, or NULL
+    const int8_t* monotonic_cst  # by feature, or NULL
     double centre
     double scale
     double least_value
@@ -159,9 +174,6 @@ cdef struct Best:
     double floor
 
 
-ctypedef bint (*StopCheck)(void* watch, int thread) noexcept nogil
-
-
 # One thread's memory for searching.
 cdef struct Workspace:
     Key* keys
@@ -173,12 +185,11 @@ cdef struct Workspace:
     double* slot_sums
     Cuts* cuts
     Bins* bins
-    Abreast* abreast
+    FeatureLanes* lanes
     double* right_values
-    Moment* median_trees
-    # A sweep of medians is slow enough that it must look for Ctrl-C itself.
-    StopCheck should_stop
-    void* watch
+    void (*sweep)(Workspace*, const NodeStats*, Best*, bint by_count) noexcept nogil  # the criterion's own
+    void* child_memory  # for that sweep
+    size_t child_bytes  # of it, for each row and output
     int thread
     # The rows of a node that has been shrunk to a sparse column's.
     double* small_weights
@@ -186,7 +197,7 @@ cdef struct Workspace:
     double* small_amounts
     const double* values  # by key, where there is a least gap
     int n_allowed  # the cuts that a sweep has met
-    int direction  # in which the feature must move the value: -1, 0 or 1
+    int monotonic_cst  # in which the feature must move the value: -1, 0 or 1
     Span span  # of the keys
     Key first_cut  # a cut below this key is forbidden
 
@@ -195,3 +206,9 @@ cdef enum:
     # The size of a workspace's histogram. More would count wider columns, but outside the L2 cache.
     CELL_BYTES = 1 << 19
     MAX_BINS = CELL_BYTES // 8
+
+
+cdef inline Moment two_class_moment(LabelCount label_count) noexcept nogil:
+    """Two classes as a regression on -1 and 1."""
+    cdef int weight = label_count & 0xFFFF
+    return Moment(weight=weight, sum=<int>(2 * (label_count >> 16)) - weight)

@@ -6,23 +6,24 @@ cimport cython
 from libc.stdint cimport uint64_t
 from libc.string cimport memset
 
+from fastforest._engine.data.config cimport Config
+from fastforest._engine.data.ranks cimport RankedTable
+from fastforest._engine.data.types cimport Moment, Row
 from fastforest._engine.grow.builder cimport build_tree
-from fastforest._engine.grow.growth cimport GRADIENTS, Draft, Grower, Plan, drafts_of
+from fastforest._engine.grow.configure cimport ConfigOwner, explain_failure, unit_for_targets
+from fastforest._engine.grow.growth cimport BuildNode, TreeGrower, nodes_of
+from fastforest._engine.grow.scratch cimport close_grower, open_grower
 from fastforest._engine.nodes cimport TreeData, free_tree
 from fastforest._engine.parallel cimport Watcher, count_threads
-from fastforest._engine.grow.planner cimport Planner, explain_failure, unit_for_targets
-from fastforest._engine.data.ranks cimport RankedTable
-from fastforest._engine.grow.scratch cimport close_grower, open_grower
-from fastforest._engine.data.specs import Target
 from fastforest._engine.tree cimport adopt_tree
-from fastforest._engine.data.types cimport Moment, Row
+from fastforest._engine.data.specs import Target
 
 # A row's Hessian is raised to this, so that a certain prediction still has some weight.
 cdef double LEAST_HESSIAN = 1e-16
 
 
 cdef struct Round:
-    Grower* grower
+    TreeGrower* grower
     uint64_t seed
     uint64_t bag_seed
     TreeData tree
@@ -33,30 +34,30 @@ cdef int grow_round(void* context, int _index, int _thread) noexcept nogil:
     return build_tree(job.grower, job.seed, job.bag_seed, NULL, True, &job.tree)
 
 
-cdef void weigh_gradients(Plan* plan, const double* residuals, const double* hessians) noexcept nogil:
-    cdef Moment* gradients = <Moment*>plan.gradients
-    cdef double weight, sizes = 0, total_weight = 0, per_unit = 1 / plan.target_unit
+cdef void weigh_gradients(Config* config, const double* residuals, const double* hessians) noexcept nogil:
+    cdef Moment* gradients = <Moment*>config.gradients
+    cdef double weight, sizes = 0, total_weight = 0, per_unit = 1 / config.target_unit
     cdef Py_ssize_t row
-    for row in range(plan.matrix.n_rows):
-        weight = plan.weights[row] if plan.weights else 1
+    for row in range(config.matrix.n_rows):
+        weight = config.weights[row] if config.weights else 1
         gradients[row].weight = weight * max(hessians[row], LEAST_HESSIAN) if hessians else weight
         gradients[row].sum = weight * residuals[row] * per_unit
         sizes += abs(gradients[row].sum)
         total_weight += gradients[row].weight
-    plan.gradient_scale = sizes / total_weight * sizes / plan.matrix.n_rows
+    config.gradient_scale = sizes / total_weight * sizes / config.matrix.n_rows
 
 
 @cython.final
 cdef class Booster:
     """Grows regression trees on residuals, and remembers which rows reached the last tree's leaves.
 
-    The criterion "squared_error" grows the tree that a lone regressor would. "gradients" splits by
+    The criterion "squared_error" grows the tree that a single regressor would. "gradients" splits by
     (sum of residuals)² / (sum of Hessians + ridge), on histograms where it can, and only for a gain.
     Bags must be drawn without replacement.
     """
 
-    cdef Planner planner
-    cdef Grower grower
+    cdef ConfigOwner owner
+    cdef TreeGrower grower
     cdef object rules
     cdef Py_ssize_t n_rows
 
@@ -65,14 +66,14 @@ cdef class Booster:
             raise ValueError("Boosting draws rows without replacement.")
         self.n_rows = table.n_rows
         self.rules = rules
-        self.planner = Planner(
+        self.owner = ConfigOwner(
             table, Target(np.zeros((self.n_rows, 1)), (), weights), rules, bags, table.n_columns
         )
-        if self.planner.plan.criterion == GRADIENTS:
-            self.planner.plan.gradients = <const Moment*>self.planner.keep(
+        if self.owner.criterion.needs_gradients:
+            self.owner.config.gradients = <const Moment*>self.owner.keep(
                 np.empty(2 * self.n_rows), np.float64
             )
-        self.grower.plan = &self.planner.plan
+        self.grower.config, self.grower.criterion = &self.owner.config, self.owner.criterion
         self.grower.n_spaces = count_threads(n_threads, table.n_columns)
         if open_grower(&self.grower):
             raise MemoryError
@@ -88,7 +89,7 @@ cdef class Booster:
     @property
     def has_many_levels(self):
         """Whether a row may be placed by other rows of its level, and so grow another leaf than its own."""
-        return self.planner.plan.has_many_levels != NULL
+        return self.owner.config.has_many_levels != NULL
 
     def grow(
         self, residuals, const double[::1] hessians, const double[::1] earlier_gains, uint64_t seed,
@@ -98,21 +99,21 @@ cdef class Booster:
 
         `earlier_gains` holds each column's gains in this score's earlier trees, times their learning rates.
         """
-        cdef Plan* plan = &self.planner.plan
-        if earlier_gains.shape[0] != plan.n_features:
+        cdef Config* config = &self.owner.config
+        if earlier_gains.shape[0] != config.n_features:
             raise ValueError("Expected a gain for each column.")
-        plan.earlier_gains = &earlier_gains[0]
+        config.earlier_gains = &earlier_gains[0]
         cdef const double[::1] targets = residuals
         self.check_length(targets.shape[0])
-        self.planner.use_target_unit(unit_for_targets(residuals), self.rules)
-        if plan.gradients == NULL:
-            targets = residuals if plan.target_unit == 1 else residuals / plan.target_unit
+        self.owner.use_target_unit(unit_for_targets(residuals), self.rules)
+        if config.gradients == NULL:
+            targets = residuals if config.target_unit == 1 else residuals / config.target_unit
         elif hessians is None:
-            weigh_gradients(plan, &targets[0], NULL)
+            weigh_gradients(config, &targets[0], NULL)
         else:
             self.check_length(hessians.shape[0])
-            weigh_gradients(plan, &targets[0], &hessians[0])
-        plan.targets = &targets[0]
+            weigh_gradients(config, &targets[0], &hessians[0])
+        config.targets = &targets[0]
 
         cdef Watcher watcher = Watcher()
         cdef Round job
@@ -123,7 +124,7 @@ cdef class Booster:
             watcher.run(grow_round, &job, 1, 1)
             return adopt_tree(&job.tree)
         except BaseException:
-            self.grower.drafts.size = 0
+            self.grower.nodes.size = 0
             explain_failure(&self.grower)
             raise
         finally:
@@ -132,40 +133,40 @@ cdef class Booster:
     def leaf_sums(self, const double[::1] amounts):
         """Return the weighted sum of `amounts` in each leaf of the last tree, and 0 for its other nodes."""
         self.check_length(amounts.shape[0])
-        result = np.zeros(self.grower.drafts.size)
+        result = np.zeros(self.grower.nodes.size)
         cdef double[::1] sums = result
-        cdef const Draft* drafts = drafts_of(&self.grower)
-        cdef const double* weights = self.planner.plan.weights
+        cdef const BuildNode* nodes = nodes_of(&self.grower)
+        cdef const double* weights = self.owner.config.weights
         cdef const Row* rows = self.grower.rows
         cdef Py_ssize_t node, i
         cdef double total
         for node in range(sums.shape[0]):
             total = 0
-            for i in range(drafts[node].run.start, 0 if drafts[node].child else drafts[node].run.stop):
+            for i in range(nodes[node].segment.start, 0 if nodes[node].child else nodes[node].segment.stop):
                 total += amounts[rows[i]] * weights[rows[i]] if weights else amounts[rows[i]]
-            sums[node] = total * self.planner.plan.weight_unit
+            sums[node] = total * self.owner.config.weight_unit
         return result
 
     def leaf_rows(self):
         """Return each leaf of the last tree, with the rows of the bag that reached it."""
-        cdef const Draft* drafts = drafts_of(&self.grower)
-        rows = np.array(<Row[:self.planner.plan.bag.n_eligible]>self.grower.rows)
+        cdef const BuildNode* nodes = nodes_of(&self.grower)
+        rows = np.array(<Row[:self.owner.config.bag.n_eligible]>self.grower.rows)
         return [
-            (node, rows[drafts[node].run.start:drafts[node].run.stop])
-            for node in range(self.grower.drafts.size)
-            if not drafts[node].child
+            (node, rows[nodes[node].segment.start:nodes[node].segment.stop])
+            for node in range(self.grower.nodes.size)
+            if not nodes[node].child
         ]
 
     def add_to(self, double[::1] scores, const double[::1] node_values):
         """Add its leaf's value to the score of each row in the last tree's bag."""
         self.check_length(scores.shape[0])
-        if node_values.shape[0] != self.grower.drafts.size:
+        if node_values.shape[0] != self.grower.nodes.size:
             raise ValueError("Expected a value for each node of the last tree.")
-        cdef const Draft* drafts = drafts_of(&self.grower)
+        cdef const BuildNode* nodes = nodes_of(&self.grower)
         cdef const Row* rows = self.grower.rows
         cdef Py_ssize_t node, i
         cdef double value
         for node in range(node_values.shape[0]):
             value = node_values[node]
-            for i in range(drafts[node].run.start, 0 if drafts[node].child else drafts[node].run.stop):
+            for i in range(nodes[node].segment.start, 0 if nodes[node].child else nodes[node].segment.stop):
                 scores[rows[i]] += value

@@ -1,9 +1,9 @@
 from libc.stdint cimport uint64_t
 
-from fastforest._engine.grow.growth cimport Grower
+from fastforest._engine.grow.growth cimport TreeGrower
 from fastforest._engine.nodes cimport TreeData
 
 
 cdef int build_tree(
-    Grower* grower, uint64_t seed, uint64_t bag_seed, const int* pool, bint alone, TreeData* tree
+    TreeGrower* grower, uint64_t seed, uint64_t bag_seed, const int* pool, bint alone, TreeData* tree
 ) noexcept nogil

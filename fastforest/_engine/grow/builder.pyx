@@ -4,28 +4,29 @@ from libc.math cimport INFINITY
 from libc.stdint cimport uint32_t
 from libc.string cimport memset
 
+from fastforest._engine.criteria.criterion cimport pack_two_classes, tie_margin, weight_of
 from fastforest._engine.data.bags cimport draw_bag
+from fastforest._engine.data.config cimport CART, Config, slot_of
+from fastforest._engine.data.random cimport substream
+from fastforest._engine.data.sort cimport key_of, make_item, sort_items
+from fastforest._engine.data.types cimport Column, Item, NodeStats, Parts
+from fastforest._engine.grow.categories.levels cimport order_levels
+from fastforest._engine.grow.categories.many_levels cimport order_for_node, order_for_tree
 from fastforest._engine.grow.classic.builder cimport build_classic_tree
-from fastforest._engine.grow.subtree_cache cimport consider_excerpt, leave_finished_excerpts
 from fastforest._engine.grow.features cimport column_to_search, find_split, noise_gain
 from fastforest._engine.grow.finisher cimport finish_tree
 from fastforest._engine.grow.growth cimport (
-    CART, GINI, MAX_ENTRIES, SQUARED_ERROR, Bud, Draft, Ordering, Plan, Run, Survey, check_size, drafts_of,
-    slot_of, threshold_between, tie_margin, weight_of
+    MAX_ENTRIES, BuildNode, OpenNode, Ordering, Segment, check_size, compute_stats, constrained_value,
+    nodes_of, threshold_between
 )
 from fastforest._engine.grow.histograms cimport (
     drop_histogram, give_histogram, lay_out_histograms, pass_on_histogram
 )
-from fastforest._engine.grow.categories.levels cimport order_levels
-from fastforest._engine.grow.categories.many_levels cimport order_for_node, order_for_tree
+from fastforest._engine.grow.pruning cimport prune_by_cost
+from fastforest._engine.grow.subtree_cache cimport consider_cache, leave_finished_caches
+from fastforest._engine.level_tests cimport LEVEL_ORDER, LEVEL_SET, make_test
 from fastforest._engine.nodes cimport FLAG_BITS, IS_INNER, MET_MISSING, MISSING_GOES_RIGHT, append, extend
 from fastforest._engine.parallel cimport should_stop
-from fastforest._engine.grow.pruner cimport prune_by_cost
-from fastforest._engine.criteria.node_stats cimport constrained_value, survey_node, two_class_vote
-from fastforest._engine.level_tests cimport LEVEL_ORDER, LEVEL_SET, make_test
-from fastforest._engine.data.random cimport substream
-from fastforest._engine.data.sort cimport key_of, make_item, sort_items
-from fastforest._engine.data.types cimport Column, Item, Parts, Summary
 from fastforest._splitter cimport FOUND, Split, partition_rows
 
 
@@ -36,59 +37,59 @@ cdef enum:
     RANDOM_DRAWS = 4
 
 
-cdef void balance_classes(Grower* grower, int n_rows) noexcept nogil:
+cdef void balance_classes(TreeGrower* grower, int n_rows) noexcept nogil:
     """Weight each class in the bag so that all of an output's have the same number of draws."""
-    cdef const Plan* plan = grower.plan
-    cdef double* factors = grower.class_factors
+    cdef const Config* config = grower.config
+    cdef double* factors = grower.scratch.class_factors
     cdef int i, output, slot, n_present
     cdef double n_draws
-    memset(factors, 0, plan.width * sizeof(double))
-    for output in range(plan.n_outputs):
+    memset(factors, 0, config.width * sizeof(double))
+    for output in range(config.n_outputs):
         n_draws = n_present = 0
         for i in range(n_rows):
-            slot = slot_of(plan, grower.rows[i], output)
+            slot = slot_of(config, grower.rows[i], output)
             n_present += factors[slot] == 0
-            factors[slot] += grower.votes[i]
-            n_draws += grower.votes[i]
-        for slot in range(plan.first_slots[output], plan.first_slots[output + 1]):
+            factors[slot] += grower.label_counts[i]
+            n_draws += grower.label_counts[i]
+        for slot in range(config.first_slots[output], config.first_slots[output + 1]):
             if factors[slot]:
                 factors[slot] = n_draws / (n_present * factors[slot])
 
 
-cdef int fill_bag(Grower* grower, uint64_t seed) noexcept nogil:
+cdef int fill_bag(TreeGrower* grower, uint64_t seed) noexcept nogil:
     """Draw the tree's rows, and return their number: 0 if drawing was stopped."""
-    cdef const Plan* plan = grower.plan
-    cdef int n_rows = draw_bag(&plan.bag, seed, grower.rows, grower.votes, grower.watch, grower.thread), i
+    cdef const Config* config = grower.config
+    cdef uint32_t* draws = grower.label_counts
+    cdef int n_rows = draw_bag(&config.bag, seed, grower.rows, draws, grower.watch, grower.thread), i
     cdef uint32_t all_draws = 0, label
     cdef uint64_t n_draws = 0
     cdef double total_weight = 0
-    if plan.balance_classes:
+    if config.balance_classes:
         balance_classes(grower, n_rows)
-    cdef bint whole_weights = plan.weights == NULL and not plan.balance_classes
+    cdef bint whole_weights = config.weights == NULL and not config.balance_classes
     for i in range(n_rows):
-        all_draws |= grower.votes[i]
-        n_draws += grower.votes[i]
+        all_draws |= draws[i]
+        n_draws += draws[i]
     for i in range(0 if whole_weights else n_rows):
-        total_weight += weight_of(grower, grower.rows[i], grower.votes[i])
+        total_weight += weight_of(&grower.scratch, grower.rows[i], draws[i])
     grower.total_weight = n_draws if whole_weights else total_weight
 
-    cdef bint fits = all_draws < 1 << 16 and plan.width <= 1 << 16 and n_draws <= 0x7FFFFFFF
-    grower.counts_votes = plan.criterion == GINI and plan.n_outputs == 1 and whole_weights and fits
-    for i in range(n_rows if grower.counts_votes else 0):
-        label = plan.labels[grower.rows[i]]
-        grower.votes[i] = (
-            two_class_vote(grower.votes[i], label) if plan.width == 2 else grower.votes[i] | label << 16
-        )
+    cdef bint fits = all_draws < 1 << 16 and config.width <= 1 << 16 and n_draws <= 0x7FFFFFFF
+    cdef bint may_pack = grower.criterion.has_moments and config.labels != NULL and config.n_outputs == 1
+    grower.scratch.packs_labels = may_pack and whole_weights and fits
+    for i in range(n_rows if grower.scratch.packs_labels else 0):
+        label = config.labels[grower.rows[i]]
+        draws[i] = pack_two_classes(draws[i], label) if config.width == 2 else draws[i] | label << 16
     return n_rows
 
 
-cdef inline void note_places(Grower* grower, Run run) noexcept nogil:
+cdef inline void note_places(TreeGrower* grower, Segment segment) noexcept nogil:
     cdef int place
-    for place in range(run.start, run.stop if grower.plan.has_sparse else 0):
+    for place in range(segment.start, segment.stop if grower.config.has_sparse else 0):
         grower.places[grower.rows[place]] = place
 
 
-cdef int write_level_set(Grower* grower, const Ordering* ordering, int last_left) noexcept nogil:
+cdef int write_level_set(TreeGrower* grower, const Ordering* ordering, int last_left) noexcept nogil:
     cdef int n_levels = ordering.n_codes, place
     cdef Item* items = grower.spaces.items
     cdef uint32_t* listed = <uint32_t*>extend(&grower.level_sets, 1 + n_levels, sizeof(uint32_t))
@@ -105,203 +106,209 @@ cdef int write_level_set(Grower* grower, const Ordering* ordering, int last_left
     return 0
 
 
-cdef inline int apply_split(Grower* grower, const Summary* node, const Split* split, Bud* bud) noexcept nogil:
+cdef inline int apply_split(
+    TreeGrower* grower, const NodeStats* stats, const Split* split, OpenNode* open_node
+) noexcept nogil:
     """Part the node's rows and write its test."""
-    cdef Draft* draft = drafts_of(grower) + bud.draft
-    cdef int start = draft.run.start
+    cdef BuildNode* node = nodes_of(grower) + open_node.index
+    cdef int start = node.segment.start
     cdef const Column* column = &grower.level_spaces.ordering.column
     if split.by_node_order:
-        order_for_node(grower, 0, split.feature, draft.run)
+        order_for_node(grower, 0, split.feature, node.segment)
     else:
-        column = column_to_search(grower, 0, node, draft.run, split.feature)
+        column = column_to_search(grower, 0, stats, node.segment, split.feature)
     cdef Parts parts = partition_rows(
-        grower.spaces, node, column, split, grower.rows + start, grower.votes + start
+        grower.spaces, stats, column, split, grower.rows + start, grower.label_counts + start
     )
-    note_places(grower, draft.run)
-    bud.n_left = parts.n_left
-    draft.lower_row = parts.lower_row
-    draft.upper_row = parts.upper_row
-    draft.test = <uint32_t>split.feature << FLAG_BITS | IS_INNER
+    note_places(grower, node.segment)
+    open_node.n_left = parts.n_left
+    node.lower_row = parts.lower_row
+    node.upper_row = parts.upper_row
+    node.test = <uint32_t>split.feature << FLAG_BITS | IS_INNER
     if split.saw_missing:
-        draft.test |= MET_MISSING | (0 if split.missing_left else MISSING_GOES_RIGHT)
+        node.test |= MET_MISSING | (0 if split.missing_left else MISSING_GOES_RIGHT)
 
-    draft.payload.threshold = split.threshold
+    node.payload.threshold = split.threshold
     if column.least_values:
-        draft.payload.threshold = threshold_between(
+        node.payload.threshold = threshold_between(
             column.values[parts.lower_key], column.least_values[parts.upper_key]
         )
-    if not grower.plan.columns[split.feature].n_levels:
+    if not grower.config.columns[split.feature].n_levels:
         return 0
     cdef int lower_key = parts.lower_key, upper_key = parts.upper_key
     if grower.orderings[split.feature].codes and not split.by_node_order:
         # Levels that the node lacks are shared out as numbers would be.
         lower_key = upper_key if upper_key == column.n_values else (lower_key + upper_key) // 2
-        draft.payload = make_test(LEVEL_ORDER, lower_key)
+        node.payload = make_test(LEVEL_ORDER, lower_key)
         return 0
-    draft.payload = make_test(LEVEL_SET, grower.level_sets.size)
+    node.payload = make_test(LEVEL_SET, grower.level_sets.size)
     return write_level_set(grower, &grower.level_spaces.ordering, lower_key)
 
 
-cdef inline void set_limits(const Grower* grower, const Draft* draft, Summary* node) noexcept nogil:
-    cdef const Plan* plan = grower.plan
-    node.min_rows = plan.min_leaf_rows
-    node.min_weight = (plan.min_leaf_share - tie_margin(1)) * grower.total_weight
-    node.constrained = plan.min_leaf_rows > 1 or plan.min_leaf_share > 0
-    if plan.gradients:
-        node.min_weight = max(plan.min_leaf_share * drafts_of(grower).weight, plan.min_hessian)
-        node.constrained = True
-    node.places = grower.places
-    node.first_place = draft.run.start
-    node.directions = plan.directions
-    if plan.directions:
-        node.least_value = draft.least_value
-        node.greatest_value = draft.greatest_value
-        node.value_tolerance = tie_margin(
-            1 if plan.labels else 0 if plan.gradients else node.reach_up + node.reach_down
+cdef inline void set_limits(const TreeGrower* grower, const BuildNode* node, NodeStats* stats) noexcept nogil:
+    cdef const Config* config = grower.config
+    stats.min_rows = config.min_leaf_rows
+    stats.min_weight = (config.min_leaf_share - tie_margin(1)) * grower.total_weight
+    stats.constrained = config.min_leaf_rows > 1 or config.min_leaf_share > 0
+    if config.gradients:
+        stats.min_weight = max(config.min_leaf_share * nodes_of(grower).weight, config.min_hessian)
+        stats.constrained = True
+    stats.places = grower.places
+    stats.first_place = node.segment.start
+    stats.monotonic_cst = config.monotonic_cst
+    if config.monotonic_cst:
+        stats.least_value = node.least_value
+        stats.greatest_value = node.greatest_value
+        stats.value_tolerance = tie_margin(
+            1 if config.labels else 0 if config.gradients else stats.reach_up + stats.reach_down
         )
 
 
-cdef inline int try_split(Grower* grower, Bud* bud, bint alone) noexcept nogil:
-    """Describe the bud's node. If it should split, part its rows and return 1. Return -1 to stop."""
-    cdef const Plan* plan = grower.plan
-    cdef Draft* draft = drafts_of(grower) + bud.draft
-    cdef Run run = draft.run
-    cdef Survey survey
-    cdef Summary* node = &survey.summary
-    cdef bint may_split = (run.stop - run.start >= plan.min_split_rows) & (bud.depth < plan.max_depth)
-    draft.child = draft.test = draft.lower_row = draft.upper_row = 0
-    if run.stop - run.start == 1 and plan.criterion == SQUARED_ERROR and plan.width == 1:
+cdef inline int try_split(TreeGrower* grower, OpenNode* open_node, bint alone) noexcept nogil:
+    """Describe the node. If it should split, part its rows and return 1. Return -1 to stop."""
+    cdef const Config* config = grower.config
+    cdef BuildNode* node = nodes_of(grower) + open_node.index
+    cdef Segment segment = node.segment
+    cdef NodeStats stats
+    cdef int n_rows = segment.stop - segment.start, first = segment.start
+    cdef bint may_split = (n_rows >= config.min_split_rows) & (open_node.depth < config.max_depth)
+    node.child = node.test = node.lower_row = node.upper_row = 0
+    if n_rows == 1 and config.width == 1 and config.targets and grower.criterion.has_moments:
         # Half of a regression tree's nodes.
-        draft.weight = weight_of(grower, grower.rows[run.start], grower.votes[run.start])
-        draft.impurity, draft.value = 0, plan.targets[grower.rows[run.start]]
+        node.weight = weight_of(&grower.scratch, grower.rows[first], grower.label_counts[first])
+        node.impurity, node.value = 0, config.targets[grower.rows[first]]
         return 0
-    survey_node(grower, draft, may_split, &survey)
-    draft.weight = node.total.weight
-    draft.impurity = survey.impurity
-    draft.value = survey.value
+    compute_stats(grower, node, may_split, &stats)
+    node.weight = stats.total.weight
+    node.impurity = stats.impurity
+    node.value = stats.value
 
-    set_limits(grower, draft, node)
-    if survey.is_pure | (not may_split) | (node.total.weight < 2 * node.min_weight):
+    set_limits(grower, node, &stats)
+    if stats.is_pure | (not may_split) | (stats.total.weight < 2 * stats.min_weight):
         return 0
     cdef Split split
     cdef int outcome, _draw
-    cdef bint is_guarded = grower.has_noisy_order and plan.other_columns_tie and plan.earlier_gains == NULL
-    for _draw in range(RANDOM_DRAWS if plan.random_thresholds else 1):
-        outcome = find_split(grower, &survey, run, alone, &split)
+    cdef bint is_guarded = grower.has_noisy_order and config.other_columns_tie and not config.earlier_gains
+    for _draw in range(RANDOM_DRAWS if config.random_thresholds else 1):
+        outcome = find_split(grower, &stats, segment, alone, &split)
         if outcome != FOUND:
             return min(outcome, 0)
-        bud.gain = (split.score - survey.score) * survey.gain_per_score
-        if plan.target_ranks:  # under absolute error, a cut that gains nothing scores below the node
-            bud.gain = max(bud.gain, 0.0)
-        draft.gain = bud.gain + split.discount * survey.gain_per_score
-        bud.below_many_levels |= is_guarded and plan.has_many_levels[split.feature] != 0
+        open_node.gain = (split.score - stats.score) * stats.gain_per_score
+        if grower.criterion.ranks_gainless_cuts:
+            open_node.gain = max(open_node.gain, 0.0)
+        node.gain = open_node.gain + split.discount * stats.gain_per_score
+        open_node.below_many_levels |= is_guarded and config.has_many_levels[split.feature] != 0
         # Many levels would otherwise part a table's tied rows down to single ones.
-        if not (bud.below_many_levels and bud.depth >= FREE_DEPTH) or draft.gain > noise_gain(&survey):
+        if not open_node.below_many_levels or open_node.depth < FREE_DEPTH or node.gain > noise_gain(&stats):
             break
     else:
         return 0
-    if plan.gradients and bud.gain <= node.tolerance:
+    if config.gradients and open_node.gain <= stats.tolerance:
         return 0
-    if plan.min_decrease > 0 and draft.gain + node.tolerance < plan.min_decrease * grower.total_weight:
+    if config.min_decrease > 0 and node.gain + stats.tolerance < config.min_decrease * grower.total_weight:
         return 0
-    if apply_split(grower, node, &split, bud):
+    if apply_split(grower, &stats, &split, open_node):
         return -1
-    return 0 < bud.n_left < node.n_rows  # always, unless a score has overflowed
+    return 0 < open_node.n_left < stats.n_rows  # always, unless a score has overflowed
 
 
-cdef int examine(Grower* grower, Bud* bud, bint alone) noexcept nogil:
-    cdef int splits = try_split(grower, bud, alone)
+cdef int evaluate(TreeGrower* grower, OpenNode* open_node, bint alone) noexcept nogil:
+    cdef int splits = try_split(grower, open_node, alone)
     if splits <= 0 and grower.n_histograms:
-        drop_histogram(grower, drafts_of(grower) + bud.draft)
+        drop_histogram(grower, nodes_of(grower) + open_node.index)
     return splits
 
 
-cdef void limit_values(Grower* grower, const Draft* parent, Draft* children) noexcept nogil:
+cdef void limit_values(TreeGrower* grower, const BuildNode* parent, BuildNode* children) noexcept nogil:
     """Under a monotonic constraint, keep each child's subtree to its side of the children's midpoint."""
-    cdef int direction = grower.plan.directions[parent.test >> FLAG_BITS], side
+    cdef int monotonic_cst = grower.config.monotonic_cst[parent.test >> FLAG_BITS], side
     cdef double middle = 0
-    cdef Survey survey
+    cdef NodeStats stats
     for side in range(2):
         children[side].least_value = parent.least_value
         children[side].greatest_value = parent.greatest_value
-        if direction:
-            survey_node(grower, &children[side], False, &survey)
-            middle += constrained_value(grower, &survey) / 2
-    if direction:
+        if monotonic_cst:
+            compute_stats(grower, &children[side], False, &stats)
+            middle += constrained_value(grower, &stats) / 2
+    if monotonic_cst:
         middle = min(max(middle, parent.least_value), parent.greatest_value)
-        children[direction < 0].greatest_value = children[direction > 0].least_value = middle
+        children[monotonic_cst < 0].greatest_value = children[monotonic_cst > 0].least_value = middle
 
 
-cdef inline int sprout(Grower* grower, const Bud* bud, bint is_last, Bud* children) noexcept nogil:
-    """Give an examined node its two children. `is_last` says that they will stay leaves."""
-    cdef Draft* drafts = <Draft*>extend(&grower.drafts, 2, sizeof(Draft))
-    if drafts == NULL:
+cdef inline int add_children(
+    TreeGrower* grower, const OpenNode* open_node, bint is_last, OpenNode* children
+) noexcept nogil:
+    """Give an evaluated node its two children. `is_last` says that they will stay leaves."""
+    cdef BuildNode* nodes = <BuildNode*>extend(&grower.nodes, 2, sizeof(BuildNode))
+    if nodes == NULL:
         return -1
-    cdef Draft* parent = drafts_of(grower) + bud.draft
-    parent.child = grower.drafts.size - 2
-    drafts[0].run = Run(start=parent.run.start, stop=parent.run.start + bud.n_left)
-    drafts[1].run = Run(start=parent.run.start + bud.n_left, stop=parent.run.stop)
-    drafts[0].histogram = drafts[1].histogram = NULL
-    cdef int depth = grower.plan.max_depth if is_last else bud.depth + 1
+    cdef BuildNode* parent = nodes_of(grower) + open_node.index
+    parent.child = grower.nodes.size - 2
+    nodes[0].segment = Segment(start=parent.segment.start, stop=parent.segment.start + open_node.n_left)
+    nodes[1].segment = Segment(start=parent.segment.start + open_node.n_left, stop=parent.segment.stop)
+    nodes[0].histogram = nodes[1].histogram = NULL
+    cdef int depth = grower.config.max_depth if is_last else open_node.depth + 1
     if parent.histogram:
-        if depth < grower.plan.max_depth and pass_on_histogram(grower, parent, drafts):
+        if depth < grower.config.max_depth and pass_on_histogram(grower, parent, nodes):
             return -1
         drop_histogram(grower, parent)
-    if grower.plan.directions:
-        limit_values(grower, parent, drafts)
-    cdef bint below = bud.below_many_levels
-    children[0] = Bud(draft=parent.child, depth=depth, n_left=0, below_many_levels=below, gain=0)
-    children[1] = Bud(draft=parent.child + 1, depth=depth, n_left=0, below_many_levels=below, gain=0)
+    if grower.config.monotonic_cst:
+        limit_values(grower, parent, nodes)
+    cdef bint below = open_node.below_many_levels
+    children[0] = OpenNode(index=parent.child, depth=depth, n_left=0, below_many_levels=below, gain=0)
+    children[1] = OpenNode(index=parent.child + 1, depth=depth, n_left=0, below_many_levels=below, gain=0)
     return 0
 
 
-cdef int grow_depth_first(Grower* grower, Bud bud, bint alone) noexcept nogil:
-    cdef Bud children[2]
+cdef int grow_depth_first(TreeGrower* grower, OpenNode open_node, bint alone) noexcept nogil:
+    cdef OpenNode children[2]
     cdef int splits
     while True:
-        splits = examine(grower, &bud, alone)
+        splits = evaluate(grower, &open_node, alone)
         if splits < 0:
             return -1
         if splits:
-            consider_excerpt(grower, &bud)
-            if sprout(grower, &bud, False, children) or append(&grower.buds, &children[1], 1, sizeof(Bud)):
+            consider_cache(grower, &open_node)
+            if add_children(grower, &open_node, False, children):
                 return -1
-            bud = children[0]
+            if append(&grower.open_nodes, &children[1], 1, sizeof(OpenNode)):
+                return -1
+            open_node = children[0]
             continue
-        leave_finished_excerpts(grower)
-        if grower.buds.size == 0:
+        leave_finished_caches(grower)
+        if grower.open_nodes.size == 0:
             return 0
-        grower.buds.size -= 1
-        bud = (<Bud*>grower.buds.data)[grower.buds.size]
+        grower.open_nodes.size -= 1
+        open_node = (<OpenNode*>grower.open_nodes.data)[grower.open_nodes.size]
 
 
-cdef inline bint goes_first(const Bud* one, const Bud* other) noexcept nogil:
+cdef inline bint goes_first(const OpenNode* one, const OpenNode* other) noexcept nogil:
     cdef double margin = tie_margin(max(one.gain, other.gain))
-    return one.gain > other.gain + margin or (one.gain >= other.gain - margin and one.draft < other.draft)
+    return one.gain > other.gain + margin or (one.gain >= other.gain - margin and one.index < other.index)
 
 
-cdef int examine_and_queue(Grower* grower, Bud bud, bint alone) noexcept nogil:
-    cdef int splits = examine(grower, &bud, alone)
+cdef int evaluate_and_queue(TreeGrower* grower, OpenNode open_node, bint alone) noexcept nogil:
+    cdef int splits = evaluate(grower, &open_node, alone)
     if splits <= 0:
         return splits
-    if extend(&grower.buds, 1, sizeof(Bud)) == NULL:
+    if extend(&grower.open_nodes, 1, sizeof(OpenNode)) == NULL:
         return -1
-    cdef Bud* heap = <Bud*>grower.buds.data
-    cdef Py_ssize_t place = grower.buds.size - 1
-    while place and goes_first(&bud, &heap[(place - 1) // 2]):
+    cdef OpenNode* heap = <OpenNode*>grower.open_nodes.data
+    cdef Py_ssize_t place = grower.open_nodes.size - 1
+    while place and goes_first(&open_node, &heap[(place - 1) // 2]):
         heap[place] = heap[(place - 1) // 2]
         place = (place - 1) // 2
-    heap[place] = bud
+    heap[place] = open_node
     return 0
 
 
-cdef Bud take_best(Grower* grower) noexcept nogil:
-    cdef Bud* heap = <Bud*>grower.buds.data
-    grower.buds.size -= 1
-    cdef Bud best = heap[0], last = heap[grower.buds.size]
+cdef OpenNode take_best(TreeGrower* grower) noexcept nogil:
+    cdef OpenNode* heap = <OpenNode*>grower.open_nodes.data
+    grower.open_nodes.size -= 1
+    cdef OpenNode best = heap[0], last = heap[grower.open_nodes.size]
     cdef Py_ssize_t place = 0, child = 1
-    while child < grower.buds.size:
-        child += child + 1 < grower.buds.size and goes_first(&heap[child + 1], &heap[child])
+    while child < grower.open_nodes.size:
+        child += child + 1 < grower.open_nodes.size and goes_first(&heap[child + 1], &heap[child])
         if goes_first(&last, &heap[child]):
             break
         heap[place] = heap[child]
@@ -310,103 +317,105 @@ cdef Bud take_best(Grower* grower) noexcept nogil:
     return best
 
 
-cdef int grow_best_first(Grower* grower, Bud bud, bint alone) noexcept nogil:
-    cdef Bud children[2]
+cdef int grow_best_first(TreeGrower* grower, OpenNode open_node, bint alone) noexcept nogil:
+    cdef OpenNode children[2]
     cdef int n_leaves = 1, side
-    if examine_and_queue(grower, bud, alone):
+    if evaluate_and_queue(grower, open_node, alone):
         return -1
-    while grower.buds.size and n_leaves < grower.plan.max_leaves:
-        bud = take_best(grower)
+    while grower.open_nodes.size and n_leaves < grower.config.max_leaves:
+        open_node = take_best(grower)
         n_leaves += 1
-        if sprout(grower, &bud, n_leaves == grower.plan.max_leaves, children):
+        if add_children(grower, &open_node, n_leaves == grower.config.max_leaves, children):
             return -1
         for side in range(2):
-            if examine_and_queue(grower, children[side], alone):
+            if evaluate_and_queue(grower, children[side], alone):
                 return -1
     return 0
 
 
-cdef void restate_gradients(Grower* grower) noexcept nogil:
+cdef void restate_gradients(TreeGrower* grower) noexcept nogil:
     """Give a boosted tree's nodes their rows' own weights, and impurities that fall by each split's gain."""
-    cdef Draft* drafts = drafts_of(grower)
-    cdef Draft* draft
-    cdef const Draft* child
-    cdef Py_ssize_t node, i
+    cdef BuildNode* nodes = nodes_of(grower)
+    cdef BuildNode* node
+    cdef const BuildNode* child
+    cdef Py_ssize_t index, i
     cdef double weight, gains
-    for node in range(grower.drafts.size - 1, -1, -1):
-        draft = &drafts[node]
-        weight, gains = draft.run.stop - draft.run.start, 0
-        if draft.child:
-            child = &drafts[draft.child]
+    for index in range(grower.nodes.size - 1, -1, -1):
+        node = &nodes[index]
+        weight, gains = node.segment.stop - node.segment.start, 0
+        if node.child:
+            child = &nodes[node.child]
             weight = child[0].weight + child[1].weight
-            gains = draft.gain + child[0].impurity * child[0].weight + child[1].impurity * child[1].weight
-        elif grower.plan.weights:
+            gains = node.gain + child[0].impurity * child[0].weight + child[1].impurity * child[1].weight
+        elif grower.config.weights:
             weight = 0
-            for i in range(draft.run.start, draft.run.stop):
-                weight += grower.plan.weights[grower.rows[i]]
-        draft.weight = weight
-        draft.impurity = gains / weight
+            for i in range(node.segment.start, node.segment.stop):
+                weight += grower.config.weights[grower.rows[i]]
+        node.weight = weight
+        node.impurity = gains / weight
 
 
-cdef int grow_nodes(Grower* grower, bint alone) noexcept nogil:
-    cdef Bud bud = Bud(draft=0, depth=0, n_left=0, below_many_levels=False, gain=0)
+cdef int grow_nodes(TreeGrower* grower, bint alone) noexcept nogil:
+    cdef OpenNode open_node = OpenNode(index=0, depth=0, n_left=0, below_many_levels=False, gain=0)
     cdef int status = 0
-    cdef Py_ssize_t node
-    if grower.plan.gradients:
+    cdef Py_ssize_t index
+    if grower.config.gradients:
         lay_out_histograms(grower)
-        status = give_histogram(grower, drafts_of(grower))
-    if grower.plan.max_leaves:
-        status = status or grow_best_first(grower, bud, alone)
+        status = give_histogram(grower, nodes_of(grower))
+    if grower.config.max_leaves:
+        status = status or grow_best_first(grower, open_node, alone)
     else:
-        status = status or grow_depth_first(grower, bud, alone)
-    for node in range(grower.drafts.size if grower.n_histograms else 0):
-        drop_histogram(grower, drafts_of(grower) + node)
-    if status == 0 and grower.plan.gradients:
+        status = status or grow_depth_first(grower, open_node, alone)
+    for index in range(grower.nodes.size if grower.n_histograms else 0):
+        drop_histogram(grower, nodes_of(grower) + index)
+    if status == 0 and grower.config.gradients:
         restate_gradients(grower)
     return status
 
 
 cdef int build_tree(
-    Grower* grower, uint64_t seed, uint64_t bag_seed, const int* pool, bint alone, TreeData* tree
+    TreeGrower* grower, uint64_t seed, uint64_t bag_seed, const int* pool, bint alone, TreeData* tree
 ) noexcept nogil:
     """Return -1 on failure. `pool` lists the features to use, or is NULL for all."""
-    cdef const Plan* plan = grower.plan
+    cdef const Config* config = grower.config
     cdef int feature, i
-    for feature in range(plan.pool_size):
+    for feature in range(config.pool_size):
         grower.features[feature] = pool[feature] if pool else feature
+    grower.scratch.watch = grower.watch
     cdef int n_rows = fill_bag(grower, bag_seed)
     if n_rows == 0:
         return -1
-    if plan.algorithm != CART:
+    if config.algorithm != CART:
         return build_classic_tree(grower, n_rows, tree)
-    memset(grower.constant_in, 0, plan.n_features * sizeof(Run))
+    memset(grower.constant_in, 0, config.n_features * sizeof(Segment))
     grower.stream = substream(seed, 1)
-    grower.drafts.size = grower.buds.size = grower.level_sets.size = 0
-    cdef Draft* root = <Draft*>extend(&grower.drafts, 1, sizeof(Draft))
+    grower.nodes.size = grower.open_nodes.size = grower.level_sets.size = 0
+    cdef BuildNode* root = <BuildNode*>extend(&grower.nodes, 1, sizeof(BuildNode))
     if root == NULL:
         return -1
-    root.run = Run(start=0, stop=n_rows)
+    root.segment = Segment(start=0, stop=n_rows)
     root.histogram = NULL
     root.least_value, root.greatest_value = -INFINITY, INFINITY
-    if plan.has_sparse:
-        memset(grower.places, 0xFF, plan.matrix.n_rows * sizeof(uint32_t))
-        note_places(grower, root.run)
+    if config.has_sparse:
+        memset(grower.places, 0xFF, config.matrix.n_rows * sizeof(uint32_t))
+        note_places(grower, root.segment)
     grower.n_standing = grower.has_noisy_order = 0
-    for i in range(plan.pool_size if grower.has_tree_orders else 0):
+    for i in range(config.pool_size if grower.has_tree_orders else 0):
         feature = grower.features[i]
         if i and feature == grower.features[i - 1]:  # a pool may hold a column twice
             continue
-        if plan.has_many_levels and plan.has_many_levels[feature]:
-            order_for_tree(grower, feature, root.run, substream(seed, 2 + feature))
+        if config.has_many_levels and config.has_many_levels[feature]:
+            order_for_tree(grower, feature, root.segment, substream(seed, 2 + feature))
         elif grower.orderings[feature].codes:
             order_levels(
-                grower, grower.level_spaces, &plan.columns[feature], root.run, 0, &grower.orderings[feature]
+                grower, grower.level_spaces, &config.columns[feature], root.segment, 0,
+                &grower.orderings[feature]
             )
-        if plan.columns[feature].n_levels and should_stop(grower.watch, grower.thread):
+        if config.columns[feature].n_levels and should_stop(grower.watch, grower.thread):
             return -1
 
     if grow_nodes(grower, alone):
         return -1
-    if plan.ccp_alpha > 0 and prune_by_cost(grower):
+    if config.ccp_alpha > 0 and prune_by_cost(grower):
         return -1
     return finish_tree(grower, tree)

@@ -3,15 +3,16 @@
 
 from libc.float cimport DBL_MAX
 
-from fastforest._engine.grow.growth cimport SHARED_WORK, Grower, LevelSpace, Plan, Run, Survey, keep_watch, lies_in
+from fastforest._engine.data.config cimport Config
+from fastforest._engine.data.random cimport next_below, next_bits
+from fastforest._engine.data.types cimport FEATURE_LANES, Bin, Column, NodeStats
 from fastforest._engine.grow.categories.levels cimport order_levels
 from fastforest._engine.grow.categories.many_levels cimport MIN_REORDERED_ROWS, order_for_node
+from fastforest._engine.grow.growth cimport SHARED_WORK, LevelSpace, Segment, TreeGrower, keep_watch, lies_in
 from fastforest._engine.nodes cimport extend
 from fastforest._engine.parallel cimport run_tasks
-from fastforest._engine.data.random cimport next_below, next_bits
-from fastforest._engine.data.types cimport ABREAST, Bin, Column, Summary
 from fastforest._splitter cimport (
-    CONSTANT, FOUND, Outcome, Split, goes_abreast, search_feature, search_features, search_histogram,
+    CONSTANT, FOUND, Outcome, Split, goes_across_features, search_feature, search_features, search_histogram,
     split_pair
 )
 
@@ -26,159 +27,165 @@ cdef struct Attempt:
     Split split
 
 
-cdef struct Team:
-    Grower* grower
-    const Survey* survey
-    Run run
+cdef struct SharedSearch:
+    TreeGrower* grower
+    const NodeStats* node
+    Segment segment
     Attempt* attempts  # one for each drawn feature
     double* best_scores  # one for each thread
 
 
-cdef inline double noise_gain(const Survey* survey) noexcept nogil:
+cdef inline double noise_gain(const NodeStats* node) noexcept nogil:
     """The most that a split can gain and still fail an F test."""
-    cdef double error = survey.impurity * survey.summary.total.weight
-    return error * MIN_F_RATIO / (survey.summary.n_rows - 2 + MIN_F_RATIO) + survey.summary.tolerance
+    cdef double error = node.impurity * node.total.weight
+    return error * MIN_F_RATIO / (node.n_rows - 2 + MIN_F_RATIO) + node.tolerance
 
 
-cdef inline void draw_feature(Grower* grower, int n_drawn) noexcept nogil:
+cdef inline void draw_feature(TreeGrower* grower, int n_drawn) noexcept nogil:
     cdef int* features = grower.features
     cdef int other
-    if grower.plan.shuffle_features:
-        other = n_drawn + next_below(&grower.stream, grower.plan.pool_size - n_drawn)
+    if grower.config.shuffle_features:
+        other = n_drawn + next_below(&grower.stream, grower.config.pool_size - n_drawn)
         features[n_drawn], features[other] = features[other], features[n_drawn]
 
 
 cdef inline const Column* column_to_search(
-    Grower* grower, int thread, const Summary* node, Run run, int feature
+    TreeGrower* grower, int thread, const NodeStats* node, Segment segment, int feature
 ) noexcept nogil:
     """The feature's ranks or, for a category, its levels' places in the tree's order or the node's."""
-    cdef const Column* column = &grower.plan.columns[feature]
+    cdef const Column* column = &grower.config.columns[feature]
     if not column.n_levels:
         return column
     if grower.orderings[feature].codes:
         return &grower.orderings[feature].column
     cdef LevelSpace* space = &grower.level_spaces[thread]
-    order_levels(grower, space, column, run, node.seed + feature, &space.ordering)
+    order_levels(grower, space, column, segment, node.seed + feature, &space.ordering)
     return &space.ordering.column
 
 
 cdef inline Outcome try_ranks(
-    Grower* grower, int thread, const Survey* survey, Run run, int feature, double floor, Split* split
+    TreeGrower* grower, int thread, const NodeStats* node, Segment segment, int feature, double floor,
+    Split* split
 ) noexcept nogil:
-    cdef const Summary* node = &survey.summary
-    cdef const Bin* bins = survey.histogram
-    cdef Run* constant = &grower.constant_in[feature]
-    if lies_in(run, constant[0]):
+    cdef const Bin* bins = node.histogram
+    cdef Segment* constant = &grower.constant_in[feature]
+    if lies_in(segment, constant[0]):
         return CONSTANT
-    cdef const Column* column = column_to_search(grower, thread, node, run, feature)
+    cdef const Column* column = column_to_search(grower, thread, node, segment, feature)
     if bins and grower.first_bins[feature] >= 0:
         bins += grower.first_bins[feature]
         return search_histogram(&grower.spaces[thread], node, bins, column.n_values, feature, floor, split)
     cdef Outcome outcome = search_feature(
-        &grower.spaces[thread], node, column, feature, grower.plan.random_thresholds, floor, split
+        &grower.spaces[thread], node, column, feature, grower.config.random_thresholds, floor, split
     )
     if outcome == CONSTANT:
-        constant[0] = run
+        constant[0] = segment
     return outcome
 
 
 cdef inline Outcome try_node_order(
-    Grower* grower, int thread, const Survey* survey, Run run, int feature, double floor, Split* split
+    TreeGrower* grower, int thread, const NodeStats* node, Segment segment, int feature, double floor,
+    Split* split
 ) noexcept nogil:
     """Search many levels in the node's own order, which must beat the floor with its gain discounted."""
-    cdef double trust = order_for_node(grower, thread, feature, run)
+    cdef double trust = order_for_node(grower, thread, feature, segment)
     if trust == 0:
         return CONSTANT
     cdef LevelSpace* space = &grower.level_spaces[thread]
-    cdef Summary node = survey.summary
+    cdef NodeStats copy = node[0]
     cdef Py_ssize_t i
-    if survey.histogram:  # such a node may not have gathered its gradients
+    if node.histogram:  # such a node may not have gathered its gradients
         for i in range(node.n_rows):
-            space.residuals[i] = grower.plan.gradients[node.rows[i]]
-        node.moments = space.residuals
+            space.residuals[i] = grower.config.gradients[node.rows[i]]
+        copy.moments = space.residuals
     cdef Outcome outcome = search_feature(
-        &grower.spaces[thread], &node, &space.ordering.column, feature, grower.plan.random_thresholds,
-        survey.score + max(floor - survey.score, 0.0) / trust, split,
+        &grower.spaces[thread], &copy, &space.ordering.column, feature, grower.config.random_thresholds,
+        node.score + max(floor - node.score, 0.0) / trust, split,
     )
     if outcome == FOUND:
         split.by_node_order = True
-        split.discount = (split.score - survey.score) * (1 - trust)
+        split.discount = (split.score - node.score) * (1 - trust)
         split.score -= split.discount
     return outcome
 
 
 cdef inline Outcome try_feature(
-    Grower* grower, int thread, const Survey* survey, Run run, int feature, double floor, Split* split
+    TreeGrower* grower, int thread, const NodeStats* node, Segment segment, int feature, double floor,
+    Split* split
 ) noexcept nogil:
-    cdef const Plan* plan = grower.plan
-    if plan.has_many_levels == NULL or not plan.has_many_levels[feature]:
-        return try_ranks(grower, thread, survey, run, feature, floor, split)
-    if grower.has_noisy_order and not plan.order_levels_once:
+    cdef const Config* config = grower.config
+    if config.has_many_levels == NULL or not config.has_many_levels[feature]:
+        return try_ranks(grower, thread, node, segment, feature, floor, split)
+    if grower.has_noisy_order and not config.order_levels_once:
         # A single tree has no others to average away a cut that won by chance.
-        floor = max(floor, survey.score + noise_gain(survey) / survey.gain_per_score)
-    cdef Outcome outcome = try_ranks(grower, thread, survey, run, feature, floor, split)
-    if run.stop - run.start < MIN_REORDERED_ROWS or lies_in(run, grower.orderings[feature].too_thin_in):
+        floor = max(floor, node.score + noise_gain(node) / node.gain_per_score)
+    cdef Outcome outcome = try_ranks(grower, thread, node, segment, feature, floor, split)
+    if node.n_rows < MIN_REORDERED_ROWS or lies_in(segment, grower.orderings[feature].too_thin_in):
         return outcome
     if outcome == FOUND:
-        floor = split.score + survey.summary.tolerance
-    return max(outcome, try_node_order(grower, thread, survey, run, feature, floor, split))
+        floor = split.score + node.tolerance
+    return max(outcome, try_node_order(grower, thread, node, segment, feature, floor, split))
 
 
 cdef inline int attempt_feature(void* context, int index, int thread) noexcept nogil:
-    cdef Team* team = <Team*>context
-    cdef Attempt* attempt = &team.attempts[index]
+    cdef SharedSearch* shared = <SharedSearch*>context
+    cdef Attempt* attempt = &shared.attempts[index]
     # A floor well below the thread's best saves work, yet leaves every contender as it would be alone.
-    cdef double floor = team.best_scores[thread] - 1000 * team.survey.summary.tolerance
+    cdef double floor = shared.best_scores[thread] - 1000 * shared.node.tolerance
     attempt.outcome = try_feature(
-        team.grower, thread, team.survey, team.run, team.grower.features[index], floor, &attempt.split
+        shared.grower, thread, shared.node, shared.segment, shared.grower.features[index], floor,
+        &attempt.split,
     )
     if attempt.outcome == FOUND:
-        team.best_scores[thread] = max(team.best_scores[thread], attempt.split.score)
+        shared.best_scores[thread] = max(shared.best_scores[thread], attempt.split.score)
     return 0
 
 
-cdef inline int search_as_team(Grower* grower, const Survey* survey, Run run, Split* best) noexcept nogil:
+cdef inline int search_in_parallel(
+    TreeGrower* grower, const NodeStats* node, Segment segment, Split* best
+) noexcept nogil:
     """Share the first `max_features` features among threads. Return the best Outcome, or -1."""
-    cdef int n_drawn = grower.plan.max_features, i
+    cdef int n_drawn = grower.config.max_features, i
     cdef Outcome outcome = CONSTANT
     cdef double floor = -DBL_MAX
     grower.splits.size = 0
     cdef Attempt* attempts = <Attempt*>extend(&grower.splits, n_drawn + grower.n_spaces, sizeof(Attempt))
     if attempts == NULL:
         return -1
-    cdef Team team = Team(
-        grower=grower, survey=survey, run=run, attempts=attempts, best_scores=<double*>(attempts + n_drawn)
+    cdef SharedSearch shared = SharedSearch(
+        grower=grower, node=node, segment=segment, attempts=attempts,
+        best_scores=<double*>(attempts + n_drawn),
     )
     for i in range(grower.n_spaces):
-        team.best_scores[i] = -DBL_MAX
-    if run_tasks(grower.watch, attempt_feature, &team, n_drawn, grower.n_spaces):
+        shared.best_scores[i] = -DBL_MAX
+    if run_tasks(grower.watch, attempt_feature, &shared, n_drawn, grower.n_spaces):
         return -1
     for i in range(n_drawn):
         if attempts[i].outcome == FOUND and attempts[i].split.score > floor:
             best[0] = attempts[i].split
             best.keys = NULL
-            floor = best.score + survey.summary.tolerance
+            floor = best.score + node.tolerance
         outcome = max(outcome, attempts[i].outcome)
     return outcome
 
 
 cdef inline Outcome search_tiny_node(
-    Grower* grower, const Summary* node, Run run, double perfect, Split* best
+    TreeGrower* grower, const NodeStats* node, Segment segment, double perfect, Split* best
 ) noexcept nogil:
     """Take the first `max_features` features a vector at a time."""
-    cdef const Column* columns[ABREAST]
+    cdef const Column* columns[FEATURE_LANES]
     cdef int first = 0, n_lanes, lane
     cdef double floor = -DBL_MAX
     cdef Outcome outcome = CONSTANT
     if node.n_rows == 2:  # any feature that parts them is perfect
-        columns[0] = column_to_search(grower, 0, node, run, grower.features[0])
+        columns[0] = column_to_search(grower, 0, node, segment, grower.features[0])
         if split_pair(node, columns[0], grower.features[0], best):
             best.score = perfect
             return FOUND
-    while first < grower.plan.max_features and floor < perfect:
-        n_lanes = min(grower.plan.max_features - first, <int>ABREAST)
+    while first < grower.config.max_features and floor < perfect:
+        n_lanes = min(grower.config.max_features - first, <int>FEATURE_LANES)
         for lane in range(n_lanes):
-            columns[lane] = column_to_search(grower, 0, node, run, grower.features[first + lane])
+            columns[lane] = column_to_search(grower, 0, node, segment, grower.features[first + lane])
         outcome = max(
             outcome,
             search_features(grower.spaces, node, columns, grower.features + first, n_lanes, floor, best)
@@ -189,35 +196,36 @@ cdef inline Outcome search_tiny_node(
     return outcome
 
 
-cdef inline int find_split(Grower* grower, Survey* survey, Run run, bint alone, Split* best) noexcept nogil:
+cdef inline int find_split(
+    TreeGrower* grower, NodeStats* node, Segment segment, bint alone, Split* best
+) noexcept nogil:
     """Return the best Outcome, or -1 if growth must stop. `alone` says that this is the only tree.
 
     A constant feature counts as drawn, but drawing goes on until one that varies has been tried.
     """
-    cdef Summary* node = &survey.summary
-    cdef int outcome = CONSTANT, n_wanted = grower.plan.max_features, n_drawn, i
+    cdef int outcome = CONSTANT, n_wanted = grower.config.max_features, n_drawn, i
     cdef double floor = -DBL_MAX
-    cdef double perfect = survey.score + survey.impurity * node.total.weight / survey.gain_per_score
+    cdef double perfect = node.score + node.impurity * node.total.weight / node.gain_per_score
     cdef Outcome tried
-    node.seed = next_bits(&grower.stream) if grower.plan.random_thresholds else 0
+    node.seed = next_bits(&grower.stream) if grower.config.random_thresholds else 0
     # These are drawn even if fewer are searched, so that the stream does not depend on the strategy.
     for n_drawn in range(n_wanted):
         draw_feature(grower, n_drawn)
     n_drawn = n_wanted
-    cdef bint has_histograms = survey.histogram and grower.n_binned == grower.plan.n_features
+    cdef bint has_histograms = node.histogram and grower.scratch.all_binned
     if alone and <Py_ssize_t>node.n_rows * n_wanted >= SHARED_WORK and not has_histograms:
-        outcome = search_as_team(grower, survey, run, best)
-    elif grower.has_fixed_columns and goes_abreast(node, n_wanted):
-        outcome = search_tiny_node(grower, node, run, perfect, best)
+        outcome = search_in_parallel(grower, node, segment, best)
+    elif grower.has_fixed_columns and goes_across_features(node, n_wanted):
+        outcome = search_tiny_node(grower, node, segment, perfect, best)
         if keep_watch(grower, <Py_ssize_t>node.n_rows * n_wanted):
             return -1
     else:
         n_drawn = 0
 
-    while n_drawn < grower.plan.pool_size and (n_drawn < n_wanted or outcome == CONSTANT):
+    while n_drawn < grower.config.pool_size and (n_drawn < n_wanted or outcome == CONSTANT):
         if n_drawn >= n_wanted:
             draw_feature(grower, n_drawn)
-        tried = try_feature(grower, 0, survey, run, grower.features[n_drawn], floor, best)
+        tried = try_feature(grower, 0, node, segment, grower.features[n_drawn], floor, best)
         n_drawn += 1
         outcome = max(outcome, <int>tried)
         if tried == FOUND:
@@ -227,8 +235,8 @@ cdef inline int find_split(Grower* grower, Survey* survey, Run run, bint alone, 
         if keep_watch(grower, <Py_ssize_t>node.n_rows * node.n_outputs):
             return -1
 
-    for i in range(grower.n_standing if n_wanted < grower.plan.pool_size else 0):
+    for i in range(grower.n_standing if n_wanted < grower.config.pool_size else 0):
         floor = best.score + node.tolerance if outcome == FOUND else -DBL_MAX
-        tried = try_feature(grower, 0, survey, run, grower.standing_features[i], floor, best)
+        tried = try_feature(grower, 0, node, segment, grower.standing_features[i], floor, best)
         outcome = max(outcome, <int>tried)
     return outcome

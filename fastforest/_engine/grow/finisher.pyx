@@ -1,21 +1,23 @@
-"""A tree's drafts, written in the node format."""
+"""A grown tree, written in the node format."""
 
 from libc.math cimport isnan
 from libc.stdint cimport uint32_t
 from libc.string cimport memset
 
-from fastforest._engine.grow.growth cimport (
-    ABSOLUTE_ERROR, MAX_ENTRIES, Draft, Ordering, Plan, Survey, check_size, drafts_of, keep_watch,
-    threshold_between, tie_margin
-)
+from fastforest._engine.criteria.criterion cimport tie_margin
+from fastforest._engine.data.config cimport Config
 from fastforest._engine.data.matrix cimport Matrix, read_value
+from fastforest._engine.data.pages cimport prefetch
+from fastforest._engine.data.types cimport NodeStats
+from fastforest._engine.grow.growth cimport (
+    MAX_ENTRIES, BuildNode, Ordering, check_size, compute_stats, constrained_value, keep_watch, nodes_of,
+    threshold_between
+)
+from fastforest._engine.level_tests cimport LEVEL_ORDER, LEVEL_SET, UNSEEN, kind_of, make_test, word_of
 from fastforest._engine.nodes cimport (
     FLAG_BITS, IMPURITIES, INNER_VALUES, MET_MISSING, MISSING_GOES_RIGHT, NODES, ROWS, SLOTS, TESTS, VALUES,
     WEIGHTS, Entries, Node, Payload, append, extend
 )
-from fastforest._engine.criteria.node_stats cimport constrained_value, survey_node
-from fastforest._engine.data.pages cimport prefetch
-from fastforest._engine.level_tests cimport LEVEL_ORDER, LEVEL_SET, UNSEEN, kind_of, make_test, word_of
 
 
 cdef enum:
@@ -23,27 +25,27 @@ cdef enum:
     LOOK_AHEAD = 16
 
 
-cdef inline void prefetch_values(const Matrix* matrix, const Draft* draft) noexcept nogil:
-    cdef const char* column = matrix.data + <Py_ssize_t>(draft.test >> FLAG_BITS) * matrix.column_stride
+cdef inline void prefetch_values(const Matrix* matrix, const BuildNode* node) noexcept nogil:
+    cdef const char* column = matrix.data + <Py_ssize_t>(node.test >> FLAG_BITS) * matrix.column_stride
     if matrix.starts == NULL:
-        prefetch(column + draft.lower_row * matrix.row_stride)
-        prefetch(column + draft.upper_row * matrix.row_stride)
+        prefetch(column + node.lower_row * matrix.row_stride)
+        prefetch(column + node.upper_row * matrix.row_stride)
 
 
-cdef int start_tests(const Plan* plan, Array* tests) noexcept nogil:
+cdef int start_tests(const Config* config, Array* tests) noexcept nogil:
     """Make room at the start for the place of each feature's order."""
     if tests.size == 0:
-        if extend(tests, plan.n_features, sizeof(uint32_t)) == NULL:
+        if extend(tests, config.n_features, sizeof(uint32_t)) == NULL:
             return -1
         memset(tests.data, 0, tests.size * sizeof(uint32_t))
     return 0
 
 
-cdef int write_level_order(Grower* grower, uint32_t feature, Array* tests) noexcept nogil:
+cdef int write_level_order(TreeGrower* grower, uint32_t feature, Array* tests) noexcept nogil:
     """List a category's order, unless an earlier node has."""
     cdef const Ordering* ordering = &grower.orderings[feature]
-    cdef int n_levels = grower.plan.columns[feature].n_levels, i
-    if start_tests(grower.plan, tests):
+    cdef int n_levels = grower.config.columns[feature].n_levels, i
+    if start_tests(grower.config, tests):
         return -1
     if (<uint32_t*>tests.data)[feature]:
         return 0
@@ -59,123 +61,125 @@ cdef int write_level_order(Grower* grower, uint32_t feature, Array* tests) noexc
     return 0
 
 
-cdef int write_level_test(Grower* grower, Node* node, Array* tests) noexcept nogil:
+cdef int write_level_test(TreeGrower* grower, Node* record, Array* tests) noexcept nogil:
     cdef const uint32_t* listed
-    if grower.has_tree_orders and start_tests(grower.plan, tests):
+    if grower.has_tree_orders and start_tests(grower.config, tests):
         return -1
-    if kind_of(node.payload) == LEVEL_ORDER:
-        return write_level_order(grower, node.test >> FLAG_BITS, tests)
-    listed = <uint32_t*>grower.level_sets.data + word_of(node.payload)
-    node.payload = make_test(LEVEL_SET, tests.size)
+    if kind_of(record.payload) == LEVEL_ORDER:
+        return write_level_order(grower, record.test >> FLAG_BITS, tests)
+    listed = <uint32_t*>grower.level_sets.data + word_of(record.payload)
+    record.payload = make_test(LEVEL_SET, tests.size)
     return append(tests, listed, 1 + listed[0], sizeof(uint32_t))
 
 
 cdef inline int write_test(
-    Grower* grower, const Draft* draft, Node* node, TreeData* tree
+    TreeGrower* grower, const BuildNode* node, Node* record, TreeData* tree
 ) noexcept nogil:
-    cdef const Draft* children = drafts_of(grower) + draft.child
-    cdef uint32_t feature = draft.test >> FLAG_BITS
-    cdef bint left_is_heavier = children[0].weight > children[1].weight + tie_margin(draft.weight)
-    node.test = draft.test | MISSING_GOES_RIGHT * ((draft.test & MET_MISSING == 0) & (not left_is_heavier))
-    node.payload = draft.payload
-    if grower.plan.columns[feature].n_levels:
-        return write_level_test(grower, node, &tree.arrays[<int>TESTS])
-    if isnan(draft.payload.threshold):
-        node.payload.threshold = threshold_between(
-            read_value(grower.plan.matrix, draft.lower_row, feature),
-            read_value(grower.plan.matrix, draft.upper_row, feature),
+    cdef const BuildNode* children = nodes_of(grower) + node.child
+    cdef uint32_t feature = node.test >> FLAG_BITS
+    cdef bint left_is_heavier = children[0].weight > children[1].weight + tie_margin(node.weight)
+    record.test = node.test | MISSING_GOES_RIGHT * ((node.test & MET_MISSING == 0) & (not left_is_heavier))
+    record.payload = node.payload
+    if grower.config.columns[feature].n_levels:
+        return write_level_test(grower, record, &tree.arrays[<int>TESTS])
+    if isnan(node.payload.threshold):
+        record.payload.threshold = threshold_between(
+            read_value(grower.config.matrix, node.lower_row, feature),
+            read_value(grower.config.matrix, node.upper_row, feature),
         )
     return 0
 
 
-cdef int find_values(Grower* grower, const Draft* draft) noexcept nogil:
+cdef int find_values(TreeGrower* grower, const BuildNode* node) noexcept nogil:
     """Put a node's class shares, means or medians in `slot_values`, and return their number."""
-    cdef const Plan* plan = grower.plan
-    cdef Survey survey
+    cdef const Config* config = grower.config
+    cdef NodeStats stats
     cdef double value
     cdef int i
-    survey_node(grower, draft, False, &survey)
-    if plan.directions and (plan.targets or plan.width == 2):
-        value = min(max(constrained_value(grower, &survey), draft.least_value), draft.greatest_value)
-        for i in range(plan.width):
-            grower.present_slots[i] = i
-            grower.slot_values[i] = value if i == plan.width - 1 else 1 - value
-        return plan.width
-    for i in range(survey.summary.n_slots if plan.labels else 0):
-        grower.slot_values[i] = grower.slot_totals[i] / survey.summary.total.weight
-    return survey.summary.n_slots
+    compute_stats(grower, node, False, &stats)
+    if config.monotonic_cst and (config.targets or config.width == 2):
+        value = min(max(constrained_value(grower, &stats), node.least_value), node.greatest_value)
+        for i in range(config.width):
+            grower.scratch.present_slots[i] = i
+            grower.scratch.slot_values[i] = value if i == config.width - 1 else 1 - value
+        return config.width
+    for i in range(stats.n_slots if config.labels else 0):
+        grower.scratch.slot_values[i] = grower.scratch.slot_totals[i] / stats.total.weight
+    return stats.n_slots
 
 
-cdef inline int add_entry(Grower* grower, uint32_t slot, double value) noexcept nogil:
+cdef inline int add_entry(TreeGrower* grower, uint32_t slot, double value) noexcept nogil:
     if append(&grower.entry_slots, &slot, 1, sizeof(slot)):
         return -1
     return append(&grower.entry_values, &value, 1, sizeof(value))
 
 
-cdef inline int write_values(Grower* grower, const Draft* draft, Payload* payload) noexcept nogil:
-    cdef const Plan* plan = grower.plan
+cdef inline int write_values(TreeGrower* grower, const BuildNode* node, Payload* payload) noexcept nogil:
+    cdef const Config* config = grower.config
     cdef int n_values, i
-    if not (isnan(draft.value) or plan.directions):
-        if plan.width == 1:
-            payload.value = 1 if plan.labels else draft.value * plan.target_unit
+    cdef double value
+    if not (isnan(node.value) or config.monotonic_cst):
+        if config.width == 1:
+            payload.value = 1 if config.labels else node.value * config.target_unit
         else:
-            payload.entries = Entries(first=<uint32_t>draft.value, count=1)
+            payload.entries = Entries(first=<uint32_t>node.value, count=1)
         return 0
-    n_values = find_values(grower, draft)
-    if plan.width == 1:
-        payload.value = grower.slot_values[0] * plan.target_unit
+    n_values = find_values(grower, node)
+    if config.width == 1:
+        payload.value = grower.scratch.slot_values[0] * config.target_unit
         return 0
     payload.entries = Entries(first=grower.entry_slots.size, count=n_values)
     for i in range(n_values):
-        if add_entry(grower, grower.present_slots[i], grower.slot_values[i] * plan.target_unit):
+        value = grower.scratch.slot_values[i] * config.target_unit
+        if add_entry(grower, grower.scratch.present_slots[i], value):
             return -1
     return check_size(grower, grower.entry_slots.size, MAX_ENTRIES)
 
 
-cdef int finish_tree(Grower* grower, TreeData* tree) noexcept nogil:
+cdef int finish_tree(TreeGrower* grower, TreeData* tree) noexcept nogil:
     """Return -1 if memory ran out. The tree must be freed either way."""
-    cdef const Plan* plan = grower.plan
-    cdef const Draft* drafts = drafts_of(grower)
-    cdef Py_ssize_t n_nodes = grower.drafts.size, n_leaves = (n_nodes + 1) // 2, i, leaf = 0
-    cdef Node* nodes = <Node*>extend(&tree.arrays[<int>NODES], n_nodes, sizeof(Node))
+    cdef const Config* config = grower.config
+    cdef const BuildNode* nodes = nodes_of(grower)
+    cdef Py_ssize_t n_nodes = grower.nodes.size, n_leaves = (n_nodes + 1) // 2, i, leaf = 0
+    cdef Node* records = <Node*>extend(&tree.arrays[<int>NODES], n_nodes, sizeof(Node))
     cdef double* impurities = <double*>extend(&tree.arrays[<int>IMPURITIES], n_nodes, sizeof(double))
     cdef uint32_t* rows = <uint32_t*>extend(&tree.arrays[<int>ROWS], n_leaves, sizeof(uint32_t))
     cdef double* weights = <double*>extend(&tree.arrays[<int>WEIGHTS], n_leaves, sizeof(double))
-    if not (nodes and impurities and rows and weights):
+    if not (records and impurities and rows and weights):
         return -1
-    tree.n_features = plan.n_features
-    tree.width = plan.width
+    tree.n_features = config.n_features
+    tree.width = config.width
     cdef Payload* inner_values = NULL
-    if plan.directions or plan.criterion == ABSOLUTE_ERROR:
+    if config.monotonic_cst or grower.criterion.stores_inner_values:
         inner_values = <Payload*>extend(&tree.arrays[<int>INNER_VALUES], n_nodes, sizeof(Payload))
         if inner_values == NULL:
             return -1
 
     # Pure leaves share these entries, one for each class.
     grower.entry_slots.size = grower.entry_values.size = 0
-    for i in range(plan.width if plan.labels and plan.n_outputs == 1 and plan.width > 1 else 0):
+    for i in range(config.width if config.labels and config.n_outputs == 1 and config.width > 1 else 0):
         if add_entry(grower, i, 1):
             return -1
 
     for i in range(n_nodes):
-        prefetch_values(plan.matrix, &drafts[min(i + LOOK_AHEAD, n_nodes - 1)])
-        impurities[i] = drafts[i].impurity * plan.impurity_unit
+        prefetch_values(config.matrix, &nodes[min(i + LOOK_AHEAD, n_nodes - 1)])
+        impurities[i] = nodes[i].impurity * config.impurity_unit
         if keep_watch(grower, 16):
             return -1
-        if inner_values and write_values(grower, &drafts[i], &inner_values[i]):
+        if inner_values and write_values(grower, &nodes[i], &inner_values[i]):
             return -1
-        if drafts[i].child:
-            nodes[i].child = drafts[i].child - i
-            if write_test(grower, &drafts[i], &nodes[i], tree):
+        if nodes[i].child:
+            records[i].child = nodes[i].child - i
+            if write_test(grower, &nodes[i], &records[i], tree):
                 return -1
             continue
-        nodes[i].child = nodes[i].test = 0
-        rows[leaf] = drafts[i].run.stop - drafts[i].run.start
-        weights[leaf] = drafts[i].weight * plan.weight_unit
+        records[i].child = records[i].test = 0
+        rows[leaf] = nodes[i].segment.stop - nodes[i].segment.start
+        weights[leaf] = nodes[i].weight * config.weight_unit
         leaf += 1
         if inner_values:
-            nodes[i].payload = inner_values[i]
-        elif write_values(grower, &drafts[i], &nodes[i].payload):
+            records[i].payload = inner_values[i]
+        elif write_values(grower, &nodes[i], &records[i].payload):
             return -1
     cdef Py_ssize_t n_entries = grower.entry_slots.size
     if append(&tree.arrays[<int>SLOTS], grower.entry_slots.data, n_entries, sizeof(uint32_t)):

@@ -8,21 +8,21 @@ from libc.stdint cimport uint32_t, uint64_t
 from libc.stdlib cimport calloc, free
 from libc.string cimport memset
 
+from fastforest._engine.data.ranks cimport RankedTable
+from fastforest._engine.data.types cimport read_rank
 from fastforest._engine.grow.builder cimport build_tree
-from fastforest._engine.grow.growth cimport Grower, Ordering
+from fastforest._engine.grow.configure cimport ConfigOwner, explain_failure
+from fastforest._engine.grow.growth cimport Ordering, TreeGrower
+from fastforest._engine.grow.scratch cimport close_grower, open_grower
 from fastforest._engine.level_tests cimport UNSEEN
 from fastforest._engine.nodes cimport TreeData, free_tree
 from fastforest._engine.parallel cimport Watcher, count_finished, count_threads
-from fastforest._engine.grow.planner cimport Planner, explain_failure
-from fastforest._engine.data.ranks cimport RankedTable
-from fastforest._engine.grow.scratch cimport close_grower, open_grower
-from fastforest._engine.data.specs import Bags
 from fastforest._engine.tree cimport adopt_tree
-from fastforest._engine.data.gather cimport read_rank
+from fastforest._engine.data.specs import Bags
 
 
 cdef struct Job:
-    Grower* growers
+    TreeGrower* growers
     const uint64_t* seeds
     TreeData* trees
     const int* pools
@@ -32,8 +32,8 @@ cdef struct Job:
 cdef int grow_one(void* context, int index, int thread) noexcept nogil:
     cdef Job* job = <Job*>context
     # A copy on the thread's own stack shares no cache line with another thread's.
-    cdef Grower grower = job.growers[thread]
-    cdef const int* pool = job.pools + <size_t>index * grower.plan.pool_size if job.pools else NULL
+    cdef TreeGrower grower = job.growers[thread]
+    cdef const int* pool = job.pools + <size_t>index * grower.config.pool_size if job.pools else NULL
     cdef int status = 0 if grower.blocks.size else open_grower(&grower)
     if status == 0:
         status = build_tree(&grower, job.seeds[index], job.seeds[index], pool, job.alone, &job.trees[index])
@@ -48,34 +48,35 @@ def place_levels(RankedTable table, target, rules, uint64_t seed):
 
     Return a dict by column: each row's place, or NaN, and each level's place, or UNSEEN.
     """
-    cdef Planner planner = Planner(table, target, replace(rules, max_depth=0), Bags(), table.n_columns)
-    if planner.plan.has_many_levels == NULL:
+    cdef ConfigOwner owner = ConfigOwner(table, target, replace(rules, max_depth=0), Bags(), table.n_columns)
+    if owner.config.has_many_levels == NULL:
         return {}
     cdef Watcher watcher = Watcher()
-    cdef Grower grower
+    cdef TreeGrower grower
     cdef TreeData root
-    memset(&grower, 0, sizeof(Grower))
+    memset(&grower, 0, sizeof(TreeGrower))
     memset(&root, 0, sizeof(TreeData))
-    grower.plan, grower.watch, grower.n_spaces = &planner.plan, &watcher.watch, 1
+    grower.config, grower.watch, grower.n_spaces = &owner.config, &watcher.watch, 1
+    grower.criterion = owner.criterion
     cdef Job job = Job(growers=&grower, seeds=&seed, trees=&root, pools=NULL, alone=False)
     try:
         watcher.run(grow_one, &job, 1, 1)
         return {
             feature: read_places(&grower, feature)
             for feature in range(table.n_columns)
-            if planner.plan.has_many_levels[feature]
+            if owner.config.has_many_levels[feature]
         }
     finally:
         close_grower(&grower)
         free_tree(&root)
 
 
-cdef tuple read_places(const Grower* grower, int feature):
+cdef tuple read_places(const TreeGrower* grower, int feature):
     cdef const Ordering* ordering = &grower.orderings[feature]
-    cdef double[::1] of_rows = np.full(grower.plan.matrix.n_rows, np.nan)
-    cdef uint32_t[::1] of_levels = np.full(grower.plan.columns[feature].n_levels, UNSEEN, np.uint32)
+    cdef double[::1] of_rows = np.full(grower.config.matrix.n_rows, np.nan)
+    cdef uint32_t[::1] of_levels = np.full(grower.config.columns[feature].n_levels, UNSEEN, np.uint32)
     cdef Py_ssize_t i, place
-    for i in range(grower.plan.bag.n_eligible):
+    for i in range(grower.config.bag.n_eligible):
         place = read_rank(ordering.column.ranks, ordering.column.rank_bytes, grower.rows[i])
         if place < ordering.column.n_values:
             of_rows[grower.rows[i]] = place
@@ -95,7 +96,7 @@ def grow_trees(
     if pools is not None:
         if pools.shape[0] != seeds.shape[0] or not 0 <= np.min(pools) <= np.max(pools) < table.n_columns:
             raise ValueError("Each tree needs a pool of the table's columns.")
-    cdef Planner planner = Planner(
+    cdef ConfigOwner owner = ConfigOwner(
         table, target, rules, bags, table.n_columns if pools is None else pools.shape[1]
     )
     cdef Watcher watcher = Watcher(progress)
@@ -103,7 +104,7 @@ def grow_trees(
     if n_trees == 0:
         return []
     cdef Job job = Job(
-        growers=<Grower*>calloc(n_growers, sizeof(Grower)),
+        growers=<TreeGrower*>calloc(n_growers, sizeof(TreeGrower)),
         seeds=&seeds[0],
         trees=<TreeData*>calloc(n_trees, sizeof(TreeData)),
         pools=NULL,
@@ -115,10 +116,11 @@ def grow_trees(
         if job.growers == NULL or job.trees == NULL:
             raise MemoryError
         for i in range(n_growers):
-            job.growers[i].plan = &planner.plan
+            job.growers[i].config = &owner.config
+            job.growers[i].criterion = owner.criterion
             job.growers[i].watch = &watcher.watch
             job.growers[i].thread = i
-            job.growers[i].n_spaces = count_threads(n_threads, planner.plan.max_features) if job.alone else 1
+            job.growers[i].n_spaces = count_threads(n_threads, owner.config.max_features) if job.alone else 1
         watcher.run(grow_one, &job, n_trees, n_growers)
         return [adopt_tree(&job.trees[i]) for i in range(n_trees)]
     except MemoryError:

@@ -1,14 +1,14 @@
 # cython: boundscheck=False, wraparound=False, cdivision=True
-"""The state of growth: what all threads share, and what each keeps for the tree in hand."""
+"""The state of growth: what each thread keeps for the tree in hand."""
 
-from libc.math cimport INFINITY, isnan
-from libc.stdint cimport int8_t, int32_t, uint8_t, uint32_t, uint64_t
+from libc.math cimport INFINITY, NAN, isnan
+from libc.stdint cimport uint32_t, uint64_t
 
-from fastforest._engine.data.bags cimport BagRule
-from fastforest._engine.data.matrix cimport Matrix
+from fastforest._engine.criteria.criterion cimport Criterion, NodeScratch
+from fastforest._engine.data.config cimport Config
+from fastforest._engine.data.types cimport Bin, Column, LabelCount, Moment, NodeStats, Row, Workspace
 from fastforest._engine.nodes cimport Array, Payload
 from fastforest._engine.parallel cimport Watch, should_stop
-from fastforest._engine.data.types cimport Bin, Column, Moment, Row, Summary, Vote, Workspace
 
 
 cdef enum:
@@ -20,86 +20,19 @@ cdef enum:
     MAX_MULTIWAY_NODES = 1 << 25
     # Listed levels and leaf values are found by 32-bit offsets.
     MAX_ENTRIES = 1 << 30
-    N_TIERS = 2
     # A row's place among many levels comes from its level's rows in the other folds.
     N_FOLDS = 5
 
 
-cdef enum Algorithm:
-    CART
-    ID3
-    C45
-
-
-cdef enum Criterion:
-    GINI
-    INFORMATION
-    SQUARED_ERROR
-    POISSON_DEVIANCE
-    ABSOLUTE_ERROR
-    GRADIENTS
-
-
-cdef struct Plan:
-    const Matrix* matrix
-    const Column* columns
-    int n_features
-    int most_levels  # that any category has in this table; 0 if there is no category
-    bint has_sparse
-    BagRule bag
-    int excerpt_rows[N_TIERS]  # the most in a small excerpt and in a large one; 0 if the table needs none
-
-    Criterion criterion
-    const int32_t* labels  # one of these two is NULL
-    const double* targets
-    double target_unit  # a target of 1 here is this in the user's terms
-    double impurity_unit
-    const uint32_t* target_ranks  # for absolute error
-    int n_outputs
-    int width
-    const int32_t* first_slots  # of each output's classes, and then the width
-    const double* weights  # NULL if all are equal
-    double weight_unit  # a weight of 1 here is this in the user's terms
-    bint balance_classes
-
-    Algorithm algorithm
-    int pool_size  # the features that a tree may use
-    int max_features
-    bint shuffle_features
-    bint random_thresholds
-    int max_depth
-    int max_leaves  # 0 for no limit
-    int min_split_rows
-    int min_leaf_rows
-    double min_leaf_share
-    double min_decrease
-    double ccp_alpha
-    bint order_levels_once
-    const uint8_t* has_many_levels  # by feature; NULL if none has
-    bint other_columns_tie  # so that without those, even a full tree would have large leaves
-    const double* earlier_gains  # by feature, per unit of weight: what boosting has fitted so far. Or NULL
-    const int8_t* directions  # of monotonic constraints, or NULL
-
-    const Moment* gradients  # each row's weighted Hessian and residual, for that criterion alone
-    double gradient_scale  # a typical row's share of a score
-    double ridge
-    double min_hessian
-
-    double min_branch_weight
-    double min_value_gap
-    double confidence  # 0 for no pruning
-    double confidence_z
-
-
-# A run of the tree's rows. Those of a node lie within those of its ancestors.
-cdef struct Run:
+# A range of the tree's rows. Those of a node lie within those of its ancestors.
+cdef struct Segment:
     int start
     int stop
 
 
 # A node, while its tree grows.
-cdef struct Draft:
-    Run run
+cdef struct BuildNode:
+    Segment segment
     uint32_t child  # the index of the first; 0 in a leaf
     uint32_t test
     Row lower_row  # the rows whose values the threshold lies between
@@ -115,23 +48,12 @@ cdef struct Draft:
 
 
 # A node that has yet to be split.
-cdef struct Bud:
-    uint32_t draft
+cdef struct OpenNode:
+    uint32_t index  # of its BuildNode
     int depth
     int n_left
     bint below_many_levels  # it or an ancestor tests such a column
     double gain  # the fall in impurity, times the weight
-
-
-# A summary for the splitter, and what only the grower needs.
-cdef struct Survey:
-    Summary summary
-    const Bin* histogram
-    bint is_pure
-    double impurity
-    double value
-    double score  # with no split
-    double gain_per_score
 
 
 cdef struct Level:
@@ -172,7 +94,7 @@ cdef struct Ordering:
     int n_codes
     double* scores  # by place, for many levels
     bint has_clear_means  # many levels differ plainly in their means, which this order then has
-    Run too_thin_in  # where many levels have too few rows each to be ordered at a node
+    Segment too_thin_in  # where many levels have too few rows each to be ordered at a node
     int* places  # by rank; for ID3 and C4.5, which need no ranks
 
 
@@ -192,23 +114,24 @@ cdef struct LevelSpace:
 
 
 # The rows of one subtree, copied together.
-cdef struct Excerpt:
-    Plan plan
+cdef struct SubtreeCache:
+    Config config
     Column* columns
     Ordering* orderings
     uint32_t* ranks
-    void* answers  # labels or targets
+    void* targets  # labels or targets
     double* weights
     Row* rows  # their numbers in the whole table
-    Run run
-    Py_ssize_t first_draft
-    Py_ssize_t buds_outside
-    const Plan* whole_plan  # NULL while the excerpt is not in use
+    Segment segment
+    Py_ssize_t first_node
+    Py_ssize_t open_nodes_outside
+    const Config* whole_config  # NULL while the cache is not in use
     Ordering* whole_orderings
 
 
-cdef struct Grower:
-    const Plan* plan
+cdef struct TreeGrower:
+    const Config* config
+    const Criterion* criterion
     Watch* watch
     int thread
     bint too_large  # why growth failed, if not for want of memory
@@ -220,10 +143,9 @@ cdef struct Grower:
 
     uint64_t stream
     Row* rows
-    Vote* votes  # or, without `counts_votes`, each row's number of draws
-    bint counts_votes
+    LabelCount* label_counts  # or, without `packs_labels`, each row's number of draws
     double total_weight
-    double* class_factors  # by slot
+    NodeScratch scratch
 
     int* features
     bint has_tree_orders
@@ -231,25 +153,11 @@ cdef struct Grower:
     int* standing_features  # searched at every node: one order of many levels stands for a column per class
     int n_standing
     bint has_fixed_columns  # every feature has dense ranks for the whole tree, and all its cuts are tried
-    Run* constant_in  # by feature
+    Segment* constant_in  # by feature
     Ordering* orderings  # by feature; those ordered for the whole tree have codes
     uint32_t* places  # of each row in `rows`, for sparse columns
-    Excerpt* excerpts  # the smallest first
-    int n_excerpts
-
-    # The node in hand. Its classes are numbered as they are met.
-    Vote* node_votes
-    Moment* moments
-    double* row_weights
-    uint32_t* row_slots
-    double* row_amounts
-    uint32_t* slot_numbers  # by slot
-    uint32_t* slot_counts  # by slot; all zero between nodes
-    uint32_t* present_slots  # by number
-    uint32_t* class_counts  # by number
-    double* slot_totals  # by number
-    double* slot_values  # each output's mean or median
-    double* ordered_targets
+    SubtreeCache* caches  # the smallest first
+    int n_caches
 
     # Histograms of gradients.
     int* first_bins  # by feature; -1 if it has none
@@ -258,17 +166,12 @@ cdef struct Grower:
     Py_ssize_t n_bins
     Py_ssize_t n_histograms
 
-    Array drafts
-    Array buds
+    Array nodes
+    Array open_nodes
     Array splits
     Array entry_slots
     Array entry_values
     Array level_sets
-
-
-# Scores this close are tied, relative to a node's weight or squared error.
-cdef inline double tie_margin(double scale) noexcept nogil:
-    return 1e-12 * scale
 
 
 cdef inline double threshold_between(double lower, double upper) noexcept nogil:
@@ -278,20 +181,20 @@ cdef inline double threshold_between(double lower, double upper) noexcept nogil:
     return middle if lower <= middle < upper else lower
 
 
-cdef inline bint lies_in(Run run, Run outer) noexcept nogil:
-    return (outer.start <= run.start) & (run.stop <= outer.stop)
+cdef inline bint lies_in(Segment segment, Segment outer) noexcept nogil:
+    return (outer.start <= segment.start) & (segment.stop <= outer.stop)
 
 
-cdef inline Draft* drafts_of(const Grower* grower) noexcept nogil:
-    return <Draft*>grower.drafts.data
+cdef inline BuildNode* nodes_of(const TreeGrower* grower) noexcept nogil:
+    return <BuildNode*>grower.nodes.data
 
 
-cdef inline int check_size(Grower* grower, Py_ssize_t size, Py_ssize_t limit) noexcept nogil:
+cdef inline int check_size(TreeGrower* grower, Py_ssize_t size, Py_ssize_t limit) noexcept nogil:
     grower.too_large |= size > limit
     return -grower.too_large
 
 
-cdef inline int keep_watch(Grower* grower, Py_ssize_t rows_of_work) noexcept nogil:
+cdef inline int keep_watch(TreeGrower* grower, Py_ssize_t rows_of_work) noexcept nogil:
     """Return -1 if growth must stop."""
     grower.unwatched_rows += rows_of_work
     if grower.unwatched_rows < WATCHED_ROWS:
@@ -300,33 +203,32 @@ cdef inline int keep_watch(Grower* grower, Py_ssize_t rows_of_work) noexcept nog
     return -should_stop(grower.watch, grower.thread)
 
 
-cdef inline bint has_two_gini_classes(const Plan* plan) noexcept nogil:
-    return plan.criterion == GINI and plan.n_outputs == 1 and plan.width == 2
+cdef inline uint32_t draws_of(const TreeGrower* grower, Py_ssize_t place) noexcept nogil:
+    return grower.label_counts[place] & 0xFFFF if grower.scratch.packs_labels else grower.label_counts[place]
 
 
-cdef inline uint32_t slot_of(const Plan* plan, Row row, int output) noexcept nogil:
-    return plan.first_slots[output] + plan.labels[<Py_ssize_t>row * plan.n_outputs + output]
+cdef inline void compute_stats(
+    TreeGrower* grower, const BuildNode* node, bint to_search, NodeStats* stats
+) noexcept nogil:
+    """Have the criterion describe a node. Without `to_search`, that may be unfit for the splitter."""
+    stats.n_rows = node.segment.stop - node.segment.start
+    stats.rows = grower.rows + node.segment.start
+    stats.n_outputs = grower.config.n_outputs
+    stats.histogram = node.histogram
+    stats.to_search = to_search
+    stats.ridge = stats.min_gap = stats.hidden_rows = stats.impurity = stats.score = 0
+    stats.is_pure = stats.may_skip_cuts = True
+    stats.gain_per_score = 1
+    stats.value = NAN
+    stats.watch = NULL
+    grower.criterion.node_stats(&grower.scratch, grower.label_counts + node.segment.start, stats)
 
 
-cdef inline uint32_t draws_of(const Grower* grower, Py_ssize_t place) noexcept nogil:
-    return grower.votes[place] & 0xFFFF if grower.counts_votes else grower.votes[place]
-
-
-cdef inline double weight_of(const Grower* grower, Row row, uint32_t draws) noexcept nogil:
-    cdef const Plan* plan = grower.plan
-    cdef double weight = draws * plan.weights[row] if plan.weights else draws
-    cdef int output
-    if plan.balance_classes:
-        for output in range(plan.n_outputs):
-            weight *= grower.class_factors[slot_of(plan, row, output)]
-    return weight
-
-
-cdef inline void use_slots(Grower* grower, Survey* survey) noexcept nogil:
-    survey.summary.weights = grower.row_weights
-    survey.summary.slots = grower.row_slots
-    survey.summary.amounts = grower.row_amounts
-    survey.summary.slot_totals = grower.slot_totals
-    survey.summary.means = grower.slot_values
-    survey.summary.ordered_targets = grower.ordered_targets
-    survey.gain_per_score = 1.0 / grower.plan.n_outputs
+cdef inline double constrained_value(const TreeGrower* grower, const NodeStats* stats) noexcept nogil:
+    """What monotonic constraints are about: the mean or median, or the second class's share."""
+    if grower.config.labels == NULL:
+        return stats.value
+    cdef double share = grower.scratch.slot_totals[0] / stats.total.weight
+    if stats.is_pure:
+        return grower.scratch.present_slots[0]
+    return share if grower.scratch.present_slots[0] else 1 - share

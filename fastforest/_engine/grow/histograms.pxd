@@ -7,9 +7,9 @@ They cover the features whose ranks fit a byte. The others are searched from the
 from libc.stdint cimport uint8_t
 from libc.stdlib cimport calloc, free
 
-from fastforest._engine.grow.growth cimport SHARED_WORK, Draft, Grower, Run
-from fastforest._engine.parallel cimport run_tasks
 from fastforest._engine.data.types cimport Bin, Column, Moment, Row
+from fastforest._engine.grow.growth cimport SHARED_WORK, BuildNode, Segment, TreeGrower
+from fastforest._engine.parallel cimport run_tasks
 
 
 cdef enum:
@@ -26,43 +26,49 @@ cdef extern from "fill.h" nogil:
 
 
 cdef struct Filling:
-    const Grower* grower
-    Run run
+    const TreeGrower* grower
+    Segment segment
     Bin* bins
     int n_groups
 
 
-cdef inline const Column* fixed_column(const Grower* grower, int feature) noexcept nogil:
+cdef inline const Column* fixed_column(const TreeGrower* grower, int feature) noexcept nogil:
     """The ranks that the feature has throughout the tree, or NULL."""
-    if not grower.plan.columns[feature].n_levels:
-        return &grower.plan.columns[feature]
+    if not grower.config.columns[feature].n_levels:
+        return &grower.config.columns[feature]
     return &grower.orderings[feature].column if grower.orderings[feature].codes else NULL
 
 
-cdef inline void lay_out_histograms(Grower* grower) noexcept nogil:
+cdef inline void lay_out_histograms(TreeGrower* grower) noexcept nogil:
     cdef const Column* column
     cdef int feature
     grower.n_bins = grower.n_binned = 0
-    for feature in range(grower.plan.n_features):
+    for feature in range(grower.config.n_features):
         column = fixed_column(grower, feature)
         grower.first_bins[feature] = -1
-        if column and column.rank_bytes == 1 and not column.is_sparse and not grower.plan.random_thresholds:
+        if column and column.rank_bytes == 1 and not column.is_sparse and not grower.config.random_thresholds:
             grower.first_bins[feature] = grower.n_bins
             grower.binned_features[grower.n_binned] = feature
             grower.n_bins += column.n_values + 1
             grower.n_binned += 1
+            if grower.n_binned == 1:
+                grower.scratch.n_first_bins = grower.n_bins
+    grower.scratch.all_binned = grower.n_binned == grower.config.n_features
 
 
 cdef inline void fill_features(const Filling* filling, int first, int n_features) noexcept nogil:
-    cdef const Grower* grower = filling.grower
+    cdef const TreeGrower* grower = filling.grower
     cdef const uint8_t* ranks[MAX_FILLED]
     cdef Bin* bins[MAX_FILLED]
-    cdef Run run = filling.run
+    cdef Segment segment = filling.segment
     cdef int f
     for f in range(n_features):
         ranks[f] = <uint8_t*>fixed_column(grower, grower.binned_features[first + f]).ranks
         bins[f] = filling.bins + grower.first_bins[grower.binned_features[first + f]]
-    fill(ranks, bins, n_features, grower.plan.gradients, grower.rows + run.start, run.stop - run.start)
+    fill(
+        ranks, bins, n_features, grower.config.gradients, grower.rows + segment.start,
+        segment.stop - segment.start
+    )
 
 
 cdef inline int fill_group(void* context, int index, int _thread) noexcept nogil:
@@ -73,34 +79,36 @@ cdef inline int fill_group(void* context, int index, int _thread) noexcept nogil
     return 0
 
 
-cdef inline int give_histogram(Grower* grower, Draft* draft) noexcept nogil:
+cdef inline int give_histogram(TreeGrower* grower, BuildNode* node) noexcept nogil:
     """Fill a histogram for the node, if there is room. Return -1 to stop."""
     if grower.n_bins == 0 or (grower.n_histograms + 1) * grower.n_bins * sizeof(Bin) > HISTOGRAM_BYTES:
         return 0
-    draft.histogram = <Bin*>calloc(grower.n_bins, sizeof(Bin))
-    if draft.histogram == NULL:
+    node.histogram = <Bin*>calloc(grower.n_bins, sizeof(Bin))
+    if node.histogram == NULL:
         return -1
     grower.n_histograms += 1
-    cdef Py_ssize_t work = <Py_ssize_t>(draft.run.stop - draft.run.start) * grower.n_binned
+    cdef Py_ssize_t work = <Py_ssize_t>(node.segment.stop - node.segment.start) * grower.n_binned
     cdef int n_threads = min(grower.n_spaces, grower.n_binned) if 2 * work >= SHARED_WORK else 1
     cdef int n_groups = n_threads * ((grower.n_binned - 1) // (n_threads * MAX_FILLED) + 1)
-    cdef Filling filling = Filling(grower=grower, run=draft.run, bins=draft.histogram, n_groups=n_groups)
+    cdef Filling filling = Filling(
+        grower=grower, segment=node.segment, bins=node.histogram, n_groups=n_groups
+    )
     return run_tasks(grower.watch, fill_group, &filling, n_groups, n_threads)
 
 
-cdef inline void drop_histogram(Grower* grower, Draft* draft) noexcept nogil:
-    grower.n_histograms -= draft.histogram != NULL
-    free(draft.histogram)
-    draft.histogram = NULL
+cdef inline void drop_histogram(TreeGrower* grower, BuildNode* node) noexcept nogil:
+    grower.n_histograms -= node.histogram != NULL
+    free(node.histogram)
+    node.histogram = NULL
 
 
-cdef inline int pass_on_histogram(Grower* grower, Draft* parent, Draft* children) noexcept nogil:
-    cdef int left_rows = children[0].run.stop - children[0].run.start
-    cdef int right_rows = children[1].run.stop - children[1].run.start
-    cdef Draft* smaller = children + (left_rows > right_rows)
-    cdef Draft* larger = children + (left_rows <= right_rows)
+cdef inline int pass_on_histogram(TreeGrower* grower, BuildNode* parent, BuildNode* children) noexcept nogil:
+    cdef int left_rows = children[0].segment.stop - children[0].segment.start
+    cdef int right_rows = children[1].segment.stop - children[1].segment.start
+    cdef BuildNode* smaller = children + (left_rows > right_rows)
+    cdef BuildNode* larger = children + (left_rows <= right_rows)
     cdef Py_ssize_t i
-    if max(left_rows, right_rows) >= max(<int>MIN_HISTOGRAM_ROWS, grower.plan.min_split_rows):
+    if max(left_rows, right_rows) >= max(<int>MIN_HISTOGRAM_ROWS, grower.config.min_split_rows):
         if give_histogram(grower, smaller):
             return -1
     if smaller.histogram == NULL:

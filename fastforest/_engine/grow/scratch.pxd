@@ -7,182 +7,199 @@ Large blocks take no room until they are written, so a criterion pays only for t
 from libc.stdint cimport uint32_t
 from libc.stdlib cimport calloc, free, malloc
 
+from fastforest._engine.criteria.criterion cimport NodeScratch
+from fastforest._engine.data.config cimport CART, N_TIERS, Config
+from fastforest._engine.data.types cimport (
+    CELL_BYTES, MAX_BINS, PADDING, Bins, Column, Cuts, FeatureLanes, Item, Key, LabelCount, Moment, Row,
+    Workspace
+)
 from fastforest._engine.grow.growth cimport (
-    ABSOLUTE_ERROR, CART, N_FOLDS, N_TIERS, SQUARED_ERROR, Cell, Excerpt, Grower, Level, LevelFolds,
-    LevelSpace, LevelStats, Ordering, Plan, Run, has_two_gini_classes
+    N_FOLDS, Cell, Level, LevelFolds, LevelSpace, LevelStats, Ordering, Segment, SubtreeCache, TreeGrower
 )
 from fastforest._engine.nodes cimport Array, append
-from fastforest._engine.data.types cimport (
-    CELL_BYTES, MAX_BINS, PADDING, Abreast, Bins, Column, Cuts, Item, Key, Moment, Row, Vote, Workspace
-)
 
 
-cdef struct Supply:
+cdef struct Arena:
     Array* blocks
     bint failed
 
 
-cdef inline void* take(Supply* supply, size_t count, size_t item_bytes) noexcept nogil:
-    return own(supply, calloc(count + PADDING, item_bytes))
+cdef inline void* take(Arena* arena, size_t count, size_t item_bytes) noexcept nogil:
+    return own(arena, calloc(count + PADDING, item_bytes))
 
 
-cdef inline void* take_dirty(Supply* supply, size_t count, size_t item_bytes) noexcept nogil:
+cdef inline void* take_dirty(Arena* arena, size_t count, size_t item_bytes) noexcept nogil:
     """For a block that may go unused: zeroing recycled memory would make it take room."""
-    return own(supply, malloc((count + PADDING) * item_bytes))
+    return own(arena, malloc((count + PADDING) * item_bytes))
 
 
-cdef inline void* own(Supply* supply, void* block) noexcept nogil:
-    if block == NULL or append(supply.blocks, &block, 1, sizeof(block)):
+cdef inline void* own(Arena* arena, void* block) noexcept nogil:
+    if block == NULL or append(arena.blocks, &block, 1, sizeof(block)):
         free(block)
-        supply.failed = True
+        arena.failed = True
         return NULL
     return block
 
 
-cdef inline void open_workspace(Supply* supply, const Plan* plan, Workspace* space) noexcept nogil:
-    cdef size_t n_rows = plan.bag.n_eligible
-    cdef size_t n_small = n_rows if plan.has_sparse or plan.algorithm != CART else 0
-    space.keys = <Key*>take(supply, n_rows, sizeof(Key))
-    space.kept_keys = <Key*>take(supply, n_rows, sizeof(Key))
-    space.items = <Item*>take_dirty(supply, n_rows, sizeof(Item))
-    space.spare_items = <Item*>take_dirty(supply, n_rows, sizeof(Item))
-    space.cells = take_dirty(supply, CELL_BYTES, 1)
-    space.cell_rows = <uint32_t*>take(supply, MAX_BINS if plan.min_leaf_rows > 1 else 0, sizeof(uint32_t))
-    space.slot_sums = <double*>take(supply, 2 * plan.width, sizeof(double))
-    space.cuts = <Cuts*>take(supply, sizeof(Cuts), 1)
-    space.bins = <Bins*>take(supply, sizeof(Bins), 1)
-    space.abreast = <Abreast*>take(supply, sizeof(Abreast), 1)
-    space.right_values = <double*>take(supply, n_rows if plan.directions else 0, sizeof(double))
-    space.small_weights = <double*>take(supply, n_small, sizeof(double))
-    space.small_slots = <uint32_t*>take(supply, n_small * plan.n_outputs, sizeof(uint32_t))
-    space.small_amounts = <double*>take(supply, n_small * plan.n_outputs, sizeof(double))
-    if plan.criterion == ABSOLUTE_ERROR:
-        space.median_trees = <Moment*>take(supply, n_rows * plan.n_outputs, sizeof(Moment))
+cdef inline void open_workspace(Arena* arena, const TreeGrower* grower, int index) noexcept nogil:
+    cdef const Config* config = grower.config
+    cdef Workspace* space = &grower.spaces[index]
+    cdef size_t n_rows = config.bag.n_eligible
+    cdef size_t n_small = n_rows if config.has_sparse or config.algorithm != CART else 0
+    space.keys = <Key*>take(arena, n_rows, sizeof(Key))
+    space.kept_keys = <Key*>take(arena, n_rows, sizeof(Key))
+    space.items = <Item*>take_dirty(arena, n_rows, sizeof(Item))
+    space.spare_items = <Item*>take_dirty(arena, n_rows, sizeof(Item))
+    space.cells = take_dirty(arena, CELL_BYTES, 1)
+    space.cell_rows = <uint32_t*>take(arena, MAX_BINS if config.min_leaf_rows > 1 else 0, sizeof(uint32_t))
+    space.slot_sums = <double*>take(arena, 2 * config.width, sizeof(double))
+    space.cuts = <Cuts*>take(arena, sizeof(Cuts), 1)
+    space.bins = <Bins*>take(arena, sizeof(Bins), 1)
+    space.lanes = <FeatureLanes*>take(arena, sizeof(FeatureLanes), 1)
+    space.right_values = <double*>take(arena, n_rows if config.monotonic_cst else 0, sizeof(double))
+    space.small_weights = <double*>take(arena, n_small, sizeof(double))
+    space.small_slots = <uint32_t*>take(arena, n_small * config.n_outputs, sizeof(uint32_t))
+    space.small_amounts = <double*>take(arena, n_small * config.n_outputs, sizeof(double))
+    space.thread = grower.thread + index
+    space.sweep, space.child_bytes = grower.criterion.sweep, grower.criterion.child_bytes
+    space.child_memory = take(arena, n_rows * config.n_outputs * space.child_bytes, 1)
+
+
+cdef inline void open_node_scratch(Arena* arena, TreeGrower* grower) noexcept nogil:
+    cdef const Config* config = grower.config
+    cdef NodeScratch* scratch = &grower.scratch
+    cdef size_t n_rows = config.bag.n_eligible
+    cdef bint is_one_number = config.n_outputs == 1 and config.width == (2 if config.labels else 1)
+    cdef bint only_moments = grower.criterion.has_moments and is_one_number
+    cdef size_t n_entries = 0 if only_moments else n_rows * config.n_outputs
+    scratch.config, scratch.thread = config, grower.thread
+    scratch.items, scratch.spare_items = grower.spaces.items, grower.spaces.spare_items
+    scratch.class_factors = <double*>take(arena, config.width, sizeof(double))
+    scratch.node_label_counts = <LabelCount*>take_dirty(arena, n_rows, sizeof(LabelCount))
+    scratch.moments = <Moment*>take_dirty(arena, n_rows, sizeof(Moment))
+    scratch.row_weights = <double*>take(arena, 0 if only_moments else n_rows, sizeof(double))
+    scratch.row_slots = <uint32_t*>take(arena, n_entries, sizeof(uint32_t))
+    scratch.row_amounts = <double*>take(arena, n_entries, sizeof(double))
+    scratch.slot_numbers = <uint32_t*>take(arena, config.width, sizeof(uint32_t))
+    scratch.slot_counts = <uint32_t*>take(arena, config.width, sizeof(uint32_t))
+    scratch.present_slots = <uint32_t*>take(arena, config.width, sizeof(uint32_t))
+    scratch.class_counts = <uint32_t*>take(arena, config.width, sizeof(uint32_t))
+    scratch.slot_totals = <double*>take(arena, config.width, sizeof(double))
+    scratch.slot_values = <double*>take(arena, config.width, sizeof(double))
+    scratch.own = take(arena, n_entries * grower.criterion.node_bytes, 1)
 
 
 cdef inline void open_ordering(
-    Supply* supply, const Plan* plan, size_t n_levels, size_t rank_bytes, Ordering* ordering
+    Arena* arena, const Config* config, size_t n_levels, size_t rank_bytes, Ordering* ordering
 ) noexcept nogil:
-    ordering.column.ranks = take(supply, plan.matrix.n_rows, rank_bytes)
+    ordering.column.ranks = take(arena, config.matrix.n_rows, rank_bytes)
     ordering.column.rank_bytes = rank_bytes
-    ordering.codes = <uint32_t*>take(supply, n_levels, sizeof(uint32_t))
-    ordering.code_places = <int*>take(supply, n_levels, sizeof(int))
-    ordering.scores = <double*>take(supply, n_levels + 1, sizeof(double))
+    ordering.codes = <uint32_t*>take(arena, n_levels, sizeof(uint32_t))
+    ordering.code_places = <int*>take(arena, n_levels, sizeof(int))
+    ordering.scores = <double*>take(arena, n_levels + 1, sizeof(double))
 
 
-cdef inline void open_level_space(Supply* supply, const Plan* plan, LevelSpace* space) noexcept nogil:
-    space.numbers = <int*>take(supply, plan.most_levels + 1, sizeof(int))
-    space.places = <int*>take(supply, plan.most_levels + 1, sizeof(int))
-    space.row_levels = <int*>take(supply, plan.bag.n_eligible, sizeof(int))
-    space.levels = <Level*>take(supply, plan.most_levels, sizeof(Level))
-    space.cells = <Cell*>take(supply, plan.bag.n_eligible * plan.n_outputs, sizeof(Cell))
-    space.axis = <double*>take(supply, 2 * plan.width, sizeof(double))
-    open_ordering(supply, plan, plan.most_levels, sizeof(uint32_t), &space.ordering)
-    if plan.has_many_levels:
-        space.stats = <LevelStats*>take_dirty(supply, plan.most_levels + 1, sizeof(LevelStats))
-        space.folds = <LevelFolds*>take_dirty(supply, plan.most_levels + 1, sizeof(LevelFolds))
-        space.fold_places = <int*>take_dirty(supply, (plan.most_levels + 1) * N_FOLDS, sizeof(int))
-        space.residuals = <Moment*>take_dirty(supply, plan.bag.n_eligible, sizeof(Moment))
+cdef inline void open_level_space(Arena* arena, const Config* config, LevelSpace* space) noexcept nogil:
+    space.numbers = <int*>take(arena, config.most_levels + 1, sizeof(int))
+    space.places = <int*>take(arena, config.most_levels + 1, sizeof(int))
+    space.row_levels = <int*>take(arena, config.bag.n_eligible, sizeof(int))
+    space.levels = <Level*>take(arena, config.most_levels, sizeof(Level))
+    space.cells = <Cell*>take(arena, config.bag.n_eligible * config.n_outputs, sizeof(Cell))
+    space.axis = <double*>take(arena, 2 * config.width, sizeof(double))
+    open_ordering(arena, config, config.most_levels, sizeof(uint32_t), &space.ordering)
+    if config.has_many_levels:
+        space.stats = <LevelStats*>take_dirty(arena, config.most_levels + 1, sizeof(LevelStats))
+        space.folds = <LevelFolds*>take_dirty(arena, config.most_levels + 1, sizeof(LevelFolds))
+        space.fold_places = <int*>take_dirty(arena, (config.most_levels + 1) * N_FOLDS, sizeof(int))
+        space.residuals = <Moment*>take_dirty(arena, config.bag.n_eligible, sizeof(Moment))
 
 
-cdef inline bint may_take_excerpts(const Plan* plan) noexcept nogil:
+cdef inline bint may_cache_subtrees(const Config* config) noexcept nogil:
     """Only depth-first growth takes them, and only with two levels to come below a split."""
-    cdef bint goes_deep = plan.algorithm == CART and not plan.max_leaves and plan.max_depth > 2
-    return goes_deep and not (plan.gradients or plan.target_ranks or plan.has_many_levels and plan.bag.groups)
+    cdef bint goes_deep = config.algorithm == CART and not config.max_leaves and config.max_depth > 2
+    cdef bint reads_groups = config.has_many_levels != NULL and config.bag.groups != NULL
+    return goes_deep and not (config.gradients or config.target_ranks or reads_groups)
 
 
-cdef inline void open_excerpt(
-    Supply* supply, const Plan* plan, size_t n_rows, Excerpt* excerpt
+cdef inline void open_cache(
+    Arena* arena, const Config* config, size_t n_rows, SubtreeCache* cache
 ) noexcept nogil:
-    cdef size_t n_columns = plan.n_features * (2 if plan.has_many_levels else 1)
-    excerpt.columns = <Column*>take(supply, plan.n_features, sizeof(Column))
-    excerpt.orderings = <Ordering*>take(supply, plan.n_features, sizeof(Ordering))
-    excerpt.ranks = <uint32_t*>take_dirty(supply, n_rows * n_columns, sizeof(uint32_t))
-    excerpt.answers = take_dirty(supply, n_rows * plan.n_outputs, sizeof(double))
-    excerpt.weights = <double*>take_dirty(supply, n_rows, sizeof(double))
-    excerpt.rows = <Row*>take_dirty(supply, n_rows, sizeof(Row))
+    cdef size_t n_columns = config.n_features * (2 if config.has_many_levels else 1)
+    cache.columns = <Column*>take(arena, config.n_features, sizeof(Column))
+    cache.orderings = <Ordering*>take(arena, config.n_features, sizeof(Ordering))
+    cache.ranks = <uint32_t*>take_dirty(arena, n_rows * n_columns, sizeof(uint32_t))
+    cache.targets = take_dirty(arena, n_rows * config.n_outputs, sizeof(double))
+    cache.weights = <double*>take_dirty(arena, n_rows, sizeof(double))
+    cache.rows = <Row*>take_dirty(arena, n_rows, sizeof(Row))
 
 
-cdef inline bint is_ordered_once(const Plan* plan, int feature) noexcept nogil:
-    if plan.has_many_levels and plan.has_many_levels[feature]:
+cdef inline bint is_ordered_once(const Config* config, int feature) noexcept nogil:
+    if config.has_many_levels and config.has_many_levels[feature]:
         return True
     # Random subsets of a few levels are drawn afresh at each node.
-    return plan.columns[feature].n_levels and plan.order_levels_once and not plan.random_thresholds
+    return config.columns[feature].n_levels and config.order_levels_once and not config.random_thresholds
 
 
-cdef inline int open_grower(Grower* grower) noexcept nogil:
+cdef inline int open_grower(TreeGrower* grower) noexcept nogil:
     """Return -1 if memory ran out. The grower must be closed either way."""
-    cdef const Plan* plan = grower.plan
+    cdef const Config* config = grower.config
     cdef const Column* column
-    cdef Supply supply = Supply(blocks=&grower.blocks, failed=False)
-    cdef size_t n_rows = plan.bag.n_eligible
-    cdef bint only_moments = plan.criterion == SQUARED_ERROR and plan.width == 1 or has_two_gini_classes(plan)
-    cdef size_t n_entries = 0 if only_moments else n_rows * plan.n_outputs
-    cdef bint has_orders = plan.most_levels or plan.algorithm != CART
+    cdef Arena arena = Arena(blocks=&grower.blocks, failed=False)
+    cdef size_t n_rows = config.bag.n_eligible
+    cdef bint has_orders = config.most_levels or config.algorithm != CART
     cdef int i
-    grower.rows = <Row*>take(&supply, n_rows, sizeof(Row))
-    grower.votes = <Vote*>take(&supply, n_rows, sizeof(Vote))
-    grower.class_factors = <double*>take(&supply, plan.width, sizeof(double))
-    grower.features = <int*>take(&supply, plan.pool_size, sizeof(int))
-    grower.standing_features = <int*>take(&supply, plan.n_features if plan.most_levels else 0, sizeof(int))
-    grower.constant_in = <Run*>take(&supply, plan.n_features, sizeof(Run))
-    grower.places = <uint32_t*>take(&supply, plan.matrix.n_rows if plan.has_sparse else 0, sizeof(uint32_t))
-    grower.node_votes = <Vote*>take_dirty(&supply, n_rows, sizeof(Vote))
-    grower.moments = <Moment*>take_dirty(&supply, n_rows, sizeof(Moment))
-    grower.row_weights = <double*>take(&supply, 0 if only_moments else n_rows, sizeof(double))
-    grower.row_slots = <uint32_t*>take(&supply, n_entries, sizeof(uint32_t))
-    grower.row_amounts = <double*>take(&supply, n_entries, sizeof(double))
-    grower.slot_numbers = <uint32_t*>take(&supply, plan.width, sizeof(uint32_t))
-    grower.slot_counts = <uint32_t*>take(&supply, plan.width, sizeof(uint32_t))
-    grower.present_slots = <uint32_t*>take(&supply, plan.width, sizeof(uint32_t))
-    grower.class_counts = <uint32_t*>take(&supply, plan.width, sizeof(uint32_t))
-    grower.slot_totals = <double*>take(&supply, plan.width, sizeof(double))
-    grower.slot_values = <double*>take(&supply, plan.width, sizeof(double))
-    if plan.gradients:
-        grower.first_bins = <int*>take(&supply, plan.n_features, sizeof(int))
-        grower.binned_features = <int*>take(&supply, plan.n_features, sizeof(int))
-    if plan.criterion == ABSOLUTE_ERROR:
-        grower.ordered_targets = <double*>take(&supply, n_entries, sizeof(double))
-    grower.spaces = <Workspace*>take(&supply, grower.n_spaces, sizeof(Workspace))
-    grower.level_spaces = <LevelSpace*>take(&supply, grower.n_spaces, sizeof(LevelSpace))
-    grower.orderings = <Ordering*>take(&supply, plan.n_features if has_orders else 0, sizeof(Ordering))
-    grower.excerpts = <Excerpt*>take(&supply, N_TIERS, sizeof(Excerpt))
-    if supply.failed:
+    grower.rows = <Row*>take(&arena, n_rows, sizeof(Row))
+    grower.label_counts = <LabelCount*>take(&arena, n_rows, sizeof(LabelCount))
+    grower.features = <int*>take(&arena, config.pool_size, sizeof(int))
+    grower.standing_features = <int*>take(&arena, config.n_features if config.most_levels else 0, sizeof(int))
+    grower.constant_in = <Segment*>take(&arena, config.n_features, sizeof(Segment))
+    grower.places = <uint32_t*>take(
+        &arena, config.matrix.n_rows if config.has_sparse else 0, sizeof(uint32_t)
+    )
+    if config.gradients:
+        grower.first_bins = <int*>take(&arena, config.n_features, sizeof(int))
+        grower.binned_features = <int*>take(&arena, config.n_features, sizeof(int))
+    grower.spaces = <Workspace*>take(&arena, grower.n_spaces, sizeof(Workspace))
+    grower.level_spaces = <LevelSpace*>take(&arena, grower.n_spaces, sizeof(LevelSpace))
+    grower.orderings = <Ordering*>take(&arena, config.n_features if has_orders else 0, sizeof(Ordering))
+    grower.caches = <SubtreeCache*>take(&arena, N_TIERS, sizeof(SubtreeCache))
+    if arena.failed:
         return -1
 
     for i in range(grower.n_spaces):
-        open_workspace(&supply, plan, &grower.spaces[i])
-        if plan.most_levels and plan.algorithm == CART:
-            open_level_space(&supply, plan, &grower.level_spaces[i])
-    cdef bint has_lasting_ranks = not plan.has_sparse
-    for i in range(plan.n_features):
-        column = &plan.columns[i]
-        if plan.algorithm != CART:
-            grower.orderings[i].places = <int*>take(&supply, column.n_values, sizeof(int))
-            grower.orderings[i].codes = <uint32_t*>take(&supply, column.n_levels, sizeof(uint32_t))
-            grower.orderings[i].code_places = <int*>take(&supply, column.n_levels, sizeof(int))
-        elif is_ordered_once(plan, i):
+        open_workspace(&arena, grower, i)
+        if config.most_levels and config.algorithm == CART:
+            open_level_space(&arena, config, &grower.level_spaces[i])
+    open_node_scratch(&arena, grower)
+    cdef bint has_lasting_ranks = not config.has_sparse
+    for i in range(config.n_features):
+        column = &config.columns[i]
+        if config.algorithm != CART:
+            grower.orderings[i].places = <int*>take(&arena, column.n_values, sizeof(int))
+            grower.orderings[i].codes = <uint32_t*>take(&arena, column.n_levels, sizeof(uint32_t))
+            grower.orderings[i].code_places = <int*>take(&arena, column.n_levels, sizeof(int))
+        elif is_ordered_once(config, i):
             grower.has_tree_orders = True
-            open_ordering(&supply, plan, column.n_values, column.rank_bytes, &grower.orderings[i])
+            open_ordering(&arena, config, column.n_values, column.rank_bytes, &grower.orderings[i])
         elif column.n_levels:
             has_lasting_ranks = False
-    grower.has_fixed_columns = has_lasting_ranks and not plan.random_thresholds
-    grower.has_fixed_columns &= plan.order_levels_once or plan.has_many_levels == NULL
-    if has_lasting_ranks and may_take_excerpts(plan):
+    grower.has_fixed_columns = has_lasting_ranks and not config.random_thresholds
+    grower.has_fixed_columns &= config.order_levels_once or config.has_many_levels == NULL
+    if has_lasting_ranks and may_cache_subtrees(config):
         for i in range(N_TIERS):
-            if plan.excerpt_rows[i]:
-                open_excerpt(&supply, plan, plan.excerpt_rows[i], &grower.excerpts[i])
-                grower.n_excerpts = i + 1
-    return -1 if supply.failed else 0
+            if config.cache_rows[i]:
+                open_cache(&arena, config, config.cache_rows[i], &grower.caches[i])
+                grower.n_caches = i + 1
+    return -1 if arena.failed else 0
 
 
-cdef inline void close_grower(Grower* grower) noexcept nogil:
+cdef inline void close_grower(TreeGrower* grower) noexcept nogil:
     cdef Py_ssize_t i
     for i in range(grower.blocks.size):
         free((<void**>grower.blocks.data)[i])
     free(grower.blocks.data)
-    free(grower.drafts.data)
-    free(grower.buds.data)
+    free(grower.nodes.data)
+    free(grower.open_nodes.data)
     free(grower.splits.data)
     free(grower.entry_slots.data)
     free(grower.entry_values.data)

@@ -8,25 +8,24 @@ each as light as the node's reach allows. No cut inside the bin can beat the bes
 
 from libc.stdint cimport uint32_t
 
-from fastforest._engine.search.count cimport count_rows
-from fastforest._engine.criteria.scans cimport (
-    SumScan, TwoClassScan, finish_batch, move_left, note_cut, row_load, start_scan
-)
-from fastforest._engine.search.cuts cimport choose_cut
-from fastforest._engine.data.sort cimport bit_length, key_of, load_of, lowest_bit, make_item, sort_items
+from fastforest._engine.data.sort cimport bit_length, key_of, lowest_bit, make_item, payload_of, sort_items
 from fastforest._engine.data.types cimport (
-    MAX_CUTS, TWO_CLASSES, Best, Bins, Cuts, Item, Key, Moment, Summary, Vote, Workspace
+    MAX_CUTS, TWO_CLASSES, Best, Bins, Cuts, Item, Key, Moment, NodeStats, Workspace, two_class_moment
+)
+from fastforest._engine.search.cuts cimport count_rows
+from fastforest._engine.search.scans cimport (
+    SumScan, TwoClassScan, choose_cut, finish_batch, move_left, note_cut, row_payload, start_scan
 )
 from fastforest._engine.search.vector cimport kernels
 
 
 cdef enum:
     MAX_BIN_BITS = 8  # of MAX_CUTS
-    # Up to here, the doubtful rows cost less to pair than to sort.
+    # Up to here, the promising rows cost less to pair than to sort.
     MAX_PAIRED_ROWS = 64
 
 
-cdef inline int coarse_shift(const Workspace* space, const Summary* node, int extra_bits) noexcept nogil:
+cdef inline int coarse_shift(const Workspace* space, const NodeStats* node, int extra_bits) noexcept nogil:
     """The shift that leaves about as many bins as the root of the rows, times 2**extra_bits."""
     cdef int bin_bits = min((bit_length(node.n_rows) + 1) // 2 + extra_bits, <int>MAX_BIN_BITS)
     return max(bit_length(space.span.high - space.span.low) - bin_bits, 0)
@@ -39,12 +38,12 @@ cdef inline Bins* lay_out_bins(Workspace* space, int shift) noexcept nogil:
     return bins
 
 
-cdef inline void search_bins(Workspace* space, const Summary* node, Best* best, int shift) noexcept nogil:
+cdef inline void search_bins(Workspace* space, const NodeStats* node, Best* best, int shift) noexcept nogil:
     """Try the cuts between bins of 2**shift keys, which must number at most MAX_CUTS."""
     cdef Bins* bins = lay_out_bins(space, shift)
     cdef int place, rows = 0
     if node.form == TWO_CLASSES:
-        kernels.bin_votes(space.keys, node.votes, node.n_rows, node.total.weight, bins, space.cuts)
+        kernels.bin_labels(space.keys, node.label_counts, node.n_rows, node.total.weight, bins, space.cuts)
     else:
         kernels.bin_moments(space.keys, node.moments, node.n_rows, bins, space.cuts)
     count_rows(space, node, shift, bins.n)
@@ -54,17 +53,15 @@ cdef inline void search_bins(Workspace* space, const Summary* node, Best* best, 
     choose_cut(space, node, best, bins.n - 1)
 
 
-cdef inline Moment moment_of(SumScan* scan, const Summary* node, uint32_t i) noexcept nogil:
-    cdef Vote vote
+cdef inline Moment moment_of(SumScan* scan, const NodeStats* node, uint32_t i) noexcept nogil:
     if SumScan is TwoClassScan:
-        vote = node.votes[i]
-        return Moment(weight=vote & 0xFFFF, sum=<int>(2 * (vote >> 16)) - <int>(vote & 0xFFFF))
+        return two_class_moment(node.label_counts[i])
     else:
         return node.moments[i]
 
 
-cdef inline void pair_doubtful(
-    SumScan* scan, Workspace* space, const Summary* node, Best* best, const uint32_t* picked, int n_picked
+cdef inline void pair_promising(
+    SumScan* scan, Workspace* space, const NodeStats* node, Best* best, const uint32_t* picked, int n_picked
 ) noexcept nogil:
     """Try each picked row's key as a cut: its left side is the earlier bins and part of its own."""
     cdef Key keys[MAX_PAIRED_ROWS]
@@ -81,7 +78,7 @@ cdef inline void pair_doubtful(
     cuts.n = n_picked
     kernels.pair_moments(keys, moments, n_picked, cuts)
     for word in range((bins.n + 31) >> 5):
-        marks = bins.doubtful[word]
+        marks = bins.promising[word]
         while marks:
             place = 32 * word + lowest_bit(marks)
             marks &= marks - 1
@@ -95,8 +92,8 @@ cdef inline void pair_doubtful(
     choose_cut(space, node, best, n_picked)
 
 
-cdef inline void sort_doubtful(
-    SumScan* scan, Workspace* space, const Summary* node, Best* best, const uint32_t* picked, int n_picked
+cdef inline void sort_promising(
+    SumScan* scan, Workspace* space, const NodeStats* node, Best* best, const uint32_t* picked, int n_picked
 ) noexcept nogil:
     cdef const Bins* bins = space.bins
     cdef Item* items = space.items
@@ -104,7 +101,7 @@ cdef inline void sort_doubtful(
     cdef uint32_t key, next_key
     cdef int i, shift = bins.shift, place = -1
     for i in range(n_picked):
-        items[i] = make_item(space.keys[picked[i]] - low, row_load(scan, node, picked[i]))
+        items[i] = make_item(space.keys[picked[i]] - low, row_payload(scan, node, picked[i]))
     items = sort_items(items, space.spare_items, n_picked, space.span.high - low)
 
     start_scan(scan, space, node)
@@ -118,25 +115,25 @@ cdef inline void sort_doubtful(
                 scan.ones = <uint32_t>((bins.weight[place] + bins.sum[place]) / 2)
             else:
                 scan.weight, scan.sum = bins.weight[place], bins.sum[place]
-        move_left(scan, node, load_of(items[i]))
+        move_left(scan, node, payload_of(items[i]))
         note_cut(scan, space, node, best, low + key, (key != next_key) & (<int>(next_key >> shift) == place))
     finish_batch(scan, space, node, best)
 
 
 cdef inline void search_by_bound(
-    SumScan* scan, Workspace* space, const Summary* node, Best* best
+    SumScan* scan, Workspace* space, const NodeStats* node, Best* best
 ) noexcept nogil:
     cdef int shift = coarse_shift(space, node, 2)
     cdef double lightest[2]
     lightest[0], lightest[1] = 1 / node.reach_up, 1 / node.reach_down
     search_bins(space, node, best, shift)
-    if shift == 0 or not kernels.doubt_bins(
+    if shift == 0 or not kernels.mark_promising_bins(
         space.bins, node.total, node.ridge, lightest, max(best.floor - node.tolerance, -1.0)
     ):
         return
     cdef uint32_t* picked = <uint32_t*>space.spare_items
     cdef int n_picked = kernels.pick(space.keys, node.n_rows, space.bins, picked)
     if n_picked <= MAX_PAIRED_ROWS and node.min_rows == 1:
-        pair_doubtful(scan, space, node, best, picked, n_picked)
+        pair_promising(scan, space, node, best, picked, n_picked)
     else:
-        sort_doubtful(scan, space, node, best, picked, n_picked)
+        sort_promising(scan, space, node, best, picked, n_picked)

@@ -4,17 +4,17 @@
 from libc.stdint cimport int64_t, uint32_t, uint64_t
 from libc.string cimport memset
 
-from fastforest._engine.criteria.scans cimport (
-    GiniScan, MomentScan, Scan, TwoClassScan, finish_batch, note_cut, start_scan
-)
-from fastforest._engine.search.cuts cimport choose_cut
 from fastforest._engine.data.types cimport (
-    MAX_CUTS, MAX_PAIRED_CLASSES, MOMENTS, Best, Key, Moment, Summary, Vote, Workspace
+    MAX_CUTS, MAX_PAIRED_CLASSES, MOMENTS, Best, Key, LabelCount, Moment, NodeStats, Workspace
+)
+from fastforest._engine.search.cuts cimport count_rows
+from fastforest._engine.search.scans cimport (
+    GiniScan, Scan, TwoClassScan, choose_cut, finish_batch, note_cut, start_scan
 )
 from fastforest._engine.search.vector cimport kernels
 
 
-cdef inline size_t bin_bytes(Scan* scan, const Summary* node) noexcept nogil:
+cdef inline size_t bin_bytes(Scan* scan, const NodeStats* node) noexcept nogil:
     if Scan is TwoClassScan:
         return sizeof(uint64_t)  # the weight, with that of class 1 above it
     elif Scan is GiniScan:
@@ -23,18 +23,9 @@ cdef inline size_t bin_bytes(Scan* scan, const Summary* node) noexcept nogil:
         return sizeof(Moment)
 
 
-cdef inline void count_rows(Workspace* space, const Summary* node, int shift, int n_bins) noexcept nogil:
-    cdef Py_ssize_t i
-    cdef Key low = space.span.low
-    if node.min_rows > 1:
-        memset(space.cell_rows, 0, n_bins * sizeof(uint32_t))
-        for i in range(node.n_rows):
-            space.cell_rows[(space.keys[i] - low) >> shift] += 1
-
-
-cdef inline void fill_bins(Scan* scan, Workspace* space, const Summary* node, int n_bins) noexcept nogil:
+cdef inline void fill_bins(Scan* scan, Workspace* space, const NodeStats* node, int n_bins) noexcept nogil:
     cdef const Key* keys = space.keys
-    cdef const Vote* votes = node.votes
+    cdef const LabelCount* label_counts = node.label_counts
     cdef void* cells = space.cells
     cdef Key low = space.span.low
     cdef size_t place, n_classes = node.n_slots
@@ -45,9 +36,9 @@ cdef inline void fill_bins(Scan* scan, Workspace* space, const Summary* node, in
     for i in range(n_rows):
         place = <uint32_t>(keys[i] - low)
         if Scan is TwoClassScan:
-            (<uint64_t*>cells)[place] += (votes[i] & 0xFFFF) | (<uint64_t>(votes[i] >> 16) << 32)
+            (<uint64_t*>cells)[place] += (label_counts[i] & 0xFFFF) | <uint64_t>(label_counts[i] >> 16) << 32
         elif Scan is GiniScan:
-            (<uint32_t*>cells)[place * n_classes + (votes[i] >> 16)] += votes[i] & 0xFFFF
+            (<uint32_t*>cells)[place * n_classes + (label_counts[i] >> 16)] += label_counts[i] & 0xFFFF
         else:
             row = node.moments[i]
             cell = <Moment*>cells + place
@@ -56,7 +47,7 @@ cdef inline void fill_bins(Scan* scan, Workspace* space, const Summary* node, in
     count_rows(space, node, 0, n_bins)
 
 
-cdef inline bint move_bin_left(Scan* scan, Workspace* space, const Summary* node, int place) noexcept nogil:
+cdef inline bint move_bin_left(Scan* scan, Workspace* space, const NodeStats* node, int place) noexcept nogil:
     """Move a whole bin, and say whether it held anything."""
     cdef uint64_t both
     cdef Moment cell
@@ -92,7 +83,7 @@ cdef inline bint move_bin_left(Scan* scan, Workspace* space, const Summary* node
 
 
 cdef inline void scan_bins(
-    Scan* scan, Workspace* space, const Summary* node, Best* best, int n_bins
+    Scan* scan, Workspace* space, const NodeStats* node, Best* best, int n_bins
 ) noexcept nogil:
     """Try the cuts between bins."""
     cdef int place
@@ -104,25 +95,26 @@ cdef inline void scan_bins(
     finish_batch(scan, space, node, best)
 
 
-cdef inline bint fits_lanes(const Summary* node) noexcept nogil:
-    """Whether the node's votes, and their squares, can be added up in 32-bit lanes."""
+cdef inline bint fits_lanes(const NodeStats* node) noexcept nogil:
+    """Whether the node's label counts, and their squares, can be added up in 32-bit lanes."""
     return node.form != MOMENTS and node.total.weight < 1 << 15 and node.n_slots <= MAX_PAIRED_CLASSES
 
 
-cdef inline bint can_count_in_lanes(const Workspace* space, const Summary* node) noexcept nogil:
+cdef inline bint can_count_in_lanes(const Workspace* space, const NodeStats* node) noexcept nogil:
     return space.span.high - space.span.low < MAX_CUTS and fits_lanes(node) and node.min_rows == 1
 
 
 cdef inline void search_by_count(
-    Scan* scan, Workspace* space, const Summary* node, Best* best
+    Scan* scan, Workspace* space, const NodeStats* node, Best* best
 ) noexcept nogil:
     cdef int n_bins = space.span.high - space.span.low + 1
     cdef const uint32_t* totals = NULL
     if Scan is GiniScan:
         totals = node.class_totals
     if can_count_in_lanes(space, node):
-        kernels.count_votes(
-            space.keys, node.votes, node.n_rows, space.span, totals, node.n_slots, space.cells, space.cuts
+        kernels.count_labels(
+            space.keys, node.label_counts, node.n_rows, space.span, totals, node.n_slots, space.cells,
+            space.cuts,
         )
         choose_cut(space, node, best, space.cuts.n)
         return

@@ -1,8 +1,8 @@
 # cython: boundscheck=False, wraparound=False, cdivision=True
 """The search of a histogram that the grower already has, with a bin for each rank."""
 
-from fastforest._engine.criteria.scans cimport MomentScan, finish_batch, note_cut, start_scan
-from fastforest._engine.data.types cimport Best, Bin, Key, Span, Summary, Workspace
+from fastforest._engine.data.types cimport Best, Bin, Key, NodeStats, Span, Workspace
+from fastforest._engine.search.scans cimport MomentScan, finish_batch, note_cut, start_scan
 
 
 cdef inline Span filled_span(const Bin* bins, Key n_bins) noexcept nogil:
@@ -22,7 +22,7 @@ cdef inline void move_bin(MomentScan* scan, const Bin* source) noexcept nogil:
 
 
 cdef inline Best scan_histogram(
-    Workspace* space, const Summary* node, const Bin* bins, const Bin* first, double floor
+    Workspace* space, const NodeStats* node, const Bin* bins, const Bin* first, double floor
 ) noexcept nogil:
     """Try the cuts in the workspace's span, with the bin `first`, if any, on the left of them all."""
     cdef Best best = Best(found=False, key=0, score=floor, floor=floor)

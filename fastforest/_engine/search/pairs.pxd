@@ -3,27 +3,26 @@
 
 from libc.string cimport memcpy
 
-from fastforest._engine.search.count cimport fits_lanes
-from fastforest._engine.search.cuts cimport choose_cut
 from fastforest._engine.data.types cimport (
-    MANY_CLASSES, MAX_CUTS, MOMENTS, PADDING, TWO_CLASSES, Best, Cuts, Key, Summary,
-    Workspace
+    MANY_CLASSES, MAX_CUTS, MOMENTS, PADDING, TWO_CLASSES, Best, Cuts, Key, NodeStats, Workspace
 )
+from fastforest._engine.search.count cimport fits_lanes
+from fastforest._engine.search.scans cimport choose_cut
 from fastforest._engine.search.vector cimport kernels
 
 
-cdef inline int count_paired_cuts(const Workspace* space, const Summary* node) noexcept nogil:
+cdef inline int count_paired_cuts(const Workspace* space, const NodeStats* node) noexcept nogil:
     """The cuts are either the rows' own keys or every key in the span, whichever are fewer."""
     return min(node.n_rows, space.span.high - space.span.low)
 
 
-cdef inline bint can_pair(const Workspace* space, const Summary* node) noexcept nogil:
+cdef inline bint can_pair(const Workspace* space, const NodeStats* node) noexcept nogil:
     if count_paired_cuts(space, node) > MAX_CUTS:
         return False
     return node.form == MOMENTS or fits_lanes(node)
 
 
-cdef inline void search_all_pairs(Workspace* space, const Summary* node, Best* best) noexcept nogil:
+cdef inline void search_all_pairs(Workspace* space, const NodeStats* node, Best* best) noexcept nogil:
     cdef Cuts* cuts = space.cuts
     cdef const Key* keys = space.keys
     cdef Key low = space.span.low
@@ -38,9 +37,9 @@ cdef inline void search_all_pairs(Workspace* space, const Summary* node, Best* b
     cuts.n = n_cuts
 
     if node.form == TWO_CLASSES:
-        kernels.pair_two_classes(keys, node.votes, node.n_rows, cuts)
+        kernels.pair_two_classes(keys, node.label_counts, node.n_rows, cuts)
     elif node.form == MANY_CLASSES:
-        kernels.pair_classes(keys, node.votes, node.n_rows, node.class_totals, node.n_slots, cuts)
+        kernels.pair_classes(keys, node.label_counts, node.n_rows, node.class_totals, node.n_slots, cuts)
     else:
         kernels.pair_moments(keys, node.moments, node.n_rows, cuts)
     if node.min_rows > 1:

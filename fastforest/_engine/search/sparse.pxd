@@ -8,11 +8,10 @@ totals that the stored rows leave. The usual strategies then search that small n
 from libc.float cimport DBL_EPSILON
 from libc.stdint cimport INT32_MAX, uint32_t
 
-from fastforest._engine.data.gather cimport read_rank
-from fastforest._engine.data.sort cimport key_of, load_of, make_item
+from fastforest._engine.data.sort cimport key_of, make_item, payload_of
 from fastforest._engine.data.types cimport (
-    MANY_CLASSES, MEDIANS, MOMENTS, SQUARES, TWO_CLASSES, Column, Key, Moment, Row, Span, Summary, Vote,
-    Workspace
+    MANY_CLASSES, MOMENTS, OWN_ROWS, SQUARES, TWO_CLASSES, Column, Key, Moment, NodeStats, Row, Span,
+    Workspace, read_rank, two_class_moment
 )
 
 
@@ -43,7 +42,7 @@ cdef inline Key rank_of_row(const Column* column, Row row) noexcept nogil:
     return rank_at(column, entry if column.n_stored and column.stored_rows[entry] == row else column.n_stored)
 
 
-cdef inline int find_stored(Workspace* space, const Summary* node, const Column* column) noexcept nogil:
+cdef inline int find_stored(Workspace* space, const NodeStats* node, const Column* column) noexcept nogil:
     """List the node's stored rows as items of (rank, place in the node), set the span, and count them."""
     cdef const uint32_t* stored = column.stored_rows
     cdef Py_ssize_t i, entry = 0
@@ -64,7 +63,7 @@ cdef inline int find_stored(Workspace* space, const Summary* node, const Column*
     cdef Span span = Span(low=key, high=key) if n_found < node.n_rows else Span(low=INT32_MAX, high=0)
     for i in range(n_found):
         key = rank_at(column, key_of(space.items[i]))
-        space.items[i] = make_item(key, load_of(space.items[i]))
+        space.items[i] = make_item(key, payload_of(space.items[i]))
         span = Span(low=min(span.low, key), high=max(span.high, key))
     space.span = span
     return n_found
@@ -76,26 +75,24 @@ cdef inline void spread_keys(Workspace* space, int n_rows, const Column* column,
     for i in range(n_rows):
         space.keys[i] = zero
     for i in range(n_found):
-        space.keys[load_of(space.items[i])] = key_of(space.items[i])
+        space.keys[payload_of(space.items[i])] = key_of(space.items[i])
 
 
-cdef inline bint can_shrink(const Summary* node, int n_found) noexcept nogil:
-    return node.form != MEDIANS and ROWS_PER_STORED * <Py_ssize_t>(n_found + node.n_slots) <= node.n_rows
+cdef inline bint can_shrink(const NodeStats* node, int n_found) noexcept nogil:
+    return node.form != OWN_ROWS and ROWS_PER_STORED * <Py_ssize_t>(n_found + node.n_slots) <= node.n_rows
 
 
 cdef inline void shrink_moments(
-    Workspace* space, const Summary* node, int n_found, Summary* small
+    Workspace* space, const NodeStats* node, int n_found, NodeStats* small
 ) noexcept nogil:
     cdef Moment* moments = <Moment*>space.small_amounts
     cdef Moment rest = node.total
-    cdef Vote vote
     cdef int i
     for i in range(n_found):
         if node.form == TWO_CLASSES:
-            vote = node.votes[load_of(space.items[i])]
-            moments[i] = Moment(weight=vote & 0xFFFF, sum=2.0 * (vote >> 16) - (vote & 0xFFFF))
+            moments[i] = two_class_moment(node.label_counts[payload_of(space.items[i])])
         else:
-            moments[i] = node.moments[load_of(space.items[i])]
+            moments[i] = node.moments[payload_of(space.items[i])]
         rest.weight -= moments[i].weight
         rest.sum -= moments[i].sum
     moments[n_found] = Moment(weight=max(rest.weight, DBL_EPSILON * node.total.weight), sum=rest.sum)
@@ -105,7 +102,7 @@ cdef inline void shrink_moments(
 
 
 cdef inline void shrink_slots(
-    Workspace* space, const Summary* node, int n_found, Summary* small
+    Workspace* space, const NodeStats* node, int n_found, NodeStats* small
 ) noexcept nogil:
     cdef Py_ssize_t n_outputs = node.n_outputs, i, row, entry, slot
     cdef double* weights = space.small_weights
@@ -118,10 +115,10 @@ cdef inline void shrink_slots(
         slots[n_found * n_outputs + slot] = slot if slot < node.n_slots else 0
         rest[slot] = node.slot_totals[slot] if slot < node.n_slots else 0
     for i in range(n_found):
-        row = load_of(space.items[i])
+        row = payload_of(space.items[i])
         if node.form == MANY_CLASSES:
-            weights[i] = amounts[i] = node.votes[row] & 0xFFFF
-            slots[i] = node.votes[row] >> 16
+            weights[i] = amounts[i] = node.label_counts[row] & 0xFFFF
+            slots[i] = node.label_counts[row] >> 16
         else:
             weights[i] = node.weights[row]
             for entry in range(n_outputs):
@@ -140,7 +137,7 @@ cdef inline void shrink_slots(
 
 
 cdef inline void shrink_node(
-    Workspace* space, const Summary* node, const Column* column, int n_found, Summary* small
+    Workspace* space, const NodeStats* node, const Column* column, int n_found, NodeStats* small
 ) noexcept nogil:
     cdef int i
     small[0] = node[0]

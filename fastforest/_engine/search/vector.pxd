@@ -3,25 +3,25 @@
 
 from libc.stdint cimport uint32_t
 
-from fastforest._engine.data.types cimport Abreast, Bins, Cuts, Key, Moment, Parts, Row, Span, Vote
+from fastforest._engine.data.types cimport Bins, Cuts, FeatureLanes, Key, LabelCount, Moment, Parts, Row, Span
 
 
 cdef extern from "vector.h" nogil:
     ctypedef struct Kernels "FfKernels":
-        Parts (*partition)(const Key*, int, Key, Row*, Vote*, uint32_t*) noexcept nogil
+        Parts (*partition)(const Key*, int, Key, Row*, LabelCount*, uint32_t*) noexcept nogil
         int (*pick)(const Key*, int, const Bins*, uint32_t*) noexcept nogil
         Span (*find_span)(Key*, int) noexcept nogil
-        void (*pair_two_classes)(const Key*, const Vote*, int, Cuts*) noexcept nogil
-        void (*pair_classes)(const Key*, const Vote*, int, const uint32_t*, int, Cuts*) noexcept nogil
+        void (*pair_two_classes)(const Key*, const LabelCount*, int, Cuts*) noexcept nogil
+        void (*pair_classes)(const Key*, const LabelCount*, int, const uint32_t*, int, Cuts*) noexcept nogil
         void (*pair_moments)(const Key*, const Moment*, int, Cuts*) noexcept nogil
-        void (*count_votes)(
-            const Key*, const Vote*, int, Span, const uint32_t*, int, void*, Cuts*
+        void (*count_labels)(
+            const Key*, const LabelCount*, int, Span, const uint32_t*, int, void*, Cuts*
         ) noexcept nogil
-        void (*bin_votes)(const Key*, const Vote*, int, double, Bins*, Cuts*) noexcept nogil
+        void (*bin_labels)(const Key*, const LabelCount*, int, double, Bins*, Cuts*) noexcept nogil
         void (*bin_moments)(const Key*, const Moment*, int, Bins*, Cuts*) noexcept nogil
-        bint (*doubt_bins)(Bins*, Moment, double, const double*, double) noexcept nogil
-        void (*abreast_moments)(Abreast*, const Moment*, Moment, double) noexcept nogil
-        void (*abreast_classes)(Abreast*, const Vote*, const uint32_t*, int, double) noexcept nogil
+        bint (*mark_promising_bins)(Bins*, Moment, double, const double*, double) noexcept nogil
+        void (*across_moments)(FeatureLanes*, const Moment*, Moment, double) noexcept nogil
+        void (*across_classes)(FeatureLanes*, const LabelCount*, const uint32_t*, int, double) noexcept nogil
         double (*score_sums)(Cuts*, Moment, double) noexcept nogil
         double (*score_squares)(Cuts*, double) noexcept nogil
         Key (*lowest_key)(const Cuts*, double) noexcept nogil

@@ -9,9 +9,9 @@ from typing import Any, ClassVar, Self, TypeAlias, cast
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fastforest._engine.data.odds import relative_weights
 from fastforest._engine.data.ranks import RankedTable
 from fastforest._engine.data.specs import Bags, Rules, Target, check_heaviest
+from fastforest._engine.data.weighted_draws import relative_weights
 from fastforest._engine.grow.grower import grow_trees
 from fastforest._estimator.checks import is_integer
 from fastforest._estimator.threads import resolve_threads

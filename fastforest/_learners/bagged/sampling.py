@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from fastforest._engine.data.bags import Drawer, draw_counts, tree_seeds
 from fastforest._engine.data.fingerprint import fingerprint
-from fastforest._engine.data.odds import weights_of_draws, with_turns
 from fastforest._engine.data.specs import Bags, Target
+from fastforest._engine.data.weighted_draws import weights_of_draws, with_turns
 
 # A member draws its columns from this substream of its seed. It is part of the model file's format.
 COLUMN_STREAM = 2**30

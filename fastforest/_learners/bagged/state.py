@@ -8,8 +8,8 @@ from typing import Any, Self, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from fastforest._engine.data.odds import count_drawn_rows
 from fastforest._engine.data.specs import Bags
+from fastforest._engine.data.weighted_draws import count_drawn_rows
 from fastforest._engine.tree import Tree
 from fastforest._estimator.state import Part
 from fastforest._input.groups import Groups, count_units

@@ -10,6 +10,7 @@ from sklearn.base import clone
 from sklearn.utils import Bunch
 from sklearn.utils.metadata_routing import UNUSED
 
+from fastforest._engine.criteria import resolve_criterion
 from fastforest._engine.data.bags import tree_seeds
 from fastforest._engine.data.ranks import RankedTable
 from fastforest._engine.data.specs import Bags, Rules, Target
@@ -24,10 +25,8 @@ from fastforest._estimator.state import FittedState
 from fastforest._estimator.threads import resolve_threads
 from fastforest._input.labels import Labels
 from fastforest._input.schema import Schema, TableLike
-from fastforest._input.targets import check_counts
 from fastforest._learners.cart.monotonic import Constraints, read_constraints
 from fastforest._learners.cart.parameters import (
-    CRITERION_ALIASES,
     CategoricalFeatures,
     RandomStateLike,
     count_features,
@@ -177,15 +176,14 @@ class CartTree(BaseTree):
 
     def _tree_rules(self, schema: Schema, target: Target, *, in_ensemble: bool) -> Rules:
         random_thresholds = self.splitter == "random"
-        if self.criterion == "poisson":
-            check_counts(target.values, target.weights)
+        criterion = resolve_criterion(self.criterion, target)
         n_rows = len(target.values) if target.weights is None else int(np.count_nonzero(target.weights))
         n_columns = schema.n_columns
         max_features = count_features(self.max_features, n_columns)
         # No limit means more past the number of rows, and clipping there keeps it within a C integer.
         ceiling = n_rows + 1
         return Rules(
-            criterion=CRITERION_ALIASES.get(self.criterion, str(self.criterion)),
+            criterion=criterion,
             max_features=max_features,
             shuffle_features=in_ensemble or random_thresholds or max_features < n_columns,
             random_thresholds=random_thresholds,
@@ -197,7 +195,7 @@ class CartTree(BaseTree):
             min_impurity_decrease=float(self.min_impurity_decrease),
             ccp_alpha=float(self.ccp_alpha),
             order_levels_once=in_ensemble,
-            monotonic=read_constraints(self.monotonic_cst, schema, target),
+            monotonic_cst=read_constraints(self.monotonic_cst, schema, target),
         )
 
     def cost_complexity_pruning_path(

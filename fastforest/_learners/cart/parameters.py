@@ -12,8 +12,6 @@ from fastforest._estimator.checks import is_integer
 RandomStateLike: TypeAlias = int | np.random.RandomState | None
 CategoricalFeatures: TypeAlias = ArrayLike | str | None
 
-CRITERION_ALIASES = {"log_loss": "entropy"}
-
 
 def draw_seed(random_state: RandomStateLike) -> int:
     """Return an integer `random_state` as it is, and otherwise draw one from it, or from NumPy's own."""

@@ -7,6 +7,7 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from fastforest._engine.criteria import resolve_criterion
 from fastforest._engine.data.ranks import RankedTable
 from fastforest._engine.data.specs import Rules, Target
 from fastforest._engine.predict.predictor import Ensemble
@@ -16,7 +17,6 @@ from fastforest._estimator.snapshots import cached_view, previewing, snapshot
 from fastforest._estimator.threads import resolve_threads
 from fastforest._input.messages import warn
 from fastforest._input.schema import Schema, TableLike
-from fastforest._input.targets import check_counts
 from fastforest._learners.cart.base import GROWTH_PARAMETERS
 from fastforest._learners.cart.estimators import DecisionTreeRegressor
 from fastforest._learners.cart.parameters import (
@@ -124,7 +124,7 @@ class BaseBoosting(BaseEnsemble, RecursiveDependence):
         n_threads, n_classes = resolve_threads(self.n_jobs), sum(target.n_classes)
         loss = self._make_loss(self.loss, n_classes, n_threads)
         if self.loss == "poisson":
-            check_counts(target.values, target.weights, "loss")
+            resolve_criterion("poisson", target, "loss")
         seed = earlier.seed if earlier else draw_seed(self.random_state)
         held_share = None if self.n_iter_no_change is None else float(self.validation_fraction)
         training, held = divide_rows(values, target, held_share, seed)

@@ -178,10 +178,10 @@ class BoostingLoop:
             # The grower's own values are Newton steps, and obey the constraints.
             steps = leaf_values(tree)
             values = leaves.damped(loss, steps, rate) if loss.is_curved else steps
-            is_final = values is steps and not rules.monotonic
+            is_final = values is steps and not rules.monotonic_cst
             return (tree if is_final else with_leaf_values(tree, values)), values
-        if rules.monotonic:
-            values = leaves.constrained(tree, values, rules.monotonic)
+        if rules.monotonic_cst:
+            values = leaves.constrained(tree, values, rules.monotonic_cst)
         return with_leaf_values(tree, values), values
 
     def _note_gains(self, tree: Tree, rate: float, score: int) -> None:

@@ -32,7 +32,7 @@ def thresholds_of(model, column):
     return np.unique(found[np.isfinite(found)])
 
 
-def best_merit(X, g, h, ridge, min_rows, min_hessian):
+def best_proxy(X, g, h, ridge, min_rows, min_hessian):
     """The greatest sum of G² / (H + ridge) over two sides, by trying every cut."""
     best = -np.inf
     for x in X.T:
@@ -58,9 +58,9 @@ def test_newton_splits_and_leaves_are_the_oracles(ridge, min_rows, share, is_wei
         p = expit(scores[:, 0])
         g, h = weight * (y - p), weight * p * (1 - p)
         nodes = {node: (depth, rows) for node, depth, rows in walk(tree, X)}
-        merit = {node: g[rows].sum() ** 2 / (h[rows].sum() + ridge) for node, (_, rows) in nodes.items()}
+        proxy = {node: g[rows].sum() ** 2 / (h[rows].sum() + ridge) for node, (_, rows) in nodes.items()}
         for node, (depth, rows) in nodes.items():
-            best = best_merit(
+            best = best_proxy(
                 X[rows], g[rows], h[rows], ridge, min_rows, max(share * h.sum(), 1e-3 * weight.mean())
             )
             assert tree.weighted_n_node_samples[node] == pytest.approx(weight[rows].sum())
@@ -68,9 +68,9 @@ def test_newton_splits_and_leaves_are_the_oracles(ridge, min_rows, share, is_wei
                 step = g[rows].sum() / (h[rows].sum() + ridge)
                 limit = min(max(3, np.log1p(1.5 * abs(step))) / 0.7, 20)
                 assert tree.value[node].item() == pytest.approx(np.clip(step, -limit, limit))
-                assert depth == 4 or best <= merit[node] + 1e-8
+                assert depth == 4 or best <= proxy[node] + 1e-8
             else:
-                assert sum(merit[child] for child in tree.children(node)) == pytest.approx(best, rel=1e-9)
+                assert sum(proxy[child] for child in tree.children(node)) == pytest.approx(best, rel=1e-9)
 
 
 @pytest.mark.parametrize(

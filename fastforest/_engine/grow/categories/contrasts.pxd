@@ -8,12 +8,12 @@ Levels with equal means and opposite slopes differ in that, and can be ordered b
 from libc.stdint cimport uint64_t
 from libc.string cimport memset
 
-from fastforest._engine.grow.growth cimport Grower, LevelFolds, LevelSpace, LevelStats, Plan
-from fastforest._engine.grow.categories.level_stats cimport add_unit
-from fastforest._engine.data.gather cimport read_rank
+from fastforest._engine.data.config cimport Config
 from fastforest._engine.data.random cimport next_below
-from fastforest._engine.data.sort cimport insert_in_order, key_of, load_of, make_item
-from fastforest._engine.data.types cimport Column, Item, Key, Moment
+from fastforest._engine.data.sort cimport insert_in_order, key_of, make_item, payload_of
+from fastforest._engine.data.types cimport Column, Item, Key, Moment, read_rank
+from fastforest._engine.grow.categories.level_stats cimport add_unit
+from fastforest._engine.grow.growth cimport LevelFolds, LevelSpace, LevelStats, TreeGrower
 
 
 cdef enum:
@@ -26,18 +26,18 @@ cdef enum:
     MEDIAN_ROWS = 31
 
 
-# Some of the tree's rows. An item has a row's place for a load, and one more than its level for a key.
+# Some of the tree's rows. An item has a row's place for a payload, and one more than its level for a key.
 cdef struct Sample:
     Item* items
     Py_ssize_t n_rows
     int n_levels
 
 
-cdef inline Key rank_at(const Grower* grower, const Column* column, Item item) noexcept nogil:
-    return read_rank(column.ranks, column.rank_bytes, grower.rows[load_of(item)])
+cdef inline Key rank_at(const TreeGrower* grower, const Column* column, Item item) noexcept nogil:
+    return read_rank(column.ranks, column.rank_bytes, grower.rows[payload_of(item)])
 
 
-cdef inline Key middle_rank(const Grower* grower, const Column* column, Sample sample) noexcept nogil:
+cdef inline Key middle_rank(const TreeGrower* grower, const Column* column, Sample sample) noexcept nogil:
     """The greatest rank in the lower half of the sample, roughly."""
     cdef Item ranks[MEDIAN_ROWS]
     cdef int n = min(sample.n_rows, <Py_ssize_t>MEDIAN_ROWS), middle = -1, i
@@ -51,7 +51,7 @@ cdef inline Key middle_rank(const Grower* grower, const Column* column, Sample s
 
 
 cdef inline void find_contrasts(
-    const Grower* grower, const Column* other, Key middle, Sample sample, Moment* contrasts
+    const TreeGrower* grower, const Column* other, Key middle, Sample sample, Moment* contrasts
 ) noexcept nogil:
     """Multiply each row's residual by its half of the other column, both taken from their level's mean."""
     cdef const Moment* residuals = grower.level_spaces.residuals
@@ -63,12 +63,12 @@ cdef inline void find_contrasts(
     for i in range(sample.n_levels + 1):
         memset(levels[i].moments, 0, 2 * sizeof(Moment))
     for i in range(sample.n_rows):
-        row = residuals[load_of(sample.items[i])]
+        row = residuals[payload_of(sample.items[i])]
         halves = levels[key_of(sample.items[i])].moments + (rank_at(grower, other, sample.items[i]) > middle)
         halves.weight += row.weight
         halves.sum += row.sum
     for i in range(sample.n_rows):
-        row = residuals[load_of(sample.items[i])]
+        row = residuals[payload_of(sample.items[i])]
         halves = levels[key_of(sample.items[i])].moments
         per_weight = 1 / (halves[0].weight + halves[1].weight)
         side = 2 * ((rank_at(grower, other, sample.items[i]) > middle) - halves[1].weight * per_weight)
@@ -93,15 +93,15 @@ cdef inline double clear_gain(LevelStats* stats, Sample sample, const Moment* am
 
 
 cdef inline bint switch_to_contrasts(
-    Grower* grower, Py_ssize_t n_rows, int n_levels, uint64_t* stream
+    TreeGrower* grower, Py_ssize_t n_rows, int n_levels, uint64_t* stream
 ) noexcept nogil:
     """Replace the root's residuals by contrasts, if levels differ more in those for some column."""
     if n_rows < <Py_ssize_t>MIN_CONTRAST_ROWS * n_levels:
         return False
-    cdef const Plan* plan = grower.plan
+    cdef const Config* config = grower.config
     cdef LevelSpace* space = grower.level_spaces
     cdef Sample sample = Sample(items=grower.spaces.items, n_rows=0, n_levels=0)
-    cdef Moment* amounts = grower.moments
+    cdef Moment* amounts = grower.scratch.moments
     cdef int wanted = max(<Py_ssize_t>SAMPLED_ROWS * n_levels // n_rows, <Py_ssize_t>MIN_SAMPLED_LEVELS)
     cdef Py_ssize_t i
     for i in range(n_rows):
@@ -116,16 +116,16 @@ cdef inline bint switch_to_contrasts(
     cdef double gain, most = max(clear_gain(space.stats, sample, amounts), 0.0)
     cdef const Column* best = NULL
     cdef Key middle, best_middle = 0
-    cdef int first = next_below(stream, plan.pool_size), feature
-    for i in range(min(plan.pool_size, <int>MAX_SCREENED_COLUMNS)):
-        feature = grower.features[(first + i) % plan.pool_size]
-        if plan.columns[feature].is_sparse or plan.has_many_levels[feature]:
+    cdef int first = next_below(stream, config.pool_size), feature
+    for i in range(min(config.pool_size, <int>MAX_SCREENED_COLUMNS)):
+        feature = grower.features[(first + i) % config.pool_size]
+        if config.columns[feature].is_sparse or config.has_many_levels[feature]:
             continue
-        middle = middle_rank(grower, &plan.columns[feature], sample)
-        find_contrasts(grower, &plan.columns[feature], middle, sample, amounts)
+        middle = middle_rank(grower, &config.columns[feature], sample)
+        find_contrasts(grower, &config.columns[feature], middle, sample, amounts)
         gain = clear_gain(space.stats, sample, amounts)
         if gain > most * (1 + 1e-9):
-            most, best, best_middle = gain, &plan.columns[feature], middle
+            most, best, best_middle = gain, &config.columns[feature], middle
     if best == NULL:
         return False
     sample.n_rows, sample.n_levels = n_rows, n_levels

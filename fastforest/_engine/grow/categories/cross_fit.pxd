@@ -5,11 +5,11 @@ from libc.math cimport NAN, isnan
 from libc.stdint cimport uint32_t, uint64_t
 from libc.string cimport memset
 
-from fastforest._engine.grow.growth cimport N_FOLDS, Grower, LevelFolds, LevelSpace, LevelStats, Ordering
-from fastforest._engine.grow.categories.level_stats cimport Anova
 from fastforest._engine.data.random cimport next_below, substream
-from fastforest._engine.data.sort cimport key_of, load_of, make_item, sort_items
+from fastforest._engine.data.sort cimport key_of, make_item, payload_of, sort_items
 from fastforest._engine.data.types cimport Item, Moment, Workspace
+from fastforest._engine.grow.categories.level_stats cimport Anova
+from fastforest._engine.grow.growth cimport N_FOLDS, LevelFolds, LevelSpace, LevelStats, Ordering, TreeGrower
 
 
 cdef enum:
@@ -23,10 +23,10 @@ cdef inline bint is_folded(const LevelSpace* space, int number) noexcept nogil:
 
 
 cdef inline void deal_folds(
-    const Grower* grower, Py_ssize_t n_rows, int n_levels, uint64_t* stream
+    const TreeGrower* grower, Py_ssize_t n_rows, int n_levels, uint64_t* stream
 ) noexcept nogil:
     """Add up each level's rows by fold, and number the rows by level and fold."""
-    cdef const uint32_t* groups = grower.plan.bag.groups
+    cdef const uint32_t* groups = grower.config.bag.groups
     cdef LevelSpace* space = grower.level_spaces
     cdef LevelStats* level
     cdef uint64_t own
@@ -69,24 +69,24 @@ cdef inline void score_folds_by_mean(LevelSpace* space, int n_levels, const Anov
 
 
 cdef inline double score_classes(
-    const Grower* grower, const Item* items, Py_ssize_t n_items, int left_out, double ridge
+    const TreeGrower* grower, const Item* items, Py_ssize_t n_items, int left_out, double ridge
 ) noexcept nogil:
     """Twice the class that a level's rows most favour, plus how far its share is above its usual one."""
     cdef const LevelSpace* space = grower.level_spaces
     cdef const double* shares = space.axis
-    cdef double* weights = space.axis + grower.plan.width
+    cdef double* weights = space.axis + grower.config.width
     cdef double total = 0, best = -1, excess
     cdef Py_ssize_t i, row
     cdef int label, favoured = -1
     for i in range(n_items):
-        weights[grower.plan.labels[grower.rows[load_of(items[i])]]] = 0
+        weights[grower.config.labels[grower.rows[payload_of(items[i])]]] = 0
     for i in range(n_items):
-        row = load_of(items[i])
+        row = payload_of(items[i])
         if <int>(key_of(items[i]) % N_FOLDS) != left_out:
-            weights[grower.plan.labels[grower.rows[row]]] += space.residuals[row].weight
+            weights[grower.config.labels[grower.rows[row]]] += space.residuals[row].weight
             total += space.residuals[row].weight
     for i in range(n_items if total else 0):
-        label = grower.plan.labels[grower.rows[load_of(items[i])]]
+        label = grower.config.labels[grower.rows[payload_of(items[i])]]
         excess = (weights[label] - total * shares[label]) / (total + ridge)
         if weights[label] and (excess > best + 1e-9 or excess > best - 1e-9 and label < favoured):
             best, favoured = excess, label
@@ -94,7 +94,7 @@ cdef inline double score_classes(
 
 
 cdef inline void score_by_class(
-    const Grower* grower, Py_ssize_t n_rows, int n_levels, double ridge
+    const TreeGrower* grower, Py_ssize_t n_rows, int n_levels, double ridge
 ) noexcept nogil:
     """Score levels and folds by the class that they favour, since one axis cannot keep many classes apart."""
     cdef LevelSpace* space = grower.level_spaces
@@ -103,12 +103,12 @@ cdef inline void score_by_class(
     cdef Py_ssize_t start = 0, stop, i
     cdef double total = 0
     cdef int number, fold
-    memset(shares, 0, grower.plan.width * sizeof(double))
+    memset(shares, 0, grower.config.width * sizeof(double))
     for i in range(n_rows):
         work.items[i] = make_item(space.row_levels[i], i)
-        shares[grower.plan.labels[grower.rows[i]]] += space.residuals[i].weight
+        shares[grower.config.labels[grower.rows[i]]] += space.residuals[i].weight
         total += space.residuals[i].weight
-    for i in range(grower.plan.width):
+    for i in range(grower.config.width):
         shares[i] /= total
     cdef const Item* items = sort_items(work.items, work.spare_items, n_rows, (n_levels + 1) * N_FOLDS)
     while start < n_rows:
@@ -134,19 +134,19 @@ cdef inline int nearest_place(const Ordering* ordering, double score) noexcept n
 
 
 cdef inline void place_folds(
-    LevelSpace* space, int n_levels, double grain, bint lone_is_missing, const Ordering* ordering
+    LevelSpace* space, int n_levels, double grain, bint single_is_missing, const Ordering* ordering
 ) noexcept nogil:
     """Give each fold of a level the place of the level whose score is nearest to the fold's."""
     cdef const LevelFolds* level
     cdef int* places
     cdef int number, fold
-    cdef int lone_place = ordering.column.n_values if lone_is_missing else nearest_place(ordering, 0)
+    cdef int single_place = ordering.column.n_values if single_is_missing else nearest_place(ordering, 0)
     for number in range(n_levels + 1):
         level, places = &space.folds[number], space.fold_places + number * N_FOLDS
         for fold in range(N_FOLDS):
             if level.moments[fold].weight == 0:
                 places[fold] = space.places[number]
             elif isnan(level.scores[fold]):
-                places[fold] = lone_place
+                places[fold] = single_place
             else:
                 places[fold] = nearest_place(ordering, level.scores[fold] / grain)

@@ -5,10 +5,12 @@ from libc.math cimport sqrt
 from libc.stdint cimport uint32_t
 from libc.string cimport memset
 
-from fastforest._engine.grow.growth cimport Grower, LevelSpace, LevelStats, Plan, Run, draws_of, weight_of
-from fastforest._engine.grow.categories.levels cimport response
-from fastforest._engine.data.sort cimport key_of, load_of, make_item, sort_items
+from fastforest._engine.criteria.criterion cimport weight_of
+from fastforest._engine.data.config cimport Config
+from fastforest._engine.data.sort cimport key_of, make_item, payload_of, sort_items
 from fastforest._engine.data.types cimport Item, Moment, Row, Workspace
+from fastforest._engine.grow.categories.levels cimport response
+from fastforest._engine.grow.growth cimport LevelSpace, LevelStats, Segment, TreeGrower, draws_of
 
 
 # A one-way analysis of variance. All but the last two are sums of squares, in the units of a gain.
@@ -22,26 +24,26 @@ cdef struct Anova:
     double ridge  # the weight that shrinks a level's mean toward the overall one
 
 
-cdef inline void find_residuals(const Grower* grower, LevelSpace* space, Run run) noexcept nogil:
+cdef inline void find_residuals(const TreeGrower* grower, LevelSpace* space, Segment segment) noexcept nogil:
     """Give each row its weight, and that times its distance from the mean of the rows that have a level."""
-    cdef const Plan* plan = grower.plan
-    cdef const Row* rows = grower.rows + run.start
-    cdef const uint32_t* votes = grower.votes + run.start
+    cdef const Config* config = grower.config
+    cdef const Row* rows = grower.rows + segment.start
+    cdef const uint32_t* label_counts = grower.label_counts + segment.start
     cdef Moment* residuals = space.residuals
-    cdef Py_ssize_t n_rows = run.stop - run.start, i
+    cdef Py_ssize_t n_rows = segment.stop - segment.start, i
     cdef double weight, total_weight = 0, total = 0
-    if plan.gradients:
+    if config.gradients:
         for i in range(n_rows):
-            residuals[i] = plan.gradients[rows[i]]
-    elif grower.counts_votes and plan.width == 2:
+            residuals[i] = config.gradients[rows[i]]
+    elif grower.scratch.packs_labels and config.width == 2:
         for i in range(n_rows):
-            residuals[i] = Moment(weight=<int>(votes[i] & 0xFFFF), sum=<int>(votes[i] >> 16))
+            residuals[i] = Moment(weight=<int>(label_counts[i] & 0xFFFF), sum=<int>(label_counts[i] >> 16))
     else:
         for i in range(n_rows):
-            weight = weight_of(grower, rows[i], draws_of(grower, run.start + i))
+            weight = weight_of(&grower.scratch, rows[i], draws_of(grower, segment.start + i))
             residuals[i] = Moment(weight=weight, sum=0)
             if space.row_levels[i] >= 0:
-                residuals[i].sum = weight * response(plan, space.axis, rows[i], rows[0])
+                residuals[i].sum = weight * response(config, space.axis, rows[i], rows[0])
     for i in range(n_rows):
         if space.row_levels[i] >= 0:
             total_weight += residuals[i].weight
@@ -63,27 +65,27 @@ cdef inline void add_unit(LevelStats* level, Moment unit) noexcept nogil:
 
 
 cdef inline void add_groups(
-    const Grower* grower, Workspace* work, LevelSpace* space, Run run
+    const TreeGrower* grower, Workspace* work, LevelSpace* space, Segment segment
 ) noexcept nogil:
     """A subject's rows agree with one another, which says nothing about their level. They are one unit."""
-    cdef const uint32_t* groups = grower.plan.bag.groups
-    cdef Py_ssize_t n_rows = run.stop - run.start, start = 0, stop, i
+    cdef const uint32_t* groups = grower.config.bag.groups
+    cdef Py_ssize_t n_rows = segment.stop - segment.start, start = 0, stop, i
     cdef Moment* pending
     cdef int level
     for i in range(n_rows):
-        work.items[i] = make_item(groups[grower.rows[run.start + i]], i)
-    cdef const Item* items = sort_items(work.items, work.spare_items, n_rows, grower.plan.matrix.n_rows)
+        work.items[i] = make_item(groups[grower.rows[segment.start + i]], i)
+    cdef const Item* items = sort_items(work.items, work.spare_items, n_rows, grower.config.matrix.n_rows)
     while start < n_rows:
         stop = start
         while stop < n_rows and key_of(items[stop]) == key_of(items[start]):
-            space.folds[space.row_levels[load_of(items[stop])] + 1].moments[0] = Moment(weight=0, sum=0)
+            space.folds[space.row_levels[payload_of(items[stop])] + 1].moments[0] = Moment(weight=0, sum=0)
             stop += 1
         for i in range(start, stop):
-            pending = space.folds[space.row_levels[load_of(items[i])] + 1].moments
-            pending.weight += space.residuals[load_of(items[i])].weight
-            pending.sum += space.residuals[load_of(items[i])].sum
+            pending = space.folds[space.row_levels[payload_of(items[i])] + 1].moments
+            pending.weight += space.residuals[payload_of(items[i])].weight
+            pending.sum += space.residuals[payload_of(items[i])].sum
         for i in range(start, stop):
-            level = space.row_levels[load_of(items[i])] + 1
+            level = space.row_levels[payload_of(items[i])] + 1
             pending = space.folds[level].moments
             if pending.weight:
                 add_unit(&space.stats[level], pending[0])
@@ -109,7 +111,7 @@ cdef inline double find_unfitted(double between, double noise, double earlier_ga
 
 
 cdef inline Anova analyse_variance(
-    const Grower* grower, int thread, Run run, int n_levels, double earlier_gain
+    const TreeGrower* grower, int thread, Segment segment, int n_levels, double earlier_gain
 ) noexcept nogil:
     """Fill in the levels' stats from the residuals. No unit is assumed to vary as much as another."""
     cdef LevelSpace* space = &grower.level_spaces[thread]
@@ -117,10 +119,10 @@ cdef inline Anova analyse_variance(
     cdef const LevelStats* level
     cdef Py_ssize_t i
     memset(stats - 1, 0, (n_levels + 1) * sizeof(LevelStats))
-    if grower.plan.bag.groups:
-        add_groups(grower, &grower.spaces[thread], space, run)
+    if grower.config.bag.groups:
+        add_groups(grower, &grower.spaces[thread], space, segment)
     else:
-        for i in range(run.stop - run.start):
+        for i in range(segment.stop - segment.start):
             add_unit(&stats[space.row_levels[i]], space.residuals[i])
 
     cdef Anova found = Anova(between=0, noise=0, error=0, singles=0, total=0, unfitted=1, ridge=0)

@@ -9,10 +9,11 @@ from libc.stdint cimport uint8_t, uint16_t, uint32_t
 from libc.stdlib cimport qsort
 from libc.string cimport memset
 
-from fastforest._engine.grow.growth cimport Cell, Level, Plan, draws_of, slot_of, weight_of
+from fastforest._engine.criteria.criterion cimport weight_of
+from fastforest._engine.data.config cimport Config, slot_of
 from fastforest._engine.data.random cimport next_bits, next_share, substream
-from fastforest._engine.data.gather cimport gather
-from fastforest._engine.data.types cimport Key, Rank, Row
+from fastforest._engine.data.types cimport Key, Rank, Row, gather
+from fastforest._engine.grow.growth cimport Cell, Level, draws_of
 
 
 cdef enum:
@@ -20,31 +21,36 @@ cdef enum:
     POWER_STEPS = 16
 
 
-cdef inline double distance(const Plan* plan, size_t row, size_t pivot, int output) noexcept nogil:
+cdef inline double distance(const Config* config, size_t row, size_t pivot, int output) noexcept nogil:
     """A row's target less the pivot row's, which sheds any large offset."""
-    return plan.targets[row * plan.n_outputs + output] - plan.targets[pivot * plan.n_outputs + output]
+    return config.targets[row * config.n_outputs + output] - config.targets[pivot * config.n_outputs + output]
 
 
-cdef double response(const Plan* plan, const double* axis, Row row, Row pivot) noexcept nogil:
+cdef double response(const Config* config, const double* axis, Row row, Row pivot) noexcept nogil:
     cdef double total = 0
     cdef int output
-    for output in range(plan.n_outputs):
-        if plan.labels:
-            total += axis[slot_of(plan, row, output)]
+    for output in range(config.n_outputs):
+        if config.labels:
+            total += axis[slot_of(config, row, output)]
         else:
-            total += axis[output] * distance(plan, row, pivot, output)
+            total += axis[output] * distance(config, row, pivot, output)
     return total
 
 
-cdef int number_levels(const Grower* grower, LevelSpace* space, const Column* column, Run run) noexcept nogil:
+cdef int number_levels(
+    const TreeGrower* grower, LevelSpace* space, const Column* column, Segment segment
+) noexcept nogil:
     """Number the levels as they are met, and return their count. Missing rows get the number -1."""
     cdef int* numbers = space.numbers  # two more than the number; all zero between calls
     cdef int* row_levels = space.row_levels
     cdef int n_levels = 0, rank
     cdef Py_ssize_t i
-    gather(column.ranks, column.rank_bytes, grower.rows + run.start, run.stop - run.start, <Key*>row_levels)
+    gather(
+        column.ranks, column.rank_bytes, grower.rows + segment.start, segment.stop - segment.start,
+        <Key*>row_levels
+    )
     numbers[column.n_values] = 1
-    for i in range(run.stop - run.start):
+    for i in range(segment.stop - segment.start):
         rank = row_levels[i]
         if not numbers[rank]:
             space.levels[n_levels] = Level(rank=rank, number=n_levels, weight=0, score=0)
@@ -57,12 +63,14 @@ cdef int number_levels(const Grower* grower, LevelSpace* space, const Column* co
     return n_levels
 
 
-cdef Py_ssize_t list_cells(const Grower* grower, LevelSpace* space, Run run, int n_levels) noexcept nogil:
+cdef Py_ssize_t list_cells(
+    const TreeGrower* grower, LevelSpace* space, Segment segment, int n_levels
+) noexcept nogil:
     """Write the table of levels x slots: whole if that is the shorter, or else an entry for each row."""
-    cdef const Plan* plan = grower.plan
-    cdef Py_ssize_t width = plan.width, n_outputs = plan.n_outputs, n_cells = 0, i, output
-    cdef bint whole = n_levels * width <= (run.stop - run.start) * n_outputs
-    cdef Row row, pivot = grower.rows[run.start]
+    cdef const Config* config = grower.config
+    cdef Py_ssize_t width = config.width, n_outputs = config.n_outputs, n_cells = 0, i, output
+    cdef bint whole = n_levels * width <= (segment.stop - segment.start) * n_outputs
+    cdef Row row, pivot = grower.rows[segment.start]
     cdef Cell cell
     cdef double weight
     for i in range(n_levels):
@@ -71,17 +79,17 @@ cdef Py_ssize_t list_cells(const Grower* grower, LevelSpace* space, Run run, int
         n_cells = n_levels * width
         for i in range(n_cells):
             space.cells[i] = Cell(level=i // width, slot=i % width, amount=0)
-    for i in range(run.start, run.stop):
-        row, cell.level = grower.rows[i], space.row_levels[i - run.start]
+    for i in range(segment.start, segment.stop):
+        row, cell.level = grower.rows[i], space.row_levels[i - segment.start]
         if cell.level < 0:
             continue
-        weight = weight_of(grower, row, draws_of(grower, i))
+        weight = weight_of(&grower.scratch, row, draws_of(grower, i))
         space.levels[cell.level].weight += weight
         for output in range(n_outputs):
-            cell.slot = slot_of(plan, row, output) if plan.labels else output
+            cell.slot = slot_of(config, row, output) if config.labels else output
             cell.amount = weight
-            if plan.targets:
-                cell.amount *= distance(plan, row, pivot, output)
+            if config.targets:
+                cell.amount *= distance(config, row, pivot, output)
             if whole:
                 space.cells[cell.level * width + cell.slot].amount += cell.amount
             else:
@@ -124,30 +132,32 @@ cdef void turn_axis(LevelSpace* space, Py_ssize_t n_cells, int n_levels, int wid
         space.axis[cells[i].slot] = turned[cells[i].slot] / longest
 
 
-cdef void score_by_votes(const Grower* grower, LevelSpace* space, Run run, int n_levels) noexcept nogil:
-    """The share of the second of two classes, from the votes alone."""
+cdef void score_by_counts(
+    const TreeGrower* grower, LevelSpace* space, Segment segment, int n_levels
+) noexcept nogil:
+    """The share of the second of two classes, from the label counts alone."""
     cdef uint64_t* sums = <uint64_t*>space.cells + 1  # the weight, with class 1's above it; from level -1
-    cdef const uint32_t* votes = grower.votes + run.start
+    cdef const uint32_t* label_counts = grower.label_counts + segment.start
     cdef Py_ssize_t i
     memset(sums - 1, 0, (n_levels + 1) * sizeof(uint64_t))
-    for i in range(run.stop - run.start):
-        sums[space.row_levels[i]] += (votes[i] & 0xFFFF) | <uint64_t>(votes[i] >> 16) << 32
+    for i in range(segment.stop - segment.start):
+        sums[space.row_levels[i]] += (label_counts[i] & 0xFFFF) | <uint64_t>(label_counts[i] >> 16) << 32
     for i in range(n_levels):
         space.levels[i].score = <double>(sums[i] >> 32) / <uint32_t>sums[i]
 
 
 cdef void find_axis(
-    const Grower* grower, LevelSpace* space, Run run, int n_levels, uint64_t* stream, int n_steps
+    const TreeGrower* grower, LevelSpace* space, Segment segment, int n_levels, uint64_t* stream, int n_steps
 ) noexcept nogil:
     """Turn the axis toward the principal component, from a random start if there is a stream. Score on it."""
-    cdef const Plan* plan = grower.plan
-    cdef Py_ssize_t n_cells = list_cells(grower, space, run, n_levels), i, slot, _step
-    cdef bint one_dimension = plan.n_outputs == 1 and plan.width <= 2
+    cdef const Config* config = grower.config
+    cdef Py_ssize_t n_cells = list_cells(grower, space, segment, n_levels), i, slot, _step
+    cdef bint one_dimension = config.n_outputs == 1 and config.width <= 2
     cdef uint64_t seed = next_bits(stream) if stream else 0, own
     for i in range(n_cells):
         slot = space.cells[i].slot
         if one_dimension:
-            space.axis[slot] = slot == plan.width - 1
+            space.axis[slot] = slot == config.width - 1
         elif stream:
             own = substream(seed, slot)
             space.axis[slot] = next_share(&own) - 0.5
@@ -156,7 +166,7 @@ cdef void find_axis(
             space.axis[slot] = sqrt(slot + 1.5)
     score_levels(space, n_cells, n_levels)
     for _step in range(0 if one_dimension or n_levels < 2 else n_steps):
-        turn_axis(space, n_cells, n_levels, plan.width)
+        turn_axis(space, n_cells, n_levels, config.width)
         score_levels(space, n_cells, n_levels)
 
 
@@ -192,34 +202,35 @@ cdef inline void scatter_places(
 
 
 cdef void write_ranks(
-    const Grower* grower, const int* numbers, const int* places, Run run, Column* column
+    const TreeGrower* grower, const int* numbers, const int* places, Segment segment, Column* column
 ) noexcept nogil:
-    """Give the run's row i the rank `places[numbers[i]]`."""
-    cdef const Row* rows = grower.rows + run.start
+    """Give the segment's row i the rank `places[numbers[i]]`."""
+    cdef const Row* rows = grower.rows + segment.start
     if column.rank_bytes == 1:
-        scatter_places(<uint8_t*>column.ranks, rows, run.stop - run.start, numbers, places)
+        scatter_places(<uint8_t*>column.ranks, rows, segment.stop - segment.start, numbers, places)
     elif column.rank_bytes == 2:
-        scatter_places(<uint16_t*>column.ranks, rows, run.stop - run.start, numbers, places)
+        scatter_places(<uint16_t*>column.ranks, rows, segment.stop - segment.start, numbers, places)
     else:
-        scatter_places(<uint32_t*>column.ranks, rows, run.stop - run.start, numbers, places)
+        scatter_places(<uint32_t*>column.ranks, rows, segment.stop - segment.start, numbers, places)
 
 
 cdef void order_levels(
-    const Grower* grower, LevelSpace* space, const Column* column, Run run, uint64_t seed, Ordering* ordering
+    const TreeGrower* grower, LevelSpace* space, const Column* column, Segment segment, uint64_t seed,
+    Ordering* ordering
 ) noexcept nogil:
-    """Rank the run's rows by their level's place in the order, and list the levels' codes in that order."""
+    """Rank the segment's rows by their level's place in the order, and list the levels' codes in it."""
     cdef Level* levels = space.levels
-    cdef int n_levels = number_levels(grower, space, column, run), i
+    cdef int n_levels = number_levels(grower, space, column, segment), i
     cdef uint64_t stream = substream(seed, 0)
-    if grower.plan.random_thresholds:
+    if grower.config.random_thresholds:
         for i in range(n_levels):
             levels[i].score = next_share(&stream)
     elif n_levels <= 2:
         pass  # there is only one split, whatever the order
-    elif grower.counts_votes and grower.plan.width == 2:
-        score_by_votes(grower, space, run, n_levels)
+    elif grower.scratch.packs_labels and grower.config.width == 2:
+        score_by_counts(grower, space, segment, n_levels)
     else:
-        find_axis(grower, space, run, n_levels, NULL, POWER_STEPS)
+        find_axis(grower, space, segment, n_levels, NULL, POWER_STEPS)
     sort_levels(space, n_levels)
 
     cdef int* places = space.places + 1  # by number, from the -1 of missing rows
@@ -230,4 +241,4 @@ cdef void order_levels(
     ordering.column.n_values = ordering.n_codes = n_levels
     ordering.column.rank_bytes = column.rank_bytes
     ordering.column.values = NULL
-    write_ranks(grower, space.row_levels, places, run, &ordering.column)
+    write_ranks(grower, space.row_levels, places, segment, &ordering.column)

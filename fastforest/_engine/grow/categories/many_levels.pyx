@@ -11,14 +11,15 @@ from libc.math cimport NAN, sqrt
 from libc.stdint cimport uint32_t
 from libc.string cimport memset
 
+from fastforest._engine.data.random cimport substream
+from fastforest._engine.data.types cimport Key, read_rank
 from fastforest._engine.grow.categories.contrasts cimport switch_to_contrasts
-from fastforest._engine.grow.categories.cross_fit cimport deal_folds, place_folds, score_by_class, score_folds_by_mean
-from fastforest._engine.grow.growth cimport Level, LevelStats, Ordering
+from fastforest._engine.grow.categories.cross_fit cimport (
+    deal_folds, place_folds, score_by_class, score_folds_by_mean
+)
 from fastforest._engine.grow.categories.level_stats cimport Anova, analyse_variance, find_residuals
 from fastforest._engine.grow.categories.levels cimport find_axis, number_levels, sort_levels, write_ranks
-from fastforest._engine.data.gather cimport read_rank
-from fastforest._engine.data.random cimport substream
-from fastforest._engine.data.types cimport Key
+from fastforest._engine.grow.growth cimport Level, LevelSpace, LevelStats, Ordering
 
 
 cdef enum:
@@ -51,15 +52,15 @@ cpdef Py_ssize_t most_few_levels(Py_ssize_t n_rows) noexcept nogil:
     return min(max(n_rows // ROWS_PER_FEW_LEVEL, MAX_FEW_LEVELS // 2), <Py_ssize_t>MAX_FEW_LEVELS)
 
 
-cdef bint has_many_levels(const Plan* plan, const Column* column) noexcept nogil:
+cdef bint has_many_levels(const Config* config, const Column* column) noexcept nogil:
     """Only the rows of positive weight count."""
-    cdef Py_ssize_t most = most_few_levels(plan.bag.n_eligible), i
-    if plan.bag.eligible == NULL or column.n_values <= most:
+    cdef Py_ssize_t most = most_few_levels(config.bag.n_eligible), i
+    if config.bag.eligible == NULL or column.n_values <= most:
         return column.n_values > most
     cdef Key met[MAX_FEW_LEVELS + 1]
     cdef int n_met = 0, place
-    for i in range(plan.bag.n_eligible):
-        met[n_met] = read_rank(column.ranks, column.rank_bytes, plan.bag.eligible[i])
+    for i in range(config.bag.n_eligible):
+        met[n_met] = read_rank(column.ranks, column.rank_bytes, config.bag.eligible[i])
         place = 0
         while met[place] != met[n_met]:
             place += 1
@@ -69,19 +70,19 @@ cdef bint has_many_levels(const Plan* plan, const Column* column) noexcept nogil
     return False
 
 
-cdef int other_columns_tie(const Plan* plan) except -1:
+cdef int other_columns_tie(const Config* config) except -1:
     """Whether rows often agree in every column but those of many levels."""
-    hashes = np.zeros(plan.bag.n_eligible, np.uint64)
+    hashes = np.zeros(config.bag.n_eligible, np.uint64)
     cdef uint64_t[::1] view = hashes
     cdef const Column* column
     cdef Py_ssize_t feature, i, row
-    for feature in range(plan.n_features):
-        column = &plan.columns[feature]
-        if column.is_sparse or column.n_values > plan.matrix.n_rows * (1 - TIED_SHARE):
-            if not plan.has_many_levels[feature]:
+    for feature in range(config.n_features):
+        column = &config.columns[feature]
+        if column.is_sparse or column.n_values > config.matrix.n_rows * (1 - TIED_SHARE):
+            if not config.has_many_levels[feature]:
                 return False
-        for i in range(0 if plan.has_many_levels[feature] else view.shape[0]):
-            row = plan.bag.eligible[i] if plan.bag.eligible else i
+        for i in range(0 if config.has_many_levels[feature] else view.shape[0]):
+            row = config.bag.eligible[i] if config.bag.eligible else i
             view[i] = (view[i] ^ view[i] >> 29) * 0x9E3779B97F4A7C15ULL + read_rank(
                 column.ranks, column.rank_bytes, row
             )
@@ -89,25 +90,25 @@ cdef int other_columns_tie(const Plan* plan) except -1:
     return np.count_nonzero(hashes[1:] == hashes[:view.shape[0] - 1]) > TIED_SHARE * view.shape[0]
 
 
-cdef inline int count_dimensions(const Plan* plan) noexcept nogil:
-    return plan.width - plan.n_outputs if plan.labels else plan.width
+cdef inline int count_dimensions(const Config* config) noexcept nogil:
+    return config.width - config.n_outputs if config.labels else config.width
 
 
-cdef inline double axis_errors(const Plan* plan, int n_levels) noexcept nogil:
+cdef inline double axis_errors(const Config* config, int n_levels) noexcept nogil:
     """The standard errors that choosing the best axis adds to noise: a random matrix's top eigenvalue."""
-    return sqrt(2.0 * max(min(count_dimensions(plan), n_levels) - 1, 0))
+    return sqrt(2.0 * max(min(count_dimensions(config), n_levels) - 1, 0))
 
 
 cdef void project_rows(
-    const Grower* grower, LevelSpace* space, Run run, int n_levels, uint64_t* stream, int n_steps
+    const TreeGrower* grower, LevelSpace* space, Segment segment, int n_levels, uint64_t* stream, int n_steps
 ) noexcept nogil:
     """Find the rows' residuals along one axis."""
-    if count_dimensions(grower.plan) > 1:
-        find_axis(grower, space, run, n_levels, stream, n_steps)
+    if count_dimensions(grower.config) > 1:
+        find_axis(grower, space, segment, n_levels, stream, n_steps)
     else:
-        memset(space.axis, 0, grower.plan.width * sizeof(double))
-        space.axis[grower.plan.width - 1] = 1
-    find_residuals(grower, space, run)
+        memset(space.axis, 0, grower.config.width * sizeof(double))
+        space.axis[grower.config.width - 1] = 1
+    find_residuals(grower, space, segment)
 
 
 cdef void score_by_mean(LevelSpace* space, int n_levels, double ridge) noexcept nogil:
@@ -149,11 +150,11 @@ cdef double list_levels(
     return grain
 
 
-cdef inline double earlier_gain(const Grower* grower, int feature) noexcept nogil:
-    cdef const Plan* plan = grower.plan
-    if plan.earlier_gains == NULL:
+cdef inline double earlier_gain(const TreeGrower* grower, int feature) noexcept nogil:
+    cdef const Config* config = grower.config
+    if config.earlier_gains == NULL:
         return 0
-    cdef double gain = plan.earlier_gains[feature] / max(plan.impurity_unit, 1e-300)
+    cdef double gain = config.earlier_gains[feature] / max(config.impurity_unit, 1e-300)
     return MAIN_EFFECT_SHARE * gain * grower.total_weight
 
 
@@ -161,22 +162,22 @@ cdef inline bint levels_differ(Anova anova, double n_errors) noexcept nogil:
     return anova.between > (anova.noise + n_errors * anova.error) * anova.unfitted and anova.error > 0
 
 
-cdef void order_for_tree(Grower* grower, int feature, Run root, uint64_t seed) noexcept nogil:
+cdef void order_for_tree(TreeGrower* grower, int feature, Segment root, uint64_t seed) noexcept nogil:
     """Order the levels for prediction by all their rows, and rank each row by the other folds' alone."""
-    cdef const Plan* plan = grower.plan
-    cdef const Column* column = &plan.columns[feature]
+    cdef const Config* config = grower.config
+    cdef const Column* column = &config.columns[feature]
     cdef LevelSpace* space = grower.level_spaces
     cdef Ordering* ordering = &grower.orderings[feature]
     cdef uint64_t stream = substream(seed, 0)
     cdef int n_levels = number_levels(grower, space, column, root), i
-    ordering.too_thin_in = Run(start=0, stop=0)
+    ordering.too_thin_in = Segment(start=0, stop=0)
 
     project_rows(grower, space, root, n_levels, &stream, POWER_STEPS)
     cdef bint by_contrast = n_levels > 1 and switch_to_contrasts(grower, root.stop, n_levels, &stream)
     cdef double fitted_gain = 0 if by_contrast else earlier_gain(grower, feature)
     cdef Anova anova = analyse_variance(grower, 0, root, n_levels, fitted_gain)
-    cdef bint differ = levels_differ(anova, SIGNIFICANCE + axis_errors(plan, n_levels))
-    if not differ and (by_contrast or count_dimensions(plan) > 1):
+    cdef bint differ = levels_differ(anova, SIGNIFICANCE + axis_errors(config, n_levels))
+    if not differ and (by_contrast or count_dimensions(config) > 1):
         # Among very many classes the best axis proves little, and one that was not chosen does.
         by_contrast = False
         project_rows(grower, space, root, n_levels, &stream, 0)
@@ -197,7 +198,7 @@ cdef void order_for_tree(Grower* grower, int feature, Run root, uint64_t seed) n
         return
     grower.has_noisy_order |= anova.ridge * root.stop > 1e-9 * grower.total_weight
     deal_folds(grower, root.stop, n_levels, &stream)
-    cdef bint by_class = plan.labels != NULL and plan.n_outputs == 1 and plan.width > 2 and not by_contrast
+    cdef bint by_class = count_dimensions(config) > 1 and config.n_outputs == 1 and not by_contrast
     if by_class:
         score_by_class(grower, root.stop, n_levels, anova.ridge)
         grower.standing_features[grower.n_standing] = feature
@@ -210,24 +211,24 @@ cdef void order_for_tree(Grower* grower, int feature, Run root, uint64_t seed) n
     write_ranks(grower, space.row_levels, space.fold_places, root, &ordering.column)
 
 
-cdef double order_for_node(Grower* grower, int thread, int feature, Run run) noexcept nogil:
+cdef double order_for_node(TreeGrower* grower, int thread, int feature, Segment segment) noexcept nogil:
     """Order the levels by the node's own rows, and return the share of a cut's gain that can be trusted.
 
     If that is 0, there is no order.
     """
-    cdef const Column* column = &grower.plan.columns[feature]
+    cdef const Column* column = &grower.config.columns[feature]
     cdef LevelSpace* space = &grower.level_spaces[thread]
-    cdef int n_levels = number_levels(grower, space, column, run)
-    cdef uint64_t stream = substream(run.start, run.stop)
+    cdef int n_levels = number_levels(grower, space, column, segment)
+    cdef uint64_t stream = substream(segment.start, segment.stop)
     cdef bint has_tree_order = grower.orderings[feature].has_clear_means
-    cdef int level_rows = (run.stop - run.start) // n_levels if n_levels > 1 else 0
+    cdef int level_rows = (segment.stop - segment.start) // n_levels if n_levels > 1 else 0
     if level_rows < (MIN_LEVEL_ROWS if has_tree_order else MIN_UNORDERED_LEVEL_ROWS):
-        grower.orderings[feature].too_thin_in = run
+        grower.orderings[feature].too_thin_in = segment
         return 0
-    project_rows(grower, space, run, n_levels, &stream, POWER_STEPS)
-    cdef Anova anova = analyse_variance(grower, thread, run, n_levels, 0)
+    project_rows(grower, space, segment, n_levels, &stream, POWER_STEPS)
+    cdef Anova anova = analyse_variance(grower, thread, segment, n_levels, 0)
     cdef double between = anova.between + anova.singles, trust
-    cdef double noise = anova.noise + anova.singles + axis_errors(grower.plan, n_levels) * anova.error
+    cdef double noise = anova.noise + anova.singles + axis_errors(grower.config, n_levels) * anova.error
     if has_tree_order or level_rows < MIN_LEVEL_ROWS:
         # Noise adds to the gain on these rows, and takes as much from it on new ones.
         trust = 1 - 2 * (noise + SIGNIFICANCE * anova.error) / between
@@ -238,5 +239,5 @@ cdef double order_for_node(Grower* grower, int thread, int feature, Run run) noe
         return 0
     score_by_mean(space, n_levels, anova.ridge)
     list_levels(space, column, n_levels, 1, &space.ordering)
-    write_ranks(grower, space.row_levels, space.places + 1, run, &space.ordering.column)
+    write_ranks(grower, space.row_levels, space.places + 1, segment, &space.ordering.column)
     return min(trust, 1.0)

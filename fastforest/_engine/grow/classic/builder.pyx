@@ -6,30 +6,32 @@ from libc.stdint cimport uint32_t
 from libc.stdlib cimport free, malloc
 from libc.string cimport memset
 
+from fastforest._engine.criteria.criterion cimport weight_of
+from fastforest._engine.data.config cimport C45
+from fastforest._engine.data.types cimport Column
 from fastforest._engine.grow.classic.choice cimport (
     Test, choose_test, highest_ratio, is_many_valued, place_threshold, try_test
 )
+from fastforest._engine.grow.classic.pruning cimport prune
 from fastforest._engine.grow.classic.traversal cimport (
     ROOT, Builder, ClassicNode, Sample, add_leaf, count_classes, enter, enter_next_child, epsilon, leave,
     node_at, report_to_parent, sort_by_branch, top
 )
-from fastforest._engine.grow.classic.pruning cimport prune
 from fastforest._engine.grow.classic.writer cimport write_tree
-from fastforest._engine.grow.growth cimport C45, Ordering, weight_of
-from fastforest._engine.grow.planner cimport Planner
+from fastforest._engine.grow.configure cimport ConfigOwner
+from fastforest._engine.grow.growth cimport Ordering
 from fastforest._engine.grow.scratch cimport close_grower, open_grower
 from fastforest._engine.nodes cimport extend
 from fastforest._engine.parallel cimport Watcher, should_stop
 from fastforest._engine.search.sparse cimport rank_of_row
-from fastforest._engine.data.types cimport Column
 from fastforest._engine.data.specs import Bags
 
 EPSILON = epsilon()
 
 
-cdef void find_present_values(Grower* grower, int feature, int n_rows) noexcept nogil:
+cdef void find_present_values(TreeGrower* grower, int feature, int n_rows) noexcept nogil:
     """Give each rank its branch or, for a number, the nearest rank at or below it that the bag has."""
-    cdef const Column* column = &grower.plan.columns[feature]
+    cdef const Column* column = &grower.config.columns[feature]
     cdef Ordering* ordering = &grower.orderings[feature]
     cdef int* places = ordering.places
     cdef int n_present = 0, last = 0, i
@@ -67,7 +69,7 @@ cdef int grow(Builder* builder, Sample* samples, int n_samples) noexcept nogil:
             continue
         node = node_at(builder, top(builder).node)
         errors = top(builder).children_errors if node.n_branches else top(builder).errors
-        if builder.grower.plan.algorithm == C45 and errors >= top(builder).errors - 1e-3:
+        if builder.grower.config.algorithm == C45 and errors >= top(builder).errors - 1e-3:
             node.n_branches = 0
         if builder.visits.size > 1:
             report_to_parent(builder, errors)
@@ -76,21 +78,21 @@ cdef int grow(Builder* builder, Sample* samples, int n_samples) noexcept nogil:
 
 
 cdef void describe_bag(Builder* builder, Sample* samples, int n_rows) noexcept nogil:
-    cdef Grower* grower = builder.grower
-    cdef uint32_t* is_met = grower.slot_counts
+    cdef TreeGrower* grower = builder.grower
+    cdef uint32_t* is_met = grower.scratch.slot_counts
     cdef int i
     # C4.5's limits are in the user's own weights. ID3 has none, and keeps the better scaled ones.
-    cdef double factor = grower.plan.weight_unit if grower.plan.algorithm == C45 else 1
-    builder.weight_unit = grower.plan.weight_unit / factor
+    cdef double factor = grower.config.weight_unit if grower.config.algorithm == C45 else 1
+    builder.weight_unit = grower.config.weight_unit / factor
     for i in range(n_rows):
         samples[i].row = grower.rows[i]
-        samples[i].weight = weight_of(grower, grower.rows[i], grower.votes[i]) * factor
+        samples[i].weight = weight_of(&grower.scratch, grower.rows[i], grower.label_counts[i]) * factor
         builder.bag_weight += samples[i].weight
-        builder.n_classes += not is_met[grower.plan.labels[grower.rows[i]]]
-        is_met[grower.plan.labels[grower.rows[i]]] = True
-    memset(is_met, 0, grower.plan.width * sizeof(uint32_t))
+        builder.n_classes += not is_met[grower.config.labels[grower.rows[i]]]
+        is_met[grower.config.labels[grower.rows[i]]] = True
+    memset(is_met, 0, grower.config.width * sizeof(uint32_t))
     builder.all_many_valued = True
-    for i in range(grower.plan.pool_size):
+    for i in range(grower.config.pool_size):
         find_present_values(grower, grower.features[i], n_rows)
         builder.all_many_valued &= is_many_valued(builder, grower.features[i])
 
@@ -104,18 +106,18 @@ cdef void close_builder(Builder* builder) noexcept nogil:
     free(builder.tests.data)
 
 
-cdef int build_classic_tree(Grower* grower, int n_rows, TreeData* tree) noexcept nogil:
+cdef int build_classic_tree(TreeGrower* grower, int n_rows, TreeData* tree) noexcept nogil:
     """Return -1 if the tree could not be finished."""
     cdef Builder builder
     cdef Sample* samples = <Sample*>malloc(2 * sizeof(Sample) * n_rows)
     cdef int status = -1
     memset(&builder, 0, sizeof(builder))
     builder.grower = grower
-    if samples and extend(&builder.tests, grower.plan.pool_size, sizeof(Test)):
+    if samples and extend(&builder.tests, grower.config.pool_size, sizeof(Test)):
         builder.spare = samples + n_rows
         describe_bag(&builder, samples, n_rows)
         status = grow(&builder, samples, n_rows)
-        if status == 0 and grower.plan.confidence > 0:
+        if status == 0 and grower.config.confidence > 0:
             status = prune(&builder, samples, n_rows)
         status = status or write_tree(&builder, samples, n_rows, tree)
     close_builder(&builder)
@@ -152,19 +154,20 @@ def compare_tests(table, target, rules, const Py_ssize_t[::1] rows, const double
 
     The node has these rows, with these weights, of a tree that is grown on the whole table.
     """
-    cdef Planner planner = Planner(table, target, rules, Bags(), table.n_columns)
-    cdef int n_rows = planner.plan.bag.n_eligible, n_samples = rows.shape[0], i
+    cdef ConfigOwner owner = ConfigOwner(table, target, rules, Bags(), table.n_columns)
+    cdef int n_rows = owner.config.bag.n_eligible, n_samples = rows.shape[0], i
     cdef const Py_ssize_t[::1] bag = np.flatnonzero(
         np.ones(n_rows) if target.weights is None else target.weights
     )
     if not (0 < n_samples == weights.shape[0] <= n_rows and np.isin(rows, bag).all()):
         raise ValueError("The node needs some of the table's rows, and a weight for each.")
     cdef Watcher watcher = Watcher()
-    cdef Grower grower
+    cdef TreeGrower grower
     cdef Builder builder
     memset(&grower, 0, sizeof(grower))
     memset(&builder, 0, sizeof(builder))
-    grower.plan, grower.watch, grower.n_spaces, builder.grower = &planner.plan, &watcher.watch, 1, &grower
+    grower.config, grower.criterion = &owner.config, owner.criterion
+    grower.watch, grower.n_spaces, builder.grower = &watcher.watch, 1, &grower
     cdef Sample* samples = <Sample*>malloc(n_rows * sizeof(Sample))
     try:
         if not samples or open_grower(&grower) or not extend(&builder.tests, table.n_columns, sizeof(Test)):
@@ -172,7 +175,7 @@ def compare_tests(table, target, rules, const Py_ssize_t[::1] rows, const double
         for i in range(table.n_columns):
             grower.features[i] = i
         for i in range(n_rows):
-            grower.rows[i], grower.votes[i] = bag[i], 1
+            grower.rows[i], grower.label_counts[i] = bag[i], 1
         describe_bag(&builder, samples, n_rows)
         for i in range(n_samples):
             samples[i].row, samples[i].weight = rows[i], weights[i]

@@ -6,16 +6,18 @@ from libc.math cimport isfinite, log2
 from libc.stdint cimport INT32_MAX, INT32_MIN, uint32_t
 from libc.string cimport memset
 
+from fastforest._engine.criteria.criterion cimport tie_margin
+from fastforest._engine.data.config cimport C45, Config
+from fastforest._engine.data.sort cimport key_of, make_item, payload_of, sort_items
+from fastforest._engine.data.types cimport ENTROPY, Best, Column, Item, Key, NodeStats, Span, Workspace
 from fastforest._engine.grow.classic.traversal cimport (
     Builder, ClassicNode, Sample, Visit, epsilon, node_at, top
 )
-from fastforest._engine.grow.growth cimport C45, SHARED_WORK, Grower, Plan, threshold_between, tie_margin
+from fastforest._engine.grow.growth cimport SHARED_WORK, TreeGrower, threshold_between
 from fastforest._engine.nodes cimport extend
 from fastforest._engine.parallel cimport run_tasks
-from fastforest._engine.criteria.sides cimport n_log_n
-from fastforest._engine.data.sort cimport key_of, load_of, make_item, sort_items
 from fastforest._engine.search.sparse cimport rank_of_row
-from fastforest._engine.data.types cimport ENTROPY, Best, Column, Item, Key, Span, Summary, Workspace
+from fastforest._engine.search.sweep cimport n_log_n
 from fastforest._splitter cimport search_keys
 
 
@@ -32,10 +34,10 @@ cdef struct Test:
 
 
 cdef inline double gather_known(
-    const Builder* builder, Workspace* space, const Column* column, Summary* known
+    const Builder* builder, Workspace* space, const Column* column, NodeStats* known
 ) noexcept nogil:
     """Describe the rows whose value is known. Return their entropy times their weight."""
-    cdef const Grower* grower = builder.grower
+    cdef const TreeGrower* grower = builder.grower
     cdef const Visit* visit = top(builder)
     cdef double* totals = space.slot_sums
     cdef Span span = Span(low=INT32_MAX, high=-1)
@@ -43,7 +45,7 @@ cdef inline double gather_known(
     cdef int n = 0, i
     cdef Sample sample
     cdef Key rank
-    memset(known, 0, sizeof(Summary))
+    memset(known, 0, sizeof(NodeStats))
     memset(totals, 0, visit.n_classes * sizeof(double))
     known.whole_weights = True
     for i in range(visit.n_samples):
@@ -52,7 +54,7 @@ cdef inline double gather_known(
         if rank != column.n_values:
             space.keys[n] = rank
             space.small_weights[n] = sample.weight
-            space.small_slots[n] = grower.slot_numbers[grower.plan.labels[sample.row]]
+            space.small_slots[n] = grower.scratch.slot_numbers[grower.config.labels[sample.row]]
             totals[space.small_slots[n]] += sample.weight
             known.whole_weights &= sample.weight == 1
             span = Span(low=min(span.low, rank), high=max(span.high, rank))
@@ -71,7 +73,7 @@ cdef inline double gather_known(
     return n_log_n(weight) - terms
 
 
-cdef inline void try_nominal(Workspace* space, const Summary* known, Test* test) noexcept nogil:
+cdef inline void try_nominal(Workspace* space, const NodeStats* known, Test* test) noexcept nogil:
     """Take the branches' weighted entropies from the gain, and their n log n from the split information."""
     cdef Item* items = space.items
     cdef double* totals = space.slot_sums
@@ -85,11 +87,11 @@ cdef inline void try_nominal(Workspace* space, const Summary* known, Test* test)
     while start < known.n_rows:
         stop, weight = start, 0
         while stop < known.n_rows and key_of(items[stop]) == key_of(items[start]):
-            totals[known.slots[load_of(items[stop])]] += known.weights[load_of(items[stop])]
-            weight += known.weights[load_of(items[stop])]
+            totals[known.slots[payload_of(items[stop])]] += known.weights[payload_of(items[stop])]
+            weight += known.weights[payload_of(items[stop])]
             stop += 1
         for i in range(min(stop - start, known.n_slots)):  # through the classes or the rows, if fewer
-            slot = i if known.n_slots <= stop - start else known.slots[load_of(items[start + i])]
+            slot = i if known.n_slots <= stop - start else known.slots[payload_of(items[start + i])]
             test.gain += n_log_n(totals[slot])
             totals[slot] = 0
         test.gain -= n_log_n(weight)
@@ -100,21 +102,21 @@ cdef inline void try_nominal(Workspace* space, const Summary* known, Test* test)
 
 
 cdef inline void try_numeric(
-    const Builder* builder, Workspace* space, const Column* column, Summary* known, Test* test
+    const Builder* builder, Workspace* space, const Column* column, NodeStats* known, Test* test
 ) noexcept nogil:
     """As `try_nominal`, for the best cut. C4.5 charges the bits that it takes to name that cut."""
-    cdef const Plan* plan = builder.grower.plan
+    cdef const Config* config = builder.grower.config
     cdef double weight = top(builder).weight, left = 0
     cdef int i
     known.tolerance = tie_margin(weight)
     known.min_weight = -1
-    if plan.algorithm == C45:
+    if config.algorithm == C45:
         known.tolerance = epsilon() * weight
         known.min_weight = test.min_weight - epsilon()
-        known.min_gap = plan.min_value_gap
+        known.min_gap = config.min_value_gap
     space.values = column.values
     space.first_cut = INT32_MIN
-    space.direction = space.n_allowed = 0
+    space.monotonic_cst = space.n_allowed = 0
     cdef Best best = search_keys(space, known, -DBL_MAX)
     if not best.found:
         return
@@ -124,24 +126,24 @@ cdef inline void try_numeric(
         left += known.weights[i] * (space.keys[i] <= best.key)
         test.upper = min(test.upper, space.keys[i] if space.keys[i] > best.key else INT32_MAX)
     test.split_information -= n_log_n(left) + n_log_n(known.total.weight - left)
-    test.gain += best.score - (log2(space.n_allowed) if plan.algorithm == C45 else 0)
-    test.is_valid = plan.algorithm != C45 or test.gain >= epsilon() * weight
+    test.gain += best.score - (log2(space.n_allowed) if config.algorithm == C45 else 0)
+    test.is_valid = config.algorithm != C45 or test.gain >= epsilon() * weight
 
 
 cdef inline int try_test(void* context, int index, int thread) noexcept nogil:
     cdef Builder* builder = <Builder*>context
-    cdef Grower* grower = builder.grower
+    cdef TreeGrower* grower = builder.grower
     cdef Workspace* space = &grower.spaces[thread]
-    cdef const Column* column = &grower.plan.columns[grower.features[index]]
+    cdef const Column* column = &grower.config.columns[grower.features[index]]
     cdef double weight = top(builder).weight
-    cdef Summary known
+    cdef NodeStats known
     cdef Test test
     memset(&test, 0, sizeof(Test))
     test.gain = gather_known(builder, space, column, &known)
     test.split_information = n_log_n(weight) - n_log_n(weight - known.total.weight)
     # A side of a numeric cut needs a tenth of a class's average weight, but never more than 25.
     cdef double share = 0 if column.n_levels else 0.1 * known.total.weight / builder.n_classes
-    cdef double least = grower.plan.min_branch_weight
+    cdef double least = grower.config.min_branch_weight
     test.min_weight = least if share < least + epsilon() else min(share, 25)
     if space.span.low < space.span.high:
         if column.n_levels:
@@ -155,8 +157,8 @@ cdef inline int try_test(void* context, int index, int thread) noexcept nogil:
 
 
 cdef inline bint is_many_valued(const Builder* builder, int feature) noexcept nogil:
-    cdef const Grower* grower = builder.grower
-    if not grower.plan.columns[feature].n_levels:
+    cdef const TreeGrower* grower = builder.grower
+    if not grower.config.columns[feature].n_levels:
         return False
     return grower.orderings[feature].column.n_values > 0.3 * builder.bag_weight - epsilon()
 
@@ -190,13 +192,15 @@ cdef inline int highest_ratio(const Builder* builder) noexcept nogil:
     return best
 
 
-cdef inline void place_threshold(const Grower* grower, const Test* test, ClassicNode* node) noexcept nogil:
+cdef inline void place_threshold(
+    const TreeGrower* grower, const Test* test, ClassicNode* node
+) noexcept nogil:
     """ID3 cuts halfway. C4.5 moves down from there to a value that the training rows have."""
-    cdef const double* values = grower.plan.columns[node.feature].values
+    cdef const double* values = grower.config.columns[node.feature].values
     cdef Key cut = test.lower, above = test.upper, middle
     node.cut = cut
     node.threshold = threshold_between(values[cut], values[above])
-    if grower.plan.algorithm != C45:
+    if grower.config.algorithm != C45:
         return
     cdef double allowance = epsilon() * values[above] - epsilon() * values[cut]
     cdef double limit = node.threshold + (allowance if isfinite(allowance) else 0)
@@ -211,17 +215,17 @@ cdef inline void place_threshold(const Grower* grower, const Test* test, Classic
 
 
 cdef inline bint must_be_leaf(const Builder* builder) noexcept nogil:
-    cdef const Plan* plan = builder.grower.plan
+    cdef const Config* config = builder.grower.config
     cdef const Visit* visit = top(builder)
-    if visit.n_classes == 1 or builder.visits.size > plan.max_depth:
+    if visit.n_classes == 1 or builder.visits.size > config.max_depth:
         return True
-    cdef bint is_light = visit.weight < 2 * plan.min_branch_weight - epsilon()
-    return plan.algorithm == C45 and (is_light or visit.errors < epsilon())
+    cdef bint is_light = visit.weight < 2 * config.min_branch_weight - epsilon()
+    return config.algorithm == C45 and (is_light or visit.errors < epsilon())
 
 
 cdef inline int choose_test(Builder* builder) noexcept nogil:
     """Give the visit's node a test, unless it should be a leaf. Return -1 to stop."""
-    cdef Grower* grower = builder.grower
+    cdef TreeGrower* grower = builder.grower
     if must_be_leaf(builder):
         return 0
     cdef int n_tests = builder.tests.size, i
@@ -231,13 +235,13 @@ cdef inline int choose_test(Builder* builder) noexcept nogil:
         grower.unwatched_rows += <Py_ssize_t>top(builder).n_samples * n_tests
     elif run_tasks(grower.watch, try_test, builder, n_tests, grower.n_spaces):
         return -1
-    cdef int best = highest_ratio(builder) if grower.plan.algorithm == C45 else highest_gain(builder)
+    cdef int best = highest_ratio(builder) if grower.config.algorithm == C45 else highest_gain(builder)
     if best < 0:
         return 0
 
     cdef ClassicNode* node = node_at(builder, top(builder).node)
     node.feature = grower.features[best]
-    if grower.plan.columns[node.feature].n_levels:
+    if grower.config.columns[node.feature].n_levels:
         node.n_branches = grower.orderings[node.feature].column.n_values
     else:
         node.n_branches = 2

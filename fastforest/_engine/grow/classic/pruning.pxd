@@ -3,19 +3,19 @@
 
 from libc.math cimport pow, sqrt
 
+from fastforest._engine.data.config cimport Config
 from fastforest._engine.grow.classic.traversal cimport (
     ROOT, Builder, ClassicNode, Sample, Visit, count_classes, enter, enter_next_child, epsilon, leave,
     node_at, report_to_parent, sort_by_branch, top
 )
-from fastforest._engine.grow.growth cimport Plan
 
 
-cdef inline double extra_errors(const Plan* plan, double weight, double errors) noexcept nogil:
+cdef inline double extra_errors(const Config* config, double weight, double errors) noexcept nogil:
     """How far the upper confidence limit of a leaf's errors lies above those that were seen."""
-    cdef double z = plan.confidence_z, with_none, rate
+    cdef double z = config.confidence_z, with_none, rate
     if errors < 1:
-        with_none = weight * (1 - pow(plan.confidence, 1 / weight))
-        return with_none + errors * (extra_errors(plan, weight, 1) - with_none)
+        with_none = weight * (1 - pow(config.confidence, 1 / weight))
+        return with_none + errors * (extra_errors(config, weight, 1) - with_none)
     if errors + 0.5 >= weight:
         return max(weight - errors, 0.0)
     rate = (errors + 0.5) / weight
@@ -27,7 +27,7 @@ cdef inline double leaf_estimate(const Builder* builder) noexcept nogil:
     cdef const Visit* visit = top(builder)
     if visit.weight < epsilon():
         return 0
-    return visit.errors + extra_errors(builder.grower.plan, visit.weight, visit.errors)
+    return visit.errors + extra_errors(builder.grower.config, visit.weight, visit.errors)
 
 
 cdef inline double estimate_raised(Builder* builder) noexcept nogil:

@@ -8,11 +8,12 @@ from libc.stdint cimport uint32_t
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy
 
-from fastforest._engine.grow.growth cimport C45, Grower, keep_watch
-from fastforest._engine.nodes cimport Array, append
-from fastforest._engine.data.sort cimport key_of, load_of, make_item, sort_items
-from fastforest._engine.search.sparse cimport rank_of_row
+from fastforest._engine.data.config cimport C45
+from fastforest._engine.data.sort cimport key_of, make_item, payload_of, sort_items
 from fastforest._engine.data.types cimport Column, Item, Key, Row
+from fastforest._engine.grow.growth cimport TreeGrower, keep_watch
+from fastforest._engine.nodes cimport Array, append
+from fastforest._engine.search.sparse cimport rank_of_row
 
 
 cdef struct Sample:
@@ -60,7 +61,7 @@ cdef struct Visit:
 
 
 cdef struct Builder:
-    Grower* grower
+    TreeGrower* grower
     Array nodes
     Array links
     Array visits
@@ -117,25 +118,25 @@ cdef inline void report_to_parent(Builder* builder, double errors) noexcept nogi
 
 cdef inline void count_classes(Builder* builder) noexcept nogil:
     """Begin a visit: number its classes as they are met, and put their weights in `slot_totals`."""
-    cdef Grower* grower = builder.grower
+    cdef TreeGrower* grower = builder.grower
     cdef Visit* visit = top(builder)
-    cdef uint32_t* is_met = grower.slot_counts
+    cdef uint32_t* is_met = grower.scratch.slot_counts
     cdef int n_classes = 0, i, label
     cdef double majority = 0
     for i in range(visit.n_samples):
-        label = grower.plan.labels[visit.samples[i].row]
+        label = grower.config.labels[visit.samples[i].row]
         if not is_met[label]:
             is_met[label] = True
-            grower.slot_numbers[label] = n_classes
-            grower.present_slots[n_classes] = label
-            grower.slot_totals[n_classes] = 0
+            grower.scratch.slot_numbers[label] = n_classes
+            grower.scratch.present_slots[n_classes] = label
+            grower.scratch.slot_totals[n_classes] = 0
             n_classes += 1
-        grower.slot_totals[grower.slot_numbers[label]] += visit.samples[i].weight
+        grower.scratch.slot_totals[grower.scratch.slot_numbers[label]] += visit.samples[i].weight
     visit.weight = 0
     for i in range(n_classes):
-        is_met[grower.present_slots[i]] = False
-        visit.weight += grower.slot_totals[i]
-        majority = max(majority, grower.slot_totals[i])
+        is_met[grower.scratch.present_slots[i]] = False
+        visit.weight += grower.scratch.slot_totals[i]
+        majority = max(majority, grower.scratch.slot_totals[i])
     visit.n_classes = n_classes
     visit.errors = visit.weight - majority
     visit.is_new = False
@@ -144,10 +145,10 @@ cdef inline void count_classes(Builder* builder) noexcept nogil:
 
 cdef inline void sort_by_branch(Builder* builder) noexcept nogil:
     """Order the visit's rows by the branch that its test gives them, if it has one."""
-    cdef Grower* grower = builder.grower
+    cdef TreeGrower* grower = builder.grower
     cdef Visit* visit = top(builder)
     cdef const ClassicNode* node = node_at(builder, visit.node)
-    cdef const Column* column = &grower.plan.columns[node.feature]
+    cdef const Column* column = &grower.config.columns[node.feature]
     cdef Item* items = grower.spaces.items
     cdef int i, branch
     cdef Key rank
@@ -167,7 +168,7 @@ cdef inline void sort_by_branch(Builder* builder) noexcept nogil:
         items[i] = make_item(branch, i)
     items = sort_items(items, grower.spaces.spare_items, visit.n_samples, node.n_branches)
     for i in range(visit.n_samples):
-        builder.spare[i] = visit.samples[load_of(items[i])]
+        builder.spare[i] = visit.samples[payload_of(items[i])]
         builder.spare[i].branch = key_of(items[i])
     memcpy(visit.samples, builder.spare, visit.n_samples * sizeof(Sample))
 
@@ -177,7 +178,7 @@ cdef inline int enter_next_child(Builder* builder, bint may_add) noexcept nogil:
     cdef Visit* visit = top(builder)
     cdef ClassicNode node = node_at(builder, visit.node)[0]
     cdef Sample* samples = visit.samples + visit.next_sample
-    cdef int n_missing = visit.n_samples - visit.n_known if builder.grower.plan.algorithm == C45 else 0
+    cdef int n_missing = visit.n_samples - visit.n_known if builder.grower.config.algorithm == C45 else 0
     cdef int n = 0, i
     cdef double share = 0
     if visit.next_sample < visit.n_known:

@@ -4,12 +4,13 @@
 from libc.math cimport log2
 from libc.stdint cimport uint32_t
 
+from fastforest._engine.data.config cimport C45
 from fastforest._engine.grow.classic.traversal cimport (
     ROOT, Builder, ClassicNode, Sample, Visit, count_classes, enter, enter_next_child, leave, node_at,
     sort_by_branch, top
 )
 from fastforest._engine.grow.finisher cimport write_level_order
-from fastforest._engine.grow.growth cimport C45, MAX_MULTIWAY_NODES, MAX_ENTRIES, Grower, check_size
+from fastforest._engine.grow.growth cimport MAX_ENTRIES, MAX_MULTIWAY_NODES, TreeGrower, check_size
 from fastforest._engine.level_tests cimport MULTIWAY, make_test
 from fastforest._engine.nodes cimport (
     BLENDS_MISSING, FLAG_BITS, IMPURITIES, INNER_VALUES, IS_INNER, MET_MISSING, NODES, ROWS, SLOTS,
@@ -33,7 +34,7 @@ cdef inline int add_empty_leaves(TreeData* tree, int count, Payload values) noex
 
 cdef inline int write_node(Builder* builder, TreeData* tree) noexcept nogil:
     """Write the visit's node over its empty leaf, and give it empty leaves for children."""
-    cdef Grower* grower = builder.grower
+    cdef TreeGrower* grower = builder.grower
     cdef const Visit* visit = top(builder)
     cdef const ClassicNode* node = node_at(builder, visit.node)
     cdef Node* written = <Node*>tree.arrays[<int>NODES].data + visit.node_id
@@ -42,11 +43,11 @@ cdef inline int write_node(Builder* builder, TreeData* tree) noexcept nogil:
     cdef int i
     values.entries = Entries(first=tree.arrays[<int>SLOTS].size, count=visit.n_classes)
     for i in range(visit.n_classes):
-        share = grower.slot_totals[i] / visit.weight
+        share = grower.scratch.slot_totals[i] / visit.weight
         entropy -= share * log2(share) if share > 0 else 0
         if append(&tree.arrays[<int>VALUES], &share, 1, sizeof(share)):
             return -1
-    if append(&tree.arrays[<int>SLOTS], grower.present_slots, visit.n_classes, sizeof(uint32_t)):
+    if append(&tree.arrays[<int>SLOTS], grower.scratch.present_slots, visit.n_classes, sizeof(uint32_t)):
         return -1
     if tree.width == 1:
         values.value = 1
@@ -65,9 +66,9 @@ cdef inline int write_node(Builder* builder, TreeData* tree) noexcept nogil:
     written.test = (
         <uint32_t>node.feature << FLAG_BITS | IS_INNER | MET_MISSING * (visit.n_known < visit.n_samples)
     )
-    written.test |= BLENDS_MISSING if grower.plan.algorithm == C45 else STOPS_MISSING
+    written.test |= BLENDS_MISSING if grower.config.algorithm == C45 else STOPS_MISSING
     written.payload.threshold = node.threshold
-    if grower.plan.columns[node.feature].n_levels:
+    if grower.config.columns[node.feature].n_levels:
         written.payload = make_test(MULTIWAY, node.n_branches)
         if write_level_order(grower, node.feature, &tree.arrays[<int>TESTS]):
             return -1
@@ -76,8 +77,8 @@ cdef inline int write_node(Builder* builder, TreeData* tree) noexcept nogil:
 
 cdef inline int write_tree(Builder* builder, Sample* samples, int n_samples, TreeData* tree) noexcept nogil:
     cdef const Visit* parent
-    tree.n_features = builder.grower.plan.n_features
-    tree.width = builder.grower.plan.width
+    tree.n_features = builder.grower.config.n_features
+    tree.width = builder.grower.config.width
     cdef int status = (
         add_empty_leaves(tree, 1, make_test(0, 0)) or enter(builder, ROOT, samples, n_samples, False)
     )

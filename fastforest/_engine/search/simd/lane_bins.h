@@ -10,16 +10,16 @@ FF_TARGET static inline void FF_NAME(cut_between_bins)(FfBins *bins, FfCuts *cut
     cuts->n = bins->n - 1;
 }
 
-FF_TARGET static void FF_NAME(bin_votes)(const int32_t *keys, const uint32_t *votes, int n, double weight,
+FF_TARGET static void FF_NAME(bin_labels)(const int32_t *keys, const uint32_t *label_counts, int n, double weight,
                                          FfBins *bins, FfCuts *cuts) {
     uint64_t cells[FF_MAX_CUTS], total = 0; /* the weight, with that of class 1 above it */
     int32_t low = bins->low, shift = bins->shift, half = weight < 1 << 16 ? 16 : 32;
     memset(cells, 0, (size_t)bins->n * sizeof *cells);
     if (half == 16) {
-        FF_UNROLL for (int i = 0; i < n; i++) cells[(uint32_t)(keys[i] - low) >> shift] += votes[i];
+        FF_UNROLL for (int i = 0; i < n; i++) cells[(uint32_t)(keys[i] - low) >> shift] += label_counts[i];
     } else {
         FF_UNROLL for (int i = 0; i < n; i++)
-            cells[(uint32_t)(keys[i] - low) >> shift] += (votes[i] & 0xffff) | (uint64_t)(votes[i] >> 16) << 32;
+            cells[(uint32_t)(keys[i] - low) >> shift] += (label_counts[i] & 0xffff) | (uint64_t)(label_counts[i] >> 16) << 32;
     }
     int32_t weights[FF_MAX_CUTS + FF_PADDING + 1], ones[FF_MAX_CUTS + FF_PADDING + 1];
     AT(Ints, weights + bins->n + 1) = AT(Ints, ones + bins->n + 1) = (Ints){0};
@@ -72,10 +72,10 @@ FF_TARGET static inline Reals FF_NAME(lead_of)(Reals weight, Reals sum, FfMoment
 
 /* Mark the bins with a corner above the floor, and say whether there are any. `lightest` is the least weight
  * that carries a sum of 1, and of -1. */
-FF_TARGET static int FF_NAME(doubt_bins)(FfBins *bins, FfMoment total, double ridge, const double *lightest,
+FF_TARGET static int FF_NAME(mark_promising_bins)(FfBins *bins, FfMoment total, double ridge, const double *lightest,
                                          double floor) {
     uint32_t any = 0;
-    memset(bins->doubtful, 0, sizeof bins->doubtful);
+    memset(bins->promising, 0, sizeof bins->promising);
     for (int c = 0; c < bins->n; c += REAL_LANES) {
         Reals start = AT(Reals, bins->weight + c), end = AT(Reals, bins->weight + c + 1);
         Reals before = AT(Reals, bins->sum + c), after = AT(Reals, bins->sum + c + 1), up = AT(Reals, bins->up + c);
@@ -89,7 +89,7 @@ FF_TARGET static int FF_NAME(doubt_bins)(FfBins *bins, FfMoment total, double ri
 #undef LEAD
         uint32_t live = bins->n - c < REAL_LANES ? (1u << (bins->n - c)) - 1 : UINT32_MAX;
         uint32_t marks = POSITIVE_LANES(lead) & live;
-        bins->doubtful[c / 32] |= marks << c % 32;
+        bins->promising[c / 32] |= marks << c % 32;
         any |= marks;
     }
     return any != 0;

@@ -7,7 +7,7 @@ FF_TARGET static inline void FF_NAME(store_reals)(double *reals, Ints ints) {
         AT(Reals, reals + lane) = TO_REALS(AT(HalfInts, lanes + lane));
 }
 
-/* From sums of two-class votes: the left weight, and class 1's less class 0's. */
+/* From sums of two-class label counts: the left weight, and class 1's less class 0's. */
 FF_TARGET static inline void FF_NAME(store_two_classes)(FfCuts *cuts, int c, Ints both) {
     FF_NAME(store_reals)(cuts->weight + c, both & 0xffff);
     FF_NAME(store_reals)(cuts->left + c, 2 * (both >> 16) - (both & 0xffff));
@@ -44,10 +44,10 @@ FF_TARGET static inline Ints FF_NAME(sums_before)(Ints values) {
 #endif
 }
 
-/* A cut for each of at most FF_MAX_CUTS keys. `totals` is NULL for two-class votes.
+/* A cut for each of at most FF_MAX_CUTS keys. `totals` is NULL for two-class label counts.
  *
  * Each lane takes a run of consecutive keys, so that running sums go from vector to vector, not across one. */
-FF_TARGET static void FF_NAME(count_votes)(const int32_t *keys, const uint32_t *votes, int n, FfSpan span,
+FF_TARGET static void FF_NAME(count_labels)(const int32_t *keys, const uint32_t *label_counts, int n, FfSpan span,
                                            const uint32_t *totals, int n_classes, int32_t *cells,
                                            FfCuts *cuts) {
     int run_bits = 0, n_planes = totals ? n_classes : 1;
@@ -62,7 +62,7 @@ FF_TARGET static void FF_NAME(count_votes)(const int32_t *keys, const uint32_t *
 
     for (int start = 0; start < n; start += FF_MAX_CUTS) {
         int32_t places[FF_MAX_CUTS];
-        const uint32_t *block = votes + start;
+        const uint32_t *block = label_counts + start;
         int size = n - start < FF_MAX_CUTS ? n - start : FF_MAX_CUTS;
         for (int i = 0; i < size; i += INT_LANES) {
             Ints key = AT(Ints, keys + start + i) - span.low;

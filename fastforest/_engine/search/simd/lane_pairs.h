@@ -1,42 +1,42 @@
 /* Part of lanes.h: every row against every cut. */
 
 /* With fewer cuts than lanes, the lanes are better spent on rows. */
-FF_TARGET static inline int32_t FF_NAME(sum_left_votes)(const int32_t *keys, const uint32_t *votes, int n,
+FF_TARGET static inline int32_t FF_NAME(sum_left_label_counts)(const int32_t *keys, const uint32_t *label_counts, int n,
                                                         int32_t cut) {
     Ints sums = {0};
     int32_t lanes[INT_LANES], total = 0;
     int i = 0;
-    for (; i + INT_LANES <= n; i += INT_LANES) sums += INT_IF(AT(Ints, keys + i) <= cut, AT(Ints, votes + i));
-    Ints last_votes = INT_IF(AT(Ints, lane_numbers) < n - i, AT(Ints, votes + i));
-    AT(Ints, lanes) = sums + INT_IF(AT(Ints, keys + i) <= cut, last_votes);
+    for (; i + INT_LANES <= n; i += INT_LANES) sums += INT_IF(AT(Ints, keys + i) <= cut, AT(Ints, label_counts + i));
+    Ints last_label_counts = INT_IF(AT(Ints, lane_numbers) < n - i, AT(Ints, label_counts + i));
+    AT(Ints, lanes) = sums + INT_IF(AT(Ints, keys + i) <= cut, last_label_counts);
     for (int lane = 0; lane < INT_LANES; lane++) total += lanes[lane];
     return total;
 }
 
-FF_TARGET static void FF_NAME(pair_two_classes)(const int32_t *keys, const uint32_t *votes, int n,
+FF_TARGET static void FF_NAME(pair_two_classes)(const int32_t *keys, const uint32_t *label_counts, int n,
                                                 FfCuts *cuts) {
     if (cuts->n < INT_LANES && n >= 8 * cuts->n) {
         Ints both = {0};
         for (int c = 0; c < cuts->n; c++)
-            both += INT_IF(AT(Ints, lane_numbers) == c, FF_NAME(sum_left_votes)(keys, votes, n, cuts->key[c]));
+            both += INT_IF(AT(Ints, lane_numbers) == c, FF_NAME(sum_left_label_counts)(keys, label_counts, n, cuts->key[c]));
         FF_NAME(store_two_classes)(cuts, 0, both);
         return;
     }
     for (int c = 0; c < cuts->n; c += INT_LANES) {
         Ints cut = AT(Ints, cuts->key + c), both = {0};
-        for (int i = 0; i < n; i++) both += INT_IF(keys[i] <= cut, (int32_t)votes[i]);
+        for (int i = 0; i < n; i++) both += INT_IF(keys[i] <= cut, (int32_t)label_counts[i]);
         FF_NAME(store_two_classes)(cuts, c, both);
     }
 }
 
-FF_TARGET static void FF_NAME(pair_classes)(const int32_t *keys, const uint32_t *votes, int n,
+FF_TARGET static void FF_NAME(pair_classes)(const int32_t *keys, const uint32_t *label_counts, int n,
                                             const uint32_t *totals, int n_classes, FfCuts *cuts) {
     ALIGNED Ints counts[FF_MAX_PAIRED_CLASSES];
     for (int c = 0; c < cuts->n; c += INT_LANES) {
         Ints cut = AT(Ints, cuts->key + c), zero = {0};
         for (int k = 0; k < n_classes; k++) counts[k] = zero;
         for (int i = 0; i < n; i++)
-            counts[votes[i] >> 16] += INT_IF(keys[i] <= cut, (int32_t)(votes[i] & 0xffff));
+            counts[label_counts[i] >> 16] += INT_IF(keys[i] <= cut, (int32_t)(label_counts[i] & 0xffff));
         FF_NAME(store_classes)(cuts, c, counts, totals, n_classes);
     }
 }

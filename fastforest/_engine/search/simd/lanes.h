@@ -54,7 +54,7 @@ typedef double Reals;
 
 #include "lane_scores.h"
 
-#include "lane_abreast.h"
+#include "lane_across_features.h"
 #include "lane_bins.h"
 #include "lane_counts.h"
 #include "lane_pairs.h"

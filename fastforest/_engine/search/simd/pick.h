@@ -1,20 +1,20 @@
-/* Listing the rows of the doubtful bins, with the portable twin. Both return their number. */
+/* Listing the rows of the promising bins, with the portable twin. Both return their number. */
 
 static int pick_portable(const int32_t *keys, int n, const FfBins *bins, uint32_t *picked) {
-    uint8_t doubtful[FF_MAX_CUTS];
+    uint8_t promising[FF_MAX_CUTS];
     int32_t low = bins->low, shift = bins->shift;
     size_t n_picked = 0;
-    for (int c = 0; c < bins->n; c++) doubtful[c] = bins->doubtful[c / 32] >> c % 32 & 1;
+    for (int c = 0; c < bins->n; c++) promising[c] = bins->promising[c / 32] >> c % 32 & 1;
     FF_UNROLL for (int i = 0; i < n; i++) {
         picked[n_picked] = (uint32_t)i;
-        n_picked += doubtful[(uint32_t)(keys[i] - low) >> shift];
+        n_picked += promising[(uint32_t)(keys[i] - low) >> shift];
     }
     return (int)n_picked;
 }
 
 #ifdef FF_X86
 FF_AVX2 static int pick_avx2(const int32_t *keys, int n, const FfBins *bins, uint32_t *picked) {
-    const __m256i words = _mm256_loadu_si256((const __m256i *)bins->doubtful), low = _mm256_set1_epi32(bins->low);
+    const __m256i words = _mm256_loadu_si256((const __m256i *)bins->promising), low = _mm256_set1_epi32(bins->low);
     const __m256i shift = _mm256_set1_epi32(bins->shift), last_bit = _mm256_set1_epi32(31);
     __m256i places = _mm256_loadu_si256((const __m256i *)lane_numbers);
     unsigned mask = 0, overshoot = -(unsigned)n % 8;

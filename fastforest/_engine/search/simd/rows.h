@@ -1,15 +1,15 @@
 /* The partition, with its portable twin.
  *
- * It moves the rows and votes whose key is at most `cut` to the front, keeping each side's
+ * It moves the rows and label counts whose key is at most `cut` to the front, keeping each side's
  * order, and names a row on each side of the gap. `spare` holds 2 * (n + FF_PADDING) entries. */
 
 /* A row's distance from the cut, above its id. It wraps round to a vast number on the other side. */
 #define FF_TAGGED(distance, row) ((uint64_t)(uint32_t)(distance) << 32 | (row))
 
 static inline FfParts finish_partition(int n, int n_left, int32_t cut, uint64_t below, uint64_t above,
-                                       uint32_t *rows, uint32_t *votes, const uint32_t *spare) {
+                                       uint32_t *rows, uint32_t *label_counts, const uint32_t *spare) {
     memcpy(rows + n_left, spare, (size_t)(n - n_left) * sizeof *rows);
-    memcpy(votes + n_left, spare + n + FF_PADDING, (size_t)(n - n_left) * sizeof *votes);
+    memcpy(label_counts + n_left, spare + n + FF_PADDING, (size_t)(n - n_left) * sizeof *label_counts);
     FfParts parts = {n_left, cut - (int32_t)(below >> 32), cut + 1 + (int32_t)(above >> 32), (uint32_t)below,
                      (uint32_t)above};
     return parts;
@@ -17,22 +17,22 @@ static inline FfParts finish_partition(int n, int n_left, int32_t cut, uint64_t 
 
 /* Go on from row `i`, a row at a time. */
 static inline FfParts partition_from(int i, int n_left, uint64_t below, uint64_t above, const int32_t *keys, int n,
-                                     int32_t cut, uint32_t *rows, uint32_t *votes, uint32_t *spare) {
-    uint32_t *spare_votes = spare + n + FF_PADDING;
+                                     int32_t cut, uint32_t *rows, uint32_t *label_counts, uint32_t *spare) {
+    uint32_t *spare_label_counts = spare + n + FF_PADDING;
     for (; i < n; i++) {
-        uint32_t row = rows[i], vote = votes[i], distance = (uint32_t)cut - (uint32_t)keys[i];
+        uint32_t row = rows[i], label_count = label_counts[i], distance = (uint32_t)cut - (uint32_t)keys[i];
         below = FF_TAGGED(distance, row) < below ? FF_TAGGED(distance, row) : below;
         above = FF_TAGGED(~distance, row) < above ? FF_TAGGED(~distance, row) : above;
         rows[n_left] = spare[i - n_left] = row;
-        votes[n_left] = spare_votes[i - n_left] = vote;
+        label_counts[n_left] = spare_label_counts[i - n_left] = label_count;
         n_left += keys[i] <= cut;
     }
-    return finish_partition(n, n_left, cut, below, above, rows, votes, spare);
+    return finish_partition(n, n_left, cut, below, above, rows, label_counts, spare);
 }
 
-static FfParts partition_portable(const int32_t *keys, int n, int32_t cut, uint32_t *rows, uint32_t *votes,
+static FfParts partition_portable(const int32_t *keys, int n, int32_t cut, uint32_t *rows, uint32_t *label_counts,
                                   uint32_t *spare) {
-    return partition_from(0, 0, UINT64_MAX, UINT64_MAX, keys, n, cut, rows, votes, spare);
+    return partition_from(0, 0, UINT64_MAX, UINT64_MAX, keys, n, cut, rows, label_counts, spare);
 }
 
 #ifdef FF_X86
@@ -53,27 +53,27 @@ FF_AVX2 static inline void keep_nearer(__m256i *least, __m256i *nearest, __m256i
     *nearest = _mm256_blendv_epi8(rows, *nearest, _mm256_cmpeq_epi32(before, *least));
 }
 
-FF_AVX2 static FfParts partition_avx2(const int32_t *keys, int n, int32_t cut, uint32_t *rows, uint32_t *votes,
+FF_AVX2 static FfParts partition_avx2(const int32_t *keys, int n, int32_t cut, uint32_t *rows, uint32_t *label_counts,
                                       uint32_t *spare) {
-    if (n < 16) return partition_portable(keys, n, cut, rows, votes, spare);
-    uint32_t *spare_votes = spare + n + FF_PADDING;
+    if (n < 16) return partition_portable(keys, n, cut, rows, label_counts, spare);
+    uint32_t *spare_label_counts = spare + n + FF_PADDING;
     const __m256i cuts = _mm256_set1_epi32(cut), ones = _mm256_set1_epi32(-1);
     __m256i below = ones, above = ones, lower_rows = ones, upper_rows = ones;
     int n_left = 0, i = 0;
     for (; i + 8 <= n; i += 8) {
-        __m256i row = _mm256_loadu_si256((__m256i *)(rows + i)), vote = _mm256_loadu_si256((__m256i *)(votes + i));
+        __m256i row = _mm256_loadu_si256((__m256i *)(rows + i)), label_count = _mm256_loadu_si256((__m256i *)(label_counts + i));
         __m256i down = _mm256_sub_epi32(cuts, _mm256_loadu_si256((const __m256i *)(keys + i)));
         unsigned right = (unsigned)_mm256_movemask_ps(_mm256_castsi256_ps(down)), left = right ^ 255;
         keep_nearer(&below, &lower_rows, down, row);
         keep_nearer(&above, &upper_rows, _mm256_xor_si256(down, ones), row);
         store_lanes(spare + i - n_left, row, right);
-        store_lanes(spare_votes + i - n_left, vote, right);
+        store_lanes(spare_label_counts + i - n_left, label_count, right);
         store_lanes(rows + n_left, row, left);
-        store_lanes(votes + n_left, vote, left);
+        store_lanes(label_counts + n_left, label_count, left);
         n_left += _mm_popcnt_u32(left);
     }
     return partition_from(i, n_left, nearest_of_eight(below, lower_rows), nearest_of_eight(above, upper_rows), keys,
-                          n, cut, rows, votes, spare);
+                          n, cut, rows, label_counts, spare);
 }
 
 FF_AVX512 static inline __mmask16 first_lanes(int n) {
@@ -88,14 +88,14 @@ FF_AVX512 static inline uint64_t nearest_row(__m512i distances, __m512i rows) {
 }
 
 FF_AVX512 static FfParts partition_avx512(const int32_t *keys, int n, int32_t cut, uint32_t *rows,
-                                          uint32_t *votes, uint32_t *spare) {
-    uint32_t *spare_votes = spare + n + FF_PADDING;
+                                          uint32_t *label_counts, uint32_t *spare) {
+    uint32_t *spare_label_counts = spare + n + FF_PADDING;
     const __m512i cuts = _mm512_set1_epi32(cut), ones = _mm512_set1_epi32(-1);
     __m512i below = ones, above = ones, lower_rows = ones, upper_rows = ones;
     int n_left = 0;
     for (int i = 0; i < n; i += 16) {
         __m512i key = _mm512_loadu_si512(keys + i), row = _mm512_loadu_si512(rows + i),
-                vote = _mm512_loadu_si512(votes + i);
+                label_count = _mm512_loadu_si512(label_counts + i);
         __mmask16 live = first_lanes(n - i), left = _mm512_mask_cmple_epi32_mask(live, key, cuts);
         __m512i down = _mm512_sub_epi32(cuts, key), up = _mm512_xor_si512(down, ones);
         __mmask16 lower = _mm512_mask_cmplt_epu32_mask(live, down, below);
@@ -106,13 +106,13 @@ FF_AVX512 static FfParts partition_avx512(const int32_t *keys, int n, int32_t cu
         upper_rows = _mm512_mask_mov_epi32(upper_rows, upper, row);
 
         _mm512_storeu_si512(spare + i - n_left, _mm512_maskz_compress_epi32((__mmask16)~left, row));
-        _mm512_storeu_si512(spare_votes + i - n_left, _mm512_maskz_compress_epi32((__mmask16)~left, vote));
+        _mm512_storeu_si512(spare_label_counts + i - n_left, _mm512_maskz_compress_epi32((__mmask16)~left, label_count));
         _mm512_mask_storeu_epi32(rows + n_left, live, _mm512_maskz_compress_epi32(left, row));
-        _mm512_mask_storeu_epi32(votes + n_left, live, _mm512_maskz_compress_epi32(left, vote));
+        _mm512_mask_storeu_epi32(label_counts + n_left, live, _mm512_maskz_compress_epi32(left, label_count));
         n_left += _mm_popcnt_u32(left);
     }
     return finish_partition(n, n_left, cut, nearest_row(below, lower_rows), nearest_row(above, upper_rows),
-                            rows, votes, spare);
+                            rows, label_counts, spare);
 }
 
 #endif

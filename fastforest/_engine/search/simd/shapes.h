@@ -7,8 +7,8 @@
 #define FF_PADDING 16
 #define FF_MAX_CUTS 256
 #define FF_MAX_PAIRED_CLASSES 64
-#define FF_ABREAST 8
-#define FF_MAX_ABREAST_ROWS 32
+#define FF_FEATURE_LANES 8
+#define FF_MAX_TINY_ROWS 32
 
 typedef struct { double weight, sum; } FfMoment;
 typedef struct { FfMoment moment; int rows; } FfBin;
@@ -30,16 +30,16 @@ typedef struct {
     double weight[FF_MAX_CUTS + FF_PADDING];
     double sum[FF_MAX_CUTS + FF_PADDING];
     double up[FF_MAX_CUTS + FF_PADDING];
-    uint32_t doubtful[FF_MAX_CUTS / 32];
+    uint32_t promising[FF_MAX_CUTS / 32];
     int32_t low;
     int shift, n;
 } FfBins;
 
 typedef struct {
-    int32_t keys[FF_MAX_ABREAST_ROWS * FF_ABREAST];
+    int32_t keys[FF_MAX_TINY_ROWS * FF_FEATURE_LANES];
     int n_rows, n_lanes;
     double tolerance;
-    double score[FF_ABREAST], key[FF_ABREAST], low[FF_ABREAST], high[FF_ABREAST];
-} FfAbreast;
+    double score[FF_FEATURE_LANES], key[FF_FEATURE_LANES], low[FF_FEATURE_LANES], high[FF_FEATURE_LANES];
+} FfFeatureLanes;
 
 #endif

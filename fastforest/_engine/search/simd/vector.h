@@ -1,6 +1,6 @@
 /* The few loops that vector instructions speed up, and the choice among them at run time.
  *
- * Every instruction set gives the same bits. Arrays of keys, votes, rows and ranks are padded by
+ * Every instruction set gives the same bits. Arrays of keys, label counts, rows and ranks are padded by
  * FF_PADDING entries, so a kernel may read a whole vector that starts inside one. */
 #ifndef FASTFOREST_VECTOR_H
 #define FASTFOREST_VECTOR_H
@@ -19,21 +19,21 @@
 #endif
 
 typedef struct {
-    FfParts (*partition)(const int32_t *keys, int n, int32_t cut, uint32_t *rows, uint32_t *votes,
+    FfParts (*partition)(const int32_t *keys, int n, int32_t cut, uint32_t *rows, uint32_t *label_counts,
                          uint32_t *spare);
     int (*pick)(const int32_t *keys, int n, const FfBins *bins, uint32_t *picked);
     FfSpan (*find_span)(int32_t *keys, int n);
-    void (*pair_two_classes)(const int32_t *keys, const uint32_t *votes, int n, FfCuts *cuts);
-    void (*pair_classes)(const int32_t *keys, const uint32_t *votes, int n, const uint32_t *totals,
+    void (*pair_two_classes)(const int32_t *keys, const uint32_t *label_counts, int n, FfCuts *cuts);
+    void (*pair_classes)(const int32_t *keys, const uint32_t *label_counts, int n, const uint32_t *totals,
                          int n_classes, FfCuts *cuts);
     void (*pair_moments)(const int32_t *keys, const FfMoment *moments, int n, FfCuts *cuts);
-    void (*count_votes)(const int32_t *keys, const uint32_t *votes, int n, FfSpan span, const uint32_t *totals,
+    void (*count_labels)(const int32_t *keys, const uint32_t *label_counts, int n, FfSpan span, const uint32_t *totals,
                         int n_classes, int32_t *cells, FfCuts *cuts);
-    void (*bin_votes)(const int32_t *keys, const uint32_t *votes, int n, double weight, FfBins *bins, FfCuts *cuts);
+    void (*bin_labels)(const int32_t *keys, const uint32_t *label_counts, int n, double weight, FfBins *bins, FfCuts *cuts);
     void (*bin_moments)(const int32_t *keys, const FfMoment *moments, int n, FfBins *bins, FfCuts *cuts);
-    int (*doubt_bins)(FfBins *bins, FfMoment total, double ridge, const double *lightest, double floor);
-    void (*abreast_moments)(FfAbreast *lanes, const FfMoment *moments, FfMoment total, double ridge);
-    void (*abreast_classes)(FfAbreast *lanes, const uint32_t *votes, const uint32_t *totals, int n_classes,
+    int (*mark_promising_bins)(FfBins *bins, FfMoment total, double ridge, const double *lightest, double floor);
+    void (*across_moments)(FfFeatureLanes *lanes, const FfMoment *moments, FfMoment total, double ridge);
+    void (*across_classes)(FfFeatureLanes *lanes, const uint32_t *label_counts, const uint32_t *totals, int n_classes,
                             double weight);
     double (*score_sums)(FfCuts *cuts, FfMoment total, double ridge);
     double (*score_squares)(FfCuts *cuts, double weight);
@@ -65,8 +65,8 @@ static const int32_t lane_numbers[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 1
 
 #define FF_LANE_KERNELS(set)                                                                       \
     find_span_##set, pair_two_classes_##set, pair_classes_##set, pair_moments_##set,               \
-        count_votes_##set, bin_votes_##set, bin_moments_##set, doubt_bins_##set,                   \
-        abreast_moments_##set, abreast_classes_##set, score_sums_##set, score_squares_##set,       \
+        count_labels_##set, bin_labels_##set, bin_moments_##set, mark_promising_bins_##set,                   \
+        across_moments_##set, across_classes_##set, score_sums_##set, score_squares_##set,       \
         lowest_key_##set
 
 static const FfKernels ff_instruction_sets[] = {

@@ -1,8 +1,11 @@
-from fastforest._engine.grow.growth cimport Grower, Plan
+from fastforest._engine.criteria.criterion cimport Criterion
+from fastforest._engine.data.config cimport Config
+from fastforest._engine.grow.growth cimport TreeGrower
 
 
-cdef class Planner:
-    cdef Plan plan
+cdef class ConfigOwner:
+    cdef Config config
+    cdef const Criterion* criterion
     cdef list arrays
 
     cdef const void* keep(self, array, dtype) except NULL
@@ -14,4 +17,4 @@ cdef class Planner:
 
 
 cdef double unit_for_targets(values) except -1
-cdef int explain_failure(const Grower* grower) except -1
+cdef int explain_failure(const TreeGrower* grower) except -1

@@ -1,10 +1,10 @@
 /* Part of lanes.h: a tiny node, with one feature in each lane. Each row's key is tried as a cut. */
 
 /* Widen the keys of the lanes from `lane` on, note their spans, and return their greatest. */
-FF_TARGET static inline Reals FF_NAME(widen_keys)(FfAbreast *lanes, int lane, Reals *keys) {
+FF_TARGET static inline Reals FF_NAME(widen_keys)(FfFeatureLanes *lanes, int lane, Reals *keys) {
     Reals negated_low = EVERY(Reals, -DBL_MAX), high = {0};
     for (int i = 0; i < lanes->n_rows; i++) {
-        keys[i] = TO_REALS(AT(HalfInts, lanes->keys + i * FF_ABREAST + lane));
+        keys[i] = TO_REALS(AT(HalfInts, lanes->keys + i * FF_FEATURE_LANES + lane));
         negated_low = GREATER(negated_low, -keys[i]);
         high = GREATER(high, keys[i]);
     }
@@ -14,7 +14,7 @@ FF_TARGET static inline Reals FF_NAME(widen_keys)(FfAbreast *lanes, int lane, Re
 }
 
 /* Note each lane's best score, and the lowest key that ties with it. */
-FF_TARGET static inline void FF_NAME(keep_best)(FfAbreast *lanes, int lane, const Reals *keys,
+FF_TARGET static inline void FF_NAME(keep_best)(FfFeatureLanes *lanes, int lane, const Reals *keys,
                                                 const Reals *scores, Reals best) {
     Reals least = best - lanes->tolerance, negated = EVERY(Reals, -DBL_MAX);
     for (int i = 0; i < lanes->n_rows; i++)
@@ -23,9 +23,9 @@ FF_TARGET static inline void FF_NAME(keep_best)(FfAbreast *lanes, int lane, cons
     AT(Reals, lanes->key + lane) = -negated;
 }
 
-FF_TARGET static void FF_NAME(abreast_moments)(FfAbreast *lanes, const FfMoment *moments, FfMoment total,
+FF_TARGET static void FF_NAME(across_moments)(FfFeatureLanes *lanes, const FfMoment *moments, FfMoment total,
                                                double ridge) {
-    ALIGNED Reals keys[FF_MAX_ABREAST_ROWS + 1], scores[FF_MAX_ABREAST_ROWS + 1];
+    ALIGNED Reals keys[FF_MAX_TINY_ROWS + 1], scores[FF_MAX_TINY_ROWS + 1];
     int n = lanes->n_rows;
     for (int lane = 0; lane < lanes->n_lanes; lane += REAL_LANES) {
         Reals high = FF_NAME(widen_keys)(lanes, lane, keys), none = EVERY(Reals, -DBL_MAX), best = none;
@@ -49,19 +49,19 @@ FF_TARGET static void FF_NAME(abreast_moments)(FfAbreast *lanes, const FfMoment 
     }
 }
 
-FF_TARGET static void FF_NAME(abreast_classes)(FfAbreast *lanes, const uint32_t *votes, const uint32_t *totals,
+FF_TARGET static void FF_NAME(across_classes)(FfFeatureLanes *lanes, const uint32_t *label_counts, const uint32_t *totals,
                                                int n_classes, double total_weight) {
-    ALIGNED Reals keys[FF_MAX_ABREAST_ROWS], scores[FF_MAX_ABREAST_ROWS], counts[FF_MAX_ABREAST_ROWS];
-    double draws[FF_MAX_ABREAST_ROWS], class_weights[FF_MAX_ABREAST_ROWS];
+    ALIGNED Reals keys[FF_MAX_TINY_ROWS], scores[FF_MAX_TINY_ROWS], counts[FF_MAX_TINY_ROWS];
+    double draws[FF_MAX_TINY_ROWS], class_weights[FF_MAX_TINY_ROWS];
     int n = lanes->n_rows;
     Reals zero = {0}, none = EVERY(Reals, -DBL_MAX);
-    for (int i = 0; i < n; i++) draws[i] = votes[i] & 0xffff;
+    for (int i = 0; i < n; i++) draws[i] = label_counts[i] & 0xffff;
     for (int k = 0; k < n_classes; k++) counts[k] = zero, class_weights[k] = totals[k];
     for (int lane = 0; lane < lanes->n_lanes; lane += REAL_LANES) {
         Reals high = FF_NAME(widen_keys)(lanes, lane, keys), best = none;
         for (int j = 0; j < n; j++) {
             Reals cut = keys[j], weight = zero, left = zero, right = zero;
-            for (int i = 0; i < n; i++) ADD_IF_AT_MOST(keys[i], cut, counts[votes[i] >> 16], EVERY(Reals, draws[i]));
+            for (int i = 0; i < n; i++) ADD_IF_AT_MOST(keys[i], cut, counts[label_counts[i] >> 16], EVERY(Reals, draws[i]));
             for (int k = 0; k < n_classes; k++) {
                 Reals rest = class_weights[k] - counts[k];
                 weight += counts[k];

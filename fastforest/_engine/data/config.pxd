@@ -1,0 +1,72 @@
+# cython: boundscheck=False, wraparound=False, cdivision=True
+"""The table, target and rules of a fit, as all its threads read them."""
+
+from libc.stdint cimport int8_t, int32_t, uint8_t, uint32_t
+
+from fastforest._engine.data.bags cimport BagRule
+from fastforest._engine.data.matrix cimport Matrix
+from fastforest._engine.data.types cimport Column, Moment, Row
+
+
+cdef enum:
+    N_TIERS = 2  # the sizes of subtree cache
+
+
+cdef enum Algorithm:
+    CART
+    ID3
+    C45
+
+
+cdef struct Config:
+    const Matrix* matrix
+    const Column* columns
+    int n_features
+    int most_levels  # that any category has in this table; 0 if there is no category
+    bint has_sparse
+    BagRule bag
+    int cache_rows[N_TIERS]  # the most in a small cache and in a large one; 0 if the table needs none
+
+    const int32_t* labels  # one of these two is NULL
+    const double* targets
+    double target_unit  # a target of 1 here is this in the user's terms
+    double impurity_unit
+    const uint32_t* target_ranks  # if the criterion needs them
+    int n_outputs
+    int width
+    const int32_t* first_slots  # of each output's classes, and then the width
+    const double* weights  # NULL if all are equal
+    double weight_unit  # a weight of 1 here is this in the user's terms
+    bint balance_classes
+
+    Algorithm algorithm
+    int pool_size  # the features that a tree may use
+    int max_features
+    bint shuffle_features
+    bint random_thresholds
+    int max_depth
+    int max_leaves  # 0 for no limit
+    int min_split_rows
+    int min_leaf_rows
+    double min_leaf_share
+    double min_decrease
+    double ccp_alpha
+    bint order_levels_once
+    const uint8_t* has_many_levels  # by feature; NULL if none has
+    bint other_columns_tie  # so that without those, even a full tree would have large leaves
+    const double* earlier_gains  # by feature, per unit of weight: what boosting has fitted so far. Or NULL
+    const int8_t* monotonic_cst  # of monotonic constraints, or NULL
+
+    const Moment* gradients  # each row's weighted Hessian and residual, if the criterion needs them
+    double gradient_scale  # a typical row's share of a score
+    double ridge
+    double min_hessian
+
+    double min_branch_weight
+    double min_value_gap
+    double confidence  # 0 for no pruning
+    double confidence_z
+
+
+cdef inline uint32_t slot_of(const Config* config, Row row, int output) noexcept nogil:
+    return config.first_slots[output] + config.labels[<Py_ssize_t>row * config.n_outputs + output]

@@ -1,0 +1,179 @@
+"""The specs of a fit, turned into the config that the growers share."""
+
+import math
+from statistics import NormalDist
+
+import numpy as np
+
+from libc.stdint cimport INT32_MAX, int8_t, int32_t, uint8_t, uint32_t
+
+from fastforest._engine.criteria.criterion cimport from_capsule
+from fastforest._engine.data.bags cimport read_bag_rule
+from fastforest._engine.data.config cimport C45, CART, ID3
+from fastforest._engine.data.ranks cimport RankedTable
+from fastforest._engine.data.types cimport Column, read_rank
+from fastforest._engine.grow.categories.many_levels cimport has_many_levels, other_columns_tie
+from fastforest._engine.grow.growth cimport MAX_ENTRIES, MAX_MULTIWAY_NODES
+
+from fastforest._engine.criteria import CRITERIA
+from fastforest._engine.data.specs import check_heaviest
+
+ALGORITHMS = {"cart": CART, "id3": ID3, "c45": C45}
+# Lighter rows are raised to this share of the heaviest, so that a product of two weights is never zero.
+LIGHTEST_WEIGHT = 1e-150
+# Weights between these need no scaled copy.
+LIGHTEST_PLAIN, HEAVIEST_PLAIN = 1e-17, 1e6
+# Targets that are all smaller than this are scaled up, so that their squares do not vanish.
+SMALLEST_TARGETS = 1e-30
+# The ranks of a small cache stay in a core's own cache, and those of a large one in the shared cache.
+SUBTREE_CACHE_BYTES = 1 << 17, 1 << 22
+
+
+cdef rank_targets(values):
+    """Return each output's dense ranks. NumPy's sort would keep Ctrl-C waiting."""
+    cdef RankedTable table = RankedTable(np.ascontiguousarray(values, np.float64), 1)
+    result = np.empty(values.shape, np.uint32)
+    cdef uint32_t[:, ::1] ranks = result
+    cdef Py_ssize_t row, i
+    for row in range(table.n_rows):
+        for i in range(table.n_columns):
+            ranks[row, i] = read_rank(table.columns[i].ranks, table.columns[i].rank_bytes, row)
+    return result
+
+
+cdef class ConfigOwner:
+    """A config, with the arrays that it points into."""
+
+    def __init__(self, RankedTable table, target, rules, bags, int pool_size):
+        if rules.criterion not in CRITERIA:
+            raise ValueError(f"There is no criterion {rules.criterion!r}. Use one of {', '.join(CRITERIA)}.")
+        self.criterion = from_capsule(CRITERIA[rules.criterion].CRITERION)
+        self.arrays = [table]
+        self.config.matrix = &table.matrix
+        self.config.columns = table.columns
+        self.config.n_features = table.n_columns
+        self.config.pool_size = pool_size
+        cdef Py_ssize_t feature, row_bytes = 0
+        for feature in range(table.n_columns):
+            row_bytes += table.columns[feature].rank_bytes
+            self.config.has_sparse |= table.columns[feature].is_sparse
+            if table.columns[feature].n_levels:
+                self.config.most_levels = max(self.config.most_levels, table.columns[feature].n_values, 1)
+        most_rows = [size // max(row_bytes, 1) for size in SUBTREE_CACHE_BYTES]
+        self.config.cache_rows = [n_rows if 2 * n_rows <= table.n_rows else 0 for n_rows in most_rows]
+        if len(target.values) != table.n_rows:
+            raise ValueError("The table and the target differ in length.")
+        if rules.needs_values and table.columns[0].values == NULL:
+            raise ValueError("These rules need a table that keeps its values.")
+        self.read_target(target, rules)
+        self.arrays += read_bag_rule(&self.config.bag, bags, table.n_rows, self.read_weights(target.weights))
+        self.config.balance_classes = bags.balance_classes and self.config.labels != NULL
+        self.read_rules(rules)
+        if self.config.most_levels and self.config.algorithm == CART:
+            self.find_many_levels()
+        if self.criterion.needs_ranks:
+            self.config.target_ranks = <const uint32_t*>self.keep(rank_targets(target.values), np.uint32)
+
+    cdef const void* keep(self, array, dtype) except NULL:
+        cdef const unsigned char[::1] raw = np.ascontiguousarray(array, dtype).reshape(-1).view(np.uint8)
+        self.arrays.append(raw)
+        return &raw[0]
+
+    cdef find_many_levels(self):
+        cdef const Column* columns = self.config.columns
+        marks = [
+            columns[feature].n_levels and has_many_levels(&self.config, &columns[feature])
+            for feature in range(self.config.n_features)
+        ]
+        if any(marks):
+            self.config.has_many_levels = <const uint8_t*>self.keep(marks, np.uint8)
+            if self.config.max_features == self.config.pool_size:
+                self.config.other_columns_tie = other_columns_tie(&self.config)
+
+    cdef read_target(self, target, rules):
+        self.config.n_outputs = target.values.shape[1]
+        self.config.width = target.width
+        if target.n_classes:
+            self.config.labels = <const int32_t*>self.keep(target.values, np.int32)
+            self.config.first_slots = <const int32_t*>self.keep(np.cumsum([0, *target.n_classes]), np.int32)
+            self.use_target_unit(1, rules)
+            return
+        self.use_target_unit(unit_for_targets(target.values), rules)
+        values = target.values if self.config.target_unit == 1 else target.values / self.config.target_unit
+        self.config.targets = <const double*>self.keep(values, np.float64)
+
+    cdef use_target_unit(self, double unit, rules):
+        self.config.target_unit = unit
+        self.config.impurity_unit = unit * unit if self.criterion.has_squared_unit else unit
+        self.config.min_decrease = rules.min_impurity_decrease / max(self.config.impurity_unit, 1e-300)
+        self.config.ccp_alpha = rules.ccp_alpha / max(self.config.impurity_unit, 1e-300)
+
+    cdef read_weights(self, weights):
+        """Return the rows of positive weight, or None if all are."""
+        self.config.weight_unit = 1
+        if weights is None:
+            return None
+        positive = weights > 0
+        heaviest = weights.max()
+        check_heaviest(weights)
+        if weights.min(where=positive, initial=heaviest) == heaviest:
+            self.config.weight_unit = heaviest
+        elif LIGHTEST_PLAIN < weights.min() and heaviest < HEAVIEST_PLAIN:
+            self.config.weights = <const double*>self.keep(weights, np.float64)
+        else:
+            self.config.weight_unit = power_of_two_below(heaviest)
+            scaled = np.maximum(weights / self.config.weight_unit, LIGHTEST_WEIGHT)
+            self.config.weights = <const double*>self.keep(scaled, np.float64)
+        return None if positive.all() else np.flatnonzero(positive).astype(np.uint32)
+
+    cdef read_rules(self, rules):
+        cdef Config* config = &self.config
+        config.max_features = min(rules.max_features, config.pool_size)
+        config.shuffle_features = rules.shuffle_features or config.max_features < config.pool_size
+        config.random_thresholds = rules.random_thresholds
+        config.max_depth = capped(INT32_MAX if rules.max_depth is None else rules.max_depth)
+        config.max_leaves = capped(rules.max_leaf_nodes or 0)
+        config.min_leaf_rows = capped(rules.min_samples_leaf)
+        config.min_split_rows = capped(max(rules.min_samples_split, 2 * int(rules.min_samples_leaf)))
+        config.min_leaf_share = rules.min_weight_fraction_leaf
+        config.ridge = rules.l2_regularization / config.weight_unit
+        config.min_hessian = rules.min_hessian / config.weight_unit
+        config.algorithm = ALGORITHMS[rules.algorithm]
+        if config.algorithm != CART and (rules.criterion != "entropy" or config.n_outputs > 1):
+            raise ValueError("ID3 and C4.5 need entropy and one output.")
+        config.min_branch_weight = rules.min_branch_weight
+        config.min_value_gap = rules.min_value_gap
+        if rules.confidence is not None:
+            config.confidence = rules.confidence
+            config.confidence_z = -NormalDist().inv_cdf(rules.confidence)
+        config.order_levels_once = rules.order_levels_once
+        if rules.monotonic_cst is not None and any(rules.monotonic_cst):
+            if len(rules.monotonic_cst) != config.n_features or config.n_outputs > 1 or config.width > 2:
+                raise ValueError(
+                    "Monotonic constraints need a sign for each column, and one mean or two classes."
+                )
+            config.monotonic_cst = <const int8_t*>self.keep(rules.monotonic_cst, np.int8)
+
+
+cdef double power_of_two_below(double number):
+    """Dividing by a power of two is exact."""
+    return math.ldexp(0.5, math.frexp(number)[1])
+
+
+cdef int capped(count) except -1:
+    return min(count, INT32_MAX)
+
+
+cdef double unit_for_targets(values) except -1:
+    cdef double largest = max(values.max(), -values.min())
+    return power_of_two_below(largest) if 0 < largest < SMALLEST_TARGETS else 1
+
+
+cdef int explain_failure(const TreeGrower* grower) except -1:
+    """Raise the cause of a failure, if it was not a want of memory."""
+    if grower.too_large:
+        raise ValueError(
+            f"A tree passed the limit of {MAX_MULTIWAY_NODES:,} nodes (ID3 and C4.5) or {MAX_ENTRIES:,} "
+            "listed levels or leaf values. Limit its depth, or drop the columns with very many levels."
+        ) from None
+    return 0
