@@ -1,1 +1,1 @@
-"""What can be read from grown trees: their arrays, importances, paths, bags and pruning."""
+"""Grown trees: their node accessors, how they combine, their leaf samples, importances and paths."""

@@ -22,12 +22,12 @@ from fastforest._model.links import (
     Operation,
     compute_numpy,
 )
+from fastforest._model.rewrite import voting_tree
 from fastforest._model.tables import row_blocks
 from fastforest._model.votes import (
     C45_TIE_MARGIN,
     staged_medians,
     tree_classes,
-    voting_tree,
     weighted_medians,
 )
 

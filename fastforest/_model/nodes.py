@@ -16,6 +16,7 @@ from fastforest._engine.tree import (
     STOPS_MISSING,
     Tree,
 )
+from fastforest._model.tables import CELLS_AT_ONCE
 
 NO_FEATURE = -2
 NO_THRESHOLD = -2.0
@@ -47,6 +48,28 @@ def leaf_values(tree: Tree) -> NDArray[np.float64]:
     """Return the value of each leaf in a tree of width 1, and 0 for the other nodes."""
     nodes = tree.nodes()
     return np.where(nodes["child"], 0.0, nodes["threshold"])
+
+
+def leaf_classes(tree: Tree) -> NDArray[np.int32]:
+    """Return each leaf's first heaviest class, by node id. The entries of other nodes mean nothing."""
+    if tree.width == 1 or tree.n_nodes * tree.width <= CELLS_AT_ONCE:
+        return tree.node_values().argmax(axis=1).astype(np.int32)
+    # A leaf stores only the classes that it has, which are far fewer.
+    classes = np.zeros(tree.n_nodes, np.int32)
+    arrays = tree.arrays()
+    leaves = np.flatnonzero(arrays["nodes"]["child"] == 0)
+    first, count = leaf_entries(arrays["nodes"])[leaves].astype(np.intp).T
+    starts = count.cumsum() - count
+    entries = np.arange(count.sum()) + (first - starts).repeat(count)
+    slots = arrays["slots"][entries]
+    order = np.lexsort((slots, -arrays["values"][entries], leaves.repeat(count)))
+    classes[leaves[count > 0]] = slots[order[starts[count > 0]]]
+    return classes
+
+
+def leaf_entries(nodes: NDArray[np.void]) -> NDArray[np.uint32]:
+    """View each node's payload as a leaf's: the place of its first value, and their number."""
+    return nodes.view(np.uint32).reshape(-1, 4)[:, :2]
 
 
 def missing_goes_right(tree: Tree) -> NDArray[np.bool_]:

@@ -17,6 +17,18 @@ def with_leaf_values(tree: Tree, values: NDArray[np.float64]) -> Tree:
     return Tree(tree.n_features, 1, arrays)
 
 
+def voting_tree(tree: Tree, weight: float) -> Tree:
+    """Return a copy of a CART classification tree in which a leaf holds just `weight`, for its class."""
+    if tree.width == 1:
+        return tree.with_values(np.full(tree.n_nodes, weight))
+    arrays = tree.arrays()
+    is_leaf = arrays["nodes"]["child"] == 0
+    slots, places = np.unique(nodes.leaf_classes(tree)[is_leaf], return_inverse=True)
+    nodes.leaf_entries(arrays["nodes"])[is_leaf] = np.column_stack([places, np.ones_like(places)])
+    votes = {"slots": slots, "values": np.full(len(slots), weight), "inner_values": np.empty(0)}
+    return Tree(tree.n_features, tree.width, arrays | votes)
+
+
 def narrow_tree(tree: Tree, columns: NDArray[np.intp]) -> Tree:
     """Return a tree that was grown on some columns, which are sorted, as a tree of those alone."""
     features = np.searchsorted(columns, nodes.split_features(tree))

@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastforest._engine.predict.predictor import Ensemble
-from fastforest._engine.tree import FLAG_BITS, MISSING_GOES_RIGHT, Tree
+from fastforest._engine.tree import Tree
+from fastforest._model.nodes import leaf_classes, missing_goes_right, split_features, thresholds
 from fastforest._model.shares import first_best
-from fastforest._model.tables import CELLS_AT_ONCE, row_blocks
+from fastforest._model.tables import row_blocks
 
 # C4.5 takes probabilities this close to a row's highest to be tied with it.
 C45_TIE_MARGIN = 1e-6
@@ -23,48 +24,17 @@ def tree_classes(tree: Tree, algorithm: str, values: Any, n_threads: int) -> NDA
     """Return the code of the class that a single tree predicts for each row."""
     alone = Ensemble([tree])
     if algorithm == "cart":
-        if tree.n_nodes == 3 and isinstance(values, np.ndarray):
-            threshold, _, test = tree.nodes()[0].item()
-            if not np.isnan(threshold):
-                # A stump on numbers, the usual member: one comparison costs a fraction of a walk.
-                column = values[:, test >> FLAG_BITS].astype(np.float64)
-                goes_right = ~(column <= threshold) if test & MISSING_GOES_RIGHT else column > threshold
-                _, left, right = leaf_classes(tree)
-                return goes_right.astype(np.int32) * (right - left) + left
+        if tree.n_nodes == 3 and isinstance(values, np.ndarray) and not np.isnan(cut := thresholds(tree)[0]):
+            # A stump on numbers, the usual member: one comparison costs a fraction of a traversal.
+            column = values[:, split_features(tree)[0]].astype(np.float64)
+            goes_right = ~(column <= cut) if missing_goes_right(tree)[0] else column > cut
+            _, left, right = leaf_classes(tree)
+            return goes_right.astype(np.int32) * (right - left) + left
         return leaf_classes(tree).take(alone.apply(values, n_threads)[:, 0])
     # In ID3 and C4.5, a row with a missing value need not end in one leaf.
     margin = C45_TIE_MARGIN if algorithm == "c45" else 0.0
     blocks = (alone.sum_leaves(block, n_threads) for block in row_blocks(values, tree.width))
     return np.concatenate([first_best(shares, margin) for shares in blocks])
-
-
-def leaf_classes(tree: Tree) -> NDArray[np.int32]:
-    """Return each leaf's first heaviest class, by node id. The entries of other nodes mean nothing."""
-    if tree.width == 1 or tree.n_nodes * tree.width <= CELLS_AT_ONCE:
-        return tree.node_values().argmax(axis=1).astype(np.int32)
-    # A leaf stores only the classes that it has, which are far fewer.
-    classes = np.zeros(tree.n_nodes, np.int32)
-    arrays = tree.arrays()
-    leaves = np.flatnonzero(arrays["nodes"]["child"] == 0)
-    first, count = _entries(arrays["nodes"])[leaves].astype(np.intp).T
-    starts = count.cumsum() - count
-    entries = np.arange(count.sum()) + (first - starts).repeat(count)
-    slots = arrays["slots"][entries]
-    order = np.lexsort((slots, -arrays["values"][entries], leaves.repeat(count)))
-    classes[leaves[count > 0]] = slots[order[starts[count > 0]]]
-    return classes
-
-
-def voting_tree(tree: Tree, weight: float) -> Tree:
-    """Return a copy of a CART classification tree in which a leaf holds just `weight`, for its class."""
-    if tree.width == 1:
-        return tree.with_values(np.full(tree.n_nodes, weight))
-    arrays = tree.arrays()
-    is_leaf = arrays["nodes"]["child"] == 0
-    slots, places = np.unique(leaf_classes(tree)[is_leaf], return_inverse=True)
-    _entries(arrays["nodes"])[is_leaf] = np.column_stack([places, np.ones_like(places)])
-    votes = {"slots": slots, "values": np.full(len(slots), weight), "inner_values": np.empty(0)}
-    return Tree(tree.n_features, tree.width, arrays | votes)
 
 
 def weighted_medians(answers: NDArray[np.float64], weights: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -114,8 +84,3 @@ def _count_below(
         remaining -= np.where(passed, block, 0.0)
         at += np.where(passed, size * len(rows), 0)
     return at // len(rows)
-
-
-def _entries(nodes: NDArray[np.void]) -> NDArray[np.uint32]:
-    """View each node's payload as a leaf's: the place of its first value, and their number."""
-    return nodes.view(np.uint32).reshape(-1, 4)[:, :2]

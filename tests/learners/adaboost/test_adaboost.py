@@ -26,7 +26,7 @@ from fastforest import (
     DecisionTreeRegressor,
     ID3Classifier,
 )
-from fastforest._model import tables, votes
+from fastforest._model import nodes, tables
 from fastforest.export import explain_split, export_graphviz, export_rules, export_text
 
 BOOSTERS = pytest.mark.parametrize("booster", [AdaBoostClassifier, AdaBoostRegressor])
@@ -231,7 +231,7 @@ def test_taking_rows_in_blocks_changes_nothing(booster, monkeypatch):
     tree = (DecisionTreeClassifier if booster is AdaBoostClassifier else DecisionTreeRegressor)(max_depth=5)
     model = booster(tree, n_estimators=5, random_state=0)
     whole = model.fit(X, y).predict(X)
-    for module in (tables, votes):
+    for module in (tables, nodes):
         monkeypatch.setattr(module, "CELLS_AT_ONCE", 30)
     assert_array_equal(model.fit(X, y).predict(sparse.csc_array(X)), whole)
 
