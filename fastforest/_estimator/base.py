@@ -47,7 +47,8 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):
     Its public methods and properties run on a snapshot, so a refit in another thread cannot mix two states.
     A subclass may keep objects made from the state in one `cached_view`. It declares its state's class in
     `_state_class`, and its own parameters' checks and docs in `_choices` and `_descriptions`. In its
-    docstrings, ``{parameters}`` is replaced by a section made from them and the shared ones.
+    docstrings, ``{parameters}`` is replaced by a section made from them and the shared ones, and
+    ``{attributes}`` by the shared fitted attributes.
     """
 
     n_jobs: int | None
@@ -63,6 +64,12 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):
         if cls.__module__.startswith("fastforest."):
             document_class(cls)
             guard_readers(cls)
+
+    def _keep_parameters(self, arguments: dict[str, Any]) -> None:
+        """Store the `locals()` of an `__init__`, unchecked, as scikit-learn's cloning needs."""
+        for name, value in arguments.items():
+            if name != "self":
+                setattr(self, name, value)
 
     @abstractmethod
     def _read_target(

@@ -133,12 +133,49 @@ PARAMETERS: Descriptions = {
 }
 
 
+ATTRIBUTES: Descriptions = {
+    "classes_": (
+        "ndarray of shape (n_classes,)",
+        "The labels, sorted; with several outputs, a list of each one's.",
+    ),
+    "estimators_samples_": ("list of ndarray", "The rows that each member drew."),
+    "feature_importances_": (
+        "ndarray of shape (n_columns,)",
+        "Each column's share of the decrease in impurity, averaged over the trees.",
+    ),
+    "feature_names_in_": (
+        "ndarray of shape (n_columns,)",
+        "The column names, after fitting on a frame that has them.",
+    ),
+    "is_categorical_": ("ndarray of shape (n_columns,) or None", "Which columns were read as categories."),
+    "max_features_": ("int", "The number of columns that a node draws."),
+    "n_classes_": ("int", "The number of classes; with several outputs, that of each."),
+    "n_features_in_": ("int", "The number of columns."),
+    "n_outputs_": ("int", "The number of outputs."),
+    "oob_decision_function_": (
+        "ndarray of shape (n_rows, n_classes) or (n_rows, n_classes, n_outputs)",
+        "With `oob_score`, each training row's out-of-bag probabilities: NaN if every member drew it.",
+    ),
+    "oob_prediction_": (
+        "ndarray of shape (n_rows,) or (n_rows, n_outputs)",
+        "With `oob_score`, each training row's out-of-bag prediction: NaN if every member drew it.",
+    ),
+    "oob_score_": ("float", "With `oob_score`, the score of the rows that have an out-of-bag prediction."),
+    "tree_": ("TreeView", "The nodes, as read-only arrays. Follow them with ``tree_.children(node)``."),
+}
+
+
 def document_class(cls: type) -> None:
     """Apply `documented` to a class and its plain methods, with its own and its bases' `_descriptions`."""
     descriptions = dict(PARAMETERS)
     for base in reversed(cls.__mro__):
         descriptions |= vars(base).get("_descriptions", {})
     documented(cls, descriptions)
+    if cls.__doc__ and "{attributes}" in cls.__doc__:
+        # Those that the class has, and does not describe in its own words.
+        shared = [name for name in ATTRIBUTES if hasattr(cls, name) and f"\n{name} : " not in cls.__doc__]
+        lines = (line for name in shared for line in _entry(name, *ATTRIBUTES[name]))
+        cls.__doc__ = cls.__doc__.replace("{attributes}", "\n".join(lines))
     for method in filter(inspect.isfunction, vars(cls).values()):
         documented(method, descriptions)
 
@@ -154,7 +191,13 @@ def documented(target: Documented, descriptions: Descriptions = PARAMETERS) -> D
         kind, description = descriptions[name]
         default = "" if parameter.default is parameter.empty else f", default={parameter.default!r}"
         stars = "**" if parameter.kind is parameter.VAR_KEYWORD else ""
-        lines.append(f"{stars}{name} : {kind}{default}")
-        lines += textwrap.wrap(description, WIDTH, initial_indent="    ", subsequent_indent="    ")
+        lines += _entry(stars + name, kind + default, description)
     target.__doc__ = inspect.cleandoc(target.__doc__).replace("{parameters}", "\n".join(lines))
     return target
+
+
+def _entry(name: str, kind: str, description: str) -> list[str]:
+    return [
+        f"{name} : {kind}",
+        *textwrap.wrap(description, WIDTH, initial_indent="    ", subsequent_indent="    "),
+    ]

@@ -30,8 +30,6 @@ class AdaBoostClassifier(Classifier, BaseAdaBoost):
 
     Attributes
     ----------
-    classes_ : ndarray of shape (n_classes,)
-        The labels, sorted.
     estimator_ : estimator
         An unfitted copy of the estimator that was boosted.
     estimators_ : tuple of estimators
@@ -40,10 +38,7 @@ class AdaBoostClassifier(Classifier, BaseAdaBoost):
         Each member's weighted training error and its weight in the vote; 1 and 0 past the last member.
     feature_importances_ : ndarray of shape (n_columns,)
         The members' importances, averaged by their weight in the vote.
-    feature_names_in_ : ndarray of shape (n_columns,)
-        The column names, after fitting on a frame that has them.
-    n_classes_, n_features_in_, n_outputs_ : int
-        The numbers of classes, columns and outputs. There is always one output.
+    {attributes}
 
     Examples
     --------
@@ -78,13 +73,7 @@ class AdaBoostClassifier(Classifier, BaseAdaBoost):
         verbose: int = 0,
         categorical_features: CategoricalFeatures = "from_dtype",
     ) -> None:
-        self.estimator = estimator
-        self.n_estimators = n_estimators
-        self.learning_rate = learning_rate
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.categorical_features = categorical_features
+        self._keep_parameters(locals())
 
     def _table_class_weight(self) -> ClassWeight | None:
         return None  # The estimator's own is applied afresh in each round.
@@ -210,10 +199,7 @@ class AdaBoostRegressor(Regressor, BaseAdaBoost):
         Each member's weighted mean loss and its weight in the median; 1 and 0 past the last member.
     feature_importances_ : ndarray of shape (n_columns,)
         The members' importances, averaged by their weight in the median.
-    feature_names_in_ : ndarray of shape (n_columns,)
-        The column names, after fitting on a frame that has them.
-    n_features_in_, n_outputs_ : int
-        The numbers of columns and outputs. There is always one output.
+    {attributes}
 
     Examples
     --------
@@ -254,14 +240,7 @@ class AdaBoostRegressor(Regressor, BaseAdaBoost):
         verbose: int = 0,
         categorical_features: CategoricalFeatures = "from_dtype",
     ) -> None:
-        self.estimator = estimator
-        self.n_estimators = n_estimators
-        self.learning_rate = learning_rate
-        self.loss = loss
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.categorical_features = categorical_features
+        self._keep_parameters(locals())
 
     def _check_estimator(self, template: Any, name: str) -> None:
         if has_tags(template) and is_classifier(template):

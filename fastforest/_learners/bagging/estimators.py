@@ -32,8 +32,6 @@ class BaggingClassifier(BaseBagging, Classifier):
 
     Attributes
     ----------
-    classes_ : ndarray of shape (n_classes,), or a list of them
-        The labels, sorted; with several outputs, those of each.
     estimator_ : estimator
         An unfitted copy of `estimator`, or the default tree.
     estimators_ : tuple of estimators
@@ -42,16 +40,7 @@ class BaggingClassifier(BaseBagging, Classifier):
         The columns and the rows that each member drew.
     feature_importances_ : ndarray of shape (n_columns,)
         For fastforest's trees, each column's share of the decrease in impurity, averaged over them.
-    feature_names_in_ : ndarray of shape (n_columns,)
-        The column names, after fitting on a frame that has them.
-    n_classes_ : int or list of int
-        The number of classes; with several outputs, that of each.
-    n_features_in_, n_outputs_ : int
-        The numbers of columns and outputs.
-    oob_decision_function_ : ndarray of shape (n_rows, n_classes) or (n_rows, n_classes, n_outputs)
-        With `oob_score`, each training row's out-of-bag probabilities: NaN if every member drew it.
-    oob_score_ : float
-        With `oob_score`, the score of the rows that have such probabilities.
+    {attributes}
 
     Examples
     --------
@@ -171,14 +160,7 @@ class BaggingRegressor(BaseBagging, Regressor):
         The columns and the rows that each member drew.
     feature_importances_ : ndarray of shape (n_columns,)
         For fastforest's trees, each column's share of the decrease in impurity, averaged over them.
-    feature_names_in_ : ndarray of shape (n_columns,)
-        The column names, after fitting on a frame that has them.
-    n_features_in_, n_outputs_ : int
-        The numbers of columns and outputs.
-    oob_prediction_ : ndarray of shape (n_rows,) or (n_rows, n_outputs)
-        With `oob_score`, each training row's out-of-bag prediction: NaN if every member drew it.
-    oob_score_ : float
-        With `oob_score`, the score of the rows that have such a prediction.
+    {attributes}
 
     Examples
     --------

@@ -23,20 +23,7 @@ class DecisionTreeClassifier(Classifier, CartTree):
 
     Attributes
     ----------
-    classes_ : ndarray of shape (n_classes,), or a list of them
-        The labels, sorted; with several outputs, those of each.
-    feature_importances_ : ndarray of shape (n_columns,)
-        Each column's share of the decrease in impurity.
-    feature_names_in_ : ndarray of shape (n_columns,)
-        The column names, after fitting on a frame that has them.
-    max_features_ : int
-        The number of columns that a node draws.
-    n_classes_ : int or ndarray of int
-        The number of classes; with several outputs, that of each.
-    n_features_in_, n_outputs_ : int
-        The numbers of columns and outputs.
-    tree_ : TreeView
-        The nodes, as read-only arrays.
+    {attributes}
 
     Examples
     --------
@@ -67,21 +54,7 @@ class DecisionTreeClassifier(Classifier, CartTree):
         categorical_features: CategoricalFeatures = "from_dtype",
         n_jobs: int | None = None,
     ) -> None:
-        self.criterion = criterion
-        self.splitter = splitter
-        self.max_depth = max_depth
-        self.min_samples_split = min_samples_split
-        self.min_samples_leaf = min_samples_leaf
-        self.min_weight_fraction_leaf = min_weight_fraction_leaf
-        self.max_features = max_features
-        self.random_state = random_state
-        self.max_leaf_nodes = max_leaf_nodes
-        self.min_impurity_decrease = min_impurity_decrease
-        self.class_weight = class_weight
-        self.ccp_alpha = ccp_alpha
-        self.monotonic_cst = monotonic_cst
-        self.categorical_features = categorical_features
-        self.n_jobs = n_jobs
+        self._keep_parameters(locals())
 
     @property
     def n_classes_(self) -> int | NDArray[np.intp]:
@@ -121,16 +94,7 @@ class DecisionTreeRegressor(Regressor, CartTree, RecursiveDependence):
 
     Attributes
     ----------
-    feature_importances_ : ndarray of shape (n_columns,)
-        Each column's share of the decrease in impurity.
-    feature_names_in_ : ndarray of shape (n_columns,)
-        The column names, after fitting on a frame that has them.
-    max_features_ : int
-        The number of columns that a node draws.
-    n_features_in_, n_outputs_ : int
-        The numbers of columns and outputs.
-    tree_ : TreeView
-        The nodes, as read-only arrays.
+    {attributes}
 
     Examples
     --------
@@ -158,20 +122,7 @@ class DecisionTreeRegressor(Regressor, CartTree, RecursiveDependence):
         categorical_features: CategoricalFeatures = "from_dtype",
         n_jobs: int | None = None,
     ) -> None:
-        self.criterion = criterion
-        self.splitter = splitter
-        self.max_depth = max_depth
-        self.min_samples_split = min_samples_split
-        self.min_samples_leaf = min_samples_leaf
-        self.min_weight_fraction_leaf = min_weight_fraction_leaf
-        self.max_features = max_features
-        self.random_state = random_state
-        self.max_leaf_nodes = max_leaf_nodes
-        self.min_impurity_decrease = min_impurity_decrease
-        self.ccp_alpha = ccp_alpha
-        self.monotonic_cst = monotonic_cst
-        self.categorical_features = categorical_features
-        self.n_jobs = n_jobs
+        self._keep_parameters(locals())
 
     def predict(self, X: TableLike, check_input: bool = True) -> NDArray[np.float64]:
         """Predict the weighted mean target of each row's leaf, or its median under 'absolute_error'.

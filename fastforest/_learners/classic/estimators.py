@@ -109,16 +109,7 @@ class ID3Classifier(ClassicTree):
 
     Attributes
     ----------
-    classes_ : ndarray of shape (n_classes,)
-        The labels, sorted.
-    feature_importances_ : ndarray of shape (n_columns,)
-        Each column's share of the decrease in entropy.
-    feature_names_in_ : ndarray of shape (n_columns,)
-        The column names, after fitting on a frame that has them.
-    n_classes_, n_features_in_, n_outputs_ : int
-        The numbers of classes, columns and outputs. There is always one output.
-    tree_ : TreeView
-        The nodes, as read-only arrays. Follow them with ``tree_.children(node)``.
+    {attributes}
 
     Examples
     --------
@@ -138,10 +129,7 @@ class ID3Classifier(ClassicTree):
         categorical_features: CategoricalFeatures = "from_dtype",
         n_jobs: int | None = None,
     ) -> None:
-        self.max_depth = max_depth
-        self.class_weight = class_weight
-        self.categorical_features = categorical_features
-        self.n_jobs = n_jobs
+        self._keep_parameters(locals())
 
     def _tree_rules(self, schema: Schema, target: Target, *, in_ensemble: bool) -> Rules:
         n_rows = len(target.values)
@@ -169,16 +157,7 @@ class C45Classifier(ClassicTree):
 
     Attributes
     ----------
-    classes_ : ndarray of shape (n_classes,)
-        The labels, sorted.
-    feature_importances_ : ndarray of shape (n_columns,)
-        Each column's share of the decrease in entropy.
-    feature_names_in_ : ndarray of shape (n_columns,)
-        The column names, after fitting on a frame that has them.
-    n_classes_, n_features_in_, n_outputs_ : int
-        The numbers of classes, columns and outputs. There is always one output.
-    tree_ : TreeView
-        The nodes, as read-only arrays. Follow them with ``tree_.children(node)``.
+    {attributes}
 
     Examples
     --------
@@ -230,14 +209,7 @@ class C45Classifier(ClassicTree):
         categorical_features: CategoricalFeatures = "from_dtype",
         n_jobs: int | None = None,
     ) -> None:
-        self.min_samples_leaf = min_samples_leaf
-        self.confidence = confidence
-        self.prune = prune
-        self.min_value_gap = min_value_gap
-        self.max_depth = max_depth
-        self.class_weight = class_weight
-        self.categorical_features = categorical_features
-        self.n_jobs = n_jobs
+        self._keep_parameters(locals())
 
     def _tree_rules(self, schema: Schema, target: Target, *, in_ensemble: bool) -> Rules:
         rules = super()._tree_rules(schema, target, in_ensemble=in_ensemble)

@@ -15,26 +15,11 @@ class RandomForestClassifier(ForestClassifier):
 
     Attributes
     ----------
-    classes_ : ndarray of shape (n_classes,), or a list of them
-        The labels, sorted; with several outputs, those of each.
     estimator_ : DecisionTreeClassifier
         An unfitted tree with the forest's growth parameters.
     estimators_ : tuple of DecisionTreeClassifier
         Views of the trees.
-    estimators_samples_ : list of ndarray
-        The rows that each tree drew.
-    feature_importances_ : ndarray of shape (n_columns,)
-        Each column's share of the decrease in impurity, averaged over the trees.
-    feature_names_in_ : ndarray of shape (n_columns,)
-        The column names, after fitting on a frame that has them.
-    n_classes_ : int or list of int
-        The number of classes; with several outputs, that of each.
-    n_features_in_, n_outputs_ : int
-        The numbers of columns and outputs.
-    oob_decision_function_ : ndarray of shape (n_rows, n_classes) or (n_rows, n_classes, n_outputs)
-        With `oob_score`, each training row's out-of-bag probabilities: NaN if every tree drew it.
-    oob_score_ : float
-        With `oob_score`, the score of the rows that have such probabilities.
+    {attributes}
 
     Examples
     --------
@@ -68,26 +53,7 @@ class RandomForestClassifier(ForestClassifier):
         monotonic_cst: Constraints = None,
         categorical_features: CategoricalFeatures = "from_dtype",
     ) -> None:
-        self.n_estimators = n_estimators
-        self.criterion = criterion
-        self.max_depth = max_depth
-        self.min_samples_split = min_samples_split
-        self.min_samples_leaf = min_samples_leaf
-        self.min_weight_fraction_leaf = min_weight_fraction_leaf
-        self.max_features = max_features
-        self.max_leaf_nodes = max_leaf_nodes
-        self.min_impurity_decrease = min_impurity_decrease
-        self.bootstrap = bootstrap
-        self.oob_score = oob_score
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
-        self.warm_start = warm_start
-        self.class_weight = class_weight
-        self.ccp_alpha = ccp_alpha
-        self.max_samples = max_samples
-        self.monotonic_cst = monotonic_cst
-        self.categorical_features = categorical_features
+        self._keep_parameters(locals())
 
 
 class RandomForestRegressor(ForestRegressor, RecursiveDependence):
@@ -101,18 +67,7 @@ class RandomForestRegressor(ForestRegressor, RecursiveDependence):
         An unfitted tree with the forest's growth parameters.
     estimators_ : tuple of DecisionTreeRegressor
         Views of the trees.
-    estimators_samples_ : list of ndarray
-        The rows that each tree drew.
-    feature_importances_ : ndarray of shape (n_columns,)
-        Each column's share of the decrease in impurity, averaged over the trees.
-    feature_names_in_ : ndarray of shape (n_columns,)
-        The column names, after fitting on a frame that has them.
-    n_features_in_, n_outputs_ : int
-        The numbers of columns and outputs.
-    oob_prediction_ : ndarray of shape (n_rows,) or (n_rows, n_outputs)
-        With `oob_score`, each training row's out-of-bag prediction: NaN if every tree drew it.
-    oob_score_ : float
-        With `oob_score`, the score of the rows that have such a prediction.
+    {attributes}
 
     Examples
     --------
@@ -146,26 +101,7 @@ class RandomForestRegressor(ForestRegressor, RecursiveDependence):
         categorical_features: CategoricalFeatures = "from_dtype",
         keep_targets: bool = False,
     ) -> None:
-        self.n_estimators = n_estimators
-        self.criterion = criterion
-        self.max_depth = max_depth
-        self.min_samples_split = min_samples_split
-        self.min_samples_leaf = min_samples_leaf
-        self.min_weight_fraction_leaf = min_weight_fraction_leaf
-        self.max_features = max_features
-        self.max_leaf_nodes = max_leaf_nodes
-        self.min_impurity_decrease = min_impurity_decrease
-        self.bootstrap = bootstrap
-        self.oob_score = oob_score
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
-        self.warm_start = warm_start
-        self.ccp_alpha = ccp_alpha
-        self.max_samples = max_samples
-        self.monotonic_cst = monotonic_cst
-        self.categorical_features = categorical_features
-        self.keep_targets = keep_targets
+        self._keep_parameters(locals())
 
 
 class ExtraTreesClassifier(ForestClassifier):
@@ -178,26 +114,11 @@ class ExtraTreesClassifier(ForestClassifier):
 
     Attributes
     ----------
-    classes_ : ndarray of shape (n_classes,), or a list of them
-        The labels, sorted; with several outputs, those of each.
     estimator_ : DecisionTreeClassifier
         An unfitted tree with the forest's growth parameters and ``splitter='random'``.
     estimators_ : tuple of DecisionTreeClassifier
         Views of the trees.
-    estimators_samples_ : list of ndarray
-        The rows that each tree drew.
-    feature_importances_ : ndarray of shape (n_columns,)
-        Each column's share of the decrease in impurity, averaged over the trees.
-    feature_names_in_ : ndarray of shape (n_columns,)
-        The column names, after fitting on a frame that has them.
-    n_classes_ : int or list of int
-        The number of classes; with several outputs, that of each.
-    n_features_in_, n_outputs_ : int
-        The numbers of columns and outputs.
-    oob_decision_function_ : ndarray of shape (n_rows, n_classes) or (n_rows, n_classes, n_outputs)
-        With `oob_score`, each training row's out-of-bag probabilities: NaN if every tree drew it.
-    oob_score_ : float
-        With `oob_score`, the score of the rows that have such probabilities.
+    {attributes}
 
     Examples
     --------
@@ -233,26 +154,7 @@ class ExtraTreesClassifier(ForestClassifier):
         monotonic_cst: Constraints = None,
         categorical_features: CategoricalFeatures = "from_dtype",
     ) -> None:
-        self.n_estimators = n_estimators
-        self.criterion = criterion
-        self.max_depth = max_depth
-        self.min_samples_split = min_samples_split
-        self.min_samples_leaf = min_samples_leaf
-        self.min_weight_fraction_leaf = min_weight_fraction_leaf
-        self.max_features = max_features
-        self.max_leaf_nodes = max_leaf_nodes
-        self.min_impurity_decrease = min_impurity_decrease
-        self.bootstrap = bootstrap
-        self.oob_score = oob_score
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
-        self.warm_start = warm_start
-        self.class_weight = class_weight
-        self.ccp_alpha = ccp_alpha
-        self.max_samples = max_samples
-        self.monotonic_cst = monotonic_cst
-        self.categorical_features = categorical_features
+        self._keep_parameters(locals())
 
 
 class ExtraTreesRegressor(ForestRegressor):
@@ -269,18 +171,7 @@ class ExtraTreesRegressor(ForestRegressor):
         An unfitted tree with the forest's growth parameters and ``splitter='random'``.
     estimators_ : tuple of DecisionTreeRegressor
         Views of the trees.
-    estimators_samples_ : list of ndarray
-        The rows that each tree drew.
-    feature_importances_ : ndarray of shape (n_columns,)
-        Each column's share of the decrease in impurity, averaged over the trees.
-    feature_names_in_ : ndarray of shape (n_columns,)
-        The column names, after fitting on a frame that has them.
-    n_features_in_, n_outputs_ : int
-        The numbers of columns and outputs.
-    oob_prediction_ : ndarray of shape (n_rows,) or (n_rows, n_outputs)
-        With `oob_score`, each training row's out-of-bag prediction: NaN if every tree drew it.
-    oob_score_ : float
-        With `oob_score`, the score of the rows that have such a prediction.
+    {attributes}
 
     Examples
     --------
@@ -316,23 +207,4 @@ class ExtraTreesRegressor(ForestRegressor):
         categorical_features: CategoricalFeatures = "from_dtype",
         keep_targets: bool = False,
     ) -> None:
-        self.n_estimators = n_estimators
-        self.criterion = criterion
-        self.max_depth = max_depth
-        self.min_samples_split = min_samples_split
-        self.min_samples_leaf = min_samples_leaf
-        self.min_weight_fraction_leaf = min_weight_fraction_leaf
-        self.max_features = max_features
-        self.max_leaf_nodes = max_leaf_nodes
-        self.min_impurity_decrease = min_impurity_decrease
-        self.bootstrap = bootstrap
-        self.oob_score = oob_score
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
-        self.warm_start = warm_start
-        self.ccp_alpha = ccp_alpha
-        self.max_samples = max_samples
-        self.monotonic_cst = monotonic_cst
-        self.categorical_features = categorical_features
-        self.keep_targets = keep_targets
+        self._keep_parameters(locals())

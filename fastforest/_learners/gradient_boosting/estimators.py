@@ -27,20 +27,12 @@ class GradientBoostingClassifier(BaseBoosting, Classifier):
 
     Attributes
     ----------
-    classes_ : ndarray of shape (n_classes,)
-        The labels, sorted.
-    n_classes_ : int
-        Their number.
     estimators_ : ndarray of DecisionTreeRegressor, of shape (n_estimators_, n_trees_per_iteration_)
         Views of the trees, whose values are not yet multiplied by the learning rate.
     feature_importances_ : ndarray of shape (n_columns,)
         Each column's share of the gain of all splits.
-    feature_names_in_ : ndarray of shape (n_columns,)
-        The column names, after fitting on a frame that has them.
     init_ : estimator or 'zero'
         What gives the scores before any tree.
-    max_features_, n_features_in_ : int
-        The numbers of columns that a node draws, and that the table has.
     n_estimators_, n_trees_per_iteration_ : int
         The numbers of rounds that were made, and of trees in each.
     oob_improvement_, oob_scores_ : ndarray of shape (n_estimators_,)
@@ -49,6 +41,7 @@ class GradientBoostingClassifier(BaseBoosting, Classifier):
         The last of `oob_scores_`.
     train_score_ : ndarray of shape (n_estimators_,)
         The mean loss of each round's rows, after it.
+    {attributes}
 
     Examples
     --------
@@ -97,32 +90,7 @@ class GradientBoostingClassifier(BaseBoosting, Classifier):
         categorical_features: CategoricalFeatures = "from_dtype",
         n_jobs: int | None = None,
     ) -> None:
-        self.loss = loss
-        self.learning_rate = learning_rate
-        self.n_estimators = n_estimators
-        self.subsample = subsample
-        self.min_samples_split = min_samples_split
-        self.min_samples_leaf = min_samples_leaf
-        self.min_weight_fraction_leaf = min_weight_fraction_leaf
-        self.max_depth = max_depth
-        self.min_impurity_decrease = min_impurity_decrease
-        self.init = init
-        self.random_state = random_state
-        self.max_features = max_features
-        self.verbose = verbose
-        self.max_leaf_nodes = max_leaf_nodes
-        self.warm_start = warm_start
-        self.validation_fraction = validation_fraction
-        self.n_iter_no_change = n_iter_no_change
-        self.tol = tol
-        self.ccp_alpha = ccp_alpha
-        self.split_gain = split_gain
-        self.max_bins = max_bins
-        self.l2_regularization = l2_regularization
-        self.monotonic_cst = monotonic_cst
-        self.class_weight = class_weight
-        self.categorical_features = categorical_features
-        self.n_jobs = n_jobs
+        self._keep_parameters(locals())
 
     def decision_function(self, X: TableLike) -> NDArray[np.float64]:
         """Compute the scores: the starting ones, plus each tree's leaf value times the learning rate.
@@ -226,12 +194,8 @@ class GradientBoostingRegressor(BaseBoosting, Regressor):
         Views of the trees, whose values are not yet multiplied by the learning rate.
     feature_importances_ : ndarray of shape (n_columns,)
         Each column's share of the gain of all splits.
-    feature_names_in_ : ndarray of shape (n_columns,)
-        The column names, after fitting on a frame that has them.
     init_ : estimator or 'zero'
         What gives the scores before any tree.
-    max_features_, n_features_in_ : int
-        The numbers of columns that a node draws, and that the table has.
     n_estimators_, n_trees_per_iteration_ : int
         The numbers of rounds that were made, and of trees in each.
     oob_improvement_, oob_scores_ : ndarray of shape (n_estimators_,)
@@ -240,6 +204,7 @@ class GradientBoostingRegressor(BaseBoosting, Regressor):
         The last of `oob_scores_`.
     train_score_ : ndarray of shape (n_estimators_,)
         The mean loss of each round's rows, after it.
+    {attributes}
 
     Examples
     --------
@@ -289,32 +254,7 @@ class GradientBoostingRegressor(BaseBoosting, Regressor):
         categorical_features: CategoricalFeatures = "from_dtype",
         n_jobs: int | None = None,
     ) -> None:
-        self.loss = loss
-        self.learning_rate = learning_rate
-        self.n_estimators = n_estimators
-        self.subsample = subsample
-        self.min_samples_split = min_samples_split
-        self.min_samples_leaf = min_samples_leaf
-        self.min_weight_fraction_leaf = min_weight_fraction_leaf
-        self.max_depth = max_depth
-        self.min_impurity_decrease = min_impurity_decrease
-        self.init = init
-        self.random_state = random_state
-        self.max_features = max_features
-        self.alpha = alpha
-        self.verbose = verbose
-        self.max_leaf_nodes = max_leaf_nodes
-        self.warm_start = warm_start
-        self.validation_fraction = validation_fraction
-        self.n_iter_no_change = n_iter_no_change
-        self.tol = tol
-        self.ccp_alpha = ccp_alpha
-        self.split_gain = split_gain
-        self.max_bins = max_bins
-        self.l2_regularization = l2_regularization
-        self.monotonic_cst = monotonic_cst
-        self.categorical_features = categorical_features
-        self.n_jobs = n_jobs
+        self._keep_parameters(locals())
 
     def _make_loss(self, name: str, n_classes: int, n_threads: int = 1) -> Loss:
         return make_loss(name, n_classes, float(self.alpha))
