@@ -14,7 +14,7 @@ from fastforest._engine.data.types cimport MAX_CUTS, Best, Bins, Item, Key, Node
 from fastforest._engine.search.bound cimport coarse_shift, lay_out_bins
 from fastforest._engine.search.cuts cimport is_allowed, offer
 from fastforest._engine.search.sweep cimport (
-    BIN_WEIGHT, FIRST_AMOUNT, LEFT_SCORE, RIGHT_SCORE, AddAmount, ChildStats, Measure, add_amounts,
+    BIN_WEIGHT, FIRST_AMOUNT, LEFT_SCORE, RIGHT_SCORE, AddAmount, ChildStats, Inlined, Measure, add_amounts,
     empty_child, entropy_term, sweep_by_count
 )
 from fastforest._engine.search.vector cimport kernels
@@ -88,7 +88,7 @@ cdef inline bint is_inner_gap(const Item* items, Py_ssize_t i, int shift) noexce
     return (changes != 0) & (changes >> shift == 0)
 
 
-cdef inline void sweep_promising(
+cdef inline Inlined sweep_promising(
     ChildStats* child, Workspace* space, const NodeStats* node, Best* best, const Item* items, int n_items,
     AddAmount add_amount, Measure proxy_score
 ) noexcept nogil:
@@ -126,7 +126,7 @@ cdef inline void sweep_promising(
                 offer(best, node, key, score)
 
 
-cdef inline void sweep_by_bound(
+cdef inline Inlined sweep_by_bound(
     ChildStats* child, Workspace* space, const NodeStats* node, Best* best, AddAmount add_amount,
     Measure proxy_score
 ) noexcept nogil:

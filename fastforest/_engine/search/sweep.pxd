@@ -18,6 +18,18 @@ from fastforest._engine.parallel cimport should_stop
 from fastforest._engine.search.cuts cimport count_rows, is_allowed, is_monotonic, offer
 
 
+# The return type of a function that takes a criterion's functions. Left to choose, GCC keeps one shared copy.
+cdef extern from *:
+    """
+    #ifdef __GNUC__
+    #define FF_INLINED __attribute__((always_inline)) void
+    #else
+    #define FF_INLINED void
+    #endif
+    """
+    ctypedef void Inlined "FF_INLINED"
+
+
 cdef enum:
     # A slow criterion looks for Ctrl-C after this many rows, which take about a millisecond for each output.
     SLOW_ROWS = 4096
@@ -81,7 +93,7 @@ cdef inline bint is_interrupted(const Workspace* space, const NodeStats* node, s
     return row % SLOW_ROWS == 0 and node.watch != NULL and should_stop(node.watch, space.thread)
 
 
-cdef inline void sweep_in_order(
+cdef inline Inlined sweep_in_order(
     ChildStats* child, Workspace* space, const NodeStats* node, Best* best, AddRow add_row,
     Measure proxy_score, Measure child_value, BreakTie break_tie
 ) noexcept nogil:
@@ -148,7 +160,7 @@ cdef inline void add_bin(
         add_amount(child, slot, cell[FIRST_AMOUNT + slot])
 
 
-cdef inline void sweep_by_count(
+cdef inline Inlined sweep_by_count(
     ChildStats* child, Workspace* space, const NodeStats* node, Best* best, int shift, AddAmount add_amount,
     Measure proxy_score
 ) noexcept nogil:
