@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import stdtr
 
+from fastforest._estimator.docs import documented_with
 from fastforest._estimator.threads import resolve_threads
 from fastforest._input import cells
 from fastforest._input.schema import Schema, TableLike
@@ -35,6 +36,15 @@ __all__ = [
     "split_information",
     "weighted_gini",
 ]
+
+_COLUMN = "array-like of shape (n_rows,)"
+_documented = documented_with(
+    {
+        "x": (_COLUMN, "One column of any type. Each distinct value is a level, and has a branch."),
+        "y": (_COLUMN, "The labels, of any type. A missing one is an error."),
+        "sample_weight": (_COLUMN, "How many rows each row counts as."),
+    }
+)
 
 
 def information_content(p: ArrayLike) -> float | NDArray[np.float64]:
@@ -59,15 +69,11 @@ def information_content(p: ArrayLike) -> float | NDArray[np.float64]:
         return _plain(0.0 - np.log2(inputs.read_probabilities(p, "p")))
 
 
+@_documented
 def entropy(y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
     """Measure the mean surprise of a label: −Σ p log2(p), over the classes' shares p.
 
-    Parameters
-    ----------
-    y : array-like of shape (n_rows,)
-        The labels, of any type. A missing one is an error.
-    sample_weight : array-like of shape (n_rows,), optional
-        How many rows each row counts as.
+    {parameters}
 
     Returns
     -------
@@ -83,15 +89,11 @@ def entropy(y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
     return impurity(target, "entropy")
 
 
+@_documented
 def gini(y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
     """Measure the chance that two labels, drawn with replacement, differ: 1 − Σ p².
 
-    Parameters
-    ----------
-    y : array-like of shape (n_rows,)
-        The labels, of any type. A missing one is an error.
-    sample_weight : array-like of shape (n_rows,), optional
-        How many rows each row counts as.
+    {parameters}
 
     Returns
     -------
@@ -107,19 +109,13 @@ def gini(y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
     return impurity(target, "gini")
 
 
+@_documented
 def conditional_entropy(x: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
     """Measure the entropy that is left once `x` is known: the branches' entropies, averaged by weight.
 
     Rows whose `x` is missing are left out, as in C4.5. If all are, this is the entropy of `y`.
 
-    Parameters
-    ----------
-    x : array-like of shape (n_rows,)
-        One column of any type. Each distinct value is a level, and has a branch.
-    y : array-like of shape (n_rows,)
-        The labels, of any type. A missing one is an error.
-    sample_weight : array-like of shape (n_rows,), optional
-        How many rows each row counts as.
+    {parameters}
 
     Returns
     -------
@@ -134,19 +130,13 @@ def conditional_entropy(x: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | N
     return _score("conditional_entropy", x, y, sample_weight)
 
 
+@_documented
 def information_gain(x: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
     """Measure what `x` tells about `y`: the entropy less the conditional entropy. ID3 takes the highest.
 
     As in C4.5, it is taken on the rows whose `x` is known, and multiplied by their share of the weight.
 
-    Parameters
-    ----------
-    x : array-like of shape (n_rows,)
-        One column of any type. Each distinct value is a level, and has a branch.
-    y : array-like of shape (n_rows,)
-        The labels, of any type. A missing one is an error.
-    sample_weight : array-like of shape (n_rows,), optional
-        How many rows each row counts as.
+    {parameters}
 
     Returns
     -------
@@ -161,17 +151,13 @@ def information_gain(x: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None
     return _score("information_gain", x, y, sample_weight)
 
 
+@_documented
 def split_information(x: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
     """Measure how finely `x` divides the rows: the entropy of its own levels.
 
     As in C4.5, the rows whose `x` is missing count as one more level.
 
-    Parameters
-    ----------
-    x : array-like of shape (n_rows,)
-        One column of any type. Each distinct value is a level, and has a branch.
-    sample_weight : array-like of shape (n_rows,), optional
-        How many rows each row counts as.
+    {parameters}
 
     Returns
     -------
@@ -188,19 +174,13 @@ def split_information(x: ArrayLike, sample_weight: ArrayLike | None = None) -> f
     return bits(sums(branches - NO_BRANCH, weights, n_levels + 1))
 
 
+@_documented
 def gain_ratio(x: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
     """Divide the information gain by the split information, as C4.5 does to handicap many-valued columns.
 
     Missing values of `x` lower the gain and count as a level in the split information.
 
-    Parameters
-    ----------
-    x : array-like of shape (n_rows,)
-        One column of any type. Each distinct value is a level, and has a branch.
-    y : array-like of shape (n_rows,)
-        The labels, of any type. A missing one is an error.
-    sample_weight : array-like of shape (n_rows,), optional
-        How many rows each row counts as.
+    {parameters}
 
     Returns
     -------
@@ -215,19 +195,13 @@ def gain_ratio(x: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = Non
     return _score("gain_ratio", x, y, sample_weight)
 
 
+@_documented
 def weighted_gini(x: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
     """Measure the Gini impurity that is left once `x` is known: that of the branches, averaged by weight.
 
     Rows whose `x` is missing are left out, as in C4.5. If all are, this is the Gini impurity of `y`.
 
-    Parameters
-    ----------
-    x : array-like of shape (n_rows,)
-        One column of any type. Each distinct value is a level, and has a branch.
-    y : array-like of shape (n_rows,)
-        The labels, of any type. A missing one is an error.
-    sample_weight : array-like of shape (n_rows,), optional
-        How many rows each row counts as.
+    {parameters}
 
     Returns
     -------
@@ -242,19 +216,13 @@ def weighted_gini(x: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = 
     return _score("weighted_gini", x, y, sample_weight)
 
 
+@_documented
 def gini_reduction(x: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
     """Measure the Gini impurity less the weighted Gini. CART takes the highest among two-way splits.
 
     As in C4.5, it is taken on the rows whose `x` is known, and multiplied by their share of the weight.
 
-    Parameters
-    ----------
-    x : array-like of shape (n_rows,)
-        One column of any type. Each distinct value is a level, and has a branch.
-    y : array-like of shape (n_rows,)
-        The labels, of any type. A missing one is an error.
-    sample_weight : array-like of shape (n_rows,), optional
-        How many rows each row counts as.
+    {parameters}
 
     Returns
     -------

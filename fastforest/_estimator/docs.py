@@ -1,6 +1,7 @@
 """The description of each shared parameter, written once, and how descriptions get into docstrings."""
 
 import inspect
+import re
 import textwrap
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias, TypeVar
@@ -181,19 +182,33 @@ def document_class(cls: type) -> None:
 
 
 def documented(target: Documented, descriptions: Descriptions = PARAMETERS) -> Documented:
-    """Replace ``{parameters}`` in a class's or method's docstring with a section built from its signature."""
+    """Replace ``{parameters}`` in a class's or method's docstring with a section built from its signature.
+
+    Entries on the lines right below it are the target's own, and take the place of the shared ones.
+    """
     if target.__doc__ is None or "{parameters}" not in target.__doc__:
         return target
+    before, _, rest = inspect.cleandoc(target.__doc__).partition("{parameters}")
+    entries, gap, after = rest.partition("\n\n")
+    own = {entry.split()[0]: entry for entry in re.findall(r"^\S.*(?:\n .*)*", entries, re.MULTILINE)}
     lines = ["Parameters", "----------"]
     for name, parameter in inspect.signature(target).parameters.items():
         if name == "self":
+            continue
+        if name in own:
+            lines.append(own[name])
             continue
         kind, description = descriptions[name]
         default = "" if parameter.default is parameter.empty else f", default={parameter.default!r}"
         stars = "**" if parameter.kind is parameter.VAR_KEYWORD else ""
         lines += _entry(stars + name, kind + default, description)
-    target.__doc__ = inspect.cleandoc(target.__doc__).replace("{parameters}", "\n".join(lines))
+    target.__doc__ = before + "\n".join(lines) + gap + after
     return target
+
+
+def documented_with(descriptions: Descriptions) -> Callable[[Documented], Documented]:
+    """Return `documented` as a decorator for functions that share other descriptions."""
+    return lambda target: documented(target, descriptions)
 
 
 def _entry(name: str, kind: str, description: str) -> list[str]:

@@ -1,10 +1,9 @@
 """What a drawn tree shows at each node, whichever program draws it."""
 
-import inspect
 import textwrap
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,38 +21,6 @@ SYMBOLS = {"<=": "≤", ">=": "≥", "!=": "≠"}
 MANY_CLASSES, HEAVIEST = 10, 3
 # Stands in for a space at which a line must not break. Users' text has no control characters left.
 NO_BREAK = "\0"
-SHARED_PARAMETERS = """\
-decision_tree : fitted tree
-    A single tree, or one of an ensemble's `estimators_`.
-max_depth : int, optional
-    The depth of the last nodes to show, where the root's is 0. Their children are drawn as "(...)".
-feature_names : sequence of str, optional
-    Names to use in place of the training table's.
-class_names : sequence of str or bool, optional
-    Names to use in place of `classes_`, in its order; with several outputs, a sequence for each.
-    False leaves the class out.
-label : {"all", "root", "none"}, default="all"
-    Which boxes name their figures.
-filled : bool, default=False
-    Whether to colour each box: by its class, and more strongly the greater that class's lead; by its
-    value in regression; by its purity if there are several outputs.
-impurity : bool, default=True
-    Whether to show each node's impurity.
-node_ids : bool, default=False
-    Whether to show each node's id.
-proportion : bool, default=False
-    Whether to show rows as a percentage of the root's, and classes as shares.
-rounded : bool, default=False
-    Whether boxes have round corners.
-precision : int or None, default=3
-    The decimals of figures. A threshold keeps more where it needs them, and ends in "..." if any were
-    cut. None writes every number exactly.
-max_levels : int or None, default=6
-    The most levels that a branch spells out before it counts the rest. None spells out all.
-fill_colors : list of Matplotlib colours, optional
-    With `filled`, a colour for each class (of the first output), or one for a regression tree."""
-
-Drawing = TypeVar("Drawing", bound=Callable[..., Any])
 
 
 @dataclass(frozen=True)
@@ -82,20 +49,13 @@ class Box(NamedTuple):
     is_end: bool
 
 
-def with_shared_parameters(drawing: Drawing) -> Drawing:
-    """Replace ``{shared}`` in a docstring, unless Python was started with -OO."""
-    if drawing.__doc__:
-        drawing.__doc__ = inspect.cleandoc(drawing.__doc__).replace("{shared}", SHARED_PARAMETERS)
-    return drawing
-
-
 def tree_boxes(
     model: Any,
     feature_names: Iterable[str] | None,
     class_names: Any,
     options: DrawOptions,
-    symbols: bool = False,
-    fill_colors: Iterable[Any] | None = None,
+    symbols: bool,
+    fill_colors: Iterable[Any] | None,
 ) -> tuple[list[Box], str]:
     """Return a tree's boxes in reading order, and its caption. `symbols` writes ≤ for <=, and so on."""
     check_options(**asdict(options))

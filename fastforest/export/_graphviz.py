@@ -6,9 +6,9 @@ from typing import IO, Any
 
 from fastforest._input.messages import printable
 from fastforest._storage.streams import in_place
-from fastforest.export._boxes import DrawOptions, tree_boxes, with_shared_parameters, wrapped
+from fastforest.export._boxes import DrawOptions, tree_boxes, wrapped
 from fastforest.export._colours import font_colour
-from fastforest.export._options import check_options
+from fastforest.export._options import check_options, documented_export
 
 # Characters to a line in a box, on a branch and in the caption.
 BOX_WIDTH, TEST_WIDTH, CAPTION_WIDTH = 28, 22, 30
@@ -16,7 +16,7 @@ BOX_WIDTH, TEST_WIDTH, CAPTION_WIDTH = 28, 22, 30
 MANY_LINES = 40
 
 
-@with_shared_parameters
+@documented_export
 def export_graphviz(
     decision_tree: Any,
     out_file: str | os.PathLike[str] | IO[str] | None = None,
@@ -43,9 +43,7 @@ def export_graphviz(
     A box names the column that its node tests, and each branch shows the values that take it, missing
     ones included.
 
-    Parameters
-    ----------
-    {shared}
+    {parameters}
     out_file : str, path or open text file, optional
         Where to write. A path is written as UTF-8.
     leaves_parallel : bool, default=False

@@ -4,15 +4,15 @@ from collections.abc import Iterable
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
-from fastforest.export._boxes import DrawOptions, tree_boxes, with_shared_parameters
-from fastforest.export._options import check_options
+from fastforest.export._boxes import DrawOptions, tree_boxes
+from fastforest.export._options import check_options, documented_export
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.text import Annotation
 
 
-@with_shared_parameters
+@documented_export
 def plot_tree(
     decision_tree: Any,
     *,
@@ -36,9 +36,7 @@ def plot_tree(
     A box names the column that its node tests, and each branch shows the values that take it, missing
     ones included.
 
-    Parameters
-    ----------
-    {shared}
+    {parameters}
     ax : matplotlib Axes, optional
         Where to draw, after clearing it. The default is the current Axes or, if no figure is open, a new
         figure of the size that the tree needs.

@@ -16,7 +16,7 @@ from fastforest.export._conditions import OR_MISSING, ConditionFormatter, holds_
 from fastforest.export._decoded_tree import Branch, decode_tree
 from fastforest.export._node_predictions import NodePredictions, impurity_name, one_or_list
 from fastforest.export._numbers import share_text
-from fastforest.export._options import check_options
+from fastforest.export._options import check_options, documented_export
 
 
 @dataclass(frozen=True)
@@ -131,6 +131,7 @@ class Rules(tuple[Rule, ...]):
         return "\n".join(filter(None, [*map(str, self), self._note]))
 
 
+@documented_export
 def export_rules(
     decision_tree: Any,
     *,
@@ -145,12 +146,7 @@ def export_rules(
     Any row meets exactly one rule of a CART tree. In ID3 and C4.5, a row that lacks a value that its path
     needs meets none, and a last printed line says how the tree answers it.
 
-    Parameters
-    ----------
-    decision_tree : fitted tree
-        A single tree, or one of an ensemble's `estimators_`.
-    feature_names : sequence of str, optional
-        Names to use in place of the training table's.
+    {parameters}
     class_names : sequence of str, optional
         Names to print in place of `classes_`, in its order; with several outputs, a sequence for each.
     max_depth : int, optional

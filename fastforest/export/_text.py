@@ -7,9 +7,10 @@ from fastforest._estimator.base import check_model
 from fastforest.export._conditions import ConditionFormatter
 from fastforest.export._decoded_tree import DecodedTree, decode_tree
 from fastforest.export._node_predictions import NodePredictions, bracketed, one_or_list
-from fastforest.export._options import check_options
+from fastforest.export._options import check_options, documented_export
 
 
+@documented_export
 def export_text(
     decision_tree: Any,
     *,
@@ -26,12 +27,7 @@ def export_text(
     The branch that takes missing values, and levels that the tree has not seen, ends in "or missing". For
     ID3 and C4.5, a last line says what happens to them.
 
-    Parameters
-    ----------
-    decision_tree : fitted tree
-        A single tree, or one of an ensemble's `estimators_`.
-    feature_names : sequence of str, optional
-        Names to use in place of the training table's.
+    {parameters}
     class_names : sequence of str, optional
         Names to use in place of `classes_`, in its order; with several outputs, a sequence for each.
     max_depth : int or None, default=10
@@ -43,8 +39,6 @@ def export_text(
         if any were cut. None writes every number exactly.
     show_weights : bool, default=False
         Whether a classifier's leaves list each class's training weight.
-    max_levels : int or None, default=10
-        The most levels that a branch spells out before it counts the rest. None spells out all.
 
     Returns
     -------
