@@ -98,8 +98,7 @@ def predict(model: Estimator, X: Any) -> Any:
         For a Dask frame, a series called "prediction" with its index and partitions; with several outputs,
         a frame whose columns are numbered. For any other table, an array shaped like ``model.predict``'s.
     """
-    model = check_model(model)
-    return prediction.predict_lazily(model, X, prediction.predict_meta(model))
+    return prediction.predict_lazily(check_model(model), X, "predict")
 
 
 def predict_proba(model: Estimator, X: Any) -> Any:
@@ -121,5 +120,5 @@ def predict_proba(model: Estimator, X: Any) -> Any:
     model = check_model(model)
     if not (classes := model._fitted.classes):
         raise TypeError(f"A {type(model).__name__} has no classes to give probabilities of. Use predict.")
-    shares = prediction.predict_lazily(model, X, prediction.predict_proba_meta(model))
+    shares = prediction.predict_lazily(model, X, "predict_proba")
     return prediction.name_classes(shares, classes)

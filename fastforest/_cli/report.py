@@ -29,7 +29,7 @@ def class_lines(model: Any) -> list[str]:
 def column_lines(model: Any) -> list[str]:
     """Return each column's name and type."""
     schema = model._fitted.schema
-    rows = [(name, _type_of(schema.column(at))) for at, name in enumerate(_names(model))]
+    rows = [(name, _type_of(schema.column(at))) for at, name in enumerate(schema.column_names())]
     return ["", "Columns", *_aligned(rows)]
 
 
@@ -60,7 +60,7 @@ def importance_lines(model: Any) -> list[str]:
         return []
     if not shares.any():
         return ["", "Importances: none, as no split gained anything"]
-    names, order = _names(model), np.argsort(-shares, kind="stable")
+    names, order = model._fitted.schema.column_names(), np.argsort(-shares, kind="stable")
     rows = [
         (names[at], f"{shares[at]:.3f} {'#' * round(BAR * shares[at] / shares.max())}".rstrip())
         for at in order[:MAX_IMPORTANCES]
@@ -73,11 +73,6 @@ def importance_lines(model: Any) -> list[str]:
 def _errors(truth: Any, predicted: Any) -> str:
     error = f"RMSE {root_mean_squared_error(truth, predicted):.6g}"
     return f"{error}, R2 {round(r_squared(truth, predicted), 3) + 0:.3f}" if np.ptp(truth) else error
-
-
-def _names(model: Any) -> list[str]:
-    schema = model._fitted.schema
-    return list(schema.names or (f"feature_{label}" for label in schema.labels or range(schema.n_columns)))
 
 
 def _type_of(column: Column) -> str:

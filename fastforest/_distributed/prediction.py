@@ -1,7 +1,6 @@
 """Lazy predictions, partition by partition, whose types and shapes are read from the model."""
 
 import pickle
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 from uuid import uuid4
@@ -60,34 +59,20 @@ class OutputMeta(NamedTuple):
     empty: NDArray[Any]
 
 
-@dataclass(frozen=True)
-class SharedModel:
-    """What the tasks of one prediction share."""
-
-    model: Estimator
-    warning_log: WarningLog
-
-
-def predict_meta(model: Estimator) -> OutputMeta:
-    """Describe what `predict` returns."""
+def _output_meta(model: Estimator, method: str) -> OutputMeta:
+    if method == "predict_proba":  # All outputs are side by side.
+        return OutputMeta(method, np.empty((0, sum(model._fitted.n_classes))))
     classes, n_outputs = model._fitted.classes, model.n_outputs_
     empty = label_table(classes, np.empty((0, n_outputs), np.intp)) if classes else np.empty((0, n_outputs))
-    return OutputMeta("predict", empty[:, 0] if n_outputs == 1 else empty)
+    return OutputMeta(method, empty[:, 0] if n_outputs == 1 else empty)
 
 
-def predict_proba_meta(model: Estimator) -> OutputMeta:
-    """Describe what `predict_proba` returns, with all outputs side by side."""
-    return OutputMeta("predict_proba", np.empty((0, sum(model._fitted.n_classes))))
-
-
-def predict_lazily(model: Estimator, X: Any, meta: OutputMeta) -> Any:
+def predict_lazily(model: Estimator, X: Any, method: str) -> Any:
     """Return the predictions as a Dask array or, for a Dask frame, as a frame or series with its index."""
-    schema = model._fitted.schema
+    meta, schema = _output_meta(model, method), model._fitted.schema
     # Dask runs a task on each thread. The bytes are a snapshot, which a later fit leaves alone.
-    sent = delayed(
-        partial(pickle.loads, cloudpickle.dumps(SharedModel(copy_with(model, n_jobs=1), WarningLog()))),
-        pure=False,
-    )()
+    snapshot = cloudpickle.dumps((copy_with(model, n_jobs=1), WarningLog()))
+    sent = delayed(partial(pickle.loads, snapshot), pure=False)()
     width, dtype = meta.empty.shape[1:], meta.empty.dtype
     predict = partial(_predict_partition, meta)
     if not is_partitioned(X, "X"):
@@ -125,9 +110,10 @@ def _check_columns(schema: Schema, X: Any) -> None:
 def _predict_partition(meta: OutputMeta, part: Any, sent: Any) -> NDArray[Any]:
     if not count_rows(part):
         return meta.empty
+    model, warning_log = sent
     with caught_warnings() as caught:
-        values = getattr(sent.model, meta.method)(part)
-    sent.warning_log.show(caught)
+        values = getattr(model, meta.method)(part)
+    warning_log.show(caught)
     return np.hstack(values) if isinstance(values, list) else values
 
 

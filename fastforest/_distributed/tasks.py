@@ -1,18 +1,22 @@
 """The steps of a fit that run on workers. Each gives the same result wherever and however often it runs."""
 
+import pickle
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from threading import Lock
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 from weakref import WeakKeyDictionary
 
+import cloudpickle
+import numpy as np
 from dask.distributed import get_worker
 from dask.sizeof import sizeof
 from joblib import parallel_config
+from numpy.typing import NDArray
 from sklearn import config_context, get_config
 
 from fastforest._distributed.partitions import PartitionDigest, digest, join, take_rows
-from fastforest._distributed.payloads import AlignedPayload
 from fastforest._distributed.samples import Samples
 from fastforest._estimator.base import Estimator
 from fastforest._input.messages import Caught, caught_warnings
@@ -20,9 +24,31 @@ from fastforest._learners.bagged.base import Bagged, FitPlan, GrowMembers
 from fastforest._learners.bagged.state import BaggedState
 
 Model = TypeVar("Model", bound=Estimator)
+Content = TypeVar("Content")
+ALIGNMENT = np.dtype(np.float64).itemsize
 
 # A step uses all of its worker's threads, so a worker's steps take turns.
 _WORKER_LOCKS: WeakKeyDictionary[Any, Lock] = WeakKeyDictionary()
+
+
+@dataclass(frozen=True)
+class AlignedPayload(Generic[Content]):
+    """Holds a value. Pickling copies none of its arrays, and unpickling only those that are misaligned.
+
+    Dask rebuilds an array as a view of its message, wherever in that the bytes happen to start.
+    """
+
+    content: Content
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        buffers: list[pickle.PickleBuffer] = []
+        frame = cloudpickle.dumps(self.content, protocol=5, buffer_callback=buffers.append)
+        return _received, (frame, [np.frombuffer(buffer.raw(), np.uint8) for buffer in buffers])
+
+
+def _received(frame: bytes, buffers: list[NDArray[np.uint8]]) -> AlignedPayload[Any]:
+    aligned = [buffer.copy() if buffer.ctypes.data % ALIGNMENT else buffer for buffer in buffers]
+    return AlignedPayload(pickle.loads(frame, buffers=aligned))
 
 
 class Job:

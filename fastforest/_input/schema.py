@@ -159,6 +159,10 @@ class Schema:
         """Return the description of one column."""
         return self.described.get(position, NUMBER)
 
+    def column_names(self) -> list[str]:
+        """Return the names that are shown to the user: the table's own, or feature_0, feature_1 and so on."""
+        return list(self.names or (f"feature_{label}" for label in self.labels or range(self.n_columns)))
+
     @cached_property
     def level_counts(self) -> dict[int, int]:
         """The number of levels of each category that has any, ordered or not, by its position."""

@@ -1,6 +1,6 @@
 """Trees, a block at a time: each of their arrays is joined end to end across the block, and packed."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise, starmap
 from typing import Any
 
@@ -8,14 +8,23 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastforest._engine.predict.predictor import Ensemble
-from fastforest._engine.tree import ARRAY_DTYPES, FLAG_BITS, NODE_DTYPE, Tree
+from fastforest._engine.tree import (
+    ARRAY_DTYPES,
+    FLAG_BITS,
+    LEVEL_ORDER,
+    LEVEL_SET,
+    MULTIWAY,
+    NODE_DTYPE,
+    Tree,
+)
 from fastforest._input.limits import MAX_COLUMNS
 from fastforest._input.schema import Schema
 from fastforest._storage.container import Writer
 from fastforest._storage.errors import refuse_unknown, require
 from fastforest._storage.records import Record
-from fastforest._storage.tree_checks import check_levels, check_numbers
 from fastforest._storage.values import encode
+
+Arrays = Mapping[str, NDArray[Any]]
 
 # A block ends once it has this many nodes. Larger ones spread NumPy's cost a call over more small trees,
 # but leave the cache and take more memory.
@@ -103,8 +112,8 @@ def _read_block(block: Record, schema: Schema, width: int) -> list[Tree]:
     for _ in range(n_trees):
         own = {name: joined[name][next(span)] for name, span in spans.items()}
         trees.append(Tree(schema.n_columns, width, joined | own))
-    check_numbers(joined)
-    check_levels(joined, bounds, schema)
+    _check_numbers(joined)
+    _check_levels(joined, bounds, schema)
     return trees
 
 
@@ -123,3 +132,43 @@ def _read_entries(fields: Record, name: str, count: int) -> NDArray[Any]:
     nodes["payload"][inner] = fields.array("threshold", np.uint64, len(inner))
     nodes["payload"][leaves] = fields.array("leaf", np.uint64, len(leaves))
     return nodes.view(NODE_DTYPE)
+
+
+def _check_numbers(arrays: Arrays) -> None:
+    """Check the weights and the values, which `Tree` leaves unchecked since they are not indices."""
+    require((arrays["weights"] >= 0).all(), "a weight is negative or NaN")
+    nodes = arrays["nodes"]
+    # A payload that is the place of a node's values also reads as a finite float.
+    finite = (np.isfinite(nodes["threshold"]) | (nodes["child"] != 0)).all()
+    for name in "values", "inner_values":
+        require(finite and np.isfinite(arrays[name]).all(), "a node's value is not finite")
+
+
+def _check_levels(arrays: Arrays, bounds: Arrays, schema: Schema) -> None:
+    """Check that categories' nodes, in trees that `Tree` has accepted, list only their columns' levels.
+
+    `bounds` holds where each tree's entries start in each array that has any.
+    """
+    nodes, tests = arrays["nodes"], arrays["tests"].astype(np.int64)
+    places = np.flatnonzero(np.isnan(nodes["threshold"]) & (nodes["child"] != 0))
+    if not len(places):
+        return
+    columns = nodes["test"][places] >> FLAG_BITS
+    kinds, words = np.divmod(nodes["threshold"].view(np.int64)[places], 2**32)
+    counts = schema.n_levels_with_booleans if (kinds == MULTIWAY).all() else schema.n_levels
+    n_levels = np.zeros(len(places)) if counts is None else counts[columns]
+    require(n_levels.all(), "a node tests the levels of a column that has none")
+    require((words <= n_levels)[kinds == MULTIWAY].all(), "a node has more branches than levels")
+    offsets = bounds["tests"][np.searchsorted(bounds["nodes"], places, "right") - 1]
+
+    is_order = (kinds == LEVEL_ORDER) | (kinds == MULTIWAY)
+    starts = offsets[is_order] + tests[(offsets + columns)[is_order]]
+    require((tests[starts] <= n_levels[is_order]).all(), "a node tests an unknown level")
+
+    is_set = kinds == LEVEL_SET
+    starts = (offsets + words)[is_set]
+    lasts = starts + tests[starts]
+    require((tests[lasts] // 2 < n_levels[is_set]).all(), "a node tests an unknown level")
+    # The last level is the greatest only if no step of the list goes down.
+    falls = np.cumsum(np.diff(tests, prepend=0) < 0)
+    require((falls[lasts] == falls[np.minimum(starts + 1, lasts)]).all(), "a node's levels are out of order")

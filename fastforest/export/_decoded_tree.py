@@ -100,10 +100,6 @@ class DecodedTree:
         first = int(self._first_children[node])
         return range(first, first + int(self._n_children[node]))
 
-    def threshold(self, node: int) -> float:
-        """Return an inner node's threshold: NaN if it tests levels, infinity if it asks what is missing."""
-        return float(self._thresholds[node])
-
     def thresholds(self, feature: int) -> NDArray[np.float64]:
         """Return the tree's distinct finite thresholds on a column, in ascending order."""
         found = self._thresholds[self.features == feature]
@@ -113,9 +109,9 @@ class DecodedTree:
         """Return the condition that leads to each of `children`."""
         if not self.children(node):
             return []
-        feature, threshold = int(self.features[node]), self.threshold(node)
+        feature, threshold = int(self.features[node]), float(self._thresholds[node])
         taker = int(self._goes_right[node]) if self.missing_rule == "branch" else None
-        if not math.isnan(threshold):
+        if not math.isnan(threshold):  # Infinity asks only what is missing.
             return [Branch(feature, taker == 0, upper=threshold), Branch(feature, taker == 1, threshold)]
         if self._cuts_order[node]:
             sides = self._order(feature).cut(int(self._last_left[node]))

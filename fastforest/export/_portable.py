@@ -82,7 +82,7 @@ def read_portable(model: Any) -> PortableModel:
     return PortableModel(state.used_schema, state.classes, state.ensemble.trees, aggregation, tie_margin)
 
 
-def column_names(schema: Schema) -> list[str]:
+def input_names(schema: Schema) -> list[str]:
     """Return the frame's names or labels, or else those that the other exports give an array's columns."""
     return list(schema.names or schema.labels or (f"feature_{at}" for at in range(schema.n_columns)))
 

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from fastforest._estimator.base import check_model
 from fastforest._input.column import Column
 from fastforest._input.schema import Schema, TableLike
+from fastforest._measures.columns import read_column
 from fastforest.export._conditions import OR_MISSING, ConditionFormatter, holds_no_number, passing_codes
 from fastforest.export._decoded_tree import Branch, decode_tree
 from fastforest.export._node_predictions import NodePredictions, impurity_name, one_or_list
@@ -115,10 +116,7 @@ class Rule:
         values = self._schema.encode(X)
         passed = np.ones(values.shape[0], dtype=np.bool_)
         for condition in self.conditions:
-            cells = values[:, [condition.position]]
-            passed &= condition._branch.passes(
-                (cells if isinstance(cells, np.ndarray) else cells.toarray())[:, 0]
-            )
+            passed &= condition._branch.passes(read_column(values, condition.position))
         return passed
 
 

@@ -6,12 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
-from numpy.typing import NDArray
 
 from fastforest._input.messages import printable
+from fastforest._model.links import Floats
 from fastforest.export._numbers import number_text
-
-Floats = NDArray[np.float64]
 
 # Told apart with any kind of colour blindness.
 BLUE, ORANGE, GREY = "#0072b2", "#d55e00", "#555555"

@@ -1,11 +1,9 @@
-"""The check that a model is one whose trees can be read, and the names of its columns and outputs."""
+"""The check that a model is one whose trees can be read."""
 
 from typing import Any
 
 from fastforest._estimator.base import check_model
 from fastforest._estimator.state import FittedState
-from fastforest._input.labels import label_list
-from fastforest._input.schema import Schema
 
 
 def state_of(model: Any, caller: str) -> FittedState:
@@ -18,17 +16,3 @@ def state_of(model: Any, caller: str) -> FittedState:
             "sklearn.inspection.permutation_importance takes any model."
         )
     return state
-
-
-def column_names(schema: Schema) -> list[str]:
-    """Return the training table's column names or, if it had none, those that the exports use."""
-    return list(schema.names or (f"feature_{label}" for label in schema.labels or range(schema.n_columns)))
-
-
-def output_names(state: FittedState) -> list[str]:
-    """Return a name for each class or output, in the order of a leaf's values."""
-    if not state.classes:
-        return [f"output_{output}" for output in range(state.n_outputs)]
-    if len(state.classes) == 1:
-        return list(map(str, label_list(state.classes[0])))
-    return [f"output_{at} = {label}" for at, own in enumerate(state.classes) for label in label_list(own)]

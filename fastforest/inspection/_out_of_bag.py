@@ -26,17 +26,16 @@ class TrainingData:
     """A model's trees and bags, with the encoded table and target that they are known to come from."""
 
     state: BaggedState
-    sampling: Sampling
     table: Values
     target: Target
     n_threads: int
 
     def out_of_bag_masks(self) -> Iterator[NDArray[np.bool_]]:
         """Yield, tree by tree, its out-of-bag rows. As in `oob_score_`, those of no weight are left out."""
-        for batch in self.sampling.batches:
+        for batch in self.state.sampling.batches:
             has_weight = np.zeros(batch.n_rows, bool)
             has_weight[slice(None) if batch.eligible is None else batch.eligible] = True
-            for seen in Sampling(self.sampling.seed, (batch,)).seen():
+            for seen in Sampling(self.state.sampling.seed, (batch,)).seen():
                 yield has_weight & ~seen
 
 
@@ -59,7 +58,7 @@ def read_training(model: Any, X: TableLike, y: ArrayLike, caller: str) -> Traini
         raise ValueError(f"X is not the training table: its values or their order differ. {advice}")
     if found.target != expected.target:
         raise ValueError(f"y is not the training target: its values or their order differ. {advice}")
-    return TrainingData(state, state.sampling, table, target, n_threads)
+    return TrainingData(state, table, target, n_threads)
 
 
 def out_of_bag_errors(training: TrainingData) -> NDArray[np.float64]:

@@ -12,7 +12,6 @@ from fastforest._estimator.checks import check_parameter
 from fastforest._input.schema import TableLike
 from fastforest._learners.cart.parameters import RandomStateLike, draw_seed
 from fastforest._model.votes import C45_TIE_MARGIN
-from fastforest.inspection._models import column_names
 from fastforest.inspection._out_of_bag import no_rows_error, read_training
 
 
@@ -65,14 +64,14 @@ def oob_permutation_importance(
     """
     check_parameter("random_state", random_state)
     training = read_training(model, X, y, "oob_permutation_importance")
-    state, n_trees = training.state, training.sampling.n_trees
+    state, n_trees = training.state, training.state.sampling.n_trees
     tested, n_tested = np.empty((n_trees, (training.table.shape[0] + 7) // 8), np.uint8), np.empty(n_trees)
     for tree, rows in enumerate(training.out_of_bag_masks()):
         tested[tree], n_tested[tree] = np.packbits(rows, bitorder="little"), np.count_nonzero(rows)
     if not n_tested.any():
         raise no_rows_error()
 
-    seed = training.sampling.seed if random_state is None else draw_seed(random_state)
+    seed = state.sampling.seed if random_state is None else draw_seed(random_state)
     margin = C45_TIE_MARGIN if state.tree_class.__name__ == "C45Classifier" else 0.0
     seeds = tree_seeds(seed, 0, n_trees)
     totals = loss_increases(
@@ -85,5 +84,5 @@ def oob_permutation_importance(
         importances_mean=importances.mean(axis=1),
         importances_std=(importances / scale).std(axis=1) * scale,
         importances=importances,
-        feature_names=column_names(state.schema),
+        feature_names=state.schema.column_names(),
     )

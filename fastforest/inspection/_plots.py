@@ -6,7 +6,7 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from scipy.sparse import issparse
 
 from fastforest._estimator.base import check_model
@@ -19,17 +19,15 @@ from fastforest._input.messages import listing
 from fastforest._input.schema import TableLike
 from fastforest._learners.bagged.state import BaggedState
 from fastforest._model.importances import importances as impurity_importances
-from fastforest._model.links import IDENTITY, Logistic
+from fastforest._model.links import IDENTITY, Floats, Logistic
 from fastforest.export._conditions import level_text
 from fastforest.export._numbers import number_text
-from fastforest.inspection._models import column_names, output_names, state_of
+from fastforest.inspection._models import state_of
 from fastforest.inspection._out_of_bag import out_of_bag_errors, read_training
 from fastforest.inspection._shap import contributions, explainable_state
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-Floats = NDArray[np.float64]
 
 
 def plot_importances(
@@ -118,7 +116,7 @@ def plot_contributions(
         values, bases = np.hstack([-values, values]), np.append(-bases, bases)
     score = _chosen_score(state, output, bases + values.sum(axis=0))
 
-    steps, names = values[:, score], column_names(state.schema)
+    steps, names = values[:, score], state.schema.column_names()
     order = np.argsort(-np.abs(steps), kind="stable")
     shown, rest = np.split(order, [max_features or len(order)])
     labels = [f"{names[at]} = {_cell_text(state.schema.column(at), cells[0, at])}" for at in shown.tolist()]
@@ -181,7 +179,7 @@ def _impurity_bars(model: Any) -> tuple[list[str], Floats, Floats | None, str]:
     state, spreads = state_of(model, "plot_importances"), None
     if isinstance(state, BaggedState):
         spreads = np.std([impurity_importances([tree]) for tree in state.ensemble.trees], axis=0)
-    return column_names(state.schema), model.feature_importances_, spreads, "Impurity importance"
+    return state.schema.column_names(), model.feature_importances_, spreads, "Impurity importance"
 
 
 def _position(name: str, value: Any, count: int) -> int:
@@ -205,10 +203,19 @@ def _chosen_score(state: FittedState, output: Any, scores: Floats) -> int:
 
 
 def _unit_of(state: FittedState, score: int) -> str:
-    link, name = state.aggregation.link, output_names(state)[score]
+    link, name = state.aggregation.link, _output_names(state)[score]
     if state.classes:
         return f"{'Probability' if link == IDENTITY else link.score_name} of {name}"
     return link.score_name if state.n_outputs == 1 else f"{link.score_name} of {name}"
+
+
+def _output_names(state: FittedState) -> list[str]:
+    """Return a name for each class or output, in the order of a leaf's values."""
+    if not state.classes:
+        return [f"output_{output}" for output in range(state.n_outputs)]
+    if len(state.classes) == 1:
+        return list(map(str, label_list(state.classes[0])))
+    return [f"output_{at} = {label}" for at, own in enumerate(state.classes) for label in label_list(own)]
 
 
 def _cell_text(column: Column, cell: np.floating[Any]) -> str:

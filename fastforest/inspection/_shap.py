@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fastforest._engine.explain.shapley import shapley_values
 from fastforest._engine.predict.predictor import Ensemble
@@ -12,9 +11,8 @@ from fastforest._estimator.state import FittedState
 from fastforest._estimator.threads import resolve_threads
 from fastforest._input.schema import TableLike, Values
 from fastforest._model.aggregation import Mean, Sum
-from fastforest.inspection._models import column_names, state_of
-
-Floats = NDArray[np.float64]
+from fastforest._model.links import Floats
+from fastforest.inspection._models import state_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +79,7 @@ def shap_values(model: Any, X: TableLike) -> Contributions:
     # Probabilities have an axis of classes even if there is only one.
     if len(means) == 1 and (isinstance(state.aggregation, Sum) or not state.classes):
         values, bases = values[:, :, 0], bases[:, 0]
-    return Contributions(values, bases, column_names(state.schema))
+    return Contributions(values, bases, state.schema.column_names())
 
 
 def explainable_state(model: Any, caller: str) -> FittedState:

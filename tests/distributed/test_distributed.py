@@ -36,8 +36,8 @@ from fastforest import (
     RandomForestRegressor,
     distributed,
 )
-from fastforest._distributed.payloads import AlignedPayload
 from fastforest._distributed.samples import BLOCK, Samples
+from fastforest._distributed.tasks import AlignedPayload
 from fastforest.inspection import oob_permutation_importance
 
 

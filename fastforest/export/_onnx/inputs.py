@@ -12,7 +12,7 @@ from fastforest._input.temporal import TICKS_PER_SECOND
 from fastforest._model import nodes
 from fastforest.export._level_orders import Order
 from fastforest.export._onnx.graph import ML, ROWS, Graph, described, tensor
-from fastforest.export._portable import PortableModel, check_texts, column_names
+from fastforest.export._portable import PortableModel, check_texts, input_names
 
 # The least int64, which is NumPy's NaT.
 NOT_A_TIME = -(2**63)
@@ -41,7 +41,7 @@ def encode_inputs(portable: PortableModel, graph: Graph, unit: str) -> str:
             return "X"
         sources = graph.add_many(len(columns), "Split", "X", axis=1, num_outputs=len(columns))
     else:
-        names = column_names(schema)
+        names = input_names(schema)
         check_texts(names, "A column's name", "ONNX")
         if "" in names:
             raise ValueError(

@@ -13,12 +13,12 @@ from fastforest.export._level_orders import derive_orders
 from fastforest.export._onnx.graph import Graph
 from fastforest.export._onnx.inputs import append_orders, encode_inputs
 from fastforest.export._onnx.scores import compute, first_best, scores
-from fastforest.export._portable import PortableModel, column_names, plain_labels
+from fastforest.export._portable import PortableModel, input_names, plain_labels
 
 
 def convert(portable: PortableModel, name: str, time_unit: str) -> ModelProto:
     """Return the ONNX model."""
-    graph, classes = Graph(column_names(portable.schema)), list(map(_label_array, portable.classes))
+    graph, classes = Graph(input_names(portable.schema)), list(map(_label_array, portable.classes))
     table = encode_inputs(portable, graph, time_unit)
     portable, orders = derive_orders(portable)
     found = scores(portable, graph, append_orders(graph, table, orders))

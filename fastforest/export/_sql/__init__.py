@@ -5,7 +5,7 @@ from typing import Any
 
 from fastforest.export._level_orders import derive_orders
 from fastforest.export._options import check_options
-from fastforest.export._portable import column_names, read_portable
+from fastforest.export._portable import input_names, read_portable
 from fastforest.export._sql.columns import encode_columns, encode_orders
 from fastforest.export._sql.dialects import DIALECTS
 from fastforest.export._sql.predictions import predictions
@@ -74,7 +74,7 @@ def export_sql(
     check_options(probabilities=probabilities)
     if probabilities and not portable.classes:
         raise ValueError(f"A {type(model).__name__} has no probabilities. Leave probabilities=False.")
-    names = column_names(portable.schema) if feature_names is None else _names(feature_names, "feature_names")
+    names = input_names(portable.schema) if feature_names is None else _names(feature_names, "feature_names")
     if len(names) != portable.schema.n_columns:
         raise ValueError(
             f"feature_names has {len(names)} names, but the model has {portable.schema.n_columns} columns."
