@@ -91,6 +91,13 @@ def test_a_column_in_which_nothing_repeats_is_never_tested(learner, missing):
     assert not any((tree.is_categorical).any() for tree in trees_of(learner))
 
 
+@pytest.mark.parametrize("unit", [2.0**300, 2.0**-300])
+def test_the_targets_unit_changes_no_order(unit):
+    X, X_test, y, _ = cases.effect(np.random.default_rng(0)).split()
+    tree = model_for("tree", True, max_depth=4)
+    assert_array_equal(variant(tree).fit(X, y * unit).predict(X_test) / unit, tree.fit(X, y).predict(X_test))
+
+
 def test_a_subjects_own_rows_are_no_evidence_about_its_level():
     rng = np.random.default_rng(0)
     subjects = np.arange(300).repeat(6)

@@ -86,7 +86,7 @@ cdef inline double clear_gain(LevelStats* stats, Sample sample, const Moment* am
     cdef Py_ssize_t i
     memset(stats, 0, (sample.n_levels + 1) * sizeof(LevelStats))
     for i in range(sample.n_rows):
-        add_unit(&stats[key_of(sample.items[i])], amounts[i])
+        add_unit(&stats[key_of(sample.items[i])], amounts[i], 0)
     for i in range(1, sample.n_levels + 1):
         gain += (stats[i].s * stats[i].s - 2 * stats[i].ss) / stats[i].w
     return gain

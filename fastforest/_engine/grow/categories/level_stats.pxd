@@ -1,7 +1,7 @@
 # cython: boundscheck=False, wraparound=False, cdivision=True
 """How far the means of a category's levels differ, beside what noise alone would give."""
 
-from libc.math cimport sqrt
+from libc.math cimport frexp, ldexp, sqrt
 from libc.stdint cimport uint32_t
 from libc.string cimport memset
 
@@ -53,7 +53,8 @@ cdef inline void find_residuals(const TreeGrower* grower, LevelSpace* space, Seg
         residuals[i].sum -= mean * residuals[i].weight
 
 
-cdef inline void add_unit(LevelStats* level, Moment unit) noexcept nogil:
+cdef inline void add_unit(LevelStats* level, Moment unit, double scale) noexcept nogil:
+    """`scale` multiplies a square before it is squared again, which large targets would overflow."""
     cdef double square = unit.sum * unit.sum
     level.units += 1
     level.w += unit.weight
@@ -61,11 +62,11 @@ cdef inline void add_unit(LevelStats* level, Moment unit) noexcept nogil:
     level.ww += unit.weight * unit.weight
     level.ws += unit.weight * unit.sum
     level.ss += square
-    level.ssss += square * square
+    level.ssss += (square * scale) * (square * scale)
 
 
 cdef inline void add_groups(
-    const TreeGrower* grower, Workspace* work, LevelSpace* space, Segment segment
+    const TreeGrower* grower, Workspace* work, LevelSpace* space, Segment segment, double scale
 ) noexcept nogil:
     """A subject's rows agree with one another, which says nothing about their level. They are one unit."""
     cdef const uint32_t* groups = grower.config.bag.groups
@@ -88,7 +89,7 @@ cdef inline void add_groups(
             level = space.row_levels[payload_of(items[i])] + 1
             pending = space.folds[level].moments
             if pending.weight:
-                add_unit(&space.stats[level], pending[0])
+                add_unit(&space.stats[level], pending[0], scale)
                 pending.weight = 0
         start = stop
 
@@ -118,12 +119,18 @@ cdef inline Anova analyse_variance(
     cdef LevelStats* stats = space.stats + 1  # from the -1 of missing rows
     cdef const LevelStats* level
     cdef Py_ssize_t i
+    cdef double largest = 1e-100
+    cdef int exponent
+    for i in range(segment.stop - segment.start):
+        largest = max(largest, abs(space.residuals[i].sum))
+    frexp(largest, &exponent)
+    cdef double scale = ldexp(1, -2 * exponent)
     memset(stats - 1, 0, (n_levels + 1) * sizeof(LevelStats))
     if grower.config.bag.groups:
-        add_groups(grower, &grower.spaces[thread], space, segment)
+        add_groups(grower, &grower.spaces[thread], space, segment, scale)
     else:
         for i in range(segment.stop - segment.start):
-            add_unit(&stats[space.row_levels[i]], space.residuals[i])
+            add_unit(&stats[space.row_levels[i]], space.residuals[i], scale)
 
     cdef Anova found = Anova(between=0, noise=0, error=0, singles=0, total=0, unfitted=1, ridge=0)
     cdef double per_weight, mean, pairs = 0, within = 0, within_weight = 0, w = 0, ww = 0, ss = 0
@@ -137,13 +144,13 @@ cdef inline Anova analyse_variance(
             continue
         found.between += level.s * mean
         found.noise += level.ss * per_weight
-        found.error += 2 * max(level.ss * level.ss - level.ssss, 0.0) * per_weight * per_weight
+        found.error += 2 * max((level.ss * scale) ** 2 - level.ssss, 0.0) * per_weight * per_weight
         pairs += level.w - level.ww * per_weight
         within += level.ss - mean * (2 * level.ws - mean * level.ww)
         within_weight += level.ww * (1 - level.ww * per_weight * per_weight)
     if not (pairs > 0 and within_weight > 0):
         return Anova(between=0, noise=0, error=0, singles=0, total=0, unfitted=1, ridge=0)
-    found.error = sqrt(found.error)
+    found.error = sqrt(found.error) / scale
     found.total = ss * w / ww
     found.noise -= ss / w * pairs / w  # the overall mean has taken this much of it
     found.unfitted = find_unfitted(found.between, found.noise, earlier_gain)
