@@ -84,7 +84,7 @@ SANITIZER_ENVIRONMENT = \
 sanitize: $(VENV)/requirements-dev.txt
 	mkdir -p "$(SANITIZED)" && find "$(SANITIZED)" -name '*.py' -delete
 	FASTFOREST_SANITIZE=1 $(BIN)/python setup.py --quiet build --build-lib "$(SANITIZED)"
-	$(SANITIZER_ENVIRONMENT) $(BIN)/python -m pytest $(WORKERS) -o pythonpath="$(SANITIZED)" --capture=sys \
+	$(SANITIZER_ENVIRONMENT) $(BIN)/python -m pytest $(WORKERS) -o pythonpath="'$(SANITIZED)' ." --capture=sys \
 		-W error::pytest.PytestUnraisableExceptionWarning $(ARGS)
 
 lint: $(VENV)/requirements-dev.txt
