@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import is_classifier
@@ -40,8 +40,10 @@ def test_fitted_attributes_have_scikit_learns_values(learner):
             assert_array_equal(getattr(ours, name), getattr(theirs, name), err_msg=name)
 
 
+@recent_peer
 @pytest.mark.parametrize("criterion", CRITERIA)
 @settings(max_examples=8)
+@example(seed=257, n_rows=10, n_classes=2, weights="unit", missing=0.2)  # 1.6 misses the best split here
 @given(
     seed=st.integers(0, 2**32),
     n_rows=st.integers(10, 80),

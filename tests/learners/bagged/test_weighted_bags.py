@@ -13,7 +13,7 @@ from sklearn.linear_model import Ridge
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.tree import DecisionTreeClassifier as PeerTree
 from support.kept_models import KEPT, N_ROWS, table
-from support.learners import outputs, variant
+from support.learners import outputs, recent_peer, variant
 from support.model_files import messy_target
 from support.tables import table_for
 from support.trees import bag_counts, bits, trees_of
@@ -68,6 +68,7 @@ def recall(model):
     )
 
 
+@recent_peer
 def test_class_weights_find_a_rare_class_as_often_as_scikit_learns_balanced_forest():
     peer = recall(sklearn.ensemble.RandomForestClassifier(61, class_weight="balanced", random_state=0))
     plain = RandomForestClassifier(61, random_state=0)
