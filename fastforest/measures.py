@@ -281,7 +281,7 @@ def rank_features(
     name = getattr(measure, "__name__", None) if is_ours else measure
     if not isinstance(name, str) or name not in MEASURES:
         raise ValueError(f"measure must be one of {', '.join(map(repr, MEASURES))}, but is {measure!r}.")
-    schema, values = Schema.learn(X, categorical_features)
+    schema, values = Schema.learn(X, categorical_features, takes_views=False)
     target, rows = inputs.read_classes(y, sample_weight, values.shape[0], allow_fractions=False)
     values, chosen = by_columns(values), MEASURES[name]
     features: Sequence[str | int] = schema.names or range(schema.n_columns)

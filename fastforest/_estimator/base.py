@@ -123,7 +123,9 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):
         """Whether each column was read as a category, ordered or not. None if no column was."""
         schema = self._fitted.schema
         mask = np.zeros(schema.n_columns, dtype=bool)
-        mask[[position for position, column in schema.described.items() if column.category]] = True
+        mask[[at for at, column in schema.described.items() if column.category and not schema.view(at)]] = (
+            True
+        )
         return mask if mask.any() else None
 
     @property
@@ -137,7 +139,7 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):
 
         The measure is taken on the training rows, and flatters columns with many distinct values.
         """
-        return importances(self._fitted.ensemble.trees)
+        return self._fitted.schema.by_column(importances(self._fitted.ensemble.trees))
 
     def __sklearn_is_fitted__(self) -> bool:
         return self._state is not None

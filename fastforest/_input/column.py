@@ -37,9 +37,11 @@ class Column:
     origin : int
         The second from which a temporal column is counted. It is 0 unless that would merge values.
     date_format : str or None
-        How the file that the command line read wrote its dates, unless that was ISO 8601.
+        How its dates were written, if they came as text that does not say which part is the day.
     had_wide_keys : bool
         Whether it `has_wide_keys`, as that was before any level was dropped.
+    decimal : str or None
+        The decimal mark of its numbers, if they came as text that shows one.
     """
 
     holds: Holds
@@ -49,6 +51,7 @@ class Column:
     origin: int = 0
     date_format: str | None = None
     had_wide_keys: bool = False
+    decimal: str | None = None
 
     @property
     def kind(self) -> Kind:

@@ -14,6 +14,8 @@ from fastforest._input import cells, sparse, temporal
 from fastforest._input.column import Column
 from fastforest._input.messages import warn
 from fastforest._input.series import NANOS, PLURALS, TEMPORAL, Series, common_type
+from fastforest._input.text.errors import AmbiguousTextError, StrayTextError
+from fastforest._input.text.parsing import parse_as, strays_of
 
 # float32 holds every integer up to this size.
 FLOAT32_INTEGERS = 2**24
@@ -46,6 +48,20 @@ def fits_float32(column: Column, series: Series) -> bool:
     if cells.float_type(values.dtype) is np.float32:
         return True
     return values.dtype.kind in "iu" and max(-int(values.min()), int(values.max())) <= FLOAT32_INTEGERS
+
+
+def parse_later(column: Column, series: Series, where: str, *, takes_strays: bool) -> tuple[Series, Series]:
+    """Return a later table's text as the numbers or times that the column held in fit, and its strays."""
+    parsed = parse_as(series, column.holds, column.decimal, column.date_format)
+    if parsed.ambiguity:
+        raise AmbiguousTextError(where, parsed.ambiguity)
+    strays = strays_of(series, parsed)
+    if parsed.n_strays and not takes_strays:
+        row = strays.first_row() or 0
+        raise StrayTextError(
+            where, column, series.values[row if series.codes is None else series.codes[row]], row
+        )
+    return parsed.series, strays
 
 
 def encode_series(column: Column, series: Series, out: NDArray[Any], where: str) -> None:

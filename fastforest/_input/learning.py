@@ -1,6 +1,5 @@
 """From a training column's data to its description."""
 
-import re
 from dataclasses import replace
 from typing import Any
 
@@ -14,7 +13,6 @@ from fastforest._input.encoding import check_type
 from fastforest._input.messages import listing, warn
 from fastforest._input.series import TEMPORAL, Key, Series, common_type
 
-_NUMERAL = re.compile(r"\s*[-+]?(\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?\s*|nan", re.IGNORECASE)
 # So many rows rule out nearly every column that is not wholly missing.
 FIRST_ROWS = 64
 
@@ -46,8 +44,6 @@ def learn_column(series: Series, where: str, *, nominal: bool) -> Column:
     if nominal or series.declared == "nominal" or (series.declared is None and series.holds == "text"):
         # Sorted, and without unused levels, the codes depend on the values alone and not on their library.
         keys = sorted(_distinct(series, used, where))
-        if not nominal and series.declared is None:
-            _warn_of_numerals(keys, where)
         return Column(series.holds, "nominal", tuple(keys), series.zone)
     if series.declared == "conflicting":
         raise ValueError(
@@ -126,12 +122,3 @@ def _warn_if_merged(column: Column, series: Series, where: str) -> None:
     elif cells.may_round(series.values):
         values = series.values[series.used()]
         cells.warn_if_merged(values, values.astype(np.float64), where)
-
-
-def _warn_of_numerals(keys: list[Key], where: str) -> None:
-    # Whole numbers in text are often codes, such as postcodes. Fractions seldom are.
-    if all(_NUMERAL.fullmatch(str(key)) for key in keys) and any("." in str(key) for key in keys):
-        warn(
-            f"{where} holds numbers written as text ({listing(keys)}), and is read as unordered categories. "
-            "Convert it to numbers, or list it in categorical_features if that is what you want."
-        )

@@ -1,6 +1,6 @@
 """The columns that a model was fitted on, and the reading of tables against them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import nan
@@ -11,13 +11,22 @@ from numpy.typing import NDArray
 
 from fastforest._input.categorical import listed_positions
 from fastforest._input.column import NUMBER, Column
-from fastforest._input.encoding import ENGINE_TYPES, encode_block, encode_cells, encode_series, fits_float32
-from fastforest._input.learning import as_levels, extend_column, learn_block, learn_column
+from fastforest._input.deciding import Feature, decide
+from fastforest._input.encoding import (
+    ENGINE_TYPES,
+    encode_block,
+    encode_cells,
+    encode_series,
+    fits_float32,
+    parse_later,
+)
+from fastforest._input.learning import as_levels, extend_column, learn_block
 from fastforest._input.limits import MAX_ROWS
 from fastforest._input.messages import caught_warnings, listing, warn
 from fastforest._input.series import Series
 from fastforest._input.table import Table, TableLike
 from fastforest._input.unseen import is_batched
+from fastforest._input.views import CALENDAR, View
 
 __all__ = ["Schema", "TableLike", "UnseenCandidates", "Values"]
 
@@ -43,13 +52,19 @@ class Schema:
     labels : tuple of str or None
         Their labels as text, if the table was a frame with labels of another type.
     described : mapping from int to Column
-        The columns that are not simply numbers, by position. `column` gives any column.
+        The features that are not simply numbers, by position. `column` gives any feature.
+    views : tuple of View
+        The features that follow the columns themselves in the engine's table, in the order of their columns.
+    file_options : mapping
+        The options with which the command line read the training file, as plain values.
     """
 
     n_columns: int
     names: tuple[str, ...] | None = None
     labels: tuple[str, ...] | None = None
     described: Mapping[int, Column] = field(default_factory=dict)
+    views: tuple[View, ...] = ()
+    file_options: Mapping[str, Any] = field(default_factory=dict)
 
     @classmethod
     def of_header(cls, table: Table) -> Self:
@@ -58,7 +73,12 @@ class Schema:
 
     @classmethod
     def learn(
-        cls, X: TableLike, categorical_features: Any = "from_dtype", n_threads: int = 1
+        cls,
+        X: TableLike,
+        categorical_features: Any = "from_dtype",
+        n_threads: int = 1,
+        *,
+        takes_views: bool = True,
     ) -> tuple[Self, Values]:
         """Return the schema of a training table, and the table as the engine reads it."""
         table = Table(X)
@@ -72,14 +92,13 @@ class Schema:
                 "X is sparse, so categorical_features cannot mark its columns. "
                 "Pass X.toarray() or a frame, or one-hot encode those columns."
             )
-        data = schema._read(table, range(table.n_columns), n_threads)
-        columns = []
-        for position in range(table.n_columns):
-            if position in listed:
-                data[position] = as_levels(data[position], schema._where(position))
-            columns.append(learn_column(data[position], schema._where(position), nominal=position in listed))
-        schema = schema._with_columns(columns)
-        return schema, schema._encode_all(data, table.n_rows)
+        positions = range(table.n_columns)
+        data = table.read_many(positions, list(map(schema._where, positions)), n_threads)
+        features = in_engine_order(
+            decide(dict(enumerate(data)), listed, schema._where, takes_views=takes_views).values()
+        )
+        schema = schema.with_features(features)
+        return schema, schema._encode_all([feature.series for feature in features], table.n_rows)
 
     def extend(self, X: TableLike, n_threads: int = 1) -> tuple[Self, Values]:
         """Return the schema that also covers a further training table, and that table as the engine reads it.
@@ -98,17 +117,30 @@ class Schema:
             }
             return replace(self, described=described), values
         data = self._read(table, positions, n_threads)
-        columns = []
-        for position in range(self.n_columns):
-            if self.column(position).category is not None:
-                data[position] = as_levels(data[position], self._where(position))
-            columns.append(extend_column(self.column(position), data[position], self._where(position)))
+        columns = list(map(self.column, range(self.n_features)))
+        # The earlier trees have fixed the features, so a column that was empty gets no views.
+        empty = {at: data[at] for at, column in enumerate(columns) if column.holds == "nothing"}
+        listed = [at for at in empty if columns[at].category]
+        learned = decide(empty, listed, self._where, takes_views=False)
+        for at, column in enumerate(columns):
+            if at in learned:
+                columns[at], data[at], _ = learned[at][0]
+            elif not self.is_calendar(at):
+                data[at] = as_levels(data[at], self._where(at)) if column.category else data[at]
+                columns[at] = extend_column(column, data[at], self._where(at))
         schema = self._with_columns(columns)
         return schema, schema._encode_all(data, table.n_rows)
 
+    def with_features(self, features: Sequence[Feature]) -> Self:
+        """Return the schema of these columns, and of the views that follow them."""
+        views = tuple(feature.view for feature in features if feature.view)
+        return replace(self, views=views)._with_columns([feature.column for feature in features])
+
     def keeping(self, used: Mapping[int, NDArray[np.bool_]]) -> Self:
         """Return the schema in which each of these categories has only the levels that its mask selects."""
-        trimmed = {position: self.described[position].keeping(mask) for position, mask in used.items()}
+        trimmed = {
+            at: self.described[at].keeping(mask) for at, mask in used.items() if not self.is_calendar(at)
+        }
         return replace(self, described={**self.described, **trimmed})
 
     def restore_levels(self, X: TableLike) -> Self:
@@ -118,11 +150,12 @@ class Schema:
             return self
         with caught_warnings():  # Encoding X will give them.
             positions = self.match(table)
-            for position, column in lacking.items():
-                where = self._where(position)
-                series = as_levels(table.read(positions[position], where), where)
+            for at, column in lacking.items():
+                position, where = int(self.column_of[at]), self._where(at)
+                series = self._features_of(position, table.read(positions[position], where))[at]
+                series = as_levels(series, where)
                 if column.category == "nominal" or series.declared == "ordered":
-                    lacking[position] = extend_column(column, series, where)
+                    lacking[at] = extend_column(column, series, where)
         return replace(self, described={**self.described, **lacking})
 
     def encode(self, X: TableLike, n_threads: int = 1, candidates: UnseenCandidates | None = None) -> Values:
@@ -150,14 +183,42 @@ class Schema:
         data = self._read(table, positions, n_threads, skip_empty=True)
         values = self._encode_all(data, table.n_rows)
         if candidates is not None:
-            for position in self.level_counts:
+            for position in self._checked_for_unseen:
                 if is_batched() or 2 * np.count_nonzero(np.isnan(values[:, position])) > table.n_rows:
                     candidates[position] = data[position]
         return values
 
     def column(self, position: int) -> Column:
-        """Return the description of one column."""
+        """Return the description of one feature: a column or, from `n_columns` on, a view."""
         return self.described.get(position, NUMBER)
+
+    @property
+    def n_features(self) -> int:
+        """The width of the engine's table: the columns, and then their views."""
+        return self.n_columns + len(self.views)
+
+    def view(self, feature: int) -> View | None:
+        """Return the view that a feature is, or None if it is a column itself."""
+        return self.views[feature - self.n_columns] if feature >= self.n_columns else None
+
+    def is_calendar(self, feature: int) -> bool:
+        """Return whether a feature is a view of an instant."""
+        return feature >= self.n_columns and self.views[feature - self.n_columns].kind in CALENDAR
+
+    @cached_property
+    def column_of(self) -> NDArray[np.intp]:
+        """The position of the column that each feature comes from."""
+        viewed = np.array([view.column for view in self.views], np.intp)
+        return np.concatenate([np.arange(self.n_columns), viewed])
+
+    def by_column(self, amounts: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Return an amount for each column, given one for each feature."""
+        return np.bincount(self.column_of, amounts).astype(np.float64) if self.views else amounts
+
+    def feature_names(self, column_names: Sequence[str] | None = None) -> list[str]:
+        """Return the columns' names, or those given, and then the views', such as weekday(placed)."""
+        names = list(column_names or self.column_names())
+        return names + [f"{view.kind}({names[view.column]})" for view in self.views]
 
     def column_names(self) -> list[str]:
         """Return the names that are shown to the user: the table's own, or feature_0, feature_1 and so on."""
@@ -176,7 +237,7 @@ class Schema:
         }
         if not nominal:
             return None
-        counts = np.zeros(self.n_columns, dtype=np.int32)
+        counts = np.zeros(self.n_features, dtype=np.int32)
         counts[list(nominal)] = [max(1, len(column.keys)) for column in nominal.values()]
         return counts
 
@@ -193,9 +254,23 @@ class Schema:
     @cached_property
     def _takes_numbers(self) -> bool:
         """Whether a table of numbers is its own encoding."""
-        return all(column.kind in ("boolean", "empty") for column in self.described.values())
+        return all(column.kind in ("number", "boolean", "empty") for column in self.described.values())
+
+    @cached_property
+    def _views_of(self) -> dict[int, dict[int, View]]:
+        """The views by feature, of each column that has any."""
+        found: dict[int, dict[int, View]] = {}
+        for feature, view in enumerate(self.views, self.n_columns):
+            found.setdefault(view.column, {})[feature] = view
+        return found
+
+    @cached_property
+    def _checked_for_unseen(self) -> list[int]:
+        return [at for at in self.level_counts if at < self.n_columns]
 
     def _where(self, position: int) -> str:
+        if view := self.view(position):
+            position = view.column
         if self.names is not None:
             return f"column {self.names[position]!r}"
         return f"column {position if self.labels is None else self.labels[position]}"
@@ -240,7 +315,9 @@ class Schema:
             return None if block is None or isinstance(block, np.ndarray) else block.tocsc()[:, positions]
         if table.is_sparse:
             position = next(
-                at for at, column in self.described.items() if column.kind not in ("boolean", "empty")
+                at
+                for at, column in self.described.items()
+                if column.kind not in ("number", "boolean", "empty")
             )
             raise ValueError(
                 f"X is sparse, but {self._where(position)} was of kind {self.column(position).kind!r} in "
@@ -251,36 +328,76 @@ class Schema:
     def _read(
         self, table: Table, positions: Sequence[int], n_threads: int, *, skip_empty: bool = False
     ) -> list[Series]:
+        """Return the data of each feature."""
         wanted = [
             at for at in range(self.n_columns) if not (skip_empty and self.column(at).holds == "nothing")
         ]
         data = table.read_many([positions[at] for at in wanted], list(map(self._where, wanted)), n_threads)
-        found = dict(zip(wanted, data, strict=True))
-        return [found.get(at) or Series.blank(table.n_rows) for at in range(self.n_columns)]
+        found: dict[int, Series] = {}
+        for position, series in zip(wanted, data, strict=True):
+            found |= self._features_of(position, series)
+        return [found.get(at) or Series.blank(table.n_rows) for at in range(self.n_features)]
+
+    def _features_of(self, position: int, series: Series) -> dict[int, Series]:
+        """Return the data of a later table's column and of its views, with its text read as in fit."""
+        column, views, strays = self.column(position), self._views_of.get(position, {}), None
+        if series.holds == "text" and column.holds not in ("text", "nothing"):
+            # Where the column has levels too, other text is a level that training never saw.
+            takes_strays = any(view.kind not in CALENDAR for view in views.values())
+            series, strays = parse_later(column, series, self._where(position), takes_strays=takes_strays)
+        found = {position: series}
+        for at, view in views.items():
+            found[at] = series if view.kind != "word" else strays or Series.blank(series.n_rows)
+        return found
 
     def _encode_all(self, data: list[Series], n_rows: int) -> Values:
         narrow = all(fits_float32(self.column(position), series) for position, series in enumerate(data))
-        values = np.empty((n_rows, self.n_columns), dtype=np.float32 if narrow else np.float64, order="F")
-        for position, series in enumerate(data):
-            encode_series(self.column(position), series, values[:, position], self._where(position))
+        values = np.empty((n_rows, self.n_features), dtype=np.float32 if narrow else np.float64, order="F")
+        for at, series in enumerate(data):
+            if self.is_calendar(at):
+                view = self.views[at - self.n_columns]
+                values[:, at] = view.of_seconds(values[:, view.column], self.column(view.column).origin)
+            else:
+                encode_series(self.column(at), series, values[:, at], self._where(at))
         return values
 
     def _encode_few(self, table: Table, positions: Sequence[int], candidates: UnseenCandidates) -> Values:
-        floats: list[Any] = []
+        floats: list[Any] = [None] * self.n_features
         counts_all = is_batched()
         for position, source in enumerate(positions):
             column, cells = self.column(position), table.peek(source)
-            encoded: Any = None if cells is None else encode_cells(column, cells)
+            encoded = floats[position] = None if cells is None else encode_cells(column, cells)
             if encoded is None:
-                encoded, where = np.full(table.n_rows, np.nan), self._where(position)
+                floats[position] = [nan] * table.n_rows
                 if column.holds != "nothing":
-                    encode_series(column, series := table.read(source, where), encoded, where)
-                    if column.keys and (counts_all or np.isnan(encoded).any()):
-                        candidates[position] = series
+                    self._encode_by_series(
+                        position, table.read(source, self._where(position)), floats, candidates
+                    )
             elif cells and column.keys and (counts_all or nan in encoded):  # The very object, so it is found.
                 candidates[position] = cells
-            floats.extend(encoded)
-        return np.array(floats, dtype=np.float64).reshape(self.n_columns, table.n_rows).T
+        for at, view in enumerate(self.views, self.n_columns):
+            own = floats[view.column]
+            if view.kind in CALENDAR:
+                floats[at] = [view.of_seconds(seconds, self.column(view.column).origin) for seconds in own]
+            elif floats[at] is None:
+                floats[at] = encode_cells(self.column(at), own if view.kind == "level" else [None] * len(own))
+        return np.array(floats, dtype=np.float64).T
+
+    def _encode_by_series(
+        self, position: int, given: Series, floats: list[Any], candidates: UnseenCandidates
+    ) -> None:
+        for at, series in self._features_of(position, given).items():
+            if not self.is_calendar(at):
+                encode_series(self.column(at), series, encoded := np.empty(series.n_rows), self._where(at))
+                floats[at] = encoded.tolist()
+                if at == position and self.column(at).keys and (is_batched() or np.isnan(encoded).any()):
+                    candidates[at] = series
+
+
+def in_engine_order(by_column: Iterable[Sequence[Feature]]) -> list[Feature]:
+    """Return the columns themselves, and then all their views."""
+    columns, views = zip(*((own[0], own[1:]) for own in by_column), strict=True)
+    return [*columns, *(view for own in views for view in own)]
 
 
 def _names_and_labels(labels: list[Any] | None) -> tuple[tuple[str, ...] | None, tuple[str, ...] | None]:

@@ -74,6 +74,11 @@ class Series:
         """Return a column in which every value is missing."""
         return cls("nothing", np.full(n_rows, np.nan, dtype=np.float32))
 
+    @property
+    def n_rows(self) -> int:
+        """The number of rows."""
+        return len(self.values if self.codes is None else self.codes)
+
     def indexed(self, codes: NDArray[Any], declared: Declared | None = None) -> Self:
         """Return the column whose row i is this one's row ``codes[i]``."""
         if self.codes is not None:

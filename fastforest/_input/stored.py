@@ -18,10 +18,18 @@ from fastforest._input.column import NUMBER, Column
 from fastforest._input.limits import MAX_COLUMNS, MAX_LEVELS
 from fastforest._input.schema import Schema
 from fastforest._input.series import TEMPORAL, Holds, Key
+from fastforest._input.views import CALENDAR, View, ViewKind
 
+_SCHEMA_FIELDS = {"n_columns", "names", "labels", "columns"}
 # A column's stored fields that are plain values, in the file's order, each with the attribute that it holds.
 # One that has its default is left out.
-_PLAIN_FIELDS = {"wide": "had_wide_keys", "zone": "zone", "origin": "origin", "date_format": "date_format"}
+_PLAIN_FIELDS = {
+    "wide": "had_wide_keys",
+    "zone": "zone",
+    "origin": "origin",
+    "date_format": "date_format",
+    "decimal": "decimal",
+}
 _COLUMN_FIELDS = {"position", "holds", "category", "levels", "kept", *_PLAIN_FIELDS}
 # A few long labels among many short ones must not make a small file ask for a vast fixed-width array.
 MAX_FIXED_BYTES = 2**30
@@ -29,7 +37,11 @@ MAX_FIXED_BYTES = 2**30
 
 def schema_to_state(schema: Schema) -> dict[str, Any]:
     """Return a schema as plain values and arrays."""
-    return {
+    added = {
+        "views": [[view.column, view.kind, view.offset] for view in schema.views],
+        "file_options": dict(schema.file_options),
+    }
+    return {key: value for key, value in added.items() if value} | {
         "n_columns": int(schema.n_columns),
         "names": None if schema.names is None else list(schema.names),
         "labels": None if schema.labels is None else list(schema.labels),
@@ -39,19 +51,46 @@ def schema_to_state(schema: Schema) -> dict[str, Any]:
 
 def schema_from_state(state: Any) -> Schema:
     """Return the schema that `schema_to_state` described. Anything else is a `ValueError`."""
-    _require(type(state) is dict and set(state) == {"n_columns", "names", "labels", "columns"}, "its fields")
+    _require(type(state) is dict and state.keys() - {"views", "file_options"} == _SCHEMA_FIELDS, "its fields")
     n_columns = state["n_columns"]
     _require(type(n_columns) is int and 0 < n_columns <= MAX_COLUMNS, "the number of columns")
     names, labels = _read_names(state["names"], n_columns), _read_names(state["labels"], n_columns)
     _require(names is None or labels is None, "the column names")
     _require(type(state["columns"]) is list, "the list of columns")
+    views, file_options = _read_views(state.get("views", []), n_columns), state.get("file_options", {})
+    _require(type(file_options) is dict, "the file options")
     described, previous = {}, -1
     for entry in state["columns"]:
         _require(type(entry) is dict and set(entry) <= _COLUMN_FIELDS, "a column's fields")
         position = entry.get("position")
-        _require(type(position) is int and previous < position < n_columns, "a column's position")
+        _require(
+            type(position) is int and previous < position < n_columns + len(views), "a column's position"
+        )
         described[position], previous = _read_column(entry, f"column {position}'s"), position
-    return Schema(n_columns, names, labels, described)
+    schema = Schema(n_columns, names, labels, described, views, file_options)
+    for at, view in enumerate(views, n_columns):
+        _require(
+            _is_view_of(view, schema.column(at), schema.column(view.column)), f"column {view.column}'s views"
+        )
+    return schema
+
+
+def _read_views(entries: Any, n_columns: int) -> tuple[View, ...]:
+    _require(type(entries) is list, "the views")
+    for entry in entries:
+        _require(type(entry) is list and list(map(type, entry)) == [int, str, int], "the views")
+        _require(0 <= entry[0] < n_columns and entry[1] in get_args(ViewKind), "the views")
+        _require(abs(entry[2]) < temporal.DAY, "the views")
+    _require(all(one[0] <= other[0] for one, other in pairwise(entries)), "the views")
+    return tuple(View(*entry) for entry in entries)
+
+
+def _is_view_of(view: View, own: Column, column: Column) -> bool:
+    if view.kind in CALENDAR:
+        return column.kind in ("date", "datetime") and own == CALENDAR[view.kind]
+    if view.kind == "level":
+        return (column.kind, own.kind, own.holds) == ("number", "nominal", "number")
+    return column.kind in ("number", *TEMPORAL) and (own.kind, own.holds) == ("nominal", "text")
 
 
 def _write_column(position: int, column: Column) -> dict[str, Any]:
@@ -93,6 +132,10 @@ def _read_column(state: Any, whose: str) -> Column:
     _require(origin == 0 or (holds in TEMPORAL and category is None), f"{whose} origin")
     is_dated = holds in ("date", "datetime") and category is None
     _require(form is None or (type(form) is str and is_dated), f"{whose} date format")
+    _require(
+        column.decimal is None or (column.decimal in (".", ",") and holds == "number"),
+        f"{whose} decimal mark",
+    )
     what = f"{whose} levels"
     if category is None:
         _require(holds != "text" and not state.keys() & {"levels", "kept", "wide"}, what)

@@ -100,7 +100,7 @@ def as_text(holds: Holds, nanoseconds: int, zone: str | None) -> str:
     if holds == "date":
         return str(as_value(holds, nanoseconds))
     if holds == "datetime":
-        offset = timedelta() if zone is None else _offset_at(nanoseconds // NANOS, zone)
+        offset = timedelta() if zone is None else offset_at(nanoseconds // NANOS, zone)
         local = as_value(holds, nanoseconds + int(offset.total_seconds()) * NANOS)
         return str(local).replace("T", " ") + ("" if zone is None else _offset_text(offset))
     seconds, nanos = divmod(abs(nanoseconds), NANOS)
@@ -129,7 +129,8 @@ def zone_named(name: str) -> tzinfo | None:
         return None
 
 
-def _offset_at(seconds: int, zone: str) -> timedelta:
+def offset_at(seconds: int, zone: str) -> timedelta:
+    """Return how far ahead of UTC a zone is at an instant."""
     try:
         instant = EPOCH.replace(tzinfo=UTC) + timedelta(seconds=seconds)
         return instant.astimezone(zone_named(zone) or UTC).utcoffset() or timedelta()

@@ -87,7 +87,7 @@ def _node_fields(nodes: NDArray[np.void]) -> dict[str, NDArray[Any]]:
 def read_trees(record: Record, schema: Schema) -> Ensemble:
     """Return the trees, with every index checked."""
     n_features = record.integer("n_features", 1, MAX_COUNT)
-    require(n_features == schema.n_columns, "its trees and its schema differ in their number of columns")
+    require(n_features == schema.n_features, "its trees and its schema differ in their number of columns")
     record.reader.claim(n_features, "columns")
     width = record.integer("width", 1, MAX_COUNT)
     trees: list[Tree] = []
@@ -111,7 +111,7 @@ def _read_block(block: Record, schema: Schema, width: int) -> list[Tree]:
     trees = []
     for _ in range(n_trees):
         own = {name: joined[name][next(span)] for name, span in spans.items()}
-        trees.append(Tree(schema.n_columns, width, joined | own))
+        trees.append(Tree(schema.n_features, width, joined | own))
     _check_numbers(joined)
     _check_levels(joined, bounds, schema)
     return trees

@@ -40,7 +40,8 @@ cdef struct Config:
     bint balance_classes
 
     Algorithm algorithm
-    int pool_size  # the features that a tree may use
+    int pool_size  # the columns that a tree may draw
+    const int32_t* first_views  # the feature at which each column's views begin, and then the end; or NULL
     int max_features
     bint shuffle_features
     bint random_thresholds

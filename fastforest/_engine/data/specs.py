@@ -54,6 +54,9 @@ class Rules:
     second of two classes. `l2_regularization` and `min_hessian`, the least weighted sum of Hessians in a
     leaf, are for the criterion "gradients".
 
+    The table's last features may be views of the others, whose positions `viewed_columns` has, in order. A
+    view is not drawn, but is searched wherever its column is, unless that has a monotonic constraint.
+
     The `algorithm` "id3" heeds only `max_depth`. So does "c45", with the last three fields; a `confidence`
     of None turns its pruning off. Both need the criterion "entropy".
     """
@@ -71,6 +74,7 @@ class Rules:
     ccp_alpha: float = 0.0
     order_levels_once: bool = False
     monotonic_cst: tuple[int, ...] | None = None
+    viewed_columns: tuple[int, ...] = ()
     l2_regularization: float = 0.0
     min_hessian: float = 0.0
     algorithm: str = "cart"

@@ -66,9 +66,7 @@ cdef class Booster:
             raise ValueError("Boosting draws rows without replacement.")
         self.n_rows = table.n_rows
         self.rules = rules
-        self.owner = ConfigOwner(
-            table, Target(np.zeros((self.n_rows, 1)), (), weights), rules, bags, table.n_columns
-        )
+        self.owner = ConfigOwner(table, Target(np.zeros((self.n_rows, 1)), (), weights), rules, bags)
         if self.owner.criterion.needs_gradients:
             self.owner.config.gradients = <const Moment*>self.owner.keep(
                 np.empty(2 * self.n_rows), np.float64

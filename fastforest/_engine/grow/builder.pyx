@@ -373,12 +373,22 @@ cdef int grow_nodes(TreeGrower* grower, bint alone) noexcept nogil:
     return status
 
 
+cdef int order_category(TreeGrower* grower, int feature, Segment root, uint64_t seed) noexcept nogil:
+    """If the feature's levels are ordered once for the whole tree, order them. Return -1 to stop."""
+    cdef const Config* config = grower.config
+    if config.has_many_levels and config.has_many_levels[feature]:
+        order_for_tree(grower, feature, root, substream(seed, 2 + feature))
+    elif grower.orderings[feature].codes:
+        order_levels(grower, grower.level_spaces, &config.columns[feature], root, 0, &grower.orderings[feature])
+    return -(config.columns[feature].n_levels and should_stop(grower.watch, grower.thread))
+
+
 cdef int build_tree(
     TreeGrower* grower, uint64_t seed, uint64_t bag_seed, const int* pool, bint alone, TreeData* tree
 ) noexcept nogil:
     """Return -1 on failure. `pool` lists the features to use, or is NULL for all."""
     cdef const Config* config = grower.config
-    cdef int feature, i
+    cdef int feature, view, i
     for feature in range(config.pool_size):
         grower.features[feature] = pool[feature] if pool else feature
     grower.scratch.watch = grower.watch
@@ -404,15 +414,12 @@ cdef int build_tree(
         feature = grower.features[i]
         if i and feature == grower.features[i - 1]:  # a pool may hold a column twice
             continue
-        if config.has_many_levels and config.has_many_levels[feature]:
-            order_for_tree(grower, feature, root.segment, substream(seed, 2 + feature))
-        elif grower.orderings[feature].codes:
-            order_levels(
-                grower, grower.level_spaces, &config.columns[feature], root.segment, 0,
-                &grower.orderings[feature]
-            )
-        if config.columns[feature].n_levels and should_stop(grower.watch, grower.thread):
+        if order_category(grower, feature, root.segment, seed):
             return -1
+        if config.first_views:
+            for view in range(config.first_views[feature], config.first_views[feature + 1]):
+                if order_category(grower, view, root.segment, seed):
+                    return -1
 
     if grow_nodes(grower, alone):
         return -1

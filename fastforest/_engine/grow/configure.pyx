@@ -44,7 +44,7 @@ cdef rank_targets(values):
 cdef class ConfigOwner:
     """A config, with the arrays that it points into."""
 
-    def __init__(self, RankedTable table, target, rules, bags, int pool_size):
+    def __init__(self, RankedTable table, target, rules, bags, int pool_size=0):
         if rules.criterion not in CRITERIA:
             raise ValueError(f"There is no criterion {rules.criterion!r}. Use one of {', '.join(CRITERIA)}.")
         self.criterion = from_capsule(CRITERIA[rules.criterion].CRITERION)
@@ -52,7 +52,11 @@ cdef class ConfigOwner:
         self.config.matrix = &table.matrix
         self.config.columns = table.columns
         self.config.n_features = table.n_columns
-        self.config.pool_size = pool_size
+        n_columns = table.n_columns - len(rules.viewed_columns)
+        self.config.pool_size = pool_size or n_columns
+        if rules.viewed_columns:
+            counts = np.bincount(rules.viewed_columns, minlength=n_columns)
+            self.config.first_views = <const int32_t*>self.keep(np.cumsum([n_columns, *counts]), np.int32)
         cdef Py_ssize_t feature, row_bytes = 0
         for feature in range(table.n_columns):
             row_bytes += table.columns[feature].rank_bytes

@@ -41,6 +41,11 @@ cdef inline double noise_gain(const NodeStats* node) noexcept nogil:
     return error * MIN_F_RATIO / (node.n_rows - 2 + MIN_F_RATIO) + node.tolerance
 
 
+cdef inline double view_noise_gain(const Config* config, const NodeStats* node) noexcept nogil:
+    """As `noise_gain`, also for gradients, whose nodes do not know their impurity."""
+    return MIN_F_RATIO * config.gradient_scale + node.tolerance if config.gradients else noise_gain(node)
+
+
 cdef inline void draw_feature(TreeGrower* grower, int n_drawn) noexcept nogil:
     cdef int* features = grower.features
     cdef int other
@@ -196,6 +201,31 @@ cdef inline Outcome search_tiny_node(
     return outcome
 
 
+cdef inline int search_views(
+    TreeGrower* grower, const NodeStats* node, Segment segment, int n_drawn, int outcome, Split* best
+) noexcept nogil:
+    """Try the drawn columns' views, given the outcome so far. Return the new one, or -1 to stop.
+
+    A view gives noise a further chance to win, so it must pass an F test. Many levels have their own guards.
+    """
+    cdef const Config* config = grower.config
+    cdef double floor, least = node.score + view_noise_gain(config, node) / node.gain_per_score
+    cdef int i, column, view
+    for i in range(n_drawn if outcome >= 0 else 0):
+        column = grower.features[i]
+        if config.monotonic_cst and config.monotonic_cst[column]:
+            continue
+        for view in range(config.first_views[column], config.first_views[column + 1]):
+            floor = best.score + node.tolerance if outcome == FOUND else -DBL_MAX
+            if not (config.has_many_levels and config.has_many_levels[view]):
+                floor = max(floor, least)
+            if try_feature(grower, 0, node, segment, view, floor, best) == FOUND:
+                outcome = FOUND
+            if keep_watch(grower, <Py_ssize_t>node.n_rows * node.n_outputs):
+                return -1
+    return outcome
+
+
 cdef inline int find_split(
     TreeGrower* grower, NodeStats* node, Segment segment, bint alone, Split* best
 ) noexcept nogil:
@@ -235,6 +265,8 @@ cdef inline int find_split(
         if keep_watch(grower, <Py_ssize_t>node.n_rows * node.n_outputs):
             return -1
 
+    if grower.config.first_views and floor < perfect:
+        outcome = search_views(grower, node, segment, n_drawn, outcome, best)
     for i in range(grower.n_standing if n_wanted < grower.config.pool_size else 0):
         floor = best.score + node.tolerance if outcome == FOUND else -DBL_MAX
         tried = try_feature(grower, 0, node, segment, grower.standing_features[i], floor, best)

@@ -48,7 +48,7 @@ def place_levels(RankedTable table, target, rules, uint64_t seed):
 
     Return a dict by column: each row's place, or NaN, and each level's place, or UNSEEN.
     """
-    cdef ConfigOwner owner = ConfigOwner(table, target, replace(rules, max_depth=0), Bags(), table.n_columns)
+    cdef ConfigOwner owner = ConfigOwner(table, target, replace(rules, max_depth=0), Bags())
     if owner.config.has_many_levels == NULL:
         return {}
     cdef Watcher watcher = Watcher()
@@ -94,11 +94,10 @@ def grow_trees(
     `pools` has a row for each tree: the features that it may use.
     """
     if pools is not None:
-        if pools.shape[0] != seeds.shape[0] or not 0 <= np.min(pools) <= np.max(pools) < table.n_columns:
+        n_columns = table.n_columns - len(rules.viewed_columns)
+        if pools.shape[0] != seeds.shape[0] or not 0 <= np.min(pools) <= np.max(pools) < n_columns:
             raise ValueError("Each tree needs a pool of the table's columns.")
-    cdef ConfigOwner owner = ConfigOwner(
-        table, target, rules, bags, table.n_columns if pools is None else pools.shape[1]
-    )
+    cdef ConfigOwner owner = ConfigOwner(table, target, rules, bags, 0 if pools is None else pools.shape[1])
     cdef Watcher watcher = Watcher(progress)
     cdef int n_trees = seeds.shape[0], n_growers = count_threads(n_threads, n_trees), i
     if n_trees == 0:

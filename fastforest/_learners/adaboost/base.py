@@ -78,7 +78,9 @@ class BaseAdaBoost(BaseEnsemble):
 
         check_parameters(template, template._choices)
         n_threads = resolve_threads(self.n_jobs)
-        schema, values = Schema.learn(X, template.categorical_features, n_threads)
+        schema, values = Schema.learn(
+            X, template.categorical_features, n_threads, takes_views=template._takes_views
+        )
         target, classes = self._read_target(y, sample_weight, values.shape[0])
         fitter = TreeFitter(template, schema, values, target, classes, n_threads)
         trees, rounds = self._boost(fitter, target, fitter.rules.algorithm)
@@ -220,7 +222,7 @@ class BaseAdaBoost(BaseEnsemble):
         if state.foreign:
             shares = (np.asarray(member.feature_importances_) for member in self.estimators_)
         else:
-            shares = (importances([tree]) for tree in state.ensemble.trees)
+            shares = (state.schema.by_column(importances([tree])) for tree in state.ensemble.trees)
         total = np.zeros(state.schema.n_columns)
         for estimator_weight, own in zip(rounds.estimator_weights, shares, strict=True):
             total += estimator_weight * own

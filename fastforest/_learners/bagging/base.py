@@ -181,7 +181,7 @@ class BaseBagging(Bagged):
             if lists_columns(self.categorical_features)
             else self._template.categorical_features
         )
-        return Schema.learn(X, marks, n_threads)
+        return Schema.learn(X, marks, n_threads, takes_views=self._template._takes_views)
 
     def _plan(
         self,

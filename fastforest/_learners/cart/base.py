@@ -77,6 +77,7 @@ class BaseTree(Estimator):
     }
 
     # Without these, scikit-learn's routing would take check_input for data about the rows.
+    _takes_views: ClassVar[bool] = True
     __metadata_request__fit: ClassVar[dict[str, str]] = {"check_input": UNUSED}
     __metadata_request__predict: ClassVar[dict[str, str]] = {"check_input": UNUSED}
 
@@ -102,7 +103,7 @@ class BaseTree(Estimator):
         """
         check_parameters(self, self._choices)
         n_threads = resolve_threads(self.n_jobs)
-        schema, values = Schema.learn(X, self.categorical_features, n_threads)
+        schema, values = Schema.learn(X, self.categorical_features, n_threads, takes_views=self._takes_views)
         target, classes = self._read_target(y, sample_weight, values.shape[0])
         rules = self._tree_rules(schema, target, in_ensemble=False)
         seed = draw_seed(getattr(self, "random_state", 0)) if rules.shuffle_features else 0
@@ -196,6 +197,7 @@ class CartTree(BaseTree):
             ccp_alpha=float(self.ccp_alpha),
             order_levels_once=in_ensemble,
             monotonic_cst=read_constraints(self.monotonic_cst, schema, target),
+            viewed_columns=tuple(view.column for view in schema.views),
         )
 
     def cost_complexity_pruning_path(

@@ -15,7 +15,7 @@ Constraints: TypeAlias = ArrayLike | Mapping[str, int] | None
 
 
 def read_constraints(given: Constraints, schema: Schema, target: Target) -> tuple[int, ...] | None:
-    """Return -1, 0 or 1 for each column, or None if nothing is constrained."""
+    """Return -1, 0 or 1 for each feature, or None if nothing is constrained."""
     if given is None:
         return None
     _check_target(target)
@@ -30,7 +30,9 @@ def read_constraints(given: Constraints, schema: Schema, target: Target) -> tupl
                 "make it an ordered category."
             )
     # With one class, every prediction is the same.
-    return tuple(map(int, entries)) if any(entries) and target.n_classes != (1,) else None
+    return (
+        (*map(int, entries), *[0] * len(schema.views)) if any(entries) and target.n_classes != (1,) else None
+    )
 
 
 def _check_target(target: Target) -> None:

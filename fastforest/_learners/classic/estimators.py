@@ -59,6 +59,7 @@ class ClassicTree(Classifier, BaseTree):
             "boolean mask mark other columns, such as integer codes, to be split in that way too.",
         ),
     }
+    _takes_views = False
     __metadata_request__predict_proba: ClassVar[dict[str, str]] = {"check_input": UNUSED}
 
     def _tree_rules(self, schema: Schema, target: Target, *, in_ensemble: bool) -> Rules:

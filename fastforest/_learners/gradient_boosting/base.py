@@ -235,7 +235,7 @@ class BaseBoosting(BaseEnsemble, RecursiveDependence):
 
         The measure is taken on the training rows, and flatters columns with many distinct values.
         """
-        return pooled_importances(self._fitted.boosting.trees)
+        return self._fitted.schema.by_column(pooled_importances(self._fitted.boosting.trees))
 
     @property
     def init_(self) -> Any:

@@ -1,0 +1,1 @@
+"""Text that is not a category: numbers, dates and times as people write them."""
