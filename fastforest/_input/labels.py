@@ -1,6 +1,7 @@
 """One column of class labels as codes, and the matching of labels by value."""
 
 import datetime as dt
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,6 +19,7 @@ COUNTED_SPAN = 1024
 # Other labels are first looked up among those of about this many rows, which spares most a sort.
 SAMPLED_ROWS = 1024
 
+_ZERO_FRACTION = re.compile(r"(-?[0-9]+)\.0+")
 _SECOND = 10**18
 _ATTOSECONDS = {
     **{"W": 604_800 * _SECOND, "D": 86_400 * _SECOND, "h": 3600 * _SECOND, "m": 60 * _SECOND},
@@ -36,9 +38,11 @@ def encode_labels(output: Output, allow_fractions: bool = False) -> tuple[Labels
     """
     found = present_labels(output)
     if not isinstance(found, Factors):
-        return _encode_array(found, output.where, allow_fractions)
+        return _merged_spellings(*_encode_array(found, output.where, allow_fractions))
     distinct = _narrowed(found.distinct) if found.distinct.dtype.kind == "O" else found.distinct
     classes, positions = _encode_array(distinct, output.where, allow_fractions or found.is_category)
+    if not found.is_category:
+        classes, positions = _merged_spellings(classes, positions)
     return classes, positions[found.codes]
 
 
@@ -59,7 +63,12 @@ def present_labels(output: Output) -> Labels | Factors:
 def find_labels(labels: Labels, classes: Labels) -> Codes:
     """Return each label's index among `classes`, or -1 if it is not one of them."""
     index = {key: code for code, key in enumerate(map(label_key, label_list(classes)))}
-    return np.array([index.get(label_key(label), -1) for label in label_list(labels)], dtype=np.int32)
+    if classes.dtype.kind in "OUT":
+        index = {_without_zero_fraction(key): code for key, code in index.items()} | index
+    keys = map(label_key, label_list(labels))
+    return np.array(
+        [index.get(key, index.get(_without_zero_fraction(key), -1)) for key in keys], dtype=np.int32
+    )
 
 
 def label_list(labels: Labels) -> list[Any]:
@@ -89,6 +98,21 @@ def label_table(classes: Sequence[Labels], codes: NDArray[np.intp]) -> Labels:
         exact = as_objects(label_list(labels)) if table.dtype == object else labels
         table[:, output] = exact[codes[:, output]]
     return table
+
+
+def _without_zero_fraction(label: Any) -> Any:
+    found = isinstance(label, str) and _ZERO_FRACTION.fullmatch(label)
+    return found[1] if found else label
+
+
+def _merged_spellings(classes: Labels, codes: Codes) -> tuple[Labels, Codes]:
+    """Make one class of "1" and "1.0", under the spelling that sorts first."""
+    if classes.dtype.kind not in "OUT":
+        return classes, codes
+    distinct, merged = factorize(list(map(_without_zero_fraction, classes.tolist())))
+    if len(distinct) == len(classes):
+        return classes, codes
+    return classes[np.unique(merged, return_index=True)[1]], merged[codes]
 
 
 def _common_type(classes: Sequence[Labels]) -> np.dtype[Any]:

@@ -8,9 +8,12 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.exceptions import DataConversionWarning
 
 from fastforest._input import cells
+from fastforest._input.deciding import warn_of_ambiguity
 from fastforest._input.labels import Codes, Labels, encode_labels, find_labels, label_list
-from fastforest._input.messages import listing, warn
+from fastforest._input.messages import listing, quoted, warn
 from fastforest._input.outputs import Output, plain_values, refuse_missing, split_outputs
+from fastforest._input.readers import objects
+from fastforest._input.text.parsing import parse_as, strays_of
 
 # Sums of weighted squares must stay finite.
 MAX_TARGET = 1e100
@@ -102,6 +105,8 @@ def _read_number_column(output: Output) -> NDArray[np.float64]:
         raise ValueError(
             f"{where} holds dates or durations, but a regressor needs numbers. Convert it, to seconds say."
         )
+    if column.dtype.kind in "OUT" and any(issubclass(own, str) for own in set(map(type, column.tolist()))):
+        column = _parse_numbers(column, where)
     values = np.require(cells.as_floats(column, where), np.float64, ["C", "A"])
     if not np.abs(values).max() <= MAX_TARGET:
         refuse_missing(np.isnan(values), where)
@@ -111,6 +116,21 @@ def _read_number_column(output: Output) -> NDArray[np.float64]:
             f"(row {row}). Drop such rows, or scale y down."
         )
     return values
+
+
+def _parse_numbers(column: NDArray[Any], where: str) -> NDArray[Any]:
+    series = objects.read(column.tolist(), where)
+    if series.holds == "text":
+        parsed = parse_as(series, "number")
+        if parsed.n_strays:
+            row = strays_of(series, parsed).first_row() or 0
+            raise ValueError(
+                f"{where} holds text ({quoted(str(column[row]))}, row {row}), but a regressor needs numbers. "
+                "Correct it, or use a classifier."
+            )
+        warn_of_ambiguity(parsed, where)
+        series = parsed.series
+    return series.spread(np.where(series.present(), series.values, np.nan), np.nan)
 
 
 def _known_codes(output: Output, known: Labels) -> Codes:

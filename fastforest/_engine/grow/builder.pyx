@@ -379,8 +379,10 @@ cdef int order_category(TreeGrower* grower, int feature, Segment root, uint64_t 
     if config.has_many_levels and config.has_many_levels[feature]:
         order_for_tree(grower, feature, root, substream(seed, 2 + feature))
     elif grower.orderings[feature].codes:
-        order_levels(grower, grower.level_spaces, &config.columns[feature], root, 0, &grower.orderings[feature])
-    return -(config.columns[feature].n_levels and should_stop(grower.watch, grower.thread))
+        order_levels(
+            grower, grower.level_spaces, &config.columns[feature], root, 0, &grower.orderings[feature]
+        )
+    return -1 if config.columns[feature].n_levels and should_stop(grower.watch, grower.thread) else 0
 
 
 cdef int build_tree(

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from fastforest._input import temporal
 from fastforest._input.cells import EXACT_INTEGERS, is_missing, is_number_type
 from fastforest._input.series import PLURALS, Holds, Series, common_type, factorize
+from fastforest._input.text.parsing import parse_as
 
 # pandas' types go by name, since it may not be installed.
 _BY_NAME: dict[str, Holds] = {
@@ -45,6 +46,8 @@ def read(cells: list[Any], where: str) -> Series:
     present = np.array([type(cell) is str or not _is_blank(cell) for cell in distinct])
     values = [cell for cell, keep in zip(distinct, present.tolist(), strict=True) if keep]
     codes = np.where(present, present.cumsum() - 1, -1)[codes]
+    if str in types and len(set(map(type, values))) > 1:
+        values = _with_text_parsed(values)
     holds: Holds = "nothing"
     for cell_type in set(map(type, values)):
         if (common := common_type(holds, _holds(cell_type) or "nothing")) is None:
@@ -54,6 +57,8 @@ def read(cells: list[Any], where: str) -> Series:
         return read_text([cell if type(cell) is str else _as_text(cell) for cell in values]).indexed(codes)
     if holds in ("nothing", "number", "boolean"):
         return _read_numbers(values, set(map(type, values)), where).indexed(codes)
+    if any(cell is None for cell in values):
+        return read([None if code < 0 else values[code] for code in codes.tolist()], where)
     return _read_temporal(holds, values, where).indexed(codes)
 
 
@@ -81,6 +86,16 @@ _holds: Callable[[type], Holds | None] = lru_cache(maxsize=256)(_classify)
 
 def _is_blank(cell: Any) -> bool:
     return _holds(type(cell)) == "nothing" or is_missing(cell)
+
+
+def _with_text_parsed(values: list[Any]) -> list[Any]:
+    """Replace the text that a spreadsheet has among its values, if it is all numbers or missing marks."""
+    kinds = {_holds(type(cell)) for cell in values if type(cell) is not str}
+    parsed = parse_as(read_text([cell for cell in values if type(cell) is str]), "number")
+    if "text" in kinds or parsed.n_strays or parsed.ambiguity or (parsed.n_values and kinds != {"number"}):
+        return values
+    numbers = iter(np.where(parsed.series.present(), parsed.series.values, None).tolist())
+    return [next(numbers) if type(cell) is str else cell for cell in values]
 
 
 def _read_numbers(cells: list[Any], types: set[type], where: str) -> Series:
