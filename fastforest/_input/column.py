@@ -42,6 +42,10 @@ class Column:
         Whether it `has_wide_keys`, as that was before any level was dropped.
     decimal : str or None
         The decimal mark of its numbers, if they came as text that shows one.
+    from_text : bool
+        Whether its numbers or times were read from text, as an exported query must then read them.
+    unit : str
+        The currency or percent sign that such numbers had, if any.
     """
 
     holds: Holds
@@ -52,6 +56,8 @@ class Column:
     date_format: str | None = None
     had_wide_keys: bool = False
     decimal: str | None = None
+    from_text: bool = False
+    unit: str = ""
 
     @property
     def kind(self) -> Kind:

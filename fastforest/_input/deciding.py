@@ -66,6 +66,7 @@ def _of_parsed(position: int, text: Series, parsed: Parsed, where: str) -> list[
     warn_of_ambiguity(parsed, where, " To keep it as text, list it in categorical_features.")
     series = parsed.series
     column = learn_column(series, where, nominal=False)
+    column = replace(column, from_text=True, unit=parsed.unit)
     features = [Feature(replace(column, decimal=parsed.decimal, date_format=parsed.date_format), series)]
     if parsed.digit_shapes:
         features.append(Feature(learn_column(series, where, nominal=True), series, View(position, "level")))

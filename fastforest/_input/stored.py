@@ -29,6 +29,8 @@ _PLAIN_FIELDS = {
     "origin": "origin",
     "date_format": "date_format",
     "decimal": "decimal",
+    "from_text": "from_text",
+    "unit": "unit",
 }
 _COLUMN_FIELDS = {"position", "holds", "category", "levels", "kept", *_PLAIN_FIELDS}
 # A few long labels among many short ones must not make a small file ask for a vast fixed-width array.
@@ -136,6 +138,7 @@ def _read_column(state: Any, whose: str) -> Column:
         column.decimal is None or (column.decimal in (".", ",") and holds == "number"),
         f"{whose} decimal mark",
     )
+    _require(type(column.from_text) is bool and type(column.unit) is str, f"{whose} text")
     what = f"{whose} levels"
     if category is None:
         _require(holds != "text" and not state.keys() & {"levels", "kept", "wide"}, what)

@@ -90,6 +90,7 @@ def parse_numbers(texts: Shapes, decimal: str | None = None) -> Parsed:
         ambiguity=ambiguity,
         digit_shapes=tuple(texts.shapes[at].strip().lstrip("+-") for at in chosen) if are_digits else (),
         may_mark_thousands=is_tied and not decimal and any("." in texts.shapes[at] for at in marked),
+        unit=max((layout.unit for layout in chosen.values()), default=""),
     )
 
 

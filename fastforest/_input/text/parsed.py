@@ -52,6 +52,8 @@ class Parsed:
         If every value is written as a plain whole number, and so may be a code, their shapes.
     may_mark_thousands : bool
         Whether the decimal points could be marks of thousands, as in 1.234.
+    unit : str
+        The numbers' currency or percent sign, if they have one.
     """
 
     series: Series
@@ -61,6 +63,7 @@ class Parsed:
     ambiguity: Ambiguity | None = None
     digit_shapes: tuple[str, ...] = ()
     may_mark_thousands: bool = False
+    unit: str = ""
 
     @property
     def n_strays(self) -> int:
