@@ -59,13 +59,10 @@ class Log(Link):
     """The score is the logarithm of the prediction."""
 
     def inverse(self, compute: Compute, score: Any) -> Any:
-        return compute("exp", score)
+        return compute("exp", compute("minimum", score, MAX_EXPONENT))
 
     def forward(self, prediction: Floats) -> Floats:
         return np.log(np.maximum(prediction, np.finfo(np.float64).tiny))
-
-    def to_predictions(self, scores: Floats) -> Floats:
-        return super().to_predictions(np.minimum(scores, MAX_EXPONENT))
 
 
 @dataclass(frozen=True)

@@ -97,7 +97,9 @@ class ConditionFormatter:
         return MISSING_NOTES[self._decoded.missing_rule]
 
     def raw_name(self, feature: int) -> str:
-        """Return a column's name as it was given."""
+        """Return a column's name as it was given, or a view's, such as weekday(placed)."""
+        if view := self._decoded.schema.view(feature):
+            return f"{view.kind}({self.raw_name(view.column)})"
         if self._names is not None:
             return str(self._names[feature])
         labels = self._decoded.schema.labels

@@ -81,9 +81,10 @@ def explain_split(
     node = _index(node, "node", 0, decoded.tree.n_nodes)
     if position is not None and hasattr(model, "estimators_features_"):
         # X is the ensemble's table, of which a bagged tree has only the columns that it drew.
-        values = by_columns(
-            by_columns(model._fitted.schema.encode(X))[:, model.estimators_features_[position]]
-        )
+        whole, drawn = model._fitted.schema, model.estimators_features_[position].tolist()
+        own = (replace(view, column=drawn[view.column]) for view in state.schema.views)
+        views = [whole.n_columns + whole.views.index(view) for view in own]
+        values = by_columns(by_columns(whole.encode(X))[:, drawn + views])
     else:
         values = by_columns(state.schema.encode(X))
     target = read_target(model, state, y, sample_weight, values.shape[0])
@@ -129,7 +130,10 @@ def _many_levels(schema: Schema, values: Values, target: Target) -> set[int]:
 def _compare(learner: Cart, node: int, many_levels: set[int]) -> tuple[list[Candidate], Candidate | None]:
     """Return the candidates, with the tree's own among them, and the best."""
     decoded = learner.rows.decoded
-    candidates = list(map(learner.best_test, range(decoded.schema.n_columns)))
+    candidates = list(map(learner.best_test, range(decoded.schema.n_features)))
+    for at, view in enumerate(decoded.schema.views, decoded.schema.n_columns):
+        if at not in many_levels:
+            candidates[at] = learner.screen_view(candidates[at], view.column)
     for at in many_levels:
         if candidates[at].valid:
             candidates[at] = replace(candidates[at], valid=False, remark="many levels: fitted to these rows")
@@ -169,6 +173,8 @@ def _notes(
         parent.impurity, decoded.impurities[node], rel_tol=1e-6, abs_tol=1e-9 * decoded.impurities[0]
     )
     yield learner.rule
+    if decoded.schema.views:
+        yield "A view of a column gives noise a further chance to win, so its gain must pass an F test."
     if learner.average_gain is not None:
         yield f"The average net gain is {learner.average_gain:.4f}."
     if learner.rules.criterion == "gini":

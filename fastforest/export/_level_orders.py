@@ -38,10 +38,10 @@ def derive_orders(portable: PortableModel) -> tuple[PortableModel, list[Order]]:
         for feature, count in zip(features.tolist(), counts.tolist(), strict=True):
             if count >= FEWEST_NODES and n_levels[feature] >= FEWEST_LEVELS:
                 savings.append((count * int(n_levels[feature]), index, feature))
-    room = max(MOST_COLUMNS - len(portable.used_columns()), 0)
+    room = max(MOST_COLUMNS - len(portable.used_features()), 0)
     trees, orders = list(portable.trees), list[Order]()
     for _, index, feature in sorted(savings, reverse=True)[:room]:
         places = level_order(trees[index], feature, int(n_levels[feature]))
-        trees[index] = with_order_as_column(trees[index], feature, portable.schema.n_columns + len(orders))
+        trees[index] = with_order_as_column(trees[index], feature, portable.schema.n_features + len(orders))
         orders.append(Order(feature, places))
     return replace(portable, trees=tuple(trees)), orders

@@ -32,8 +32,8 @@ class PortableModel:
         """The number of scores that a row has."""
         return self.aggregation.width
 
-    def used_columns(self) -> list[int]:
-        """Return the positions of the columns that some node tests."""
+    def used_features(self) -> list[int]:
+        """Return the columns and views that some node tests."""
         used = set().union(*(np.unique(split_features(tree)).tolist() for tree in self.trees))
         return sorted(used - {NO_FEATURE})
 
@@ -85,6 +85,13 @@ def read_portable(model: Any) -> PortableModel:
 def input_names(schema: Schema) -> list[str]:
     """Return the frame's names or labels, or else those that the other exports give an array's columns."""
     return list(schema.names or schema.labels or (f"feature_{at}" for at in range(schema.n_columns)))
+
+
+def stray_words(schema: Schema, position: int) -> list[str] | None:
+    """Return the known words among a column's values, or None if `predict` refuses any word there."""
+    views = [at for at in schema._views_of.get(position, ()) if not schema.is_calendar(at)]
+    keys = (key for at in views for key in schema.column(at).code_of)
+    return [key for key in keys if isinstance(key, str)] if views else None
 
 
 def check_texts(texts: Iterable[str], where: str, system: str) -> None:

@@ -22,14 +22,16 @@ from fastforest.export._options import check_options, documented_export
 
 @dataclass(frozen=True)
 class Condition:
-    """All that a rule asks of one column.
+    """All that a rule asks of one column, or of one view of it.
 
     Attributes
     ----------
     column : str
-        The column's name.
+        The column's name, or the view's, such as ``weekday(placed)``.
     position : int
-        Its place in the training table.
+        The column's place in the training table.
+    view : str or None
+        "weekday", "day_of_year", "time_of_day", "level" or "word", if the bounds and levels are a view's.
     lower, upper : number, date or time, or None
         A value passes if ``lower < value <= upper``, exactly. None is no bound.
     missing : bool
@@ -40,6 +42,7 @@ class Condition:
 
     column: str
     position: int
+    view: str | None
     lower: Any
     upper: Any
     missing: bool
@@ -71,7 +74,7 @@ class Rule:
     node : int
         The leaf's id, as `apply` gives it.
     conditions : tuple of Condition
-        At most one for each column, in the order in which the path first tests them.
+        At most one for each column and view, in the order in which the path first tests them.
     prediction : label or float
         The answer; with several outputs, a tuple.
     support : float
@@ -116,7 +119,7 @@ class Rule:
         values = self._schema.encode(X)
         passed = np.ones(values.shape[0], dtype=np.bool_)
         for condition in self.conditions:
-            passed &= condition._branch.passes(read_column(values, condition.position))
+            passed &= condition._branch.passes(read_column(values, condition._branch.feature))
         return passed
 
 
@@ -160,7 +163,7 @@ def export_rules(
     tuple of Rule
         The rules from left to right. Printing it gives one to a line. A rule has `node`, `conditions`,
         `prediction`, `support`, `confidence`, `weight`, `impurity` and `matches(X)`. A condition has
-        `column`, `position`, `lower`, `upper`, `levels` and `missing`. These are never rounded or cut.
+        `column`, `position`, `view`, `lower`, `upper`, `levels` and `missing`, never rounded or cut.
 
     Examples
     --------
@@ -208,7 +211,9 @@ def _condition(branch: Branch, schema: Schema, formatter: ConditionFormatter) ->
         lower = None if branch.lower is None else column.value_at(branch.lower)
         upper = None if branch.upper is None or branch.upper == math.inf else column.value_at(branch.upper)
     name, text = formatter.raw_name(branch.feature), formatter.condition(branch)
-    return Condition(name, branch.feature, lower, upper, branch.missing, text, branch, column)
+    view = schema.view(branch.feature)
+    position, kind = (view.column, view.kind) if view else (branch.feature, None)
+    return Condition(name, position, kind, lower, upper, branch.missing, text, branch, column)
 
 
 def _premise(conditions: tuple[Condition, ...]) -> str:

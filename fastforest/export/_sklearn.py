@@ -15,6 +15,7 @@ from fastforest._estimator.base import check_model
 from fastforest._input.labels import Labels, label_table
 from fastforest._input.series import PLURALS
 from fastforest._learners.cart.parameters import count_features
+from fastforest._learners.classic.estimators import C45Classifier, ID3Classifier
 from fastforest._learners.gradient_boosting.start import constant_estimator
 from fastforest._model.aggregation import Mean, Sum, Vote
 from fastforest._model.links import Logistic
@@ -99,21 +100,25 @@ def to_sklearn(model: Any) -> Any:
     elif hasattr(type(model), "estimators_"):
         _fill_members(model, converted, portable)
     else:
-        converted.tree_ = _convert_nodes(model.tree_)
+        converted.tree_ = _convert_nodes(model.tree_, model.n_features_in_)
     return converted
 
 
 def _check_columns(portable: PortableModel) -> None:
-    used = set(portable.used_columns())
-    for position, column in portable.schema.described.items():
-        if column.holds not in ("number", "boolean", "nothing"):
+    schema, used = portable.schema, set(portable.used_features())
+    for position, column in schema.described.items():
+        if schema.view(position):
+            if position not in used:
+                continue
+            fault = f"came as text, which the trees test as {schema.feature_names()[position]}"
+        elif column.holds not in ("number", "boolean", "nothing"):
             fault = f"holds {PLURALS[column.holds]}"
         elif column.category and position in used:
             fault = "is a category"
         else:
             continue
         raise ValueError(
-            f"scikit-learn's trees split only numbers, and {portable.schema._where(position)} {fault}. "
+            f"scikit-learn's trees split only numbers, and {schema._where(position)} {fault}. "
             "Encode it as numbers and fit again, or use to_onnx or export_sql."
         )
 
@@ -126,6 +131,10 @@ def _unfitted(model: Any, cls: type | None = None) -> Any:
 
     name = next(cls.__name__ for cls in type(model).__mro__ if cls.__module__.split(".")[0] == "fastforest")
     namesake = cls or getattr(sklearn.tree, name, None) or getattr(sklearn.ensemble, name, None)
+    if namesake is None and not isinstance(model, ID3Classifier | C45Classifier):
+        raise ValueError(
+            f"scikit-learn has no {name} that could hold these trees. Use to_onnx or export_sql."
+        )
     if namesake is None:
         raise ValueError(
             f"scikit-learn has no {name}: its trees have two branches a node, and send a missing value down "
@@ -173,11 +182,11 @@ def _convert_member(member: Any, classes: list[Labels], scale: float = 1.0, cls:
     _copy_attributes(member, converted, classes)
     # scikit-learn's ensembles hand their members plain arrays.
     vars(converted).pop("feature_names_in_", None)
-    converted.tree_ = _convert_nodes(member.tree_, scale)
+    converted.tree_ = _convert_nodes(member.tree_, member.n_features_in_, scale)
     return converted
 
 
-def _convert_nodes(view: TreeView, scale: float = 1.0) -> Any:
+def _convert_nodes(view: TreeView, n_columns: int, scale: float = 1.0) -> Any:
     from sklearn.tree._tree import NODE_DTYPE, Tree
 
     nodes = np.zeros(view.node_count, NODE_DTYPE)
@@ -186,10 +195,10 @@ def _convert_nodes(view: TreeView, scale: float = 1.0) -> Any:
     shared = "feature", "threshold", "impurity", "n_node_samples", "weighted_n_node_samples"
     for name in (*shared, "missing_go_to_left"):
         nodes[name] = getattr(view, name)
-    layout = [view.n_features, view.n_classes.copy(), view.n_outputs]
+    layout = [n_columns, view.n_classes.copy(), view.n_outputs]
     if "split_kind" in NODE_DTYPE.names:  # From scikit-learn 1.10, where a column of numbers has -1 levels.
         nodes["split_kind"] = np.where(view.children_left < 0, LEAF, NUMERIC_SPLIT)
-        layout.append(np.full(view.n_features, -1, np.intp))
+        layout.append(np.full(n_columns, -1, np.intp))
     tree = Tree(*layout)
     sizes = {"max_depth": view.max_depth, "node_count": view.node_count}
     tree.__setstate__(sizes | {"nodes": nodes, "values": view.value * scale})

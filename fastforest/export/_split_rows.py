@@ -124,8 +124,9 @@ class NodeRows:
         upper = branches[0].upper if branches else None
         is_two_way = upper is not None or (bool(branches) and self.decoded.missing_rule == "branch")
         has_threshold = upper is not None and upper < math.inf and schema.column(feature).kind != "boolean"
+        is_named = schema.names or schema.view(feature)
         return Candidate(
-            feature=schema.names[feature] if schema.names else feature,
+            feature=self._formatter.raw_name(feature) if is_named else feature,
             test=self._formatter.condition(branches[0]) if is_two_way else self._formatter.name(feature),
             threshold=schema.column(feature).value_at(upper) if upper is not None and has_threshold else None,
             children=self._groups(list(map(self._formatter.test, branches)), taken) if branches else (),

@@ -17,6 +17,8 @@ from fastforest.export._split_table import Candidate
 
 # Gains this close, as a share of the node's impurity (for classes, of 1), are tied.
 TIE = 1e-11
+# The F ratio that a view's test must pass, as in _engine/grow/features.pxd.
+MIN_F_RATIO = 8
 
 
 class Cart:
@@ -54,6 +56,15 @@ class Cart:
         """Return the figures of a given test."""
         found = self.rows.measure(feature, branches)
         return found if found.valid else replace(found, remark="no split is allowed")
+
+    def screen_view(self, found: Candidate, column: int) -> Candidate:
+        """Return a test of a view of `column`, which is not valid if it does not stand out from noise."""
+        if self.rules.monotonic_cst and self.rules.monotonic_cst[column]:
+            return replace(found, valid=False, remark="monotonic_cst binds its column")
+        needed = self._impurity * MIN_F_RATIO / (len(self.rows.target.values) - 2 + MIN_F_RATIO)
+        if found.valid and found.gain <= needed + self.tolerance:
+            return replace(found, valid=False, remark=f"fails the F test: needs a gain over {needed:.4g}")
+        return found
 
     def choose(self, candidates: list[Candidate]) -> int | None:
         """Return the position of the winner among each column's best test, and add remarks to the others."""

@@ -45,7 +45,8 @@ class Candidate:
     Attributes
     ----------
     feature : str or int
-        The column's name, or its position if the table has no names.
+        The column's name, or its position if the table has no names. A view always has a name, such as
+        ``weekday(placed)``.
     test : str
         The first branch's condition, or the column's name if there is a branch for each level or no test.
     threshold : object
@@ -107,7 +108,8 @@ class SplitTable:
     parent : Group
         The given rows that reach the node.
     candidates : tuple of Candidate
-        Each column's best test, in the table's order. If the tree's own is not one, it follows its column's.
+        Each column's best test, in the table's order, and then each view's. If the tree's own is not one, it
+        follows its column's.
     best : Candidate or None
         The one that the rule picks on these rows.
     average_gain : float or None

@@ -54,7 +54,7 @@ def assert_explains(table, view, node):
     assert len(table) == view.n_features
     assert table.candidates[view.feature[node]].chosen
     if table.algorithm != "C4.5":
-        assert table.chosen.gain == pytest.approx(max(candidate.gain for candidate in table))
+        assert table.chosen.gain == pytest.approx(max(found.gain for found in table if found.valid))
         groups = table.chosen.children
         assert [group.weight for group in groups] == pytest.approx(view.weighted_n_node_samples[children])
         assert [group.impurity for group in groups] == pytest.approx(view.impurity[children], abs=1e-9)

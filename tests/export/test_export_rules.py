@@ -17,12 +17,20 @@ from fastforest import (
 )
 from fastforest.export import export_rules
 
+VIEWS = {
+    "weekday": lambda times: times.dt.day_name().str[:3],
+    "day_of_year": lambda times: times.dt.day_of_year,
+    "time_of_day": lambda times: times.dt.floor("s") - times.dt.normalize(),
+}
+
 
 def meets(rule, X, known):
     """Apply a rule's public fields with pandas. A level that `known` lacks is missing."""
     passed = np.ones(len(X), bool)
     for condition in rule.conditions:
-        cells = X[condition.column]
+        cells = X.iloc[:, condition.position] if condition.view else X[condition.column]
+        if condition.view:
+            cells = VIEWS[condition.view](cells)
         is_missing = ~cells.isin(known["town"].dropna()) if condition.column == "town" else cells.isna()
         inside = ~is_missing
         if condition.levels is not None:

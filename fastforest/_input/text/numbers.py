@@ -13,7 +13,7 @@ from fastforest._input.text.parsed import Ambiguity, Parsed
 from fastforest._input.text.shapes import MAX_LENGTH, Shapes
 
 _SIGN = "[-+\N{MINUS SIGN}]"
-_CURRENCY = (
+CURRENCY = (
     r"(?:[A-Z]{1,3} ?)?[$\xa2-\xa5\u0e3f\u20a0-\u20c0\uffe0\uffe1\uffe5]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD"
     r"|NZD|BRL|MXN|SEK|NOK|DKK|PLN|CZK|HUF|RUB|TRY|ZAR|KRW|kr\.?|z\u0142|K\u010d|Rs\.?|Fr\.|Ft|\u5186|\u5143"
 )
@@ -26,10 +26,10 @@ def _pattern(decimal: str, thousands: str) -> re.Pattern[str]:
         r"|99?(?:,99)+,999" + ("(?!)" if decimal == "," else "")
     )
     return re.compile(
-        rf"\s*(?P<outer>(?:{_CURRENCY})\s*(?=\())?(?P<open>\()?(?P<sign>{_SIGN})?"
-        rf"(?:(?P<before>{_CURRENCY})\s*(?P<inner>{_SIGN})?)?"
+        rf"\s*(?P<outer>(?:{CURRENCY})\s*(?=\())?(?P<open>\()?(?P<sign>{_SIGN})?"
+        rf"(?:(?P<before>{CURRENCY})\s*(?P<inner>{_SIGN})?)?"
         rf"(?P<body>(?:{grouped}|[09]+|(?=[{decimal}]9))(?P<fraction>[{decimal}]9*)?(?:[eE][-+]?[09]+)?"
-        rf"|(?i:inf(?:inity)?))\s*(?P<after>%|{_CURRENCY})?(?(open)\))\s*"
+        rf"|(?i:inf(?:inity)?))\s*(?P<after>%|{CURRENCY})?(?(open)\))\s*"
     )
 
 

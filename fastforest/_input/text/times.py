@@ -32,7 +32,7 @@ def parse_times(texts: Shapes, date_format: str | None = None, holds: Holds | No
     `date_format` is for `strptime`. If it begins as %d/%m/%Y does, its order holds for every such date.
     """
     parts, mark = _find_parts(texts)
-    order = _order_of(date_format)
+    order = order_of(date_format)
     is_formatted = date_format is not None and _apply_format(texts, parts, date_format, order is not None)
     is_date = parts["kind"] == _DATE
     n_dates = np.count_nonzero(is_date)
@@ -56,7 +56,8 @@ def parse_times(texts: Shapes, date_format: str | None = None, holds: Holds | No
     return Parsed(series, ~series.present() & ~texts.is_missing, None, kept_format, ambiguity)
 
 
-def _order_of(date_format: str | None) -> str | None:
+def order_of(date_format: str | None) -> str | None:
+    """Return the order of day, month and year, such as "dmy", if a format begins with all three."""
     found = _ORDER.match((date_format or "").replace("%-", "%"))
     order = "".join(found.groups()).lower() if found else None
     return order if order in ("dmy", "mdy", "ymd") else None

@@ -18,6 +18,9 @@ def to_onnx(model: Any, *, time_unit: str = "ns") -> "ModelProto":
     float64, with NaN for a missing value. Text is a string, and any that is not a level is missing. Dates
     and times are int64, as NumPy holds them. Each input's `doc_string` says what it takes.
 
+    The graph computes a column's views. Whole numbers that came as text are a string. Other numbers and dates
+    that came as text are typed, and if words were among them, ``word(name)`` takes the column's text too.
+
     Parameters
     ----------
     model : estimator

@@ -7,12 +7,14 @@ import numpy as np
 from onnx import TensorProto
 
 from fastforest._input.column import Column
+from fastforest._input.schema import Schema
 from fastforest._input.series import NANOS, PLURALS, TEMPORAL
 from fastforest._input.temporal import TICKS_PER_SECOND
 from fastforest._model import nodes
 from fastforest.export._level_orders import Order
 from fastforest.export._onnx.graph import ML, ROWS, Graph, described, tensor
-from fastforest.export._portable import PortableModel, check_texts, input_names
+from fastforest.export._onnx.views import calendar_view, parse_digits
+from fastforest.export._portable import PortableModel, check_texts, input_names, stray_words
 
 # The least int64, which is NumPy's NaT.
 NOT_A_TIME = -(2**63)
@@ -25,11 +27,15 @@ class InputType(NamedTuple):
     doc: str
 
 
+DIGITS = InputType(object, "Whole numbers, as text. For a missing value, ''.")
+
+
 def encode_inputs(portable: PortableModel, graph: Graph, unit: str) -> str:
-    """Declare the inputs, and return a float64 matrix that has a column for each of the schema's."""
+    """Declare the inputs, and return a float64 matrix that has a column for each of the schema's features."""
     schema = portable.schema
     columns = [schema.column(position) for position in range(schema.n_columns)]
-    input_types = [_input_type(column, unit) for column in columns]
+    digits = _digit_columns(schema)
+    input_types = [DIGITS if at in digits else _input_type(column, unit) for at, column in enumerate(columns)]
     if (
         schema.names is None
         and schema.labels is None
@@ -37,7 +43,7 @@ def encode_inputs(portable: PortableModel, graph: Graph, unit: str) -> str:
     ):
         doc = " ".join(dict.fromkeys(input_type.doc for input_type in input_types))
         graph.inputs.append(described("X", input_types[0].dtype, [ROWS, len(columns)], doc))
-        if all(column.kind in ("number", "boolean", "empty") for column in columns):
+        if not schema.views and all(column.kind in ("number", "boolean", "empty") for column in columns):
             return "X"
         sources = graph.add_many(len(columns), "Split", "X", axis=1, num_outputs=len(columns))
     else:
@@ -52,23 +58,70 @@ def encode_inputs(portable: PortableModel, graph: Graph, unit: str) -> str:
             for name, input_type in zip(names, input_types, strict=True)
         ]
         sources = [graph.add("Unsqueeze", name, [1]) for name in names]
-    used, encoded = set(portable.used_columns()), []
+    words = {}
+    for position, name in word_inputs(schema).items():
+        doc = f"The text of {schema._where(position)}, for the words in it. Elsewhere, any other, such as ''."
+        graph.inputs.append(described(name, object, [ROWS], doc))
+        words[position] = graph.add("Unsqueeze", name, [1])
+    used, encoded = set(portable.used_features()), []
+    needed = set(schema.column_of[list(used)].tolist())
     for position, (column, source) in enumerate(zip(columns, sources, strict=True)):
-        if position not in used:
-            encoded.append(graph.add("ConstantOfShape", graph.add("Shape", source), value=tensor([0.0])))
+        if position not in needed:
+            encoded.append(_zeros(graph, source))
+        elif position in digits:
+            words[position] = source
+            encoded.append(
+                parse_digits(graph, source, stray_words(schema, position), schema._where(position))
+            )
         elif column.category is not None:
-            keys = _keys(column, input_types[position], unit, schema._where(position))
-            codes = {
-                "values_tensor": tensor(list(column.code_of.values()), float),
-                "default_tensor": tensor([np.nan]),
-            }
-            encoded.append(graph.add("LabelEncoder", source, domain=ML, keys_tensor=keys, **codes))
+            encoded.append(_codes(graph, source, column, unit, schema._where(position)))
         elif column.holds in TEMPORAL:
             _check_range(portable, position, unit)
             encoded.append(_seconds(graph, source, column.origin, unit))
         else:
             encoded.append(source)
+    for at, view in enumerate(schema.views, schema.n_columns):
+        own = encoded[view.column]
+        if at not in used:
+            encoded.append(_zeros(graph, own))
+        elif schema.is_calendar(at):
+            encoded.append(calendar_view(graph, own, view, columns[view.column].origin))
+        else:
+            source = own if view.kind == "level" else words[view.column]
+            encoded.append(_codes(graph, source, schema.column(at), unit, schema._where(at)))
     return graph.add("Concat", *encoded, axis=1)
+
+
+def word_inputs(schema: Schema) -> dict[int, str]:
+    """Return the name of a further input, of text, for each typed column that had words among its values."""
+    names, digits, found = input_names(schema), _digit_columns(schema), {}
+    for view in schema.views:
+        if view.kind == "word" and view.column not in digits:
+            name = f"word({names[view.column]})"
+            while name in names or name in found.values():
+                name += "_"
+            found[view.column] = name
+    return found
+
+
+def _digit_columns(schema: Schema) -> set[int]:
+    """Return the columns of whole numbers that came as text, which the graph can parse itself."""
+    return {view.column for view in schema.views if view.kind == "level"}
+
+
+def _zeros(graph: Graph, like: str) -> str:
+    return graph.add("ConstantOfShape", graph.add("Shape", like), value=tensor([0.0]))
+
+
+def _codes(graph: Graph, source: str, column: Column, unit: str, where: str) -> str:
+    return graph.add(
+        "LabelEncoder",
+        source,
+        domain=ML,
+        keys_tensor=_keys(column, _input_type(column, unit), unit, where),
+        values_tensor=tensor(list(column.code_of.values()), float),
+        default_tensor=tensor([np.nan]),
+    )
 
 
 def append_orders(graph: Graph, table: str, orders: list[Order]) -> str:

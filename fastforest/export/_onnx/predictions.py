@@ -11,14 +11,15 @@ from fastforest._input.labels import Labels
 from fastforest._model.links import ClassLink, Logistic
 from fastforest.export._level_orders import derive_orders
 from fastforest.export._onnx.graph import Graph
-from fastforest.export._onnx.inputs import append_orders, encode_inputs
+from fastforest.export._onnx.inputs import append_orders, encode_inputs, word_inputs
 from fastforest.export._onnx.scores import compute, first_best, scores
 from fastforest.export._portable import PortableModel, input_names, plain_labels
 
 
 def convert(portable: PortableModel, name: str, time_unit: str) -> ModelProto:
     """Return the ONNX model."""
-    graph, classes = Graph(input_names(portable.schema)), list(map(_label_array, portable.classes))
+    graph = Graph([*input_names(portable.schema), *word_inputs(portable.schema).values()])
+    classes = list(map(_label_array, portable.classes))
     table = encode_inputs(portable, graph, time_unit)
     portable, orders = derive_orders(portable)
     found = scores(portable, graph, append_orders(graph, table, orders))

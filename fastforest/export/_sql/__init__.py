@@ -6,7 +6,7 @@ from typing import Any
 from fastforest.export._level_orders import derive_orders
 from fastforest.export._options import check_options
 from fastforest.export._portable import input_names, read_portable
-from fastforest.export._sql.columns import encode_columns, encode_orders
+from fastforest.export._sql.columns import encode_features, encode_orders
 from fastforest.export._sql.dialects import DIALECTS
 from fastforest.export._sql.predictions import predictions
 from fastforest.export._sql.query import Query
@@ -27,7 +27,8 @@ def export_sql(
     """Write a query that gives the model's prediction for each row of a table.
 
     NULL, NaN and unseen levels are missing values, as in `predict`. Names and levels are quoted, whatever
-    they hold.
+    they hold. The query computes a column's views. Numbers and dates that came as text may be text or typed,
+    and a spelling that the query cannot read stops it with an error.
 
     Parameters
     ----------
@@ -82,11 +83,14 @@ def export_sql(
     if not (parts := _names(table, "table")):
         raise ValueError("table is empty. Give the name of a table or view.")
     query = Query(DIALECTS[dialect], parts, _names(keep, "keep"))
-    query.read(encode_columns(portable, names, query.dialect))
+    first, *later = encode_features(portable, names, query.dialect)
+    query.read(first)
+    for columns in later:
+        query.replace(columns)
     if sum(tree.n_nodes for tree in portable.trees) > COMPILED_NODES:
         query.hide_cost()
     portable, orders = derive_orders(portable)
-    query.derive(encode_orders(orders, portable.schema.n_columns, query.dialect))
+    query.derive(encode_orders(orders, portable.schema.n_features, query.dialect))
     return query.finish(predictions(portable, query, probabilities))
 
 

@@ -10,6 +10,9 @@ from collections.abc import Iterable
 from fastforest._input.series import NANOS, Holds
 from fastforest.export._portable import check_texts
 
+# Python's `float` reads these, and so do the databases.
+_UNSIGNED = "([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][-+]?[0-9]+)?"
+
 
 class Dialect(ABC):
     """One database's SQL.
@@ -49,6 +52,34 @@ class Dialect(ABC):
     @abstractmethod
     def split_time(self, column: str, holds: Holds) -> tuple[str, str]:
         """Return a temporal column's whole seconds, rounded down, and the nanoseconds beyond them."""
+
+    @abstractmethod
+    def holds_number(self, column: str) -> str:
+        """Return the test that a cell is of a numeric type."""
+
+    @abstractmethod
+    def fail(self, message: str) -> str:
+        """Return a float64 expression that stops the query with this text expression."""
+
+    def time_as_text(self, column: str) -> str:
+        """Return text as it is, and a typed time as ISO 8601, whatever the session's settings."""
+        return self.as_text(column, [])
+
+    def is_unsigned(self, text: str) -> str:
+        """Return the test that a text is a plain number with no sign."""
+        return f"{text} ~ '^{_UNSIGNED}$'"
+
+    def parse_unsigned(self, text: str) -> str:
+        """Return the float64 nearest to a text that `is_unsigned`."""
+        return f"CAST({text} AS {self.double})"
+
+    def floor(self, number: str) -> str:
+        """Return a float64 rounded down, as an integer."""
+        return f"CAST(floor({number}) AS BIGINT)"
+
+    def quotient(self, integer: str, divisor: int) -> str:
+        """Return the whole part of a division, for an integer that is not negative or divides evenly."""
+        return f"(({integer}) / {divisor})"
 
     def as_number(self, column: str) -> str:
         """Return a column as float64. NaN, which databases put above infinity, becomes NULL."""
@@ -139,6 +170,26 @@ class SQLite(Dialect):
         # A cast alone makes 0 of '' and 'NA', which an imported CSV file has for missing values.
         return f"iif(CAST({column} AS NUMERIC) = {column}, CAST({column} AS REAL), NULL)"
 
+    def holds_number(self, column: str) -> str:
+        return f"typeof({column}) IN ('integer', 'real')"
+
+    def fail(self, message: str) -> str:
+        return f"json_extract('0', {message})"  # RAISE is only for triggers, but a bad path is quoted.
+
+    def is_unsigned(self, text: str) -> str:
+        return f"({text} GLOB '[0-9.]*' AND CAST({text} AS NUMERIC) = {text})"
+
+    def parse_unsigned(self, text: str) -> str:
+        # See `number`. Fifteen digits and their power of ten are exact, so the division rounds just once.
+        is_short = f"length({text}) <= 16 AND {text} GLOB '*.*' AND {text} NOT GLOB '*[eE]*'"
+        scale = f"CAST('1e' || (length({text}) - instr({text}, '.')) AS REAL)"
+        return f"iif({is_short}, CAST(replace({text}, '.', '') AS INTEGER) / {scale}, CAST({text} AS REAL))"
+
+    def floor(self, number: str) -> str:
+        return (
+            f"(CAST({number} AS INTEGER) - ({number} < CAST({number} AS INTEGER)))"  # Not all builds have it.
+        )
+
     def as_boolean(self, column: str) -> str:
         return (
             f"CASE lower({column}) WHEN 'true' THEN 1 WHEN 'false' THEN 0 ELSE {self.as_number(column)} END"
@@ -191,6 +242,21 @@ class DuckDB(Dialect):
     def as_text(self, column: str, levels: list[str]) -> str:
         return f'CAST({column} AS VARCHAR) COLLATE "binary"'
 
+    def holds_number(self, column: str) -> str:
+        return f"(typeof({column}) <> 'VARCHAR' AND NOT starts_with(typeof({column}), 'ENUM'))"
+
+    def fail(self, message: str) -> str:
+        return f"CAST(error({message}) AS DOUBLE)"
+
+    def time_as_text(self, column: str) -> str:
+        # In the session's zone, an old offset would lose its seconds.
+        in_utc = f"CAST(make_timestamp(epoch_us(CAST({column} AS TIMESTAMPTZ))) AS VARCHAR) || 'Z'"
+        is_zoned = f"typeof({column}) = 'TIMESTAMP WITH TIME ZONE'"
+        return f"CASE WHEN {is_zoned} THEN {in_utc} ELSE {self.as_text(column, [])} END"
+
+    def quotient(self, integer: str, divisor: int) -> str:
+        return f"(({integer}) // {divisor})"
+
     def split_time(self, column: str, holds: Holds) -> tuple[str, str]:
         # epoch_ns would overflow after the year 2262.
         nanos = f"((nanosecond({column}) % {NANOS} + {NANOS}) % {NANOS})"
@@ -217,6 +283,16 @@ class PostgreSQL(Dialect):
         # The cast strips the padding of char(n), which a client is sent, and which concat keeps.
         sent = f'concat({column}) COLLATE "C"'
         return f"CASE WHEN {sent} IN ({', '.join(padded)}) THEN {sent} ELSE {text} END"
+
+    def holds_number(self, column: str) -> str:
+        types = "'smallint', 'integer', 'bigint', 'real', 'double precision', 'numeric'"
+        return f"pg_typeof({column})::text IN ({types})"
+
+    def fail(self, message: str) -> str:
+        return f"CAST({message} AS float8)"  # RAISE is only for procedures, but a bad number is quoted.
+
+    def time_as_text(self, column: str) -> str:
+        return f"(to_json({column}) #>> '{{}}') COLLATE \"C\""  # A cast would follow DateStyle.
 
     def split_time(self, column: str, holds: Holds) -> tuple[str, str]:
         exact = f"extract(epoch FROM {column})"

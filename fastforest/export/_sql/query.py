@@ -27,6 +27,11 @@ class Query:
         self._add(kept | dict(features) or {"nothing": "0"})
         self.features = list(features)
 
+    def replace(self, features: Mapping[str, str]) -> None:
+        """Add a step that computes other features from the present ones."""
+        self.features = []
+        self.features = self.step(features)
+
     def hide_cost(self) -> None:
         """Add the steps, if the database has any, that keep it from compiling the query."""
         for clause in self.dialect.cost_hiders:
