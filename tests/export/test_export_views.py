@@ -144,10 +144,11 @@ def test_digits_are_read_as_text_with_their_levels_and_words(runtime):
     X, y = codes()
     tree = ff.DecisionTreeRegressor().fit(X, y)
     assert used(tree) >= {"level", "word"}
-    later = ["991", " 00992 ", "993.0", "5", "-7", "", "?", None, "new", "13B"]
+    later = ["991", " 00992 ", "993.0", "5", "-7", "", "?", None, "new", "13B", "4G", "65+", "10-20"]
     assert_same(runtime, tree, pd.DataFrame({"zip": [*X["zip"][:26], *later]}))
-    with pytest.raises(Exception, match=r"cannot read|stod"):
-        runtime.run(tree, pd.DataFrame({"zip": ["$1,001"]}))
+    for amount in "$1,001", "1001 USD", "R$ 5", "kr. 5", "1.001,5":
+        with pytest.raises(Exception, match=r"cannot read|stod"):
+            runtime.run(tree, pd.DataFrame({"zip": [amount]}))
 
 
 AMOUNTS = np.r_[np.random.default_rng(0).normal(0, 10.0 ** (np.arange(40) % 8)).round(2), 0.5]

@@ -13,10 +13,13 @@ from fastforest._input.text.parsed import Ambiguity, Parsed
 from fastforest._input.text.shapes import MAX_LENGTH, Shapes
 
 _SIGN = "[-+\N{MINUS SIGN}]"
-CURRENCY = (
-    r"(?:[A-Z]{1,3} ?)?[$\xa2-\xa5\u0e3f\u20a0-\u20c0\uffe0\uffe1\uffe5]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD"
-    r"|NZD|BRL|MXN|SEK|NOK|DKK|PLN|CZK|HUF|RUB|TRY|ZAR|KRW|kr\.?|z\u0142|K\u010d|Rs\.?|Fr\.|Ft|\u5186|\u5143"
-)
+CURRENCY_SIGNS = "$\xa2\xa3\xa4\xa5\u0e3f\uffe0\uffe1\uffe5" + "".join(map(chr, range(0x20A0, 0x20C1)))
+CURRENCY_NAMES = (
+    "USD", "EUR", "GBP", "CHF", "JPY", "CNY", "INR", "CAD", "AUD", "NZD", "BRL", "MXN", "SEK", "NOK", "DKK",
+    "PLN", "CZK", "HUF", "RUB", "TRY", "ZAR", "KRW", "kr.", "kr", "z\u0142", "K\u010d", "Rs.", "Rs", "Fr.",
+    "Ft", "\u5186", "\u5143",
+)  # fmt: skip
+CURRENCY = "|".join([f"(?:[A-Z]{{1,3}} ?)?[{CURRENCY_SIGNS}]", *map(re.escape, CURRENCY_NAMES)])
 
 
 def _pattern(decimal: str, thousands: str) -> re.Pattern[str]:

@@ -94,7 +94,7 @@ def encode_inputs(portable: PortableModel, graph: Graph, unit: str) -> str:
 
 def word_inputs(schema: Schema) -> dict[int, str]:
     """Return the name of a further input, of text, for each typed column that had words among its values."""
-    names, digits, found = input_names(schema), _digit_columns(schema), {}
+    names, digits, found = input_names(schema), _digit_columns(schema), dict[int, str]()
     for view in schema.views:
         if view.kind == "word" and view.column not in digits:
             name = f"word({names[view.column]})"

@@ -10,8 +10,8 @@ from fastforest.export._onnx.graph import ML, Graph, tensor
 from fastforest.export._portable import check_texts
 
 _PLAIN = r"\s*[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?\s*|\s*[-+]?(?i:inf(inity)?)\s*"
-# Whatever else `predict` might take for a number. The runtime's patterns have no \u.
-_AFFIX = rf"[\s\pZ()%]|{CURRENCY.encode().decode('unicode_escape')}"
+# Whatever else `predict` might take for a number.
+_AFFIX = rf"[\s\pZ()%]|{CURRENCY}"
 _FORMATTED = rf"({_AFFIX}|[-+\x{{2212}}])*[.,]?[0-9][0-9.,'\x{{2019}}\pZ]*([eE][-+]?[0-9]+)?({_AFFIX})*"
 
 

@@ -11,6 +11,7 @@ from typing import TypeAlias
 from fastforest._input.column import Column
 from fastforest._input.series import NANOS
 from fastforest._input.temporal import DAY
+from fastforest._input.text.numbers import CURRENCY_NAMES, CURRENCY_SIGNS
 from fastforest._input.text.shapes import MISSING_MARKS
 from fastforest._input.text.times import PIVOT_YEAR, order_of
 from fastforest.export._sql.dialects import Dialect
@@ -21,8 +22,6 @@ Step: TypeAlias = dict[str, str]
 DIGITS = "'0123456789'"
 SPACES = "' \t\r\n\xa0\u2009\u202f'"
 THOUSANDS = " '\u2019\xa0\u2009\u202f"
-# A text with a digit and one of these may be an amount to `predict`, in another unit than that of fit.
-UNITS = "%$\xa2\xa3\xa4\xa5\u0e3f\uffe0\uffe1\uffe5" + "".join(map(chr, range(0x20A0, 0x20C1)))
 
 
 @dataclass(frozen=True)
@@ -70,9 +69,11 @@ class TextReader:
             f"THEN {sign} * {dialect.parse_unsigned(plain)} "
             f"WHEN lower({body}) IN ('inf', 'infinity') THEN {sign} * {dialect.number(float('inf'))}"
         )
-        has_unit = f"trim({body}, '{UNITS}') <> {body}"
-        # `predict` takes the other decimal mark if that reads more of a batch.
-        has_other_marks = f"trim({shape}, '9G{decimal}') = ''"
+        # `predict` takes another unit, or the other decimal mark, if that reads more of a batch.
+        affix = f"trim({body}, {dialect.text('0123456789.,+-()' + THOUSANDS)})"
+        names = _listed(sorted({name.rstrip(".") for name in CURRENCY_NAMES}))
+        has_unit = f"trim({affix}, '%{CURRENCY_SIGNS}') <> {affix} OR {affix} IN ({names})"
+        has_other_marks = f"{affix} = '' AND {body} NOT LIKE '%-%' AND {body} NOT LIKE '%+%'"
         kept, ungrouped = _same(text, typed, signed, body), _replaced(body, marks, "''")
         return [
             first,
