@@ -2,6 +2,7 @@
 
 import inspect
 import sys
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -43,14 +44,12 @@ class RecursiveDependence(Estimator):
         schema, trees = state.schema, state.ensemble.trees
         own = {position: column for column, position in enumerate(_positions_in_callers_table(schema))}
         known = [at for at, position in enumerate(target_features) if position in own]
-        features = np.array([own[target_features[at]] for at in known], np.intp)
-        points = np.empty((len(grid), 0))
+        columns = [own[target_features[at]] for at in known]
+        features, points = np.array(schema.features_of(columns), np.intp), np.empty((len(grid), 0))
         if known:
-            described = {at: schema.described[f] for at, f in enumerate(features) if f in schema.described}
-            labels = tuple(repr(schema.names[f]) if schema.names else str(f) for f in features)
-            points = np.asarray(
-                Schema(len(known), None, labels, described).encode(grid[:, known]), np.float64
-            )
+            labels = tuple(repr(schema.names[at]) if schema.names else str(at) for at in columns)
+            swept = replace(schema.select(columns), names=None, labels=labels)
+            points = np.asarray(swept.encode(grid[:, known]), np.float64)
         curves = (tree_dependence(TreeView(Ensemble([tree]), schema, ()), points, features) for tree in trees)
         if isinstance(aggregation := state.aggregation, Mean):
             return np.asarray(sum(curves)) / len(trees)

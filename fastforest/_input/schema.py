@@ -136,6 +136,32 @@ class Schema:
         views = tuple(feature.view for feature in features if feature.view)
         return replace(self, views=views)._with_columns([feature.column for feature in features])
 
+    def features_of(self, columns: Sequence[int]) -> list[int]:
+        """Return these columns and then their views: the features of the schema that `select` gives."""
+        return [*columns, *(feature for at in columns for feature in self._views_of.get(at, ()))]
+
+    def select(self, columns: Sequence[int]) -> Self:
+        """Return the schema of a table of just these columns."""
+        names, labels = (all_ and tuple(all_[at] for at in columns) for all_ in (self.names, self.labels))
+        views = tuple(
+            replace(view, column=place)
+            for place, at in enumerate(columns)
+            for view in self._views_of.get(at, {}).values()
+        )
+        selected = replace(self, n_columns=len(columns), names=names, labels=labels, views=views)
+        return selected._with_columns(list(map(self.column, self.features_of(columns))))
+
+    def add_views(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Return the engine's table, given only the floats of the columns themselves."""
+        features = list(values.T)
+        for at, view in enumerate(self.views, self.n_columns):
+            own = features[view.column]
+            if view.kind in CALENDAR:
+                features.append(view.of_seconds(own, self.column(view.column).origin))
+            else:  # No number is among the levels of strays.
+                features.append(np.array([self.column(at).code_of.get(cell, nan) for cell in own.tolist()]))
+        return np.column_stack(features) if self.views else values
+
     def keeping(self, used: Mapping[int, NDArray[np.bool_]]) -> Self:
         """Return the schema in which each of these categories has only the levels that its mask selects."""
         trimmed = {
@@ -196,6 +222,11 @@ class Schema:
     def n_features(self) -> int:
         """The width of the engine's table: the columns, and then their views."""
         return self.n_columns + len(self.views)
+
+    @property
+    def viewed_columns(self) -> tuple[int, ...]:
+        """The position of the column that each view comes from."""
+        return tuple(view.column for view in self.views)
 
     def view(self, feature: int) -> View | None:
         """Return the view that a feature is, or None if it is a column itself."""

@@ -10,9 +10,12 @@ PAIRS_AT_ONCE = 2**22
 
 
 def tree_dependence(view: Any, grid: NDArray[np.float64], features: NDArray[np.intp]) -> NDArray[np.float64]:
-    """Return a row for each output of a `TreeView`, and a column for each point of a grid over `features`."""
+    """Return a row for each output of a `TreeView`, and a column for each point of a grid.
+
+    The grid is over the engine's `features`, among which are the views of each column that is swept.
+    """
     left, right, weight = view.children_left, view.children_right, view.weighted_n_node_samples
-    is_swept = np.isin(view.feature, features)
+    is_swept = np.isin(view._features, features)
     # Only swept splits depend on the point. So each leaf is added, by its share of the weight at the other
     # splits, to the last branch of a swept split on its path. Branch 0 is the root.
     share, branch = np.ones(view.node_count), np.zeros(view.node_count, np.intp)
@@ -47,8 +50,8 @@ def tree_dependence(view: Any, grid: NDArray[np.float64], features: NDArray[np.i
 def _goes_left(
     view: Any, nodes: NDArray[np.intp], points: NDArray[np.float64], features: NDArray[np.intp]
 ) -> NDArray[np.bool_]:
-    values = points.T[(view.feature[nodes, None] == features).argmax(axis=1)]
-    thresholds = view.threshold[nodes, None]
+    values = points.T[(view._features[nodes, None] == features).argmax(axis=1)]
+    thresholds = view._thresholds[nodes, None]
     left, right = values <= thresholds, values > thresholds
     for at in np.flatnonzero(view.is_categorical[nodes]):
         left[at], right[at] = (np.isin(values[at], codes) for codes in view._tree.levels(nodes[at]))

@@ -1,6 +1,6 @@
 """Copies of a tree with other leaf values, or with its tests restated for another table."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,10 +29,11 @@ def voting_tree(tree: Tree, weight: float) -> Tree:
     return Tree(tree.n_features, tree.width, arrays | votes)
 
 
-def narrow_tree(tree: Tree, columns: NDArray[np.intp]) -> Tree:
-    """Return a tree that was grown on some columns, which are sorted, as a tree of those alone."""
-    features = np.searchsorted(columns, nodes.split_features(tree))
-    return _restated(tree, tree.nodes(), features, len(columns), {})
+def narrow_tree(tree: Tree, kept: Sequence[int]) -> Tree:
+    """Return a tree grown on some features, as a tree of those alone. Of repeats it takes the first."""
+    distinct, places = np.unique(kept, return_index=True)
+    features = places[np.searchsorted(distinct, nodes.split_features(tree))]
+    return _restated(tree, tree.nodes(), features, len(kept), {})
 
 
 def with_level_tests(tree: Tree, orders: Mapping[int, NDArray[np.uint32]]) -> Tree:

@@ -1,5 +1,6 @@
 """One tree as scikit-learn's parallel arrays."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, NoReturn, Protocol
 
@@ -31,6 +32,30 @@ class Columns(Protocol):
     def level_counts(self) -> dict[int, int]:
         """The number of levels of each category."""
 
+    @property
+    def n_columns(self) -> int:
+        """The number of the user's columns."""
+
+    @property
+    def views(self) -> Sequence[Any]:
+        """The features that follow the columns, each with its `kind` and `offset`."""
+
+    @property
+    def column_of(self) -> NDArray[np.intp]:
+        """The column that each feature comes from."""
+
+    def by_column(self, amounts: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Return an amount for each column, given one for each feature."""
+
+    def features_of(self, columns: Sequence[int]) -> list[int]:
+        """Return these columns, and then their views."""
+
+    def select(self, columns: Sequence[int]) -> "Columns":
+        """Return the schema of just these columns."""
+
+    def add_views(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Return the floats of all features, given those of the columns."""
+
     def keeping(self, used: Masks) -> "Columns":
         """Return the schema with only the marked levels."""
 
@@ -52,6 +77,10 @@ class TreeView:
     `children_left` or `children_right`, since code that followed them would miss branches. A branch that
     got no training rows is a leaf of weight zero with its parent's `value`.
 
+    A node may test a `view` of its column, such as a date's weekday. A tree with such a node gives its
+    `threshold` and `levels` only through `with_views`, since code that compared them with the column itself
+    would take wrong branches.
+
     Parameters
     ----------
     ensemble : Ensemble
@@ -60,24 +89,31 @@ class TreeView:
         The training table's columns.
     n_classes : tuple of int
         The number of classes of each output. Empty in regression.
+    heeds_views : bool, default=False
+        Whether it is the result of `with_views`.
     """
 
     _ensemble: Ensemble
     _tree: Tree
     _schema: Columns
     _widths: tuple[int, ...]
+    _heeds_views: bool
 
-    def __init__(self, ensemble: Ensemble, schema: Columns, n_classes: tuple[int, ...]) -> None:
+    def __init__(
+        self, ensemble: Ensemble, schema: Columns, n_classes: tuple[int, ...], heeds_views: bool = False
+    ) -> None:
         tree = ensemble.trees[0]
         widths = n_classes or (1,) * tree.width
-        vars(self).update(_ensemble=ensemble, _tree=tree, _schema=schema, _widths=widths)
+        vars(self).update(
+            _ensemble=ensemble, _tree=tree, _schema=schema, _widths=widths, _heeds_views=heeds_views
+        )
 
     def __setattr__(self, name: str, value: object) -> NoReturn:
         raise AttributeError(f"tree_ is read-only, so {name} cannot be set. Fit again to change the tree.")
 
     def __reduce__(self) -> tuple[Any, ...]:
         schema = self._schema.keeping(used_levels([self._tree], self._schema.level_counts))
-        return type(self), (self._ensemble, schema, self._widths)
+        return type(self), (self._ensemble, schema, self._widths, self._heeds_views)
 
     @property
     def node_count(self) -> int:
@@ -97,7 +133,7 @@ class TreeView:
     @property
     def n_features(self) -> int:
         """The number of columns in the training table."""
-        return self._tree.n_features
+        return self._schema.n_columns
 
     @property
     def n_outputs(self) -> int:
@@ -163,8 +199,54 @@ class TreeView:
 
     @cached_property
     def feature(self) -> NDArray[np.intp]:
-        """The column that each node tests, or -2 at a leaf."""
-        return read_only(nodes.split_features(self._tree))
+        """The column that each node tests, or -2 at a leaf. See also `view`."""
+        return read_only(self._by_node(self._schema.column_of, nodes.NO_FEATURE))
+
+    @cached_property
+    def view(self) -> NDArray[np.str_]:
+        """The view of its column that each node tests, or "" for the column itself and at a leaf.
+
+        A date has "weekday", "day_of_year" and "time_of_day". Whole numbers that came as text have "level",
+        and words among numbers or dates have "word".
+        """
+        kinds = [""] * self.n_features + [view.kind for view in self._schema.views]
+        return read_only(self._by_node(np.array(kinds), ""))
+
+    @cached_property
+    def view_offset(self) -> NDArray[np.int64]:
+        """The seconds ahead of UTC at which each node reads the calendar of a column with a time zone."""
+        offsets = [0] * self.n_features + [view.offset for view in self._schema.views]
+        return read_only(self._by_node(np.array(offsets, np.int64), 0))
+
+    def with_views(self) -> "TreeView":
+        """Return this tree for code that heeds `view`.
+
+        Returns
+        -------
+        TreeView
+            The same nodes. Where one tests a view, its `threshold` or `levels` are the view's: the names
+            "Mon" to "Sun", a day of the year from 1, seconds since midnight, whole numbers, or words.
+        """
+        return TreeView(self._ensemble, self._schema, self._widths, heeds_views=True)
+
+    @cached_property
+    def _features(self) -> NDArray[np.intp]:
+        return nodes.split_features(self._tree)
+
+    @cached_property
+    def _thresholds(self) -> NDArray[np.float64]:
+        return nodes.thresholds(self._tree)
+
+    def _by_node(self, by_feature: NDArray[Any], at_leaf: Any) -> NDArray[Any]:
+        return np.where(self._is_split, by_feature[np.maximum(self._features, 0)], at_leaf)
+
+    def _check_views_heeded(self, node: int, error: type[Exception]) -> None:
+        if self.view[node] and not self._heeds_views:
+            raise error(
+                f"Node {node} tests the view {str(self.view[node])!r} of column {self.feature[node]}, so its "
+                "threshold or levels cannot be compared with the column itself. Read them from "
+                "tree_.with_views(), and see tree_.view for what each node tests."
+            )
 
     @cached_property
     def threshold(self) -> NDArray[np.float64]:
@@ -173,12 +255,13 @@ class TreeView:
         It is NaN where the node tests a category: see `levels`. Dates and times count in seconds, and
         ordered categories by their place in the order.
         """
-        return read_only(nodes.thresholds(self._tree))
+        self._check_views_heeded(int(self._features.argmax()), AttributeError)
+        return read_only(self._thresholds)
 
     @cached_property
     def is_categorical(self) -> NDArray[np.bool_]:
         """Whether each node tests a set of `levels`, and so has no threshold."""
-        return read_only(np.isnan(self.threshold))
+        return read_only(np.isnan(self._thresholds))
 
     @cached_property
     def split_kind(self) -> NDArray[np.int8]:
@@ -218,7 +301,7 @@ class TreeView:
 
     @property
     def _is_split(self) -> NDArray[np.bool_]:
-        return self.feature != nodes.NO_FEATURE
+        return self._features != nodes.NO_FEATURE
 
     def apply(self, X: Any) -> NDArray[np.intp]:
         """Find each row's leaf.
@@ -266,7 +349,8 @@ class TreeView:
             lack levels that go the way of missing values.
         """
         codes = self._tree.levels(node)
-        column = self._schema.column(int(self.feature[node]))
+        self._check_views_heeded(node, ValueError)
+        column = self._schema.column(int(self._features[node]))
         return [[column.value_at(code) for code in own.tolist() if column.has_level(code)] for own in codes]
 
     def decision_path(self, X: Any) -> Indicator:
@@ -297,7 +381,7 @@ class TreeView:
         ndarray of shape (n_features,)
             The decreases, or their shares.
         """
-        return importances([self._tree]) if normalize else column_gains(self._tree)
+        return self._schema.by_column(importances([self._tree]) if normalize else column_gains(self._tree))
 
     def compute_node_depths(self) -> NDArray[np.intp]:
         """Return each node's depth, counting the root as 1."""
@@ -313,10 +397,13 @@ class TreeView:
         Parameters
         ----------
         X : array-like of shape (n_points, n_targets)
-            The grid, in the units of `threshold`, with a code for each level of a category.
+            The grid, in the units of `threshold`, with a code for each level of a category. A column's
+            views follow from it.
         target_features : array-like of shape (n_targets,)
             The column of the training table that each column of the grid stands for.
         out : ndarray of shape (n_points,)
             Updated in place.
         """
-        out += tree_dependence(self, np.asarray(X, np.float64), np.asarray(target_features, np.intp))[0]
+        columns = np.asarray(target_features, np.intp).tolist()
+        grid = self._schema.select(columns).add_views(np.asarray(X, np.float64))
+        out += tree_dependence(self, grid, np.array(self._schema.features_of(columns), np.intp))[0]

@@ -22,7 +22,7 @@ def oob_permutation_importance(
 
     A classifier's loss is the share of rows that the tree gets wrong, in any output, and a regressor's is
     the mean squared error. As in `oob_score_`, each row of positive weight counts once. The work uses the
-    model's `n_jobs`, on which the result does not depend.
+    model's `n_jobs`, on which the result does not depend. A column's views move with it.
 
     Parameters
     ----------
@@ -75,7 +75,14 @@ def oob_permutation_importance(
     margin = C45_TIE_MARGIN if state.tree_class.__name__ == "C45Classifier" else 0.0
     seeds = tree_seeds(seed, 0, n_trees)
     totals = loss_increases(
-        state.ensemble, training.table, training.target, tested, seeds, margin, training.n_threads
+        state.ensemble,
+        training.table,
+        training.target,
+        tested,
+        seeds,
+        margin,
+        training.n_threads,
+        state.schema.viewed_columns,
     )
     importances = totals[n_tested > 0].T / n_tested[n_tested > 0]
     # Squared errors can be too large, or too small, to square again.

@@ -16,7 +16,7 @@ from fastforest._estimator.threads import resolve_threads
 from fastforest._input.column import Column
 from fastforest._input.labels import label_key, label_list
 from fastforest._input.messages import listing
-from fastforest._input.schema import TableLike
+from fastforest._input.schema import Schema, TableLike
 from fastforest._learners.bagged.state import BaggedState
 from fastforest._model.importances import importances as impurity_importances
 from fastforest._model.links import IDENTITY, Floats, Logistic
@@ -119,7 +119,7 @@ def plot_contributions(
     steps, names = values[:, score], state.schema.column_names()
     order = np.argsort(-np.abs(steps), kind="stable")
     shown, rest = np.split(order, [max_features or len(order)])
-    labels = [f"{names[at]} = {_cell_text(state.schema.column(at), cells[0, at])}" for at in shown.tolist()]
+    labels = [f"{names[at]} = {_column_text(state.schema, at, cells[0])}" for at in shown.tolist()]
     sizes = steps[shown]
     if len(rest):
         labels.append(f"{len(rest):,} other column{'s' * (len(rest) > 1)}")
@@ -178,7 +178,8 @@ def _impurity_bars(model: Any) -> tuple[list[str], Floats, Floats | None, str]:
     model = check_model(model)
     state, spreads = state_of(model, "plot_importances"), None
     if isinstance(state, BaggedState):
-        spreads = np.std([impurity_importances([tree]) for tree in state.ensemble.trees], axis=0)
+        shares = [state.schema.by_column(impurity_importances([tree])) for tree in state.ensemble.trees]
+        spreads = np.std(shares, axis=0)
     return state.schema.column_names(), model.feature_importances_, spreads, "Impurity importance"
 
 
@@ -216,6 +217,13 @@ def _output_names(state: FittedState) -> list[str]:
     if len(state.classes) == 1:
         return list(map(str, label_list(state.classes[0])))
     return [f"output_{at} = {label}" for at, own in enumerate(state.classes) for label in label_list(own)]
+
+
+def _column_text(schema: Schema, position: int, row: Floats) -> str:
+    """Return a row's value in a column. A word among numbers or dates is held by one of its views."""
+    features = schema.features_of([position])
+    held = next((at for at in features if not math.isnan(row[at])), features[-1])
+    return _cell_text(schema.column(position if schema.is_calendar(held) else held), row[held])
 
 
 def _cell_text(column: Column, cell: np.floating[Any]) -> str:

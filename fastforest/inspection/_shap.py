@@ -9,7 +9,7 @@ from fastforest._engine.explain.shapley import shapley_values
 from fastforest._engine.predict.predictor import Ensemble
 from fastforest._estimator.state import FittedState
 from fastforest._estimator.threads import resolve_threads
-from fastforest._input.schema import TableLike, Values
+from fastforest._input.schema import Schema, TableLike, Values
 from fastforest._model.aggregation import Mean, Sum
 from fastforest._model.links import Floats
 from fastforest.inspection._models import state_of
@@ -40,6 +40,8 @@ def shap_values(model: Any, X: TableLike) -> Contributions:
     A row's values and its base value add up to `predict_proba`, or to `predict` in regression. In gradient
     boosting they add up to the raw score: `decision_function`, `predict`, or under the Poisson loss the
     logarithm of `predict`. The work uses the model's `n_jobs`, on which the result does not depend.
+
+    A column and its views, such as a date and its weekday, are one player, and get one value.
 
     Parameters
     ----------
@@ -101,20 +103,21 @@ def explainable_state(model: Any, caller: str) -> FittedState:
 def contributions(state: FittedState, table: Values, n_threads: int) -> tuple[Floats, Floats]:
     """Return an encoded table's values, of shape (n_rows, n_columns, n_scores), and each score's base."""
     if isinstance(aggregation := state.aggregation, Sum):
-        return _summed(aggregation, table, n_threads)
+        return _summed(aggregation, state.schema, table, n_threads)
+    viewed = state.schema.viewed_columns
     if state.n_classes != (2,):
-        return shapley_values(state.ensemble, aggregation.weights, table, n_threads)
+        return shapley_values(state.ensemble, aggregation.weights, table, n_threads, 0, viewed)
     # What one of two classes gains, the other loses.
-    second, means = shapley_values(state.ensemble, aggregation.weights, table, n_threads, first_slot=1)
+    second, means = shapley_values(state.ensemble, aggregation.weights, table, n_threads, 1, viewed)
     return np.concatenate([0 - second, second], axis=2), means
 
 
-def _summed(aggregation: Sum, table: Values, n_threads: int) -> tuple[Floats, Floats]:
+def _summed(aggregation: Sum, schema: Schema, table: Values, n_threads: int) -> tuple[Floats, Floats]:
     width = aggregation.width
-    values, bases = np.empty((*table.shape, width)), aggregation.baseline.copy()
+    values, bases = np.empty((table.shape[0], schema.n_columns, width)), aggregation.baseline.copy()
     for score in range(width):
         trees, weights = aggregation.ensemble.trees[score::width], aggregation.weights[score::width].copy()
-        own, (mean,) = shapley_values(Ensemble(trees), weights, table, n_threads)
+        own, (mean,) = shapley_values(Ensemble(trees), weights, table, n_threads, 0, schema.viewed_columns)
         values[:, :, score] = own[:, :, 0]
         bases[score] += mean
     return values, bases

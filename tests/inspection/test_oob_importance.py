@@ -14,6 +14,7 @@ from support.model_files import messy_frame, messy_target, put_together, take_ap
 from support.processes import in_child, interrupt
 from support.tables import table_for
 from support.trees import bag_counts
+from support.viewed_table import orders
 
 import fastforest as ff
 from fastforest._engine.data.bags import tree_seeds
@@ -56,6 +57,12 @@ def assert_equals_the_slow_way(model, X, y, has_weight=True):
 def test_each_trees_figure_is_what_its_own_predictions_give(forest, n_outputs):
     X, y, weights = messy_frame(500), messy_target(forest, 500, n_outputs), np.arange(500) % 7
     assert_equals_the_slow_way(forest.set_params(n_estimators=2).fit(X, y, weights), X, y, weights > 0)
+
+
+@pytest.mark.parametrize("model", [ff.RandomForestRegressor(), ff.BaggingRegressor(max_features=3)], ids=str)
+def test_a_columns_views_are_shuffled_with_it(model):
+    X, _, y = orders()
+    assert_equals_the_slow_way(model.set_params(n_estimators=3, random_state=0).fit(X, y), X, y)
 
 
 @pytest.mark.parametrize("tree", [ff.ID3Classifier(), ff.C45Classifier(prune=False)], ids=["ID3", "C4.5"])

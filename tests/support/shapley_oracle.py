@@ -8,16 +8,17 @@ import numpy as np
 import pandas as pd
 
 from fastforest import C45Classifier, ID3Classifier
+from support.viewed_table import compared_value
 
 
 def branch_shares(model, node, cell, is_known):
     """The part of a row that each child gets. What is left over stops at the node."""
-    tree = model.tree_
+    tree = model.tree_.with_views() if any(model.tree_.view) else model.tree_
     children = tree.children(node)
     by_weight = tree.weighted_n_node_samples[children] / tree.weighted_n_node_samples[node]
     if not is_known:
         return by_weight
-    if pd.isna(cell):
+    if pd.isna(cell := compared_value(tree, node, cell)):
         takes = [False]
     elif tree.is_categorical[node]:
         takes = [cell in levels for levels in tree.levels(node)]

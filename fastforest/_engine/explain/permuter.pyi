@@ -15,4 +15,5 @@ def loss_increases(
     seeds: NDArray[np.uint64],
     tie_margin: float,
     n_threads: int,
+    viewed_columns: tuple[int, ...] = (),
 ) -> NDArray[np.float64]: ...

@@ -4,6 +4,7 @@ A tree shuffles its rows once, which gives each a donor for every column. A row 
 values. At the first node where a column's donated value would take another branch, a detour starts. Only the
 detours are traversed again: any other column leaves the row in its leaf. The cursors and their step are the
 predictor's. A cursor's row is its index in the block, and a detour's slot is the column that is donated.
+Its views are donated with it.
 """
 
 import numpy as np
@@ -25,6 +26,8 @@ from fastforest._engine.predict.predictor cimport Ensemble
 from fastforest._engine.data.pages cimport prefetch
 from fastforest._engine.data.random cimport next_below
 
+from fastforest._engine.explain.views import columns_of_features
+
 
 cdef enum:
     # The rows that go down together. With their detours they should stay in the L1 and L2 caches.
@@ -39,6 +42,7 @@ cdef enum:
 
 cdef struct PermuteJob:
     Matrix X  # by rows
+    const Py_ssize_t* column_of  # each feature of X
     Scorer scorer
     const TreeData** trees
     const uint64_t* seeds
@@ -98,7 +102,10 @@ def shuffled(rows, uint64_t seed):
 
 
 cdef double inner_loss(TreeTask* task, const Node* node, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
-    """The loss of a row that takes no single branch at a node. Column -1 takes nothing from the donor."""
+    """The loss of a row that takes no single branch at a node. Column -1 takes nothing from the donor.
+
+    This happens only in ID3 and C4.5, which have no views.
+    """
     cdef Matrix X = task.job.X
     cdef Py_ssize_t size = X.column_stride
     memcpy(task.altered, task.cells[2 * row], X.n_columns * size)
@@ -125,14 +132,16 @@ cdef inline void step_rows(TreeTask* task, Cursor* cursors, Py_ssize_t n_cursors
     cdef Cursor* detour = task.detours + task.n_detours
     cdef const uint32_t* tests = task.tests
     cdef uint8_t* has_detour = task.has_detour
-    cdef size_t row, column, own, other, is_new, n_columns = task.job.X.n_columns
+    cdef const Py_ssize_t* column_of = task.job.column_of
+    cdef size_t row, feature, column, own, other, is_new, n_columns = task.job.X.n_columns
     cdef const Node* node
     cdef Py_ssize_t i
     for i in range(n_cursors):
         node, row = cursors[i].node, cursors[i].row
-        column = node.test >> FLAG_BITS
-        own = branch_of(node, tests, (<const Real*>task.cells[2 * row])[column])
-        other = branch_of(node, tests, (<const Real*>task.cells[2 * row + 1])[column])
+        feature = node.test >> FLAG_BITS
+        column = column_of[feature]
+        own = branch_of(node, tests, (<const Real*>task.cells[2 * row])[feature])
+        other = branch_of(node, tests, (<const Real*>task.cells[2 * row + 1])[feature])
         is_new = (own != other) & (has_detour[row * n_columns + column] ^ 1)
         has_detour[row * n_columns + column] |= is_new
         detour.node = node if other == UNSEEN else node + node.child + other
@@ -149,14 +158,16 @@ cdef inline void step_rows(TreeTask* task, Cursor* cursors, Py_ssize_t n_cursors
 cdef inline void step_detours(TreeTask* task, Py_ssize_t n_detours, Real _like) noexcept nogil:
     cdef Cursor* detours = task.detours
     cdef const uint32_t* tests = task.tests
-    cdef size_t row, column, branch
+    cdef const Py_ssize_t* column_of = task.job.column_of
+    cdef size_t row, feature, column, branch
     cdef const Node* node
     cdef Py_ssize_t i
     for i in range(n_detours):
         node, row = detours[i].node, detours[i].row
-        column = node.test >> FLAG_BITS
+        feature = node.test >> FLAG_BITS
+        column = column_of[feature]
         branch = branch_of(
-            node, tests, (<const Real*>task.cells[2 * row + (column == detours[i].slot)])[column]
+            node, tests, (<const Real*>task.cells[2 * row + (column == detours[i].slot)])[feature]
         )
         if branch == UNSEEN:
             column = detours[i].slot
@@ -317,9 +328,12 @@ cdef int permute_tree(void* context, int index, int thread) noexcept nogil:
 @cython.boundscheck(True)
 def loss_increases(
     Ensemble ensemble not None, X, target, const uint8_t[:, ::1] tested, const uint64_t[::1] seeds,
-    double tie_margin, int n_threads
+    double tie_margin, int n_threads, viewed_columns=()
 ):
-    """Return, for each tree and column, the increase in the total loss of the rows whose bit is set."""
+    """Return, for each tree and column, the increase in the total loss of the rows whose bit is set.
+
+    The last features of X are views of the `viewed_columns`.
+    """
     cdef PermuteJob job
     X = X if hasattr(X, "asformat") else np.ascontiguousarray(X)
     _kept = view_matrix(X, "csr", &job.X)
@@ -337,6 +351,8 @@ def loss_increases(
     job.scorer.first_slots, job.scorer.tie_margin = NULL, tie_margin
     if target.n_classes:
         job.scorer.first_slots = &first_slots[0]
+    cdef const Py_ssize_t[::1] column_of = columns_of_features(job.X.n_columns, viewed_columns)
+    job.column_of = &column_of[0]
     increases = np.zeros((len(trees), job.X.n_columns))
     cdef double[:, ::1] view = increases
     cdef Watcher watcher = Watcher()
@@ -344,4 +360,4 @@ def loss_increases(
     job.seeds, job.tested = &seeds[0], &tested[0, 0]
     job.block_rows = min(BLOCK_CELLS // job.X.n_columns + 1, <Py_ssize_t>BLOCK_ROWS)
     watcher.run(permute_tree, &job, len(trees), count_threads(n_threads, len(trees)))
-    return increases
+    return increases[:, :job.X.n_columns - len(viewed_columns)]

@@ -20,12 +20,12 @@ cdef struct Step:
     Payload values  # of a leaf
     double share  # of the parent's weight
     double cover  # the share of the root's weight
-    double before  # the product of the shares of the edges above that test the same feature
-    uint32_t feature
+    double before  # the product of the shares of the edges above that test the same column
+    uint32_t column
     uint32_t branch
     uint32_t depth
     uint32_t earlier  # the depth of the nearest of those edges, or 0
-    uint32_t n_distinct  # features from the root to here
+    uint32_t n_distinct  # columns from the root to here
 
 
 cdef struct Paths:
@@ -33,11 +33,12 @@ cdef struct Paths:
     Py_ssize_t depth
     Py_ssize_t n_distinct  # the most on any path
     Py_ssize_t n_values  # in all the leaves
+    const Py_ssize_t* column_of  # each feature
     # Working memory.
     Array weights
     Array pending
     Array current  # the index of the step at each depth
-    uint32_t* depth_of  # each feature's last edge on the path, or 0
+    uint32_t* depth_of  # each column's last edge on the path, or 0
 
 
 cdef inline void free_paths(Paths* paths) noexcept nogil:
@@ -88,9 +89,9 @@ cdef inline int queue_edges(
         return -1
     cdef Step step
     cdef const Step* earlier
-    step.feature = node.test >> FLAG_BITS
+    step.column = paths.column_of[node.test >> FLAG_BITS]
     step.depth = parent.depth + 1
-    step.earlier = paths.depth_of[step.feature]
+    step.earlier = paths.depth_of[step.column]
     step.n_distinct = parent.n_distinct + (step.earlier == 0)
     earlier = <Step*>paths.steps.data + (<Py_ssize_t*>paths.current.data)[step.earlier]
     step.before = earlier.before * earlier.share
@@ -117,14 +118,14 @@ cdef inline void pop_path(Paths* paths, Py_ssize_t depth) noexcept nogil:
     while paths.current.size > depth:
         paths.current.size -= 1
         step = <Step*>paths.steps.data + (<Py_ssize_t*>paths.current.data)[paths.current.size]
-        paths.depth_of[step.feature] = step.earlier
+        paths.depth_of[step.column] = step.earlier
 
 
 cdef inline int list_paths(Paths* paths, const TreeData* tree) noexcept nogil:
     """Return -1 if memory ran out."""
     cdef const double* weights = weigh_nodes(tree, &paths.weights)
     cdef Step step = Step(
-        inner=NULL, values=Payload(bits=0), share=1, cover=1, before=1, feature=0, branch=0, depth=0,
+        inner=NULL, values=Payload(bits=0), share=1, cover=1, before=1, column=0, branch=0, depth=0,
         earlier=0, n_distinct=0
     )
     cdef Step* placed
@@ -142,7 +143,7 @@ cdef inline int list_paths(Paths* paths, const TreeData* tree) noexcept nogil:
             if end == NULL:
                 return -1
             end[0] = paths.steps.size - 1
-            paths.depth_of[step.feature] = step.depth
+            paths.depth_of[step.column] = step.depth
             if queue_edges(paths, tree, weights, &step):
                 return -1
         else:

@@ -1,18 +1,20 @@
 """Path-dependent TreeSHAP, as an integral.
 
-On the path to a leaf, let z be the product of the shares of one feature's edges, and o be 1 if the row
-follows them all and 0 if not. With g(t) = z (1 - t) + o t, the feature's Shapley value from that leaf is
+On the path to a leaf, let z be the product of the shares of one column's edges, and o be 1 if the row
+follows them all and 0 if not. With g(t) = z (1 - t) + o t, the column's Shapley value from that leaf is
 
-    value x the integral over [0, 1] of (o - z) / g(t) x the product of every feature's g(t).
+    value x the integral over [0, 1] of (o - z) / g(t) x the product of every column's g(t).
 
 The integrand is a polynomial, so Gauss-Legendre points give it exactly. Going down, each edge updates the
 product at those points. Coming up, the leaves' values times their products are added, and each edge credits
-its feature with that sum times its gain: the change that it made to (o - z) / g. Every factor lies in
+its column with that sum times its gain: the change that it made to (o - z) / g. Every factor lies in
 [0, 1] and nothing is divided out again, so depth costs no accuracy.
 
-An edge treats a row in one of three ways: it follows, it strays for the first time on that feature, or it
+An edge treats a row in one of three ways: it follows, it strays for the first time on that column, or it
 strayed before and takes the plain share. So the factors are worked out once for a block of rows. A row
 that C4.5 divides has o = z, and so takes the plain share too.
+
+A test of a view counts as one of its column, so that they are one player.
 """
 
 import numpy as np
@@ -33,6 +35,7 @@ from fastforest._engine.explain.quadrature cimport Point, gauss_point
 from fastforest._engine.explain.shap_paths cimport Paths, Step, add_mean, free_paths, list_paths
 from fastforest._engine.predict.predictor cimport Ensemble
 
+from fastforest._engine.explain.views import columns_of_features
 from fastforest._splitter import INSTRUCTION_SETS, instructions_in_use
 
 
@@ -74,6 +77,8 @@ cdef struct ShapJob:
     Matrix X
     const TreeData** trees
     const double* scales
+    const Py_ssize_t* column_of  # each feature of X
+    Py_ssize_t n_columns
     Py_ssize_t n_trees
     Py_ssize_t first_slot
     Py_ssize_t n_slots
@@ -89,7 +94,7 @@ cdef struct PathNode:
     Edge edge
     double* products
     double* branches
-    double* credits  # of the edge's feature
+    double* credits  # of the edge's column
     Py_ssize_t first_sum
 
 
@@ -171,7 +176,7 @@ cdef void descend(const Block* block, const Step* step, Py_ssize_t first_row) no
         edge.stray_gain[i] = point.weight * over_old / point.rest  # the row's state gives the minus sign
     edge.branch, edge.share = step.branch, step.share
     edge.earlier_states = path[step.earlier].edge.states
-    here.credits = block.credits + step.feature * block.job.n_slots * block.n_rows + first_row
+    here.credits = block.credits + step.column * block.job.n_slots * block.n_rows + first_row
     here.first_sum = block.sums.size
     block.job.kernels.descend(edge, path[step.depth - 1].products, here.products)
 
@@ -326,17 +331,18 @@ cdef void read_rows(Block* block, Py_ssize_t start, Py_ssize_t stop) noexcept no
 
 cdef int explain_rows(Block* block, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
     cdef const ShapJob* job = block.job
-    cdef Py_ssize_t n_columns = job.X.n_columns, row_size = n_columns * job.n_slots, i, row
+    cdef Py_ssize_t n_features = job.X.n_columns, row_size = job.n_columns * job.n_slots, i, row
     block.n_rows = whole_groups(stop - start)
-    block.cells = reserve(&block.cell_room, (n_columns + row_size) * block.n_rows)
-    block.has_missing = <char*>calloc(n_columns, 1)
+    block.cells = reserve(&block.cell_room, (n_features + row_size) * block.n_rows)
+    block.has_missing = <char*>calloc(n_features, 1)
     block.innermost = <Py_ssize_t*>calloc(job.n_slots, sizeof(Py_ssize_t))
-    block.paths.depth_of = <uint32_t*>calloc(n_columns, sizeof(uint32_t))
+    block.paths.depth_of = <uint32_t*>calloc(job.n_columns, sizeof(uint32_t))
+    block.paths.column_of = job.column_of
     if not (block.cells and block.has_missing and block.innermost and block.paths.depth_of):
         return -1
-    memset(block.cells, 0, (n_columns + row_size) * block.n_rows * sizeof(double))
+    memset(block.cells, 0, (n_features + row_size) * block.n_rows * sizeof(double))
     memset(block.innermost, -1, job.n_slots * sizeof(Py_ssize_t))
-    block.credits = block.cells + n_columns * block.n_rows
+    block.credits = block.cells + n_features * block.n_rows
     read_rows(block, start, stop)
 
     for i in range(job.n_trees):
@@ -370,11 +376,13 @@ cdef int explain_block(void* context, int index, int thread) noexcept nogil:
 
 @cython.boundscheck(True)
 def shapley_values(
-    Ensemble ensemble not None, const double[::1] scales, X, int n_threads, Py_ssize_t first_slot=0
+    Ensemble ensemble not None, const double[::1] scales, X, int n_threads, Py_ssize_t first_slot=0,
+    viewed_columns=()
 ):
     """Explain the sum of the trees' answers, each times its scale.
 
     Return the values, of shape (n_rows, n_columns, width - first_slot), and the mean sum, of the whole width.
+    The last features of X are views of the `viewed_columns`.
     """
     cdef ShapJob job
     _kept = view_matrix(X, "csr", &job.X)
@@ -383,7 +391,9 @@ def shapley_values(
     if job.X.n_columns != trees[0].n_features or len(scales) != len(trees) or not 0 <= first_slot < width:
         raise ValueError("The table, the scales or the slot do not suit these trees.")
     job.n_trees, job.first_slot, job.n_slots = len(trees), first_slot, width - first_slot
-    values, means = np.empty((n_rows, job.X.n_columns, job.n_slots)), np.zeros(width)
+    cdef const Py_ssize_t[::1] column_of = columns_of_features(job.X.n_columns, viewed_columns)
+    job.column_of, job.n_columns = &column_of[0], job.X.n_columns - len(viewed_columns)
+    values, means = np.empty((n_rows, job.n_columns, job.n_slots)), np.zeros(width)
     cdef double[:, :, ::1] value_view = values
     cdef double[::1] mean_view = means
     cdef Watcher watcher = Watcher()

@@ -176,12 +176,16 @@ class BaseBagging(Bagged):
         n_threads = resolve_threads(self.n_jobs)
         if earlier:
             return earlier.schema.extend(X, n_threads)
-        marks = (
-            self.categorical_features
-            if lists_columns(self.categorical_features)
-            else self._template.categorical_features
-        )
-        return Schema.learn(X, marks, n_threads, takes_views=self._template._takes_views)
+        return Schema.learn(X, self._marked_columns, n_threads, takes_views=self._takes_views)
+
+    @property
+    def _marked_columns(self) -> CategoricalFeatures:
+        own = self.categorical_features
+        return own if lists_columns(own) else self._template.categorical_features
+
+    @property
+    def _takes_views(self) -> bool:
+        return self._grows_trees and self._template._takes_views
 
     def _plan(
         self,
@@ -360,7 +364,8 @@ class BaseBagging(Bagged):
         for member, pool, tree in zip(unfitted, self.estimators_features_, state.ensemble.trees, strict=True):
             schema = state.schema
             if not np.array_equal(pool, np.arange(schema.n_columns)):
-                schema, tree = _narrow_schema(schema, pool), narrow_tree(tree, pool)
+                columns = pool.tolist()
+                schema, tree = schema.select(columns), narrow_tree(tree, schema.features_of(columns))
                 _narrow_parameters(member, schema, pool)
             per_node = min(state.max_features, len(pool))
             members.append(member._adopt_tree(schema, state.classes, tree, per_node))
@@ -385,18 +390,10 @@ def _listed_columns(sampling: Sampling, schema: Schema) -> Iterator[NDArray[np.i
     return pools if schema.names is None and schema.labels is None else map(np.unique, pools)
 
 
-def _narrow_schema(schema: Schema, pool: NDArray[np.intp]) -> Schema:
-    """Return the schema of a table of just these columns."""
-    columns = pool.tolist()
-    names, labels = (all_ and tuple(all_[at] for at in columns) for all_ in (schema.names, schema.labels))
-    described = {place: schema.described[at] for place, at in enumerate(columns) if at in schema.described}
-    return Schema(len(columns), names, labels, described)
-
-
 def _narrow_parameters(member: Any, schema: Schema, pool: NDArray[np.intp]) -> None:
     """Restate a tree's parameters that speak of the whole table's columns for its own."""
     if not (member.categorical_features is None or isinstance(member.categorical_features, str)):
-        member.categorical_features = [at for at, own in schema.described.items() if own.kind == "nominal"]
+        member.categorical_features = [at for at in range(len(pool)) if schema.column(at).kind == "nominal"]
     signs = getattr(member, "monotonic_cst", None)
     if isinstance(signs, Mapping):
         member.monotonic_cst = {name: signs[name] for name in schema.names or () if name in signs}

@@ -64,5 +64,5 @@ class BaggingState(BaggedState, MetaEstimatorState):
         super().check()
         self.check_splits()
         for tree, pool in zip(self.trees, self.sampling.columns(self.schema.n_columns), strict=True):
-            is_drawn = np.isin(split_features(tree), np.append(pool, NO_FEATURE))
+            is_drawn = np.isin(split_features(tree), [*self.schema.features_of(pool.tolist()), NO_FEATURE])
             require(is_drawn.all(), "a tree tests a column that it did not draw")
