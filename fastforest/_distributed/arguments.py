@@ -10,7 +10,7 @@ from dask import delayed
 from fastforest._distributed import tasks
 from fastforest._distributed.partitions import is_partitioned, partitions, take_rows
 from fastforest._distributed.samples import Samples
-from fastforest._distributed.summary import TableSummary, merge_summaries, summarize_partition
+from fastforest._distributed.summary import TableSummary, merge_summaries, settle_summary, summarize_partition
 
 # Summaries are merged so many at a time, so that too many levels are refused before they all meet.
 SUMMARIES_AT_ONCE = 16
@@ -35,7 +35,7 @@ class InMemory:
 
     def summarize(self, job: tasks.Job, sent: Any) -> Any:
         """Return its summary, delayed. `sent` is the job as a future."""
-        return constant(summarize_partition(job, self.name, None, self.data))
+        return constant(settle_summary(job, summarize_partition(job, self.name, None, self.data)))
 
     def sample(self, samples: Samples, numbers: range, summary: TableSummary) -> list[list[Any]]:
         """Return, for each of some samples, delayed pieces that hold its rows."""
@@ -60,7 +60,7 @@ class Partitioned:
         while len(summaries) > 1:
             starts = range(0, len(summaries), SUMMARIES_AT_ONCE)
             summaries = [merge(sent, summaries[start : start + SUMMARIES_AT_ONCE]) for start in starts]
-        return summaries[0]
+        return delayed(settle_summary, pure=False)(sent, summaries[0])
 
     def sample(self, samples: Samples, numbers: range, summary: TableSummary) -> list[list[Any]]:
         """Return, for each of some samples, delayed pieces that hold its rows."""

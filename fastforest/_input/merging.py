@@ -1,19 +1,131 @@
 """One schema and one set of classes for a table that was read in parts."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastforest._input import limits
-from fastforest._input.column import Column
+from fastforest._input.categorical import listed_positions
+from fastforest._input.column import EMPTY, Column
+from fastforest._input.deciding import Feature, decide, is_plain_text
 from fastforest._input.labels import Labels, encode_labels
+from fastforest._input.messages import caught_warnings
 from fastforest._input.outputs import Output
-from fastforest._input.schema import Schema
-from fastforest._input.series import PLURALS, common_type
+from fastforest._input.schema import Schema, TableLike, in_engine_order
+from fastforest._input.series import PLURALS, Series, common_type
+from fastforest._input.table import Table
+from fastforest._input.text.parsing import parse_columns
+from fastforest._input.views import CALENDAR, calendar_views, deciding_instants
+
+# A column of plain text, until all its parts have been seen.
+UNDECIDED = Column("text", "nominal")
 
 
-def merge_schemas(schemas: Sequence[Schema], earlier: Schema | None) -> Schema:
+@dataclass(frozen=True)
+class Survey:
+    """What some parts of a training table hold. No part alone can say what text is, or what views a date has.
+
+    Attributes
+    ----------
+    schema : Schema
+        The columns, with plain text `UNDECIDED`, and with no views but those of an earlier fit.
+    texts : mapping from int to frozenset of str
+        The distinct values of each such column.
+    instants : mapping from int to ndarray
+        The `deciding_instants` of each column of dates or timestamps.
+    """
+
+    schema: Schema
+    texts: Mapping[int, frozenset[str]] = field(default_factory=dict)
+    instants: Mapping[int, NDArray[Any]] = field(default_factory=dict)
+
+
+def survey_part(X: TableLike, categorical_features: Any, earlier: Schema | None) -> Survey:
+    """Read one part of a table, which may be a further one for the model that has the `earlier` schema."""
+    table = Table(X)
+    if earlier:
+        return _survey_later_part(table, earlier)
+    schema, positions = Schema.of_header(table), range(table.n_columns)
+    listed = listed_positions(categorical_features, table.n_columns, schema.names)
+    if table.is_sparse or (not listed and table.block() is not None):
+        return Survey(Schema.learn(X, categorical_features)[0])
+    data = {at: table.read(at, schema._where(at)) for at in positions}
+    texts = _distinct_texts({at: series for at, series in data.items() if at not in listed})
+    others = {at: series for at, series in data.items() if at not in texts}
+    decided = decide(others, listed, schema._where, takes_views=False)
+    columns = [UNDECIDED if at in texts else decided[at][0].column for at in positions]
+    instants = {
+        at: deciding_instants(series.values[series.used()])
+        for at, series in others.items()
+        if columns[at].kind in ("date", "datetime")
+    }
+    return Survey(schema._with_columns(columns), texts, instants)
+
+
+def merge_surveys(surveys: Sequence[Survey], earlier: Schema | None) -> Survey:
+    """Return the survey of all these parts."""
+    schema = _merge_schemas([survey.schema for survey in surveys], earlier)
+    texts, instants = {}, {}
+    for at in sorted({at for survey in surveys for at in survey.texts}):
+        texts[at] = frozenset[str]().union(*(survey.texts.get(at, ()) for survey in surveys))
+        if len(texts[at]) > limits.MAX_LEVELS and parse_columns([_text_series(texts[at])]) == [None]:
+            limits.check_levels(len(texts[at]), schema._where(at))
+    for at in {at for survey in surveys for at in survey.instants}:
+        own = [survey.instants[at] for survey in surveys if at in survey.instants]
+        instants[at] = deciding_instants(np.concatenate(own))
+    return Survey(schema, texts, instants)
+
+
+def settle_schema(survey: Survey, *, takes_views: bool) -> Schema:
+    """Return the schema of the whole table. It keeps the views of an earlier fit, which must take no more."""
+    schema = survey.schema
+    if not (survey.texts or survey.instants):
+        return schema
+    # Text that has levels already was a category in some part.
+    levels: dict[int, Any] = {at: keys for at in survey.texts if (keys := schema.column(at).keys)}
+    data = {at: _text_series(texts.union(levels.get(at, ()))) for at, texts in survey.texts.items()}
+    decided = decide(data, levels, schema._where, takes_views=takes_views)
+    unread = Series.blank(0)
+    by_column = [decided.get(at) or [Feature(schema.column(at), unread)] for at in range(schema.n_columns)]
+    for at, seconds in survey.instants.items() if takes_views else ():
+        views = calendar_views(at, schema.column(at), Series(schema.column(at).holds, seconds))
+        by_column[at] += [Feature(CALENDAR[view.kind], unread, view) for view in views]
+    for at, view in enumerate(schema.views, schema.n_columns):
+        by_column[view.column].append(Feature(schema.column(at), unread, view))
+    return schema.with_features(in_engine_order(by_column))
+
+
+def merge_classes(parts: Sequence[tuple[Labels, ...]]) -> tuple[Labels, ...]:
+    """Return each output's sorted classes, given those of each part."""
+    outputs = (Output(np.concatenate(classes), "y") for classes in zip(*parts, strict=True))
+    return tuple(encode_labels(output, allow_fractions=True)[0] for output in outputs)
+
+
+def _survey_later_part(table: Table, earlier: Schema) -> Survey:
+    """Only a column that was empty in the earlier fit is still to be decided."""
+    empty = [] if table.is_sparse else [at for at, column in earlier.described.items() if column == EMPTY]
+    schema, _ = earlier.extend(table.source)
+    with caught_warnings():  # They have just been given.
+        positions = earlier.match(table)
+        texts = _distinct_texts({at: table.read(positions[at], earlier._where(at)) for at in empty})
+    return Survey(replace(schema, described={**schema.described, **dict.fromkeys(texts, UNDECIDED)}), texts)
+
+
+def _distinct_texts(data: Mapping[int, Series]) -> dict[int, frozenset[str]]:
+    plain = {
+        at: frozenset(series.keys(series.used())) for at, series in data.items() if is_plain_text(series)
+    }
+    return {at: texts for at, texts in plain.items() if texts}
+
+
+def _text_series(texts: frozenset[str]) -> Series:
+    return Series("text", np.array(sorted(texts), dtype=object))
+
+
+def _merge_schemas(schemas: Sequence[Schema], earlier: Schema | None) -> Schema:
     """Return the schema that covers every part. If theirs extend an `earlier` one, so does this."""
     first = schemas[0]
     if len({(schema.n_columns, schema.names, schema.labels) for schema in schemas}) > 1:
@@ -23,13 +135,7 @@ def merge_schemas(schemas: Sequence[Schema], earlier: Schema | None) -> Schema:
         columns = [schema.column(position) for schema in schemas]
         before = earlier.column(position) if earlier else None
         described[position] = _merge_columns(columns, before, first._where(position))
-    return first._with_columns([described.get(at, first.column(at)) for at in range(first.n_columns)])
-
-
-def merge_classes(parts: Sequence[tuple[Labels, ...]]) -> tuple[Labels, ...]:
-    """Return each output's sorted classes, given those of each part."""
-    outputs = (Output(np.concatenate(classes), "y") for classes in zip(*parts, strict=True))
-    return tuple(encode_labels(output, allow_fractions=True)[0] for output in outputs)
+    return first._with_columns([described.get(at, first.column(at)) for at in range(first.n_features)])
 
 
 def _merge_columns(columns: list[Column], earlier: Column | None, where: str) -> Column:

@@ -22,8 +22,9 @@ CALENDAR: dict[ViewKind, Column] = {
     "day_of_year": NUMBER,
     "time_of_day": Column("time"),
 }
-# A zone's commonest offset is that of this many quantiles of the instants.
+# A zone's commonest offset is that of this many quantiles of the hours that have an instant.
 SAMPLED_INSTANTS = 255
+HOUR = 3600
 
 
 @dataclass(frozen=True)
@@ -73,8 +74,19 @@ def calendar_views(position: int, column: Column, series: Series) -> list[View]:
     return [View(position, kind, offset) for kind in CALENDAR if has_time or kind != "time_of_day"]
 
 
+def deciding_instants(seconds: NDArray[Any]) -> NDArray[Any]:
+    """Return a few of some instants that give the same views as all do, also when others are added."""
+    times = seconds % DAY
+    return np.append(_first_of_each_hour(seconds), seconds[[times.argmin(), times.argmax()]])
+
+
+def _first_of_each_hour(seconds: NDArray[Any]) -> NDArray[Any]:
+    ordered = np.sort(seconds)
+    return ordered[np.append(True, np.diff(ordered // HOUR) != 0)]
+
+
 def _commonest_offset(seconds: NDArray[Any], zone: str) -> int:
-    distinct = np.unique(seconds)
+    distinct = _first_of_each_hour(seconds)
     sample = distinct[np.linspace(0, len(distinct) - 1, SAMPLED_INSTANTS).round().astype(np.intp)]
     counts = Counter(int(temporal.offset_at(second, zone).total_seconds()) for second in sample.tolist())
     return max(sorted(counts), key=counts.__getitem__)

@@ -24,6 +24,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from support.processes import CONTEXT, TIMEOUT_SECONDS
 from support.tables import table_for
 from support.trees import bits, trees_of
+from support.viewed_table import orders
 
 import fastforest
 from fastforest import (
@@ -502,3 +503,53 @@ def test_a_saved_model_drops_unused_levels_and_goes_on_as_the_one_in_memory(clie
         distributed.fit(own, table, X["email"].str.len() - 8, max_rows_per_worker=max_rows)
     assert_array_equal(loaded.predict_proba(X), model.predict_proba(X))
     assert [tree.max_depth for tree in loaded] == [None, None, 3, 3]
+
+
+def misleading_parts():
+    """A table whose first third, read alone, would be taken for something else in every column."""
+    at = np.arange(300)
+    early, days = at < 100, pd.Series(pd.date_range("2023-01-01", periods=300))
+    hours = pd.to_timedelta(np.where(early, 0, at % 24), "h")
+    X = pd.DataFrame(
+        {
+            "code": np.where(early, at.astype(str), [f"k{number % 40}" for number in at]),
+            "day": [f"{1 + number % (12 if number < 100 else 28):02}/03/2024" for number in at],
+            "amount": [f"1,{number:03}" if number < 100 else f"{number},5" for number in at],
+            "shop": np.where(at % 50 == 0, np.where(early, "7", "closed"), (at % 30).astype(str)),
+            "seen": (days + hours).dt.tz_localize("UTC").dt.tz_convert("Europe/Paris"),
+            "paid": (days + hours).where(at % 100 > 0),
+            "late": pd.Series(at.astype(str)).where(~early),
+        }
+    )
+    return X, pd.Series(3.0 * (days.dt.day_of_week > 4) + at % 2)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("model", [RandomForestRegressor(), BaggingClassifier(C45Classifier())], ids=str)
+def test_no_partition_decides_alone_what_a_column_is(client, model):
+    (X, y), model = misleading_parts(), clone(model).set_params(n_estimators=3, random_state=0)
+    local = clone(model).fit(X, y)
+    whole = distributed.fit(clone(model), split(X, 3), y)
+    assert_same_trees(whole, local)
+    sampled = distributed.fit(clone(model), split(X, 3), y, max_rows_per_worker=150)
+    assert sampled._fitted.schema == local._fitted.schema
+    assert_same_trees(sampled, distributed.fit(clone(model), X, y, max_rows_per_worker=150))
+    assert_array_equal(distributed.predict(local, split(X, 3)).compute(), local.predict(X))
+
+
+def test_a_warm_start_on_samples_keeps_the_views_and_decides_an_empty_column_once(client):
+    X, y = misleading_parts()
+    model = RandomForestRegressor(2, random_state=0, warm_start=True).fit(X.assign(code=np.nan), y)
+    local = pickle.loads(pickle.dumps(model.set_params(n_estimators=4))).fit(X, y)
+    distributed.fit(model, split(X, 3), y, max_rows_per_worker=150)
+    assert model._fitted.schema == local._fitted.schema
+
+
+def test_objects_that_dask_turns_into_text_are_read_as_in_fit(client):
+    _, X, y = orders(200)
+    del X["price"]
+    X = X.assign(
+        placed=X["placed"].dt.date, shop=X["shop"].astype(object), new=(X["size"] > 0).astype(object)
+    )
+    model = RandomForestRegressor(3, random_state=0).fit(X, y + 5 * X["new"].astype(float))
+    assert_array_equal(distributed.predict(model, split(X, 3)).compute(), model.predict(X))

@@ -22,7 +22,7 @@ from fastforest._input.weights import balance_classes, eligible_rows
 from fastforest._learners.bagged.out_of_bag import Metric, OutOfBag, out_of_bag_values, score_out_of_bag
 from fastforest._learners.bagged.sampling import ROWS_UNKNOWN, Batch, Sampling
 from fastforest._learners.bagged.state import BaggedState
-from fastforest._learners.cart.parameters import RandomStateLike, draw_seed
+from fastforest._learners.cart.parameters import CategoricalFeatures, RandomStateLike, draw_seed
 from fastforest._learners.ensemble.base import BaseEnsemble, progress_bar
 
 # The engine counts a bag's draws in 32-bit integers.
@@ -173,6 +173,18 @@ class Bagged(BaseEnsemble):
 
     def _progress_bar(self, n_members: int) -> AbstractContextManager[Callable[[int], object] | None]:
         return progress_bar(self.verbose, n_members)
+
+    @property
+    def _grows_trees(self) -> bool:
+        return True
+
+    @property
+    def _marked_columns(self) -> CategoricalFeatures:
+        return self.categorical_features
+
+    @property
+    def _takes_views(self) -> bool:
+        return True
 
     def _n_levels(self, schema: Schema) -> NDArray[np.int32] | None:
         return schema.n_levels
