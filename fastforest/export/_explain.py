@@ -82,9 +82,7 @@ def explain_split(
     if position is not None and hasattr(model, "estimators_features_"):
         # X is the ensemble's table, of which a bagged tree has only the columns that it drew.
         whole, drawn = model._fitted.schema, model.estimators_features_[position].tolist()
-        own = (replace(view, column=drawn[view.column]) for view in state.schema.views)
-        views = [whole.n_columns + whole.views.index(view) for view in own]
-        values = by_columns(by_columns(whole.encode(X))[:, drawn + views])
+        values = by_columns(by_columns(whole.encode(X))[:, whole.features_of(drawn)])
     else:
         values = by_columns(state.schema.encode(X))
     target = read_target(model, state, y, sample_weight, values.shape[0])
