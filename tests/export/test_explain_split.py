@@ -51,8 +51,9 @@ def assert_explains(table, view, node):
         assert table.chosen is None
         return
     assert table.chosen is table.best
-    assert len(table) == view.n_features
-    assert table.candidates[view.feature[node]].chosen
+    assert sum("(" not in str(found.feature) for found in table) == view.n_features  # Views have lines too.
+    column = table.candidates[view.feature[node]].feature
+    assert table[f"{view.view[node]}({column})" if view.view[node] else column].chosen
     if table.algorithm != "C4.5":
         assert table.chosen.gain == pytest.approx(max(found.gain for found in table if found.valid))
         groups = table.chosen.children

@@ -87,6 +87,16 @@ def test_the_best_test_of_explain_split_is_the_trees():
     )
 
 
+def test_explain_split_gives_a_bagged_tree_its_own_views():
+    X, y = weekends()
+    X["born"] = X["placed"].sample(frac=1, random_state=0).to_numpy()
+    model = ff.BaggingClassifier(n_estimators=6, max_features=2, random_state=0).fit(X, y)
+    for index, drawn in enumerate(model.estimators_features_):
+        if 1 in drawn:
+            best = explain_split(model, X, y, tree=index).best
+            assert (best.chosen, best.feature, best.impurity) == (True, "weekday(placed)", 0)
+
+
 @pytest.mark.parametrize("zone", [None, "America/St_Johns", "Pacific/Auckland"])
 def test_the_calendar_is_computed(runtime, zone):
     times, later = instants(0), instants(1).shift(1)
