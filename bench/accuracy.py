@@ -4,7 +4,8 @@
 
 Each learner has its default parameters, and gets the table as it is, without those columns, with integer
 codes for them, and behind scikit-learn's TargetEncoder. The exit status is 1 if the first is over 0.01 worse
-than the second.
+than the second. A second table has dates and amounts in text, as they are and prepared by hand. There the
+first may be 0.03 worse.
 """
 
 import argparse
@@ -24,7 +25,7 @@ from bench import level_tables, tables
 REAL = ("auto_mpg", "lectures", "flights", "adult")
 MOST_ROWS = 60_000
 FEW_LEVELS = 32
-TOLERANCE = 0.01
+TOLERANCE, PREPARED_TOLERANCE = 0.01, 0.03
 NEWTON = {"max_depth": None, "max_leaf_nodes": 31, "min_samples_leaf": 20, "max_bins": 255}
 LEARNERS = {
     "tree": ("DecisionTree", {}),
@@ -51,6 +52,32 @@ def generated_splits(generate):
     for seed in range(5):
         case = generate(np.random.default_rng(seed))
         yield case.many, *case.split()
+
+
+def births():
+    """The last year is held out. By hand, the date is a number, a weekday and a day of the year."""
+    X = pd.read_parquet(tables.parquet_files()["births"])
+    y, dates = X.pop(tables.LABEL).to_numpy(float), X["date"]
+    prepared = pd.DataFrame(
+        {"t": dates.astype("int64"), "weekday": dates.dt.day_of_week, "day": dates.dt.day_of_year}
+    )
+    return X.astype(str), prepared, y, (dates.dt.year == dates.dt.year.max()).to_numpy()
+
+
+def california(form):
+    """The income is in text, with a question mark in one row of fifty."""
+    X, random = pd.read_parquet(tables.parquet_files()["california"]), np.random.default_rng(0)
+    y, income = X.pop(tables.LABEL).to_numpy(float), (X["medianIncome"] * 1e4).round()
+    income[random.random(len(X)) < 0.02] = np.nan
+    text = income.map(form.format).where(income.notna(), "?")
+    return X.assign(medianIncome=text), X.assign(medianIncome=income), y, random.random(len(X)) < 0.2
+
+
+WRITTEN = {
+    "births": births,
+    "california_digits": partial(california, "{:.0f}"),
+    "california_dollars": partial(california, "${:,.0f}"),
+}
 
 
 def as_it_is(many, X, X_test, y):
@@ -103,27 +130,55 @@ def mean_score(make_model, treat, splits):
     return float(np.mean(scores))
 
 
-def main():
-    sources = {name: partial(real_splits, name) for name in REAL if name in tables.parquet_files()}
-    sources |= {case.__name__: partial(generated_splits, case) for case in level_tables.GENERATED}
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("tables", nargs="*", metavar="TABLE", help=f"any of {', '.join(sources)}")
-    chosen = parser.parse_args().tables or list(sources)
-    if unknown := set(chosen) - sources.keys():
-        parser.error(f"there is no table {min(unknown)}. Real ones come from {tables.DATA_VARIABLE}")
-    warnings.simplefilter("ignore")
+def print_levels(sources):
+    """Return whether a column of many levels did harm."""
     print("| Table | Learner | As it is | Dropped | Integer codes | `TargetEncoder` | LightGBM |")
     print("|---" * 7 + "|")
     harmed = False
-    for name in chosen:
-        splits = list(sources[name]())
+    for name, source in sources.items():
+        splits = list(source())
         peer = f"{mean_score(lightgbm_model, as_it_is, splits):.3f}"
         for learner in LEARNERS:
             treatments = as_it_is, dropped, integer_codes, target_encoded
             scores = [mean_score(partial(our_model, learner), treat, splits) for treat in treatments]
             harmed |= scores[0] < scores[1] - TOLERANCE
-            cells = [name, learner, *(f"{score:.3f}" for score in scores), peer * (learner == "Newton")]
-            print(f"| {' | '.join(cells)} |".replace("| -", "| −"), flush=True)
+            print_row(name, learner, scores, peer * (learner == "Newton"))
+    return harmed
+
+
+def print_written(sources):
+    """Return whether a table lost by being text."""
+    print("\n| Table | Learner | As it is | Prepared by hand |\n" + "|---" * 4 + "|")
+    harmed = False
+    for name, source in sources.items():
+        *forms, y, held = source()
+        for learner in LEARNERS:
+            splits = [[([], X[~held], X[held], y[~held], y[held])] for X in forms]
+            scores = [mean_score(partial(our_model, learner), as_it_is, own) for own in splits]
+            harmed |= scores[0] < scores[1] - PREPARED_TOLERANCE
+            print_row(name, learner, scores)
+    return harmed
+
+
+def print_row(name, learner, scores, *others):
+    cells = [name, learner, *(f"{score:.3f}" for score in scores), *others]
+    print(f"| {' | '.join(cells)} |".replace("| -", "| −"), flush=True)
+
+
+def main():
+    levels = {name: partial(real_splits, name) for name in REAL if name in tables.parquet_files()}
+    levels |= {case.__name__: partial(generated_splits, case) for case in level_tables.GENERATED}
+    written = {name: own for name, own in WRITTEN.items() if name.split("_")[0] in tables.parquet_files()}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("tables", nargs="*", metavar="TABLE", help=f"any of {', '.join(levels | written)}")
+    chosen = parser.parse_args().tables or [*levels, *written]
+    if unknown := set(chosen) - {*levels, *written}:
+        parser.error(f"there is no table {min(unknown)}. Real ones come from {tables.DATA_VARIABLE}")
+    warnings.simplefilter("ignore")
+    harmed = False
+    for sources, show in (levels, print_levels), (written, print_written):
+        if own := {name: sources[name] for name in chosen if name in sources}:
+            harmed |= show(own)
     return int(harmed)
 
 

@@ -9,10 +9,9 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
-from support.frames import DAY, learned, schema_of
+from support.frames import DAY, learned, schema_of, without_views
 
 from fastforest import DecisionTreeClassifier
-from fastforest._input.schema import Schema
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 PARIS = ZoneInfo("Europe/Paris")
@@ -36,7 +35,7 @@ def stamps(ticks, unit):
 def test_another_unit_or_zone_gives_the_same_floats(convert, n_rows, unit, zone):
     ticks = np.random.default_rng(0).integers(-2 * 10**12, 2 * 10**12, n_rows)
     column = stamps(ticks, "ms").t.dt.tz_localize("UTC").dt.tz_convert("Europe/Paris")
-    schema, values = Schema.learn(column.to_frame())
+    schema, values = without_views(column.to_frame())
     np.testing.assert_allclose(values[:, 0], ticks / 1000, rtol=1e-15)
     assert_array_equal(schema.encode(convert(column.dt.as_unit(unit).dt.tz_convert(zone).to_frame())), values)
 
@@ -50,7 +49,7 @@ def test_stamps_a_nanosecond_apart_are_separated(convert):
 @each_library
 def test_durations_keep_their_nanoseconds(convert):
     X = convert(pd.DataFrame({"d": np.array([1, 2, 10**9], dtype="m8[ns]")}))
-    schema, values = Schema.learn(X)
+    schema, values = without_views(X)
     assert values[:, 0].tolist() == schema.encode(X)[:, 0].tolist() == [1e-9, 2e-9, 1]
 
 
@@ -77,7 +76,7 @@ def test_dates_beyond_the_range_of_nanoseconds_are_read():
 
 def test_a_period_is_its_start():
     X = pd.DataFrame({"p": pd.PeriodIndex(["1970-02", None], freq="M")})
-    schema, values = Schema.learn(X)
+    schema, values = without_views(X)
     assert_array_equal(values[:, 0], [31 * DAY, np.nan])
     assert_array_equal(schema.encode(X), values)
 
@@ -123,11 +122,11 @@ def test_durations_in_months_are_refused():
     ],
 )
 def test_a_threshold_prints_in_the_columns_own_terms(low, high, text):
-    schema, values = Schema.learn([[low], [high]])
+    schema, values = without_views([[low], [high]])
     assert schema.column(0).text_at(values.mean()) == text
 
 
 def test_an_encoded_stamp_comes_back_as_itself():
     X = np.random.default_rng(0).integers(-(10**15), 2 * 10**15, (200, 1)).astype("M8[us]")
-    schema, values = Schema.learn(X)
+    schema, values = without_views(X)
     assert [schema.column(0).value_at(value) for value in values[:, 0]] == list(X[:, 0])

@@ -13,12 +13,11 @@ import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
 from sklearn.model_selection import cross_val_score
-from support.frames import LIBRARIES, MESSY, N, learned, messy, schema_of
+from support.frames import LIBRARIES, MESSY, N, learned, messy, schema_of, without_views
 from support.learners import outputs, suited, variant
 
 import fastforest
 from fastforest._input import table
-from fastforest._input.schema import Schema
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 each_library = pytest.mark.parametrize("build", LIBRARIES.values(), ids=list(LIBRARIES))
@@ -30,7 +29,7 @@ each_length = pytest.mark.parametrize("repeats", [1, 20])
 @each_length
 def test_every_type_becomes_the_expected_floats(build, repeats):
     cells, expected = messy(repeats)
-    schema, values = Schema.learn(build(cells))
+    schema, values = without_views(build(cells))
     assert_array_equal(values, expected)
     assert_array_equal(schema.encode(build(cells)), expected)
     kinds = "number number number boolean nominal nominal date datetime datetime time duration empty"
@@ -52,7 +51,7 @@ def test_lists_of_mixed_rows_and_object_arrays_are_read_like_frames(repeats):
     cells, expected = messy(repeats)
     rows = list(zip(*cells.values(), strict=True))
     for X in (rows, np.array(rows, dtype=object)):
-        schema, values = Schema.learn(X)
+        schema, values = without_views(X)
         assert_array_equal(values, expected)
         assert_array_equal(schema.encode(X), expected)
 
@@ -80,7 +79,7 @@ def test_every_kind_of_blank_is_missing_in_every_type(blank, repeats):
         {name: [blank if cell is None else cell for cell in column] for name, column in cells.items()},
         dtype=object,
     )
-    schema, values = Schema.learn(X)
+    schema, values = without_views(X)
     assert_array_equal(values, expected)
     assert_array_equal(schema.encode(X), expected)
 
@@ -229,7 +228,7 @@ import {library}
 from fastforest._input.schema import Schema
 cells = ["a", 1, True, decimal.Decimal(1), datetime.date(1970, 1, 1), datetime.timedelta(seconds=2)]
 X = {library}.{build}({{str(at): [cell, None] for at, cell in enumerate(cells)}})
-schema, values = Schema.learn(X)
+schema, values = Schema.learn(X, takes_views=False)
 assert values[0].tolist() == schema.encode(X)[0].tolist() == [0, 1, 1, 1, 0, 2]
 """
     subprocess.run([sys.executable, "-c", script], check=True, cwd=Path(fastforest.__file__).parents[1])

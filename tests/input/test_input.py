@@ -79,7 +79,7 @@ def test_an_array_of_text_is_a_table_of_categories(dtype):
 @pytest.mark.parametrize("dtype", [float, int, bool, "U1", object, "M8[s]", "m8[s]"])
 def test_masked_cells_are_missing(dtype):
     X = np.ma.array(np.array([[0, 1], [1, 1], [0, 0]]).astype(dtype), mask=[[0, 1], [0, 1], [1, 1]])
-    schema, values = Schema.learn(X)
+    schema, values = Schema.learn(X, takes_views=False)
     assert_array_equal(values, [[0, N], [1, N], [N, N]])
     assert_array_equal(schema.encode(X), values)
 

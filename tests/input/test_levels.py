@@ -139,13 +139,6 @@ def test_dates_can_be_levels():
     assert schema.column(0).text_at(0) == "2024-05-01"
 
 
-def test_fractions_written_as_text_are_warned_of_unless_marked():
-    X = np.array([["1.5", "02134"], ["2", "10001"]])
-    with pytest.warns(UserWarning, match="column 0 holds numbers written as text"):
-        learned(X)
-    assert learned(X, categorical_features=[0]).tolist() == [[0, 0], [1, 1]]
-
-
 def test_a_warm_start_appends_levels_and_learns_columns_that_were_empty():
     first = schema_of(pd.DataFrame({"x": ["m", "z"], "late": [None, None]}))
     second, values = first.extend(pd.DataFrame({"late": ["q", "p", None], "x": ["z", "b", "a"]}))

@@ -56,10 +56,15 @@ def messy(repeats=1):
     return cells, np.array([floats * repeats for _, floats in MESSY.values()]).T
 
 
+def without_views(X, *options, **named):
+    """Return a table's schema and values, with just one feature for each column."""
+    return Schema.learn(X, *options, **named, takes_views=False)
+
+
 def learned(X, **options):
     """The floats that a training table becomes."""
-    return Schema.learn(X, **options)[1]
+    return without_views(X, **options)[1]
 
 
 def schema_of(X, **options):
-    return Schema.learn(X, **options)[0]
+    return without_views(X, **options)[0]

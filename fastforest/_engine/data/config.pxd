@@ -42,6 +42,7 @@ cdef struct Config:
     Algorithm algorithm
     int pool_size  # the columns that a tree may draw
     const int32_t* first_views  # the feature at which each column's views begin, and then the end; or NULL
+    const int32_t* levels_of  # by feature: the column whose numbers a view has as levels, or -1; or NULL
     int max_features
     bint shuffle_features
     bint random_thresholds

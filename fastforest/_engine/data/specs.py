@@ -55,7 +55,8 @@ class Rules:
     leaf, are for the criterion "gradients".
 
     The table's last features may be views of the others, whose positions `viewed_columns` has, in order. A
-    view is not drawn, but is searched wherever its column is, unless that has a monotonic constraint.
+    view is not drawn, but is searched wherever its column is, unless that has a monotonic constraint. The
+    features in `level_views` have their columns' numbers as levels.
 
     The `algorithm` "id3" heeds only `max_depth`. So does "c45", with the last three fields; a `confidence`
     of None turns its pruning off. Both need the criterion "entropy".
@@ -75,6 +76,7 @@ class Rules:
     order_levels_once: bool = False
     monotonic_cst: tuple[int, ...] | None = None
     viewed_columns: tuple[int, ...] = ()
+    level_views: tuple[int, ...] = ()
     l2_regularization: float = 0.0
     min_hessian: float = 0.0
     algorithm: str = "cart"

@@ -13,7 +13,7 @@ from fastforest._engine.data.types cimport Column, Item, NodeStats, Parts
 from fastforest._engine.grow.categories.levels cimport order_levels
 from fastforest._engine.grow.categories.many_levels cimport order_for_node, order_for_tree
 from fastforest._engine.grow.classic.builder cimport build_classic_tree
-from fastforest._engine.grow.features cimport column_to_search, find_split, noise_gain
+from fastforest._engine.grow.features cimport MIN_F_RATIO, column_to_search, find_split, noise_gain
 from fastforest._engine.grow.finisher cimport finish_tree
 from fastforest._engine.grow.growth cimport (
     MAX_ENTRIES, BuildNode, OpenNode, Ordering, Segment, check_size, compute_stats, constrained_value,
@@ -188,9 +188,10 @@ cdef inline int try_split(TreeGrower* grower, OpenNode* open_node, bint alone) n
         return 0
     cdef Split split
     cdef int outcome, _draw
+    cdef bint is_free
     cdef bint is_guarded = grower.has_noisy_order and config.other_columns_tie and not config.earlier_gains
     for _draw in range(RANDOM_DRAWS if config.random_thresholds else 1):
-        outcome = find_split(grower, &stats, segment, alone, &split)
+        outcome = find_split(grower, &stats, open_node, alone, &split)
         if outcome != FOUND:
             return min(outcome, 0)
         open_node.gain = (split.score - stats.score) * stats.gain_per_score
@@ -199,7 +200,8 @@ cdef inline int try_split(TreeGrower* grower, OpenNode* open_node, bint alone) n
         node.gain = open_node.gain + split.discount * stats.gain_per_score
         open_node.below_many_levels |= is_guarded and config.has_many_levels[split.feature] != 0
         # Many levels would otherwise part a table's tied rows down to single ones.
-        if not open_node.below_many_levels or open_node.depth < FREE_DEPTH or node.gain > noise_gain(&stats):
+        is_free = not open_node.below_many_levels or open_node.depth < FREE_DEPTH
+        if is_free or node.gain > noise_gain(&stats, MIN_F_RATIO):
             break
     else:
         return 0
@@ -254,9 +256,10 @@ cdef inline int add_children(
         drop_histogram(grower, parent)
     if grower.config.monotonic_cst:
         limit_values(grower, parent, nodes)
-    cdef bint below = open_node.below_many_levels
-    children[0] = OpenNode(index=parent.child, depth=depth, n_left=0, below_many_levels=below, gain=0)
-    children[1] = OpenNode(index=parent.child + 1, depth=depth, n_left=0, below_many_levels=below, gain=0)
+    children[0] = open_node[0]
+    children[0].index, children[0].depth = parent.child, depth
+    children[1] = children[0]
+    children[1].index += 1
     return 0
 
 
@@ -356,7 +359,9 @@ cdef void restate_gradients(TreeGrower* grower) noexcept nogil:
 
 
 cdef int grow_nodes(TreeGrower* grower, bint alone) noexcept nogil:
-    cdef OpenNode open_node = OpenNode(index=0, depth=0, n_left=0, below_many_levels=False, gain=0)
+    cdef OpenNode open_node = OpenNode(
+        index=0, depth=0, n_left=0, below_many_levels=False, passed_views=0, gain=0
+    )
     cdef int status = 0
     cdef Py_ssize_t index
     if grower.config.gradients:

@@ -54,9 +54,7 @@ cdef class ConfigOwner:
         self.config.n_features = table.n_columns
         n_columns = table.n_columns - len(rules.viewed_columns)
         self.config.pool_size = pool_size or n_columns
-        if rules.viewed_columns:
-            counts = np.bincount(rules.viewed_columns, minlength=n_columns)
-            self.config.first_views = <const int32_t*>self.keep(np.cumsum([n_columns, *counts]), np.int32)
+        self.read_views(rules, n_columns)
         cdef Py_ssize_t feature, row_bytes = 0
         for feature in range(table.n_columns):
             row_bytes += table.columns[feature].rank_bytes
@@ -82,6 +80,16 @@ cdef class ConfigOwner:
         cdef const unsigned char[::1] raw = np.ascontiguousarray(array, dtype).reshape(-1).view(np.uint8)
         self.arrays.append(raw)
         return &raw[0]
+
+    cdef read_views(self, rules, n_columns):
+        if rules.viewed_columns:
+            counts = np.bincount(rules.viewed_columns, minlength=n_columns)
+            self.config.first_views = <const int32_t*>self.keep(np.cumsum([n_columns, *counts]), np.int32)
+        if rules.level_views:
+            columns = np.full(self.config.n_features, -1)
+            for feature in rules.level_views:
+                columns[feature] = rules.viewed_columns[feature - n_columns]
+            self.config.levels_of = <const int32_t*>self.keep(columns, np.int32)
 
     cdef find_many_levels(self):
         cdef const Column* columns = self.config.columns

@@ -2,13 +2,16 @@
 """The best split of a node, among the features that it draws."""
 
 from libc.float cimport DBL_MAX
+from libc.stdint cimport uint32_t
 
 from fastforest._engine.data.config cimport Config
 from fastforest._engine.data.random cimport next_below, next_bits
 from fastforest._engine.data.types cimport FEATURE_LANES, Bin, Column, NodeStats
 from fastforest._engine.grow.categories.levels cimport order_levels
 from fastforest._engine.grow.categories.many_levels cimport MIN_REORDERED_ROWS, order_for_node
-from fastforest._engine.grow.growth cimport SHARED_WORK, LevelSpace, Segment, TreeGrower, keep_watch, lies_in
+from fastforest._engine.grow.growth cimport (
+    SHARED_WORK, LevelSpace, OpenNode, Segment, TreeGrower, keep_watch, lies_in, nodes_of
+)
 from fastforest._engine.nodes cimport extend
 from fastforest._engine.parallel cimport run_tasks
 from fastforest._splitter cimport (
@@ -20,6 +23,11 @@ from fastforest._splitter cimport (
 cdef enum:
     # The best of many cuts on noise seldom gains this many times a row's variance.
     MIN_F_RATIO = 8
+    # A column has several views, and a tree many nodes, so a view must gain this many times.
+    VIEW_F_RATIO = 20
+    # In fewer rows even that happens by chance, unless they are so large a part of their tree.
+    MIN_VIEWED_ROWS = 32
+    VIEWED_PARTS = 8
 
 
 cdef struct Attempt:
@@ -35,15 +43,10 @@ cdef struct SharedSearch:
     double* best_scores  # one for each thread
 
 
-cdef inline double noise_gain(const NodeStats* node) noexcept nogil:
+cdef inline double noise_gain(const NodeStats* node, int f_ratio) noexcept nogil:
     """The most that a split can gain and still fail an F test."""
     cdef double error = node.impurity * node.total.weight
-    return error * MIN_F_RATIO / (node.n_rows - 2 + MIN_F_RATIO) + node.tolerance
-
-
-cdef inline double view_noise_gain(const Config* config, const NodeStats* node) noexcept nogil:
-    """As `noise_gain`, also for gradients, whose nodes do not know their impurity."""
-    return MIN_F_RATIO * config.gradient_scale + node.tolerance if config.gradients else noise_gain(node)
+    return error * f_ratio / (node.n_rows - 2 + f_ratio) + node.tolerance
 
 
 cdef inline void draw_feature(TreeGrower* grower, int n_drawn) noexcept nogil:
@@ -123,7 +126,7 @@ cdef inline Outcome try_feature(
         return try_ranks(grower, thread, node, segment, feature, floor, split)
     if grower.has_noisy_order and not config.order_levels_once:
         # A single tree has no others to average away a cut that won by chance.
-        floor = max(floor, node.score + noise_gain(node) / node.gain_per_score)
+        floor = max(floor, node.score + noise_gain(node, MIN_F_RATIO) / node.gain_per_score)
     cdef Outcome outcome = try_ranks(grower, thread, node, segment, feature, floor, split)
     if node.n_rows < MIN_REORDERED_ROWS or lies_in(segment, grower.orderings[feature].too_thin_in):
         return outcome
@@ -201,38 +204,58 @@ cdef inline Outcome search_tiny_node(
     return outcome
 
 
+cdef inline double least_view_score(const TreeGrower* grower, const NodeStats* node) noexcept nogil:
+    """The score with which a view passes its F test."""
+    cdef const Config* config = grower.config
+    if node.n_rows < min(<int>MIN_VIEWED_ROWS, nodes_of(grower).segment.stop // VIEWED_PARTS):
+        return DBL_MAX
+    if config.gradients:  # whose nodes do not know their impurity
+        return node.score + VIEW_F_RATIO * config.gradient_scale + node.tolerance
+    return node.score + noise_gain(node, VIEW_F_RATIO) / node.gain_per_score
+
+
 cdef inline int search_views(
-    TreeGrower* grower, const NodeStats* node, Segment segment, int n_drawn, int outcome, Split* best
+    TreeGrower* grower, const NodeStats* node, OpenNode* open_node, int n_drawn, int outcome, Split* best
 ) noexcept nogil:
     """Try the drawn columns' views, given the outcome so far. Return the new one, or -1 to stop.
 
-    A view gives noise a further chance to win, so it must pass an F test. Many levels have their own guards.
+    A view gives noise a further chance to win, so it must pass an F test, here or at an ancestor. Digits as
+    levels need none: they are searched as any category is.
     """
     cdef const Config* config = grower.config
-    cdef double floor, least = node.score + view_noise_gain(config, node) / node.gain_per_score
+    cdef Segment segment = nodes_of(grower)[open_node.index].segment
+    cdef double floor, bar, least = least_view_score(grower, node)
+    cdef uint32_t bit
+    cdef Split split
     cdef int i, column, view
     for i in range(n_drawn if outcome >= 0 else 0):
         column = grower.features[i]
         if config.monotonic_cst and config.monotonic_cst[column]:
             continue
         for view in range(config.first_views[column], config.first_views[column + 1]):
-            floor = best.score + node.tolerance if outcome == FOUND else -DBL_MAX
-            if not (config.has_many_levels and config.has_many_levels[view]):
-                floor = max(floor, least)
-            if try_feature(grower, 0, node, segment, view, floor, best) == FOUND:
-                outcome = FOUND
+            bit = 1U << (view & 31)
+            floor = bar = best.score + node.tolerance if outcome == FOUND else -DBL_MAX
+            if not (open_node.passed_views & bit or config.levels_of and config.levels_of[view] >= 0):
+                bar = least
+            if bar < DBL_MAX and try_feature(grower, 0, node, segment, view, bar, &split) == FOUND:
+                if split.score > least:
+                    open_node.passed_views |= bit
+                best.keys = NULL  # their memory has changed hands
+                if split.score > floor:
+                    outcome, best[0] = FOUND, split
             if keep_watch(grower, <Py_ssize_t>node.n_rows * node.n_outputs):
                 return -1
     return outcome
 
 
 cdef inline int find_split(
-    TreeGrower* grower, NodeStats* node, Segment segment, bint alone, Split* best
+    TreeGrower* grower, NodeStats* node, OpenNode* open_node, bint alone, Split* best
 ) noexcept nogil:
     """Return the best Outcome, or -1 if growth must stop. `alone` says that this is the only tree.
 
     A constant feature counts as drawn, but drawing goes on until one that varies has been tried.
     """
+    cdef Segment segment = nodes_of(grower)[open_node.index].segment
     cdef int outcome = CONSTANT, n_wanted = grower.config.max_features, n_drawn, i
     cdef double floor = -DBL_MAX
     cdef double perfect = node.score + node.impurity * node.total.weight / node.gain_per_score
@@ -266,7 +289,7 @@ cdef inline int find_split(
             return -1
 
     if grower.config.first_views and floor < perfect:
-        outcome = search_views(grower, node, segment, n_drawn, outcome, best)
+        outcome = search_views(grower, node, open_node, n_drawn, outcome, best)
     for i in range(grower.n_standing if n_wanted < grower.config.pool_size else 0):
         floor = best.score + node.tolerance if outcome == FOUND else -DBL_MAX
         tried = try_feature(grower, 0, node, segment, grower.standing_features[i], floor, best)

@@ -53,6 +53,7 @@ cdef struct OpenNode:
     int depth
     int n_left
     bint below_many_levels  # it or an ancestor tests such a column
+    uint32_t passed_views  # a bit for each view that has passed its F test, here or at an ancestor
     double gain  # the fall in impurity, times the weight
 
 

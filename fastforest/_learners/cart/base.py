@@ -198,6 +198,7 @@ class CartTree(BaseTree):
             order_levels_once=in_ensemble,
             monotonic_cst=read_constraints(self.monotonic_cst, schema, target),
             viewed_columns=tuple(view.column for view in schema.views),
+            level_views=tuple(at for at, view in enumerate(schema.views, n_columns) if view.kind == "level"),
         )
 
     def cost_complexity_pruning_path(

@@ -21,6 +21,7 @@ cdef struct Anova:
     double singles  # of the levels that have one unit, which cannot be told from noise
     double total
     double unfitted  # the share of the noise in the levels' means that boosting has left in the residuals
+    double variance  # of the levels' true means
     double ridge  # the weight that shrinks a level's mean toward the overall one
 
 
@@ -132,7 +133,7 @@ cdef inline Anova analyse_variance(
         for i in range(segment.stop - segment.start):
             add_unit(&stats[space.row_levels[i]], space.residuals[i], scale)
 
-    cdef Anova found = Anova(between=0, noise=0, error=0, singles=0, total=0, unfitted=1, ridge=0)
+    cdef Anova found = Anova(between=0, noise=0, error=0, singles=0, total=0, unfitted=1, variance=0, ridge=0)
     cdef double per_weight, mean, pairs = 0, within = 0, within_weight = 0, w = 0, ww = 0, ss = 0
     for i in range(n_levels):
         level = &stats[i]
@@ -149,12 +150,12 @@ cdef inline Anova analyse_variance(
         within += level.ss - mean * (2 * level.ws - mean * level.ww)
         within_weight += level.ww * (1 - level.ww * per_weight * per_weight)
     if not (pairs > 0 and within_weight > 0):
-        return Anova(between=0, noise=0, error=0, singles=0, total=0, unfitted=1, ridge=0)
+        return Anova(between=0, noise=0, error=0, singles=0, total=0, unfitted=1, variance=0, ridge=0)
     found.error = sqrt(found.error) / scale
     found.total = ss * w / ww
     found.noise -= ss / w * pairs / w  # the overall mean has taken this much of it
     found.unfitted = find_unfitted(found.between, found.noise, earlier_gain)
-    cdef double variance_between = (found.between - found.noise * found.unfitted) / pairs
-    if variance_between > 0:
-        found.ridge = max(within, 0.0) / within_weight * found.unfitted / variance_between * ww / w
+    found.variance = (found.between - found.noise * found.unfitted) / pairs
+    if found.variance > 0:
+        found.ridge = max(within, 0.0) / within_weight * found.unfitted / found.variance * ww / w
     return found

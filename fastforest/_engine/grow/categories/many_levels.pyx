@@ -43,6 +43,9 @@ cdef double STAKE = 0.004
 cdef double STAKED_SIGNIFICANCE = 0.5
 # Boosting's gains on a column include noise and interactions. Counting them all would let it overfit.
 cdef double MAIN_EFFECT_SHARE = 0.4
+# Neighbouring amounts have means that correlate by more than this, and neighbouring codes by less than that.
+cdef double AMOUNT_CORRELATION = 0.5
+cdef double CODE_CORRELATION = 0.2
 # Rows tie often if this share of them repeat an earlier one.
 cdef double TIED_SHARE = 0.05
 
@@ -162,6 +165,46 @@ cdef inline bint levels_differ(Anova anova, double n_errors) noexcept nogil:
     return anova.between > (anova.noise + n_errors * anova.error) * anova.unfitted and anova.error > 0
 
 
+cdef double neighbour_correlation(
+    LevelSpace* space, const Column* column, int n_levels, Anova anova
+) noexcept nogil:
+    """How alike the true means are of levels that are next to each other as numbers. Noise adds nothing."""
+    cdef const LevelStats* level
+    cdef const LevelStats* last = NULL
+    cdef double weight, products = 0, weights = 0
+    cdef int i
+    memset(space.places, 0, column.n_values * sizeof(int))
+    for i in range(n_levels):
+        space.places[space.levels[i].rank] = i + 1
+    for i in range(column.n_values):
+        if space.places[i]:
+            level = &space.stats[space.places[i]]
+            if last:
+                weight = sqrt(level.w) * sqrt(last.w)
+                products += level.s * last.s / weight
+                weights += weight
+            last = level
+    return products / weights / anova.variance
+
+
+cdef bint acts_as_number(
+    TreeGrower* grower, int feature, Segment root, int n_levels, Anova anova
+) noexcept nogil:
+    """Whether digits whose levels differ are amounts. If plainly codes, a single tree drops the number."""
+    cdef const Config* config = grower.config
+    if config.levels_of == NULL or config.levels_of[feature] < 0 or not anova.variance > 0:
+        return False
+    cdef int column = config.levels_of[feature]
+    cdef double correlation = neighbour_correlation(
+        grower.level_spaces, &config.columns[feature], n_levels, anova
+    )
+    cdef bint is_constrained = config.monotonic_cst and config.monotonic_cst[column]
+    if abs(correlation) < CODE_CORRELATION and grower.orderings[feature].has_clear_means:
+        if not (config.order_levels_once or is_constrained):
+            grower.constant_in[column] = root
+    return correlation > AMOUNT_CORRELATION
+
+
 cdef void order_for_tree(TreeGrower* grower, int feature, Segment root, uint64_t seed) noexcept nogil:
     """Order the levels for prediction by all their rows, and rank each row by the other folds' alone."""
     cdef const Config* config = grower.config
@@ -185,6 +228,8 @@ cdef void order_for_tree(TreeGrower* grower, int feature, Segment root, uint64_t
         differ = levels_differ(anova, SIGNIFICANCE)
 
     ordering.has_clear_means = differ and anova.between > CLEAR_F_RATIO * anova.noise
+    if differ and acts_as_number(grower, feature, root, n_levels, anova):
+        differ, ordering.too_thin_in = False, root
 
     # An unseen level goes with the missing values. A row that has no other to go by shows what that costs.
     cdef bint has_missing = space.stats[0].units > 0
