@@ -1,10 +1,15 @@
 """The commands and their options."""
 
 import argparse
+from collections.abc import Mapping
 from typing import Any, NoReturn
 
 from fastforest import __version__
 from fastforest._cli.models import FAMILIES, TASKS
+
+# What a model keeps from `fit`, by type. Its columns keep their own decimal marks and date formats.
+REMEMBERED = {"missing": list, "ignore": list, "encoding": str, "separator": str, "sheet": str}
+REMEMBERED |= {"skip": int, "header": bool, "width": int, "target": int}
 
 
 class UsageError(ValueError):
@@ -27,7 +32,7 @@ def make_parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True, metavar="{fit,predict,show}")
 
     fit = commands.add_parser("fit", help="fit a model, score it and save it")
-    fit.add_argument("file", metavar="FILE", help="a CSV, TSV or Parquet file")
+    fit.add_argument("file", metavar="FILE", help="a text, Excel, Parquet, ARFF or JSON lines file")
     fit.add_argument("--target", metavar="COLUMN", required=True, help="the column to predict")
     fit.add_argument("--output", metavar="MODEL", required=True, help="where to save the model")
     fit.add_argument(
@@ -51,14 +56,25 @@ def make_parser() -> argparse.ArgumentParser:
 
     predict = commands.add_parser("predict", help="write a prediction for each row of a file, as CSV")
     predict.add_argument("model", metavar="MODEL", help="a saved model")
-    predict.add_argument("file", metavar="FILE", help="a CSV, TSV or Parquet file")
+    predict.add_argument("file", metavar="FILE", help="a text, Excel, Parquet, ARFF or JSON lines file")
     predict.add_argument("--output", metavar="FILE", help="where to write (default: standard output)")
     predict.add_argument("--probabilities", action="store_true", help="add a column for each class")
+    keeps = "a column to copy to the output, as it is written (repeatable)"
+    predict.add_argument("--keep", metavar="COLUMN", action="append", default=[], help=keeps)
     _add_reading_options(predict)
 
     show = commands.add_parser("show", help="print a summary of a model, and the tree if it is one")
     show.add_argument("model", metavar="MODEL", help="a saved model")
     return parser
+
+
+def remembered_options(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the options that a model file keeps, once they are checked."""
+    for name, value in stored.items():
+        is_texts = type(value) is not list or all(type(item) is str for item in value)
+        if type(value) is not REMEMBERED.get(name) or not is_texts:
+            raise ValueError(f"The model is damaged: its option {name!r} cannot be {value!r}.")
+    return dict(stored)
 
 
 def _add_reading_options(parser: argparse.ArgumentParser) -> None:
@@ -69,9 +85,10 @@ def _add_reading_options(parser: argparse.ArgumentParser) -> None:
     add("--header", action=argparse.BooleanOptionalAction, help="whether the first row names the columns")
     add("--separator", metavar="TEXT", type=_separator, help=r"what parts the cells, such as ';' or '\t'")
     add("--missing", metavar="TEXT", help="what marks a missing value, such as NA (repeatable)", **repeatable)
-    add("--decimal", metavar="MARK", choices=(".", ","), default=".", help="'.' (the default) or ','")
+    add("--decimal", metavar="MARK", choices=(".", ","), help="'.' or ',', where 1,234 could be either")
     add("--date-format", metavar="FORMAT", help="such as %%d/%%m/%%Y (repeatable)", **repeatable)
-    add("--encoding", metavar="NAME", help="such as cp1252 or utf-16 (default: UTF-8)")
+    add("--encoding", metavar="NAME", type=_encoding, help="such as cp1252 or utf-16 (default: UTF-8)")
+    add("--sheet", metavar="NAME", help="the sheet of a workbook")
 
 
 def _setting(text: str) -> tuple[str, str]:
@@ -79,6 +96,14 @@ def _setting(text: str) -> tuple[str, str]:
     if not equals:
         raise argparse.ArgumentTypeError(f"expected NAME=VALUE, but got {text!r}")
     return name, value
+
+
+def _encoding(name: str) -> str:
+    try:
+        "a".encode(name)
+    except LookupError:
+        raise argparse.ArgumentTypeError(f"{name!r} is unknown. Try cp1252 or utf-16") from None
+    return name
 
 
 def _line_count(text: str) -> int:

@@ -11,7 +11,7 @@ from fastforest._cli.messages import log
 from fastforest._cli.models import CLASSIFICATION, can_regress, make_model, read_settings
 from fastforest._cli.scoring import fit_and_evaluate
 from fastforest._cli.task import choose_task, read_target
-from fastforest._cli.training import read_training
+from fastforest._cli.training import Training, read_training
 from fastforest._estimator.checks import check_parameters
 
 
@@ -36,7 +36,7 @@ def run(options: Namespace) -> None:
     evaluation = fit_and_evaluate(model.set_params(verbose=1) if shows_bar else model, training.X, y)
     if shows_bar:
         model.set_params(verbose=0)
-    _remember_formats(model, training.date_formats)
+    _remember(model, training)
 
     left_out = f", leaving out {training.n_left_out:,} without a target" if training.n_left_out else ""
     lines = [
@@ -52,8 +52,13 @@ def run(options: Namespace) -> None:
     print(*lines, sep="\n", file=report_stream(options.output))
 
 
-def _remember_formats(model: Any, formats: dict[int, str]) -> None:
-    # A later file may hold only 03/04/2025, which cannot say by itself whether the day comes first.
-    state = model._fitted
-    dated = {at: replace(state.schema.column(at), date_format=form) for at, form in formats.items()}
-    model._adopt(replace(state, schema=replace(state.schema, described={**state.schema.described, **dated})))
+def _remember(model: Any, training: Training) -> None:
+    # A later file may hold only 03/04/2025 or 1,234, which cannot say by themselves how to be read.
+    schema = model._fitted.schema
+    described = dict(schema.described) | {
+        at: replace(schema.column(at), decimal=typed.decimal, date_format=typed.date_format)
+        for at, typed in enumerate(training.typed)
+        if (typed.decimal or typed.date_format) and schema.column(at).holds == typed.holds
+    }
+    schema = replace(schema, described=described, file_options=training.file_options)
+    model._adopt(replace(model._fitted, schema=schema))

@@ -1,25 +1,24 @@
-"""Where a file's table starts and what its columns are called: DuckDB's findings, checked."""
+"""Which rows of a sheet or a text file are its table, and which is the header."""
 
-from argparse import Namespace
-from collections import defaultdict
-from contextlib import suppress
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
-import duckdb
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from fastforest._cli.messages import counted
-from fastforest._cli.parquet import stored_schema
-from fastforest._cli.sql import literal
-from fastforest._input.messages import quoted, warn
+from fastforest._input.messages import listing, quoted, warn
+from fastforest._input.text.files import tidy_cell
+from fastforest._input.text.shapes import MISSING_MARKS
 
-# Left to guess, DuckDB drops rows that begin with #, and strips apostrophes in one file but not the next.
-_FIXED = """quote = '"', escape = '"', comment = '', hive_partitioning = false"""
-# Without BOOLEAN, so that yes and no stay as they are written.
-_TYPES = "['BIGINT', 'DOUBLE', 'TIME', 'DATE', 'TIMESTAMP', 'TIMESTAMPTZ', 'VARCHAR']"
+Row: TypeAlias = list[str]
+# Notes are looked for in so many rows at the end.
+FOOT_ROWS = 30
+_NUMBER = re.compile(r"[-+(]?[$€£]?[.,]?\d[-\d.,:/ eE%)]*")
+_TOTAL = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt)\b:?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -29,173 +28,174 @@ class Expectation:
     Attributes
     ----------
     names : tuple of str
-        Names that, if the first row holds them all, make it the header.
-    header : bool or None
-        Whether there is a header otherwise. None leaves that to DuckDB.
-    min_columns : int
-        The fewest columns that would make sense.
-    needs_types : bool
-        Whether to type the columns, which takes a pass over the whole file.
-    """
-
-    names: tuple[str, ...] = ()
-    header: bool | None = None
-    min_columns: int = 2
-    needs_types: bool = False
-
-
-@dataclass(frozen=True)
-class Layout:
-    """The table in a file.
-
-    Attributes
-    ----------
-    rows : str
-        SQL for its rows, with columns c0, c1 and so on.
-    written : list of str
-        Each column's name in the file, or "" if it has none.
-    types : list of str
-        Each column's type, by DuckDB's name.
-    is_text : bool
-        Whether `rows` holds only text, so that `types` is what DuckDB made of it.
+        Names that make the row which holds them all the header.
     has_header : bool
-        Whether the file names its columns.
-    date_formats : tuple of str
-        The formats in which DuckDB found dates and timestamps.
-    stored : tuple of pyarrow.DataType
-        Each column's type by Arrow's account, if the file is Parquet.
+        Whether to take the first row for a header if nothing tells.
+    width : int or None
+        How many columns a model needs.
+    remembered : dict or None
+        The options of `fit`. Those of layout count only where the file bears them out.
     """
 
-    rows: str
-    written: list[str]
-    types: list[str]
-    is_text: bool = False
-    has_header: bool = True
-    date_formats: tuple[str, ...] = ()
-    stored: tuple[Any, ...] = ()
+    names: tuple[str, ...]
+    has_header: bool
+    width: int | None = None
+    remembered: dict[str, Any] | None = None
 
-    @cached_property
-    def names(self) -> list[str]:
-        """Each column's name. One that has none is called by its place, from column1."""
-        return [name or f"column{position + 1}" for position, name in enumerate(self.written)]
-
-    @cached_property
-    def positions(self) -> dict[str, list[int]]:
-        """The positions of the columns that have each name."""
-        positions = defaultdict(list)
-        for position, name in enumerate(self.names):
-            positions[name].append(position)
-        return dict(positions)
-
-    def holds_durations(self, position: int) -> bool:
-        """Return whether a column is one of Parquet's durations, which DuckDB reads as integers."""
-        return not self.is_text and pa.types.is_duration(self.stored[position])
+    def hint(self, option: str) -> Any:
+        """Return what `fit` was given for an option, or None."""
+        return (self.remembered or {}).get(option)
 
 
-def parquet_layout(connection: duckdb.DuckDBPyConnection, pattern: str, path: Path) -> Layout:
-    """Return the layout of a Parquet file."""
-    scan = f"read_parquet({pattern}, hive_partitioning = false)"
-    relation = connection.sql(f"FROM {scan}")
-    aliases = ", ".join(f"c{position}" for position in range(len(relation.columns)))
-    # DuckDB renames a column that differs from another only in case.
-    schema = stored_schema(path)
-    # This is how pandas stores an index that has no name.
-    names = ["" if name.startswith("__index_level_") else name for name in schema.names]
-    types = list(map(str, relation.types))
-    return Layout(f"{scan} AS file({aliases})", names, types, stored=tuple(schema.types))
+def is_blank(row: Row) -> bool:
+    """Return whether no cell holds more than spaces."""
+    return not "".join(row).strip()
 
 
-def csv_layout(
-    connection: duckdb.DuckDBPyConnection, pattern: str, options: Namespace, expected: Expectation
-) -> Layout:
-    """Return the layout of a text file, or refuse one that DuckDB would misread."""
-    found, doubtful = None, True
-    with suppress(duckdb.InvalidInputException):
-        found = _sniff(connection, pattern, options, whole=expected.needs_types)
-        # Given ragged rows, DuckDB settles for one column, or skips all that come before the widest.
-        dropped_rows = options.skip is None and found["SkipRows"] and not found["HasHeader"]
-        doubtful = dropped_rows or len(found["Columns"]) < expected.min_columns
-    if found is None or doubtful:
-        # Reading strictly in the layout of the first rows gives an error that names the line at fault.
-        lenient = _sniff(connection, pattern, options, whole=False, lenient=True)
-        connection.sql(f"SELECT count(COLUMNS(*)) FROM {_scan(pattern, lenient)}").fetchall()
-        found = found or lenient
-    scan = _scan(pattern, found)
-    top = connection.sql(f"FROM {scan} LIMIT 1").fetchall()
-    if not top:
-        raise ValueError(f"{options.file!r} is empty" + (" below --skip." if options.skip else "."))
-    first = [(cell or "").strip() for cell in top[0]]
-    has_header = _has_header(first, found["HasHeader"], options, expected)
-    _check(first, has_header, found, options, expected)
-    return Layout(
-        # DuckDB's own header option would take a blank line for the header.
-        f"(FROM {scan} OFFSET 1)" if has_header else scan,
-        first if has_header else [""] * len(first),
-        [column["type"] for column in found["Columns"]],
-        is_text=True,
-        has_header=has_header,
-        date_formats=tuple(filter(None, (found["DateFormat"], found["TimestampFormat"]))),
-    )
-
-
-def _sniff(
-    connection: duckdb.DuckDBPyConnection,
-    pattern: str,
-    options: Namespace,
-    whole: bool,
-    lenient: bool = False,
-) -> dict[str, Any]:
-    markers = ", ".join(map(literal, ["", *options.missing]))
-    settings = {
-        "auto_type_candidates": _TYPES,
-        "nullstr": f"[{markers}]",
-        "decimal_separator": literal(options.decimal),
-        "delim": options.separator and literal(options.separator),
-        "skip": options.skip,
-        "header": options.header,
-        "sample_size": -1 if whole else None,
-        "ignore_errors": lenient,
-    }
-    given = "".join(f", {name} = {value}" for name, value in settings.items() if value is not None)
-    relation = connection.sql(f"FROM sniff_csv({pattern}, {_FIXED}{given})")
-    return dict(zip(relation.columns, relation.fetchall()[0], strict=True))
-
-
-def _scan(pattern: str, found: dict[str, Any]) -> str:
-    columns = ", ".join(f"c{position}: 'VARCHAR'" for position in range(len(found["Columns"])))
+def has_names(row: Row, names: Sequence[str]) -> bool:
+    """Return whether there are names, and the row holds them all."""
     return (
-        f"read_csv({pattern}, {_FIXED}, auto_detect = false, header = false, columns = {{{columns}}}, "
-        f"delim = {literal(found['Delimiter'])}, skip = {found['SkipRows']})"
+        bool(names) and len(row) >= len(names) and set(map(tidy_cell, row)).issuperset(map(tidy_cell, names))
     )
 
 
-def _has_header(first: list[str], guess: bool, options: Namespace, expected: Expectation) -> bool:
-    if options.header is not None:
-        return options.header
-    if expected.names and {name.strip() for name in expected.names} <= set(first):
+def padded(row: Row, width: int, where: str) -> Row:
+    """Return a row with `width` cells, which loses none that holds anything."""
+    if not is_blank(row[width:]):
+        raise ValueError(
+            f"There are {len(row)} cells on {where}, but the table has {counted(width, 'column')}. "
+            "Put quotes around a cell that holds the separator."
+        )
+    if 1 < len(row) < width:
+        warn("Some rows have too few cells. Their last columns are taken to be missing.")
+    return row[:width] + [""] * (width - len(row))
+
+
+def text_table(rows: list[Row], width: int) -> Any:
+    """Return rows of one width as an Arrow table."""
+    columns = zip(*rows, strict=True) if rows else [()] * width
+    return pa.table([pa.array(cells, pa.string()) for cells in columns], list(map(str, range(width))))
+
+
+def find_table(head: list[Row], options: Any, expected: Expectation) -> tuple[int, Row, bool]:
+    """Return the row at which the data begin, the columns' names, and whether there is a header."""
+    rows = {at: list(map(tidy_cell, row)) for at, row in enumerate(head) if not is_blank(row)}
+    if not rows:
+        raise ValueError(f"{options.file!r} is empty" + (" below --skip." if options.skip else "."))
+    width = max(Counter(map(len, rows.values())).items(), key=lambda pair: pair[::-1])[0]
+    filled = {at: sum(map(bool, row)) for at, row in rows.items()}
+    most, first = max(filled.values()), min(rows)
+    below = list(rows.values())[len(rows) // 2 :][:50]
+    full = [at for at in rows if 2 * filled[at] > most and not rows[at][0].startswith("# ")] or [first]
+    named = [at for at in rows if at <= full[:10][-1] and _is_named(rows[at], below, expected)]
+    if options.skip is not None:
+        top = first
+    elif named and options.header is not False:
+        top = next((at for at in named if at in full), named[-1])
+    elif options.header or _is_over_numbers(rows[full[0]], below):
+        top = full[0]
+    else:
+        # With no header to go by, whatever could be a row is one.
+        titles = (at for at in rows if at < full[0] and (len(rows[at]) < width or rows[at][0][:1] == "#"))
+        top = min(rows.keys() - {at for at in titles if filled[at] == 1 or rows[at][0][:1] == "#"})
+    if options.skip is None and not named and (skip := expected.hint("skip")):
+        unlike = [len(rows[at]) != width or _is_over_numbers(rows[at], below) for at in rows if at < skip]
+        top = min((at for at in rows if at >= skip), default=top) if all(unlike) else top
+    if top > first:
+        title = quoted(" ".join(filter(None, rows[first])))
+        warn(f"Skipped {counted(top, 'line')} above the table in {options.file!r}, from {title}.")
+
+    names, data = rows[top], [row for at, row in rows.items() if at > top]
+    has_header = options.header
+    if has_header is None:
+        repeats = any(cell and cell == other for row in data for cell, other in zip(names, row, strict=False))
+        is_words = expected.has_header and not repeats and not any(map(_NUMBER.fullmatch, names))
+        is_unlike = _is_over_numbers(names, data[:50]) and expected.hint("header") is not False
+        has_header = top in named or is_words or is_unlike
+    if not has_header:
+        return (top if width > 1 or top > first else 0), [""] * max(width, len(names)), False
+    if names[0] == "#" and len(names) == width + 1:
+        names = names[1:]
+    # R writes no cell above its row names.
+    longer = [row for row in data if len(row) == len(names) + 1]
+    if len({row[0] for row in longer}) == len(longer) > 0.9 * len(data) and any(row[-1] for row in longer):
+        names = ["", *names]
+    return top + 1, names, True
+
+
+def data_rows(tables: Iterator[Any], header: Row, n_rows: int, keeps_empty: bool) -> Iterator[Any]:
+    """Yield the tables without empty rows, repeats of the header, or notes and totals at the end."""
+    held, n_dropped = None, Counter[str]()
+    for whole in tables:
+        table = whole
+        if len(header) > 1:
+            kinds = {"are empty": [""] * len(header)} if not keeps_empty else {}
+            kinds |= {"repeat the header": header} if any(header) else {}
+            for kind, cells in kinds.items():
+                if (found := _rows_like(table, cells)) is not None:
+                    n_dropped[kind] += pc.sum(found).as_py()
+                    table = table.filter(pc.invert(found))
+        if held is not None and len(table) < min(FOOT_ROWS, n_rows):
+            table = pa.concat_tables([held, table])
+        elif held:
+            yield held
+        held = table
+    if held and (held := held[: len(held) - _count_notes(held)]):
+        yield held
+    for kind, count in n_dropped.items():
+        warn(f"Left out the rows that {kind}: {count:,}.")
+
+
+def _rows_like(table: Any, cells: Row) -> Any:
+    found = None
+    for column, cell in zip(table.columns, cells, strict=True):
+        same = pc.equal(pc.utf8_trim_whitespace(column), cell)
+        found = same if found is None else pc.and_(found, same)
+        if not pc.any(found).as_py():
+            return None
+    return found
+
+
+def _count_notes(table: Any) -> int:
+    """Return how many rows at the end are notes or totals, and say which they are."""
+    foot = [[cell.strip() for cell in row.values()] for row in table[-FOOT_ROWS:].to_pylist()]
+    notes: list[str] = []
+    n_rows = 0
+    for count, row in enumerate(reversed(foot[1:] if table.num_columns > 1 else []), 1):
+        if not (cells := list(filter(None, row))):
+            continue
+        text, above = " ".join(cells), [own for own in foot if sum(map(bool, own)) > max(2, len(cells))]
+        is_few = len(cells) <= max(1, min(2, len(row) // 3))
+        is_note = is_few and row[0] and re.search(r"\W", text) and not any(map(_NUMBER.fullmatch, cells))
+        has_gap = any(not cell and all(own[at] for own in above) for at, cell in enumerate(row))
+        is_total = _TOTAL.fullmatch(cells[0]) or (has_gap and _TOTAL.match(cells[0]))
+        is_level = pc.sum(pc.equal(pc.utf8_trim_whitespace(table[row.index(cells[0])]), cells[0])).as_py() > 1
+        if is_level or not (is_total or (is_note and has_gap)):
+            break
+        notes, n_rows = [text, *notes], count
+    if notes:
+        warn(f"Left out {counted(len(notes), 'row')} of totals or notes at the end: {listing(notes)}.")
+    return n_rows
+
+
+def _is_named(row: Row, below: list[Row], expected: Expectation) -> bool:
+    if not has_names(row, expected.names):
+        return False
+    if expected.hint("header") or not all(map(_NUMBER.fullmatch, expected.names)):
         return True
-    return guess if expected.header is None else expected.header
+    # A number may as well be a cell, unless it is among years or pandas' own labels.
+    counts = [int(cell) for cell in row if cell.isdecimal() and len(cell) < 9]
+    is_run = len(counts) > 2 and counts == list(range(counts[0], counts[0] + len(counts)))
+    return is_run or _is_over_numbers(row, below)
 
 
-def _check(
-    first: list[str], has_header: bool, found: dict[str, Any], options: Namespace, expected: Expectation
-) -> None:
-    file, line = repr(options.file), quoted(found["Delimiter"].join(first))
-    if len(first) < expected.min_columns:
-        raise ValueError(
-            f"{file} was read as one column, which begins {line}. Give --separator, such as --separator ' ', "
-            "or --skip N for lines above the table."
-        )
-    if options.header is None and len(first) > 1 and not any(first[1:]) and found["HasHeader"]:
-        raise ValueError(
-            f"{file} begins with {line}, which looks like a title. Give --skip N for the lines above the "
-            "header, or --no-header if it is a row of the table."
-        )
-    # Decimal commas can outnumber the real separator.
-    has_rival = found["Delimiter"] == "," and any(";" in cell or "\t" in cell for cell in first)
-    if has_rival and options.separator is None and not has_header:
-        raise ValueError(f"{file} has a row {line}, in which the separator is unclear. Give --separator.")
-    if options.skip is None and found["SkipRows"]:
-        if not has_header:
-            raise ValueError(f"{file} seems to begin on line {found['SkipRows'] + 1}. Say so with --skip N.")
-        warn(f"Skipped {counted(found['SkipRows'], 'line')} above the header of {file}.")
+def _is_over_numbers(row: Row, below: list[Row]) -> bool:
+    """Return whether a row has words, and no numbers, above the columns of numbers."""
+    votes = []
+    for at, cell in enumerate(row):
+        cells = [other[at] for other in below if len(other) > at and other[at].lower() not in MISSING_MARKS]
+        if cell.lower() not in MISSING_MARKS and 2 * sum(map(bool, map(_NUMBER.fullmatch, cells))) > len(
+            cells
+        ):
+            votes.append(not _NUMBER.fullmatch(cell))
+    return 2 * sum(votes) > len(votes)

@@ -45,9 +45,7 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def _report(error: BaseException) -> int:
-    # DuckDB answers Ctrl-C with an error of its own, not always raised from the KeyboardInterrupt.
-    links = (error, error.__cause__, error.__context__)
-    if str(error) == "Query interrupted" or any(isinstance(link, KeyboardInterrupt) for link in links):
+    if isinstance(error, KeyboardInterrupt):
         log("fastforest: interrupted")
         return INTERRUPTED
     log(f"fastforest: error: {_describe(error)}")
@@ -55,7 +53,7 @@ def _report(error: BaseException) -> int:
 
 
 def _describe(error: BaseException) -> str:
-    if isinstance(error, ModuleNotFoundError) and error.name in ("duckdb", "pyarrow"):
+    if isinstance(error, ModuleNotFoundError) and error.name in ("pyarrow", "python_calamine", "arff"):
         return f'This command needs {error.name}. In a checkout of fastforest, run: pip install ".[cli]"'
     if isinstance(error, OSError) and error.strerror:
         return f"{error.strerror}: {os.fspath(error.filename)!r}." if error.filename else f"{error.strerror}."

@@ -1,10 +1,12 @@
 """What the command tells its user."""
 
+import shlex
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
-from fastforest._input.messages import printable
+from fastforest._input.messages import MAX_LISTED, printable
+from fastforest._input.text.parsed import Ambiguity
 
 
 def log(message: str) -> None:
@@ -15,6 +17,17 @@ def log(message: str) -> None:
 def counted(count: int, noun: str) -> str:
     """Return a count with its noun."""
     return f"{count:,} {noun}" + ("" if count == 1 else "es" if noun.endswith("s") else "s")
+
+
+def missing_options(cells: Sequence[str]) -> str:
+    """Return the options that make some cells missing, as a shell takes them."""
+    return " ".join(f"--missing={shlex.quote(cell)}" for cell in cells[:MAX_LISTED])
+
+
+def settling_options(ambiguity: Ambiguity) -> str:
+    """Return the option for each way to read a column."""
+    option = ambiguity.setting.replace("_", "-")
+    return " or ".join(f"--{option} '{choice}'" for choice in ambiguity.choices)
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

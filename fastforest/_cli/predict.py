@@ -1,21 +1,25 @@
 """`fastforest predict`."""
 
 import csv
-import io
+import re
 from argparse import Namespace
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import pyarrow as pa
 
 from fastforest import load
 from fastforest._cli import predictions
-from fastforest._cli.batches import read_batches
 from fastforest._cli.destination import check_output, whole_output
-from fastforest._cli.matching import LevelMatcher, expectation, match_columns
-from fastforest._cli.source import NOT_TABLES, PARQUET, Source, opened
-from fastforest._input.schema import Schema
+from fastforest._cli.matching import expectation, match_columns
+from fastforest._cli.messages import missing_options, settling_options
+from fastforest._cli.source import JSON_LINES, NOT_TABLES, PARQUET, WORKBOOKS, Source, opened
+from fastforest._input.messages import quoted
+from fastforest._input.series import PLURALS
+from fastforest._input.text.errors import AmbiguousTextError, StrayTextError
+from fastforest._input.text.files import later_values
 from fastforest._input.unseen import batched_warnings
 
 # About this many cells, read and written, are in memory at once. Fewer would leave threads idle.
@@ -26,7 +30,7 @@ def run(options: Namespace) -> None:
     """Write a saved model's prediction for each row of a file."""
     if options.output is not None:
         check_output(options.output, options.file, options.model)
-        if Path(options.output).suffix.lower() in (*PARQUET, *NOT_TABLES, ".gz"):
+        if Path(options.output).suffix.lower() in (*PARQUET, *WORKBOOKS, *JSON_LINES, *NOT_TABLES, ".gz"):
             raise ValueError(f"predict writes plain CSV, so --output {options.output!r} should end in .csv.")
     model = load(options.model)
     state = model._fitted
@@ -36,29 +40,52 @@ def run(options: Namespace) -> None:
     n_rows = max(1, BATCH_CELLS // (state.schema.n_columns + len(header)))
     expected = expectation(state.schema)
     with opened(options, expected) as source, whole_output(options.output) as output, batched_warnings():
-        output.write(_as_csv([header]))
-        for table in _tables(source, state.schema, n_rows):
-            output.write(_as_csv(predictions.rows(model, table, options.probabilities)))
+        output.write(_as_csv([[*options.keep, *header]]))
+        for rows in _batches(model, source, n_rows):
+            output.write(_as_csv(rows))
 
 
-def _tables(source: Source, schema: Schema, n_rows: int) -> Iterator[Any]:
-    positions = match_columns(source, schema)
-    columns = list(map(schema.column, range(schema.n_columns)))
-    stored = source.layout.stored
-    texts = [at for at, column in enumerate(columns) if column.holds == "text" and source.layout.is_text]
-    levels = {at: LevelMatcher(columns[at]) for at in texts}
-    for batch in read_batches(source, columns, positions, n_rows):
-        arrays = batch.columns
-        for at, column in enumerate(columns):
-            if at in levels:
-                arrays[at] = levels[at].match(arrays[at])
-            elif column.holds == "duration":
-                has_unit = source.layout.holds_durations(positions[at])
-                arrays[at] = arrays[at].cast(stored[positions[at]] if has_unit else pa.duration("us"))
-        yield pa.table(arrays, names=schema.names or batch.schema.names)
+def _batches(model: Any, source: Source, n_rows: int) -> Iterator[Iterable[Sequence[Any]]]:
+    schema, options, n_done = model._fitted.schema, source.options, 0
+    markers = options.missing or schema.file_options.get("missing", [])
+    positions = [*match_columns(source, schema), *map(source.find, options.keep)]
+    for table in source.tables(n_rows, positions):
+        values = [
+            later_values(
+                cells, schema.column(at), markers, options.decimal, options.date_format, source.is_text
+            )
+            for at, cells in enumerate(table.columns[: schema.n_columns])
+        ]
+        X = pa.table(values, schema.names or list(map(str, range(len(values)))))
+        try:
+            rows = predictions.rows(model, X, options.probabilities)
+        except AmbiguousTextError as error:
+            advice = f"Give {settling_options(error.ambiguity)}."
+            raise ValueError(
+                f"In {options.file!r}, {error.where} {error.ambiguity.cause()}. {advice}"
+            ) from None
+        except StrayTextError as error:
+            raise _reworded(error, n_done + error.row + 1, markers, source) from None
+        keys = zip(*(cells.to_pylist() for cells in table.columns[schema.n_columns :]), strict=True)
+        yield ((*key, *row) for key, row in zip(keys, rows, strict=True)) if options.keep else rows
+        n_done += len(table)
+
+
+def _reworded(error: StrayTextError, row: int, markers: list[str], source: Source) -> ValueError:
+    column = error.column
+    advice = f"give {missing_options([error.cell, *markers])} if it marks a missing value"
+    if column.holds in ("date", "datetime") and re.search(r"\d", error.cell):
+        advice += f", or its --date-format (the model's is {column.date_format or 'ISO 8601'})"
+    elif row == 1 and not source.has_header:
+        advice += ", or --header if the first row names the columns"
+    return ValueError(
+        f"The {error.where} held {PLURALS[column.holds]} in training, but row {row:,} of "
+        f"{source.options.file!r} has {quoted(error.cell)}. Correct that, or {advice}."
+    )
 
 
 def _as_csv(rows: Iterable[Sequence[Any]]) -> bytes:
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(rows)
-    return text.getvalue().encode()
+    # The writer quotes a carriage return only if its own lines end in one.
+    lines: list[str] = []
+    csv.writer(SimpleNamespace(write=lines.append)).writerows(rows)
+    return "".join([f"{line[:-2]}\n" for line in lines]).encode()

@@ -1,151 +1,203 @@
-"""An input file, opened as a relation whose columns are c0, c1 and so on."""
+"""An input file, opened as the names of its columns and batches of its rows."""
 
-import glob
+import csv
 import gzip
 import re
-import shutil
 from argparse import Namespace
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain, islice
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from typing import Any, TextIO
 
-import duckdb
+import pyarrow as pa
+import pyarrow.parquet as pq
 
-from fastforest._cli.layout import Expectation, Layout, csv_layout, parquet_layout
+from fastforest._cli import formats
+from fastforest._cli.delimited import find_dialect
+from fastforest._cli.layout import Expectation, data_rows, find_table, padded, text_table
 from fastforest._cli.messages import suggestion
-from fastforest._cli.sql import connect, literal
 from fastforest._input.messages import listing
+from fastforest._input.text.files import tidy_cell
 
 PARQUET = (".parquet", ".parq", ".pq")
-NOT_TABLES = (".xlsx", ".xlsm", ".xls", ".ods", ".zip", ".json", ".jsonl", ".feather", ".arrow", ".ffm")
+WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+JSON_LINES = (".jsonl", ".ndjson", ".json")
+NOT_TABLES = (".zip", ".feather", ".arrow", ".ffm")
+# The layout is found from no more lines than this, and from fewer if they are long.
+HEAD_LINES, HEAD_CHARACTERS = 1000, 100_000
 
 
 @dataclass(frozen=True)
 class Source:
-    """An open file, with the options that say how to read it."""
+    """An open file.
 
-    connection: duckdb.DuckDBPyConnection
-    layout: Layout
+    Attributes
+    ----------
+    written : list of str
+        Each column's name in the file, or "" if it has none.
+    tables : callable
+        Yields, once, Arrow tables of about so many rows. All but Parquet's hold text, as it is written.
+    nominal : sequence of int
+        The columns that the file declares to be categories.
+    """
+
     options: Namespace
-    path: Path
+    written: list[str]
+    tables: Callable[[int, list[int]], Iterator[Any]]
+    has_header: bool = True
+    is_text: bool = True
+    nominal: Sequence[int] = ()
 
-    def cell(self, position: int) -> str:
-        """Return SQL for a column as text, with NULL for whatever marks a missing value."""
-        text = self._trimmed(position)
-        for marker in ("", *self.options.missing):
-            text = f"nullif({text}, {literal(marker.strip())})"
-        return text
+    @cached_property
+    def names(self) -> list[str]:
+        """Each column's name. One that has none is called by its place, from column1."""
+        return [name or f"column{position + 1}" for position, name in enumerate(self.written)]
 
-    def typed_cell(self, position: int) -> str:
-        """Return SQL for a column of a Parquet file in its own type, with NULL for what `--missing` names."""
-        name, markers = f"c{position}", ", ".join(literal(marker.strip()) for marker in self.options.missing)
-        return f"CASE WHEN {self._trimmed(position)} NOT IN ({markers}) THEN {name} END" if markers else name
+    def positions(self, name: str) -> list[int]:
+        """Return the positions of the columns that have this name, or else have it in another case."""
+        return self._positions.get(name) or self._positions.get(tidy_cell(name).casefold(), [])
 
     def find(self, name: str) -> int:
         """Return the position of the one column that has this name."""
-        found = self.layout.positions.get(name) or self.layout.positions.get(name.strip(), [])
+        found, file = self.positions(name), repr(self.options.file)
         if len(found) > 1:
-            raise ValueError(f"{self.options.file!r} has {len(found)} columns named {name!r}. Rename them.")
-        if not found:
-            raise ValueError(f"{self.options.file!r} has no column {name!r}.{self._hint(name)}")
-        return found[0]
+            raise ValueError(f"{file} has {len(found)} columns named {name!r}. Rename them.")
+        if found:
+            return found[0]
+        hint = suggestion(name, self.names) or f" Its columns are {listing(self.names)}."
+        if not self.has_header:
+            hint = f" It was read as having no header, so its columns are column1 to {self.names[-1]}."
+        elif self.is_text and not suggestion(name, self.names):
+            hint += " If that is not its header, give --skip N for the lines above it, or --no-header."
+        if self.is_text and len(self.names) == 1:
+            hint += " If it has more than one column, give --separator."
+        raise ValueError(f"{file} has no column {name!r}.{hint}")
 
     def kept(self) -> list[int]:
         """Return the positions of the columns that `--ignore` does not name."""
-        positions = self.layout.positions
-        ignored = {at for name in self.options.ignore for at in positions.get(name) or [self.find(name)]}
-        return [at for at in range(len(self.layout.names)) if at not in ignored]
+        ignored = {at for name in self.options.ignore for at in self.positions(name) or [self.find(name)]}
+        return [at for at in range(len(self.names)) if at not in ignored]
 
-    def _trimmed(self, position: int) -> str:
-        text = f"c{position}::VARCHAR"
-        if self.layout.types[position] == "BLOB":
-            # The cast writes escapes for all but ASCII, so it serves only for what is not UTF-8.
-            text = f"coalesce(try(decode(c{position})), {text})"
-        return f"trim({text})"
-
-    def _hint(self, name: str) -> str:
-        names = self.layout.names
-        if not self.layout.has_header:
-            return (
-                f" It was read as having no header, so its columns are column1 to column{len(names)}. "
-                "If it has one, give --header, and --skip N for any lines above it."
-            )
-        hint = suggestion(name, names) or f" Its columns are {listing(names)}."
-        if self.layout.is_text and not suggestion(name, names):
-            hint += " If that is not its header, give --skip N for the lines above it, or --no-header."
-        return hint
+    @cached_property
+    def _positions(self) -> dict[str, list[int]]:
+        positions, folded = defaultdict(list), defaultdict(list)
+        for position, name in enumerate(self.names):
+            positions[name].append(position)
+            folded[tidy_cell(name).casefold()].append(position)
+        return {**folded, **positions}
 
 
 @contextmanager
 def opened(options: Namespace, expected: Expectation) -> Iterator[Source]:
-    """Open `options.file`. DuckDB's errors inside the block are reworded in the command's terms."""
-    if re.match(r"\w{2,}://", options.file):
-        raise ValueError(f"{options.file!r} is a URL. Download the file, and give its path.")
-    suffix = Path(options.file).suffix.lower()
+    """Open `options.file`. The readers' errors inside the block are reworded in the command's terms."""
+    file, path = options.file, Path(options.file.lower())
+    suffix, encoding = Path(path.stem).suffix if path.suffix == ".gz" else path.suffix, options.encoding
+    encoding = encoding or expected.hint("encoding") or "utf-8"
+    if re.match(r"\w{2,}://", file):
+        raise ValueError(f"{file!r} is a URL. Download the file, and give its path.")
     if suffix in NOT_TABLES:
-        raise ValueError(f"{options.file!r} is not CSV, TSV or Parquet. Save the table as one of those.")
-    with TemporaryDirectory(prefix="fastforest-") as scratch, connect(scratch) as connection:
-        path = _readable(options, suffix, Path(scratch))
-        # DuckDB takes every path for a pattern.
-        pattern = literal(glob.escape(str(path)))
+        raise ValueError(f"{file!r} is not in a format that can be read. Save the table as CSV or Parquet.")
+    csv.field_size_limit(2**31 - 1)
+    with ExitStack() as stack:
         try:
-            if suffix in PARQUET:
-                layout = parquet_layout(connection, pattern, path)
+            if suffix in (*PARQUET, *WORKBOOKS):
+                stream = stack.enter_context(Path(file).open("rb"))
+                yield _parquet(stream, options) if suffix in PARQUET else _workbook(options, expected)
             else:
-                layout = csv_layout(connection, pattern, options, expected)
-            yield Source(connection, layout, options, path)
-        except duckdb.OutOfMemoryException as error:
-            raise MemoryError from error
-        except duckdb.Error as error:
-            raise ValueError(f"{options.file!r} {_reworded(str(error))}") from error
-
-
-def _readable(options: Namespace, suffix: str, scratch: Path) -> Path:
-    """Return the absolute path of the file, or of a copy if DuckDB could not read it where it is."""
-    path = Path(options.file)
-    # Beyond UTF-8, DuckDB's encodings are an extension to download. Python has them all.
-    if options.encoding and suffix not in PARQUET:
-        copy = scratch / "table"
-        opener = gzip.open if suffix == ".gz" else open
-        try:
-            with (
-                opener(path, "rt", encoding=options.encoding) as file,
-                copy.open("w", encoding="utf-8") as to,
-            ):
-                shutil.copyfileobj(file, to)
-        except LookupError:
-            raise ValueError(f"--encoding {options.encoding!r} is unknown. Try cp1252 or utf-16.") from None
+                opener: Any = gzip.open if path.suffix == ".gz" else open
+                text = stack.enter_context(opener(file, "rt", encoding=encoding, newline=""))
+                read = _arff if suffix == ".arff" else _json_lines if suffix in JSON_LINES else _delimited
+                yield read(text, options, expected)
         except UnicodeError:
-            raise ValueError(f"{options.file!r} is not {options.encoding}. Change --encoding.") from None
-        return copy
-    with path.open("rb") as stream:
-        # A pipe can be read only once, and no pattern can spell a backslash.
-        if path.is_file() and "\\" not in path.absolute().as_posix():
-            return path.absolute()
-        with (scratch / f"table{suffix}").open("wb") as spool:
-            shutil.copyfileobj(stream, spool)
-        return Path(spool.name)
+            examples = "cp1252 or utf-16" if encoding == "utf-8" else "utf-8, cp1252 or utf-16"
+            raise ValueError(
+                f"{file!r} is not {encoding.upper()}. Give --encoding, such as {examples}."
+            ) from None
+        except (pa.ArrowInvalid, gzip.BadGzipFile, EOFError, csv.Error) as error:
+            raise ValueError(f"{file!r} cannot be read: {error}") from error
 
 
-def _reworded(message: str) -> str:
-    line = re.search(r"CSV Error on Line: (\d+)", message)
-    where = f" on line {line[1]}" if line else ""
-    if widths := re.search(r"Expected Number of Columns: (\d+) Found: (\d+)", message):
+def _lines(text: TextIO) -> Iterator[str]:
+    return chain([text.readline().removeprefix("\ufeff")], text)
+
+
+def _delimited(text: TextIO, options: Namespace, expected: Expectation) -> Source:
+    lines = islice(_lines(text), options.skip, None)
+    head = list(islice(lines, 30))
+    head += islice(lines, min(HEAD_LINES, 30 * HEAD_CHARACTERS // (1 + len(sample := "".join(head)))))
+    if 4 * sample.count("\0") > len(sample):  # UTF-16 with no byte order mark.
+        raise UnicodeError
+    if expected.hint("encoding") and not options.encoding:
+        _check_encoding("".join(head), expected.hint("encoding"), options.file)
+    dialect = find_dialect(head, expected.names, options.separator, expected.hint("separator"))
+    ends, rows = zip((0, []), *dialect.rows(head), strict=True)
+    start, names, has_header = find_table(list(rows[1:]), options, expected)
+
+    def tables(n_rows: int, positions: list[int]) -> Iterator[Any]:
+        rest, n_read = chain(head[ends[start] :], lines), ends[start] + (options.skip or 0)
+        found = dialect.tables(rest, n_read, len(names), n_rows, options.file)
         return (
-            f"has {'more' if int(widths[2]) > int(widths[1]) else 'fewer'} cells{where} than the {widths[1]} "
-            "of its first row. Correct that line, or give --separator, or --skip N for lines above the table."
+            table.select(positions) for table in data_rows(found, names, n_rows, expected.width == len(names))
         )
-    if "Invalid unicode" in message:
-        return f"is not UTF-8{where}. Give --encoding, such as cp1252 or utf-16."
-    if "Maximum line size" in message:
-        return f"has a row{where} that is too long for the CSV reader. Save the table as Parquet."
-    if "unterminated quote" in message:
-        return f'has a quote{where} that does not end its cell. Write a quote inside a cell as "".'
-    if "Error when sniffing" in message or "state machine" in message:
-        return (
-            "has rows that do not line up. Look for a stray quote, or give --separator or --skip. "
-            "If it mixes kinds of line ending, give --encoding utf-8, which evens them out."
+
+    return Source(options, names, tables, has_header)
+
+
+def _check_encoding(text: str, encoding: str, file: str) -> None:
+    """Refuse what UTF-8 looks like in the training file's encoding: Ã© for é."""
+    data = text.encode(encoding)
+    if not data.isascii() and text != data.decode(errors="ignore") == data.decode(errors="replace"):
+        raise ValueError(
+            f"The model was fitted with --encoding {encoding}, but {file!r} is also valid UTF-8. "
+            f"Give --encoding utf-8, or --encoding {encoding}."
         )
-    return f"cannot be read: {message.splitlines()[0]}"
+
+
+def _workbook(options: Namespace, expected: Expectation) -> Source:
+    rows = formats.workbook_rows(options.file, options.sheet, expected.hint("sheet"), expected.names)
+    rows = rows[options.skip :]
+    start, names, has_header = find_table(rows[:HEAD_LINES], options, expected)
+    table = text_table([padded(row, len(names), "a row") for row in rows[start:]], len(names))
+    found = data_rows(iter([table]), names, len(table), expected.width == len(names))
+    return Source(options, names, lambda _, positions: (own.select(positions) for own in found), has_header)
+
+
+def _arff(text: TextIO, options: Namespace, _: Expectation) -> Source:
+    names, rows, nominal = formats.arff_rows("".join(_lines(text)), options.file)
+    tables = [text_table(rows, len(names))] if rows else []
+    return Source(
+        options, names, lambda _, positions: (own.select(positions) for own in tables), nominal=nominal
+    )
+
+
+def _json_lines(text: TextIO, options: Namespace, _: Expectation) -> Source:
+    # A key may first appear on the last line.
+    names = list(dict.fromkeys(chain.from_iterable(formats.json_records(_lines(text), options.file))))
+    if not names:
+        raise ValueError(f"{options.file!r} is empty.")
+    text.seek(0)
+
+    def tables(n_rows: int, positions: list[int]) -> Iterator[Any]:
+        records = iter(formats.json_records(_lines(text), options.file))
+        while rows := [[record.get(names[at], "") for at in positions] for record in islice(records, n_rows)]:
+            yield text_table(rows, len(positions))
+
+    return Source(options, names, tables)
+
+
+def _parquet(stream: Any, options: Namespace) -> Source:
+    file = pq.ParquetFile(stream)
+    stored = file.schema_arrow.names
+
+    def tables(n_rows: int, positions: list[int]) -> Iterator[Any]:
+        wanted = [stored[at] for at in positions]
+        for batch in file.iter_batches(n_rows, columns=list(dict.fromkeys(wanted))):
+            yield pa.table(batch).select(wanted)
+
+    # This is how pandas stores an index that has no name.
+    names = ["" if name.startswith("__index_level_") else name for name in stored]
+    return Source(options, names, tables, is_text=False)

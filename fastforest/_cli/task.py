@@ -43,7 +43,7 @@ def choose_task(training: Training) -> tuple[str, str]:
 def read_target(training: Training, task: str, name: str) -> NDArray[Any]:
     """Return the labels as they were written, or the numbers."""
     if task == CLASSIFICATION:
-        return _as_labels(training.labels)
+        return _as_labels(training.labels, training.values)
     row = 0
     if _holds_numbers(training.values):
         numbers = _as_floats(training.values)
@@ -64,10 +64,16 @@ def _as_floats(column: Any) -> NDArray[np.float64]:
     return column.cast(pa.float64(), safe=False).to_numpy()
 
 
-def _as_labels(column: Any) -> NDArray[Any]:
+def _as_labels(column: Any, values: Any) -> NDArray[Any]:
     if pa.types.is_integer(column.type) or pa.types.is_boolean(column.type):
         return column.to_numpy()
     text = column.cast(pa.large_string())
+    if _holds_numbers(values):
+        # 1 and 1.0 are one class, which takes the shortest spelling.
+        pairs = pa.table({"value": values, "text": text}).group_by(["value", "text"]).aggregate([])
+        longest_first = sorted(pairs.to_pylist(), key=lambda pair: (-len(pair["text"]), pair["text"]))
+        spelling = {pair["value"]: pair["text"] for pair in longest_first}
+        text = pa.array(spelling.values()).take(pc.index_in(values, pa.array(list(spelling), values.type)))
     labels = pc.unique(text).to_pylist()
     for marker in sorted(_LIKELY_MARKERS.intersection(labels)):
         warn(f"{marker!r} is one of the classes. If it marks a missing target, give --missing {marker!r}.")

@@ -1,16 +1,24 @@
 """A training file as a table and a target."""
 
+import re
 import shlex
 from argparse import Namespace
 from dataclasses import dataclass
 from typing import Any
 
-from fastforest._cli.column_types import Reading, read_columns
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fastforest._cli.arguments import REMEMBERED
 from fastforest._cli.layout import Expectation
-from fastforest._cli.parquet import is_ordered, with_order, with_unit_and_zone
+from fastforest._cli.messages import missing_options, settling_options
 from fastforest._cli.source import Source, opened
 from fastforest._input.categorical import listed_positions
-from fastforest._input.messages import listing, warn
+from fastforest._input.messages import listing, quoted, warn
+from fastforest._input.series import PLURALS
+from fastforest._input.text.files import Typed, cells_of, type_columns
+
+BATCH_ROWS = 65_536
 
 
 @dataclass(frozen=True)
@@ -21,88 +29,83 @@ class Training:
     ----------
     X : pyarrow.Table
         The columns to learn from.
-    labels : pyarrow.ChunkedArray
-        The target, as it is written.
-    values : pyarrow.ChunkedArray
-        The target, as it is typed.
+    labels, values : pyarrow.ChunkedArray
+        The target, as it is written and as it is typed.
     n_left_out : int
         How many rows had no target.
-    date_formats : dict from int to str
-        The format of each column of `X` that held dates in another than ISO 8601.
+    typed : list of Typed
+        How each column of `X` was read.
+    file_options : dict
+        What the model is to remember.
     """
 
     X: Any
     labels: Any
     values: Any
     n_left_out: int
-    date_formats: dict[int, str]
+    typed: list[Typed]
+    file_options: dict[str, Any]
 
 
 def read_training(options: Namespace, categorical_features: Any, classify: bool) -> Training:
-    """Read `options.file`. If the task is sure to be classification, the target is not typed."""
-    with opened(options, Expectation(needs_types=True)) as source:
-        layout, target = source.layout, source.find(options.target)
+    """Read `options.file`. If the task is sure to be classification, any text in the target is a label."""
+    is_by_place = re.fullmatch(r"column\d+", options.target)
+    with opened(options, Expectation((options.target,), not is_by_place)) as source:
+        target = source.find(options.target)
         features = _features(source, target)
-        names = [layout.names[position] for position in features]
-        marked = {features[at] for at in listed_positions(categorical_features, len(features), names)}
-        label = _as_stored(source, target)
-        rows = f"(FROM {layout.rows} WHERE {_is_present(source, target)})"
+        tables = list(source.tables(BATCH_ROWS, [*features, target]))
+    if not tables:
+        raise ValueError(f"{options.file!r} has a header, but no rows.")
+    names, table = [source.names[at] for at in features], pa.concat_tables(tables)
+    columns = [cells_of(column, options.missing, source.is_text) for column in table.columns]
+    if columns[-1].null_count:
+        columns = [column.filter(columns[-1].is_valid()) for column in columns]
+    listed = sorted(listed_positions(categorical_features, len(names), names))
+    for at, position in enumerate([*features, target]):
+        if position in source.nominal:
+            columns[at] = columns[at].dictionary_encode()
+    typed = type_columns(columns, listed, options.decimal, options.date_format, source.is_text)
 
-        ways_out = {
-            position: f"--set {shlex.quote(f'categorical_features={layout.names[position]}')}"
-            for position in features
-            if position not in marked
-        }
-        if not classify:
-            ways_out[target] = "--task classification"
-        typed = read_columns(source, rows, ways_out) if layout.is_text else {}
-        readings = [typed.get(at) or Reading(_as_stored(source, at)) for at in (*features, target)]
-
-        selected = ", ".join(f"{reading.sql} AS v{at}" for at, reading in enumerate(readings))
-        table = source.connection.sql(f"SELECT {selected}, {label} AS label FROM {rows}").to_arrow_table()
-        n_rows = source.connection.sql(f"SELECT count(*) FROM {layout.rows}").fetchall()[0][0]
-        X = table.select(range(len(names))).rename_columns(names)
-        if not layout.is_text:
-            X = _with_stored_types(X, source, features, target)
-    if not len(table):
-        lack = f"no row with a value in {options.target!r}" if n_rows else "a header, but no rows"
-        raise ValueError(f"{options.file!r} has {lack}.")
-    formats = {at: reading.date_format for at, reading in enumerate(readings[:-1]) if reading.date_format}
-    return Training(X, table["label"], table.column(len(names)), n_rows - len(table), formats)
+    for name, column in zip(names, typed, strict=False):
+        texts = [*(names[at] for at in listed), name]
+        value = repr(texts) if re.search(r"[,\[]", "".join(texts)) else ",".join(texts)
+        _check(name, column, f"--set {shlex.quote(f'categorical_features={value}')}")
+    labels, values = columns[-1], typed[-1].values
+    if not classify:
+        _check(options.target, typed[-1], "--task classification")
+    if typed[-1].strays or typed[-1].ambiguity or pa.types.is_temporal(values.type):
+        values = labels
+    X = pa.table([column.values for column in typed[:-1]], names)
+    if pc.any(absent := values.is_null(nan_is_null=True)).as_py():
+        X, labels, values = (own.filter(pc.invert(absent)) for own in (X, labels, values))
+    if not len(X):
+        raise ValueError(f"{options.file!r} has no row with a value in {options.target!r}.")
+    given = {name: value for name in REMEMBERED if (value := vars(options).get(name)) not in (None, [])}
+    given.pop("target")
+    place = {} if source.has_header else {"width": len(source.names), "target": target}
+    return Training(X, labels, values, len(table) - len(X), typed[:-1], given | place)
 
 
-def _with_stored_types(X: Any, source: Source, features: list[int], target: int) -> Any:
-    layout, kept = source.layout, None
-    for at, (name, position) in enumerate(zip(X.column_names, features, strict=True)):
-        if is_ordered(layout.stored[position]):
-            if kept is None:
-                query = f"SELECT {_is_present(source, target)} FROM {layout.rows}"
-                kept = source.connection.sql(query).to_arrow_table().column(0)
-            values = with_order(X.column(at), source.path, name, kept)
-        else:
-            values = with_unit_and_zone(X.column(at), layout.stored[position])
-        X = X.set_column(at, name, values)
-    return X
+def _check(name: str, column: Typed, as_text: str) -> None:
+    if column.strays:
+        fault = (
+            f"holds {PLURALS[column.holds]}, but also text such as {quoted(column.strays[0])}. Correct that, "
+            f"or give {missing_options(column.strays)} if it marks a missing value"
+        )
+    elif column.ambiguity:
+        fault = f"{column.ambiguity.cause()}. Give {settling_options(column.ambiguity)}"
+    else:
+        return
+    raise ValueError(f"Column {name!r} {fault}. To keep the column as text, give {as_text}.")
 
 
 def _features(source: Source, target: int) -> list[int]:
-    layout = source.layout
     features = [position for position in source.kept() if position != target]
-    if layout.has_header and (unnamed := [at for at in features if not layout.written[at]]):
-        # Row numbers, as pandas and R write them, would give away a sorted target.
-        warn(f"Left out what has no name in the header: {listing([layout.names[at] for at in unnamed])}.")
-        features = [position for position in features if layout.written[position]]
+    # Row numbers, as pandas and R write them, would give away a sorted target.
+    unnamed = [at for at in features if re.fullmatch(r"(Unnamed: \d+(\.\d+)*|\.\.\.1)?", source.written[at])]
+    if source.has_header and unnamed:
+        warn(f"Left out what has no name in the header: {listing([source.names[at] for at in unnamed])}.")
+        features = [position for position in features if position not in unnamed]
     if not features:
         raise ValueError(f"{source.options.file!r} has no column to learn from beside the target.")
-    return [source.find(layout.names[position]) for position in features]
-
-
-def _as_stored(source: Source, position: int) -> str:
-    return source.cell(position) if source.layout.is_text else source.typed_cell(position)
-
-
-def _is_present(source: Source, target: int) -> str:
-    present = f"{source.cell(target)} IS NOT NULL"
-    if source.layout.types[target] in ("FLOAT", "DOUBLE") or source.options.task == "regression":
-        present += f" AND lower({source.cell(target)}) NOT IN ('nan', '-nan')"
-    return present
+    return [source.find(source.names[position]) for position in features]

@@ -30,7 +30,6 @@ from fastforest import DecisionTreeClassifier, RandomForestClassifier, RandomFor
 from fastforest._cli import predict, predictions
 from fastforest._cli.main import main
 from fastforest._cli.models import FAMILIES
-from fastforest._cli.sql import connect
 from fastforest.export import export_text
 
 pytestmark = pytest.mark.usefixtures("in_empty_folder")
@@ -119,9 +118,9 @@ def test_a_mistake_is_one_line_and_keeps_the_earlier_model(options, words):
 
 
 def test_a_missing_reader_says_how_to_install_it(monkeypatch):
-    for name in "fit", "training", "column_types", "source":
+    for name in "fit", "training", "source":
         monkeypatch.delitem(sys.modules, f"fastforest._cli.{name}", raising=False)
-    monkeypatch.setitem(sys.modules, "duckdb", None)
+    monkeypatch.setitem(sys.modules, "pyarrow", None)
     assert 'pip install ".[cli]"' in refusal(fitting())
 
 
@@ -172,7 +171,7 @@ def test_a_model_of_arrays_takes_columns_in_order():
 
 def test_a_row_of_empty_cells_and_an_unseen_level_are_predicted():
     fit(WEATHER)
-    write(f"{HEADER}\n,,,\nsnow,11,,\n")
+    write("sky,heat,day\n,,\nsnow,11,\n")
     outcome = succeed("predict m.ffm t.csv")
     assert outcome.out.splitlines()[2:] == ["yes"]
     assert outcome.err == ""  # No node tests the sky.
@@ -211,24 +210,6 @@ def test_an_interrupt_leaves_no_output(number):
     before = folder_contents()
     assert in_child(predict_until, number, Path.cwd()) == (130, "fastforest: interrupted\n")
     assert folder_contents() == before
-
-
-def interrupt_a_query():
-    signal.signal(signal.SIGALRM, signal.default_int_handler)
-
-    def endless(options):
-        with connect(".") as connection:
-            signal.setitimer(signal.ITIMER_REAL, 0.1)
-            # DuckDB may not look for a signal until a query ends, so each is short.
-            while True:
-                connection.sql("SELECT max(hash(range)) FROM range(10000000)").fetchall()
-
-    predict.run = endless
-    return command("predict m.ffm t.csv").status
-
-
-def test_an_interrupt_inside_the_reader_is_not_an_error():
-    assert in_child(interrupt_a_query) == 130
 
 
 def test_show_prints_a_single_tree_and_refuses_other_files():

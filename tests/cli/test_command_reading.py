@@ -21,7 +21,6 @@ from support.commands import (
 )
 
 from fastforest import load
-from fastforest._cli.sql import connect
 
 pytestmark = pytest.mark.usefixtures("in_empty_folder")
 
@@ -43,6 +42,11 @@ def table(cells):
         pytest.param(WEATHER.replace(",", "\u00a0,"), id="no-break spaces"),
         pytest.param("\ufeff" + WEATHER.replace("\n", "\r\n"), id="BOM and CRLF"),
         pytest.param("Weather in March\n\n" + WEATHER, id="title"),
+        pytest.param("Weather,,,\n" + WEATHER, id="title row"),
+        pytest.param(WEATHER.replace(",", " "), id="spaces"),
+        pytest.param(f"```csv\n{WEATHER}```\n", id="code fence"),
+        pytest.param(WEATHER.replace("play", "PLAY"), id="upper case"),
+        pytest.param(EUROPEAN, id="decimal comma"),
     ],
 )
 def test_common_layouts_need_no_option(text):
@@ -55,21 +59,19 @@ def test_common_layouts_need_no_option(text):
 @pytest.mark.parametrize(
     ("text", "named", "options"),
     [
-        (WEATHER.replace(",", " "), "--separator", "--separator ' '"),
-        ("Weather,,,\n" + WEATHER, "--skip", "--skip 1"),
-        (EUROPEAN, "--decimal ','", "--decimal ,"),
-        (WEATHER.replace("12.5", "n/a"), "--missing=n/a", "--missing n/a"),
+        (WEATHER.replace(",", "::"), "--separator", "--separator ::"),
+        (WEATHER.replace("12.5", "unsure"), "--missing=unsure", "--missing unsure"),
         (WEATHER.replace("sun", "sén").encode("cp1252"), "--encoding", "--encoding cp1252"),
         (WEATHER.encode("utf-16"), "--encoding", "--encoding utf-16"),
     ],
-    ids=["one column", "title row", "decimal comma", "stray cell", "cp1252", "utf-16"],
+    ids=["one column", "stray cell", "cp1252", "utf-16"],
 )
 def test_a_refusal_names_the_option_that_cures_it(text, named, options):
     write(text)
     assert named in refusal(fitting())
     assert kinds(fit(text, options)) == KINDS
-    assert named in refusal("predict m.ffm t.csv")
-    assert predicted(options)[3:] == PLAY[3:]
+    assert predicted() == predicted(options)
+    assert predicted()[3:] == PLAY[3:]
 
 
 def test_columns_are_numbered_in_a_file_with_no_header():
@@ -99,14 +101,9 @@ def test_numbers_with_strays_can_be_kept_as_text():
     assert kinds(fit(table([*range(20), "many"]), "--set categorical_features=x")) == {"x": "nominal"}
 
 
-def test_codes_are_categories_and_signed_numbers_are_not():
-    assert kinds(fit(table(["007", "010", "123", "456"]))) == {"x": "nominal"}
-    assert kinds(fit(table(["+1", "-2", "inf", "3"]))) == {"x": "number"}
-
-
-def test_amounts_read_as_categories_get_a_warning():
-    write(table(["$1", "$2", "$3", "$4"]))
-    assert "'x' was read as categories, such as '$1'" in succeed(fitting()).err
+def test_codes_have_levels_and_signed_numbers_do_not():
+    assert fit(table(["007", "010", "123", "456"]))._fitted.schema.feature_names() == ["x", "level(x)"]
+    assert fit(table(["+1", "-2", "inf", "3"]))._fitted.schema.feature_names() == ["x"]
 
 
 def test_dates_that_could_be_either_way_round_are_refused():
@@ -123,8 +120,8 @@ def test_the_model_remembers_which_way_round_dates_are():
     assert predicted() == ["a", "b", "a"]
 
 
-@pytest.mark.parametrize("row", ["sun,1", "sun,1,2024-03-13,no,extra"])
-def test_a_ragged_row_is_refused_by_its_line(row):
+@pytest.mark.parametrize("row", ['sun,"1,2024-03-13,no', "sun,1,2024-03-13,no,extra"])
+def test_a_long_row_or_an_open_quote_is_refused_by_its_line(row):
     write("\n".join([HEADER, *ROWS[:5], row, *ROWS[5:], ""]))
     assert "line 7" in refusal(fitting())
 
@@ -173,12 +170,6 @@ def test_a_url_is_refused_and_never_opened():
         assert "is a URL" in refusal(fitting(file=f"http://127.0.0.1:{server.getsockname()[1]}/t.csv"))
         with pytest.raises(BlockingIOError):
             server.accept()
-
-
-def test_the_reader_fetches_no_extension():
-    settings = "current_setting('autoinstall_known_extensions'), current_setting('autoload_known_extensions')"
-    with connect(".") as connection:
-        assert connection.sql(f"SELECT {settings}").fetchall() == [(False, False)]
 
 
 def test_true_and_false_are_booleans_in_every_form_of_the_table():

@@ -12,7 +12,7 @@ import pytest
 from fastforest import load
 from fastforest._cli.main import run
 
-pytest.importorskip("duckdb")
+pytest.importorskip("pyarrow")
 
 # Play is "yes" where heat is under 20. No other column tells.
 HEADER = "sky,heat,day,play"
