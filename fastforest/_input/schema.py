@@ -111,9 +111,9 @@ class Schema:
             values, found = encode_block(block, training=True, where=self._where), learn_block(block)
             # A boolean or empty column that now holds other numbers is one of numbers from here on.
             described = {
-                position: column if column.holds == "boolean" else found[position]
+                position: found[position] if column.holds == "nothing" else column
                 for position, column in self.described.items()
-                if position in found
+                if position in found or column.holds == "number"
             }
             return replace(self, described=described), values
         data = self._read(table, positions, n_threads)

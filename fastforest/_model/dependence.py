@@ -53,6 +53,6 @@ def _goes_left(
     values = points.T[(view._features[nodes, None] == features).argmax(axis=1)]
     thresholds = view._thresholds[nodes, None]
     left, right = values <= thresholds, values > thresholds
-    for at in np.flatnonzero(view.is_categorical[nodes]):
+    for at in np.flatnonzero(np.isnan(view._thresholds)[nodes]):
         left[at], right[at] = (np.isin(values[at], codes) for codes in view._tree.levels(nodes[at]))
     return np.where(view.missing_go_to_left[nodes, None], ~right, left)

@@ -240,9 +240,9 @@ class TreeView:
     def _by_node(self, by_feature: NDArray[Any], at_leaf: Any) -> NDArray[Any]:
         return np.where(self._is_split, by_feature[np.maximum(self._features, 0)], at_leaf)
 
-    def _check_views_heeded(self, node: int, error: type[Exception]) -> None:
+    def _check_views_heeded(self, node: int) -> None:
         if self.view[node] and not self._heeds_views:
-            raise error(
+            raise ValueError(
                 f"Node {node} tests the view {str(self.view[node])!r} of column {self.feature[node]}, so its "
                 "threshold or levels cannot be compared with the column itself. Read them from "
                 "tree_.with_views(), and see tree_.view for what each node tests."
@@ -252,16 +252,16 @@ class TreeView:
     def threshold(self) -> NDArray[np.float64]:
         """The greatest value that each node sends left, or -2 at a leaf.
 
-        It is NaN where the node tests a category: see `levels`. Dates and times count in seconds, and
-        ordered categories by their place in the order.
+        It is NaN where the node tests a category: see `levels`. So it is for a `view`: see `with_views`.
+        Dates and times count in seconds, and ordered categories by their place in the order.
         """
-        self._check_views_heeded(int(self._features.argmax()), AttributeError)
-        return read_only(self._thresholds)
+        hidden = (self.view != "") & (not self._heeds_views)
+        return read_only(np.where(hidden, np.nan, self._thresholds))
 
     @cached_property
     def is_categorical(self) -> NDArray[np.bool_]:
         """Whether each node tests a set of `levels`, and so has no threshold."""
-        return read_only(np.isnan(self._thresholds))
+        return read_only(np.isnan(self.threshold))
 
     @cached_property
     def split_kind(self) -> NDArray[np.int8]:
@@ -349,7 +349,7 @@ class TreeView:
             lack levels that go the way of missing values.
         """
         codes = self._tree.levels(node)
-        self._check_views_heeded(node, ValueError)
+        self._check_views_heeded(node)
         column = self._schema.column(int(self._features[node]))
         return [[column.value_at(code) for code in own.tolist() if column.has_level(code)] for own in codes]
 

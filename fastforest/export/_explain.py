@@ -129,14 +129,16 @@ def _compare(learner: Cart, node: int, many_levels: set[int]) -> tuple[list[Cand
     """Return the candidates, with the tree's own among them, and the best."""
     decoded = learner.rows.decoded
     candidates = list(map(learner.best_test, range(decoded.schema.n_features)))
+    branches = decoded.branches(node)
     for at, view in enumerate(decoded.schema.views, decoded.schema.n_columns):
-        if at not in many_levels:
-            candidates[at] = learner.screen_view(candidates[at], view.column)
+        # The tree's own view may have passed its test at an ancestor.
+        if not (branches and at == branches[0].feature):
+            candidates[at] = learner.screen_view(candidates[at], view)
     for at in many_levels:
         if candidates[at].valid:
             candidates[at] = replace(candidates[at], valid=False, remark="many levels: fitted to these rows")
     best = learner.choose(candidates)
-    if branches := decoded.branches(node):
+    if branches:
         feature = branches[0].feature
         own, found = replace(learner.judge(feature, branches), chosen=True), candidates[feature]
         if feature in many_levels:

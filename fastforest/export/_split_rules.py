@@ -9,6 +9,8 @@ import numpy as np
 
 from fastforest._engine.data.specs import Rules
 from fastforest._engine.grow.classic.builder import EPSILON
+from fastforest._engine.grow.grower import VIEW_TEST
+from fastforest._input.views import View
 from fastforest._measures.columns import best_threshold, grow_stump
 from fastforest._measures.impurity import Floats, impurity, weights_of
 from fastforest.export._decoded_tree import Branch, DecodedTree
@@ -17,8 +19,6 @@ from fastforest.export._split_table import Candidate
 
 # Gains this close, as a share of the node's impurity (for classes, of 1), are tied.
 TIE = 1e-11
-# The F ratio that a view's test must pass, as in _engine/grow/features.pxd.
-MIN_F_RATIO = 8
 
 
 class Cart:
@@ -57,12 +57,17 @@ class Cart:
         found = self.rows.measure(feature, branches)
         return found if found.valid else replace(found, remark="no split is allowed")
 
-    def screen_view(self, found: Candidate, column: int) -> Candidate:
-        """Return a test of a view of `column`, which is not valid if it does not stand out from noise."""
-        if self.rules.monotonic_cst and self.rules.monotonic_cst[column]:
+    def screen_view(self, found: Candidate, view: View) -> Candidate:
+        """Return a test of a view, which is not valid if it does not stand out from noise at this node."""
+        if self.rules.monotonic_cst and self.rules.monotonic_cst[view.column]:
             return replace(found, valid=False, remark="monotonic_cst binds its column")
-        needed = self._impurity * MIN_F_RATIO / (len(self.rows.target.values) - 2 + MIN_F_RATIO)
-        if found.valid and found.gain <= needed + self.tolerance:
+        if view.kind == "level" or not found.valid:
+            return found
+        (f_ratio, min_rows, n_parts), n_rows = VIEW_TEST, len(self.rows.target.values)
+        if n_rows < min(min_rows, int(self.rows.decoded.tree.node_rows()[0]) // n_parts):
+            return replace(found, valid=False, remark="too few rows for the F test")
+        needed = self._impurity * f_ratio / (n_rows - 2 + f_ratio)
+        if found.gain <= needed + self.tolerance:
             return replace(found, valid=False, remark=f"fails the F test: needs a gain over {needed:.4g}")
         return found
 

@@ -82,6 +82,10 @@ def test_the_best_test_of_explain_split_is_the_trees():
     tables = [explain_split(tree, X, y, node) for node in np.flatnonzero(tree.tree_.children_left > 0)]
     assert all(table.best is table.chosen for table in tables)
     assert tables[0].chosen.feature == "weekday(at)"
+    y = np.random.default_rng(1).random(len(X))
+    tree.fit(X, y)
+    tables = [explain_split(tree, X, y, node) for node in np.flatnonzero(tree.tree_.children_left > 0)]
+    assert all(table.best is table.chosen for table in tables)
     assert any(
         found.gain > table.best.gain and "F test" in found.remark for table in tables for found in table
     )

@@ -60,8 +60,7 @@ def test_a_walk_by_the_public_arrays_reaches_each_rows_leaf():
 
 def test_a_walk_that_ignores_views_is_stopped():
     tree = fitted(TREE).tree_
-    with pytest.raises(AttributeError, match=r"tests the view .*with_views\(\)"):
-        _ = tree.threshold
+    assert_array_equal(tree.threshold, np.where(tree.view == "", tree.with_views().threshold, np.nan))
     node = tree.view.tolist().index("weekday")
     with pytest.raises(ValueError, match=f"Node {node} tests the view 'weekday' of column 0"):
         tree.levels(node)

@@ -7,6 +7,8 @@ from fastforest._engine.data.ranks import RankedTable
 from fastforest._engine.data.specs import Bags, Rules, Target
 from fastforest._engine.tree import Tree
 
+VIEW_TEST: tuple[int, int, int]
+
 def place_levels(
     table: RankedTable, target: Target, rules: Rules, seed: int
 ) -> dict[int, tuple[NDArray[np.float64], NDArray[np.uint32]]]: ...

@@ -12,6 +12,7 @@ from fastforest._engine.data.ranks cimport RankedTable
 from fastforest._engine.data.types cimport read_rank
 from fastforest._engine.grow.builder cimport build_tree
 from fastforest._engine.grow.configure cimport ConfigOwner, explain_failure
+from fastforest._engine.grow.features cimport MIN_VIEWED_ROWS, VIEW_F_RATIO, VIEWED_PARTS
 from fastforest._engine.grow.growth cimport Ordering, TreeGrower
 from fastforest._engine.grow.scratch cimport close_grower, open_grower
 from fastforest._engine.level_tests cimport UNSEEN
@@ -19,6 +20,9 @@ from fastforest._engine.nodes cimport TreeData, free_tree
 from fastforest._engine.parallel cimport Watcher, count_finished, count_threads
 from fastforest._engine.tree cimport adopt_tree
 from fastforest._engine.data.specs import Bags
+
+# For those who explain a split.
+VIEW_TEST = VIEW_F_RATIO, MIN_VIEWED_ROWS, VIEWED_PARTS
 
 
 cdef struct Job:

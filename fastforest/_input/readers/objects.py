@@ -94,7 +94,7 @@ def _with_text_parsed(values: list[Any]) -> list[Any]:
     parsed = parse_as(read_text([cell for cell in values if type(cell) is str]), "number")
     if "text" in kinds or parsed.n_strays or parsed.ambiguity or (parsed.n_values and kinds != {"number"}):
         return values
-    numbers = iter(np.where(parsed.series.present(), parsed.series.values, None).tolist())
+    numbers = (number if number == number else None for number in parsed.series.values.tolist())
     return [next(numbers) if type(cell) is str else cell for cell in values]
 
 

@@ -53,8 +53,9 @@ def _layout(shape: str, decimal: str) -> _Layout | None:
     found = _PATTERNS[decimal].fullmatch(shape)
     if found is None or sum(map(bool, (found["open"], found["sign"], found["inner"]))) > 1:
         return None
-    places = range(*found.span("body"))
-    places = tuple(at for at in places if shape[at].isalnum() or shape[at] in f"+-{decimal}")
+    places = tuple(
+        at for at in range(*found.span("body")) if shape[at].isalnum() or shape[at] in f"+-{decimal}"
+    )
     is_negative = bool(found["open"]) or (found["sign"] or found["inner"] or "+") != "+"
     unit = "".join(filter(None, found.group("outer", "before", "after"))).strip()
     return _Layout(places, is_negative, unit, shape.strip().lstrip("+-").isdigit())
