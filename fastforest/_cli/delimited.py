@@ -47,7 +47,7 @@ class Dialect:
             lines, mark = (line.replace(self.separator, "\x1f") for line in lines), "\x1f"
         skips = self.skips_spaces or self.separator == SPACES
         reader = csv.reader(
-            lines, delimiter=mark, quotechar=self.quote, skipinitialspace=skips, strict=strict
+            lines, delimiter=mark, quotechar=self.quote or None, skipinitialspace=skips, strict=strict
         )
         for row in reader:
             yield reader.line_num, [c.replace(mark, self.separator) for c in row] if mark == "\x1f" else row
@@ -76,14 +76,15 @@ class Dialect:
 
     def _regular_table(self, block: list[str], width: int) -> Any:
         """Return the table if each line is a whole row. Arrow reads only those, but three times as fast."""
-        if len(self.separator.encode()) != 1 or self.skips_spaces or block[-1].count(self.quote) % 2:
+        is_open = self.quote and block[-1].count(self.quote) % 2
+        if len(self.separator.encode()) != 1 or self.skips_spaces or is_open:
             return None
         names, data = list(map(str, range(width))), "".join(block).encode()
         with suppress(pa.ArrowInvalid):
             table = pyarrow.csv.read_csv(
                 io.BytesIO(data),
                 pyarrow.csv.ReadOptions(column_names=names, block_size=len(data) + 1, use_threads=False),
-                pyarrow.csv.ParseOptions(delimiter=self.separator, quote_char=self.quote),
+                pyarrow.csv.ParseOptions(delimiter=self.separator, quote_char=self.quote or False),
                 pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
             )
             return table if len(table) == len(block) else None
@@ -106,7 +107,7 @@ class Dialect:
 def find_dialect(head: list[str], names: Sequence[str], given: str | None, likely: str | None) -> Dialect:
     """Return the dialect that finds these names in a file's first lines, or else the most regular rows."""
     text = "".join(head)
-    marks = [SPACES, " "] if given == " " else [given] if given else [*filter(None, [likely]), *SEPARATORS]
+    marks = [" ", SPACES] if given == " " else [given] if given else [*filter(None, [likely]), *SEPARATORS]
     dialects = [
         Dialect(mark, quote, mark.strip() != "" and f"{mark} {quote}" in text)
         for mark in marks
@@ -129,7 +130,14 @@ def find_dialect(head: list[str], names: Sequence[str], given: str | None, likel
 
     if len(names) == 1 and not given and head and head[0].strip().strip('"') == names[0]:
         return Dialect("\x1f")
-    return max(dialects, key=rank)
+    best = max(dialects, key=rank)
+    # Tab-separated prose has quotes that mean nothing: each line is a whole row, though some leave one open.
+    is_open = best.separator == "\t" and any(re.search(r'(^|\t)"[^"]*$', line) for line in head)
+    return (
+        Dialect("\t", "")
+        if is_open and len({line.count("\t") for line in head if line.strip()}) == 1
+        else best
+    )
 
 
 def _cuts(head: list[str], names: Sequence[str]) -> tuple[int, ...]:

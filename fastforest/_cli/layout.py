@@ -120,7 +120,11 @@ def find_table(head: list[Row], options: Any, expected: Expectation) -> tuple[in
     longer = [row for row in data if len(row) == len(names) + 1]
     if len({row[0] for row in longer}) == len(longer) > 0.9 * len(data) and any(row[-1] for row in longer):
         names = ["", *names]
-    return top + 1, names, True
+    # Markdown and SQL clients draw a line under the header.
+    rule = list(filter(None, rows.get(top + 1, [])))
+    if is_ruled := bool(rule) and all(re.fullmatch(r":?[-=+]{3,}:?", cell) for cell in rule):
+        warn(f"Skipped the line of dashes under the header of {options.file!r}.")
+    return top + 1 + is_ruled, names, True
 
 
 def data_rows(tables: Iterator[Any], header: Row, n_rows: int, keeps_empty: bool) -> Iterator[Any]:

@@ -82,6 +82,10 @@ FORMS = {
     "german.csv": saved(GERMAN, sep=";", decimal=",", date_format="%d.%m.%Y"),
     "month names.csv": saved(date_format="%d %b %Y"),
     "marks.csv": saved(spelled(share="{}").fillna({"share": "?"})),
+    "colons.tsv": saved(spelled(share="{} ").fillna({"share": ": "}), sep="\t"),
+    "markdown.txt": "\n".join(
+        f"|{line.replace(',', '|')}|" for line in [LINES[0], "---," * 5 + "---", *LINES[1:]]
+    ),
     "t.arff": ARFF + saved(header=False, na_rep="?").replace("La Paz", "'La Paz'"),
     "t.jsonl": "\n".join(
         json.dumps(row.dropna().to_dict()) for _, row in spelled(sent="{:%Y-%m-%d}").iterrows()
@@ -131,6 +135,11 @@ def test_a_uci_file_needs_no_option():
     text = "".join(f"{i}  {'?' if i % 5 == 0 else i / 4} 00{i % 3} {i % 2 or '?'} \n" for i in range(12))
     assert set(kinds(fit(text, target="column4")).values()) == {"number"}
     assert predicted() == ["1"] * 12
+
+
+def test_quotes_in_tab_separated_prose_swallow_no_row():
+    fit('a\t"Call me\nb\tlater"\nc\t"Now" or never\n', target="column1")
+    assert predicted() == list("abc")
 
 
 def test_na_is_missing_among_numbers_and_a_level_among_words():

@@ -15,7 +15,7 @@ MAX_LENGTH = 80
 MISSING_MARKS = frozenset({
     "", "?", "-", "--", "---", "\N{EN DASH}", "\N{EM DASH}", ".", "..", "na", "n/a", "n.a.", "<na>", "nan",
     "-nan", "nat", "null", "(null)", "none", "nil", "missing", "\\n", "#n/a", "#na", "#null!", "#div/0!",
-    "#value!", "#num!", "#ref!",
+    "#value!", "#num!", "#ref!", ":",
 })  # fmt: skip
 _ZERO, _NINE = b"09"
 
