@@ -8,7 +8,13 @@ from fastforest import __version__
 from fastforest._cli.models import FAMILIES, TASKS
 
 # What a model keeps from `fit`, by type. Its columns keep their own decimal marks and date formats.
-REMEMBERED = {"missing": list, "ignore": list, "encoding": str, "separator": str, "sheet": str}
+REMEMBERED: dict[str, type] = {
+    "missing": list,
+    "ignore": list,
+    "encoding": str,
+    "separator": str,
+    "sheet": str,
+}
 REMEMBERED |= {"skip": int, "header": bool, "width": int, "target": int}
 
 

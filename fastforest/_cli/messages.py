@@ -21,7 +21,7 @@ def counted(count: int, noun: str) -> str:
 
 def missing_options(cells: Sequence[str]) -> str:
     """Return the options that make some cells missing, as a shell takes them."""
-    return " ".join(f"--missing={shlex.quote(cell)}" for cell in cells[:MAX_LISTED])
+    return " ".join(f"--missing={shlex.quote(printable(cell))}" for cell in cells[:MAX_LISTED])
 
 
 def settling_options(ambiguity: Ambiguity) -> str:

@@ -4,6 +4,7 @@ import csv
 import re
 from argparse import Namespace
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -33,6 +34,8 @@ def run(options: Namespace) -> None:
         if Path(options.output).suffix.lower() in (*PARQUET, *WORKBOOKS, *JSON_LINES, *NOT_TABLES, ".gz"):
             raise ValueError(f"predict writes plain CSV, so --output {options.output!r} should end in .csv.")
     model = load(options.model)
+    if options.decimal or options.date_format:
+        _overrule(model, options)
     state = model._fitted
     if options.probabilities and not state.classes:
         raise ValueError(f"--probabilities needs a classifier, not {type(model).__name__}.")
@@ -45,15 +48,25 @@ def run(options: Namespace) -> None:
             output.write(_as_csv(rows))
 
 
+def _overrule(model: Any, options: Namespace) -> None:
+    """Have the model parse text with the given decimal mark, and date format if it has none."""
+    schema = model._fitted.schema
+    described = dict(schema.described)
+    for at, column in enumerate(map(schema.column, range(schema.n_columns))):
+        if column.holds == "number" and options.decimal:
+            described[at] = replace(column, decimal=options.decimal)
+        elif column.holds in ("date", "datetime") and options.date_format:
+            described[at] = replace(column, date_format=column.date_format or options.date_format[0])
+    model._adopt(replace(model._fitted, schema=replace(schema, described=described)))
+
+
 def _batches(model: Any, source: Source, n_rows: int) -> Iterator[Iterable[Sequence[Any]]]:
     schema, options, n_done = model._fitted.schema, source.options, 0
     markers = options.missing or schema.file_options.get("missing", [])
     positions = [*match_columns(source, schema), *map(source.find, options.keep)]
     for table in source.tables(n_rows, positions):
         values = [
-            later_values(
-                cells, schema.column(at), markers, options.decimal, options.date_format, source.is_text
-            )
+            later_values(cells, schema.column(at), markers, options.date_format, source.is_text)
             for at, cells in enumerate(table.columns[: schema.n_columns])
         ]
         X = pa.table(values, schema.names or list(map(str, range(len(values)))))

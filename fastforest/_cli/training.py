@@ -80,7 +80,7 @@ def read_training(options: Namespace, categorical_features: Any, classify: bool)
         X, labels, values = (own.filter(pc.invert(absent)) for own in (X, labels, values))
     if not len(X):
         raise ValueError(f"{options.file!r} has no row with a value in {options.target!r}.")
-    given = {name: value for name in REMEMBERED if (value := vars(options).get(name)) not in (None, [])}
+    given = {name: own for name, own in vars(options).items() if name in REMEMBERED and own not in (None, [])}
     given.pop("target")
     place = {} if source.has_header else {"width": len(source.names), "target": target}
     return Training(X, labels, values, len(table) - len(X), typed[:-1], given | place)

@@ -214,6 +214,7 @@ def suggested(message):
     [
         ([*range(30), "#" * 255], 2),
         ([*range(30), "-x"], 2),
+        ([*range(30), "not\xa0yet\nknown"], 2),
         (["1,234", "2,345"] * 15, 3),
         (["01/02/2024", "03/04/2024"] * 15, 3),
         ([*(f"2024-01-{day:02}" for day in range(1, 30)), "not yet"], 2),
@@ -238,6 +239,24 @@ def test_every_option_that_predict_suggests_works(trained, later):
     write(column([later]))
     options = suggested(refusal("predict m.ffm t.csv"))
     assert len({tuple(predicted(option)) for option in options}) == len(options) > 0
+
+
+def test_options_of_predict_overrule_the_model_and_leave_other_faults_to_be_named():
+    fit(column(["1.5", "2000.5"]))
+    write(column(["1,900"]))
+    assert (predicted(), predicted("--decimal ,")) == (["b"], ["a"])
+    fit(column(["2024-01-01", "2024-05-05"]))
+    write(column(["01/06/2024", "soon"]))
+    assert "--missing=soon" in refusal("predict m.ffm t.csv --date-format %d/%m/%Y")
+
+
+def test_another_sheet_is_offered_and_remembered():
+    with pd.ExcelWriter("t.xlsx") as book:
+        FRAME[:10].to_excel(book, sheet_name="First", index=False)
+        FRAME[10:].to_excel(book, sheet_name="Second", index=False)
+    assert "--sheet for 'Second'" in succeed(fitting(file="t.xlsx")).err
+    succeed(fitting("--sheet Second", file="t.xlsx"))
+    assert predicted(file="t.xlsx") == list(FRAME["play"][10:])
 
 
 def test_keys_are_copied_as_they_are_written(monkeypatch):

@@ -5,6 +5,7 @@ In a file every cell is text, so plain whole numbers are numbers there, and true
 
 import re
 import unicodedata
+from ast import literal_eval
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -25,6 +26,7 @@ from fastforest._input.text.shapes import MISSING_MARKS
 TRIED_CELLS = 100
 # The commonest of `MISSING_MARKS`, as they are written. A column with another takes the slower way.
 _COMMON_MARKS = ("NA", "?", "NaN", "nan", "N/A", "NULL", "null", "None", "\\N", "#N/A")
+_ESCAPE = re.compile(r"\\(?:[nrt]|x[0-9a-f]{2}|u[0-9a-f]{4})")
 _QUOTED = "^'(.*)'$"
 
 
@@ -47,7 +49,9 @@ def tidy_cell(cell: str) -> str:
 
 def cells_of(column: Any, markers: Sequence[str], is_written: bool, tidy: bool = True) -> Any:
     """Return a column in which the markers are missing. If it `is_written` in a text file, so are blanks."""
-    marks = [marker.strip() for marker in markers]
+    # A message spells out a character that cannot be printed, and its marker is copied from there.
+    marks = [*markers, *(_ESCAPE.sub(lambda found: literal_eval(f"'{found[0]}'"), text) for text in markers)]
+    marks = [mark.strip() for mark in marks]
     if not is_written:
         return (
             pa.chunked_array([_without(chunk, marks) for chunk in column.chunks], column.type)
@@ -85,34 +89,28 @@ def type_columns(
         parsed = parse_columns(list(series.values()), decimal, formats)
     for at, own in plain.items():
         typed[at] = own
-    for (at, text), found in zip(series.items(), parsed, strict=True):
-        typed[at] = _typed(columns[at], text, found, is_written)
+    for (at, text), reading in zip(series.items(), parsed, strict=True):
+        typed[at] = _typed(columns[at], text, reading, is_written)
     # A later 1.234 in a column of whole numbers is read as the rest of this file was.
     usual = decimal or ("," if has_commas else None)
     return [own._replace(decimal=own.decimal or usual) if own.holds == "number" else own for own in typed]
 
 
 def later_values(
-    cells: Any,
-    column: Column,
-    markers: Sequence[str],
-    decimal: str | None,
-    formats: Sequence[str],
-    is_written: bool,
+    cells: Any, column: Column, markers: Sequence[str], formats: Sequence[str], is_written: bool
 ) -> Any:
-    """Return a later file's column as a model takes it. `decimal` and `formats` overrule training's."""
+    """Return a later file's column as a model takes it. Date `formats` are tried before the column's own."""
     if column.holds == "text" and is_written:
         return _as_levels(cells_of(cells, markers, True, tidy=False), column, markers)
     cells = cells_of(cells, markers, is_written)
     if not _is_text(cells):
         is_typed = pa.types.is_primitive(cells.type) or pa.types.is_decimal(cells.type)
         return cells.cast(pa.string()) if column.holds == "text" and is_typed else cells
-    if column.holds == "number" and (numbers := plain_numbers(cells, decimal or column.decimal)) is not None:
+    if column.holds == "number" and (numbers := plain_numbers(cells, column.decimal)) is not None:
         return numbers
-    tried = formats if column.holds in TEMPORAL else [None] if column.holds == "number" and decimal else []
-    for date_format in tried:
-        parsed = parse_as(_series_of(cells), column.holds, decimal, date_format)
-        if not parsed.n_strays and not parsed.ambiguity and parsed.series.values.dtype.kind != "O":
+    for date_format in formats if column.holds in TEMPORAL else ():
+        parsed = parse_as(_series_of(cells), column.holds, None, date_format)
+        if not parsed.n_strays and not parsed.ambiguity:
             return _arrow_of(parsed.series)
     return cells
 
