@@ -1,6 +1,7 @@
 from fastforest._engine.data.types cimport (
     Best, Bin, Column, Key, LabelCount, NodeStats, Parts, Row, Workspace
 )
+from fastforest._engine.search.small_nodes cimport SmallKernels
 
 
 cdef enum Outcome:
@@ -36,6 +37,7 @@ cdef Outcome search_features(
     Workspace* space, const NodeStats* node, const Column** columns, const int* features, int n_features,
     double floor, Split* split,
 ) noexcept nogil
+cdef const SmallKernels* small_node_kernels() noexcept nogil
 cdef Parts partition_rows(
     Workspace* space, const NodeStats* node, const Column* column, const Split* split, Row* rows,
     LabelCount* label_counts

@@ -41,9 +41,10 @@ cdef enum Strategy:
     BOUND
     ALL_PAIRS
     ACROSS_FEATURES
+    SMALL_SUBTREE
     CHEAPEST
 
-STRATEGIES = ("count", "sort", "bound", "all_pairs", "across_features")
+STRATEGIES = ("count", "sort", "bound", "all_pairs", "across_features", "small_subtree")
 INSTRUCTION_SETS = ("portable", "avx2", "avx512")[:count_instruction_sets()]
 
 cdef enum:
@@ -425,6 +426,15 @@ cdef Outcome search_feature(
     found.score = best.score
     split[0] = found
     return FOUND
+
+
+cdef const SmallKernels* small_node_kernels() noexcept nogil:
+    """The kernels for a subtree that can be grown as a small one, or NULL if it should not be."""
+    if forced == SMALL_SUBTREE:
+        has_run[<int>SMALL_SUBTREE] = True
+    elif forced != CHEAPEST:
+        return NULL
+    return &kernels.small_nodes
 
 
 cdef Parts partition_rows(

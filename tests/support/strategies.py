@@ -19,7 +19,7 @@ from support.trees import assert_splits_are_best, assert_statistics_match, bag_c
 
 PATHS = [(None, None), *product(_splitter.STRATEGIES, _splitter.INSTRUCTION_SETS)]
 
-MAX_TINY_ROWS, MAX_PAIRED_ROWS, MAX_PAIRED_CLASSES = 32, 256, 64
+MAX_TINY_ROWS, MAX_SMALL_ROWS, MAX_PAIRED_ROWS, MAX_PAIRED_CLASSES = 32, 64, 256, 64
 
 LEAF_LIMITS = [{}, {"min_samples_leaf": 2}, {"min_samples_leaf": 5}, {"min_weight_fraction_leaf": 1 / 8}]
 
@@ -46,12 +46,14 @@ def strategies_due(model, y, weight):
             model.criterion == "gini" and (is_binary or (weight is None and n_classes <= MAX_PAIRED_CLASSES))
         )
         is_free = model.min_samples_leaf == 1 and not model.min_weight_fraction_leaf
+        is_counted = model.criterion == "gini" and weight is None and not model.min_weight_fraction_leaf
         applies = {
             "sort": True,
             "count": model.criterion != "absolute_error",
             "bound": y.ndim == 1 and (model.criterion == "squared_error" or is_binary),
             "all_pairs": y.ndim == 1 and has_lanes and n_rows <= MAX_PAIRED_ROWS,
             "across_features": y.ndim == 1 and has_lanes and n_rows <= MAX_TINY_ROWS and is_free,
+            "small_subtree": y.ndim == 1 and is_counted and n_rows <= MAX_SMALL_ROWS,
         }
         due |= {strategy for strategy in _splitter.STRATEGIES if applies[strategy]}
     return due

@@ -13,20 +13,23 @@ from fastforest._engine.data.types cimport Column, Item, NodeStats, Parts
 from fastforest._engine.grow.categories.levels cimport order_levels
 from fastforest._engine.grow.categories.many_levels cimport order_for_node, order_for_tree
 from fastforest._engine.grow.classic.builder cimport build_classic_tree
+from fastforest._engine.grow.cut_tests cimport write_cut
 from fastforest._engine.grow.features cimport MIN_F_RATIO, column_to_search, find_split, noise_gain
 from fastforest._engine.grow.finisher cimport finish_tree
 from fastforest._engine.grow.growth cimport (
     MAX_ENTRIES, BuildNode, OpenNode, Ordering, Segment, check_size, compute_stats, constrained_value,
-    nodes_of, threshold_between
+    nodes_of
 )
 from fastforest._engine.grow.histograms cimport (
     drop_histogram, give_histogram, lay_out_histograms, pass_on_histogram
 )
 from fastforest._engine.grow.pruning cimport prune_by_cost
+from fastforest._engine.grow.small_subtree cimport grow_small_subtree
 from fastforest._engine.grow.subtree_cache cimport consider_cache, leave_finished_caches
-from fastforest._engine.level_tests cimport LEVEL_ORDER, LEVEL_SET, make_test
+from fastforest._engine.level_tests cimport LEVEL_SET, make_test
 from fastforest._engine.nodes cimport FLAG_BITS, IS_INNER, MET_MISSING, MISSING_GOES_RIGHT, append, extend
 from fastforest._engine.parallel cimport should_stop
+from fastforest._engine.search.small_nodes cimport MAX_SMALL_ROWS
 from fastforest._splitter cimport FOUND, Split, partition_rows
 
 
@@ -122,27 +125,14 @@ cdef inline int apply_split(
     )
     note_places(grower, node.segment)
     open_node.n_left = parts.n_left
-    node.lower_row = parts.lower_row
-    node.upper_row = parts.upper_row
     node.test = <uint32_t>split.feature << FLAG_BITS | IS_INNER
     if split.saw_missing:
         node.test |= MET_MISSING | (0 if split.missing_left else MISSING_GOES_RIGHT)
-
     node.payload.threshold = split.threshold
-    if column.least_values:
-        node.payload.threshold = threshold_between(
-            column.values[parts.lower_key], column.least_values[parts.upper_key]
-        )
-    if not grower.config.columns[split.feature].n_levels:
-        return 0
-    cdef int lower_key = parts.lower_key, upper_key = parts.upper_key
-    if grower.orderings[split.feature].codes and not split.by_node_order:
-        # Levels that the node lacks are shared out as numbers would be.
-        lower_key = upper_key if upper_key == column.n_values else (lower_key + upper_key) // 2
-        node.payload = make_test(LEVEL_ORDER, lower_key)
+    if write_cut(grower, node, column, &parts, split.by_node_order):
         return 0
     node.payload = make_test(LEVEL_SET, grower.level_sets.size)
-    return write_level_set(grower, &grower.level_spaces.ordering, lower_key)
+    return write_level_set(grower, &grower.level_spaces.ordering, parts.lower_key)
 
 
 cdef inline void set_limits(const TreeGrower* grower, const BuildNode* node, NodeStats* stats) noexcept nogil:
@@ -165,7 +155,7 @@ cdef inline void set_limits(const TreeGrower* grower, const BuildNode* node, Nod
 
 
 cdef inline int try_split(TreeGrower* grower, OpenNode* open_node, bint alone) noexcept nogil:
-    """Describe the node. If it should split, part its rows and return 1. Return -1 to stop."""
+    """Describe the node. If it needs children, part its rows and return 1. Return -1 to stop."""
     cdef const Config* config = grower.config
     cdef BuildNode* node = nodes_of(grower) + open_node.index
     cdef Segment segment = node.segment
@@ -186,6 +176,9 @@ cdef inline int try_split(TreeGrower* grower, OpenNode* open_node, bint alone) n
     set_limits(grower, node, &stats)
     if stats.is_pure | (not may_split) | (stats.total.weight < 2 * stats.min_weight):
         return 0
+    cdef int grown = grow_small_subtree(grower, &stats, open_node) if n_rows <= MAX_SMALL_ROWS else 0
+    if grown:
+        return min(grown, 0)
     cdef Split split
     cdef int outcome, _draw
     cdef bint is_free

@@ -57,6 +57,12 @@ cdef inline void draw_feature(TreeGrower* grower, int n_drawn) noexcept nogil:
         features[n_drawn], features[other] = features[other], features[n_drawn]
 
 
+cdef inline const Column* fixed_column(const TreeGrower* grower, int feature) noexcept nogil:
+    """The feature's ranks, in a tree whose categories are all ordered once."""
+    cdef const Column* column = &grower.config.columns[feature]
+    return &grower.orderings[feature].column if column.n_levels else column
+
+
 cdef inline const Column* column_to_search(
     TreeGrower* grower, int thread, const NodeStats* node, Segment segment, int feature
 ) noexcept nogil:
@@ -212,6 +218,15 @@ cdef inline double least_view_score(const TreeGrower* grower, const NodeStats* n
     if config.gradients:  # whose nodes do not know their impurity
         return node.score + VIEW_F_RATIO * config.gradient_scale + node.tolerance
     return node.score + noise_gain(node, VIEW_F_RATIO) / node.gain_per_score
+
+
+cdef inline bint may_try_views(
+    const TreeGrower* grower, const NodeStats* node, const OpenNode* open_node
+) noexcept nogil:
+    """Whether the node, or any below it, might search a view."""
+    if grower.config.first_views == NULL:
+        return False
+    return open_node.passed_views or grower.config.levels_of or least_view_score(grower, node) < DBL_MAX
 
 
 cdef inline int search_views(

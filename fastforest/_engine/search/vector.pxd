@@ -4,6 +4,7 @@
 from libc.stdint cimport uint32_t
 
 from fastforest._engine.data.types cimport Bins, Cuts, FeatureLanes, Key, LabelCount, Moment, Parts, Row, Span
+from fastforest._engine.search.small_nodes cimport SmallKernels
 
 
 cdef extern from "vector.h" nogil:
@@ -25,6 +26,7 @@ cdef extern from "vector.h" nogil:
         double (*score_sums)(Cuts*, Moment, double) noexcept nogil
         double (*score_squares)(Cuts*, double) noexcept nogil
         Key (*lowest_key)(const Cuts*, double) noexcept nogil
+        SmallKernels small_nodes
 
     Kernels kernels "ff_kernels"
     const Kernels* instruction_sets "ff_instruction_sets"

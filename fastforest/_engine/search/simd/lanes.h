@@ -3,12 +3,14 @@
  * types gets one lane. */
 
 #define Ints FF_NAME(Ints)
+#define Words FF_NAME(Words)
 #define HalfInts FF_NAME(HalfInts)
 #define Longs FF_NAME(Longs)
 #define Reals FF_NAME(Reals)
 
 #ifdef __GNUC__
 typedef int32_t Ints __attribute__((vector_size(FF_BYTES), aligned(4), may_alias));
+typedef uint32_t Words __attribute__((vector_size(FF_BYTES), aligned(4), may_alias));
 typedef int32_t HalfInts __attribute__((vector_size(FF_BYTES / 2), aligned(4), may_alias));
 typedef int64_t Longs __attribute__((vector_size(FF_BYTES), aligned(8), may_alias));
 typedef double Reals __attribute__((vector_size(FF_BYTES), aligned(8), may_alias));
@@ -19,6 +21,7 @@ typedef double Reals __attribute__((vector_size(FF_BYTES), aligned(8), may_alias
 #define TO_REALS(ints) __builtin_convertvector(ints, Reals)
 #else
 typedef int32_t Ints, HalfInts;
+typedef uint32_t Words;
 typedef double Reals;
 #define ALIGNED
 #define INT_IF(test, value) ((test) ? (value) : 0)
@@ -52,14 +55,37 @@ typedef double Reals;
 #define ADD_IF_AT_MOST(key, cut, total, amount) ((total) += REAL_IF((key) <= (cut), amount))
 #endif
 
+/* SHORT_PRODUCT is for factors below 2^15. WIDEN reads as many integers as there are real lanes. */
+#if FF_BYTES == 64
+#define ADD_WORD_IF_AT_MOST(key, cut, total, amount)                                               \
+    ((total) = (Words)_mm512_mask_add_epi32((__m512i)(total), _mm512_cmpge_epi32_mask((__m512i)(cut), _mm512_set1_epi32(key)), \
+                                            (__m512i)(total), _mm512_set1_epi32((int32_t)(amount))))
+#define SHORT_PRODUCT(a, b) ((Ints)_mm512_madd_epi16((__m512i)(a), (__m512i)(b)))
+#define WIDEN(ints) ((Reals)_mm512_cvtepi32_pd((__m256i)AT(HalfInts, ints)))
+#else
+#define ADD_WORD_IF_AT_MOST(key, cut, total, amount) ((total) += (Words)INT_IF((key) <= (cut), (int32_t)(amount)))
+#if FF_BYTES == 32
+#define SHORT_PRODUCT(a, b) ((Ints)_mm256_madd_epi16((__m256i)(a), (__m256i)(b)))
+#define WIDEN(ints) ((Reals)_mm256_cvtepi32_pd((__m128i)AT(HalfInts, ints)))
+#else
+#define SHORT_PRODUCT(a, b) ((a) * (b))
+#define WIDEN(ints) TO_REALS(AT(HalfInts, ints))
+#endif
+#endif
+
 #include "lane_scores.h"
 
 #include "lane_across_features.h"
 #include "lane_bins.h"
 #include "lane_counts.h"
 #include "lane_pairs.h"
+#include "lane_small_gini.h"
 
 #undef ADD_IF_AT_MOST
+#undef ADD_WORD_IF_AT_MOST
+#undef SHORT_PRODUCT
+#undef WIDEN
+#undef Words
 #undef GREATER
 #undef POSITIVE_LANES
 #undef Ints

@@ -7,15 +7,19 @@
 
 #include <float.h>
 #include <math.h>
+#include <stddef.h>
 #include <string.h>
 
 #include "packing.h"
 #include "shapes.h"
+#include "small_nodes.h"
 
 #ifdef __GNUC__
 #define FF_UNROLL _Pragma("GCC unroll 4")
+#define FF_INLINE inline __attribute__((always_inline))
 #else
 #define FF_UNROLL
+#define FF_INLINE inline
 #endif
 
 typedef struct {
@@ -38,6 +42,7 @@ typedef struct {
     double (*score_sums)(FfCuts *cuts, FfMoment total, double ridge);
     double (*score_squares)(FfCuts *cuts, double weight);
     int32_t (*lowest_key)(const FfCuts *cuts, double least_score);
+    FfSmallKernels small_nodes;
 } FfKernels;
 
 static const int32_t lane_numbers[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
@@ -62,18 +67,20 @@ static const int32_t lane_numbers[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 1
 
 #include "pick.h"
 #include "rows.h"
+#include "small_rows.h"
 
 #define FF_LANE_KERNELS(set)                                                                       \
     find_span_##set, pair_two_classes_##set, pair_classes_##set, pair_moments_##set,               \
         count_labels_##set, bin_labels_##set, bin_moments_##set, mark_promising_bins_##set,                   \
         across_moments_##set, across_classes_##set, score_sums_##set, score_squares_##set,       \
         lowest_key_##set
+#define FF_SMALL_KERNELS(part, set) {part, search_small_gini_##set}
 
 static const FfKernels ff_instruction_sets[] = {
-    {partition_portable, pick_portable, FF_LANE_KERNELS(portable)},
+    {partition_portable, pick_portable, FF_LANE_KERNELS(portable), FF_SMALL_KERNELS(part_small_portable, portable)},
 #ifdef FF_X86
-    {partition_avx2, pick_avx2, FF_LANE_KERNELS(avx2)},
-    {partition_avx512, pick_avx2, FF_LANE_KERNELS(avx512)},
+    {partition_avx2, pick_avx2, FF_LANE_KERNELS(avx2), FF_SMALL_KERNELS(part_small_avx2, avx2)},
+    {partition_avx512, pick_avx2, FF_LANE_KERNELS(avx512), FF_SMALL_KERNELS(part_small_avx2, avx512)},
 #endif
 };
 
