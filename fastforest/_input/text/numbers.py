@@ -32,7 +32,7 @@ def _pattern(decimal: str, thousands: str) -> re.Pattern[str]:
         rf"\s*(?P<outer>(?:{CURRENCY})\s*(?=\())?(?P<open>\()?(?P<sign>{_SIGN})?"
         rf"(?:(?P<before>{CURRENCY})\s*(?P<inner>{_SIGN})?)?"
         rf"(?P<body>(?:{grouped}|[09]+|(?=[{decimal}]9))(?P<fraction>[{decimal}]9*)?(?:[eE][-+]?[09]+)?"
-        rf"|(?i:inf(?:inity)?))\s*(?P<after>%|{CURRENCY})?(?(open)\))\s*"
+        rf"|(?i:inf(?:inity)?))\s*(?P<after>%|{CURRENCY})?(?P<trailing>-)?(?(open)\))\s*"
     )
 
 
@@ -51,12 +51,12 @@ class _Layout(NamedTuple):
 @lru_cache(maxsize=4096)
 def _layout(shape: str, decimal: str) -> _Layout | None:
     found = _PATTERNS[decimal].fullmatch(shape)
-    if found is None or sum(map(bool, (found["open"], found["sign"], found["inner"]))) > 1:
+    if found is None or sum(map(bool, found.group("open", "sign", "inner", "trailing"))) > 1:
         return None
     places = tuple(
         at for at in range(*found.span("body")) if shape[at].isalnum() or shape[at] in f"+-{decimal}"
     )
-    is_negative = bool(found["open"]) or (found["sign"] or found["inner"] or "+") != "+"
+    is_negative = bool(found["open"] or found["trailing"]) or (found["sign"] or found["inner"] or "+") != "+"
     unit = "".join(filter(None, found.group("outer", "before", "after"))).strip()
     return _Layout(places, is_negative, unit, shape.strip().lstrip("+-").isdigit())
 
