@@ -44,20 +44,30 @@ cdef struct Array:
 
 cdef enum:
     NODES
-    IMPURITIES  # for each node
+    IMPURITIES  # for each node, unless the tree has a rule for them
     ROWS  # for each node, or for each leaf where an inner node's are its children's added up
     WEIGHTS  # likewise
     SLOTS
     VALUES
     TESTS  # what level_tests.pxd describes
     INNER_VALUES  # a payload of values for each node, or none where those are the means of the leaves'
+    SMALL_COUNTS  # most of ROWS and WEIGHTS, in a tree that was grown on whole weights: see node_stats.pxd
     N_ARRAYS
+
+
+# How the impurities follow from the leaves.
+cdef enum ImpurityRule:
+    NO_RULE
+    GINI_RULE
+    ENTROPY_RULE
+    VARIANCE_RULE
 
 
 cdef struct TreeData:
     Array arrays[N_ARRAYS]
     Py_ssize_t n_features
     Py_ssize_t width
+    ImpurityRule impurity_rule
 
 
 cdef inline void* extend(Array* array, Py_ssize_t count, size_t item_bytes) noexcept nogil:

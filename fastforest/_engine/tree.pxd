@@ -8,6 +8,7 @@ cdef class Tree:
     cdef TreeData data
 
     cdef object copy_array(self, int index)
+    cdef object derive_impurities(self)
     cdef int check(self) except -1
     cdef object sum_up(self, object leaf_amounts)
 

@@ -10,9 +10,13 @@ from libc.string cimport memcpy, memset
 from fastforest._engine.level_tests cimport (
     LEVEL_ORDER, LEVEL_SET, MULTIWAY, UNSEEN, count_children, kind_of, list_of, word_of
 )
+from fastforest._engine.node_stats cimport (
+    count_counted, derive_class_impurities, derive_variances, read_counts
+)
 from fastforest._engine.nodes cimport (
-    BLENDS_MISSING, FLAG_BITS, IMPURITIES, INNER_VALUES, IS_INNER, MET_MISSING, MISSING_GOES_RIGHT, NODES,
-    ROWS, SLOTS, STOPS_MISSING, TESTS, WEIGHTS, Node, Payload, add_values, append, free_tree
+    BLENDS_MISSING, FLAG_BITS, IMPURITIES, INNER_VALUES, IS_INNER, MET_MISSING, MISSING_GOES_RIGHT, NO_RULE,
+    NODES, ROWS, SLOTS, STOPS_MISSING, TESTS, VARIANCE_RULE, WEIGHTS, Node, Payload, add_values, append,
+    free_tree
 )
 
 # The constants of the node format, for Python.
@@ -136,23 +140,44 @@ cdef class Tree:
         return require(sizes["inner_values"] in valued, "it has the wrong number of inner values")
 
     cdef object copy_array(self, int index):
+        """Return one of ARRAY_DTYPES, in full."""
+        cdef double[::1] counts
+        if index == IMPURITIES and self.data.impurity_rule != NO_RULE:
+            return self.derive_impurities()
+        if index == ROWS or index == WEIGHTS:
+            counts = np.empty(count_counted(&self.data, index))
+            read_counts(&self.data, index, &counts[0])
+            return np.asarray(counts, _DTYPES[index])
         array = np.empty(self.data.arrays[index].size, _DTYPES[index])
         cdef unsigned char[::1] raw = array.view(np.uint8)
         if raw.shape[0]:
             memcpy(&raw[0], self.data.arrays[index].data, raw.shape[0])
         return array
 
+    cdef object derive_impurities(self):
+        result = np.empty(self.n_nodes)
+        cdef double[::1] impurities = result, weights = self.node_weights()
+        cdef double[::1] room = np.zeros(self.n_nodes * max(self.width, 2))
+        if self.data.impurity_rule == VARIANCE_RULE:
+            derive_variances(&self.data, &weights[0], &room[0], &impurities[0])
+        else:
+            derive_class_impurities(&self.data, &weights[0], &room[0], &impurities[0])
+        return result
+
     cdef object sum_up(self, leaf_amounts):
         """Give each node the sum of its leaves' amounts, unless each has its own."""
         if len(leaf_amounts) == self.n_nodes:
             return leaf_amounts
         amounts = np.zeros(self.n_nodes)
-        amounts[self.nodes()["child"] == 0] = leaf_amounts
-        cdef double[::1] sums = amounts
-        cdef Py_ssize_t[::1] parents = self.parents()
-        cdef Py_ssize_t i
-        for i in range(sums.shape[0] - 1, 0, -1):
-            sums[parents[i]] += sums[i]
+        cdef const Node* nodes = <Node*>self.data.arrays[<int>NODES].data
+        cdef double[::1] sums = amounts, own = leaf_amounts.astype(np.float64, copy=False)
+        cdef Py_ssize_t leaf = own.shape[0], i, child
+        for i in range(sums.shape[0] - 1, -1, -1):
+            for child in range(<Py_ssize_t>count_children(&nodes[i]) - 1, -1, -1):
+                sums[i] += sums[i + nodes[i].child + child]
+            if not nodes[i].child:
+                leaf -= 1
+                sums[i] = own[leaf]
         return amounts
 
     @property

@@ -6,6 +6,7 @@ from libc.stdint cimport uint32_t
 
 from fastforest._engine.data.config cimport Config, slot_of
 from fastforest._engine.data.types cimport MOMENTS, Best, Item, LabelCount, Moment, NodeStats, Row, Workspace
+from fastforest._engine.nodes cimport ImpurityRule
 from fastforest._engine.parallel cimport Watch
 
 
@@ -41,6 +42,7 @@ cdef struct Criterion:
     void (*node_stats)(NodeScratch*, const LabelCount* draws, NodeStats*) noexcept nogil
     # Search one feature of a node whose form is OWN_SUMS or OWN_ROWS.
     void (*sweep)(Workspace*, const NodeStats*, Best*, bint by_count) noexcept nogil
+    ImpurityRule impurity_rule  # which spares a tree from storing them
     size_t node_bytes  # of scratch for each row and output
     size_t child_bytes  # likewise, for each thread's sweep
     bint has_squared_unit  # the impurity is in the square of the target's unit, and not in that unit

@@ -6,6 +6,7 @@ from fastforest._engine.criteria.criterion cimport (
     Criterion, NodeScratch, as_capsule, count_weighted_classes, finish_classes
 )
 from fastforest._engine.data.types cimport ENTROPY, LabelCount, NodeStats
+from fastforest._engine.nodes cimport ENTROPY_RULE
 
 NAMES = ("entropy", "log_loss")
 TASK = "classification"
@@ -26,4 +27,5 @@ cdef void node_stats(NodeScratch* scratch, const LabelCount* draws, NodeStats* n
 
 cdef Criterion criterion
 criterion.node_stats = node_stats
+criterion.impurity_rule = ENTROPY_RULE
 CRITERION = as_capsule(&criterion)

@@ -12,6 +12,7 @@ from fastforest._engine.data.sort cimport lowest_bit
 from fastforest._engine.data.types cimport (
     MANY_CLASSES, MOMENTS, SQUARES, TWO_CLASSES, LabelCount, Moment, NodeStats
 )
+from fastforest._engine.nodes cimport GINI_RULE
 
 NAMES = ("gini",)
 TASK = "classification"
@@ -168,4 +169,5 @@ cdef void node_stats(NodeScratch* scratch, const LabelCount* draws, NodeStats* n
 cdef Criterion criterion
 criterion.node_stats = node_stats
 criterion.has_moments = True
+criterion.impurity_rule = GINI_RULE
 CRITERION = as_capsule(&criterion)

@@ -4,6 +4,7 @@ from fastforest._engine.criteria.criterion cimport (
     Criterion, NodeScratch, as_capsule, centre_on_mean, copy_to_slots, finish_numbers
 )
 from fastforest._engine.data.types cimport MOMENTS, SQUARES, LabelCount, NodeStats
+from fastforest._engine.nodes cimport VARIANCE_RULE
 
 NAMES = ("squared_error",)
 TASK = "regression"
@@ -24,4 +25,5 @@ cdef Criterion criterion
 criterion.node_stats = node_stats
 criterion.has_squared_unit = True
 criterion.has_moments = True
+criterion.impurity_rule = VARIANCE_RULE
 CRITERION = as_capsule(&criterion)

@@ -8,6 +8,7 @@ from libc.stdint cimport uint32_t
 from libc.stdlib cimport free
 
 from fastforest._engine.level_tests cimport count_children
+from fastforest._engine.node_stats cimport count_counted, read_counts
 from fastforest._engine.nodes cimport (
     FLAG_BITS, INNER_VALUES, MET_MISSING, NODES, STOPS_MISSING, WEIGHTS, Array, Node, Payload, TreeData,
     add_values, extend
@@ -51,17 +52,18 @@ cdef inline void free_paths(Paths* paths) noexcept nogil:
 
 cdef inline const double* weigh_nodes(const TreeData* tree, Array* room) noexcept nogil:
     cdef const Node* nodes = <Node*>tree.arrays[<int>NODES].data
-    cdef const double* stored = <double*>tree.arrays[<int>WEIGHTS].data
-    cdef Py_ssize_t n_nodes = tree.arrays[<int>NODES].size, leaf = tree.arrays[<int>WEIGHTS].size, i, child
+    cdef Py_ssize_t n_nodes = tree.arrays[<int>NODES].size, leaf = count_counted(tree, WEIGHTS), i, child
+    room.size = 0
+    cdef double* weights = <double*>extend(room, n_nodes + leaf, sizeof(double))
+    if weights == NULL:
+        return NULL
+    cdef double* stored = weights + n_nodes
+    read_counts(tree, WEIGHTS, stored)
     if leaf == n_nodes:
         return stored
     cdef double heaviest = 0
     for i in range(leaf):
         heaviest = max(heaviest, stored[i])
-    room.size = 0
-    cdef double* weights = <double*>extend(room, n_nodes, sizeof(double))
-    if weights == NULL:
-        return NULL
     for i in range(n_nodes - 1, -1, -1):
         weights[i] = 0
         for child in range(<Py_ssize_t>count_children(&nodes[i])):

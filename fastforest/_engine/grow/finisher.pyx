@@ -14,15 +14,19 @@ from fastforest._engine.grow.growth cimport (
     threshold_between
 )
 from fastforest._engine.level_tests cimport LEVEL_ORDER, LEVEL_SET, UNSEEN, kind_of, make_test, word_of
+from fastforest._engine.node_stats cimport MAX_DERIVED_CLASSES, SmallCounts, write_counts
 from fastforest._engine.nodes cimport (
-    FLAG_BITS, IMPURITIES, INNER_VALUES, MET_MISSING, MISSING_GOES_RIGHT, NODES, ROWS, SLOTS, TESTS, VALUES,
-    WEIGHTS, Entries, Node, Payload, append, extend
+    FLAG_BITS, IMPURITIES, INNER_VALUES, MET_MISSING, MISSING_GOES_RIGHT, NO_RULE, NODES, SLOTS, SMALL_COUNTS,
+    TESTS, VALUES, VARIANCE_RULE, Entries, ImpurityRule, Node, Payload, append, extend
 )
 
 
 cdef enum:
     # A threshold's two values are fetched this many nodes before they are needed.
     LOOK_AHEAD = 16
+
+# Where the targets' mean is over 10,000 standard deviations, the leaves' rounded means would spoil variances.
+cdef double MAX_SQUARED_OFFSET = 1e8
 
 
 cdef inline void prefetch_values(const Matrix* matrix, const BuildNode* node) noexcept nogil:
@@ -136,17 +140,48 @@ cdef inline int write_values(TreeGrower* grower, const BuildNode* node, Payload*
     return check_size(grower, grower.entry_slots.size, MAX_ENTRIES)
 
 
+cdef ImpurityRule choose_impurity_rule(const TreeGrower* grower) noexcept nogil:
+    """The criterion's rule, if a tree of whole weights has leaves that hold all that it needs."""
+    cdef const Config* config = grower.config
+    cdef bint has_classes_to_count = config.labels == NULL or 1 < config.width <= MAX_DERIVED_CLASSES
+    cdef bint has_own_values = config.monotonic_cst == NULL and config.target_unit == 1
+    if config.n_outputs == 1 and has_classes_to_count and has_own_values:
+        return grower.criterion.impurity_rule
+    return NO_RULE
+
+
+cdef int write_impurities(const TreeGrower* grower, bint has_impure_leaf, TreeData* tree) noexcept nogil:
+    """Write those that the tree's rule does not give."""
+    cdef const BuildNode* nodes = nodes_of(grower)
+    cdef Py_ssize_t n_nodes = grower.nodes.size, i, n_written = 0
+    cdef bint of_leaves = tree.impurity_rule == VARIANCE_RULE and has_impure_leaf
+    if of_leaves and nodes.value * nodes.value > MAX_SQUARED_OFFSET * nodes.impurity:
+        tree.impurity_rule, of_leaves = NO_RULE, False
+    if tree.impurity_rule != NO_RULE and not of_leaves:
+        return 0
+    cdef Py_ssize_t count = (n_nodes + 1) // 2 if of_leaves else n_nodes
+    cdef double* impurities = <double*>extend(&tree.arrays[<int>IMPURITIES], count, sizeof(double))
+    if impurities == NULL:
+        return -1
+    for i in range(n_nodes):
+        if not (of_leaves and nodes[i].child):
+            impurities[n_written] = nodes[i].impurity * grower.config.impurity_unit
+            n_written += 1
+    return 0
+
+
 cdef int finish_tree(TreeGrower* grower, TreeData* tree) noexcept nogil:
     """Return -1 if memory ran out. The tree must be freed either way."""
     cdef const Config* config = grower.config
     cdef const BuildNode* nodes = nodes_of(grower)
-    cdef Py_ssize_t n_nodes = grower.nodes.size, n_leaves = (n_nodes + 1) // 2, i, leaf = 0
+    cdef Py_ssize_t n_nodes = grower.nodes.size, n_leaves = (n_nodes + 1) // 2, n_rows, i, leaf = 0
     cdef Node* records = <Node*>extend(&tree.arrays[<int>NODES], n_nodes, sizeof(Node))
-    cdef double* impurities = <double*>extend(&tree.arrays[<int>IMPURITIES], n_nodes, sizeof(double))
-    cdef uint32_t* rows = <uint32_t*>extend(&tree.arrays[<int>ROWS], n_leaves, sizeof(uint32_t))
-    cdef double* weights = <double*>extend(&tree.arrays[<int>WEIGHTS], n_leaves, sizeof(double))
-    if not (records and impurities and rows and weights):
+    if records == NULL:
         return -1
+    cdef bint has_whole_weights = not (config.weights or config.balance_classes) and config.weight_unit == 1
+    if has_whole_weights and not extend(&tree.arrays[<int>SMALL_COUNTS], n_leaves, sizeof(SmallCounts)):
+        return -1
+    tree.impurity_rule = choose_impurity_rule(grower) if has_whole_weights else NO_RULE
     tree.n_features = config.n_features
     tree.width = config.width
     cdef Payload* inner_values = NULL
@@ -161,9 +196,9 @@ cdef int finish_tree(TreeGrower* grower, TreeData* tree) noexcept nogil:
         if add_entry(grower, i, 1):
             return -1
 
+    cdef bint has_impure_leaf = False
     for i in range(n_nodes):
         prefetch_values(config.matrix, &nodes[min(i + LOOK_AHEAD, n_nodes - 1)])
-        impurities[i] = nodes[i].impurity * config.impurity_unit
         if keep_watch(grower, 16):
             return -1
         if inner_values and write_values(grower, &nodes[i], &inner_values[i]):
@@ -174,13 +209,17 @@ cdef int finish_tree(TreeGrower* grower, TreeData* tree) noexcept nogil:
                 return -1
             continue
         records[i].child = records[i].test = 0
-        rows[leaf] = nodes[i].segment.stop - nodes[i].segment.start
-        weights[leaf] = nodes[i].weight * config.weight_unit
+        n_rows = nodes[i].segment.stop - nodes[i].segment.start
+        if write_counts(tree, leaf, n_rows, nodes[i].weight * config.weight_unit):
+            return -1
+        has_impure_leaf |= nodes[i].impurity != 0
         leaf += 1
         if inner_values:
             records[i].payload = inner_values[i]
         elif write_values(grower, &nodes[i], &records[i].payload):
             return -1
+    if write_impurities(grower, has_impure_leaf, tree):
+        return -1
     cdef Py_ssize_t n_entries = grower.entry_slots.size
     if append(&tree.arrays[<int>SLOTS], grower.entry_slots.data, n_entries, sizeof(uint32_t)):
         return -1
