@@ -88,6 +88,13 @@ def encode_series(column: Column, series: Series, out: NDArray[Any], where: str)
     out[:] = series.spread(floats, nan)
 
 
+def plain_reading(column: Column) -> Any:
+    """Return how `encode_plain` reads a column's cells."""
+    if column.holds == "text":
+        return column.code_of
+    return float if column.kind in ("number", "boolean") else None
+
+
 def encode_cells(column: Column, given: list[Any]) -> list[Any] | None:
     """Return the floats of a few cells at little fixed cost, or None if they need `encode_series`."""
     holds, has_levels = column.holds, column.category is not None

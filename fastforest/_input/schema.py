@@ -19,10 +19,12 @@ from fastforest._input.encoding import (
     encode_series,
     fits_float32,
     parse_later,
+    plain_reading,
 )
 from fastforest._input.learning import as_levels, extend_column, learn_block
 from fastforest._input.limits import MAX_ROWS
 from fastforest._input.messages import caught_warnings, listing, warn
+from fastforest._input.plain_cells import encode_plain
 from fastforest._input.series import Series
 from fastforest._input.table import Table, TableLike
 from fastforest._input.unseen import is_batched
@@ -288,6 +290,13 @@ class Schema:
         return all(column.kind in ("number", "boolean", "empty") for column in self.described.values())
 
     @cached_property
+    def _plain_readings(self) -> list[Any]:
+        """How `encode_plain` reads each column. It leaves alone those that have views."""
+        return [
+            None if at in self._views_of else plain_reading(self.column(at)) for at in range(self.n_columns)
+        ]
+
+    @cached_property
     def _views_of(self) -> dict[int, dict[int, View]]:
         """The views by feature, of each column that has any."""
         found: dict[int, dict[int, View]] = {}
@@ -393,35 +402,46 @@ class Schema:
         return values
 
     def _encode_few(self, table: Table, positions: Sequence[int], candidates: UnseenCandidates) -> Values:
-        floats: list[Any] = [None] * self.n_features
+        values = np.empty((table.n_rows, self.n_features))
+        columns = table.peek(positions)
         counts_all = is_batched()
-        for position, source in enumerate(positions):
-            column, cells = self.column(position), table.peek(source)
-            encoded = floats[position] = None if cells is None else encode_cells(column, cells)
+        readings = [None] * self.n_columns if counts_all else self._plain_readings
+        for position in encode_plain(columns, readings, values):
+            column, cells = self.column(position), columns[position]
+            encoded = None if cells is None else encode_cells(column, cells)
             if encoded is None:
-                floats[position] = [nan] * table.n_rows
-                if column.holds != "nothing":
-                    self._encode_by_series(
-                        position, table.read(source, self._where(position)), floats, candidates
-                    )
-            elif cells and column.keys and (counts_all or nan in encoded):  # The very object, so it is found.
+                given = (
+                    None
+                    if column.holds == "nothing"
+                    else table.read(positions[position], self._where(position))
+                )
+                self._encode_by_series(position, given, values, candidates)
+                continue
+            values[:, position] = encoded
+            if cells and column.keys and (counts_all or nan in encoded):  # The very object, so it is found.
                 candidates[position] = cells
+            for at, view in self._views_of.get(position, {}).items():
+                if view.kind not in CALENDAR:
+                    values[:, at] = encode_cells(self.column(at), encoded) if view.kind == "level" else nan
         for at, view in enumerate(self.views, self.n_columns):
-            own = floats[view.column]
             if view.kind in CALENDAR:
-                floats[at] = [view.of_seconds(seconds, self.column(view.column).origin) for seconds in own]
-            elif floats[at] is None:
-                floats[at] = encode_cells(self.column(at), own if view.kind == "level" else [None] * len(own))
-        return np.array(floats, dtype=np.float64).T
+                origin = self.column(view.column).origin
+                values[:, at] = [
+                    view.of_seconds(seconds, origin) for seconds in values[:, view.column].tolist()
+                ]
+        return values
 
     def _encode_by_series(
-        self, position: int, given: Series, floats: list[Any], candidates: UnseenCandidates
+        self, position: int, given: Series | None, values: Values, candidates: UnseenCandidates
     ) -> None:
-        for at, series in self._features_of(position, given).items():
+        for at, series in self._features_of(position, given or Series.blank(len(values))).items():
             if not self.is_calendar(at):
-                encode_series(self.column(at), series, encoded := np.empty(series.n_rows), self._where(at))
-                floats[at] = encoded.tolist()
-                if at == position and self.column(at).keys and (is_batched() or np.isnan(encoded).any()):
+                encode_series(self.column(at), series, values[:, at], self._where(at))
+                if (
+                    at == position
+                    and self.column(at).keys
+                    and (is_batched() or np.isnan(values[:, at]).any())
+                ):
                     candidates[at] = series
 
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from importlib import import_module
 from typing import Any, TypeAlias
 
@@ -22,6 +23,8 @@ TableLike: TypeAlias = Any
 
 # With fewer cells, starting threads costs more than sharing out the columns saves.
 THREADED_CELLS = 1_000_000
+# Taking all of a short pandas frame's columns at once is about this much quicker than one by one.
+PEEKED_PER_WANTED = 4
 
 
 class Table:
@@ -47,7 +50,8 @@ class Table:
             if X.dtype.names and X.ndim == 1:
                 self.labels, shape = list(X.dtype.names), (len(X), len(X.dtype.names))
         elif is_pandas_dataframe(X):
-            self._reader, self.labels = _reader("pandas_frames"), X.columns.tolist()
+            self._reader = _reader("pandas_frames")
+            self.labels = self._reader.labels(X)
         elif is_polars_dataframe(X):
             self._reader, self.labels = _reader("polars_frames"), X.columns
         elif not issparse(X):
@@ -72,9 +76,11 @@ class Table:
             return np.asarray(X.filled(np.nan)) if X.dtype.kind == "f" else None
         return X if X.dtype.kind in cells.NUMERIC_KINDS or issparse(X) else None
 
-    def peek(self, position: int) -> list[Any] | None:
-        """Return a short column as Python objects, or None if it must be read."""
-        return self._reader.peek(self._column(position))
+    def peek(self, positions: Sequence[int]) -> list[list[Any] | None]:
+        """Return each of these short columns as Python objects, or None if it must be read."""
+        if is_pandas_dataframe(self.source) and self.n_columns <= PEEKED_PER_WANTED * len(positions):
+            return list(map(self._reader.peek_all(self.source).__getitem__, positions))
+        return [self._reader.peek(self._column(position)) for position in positions]
 
     def read(self, position: int, where: str) -> Series:
         """Return one column. `where` names it in errors."""
@@ -96,6 +102,7 @@ class Table:
         return self._columns[position]
 
 
+@cache
 def _reader(name: str) -> Any:
     return import_module(f"fastforest._input.readers.{name}")
 

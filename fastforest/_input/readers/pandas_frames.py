@@ -11,6 +11,16 @@ from fastforest._input.readers import arrays, objects
 from fastforest._input.series import Series
 
 _NULLABLE = (pd.arrays.IntegerArray, pd.arrays.FloatingArray, pd.arrays.BooleanArray)
+_ARROW_TEXT = pd.arrays.ArrowStringArray
+
+
+def labels(frame: Any) -> list[Any]:
+    """Return a frame's column labels."""
+    index = frame.columns
+    # pandas would take Arrow's strings one by one.
+    if isinstance(names := index.values, _ARROW_TEXT) and None not in (texts := _peek_text(names)):
+        return texts
+    return index.tolist()
 
 
 def columns(frame: Any) -> list[Any]:
@@ -23,7 +33,7 @@ def columns(frame: Any) -> list[Any]:
 
 def block(frame: Any) -> Any:
     """Return a frame of one plain numeric type as an array, or a sparse frame as a matrix; otherwise None."""
-    dtypes = set(frame.dtypes.to_numpy())
+    dtypes = {own.dtype for own in _blocks(frame)} or set(frame.dtypes.to_numpy())
     if not all(dtype.kind in NUMERIC_KINDS for dtype in dtypes):
         return None
     if all(isinstance(dtype, pd.SparseDtype) and _is_zero(dtype.fill_value) for dtype in dtypes):
@@ -58,9 +68,38 @@ def peek(column: Any) -> list[Any] | None:
     """Return a short column's cells, or None if they would not stand for its values."""
     if isinstance(column, np.ndarray):
         return arrays.peek(column)
-    if isinstance(column, pd.arrays.ArrowStringArray):
-        return column.__arrow_array__().to_pylist()
+    if isinstance(column, _ARROW_TEXT):
+        return _peek_text(column)
     return [None if (cell := column[row]) is pd.NA else cell for row in range(len(column))]
+
+
+def peek_all(frame: Any) -> list[list[Any] | None]:
+    """Return `peek` of each of a short frame's columns."""
+    if not (blocks := _blocks(frame)):
+        return list(map(peek, columns(frame)))
+    found: list[Any] = [None] * len(frame.columns)
+    for own in blocks:
+        values, positions = own.values, own.mgr_locs.indexer
+        if type(values) is _ARROW_TEXT:
+            cells: Any = [_peek_text(values)]
+        elif type(values) is not np.ndarray or (cells := arrays.peek(values)) is None:
+            cells = [peek(own.iget(index)) for index in range(len(own.mgr_locs))]
+        if type(positions) is slice:
+            found[positions] = cells
+        else:
+            for position, column in zip(positions.tolist(), cells, strict=True):
+                found[position] = column
+    return found
+
+
+def _blocks(frame: Any) -> Any:
+    """Return the groups of columns in which pandas keeps a frame, or none if they cannot be had."""
+    return getattr(getattr(frame, "_mgr", None), "blocks", ())
+
+
+def _peek_text(column: Any) -> list[Any]:
+    chunked = column.__arrow_array__()
+    return (chunked.chunk(0) if chunked.num_chunks == 1 else chunked).to_pylist()
 
 
 def _read_text(array: Any) -> Series | None:
