@@ -13,7 +13,7 @@ from fastforest._engine.data.matrix cimport Matrix, Real
 from fastforest._engine.nodes cimport (
     BLENDS_MISSING, FLAG_BITS, IS_INNER, MISSING_GOES_RIGHT, STOPS_MISSING, TESTS, Node
 )
-from fastforest._engine.predict.interleaved cimport Cursor, Cursors, value_at
+from fastforest._engine.predict.interleaved cimport Cursor, Cursors, threshold_on_places, value_at
 from fastforest._engine.data.pages cimport prefetch
 
 
@@ -74,9 +74,15 @@ cdef inline bint is_binary_split(const Node* node) noexcept nogil:
 
 
 cdef inline void partition_blocks(
-    RowBlock first, Frontier* frontiers, Cursors* cursors, Matrix X, bint use_avx2, Real like
+    RowBlock first, Frontier* frontiers, Cursors* cursors, Matrix X, const Matrix* places, bint use_avx2,
+    Real like,
 ) noexcept nogil:
-    """Take a block down the cursors' one tree, until all its rows have arrived or are cursors."""
+    """Take a block down the cursors' one tree, until all its rows have arrived or are cursors.
+
+    `places` is NULL, or a copy of X with its levels' places. It lies column by column, or else X does.
+    """
+    cdef Matrix columns = places[0] if places else X
+    cdef double threshold
     cdef const uint32_t* tests = <uint32_t*>cursors.trees[0].arrays[<int>TESTS].data
     cdef const Node* node
     cdef Frontier below
@@ -93,13 +99,14 @@ cdef inline void partition_blocks(
                 continue
             prefetch(node + node.child)
             prefetch(node + node.child + 1)
-            if isnan(node.payload.threshold):
+            threshold = threshold_on_places(node.payload) if places else node.payload.threshold
+            if isnan(threshold):
                 n_left = partition_by_levels(block, tests, X, below.left, below.right, like)
             else:
                 n_left = partition_by_threshold(
-                    use_avx2, X.data + <Py_ssize_t>(node.test >> FLAG_BITS) * X.column_stride, Real is double,
-                    node.payload.threshold, node.test & MISSING_GOES_RIGHT, block.rows, block.n, below.left,
-                    below.right,
+                    use_avx2, columns.data + <Py_ssize_t>(node.test >> FLAG_BITS) * columns.column_stride,
+                    Real is double, threshold, node.test & MISSING_GOES_RIGHT, block.rows, block.n,
+                    below.left, below.right,
                 )
             below.blocks[0] = RowBlock(node=node + node.child, rows=below.left, n=n_left)
             below.blocks[1] = RowBlock(node=node + node.child + 1, rows=below.right, n=block.n - n_left)

@@ -5,11 +5,11 @@ No step depends on the one before or branches on a comparison, so the processor 
 A cursor is one row's position in one tree. They are many rows in one tree, or a few rows in many trees.
 """
 
-from libc.stdint cimport uint32_t
+from libc.stdint cimport uint32_t, uint64_t
 
-from fastforest._engine.level_tests cimport UNSEEN, special_branch
+from fastforest._engine.level_tests cimport LEVEL_ORDER, UNSEEN, kind_of, special_branch, word_of
 from fastforest._engine.data.matrix cimport Matrix, Real, read_entry
-from fastforest._engine.nodes cimport FLAG_BITS, IS_INNER, TESTS, Node, TreeData
+from fastforest._engine.nodes cimport FLAG_BITS, IS_INNER, TESTS, Node, Payload, TreeData
 from fastforest._engine.data.pages cimport prefetch
 
 
@@ -62,7 +62,17 @@ cdef inline double value_at(const Matrix* X, size_t row, const Node* node, Real 
     return (<const Real*>(X.data + <Py_ssize_t>row * X.row_stride + column * X.column_stride))[0]
 
 
-cdef inline size_t take_steps(Cursors* cursors, Matrix X, bint nans_are_common, Real like) noexcept nogil:
+cdef inline double threshold_on_places(Payload payload) noexcept nogil:
+    """A test by an order of levels is a threshold on their places. Choosing it takes no branch."""
+    cdef Payload last_place
+    last_place.threshold = word_of(payload)
+    payload.bits ^= (payload.bits ^ last_place.bits) & -<uint64_t>(kind_of(payload) == LEVEL_ORDER)
+    return payload.threshold
+
+
+cdef inline size_t take_steps(
+    Cursors* cursors, Matrix X, bint nans_are_common, bint has_places, Real like
+) noexcept nogil:
     """Drop the cursors that have arrived, and move the others. Return the number of slow steps."""
     cdef Cursor* kept = cursors.active
     cdef SlowStep* slow = cursors.slow_steps
@@ -75,6 +85,8 @@ cdef inline size_t take_steps(Cursors* cursors, Matrix X, bint nans_are_common, 
     for i in range(cursors.n):
         cursor = active[i]
         node = cursor.node[0]
+        if has_places:
+            node.payload.threshold = threshold_on_places(node.payload)
         ends[cursor.slot] = cursor.node
         x = value_at(&X, cursor.row, &node, like)
         if nans_are_common or isunordered(x, node.payload.threshold):
@@ -112,10 +124,22 @@ cdef inline void traverse(Cursors* cursors, Matrix X, Real like) noexcept nogil:
     cdef size_t n_slow = 0
     while cursors.n:
         if n_slow * STEPS_PER_NAN > cursors.n:
-            n_slow = take_steps(cursors, X, True, like)
+            n_slow = take_steps(cursors, X, True, False, like)
         elif X.row_stride == sizeof(Real):
             X.row_stride = sizeof(Real)  # a constant needs no multiplication
-            n_slow = take_steps(cursors, X, False, like)
+            n_slow = take_steps(cursors, X, False, False, like)
         else:
-            n_slow = take_steps(cursors, X, False, like)
+            n_slow = take_steps(cursors, X, False, False, like)
+        take_slow_steps(cursors, X, n_slow, like)
+
+
+cdef inline void traverse_places(Cursors* cursors, Matrix places, Matrix X, Real like) noexcept nogil:
+    """As `traverse`, given also a copy of X that lies column by column, and has its levels' places."""
+    cdef size_t n_slow = 0
+    places.row_stride = sizeof(Real)
+    while cursors.n:
+        if n_slow * STEPS_PER_NAN > cursors.n:
+            n_slow = take_steps(cursors, places, True, True, like)
+        else:
+            n_slow = take_steps(cursors, places, False, True, like)
         take_slow_steps(cursors, X, n_slow, like)

@@ -7,3 +7,4 @@ from fastforest._engine.nodes cimport TreeData
 cdef class Ensemble:
     cdef readonly tuple trees
     cdef const TreeData** data
+    cdef dict derived

@@ -2,20 +2,31 @@
 
 import numpy as np
 
+from fastforest._engine.predict.masks import masked
 from fastforest._splitter import instructions_in_use
 
 cimport cython
+from libc.math cimport isnan
 from libc.stdint cimport uint8_t, uint32_t
 from libc.stdlib cimport calloc, free, malloc
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from fastforest._engine.predict.fractional cimport add_fractions
-from fastforest._engine.predict.block_partition cimport MIN_BLOCK_ROWS, Frontier, RowBlock, partition_blocks
+from fastforest._engine.predict.block_partition cimport (
+    MIN_BLOCK_ROWS, Frontier, RowBlock, is_binary_split, partition_blocks
+)
 from fastforest._engine.data.matrix cimport Matrix, Real, view_matrix
-from fastforest._engine.nodes cimport NODES, Node, TreeData, add_values
+from fastforest._engine.level_tests cimport LEVEL_ORDER, kind_of
+from fastforest._engine.nodes cimport FLAG_BITS, NODES, TESTS, Node, TreeData, add_values
 from fastforest._engine.parallel cimport Watch, Watcher, count_threads, should_stop
 from fastforest._engine.tree cimport Tree
-from fastforest._engine.predict.interleaved cimport Cursor, Cursors, SlowStep, expand_row, traverse
+from fastforest._engine.predict.interleaved cimport (
+    Cursor, Cursors, SlowStep, expand_row, traverse, traverse_places
+)
+from fastforest._engine.predict.level_places cimport Levels, place_levels, read_codes
+from fastforest._engine.predict.sparse_columns cimport (
+    SparseChunk, close_sparse_chunk, find_sparse_leaves, open_sparse_chunk
+)
 from fastforest._engine.data.pages cimport prefetch_all
 from fastforest._engine.data.sort cimport bit_length
 from fastforest._engine.data.types cimport PADDING
@@ -40,6 +51,17 @@ cdef enum:
     COLUMNS_PER_TREE = 4
     # Fetching memory in order beats waiting for it piecemeal, up to this many bytes a row.
     FETCHED_PER_ROW = 256
+    # Masks cost the same for any part of a block, and laying trees out for them has a fixed cost.
+    MIN_MASKED_ROWS = 64
+    MIN_MASKED_TREES = 8
+    # A chunk's row repays listing the places of this many levels for each tree.
+    LEVELS_PER_ROW = 4
+    # A sparse table is read by column if no more than one cell in this many has an entry,
+    CELLS_PER_ENTRY = 64
+    # and an entry repays counting this many columns,
+    COLUMNS_PER_ENTRY = 16
+    # a chunk of about this many entries at a time. Each chunk visits most of a tree's nodes.
+    CHUNK_ENTRIES = 1 << 19
 
 
 # One thread's memory.
@@ -48,6 +70,7 @@ cdef struct Scratch:
     Cursors cursors
     Frontier frontiers[2]
     void* cells  # a chunk, expanded if the table is sparse, or else turned into columns
+    Levels levels
 
 
 cdef struct PredictJob:
@@ -56,6 +79,8 @@ cdef struct PredictJob:
     Py_ssize_t n_trees
     Py_ssize_t chunk_rows
     bint copies_chunks
+    Levels levels  # with no columns, unless the copies are to hold their levels' places
+    Py_ssize_t most_levels
     bint use_avx2
     Watch* watch
     Scratch* scratches
@@ -66,6 +91,7 @@ cdef struct PredictJob:
 
 cdef struct Chunk:
     Matrix X  # its rows alone
+    const Matrix* places  # NULL, or the copy whose levels are replaced for each tree
     Py_ssize_t first_row
 
 
@@ -86,9 +112,11 @@ cdef int open_scratch(const PredictJob* job, Scratch* scratch) noexcept nogil:
     cdef size_t n_slots = max(job.chunk_rows, <Py_ssize_t>MIN_CURSORS) + 1
     cdef size_t n_blocks = 2 * job.chunk_rows // MIN_BLOCK_ROWS + 1, n_rows = job.chunk_rows + PADDING
     cdef size_t n_cells = job.X.n_columns * (job.chunk_rows if job.X.starts else column_length(job))
+    cdef size_t n_places = job.most_levels + 1, n_codes = job.levels.n_columns * job.chunk_rows
     scratch.memory = malloc(
         n_slots * (sizeof(Cursor) + sizeof(SlowStep) + sizeof(Node*))
-        + 2 * n_blocks * sizeof(RowBlock) + 4 * n_rows * sizeof(uint32_t)
+        + 2 * n_blocks * sizeof(RowBlock) + n_places * sizeof(double)
+        + (4 * n_rows + n_codes) * sizeof(uint32_t)
     )
     if job.X.starts:
         scratch.cells = calloc(n_cells, sizeof(double))
@@ -100,7 +128,10 @@ cdef int open_scratch(const PredictJob* job, Scratch* scratch) noexcept nogil:
     scratch.cursors.slow_steps = <SlowStep*>(scratch.cursors.active + n_slots)
     scratch.cursors.ends = <const Node**>(scratch.cursors.slow_steps + n_slots)
     cdef RowBlock* blocks = <RowBlock*>(scratch.cursors.ends + n_slots)
-    cdef uint32_t* rows = <uint32_t*>(blocks + 2 * n_blocks)
+    cdef double* places = <double*>(blocks + 2 * n_blocks)
+    cdef uint32_t* rows = <uint32_t*>(places + n_places)
+    scratch.levels = job.levels
+    scratch.levels.places, scratch.levels.codes = places, rows + 4 * n_rows
     scratch.frontiers[0] = Frontier(blocks=blocks, left=rows, right=rows + n_rows)
     scratch.frontiers[1] = Frontier(blocks=blocks + n_blocks, left=rows + 2 * n_rows, right=rows + 3 * n_rows)
     return 0
@@ -159,7 +190,10 @@ cdef int traverse_trees(const PredictJob* job, const Chunk* chunk, int thread, R
     cursors.row_bits = bit_length(chunk.X.n_rows - 1)
     cdef Py_ssize_t first = 0, n_trees, t, tree_bytes
     cdef Py_ssize_t trees_at_once = max(<Py_ssize_t>MIN_CURSORS >> cursors.row_bits, 1)
-    cdef bint partitions = trees_at_once == 1 and chunk.X.row_stride == sizeof(Real)
+    cdef bint partitions = trees_at_once == 1 and (chunk.places or chunk.X.row_stride == sizeof(Real))
+    cdef const Matrix* places = chunk.places if partitions else NULL
+    if places:
+        read_codes(scratch.levels, places[0], like)
     if partitions:
         # Partitioning reads a little past a block, where it must find rows of this chunk.
         memset(scratch.frontiers[0].left, 0, 4 * (job.chunk_rows + PADDING) * sizeof(uint32_t))
@@ -174,10 +208,15 @@ cdef int traverse_trees(const PredictJob* job, const Chunk* chunk, int thread, R
             if tree_bytes <= FETCHED_PER_ROW * chunk.X.n_rows:
                 prefetch_all(root_of(job.trees[first]), tree_bytes)
             block = root_block(job, chunk, first, scratch.frontiers[0].left)
-            partition_blocks(block, scratch.frontiers, cursors, chunk.X, job.use_avx2, like)
+            if places:
+                place_levels(scratch.levels, job.trees[first], places[0], like)
+            partition_blocks(block, scratch.frontiers, cursors, chunk.X, places, job.use_avx2, like)
         else:
             start_cursors(job, chunk, first, n_trees, cursors)
-        traverse(cursors, chunk.X, like)
+        if places:
+            traverse_places(cursors, places[0], chunk.X, like)
+        else:
+            traverse(cursors, chunk.X, like)
         for t in range(n_trees):
             if record(job, chunk, first + t, cursors.ends + (t << cursors.row_bits)):
                 return -1
@@ -189,21 +228,36 @@ cdef int traverse_trees(const PredictJob* job, const Chunk* chunk, int thread, R
 
 cdef void copy_by_column(Matrix* X, Real* cells, Py_ssize_t length) noexcept nogil:
     cdef Matrix source = X[0]
-    cdef Py_ssize_t row, column
+    cdef Py_ssize_t row, column, n_bytes = source.n_rows * sizeof(Real)
     cdef const char* values
-    for row in range(source.n_rows):
-        values = source.data + row * source.row_stride
+    if source.row_stride == sizeof(Real):
         for column in range(source.n_columns):
-            cells[column * length + row] = (<const Real*>(values + column * source.column_stride))[0]
+            memcpy(cells + column * length, source.data + column * source.column_stride, n_bytes)
+    else:
+        for row in range(source.n_rows):
+            values = source.data + row * source.row_stride
+            for column in range(source.n_columns):
+                cells[column * length + row] = (<const Real*>(values + column * source.column_stride))[0]
     X.data = <char*>cells
     X.row_stride, X.column_stride = sizeof(Real), length * sizeof(Real)
+
+
+cdef int traverse_dense(const PredictJob* job, Chunk chunk, int thread, Real like) noexcept nogil:
+    cdef Matrix copy = chunk.X
+    if job.copies_chunks:
+        copy_by_column(&copy, <Real*>job.scratches[thread].cells, column_length(job))
+    if job.levels.n_columns:
+        chunk.places = &copy
+    else:
+        chunk.X = copy
+    return traverse_trees(job, &chunk, thread, like)
 
 
 cdef int predict_chunk(void* context, int index, int thread) noexcept nogil:
     cdef const PredictJob* job = <PredictJob*>context
     cdef Scratch* scratch = &job.scratches[thread]
     cdef Py_ssize_t start = index * job.chunk_rows, stop = min(start + job.chunk_rows, job.X.n_rows), row
-    cdef Chunk chunk = Chunk(X=job.X, first_row=start)
+    cdef Chunk chunk = Chunk(X=job.X, places=NULL, first_row=start)
     cdef int status
     chunk.X.n_rows = stop - start
     if scratch.memory == NULL and open_scratch(job, scratch):
@@ -223,12 +277,91 @@ cdef int predict_chunk(void* context, int index, int thread) noexcept nogil:
     if 0 < job.X.column_stride < job.X.row_stride <= FETCHED_PER_ROW * job.n_trees and not job.copies_chunks:
         prefetch_all(chunk.X.data, (chunk.X.n_rows - 1) * job.X.row_stride)
     if job.X.is_double:
-        if job.copies_chunks:
-            copy_by_column(&chunk.X, <double*>scratch.cells, column_length(job))
-        return traverse_trees(job, &chunk, thread, <double>0)
-    if job.copies_chunks:
-        copy_by_column(&chunk.X, <float*>scratch.cells, column_length(job))
-    return traverse_trees(job, &chunk, thread, <float>0)
+        return traverse_dense(job, chunk, thread, <double>0)
+    return traverse_dense(job, chunk, thread, <float>0)
+
+
+cdef int predict_by_columns(void* context, int index, int thread) noexcept nogil:
+    cdef const PredictJob* job = <PredictJob*>context
+    cdef Chunk chunk = Chunk(X=job.X, places=NULL, first_row=index * job.chunk_rows)
+    cdef SparseChunk columns
+    cdef Py_ssize_t tree = 0, row
+    chunk.X.n_rows = min(job.chunk_rows, job.X.n_rows - chunk.first_row)
+    chunk.X.starts += chunk.first_row
+    cdef int status = open_sparse_chunk(&columns, chunk.X)
+    while status == 0 and tree < job.n_trees:
+        find_sparse_leaves(columns, job.trees[tree])
+        for row in range(chunk.X.n_rows if job.skip else 0):
+            if not is_wanted(job, tree, chunk.first_row + row):
+                columns.leaves[row] = NULL
+        status = -1 if record(job, &chunk, tree, columns.leaves) or should_stop(job.watch, thread) else 0
+        tree += 1
+    close_sparse_chunk(&columns)
+    return status
+
+
+cdef bint all_split_in_two(Ensemble ensemble) except -1:
+    cdef const Node* nodes
+    cdef Py_ssize_t tree, i, n_others = 0
+    if "all_split_in_two" not in ensemble.derived:
+        for tree in range(len(ensemble.trees)):
+            nodes = root_of(ensemble.data[tree])
+            for i in range(ensemble.data[tree].arrays[<int>NODES].size):
+                n_others += (nodes[i].child != 0) & (not is_binary_split(&nodes[i]))
+        ensemble.derived["all_split_in_two"] = n_others == 0
+    return ensemble.derived["all_split_in_two"]
+
+
+cdef object ordered_columns(Ensemble ensemble):
+    """Return the categories that the trees test by an order of levels, or none if one is also a number."""
+    cdef uint8_t[:, ::1] uses
+    cdef const Node* nodes
+    cdef Py_ssize_t tree, i
+    if "ordered_columns" not in ensemble.derived:
+        uses = found = np.zeros((2, ensemble.data[0].n_features), np.uint8)
+        for tree in range(len(ensemble.trees)):
+            nodes = root_of(ensemble.data[tree])
+            for i in range(ensemble.data[tree].arrays[<int>NODES].size):
+                if nodes[i].child:
+                    uses[0, nodes[i].test >> FLAG_BITS] |= kind_of(nodes[i].payload) == LEVEL_ORDER
+                    uses[1, nodes[i].test >> FLAG_BITS] |= not isnan(nodes[i].payload.threshold)
+        by_order, by_threshold = found
+        columns = [] if (by_order & by_threshold).any() else np.flatnonzero(by_order)
+        ensemble.derived["ordered_columns"] = np.array(columns, np.uint32)
+    return ensemble.derived["ordered_columns"]
+
+
+cdef inline Py_ssize_t rows_per_chunk(Py_ssize_t n_rows, Py_ssize_t most_rows, int n_threads) noexcept:
+    """Each thread gets as many chunks as the others."""
+    return (n_rows - 1) // (n_threads * ((n_rows - 1) // (n_threads * most_rows) + 1)) + 1
+
+
+cdef bint plan_by_columns(Ensemble ensemble, PredictJob* job, int n_threads) except -1:
+    """Return whether a sparse table is best read by column, and if so size its chunks."""
+    cdef Py_ssize_t n_rows = job.X.n_rows, n_entries = job.X.starts[n_rows], n_nodes = 0, tree
+    cdef double per_row = <double>n_entries / n_rows
+    for tree in range(job.n_trees):
+        n_nodes += job.trees[tree].arrays[<int>NODES].size
+    job.chunk_rows = rows_per_chunk(n_rows, <Py_ssize_t>(CHUNK_ENTRIES / (per_row + 1)) + 1, n_threads)
+    return (
+        per_row * CELLS_PER_ENTRY <= job.X.n_columns <= (per_row + 1) * job.chunk_rows * COLUMNS_PER_ENTRY
+        and n_nodes >= per_row  # or walking takes less than copying the entries does
+        and all_split_in_two(ensemble)
+    )
+
+
+cdef object plan_places(Ensemble ensemble, PredictJob* job):
+    """Have a job's levels replaced by their places, if that pays. Return what the caller must keep alive."""
+    cdef Py_ssize_t most_levels = 0, tree
+    for tree in range(job.n_trees):
+        most_levels = max(most_levels, job.trees[tree].arrays[<int>TESTS].size)
+    if not 0 < most_levels <= LEVELS_PER_ROW * job.chunk_rows:
+        return None
+    cdef const uint32_t[::1] columns = ordered_columns(ensemble)
+    if columns.shape[0]:
+        job.levels.columns, job.levels.n_columns = &columns[0], columns.shape[0]
+        job.most_levels = most_levels
+    return columns
 
 
 cdef int run_job(Ensemble ensemble, PredictJob* job, X, int n_threads) except -1:
@@ -245,20 +378,23 @@ cdef int run_job(Ensemble ensemble, PredictJob* job, X, int n_threads) except -1
 
     cdef Py_ssize_t n_rows = job.X.n_rows
     n_threads = count_threads(n_threads, min(n_rows, n_rows * job.n_trees // TRAVERSALS_PER_THREAD))
+    if job.X.starts and plan_by_columns(ensemble, job, n_threads):
+        return watcher.run(predict_by_columns, job, (n_rows - 1) // job.chunk_rows + 1, n_threads)
     cdef Py_ssize_t value_bytes = 8 if job.X.is_double or job.X.starts else 4
     cdef Py_ssize_t row_bytes = job.X.n_columns * value_bytes + ensemble.data[0].width * 8 + BYTES_PER_ROW
     cdef Py_ssize_t least = (SPARSE_CURSORS - 1) // job.n_trees + 1 if job.X.starts else MIN_CHUNK_ROWS
     cdef Py_ssize_t most_rows = max(CHUNK_BYTES // row_bytes, least)
     if job.X.starts:
         most_rows = min(most_rows, SPARSE_BYTES // row_bytes + 1)
-    cdef Py_ssize_t n_chunks = n_threads * ((n_rows - 1) // (n_threads * most_rows) + 1)
-    job.chunk_rows = (n_rows - 1) // n_chunks + 1
-    job.copies_chunks = (
+    job.chunk_rows = rows_per_chunk(n_rows, most_rows, n_threads)
+    cdef bint repays_copying = (
         job.X.starts == NULL
-        and job.X.row_stride != value_bytes
         and job.chunk_rows > MIN_CURSORS // 2
         and job.X.n_columns <= COLUMNS_PER_TREE * job.n_trees
     )
+    job.levels.n_columns = job.most_levels = 0
+    _columns = plan_places(ensemble, job) if repays_copying else None
+    job.copies_chunks = repays_copying and (job.X.row_stride != value_bytes or job.levels.n_columns > 0)
     job.use_avx2 = instructions_in_use() != "portable"
     job.scratches = <Scratch*>calloc(n_threads, sizeof(Scratch))
     if job.scratches == NULL:
@@ -272,12 +408,22 @@ cdef int run_job(Ensemble ensemble, PredictJob* job, X, int n_threads) except -1
         free(job.scratches)
 
 
+cdef object masks_for(Ensemble ensemble, X):
+    """Return the trees laid out for masks, if that is the quickest way to take this table through them."""
+    if not isinstance(X, np.ndarray) or len(X) < MIN_MASKED_ROWS or len(ensemble.trees) < MIN_MASKED_TREES:
+        return None
+    if "masks" not in ensemble.derived:
+        ensemble.derived["masks"] = masked(ensemble.trees)
+    return ensemble.derived["masks"]
+
+
 @cython.final
 cdef class Ensemble:
     """Trees of one width, ready to predict."""
 
     def __cinit__(self, trees):
         self.trees = tuple(trees)
+        self.derived = {}  # what is worked out from the trees, once it is first needed
         if not self.trees:
             raise ValueError("A model needs at least one tree.")
         self.data = <const TreeData**>malloc(len(self.trees) * sizeof(TreeData*))
@@ -297,6 +443,8 @@ cdef class Ensemble:
 
     def sum_leaves(self, X, int n_threads, const uint8_t[:, ::1] skip=None):
         """Return each row's leaf values, added over the trees whose bit in `skip` is not set."""
+        if skip is None and (masked_trees := masks_for(self, X)) is not None:
+            return masked_trees.sum_leaves(X, n_threads)
         result = np.zeros((X.shape[0], self.data[0].width))
         cdef double[:, ::1] sums = result
         cdef PredictJob job

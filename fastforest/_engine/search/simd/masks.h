@@ -1,0 +1,103 @@
+/* A block of rows taken through a small tree by masks, for each instruction set, and the search for their
+ * keys. _engine/predict/masks.pyx says what they compute. */
+#ifndef FASTFOREST_MASKS_H
+#define FASTFOREST_MASKS_H
+
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#define FF_BLOCK_ROWS 256
+#define FF_SEARCHED_AT_ONCE 8
+
+#ifdef __GNUC__
+#define FF_NOT_INLINED __attribute__((noinline))
+#else
+#define FF_NOT_INLINED
+#endif
+
+/* Each of the last three holds one byte four times over, since a plain load can spread 32 bits. */
+typedef struct {
+    int32_t column, bits, cut, leaf;
+} FfMaskTest;
+
+/* Count the thresholds below each value, less 128. They form a binary heap of `depth` levels, from index 1. */
+static inline void ff_search_keys(const double *heap, int depth, const double *values, size_t n, int8_t *keys) {
+    for (size_t row = 0; row < n; row += FF_SEARCHED_AT_ONCE) {
+        size_t at[FF_SEARCHED_AT_ONCE];
+        for (int i = 0; i < FF_SEARCHED_AT_ONCE; i++) at[i] = 1;
+        for (int level = 0; level < depth; level++)
+            for (int i = 0; i < FF_SEARCHED_AT_ONCE; i++) at[i] = 2 * at[i] + (values[row + i] > heap[at[i]]);
+        for (int i = 0; i < FF_SEARCHED_AT_ONCE; i++) keys[row + i] = (int8_t)((int)at[i] - (1 << depth) - 128);
+    }
+}
+
+/* A function of its own, or gcc merges the loops of two tests and then vectorises neither. */
+FF_NOT_INLINED static void move_right(FfMaskTest test, uint8_t right, const int8_t *column, uint8_t *leaves) {
+    for (int row = 0; row < FF_BLOCK_ROWS; row++) {
+        uint8_t is_above = (int8_t)(column[row] & (int8_t)test.bits) > (int8_t)test.cut ? right : 0;
+        uint8_t moved = leaves[row] == (uint8_t)test.leaf ? 255 : 0;
+        moved &= is_above;
+        leaves[row] = moved > leaves[row] ? moved : leaves[row];
+    }
+}
+
+static void find_leaves_portable(const FfMaskTest *tests, int n_tests, const int8_t *keys, uint8_t *leaves) {
+    memset(leaves, 0, FF_BLOCK_ROWS);
+    for (int t = 0; t < n_tests; t++)
+        move_right(tests[t], (uint8_t)(t + 1), keys + (size_t)tests[t].column * FF_BLOCK_ROWS, leaves);
+}
+
+#if defined(__GNUC__) && defined(__x86_64__)
+#include <immintrin.h>
+
+#define FF_EACH_VECTOR(v, bytes) _Pragma("GCC unroll 8") for (int v = 0; v < FF_BLOCK_ROWS / (bytes); v++)
+
+__attribute__((target("avx2"))) static void find_leaves_avx2(const FfMaskTest *tests, int n_tests,
+                                                             const int8_t *keys, uint8_t *leaves) {
+    __m256i at[FF_BLOCK_ROWS / 32], right = _mm256_setzero_si256();
+    FF_EACH_VECTOR(v, 32) at[v] = right;
+    for (const FfMaskTest *test = tests; test < tests + n_tests; test++) {
+        const __m256i *column = (const __m256i *)(keys + (size_t)test->column * FF_BLOCK_ROWS);
+        __m256i bits = _mm256_set1_epi32(test->bits), cut = _mm256_set1_epi32(test->cut);
+        __m256i leaf = _mm256_set1_epi32(test->leaf);
+        right = _mm256_add_epi8(right, _mm256_set1_epi8(1));
+        FF_EACH_VECTOR(v, 32) {
+            __m256i key = _mm256_and_si256(_mm256_loadu_si256(column + v), bits);
+            __m256i moves = _mm256_and_si256(_mm256_cmpeq_epi8(at[v], leaf), _mm256_cmpgt_epi8(key, cut));
+            at[v] = _mm256_blendv_epi8(at[v], right, moves);
+        }
+    }
+    FF_EACH_VECTOR(v, 32) _mm256_storeu_si256((__m256i *)leaves + v, at[v]);
+}
+
+__attribute__((target("avx512f,avx512bw"))) static void find_leaves_avx512(const FfMaskTest *tests, int n_tests,
+                                                                           const int8_t *keys, uint8_t *leaves) {
+    __m512i at[FF_BLOCK_ROWS / 64], right = _mm512_setzero_si512();
+    FF_EACH_VECTOR(v, 64) at[v] = right;
+    for (const FfMaskTest *test = tests; test < tests + n_tests; test++) {
+        const __m512i *column = (const __m512i *)(keys + (size_t)test->column * FF_BLOCK_ROWS);
+        __m512i bits = _mm512_set1_epi32(test->bits), cut = _mm512_set1_epi32(test->cut);
+        __m512i leaf = _mm512_set1_epi32(test->leaf);
+        right = _mm512_add_epi8(right, _mm512_set1_epi8(1));
+        FF_EACH_VECTOR(v, 64) {
+            __mmask64 is_above = _mm512_cmpgt_epi8_mask(_mm512_and_si512(_mm512_loadu_si512(column + v), bits), cut);
+            at[v] = _mm512_mask_mov_epi8(at[v], _mm512_mask_cmpeq_epi8_mask(is_above, at[v], leaf), right);
+        }
+    }
+    FF_EACH_VECTOR(v, 64) _mm512_storeu_si512((__m512i *)leaves + v, at[v]);
+}
+#endif
+
+typedef void (*FfFindLeaves)(const FfMaskTest *tests, int n_tests, const int8_t *keys, uint8_t *leaves);
+
+/* In the order of the splitter's INSTRUCTION_SETS. */
+static const FfFindLeaves ff_find_leaves[] = {
+    find_leaves_portable,
+#if defined(__GNUC__) && defined(__x86_64__)
+    find_leaves_avx2,
+    find_leaves_avx512,
+#endif
+};
+
+#endif
