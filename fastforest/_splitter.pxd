@@ -1,6 +1,7 @@
 from fastforest._engine.data.types cimport (
     Best, Bin, Column, Key, LabelCount, NodeStats, Parts, Row, Workspace
 )
+from fastforest._engine.search.random_nodes cimport RandomKernels
 from fastforest._engine.search.small_nodes cimport SmallKernels
 
 
@@ -38,6 +39,12 @@ cdef Outcome search_features(
     double floor, Split* split,
 ) noexcept nogil
 cdef const SmallKernels* small_node_kernels() noexcept nogil
+cdef const RandomKernels* random_subtree_kernels() noexcept nogil
+cdef bint cuts_across_features(const NodeStats* node) noexcept nogil
+cdef Outcome search_random_features(
+    Workspace* space, const NodeStats* node, const Column* columns, const int* features, int n_features,
+    double floor, Split* split,
+) noexcept nogil
 cdef Parts partition_rows(
     Workspace* space, const NodeStats* node, const Column* column, const Split* split, Row* rows,
     LabelCount* label_counts

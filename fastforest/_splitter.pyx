@@ -8,11 +8,10 @@ Missing values and random thresholds are ways of remapping the keys before that 
 
 import os
 
-from libc.float cimport DBL_MAX
-from libc.math cimport NAN
+from libc.math cimport NAN, isnan
 from libc.stdint cimport INT32_MIN, int64_t, uint32_t, uint64_t
 
-from fastforest._engine.data.random cimport next_bits, next_share, substream
+from fastforest._engine.data.random cimport next_bits, substream
 from fastforest._engine.data.sort cimport key_of, make_item, payload_of, sort_items
 from fastforest._engine.data.types cimport (
     CELL_BYTES, ENTROPY, FEATURE_LANES, MANY_CLASSES, MAX_CUTS, MOMENTS, OWN_ROWS, SQUARES, TWO_CLASSES,
@@ -24,6 +23,12 @@ from fastforest._engine.search.count cimport bin_bytes, can_count_in_lanes, sear
 from fastforest._engine.search.entropy_bound cimport can_bound_entropy, sweep_by_bound
 from fastforest._engine.search.histogram cimport filled_span, scan_histogram
 from fastforest._engine.search.pairs cimport can_pair, count_paired_cuts, search_all_pairs
+from fastforest._engine.search.random_cut cimport (
+    can_score_one_cut, draw_threshold, last_key_up_to, score_one_cut, value_of
+)
+from fastforest._engine.search.random_features cimport (
+    can_cut_across_features, cut_across_features, is_lane_allowed, write_sides
+)
 from fastforest._engine.search.scans cimport (
     GiniScan, MomentScan, Scan, TwoClassScan, finish_batch, move_left, note_cut, row_payload, start_scan
 )
@@ -32,7 +37,9 @@ from fastforest._engine.search.sweep cimport (
     ChildStats, add_amounts, child_mean, entropy_term, is_gap, n_log_n, sweep_by_count, sweep_in_order,
     swept_bin_bytes
 )
-from fastforest._engine.search.vector cimport count_instruction_sets, instruction_sets, kernels
+from fastforest._engine.search.vector cimport (
+    RandomLanes, count_instruction_sets, instruction_sets, kernels, random_kernels
+)
 
 
 cdef enum Strategy:
@@ -42,9 +49,15 @@ cdef enum Strategy:
     ALL_PAIRS
     ACROSS_FEATURES
     SMALL_SUBTREE
+    RANDOM_CUT
+    RANDOM_FEATURES
+    RANDOM_SUBTREE
     CHEAPEST
 
-STRATEGIES = ("count", "sort", "bound", "all_pairs", "across_features", "small_subtree")
+STRATEGIES = (
+    "count", "sort", "bound", "all_pairs", "across_features", "small_subtree",
+    "random_cut", "random_features", "random_subtree",
+)
 INSTRUCTION_SETS = ("portable", "avx2", "avx512")[:count_instruction_sets()]
 
 cdef enum:
@@ -63,8 +76,6 @@ cdef enum:
     # up to this many rows a lane.
     ROWS_PER_LANE = 4
     CLASS_ROWS_PER_LANE = 2
-    # Up to here, reading each row's value is quicker than a binary search, whose steps wait for each other.
-    MAX_LOOKED_UP = 48
     # Whole weights below this get n log n from a table, which should stay within the L2 cache.
     N_TABLED = 1 << 15
 
@@ -143,6 +154,13 @@ cdef inline Strategy forced_or_sort(bint applies) noexcept nogil:
     cdef Strategy strategy = forced if applies else SORT
     has_run[<int>strategy] = True
     return strategy
+
+
+cdef inline bint is_open(Strategy strategy) noexcept nogil:
+    """Whether a strategy that is cheapest wherever it applies may run."""
+    if forced == strategy:
+        has_run[<int>strategy] = True
+    return forced == strategy or forced == CHEAPEST
 
 
 cdef inline Strategy pick_strategy(
@@ -255,33 +273,6 @@ cdef Best search_with_missing(
     return first if first.found else last
 
 
-cdef inline double draw_threshold(uint64_t* stream, double low, double high) noexcept nogil:
-    cdef double share = next_share(stream)
-    cdef double threshold = max(low, -DBL_MAX) * (1 - share) + min(high, DBL_MAX) * share
-    return threshold if low <= threshold < high else low
-
-
-cdef inline double value_of(const Column* column, Key rank) noexcept nogil:
-    return column.values[rank] if column.values else rank  # ordered levels have only their places
-
-
-cdef inline Key last_key_up_to(
-    const Workspace* space, const NodeStats* node, const Column* column, Key above, double threshold
-) noexcept nogil:
-    """A key that parts the node's rows as the threshold does. The values from `above` on are beyond it."""
-    cdef Key cut = space.span.low, left = above - cut, key
-    cdef int i
-    if node.n_rows <= MAX_LOOKED_UP and cut < above and column.values:
-        for i in range(node.n_rows):
-            key = min(space.keys[i], above)
-            cut = max(cut, key & -<Key>(column.values[key] <= threshold))
-        return cut
-    while left > 1:
-        cut += (left >> 1) & -<Key>(value_of(column, cut + (left >> 1)) <= threshold)
-        left -= left >> 1
-    return cut
-
-
 cdef Best search_at_random(
     Workspace* space, const NodeStats* node, const Column* column, double floor, Split* split
 ) noexcept nogil:
@@ -298,10 +289,15 @@ cdef Best search_at_random(
 
     if split.missing_left:
         replace_key(space.keys, node.n_rows, column.n_values, cut)
+    cdef Best best = Best(found=False, key=0, score=floor, floor=floor)
+    if can_score_one_cut(node) and is_open(RANDOM_CUT):
+        score_one_cut(space, node, cut, &best)
+        split.keys = NULL if split.missing_left or column.is_sparse else space.keys
+        return best
     for i in range(node.n_rows):
         space.keys[i] = space.keys[i] > cut
     space.span = Span(low=0, high=1)
-    cdef Best best = search_keys(space, node, floor)
+    best = search_keys(space, node, floor)
     best.key = cut
     return best
 
@@ -384,6 +380,47 @@ cdef Outcome search_features(
         split.score = lanes.score[best_lane]
         outcome = FOUND
     return outcome if any_varies else CONSTANT
+
+
+cdef const RandomKernels* random_subtree_kernels() noexcept nogil:
+    return &random_kernels[instructions_index] if is_open(RANDOM_SUBTREE) else NULL
+
+
+cdef bint cuts_across_features(const NodeStats* node) noexcept nogil:
+    return can_cut_across_features(node) and is_open(RANDOM_FEATURES)
+
+
+cdef Outcome search_random_features(
+    Workspace* space, const NodeStats* node, const Column* columns, const int* features, int n_features,
+    double floor, Split* split,
+) noexcept nogil:
+    """Cut up to FEATURE_LANES dense numbers of a small node, as `search_feature` would one by one."""
+    cdef RandomLanes lanes
+    cdef Outcome outcome = CONSTANT, tried
+    cdef int best_lane = -1, lane
+    cdef bint varies, is_better, any_varies = False
+    cut_across_features(node, columns, features, n_features, &lanes)
+    for lane in range(n_features):
+        if isnan(lanes.low[lane]):
+            tried = search_feature(space, node, &columns[features[lane]], features[lane], True, floor, split)
+            outcome = max(outcome, tried)
+            if tried == FOUND:
+                best_lane, floor = -1, split.score + node.tolerance
+            continue
+        varies = lanes.low[lane] < lanes.high[lane]
+        any_varies |= varies
+        is_better = varies & (lanes.score[lane] > floor)
+        if node.constrained:
+            is_better = is_better and is_lane_allowed(space, node, &lanes, lane)
+        best_lane = lane if is_better else best_lane
+        floor = lanes.score[lane] + node.tolerance if is_better else floor
+    if best_lane < 0:
+        return max(outcome, BEATEN if any_varies else CONSTANT)
+    split[0] = start_split(features[best_lane], False)
+    split.threshold, split.score = lanes.threshold[best_lane], lanes.score[best_lane]
+    write_sides(&lanes, best_lane, space.kept_keys)
+    split.keys = space.kept_keys
+    return FOUND
 
 
 cdef Outcome search_feature(

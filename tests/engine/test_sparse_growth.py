@@ -57,3 +57,14 @@ def test_a_sparse_matrix_gives_the_trees_of_its_dense_twin(criterion, case):
 @pytest.mark.parametrize("criterion", ALL_CRITERIA)
 def test_random_thresholds_are_those_of_the_dense_twin(criterion):
     assert_twins_agree(tree_for(criterion, splitter="random", random_state=0))
+
+
+@pytest.mark.parametrize(
+    "params", [{}, {"max_features": None}, {"max_leaf_nodes": 80}, {"max_features": 3, "min_samples_leaf": 2}]
+)
+def test_skipping_the_columns_that_a_node_lacks_leaves_a_wide_tables_trees_as_they_are(params):
+    rng = np.random.default_rng(0)
+    dense = rng.integers(-1, 4, size=(300, 900)) * (rng.random((300, 900)) < 1 / np.arange(2, 902))
+    y = rng.integers(3, size=300)
+    for learner in forest_for("gini", **params), tree_for("gini", random_state=0, **params):
+        assert_same_trees(variant(learner).fit(sparse.csr_array(dense), y), variant(learner).fit(dense, y))

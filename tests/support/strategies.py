@@ -17,7 +17,9 @@ from support.learners import variant
 from support.oracle import Oracle
 from support.trees import assert_splits_are_best, assert_statistics_match, bag_counts, bits, trees_of
 
-PATHS = [(None, None), *product(_splitter.STRATEGIES, _splitter.INSTRUCTION_SETS)]
+RANDOM_STRATEGIES = [strategy for strategy in _splitter.STRATEGIES if strategy.startswith("random")]
+BEST_STRATEGIES = [strategy for strategy in _splitter.STRATEGIES if strategy not in RANDOM_STRATEGIES]
+PATHS = [(None, None), *product(BEST_STRATEGIES, _splitter.INSTRUCTION_SETS)]
 
 MAX_TINY_ROWS, MAX_SMALL_ROWS, MAX_PAIRED_ROWS, MAX_PAIRED_CLASSES = 32, 64, 256, 64
 
@@ -55,7 +57,7 @@ def strategies_due(model, y, weight):
             "across_features": y.ndim == 1 and has_lanes and n_rows <= MAX_TINY_ROWS and is_free,
             "small_subtree": y.ndim == 1 and is_counted and n_rows <= MAX_SMALL_ROWS,
         }
-        due |= {strategy for strategy in _splitter.STRATEGIES if applies[strategy]}
+        due |= {strategy for strategy in BEST_STRATEGIES if applies[strategy]}
     return due
 
 

@@ -24,6 +24,7 @@ from fastforest._engine.grow.histograms cimport (
     drop_histogram, give_histogram, lay_out_histograms, pass_on_histogram
 )
 from fastforest._engine.grow.pruning cimport prune_by_cost
+from fastforest._engine.grow.random_subtree cimport grow_random_subtree
 from fastforest._engine.grow.small_subtree cimport grow_small_subtree
 from fastforest._engine.grow.subtree_cache cimport consider_cache, leave_finished_caches
 from fastforest._engine.level_tests cimport LEVEL_SET, make_test
@@ -177,6 +178,8 @@ cdef inline int try_split(TreeGrower* grower, OpenNode* open_node, bint alone) n
     if stats.is_pure | (not may_split) | (stats.total.weight < 2 * stats.min_weight):
         return 0
     cdef int grown = grow_small_subtree(grower, &stats, open_node) if n_rows <= MAX_SMALL_ROWS else 0
+    if config.random_thresholds:
+        grown = grow_random_subtree(grower, &stats, open_node)
     if grown:
         return min(grown, 0)
     cdef Split split
@@ -409,6 +412,7 @@ cdef int build_tree(
     if config.has_sparse:
         memset(grower.places, 0xFF, config.matrix.n_rows * sizeof(uint32_t))
         note_places(grower, root.segment)
+        memset(grower.held_in, 0, sizeof(grower.held_in))
     grower.n_standing = grower.has_noisy_order = 0
     for i in range(config.pool_size if grower.has_tree_orders else 0):
         feature = grower.features[i]

@@ -5,6 +5,7 @@ from libc.float cimport DBL_MAX
 from libc.stdint cimport uint32_t
 
 from fastforest._engine.data.config cimport Config
+from fastforest._engine.data.pages cimport prefetch
 from fastforest._engine.data.random cimport next_below, next_bits
 from fastforest._engine.data.types cimport FEATURE_LANES, Bin, Column, NodeStats
 from fastforest._engine.grow.categories.levels cimport order_levels
@@ -12,11 +13,13 @@ from fastforest._engine.grow.categories.many_levels cimport MIN_REORDERED_ROWS, 
 from fastforest._engine.grow.growth cimport (
     SHARED_WORK, LevelSpace, OpenNode, Segment, TreeGrower, keep_watch, lies_in, nodes_of
 )
-from fastforest._engine.nodes cimport extend
+from fastforest._engine.grow.held_columns cimport find_held_columns, is_held
+from fastforest._engine.nodes cimport GINI_RULE, VARIANCE_RULE, extend
 from fastforest._engine.parallel cimport run_tasks
+from fastforest._engine.search.sparse_bound cimport may_beat
 from fastforest._splitter cimport (
-    CONSTANT, FOUND, Outcome, Split, goes_across_features, search_feature, search_features, search_histogram,
-    split_pair
+    CONSTANT, FOUND, Outcome, Split, cuts_across_features, goes_across_features, search_feature,
+    search_features, search_histogram, search_random_features, split_pair
 )
 
 
@@ -28,6 +31,8 @@ cdef enum:
     # In fewer rows even that happens by chance, unless they are so large a part of their tree.
     MIN_VIEWED_ROWS = 32
     VIEWED_PARTS = 8
+    # Sparse columns are fetched this many at a time, so that the waits for memory overlap.
+    FETCHED_COLUMNS = 32
 
 
 cdef struct Attempt:
@@ -83,7 +88,7 @@ cdef inline Outcome try_ranks(
 ) noexcept nogil:
     cdef const Bin* bins = node.histogram
     cdef Segment* constant = &grower.constant_in[feature]
-    if lies_in(segment, constant[0]):
+    if not is_held(grower.held, feature) or lies_in(segment, constant[0]):
         return CONSTANT
     cdef const Column* column = column_to_search(grower, thread, node, segment, feature)
     if bins and grower.first_bins[feature] >= 0:
@@ -210,6 +215,66 @@ cdef inline Outcome search_tiny_node(
     return outcome
 
 
+cdef inline bint is_plain_number(const Column* column) noexcept nogil:
+    return column.n_levels == 0 and column.least_values == NULL
+
+
+cdef inline Outcome cut_small_node(
+    TreeGrower* grower, const NodeStats* node, Segment segment, double perfect, Split* best
+) noexcept nogil:
+    """Cut the first `max_features` features at random: plain numbers a vector at a time, others alone."""
+    cdef const Column* columns = grower.config.columns
+    cdef const int* features = grower.features
+    cdef int n_left = grower.config.max_features, n_lanes
+    cdef double floor = -DBL_MAX
+    cdef Outcome outcome = CONSTANT, tried
+    while n_left and floor < perfect:
+        n_lanes = 0
+        while n_lanes < min(n_left, <int>FEATURE_LANES) and is_plain_number(&columns[features[n_lanes]]):
+            n_lanes += 1
+        if n_lanes:
+            tried = search_random_features(grower.spaces, node, columns, features, n_lanes, floor, best)
+        else:
+            tried, n_lanes = try_feature(grower, 0, node, segment, features[0], floor, best), 1
+        outcome = max(outcome, tried)
+        if tried == FOUND:
+            floor = best.score + node.tolerance
+        features += n_lanes
+        n_left -= n_lanes
+    return outcome
+
+
+cdef inline int search_sparse_node(
+    TreeGrower* grower, const NodeStats* node, Segment segment, double perfect, Split* best
+) noexcept nogil:
+    """Search those of the first `max_features` features that the rows hold. Return the Outcome, or -1."""
+    cdef const Column* columns = grower.config.columns
+    cdef int batch[FETCHED_COLUMNS]
+    cdef int n_seen = 0, n_batched, i
+    cdef double floor = -DBL_MAX
+    cdef Outcome outcome = CONSTANT
+    cdef bint has_bound = grower.criterion.impurity_rule in (GINI_RULE, VARIANCE_RULE)
+    while n_seen < grower.config.max_features and floor < perfect:
+        n_batched = 0
+        while n_seen < grower.config.max_features and n_batched < FETCHED_COLUMNS:
+            batch[n_batched] = grower.features[n_seen]
+            n_batched += is_held(grower.held, grower.features[n_seen])
+            n_seen += 1
+        for i in range(n_batched):
+            prefetch(columns[batch[i]].stored_rows)
+        for i in range(n_batched):
+            if has_bound and not may_beat(node, &columns[batch[i]], floor):
+                continue
+            outcome = max(outcome, try_ranks(grower, 0, node, segment, batch[i], floor, best))
+            if outcome == FOUND:
+                floor = best.score + node.tolerance
+            if floor >= perfect:
+                break
+            if keep_watch(grower, <Py_ssize_t>node.n_rows * node.n_outputs):
+                return -1
+    return outcome
+
+
 cdef inline double least_view_score(const TreeGrower* grower, const NodeStats* node) noexcept nogil:
     """The score with which a view passes its F test."""
     cdef const Config* config = grower.config
@@ -281,10 +346,18 @@ cdef inline int find_split(
         draw_feature(grower, n_drawn)
     n_drawn = n_wanted
     cdef bint has_histograms = node.histogram and grower.scratch.all_binned
-    if alone and <Py_ssize_t>node.n_rows * n_wanted >= SHARED_WORK and not has_histograms:
+    grower.held = find_held_columns(grower, segment)
+    cdef Py_ssize_t row_work = min(n_wanted, grower.row_index.entries_per_row) if grower.held else n_wanted
+    if alone and node.n_rows * row_work >= SHARED_WORK and not has_histograms:
         outcome = search_in_parallel(grower, node, segment, best)
+    elif grower.config.has_sparse:
+        outcome = search_sparse_node(grower, node, segment, perfect, best)
     elif grower.has_fixed_columns and goes_across_features(node, n_wanted):
         outcome = search_tiny_node(grower, node, segment, perfect, best)
+        if keep_watch(grower, <Py_ssize_t>node.n_rows * n_wanted):
+            return -1
+    elif grower.config.random_thresholds and cuts_across_features(node):
+        outcome = cut_small_node(grower, node, segment, perfect, best)
         if keep_watch(grower, <Py_ssize_t>node.n_rows * n_wanted):
             return -1
     else:

@@ -13,7 +13,8 @@ from fastforest._engine.data.types cimport read_rank
 from fastforest._engine.grow.builder cimport build_tree
 from fastforest._engine.grow.configure cimport ConfigOwner, explain_failure
 from fastforest._engine.grow.features cimport MIN_VIEWED_ROWS, VIEW_F_RATIO, VIEWED_PARTS
-from fastforest._engine.grow.growth cimport Ordering, TreeGrower
+from fastforest._engine.grow.growth cimport Ordering, RowIndex, TreeGrower
+from fastforest._engine.grow.held_columns cimport close_row_index, open_row_index
 from fastforest._engine.grow.scratch cimport close_grower, open_grower
 from fastforest._engine.level_tests cimport UNSEEN
 from fastforest._engine.nodes cimport TreeData, free_tree
@@ -115,14 +116,17 @@ def grow_trees(
     )
     if pools is not None:
         job.pools = &pools[0, 0]
+    cdef RowIndex row_index
+    memset(&row_index, 0, sizeof(RowIndex))
     try:
-        if job.growers == NULL or job.trees == NULL:
+        if job.growers == NULL or job.trees == NULL or open_row_index(&owner.config, &row_index):
             raise MemoryError
         for i in range(n_growers):
             job.growers[i].config = &owner.config
             job.growers[i].criterion = owner.criterion
             job.growers[i].watch = &watcher.watch
             job.growers[i].thread = i
+            job.growers[i].row_index = row_index
             job.growers[i].n_spaces = count_threads(n_threads, owner.config.max_features) if job.alone else 1
         watcher.run(grow_one, &job, n_trees, n_growers)
         return [adopt_tree(&job.trees[i]) for i in range(n_trees)]
@@ -135,5 +139,6 @@ def grow_trees(
             close_grower(&job.growers[i])
         for i in range(n_trees if job.trees else 0):
             free_tree(&job.trees[i])
+        close_row_index(&row_index)
         free(job.growers)
         free(job.trees)

@@ -130,6 +130,15 @@ cdef struct SubtreeCache:
     Ordering* whole_orderings
 
 
+# The sparse columns in which each row of the table has a stored value.
+cdef struct RowIndex:
+    Py_ssize_t* starts  # of each row's columns
+    uint32_t* columns
+    uint32_t* dense_bits  # a bit for each of the other columns
+    Py_ssize_t entries_per_row
+    int most_rows  # of a node that uses the index; 0 if there is none
+
+
 cdef struct TreeGrower:
     const Config* config
     const Criterion* criterion
@@ -159,6 +168,12 @@ cdef struct TreeGrower:
     uint32_t* places  # of each row in `rows`, for sparse columns
     SubtreeCache* caches  # the smallest first
     int n_caches
+
+    # The columns that a sparse node's rows hold. A node's tier is the bit length of its number of rows.
+    RowIndex row_index  # shared by all growers
+    const uint32_t* held  # of the node in hand
+    uint32_t* held_by_tier
+    Segment held_in[32]  # the rows that each tier was marked from
 
     # Histograms of gradients.
     int* first_bins  # by feature; -1 if it has none

@@ -9,6 +9,7 @@ from libc.stdlib cimport calloc, free, malloc
 
 from fastforest._engine.criteria.criterion cimport NodeScratch
 from fastforest._engine.data.config cimport CART, N_TIERS, Config
+from fastforest._engine.data.sort cimport bit_length
 from fastforest._engine.data.types cimport (
     CELL_BYTES, MAX_BINS, PADDING, Bins, Column, Cuts, FeatureLanes, Item, Key, LabelCount, Moment, Row,
     Workspace
@@ -16,6 +17,7 @@ from fastforest._engine.data.types cimport (
 from fastforest._engine.grow.growth cimport (
     N_FOLDS, Cell, Level, LevelFolds, LevelSpace, LevelStats, Ordering, Segment, SubtreeCache, TreeGrower
 )
+from fastforest._engine.grow.held_columns cimport count_words
 from fastforest._engine.nodes cimport Array, append
 
 
@@ -155,6 +157,9 @@ cdef inline int open_grower(TreeGrower* grower) noexcept nogil:
     grower.constant_in = <Segment*>take(&arena, config.n_features, sizeof(Segment))
     grower.places = <uint32_t*>take(
         &arena, config.matrix.n_rows if config.has_sparse else 0, sizeof(uint32_t)
+    )
+    grower.held_by_tier = <uint32_t*>take_dirty(
+        &arena, (bit_length(grower.row_index.most_rows) + 1) * count_words(config), sizeof(uint32_t)
     )
     if config.gradients:
         grower.first_bins = <int*>take(&arena, config.n_features, sizeof(int))

@@ -4,13 +4,36 @@
 from libc.stdint cimport uint32_t
 
 from fastforest._engine.data.types cimport Bins, Cuts, FeatureLanes, Key, LabelCount, Moment, Parts, Row, Span
+from fastforest._engine.search.random_nodes cimport RandomKernels
 from fastforest._engine.search.small_nodes cimport SmallKernels
 
 
 cdef extern from "vector.h" nogil:
+    enum:
+        MAX_RANDOM_ROWS "FF_MAX_RANDOM_ROWS"
+
+    # A small node's values for several features, by row and lane, and each feature's random cut.
+    ctypedef struct RandomLanes "FfRandomLanes":
+        double values[1][1]
+        double low[1]  # NaN if a value is missing
+        double high[1]
+        double threshold[1]
+        double weight[1]  # on the left
+        double score[1]
+        int n_rows
+        int n_lanes
+
+    const RandomKernels* random_kernels "ff_random_kernels"  # by instruction set
+
     ctypedef struct Kernels "FfKernels":
         Parts (*partition)(const Key*, int, Key, Row*, LabelCount*, uint32_t*) noexcept nogil
         int (*pick)(const Key*, int, const Bins*, uint32_t*) noexcept nogil
+        void (*sum_left_labels)(Key*, const LabelCount*, int, Key, uint32_t*) noexcept nogil
+        int (*pick_side)(Key*, const LabelCount*, int, Key, bint, LabelCount*) noexcept nogil
+        Moment (*sum_left_moments)(Key*, const Moment*, int, Key) noexcept nogil
+        void (*find_ranges)(RandomLanes*) noexcept nogil
+        void (*cut_moments)(RandomLanes*, const Moment*, const LabelCount*, Moment, double) noexcept nogil
+        void (*cut_classes)(RandomLanes*, const LabelCount*, const uint32_t*, int, double) noexcept nogil
         Span (*find_span)(Key*, int) noexcept nogil
         void (*pair_two_classes)(const Key*, const LabelCount*, int, Cuts*) noexcept nogil
         void (*pair_classes)(const Key*, const LabelCount*, int, const uint32_t*, int, Cuts*) noexcept nogil

@@ -80,6 +80,9 @@ typedef double Reals;
 #include "lane_counts.h"
 #include "lane_pairs.h"
 #include "lane_small_gini.h"
+#include "lane_random_cut.h"
+#include "lane_random_features.h"
+#include "lane_random_nodes.h"
 
 #undef ADD_IF_AT_MOST
 #undef ADD_WORD_IF_AT_MOST

@@ -11,6 +11,8 @@
 #include <string.h>
 
 #include "packing.h"
+#include "random_lanes.h"
+#include "random_nodes.h"
 #include "shapes.h"
 #include "small_nodes.h"
 
@@ -26,6 +28,14 @@ typedef struct {
     FfParts (*partition)(const int32_t *keys, int n, int32_t cut, uint32_t *rows, uint32_t *label_counts,
                          uint32_t *spare);
     int (*pick)(const int32_t *keys, int n, const FfBins *bins, uint32_t *picked);
+    void (*sum_left_labels)(int32_t *keys, const uint32_t *label_counts, int n, int32_t cut, uint32_t *sums);
+    int (*pick_side)(int32_t *keys, const uint32_t *label_counts, int n, int32_t cut, int right, uint32_t *picked);
+    FfMoment (*sum_left_moments)(int32_t *keys, const FfMoment *moments, int n, int32_t cut);
+    void (*find_ranges)(FfRandomLanes *lanes);
+    void (*cut_moments)(FfRandomLanes *lanes, const FfMoment *moments, const uint32_t *label_counts, FfMoment total,
+                        double ridge);
+    void (*cut_classes)(FfRandomLanes *lanes, const uint32_t *label_counts, const uint32_t *totals, int n_classes,
+                        double weight);
     FfSpan (*find_span)(int32_t *keys, int n);
     void (*pair_two_classes)(const int32_t *keys, const uint32_t *label_counts, int n, FfCuts *cuts);
     void (*pair_classes)(const int32_t *keys, const uint32_t *label_counts, int n, const uint32_t *totals,
@@ -70,7 +80,9 @@ static const int32_t lane_numbers[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 1
 #include "small_rows.h"
 
 #define FF_LANE_KERNELS(set)                                                                       \
-    find_span_##set, pair_two_classes_##set, pair_classes_##set, pair_moments_##set,               \
+    sum_left_labels_##set, pick_side_##set, sum_left_moments_##set,                                \
+        find_ranges_##set, cut_moments_##set, cut_classes_##set,                                   \
+        find_span_##set, pair_two_classes_##set, pair_classes_##set, pair_moments_##set,               \
         count_labels_##set, bin_labels_##set, bin_moments_##set, mark_promising_bins_##set,                   \
         across_moments_##set, across_classes_##set, score_sums_##set, score_squares_##set,       \
         lowest_key_##set
@@ -81,6 +93,14 @@ static const FfKernels ff_instruction_sets[] = {
 #ifdef FF_X86
     {partition_avx2, pick_avx2, FF_LANE_KERNELS(avx2), FF_SMALL_KERNELS(part_small_avx2, avx2)},
     {partition_avx512, pick_avx2, FF_LANE_KERNELS(avx512), FF_SMALL_KERNELS(part_small_avx2, avx512)},
+#endif
+};
+
+#define FF_RANDOM_KERNELS(set) {read_random_values_##set, score_random_thresholds_##set}
+static const FfRandomKernels ff_random_kernels[] = {
+    FF_RANDOM_KERNELS(portable),
+#ifdef FF_X86
+    FF_RANDOM_KERNELS(avx2), FF_RANDOM_KERNELS(avx2),
 #endif
 };
 

@@ -1,0 +1,7 @@
+from fastforest._engine.data.types cimport NodeStats
+from fastforest._engine.grow.growth cimport OpenNode, TreeGrower
+
+
+cdef int grow_random_subtree(
+    TreeGrower* grower, const NodeStats* stats, const OpenNode* open_node
+) noexcept nogil
