@@ -80,3 +80,17 @@ def test_on_columns_of_two_values_the_random_split_is_the_oracles_best(criterion
         if tree.children_left[node] >= 0:
             assert tree.feature[node] in expected.best_splits(tolerance=1e-10)["feature"]
             assert 0 < goes_left(X[rows, tree.feature[node]], tree.threshold[node], False).sum() < len(rows)
+
+
+@pytest.mark.parametrize("layout", [np.ascontiguousarray, np.asfortranarray])
+@pytest.mark.parametrize(("n_classes", "dtype"), [(2, np.float32), (70, np.float64)])
+def test_random_subtrees_below_large_nodes_and_caches_are_those_of_the_sort(n_classes, dtype, layout):
+    rng = np.random.default_rng(0)
+    X = rng.integers(-3, 4, size=(36_000, 8)) * rng.choice([-1.0, 1.0], 8)  # with negative zeros
+    X[:, 0] = rng.choice([-np.inf, -1e30, 0, 1e30, np.inf, np.nan], len(X))
+    y = (np.abs(X[:, 1:4]) @ [16, 4, 1] + (rng.random(len(X)) < 0.02)).astype(int) % n_classes
+    X = layout(X, dtype)
+    model = ExtraTreesClassifier(1, max_features=6, max_depth=14, bootstrap=True, random_state=0, n_jobs=1)
+    expected, _ = fit_forced(model, X, y, None, "sort")
+    for instructions in _splitter.INSTRUCTION_SETS:
+        assert fit_forced(model, X, y, None, "random_subtree", instructions) == (expected, True)

@@ -68,3 +68,14 @@ def test_skipping_the_columns_that_a_node_lacks_leaves_a_wide_tables_trees_as_th
     y = rng.integers(3, size=300)
     for learner in forest_for("gini", **params), tree_for("gini", random_state=0, **params):
         assert_same_trees(variant(learner).fit(sparse.csr_array(dense), y), variant(learner).fit(dense, y))
+
+
+@pytest.mark.parametrize("weights", ["unit", "float"])
+@pytest.mark.parametrize("n_classes", [2, 5, None])
+def test_a_column_is_skipped_only_if_its_stored_rows_cannot_win(n_classes, weights):
+    rng = np.random.default_rng(0)
+    dense = rng.integers(-2, 4, size=(400, 150)) * (rng.random((400, 150)) < np.linspace(0.005, 0.1, 150))
+    y = rng.integers(n_classes, size=400) if n_classes else rng.normal(size=400)
+    weight = WEIGHTS[weights](rng, 400)
+    learner = forest_for("gini" if n_classes else "squared_error", max_features=0.5)
+    assert_same_trees(*(variant(learner).fit(X, y, weight) for X in (sparse.csr_array(dense), dense)))

@@ -2,7 +2,7 @@
 """The best split of a node, among the features that it draws."""
 
 from libc.float cimport DBL_MAX
-from libc.stdint cimport uint32_t
+from libc.stdint cimport uint32_t, uint64_t
 
 from fastforest._engine.data.config cimport Config
 from fastforest._engine.data.pages cimport prefetch
@@ -60,6 +60,17 @@ cdef inline void draw_feature(TreeGrower* grower, int n_drawn) noexcept nogil:
     if grower.config.shuffle_features:
         other = n_drawn + next_below(&grower.stream, grower.config.pool_size - n_drawn)
         features[n_drawn], features[other] = features[other], features[n_drawn]
+
+
+cdef inline void draw_features(TreeGrower* grower, int n_wanted) noexcept nogil:
+    """The first so many. With the stream in a register, no draw waits for the last one's swap."""
+    cdef int* features = grower.features
+    cdef uint64_t stream = grower.stream
+    cdef int pool_size = grower.config.pool_size, n_drawn, other
+    for n_drawn in range(n_wanted if grower.config.shuffle_features else 0):
+        other = n_drawn + next_below(&stream, pool_size - n_drawn)
+        features[n_drawn], features[other] = features[other], features[n_drawn]
+    grower.stream = stream
 
 
 cdef inline const Column* fixed_column(const TreeGrower* grower, int feature) noexcept nogil:
@@ -342,8 +353,7 @@ cdef inline int find_split(
     cdef Outcome tried
     node.seed = next_bits(&grower.stream) if grower.config.random_thresholds else 0
     # These are drawn even if fewer are searched, so that the stream does not depend on the strategy.
-    for n_drawn in range(n_wanted):
-        draw_feature(grower, n_drawn)
+    draw_features(grower, n_wanted)
     n_drawn = n_wanted
     cdef bint has_histograms = node.histogram and grower.scratch.all_binned
     grower.held = find_held_columns(grower, segment)

@@ -6,32 +6,36 @@ of impure leaves are put in their places.
 """
 
 from libc.math cimport INFINITY, NAN, isnan
-from libc.stdint cimport uint32_t, uint64_t
+from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
+from libc.string cimport memcpy, memset
 
 from fastforest._engine.criteria.criterion cimport pack_two_classes, tie_margin
 from fastforest._engine.data.config cimport Config
 from fastforest._engine.data.matrix cimport Matrix, Real
 from fastforest._engine.data.pages cimport prefetch, prefetch_all
-from fastforest._engine.data.random cimport next_bits, substream
+from fastforest._engine.data.random cimport next_bits, next_share, substream
 from fastforest._engine.data.sort cimport key_of, make_item, payload_of, sort_items
 from fastforest._engine.data.types cimport CELL_BYTES, FEATURE_LANES, Column, Item, Row, read_rank
-from fastforest._engine.grow.features cimport draw_feature, is_plain_number, may_try_views
+from fastforest._engine.grow.features cimport draw_feature, draw_features, is_plain_number, may_try_views
 from fastforest._engine.grow.growth cimport BuildNode, Segment, compute_stats, keep_watch, nodes_of
 from fastforest._engine.nodes cimport FLAG_BITS, GINI_RULE, IS_INNER, MET_MISSING, MISSING_GOES_RIGHT, extend
-from fastforest._engine.search.random_cut cimport draw_threshold
-from fastforest._engine.search.random_nodes cimport CopiedRow, RandomKernels, RandomNode, lane_stride
+from fastforest._engine.search.random_nodes cimport (
+    CLASS_ONE, CopiedRow, RandomKernels, RandomNode, lane_stride
+)
 from fastforest._splitter cimport random_subtree_kernels
 
 
 cdef enum:
-    # A copied row has its weight, its number in the table, and then its values.
-    WEIGHT_AT = 0
+    # A copied row has its tally, its number in the table, and then its values.
+    TALLY_AT = 0
     ROW_AT = 1
     VALUES_AT = 2
     # Copying reads every feature once, which is repaid if this many levels would draw them all.
     REPAYING_LEVELS = 12
     # Rows are fetched this many before they are copied.
-    LOOK_AHEAD = 8
+    LOOK_AHEAD = 16
+    # Kernels read and write this many entries past a node's rows and sides.
+    OVERRUN = 40
     LINE_BYTES = 64
 
 
@@ -39,13 +43,15 @@ cdef enum:
 cdef struct Pending:
     uint32_t index  # of its BuildNode
     int depth
+    int64_t tally
 
 
 # The best cut so far.
 cdef struct Choice:
-    double floor
+    int64_t floor  # a score's bits
     double threshold
-    double left_weight
+    double left  # a tally
+    int lane
     uint32_t test  # 0 while there is none
     bint any_varies
 
@@ -54,32 +60,41 @@ cdef struct Subtree:
     RandomNode node
     const RandomKernels* kernels
     double* table
-    CopiedRow* rows[2]  # a node's are in the list of its depth's parity
+    CopiedRow* rows  # the last segment's first, so that only finished nodes follow the one in hand
+    uint8_t* chosen_sides
     Pending* stack
-    int first_place
+    Segment segment
+    bint has_two_classes
     bint has_missing
     uint64_t seed  # of the node in hand
 
 
-cdef inline size_t bytes_per_row(const Config* config) noexcept nogil:
-    cdef size_t n_doubles = VALUES_AT + <size_t>config.n_features + FEATURE_LANES + 1
-    return n_doubles * sizeof(double) + 2 * sizeof(CopiedRow) + sizeof(Pending)
+cdef int most_random_subtree_rows(const TreeGrower* grower) noexcept nogil:
+    """0 if the tree's table or rules allow no such subtree."""
+    cdef const Config* config = grower.config
+    if not (config.random_thresholds and grower.scratch.packs_labels):
+        return 0
+    if grower.criterion.impurity_rule != GINI_RULE or config.has_sparse or config.most_levels:
+        return 0
+    if config.max_leaves or config.monotonic_cst:
+        return 0
+    if config.n_features // REPAYING_LEVELS > config.max_features:
+        return 0
+    if config.min_leaf_share > 0 or config.min_decrease > 0 or config.ccp_alpha > 0:
+        return 0
+    cdef size_t row_bytes = (VALUES_AT + <size_t>config.n_features + FEATURE_LANES) * sizeof(double)
+    row_bytes += sizeof(Pending) + sizeof(CopiedRow) + 2
+    return (CELL_BYTES - LINE_BYTES - OVERRUN * (sizeof(CopiedRow) + 2)) // row_bytes
 
 
 cdef inline bint can_grow(
     const TreeGrower* grower, const NodeStats* stats, const OpenNode* open_node
 ) noexcept nogil:
     cdef const Config* config = grower.config
-    cdef Py_ssize_t n_levels = min(config.max_depth - open_node.depth, <int>REPAYING_LEVELS), feature
-    if not (grower.scratch.packs_labels and grower.criterion.impurity_rule == GINI_RULE):
-        return False
-    if config.has_sparse or config.most_levels or config.max_leaves or config.monotonic_cst:
-        return False
-    if config.min_leaf_share > 0 or config.min_decrease > 0 or config.ccp_alpha > 0:
+    cdef Py_ssize_t n_levels = config.max_depth - open_node.depth, feature
+    if stats.n_rows > most_random_subtree_rows(grower) or 2 * stats.total.weight >= CLASS_ONE:
         return False
     if n_levels * config.max_features < config.n_features or may_try_views(grower, stats, open_node):
-        return False
-    if stats.n_rows * bytes_per_row(config) > CELL_BYTES - LINE_BYTES:
         return False
     for feature in range(config.n_features):
         if not is_plain_number(&config.columns[feature]):
@@ -91,12 +106,12 @@ cdef inline void lay_out(TreeGrower* grower, size_t n_rows, Subtree* subtree) no
     """The workspace's histogram is idle meanwhile, and has fewer doubles than an offset can count."""
     cdef RandomNode* node = &subtree.node
     node.values = <double*>((<size_t>grower.spaces.cells + LINE_BYTES) // LINE_BYTES * LINE_BYTES)
-    node.weights_up_to = node.values + n_rows * FEATURE_LANES
-    subtree.table = node.weights_up_to + n_rows
-    node.weights = subtree.table + WEIGHT_AT
-    subtree.rows[0] = <CopiedRow*>(subtree.table + n_rows * (VALUES_AT + grower.config.n_features))
-    subtree.rows[1] = subtree.rows[0] + n_rows
-    subtree.stack = <Pending*>(subtree.rows[1] + n_rows)
+    subtree.table = node.values + n_rows * FEATURE_LANES
+    node.tallies = subtree.table + TALLY_AT
+    subtree.stack = <Pending*>(subtree.table + n_rows * (VALUES_AT + grower.config.n_features))
+    subtree.rows = <CopiedRow*>(subtree.stack + n_rows)
+    node.sides = <uint8_t*>(subtree.rows + n_rows + OVERRUN)
+    subtree.chosen_sides = node.sides + n_rows + OVERRUN
 
 
 cdef inline bint copy_cells(
@@ -148,21 +163,32 @@ cdef inline bint copy_values(TreeGrower* grower, const NodeStats* stats, double*
     return copy_cells(matrix, <const float*>matrix.data, rows, stats.n_rows, copy)
 
 
-cdef inline void list_rows(
-    TreeGrower* grower, const NodeStats* stats, Subtree* subtree, CopiedRow* rows
-) noexcept nogil:
-    """List them in order of class."""
-    cdef const uint32_t* label_counts = grower.label_counts + subtree.first_place
+cdef inline int64_t list_rows(TreeGrower* grower, const NodeStats* stats, Subtree* subtree) noexcept nogil:
+    """List them, in order of class if there are more than two, and return their tally."""
+    cdef const uint32_t* label_counts = grower.label_counts + subtree.segment.start
     cdef Py_ssize_t width = VALUES_AT + grower.config.n_features, i
     cdef uint32_t last_label = grower.config.width - 1
+    cdef int64_t total = 0, tally, class_one = <int64_t>CLASS_ONE * subtree.has_two_classes
     cdef Item* items = grower.spaces.items
     for i in range(stats.n_rows):
-        subtree.table[i * width + WEIGHT_AT] = label_counts[i] & 0xFFFF
+        tally = (label_counts[i] & 0xFFFF) + (label_counts[i] >> 16) * class_one
+        total += tally
+        subtree.table[i * width + TALLY_AT] = tally
         subtree.table[i * width + ROW_AT] = stats.rows[i]
         items[i] = make_item(min(label_counts[i] >> 16, last_label), i * width)
-    items = sort_items(items, grower.spaces.spare_items, stats.n_rows, last_label)
+    if not subtree.has_two_classes:
+        items = sort_items(items, grower.spaces.spare_items, stats.n_rows, last_label)
     for i in range(stats.n_rows):
-        rows[i] = key_of(items[i]) << 16 | payload_of(items[i])
+        subtree.rows[i] = key_of(items[i]) << 16 | payload_of(items[i])
+    return total
+
+
+cdef inline int64_t weight_in(uint64_t tally) noexcept nogil:
+    return tally % <uint64_t>CLASS_ONE
+
+
+cdef inline int64_t ones_in(uint64_t tally) noexcept nogil:
+    return tally // <uint64_t>CLASS_ONE
 
 
 cdef void leave_impure(TreeGrower* grower, const Subtree* subtree, BuildNode* leaf) noexcept nogil:
@@ -173,49 +199,47 @@ cdef void leave_impure(TreeGrower* grower, const Subtree* subtree, BuildNode* le
     cdef int i, start = leaf.segment.start
     for i in range(subtree.node.n_rows):
         copy = subtree.table + (subtree.node.rows[i] & 0xFFFF)
-        draws, label = <uint32_t>copy[<int>WEIGHT_AT], subtree.node.rows[i] >> 16
+        draws, label = weight_in(<int64_t>copy[<int>TALLY_AT]), subtree.node.rows[i] >> 16
         grower.rows[start + i] = <Row>copy[<int>ROW_AT]
         grower.label_counts[start + i] = (
-            pack_two_classes(draws, label) if grower.config.width == 2 else draws | label << 16
+            pack_two_classes(draws, label) if subtree.has_two_classes else draws | label << 16
         )
     compute_stats(grower, leaf, False, &stats)
     leaf.impurity = stats.impurity
 
 
-cdef uint32_t place_missing(RandomNode* node, int lane, uint64_t* stream) noexcept nogil:
+cdef uint32_t place_missing(RandomNode* node, int lane, uint64_t stream) noexcept nogil:
     """Choose a side for the lane's missing values, as `search_at_random` does. Return the test's flags."""
     cdef double* values = node.values + lane
     cdef Py_ssize_t stride = lane_stride(node.n_lanes), n_missing = 0, i
     for i in range(node.n_rows):
         n_missing += isnan(values[i * stride]) != 0
-    if n_missing == 0 or n_missing == node.n_rows:
+    if n_missing == 0:
         return 0
-    if node.low[lane] == node.high[lane]:
+    if node.low[lane] >= node.high[lane]:
         node.threshold[lane] = INFINITY
-    elif next_bits(stream) & 1:
+    elif next_bits(&stream) & 1:
         for i in range(node.n_rows):
             values[i * stride] = -INFINITY if isnan(values[i * stride]) else values[i * stride]
         return MET_MISSING
     return MET_MISSING | MISSING_GOES_RIGHT
 
 
-cdef inline Py_ssize_t part_rows(
-    const Subtree* subtree, uint32_t test, double threshold, CopiedRow* parted
-) noexcept nogil:
-    """Return the number on the left. The right side is reversed, which keeps each class together."""
-    cdef const double* column = subtree.table + VALUES_AT + (test >> FLAG_BITS)
-    cdef const CopiedRow* rows = subtree.node.rows
-    cdef Py_ssize_t n_rows = subtree.node.n_rows, n_left = 0, i
-    cdef CopiedRow row
-    cdef bint missing_left = test & (MET_MISSING | MISSING_GOES_RIGHT) == MET_MISSING
-    for i in range(n_rows):
-        row = rows[i]
-        parted[n_left] = parted[n_rows - 1 - i + n_left] = row
-        if missing_left:
-            n_left += not column[row & 0xFFFF] > threshold
-        else:
-            n_left += column[row & 0xFFFF] <= threshold
-    return n_left
+cdef inline int64_t bits_of(double score) noexcept nogil:
+    """These order as scores do, which are not negative, and can be chosen between with no branch."""
+    cdef int64_t bits
+    memcpy(&bits, &score, sizeof(bits))
+    return bits
+
+
+cdef void strike_small_sides(RandomNode* node, int min_rows, Choice* choice) noexcept nogil:
+    cdef int lane, n_left, i
+    for lane in range(node.n_lanes):
+        choice.any_varies |= node.score[lane] > 0
+        n_left = 0
+        for i in range(node.n_rows):
+            n_left += node.sides[i] >> lane & 1
+        node.score[lane] *= min(n_left, node.n_rows - n_left) >= min_rows
 
 
 cdef inline void try_features(
@@ -223,35 +247,36 @@ cdef inline void try_features(
 ) noexcept nogil:
     cdef RandomNode* node = &subtree.node
     cdef uint32_t flags[FEATURE_LANES]
-    cdef uint64_t stream
-    cdef Py_ssize_t lane, n_left, best = -1, min_rows = grower.config.min_leaf_rows
-    cdef uint32_t test
-    cdef bint is_better
+    cdef uint64_t streams[FEATURE_LANES]
+    cdef int64_t lane, best = -1, floor = choice.floor, if_better
     node.n_lanes = n_lanes
+    memset(flags, 0, sizeof(flags))
     for lane in range(n_lanes):
         node.columns[lane] = subtree.table + VALUES_AT + features[lane]
-    subtree.kernels.read_values(node)
-    for lane in range(n_lanes):
-        stream = substream(subtree.seed, features[lane])
-        node.threshold[lane] = draw_threshold(&stream, node.low[lane], node.high[lane])
-        flags[lane] = place_missing(node, lane, &stream) if subtree.has_missing else 0
-    subtree.kernels.score_thresholds(node)
+        streams[lane] = substream(subtree.seed, features[lane])
+        node.share[lane] = next_share(&streams[lane])
+    if not (subtree.kernels.draw_thresholds(node) or subtree.has_missing):
+        return
+    for lane in range(n_lanes if subtree.has_missing else 0):
+        flags[lane] = place_missing(node, lane, streams[lane])
+    if subtree.has_two_classes:
+        subtree.kernels.score_two_classes(node)
+    else:
+        subtree.kernels.score_many_classes(node)
+    if grower.config.min_leaf_rows > 1:
+        strike_small_sides(node, grower.config.min_leaf_rows, choice)
     # Elsewhere, two classes are scored on twice this scale.
-    cdef double margin = tie_margin(node.weight) * (1 - 0.5 * (node.n_classes == 2)), floor = choice.floor
+    cdef double margin = tie_margin(node.weight) * (1 - 0.5 * (node.n_classes == 2))
     for lane in range(n_lanes):
-        is_better = (node.low[lane] < node.high[lane]) | (flags[lane] != 0)
-        choice.any_varies |= is_better
-        is_better &= node.score[lane] > floor
-        if min_rows > 1 and is_better:
-            test = <uint32_t>features[lane] << FLAG_BITS | flags[lane]
-            n_left = part_rows(subtree, test, node.threshold[lane], <CopiedRow*>grower.spaces.keys)
-            is_better = min(n_left, node.n_rows - n_left) >= min_rows
-        best += (lane - best) * is_better
-        floor = max(floor, (node.score[lane] + margin) * is_better)
+        if_better = -<int64_t>(bits_of(node.score[lane]) > floor)
+        best += (lane - best) & if_better
+        floor += (bits_of(node.score[lane] + margin) - floor) & if_better
     if best >= 0:
-        choice.floor = floor
-        choice.threshold, choice.left_weight = node.threshold[best], node.left_weight[best]
-        choice.test = <uint32_t>features[best] << FLAG_BITS | IS_INNER | flags[best]
+        choice[0] = Choice(
+            floor=floor, threshold=node.threshold[best], left=node.left[best], lane=best,
+            test=<uint32_t>features[best] << FLAG_BITS | IS_INNER | flags[best], any_varies=True,
+        )
+        node.sides, subtree.chosen_sides = subtree.chosen_sides, node.sides
 
 
 cdef inline bint may_vary(const Subtree* subtree, int feature) noexcept nogil:
@@ -267,10 +292,9 @@ cdef inline bint may_vary(const Subtree* subtree, int feature) noexcept nogil:
 cdef inline bint choose_cut(TreeGrower* grower, Subtree* subtree, Choice* choice) noexcept nogil:
     """Draw and search as `find_split` does, and say whether there is a cut."""
     cdef int n_wanted = grower.config.max_features, first = 0, n_lanes
-    choice[0] = Choice(floor=0, threshold=0, left_weight=0, test=0, any_varies=False)
+    choice[0] = Choice(floor=0, threshold=0, left=0, lane=0, test=0, any_varies=False)
     subtree.seed = next_bits(&grower.stream)
-    for n_lanes in range(n_wanted):
-        draw_feature(grower, n_lanes)
+    draw_features(grower, n_wanted)
     while first < n_wanted or (first < grower.config.pool_size and not choice.any_varies):
         n_lanes = max(min(n_wanted - first, <int>FEATURE_LANES), 1)
         if first >= n_wanted:
@@ -285,19 +309,23 @@ cdef inline double gini_impurity(const RandomNode* node) noexcept nogil:
     """As `gini.pyx` rounds it."""
     if node.n_classes > 2:
         return (node.weight * node.weight - node.squares) / (node.weight * node.weight)
-    cdef double per_weight = 1 / node.weight, first = node.weights_up_to[0]
+    cdef double per_weight = 1 / node.weight, first = node.class_weight
     return 2 * (first * per_weight) * ((node.weight - first) * per_weight)
 
 
 cdef inline bint describe_child(
-    const CopiedRow* rows, int start, int n_rows, double weight, BuildNode* node
+    const Subtree* subtree, Segment segment, int64_t tally, BuildNode* node
 ) noexcept nogil:
     """Write it as a pure leaf, and say whether it is one."""
-    node.segment = Segment(start=start, stop=start + n_rows)
+    cdef const CopiedRow* rows = subtree.rows + (subtree.segment.stop - segment.stop)
+    cdef int64_t label = rows[0] >> 16
+    node.segment = segment
     node.child = node.test = node.lower_row = node.upper_row = 0
-    node.weight, node.impurity, node.value = weight, 0, rows[0] >> 16
+    node.weight, node.impurity, node.value = weight_in(tally), 0, label
     node.histogram = NULL
-    return rows[0] >> 16 == rows[n_rows - 1] >> 16
+    if subtree.has_two_classes:
+        return ones_in(tally) == label * weight_in(tally)
+    return label == rows[segment.stop - segment.start - 1] >> 16
 
 
 cdef int grow_from(TreeGrower* grower, Subtree* subtree, Pending root) noexcept nogil:
@@ -308,37 +336,37 @@ cdef int grow_from(TreeGrower* grower, Subtree* subtree, Pending root) noexcept 
     cdef Choice choice
     cdef BuildNode* parent
     cdef BuildNode* children
-    cdef CopiedRow* parted
+    cdef Segment left, right
     cdef Py_ssize_t n_pending = 1
-    cdef int start, n_left
+    cdef int64_t tally
+    cdef bint is_left_pure
     stack[0] = root
     while n_pending:
         n_pending -= 1
         top = stack[n_pending]
         parent = nodes_of(grower) + top.index
-        start, parent.value = parent.segment.start, NAN
-        node.rows = subtree.rows[top.depth & 1] + (start - subtree.first_place)
-        node.n_rows = parent.segment.stop - start
+        left = right = parent.segment
+        node.rows = subtree.rows + (subtree.segment.stop - right.stop)
+        node.n_rows = right.stop - left.start
+        node.weight, node.class_weight, parent.value = weight_in(top.tally), ones_in(top.tally), NAN
         if (
             node.n_rows < config.min_split_rows or top.depth >= config.max_depth
             or not choose_cut(grower, subtree, &choice)
         ):
             leave_impure(grower, subtree, parent)
             continue
-        parted = subtree.rows[~top.depth & 1] + (start - subtree.first_place)
-        n_left = part_rows(subtree, choice.test, choice.threshold, parted)
+        left.stop = right.start = left.start + subtree.kernels.part(node, subtree.chosen_sides, choice.lane)
         parent.impurity, parent.test, parent.child = gini_impurity(node), choice.test, grower.nodes.size
         parent.payload.threshold = choice.threshold
         children = <BuildNode*>extend(&grower.nodes, 2, sizeof(BuildNode))
         if children == NULL:
             return -1
-        stack[n_pending] = Pending(grower.nodes.size - 1, top.depth + 1)
-        n_pending += not describe_child(
-            parted + n_left, start + n_left, node.n_rows - n_left, node.weight - choice.left_weight,
-            &children[1],
-        )
-        stack[n_pending] = Pending(grower.nodes.size - 2, top.depth + 1)
-        n_pending += not describe_child(parted, start, n_left, choice.left_weight, &children[0])
+        tally = <int64_t>choice.left
+        is_left_pure = describe_child(subtree, left, tally, &children[0])
+        stack[n_pending] = Pending(grower.nodes.size - 1, top.depth + 1, top.tally - tally)
+        n_pending += not describe_child(subtree, right, top.tally - tally, &children[1])
+        stack[n_pending] = Pending(grower.nodes.size - 2, top.depth + 1, tally)
+        n_pending += not is_left_pure
     return 0
 
 
@@ -347,16 +375,15 @@ cdef int grow_random_subtree(
 ) noexcept nogil:
     """Return 1 if the subtree of an impure node has been grown, 0 if it is declined, or -1 to stop."""
     cdef Subtree subtree
-    cdef int lane
     subtree.kernels = random_subtree_kernels() if can_grow(grower, stats, open_node) else NULL
     if subtree.kernels == NULL:
         return 0
-    for lane in range(FEATURE_LANES):
-        subtree.node.threshold[lane] = 0
-    subtree.first_place = nodes_of(grower)[open_node.index].segment.start
+    memset(&subtree.node, 0, sizeof(RandomNode))
+    subtree.node.n_classes, subtree.has_two_classes = 2, grower.config.width == 2
+    subtree.segment = nodes_of(grower)[open_node.index].segment
     lay_out(grower, stats.n_rows, &subtree)
     subtree.has_missing = copy_values(grower, stats, subtree.table + VALUES_AT)
-    list_rows(grower, stats, &subtree, subtree.rows[open_node.depth & 1])
-    if grow_from(grower, &subtree, Pending(open_node.index, open_node.depth)):
+    cdef int64_t tally = list_rows(grower, stats, &subtree)
+    if grow_from(grower, &subtree, Pending(open_node.index, open_node.depth, tally)):
         return -1
     return keep_watch(grower, <Py_ssize_t>stats.n_rows * grower.config.pool_size) or 1

@@ -14,6 +14,7 @@ from fastforest._engine.data.types cimport PADDING, Column, Row
 from fastforest._engine.grow.growth cimport (
     BuildNode, OpenNode, Segment, SubtreeCache, TreeGrower, lies_in, nodes_of
 )
+from fastforest._engine.grow.random_subtree cimport most_random_subtree_rows
 
 
 ctypedef fused Word:
@@ -107,7 +108,8 @@ cdef inline void consider_cache(TreeGrower* grower, const OpenNode* open_node) n
     if tier == grower.n_caches or grower.caches[tier].whole_config:
         return
     # Copying reads every feature once, and the subtree's searches should read more than that.
-    cdef Py_ssize_t n_levels = min(bit_length(n_rows) - 3, config.max_depth - open_node.depth - 1)
+    cdef int n_unread = max(bit_length(most_random_subtree_rows(grower)), 3)  # of the last levels
+    cdef Py_ssize_t n_levels = min(bit_length(n_rows) - n_unread, config.max_depth - open_node.depth - 1)
     if n_levels * config.max_features > config.n_features:
         enter_cache(grower, &grower.caches[tier], segment)
 

@@ -3,8 +3,28 @@
  * Values are read one by one, which leaves nothing for AVX-512 to gain. */
 #if FF_BYTES < 64
 
+#if FF_BYTES == 32
+#define TRUE_LANES(test) ((uint32_t)_mm256_movemask_pd((Reals)(test)))
+#elif defined(__GNUC__)
+#define TRUE_LANES(test) ((uint32_t)(((test)[0] & 1) | ((test)[1] & 2)))
+#else
+#define TRUE_LANES(test) ((uint32_t)(test))
+#endif
+
+/* A bit for each of 32 rows whose class differs from the next row's. */
+FF_TARGET static FF_INLINE uint32_t FF_NAME(class_changes)(const uint32_t *rows) {
+    uint32_t changes = 0;
+#if FF_BYTES == 32
+    for (int i = 0; i < 32; i += 8)
+        changes |= (uint32_t)_mm256_movemask_ps((__m256)((AT(Words, rows + i) ^ AT(Words, rows + i + 1)) >> 16 != 0)) << i;
+#else
+    for (int i = 0; i < 32; i++) changes |= (uint32_t)((rows[i] ^ rows[i + 1]) >> 16 != 0) << i;
+#endif
+    return changes;
+}
+
 /* A constant number of lanes keeps the columns and their ranges in registers. */
-FF_TARGET static FF_INLINE void FF_NAME(read_lanes)(FfRandomNode *node, const int n_lanes) {
+FF_TARGET static FF_INLINE int FF_NAME(draw_in_lanes)(FfRandomNode *node, const int n_lanes) {
     const double *columns[FF_FEATURE_LANES];
     Reals high[FF_FEATURE_LANES], negated_low[FF_FEATURE_LANES];
     for (int l = 0; l < n_lanes; l++) columns[l] = node->columns[l < node->n_lanes ? l : 0];
@@ -12,7 +32,7 @@ FF_TARGET static FF_INLINE void FF_NAME(read_lanes)(FfRandomNode *node, const in
     double *values = node->values;
     const uint32_t *row = node->rows, *end = row + node->n_rows;
     do {
-        size_t offset = *row & 0xffff;
+        size_t offset = (uint16_t)*row;
         for (int l = 0; l < FF_LANE_STRIDE(n_lanes); l += REAL_LANES) {
 #define VALUE(lane) (l + lane < n_lanes ? columns[l + lane][offset] : 0.0)
 #if FF_BYTES == 32
@@ -29,59 +49,132 @@ FF_TARGET static FF_INLINE void FF_NAME(read_lanes)(FfRandomNode *node, const in
         }
         values += FF_LANE_STRIDE(n_lanes);
     } while (++row < end);
-    for (int l = 0; l < FF_LANE_STRIDE(n_lanes); l += REAL_LANES)
-        AT(Reals, node->low + l) = -negated_low[l], AT(Reals, node->high + l) = high[l];
+    uint32_t varying = 0;
+    for (int l = 0; l < FF_LANE_STRIDE(n_lanes); l += REAL_LANES) {
+        /* As draw_threshold in random_cut.pxd rounds it. */
+        Reals low = -negated_low[l], share = AT(Reals, node->share + l), least = EVERY(Reals, -DBL_MAX);
+        Reals drawn = GREATER(low, least) * (1.0 - share) - GREATER(-high[l], least) * share;
+        AT(Reals, node->threshold + l) = CHOOSE((low <= drawn) & (drawn < high[l]), drawn, low);
+        AT(Reals, node->low + l) = low, AT(Reals, node->high + l) = high[l];
+        varying |= TRUE_LANES(low < high[l]);
+    }
+    return varying != 0;
 }
 
-FF_TARGET static void FF_NAME(read_random_values)(FfRandomNode *node) {
-    if (node->n_lanes <= 4) FF_NAME(read_lanes)(node, 4);
-    else if (node->n_lanes <= 6) FF_NAME(read_lanes)(node, 6);
-    else FF_NAME(read_lanes)(node, FF_FEATURE_LANES);
+FF_TARGET static int FF_NAME(draw_thresholds)(FfRandomNode *node) {
+    if (node->n_lanes <= 4) return FF_NAME(draw_in_lanes)(node, 4);
+    return node->n_lanes <= 6 ? FF_NAME(draw_in_lanes)(node, 6) : FF_NAME(draw_in_lanes)(node, FF_FEATURE_LANES);
 }
 
-/* Running weights are stored by class, over values that have been read. Each class's last row leaves its own. */
-FF_TARGET static FF_INLINE void FF_NAME(score_random_lanes)(FfRandomNode *node, const int stride) {
-    Reals cuts[FF_FEATURE_LANES], lefts[FF_FEATURE_LANES], squares[FF_FEATURE_LANES], rest_squares[FF_FEATURE_LANES];
-    const Reals zero = {0};
-    const uint32_t *rows = node->rows;
-    const double *weights = node->weights;
-    double *values = node->values, *weights_up_to = node->weights_up_to, weight = 0, all_squares = 0;
-    size_t last = 0, n_rows = (size_t)node->n_rows;
-    for (int l = 0; l < stride; l += REAL_LANES) cuts[l] = AT(Reals, node->threshold + l), lefts[l] = zero;
-    uint32_t label = rows[0] >> 16;
-    for (size_t i = 0; i < n_rows; i++) {
-        double own = weights[rows[i] & 0xffff];
-        last += rows[i] >> 16 != label;
-        label = rows[i] >> 16;
-        weights_up_to[last] = weight += own;
-        for (int l = 0; l < stride; l += REAL_LANES) {
-            ADD_IF_AT_MOST(AT(Reals, values + i * stride + l), cuts[l], lefts[l], EVERY(Reals, own));
-            AT(Reals, values + last * stride + l) = lefts[l];
-        }
-    }
-    weight = 0;
-    for (int l = 0; l < stride; l += REAL_LANES) lefts[l] = squares[l] = rest_squares[l] = zero;
-    for (size_t k = 0; k <= last; k++) {
-        double total = weights_up_to[k] - weight;
-        weight = weights_up_to[k];
-        all_squares += total * total;
-        for (int l = 0; l < stride; l += REAL_LANES) {
-            Reals count = AT(Reals, values + k * stride + l) - lefts[l], rest = total - count;
-            lefts[l] = AT(Reals, values + k * stride + l);
-            squares[l] += count * count;
-            rest_squares[l] += rest * rest;
-        }
-    }
+/* Add a row's tally to the lanes in which it goes left, and return a bit for each of those. */
+FF_TARGET static FF_INLINE uint8_t FF_NAME(tally_row)(const double *values, const int stride, const Reals *cuts, double tally,
+                                                      Reals *lefts) {
+    uint32_t sides = 0;
     for (int l = 0; l < stride; l += REAL_LANES) {
-        AT(Reals, node->left_weight + l) = lefts[l];
-        AT(Reals, node->score + l) = FF_NAME(score_of)(squares[l], rest_squares[l], lefts[l], weight, 0);
+        lefts[l] += REAL_IF(AT(Reals, values + l) <= cuts[l], EVERY(Reals, tally));
+        sides |= TRUE_LANES(AT(Reals, values + l) <= cuts[l]) << l;
     }
-    node->weight = weight, node->squares = all_squares, node->n_classes = (int)last + 1;
+    return (uint8_t)sides;
 }
 
-FF_TARGET static void FF_NAME(score_random_thresholds)(FfRandomNode *node) {
-    if (node->n_lanes <= FF_FEATURE_LANES / 2) FF_NAME(score_random_lanes)(node, FF_FEATURE_LANES / 2);
-    else FF_NAME(score_random_lanes)(node, FF_FEATURE_LANES);
+FF_TARGET static FF_INLINE void FF_NAME(store_random_scores)(FfRandomNode *node, int l, Reals squares, Reals rest_squares,
+                                                             Reals weight) {
+    Reals rest = node->weight - weight, score = (squares * rest + rest_squares * weight) / (weight * rest);
+    AT(Reals, node->score + l) = REAL_IF(weight * rest > 0.0, score);
 }
 
+FF_TARGET static FF_INLINE void FF_NAME(score_two_in_lanes)(FfRandomNode *node, const int stride) {
+    const double rounder = FF_CLASS_ONE * 6755399441055744.0; /* adding it rounds to a multiple of FF_CLASS_ONE */
+    Reals cuts[FF_FEATURE_LANES], lefts[FF_FEATURE_LANES];
+    const uint32_t *rows = node->rows;
+    const double *tallies = node->tallies, *values = node->values;
+    uint8_t *sides = node->sides;
+    for (int l = 0; l < stride; l += REAL_LANES) cuts[l] = AT(Reals, node->threshold + l), lefts[l] = EVERY(Reals, 0.0);
+    for (size_t i = 0, n = (size_t)node->n_rows; i < n; i++, values += stride)
+        sides[i] = FF_NAME(tally_row)(values, stride, cuts, tallies[(uint16_t)rows[i]], lefts);
+    for (int l = 0; l < stride; l += REAL_LANES) {
+        Reals scaled = lefts[l] + rounder - rounder, weight = lefts[l] - scaled, ones = scaled * (1 / FF_CLASS_ONE);
+        Reals zeros = weight - ones, rest_ones = node->class_weight - ones, rest_zeros = node->weight - weight - rest_ones;
+        AT(Reals, node->left + l) = lefts[l];
+        FF_NAME(store_random_scores)(node, l, ones * ones + zeros * zeros, rest_ones * rest_ones + rest_zeros * rest_zeros, weight);
+    }
+}
+
+/* Running weights are kept for 32 rows at a time, and read where a class ends. No row then waits for a branch. */
+FF_TARGET static FF_INLINE void FF_NAME(score_many_in_lanes)(FfRandomNode *node, const int stride) {
+    Reals cuts[FF_FEATURE_LANES], lefts[FF_FEATURE_LANES], before[FF_FEATURE_LANES];
+    Reals squares[FF_FEATURE_LANES], rest_squares[FF_FEATURE_LANES];
+    ALIGNED double lefts_up_to[32][FF_FEATURE_LANES], weights_up_to[32];
+    const uint32_t *rows = node->rows;
+    const double *tallies = node->tallies, *values = node->values;
+    double weight = 0, weight_before = 0, total = 0, all_squares = 0;
+    uint8_t *sides = node->sides;
+    int n_classes = 0;
+    for (int l = 0; l < stride; l += REAL_LANES) {
+        cuts[l] = AT(Reals, node->threshold + l);
+        lefts[l] = before[l] = squares[l] = rest_squares[l] = EVERY(Reals, 0.0);
+    }
+    for (ptrdiff_t n_unread = node->n_rows; n_unread > 0; n_unread -= 32, rows += 32, sides += 32) {
+        ptrdiff_t n = n_unread < 32 ? n_unread : 32;
+        uint32_t ends = (uint32_t)(n_unread <= 32) << (n - 1);
+        for (ptrdiff_t i = 0; i < n; i++, values += stride) {
+            double tally = tallies[(uint16_t)rows[i]];
+            sides[i] = FF_NAME(tally_row)(values, stride, cuts, tally, lefts);
+            weights_up_to[i] = weight += tally;
+            for (int l = 0; l < stride; l += REAL_LANES) AT(Reals, lefts_up_to[i] + l) = lefts[l];
+        }
+        for (ends |= FF_NAME(class_changes)(rows) & UINT32_MAX >> (32 - n); ends; ends &= ends - 1, n_classes++) {
+            int last = FF_LOWEST_BIT(ends);
+            total = weights_up_to[last] - weight_before, weight_before = weights_up_to[last];
+            all_squares += total * total;
+            for (int l = 0; l < stride; l += REAL_LANES) {
+                Reals count = AT(Reals, lefts_up_to[last] + l) - before[l], rest = total - count;
+                before[l] = AT(Reals, lefts_up_to[last] + l);
+                squares[l] += count * count;
+                rest_squares[l] += rest * rest;
+            }
+        }
+    }
+    node->class_weight = total, node->squares = all_squares, node->n_classes = n_classes;
+    for (int l = 0; l < stride; l += REAL_LANES) {
+        AT(Reals, node->left + l) = lefts[l];
+        FF_NAME(store_random_scores)(node, l, squares[l], rest_squares[l], lefts[l]);
+    }
+}
+
+FF_TARGET static void FF_NAME(score_random_two)(FfRandomNode *node) {
+    if (node->n_lanes <= FF_FEATURE_LANES / 2) FF_NAME(score_two_in_lanes)(node, FF_FEATURE_LANES / 2);
+    else FF_NAME(score_two_in_lanes)(node, FF_FEATURE_LANES);
+}
+
+FF_TARGET static void FF_NAME(score_random_many)(FfRandomNode *node) {
+    if (node->n_lanes <= FF_FEATURE_LANES / 2) FF_NAME(score_many_in_lanes)(node, FF_FEATURE_LANES / 2);
+    else FF_NAME(score_many_in_lanes)(node, FF_FEATURE_LANES);
+}
+
+/* Put the right side first, keep each side's order, and count the left. What follows the rows is spoilt. */
+FF_TARGET static int FF_NAME(part_random)(FfRandomNode *node, const uint8_t *sides, int lane) {
+    uint32_t *rows = node->rows, *spare = (uint32_t *)node->values;
+    ptrdiff_t n = node->n_rows, n_left = 0;
+#if FF_BYTES == 32
+    const __m128i shift = _mm_cvtsi32_si128(7 - lane);
+    for (ptrdiff_t i = 0; i < n; i += 8) {
+        unsigned left = (unsigned)_mm_movemask_epi8(_mm_sll_epi16(_mm_loadl_epi64((const __m128i *)(sides + i)), shift));
+        __m256i eight = _mm256_loadu_si256((const __m256i *)(rows + i));
+        left &= (1u << (n - i < 8 ? n - i : 8)) - 1;
+        store_lanes(rows + i - n_left, eight, left ^ 255);
+        store_lanes(spare + n_left, eight, left);
+        n_left += _mm_popcnt_u32(left);
+    }
+#else
+    for (ptrdiff_t i = 0; i < n; i++) {
+        spare[n_left] = rows[i - n_left] = rows[i];
+        n_left += sides[i] >> lane & 1;
+    }
+#endif
+    for (ptrdiff_t i = 0; i < n_left; i += INT_LANES) AT(volatile Words, rows + n - n_left + i) = AT(Words, spare + i);
+    return (int)n_left;
+}
+
+#undef TRUE_LANES
 #endif

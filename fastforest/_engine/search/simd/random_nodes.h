@@ -5,20 +5,31 @@
 #include "shapes.h"
 
 #define FF_LANE_STRIDE(n_lanes) ((n_lanes) <= FF_FEATURE_LANES / 2 ? FF_FEATURE_LANES / 2 : FF_FEATURE_LANES)
+#define FF_CLASS_ONE 67108864.0 /* 2^26 */
+
+#ifdef __GNUC__
+#define FF_LOWEST_BIT(bits) __builtin_ctz(bits)
+#else
+#include <intrin.h>
+static inline int FF_LOWEST_BIT(uint32_t bits) { unsigned long place; _BitScanForward(&place, bits); return (int)place; }
+#endif
 
 typedef struct {
-    double low[FF_FEATURE_LANES], high[FF_FEATURE_LANES], threshold[FF_FEATURE_LANES];
-    double left_weight[FF_FEATURE_LANES], score[FF_FEATURE_LANES];
-    const double *columns[FF_FEATURE_LANES], *weights;
-    const uint32_t *rows;
-    double *values, *weights_up_to;
-    double weight, squares;
+    double share[FF_FEATURE_LANES], low[FF_FEATURE_LANES], high[FF_FEATURE_LANES], threshold[FF_FEATURE_LANES];
+    double left[FF_FEATURE_LANES], score[FF_FEATURE_LANES];
+    const double *columns[FF_FEATURE_LANES], *tallies;
+    uint32_t *rows;
+    uint8_t *sides;
+    double *values;
+    double weight, class_weight, squares;
     int n_rows, n_lanes, n_classes;
 } FfRandomNode;
 
 typedef struct {
-    void (*read_values)(FfRandomNode *node);
-    void (*score_thresholds)(FfRandomNode *node);
+    int (*draw_thresholds)(FfRandomNode *node);
+    void (*score_two_classes)(FfRandomNode *node);
+    void (*score_many_classes)(FfRandomNode *node);
+    int (*part)(FfRandomNode *node, const uint8_t *sides, int lane);
 } FfRandomKernels;
 
 #endif

@@ -96,7 +96,7 @@ static const FfKernels ff_instruction_sets[] = {
 #endif
 };
 
-#define FF_RANDOM_KERNELS(set) {read_random_values_##set, score_random_thresholds_##set}
+#define FF_RANDOM_KERNELS(set) {draw_thresholds_##set, score_random_two_##set, score_random_many_##set, part_random_##set}
 static const FfRandomKernels ff_random_kernels[] = {
     FF_RANDOM_KERNELS(portable),
 #ifdef FF_X86
