@@ -79,3 +79,14 @@ def test_a_column_is_skipped_only_if_its_stored_rows_cannot_win(n_classes, weigh
     weight = WEIGHTS[weights](rng, 400)
     learner = forest_for("gini" if n_classes else "squared_error", max_features=0.5)
     assert_same_trees(*(variant(learner).fit(X, y, weight) for X in (sparse.csr_array(dense), dense)))
+
+
+def test_columns_that_share_a_bit_are_told_apart():
+    rng = np.random.default_rng(0)
+    narrow = (rng.random((120, 6)) < 0.1) * rng.integers(1, 4, size=(120, 6))
+    y, places = rng.integers(2, size=120), np.array([3, 40, 65_535, 65_539, 65_576, 69_999])
+    rows, columns = np.nonzero(narrow)
+    wide = sparse.csr_array((narrow[rows, columns], (rows, places[columns])), shape=(120, 70_000))
+    tree, twin = (tree_for("gini").fit(X, y).tree_ for X in (wide, narrow))
+    assert_array_equal(tree.feature[tree.feature >= 0], places[twin.feature[twin.feature >= 0]])
+    assert_array_equal(tree.n_node_samples, twin.n_node_samples)

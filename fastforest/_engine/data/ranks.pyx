@@ -24,7 +24,7 @@ cdef enum:
     # A sparse column with a value in one row of this many is kept dense, which is then no larger.
     ROWS_PER_STORED = 8
     # Columns take their ranks' room from one block, in units of this many bytes.
-    SLAB_GRAIN = 64
+    SLAB_GRAIN = 8
     MIN_VALUES_PER_THREAD = 1 << 13
 
 

@@ -2,7 +2,7 @@
 """The state of growth: what each thread keeps for the tree in hand."""
 
 from libc.math cimport INFINITY, NAN, isnan
-from libc.stdint cimport uint32_t, uint64_t
+from libc.stdint cimport uint16_t, uint32_t, uint64_t
 
 from fastforest._engine.criteria.criterion cimport Criterion, NodeScratch
 from fastforest._engine.data.config cimport Config
@@ -133,7 +133,7 @@ cdef struct SubtreeCache:
 # The sparse columns in which each row of the table has a stored value.
 cdef struct RowIndex:
     Py_ssize_t* starts  # of each row's columns
-    uint32_t* columns
+    uint16_t* columns  # the low bits of their numbers
     uint32_t* dense_bits  # a bit for each of the other columns
     Py_ssize_t entries_per_row
     int most_rows  # of a node that uses the index; 0 if there is none

@@ -2,10 +2,11 @@
 """The columns of a sparse table in which a node's rows hold anything, as a bit for each column.
 
 Features are drawn as ever, but one without its bit is known to be constant, and is not read. An ancestor's
-bits serve too, so they are marked afresh only when a node has about half as many rows.
+bits serve too, so they are marked afresh only when a node has about half as many rows. Columns whose
+numbers agree in the low 16 bits share a bit, which halves the index and keeps the bits in the L1 cache.
 """
 
-from libc.stdint cimport uint32_t
+from libc.stdint cimport uint16_t, uint32_t
 from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memcpy
 
@@ -21,17 +22,18 @@ cdef enum:
     MIN_INDEXED_DEPTH = 12
     # The nodes that share some bits save, for each drawn feature, as much as marking this many entries costs.
     ENTRIES_PER_DRAW = 128
+    MAX_BITS = 1 << 16
 
 
 cdef inline Py_ssize_t count_words(const Config* config) noexcept nogil:
-    return config.n_features // 32 + 1
+    return min(config.n_features, <int>MAX_BITS) // 32 + 1
 
 
-cdef inline void mark(uint32_t* bits, uint32_t feature) noexcept nogil:
+cdef inline void mark(uint32_t* bits, uint16_t feature) noexcept nogil:
     bits[feature >> 5] |= 1U << (feature & 31)
 
 
-cdef inline bint is_held(const uint32_t* bits, uint32_t feature) noexcept nogil:
+cdef inline bint is_held(const uint32_t* bits, uint16_t feature) noexcept nogil:
     return bits == NULL or (bits[feature >> 5] >> (feature & 31)) & 1
 
 
@@ -44,7 +46,7 @@ cdef inline int open_row_index(const Config* config, RowIndex* index) noexcept n
     for feature in range(config.n_features):
         n_entries += config.columns[feature].n_stored if config.columns[feature].is_sparse else 0
     index.starts = <Py_ssize_t*>calloc(n_rows + 2, sizeof(Py_ssize_t))
-    index.columns = <uint32_t*>malloc((n_entries + 1) * sizeof(uint32_t))
+    index.columns = <uint16_t*>malloc((n_entries + 1) * sizeof(uint16_t))
     index.dense_bits = <uint32_t*>calloc(count_words(config), sizeof(uint32_t))
     if not (index.starts and index.columns and index.dense_bits):
         return -1
@@ -64,8 +66,8 @@ cdef inline int open_row_index(const Config* config, RowIndex* index) noexcept n
             index.columns[index.starts[row + 1]] = feature
             index.starts[row + 1] += 1
     index.entries_per_row = n_entries // n_rows + 1
-    # With more entries than columns, the rows would rule out few.
-    n_entries = min(ENTRIES_PER_DRAW * <Py_ssize_t>config.max_features, <Py_ssize_t>config.n_features)
+    # With more entries than bits, the rows would rule out few.
+    n_entries = min(ENTRIES_PER_DRAW * <Py_ssize_t>config.max_features, 32 * count_words(config))
     index.most_rows = n_entries // index.entries_per_row
     return 0
 
@@ -91,7 +93,7 @@ cdef inline const uint32_t* find_held_columns(TreeGrower* grower, Segment segmen
     memcpy(bits, index.dense_bits, count_words(grower.config) * sizeof(uint32_t))
     for place in range(segment.start, segment.stop):
         starts = index.starts + grower.rows[min(place + 2, segment.stop - 1)]
-        prefetch_all(index.columns + starts[0], (starts[1] - starts[0]) * sizeof(uint32_t))
+        prefetch_all(index.columns + starts[0], (starts[1] - starts[0]) * sizeof(uint16_t))
         starts = index.starts + grower.rows[place]
         for entry in range(starts[0], starts[1]):
             mark(bits, index.columns[entry])

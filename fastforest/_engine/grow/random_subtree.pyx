@@ -84,7 +84,7 @@ cdef int most_random_subtree_rows(const TreeGrower* grower) noexcept nogil:
         return 0
     cdef size_t row_bytes = (VALUES_AT + <size_t>config.n_features + FEATURE_LANES) * sizeof(double)
     row_bytes += sizeof(Pending) + sizeof(CopiedRow) + 2
-    return (CELL_BYTES - LINE_BYTES - OVERRUN * (sizeof(CopiedRow) + 2)) // row_bytes
+    return max(<int>((CELL_BYTES - LINE_BYTES - OVERRUN * (sizeof(CopiedRow) + 2)) // row_bytes) - 1, 0)
 
 
 cdef inline bint can_grow(
@@ -106,7 +106,7 @@ cdef inline void lay_out(TreeGrower* grower, size_t n_rows, Subtree* subtree) no
     """The workspace's histogram is idle meanwhile, and has fewer doubles than an offset can count."""
     cdef RandomNode* node = &subtree.node
     node.values = <double*>((<size_t>grower.spaces.cells + LINE_BYTES) // LINE_BYTES * LINE_BYTES)
-    subtree.table = node.values + n_rows * FEATURE_LANES
+    subtree.table = node.values + (n_rows + 1) * FEATURE_LANES
     node.tallies = subtree.table + TALLY_AT
     subtree.stack = <Pending*>(subtree.table + n_rows * (VALUES_AT + grower.config.n_features))
     subtree.rows = <CopiedRow*>(subtree.stack + n_rows)

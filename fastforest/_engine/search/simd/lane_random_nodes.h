@@ -5,10 +5,13 @@
 
 #if FF_BYTES == 32
 #define TRUE_LANES(test) ((uint32_t)_mm256_movemask_pd((Reals)(test)))
+#define FROM_LANES(LANE) {LANE(0), LANE(1), LANE(2), LANE(3)}
 #elif defined(__GNUC__)
 #define TRUE_LANES(test) ((uint32_t)(((test)[0] & 1) | ((test)[1] & 2)))
+#define FROM_LANES(LANE) {LANE(0), LANE(1)}
 #else
 #define TRUE_LANES(test) ((uint32_t)(test))
+#define FROM_LANES(LANE) LANE(0)
 #endif
 
 /* A bit for each of 32 rows whose class differs from the next row's. */
@@ -23,40 +26,46 @@ FF_TARGET static FF_INLINE uint32_t FF_NAME(class_changes)(const uint32_t *rows)
     return changes;
 }
 
-/* A constant number of lanes keeps the columns and their ranges in registers. */
-FF_TARGET static FF_INLINE int FF_NAME(draw_in_lanes)(FfRandomNode *node, const int n_lanes) {
-    const double *columns[FF_FEATURE_LANES];
-    Reals high[FF_FEATURE_LANES], negated_low[FF_FEATURE_LANES];
-    for (int l = 0; l < n_lanes; l++) columns[l] = node->columns[l < node->n_lanes ? l : 0];
-    for (int l = 0; l < FF_LANE_STRIDE(n_lanes); l += REAL_LANES) high[l] = negated_low[l] = EVERY(Reals, -(double)INFINITY);
-    double *values = node->values;
-    const uint32_t *row = node->rows, *end = row + node->n_rows;
-    do {
-        size_t offset = (uint16_t)*row;
-        for (int l = 0; l < FF_LANE_STRIDE(n_lanes); l += REAL_LANES) {
-#define VALUE(lane) (l + lane < n_lanes ? columns[l + lane][offset] : 0.0)
-#if FF_BYTES == 32
-            Reals value = {VALUE(0), VALUE(1), VALUE(2), VALUE(3)};
-#elif defined(__GNUC__)
-            Reals value = {VALUE(0), VALUE(1)};
-#else
-            Reals value = VALUE(0);
-#endif
-#undef VALUE
-            AT(Reals, values + l) = value;
-            high[l] = GREATER(value, high[l]);
-            negated_low[l] = GREATER(-value, negated_low[l]);
-        }
-        values += FF_LANE_STRIDE(n_lanes);
-    } while (++row < end);
-    uint32_t varying = 0;
+/* Read each lane's value at an offset, and widen the ranges to hold it. */
+FF_TARGET static FF_INLINE void FF_NAME(read_row)(const double *const *columns, const int n_lanes, size_t offset, double *values,
+                                                  Reals *negated_low, Reals *high) {
     for (int l = 0; l < FF_LANE_STRIDE(n_lanes); l += REAL_LANES) {
+#define VALUE(lane) (l + lane < n_lanes ? columns[l + lane][offset] : 0.0)
+        Reals value = FROM_LANES(VALUE);
+#undef VALUE
+        AT(Reals, values + l) = value;
+        high[l] = GREATER(value, high[l]);
+        negated_low[l] = GREATER(-value, negated_low[l]);
+    }
+}
+
+/* A constant number of lanes keeps the columns and their ranges in registers. Odd and even rows have ranges of
+ * their own, so that neither waits for the other. */
+FF_TARGET static FF_INLINE int FF_NAME(draw_in_lanes)(FfRandomNode *node, const int n_lanes) {
+    const int stride = FF_LANE_STRIDE(n_lanes);
+    const double *columns[FF_FEATURE_LANES];
+    Reals highs[2][FF_FEATURE_LANES], negated_lows[2][FF_FEATURE_LANES];
+    for (int l = 0; l < n_lanes; l++) columns[l] = node->columns[l < node->n_lanes ? l : 0];
+    for (int l = 0; l < stride; l += REAL_LANES)
+        highs[0][l] = highs[1][l] = negated_lows[0][l] = negated_lows[1][l] = EVERY(Reals, -(double)INFINITY);
+    double *values = node->values;
+    uint32_t *row = node->rows, *end = row + node->n_rows;
+    for (*end = *row; row < end; row += 2, values += 2 * stride) {
+        FF_NAME(read_row)(columns, n_lanes, (uint16_t)row[0], values, negated_lows[0], highs[0]);
+        FF_NAME(read_row)(columns, n_lanes, (uint16_t)row[1], values + stride, negated_lows[1], highs[1]);
+    }
+    uint32_t varying = 0;
+    for (int l = 0; l < stride; l += REAL_LANES) {
+        /* These were just stored one by one, so a whole vector's load would stall. */
+#define SHARE(lane) ((const volatile double *)node->share)[l + lane]
+        Reals share = FROM_LANES(SHARE), least = EVERY(Reals, -DBL_MAX);
+#undef SHARE
+        Reals low = -GREATER(negated_lows[0][l], negated_lows[1][l]), high = GREATER(highs[0][l], highs[1][l]);
         /* As draw_threshold in random_cut.pxd rounds it. */
-        Reals low = -negated_low[l], share = AT(Reals, node->share + l), least = EVERY(Reals, -DBL_MAX);
-        Reals drawn = GREATER(low, least) * (1.0 - share) - GREATER(-high[l], least) * share;
-        AT(Reals, node->threshold + l) = CHOOSE((low <= drawn) & (drawn < high[l]), drawn, low);
-        AT(Reals, node->low + l) = low, AT(Reals, node->high + l) = high[l];
-        varying |= TRUE_LANES(low < high[l]);
+        Reals drawn = GREATER(low, least) * (1.0 - share) - GREATER(-high, least) * share;
+        AT(Reals, node->threshold + l) = CHOOSE((low <= drawn) & (drawn < high), drawn, low);
+        AT(Reals, node->low + l) = low, AT(Reals, node->high + l) = high;
+        varying |= TRUE_LANES(low < high);
     }
     return varying != 0;
 }
@@ -177,4 +186,5 @@ FF_TARGET static int FF_NAME(part_random)(FfRandomNode *node, const uint8_t *sid
 }
 
 #undef TRUE_LANES
+#undef FROM_LANES
 #endif
