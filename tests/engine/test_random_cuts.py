@@ -89,6 +89,7 @@ def test_random_subtrees_below_large_nodes_and_caches_are_those_of_the_sort(n_cl
     X = rng.integers(-3, 4, size=(36_000, 8)) * rng.choice([-1.0, 1.0], 8)  # with negative zeros
     X[:, 0] = rng.choice([-np.inf, -1e30, 0, 1e30, np.inf, np.nan], len(X))
     y = (np.abs(X[:, 1:4]) @ [16, 4, 1] + (rng.random(len(X)) < 0.02)).astype(int) % n_classes
+    X[:, 7] *= rng.random(len(X))
     X = layout(X, dtype)
     model = ExtraTreesClassifier(1, max_features=6, max_depth=14, bootstrap=True, random_state=0, n_jobs=1)
     expected, _ = fit_forced(model, X, y, None, "sort")

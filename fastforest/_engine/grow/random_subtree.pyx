@@ -11,7 +11,7 @@ from libc.string cimport memcpy, memset
 
 from fastforest._engine.criteria.criterion cimport pack_two_classes, tie_margin
 from fastforest._engine.data.config cimport Config
-from fastforest._engine.data.matrix cimport Matrix, Real
+from fastforest._engine.data.matrix cimport Matrix, Real, read_cell
 from fastforest._engine.data.pages cimport prefetch, prefetch_all
 from fastforest._engine.data.random cimport next_bits, next_share, substream
 from fastforest._engine.data.sort cimport key_of, make_item, payload_of, sort_items
@@ -133,17 +133,24 @@ cdef inline bint copy_cells(
     return n_missing != 0
 
 
-cdef inline bint copy_ranked(const Config* config, const NodeStats* stats, double* copy) noexcept nogil:
-    """Copy by way of the ranks, and say whether a value is missing."""
-    cdef Py_ssize_t width = VALUES_AT + config.n_features, feature, i
+cdef inline bint copy_columns(
+    const Config* config, const NodeStats* stats, const Row* table_rows, double* copy
+) noexcept nogil:
+    """Likewise from any other table. Ranks of one byte are quicker to read than its cells."""
+    cdef Py_ssize_t width = VALUES_AT + config.n_features, n_rows = stats.n_rows, feature, i
+    cdef Matrix matrix = config.matrix[0]
     cdef Column column
-    cdef int rank, n_missing = 0
+    cdef double value
+    cdef int n_missing = 0
     for feature in range(config.n_features):
         column = config.columns[feature]
-        for i in range(stats.n_rows):
-            rank = read_rank(column.ranks, column.rank_bytes, stats.rows[i])
-            copy[i * width + feature] = column.values[rank]
-            n_missing += rank == column.n_values
+        for i in range(n_rows):
+            if matrix.starts or column.rank_bytes == 1:
+                value = column.values[read_rank(column.ranks, column.rank_bytes, stats.rows[i])]
+            else:
+                value = read_cell(&matrix, table_rows[i], feature) + 0.0
+            copy[i * width + feature] = value
+            n_missing += value != value
     return n_missing != 0
 
 
@@ -151,13 +158,13 @@ cdef inline bint copy_values(TreeGrower* grower, const NodeStats* stats, double*
     cdef const Matrix* matrix = grower.config.matrix
     cdef Row* rows = <Row*>grower.spaces.keys
     cdef int i, tier
-    if matrix.starts or matrix.column_stride != (8 if matrix.is_double else 4):
-        return copy_ranked(grower.config, stats, copy)
     for i in range(stats.n_rows):
         rows[i] = stats.rows[i]
     for tier in range(grower.n_caches):
         for i in range(stats.n_rows if grower.caches[tier].whole_config else 0):
             rows[i] = grower.caches[tier].rows[rows[i]]
+    if matrix.starts or matrix.column_stride != (8 if matrix.is_double else 4):
+        return copy_columns(grower.config, stats, rows, copy)
     if matrix.is_double:
         return copy_cells(matrix, <const double*>matrix.data, rows, stats.n_rows, copy)
     return copy_cells(matrix, <const float*>matrix.data, rows, stats.n_rows, copy)
