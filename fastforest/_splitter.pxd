@@ -2,6 +2,7 @@ from fastforest._engine.data.types cimport (
     Best, Bin, Column, Key, LabelCount, NodeStats, Parts, Row, Workspace
 )
 from fastforest._engine.search.random_nodes cimport RandomKernels
+from fastforest._engine.search.screens cimport Screen
 from fastforest._engine.search.small_nodes cimport SmallKernels
 
 
@@ -36,6 +37,14 @@ cdef bint goes_across_features(const NodeStats* node, int n_features) noexcept n
 cdef bint split_pair(const NodeStats* node, const Column* column, int feature, Split* split) noexcept nogil
 cdef Outcome search_features(
     Workspace* space, const NodeStats* node, const Column** columns, const int* features, int n_features,
+    double floor, Split* split,
+) noexcept nogil
+cdef bint goes_by_screen(const NodeStats* node) noexcept nogil
+cdef double screen_features(
+    Workspace* space, const NodeStats* node, const Column** columns, int n_columns, Screen* screens
+) noexcept nogil
+cdef Outcome search_screened(
+    Workspace* space, const NodeStats* node, const Column* column, const Screen* screen, int feature,
     double floor, Split* split,
 ) noexcept nogil
 cdef const SmallKernels* small_node_kernels() noexcept nogil

@@ -8,14 +8,15 @@ Missing values and random thresholds are ways of remapping the keys before that 
 
 import os
 
+from libc.float cimport FLT_MAX
 from libc.math cimport NAN, isnan
 from libc.stdint cimport INT32_MIN, int64_t, uint32_t, uint64_t
 
 from fastforest._engine.data.random cimport next_bits, substream
 from fastforest._engine.data.sort cimport key_of, make_item, payload_of, sort_items
 from fastforest._engine.data.types cimport (
-    CELL_BYTES, ENTROPY, FEATURE_LANES, MANY_CLASSES, MAX_CUTS, MOMENTS, OWN_ROWS, SQUARES, TWO_CLASSES,
-    FeatureLanes, Item, Span, gather, read_rank
+    CELL_BYTES, ENTROPY, FEATURE_LANES, MANY_CLASSES, MAX_CUTS, MAX_TINY_ROWS, MOMENTS, OWN_ROWS, SQUARES,
+    TWO_CLASSES, FeatureLanes, Item, Span, gather, read_rank
 )
 from fastforest._engine.search.across_features cimport can_go_across_features, search_across_features
 from fastforest._engine.search.bound cimport search_bins, search_by_bound
@@ -31,6 +32,9 @@ from fastforest._engine.search.random_features cimport (
 )
 from fastforest._engine.search.scans cimport (
     GiniScan, MomentScan, Scan, TwoClassScan, finish_batch, move_left, note_cut, row_payload, start_scan
+)
+from fastforest._engine.search.screen cimport (
+    can_screen, least_rough, screen_columns, search_screened_bins, search_screened_keys
 )
 from fastforest._engine.search.sparse cimport can_shrink, find_stored, shrink_node, spread_keys
 from fastforest._engine.search.sweep cimport (
@@ -49,13 +53,14 @@ cdef enum Strategy:
     ALL_PAIRS
     ACROSS_FEATURES
     SMALL_SUBTREE
+    SCREEN
     RANDOM_CUT
     RANDOM_FEATURES
     RANDOM_SUBTREE
     CHEAPEST
 
 STRATEGIES = (
-    "count", "sort", "bound", "all_pairs", "across_features", "small_subtree",
+    "count", "sort", "bound", "all_pairs", "across_features", "small_subtree", "screen",
     "random_cut", "random_features", "random_subtree",
 )
 INSTRUCTION_SETS = ("portable", "avx2", "avx512")[:count_instruction_sets()]
@@ -462,6 +467,52 @@ cdef Outcome search_feature(
     found.key = best.key
     found.score = best.score
     split[0] = found
+    return FOUND
+
+
+cdef bint goes_by_screen(const NodeStats* node) noexcept nogil:
+    if forced == SCREEN and can_screen(node):
+        has_run[<int>SCREEN] = True
+        return True
+    return forced == CHEAPEST and node.n_rows > MAX_TINY_ROWS and can_screen(node)
+
+
+cdef double screen_features(
+    Workspace* space, const NodeStats* node, const Column** columns, int n_columns, Screen* screens
+) noexcept nogil:
+    return screen_columns(space, node, columns, n_columns, screens)
+
+
+cdef Outcome search_screened(
+    Workspace* space, const NodeStats* node, const Column* column, const Screen* screen, int feature,
+    double floor, Split* split,
+) noexcept nogil:
+    """As `search_feature`, which runs only where the feature's screen cannot settle the matter."""
+    cdef float least = least_rough(node, floor)
+    cdef Best best = Best(found=False, key=0, score=floor, floor=floor)
+    if screen.is_constant:
+        return CONSTANT
+    if least > 0 and screen.bound <= least:
+        return BEATEN
+    if least <= 0 or screen.has_missing or screen.bound == FLT_MAX:
+        return search_feature(space, node, column, feature, False, floor, split)
+    space.monotonic_cst, space.first_cut = 0, INT32_MIN
+    if not screen.shift:
+        search_screened_keys(space, node, screen, least, &best)
+    else:
+        gather(column.ranks, column.rank_bytes, node.rows, node.n_rows, space.keys)
+        space.span = kernels.find_span(space.keys, node.n_rows)
+        if space.span.low == space.span.high:
+            return CONSTANT
+        if not search_screened_bins(space, node, screen, least, &best):
+            best = search_keys(space, node, floor)
+    if not best.found:
+        return BEATEN
+    split[0] = start_split(feature, False)
+    split.key, split.score = best.key, best.score
+    if screen.shift:
+        split.keys = space.keys
+        space.keys, space.kept_keys = space.kept_keys, space.keys
     return FOUND
 
 

@@ -22,6 +22,7 @@ BEST_STRATEGIES = [strategy for strategy in _splitter.STRATEGIES if strategy not
 PATHS = [(None, None), *product(BEST_STRATEGIES, _splitter.INSTRUCTION_SETS)]
 
 MAX_TINY_ROWS, MAX_SMALL_ROWS, MAX_PAIRED_ROWS, MAX_PAIRED_CLASSES = 32, 64, 256, 64
+MAX_LANE_WEIGHT = 1 << 15
 
 LEAF_LIMITS = [{}, {"min_samples_leaf": 2}, {"min_samples_leaf": 5}, {"min_weight_fraction_leaf": 1 / 8}]
 
@@ -49,12 +50,14 @@ def strategies_due(model, y, weight):
         )
         is_free = model.min_samples_leaf == 1 and not model.min_weight_fraction_leaf
         is_counted = model.criterion == "gini" and weight is None and not model.min_weight_fraction_leaf
+        fits_lanes = tree.weighted_n_node_samples[0] < MAX_LANE_WEIGHT and n_classes <= MAX_PAIRED_CLASSES
         applies = {
             "sort": True,
             "count": model.criterion != "absolute_error",
             "bound": y.ndim == 1 and (model.criterion == "squared_error" or is_binary),
             "all_pairs": y.ndim == 1 and has_lanes and n_rows <= MAX_PAIRED_ROWS,
             "across_features": y.ndim == 1 and has_lanes and n_rows <= MAX_TINY_ROWS and is_free,
+            "screen": y.ndim == 1 and model.criterion == "gini" and weight is None and is_free and fits_lanes,
             "small_subtree": y.ndim == 1 and is_counted and n_rows <= MAX_SMALL_ROWS,
         }
         due |= {strategy for strategy in BEST_STRATEGIES if applies[strategy]}

@@ -6,6 +6,7 @@ from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memcpy, memset
 
 from fastforest._engine.data.binning cimport merge_ranks
+from fastforest._engine.data.byte_columns cimport MAX_BYTE_COLUMNS, N_BYTES, copy_bytes, list_bytes
 from fastforest._engine.data.matrix cimport Real, read_entry, view_matrix
 from fastforest._engine.data.pages cimport prefer_huge_pages
 from fastforest._engine.data.sort cimport bit_length, key_of, make_item, payload_of, sort_items
@@ -49,6 +50,7 @@ cdef struct Job:
     Scratch* scratch
     Watch* watch
     Py_ssize_t group
+    Py_ssize_t task_columns  # as many as fit a group's room if they are bytes
     Py_ssize_t pitch  # between the columns of a group
     bint keep_values
     int max_bins  # 0 for no limit
@@ -227,19 +229,10 @@ cdef int bin_column(
     return column.n_values + has_missing if column.values and column.least_values else -1
 
 
-cdef int rank_column(
-    const Code* codes, Py_ssize_t n, Scratch* scratch, Column* column, const Job* job
+cdef int store_column(
+    Column* column, Scratch* scratch, const uint32_t* rank_of, int n_ranks, Py_ssize_t n, const Job* job
 ) noexcept nogil:
-    cdef bint keep_values = job.keep_values or job.max_bins or column.n_levels
-    cdef Code distinct[MAX_HASHED]
-    cdef uint32_t distinct_ranks[MAX_HASHED]
-    cdef uint32_t* rank_of = NULL
-    cdef int n_ranks = find_distinct(codes, n, scratch.ids, &distinct[0])
-    if n_ranks:
-        rank_of = distinct_ranks
-        n_ranks = rank_by_sorting(&distinct[0], n_ranks, scratch, rank_of, column, keep_values)
-    else:
-        n_ranks = rank_by_sorting(codes, n, scratch, scratch.ids, column, keep_values)
+    """Give the column the ranks of the scratch's ids, which are ranks already if `rank_of` is NULL."""
     if n_ranks > 0 and 0 < job.max_bins < column.n_values and not column.n_levels:
         n_ranks = bin_column(column, scratch, rank_of, n, job)
         rank_of = NULL
@@ -255,6 +248,49 @@ cdef int rank_column(
     else:
         store_ranks(<uint32_t*>column.ranks, scratch.ids, rank_of, n)
     return 0
+
+
+cdef inline bint keeps_values(const Job* job, const Column* column) noexcept nogil:
+    return job.keep_values or job.max_bins or column.n_levels
+
+
+cdef int rank_column(
+    const Code* codes, Py_ssize_t n, Scratch* scratch, Column* column, const Job* job
+) noexcept nogil:
+    cdef bint keep_values = keeps_values(job, column)
+    cdef Code distinct[MAX_HASHED]
+    cdef uint32_t distinct_ranks[MAX_HASHED]
+    cdef uint32_t* rank_of = NULL
+    cdef int n_ranks = find_distinct(codes, n, scratch.ids, &distinct[0])
+    if n_ranks:
+        rank_of = distinct_ranks
+        n_ranks = rank_by_sorting(&distinct[0], n_ranks, scratch, rank_of, column, keep_values)
+    else:
+        n_ranks = rank_by_sorting(codes, n, scratch, scratch.ids, column, keep_values)
+    return store_column(column, scratch, rank_of, n_ranks, n, job)
+
+
+cdef int rank_byte_column(
+    const uint8_t* bytes, Py_ssize_t n, Scratch* scratch, Column* column, const Job* job
+) noexcept nogil:
+    cdef uint8_t distinct[N_BYTES]
+    cdef uint32_t rank_of[N_BYTES]
+    cdef uint32_t* ids = scratch.ids
+    cdef int n_ranks = list_bytes(bytes, n, distinct)
+    cdef Py_ssize_t i
+    column.n_values = n_ranks
+    if keeps_values(job, column):
+        column.values = <double*>malloc(n_ranks * sizeof(double))
+        if column.values == NULL:
+            return -1
+    for i in range(n_ranks):
+        rank_of[distinct[i]] = i
+        if column.values:
+            column.values[i] = distinct[i]
+    for i in range(n):
+        ids[i] = bytes[i]
+    cdef bint has_gaps = distinct[n_ranks - 1] >= n_ranks
+    return store_column(column, scratch, &rank_of[0] if has_gaps else NULL, n_ranks, n, job)
 
 
 cdef Py_ssize_t copy_sparse(
@@ -278,9 +314,8 @@ cdef Py_ssize_t copy_sparse(
     return n_codes
 
 
-cdef int rank_codes(Job* job, int index, int thread, Code* codes) noexcept nogil:
-    cdef Py_ssize_t first = index * job.group, n_columns = min(job.group, job.matrix.n_columns - first), c
-    cdef Py_ssize_t n_codes = job.matrix.n_rows
+cdef int rank_codes(Job* job, Py_ssize_t first, Py_ssize_t n_columns, int thread, Code* codes) noexcept nogil:
+    cdef Py_ssize_t n_codes = job.matrix.n_rows, c
     cdef Column* column
     if job.matrix.starts == NULL:
         copy_group(job, first, n_columns, codes)
@@ -296,7 +331,27 @@ cdef int rank_codes(Job* job, int index, int thread, Code* codes) noexcept nogil
     return 0
 
 
-cdef int rank_group(void* context, int index, int thread) noexcept nogil:
+cdef int rank_as_bytes(Job* job, Py_ssize_t first, Py_ssize_t n_columns, int thread) noexcept nogil:
+    """Return 1 if the columns have been ranked, 0 if they are not all bytes, or -1 to stop."""
+    cdef const Matrix* matrix = job.matrix
+    cdef const char* corner = matrix.data + first * matrix.column_stride
+    cdef Scratch* scratch = &job.scratch[thread]
+    cdef uint8_t* bytes = <uint8_t*>scratch.codes
+    cdef Py_ssize_t c
+    if not (
+        copy_bytes(matrix, <const double*>corner, n_columns, job.pitch, bytes) if matrix.is_double
+        else copy_bytes(matrix, <const float*>corner, n_columns, job.pitch, bytes)
+    ):
+        return 0
+    for c in range(n_columns):
+        if rank_byte_column(bytes + c * job.pitch, matrix.n_rows, scratch, &job.columns[first + c], job):
+            return -1
+        if should_stop(job.watch, thread):
+            return -1
+    return 1
+
+
+cdef int rank_task(void* context, int index, int thread) noexcept nogil:
     cdef Job* job = <Job*>context
     cdef Scratch* scratch = &job.scratch[thread]
     cdef size_t n = job.matrix.n_rows + 1
@@ -307,9 +362,17 @@ cdef int rank_group(void* context, int index, int thread) noexcept nogil:
         scratch.spare_items = <Item*>malloc(n * sizeof(Item))
     if not (scratch.codes and scratch.ids and scratch.items and scratch.spare_items):
         return -1
-    if job.matrix.is_double:
-        return rank_codes(job, index, thread, <uint64_t*>scratch.codes)
-    return rank_codes(job, index, thread, <uint32_t*>scratch.codes)
+    cdef Py_ssize_t first = index * job.task_columns, n_columns
+    cdef Py_ssize_t stop = min(first + job.task_columns, job.matrix.n_columns)
+    cdef int status = 0 if job.matrix.starts else rank_as_bytes(job, first, stop - first, thread)
+    while status == 0 and first < stop:
+        n_columns = min(job.group, stop - first)
+        if job.matrix.is_double:
+            status = rank_codes(job, first, n_columns, thread, <uint64_t*>scratch.codes)
+        else:
+            status = rank_codes(job, first, n_columns, thread, <uint32_t*>scratch.codes)
+        first += n_columns
+    return min(status, 0)
 
 
 cdef class RankedTable:
@@ -337,6 +400,8 @@ cdef class RankedTable:
             self.columns[index].n_levels = n_levels[index]
         cdef Py_ssize_t group = min(MAX_GROUP, GROUP_BYTES // (self.n_rows * X.dtype.itemsize))
         n_threads = count_threads(n_threads, min(self.n_columns, X.size // MIN_VALUES_PER_THREAD))
+        cdef Py_ssize_t share = max(1, self.n_columns // (4 * n_threads))
+        group = max(1, min(group, share))
 
         cdef Watcher watcher = Watcher()
         cdef Job job = Job(
@@ -346,7 +411,8 @@ cdef class RankedTable:
             grains_used=&grains_used,
             scratch=<Scratch*>calloc(n_threads, sizeof(Scratch)),
             watch=&watcher.watch,
-            group=max(1, min(group, self.n_columns // (4 * n_threads))),
+            group=group,
+            task_columns=min(4 * group, share, MAX_BYTE_COLUMNS),
             pitch=self.n_rows + PADDING,
             keep_values=keep_values,
             max_bins=min(max_bins or 0, self.n_rows),
@@ -354,7 +420,8 @@ cdef class RankedTable:
         if job.scratch == NULL:
             raise MemoryError
         try:
-            watcher.run(rank_group, &job, (self.n_columns + job.group - 1) // job.group, n_threads)
+            n_tasks = (self.n_columns + job.task_columns - 1) // job.task_columns
+            watcher.run(rank_task, &job, n_tasks, n_threads)
         finally:
             for thread in range(n_threads):
                 free(job.scratch[thread].codes)

@@ -16,10 +16,12 @@ from fastforest._engine.grow.growth cimport (
 from fastforest._engine.grow.held_columns cimport find_held_columns, is_held
 from fastforest._engine.nodes cimport GINI_RULE, VARIANCE_RULE, extend
 from fastforest._engine.parallel cimport run_tasks
+from fastforest._engine.search.screens cimport SCREENED_TOGETHER, Screen
 from fastforest._engine.search.sparse_bound cimport may_beat
 from fastforest._splitter cimport (
-    CONSTANT, FOUND, Outcome, Split, cuts_across_features, goes_across_features, search_feature,
-    search_features, search_histogram, search_random_features, split_pair
+    CONSTANT, FOUND, Outcome, Split, cuts_across_features, goes_across_features, goes_by_screen,
+    screen_features, search_feature, search_features, search_histogram, search_random_features,
+    search_screened, split_pair
 )
 
 
@@ -33,6 +35,10 @@ cdef enum:
     VIEWED_PARTS = 8
     # Sparse columns are fetched this many at a time, so that the waits for memory overlap.
     FETCHED_COLUMNS = 32
+    # More screens at a time would spare a few exact searches, but leave the L1 cache.
+    MAX_SCREENS = 8
+    # A smaller table's ranks are near enough without being fetched ahead.
+    MIN_FETCHED_CELLS = 1 << 21
 
 
 cdef struct Attempt:
@@ -286,6 +292,48 @@ cdef inline int search_sparse_node(
     return outcome
 
 
+cdef inline bint has_screens(const TreeGrower* grower) noexcept nogil:
+    """Screens bound Gini's score alone, on ranks that are fixed for the tree."""
+    cdef bint is_gini = grower.criterion.impurity_rule == GINI_RULE
+    return is_gini and grower.has_fixed_columns and not grower.config.has_many_levels
+
+
+cdef inline int search_by_screens(
+    TreeGrower* grower, const NodeStats* node, Segment segment, double perfect, Split* best
+) noexcept nogil:
+    """Screen the first `max_features` features, a batch at a time. Return the best Outcome, or -1 to stop."""
+    cdef const Config* config = grower.config
+    cdef Screen screens[MAX_SCREENS]
+    cdef const Column* columns[MAX_SCREENS]
+    cdef int features[MAX_SCREENS]
+    cdef int n_taken = 0, n_screens, feature, i
+    cdef double floor = -DBL_MAX
+    cdef Outcome outcome = CONSTANT, tried
+    cdef bint fetches = config.matrix.n_rows * config.n_features >= MIN_FETCHED_CELLS
+    while n_taken < config.max_features and floor < perfect:
+        n_screens = 0
+        while n_taken < config.max_features and n_screens < MAX_SCREENS:
+            feature = features[n_screens] = grower.features[n_taken]
+            columns[n_screens] = fixed_column(grower, feature)
+            n_taken += 1
+            screens[n_screens].next_ranks = NULL
+            if fetches and n_taken + SCREENED_TOGETHER <= config.max_features:
+                feature = grower.features[n_taken + SCREENED_TOGETHER - 1]
+                screens[n_screens].next_ranks = fixed_column(grower, feature).ranks
+            n_screens += not lies_in(segment, grower.constant_in[features[n_screens]])
+        floor = max(floor, screen_features(grower.spaces, node, columns, n_screens, screens))
+        for i in range(n_screens):
+            tried = search_screened(grower.spaces, node, columns[i], &screens[i], features[i], floor, best)
+            outcome = max(outcome, tried)
+            if tried == FOUND:
+                floor = best.score + node.tolerance
+            elif tried == CONSTANT:
+                grower.constant_in[features[i]] = segment
+        if keep_watch(grower, <Py_ssize_t>node.n_rows * n_screens):
+            return -1
+    return outcome
+
+
 cdef inline double least_view_score(const TreeGrower* grower, const NodeStats* node) noexcept nogil:
     """The score with which a view passes its F test."""
     cdef const Config* config = grower.config
@@ -370,6 +418,8 @@ cdef inline int find_split(
         outcome = cut_small_node(grower, node, segment, perfect, best)
         if keep_watch(grower, <Py_ssize_t>node.n_rows * n_wanted):
             return -1
+    elif has_screens(grower) and goes_by_screen(node):
+        outcome = search_by_screens(grower, node, segment, perfect, best)
     else:
         n_drawn = 0
 

@@ -5,6 +5,7 @@ from libc.stdint cimport uint32_t
 
 from fastforest._engine.data.types cimport Bins, Cuts, FeatureLanes, Key, LabelCount, Moment, Parts, Row, Span
 from fastforest._engine.search.random_nodes cimport RandomKernels
+from fastforest._engine.search.screens cimport ScreenKernels
 from fastforest._engine.search.small_nodes cimport SmallKernels
 
 
@@ -49,6 +50,7 @@ cdef extern from "vector.h" nogil:
         double (*score_sums)(Cuts*, Moment, double) noexcept nogil
         double (*score_squares)(Cuts*, double) noexcept nogil
         Key (*lowest_key)(const Cuts*, double) noexcept nogil
+        ScreenKernels screen
         SmallKernels small_nodes
 
     Kernels kernels "ff_kernels"
