@@ -3,13 +3,20 @@
 It is a sum over the cells that are not zero, so any order of reading, and any way of storing, gives the same.
 """
 
-from libc.math cimport isnan
 from libc.stdint cimport int64_t, uint64_t
 
 from fastforest._engine.data.matrix cimport Matrix, read_cell, read_entry, view_matrix
-from fastforest._engine.data.random cimport next_bits
-from fastforest._engine.nodes cimport Payload
 from fastforest._engine.parallel cimport Watcher, count_threads, take_next
+
+
+ctypedef uint64_t (*MarkRun)(
+    const void* cells, int is_double, size_t n, uint64_t place, uint64_t step
+) noexcept nogil
+
+
+cdef extern from "marks.h" nogil:
+    uint64_t mark_of "ff_mark_of"(double x, uint64_t place)
+    const MarkRun* mark_runs "ff_mark_runs"
 
 
 cdef enum:
@@ -23,22 +30,23 @@ cdef struct Job:
     uint64_t column_step
     Py_ssize_t task_rows
     uint64_t total
-
-
-cdef inline uint64_t mark_of(double x, uint64_t place) noexcept nogil:
-    cdef Payload cell = Payload(value=x)
-    cdef uint64_t state = (0x7FF8000000000000ULL if isnan(x) else cell.bits) + place
-    return next_bits(&state) & -<uint64_t>(cell.bits << 1 != 0)
+    MarkRun mark_run
 
 
 cdef int mark_rows(void* context, int index, int _thread) noexcept nogil:
     cdef Job* job = <Job*>context
     cdef Matrix X = job.X
     cdef uint64_t total = 0, step = job.column_step, place
-    cdef Py_ssize_t row, at
-    for row in range(index * job.task_rows, min((index + 1) * job.task_rows, X.n_rows)):
+    cdef Py_ssize_t first = index * job.task_rows, stop = min(first + job.task_rows, X.n_rows), row, at
+    cdef Py_ssize_t n_cells = X.n_columns
+    cdef bint is_run = X.starts == NULL and X.column_stride == (8 if X.is_double else 4)
+    if is_run and X.row_stride == n_cells * X.column_stride and job.row_step == n_cells * step:
+        n_cells, stop = n_cells * (stop - first), first + 1  # each row runs on into the next
+    for row in range(first, stop):
         place = row * job.row_step
-        if X.starts:
+        if is_run:
+            total += job.mark_run(X.data + row * X.row_stride, X.is_double, n_cells, place, step)
+        elif X.starts:
             for at in range(X.starts[row], X.starts[row + 1]):
                 total += mark_of(read_entry(&X, at), place + X.places[at] * step)
         else:
@@ -48,8 +56,11 @@ cdef int mark_rows(void* context, int index, int _thread) noexcept nogil:
     return 0
 
 
-def fingerprint(X, int n_threads):
-    """Return 64 bits that tell one table of floats from another of its shape."""
+def fingerprint(X, int n_threads, int instruction_set):
+    """Return 64 bits that tell one table of floats from another of its shape.
+
+    `instruction_set` is a place in the splitter's `INSTRUCTION_SETS`.
+    """
     cdef Job job
     cdef bint is_sparse = hasattr(X, "asformat")
     job.column_step = 0xD1342543DE82EF95ULL
@@ -59,7 +70,7 @@ def fingerprint(X, int n_threads):
     _kept = view_matrix(X, "csr", &job.X)
     cdef Py_ssize_t n_cells = X.nnz if is_sparse else X.size
     job.task_rows = (job.X.n_rows - 1) // (n_cells // CELLS_PER_TASK + 1) + 1
-    job.total = 0
+    job.total, job.mark_run = 0, mark_runs[instruction_set]
     cdef int n_tasks = (job.X.n_rows - 1) // job.task_rows + 1
     Watcher().run(mark_rows, &job, n_tasks, count_threads(n_threads, n_tasks))
     return job.total

@@ -11,6 +11,7 @@ from fastforest._engine.data.bags import Drawer, draw_counts, tree_seeds
 from fastforest._engine.data.fingerprint import fingerprint
 from fastforest._engine.data.specs import Bags, Target
 from fastforest._engine.data.weighted_draws import weights_of_draws, with_turns
+from fastforest._splitter import INSTRUCTION_SETS, instructions_in_use
 
 # A member draws its columns from this substream of its seed. It is part of the model file's format.
 COLUMN_STREAM = 2**30
@@ -28,7 +29,8 @@ class Fingerprints(NamedTuple):
     def of(cls, table: Any, target: Target, n_threads: int) -> Self:
         """Return those of an encoded table and its target."""
         values = target.values.astype(np.float64, copy=False)
-        return cls(fingerprint(table, n_threads), fingerprint(values, n_threads))
+        instruction_set = INSTRUCTION_SETS.index(instructions_in_use())
+        return cls(*(fingerprint(cells, n_threads, instruction_set) for cells in (table, values)))
 
 
 @dataclass(frozen=True)
