@@ -11,7 +11,7 @@ from fastforest._engine.data.ranks cimport RankedTable
 from fastforest._engine.data.types cimport Moment, Row
 from fastforest._engine.grow.builder cimport build_tree
 from fastforest._engine.grow.configure cimport ConfigOwner, explain_failure, unit_for_targets
-from fastforest._engine.grow.growth cimport BuildNode, TreeGrower, nodes_of
+from fastforest._engine.grow.growth cimport BuildNode, Segment, TreeGrower, nodes_of
 from fastforest._engine.grow.scratch cimport close_grower, open_grower
 from fastforest._engine.nodes cimport TreeData, free_tree
 from fastforest._engine.parallel cimport Watcher, count_threads
@@ -20,6 +20,8 @@ from fastforest._engine.data.specs import Target
 
 # A row's Hessian is raised to this, so that a certain prediction still has some weight.
 cdef double LEAST_HESSIAN = 1e-16
+# Threads take rows in blocks of a fixed size, so that sums do not depend on their number.
+cdef Py_ssize_t BLOCK_ROWS = 1 << 13
 
 
 cdef struct Round:
@@ -34,17 +36,66 @@ cdef int grow_round(void* context, int _index, int _thread) noexcept nogil:
     return build_tree(job.grower, job.seed, job.bag_seed, NULL, True, &job.tree)
 
 
-cdef void weigh_gradients(Config* config, const double* residuals, const double* hessians) noexcept nogil:
-    cdef Moment* gradients = <Moment*>config.gradients
-    cdef double weight, sizes = 0, total_weight = 0, per_unit = 1 / config.target_unit
+cdef struct Weighing:
+    const Config* config
+    const double* residuals
+    const double* hessians
+    Moment* sizes  # by block: the sums of the gradients' weights and of their absolute values
+
+
+cdef int weigh_block(void* context, int index, int _thread) noexcept nogil:
+    cdef const Weighing* job = <Weighing*>context
+    cdef const double* weights = job.config.weights
+    cdef Moment* gradients = <Moment*>job.config.gradients
+    cdef Moment gradient, sizes = Moment(weight=0, sum=0)
+    cdef double weight, per_unit = 1 / job.config.target_unit
     cdef Py_ssize_t row
-    for row in range(config.matrix.n_rows):
-        weight = config.weights[row] if config.weights else 1
-        gradients[row].weight = weight * max(hessians[row], LEAST_HESSIAN) if hessians else weight
-        gradients[row].sum = weight * residuals[row] * per_unit
-        sizes += abs(gradients[row].sum)
-        total_weight += gradients[row].weight
-    config.gradient_scale = sizes / total_weight * sizes / config.matrix.n_rows
+    for row in range(index * BLOCK_ROWS, min((index + 1) * BLOCK_ROWS, job.config.matrix.n_rows)):
+        weight = weights[row] if weights else 1
+        gradient.weight = weight * max(job.hessians[row], LEAST_HESSIAN) if job.hessians else weight
+        gradient.sum = weight * job.residuals[row] * per_unit
+        gradients[row] = gradient
+        sizes.sum += abs(gradient.sum)
+        sizes.weight += gradient.weight
+    job.sizes[index] = sizes
+    return 0
+
+
+cdef struct Addition:
+    const TreeGrower* grower
+    const double* node_values
+    double* scores
+    Py_ssize_t part_rows
+
+
+cdef inline Py_ssize_t first_from(const Row* rows, Segment segment, Py_ssize_t row) noexcept nogil:
+    """The first place in the segment, whose rows ascend, that holds this row or a later one."""
+    cdef Py_ssize_t low = segment.start, high = segment.stop, middle
+    while low < high:
+        middle = (low + high) // 2
+        if rows[middle] < row:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+cdef int add_to_part(void* context, int index, int _thread) noexcept nogil:
+    """Threads share out rows, since the rows of two leaves lie in the same cache lines."""
+    cdef const Addition* job = <Addition*>context
+    cdef const BuildNode* nodes = nodes_of(job.grower)
+    cdef const Row* rows = job.grower.rows
+    cdef Py_ssize_t node, i, start, stop
+    cdef double value
+    for node in range(job.grower.nodes.size):
+        if nodes[node].child:
+            continue
+        value = job.node_values[node]
+        start = first_from(rows, nodes[node].segment, index * job.part_rows)
+        stop = first_from(rows, nodes[node].segment, (index + 1) * job.part_rows)
+        for i in range(start, stop):
+            job.scores[rows[i]] += value
+    return 0
 
 
 @cython.final
@@ -60,12 +111,14 @@ cdef class Booster:
     cdef TreeGrower grower
     cdef object rules
     cdef Py_ssize_t n_rows
+    cdef int n_threads
 
     def __init__(self, RankedTable table, weights, rules, bags, int n_threads):
         if bags.n_draws is not None and bags.replace:
             raise ValueError("Boosting draws rows without replacement.")
         self.n_rows = table.n_rows
         self.rules = rules
+        self.n_threads = count_threads(n_threads, (self.n_rows - 1) // BLOCK_ROWS + 1)
         self.owner = ConfigOwner(table, Target(np.zeros((self.n_rows, 1)), (), weights), rules, bags)
         if self.owner.criterion.needs_gradients:
             self.owner.config.gradients = <const Moment*>self.owner.keep(
@@ -82,6 +135,21 @@ cdef class Booster:
     cdef int check_length(self, Py_ssize_t length) except -1:
         if length != self.n_rows:
             raise ValueError(f"Expected a value for each of {self.n_rows} rows, not {length}.")
+        return 0
+
+    cdef int weigh_gradients(self, const double* residuals, const double* hessians) except -1:
+        cdef Config* config = &self.owner.config
+        cdef double[:, ::1] sizes = np.empty(((self.n_rows - 1) // BLOCK_ROWS + 1, 2))
+        cdef Weighing job = Weighing(
+            config=config, residuals=residuals, hessians=hessians, sizes=<Moment*>&sizes[0, 0]
+        )
+        Watcher().run(weigh_block, &job, sizes.shape[0], self.n_threads, True)
+        cdef double weight = 0, size = 0
+        cdef Py_ssize_t block
+        for block in range(sizes.shape[0]):
+            weight += job.sizes[block].weight
+            size += job.sizes[block].sum
+        config.gradient_scale = size / weight * size / self.n_rows
         return 0
 
     @property
@@ -107,10 +175,10 @@ cdef class Booster:
         if config.gradients == NULL:
             targets = residuals if config.target_unit == 1 else residuals / config.target_unit
         elif hessians is None:
-            weigh_gradients(config, &targets[0], NULL)
+            self.weigh_gradients(&targets[0], NULL)
         else:
             self.check_length(hessians.shape[0])
-            weigh_gradients(config, &targets[0], &hessians[0])
+            self.weigh_gradients(&targets[0], &hessians[0])
         config.targets = &targets[0]
 
         cdef Watcher watcher = Watcher()
@@ -160,11 +228,8 @@ cdef class Booster:
         self.check_length(scores.shape[0])
         if node_values.shape[0] != self.grower.nodes.size:
             raise ValueError("Expected a value for each node of the last tree.")
-        cdef const BuildNode* nodes = nodes_of(&self.grower)
-        cdef const Row* rows = self.grower.rows
-        cdef Py_ssize_t node, i
-        cdef double value
-        for node in range(node_values.shape[0]):
-            value = node_values[node]
-            for i in range(nodes[node].segment.start, 0 if nodes[node].child else nodes[node].segment.stop):
-                scores[rows[i]] += value
+        cdef Addition job = Addition(
+            grower=&self.grower, node_values=&node_values[0], scores=&scores[0],
+            part_rows=(self.n_rows - 1) // self.n_threads + 1,
+        )
+        Watcher().run(add_to_part, &job, self.n_threads, self.n_threads, True)

@@ -362,7 +362,7 @@ cdef int grow_nodes(TreeGrower* grower, bint alone) noexcept nogil:
     cdef Py_ssize_t index
     if grower.config.gradients:
         lay_out_histograms(grower)
-        status = give_histogram(grower, nodes_of(grower))
+        status = give_histogram(grower, nodes_of(grower), NULL)
     if grower.config.max_leaves:
         status = status or grow_best_first(grower, open_node, alone)
     else:

@@ -177,6 +177,8 @@ cdef int capped(count) except -1:
 
 
 cdef double unit_for_targets(values) except -1:
+    if abs(values.flat[0]) >= SMALLEST_TARGETS:  # which spares each round of boosting two passes
+        return 1
     cdef double largest = max(values.max(), -values.min())
     return power_of_two_below(largest) if 0 < largest < SMALLEST_TARGETS else 1
 

@@ -39,6 +39,8 @@ cdef enum:
     MAX_SCREENS = 8
     # A smaller table's ranks are near enough without being fetched ahead.
     MIN_FETCHED_CELLS = 1 << 21
+    # Searching histograms is shared among threads as if a bin were this many rows.
+    ROWS_PER_BIN = 4
 
 
 cdef struct Attempt:
@@ -403,10 +405,12 @@ cdef inline int find_split(
     # These are drawn even if fewer are searched, so that the stream does not depend on the strategy.
     draw_features(grower, n_wanted)
     n_drawn = n_wanted
-    cdef bint has_histograms = node.histogram and grower.scratch.all_binned
     grower.held = find_held_columns(grower, segment)
     cdef Py_ssize_t row_work = min(n_wanted, grower.row_index.entries_per_row) if grower.held else n_wanted
-    if alone and node.n_rows * row_work >= SHARED_WORK and not has_histograms:
+    cdef Py_ssize_t work = node.n_rows * row_work
+    if node.histogram and grower.scratch.all_binned:
+        work = ROWS_PER_BIN * grower.n_bins * n_wanted // grower.n_binned
+    if alone and work >= SHARED_WORK:
         outcome = search_in_parallel(grower, node, segment, best)
     elif grower.config.has_sparse:
         outcome = search_sparse_node(grower, node, segment, perfect, best)

@@ -180,7 +180,8 @@ cdef struct TreeGrower:
     int* binned_features
     int n_binned
     Py_ssize_t n_bins
-    Py_ssize_t n_histograms
+    Py_ssize_t n_histograms  # in use
+    Array spare_histograms  # of `n_bins` bins each, since fresh memory costs page faults
 
     Array nodes
     Array open_nodes

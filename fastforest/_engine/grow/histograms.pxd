@@ -5,10 +5,12 @@ They cover the features whose ranks fit a byte. The others are searched from the
 """
 
 from libc.stdint cimport uint8_t
-from libc.stdlib cimport calloc, free
+from libc.stdlib cimport free, malloc
+from libc.string cimport memset
 
 from fastforest._engine.data.types cimport Bin, Column, Moment, Row
 from fastforest._engine.grow.growth cimport SHARED_WORK, BuildNode, Segment, TreeGrower
+from fastforest._engine.nodes cimport append
 from fastforest._engine.parallel cimport run_tasks
 
 
@@ -23,12 +25,14 @@ cdef extern from "fill.h" nogil:
     # Features are filled this many to a pass over the rows, which is all that the L1 cache holds.
     enum: MAX_FILLED "FF_MAX_FILLED"
     void fill "ff_fill"(const uint8_t**, Bin**, int, const Moment*, const Row*, size_t)
+    void subtract_bins "ff_subtract_bins"(Bin*, const Bin*, size_t)
 
 
 cdef struct Filling:
     const TreeGrower* grower
     Segment segment
     Bin* bins
+    Bin* parent_bins  # to subtract them from, or NULL
     int n_groups
 
 
@@ -39,8 +43,15 @@ cdef inline const Column* fixed_column(const TreeGrower* grower, int feature) no
     return &grower.orderings[feature].column if grower.orderings[feature].codes else NULL
 
 
+cdef inline void free_spare_histograms(TreeGrower* grower) noexcept nogil:
+    while grower.spare_histograms.size:
+        grower.spare_histograms.size -= 1
+        free((<Bin**>grower.spare_histograms.data)[grower.spare_histograms.size])
+
+
 cdef inline void lay_out_histograms(TreeGrower* grower) noexcept nogil:
     cdef const Column* column
+    cdef Py_ssize_t earlier_bins = grower.n_bins
     cdef int feature
     grower.n_bins = grower.n_binned = 0
     for feature in range(grower.config.n_features):
@@ -54,6 +65,8 @@ cdef inline void lay_out_histograms(TreeGrower* grower) noexcept nogil:
             if grower.n_binned == 1:
                 grower.scratch.n_first_bins = grower.n_bins
     grower.scratch.all_binned = grower.n_binned == grower.config.n_features
+    if grower.n_bins != earlier_bins:
+        free_spare_histograms(grower)
 
 
 cdef inline void fill_features(const Filling* filling, int first, int n_features) noexcept nogil:
@@ -65,10 +78,15 @@ cdef inline void fill_features(const Filling* filling, int first, int n_features
     for f in range(n_features):
         ranks[f] = <uint8_t*>fixed_column(grower, grower.binned_features[first + f]).ranks
         bins[f] = filling.bins + grower.first_bins[grower.binned_features[first + f]]
+    cdef int last = grower.binned_features[first + n_features - 1]
+    cdef Py_ssize_t n_bins = bins[n_features - 1] - bins[0] + fixed_column(grower, last).n_values + 1
+    memset(bins[0], 0, n_bins * sizeof(Bin))
     fill(
         ranks, bins, n_features, grower.config.gradients, grower.rows + segment.start,
         segment.stop - segment.start
     )
+    if filling.parent_bins:
+        subtract_bins(filling.parent_bins + (bins[0] - filling.bins), bins[0], n_bins)
 
 
 cdef inline int fill_group(void* context, int index, int _thread) noexcept nogil:
@@ -79,11 +97,15 @@ cdef inline int fill_group(void* context, int index, int _thread) noexcept nogil
     return 0
 
 
-cdef inline int give_histogram(TreeGrower* grower, BuildNode* node) noexcept nogil:
-    """Fill a histogram for the node, if there is room. Return -1 to stop."""
+cdef inline int give_histogram(TreeGrower* grower, BuildNode* node, Bin* parent_bins) noexcept nogil:
+    """Fill a histogram for the node, if there is room, and take it from any parent's. Return -1 to stop."""
     if grower.n_bins == 0 or (grower.n_histograms + 1) * grower.n_bins * sizeof(Bin) > HISTOGRAM_BYTES:
         return 0
-    node.histogram = <Bin*>calloc(grower.n_bins, sizeof(Bin))
+    if grower.spare_histograms.size:
+        grower.spare_histograms.size -= 1
+        node.histogram = (<Bin**>grower.spare_histograms.data)[grower.spare_histograms.size]
+    else:
+        node.histogram = <Bin*>malloc(grower.n_bins * sizeof(Bin))
     if node.histogram == NULL:
         return -1
     grower.n_histograms += 1
@@ -91,14 +113,15 @@ cdef inline int give_histogram(TreeGrower* grower, BuildNode* node) noexcept nog
     cdef int n_threads = min(grower.n_spaces, grower.n_binned) if 2 * work >= SHARED_WORK else 1
     cdef int n_groups = n_threads * ((grower.n_binned - 1) // (n_threads * MAX_FILLED) + 1)
     cdef Filling filling = Filling(
-        grower=grower, segment=node.segment, bins=node.histogram, n_groups=n_groups
+        grower=grower, segment=node.segment, bins=node.histogram, parent_bins=parent_bins, n_groups=n_groups
     )
     return run_tasks(grower.watch, fill_group, &filling, n_groups, n_threads)
 
 
 cdef inline void drop_histogram(TreeGrower* grower, BuildNode* node) noexcept nogil:
     grower.n_histograms -= node.histogram != NULL
-    free(node.histogram)
+    if node.histogram and append(&grower.spare_histograms, &node.histogram, 1, sizeof(Bin*)):
+        free(node.histogram)
     node.histogram = NULL
 
 
@@ -107,18 +130,9 @@ cdef inline int pass_on_histogram(TreeGrower* grower, BuildNode* parent, BuildNo
     cdef int right_rows = children[1].segment.stop - children[1].segment.start
     cdef BuildNode* smaller = children + (left_rows > right_rows)
     cdef BuildNode* larger = children + (left_rows <= right_rows)
-    cdef Py_ssize_t i
     if max(left_rows, right_rows) >= max(<int>MIN_HISTOGRAM_ROWS, grower.config.min_split_rows):
-        if give_histogram(grower, smaller):
+        if give_histogram(grower, smaller, parent.histogram):
             return -1
-    if smaller.histogram == NULL:
-        return 0
-    larger.histogram, parent.histogram = parent.histogram, NULL
-    cdef Bin* bins = larger.histogram
-    cdef const Bin* taken = smaller.histogram
-    for i in range(grower.n_bins):
-        bins[i].rows -= taken[i].rows
-        # An emptied bin must not keep a rounding error.
-        bins[i].moment.weight = (bins[i].moment.weight - taken[i].moment.weight) * (bins[i].rows != 0)
-        bins[i].moment.sum = (bins[i].moment.sum - taken[i].moment.sum) * (bins[i].rows != 0)
+    if smaller.histogram:
+        larger.histogram, parent.histogram = parent.histogram, NULL
     return 0

@@ -18,6 +18,7 @@ from fastforest._engine.grow.growth cimport (
     N_FOLDS, Cell, Level, LevelFolds, LevelSpace, LevelStats, Ordering, Segment, SubtreeCache, TreeGrower
 )
 from fastforest._engine.grow.held_columns cimport count_words
+from fastforest._engine.grow.histograms cimport free_spare_histograms
 from fastforest._engine.nodes cimport Array, append
 
 
@@ -203,6 +204,8 @@ cdef inline void close_grower(TreeGrower* grower) noexcept nogil:
     for i in range(grower.blocks.size):
         free((<void**>grower.blocks.data)[i])
     free(grower.blocks.data)
+    free_spare_histograms(grower)
+    free(grower.spare_histograms.data)
     free(grower.nodes.data)
     free(grower.open_nodes.data)
     free(grower.splits.data)
