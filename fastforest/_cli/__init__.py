@@ -1,1 +1,1 @@
-"""The `fastforest` command: a thin layer over the estimators, with DuckDB as its reader."""
+"""The `fastforest` command: a thin layer over the estimators."""

@@ -12,6 +12,7 @@ import warnings
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from fastforest._storage.container import VERSION
 from support.learners import LEARNERS, can, outputs, suited
@@ -23,9 +24,20 @@ N_ROWS = 40
 SMALL = {"n_estimators": 3, "max_depth": 4, "oob_score": True, "max_features": 0.6}
 # What each kind of case needs of a learner.
 KINDS = {"array": (), "outputs": ("several_outputs",), "frame": (), "targets": ("keep_targets",)}
+KINDS["views"] = ("split_gain",)
+
+
+def text_frame(n_rows, start):
+    """Dates, amounts and codes, all as text."""
+    rows = np.arange(start, start + n_rows)
+    days = pd.Timestamp("2024-01-01") + pd.to_timedelta(rows, "D")
+    prices, codes = [f"${row * 37 % 5000:,}" for row in rows], [str(100 + row * 7 % 12) for row in rows]
+    return pd.DataFrame({"day": days.strftime("%d %b %Y"), "price": prices, "code": codes})
 
 
 def table(kind, n_rows=N_ROWS, start=0):
+    if kind == "views":
+        return text_frame(n_rows, start)
     frame = messy_frame(n_rows, start)
     return frame if kind == "frame" else frame[["number", "count"]].to_numpy(float, na_value=np.nan)
 
@@ -52,9 +64,14 @@ def write(learner, kind, folder):
     if stem.with_suffix(".ffm").exists() or not can(learner, *KINDS[kind]):
         return
     model = suited(learner, **SMALL, keep_targets=kind == "targets")
-    y = messy_target(learner, N_ROWS, n_outputs=2 if kind == "outputs" else 1)
-    grouped = {"groups": np.arange(N_ROWS) * 7 % 15} if kind == "targets" else {}
-    model.fit(table(kind), y, np.arange(N_ROWS) % 7 / 2, **grouped)
+    if kind == "views":
+        rows = np.arange(10 * N_ROWS)
+        model.fit(table(kind, len(rows)), 2 * (rows % 7 > 4) + (rows * 7 % 12 % 3 == 1))
+        assert any(any(tree.view) for tree in trees_of(model))
+    else:
+        y = messy_target(learner, N_ROWS, n_outputs=2 if kind == "outputs" else 1)
+        grouped = {"groups": np.arange(N_ROWS) * 7 % 15} if kind == "targets" else {}
+        model.fit(table(kind), y, np.arange(N_ROWS) % 7 / 2, **grouped)
     model.save(stem.with_suffix(".ffm"))
     stem.with_suffix(".pickle").write_bytes(pickle.dumps(model, protocol=4))
     stem.with_suffix(".json").write_text(json.dumps(answers(model, kind)) + "\n")
