@@ -3,6 +3,7 @@ from fastforest._engine.data.types cimport (
 )
 from fastforest._engine.search.random_nodes cimport RandomKernels
 from fastforest._engine.search.screens cimport Screen
+from fastforest._engine.search.presorted_types cimport ScanLanes
 from fastforest._engine.search.small_nodes cimport SmallKernels
 
 
@@ -34,6 +35,7 @@ cdef Outcome search_feature(
     Split* split,
 ) noexcept nogil
 cdef bint goes_across_features(const NodeStats* node, int n_features) noexcept nogil
+cdef ScanLanes presorted_scan(bint pays) noexcept nogil
 cdef bint split_pair(const NodeStats* node, const Column* column, int feature, Split* split) noexcept nogil
 cdef Outcome search_features(
     Workspace* space, const NodeStats* node, const Column** columns, const int* features, int n_features,

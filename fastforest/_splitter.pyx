@@ -57,11 +57,12 @@ cdef enum Strategy:
     RANDOM_CUT
     RANDOM_FEATURES
     RANDOM_SUBTREE
+    PRESORTED
     CHEAPEST
 
 STRATEGIES = (
     "count", "sort", "bound", "all_pairs", "across_features", "small_subtree", "screen",
-    "random_cut", "random_features", "random_subtree",
+    "random_cut", "random_features", "random_subtree", "presorted",
 )
 INSTRUCTION_SETS = ("portable", "avx2", "avx512")[:count_instruction_sets()]
 
@@ -349,6 +350,13 @@ cdef bint goes_across_features(const NodeStats* node, int n_features) noexcept n
     cdef int rows_per_lane = CLASS_ROWS_PER_LANE if node.form == MANY_CLASSES else ROWS_PER_LANE
     cdef int n_lanes = min(n_features, <int>FEATURE_LANES)
     return n_lanes > 1 and node.n_rows <= rows_per_lane * n_lanes and can_go_across_features(node)
+
+
+cdef ScanLanes presorted_scan(bint pays) noexcept nogil:
+    """The kernel for a subtree that can be presorted, or NULL if it should not be."""
+    if forced == PRESORTED:
+        has_run[<int>PRESORTED] = True
+    return kernels.scan_lanes if forced == PRESORTED or forced == CHEAPEST and pays else NULL
 
 
 cdef bint split_pair(const NodeStats* node, const Column* column, int feature, Split* split) noexcept nogil:

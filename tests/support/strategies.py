@@ -23,6 +23,7 @@ PATHS = [(None, None), *product(BEST_STRATEGIES, _splitter.INSTRUCTION_SETS)]
 
 MAX_TINY_ROWS, MAX_SMALL_ROWS, MAX_PAIRED_ROWS, MAX_PAIRED_CLASSES = 32, 64, 256, 64
 MAX_LANE_WEIGHT = 1 << 15
+MAX_PRESORTED_ROWS = 32_767  # in a table of up to eight columns
 
 LEAF_LIMITS = [{}, {"min_samples_leaf": 2}, {"min_samples_leaf": 5}, {"min_weight_fraction_leaf": 1 / 8}]
 
@@ -58,6 +59,7 @@ def strategies_due(model, y, weight):
             "all_pairs": y.ndim == 1 and has_lanes and n_rows <= MAX_PAIRED_ROWS,
             "across_features": y.ndim == 1 and has_lanes and n_rows <= MAX_TINY_ROWS and is_free,
             "screen": y.ndim == 1 and model.criterion == "gini" and weight is None and is_free and fits_lanes,
+            "presorted": y.ndim == 1 and model.criterion == "squared_error" and n_rows <= MAX_PRESORTED_ROWS,
             "small_subtree": y.ndim == 1 and is_counted and n_rows <= MAX_SMALL_ROWS,
         }
         due |= {strategy for strategy in BEST_STRATEGIES if applies[strategy]}

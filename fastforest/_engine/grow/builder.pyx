@@ -23,6 +23,7 @@ from fastforest._engine.grow.growth cimport (
 from fastforest._engine.grow.histograms cimport (
     drop_histogram, give_histogram, lay_out_histograms, pass_on_histogram
 )
+from fastforest._engine.grow.presorting cimport assign_lanes, partition_presorted
 from fastforest._engine.grow.pruning cimport prune_by_cost
 from fastforest._engine.grow.random_subtree cimport grow_random_subtree
 from fastforest._engine.grow.small_subtree cimport grow_small_subtree
@@ -121,9 +122,13 @@ cdef inline int apply_split(
         order_for_node(grower, 0, split.feature, node.segment)
     else:
         column = column_to_search(grower, 0, stats, node.segment, split.feature)
-    cdef Parts parts = partition_rows(
-        grower.spaces, stats, column, split, grower.rows + start, grower.label_counts + start
-    )
+    cdef Parts parts
+    if grower.presorted.entries:
+        parts = partition_presorted(grower, stats, column, split, start, open_node.depth)
+    else:
+        parts = partition_rows(
+            grower.spaces, stats, column, split, grower.rows + start, grower.label_counts + start
+        )
     note_places(grower, node.segment)
     open_node.n_left = parts.n_left
     node.test = <uint32_t>split.feature << FLAG_BITS | IS_INNER
@@ -267,7 +272,8 @@ cdef int grow_depth_first(TreeGrower* grower, OpenNode open_node, bint alone) no
         if splits < 0:
             return -1
         if splits:
-            consider_cache(grower, &open_node)
+            if grower.presorted.entries == NULL:
+                consider_cache(grower, &open_node)
             if add_children(grower, &open_node, False, children):
                 return -1
             if append(&grower.open_nodes, &children[1], 1, sizeof(OpenNode)):
@@ -424,6 +430,7 @@ cdef int build_tree(
             for view in range(config.first_views[feature], config.first_views[feature + 1]):
                 if order_category(grower, view, root.segment, seed):
                     return -1
+    assign_lanes(grower)
 
     if grow_nodes(grower, alone):
         return -1

@@ -9,6 +9,7 @@ from fastforest._engine.data.config cimport Config
 from fastforest._engine.data.types cimport Bin, Column, LabelCount, Moment, NodeStats, Row, Workspace
 from fastforest._engine.nodes cimport Array, Payload
 from fastforest._engine.parallel cimport Watch, should_stop
+from fastforest._engine.search.presorted_types cimport Presorted
 
 
 cdef enum:
@@ -168,6 +169,7 @@ cdef struct TreeGrower:
     uint32_t* places  # of each row in `rows`, for sparse columns
     SubtreeCache* caches  # the smallest first
     int n_caches
+    Presorted presorted
 
     # The columns that a sparse node's rows hold. A node's tier is the bit length of its number of rows.
     RowIndex row_index  # shared by all growers

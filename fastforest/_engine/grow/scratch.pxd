@@ -4,7 +4,7 @@
 Large blocks take no room until they are written, so a criterion pays only for the ones that it uses.
 """
 
-from libc.stdint cimport uint32_t
+from libc.stdint cimport uint8_t, uint32_t
 from libc.stdlib cimport calloc, free, malloc
 
 from fastforest._engine.criteria.criterion cimport NodeScratch
@@ -20,6 +20,12 @@ from fastforest._engine.grow.growth cimport (
 from fastforest._engine.grow.held_columns cimport count_words
 from fastforest._engine.grow.histograms cimport free_spare_histograms
 from fastforest._engine.nodes cimport Array, append
+from fastforest._engine.search.presorted_types cimport MAX_PRESORTED_ROWS, Entries, Move, Presorted, count_groups
+
+
+cdef enum:
+    # A larger presorted subtree leaves fewer levels to slower strategies, but outgrows a core's own cache.
+    PRESORTED_BYTES = 1 << 21
 
 
 cdef struct Arena:
@@ -136,6 +142,26 @@ cdef inline void open_cache(
     cache.rows = <Row*>take_dirty(arena, n_rows, sizeof(Row))
 
 
+cdef inline bint may_presort(const TreeGrower* grower) noexcept nogil:
+    """The lanes score every cut of dense columns, by the squared error of one output."""
+    cdef const Config* config = grower.config
+    cdef bint has_moments = grower.criterion.has_moments and config.labels == NULL and config.n_outputs == 1
+    return has_moments and not (config.has_sparse or config.random_thresholds or config.monotonic_cst)
+
+
+cdef inline void open_presorted(Arena* arena, const Config* config, Presorted* presorted) noexcept nogil:
+    cdef size_t n_groups = count_groups(config.pool_size)
+    cdef size_t n_rows = PRESORTED_BYTES // (2 * n_groups * sizeof(Entries))
+    presorted.most_rows = n_rows = min(n_rows, <size_t>config.bag.n_eligible, <size_t>MAX_PRESORTED_ROWS)
+    presorted.memory = <Entries*>take_dirty(arena, 2 * n_groups * n_rows, sizeof(Entries))
+    presorted.moves = <Move*>take_dirty(arena, n_rows, sizeof(Move))
+    presorted.features = <int*>take_dirty(arena, config.pool_size, sizeof(int))
+    presorted.lanes = <int*>take_dirty(arena, config.n_features, sizeof(int))
+    presorted.scores = <double*>take_dirty(arena, config.pool_size, sizeof(double))
+    presorted.cuts = <double*>take_dirty(arena, config.pool_size, sizeof(double))
+    presorted.missing_left = <uint8_t*>take_dirty(arena, config.pool_size, sizeof(uint8_t))
+
+
 cdef inline bint is_ordered_once(const Config* config, int feature) noexcept nogil:
     if config.has_many_levels and config.has_many_levels[feature]:
         return True
@@ -177,6 +203,8 @@ cdef inline int open_grower(TreeGrower* grower) noexcept nogil:
         if config.most_levels and config.algorithm == CART:
             open_level_space(&arena, config, &grower.level_spaces[i])
     open_node_scratch(&arena, grower)
+    if may_presort(grower):
+        open_presorted(&arena, config, &grower.presorted)
     cdef bint has_lasting_ranks = not config.has_sparse
     for i in range(config.n_features):
         column = &config.columns[i]

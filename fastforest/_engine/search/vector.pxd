@@ -6,6 +6,7 @@ from libc.stdint cimport uint32_t
 from fastforest._engine.data.types cimport Bins, Cuts, FeatureLanes, Key, LabelCount, Moment, Parts, Row, Span
 from fastforest._engine.search.random_nodes cimport RandomKernels
 from fastforest._engine.search.screens cimport ScreenKernels
+from fastforest._engine.search.presorted_types cimport ScanLanes
 from fastforest._engine.search.small_nodes cimport SmallKernels
 
 
@@ -47,6 +48,7 @@ cdef extern from "vector.h" nogil:
         bint (*mark_promising_bins)(Bins*, Moment, double, const double*, double) noexcept nogil
         void (*across_moments)(FeatureLanes*, const Moment*, Moment, double) noexcept nogil
         void (*across_classes)(FeatureLanes*, const LabelCount*, const uint32_t*, int, double) noexcept nogil
+        ScanLanes scan_lanes
         double (*score_sums)(Cuts*, Moment, double) noexcept nogil
         double (*score_squares)(Cuts*, double) noexcept nogil
         Key (*lowest_key)(const Cuts*, double) noexcept nogil

@@ -80,6 +80,7 @@ typedef double Reals;
 #include "lane_counts.h"
 #include "lane_pairs.h"
 #include "lane_screen.h"
+#include "lane_presorted.h"
 #include "lane_small_gini.h"
 #include "lane_random_cut.h"
 #include "lane_random_features.h"

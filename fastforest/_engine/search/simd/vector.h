@@ -14,6 +14,7 @@
 #include "random_lanes.h"
 #include "random_nodes.h"
 #include "screens.h"
+#include "presorted.h"
 #include "shapes.h"
 #include "small_nodes.h"
 
@@ -50,6 +51,7 @@ typedef struct {
     void (*across_moments)(FfFeatureLanes *lanes, const FfMoment *moments, FfMoment total, double ridge);
     void (*across_classes)(FfFeatureLanes *lanes, const uint32_t *label_counts, const uint32_t *totals, int n_classes,
                             double weight);
+    void (*scan_lanes)(const FfLaneScan *scan, const FfLaneLimits *limits, double *scores, double *cuts);
     double (*score_sums)(FfCuts *cuts, FfMoment total, double ridge);
     double (*score_squares)(FfCuts *cuts, double weight);
     int32_t (*lowest_key)(const FfCuts *cuts, double least_score);
@@ -86,7 +88,7 @@ static const int32_t lane_numbers[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 1
         find_ranges_##set, cut_moments_##set, cut_classes_##set,                                   \
         find_span_##set, pair_two_classes_##set, pair_classes_##set, pair_moments_##set,               \
         count_labels_##set, bin_labels_##set, bin_moments_##set, mark_promising_bins_##set,                   \
-        across_moments_##set, across_classes_##set, score_sums_##set, score_squares_##set,       \
+        across_moments_##set, across_classes_##set, scan_lanes_##set, score_sums_##set, score_squares_##set,       \
         lowest_key_##set, {screen_two_classes_##set, screen_many_classes_##set, list_screened_bins_##set}
 #define FF_SMALL_KERNELS(part, set) {part, search_small_gini_##set}
 
