@@ -12,6 +12,7 @@ from libc.float cimport FLT_MAX
 from libc.math cimport NAN, isnan
 from libc.stdint cimport INT32_MIN, int64_t, uint32_t, uint64_t
 
+from fastforest._engine.data.logarithms cimport N_TABLED, n_log_n_table
 from fastforest._engine.data.random cimport next_bits, substream
 from fastforest._engine.data.sort cimport key_of, make_item, payload_of, sort_items
 from fastforest._engine.data.types cimport (
@@ -21,7 +22,7 @@ from fastforest._engine.data.types cimport (
 from fastforest._engine.search.across_features cimport can_go_across_features, search_across_features
 from fastforest._engine.search.bound cimport search_bins, search_by_bound
 from fastforest._engine.search.count cimport bin_bytes, can_count_in_lanes, search_by_count
-from fastforest._engine.search.entropy_bound cimport can_bound_entropy, sweep_by_bound
+from fastforest._engine.search.entropy cimport side_terms
 from fastforest._engine.search.histogram cimport filled_span, scan_histogram
 from fastforest._engine.search.pairs cimport can_pair, count_paired_cuts, search_all_pairs
 from fastforest._engine.search.random_cut cimport (
@@ -31,15 +32,15 @@ from fastforest._engine.search.random_features cimport (
     can_cut_across_features, cut_across_features, is_lane_allowed, write_sides
 )
 from fastforest._engine.search.scans cimport (
-    GiniScan, MomentScan, Scan, TwoClassScan, finish_batch, move_left, note_cut, row_payload, start_scan
+    ClassScan, EntropyScan, GiniScan, MomentScan, Scan, TwoClassScan, finish_batch, move_left, note_cut,
+    row_payload, start_scan
 )
 from fastforest._engine.search.screen cimport (
     can_screen, least_rough, screen_columns, search_screened_bins, search_screened_keys
 )
 from fastforest._engine.search.sparse cimport can_shrink, find_stored, shrink_node, spread_keys
 from fastforest._engine.search.sweep cimport (
-    ChildStats, add_amounts, child_mean, entropy_term, is_gap, n_log_n, sweep_by_count, sweep_in_order,
-    swept_bin_bytes
+    ChildStats, add_amounts, child_mean, entropy_term, is_gap, sweep_by_count, sweep_in_order, swept_bin_bytes
 )
 from fastforest._engine.search.vector cimport (
     RandomLanes, count_instruction_sets, instruction_sets, kernels, random_kernels
@@ -82,13 +83,13 @@ cdef enum:
     # up to this many rows a lane.
     ROWS_PER_LANE = 4
     CLASS_ROWS_PER_LANE = 2
-    # Whole weights below this get n log n from a table, which should stay within the L2 cache.
-    N_TABLED = 1 << 15
+    # In lanes, entropy looks up each class at each cut. This many cost as much as sorting a row.
+    TERMS_PER_ROW = 16
 
 cdef Strategy forced = CHEAPEST
 cdef bint has_run[<int>CHEAPEST]
 cdef int instructions_index = 0
-cdef double n_log_n_table[N_TABLED]
+cdef const double* entropy_table = n_log_n_table()
 
 
 cdef inline void move_class_left(
@@ -101,6 +102,19 @@ cdef inline void move_class_left(
     scan.left_squares += count * (2 * left + count)
     scan.right_squares -= count * (2 * right - count)
     scan.left[label] += count
+    scan.weight += count
+    scan.rows += 1
+
+
+cdef inline void move_class_terms(
+    EntropyScan* scan, const NodeStats* node, LabelCount label_count
+) noexcept nogil:
+    """Entropy's counts. Only the moved class's n log n changes."""
+    cdef uint32_t label = label_count >> 16, count = label_count & 0xFFFF
+    scan.left[label] += count
+    cdef double terms = side_terms(node, scan.left[label], node.class_totals[label])
+    scan.terms += terms - scan.class_terms[label]
+    scan.class_terms[label] = terms
     scan.weight += count
     scan.rows += 1
 
@@ -120,6 +134,8 @@ cdef inline void scan_in_order(
     for i in range(node.n_rows - 1):
         if Scan is GiniScan:
             move_class_left(scan, node, payload_of(items[i]))
+        elif Scan is EntropyScan:
+            move_class_terms(scan, node, payload_of(items[i]))
         else:
             move_left(scan, node, payload_of(items[i]))
         note_cut(scan, space, node, best, low + key_of(items[i]), is_gap(items, i + 1))
@@ -127,7 +143,7 @@ cdef inline void scan_in_order(
 
 
 cdef inline void add_square(ChildStats* child, uint32_t slot, double amount) noexcept nogil:
-    """The same counts for any weights or several outputs, which are swept from each end."""
+    """Gini's counts for any weights or several outputs, which are swept from each end."""
     child.terms += amount * (2 * child.sums[slot] + amount)
     child.sums[slot] += amount
 
@@ -141,7 +157,7 @@ cdef inline double squares_score(const ChildStats* child, const NodeStats* _node
 
 
 cdef inline void add_entropy(ChildStats* child, uint32_t slot, double amount) noexcept nogil:
-    """Entropy's counts. Only the moved class's n log n changes."""
+    """Entropy's counts likewise, and for ID3 and C4.5."""
     child.sums[slot] += amount
     cdef double term = entropy_term(child, child.sums[slot])
     child.terms += term - child.slot_terms[slot]
@@ -169,6 +185,12 @@ cdef inline bint is_open(Strategy strategy) noexcept nogil:
     return forced == strategy or forced == CHEAPEST
 
 
+cdef inline bint has_few_terms(const NodeStats* node, size_t n_cuts) noexcept nogil:
+    if node.form != MANY_CLASSES or node.n_log_n == NULL:
+        return True
+    return n_cuts * node.n_slots <= TERMS_PER_ROW * <size_t>node.n_rows
+
+
 cdef inline Strategy pick_strategy(
     const Workspace* space, const NodeStats* node, size_t bytes_per_bin, bint pairs, bint bound
 ) noexcept nogil:
@@ -182,8 +204,10 @@ cdef inline Strategy pick_strategy(
         )
     if pairs and node.form == TWO_CLASSES and n_bins <= PAIRS_PER_ROW:
         return ALL_PAIRS
-    if pairs and can_count_in_lanes(space, node) and n_rows >= MIN_LANE_ROWS + n_bins // BINS_PER_LANE_ROW:
+    cdef bint fills_lanes = n_rows >= MIN_LANE_ROWS + n_bins // BINS_PER_LANE_ROW
+    if pairs and can_count_in_lanes(space, node) and fills_lanes and has_few_terms(node, n_bins):
         return COUNT
+    pairs = pairs and has_few_terms(node, count_paired_cuts(space, node))
     if pairs and count_paired_cuts(space, node) * n_rows <= PAIRS_PER_ROW * n_rows + PAIRS_AT_START:
         return ALL_PAIRS
     if bound and n_rows >= MIN_BOUNDED_ROWS:
@@ -192,7 +216,7 @@ cdef inline Strategy pick_strategy(
 
 
 cdef inline void scan_keys(Scan* scan, Workspace* space, const NodeStats* node, Best* best) noexcept nogil:
-    cdef Strategy strategy = pick_strategy(space, node, bin_bytes(scan, node), True, Scan is not GiniScan)
+    cdef Strategy strategy = pick_strategy(space, node, bin_bytes(scan, node), True, Scan not in ClassScan)
     if strategy == ALL_PAIRS:
         search_all_pairs(space, node, best)
     elif strategy == COUNT and Scan is MomentScan and space.span.high - space.span.low < MAX_CUTS:
@@ -201,42 +225,42 @@ cdef inline void scan_keys(Scan* scan, Workspace* space, const NodeStats* node, 
         search_by_count(scan, space, node, best)
     elif strategy == SORT:
         scan_in_order(scan, space, node, best)
-    elif Scan is not GiniScan:
+    elif Scan not in ClassScan:
         search_by_bound(scan, space, node, best)
 
 
 cdef void sweep_keys(Workspace* space, const NodeStats* node, Best* best) noexcept nogil:
     cdef ChildStats child
     cdef Strategy strategy = SORT
-    cdef bint bound = node.form == ENTROPY and can_bound_entropy(space, node)
     if node.form != OWN_ROWS and not node.min_gap:
-        strategy = pick_strategy(space, node, swept_bin_bytes(node), False, bound)
+        strategy = pick_strategy(space, node, swept_bin_bytes(node), False, False)
     elif forced != CHEAPEST:
         strategy = forced_or_sort(False)
     if node.form == ENTROPY:
-        child.table, child.table_end = n_log_n_table, N_TABLED if node.whole_weights else 0
+        child.table, child.table_end = entropy_table, N_TABLED if node.whole_weights else 0
         if strategy == SORT:
             sweep_in_order(&child, space, node, best, add_row_entropy, entropy_score, child_mean, NULL)
-        elif strategy == COUNT:
-            sweep_by_count(&child, space, node, best, 0, add_entropy, entropy_score)
         else:
-            sweep_by_bound(&child, space, node, best, add_entropy, entropy_score)
+            sweep_by_count(&child, space, node, best, add_entropy, entropy_score)
     elif node.form != SQUARES:
         space.sweep(space, node, best, strategy == COUNT)
     elif strategy == SORT:
         sweep_in_order(&child, space, node, best, add_row_squares, squares_score, child_mean, NULL)
     else:
-        sweep_by_count(&child, space, node, best, 0, add_square, squares_score)
+        sweep_by_count(&child, space, node, best, add_square, squares_score)
 
 
 cdef Best search_keys(Workspace* space, const NodeStats* node, double floor) noexcept nogil:
     """Find the best cut of the keys in the workspace, which are not all equal."""
     cdef TwoClassScan two_classes
     cdef GiniScan gini
+    cdef EntropyScan entropy
     cdef MomentScan moments
     cdef Best best = Best(found=False, key=0, score=floor, floor=floor)
     if node.form == TWO_CLASSES:
         scan_keys(&two_classes, space, node, &best)
+    elif node.form == MANY_CLASSES and node.n_log_n:
+        scan_keys(&entropy, space, node, &best)
     elif node.form == MANY_CLASSES:
         scan_keys(&gini, space, node, &best)
     elif node.form == MOMENTS:
@@ -581,11 +605,4 @@ def _default_instructions():
     return names[min(names.index(ceiling), len(INSTRUCTION_SETS) - 1)]
 
 
-cdef void fill_entropy_table() noexcept:
-    cdef int n
-    for n in range(N_TABLED):
-        n_log_n_table[n] = n_log_n(n)
-
-
-fill_entropy_table()
 force()

@@ -47,19 +47,23 @@ def strategies_due(model, y, weight):
             continue
         is_binary = model.criterion in CLASS_CRITERIA and n_classes == 2
         has_lanes = model.criterion == "squared_error" or (
-            model.criterion == "gini" and (is_binary or (weight is None and n_classes <= MAX_PAIRED_CLASSES))
+            model.criterion in CLASS_CRITERIA
+            and (is_binary or (weight is None and n_classes <= MAX_PAIRED_CLASSES))
         )
         is_free = model.min_samples_leaf == 1 and not model.min_weight_fraction_leaf
-        is_counted = model.criterion == "gini" and weight is None and not model.min_weight_fraction_leaf
         fits_lanes = tree.weighted_n_node_samples[0] < MAX_LANE_WEIGHT and n_classes <= MAX_PAIRED_CLASSES
+        is_counted = (
+            model.criterion in CLASS_CRITERIA and weight is None and not model.min_weight_fraction_leaf
+        )
+        is_tiny = n_rows <= MAX_TINY_ROWS and (model.criterion != "entropy" or weight is None)
         applies = {
             "sort": True,
             "count": model.criterion != "absolute_error",
             "bound": y.ndim == 1 and (model.criterion == "squared_error" or is_binary),
             "all_pairs": y.ndim == 1 and has_lanes and n_rows <= MAX_PAIRED_ROWS,
-            "across_features": y.ndim == 1 and has_lanes and n_rows <= MAX_TINY_ROWS and is_free,
             "screen": y.ndim == 1 and model.criterion == "gini" and weight is None and is_free and fits_lanes,
             "presorted": y.ndim == 1 and model.criterion == "squared_error" and n_rows <= MAX_PRESORTED_ROWS,
+            "across_features": y.ndim == 1 and has_lanes and is_tiny and is_free,
             "small_subtree": y.ndim == 1 and is_counted and n_rows <= MAX_SMALL_ROWS,
         }
         due |= {strategy for strategy in BEST_STRATEGIES if applies[strategy]}

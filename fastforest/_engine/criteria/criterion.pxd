@@ -120,7 +120,6 @@ cdef inline void count_weighted_classes(
     use_slots(scratch, node)
     node.total.weight = total
     node.centre, node.scale = (0, 1) if scratch.present_slots[0] else (1, -1)
-    node.whole_weights = config.weights == NULL and not config.balance_classes
 
 
 cdef inline void finish_classes(const NodeScratch* scratch, NodeStats* node) noexcept nogil:

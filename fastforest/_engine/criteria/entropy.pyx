@@ -1,31 +1,66 @@
-"""Entropy, in bits. `_splitter.pyx` sweeps its counts, for ID3 and C4.5 too."""
+"""Entropy, in bits. A node's rows take the forms that Gini gives them, and only the scoring rule differs.
 
-from libc.math cimport log2
+A side's score is the sum of its classes' n log n, less its own.
+"""
 
-from fastforest._engine.criteria.criterion cimport (
-    Criterion, NodeScratch, as_capsule, count_weighted_classes, finish_classes
-)
-from fastforest._engine.data.types cimport ENTROPY, LabelCount, NodeStats
+from libc.math cimport log
+
+from fastforest._engine.criteria.criterion cimport Criterion, NodeScratch, as_capsule, from_capsule
+from fastforest._engine.data.logarithms cimport N_TABLED, n_log_n, n_log_n_table
+from fastforest._engine.data.types cimport ENTROPY, SQUARES, GiniScreen, LabelCount, NodeStats
 from fastforest._engine.nodes cimport ENTROPY_RULE
+
+from fastforest._engine.criteria.gini import CRITERION as GINI
 
 NAMES = ("entropy", "log_loss")
 TASK = "classification"
 
+cdef const Criterion* gini = from_capsule(GINI)
+cdef const double* table = n_log_n_table()
+
+
+cdef inline GiniScreen screen_two_classes(double gini_score, double rarer_share) noexcept nogil:
+    """A side whose share is p, in a node whose share is q, gains its weight times KL(p, q) in entropy and
+    4 (p - q)² in Gini's score. KL(p, q) / (p - q)² is least at p = 1 - q, and greatest at p = 0 if q <= 1/2.
+    """
+    cdef double q = rarer_share, skew = (1 - 2 * q) * (1 - 2 * q)
+    cdef double least = 2 + skew * (2.0 / 3 + skew * 0.4)  # at most log((1 - q) / q) / (1 - 2q)
+    cdef double per_greatest = q / (1 + q * (0.5 + q * 0.55))  # at most q² / -log(1 - q)
+    return GiniScreen(score=gini_score, gain_per_bit=4 * log(2) * per_greatest, share=least * per_greatest)
+
+
+cdef inline double weighted_entropy(const double* totals, const NodeStats* node) noexcept nogil:
+    """The node's entropy times its weight, over all outputs."""
+    cdef double terms = 0
+    cdef int i
+    if node.whole_weights and node.total.weight < N_TABLED:
+        for i in range(node.n_slots):
+            terms += table[<int>totals[i]]
+        return node.n_outputs * table[<int>node.total.weight] - terms
+    for i in range(node.n_slots):
+        terms -= n_log_n(totals[i] / node.total.weight)
+    return terms * node.total.weight
+
 
 cdef void node_stats(NodeScratch* scratch, const LabelCount* draws, NodeStats* node) noexcept nogil:
-    cdef double share
-    cdef int i
-    count_weighted_classes(scratch, draws, node)
-    node.form = ENTROPY
-    for i in range(node.n_slots):
-        share = node.slot_totals[i] / node.total.weight
-        node.impurity -= share * log2(share)
-        node.score += node.slot_totals[i] * log2(share)
-    node.impurity /= node.n_outputs
-    finish_classes(scratch, node)
+    cdef const double* totals = scratch.slot_totals
+    gini.node_stats(scratch, draws, node)
+    node.n_log_n = table
+    if node.is_pure:
+        node.score = 0
+        return
+    node.whole_weights = scratch.config.weights == NULL and not scratch.config.balance_classes
+    if node.form == SQUARES:
+        node.form = ENTROPY
+    elif node.n_slots == 2:
+        node.screen = screen_two_classes(node.score, min(totals[0], totals[1]) / node.total.weight)
+    node.score = -weighted_entropy(totals, node)
+    node.impurity = -node.score / (node.total.weight * node.n_outputs)
+    node.gain_per_score = 1.0 / node.n_outputs
 
 
 cdef Criterion criterion
 criterion.node_stats = node_stats
+criterion.has_moments = True
 criterion.impurity_rule = ENTROPY_RULE
 CRITERION = as_capsule(&criterion)

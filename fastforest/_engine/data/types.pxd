@@ -51,7 +51,7 @@ cdef extern from "shapes.h":
     # A batch of candidate cuts. Each sends the keys up to its own to the left.
     ctypedef struct Cuts "FfCuts":
         double weight[1]  # on the left
-        double left[1]  # the left sum, or the left sum of squared class counts
+        double left[1]  # the left sum, the left sum of squared class counts, or all the counts' n log n
         double right[1]  # the right sum of squared class counts
         double score[1]
         Key key[1]
@@ -110,6 +110,13 @@ cdef enum Form:
     OWN_ROWS  # likewise, but the sweep must see the rows one by one
 
 
+# How Gini's score bounds the entropy of two classes.
+cdef struct GiniScreen:
+    double score  # the node's
+    double gain_per_bit  # a cut gains at least this for each bit that it gains in entropy
+    double share  # and the best by entropy gains at least this share of what any other does
+
+
 # What a criterion says of a node, and its rows, ready to search. Classes are numbered as met.
 cdef struct NodeStats:
     Form form
@@ -124,6 +131,9 @@ cdef struct NodeStats:
     double value  # a leaf's one number or its only class; NaN where that does not describe it
     double score  # with no split
     double gain_per_score
+    # The scoring rule of label counts and moments: entropy by this table, or squares if it is NULL.
+    const double* n_log_n
+    GiniScreen screen
 
     const LabelCount* label_counts
     const uint32_t* class_totals
@@ -160,7 +170,6 @@ cdef struct NodeStats:
     int min_rows
     double min_weight
     double min_gap  # between the values on either side of a cut; for swept criteria only
-    bint may_skip_cuts  # unless a sweep must count them, or its rows stand for others
     bint constrained  # whether some cuts may be forbidden
     double tolerance  # scores this close are tied
     uint64_t seed

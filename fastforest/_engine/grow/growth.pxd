@@ -236,10 +236,11 @@ cdef inline void compute_stats(
     stats.histogram = node.histogram
     stats.to_search = to_search
     stats.ridge = stats.min_gap = stats.hidden_rows = stats.impurity = stats.score = 0
-    stats.is_pure = stats.may_skip_cuts = True
+    stats.is_pure = True
     stats.gain_per_score = 1
     stats.value = NAN
     stats.watch = NULL
+    stats.n_log_n = NULL
     grower.criterion.node_stats(&grower.scratch, grower.label_counts + node.segment.start, stats)
 
 

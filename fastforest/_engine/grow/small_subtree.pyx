@@ -6,19 +6,20 @@ and the nodes come in the builder's order, so the tree is the same. Of the tree'
 leaves are put in their places.
 """
 
-from libc.math cimport NAN
-from libc.stdint cimport uint32_t
+from libc.math cimport NAN, lround
+from libc.stdint cimport int32_t, uint32_t
 from libc.string cimport memcpy
 
 from fastforest._engine.data.config cimport Config
-from fastforest._engine.data.types cimport Column, Key, Parts, Row, read_rank
+from fastforest._engine.data.logarithms cimport n_log_n
+from fastforest._engine.data.types cimport PADDING, Column, Key, Parts, Row, read_rank
 from fastforest._engine.grow.cut_tests cimport write_cut
 from fastforest._engine.grow.features cimport draw_feature, fixed_column, may_try_views
 from fastforest._engine.grow.growth cimport BuildNode, Segment, keep_watch, nodes_of
 from fastforest._engine.nodes cimport FLAG_BITS, IS_INNER, MET_MISSING, MISSING_GOES_RIGHT, extend
 from fastforest._engine.search.small_nodes cimport (
-    MAX_KEY_LISTS, MAX_SMALL_ROWS, MAX_SMALL_WEIGHT, ONE_ROW, SmallCut, SmallKernels, SmallNode, SmallRows,
-    Tally, high_half, rows_in, weight_in
+    MAX_KEY_LISTS, MAX_SMALL_ROWS, MAX_SMALL_WEIGHT, ONE_ROW, UNITS_PER_BIT, SmallCut, SmallKernels,
+    SmallNode, SmallRows, Tally, high_half, rows_in, weight_in
 )
 from fastforest._splitter cimport small_node_kernels
 
@@ -29,6 +30,10 @@ cdef enum:
     # Keys are read in fours, so that nodes of about one size take the same branches.
     KEYS_AT_ONCE = 4
     LINE_BYTES = 64
+    # The table of n log n runs both ways from 0, so that a count and the rest are read in one direction.
+    FIXED_REACH = MAX_SMALL_WEIGHT + PADDING
+
+cdef int32_t fixed_n_log_n[2 * FIXED_REACH + 1]
 
 
 # A criterion's way of scoring small nodes.
@@ -73,11 +78,23 @@ cdef double gini_impurity(const SmallNode* node) noexcept nogil:
     return 2 * ((weight - ones) * per_weight) * (ones * per_weight)
 
 
-cdef inline bint choose_rule(
-    const TreeGrower* grower, const SmallKernels* kernels, ScoringRule* rule
-) noexcept nogil:
-    rule[0] = ScoringRule(impurity=gini_impurity, search=kernels.search_gini)
-    return True
+cdef double entropy_impurity(const SmallNode* node) noexcept nogil:
+    """As `entropy.pyx` rounds it."""
+    cdef int weight = weight_in(node.total), label
+    cdef double terms = 0
+    if node.n_classes == 0:
+        terms = node.n_log_n[weight - high_half(node.total)] + node.n_log_n[high_half(node.total)]
+    for label in range(node.n_classes):
+        terms += node.n_log_n[node.class_weights[label]]
+    return (node.n_log_n[weight] - terms) / weight
+
+
+cdef inline void choose_rule(const NodeStats* stats, Subtree* subtree) noexcept nogil:
+    if stats.n_log_n:
+        subtree.rule = ScoringRule(impurity=entropy_impurity, search=subtree.kernels.search_entropy)
+        subtree.node.n_log_n, subtree.node.fixed_n_log_n = stats.n_log_n, fixed_n_log_n + FIXED_REACH
+    else:
+        subtree.rule = ScoringRule(impurity=gini_impurity, search=subtree.kernels.search_gini)
 
 
 cdef inline bint can_grow(
@@ -303,12 +320,22 @@ cdef int grow_small_subtree(
     cdef const SmallKernels* kernels = small_node_kernels()
     # The workspace's histogram is idle meanwhile. A list of rows for each level follows the subtree in it.
     cdef Subtree* subtree = <Subtree*>((<size_t>grower.spaces.cells + LINE_BYTES) // LINE_BYTES * LINE_BYTES)
-    if kernels == NULL or not choose_rule(grower, kernels, &subtree.rule):
+    if kernels == NULL:
         return 0
     cdef SmallRows* own = <SmallRows*>(<char*>subtree + (sizeof(Subtree) // LINE_BYTES + 1) * LINE_BYTES)
     cdef Tally total = copy_rows(grower, nodes_of(grower)[open_node.index].segment, own)
     subtree.kernels = kernels
+    choose_rule(stats, subtree)
     subtree.node.n_classes, subtree.node.min_rows = 0, grower.config.min_leaf_rows
     if grow_from(grower, subtree, Pending(open_node.index, open_node.depth, total, own)):
         return -1
     return keep_watch(grower, <Py_ssize_t>stats.n_rows * grower.config.pool_size) or 1
+
+
+cdef void fill_fixed_table() noexcept:
+    cdef int n
+    for n in range(MAX_SMALL_WEIGHT + 1):
+        fixed_n_log_n[FIXED_REACH - n] = fixed_n_log_n[FIXED_REACH + n] = lround(n_log_n(n) * UNITS_PER_BIT)
+
+
+fill_fixed_table()

@@ -13,6 +13,7 @@ from fastforest._engine.data.types cimport (
     MAX_CUTS, TWO_CLASSES, Best, Bins, Cuts, Item, Key, Moment, NodeStats, Workspace, two_class_moment
 )
 from fastforest._engine.search.cuts cimport count_rows
+from fastforest._engine.search.entropy cimport keep_promising_bins, screening_floor
 from fastforest._engine.search.scans cimport (
     SumScan, TwoClassScan, choose_cut, finish_batch, move_left, note_cut, row_payload, start_scan
 )
@@ -127,9 +128,12 @@ cdef inline void search_by_bound(
     cdef double lightest[2]
     lightest[0], lightest[1] = 1 / node.reach_up, 1 / node.reach_down
     search_bins(space, node, best, shift)
+    cdef double floor = best.floor - node.tolerance
     if shift == 0 or not kernels.mark_promising_bins(
-        space.bins, node.total, node.ridge, lightest, max(best.floor - node.tolerance, -1.0)
+        space.bins, node.total, node.ridge, lightest, max(screening_floor(node, floor), -1.0)
     ):
+        return
+    if node.n_log_n and not keep_promising_bins(space.bins, node, floor):
         return
     cdef uint32_t* picked = <uint32_t*>space.spare_items
     cdef int n_picked = kernels.pick(space.keys, node.n_rows, space.bins, picked)

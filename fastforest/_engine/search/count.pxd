@@ -8,16 +8,17 @@ from fastforest._engine.data.types cimport (
     MAX_CUTS, MAX_PAIRED_CLASSES, MOMENTS, Best, Key, LabelCount, Moment, NodeStats, Workspace
 )
 from fastforest._engine.search.cuts cimport count_rows
+from fastforest._engine.search.entropy cimport side_terms
 from fastforest._engine.search.scans cimport (
-    GiniScan, Scan, TwoClassScan, choose_cut, finish_batch, note_cut, start_scan
+    ClassScan, EntropyScan, GiniScan, Scan, TwoClassScan, choose_cut, finish_batch, note_cut, start_scan
 )
-from fastforest._engine.search.vector cimport kernels
+from fastforest._engine.search.vector cimport Classes, classes_of, kernels
 
 
 cdef inline size_t bin_bytes(Scan* scan, const NodeStats* node) noexcept nogil:
     if Scan is TwoClassScan:
         return sizeof(uint64_t)  # the weight, with that of class 1 above it
-    elif Scan is GiniScan:
+    elif Scan in ClassScan:
         return node.n_slots * sizeof(uint32_t)
     else:
         return sizeof(Moment)
@@ -37,7 +38,7 @@ cdef inline void fill_bins(Scan* scan, Workspace* space, const NodeStats* node, 
         place = <uint32_t>(keys[i] - low)
         if Scan is TwoClassScan:
             (<uint64_t*>cells)[place] += (label_counts[i] & 0xFFFF) | <uint64_t>(label_counts[i] >> 16) << 32
-        elif Scan is GiniScan:
+        elif Scan in ClassScan:
             (<uint32_t*>cells)[place * n_classes + (label_counts[i] >> 16)] += label_counts[i] & 0xFFFF
         else:
             row = node.moments[i]
@@ -75,6 +76,17 @@ cdef inline bint move_bin_left(Scan* scan, Workspace* space, const NodeStats* no
         scan.left_squares = left_squares
         scan.right_squares = right_squares
         return weight != 0
+    elif Scan is EntropyScan:
+        counts = <uint32_t*>space.cells + place * node.n_slots
+        for label in range(node.n_slots):
+            scan.left[label] += counts[label]
+            weight += counts[label]
+        scan.weight += weight
+        if weight:
+            scan.terms = 0
+            for label in range(node.n_slots):
+                scan.terms += side_terms(node, scan.left[label], node.class_totals[label])
+        return weight != 0
     else:
         cell = (<Moment*>space.cells)[place]
         scan.weight += cell.weight
@@ -96,7 +108,7 @@ cdef inline void scan_bins(
 
 
 cdef inline bint fits_lanes(const NodeStats* node) noexcept nogil:
-    """Whether the node's label counts, and their squares, can be added up in 32-bit lanes."""
+    """Whether the node's label counts, and their squares, fit 32-bit lanes and the table of n log n."""
     return node.form != MOMENTS and node.total.weight < 1 << 15 and node.n_slots <= MAX_PAIRED_CLASSES
 
 
@@ -108,13 +120,13 @@ cdef inline void search_by_count(
     Scan* scan, Workspace* space, const NodeStats* node, Best* best
 ) noexcept nogil:
     cdef int n_bins = space.span.high - space.span.low + 1
-    cdef const uint32_t* totals = NULL
-    if Scan is GiniScan:
-        totals = node.class_totals
+    cdef Classes classes
+    cdef const Classes* many_classes = NULL
+    if Scan in ClassScan:
+        classes, many_classes = classes_of(node), &classes
     if can_count_in_lanes(space, node):
         kernels.count_labels(
-            space.keys, node.label_counts, node.n_rows, space.span, totals, node.n_slots, space.cells,
-            space.cuts,
+            space.keys, node.label_counts, node.n_rows, space.span, many_classes, space.cells, space.cuts
         )
         choose_cut(space, node, best, space.cuts.n)
         return

@@ -8,7 +8,7 @@ from fastforest._engine.data.types cimport (
 )
 from fastforest._engine.search.count cimport fits_lanes
 from fastforest._engine.search.scans cimport choose_cut
-from fastforest._engine.search.vector cimport kernels
+from fastforest._engine.search.vector cimport Classes, classes_of, kernels
 
 
 cdef inline int count_paired_cuts(const Workspace* space, const NodeStats* node) noexcept nogil:
@@ -26,6 +26,7 @@ cdef inline void search_all_pairs(Workspace* space, const NodeStats* node, Best*
     cdef Cuts* cuts = space.cuts
     cdef const Key* keys = space.keys
     cdef Key low = space.span.low
+    cdef Classes classes
     cdef int n_cuts = count_paired_cuts(space, node), first = 0, c, i, left_rows
     while first < n_cuts:
         if n_cuts == node.n_rows:
@@ -39,7 +40,8 @@ cdef inline void search_all_pairs(Workspace* space, const NodeStats* node, Best*
     if node.form == TWO_CLASSES:
         kernels.pair_two_classes(keys, node.label_counts, node.n_rows, cuts)
     elif node.form == MANY_CLASSES:
-        kernels.pair_classes(keys, node.label_counts, node.n_rows, node.class_totals, node.n_slots, cuts)
+        classes = classes_of(node)
+        kernels.pair_classes(keys, node.label_counts, node.n_rows, &classes, cuts)
     else:
         kernels.pair_moments(keys, node.moments, node.n_rows, cuts)
     if node.min_rows > 1:

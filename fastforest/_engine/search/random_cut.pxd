@@ -9,6 +9,7 @@ from fastforest._engine.data.random cimport next_share
 from fastforest._engine.data.types cimport (
     MANY_CLASSES, MOMENTS, TWO_CLASSES, Best, Column, Cuts, Key, LabelCount, Moment, NodeStats, Workspace
 )
+from fastforest._engine.search.entropy cimport side_terms
 from fastforest._engine.search.scans cimport choose_cut
 from fastforest._engine.search.vector cimport kernels
 
@@ -60,7 +61,7 @@ cdef inline bint can_score_one_cut(const NodeStats* node) noexcept nogil:
     return node.form == TWO_CLASSES or node.form == MANY_CLASSES or node.form == MOMENTS
 
 
-cdef inline void square_class_counts(Workspace* space, const NodeStats* node, Key cut) noexcept nogil:
+cdef inline void sum_class_terms(Workspace* space, const NodeStats* node, Key cut) noexcept nogil:
     """Count the classes on the side with fewer rows, which for a random cut is often far fewer."""
     cdef Cuts* cuts = space.cuts
     cdef uint32_t* counts = <uint32_t*>space.slot_sums
@@ -72,6 +73,11 @@ cdef inline void square_class_counts(Workspace* space, const NodeStats* node, Ke
     memset(counts, 0, node.n_slots * sizeof(uint32_t))
     for i in range(n_picked):
         counts[picked[i] >> 16] += picked[i] & 0xFFFF
+    if node.n_log_n:
+        cuts.left[0] = 0
+        for i in range(node.n_slots):
+            cuts.left[0] += side_terms(node, counts[i], node.class_totals[i])
+        return
     for i in range(node.n_slots):
         count, rest = counts[i], node.class_totals[i] - counts[i]
         squares += count * count
@@ -94,5 +100,5 @@ cdef inline void score_one_cut(Workspace* space, const NodeStats* node, Key cut,
         left, left_rows = Moment(weight=sums[0], sum=2.0 * sums[1] - sums[0]), sums[2]
     cuts.key[0], cuts.rows[0], cuts.weight[0], cuts.left[0] = cut, left_rows, left.weight, left.sum
     if node.form == MANY_CLASSES:
-        square_class_counts(space, node, cut)
+        sum_class_terms(space, node, cut)
     choose_cut(space, node, best, 1)

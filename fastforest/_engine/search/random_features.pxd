@@ -14,7 +14,8 @@ from fastforest._engine.search.vector cimport MAX_RANDOM_ROWS, RandomLanes, kern
 
 
 cdef inline bint can_cut_across_features(const NodeStats* node) noexcept nogil:
-    return node.n_rows <= MAX_RANDOM_ROWS and can_score_one_cut(node) and not node.monotonic_cst
+    cdef bint has_kernel = can_score_one_cut(node) and node.n_log_n == NULL
+    return node.n_rows <= MAX_RANDOM_ROWS and has_kernel and not node.monotonic_cst
 
 
 cdef inline void cut_across_features(

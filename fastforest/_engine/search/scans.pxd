@@ -1,8 +1,8 @@
 # cython: boundscheck=False, wraparound=False, cdivision=True
-"""Running counts on the left of a cut, for the criteria whose score is a ratio of squares.
+"""Running counts on the left of a cut, and the choice among the cuts that they pass.
 
-A split's score is the sum, over its sides, of the squared sums (or class counts) over the weight.
-Two classes are a regression on -1 and +1.
+A split's score is the sum, over its sides, of the squared sums (or class counts) over the weight, unless the
+node is scored by entropy. Two classes are a regression on -1 and +1.
 """
 
 from libc.stdint cimport int64_t, uint32_t
@@ -12,6 +12,7 @@ from fastforest._engine.data.types cimport (
     MANY_CLASSES, MAX_CUTS, Best, Cuts, Key, Moment, NodeStats, Workspace
 )
 from fastforest._engine.search.cuts cimport is_allowed, is_monotonic, offer
+from fastforest._engine.search.entropy cimport choose_by_terms, choose_screened, screening_floor, side_terms
 from fastforest._engine.search.vector cimport kernels
 
 
@@ -31,6 +32,15 @@ cdef struct GiniScan:
     int n_cuts
 
 
+cdef struct EntropyScan:
+    int64_t weight
+    double terms  # the n log n of each class's count on each side
+    double* class_terms
+    uint32_t* left
+    int rows
+    int n_cuts
+
+
 cdef struct MomentScan:
     double weight
     double sum
@@ -41,7 +51,13 @@ cdef struct MomentScan:
 ctypedef fused Scan:
     TwoClassScan
     GiniScan
+    EntropyScan
     MomentScan
+
+
+ctypedef fused ClassScan:
+    GiniScan
+    EntropyScan
 
 
 ctypedef fused SumScan:
@@ -57,6 +73,12 @@ cdef inline void start_scan(Scan* scan, Workspace* space, const NodeStats* node)
         for label in range(node.n_slots):
             scan.left[label] = 0
             scan.right_squares += <int64_t>node.class_totals[label] * node.class_totals[label]
+    elif Scan is EntropyScan:
+        scan.class_terms, scan.left = space.slot_sums, <uint32_t*>(space.slot_sums + node.n_slots)
+        for label in range(node.n_slots):
+            scan.left[label] = 0
+            scan.class_terms[label] = side_terms(node, 0, node.class_totals[label])
+            scan.terms += scan.class_terms[label]
 
 
 cdef inline uint32_t row_payload(Scan* scan, const NodeStats* node, Py_ssize_t i) noexcept nogil:
@@ -93,13 +115,21 @@ cdef inline void choose_cut(Workspace* space, const NodeStats* node, Best* best,
     cdef double top
     cuts.n = n_cuts
     cuts.end_key = space.span.high
+    if node.form == MANY_CLASSES and node.n_log_n:
+        choose_by_terms(space, node, best)
+        return
+    cdef double floor = screening_floor(node, best.floor)
     if node.form == MANY_CLASSES:
         top = kernels.score_squares(cuts, node.total.weight)
     else:
         top = kernels.score_sums(cuts, node.total, node.ridge)
-    if top > best.floor and (node.constrained or space.monotonic_cst or space.first_cut > space.span.low):
+    if top > floor and (node.constrained or space.monotonic_cst or space.first_cut > space.span.low):
         top = strike_forbidden(space, node)
-    if top > best.floor and top >= 0:
+    if not (top > floor and top >= 0):
+        return
+    if node.n_log_n:
+        choose_screened(cuts, node, best, floor, top)
+    else:
         offer(best, node, kernels.lowest_key(cuts, max(top - node.tolerance, 0.0)), top)
 
 
@@ -132,6 +162,8 @@ cdef inline void note_cut(
     if Scan is GiniScan:
         cuts.left[scan.n_cuts] = scan.left_squares
         cuts.right[scan.n_cuts] = scan.right_squares
+    elif Scan is EntropyScan:
+        cuts.left[scan.n_cuts] = scan.terms
     else:
         cuts.left[scan.n_cuts] = left_moment(scan).sum
     scan.n_cuts += is_cut

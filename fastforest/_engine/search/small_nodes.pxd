@@ -15,6 +15,7 @@ cdef extern from "small_nodes.h" nogil:
         MAX_SMALL_ROWS "FF_MAX_SMALL_ROWS"
         MAX_SMALL_WEIGHT "FF_MAX_SMALL_WEIGHT"
         MAX_KEY_LISTS "FF_MAX_KEY_LISTS"
+        UNITS_PER_BIT "FF_UNITS_PER_BIT"
     const Tally ONE_ROW "FF_ONE_ROW"
     int weight_in "FF_WEIGHT_IN"(Tally)
     int rows_in "FF_ROWS_IN"(Tally)
@@ -31,6 +32,8 @@ cdef extern from "small_nodes.h" nogil:
         int32_t class_ends[1]  # where each class's rows stop
         int32_t class_weights[1]
         SmallRows* own
+        const double* n_log_n
+        const int32_t* fixed_n_log_n  # of |n|, in UNITS_PER_BIT
         Tally total
         int n_classes  # that are present; 0 if the table has only two, which the tallies count
         int squares  # of the class weights
@@ -47,3 +50,4 @@ cdef extern from "small_nodes.h" nogil:
     ctypedef struct SmallKernels "FfSmallKernels":
         Key (*part)(const Key*, int, Key, SmallRows*, SmallRows*, Row*) noexcept nogil
         bint (*search_gini)(SmallNode*, SmallCut*) noexcept nogil
+        bint (*search_entropy)(SmallNode*, SmallCut*) noexcept nogil

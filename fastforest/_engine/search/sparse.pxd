@@ -10,7 +10,7 @@ from libc.stdint cimport INT32_MAX, uint32_t
 
 from fastforest._engine.data.sort cimport key_of, make_item, payload_of
 from fastforest._engine.data.types cimport (
-    MANY_CLASSES, MOMENTS, OWN_ROWS, SQUARES, TWO_CLASSES, Column, Key, Moment, NodeStats, Row, Span,
+    ENTROPY, MANY_CLASSES, MOMENTS, OWN_ROWS, SQUARES, TWO_CLASSES, Column, Key, Moment, NodeStats, Row, Span,
     Workspace, read_rank, two_class_moment
 )
 
@@ -130,7 +130,8 @@ cdef inline void shrink_slots(
     for i in range(n_found, small.n_rows):
         weights[i] = 0
     weights[n_found] = max(rest_weight, DBL_EPSILON * node.total.weight)
-    small.form = SQUARES if node.form == MANY_CLASSES else node.form
+    if node.form == MANY_CLASSES:
+        small.form = ENTROPY if node.n_log_n else SQUARES
     small.weights = weights
     small.slots = slots
     small.amounts = amounts
@@ -141,7 +142,6 @@ cdef inline void shrink_node(
 ) noexcept nogil:
     cdef int i
     small[0] = node[0]
-    small.may_skip_cuts = False
     if node.form == TWO_CLASSES or node.form == MOMENTS:
         shrink_moments(space, node, n_found, small)
     else:

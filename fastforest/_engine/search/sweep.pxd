@@ -8,10 +8,10 @@ The sweeps are inline and their callers name the functions that they pass, so th
 for each criterion, with no call for a row.
 """
 
-from libc.math cimport log2
 from libc.stdint cimport uint32_t
 from libc.string cimport memset
 
+from fastforest._engine.data.logarithms cimport n_log_n
 from fastforest._engine.data.sort cimport key_of, make_item, payload_of, sort_items
 from fastforest._engine.data.types cimport Best, Item, Key, NodeStats, Workspace
 from fastforest._engine.parallel cimport should_stop
@@ -49,10 +49,6 @@ ctypedef void (*AddAmount)(ChildStats* child, uint32_t slot, double amount) noex
 ctypedef void (*AddRow)(ChildStats* child, const NodeStats* node, Py_ssize_t i) noexcept nogil
 ctypedef double (*Measure)(const ChildStats* child, const NodeStats* node) noexcept nogil
 ctypedef double (*BreakTie)(const ChildStats* left, const NodeStats* node, double score) noexcept nogil
-
-
-cdef inline double n_log_n(double n) noexcept nogil:
-    return n * log2(n) if n > 0 else 0
 
 
 cdef inline double entropy_term(const ChildStats* child, double n) noexcept nogil:
@@ -141,7 +137,6 @@ cdef inline Inlined sweep_in_order(
 # A bin holds these, and then an amount for each slot.
 cdef enum:
     BIN_WEIGHT
-    LEFT_SCORE  # of this bin and those before it
     RIGHT_SCORE  # of the bins after it
     RIGHT_MEAN
     FIRST_AMOUNT
@@ -161,11 +156,11 @@ cdef inline void add_bin(
 
 
 cdef inline Inlined sweep_by_count(
-    ChildStats* child, Workspace* space, const NodeStats* node, Best* best, int shift, AddAmount add_amount,
+    ChildStats* child, Workspace* space, const NodeStats* node, Best* best, AddAmount add_amount,
     Measure proxy_score
 ) noexcept nogil:
-    """Try the cuts between bins of 2**shift keys."""
-    cdef int low = space.span.low, n_bins = ((space.span.high - low) >> shift) + 1, place, left_rows = 0
+    """The count strategy: add a bin for each key once from the right, then from the left."""
+    cdef int low = space.span.low, n_bins = space.span.high - low + 1, place, left_rows = 0
     cdef Key key
     cdef Py_ssize_t i, entry, stride = FIRST_AMOUNT + node.n_slots
     cdef double* cells = <double*>space.cells
@@ -173,11 +168,11 @@ cdef inline Inlined sweep_by_count(
     cdef double score, right_mean
     memset(cells, 0, n_bins * swept_bin_bytes(node))
     for i in range(node.n_rows):
-        cell = cells + ((space.keys[i] - low) >> shift) * stride
+        cell = cells + (space.keys[i] - low) * stride
         cell[<int>BIN_WEIGHT] += node.weights[i]
         for entry in range(i * node.n_outputs, (i + 1) * node.n_outputs):
             cell[FIRST_AMOUNT + node.slots[entry]] += node.amounts[entry]
-    count_rows(space, node, shift, n_bins)
+    count_rows(space, node, 0, n_bins)
 
     empty_child(child, space, node)
     add_bin(child, node, cells + (n_bins - 1) * stride, add_amount)
@@ -196,12 +191,11 @@ cdef inline Inlined sweep_by_count(
             add_bin(child, node, cell, add_amount)
             if node.min_rows > 1:
                 left_rows += space.cell_rows[place]
-            cell[<int>LEFT_SCORE] = proxy_score(child, node)
-            key = low + ((place + 1) << shift) - 1
+            key = low + place
             if not is_allowed(space, node, key, child.weight, left_rows):
                 continue
             space.n_allowed += 1
-            score = cell[<int>LEFT_SCORE] + cell[<int>RIGHT_SCORE]
+            score = proxy_score(child, node) + cell[<int>RIGHT_SCORE]
             if score > best.floor:
                 right_mean = cell[<int>RIGHT_MEAN]
                 if not space.monotonic_cst or is_monotonic(space, node, child_mean(child, node), right_mean):
@@ -222,6 +216,6 @@ cdef inline void sweep_sums(
     """The whole sweep of a criterion whose proxy score reads only a child's weight and sums."""
     cdef ChildStats child
     if by_count:
-        sweep_by_count(&child, space, node, best, 0, add_to_sum, proxy_score)
+        sweep_by_count(&child, space, node, best, add_to_sum, proxy_score)
     else:
         sweep_in_order(&child, space, node, best, add_row_to_sums, proxy_score, child_mean, NULL)

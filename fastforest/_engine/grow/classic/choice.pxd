@@ -8,6 +8,7 @@ from libc.string cimport memset
 
 from fastforest._engine.criteria.criterion cimport tie_margin
 from fastforest._engine.data.config cimport C45, Config
+from fastforest._engine.data.logarithms cimport n_log_n
 from fastforest._engine.data.sort cimport key_of, make_item, payload_of, sort_items
 from fastforest._engine.data.types cimport ENTROPY, Best, Column, Item, Key, NodeStats, Span, Workspace
 from fastforest._engine.grow.classic.traversal cimport (
@@ -17,7 +18,6 @@ from fastforest._engine.grow.growth cimport SHARED_WORK, TreeGrower, threshold_b
 from fastforest._engine.nodes cimport extend
 from fastforest._engine.parallel cimport run_tasks
 from fastforest._engine.search.sparse cimport rank_of_row
-from fastforest._engine.search.sweep cimport n_log_n
 from fastforest._splitter cimport search_keys
 
 

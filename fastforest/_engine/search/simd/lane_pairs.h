@@ -30,14 +30,14 @@ FF_TARGET static void FF_NAME(pair_two_classes)(const int32_t *keys, const uint3
 }
 
 FF_TARGET static void FF_NAME(pair_classes)(const int32_t *keys, const uint32_t *label_counts, int n,
-                                            const uint32_t *totals, int n_classes, FfCuts *cuts) {
+                                            const FfClasses *classes, FfCuts *cuts) {
     ALIGNED Ints counts[FF_MAX_PAIRED_CLASSES];
     for (int c = 0; c < cuts->n; c += INT_LANES) {
         Ints cut = AT(Ints, cuts->key + c), zero = {0};
-        for (int k = 0; k < n_classes; k++) counts[k] = zero;
+        for (int k = 0, n_classes = classes->n; k < n_classes; k++) counts[k] = zero;
         for (int i = 0; i < n; i++)
             counts[label_counts[i] >> 16] += INT_IF(keys[i] <= cut, (int32_t)(label_counts[i] & 0xffff));
-        FF_NAME(store_classes)(cuts, c, counts, totals, n_classes);
+        FF_NAME(store_classes)(cuts, c, cuts->n - c, counts, classes);
     }
 }
 

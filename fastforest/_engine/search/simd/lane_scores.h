@@ -62,6 +62,25 @@ FF_TARGET static int32_t FF_NAME(lowest_key)(const FfCuts *cuts, double least_sc
     return (int32_t)-FF_NAME(greatest)(best);
 }
 
+/* List the cuts that score above the floor, and return their number. */
+FF_TARGET static int FF_NAME(pick_cuts)(const FfCuts *cuts, double floor, uint32_t *picked) {
+    int n_picked = 0;
+    floor = floor > -1 ? floor : -1;
+#if FF_BYTES >= 32
+    for (int c = 0; c < cuts->n; c += REAL_LANES) {
+        uint32_t above = POSITIVE_LANES(AT(Reals, cuts->score + c) - floor);
+        store_lanes(picked + n_picked, _mm256_add_epi32(_mm256_loadu_si256((const __m256i *)lane_numbers), _mm256_set1_epi32(c)), above);
+        n_picked += _mm_popcnt_u32(above);
+    }
+#else
+    for (int c = 0; c < cuts->n; c++) {
+        picked[n_picked] = (uint32_t)c;
+        n_picked += cuts->score[c] > floor;
+    }
+#endif
+    return n_picked;
+}
+
 /* The least and greatest key. It overwrites the padding, so that the loop needs no scalar tail. */
 FF_TARGET static FfSpan FF_NAME(find_span)(int32_t *keys, int n) {
     FfSpan span = {keys[0], keys[0]};

@@ -19,6 +19,7 @@ typedef double Reals __attribute__((vector_size(FF_BYTES), aligned(8), may_alias
 #define REAL_IF(test, value) ((Reals)((Longs)(test) & (Longs)(value)))
 #define CHOOSE(test, a, b) ((Reals)(((Longs)(test) & (Longs)(a)) | (~(Longs)(test) & (Longs)(b))))
 #define TO_REALS(ints) __builtin_convertvector(ints, Reals)
+#define TO_INTS(reals) __builtin_convertvector(reals, HalfInts)
 #else
 typedef int32_t Ints, HalfInts;
 typedef uint32_t Words;
@@ -28,6 +29,7 @@ typedef double Reals;
 #define REAL_IF(test, value) ((test) ? (value) : 0.0)
 #define CHOOSE(test, a, b) ((test) ? (a) : (b))
 #define TO_REALS(ints) ((double)(ints))
+#define TO_INTS(reals) ((int32_t)(reals))
 #endif
 
 #define INT_LANES ((int)(sizeof(Ints) / sizeof(int32_t)))
@@ -73,6 +75,18 @@ typedef double Reals;
 #endif
 #endif
 
+/* PERMUTED reads only the low bits of each place. */
+#if FF_BYTES == 64
+#define PERMUTED(values, places) ((Ints)_mm512_permutexvar_epi32((__m512i)(places), (__m512i)(values)))
+#define GREATER_INTS(a, b) ((Ints)_mm512_max_epi32((__m512i)(a), (__m512i)(b)))
+#elif FF_BYTES == 32
+#define PERMUTED(values, places) ((Ints)_mm256_permutevar8x32_epi32((__m256i)(values), (__m256i)(places)))
+#define GREATER_INTS(a, b) ((Ints)_mm256_max_epi32((__m256i)(a), (__m256i)(b)))
+#else
+#define GREATER_INTS(a, b) ((b) ^ INT_IF((a) > (b), (a) ^ (b)))
+#endif
+
+#include "lane_entropy.h"
 #include "lane_scores.h"
 
 #include "lane_across_features.h"
@@ -86,10 +100,14 @@ typedef double Reals;
 #include "lane_random_features.h"
 #include "lane_random_nodes.h"
 
+#include "lane_small_entropy.h"
+
 #undef ADD_IF_AT_MOST
 #undef ADD_WORD_IF_AT_MOST
 #undef SHORT_PRODUCT
 #undef WIDEN
+#undef PERMUTED
+#undef GREATER_INTS
 #undef Words
 #undef GREATER
 #undef POSITIVE_LANES
@@ -102,6 +120,7 @@ typedef double Reals;
 #undef REAL_IF
 #undef CHOOSE
 #undef TO_REALS
+#undef TO_INTS
 #undef INT_LANES
 #undef REAL_LANES
 #undef AT

@@ -26,6 +26,8 @@
 #define FF_INLINE inline
 #endif
 
+typedef struct { const uint32_t *totals; int n; const double *n_log_n; } FfClasses;
+
 typedef struct {
     FfParts (*partition)(const int32_t *keys, int n, int32_t cut, uint32_t *rows, uint32_t *label_counts,
                          uint32_t *spare);
@@ -40,22 +42,23 @@ typedef struct {
                         double weight);
     FfSpan (*find_span)(int32_t *keys, int n);
     void (*pair_two_classes)(const int32_t *keys, const uint32_t *label_counts, int n, FfCuts *cuts);
-    void (*pair_classes)(const int32_t *keys, const uint32_t *label_counts, int n, const uint32_t *totals,
-                         int n_classes, FfCuts *cuts);
+    void (*pair_classes)(const int32_t *keys, const uint32_t *label_counts, int n, const FfClasses *classes,
+                         FfCuts *cuts);
     void (*pair_moments)(const int32_t *keys, const FfMoment *moments, int n, FfCuts *cuts);
-    void (*count_labels)(const int32_t *keys, const uint32_t *label_counts, int n, FfSpan span, const uint32_t *totals,
-                        int n_classes, int32_t *cells, FfCuts *cuts);
+    void (*count_labels)(const int32_t *keys, const uint32_t *label_counts, int n, FfSpan span, const FfClasses *classes,
+                         int32_t *cells, FfCuts *cuts);
     void (*bin_labels)(const int32_t *keys, const uint32_t *label_counts, int n, double weight, FfBins *bins, FfCuts *cuts);
     void (*bin_moments)(const int32_t *keys, const FfMoment *moments, int n, FfBins *bins, FfCuts *cuts);
     int (*mark_promising_bins)(FfBins *bins, FfMoment total, double ridge, const double *lightest, double floor);
-    void (*across_moments)(FfFeatureLanes *lanes, const FfMoment *moments, FfMoment total, double ridge);
-    void (*across_classes)(FfFeatureLanes *lanes, const uint32_t *label_counts, const uint32_t *totals, int n_classes,
-                            double weight);
+    void (*across_moments)(FfFeatureLanes *lanes, const FfMoment *moments, FfMoment total, double ridge,
+                           const double *n_log_n);
+    void (*across_classes)(FfFeatureLanes *lanes, const uint32_t *label_counts, const FfClasses *classes, double weight);
     void (*scan_lanes)(const FfLaneScan *scan, const FfLaneLimits *limits, double *scores, double *cuts);
     double (*score_sums)(FfCuts *cuts, FfMoment total, double ridge);
     double (*score_squares)(FfCuts *cuts, double weight);
     int32_t (*lowest_key)(const FfCuts *cuts, double least_score);
     FfScreenKernels screen;
+    int (*pick_cuts)(const FfCuts *cuts, double floor, uint32_t *picked);
     FfSmallKernels small_nodes;
 } FfKernels;
 
@@ -89,8 +92,9 @@ static const int32_t lane_numbers[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 1
         find_span_##set, pair_two_classes_##set, pair_classes_##set, pair_moments_##set,               \
         count_labels_##set, bin_labels_##set, bin_moments_##set, mark_promising_bins_##set,                   \
         across_moments_##set, across_classes_##set, scan_lanes_##set, score_sums_##set, score_squares_##set,       \
-        lowest_key_##set, {screen_two_classes_##set, screen_many_classes_##set, list_screened_bins_##set}
-#define FF_SMALL_KERNELS(part, set) {part, search_small_gini_##set}
+        lowest_key_##set, {screen_two_classes_##set, screen_many_classes_##set, list_screened_bins_##set},  \
+        pick_cuts_##set
+#define FF_SMALL_KERNELS(part, set) {part, search_small_gini_##set, search_small_entropy_##set}
 
 static const FfKernels ff_instruction_sets[] = {
     {partition_portable, pick_portable, FF_LANE_KERNELS(portable), FF_SMALL_KERNELS(part_small_portable, portable)},
