@@ -65,7 +65,7 @@ cdef inline bint rows_may_gain(const NodeStats* node, const Column* column, doub
 
 cdef inline bint may_beat(const NodeStats* node, const Column* column, double floor) noexcept nogil:
     cdef double gain = floor - node.score - node.tolerance / 2
-    if not (column.is_sparse and 0 < gain < INFINITY):
+    if node.n_log_n or not (column.is_sparse and 0 < gain < INFINITY):  # the bounds are not for entropy
         return True
     if column.n_stored > STORED_PER_LOOKUP * <Py_ssize_t>node.n_rows:
         return True
