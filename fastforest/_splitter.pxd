@@ -1,9 +1,9 @@
 from fastforest._engine.data.types cimport (
     Best, Bin, Column, Key, LabelCount, NodeStats, Parts, Row, Workspace
 )
+from fastforest._engine.search.presorted_types cimport ScanLanes
 from fastforest._engine.search.random_nodes cimport RandomKernels
 from fastforest._engine.search.screens cimport Screen
-from fastforest._engine.search.presorted_types cimport ScanLanes
 from fastforest._engine.search.small_nodes cimport SmallKernels
 
 

@@ -81,7 +81,7 @@ cdef int fill_bag(TreeGrower* grower, uint64_t seed) noexcept nogil:
 
     cdef bint fits = all_draws < 1 << 16 and config.width <= 1 << 16 and n_draws <= 0x7FFFFFFF
     cdef bint may_pack = grower.criterion.has_moments and config.labels != NULL and config.n_outputs == 1
-    grower.scratch.packs_labels = may_pack and whole_weights and fits
+    grower.scratch.packs_labels = may_pack and whole_weights and fits and config.algorithm == CART
     for i in range(n_rows if grower.scratch.packs_labels else 0):
         label = config.labels[grower.rows[i]]
         draws[i] = pack_two_classes(draws[i], label) if config.width == 2 else draws[i] | label << 16

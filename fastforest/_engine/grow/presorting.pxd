@@ -51,7 +51,9 @@ cdef inline bint presorting_pays(const TreeGrower* grower, int n_rows, int depth
     return n_levels >= MIN_PRESORTED_LEVELS and config.max_features * LANES_PER_WANTED >= config.pool_size
 
 
-cdef inline bint presort(TreeGrower* grower, const NodeStats* node, Segment segment, int depth) noexcept nogil:
+cdef inline bint presort(
+    TreeGrower* grower, const NodeStats* node, Segment segment, int depth
+) noexcept nogil:
     """Start a presorted subtree at the node, if it should be one."""
     cdef Presorted* presorted = &grower.presorted
     cdef const Column* column
@@ -74,7 +76,9 @@ cdef inline bint presort(TreeGrower* grower, const NodeStats* node, Segment segm
     return True
 
 
-cdef inline bint find_lanes(TreeGrower* grower, const NodeStats* node, Segment segment, int depth) noexcept nogil:
+cdef inline bint find_lanes(
+    TreeGrower* grower, const NodeStats* node, Segment segment, int depth
+) noexcept nogil:
     """Say whether the node is presorted, and if so make it the one in hand."""
     cdef Presorted* presorted = &grower.presorted
     presorted.entries = NULL
@@ -106,7 +110,7 @@ cdef inline Outcome try_lane(
 cdef inline bint search_lanes(
     TreeGrower* grower, const NodeStats* node, double perfect, Split* best
 ) noexcept nogil:
-    """Scan the node. If its first `max_features` features need nothing more, and one has a cut, take the best."""
+    """Scan the node. If its first `max_features` features all have lanes, take their best cut, if any."""
     cdef Presorted* presorted = &grower.presorted
     cdef const int* features = grower.features
     cdef int lane = presorted.lanes[features[0]], winner = 0, i
@@ -129,7 +133,7 @@ cdef inline bint search_lanes(
 cdef inline Parts mark_by_keys(
     TreeGrower* grower, const NodeStats* node, const Column* column, const Split* split
 ) noexcept nogil:
-    """As `mark_sides`, for a split that no lane found. Parting a copy of the rows leaves their keys behind."""
+    """As `mark_sides`, for a split that no lane found. Parting a copy of the rows leaves their keys."""
     cdef Row* rows = <Row*>grower.spaces.spare_items
     cdef Py_ssize_t i
     memcpy(rows, node.rows, (node.n_rows + PADDING) * sizeof(Row))
@@ -154,7 +158,8 @@ cdef inline Parts partition_presorted(
             parts.lower_key = read_rank(column.ranks, column.rank_bytes, parts.lower_row)
             parts.upper_key = read_rank(column.ranks, column.rank_bytes, parts.upper_row)
     part_marked_rows(
-        presorted, node.n_rows, parts.n_left, grower.rows + start, grower.label_counts + start, grower.spaces.items
+        presorted, node.n_rows, parts.n_left, grower.rows + start, grower.label_counts + start,
+        grower.spaces.items,
     )
     cdef int n_larger = max(parts.n_left, node.n_rows - parts.n_left)
     if n_larger >= grower.config.min_split_rows and depth + 1 < grower.config.max_depth:

@@ -20,7 +20,9 @@ from fastforest._engine.grow.growth cimport (
 from fastforest._engine.grow.held_columns cimport count_words
 from fastforest._engine.grow.histograms cimport free_spare_histograms
 from fastforest._engine.nodes cimport Array, append
-from fastforest._engine.search.presorted_types cimport MAX_PRESORTED_ROWS, Entries, Move, Presorted, count_groups
+from fastforest._engine.search.presorted_types cimport (
+    MAX_PRESORTED_ROWS, Entries, Move, Presorted, count_groups
+)
 
 
 cdef enum:

@@ -127,7 +127,7 @@ cdef inline void limit_lanes(const NodeStats* node, LaneLimits* limits) noexcept
 cdef inline void scan_missing_first(
     Presorted* presorted, const NodeStats* node, const LaneScan* scan, int first_lane
 ) noexcept nogil:
-    """Missing rows are last in a lane. Scan again with them on the left, and keep the cuts that gain by it."""
+    """Missing rows are last in a lane. Scan again with them on the left, and keep the better cuts."""
     cdef LaneLimits limits
     cdef double scores[FEATURE_LANES]
     cdef double cuts[FEATURE_LANES]
@@ -161,7 +161,8 @@ cdef inline void scan_node(Presorted* presorted, const NodeStats* node) noexcept
     cdef LaneLimits limits
     cdef LaneScan scan
     cdef int first = 0, lane
-    scan.moments, scan.total, scan.tolerance, scan.n_rows = node.moments, node.total, node.tolerance, node.n_rows
+    scan.moments, scan.total = node.moments, node.total
+    scan.tolerance, scan.n_rows = node.tolerance, node.n_rows
     if node.constrained:
         limit_lanes(node, &limits)
     while first < presorted.n_lanes:
@@ -208,7 +209,8 @@ cdef inline void part_marked_rows(
         goes_left, right = moves[i].left_bytes // sizeof(Entries), i - left
         # A row moves down by the rows before it that go the other way.
         moves[i].shift = -2 * (left ^ ((left ^ right) & -goes_left))
-        spare[(n_left + right) ^ (((n_left + right) ^ left) & -goes_left)] = make_item(rows[i], label_counts[i])
+        right += n_left
+        spare[right ^ ((right ^ left) & -goes_left)] = make_item(rows[i], label_counts[i])
         left += goes_left
     for i in range(n_rows):
         rows[i], label_counts[i] = key_of(spare[i]), payload_of(spare[i])

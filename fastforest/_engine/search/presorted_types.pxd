@@ -7,7 +7,7 @@ from fastforest._engine.data.types cimport FEATURE_LANES, Key, Moment
 
 
 cdef extern from "presorted.h" nogil:
-    # The same place in the order of each of a group's lanes. An entry is a key, and a row's place in its node.
+    # The same place in the order of each of a group's lanes. An entry is a key and a row's place in its node.
     ctypedef struct Entries "FfEntries":
         int32_t lanes[1]
 

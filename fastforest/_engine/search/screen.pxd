@@ -23,7 +23,7 @@ from fastforest._engine.search.vector cimport kernels
 
 
 cdef inline bint can_screen(const NodeStats* node) noexcept nogil:
-    cdef bint has_kernel = node.form == TWO_CLASSES or node.form == MANY_CLASSES
+    cdef bint has_kernel = (node.form == TWO_CLASSES or node.form == MANY_CLASSES) and node.n_log_n == NULL
     return has_kernel and fits_lanes(node) and not (node.constrained or node.monotonic_cst)
 
 

@@ -6,9 +6,9 @@ from libc.stdint cimport uint32_t
 from fastforest._engine.data.types cimport (
     Bins, Cuts, FeatureLanes, Key, LabelCount, Moment, NodeStats, Parts, Row, Span
 )
+from fastforest._engine.search.presorted_types cimport ScanLanes
 from fastforest._engine.search.random_nodes cimport RandomKernels
 from fastforest._engine.search.screens cimport ScreenKernels
-from fastforest._engine.search.presorted_types cimport ScanLanes
 from fastforest._engine.search.small_nodes cimport SmallKernels
 
 

@@ -11,10 +11,10 @@
 #include <string.h>
 
 #include "packing.h"
+#include "presorted.h"
 #include "random_lanes.h"
 #include "random_nodes.h"
 #include "screens.h"
-#include "presorted.h"
 #include "shapes.h"
 #include "small_nodes.h"
 
@@ -86,14 +86,12 @@ static const int32_t lane_numbers[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 1
 #include "rows.h"
 #include "small_rows.h"
 
-#define FF_LANE_KERNELS(set)                                                                       \
-    sum_left_labels_##set, pick_side_##set, sum_left_moments_##set,                                \
-        find_ranges_##set, cut_moments_##set, cut_classes_##set,                                   \
-        find_span_##set, pair_two_classes_##set, pair_classes_##set, pair_moments_##set,               \
-        count_labels_##set, bin_labels_##set, bin_moments_##set, mark_promising_bins_##set,                   \
-        across_moments_##set, across_classes_##set, scan_lanes_##set, score_sums_##set, score_squares_##set,       \
-        lowest_key_##set, {screen_two_classes_##set, screen_many_classes_##set, list_screened_bins_##set},  \
-        pick_cuts_##set
+#define FF_LANE_KERNELS(set)                                                                                     \
+    sum_left_labels_##set, pick_side_##set, sum_left_moments_##set, find_ranges_##set, cut_moments_##set,        \
+        cut_classes_##set, find_span_##set, pair_two_classes_##set, pair_classes_##set, pair_moments_##set,      \
+        count_labels_##set, bin_labels_##set, bin_moments_##set, mark_promising_bins_##set, across_moments_##set, \
+        across_classes_##set, scan_lanes_##set, score_sums_##set, score_squares_##set, lowest_key_##set,         \
+        {screen_two_classes_##set, screen_many_classes_##set, list_screened_bins_##set}, pick_cuts_##set
 #define FF_SMALL_KERNELS(part, set) {part, search_small_gini_##set, search_small_entropy_##set}
 
 static const FfKernels ff_instruction_sets[] = {
