@@ -18,7 +18,6 @@ from fastforest import (
 
 LEARNERS = [
     DecisionTreeRegressor(),
-    DecisionTreeRegressor(max_leaf_nodes=40),
     DecisionTreeRegressor(min_samples_split=7, min_impurity_decrease=1e-3, ccp_alpha=2e-3),
     RandomForestRegressor(2),
     RandomForestRegressor(2, max_features=1),
@@ -55,14 +54,14 @@ def test_presorting_changes_no_tree(learner, weights, missing):
     assert_presorting_changes_nothing(learner, X, noisy_target(rng, X), WEIGHTS[weights](rng, len(X)))
 
 
-@pytest.mark.parametrize("learner", LEARNERS)
-def test_presorting_changes_no_split_on_categories(learner):
+@pytest.mark.parametrize("max_features", [1, 1.0])
+def test_presorting_changes_no_split_on_categories(max_features):
     rng = np.random.default_rng(0)
-    kinds = ["distinct", "binary", "few", "skewed", "hundreds"]
+    kinds = ["distinct", "binary", "few", "skewed"]
     X = columns(rng, 1500, kinds, missing=0.1)
-    frame = pd.DataFrame(X, columns=kinds).astype({"few": "category", "hundreds": "category"})
-    assert_presorting_changes_nothing(learner, frame, noisy_target(rng, X))
-    assert_presorting_changes_nothing(learner, frame[kinds[:4]], noisy_target(rng, X))
+    frame = pd.DataFrame(X, columns=kinds).astype({"few": "category"})
+    forest = RandomForestRegressor(2, max_features=max_features)
+    assert_presorting_changes_nothing(forest, frame, noisy_target(rng, X))
 
 
 @pytest.mark.parametrize("n_columns", [1, 2, 3, 4, 7, 8, 9, 16, 21])

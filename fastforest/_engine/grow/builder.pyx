@@ -23,7 +23,7 @@ from fastforest._engine.grow.growth cimport (
 from fastforest._engine.grow.histograms cimport (
     drop_histogram, give_histogram, lay_out_histograms, pass_on_histogram
 )
-from fastforest._engine.grow.presorting cimport assign_lanes, partition_presorted
+from fastforest._engine.grow.presorted_subtree cimport assign_lanes, grow_presorted_subtree
 from fastforest._engine.grow.pruning cimport prune_by_cost
 from fastforest._engine.grow.random_subtree cimport grow_random_subtree
 from fastforest._engine.grow.small_subtree cimport grow_small_subtree
@@ -122,13 +122,9 @@ cdef inline int apply_split(
         order_for_node(grower, 0, split.feature, node.segment)
     else:
         column = column_to_search(grower, 0, stats, node.segment, split.feature)
-    cdef Parts parts
-    if grower.presorted.entries:
-        parts = partition_presorted(grower, stats, column, split, start, open_node.depth)
-    else:
-        parts = partition_rows(
-            grower.spaces, stats, column, split, grower.rows + start, grower.label_counts + start
-        )
+    cdef Parts parts = partition_rows(
+        grower.spaces, stats, column, split, grower.rows + start, grower.label_counts + start
+    )
     note_places(grower, node.segment)
     open_node.n_left = parts.n_left
     node.test = <uint32_t>split.feature << FLAG_BITS | IS_INNER
@@ -185,6 +181,8 @@ cdef inline int try_split(TreeGrower* grower, OpenNode* open_node, bint alone) n
     cdef int grown = grow_small_subtree(grower, &stats, open_node) if n_rows <= MAX_SMALL_ROWS else 0
     if config.random_thresholds:
         grown = grow_random_subtree(grower, &stats, open_node)
+    elif grower.presorted.n_lanes:
+        grown = grow_presorted_subtree(grower, &stats, open_node)
     if grown:
         return min(grown, 0)
     cdef Split split
@@ -272,8 +270,7 @@ cdef int grow_depth_first(TreeGrower* grower, OpenNode open_node, bint alone) no
         if splits < 0:
             return -1
         if splits:
-            if grower.presorted.entries == NULL:
-                consider_cache(grower, &open_node)
+            consider_cache(grower, &open_node)
             if add_children(grower, &open_node, False, children):
                 return -1
             if append(&grower.open_nodes, &children[1], 1, sizeof(OpenNode)):

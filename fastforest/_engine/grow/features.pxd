@@ -14,7 +14,6 @@ from fastforest._engine.grow.growth cimport (
     SHARED_WORK, LevelSpace, OpenNode, Segment, TreeGrower, keep_watch, lies_in, nodes_of
 )
 from fastforest._engine.grow.held_columns cimport find_held_columns, is_held
-from fastforest._engine.grow.presorting cimport find_lanes, has_lane, search_lanes, try_lane
 from fastforest._engine.nodes cimport GINI_RULE, VARIANCE_RULE, extend
 from fastforest._engine.parallel cimport run_tasks
 from fastforest._engine.search.screens cimport SCREENED_TOGETHER, Screen
@@ -108,8 +107,6 @@ cdef inline Outcome try_ranks(
 ) noexcept nogil:
     cdef const Bin* bins = node.histogram
     cdef Segment* constant = &grower.constant_in[feature]
-    if has_lane(grower, feature):
-        return try_lane(&grower.presorted, node, feature, floor, split)
     if not is_held(grower.held, feature) or lies_in(segment, constant[0]):
         return CONSTANT
     cdef const Column* column = column_to_search(grower, thread, node, segment, feature)
@@ -413,14 +410,7 @@ cdef inline int find_split(
     cdef Py_ssize_t work = node.n_rows * row_work
     if node.histogram and grower.scratch.all_binned:
         work = ROWS_PER_BIN * grower.n_bins * n_wanted // grower.n_binned
-    if grower.presorted.n_lanes and find_lanes(grower, node, segment, open_node.depth):
-        if search_lanes(grower, node, perfect, best):
-            outcome = FOUND
-        else:
-            n_drawn = 0
-        if keep_watch(grower, <Py_ssize_t>node.n_rows * n_wanted):
-            return -1
-    elif alone and work >= SHARED_WORK:
+    if alone and work >= SHARED_WORK:
         outcome = search_in_parallel(grower, node, segment, best)
     elif grower.config.has_sparse:
         outcome = search_sparse_node(grower, node, segment, perfect, best)

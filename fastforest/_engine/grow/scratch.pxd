@@ -4,7 +4,7 @@
 Large blocks take no room until they are written, so a criterion pays only for the ones that it uses.
 """
 
-from libc.stdint cimport uint8_t, uint32_t
+from libc.stdint cimport uint8_t, uint16_t, uint32_t
 from libc.stdlib cimport calloc, free, malloc
 
 from fastforest._engine.criteria.criterion cimport NodeScratch
@@ -21,7 +21,7 @@ from fastforest._engine.grow.held_columns cimport count_words
 from fastforest._engine.grow.histograms cimport free_spare_histograms
 from fastforest._engine.nodes cimport Array, append
 from fastforest._engine.search.presorted_types cimport (
-    MAX_PRESORTED_ROWS, Entries, Move, Presorted, count_groups
+    MAX_PRESORTED_ROWS, Entries, Presorted, Waiting, count_groups
 )
 
 
@@ -145,9 +145,11 @@ cdef inline void open_cache(
 
 
 cdef inline bint may_presort(const TreeGrower* grower) noexcept nogil:
-    """The lanes score every cut of dense columns, by the squared error of one output."""
+    """The lanes score every cut of dense columns by the squared error of one output, depth first."""
     cdef const Config* config = grower.config
     cdef bint has_moments = grower.criterion.has_moments and config.labels == NULL and config.n_outputs == 1
+    if config.max_leaves or config.has_many_levels:
+        return False
     return has_moments and not (config.has_sparse or config.random_thresholds or config.monotonic_cst)
 
 
@@ -156,7 +158,10 @@ cdef inline void open_presorted(Arena* arena, const Config* config, Presorted* p
     cdef size_t n_rows = PRESORTED_BYTES // (2 * n_groups * sizeof(Entries))
     presorted.most_rows = n_rows = min(n_rows, <size_t>config.bag.n_eligible, <size_t>MAX_PRESORTED_ROWS)
     presorted.memory = <Entries*>take_dirty(arena, 2 * n_groups * n_rows, sizeof(Entries))
-    presorted.moves = <Move*>take_dirty(arena, n_rows, sizeof(Move))
+    presorted.numbers = <uint16_t*>take_dirty(arena, n_rows, sizeof(uint16_t))
+    presorted.targets = <double*>take_dirty(arena, n_rows, sizeof(double))
+    presorted.sides = <uint16_t*>take_dirty(arena, n_rows, sizeof(uint16_t))
+    presorted.waiting = <Waiting*>take_dirty(arena, n_rows // 2 + 2, sizeof(Waiting))
     presorted.features = <int*>take_dirty(arena, config.pool_size, sizeof(int))
     presorted.lanes = <int*>take_dirty(arena, config.n_features, sizeof(int))
     presorted.scores = <double*>take_dirty(arena, config.pool_size, sizeof(double))

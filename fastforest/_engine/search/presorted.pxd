@@ -11,10 +11,10 @@ from libc.string cimport memcpy, memset
 
 from fastforest._engine.data.sort cimport key_of, make_item, payload_of, sort_items
 from fastforest._engine.data.types cimport (
-    FEATURE_LANES, Column, Item, Key, LabelCount, Moment, NodeStats, Parts, Row, Workspace, gather
+    FEATURE_LANES, Column, Item, Key, Moment, NodeStats, Parts, Workspace, gather
 )
 from fastforest._engine.search.presorted_types cimport (
-    MISSING_KEY, Entries, LaneLimits, LaneScan, Move, Presorted, count_groups, make_entry, part_entries
+    MISSING_KEY, Entries, LaneLimits, LaneScan, Presorted, count_groups, make_entry, part_entries
 )
 
 
@@ -27,7 +27,7 @@ cdef inline Key entry_key(int32_t entry) noexcept nogil:
     return entry >> 16
 
 
-cdef inline int entry_place(int32_t entry) noexcept nogil:
+cdef inline int entry_number(int32_t entry) noexcept nogil:
     return <uint16_t>entry >> 1
 
 
@@ -140,7 +140,7 @@ cdef inline void scan_missing_first(
         if lane_varies(scan.entries.lanes + lane, n_known):
             while has_missing_rows(scan.entries.lanes + lane, n_known):
                 n_known -= 1
-                moment = &node.moments[entry_place(scan.entries[n_known].lanes[lane])]
+                moment = &node.moments[entry_number(scan.entries[n_known].lanes[lane])]
                 limits.weight[lane] += moment.weight
                 limits.sum[lane] += moment.sum
         any_missing |= n_known < node.n_rows
@@ -184,36 +184,32 @@ cdef inline void scan_node(Presorted* presorted, const NodeStats* node) noexcept
 cdef inline Parts mark_sides(Presorted* presorted, const NodeStats* node, int lane) noexcept nogil:
     """Note the side to which a lane's best cut sends each row. The keys beside the cut are not set."""
     cdef const int32_t* entries = lane_entries(presorted, lane)
-    cdef Move* moves = presorted.moves
+    cdef uint16_t* sides = presorted.sides
     cdef Py_ssize_t cut = <Py_ssize_t>presorted.cuts[lane], n_rows = node.n_rows, i
     cdef Parts parts
     parts.n_left = cut
-    parts.lower_row = node.rows[entry_place(entries[(cut - 1) * FEATURE_LANES])]
-    parts.upper_row = node.rows[entry_place(entries[cut * FEATURE_LANES])]
+    parts.lower_row = node.rows[entry_number(entries[(cut - 1) * FEATURE_LANES])]
+    parts.upper_row = node.rows[entry_number(entries[cut * FEATURE_LANES])]
     for i in range(n_rows):
-        moves[entry_place(entries[i * FEATURE_LANES])].left_bytes = (i < cut) * sizeof(Entries)
+        sides[entry_number(entries[i * FEATURE_LANES])] = (i < cut) * sizeof(Entries)
     while presorted.missing_left[lane] and has_missing_rows(entries, n_rows):
         n_rows -= 1
-        moves[entry_place(entries[n_rows * FEATURE_LANES])].left_bytes = sizeof(Entries)
+        sides[entry_number(entries[n_rows * FEATURE_LANES])] = sizeof(Entries)
         parts.n_left += 1
     return parts
 
 
-cdef inline void part_marked_rows(
-    Presorted* presorted, int n_rows, int n_left, Row* rows, LabelCount* label_counts, Item* spare
-) noexcept nogil:
-    """Put the rows that go left first, with their label counts, and note each one's place in its child."""
-    cdef Move* moves = presorted.moves
-    cdef Py_ssize_t i, left = 0, right, goes_left
+cdef inline void part_numbers(Presorted* presorted, int start, int n_rows, uint16_t* spare) noexcept nogil:
+    """Put the numbers of the rows that go left first. Each side stays in order."""
+    cdef uint16_t* numbers = presorted.numbers + (start - presorted.start)
+    cdef const uint16_t* sides = presorted.sides
+    cdef Py_ssize_t i, n_left = 0
+    cdef uint16_t number
     for i in range(n_rows):
-        goes_left, right = moves[i].left_bytes // sizeof(Entries), i - left
-        # A row moves down by the rows before it that go the other way.
-        moves[i].shift = -2 * (left ^ ((left ^ right) & -goes_left))
-        right += n_left
-        spare[right ^ ((right ^ left) & -goes_left)] = make_item(rows[i], label_counts[i])
-        left += goes_left
-    for i in range(n_rows):
-        rows[i], label_counts[i] = key_of(spare[i]), payload_of(spare[i])
+        number = numbers[i]
+        numbers[n_left] = spare[i - n_left] = number
+        n_left += sides[number] != 0
+    memcpy(numbers + n_left, spare, (n_rows - n_left) * sizeof(uint16_t))
 
 
 cdef inline void part_lanes(Presorted* presorted, int n_rows, int n_left) noexcept nogil:
@@ -225,7 +221,7 @@ cdef inline void part_lanes(Presorted* presorted, int n_rows, int n_left) noexce
         parted = presorted.parted + group_offset(presorted, first)
         n_lanes = min(presorted.n_lanes - first, <int>FEATURE_LANES)
         if group_varies(entries, n_rows):
-            part_entries(entries, n_rows, n_left, presorted.moves, n_lanes, parted)
+            part_entries(entries, n_rows, n_left, presorted.sides, n_lanes, parted)
         else:  # only the ends of a constant group are read
             parted[0] = parted[n_left - 1] = parted[n_left] = parted[n_rows - 1] = entries[0]
         first += FEATURE_LANES

@@ -1,13 +1,13 @@
 # cython: cdivision=True
 """The memory of a presorted subtree, as `presorted.pxd` and its kernels see it."""
 
-from libc.stdint cimport int32_t, uint8_t, uint32_t
+from libc.stdint cimport int32_t, uint8_t, uint16_t
 
 from fastforest._engine.data.types cimport FEATURE_LANES, Key, Moment
 
 
 cdef extern from "presorted.h" nogil:
-    # The same place in the order of each of a group's lanes. An entry is a key and a row's place in its node.
+    # The same place in the order of each of a group's lanes. An entry is a key and a row's number.
     ctypedef struct Entries "FfEntries":
         int32_t lanes[1]
 
@@ -28,23 +28,24 @@ cdef extern from "presorted.h" nogil:
         int n_rows
         int n_lanes
 
-    # What a partition does to a row's entries.
-    ctypedef struct Move "FfMove":
-        int32_t shift  # added to each, for the row's place in its child
-        uint32_t left_bytes  # the size of Entries if the row goes left, or else 0
-
-    int32_t make_entry "FF_ENTRY"(Key key, int place)
+    int32_t make_entry "FF_ENTRY"(Key key, int number)
     void part_entries "ff_part_entries"(
-        const Entries* entries, int n_rows, int n_left, const Move* moves, int n_lanes, Entries* parted
+        const Entries* entries, int n_rows, int n_left, const uint16_t* sides, int n_lanes, Entries* parted
     )
 
 ctypedef void (*ScanLanes)(const LaneScan*, const LaneLimits*, double* scores, double* cuts) noexcept nogil
 
 
 cdef enum:
-    # An entry has 15 bits for a key, of which this is the last, and as many for a place.
+    # An entry has 15 bits for a key, of which this is the last, and as many for a number.
     MISSING_KEY = (1 << 15) - 1
     MAX_PRESORTED_ROWS = MISSING_KEY
+
+
+# A node of several rows that has yet to be described.
+cdef struct Waiting:
+    int index  # of its BuildNode
+    int depth
 
 
 cdef struct Presorted:
@@ -57,14 +58,17 @@ cdef struct Presorted:
     int start  # the subtree's range of the tree's rows
     int stop
     bint has_missing
+    uint16_t* numbers  # a row's is its place at the subtree's root; they ascend within a node
+    double* targets  # by number
+    Waiting* waiting
 
     # The node in hand.
-    Entries* entries  # of its first group; NULL if it is not presorted
+    Entries* entries  # of its first group
     Entries* parted
     double* scores  # by lane; -DBL_MAX if no cut is allowed
     double* cuts  # by lane: the entries before its best cut
     uint8_t* missing_left  # by lane
-    Move* moves  # by row
+    uint16_t* sides  # by number: the size of Entries if the row goes left, or else 0
 
 
 cdef inline int count_groups(int n_lanes) noexcept nogil:
