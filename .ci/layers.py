@@ -18,7 +18,7 @@ __init__
 _distributed inspection
 export
 measures
-adaboost bagging boosting classic extra_trees forest tree _versions
+adaboost bagging boosting classic extra_trees forest isolation tree _versions
 _learners.*
 _learners.bagged
 _learners.ensemble

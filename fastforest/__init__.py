@@ -2,7 +2,7 @@
 
 from sys import modules as _modules
 
-from fastforest import adaboost, bagging, boosting, classic, extra_trees, forest, tree
+from fastforest import adaboost, bagging, boosting, classic, extra_trees, forest, isolation, tree
 from fastforest import export as export
 from fastforest import inspection as inspection
 from fastforest import measures as measures
@@ -15,6 +15,7 @@ from fastforest.boosting import GradientBoostingClassifier, GradientBoostingRegr
 from fastforest.classic import C45Classifier, ID3Classifier
 from fastforest.extra_trees import ExtraTreesClassifier, ExtraTreesRegressor
 from fastforest.forest import RandomForestClassifier, RandomForestRegressor
+from fastforest.isolation import IsolationForest
 from fastforest.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 __version__ = "0.1.0"
@@ -32,6 +33,7 @@ __all__ = [
     "GradientBoostingClassifier",
     "GradientBoostingRegressor",
     "ID3Classifier",
+    "IsolationForest",
     "RandomForestClassifier",
     "RandomForestRegressor",
     "load",
@@ -39,4 +41,4 @@ __all__ = [
 ]
 
 # Every learner in `__all__` can be saved and pickled. Pickles name these modules, or else this one.
-_publish(adaboost, bagging, boosting, classic, extra_trees, forest, tree, _modules[__name__])
+_publish(adaboost, bagging, boosting, classic, extra_trees, forest, isolation, tree, _modules[__name__])

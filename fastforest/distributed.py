@@ -10,7 +10,7 @@ from fastforest._estimator.base import Estimator, check_model
 from fastforest._estimator.checks import is_integer
 from fastforest._learners.bagged.base import Bagged
 
-__all__ = ["fit", "predict", "predict_proba"]
+__all__ = ["fit", "predict", "predict_proba", "score_samples"]
 
 _Ensemble = TypeVar("_Ensemble", bound=Bagged)
 
@@ -122,3 +122,27 @@ def predict_proba(model: Estimator, X: Any) -> Any:
         raise TypeError(f"A {type(model).__name__} has no classes to give probabilities of. Use predict.")
     shares = prediction.predict_lazily(model, X, "predict_proba")
     return prediction.name_classes(shares, classes)
+
+
+def score_samples(model: Estimator, X: Any) -> Any:
+    """Score how ordinary each row is, lazily, partition by partition. The lower, the odder.
+
+    Parameters
+    ----------
+    model : fitted IsolationForest
+        It is copied, so fitting it again does not change the result.
+    X : Dask frame or 2-D Dask array, or any table that ``model.score_samples`` takes
+        The rows to score.
+
+    Returns
+    -------
+    Dask series or array
+        For a Dask frame, a series called "score" with its index and partitions. For any other table, an
+        array of shape (n_rows,).
+    """
+    model = check_model(model)
+    if not hasattr(model, "score_samples"):
+        raise TypeError(
+            f"A {type(model).__name__} has no anomaly scores. Use predict, or an IsolationForest."
+        )
+    return prediction.predict_lazily(model, X, "score_samples")

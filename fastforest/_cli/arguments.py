@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any, NoReturn
 
 from fastforest import __version__
-from fastforest._cli.models import FAMILIES, TASKS
+from fastforest._cli.models import FAMILIES, ISOLATION, TASKS
 
 # What a model keeps from `fit`, by type. Its columns keep their own decimal marks and date formats.
 REMEMBERED: dict[str, type] = {
@@ -39,7 +39,9 @@ def make_parser() -> argparse.ArgumentParser:
 
     fit = commands.add_parser("fit", help="fit a model, score it and save it")
     fit.add_argument("file", metavar="FILE", help="a text, Excel, Parquet, ARFF or JSON lines file")
-    fit.add_argument("--target", metavar="COLUMN", required=True, help="the column to predict")
+    fit.add_argument(
+        "--target", metavar="COLUMN", help=f"the column to predict, unless the model is {ISOLATION}"
+    )
     fit.add_argument("--output", metavar="MODEL", required=True, help="where to save the model")
     fit.add_argument(
         "--model",
@@ -72,6 +74,19 @@ def make_parser() -> argparse.ArgumentParser:
     show = commands.add_parser("show", help="print a summary of a model, and the tree if it is one")
     show.add_argument("model", metavar="MODEL", help="a saved model")
     return parser
+
+
+def check_target(options: argparse.Namespace) -> None:
+    """Refuse a `fit` that lacks a target, or has one that its model cannot use."""
+    if options.model != ISOLATION and options.target is None:
+        raise UsageError(
+            f"Give --target with the column to predict, or --model {ISOLATION} to find anomalies. "
+            "See 'fastforest fit --help'."
+        )
+    if options.model == ISOLATION and (options.target is not None or options.task):
+        raise UsageError(
+            f"--model {ISOLATION} takes no --target or --task. To leave a column out, give --ignore."
+        )
 
 
 def remembered_options(stored: Mapping[str, Any]) -> dict[str, Any]:

@@ -6,8 +6,9 @@ from dataclasses import replace
 from typing import Any
 
 from fastforest._cli import report
+from fastforest._cli.arguments import check_target
 from fastforest._cli.destination import check_model_output, report_stream
-from fastforest._cli.messages import log
+from fastforest._cli.messages import counted, log
 from fastforest._cli.models import CLASSIFICATION, can_regress, make_model, read_settings
 from fastforest._cli.scoring import fit_and_evaluate
 from fastforest._cli.task import choose_task, read_target
@@ -17,13 +18,31 @@ from fastforest._estimator.checks import check_parameters
 
 def run(options: Namespace) -> None:
     """Fit a model on a file, save it and describe it."""
+    check_target(options)
     check_model_output(options.output, options.file)
-    settings, is_terminal = read_settings(options.set), sys.stderr.isatty()
+    settings = read_settings(options.set)
+    if sys.stderr.isatty():
+        log(f"Reading {options.file!r}")
+    model, lines = (_find_anomalies if options.target is None else _learn_target)(options, settings)
+    model.save(options.output)
+    lines += ["", f"Saved {type(model).__name__} to {options.output!r}"]
+    print(*lines, sep="\n", file=report_stream(options.output))
+
+
+def _find_anomalies(options: Namespace, settings: dict[str, Any]) -> tuple[Any, list[str]]:
+    model = make_model(options.model, None, settings)
+    check_parameters(model, model._choices)
+    training = read_training(options, settings.get("categorical_features"), classify=False)
+    log(f"Fitting {type(model).__name__} on {counted(len(training.X), 'row')}")
+    _remember(model.fit(training.X), training)
+    lines = [f"Rows: {len(training.X):,}", "Task: finding anomalies", *report.column_lines(model)]
+    return model, lines + report.anomaly_lines(model, training.X)
+
+
+def _learn_target(options: Namespace, settings: dict[str, Any]) -> tuple[Any, list[str]]:
     task, reason = options.task, "as --task says"
     if task is None and not can_regress(options.model):
         task, reason = CLASSIFICATION, f"as {options.model} only classifies"
-    if is_terminal:
-        log(f"Reading {options.file!r}")
     training = read_training(options, settings.get("categorical_features"), task == CLASSIFICATION)
     if task is None:
         task, why = choose_task(training)
@@ -32,14 +51,14 @@ def run(options: Namespace) -> None:
 
     model = make_model(options.model, task, settings)
     check_parameters(model, model._choices)
-    shows_bar = is_terminal and "verbose" in model.get_params() and "verbose" not in settings
+    shows_bar = sys.stderr.isatty() and "verbose" in model.get_params() and "verbose" not in settings
     evaluation = fit_and_evaluate(model.set_params(verbose=1) if shows_bar else model, training.X, y)
     if shows_bar:
         model.set_params(verbose=0)
     _remember(model, training)
 
     left_out = f", leaving out {training.n_left_out:,} without a target" if training.n_left_out else ""
-    lines = [
+    return model, [
         f"Rows: {len(y):,}{left_out}",
         f"Task: {task} of {options.target!r}, {reason}",
         *report.class_lines(model),
@@ -47,9 +66,6 @@ def run(options: Namespace) -> None:
         *report.score_lines(model, evaluation),
         *report.importance_lines(model),
     ]
-    model.save(options.output)
-    lines += ["", f"Saved {type(model).__name__} to {options.output!r}"]
-    print(*lines, sep="\n", file=report_stream(options.output))
 
 
 def _remember(model: Any, training: Training) -> None:

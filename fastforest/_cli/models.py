@@ -7,6 +7,7 @@ import fastforest
 from fastforest._cli.messages import suggestion
 
 CLASSIFICATION, REGRESSION = TASKS = ("classification", "regression")
+ISOLATION = "isolation-forest"
 # What the names of each family's classes begin with.
 FAMILIES = {
     "random-forest": "RandomForest",
@@ -17,6 +18,7 @@ FAMILIES = {
     "decision-tree": "DecisionTree",
     "id3": "ID3",
     "c45": "C45",
+    ISOLATION: "IsolationForest",
 }
 
 _WORDS = {"true": True, "false": False, "none": None}
@@ -36,11 +38,11 @@ def read_settings(pairs: list[tuple[str, str]]) -> dict[str, Any]:
     return settings
 
 
-def make_model(family: str, task: str, settings: dict[str, Any]) -> Any:
+def make_model(family: str, task: str | None, settings: dict[str, Any]) -> Any:
     """Return an estimator that gives the same model each time, and an out-of-bag score if it can."""
     if task == REGRESSION and not can_regress(family):
         raise ValueError(f"--model {family} only classifies. For regression, give --model decision-tree.")
-    kind = "Regressor" if task == REGRESSION else "Classifier"
+    kind = "" if family == ISOLATION else "Regressor" if task == REGRESSION else "Classifier"
     model = getattr(fastforest, FAMILIES[family] + kind)()
     if "estimator" in model.get_params() and any(name.startswith("estimator__") for name in settings):
         depth = getattr(model, "_default_depth", None)

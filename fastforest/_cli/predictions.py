@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from sklearn.base import is_outlier_detector
+
 from fastforest._input.labels import label_list
 from fastforest._input.messages import quoted, warn
 
@@ -13,6 +15,8 @@ _FORMULA = re.compile(r"\s*(=.|[-+@](?![\w .,]*\Z|[-+]*\Z|[\d.]+e[-+]\d+\Z))", r
 
 def header(model: Any, probabilities: bool) -> list[str]:
     """Return the names of the output's columns. With several outputs, each has its number, from 1."""
+    if is_outlier_detector(model):
+        return ["prediction", "score"]
     state = model._fitted
     tags = [f"_{output + 1}" for output in range(state.n_outputs)] if state.n_outputs > 1 else [""]
     names = [f"prediction{tag}" for tag in tags]
@@ -24,6 +28,9 @@ def header(model: Any, probabilities: bool) -> list[str]:
 
 def rows(model: Any, X: Any, probabilities: bool) -> Iterable[Sequence[Any]]:
     """Return the output's row for each row of `X`."""
+    if is_outlier_detector(model):
+        offset = model.offset_
+        return [(-1 if score < offset else 1, score) for score in model.score_samples(X).tolist()]
     outputs = model.predict(X).reshape(len(X), -1).T
     columns = [_label_cells(output) if model._fitted.classes else output.tolist() for output in outputs]
     if probabilities:

@@ -12,8 +12,10 @@ from fastforest._input.column import Column
 from fastforest._input.labels import label_list
 from fastforest._input.messages import listing, printable
 from fastforest._model.scores import r_squared
+from fastforest.inspection import shap_values
 
 MAX_IMPORTANCES = 20
+MAX_ANOMALIES = 5
 # The width of the bar of the most important column.
 BAR = 30
 
@@ -70,6 +72,25 @@ def importance_lines(model: Any) -> list[str]:
     return ["", "Importances (share of the decrease in impurity)", *_aligned(rows)]
 
 
+def anomaly_lines(model: Any, X: Any) -> list[str]:
+    """Return the number of anomalies, and the oddest rows, each with its oddest column."""
+    scores = model.score_samples(X)
+    n_odd = int(np.count_nonzero(scores < model.offset_))
+    lines = ["", f"Anomalies: {n_odd:,} ({n_odd / len(scores):.1%}), with scores below {model.offset_:.3f}"]
+    if not n_odd:
+        return lines
+    oddest = np.argsort(scores, kind="stable")[: min(n_odd, MAX_ANOMALIES)]
+    explained = shap_values(model, X.take(oddest))
+    rows = [
+        (
+            f"row {row + 1:,}",
+            f"{scores[row]:.3f}, mostly for its {explained.feature_names[values.argmin()]!r}",
+        )
+        for row, values in zip(oddest.tolist(), explained.values, strict=True)
+    ]
+    return lines + _aligned(rows)
+
+
 def _errors(truth: Any, predicted: Any) -> str:
     error = f"RMSE {root_mean_squared_error(truth, predicted):.6g}"
     return f"{error}, R2 {round(r_squared(truth, predicted), 3) + 0:.3f}" if np.ptp(truth) else error
@@ -78,7 +99,7 @@ def _errors(truth: Any, predicted: Any) -> str:
 def _type_of(column: Column) -> str:
     if column.kind in ("nominal", "ordered"):
         kind = "ordered category" if column.kind == "ordered" else "category"
-        return f"{kind}, {counted(len(column.keys), 'level')}"
+        return f"{kind}, {counted(len(column.keys) - column.missing_is_level, 'level')}"
     return ", ".join(filter(None, (column.kind, column.zone, column.date_format)))
 
 

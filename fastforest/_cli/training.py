@@ -29,8 +29,8 @@ class Training:
     ----------
     X : pyarrow.Table
         The columns to learn from.
-    labels, values : pyarrow.ChunkedArray
-        The target, as it is written and as it is typed.
+    labels, values : pyarrow.ChunkedArray or None
+        The target, if there is one, as it is written and as it is typed.
     n_left_out : int
         How many rows had no target.
     typed : list of Typed
@@ -49,19 +49,21 @@ class Training:
 
 def read_training(options: Namespace, categorical_features: Any, classify: bool) -> Training:
     """Read `options.file`. If the task is sure to be classification, any text in the target is a label."""
-    is_by_place = re.fullmatch(r"column\d+", options.target)
-    with opened(options, Expectation((options.target,), not is_by_place)) as source:
-        target = source.find(options.target)
+    targets = () if options.target is None else (options.target,)
+    is_by_place = re.fullmatch(r"column\d+", options.target or "")
+    with opened(options, Expectation(targets, not is_by_place)) as source:
+        target = source.find(options.target) if targets else None
         features = _features(source, target)
-        tables = list(source.tables(BATCH_ROWS, [*features, target]))
+        positions = features if target is None else [*features, target]
+        tables = list(source.tables(BATCH_ROWS, positions))
     if not tables:
         raise ValueError(f"{options.file!r} has a header, but no rows.")
     names, table = [source.names[at] for at in features], pa.concat_tables(tables)
     columns = [cells_of(column, options.missing, source.is_text) for column in table.columns]
-    if columns[-1].null_count:
+    if targets and columns[-1].null_count:
         columns = [column.filter(columns[-1].is_valid()) for column in columns]
     listed = sorted(listed_positions(categorical_features, len(names), names))
-    for at, position in enumerate([*features, target]):
+    for at, position in enumerate(positions):
         if position in source.nominal:
             columns[at] = columns[at].dictionary_encode()
     typed = type_columns(columns, listed, options.decimal, options.date_format, source.is_text)
@@ -70,6 +72,9 @@ def read_training(options: Namespace, categorical_features: Any, classify: bool)
         texts = [*(names[at] for at in listed), name]
         value = repr(texts) if re.search(r"[,\[]", "".join(texts)) else ",".join(texts)
         _check(name, column, f"--set {shlex.quote(f'categorical_features={value}')}")
+    if target is None:
+        X = pa.table([column.values for column in typed], names)
+        return Training(X, None, None, 0, typed, _file_options(options, source, target))
     labels, values = columns[-1], typed[-1].values
     if not classify:
         _check(options.target, typed[-1], "--task classification")
@@ -80,10 +85,16 @@ def read_training(options: Namespace, categorical_features: Any, classify: bool)
         X, labels, values = (own.filter(pc.invert(absent)) for own in (X, labels, values))
     if not len(X):
         raise ValueError(f"{options.file!r} has no row with a value in {options.target!r}.")
-    given = {name: own for name, own in vars(options).items() if name in REMEMBERED and own not in (None, [])}
-    given.pop("target")
-    place = {} if source.has_header else {"width": len(source.names), "target": target}
-    return Training(X, labels, values, len(table) - len(X), typed[:-1], given | place)
+    return Training(
+        X, labels, values, len(table) - len(X), typed[:-1], _file_options(options, source, target)
+    )
+
+
+def _file_options(options: Namespace, source: Source, target: int | None) -> dict[str, Any]:
+    given = vars(options) | (
+        {"target": None} if source.has_header else {"width": len(source.names), "target": target}
+    )
+    return {name: own for name, own in given.items() if name in REMEMBERED and own not in (None, [])}
 
 
 def _check(name: str, column: Typed, as_text: str) -> None:
@@ -99,7 +110,7 @@ def _check(name: str, column: Typed, as_text: str) -> None:
     raise ValueError(f"Column {name!r} {fault}. To keep the column as text, give {as_text}.")
 
 
-def _features(source: Source, target: int) -> list[int]:
+def _features(source: Source, target: int | None) -> list[int]:
     features = [position for position in source.kept() if position != target]
     # Row numbers, as pandas and R write them, would give away a sorted target.
     unnamed = [at for at in features if re.fullmatch(r"(Unnamed: \d+(\.\d+)*|\.\.\.1)?", source.written[at])]
@@ -107,5 +118,6 @@ def _features(source: Source, target: int) -> list[int]:
         warn(f"Left out what has no name in the header: {listing([source.names[at] for at in unnamed])}.")
         features = [position for position in features if position not in unnamed]
     if not features:
-        raise ValueError(f"{source.options.file!r} has no column to learn from beside the target.")
+        beside = "" if target is None else " beside the target"
+        raise ValueError(f"{source.options.file!r} has no column to learn from{beside}.")
     return [source.find(source.names[position]) for position in features]

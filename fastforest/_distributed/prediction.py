@@ -12,6 +12,7 @@ import pandas as pd
 from dask import delayed
 from dask.distributed import Event, Lock, get_worker
 from numpy.typing import NDArray
+from sklearn.base import is_outlier_detector
 
 from fastforest._distributed.arguments import constant
 from fastforest._distributed.partitions import count_rows, in_whole_rows, is_partitioned, take_rows
@@ -62,6 +63,8 @@ class OutputMeta(NamedTuple):
 def _output_meta(model: Estimator, method: str) -> OutputMeta:
     if method == "predict_proba":  # All outputs are side by side.
         return OutputMeta(method, np.empty((0, sum(model._fitted.n_classes))))
+    if is_outlier_detector(model):
+        return OutputMeta(method, np.empty(0, np.int64 if method == "predict" else np.float64))
     classes, n_outputs = model._fitted.classes, model.n_outputs_
     empty = label_table(classes, np.empty((0, n_outputs), np.intp)) if classes else np.empty((0, n_outputs))
     return OutputMeta(method, empty[:, 0] if n_outputs == 1 else empty)
@@ -120,7 +123,9 @@ def _predict_partition(meta: OutputMeta, part: Any, sent: Any) -> NDArray[Any]:
 def _predict_frame(meta: OutputMeta, dtype: Any, part: Any, sent: Any) -> Any:
     values = _predict_partition(meta, part, sent)
     if values.ndim == 1:
-        return pd.Series(values, part.index, dtype, name="prediction")
+        return pd.Series(
+            values, part.index, dtype, name="score" if meta.method == "score_samples" else "prediction"
+        )
     return pd.DataFrame(values, part.index, dtype=dtype)
 
 

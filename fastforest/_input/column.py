@@ -17,6 +17,8 @@ from fastforest._input.series import TEMPORAL, Holds, Key
 
 Kind = Literal["empty", "number", "boolean", "ordered", "nominal", "date", "datetime", "time", "duration"]
 FLOAT32_MAX = float(np.finfo(np.float32).max)
+# Levels that can stand for a missing value in Python, SQL and ONNX alike.
+MISSING_KEYS: dict[Holds, Key] = {"text": "", "number": -math.inf}
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,8 @@ class Column:
         Whether its numbers or times were read from text, as an exported query must then read them.
     unit : str
         The currency or percent sign that such numbers had, if any.
+    missing_is_level : bool
+        Whether a missing value is read as the level `missing_key`, and so is told from an unseen one.
     """
 
     holds: Holds
@@ -58,6 +62,7 @@ class Column:
     decimal: str | None = None
     from_text: bool = False
     unit: str = ""
+    missing_is_level: bool = False
 
     @property
     def kind(self) -> Kind:
@@ -76,6 +81,16 @@ class Column:
         """The code of each value that is read as a level."""
         codes = {key: code for code, key in enumerate(self.keys) if key is not None}
         return codes | _float_aliases(codes) if self.holds == "number" else codes
+
+    @property
+    def missing_key(self) -> Key | None:
+        """The level that stands for a missing value, if one does."""
+        return MISSING_KEYS[self.holds] if self.missing_is_level else None
+
+    @cached_property
+    def missing_code(self) -> float:
+        """What the engine gets for a missing value."""
+        return math.nan if self.missing_key is None else self.code_of.get(self.missing_key, math.nan)
 
     @cached_property
     def key_of_normalized(self) -> dict[Key, Key]:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from datetime import date, datetime, time, timedelta
 from itertools import repeat
 from math import nan
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,9 @@ from fastforest._input.series import NANOS, PLURALS, TEMPORAL, Series, common_ty
 from fastforest._input.text.errors import AmbiguousTextError, StrayTextError
 from fastforest._input.text.parsing import parse_as, strays_of
 
+# The only rows of a table to encode, or None for all.
+Rows: TypeAlias = NDArray[np.uint32] | None
+
 # float32 holds every integer up to this size.
 FLOAT32_INTEGERS = 2**24
 
@@ -25,10 +28,12 @@ _TIME_CELLS = {"date": date, "datetime": datetime, "time": time, "duration": tim
 ENGINE_TYPES = (np.dtype(np.float64), np.dtype(np.float32))
 
 
-def encode_block(block: Any, *, training: bool, where: Callable[[int], str]) -> Any:
+def encode_block(block: Any, *, training: bool, where: Callable[[int], str], rows: Rows = None) -> Any:
     """Return a numeric array or a sparse matrix as the engine reads it, with no copy if it will do."""
     if issparse(block):
-        return sparse.read(block, training=training)
+        matrix = sparse.read(block, training=training)
+        return matrix if rows is None else matrix[rows]
+    block = block if rows is None else block[rows]
     if block.dtype in ENGINE_TYPES and block.flags.aligned:
         return block
     values = block.astype(cells.float_type(block.dtype))
@@ -67,7 +72,7 @@ def parse_later(column: Column, series: Series, where: str, *, takes_strays: boo
 def encode_series(column: Column, series: Series, out: NDArray[Any], where: str) -> None:
     """Write a column's floats into `out`, with NaN for a missing value or an unseen level."""
     if column.holds == "nothing" or not check_type(column, series, where):
-        out[:] = nan
+        out[:] = column.missing_code
         return
     if series.holds == "datetime" or column.holds == "datetime":
         _warn_if_one_has_a_zone(column, series, where)
@@ -77,7 +82,7 @@ def encode_series(column: Column, series: Series, out: NDArray[Any], where: str)
     if column.category is not None:
         series = series.factorized()
         present = series.present()
-        floats = np.full(len(present), nan, dtype=out.dtype)
+        floats = np.full(len(present), column.missing_code, dtype=out.dtype)
         floats[present] = list(map(column.code_of.get, series.keys(present), repeat(nan)))
     else:
         floats = temporal.seconds_after(column.origin, series) if series.holds in TEMPORAL else series.values
@@ -85,12 +90,12 @@ def encode_series(column: Column, series: Series, out: NDArray[Any], where: str)
             floats = np.where(series.missing, np.float64(nan), floats)
         elif series.codes is not None:
             floats = floats.astype(out.dtype)
-    out[:] = series.spread(floats, nan)
+    out[:] = series.spread(floats, column.missing_code)
 
 
 def plain_reading(column: Column) -> Any:
     """Return how `encode_plain` reads a column's cells."""
-    if column.holds == "text":
+    if column.holds == "text" and not column.missing_is_level:
         return column.code_of
     return float if column.kind in ("number", "boolean") else None
 
@@ -104,7 +109,7 @@ def encode_cells(column: Column, given: list[Any]) -> list[Any] | None:
         if cell_type is str and holds == "text":
             floats.append(column.code_of.get(cell, nan))
         elif cell is None or (cell_type is float and cell != cell):
-            floats.append(nan)
+            floats.append(column.missing_code)
         elif cell_type in _NUMBER_CELLS and holds in ("number", "boolean") and -(2**53) < cell < 2**53:
             floats.append(column.code_of.get(float(cell), nan) if has_levels else cell)
         elif not has_levels and _is_plain_time(column, cell):

@@ -14,6 +14,7 @@ from fastforest._input.column import NUMBER, Column
 from fastforest._input.deciding import Feature, decide
 from fastforest._input.encoding import (
     ENGINE_TYPES,
+    Rows,
     encode_block,
     encode_cells,
     encode_series,
@@ -21,7 +22,7 @@ from fastforest._input.encoding import (
     parse_later,
     plain_reading,
 )
-from fastforest._input.learning import as_levels, extend_column, learn_block
+from fastforest._input.learning import as_levels, extend_column, learn_block, with_missing_level
 from fastforest._input.limits import MAX_ROWS
 from fastforest._input.messages import caught_warnings, listing, warn
 from fastforest._input.plain_cells import encode_plain
@@ -81,13 +82,18 @@ class Schema:
         n_threads: int = 1,
         *,
         takes_views: bool = True,
+        rows: Rows = None,
+        missing_levels: bool = False,
     ) -> tuple[Self, Values]:
-        """Return the schema of a training table, and the table as the engine reads it."""
+        """Return the schema of a training table, and the table, or some `rows`, as the engine reads it.
+
+        With `missing_levels`, the missing values of an unordered category are a level of their own.
+        """
         table = Table(X)
         schema = cls.of_header(table)
         listed = listed_positions(categorical_features, table.n_columns, schema.names)
-        if not listed and (block := table.block()) is not None:
-            values = encode_block(block, training=True, where=schema._where)
+        if not listed and (block := table.block(may_join=rows is None)) is not None:
+            values = encode_block(block, training=True, where=schema._where, rows=rows)
             return replace(schema, described=learn_block(block)), values
         if table.is_sparse:
             raise ValueError(
@@ -99,10 +105,13 @@ class Schema:
         features = in_engine_order(
             decide(dict(enumerate(data)), listed, schema._where, takes_views=takes_views).values()
         )
-        schema = schema.with_features(features)
-        return schema, schema._encode_all([feature.series for feature in features], table.n_rows)
+        schema, data = schema.with_features(features), [feature.series for feature in features]
+        schema = schema._with_missing_levels(data) if missing_levels else schema
+        return schema, schema._encode_all(data, table.n_rows, rows)
 
-    def extend(self, X: TableLike, n_threads: int = 1) -> tuple[Self, Values]:
+    def extend(
+        self, X: TableLike, n_threads: int = 1, *, rows: Rows = None, missing_levels: bool = False
+    ) -> tuple[Self, Values]:
         """Return the schema that also covers a further training table, and that table as the engine reads it.
 
         New levels of unordered columns take codes that are free, so the trees grown before stay right.
@@ -110,7 +119,8 @@ class Schema:
         table = Table(X)
         positions = self.match(table)
         if (block := self._block(table, positions)) is not None:
-            values, found = encode_block(block, training=True, where=self._where), learn_block(block)
+            values = encode_block(block, training=True, where=self._where, rows=rows)
+            found = learn_block(block)
             # A boolean or empty column that now holds other numbers is one of numbers from here on.
             described = {
                 position: found[position] if column.holds == "nothing" else column
@@ -131,7 +141,8 @@ class Schema:
                 data[at] = as_levels(data[at], self._where(at)) if column.category else data[at]
                 columns[at] = extend_column(column, data[at], self._where(at))
         schema = self._with_columns(columns)
-        return schema, schema._encode_all(data, table.n_rows)
+        schema = schema._with_missing_levels(data) if missing_levels else schema
+        return schema, schema._encode_all(data, table.n_rows, rows)
 
     def with_features(self, features: Sequence[Feature]) -> Self:
         """Return the schema of these columns, and of the views that follow them."""
@@ -319,6 +330,14 @@ class Schema:
         described = {position: column for position, column in enumerate(columns) if column != NUMBER}
         return replace(self, described=described)
 
+    def _with_missing_levels(self, data: Sequence[Series]) -> Self:
+        own = {
+            at: with_missing_level(column, data[at])
+            for at, column in self.described.items()
+            if not self.view(at)
+        }
+        return replace(self, described={**self.described, **own})
+
     def match(self, table: Table) -> Sequence[int]:
         """Return the position in `table` of each of the schema's columns."""
         in_order = range(self.n_columns)
@@ -390,7 +409,9 @@ class Schema:
             found[at] = series if view.kind != "word" else strays or Series.blank(series.n_rows)
         return found
 
-    def _encode_all(self, data: list[Series], n_rows: int) -> Values:
+    def _encode_all(self, data: list[Series], n_rows: int, rows: Rows = None) -> Values:
+        if rows is not None:
+            data, n_rows = [series.take(rows) for series in data], len(rows)
         narrow = all(fits_float32(self.column(position), series) for position, series in enumerate(data))
         values = np.empty((n_rows, self.n_features), dtype=np.float32 if narrow else np.float64, order="F")
         for at, series in enumerate(data):

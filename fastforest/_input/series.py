@@ -85,6 +85,13 @@ class Series:
             codes = np.append(self.codes, -1)[codes]
         return replace(self, codes=codes, declared=declared)
 
+    def take(self, rows: NDArray[Any]) -> Self:
+        """Return a copy of some rows."""
+        if self.codes is not None:
+            return replace(self, codes=self.codes[rows])
+        missing, nanos = (None if array is None else array[rows] for array in (self.missing, self.nanos))
+        return replace(self, values=self.values[rows], missing=missing, nanos=nanos)
+
     def present(self) -> NDArray[np.bool_]:
         """Return which of `values` are not missing."""
         present = ~np.isnan(self.values) if self.values.dtype.kind == "f" else np.ones(len(self.values), bool)

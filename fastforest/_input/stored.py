@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastforest._input import temporal
-from fastforest._input.column import NUMBER, Column
+from fastforest._input.column import MISSING_KEYS, NUMBER, Column
 from fastforest._input.limits import MAX_COLUMNS, MAX_LEVELS
 from fastforest._input.schema import Schema
 from fastforest._input.series import TEMPORAL, Holds, Key
@@ -31,6 +31,7 @@ _PLAIN_FIELDS = {
     "decimal": "decimal",
     "from_text": "from_text",
     "unit": "unit",
+    "missing_is_level": "missing_is_level",
 }
 _COLUMN_FIELDS = {"position", "holds", "category", "levels", "kept", *_PLAIN_FIELDS}
 # A few long labels among many short ones must not make a small file ask for a vast fixed-width array.
@@ -140,6 +141,8 @@ def _read_column(state: Any, whose: str) -> Column:
     )
     _require(type(column.from_text) is bool and type(column.unit) is str, f"{whose} text")
     what = f"{whose} levels"
+    may_have_one = category == "nominal" and holds in MISSING_KEYS
+    _require(column.missing_is_level is False or (column.missing_is_level is True and may_have_one), what)
     if category is None:
         _require(holds != "text" and not state.keys() & {"levels", "kept", "wide"}, what)
         return column

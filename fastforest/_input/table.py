@@ -67,11 +67,14 @@ class Table:
         """Whether it is a SciPy sparse matrix, which has a block but no columns to read."""
         return issparse(self.source)
 
-    def block(self) -> Any:
-        """Return the table as one numeric array or sparse matrix, if it is stored so; otherwise None."""
+    def block(self, *, may_join: bool = True) -> Any:
+        """Return the table as one numeric array or sparse matrix, if it is stored so; otherwise None.
+
+        Unless it `may_join` them, a frame whose dense columns lie apart gives None too.
+        """
         X = self.source
         if self._reader is not arrays:
-            return self._reader.block(X) if is_pandas_dataframe(X) else None
+            return self._reader.block(X, may_join) if is_pandas_dataframe(X) else None
         if isinstance(X, np.ma.MaskedArray):
             return np.asarray(X.filled(np.nan)) if X.dtype.kind == "f" else None
         return X if X.dtype.kind in cells.NUMERIC_KINDS or issparse(X) else None

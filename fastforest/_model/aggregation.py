@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from fastforest._engine.predict.predictor import Ensemble
 from fastforest._model.links import (
     IDENTITY,
+    AnomalyScore,
     BoundedSoftmax,
     ClassLink,
     Floats,
@@ -81,6 +82,18 @@ class Mean(Aggregation):
         for _, n_trees in self.steps:
             sums /= n_trees
         return sums
+
+
+class PathLength(Mean):
+    """An isolation forest: the mean path length, whose link gives a score. Below `offset` lie anomalies."""
+
+    def __init__(self, ensemble: Ensemble, usual_length: float, offset: float) -> None:
+        super().__init__(ensemble)
+        self.link, self.offset = AnomalyScore(usual_length=usual_length), offset
+
+    def anomaly_scores(self, values: Any, n_threads: int) -> Floats:
+        """Return a score for each row, from -1 for the oddest to 0."""
+        return self.link.to_predictions(self.scores(values, n_threads))
 
 
 class Sum(Aggregation):

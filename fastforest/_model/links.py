@@ -1,5 +1,6 @@
 """Links, which lead from a model's scores to its predictions. Both have a row for each row of a table."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
@@ -63,6 +64,20 @@ class Log(Link):
 
     def forward(self, prediction: Floats) -> Floats:
         return np.log(np.maximum(prediction, np.finfo(np.float64).tiny))
+
+
+@dataclass(frozen=True)
+class AnomalyScore(Link):
+    """From a mean path length to ``-2 ** (-length / usual_length)``: exactly -0.5 at the usual one."""
+
+    score_name: str = "Path length"
+    usual_length: float = 1.0
+
+    def inverse(self, compute: Compute, score: Any) -> Any:
+        # Samples of one row have no paths, and tell nothing.
+        rate = -math.log(2) / self.usual_length if self.usual_length else 0.0
+        exponent = compute("multiply", compute("subtract", score, self.usual_length), rate)
+        return compute("multiply", compute("exp", compute("maximum", exponent, -MAX_EXPONENT)), -0.5)
 
 
 @dataclass(frozen=True)

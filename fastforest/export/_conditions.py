@@ -26,6 +26,8 @@ MISSING_NOTES = {
 
 def level_text(column: Column, code: int) -> str:
     """Return a level, in quotes if it could be taken for a list, for nothing, or for a missing value."""
+    if code == column.missing_code:
+        return "missing"
     text = column.text_at(code)
     if column.holds == "number":
         return text.removesuffix(".0")
@@ -153,15 +155,16 @@ class ConditionFormatter:
         return threshold_text(threshold, self._decimals, others)
 
     def _levels(self, branch: Branch, column: Column) -> str:
-        suffix, n_levels = OR_MISSING if branch.missing else "", _count_levels(column)
+        unlisted = "unseen" if column.missing_is_level else "missing"
+        suffix, n_levels = f" or {unlisted}" if branch.missing else "", _count_levels(column)
         if branch.missing and branch.codes and self._is_told_by_the_rest(branch.feature, branch.codes):
             excluded = passing_codes(replace(branch, missing=False), column) or []
             return self._listed(column, excluded, "!=", "not in") + suffix
         codes = passing_codes(branch, column) or []
         if branch.missing and not codes:
-            return "is missing"
+            return f"is {unlisted}"
         if len(codes) == n_levels and self._decoded.missing_rule == "branch":
-            return "is anything" if branch.missing else "is not missing"
+            return "is anything" if branch.missing else f"is not {unlisted}"
         return self._listed(column, codes, "=", "in") + suffix
 
     def _is_told_by_the_rest(self, feature: int, excluded: AbstractSet[int]) -> bool:

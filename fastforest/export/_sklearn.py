@@ -17,7 +17,7 @@ from fastforest._input.series import PLURALS
 from fastforest._learners.cart.parameters import count_features
 from fastforest._learners.classic.estimators import C45Classifier, ID3Classifier
 from fastforest._learners.gradient_boosting.start import constant_estimator
-from fastforest._model.aggregation import Mean, Sum, Vote
+from fastforest._model.aggregation import Mean, PathLength, Sum, Vote
 from fastforest._model.links import Logistic
 from fastforest._model.nodes import met_missing
 from fastforest._model.view import TreeView
@@ -71,7 +71,8 @@ def to_sklearn(model: Any) -> Any:
     Raises
     ------
     ValueError
-        If scikit-learn cannot hold the model: ID3 and C4.5, text, categories and times, thresholds too fine
+        If scikit-learn cannot hold the model: ID3, C4.5 and isolation forests, text, categories and times,
+        thresholds too fine
         for float32, boosting that learned from missing values, the Poisson loss of gradient boosting, or
         members or an `init` that are not trees. The message says which.
 
@@ -84,6 +85,11 @@ def to_sklearn(model: Any) -> Any:
     """
     model = check_model(model)
     portable = read_portable(model)
+    if isinstance(portable.aggregation, PathLength):
+        raise ValueError(
+            "scikit-learn's IsolationForest keeps its path lengths in private attributes, which to_sklearn "
+            "does not write. Use to_onnx or export_sql."
+        )
     converted = _unfitted(model)
     _check_columns(portable)
     has_missing = any(met_missing(tree).any() for tree in portable.trees)

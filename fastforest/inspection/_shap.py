@@ -39,14 +39,16 @@ def shap_values(model: Any, X: TableLike) -> Contributions:
 
     A row's values and its base value add up to `predict_proba`, or to `predict` in regression. In gradient
     boosting they add up to the raw score: `decision_function`, `predict`, or under the Poisson loss the
-    logarithm of `predict`. The work uses the model's `n_jobs`, on which the result does not depend.
+    logarithm of `predict`. In an isolation forest they add up to the mean path length, so a column that makes
+    a row odd has a negative value. The work uses the model's `n_jobs`, on which the result does not depend.
 
     A column and its views, such as a date and its weekday, are one player, and get one value.
 
     Parameters
     ----------
     model : fitted model
-        A single tree, a random forest, extra trees, bagging of fastforest's trees, or gradient boosting.
+        A single tree, a random forest, extra trees, bagging of fastforest's trees, gradient boosting, or an
+        isolation forest.
     X : array, sparse matrix or frame of shape (n_rows, n_columns)
         The rows to explain, as `predict` takes them.
 

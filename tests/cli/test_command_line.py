@@ -29,7 +29,7 @@ from support.processes import in_child
 from fastforest import DecisionTreeClassifier, RandomForestClassifier, RandomForestRegressor, load
 from fastforest._cli import predict, predictions
 from fastforest._cli.main import main
-from fastforest._cli.models import FAMILIES
+from fastforest._cli.models import FAMILIES, ISOLATION
 from fastforest.export import export_text
 
 pytestmark = pytest.mark.usefixtures("in_empty_folder")
@@ -62,7 +62,7 @@ def test_a_tree_that_memorises_noise_gets_an_honest_score_and_then_every_row():
     assert load("m.ffm").score(frame, frame.play) > 0.99
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", [name for name in FAMILIES if name != ISOLATION])
 def test_every_model_is_fitted_shown_and_used(family):
     write(WEATHER)
     succeed(fitting(f"--model {family}"))

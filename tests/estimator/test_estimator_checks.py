@@ -1,6 +1,6 @@
 import pytest
 from sklearn.utils.estimator_checks import parametrize_with_checks
-from support.learners import FORESTS, LEARNERS
+from support.learners import DETECTORS, FORESTS, LEARNERS
 
 from fastforest import AdaBoostRegressor, ID3Classifier
 
@@ -11,11 +11,11 @@ def must_fail(learner, name):
         # Weights cannot sway a pure leaf. Other trees pass since the check limits their leaves' weight.
         return name == "check_class_weight_classifiers"
     # A bootstrap of weighted rows is not a bootstrap of repeated rows.
-    draws_rows = type(learner) in (*map(type, FORESTS), AdaBoostRegressor)
+    draws_rows = type(learner) in (*map(type, FORESTS + DETECTORS), AdaBoostRegressor)
     return draws_rows and name.startswith("check_sample_weight_equivalence_on_")
 
 
-@parametrize_with_checks(LEARNERS)
+@parametrize_with_checks(LEARNERS + DETECTORS)
 def test_learners_follow_scikit_learns_protocol(estimator, check):
     if must_fail(estimator, getattr(check, "func", check).__name__):
         with pytest.raises(AssertionError):

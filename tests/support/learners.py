@@ -8,7 +8,7 @@ import pytest
 import sklearn.ensemble
 import sklearn.tree
 from packaging.version import Version
-from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.base import clone, is_classifier, is_outlier_detector, is_regressor
 
 from fastforest import (
     AdaBoostClassifier,
@@ -23,6 +23,7 @@ from fastforest import (
     GradientBoostingClassifier,
     GradientBoostingRegressor,
     ID3Classifier,
+    IsolationForest,
     RandomForestClassifier,
     RandomForestRegressor,
 )
@@ -68,6 +69,8 @@ DECLARED = [
 ]
 
 LEARNERS = [learner for learner, _ in DECLARED]
+# These have no target, so of the shared tests they take only those of the protocol and of storage.
+DETECTORS = [IsolationForest(n_estimators=5, random_state=0)]
 CLASSIFIERS = [learner for learner in LEARNERS if is_classifier(learner)]
 REGRESSORS = [learner for learner in LEARNERS if is_regressor(learner)]
 SINGLE_TREES = [learner for learner in LEARNERS if "n_estimators" not in learner.get_params()]
@@ -85,6 +88,7 @@ FAMILIES = [learner for learner in LEARNERS if not isinstance(learner, _TWINS)]
 
 _PARAMETERS = {name for learner in LEARNERS for name in learner.get_params()}
 _CAPABILITIES_OF = {type(learner): capabilities for learner, capabilities in DECLARED}
+_CAPABILITIES_OF |= {type(detector): set() for detector in DETECTORS}
 
 needs = pytest.mark.needs
 
@@ -151,5 +155,7 @@ def peer_of(learner):
 
 
 def outputs(model, X):
-    """The most detailed prediction that a model gives: probabilities, if it has them."""
+    """The most detailed prediction that a model gives: probabilities or scores, if it has them."""
+    if is_outlier_detector(model):
+        return model.score_samples(X)
     return model.predict_proba(X) if is_classifier(model) else model.predict(X)

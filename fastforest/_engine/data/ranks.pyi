@@ -13,4 +13,5 @@ class RankedTable:
         keep_values: bool = False,
         n_levels: NDArray[np.int32] | None = None,
         max_bins: int | None = None,
+        has_ranks: bool = True,
     ) -> None: ...

@@ -381,12 +381,16 @@ cdef class RankedTable:
     `keep_values` also keeps each column's distinct values, for growers that need one for any rank.
     `n_levels` is positive for each column whose values are the codes of unordered levels.
     `max_bins` merges the ranks of each other column into at most that many.
+    Without `has_ranks`, no cell is read, and a sparse table lies by row. Only isolation trees take that.
     """
 
-    def __init__(self, X, int n_threads, bint keep_values=False, n_levels=None, max_bins=None):
-        self.source = view_matrix(X, "csc", &self.matrix)
+    def __init__(
+        self, X, int n_threads, bint keep_values=False, n_levels=None, max_bins=None,
+        bint has_ranks=True,
+    ):
+        self.source = view_matrix(X, "csc" if has_ranks else "csr", &self.matrix)
         self.columns = <Column*>calloc(self.matrix.n_columns, sizeof(Column))
-        cdef size_t slab_bytes = most_grains(&self.matrix) * SLAB_GRAIN
+        cdef size_t slab_bytes = most_grains(&self.matrix) * SLAB_GRAIN if has_ranks else 1
         self.slab = malloc(slab_bytes)
         if self.columns == NULL or self.slab == NULL:
             raise MemoryError
@@ -397,7 +401,9 @@ cdef class RankedTable:
         if len(categories) and self.matrix.starts:
             raise ValueError("A sparse table cannot have categories.")
         for index in categories:
-            self.columns[index].n_levels = n_levels[index]
+            self.columns[index].n_levels = self.columns[index].n_values = n_levels[index]
+        if not has_ranks:
+            return
         cdef Py_ssize_t group = min(MAX_GROUP, GROUP_BYTES // (self.n_rows * X.dtype.itemsize))
         n_threads = count_threads(n_threads, min(self.n_columns, X.size // MIN_VALUES_PER_THREAD))
         cdef Py_ssize_t share = max(1, self.n_columns // (4 * n_threads))

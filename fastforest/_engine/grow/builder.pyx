@@ -23,6 +23,7 @@ from fastforest._engine.grow.growth cimport (
 from fastforest._engine.grow.histograms cimport (
     drop_histogram, give_histogram, lay_out_histograms, pass_on_histogram
 )
+from fastforest._engine.grow.isolating_split cimport isolates, try_isolating_split
 from fastforest._engine.grow.presorted_subtree cimport assign_lanes, grow_presorted_subtree
 from fastforest._engine.grow.pruning cimport prune_by_cost
 from fastforest._engine.grow.random_subtree cimport grow_random_subtree
@@ -214,6 +215,8 @@ cdef inline int try_split(TreeGrower* grower, OpenNode* open_node, bint alone) n
 
 
 cdef int evaluate(TreeGrower* grower, OpenNode* open_node, bint alone) noexcept nogil:
+    if isolates(grower.config):
+        return try_isolating_split(grower, open_node)
     cdef int splits = try_split(grower, open_node, alone)
     if splits <= 0 and grower.n_histograms:
         drop_histogram(grower, nodes_of(grower) + open_node.index)

@@ -61,6 +61,14 @@ cdef class ConfigOwner:
             self.config.has_sparse |= table.columns[feature].is_sparse
             if table.columns[feature].n_levels:
                 self.config.most_levels = max(self.config.most_levels, table.columns[feature].n_values, 1)
+        if (target is None) != (table.columns[0].ranks == NULL):
+            raise ValueError("A table needs ranks if there is a target, and only then.")
+        if target is None:
+            self.config.n_outputs = self.config.width = 1
+            self.use_target_unit(1, rules)
+            self.arrays += read_bag_rule(&self.config.bag, bags, table.n_rows, self.read_weights(None))
+            self.read_rules(rules)
+            return
         most_rows = [size // max(row_bytes, 1) for size in SUBTREE_CACHE_BYTES]
         self.config.cache_rows = [n_rows if 2 * n_rows <= table.n_rows else 0 for n_rows in most_rows]
         if len(target.values) != table.n_rows:

@@ -13,6 +13,7 @@ from fastforest._engine.grow.growth cimport (
     MAX_ENTRIES, BuildNode, Ordering, check_size, compute_stats, constrained_value, keep_watch, nodes_of,
     threshold_between
 )
+from fastforest._engine.grow.isolating_split cimport isolates
 from fastforest._engine.level_tests cimport LEVEL_ORDER, LEVEL_SET, UNSEEN, kind_of, make_test, word_of
 from fastforest._engine.node_stats cimport MAX_DERIVED_CLASSES, SmallCounts, write_counts
 from fastforest._engine.nodes cimport (
@@ -179,6 +180,7 @@ cdef int finish_tree(TreeGrower* grower, TreeData* tree) noexcept nogil:
     if records == NULL:
         return -1
     cdef bint has_whole_weights = not (config.weights or config.balance_classes) and config.weight_unit == 1
+    has_whole_weights &= not isolates(config)  # whose empty leaves have no short form
     if has_whole_weights and not extend(&tree.arrays[<int>SMALL_COUNTS], n_leaves, sizeof(SmallCounts)):
         return -1
     tree.impurity_rule = choose_impurity_rule(grower) if has_whole_weights else NO_RULE

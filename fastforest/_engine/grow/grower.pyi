@@ -14,11 +14,12 @@ def place_levels(
 ) -> dict[int, tuple[NDArray[np.float64], NDArray[np.uint32]]]: ...
 def grow_trees(
     table: RankedTable,
-    target: Target,
+    target: Target | None,
     rules: Rules,
     bags: Bags,
     seeds: NDArray[np.uint64],
     n_threads: int,
     progress: Callable[[int], object] | None = None,
     pools: NDArray[np.int32] | None = None,
+    samples: NDArray[np.uint32] | None = None,
 ) -> list[Tree]: ...

@@ -8,6 +8,7 @@ from libc.stdint cimport uint32_t, uint64_t
 from libc.stdlib cimport calloc, free
 from libc.string cimport memset
 
+from fastforest._engine.data.config cimport Config
 from fastforest._engine.data.ranks cimport RankedTable
 from fastforest._engine.data.types cimport read_rank
 from fastforest._engine.grow.builder cimport build_tree
@@ -32,6 +33,8 @@ cdef struct Job:
     TreeData* trees
     const int* pools
     bint alone
+    const uint32_t* samples  # or NULL
+    Config* configs  # with samples: each thread's copy, whose bag is the sample in hand
 
 
 cdef int grow_one(void* context, int index, int thread) noexcept nogil:
@@ -39,6 +42,8 @@ cdef int grow_one(void* context, int index, int thread) noexcept nogil:
     # A copy on the thread's own stack shares no cache line with another thread's.
     cdef TreeGrower grower = job.growers[thread]
     cdef const int* pool = job.pools + <size_t>index * grower.config.pool_size if job.pools else NULL
+    if job.samples:
+        job.configs[thread].bag.eligible = job.samples + index * grower.config.bag.n_eligible
     cdef int status = 0 if grower.blocks.size else open_grower(&grower)
     if status == 0:
         status = build_tree(&grower, job.seeds[index], job.seeds[index], pool, job.alone, &job.trees[index])
@@ -63,7 +68,9 @@ def place_levels(RankedTable table, target, rules, uint64_t seed):
     memset(&root, 0, sizeof(TreeData))
     grower.config, grower.watch, grower.n_spaces = &owner.config, &watcher.watch, 1
     grower.criterion = owner.criterion
-    cdef Job job = Job(growers=&grower, seeds=&seed, trees=&root, pools=NULL, alone=False)
+    cdef Job job = Job(
+        growers=&grower, seeds=&seed, trees=&root, pools=NULL, alone=False, samples=NULL, configs=NULL
+    )
     try:
         watcher.run(grow_one, &job, 1, 1)
         return {
@@ -92,17 +99,23 @@ cdef tuple read_places(const TreeGrower* grower, int feature):
 
 def grow_trees(
     RankedTable table, target, rules, bags, const uint64_t[::1] seeds, int n_threads, progress=None,
-    const int[:, ::1] pools=None,
+    const int[:, ::1] pools=None, const uint32_t[:, ::1] samples=None,
 ):
     """Return a tree for each seed. Threads share out the trees or, if there is one, its features.
 
-    `pools` has a row for each tree: the features that it may use.
+    `pools` has a row for each tree: the features that it may use. So has `samples`: its rows, in ascending
+    order, in place of a bag. With a `target` of None, the trees are isolation trees.
     """
     if pools is not None:
         n_columns = table.n_columns - len(rules.viewed_columns)
         if pools.shape[0] != seeds.shape[0] or not 0 <= np.min(pools) <= np.max(pools) < n_columns:
             raise ValueError("Each tree needs a pool of the table's columns.")
     cdef ConfigOwner owner = ConfigOwner(table, target, rules, bags, 0 if pools is None else pools.shape[1])
+    if samples is not None:
+        suits = len(samples) == len(seeds) and np.max(samples) < table.n_rows
+        if not suits or target is not None or bags.n_draws:
+            raise ValueError("Each isolation tree needs a sample of the table's rows, and draws no bag.")
+        owner.config.bag.n_eligible = samples.shape[1]
     cdef Watcher watcher = Watcher(progress)
     cdef int n_trees = seeds.shape[0], n_growers = count_threads(n_threads, n_trees), i
     if n_trees == 0:
@@ -113,6 +126,8 @@ def grow_trees(
         trees=<TreeData*>calloc(n_trees, sizeof(TreeData)),
         pools=NULL,
         alone=n_trees == 1,
+        samples=NULL,
+        configs=NULL,
     )
     if pools is not None:
         job.pools = &pools[0, 0]
@@ -121,8 +136,15 @@ def grow_trees(
     try:
         if job.growers == NULL or job.trees == NULL or open_row_index(&owner.config, &row_index):
             raise MemoryError
+        if samples is not None:
+            job.samples, job.configs = &samples[0, 0], <Config*>calloc(n_growers, sizeof(Config))
+            if job.configs == NULL:
+                raise MemoryError
         for i in range(n_growers):
             job.growers[i].config = &owner.config
+            if job.samples:
+                job.configs[i] = owner.config
+                job.growers[i].config = &job.configs[i]
             job.growers[i].criterion = owner.criterion
             job.growers[i].watch = &watcher.watch
             job.growers[i].thread = i
@@ -142,3 +164,4 @@ def grow_trees(
         close_row_index(&row_index)
         free(job.growers)
         free(job.trees)
+        free(job.configs)

@@ -31,13 +31,15 @@ def columns(frame: Any) -> list[Any]:
     return [column.array for _, column in frame.items()]
 
 
-def block(frame: Any) -> Any:
+def block(frame: Any, may_join: bool) -> Any:
     """Return a frame of one plain numeric type as an array, or a sparse frame as a matrix; otherwise None."""
     dtypes = {own.dtype for own in _blocks(frame)} or set(frame.dtypes.to_numpy())
     if not all(dtype.kind in NUMERIC_KINDS for dtype in dtypes):
         return None
     if all(isinstance(dtype, pd.SparseDtype) and _is_zero(dtype.fill_value) for dtype in dtypes):
         return frame.sparse.to_coo()
+    if not may_join and len(_blocks(frame)) > 1:
+        return None
     return frame.to_numpy() if len(dtypes) == 1 and isinstance(dtypes.pop(), np.dtype) else None
 
 

@@ -16,14 +16,13 @@ from fastforest._engine.grow.grower import grow_trees
 from fastforest._estimator.checks import is_integer
 from fastforest._estimator.threads import resolve_threads
 from fastforest._input.groups import Groups, count_units, number_groups, read_groups
-from fastforest._input.messages import warn
 from fastforest._input.schema import Schema, TableLike
 from fastforest._input.weights import balance_classes, eligible_rows
 from fastforest._learners.bagged.out_of_bag import Metric, OutOfBag, out_of_bag_values, score_out_of_bag
 from fastforest._learners.bagged.sampling import ROWS_UNKNOWN, Batch, Sampling
 from fastforest._learners.bagged.state import BaggedState
 from fastforest._learners.cart.parameters import CategoricalFeatures, RandomStateLike, draw_seed
-from fastforest._learners.ensemble.base import BaseEnsemble, progress_bar
+from fastforest._learners.ensemble.base import BaseEnsemble, check_warm_start, progress_bar
 
 # The engine counts a bag's draws in 32-bit integers.
 MAX_DRAWS = 2**31 - 1
@@ -224,11 +223,6 @@ class Bagged(BaseEnsemble):
 
     def _resume(self, sampling: Sampling, n_rows: int, groups: Groups | None) -> Sampling:
         """Return the earlier trees' sampling, after checking that a warm start can follow it."""
-        if self.n_estimators < sampling.n_trees:
-            raise ValueError(
-                f"n_estimators={self.n_estimators} is fewer than the {sampling.n_trees} trees already grown. "
-                "Raise it, or set warm_start=False to begin again."
-            )
         if self.oob_score and sampling.of_samples:
             raise ValueError(f"{ROWS_UNKNOWN} Turn off oob_score or warm_start.")
         if self.oob_score and any(batch.n_rows != n_rows for batch in sampling.batches):
@@ -241,8 +235,7 @@ class Bagged(BaseEnsemble):
                 "groups is not what the earlier trees were fitted with, so no one out-of-bag score holds for "
                 "all. Pass the same groups, or turn off oob_score or warm_start."
             )
-        if self.n_estimators == sampling.n_trees:
-            warn(f"warm_start kept all {sampling.n_trees} trees and grew none. Raise n_estimators for more.")
+        check_warm_start(self.n_estimators, sampling.n_trees)
         return sampling
 
     def _bags(self, n_rows: int, n_units: int) -> Bags:

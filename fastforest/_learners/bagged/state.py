@@ -205,7 +205,5 @@ def _read_out_of_bag(record: Record, earlier: dict[str, Any]) -> OutOfBag:
     return OutOfBag(record.array("values", np.float64, n_rows.pop(), width), record.value("score"))
 
 
-BAGGED_PARTS = (
-    Part("sampling", _write_sampling, _read_sampling),
-    Part("out_of_bag", _write_out_of_bag, _read_out_of_bag, optional=True),
-)
+SAMPLING = Part("sampling", _write_sampling, _read_sampling)
+BAGGED_PARTS = (SAMPLING, Part("out_of_bag", _write_out_of_bag, _read_out_of_bag, optional=True))

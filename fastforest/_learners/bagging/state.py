@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from fastforest._estimator.state import FittedState, Part
 from fastforest._learners.bagged.state import BAGGED_PARTS, BaggedState
 from fastforest._learners.cart.base import BaseTree
@@ -16,7 +14,6 @@ from fastforest._learners.ensemble.state import (
     TREE_PARAMETERS,
     MetaEstimatorState,
 )
-from fastforest._model.nodes import NO_FEATURE, split_features
 from fastforest._storage.errors import require
 from fastforest._storage.records import Record
 
@@ -63,6 +60,4 @@ class BaggingState(BaggedState, MetaEstimatorState):
         """Refuse a tree that is not of its class, or tests a column that it did not draw."""
         super().check()
         self.check_splits()
-        for tree, pool in zip(self.trees, self.sampling.columns(self.schema.n_columns), strict=True):
-            is_drawn = np.isin(split_features(tree), [*self.schema.features_of(pool.tolist()), NO_FEATURE])
-            require(is_drawn.all(), "a tree tests a column that it did not draw")
+        self.check_columns(self.sampling.columns(self.schema.n_columns))

@@ -15,6 +15,7 @@ from fastforest._estimator.snapshots import snapshot
 from fastforest._estimator.state import FittedState
 from fastforest._estimator.threads import resolve_threads
 from fastforest._input.labels import Labels
+from fastforest._input.messages import warn
 from fastforest._input.schema import Schema, TableLike
 from fastforest._learners.cart.parameters import CategoricalFeatures
 from fastforest._learners.ensemble.state import EnsembleState, TreeParameters
@@ -98,6 +99,17 @@ class BaseEnsemble(Estimator):
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self.estimators_)
+
+
+def check_warm_start(n_estimators: int, n_grown: int) -> None:
+    """Refuse to end with fewer trees than have been grown, and warn if there will be no more."""
+    if n_estimators < n_grown:
+        raise ValueError(
+            f"n_estimators={n_estimators} is fewer than the {n_grown} trees already grown. "
+            "Raise it, or set warm_start=False to begin again."
+        )
+    if n_estimators == n_grown:
+        warn(f"warm_start kept all {n_grown} trees and grew none. Raise n_estimators for more.")
 
 
 def member_seed(seed: int, index: int) -> int:

@@ -1,7 +1,11 @@
 """What ensembles keep: the parameters of their trees, or members that only a pickle holds."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
 
 from fastforest._engine.predict.predictor import Ensemble
 from fastforest._estimator.saving import read_model, write_model
@@ -9,6 +13,7 @@ from fastforest._estimator.state import CLASSES, MAX_FEATURES, SCHEMA, FittedSta
 from fastforest._learners.cart.base import BaseTree
 from fastforest._learners.cart.estimators import DecisionTreeClassifier, DecisionTreeRegressor
 from fastforest._learners.classic.estimators import C45Classifier, ID3Classifier
+from fastforest._model.nodes import NO_FEATURE, split_features
 from fastforest._storage.container import Writer
 from fastforest._storage.errors import UnstorableError, require
 from fastforest._storage.records import Record
@@ -86,6 +91,12 @@ class EnsembleState(FittedState):
         """Check each tree's nodes as those of a single tree of `tree_class`."""
         for tree in self.trees:
             self.tree_class._state_class.check_splits(tree, self.classes)
+
+    def check_columns(self, pools: Iterable[NDArray[np.intp]]) -> None:
+        """Refuse a tree that tests a column outside its pool."""
+        for tree, pool in zip(self.trees, pools, strict=True):
+            is_drawn = np.isin(split_features(tree), [*self.schema.features_of(pool.tolist()), NO_FEATURE])
+            require(is_drawn.all(), "a tree tests a column that it did not draw")
 
 
 @dataclass(frozen=True)

@@ -32,7 +32,8 @@ def to_onnx(model: Any, *, time_unit: str = "ns") -> "ModelProto":
     -------
     onnx.ModelProto
         Its outputs are ``prediction`` and, for a classifier, ``probabilities``. With several outputs, they
-        are ``prediction_0``, ``probabilities_0`` and so on. It needs opset 5 of ``ai.onnx.ml``.
+        are ``prediction_0``, ``probabilities_0`` and so on. An isolation forest also has ``score``, which is
+        `score_samples`. It needs opset 5 of ``ai.onnx.ml``.
         Use ONNX Runtime 1.24 or later: 1.23 gives wrong answers for C4.5 trees.
 
     Raises

@@ -114,6 +114,8 @@ def _zeros(graph: Graph, like: str) -> str:
 
 
 def _codes(graph: Graph, source: str, column: Column, unit: str, where: str) -> str:
+    if isinstance(column.missing_key, float):
+        source = graph.add("Where", graph.add("IsNaN", source), column.missing_key, source)
     return graph.add(
         "LabelEncoder",
         source,
@@ -137,6 +139,8 @@ def append_orders(graph: Graph, table: str, orders: list[Order]) -> str:
 
 
 def _input_type(column: Column, unit: str) -> InputType:
+    if column.missing_key == "":
+        return InputType(object, "Text. For a missing value, ''.")
     if column.holds == "text":
         blank = next(text for text in ("?" * length for length in count()) if text not in column.code_of)
         return InputType(object, f"Text. For a missing value, any that is not a level, such as {blank!r}.")

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from onnx import ModelProto
 
 from fastforest._input.labels import Labels
+from fastforest._model.aggregation import PathLength
 from fastforest._model.links import ClassLink, Logistic
 from fastforest.export._level_orders import derive_orders
 from fastforest.export._onnx.graph import Graph
@@ -25,6 +26,13 @@ def convert(portable: PortableModel, name: str, time_unit: str) -> ModelProto:
     found = scores(portable, graph, append_orders(graph, table, orders))
     link = portable.aggregation.link
     inverse = partial(link.inverse, partial(compute, graph))
+    if isinstance(isolation := portable.aggregation, PathLength):
+        score = inverse(graph.add("Gather", found, 0, axis=1))
+        graph.output(
+            "prediction", graph.add("Where", graph.add("Less", score, isolation.offset), -1, 1), np.int64
+        )
+        graph.output("score", score, float)
+        return graph.model(name)
     if classes:
         found = inverse(found)
     if isinstance(link, Logistic):

@@ -50,7 +50,7 @@ def export_sql(
     -------
     str
         One SELECT, with no semicolon, that has a ``prediction`` column; or, for several outputs,
-        ``prediction_0``, ``prediction_1`` and so on.
+        ``prediction_0``, ``prediction_1`` and so on. An isolation forest's `score_samples` is in ``score``.
 
     Raises
     ------

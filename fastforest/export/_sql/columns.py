@@ -118,6 +118,8 @@ def _encode(column: Column, source: str, where: str, dialect: Dialect) -> str:
         source = dialect.as_number(source)
     if column.category is None:
         return source
+    if column.missing_key is not None:
+        source = f"coalesce({source}, {dialect.literal(column.missing_key, where)})"
     texts = (dialect.key(dialect.literal(key, where), len(keys)) for key in keys)
     arms = (f"WHEN {text} THEN {code}" for code, text in zip(column.code_of.values(), texts, strict=True))
     return f"CASE {source} {' '.join(arms)} END"

@@ -3,7 +3,7 @@
 from functools import partial
 
 from fastforest._model import shares
-from fastforest._model.aggregation import Mean
+from fastforest._model.aggregation import Mean, PathLength
 from fastforest._model.links import Logistic, Softmax
 from fastforest.export._decoded_tree import DecodedTree
 from fastforest.export._portable import PortableModel, plain_labels
@@ -20,6 +20,10 @@ def predictions(portable: PortableModel, query: Query, probabilities: bool) -> d
     """Add the steps from the encoded columns onwards, and return the result's expressions by name."""
     dialect, link = query.dialect, portable.aggregation.link
     inverse = partial(link.inverse, partial(compute, dialect))
+    if isinstance(isolation := portable.aggregation, PathLength):
+        (score,) = query.step({"score": inverse(*scores(portable, query))})
+        is_odd = f"{score} < {dialect.number(isolation.offset)}"
+        return {"prediction": f"CASE WHEN {is_odd} THEN -1 ELSE 1 END", "score": score}
     if not portable.classes:
         found = list(map(inverse, scores(portable, query)))
         return {f"prediction{suffix}": found[slots[0]] for suffix, slots in portable.outputs()}

@@ -1,0 +1,342 @@
+"""The isolation forest."""
+
+from dataclasses import replace
+from typing import Any, ClassVar, NoReturn, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import OutlierMixin
+
+from fastforest._engine.data.specs import Bags
+from fastforest._engine.data.weighted_draws import relative_weights
+from fastforest._engine.predict.predictor import Ensemble
+from fastforest._estimator.checks import (
+    FRACTION,
+    Choices,
+    check_parameters,
+    integer_from,
+    is_integer,
+    number,
+    one_of,
+)
+from fastforest._estimator.docs import Descriptions
+from fastforest._estimator.snapshots import cached_view, snapshot
+from fastforest._estimator.threads import resolve_threads
+from fastforest._input.categorical import lists_columns
+from fastforest._input.encoding import ENGINE_TYPES
+from fastforest._input.messages import warn
+from fastforest._input.schema import Schema, TableLike, Values
+from fastforest._input.table import Table
+from fastforest._input.weights import eligible_rows, read_weights
+from fastforest._learners.bagged.sampling import Batch, Sampling
+from fastforest._learners.cart.estimators import DecisionTreeRegressor
+from fastforest._learners.cart.parameters import (
+    CategoricalFeatures,
+    RandomStateLike,
+    count_features,
+    draw_seed,
+)
+from fastforest._learners.ensemble.base import BaseEnsemble, check_warm_start, progress_bar
+from fastforest._learners.isolation.growing import depth_limit, drawn_rows, grow_batch, sample_rows
+from fastforest._learners.isolation.state import AUTO_OFFSET, IsolationState
+from fastforest._model.rewrite import narrow_tree
+
+# Liu, Ting and Zhou found that larger samples hide anomalies among one another.
+AUTO_SAMPLES = 256
+
+
+class IsolationForest(OutlierMixin, BaseEnsemble):
+    """A forest of random trees that finds anomalies: the rows that few random cuts part from all others.
+
+    It needs no target. A rare level of a category, or one that training never saw, is an anomaly as an
+    extreme number is. `fastforest.inspection.shap_values` says which columns make a row odd.
+
+    {parameters}
+
+    Attributes
+    ----------
+    estimator_ : DecisionTreeRegressor
+        An unfitted tree like the members.
+    estimators_ : tuple of DecisionTreeRegressor
+        The trees. Each predicts a row's path length.
+    estimators_features_ : list of ndarray
+        The columns that each tree drew.
+    estimators_samples_ : list of ndarray
+        The rows that each tree drew.
+    feature_names_in_ : ndarray of shape (n_columns,)
+        The column names, after fitting on a frame that has them.
+    is_categorical_ : ndarray of shape (n_columns,) or None
+        Which columns were read as categories.
+    max_samples_ : int
+        The number of rows that a tree draws.
+    n_features_in_ : int
+        The number of columns.
+    offset_ : float
+        The value of `score_samples` below which a row is an anomaly.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> X = [[amount, "card"] for amount in np.random.default_rng(0).normal(20, 2, 300)]
+    >>> forest = IsolationForest(random_state=0).fit(X)
+    >>> forest.predict([[20, "card"], [90, "card"], [20, "voucher"]]).tolist()
+    [1, -1, -1]
+    """
+
+    n_estimators: int
+    max_samples: float | str
+    contamination: float | str
+    max_features: float
+    bootstrap: bool
+    random_state: RandomStateLike
+    verbose: int
+    warm_start: bool
+    _fitted: IsolationState
+    _state_class = IsolationState
+    _several_outputs = False
+    _choices: ClassVar[Choices] = {
+        "max_samples": (one_of("auto"), integer_from(1), FRACTION),
+        "contamination": (one_of("auto"), number("a number in (0, 0.5]", lambda value: 0 < value <= 0.5)),
+        "max_features": (integer_from(1), FRACTION),
+    }
+    _descriptions: ClassVar[Descriptions] = {
+        "max_samples": (
+            "'auto', int or float",
+            "How many rows each tree draws: 256, a count, or a fraction of the rows of positive weight. It "
+            "is never more than there are.",
+        ),
+        "contamination": (
+            "'auto' or float",
+            "The share of the training rows that are to count as anomalies, which sets `offset_`. With "
+            "'auto', a row is one if its path is shorter than the average path of a random tree.",
+        ),
+        "max_features": ("int or float", "How many columns each tree draws: a count, or a fraction."),
+        "bootstrap": ("bool", "Whether a tree may draw a row more than once."),
+        "categorical_features": (
+            "'from_dtype', array-like or None",
+            "Text and unordered category columns are cut by how rare their levels are. Names, indices or a "
+            "boolean mask mark other columns, such as integer codes, to be cut in that way too.",
+        ),
+        "y": ("object", "Ignored. Pipelines pass it."),
+        "sample_weight": (
+            "array-like of shape (n_rows,)",
+            "Finite weights, none negative, in proportion to which rows are drawn. A row of weight zero has "
+            "no effect on the trees or on `offset_`.",
+        ),
+    }
+
+    def __init__(
+        self,
+        *,
+        n_estimators: int = 100,
+        max_samples: float | str = "auto",
+        contamination: float | str = "auto",
+        max_features: float = 1.0,
+        bootstrap: bool = False,
+        n_jobs: int | None = None,
+        random_state: RandomStateLike = None,
+        verbose: int = 0,
+        warm_start: bool = False,
+        categorical_features: CategoricalFeatures = "from_dtype",
+    ) -> None:
+        self._keep_parameters(locals())
+
+    def fit(self, X: TableLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Grow the trees, and find `offset_`.
+
+        {parameters}
+
+        Returns
+        -------
+        self
+            The fitted forest.
+        """
+        check_parameters(self, self._choices)
+        earlier = self._fitted.resumed() if self.warm_start and self._state else None
+        table, n_threads = Table(X), resolve_threads(self.n_jobs)
+        weights = read_weights(sample_weight, table.n_rows)
+        sampling = earlier.sampling if earlier else Sampling(draw_seed(self.random_state))
+        check_warm_start(self.n_estimators, sampling.n_trees)
+        n_added = self.n_estimators - sampling.n_trees
+        batch = self._batch(table, weights, sampling.n_trees)
+        rows = drawn_rows(sampling.seed, batch) if n_added and self._picks_rows(table) else None
+        if earlier:
+            schema, values = earlier.schema.extend(table.source, n_threads, rows=rows, missing_levels=True)
+        else:
+            schema, values = Schema.learn(
+                table.source, self.categorical_features, n_threads, rows=rows, missing_levels=True
+            )
+
+        trees, parameters = (earlier.trees, earlier.tree_parameters) if earlier else ((), ())
+        if n_added:
+            sampling = Sampling(sampling.seed, (*sampling.batches, batch))
+            with progress_bar(self.verbose, n_added) as progress:
+                trees += tuple(grow_batch(schema, values, rows, sampling, n_threads, progress))
+        state = IsolationState(schema, (), Ensemble(trees), 1, sampling=sampling, tree_parameters=parameters)
+        state = replace(state, offset=self._offset(state, values, batch.eligible))
+        if earlier and (view := vars(self._fitted).get("view")):
+            # The kept trees stay the very objects that they were.
+            grown = snapshot(self)._adopt(state)
+            state = grown._fitted
+            vars(state)["view"] = view + grown.estimators_[len(view) :]
+        return self._adopt(state)
+
+    def _batch(self, table: Table, weights: NDArray[np.float64] | None, start: int) -> Batch:
+        """Return how the trees from `start` on draw their rows and columns."""
+        eligible, n_columns = eligible_rows(weights), table.n_columns
+        n_draws = self._count_draws(table.n_rows if eligible is None else len(eligible))
+        if is_integer(self.max_features) and self.max_features > n_columns:
+            raise ValueError(
+                f"max_features={self.max_features} is more than X's {n_columns} columns. Lower it."
+            )
+        n_kept = count_features(self.max_features, n_columns)
+        bags = Bags(n_draws, bool(self.bootstrap), weights=relative_weights(weights))
+        columns = Bags(n_kept, replace=False) if n_kept < n_columns else Bags()
+        return Batch(start, int(self.n_estimators), bags, table.n_rows, eligible, columns, steered=True)
+
+    def _count_draws(self, n_rows: int) -> int:
+        if isinstance(self.max_samples, str):
+            return min(AUTO_SAMPLES, n_rows)
+        if not is_integer(self.max_samples):
+            return max(int(self.max_samples * n_rows), 1)
+        if self.max_samples > n_rows:
+            # Users' warning filters look for scikit-learn's last words.
+            warn(
+                f"max_samples={self.max_samples} is more than the {n_rows} rows that can be drawn, so "
+                "max_samples will be set to n_samples for estimation."
+            )
+        return min(int(self.max_samples), n_rows)
+
+    def _picks_rows(self, table: Table) -> bool:
+        """Return whether to encode only the drawn rows. A contamination scores all; floats need no copy."""
+        is_floats = isinstance(table.source, np.ndarray) and table.source.dtype in ENGINE_TYPES
+        is_in_place = is_floats and not lists_columns(self.categorical_features)
+        return isinstance(self.contamination, str) and not is_in_place
+
+    def _offset(self, state: IsolationState, values: Values, eligible: NDArray[np.uint32] | None) -> float:
+        if isinstance(self.contamination, str):
+            return AUTO_OFFSET
+        scores = state.aggregation.anomaly_scores(values, resolve_threads(self.n_jobs))
+        return float(
+            np.percentile(scores if eligible is None else scores[eligible], 100 * self.contamination)
+        )
+
+    def _read_target(self, *arguments: Any, **keywords: Any) -> NoReturn:
+        raise TypeError("An IsolationForest has no target.")
+
+    def score_samples(self, X: TableLike) -> NDArray[np.float64]:
+        """Score how ordinary each row is. The lower, the odder.
+
+        {parameters}
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            ``-2 ** (-length / usual)``, from -1 to 0, where `length` is the mean of the row's path lengths,
+            and `usual` is the average path length in a random tree of `max_samples_` rows.
+        """
+        state, n_threads = self._fitted, resolve_threads(self.n_jobs)
+        return state.aggregation.anomaly_scores(state.encode(X, n_threads), n_threads)
+
+    def decision_function(self, X: TableLike) -> NDArray[np.float64]:
+        """Score each row so that an anomaly is below zero.
+
+        {parameters}
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            `score_samples` less `offset_`.
+        """
+        return self.score_samples(X) - self.offset_
+
+    def predict(self, X: TableLike) -> NDArray[np.int64]:
+        """Say which rows are anomalies.
+
+        {parameters}
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            -1 for an anomaly, and 1 for any other row.
+        """
+        return np.where(self.decision_function(X) < 0, np.int64(-1), np.int64(1))
+
+    def fit_predict(
+        self, X: TableLike, y: object = None, sample_weight: ArrayLike | None = None
+    ) -> NDArray[np.int64]:
+        """Grow the trees, and say which of the training rows are anomalies.
+
+        {parameters}
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            -1 for an anomaly, and 1 for any other row.
+        """
+        return self.fit(X, sample_weight=sample_weight).predict(X)
+
+    @property
+    def offset_(self) -> float:
+        """The value of `score_samples` below which a row is an anomaly."""
+        return self._fitted.offset
+
+    @property
+    def max_samples_(self) -> int:
+        """The number of rows that a tree draws; after warm starts, one of the last trees."""
+        return self._fitted.sampling.batches[-1].bags.n_draws or 0
+
+    @property
+    def feature_importances_(self) -> NoReturn:
+        """Absent, since random cuts decrease no impurity."""
+        raise AttributeError(
+            "An IsolationForest has no feature_importances_, since its cuts are random. "
+            "fastforest.inspection.shap_values says which columns make a row odd."
+        )
+
+    @property
+    def estimator_(self) -> DecisionTreeRegressor:
+        """An unfitted tree with the parameters that the members show."""
+        return self._tree_template(self._fitted)
+
+    @property
+    def estimators_(self) -> tuple[DecisionTreeRegressor, ...]:
+        """The trees. Each predicts path lengths from the columns in its entry of `estimators_features_`."""
+        return self._view
+
+    @property
+    def estimators_features_(self) -> list[NDArray[np.intp]]:
+        """The columns that each tree drew, in ascending order."""
+        return list(self._fitted.sampling.columns(self.n_features_in_))
+
+    @property
+    def estimators_samples_(self) -> list[NDArray[np.int32]]:
+        """The rows that each tree drew, in ascending order, with a row repeated for each of its draws."""
+        seed, batches = self._fitted.sampling.seed, self._fitted.sampling.batches
+        return [rows for batch in batches for rows in sample_rows(seed, batch).astype(np.int32)]
+
+    def __len__(self) -> int:
+        return self._fitted.sampling.n_trees
+
+    @property
+    def _template(self) -> DecisionTreeRegressor:
+        return DecisionTreeRegressor(splitter="random", max_features=1)
+
+    def _tree_template(self, state: Any) -> DecisionTreeRegressor:
+        template = self._template
+        template.max_depth = depth_limit(state.sampling.batches[-1].bags.n_draws)
+        return template
+
+    @cached_view
+    def _view(self) -> tuple[DecisionTreeRegressor, ...]:
+        state, members = self._fitted, []
+        unfitted = self._unfitted_trees(state.sampling.seed)
+        for member, pool, tree in zip(unfitted, self.estimators_features_, state.trees, strict=True):
+            schema = state.schema
+            if len(pool) < schema.n_columns:
+                schema, tree = (
+                    schema.select(pool.tolist()),
+                    narrow_tree(tree, schema.features_of(pool.tolist())),
+                )
+            members.append(member._adopt_tree(schema, (), tree, 1))
+        return tuple(members)
