@@ -1,10 +1,15 @@
 """What a fitted model makes of each column of the training table, in figures and in plots."""
 
+from fastforest.inspection._explainer import TreeExplainer
 from fastforest.inspection._permutation import oob_permutation_importance
 from fastforest.inspection._plots import plot_contributions, plot_importances, plot_oob_error
 from fastforest.inspection._shap import shap_values
 
+# A pickle names its class's module, which so must never move.
+TreeExplainer.__module__ = __name__
+
 __all__ = [
+    "TreeExplainer",
     "oob_permutation_importance",
     "plot_contributions",
     "plot_importances",

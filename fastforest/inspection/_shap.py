@@ -1,16 +1,18 @@
 """Each column's contribution to each prediction."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from fastforest._engine.explain.interventional import interventional_values
 from fastforest._engine.explain.shapley import shapley_values
 from fastforest._engine.predict.predictor import Ensemble
 from fastforest._estimator.state import FittedState
 from fastforest._estimator.threads import resolve_threads
-from fastforest._input.schema import Schema, TableLike, Values
-from fastforest._model.aggregation import Mean, Sum
+from fastforest._input.schema import TableLike, Values
+from fastforest._model.aggregation import Aggregation, Mean, Sum
 from fastforest._model.links import Floats
 from fastforest.inspection._models import state_of
 
@@ -80,8 +82,7 @@ def shap_values(model: Any, X: TableLike) -> Contributions:
     state, n_threads = explainable_state(model, "shap_values"), resolve_threads(model.n_jobs)
     values, means = contributions(state, state.encode(X, n_threads), n_threads)
     bases = np.tile(means, (len(values), 1))
-    # Probabilities have an axis of classes even if there is only one.
-    if len(means) == 1 and (isinstance(state.aggregation, Sum) or not state.classes):
+    if not has_score_axis(state):
         values, bases = values[:, :, 0], bases[:, 0]
     return Contributions(values, bases, state.schema.column_names())
 
@@ -104,22 +105,44 @@ def explainable_state(model: Any, caller: str) -> FittedState:
 
 def contributions(state: FittedState, table: Values, n_threads: int) -> tuple[Floats, Floats]:
     """Return an encoded table's values, of shape (n_rows, n_columns, n_scores), and each score's base."""
-    if isinstance(aggregation := state.aggregation, Sum):
-        return _summed(aggregation, state.schema, table, n_threads)
-    viewed = state.schema.viewed_columns
-    if state.n_classes != (2,):
-        return shapley_values(state.ensemble, aggregation.weights, table, n_threads, 0, viewed)
-    # What one of two classes gains, the other loses.
-    second, means = shapley_values(state.ensemble, aggregation.weights, table, n_threads, 1, viewed)
-    return np.concatenate([0 - second, second], axis=2), means
+    return SummedTrees(state, state.aggregation).path_dependent(table, n_threads)
 
 
-def _summed(aggregation: Sum, schema: Schema, table: Values, n_threads: int) -> tuple[Floats, Floats]:
-    width = aggregation.width
-    values, bases = np.empty((table.shape[0], schema.n_columns, width)), aggregation.baseline.copy()
-    for score in range(width):
-        trees, weights = aggregation.ensemble.trees[score::width], aggregation.weights[score::width].copy()
-        own, (mean,) = shapley_values(Ensemble(trees), weights, table, n_threads, 0, schema.viewed_columns)
-        values[:, :, score] = own[:, :, 0]
-        bases[score] += mean
-    return values, bases
+def has_score_axis(state: FittedState) -> bool:
+    """Return whether a row has several scores. Probabilities have an axis even if there is one class."""
+    return state.aggregation.width > 1 or (bool(state.classes) and not isinstance(state.aggregation, Sum))
+
+
+class SummedTrees:
+    """An aggregation as the weighted sums that the kernels explain: one, or one for each boosted score."""
+
+    def __init__(self, state: FittedState, aggregation: Aggregation) -> None:
+        self._viewed = state.schema.viewed_columns
+        trees, weights, width = aggregation.ensemble.trees, aggregation.weights, aggregation.width
+        if isinstance(aggregation, Sum):
+            self._sums = [(Ensemble(trees[at::width]), weights[at::width].copy()) for at in range(width)]
+            self._baseline, self._first_slot = aggregation.baseline, 0
+        else:
+            self._sums, self._baseline = [(aggregation.ensemble, weights)], np.zeros(width)
+            # What one of two classes gains, the other loses.
+            self._first_slot = int(state.n_classes == (2,))
+
+    def path_dependent(
+        self, table: Values, n_threads: int, *, interactions: bool = False
+    ) -> tuple[Floats, Floats]:
+        """Return the values, whose last axis is the scores', and each score's base."""
+        options = (n_threads, self._first_slot, self._viewed, interactions)
+        values, means = zip(*(shapley_values(*own, table, *options) for own in self._sums), strict=True)
+        return self._joined(values), self._baseline + np.concatenate(means)
+
+    def interventional(
+        self, table: Values, background: Values, n_threads: int, pair_weights: Floats | None = None
+    ) -> Floats:
+        """Return the mean of the values against each background row, each times its pair's weight."""
+        options = (n_threads, self._first_slot, self._viewed, pair_weights)
+        return self._joined([interventional_values(*own, table, background, *options) for own in self._sums])
+
+    def _joined(self, values: Sequence[Floats]) -> Floats:
+        if self._first_slot:
+            values = 0 - values[0], values[0]
+        return values[0] if len(values) == 1 else np.concatenate(values, axis=-1)

@@ -46,14 +46,13 @@ def answer(model, row, known, node=0):
     )
 
 
-def brute_force(model, row):
-    """A single tree's values for a row, of shape (n_columns, width), and its base, from every coalition."""
-    n = len(row)
-    worth = {
-        frozenset(known): answer(model, row, known)
-        for k in range(n + 1)
-        for known in combinations(range(n), k)
-    }
+def coalitions(n):
+    return [frozenset(known) for k in range(n + 1) for known in combinations(range(n), k)]
+
+
+def from_worth(worth):
+    """Each player's value, given what every coalition is worth."""
+    n = max(map(len, worth))
     values = [
         sum(
             (worth[known | {column}] - worth[known]) / (n * comb(n - 1, len(known)))
@@ -62,7 +61,44 @@ def brute_force(model, row):
         )
         for column in range(n)
     ]
-    return np.array(values), worth[frozenset()]
+    return np.array(values)
+
+
+def brute_force(model, row):
+    """A single tree's values for a row, of shape (n_columns, width), and its base, from every coalition."""
+    worth = {known: answer(model, row, known) for known in coalitions(len(row))}
+    return from_worth(worth), worth[frozenset()]
+
+
+def brute_force_interactions(model, row):
+    """A single tree's interaction values for a row, of shape (n_columns, n_columns, width)."""
+    n = len(row)
+    worth = {known: answer(model, row, known) for known in coalitions(n)}
+    values = from_worth(worth)
+    pairs = np.zeros((n, *values.shape))
+    for i, j in combinations(range(n), 2):
+        pairs[i, j] = pairs[j, i] = sum(
+            (worth[known | {i, j}] - worth[known | {i}] - worth[known | {j}] + worth[known])
+            / (2 * (n - 1) * comb(n - 2, len(known)))
+            for known in worth
+            if not known & {i, j}
+        )
+    pairs[range(n), range(n)] = values - pairs.sum(axis=1)
+    return pairs
+
+
+def against_each(predict, row, background):
+    """The values of a frame of one row against each background row, from `predict` of every mix of the two.
+
+    The shape is (n_columns, n_background_rows), and then that of a prediction.
+    """
+    subsets, n = coalitions(row.shape[1]), len(background)
+    both = pd.concat([background, row], ignore_index=True)
+    mixes = {
+        name: both[name].take([n if at in known else other for known in subsets for other in range(n)]).array
+        for at, name in enumerate(both)
+    }
+    return from_worth(dict(zip(subsets, np.split(predict(pd.DataFrame(mixes)), len(subsets)), strict=True)))
 
 
 def in_fractions(tree, row, column):

@@ -12,4 +12,5 @@ def shapley_values(
     n_threads: int,
     first_slot: int = 0,
     viewed_columns: tuple[int, ...] = (),
+    interactions: bool = False,
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]: ...

@@ -14,6 +14,10 @@ An edge treats a row in one of three ways: it follows, it strays for the first t
 strayed before and takes the plain share. So the factors are worked out once for a block of rows. A row
 that C4.5 divides has o = z, and so takes the plain share too.
 
+The interaction of two columns is half of the same integral with both of their ratios (o - z) / g. A ratio is
+the sum of its column's gains so far, so each edge also credits its column together with every other column
+above it, by its own gain times that one's ratio.
+
 A test of a view counts as one of its column, so that they are one player.
 """
 
@@ -21,18 +25,19 @@ import numpy as np
 
 cimport cython
 from libc.math cimport isnan
-from libc.stdint cimport uint32_t, uintptr_t
+from libc.stdint cimport int64_t, uint32_t
 from libc.stdlib cimport calloc, free
 from libc.string cimport memset
 
 from fastforest._engine.level_tests cimport UNSEEN, count_children, special_branch
-from fastforest._engine.data.matrix cimport Matrix, read_cell, read_entry, view_matrix
+from fastforest._engine.data.matrix cimport Matrix, view_matrix
 from fastforest._engine.nodes cimport (
     FLAG_BITS, SLOTS, STOPS_MISSING, TESTS, VALUES, Array, Node, TreeData, extend
 )
 from fastforest._engine.parallel cimport Watch, Watcher, count_threads, should_stop
 from fastforest._engine.explain.quadrature cimport Point, gauss_point
 from fastforest._engine.explain.shap_paths cimport Paths, Step, add_mean, free_paths, list_paths
+from fastforest._engine.explain.shap_tables cimport read_rows, reserve, rows_in_a_block, rows_that_fit
 from fastforest._engine.predict.predictor cimport Ensemble
 
 from fastforest._engine.explain.views import columns_of_features
@@ -57,9 +62,15 @@ cdef extern from "shapley.h" nogil:
         double follow_gain[MAX_POINTS]
         double stray_gain[MAX_POINTS]
 
+    ctypedef struct Pair "FfPair":
+        const double* ratios
+        double* credits
+
     ctypedef struct Kernels "FfShapleyKernels":
         void (*descend)(const Edge*, const double*, double*) noexcept nogil
         void (*credit)(const Edge*, const double*, double, double*, const double*, double*) noexcept nogil
+        void (*add_gains)(const Edge*, const double*, const double*, double*) noexcept nogil
+        void (*credit_pairs)(const Edge*, const double*, double, const Pair*, int, int64_t) noexcept nogil
 
     const Kernels* all_kernels "ff_shapley_kernels"
 
@@ -67,9 +78,6 @@ cdef extern from "shapley.h" nogil:
 cdef enum:
     # More rows share the cost of an edge's factors, and fewer keep its tables in the L1 cache.
     BLOCK_ROWS = 128
-    # A wide table or a deep tree is taken in fewer rows, to keep each kind of table within this.
-    TABLE_BYTES = 1 << 25
-    CACHE_LINE = 64
     STEPS_PER_CHECK = 256
 
 
@@ -79,6 +87,8 @@ cdef struct ShapJob:
     const double* scales
     const Py_ssize_t* column_of  # each feature of X
     Py_ssize_t n_columns
+    bint interactions
+    Py_ssize_t n_credited  # the columns, or the pairs of them
     Py_ssize_t n_trees
     Py_ssize_t first_slot
     Py_ssize_t n_slots
@@ -96,6 +106,12 @@ cdef struct PathNode:
     double* branches
     double* credits  # of the edge's column
     Py_ssize_t first_sum
+    # For interactions.
+    double* ratios  # of the edge's column
+    uint32_t column
+    Pair* pairs  # with each other column above
+    uint32_t* paired_columns
+    int n_pairs
 
 
 # Value x product, added over the leaves seen so far below one node. A slot that none of them has needs none.
@@ -119,6 +135,7 @@ cdef struct Block:
     double scale
     double centre
     Point points[MAX_POINTS]
+    double over_weights[MAX_POINTS]
     int n_points
     Py_ssize_t rule_size
     Array cell_room
@@ -132,13 +149,17 @@ cdef inline Py_ssize_t whole_groups(Py_ssize_t n_rows) noexcept nogil:
 
 
 cdef inline Py_ssize_t rows_within_budget(Py_ssize_t n_rows, Py_ssize_t doubles_per_row) noexcept nogil:
-    return whole_groups(min(n_rows, TABLE_BYTES // (8 * doubles_per_row) + 1))
+    return whole_groups(rows_that_fit(n_rows, doubles_per_row))
 
 
-cdef double* reserve(Array* room, Py_ssize_t n_doubles) noexcept nogil:
-    room.size = 0
-    cdef char* start = <char*>extend(room, n_doubles + CACHE_LINE // 8, sizeof(double))
-    return <double*>(start + (-<uintptr_t>start) % CACHE_LINE) if start else NULL
+cdef inline Py_ssize_t pair_index(Py_ssize_t one, Py_ssize_t other) noexcept nogil:
+    """The place of two columns in a lower triangle. A column's own value is on the diagonal."""
+    return max(one, other) * (max(one, other) + 1) // 2 + min(one, other)
+
+
+cdef inline double* credits_of(const Block* block, Py_ssize_t one, Py_ssize_t other) noexcept nogil:
+    cdef Py_ssize_t index = pair_index(one, other) if block.job.interactions else one
+    return block.credits + index * block.job.n_slots * block.n_rows
 
 
 cdef void route(const Block* block, const Node* node, Py_ssize_t first_row, PathNode* here) noexcept nogil:
@@ -160,6 +181,40 @@ cdef void route(const Block* block, const Node* node, Py_ssize_t first_row, Path
             branches[row] = held if branch == UNSEEN else branch
 
 
+cdef inline void add_pair(
+    const Block* block, PathNode* here, uint32_t column, const double* ratios, Py_ssize_t first_row
+) noexcept nogil:
+    if column != here.column:
+        here.pairs[here.n_pairs] = Pair(ratios, credits_of(block, column, here.column) + first_row)
+        here.paired_columns[here.n_pairs] = column
+        here.n_pairs += 1
+
+
+cdef void list_pairs(const Block* block, const Step* step, Py_ssize_t first_row) noexcept nogil:
+    """Pair an edge with the latest ratios of each other column on the path, and find its own."""
+    cdef PathNode* path = <PathNode*>block.path.data
+    cdef PathNode* here = &path[step.depth]
+    cdef const PathNode* parent = here - 1
+    cdef int i
+    here.column, here.n_pairs = step.column, 0
+    if step.depth > 1:
+        for i in range(parent.n_pairs):
+            add_pair(block, here, parent.paired_columns[i], parent.pairs[i].ratios, first_row)
+        add_pair(block, here, parent.column, parent.ratios, first_row)
+    if step.inner:
+        block.job.kernels.add_gains(&here.edge, block.over_weights, path[step.earlier].ratios, here.ratios)
+
+
+cdef inline void credit_edge(
+    const Block* block, const PathNode* here, Py_ssize_t slot, const double* table, double scale,
+    const double* addend, double* total
+) noexcept nogil:
+    cdef Py_ssize_t offset = slot * block.n_rows
+    if here.n_pairs:
+        block.job.kernels.credit_pairs(&here.edge, table, scale, here.pairs, here.n_pairs, offset)
+    block.job.kernels.credit(&here.edge, table, scale, here.credits + offset, addend, total)
+
+
 cdef void descend(const Block* block, const Step* step, Py_ssize_t first_row) noexcept nogil:
     cdef PathNode* path = <PathNode*>block.path.data
     cdef PathNode* here = &path[step.depth]
@@ -176,9 +231,11 @@ cdef void descend(const Block* block, const Step* step, Py_ssize_t first_row) no
         edge.stray_gain[i] = point.weight * over_old / point.rest  # the row's state gives the minus sign
     edge.branch, edge.share = step.branch, step.share
     edge.earlier_states = path[step.earlier].edge.states
-    here.credits = block.credits + step.column * block.job.n_slots * block.n_rows + first_row
+    here.credits = credits_of(block, step.column, step.column) + first_row
     here.first_sum = block.sums.size
     block.job.kernels.descend(edge, path[step.depth - 1].products, here.products)
+    if block.job.interactions:
+        list_pairs(block, step, first_row)
 
 
 cdef inline void credit_value(
@@ -194,10 +251,7 @@ cdef inline void credit_value(
         sums[block.sums.size].slot, sums[block.sums.size].outer = slot, at
         at = block.innermost[slot] = block.sums.size
         block.sums.size += 1
-    block.job.kernels.credit(
-        &here.edge, here.products, block.scale * value, here.credits + slot * block.n_rows, addend,
-        sums[at].table
-    )
+    credit_edge(block, here, slot, here.products, block.scale * value, addend, sums[at].table)
 
 
 cdef void visit_leaf(Block* block, const Step* step, Py_ssize_t first_row) noexcept nogil:
@@ -235,9 +289,7 @@ cdef void ascend(Block* block, const PathNode* here) noexcept nogil:
             sums[n_kept] = own
             block.innermost[own.slot] = n_kept
             n_kept += 1
-        block.job.kernels.credit(
-            &here.edge, own.table, 1, here.credits + own.slot * block.n_rows, parents, parents
-        )
+        credit_edge(block, here, own.slot, own.table, 1, parents, parents)
     block.sums.size = n_kept
 
 
@@ -265,7 +317,10 @@ cdef int traverse_paths(Block* block, Py_ssize_t first_row) noexcept nogil:
 
 cdef int set_tables(Block* block, Py_ssize_t n_rows, Py_ssize_t most_sums) noexcept nogil:
     cdef Py_ssize_t path_length = block.paths.depth + 1, size = block.n_points * n_rows, i
-    cdef double* room = reserve(&block.table_room, path_length * (size + 2 * n_rows) + most_sums * size)
+    # A pair and its column take three words.
+    cdef Py_ssize_t most_pairs = whole_groups(block.paths.n_distinct)
+    cdef Py_ssize_t node_size = size + 2 * n_rows + (size + 3 * most_pairs if block.job.interactions else 0)
+    cdef double* room = reserve(&block.table_room, path_length * node_size + most_sums * size)
     block.path.size = block.sums.size = 0
     cdef PathNode* path = <PathNode*>extend(&block.path, path_length, sizeof(PathNode))
     cdef Sum* sums = <Sum*>extend(&block.sums, most_sums, sizeof(Sum))
@@ -278,7 +333,14 @@ cdef int set_tables(Block* block, Py_ssize_t n_rows, Py_ssize_t most_sums) noexc
         path[i].products, path[i].edge.states = room, room + size
         path[i].branches = room + size + n_rows
         path[i].edge.branches = path[i - 1].branches if i else NULL
-        room += size + 2 * n_rows
+        path[i].n_pairs = 0
+        if block.job.interactions:
+            path[i].ratios = path[i].branches + n_rows
+            path[i].pairs = <Pair*>(path[i].ratios + size)
+            path[i].paired_columns = <uint32_t*>(path[i].pairs + most_pairs)
+        room += node_size
+    if block.job.interactions:
+        memset(path[0].ratios, 0, size * sizeof(double))
     for i in range(most_sums):
         sums[i].table = room + i * size
     block.sums.size = path[0].first_sum = 0
@@ -292,6 +354,7 @@ cdef void choose_points(Block* block, Py_ssize_t rule_size, Py_ssize_t first) no
     cdef int i
     for i in range(block.n_points):
         block.points[i] = gauss_point(rule_size, first + i)
+        block.over_weights[i] = 1 / block.points[i].weight
 
 
 cdef int explain_tree(Block* block) noexcept nogil:
@@ -317,21 +380,24 @@ cdef int explain_tree(Block* block) noexcept nogil:
     return 0
 
 
-cdef void read_rows(Block* block, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
-    cdef const Matrix* X = &block.job.X
-    cdef Py_ssize_t row, entry, column
-    cdef double x
-    for row in range(start, stop):
-        for entry in range(X.starts[row] if X.starts else 0, X.starts[row + 1] if X.starts else X.n_columns):
-            column = X.places[entry] if X.starts else entry
-            x = read_entry(X, entry) if X.starts else read_cell(X, row, column)
-            block.cells[column * block.n_rows + row - start] = x
-            block.has_missing[column] |= isnan(x) != 0
+cdef void write_interactions(const Block* block, Py_ssize_t row, double* values) noexcept nogil:
+    """Give each column of a pair half of its credit. What is left of a column's value is its main effect."""
+    cdef Py_ssize_t n_columns = block.job.n_columns, n_slots = block.job.n_slots, one, other, slot
+    cdef double half, main
+    for one in range(n_columns):
+        for slot in range(n_slots):
+            main = credits_of(block, one, one)[slot * block.n_rows + row]
+            for other in range(n_columns):
+                if other != one:
+                    half = credits_of(block, one, other)[slot * block.n_rows + row] / 2
+                    values[(one * n_columns + other) * n_slots + slot] = half
+                    main -= half
+            values[(one * n_columns + one) * n_slots + slot] = main
 
 
 cdef int explain_rows(Block* block, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
     cdef const ShapJob* job = block.job
-    cdef Py_ssize_t n_features = job.X.n_columns, row_size = job.n_columns * job.n_slots, i, row
+    cdef Py_ssize_t n_features = job.X.n_columns, row_size = job.n_credited * job.n_slots, i, row
     block.n_rows = whole_groups(stop - start)
     block.cells = reserve(&block.cell_room, (n_features + row_size) * block.n_rows)
     block.has_missing = <char*>calloc(n_features, 1)
@@ -340,10 +406,13 @@ cdef int explain_rows(Block* block, Py_ssize_t start, Py_ssize_t stop) noexcept 
     block.paths.column_of = job.column_of
     if not (block.cells and block.has_missing and block.innermost and block.paths.depth_of):
         return -1
-    memset(block.cells, 0, (n_features + row_size) * block.n_rows * sizeof(double))
     memset(block.innermost, -1, job.n_slots * sizeof(Py_ssize_t))
     block.credits = block.cells + n_features * block.n_rows
-    read_rows(block, start, stop)
+    memset(block.credits, 0, row_size * block.n_rows * sizeof(double))
+    read_rows(&job.X, start, stop, block.cells, block.n_rows)
+    for i in range(n_features):
+        for row in range(block.n_rows):
+            block.has_missing[i] |= isnan(block.cells[i * block.n_rows + row]) != 0
 
     for i in range(job.n_trees):
         block.tree, block.scale = job.trees[i], job.scales[i]
@@ -352,6 +421,10 @@ cdef int explain_rows(Block* block, Py_ssize_t start, Py_ssize_t stop) noexcept 
         if start == 0:
             add_mean(&block.paths, block.tree, block.scale, job.means)
     for row in range(start, stop):
+        if job.interactions:
+            i = row * job.n_columns * job.n_columns * job.n_slots
+            write_interactions(block, row - start, job.values + i)
+            continue
         for i in range(row_size):
             job.values[row * row_size + i] = block.credits[i * block.n_rows + row - start]
     return 0
@@ -377,11 +450,12 @@ cdef int explain_block(void* context, int index, int thread) noexcept nogil:
 @cython.boundscheck(True)
 def shapley_values(
     Ensemble ensemble not None, const double[::1] scales, X, int n_threads, Py_ssize_t first_slot=0,
-    viewed_columns=()
+    viewed_columns=(), bint interactions=False
 ):
     """Explain the sum of the trees' answers, each times its scale.
 
     Return the values, of shape (n_rows, n_columns, width - first_slot), and the mean sum, of the whole width.
+    With `interactions`, the values have two axes of columns.
     The last features of X are views of the `viewed_columns`.
     """
     cdef ShapJob job
@@ -393,17 +467,18 @@ def shapley_values(
     job.n_trees, job.first_slot, job.n_slots = len(trees), first_slot, width - first_slot
     cdef const Py_ssize_t[::1] column_of = columns_of_features(job.X.n_columns, viewed_columns)
     job.column_of, job.n_columns = &column_of[0], job.X.n_columns - len(viewed_columns)
-    values, means = np.empty((n_rows, job.n_columns, job.n_slots)), np.zeros(width)
-    cdef double[:, :, ::1] value_view = values
+    job.interactions = interactions
+    job.n_credited = job.n_columns * (job.n_columns + 1) // 2 if interactions else job.n_columns
+    values, means = np.empty((n_rows, *[job.n_columns] * (1 + interactions), job.n_slots)), np.zeros(width)
+    cdef double[::1] value_view = values.reshape(-1)
     cdef double[::1] mean_view = means
     cdef Watcher watcher = Watcher()
-    job.values, job.means, job.scales = &value_view[0, 0, 0], &mean_view[0], &scales[0]
+    job.values, job.means, job.scales = &value_view[0], &mean_view[0], &scales[0]
     job.trees, job.watch = ensemble.data, &watcher.watch
     job.kernels = all_kernels[INSTRUCTION_SETS.index(instructions_in_use())]
 
     n_threads = count_threads(n_threads, whole_groups(n_rows) // ROW_GROUP)
-    cdef Py_ssize_t most_rows = rows_within_budget(BLOCK_ROWS, job.X.n_columns * (job.n_slots + 1))
-    cdef Py_ssize_t n_blocks = n_threads * ((n_rows - 1) // (n_threads * most_rows) + 1)
-    job.block_rows = whole_groups((n_rows - 1) // n_blocks + 1)
+    cdef Py_ssize_t most_rows = rows_within_budget(BLOCK_ROWS, job.X.n_columns + job.n_credited * job.n_slots)
+    job.block_rows = whole_groups(rows_in_a_block(n_rows, most_rows, n_threads))
     watcher.run(explain_block, &job, (n_rows - 1) // job.block_rows + 1, n_threads)
     return values, means

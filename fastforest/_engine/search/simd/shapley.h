@@ -1,4 +1,4 @@
-/* The two loops of TreeSHAP, over a block of rows, for each instruction set. All give the same bits.
+/* The loops of TreeSHAP, over a block of rows, for each instruction set. All give the same bits.
  * _engine/explain/shapley.pyx says what they compute. */
 #ifndef FASTFOREST_SHAPLEY_H
 #define FASTFOREST_SHAPLEY_H
@@ -18,10 +18,19 @@ typedef struct {
     double follow_gain[FF_MAX_POINTS], stray_gain[FF_MAX_POINTS];
 } FfEdge;
 
+/* Another column on the path to an edge: its table of ratios, and the credits of the two columns together. */
+typedef struct {
+    const double *ratios;
+    double *credits;
+} FfPair;
+
 typedef struct {
     void (*descend)(const FfEdge *edge, const double *above, double *below);
     void (*credit)(const FfEdge *edge, const double *table, double scale, double *credits,
                    const double *addend, double *sum);
+    void (*add_gains)(const FfEdge *edge, const double *over_weights, const double *earlier, double *ratios);
+    void (*credit_pairs)(const FfEdge *edge, const double *table, double scale, const FfPair *pairs, int n_pairs,
+                         int64_t offset);
 } FfShapleyKernels;
 
 #define FF_NAME(name) name##_portable
@@ -43,10 +52,10 @@ typedef struct {
 
 /* In the order of the splitter's INSTRUCTION_SETS. */
 static const FfShapleyKernels ff_shapley_kernels[] = {
-    {descend_portable, credit_portable},
+    {descend_portable, credit_portable, add_gains_portable, credit_pairs_portable},
 #if defined(__GNUC__) && defined(__x86_64__)
-    {descend_avx2, credit_avx2},
-    {descend_avx512, credit_avx512},
+    {descend_avx2, credit_avx2, add_gains_avx2, credit_pairs_avx2},
+    {descend_avx512, credit_avx512, add_gains_avx512, credit_pairs_avx512},
 #endif
 };
 

@@ -54,6 +54,42 @@ FF_TARGET static void FF_NAME(credit)(const FfEdge *edge, const double *table, d
     }
 }
 
+/* Add the edge's gain, without the points' weights, to the ratios that its column had before. */
+FF_TARGET static void FF_NAME(add_gains)(const FfEdge *edge, const double *over_weights, const double *earlier,
+                                         double *ratios) {
+    const int n_rows = edge->n_rows, n_points = edge->n_points;
+    const Reals zero = EVERY(0.0);
+    for (int point = 0; point < n_points; point++) {
+        Reals follow = EVERY(edge->follow_gain[point] * over_weights[point]);
+        Reals stray = EVERY(edge->stray_gain[point] * over_weights[point]);
+        for (int row = 0, at = point * n_rows; row < n_rows; row += LANES, at += LANES) {
+            Reals state = AT(edge->states + row);
+            AT(ratios + at) = AT(earlier + at) + state * CHOOSE(state > zero, follow, stray);
+        }
+    }
+}
+
+/* Add the integral of `scale` x `table` x the edge's gain x each pair's ratios to its credits from `offset` on. */
+FF_TARGET static void FF_NAME(credit_pairs)(const FfEdge *edge, const double *table, double scale,
+                                            const FfPair *pairs, int n_pairs, int64_t offset) {
+    const int n_rows = edge->n_rows, n_points = edge->n_points;
+    const Reals zero = EVERY(0.0);
+    Reals gained[FF_MAX_POINTS];
+    for (int row = 0; row < n_rows; row += LANES) {
+        Reals state = AT(edge->states + row), signed_scale = state * scale;
+        Mask follows = (Mask)(state > zero);
+        for (int point = 0; point < n_points; point++)
+            gained[point] = AT(table + point * n_rows + row) * signed_scale *
+                            CHOOSE(follows, EVERY(edge->follow_gain[point]), EVERY(edge->stray_gain[point]));
+        for (int pair = 0; pair < n_pairs; pair++) {
+            const double *ratios = pairs[pair].ratios + row;
+            Reals integral = zero;
+            for (int point = 0; point < n_points; point++) integral += gained[point] * AT(ratios + point * n_rows);
+            AT(pairs[pair].credits + offset + row) += integral;
+        }
+    }
+}
+
 #undef Reals
 #undef Mask
 #undef CHOOSE

@@ -1,0 +1,44 @@
+# cython: boundscheck=False, wraparound=False, cdivision=True
+"""The working tables of the SHAP kernels: room for them, and a block of rows laid out by feature."""
+
+from libc.stdint cimport uintptr_t
+from libc.string cimport memset
+
+from fastforest._engine.data.matrix cimport Matrix, read_cell, read_entry
+from fastforest._engine.nodes cimport Array, extend
+
+
+cdef enum:
+    # A wide table or a deep tree is taken in fewer rows, to keep each kind of table within this.
+    TABLE_BYTES = 1 << 25
+    CACHE_LINE = 64
+
+
+cdef inline Py_ssize_t rows_that_fit(Py_ssize_t n_rows, Py_ssize_t doubles_per_row) noexcept nogil:
+    return min(n_rows, TABLE_BYTES // (8 * doubles_per_row) + 1)
+
+
+cdef inline Py_ssize_t rows_in_a_block(Py_ssize_t n_rows, Py_ssize_t most_rows, int n_threads) noexcept nogil:
+    """Share the rows evenly among as many blocks for each thread."""
+    cdef Py_ssize_t n_blocks = n_threads * ((n_rows - 1) // (n_threads * most_rows) + 1)
+    return (n_rows - 1) // n_blocks + 1
+
+
+cdef inline double* reserve(Array* room, Py_ssize_t n_doubles) noexcept nogil:
+    room.size = 0
+    cdef char* start = <char*>extend(room, n_doubles + CACHE_LINE // 8, sizeof(double))
+    return <double*>(start + (-<uintptr_t>start) % CACHE_LINE) if start else NULL
+
+
+cdef inline void read_rows(
+    const Matrix* X, Py_ssize_t start, Py_ssize_t stop, double* cells, Py_ssize_t stride
+) noexcept nogil:
+    """Give each feature `stride` cells: those of these rows, and then zeros."""
+    cdef Py_ssize_t row, entry, column
+    memset(cells, 0, X.n_columns * stride * sizeof(double))
+    for row in range(start, stop):
+        for entry in range(X.starts[row] if X.starts else 0, X.starts[row + 1] if X.starts else X.n_columns):
+            column = X.places[entry] if X.starts else entry
+            cells[column * stride + row - start] = (
+                read_entry(X, entry) if X.starts else read_cell(X, row, column)
+            )
