@@ -11,7 +11,12 @@ from fastforest._estimator.saving import load
 from fastforest._versions import show_versions
 from fastforest.adaboost import AdaBoostClassifier, AdaBoostRegressor
 from fastforest.bagging import BaggingClassifier, BaggingRegressor
-from fastforest.boosting import GradientBoostingClassifier, GradientBoostingRegressor
+from fastforest.boosting import (
+    GradientBoostingClassifier,
+    GradientBoostingRegressor,
+    HistGradientBoostingClassifier,
+    HistGradientBoostingRegressor,
+)
 from fastforest.classic import C45Classifier, ID3Classifier
 from fastforest.extra_trees import ExtraTreesClassifier, ExtraTreesRegressor
 from fastforest.forest import RandomForestClassifier, RandomForestRegressor
@@ -32,6 +37,8 @@ __all__ = [
     "ExtraTreesRegressor",
     "GradientBoostingClassifier",
     "GradientBoostingRegressor",
+    "HistGradientBoostingClassifier",
+    "HistGradientBoostingRegressor",
     "ID3Classifier",
     "IsolationForest",
     "RandomForestClassifier",

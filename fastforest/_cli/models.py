@@ -13,6 +13,7 @@ FAMILIES = {
     "random-forest": "RandomForest",
     "extra-trees": "ExtraTrees",
     "gradient-boosting": "GradientBoosting",
+    "hist-gradient-boosting": "HistGradientBoosting",
     "adaboost": "AdaBoost",
     "bagging": "Bagging",
     "decision-tree": "DecisionTree",

@@ -114,6 +114,8 @@ def _write_parameter(name: str, value: Any, writer: Writer) -> Any:
             "value, but set oob_score again before fitting the loaded model. A pickle would keep it."
         )
         return True
+    if name == "interaction_cst" and isinstance(value, list | tuple):  # A file holds no sets.
+        value = [sorted(own, key=str) if isinstance(own, set | frozenset) else own for own in value]
     try:
         return (
             {"$model": write_model(value, writer)} if hasattr(value, "get_params") else encode(value, writer)

@@ -16,6 +16,7 @@ from fastforest._input.labels import Labels, label_table
 from fastforest._input.series import PLURALS
 from fastforest._learners.cart.parameters import count_features
 from fastforest._learners.classic.estimators import C45Classifier, ID3Classifier
+from fastforest._learners.gradient_boosting.hist.state import HistState
 from fastforest._learners.gradient_boosting.start import constant_estimator
 from fastforest._model.aggregation import Mean, PathLength, Sum, Vote
 from fastforest._model.links import Logistic
@@ -71,10 +72,9 @@ def to_sklearn(model: Any) -> Any:
     Raises
     ------
     ValueError
-        If scikit-learn cannot hold the model: ID3, C4.5 and isolation forests, text, categories and times,
-        thresholds too fine
-        for float32, boosting that learned from missing values, the Poisson loss of gradient boosting, or
-        members or an `init` that are not trees. The message says which.
+        If scikit-learn cannot hold the model: ID3, C4.5, isolation forests and histogram boosting, text,
+        categories and times, thresholds too fine for float32, boosting that learned from missing values, the
+        Poisson loss of gradient boosting, or members or an `init` that are not trees. The message says which.
 
     Examples
     --------
@@ -89,6 +89,10 @@ def to_sklearn(model: Any) -> Any:
         raise ValueError(
             "scikit-learn's IsolationForest keeps its path lengths in private attributes, which to_sklearn "
             "does not write. Use to_onnx or export_sql."
+        )
+    if isinstance(model._fitted, HistState):
+        raise ValueError(
+            "scikit-learn's histogram boosting has no public form for its trees. Use to_onnx or export_sql."
         )
     converted = _unfitted(model)
     _check_columns(portable)

@@ -21,7 +21,7 @@ def test_being_missing_can_be_the_whole_rule(learner):
 @needs("directed_missing", "best_splits")
 def test_missing_values_join_the_side_that_shares_their_label(learner, label):
     model = exhaustive(learner).fit(column(1, 2, 3, 4, NAN), [0, 0, 1, 1, label])
-    assert model.predict([[NAN]]).tolist() == [label]
+    assert model.predict([[NAN]]).tolist() == pytest.approx([label], abs=1e-15)
     assert {tree.node_count for tree in trees_of(model)} == {3}
 
 

@@ -44,7 +44,7 @@ def readers(model, X, y, path):
     name = type(model).__name__
     if not name.startswith("AdaBoost"):
         found["shap"] = lambda: shap_values(model, X).values.tolist()
-    if not name.startswith(("ID3", "C45")):
+    if not name.startswith(("ID3", "C45", "Hist")):
         found["to_sklearn"] = lambda: to_sklearn(model).predict(X).tolist()
     if hasattr(model, "tree_"):
         found["text"] = lambda: export_text(model)

@@ -32,7 +32,7 @@ def assert_same(model, X):
     return converted
 
 
-@needs("namesake")
+@needs("namesake", "converts")
 @pytest.mark.filterwarnings("error")
 def test_the_namesake_predicts_the_same_and_stands_alone(learner):
     X, y = table(learner)
@@ -51,7 +51,7 @@ def public_attributes(model):
     return {name for name in dir(model) if not name.startswith("_") and hasattr(model, name)}
 
 
-@needs("namesake")
+@needs("namesake", "converts")
 @pytest.mark.filterwarnings("ignore:divide by zero", "ignore:X .*feature names")  # As scikit-learn's own do.
 def test_it_has_all_that_a_model_fitted_by_scikit_learn_has(learner):
     X, y = table(learner)
@@ -88,7 +88,7 @@ def test_a_refit_has_scikit_learns_bags(learner):
     assert converted.oob_score_ == fresh.oob_score_
 
 
-@needs("namesake", "warm_start")
+@needs("namesake", "converts", "warm_start")
 def test_scikit_learn_can_add_trees(learner):
     X, y = table(learner)
     converted = to_sklearn(learner.fit(X, y))
@@ -106,7 +106,7 @@ def test_bagging_gets_parameters_that_scikit_learn_takes(max_features):
     assert len(refitted.estimators_features_[0]) == len(model.estimators_features_[0])
 
 
-@needs("namesake")
+@needs("namesake", "converts")
 def test_missing_values_go_the_same_way_or_are_refused(learner):
     X, y = table(learner)
     X = X.astype(float).mask(np.random.default_rng(0).random(X.shape) < 0.2)
@@ -188,6 +188,7 @@ def test_a_column_that_cannot_be_carried_is_named(values, words):
     [
         (ff.ID3Classifier(), "has no ID3Classifier"),
         (ff.BaggingClassifier(ff.C45Classifier(), 2), "has no C45Classifier"),
+        (ff.HistGradientBoostingRegressor(max_iter=2), "histogram boosting"),
         (ff.GradientBoostingRegressor(loss="poisson", n_estimators=2), "loss='poisson'"),
     ],
 )

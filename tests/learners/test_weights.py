@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from support.learners import exhaustive, needs, outputs, variant
+from support.learners import can, exhaustive, needs, outputs, variant
 from support.tables import column, table_for
 from support.trees import assert_same_trees, trees_of
 
@@ -107,6 +107,8 @@ def test_balanced_subsample_balances_the_classes_within_each_bag():
 @needs("namesake")
 @pytest.mark.parametrize("limit", [{"min_samples_leaf": 0.1}, {"min_samples_split": 0.3}], ids=str)
 def test_a_share_of_the_rows_does_not_count_those_of_weight_zero(learner, limit):
+    if can(learner, "max_iter") and not can(learner, *limit):
+        pytest.skip("histogram boosting has no such limit")
     X, y = table_for(learner)
     kept = np.arange(len(y)) % 3 > 0
     counted = {name: int(np.ceil(share * kept.sum())) for name, share in limit.items()}

@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from support.commands import succeed
 from support.kept_models import KEPT
-from support.learners import needs, outputs, variant
+from support.learners import adjust, needs, outputs, variant
 
 import fastforest
 from fastforest import (
@@ -135,7 +135,7 @@ def test_a_loaded_model_goes_on_as_the_one_in_memory(learner, seed, tmp_path):
     model = variant(learner, max_depth=2, n_estimators=2, warm_start=True).fit(X, y)
     loaded, leaves = reloaded(model, tmp_path), np.ravel(model.estimators_)[0].apply(later)
     for own in loaded, model:
-        own.set_params(n_estimators=5).fit(later, labels)
+        adjust(own, n_estimators=5).fit(later, labels)
         assert_array_equal(np.ravel(own.estimators_)[0].apply(later), leaves)
     assert_array_equal(outputs(loaded, X), outputs(model, X))
     if seed == 0:

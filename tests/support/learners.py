@@ -22,6 +22,8 @@ from fastforest import (
     ExtraTreesRegressor,
     GradientBoostingClassifier,
     GradientBoostingRegressor,
+    HistGradientBoostingClassifier,
+    HistGradientBoostingRegressor,
     ID3Classifier,
     IsolationForest,
     RandomForestClassifier,
@@ -31,6 +33,7 @@ from fastforest import (
 CAPABILITIES = {
     "best_splits": "a node takes the best test of the columns that it looks at",
     "binary_splits": "every inner node has two children",
+    "converts": "to_sklearn takes it, if it has a namesake",
     "directed_missing": "a missing value takes one branch, which is learned",
     "full_growth": "`exhaustive` splits until the leaves are pure, however few their rows or small the gain",
     "growth_parameters": "the parameters of growth are its own, and max_features counts for each node",
@@ -50,6 +53,8 @@ RANDOM_CUTS = CART - {"best_splits", "midpoints"}
 BAGGED = CART - {"growth_parameters", "leaf_ids"}
 CLASSIC = {"best_splits", "growth_parameters", "leaf_ids", "mean_leaves", "no_signal", "whole_table"}
 ADABOOST = BOOSTED - {"growth_parameters"}
+BINNED = BOOSTED - {"converts", "full_growth", "growth_parameters"}
+FEW_ROUNDS = {"max_iter": 5, "learning_rate": 0.5, "min_samples_leaf": 1, "max_depth": 3, "random_state": 0}
 
 DECLARED = [
     (DecisionTreeClassifier(random_state=0), CART),
@@ -58,6 +63,8 @@ DECLARED = [
     (RandomForestRegressor(n_estimators=5, random_state=0), CART),
     (GradientBoostingClassifier(n_estimators=5, learning_rate=0.5, random_state=0), BOOSTED),
     (GradientBoostingRegressor(n_estimators=5, learning_rate=0.5, random_state=0), BOOSTED),
+    (HistGradientBoostingClassifier(**FEW_ROUNDS), BINNED),
+    (HistGradientBoostingRegressor(**FEW_ROUNDS), BINNED),
     (ExtraTreesClassifier(n_estimators=5, bootstrap=True, random_state=0), RANDOM_CUTS),
     (ExtraTreesRegressor(n_estimators=5, bootstrap=True, random_state=0), RANDOM_CUTS),
     (BaggingClassifier(n_estimators=5, random_state=0), BAGGED),
@@ -73,13 +80,14 @@ LEARNERS = [learner for learner, _ in DECLARED]
 DETECTORS = [IsolationForest(n_estimators=5, random_state=0)]
 CLASSIFIERS = [learner for learner in LEARNERS if is_classifier(learner)]
 REGRESSORS = [learner for learner in LEARNERS if is_regressor(learner)]
-SINGLE_TREES = [learner for learner in LEARNERS if "n_estimators" not in learner.get_params()]
+SINGLE_TREES = [learner for learner in LEARNERS if not hasattr(type(learner), "estimators_")]
 FORESTS = [learner for learner in LEARNERS if "bootstrap" in learner.get_params()]
 # For tests that are costly, and have little to do with the target: one of each classifier and its regressor.
 _TWINS = (
     DecisionTreeClassifier,
     RandomForestRegressor,
     GradientBoostingRegressor,
+    HistGradientBoostingClassifier,
     ExtraTreesClassifier,
     BaggingRegressor,
     AdaBoostRegressor,
@@ -118,6 +126,10 @@ def variant(learner, **params):
 
 def adjust(learner, **params):
     """The learner itself, with some parameters changed."""
+    if "max_iter" in learner.get_params():  # Histogram boosting's forms of two parameters.
+        params = {"max_iter" if name == "n_estimators" else name: value for name, value in params.items()}
+        if params.get("max_features", 1.0) is None:
+            params["max_features"] = 1.0
     if "estimator" in learner.get_params():
         # Bagging and AdaBoost leave the parameters of growth to their estimator.
         tree = clone(learner._template)
@@ -133,6 +145,11 @@ def suited(learner, **params):
 
 def exhaustive(learner, **params):
     """An unfitted copy in which every tree sees every row and every column, and none is pruned."""
+    if can(learner, "max_iter"):
+        limits = dict.fromkeys(["max_depth", "max_leaf_nodes", "max_bins"])
+        return variant(
+            learner, **{"max_iter": 1, "learning_rate": 1.0, "early_stopping": False} | limits | params
+        )
     unlimited = suited(learner, bootstrap=False, max_features=None, prune=False, min_samples_leaf=1)
     if can(learner, "split_gain"):  # One whole step fits all that a tree can.
         unlimited.set_params(n_estimators=1, learning_rate=1.0, max_depth=None)

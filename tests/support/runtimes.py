@@ -187,7 +187,7 @@ def assert_same(runtime, model, X, **options):
     found, predicted = runtime.run(model, X, **options), model.predict(X)
     suffixes = [f"_{at}" for at in range(predicted.shape[1])] if predicted.ndim == 2 else [""]
     for suffix, wanted in zip(suffixes, predicted.reshape(len(X), -1).T, strict=True):
-        if getattr(model, "loss", None) == "poisson":
+        if getattr(model, "loss", None) in ("poisson", "gamma", "tweedie"):
             assert_allclose(found["prediction"], wanted, rtol=1e-14)
         else:
             assert_array_equal(np.array(found[f"prediction{suffix}"], object), wanted.astype(object))

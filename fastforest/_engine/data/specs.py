@@ -1,7 +1,7 @@
 """What an estimator tells the grower: the target, the growth rules and the bags."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -44,6 +44,17 @@ class Target:
         return Target(self.values[rows], self.n_classes, None if self.weights is None else self.weights[rows])
 
 
+class Interactions(NamedTuple):
+    """Which columns one path may test: any `free_columns`, which is at least 1, or those of one of `sets`.
+
+    A node draws `drawn_share` of those that it may test, rounded up. A view counts as its column.
+    """
+
+    free_columns: int
+    sets: tuple[tuple[int, ...], ...] = ()
+    drawn_share: float = 1.0
+
+
 @dataclass(frozen=True)
 class Rules:
     """How a tree chooses its splits and when it stops, with every fraction of rows made a count.
@@ -52,7 +63,7 @@ class Rules:
     `order_levels_once` orders a category of few levels for the whole tree; otherwise it is ordered at
     each node. `monotonic_cst` holds -1, 0 or 1 for each column, and is about the mean or the share of the
     second of two classes. `l2_regularization` and `min_hessian`, the least weighted sum of Hessians in a
-    leaf, are for the criterion "gradients".
+    leaf, are for the criterion "gradients", as are `interactions`.
 
     The table's last features may be views of the others, whose positions `viewed_columns` has, in order. A
     view is not drawn, but is searched wherever its column is, unless that has a monotonic constraint. The
@@ -79,6 +90,7 @@ class Rules:
     level_views: tuple[int, ...] = ()
     l2_regularization: float = 0.0
     min_hessian: float = 0.0
+    interactions: Interactions | None = None
     algorithm: str = "cart"
     min_branch_weight: float = 0.0
     min_value_gap: float = 0.0

@@ -10,6 +10,7 @@ cdef class ConfigOwner:
 
     cdef const void* keep(self, array, dtype) except NULL
     cdef read_views(self, rules, n_columns)
+    cdef read_interactions(self, rules, n_columns)
     cdef find_many_levels(self)
     cdef read_target(self, target, rules)
     cdef use_target_unit(self, double unit, rules)

@@ -79,6 +79,8 @@ cdef class ConfigOwner:
         self.arrays += read_bag_rule(&self.config.bag, bags, table.n_rows, self.read_weights(target.weights))
         self.config.balance_classes = bags.balance_classes and self.config.labels != NULL
         self.read_rules(rules)
+        if rules.interactions is not None:
+            self.read_interactions(rules, n_columns)
         if self.config.most_levels and self.config.algorithm == CART:
             self.find_many_levels()
         if self.criterion.needs_ranks:
@@ -98,6 +100,19 @@ cdef class ConfigOwner:
             for feature in rules.level_views:
                 columns[feature] = rules.viewed_columns[feature - n_columns]
             self.config.levels_of = <const int32_t*>self.keep(columns, np.int32)
+
+    cdef read_interactions(self, rules, n_columns):
+        cdef Config* config = &self.config
+        if not self.criterion.needs_gradients or config.pool_size != n_columns:
+            raise ValueError("Interaction constraints are for boosting on gradients.")
+        config.free_columns, sets, config.drawn_share = rules.interactions
+        config.column_of = <const int32_t*>self.keep([*range(n_columns), *rules.viewed_columns], np.int32)
+        if sets:
+            holds = np.zeros((len(sets), n_columns), np.uint8)
+            for row, columns in zip(holds, sets):
+                row[list(columns)] = 1
+            config.interaction_sets = <const uint8_t*>self.keep(holds, np.uint8)
+            config.n_interaction_sets = len(sets)
 
     cdef find_many_levels(self):
         cdef const Column* columns = self.config.columns

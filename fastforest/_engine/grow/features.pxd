@@ -2,6 +2,7 @@
 """The best split of a node, among the features that it draws."""
 
 from libc.float cimport DBL_MAX
+from libc.math cimport ceil
 from libc.stdint cimport uint32_t, uint64_t
 
 from fastforest._engine.data.config cimport Config
@@ -14,6 +15,7 @@ from fastforest._engine.grow.growth cimport (
     SHARED_WORK, LevelSpace, OpenNode, Segment, TreeGrower, keep_watch, lies_in, nodes_of
 )
 from fastforest._engine.grow.held_columns cimport find_held_columns, is_held
+from fastforest._engine.grow.interactions cimport draw_allowed_columns
 from fastforest._engine.nodes cimport GINI_RULE, VARIANCE_RULE, extend
 from fastforest._engine.parallel cimport run_tasks
 from fastforest._engine.search.screens cimport SCREENED_TOGETHER, Screen
@@ -180,10 +182,10 @@ cdef inline int attempt_feature(void* context, int index, int thread) noexcept n
 
 
 cdef inline int search_in_parallel(
-    TreeGrower* grower, const NodeStats* node, Segment segment, Split* best
+    TreeGrower* grower, const NodeStats* node, Segment segment, int n_drawn, Split* best
 ) noexcept nogil:
-    """Share the first `max_features` features among threads. Return the best Outcome, or -1."""
-    cdef int n_drawn = grower.config.max_features, i
+    """Share the first `n_drawn` features among threads. Return the best Outcome, or -1."""
+    cdef int i
     cdef Outcome outcome = CONSTANT
     cdef double floor = -DBL_MAX
     grower.splits.size = 0
@@ -401,9 +403,14 @@ cdef inline int find_split(
     cdef double floor = -DBL_MAX
     cdef double perfect = node.score + node.impurity * node.total.weight / node.gain_per_score
     cdef Outcome tried
+    cdef int pool_size = grower.config.pool_size
     node.seed = next_bits(&grower.stream) if grower.config.random_thresholds else 0
-    # These are drawn even if fewer are searched, so that the stream does not depend on the strategy.
-    draw_features(grower, n_wanted)
+    if grower.config.free_columns:
+        pool_size = draw_allowed_columns(grower, open_node.index)
+        n_wanted = min(<int>ceil(grower.config.drawn_share * pool_size), pool_size)
+    else:
+        # These are drawn even if fewer are searched, so that the stream does not depend on the strategy.
+        draw_features(grower, n_wanted)
     n_drawn = n_wanted
     grower.held = find_held_columns(grower, segment)
     cdef Py_ssize_t row_work = min(n_wanted, grower.row_index.entries_per_row) if grower.held else n_wanted
@@ -411,7 +418,9 @@ cdef inline int find_split(
     if node.histogram and grower.scratch.all_binned:
         work = ROWS_PER_BIN * grower.n_bins * n_wanted // grower.n_binned
     if alone and work >= SHARED_WORK:
-        outcome = search_in_parallel(grower, node, segment, best)
+        outcome = search_in_parallel(grower, node, segment, n_wanted, best)
+    elif grower.config.free_columns:  # the strategies below take `max_features` features
+        n_drawn = 0
     elif grower.config.has_sparse:
         outcome = search_sparse_node(grower, node, segment, perfect, best)
     elif grower.has_fixed_columns and goes_across_features(node, n_wanted):
@@ -427,8 +436,8 @@ cdef inline int find_split(
     else:
         n_drawn = 0
 
-    while n_drawn < grower.config.pool_size and (n_drawn < n_wanted or outcome == CONSTANT):
-        if n_drawn >= n_wanted:
+    while n_drawn < pool_size and (n_drawn < n_wanted or outcome == CONSTANT):
+        if n_drawn >= n_wanted and not grower.config.free_columns:
             draw_feature(grower, n_drawn)
         tried = try_feature(grower, 0, node, segment, grower.features[n_drawn], floor, best)
         n_drawn += 1
@@ -442,7 +451,7 @@ cdef inline int find_split(
 
     if grower.config.first_views and floor < perfect:
         outcome = search_views(grower, node, open_node, n_drawn, outcome, best)
-    for i in range(grower.n_standing if n_wanted < grower.config.pool_size else 0):
+    for i in range(grower.n_standing if n_wanted < pool_size else 0):
         floor = best.score + node.tolerance if outcome == FOUND else -DBL_MAX
         tried = try_feature(grower, 0, node, segment, grower.standing_features[i], floor, best)
         outcome = max(outcome, <int>tried)

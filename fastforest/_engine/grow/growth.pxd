@@ -159,6 +159,7 @@ cdef struct TreeGrower:
     NodeScratch scratch
 
     int* features
+    int* is_allowed  # by column, under interaction constraints
     bint has_tree_orders
     bint has_noisy_order  # some column's many levels tell the target, but not all of it
     int* standing_features  # searched at every node: one order of many levels stands for a column per class

@@ -187,6 +187,7 @@ cdef inline int open_grower(TreeGrower* grower) noexcept nogil:
     grower.rows = <Row*>take(&arena, n_rows, sizeof(Row))
     grower.label_counts = <LabelCount*>take(&arena, n_rows, sizeof(LabelCount))
     grower.features = <int*>take(&arena, config.pool_size, sizeof(int))
+    grower.is_allowed = <int*>take(&arena, config.pool_size if config.free_columns else 0, sizeof(int))
     grower.standing_features = <int*>take(&arena, config.n_features if config.most_levels else 0, sizeof(int))
     grower.constant_in = <Segment*>take(&arena, config.n_features, sizeof(Segment))
     grower.places = <uint32_t*>take(

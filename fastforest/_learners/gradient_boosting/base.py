@@ -1,19 +1,16 @@
 """The base of gradient boosting: from parameters to the loop, and from its rounds to fitted attributes."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Callable
 from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fastforest._engine.criteria import resolve_criterion
 from fastforest._engine.data.ranks import RankedTable
-from fastforest._engine.data.specs import Rules, Target
+from fastforest._engine.data.specs import Target
 from fastforest._engine.predict.predictor import Ensemble
 from fastforest._estimator.checks import check_parameters
-from fastforest._estimator.dependence import RecursiveDependence
-from fastforest._estimator.snapshots import cached_view, previewing, snapshot
+from fastforest._estimator.snapshots import previewing, snapshot
 from fastforest._estimator.threads import resolve_threads
 from fastforest._input.messages import warn
 from fastforest._input.schema import Schema, TableLike
@@ -23,24 +20,20 @@ from fastforest._learners.cart.parameters import (
     RandomStateLike,
     draw_seed,
 )
-from fastforest._learners.ensemble.base import BaseEnsemble, progress_bar
+from fastforest._learners.ensemble.base import progress_bar
 from fastforest._learners.ensemble.state import EnsembleState
 from fastforest._learners.gradient_boosting.loop import BoostingLoop
-from fastforest._learners.gradient_boosting.losses import Floats, Loss, make_loss
+from fastforest._learners.gradient_boosting.losses import Loss
+from fastforest._learners.gradient_boosting.model import BoostedModel
 from fastforest._learners.gradient_boosting.parameters import DESCRIPTIONS
 from fastforest._learners.gradient_boosting.rows import RowSubset, divide_rows
 from fastforest._learners.gradient_boosting.start import constant_estimator, fit_initial, starting_scores
 from fastforest._learners.gradient_boosting.state import Boosting, BoostingState
-from fastforest._model.importances import pooled_importances
-from fastforest._model.tables import by_rows
 
 Monitor: TypeAlias = Callable[[int, Any, dict[str, Any]], object]
 
-# The least sum of Hessians in a leaf under split_gain="newton", in mean weights of a row. It is LightGBM's.
-MIN_HESSIAN = 1e-3
 
-
-class BaseBoosting(BaseEnsemble, RecursiveDependence):
+class BaseBoosting(BoostedModel):
     """What the gradient-boosted classifier and regressor share."""
 
     _recursion_base = "BaseGradientBoosting"
@@ -56,12 +49,7 @@ class BaseBoosting(BaseEnsemble, RecursiveDependence):
     n_iter_no_change: int | None
     tol: float
     split_gain: str
-    max_bins: int | None
-    l2_regularization: float
 
-    _several_outputs = False
-    _state_class = BoostingState
-    _fitted: BoostingState
     _descriptions = DESCRIPTIONS
 
     def fit(
@@ -112,28 +100,22 @@ class BaseBoosting(BaseEnsemble, RecursiveDependence):
                 f"n_estimators={self.n_estimators} is fewer than the {self.n_estimators_} rounds made. "
                 "Raise it, or set warm_start=False to begin again."
             )
-        if self.loss != self._fitted.boosting.loss:
-            raise ValueError(
-                f"loss is {self.loss!r}, but the earlier rounds had {self._fitted.boosting.loss!r}. "
-                "Set it back, or set warm_start=False to begin again."
-            )
+        self._check_same_loss(self.loss)
 
     def _open_loop(
         self, X: TableLike, schema: Schema, values: Any, target: Target, earlier: Boosting | None
     ) -> BoostingLoop:
         n_threads, n_classes = resolve_threads(self.n_jobs), sum(target.n_classes)
         loss = self._make_loss(self.loss, n_classes, n_threads)
-        if self.loss == "poisson":
-            resolve_criterion("poisson", target, "loss")
+        loss.check_target(target)
         seed = earlier.seed if earlier else draw_seed(self.random_state)
         held_share = None if self.n_iter_no_change is None else float(self.validation_fraction)
-        training, held = divide_rows(values, target, held_share, seed)
-        rules = self._rules(schema, training.target, loss)
-        boosting = earlier or self._begin(X, training, loss, seed)
-        n_rows = values.shape[0]
-        start = np.broadcast_to(starting_scores(boosting, X, n_rows, n_classes), (loss.width, n_rows))
-        table = RankedTable(training.values, n_threads, False, schema.n_levels, self.max_bins)
+        training, held = divide_rows(values, target, held_share, seed, "n_iter_no_change=None")
         newton, subsample = self.split_gain == "newton", float(self.subsample)
+        rules = self._rules(schema, training.target, loss, newton=newton)
+        boosting = earlier or self._begin(X, training, loss, seed)
+        start = starting_scores(boosting, X, values.shape[0], n_classes)
+        table = RankedTable(training.values, n_threads, False, schema.n_levels, self.max_bins)
         return BoostingLoop(
             boosting,
             start,
@@ -147,31 +129,14 @@ class BaseBoosting(BaseEnsemble, RecursiveDependence):
             n_threads=n_threads,
         )
 
-    def _make_loss(self, name: str, n_classes: int, n_threads: int = 1) -> Loss:
-        return make_loss(name, n_classes, n_threads=n_threads)
-
     @property
     def _template(self) -> DecisionTreeRegressor:
         names = GROWTH_PARAMETERS - {"criterion"}
         return DecisionTreeRegressor(**{name: getattr(self, name) for name in names})
 
-    def _rules(self, schema: Schema, target: Target, loss: Loss) -> Rules:
-        rules = self._template._tree_rules(schema, target, in_ensemble=True)
-        newton = self.split_gain == "newton"
-        unit = 1.0 if target.weights is None else float((target.weights / len(target.weights)).sum())
-        if self.loss == "poisson":  # Its Hessians are on the target's scale, and rates can be tiny.
-            unit *= min(float(target.values.mean()), 1.0)
-        return replace(
-            rules,
-            criterion="gradients" if newton or self.max_bins or self.l2_regularization else "squared_error",
-            shuffle_features=rules.max_features < schema.n_columns,
-            l2_regularization=float(self.l2_regularization),
-            min_hessian=MIN_HESSIAN * unit if newton and loss.is_curved else 0.0,
-        )
-
     def _begin(self, X: TableLike, training: RowSubset, loss: Loss, seed: int) -> Boosting:
         if self.init is None:
-            return Boosting(str(self.loss), seed, loss.link.to_scores(loss.best_constant(training.truth))[0])
+            return Boosting(str(self.loss), seed, loss.baseline(training.truth))
         init = "zero" if isinstance(self.init, str) else fit_initial(self.init, X, training)
         return Boosting(str(self.loss), seed, np.zeros(loss.width), init)
 
@@ -196,46 +161,14 @@ class BaseBoosting(BaseEnsemble, RecursiveDependence):
                     break
 
     @property
-    def _loss(self) -> Loss:
-        return self._make_loss(self._fitted.boosting.loss, sum(self._fitted.n_classes))
-
-    def _scoring_inputs(self, X: TableLike) -> tuple[Any, int, Floats]:
-        state, n_threads = self._fitted, resolve_threads(self.n_jobs)
-        values = by_rows(state.encode(X, n_threads))
-        return (
-            values,
-            n_threads,
-            starting_scores(self._fitted.boosting, X, values.shape[0], sum(state.n_classes)),
-        )
-
-    def _scores(self, X: TableLike) -> Floats:
-        return self._fitted.aggregation.scores(*self._scoring_inputs(X))
-
-    def _staged_scores(self, X: TableLike) -> Iterator[Floats]:
-        return self._fitted.aggregation.staged_scores(*self._scoring_inputs(X))
-
-    @property
     def n_estimators_(self) -> int:
         """The number of rounds that were made. Early stopping or a monitor can leave it below the limit."""
         return len(self._fitted.boosting.rounds)
 
     @property
-    def n_trees_per_iteration_(self) -> int:
-        """The number of trees in a round: 1, or the number of classes if that is over two."""
-        return self._fitted.boosting.width
-
-    @property
     def max_features_(self) -> int:
         """The number of columns that a node draws."""
         return self._fitted.max_features
-
-    @property
-    def feature_importances_(self) -> NDArray[np.float64]:
-        """Each column's share of the gain of all splits. All zeros if no split gains anything.
-
-        The measure is taken on the training rows, and flatters columns with many distinct values.
-        """
-        return self._fitted.schema.by_column(pooled_importances(self._fitted.boosting.trees))
 
     @property
     def init_(self) -> Any:
@@ -269,21 +202,3 @@ class BaseBoosting(BaseEnsemble, RecursiveDependence):
         if np.isnan(losses := self._fitted.boosting.history(field)).all():
             raise AttributeError("No row was out of bag in this fit. Set subsample below 1.")
         return losses
-
-    @property
-    def estimators_(self) -> NDArray[np.object_]:
-        """The trees as fitted regressors, with a row for each round and a column for each score.
-
-        Their values are not yet multiplied by the learning rate. They are views, made on first use: nothing
-        done to them changes the model.
-        """
-        return self._view
-
-    @cached_view
-    def _view(self) -> NDArray[np.object_]:
-        members = np.fromiter(self._fitted_trees(self._fitted.boosting.seed, ()), object)
-        members.flags.writeable = False
-        return members.reshape(-1, self._fitted.boosting.width)
-
-    def __len__(self) -> int:
-        return self.n_estimators_

@@ -1,26 +1,24 @@
 """Gradient boosting."""
 
 from collections.abc import Iterator
-from typing import Any, ClassVar, cast
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fastforest._estimator.base import Classifier, Regressor
 from fastforest._estimator.checks import Choices
 from fastforest._estimator.docs import ONE_OUTPUT_CLASS_WEIGHT, Descriptions
-from fastforest._input.labels import Labels
 from fastforest._input.schema import TableLike
 from fastforest._input.weights import ClassWeight
 from fastforest._learners.cart.monotonic import Constraints
 from fastforest._learners.cart.parameters import CategoricalFeatures, RandomStateLike
 from fastforest._learners.gradient_boosting.base import BaseBoosting
-from fastforest._learners.gradient_boosting.losses import Floats, Loss, make_loss
+from fastforest._learners.gradient_boosting.losses import Loss, make_loss
+from fastforest._learners.gradient_boosting.model import BoostedClassifier, BoostedRegressor
 from fastforest._learners.gradient_boosting.parameters import CLASSIFIER_CHOICES, REGRESSOR_CHOICES
-from fastforest._model.links import ClassLink
 
 
-class GradientBoostingClassifier(BaseBoosting, Classifier):
+class GradientBoostingClassifier(BaseBoosting, BoostedClassifier):
     """A sum of small regression trees, each fitted to the gradient of the loss that the others leave.
 
     {parameters}
@@ -92,44 +90,6 @@ class GradientBoostingClassifier(BaseBoosting, Classifier):
     ) -> None:
         self._keep_parameters(locals())
 
-    def decision_function(self, X: TableLike) -> NDArray[np.float64]:
-        """Compute the scores: the starting ones, plus each tree's leaf value times the learning rate.
-
-        {parameters}
-
-        Returns
-        -------
-        ndarray of shape (n_rows,) or (n_rows, n_classes)
-            With two classes, the log odds of ``classes_[1]``, or half that under the exponential loss.
-            With more, a score for each class, whose softmax gives the probabilities.
-        """
-        scores = self._scores(X)
-        return scores[:, 0] if scores.shape[1] == 1 else np.ascontiguousarray(scores)
-
-    def predict(self, X: TableLike) -> Labels:
-        """Predict each row's most probable class. A tie goes to the first in `classes_`.
-
-        {parameters}
-
-        Returns
-        -------
-        ndarray of shape (n_rows,)
-            Labels from `classes_`.
-        """
-        return self._labels(self._scores(X))
-
-    def predict_proba(self, X: TableLike) -> NDArray[np.float64]:
-        """Predict class probabilities from the scores.
-
-        {parameters}
-
-        Returns
-        -------
-        ndarray of shape (n_rows, n_classes)
-            One column for each of `classes_`.
-        """
-        return self._fitted.aggregation.link.to_predictions(self._scores(X))
-
     def staged_decision_function(self, X: TableLike) -> Iterator[NDArray[np.float64]]:
         """Compute the scores after each round.
 
@@ -143,30 +103,6 @@ class GradientBoostingClassifier(BaseBoosting, Classifier):
         for scores in self._staged_scores(X):
             yield np.ascontiguousarray(scores)
 
-    def staged_predict(self, X: TableLike) -> Iterator[Labels]:
-        """Predict classes after each round.
-
-        {parameters}
-
-        Yields
-        ------
-        ndarray of shape (n_rows,)
-            What `predict` would give with the rounds so far.
-        """
-        yield from map(self._labels, self._staged_scores(X))
-
-    def staged_predict_proba(self, X: TableLike) -> Iterator[NDArray[np.float64]]:
-        """Predict class probabilities after each round.
-
-        {parameters}
-
-        Yields
-        ------
-        ndarray of shape (n_rows, n_classes)
-            What `predict_proba` would give with the rounds so far.
-        """
-        yield from map(self._fitted.aggregation.link.to_predictions, self._staged_scores(X))
-
     def apply(self, X: TableLike) -> NDArray[np.intp]:
         """Find the leaf that each row reaches in each tree.
 
@@ -179,11 +115,8 @@ class GradientBoostingClassifier(BaseBoosting, Classifier):
         """
         return self._leaves(X).reshape(-1, self.n_estimators_, self.n_trees_per_iteration_)
 
-    def _labels(self, scores: Floats) -> Labels:
-        return self._fitted.classes[0].take(cast("ClassLink", self._fitted.aggregation.link).to_codes(scores))
 
-
-class GradientBoostingRegressor(BaseBoosting, Regressor):
+class GradientBoostingRegressor(BaseBoosting, BoostedRegressor):
     """A sum of small regression trees, each fitted to the gradient of the loss that the others leave.
 
     {parameters}
@@ -258,30 +191,6 @@ class GradientBoostingRegressor(BaseBoosting, Regressor):
 
     def _make_loss(self, name: str, n_classes: int, n_threads: int = 1) -> Loss:
         return make_loss(name, n_classes, float(self.alpha))
-
-    def predict(self, X: TableLike) -> NDArray[np.float64]:
-        """Predict the target: the starting score, plus each tree's leaf value times the learning rate.
-
-        {parameters}
-
-        Returns
-        -------
-        ndarray of shape (n_rows,)
-            That sum, or its exponential under the Poisson loss.
-        """
-        return self._fitted.aggregation.link.to_predictions(self._scores(X))
-
-    def staged_predict(self, X: TableLike) -> Iterator[NDArray[np.float64]]:
-        """Predict the target after each round.
-
-        {parameters}
-
-        Yields
-        ------
-        ndarray of shape (n_rows,)
-            What `predict` would give with the rounds so far.
-        """
-        yield from map(self._fitted.aggregation.link.to_predictions, self._staged_scores(X))
 
     def apply(self, X: TableLike) -> NDArray[np.intp]:
         """Find the leaf that each row reaches in each tree.

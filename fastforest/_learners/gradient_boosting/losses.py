@@ -8,8 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import xlogy
 
+from fastforest._engine.criteria import resolve_criterion
+from fastforest._engine.data.specs import Target
 from fastforest._learners.gradient_boosting.logistic import logistic_gradients
-from fastforest._model.links import IDENTITY, MAX_EXPONENT, Link, Log, Logistic, Softmax
+from fastforest._model.links import EPSILON, IDENTITY, MAX_EXPONENT, Link, Log, Logistic, Softmax
 
 Floats: TypeAlias = NDArray[np.float64]
 
@@ -70,6 +72,8 @@ class Loss(ABC):
         `mean` is this multiple of the function that is differentiated, as in scikit-learn's `train_score_`.
     is_curved : bool
         Whether `differentiate` writes Hessians. Otherwise they count as ones.
+    alpha : float
+        The loss's own parameter, if it has one: a quantile, or Tweedie's power.
     """
 
     name: ClassVar[str]
@@ -93,10 +97,25 @@ class Loss(ABC):
         scores = np.ascontiguousarray(scores)
         return self.differentiate(truth, scores, np.empty_like(scores), np.empty_like(scores))
 
+    def check_target(self, target: Target) -> None:  # noqa: B027  Most losses take any.
+        """Refuse a target for which the loss is not defined."""
+
+    def hessian_unit(self, target: Target) -> float:
+        """Return the size of a usual Hessian, if the target's scale can make it less than 1."""
+        return 1.0
+
+    def offset(self, truth: WeightedTarget) -> float:
+        """Return the part of ``mean / factor`` that does not depend on the scores."""
+        return 0.0
+
     def best_constant(self, truth: WeightedTarget) -> Floats:
         """Return the best prediction that ignores the table, as `predict` would give it for one row."""
         mean = truth.mean(truth.y)
         return np.array([[1 - mean, mean] if self.task == "binary" else mean])
+
+    def baseline(self, truth: WeightedTarget) -> Floats:
+        """Return the scores of the best constant."""
+        return np.asarray(self.link.to_scores(self.best_constant(truth))[0])
 
     def leaf_step(self, steps: Floats) -> Floats:
         """Turn Newton steps into leaf values, keeping their order."""
@@ -134,6 +153,88 @@ class Poisson(Loss):
         # Newton's step is observed / expected - 1. Upwards it overshoots the best one, the ratio's logarithm,
         # without limit; downwards it is the logarithm that has none.
         return np.minimum(steps, np.log1p(np.maximum(steps, 0)))
+
+    def check_target(self, target: Target) -> None:
+        resolve_criterion("poisson", target, "loss")
+
+    def hessian_unit(self, target: Target) -> float:
+        return min(float(target.values.mean()), 1.0)
+
+    def offset(self, truth: WeightedTarget) -> float:
+        return truth.mean(xlogy(truth.y, truth.y) - truth.y)
+
+
+class Gamma(Loss):
+    """Half the gamma deviance."""
+
+    name, task, link = "gamma", "regression", Poisson.link
+    factor = 2.0
+    is_curved = True
+
+    def differentiate(
+        self, truth: WeightedTarget, scores: Floats, residuals: Floats, hessians: Floats
+    ) -> float:
+        logs = np.minimum(np.log(truth.y) - scores[0], MAX_EXPONENT)
+        np.subtract(np.exp(logs, out=hessians[0]), 1, out=residuals[0])
+        return 2 * truth.mean(residuals[0] - logs)
+
+    def leaf_step(self, steps: Floats) -> Floats:
+        # Newton's step is 1 - expected / observed: the mirror image of Poisson's.
+        return np.maximum(steps, -np.log1p(np.maximum(-steps, 0)))
+
+    def check_target(self, target: Target) -> None:
+        _refuse_targets(target, target.values <= 0, "loss='gamma' requires strictly positive y", "'tweedie'")
+
+    def offset(self, truth: WeightedTarget) -> float:
+        return -1 - truth.mean(np.log(truth.y))
+
+
+class Tweedie(Loss):
+    """Half the deviance of a compound Poisson-gamma target, whose power `alpha` is between 1 and 2."""
+
+    name, task, link = "tweedie", "regression", Poisson.link
+    factor = 2.0
+    is_curved = True
+
+    def differentiate(
+        self, truth: WeightedTarget, scores: Floats, residuals: Floats, hessians: Floats
+    ) -> float:
+        falling, rising = self.alpha - 1, 2 - self.alpha
+        logs = scores[0].clip(-MAX_EXPONENT, MAX_EXPONENT)
+        observed, expected = truth.y * np.exp(-falling * logs), np.exp(rising * logs)
+        np.minimum(observed, math.exp(MAX_EXPONENT), out=observed)
+        np.subtract(observed, expected, out=residuals[0])
+        np.add(falling * observed, rising * expected, out=hessians[0])
+        return 2 * (truth.mean(observed) / falling + truth.mean(expected) / rising + self.offset(truth))
+
+    def leaf_step(self, steps: Floats) -> Floats:
+        # The best step is log(observed / expected), and Newton's tells that ratio. Take the shorter one.
+        sizes = np.abs(steps)
+        growth = np.where(steps > 0, 2 - self.alpha, self.alpha - 1)
+        best = np.log1p(growth * sizes) - np.log(np.maximum(1 - (1 - growth) * sizes, EPSILON))
+        return np.asarray(np.copysign(np.minimum(sizes, best), steps))
+
+    def check_target(self, target: Target) -> None:
+        _refuse_targets(
+            target, target.values < 0, "loss='tweedie' requires non-negative y", "'squared_error'"
+        )
+        if not target.values[slice(None) if target.weights is None else target.weights > 0].any():
+            raise ValueError("loss='tweedie' requires some positive y, but all are 0. Use another loss.")
+
+    def hessian_unit(self, target: Target) -> float:
+        return float(min(abs(target.values.mean()), 1.0) ** (2 - self.alpha))
+
+    def offset(self, truth: WeightedTarget) -> float:
+        return truth.mean(truth.y ** (2 - self.alpha)) / ((1 - self.alpha) * (2 - self.alpha))
+
+
+def _refuse_targets(target: Target, is_wrong: NDArray[np.bool_], rule: str, other_loss: str) -> None:
+    is_wrong = is_wrong[:, 0] if target.weights is None else is_wrong[:, 0] & (target.weights > 0)
+    if is_wrong.any():
+        row = int(is_wrong.argmax())
+        raise ValueError(
+            f"{rule}, but row {row} has {target.values[row, 0]:g}. Drop such rows, or use loss={other_loss}."
+        )
 
 
 class SearchedLoss(Loss):
@@ -268,6 +369,13 @@ class Multinomial(Loss):
         return super().leaf_step(steps * ((self.width - 1) / self.width))
 
 
+class UnscaledMultinomial(Multinomial):
+    """The same loss with whole Newton steps, as scikit-learn's histogram boosting takes them."""
+
+    def leaf_step(self, steps: Floats) -> Floats:
+        return Loss.leaf_step(self, steps)
+
+
 # The parameter check, the model file's check and `make_loss` read this.
 LOSSES: list[type[Loss]] = [
     SquaredError,
@@ -275,6 +383,8 @@ LOSSES: list[type[Loss]] = [
     Huber,
     Quantile,
     Poisson,
+    Gamma,
+    Tweedie,
     Binomial,
     Multinomial,
     Exponential,

@@ -14,17 +14,17 @@ def _init(method: str) -> tuple[Kind, ...]:
     return Kind(f"an estimator with fit and {method}", accepts), one_of("zero"), NONE
 
 
-_FINITE = number("a finite number of at least 0", lambda value: 0 <= value < math.inf)
-_SHARE = number("a number in (0, 1)", lambda value: 0 < value < 1)
+FINITE = number("a finite number of at least 0", lambda value: 0 <= value < math.inf)
+SHARE = number("a number in (0, 1)", lambda value: 0 < value < 1)
 _SHARED: Choices = {
-    "l2_regularization": (_FINITE,),
-    "learning_rate": (_FINITE,),
+    "l2_regularization": (FINITE,),
+    "learning_rate": (FINITE,),
     "max_bins": (integer_from(2), NONE),
     "n_iter_no_change": (integer_from(1), NONE),
     "split_gain": (one_of("squared_error", "newton"),),
     "subsample": (number("a number in (0, 1]", lambda value: 0 < value <= 1),),
-    "tol": (_FINITE,),
-    "validation_fraction": (_SHARE,),
+    "tol": (FINITE,),
+    "validation_fraction": (SHARE,),
 }
 CLASSIFIER_CHOICES: Choices = {
     **_SHARED,
@@ -34,9 +34,9 @@ CLASSIFIER_CHOICES: Choices = {
 }
 REGRESSOR_CHOICES: Choices = {
     **_SHARED,
-    "alpha": (_SHARE,),
+    "alpha": (SHARE,),
     "init": _init("predict"),
-    "loss": (one_of(*loss_names("regression")),),
+    "loss": (one_of(*(name for name in loss_names("regression") if name not in ("gamma", "tweedie"))),),
 }
 
 

@@ -23,14 +23,18 @@ class RowSubset(NamedTuple):
         return np.ones(len(self.truth.y)) if self.target.weights is None else self.target.weights
 
     def of(self, scores: Floats) -> Floats:
-        """Return a copy of these rows' scores, given the whole table's."""
-        return np.array(scores if self.indices is None else scores[:, self.indices], order="C")
+        """Return a copy of these rows' scores, given the whole table's, or one column for all rows."""
+        own = scores if self.indices is None or scores.shape[1] == 1 else scores[:, self.indices]
+        return np.array(np.broadcast_to(own, (len(own), len(self.truth.y))), order="C")
 
 
 def divide_rows(
-    values: Any, target: Target, held_share: float | None, seed: int
+    values: Any, target: Target, held_share: float | None, seed: int, turning_off: str
 ) -> tuple[RowSubset, RowSubset | None]:
-    """Return the rows to train on and any held out. Those of weight zero are in neither."""
+    """Return the rows to train on and any held out. Those of weight zero are in neither.
+
+    An integer `held_share` is a number of rows. `turning_off` is the setting that an error advises.
+    """
     weights = target.weights
     kept = None if weights is None or weights.all() else np.flatnonzero(weights)
     if held_share is None:
@@ -39,7 +43,7 @@ def divide_rows(
 
     kept = np.arange(len(target.values)) if kept is None else kept
     codes = target.values[kept, 0] if target.n_classes else None
-    advice = "Change validation_fraction, add rows, or set n_iter_no_change=None."
+    advice = f"Change validation_fraction, add rows, or set {turning_off}."
     try:
         training, held = train_test_split(kept, test_size=held_share, random_state=seed, stratify=codes)
     except ValueError as error:

@@ -43,7 +43,7 @@ def test_a_stump_reads_as_scikit_learns_does(criterion, impurity):
 
 @each_way_of_growing
 def test_children_are_consecutive_and_come_after_their_parent(learner, params):
-    has_shares = is_classifier(learner) and not can(learner, "split_gain")
+    has_shares = is_classifier(learner) and not can(learner, "max_bins")
     for tree in trees_of(variant(learner, **params).fit(*table_for(learner))):
         parents = np.flatnonzero(tree.children_left != LEAF)
         left, right = tree.children_left[parents], tree.children_right[parents]

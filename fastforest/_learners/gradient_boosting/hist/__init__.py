@@ -1,0 +1,1 @@
+"""scikit-learn's interface of histogram boosting, on the same loop."""

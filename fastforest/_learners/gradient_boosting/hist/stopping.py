@@ -1,0 +1,140 @@
+"""Early stopping: the rows that it scores, how it scores them, and when it stops."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fastforest._engine.data.specs import Target
+from fastforest._input.indexing import open_table, take
+from fastforest._input.labels import Labels, find_labels, label_list
+from fastforest._input.messages import listing
+from fastforest._input.schema import Schema, TableLike
+from fastforest._input.targets import read_labels, read_numbers
+from fastforest._input.weights import read_weights
+from fastforest._learners.gradient_boosting.hist.state import History
+from fastforest._learners.gradient_boosting.loop import BoostingLoop
+from fastforest._learners.gradient_boosting.losses import Floats, Loss
+from fastforest._learners.gradient_boosting.rows import RowSubset, divide_rows
+from fastforest._model.tables import by_rows
+
+# Returns the score of the training rows, and then that of any held out.
+Measure: TypeAlias = Callable[[], list[float]]
+
+# A scorer sees no more of the training rows than this, as in scikit-learn.
+MOST_SCORED_ROWS = 10_000
+
+
+class Validation(NamedTuple):
+    """The validation set that `fit` was given."""
+
+    X: TableLike
+    y: ArrayLike
+    weights: ArrayLike | None
+
+    def rows(self, schema: Schema, classes: tuple[Labels, ...], loss: Loss, n_threads: int) -> RowSubset:
+        """Return its rows of positive weight, read as the training table's were."""
+        try:
+            values = by_rows(schema.encode(self.X, n_threads))
+            n_rows = values.shape[0]
+            y = self._codes(classes[0], n_rows) if classes else read_numbers(self.y, n_rows)
+            if y.shape[1] > 1:
+                raise ValueError(f"y has {y.shape[1]} outputs. Pass one.")
+            target = Target(y, tuple(map(len, classes)), read_weights(self.weights, n_rows))
+            loss.check_target(target)
+        except ValueError as error:
+            raise ValueError(f"In X_val, y_val or sample_weight_val: {error}") from None
+        return divide_rows(values, target, None, 0, "")[0]
+
+    def _codes(self, known: Labels, n_rows: int) -> NDArray[Any]:
+        (labels, *others), codes = read_labels(self.y, n_rows)
+        positions = find_labels(labels, known)
+        if new := label_list(labels[positions < 0]):
+            raise ValueError(f"There are classes that y lacks: {listing(new)}. Drop their rows.")
+        return codes if others else positions[codes]
+
+
+def by_loss(loop: BoostingLoop) -> Measure:
+    """Return the measure that is minus the loss, on scikit-learn's scale. The loop has it for each round."""
+    loss, n_earlier = loop.loss, len(loop.rounds)
+    parts = [(loop.training, loop.scores), *([(loop.held, loop.held_scores)] if loop.held else [])]
+    offsets = [loss.offset(rows.truth) for rows, _ in parts]
+
+    def measure() -> list[float]:
+        if len(loop.rounds) > n_earlier:
+            losses = [loop.rounds[-1].train_loss, loop.rounds[-1].held_loss]
+        else:
+            losses = [loss.mean(rows.truth, scores) for rows, scores in parts]
+        return [offset - mean / loss.factor for offset, mean in zip(offsets, losses, strict=False)]
+
+    return measure
+
+
+def by_scorer(
+    loop: BoostingLoop,
+    scorer: Callable[..., float],
+    model_knowing: Callable[[TableLike, Floats], Any],
+    tables: tuple[TableLike, TableLike],
+    classes: tuple[Labels, ...],
+) -> Measure:
+    """Return the measure that asks a scorer, with rows and labels in the form that the user gave.
+
+    `tables` are those that the training and the held rows come from. `model_knowing` gives the model so far,
+    which need not walk its trees for the table whose scores it is told.
+    """
+
+    def scoring(
+        rows: RowSubset, X: TableLike, scores: Floats, places: NDArray[np.intp]
+    ) -> Callable[[], float]:
+        table = take(open_table(X)[1], places if rows.indices is None else rows.indices[places])
+        target = rows.target.take(places)
+        y = classes[0].take(target.values[:, 0]) if classes else target.values[:, 0]
+        weights = {} if target.weights is None else {"sample_weight": target.weights}
+        return lambda: float(scorer(model_knowing(table, scores[:, places].T), table, y, **weights))
+
+    parts = [scoring(loop.training, tables[0], loop.scores, _sample(loop.training, loop.earlier.seed))]
+    if loop.held:
+        parts.append(scoring(loop.held, tables[1], loop.held_scores, np.arange(len(loop.held.truth.y))))
+    return lambda: [score() for score in parts]
+
+
+def _sample(rows: RowSubset, seed: int) -> NDArray[np.intp]:
+    """Return the places of the rows that a scorer sees. Each class has its share, and at least one row."""
+    y = rows.truth.y
+    if len(y) <= MOST_SCORED_ROWS:
+        return np.arange(len(y))
+    order = np.random.default_rng(seed).permutation(len(y))
+    if not rows.target.n_classes:
+        return np.sort(order[:MOST_SCORED_ROWS])
+    order = order[y[order].argsort(kind="stable")]
+    firsts = np.flatnonzero(np.diff(y[order], prepend=-1))
+    return np.union1d(order[np.arange(MOST_SCORED_ROWS) * len(y) // MOST_SCORED_ROWS], order[firsts])
+
+
+class EarlyStopping:
+    """The scores of one fit, which go on from those of any earlier one."""
+
+    def __init__(self, measure: Measure, earlier: History, patience: int, tolerance: float) -> None:
+        self.measure, self.patience, self.tolerance = measure, patience, tolerance
+        first = measure()
+        self.scores = [list(earlier.train), list(earlier.validation)]
+        for scores, score in zip(self.scores, first, strict=False):
+            scores += [] if scores else [score]
+        # Scores of other rows, or by another measure, say nothing about when to stop now.
+        self.watched = list(earlier.watched) if earlier.watched[-1:] == (first[-1],) else first[-1:]
+
+    def should_stop(self) -> bool:
+        """Score the round just made. Return whether none of the last few beat the one before them."""
+        latest = self.measure()
+        for scores, score in zip(self.scores, latest, strict=False):
+            scores.append(score)
+        self.watched.append(latest[-1])
+        if len(self.watched) <= self.patience:
+            return False
+        bar = self.watched[-self.patience - 1] + self.tolerance
+        return not any(score > bar for score in self.watched[-self.patience :])
+
+    def history(self) -> History:
+        """Return the scores so far."""
+        return History(True, tuple(self.scores[0]), tuple(self.scores[1]), tuple(self.watched))
