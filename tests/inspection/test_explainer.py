@@ -178,6 +178,18 @@ def test_each_output_adds_up_to_its_prediction(shap, monkeypatch):
         assert_allclose(found.base_values[7], base if target is None else base(target[7]))
 
 
+@pytest.mark.parametrize("n_background", [1, 150])
+def test_a_loss_stretches_the_values_against_each_background_row(shap, n_background):
+    X, y = small_frame(200, 0)
+    forest, background = ff.RandomForestRegressor(2, random_state=0).fit(X, y), X[:n_background]
+    explainer = TreeExplainer(forest, shap.maskers.Independent(background, 150), "log_loss")
+    for at in 0, 199:
+        row = X[at : at + 1]
+        slopes = forest.predict(row) + forest.predict(background) - 2 * y[at]
+        expected = (against_each(forest.predict, row, background) * slopes).mean(axis=1)
+        assert_allclose(explainer.shap_values(X, y)[at], expected, atol=1e-9)
+
+
 def test_a_long_background_is_sampled_unless_a_masker_holds_it(shap):
     X, y = small_frame(300, 0)
     forest = ff.RandomForestClassifier(3, random_state=0).fit(X, y)
@@ -206,6 +218,9 @@ def test_a_path_of_more_columns_than_a_word_has_bits(shap):
     rows = (random.random((40, 110)) < 0.02).astype(float)
     expected = shap.TreeExplainer(to_sklearn(tree), rows[20:]).shap_values(rows[:20])
     assert_allclose(TreeExplainer(tree, rows[20:]).shap_values(rows[:20]), expected, atol=1e-6)
+    stretched = TreeExplainer(tree, rows[:1], "log_loss").shap_values(rows, np.zeros(40))
+    slopes = tree.predict(rows) + tree.predict(rows[:1])
+    assert_allclose(stretched, slopes[:, None] * TreeExplainer(tree, rows[:1]).shap_values(rows), atol=1e-9)
     pairs = TreeExplainer(tree).shap_interaction_values(rows[:3])
     assert_allclose(pairs.sum(axis=2), shap_values(tree, rows[:3]).values, atol=1e-12)
 
@@ -248,6 +263,7 @@ def test_it_outlasts_a_refit_a_change_to_the_background_and_a_pickle():
     model.fit(X[:, :2], -y)
     background[:] = 0
     assert_array_equal(pickle.loads(pickle.dumps(explainer)).shap_values(X, y), expected)
+    assert_array_equal(explainer.shap_values(X[7], y[7]), expected[7])
 
 
 def test_only_a_call_needs_shap(monkeypatch):

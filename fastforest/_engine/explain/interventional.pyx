@@ -99,6 +99,16 @@ cdef struct Memo:
     double* parts
 
 
+# A leaf's partners. Those that have failed the same columns may be put in one set, led by the first of them.
+cdef struct Sets:
+    uint64_t leaders[PARTNER_WORDS]
+    uint32_t n_failed[MAX_PARTNERS]
+    # Where each leader's set starts and stops in `members`.
+    int starts[MAX_PARTNERS]
+    int stops[MAX_PARTNERS]
+    unsigned char members[MAX_PARTNERS]
+
+
 cdef struct Block:
     const Job* job
     int thread
@@ -120,6 +130,7 @@ cdef struct Block:
     double* weights  # W(a, b), at [(a + 1) + (b + 1) x n_weights]. It is 0 where either is -1.
     Py_ssize_t n_weights
     uint64_t n_leaves  # visited so far
+    Sets sets
     Memo memos[1 << MEMO_BITS]
     Array points
     Array cell_room
@@ -230,18 +241,52 @@ cdef inline const double* pair_weights_of(const Block* block, const Visitor* vis
     return block.job.pair_weights + row * block.job.background.n_rows + block.first_partner
 
 
+cdef void sort_partners(Sets* sets, const PathNode* here, Py_ssize_t n_words) noexcept nogil:
+    """Put a leaf's partners in sets, so that a row's weights with each set can be added up first."""
+    cdef unsigned char leader_of[MAX_PARTNERS]
+    cdef unsigned char leaders[MAX_PARTNERS]
+    cdef int i, at, partner, n_leaders = 0, n_placed = 0
+    memset(sets.leaders, 0, sizeof(sets.leaders))
+    for i in range(here.n_partners):
+        partner = leaders[n_leaders] = here.partners[i]
+        at = 0 if n_words == 1 else n_leaders
+        while here.partners_failed[leaders[at] * n_words] != here.partners_failed[partner * n_words]:
+            at += 1
+        if at == n_leaders:
+            n_leaders += 1
+            sets.leaders[partner // 64] |= 1ULL << partner % 64
+            sets.stops[partner] = 0
+        leader_of[i] = leaders[at]
+        sets.stops[leaders[at]] += 1
+    for i in range(n_leaders):
+        sets.starts[leaders[i]] = n_placed
+        n_placed += sets.stops[leaders[i]]
+        sets.stops[leaders[i]] = sets.starts[leaders[i]]
+    for i in range(here.n_partners):
+        sets.members[sets.stops[leader_of[i]]] = here.partners[i]
+        sets.stops[leader_of[i]] += 1
+
+
+cdef inline double weigh_set(const Sets* sets, uint64_t leader, const double* pair_weights) noexcept nogil:
+    cdef double even = 0, odd = 0  # Two sums do not wait for each other.
+    cdef Py_ssize_t at = sets.starts[leader], stop = sets.stops[leader]
+    while at + 1 < stop:
+        even += pair_weights[sets.members[at]]
+        odd += pair_weights[sets.members[at + 1]]
+        at += 2
+    return even + odd + (pair_weights[sets.members[at]] if at < stop else 0)
+
+
 cdef inline void share_out(
     const Block* block, const PathNode* here, const Visitor* visitor, double* parts
 ) noexcept nogil:
-    """Find each column's part of a leaf's value, added over a row's partners.
-
-    At a leaf, a partner's `branches` holds the number of columns that it has failed.
-    """
+    """Find each column's part of a leaf's value, added over a row's partners."""
     cdef Py_ssize_t n_words = block.n_words, group, i, j
     cdef const uint64_t* failed = failed_of(visitor)
     cdef const double* losses = block.weights + count_failed(failed, n_words) * block.n_weights + 1
     cdef const double* gains = losses + block.n_weights - 1
     cdef const double* pair_weights = pair_weights_of(block, visitor)
+    cdef const Sets* sets = &block.sets
     cdef const double* bits
     cdef double sums[GROUP]
     cdef double loss, weight
@@ -251,13 +296,13 @@ cdef inline void share_out(
         for j in range(GROUP):
             sums[j] = 0
         for i in range(PARTNER_WORDS):
-            rest = visitor.partners[i]
+            rest = visitor.partners[i] & sets.leaders[i]
             while rest:
                 partner = 64 * i + lowest_bit(rest)
                 rest &= rest - 1
-                weight = pair_weights[partner] if pair_weights else 1
-                loss += weight * losses[here.branches[partner]]
-                weight *= gains[here.branches[partner]]
+                weight = weigh_set(sets, partner, pair_weights) if pair_weights else 1
+                loss += weight * losses[sets.n_failed[partner]]
+                weight *= gains[sets.n_failed[partner]]
                 bits = spread(here.partners_failed + partner * n_words, group)
                 for j in range(GROUP):
                     sums[j] += weight * bits[j]
@@ -294,7 +339,7 @@ cdef inline void credit(
             add_parts(block, step, parts, block.scale * shares[entry], values + slots[entry] - job.first_slot)
 
 
-cdef void visit_leaf(Block* block, PathNode* here) noexcept nogil:
+cdef void visit_leaf(Block* block, const PathNode* here) noexcept nogil:
     cdef Py_ssize_t i, n_words = block.n_words, n_parts = whole_groups(here.step.n_distinct)
     cdef bint remembers = here.step.n_distinct <= 64 and block.job.pair_weights == NULL
     cdef double* unused = block.parts
@@ -302,9 +347,13 @@ cdef void visit_leaf(Block* block, PathNode* here) noexcept nogil:
     cdef Memo* memo
     cdef uint64_t failed
     for i in range(here.n_partners):
-        here.branches[here.partners[i]] = count_failed(
+        block.sets.n_failed[here.partners[i]] = count_failed(
             here.partners_failed + here.partners[i] * n_words, n_words
         )
+    if block.job.pair_weights:
+        sort_partners(&block.sets, here, n_words)
+    else:
+        memset(block.sets.leaders, -1, sizeof(block.sets.leaders))
     block.n_leaves += 1
     for i in range(here.n_visitors):
         visitor = visitor_at(here, i, n_words)
