@@ -61,11 +61,12 @@ class TreeExplainer:
     data : array, sparse matrix, frame or shap.maskers.Independent, optional
         The background rows, from which an unknown column takes its values. Of a longer table, the 100 rows
         that shap would draw are kept. All of a masker's rows are used.
-    model_output : {"raw", "probability", "predict_proba", "predict", "log_loss"}, default="raw"
-        What the values add up to. "raw" is a forest's `predict_proba` or `predict`, and boosting's score.
-        For a boosted classifier of two classes, "probability" is the second's and "predict_proba" is both.
-        "log_loss" is such a classifier's log loss, or a regressor's squared error. An output that is not the
-        trees' own sum needs `data`.
+    model_output : {"raw", "probability", "log_loss"} or the name of a method, default="raw"
+        What the values add up to. "raw" is as in `shap_values`. The methods are "predict_proba", a
+        regressor's "predict", and "score_samples".
+        "probability" is `predict_proba`, but only the second class's in boosting. "log_loss" is a boosted
+        classifier's log loss, or a regressor's squared error. An output that is not the trees' own sum
+        needs `data`.
     feature_perturbation : {"auto", "interventional", "tree_path_dependent"}, default="auto"
         Whether an unknown column is drawn from `data`, or takes each branch by its training weight. "auto"
         is the first if there is `data`, and else the second.
@@ -113,7 +114,7 @@ class TreeExplainer:
                 else "feature_perturbation='tree_path_dependent' weighs branches by the training rows, and "
                 "has no use for data. Leave out one of the two."
             )
-        if transform_for(state, model_output) and data is None:
+        if transform_for(self._model, model_output) and data is None:
             raise ValueError(f"model_output={model_output!r} needs a background table. Pass one as data.")
         self.feature_names = _names(feature_names, state.schema.column_names())
 
@@ -263,7 +264,7 @@ class TreeExplainer:
         state, background, n_threads = self._model._fitted, self._background, self._n_threads
         if interactions and background is not None:
             raise ValueError("Interaction values take no background table. Make the explainer without data.")
-        trees, transform = SummedTrees(state, aggregation), transform_for(state, self.model_output)
+        trees, transform = SummedTrees(state, aggregation), transform_for(self._model, self.model_output)
         n_rows, targets = table.shape[0], None
         if self.model_output == "log_loss":
             targets = read_targets(state, [y] if np.isscalar(y) else y, n_rows)
@@ -286,12 +287,12 @@ class TreeExplainer:
                 values[rows] = trees.interventional(table[rows], background, n_threads, weights)
                 bases[rows] = self._bases(base_scores, own)
         if check:
-            _check_additivity(values, bases, transform(scores, targets) if transform else scores)
+            _check_additivity(values, bases, transform(scores, targets) if transform else scores, scores)
         return self._shaped(values, total=0), self._shaped(bases, total=1)
 
     def _bases(self, base_scores: Floats, targets: Floats | None) -> Floats:
         """Return the mean output of these scores: one row, or a row for each target."""
-        if transform := transform_for(self._model._fitted, self.model_output):
+        if transform := transform_for(self._model, self.model_output):
             return transform(base_scores.T, targets).mean(axis=1, keepdims=True)
         return base_scores.mean(axis=0, keepdims=True)
 
@@ -349,9 +350,9 @@ def _first_rounds(whole: Aggregation, n_rounds: int | None) -> Aggregation:
     return Mean(Ensemble(trees[:n_rounds]))
 
 
-def _check_additivity(values: Floats, bases: Floats, outputs: Floats) -> None:
+def _check_additivity(values: Floats, bases: Floats, outputs: Floats, scores: Floats) -> None:
     totals = bases + values.sum(axis=tuple(range(1, values.ndim - 1)))
-    largest = max(np.abs(outputs).max(), np.abs(bases).max(), values.max(), -values.min(), 1)
+    largest = max(max(own.max(), -own.min(), 1) for own in (values, bases, outputs, scores))
     if (is_off := ~(np.abs(totals - outputs) <= ADDITIVITY_TOLERANCE * largest)).any():
         row, score = np.argwhere(is_off)[0]
         raise ArithmeticError(

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
+from sklearn.base import is_classifier, is_regressor
 
 from fastforest._estimator.state import FittedState
 from fastforest._input.labels import find_labels, label_list
@@ -14,28 +15,34 @@ from fastforest._model.links import ClassLink, Floats, Link, Logistic, compute_n
 # Takes scores of any shape, and targets that broadcast against them. Only a loss reads those.
 Transform: TypeAlias = Callable[[Floats, Any], Floats]
 
-MODEL_OUTPUTS = ("raw", "probability", "predict_proba", "predict", "log_loss")
-# Between scores that are closer than this, a difference of outputs is mostly rounding.
+MODEL_OUTPUTS = ("raw", "probability", "predict_proba", "predict", "score_samples", "log_loss")
+# Between scores that are closer than this, a difference of outputs is mostly rounding, so it is taken wider.
 SHORTEST_STEP = 1e-6
 
 
-def transform_for(state: FittedState, model_output: str) -> Transform | None:
+def transform_for(model: Any, model_output: str) -> Transform | None:
     """Return the way from a model's one score to this output, or None if the scores are the output."""
-    link, width = state.aggregation.link, state.aggregation.width
+    link, width = model._fitted.aggregation.link, model._fitted.aggregation.width
     if model_output == "raw":
         return None
     if model_output == "log_loss":
         if isinstance(link, Logistic):
             return lambda scores, y: np.logaddexp(0, (1 - 2 * y) * _log_odds(link, scores))
-        if state.classes or width > 1:
+        if not is_regressor(model) or width > 1:
             raise ValueError(
                 "model_output='log_loss' takes a boosted classifier of two classes, or a regressor of one "
                 "output. Use model_output='raw'."
             )
         return lambda scores, y: (_predictions(link, scores) - y) ** 2
-    if bool(state.classes) == (model_output == "predict"):
-        kind, instead = ("a classifier", "probability") if state.classes else ("not a classifier", "predict")
-        raise ValueError(f"model_output is {model_output!r}, but the model is {kind}. Use {instead!r}.")
+    linked = {  # The names of what the link gives.
+        "probability": is_classifier(model),
+        "predict_proba": is_classifier(model),
+        "predict": is_regressor(model),
+        "score_samples": hasattr(model, "score_samples"),
+    }
+    if not linked[model_output]:
+        offered = listing(["raw", *filter(linked.get, linked)])
+        raise ValueError(f"model_output is {model_output!r}, but this {type(model).__name__} has {offered}.")
     if type(link) is Link:
         return None
     if width > 1:
@@ -63,12 +70,10 @@ def read_targets(state: FittedState, y: Any, n_rows: int) -> Floats:
 
 def slopes(transform: Transform, scores: Floats, background_scores: Floats, targets: Any) -> Floats:
     """Return the output's change for a unit of score, from each background row to each row."""
-    steps = scores - background_scores
-    is_short = np.abs(steps) <= (least := SHORTEST_STEP * np.maximum(np.abs(scores), 1))
-    steps[is_short] = 1
-    found = (transform(scores, targets) - transform(background_scores, targets)) / steps
-    tangents = (transform(scores + least, targets) - transform(scores - least, targets)) / (2 * least)
-    return np.ascontiguousarray(np.where(is_short, tangents, found))
+    low, high = np.minimum(scores, background_scores), np.maximum(scores, background_scores)
+    widening = np.where(high - low < SHORTEST_STEP, SHORTEST_STEP + np.spacing(np.abs(low)), 0)
+    low, high = low - widening, high + widening
+    return np.ascontiguousarray((transform(high, targets) - transform(low, targets)) / (high - low))
 
 
 def _log_odds(link: ClassLink, scores: Floats) -> Floats:

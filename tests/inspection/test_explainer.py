@@ -163,11 +163,13 @@ def test_each_output_adds_up_to_its_prediction(shap, monkeypatch):
     y = np.array(["no", "yes"])[codes]
     booster = ff.GradientBoostingClassifier(n_estimators=5, loss="exponential").fit(X, y)
     counts = ff.GradientBoostingRegressor(n_estimators=5, loss="poisson").fit(X, 3 * codes)
+    isolator = ff.IsolationForest(n_estimators=5, random_state=0).fit(X)
     shares = booster.predict_proba(X)
     for model, target, model_output, expected in [
         (booster, None, "probability", shares[:, 1]),
         (booster, None, "predict_proba", shares),
         (booster, y, "log_loss", -np.log(shares[np.arange(90), codes])),
+        (isolator, None, "score_samples", isolator.score_samples(X)),
         (counts, None, "predict", counts.predict(X)),
         (counts, codes, "log_loss", (counts.predict(X) - codes) ** 2),
     ]:
@@ -188,6 +190,16 @@ def test_a_loss_stretches_the_values_against_each_background_row(shap, n_backgro
         slopes = forest.predict(row) + forest.predict(background) - 2 * y[at]
         expected = (against_each(forest.predict, row, background) * slopes).mean(axis=1)
         assert_allclose(explainer.shap_values(X, y)[at], expected, atol=1e-9)
+
+
+@pytest.mark.parametrize(("unit", "offset"), [(2.0**-30, 0), (1, 2.0**24)])
+def test_a_loss_is_explained_alike_in_any_unit_and_from_any_origin(unit, offset):
+    _, X, y = numeric(ff.RandomForestRegressor)
+    plain, moved = (
+        TreeExplainer(ff.DecisionTreeRegressor(max_depth=4).fit(X, own), X, "log_loss").shap_values(X, own)
+        for own in (y, y * unit + offset)
+    )
+    assert_allclose(moved / unit**2, plain, atol=1e-6)
 
 
 def test_a_long_background_is_sampled_unless_a_masker_holds_it(shap):
@@ -221,8 +233,14 @@ def test_a_path_of_more_columns_than_a_word_has_bits(shap):
     stretched = TreeExplainer(tree, rows[:1], "log_loss").shap_values(rows, np.zeros(40))
     slopes = tree.predict(rows) + tree.predict(rows[:1])
     assert_allclose(stretched, slopes[:, None] * TreeExplainer(tree, rows[:1]).shap_values(rows), atol=1e-9)
-    pairs = TreeExplainer(tree).shap_interaction_values(rows[:3])
-    assert_allclose(pairs.sum(axis=2), shap_values(tree, rows[:3]).values, atol=1e-12)
+
+
+def test_interactions_on_a_path_that_needs_two_batches_of_points(shap):
+    X, random = np.eye(35, 34), np.random.default_rng(0)
+    tree = ff.DecisionTreeRegressor().fit(X, random.normal(size=35))
+    assert tree.get_depth() == 34
+    expected = shap.TreeExplainer(to_sklearn(tree)).shap_interaction_values(X[-3:])
+    assert_allclose(TreeExplainer(tree).shap_interaction_values(X[-3:]), expected, atol=1e-7)
 
 
 def test_a_tree_thousands_deep_and_one_with_no_split_are_explained():
@@ -290,7 +308,8 @@ def test_bad_input_is_refused():
     for attempt, words in [
         (lambda: TreeExplainer(ff.AdaBoostClassifier(n_estimators=2).fit(X, y)), "TreeExplainer cannot"),
         (lambda: TreeExplainer(forest, model_output="margin"), "'model_output' is 'margin'"),
-        (lambda: TreeExplainer(forest, model_output="predict"), "is a classifier"),
+        (lambda: TreeExplainer(forest, model_output="predict"), "has 'raw', 'probability'"),
+        (lambda: TreeExplainer(ff.IsolationForest(n_estimators=2).fit(X), X, "predict"), "'score_samples'"),
         (lambda: TreeExplainer(forest, X, "log_loss"), "boosted classifier of two"),
         (lambda: TreeExplainer(booster, model_output="probability"), "needs a background"),
         (lambda: TreeExplainer(multiclass, X, "probability"), "depends on all of its scores"),
