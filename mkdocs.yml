@@ -21,6 +21,7 @@ nav:
       - tables.md
       - algorithms.md
       - ensembles.md
+      - anomalies.md
   - Understanding:
       - reading-trees.md
       - explaining.md

@@ -89,7 +89,8 @@ class UnseenCounts:
         warn(
             f"{self.where} has levels that training never saw in {'at least ' * bool(column.n_dropped)}"
             f"{self.n_unseen:,} of {self.n_present:,} values, such as {_level_text(column, example)}. {hint} "
-            "The model takes unseen levels for missing, so write them as in training, or fit again."
+            "The model takes unseen levels for missing, or an isolation forest for anomalies, so write them "
+            "as in training, or fit again."
         )
 
 

@@ -33,7 +33,10 @@ cdef extern from "masks.h" nogil:
 
     ctypedef void (*FindLeaves "FfFindLeaves")(const MaskTest*, int, const int8_t*, uint8_t*) noexcept nogil
     const FindLeaves* find_leaves "ff_find_leaves"
-    void search_keys "ff_search_keys"(const double*, int, const double*, size_t, int8_t*)
+    ctypedef void (*SearchKeys "FfSearchKeys")(
+        const double*, int, const double*, size_t, int8_t*
+    ) noexcept nogil
+    const SearchKeys* search_keys "ff_search_keys"
 
 
 cdef enum:
@@ -82,21 +85,10 @@ cdef struct MaskJob:
     Layout layout
     Matrix X
     FindLeaves find_leaves
+    SearchKeys search_keys
     int8_t* keys
     Py_ssize_t key_bytes  # for each thread
     double* sums
-
-
-cdef inline void key_numbers(
-    const double* heap, int depth, const double* values, Py_ssize_t n, int8_t* keys
-) noexcept nogil:
-    cdef Py_ssize_t row
-    search_keys(heap, depth, values, n, keys)
-    for row in range(BLOCK_ROWS):
-        keys[BLOCK_ROWS + row] = keys[row]
-    for row in range(n):
-        if isnan(values[row]):
-            keys[BLOCK_ROWS + row] = 127
 
 
 cdef inline void key_levels(
@@ -113,7 +105,7 @@ cdef inline void key_levels(
         level_keys += source.n_levels + 1
 
 
-cdef void make_keys(Layout layout, Matrix X, int8_t* keys) noexcept nogil:
+cdef void make_keys(Layout layout, Matrix X, SearchKeys search, int8_t* keys) noexcept nogil:
     cdef double values[BLOCK_ROWS]
     cdef KeySource source
     cdef int8_t* own
@@ -126,7 +118,7 @@ cdef void make_keys(Layout layout, Matrix X, int8_t* keys) noexcept nogil:
         for row in range(X.n_rows):
             values[row] = read_cell(&X, row, source.feature)
         if source.depth:
-            key_numbers(layout.heaps + source.first, source.depth, values, X.n_rows, own)
+            search(layout.heaps + source.first, source.depth, values, X.n_rows, own)
         else:
             key_levels(source, layout.level_keys + source.first, values, X.n_rows, own)
 
@@ -156,7 +148,7 @@ cdef int predict_block(void* context, int index, int thread) noexcept nogil:
     cdef const double* values[TREES_AT_ONCE]
     X.data += start * X.row_stride
     X.n_rows = min(X.n_rows - start, <Py_ssize_t>BLOCK_ROWS)
-    make_keys(layout, X, keys)
+    make_keys(layout, X, job.search_keys, keys)
     while first < layout.n_trees:
         n_trees = TREES_AT_ONCE if first + TREES_AT_ONCE <= layout.n_trees else 1
         for i in range(n_trees):
@@ -242,7 +234,7 @@ cdef class MaskedTrees:
             self.heaps.append(heap)
             self.n_thresholds += len(heap)
             self.n_key_columns += 2
-            self.key_cycles += CYCLES_PER_STEP + 2 * depth
+            self.key_cycles += CYCLES_PER_STEP + depth * (1 if instructions_in_use() == "avx512" else 2)
 
     cdef bint add_levels(self, Py_ssize_t feature, chosen, const Split* splits) except -1:
         """Give keys to the chosen tests, of one category. Return False if it has too many levels."""
@@ -285,7 +277,10 @@ cdef class MaskedTrees:
             fields[2, i] = node.test & MISSING_GOES_RIGHT != 0
         kinds, thresholds, missing_goes_right = described
         order = kinds.argsort()
-        for chosen in np.split(order, np.flatnonzero(np.diff(kinds[order])) + 1):
+        starts = np.flatnonzero(np.diff(kinds[order])) + 1
+        if len(starts) * CYCLES_PER_STEP > most_cycles:
+            return False
+        for chosen in np.split(order, starts):
             feature, is_category = divmod(int(kinds[chosen[0]]), 2)
             if not is_category:
                 self.add_numbers(feature, chosen, thresholds[chosen], missing_goes_right[chosen])
@@ -320,7 +315,8 @@ cdef class MaskedTrees:
             n_threads, min(n_blocks, n_rows * self.layout.n_trees // TRAVERSALS_PER_THREAD)
         )
         job.layout = self.layout
-        job.find_leaves = find_leaves[<int>INSTRUCTION_SETS.index(instructions_in_use())]
+        cdef int instruction_set = INSTRUCTION_SETS.index(instructions_in_use())
+        job.find_leaves, job.search_keys = find_leaves[instruction_set], search_keys[instruction_set]
         job.key_bytes = self.n_key_columns * BLOCK_ROWS
         keys = np.zeros(n_threads * job.key_bytes + CACHE_LINE, np.int8)
         job.keys = <int8_t*>address(keys)

@@ -21,8 +21,9 @@ typedef struct {
     int32_t column, bits, cut, leaf;
 } FfMaskTest;
 
-/* Count the thresholds below each value, less 128. They form a binary heap of `depth` levels, from index 1. */
-static inline void ff_search_keys(const double *heap, int depth, const double *values, size_t n, int8_t *keys) {
+/* Count the thresholds below each value, less 128. They form a binary heap of `depth` levels, from index 1.
+ * A missing value has the least key in the first column of keys, and the greatest in the next. */
+static void search_keys_portable(const double *heap, int depth, const double *values, size_t n, int8_t *keys) {
     for (size_t row = 0; row < n; row += FF_SEARCHED_AT_ONCE) {
         size_t at[FF_SEARCHED_AT_ONCE];
         for (int i = 0; i < FF_SEARCHED_AT_ONCE; i++) at[i] = 1;
@@ -30,6 +31,7 @@ static inline void ff_search_keys(const double *heap, int depth, const double *v
             for (int i = 0; i < FF_SEARCHED_AT_ONCE; i++) at[i] = 2 * at[i] + (values[row + i] > heap[at[i]]);
         for (int i = 0; i < FF_SEARCHED_AT_ONCE; i++) keys[row + i] = (int8_t)((int)at[i] - (1 << depth) - 128);
     }
+    for (size_t row = 0; row < n; row++) keys[FF_BLOCK_ROWS + row] = values[row] != values[row] ? 127 : keys[row];
 }
 
 /* A function of its own, or gcc merges the loops of two tests and then vectorises neither. */
@@ -87,6 +89,42 @@ __attribute__((target("avx512f,avx512bw"))) static void find_leaves_avx512(const
     }
     FF_EACH_VECTOR(v, 64) _mm512_storeu_si512((__m512i *)leaves + v, at[v]);
 }
+
+/* The heap's first 64 entries are picked out of registers, 16 at a time, and deeper ones are gathered. */
+__attribute__((target("avx512f"))) static void search_keys_avx512(const double *heap, int depth,
+                                                                  const double *values, size_t n, int8_t *keys) {
+    __m512d top[8];
+    for (int i = 0; i < 8; i++) {
+        int n_left = (1 << depth) - 8 * i;
+        top[i] = n_left > 0 ? _mm512_maskz_loadu_pd(n_left < 8 ? (1 << n_left) - 1 : 255, heap + 8 * i)
+                            : _mm512_setzero_pd();
+    }
+    const __m512i one = _mm512_set1_epi64(1), least = _mm512_set1_epi64((1 << depth) + 128);
+    for (size_t row = 0; row < n; row += 64) {
+        __m512i at[8];
+        FF_EACH_VECTOR(v, 32) at[v] = one;
+        for (int level = 0; level < depth; level++) FF_EACH_VECTOR(v, 32) {
+            __m512d cut;
+            if (level < 4) cut = _mm512_permutex2var_pd(top[0], at[v], top[1]);
+            else if (level == 4) cut = _mm512_permutex2var_pd(top[2], at[v], top[3]);
+            else if (level == 5)
+                cut = _mm512_mask_blend_pd(_mm512_test_epi64_mask(at[v], _mm512_set1_epi64(16)),
+                                           _mm512_permutex2var_pd(top[4], at[v], top[5]),
+                                           _mm512_permutex2var_pd(top[6], at[v], top[7]));
+            else cut = _mm512_i64gather_pd(at[v], heap, 8);
+            __mmask8 is_above = _mm512_cmp_pd_mask(_mm512_loadu_pd(values + row + 8 * v), cut, _CMP_GT_OQ);
+            at[v] = _mm512_add_epi64(at[v], at[v]);
+            at[v] = _mm512_mask_add_epi64(at[v], is_above, at[v], one);
+        }
+        FF_EACH_VECTOR(v, 32) {
+            __m512d own = _mm512_loadu_pd(values + row + 8 * v);
+            __m512i key = _mm512_sub_epi64(at[v], least);
+            _mm_storel_epi64((__m128i *)(keys + row + 8 * v), _mm512_cvtepi64_epi8(key));
+            key = _mm512_mask_mov_epi64(key, _mm512_cmp_pd_mask(own, own, _CMP_UNORD_Q), _mm512_set1_epi64(127));
+            _mm_storel_epi64((__m128i *)(keys + FF_BLOCK_ROWS + row + 8 * v), _mm512_cvtepi64_epi8(key));
+        }
+    }
+}
 #endif
 
 typedef void (*FfFindLeaves)(const FfMaskTest *tests, int n_tests, const int8_t *keys, uint8_t *leaves);
@@ -97,6 +135,16 @@ static const FfFindLeaves ff_find_leaves[] = {
 #if defined(__GNUC__) && defined(__x86_64__)
     find_leaves_avx2,
     find_leaves_avx512,
+#endif
+};
+
+typedef void (*FfSearchKeys)(const double *heap, int depth, const double *values, size_t n, int8_t *keys);
+
+static const FfSearchKeys ff_search_keys[] = {
+    search_keys_portable,
+#if defined(__GNUC__) && defined(__x86_64__)
+    search_keys_portable,
+    search_keys_avx512,
 #endif
 };
 
