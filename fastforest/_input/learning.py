@@ -97,7 +97,7 @@ def with_missing_level(column: Column, series: Series) -> Column:
     """Return an unordered category of text or numbers with a level for its missing values, if it has any."""
     if column.kind != "nominal" or column.holds not in MISSING_KEYS or column.has_wide_keys:
         return column
-    if not column.missing_is_level and series.spread(series.present(), False).all():
+    if not (column.missing_is_level or series.has_missing()):
         return column
     return replace(column.with_levels([MISSING_KEYS[column.holds]]), missing_is_level=True)
 

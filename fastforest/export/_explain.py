@@ -16,6 +16,7 @@ from fastforest._input.messages import caught_warnings
 from fastforest._input.schema import Schema, TableLike, Values
 from fastforest._learners.bagged.state import BaggedState
 from fastforest._learners.gradient_boosting.state import BoostingState
+from fastforest._learners.isolation.state import IsolationState
 from fastforest._measures.columns import read_column
 from fastforest._measures.impurity import weights_of
 from fastforest._model.tables import by_columns
@@ -223,6 +224,11 @@ def _member(model: Any, tree: int | None) -> tuple[Any, int | None]:
         raise TypeError(
             f"The trees of a {kind.__name__} learn gradients, not y, so no table of y explains their splits. "
             "Read one with export_text(model.estimators_[0, 0])."
+        )
+    if isinstance(model._fitted, IsolationState):
+        raise TypeError(
+            "An isolation forest cuts at random, so no y explains its splits. "
+            "Read a tree with export_text(model.estimators_[0])."
         )
     if tree is None:
         raise TypeError(f"A {kind.__name__} has many trees. Say which to explain, as in tree=0.")

@@ -15,7 +15,7 @@ from support.model_files import assert_same_model, messy_frame, put_together, ta
 from support.runtimes import started
 
 from fastforest import DecisionTreeRegressor, IsolationForest, distributed, load
-from fastforest.export import export_graphviz, export_sql, export_text, to_sklearn
+from fastforest.export import explain_split, export_graphviz, export_sql, export_text, to_sklearn
 from fastforest.inspection import oob_permutation_importance, plot_contributions, shap_values
 
 pytestmark = pytest.mark.usefixtures("in_empty_folder")
@@ -125,6 +125,8 @@ def test_what_needs_a_target_is_refused(orders):
         oob_permutation_importance(model, X, np.zeros(len(X)))
     with pytest.raises(ValueError, match="IsolationForest has no probabilities"):
         export_sql(model, probabilities=True)
+    with pytest.raises(TypeError, match="cuts at random"):
+        explain_split(model, X, np.zeros(len(X)), tree=0)
     with pytest.raises(TypeError, match="Fit it on one machine"):
         distributed.fit(model, X, None)
 
