@@ -20,7 +20,7 @@ import fastforest
 from bench import tables
 
 LEAST_ROWS, MOST_ROWS = 200, 60_000
-MOST_LEVELS = 255
+MOST_LEVELS, MOST_CLASSES = 255, 100
 TOLERANCE = 0.01
 
 
@@ -31,7 +31,8 @@ def read(path):
         return None
     X = X.sample(min(len(X), MOST_ROWS), random_state=0)
     y = X.pop(tables.LABEL)
-    y = y.to_numpy() if y.dtype == float else pd.factorize(y, sort=True)[0]
+    is_quantity = y.dtype == float or (y.dtype.kind == "i" and y.nunique() > MOST_CLASSES)
+    y = y.to_numpy(float) if is_quantity else pd.factorize(y, sort=True)[0]
     X = X.assign(**{name: X[name].astype("int64") for name in X.select_dtypes(["datetime", "datetimetz"])})
     X = X.astype(dict.fromkeys(X.select_dtypes(exclude="number"), "category"))
     many = [name for name in X.select_dtypes("category") if X[name].nunique() > MOST_LEVELS]

@@ -65,7 +65,8 @@ def test_a_tree_that_memorises_noise_gets_an_honest_score_and_then_every_row():
 @pytest.mark.parametrize("family", [name for name in FAMILIES if name != ISOLATION])
 def test_every_model_is_fitted_shown_and_used(family):
     write(WEATHER)
-    succeed(fitting(f"--model {family}"))
+    small_leaves = " --set min_samples_leaf=1" * family.startswith("hist")  # The table has under 20 rows.
+    succeed(fitting(f"--model {family}{small_leaves}"))
     assert succeed("show m.ffm").out.startswith(f"{FAMILIES[family]}Classifier(")
     assert predicted() == PLAY
 
