@@ -42,7 +42,17 @@ def prepare(task, table, learner, kind, contender):
     n_nodes = max(tree.tree_.node_count for tree in np.ravel(model.estimators_))
     if kind == "interventional" and n_nodes > MOST_NODES:
         pytest.skip("these trees are too large for shap's interventional kernel")
-    return pytest.importorskip("shap").TreeExplainer, to_sklearn(model), background, X
+    return pytest.importorskip("shap").TreeExplainer, for_shap(model), background, X
+
+
+def for_shap(model):
+    """Round the thresholds down to float32. shap would take the nearest, which may move a row."""
+    converted = to_sklearn(model)
+    for tree in np.ravel(converted.estimators_):
+        thresholds = tree.tree_.threshold
+        near = thresholds.astype(np.float32)
+        thresholds[:] = np.where(near > thresholds, np.nextafter(near, np.float32(-np.inf)), near)
+    return converted
 
 
 def explain(explainer, kind, X):
@@ -59,7 +69,7 @@ def test_explainer(benchmark, report, task, table, learner, kind, contender):
     found = benchmark.pedantic(explain, (cls(model, background), kind, X), rounds=rounds)
     if contender == "shap":
         ours = explain(TreeExplainer(*prepare(task, table, learner, kind, "fastforest")[1:3]), kind, X)
-        report(f"difference, {kind}: {learner}, {table}", np.abs(ours - found).max() / np.abs(found).max())
+        report(f"diff, {kind[:8]}: {learner}, {table}", np.abs(ours - found).max() / np.abs(found).max())
 
 
 def explain_and_measure(kind, cls, model, background, X):
@@ -75,4 +85,4 @@ def test_peak_memory_explainer(report, task, table, learner, kind, contender):
     arguments = prepare(task, table, learner, kind, contender)
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as child:
         peak = child.submit(explain_and_measure, kind, *arguments).result()
-    report(f"peak MiB, {kind}: {learner}, {table}", peak)
+    report(f"MiB, {kind[:8]}: {learner}, {table}", peak)

@@ -131,16 +131,17 @@ class SummedTrees:
         self, table: Values, n_threads: int, *, interactions: bool = False
     ) -> tuple[Floats, Floats]:
         """Return the values, whose last axis is the scores', and each score's base."""
-        options = (n_threads, self._first_slot, self._viewed, interactions)
-        values, means = zip(*(shapley_values(*own, table, *options) for own in self._sums), strict=True)
+        shared = (table, n_threads, self._first_slot, self._viewed, interactions)
+        explained = [shapley_values(trees, weights, *shared) for trees, weights in self._sums]
+        values, means = zip(*explained, strict=True)
         return self._joined(values), self._baseline + np.concatenate(means)
 
     def interventional(
         self, table: Values, background: Values, n_threads: int, pair_weights: Floats | None = None
     ) -> Floats:
         """Return the mean of the values against each background row, each times its pair's weight."""
-        options = (n_threads, self._first_slot, self._viewed, pair_weights)
-        return self._joined([interventional_values(*own, table, background, *options) for own in self._sums])
+        shared = (table, background, n_threads, self._first_slot, self._viewed, pair_weights)
+        return self._joined([interventional_values(trees, weights, *shared) for trees, weights in self._sums])
 
     def _joined(self, values: Sequence[Floats]) -> Floats:
         if self._first_slot:
