@@ -182,7 +182,7 @@ class BaseHistBoosting(BoostedModel):
             return by_loss(loop)
         from sklearn.metrics import check_scoring  # Slow to import, and seldom needed.
 
-        def model_knowing(X: TableLike, scores: Floats) -> Self:
+        def model_knowing(X: TableLike, scores: Floats) -> BaseHistBoosting:
             model = snapshot(self)._adopt(_so_far(begun, loop))
             model._known_scores = X, scores
             return model

@@ -89,7 +89,7 @@ def by_scorer(
     ) -> Callable[[], float]:
         table = take(open_table(X)[1], places if rows.indices is None else rows.indices[places])
         target = rows.target.take(places)
-        y = classes[0].take(target.values[:, 0]) if classes else target.values[:, 0]
+        y = classes[0].take(target.values[:, 0].astype(np.intp)) if classes else target.values[:, 0]
         weights = {} if target.weights is None else {"sample_weight": target.weights}
         return lambda: float(scorer(model_knowing(table, scores[:, places].T), table, y, **weights))
 
