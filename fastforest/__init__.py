@@ -19,7 +19,7 @@ from fastforest.boosting import (
 )
 from fastforest.classic import C45Classifier, ID3Classifier
 from fastforest.extra_trees import ExtraTreesClassifier, ExtraTreesRegressor
-from fastforest.forest import RandomForestClassifier, RandomForestRegressor
+from fastforest.forest import BalancedRandomForestClassifier, RandomForestClassifier, RandomForestRegressor
 from fastforest.isolation import IsolationForest
 from fastforest.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
@@ -30,6 +30,7 @@ __all__ = [
     "AdaBoostRegressor",
     "BaggingClassifier",
     "BaggingRegressor",
+    "BalancedRandomForestClassifier",
     "C45Classifier",
     "DecisionTreeClassifier",
     "DecisionTreeRegressor",

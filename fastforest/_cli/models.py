@@ -11,6 +11,7 @@ ISOLATION = "isolation-forest"
 # What the names of each family's classes begin with.
 FAMILIES = {
     "random-forest": "RandomForest",
+    "balanced-forest": "BalancedRandomForest",
     "extra-trees": "ExtraTrees",
     "gradient-boosting": "GradientBoosting",
     "hist-gradient-boosting": "HistGradientBoosting",
@@ -53,8 +54,14 @@ def make_model(family: str, task: str | None, settings: dict[str, Any]) -> Any:
         if name not in known:
             hint = suggestion(name, known) or f" It has {', '.join(known)}."
             raise ValueError(f"{type(model).__name__} has no parameter {name!r}.{hint}")
-    defaults = {"random_state": 0, "oob_score": bool(settings.get("bootstrap", known.get("bootstrap")))}
+    defaults = {"random_state": 0, "oob_score": _leaves_rows_out(known | settings)}
     return model.set_params(**{name: defaults[name] for name in defaults if name in known} | settings)
+
+
+def _leaves_rows_out(parameters: dict[str, Any]) -> bool:
+    """Return whether rows of every class are sure to be out of some bags."""
+    samples_all = parameters.get("sampling_strategy") == "all" and parameters["replacement"]
+    return bool(parameters.get("bootstrap") or samples_all)
 
 
 def _value_of(text: str) -> Any:

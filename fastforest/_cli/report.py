@@ -42,9 +42,7 @@ def score_lines(model: Any, evaluation: Evaluation | None) -> list[str]:
     truth = evaluation.truth
     if is_classifier(model):
         baseline = f"always {str(evaluation.baseline)!r}"
-        scores = [
-            f"accuracy {np.mean(guess == truth):.3f}" for guess in (evaluation.predicted, evaluation.baseline)
-        ]
+        scores = [_accuracies(model, truth, guess) for guess in (evaluation.predicted, evaluation.baseline)]
     else:
         baseline = f"always the mean, {evaluation.baseline:.6g}"
         scores = [
@@ -89,6 +87,16 @@ def anomaly_lines(model: Any, X: Any) -> list[str]:
         for row, values in zip(oddest.tolist(), explained.values, strict=True)
     ]
     return lines + _aligned(rows)
+
+
+def _accuracies(model: Any, truth: Any, predicted: Any) -> str:
+    is_right = predicted == truth
+    accuracy = f"accuracy {np.mean(is_right):.3f}"
+    if not hasattr(model, "sampling_strategy"):
+        return accuracy
+    # A balanced forest gives up accuracy on purpose, and by that alone would seem worse than the baseline.
+    codes = np.unique(truth, return_inverse=True)[1]
+    return f"{accuracy}, balanced accuracy {np.mean(np.bincount(codes, is_right) / np.bincount(codes)):.3f}"
 
 
 def _errors(truth: Any, predicted: Any) -> str:

@@ -169,7 +169,7 @@ class Fit:
 
 def _without_rows(batch: Batch, share: range) -> Batch:
     """Return a sample's batch, for the members that it grew and with nothing that is about its rows."""
-    bags = replace(batch.bags, weights=None)
+    bags = replace(batch.bags, weights=None, strata=None)
     return replace(batch, start=share.start, stop=share.stop, bags=bags, eligible=None, of_sample=True)
 
 

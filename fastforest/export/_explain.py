@@ -87,11 +87,14 @@ def explain_split(
     else:
         values = by_columns(state.schema.encode(X))
     target = read_target(model, state, y, sample_weight, values.shape[0])
+    sampling = model._fitted.sampling if isinstance(model._fitted, BaggedState) else None
+    counted = (
+        sampling.batch_of(position).counted_target(target) if sampling and position is not None else target
+    )
     with caught_warnings():  # They are advice for fit, which gave them.
-        rules = member._tree_rules(state.schema, target, in_ensemble=False)
+        rules = member._tree_rules(state.schema, counted, in_ensemble=False)
     many_levels = _many_levels(state.schema, values, target) if rules.algorithm == "cart" else set()
     notes = []
-    sampling = model._fitted.sampling if isinstance(model._fitted, BaggedState) else None
     bag = None if position is None else bag_target(sampling, position, target, state)
     if bag is not None:
         target = bag

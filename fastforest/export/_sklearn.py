@@ -46,6 +46,8 @@ SHARED_ATTRIBUTES = (
 )
 # What scikit-learn's `fit` sets, in a class that takes `categorical_features`, when all columns are numbers.
 WITHOUT_CATEGORIES = ("is_categorical_", "_categorical_counts", "_categorical_encoder", "_preprocessor")
+# Classes that scikit-learn lacks, each with the one of its own that predicts in the same way.
+NEAREST = {"BalancedRandomForestClassifier": "RandomForestClassifier"}
 # Those of its gradient boosting.
 LOSSES = ("squared_error", "absolute_error", "huber", "quantile", "log_loss", "exponential")
 # The values of `split_kind` in its nodes.
@@ -57,7 +59,7 @@ def to_sklearn(model: Any) -> Any:
 
     The result does not need fastforest, and suits tools that accept only scikit-learn's models.
     scikit-learn rounds a table to float32, so the result predicts for X what `model` does for
-    ``X.astype("float32")``.
+    ``X.astype("float32")``. A balanced forest becomes a `RandomForestClassifier`.
 
     Parameters
     ----------
@@ -140,6 +142,7 @@ def _unfitted(model: Any, cls: type | None = None) -> Any:
     import sklearn.tree
 
     name = next(cls.__name__ for cls in type(model).__mro__ if cls.__module__.split(".")[0] == "fastforest")
+    name = NEAREST.get(name, name)
     namesake = cls or getattr(sklearn.tree, name, None) or getattr(sklearn.ensemble, name, None)
     if namesake is None and not isinstance(model, ID3Classifier | C45Classifier):
         raise ValueError(

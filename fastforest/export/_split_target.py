@@ -52,7 +52,7 @@ def bag_target(sampling: Sampling | None, position: int, target: Target, state: 
     """Return the target as one tree of an ensemble weighed it, or None if the table is not that tree's."""
     if sampling is None:
         return None
-    batch = next(batch for batch in sampling.batches if position < batch.stop)
+    batch = sampling.batch_of(position)
     if batch.of_sample or batch.n_rows != len(target.values):
         return None
     alone = Sampling(sampling.seed, (replace(batch, start=position, stop=position + 1),))

@@ -15,6 +15,7 @@ from fastforest._input.labels import encode_labels, find_labels
 from fastforest._input.outputs import split_outputs
 from fastforest._input.schema import TableLike, Values
 from fastforest._input.targets import check_output_count, read_numbers
+from fastforest._learners.bagged.out_of_bag import check_classes_left_out
 from fastforest._learners.bagged.sampling import ROWS_UNKNOWN, Fingerprints, Sampling
 from fastforest._learners.bagged.state import BaggedState
 from fastforest._model.shares import best_classes, split_by_output
@@ -48,6 +49,7 @@ def read_training(model: Any, X: TableLike, y: ArrayLike, caller: str) -> Traini
             "test its trees on. Use held-out rows, as sklearn.inspection.permutation_importance does."
         )
     n_rows, expected = _record_of(state.sampling, caller)
+    check_classes_left_out(state.sampling, state.classes, caller)
     table = state.schema.restore_levels(X).encode(X, n_threads)
     advice = "Pass what the model was fitted on, with the rows in the same order."
     if table.shape[0] != n_rows:

@@ -93,6 +93,14 @@ def test_rows_without_a_target_are_counted_and_left_out():
     assert load("m.ffm").classes_.tolist() == ["no", "yes"]
 
 
+@pytest.mark.parametrize(("options", "how"), [("", "out of bag"), ("--set replacement=false", "held out")])
+def test_a_balanced_forest_is_scored_on_its_rare_class_too(options, how):
+    write("x,play\n" + "".join(f"{row + 500 * (row < 40)},{row < 40}\n" for row in range(200)))
+    report = succeed(fitting(f"--model balanced-forest {options}")).out
+    assert how in report
+    assert re.findall(r"balanced accuracy (\S+)", report) == ["1.000", "0.500"]
+
+
 def test_set_reaches_the_trees_inside_an_ensemble():
     model = fit(WEATHER, "--model adaboost --set estimator__criterion=entropy learning_rate=0.5")
     assert (model.estimator.criterion, model.estimator.max_depth, model.learning_rate) == ("entropy", 1, 0.5)

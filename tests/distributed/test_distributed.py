@@ -30,6 +30,7 @@ import fastforest
 from fastforest import (
     BaggingClassifier,
     BaggingRegressor,
+    BalancedRandomForestClassifier,
     C45Classifier,
     ExtraTreesRegressor,
     GradientBoostingRegressor,
@@ -113,8 +114,9 @@ def assert_same_file(model, twin, folder):
         BaggingClassifier(
             C45Classifier(), 5, max_features=3, bootstrap=False, max_samples=90, random_state=2
         ),
+        BalancedRandomForestClassifier(30, oob_score=True, random_state=3),
     ],
-    ids=["oob", "subsample", "bagging"],
+    ids=["oob", "subsample", "bagging", "balanced"],
 )
 def test_a_forest_on_a_dask_frame_equals_the_local_one(client, model, tmp_path):
     X, y = sorted_shops(600)
@@ -166,6 +168,14 @@ def test_groups_and_warm_starts_give_the_local_model(client, tmp_path):
     assert_array_equal(*importances)
     with pytest.warns(UserWarning, match="kept all 27 trees"):
         distributed.fit(model, X, y, groups=groups)
+
+
+def test_a_balanced_forest_balances_each_sample(client, tmp_path):
+    X, y = sorted_shops(600)
+    model = BalancedRandomForestClassifier(6, random_state=0)
+    distributed.fit(model, split(X, 3), split(y == "bar", 3), max_rows_per_worker=200).save(tmp_path / "model")
+    roots = [tree.value[0, 0].tolist() for tree in trees_of(fastforest.load(tmp_path / "model"))]
+    assert roots == [[0.5, 0.5]] * 6
 
 
 def test_a_random_step_that_x_and_y_share_is_run_once(client):

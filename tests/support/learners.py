@@ -15,6 +15,7 @@ from fastforest import (
     AdaBoostRegressor,
     BaggingClassifier,
     BaggingRegressor,
+    BalancedRandomForestClassifier,
     C45Classifier,
     DecisionTreeClassifier,
     DecisionTreeRegressor,
@@ -42,6 +43,7 @@ CAPABILITIES = {
     "midpoints": "a threshold lies halfway between two values",
     "namesake": "scikit-learn has a class of the same name",
     "no_signal": "it fits a table on which nothing beats chance",
+    "plain_bags": "a bag, if there is one, is drawn without regard to the classes",
     "relative_weights": "only the ratios of the weights matter",
     "row_limits": "min_samples_leaf counts distinct rows, or is a fraction of them",
     "several_outputs": "y may have several columns",
@@ -51,6 +53,7 @@ CART = set(CAPABILITIES)
 BOOSTED = CART - {"leaf_ids", "mean_leaves", "several_outputs"}
 RANDOM_CUTS = CART - {"best_splits", "midpoints"}
 BAGGED = CART - {"growth_parameters", "leaf_ids"}
+BALANCED = CART - {"namesake", "plain_bags", "several_outputs"}
 CLASSIC = {"best_splits", "growth_parameters", "leaf_ids", "mean_leaves", "no_signal", "whole_table"}
 ADABOOST = BOOSTED - {"growth_parameters"}
 BINNED = BOOSTED - {"converts", "full_growth", "growth_parameters"}
@@ -67,6 +70,7 @@ DECLARED = [
     (HistGradientBoostingRegressor(**FEW_ROUNDS), BINNED),
     (ExtraTreesClassifier(n_estimators=5, bootstrap=True, random_state=0), RANDOM_CUTS),
     (ExtraTreesRegressor(n_estimators=5, bootstrap=True, random_state=0), RANDOM_CUTS),
+    (BalancedRandomForestClassifier(n_estimators=5, random_state=0), BALANCED),
     (BaggingClassifier(n_estimators=5, random_state=0), BAGGED),
     (BaggingRegressor(n_estimators=5, random_state=0), BAGGED),
     (AdaBoostClassifier(n_estimators=5, random_state=0), ADABOOST - {"no_signal"}),
@@ -151,6 +155,8 @@ def exhaustive(learner, **params):
             learner, **{"max_iter": 1, "learning_rate": 1.0, "early_stopping": False} | limits | params
         )
     unlimited = suited(learner, bootstrap=False, max_features=None, prune=False, min_samples_leaf=1)
+    if can(learner, "sampling_strategy"):
+        unlimited.set_params(sampling_strategy={})
     if can(learner, "split_gain"):  # One whole step fits all that a tree can.
         unlimited.set_params(n_estimators=1, learning_rate=1.0, max_depth=None)
     if isinstance(learner, AdaBoostClassifier | AdaBoostRegressor):

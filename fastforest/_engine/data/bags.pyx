@@ -6,6 +6,7 @@ from libc.stdint cimport INT32_MAX
 from libc.string cimport memcpy, memset
 
 from fastforest._engine.data.random cimport next_below, next_share, substream
+from fastforest._engine.data.strata cimport draw_strata
 from fastforest._engine.parallel cimport should_stop
 
 from fastforest._engine.data import weighted_draws
@@ -26,7 +27,9 @@ cdef list read_bag_rule(BagRule* rule, object bags, Py_ssize_t n_rows, object el
         rule.eligible = keep_indices(arrays, eligible)
     if bags.groups is not None:
         read_groups(rule, bags.groups, n_rows)
-    if bags.weights is not None:
+    if bags.strata is not None:
+        read_strata(rule, bags, arrays)
+    elif bags.weights is not None:
         read_odds(rule, bags, eligible, arrays)
     return arrays
 
@@ -54,6 +57,24 @@ cdef int read_odds(BagRule* rule, object bags, object eligible, list arrays) exc
     line = weighted_draws.lay_out_bootstrap(weights, rule.n_draws)
     rule.order, rule.guide = keep_indices(arrays, line.order), keep_indices(arrays, line.guide)
     rule.ends, rule.barred = keep_floats(arrays, line.ends), keep_floats(arrays, line.barred.ravel())
+    return 0
+
+
+cdef int read_strata(BagRule* rule, object bags, list arrays) except -1:
+    codes, quotas = bags.strata.codes, bags.strata.quotas
+    sizes = np.bincount(codes, minlength=len(quotas))
+    cdef const uint8_t[::1] replace = bags.strata.replace.view(np.uint8)
+    cdef const float[::1] weights = bags.weights
+    if len(codes) != rule.n_eligible or (weights is not None and len(weights) != len(codes)):
+        raise ValueError("A stratified bag needs a class, and any weight, for each eligible row.")
+    if not (len(sizes) == len(quotas) == len(replace) and (quotas <= sizes).all() and quotas.any()):
+        raise ValueError("A stratified bag needs some draws, and no more from a class than it has rows.")
+    rule.strata.n_classes = len(quotas)
+    rule.strata.order = keep_indices(arrays, codes.argsort(kind="stable").astype(np.uint32))
+    rule.strata.starts = keep_indices(arrays, np.cumsum(np.append(0, sizes), dtype=np.uint32))
+    rule.strata.quotas, rule.strata.replace = keep_indices(arrays, quotas), &replace[0]
+    if weights is not None:
+        rule.strata.weights = &weights[0]
     return 0
 
 
@@ -110,15 +131,26 @@ cdef void share_within_groups(const BagRule* rule, uint64_t* stream, uint32_t* d
         draws[i] = <uint32_t>due + (next_share(stream) < due - <uint32_t>due)
 
 
+cdef Py_ssize_t list_drawn(const BagRule* rule, Row* rows, uint32_t* draws) noexcept nogil:
+    """Turn each eligible row's count of draws into a list of the rows that have any."""
+    cdef Py_ssize_t n_drawn = 0, i
+    cdef uint32_t count
+    for i in range(rule.n_eligible):
+        count = draws[i]
+        rows[n_drawn], draws[n_drawn] = rule.eligible[i] if rule.eligible else i, count
+        n_drawn += count != 0
+    return n_drawn
+
+
 cdef Py_ssize_t draw_bag(
     const BagRule* rule, uint64_t seed, Row* rows, uint32_t* draws, Watch* watch, int thread
 ) noexcept nogil:
     """List the drawn rows in ascending order, with how often each was drawn, and return their number.
 
-    That is 0 if the watch, which may be NULL, stopped the drawing.
+    That is 0 if memory ran out, or if the watch, which may be NULL, stopped the drawing.
     """
     cdef uint64_t stream = substream(seed, 0)
-    cdef Py_ssize_t n = rule.n_units, wanted = rule.n_draws, n_drawn = 0, i
+    cdef Py_ssize_t n = rule.n_units, wanted = rule.n_draws, i
     if rule.n_draws < 0:
         n = rule.n_eligible
         for i in range(n):
@@ -126,6 +158,8 @@ cdef Py_ssize_t draw_bag(
         if rule.eligible:
             memcpy(rows, rule.eligible, n * sizeof(Row))
         return n
+    if rule.strata.n_classes:
+        return 0 if draw_strata(rule, &stream, rows, draws) else list_drawn(rule, rows, draws)
     cdef const double* barred = rule.barred + 2 * (seed % N_TURNS) if rule.barred else NULL
     if rule.replace:
         memset(draws, 0, n * sizeof(uint32_t))
@@ -146,11 +180,7 @@ cdef Py_ssize_t draw_bag(
             draws[i] = draws[rule.groups[rule.eligible[i] if rule.eligible else i]]
     if rule.in_group:
         share_within_groups(rule, &stream, draws)
-    for i in range(n):
-        rows[n_drawn] = rule.eligible[i] if rule.eligible else i
-        draws[n_drawn] = draws[i]
-        n_drawn += draws[i] != 0
-    return n_drawn
+    return list_drawn(rule, rows, draws)
 
 
 def tree_seeds(uint64_t seed, Py_ssize_t start, Py_ssize_t stop):
@@ -178,6 +208,8 @@ cdef class Drawer:
         rows, draws = np.empty((2, self.rule.n_eligible), np.uint32)
         cdef uint32_t[::1] row_view = rows, draw_view = draws
         cdef Py_ssize_t n_drawn = draw_bag(&self.rule, seed, &row_view[0], &draw_view[0], NULL, 0)
+        if n_drawn == 0 and self.rule.strata.n_classes:
+            raise MemoryError
         counts = np.zeros(self.n_rows, np.uint32)
         counts[rows[:n_drawn]] = draws[:n_drawn]
         return counts

@@ -103,6 +103,30 @@ class Rules:
 
 
 @dataclass(frozen=True)
+class Strata:
+    """A sample that takes a set number of draws from each class.
+
+    Attributes
+    ----------
+    codes : ndarray of shape (n_eligible,)
+        The class of each row of positive weight.
+    quotas : ndarray of shape (n_classes,)
+        Each class's number of draws, which is at most its number of rows.
+    replace : ndarray of shape (n_classes,)
+        Whether each class is drawn with replacement.
+    """
+
+    codes: NDArray[np.uint16]
+    quotas: NDArray[np.uint32]
+    replace: NDArray[np.bool_]
+
+    @property
+    def size(self) -> int:
+        """The number of draws from all classes."""
+        return int(self.quotas.sum())
+
+
+@dataclass(frozen=True)
 class Bags:
     """How each tree draws its rows from those of positive weight.
 
@@ -120,6 +144,9 @@ class Bags:
     weights : ndarray of shape (n_eligible,) or None
         If the rows of positive weight are not equally likely, their weights over the greatest. These steer
         the draw, and the target's multiply its counts.
+    strata : Strata or None
+        If given, a tree takes this sample, from a bootstrap of the groups if there are any. With `replace`,
+        its bag is then a bootstrap of the sample, of `n_draws` at most, and otherwise the sample itself.
     """
 
     n_draws: int | None = None
@@ -127,3 +154,4 @@ class Bags:
     balance_classes: bool = False
     groups: NDArray[np.uint32] | None = None
     weights: NDArray[np.float32] | None = None
+    strata: Strata | None = None

@@ -133,6 +133,8 @@ def weights_of_draws(bags: Bags, n_rows: int, eligible: Indices | None) -> Float
 
 def count_drawn_rows(bags: Bags, n_eligible: int, n_units: int, eligible: Indices | None) -> int:
     """Return about how many rows, repeats included, the draws of one bag take."""
+    if bags.strata:
+        return bags.strata.size
     if bags.weights is None or bags.groups is None:
         return (bags.n_draws or 0) * n_eligible // n_units
     mean_size = bags.weights.sum(dtype=np.float64) / unit_weights(bags, eligible)[0].sum()

@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Self, TypeAlias, cast
+from typing import Any, ClassVar, Self, TypeAlias, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -27,7 +27,7 @@ from fastforest._learners.ensemble.base import BaseEnsemble, check_warm_start, p
 # The engine counts a bag's draws in 32-bit integers.
 MAX_DRAWS = 2**31 - 1
 
-
+Array = TypeVar("Array", bound=NDArray[Any] | None)
 # Takes members' positions in the ensemble and a callback for progress, and returns those members.
 GrowMembers: TypeAlias = Callable[[range, Callable[[int], object] | None], tuple[Any, ...]]
 
@@ -77,7 +77,7 @@ def _same_groups(one: Groups | None, other: Groups | None) -> bool:
     return np.array_equal(one, other) or np.array_equal(number_groups(one), number_groups(other))
 
 
-def _shared(array: NDArray[Any] | None, last: NDArray[Any] | None) -> NDArray[Any] | None:
+def shared(array: Array, last: Array | None) -> Array:
     """Return the last batch's array if it is equal, so that many warm starts keep, and save, one copy."""
     return last if array is not None and last is not None and np.array_equal(array, last) else array
 
@@ -207,7 +207,7 @@ class Bagged(BaseEnsemble):
         steered = bags.n_draws is not None and (bags.replace or bags.n_draws < n_units)
         weights = _steering_weights(bags, target) if steered else None
         last = sampling.batches[-1].bags if sampling.batches else Bags()
-        bags = replace(bags, groups=_shared(numbered, last.groups), weights=_shared(weights, last.weights))
+        bags = replace(bags, groups=shared(numbered, last.groups), weights=shared(weights, last.weights))
         columns = self._column_bags(schema.n_columns)
         batch = Batch(added.start, added.stop, bags, n_rows, eligible, columns, steered=steered)
         return Sampling(sampling.seed, (*sampling.batches, batch)), added

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from fastforest._engine.data.specs import Target
 from fastforest._engine.predict.predictor import Ensemble
-from fastforest._input.messages import warn
+from fastforest._input.labels import Labels, label_list
+from fastforest._input.messages import listing, warn
 from fastforest._learners.bagged.sampling import Sampling
 from fastforest._model.scores import r_squared
 from fastforest._model.shares import best_classes, split_by_output, stack_by_output
@@ -38,6 +39,21 @@ class OutOfBag:
         if len(n_classes) > 1:
             return stack_by_output(self.values, n_classes).transpose(0, 2, 1)
         return self.values[:, 0] if not n_classes and self.values.shape[1] == 1 else self.values
+
+
+def check_classes_left_out(sampling: Sampling, classes: tuple[Labels, ...], caller: str) -> None:
+    """Refuse bags that all hold the whole of a class, since an estimate would quietly pass over it."""
+    is_whole: Any = True
+    for bags in (batch.bags for batch in sampling.batches):
+        if not (strata := bags.strata) or bags.replace or bags.groups is not None:
+            return
+        sizes = np.bincount(strata.codes, minlength=len(strata.quotas))
+        is_whole &= (strata.quotas == sizes) & (sizes > 0) & ~strata.replace
+    if whole := label_list(classes[0][is_whole]):
+        raise ValueError(
+            f"Every tree takes all the rows of class {listing(whole)}, so {caller} has none of them to test "
+            "on. Fit with bootstrap=True, or with sampling_strategy='all' and replacement=True."
+        )
 
 
 def out_of_bag_values(ensemble: Ensemble, sampling: Sampling, X: Any, n_threads: int) -> NDArray[np.float64]:

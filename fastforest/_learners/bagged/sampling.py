@@ -79,6 +79,11 @@ class Batch:
             return target
         return replace(target, weights=weights_of_draws(self.bags, self.n_rows, self.eligible))
 
+    def counted_target(self, target: Target) -> Target:
+        """Return a target with as many rows as a fraction, such as `min_samples_leaf`, is taken of."""
+        strata = self.bags.strata
+        return Target(target.values[: strata.size], target.n_classes) if strata else target
+
 
 @dataclass(frozen=True)
 class Sampling:
@@ -105,6 +110,10 @@ class Sampling:
         """Whether some of the bags cannot be traced to rows of the user's table."""
         return any(batch.of_sample for batch in self.batches)
 
+    def batch_of(self, position: int) -> Batch:
+        """Return the batch that holds a tree."""
+        return next(batch for batch in self.batches if position < batch.stop)
+
     def with_fingerprints(self, table: Any, target: Target, n_threads: int) -> Self:
         """Return the sampling with a record of the last batch's table, if any row can be out of bag."""
         *earlier, last = self.batches
@@ -121,8 +130,9 @@ class Sampling:
         """Yield, tree by tree, the rows not out of bag: those drawn, and the rest of their groups."""
         for batch in self.batches:
             groups = batch.bags.groups
+            are_whole = batch.eligible is None and batch.bags.weights is None and not batch.bags.strata
             for counts in Sampling(self.seed, (batch,)).counts():
-                if groups is None or (batch.eligible is None and batch.bags.weights is None):
+                if groups is None or are_whole:
                     yield counts > 0
                 else:
                     yield (np.bincount(groups, counts) > 0)[groups]

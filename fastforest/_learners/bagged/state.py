@@ -8,11 +8,12 @@ from typing import Any, Self, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from fastforest._engine.data.specs import Bags
+from fastforest._engine.data.specs import Bags, Strata
 from fastforest._engine.data.weighted_draws import count_drawn_rows
 from fastforest._engine.tree import Tree
 from fastforest._estimator.state import Part
 from fastforest._input.groups import Groups, count_units
+from fastforest._input.labels import Labels
 from fastforest._input.limits import MAX_ROWS
 from fastforest._learners.bagged.out_of_bag import OutOfBag
 from fastforest._learners.bagged.sampling import Batch, Fingerprints, Sampling
@@ -93,6 +94,10 @@ def _write_batch(batch: Batch, last: Batch | None, writer: Writer) -> dict[str, 
     if bags.weights is not None:
         is_shared = last is not None and last.bags.weights is bags.weights
         fields |= {"same_weights": True} if is_shared else _write_weights(bags.weights, writer)
+    if strata := bags.strata:
+        is_shared = last and last.bags.strata and last.bags.strata.codes is strata.codes
+        codes = {"same_codes": True} if is_shared else {"codes": strata.codes}
+        fields["strata"] = encode({"quotas": strata.quotas, "replace": strata.replace, **codes}, writer)
     if batch.fingerprints:
         fields["fingerprints"] = batch.fingerprints._asdict()
     return fields
@@ -113,13 +118,16 @@ def _read_sampling(record: Record, earlier: dict[str, Any]) -> Sampling:
     n_members = len(members.estimators if members else trees)
     batches: list[Batch] = []
     for fields in record.records("batches"):
-        batches.append(_read_batch(fields, batches[-1] if batches else None, trees, n_columns))
+        last = batches[-1] if batches else None
+        batches.append(_read_batch(fields, last, trees, n_columns, earlier["classes"]))
         require(batches[-1].stop <= n_members, "it has more bags than trees")
     require(batches[-1].stop == n_members, "it has more trees than bags")
     return Sampling(record.integer("seed", 0, 2**64 - 1), tuple(batches))
 
 
-def _read_batch(record: Record, last: Batch | None, trees: Sequence[Tree], n_columns: int) -> Batch:
+def _read_batch(
+    record: Record, last: Batch | None, trees: Sequence[Tree], n_columns: int, classes: Sequence[Labels]
+) -> Batch:
     start = last.stop if last else 0
     stop = start + record.integer("n_trees", 1, MAX_COUNT)
     n_rows = record.integer("n_rows", 1, MAX_ROWS)
@@ -131,11 +139,13 @@ def _read_batch(record: Record, last: Batch | None, trees: Sequence[Tree], n_col
     groups = _read_groups(record, last, n_rows, eligible)
     n_eligible, n_units = count_units(groups, n_rows, eligible)
     replaces = record.flag("replace")
-    require(n_units and (replaces or (n_draws or 0) <= n_units), "a bag has too few rows to draw")
+    strata = _read_strata(record, last, n_eligible, classes) if "strata" in record else None
+    require(not strata or 0 < (n_draws or 0) <= strata.size, "a bag's size does not suit its strata")
+    require(n_units and (replaces or strata or (n_draws or 0) <= n_units), "a bag has too few rows to draw")
     steered = "steered" in record and record.flag("steered")
     weights = _read_weights(record, last, n_eligible)
     require(weights is None or (steered and n_draws), "a bag has weights, but no draw for them to steer")
-    bags = Bags(n_draws, replaces, record.flag("balance_classes"), groups, weights)
+    bags = Bags(n_draws, replaces, record.flag("balance_classes"), groups, weights, strata)
     record.reader.claim(count_drawn_rows(bags, n_eligible, n_units, eligible), "rows")
     most = min(n_eligible, n_draws or n_eligible) if groups is None else n_eligible
     require(
@@ -146,6 +156,23 @@ def _read_batch(record: Record, last: Batch | None, trees: Sequence[Tree], n_col
         columns = Bags(record.integer("n_column_draws", 1, n_columns), record.flag("replace_columns"))
     of_sample = "of_sample" in record and record.flag("of_sample")
     return Batch(start, stop, bags, n_rows, eligible, columns, _read_fingerprints(record), of_sample, steered)
+
+
+def _read_strata(record: Record, last: Batch | None, n_eligible: int, classes: Sequence[Labels]) -> Strata:
+    require(len(classes) == 1, "a bag is drawn by class, but there is no one output of classes")
+    n_classes = len(classes[0])
+    with record.record("strata") as fields:
+        if "same_codes" in fields and fields.flag("same_codes"):
+            earlier = last.bags.strata if last else None
+            suits = earlier and len(earlier.codes) == n_eligible
+            require(suits, "a bag has the classes of an earlier one that has none to suit it")
+            codes = cast("Strata", earlier).codes
+        else:
+            codes = fields.array("codes", np.uint16, n_eligible)
+        quotas = fields.array("quotas", np.uint32, n_classes)
+        sizes = np.bincount(codes, minlength=n_classes)
+        require(len(sizes) == n_classes and (quotas <= sizes).all(), "a bag draws rows that a class lacks")
+        return Strata(codes, quotas, fields.array("replace", bool, n_classes))
 
 
 def _read_weights(record: Record, last: Batch | None, n_eligible: int) -> NDArray[np.float32] | None:

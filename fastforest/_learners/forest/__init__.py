@@ -1,1 +1,1 @@
-"""Random forests and extra trees."""
+"""Random forests, balanced forests and extra trees."""

@@ -1,0 +1,167 @@
+"""Chen, Liaw and Breiman's balanced random forest."""
+
+from dataclasses import replace
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastforest._engine.data.specs import Bags
+from fastforest._engine.data.weighted_draws import relative_weights
+from fastforest._estimator.checks import BOOLEAN, MAPPING, NONE, Choices, is_integer, one_of
+from fastforest._estimator.docs import Descriptions
+from fastforest._input.schema import TableLike
+from fastforest._input.weights import ClassWeight
+from fastforest._learners.bagged.base import FitPlan, shared
+from fastforest._learners.bagged.out_of_bag import Metric, check_classes_left_out
+from fastforest._learners.bagged.sampling import Batch
+from fastforest._learners.bagged.state import BaggedState
+from fastforest._learners.cart.monotonic import Constraints
+from fastforest._learners.cart.parameters import CategoricalFeatures, RandomStateLike
+from fastforest._learners.forest.base import ForestClassifier
+from fastforest._learners.forest.under_sampling import STRATEGIES, SamplingStrategy, read_strategy
+
+
+class BalancedRandomForestClassifier(ForestClassifier):
+    """A random forest for imbalanced classes: each tree draws as many rows of every class as the rarest has.
+
+    It finds far more of a rare class than a plain forest does, and raises more false alarms. Its
+    probabilities are those of a table whose classes are in the proportions drawn.
+
+    {parameters}
+
+    Attributes
+    ----------
+    estimator_ : DecisionTreeClassifier
+        An unfitted tree with the forest's growth parameters.
+    estimators_ : tuple of DecisionTreeClassifier
+        Views of the trees.
+    {attributes}
+
+    Examples
+    --------
+    >>> from fastforest import BalancedRandomForestClassifier
+    >>> X, y = [[value] for value in range(100)], ["usual"] * 95 + ["rare"] * 5
+    >>> forest = BalancedRandomForestClassifier(random_state=0).fit(X, y)
+    >>> forest.predict([[2], [97]]).tolist(), len(forest.estimators_samples_[0])
+    (['usual', 'rare'], 10)
+    """
+
+    sampling_strategy: SamplingStrategy
+    replacement: bool
+    _several_outputs = False
+    _choices: ClassVar[Choices] = {
+        **ForestClassifier._choices,
+        "class_weight": (MAPPING, one_of("balanced", "balanced_subsample"), NONE),
+        "replacement": (BOOLEAN,),
+        "sampling_strategy": STRATEGIES,
+    }
+    _descriptions: ClassVar[Descriptions] = {
+        "sampling_strategy": (
+            "{'all', 'auto', 'majority', 'not minority', 'not majority'}, float, dict or callable",
+            "The classes that each tree samples; it takes the others whole. A name says which are cut to the "
+            "size of the smallest, and 'auto' is 'not minority'. For two classes, a float is the smaller's "
+            "size over the number drawn from the larger. A dict gives the number of draws by label, and a "
+            "function of y returns such a dict. Rows of weight zero are not counted.",
+        ),
+        "replacement": ("bool", "Whether a sampled class's rows are drawn with replacement."),
+        "bootstrap": (
+            "bool",
+            "Whether each tree then takes a bootstrap of its sample, in proportion to the rows' weights. If "
+            "false, it takes the sample as it is, and each draw has its row's weight.",
+        ),
+        "max_samples": (
+            "int, float or None",
+            "The most draws in the bootstrap, which never has more than the sample. A float is a share of "
+            "the whole table's rows of positive weight.",
+        ),
+        "min_samples_split": (
+            "int or float",
+            "A node with fewer distinct rows becomes a leaf. A float is a fraction of the size of a tree's "
+            "sample, rounded up.",
+        ),
+        "min_samples_leaf": (
+            "int or float",
+            "The fewest distinct rows that a split may leave on either side. A float is a fraction of the "
+            "size of a tree's sample, rounded up.",
+        ),
+        "oob_score": (
+            "bool or callable",
+            "Whether to score each training row with the trees that did not draw it, by accuracy. A function "
+            "of (y_true, y_pred), such as `balanced_accuracy_score`, replaces that measure, and is given "
+            "classes as indices into `classes_`. No class may be whole in every tree.",
+        ),
+        "class_weight": (
+            "dict, {'balanced', 'balanced_subsample'} or None",
+            "A factor on each row's weight, by label, on top of the sampling. 'balanced' is worked out on "
+            "the whole table, so it favours a rare class a second time. With a bootstrap, "
+            "'balanced_subsample' evens out each tree's own draws; without, it is 'balanced'.",
+        ),
+    }
+
+    def __init__(
+        self,
+        n_estimators: int = 100,
+        *,
+        criterion: str = "gini",
+        max_depth: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_features: float | str | None = "sqrt",
+        max_leaf_nodes: int | None = None,
+        min_impurity_decrease: float = 0.0,
+        bootstrap: bool = False,
+        oob_score: bool | Metric = False,
+        sampling_strategy: SamplingStrategy = "all",
+        replacement: bool = True,
+        n_jobs: int | None = None,
+        random_state: RandomStateLike = None,
+        verbose: int = 0,
+        warm_start: bool = False,
+        class_weight: ClassWeight | None = None,
+        ccp_alpha: float = 0.0,
+        max_samples: float | None = None,
+        monotonic_cst: Constraints = None,
+        categorical_features: CategoricalFeatures = "from_dtype",
+    ) -> None:
+        self._keep_parameters(locals())
+
+    def _check_out_of_bag(self) -> None:
+        """Sampling leaves rows out with no bootstrap, and `_plan` checks that it does so in every class."""
+
+    def _bags(self, n_rows: int, n_units: int) -> Bags:
+        """Leave the draw to `_plan`, which knows the classes."""
+        return Bags()
+
+    def _plan(
+        self,
+        earlier: BaggedState | None,
+        X: TableLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None,
+        groups: ArrayLike | None = None,
+    ) -> FitPlan:
+        plan = super()._plan(earlier, X, y, sample_weight, groups)
+        if plan.added:
+            *kept, batch = plan.sampling.batches
+            batch = self._stratified(plan, batch, kept[-1].bags if kept else Bags())
+            state = replace(plan.state, sampling=replace(plan.sampling, batches=(*kept, batch)))
+            rules = self._template._tree_rules(
+                state.schema, batch.counted_target(plan.target), in_ensemble=True
+            )
+            plan = replace(plan, state=state, rules=rules)
+        if self.oob_score:
+            check_classes_left_out(plan.sampling, plan.state.classes, "oob_score")
+        return plan
+
+    def _stratified(self, plan: FitPlan, batch: Batch, last: Bags) -> Batch:
+        codes = plan.target.values[slice(None) if batch.eligible is None else batch.eligible, 0]
+        codes = shared(codes.astype(np.uint16), last.strata.codes if last.strata else None)
+        strata = read_strategy(self.sampling_strategy, bool(self.replacement), plan.state.classes[0], codes)
+        n_draws, bootstrap = strata.size, bool(self.bootstrap)
+        if (most := self.max_samples) is not None:
+            n_draws = max(int(min(n_draws, most if is_integer(most) else float(most) * len(codes))), 1)
+        weights = shared(relative_weights(plan.target.weights), last.weights) if bootstrap else None
+        bags = Bags(n_draws, bootstrap, self._balances_bags, batch.bags.groups, weights, strata)
+        return replace(batch, bags=bags, steered=bootstrap)
