@@ -344,7 +344,8 @@ class Regressor(RegressorMixin, Estimator):
             "{" + one_of(*criterion_names("regression")).words + "}",
             "The impurity that splits reduce: the variance; the mean distance from the median, which leaves "
             "then predict; or half the Poisson deviance, for counts and rates. 'poisson' needs a target "
-            "that is never negative, and makes no child whose targets are all zero.",
+            "that is never negative, and makes no child whose targets are all zero. 'friedman_mse' is "
+            "another name for 'squared_error'.",
         ),
     }
 

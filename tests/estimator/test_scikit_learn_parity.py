@@ -31,6 +31,19 @@ def test_parameters_have_scikit_learns_names_and_defaults(learner):
     assert {name: ours.get(name, "absent") for name in theirs} == theirs
 
 
+@needs("criterion")
+def test_friedman_mse_is_squared_error(regressor):
+    X, y = table_for(regressor)
+    renamed = variant(regressor, criterion="friedman_mse").fit(X, y)
+    assert_array_equal(renamed.predict(X), regressor.fit(X, y).predict(X))
+
+
+@needs("growth_parameters")
+def test_an_unfitted_forest_says_what_tree_it_grows(forest):
+    ours, theirs = forest.estimator, peer_of(forest).estimator
+    assert (ours.splitter, is_classifier(ours)) == (theirs.splitter, is_classifier(theirs))
+
+
 @recent_peer
 def test_fitted_attributes_have_scikit_learns_values(learner):
     X, y = table_for(learner)

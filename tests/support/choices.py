@@ -17,10 +17,10 @@ def choices(learner, parameter):
     return names
 
 
-CLASS_CRITERIA = [
-    name for name in choices(DecisionTreeClassifier, "criterion") if name == CRITERIA[name].NAMES[0]
-]
-NUMBER_CRITERIA = choices(DecisionTreeRegressor, "criterion")
+CLASS_CRITERIA, NUMBER_CRITERIA = (
+    [name for name in choices(tree, "criterion") if name == CRITERIA[name].NAMES[0]]
+    for tree in (DecisionTreeClassifier, DecisionTreeRegressor)
+)
 ALL_CRITERIA = CLASS_CRITERIA + NUMBER_CRITERIA
 CLASS_LOSSES = choices(GradientBoostingClassifier, "loss")
 NUMBER_LOSSES = choices(GradientBoostingRegressor, "loss")

@@ -6,7 +6,7 @@ from fastforest._engine.criteria.criterion cimport (
 from fastforest._engine.data.types cimport MOMENTS, SQUARES, LabelCount, NodeStats
 from fastforest._engine.nodes cimport VARIANCE_RULE
 
-NAMES = ("squared_error",)
+NAMES = ("squared_error", "friedman_mse")
 TASK = "regression"
 
 

@@ -114,6 +114,11 @@ class BaseForest(Bagged):
         return self._tree_template(self._fitted)
 
     @property
+    def estimator(self) -> BaseTree:
+        """The same as `estimator_`, before a fit too. Changing it does not change the forest."""
+        return self._template
+
+    @property
     def _template(self) -> BaseTree:
         parameters = {name: getattr(self, name) for name in GROWTH_PARAMETERS}
         return self._tree_class(**parameters, splitter=self._splitter)
