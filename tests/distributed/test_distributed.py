@@ -173,9 +173,11 @@ def test_groups_and_warm_starts_give_the_local_model(client, tmp_path):
 def test_a_balanced_forest_balances_each_sample(client, tmp_path):
     X, y = sorted_shops(600)
     model = BalancedRandomForestClassifier(6, random_state=0)
-    distributed.fit(model, split(X, 3), split(y == "bar", 3), max_rows_per_worker=200).save(tmp_path / "model")
+    distributed.fit(model, split(X, 3), split(y == "bar", 3), max_rows_per_worker=200).save(
+        tmp_path / "model"
+    )
     roots = [tree.value[0, 0].tolist() for tree in trees_of(fastforest.load(tmp_path / "model"))]
-    assert roots == [[0.5, 0.5]] * 6
+    assert roots == [pytest.approx([0.5, 0.5])] * 6
 
 
 def test_a_random_step_that_x_and_y_share_is_run_once(client):

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.base import is_classifier
 from sklearn.metrics import accuracy_score, mean_absolute_error, r2_score
-from support.learners import outputs, variant
+from support.learners import needs, outputs, variant
 from support.tables import table_for
 from support.trees import bag_counts, bits, trees_of
 
@@ -29,6 +29,7 @@ def default_score(forest, y, output):
     return accuracy_score(y, output.argmax(axis=1)) if is_classifier(forest) else r2_score(y, output)
 
 
+@needs("plain_bags")
 def test_a_bag_is_as_many_draws_as_rows_with_replacement(forest):
     counts = bag_counts(forest.fit(*table_for(forest, 2000)), 2000)
     assert counts.sum(axis=1).tolist() == [2000] * forest.n_estimators
@@ -36,6 +37,7 @@ def test_a_bag_is_as_many_draws_as_rows_with_replacement(forest):
     assert len(np.unique(counts, axis=0)) == forest.n_estimators
 
 
+@needs("plain_bags")
 def test_a_trees_root_counts_distinct_rows_and_weighs_every_draw(forest):
     counts = bag_counts(forest.fit(*table_for(forest)), 200)
     roots = [(tree.n_node_samples[0], tree.weighted_n_node_samples[0]) for tree in trees_of(forest)]
@@ -43,12 +45,14 @@ def test_a_trees_root_counts_distinct_rows_and_weighs_every_draw(forest):
 
 
 @pytest.mark.parametrize(("max_samples", "n_draws"), [(1, 1), (30, 30), (0.25, 50), (1.0, 200)], ids=repr)
+@needs("plain_bags")
 def test_max_samples_sets_the_number_of_draws(forest, max_samples, n_draws):
     model = variant(forest, max_samples=max_samples).fit(*table_for(forest))
     assert {len(drawn) for drawn in model.estimators_samples_} == {n_draws}
     assert {tree.weighted_n_node_samples[0] for tree in trees_of(model)} == {n_draws}
 
 
+@needs("plain_bags")
 def test_without_a_bootstrap_every_tree_gets_every_row_once(forest):
     model = variant(forest, bootstrap=False).fit(*table_for(forest))
     assert (bag_counts(model, 200) == 1).all()
@@ -73,7 +77,9 @@ def test_an_unseeded_forest_differs_from_fit_to_fit_and_remembers_its_bags(fores
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("params", [{}, {"max_samples": 0.5}, {"ccp_alpha": 0.01}], ids=str)
+@pytest.mark.parametrize(
+    "params", [{}, {"bootstrap": True, "max_samples": 0.5}, {"ccp_alpha": 0.01}], ids=str
+)
 def test_out_of_bag_predictions_come_from_the_trees_that_never_saw_the_row(forest, params):
     X, y = table_for(forest, missing=0.1)
     model = variant(forest, n_estimators=40, oob_score=True, **params).fit(X, y)

@@ -88,7 +88,7 @@ def test_a_class_weight_for_a_misspelt_label_is_refused(classifier):
 
 
 @pytest.mark.parametrize("params", [{"oob_score": True}, {"max_samples": 5}], ids=str)
-@needs("growth_parameters")
+@needs("growth_parameters", "plain_bags")
 def test_options_that_need_a_bootstrap_are_refused_without_one(forest, params):
     with pytest.raises(ValueError, match="bootstrap"):
         variant(forest, bootstrap=False, **params).fit(X, Y)

@@ -9,7 +9,7 @@ from scipy import sparse
 from sklearn.base import is_classifier
 from sklearn.linear_model import Ridge
 from support.export_tables import many_levels
-from support.learners import variant
+from support.learners import needs, variant
 from support.model_files import messy_frame, messy_target, put_together, take_apart
 from support.processes import in_child, interrupt
 from support.tables import table_for
@@ -53,7 +53,7 @@ def assert_equals_the_slow_way(model, X, y, has_weight=True):
     assert result.feature_names == list(X.columns)
 
 
-@pytest.mark.parametrize("n_outputs", [1, 2])
+@pytest.mark.parametrize("n_outputs", [1, pytest.param(2, marks=needs("several_outputs"))])
 def test_each_trees_figure_is_what_its_own_predictions_give(forest, n_outputs):
     X, y, weights = messy_frame(500), messy_target(forest, 500, n_outputs), np.arange(500) % 7
     assert_equals_the_slow_way(forest.set_params(n_estimators=2).fit(X, y, weights), X, y, weights > 0)

@@ -27,7 +27,7 @@ def test_importances_are_the_mean_over_trees_of_the_shares_of_gain(learner, para
     assert_allclose(model.feature_importances_, expected, atol=1e-12)
 
 
-@needs("best_splits")
+@needs("best_splits", "plain_bags")
 def test_importances_sum_to_one_even_if_some_trees_never_split(forest):
     model = variant(forest, n_estimators=30).fit(np.arange(10)[:, None], [0] * 9 + [1])
     assert {tree.node_count for tree in trees_of(model)} == {1, 3}

@@ -90,7 +90,7 @@ def test_a_warm_start_after_loading_equals_one_without(forest, restore):
 
 def test_a_forest_grown_on_several_tables_keeps_the_bags_of_each(forest, restore):
     X, y = table_for(forest)
-    model = variant(forest, warm_start=True, max_samples=900).fit(X, y)
+    model = variant(forest, warm_start=True, bootstrap=True, max_samples=900).fit(X, y)
     model.set_params(n_estimators=7, bootstrap=False, max_samples=None).fit(X[:50], y[:50], np.arange(50) % 3)
     assert_same_model(restore(model), model, X)
 
@@ -131,7 +131,7 @@ def test_a_model_of_one_row_is_stored(learner, restore):
 
 
 def test_a_tiny_model_of_very_many_draws_still_loads(forest, restore):
-    model = variant(forest, n_estimators=1, max_samples=4_000_000).fit([[0], [1]], [0, 1])
+    model = variant(forest, n_estimators=1, bootstrap=True, max_samples=4_000_000).fit([[0], [1]], [0, 1])
     assert restore(model).predict([[1]]).tolist() == [1]
 
 

@@ -60,7 +60,8 @@ cdef inline int draw_within_groups(
     for label in range(strata.n_classes):
         if strata.quotas[label]:
             quota = max(<uint32_t>(strata.quotas[label] * share + 0.5), 1)
-            draw_from(pool, list_pool(rule, label, is_drawn, pool), quota, strata.replace[label], stream, draws)
+            n_pool = list_pool(rule, label, is_drawn, pool)
+            draw_from(pool, n_pool, quota, strata.replace[label], stream, draws)
     free(is_drawn)
     return 0
 

@@ -128,7 +128,7 @@ class BalancedRandomForestClassifier(ForestClassifier):
         self._keep_parameters(locals())
 
     def _check_out_of_bag(self) -> None:
-        """Sampling leaves rows out with no bootstrap, and `_plan` checks that it does so in every class."""
+        """Leave this to `_plan`, since whether sampling leaves out rows of every class depends on y."""
 
     def _bags(self, n_rows: int, n_units: int) -> Bags:
         """Leave the draw to `_plan`, which knows the classes."""

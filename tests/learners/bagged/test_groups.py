@@ -14,7 +14,7 @@ from sklearn.base import clone, is_classifier
 from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_score
 from sklearn.neighbors import KNeighborsRegressor
-from support.learners import exhaustive, outputs, variant
+from support.learners import exhaustive, needs, outputs, variant
 from support.model_files import assert_same_model
 from support.tables import table_for
 from support.trees import trees_of
@@ -69,6 +69,7 @@ def test_other_estimators_are_bagged_by_group_too(member):
 
 
 @pytest.mark.parametrize(("max_samples", "n_draws"), [(None, N_GROUPS), (7, 7), (2.0, 2 * N_GROUPS)])
+@needs("plain_bags")
 def test_each_tree_is_grown_on_whole_groups_which_max_samples_counts(forest, max_samples, n_draws):
     forest.set_params(max_samples=max_samples).fit(*table_for(forest, N_ROWS), groups=GROUPS)
     assert_array_equal(draws_by_group(forest).sum(axis=1), n_draws)
@@ -93,6 +94,7 @@ def test_bagging_draws_groups_without_replacement():
         model.set_params(max_samples=40).fit(X, y, groups=GROUPS)
 
 
+@needs("plain_bags")
 def test_groups_of_one_row_or_no_bootstrap_change_nothing(forest):
     X, y = table_for(forest, N_ROWS)
     for model, groups in (forest, -np.arange(N_ROWS)), (exhaustive(forest), GROUPS):

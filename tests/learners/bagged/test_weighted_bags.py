@@ -13,7 +13,7 @@ from sklearn.linear_model import Ridge
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.tree import DecisionTreeClassifier as PeerTree
 from support.kept_models import KEPT, N_ROWS, table
-from support.learners import outputs, recent_peer, variant
+from support.learners import needs, outputs, recent_peer, variant
 from support.model_files import messy_target
 from support.tables import table_for
 from support.trees import bag_counts, bits, trees_of
@@ -143,6 +143,7 @@ def test_a_rows_mean_weight_in_the_members_is_in_proportion_to_its_own(bootstrap
     assert_allclose(model.predict([[0]])[0], weights / weights.sum(), rtol=0.15, atol=0.002)
 
 
+@needs("plain_bags")
 def test_a_draw_counts_as_one_row(forest):
     X, y = table_for(forest)
     counts = bag_counts(forest.fit(X, y, UNEVEN), 200)

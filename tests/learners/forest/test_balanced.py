@@ -111,10 +111,10 @@ def test_a_fractional_limit_counts_the_sample():
 
 @pytest.mark.parametrize("params", [{}, {"bootstrap": True, "sampling_strategy": "auto"}])
 def test_out_of_bag_recall_is_that_of_held_out_rows(params):
-    table, y = rare_table(24_000)
-    model = balanced(60, oob_score=balanced_accuracy_score, **params).fit(table[:8000], y[:8000])
-    held_out = recall_score(y[8000:], model.predict(table[8000:]), average=None)
-    estimated = recall_score(y[:8000], model.oob_decision_function_.argmax(axis=1), average=None)
+    table, y = rare_table(48_000)
+    model = balanced(60, oob_score=balanced_accuracy_score, **params).fit(table[:24_000], y[:24_000])
+    held_out = recall_score(y[24_000:], model.predict(table[24_000:]), average=None)
+    estimated = recall_score(y[:24_000], model.oob_decision_function_.argmax(axis=1), average=None)
     assert_allclose(estimated, held_out, atol=0.05)
     assert model.oob_score_ == pytest.approx(estimated.mean())
 
