@@ -130,8 +130,9 @@ def test_a_model_of_one_row_is_stored(learner, restore):
     assert_same_model(restore(learner.fit([[1.0]], [3])), learner, [[2.0]])
 
 
+@needs("plain_bags")
 def test_a_tiny_model_of_very_many_draws_still_loads(forest, restore):
-    model = variant(forest, n_estimators=1, bootstrap=True, max_samples=4_000_000).fit([[0], [1]], [0, 1])
+    model = variant(forest, n_estimators=1, max_samples=4_000_000).fit([[0], [1]], [0, 1])
     assert restore(model).predict([[1]]).tolist() == [1]
 
 
