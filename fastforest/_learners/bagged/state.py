@@ -95,7 +95,8 @@ def _write_batch(batch: Batch, last: Batch | None, writer: Writer) -> dict[str, 
         is_shared = last is not None and last.bags.weights is bags.weights
         fields |= {"same_weights": True} if is_shared else _write_weights(bags.weights, writer)
     if strata := bags.strata:
-        is_shared = last and last.bags.strata and last.bags.strata.codes is strata.codes
+        earlier = last.bags.strata if last else None
+        is_shared = earlier is not None and earlier.codes is strata.codes
         codes = {"same_codes": True} if is_shared else {"codes": strata.codes}
         fields["strata"] = encode({"quotas": strata.quotas, "replace": strata.replace, **codes}, writer)
     if batch.fingerprints:

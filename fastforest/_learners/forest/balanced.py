@@ -156,8 +156,8 @@ class BalancedRandomForestClassifier(ForestClassifier):
         return plan
 
     def _stratified(self, plan: FitPlan, batch: Batch, last: Bags) -> Batch:
-        codes = plan.target.values[slice(None) if batch.eligible is None else batch.eligible, 0]
-        codes = shared(codes.astype(np.uint16), last.strata.codes if last.strata else None)
+        labels = plan.target.values[slice(None) if batch.eligible is None else batch.eligible, 0]
+        codes = shared(labels.astype(np.uint16), last.strata.codes if last.strata else None)
         strata = read_strategy(self.sampling_strategy, bool(self.replacement), plan.state.classes[0], codes)
         n_draws, bootstrap = strata.size, bool(self.bootstrap)
         if (most := self.max_samples) is not None:
