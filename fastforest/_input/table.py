@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 import narwhals.stable.v2 as nw
 import numpy as np
-from narwhals.dependencies import get_pyarrow, is_pandas_dataframe, is_polars_dataframe
+from narwhals.dependencies import get_pandas, get_pyarrow, is_pandas_dataframe, is_polars_dataframe
 from scipy.sparse import issparse
 
 from fastforest._input import cells
@@ -45,13 +45,15 @@ class Table:
         self._columns: Any = None
         self.labels: list[Any] | None = None
         self.source = X = _opened(X)
-        shape = X.shape
-        if isinstance(X, np.ndarray):
-            if X.dtype.names and X.ndim == 1:
-                self.labels, shape = list(X.dtype.names), (len(X), len(X.dtype.names))
-        elif is_pandas_dataframe(X):
+        self._is_pandas = _is_pandas(X)
+        shape = () if self._is_pandas else X.shape
+        if self._is_pandas:
             self._reader = _reader("pandas_frames")
             self.labels = self._reader.labels(X)
+            shape = len(X), len(self.labels)
+        elif isinstance(X, np.ndarray):
+            if X.dtype.names and X.ndim == 1:
+                self.labels, shape = list(X.dtype.names), (len(X), len(X.dtype.names))
         elif is_polars_dataframe(X):
             self._reader, self.labels = _reader("polars_frames"), X.columns
         elif not issparse(X):
@@ -74,14 +76,14 @@ class Table:
         """
         X = self.source
         if self._reader is not arrays:
-            return self._reader.block(X, may_join) if is_pandas_dataframe(X) else None
+            return self._reader.block(X, may_join) if self._is_pandas else None
         if isinstance(X, np.ma.MaskedArray):
             return np.asarray(X.filled(np.nan)) if X.dtype.kind == "f" else None
         return X if X.dtype.kind in cells.NUMERIC_KINDS or issparse(X) else None
 
     def peek(self, positions: Sequence[int]) -> list[list[Any] | None]:
         """Return each of these short columns as Python objects, or None if it must be read."""
-        if is_pandas_dataframe(self.source) and self.n_columns <= PEEKED_PER_WANTED * len(positions):
+        if self._is_pandas and self.n_columns <= PEEKED_PER_WANTED * len(positions):
             return list(map(self._reader.peek_all(self.source).__getitem__, positions))
         return [self._reader.peek(self._column(position)) for position in positions]
 
@@ -110,12 +112,19 @@ def _reader(name: str) -> Any:
     return import_module(f"fastforest._input.readers.{name}")
 
 
+def _is_pandas(X: object) -> bool:
+    # Narwhals also knows of libraries that stand in for pandas, but takes as long as a row's way down a tree.
+    if (pandas := get_pandas()) is not None and isinstance(X, pandas.DataFrame):
+        return True
+    return not isinstance(X, np.ndarray) and is_pandas_dataframe(X)
+
+
 def _opened(X: TableLike) -> Any:
     """Return `X` as an array, a sparse matrix, or a frame for which there is a reader."""
-    if isinstance(X, np.ma.MaskedArray) and (X.dtype.names or np.ma.is_masked(X)):
+    if _is_pandas(X) or (isinstance(X, np.ma.MaskedArray) and (X.dtype.names or np.ma.is_masked(X))):
         return X
     if not isinstance(X, np.ndarray | list | tuple):
-        if is_pandas_dataframe(X) or is_polars_dataframe(X) or issparse(X):
+        if is_polars_dataframe(X) or issparse(X):
             return X
         if (pa := get_pyarrow()) is not None and isinstance(X, pa.Table | pa.RecordBatch):
             return X
