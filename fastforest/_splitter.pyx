@@ -339,6 +339,16 @@ cdef inline Split start_split(int feature, bint saw_missing) noexcept nogil:
     )
 
 
+cdef void fill_bins(
+    const uint8_t** ranks, Bin** bins, int n_features, const Moment* gradients, const Row* rows, size_t n_rows
+) noexcept nogil:
+    kernels.fill_bins(ranks, bins, n_features, gradients, rows, n_rows)
+
+
+cdef void subtract_bins(Bin* bins, const Bin* taken, size_t n_bins) noexcept nogil:
+    kernels.subtract_bins(bins, taken, n_bins)
+
+
 cdef Outcome search_histogram(
     Workspace* space, const NodeStats* node, const Bin* bins, Key missing, int feature, double floor,
     Split* split

@@ -34,7 +34,7 @@ cdef extern from "shapes.h":
 
     ctypedef struct Bin "FfBin":
         Moment moment
-        int rows
+        double rows  # so that one vector adds a row
 
     ctypedef struct Span "FfSpan":
         Key low

@@ -8,10 +8,11 @@ from libc.stdint cimport uint8_t
 from libc.stdlib cimport free, malloc
 from libc.string cimport memset
 
-from fastforest._engine.data.types cimport Bin, Column, Moment, Row
+from fastforest._engine.data.types cimport Bin, Column
 from fastforest._engine.grow.growth cimport SHARED_WORK, BuildNode, Segment, TreeGrower
 from fastforest._engine.nodes cimport append
 from fastforest._engine.parallel cimport run_tasks
+from fastforest._splitter cimport fill_bins, subtract_bins
 
 
 cdef enum:
@@ -19,13 +20,12 @@ cdef enum:
     MIN_HISTOGRAM_ROWS = 64
     # The most memory that the histograms of waiting nodes may take.
     HISTOGRAM_BYTES = 1 << 28
+    # A pass over the rows fills about this many bins, which the L1 cache holds, of up to MAX_FILLED features.
+    BINS_PER_PASS = 1024
 
 
-cdef extern from "fill.h" nogil:
-    # Features are filled this many to a pass over the rows, which is all that the L1 cache holds.
+cdef extern from "shapes.h":
     enum: MAX_FILLED "FF_MAX_FILLED"
-    void fill "ff_fill"(const uint8_t**, Bin**, int, const Moment*, const Row*, size_t)
-    void subtract_bins "ff_subtract_bins"(Bin*, const Bin*, size_t)
 
 
 cdef struct Filling:
@@ -43,10 +43,24 @@ cdef inline const Column* fixed_column(const TreeGrower* grower, int feature) no
     return &grower.orderings[feature].column if grower.orderings[feature].codes else NULL
 
 
+cdef inline Bin* allocate_bins(Py_ssize_t n_bins) noexcept nogil:
+    """No bin may straddle two cache lines. The block's own address lies just before the first."""
+    cdef void* block = malloc((n_bins + 2) * sizeof(Bin))
+    if block == NULL:
+        return NULL
+    cdef Bin* bins = <Bin*>((<size_t>block // sizeof(Bin) + 2) * sizeof(Bin))
+    (<void**>bins - 1)[0] = block
+    return bins
+
+
+cdef inline void free_bins(Bin* bins) noexcept nogil:
+    free((<void**>bins - 1)[0])
+
+
 cdef inline void free_spare_histograms(TreeGrower* grower) noexcept nogil:
     while grower.spare_histograms.size:
         grower.spare_histograms.size -= 1
-        free((<Bin**>grower.spare_histograms.data)[grower.spare_histograms.size])
+        free_bins((<Bin**>grower.spare_histograms.data)[grower.spare_histograms.size])
 
 
 cdef inline void lay_out_histograms(TreeGrower* grower) noexcept nogil:
@@ -81,7 +95,7 @@ cdef inline void fill_features(const Filling* filling, int first, int n_features
     cdef int last = grower.binned_features[first + n_features - 1]
     cdef Py_ssize_t n_bins = bins[n_features - 1] - bins[0] + fixed_column(grower, last).n_values + 1
     memset(bins[0], 0, n_bins * sizeof(Bin))
-    fill(
+    fill_bins(
         ranks, bins, n_features, grower.config.gradients, grower.rows + segment.start,
         segment.stop - segment.start
     )
@@ -105,13 +119,14 @@ cdef inline int give_histogram(TreeGrower* grower, BuildNode* node, Bin* parent_
         grower.spare_histograms.size -= 1
         node.histogram = (<Bin**>grower.spare_histograms.data)[grower.spare_histograms.size]
     else:
-        node.histogram = <Bin*>malloc(grower.n_bins * sizeof(Bin))
+        node.histogram = allocate_bins(grower.n_bins)
     if node.histogram == NULL:
         return -1
     grower.n_histograms += 1
     cdef Py_ssize_t work = <Py_ssize_t>(node.segment.stop - node.segment.start) * grower.n_binned
     cdef int n_threads = min(grower.n_spaces, grower.n_binned) if 2 * work >= SHARED_WORK else 1
-    cdef int n_groups = n_threads * ((grower.n_binned - 1) // (n_threads * MAX_FILLED) + 1)
+    cdef int n_passes = max((grower.n_binned - 1) // MAX_FILLED, (grower.n_bins - 1) // BINS_PER_PASS) + 1
+    cdef int n_groups = min(n_threads * ((n_passes - 1) // n_threads + 1), grower.n_binned)
     cdef Filling filling = Filling(
         grower=grower, segment=node.segment, bins=node.histogram, parent_bins=parent_bins, n_groups=n_groups
     )
@@ -121,7 +136,7 @@ cdef inline int give_histogram(TreeGrower* grower, BuildNode* node, Bin* parent_
 cdef inline void drop_histogram(TreeGrower* grower, BuildNode* node) noexcept nogil:
     grower.n_histograms -= node.histogram != NULL
     if node.histogram and append(&grower.spare_histograms, &node.histogram, 1, sizeof(Bin*)):
-        free(node.histogram)
+        free_bins(node.histogram)
     node.histogram = NULL
 
 

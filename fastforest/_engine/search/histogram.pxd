@@ -23,7 +23,7 @@ cdef inline void move_bin(Bin* left, const Bin* source) noexcept nogil:
     left.rows += source.rows
 
 
-cdef inline bint is_enough(const NodeStats* node, double weight, int rows) noexcept nogil:
+cdef inline bint is_enough(const NodeStats* node, double weight, double rows) noexcept nogil:
     return rows >= node.min_rows and weight >= node.min_weight
 
 
@@ -49,9 +49,9 @@ cdef inline Best scan_histogram(
         key += 1
     while key < end_key:
         move_bin(&left, &bins[key])
-        cuts.key[n], cuts.rows[n] = key, left.rows
+        cuts.key[n], cuts.rows[n] = key, <int>left.rows
         cuts.weight[n], cuts.left[n] = left.moment.weight, left.moment.sum
-        n += bins[key].rows != 0
+        n += bins[key].rows > 0
         key += 1
     while n and not is_enough(node, node.total.weight - cuts.weight[n - 1], node.n_rows - cuts.rows[n - 1]):
         n -= 1
