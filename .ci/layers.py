@@ -18,7 +18,8 @@ __init__
 _distributed inspection
 export
 measures
-adaboost bagging boosting classic extra_trees forest isolation tree _versions
+adaboost bagging boosting classic extra_trees forest isolation survival tree _versions
+_learners.survival
 _learners.*
 _learners.bagged
 _learners.ensemble

@@ -2,7 +2,7 @@
 
 from sys import modules as _modules
 
-from fastforest import adaboost, bagging, boosting, classic, extra_trees, forest, isolation, tree
+from fastforest import adaboost, bagging, boosting, classic, extra_trees, forest, isolation, survival, tree
 from fastforest import export as export
 from fastforest import inspection as inspection
 from fastforest import measures as measures
@@ -21,6 +21,7 @@ from fastforest.classic import C45Classifier, ID3Classifier
 from fastforest.extra_trees import ExtraTreesClassifier, ExtraTreesRegressor
 from fastforest.forest import BalancedRandomForestClassifier, RandomForestClassifier, RandomForestRegressor
 from fastforest.isolation import IsolationForest
+from fastforest.survival import RandomSurvivalForest
 from fastforest.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 __version__ = "0.1.0"
@@ -44,9 +45,12 @@ __all__ = [
     "IsolationForest",
     "RandomForestClassifier",
     "RandomForestRegressor",
+    "RandomSurvivalForest",
     "load",
     "show_versions",
 ]
 
 # Every learner in `__all__` can be saved and pickled. Pickles name these modules, or else this one.
-_publish(adaboost, bagging, boosting, classic, extra_trees, forest, isolation, tree, _modules[__name__])
+_publish(
+    adaboost, bagging, boosting, classic, extra_trees, forest, isolation, survival, tree, _modules[__name__]
+)

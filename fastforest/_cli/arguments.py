@@ -15,7 +15,7 @@ REMEMBERED: dict[str, type] = {
     "separator": str,
     "sheet": str,
 }
-REMEMBERED |= {"skip": int, "header": bool, "width": int, "target": int}
+REMEMBERED |= {"skip": int, "header": bool, "width": int, "target": int, "event": int}
 
 
 class UsageError(ValueError):
@@ -42,6 +42,10 @@ def make_parser() -> argparse.ArgumentParser:
     fit.add_argument(
         "--target", metavar="COLUMN", help=f"the column to predict, unless the model is {ISOLATION}"
     )
+    happened = (
+        "fit a survival forest: the column that says whether the event happened, with the time as --target"
+    )
+    fit.add_argument("--event", metavar="COLUMN", help=happened)
     fit.add_argument("--output", metavar="MODEL", required=True, help="where to save the model")
     fit.add_argument(
         "--model",
@@ -67,6 +71,8 @@ def make_parser() -> argparse.ArgumentParser:
     predict.add_argument("file", metavar="FILE", help="a text, Excel, Parquet, ARFF or JSON lines file")
     predict.add_argument("--output", metavar="FILE", help="where to write (default: standard output)")
     predict.add_argument("--probabilities", action="store_true", help="add a column for each class")
+    at_times = "with a survival forest, add the probability of no event up to each of these times"
+    predict.add_argument("--times", metavar="TIME", type=float, nargs="+", default=[], help=at_times)
     keeps = "a column to copy to the output, as it is written (repeatable)"
     predict.add_argument("--keep", metavar="COLUMN", action="append", default=[], help=keeps)
     _add_reading_options(predict)
@@ -82,6 +88,10 @@ def check_target(options: argparse.Namespace) -> None:
         raise UsageError(
             f"Give --target with the column to predict, or --model {ISOLATION} to find anomalies. "
             "See 'fastforest fit --help'."
+        )
+    if options.event is not None and (options.model != "random-forest" or options.task):
+        raise UsageError(
+            "--event fits a random survival forest, so it takes no other --model, and no --task."
         )
     if options.model == ISOLATION and (options.target is not None or options.task):
         raise UsageError(

@@ -9,9 +9,9 @@ from fastforest._cli import report
 from fastforest._cli.arguments import check_target
 from fastforest._cli.destination import check_model_output, report_stream
 from fastforest._cli.messages import counted, log
-from fastforest._cli.models import CLASSIFICATION, can_regress, make_model, read_settings
+from fastforest._cli.models import CLASSIFICATION, SURVIVAL, can_regress, make_model, read_settings
 from fastforest._cli.scoring import fit_and_evaluate
-from fastforest._cli.task import choose_task, read_target
+from fastforest._cli.task import choose_task, read_survival, read_target
 from fastforest._cli.training import Training, read_training
 from fastforest._estimator.checks import check_parameters
 
@@ -23,7 +23,8 @@ def run(options: Namespace) -> None:
     settings = read_settings(options.set)
     if sys.stderr.isatty():
         log(f"Reading {options.file!r}")
-    model, lines = (_find_anomalies if options.target is None else _learn_target)(options, settings)
+    learn = _learn_target if options.event is None else _learn_survival
+    model, lines = (_find_anomalies if options.target is None else learn)(options, settings)
     model.save(options.output)
     lines += ["", f"Saved {type(model).__name__} to {options.output!r}"]
     print(*lines, sep="\n", file=report_stream(options.output))
@@ -37,6 +38,23 @@ def _find_anomalies(options: Namespace, settings: dict[str, Any]) -> tuple[Any, 
     _remember(model.fit(training.X), training)
     lines = [f"Rows: {len(training.X):,}", "Task: finding anomalies", *report.column_lines(model)]
     return model, lines + report.anomaly_lines(model, training.X)
+
+
+def _learn_survival(options: Namespace, settings: dict[str, Any]) -> tuple[Any, list[str]]:
+    model = make_model(options.model, SURVIVAL, settings)
+    check_parameters(model, model._choices)
+    training = read_training(options, settings.get("categorical_features"), classify=False)
+    outcomes = read_survival(training, options.event, options.target)
+    log(f"Fitting {type(model).__name__} on {counted(len(outcomes), 'row')}")
+    _remember(model.fit(training.X, outcomes), training)
+    n_events = int(outcomes[:, 0].sum())
+    return model, [
+        _row_line(training),
+        f"Task: survival until {options.target!r}, with {counted(n_events, 'event')} in {options.event!r}",
+        *report.column_lines(model),
+        *report.concordance_lines(model),
+        *report.importance_lines(model),
+    ]
 
 
 def _learn_target(options: Namespace, settings: dict[str, Any]) -> tuple[Any, list[str]]:
@@ -57,15 +75,19 @@ def _learn_target(options: Namespace, settings: dict[str, Any]) -> tuple[Any, li
         model.set_params(verbose=0)
     _remember(model, training)
 
-    left_out = f", leaving out {training.n_left_out:,} without a target" if training.n_left_out else ""
     return model, [
-        f"Rows: {len(y):,}{left_out}",
+        _row_line(training),
         f"Task: {task} of {options.target!r}, {reason}",
         *report.class_lines(model),
         *report.column_lines(model),
         *report.score_lines(model, evaluation),
         *report.importance_lines(model),
     ]
+
+
+def _row_line(training: Training) -> str:
+    left_out = f", leaving out {training.n_left_out:,} without a target" if training.n_left_out else ""
+    return f"Rows: {len(training.X):,}{left_out}"
 
 
 def _remember(model: Any, training: Training) -> None:

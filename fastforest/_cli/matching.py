@@ -37,8 +37,9 @@ def match_columns(source: Source, schema: Schema) -> list[int]:
     if _had_no_header(schema):
         # The file is laid out as in training, with or without the target.
         places = [int(name.removeprefix("column")) - 1 for name in names]
-        if len(source.names) + 1 == fitted.get("width"):
-            places = [at - (at > fitted.get("target", at)) for at in places]
+        targets = [fitted[name] for name in ("target", "event") if name in fitted]
+        if len(source.names) + len(targets) == fitted.get("width"):
+            places = [at - sum(at > target for target in targets) for at in places]
         if set(places) <= set(kept):
             return places
     raise ValueError(

@@ -7,6 +7,7 @@ import fastforest
 from fastforest._cli.messages import suggestion
 
 CLASSIFICATION, REGRESSION = TASKS = ("classification", "regression")
+SURVIVAL = "survival"
 ISOLATION = "isolation-forest"
 # What the names of each family's classes begin with.
 FAMILIES = {
@@ -45,7 +46,7 @@ def make_model(family: str, task: str | None, settings: dict[str, Any]) -> Any:
     if task == REGRESSION and not can_regress(family):
         raise ValueError(f"--model {family} only classifies. For regression, give --model decision-tree.")
     kind = "" if family == ISOLATION else "Regressor" if task == REGRESSION else "Classifier"
-    model = getattr(fastforest, FAMILIES[family] + kind)()
+    model = getattr(fastforest, "RandomSurvivalForest" if task == SURVIVAL else FAMILIES[family] + kind)()
     if "estimator" in model.get_params() and any(name.startswith("estimator__") for name in settings):
         depth = getattr(model, "_default_depth", None)
         model.set_params(estimator=getattr(fastforest, f"DecisionTree{kind}")(max_depth=depth))

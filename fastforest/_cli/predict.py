@@ -39,7 +39,9 @@ def run(options: Namespace) -> None:
     state = model._fitted
     if options.probabilities and not state.classes:
         raise ValueError(f"--probabilities needs a classifier, not {type(model).__name__}.")
-    header = predictions.header(model, options.probabilities)
+    if options.times and not hasattr(model, "predict_survival_function"):
+        raise ValueError(f"--times needs a survival forest, not {type(model).__name__}.")
+    header = predictions.header(model, options.probabilities, options.times)
     n_rows = max(1, BATCH_CELLS // (state.schema.n_columns + len(header)))
     expected = expectation(state.schema)
     with opened(options, expected) as source, whole_output(options.output) as output, batched_warnings():
@@ -71,7 +73,7 @@ def _batches(model: Any, source: Source, n_rows: int) -> Iterator[Iterable[Seque
         ]
         X = pa.table(values, schema.names or list(map(str, range(len(values)))))
         try:
-            rows = predictions.rows(model, X, options.probabilities)
+            rows = predictions.rows(model, X, options.probabilities, options.times)
         except AmbiguousTextError as error:
             advice = f"Give {settling_options(error.ambiguity)}."
             raise ValueError(

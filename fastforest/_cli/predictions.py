@@ -8,16 +8,19 @@ from sklearn.base import is_outlier_detector
 
 from fastforest._input.labels import label_list
 from fastforest._input.messages import quoted, warn
+from fastforest._learners.survival.state import SurvivalState
 
 # What a spreadsheet would compute. A lone sign, or one before a number or a word (+, -1, +ve), is a label.
 _FORMULA = re.compile(r"\s*(=.|[-+@](?![\w .,]*\Z|[-+]*\Z|[\d.]+e[-+]\d+\Z))", re.DOTALL)
 
 
-def header(model: Any, probabilities: bool) -> list[str]:
+def header(model: Any, probabilities: bool, times: list[float]) -> list[str]:
     """Return the names of the output's columns. With several outputs, each has its number, from 1."""
     if is_outlier_detector(model):
         return ["prediction", "score"]
     state = model._fitted
+    if isinstance(state, SurvivalState):
+        return ["risk", *(f"survival_{time:.15g}" for time in times)]
     tags = [f"_{output + 1}" for output in range(state.n_outputs)] if state.n_outputs > 1 else [""]
     names = [f"prediction{tag}" for tag in tags]
     if probabilities:
@@ -26,7 +29,7 @@ def header(model: Any, probabilities: bool) -> list[str]:
     return names
 
 
-def rows(model: Any, X: Any, probabilities: bool) -> Iterable[Sequence[Any]]:
+def rows(model: Any, X: Any, probabilities: bool, times: list[float]) -> Iterable[Sequence[Any]]:
     """Return the output's row for each row of `X`."""
     if is_outlier_detector(model):
         offset = model.offset_
@@ -37,6 +40,8 @@ def rows(model: Any, X: Any, probabilities: bool) -> Iterable[Sequence[Any]]:
         shares = model.predict_proba(X)
         for table in shares if isinstance(shares, list) else [shares]:
             columns += table.T.tolist()
+    if times:
+        columns += model.predict_survival_function(X, times=times).T.tolist()
     return zip(*columns, strict=True)
 
 

@@ -11,6 +11,7 @@ from fastforest._cli.scoring import Evaluation
 from fastforest._input.column import Column
 from fastforest._input.labels import label_list
 from fastforest._input.messages import listing, printable
+from fastforest._learners.survival.state import SurvivalState
 from fastforest._model.scores import r_squared
 from fastforest.inspection import shap_values
 
@@ -53,6 +54,14 @@ def score_lines(model: Any, evaluation: Evaluation | None) -> list[str]:
     return ["", f"Score on {counted(len(truth), 'row')}, {evaluation.how}", *_aligned(rows)]
 
 
+def concordance_lines(model: Any) -> list[str]:
+    """Return a survival forest's out-of-bag score."""
+    if not model.oob_score or np.isnan(model.oob_score_):
+        return ["", "Score: none, as no rows that can be compared were out of bag"]
+    rows = [("model", f"concordance {model.oob_score_:.3f}"), ("baseline", "concordance 0.500 (by chance)")]
+    return ["", "Score, out of bag", *_aligned(rows)]
+
+
 def importance_lines(model: Any) -> list[str]:
     """Return the most important columns, the greatest first."""
     shares = getattr(model, "feature_importances_", None)
@@ -67,7 +76,8 @@ def importance_lines(model: Any) -> list[str]:
     ]
     if len(rest := order[MAX_IMPORTANCES:]):
         rows.append((f"({len(rest):,} more)", f"{shares[rest].sum():.3f}"))
-    return ["", "Importances (share of the decrease in impurity)", *_aligned(rows)]
+    gain = "log-rank statistics" if isinstance(model._fitted, SurvivalState) else "decrease in impurity"
+    return ["", f"Importances (share of the {gain})", *_aligned(rows)]
 
 
 def anomaly_lines(model: Any, X: Any) -> list[str]:

@@ -12,6 +12,8 @@ from fastforest._cli.messages import counted
 from fastforest._cli.models import CLASSIFICATION, REGRESSION
 from fastforest._cli.training import Training
 from fastforest._input.messages import quoted, warn
+from fastforest._input.outcomes import outcomes_of
+from fastforest._input.outputs import Output
 
 # A target of whole numbers with more distinct values than this is taken for a quantity.
 MAX_WHOLE_CLASSES = 20
@@ -53,6 +55,15 @@ def read_target(training: Training, task: str, name: str) -> NDArray[Any]:
     raise ValueError(
         f"Regression needs plain, finite numbers, but {name!r} holds {quoted(str(training.labels[row]))}. "
         "Give --missing if that marks a missing value, or --task classification."
+    )
+
+
+def read_survival(training: Training, event: str, time: str) -> NDArray[np.float64]:
+    """Return each row's event, as 1 or 0, and its time."""
+    return outcomes_of(
+        Output(training.events, f"--event {event!r}"),
+        Output(training.values, f"--target {time!r}"),
+        "Give the time as --target, and the yes or no as --event.",
     )
 
 

@@ -37,6 +37,8 @@ class Training:
         How each column of `X` was read.
     file_options : dict
         What the model is to remember.
+    events : pyarrow.ChunkedArray or None
+        The column of `--event`, as it is written.
     """
 
     X: Any
@@ -45,23 +47,29 @@ class Training:
     n_left_out: int
     typed: list[Typed]
     file_options: dict[str, Any]
+    events: Any = None
 
 
 def read_training(options: Namespace, categorical_features: Any, classify: bool) -> Training:
     """Read `options.file`. If the task is sure to be classification, any text in the target is a label."""
-    targets = () if options.target is None else (options.target,)
+    targets = tuple(name for name in (options.target, options.event) if name is not None)
     is_by_place = re.fullmatch(r"column\d+", options.target or "")
     with opened(options, Expectation(targets, not is_by_place)) as source:
         target = source.find(options.target) if targets else None
-        features = _features(source, target)
+        event = [source.find(name) for name in targets[1:]]
+        if target in event:
+            raise ValueError(f"--target and --event are both {options.event!r}. Give the time as --target.")
+        features = _features(source, [target, *event])
         positions = features if target is None else [*features, target]
-        tables = list(source.tables(BATCH_ROWS, positions))
+        tables = list(source.tables(BATCH_ROWS, [*event, *positions]))
     if not tables:
         raise ValueError(f"{options.file!r} has a header, but no rows.")
     names, table = [source.names[at] for at in features], pa.concat_tables(tables)
     columns = [cells_of(column, options.missing, source.is_text) for column in table.columns]
-    if targets and columns[-1].null_count:
-        columns = [column.filter(columns[-1].is_valid()) for column in columns]
+    for at in (-1, 0)[: len(targets)]:
+        if columns[at].null_count:
+            columns = [column.filter(columns[at].is_valid()) for column in columns]
+    events = columns.pop(0) if event else None
     listed = sorted(listed_positions(categorical_features, len(names), names))
     for at, position in enumerate(positions):
         if position in source.nominal:
@@ -74,7 +82,7 @@ def read_training(options: Namespace, categorical_features: Any, classify: bool)
         _check(name, column, f"--set {shlex.quote(f'categorical_features={value}')}")
     if target is None:
         X = pa.table([column.values for column in typed], names)
-        return Training(X, None, None, 0, typed, _file_options(options, source, target))
+        return Training(X, None, None, 0, typed, _file_options(options, source, []))
     labels, values = columns[-1], typed[-1].values
     if not classify:
         _check(options.target, typed[-1], "--task classification")
@@ -83,17 +91,17 @@ def read_training(options: Namespace, categorical_features: Any, classify: bool)
     X = pa.table([column.values for column in typed[:-1]], names)
     if pc.any(absent := values.is_null(nan_is_null=True)).as_py():
         X, labels, values = (own.filter(pc.invert(absent)) for own in (X, labels, values))
+        events = events.filter(pc.invert(absent)) if event else None
     if not len(X):
         raise ValueError(f"{options.file!r} has no row with a value in {options.target!r}.")
-    return Training(
-        X, labels, values, len(table) - len(X), typed[:-1], _file_options(options, source, target)
-    )
+    remembered = _file_options(options, source, [target, *event])
+    return Training(X, labels, values, len(table) - len(X), typed[:-1], remembered, events)
 
 
-def _file_options(options: Namespace, source: Source, target: int | None) -> dict[str, Any]:
-    given = vars(options) | (
-        {"target": None} if source.has_header else {"width": len(source.names), "target": target}
-    )
+def _file_options(options: Namespace, source: Source, targets: list[int]) -> dict[str, Any]:
+    given = vars(options) | {"target": None, "event": None}
+    if not source.has_header:
+        given |= {"width": len(source.names), **dict(zip(("target", "event"), targets, strict=False))}
     return {name: own for name, own in given.items() if name in REMEMBERED and own not in (None, [])}
 
 
@@ -110,14 +118,14 @@ def _check(name: str, column: Typed, as_text: str) -> None:
     raise ValueError(f"Column {name!r} {fault}. To keep the column as text, give {as_text}.")
 
 
-def _features(source: Source, target: int | None) -> list[int]:
-    features = [position for position in source.kept() if position != target]
+def _features(source: Source, targets: list[int | None]) -> list[int]:
+    features = [position for position in source.kept() if position not in targets]
     # Row numbers, as pandas and R write them, would give away a sorted target.
     unnamed = [at for at in features if re.fullmatch(r"(Unnamed: \d+(\.\d+)*|\.\.\.1)?", source.written[at])]
     if source.has_header and unnamed:
         warn(f"Left out what has no name in the header: {listing([source.names[at] for at in unnamed])}.")
         features = [position for position in features if position not in unnamed]
     if not features:
-        beside = "" if target is None else " beside the target"
+        beside = "" if targets[0] is None else " beside the target"
         raise ValueError(f"{source.options.file!r} has no column to learn from{beside}.")
     return [source.find(source.names[position]) for position in features]

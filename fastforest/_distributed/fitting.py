@@ -98,6 +98,7 @@ class Fit:
         job = tasks.Job(self.model, self.sampling.seed, known)
         members = self.earlier.members if self.earlier else ()
         batches: list[Batch] = []
+        states: list[BaggedState] = [self.earlier] if self.earlier else []
         caught = [warning for summary in summaries.values() for warning in summary.warnings]
         with self._progress() as advance:
             # A pass over the table makes a sample for each worker. All at once, they would add up to it.
@@ -114,10 +115,11 @@ class Fit:
                     members += tuple(member for some in self.client.gather(grown) for member in some)
                     for number, (state, own) in zip(numbers, self.client.gather(planned), strict=True):
                         batches.append(_without_rows(state.sampling.batches[-1], shares[number]))
+                        states.append(state)
                         caught += own if number == 0 else []
         _warn_once_each(caught)
         sampling = Sampling(self.sampling.seed, (*self.sampling.batches, *batches))
-        return replace(state, schema=known.schema, sampling=sampling).with_members(members)
+        return replace(state, schema=known.schema, sampling=sampling).with_members(members).pooled(states)
 
     def _known(self, summaries: Mapping[str, TableSummary]) -> BaggedState:
         """Return the whole table's schema and classes as an earlier fit, which each sample's then follows."""

@@ -13,7 +13,7 @@ from fastforest._input.merging import Survey, merge_classes, merge_surveys, sett
 from fastforest._input.messages import Caught, caught_warnings
 from fastforest._input.outputs import split_outputs
 from fastforest._input.schema import Schema
-from fastforest._input.targets import read_labels, read_numbers
+from fastforest._input.targets import read_labels
 from fastforest._input.weights import read_weights
 
 
@@ -55,7 +55,7 @@ def summarize_partition(job: Job, name: str, number: int | None, part: Any) -> T
             elif name != "y":
                 read_weights(part, n_rows, is_part=True)
             elif not is_classifier(job.model):
-                found["n_outputs"] = read_numbers(part, n_rows).shape[1]
+                found["n_outputs"] = job.model._read_target(part, None, n_rows)[0].width
             elif earlier:
                 found["classes"], _ = read_labels(part, n_rows, earlier.classes)
             else:

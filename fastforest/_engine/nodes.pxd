@@ -51,6 +51,9 @@ cdef enum:
     VALUES
     TESTS  # what level_tests.pxd describes
     INNER_VALUES  # a payload of values for each node, or none where those are the means of the leaves'
+    STEP_ENDS  # for each node of a survival tree, where its steps end and the next node's begin
+    STEP_TIMES  # ascending within a leaf
+    STEP_HAZARDS
     SMALL_COUNTS  # most of ROWS and WEIGHTS, in a tree that was grown on whole weights: see node_stats.pxd
     N_ARRAYS
 

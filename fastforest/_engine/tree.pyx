@@ -15,8 +15,8 @@ from fastforest._engine.node_stats cimport (
 )
 from fastforest._engine.nodes cimport (
     BLENDS_MISSING, FLAG_BITS, IMPURITIES, INNER_VALUES, IS_INNER, MET_MISSING, MISSING_GOES_RIGHT, NO_RULE,
-    NODES, ROWS, SLOTS, STOPS_MISSING, TESTS, VARIANCE_RULE, WEIGHTS, Node, Payload, add_values, append,
-    free_tree
+    NODES, ROWS, SLOTS, STEP_ENDS, STEP_HAZARDS, STEP_TIMES, STOPS_MISSING, TESTS, VARIANCE_RULE, WEIGHTS,
+    Node, Payload, add_values, append, free_tree
 )
 
 # The constants of the node format, for Python.
@@ -36,6 +36,9 @@ ARRAY_DTYPES = {
     "values": np.dtype(np.float64),
     "tests": np.dtype(np.uint32),
     "inner_values": np.dtype(np.float64),
+    "step_ends": np.dtype(np.uint32),
+    "step_times": np.dtype(np.float64),
+    "step_hazards": np.dtype(np.float64),
 }
 cdef object _GROWN = object()
 _DTYPES = tuple(ARRAY_DTYPES.values())
@@ -75,6 +78,23 @@ cdef int check_values(const TreeData* tree, Payload payload) except -1:
     return require(
         payload.entries.first + count <= tree.arrays[<int>SLOTS].size, "a node's values are absent"
     )
+
+
+cdef int check_steps(const TreeData* tree) except -1:
+    cdef const uint32_t* ends = <uint32_t*>tree.arrays[<int>STEP_ENDS].data
+    cdef const double* times = <double*>tree.arrays[<int>STEP_TIMES].data
+    cdef const double* hazards = <double*>tree.arrays[<int>STEP_HAZARDS].data
+    cdef Py_ssize_t n_steps = tree.arrays[<int>STEP_TIMES].size, start = 0, node, step
+    cdef Py_ssize_t n_ends = tree.arrays[<int>STEP_ENDS].size
+    require(n_ends == 0 or n_ends == tree.arrays[<int>NODES].size, "only some of its nodes have steps")
+    require(tree.arrays[<int>STEP_HAZARDS].size == n_steps, "its hazards and their times differ in number")
+    for node in range(n_ends):
+        require(start <= ends[node] <= n_steps, "a node's steps are absent")
+        for step in range(start, ends[node]):
+            require(times[step] >= (times[step - 1] if step > start else 0), "a leaf's times do not ascend")
+            require(0 <= hazards[step] <= 1, "a hazard is not from 0 to 1")
+        start = ends[node]
+    return require(start == n_steps, "a step belongs to no node")
 
 
 @cython.final
@@ -130,6 +150,7 @@ cdef class Tree:
             require((<uint32_t*>tree.arrays[<int>SLOTS].data)[i] < tree.width, "a value has an unknown slot")
         for i in range(tree.arrays[<int>INNER_VALUES].size):
             check_values(tree, (<Payload*>tree.arrays[<int>INNER_VALUES].data)[i])
+        check_steps(tree)
 
         sizes = {name: tree.arrays[index].size for index, name in enumerate(ARRAY_DTYPES)}
         counted = {n_nodes, n_nodes if flags & BLENDS_MISSING else n_leaves}

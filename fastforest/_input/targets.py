@@ -23,7 +23,7 @@ SMALL_TABLE_ROWS = 20
 
 def read_numbers(y: ArrayLike, n_rows: int) -> NDArray[np.float64]:
     """Return a regression target as contiguous finite floats, with a column for each output."""
-    return _side_by_side([_read_number_column(output) for output in split_outputs(y, n_rows)])
+    return _side_by_side([read_number_column(output) for output in split_outputs(y, n_rows)])
 
 
 def read_quantiles(quantiles: ArrayLike) -> NDArray[np.float64]:
@@ -99,14 +99,17 @@ def _side_by_side(columns: Sequence[NDArray[Any]]) -> NDArray[Any]:
     return columns[0].reshape(-1, 1) if len(columns) == 1 else np.column_stack(columns)
 
 
-def _read_number_column(output: Output) -> NDArray[np.float64]:
+def read_number_column(
+    output: Output, need: str = "a regressor needs numbers", advice: str = "Correct it, or use a classifier."
+) -> NDArray[np.float64]:
+    """Return a column as finite floats. `need` and `advice` go into the error for text."""
     column, where = plain_values(output), output.where
     if column.dtype.kind in "mM":
         raise ValueError(
             f"{where} holds dates or durations, but a regressor needs numbers. Convert it, to seconds say."
         )
     if column.dtype.kind in "OUT" and any(issubclass(own, str) for own in set(map(type, column.tolist()))):
-        column = _parse_numbers(column, where)
+        column = _parse_numbers(column, where, f"{need}. {advice}")
     values = np.require(cells.as_floats(column, where), np.float64, ["C", "A"])
     if not np.abs(values).max() <= MAX_TARGET:
         refuse_missing(np.isnan(values), where)
@@ -118,16 +121,13 @@ def _read_number_column(output: Output) -> NDArray[np.float64]:
     return values
 
 
-def _parse_numbers(column: NDArray[Any], where: str) -> NDArray[Any]:
+def _parse_numbers(column: NDArray[Any], where: str, objection: str) -> NDArray[Any]:
     series = objects.read(column.tolist(), where)
     if series.holds == "text":
         parsed = parse_as(series, "number")
         if parsed.n_strays:
             row = strays_of(series, parsed).first_row() or 0
-            raise ValueError(
-                f"{where} holds text ({quoted(str(column[row]))}, row {row}), but a regressor needs numbers. "
-                "Correct it, or use a classifier."
-            )
+            raise ValueError(f"{where} holds text ({quoted(str(column[row]))}, row {row}), but {objection}")
         warn_of_ambiguity(parsed, where)
         series = parsed.series
     return series.spread(np.where(series.present(), series.values, np.nan), np.nan)

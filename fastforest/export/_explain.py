@@ -79,6 +79,8 @@ def explain_split(
     model._adopt(model._fitted.recalling(X))  # Candidates are worked out from all of X's levels.
     member, position = _member(model, tree)
     decoded, state = decode_tree(member), member._fitted
+    if getattr(member, "criterion", None) == "log_rank":
+        raise ValueError("explain_split compares impurities, and a survival tree has none. Use export_text.")
     node = _index(node, "node", 0, decoded.tree.n_nodes)
     if position is not None and hasattr(model, "estimators_features_"):
         # X is the ensemble's table, of which a bagged tree has only the columns that it drew.

@@ -18,6 +18,7 @@ from fastforest._learners.cart.parameters import count_features
 from fastforest._learners.classic.estimators import C45Classifier, ID3Classifier
 from fastforest._learners.gradient_boosting.hist.state import HistState
 from fastforest._learners.gradient_boosting.start import constant_estimator
+from fastforest._learners.survival.state import SurvivalState
 from fastforest._model.aggregation import Mean, PathLength, Sum, Vote
 from fastforest._model.links import Logistic
 from fastforest._model.nodes import met_missing
@@ -87,6 +88,8 @@ def to_sklearn(model: Any) -> Any:
     """
     model = check_model(model)
     portable = read_portable(model)
+    if isinstance(model._fitted, SurvivalState) or getattr(model, "criterion", None) == "log_rank":
+        raise ValueError("scikit-learn has no survival forest. Use to_onnx or export_sql for the risk score.")
     if isinstance(portable.aggregation, PathLength):
         raise ValueError(
             "scikit-learn's IsolationForest keeps its path lengths in private attributes, which to_sklearn "

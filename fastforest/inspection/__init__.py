@@ -2,7 +2,7 @@
 
 from fastforest.inspection._explainer import TreeExplainer
 from fastforest.inspection._permutation import oob_permutation_importance
-from fastforest.inspection._plots import plot_contributions, plot_importances, plot_oob_error
+from fastforest.inspection._plots import plot_contributions, plot_importances, plot_oob_error, plot_survival
 from fastforest.inspection._shap import shap_values
 
 # A pickle names its class's module, which so must never move.
@@ -14,5 +14,6 @@ __all__ = [
     "plot_contributions",
     "plot_importances",
     "plot_oob_error",
+    "plot_survival",
     "shap_values",
 ]

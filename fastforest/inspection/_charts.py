@@ -1,4 +1,4 @@
-"""Bars, steps and a curve on Matplotlib's Axes. Names are shown as they are, never read as formulas."""
+"""Bars, steps and curves on Matplotlib's Axes. Names are shown as they are, never read as formulas."""
 
 import math
 from collections.abc import Sequence
@@ -17,6 +17,8 @@ BLUE, ORANGE, GREY = "#0072b2", "#d55e00", "#555555"
 WIDTH, MARGINS, ROW_HEIGHT, CURVE_HEIGHT = 7.5, 1.3, 0.3, 4.0
 # A longer label loses its middle, so that it leaves room for the chart.
 LONGEST_LABEL = 44
+# Past this many curves the colours repeat, and a legend would mislead.
+LONGEST_LEGEND = 10
 
 
 def draw_bars(
@@ -58,6 +60,21 @@ def draw_curve(errors: Floats, unit: str, ax: Axes | None) -> Axes:
     ax.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
     ax.set(xlabel="Number of trees", ylabel=unit)
     ax.grid(visible=True, alpha=0.3)
+    return ax
+
+
+def draw_step_curves(times: Floats, curves: Floats, names: Sequence[str], unit: str, ax: Axes | None) -> Axes:
+    """Draw curves that keep each value until the next time."""
+    ax = ax or _new_axes(CURVE_HEIGHT)
+    for curve, name in zip(curves, names, strict=True):
+        # Matplotlib leaves a label that starts with an underscore out of the legend.
+        ax.step(times, curve, where="post", label=" " * name.startswith("_") + _shortened(name))
+    ax.set(xlabel="Time", ylabel=unit)
+    ax.set_ylim(bottom=0, auto=None)
+    ax.grid(visible=True, alpha=0.3)
+    if len(names) <= LONGEST_LEGEND:
+        for text in ax.legend().get_texts():
+            text.set_parse_math(False)
     return ax
 
 

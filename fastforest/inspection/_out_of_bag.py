@@ -7,17 +7,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fastforest._engine.data.specs import Target
+from fastforest._engine.data.specs import SurvivalTarget, Target
 from fastforest._engine.predict.predictor import Ensemble
 from fastforest._estimator.state import FittedState
 from fastforest._estimator.threads import resolve_threads
 from fastforest._input.labels import encode_labels, find_labels
+from fastforest._input.outcomes import read_outcomes
 from fastforest._input.outputs import split_outputs
 from fastforest._input.schema import TableLike, Values
 from fastforest._input.targets import check_output_count, read_numbers
 from fastforest._learners.bagged.out_of_bag import check_classes_left_out
 from fastforest._learners.bagged.sampling import ROWS_UNKNOWN, Fingerprints, Sampling
 from fastforest._learners.bagged.state import BaggedState
+from fastforest._learners.survival.concordance import concordance
+from fastforest._learners.survival.state import SurvivalState
 from fastforest._model.shares import best_classes, split_by_output
 from fastforest.inspection._models import state_of
 
@@ -54,7 +57,10 @@ def read_training(model: Any, X: TableLike, y: ArrayLike, caller: str) -> Traini
     advice = "Pass what the model was fitted on, with the rows in the same order."
     if table.shape[0] != n_rows:
         raise ValueError(f"X has {table.shape[0]} rows, but the training table had {n_rows}. {advice}")
-    target = Target(_target_values(state, y, n_rows), state.n_classes)
+    if isinstance(state, SurvivalState):
+        target: Target = SurvivalTarget(read_outcomes(y, n_rows))
+    else:
+        target = Target(_target_values(state, y, n_rows), state.n_classes)
     found = Fingerprints.of(table, target, n_threads)
     if found.table != expected.table:
         raise ValueError(f"X is not the training table: its values or their order differ. {advice}")
@@ -64,7 +70,7 @@ def read_training(model: Any, X: TableLike, y: ArrayLike, caller: str) -> Traini
 
 
 def out_of_bag_errors(training: TrainingData) -> NDArray[np.float64]:
-    """Return the error rate or mean squared error after each tree, of the rows that have a vote by then."""
+    """Return the error after each tree, of the rows that have a vote by then."""
     target, trees = training.target, training.state.ensemble.trees
     n_rows = len(target.values)
     sums, n_votes, losses = np.zeros((n_rows, target.width)), np.zeros((n_rows, 1)), np.zeros(n_rows)
@@ -73,6 +79,10 @@ def out_of_bag_errors(training: TrainingData) -> NDArray[np.float64]:
         skip = np.packbits(~tested, bitorder="little")[np.newaxis]
         sums += Ensemble([tree]).sum_leaves(training.table, training.n_threads, skip)
         n_votes[tested] += 1
+        if isinstance(target, SurvivalTarget):
+            if (voted := n_votes[:, 0] > 0).any():
+                errors[index] = 1 - concordance(target.values[voted], (sums[voted] / n_votes[voted])[:, 0])
+            continue
         means, truth = sums[tested] / n_votes[tested], target.values[tested]
         if target.n_classes:
             losses[tested] = (best_classes(split_by_output(means, target.n_classes)) != truth).any(axis=1)

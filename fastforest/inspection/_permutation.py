@@ -3,16 +3,19 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import Bunch
 
 from fastforest._engine.data.bags import tree_seeds
+from fastforest._engine.data.specs import SurvivalTarget
 from fastforest._engine.explain.permuter import loss_increases
 from fastforest._estimator.checks import check_parameter
 from fastforest._input.schema import TableLike
 from fastforest._learners.cart.parameters import RandomStateLike, draw_seed
+from fastforest._learners.survival.importance import concordance_drops
+from fastforest._model.tables import by_rows
 from fastforest._model.votes import C45_TIE_MARGIN
-from fastforest.inspection._out_of_bag import no_rows_error, read_training
+from fastforest.inspection._out_of_bag import TrainingData, no_rows_error, read_training
 
 
 def oob_permutation_importance(
@@ -21,8 +24,9 @@ def oob_permutation_importance(
     """Measure how much worse each tree does on its out-of-bag rows when a column is shuffled among them.
 
     A classifier's loss is the share of rows that the tree gets wrong, in any output, and a regressor's is
-    the mean squared error. As in `oob_score_`, each row of positive weight counts once. The work uses the
-    model's `n_jobs`, on which the result does not depend. A column's views move with it.
+    the mean squared error. A survival tree's is 1 less its concordance. As in `oob_score_`, each row of
+    positive weight counts once. The work uses the model's `n_jobs`, on which the result does not depend. A
+    column's views move with it.
 
     Parameters
     ----------
@@ -64,6 +68,23 @@ def oob_permutation_importance(
     """
     check_parameter("random_state", random_state)
     training = read_training(model, X, y, "oob_permutation_importance")
+    sampling = training.state.sampling
+    seeds = tree_seeds(
+        sampling.seed if random_state is None else draw_seed(random_state), 0, sampling.n_trees
+    )
+    is_survival = isinstance(training.target, SurvivalTarget)
+    importances = (_concordance_drops if is_survival else _loss_increases)(training, seeds)
+    # Squared errors can be too large, or too small, to square again.
+    scale = np.abs(importances).max() or 1.0
+    return Bunch(
+        importances_mean=importances.mean(axis=1),
+        importances_std=(importances / scale).std(axis=1) * scale,
+        importances=importances,
+        feature_names=training.state.schema.column_names(),
+    )
+
+
+def _loss_increases(training: TrainingData, seeds: NDArray[np.uint64]) -> NDArray[np.float64]:
     state, n_trees = training.state, training.state.sampling.n_trees
     tested, n_tested = np.empty((n_trees, (training.table.shape[0] + 7) // 8), np.uint8), np.empty(n_trees)
     for tree, rows in enumerate(training.out_of_bag_masks()):
@@ -71,9 +92,7 @@ def oob_permutation_importance(
     if not n_tested.any():
         raise no_rows_error()
 
-    seed = state.sampling.seed if random_state is None else draw_seed(random_state)
     margin = C45_TIE_MARGIN if state.tree_class.__name__ == "C45Classifier" else 0.0
-    seeds = tree_seeds(seed, 0, n_trees)
     totals = loss_increases(
         state.ensemble,
         training.table,
@@ -84,12 +103,15 @@ def oob_permutation_importance(
         training.n_threads,
         state.schema.viewed_columns,
     )
-    importances = totals[n_tested > 0].T / n_tested[n_tested > 0]
-    # Squared errors can be too large, or too small, to square again.
-    scale = np.abs(importances).max() or 1.0
-    return Bunch(
-        importances_mean=importances.mean(axis=1),
-        importances_std=(importances / scale).std(axis=1) * scale,
-        importances=importances,
-        feature_names=state.schema.column_names(),
+    return totals[n_tested > 0].T / n_tested[n_tested > 0]
+
+
+def _concordance_drops(training: TrainingData, seeds: NDArray[np.uint64]) -> NDArray[np.float64]:
+    state, table, outcomes = training.state, by_rows(training.table), training.target.values
+    each = (
+        concordance_drops(tree, state.schema, table[rows], outcomes[rows], seed, training.n_threads)
+        for tree, rows, seed in zip(state.trees, training.out_of_bag_masks(), seeds.tolist(), strict=True)
     )
+    if not (drops := [own for own in each if own is not None]):
+        raise ValueError("No tree left out an event and a row that outlasted it. Fit on more rows.")
+    return np.column_stack(drops)

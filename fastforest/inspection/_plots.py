@@ -1,4 +1,4 @@
-"""What the three plots show. Matplotlib is imported only when one is drawn."""
+"""What the plots show. Matplotlib is imported only when one is drawn."""
 
 import math
 from collections.abc import Iterable, Mapping
@@ -6,6 +6,7 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from narwhals.dependencies import is_pandas_dataframe
 from numpy.typing import ArrayLike
 from scipy.sparse import issparse
 
@@ -17,7 +18,9 @@ from fastforest._input.column import Column
 from fastforest._input.labels import label_key, label_list
 from fastforest._input.messages import listing
 from fastforest._input.schema import Schema, TableLike
+from fastforest._input.table import Table
 from fastforest._learners.bagged.state import BaggedState
+from fastforest._learners.survival.state import SurvivalState
 from fastforest._model.importances import importances as impurity_importances
 from fastforest._model.links import IDENTITY, Floats, Logistic
 from fastforest.export._conditions import level_text
@@ -28,6 +31,9 @@ from fastforest.inspection._shap import contributions, explainable_state
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+# A chart has fewer pixels than this across, and cannot tell more curves than this apart.
+MOST_TIMES, MOST_CURVES = 2000, 100
 
 
 def plot_importances(
@@ -130,8 +136,9 @@ def plot_contributions(
 def plot_oob_error(model: Any, X: TableLike, y: ArrayLike, *, ax: "Axes | None" = None) -> "Axes":
     """Draw the out-of-bag error of a model's first trees against their number.
 
-    The error is a classifier's share of wrong rows, or a regressor's mean squared error. Each point is over
-    the rows of positive weight that one of those trees left out. No tree is grown again.
+    The error is a classifier's share of wrong rows, a regressor's mean squared error, or 1 less a survival
+    forest's concordance. Each point is over the rows of positive weight that one of those trees left
+    out. No tree is grown again.
 
     Parameters
     ----------
@@ -154,7 +161,58 @@ def plot_oob_error(model: Any, X: TableLike, y: ArrayLike, *, ax: "Axes | None" 
 
     training = read_training(model, X, y, "plot_oob_error")
     unit = "Out-of-bag error rate" if training.state.classes else "Out-of-bag mean squared error"
+    if isinstance(training.state, SurvivalState):
+        unit = "1 − out-of-bag concordance"
     return draw_curve(out_of_bag_errors(training), unit, ax)
+
+
+def plot_survival(
+    model: Any,
+    X: TableLike,
+    *,
+    labels: Iterable[Any] | None = None,
+    cumulative_hazard: bool = False,
+    ax: "Axes | None" = None,
+) -> "Axes":
+    """Draw the predicted survival curve of each row of a short table.
+
+    Parameters
+    ----------
+    model : fitted RandomSurvivalForest
+        One that was not grown with `low_memory`.
+    X : array, sparse matrix or frame of shape (n_rows, n_columns)
+        The chosen rows, 100 at most.
+    labels : sequence, optional
+        A name for each row, in the legend. The default is a pandas frame's index, or else the positions.
+    cumulative_hazard : bool, default=False
+        Whether to draw that in place of the probability of survival.
+    ax : matplotlib Axes, optional
+        Where to draw, beside any curves already there. The default is a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+    """
+    _prepare("plot_survival")
+    from fastforest.inspection._charts import draw_step_curves
+
+    forest: Any = check_model(model)
+    if not isinstance(forest._fitted, SurvivalState):
+        raise TypeError(f"plot_survival needs a RandomSurvivalForest, not a {type(model).__name__}.")
+    if (n_rows := Table(X).n_rows) > MOST_CURVES:
+        raise ValueError(f"X has {n_rows:,} rows, too many curves to tell apart. Pass up to {MOST_CURVES}.")
+    if labels is None:
+        labels = (f"row {at}" for at in (X.index if is_pandas_dataframe(X) else range(n_rows)))
+    names = [labels] if isinstance(labels, str) else list(map(str, labels))
+    if len(names) != n_rows:
+        raise ValueError(f"labels has {len(names)} names for {n_rows} rows. Give one for each.")
+    times = np.union1d(0, forest.unique_times_)
+    times = times if len(times) <= MOST_TIMES else np.linspace(0, times[-1], MOST_TIMES)
+    if cumulative_hazard:
+        curves, unit = forest.predict_cumulative_hazard_function(X, times=times), "Cumulative hazard"
+    else:
+        curves, unit = forest.predict_survival_function(X, times=times), "Probability of survival"
+    return draw_step_curves(times, curves, names, unit, ax)
 
 
 def _prepare(caller: str, max_features: int | None = None) -> None:
@@ -207,6 +265,8 @@ def _unit_of(state: FittedState, score: int) -> str:
     link, name = state.aggregation.link, _output_names(state)[score]
     if state.classes:
         return f"{'Probability' if link == IDENTITY else link.score_name} of {name}"
+    if isinstance(state, SurvivalState):
+        return "Risk score"
     return link.score_name if state.n_outputs == 1 else f"{link.score_name} of {name}"
 
 

@@ -16,6 +16,7 @@ _MODULES = (
     "absolute_error",
     "poisson",
     "gradients",
+    "log_rank",
 )
 CRITERIA = {
     name: module

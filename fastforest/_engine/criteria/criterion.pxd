@@ -6,7 +6,7 @@ from libc.stdint cimport uint32_t
 
 from fastforest._engine.data.config cimport Config, slot_of
 from fastforest._engine.data.types cimport MOMENTS, Best, Item, LabelCount, Moment, NodeStats, Row, Workspace
-from fastforest._engine.nodes cimport ImpurityRule
+from fastforest._engine.nodes cimport ImpurityRule, TreeData
 from fastforest._engine.parallel cimport Watch
 
 
@@ -42,6 +42,8 @@ cdef struct Criterion:
     void (*node_stats)(NodeScratch*, const LabelCount* draws, NodeStats*) noexcept nogil
     # Search one feature of a node whose form is OWN_SUMS or OWN_ROWS.
     void (*sweep)(Workspace*, const NodeStats*, Best*, bint by_count) noexcept nogil
+    # Add the steps of a leaf that has just been described to its tree. Return -1 if memory ran out.
+    int (*write_leaf)(const NodeScratch*, const NodeStats*, TreeData*) noexcept nogil
     ImpurityRule impurity_rule  # which spares a tree from storing them
     size_t node_bytes  # of scratch for each row and output
     size_t child_bytes  # likewise, for each thread's sweep
@@ -49,6 +51,7 @@ cdef struct Criterion:
     bint has_moments  # one output of numbers or two classes needs no slots, and labels may be packed
     bint needs_ranks  # of the targets
     bint needs_gradients
+    bint lacks_impurity  # so no cut is known to be perfect, and the finished tree gets one from its gains
     bint stores_inner_values  # a node's value is not the mean of its leaves'
     bint ranks_gainless_cuts  # a cut that gains nothing may score below its node
 

@@ -40,4 +40,5 @@ cdef Criterion criterion
 criterion.node_stats = node_stats
 criterion.has_squared_unit = True
 criterion.needs_gradients = True
+criterion.lacks_impurity = True
 CRITERION = as_capsule(&criterion)

@@ -32,11 +32,15 @@ cdef struct Config:
     double target_unit  # a target of 1 here is this in the user's terms
     double impurity_unit
     const uint32_t* target_ranks  # if the criterion needs them
+    const double* event_times  # of a survival target, whose ranks and scores survival.py describes
+    Py_ssize_t n_event_times
+    bint keeps_steps
     int n_outputs
     int width
     const int32_t* first_slots  # of each output's classes, and then the width
     const double* weights  # NULL if all are equal
     double weight_unit  # a weight of 1 here is this in the user's terms
+    double lightest_weight  # of any row that can be drawn
     bint balance_classes
 
     Algorithm algorithm

@@ -1,7 +1,7 @@
 """What an estimator tells the grower: the target, the growth rules and the bags."""
 
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -39,9 +39,20 @@ class Target:
         """The number of values in a leaf: all outputs' class shares end to end, or their means."""
         return sum(self.n_classes) or int(self.values.shape[1])
 
-    def take(self, rows: NDArray[Any]) -> "Target":
+    def take(self, rows: NDArray[Any]) -> Self:
         """Return the target of some rows."""
-        return Target(self.values[rows], self.n_classes, None if self.weights is None else self.weights[rows])
+        return replace(
+            self, values=self.values[rows], weights=None if self.weights is None else self.weights[rows]
+        )
+
+
+class SurvivalTarget(Target):
+    """A target of two columns: 1 for an event or 0 for a censored row, and the time."""
+
+    @property
+    def width(self) -> int:
+        """A leaf's one value is its risk."""
+        return 1
 
 
 class Interactions(NamedTuple):
@@ -63,7 +74,8 @@ class Rules:
     `order_levels_once` orders a category of few levels for the whole tree; otherwise it is ordered at
     each node. `monotonic_cst` holds -1, 0 or 1 for each column, and is about the mean or the share of the
     second of two classes. `l2_regularization` and `min_hessian`, the least weighted sum of Hessians in a
-    leaf, are for the criterion "gradients", as are `interactions`.
+    leaf, are for the criterion "gradients", as are `interactions`. Under "log_rank", `keeps_steps` stores
+    each leaf's curve.
 
     The table's last features may be views of the others, whose positions `viewed_columns` has, in order. A
     view is not drawn, but is searched wherever its column is, unless that has a monotonic constraint. The
@@ -91,6 +103,7 @@ class Rules:
     l2_regularization: float = 0.0
     min_hessian: float = 0.0
     interactions: Interactions | None = None
+    keeps_steps: bool = False
     algorithm: str = "cart"
     min_branch_weight: float = 0.0
     min_value_gap: float = 0.0

@@ -338,26 +338,34 @@ cdef int grow_best_first(TreeGrower* grower, OpenNode open_node, bint alone) noe
     return 0
 
 
-cdef void restate_gradients(TreeGrower* grower) noexcept nogil:
-    """Give a boosted tree's nodes their rows' own weights, and impurities that fall by each split's gain."""
+cdef void restate_weights(TreeGrower* grower) noexcept nogil:
+    """Give a boosted tree's nodes their rows' own weights, in place of their Hessians."""
     cdef BuildNode* nodes = nodes_of(grower)
     cdef BuildNode* node
-    cdef const BuildNode* child
     cdef Py_ssize_t index, i
-    cdef double weight, gains
     for index in range(grower.nodes.size - 1, -1, -1):
         node = &nodes[index]
-        weight, gains = node.segment.stop - node.segment.start, 0
+        node.weight = node.segment.stop - node.segment.start
         if node.child:
-            child = &nodes[node.child]
-            weight = child[0].weight + child[1].weight
-            gains = node.gain + child[0].impurity * child[0].weight + child[1].impurity * child[1].weight
+            node.weight = nodes[node.child].weight + nodes[node.child + 1].weight
         elif grower.config.weights:
-            weight = 0
+            node.weight = 0
             for i in range(node.segment.start, node.segment.stop):
-                weight += grower.config.weights[grower.rows[i]]
-        node.weight = weight
-        node.impurity = gains / weight
+                node.weight += grower.config.weights[grower.rows[i]]
+
+
+cdef void restate_impurities(TreeGrower* grower) noexcept nogil:
+    """Give the nodes impurities that fall by each split's gain, to none in the leaves."""
+    cdef BuildNode* nodes = nodes_of(grower)
+    cdef const BuildNode* child
+    cdef Py_ssize_t index
+    cdef double gains
+    for index in range(grower.nodes.size - 1, -1, -1):
+        child, gains = &nodes[nodes[index].child], 0
+        if nodes[index].child:
+            gains = nodes[index].gain + child[0].impurity * child[0].weight
+            gains += child[1].impurity * child[1].weight
+        nodes[index].impurity = gains / nodes[index].weight
 
 
 cdef int grow_nodes(TreeGrower* grower, bint alone) noexcept nogil:
@@ -376,7 +384,9 @@ cdef int grow_nodes(TreeGrower* grower, bint alone) noexcept nogil:
     for index in range(grower.nodes.size if grower.n_histograms else 0):
         drop_histogram(grower, nodes_of(grower) + index)
     if status == 0 and grower.config.gradients:
-        restate_gradients(grower)
+        restate_weights(grower)
+    if status == 0 and grower.criterion.lacks_impurity:
+        restate_impurities(grower)
     return status
 
 

@@ -12,6 +12,7 @@ cdef class ConfigOwner:
     cdef read_views(self, rules, n_columns)
     cdef read_interactions(self, rules, n_columns)
     cdef find_many_levels(self)
+    cdef read_outcomes(self, target, rules)
     cdef read_target(self, target, rules)
     cdef use_target_unit(self, double unit, rules)
     cdef read_weights(self, weights)

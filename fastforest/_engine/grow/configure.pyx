@@ -16,7 +16,8 @@ from fastforest._engine.grow.categories.many_levels cimport has_many_levels, oth
 from fastforest._engine.grow.growth cimport MAX_ENTRIES, MAX_MULTIWAY_NODES
 
 from fastforest._engine.criteria import CRITERIA
-from fastforest._engine.data.specs import check_heaviest
+from fastforest._engine.data.specs import SurvivalTarget, check_heaviest
+from fastforest._engine.data.survival import rank_outcomes
 
 ALGORITHMS = {"cart": CART, "id3": ID3, "c45": C45}
 # Lighter rows are raised to this share of the heaviest, so that a product of two weights is never zero.
@@ -125,7 +126,20 @@ cdef class ConfigOwner:
             if self.config.max_features == self.config.pool_size:
                 self.config.other_columns_tie = other_columns_tie(&self.config)
 
+    cdef read_outcomes(self, target, rules):
+        outcomes = rank_outcomes(target)
+        self.config.n_outputs = self.config.width = 1
+        self.use_target_unit(1, rules)
+        self.config.targets = <const double*>self.keep(outcomes.scores, np.float64)
+        self.config.target_ranks = <const uint32_t*>self.keep(outcomes.ranks, np.uint32)
+        self.config.event_times = <const double*>self.keep(outcomes.event_times, np.float64)
+        self.config.n_event_times, self.config.keeps_steps = len(outcomes.event_times), rules.keeps_steps
+
     cdef read_target(self, target, rules):
+        if isinstance(target, SurvivalTarget) != (rules.criterion == "log_rank"):
+            raise ValueError("Only the criterion 'log_rank' takes a survival target, and it takes no other.")
+        if rules.criterion == "log_rank":
+            return self.read_outcomes(target, rules)
         self.config.n_outputs = target.values.shape[1]
         self.config.width = target.width
         if target.n_classes:
@@ -145,13 +159,14 @@ cdef class ConfigOwner:
 
     cdef read_weights(self, weights):
         """Return the rows of positive weight, or None if all are."""
-        self.config.weight_unit = 1
+        self.config.weight_unit = self.config.lightest_weight = 1
         if weights is None:
             return None
         positive = weights > 0
         heaviest = weights.max()
         check_heaviest(weights)
-        if weights.min(where=positive, initial=heaviest) == heaviest:
+        lightest = weights.min(where=positive, initial=heaviest)
+        if lightest == heaviest:
             self.config.weight_unit = heaviest
         elif LIGHTEST_PLAIN < weights.min() and heaviest < HEAVIEST_PLAIN:
             self.config.weights = <const double*>self.keep(weights, np.float64)
@@ -159,6 +174,7 @@ cdef class ConfigOwner:
             self.config.weight_unit = power_of_two_below(heaviest)
             scaled = np.maximum(weights / self.config.weight_unit, LIGHTEST_WEIGHT)
             self.config.weights = <const double*>self.keep(scaled, np.float64)
+        self.config.lightest_weight = max(lightest / self.config.weight_unit, LIGHTEST_WEIGHT)
         return None if positive.all() else np.flatnonzero(positive).astype(np.uint32)
 
     cdef read_rules(self, rules):

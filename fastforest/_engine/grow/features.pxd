@@ -2,7 +2,7 @@
 """The best split of a node, among the features that it draws."""
 
 from libc.float cimport DBL_MAX
-from libc.math cimport ceil
+from libc.math cimport INFINITY, ceil
 from libc.stdint cimport uint32_t, uint64_t
 
 from fastforest._engine.data.config cimport Config
@@ -402,6 +402,8 @@ cdef inline int find_split(
     cdef int outcome = CONSTANT, n_wanted = grower.config.max_features, n_drawn, i
     cdef double floor = -DBL_MAX
     cdef double perfect = node.score + node.impurity * node.total.weight / node.gain_per_score
+    if grower.criterion.lacks_impurity:
+        perfect = INFINITY
     cdef Outcome tried
     cdef int pool_size = grower.config.pool_size
     node.seed = next_bits(&grower.stream) if grower.config.random_thresholds else 0

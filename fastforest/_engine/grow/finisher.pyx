@@ -17,8 +17,8 @@ from fastforest._engine.grow.isolating_split cimport isolates
 from fastforest._engine.level_tests cimport LEVEL_ORDER, LEVEL_SET, UNSEEN, kind_of, make_test, word_of
 from fastforest._engine.node_stats cimport MAX_DERIVED_CLASSES, SmallCounts, write_counts
 from fastforest._engine.nodes cimport (
-    FLAG_BITS, IMPURITIES, INNER_VALUES, MET_MISSING, MISSING_GOES_RIGHT, NO_RULE, NODES, SLOTS, SMALL_COUNTS,
-    TESTS, VALUES, VARIANCE_RULE, Entries, ImpurityRule, Node, Payload, append, extend
+    FLAG_BITS, IMPURITIES, INNER_VALUES, MET_MISSING, MISSING_GOES_RIGHT, NODES, NO_RULE, SLOTS, SMALL_COUNTS,
+    STEP_ENDS, STEP_TIMES, TESTS, VALUES, VARIANCE_RULE, Entries, ImpurityRule, Node, Payload, append, extend
 )
 
 
@@ -171,6 +171,22 @@ cdef int write_impurities(const TreeGrower* grower, bint has_impure_leaf, TreeDa
     return 0
 
 
+cdef int write_steps(TreeGrower* grower, TreeData* tree) noexcept nogil:
+    cdef const BuildNode* nodes = nodes_of(grower)
+    cdef uint32_t* ends = <uint32_t*>extend(&tree.arrays[<int>STEP_ENDS], grower.nodes.size, sizeof(uint32_t))
+    cdef NodeStats stats
+    cdef Py_ssize_t i
+    if ends == NULL:
+        return -1
+    for i in range(grower.nodes.size):
+        if not nodes[i].child:
+            compute_stats(grower, &nodes[i], False, &stats)
+            if grower.criterion.write_leaf(&grower.scratch, &stats, tree) or keep_watch(grower, stats.n_rows):
+                return -1
+        ends[i] = tree.arrays[<int>STEP_TIMES].size
+    return 0
+
+
 cdef int finish_tree(TreeGrower* grower, TreeData* tree) noexcept nogil:
     """Return -1 if memory ran out. The tree must be freed either way."""
     cdef const Config* config = grower.config
@@ -220,7 +236,7 @@ cdef int finish_tree(TreeGrower* grower, TreeData* tree) noexcept nogil:
             records[i].payload = inner_values[i]
         elif write_values(grower, &nodes[i], &records[i].payload):
             return -1
-    if write_impurities(grower, has_impure_leaf, tree):
+    if write_impurities(grower, has_impure_leaf, tree) or config.keeps_steps and write_steps(grower, tree):
         return -1
     cdef Py_ssize_t n_entries = grower.entry_slots.size
     if append(&tree.arrays[<int>SLOTS], grower.entry_slots.data, n_entries, sizeof(uint32_t)):

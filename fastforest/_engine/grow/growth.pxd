@@ -122,6 +122,7 @@ cdef struct SubtreeCache:
     Ordering* orderings
     uint32_t* ranks
     void* targets  # labels or targets
+    uint32_t* target_ranks
     double* weights
     Row* rows  # their numbers in the whole table
     Segment segment

@@ -129,7 +129,7 @@ cdef inline bint may_cache_subtrees(const Config* config) noexcept nogil:
     """Only depth-first growth takes them, and only with two levels to come below a split."""
     cdef bint goes_deep = config.algorithm == CART and not config.max_leaves and config.max_depth > 2
     cdef bint reads_groups = config.has_many_levels != NULL and config.bag.groups != NULL
-    return goes_deep and not (config.gradients or config.target_ranks or reads_groups)
+    return goes_deep and not (config.gradients or reads_groups)
 
 
 cdef inline void open_cache(
@@ -140,6 +140,9 @@ cdef inline void open_cache(
     cache.orderings = <Ordering*>take(arena, config.n_features, sizeof(Ordering))
     cache.ranks = <uint32_t*>take_dirty(arena, n_rows * n_columns, sizeof(uint32_t))
     cache.targets = take_dirty(arena, n_rows * config.n_outputs, sizeof(double))
+    cache.target_ranks = <uint32_t*>take_dirty(
+        arena, n_rows * config.n_outputs if config.target_ranks else 0, sizeof(uint32_t)
+    )
     cache.weights = <double*>take_dirty(arena, n_rows, sizeof(double))
     cache.rows = <Row*>take_dirty(arena, n_rows, sizeof(Row))
 

@@ -69,6 +69,9 @@ cdef inline void enter_cache(TreeGrower* grower, SubtreeCache* cache, Segment se
     elif not grower.scratch.packs_labels:  # label counts carry their labels
         copy_rows(<const uint32_t*>whole.labels, whole.n_outputs, rows, n_rows, <uint32_t*>cache.targets)
         cache.config.labels = <int32_t*>cache.targets
+    if whole.target_ranks:
+        copy_rows(whole.target_ranks, whole.n_outputs, rows, n_rows, cache.target_ranks)
+        cache.config.target_ranks = cache.target_ranks
     if whole.weights:
         copy_rows(whole.weights, 1, rows, n_rows, cache.weights)
         cache.config.weights = cache.weights

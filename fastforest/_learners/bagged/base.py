@@ -50,6 +50,8 @@ class FitPlan:
         How trees grow. None for other members.
     params : mapping
         Keywords for the `fit` of other members.
+    earlier : BaggedState or None
+        The state that a warm start goes on from, if the new one must be pooled with it.
     """
 
     state: BaggedState
@@ -58,6 +60,7 @@ class FitPlan:
     added: range
     rules: Rules | None = None
     params: Mapping[str, Any] = field(default_factory=dict)
+    earlier: BaggedState | None = None
 
     @property
     def sampling(self) -> Sampling:
@@ -154,17 +157,17 @@ class Bagged(BaseEnsemble):
 
     def _conclude(self, plan: FitPlan, members: tuple[Any, ...]) -> BaggedState:
         """Return the fitted state, given all the members, earlier ones included."""
-        state = plan.state.with_members(members)
+        state = plan.state.with_members(members).pooled([plan.earlier] if plan.earlier else [])
         if plan.added and state.trees:
             sampling = plan.sampling.with_fingerprints(plan.table, plan.target, resolve_threads(self.n_jobs))
             state = replace(state, sampling=sampling)
         if not self.oob_score:
             return state
-        values, metric = (
-            self._out_of_bag_values(plan, state),
-            self.oob_score if callable(self.oob_score) else None,
-        )
-        return replace(state, out_of_bag=score_out_of_bag(values, plan.target, metric))
+        values = self._out_of_bag_values(plan, state)
+        return replace(state, out_of_bag=self._score_out_of_bag(values, plan.target))
+
+    def _score_out_of_bag(self, values: NDArray[np.float64], target: Target) -> OutOfBag:
+        return score_out_of_bag(values, target, self.oob_score if callable(self.oob_score) else None)
 
     @property
     def _earlier(self) -> BaggedState | None:

@@ -53,6 +53,10 @@ class BaggedState(EnsembleState):
     def _n_rows(self) -> int:
         return max(batch.n_rows for batch in self.sampling.batches)
 
+    def pooled(self, states: Sequence["BaggedState"]) -> Self:
+        """Return the state, given those of the other tables on which some of its members were grown."""
+        return self
+
     def without_row_estimates(self) -> Self:
         """Return the state without what was measured on the whole training table."""
         return replace(self, out_of_bag=None)

@@ -1,0 +1,208 @@
+"""The log-rank statistic of a cut, U² / V, for times to an event that may be censored.
+
+Of the node's weight Y at risk at one of its event times, let d fail and y lie on one side of the cut. Then
+U sums that side's events less d y / Y, and V sums c y (Y - y), where c = d (Y - d) / (Y² (Y - 1)).
+
+A row is at risk up to its own time, so it adds a fixed amount to U and to the sum of c y Y. What it adds to
+the sum of c y² is a prefix sum over the side's other rows, which a Fenwick tree gives in log n.
+"""
+
+from libc.stdint cimport uint32_t
+from libc.string cimport memset
+
+from fastforest._engine.criteria.criterion cimport (
+    Criterion, NodeScratch, as_capsule, tie_margin, use_slots, weight_of
+)
+from fastforest._engine.data.sort cimport bit_length, key_of, make_item, payload_of, sort_items
+from fastforest._engine.data.types cimport OWN_ROWS, Best, Item, Key, LabelCount, Moment, NodeStats, Workspace
+from fastforest._engine.nodes cimport STEP_HAZARDS, STEP_TIMES, TreeData, append
+from fastforest._engine.search.cuts cimport is_allowed, offer
+from fastforest._engine.search.sweep cimport is_gap, is_interrupted
+
+NAMES = ("log_rank",)
+TASK = "survival"
+
+# Below this share of the sum that it was taken from, a variance is a rounding error.
+cdef double LEAST_VARIANCE = 1e-11
+
+
+cdef extern from "fenwick.h" nogil:
+    Moment add_and_sum_below "ff_add_and_sum_below"(Moment* tree, int depth, size_t rank, Moment added)
+
+
+# A row, with the sums that it brings from the node's event times up to its own.
+cdef struct RowTerms:
+    double weight
+    double residual  # to U
+    double spread  # the sum of c Y
+    double factor  # the sum of c
+
+
+# One of the node's event times.
+cdef struct Step:
+    double events
+    double at_risk
+    size_t rank  # among the table's event times, from 1
+
+
+cdef struct ChildSums:
+    double weight
+    double residual
+    double spread  # the sum of c y Y
+    double squares  # the sum of c y²
+    Moment* tree  # of the rows' weights, and those times their factors, by their number of steps
+    int depth
+
+
+cdef inline Step* steps_of(const NodeStats* node) noexcept nogil:
+    return <Step*>(<RowTerms*>node.own + node.n_rows)
+
+
+cdef inline int list_steps(NodeScratch* scratch, const LabelCount* draws, NodeStats* node) noexcept nogil:
+    """Write the steps, the latest first, and return their number. A row's slot counts those after it."""
+    cdef const uint32_t* outcomes = scratch.config.target_ranks
+    cdef RowTerms* rows = <RowTerms*>node.own
+    cdef Step* steps = steps_of(node)
+    cdef Item* items = scratch.items
+    cdef Py_ssize_t i, row, n_steps = 0
+    cdef uint32_t outcome, latest = 0
+    cdef double at_risk = 0, events = 0
+    cdef bint is_last
+    for i in range(node.n_rows):
+        # At one time the censored come first, since they are still at risk at its events.
+        outcome = outcomes[node.rows[i]]
+        items[i], latest = make_item(outcome, i), max(latest, outcome)
+        rows[i].weight = weight_of(scratch, node.rows[i], draws[i])
+    items = sort_items(items, scratch.spare_items, node.n_rows, latest)
+    for i in range(node.n_rows - 1, -1, -1):
+        outcome, row = key_of(items[i]), payload_of(items[i])
+        rows[row].residual = outcome & 1
+        scratch.row_slots[row] = n_steps
+        at_risk += rows[row].weight
+        events += rows[row].weight * rows[row].residual
+        steps[n_steps] = Step(events=events, at_risk=at_risk, rank=outcome >> 1)
+        is_last = i == 0 or key_of(items[i - 1]) >> 1 != outcome >> 1
+        n_steps += is_last & (events > 0)
+        events *= not is_last
+    node.total.weight = at_risk
+    return n_steps
+
+
+cdef inline void add_up_steps(NodeScratch* scratch, NodeStats* node, int n_steps) noexcept nogil:
+    """Give each row its terms. Its slot becomes the number of steps at which it is at risk."""
+    cdef RowTerms* rows = <RowTerms*>node.own
+    cdef const Step* step
+    # The steps are not needed again, but there is no room for their sums in their place.
+    cdef RowTerms* sums = <RowTerms*>(steps_of(node) + node.n_rows)
+    cdef double lightest = scratch.config.lightest_weight, hazard, spread
+    cdef Py_ssize_t i
+    sums[0] = RowTerms(weight=0, residual=0, spread=0, factor=0)
+    for i in range(n_steps):
+        step = steps_of(node) + n_steps - 1 - i
+        hazard, spread = step.events / step.at_risk, 0
+        if step.events < step.at_risk:
+            spread = hazard * min((step.at_risk - step.events) / (step.at_risk - lightest), 1.0)
+        sums[i + 1].residual = sums[i].residual + hazard
+        sums[i + 1].spread = sums[i].spread + spread
+        sums[i + 1].factor = sums[i].factor + spread / step.at_risk
+    for i in range(node.n_rows):
+        scratch.row_slots[i] = n_steps - scratch.row_slots[i]
+        rows[i].residual = rows[i].weight * (rows[i].residual - sums[scratch.row_slots[i]].residual)
+        rows[i].spread, rows[i].factor = sums[scratch.row_slots[i]].spread, sums[scratch.row_slots[i]].factor
+    node.is_pure = sums[n_steps].spread == 0
+
+
+cdef void node_stats(NodeScratch* scratch, const LabelCount* draws, NodeStats* node) noexcept nogil:
+    """A node's value is its risk: its cumulative hazard, summed over the table's event times."""
+    cdef Py_ssize_t i
+    node.form, node.own, node.watch = OWN_ROWS, scratch.own, scratch.watch
+    node.n_slots = list_steps(scratch, draws, node)
+    cdef const Step* steps = steps_of(node)
+    node.value = 0
+    for i in range(node.n_slots):
+        node.value += steps[i].events / steps[i].at_risk * (scratch.config.n_event_times + 1 - steps[i].rank)
+    if node.to_search:
+        add_up_steps(scratch, node, node.n_slots)
+    use_slots(scratch, node)
+    node.tolerance = tie_margin(node.total.weight)
+    # The statistic is a gain in units of the variance, which is what the tests against noise need.
+    node.impurity = 1
+
+
+cdef int write_leaf(const NodeScratch* scratch, const NodeStats* node, TreeData* tree) noexcept nogil:
+    cdef const Step* steps = steps_of(node)
+    cdef double hazard
+    cdef Py_ssize_t i
+    for i in range(node.n_slots - 1, -1, -1):
+        hazard = min(steps[i].events / steps[i].at_risk, 1.0)
+        if append(&tree.arrays[<int>STEP_HAZARDS], &hazard, 1, sizeof(double)) or append(
+            &tree.arrays[<int>STEP_TIMES], &scratch.config.event_times[steps[i].rank - 1], 1, sizeof(double)
+        ):
+            return -1
+    return 0
+
+
+cdef inline ChildSums empty_child(Workspace* space, const NodeStats* node) noexcept nogil:
+    cdef int depth = bit_length(node.n_slots)
+    cdef Moment* tree = <Moment*>memset(space.child_memory, 0, sizeof(Moment) << depth)
+    return ChildSums(weight=0, residual=0, spread=0, squares=0, tree=tree, depth=depth)
+
+
+cdef inline void add_row(ChildSums* child, const NodeStats* node, Py_ssize_t i) noexcept nogil:
+    cdef const RowTerms* row = <const RowTerms*>node.own + i
+    cdef Moment earlier = add_and_sum_below(
+        child.tree, child.depth, node.slots[i], Moment(weight=row.weight, sum=row.weight * row.factor)
+    )
+    # Two rows are both at risk up to the earlier one's time.
+    cdef double shared = earlier.sum + row.factor * (child.weight - earlier.weight)
+    child.squares += row.weight * (row.weight * row.factor + 2 * shared)
+    child.spread += row.weight * row.spread
+    child.residual += row.residual
+    child.weight += row.weight
+
+
+cdef inline void try_cut(
+    const ChildSums* child, Workspace* space, const NodeStats* node, Best* best, Key key, double left_weight,
+    int left_rows,
+) noexcept nogil:
+    cdef double variance = child.spread - child.squares, square = child.residual * child.residual
+    if square > max(best.floor, -1.0) * variance and variance > LEAST_VARIANCE * child.spread:
+        if square / variance > best.floor and is_allowed(space, node, key, left_weight, left_rows):
+            offer(best, node, key, square / variance)
+
+
+cdef void sweep(Workspace* space, const NodeStats* node, Best* best, bint _by_count) noexcept nogil:
+    """Either side gives the statistic. The one with fewer rows loses less to rounding."""
+    cdef Key low = space.span.low
+    cdef Item* items = space.items
+    cdef Py_ssize_t n_rows = node.n_rows, middle = n_rows // 2, i
+    for i in range(n_rows):
+        items[i] = make_item(space.keys[i] - low, i)
+    items = sort_items(items, space.spare_items, n_rows, space.span.high - low)
+
+    cdef ChildSums child = empty_child(space, node)
+    for i in range(1, middle + 1):
+        if is_interrupted(space, node, i):
+            return
+        add_row(&child, node, payload_of(items[i - 1]))
+        if is_gap(items, i):
+            try_cut(&child, space, node, best, low + key_of(items[i - 1]), child.weight, i)
+    child = empty_child(space, node)
+    for i in range(n_rows - 1, middle, -1):
+        if is_interrupted(space, node, i):
+            return
+        add_row(&child, node, payload_of(items[i]))
+        if is_gap(items, i):
+            try_cut(
+                &child, space, node, best, low + key_of(items[i - 1]), node.total.weight - child.weight, i
+            )
+
+
+cdef Criterion criterion
+criterion.node_stats = node_stats
+criterion.sweep = sweep
+criterion.write_leaf = write_leaf
+criterion.node_bytes = 3 * sizeof(RowTerms) + sizeof(Step)  # the rows, the steps, and one sum more than those
+criterion.child_bytes = 2 * sizeof(Moment)  # the Fenwick tree
+criterion.lacks_impurity = True
+CRITERION = as_capsule(&criterion)

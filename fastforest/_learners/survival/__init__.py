@@ -1,0 +1,1 @@
+"""Random survival forests, for times to an event that may be censored."""

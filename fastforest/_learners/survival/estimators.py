@@ -1,0 +1,255 @@
+"""The random survival forest."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, ClassVar, cast
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.utils import Tags
+
+from fastforest._engine.data.specs import Rules, SurvivalTarget, Target
+from fastforest._estimator.checks import BOOLEAN, Choices
+from fastforest._estimator.docs import Descriptions
+from fastforest._estimator.state import NO_TREES, FittedState
+from fastforest._estimator.threads import resolve_threads
+from fastforest._input.labels import Labels
+from fastforest._input.outcomes import read_outcomes, read_times
+from fastforest._input.schema import TableLike
+from fastforest._input.weights import read_weights
+from fastforest._learners.bagged.base import FitPlan
+from fastforest._learners.bagged.out_of_bag import OutOfBag, scored_rows
+from fastforest._learners.bagged.state import BaggedState
+from fastforest._learners.cart.base import GROWTH_PARAMETERS
+from fastforest._learners.cart.estimators import DecisionTreeRegressor
+from fastforest._learners.cart.parameters import CategoricalFeatures, RandomStateLike
+from fastforest._learners.forest.base import BaseForest
+from fastforest._learners.survival.concordance import concordance
+from fastforest._learners.survival.curves import fill_curves
+from fastforest._learners.survival.state import SurvivalState, Timeline
+from fastforest._learners.survival.step_function import StepFunction
+from fastforest._model.tables import by_rows, row_blocks
+
+# Curves at every training time are refused past this many values, which take 16 GB.
+MAX_CURVE_VALUES = 2**31
+
+
+class RandomSurvivalForest(BaseForest):
+    """A forest for times to an event, some of them censored, whose splits are exact by the log-rank test.
+
+    {parameters}
+
+    Attributes
+    ----------
+    estimators_ : tuple of DecisionTreeRegressor
+        Views of the trees, which predict the risk score.
+    {attributes}
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from fastforest import RandomSurvivalForest
+    >>> X = pd.DataFrame({"load": ["heavy"] * 20 + ["light"] * 20})
+    >>> y = pd.DataFrame({"failed": [True] * 20 + [False] * 20, "days": [10] * 20 + [90] * 20})
+    >>> forest = RandomSurvivalForest(random_state=0).fit(X, y)
+    >>> forest.predict_survival_function(X.iloc[[0, -1]], times=[5, 30]).tolist()
+    [[1.0, 0.0], [1.0, 1.0]]
+    """
+
+    low_memory: bool
+    _tree_class = DecisionTreeRegressor
+    _state_class = SurvivalState
+    _fitted: SurvivalState
+    _several_outputs = False
+    _choices: ClassVar[Choices] = {"low_memory": (BOOLEAN,), "oob_score": (BOOLEAN,)}
+    _descriptions: ClassVar[Descriptions] = {
+        "y": (
+            "structured array or frame of shape (n_rows,) or (n_rows, 2)",
+            "Two fields or columns. The first says whether the event happened: True or False, 1 or 0, or yes "
+            "or no. The second is the time of the event or, without one, the time at which follow-up ended. "
+            "Durations are read as days.",
+        ),
+        "oob_score": ("bool", "Whether to measure the concordance of the out-of-bag risk scores."),
+        "low_memory": ("bool", "Whether to keep only the risk scores, and no curves."),
+        "return_array": (
+            "bool",
+            "Whether to return one array, with a column for each of `unique_times_`, in place of functions.",
+        ),
+        "times": (
+            "float or array-like of shape (n_times,)",
+            "Return an array of the curves at just these times, in any order. Past the last of "
+            "`unique_times_` a curve keeps its last value.",
+        ),
+    }
+
+    def __init__(
+        self,
+        n_estimators: int = 100,
+        *,
+        max_depth: int | None = None,
+        min_samples_split: float = 6,
+        min_samples_leaf: float = 3,
+        min_weight_fraction_leaf: float = 0.0,
+        max_features: float | str | None = "sqrt",
+        max_leaf_nodes: int | None = None,
+        bootstrap: bool = True,
+        oob_score: bool = False,
+        n_jobs: int | None = None,
+        random_state: RandomStateLike = None,
+        verbose: int = 0,
+        warm_start: bool = False,
+        max_samples: float | None = None,
+        low_memory: bool = False,
+        categorical_features: CategoricalFeatures = "from_dtype",
+    ) -> None:
+        self._keep_parameters(locals())
+
+    @property
+    def _template(self) -> DecisionTreeRegressor:
+        names = GROWTH_PARAMETERS & vars(self).keys()
+        return DecisionTreeRegressor(**{name: getattr(self, name) for name in names})
+
+    def _unfitted_trees(self, seed: int) -> Iterator[Any]:
+        return (tree.set_params(criterion="log_rank") for tree in super()._unfitted_trees(seed))
+
+    def _read_target(
+        self, y: ArrayLike, sample_weight: ArrayLike | None, n_rows: int, earlier: FittedState | None = None
+    ) -> tuple[Target, tuple[Labels, ...]]:
+        return SurvivalTarget(read_outcomes(y, n_rows), weights=read_weights(sample_weight, n_rows)), ()
+
+    def _plan(
+        self,
+        earlier: BaggedState | None,
+        X: TableLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None,
+        groups: ArrayLike | None = None,
+    ) -> FitPlan:
+        plan = super()._plan(earlier, X, y, sample_weight, groups)
+        timeline = Timeline.of(plan.target)
+        if not timeline.is_event.any():
+            raise ValueError(
+                "y has no events: every row of positive weight is censored, so there is no risk to learn. "
+                "Check that its first column is True where the event happened."
+            )
+        rules = replace(cast("Rules", plan.rules), criterion="log_rank", keeps_steps=not self.low_memory)
+        before = earlier.timeline if isinstance(earlier, SurvivalState) else None
+        if before and not plan.added:
+            timeline = before
+        state = SurvivalState(
+            plan.state.schema, (), NO_TREES, rules.max_features, sampling=plan.sampling, timeline=timeline
+        )
+        return replace(plan, state=state, rules=rules, earlier=earlier)
+
+    def _score_out_of_bag(self, values: NDArray[np.float64], target: Target) -> OutOfBag:
+        scored = scored_rows(values, target)
+        score = concordance(target.values[scored], values[scored, 0]) if scored.any() else math.nan
+        return OutOfBag(values, score)
+
+    def predict(self, X: TableLike) -> NDArray[np.float64]:
+        """Predict a risk score: the cumulative hazard, summed over the times of the events in training.
+
+        {parameters}
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            The higher the score, the sooner the event is expected.
+        """
+        return self._mean_leaves(X)[:, 0]
+
+    def predict_survival_function(
+        self, X: TableLike, return_array: bool = False, *, times: ArrayLike | None = None
+    ) -> NDArray[Any]:
+        """Predict the probability of no event up to each time: the mean of the leaves' Kaplan-Meier curves.
+
+        {parameters}
+
+        Returns
+        -------
+        ndarray of shape (n_rows,) or (n_rows, n_times)
+            By default a function of time for each row, whose `x` and `y` hold its times and values.
+        """
+        return self._curves(X, return_array, times, of_survival=True)
+
+    def predict_cumulative_hazard_function(
+        self, X: TableLike, return_array: bool = False, *, times: ArrayLike | None = None
+    ) -> NDArray[Any]:
+        """Predict the cumulative hazard at each time: the mean of the leaves' Nelson-Aalen curves.
+
+        {parameters}
+
+        Returns
+        -------
+        ndarray of shape (n_rows,) or (n_rows, n_times)
+            By default a function of time for each row, whose `x` and `y` hold its times and values.
+        """
+        return self._curves(X, return_array, times, of_survival=False)
+
+    def _curves(
+        self, X: TableLike, return_array: bool, times: ArrayLike | None, *, of_survival: bool
+    ) -> NDArray[Any]:
+        state, n_threads = self._fitted, resolve_threads(self.n_jobs)
+        values = by_rows(state.encode(X, n_threads))
+        if times is None:
+            grid = self.unique_times_
+            if values.shape[0] * len(grid) > MAX_CURVE_VALUES:
+                raise ValueError(
+                    f"The curves of {values.shape[0]:,} rows at all {len(grid):,} times would hold over "
+                    f"{MAX_CURVE_VALUES:,} values. Pass the times that you need as times=, or fewer rows."
+                )
+        else:
+            grid, places = np.unique(read_times(times), return_inverse=True)
+        curves, start = np.zeros((values.shape[0], len(grid))), 0
+        for block in row_blocks(values, len(state.trees)):
+            own = curves[start : start + block.shape[0]]
+            fill_curves(state.ensemble, block, grid, of_survival, own, n_threads)
+            start += len(own)
+        if times is not None:
+            return curves.take(places, axis=1)
+        if return_array:
+            return curves
+        return np.fromiter((StepFunction(grid, own, float(of_survival)) for own in curves), object)
+
+    def score(self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Measure Harrell's concordance: how often, of two rows, the one that fails first has more risk.
+
+        {parameters}
+
+        Returns
+        -------
+        float
+            0.5 for chance and 1 at best. A pair weighs the product of its rows' weights.
+        """
+        return self._score_of(self.predict(X), y, sample_weight)
+
+    def _score_of(self, predicted: NDArray[Any], y: ArrayLike, sample_weight: ArrayLike | None) -> float:
+        n_rows = len(predicted)
+        score = concordance(read_outcomes(y, n_rows), predicted, read_weights(sample_weight, n_rows))
+        if math.isnan(score):
+            raise ValueError(
+                "y has no comparable pairs, so it has no concordance. That needs an event, and another row "
+                "that outlasted it."
+            )
+        return score
+
+    @property
+    def unique_times_(self) -> NDArray[np.float64]:
+        """The distinct times of the training rows of positive weight, in ascending order."""
+        return self._fitted.timeline.times.copy()
+
+    @property
+    def is_event_time_(self) -> NDArray[np.bool_]:
+        """Whether an event happened at each of `unique_times_`."""
+        return self._fitted.timeline.is_event.copy()
+
+    @property
+    def oob_prediction_(self) -> NDArray[np.float64]:
+        """Each training row's risk score from the trees that did not draw it; NaN if all did."""
+        return self._out_of_bag.predictions(())
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        return tags

@@ -1,0 +1,93 @@
+"""A survival forest's state: a bagged one, with the times of the training rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastforest._engine.data.specs import Target
+from fastforest._engine.tree import Tree
+from fastforest._estimator.state import FittedState, Part
+from fastforest._input.targets import MAX_TARGET
+from fastforest._learners.bagged.state import BAGGED_PARTS, BaggedState
+from fastforest._learners.ensemble.state import TREE_PARAMETERS
+from fastforest._model.steps import with_risks
+from fastforest._storage.container import Writer
+from fastforest._storage.errors import require
+from fastforest._storage.records import Record
+from fastforest._storage.trees import MAX_COUNT
+from fastforest._storage.values import encode
+
+
+class Timeline(NamedTuple):
+    """The distinct times of the rows of positive weight, ascending, and whether each had an event."""
+
+    times: NDArray[np.float64]
+    is_event: NDArray[np.bool_]
+
+    @classmethod
+    def of(cls, target: Target) -> Self:
+        """Return that of a training target."""
+        events, times = (target.values if target.weights is None else target.values[target.weights > 0]).T
+        return cls.gather(times, events > 0)
+
+    @classmethod
+    def gather(cls, times: NDArray[Any], is_event: NDArray[Any]) -> Self:
+        """Return that of some rows, in any order."""
+        distinct, inverse = np.unique(times, return_inverse=True)
+        return cls(distinct, np.bincount(inverse, is_event) > 0)
+
+    @property
+    def event_times(self) -> NDArray[np.float64]:
+        """The times over which a risk sums the cumulative hazard."""
+        return self.times[self.is_event]
+
+
+def _write_timeline(timeline: Timeline, writer: Writer) -> dict[str, Any]:
+    return {"count": len(timeline.times), **encode(timeline._asdict(), writer)}
+
+
+def _read_timeline(record: Record, earlier: dict[str, Any]) -> Timeline:
+    count = record.integer("count", 1, MAX_COUNT)
+    times = record.array("times", np.float64, count)
+    is_ascending = 0 <= times[0] <= times[-1] <= MAX_TARGET and (times[:-1] < times[1:]).all()
+    require(is_ascending, "its times do not ascend from 0")
+    return Timeline(times, record.array("is_event", bool, count))
+
+
+@dataclass(frozen=True, kw_only=True)
+class SurvivalState(BaggedState):
+    """The state of a survival forest. A leaf's value is its risk, and its steps are in its tree.
+
+    Attributes
+    ----------
+    timeline : Timeline
+        That of all the tables that trees were grown on.
+    """
+
+    timeline: Timeline
+
+    parts = (
+        *FittedState.parts,
+        *BAGGED_PARTS,
+        Part("timeline", _write_timeline, _read_timeline),
+        TREE_PARAMETERS,
+    )
+
+    def check(self) -> None:
+        """Refuse all but CART trees of one risk."""
+        super().check()
+        require(self.width == 1, "a leaf has several risks")
+        self.check_splits()
+
+    def pooled(self, states: Sequence[BaggedState]) -> Self:
+        """Return the state with the others' times too, over all of which every tree's risks are summed."""
+        timelines = [state.timeline for state in (self, *states) if isinstance(state, SurvivalState)]
+        timeline = Timeline.gather(*map(np.concatenate, zip(*timelines, strict=True)))
+        pooled, event_times = replace(self, timeline=timeline), timeline.event_times
+        if all(own.is_event.sum() == len(event_times) for own in timelines):
+            return pooled
+        trees: list[Tree] = [with_risks(tree, event_times) for tree in self.trees]
+        return pooled.with_members(tuple(trees))
