@@ -40,6 +40,19 @@ def best_log_rank(X, y, weights, min_rows):
     return max((log_rank(y, weights, left) for left in allowed), default=-np.inf)
 
 
+def best_log_rank_at_once(column, y, weights, min_rows):
+    """The same for one column of a large node, from a table of every cut by every event time."""
+    order, steps = np.argsort(column), np.unique(y.time[y.event])
+    y, weights = y[order], weights[order, None]
+    at_risk = (weights * (y.time[:, None] >= steps)).cumsum(axis=0)
+    failed = (weights * (y.event[:, None] & (y.time[:, None] == steps))).cumsum(axis=0)
+    share, total, events = at_risk / at_risk[-1], at_risk[-1], failed[-1]
+    variance = (share * (1 - share) * events * (total - events) / np.maximum(total - 1, 1)).sum(axis=1)
+    scores = (failed - share * events).sum(axis=1) ** 2 / np.where(variance > 1e-12, variance, np.inf)
+    is_cut = np.diff(column[order], append=np.inf) > 0
+    return (scores * is_cut)[min_rows - 1 : -min_rows].max()
+
+
 def curves(y, weights, times):
     """Kaplan-Meier's survival and Nelson-Aalen's cumulative hazard."""
     steps = np.unique(y.time[y.event])

@@ -40,6 +40,18 @@ def test_every_split_has_the_best_log_rank_statistic(n_times, drawing, min_rows)
         assert found == pytest.approx(best, rel=1e-9, abs=1e-12)
 
 
+@pytest.mark.parametrize("n_times", [None, 3, 200])
+@pytest.mark.parametrize("seed", range(4))
+def test_bounds_hide_no_cut_of_a_large_node(n_times, seed):
+    X, y = cohort(1100, 6, seed, n_times)
+    X[:, 2], X[:, 3] = X[:, 2].round(1), -np.abs(X[:, 0])
+    weights, min_rows = 1 + np.arange(1100) % 3 * (seed % 2), [1, 3, 100, 400][seed]
+    best = np.array([log_rank.best_log_rank_at_once(column, y, weights, min_rows) for column in X.T])
+    for columns in [0], [1], [2], [3], [4], [5], [2, 4, 5], [1, 3, 0]:
+        stump = whole_tree(max_depth=1, min_samples_leaf=min_rows).fit(X[:, columns], y, weights)
+        assert stump[0].tree_.impurity[0] * weights.sum() == pytest.approx(best[columns].max())
+
+
 def test_a_statistic_above_the_number_of_rows_does_not_end_the_search():
     times = np.arange(1.0, 41)
     X = np.column_stack([times > 2, times > 5, times > 3, times > 1]).astype(float)
