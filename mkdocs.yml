@@ -22,6 +22,7 @@ nav:
       - algorithms.md
       - ensembles.md
       - anomalies.md
+      - survival.md
   - Understanding:
       - reading-trees.md
       - explaining.md

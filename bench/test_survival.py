@@ -18,8 +18,9 @@ RANGER = """
 arguments <- commandArgs(TRUE)
 cohort <- read.csv(arguments[1])
 seconds <- replicate(3, system.time(ranger::ranger(
-    dependent.variable.name = "time", status.variable.name = "event", data = cohort, mtry = 4, min.node.size = 3,
-    num.trees = as.integer(arguments[2]), num.threads = as.integer(arguments[3]), oob.error = FALSE
+    dependent.variable.name = "time", status.variable.name = "event", data = cohort, mtry = 4,
+    min.node.size = 3, num.trees = as.integer(arguments[2]), num.threads = as.integer(arguments[3]),
+    oob.error = FALSE
 ))[["elapsed"]])
 cat(median(seconds))
 """

@@ -73,8 +73,8 @@ def _read_events(output: Output) -> NDArray[np.float64]:
     keys = [label.strip().lower() if isinstance(label, str) else label for label in labels]
     if others := [label for label, key in zip(labels, keys, strict=True) if key not in YES | NO]:
         raise ValueError(
-            f"{output.where} must say whether the event happened, as True or False, 1 or 0, or yes or no, but "
-            f"holds {listing(others)}. Compare it with the value that means an event."
+            f"{output.where} must say whether the event happened, as True or False, 1 or 0, or yes or no, "
+            f"but holds {listing(others)}. Compare it with the value that means an event."
         )
     return np.array([key in YES for key in keys], np.float64)[codes]
 

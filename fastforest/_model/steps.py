@@ -1,4 +1,4 @@
-"""The steps of a survival tree's leaves: each is an event time, and the share of those at risk that failed."""
+"""The steps of a survival tree's leaves: each is an event time, and the hazard at it."""
 
 import numpy as np
 from numpy.typing import NDArray

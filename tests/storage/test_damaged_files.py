@@ -10,7 +10,7 @@ import warnings
 import numpy as np
 import pytest
 from sklearn.base import clone, is_classifier
-from support.learners import needs, suited
+from support.learners import DETECTORS, SURVIVAL_FOREST, needs, suited
 from support.model_files import (
     HEADER_BYTES,
     add_array,
@@ -367,7 +367,14 @@ def use_every_method(model, X, y, fits_table):
             tree.compute_feature_importances(),
         )
     with contextlib.nullcontext() if fits_table else contextlib.suppress(ValueError, TypeError):
-        for name in "predict", "predict_proba", "predict_log_proba", "apply", "decision_path":
+        for name in (
+            "predict",
+            "predict_proba",
+            "predict_log_proba",
+            "apply",
+            "decision_path",
+            "predict_survival_function",
+        ):
             if hasattr(model, name):
                 getattr(model, name)(X)
         if getattr(model._state, "leaf_targets", None):
@@ -382,6 +389,15 @@ def use_every_method(model, X, y, fits_table):
 def test_altered_files_with_right_checksums_give_an_error_or_a_working_model(
     learner, n_outputs, load, tmp_path
 ):
+    assert_altered_files_are_refused_or_work(learner, n_outputs, load, tmp_path)
+
+
+@pytest.mark.parametrize("other", [*DETECTORS, SURVIVAL_FOREST], ids=lambda other: type(other).__name__)
+def test_so_do_those_of_isolation_and_survival_forests(other, load, tmp_path):
+    assert_altered_files_are_refused_or_work(other, 1, load, tmp_path)
+
+
+def assert_altered_files_are_refused_or_work(learner, n_outputs, load, tmp_path):
     small = {"n_estimators": 2, "max_depth": 3, "oob_score": True, "random_state": np.random.RandomState(0)}
     model = suited(learner, **small, keep_targets=n_outputs == 1)
     X, y = messy_frame(30), messy_target(learner, 30, n_outputs)

@@ -29,6 +29,7 @@ from fastforest import (
     IsolationForest,
     RandomForestClassifier,
     RandomForestRegressor,
+    RandomSurvivalForest,
 )
 
 CAPABILITIES = {
@@ -82,6 +83,8 @@ DECLARED = [
 LEARNERS = [learner for learner, _ in DECLARED]
 # These have no target, so of the shared tests they take only those of the protocol and of storage.
 DETECTORS = [IsolationForest(n_estimators=5, random_state=0)]
+# Its target is of another kind, so it takes only the shared tests of storage.
+SURVIVAL_FOREST = RandomSurvivalForest(n_estimators=5, random_state=0)
 CLASSIFIERS = [learner for learner in LEARNERS if is_classifier(learner)]
 REGRESSORS = [learner for learner in LEARNERS if is_regressor(learner)]
 SINGLE_TREES = [learner for learner in LEARNERS if not hasattr(type(learner), "estimators_")]
@@ -100,7 +103,7 @@ FAMILIES = [learner for learner in LEARNERS if not isinstance(learner, _TWINS)]
 
 _PARAMETERS = {name for learner in LEARNERS for name in learner.get_params()}
 _CAPABILITIES_OF = {type(learner): capabilities for learner, capabilities in DECLARED}
-_CAPABILITIES_OF |= {type(detector): set() for detector in DETECTORS}
+_CAPABILITIES_OF |= {type(other): set() for other in [*DETECTORS, SURVIVAL_FOREST]}
 
 needs = pytest.mark.needs
 
@@ -179,6 +182,8 @@ def peer_of(learner):
 
 def outputs(model, X):
     """The most detailed prediction that a model gives: probabilities or scores, if it has them."""
+    if isinstance(model, RandomSurvivalForest):
+        return model.predict_survival_function(X, return_array=True)
     if is_outlier_detector(model):
         return model.score_samples(X)
     return model.predict_proba(X) if is_classifier(model) else model.predict(X)

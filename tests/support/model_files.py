@@ -85,6 +85,8 @@ def messy_target(learner, n_rows=120, n_outputs=1):
     i = np.arange(n_rows)
     score = np.isin(i * 3 % 5, [0, 3]) * 2 + (i * 11 % 7 % 2) + i * 37 % 101 / 64 + (i * 17 % 53 > 30)
     columns = [score, i * 2 % 3 + i * 29 % 31 / 32][:n_outputs]
+    if hasattr(learner, "predict_survival_function"):
+        return np.column_stack([i % 3 > 0, score])
     if is_classifier(learner):
         columns = [np.array(["no", "sí", "maybe"])[column.astype(int) % 3] for column in columns]
     return columns[0] if n_outputs == 1 else np.column_stack(columns)

@@ -1,5 +1,7 @@
 """A survival forest's splits, curves and score, beside the textbook's, and what it takes as a target."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +10,7 @@ from scipy import sparse
 from sklearn.model_selection import GridSearchCV
 from support import log_rank
 from support.log_rank import cohort, outcomes
+from support.processes import in_child, interrupt
 from support.trees import bits, trees_of
 
 from fastforest import RandomSurvivalForest
@@ -172,6 +175,18 @@ def test_the_levels_of_a_category_are_split_by_their_hazard(n_levels):
     y = outcomes(rng.random(3000) < 0.8, rng.exponential(np.exp(-risks)))
     found = forest(20, min_samples_leaf=15).fit(X[:2000], y[:2000]).score(X[2000:], y[2000:])
     assert found > log_rank.concordance(y[2000:], risks[2000:], np.ones(1000)) - 0.025
+
+
+def interrupt_a_fit():
+    X, y = cohort(100_000, 2)
+    model = forest(2).fit(X[:100], y[:100])
+    expected = model.predict(X[:100])
+    interrupt(partial(model.set_params(n_estimators=100).fit, X, y), "grower.pyx")
+    assert_array_equal(model.predict(X[:100]), expected)
+
+
+def test_ctrl_c_stops_a_fit_and_leaves_the_earlier_model():
+    in_child(interrupt_a_fit)
 
 
 def test_a_search_chooses_by_concordance():

@@ -1,4 +1,4 @@
-"""A survival forest in every other part of the package: files, explanations, exports, the command line and Dask."""
+"""A survival forest in the rest of the package: files, explanations, exports, the command line and Dask."""
 
 import csv
 import io
