@@ -1,7 +1,5 @@
 """The mean of the Nelson-Aalen or Kaplan-Meier curves of the leaves that each row reaches."""
 
-import numpy as np
-
 from libc.stdint cimport uint32_t
 
 from fastforest._engine.nodes cimport STEP_ENDS, STEP_HAZARDS, STEP_TIMES, TreeData
