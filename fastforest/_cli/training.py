@@ -91,7 +91,7 @@ def read_training(options: Namespace, categorical_features: Any, classify: bool)
     X = pa.table([column.values for column in typed[:-1]], names)
     if pc.any(absent := values.is_null(nan_is_null=True)).as_py():
         X, labels, values = (own.filter(pc.invert(absent)) for own in (X, labels, values))
-        events = events.filter(pc.invert(absent)) if event else None
+        events = events.filter(pc.invert(absent)) if events is not None else None
     if not len(X):
         raise ValueError(f"{options.file!r} has no row with a value in {options.target!r}.")
     remembered = _file_options(options, source, [target, *event])

@@ -46,7 +46,7 @@ class Table:
         self.labels: list[Any] | None = None
         self.source = X = _opened(X)
         self._is_pandas = _is_pandas(X)
-        shape = () if self._is_pandas else X.shape
+        shape: tuple[int, ...] = () if self._is_pandas else X.shape
         if self._is_pandas:
             self._reader = _reader("pandas_frames")
             self.labels = self._reader.labels(X)

@@ -11,7 +11,7 @@ def with_risks(tree: Tree, event_times: NDArray[np.float64]) -> Tree:
     arrays = tree.arrays()
     if not len(arrays["step_ends"]):
         return tree
-    owners = np.arange(tree.n_nodes).repeat(np.diff(arrays["step_ends"].astype(np.intp), prepend=0))
+    owners = arrays["step_ends"].searchsorted(np.arange(len(arrays["step_times"])), "right")
     n_later = len(event_times) - event_times.searchsorted(arrays["step_times"])
     risks = np.bincount(owners, arrays["step_hazards"] * n_later, tree.n_nodes)
     np.copyto(arrays["nodes"]["threshold"], risks, where=arrays["nodes"]["child"] == 0)

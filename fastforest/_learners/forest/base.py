@@ -37,8 +37,7 @@ class BaseForest(Bagged):
 
     _tree_class: ClassVar[type[BaseTree]]
     _splitter: ClassVar[str] = "best"
-    _state_class = ForestState
-    _fitted: ForestState
+    _state_class: ClassVar[type[BaggedState]] = ForestState
 
     def fit(
         self,
@@ -176,6 +175,7 @@ class ForestRegressor(Regressor, BaseForest):
     """A forest that can keep its leaves' targets, and predict their quantiles."""
 
     keep_targets: bool
+    _fitted: ForestState
     _tree_class = DecisionTreeRegressor
     _choices: ClassVar[Choices] = {**Regressor._choices, "keep_targets": (BOOLEAN,)}
     _descriptions: ClassVar[Descriptions] = {
