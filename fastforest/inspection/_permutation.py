@@ -1,5 +1,6 @@
 """Breiman's permutation importance."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -24,9 +25,10 @@ def oob_permutation_importance(
     """Measure how much worse each tree does on its out-of-bag rows when a column is shuffled among them.
 
     A classifier's loss is the share of rows that the tree gets wrong, in any output, and a regressor's is
-    the mean squared error. A survival tree's is 1 less its concordance. As in `oob_score_`, each row of
-    positive weight counts once. The work uses the model's `n_jobs`, on which the result does not depend. A
-    column's views move with it.
+    the mean squared error. In a balanced forest it is the mean of that share over the classes, or 1 less the
+    balanced accuracy. A survival tree's is 1 less its concordance. As in `oob_score_`, each row of positive
+    weight counts once. The work uses the model's `n_jobs`, on which the result does not depend. A column's
+    views move with it.
 
     Parameters
     ----------
@@ -85,25 +87,37 @@ def oob_permutation_importance(
 
 
 def _loss_increases(training: TrainingData, seeds: NDArray[np.uint64]) -> NDArray[np.float64]:
-    state, n_trees = training.state, training.state.sampling.n_trees
-    tested, n_tested = np.empty((n_trees, (training.table.shape[0] + 7) // 8), np.uint8), np.empty(n_trees)
+    state, target, n_trees = training.state, training.target, training.state.sampling.n_trees
+    # A balanced forest's rows are averaged class by class, since a plain mean would hide the rare one.
+    is_balanced = any(batch.bags.strata for batch in state.sampling.batches)
+    strata = target.values[:, 0].astype(np.intp) if is_balanced else np.zeros(len(target.values), np.intp)
+    tested = np.empty((n_trees, (len(strata) + 7) // 8), np.uint8)
+    n_tested = np.empty((n_trees, int(strata.max()) + 1))
     for tree, rows in enumerate(training.out_of_bag_masks()):
-        tested[tree], n_tested[tree] = np.packbits(rows, bitorder="little"), np.count_nonzero(rows)
+        tested[tree] = np.packbits(rows, bitorder="little")
+        n_tested[tree] = np.bincount(strata[rows], minlength=n_tested.shape[1])
     if not n_tested.any():
         raise no_rows_error()
 
     margin = C45_TIE_MARGIN if state.tree_class.__name__ == "C45Classifier" else 0.0
-    totals = loss_increases(
-        state.ensemble,
-        training.table,
-        training.target,
-        tested,
-        seeds,
-        margin,
-        training.n_threads,
-        state.schema.viewed_columns,
-    )
-    return totals[n_tested > 0].T / n_tested[n_tested > 0]
+    sums = np.zeros((n_trees, state.schema.n_columns))
+    for stratum in np.flatnonzero(n_tested.any(axis=0)):
+        # The other classes' rows still give their values to the shuffle. Under a label that no tree
+        # predicts they are wrong both before and after it, and so add nothing.
+        own = replace(target, values=np.where(strata[:, np.newaxis] == stratum, target.values, -1))
+        totals = loss_increases(
+            state.ensemble,
+            training.table,
+            own,
+            tested,
+            seeds,
+            margin,
+            training.n_threads,
+            state.schema.viewed_columns,
+        )
+        sums += totals / np.maximum(n_tested[:, [stratum]], 1)
+    n_strata = np.count_nonzero(n_tested, axis=1)
+    return sums[n_strata > 0].T / n_strata[n_strata > 0]
 
 
 def _concordance_drops(training: TrainingData, seeds: NDArray[np.uint64]) -> NDArray[np.float64]:

@@ -22,8 +22,10 @@ from fastforest._engine.explain.permuter import shuffled
 from fastforest.inspection import oob_permutation_importance
 
 
-def loss(tree, X, y):
+def loss(model, tree, X, y):
     found, y = tree.predict(X).reshape(len(y), -1), y.reshape(len(y), -1)
+    if isinstance(model, ff.BalancedRandomForestClassifier):
+        return np.mean([(found[y == label] != label).mean() for label in np.unique(y)])
     return (found != y).any(axis=1).mean() if is_classifier(tree) else ((found - y) ** 2).mean()
 
 
@@ -36,10 +38,10 @@ def the_slow_way(model, X, y, has_weight=True):
         rows = np.flatnonzero((counts == 0) & has_weight)
         own, donors = X.iloc[rows], shuffled(rows, seeds[index])
         assert sorted(donors) == rows.tolist()
-        before = loss(tree, own.iloc[:, pools[index]], y[rows])
+        before = loss(model, tree, own.iloc[:, pools[index]], y[rows])
         for column, name in enumerate(X):
             altered = own.assign(**{name: X[name].array[donors]})
-            increases[column, index] = loss(tree, altered.iloc[:, pools[index]], y[rows]) - before
+            increases[column, index] = loss(model, tree, altered.iloc[:, pools[index]], y[rows]) - before
     return increases
 
 
@@ -237,3 +239,13 @@ def interrupt_permuting():
 
 def test_ctrl_c_stops_it():
     in_child(interrupt_permuting)
+
+
+def test_a_balanced_forests_error_counts_a_rare_class_as_much_as_a_common_one():
+    rng = np.random.default_rng(0)
+    y = rng.permutation(np.repeat([0, 1, 2, 3], [500, 500, 30, 2]))  # Some trees leave none of the last out.
+    X = pd.DataFrame({"common": y == 1, "rare": y == 2, "noise": 0}) + rng.normal(0, 0.1, (len(y), 3))
+    assert_equals_the_slow_way(ff.BalancedRandomForestClassifier(6, random_state=0).fit(X, y), X, y)
+    X, y = X[y < 3], y[y < 3]
+    model = ff.BalancedRandomForestClassifier(20, max_features=None, random_state=0).fit(X, y)
+    assert oob_permutation_importance(model, X, y).importances_mean[1] > 0.25
