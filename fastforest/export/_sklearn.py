@@ -162,6 +162,8 @@ def _unfitted(model: Any, cls: type | None = None) -> Any:
     parameters = {name: deepcopy(getattr(model, name)) for name in copied}
     if parameters.get("max_samples") is None:  # In scikit-learn 1.6, bagging's default is 1.0 instead.
         parameters.pop("max_samples", None)
+    if "learning_rate" in names:  # Boosting's criterion changes nothing, and scikit-learn warns of it.
+        parameters.pop("criterion", None)
     if parameters.get("criterion") == "friedman_mse":  # scikit-learn is dropping the name.
         parameters["criterion"] = "squared_error"
     if "estimator" in names:

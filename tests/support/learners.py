@@ -123,7 +123,15 @@ def can(learner, *wanted):
     # A misspelt name would quietly turn a test off for every learner.
     unknown = set(wanted) - CAPABILITIES.keys() - _PARAMETERS
     assert not unknown, f"no learner has {unknown}"
-    return set(wanted) <= _CAPABILITIES_OF[type(learner)] | learner.get_params().keys()
+    return set(wanted) <= _CAPABILITIES_OF[type(learner)] | _working_parameters(learner).keys()
+
+
+def _working_parameters(learner):
+    """All but gradient boosting's criterion, which chooses nothing and of which scikit-learn warns."""
+    parameters = learner.get_params()
+    if "split_gain" in parameters:
+        del parameters["criterion"]
+    return parameters
 
 
 def variant(learner, **params):
@@ -177,7 +185,9 @@ def peer_of(learner):
     """scikit-learn's class of the same name, with the same settings."""
     name = type(learner).__name__
     peer = (getattr(sklearn.tree, name, None) or getattr(sklearn.ensemble, name))()
-    return peer.set_params(**{k: v for k, v in learner.get_params().items() if k in peer.get_params()})
+    return peer.set_params(
+        **{k: v for k, v in _working_parameters(learner).items() if k in peer.get_params()}
+    )
 
 
 def outputs(model, X):

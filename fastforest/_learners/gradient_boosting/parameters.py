@@ -17,6 +17,8 @@ def _init(method: str) -> tuple[Kind, ...]:
 FINITE = number("a finite number of at least 0", lambda value: 0 <= value < math.inf)
 SHARE = number("a number in (0, 1)", lambda value: 0 < value < 1)
 _SHARED: Choices = {
+    # "deprecated" is scikit-learn's default from 1.9, so it is among the parameters copied from its models.
+    "criterion": (one_of("squared_error", "friedman_mse", "deprecated"),),
     "l2_regularization": (FINITE,),
     "learning_rate": (FINITE,),
     "max_bins": (integer_from(2), NONE),
@@ -61,6 +63,11 @@ DESCRIPTIONS: Descriptions = {
         "float",
         "The share of the rows that each round draws, without replacement. Below 1, the rest give the "
         "out-of-bag losses.",
+    ),
+    "criterion": (
+        "{'squared_error', 'friedman_mse', 'deprecated'}",
+        "scikit-learn's names for fitting the gradients by least squares. All give the same model; "
+        "`split_gain` is what changes the splits.",
     ),
     "init": (
         "estimator, 'zero' or None",

@@ -19,6 +19,7 @@ from support.tables import tie_breaking_weights
 
 import fastforest
 from fastforest import DecisionTreeClassifier, GradientBoostingClassifier, GradientBoostingRegressor
+from fastforest.export import to_sklearn
 
 # Each loss with its number of classes. scikit-learn's class has no Poisson loss to stand beside.
 LOSSES = [
@@ -251,3 +252,15 @@ def test_the_progress_bar_counts_trees(capsys):
     model, X, y = case("log_loss", 3, verbose=1)
     model.fit(X, y)
     assert "30/30" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("loss", "n_classes"), [("squared_error", 0), ("log_loss", 2)])
+def test_scikit_learns_names_for_the_criterion_give_one_model(loss, n_classes):
+    model, X, y = case(loss, n_classes)
+    expected = model.fit(X, y).train_score_
+    for name in ("friedman_mse", "squared_error", peer_of(model).get_params().get("criterion", "deprecated")):
+        named = variant(model, criterion=name).fit(X, y)
+        assert_array_equal(named.train_score_, expected)
+        assert to_sklearn(named).get_params().get("criterion") != "squared_error"
+    with pytest.raises(ValueError, match=r"criterion.*friedman_mse"):
+        variant(model, criterion="absolute_error").fit(X, y)
