@@ -70,6 +70,7 @@ def tree_boxes(
     if options.filled:
         colours = dict(zip(shown, fills(decoded, predictions, shown, fill_colors), strict=True))
     places = {node: place for place, (node, _, _) in enumerate(visits)}
+    impurity = impurity_name(model, decoded) if options.impurity else None
     boxes = []
     for node, depth, branch in visits:
         lines = [CUT_OFF]
@@ -77,9 +78,7 @@ def tree_boxes(
             lines = [f"node #{node}"] if options.node_ids else []
             if decoded.children(node):
                 lines.append(f"{formatter.name(int(decoded.features[node]))}?")
-            facts = [
-                (impurity_name(model), *predictions.rounded([decoded.impurities[node]]))
-            ] * options.impurity
+            facts = [(impurity, *predictions.rounded([decoded.impurities[node]]))] if impurity else []
             facts += _facts(decoded, predictions, node, options.proportion)
             if predictions.classes and class_names is not False:
                 facts.append(("class", one_or_list(predictions.texts(node))))

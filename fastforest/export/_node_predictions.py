@@ -68,8 +68,11 @@ def one_or_list(texts: list[str]) -> str:
     return texts[0] if len(texts) == 1 else bracketed(texts)
 
 
-def impurity_name(model: Any) -> str:
-    """Return the name of a tree's impurity. ID3 and C4.5 have no criterion to choose."""
+def impurity_name(model: Any, decoded: DecodedTree) -> str | None:
+    """Return the name of a tree's impurity, if it has one. ID3 and C4.5 have no criterion to choose."""
+    # An isolation tree has no target. It records zeros, which would read as pure nodes.
+    if getattr(model, "splitter", None) == "random" and decoded.children(0) and not any(decoded.impurities):
+        return None
     return getattr(model, "criterion", "entropy")
 
 

@@ -181,6 +181,7 @@ def export_rules(
     # Neighbouring leaves share most of their conditions.
     condition_of = cache(lambda branch: _condition(branch, decoded.schema, formatter))
     found, schema = [], decision_tree._fitted.used_schema
+    measure = impurity_name(decision_tree, decoded)
     for node, path in decoded.ends(max_depth):
         conditions = tuple(map(condition_of, path))
         weight, impurity = float(decoded.weights[node]), float(decoded.impurities[node])
@@ -192,10 +193,10 @@ def export_rules(
             confidence = _one_or_tuple(shares)
             quality = f"confidence {one_or_list([share_text(share, decimals) for share in shares])}"
         else:
-            quality = f"{impurity_name(decision_tree)} {predictions.rounded([impurity])[0]}"
+            quality = f"{measure} {predictions.rounded([impurity])[0]}" if measure else ""
         text = (
             f"{_premise(conditions)} {one_or_list(predictions.texts(node))}  "
-            f"[support {predictions.rounded([support])[0]}, {quality}]"
+            f"[support {predictions.rounded([support])[0]}{quality and ', '}{quality}]"
         )
         prediction = _one_or_tuple(predictions.values(node))
         found.append(Rule(node, conditions, prediction, support, confidence, weight, impurity, text, schema))

@@ -15,7 +15,14 @@ from support.model_files import assert_same_model, messy_frame, put_together, ta
 from support.runtimes import started
 
 from fastforest import DecisionTreeRegressor, IsolationForest, distributed, load
-from fastforest.export import explain_split, export_graphviz, export_sql, export_text, to_sklearn
+from fastforest.export import (
+    explain_split,
+    export_graphviz,
+    export_rules,
+    export_sql,
+    export_text,
+    to_sklearn,
+)
 from fastforest.inspection import oob_permutation_importance, plot_contributions, shap_values
 
 pytestmark = pytest.mark.usefixtures("in_empty_folder")
@@ -160,3 +167,11 @@ def test_dask_scores_partition_by_partition(orders):
         )
     with pytest.raises(TypeError, match="no anomaly scores"):
         distributed.score_samples(DecisionTreeRegressor().fit([[0]], [0]), frame)
+
+
+def test_a_drawn_tree_and_its_rules_claim_no_impurity():
+    X = np.random.default_rng(0).random((20, 2))
+    tree = IsolationForest(n_estimators=1, random_state=0).fit(X)[0]
+    assert "squared_error" not in export_graphviz(tree) + str(export_rules(tree))
+    assert export_rules(tree)[0].text.endswith(f"[support {export_rules(tree)[0].support:g}]")
+    assert "squared_error" in export_graphviz(DecisionTreeRegressor(splitter="random").fit(X, X[:, 0]))
