@@ -60,11 +60,17 @@ def read_target(training: Training, task: str, name: str) -> NDArray[Any]:
 
 def read_survival(training: Training, event: str, time: str) -> NDArray[np.float64]:
     """Return each row's event, as 1 or 0, and its time."""
-    return outcomes_of(
+    outcomes = outcomes_of(
         Output(training.events, f"--event {event!r}"),
         Output(training.values, f"--target {time!r}"),
         "Give the time as --target, and the yes or no as --event.",
     )
+    if not outcomes[:, 0].any():
+        raise ValueError(
+            f"--event {event!r} has no events: every row is censored, so there is no risk to learn. Give a "
+            "column that is yes or 1 where the event happened."
+        )
+    return outcomes
 
 
 def _holds_numbers(column: Any) -> bool:

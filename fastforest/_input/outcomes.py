@@ -1,5 +1,6 @@
 """A survival target: for each row, whether the event happened and when, or else when follow-up ended."""
 
+from datetime import timedelta
 from typing import Any
 
 import numpy as np
@@ -100,6 +101,8 @@ def _swapped(event: Output, time: Output, advice: str) -> ValueError:
 
 def _read_time_column(output: Output) -> NDArray[np.float64]:
     column = plain_values(output)
+    if column.dtype == object and all(isinstance(cell, timedelta) for cell in column):
+        column = np.array([cell / timedelta(days=1) for cell in column])
     if column.dtype.kind == "M":
         raise ValueError(
             f"{output.where} holds dates. Subtract the date on which each row's follow-up began."

@@ -1,5 +1,6 @@
 """A survival forest's splits, curves and score, beside the textbook's, and what it takes as a target."""
 
+from datetime import timedelta
 from functools import partial
 
 import numpy as np
@@ -256,3 +257,11 @@ def test_curves_too_large_for_memory_are_refused_with_the_remedy():
     X, y = cohort(50_000, 2)
     with pytest.raises(ValueError, match="as times="):
         forest(1, max_depth=1).fit(X, y).predict_survival_function(X)
+
+
+@pytest.mark.parametrize("duration", [timedelta, pd.Timedelta])
+def test_times_may_be_durations_in_a_list_or_alone(duration):
+    X, y = cohort(60, n_times=10)
+    curves = partial(forest().fit(X, y).predict_survival_function, X)
+    assert_array_equal(curves(times=[duration(days=2), duration(hours=108)]), curves(times=[2, 4.5]))
+    assert_array_equal(curves(times=duration(days=2)), curves(times=2))

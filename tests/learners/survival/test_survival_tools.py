@@ -154,11 +154,12 @@ def test_the_command_line_fits_one_and_predicts_risks_and_curves(patients, heade
         ("--target days --event x", "--event 'x' must say whether"),
         ("--target days --event deda", "'dead'"),
         ("--target days --event dead --model bagging", "no other --model"),
+        ("--target days --event cured", "--event 'cured' has no events"),
         ("--event dead", "Give --target"),
     ],
 )
 def test_the_command_line_names_a_mistake(options, cause):
-    Path("t.csv").write_text("x,days,dead\n5,30,1\n6,40,0\n7,12,1\n")
+    Path("t.csv").write_text("x,days,dead,cured\n5,30,1,no\n6,40,0,no\n7,12,1,no\n")
     assert cause in refusal(f"fit t.csv {options} --output m.ffm")
 
 
