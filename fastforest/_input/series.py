@@ -82,7 +82,7 @@ class Series:
     def indexed(self, codes: NDArray[Any], declared: Declared | None = None) -> Self:
         """Return the column whose row i is this one's row ``codes[i]``."""
         if self.codes is not None:
-            codes = np.append(self.codes, -1)[codes]
+            codes = np.concatenate([self.codes, [-1]])[codes]
         return replace(self, codes=codes, declared=declared)
 
     def take(self, rows: NDArray[Any]) -> Self:

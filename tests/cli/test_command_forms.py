@@ -25,7 +25,7 @@ def orders():
     return pd.DataFrame(
         {
             "town": rng.choice(["Umeå", "La Paz", "Cork"], 40),
-            "sent": np.datetime64("2023-01-01") + rng.integers(700, size=40),
+            "sent": np.datetime64("2023-01-01") + rng.integers(700, size=40).astype("m8[D]"),
             "price": rng.uniform(50, 3000, 40).round(2),
             "share": np.where(np.arange(40) % 9 == 4, np.nan, rng.uniform(1, 30, 40).round(1)),
             "play": rng.choice(["yes", "no"], 40),

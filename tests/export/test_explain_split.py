@@ -29,7 +29,7 @@ def mixed_table(seed=0, n_rows=120):
             "x": x.round(1),
             "level": np.array(list("abcde"))[level],
             "size": pd.Categorical.from_codes(size, ["S", "M", "L"], ordered=True),
-            "day": np.datetime64("2024-01-01") + day,
+            "day": np.datetime64("2024-01-01") + day.astype("m8[D]"),
             "flag": pd.array(rng.random(n_rows) < 0.5),
         }
     )

@@ -41,7 +41,9 @@ def instants(seed, n_rows=150, years=(1890, 2110)):
     low, high = (pd.Timestamp(year, 1, 1).value // 1000 for year in years)
     edges = [f"{year}-{day}" for year in (1900, 1968, 1970, 2000, 2001, 2100) for day in ("01-01", "03-01")]
     edges = np.array(edges, "M8[us]")
-    return pd.Series(np.r_[rng.integers(low, high, n_rows).astype("M8[us]"), edges, edges - 1])
+    return pd.Series(
+        np.r_[rng.integers(low, high, n_rows).astype("M8[us]"), edges, edges - np.timedelta64(1, "us")]
+    )
 
 
 def by_calendar(times):

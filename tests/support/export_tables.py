@@ -20,7 +20,7 @@ def mixed(n_rows=300, seed=0, towns="abcdefgh"):
             "town": random.choice(list(towns), n_rows),
             "grade": pd.Categorical.from_codes(random.integers(0, 3, n_rows), ["low", "mid", "top"], True),
             "member": pd.array(random.random(n_rows) < 0.5, "boolean"),
-            "since": np.datetime64("2024-01-01", "s") + random.integers(0, 40, n_rows) * 86_400,
+            "since": np.datetime64("2024-01-01", "s") + random.integers(0, 40, n_rows).astype("m8[D]"),
         }
     )
     y = (X["size"] > 0).to_numpy() + X["town"].isin(list("ace")).to_numpy().astype(int)

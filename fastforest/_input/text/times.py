@@ -165,8 +165,8 @@ def _full_years(years: NDArray[Any]) -> NDArray[Any]:
 def _days(parts: Parts) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
     """Return the days since 1970, and which are real dates."""
     year, month, day = parts["year"], parts["month"], parts["day"]
-    months = (12 * (year - 1970) + month - 1).astype("datetime64[M]")
-    first, following = (start.astype("datetime64[D]").view(np.int64) for start in (months, months + 1))
+    months = 12 * (year - 1970) + month - 1
+    first, following = (at.astype("M8[M]").astype("M8[D]").view(np.int64) for at in (months, months + 1))
     is_real = (year >= 1) & (month >= 1) & (month <= 12) & (day >= 1) & (day <= following - first)
     return first + day - 1, is_real & (parts["kind"] == _DATE)
 
