@@ -21,7 +21,8 @@ from fastforest import (
 )
 from fastforest._input.schema import Schema
 
-pytestmark = pytest.mark.filterwarnings("error")
+# On Python 3.15, Hypothesis warns about its own generator when it first runs.
+pytestmark = pytest.mark.filterwarnings("error", "ignore:It looks like `register_random`")
 nan = np.nan
 
 
