@@ -5,9 +5,6 @@ from fastforest.inspection._permutation import oob_permutation_importance
 from fastforest.inspection._plots import plot_contributions, plot_importances, plot_oob_error, plot_survival
 from fastforest.inspection._shap import shap_values
 
-# A pickle names its class's module, which so must never move.
-TreeExplainer.__module__ = __name__
-
 __all__ = [
     "TreeExplainer",
     "oob_permutation_importance",

@@ -48,7 +48,10 @@ def test_a_waterfall_prints_cells_as_they_are(explained):
     found = ticks(plt.gcf().axes[0].get_yticklabels())
     assert {"Łódź = town", "large = size", "False = flag", "0 = kind", "9 = count"} <= found
     assert any(label.startswith("2022-01-21") for label in found)
-    plt.figure()
+
+
+def test_one_rows_bars_print_cells_as_they_are(explained):
+    pytest.importorskip("shap", "0.51", reason="an older one fails on a cell whose text is '0'")
     assert "Łódź = town" in ticks(shap.plots.bar(explained[7], show=False).get_yticklabels())
 
 
