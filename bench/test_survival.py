@@ -20,7 +20,7 @@ cohort <- read.csv(arguments[1])
 seconds <- replicate(3, system.time(ranger::ranger(
     dependent.variable.name = "time", status.variable.name = "event", data = cohort, mtry = 4,
     min.node.size = 3, num.trees = as.integer(arguments[2]), num.threads = as.integer(arguments[3]),
-    oob.error = FALSE
+    oob.error = FALSE, verbose = FALSE
 ))[["elapsed"]])
 cat(median(seconds))
 """
@@ -56,7 +56,7 @@ def test_fit_survival(benchmark, contender):
 @pytest.mark.parametrize("contender", ["ranger"])
 def test_fit_survival_in_r(report, tmp_path, contender):
     if not shutil.which("Rscript"):
-        pytest.skip("this needs R and ranger, which Debian has as r-cran-ranger")
+        pytest.skip("this needs Debian's r-cran-ranger and r-cran-survival")
     X, y = cohort(N_ROWS)
     pd.DataFrame(X).assign(time=y["time"], event=y["event"] * 1).to_csv(tmp_path / "cohort.csv", index=False)
     command = ["Rscript", "-e", RANGER, tmp_path / "cohort.csv", str(N_TREES), str(THREADS)]
