@@ -97,7 +97,8 @@ def listing():
             item = getattr(module, name)
             if not inspect.isclass(item):
                 yield f"{name}{signature(item)}"
-            elif item.__module__ == module.__name__:  # A pickle finds its class by this module's name.
+            # A model's pickle finds its class by this module's name. Other classes have private homes.
+            elif item.__module__ == module.__name__ or not (hasattr(item, "fit") or item in RESULTS):
                 yield from class_lines(item)
             else:
                 yield name
