@@ -157,7 +157,9 @@ class Bagged(BaseEnsemble):
 
     def _conclude(self, plan: FitPlan, members: tuple[Any, ...]) -> BaggedState:
         """Return the fitted state, given all the members, earlier ones included."""
-        state = plan.state.with_members(members).pooled([plan.earlier] if plan.earlier else [])
+        state = plan.state.with_members(members)
+        if plan.earlier:
+            state = state.pooled([plan.earlier])
         if plan.added and state.trees:
             sampling = plan.sampling.with_fingerprints(plan.table, plan.target, resolve_threads(self.n_jobs))
             state = replace(state, sampling=sampling)

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastforest._engine.data.specs import Target
-from fastforest._engine.tree import Tree
 from fastforest._estimator.state import FittedState, Part
 from fastforest._input.targets import MAX_TARGET
 from fastforest._learners.bagged.state import BAGGED_PARTS, BaggedState
@@ -89,5 +88,4 @@ class SurvivalState(BaggedState):
         pooled, event_times = replace(self, timeline=timeline), timeline.event_times
         if all(own.is_event.sum() == len(event_times) for own in timelines):
             return pooled
-        trees: list[Tree] = [with_risks(tree, event_times) for tree in self.trees]
-        return pooled.with_members(tuple(trees))
+        return pooled.with_members(tuple(with_risks(tree, event_times) for tree in self.trees))
