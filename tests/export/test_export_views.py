@@ -1,8 +1,6 @@
 """The exports name and compute a column's views, and SQL reads a column that came as text."""
 
 import sqlite3
-from contextlib import ExitStack
-from functools import cache
 
 import duckdb
 import numpy as np
@@ -10,29 +8,12 @@ import pandas as pd
 import psycopg
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from support.runtimes import OnnxRuntime, assert_same, started
+from support.runtimes import OnnxRuntime, assert_same
 
 import fastforest as ff
 from fastforest.export import explain_split, export_graphviz, export_rules, export_text, to_sklearn
 
-DIALECTS = ["sqlite", "duckdb", "postgresql"]
 ERRORS = (sqlite3.Error, duckdb.Error, psycopg.Error)
-
-
-@pytest.fixture(scope="module")
-def start():
-    with ExitStack() as stack:
-        yield cache(lambda name: stack.enter_context(started(name)))
-
-
-@pytest.fixture(params=[*DIALECTS, "onnx"])
-def runtime(request, start):
-    return start(request.param)
-
-
-@pytest.fixture(params=DIALECTS)
-def database(request, start):
-    return start(request.param)
 
 
 def instants(seed, n_rows=150, years=(1890, 2110)):

@@ -2,7 +2,7 @@
 
 import datetime as dt
 import sqlite3
-from contextlib import ExitStack, closing
+from contextlib import closing
 from functools import cache
 from itertools import product
 
@@ -16,7 +16,7 @@ from sklearn.naive_bayes import GaussianNB
 from support.choices import CLASS_LOSSES, NUMBER_LOSSES
 from support.export_tables import HOSTILE, chain, many_levels, mixed
 from support.learners import outputs, variant
-from support.runtimes import OnnxRuntime, assert_same, started
+from support.runtimes import OnnxRuntime, assert_same
 
 import fastforest as ff
 from fastforest._engine.tree import LEVEL_ORDER, LEVEL_SET
@@ -26,7 +26,6 @@ from fastforest.export._sql import dialects
 
 pytestmark = pytest.mark.filterwarnings("ignore:The number of unique classes")
 
-DIALECTS = list(dialects.DIALECTS)
 NAMES = [
     *HOSTILE,
     "x'); DROP TABLE data;--",
@@ -39,22 +38,6 @@ NAMES = [
     "v1",
     "source",
 ]
-
-
-@pytest.fixture(scope="module")
-def start():
-    with ExitStack() as stack:
-        yield cache(lambda name: stack.enter_context(started(name)))
-
-
-@pytest.fixture(params=[*DIALECTS, "onnx"])
-def runtime(request, start):
-    return start(request.param)
-
-
-@pytest.fixture(params=DIALECTS)
-def database(request, start):
-    return start(request.param)
 
 
 @pytest.fixture
