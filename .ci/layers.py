@@ -25,7 +25,7 @@ _learners.bagged
 _learners.ensemble
 _learners.classic
 _learners.cart
-_estimator _measures
+_effects _estimator _measures
 _storage
 _model _input
 _engine.explain

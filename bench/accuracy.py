@@ -1,31 +1,32 @@
-"""Print held-out scores on tables with categories of many levels, beside the usual ways to treat them.
+"""Print held-out scores on real tables that go in as they are, beside the usual ways to prepare them.
 
     FASTFOREST_DATA=folder python -m bench.accuracy [TABLE ...]
 
-Each learner has its default parameters, and gets the table as it is, without those columns, with integer
-codes for them, and behind scikit-learn's TargetEncoder. The exit status is 1 if the first is over 0.01 worse
-than the second. A second table has dates and amounts in text, as they are and prepared by hand. There the
-first may be 0.03 worse.
+The first table is for categories of many levels, with known levels held out and with new ones. The exit
+status is 1 if those columns raise a learner's error by over 10%. The second has dates and amounts in text, as
+they are and prepared by hand. There the first may be 0.03 worse.
 """
 
 import argparse
+import os
 import sys
 import warnings
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from sklearn.metrics import average_precision_score
-from sklearn.model_selection import KFold
+from sklearn.compose import make_column_transformer
+from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import TargetEncoder
 
 import fastforest
-from bench import level_tables, tables
+from bench import tables
 
-REAL = ("auto_mpg", "lectures", "flights", "adult")
-MOST_ROWS = 60_000
+WITH_LEVELS = ("amazon_access", "chem97", "flights", "hotel_rates", "king_county", "lectures")
+MOST_ROWS = 30_000
 FEW_LEVELS = 32
-TOLERANCE, PREPARED_TOLERANCE = 0.01, 0.03
+MOST_HARM, PREPARED_TOLERANCE = 1.1, 0.03
 NEWTON = {"max_depth": None, "max_leaf_nodes": 31, "min_samples_leaf": 20, "max_bins": 255}
 LEARNERS = {
     "tree": ("DecisionTree", {}),
@@ -33,25 +34,6 @@ LEARNERS = {
     "boosting": ("GradientBoosting", {}),
     "Newton": ("GradientBoosting", NEWTON | {"split_gain": "newton"}),
 }
-
-
-def real_splits(name):
-    """Three of five folds or, of a small table, all five under three shuffles."""
-    X = pd.read_parquet(tables.parquet_files()[name])
-    X = X.sample(min(len(X), MOST_ROWS), random_state=0)
-    y = X.pop(tables.LABEL)
-    y = y.to_numpy() if y.dtype == float else pd.factorize(y, sort=True)[0]
-    X = X.astype(dict.fromkeys(X.select_dtypes(exclude="number"), "category"))
-    many = [column for column in X.select_dtypes("category") if X[column].nunique() > FEW_LEVELS]
-    folds = [fold for seed in range(3) for fold in KFold(5, shuffle=True, random_state=seed).split(X)]
-    for train, test in folds if len(X) < 1000 else folds[:3]:
-        yield many, X.iloc[train], X.iloc[test], y[train], y[test]
-
-
-def generated_splits(generate):
-    for seed in range(5):
-        case = generate(np.random.default_rng(seed))
-        yield case.many, *case.split()
 
 
 def births():
@@ -80,69 +62,47 @@ WRITTEN = {
 }
 
 
-def as_it_is(many, X, X_test, y):
-    return X, X_test
+def error(model, X, y, fold):
+    """The RMSE of predictions or probabilities, over three folds."""
+    errors = []
+    for held in (fold == number for number in range(3)):
+        model.fit(X[~held], y[~held])
+        found = model.predict(X[held]) if y.dtype == float else model.predict_proba(X[held])[:, 1]
+        errors.append(found - y[held])
+    return np.sqrt(np.mean(np.concatenate(errors) ** 2))
 
 
-def dropped(many, X, X_test, y):
-    return [
-        part.assign(blank=0).drop(columns=many if len(many) == X.shape[1] else [*many, "blank"])
-        for part in (X, X_test)
-    ]
-
-
-def integer_codes(many, X, X_test, y):
-    return [part.assign(**{name: part[name].cat.codes for name in many}) for part in (X, X_test)]
-
-
-def target_encoded(many, X, X_test, y):
-    encoder = TargetEncoder(target_type="continuous" if y.dtype == float else "auto")
-    # Its folds are shuffled by NumPy's global state, in every release.
-    np.random.seed(0)  # noqa: NPY002
-    encoded = encoder.fit_transform(X[many], y), encoder.transform(X_test[many])
-    return [
-        part.drop(columns=many).assign(**dict(zip(encoder.get_feature_names_out(), numbers.T, strict=True)))
-        for part, numbers in zip((X, X_test), encoded, strict=True)
-    ]
-
-
-def our_model(learner, is_regression):
-    name, params = LEARNERS[learner]
-    return getattr(fastforest, name + ("Regressor" if is_regression else "Classifier"))(**params)
-
-
-def lightgbm_model(is_regression):
+def print_levels(files):
+    """Return whether the columns of many levels did harm."""
     import lightgbm
 
-    return (lightgbm.LGBMRegressor if is_regression else lightgbm.LGBMClassifier)(verbose=-1)
-
-
-def mean_score(make_model, treat, splits):
-    """R², accuracy or, where under a twentieth of the labels are 1, average precision."""
-    scores = []
-    for seed, (many, X, X_test, y, y_test) in enumerate(splits):
-        X, X_test = treat(many, X, X_test, y)
-        model = make_model(y.dtype == float).set_params(random_state=seed).fit(X, y)
-        if y.dtype != float and y.mean() < 0.05:
-            scores.append(average_precision_score(y_test, model.predict_proba(X_test)[:, 1]))
-        else:
-            scores.append(model.score(X_test, y_test))
-    return float(np.mean(scores))
-
-
-def print_levels(sources):
-    """Return whether a column of many levels did harm."""
-    print("| Table | Learner | As it is | Dropped | Integer codes | `TargetEncoder` | LightGBM |")
-    print("|---" * 7 + "|")
+    print("| Table | Levels | Boosting, without them | As they are | `TargetEncoder` | LightGBM ", end="")
+    print("| Forest, without them | As they are |\n" + "|---" * 8 + "|")
     harmed = False
-    for name, source in sources.items():
-        splits = list(source())
-        peer = f"{mean_score(lightgbm_model, as_it_is, splits):.3f}"
-        for learner in LEARNERS:
-            treatments = as_it_is, dropped, integer_codes, target_encoded
-            scores = [mean_score(partial(our_model, learner), treat, splits) for treat in treatments]
-            harmed |= scores[0] < scores[1] - TOLERANCE
-            print_row(name, learner, scores, peer * (learner == "Newton"))
+    for name, file in files.items():
+        X = pd.read_parquet(file)
+        X = X.sample(min(len(X), MOST_ROWS), random_state=0)
+        y = X.pop(tables.LABEL)
+        y, task = (y.to_numpy(), "Regressor") if y.dtype == float else (pd.factorize(y)[0], "Classifier")
+        X = X.astype(dict.fromkeys(X.select_dtypes(exclude=["number", "bool"]), "category"))
+        counts = X.select_dtypes("category").nunique()
+        many, codes = list(counts.index[counts > FEW_LEVELS]), X[counts.idxmax()].cat.codes.to_numpy()
+        without = X.drop(columns=many).assign(constant=0)
+        boosting, forest = (
+            getattr(fastforest, family + task)(random_state=0)
+            for family in ("HistGradientBoosting", "RandomForest")
+        )
+        encoder = TargetEncoder(target_type="continuous" if task == "Regressor" else "binary")
+        encoded = make_column_transformer((encoder, many), remainder="passthrough").set_output(
+            transform="pandas"
+        )
+        peer = getattr(lightgbm, f"LGBM{task}")(verbose=-1)
+        fits = [(boosting, without), (boosting, X), (make_pipeline(encoded, boosting), X), (peer, X)]
+        for levels, fold in ("known", np.arange(len(y)) % 3), ("new", codes % 3):
+            np.random.seed(0)  # noqa: NPY002  The encoder's folds are shuffled by NumPy's global state.
+            errors = [error(*fit, y, fold) for fit in [*fits, (forest, without), (forest, X)]]
+            harmed |= max(errors[1] / errors[0], errors[5] / errors[4]) > MOST_HARM
+            print_row(name, levels, np.divide(errors, errors[0]))
     return harmed
 
 
@@ -153,27 +113,28 @@ def print_written(sources):
     for name, source in sources.items():
         *forms, y, held = source()
         for learner in LEARNERS:
-            splits = [[([], X[~held], X[held], y[~held], y[held])] for X in forms]
-            scores = [mean_score(partial(our_model, learner), as_it_is, own) for own in splits]
+            family, params = LEARNERS[learner]
+            model = getattr(fastforest, f"{family}Regressor")(random_state=0, **params)
+            scores = [model.fit(X[~held], y[~held]).score(X[held], y[held]) for X in forms]
             harmed |= scores[0] < scores[1] - PREPARED_TOLERANCE
             print_row(name, learner, scores)
     return harmed
 
 
-def print_row(name, learner, scores, *others):
-    cells = [name, learner, *(f"{score:.3f}" for score in scores), *others]
+def print_row(name, learner, scores):
+    cells = [name, learner, *(f"{score:.3f}" for score in scores)]
     print(f"| {' | '.join(cells)} |".replace("| -", "| −"), flush=True)
 
 
 def main():
-    levels = {name: partial(real_splits, name) for name in REAL if name in tables.parquet_files()}
-    levels |= {case.__name__: partial(generated_splits, case) for case in level_tables.GENERATED}
+    files = Path(os.environ.get(tables.DATA_VARIABLE, "")).rglob("*.parquet")
+    levels = dict(sorted((file.stem, file) for file in files if file.stem in WITH_LEVELS))
     written = {name: own for name, own in WRITTEN.items() if name.split("_")[0] in tables.parquet_files()}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("tables", nargs="*", metavar="TABLE", help=f"any of {', '.join(levels | written)}")
     chosen = parser.parse_args().tables or [*levels, *written]
     if unknown := set(chosen) - {*levels, *written}:
-        parser.error(f"there is no table {min(unknown)}. Real ones come from {tables.DATA_VARIABLE}")
+        parser.error(f"there is no table {min(unknown)}. Tables come from {tables.DATA_VARIABLE}")
     warnings.simplefilter("ignore")
     harmed = False
     for sources, show in (levels, print_levels), (written, print_written):

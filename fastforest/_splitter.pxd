@@ -22,8 +22,6 @@ cdef struct Split:
     double threshold  # NaN unless it was drawn at random
     bint saw_missing
     bint missing_left
-    double discount  # taken off the score, for many levels that were ordered on the node's own rows
-    bint by_node_order
     const Key* keys  # the node's ranks, if the search left them whole
 
 

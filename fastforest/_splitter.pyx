@@ -335,7 +335,7 @@ cdef Best search_at_random(
 cdef inline Split start_split(int feature, bint saw_missing) noexcept nogil:
     return Split(
         feature=feature, key=0, score=0, threshold=NAN, saw_missing=saw_missing, missing_left=False,
-        discount=0, by_node_order=False, keys=NULL,
+        keys=NULL,
     )
 
 

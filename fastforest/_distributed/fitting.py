@@ -119,7 +119,8 @@ class Fit:
                         caught += own if number == 0 else []
         _warn_once_each(caught)
         sampling = Sampling(self.sampling.seed, (*self.sampling.batches, *batches))
-        return replace(state, schema=known.schema, sampling=sampling).with_members(members).pooled(states)
+        schema = _with_missing_levels(known.schema, [own.schema for own in states[-len(batches) :]])
+        return replace(state, schema=schema, sampling=sampling).with_members(members).pooled(states)
 
     def _known(self, summaries: Mapping[str, TableSummary]) -> BaggedState:
         """Return the whole table's schema and classes as an earlier fit, which each sample's then follows."""
@@ -167,6 +168,14 @@ class Fit:
 
         with self.model._progress_bar(len(self.added)) as report:
             yield advance
+
+
+def _with_missing_levels(schema: Schema, of_samples: list[Schema]) -> Schema:
+    """Return the schema in which missing values are a level wherever a sample gave them an effect."""
+    found = {
+        at: column for own in of_samples for at, column in own.described.items() if column.missing_is_level
+    }
+    return replace(schema, described={**schema.described, **found})
 
 
 def _without_rows(batch: Batch, share: range) -> Batch:

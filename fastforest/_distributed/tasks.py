@@ -136,7 +136,7 @@ def read(job: Job, place: str | None, pieces: Mapping[str, Sequence[Any]]) -> Wo
     """Join the pieces of each of `fit`'s arguments, and plan the fit."""
     with job.acquire_threads() as model, error_context(place), caught_warnings() as caught:
         arguments = {name: join(own) for name, own in pieces.items()}
-        return WorkerPlan(AlignedPayload(model._plan(job.earlier, **arguments)), caught)
+        return WorkerPlan(AlignedPayload(model._plan(job.earlier, **arguments).with_effects()), caught)
 
 
 def grow(job: Job, worker_plan: WorkerPlan, positions: range) -> tuple[Any, ...]:

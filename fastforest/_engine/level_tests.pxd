@@ -2,7 +2,8 @@
 """Tests on categories. Their node's threshold is a NaN, whose spare bits hold a kind and a word.
 
 LEVEL_ORDER  The word is the last place that goes left. TESTS[feature] is where a list starts: the
-             number of levels, then each level's place in the tree's order, or UNSEEN.
+             number of levels, then each level's place in the tree's order, or UNSEEN. Further
+             orders of the same feature follow that list, and the kind's second byte says which is cut.
 LEVEL_SET    The word is where a list starts: its length, then in ascending order 2 x level, plus 1 if
              the level goes right.
 MULTIWAY     The word is the number of children. The list is as for LEVEL_ORDER, and a level's place is
@@ -23,6 +24,8 @@ cdef enum:
     LEVEL_ORDER = 0x7FF80001
     LEVEL_SET = 0x7FF80002
     MULTIWAY = 0x7FF80003
+    ORDER_SHIFT = 8
+    ORDER_MASK = 0xFF00
     # The place of a level that the tree never met, and the branch of a row that takes no single one.
     UNSEEN = 0x7FFFFFFF
 
@@ -41,6 +44,14 @@ cdef inline uint32_t word_of(Payload payload) noexcept nogil:
     return <uint32_t>payload.bits
 
 
+cdef inline uint32_t order_number(Payload payload) noexcept nogil:
+    return (kind_of(payload) & ORDER_MASK) >> ORDER_SHIFT
+
+
+cdef inline bint cuts_order(Payload payload) noexcept nogil:
+    return kind_of(payload) & ~<uint32_t>ORDER_MASK == LEVEL_ORDER
+
+
 cdef inline size_t count_children(const Node* node) noexcept nogil:
     if not node.child:
         return 0
@@ -48,9 +59,10 @@ cdef inline size_t count_children(const Node* node) noexcept nogil:
 
 
 cdef inline const uint32_t* list_of(const Node* node, const uint32_t* tests) noexcept nogil:
-    if kind_of(node.payload) != LEVEL_SET:
-        return tests + tests[node.test >> FLAG_BITS]
-    return tests + word_of(node.payload)
+    if kind_of(node.payload) == LEVEL_SET:
+        return tests + word_of(node.payload)
+    cdef const uint32_t* first = tests + tests[node.test >> FLAG_BITS]
+    return first + order_number(node.payload) * (<size_t>first[0] + 1)
 
 
 cdef inline size_t special_branch(const Node* node, const uint32_t* tests, double x) noexcept nogil:

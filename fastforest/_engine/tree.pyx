@@ -8,7 +8,8 @@ from libc.stdint cimport uint32_t
 from libc.string cimport memcpy, memset
 
 from fastforest._engine.level_tests cimport (
-    LEVEL_ORDER, LEVEL_SET, MULTIWAY, UNSEEN, count_children, kind_of, list_of, word_of
+    LEVEL_ORDER, LEVEL_SET, MULTIWAY, ORDER_MASK, ORDER_SHIFT, UNSEEN, count_children, cuts_order, kind_of,
+    list_of, order_number, word_of
 )
 from fastforest._engine.node_stats cimport (
     count_counted, derive_class_impurities, derive_variances, read_counts
@@ -23,7 +24,7 @@ from fastforest._engine.nodes cimport (
 globals().update(
     FLAG_BITS=FLAG_BITS, MISSING_GOES_RIGHT=MISSING_GOES_RIGHT, MET_MISSING=MET_MISSING,
     STOPS_MISSING=STOPS_MISSING, BLENDS_MISSING=BLENDS_MISSING, LEVEL_ORDER=LEVEL_ORDER, LEVEL_SET=LEVEL_SET,
-    MULTIWAY=MULTIWAY, UNSEEN=UNSEEN,
+    MULTIWAY=MULTIWAY, ORDER_MASK=ORDER_MASK, ORDER_SHIFT=ORDER_SHIFT, UNSEEN=UNSEEN,
 )
 NODE_DTYPE = np.dtype([("threshold", np.float64), ("child", np.uint32), ("test", np.uint32)])
 # In the order of TreeData.arrays.
@@ -60,11 +61,15 @@ cdef inline int require(bint condition, str fault) except -1:
 
 cdef int check_level_test(const TreeData* tree, const Node* node) except -1:
     cdef const uint32_t* tests = <uint32_t*>tree.arrays[<int>TESTS].data
-    cdef Py_ssize_t size = tree.arrays[<int>TESTS].size, start = word_of(node.payload)
+    cdef Py_ssize_t size = tree.arrays[<int>TESTS].size, start = word_of(node.payload), following, _
     require(count_children(node) >= 2, "a node has too few children")
-    if kind_of(node.payload) == LEVEL_ORDER or kind_of(node.payload) == MULTIWAY:
+    if cuts_order(node.payload) or kind_of(node.payload) == MULTIWAY:
         require(node.test >> FLAG_BITS < size, "a category has no order")
         start = tests[node.test >> FLAG_BITS]
+        for _ in range(order_number(node.payload)):
+            following = start + tests[start] + 1 if start < size else size
+            require(following < size and tests[following] == tests[start], "its orders differ in length")
+            start = following
     else:
         require(kind_of(node.payload) == LEVEL_SET, "a node has an unknown kind of test")
     return require(start < size and start + tests[start] < size, "a node's levels are absent")
@@ -231,6 +236,9 @@ cdef class Tree:
 
     def nodes(self):
         return self.copy_array(NODES)
+
+    def tests(self):
+        return self.copy_array(TESTS)
 
     def impurities(self):
         return self.copy_array(IMPURITIES)

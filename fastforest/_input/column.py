@@ -117,7 +117,10 @@ class Column:
         if used.all():
             return self
         # Another spelling of a used level stays, or it would later be taken for that level, or for a mistake.
-        pairs = list(zip(self.keys, used.tolist(), strict=True))
+        pairs = [
+            (key, is_used or key == self.missing_key)
+            for key, is_used in zip(self.keys, used.tolist(), strict=True)
+        ]
         plain = {normalized(key) for key, is_used in pairs if is_used and key is not None}
         keys = tuple(
             key if is_used or (plain and key is not None and normalized(key) in plain) else None
@@ -134,6 +137,15 @@ class Column:
         filled = [next(new, None) if key is None else key for key in self.keys]
         keys = (*filled, *new)
         return replace(self, keys=keys, had_wide_keys=self.had_wide_keys and None in keys)
+
+    @property
+    def can_have_missing_level(self) -> bool:
+        """Whether it is an unordered category of a type in which some value can stand for a missing one."""
+        return self.kind == "nominal" and self.holds in MISSING_KEYS and not self.has_wide_keys
+
+    def with_missing_level(self) -> Self:
+        """Return the column in which a missing value is a level, and so is told from an unseen one."""
+        return replace(self.with_levels([MISSING_KEYS[self.holds]]), missing_is_level=True)
 
     def value_at(self, number: float) -> Any:
         """Return the user's value for a level's code, or the one that a threshold sends left last.

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy.sparse import issparse
 
 from fastforest._input import cells, limits, temporal
-from fastforest._input.column import BOOLEAN, EMPTY, MISSING_KEYS, Column
+from fastforest._input.column import BOOLEAN, EMPTY, Column
 from fastforest._input.encoding import check_type
 from fastforest._input.messages import listing, warn
 from fastforest._input.series import TEMPORAL, Key, Series, common_type
@@ -91,15 +91,6 @@ def extend_column(column: Column, series: Series, where: str) -> Column:
         )
     limits.check_levels(len(extended.keys), where)
     return extended
-
-
-def with_missing_level(column: Column, series: Series) -> Column:
-    """Return an unordered category of text or numbers with a level for its missing values, if it has any."""
-    if column.kind != "nominal" or column.holds not in MISSING_KEYS or column.has_wide_keys:
-        return column
-    if not (column.missing_is_level or series.has_missing()):
-        return column
-    return replace(column.with_levels([MISSING_KEYS[column.holds]]), missing_is_level=True)
 
 
 def _distinct(series: Series, chosen: NDArray[np.bool_], where: str) -> list[Key]:

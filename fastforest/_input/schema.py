@@ -22,7 +22,7 @@ from fastforest._input.encoding import (
     parse_later,
     plain_reading,
 )
-from fastforest._input.learning import as_levels, extend_column, learn_block, with_missing_level
+from fastforest._input.learning import as_levels, extend_column, learn_block
 from fastforest._input.limits import MAX_ROWS
 from fastforest._input.messages import caught_warnings, listing, warn
 from fastforest._input.plain_cells import encode_plain
@@ -83,11 +83,10 @@ class Schema:
         *,
         takes_views: bool = True,
         rows: Rows = None,
-        missing_levels: bool = False,
     ) -> tuple[Self, Values]:
-        """Return the schema of a training table, and the table, or some `rows`, as the engine reads it.
+        """Return the schema of a training table, and the table as the engine reads it.
 
-        With `missing_levels`, the missing values of an unordered category are a level of their own.
+        Only some `rows` are encoded, if those are given and the table has no unordered category.
         """
         table = Table(X)
         schema = cls.of_header(table)
@@ -106,12 +105,9 @@ class Schema:
             decide(dict(enumerate(data)), listed, schema._where, takes_views=takes_views).values()
         )
         schema, data = schema.with_features(features), [feature.series for feature in features]
-        schema = schema._with_missing_levels(data) if missing_levels else schema
         return schema, schema._encode_all(data, table.n_rows, rows)
 
-    def extend(
-        self, X: TableLike, n_threads: int = 1, *, rows: Rows = None, missing_levels: bool = False
-    ) -> tuple[Self, Values]:
+    def extend(self, X: TableLike, n_threads: int = 1, *, rows: Rows = None) -> tuple[Self, Values]:
         """Return the schema that also covers a further training table, and that table as the engine reads it.
 
         New levels of unordered columns take codes that are free, so the trees grown before stay right.
@@ -141,7 +137,6 @@ class Schema:
                 data[at] = as_levels(data[at], self._where(at)) if column.category else data[at]
                 columns[at] = extend_column(column, data[at], self._where(at))
         schema = self._with_columns(columns)
-        schema = schema._with_missing_levels(data) if missing_levels else schema
         return schema, schema._encode_all(data, table.n_rows, rows)
 
     def with_features(self, features: Sequence[Feature]) -> Self:
@@ -330,14 +325,6 @@ class Schema:
         described = {position: column for position, column in enumerate(columns) if column != NUMBER}
         return replace(self, described=described)
 
-    def _with_missing_levels(self, data: Sequence[Series]) -> Self:
-        own = {
-            at: with_missing_level(column, data[at])
-            for at, column in self.described.items()
-            if not self.view(at)
-        }
-        return replace(self, described={**self.described, **own})
-
     def match(self, table: Table) -> Sequence[int]:
         """Return the position in `table` of each of the schema's columns."""
         in_order = range(self.n_columns)
@@ -410,7 +397,7 @@ class Schema:
         return found
 
     def _encode_all(self, data: list[Series], n_rows: int, rows: Rows = None) -> Values:
-        if rows is not None:
+        if rows is not None and self.n_levels is None:
             data, n_rows = [series.take(rows) for series in data], len(rows)
         narrow = all(fits_float32(self.column(position), series) for position, series in enumerate(data))
         values = np.empty((n_rows, self.n_features), dtype=np.float32 if narrow else np.float64, order="F")

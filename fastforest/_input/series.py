@@ -113,12 +113,6 @@ class Series:
         padded[:-1], padded[-1] = per_value, blank
         return padded.take(self.codes)
 
-    def has_missing(self) -> bool:
-        """Return whether some row is missing."""
-        if (present := self.present()).all():
-            return self.codes is not None and bool(self.codes.min() < 0)
-        return not self.spread(present, False).all()
-
     def first_row(self) -> int | None:
         """Return the first row that is not missing, if there is one."""
         present = self.spread(self.present(), False)

@@ -1,7 +1,7 @@
-"""A tree's order of a column's levels, and which levels a model's trees use."""
+"""A tree's orders of a column's levels, and which levels a model's trees use."""
 
-from collections.abc import Collection, Mapping, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,11 +11,13 @@ from fastforest._engine.tree import (
     FLAG_BITS,
     LEVEL_SET,
     MISSING_GOES_RIGHT,
+    ORDER_MASK,
+    ORDER_SHIFT,
     STOPS_MISSING,
     UNSEEN,
     Tree,
 )
-from fastforest._model.nodes import split_features
+from fastforest._model.nodes import cuts_order, order_numbers, split_features
 
 Masks: TypeAlias = dict[int, NDArray[np.bool_]]
 
@@ -23,17 +25,39 @@ Masks: TypeAlias = dict[int, NDArray[np.bool_]]
 FEW_LEVELS = 32
 
 
-def level_order(tree: Tree, feature: int, n_levels: int) -> NDArray[np.float64]:
-    """Return each level's place in the order that a feature's nodes cut, or NaN if the tree never met it."""
-    listed = _order_in(tree.arrays()["tests"], feature)
-    places = np.full(max(n_levels, len(listed)), np.nan)
-    places[: len(listed)] = np.where(listed == UNSEEN, np.nan, listed)
-    return places
+class Order(NamedTuple):
+    """One of a tree's orders of a feature's levels: the nodes that cut it, and each level's place."""
+
+    feature: int
+    nodes: NDArray[np.intp]
+    places: NDArray[np.uint32]
+
+    @property
+    def key(self) -> tuple[int, bytes]:
+        """What the same order has in any tree."""
+        return self.feature, self.places.tobytes()
+
+    def padded(self, n_levels: int) -> NDArray[np.float64]:
+        """Return the place of each of a column's levels, or NaN if the tree never met it."""
+        places = np.full(max(n_levels, len(self.places)), np.nan)
+        places[: len(self.places)] = np.where(self.places == UNSEEN, np.nan, self.places)
+        return places
 
 
-def _order_in(tests: NDArray[Any], feature: int) -> NDArray[Any]:
-    start = int(tests[feature]) + 1
-    return tests[start : start + int(tests[start - 1])]
+def level_orders(tree: Tree) -> Iterator[Order]:
+    """Yield the orders that a tree's nodes cut."""
+    cutting, tests = np.flatnonzero(cuts_order(tree)), tree.tests()
+    features, numbers = split_features(tree)[cutting], order_numbers(tree)[cutting]
+    kinds = features * ORDER_MASK + numbers
+    for kind in np.unique(kinds).tolist():
+        feature, number = divmod(kind, ORDER_MASK)
+        yield Order(feature, cutting[kinds == kind], _order_in(tests, feature, number))
+
+
+def _order_in(tests: NDArray[Any], feature: int, number: int) -> NDArray[Any]:
+    n_levels = int(tests[tests[feature]])
+    start = int(tests[feature]) + number * (n_levels + 1) + 1
+    return tests[start : start + n_levels]
 
 
 def tested_columns(trees: Sequence[Tree], columns: Collection[int]) -> set[int]:
@@ -66,7 +90,7 @@ def _mark_tree(tree: Tree, undecided: Masks) -> None:
     inner = nodes[nodes["child"] != 0]
     columns = inner["test"] >> FLAG_BITS
     tested = undecided.keys() & np.unique(columns).tolist()
-    tests = tree.arrays()["tests"].astype(np.intp) if tested else np.empty(0, np.intp)
+    tests = tree.tests().astype(np.intp) if tested else np.empty(0, np.intp)
     for column in tested:
         own, used = inner[columns == column], undecided[column]
         if np.isnan(own["threshold"]).all():
@@ -76,8 +100,9 @@ def _mark_tree(tree: Tree, undecided: Masks) -> None:
             unnamed = np.where(names_all, 2, own["test"] & MISSING_GOES_RIGHT != 0)
             is_set = kinds == LEVEL_SET
             used[_named_in_sets(tests, words[is_set], unnamed[is_set])] = True
-            if not is_set.all():
-                used[_named_in_order(_order_in(tests, column), words[~is_set], unnamed[~is_set])] = True
+            for kind in np.unique(kinds[~is_set]).tolist():
+                order, cuts = _order_in(tests, column, (kind & ORDER_MASK) >> ORDER_SHIFT), kinds == kind
+                used[_named_in_order(order, words[cuts], unnamed[cuts])] = True
         else:
             used[:] = True
         if used.all():

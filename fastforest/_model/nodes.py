@@ -13,6 +13,8 @@ from fastforest._engine.tree import (
     MET_MISSING,
     MISSING_GOES_RIGHT,
     MULTIWAY,
+    ORDER_MASK,
+    ORDER_SHIFT,
     STOPS_MISSING,
     Tree,
 )
@@ -98,8 +100,13 @@ def is_multiway(tree: Tree) -> NDArray[np.bool_]:
 
 
 def cuts_order(tree: Tree) -> NDArray[np.bool_]:
-    """Mark the nodes that cut the tree's order of a column's levels in two."""
+    """Mark the nodes that cut one of the tree's orders of a column's levels in two."""
     return _has_tag(tree, LEVEL_ORDER)
+
+
+def order_numbers(tree: Tree) -> NDArray[np.int64]:
+    """Return which of its column's orders is cut, at the nodes that `cuts_order` marks."""
+    return (tree.nodes()["threshold"].view(np.int64) >> 32 & ORDER_MASK) >> ORDER_SHIFT
 
 
 def last_left_places(tree: Tree) -> NDArray[np.int64]:
@@ -113,4 +120,4 @@ def _has_flag(tree: Tree, flag: int) -> NDArray[np.bool_]:
 
 def _has_tag(tree: Tree, tag: int) -> NDArray[np.bool_]:
     nodes = tree.nodes()
-    return (nodes["child"] != 0) & (nodes["threshold"].view(np.int64) >> 32 == tag)
+    return (nodes["child"] != 0) & (nodes["threshold"].view(np.int64) >> 32 & ~ORDER_MASK == tag)

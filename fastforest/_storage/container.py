@@ -11,7 +11,7 @@ from fastforest._storage.errors import UnreadableError, refuse, require
 
 # As in PNG, a transfer that drops the high bit or translates line ends spoils the signature.
 SIGNATURE = b"\x89FFM\r\n\x1a\n"
-VERSION = 2
+VERSION = 3
 # The signature, the version, the lengths of the blobs and the manifest, and the CRC-32 of those two.
 FIELDS = struct.Struct("<8sIQQI")
 HEADER_BYTES = FIELDS.size + 4

@@ -15,6 +15,7 @@ from fastforest._engine.tree import (
     LEVEL_SET,
     MULTIWAY,
     NODE_DTYPE,
+    ORDER_MASK,
     Tree,
 )
 from fastforest._input.limits import MAX_COLUMNS
@@ -161,7 +162,7 @@ def _check_levels(arrays: Arrays, bounds: Arrays, schema: Schema) -> None:
     require((words <= n_levels)[kinds == MULTIWAY].all(), "a node has more branches than levels")
     offsets = bounds["tests"][np.searchsorted(bounds["nodes"], places, "right") - 1]
 
-    is_order = (kinds == LEVEL_ORDER) | (kinds == MULTIWAY)
+    is_order = (kinds & ~ORDER_MASK == LEVEL_ORDER) | (kinds == MULTIWAY)
     starts = offsets[is_order] + tests[(offsets + columns)[is_order]]
     require((tests[starts] <= n_levels[is_order]).all(), "a node tests an unknown level")
 

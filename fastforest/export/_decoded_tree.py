@@ -15,7 +15,7 @@ from fastforest._estimator.base import check_model
 from fastforest._estimator.state import FittedState
 from fastforest._input.schema import Schema
 from fastforest._model import nodes
-from fastforest._model.levels import level_order, used_levels
+from fastforest._model.levels import level_orders, used_levels
 from fastforest.export._level_runs import LevelOrder
 
 
@@ -71,11 +71,10 @@ class DecodedTree:
         self.tree, self.schema = tree, schema
         self.features, self._thresholds = nodes.split_features(tree), nodes.thresholds(tree)
         self._first_children, self._goes_right = nodes.first_children(tree), nodes.missing_goes_right(tree)
-        self._cuts_order, self._last_left = nodes.cuts_order(tree), nodes.last_left_places(tree)
+        self._last_left = nodes.last_left_places(tree)
         self.parents = tree.parents()
         self.rows, self.weights, self.impurities = tree.node_rows(), tree.node_weights(), tree.impurities()
         self._n_children = np.bincount(self.parents[1:], minlength=tree.n_nodes)
-        self._orders: dict[int, LevelOrder] = {}
 
     @cached_property
     def values(self) -> NDArray[np.float64]:
@@ -113,8 +112,8 @@ class DecodedTree:
         taker = int(self._goes_right[node]) if self.missing_rule == "branch" else None
         if not math.isnan(threshold):  # Infinity asks only what is missing.
             return [Branch(feature, taker == 0, upper=threshold), Branch(feature, taker == 1, threshold)]
-        if self._cuts_order[node]:
-            sides = self._order(feature).cut(int(self._last_left[node]))
+        if node in self._orders:
+            sides = self._orders[node].cut(int(self._last_left[node]))
             return [
                 Branch(feature, side == taker, codes=sides[1 - side if side == taker else side])
                 for side in (0, 1)
@@ -127,11 +126,14 @@ class DecodedTree:
             for place, codes in enumerate(sets)
         ]
 
-    def _order(self, feature: int) -> LevelOrder:
-        if feature not in self._orders:
-            n_levels = len(self.schema.column(feature).keys)
-            self._orders[feature] = LevelOrder(level_order(self.tree, feature, n_levels))
-        return self._orders[feature]
+    @cached_property
+    def _orders(self) -> dict[int, LevelOrder]:
+        """The order that a node cuts, for each that cuts one."""
+        by_node: dict[int, LevelOrder] = {}
+        for order in level_orders(self.tree):
+            n_levels = len(self.schema.column(order.feature).keys)
+            by_node |= dict.fromkeys(order.nodes.tolist(), LevelOrder(order.padded(n_levels)))
+        return by_node
 
     def routes(self, node: int) -> list[tuple[Branch, int]]:
         """Return each way on from an inner node, and where it leads: to the node itself, for a row held up.

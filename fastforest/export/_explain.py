@@ -9,15 +9,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastforest._engine.data.specs import Target
-from fastforest._engine.grow.categories.many_levels import most_few_levels
+from fastforest._effects.fitting import many_level_features
 from fastforest._estimator.base import check_model
 from fastforest._input.messages import caught_warnings
-from fastforest._input.schema import Schema, TableLike, Values
+from fastforest._input.schema import TableLike
 from fastforest._learners.bagged.state import BaggedState
 from fastforest._learners.gradient_boosting.state import BoostingState
 from fastforest._learners.isolation.state import IsolationState
-from fastforest._measures.columns import read_column
 from fastforest._measures.impurity import weights_of
 from fastforest._model.tables import by_columns
 from fastforest.export._decoded_tree import decode_tree
@@ -95,7 +93,8 @@ def explain_split(
     )
     with caught_warnings():  # They are advice for fit, which gave them.
         rules = member._tree_rules(state.schema, counted, in_ensemble=False)
-    many_levels = _many_levels(state.schema, values, target) if rules.algorithm == "cart" else set()
+    weighed = np.flatnonzero(weights_of(target))
+    many_levels = set(many_level_features(state.schema, values, weighed) if rules.algorithm == "cart" else ())
     notes = []
     bag = None if position is None else bag_target(sampling, position, target, state)
     if bag is not None:
@@ -120,15 +119,6 @@ def explain_split(
         learner.average_gain,
         tuple(notes),
     )
-
-
-def _many_levels(schema: Schema, values: Values, target: Target) -> set[int]:
-    """Return the columns that CART cross-fits."""
-    rows = np.flatnonzero(weights_of(target))
-    nominal = [] if schema.n_levels is None else np.flatnonzero(schema.n_levels).tolist()
-    columns = {at: read_column(values, at, rows) for at in nominal}
-    most = most_few_levels(len(rows))
-    return {at for at, codes in columns.items() if len(np.unique(codes[~np.isnan(codes)])) > most}
 
 
 def _compare(learner: Cart, node: int, many_levels: set[int]) -> tuple[list[Candidate], Candidate | None]:

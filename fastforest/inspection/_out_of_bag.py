@@ -1,7 +1,7 @@
 """A bagged model's training table, passed in again, and the error on each tree's out-of-bag rows."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -27,10 +27,15 @@ from fastforest.inspection._models import state_of
 
 @dataclass(frozen=True)
 class TrainingData:
-    """A model's trees and bags, with the encoded table and target that they are known to come from."""
+    """A model's trees and bags, with the encoded table and target that they are known to come from.
+
+    `ensemble` and `table` are cross-fitted. The table's last features are views of the `viewed_columns`.
+    """
 
     state: BaggedState
+    ensemble: Ensemble
     table: Values
+    viewed_columns: tuple[int, ...]
     target: Target
     n_threads: int
 
@@ -53,7 +58,8 @@ def read_training(model: Any, X: TableLike, y: ArrayLike, caller: str) -> Traini
         )
     n_rows, expected = _record_of(state.sampling, caller)
     check_classes_left_out(state.sampling, state.classes, caller)
-    table = state.schema.restore_levels(X).encode(X, n_threads)
+    state = replace(state, schema=state.schema.restore_levels(X))
+    table = state.schema.encode(X, n_threads)
     advice = "Pass what the model was fitted on, with the rows in the same order."
     if table.shape[0] != n_rows:
         raise ValueError(f"X has {table.shape[0]} rows, but the training table had {n_rows}. {advice}")
@@ -66,12 +72,14 @@ def read_training(model: Any, X: TableLike, y: ArrayLike, caller: str) -> Traini
         raise ValueError(f"X is not the training table: its values or their order differ. {advice}")
     if found.target != expected.target:
         raise ValueError(f"y is not the training target: its values or their order differ. {advice}")
-    return TrainingData(state, table, target, n_threads)
+    ensemble, walked = state.cross_fitted(table, target)
+    viewed = (*state.schema.viewed_columns, *state.schema.column_of[walked.features].tolist())
+    return TrainingData(state, ensemble, walked.values, viewed, target, n_threads)
 
 
 def out_of_bag_errors(training: TrainingData) -> NDArray[np.float64]:
     """Return the error after each tree, of the rows that have a vote by then."""
-    target, trees = training.target, training.state.ensemble.trees
+    target, trees = training.target, training.ensemble.trees
     n_rows = len(target.values)
     sums, n_votes, losses = np.zeros((n_rows, target.width)), np.zeros((n_rows, 1)), np.zeros(n_rows)
     errors = np.full(len(trees), np.nan)

@@ -106,14 +106,14 @@ def _loss_increases(training: TrainingData, seeds: NDArray[np.uint64]) -> NDArra
         # predicts they are wrong both before and after it, and so add nothing.
         own = replace(target, values=np.where(strata[:, np.newaxis] == stratum, target.values, -1))
         totals = loss_increases(
-            state.ensemble,
+            training.ensemble,
             training.table,
             own,
             tested,
             seeds,
             margin,
             training.n_threads,
-            state.schema.viewed_columns,
+            training.viewed_columns,
         )
         sums += totals / np.maximum(n_tested[:, [stratum]], 1)
     n_strata = np.count_nonzero(n_tested, axis=1)
@@ -121,10 +121,11 @@ def _loss_increases(training: TrainingData, seeds: NDArray[np.uint64]) -> NDArra
 
 
 def _concordance_drops(training: TrainingData, seeds: NDArray[np.uint64]) -> NDArray[np.float64]:
-    state, table, outcomes = training.state, by_rows(training.table), training.target.values
+    table, outcomes, viewed = by_rows(training.table), training.target.values, training.viewed_columns
+    trees = zip(training.ensemble.trees, training.out_of_bag_masks(), seeds.tolist(), strict=True)
     each = (
-        concordance_drops(tree, state.schema, table[rows], outcomes[rows], seed, training.n_threads)
-        for tree, rows, seed in zip(state.trees, training.out_of_bag_masks(), seeds.tolist(), strict=True)
+        concordance_drops(tree, viewed, table[rows], outcomes[rows], seed, training.n_threads)
+        for tree, rows, seed in trees
     )
     if not (drops := [own for own in each if own is not None]):
         raise ValueError("No tree left out an event and a row that outlasted it. Fit on more rows.")

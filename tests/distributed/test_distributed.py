@@ -21,6 +21,7 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import Ridge
 from sklearn.neighbors import KNeighborsClassifier
+from support.export_tables import many_levels
 from support.processes import CONTEXT, TIMEOUT_SECONDS
 from support.tables import table_for
 from support.trees import bits, trees_of
@@ -565,3 +566,14 @@ def test_objects_that_dask_turns_into_text_are_read_as_in_fit(client):
     )
     model = RandomForestRegressor(3, random_state=0).fit(X, y + 5 * X["new"].astype(float))
     assert_array_equal(distributed.predict(model, split(X, 3)).compute(), model.predict(X))
+
+
+@pytest.mark.parametrize("limit", [None, 1500])
+def test_level_effects_are_fitted_on_the_workers(client, limit, tmp_path):
+    X, y, later = many_levels("effect")
+    y = y + 5 * X["level"].isna().to_numpy()
+    local = RandomForestRegressor(20, random_state=0).fit(X, y)
+    model = distributed.fit(clone(local), split(X, 3), y, client=client, max_rows_per_worker=limit)
+    if limit is None:
+        assert_same_file(model, local, tmp_path)
+    assert np.corrcoef(model.predict(later), local.predict(later))[0, 1] > 0.95

@@ -82,8 +82,8 @@ def test_any_subset_of_levels_takes_one_split(learner):
 @pytest.mark.parametrize("n_outputs", [1, 2])
 @pytest.mark.parametrize("splitter", ["best", "random"])
 def test_a_full_tree_separates_levels_whatever_the_target(criterion, n_outputs, splitter):
-    codes = np.arange(120) % 40
-    y = np.random.default_rng(0).integers(1, 6, size=(40, n_outputs))[codes].squeeze()
+    codes = np.arange(640) % 32
+    y = np.random.default_rng(0).integers(1, 6, size=(32, n_outputs))[codes].squeeze()
     model = tree_for(criterion, splitter=splitter, random_state=0).fit(text(codes), y)
     assert_allclose(model.predict(text(codes)), y)
 
@@ -156,19 +156,19 @@ def test_a_forest_learns_many_small_levels():
 @pytest.mark.parametrize(
     "model", [DecisionTreeClassifier(), RandomForestClassifier(2, bootstrap=False)], ids=["tree", "forest"]
 )
-def test_a_hundred_thousand_levels_take_one_split(model):
+def test_a_hundred_thousand_levels_take_a_leaf_for_each_class_and_one_for_unseen_levels(model):
     codes = np.arange(300_000) % 100_000
     X, y = text(codes), np.random.default_rng(0).integers(2, size=100_000)[codes]
     fitted = variant(model, random_state=0).fit(X, y)
-    assert {tree.node_count for tree in trees_of(fitted)} == {3}
+    assert {tree.node_count for tree in trees_of(fitted)} == {5}
     assert_array_equal(fitted.predict(X), y)
 
 
-def test_many_classes_need_one_leaf_each():
+def test_many_classes_need_one_leaf_each_and_unseen_levels_another():
     codes = np.random.default_rng(0).permutation(240) % 60
     X, y = text(codes), codes % 6
     model = tree_for("gini").fit(X, y)
-    assert (model.score(X, y), model.get_n_leaves()) == (1, 6)
+    assert (model.score(X, y), model.get_n_leaves()) == (1, 7)
 
 
 def test_with_many_classes_levels_of_like_classes_stay_together():

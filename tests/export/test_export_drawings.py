@@ -92,7 +92,9 @@ def test_dot_turns_the_tree_and_lines_up_its_leaves():
 
 def test_dot_reads_a_label_of_thousands_of_levels():
     levels = [[f"level-{number:04}"] for number in range(3000)] * 2
-    source = export_graphviz(DecisionTreeClassifier().fit(levels, np.arange(6000) % 2), max_levels=None)
+    source = export_graphviz(
+        DecisionTreeClassifier(max_depth=1).fit(levels, np.arange(6000) % 2), max_levels=None
+    )
     assert dot(source, "svg").count("level&#45;") == 3000
 
 

@@ -99,12 +99,12 @@ def test_classic_trees_have_a_branch_for_each_level_and_say_what_missing_values_
 
 
 def test_a_long_list_of_levels_is_cut_and_counted():
-    levels, y = [f"t{number:02}" for number in range(60)] * 2, ([0] * 20 + [1] * 40) * 2
+    levels, y = [f"t{number:02}" for number in range(30)] * 20, ([0] * 10 + [1] * 20) * 20
     assert sorted(branches(levels, y, max_levels=2)) == [
-        "in {t00, t01, ... 18 more}",
-        "not in {t00, t01, ... 18 more} or missing",
+        "in {t00, t01, ... 8 more}",
+        "not in {t00, t01, ... 8 more} or missing",
     ]
-    assert all(level in branches(levels, y, max_levels=None)[0] for level in levels[:20])
+    assert all(level in branches(levels, y, max_levels=None)[0] for level in levels[:10])
 
 
 def test_levels_that_could_be_misread_are_quoted():

@@ -19,7 +19,7 @@ from support.learners import outputs, variant
 from support.runtimes import OnnxRuntime, assert_same
 
 import fastforest as ff
-from fastforest._engine.tree import LEVEL_ORDER, LEVEL_SET
+from fastforest._model.levels import level_orders
 from fastforest.export import export_rules, export_sql, to_onnx
 from fastforest.export._onnx import graph
 from fastforest.export._sql import dialects
@@ -235,9 +235,11 @@ def cross_fitted(request):
     (kind, params), (X, y, rows) = CROSS_FITTED[request.param[0]], many_levels(request.param[1])
     learner = getattr(ff, kind + ("Regressor" if y.dtype == float else "Classifier"))
     model = learner(random_state=0, **params).fit(X, y)
-    tests = [set(tree.nodes()["threshold"].view(np.uint64) >> 32) for tree in model._fitted.ensemble.trees]
-    has_both = request.param[1] == "crowded" and kind != "AdaBoost"
-    assert any(kinds >= ({LEVEL_ORDER, LEVEL_SET} if has_both else {LEVEL_ORDER}) for kinds in tests)
+    n_orders = max(len(list(level_orders(tree))) for tree in model._fitted.trees)
+    has_several = request.param[1] == "crowded" or (
+        request.param[1] == "six_classes" and kind in ("tree", "forest")
+    )
+    assert n_orders > has_several or (kind == "AdaBoost" and n_orders)
     return model, rows
 
 
@@ -259,13 +261,15 @@ def test_cross_fitted_levels_in_a_saved_model_and_in_rules(cross_fitted, tmp_pat
             assert set(predicted[leaves == rule.node]) <= {rule.prediction}
 
 
-def test_a_forest_writes_many_levels_once_a_tree():
+def test_a_forest_writes_many_levels_once():
     random = np.random.default_rng(0)
     codes = random.integers(0, 200, 1000)
-    forest = ff.RandomForestRegressor(1, categorical_features=[0], random_state=0).fit(np.c_[codes], codes)
-    n_leaves = forest.estimators_[0].get_n_leaves()
+    forest = ff.RandomForestRegressor(5, categorical_features=[0], random_state=0).fit(np.c_[codes], codes)
+    n_leaves = sum(tree.get_n_leaves() for tree in forest)
     assert len(export_sql(forest)) < 150 * n_leaves
     assert to_onnx(forest).ByteSize() < 100 * n_leaves
+    one, ten = (variant(forest, n_estimators=n, max_depth=3).fit(np.c_[codes], codes) for n in (1, 10))
+    assert len(export_sql(ten)) < 3 * len(export_sql(one))
 
 
 def test_more_classes_than_a_function_has_arguments(runtime):

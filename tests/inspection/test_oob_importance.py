@@ -75,12 +75,19 @@ def test_rows_that_a_tree_stops_or_divides_are_graded_as_it_predicts_them(tree):
 
 
 @pytest.mark.parametrize("table", ["effect", "crowded", "six_classes"])
-def test_cross_fitted_levels_are_walked_as_the_tree_does(table):
+def test_many_levels_matter_as_much_as_they_do_on_held_out_rows(table, tmp_path):
     X, y, _ = many_levels(table)
-    learner = ff.RandomForestRegressor if y.dtype == float else ff.RandomForestClassifier
-    model = learner(3, random_state=0).fit(X, y)
-    assert model.feature_importances_[-1] > 0
-    assert_equals_the_slow_way(model, X, y)
+    half, learner = (
+        len(y) * 2 // 3,
+        ff.RandomForestRegressor if y.dtype == float else ff.RandomForestClassifier,
+    )
+    model = learner(10, random_state=0).fit(X[:half], y[:half])
+    model.save(tmp_path / "model")
+    found = oob_permutation_importance(ff.load(tmp_path / "model"), X[:half], y[:half]).importances_mean[-1]
+    held = X[half:]
+    altered = held.assign(level=np.random.default_rng(0).permutation(held["level"]))
+    increases = [loss(model, tree, altered, y[half:]) - loss(model, tree, held, y[half:]) for tree in model]
+    assert found == pytest.approx(np.mean(increases), rel=0.15)
 
 
 @pytest.mark.parametrize("with_levels", [False, True])
@@ -88,7 +95,7 @@ def test_a_wide_table_and_levels_that_a_bag_lacks_are_walked_as_the_tree_does(wi
     random = np.random.default_rng(0)
     X = pd.DataFrame(random.random((200, 33))).add_prefix("x")
     if with_levels:
-        X["rare"] = random.zipf(1.5, 200).astype(str)
+        X["rare"] = random.zipf(2, 200).astype(str)
     y = X["x0"].to_numpy() + X.iloc[:, -1].astype(float).to_numpy() % 3
     assert_equals_the_slow_way(ff.RandomForestRegressor(1, random_state=0).fit(X, y), X, y)
 

@@ -88,8 +88,8 @@ def test_a_pickle_is_recognised_and_not_run(load, tmp_path):
 
 
 def test_a_newer_format_says_so(load, data):
-    with pytest.raises(ValueError, match=r"newer format, version 3.*Upgrade"):
-        load(put_together(b"", b"anything", version=3))
+    with pytest.raises(ValueError, match=r"newer format, version 4.*Upgrade"):
+        load(put_together(b"", b"anything", version=4))
 
 
 @pytest.mark.parametrize("text", [b"", b"[]", b"\xff", b"[" * 100_000, b"9" * 100_000], ids=len)

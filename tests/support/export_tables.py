@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from bench import level_tables
 from fastforest import DecisionTreeClassifier
+from support import level_tables
 
 HOSTILE = ['a"b', "<b>", "back\\slash\\", "two\nlines", "$x$", "$\\frac$", "&amp;", "\\N"]
 # As they are shown: a line break is spelled out.
@@ -40,7 +40,7 @@ def chain(depth):
 
 
 def crowded(rng):
-    """Levels with an effect on either side of x = 0, and rows enough for a node to order them afresh."""
+    """Levels with an effect on either side of x = 0, so that they have a mean and a slope."""
     codes, x = rng.integers(66, size=6300), rng.normal(size=6300)
     y = rng.normal(rng.normal(size=(66, 2))[codes, (x > 0).astype(int)] + 2 * (x > 0), 0.1)
     return level_tables.Case(pd.DataFrame({"x": x, "level": level_tables.names(codes)}), y, 6000)

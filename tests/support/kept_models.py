@@ -2,8 +2,8 @@
 
     PYTHONPATH=.:tests python -m support.kept_models
 
-It fills tests/kept/v<version>/ for the current version of the format, and leaves alone a model that is
-already there. Delete the folder first to write it anew, but never once that version has been released.
+It fills tests/kept/v<version>/ for the current version of the format, with the cases that no version has
+yet. Delete the folder first to write it anew, but never once that version has been released.
 """
 
 import json
@@ -25,6 +25,7 @@ SMALL = {"n_estimators": 3, "max_depth": 4, "oob_score": True, "max_features": 0
 # What each kind of case needs of a learner.
 KINDS = {"array": (), "outputs": ("several_outputs",), "frame": (), "targets": ("keep_targets",)}
 KINDS["views"] = ("split_gain",)
+KINDS["levels"] = ("binary_splits",)
 
 
 def text_frame(n_rows, start):
@@ -35,7 +36,17 @@ def text_frame(n_rows, start):
     return pd.DataFrame({"day": days.strftime("%d %b %Y"), "price": prices, "code": codes})
 
 
+def shops(n_rows, start):
+    """Many levels, some of them missing."""
+    rows = np.arange(start, start + n_rows)
+    return pd.DataFrame(
+        {"shop": [f"shop {row * 7 % 45}" if row % 11 else None for row in rows], "x": rows % 4}
+    )
+
+
 def table(kind, n_rows=N_ROWS, start=0):
+    if kind == "levels":
+        return shops(n_rows, start)
     if kind == "views":
         return text_frame(n_rows, start)
     frame = messy_frame(n_rows, start)
@@ -61,13 +72,17 @@ def answers(model, kind):
 
 def write(learner, kind, folder):
     stem = folder / f"{type(learner).__name__}-{kind}"
-    if stem.with_suffix(".ffm").exists() or not can(learner, *KINDS[kind]):
+    if any(KEPT.glob(f"v*/{stem.name}.ffm")) or not can(learner, *KINDS[kind]):
         return
     model = suited(learner, **SMALL, keep_targets=kind == "targets")
     if kind == "views":
         rows = np.arange(10 * N_ROWS)
         model.fit(table(kind, len(rows)), 2 * (rows % 7 > 4) + (rows * 7 % 12 % 3 == 1))
         assert any(any(tree.view) for tree in trees_of(model))
+    elif kind == "levels":
+        rows = np.arange(10 * N_ROWS)
+        model.set_params(**{"oob_score": False} if "oob_score" in model.get_params() else {})
+        model.fit(table(kind, len(rows)), np.where(rows % 11, rows * 7 % 45 % 3, 2))
     else:
         y = messy_target(learner, N_ROWS, n_outputs=2 if kind == "outputs" else 1)
         grouped = {"groups": np.arange(N_ROWS) * 7 % 15} if kind == "targets" else {}

@@ -107,13 +107,19 @@ class OnnxRuntime:
         settings = onnxruntime.SessionOptions()
         settings.intra_op_num_threads = 2
         settings.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        return onnxruntime.InferenceSession(proto.SerializeToString(), settings)
+        session = onnxruntime.InferenceSession(proto.SerializeToString(), settings)
+        session.blank_is_missing = {
+            given.name for given in proto.graph.input if given.doc_string.endswith("''.")
+        }
+        return session
 
     def run(self, model, X, time_unit="ns"):
         return self.feed(self.session(model, time_unit=time_unit), X, time_unit)
 
     def feed(self, session, X, time_unit="ns"):
         columns = arrow_columns(X)
+        for name in getattr(session, "blank_is_missing", ()):
+            columns[name] = columns[name].cast(pa.string()).fill_null("")
         feed = {
             given.name: self.array(columns[given.name], given.type, time_unit)
             for given in session.get_inputs()

@@ -1,6 +1,11 @@
 """Seeded tables. Every value is exact in float32, so that scikit-learn sees the same numbers."""
 
+import os
+from pathlib import Path
+
 import numpy as np
+import pandas as pd
+import pytest
 from sklearn.base import is_classifier
 
 # Each kind of column favours a different way of ranking it or of ordering a node's rows.
@@ -65,3 +70,12 @@ def tie_breaking_weights(n_rows):
 
 def column(*values):
     return np.array(values)[:, None]
+
+
+def public_table(name):
+    """A Parquet file's columns and its `target`, from the folder that FASTFOREST_DATA names."""
+    path = Path(os.environ.get("FASTFOREST_DATA", ""), f"{name}.parquet")
+    if not path.exists():
+        pytest.skip(f"set FASTFOREST_DATA to a folder that has {name}.parquet")
+    X = pd.read_parquet(path)
+    return X.drop(columns="target"), X["target"].to_numpy()

@@ -18,6 +18,12 @@ cdef enum Algorithm:
     C45
 
 
+# Features that are not drawn, but searched wherever their column is.
+cdef struct Views:
+    const int32_t* starts  # of each column's, and then the end; NULL if no column has any
+    const int* features
+
+
 cdef struct Config:
     const Matrix* matrix
     const Column* columns
@@ -45,8 +51,9 @@ cdef struct Config:
 
     Algorithm algorithm
     int pool_size  # the columns that a tree may draw
-    const int32_t* first_views  # the feature at which each column's views begin, and then the end; or NULL
-    const int32_t* levels_of  # by feature: the column whose numbers a view has as levels, or -1; or NULL
+    Views tested_views  # which must pass an F test
+    Views plain_views  # digits as levels
+    int n_plain_views
     int max_features
     bint shuffle_features
     bint random_thresholds
@@ -58,9 +65,6 @@ cdef struct Config:
     double min_decrease
     double ccp_alpha
     bint order_levels_once
-    const uint8_t* has_many_levels  # by feature; NULL if none has
-    bint other_columns_tie  # so that without those, even a full tree would have large leaves
-    const double* earlier_gains  # by feature, per unit of weight: what boosting has fitted so far. Or NULL
     const int8_t* monotonic_cst  # of monotonic constraints, or NULL
 
     const Moment* gradients  # each row's weighted Hessian and residual, if the criterion needs them
@@ -78,6 +82,14 @@ cdef struct Config:
     double min_value_gap
     double confidence  # 0 for no pruning
     double confidence_z
+
+
+cdef inline const int* views_of(Views views, int column) noexcept nogil:
+    return views.features + views.starts[column]
+
+
+cdef inline int count_views(Views views, int column) noexcept nogil:
+    return views.starts[column + 1] - views.starts[column]
 
 
 cdef inline uint32_t slot_of(const Config* config, Row row, int output) noexcept nogil:

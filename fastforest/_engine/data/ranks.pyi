@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 class RankedTable:
     n_rows: int
     n_columns: int
+    n_variants: int
     def __init__(
         self,
         X: Any,

@@ -397,11 +397,12 @@ cdef class RankedTable:
         prefer_huge_pages(self.slab, slab_bytes)
         cdef int64_t grains_used = 0
         self.n_rows, self.n_columns = X.shape
+        self.n_variants, self.further_effects = 1, ()
         categories = () if n_levels is None else n_levels.reshape(self.n_columns).nonzero()[0]
         if len(categories) and self.matrix.starts:
             raise ValueError("A sparse table cannot have categories.")
         for index in categories:
-            self.columns[index].n_levels = self.columns[index].n_values = n_levels[index]
+            self.columns[index].n_levels = n_levels[index]
         if not has_ranks:
             return
         cdef Py_ssize_t group = min(MAX_GROUP, GROUP_BYTES // (self.n_rows * X.dtype.itemsize))

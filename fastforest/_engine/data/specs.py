@@ -39,7 +39,7 @@ class Target:
         """The number of values in a leaf: all outputs' class shares end to end, or their means."""
         return sum(self.n_classes) or int(self.values.shape[1])
 
-    def take(self, rows: NDArray[Any]) -> Self:
+    def take(self, rows: NDArray[Any] | slice) -> Self:
         """Return the target of some rows."""
         return replace(
             self, values=self.values[rows], weights=None if self.weights is None else self.weights[rows]
@@ -53,6 +53,31 @@ class SurvivalTarget(Target):
     def width(self) -> int:
         """A leaf's one value is its risk."""
         return 1
+
+
+class LevelEffect(NamedTuple):
+    """A category of many levels as a column of whole numbers, called places, that rise with its effect.
+
+    Attributes
+    ----------
+    feature : int
+        The category's position in the table.
+    level_places : ndarray of shape (n_levels,)
+        Each level's place at prediction, or `UNSEEN` for one that training lacks.
+    unseen_place : int
+        The place of an effect of zero.
+    row_places : ndarray of shape (n_rows,)
+        Each training row's place, found without its own target.
+    """
+
+    feature: int
+    level_places: NDArray[np.uint32]
+    unseen_place: int
+    row_places: NDArray[np.uint16]
+
+    def stored_order(self) -> NDArray[np.uint32]:
+        """Return the levels' places as a tree lists them: after their number."""
+        return np.append(np.uint32(len(self.level_places)), self.level_places)
 
 
 class Interactions(NamedTuple):
@@ -71,15 +96,15 @@ class Rules:
     """How a tree chooses its splits and when it stops, with every fraction of rows made a count.
 
     With `shuffle_features` off, a tree that looks at every feature takes them in column order.
-    `order_levels_once` orders a category of few levels for the whole tree; otherwise it is ordered at
+    `order_levels_once` orders a category's levels for the whole tree; otherwise they are ordered at
     each node. `monotonic_cst` holds -1, 0 or 1 for each column, and is about the mean or the share of the
     second of two classes. `l2_regularization` and `min_hessian`, the least weighted sum of Hessians in a
     leaf, are for the criterion "gradients", as are `interactions`. Under "log_rank", `keeps_steps` stores
     each leaf's curve.
 
     The table's last features may be views of the others, whose positions `viewed_columns` has, in order. A
-    view is not drawn, but is searched wherever its column is, unless that has a monotonic constraint. The
-    features in `level_views` have their columns' numbers as levels.
+    view is not drawn, but is searched wherever its column is, unless that has a monotonic constraint. It
+    must pass an F test, unless it is among the `level_views`, which have their columns' numbers as levels.
 
     The `algorithm` "id3" heeds only `max_depth`. So does "c45", with the last three fields; a `confidence`
     of None turns its pruning off. Both need the criterion "entropy".

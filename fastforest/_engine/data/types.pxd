@@ -86,6 +86,15 @@ cdef extern from "gather.h" nogil:
     Key read_rank "ff_read_rank"(const void* ranks, size_t rank_bytes, Row row)
 
 
+# What a column of level effects stands for. A cut of it is stored as a cut of an order of the levels.
+cdef struct EffectOrder:
+    uint32_t feature  # the category
+    uint32_t number  # among that category's orders
+    uint32_t unseen_place
+    const uint32_t* lists  # all those orders, as level_tests.pxd lays them out
+    Py_ssize_t lists_size
+
+
 cdef struct Column:
     void* ranks
     int rank_bytes
@@ -93,6 +102,7 @@ cdef struct Column:
     double* values  # by rank; NULL unless asked for
     double* least_values  # where ranks were merged into bins; `values` then has the greatest
     int n_levels  # of an unordered category, whose values are level codes; otherwise 0
+    const EffectOrder* effect  # or NULL
     # A sparse column has ranks for these rows alone, and then the rank of zero.
     const Row* stored_rows
     int n_stored

@@ -14,15 +14,13 @@ class Booster:
         bags: Bags,
         n_threads: int,
     ) -> None: ...
-    @property
-    def has_many_levels(self) -> bool: ...
     def grow(
         self,
         residuals: NDArray[np.float64],
         hessians: NDArray[np.float64] | None,
-        earlier_gains: NDArray[np.float64],
         seed: int,
         bag_seed: int,
+        variant: int = 0,
     ) -> Tree: ...
     def leaf_sums(self, amounts: NDArray[np.float64]) -> NDArray[np.float64]: ...
     def leaf_rows(self) -> list[tuple[int, NDArray[np.uint32]]]: ...

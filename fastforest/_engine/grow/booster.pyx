@@ -109,6 +109,7 @@ cdef class Booster:
 
     cdef ConfigOwner owner
     cdef TreeGrower grower
+    cdef RankedTable table
     cdef object rules
     cdef Py_ssize_t n_rows
     cdef int n_threads
@@ -117,7 +118,7 @@ cdef class Booster:
         if bags.n_draws is not None and bags.replace:
             raise ValueError("Boosting draws rows without replacement.")
         self.n_rows = table.n_rows
-        self.rules = rules
+        self.table, self.rules = table, rules
         self.n_threads = count_threads(n_threads, (self.n_rows - 1) // BLOCK_ROWS + 1)
         self.owner = ConfigOwner(table, Target(np.zeros((self.n_rows, 1)), (), weights), rules, bags)
         if self.owner.criterion.needs_gradients:
@@ -152,23 +153,10 @@ cdef class Booster:
         config.gradient_scale = size / weight * size / self.n_rows
         return 0
 
-    @property
-    def has_many_levels(self):
-        """Whether a row may be placed by other rows of its level, and so grow another leaf than its own."""
-        return self.owner.config.has_many_levels != NULL
-
-    def grow(
-        self, residuals, const double[::1] hessians, const double[::1] earlier_gains, uint64_t seed,
-        uint64_t bag_seed,
-    ):
-        """Return the next tree. Residuals are finite negative gradients; `hessians` may be None for ones.
-
-        `earlier_gains` holds each column's gains in this score's earlier trees, times their learning rates.
-        """
+    def grow(self, residuals, const double[::1] hessians, uint64_t seed, uint64_t bag_seed, size_t variant=0):
+        """Return the next tree. Residuals are finite negative gradients; `hessians` may be None for ones."""
         cdef Config* config = &self.owner.config
-        if earlier_gains.shape[0] != config.n_features:
-            raise ValueError("Expected a gain for each column.")
-        config.earlier_gains = &earlier_gains[0]
+        config.columns = self.table.columns + variant % self.table.n_variants * self.table.n_columns
         cdef const double[::1] targets = residuals
         self.check_length(targets.shape[0])
         self.owner.use_target_unit(unit_for_targets(residuals), self.rules)

@@ -6,15 +6,13 @@ from libc.string cimport memset
 
 from fastforest._engine.criteria.criterion cimport pack_two_classes, tie_margin, weight_of
 from fastforest._engine.data.bags cimport draw_bag
-from fastforest._engine.data.config cimport CART, Config, slot_of
+from fastforest._engine.data.config cimport CART, Config, Views, slot_of
 from fastforest._engine.data.random cimport substream
 from fastforest._engine.data.sort cimport key_of, make_item, sort_items
 from fastforest._engine.data.types cimport Column, Item, NodeStats, Parts
-from fastforest._engine.grow.categories.levels cimport order_levels
-from fastforest._engine.grow.categories.many_levels cimport order_for_node, order_for_tree
 from fastforest._engine.grow.classic.builder cimport build_classic_tree
 from fastforest._engine.grow.cut_tests cimport write_cut
-from fastforest._engine.grow.features cimport MIN_F_RATIO, column_to_search, find_split, noise_gain
+from fastforest._engine.grow.features cimport column_to_search, find_split
 from fastforest._engine.grow.finisher cimport finish_tree
 from fastforest._engine.grow.growth cimport (
     MAX_ENTRIES, BuildNode, OpenNode, Ordering, Segment, check_size, compute_stats, constrained_value,
@@ -24,6 +22,7 @@ from fastforest._engine.grow.histograms cimport (
     drop_histogram, give_histogram, lay_out_histograms, pass_on_histogram
 )
 from fastforest._engine.grow.isolating_split cimport isolates, try_isolating_split
+from fastforest._engine.grow.levels cimport order_levels
 from fastforest._engine.grow.presorted_subtree cimport assign_lanes, grow_presorted_subtree
 from fastforest._engine.grow.pruning cimport prune_by_cost
 from fastforest._engine.grow.random_subtree cimport grow_random_subtree
@@ -34,13 +33,6 @@ from fastforest._engine.nodes cimport FLAG_BITS, IS_INNER, MET_MISSING, MISSING_
 from fastforest._engine.parallel cimport should_stop
 from fastforest._engine.search.small_nodes cimport MAX_SMALL_ROWS
 from fastforest._splitter cimport FOUND, Split, partition_rows
-
-
-cdef enum:
-    # Nodes above this depth are too few to memorise rows, and may need a split that gains nothing.
-    FREE_DEPTH = 3
-    # Random cuts may miss what there is to gain, so they get this many draws to beat noise.
-    RANDOM_DRAWS = 4
 
 
 cdef void balance_classes(TreeGrower* grower, int n_rows) noexcept nogil:
@@ -96,14 +88,14 @@ cdef inline void note_places(TreeGrower* grower, Segment segment) noexcept nogil
 
 
 cdef int write_level_set(TreeGrower* grower, const Ordering* ordering, int last_left) noexcept nogil:
-    cdef int n_levels = ordering.n_codes, place
+    cdef int n_levels = ordering.column.n_values, place
     cdef Item* items = grower.spaces.items
     cdef uint32_t* listed = <uint32_t*>extend(&grower.level_sets, 1 + n_levels, sizeof(uint32_t))
     cdef uint32_t greatest = 0
     if listed == NULL or check_size(grower, grower.level_sets.size, MAX_ENTRIES):
         return -1
     for place in range(n_levels):
-        items[place] = make_item(2 * ordering.codes[place] + (ordering.code_places[place] > last_left), 0)
+        items[place] = make_item(2 * ordering.codes[place] + (place > last_left), 0)
         greatest = max(greatest, key_of(items[place]))
     items = sort_items(items, grower.spaces.spare_items, n_levels, greatest)
     listed[0] = n_levels
@@ -118,11 +110,7 @@ cdef inline int apply_split(
     """Part the node's rows and write its test."""
     cdef BuildNode* node = nodes_of(grower) + open_node.index
     cdef int start = node.segment.start
-    cdef const Column* column = &grower.level_spaces.ordering.column
-    if split.by_node_order:
-        order_for_node(grower, 0, split.feature, node.segment)
-    else:
-        column = column_to_search(grower, 0, stats, node.segment, split.feature)
+    cdef const Column* column = column_to_search(grower, 0, stats, node.segment, split.feature)
     cdef Parts parts = partition_rows(
         grower.spaces, stats, column, split, grower.rows + start, grower.label_counts + start
     )
@@ -132,7 +120,7 @@ cdef inline int apply_split(
     if split.saw_missing:
         node.test |= MET_MISSING | (0 if split.missing_left else MISSING_GOES_RIGHT)
     node.payload.threshold = split.threshold
-    if write_cut(grower, node, column, &parts, split.by_node_order):
+    if write_cut(grower, node, column, &parts):
         return 0
     node.payload = make_test(LEVEL_SET, grower.level_sets.size)
     return write_level_set(grower, &grower.level_spaces.ordering, parts.lower_key)
@@ -187,24 +175,13 @@ cdef inline int try_split(TreeGrower* grower, OpenNode* open_node, bint alone) n
     if grown:
         return min(grown, 0)
     cdef Split split
-    cdef int outcome, _draw
-    cdef bint is_free
-    cdef bint is_guarded = grower.has_noisy_order and config.other_columns_tie and not config.earlier_gains
-    for _draw in range(RANDOM_DRAWS if config.random_thresholds else 1):
-        outcome = find_split(grower, &stats, open_node, alone, &split)
-        if outcome != FOUND:
-            return min(outcome, 0)
-        open_node.gain = (split.score - stats.score) * stats.gain_per_score
-        if grower.criterion.ranks_gainless_cuts:
-            open_node.gain = max(open_node.gain, 0.0)
-        node.gain = open_node.gain + split.discount * stats.gain_per_score
-        open_node.below_many_levels |= is_guarded and config.has_many_levels[split.feature] != 0
-        # Many levels would otherwise part a table's tied rows down to single ones.
-        is_free = not open_node.below_many_levels or open_node.depth < FREE_DEPTH
-        if is_free or node.gain > noise_gain(&stats, MIN_F_RATIO):
-            break
-    else:
-        return 0
+    cdef int outcome = find_split(grower, &stats, open_node, alone, &split)
+    if outcome != FOUND:
+        return min(outcome, 0)
+    open_node.gain = (split.score - stats.score) * stats.gain_per_score
+    if grower.criterion.ranks_gainless_cuts:
+        open_node.gain = max(open_node.gain, 0.0)
+    node.gain = open_node.gain
     if config.gradients and open_node.gain <= stats.tolerance:
         return 0
     if config.min_decrease > 0 and node.gain + stats.tolerance < config.min_decrease * grower.total_weight:
@@ -369,9 +346,7 @@ cdef void restate_impurities(TreeGrower* grower) noexcept nogil:
 
 
 cdef int grow_nodes(TreeGrower* grower, bint alone) noexcept nogil:
-    cdef OpenNode open_node = OpenNode(
-        index=0, depth=0, n_left=0, below_many_levels=False, passed_views=0, gain=0
-    )
+    cdef OpenNode open_node = OpenNode(index=0, depth=0, n_left=0, passed_views=0, gain=0)
     cdef int status = 0
     cdef Py_ssize_t index
     if grower.config.gradients:
@@ -390,16 +365,37 @@ cdef int grow_nodes(TreeGrower* grower, bint alone) noexcept nogil:
     return status
 
 
-cdef int order_category(TreeGrower* grower, int feature, Segment root, uint64_t seed) noexcept nogil:
+cdef int order_category(TreeGrower* grower, int feature, Segment root) noexcept nogil:
     """If the feature's levels are ordered once for the whole tree, order them. Return -1 to stop."""
+    if not grower.orderings[feature].codes:
+        return 0
+    cdef const Column* column = &grower.config.columns[feature]
+    order_levels(grower, grower.level_spaces, column, root, 0, &grower.orderings[feature])
+    return -should_stop(grower.watch, grower.thread)
+
+
+cdef int order_views(TreeGrower* grower, Views views, int column, Segment root) noexcept nogil:
+    cdef int i
+    if views.starts:
+        for i in range(views.starts[column], views.starts[column + 1]):
+            if order_category(grower, views.features[i], root):
+                return -1
+    return 0
+
+
+cdef void list_further_effects(TreeGrower* grower) noexcept nogil:
     cdef const Config* config = grower.config
-    if config.has_many_levels and config.has_many_levels[feature]:
-        order_for_tree(grower, feature, root, substream(seed, 2 + feature))
-    elif grower.orderings[feature].codes:
-        order_levels(
-            grower, grower.level_spaces, &config.columns[feature], root, 0, &grower.orderings[feature]
-        )
-    return -1 if config.columns[feature].n_levels and should_stop(grower.watch, grower.thread) else 0
+    cdef int feature, column, i
+    grower.n_further_effects = 0
+    for feature in range(config.matrix.n_columns, config.n_features):
+        column = config.column_of[feature]
+        if config.monotonic_cst and config.monotonic_cst[column]:
+            continue
+        for i in range(config.pool_size):
+            if grower.features[i] == column:
+                grower.further_effects[grower.n_further_effects] = feature
+                grower.n_further_effects += 1
+                break
 
 
 cdef int build_tree(
@@ -407,7 +403,7 @@ cdef int build_tree(
 ) noexcept nogil:
     """Return -1 on failure. `pool` lists the features to use, or is NULL for all."""
     cdef const Config* config = grower.config
-    cdef int feature, view, i
+    cdef int feature, i
     for feature in range(config.pool_size):
         grower.features[feature] = pool[feature] if pool else feature
     grower.scratch.watch = grower.watch
@@ -429,17 +425,17 @@ cdef int build_tree(
         memset(grower.places, 0xFF, config.matrix.n_rows * sizeof(uint32_t))
         note_places(grower, root.segment)
         memset(grower.held_in, 0, sizeof(grower.held_in))
-    grower.n_standing = grower.has_noisy_order = 0
     for i in range(config.pool_size if grower.has_tree_orders else 0):
         feature = grower.features[i]
         if i and feature == grower.features[i - 1]:  # a pool may hold a column twice
             continue
-        if order_category(grower, feature, root.segment, seed):
+        if (
+            order_category(grower, feature, root.segment)
+            or order_views(grower, config.tested_views, feature, root.segment)
+            or order_views(grower, config.plain_views, feature, root.segment)
+        ):
             return -1
-        if config.first_views:
-            for view in range(config.first_views[feature], config.first_views[feature + 1]):
-                if order_category(grower, view, root.segment, seed):
-                    return -1
+    list_further_effects(grower)
     assign_lanes(grower)
 
     if grow_nodes(grower, alone):

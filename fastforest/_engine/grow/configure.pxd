@@ -1,5 +1,6 @@
 from fastforest._engine.criteria.criterion cimport Criterion
-from fastforest._engine.data.config cimport Config
+from fastforest._engine.data.config cimport Config, Views
+from fastforest._engine.data.ranks cimport RankedTable
 from fastforest._engine.grow.growth cimport TreeGrower
 
 
@@ -9,9 +10,9 @@ cdef class ConfigOwner:
     cdef list arrays
 
     cdef const void* keep(self, array, dtype) except NULL
-    cdef read_views(self, rules, n_columns)
+    cdef read_views(self, RankedTable table, rules, n_columns)
+    cdef Views list_views(self, features, column_of, n_columns) except *
     cdef read_interactions(self, rules, n_columns)
-    cdef find_many_levels(self)
     cdef read_outcomes(self, target, rules)
     cdef read_target(self, target, rules)
     cdef use_target_unit(self, double unit, rules)

@@ -10,9 +10,7 @@ from libc.stdint cimport INT32_MAX, int8_t, int32_t, uint8_t, uint32_t
 from fastforest._engine.criteria.criterion cimport from_capsule
 from fastforest._engine.data.bags cimport read_bag_rule
 from fastforest._engine.data.config cimport C45, CART, ID3
-from fastforest._engine.data.ranks cimport RankedTable
 from fastforest._engine.data.types cimport Column, read_rank
-from fastforest._engine.grow.categories.many_levels cimport has_many_levels, other_columns_tie
 from fastforest._engine.grow.growth cimport MAX_ENTRIES, MAX_MULTIWAY_NODES
 
 from fastforest._engine.criteria import CRITERIA
@@ -42,6 +40,16 @@ cdef rank_targets(values):
     return result
 
 
+cdef bint lacks_effects(RankedTable table, Py_ssize_t feature) noexcept:
+    cdef Py_ssize_t variant
+    cdef const Column* column
+    for variant in range(table.n_variants):
+        column = &table.columns[variant * table.n_columns + feature]
+        if column.effect == NULL or column.n_values > 1:
+            return False
+    return True
+
+
 cdef class ConfigOwner:
     """A config, with the arrays that it points into."""
 
@@ -53,9 +61,9 @@ cdef class ConfigOwner:
         self.config.matrix = &table.matrix
         self.config.columns = table.columns
         self.config.n_features = table.n_columns
-        n_columns = table.n_columns - len(rules.viewed_columns)
+        n_columns = table.matrix.n_columns - len(rules.viewed_columns)
         self.config.pool_size = pool_size or n_columns
-        self.read_views(rules, n_columns)
+        self.read_views(table, rules, n_columns)
         cdef Py_ssize_t feature, row_bytes = 0
         for feature in range(table.n_columns):
             row_bytes += table.columns[feature].rank_bytes
@@ -82,8 +90,6 @@ cdef class ConfigOwner:
         self.read_rules(rules)
         if rules.interactions is not None:
             self.read_interactions(rules, n_columns)
-        if self.config.most_levels and self.config.algorithm == CART:
-            self.find_many_levels()
         if self.criterion.needs_ranks:
             self.config.target_ranks = <const uint32_t*>self.keep(rank_targets(target.values), np.uint32)
 
@@ -92,39 +98,35 @@ cdef class ConfigOwner:
         self.arrays.append(raw)
         return &raw[0]
 
-    cdef read_views(self, rules, n_columns):
-        if rules.viewed_columns:
-            counts = np.bincount(rules.viewed_columns, minlength=n_columns)
-            self.config.first_views = <const int32_t*>self.keep(np.cumsum([n_columns, *counts]), np.int32)
-        if rules.level_views:
-            columns = np.full(self.config.n_features, -1)
-            for feature in rules.level_views:
-                columns[feature] = rules.viewed_columns[feature - n_columns]
-            self.config.levels_of = <const int32_t*>self.keep(columns, np.int32)
+    cdef read_views(self, RankedTable table, rules, n_columns):
+        column_of = np.append(np.arange(n_columns), np.array(rules.viewed_columns, np.intp))
+        column_of = np.append(column_of, column_of[list(table.further_effects)])
+        self.config.column_of = <const int32_t*>self.keep(column_of, np.int32)
+        tested = sorted(set(range(n_columns, table.matrix.n_columns)).difference(rules.level_views))
+        # Amounts in digits have no level effects, and should not slow the search.
+        plain = [feature for feature in rules.level_views if not lacks_effects(table, feature)]
+        self.config.plain_views = self.list_views(plain, column_of, n_columns)
+        self.config.n_plain_views = len(plain)
+        self.config.tested_views = self.list_views(tested, column_of, n_columns)
+
+    cdef Views list_views(self, features, column_of, n_columns) except *:
+        if not features:
+            return Views(starts=NULL, features=NULL)
+        starts = np.cumsum([0, *np.bincount(column_of[features], minlength=n_columns)])
+        by_column = sorted(features, key=column_of.__getitem__)
+        return Views(<const int32_t*>self.keep(starts, np.int32), <const int*>self.keep(by_column, np.intc))
 
     cdef read_interactions(self, rules, n_columns):
         cdef Config* config = &self.config
         if not self.criterion.needs_gradients or config.pool_size != n_columns:
             raise ValueError("Interaction constraints are for boosting on gradients.")
         config.free_columns, sets, config.drawn_share = rules.interactions
-        config.column_of = <const int32_t*>self.keep([*range(n_columns), *rules.viewed_columns], np.int32)
         if sets:
             holds = np.zeros((len(sets), n_columns), np.uint8)
             for row, columns in zip(holds, sets):
                 row[list(columns)] = 1
             config.interaction_sets = <const uint8_t*>self.keep(holds, np.uint8)
             config.n_interaction_sets = len(sets)
-
-    cdef find_many_levels(self):
-        cdef const Column* columns = self.config.columns
-        marks = [
-            columns[feature].n_levels and has_many_levels(&self.config, &columns[feature])
-            for feature in range(self.config.n_features)
-        ]
-        if any(marks):
-            self.config.has_many_levels = <const uint8_t*>self.keep(marks, np.uint8)
-            if self.config.max_features == self.config.pool_size:
-                self.config.other_columns_tie = other_columns_tie(&self.config)
 
     cdef read_outcomes(self, target, rules):
         outcomes = rank_outcomes(target)
@@ -199,11 +201,13 @@ cdef class ConfigOwner:
             config.confidence_z = -NormalDist().inv_cdf(rules.confidence)
         config.order_levels_once = rules.order_levels_once
         if rules.monotonic_cst is not None and any(rules.monotonic_cst):
-            if len(rules.monotonic_cst) != config.n_features or config.n_outputs > 1 or config.width > 2:
+            signs = rules.monotonic_cst
+            if len(signs) != config.matrix.n_columns or config.n_outputs > 1 or config.width > 2:
                 raise ValueError(
                     "Monotonic constraints need a sign for each column, and one mean or two classes."
                 )
-            config.monotonic_cst = <const int8_t*>self.keep(rules.monotonic_cst, np.int8)
+            padded = np.pad(signs, (0, config.n_features - len(signs)))
+            config.monotonic_cst = <const int8_t*>self.keep(padded, np.int8)
 
 
 cdef double power_of_two_below(double number):

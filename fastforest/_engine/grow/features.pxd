@@ -5,17 +5,16 @@ from libc.float cimport DBL_MAX
 from libc.math cimport INFINITY, ceil
 from libc.stdint cimport uint32_t, uint64_t
 
-from fastforest._engine.data.config cimport Config
+from fastforest._engine.data.config cimport Config, Views
 from fastforest._engine.data.pages cimport prefetch
 from fastforest._engine.data.random cimport next_below, next_bits
 from fastforest._engine.data.types cimport FEATURE_LANES, Bin, Column, NodeStats
-from fastforest._engine.grow.categories.levels cimport order_levels
-from fastforest._engine.grow.categories.many_levels cimport MIN_REORDERED_ROWS, order_for_node
 from fastforest._engine.grow.growth cimport (
     SHARED_WORK, LevelSpace, OpenNode, Segment, TreeGrower, keep_watch, lies_in, nodes_of
 )
 from fastforest._engine.grow.held_columns cimport find_held_columns, is_held
 from fastforest._engine.grow.interactions cimport draw_allowed_columns
+from fastforest._engine.grow.levels cimport order_levels
 from fastforest._engine.nodes cimport GINI_RULE, VARIANCE_RULE, extend
 from fastforest._engine.parallel cimport run_tasks
 from fastforest._engine.search.screens cimport SCREENED_TOGETHER, Screen
@@ -28,9 +27,7 @@ from fastforest._splitter cimport (
 
 
 cdef enum:
-    # The best of many cuts on noise seldom gains this many times a row's variance.
-    MIN_F_RATIO = 8
-    # A column has several views, and a tree many nodes, so a view must gain this many times.
+    # A column has several views, and a tree many nodes, so a view must gain this many times a row's variance.
     VIEW_F_RATIO = 20
     # In fewer rows even that happens by chance, unless they are so large a part of their tree.
     MIN_VIEWED_ROWS = 32
@@ -56,12 +53,6 @@ cdef struct SharedSearch:
     Segment segment
     Attempt* attempts  # one for each drawn feature
     double* best_scores  # one for each thread
-
-
-cdef inline double noise_gain(const NodeStats* node, int f_ratio) noexcept nogil:
-    """The most that a split can gain and still fail an F test."""
-    cdef double error = node.impurity * node.total.weight
-    return error * f_ratio / (node.n_rows - 2 + f_ratio) + node.tolerance
 
 
 cdef inline void draw_feature(TreeGrower* grower, int n_drawn) noexcept nogil:
@@ -103,7 +94,7 @@ cdef inline const Column* column_to_search(
     return &space.ordering.column
 
 
-cdef inline Outcome try_ranks(
+cdef inline Outcome try_feature(
     TreeGrower* grower, int thread, const NodeStats* node, Segment segment, int feature, double floor,
     Split* split
 ) noexcept nogil:
@@ -121,50 +112,6 @@ cdef inline Outcome try_ranks(
     if outcome == CONSTANT:
         constant[0] = segment
     return outcome
-
-
-cdef inline Outcome try_node_order(
-    TreeGrower* grower, int thread, const NodeStats* node, Segment segment, int feature, double floor,
-    Split* split
-) noexcept nogil:
-    """Search many levels in the node's own order, which must beat the floor with its gain discounted."""
-    cdef double trust = order_for_node(grower, thread, feature, segment)
-    if trust == 0:
-        return CONSTANT
-    cdef LevelSpace* space = &grower.level_spaces[thread]
-    cdef NodeStats copy = node[0]
-    cdef Py_ssize_t i
-    if node.histogram:  # such a node may not have gathered its gradients
-        for i in range(node.n_rows):
-            space.residuals[i] = grower.config.gradients[node.rows[i]]
-        copy.moments = space.residuals
-    cdef Outcome outcome = search_feature(
-        &grower.spaces[thread], &copy, &space.ordering.column, feature, grower.config.random_thresholds,
-        node.score + max(floor - node.score, 0.0) / trust, split,
-    )
-    if outcome == FOUND:
-        split.by_node_order = True
-        split.discount = (split.score - node.score) * (1 - trust)
-        split.score -= split.discount
-    return outcome
-
-
-cdef inline Outcome try_feature(
-    TreeGrower* grower, int thread, const NodeStats* node, Segment segment, int feature, double floor,
-    Split* split
-) noexcept nogil:
-    cdef const Config* config = grower.config
-    if config.has_many_levels == NULL or not config.has_many_levels[feature]:
-        return try_ranks(grower, thread, node, segment, feature, floor, split)
-    if grower.has_noisy_order and not config.order_levels_once:
-        # A single tree has no others to average away a cut that won by chance.
-        floor = max(floor, node.score + noise_gain(node, MIN_F_RATIO) / node.gain_per_score)
-    cdef Outcome outcome = try_ranks(grower, thread, node, segment, feature, floor, split)
-    if node.n_rows < MIN_REORDERED_ROWS or lies_in(segment, grower.orderings[feature].too_thin_in):
-        return outcome
-    if outcome == FOUND:
-        floor = split.score + node.tolerance
-    return max(outcome, try_node_order(grower, thread, node, segment, feature, floor, split))
 
 
 cdef inline int attempt_feature(void* context, int index, int thread) noexcept nogil:
@@ -286,7 +233,7 @@ cdef inline int search_sparse_node(
         for i in range(n_batched):
             if has_bound and not may_beat(node, &columns[batch[i]], floor):
                 continue
-            outcome = max(outcome, try_ranks(grower, 0, node, segment, batch[i], floor, best))
+            outcome = max(outcome, try_feature(grower, 0, node, segment, batch[i], floor, best))
             if outcome == FOUND:
                 floor = best.score + node.tolerance
             if floor >= perfect:
@@ -299,7 +246,7 @@ cdef inline int search_sparse_node(
 cdef inline bint has_screens(const TreeGrower* grower) noexcept nogil:
     """Screens bound Gini's score alone, on ranks that are fixed for the tree."""
     cdef bint is_gini = grower.criterion.impurity_rule == GINI_RULE
-    return is_gini and grower.has_fixed_columns and not grower.config.has_many_levels
+    return is_gini and grower.has_fixed_columns
 
 
 cdef inline int search_by_screens(
@@ -345,49 +292,71 @@ cdef inline double least_view_score(const TreeGrower* grower, const NodeStats* n
         return DBL_MAX
     if config.gradients:  # whose nodes do not know their impurity
         return node.score + VIEW_F_RATIO * config.gradient_scale + node.tolerance
-    return node.score + noise_gain(node, VIEW_F_RATIO) / node.gain_per_score
+    cdef double gain = node.impurity * node.total.weight * VIEW_F_RATIO / (node.n_rows - 2 + VIEW_F_RATIO)
+    return node.score + (gain + node.tolerance) / node.gain_per_score
 
 
 cdef inline bint may_try_views(
     const TreeGrower* grower, const NodeStats* node, const OpenNode* open_node
 ) noexcept nogil:
-    """Whether the node, or any below it, might search a view."""
-    if grower.config.first_views == NULL:
+    """Whether the node, or any below it, might search a view that needs an F test."""
+    if grower.config.tested_views.starts == NULL:
         return False
-    return open_node.passed_views or grower.config.levels_of or least_view_score(grower, node) < DBL_MAX
+    return open_node.passed_views or least_view_score(grower, node) < DBL_MAX
 
 
 cdef inline int search_views(
-    TreeGrower* grower, const NodeStats* node, OpenNode* open_node, int n_drawn, int outcome, Split* best
+    TreeGrower* grower, const NodeStats* node, OpenNode* open_node, const Views* views, int n_drawn,
+    int outcome, Split* best
 ) noexcept nogil:
     """Try the drawn columns' views, given the outcome so far. Return the new one, or -1 to stop.
 
-    A view gives noise a further chance to win, so it must pass an F test, here or at an ancestor. Digits as
-    levels need none: they are searched as any category is.
+    A tested view gives noise a further chance to win, so it must pass an F test, here or at an ancestor.
     """
     cdef const Config* config = grower.config
     cdef Segment segment = nodes_of(grower)[open_node.index].segment
+    cdef bint is_tested = views == &config.tested_views
     cdef double floor, bar, least = least_view_score(grower, node)
     cdef uint32_t bit
     cdef Split split
-    cdef int i, column, view
-    for i in range(n_drawn if outcome >= 0 else 0):
+    cdef int i, place, column, view
+    if outcome < 0:
+        return outcome
+    for i in range(n_drawn):
         column = grower.features[i]
         if config.monotonic_cst and config.monotonic_cst[column]:
             continue
-        for view in range(config.first_views[column], config.first_views[column + 1]):
+        for place in range(views.starts[column], views.starts[column + 1]):
+            view = views.features[place]
             bit = 1U << (view & 31)
             floor = bar = best.score + node.tolerance if outcome == FOUND else -DBL_MAX
-            if not (open_node.passed_views & bit or config.levels_of and config.levels_of[view] >= 0):
+            if is_tested and not open_node.passed_views & bit:
                 bar = least
             if bar < DBL_MAX and try_feature(grower, 0, node, segment, view, bar, &split) == FOUND:
-                if split.score > least:
+                if is_tested and split.score > least:
                     open_node.passed_views |= bit
                 best.keys = NULL  # their memory has changed hands
                 if split.score > floor:
                     outcome, best[0] = FOUND, split
             if keep_watch(grower, <Py_ssize_t>node.n_rows * node.n_outputs):
                 return -1
+    return outcome
+
+
+cdef inline int search_further_effects(
+    TreeGrower* grower, const NodeStats* node, Segment segment, int outcome, Split* best
+) noexcept nogil:
+    """Each is worth a column of its own, so a node searches them whether or not it draws their category."""
+    cdef int i, feature
+    cdef double floor
+    for i in range(grower.n_further_effects):
+        feature = grower.further_effects[i]
+        if grower.config.free_columns and not grower.is_allowed[grower.config.column_of[feature]]:
+            continue
+        floor = best.score + node.tolerance if outcome == FOUND else -DBL_MAX
+        outcome = max(outcome, <int>try_feature(grower, 0, node, segment, feature, floor, best))
+        if keep_watch(grower, <Py_ssize_t>node.n_rows * node.n_outputs):
+            return -1
     return outcome
 
 
@@ -399,7 +368,7 @@ cdef inline int find_split(
     A constant feature counts as drawn, but drawing goes on until one that varies has been tried.
     """
     cdef Segment segment = nodes_of(grower)[open_node.index].segment
-    cdef int outcome = CONSTANT, n_wanted = grower.config.max_features, n_drawn, i
+    cdef int outcome = CONSTANT, n_wanted = grower.config.max_features, n_drawn
     cdef double floor = -DBL_MAX
     cdef double perfect = node.score + node.impurity * node.total.weight / node.gain_per_score
     if grower.criterion.lacks_impurity:
@@ -451,10 +420,10 @@ cdef inline int find_split(
         if keep_watch(grower, <Py_ssize_t>node.n_rows * node.n_outputs):
             return -1
 
-    if grower.config.first_views and floor < perfect:
-        outcome = search_views(grower, node, open_node, n_drawn, outcome, best)
-    for i in range(grower.n_standing if n_wanted < pool_size else 0):
-        floor = best.score + node.tolerance if outcome == FOUND else -DBL_MAX
-        tried = try_feature(grower, 0, node, segment, grower.standing_features[i], floor, best)
-        outcome = max(outcome, <int>tried)
+    if grower.config.plain_views.starts and floor < perfect:
+        outcome = search_views(grower, node, open_node, &grower.config.plain_views, n_drawn, outcome, best)
+    if grower.config.tested_views.starts and floor < perfect:
+        outcome = search_views(grower, node, open_node, &grower.config.tested_views, n_drawn, outcome, best)
+    if grower.n_further_effects and outcome >= 0 and floor < perfect:
+        outcome = search_further_effects(grower, node, segment, outcome, best)
     return outcome

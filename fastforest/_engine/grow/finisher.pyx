@@ -8,17 +8,20 @@ from fastforest._engine.criteria.criterion cimport tie_margin
 from fastforest._engine.data.config cimport Config
 from fastforest._engine.data.matrix cimport Matrix, read_value
 from fastforest._engine.data.pages cimport prefetch
-from fastforest._engine.data.types cimport NodeStats
+from fastforest._engine.data.types cimport Column, EffectOrder, NodeStats
 from fastforest._engine.grow.growth cimport (
     MAX_ENTRIES, BuildNode, Ordering, check_size, compute_stats, constrained_value, keep_watch, nodes_of,
     threshold_between
 )
 from fastforest._engine.grow.isolating_split cimport isolates
-from fastforest._engine.level_tests cimport LEVEL_ORDER, LEVEL_SET, UNSEEN, kind_of, make_test, word_of
+from fastforest._engine.level_tests cimport (
+    LEVEL_ORDER, LEVEL_SET, ORDER_SHIFT, UNSEEN, kind_of, make_test, word_of
+)
 from fastforest._engine.node_stats cimport MAX_DERIVED_CLASSES, SmallCounts, write_counts
 from fastforest._engine.nodes cimport (
-    FLAG_BITS, IMPURITIES, INNER_VALUES, MET_MISSING, MISSING_GOES_RIGHT, NODES, NO_RULE, SLOTS, SMALL_COUNTS,
-    STEP_ENDS, STEP_TIMES, TESTS, VALUES, VARIANCE_RULE, Entries, ImpurityRule, Node, Payload, append, extend
+    FLAG_BITS, IMPURITIES, INNER_VALUES, IS_INNER, MET_MISSING, MISSING_GOES_RIGHT, NODES, NO_RULE, SLOTS,
+    SMALL_COUNTS, STEP_ENDS, STEP_TIMES, TESTS, VALUES, VARIANCE_RULE, Entries, ImpurityRule, Node, Payload,
+    append, extend
 )
 
 
@@ -40,7 +43,7 @@ cdef inline void prefetch_values(const Matrix* matrix, const BuildNode* node) no
 cdef int start_tests(const Config* config, Array* tests) noexcept nogil:
     """Make room at the start for the place of each feature's order."""
     if tests.size == 0:
-        if extend(tests, config.n_features, sizeof(uint32_t)) == NULL:
+        if extend(tests, config.matrix.n_columns, sizeof(uint32_t)) == NULL:
             return -1
         memset(tests.data, 0, tests.size * sizeof(uint32_t))
     return 0
@@ -61,20 +64,39 @@ cdef int write_level_order(TreeGrower* grower, uint32_t feature, Array* tests) n
     listed[0] = n_levels
     for i in range(n_levels):
         listed[1 + i] = UNSEEN
-    for i in range(ordering.n_codes):
-        listed[1 + ordering.codes[i]] = ordering.code_places[i]
+    for i in range(ordering.column.n_values):
+        listed[1 + ordering.codes[i]] = i
     return 0
 
 
 cdef int write_level_test(TreeGrower* grower, Node* record, Array* tests) noexcept nogil:
     cdef const uint32_t* listed
-    if grower.has_tree_orders and start_tests(grower.config, tests):
+    if start_tests(grower.config, tests):
         return -1
     if kind_of(record.payload) == LEVEL_ORDER:
         return write_level_order(grower, record.test >> FLAG_BITS, tests)
     listed = <uint32_t*>grower.level_sets.data + word_of(record.payload)
     record.payload = make_test(LEVEL_SET, tests.size)
     return append(tests, listed, 1 + listed[0], sizeof(uint32_t))
+
+
+cdef int write_effect_test(
+    TreeGrower* grower, const EffectOrder* effect, Node* record, Array* tests
+) noexcept nogil:
+    """Restate a threshold on level effects as a cut of the levels. Unseen ones go the way of a zero."""
+    cdef uint32_t last_left = <uint32_t>record.payload.threshold
+    record.payload = make_test(LEVEL_ORDER | effect.number << ORDER_SHIFT, last_left)
+    record.test = effect.feature << FLAG_BITS | IS_INNER
+    if effect.unseen_place > last_left:
+        record.test |= MISSING_GOES_RIGHT
+    if start_tests(grower.config, tests):
+        return -1
+    if (<uint32_t*>tests.data)[effect.feature]:
+        return 0
+    (<uint32_t*>tests.data)[effect.feature] = tests.size
+    if append(tests, effect.lists, effect.lists_size, sizeof(uint32_t)):
+        return -1
+    return check_size(grower, tests.size, MAX_ENTRIES)
 
 
 cdef inline int write_test(
@@ -85,7 +107,10 @@ cdef inline int write_test(
     cdef bint left_is_heavier = children[0].weight > children[1].weight + tie_margin(node.weight)
     record.test = node.test | MISSING_GOES_RIGHT * ((node.test & MET_MISSING == 0) & (not left_is_heavier))
     record.payload = node.payload
-    if grower.config.columns[feature].n_levels:
+    cdef const Column* column = &grower.config.columns[feature]
+    if column.effect:
+        return write_effect_test(grower, column.effect, record, &tree.arrays[<int>TESTS])
+    if column.n_levels:
         return write_level_test(grower, record, &tree.arrays[<int>TESTS])
     if isnan(node.payload.threshold):
         record.payload.threshold = threshold_between(
@@ -200,7 +225,7 @@ cdef int finish_tree(TreeGrower* grower, TreeData* tree) noexcept nogil:
     if has_whole_weights and not extend(&tree.arrays[<int>SMALL_COUNTS], n_leaves, sizeof(SmallCounts)):
         return -1
     tree.impurity_rule = choose_impurity_rule(grower) if has_whole_weights else NO_RULE
-    tree.n_features = config.n_features
+    tree.n_features = config.matrix.n_columns
     tree.width = config.width
     cdef Payload* inner_values = NULL
     if config.monotonic_cst or grower.criterion.stores_inner_values:

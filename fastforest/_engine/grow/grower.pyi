@@ -9,9 +9,6 @@ from fastforest._engine.tree import Tree
 
 VIEW_TEST: tuple[int, int, int]
 
-def place_levels(
-    table: RankedTable, target: Target, rules: Rules, seed: int
-) -> dict[int, tuple[NDArray[np.float64], NDArray[np.uint32]]]: ...
 def grow_trees(
     table: RankedTable,
     target: Target | None,
@@ -22,4 +19,5 @@ def grow_trees(
     progress: Callable[[int], object] | None = None,
     pools: NDArray[np.int32] | None = None,
     samples: NDArray[np.uint32] | None = None,
+    first_position: int = 0,
 ) -> list[Tree]: ...

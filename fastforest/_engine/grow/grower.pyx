@@ -1,7 +1,5 @@
 """Trees grown in parallel, each from a seed of its own."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from libc.stdint cimport uint32_t, uint64_t
@@ -10,18 +8,16 @@ from libc.string cimport memset
 
 from fastforest._engine.data.config cimport Config
 from fastforest._engine.data.ranks cimport RankedTable
-from fastforest._engine.data.types cimport read_rank
+from fastforest._engine.data.types cimport Column
 from fastforest._engine.grow.builder cimport build_tree
 from fastforest._engine.grow.configure cimport ConfigOwner, explain_failure
 from fastforest._engine.grow.features cimport MIN_VIEWED_ROWS, VIEW_F_RATIO, VIEWED_PARTS
-from fastforest._engine.grow.growth cimport Ordering, RowIndex, TreeGrower
+from fastforest._engine.grow.growth cimport RowIndex, TreeGrower
 from fastforest._engine.grow.held_columns cimport close_row_index, open_row_index
 from fastforest._engine.grow.scratch cimport close_grower, open_grower
-from fastforest._engine.level_tests cimport UNSEEN
 from fastforest._engine.nodes cimport TreeData, free_tree
 from fastforest._engine.parallel cimport Watcher, count_finished, count_threads
 from fastforest._engine.tree cimport adopt_tree
-from fastforest._engine.data.specs import Bags
 
 # For those who explain a split.
 VIEW_TEST = VIEW_F_RATIO, MIN_VIEWED_ROWS, VIEWED_PARTS
@@ -34,7 +30,10 @@ cdef struct Job:
     const int* pools
     bint alone
     const uint32_t* samples  # or NULL
-    Config* configs  # with samples: each thread's copy, whose bag is the sample in hand
+    Config* configs  # each thread's copy, with the variant and the sample in hand
+    const Column* variants
+    Py_ssize_t n_variants
+    Py_ssize_t first_position
 
 
 cdef int grow_one(void* context, int index, int thread) noexcept nogil:
@@ -42,6 +41,8 @@ cdef int grow_one(void* context, int index, int thread) noexcept nogil:
     # A copy on the thread's own stack shares no cache line with another thread's.
     cdef TreeGrower grower = job.growers[thread]
     cdef const int* pool = job.pools + <size_t>index * grower.config.pool_size if job.pools else NULL
+    cdef Py_ssize_t variant = (job.first_position + index) % job.n_variants
+    job.configs[thread].columns = job.variants + variant * grower.config.n_features
     if job.samples:
         job.configs[thread].bag.eligible = job.samples + index * grower.config.bag.n_eligible
     cdef int status = 0 if grower.blocks.size else open_grower(&grower)
@@ -53,61 +54,18 @@ cdef int grow_one(void* context, int index, int thread) noexcept nogil:
     return status
 
 
-def place_levels(RankedTable table, target, rules, uint64_t seed):
-    """Cross-fit each column of many levels once, as a tree on all the rows would.
-
-    Return a dict by column: each row's place, or NaN, and each level's place, or UNSEEN.
-    """
-    cdef ConfigOwner owner = ConfigOwner(table, target, replace(rules, max_depth=0), Bags())
-    if owner.config.has_many_levels == NULL:
-        return {}
-    cdef Watcher watcher = Watcher()
-    cdef TreeGrower grower
-    cdef TreeData root
-    memset(&grower, 0, sizeof(TreeGrower))
-    memset(&root, 0, sizeof(TreeData))
-    grower.config, grower.watch, grower.n_spaces = &owner.config, &watcher.watch, 1
-    grower.criterion = owner.criterion
-    cdef Job job = Job(
-        growers=&grower, seeds=&seed, trees=&root, pools=NULL, alone=False, samples=NULL, configs=NULL
-    )
-    try:
-        watcher.run(grow_one, &job, 1, 1)
-        return {
-            feature: read_places(&grower, feature)
-            for feature in range(table.n_columns)
-            if owner.config.has_many_levels[feature]
-        }
-    finally:
-        close_grower(&grower)
-        free_tree(&root)
-
-
-cdef tuple read_places(const TreeGrower* grower, int feature):
-    cdef const Ordering* ordering = &grower.orderings[feature]
-    cdef double[::1] of_rows = np.full(grower.config.matrix.n_rows, np.nan)
-    cdef uint32_t[::1] of_levels = np.full(grower.config.columns[feature].n_levels, UNSEEN, np.uint32)
-    cdef Py_ssize_t i, place
-    for i in range(grower.config.bag.n_eligible):
-        place = read_rank(ordering.column.ranks, ordering.column.rank_bytes, grower.rows[i])
-        if place < ordering.column.n_values:
-            of_rows[grower.rows[i]] = place
-    for i in range(ordering.n_codes):
-        of_levels[ordering.codes[i]] = ordering.code_places[i]
-    return np.asarray(of_rows), np.asarray(of_levels)
-
-
 def grow_trees(
     RankedTable table, target, rules, bags, const uint64_t[::1] seeds, int n_threads, progress=None,
-    const int[:, ::1] pools=None, const uint32_t[:, ::1] samples=None,
+    const int[:, ::1] pools=None, const uint32_t[:, ::1] samples=None, Py_ssize_t first_position=0,
 ):
     """Return a tree for each seed. Threads share out the trees or, if there is one, its features.
 
     `pools` has a row for each tree: the features that it may use. So has `samples`: its rows, in ascending
-    order, in place of a bag. With a `target` of None, the trees are isolation trees.
+    order, in place of a bag. With a `target` of None, the trees are isolation trees. Trees take turns among
+    the table's variants, by their position in the ensemble.
     """
     if pools is not None:
-        n_columns = table.n_columns - len(rules.viewed_columns)
+        n_columns = table.matrix.n_columns - len(rules.viewed_columns)
         if pools.shape[0] != seeds.shape[0] or not 0 <= np.min(pools) <= np.max(pools) < n_columns:
             raise ValueError("Each tree needs a pool of the table's columns.")
     cdef ConfigOwner owner = ConfigOwner(table, target, rules, bags, 0 if pools is None else pools.shape[1])
@@ -127,24 +85,23 @@ def grow_trees(
         pools=NULL,
         alone=n_trees == 1,
         samples=NULL,
-        configs=NULL,
+        configs=<Config*>calloc(n_growers, sizeof(Config)),
+        variants=table.columns,
+        n_variants=table.n_variants,
+        first_position=first_position,
     )
     if pools is not None:
         job.pools = &pools[0, 0]
+    if samples is not None:
+        job.samples = &samples[0, 0]
     cdef RowIndex row_index
     memset(&row_index, 0, sizeof(RowIndex))
     try:
-        if job.growers == NULL or job.trees == NULL or open_row_index(&owner.config, &row_index):
+        if not (job.growers and job.trees and job.configs) or open_row_index(&owner.config, &row_index):
             raise MemoryError
-        if samples is not None:
-            job.samples, job.configs = &samples[0, 0], <Config*>calloc(n_growers, sizeof(Config))
-            if job.configs == NULL:
-                raise MemoryError
         for i in range(n_growers):
-            job.growers[i].config = &owner.config
-            if job.samples:
-                job.configs[i] = owner.config
-                job.growers[i].config = &job.configs[i]
+            job.configs[i] = owner.config
+            job.growers[i].config = &job.configs[i]
             job.growers[i].criterion = owner.criterion
             job.growers[i].watch = &watcher.watch
             job.growers[i].thread = i

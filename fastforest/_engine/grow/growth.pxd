@@ -6,7 +6,7 @@ from libc.stdint cimport uint16_t, uint32_t, uint64_t
 
 from fastforest._engine.criteria.criterion cimport Criterion, NodeScratch
 from fastforest._engine.data.config cimport Config
-from fastforest._engine.data.types cimport Bin, Column, LabelCount, Moment, NodeStats, Row, Workspace
+from fastforest._engine.data.types cimport Bin, Column, LabelCount, NodeStats, Row, Workspace
 from fastforest._engine.nodes cimport Array, Payload
 from fastforest._engine.parallel cimport Watch, should_stop
 from fastforest._engine.search.presorted_types cimport Presorted
@@ -21,8 +21,6 @@ cdef enum:
     MAX_MULTIWAY_NODES = 1 << 25
     # Listed levels and leaf values are found by 32-bit offsets.
     MAX_ENTRIES = 1 << 30
-    # A row's place among many levels comes from its level's rows in the other folds.
-    N_FOLDS = 5
 
 
 # A range of the tree's rows. Those of a node lie within those of its ancestors.
@@ -53,7 +51,6 @@ cdef struct OpenNode:
     uint32_t index  # of its BuildNode
     int depth
     int n_left
-    bint below_many_levels  # it or an ancestor tests such a column
     uint32_t passed_views  # a bit for each view that has passed its F test, here or at an ancestor
     double gain  # the fall in impurity, times the weight
 
@@ -63,23 +60,6 @@ cdef struct Level:
     int number
     double weight
     double score
-
-
-# Sums over a level's units, which are rows or groups. A unit has a weight w, and s is w times its residual.
-cdef struct LevelStats:
-    int units
-    int dealt  # the rows that have been given a fold
-    double w
-    double s
-    double ww
-    double ws
-    double ss
-    double ssss
-
-
-cdef struct LevelFolds:
-    Moment moments[N_FOLDS]
-    double scores[N_FOLDS]  # from the other folds; NaN if they are empty
 
 
 cdef struct Cell:
@@ -92,11 +72,6 @@ cdef struct Cell:
 cdef struct Ordering:
     Column column
     uint32_t* codes  # in order
-    int* code_places  # of those; levels may share a place
-    int n_codes
-    double* scores  # by place, for many levels
-    bint has_clear_means  # many levels differ plainly in their means, which this order then has
-    Segment too_thin_in  # where many levels have too few rows each to be ordered at a node
     int* places  # by rank; for ID3 and C4.5, which need no ranks
 
 
@@ -108,10 +83,6 @@ cdef struct LevelSpace:
     Level* levels
     Cell* cells
     double* axis
-    LevelStats* stats
-    LevelFolds* folds
-    Moment* residuals  # by row of the node
-    int* fold_places  # by level and fold
     Ordering ordering  # for the node in hand
 
 
@@ -162,9 +133,8 @@ cdef struct TreeGrower:
     int* features
     int* is_allowed  # by column, under interaction constraints
     bint has_tree_orders
-    bint has_noisy_order  # some column's many levels tell the target, but not all of it
-    int* standing_features  # searched at every node: one order of many levels stands for a column per class
-    int n_standing
+    int* further_effects  # those of the tree's columns
+    int n_further_effects
     bint has_fixed_columns  # every feature has dense ranks for the whole tree, and all its cuts are tried
     Segment* constant_in  # by feature
     Ordering* orderings  # by feature; those ordered for the whole tree have codes

@@ -45,8 +45,9 @@ cdef inline int draw_allowed_columns(TreeGrower* grower, uint32_t index) noexcep
             for column in range(config.pool_size):
                 is_allowed[column] |= holds[column]
     for column in range(config.pool_size):
+        is_allowed[column] |= is_free
         grower.features[n_allowed] = column
-        n_allowed += is_free or is_allowed[column] != 0
+        n_allowed += is_allowed[column] != 0
     for i in range(n_allowed if config.shuffle_features else 0):
         other = i + next_below(&grower.stream, n_allowed - i)
         grower.features[i], grower.features[other] = grower.features[other], grower.features[i]

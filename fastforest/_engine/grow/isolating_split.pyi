@@ -1,1 +1,3 @@
+PLACES_PER_LOG: int
+
 def average_path_length(n_rows: int) -> float: ...

@@ -9,7 +9,7 @@ from libc.math cimport NAN
 from libc.stdint cimport uint16_t
 
 from fastforest._engine.criteria.criterion cimport tie_margin
-from fastforest._engine.data.config cimport Config
+from fastforest._engine.data.config cimport Config, Views, count_views, views_of
 from fastforest._engine.data.sort cimport bit_length, key_of, make_item, payload_of
 from fastforest._engine.data.types cimport Column, Item, Moment, Parts, read_rank
 from fastforest._engine.grow.cut_tests cimport write_cut
@@ -33,23 +33,34 @@ cdef enum:
     MAX_IDLE_THREADS = 2
 
 
-cdef void assign_lanes(TreeGrower* grower) noexcept nogil:
-    """Give a lane to each feature of a new tree, or to none if some feature's order does not last."""
+cdef inline bint give_lanes(TreeGrower* grower, const int* features, int n_features) noexcept nogil:
+    """Return False if some feature's order does not last throughout the tree."""
     cdef Presorted* presorted = &grower.presorted
-    cdef int i, feature
-    presorted.n_lanes = 0
-    if presorted.most_rows == 0:
-        return
-    for feature in range(grower.config.n_features):
-        presorted.lanes[feature] = -1
-    for i in range(grower.config.pool_size):
-        feature = grower.features[i]
+    cdef int feature
+    for feature in features[:n_features]:
         if grower.config.columns[feature].n_levels and not grower.orderings[feature].codes:
-            presorted.n_lanes = 0
-            return
+            return False
         if presorted.lanes[feature] < 0:  # a pool may hold a column twice
             presorted.lanes[feature], presorted.features[presorted.n_lanes] = presorted.n_lanes, feature
             presorted.n_lanes += 1
+    return True
+
+
+cdef void assign_lanes(TreeGrower* grower) noexcept nogil:
+    """Give a lane to each feature of a new tree, or to none."""
+    cdef Views views = grower.config.plain_views
+    cdef int feature
+    grower.presorted.n_lanes = 0
+    if grower.presorted.most_rows == 0:
+        return
+    for feature in range(grower.config.n_features):
+        grower.presorted.lanes[feature] = -1
+    cdef bint all_last = give_lanes(grower, grower.features, grower.config.pool_size)
+    all_last &= give_lanes(grower, grower.further_effects, grower.n_further_effects)
+    if views.starts:
+        for feature in grower.features[:grower.config.pool_size]:
+            all_last &= give_lanes(grower, views_of(views, feature), count_views(views, feature))
+    grower.presorted.n_lanes *= all_last
 
 
 cdef inline bint presorting_pays(const TreeGrower* grower, Py_ssize_t n_rows, int depth) noexcept nogil:
@@ -100,12 +111,25 @@ cdef inline bint describe(TreeGrower* grower, Waiting waiting, NodeStats* stats)
     return may_split & (reach != 0) & (weight >= 2 * stats.min_weight)
 
 
+cdef inline int try_lanes(
+    const Presorted* presorted, const NodeStats* stats, const int* features, int n_features, int best
+) noexcept nogil:
+    """Return the lane of the best cut, given that of the best so far or -1."""
+    cdef double floor = presorted.scores[best] + stats.tolerance if best >= 0 else -DBL_MAX, score
+    cdef int winner = -1, i
+    for i in range(n_features):
+        score = presorted.scores[presorted.lanes[features[i]]]
+        winner = max(winner, (i + 1) * (score > floor) - 1)
+        floor = max(floor, score + (score > floor) * stats.tolerance)
+    return presorted.lanes[features[winner]] if winner >= 0 else best
+
+
 cdef inline int choose_lane(TreeGrower* grower, const NodeStats* stats, double error) noexcept nogil:
     """Draw features as the builder does, and return the lane of the best cut, or -1."""
     cdef Presorted* presorted = &grower.presorted
     cdef const int* features = grower.features
-    cdef int n_drawn = grower.config.max_features, winner = 0, i
-    cdef double score, floor = -DBL_MAX
+    cdef Views views = grower.config.plain_views
+    cdef int n_drawn = grower.config.max_features, i
     draw_features(grower, n_drawn)
     cdef int lane = presorted.lanes[features[0]]
     if stats.n_rows == 2 and not stats.constrained and lane_varies(lane_entries(presorted, lane), 2):
@@ -113,19 +137,18 @@ cdef inline int choose_lane(TreeGrower* grower, const NodeStats* stats, double e
         presorted.scores[lane], presorted.cuts[lane], presorted.missing_left[lane] = error, 1, False
         return lane
     scan_node(presorted, stats)
-    for i in range(n_drawn):
-        score = presorted.scores[presorted.lanes[features[i]]]
-        winner = max(winner, i * (score > floor))
-        floor = max(floor, score + (score > floor) * stats.tolerance)
-    if floor > -DBL_MAX:
-        return presorted.lanes[features[winner]]
-    for i in range(grower.config.pool_size):
-        if i >= n_drawn:
+    lane = try_lanes(presorted, stats, features, n_drawn, -1)
+    for i in range(grower.config.pool_size if lane < 0 else 0):
+        if i == n_drawn:
             draw_feature(grower, i)
-        lane = presorted.lanes[features[i]]
-        if lane_varies(lane_entries(presorted, lane), stats.n_rows):
-            return lane if presorted.scores[lane] > -DBL_MAX else -1
-    return -1
+            n_drawn += 1
+        if lane_varies(lane_entries(presorted, presorted.lanes[features[i]]), stats.n_rows):
+            lane = try_lanes(presorted, stats, features + i, 1, -1)
+            break
+    if views.starts:
+        for i in features[:n_drawn]:
+            lane = try_lanes(presorted, stats, views_of(views, i), count_views(views, i), lane)
+    return try_lanes(presorted, stats, grower.further_effects, grower.n_further_effects, lane)
 
 
 cdef inline int write_test(
@@ -142,7 +165,7 @@ cdef inline int write_test(
     if column.least_values or grower.config.most_levels:
         parts.lower_key = read_rank(column.ranks, column.rank_bytes, parts.lower_row)
         parts.upper_key = read_rank(column.ranks, column.rank_bytes, parts.upper_row)
-    write_cut(grower, node, column, &parts, False)
+    write_cut(grower, node, column, &parts)
     return parts.n_left
 
 

@@ -15,7 +15,7 @@ from fastforest._engine.data.types cimport (
     Workspace
 )
 from fastforest._engine.grow.growth cimport (
-    N_FOLDS, Cell, Level, LevelFolds, LevelSpace, LevelStats, Ordering, Segment, SubtreeCache, TreeGrower
+    Cell, Level, LevelSpace, Ordering, Segment, SubtreeCache, TreeGrower
 )
 from fastforest._engine.grow.held_columns cimport count_words
 from fastforest._engine.grow.histograms cimport free_spare_histograms
@@ -106,8 +106,6 @@ cdef inline void open_ordering(
     ordering.column.ranks = take(arena, config.matrix.n_rows, rank_bytes)
     ordering.column.rank_bytes = rank_bytes
     ordering.codes = <uint32_t*>take(arena, n_levels, sizeof(uint32_t))
-    ordering.code_places = <int*>take(arena, n_levels, sizeof(int))
-    ordering.scores = <double*>take(arena, n_levels + 1, sizeof(double))
 
 
 cdef inline void open_level_space(Arena* arena, const Config* config, LevelSpace* space) noexcept nogil:
@@ -118,27 +116,20 @@ cdef inline void open_level_space(Arena* arena, const Config* config, LevelSpace
     space.cells = <Cell*>take(arena, config.bag.n_eligible * config.n_outputs, sizeof(Cell))
     space.axis = <double*>take(arena, 2 * config.width, sizeof(double))
     open_ordering(arena, config, config.most_levels, sizeof(uint32_t), &space.ordering)
-    if config.has_many_levels:
-        space.stats = <LevelStats*>take_dirty(arena, config.most_levels + 1, sizeof(LevelStats))
-        space.folds = <LevelFolds*>take_dirty(arena, config.most_levels + 1, sizeof(LevelFolds))
-        space.fold_places = <int*>take_dirty(arena, (config.most_levels + 1) * N_FOLDS, sizeof(int))
-        space.residuals = <Moment*>take_dirty(arena, config.bag.n_eligible, sizeof(Moment))
 
 
 cdef inline bint may_cache_subtrees(const Config* config) noexcept nogil:
     """Only depth-first growth takes them, and only with two levels to come below a split."""
     cdef bint goes_deep = config.algorithm == CART and not config.max_leaves and config.max_depth > 2
-    cdef bint reads_groups = config.has_many_levels != NULL and config.bag.groups != NULL
-    return goes_deep and not (config.gradients or reads_groups)
+    return goes_deep and not config.gradients
 
 
 cdef inline void open_cache(
     Arena* arena, const Config* config, size_t n_rows, SubtreeCache* cache
 ) noexcept nogil:
-    cdef size_t n_columns = config.n_features * (2 if config.has_many_levels else 1)
     cache.columns = <Column*>take(arena, config.n_features, sizeof(Column))
     cache.orderings = <Ordering*>take(arena, config.n_features, sizeof(Ordering))
-    cache.ranks = <uint32_t*>take_dirty(arena, n_rows * n_columns, sizeof(uint32_t))
+    cache.ranks = <uint32_t*>take_dirty(arena, n_rows * config.n_features, sizeof(uint32_t))
     cache.targets = take_dirty(arena, n_rows * config.n_outputs, sizeof(double))
     cache.target_ranks = <uint32_t*>take_dirty(
         arena, n_rows * config.n_outputs if config.target_ranks else 0, sizeof(uint32_t)
@@ -151,13 +142,15 @@ cdef inline bint may_presort(const TreeGrower* grower) noexcept nogil:
     """The lanes score every cut of dense columns by the squared error of one output, depth first."""
     cdef const Config* config = grower.config
     cdef bint has_moments = grower.criterion.has_moments and config.labels == NULL and config.n_outputs == 1
-    if config.max_leaves or config.has_many_levels:
+    if config.max_leaves:
         return False
     return has_moments and not (config.has_sparse or config.random_thresholds or config.monotonic_cst)
 
 
 cdef inline void open_presorted(Arena* arena, const Config* config, Presorted* presorted) noexcept nogil:
-    cdef size_t n_groups = count_groups(config.pool_size)
+    cdef size_t n_further_effects = config.n_features - config.matrix.n_columns
+    cdef size_t n_lanes = config.pool_size + config.n_plain_views + n_further_effects
+    cdef size_t n_groups = count_groups(n_lanes)
     cdef size_t n_rows = PRESORTED_BYTES // (2 * n_groups * sizeof(Entries))
     presorted.most_rows = n_rows = min(n_rows, <size_t>config.bag.n_eligible, <size_t>MAX_PRESORTED_ROWS)
     presorted.memory = <Entries*>take_dirty(arena, 2 * n_groups * n_rows, sizeof(Entries))
@@ -165,17 +158,15 @@ cdef inline void open_presorted(Arena* arena, const Config* config, Presorted* p
     presorted.targets = <double*>take_dirty(arena, n_rows, sizeof(double))
     presorted.sides = <uint16_t*>take_dirty(arena, n_rows, sizeof(uint16_t))
     presorted.waiting = <Waiting*>take_dirty(arena, n_rows // 2 + 2, sizeof(Waiting))
-    presorted.features = <int*>take_dirty(arena, config.pool_size, sizeof(int))
+    presorted.features = <int*>take_dirty(arena, n_lanes, sizeof(int))
     presorted.lanes = <int*>take_dirty(arena, config.n_features, sizeof(int))
-    presorted.scores = <double*>take_dirty(arena, config.pool_size, sizeof(double))
-    presorted.cuts = <double*>take_dirty(arena, config.pool_size, sizeof(double))
-    presorted.missing_left = <uint8_t*>take_dirty(arena, config.pool_size, sizeof(uint8_t))
+    presorted.scores = <double*>take_dirty(arena, n_lanes, sizeof(double))
+    presorted.cuts = <double*>take_dirty(arena, n_lanes, sizeof(double))
+    presorted.missing_left = <uint8_t*>take_dirty(arena, n_lanes, sizeof(uint8_t))
 
 
 cdef inline bint is_ordered_once(const Config* config, int feature) noexcept nogil:
-    if config.has_many_levels and config.has_many_levels[feature]:
-        return True
-    # Random subsets of a few levels are drawn afresh at each node.
+    # Random subsets of levels are drawn afresh at each node.
     return config.columns[feature].n_levels and config.order_levels_once and not config.random_thresholds
 
 
@@ -191,7 +182,7 @@ cdef inline int open_grower(TreeGrower* grower) noexcept nogil:
     grower.label_counts = <LabelCount*>take(&arena, n_rows, sizeof(LabelCount))
     grower.features = <int*>take(&arena, config.pool_size, sizeof(int))
     grower.is_allowed = <int*>take(&arena, config.pool_size if config.free_columns else 0, sizeof(int))
-    grower.standing_features = <int*>take(&arena, config.n_features if config.most_levels else 0, sizeof(int))
+    grower.further_effects = <int*>take(&arena, config.n_features - config.matrix.n_columns, sizeof(int))
     grower.constant_in = <Segment*>take(&arena, config.n_features, sizeof(Segment))
     grower.places = <uint32_t*>take(
         &arena, config.matrix.n_rows if config.has_sparse else 0, sizeof(uint32_t)
@@ -222,14 +213,12 @@ cdef inline int open_grower(TreeGrower* grower) noexcept nogil:
         if config.algorithm != CART:
             grower.orderings[i].places = <int*>take(&arena, column.n_values, sizeof(int))
             grower.orderings[i].codes = <uint32_t*>take(&arena, column.n_levels, sizeof(uint32_t))
-            grower.orderings[i].code_places = <int*>take(&arena, column.n_levels, sizeof(int))
         elif is_ordered_once(config, i):
             grower.has_tree_orders = True
             open_ordering(&arena, config, column.n_values, column.rank_bytes, &grower.orderings[i])
         elif column.n_levels:
             has_lasting_ranks = False
     grower.has_fixed_columns = has_lasting_ranks and not config.random_thresholds
-    grower.has_fixed_columns &= config.order_levels_once or config.has_many_levels == NULL
     if has_lasting_ranks and may_cache_subtrees(config):
         for i in range(N_TIERS):
             if config.cache_rows[i]:

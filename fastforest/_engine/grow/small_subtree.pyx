@@ -10,7 +10,7 @@ from libc.math cimport NAN, lround
 from libc.stdint cimport int32_t, uint32_t
 from libc.string cimport memcpy
 
-from fastforest._engine.data.config cimport Config
+from fastforest._engine.data.config cimport Config, Views, count_views, views_of
 from fastforest._engine.data.logarithms cimport n_log_n
 from fastforest._engine.data.types cimport PADDING, Column, Key, Parts, Row, read_rank
 from fastforest._engine.grow.cut_tests cimport write_cut
@@ -103,7 +103,7 @@ cdef inline bint can_grow(
     cdef const Config* config = grower.config
     if not (grower.scratch.packs_labels and grower.has_fixed_columns):
         return False
-    if config.max_leaves or config.monotonic_cst or config.other_columns_tie:
+    if config.max_leaves or config.monotonic_cst:
         return False
     if config.min_leaf_share > 0 or config.min_decrease > 0 or config.ccp_alpha > 0:
         return False
@@ -225,7 +225,7 @@ cdef inline void try_features(
 cdef inline bint choose_cut(TreeGrower* grower, Subtree* subtree, Choice* choice) noexcept nogil:
     """Draw and search as `find_split` does, and say whether there is a cut."""
     cdef const Config* config = grower.config
-    cdef int n_drawn = 0, first = 0
+    cdef int n_drawn = 0, first = 0, column
     choice.cut.score, choice.cut.is_perfect, choice.keys, choice.any_varies = 0, False, NULL, False
     while first < config.pool_size and not choice.any_varies:
         while n_drawn < max(config.max_features, first + 1):
@@ -233,8 +233,11 @@ cdef inline bint choose_cut(TreeGrower* grower, Subtree* subtree, Choice* choice
             n_drawn += 1
         try_features(grower, subtree, grower.features + first, n_drawn - first, choice)
         first = n_drawn
-    if grower.n_standing and config.max_features < config.pool_size:
-        try_features(grower, subtree, grower.standing_features, grower.n_standing, choice)
+    cdef Views views = config.plain_views
+    if views.starts:
+        for column in grower.features[:n_drawn]:
+            try_features(grower, subtree, views_of(views, column), count_views(views, column), choice)
+    try_features(grower, subtree, grower.further_effects, grower.n_further_effects, choice)
     return choice.keys != NULL
 
 
@@ -250,7 +253,7 @@ cdef inline void split_node(
     )
     parent.test = choice.test
     parent.payload.threshold = NAN
-    write_cut(grower, parent, fixed_column(grower, choice.test >> FLAG_BITS), &parts, False)
+    write_cut(grower, parent, fixed_column(grower, choice.test >> FLAG_BITS), &parts)
 
 
 cdef inline bint describe_child(

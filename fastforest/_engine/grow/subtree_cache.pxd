@@ -12,7 +12,7 @@ from fastforest._engine.data.config cimport Config
 from fastforest._engine.data.sort cimport bit_length
 from fastforest._engine.data.types cimport PADDING, Column, Row
 from fastforest._engine.grow.growth cimport (
-    BuildNode, OpenNode, Segment, SubtreeCache, TreeGrower, lies_in, nodes_of
+    BuildNode, OpenNode, Segment, SubtreeCache, TreeGrower, nodes_of
 )
 from fastforest._engine.grow.random_subtree cimport most_random_subtree_rows
 
@@ -56,9 +56,6 @@ cdef inline void enter_cache(TreeGrower* grower, SubtreeCache* cache, Segment se
         column[0] = whole.columns[feature]
         if column.n_levels:
             cache.orderings[feature] = grower.orderings[feature]
-            if whole.has_many_levels and whole.has_many_levels[feature]:
-                if not lies_in(segment, grower.orderings[feature].too_thin_in):
-                    ranks = move_ranks(column, rows, n_rows, ranks)
             column = &cache.orderings[feature].column
         ranks = move_ranks(column, rows, n_rows, ranks)
     cache.config = whole[0]

@@ -11,9 +11,11 @@ from libc.stdint cimport uint32_t
 from fastforest._engine.level_tests cimport MULTIWAY, kind_of, special_branch
 from fastforest._engine.data.matrix cimport Matrix, Real
 from fastforest._engine.nodes cimport (
-    BLENDS_MISSING, FLAG_BITS, IS_INNER, MISSING_GOES_RIGHT, STOPS_MISSING, TESTS, Node
+    BLENDS_MISSING, IS_INNER, MISSING_GOES_RIGHT, STOPS_MISSING, TESTS, Node
 )
-from fastforest._engine.predict.interleaved cimport Cursor, Cursors, threshold_on_places, value_at
+from fastforest._engine.predict.interleaved cimport (
+    Cursor, Cursors, column_of_places, threshold_on_places, value_at
+)
 from fastforest._engine.data.pages cimport prefetch
 
 
@@ -99,12 +101,12 @@ cdef inline void partition_blocks(
                 continue
             prefetch(node + node.child)
             prefetch(node + node.child + 1)
-            threshold = threshold_on_places(node.payload) if places else node.payload.threshold
+            threshold = threshold_on_places(node.payload, True) if places else node.payload.threshold
             if isnan(threshold):
                 n_left = partition_by_levels(block, tests, X, below.left, below.right, like)
             else:
                 n_left = partition_by_threshold(
-                    use_avx2, columns.data + <Py_ssize_t>(node.test >> FLAG_BITS) * columns.column_stride,
+                    use_avx2, columns.data + column_of_places(node, X.n_columns) * columns.column_stride,
                     Real is double, threshold, node.test & MISSING_GOES_RIGHT, block.rows, block.n,
                     below.left, below.right,
                 )

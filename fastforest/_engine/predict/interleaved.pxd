@@ -7,7 +7,9 @@ A cursor is one row's position in one tree. They are many rows in one tree, or a
 
 from libc.stdint cimport uint32_t, uint64_t
 
-from fastforest._engine.level_tests cimport LEVEL_ORDER, UNSEEN, kind_of, special_branch, word_of
+from fastforest._engine.level_tests cimport (
+    LEVEL_ORDER, UNSEEN, cuts_order, kind_of, order_number, special_branch, word_of
+)
 from fastforest._engine.data.matrix cimport Matrix, Real, read_entry
 from fastforest._engine.nodes cimport FLAG_BITS, IS_INNER, TESTS, Node, Payload, TreeData
 from fastforest._engine.data.pages cimport prefetch
@@ -62,18 +64,27 @@ cdef inline double value_at(const Matrix* X, size_t row, const Node* node, Real 
     return (<const Real*>(X.data + <Py_ssize_t>row * X.row_stride + column * X.column_stride))[0]
 
 
-cdef inline double threshold_on_places(Payload payload) noexcept nogil:
+cdef inline double threshold_on_places(Payload payload, bint has_further) noexcept nogil:
     """A test by an order of levels is a threshold on their places. Choosing it takes no branch."""
     cdef Payload last_place
     last_place.threshold = word_of(payload)
-    payload.bits ^= (payload.bits ^ last_place.bits) & -<uint64_t>(kind_of(payload) == LEVEL_ORDER)
+    cdef bint is_order = cuts_order(payload) if has_further else kind_of(payload) == LEVEL_ORDER
+    payload.bits ^= (payload.bits ^ last_place.bits) & -<uint64_t>is_order
     return payload.threshold
 
 
+cdef inline Py_ssize_t column_of_places(const Node* node, Py_ssize_t n_columns) noexcept nogil:
+    """The column that a node reads in the copy that level_places.pxd describes."""
+    return (node.test >> FLAG_BITS) + (order_number(node.payload) & -cuts_order(node.payload)) * n_columns
+
+
 cdef inline size_t take_steps(
-    Cursors* cursors, Matrix X, bint nans_are_common, bint has_places, Real like
+    Cursors* cursors, Matrix X, bint nans_are_common, int n_orders, Real like
 ) noexcept nogil:
-    """Drop the cursors that have arrived, and move the others. Return the number of slow steps."""
+    """Drop the cursors that have arrived, and move the others. Return the number of slow steps.
+
+    `n_orders` is a constant: 0 if X holds levels, 1 if places, and 2 if further copies hold further orders'.
+    """
     cdef Cursor* kept = cursors.active
     cdef SlowStep* slow = cursors.slow_steps
     cdef const Node** ends = cursors.ends
@@ -85,10 +96,13 @@ cdef inline size_t take_steps(
     for i in range(cursors.n):
         cursor = active[i]
         node = cursor.node[0]
-        if has_places:
-            node.payload.threshold = threshold_on_places(node.payload)
         ends[cursor.slot] = cursor.node
-        x = value_at(&X, cursor.row, &node, like)
+        if n_orders > 1:
+            x = (<const Real*>(X.data + column_of_places(&node, X.n_columns) * X.column_stride))[cursor.row]
+        else:
+            x = value_at(&X, cursor.row, &node, like)
+        if n_orders:
+            node.payload.threshold = threshold_on_places(node.payload, n_orders > 1)
         if nans_are_common or isunordered(x, node.payload.threshold):
             slow[0] = SlowStep(node=cursor.node, cursor=kept)
             slow += isunordered(x, node.payload.threshold) & node.test & IS_INNER
@@ -124,22 +138,26 @@ cdef inline void traverse(Cursors* cursors, Matrix X, Real like) noexcept nogil:
     cdef size_t n_slow = 0
     while cursors.n:
         if n_slow * STEPS_PER_NAN > cursors.n:
-            n_slow = take_steps(cursors, X, True, False, like)
+            n_slow = take_steps(cursors, X, True, 0, like)
         elif X.row_stride == sizeof(Real):
             X.row_stride = sizeof(Real)  # a constant needs no multiplication
-            n_slow = take_steps(cursors, X, False, False, like)
+            n_slow = take_steps(cursors, X, False, 0, like)
         else:
-            n_slow = take_steps(cursors, X, False, False, like)
+            n_slow = take_steps(cursors, X, False, 0, like)
         take_slow_steps(cursors, X, n_slow, like)
 
 
-cdef inline void traverse_places(Cursors* cursors, Matrix places, Matrix X, Real like) noexcept nogil:
+cdef inline void traverse_places(
+    Cursors* cursors, Matrix places, Matrix X, bint has_further, Real like
+) noexcept nogil:
     """As `traverse`, given also a copy of X that lies column by column, and has its levels' places."""
     cdef size_t n_slow = 0
     places.row_stride = sizeof(Real)
     while cursors.n:
-        if n_slow * STEPS_PER_NAN > cursors.n:
-            n_slow = take_steps(cursors, places, True, True, like)
+        if has_further:
+            n_slow = take_steps(cursors, places, False, 2, like)
+        elif n_slow * STEPS_PER_NAN > cursors.n:
+            n_slow = take_steps(cursors, places, True, 1, like)
         else:
-            n_slow = take_steps(cursors, places, False, True, like)
+            n_slow = take_steps(cursors, places, False, 1, like)
         take_slow_steps(cursors, X, n_slow, like)

@@ -1,8 +1,13 @@
 # cython: boundscheck=False, wraparound=False, cdivision=True
-"""A chunk's levels replaced by their places in one tree's order, so that its tests of them are thresholds."""
+"""A chunk's levels replaced by their places in one tree's orders, so that its tests of them are thresholds.
+
+The places in a column's first order overwrite it. Those in its further orders lie in further copies of the
+chunk, of which no other column is touched.
+"""
 
 from libc.math cimport NAN
 from libc.stdint cimport INT32_MAX, uint32_t
+from libc.string cimport memcmp
 
 from fastforest._engine.data.matrix cimport Matrix, Real
 from fastforest._engine.level_tests cimport UNSEEN
@@ -12,11 +17,13 @@ from fastforest._engine.nodes cimport TESTS, TreeData
 cdef struct Levels:
     const uint32_t* columns  # the categories that the trees order
     Py_ssize_t n_columns
+    Py_ssize_t n_orders  # the most that any has
     uint32_t* codes  # the chunk's levels, a column after another
     void* places  # room for one order of levels, and one more
+    const uint32_t** placed  # by column and order: the list whose places the chunk holds, or NULL
 
 
-cdef inline Real* column_of(const Matrix* X, uint32_t column, Real _like) noexcept nogil:
+cdef inline Real* column_of(const Matrix* X, Py_ssize_t column, Real _like) noexcept nogil:
     return <Real*>(X.data + column * X.column_stride)
 
 
@@ -24,6 +31,8 @@ cdef inline void read_codes(Levels levels, Matrix X, Real like) noexcept nogil:
     """The chunk lies column by column. A value that is no level gets a code above all."""
     cdef Py_ssize_t i, row
     cdef const Real* cells
+    for i in range(levels.n_columns * levels.n_orders):
+        levels.placed[i] = NULL
     for i in range(levels.n_columns):
         cells = column_of(&X, levels.columns[i], like)
         for row in range(X.n_rows):
@@ -32,23 +41,38 @@ cdef inline void read_codes(Levels levels, Matrix X, Real like) noexcept nogil:
             )
 
 
+cdef inline void write_places(
+    const uint32_t* listed, const uint32_t* codes, Py_ssize_t n_rows, Real* places, Real* cells
+) noexcept nogil:
+    """A level that the tree never met becomes a missing value."""
+    cdef uint32_t level, n_levels = listed[0]
+    cdef Py_ssize_t row
+    for level in range(n_levels):
+        places[level] = NAN if listed[1 + level] == UNSEEN else listed[1 + level]
+    places[n_levels] = NAN
+    for row in range(n_rows):
+        cells[row] = places[min(codes[row], n_levels)]
+
+
+cdef inline bint is_same_list(const uint32_t* one, const uint32_t* other) noexcept nogil:
+    return one != NULL and one[0] == other[0] and memcmp(one + 1, other + 1, one[0] * sizeof(uint32_t)) == 0
+
+
 cdef inline void place_levels(Levels levels, const TreeData* tree, Matrix X, Real like) noexcept nogil:
-    """Overwrite the chunk's categories. A level that the tree never met becomes a missing value."""
+    """Overwrite the chunk's categories. The trees of one fit share their orders of many levels."""
     cdef const uint32_t* tests = <uint32_t*>tree.arrays[<int>TESTS].data
-    cdef Py_ssize_t size = tree.arrays[<int>TESTS].size, i, row, start
-    cdef Real* places = <Real*>levels.places
-    cdef Real* cells
+    cdef Py_ssize_t size = tree.arrays[<int>TESTS].size, i, number, first, start
     cdef const uint32_t* codes
-    cdef uint32_t level, n_levels
+    cdef Real* cells
     for i in range(levels.n_columns):
         # A tree that does not order this category need have no list for it.
-        start = tests[levels.columns[i]] if levels.columns[i] < size else size
-        if start >= size or start + tests[start] >= size:
-            continue
-        n_levels = tests[start]
-        for level in range(n_levels):
-            places[level] = NAN if tests[start + 1 + level] == UNSEEN else tests[start + 1 + level]
-        places[n_levels] = NAN
-        cells, codes = column_of(&X, levels.columns[i], like), levels.codes + i * X.n_rows
-        for row in range(X.n_rows):
-            cells[row] = places[min(codes[row], n_levels)]
+        first = tests[levels.columns[i]] if levels.columns[i] < size else size
+        for number in range(levels.n_orders if first < size else 0):
+            start = first + number * (<Py_ssize_t>tests[first] + 1)
+            if start >= size or start + tests[start] >= size or tests[start] != tests[first]:
+                break
+            if not is_same_list(levels.placed[i * levels.n_orders + number], tests + start):
+                cells = column_of(&X, number * X.n_columns + levels.columns[i], like)
+                codes = levels.codes + i * X.n_rows
+                write_places(tests + start, codes, X.n_rows, <Real*>levels.places, cells)
+                levels.placed[i * levels.n_orders + number] = tests + start

@@ -16,7 +16,7 @@ from fastforest._engine.predict.block_partition cimport (
     MIN_BLOCK_ROWS, Frontier, RowBlock, is_binary_split, partition_blocks
 )
 from fastforest._engine.data.matrix cimport Matrix, Real, view_matrix
-from fastforest._engine.level_tests cimport LEVEL_ORDER, kind_of
+from fastforest._engine.level_tests cimport cuts_order, order_number
 from fastforest._engine.nodes cimport FLAG_BITS, NODES, TESTS, Node, TreeData, add_values
 from fastforest._engine.parallel cimport Watch, Watcher, count_threads, should_stop
 from fastforest._engine.tree cimport Tree
@@ -113,25 +113,27 @@ cdef int open_scratch(const PredictJob* job, Scratch* scratch) noexcept nogil:
     cdef size_t n_blocks = 2 * job.chunk_rows // MIN_BLOCK_ROWS + 1, n_rows = job.chunk_rows + PADDING
     cdef size_t n_cells = job.X.n_columns * (job.chunk_rows if job.X.starts else column_length(job))
     cdef size_t n_places = job.most_levels + 1, n_codes = job.levels.n_columns * job.chunk_rows
+    cdef size_t n_placed = job.levels.n_columns * job.levels.n_orders
     scratch.memory = malloc(
         n_slots * (sizeof(Cursor) + sizeof(SlowStep) + sizeof(Node*))
-        + 2 * n_blocks * sizeof(RowBlock) + n_places * sizeof(double)
+        + 2 * n_blocks * sizeof(RowBlock) + n_places * sizeof(double) + n_placed * sizeof(void*)
         + (4 * n_rows + n_codes) * sizeof(uint32_t)
     )
     if job.X.starts:
         scratch.cells = calloc(n_cells, sizeof(double))
     elif job.copies_chunks:
-        scratch.cells = malloc(n_cells * (sizeof(double) if job.X.is_double else sizeof(float)))
+        scratch.cells = malloc(n_cells * job.levels.n_orders * (8 if job.X.is_double else 4))
     if scratch.memory == NULL or (scratch.cells == NULL and (job.X.starts or job.copies_chunks)):
         return -1
     scratch.cursors.active = <Cursor*>scratch.memory
     scratch.cursors.slow_steps = <SlowStep*>(scratch.cursors.active + n_slots)
     scratch.cursors.ends = <const Node**>(scratch.cursors.slow_steps + n_slots)
     cdef RowBlock* blocks = <RowBlock*>(scratch.cursors.ends + n_slots)
-    cdef double* places = <double*>(blocks + 2 * n_blocks)
+    cdef const uint32_t** placed = <const uint32_t**>(blocks + 2 * n_blocks)
+    cdef double* places = <double*>(placed + n_placed)
     cdef uint32_t* rows = <uint32_t*>(places + n_places)
     scratch.levels = job.levels
-    scratch.levels.places, scratch.levels.codes = places, rows + 4 * n_rows
+    scratch.levels.placed, scratch.levels.places, scratch.levels.codes = placed, places, rows + 4 * n_rows
     scratch.frontiers[0] = Frontier(blocks=blocks, left=rows, right=rows + n_rows)
     scratch.frontiers[1] = Frontier(blocks=blocks + n_blocks, left=rows + 2 * n_rows, right=rows + 3 * n_rows)
     return 0
@@ -214,7 +216,7 @@ cdef int traverse_trees(const PredictJob* job, const Chunk* chunk, int thread, R
         else:
             start_cursors(job, chunk, first, n_trees, cursors)
         if places:
-            traverse_places(cursors, places[0], chunk.X, like)
+            traverse_places(cursors, places[0], chunk.X, job.levels.n_orders > 1, like)
         else:
             traverse(cursors, chunk.X, like)
         for t in range(n_trees):
@@ -313,21 +315,25 @@ cdef bint all_split_in_two(Ensemble ensemble) except -1:
 
 
 cdef object ordered_columns(Ensemble ensemble):
-    """Return the categories that the trees test by an order of levels, or none if one is also a number."""
+    """Return the categories that the trees test by an order of levels, or none if one is also a number.
+
+    Also return the most orders that one has.
+    """
     cdef uint8_t[:, ::1] uses
     cdef const Node* nodes
-    cdef Py_ssize_t tree, i
+    cdef Py_ssize_t tree, i, last = 0
     if "ordered_columns" not in ensemble.derived:
         uses = found = np.zeros((2, ensemble.data[0].n_features), np.uint8)
         for tree in range(len(ensemble.trees)):
             nodes = root_of(ensemble.data[tree])
             for i in range(ensemble.data[tree].arrays[<int>NODES].size):
                 if nodes[i].child:
-                    uses[0, nodes[i].test >> FLAG_BITS] |= kind_of(nodes[i].payload) == LEVEL_ORDER
+                    uses[0, nodes[i].test >> FLAG_BITS] |= cuts_order(nodes[i].payload)
+                    last = max(last, order_number(nodes[i].payload) * cuts_order(nodes[i].payload))
                     uses[1, nodes[i].test >> FLAG_BITS] |= not isnan(nodes[i].payload.threshold)
         by_order, by_threshold = found
         columns = [] if (by_order & by_threshold).any() else np.flatnonzero(by_order)
-        ensemble.derived["ordered_columns"] = np.array(columns, np.uint32)
+        ensemble.derived["ordered_columns"] = np.array(columns, np.uint32), last + 1
     return ensemble.derived["ordered_columns"]
 
 
@@ -352,15 +358,16 @@ cdef bint plan_by_columns(Ensemble ensemble, PredictJob* job, int n_threads) exc
 
 cdef object plan_places(Ensemble ensemble, PredictJob* job):
     """Have a job's levels replaced by their places, if that pays. Return what the caller must keep alive."""
-    cdef Py_ssize_t most_levels = 0, tree
+    cdef Py_ssize_t most_levels = 0, n_orders, tree
+    cdef const uint32_t[::1] columns
     for tree in range(job.n_trees):
         most_levels = max(most_levels, job.trees[tree].arrays[<int>TESTS].size)
-    if not 0 < most_levels <= LEVELS_PER_ROW * job.chunk_rows:
+    if most_levels == 0:
         return None
-    cdef const uint32_t[::1] columns = ordered_columns(ensemble)
-    if columns.shape[0]:
+    columns, n_orders = ordered_columns(ensemble)
+    if columns.shape[0] and most_levels <= LEVELS_PER_ROW * job.chunk_rows * n_orders:
         job.levels.columns, job.levels.n_columns = &columns[0], columns.shape[0]
-        job.most_levels = most_levels
+        job.most_levels, job.levels.n_orders = most_levels, n_orders
     return columns
 
 
@@ -392,7 +399,7 @@ cdef int run_job(Ensemble ensemble, PredictJob* job, X, int n_threads) except -1
         and job.chunk_rows > MIN_CURSORS // 2
         and job.X.n_columns <= COLUMNS_PER_TREE * job.n_trees
     )
-    job.levels.n_columns = job.most_levels = 0
+    job.levels.n_columns, job.levels.n_orders, job.most_levels = 0, 1, 0
     _columns = plan_places(ensemble, job) if repays_copying else None
     job.copies_chunks = repays_copying and (job.X.row_stride != value_bytes or job.levels.n_columns > 0)
     job.use_avx2 = instructions_in_use() != "portable"

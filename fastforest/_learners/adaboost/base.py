@@ -85,7 +85,7 @@ class BaseAdaBoost(BaseEnsemble):
         fitter = TreeFitter(template, schema, values, target, classes, n_threads)
         trees, rounds = self._boost(fitter, target, fitter.rules.algorithm)
         return self._adopt(
-            AdaBoostState(schema, classes, Ensemble(trees), fitter.rules.max_features, rounds=rounds)
+            AdaBoostState(fitter.schema, classes, Ensemble(trees), fitter.rules.max_features, rounds=rounds)
         )
 
     def _boost_clones(

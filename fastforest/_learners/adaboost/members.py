@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fastforest._effects.fitting import ADABOOST, fit_effects
+from fastforest._effects.table import CrossFittedTable
 from fastforest._engine.data.bags import tree_seeds
 from fastforest._engine.data.ranks import RankedTable
 from fastforest._engine.data.specs import Bags, Target
-from fastforest._engine.grow.grower import grow_trees, place_levels
+from fastforest._engine.grow.grower import grow_trees
 from fastforest._engine.predict.predictor import Ensemble
 from fastforest._engine.tree import Tree
 from fastforest._input.indexing import take
@@ -19,7 +21,6 @@ from fastforest._input.targets import read_labels
 from fastforest._input.weights import weigh_classes
 from fastforest._learners.adaboost.weights import RowWeights
 from fastforest._learners.ensemble.members import seeded_clone
-from fastforest._model.rewrite import with_level_tests
 from fastforest._model.tables import by_rows
 from fastforest._model.votes import tree_classes
 
@@ -49,17 +50,10 @@ class TreeFitter:
         first_target = self._weighted(target.weights)
         rules = template._tree_rules(schema, first_target, in_ensemble=False)
         self.rules = replace(rules, order_levels_once=rules.algorithm == "cart")
-        n_levels = template._n_levels(schema)
-        self._table = RankedTable(values, n_threads, rules.needs_values, n_levels)
-        # A member's error sets its weight, so rows must be judged where they were placed: by other rows.
-        places = {} if n_levels is None else place_levels(self._table, first_target, self.rules, 0)
-        self._level_places = {feature: of_levels for feature, (_, of_levels) in places.items()}
-        if places:
-            values, n_levels = values.copy(), n_levels.copy()
-            for feature, (of_rows, _) in places.items():
-                values[:, feature], n_levels[feature] = of_rows, 0
-            self._table = RankedTable(values, n_threads, rules.needs_values, n_levels)
-        self._values = by_rows(values)
+        effects = fit_effects(schema, values, first_target, ADABOOST if rules.algorithm == "cart" else None)
+        table = RankedTable(values, n_threads, rules.needs_values, template._n_levels(schema))
+        self.schema, self._table = effects.schema, effects.ranked(table, n_threads)
+        self._walked = CrossFittedTable(by_rows(values), [effects])
 
     def next_member(self, weights: RowWeights, seed: int) -> tuple[Tree, NDArray[Any]]:
         """Return a tree, and its answers for the training rows."""
@@ -69,11 +63,10 @@ class TreeFitter:
             counts = np.bincount(weights.draw(seed), minlength=len(weights.values))
             target = self._weighted(counts.astype(np.float64))
         (tree,) = grow_trees(self._table, target, self.rules, Bags(), tree_seeds(seed, 0, 1), self._n_threads)
+        walked, values = self._walked.tree(tree), self._walked.values
         if self._classes:
-            answers: NDArray[Any] = tree_classes(tree, self.rules.algorithm, self._values, self._n_threads)
-        else:
-            answers = Ensemble([tree]).sum_leaves(self._values, self._n_threads)[:, 0]
-        return with_level_tests(tree, self._level_places) if self._level_places else tree, answers
+            return tree, tree_classes(walked, self.rules.algorithm, values, self._n_threads)
+        return tree, Ensemble([walked]).sum_leaves(values, self._n_threads)[:, 0]
 
     def _weighted(self, weights: NDArray[np.float64] | None) -> Target:
         target = self._target

@@ -9,6 +9,8 @@ from typing import Any, ClassVar, Self, TypeAlias, TypeVar, cast
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from fastforest._effects.fitting import BAGGED
+from fastforest._effects.table import LevelEffects
 from fastforest._engine.data.ranks import RankedTable
 from fastforest._engine.data.specs import Bags, Rules, Target, check_heaviest
 from fastforest._engine.data.weighted_draws import relative_weights
@@ -52,6 +54,8 @@ class FitPlan:
         Keywords for the `fit` of other members.
     earlier : BaggedState or None
         The state that a warm start goes on from, if the new one must be pooled with it.
+    effects : LevelEffects or None
+        Those of the table, if CART trees are added.
     """
 
     state: BaggedState
@@ -61,6 +65,7 @@ class FitPlan:
     rules: Rules | None = None
     params: Mapping[str, Any] = field(default_factory=dict)
     earlier: BaggedState | None = None
+    effects: LevelEffects | None = None
 
     @property
     def sampling(self) -> Sampling:
@@ -71,6 +76,15 @@ class FitPlan:
         """Return how some of the new members draw."""
         batch = replace(self.sampling.batches[-1], start=positions.start, stop=positions.stop)
         return Sampling(self.sampling.seed, (batch,))
+
+    def with_effects(self) -> Self:
+        """Return the plan with its level effects, and with the schema and the table that go with them."""
+        if not (self.added and self.rules and self.rules.algorithm == "cart"):
+            return self
+        batch, seed = self.sampling.batches[-1], self.sampling.seed
+        effects = batch.level_effects(self.state.schema, self.table, self.target, BAGGED, seed)
+        state = replace(self.state, schema=effects.schema)
+        return replace(self, state=state, table=effects.recoded(self.table), effects=effects)
 
 
 def _same_groups(one: Groups | None, other: Groups | None) -> bool:
@@ -145,13 +159,17 @@ class Bagged(BaseEnsemble):
         rules, schema = cast("Rules", plan.rules), plan.state.schema
         n_threads = resolve_threads(self.n_jobs)
         table = RankedTable(plan.table, n_threads, rules.needs_values, self._n_levels(schema))
+        table = plan.effects.ranked(table, n_threads) if plan.effects else table
 
         def grow(positions: range, progress: Callable[[int], object] | None) -> tuple[Any, ...]:
             own = plan.sampling_of(positions)
             (batch,) = own.batches
             seeds, target = batch.seeds(own.seed), batch.tree_target(plan.target)
             pools = np.array(list(own.columns(schema.n_columns)), np.int32) if batch.columns.n_draws else None
-            return tuple(grow_trees(table, target, rules, batch.bags, seeds, n_threads, progress, pools))
+            trees = grow_trees(
+                table, target, rules, batch.bags, seeds, n_threads, progress, pools, None, positions.start
+            )
+            return tuple(trees)
 
         return grow
 
@@ -257,7 +275,8 @@ class Bagged(BaseEnsemble):
         return max(int(n_draws), 1)
 
     def _out_of_bag_values(self, plan: FitPlan, state: BaggedState) -> NDArray[np.float64]:
-        return out_of_bag_values(state.ensemble, plan.sampling, plan.table, resolve_threads(self.n_jobs))
+        trees, table = state.cross_fitted(plan.table, plan.target)
+        return out_of_bag_values(trees, plan.sampling, table.values, resolve_threads(self.n_jobs))
 
     @property
     def estimators_samples_(self) -> list[NDArray[np.int32]]:

@@ -7,10 +7,13 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from fastforest._effects.fitting import Recipe, fit_effects
+from fastforest._effects.table import LevelEffects
 from fastforest._engine.data.bags import Drawer, draw_counts, tree_seeds
 from fastforest._engine.data.fingerprint import fingerprint
 from fastforest._engine.data.specs import Bags, Target
 from fastforest._engine.data.weighted_draws import weights_of_draws, with_turns
+from fastforest._input.schema import Schema
 from fastforest._splitter import INSTRUCTION_SETS, instructions_in_use
 
 # A member draws its columns from this substream of its seed. It is part of the model file's format.
@@ -78,6 +81,25 @@ class Batch:
         if not self.steered:
             return target
         return replace(target, weights=weights_of_draws(self.bags, self.n_rows, self.eligible))
+
+    def level_effects(
+        self, schema: Schema, table: Any, target: Target, recipe: Recipe, seed: int
+    ) -> LevelEffects:
+        """Fit the trees' level effects. If any row can be out of bag, this record alone weighs the rows.
+
+        So a loaded model can fit them again from its training table.
+        """
+        if self.bags.n_draws is not None:
+            weights = np.zeros(self.n_rows)
+            drawable = slice(None) if self.eligible is None else self.eligible
+            weights[drawable] = 1 if self.bags.weights is None else self.bags.weights
+            target = replace(target, weights=weights)
+        return fit_effects(schema, table, target, recipe, seed, self.bags.groups)
+
+    def weighs_rows_as(self, other: "Batch") -> bool:
+        """Return whether both have the same level effects on one table. Batches share their equal arrays."""
+        same_arrays = self.bags.weights is other.bags.weights and self.bags.groups is other.bags.groups
+        return same_arrays and np.array_equal(np.asarray(self.eligible), np.asarray(other.eligible))
 
     def counted_target(self, target: Target) -> Target:
         """Return a target with as many rows as a fraction, such as `min_samples_leaf`, is taken of."""

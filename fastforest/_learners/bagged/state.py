@@ -8,8 +8,11 @@ from typing import Any, Self, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from fastforest._engine.data.specs import Bags, Strata
+from fastforest._effects.fitting import OUT_OF_BAG
+from fastforest._effects.table import CrossFittedTable
+from fastforest._engine.data.specs import Bags, Strata, Target
 from fastforest._engine.data.weighted_draws import count_drawn_rows
+from fastforest._engine.predict.predictor import Ensemble
 from fastforest._engine.tree import Tree
 from fastforest._estimator.state import Part
 from fastforest._input.groups import Groups, count_units
@@ -17,6 +20,7 @@ from fastforest._input.labels import Labels
 from fastforest._input.limits import MAX_ROWS
 from fastforest._learners.bagged.out_of_bag import OutOfBag
 from fastforest._learners.bagged.sampling import Batch, Fingerprints, Sampling
+from fastforest._learners.cart.base import CartTree
 from fastforest._learners.ensemble.state import EnsembleState
 from fastforest._model.aggregation import Mean
 from fastforest._storage.container import Writer
@@ -56,6 +60,17 @@ class BaggedState(EnsembleState):
     def pooled(self, states: Sequence["BaggedState"]) -> Self:
         """Return the state, given those of the other tables on which some of its members were grown."""
         return self
+
+    def cross_fitted(self, table: Any, target: Target) -> tuple[Ensemble, CrossFittedTable]:
+        """Return the trees and the training table, such that no row meets an effect of its own target."""
+        batches = self.sampling.batches if issubclass(self.tree_class, CartTree) else ()
+        fits = [
+            batch.level_effects(self.schema, table, target, OUT_OF_BAG, self.sampling.seed)
+            for at, batch in enumerate(batches)
+            if not any(map(batch.weighs_rows_as, batches[:at]))
+        ]
+        walked = CrossFittedTable(table, fits)
+        return Ensemble([walked.tree(tree, at) for at, tree in enumerate(self.trees)]), walked
 
     def without_row_estimates(self) -> Self:
         """Return the state without what was measured on the whole training table."""

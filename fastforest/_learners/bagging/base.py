@@ -135,7 +135,7 @@ class BaseBagging(Bagged):
             The fitted ensemble.
         """
         self._check_fit()
-        plan = self._plan(self._earlier, X, y, sample_weight, groups, **fit_params)
+        plan = self._plan(self._earlier, X, y, sample_weight, groups, **fit_params).with_effects()
         members = self._grow(plan)
         return self._adopt_members(self._conclude(plan, members))
 

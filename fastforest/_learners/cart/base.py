@@ -10,6 +10,7 @@ from sklearn.base import clone
 from sklearn.utils import Bunch
 from sklearn.utils.metadata_routing import UNUSED
 
+from fastforest._effects.fitting import SINGLE_TREE, fit_effects
 from fastforest._engine.criteria import resolve_criterion
 from fastforest._engine.data.bags import tree_seeds
 from fastforest._engine.data.ranks import RankedTable
@@ -107,9 +108,12 @@ class BaseTree(Estimator):
         target, classes = self._read_target(y, sample_weight, values.shape[0])
         rules = self._tree_rules(schema, target, in_ensemble=False)
         seed = draw_seed(getattr(self, "random_state", 0)) if rules.shuffle_features else 0
-        table = RankedTable(values, n_threads, rules.needs_values, self._n_levels(schema))
+        effects = fit_effects(schema, values, target, SINGLE_TREE if rules.algorithm == "cart" else None)
+        table = effects.ranked(
+            RankedTable(values, n_threads, rules.needs_values, self._n_levels(schema)), n_threads
+        )
         (tree,) = grow_trees(table, target, rules, Bags(), tree_seeds(seed, 0, 1), n_threads)
-        return self._adopt_tree(schema, classes, tree, rules.max_features)
+        return self._adopt_tree(effects.schema, classes, tree, rules.max_features)
 
     def _adopt_tree(self, schema: Schema, classes: tuple[Labels, ...], tree: Tree, max_features: int) -> Self:
         return self._adopt(self._state_class(schema, classes, Ensemble([tree]), max_features))

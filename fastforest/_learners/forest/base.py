@@ -56,7 +56,7 @@ class BaseForest(Bagged):
             The fitted forest.
         """
         self._check_fit()
-        plan = self._plan(self._earlier, X, y, sample_weight, groups)
+        plan = self._plan(self._earlier, X, y, sample_weight, groups).with_effects()
         trees = self._grow(plan)
         return self._adopt_members(self._conclude(plan, trees))
 
@@ -226,7 +226,7 @@ class ForestRegressor(Regressor, BaseForest):
         small = clone(self).set_params(n_estimators=min(self.n_estimators, TREES_PER_FOLD), random_state=seed)
         sampling, added = small._draws(plan.state.schema, target, plan.sampling.batches[-1].bags.groups, None)
         plan = replace(plan, state=replace(plan.state, sampling=sampling), target=target, added=added)
-        return Ensemble(small._grower(plan)(added, None))
+        return Ensemble(small._grower(plan.with_effects())(added, None))
 
     def predict_quantiles(self, X: TableLike, quantiles: ArrayLike) -> NDArray[np.float64]:
         """Predict quantiles of the target. Those at 0.05 and 0.95 bound a 90% prediction interval.

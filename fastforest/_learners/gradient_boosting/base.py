@@ -6,7 +6,6 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fastforest._engine.data.ranks import RankedTable
 from fastforest._engine.data.specs import Target
 from fastforest._engine.predict.predictor import Ensemble
 from fastforest._estimator.checks import check_parameters
@@ -26,7 +25,7 @@ from fastforest._learners.gradient_boosting.loop import BoostingLoop
 from fastforest._learners.gradient_boosting.losses import Loss
 from fastforest._learners.gradient_boosting.model import BoostedModel
 from fastforest._learners.gradient_boosting.parameters import DESCRIPTIONS
-from fastforest._learners.gradient_boosting.rows import RowSubset, divide_rows
+from fastforest._learners.gradient_boosting.rows import RowSubset, divide_rows, with_effects
 from fastforest._learners.gradient_boosting.start import constant_estimator, fit_initial, starting_scores
 from fastforest._learners.gradient_boosting.state import Boosting, BoostingState
 
@@ -78,6 +77,8 @@ class BaseBoosting(BoostedModel):
         target, classes = self._read_target(y, sample_weight, values.shape[0], earlier)
         loop = self._open_loop(X, schema, values, target, self._fitted.boosting if earlier else None)
 
+        schema = loop.effects.schema
+
         def state_so_far() -> EnsembleState:
             boosting, runs = loop.model(), earlier.tree_parameters if earlier else ()
             trees, n_drawn = Ensemble(boosting.trees), loop.rules.max_features
@@ -111,19 +112,20 @@ class BaseBoosting(BoostedModel):
         seed = earlier.seed if earlier else draw_seed(self.random_state)
         held_share = None if self.n_iter_no_change is None else float(self.validation_fraction)
         training, held = divide_rows(values, target, held_share, seed, "n_iter_no_change=None")
+        effects, training, held = with_effects(schema, training, held, seed)
         newton, subsample = self.split_gain == "newton", float(self.subsample)
         rules = self._rules(schema, training.target, loss, newton=newton)
         boosting = earlier or self._begin(X, training, loss, seed)
         start = starting_scores(boosting, X, values.shape[0], n_classes)
-        table = RankedTable(training.values, n_threads, False, schema.n_levels, self.max_bins)
         return BoostingLoop(
             boosting,
             start,
             training,
             held,
-            table,
+            effects,
             loss,
             rules,
+            max_bins=self.max_bins,
             newton=newton,
             subsample=subsample,
             n_threads=n_threads,

@@ -3,11 +3,13 @@
 import math
 import zlib
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fastforest._effects.table import CrossFittedTable, LevelEffects
 from fastforest._engine.data.bags import draw_counts, tree_seeds
 from fastforest._engine.data.ranks import RankedTable
 from fastforest._engine.data.specs import Bags, Rules
@@ -19,7 +21,6 @@ from fastforest._learners.gradient_boosting.losses import Floats, Huber, Loss, Q
 from fastforest._learners.gradient_boosting.rows import RowSubset
 from fastforest._learners.gradient_boosting.state import Boosting, RoundStats
 from fastforest._learners.gradient_boosting.ties import Subgradients, tie_margins
-from fastforest._model.importances import column_gains
 from fastforest._model.nodes import leaf_values
 from fastforest._model.rewrite import with_leaf_values
 from fastforest._model.tables import by_rows
@@ -45,15 +46,18 @@ class BoostingLoop:
         start: Floats,
         training: RowSubset,
         held: RowSubset | None,
-        table: RankedTable,
+        effects: LevelEffects,
         loss: Loss,
         rules: Rules,
         *,
+        max_bins: int | None,
         newton: bool,
         subsample: float,
         n_threads: int,
     ) -> None:
         """Take up a model, which may have no rounds. `start` holds the whole table's scores before any."""
+        table = RankedTable(training.values, n_threads, False, effects.schema.n_levels, max_bins)
+        self.effects, table = effects, effects.ranked(table, n_threads, max_bins)
         self.earlier, self.training, self.held = earlier, training, held
         self.loss, self.rules, self.n_threads = loss, rules, n_threads
         self.uses_hessians = newton and loss.is_curved
@@ -65,17 +69,12 @@ class BoostingLoop:
 
         self.scores = training.of(start)
         self.subgradients = self._allow_for_ties()
-        # The grower knows only the leaves that its bag's rows grew.
-        self.must_walk = subsample < 1 or self.booster.has_many_levels
-        self.walked = by_rows(training.values) if self.trees or self.must_walk or self.subgradients else None
-        self.gains = np.zeros((loss.width, table.n_columns))
         self.held_scores = held.of(start) if held else np.empty((loss.width, 0))
         # Tree by tree, as a single fit adds them, so that a warm start has the same bits.
         for index, tree in enumerate(self.trees):
             rate, score = self.rounds[index // loss.width].rate, index % loss.width
-            self._walk(tree, rate, self.walked, self.scores[score])
+            self._walk_training(tree, rate, score)
             self._balance_ties(tree)
-            self._note_gains(tree, rate, score)
             if held:
                 self._walk(tree, rate, held.values, self.held_scores[score])
         if self._held_checksum() != earlier.held_checksum:
@@ -137,9 +136,8 @@ class BoostingLoop:
 
     def _balance_ties(self, tree: Tree) -> None:
         if self.subgradients:
-            self.subgradients.balance(
-                self.scores[0], Ensemble([tree]).apply(self.walked, self.n_threads)[:, 0]
-            )
+            reached = Ensemble([self._walked.tree(tree)]).apply(self._walked.values, self.n_threads)
+            self.subgradients.balance(self.scores[0], reached[:, 0])
 
     def _differentiate(self) -> float:
         mean_loss = self.loss.differentiate(self.training.truth, self.scores, self.residuals, self.hessians)
@@ -149,19 +147,18 @@ class BoostingLoop:
 
     def _add_tree(self, score: int, rate: float, seed: int, bag_seed: int) -> None:
         hessians = self.hessians[score] if self.uses_hessians else None
-        tree = self.booster.grow(self.residuals[score], hessians, self.gains[score], seed, bag_seed)
+        tree = self.booster.grow(self.residuals[score], hessians, seed, bag_seed, score)
         tree, values = self._set_leaves(tree, score, rate)
         if not rate * float(np.abs(values).max()) <= MAX_STEP:
             raise ValueError(
                 f"Boosting diverged: round {len(self.rounds) + 1} would move a score by over {MAX_STEP:g}. "
                 f"Lower learning_rate, which is {rate:g}."
             )
-        if self.must_walk:
-            self._walk(tree, rate, self.walked, self.scores[score])
+        if self.bags.n_draws is not None:  # The grower knows only the leaves of its bag's rows.
+            self._walk_training(tree, rate, score)
         else:
             self.booster.add_to(self.scores[score], rate * values)
         self._balance_ties(tree)
-        self._note_gains(tree, rate, score)
         if self.held:
             self._walk(tree, rate, self.held.values, self.held_scores[score])
         self.trees.append(tree)
@@ -184,9 +181,12 @@ class BoostingLoop:
             values = leaves.constrained(tree, values, rules.monotonic_cst)
         return with_leaf_values(tree, values), values
 
-    def _note_gains(self, tree: Tree, rate: float, score: int) -> None:
-        if self.booster.has_many_levels:
-            self.gains[score] += rate * column_gains(tree)
+    @cached_property
+    def _walked(self) -> CrossFittedTable:
+        return CrossFittedTable(by_rows(self.training.values), [self.effects])
+
+    def _walk_training(self, tree: Tree, rate: float, score: int) -> None:
+        self._walk(self._walked.tree(tree), rate, self._walked.values, self.scores[score])
 
     def _walk(self, tree: Tree, rate: float, values: object, scores: Floats) -> None:
         steps = Ensemble([tree]).sum_leaves(values, self.n_threads)[:, 0]

@@ -5,7 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fastforest._effects.fitting import BOOSTING, fit_effects
+from fastforest._effects.table import LevelEffects
 from fastforest._engine.data.specs import Target
+from fastforest._input.schema import Schema
 from fastforest._learners.gradient_boosting.losses import Floats, WeightedTarget, weighted
 from fastforest._model.tables import by_rows
 
@@ -51,6 +54,15 @@ def divide_rows(
     if codes is not None and len(np.unique(target.values[training])) < len(np.unique(codes)):
         raise ValueError(f"Early stopping would hold out every row of a class. {advice}")
     return _take(values, target, np.sort(training)), _take(values, target, np.sort(held))
+
+
+def with_effects(
+    schema: Schema, training: RowSubset, held: RowSubset | None, seed: int
+) -> tuple[LevelEffects, RowSubset, RowSubset | None]:
+    """Return the level effects of the training rows, and both parts of the table as their schema has them."""
+    effects = fit_effects(schema, training.values, training.target, BOOSTING, seed)
+    training = training._replace(values=effects.recoded(training.values))
+    return effects, training, held and held._replace(values=effects.recoded(held.values))
 
 
 def _take(values: Any, target: Target, indices: NDArray[np.intp] | None) -> RowSubset:

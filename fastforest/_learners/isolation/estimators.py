@@ -37,6 +37,7 @@ from fastforest._learners.cart.parameters import (
     draw_seed,
 )
 from fastforest._learners.ensemble.base import BaseEnsemble, check_warm_start, progress_bar
+from fastforest._learners.isolation.frequencies import level_frequencies
 from fastforest._learners.isolation.growing import depth_limit, drawn_rows, grow_batch, sample_rows
 from fastforest._learners.isolation.state import AUTO_OFFSET, IsolationState
 from fastforest._model.rewrite import narrow_tree
@@ -161,17 +162,17 @@ class IsolationForest(OutlierMixin, BaseEnsemble):
         batch = self._batch(table, weights, sampling.n_trees)
         rows = drawn_rows(sampling.seed, batch) if n_added and self._picks_rows(table) else None
         if earlier:
-            schema, values = earlier.schema.extend(table.source, n_threads, rows=rows, missing_levels=True)
+            schema, values = earlier.schema.extend(table.source, n_threads, rows=rows)
         else:
-            schema, values = Schema.learn(
-                table.source, self.categorical_features, n_threads, rows=rows, missing_levels=True
-            )
+            schema, values = Schema.learn(table.source, self.categorical_features, n_threads, rows=rows)
+        frequencies = level_frequencies(schema, values, weights, earlier.schema if earlier else None)
+        schema, rows = frequencies.schema, rows if values.shape[0] < table.n_rows else None
 
         trees, parameters = (earlier.trees, earlier.tree_parameters) if earlier else ((), ())
         if n_added:
             sampling = Sampling(sampling.seed, (*sampling.batches, batch))
             with progress_bar(self.verbose, n_added) as progress:
-                trees += tuple(grow_batch(schema, values, rows, sampling, n_threads, progress))
+                trees += tuple(grow_batch(frequencies, values, rows, sampling, n_threads, progress))
         state = IsolationState(schema, (), Ensemble(trees), 1, sampling=sampling, tree_parameters=parameters)
         state = replace(state, offset=self._offset(state, values, batch.eligible))
         if earlier and (view := vars(self._fitted).get("view")):

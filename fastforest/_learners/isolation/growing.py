@@ -6,11 +6,12 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from fastforest._effects.table import LevelEffects
 from fastforest._engine.data.ranks import RankedTable
 from fastforest._engine.data.specs import Bags, Rules
 from fastforest._engine.grow.grower import grow_trees
 from fastforest._engine.tree import Tree
-from fastforest._input.schema import Schema, Values
+from fastforest._input.schema import Values
 from fastforest._learners.bagged.sampling import Batch, Sampling
 from fastforest._learners.isolation.samples import draw_samples
 
@@ -41,7 +42,7 @@ def drawn_rows(seed: int, batch: Batch) -> NDArray[np.uint32] | None:
 
 
 def grow_batch(
-    schema: Schema,
+    frequencies: LevelEffects,
     values: Values,
     rows: NDArray[np.uint32] | None,
     sampling: Sampling,
@@ -49,7 +50,7 @@ def grow_batch(
     progress: Callable[[int], object] | None,
 ) -> Iterator[Tree]:
     """Yield the trees of the last batch. `values` has only the table's `rows`, or all if that is None."""
-    batch = sampling.batches[-1]
+    schema, batch = frequencies.schema, sampling.batches[-1]
     n_draws = batch.bags.n_draws or 0
     rules = Rules(
         criterion="squared_error",  # Never computed, as there is no target.
@@ -58,7 +59,7 @@ def grow_batch(
         max_depth=depth_limit(n_draws),
         viewed_columns=schema.viewed_columns,
     )
-    table = RankedTable(values, n_threads, n_levels=schema.n_levels, has_ranks=False)
+    table = frequencies.ranked(RankedTable(values, n_threads, has_ranks=False), n_threads)
     step = max(DRAWS_AT_ONCE // n_draws, n_threads)
     for start in range(batch.start, batch.stop, step):
         own = replace(batch, start=start, stop=min(start + step, batch.stop))

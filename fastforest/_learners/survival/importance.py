@@ -1,6 +1,6 @@
 """How far each tree's out-of-bag concordance falls when a column is shuffled."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,23 +11,22 @@ from fastforest._engine.explain.permuter import shuffled
 from fastforest._engine.explain.views import columns_of_features
 from fastforest._engine.predict.predictor import Ensemble
 from fastforest._engine.tree import Tree
-from fastforest._input.schema import Schema
 from fastforest._learners.survival.concordance import concordance
 from fastforest._model.nodes import is_leaf, split_features
 
 
 def concordance_drops(
-    tree: Tree, schema: Schema, X: Any, outcomes: NDArray[Any], seed: int, n_threads: int
+    tree: Tree, viewed_columns: Sequence[int], X: Any, outcomes: NDArray[Any], seed: int, n_threads: int
 ) -> NDArray[np.float64] | None:
     """Return the fall for each column, given the tree's out-of-bag rows. None if no two are comparable."""
     alone = Ensemble([tree])
     before = concordance(outcomes, alone.sum_leaves(X, n_threads)[:, 0]) if len(outcomes) else np.nan
     if np.isnan(before):
         return None
-    column_of = columns_of_features(schema.n_features, schema.viewed_columns)
+    column_of = columns_of_features(X.shape[1], viewed_columns)
     tested = np.unique(column_of[split_features(tree)[~is_leaf(tree)]])
     donors = X[shuffled(np.arange(len(outcomes)), seed)]
-    drops = np.zeros(schema.n_columns)
+    drops = np.zeros(X.shape[1] - len(viewed_columns))
     for column, mixed in zip(tested, _mixed_tables(X, donors, column_of, tested), strict=True):
         drops[column] = before - concordance(outcomes, alone.sum_leaves(mixed, n_threads)[:, 0])
     return drops

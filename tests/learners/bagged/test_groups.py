@@ -199,13 +199,13 @@ def test_a_warm_start_may_change_the_weights_within_the_same_groups():
     assert not counts_of(model)[2:, ::2].any()
 
 
-def test_the_targets_of_groups_out_of_bag_do_not_reach_a_tree_through_its_categories():
+def test_a_groups_targets_do_not_reach_its_out_of_bag_predictions_through_its_levels():
     rng = np.random.default_rng(0)
-    groups, levels = rng.integers(300, size=1500), rng.integers(60, size=1500)
-    X, y = pd.DataFrame({"level": levels.astype(str)}), levels % 7 + rng.normal(size=1500)
-    model = RandomForestRegressor(1, random_state=0).fit(X, y, groups=groups)
-    changed = np.where(np.isin(groups, groups[model.estimators_samples_[0]]), y, -100 * y)
-    assert_array_equal(clone(model).fit(X, changed, groups=groups).predict(X), model.predict(X))
+    groups = np.arange(600).repeat(5)
+    X = pd.DataFrame({"shop": [f"shop {group // 4}" for group in groups]})
+    y = rng.normal(size=150)[groups // 4] + rng.normal(0, 2, size=600)[groups]
+    # A shop explains a fifth of the variance. A row's own group would explain the rest.
+    assert RandomForestRegressor(oob_score=True, random_state=0).fit(X, y, groups=groups).oob_score_ < 0.2
 
 
 @pytest.mark.parametrize("subjects_a_level", [1, 2])

@@ -1,6 +1,7 @@
 """Isolation forests: their trees against the paper's definition, and their scores against scikit-learn's."""
 
 import math
+import pickle
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from scipy import sparse
 from sklearn.datasets import load_breast_cancer
 from sklearn.metrics import roc_auc_score
 from support.model_files import messy_frame
+from support.tables import public_table
 from support.trees import bits, trees_of, walk
 
 from fastforest import IsolationForest
@@ -125,6 +127,61 @@ def test_a_new_level_of_a_constant_column_is_an_anomaly():
     X = shop().assign(paid="card")
     new = pd.DataFrame({"amount": 0.0, "items": 0.0, "paid": ["card", "cash"]})
     assert forest().fit(X).predict(new).tolist() == [1, -1]
+
+
+def with_numbers(n_rows, n_columns, **others):
+    return pd.DataFrame(numbers(n_rows, n_columns)).add_prefix("x").assign(**others)
+
+
+@pytest.mark.parametrize("n_columns", [2, 10])
+@pytest.mark.parametrize("n_levels", [100, 300])
+def test_a_level_is_rare_by_the_table_and_not_by_a_trees_sample(n_levels, n_columns):
+    shops = np.char.add("shop ", np.random.default_rng(0).integers(n_levels, size=51_000).astype(str))
+    shops[:3] = "rare"
+    X = with_numbers(51_000, n_columns, shop=shops)
+    model, later = forest(contamination=0.01).fit(X[:50_000]), X[50_000:]
+    assert np.mean(model.predict(later) == -1) < 0.02
+    assert set(model.predict(later.assign(shop="new"))) == {-1}
+    assert set(model.predict(X[:3])) == {-1}
+
+
+@pytest.mark.parametrize("change", [{"flag": True}, {"zeros": 1e6}, {"zeros": -0.01}, {"zeros": np.nan}])
+def test_another_value_in_a_constant_column_is_an_anomaly(change):
+    X = with_numbers(2000, 10, flag=False, zeros=0.0, tenth=0.1)
+    model = forest(contamination=0.01).fit(X)
+    assert set(model.predict(X[:50].assign(**change))) == {-1}
+    assert_array_equal(model.score_samples(X.astype({"tenth": np.float32})), model.score_samples(X))
+
+
+def test_a_wholly_missing_row_is_odder_than_any_if_training_had_no_gaps():
+    model = forest().fit(X := numbers(2000))
+    assert model.score_samples(np.full((1, 4), np.nan))[0] < model.score_samples(X).min()
+
+
+@pytest.mark.parametrize("guests", [0, 1000])
+def test_addresses_that_occur_twice_are_neither_stored_nor_odd(guests):
+    emails = [f"user{row // 2}@example.org" for row in range(20_000 - guests)] + ["zz guest"] * guests
+    model = forest().fit(X := with_numbers(20_000, 2, email=emails))
+    assert pickle.loads(pickle.dumps(model))._fitted.schema.column(2).levels == ["zz guest"][:guests]
+    assert len(pickle.dumps(model)) < 2 * len(pickle.dumps(forest().fit(X[["x0", "x1"]])))
+    assert_array_equal(model.score_samples(X[:5].assign(email="new")), model.score_samples(X[:5]))
+
+
+def test_a_warm_start_on_many_levels_gives_the_forest_of_one_fit():
+    X = with_numbers(3000, 2, shop=[f"shop {n}" for n in np.random.default_rng(0).zipf(1.3, 3000)])
+    X.loc[::9, "shop"] = None
+    halves = pickle.loads(pickle.dumps(forest(n_estimators=3, warm_start=True).fit(X)))
+    halves.set_params(n_estimators=8).fit(X)
+    assert_array_equal(halves.score_samples(X), forest(n_estimators=8).fit(X).score_samples(X))
+
+
+def test_adult_is_flagged_about_as_often_as_by_scikit_learn_on_codes():
+    X, _ = public_table("adult")
+    codes = X.assign(
+        **{name: pd.factorize(X[name], sort=True)[0] for name in X.select_dtypes(exclude="number")}
+    )
+    theirs = np.mean(sklearn.ensemble.IsolationForest(random_state=0).fit_predict(codes) == -1)
+    assert np.mean(forest().fit_predict(X) == -1) < theirs + 0.05
 
 
 def test_an_unseen_pair_of_common_levels_is_an_anomaly():

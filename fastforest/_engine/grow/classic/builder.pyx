@@ -43,10 +43,9 @@ cdef void find_present_values(TreeGrower* grower, int feature, int n_rows) noexc
             last = n_present if column.n_levels else i
             if column.n_levels:
                 ordering.codes[n_present] = <uint32_t>column.values[i]
-                ordering.code_places[n_present] = n_present
             n_present += 1
         places[i] = last
-    ordering.column.n_values = ordering.n_codes = n_present
+    ordering.column.n_values = n_present
 
 
 cdef int grow(Builder* builder, Sample* samples, int n_samples) noexcept nogil:

@@ -8,13 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import check_random_state
 
-from fastforest._engine.data.ranks import RankedTable
+from fastforest._effects.table import LevelEffects
 from fastforest._engine.predict.predictor import Ensemble
 from fastforest._estimator.checks import check_parameters
 from fastforest._estimator.snapshots import snapshot
 from fastforest._estimator.state import NO_TREES
 from fastforest._estimator.threads import resolve_threads
-from fastforest._input.schema import Schema, TableLike
+from fastforest._input.schema import TableLike
 from fastforest._input.table import Table
 from fastforest._learners.cart.estimators import DecisionTreeRegressor
 from fastforest._learners.cart.parameters import RandomStateLike
@@ -32,7 +32,7 @@ from fastforest._learners.gradient_boosting.hist.stopping import (
 from fastforest._learners.gradient_boosting.loop import BoostingLoop
 from fastforest._learners.gradient_boosting.losses import Floats, Loss
 from fastforest._learners.gradient_boosting.model import BoostedModel
-from fastforest._learners.gradient_boosting.rows import RowSubset, divide_rows
+from fastforest._learners.gradient_boosting.rows import RowSubset, divide_rows, with_effects
 from fastforest._learners.gradient_boosting.state import Boosting
 
 # early_stopping="auto" holds out rows of a table larger than this.
@@ -106,13 +106,14 @@ class BaseHistBoosting(BoostedModel):
         seed = earlier.boosting.seed if earlier else self._draw_seed()
         held_share = self.validation_fraction if stops_early and not validation else None
         training, held = divide_rows(values, target, held_share, seed, "early_stopping=False")
+        effects, training, held = with_effects(schema, training, held, seed)
         if validation:
-            held = validation.rows(schema, classes, loss, n_threads)
+            held = validation.rows(effects.schema, classes, loss, n_threads)
         boosting = earlier.boosting if earlier else Boosting(loss.name, seed, loss.baseline(training.truth))
-        loop = self._open_loop(schema, boosting, training, held, loss)
+        loop = self._open_loop(effects, boosting, training, held, loss)
 
         begun = HistState(
-            schema,
+            effects.schema,
             classes,
             NO_TREES,
             loop.rules.max_features,
@@ -161,9 +162,14 @@ class BaseHistBoosting(BoostedModel):
         return DecisionTreeRegressor(**{name: getattr(self, name) for name in TREE_PARAMETERS})
 
     def _open_loop(
-        self, schema: Schema, boosting: Boosting, training: RowSubset, held: RowSubset | None, loss: Loss
+        self,
+        effects: LevelEffects,
+        boosting: Boosting,
+        training: RowSubset,
+        held: RowSubset | None,
+        loss: Loss,
     ) -> BoostingLoop:
-        share, n_threads = float(self.max_features), resolve_threads(self.n_jobs)
+        schema, share, n_threads = effects.schema, float(self.max_features), resolve_threads(self.n_jobs)
         n_drawn = math.ceil(share * schema.n_columns)
         rules = replace(
             self._rules(schema, training.target, loss, newton=True),
@@ -171,10 +177,19 @@ class BaseHistBoosting(BoostedModel):
             shuffle_features=n_drawn < schema.n_columns or (share < 1 and self.interaction_cst is not None),
             interactions=read_interactions(self.interaction_cst, schema, share),
         )
-        table = RankedTable(training.values, n_threads, False, schema.n_levels, self.max_bins)
         start = boosting.baseline[:, np.newaxis]
         return BoostingLoop(
-            boosting, start, training, held, table, loss, rules, newton=True, subsample=1, n_threads=n_threads
+            boosting,
+            start,
+            training,
+            held,
+            effects,
+            loss,
+            rules,
+            max_bins=self.max_bins,
+            newton=True,
+            subsample=1,
+            n_threads=n_threads,
         )
 
     def _measure(self, loop: BoostingLoop, begun: HistState, tables: tuple[TableLike, TableLike]) -> Measure:

@@ -11,7 +11,7 @@ from libc.string cimport memset
 
 from fastforest._engine.criteria.criterion cimport weight_of
 from fastforest._engine.data.config cimport Config, slot_of
-from fastforest._engine.data.random cimport next_bits, next_share, substream
+from fastforest._engine.data.random cimport next_share, substream
 from fastforest._engine.data.types cimport Key, Rank, Row, gather
 from fastforest._engine.grow.growth cimport Cell, Level, draws_of
 
@@ -24,17 +24,6 @@ cdef enum:
 cdef inline double distance(const Config* config, size_t row, size_t pivot, int output) noexcept nogil:
     """A row's target less the pivot row's, which sheds any large offset."""
     return config.targets[row * config.n_outputs + output] - config.targets[pivot * config.n_outputs + output]
-
-
-cdef double response(const Config* config, const double* axis, Row row, Row pivot) noexcept nogil:
-    cdef double total = 0
-    cdef int output
-    for output in range(config.n_outputs):
-        if config.labels:
-            total += axis[slot_of(config, row, output)]
-        else:
-            total += axis[output] * distance(config, row, pivot, output)
-    return total
 
 
 cdef int number_levels(
@@ -146,26 +135,21 @@ cdef void score_by_counts(
         space.levels[i].score = <double>(sums[i] >> 32) / <uint32_t>sums[i]
 
 
-cdef void find_axis(
-    const TreeGrower* grower, LevelSpace* space, Segment segment, int n_levels, uint64_t* stream, int n_steps
+cdef void score_by_component(
+    const TreeGrower* grower, LevelSpace* space, Segment segment, int n_levels
 ) noexcept nogil:
-    """Turn the axis toward the principal component, from a random start if there is a stream. Score on it."""
+    """Score the levels along the first principal component of their means."""
     cdef const Config* config = grower.config
     cdef Py_ssize_t n_cells = list_cells(grower, space, segment, n_levels), i, slot, _step
     cdef bint one_dimension = config.n_outputs == 1 and config.width <= 2
-    cdef uint64_t seed = next_bits(stream) if stream else 0, own
     for i in range(n_cells):
         slot = space.cells[i].slot
-        if one_dimension:
-            space.axis[slot] = slot == config.width - 1
-        elif stream:
-            own = substream(seed, slot)
-            space.axis[slot] = next_share(&own) - 0.5
-        else:
-            # Square roots have no simple relations, so no table is likely to be at right angles to this.
-            space.axis[slot] = sqrt(slot + 1.5)
+        # Square roots have no simple relations, so no table is likely to be at right angles to this start.
+        space.axis[slot] = slot == config.width - 1 if one_dimension else sqrt(slot + 1.5)
     score_levels(space, n_cells, n_levels)
-    for _step in range(0 if one_dimension or n_levels < 2 else n_steps):
+    if one_dimension:
+        return
+    for _step in range(POWER_STEPS):
         turn_axis(space, n_cells, n_levels, config.width)
         score_levels(space, n_cells, n_levels)
 
@@ -176,8 +160,8 @@ cdef int compare_levels(const void* one, const void* other) noexcept nogil:
     return (a.score > b.score) - (a.score < b.score) or a.rank - b.rank
 
 
-cdef double sort_levels(LevelSpace* space, int n_levels) noexcept nogil:
-    """Sort by score, which becomes a whole number of grains. Return the grain.
+cdef void sort_levels(LevelSpace* space, int n_levels) noexcept nogil:
+    """Sort by score, which becomes a whole number of grains.
 
     Means that differ by rounding alone are then tied, so that scaling the weights changes no order.
     """
@@ -190,7 +174,6 @@ cdef double sort_levels(LevelSpace* space, int n_levels) noexcept nogil:
     for i in range(n_levels if grain > 0 else 0):
         levels[i].score = <long long>(levels[i].score / grain + 0.38)  # not 0.5: simple fractions fall there
     qsort(levels, n_levels, sizeof(Level), compare_levels)
-    return grain
 
 
 cdef inline void scatter_places(
@@ -230,15 +213,15 @@ cdef void order_levels(
     elif grower.scratch.packs_labels and grower.config.width == 2:
         score_by_counts(grower, space, segment, n_levels)
     else:
-        find_axis(grower, space, segment, n_levels, NULL, POWER_STEPS)
+        score_by_component(grower, space, segment, n_levels)
     sort_levels(space, n_levels)
 
     cdef int* places = space.places + 1  # by number, from the -1 of missing rows
     space.places[0] = n_levels
     for i in range(n_levels):
-        places[levels[i].number] = ordering.code_places[i] = i
+        places[levels[i].number] = i
         ordering.codes[i] = <uint32_t>column.values[levels[i].rank]
-    ordering.column.n_values = ordering.n_codes = n_levels
+    ordering.column.n_values = n_levels
     ordering.column.rank_bytes = column.rank_bytes
     ordering.column.values = NULL
     write_ranks(grower, space.row_levels, places, segment, &ordering.column)

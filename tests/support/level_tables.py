@@ -1,4 +1,4 @@
-"""Generated tables with a category of many levels, for the accuracy benchmark and the tests.
+"""Generated tables with a category of many levels, for the tests.
 
 Each function takes a NumPy generator. The columns of many levels are those whose names start with "level".
 """
@@ -75,11 +75,9 @@ def shops(rng):
     return Case(pd.DataFrame({"x": x, "level": names(codes)}), y, 7500)
 
 
-def parity(rng):
-    """Two columns of 80 levels whose parities give the label, with 5% of the labels flipped."""
-    one, other = rng.integers(80, size=(2, 8000))
-    y = (one + other) % 2 ^ (rng.random(8000) < 0.05)
-    return Case(pd.DataFrame({"level": names(one), "level 2": names(other)}), y, 6000)
-
-
-GENERATED = (echo, no_effect, faint_effect, effect, six_classes, merchants, shops, parity)
+def patients(rng, visits=3):
+    """1,000 patients, each with two measures and an effect of their own. Those held out are new."""
+    codes = np.arange(2000).repeat(visits)
+    a, b, own = rng.normal(size=(3, 2000))[:, codes]
+    y = rng.normal(a + b + 0.5 * own, 0.3)
+    return Case(pd.DataFrame({"a": a, "b": b, "level": names(codes)}), y, 1000 * visits)

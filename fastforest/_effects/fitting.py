@@ -1,0 +1,171 @@
+"""From a training table to the effects of its categories of many levels."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastforest._effects.cross_fitting import Dealing, Grid, deal
+from fastforest._effects.pilot import Floats, pilot_residuals, target_scores
+from fastforest._effects.shrinkage import Units, fit_means, fit_slopes, missing_effect
+from fastforest._effects.table import Effect, LevelEffects
+from fastforest._engine.data.specs import LevelEffect, Target
+from fastforest._engine.tree import UNSEEN
+from fastforest._input.column import MISSING_KEYS, Column
+from fastforest._input.schema import Schema, Values
+from fastforest._model.levels import FEW_LEVELS
+
+# Half as many levels as `FEW_LEVELS` are many too, if they have fewer rows than this each.
+ROWS_PER_FEW_LEVEL = 20
+
+
+class Recipe(NamedTuple):
+    """What a kind of learner needs of the effects.
+
+    Attributes
+    ----------
+    step_share : float
+        Effects are rounded to this share of the noise. The less a learner averages, the coarser they are.
+    n_dealings : int
+        Bagged trees take turns among dealings of the folds.
+    most_scores : int or None
+        A tree searches the effects of all classes or outputs, mixed down to so many. With None, only its own.
+    hides_levels : bool
+        Whether some rows pass for unseen. That is for growing trees, and not for scoring them.
+    """
+
+    step_share: float
+    n_dealings: int = 1
+    most_scores: int | None = 8
+    hides_levels: bool = True
+
+
+SINGLE_TREE = Recipe(step_share=0.5)
+ADABOOST = Recipe(step_share=0.2)
+BOOSTING = Recipe(step_share=0.2, most_scores=None)
+BAGGED = Recipe(step_share=0.025, n_dealings=5)
+OUT_OF_BAG = BAGGED._replace(hides_levels=False)
+
+
+def many_level_features(schema: Schema, values: Values, rows: NDArray[Any] | slice) -> list[int]:
+    """Return the unordered categories that have many levels among these rows."""
+    if schema.n_levels is None:
+        return []
+    found = []
+    for feature in np.flatnonzero(schema.n_levels > FEW_LEVELS // 2).tolist():
+        codes = values[rows, feature]
+        known = codes[~_is_missing(schema.column(feature), codes)].astype(np.intp)
+        most = min(max(len(codes) // ROWS_PER_FEW_LEVEL, FEW_LEVELS // 2), FEW_LEVELS)
+        if np.count_nonzero(np.bincount(known)) > most:
+            found.append(feature)
+    return found
+
+
+def fit_effects(
+    schema: Schema,
+    values: Values,
+    target: Target,
+    recipe: Recipe | None,
+    seed: int = 0,
+    groups: NDArray[np.uint32] | None = None,
+) -> LevelEffects:
+    """Return a table's effects; with no recipe, as for ID3 and C4.5, none. The seed only deals the rows."""
+    if recipe is None or schema.n_levels is None:
+        return LevelEffects(schema)
+    rows = slice(None) if target.weights is None or target.weights.all() else np.flatnonzero(target.weights)
+    if not (many := many_level_features(schema, values, rows)):
+        return LevelEffects(schema)
+    target, weighed = target.take(rows), values[rows]
+    weights = np.ones(len(weighed)) if target.weights is None else target.weights / target.weights.max()
+    weights = np.maximum(weights, 1e-12)
+    scores = target_scores(target, recipe.most_scores)
+    sample = _Sample(
+        np.arange(len(values))[rows],
+        weights / weights.mean(),
+        pilot_residuals(weighed, schema.n_levels, many, scores, weights),
+        [weighed[:, other] for other in range(schema.n_features) if other not in many],
+        None if groups is None else groups[rows],
+    )
+    random, described, effects = np.random.default_rng(seed), dict(schema.described), {}
+    for feature in many:
+        category = _Category(schema, feature, values[:, feature], sample)
+        effects[feature], described[feature] = category.effects(recipe, random)
+    n_variants = len(scores) if recipe.most_scores is None else recipe.n_dealings
+    return LevelEffects(replace(schema, described=described), effects, n_variants, recipe.most_scores is None)
+
+
+class _Sample(NamedTuple):
+    """The rows of positive weight: their places in the table, and all that its categories share of them."""
+
+    rows: NDArray[np.intp]
+    weights: Floats
+    residuals: list[Floats]
+    other_columns: list[Floats]
+    groups: NDArray[np.uint32] | None
+
+    def take(self, kept: NDArray[np.intp]) -> "_Sample":
+        residuals, columns = ([own[kept] for own in each] for each in (self.residuals, self.other_columns))
+        groups = None if self.groups is None else self.groups[kept]
+        return _Sample(self.rows[kept], self.weights[kept], residuals, columns, groups)
+
+
+class _Category:
+    """One category of many levels. Its missing values are no level: they have at most one effect."""
+
+    def __init__(self, schema: Schema, feature: int, codes: Floats, sample: _Sample) -> None:
+        self.feature, self.column, self.sample = feature, schema.column(feature), sample
+        # A view's missing values are its column's, which tells them itself.
+        self.tells_missing = not schema.view(feature) and self.column.can_have_missing_level
+        is_missing = _is_missing(self.column, codes)
+        self.codes, self.is_missing = np.where(is_missing, -1, codes).astype(np.intp), is_missing[sample.rows]
+        self.known = sample.take(np.flatnonzero(~self.is_missing)) if self.is_missing.any() else sample
+        self.units = Units(self.codes[self.known.rows], len(self.column.keys), self.known.groups)
+        self.n_units = np.bincount(self.units.levels, minlength=self.units.n_levels)
+
+    def effects(self, recipe: Recipe, random: np.random.Generator) -> tuple[list[Effect], Column]:
+        """Return the effects, and the column, with a level for missing values if they have one."""
+        grids = [(score, grid) for score, grid in self._grids(recipe.step_share) if not grid.is_constant]
+        if not grids:
+            return [], self.column
+        differs = any(grid.missing != grid.unseen for _, grid in grids)
+        column = self.column.with_missing_level() if differs else self.column
+        dealings = [deal(self.units, random) for _ in range(recipe.n_dealings)]
+        if not recipe.hides_levels:
+            dealings = [Dealing(cells, as_unseen[:0]) for cells, as_unseen in dealings]
+        return [Effect(score, list(self._placed(grid, column, dealings))) for score, grid in grids], column
+
+    def _grids(self, step_share: float) -> Iterator[tuple[int, Grid]]:
+        """Yield, for each score, the grid of the levels' means and perhaps that of their slopes."""
+        if self.n_units.max() == 1:  # An identifier.
+            return
+        known, units, sample = self.known, self.units, self.sample
+        centres = [np.average(residuals, weights=known.weights) for residuals in known.residuals]
+        centred = [residuals - centre for residuals, centre in zip(known.residuals, centres, strict=True)]
+        for score, means in enumerate(fit_means(units, centred, known.weights)):
+            missing = missing_effect(
+                sample.residuals[score] - centres[score], sample.weights, self.is_missing
+            )
+            yield score, Grid(means, missing * self.tells_missing, step_share)
+            left = known.weights * (centred[score] - means.effects()[units.codes])
+            if slopes := fit_slopes(units, left, known.weights, known.other_columns):
+                yield score, Grid(slopes, 0.0, step_share)
+
+    def _placed(self, grid: Grid, column: Column, dealings: list[Dealing]) -> Iterator[LevelEffect]:
+        level_places = np.full(len(column.keys), UNSEEN, np.uint32)
+        level_places[np.flatnonzero(self.n_units)] = grid.of_levels[self.n_units > 0]
+        if not np.isnan(column.missing_code):
+            level_places[int(column.missing_code)] = grid.missing
+        # Rows that are missing or have no weight keep these places.
+        plain = np.append(grid.of_levels, np.uint16(grid.missing))[self.codes]
+        for cells, as_unseen in dealings:
+            row_places = plain.copy()
+            row_places[self.known.rows] = grid.of_rows(self.units, cells)
+            row_places[self.known.rows[as_unseen]] = grid.unseen
+            yield LevelEffect(self.feature, level_places, grid.unseen, row_places)
+
+
+def _is_missing(column: Column, codes: Floats) -> NDArray[np.bool_]:
+    """Mark the missing cells, and those that hold the level that would stand for them, such as empty text."""
+    return np.isnan(codes) | (codes == column.code_of.get(MISSING_KEYS.get(column.holds, np.nan), np.nan))

@@ -1,0 +1,151 @@
+"""Whether a category's levels differ, and by how much: a mixed model of the pilot's residuals.
+
+A row has a gradient g, its weight times its residual, and a Hessian h, its weight. With G and H a level's
+sums, its effect is G / (H + ridge). The ridge is the variance of the noise over that of the true effects.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastforest._effects.pilot import SAMPLE_ROWS, Floats, sample_rows
+
+# Levels differ if they do by this many standard errors. At two, one noise column in thirty would pass.
+SIGNIFICANCE = 3
+# A slope is the best of many columns', so it needs more, and must explain this share of the residuals.
+SLOPE_SIGNIFICANCE, SLOPE_SHARE = 8, 0.1
+# The columns are screened for slopes on a sample of at least this many levels.
+SCREENED_LEVELS = 32
+
+
+class Units:
+    """A category's rows, in units that are independent evidence: rows, or a group's rows of one level.
+
+    Attributes
+    ----------
+    codes : ndarray
+        Each row's level.
+    levels : ndarray
+        Each unit's level.
+    of_rows, groups : ndarray or None
+        If there are groups: each row's unit, and each unit's group.
+    """
+
+    def __init__(self, codes: NDArray[np.intp], n_levels: int, groups: NDArray[np.uint32] | None) -> None:
+        self.codes, self.n_levels, self.levels = codes, n_levels, codes
+        self.of_rows = self.groups = None
+        if groups is not None:
+            pairs, self.of_rows = np.unique(groups.astype(np.intp) * n_levels + codes, return_inverse=True)
+            self.groups, self.levels = np.divmod(pairs, n_levels)
+
+    def totals(self, by_row: Floats) -> Floats:
+        """Add up the rows' amounts for each unit."""
+        return by_row if self.of_rows is None else sums(self.of_rows, by_row)
+
+    def by_level(self, by_unit: Floats) -> Floats:
+        """Add up the units' amounts for each level."""
+        return sums(self.levels, by_unit, self.n_levels)
+
+
+def sums(bins: NDArray[np.intp], amounts: Floats, n_bins: int = 0) -> Floats:
+    """Add up the amounts in each bin."""
+    return np.asarray(np.bincount(bins, amounts, n_bins), np.float64)
+
+
+class MixedModel(NamedTuple):
+    """The mixed model of one score.
+
+    Attributes
+    ----------
+    g, h, G, H : ndarray
+        The sums of each unit, and of each level.
+    variance, noise : float
+        The variance of the true effects, and that of a residual around its level's effect.
+    z : float
+        The first of those in standard errors.
+    """
+
+    g: Floats
+    h: Floats
+    G: Floats
+    H: Floats
+    variance: float = 0.0
+    noise: float = 0.0
+    z: float = 0.0
+
+    def effects(self, less_g: Floats | float = 0.0, less_h: Floats | float = 0.0) -> Floats:
+        """Return the levels' effects, perhaps with some of their sums left out."""
+        ridge = max(self.noise / self.variance, 1e-9) if self.variance > 0 else math.inf
+        return (self.G - less_g) / (self.H - less_h + ridge)
+
+
+def fit_model(units: Units, g: Floats, h: Floats) -> MixedModel:
+    """Fit by the method of moments: two units of one level covary by the variance of the effects."""
+    g, h = units.totals(g), units.totals(h)
+    G, H, squares = units.by_level(g), units.by_level(h), units.by_level(g * g)
+    # Dividing by H keeps one large level from outweighing all the others.
+    per_weight = 1 / np.maximum(H, 1e-100)
+    products = ((G * G - squares) * per_weight).sum()
+    pairs = ((H * H - units.by_level(h * h)) * per_weight).sum()
+    # The variance of `products` if levels do not differ. It holds even if some rows are noisier than others.
+    error = 2 * ((squares * squares - units.by_level(np.square(g * g))) * per_weight * per_weight).sum()
+    if not (pairs > 0 and error > 0):
+        return MixedModel(g, h, G, H)
+    within = np.square(g - h * (G * per_weight)[units.levels]).sum()
+    return MixedModel(g, h, G, H, products / pairs, within / pairs, products / math.sqrt(error))
+
+
+def fit_means(units: Units, residuals: list[Floats], weights: Floats) -> list[MixedModel]:
+    """Return each score's model. They are tested together, since one of many would pass by chance."""
+    models = [fit_model(units, weights * residual, weights) for residual in residuals]
+    rows = sample_rows(len(weights))
+    sample = np.array([residual[rows] for residual in residuals])
+    sample /= np.maximum(np.sqrt(np.square(sample).sum(axis=1, keepdims=True)), 1e-100)
+    # Two scores' statistics correlate as the square of their residuals' correlation.
+    error = math.sqrt(np.square(np.einsum("ik,jk->ij", sample, sample)).sum())
+    differ = sum(model.z for model in models) > SIGNIFICANCE * max(error, 1)
+    return models if differ else [model._replace(variance=0.0) for model in models]
+
+
+def fit_slopes(units: Units, g: Floats, weights: Floats, columns: list[Floats]) -> MixedModel | None:
+    """Return the model of the levels' slopes on the column where they differ most, if they plainly do.
+
+    This finds a target that rises with x in some levels and falls in others. `g` has lost their mean effects.
+    """
+    stride = min(len(g) // SAMPLE_ROWS, units.n_levels // SCREENED_LEVELS) + 1
+    rows = np.flatnonzero((np.arange(units.n_levels) % stride == 0)[units.codes])
+    rows = rows[sample_rows(len(rows))]
+    codes, sampled = units.codes[rows], g[rows]
+    per_weight = 1 / np.maximum(sums(codes, weights[rows]), 1e-100)
+    best, most = None, SLOPE_SHARE * (sampled * sampled / weights[rows]).sum()
+    for column in columns if most else ():
+        if (sides := _sides(column[rows])).any():
+            own = sampled * sides
+            products = np.square(sums(codes, own)) - sums(codes, own * own)
+            if (gain := (products * per_weight).sum() / np.square(sides).mean()) > most:
+                best, most = column, gain
+    if best is None:
+        return None
+    sides = _sides(best)
+    model = fit_model(units, g * sides, weights * sides * sides)
+    return model if model.z > SLOPE_SIGNIFICANCE else None
+
+
+def _sides(column: Floats) -> Floats:
+    """Return 1 above the median, -1 below it and 0 for the other rows, less the mean of that."""
+    middle = np.count_nonzero(column == column) // 2
+    median = np.partition(column, middle)[middle]
+    sides = (column > median).view(np.int8) - (column < median).view(np.int8)
+    return sides - sides.mean()
+
+
+def missing_effect(residuals: Floats, weights: Floats, is_missing: NDArray[np.bool_]) -> float:
+    """Return the mean residual of the missing rows, where the others' is zero; or 0 if it may be chance."""
+    if not is_missing.any():
+        return 0.0
+    g = weights * residuals
+    missing, others = (g[rows] / weights[rows].sum() for rows in (is_missing, ~is_missing))
+    error = math.sqrt(np.square(missing).sum() + np.square(others).sum())
+    return float(missing.sum()) if abs(missing.sum()) > SIGNIFICANCE * error else 0.0

@@ -1,0 +1,99 @@
+"""A table's level effects, in the forms that the grower and the predictor read."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from fastforest._engine.data.effect_table import EffectTable
+from fastforest._engine.data.ranks import RankedTable
+from fastforest._engine.data.specs import LevelEffect
+from fastforest._engine.tree import Tree
+from fastforest._input.schema import Schema, Values
+from fastforest._model.rewrite import with_orders_as_columns
+
+
+class Effect(NamedTuple):
+    """One order of a category's levels: the score that it is for, and the rows' places under each dealing."""
+
+    score: int
+    by_dealing: list[LevelEffect]
+
+
+@dataclass(frozen=True)
+class LevelEffects:
+    """The effects of a table's categories of many levels.
+
+    Attributes
+    ----------
+    schema : Schema
+        The table's, with a level for missing values wherever they have an effect that unseen levels lack.
+    by_feature : dict
+        The effects of each such category. One that has none is not used.
+    n_variants, varies_by_score : int, bool
+        The grower's table has a variant for each dealing or, in boosting, for each score.
+    """
+
+    schema: Schema
+    by_feature: dict[int, list[Effect]] = field(default_factory=dict)
+    n_variants: int = 1
+    varies_by_score: bool = False
+
+    def recoded(self, values: Values) -> Values:
+        """Return some training rows, encoded before the effects were fitted, as `schema` encodes them."""
+        features = [at for at in self.by_feature if self.schema.column(at).missing_is_level]
+        values = values.copy(order="K") if features else values
+        for at in features:
+            values[np.isnan(values[:, at]), at] = self.schema.column(at).missing_code
+        return values
+
+    def ranked(self, table: RankedTable, n_threads: int, max_bins: int | None = None) -> RankedTable:
+        """Return the grower's table, with effects in place of levels."""
+        if not self.by_feature:
+            return table
+        variants: list[list[LevelEffect]] = [[] for _ in range(self.n_variants)]
+        for feature, own in self.by_feature.items():
+            chosen = [self._of_variant(own, variant) for variant in range(self.n_variants)]
+            constant = LevelEffect(feature, np.empty(0, np.uint32), 0, np.zeros(table.n_rows, np.uint16))
+            width = max(1, *map(len, chosen))
+            for variant, effects in zip(variants, chosen, strict=True):
+                variant += effects + [constant] * (width - len(effects))
+        return EffectTable(table, variants, n_threads, max_bins)
+
+    def _of_variant(self, effects: list[Effect], variant: int) -> list[LevelEffect]:
+        if self.varies_by_score:
+            return [effect.by_dealing[0] for effect in effects if effect.score == variant]
+        return [effect.by_dealing[variant] for effect in effects]
+
+
+class CrossFittedTable:
+    """A training table for predicting, in which a row meets a cut of an effect at its cross-fitted place.
+
+    Its level's own place contains its target, which would flatter the tree.
+
+    Attributes
+    ----------
+    values : array or sparse matrix
+        The table, and then a column of places for each effect and dealing.
+    features : list of int
+        The category of each of those columns.
+    """
+
+    def __init__(self, values: Values, fits: Sequence[LevelEffects]) -> None:
+        effects = [effect for fit in fits for own in fit.by_feature.values() for effect in own]
+        placed = [(at, own) for effect in effects for at, own in enumerate(effect.by_dealing)]
+        self.values, self.features = values, [own.feature for _, own in placed]
+        self._columns: dict[int, dict[tuple[int, bytes], int]] = {}
+        for column, (dealing, own) in enumerate(placed, values.shape[1]):
+            self._columns.setdefault(dealing, {})[own.feature, own.level_places.tobytes()] = column
+        if placed:
+            self.values = np.array([*values.T, *(own.row_places for _, own in placed)], values.dtype).T
+
+    def tree(self, tree: Tree, position: int = 0) -> Tree:
+        """Return an ensemble's tree as one of this table. An order from another fit still reads levels."""
+        if not self._columns:
+            return tree
+        return with_orders_as_columns(
+            tree, self._columns[position % len(self._columns)], self.values.shape[1]
+        )

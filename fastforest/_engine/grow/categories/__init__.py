@@ -1,1 +1,0 @@
-"""Putting a category's levels in order."""
