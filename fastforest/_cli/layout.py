@@ -9,9 +9,9 @@ from typing import Any, TypeAlias
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fastforest._cli.columns import tidy_cell
 from fastforest._cli.messages import counted
 from fastforest._input.messages import listing, quoted, warn
-from fastforest._input.text.files import tidy_cell
 from fastforest._input.text.shapes import MISSING_MARKS
 
 Row: TypeAlias = list[str]

@@ -13,15 +13,15 @@ import pyarrow as pa
 
 from fastforest import load
 from fastforest._cli import predictions
+from fastforest._cli.columns import later_values
 from fastforest._cli.destination import check_output, whole_output
 from fastforest._cli.matching import expectation, match_columns
 from fastforest._cli.messages import missing_options, settling_options
 from fastforest._cli.source import JSON_LINES, NOT_TABLES, PARQUET, WORKBOOKS, Source, opened
+from fastforest._input.columns.unseen import batched_warnings
 from fastforest._input.messages import quoted
 from fastforest._input.series import PLURALS
 from fastforest._input.text.errors import AmbiguousTextError, StrayTextError
-from fastforest._input.text.files import later_values
-from fastforest._input.unseen import batched_warnings
 
 # About this many cells, read and written, are in memory at once. Fewer would leave threads idle.
 BATCH_CELLS = 1_000_000

@@ -6,8 +6,8 @@ from typing import Any
 
 from sklearn.base import is_outlier_detector
 
-from fastforest._input.labels import label_list
 from fastforest._input.messages import quoted, warn
+from fastforest._input.targets.labels import label_list
 from fastforest._learners.survival.state import SurvivalState
 
 # What a spreadsheet would compute. A lone sign, or one before a number or a word (+, -1, +ve), is a label.

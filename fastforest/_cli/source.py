@@ -17,11 +17,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fastforest._cli import formats
+from fastforest._cli.columns import tidy_cell
 from fastforest._cli.delimited import find_dialect
 from fastforest._cli.layout import Expectation, data_rows, find_table, padded, text_table
 from fastforest._cli.messages import suggestion
 from fastforest._input.messages import listing
-from fastforest._input.text.files import tidy_cell
 
 PARQUET = (".parquet", ".parq", ".pq")
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")

@@ -12,8 +12,8 @@ from fastforest._cli.messages import counted
 from fastforest._cli.models import CLASSIFICATION, REGRESSION
 from fastforest._cli.training import Training
 from fastforest._input.messages import quoted, warn
-from fastforest._input.outcomes import outcomes_of
-from fastforest._input.outputs import Output
+from fastforest._input.targets.outcomes import outcomes_of
+from fastforest._input.targets.outputs import Output
 
 # A target of whole numbers with more distinct values than this is taken for a quantity.
 MAX_WHOLE_CLASSES = 20

@@ -10,13 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fastforest._cli.arguments import REMEMBERED
+from fastforest._cli.columns import Typed, cells_of, type_columns
 from fastforest._cli.layout import Expectation
 from fastforest._cli.messages import missing_options, settling_options
 from fastforest._cli.source import Source, opened
-from fastforest._input.categorical import listed_positions
+from fastforest._input.columns.categorical import listed_positions
 from fastforest._input.messages import listing, quoted, warn
 from fastforest._input.series import PLURALS
-from fastforest._input.text.files import Typed, cells_of, type_columns
 
 BATCH_ROWS = 65_536
 

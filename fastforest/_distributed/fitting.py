@@ -13,11 +13,11 @@ from fastforest._distributed.cluster import Cluster, divide
 from fastforest._distributed.samples import Samples
 from fastforest._distributed.summary import TableSummary
 from fastforest._estimator.state import NO_TREES
-from fastforest._input.indexing import open_table
+from fastforest._input.containers.indexing import open_table
 from fastforest._input.messages import Caught, warn
-from fastforest._input.outputs import split_outputs
 from fastforest._input.schema import Schema
-from fastforest._input.targets import check_output_count
+from fastforest._input.targets.outputs import split_outputs
+from fastforest._input.targets.values import check_output_count
 from fastforest._learners.bagged.base import Bagged
 from fastforest._learners.bagged.sampling import Batch, Sampling
 from fastforest._learners.bagged.state import BaggedState

@@ -18,11 +18,11 @@ from fastforest._distributed.arguments import constant
 from fastforest._distributed.partitions import count_rows, in_whole_rows, is_partitioned, take_rows
 from fastforest._distributed.tasks import copy_with
 from fastforest._estimator.base import Estimator
-from fastforest._input.indexing import open_table
-from fastforest._input.labels import label_table
+from fastforest._input.containers.indexing import open_table
+from fastforest._input.containers.table import Table
 from fastforest._input.messages import Caught, caught_warnings, warn
 from fastforest._input.schema import Schema
-from fastforest._input.table import Table
+from fastforest._input.targets.labels import label_table
 
 # A table in memory is cut into partitions of about this many cells.
 CELLS_A_PARTITION = 2**21

@@ -7,14 +7,14 @@ from typing import Any
 from sklearn.base import is_classifier
 
 from fastforest._distributed.partitions import PartitionDigest, count_rows, digest
+from fastforest._distributed.survey import Survey, merge_classes, merge_surveys, settle_schema, survey_part
 from fastforest._distributed.tasks import Job, error_context
-from fastforest._input.labels import Labels, encode_labels
-from fastforest._input.merging import Survey, merge_classes, merge_surveys, settle_schema, survey_part
 from fastforest._input.messages import Caught, caught_warnings
-from fastforest._input.outputs import split_outputs
 from fastforest._input.schema import Schema
-from fastforest._input.targets import read_labels
-from fastforest._input.weights import read_weights
+from fastforest._input.targets.labels import Labels, encode_labels
+from fastforest._input.targets.outputs import split_outputs
+from fastforest._input.targets.values import read_labels
+from fastforest._input.targets.weights import read_weights
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from fastforest._effects.shrinkage import Units, fit_means, fit_slopes, missing_
 from fastforest._effects.table import Effect, LevelEffects
 from fastforest._engine.data.specs import LevelEffect, Target
 from fastforest._engine.tree import UNSEEN
-from fastforest._input.column import MISSING_KEYS, Column
+from fastforest._input.columns.column import MISSING_KEYS, Column
 from fastforest._input.schema import Schema, Values
 from fastforest._model.levels import FEW_LEVELS
 

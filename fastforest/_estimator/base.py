@@ -19,16 +19,16 @@ from fastforest._estimator.saving import REGISTRY, pack_attributes, save_model, 
 from fastforest._estimator.snapshots import guard_readers, snapshot
 from fastforest._estimator.state import FittedState
 from fastforest._estimator.threads import resolve_threads
-from fastforest._input.labels import Labels, label_table
 from fastforest._input.schema import TableLike
-from fastforest._input.targets import (
+from fastforest._input.targets.labels import Labels, label_table
+from fastforest._input.targets.values import (
     check_output_count,
     correct_rows,
     read_labels,
     read_numbers,
     warn_of_column,
 )
-from fastforest._input.weights import ClassWeight, read_weights, weigh_classes
+from fastforest._input.targets.weights import ClassWeight, read_weights, weigh_classes
 from fastforest._model.importances import importances
 from fastforest._model.scores import r_squared
 from fastforest._model.shares import best_classes, first_best, split_by_output

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from fastforest._engine.predict.predictor import Ensemble
 from fastforest._estimator.base import Estimator
+from fastforest._input.containers.table import Table
 from fastforest._input.messages import warn
 from fastforest._input.schema import Schema
-from fastforest._input.table import Table
 from fastforest._model.aggregation import Mean, Sum
 from fastforest._model.dependence import tree_dependence
 from fastforest._model.view import TreeView

@@ -9,10 +9,10 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from fastforest._input.categorical import listed_positions
-from fastforest._input.column import NUMBER, Column
-from fastforest._input.deciding import Feature, decide
-from fastforest._input.encoding import (
+from fastforest._input.columns.categorical import listed_positions
+from fastforest._input.columns.column import NUMBER, Column
+from fastforest._input.columns.deciding import Feature, decide
+from fastforest._input.columns.encoding import (
     ENGINE_TYPES,
     Rows,
     encode_block,
@@ -22,14 +22,14 @@ from fastforest._input.encoding import (
     parse_later,
     plain_reading,
 )
-from fastforest._input.learning import as_levels, extend_column, learn_block
+from fastforest._input.columns.few_rows import encode_plain
+from fastforest._input.columns.learning import as_levels, extend_column, learn_block
+from fastforest._input.columns.unseen import is_batched
+from fastforest._input.columns.views import CALENDAR, View
+from fastforest._input.containers.table import Table, TableLike
 from fastforest._input.limits import MAX_ROWS
 from fastforest._input.messages import caught_warnings, listing, warn
-from fastforest._input.plain_cells import encode_plain
 from fastforest._input.series import Series
-from fastforest._input.table import Table, TableLike
-from fastforest._input.unseen import is_batched
-from fastforest._input.views import CALENDAR, View
 
 __all__ = ["Schema", "TableLike", "UnseenCandidates", "Values"]
 

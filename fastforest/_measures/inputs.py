@@ -8,12 +8,12 @@ from numpy.typing import ArrayLike, NDArray
 
 from fastforest._engine.data.specs import Target
 from fastforest._input import cells
-from fastforest._input.encoding import encode_series
-from fastforest._input.labels import encode_labels
-from fastforest._input.learning import as_levels, learn_column
-from fastforest._input.outputs import split_outputs
-from fastforest._input.table import Table
-from fastforest._input.weights import eligible_rows, read_weights
+from fastforest._input.columns.encoding import encode_series
+from fastforest._input.columns.learning import as_levels, learn_column
+from fastforest._input.containers.table import Table
+from fastforest._input.targets.labels import encode_labels
+from fastforest._input.targets.outputs import split_outputs
+from fastforest._input.targets.weights import eligible_rows, read_weights
 from fastforest._measures.columns import level_branches
 from fastforest._measures.impurity import Branches, Floats
 

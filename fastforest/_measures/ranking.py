@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastforest._engine.data.specs import Target
-from fastforest._input.column import Column
+from fastforest._input.columns.column import Column
 from fastforest._measures.columns import best_threshold, level_branches, threshold_branches
 from fastforest._measures.impurity import Figures, Floats
 

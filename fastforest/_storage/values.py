@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastforest._input.messages import listing, warn
-from fastforest._input.stored import labels_from_state, labels_to_state
 from fastforest._storage.arrays import is_portable, read_array, write_array
 from fastforest._storage.container import Reader, Writer
 from fastforest._storage.errors import UnstorableError, refuse_unknown, require
+from fastforest._storage.labels import labels_from_state, labels_to_state
 
 PLAIN_TYPES = frozenset({type(None), bool, int, str})
 TWISTER_WORDS = 624

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastforest._input.column import Column
+from fastforest._input.columns.column import Column
 from fastforest._input.messages import printable
 from fastforest.export._decoded_tree import Branch, DecodedTree
 from fastforest.export._level_runs import LevelRuns

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastforest._engine.tree import Tree
-from fastforest._input.encoding import FLOAT32_INTEGERS
+from fastforest._input.columns.encoding import FLOAT32_INTEGERS
 from fastforest._model.nodes import split_features, thresholds
 from fastforest.export._portable import PortableModel
 

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from fastforest._engine.tree import Tree
 from fastforest._estimator.base import check_model
-from fastforest._input.labels import Labels, label_list
 from fastforest._input.schema import Schema
+from fastforest._input.targets.labels import Labels, label_list
 from fastforest._model.aggregation import Aggregation, Mean, Median, Sum, Vote
 from fastforest._model.nodes import NO_FEATURE, is_leaf, split_features, stops_missing
 from fastforest._model.shares import first_best

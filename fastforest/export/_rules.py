@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastforest._estimator.base import check_model
-from fastforest._input.column import Column
+from fastforest._input.columns.column import Column
 from fastforest._input.schema import Schema, TableLike
 from fastforest._measures.columns import read_column
 from fastforest.export._conditions import OR_MISSING, ConditionFormatter, holds_no_number, passing_codes

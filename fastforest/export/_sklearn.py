@@ -12,8 +12,8 @@ from sklearn.base import clone
 from sklearn.utils import check_random_state, get_tags
 
 from fastforest._estimator.base import check_model
-from fastforest._input.labels import Labels, label_table
 from fastforest._input.series import PLURALS
+from fastforest._input.targets.labels import Labels, label_table
 from fastforest._learners.cart.parameters import count_features
 from fastforest._learners.classic.estimators import C45Classifier, ID3Classifier
 from fastforest._learners.gradient_boosting.hist.state import HistState

@@ -9,8 +9,8 @@ import numpy as np
 from fastforest._engine.data.ranks import RankedTable
 from fastforest._engine.data.specs import Rules, Target
 from fastforest._engine.grow.classic.builder import compare_tests
-from fastforest._input.labels import Labels, label_list
 from fastforest._input.schema import Values
+from fastforest._input.targets.labels import Labels, label_list
 from fastforest._measures.columns import read_column
 from fastforest._measures.impurity import (
     NO_BRANCH,

@@ -10,7 +10,7 @@ import numpy as np
 from fastforest._engine.data.specs import Rules
 from fastforest._engine.grow.classic.builder import EPSILON
 from fastforest._engine.grow.grower import VIEW_TEST
-from fastforest._input.views import View
+from fastforest._input.columns.views import View
 from fastforest._measures.columns import best_threshold, grow_stump
 from fastforest._measures.impurity import Floats, impurity, weights_of
 from fastforest.export._decoded_tree import Branch, DecodedTree

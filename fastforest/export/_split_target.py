@@ -9,11 +9,11 @@ from numpy.typing import ArrayLike
 
 from fastforest._engine.data.specs import Target
 from fastforest._estimator.state import FittedState
-from fastforest._input.labels import Codes, Labels, encode_labels, find_labels, label_list
 from fastforest._input.messages import listing
-from fastforest._input.outputs import split_outputs
-from fastforest._input.targets import check_output_count, read_numbers
-from fastforest._input.weights import read_weights, weigh_classes
+from fastforest._input.targets.labels import Codes, Labels, encode_labels, find_labels, label_list
+from fastforest._input.targets.outputs import split_outputs
+from fastforest._input.targets.values import check_output_count, read_numbers
+from fastforest._input.targets.weights import read_weights, weigh_classes
 from fastforest._learners.bagged.sampling import Sampling
 from fastforest._measures.impurity import weights_of
 

@@ -7,9 +7,9 @@ import numpy as np
 from sklearn.base import is_classifier, is_regressor
 
 from fastforest._estimator.state import FittedState
-from fastforest._input.labels import find_labels, label_list
 from fastforest._input.messages import listing
-from fastforest._input.targets import read_labels, read_numbers
+from fastforest._input.targets.labels import find_labels, label_list
+from fastforest._input.targets.values import read_labels, read_numbers
 from fastforest._model.links import ClassLink, Floats, Link, Logistic, compute_numpy
 
 # Takes scores of any shape, and targets that broadcast against them. Only a loss reads those.

@@ -14,11 +14,11 @@ from fastforest._estimator.base import check_model
 from fastforest._estimator.checks import NONE, Kind, check_parameter, integer_from, is_integer
 from fastforest._estimator.state import FittedState
 from fastforest._estimator.threads import resolve_threads
-from fastforest._input.column import Column
-from fastforest._input.labels import label_key, label_list
+from fastforest._input.columns.column import Column
+from fastforest._input.containers.table import Table
 from fastforest._input.messages import listing
 from fastforest._input.schema import Schema, TableLike
-from fastforest._input.table import Table
+from fastforest._input.targets.labels import label_key, label_list
 from fastforest._learners.bagged.state import BaggedState
 from fastforest._learners.survival.state import SurvivalState
 from fastforest._model.importances import importances as impurity_importances

@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import issparse
 
-from fastforest._input.column import Column
+from fastforest._input.columns.column import Column
+from fastforest._input.containers.table import Table
 from fastforest._input.schema import Schema, TableLike, Values
 from fastforest._input.series import TEMPORAL, Series
-from fastforest._input.table import Table
 from fastforest._model.links import Floats
 
 MISSING = "missing"

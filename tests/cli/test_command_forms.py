@@ -12,8 +12,8 @@ from support.commands import fit, fitting, kinds, predicted, refusal, succeed, w
 
 from fastforest import DecisionTreeClassifier, load
 from fastforest._cli import predict, training
+from fastforest._cli.columns import plain_numbers
 from fastforest._input.series import Series
-from fastforest._input.text.files import plain_numbers
 from fastforest._input.text.parsing import parse_as
 from fastforest.export import export_text
 

@@ -17,7 +17,7 @@ from support.frames import LIBRARIES, MESSY, N, learned, messy, schema_of, witho
 from support.learners import outputs, suited, variant
 
 import fastforest
-from fastforest._input import table
+from fastforest._input.containers import table
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 each_library = pytest.mark.parametrize("build", LIBRARIES.values(), ids=list(LIBRARIES))

@@ -26,7 +26,7 @@ from support.trees import bits, trees_of
 
 import fastforest
 from fastforest import RandomForestClassifier, RandomForestRegressor
-from fastforest._input.stored import schema_to_state
+from fastforest._storage.schema import schema_to_state
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*never out of bag")
 

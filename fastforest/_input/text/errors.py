@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fastforest._input.column import Column
+from fastforest._input.columns.column import Column
 from fastforest._input.messages import quoted
 from fastforest._input.series import PLURALS
 from fastforest._input.text.parsed import Ambiguity

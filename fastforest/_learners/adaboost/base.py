@@ -16,8 +16,8 @@ from fastforest._estimator.docs import Descriptions
 from fastforest._estimator.snapshots import cached_view
 from fastforest._estimator.state import NO_TREES
 from fastforest._estimator.threads import resolve_threads
-from fastforest._input.categorical import lists_columns
-from fastforest._input.indexing import match_table, open_table
+from fastforest._input.columns.categorical import lists_columns
+from fastforest._input.containers.indexing import match_table, open_table
 from fastforest._input.schema import Schema, TableLike
 from fastforest._learners.adaboost.members import CloneFitter, TreeFitter, member_answers
 from fastforest._learners.adaboost.state import AdaBoostRounds, AdaBoostState

@@ -10,9 +10,9 @@ from sklearn.base import is_classifier, is_regressor
 from fastforest._estimator.base import Classifier, Regressor
 from fastforest._estimator.checks import Choices, one_of
 from fastforest._estimator.docs import Descriptions
-from fastforest._input.labels import Labels
 from fastforest._input.schema import TableLike
-from fastforest._input.weights import ClassWeight
+from fastforest._input.targets.labels import Labels
+from fastforest._input.targets.weights import ClassWeight
 from fastforest._learners.adaboost.base import BaseAdaBoost
 from fastforest._learners.adaboost.weights import MemberScore, RowWeights
 from fastforest._learners.cart.parameters import CategoricalFeatures, RandomStateLike

@@ -14,11 +14,11 @@ from fastforest._engine.data.specs import Bags, Target
 from fastforest._engine.grow.grower import grow_trees
 from fastforest._engine.predict.predictor import Ensemble
 from fastforest._engine.tree import Tree
-from fastforest._input.indexing import take
-from fastforest._input.labels import Labels
+from fastforest._input.containers.indexing import take
 from fastforest._input.schema import Schema, Values
-from fastforest._input.targets import read_labels
-from fastforest._input.weights import weigh_classes
+from fastforest._input.targets.labels import Labels
+from fastforest._input.targets.values import read_labels
+from fastforest._input.targets.weights import weigh_classes
 from fastforest._learners.adaboost.weights import RowWeights
 from fastforest._learners.ensemble.members import seeded_clone
 from fastforest._model.tables import by_rows

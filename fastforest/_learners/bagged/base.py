@@ -17,9 +17,9 @@ from fastforest._engine.data.weighted_draws import relative_weights
 from fastforest._engine.grow.grower import grow_trees
 from fastforest._estimator.checks import is_integer
 from fastforest._estimator.threads import resolve_threads
-from fastforest._input.groups import Groups, count_units, number_groups, read_groups
 from fastforest._input.schema import Schema, TableLike
-from fastforest._input.weights import balance_classes, eligible_rows
+from fastforest._input.targets.groups import Groups, count_units, number_groups, read_groups
+from fastforest._input.targets.weights import balance_classes, eligible_rows
 from fastforest._learners.bagged.out_of_bag import Metric, OutOfBag, out_of_bag_values, score_out_of_bag
 from fastforest._learners.bagged.sampling import ROWS_UNKNOWN, Batch, Sampling
 from fastforest._learners.bagged.state import BaggedState

@@ -25,11 +25,11 @@ from fastforest._estimator.docs import Descriptions
 from fastforest._estimator.snapshots import cached_view
 from fastforest._estimator.state import NO_TREES, FittedState
 from fastforest._estimator.threads import resolve_threads
-from fastforest._input.categorical import lists_columns
-from fastforest._input.indexing import match_table, open_table
+from fastforest._input.columns.categorical import lists_columns
+from fastforest._input.containers.indexing import match_table, open_table
 from fastforest._input.schema import Schema, TableLike
-from fastforest._input.targets import warn_of_column
-from fastforest._input.weights import read_weights
+from fastforest._input.targets.values import warn_of_column
+from fastforest._input.targets.weights import read_weights
 from fastforest._learners.bagged.base import Bagged, FitPlan, GrowMembers
 from fastforest._learners.bagged.out_of_bag import Metric
 from fastforest._learners.bagged.sampling import Sampling

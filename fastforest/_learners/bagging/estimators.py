@@ -11,9 +11,9 @@ from fastforest._estimator.base import Classifier, Probabilities, Regressor
 from fastforest._estimator.checks import BOOLEAN, NONE, Choices
 from fastforest._estimator.docs import documented
 from fastforest._estimator.snapshots import on_snapshot
-from fastforest._input.labels import Labels
 from fastforest._input.schema import TableLike
-from fastforest._input.weights import ClassWeight
+from fastforest._input.targets.labels import Labels
+from fastforest._input.targets.weights import ClassWeight
 from fastforest._learners.bagging import members as bagging_members
 from fastforest._learners.bagging.base import BaseBagging
 from fastforest._learners.ensemble.members import ESTIMATOR

@@ -12,7 +12,7 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from fastforest._engine.data.specs import Target
 from fastforest._estimator.state import FittedState
-from fastforest._input.indexing import take, take_cells
+from fastforest._input.containers.indexing import take, take_cells
 from fastforest._learners.ensemble.members import (
     class_shares,
     declines_weights,

@@ -24,8 +24,8 @@ from fastforest._estimator.docs import Descriptions
 from fastforest._estimator.snapshots import cached_view
 from fastforest._estimator.state import FittedState
 from fastforest._estimator.threads import resolve_threads
-from fastforest._input.labels import Labels
 from fastforest._input.schema import Schema, TableLike
+from fastforest._input.targets.labels import Labels
 from fastforest._learners.cart.monotonic import Constraints, read_constraints
 from fastforest._learners.cart.parameters import (
     CategoricalFeatures,

@@ -8,9 +8,9 @@ from sklearn.utils.metadata_routing import UNUSED
 
 from fastforest._estimator.base import Classifier, Probabilities, Regressor
 from fastforest._estimator.dependence import RecursiveDependence
-from fastforest._input.labels import Labels
 from fastforest._input.schema import TableLike
-from fastforest._input.weights import ClassWeight
+from fastforest._input.targets.labels import Labels
+from fastforest._input.targets.weights import ClassWeight
 from fastforest._learners.cart.base import CartTree
 from fastforest._learners.cart.monotonic import Constraints
 from fastforest._learners.cart.parameters import CategoricalFeatures, RandomStateLike

@@ -13,10 +13,10 @@ from fastforest._estimator.base import Classifier, Probabilities
 from fastforest._estimator.checks import ABOVE_ZERO, BOOLEAN, NOT_NEGATIVE, Choices, number
 from fastforest._estimator.docs import ONE_OUTPUT_CLASS_WEIGHT, Descriptions
 from fastforest._estimator.state import CLASSES, ENSEMBLE, MAX_FEATURES, SCHEMA
-from fastforest._input.labels import Labels
 from fastforest._input.messages import warn
 from fastforest._input.schema import Schema, TableLike
-from fastforest._input.weights import ClassWeight
+from fastforest._input.targets.labels import Labels
+from fastforest._input.targets.weights import ClassWeight
 from fastforest._learners.cart.base import BaseTree, TreeState
 from fastforest._learners.cart.parameters import CategoricalFeatures
 from fastforest._model.nodes import is_fractional, is_leaf, stops_missing

@@ -14,9 +14,9 @@ from fastforest._estimator.base import Estimator
 from fastforest._estimator.snapshots import snapshot
 from fastforest._estimator.state import FittedState
 from fastforest._estimator.threads import resolve_threads
-from fastforest._input.labels import Labels
 from fastforest._input.messages import warn
 from fastforest._input.schema import Schema, TableLike
+from fastforest._input.targets.labels import Labels
 from fastforest._learners.cart.parameters import CategoricalFeatures
 from fastforest._learners.ensemble.state import EnsembleState, TreeParameters
 

@@ -11,7 +11,7 @@ from fastforest._engine.data.weighted_draws import relative_weights
 from fastforest._estimator.checks import BOOLEAN, MAPPING, NONE, Choices, is_integer, one_of
 from fastforest._estimator.docs import Descriptions
 from fastforest._input.schema import TableLike
-from fastforest._input.weights import ClassWeight
+from fastforest._input.targets.weights import ClassWeight
 from fastforest._learners.bagged.base import FitPlan, shared
 from fastforest._learners.bagged.out_of_bag import Metric, check_classes_left_out
 from fastforest._learners.bagged.sampling import Batch

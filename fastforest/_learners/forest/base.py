@@ -17,8 +17,8 @@ from fastforest._estimator.snapshots import cached_view
 from fastforest._estimator.state import NO_TREES
 from fastforest._estimator.threads import resolve_threads
 from fastforest._input.schema import TableLike
-from fastforest._input.targets import read_quantiles
-from fastforest._input.weights import ClassWeight
+from fastforest._input.targets.values import read_quantiles
+from fastforest._input.targets.weights import ClassWeight
 from fastforest._learners.bagged.base import Bagged, FitPlan
 from fastforest._learners.bagged.state import BaggedState
 from fastforest._learners.cart.base import GROWTH_PARAMETERS, BaseTree

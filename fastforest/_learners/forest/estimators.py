@@ -1,7 +1,7 @@
 """Random forests, and extremely randomised trees."""
 
 from fastforest._estimator.dependence import RecursiveDependence
-from fastforest._input.weights import ClassWeight
+from fastforest._input.targets.weights import ClassWeight
 from fastforest._learners.bagged.out_of_bag import Metric
 from fastforest._learners.cart.monotonic import Constraints
 from fastforest._learners.cart.parameters import CategoricalFeatures, RandomStateLike

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from fastforest._engine.data.specs import Strata
 from fastforest._estimator.checks import Kind, is_integer, number, one_of
-from fastforest._input.labels import Labels, label_key, label_list
 from fastforest._input.messages import listing
+from fastforest._input.targets.labels import Labels, label_key, label_list
 
 SamplingStrategy: TypeAlias = float | str | Mapping[Any, int] | Callable[[Any], Mapping[Any, int]]
 # Counts of draws by class code. A class that is left out is taken whole.

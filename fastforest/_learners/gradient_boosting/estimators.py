@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from fastforest._estimator.checks import Choices
 from fastforest._estimator.docs import ONE_OUTPUT_CLASS_WEIGHT, Descriptions
 from fastforest._input.schema import TableLike
-from fastforest._input.weights import ClassWeight
+from fastforest._input.targets.weights import ClassWeight
 from fastforest._learners.cart.monotonic import Constraints
 from fastforest._learners.cart.parameters import CategoricalFeatures, RandomStateLike
 from fastforest._learners.gradient_boosting.base import BaseBoosting

@@ -12,8 +12,8 @@ from fastforest._estimator.base import Classifier, Regressor
 from fastforest._estimator.dependence import RecursiveDependence
 from fastforest._estimator.snapshots import cached_view
 from fastforest._estimator.threads import resolve_threads
-from fastforest._input.labels import Labels
 from fastforest._input.schema import Schema, TableLike
+from fastforest._input.targets.labels import Labels
 from fastforest._learners.ensemble.base import BaseEnsemble
 from fastforest._learners.gradient_boosting.losses import Floats, Loss, make_loss
 from fastforest._learners.gradient_boosting.start import starting_scores

@@ -8,7 +8,7 @@ from sklearn.base import clone
 from sklearn.utils import _safe_indexing
 
 from fastforest._input.schema import TableLike
-from fastforest._input.targets import MAX_TARGET
+from fastforest._input.targets.values import MAX_TARGET
 from fastforest._learners.gradient_boosting.losses import Floats, Loss, Poisson, SearchedLoss, make_loss
 from fastforest._learners.gradient_boosting.rows import RowSubset
 from fastforest._learners.gradient_boosting.state import Boosting

@@ -22,12 +22,12 @@ from fastforest._estimator.checks import (
 from fastforest._estimator.docs import Descriptions
 from fastforest._estimator.snapshots import cached_view, snapshot
 from fastforest._estimator.threads import resolve_threads
-from fastforest._input.categorical import lists_columns
-from fastforest._input.encoding import ENGINE_TYPES
+from fastforest._input.columns.categorical import lists_columns
+from fastforest._input.columns.encoding import ENGINE_TYPES
+from fastforest._input.containers.table import Table
 from fastforest._input.messages import warn
 from fastforest._input.schema import Schema, TableLike, Values
-from fastforest._input.table import Table
-from fastforest._input.weights import eligible_rows, read_weights
+from fastforest._input.targets.weights import eligible_rows, read_weights
 from fastforest._learners.bagged.sampling import Batch, Sampling
 from fastforest._learners.cart.estimators import DecisionTreeRegressor
 from fastforest._learners.cart.parameters import (

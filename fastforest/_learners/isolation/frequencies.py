@@ -10,7 +10,7 @@ from fastforest._effects.table import Effect, LevelEffects
 from fastforest._engine.data.specs import LevelEffect
 from fastforest._engine.grow.isolating_split import PLACES_PER_LOG
 from fastforest._engine.tree import UNSEEN
-from fastforest._input.column import Column
+from fastforest._input.columns.column import Column
 from fastforest._input.schema import Schema, Values
 from fastforest._input.series import Key
 from fastforest._model.levels import FEW_LEVELS

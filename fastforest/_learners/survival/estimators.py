@@ -14,10 +14,10 @@ from fastforest._estimator.checks import BOOLEAN, Choices
 from fastforest._estimator.docs import Descriptions
 from fastforest._estimator.state import NO_TREES, FittedState
 from fastforest._estimator.threads import resolve_threads
-from fastforest._input.labels import Labels
-from fastforest._input.outcomes import read_outcomes, read_times
 from fastforest._input.schema import TableLike
-from fastforest._input.weights import read_weights
+from fastforest._input.targets.labels import Labels
+from fastforest._input.targets.outcomes import read_outcomes, read_times
+from fastforest._input.targets.weights import read_weights
 from fastforest._learners.bagged.base import FitPlan
 from fastforest._learners.bagged.out_of_bag import OutOfBag, scored_rows
 from fastforest._learners.bagged.state import BaggedState

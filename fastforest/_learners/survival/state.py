@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from fastforest._engine.data.specs import Target
 from fastforest._estimator.state import FittedState, Part
-from fastforest._input.targets import MAX_TARGET
+from fastforest._input.targets.values import MAX_TARGET
 from fastforest._learners.bagged.state import BAGGED_PARTS, BaggedState
 from fastforest._learners.ensemble.state import TREE_PARAMETERS
 from fastforest._model.steps import with_risks

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fastforest._input.outcomes import read_times
+from fastforest._input.targets.outcomes import read_times
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from onnx import TensorProto
 
-from fastforest._input.column import Column
+from fastforest._input.columns.column import Column
 from fastforest._input.schema import Schema
 from fastforest._input.series import NANOS, PLURALS, TEMPORAL
 from fastforest._input.temporal import TICKS_PER_SECOND

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import ModelProto
 
-from fastforest._input.labels import Labels
+from fastforest._input.targets.labels import Labels
 from fastforest._model.aggregation import PathLength
 from fastforest._model.links import ClassLink, Logistic
 from fastforest.export._level_orders import derive_orders

@@ -3,9 +3,9 @@
 import numpy as np
 from onnx import TensorProto
 
+from fastforest._input.columns.views import View
 from fastforest._input.temporal import DAY
 from fastforest._input.text.numbers import CURRENCY
-from fastforest._input.views import View
 from fastforest.export._onnx.graph import ML, Graph, tensor
 from fastforest.export._portable import check_texts
 

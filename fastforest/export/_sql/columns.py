@@ -2,12 +2,12 @@
 
 import math
 
-from fastforest._input.column import Column
-from fastforest._input.encoding import FLOAT32_INTEGERS
+from fastforest._input.columns.column import Column
+from fastforest._input.columns.encoding import FLOAT32_INTEGERS
+from fastforest._input.columns.views import View
 from fastforest._input.schema import Schema
 from fastforest._input.series import NANOS, TEMPORAL
 from fastforest._input.temporal import DAY
-from fastforest._input.views import View
 from fastforest.export._level_orders import Order
 from fastforest.export._portable import PortableModel, stray_words
 from fastforest.export._sql.dialects import Dialect

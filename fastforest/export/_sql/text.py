@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from fastforest._input.column import Column
+from fastforest._input.columns.column import Column
 from fastforest._input.series import NANOS
 from fastforest._input.temporal import DAY
 from fastforest._input.text.numbers import CURRENCY_NAMES, CURRENCY_SIGNS

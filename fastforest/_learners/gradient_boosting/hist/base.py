@@ -14,8 +14,8 @@ from fastforest._estimator.checks import check_parameters
 from fastforest._estimator.snapshots import snapshot
 from fastforest._estimator.state import NO_TREES
 from fastforest._estimator.threads import resolve_threads
+from fastforest._input.containers.table import Table
 from fastforest._input.schema import TableLike
-from fastforest._input.table import Table
 from fastforest._learners.cart.estimators import DecisionTreeRegressor
 from fastforest._learners.cart.parameters import RandomStateLike
 from fastforest._learners.ensemble.base import progress_bar

@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastforest._engine.data.specs import Target
-from fastforest._input.indexing import open_table, take
-from fastforest._input.labels import Labels, find_labels, label_list
+from fastforest._input.containers.indexing import open_table, take
 from fastforest._input.messages import listing
 from fastforest._input.schema import Schema, TableLike
-from fastforest._input.targets import read_labels, read_numbers
-from fastforest._input.weights import read_weights
+from fastforest._input.targets.labels import Labels, find_labels, label_list
+from fastforest._input.targets.values import read_labels, read_numbers
+from fastforest._input.targets.weights import read_weights
 from fastforest._learners.gradient_boosting.hist.state import History
 from fastforest._learners.gradient_boosting.loop import BoostingLoop
 from fastforest._learners.gradient_boosting.losses import Floats, Loss

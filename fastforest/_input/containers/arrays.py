@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastforest._input import temporal
-from fastforest._input.readers import objects
+from fastforest._input.containers import objects
 from fastforest._input.series import Series
 
 

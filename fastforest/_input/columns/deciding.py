@@ -4,13 +4,13 @@ from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import NamedTuple
 
-from fastforest._input.column import Column
-from fastforest._input.learning import as_levels, learn_column
+from fastforest._input.columns.column import Column
+from fastforest._input.columns.learning import as_levels, learn_column
+from fastforest._input.columns.views import CALENDAR, View, calendar_views
 from fastforest._input.messages import warn
 from fastforest._input.series import Series
 from fastforest._input.text.parsed import Parsed
 from fastforest._input.text.parsing import holds_codes, parse_columns, strays_of
-from fastforest._input.views import CALENDAR, View, calendar_views
 
 
 class Feature(NamedTuple):

@@ -13,9 +13,9 @@ from narwhals.dependencies import get_pandas, get_pyarrow, is_pandas_dataframe, 
 from scipy.sparse import issparse
 
 from fastforest._input import cells
+from fastforest._input.containers import arrays
 from fastforest._input.limits import check_shape
 from fastforest._input.messages import listing
-from fastforest._input.readers import arrays
 from fastforest._input.series import Series
 
 # An array, a list of rows, a sparse matrix, or a pandas, Polars or Arrow frame.
@@ -109,7 +109,7 @@ class Table:
 
 @cache
 def _reader(name: str) -> Any:
-    return import_module(f"fastforest._input.readers.{name}")
+    return import_module(f"fastforest._input.containers.{name}")
 
 
 def _is_pandas(X: object) -> bool:

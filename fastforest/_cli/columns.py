@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fastforest._input.cells import EXACT_DIGITS
-from fastforest._input.column import Column, normalized
+from fastforest._input.columns.column import Column, normalized
 from fastforest._input.series import NANOS, TEMPORAL, Holds, Series
 from fastforest._input.temporal import DAY
 from fastforest._input.text.parsed import Ambiguity, Parsed

@@ -5,8 +5,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fastforest._input.labels import present_labels
-from fastforest._input.outputs import Factors, single_column
+from fastforest._input.targets.labels import present_labels
+from fastforest._input.targets.outputs import Factors, single_column
 
 Groups: TypeAlias = NDArray[np.uint32]
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from fastforest._input import temporal
 from fastforest._input.cells import EXACT_DIGITS
-from fastforest._input.readers import arrays, objects
+from fastforest._input.containers import arrays, objects
 from fastforest._input.series import Series
 
 _NUMPY_TYPES = (pl.Boolean, pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32, pl.UInt64)

@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import issparse
 
-from fastforest._input import cells, sparse, temporal
-from fastforest._input.column import Column
+from fastforest._input import cells, temporal
+from fastforest._input.columns.column import Column
+from fastforest._input.containers import sparse
 from fastforest._input.messages import warn
 from fastforest._input.series import NANOS, PLURALS, TEMPORAL, Series, common_type
 from fastforest._input.text.errors import AmbiguousTextError, StrayTextError

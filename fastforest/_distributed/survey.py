@@ -8,17 +8,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastforest._input import limits
-from fastforest._input.categorical import listed_positions
-from fastforest._input.column import EMPTY, Column
-from fastforest._input.deciding import Feature, decide, is_plain_text
-from fastforest._input.labels import Labels, encode_labels
+from fastforest._input.columns.categorical import listed_positions
+from fastforest._input.columns.column import EMPTY, Column
+from fastforest._input.columns.deciding import Feature, decide, is_plain_text
+from fastforest._input.columns.views import CALENDAR, calendar_views, deciding_instants
+from fastforest._input.containers.table import Table
 from fastforest._input.messages import caught_warnings
-from fastforest._input.outputs import Output
 from fastforest._input.schema import Schema, TableLike, in_engine_order
 from fastforest._input.series import PLURALS, Series, common_type
-from fastforest._input.table import Table
+from fastforest._input.targets.labels import Labels, encode_labels
+from fastforest._input.targets.outputs import Output
 from fastforest._input.text.parsing import parse_columns
-from fastforest._input.views import CALENDAR, calendar_views, deciding_instants
 
 # A column of plain text, until all its parts have been seen.
 UNDECIDED = Column("text", "nominal")

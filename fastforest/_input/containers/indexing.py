@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from scipy.sparse import issparse
 from sklearn.utils import _safe_indexing
 
+from fastforest._input.containers.table import Table
 from fastforest._input.schema import Schema, TableLike
-from fastforest._input.table import Table
 
 Positions: TypeAlias = Sequence[int] | NDArray[np.integer[Any]] | None
 
@@ -66,6 +66,6 @@ def take_cells(values: Any, rows: NDArray[np.intp]) -> Any:
 
 def _take_from_arrow(X: Any, rows: NDArray[Any]) -> Any:
     # Imported late, since pyarrow is optional.
-    from fastforest._input.readers.arrow_rows import take_rows
+    from fastforest._input.containers.arrow_rows import take_rows
 
     return take_rows(X, rows)

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastforest._input import cells
-from fastforest._input.labels import Codes, Labels, label_key, label_list
 from fastforest._input.messages import listing
+from fastforest._input.targets.labels import Codes, Labels, label_key, label_list
 
 Weights = NDArray[np.float64]
 ClassWeight: TypeAlias = Mapping[Any, float] | Sequence[Mapping[Any, float]] | str

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from scipy.sparse import issparse
 
 from fastforest._input import cells, limits, temporal
-from fastforest._input.column import BOOLEAN, EMPTY, Column
-from fastforest._input.encoding import check_type
+from fastforest._input.columns.column import BOOLEAN, EMPTY, Column
+from fastforest._input.columns.encoding import check_type
 from fastforest._input.messages import listing, warn
 from fastforest._input.series import TEMPORAL, Key, Series, common_type
 

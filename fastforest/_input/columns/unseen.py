@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from fastforest._input.column import Column, normalized
+from fastforest._input.columns.column import Column, normalized
 from fastforest._input.messages import quoted, warn
 from fastforest._input.series import Key, Series
 

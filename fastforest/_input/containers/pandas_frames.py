@@ -7,7 +7,7 @@ import pandas as pd
 
 from fastforest._input import temporal
 from fastforest._input.cells import NUMERIC_KINDS
-from fastforest._input.readers import arrays, objects
+from fastforest._input.containers import arrays, objects
 from fastforest._input.series import Series
 
 _NULLABLE = (pd.arrays.IntegerArray, pd.arrays.FloatingArray, pd.arrays.BooleanArray)
@@ -49,7 +49,7 @@ def read(column: Any, where: str) -> Series:
         levels = read(column.categories.array, f"the list of categories of {where}")
         return levels.indexed(column.codes, "ordered" if column.ordered else "nominal")
     if isinstance(column, pd.arrays.ArrowExtensionArray):
-        from fastforest._input.readers import arrow_tables
+        from fastforest._input.containers import arrow_tables
 
         return arrow_tables.read(column.__arrow_array__(), where)
     if isinstance(column, _NULLABLE):

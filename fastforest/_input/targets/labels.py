@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastforest._input import cells
-from fastforest._input.outputs import Factors, Output, as_objects, native_factors, refuse_missing
 from fastforest._input.series import factorize
+from fastforest._input.targets.outputs import Factors, Output, as_objects, native_factors, refuse_missing
 
 # The most classes that one output may have.
 MAX_CLASSES = 65_536

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastforest._input import cells
-from fastforest._input.labels import encode_labels, label_list
 from fastforest._input.messages import listing
-from fastforest._input.outputs import Output, plain_values, refuse_missing, split_outputs
-from fastforest._input.targets import read_number_column
+from fastforest._input.targets.labels import encode_labels, label_list
+from fastforest._input.targets.outputs import Output, plain_values, refuse_missing, split_outputs
+from fastforest._input.targets.values import read_number_column
 
 YES = {1, "1", "true", "t", "yes", "y"}
 NO = {0, "0", "false", "f", "no", "n"}

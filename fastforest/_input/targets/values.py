@@ -8,11 +8,11 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.exceptions import DataConversionWarning
 
 from fastforest._input import cells
-from fastforest._input.deciding import warn_of_ambiguity
-from fastforest._input.labels import Codes, Labels, encode_labels, find_labels, label_list
+from fastforest._input.columns.deciding import warn_of_ambiguity
+from fastforest._input.containers import objects
 from fastforest._input.messages import listing, quoted, warn
-from fastforest._input.outputs import Output, plain_values, refuse_missing, split_outputs
-from fastforest._input.readers import objects
+from fastforest._input.targets.labels import Codes, Labels, encode_labels, find_labels, label_list
+from fastforest._input.targets.outputs import Output, plain_values, refuse_missing, split_outputs
 from fastforest._input.text.parsing import parse_as, strays_of
 
 # Sums of weighted squares must stay finite.

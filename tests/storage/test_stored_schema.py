@@ -15,7 +15,8 @@ from numpy.testing import assert_array_equal
 from support.frames import messy, schema_of
 
 from fastforest._input.schema import Schema
-from fastforest._input.stored import labels_from_state, labels_to_state, schema_from_state, schema_to_state
+from fastforest._storage.labels import labels_from_state, labels_to_state
+from fastforest._storage.schema import schema_from_state, schema_to_state
 
 OBJECTS = [
     *(True, 2**70, -0.1, float("inf"), "é", b"\0\xff", Decimal("1.10"), Fraction(1, 3), UUID(int=7)),

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastforest._input import temporal
-from fastforest._input.column import NUMBER, Column
+from fastforest._input.columns.column import NUMBER, Column
 from fastforest._input.series import Series
 from fastforest._input.temporal import DAY
 

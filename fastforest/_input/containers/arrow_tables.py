@@ -11,7 +11,7 @@ from pyarrow import types
 
 from fastforest._input import temporal
 from fastforest._input.cells import EXACT_DIGITS
-from fastforest._input.readers import arrays, objects
+from fastforest._input.containers import arrays, objects
 from fastforest._input.series import Declared, Holds, Series
 
 _TEXT = (pa.string(), pa.large_string(), pa.string_view())

@@ -1,0 +1,1 @@
+"""What goes with the rows of a table: labels, numeric and survival targets, weights and groups."""
