@@ -50,7 +50,7 @@ newest: micromamba $(VENV)/requirements-dev.txt
 	micromamba create --quiet --yes --override-channels --channel conda-forge --prefix "$(NEWEST)/env" \
 		"$(NEWEST_PYTHON)" clang llvm-openmp
 	$(BIN)/python -m uv pip install --python "$(NEWEST)/env/bin/python" --upgrade --only-binary :all: \
-		--no-binary liac-arff --requirement $(VENV)/requirements-dev.txt
+		--requirement $(VENV)/requirements-dev.txt
 	cd "$(NEWEST)/source" && export PYTHONPATH="$$PWD" PATH="$(NEWEST)/env/bin:$$PATH" CC=clang && \
 		python setup.py --quiet build_ext --inplace && python release/built_with_clang.py && \
 		python -m pytest $(WORKERS) $(ARGS)

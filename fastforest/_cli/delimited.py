@@ -83,7 +83,9 @@ class Dialect:
         with suppress(pa.ArrowInvalid):
             table = pyarrow.csv.read_csv(
                 io.BytesIO(data),
-                pyarrow.csv.ReadOptions(column_names=names, block_size=len(data) + 1, use_threads=False),
+                pyarrow.csv.ReadOptions(
+                    column_names=names, block_size=min(len(data) + 1, 2**30), use_threads=False
+                ),
                 pyarrow.csv.ParseOptions(delimiter=self.separator, quote_char=self.quote or False),
                 pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
             )

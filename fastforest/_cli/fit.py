@@ -9,9 +9,15 @@ from fastforest._cli import report
 from fastforest._cli.arguments import check_target
 from fastforest._cli.destination import check_model_output, report_stream
 from fastforest._cli.messages import counted, log
-from fastforest._cli.models import CLASSIFICATION, SURVIVAL, can_regress, make_model, read_settings
+from fastforest._cli.models import (
+    CLASSIFICATION,
+    REGRESSION,
+    SURVIVAL,
+    can_regress,
+    make_model,
+    read_settings,
+)
 from fastforest._cli.scoring import fit_and_evaluate
-from fastforest._cli.task import choose_task, read_survival, read_target
 from fastforest._cli.training import Training, read_training
 from fastforest._estimator.checks import check_parameters
 
@@ -33,9 +39,9 @@ def run(options: Namespace) -> None:
 def _find_anomalies(options: Namespace, settings: dict[str, Any]) -> tuple[Any, list[str]]:
     model = make_model(options.model, None, settings)
     check_parameters(model, model._choices)
-    training = read_training(options, settings.get("categorical_features"), classify=False)
+    training = read_training(options, settings.get("categorical_features"), None)
     log(f"Fitting {type(model).__name__} on {counted(len(training.X), 'row')}")
-    _remember(model.fit(training.X), training)
+    _remember(model.fit(training.X, sample_weight=training.weights), training)
     lines = [f"Rows: {len(training.X):,}", "Task: finding anomalies", *report.column_lines(model)]
     return model, lines + report.anomaly_lines(model, training.X)
 
@@ -43,10 +49,10 @@ def _find_anomalies(options: Namespace, settings: dict[str, Any]) -> tuple[Any, 
 def _learn_survival(options: Namespace, settings: dict[str, Any]) -> tuple[Any, list[str]]:
     model = make_model(options.model, SURVIVAL, settings)
     check_parameters(model, model._choices)
-    training = read_training(options, settings.get("categorical_features"), classify=False)
-    outcomes = read_survival(training, options.event, options.target)
+    training = read_training(options, settings.get("categorical_features"), REGRESSION)
+    outcomes = training.target.as_outcomes(training.events, options.event)
     log(f"Fitting {type(model).__name__} on {counted(len(outcomes), 'row')}")
-    _remember(model.fit(training.X, outcomes), training)
+    _remember(model.fit(training.X, outcomes, training.weights), training)
     n_events = int(outcomes[:, 0].sum())
     return model, [
         _row_line(training),
@@ -61,16 +67,18 @@ def _learn_target(options: Namespace, settings: dict[str, Any]) -> tuple[Any, li
     task, reason = options.task, "as --task says"
     if task is None and not can_regress(options.model):
         task, reason = CLASSIFICATION, f"as {options.model} only classifies"
-    training = read_training(options, settings.get("categorical_features"), task == CLASSIFICATION)
+    training = read_training(options, settings.get("categorical_features"), task)
     if task is None:
-        task, why = choose_task(training)
+        task, why = training.target.choose_task()
         reason = f"as {why} (--task overrides this)"
-    y = read_target(training, task, options.target)
+    y = training.target.as_labels() if task == CLASSIFICATION else training.target.as_numbers()
 
     model = make_model(options.model, task, settings)
     check_parameters(model, model._choices)
     shows_bar = sys.stderr.isatty() and "verbose" in model.get_params() and "verbose" not in settings
-    evaluation = fit_and_evaluate(model.set_params(verbose=1) if shows_bar else model, training.X, y)
+    if shows_bar:
+        model.set_params(verbose=1)
+    evaluation = fit_and_evaluate(model, training.X, y, training.weights)
     if shows_bar:
         model.set_params(verbose=0)
     _remember(model, training)
@@ -91,12 +99,5 @@ def _row_line(training: Training) -> str:
 
 
 def _remember(model: Any, training: Training) -> None:
-    # A later file may hold only 03/04/2025 or 1,234, which cannot say by themselves how to be read.
-    schema = model._fitted.schema
-    described = dict(schema.described) | {
-        at: replace(schema.column(at), decimal=typed.decimal, date_format=typed.date_format)
-        for at, typed in enumerate(training.typed)
-        if (typed.decimal or typed.date_format) and schema.column(at).holds == typed.holds
-    }
-    schema = replace(schema, described=described, file_options=training.file_options)
+    schema = replace(model._fitted.schema, file_options=training.file_options)
     model._adopt(replace(model._fitted, schema=schema))

@@ -6,17 +6,21 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fastforest._cli.columns import tidy_cell
+from fastforest._cli.columns import series_of, tidy_cell
 from fastforest._cli.messages import counted
 from fastforest._input.messages import listing, quoted, warn
+from fastforest._input.text.parsing import choose_amounts
 from fastforest._input.text.shapes import MISSING_MARKS
 
 Row: TypeAlias = list[str]
 # Notes are looked for in so many rows at the end.
 FOOT_ROWS = 30
+# A total may be off by this share, since it and its terms are rounded.
+SUM_ROUNDING = 1e-3
 _NUMBER = re.compile(r"[-+(]?[$€£]?[.,]?\d[-\d.,:/ eE%)]*")
 _TOTAL = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt)\b:?", re.IGNORECASE)
 
@@ -127,13 +131,13 @@ def find_table(head: list[Row], options: Any, expected: Expectation) -> tuple[in
     return top + 1 + is_ruled, names, True
 
 
-def data_rows(tables: Iterator[Any], header: Row, n_rows: int, keeps_empty: bool) -> Iterator[Any]:
+def data_rows(tables: Iterator[Any], header: Row, n_rows: int, expected: Expectation) -> Iterator[Any]:
     """Yield the tables without empty rows, repeats of the header, or notes and totals at the end."""
-    held, n_dropped = None, Counter[str]()
+    held, is_whole, n_dropped = None, True, Counter[str]()
     for whole in tables:
         table = whole
         if len(header) > 1:
-            kinds = {"are empty": [""] * len(header)} if not keeps_empty else {}
+            kinds = {"are empty": [""] * len(header)} if expected.width != len(header) else {}
             kinds |= {"repeat the header": header} if any(header) else {}
             for kind, cells in kinds.items():
                 if (found := _rows_like(table, cells)) is not None:
@@ -142,9 +146,12 @@ def data_rows(tables: Iterator[Any], header: Row, n_rows: int, keeps_empty: bool
         if held is not None and len(table) < min(FOOT_ROWS, n_rows):
             table = pa.concat_tables([held, table])
         elif held:
+            is_whole = False
             yield held
         held = table
-    if held and (held := held[: len(held) - _count_notes(held)]):
+    if held and (
+        held := held[: len(held) - _count_notes(held.select(range(len(header))), is_whole, expected)]
+    ):
         yield held
     for kind, count in n_dropped.items():
         warn(f"Left out the rows that {kind}: {count:,}.")
@@ -152,7 +159,7 @@ def data_rows(tables: Iterator[Any], header: Row, n_rows: int, keeps_empty: bool
 
 def _rows_like(table: Any, cells: Row) -> Any:
     found = None
-    for column, cell in zip(table.columns, cells, strict=True):
+    for column, cell in zip(table.columns, cells, strict=False):
         same = pc.equal(pc.utf8_trim_whitespace(column), cell)
         found = same if found is None else pc.and_(found, same)
         if not pc.any(found).as_py():
@@ -160,7 +167,7 @@ def _rows_like(table: Any, cells: Row) -> Any:
     return found
 
 
-def _count_notes(table: Any) -> int:
+def _count_notes(table: Any, is_whole: bool, expected: Expectation) -> int:
     """Return how many rows at the end are notes or totals, and say which they are."""
     foot = [[cell.strip() for cell in row.values()] for row in table[-FOOT_ROWS:].to_pylist()]
     notes: list[str] = []
@@ -172,7 +179,9 @@ def _count_notes(table: Any) -> int:
         is_few = len(cells) <= max(1, min(2, len(row) // 3))
         is_note = is_few and row[0] and re.search(r"\W", text) and not any(map(_NUMBER.fullmatch, cells))
         has_gap = any(not cell and all(own[at] for own in above) for at, cell in enumerate(row))
-        is_total = _TOTAL.fullmatch(cells[0]) or (has_gap and _TOTAL.match(cells[0]))
+        is_total = bool(_TOTAL.fullmatch(cells[0]) or (has_gap and _TOTAL.match(cells[0])))
+        if is_total and (expected.width or any(map(_NUMBER.fullmatch, cells))):  # It may be a firm's name.
+            is_total = _adds_up(table[: len(table) - count + 1], row.index(cells[0]), is_whole, has_gap)
         is_level = pc.sum(pc.equal(pc.utf8_trim_whitespace(table[row.index(cells[0])]), cells[0])).as_py() > 1
         if is_level or not (is_total or (is_note and has_gap)):
             break
@@ -180,6 +189,21 @@ def _count_notes(table: Any) -> int:
     if notes:
         warn(f"Left out {counted(len(notes), 'row')} of totals or notes at the end: {listing(notes)}.")
     return n_rows
+
+
+def _adds_up(table: Any, label: int, is_whole: bool, has_gap: bool) -> bool:
+    """Return whether a number in the last row is the sum of those above, of which some may be gone."""
+    is_row = np.array([not _TOTAL.match(text.strip()) for text in table[label].to_pylist()])
+    for column in table.columns:
+        if (text := series_of(column, "")).holds == "text" and _NUMBER.match(column[-1].as_py().strip()):
+            values = text.spread(choose_amounts(text).series.values.astype(np.float64), np.nan)
+            total, above = values[-1], np.nan_to_num(values[is_row])
+            is_sum = np.count_nonzero(above) > 1 and np.isclose(total, above.sum(), rtol=SUM_ROUNDING, atol=0)
+            # A row that lacks what all others have is no firm's, so there a size that none has will do.
+            least = np.abs(above).max(initial=0) if has_gap else np.inf if is_whole else np.abs(above).sum()
+            if is_sum or abs(total) > least:
+                return True
+    return False
 
 
 def _is_named(row: Row, below: list[Row], expected: Expectation) -> bool:

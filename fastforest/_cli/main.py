@@ -53,7 +53,7 @@ def _report(error: BaseException) -> int:
 
 
 def _describe(error: BaseException) -> str:
-    if isinstance(error, ModuleNotFoundError) and error.name in ("pyarrow", "python_calamine", "arff"):
+    if isinstance(error, ModuleNotFoundError) and error.name in ("pyarrow", "python_calamine"):
         return f'This command needs {error.name}. In a checkout of fastforest, run: pip install ".[cli]"'
     if isinstance(error, OSError) and error.strerror:
         return f"{error.strerror}: {os.fspath(error.filename)!r}." if error.filename else f"{error.strerror}."

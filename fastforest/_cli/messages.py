@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
 from fastforest._input.messages import MAX_LISTED, printable
-from fastforest._input.text.parsed import Ambiguity
+from fastforest._input.text.reading import Ambiguity
 
 
 def log(message: str) -> None:

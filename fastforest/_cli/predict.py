@@ -1,7 +1,6 @@
 """`fastforest predict`."""
 
 import csv
-import re
 from argparse import Namespace
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -9,19 +8,19 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
-import pyarrow as pa
-
 from fastforest import load
 from fastforest._cli import predictions
-from fastforest._cli.columns import later_values
+from fastforest._cli.columns import later_series, text_of
 from fastforest._cli.destination import check_output, whole_output
 from fastforest._cli.matching import expectation, match_columns
-from fastforest._cli.messages import missing_options, settling_options
+from fastforest._cli.messages import settling_options
 from fastforest._cli.source import JSON_LINES, NOT_TABLES, PARQUET, WORKBOOKS, Source, opened
+from fastforest._input.columns.column import Column
 from fastforest._input.columns.unseen import batched_warnings
-from fastforest._input.messages import quoted
-from fastforest._input.series import PLURALS
-from fastforest._input.text.errors import AmbiguousTextError, StrayTextError
+from fastforest._input.containers.series_frames import SeriesFrame
+from fastforest._input.series import Series
+from fastforest._input.text.parsing import parse
+from fastforest._input.text.reading import AmbiguousTextError, vote
 
 # About this many cells, read and written, are in memory at once. Fewer would leave threads idle.
 BATCH_CELLS = 1_000_000
@@ -34,8 +33,6 @@ def run(options: Namespace) -> None:
         if Path(options.output).suffix.lower() in (*PARQUET, *WORKBOOKS, *JSON_LINES, *NOT_TABLES, ".gz"):
             raise ValueError(f"predict writes plain CSV, so --output {options.output!r} should end in .csv.")
     model = load(options.model)
-    if options.decimal or options.date_format:
-        _overrule(model, options)
     state = model._fitted
     if options.probabilities and not state.classes:
         raise ValueError(f"--probabilities needs a classifier, not {type(model).__name__}.")
@@ -50,28 +47,29 @@ def run(options: Namespace) -> None:
             output.write(_as_csv(rows))
 
 
-def _overrule(model: Any, options: Namespace) -> None:
-    """Have the model parse text with the given decimal mark, and date format if it has none."""
-    schema = model._fitted.schema
-    described = dict(schema.described)
-    for at, column in enumerate(map(schema.column, range(schema.n_columns))):
-        if column.holds == "number" and options.decimal:
-            described[at] = replace(column, decimal=options.decimal)
-        elif column.holds in ("date", "datetime") and options.date_format:
-            described[at] = replace(column, date_format=column.date_format or options.date_format[0])
-    model._adopt(replace(model._fitted, schema=replace(schema, described=described)))
-
-
 def _batches(model: Any, source: Source, n_rows: int) -> Iterator[Iterable[Sequence[Any]]]:
-    schema, options, n_done = model._fitted.schema, source.options, 0
-    markers = options.missing or schema.file_options.get("missing", [])
-    positions = [*match_columns(source, schema), *map(source.find, options.keep)]
-    for table in source.tables(n_rows, positions):
-        values = [
-            later_values(cells, schema.column(at), markers, options.date_format, source.is_text)
-            for at, cells in enumerate(table.columns[: schema.n_columns])
-        ]
-        X = pa.table(values, schema.names or list(map(str, range(len(values)))))
+    schema, options = model._fitted.schema, source.options
+    markers, width = options.missing or schema.file_options.get("missing", []), schema.n_columns
+    columns = dict(enumerate(map(schema.column, range(width))))
+    if options.decimal:
+        numbers = {at: own for at, own in columns.items() if own.holds == "number"}
+        columns |= {
+            at: replace(own, reading=replace(own.reading, decimal=options.decimal))
+            for at, own in numbers.items()
+        }
+        _overrule(model, columns)
+    dated = {at for at, own in columns.items() if options.date_format and own.holds in ("date", "datetime")}
+    worded = {view.column for view in schema.views if view.kind == "word"}
+    for batch in source.batches(n_rows, [*match_columns(source, schema), *map(source.find, options.keep)]):
+        data = []
+        for at, cells in enumerate(batch[:width]):
+            column, where = columns[at], schema._where(at)
+            data.append(later_series(cells, column, at in worded, markers, source.is_text, where))
+            source.refuse_hidden_percents(data[at], column.reading, where)
+            if at in dated and data[at].holds == "text":
+                dated.remove(at)
+                _overrule(model, {at: _dated(column, data[at], options.date_format)})
+        X = SeriesFrame(list(schema.names or map(str, range(width))), data)
         try:
             rows = predictions.rows(model, X, options.probabilities, options.times)
         except AmbiguousTextError as error:
@@ -79,24 +77,23 @@ def _batches(model: Any, source: Source, n_rows: int) -> Iterator[Iterable[Seque
             raise ValueError(
                 f"In {options.file!r}, {error.where} {error.ambiguity.cause()}. {advice}"
             ) from None
-        except StrayTextError as error:
-            raise _reworded(error, n_done + error.row + 1, markers, source) from None
-        keys = zip(*(cells.to_pylist() for cells in table.columns[schema.n_columns :]), strict=True)
+        kept = (map(text_of, own) if isinstance(own, list) else own.to_pylist() for own in batch[width:])
+        keys = zip(*kept, strict=True)
         yield ((*key, *row) for key, row in zip(keys, rows, strict=True)) if options.keep else rows
-        n_done += len(table)
 
 
-def _reworded(error: StrayTextError, row: int, markers: list[str], source: Source) -> ValueError:
-    column = error.column
-    advice = f"give {missing_options([error.cell, *markers])} if it marks a missing value"
-    if column.holds in ("date", "datetime") and re.search(r"\d", error.cell):
-        advice += f", or its --date-format (the model's is {column.date_format or 'ISO 8601'})"
-    elif row == 1 and not source.has_header:
-        advice += ", or --header if the first row names the columns"
-    return ValueError(
-        f"The {error.where} held {PLURALS[column.holds]} in training, but row {row:,} of "
-        f"{source.options.file!r} has {quoted(error.cell)}. Correct that, or {advice}."
-    )
+def _dated(column: Column, text: Series, given: list[str]) -> Column:
+    """Return the column with whichever of the given formats and its own suits its first rows."""
+    own = column.reading.date_format
+    formats = [*sorted(given, key=lambda form: form != own), own]
+    readings, counts = [replace(column.reading, date_format=form) for form in formats], text.counts()
+    n_read = {own: counts[parse(text, column.holds, own).series.present()].sum() for own in readings}
+    return replace(column, reading=vote(n_read)[0])
+
+
+def _overrule(model: Any, columns: dict[int, Column]) -> None:
+    schema = model._fitted.schema
+    model._adopt(replace(model._fitted, schema=replace(schema, described={**schema.described, **columns})))
 
 
 def _as_csv(rows: Iterable[Sequence[Any]]) -> bytes:

@@ -6,6 +6,7 @@ from typing import Any
 
 from sklearn.base import is_outlier_detector
 
+from fastforest._input.columns.unseen import uncounted
 from fastforest._input.messages import quoted, warn
 from fastforest._input.targets.labels import label_list
 from fastforest._learners.survival.state import SurvivalState
@@ -36,12 +37,12 @@ def rows(model: Any, X: Any, probabilities: bool, times: list[float]) -> Iterabl
         return [(-1 if score < offset else 1, score) for score in model.score_samples(X).tolist()]
     outputs = model.predict(X).reshape(len(X), -1).T
     columns = [_label_cells(output) if model._fitted.classes else output.tolist() for output in outputs]
-    if probabilities:
-        shares = model.predict_proba(X)
+    with uncounted():
+        shares = model.predict_proba(X) if probabilities else []
         for table in shares if isinstance(shares, list) else [shares]:
             columns += table.T.tolist()
-    if times:
-        columns += model.predict_survival_function(X, times=times).T.tolist()
+        if times:
+            columns += model.predict_survival_function(X, times=times).T.tolist()
     return zip(*columns, strict=True)
 
 

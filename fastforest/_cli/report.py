@@ -10,6 +10,7 @@ from fastforest._cli.messages import counted
 from fastforest._cli.scoring import Evaluation
 from fastforest._input.columns.column import Column
 from fastforest._input.messages import listing, printable
+from fastforest._input.schema import Schema
 from fastforest._input.targets.labels import label_list
 from fastforest._learners.survival.state import SurvivalState
 from fastforest._model.scores import r_squared
@@ -32,7 +33,10 @@ def class_lines(model: Any) -> list[str]:
 def column_lines(model: Any) -> list[str]:
     """Return each column's name and type."""
     schema = model._fitted.schema
-    rows = [(name, _type_of(schema.column(at))) for at, name in enumerate(schema.column_names())]
+    rows = [
+        (name, _type_of(schema.column(at)) + _words_of(schema, at))
+        for at, name in enumerate(schema.column_names())
+    ]
     return ["", "Columns", *_aligned(rows)]
 
 
@@ -118,7 +122,16 @@ def _type_of(column: Column) -> str:
     if column.kind in ("nominal", "ordered"):
         kind = "ordered category" if column.kind == "ordered" else "category"
         return f"{kind}, {counted(len(column.keys) - column.missing_is_level, 'level')}"
-    return ", ".join(filter(None, (column.kind, column.zone, column.date_format)))
+    units = " or ".join(filter(None, column.reading.units))
+    return ", ".join(
+        filter(None, (column.kind, column.zone, column.reading.date_format, units and f"in {units}"))
+    )
+
+
+def _words_of(schema: Schema, position: int) -> str:
+    views = schema._views_of.get(position, {})
+    words = [word for at, view in views.items() if view.kind == "word" for word in schema.column(at).levels]
+    return f", with the words {listing(words)}" if words else ""
 
 
 def _aligned(rows: list[tuple[str, str]]) -> list[str]:

@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from sklearn.base import clone, is_classifier
 
 from fastforest._cli.messages import counted, log
+from fastforest._input.columns.unseen import uncounted
+from fastforest._input.messages import caught_warnings
 
 # One row in so many is held out when there is no out-of-bag estimate.
 HELD_OUT_ONE_IN = 5
@@ -24,16 +26,16 @@ class Evaluation:
     baseline: Any
 
 
-def fit_and_evaluate(model: Any, X: Any, y: NDArray[Any]) -> Evaluation | None:
+def fit_and_evaluate(model: Any, X: Any, y: NDArray[Any], weights: Any) -> Evaluation | None:
     """Fit `model` on every row, and return an evaluation of it. None if there are too few rows for one."""
     out_of_bag = getattr(model, "oob_score", False)
-    evaluation = None if out_of_bag else _held_out(model, X, y)
+    evaluation = None if out_of_bag else _held_out(model, X, y, weights)
     log(f"Fitting {type(model).__name__} on {counted(len(y), 'row')}")
-    model.fit(X, y)
+    model.fit(X, y, weights)
     return _out_of_bag(model, y) if out_of_bag else evaluation
 
 
-def _held_out(model: Any, X: Any, y: NDArray[Any]) -> Evaluation | None:
+def _held_out(model: Any, X: Any, y: NDArray[Any], weights: Any) -> Evaluation | None:
     n_held = len(y) // HELD_OUT_ONE_IN
     if not n_held:
         return None
@@ -43,7 +45,10 @@ def _held_out(model: Any, X: Any, y: NDArray[Any]) -> Evaluation | None:
     if is_classifier(model) and (y[kept] == baseline).all():
         return None
     log(f"Fitting {type(model).__name__} on {counted(len(kept), 'row')}, to score it on the other {n_held:,}")
-    predicted = clone(model).fit(X.take(kept), y[kept]).predict(X.take(held))
+    with caught_warnings():  # The fit on every row gives those that are about the file.
+        first = clone(model).fit(X.take(kept), y[kept], None if weights is None else weights[kept])
+        with uncounted():
+            predicted = first.predict(X.take(held))
     return Evaluation("held out", y[held], predicted, baseline)
 
 

@@ -7,21 +7,25 @@ from argparse import Namespace
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
-from functools import cached_property
-from itertools import chain, islice
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from itertools import chain, islice, repeat
 from pathlib import Path
 from typing import Any, TextIO
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from fastforest._cli import formats
-from fastforest._cli.columns import tidy_cell
+from fastforest._cli.arff import read_arff
+from fastforest._cli.columns import Cells, text_of, tidy_cell
 from fastforest._cli.delimited import find_dialect
-from fastforest._cli.layout import Expectation, data_rows, find_table, padded, text_table
+from fastforest._cli.json_lines import read_records
+from fastforest._cli.layout import Expectation, data_rows, find_table, text_table
 from fastforest._cli.messages import suggestion
+from fastforest._cli.workbooks import read_sheet
 from fastforest._input.messages import listing
+from fastforest._input.series import Series
+from fastforest._input.text.reading import Reading
 
 PARQUET = (".parquet", ".parq", ".pq")
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -39,18 +43,29 @@ class Source:
     ----------
     written : list of str
         Each column's name in the file, or "" if it has none.
-    tables : callable
-        Yields, once, Arrow tables of about so many rows. All but Parquet's hold text, as it is written.
+    batches : callable
+        Yields, once, the columns at some positions, about so many rows at a time.
+    is_text : bool
+        Whether every cell is text, as it is written. The other formats have types.
+    is_laid_out : bool
+        Whether its header and its table had to be found.
     nominal : sequence of int
         The columns that the file declares to be categories.
+    weights : list of float or None
+        The rows' weights, if the file declares any.
+    may_hide_percents : bool
+        Whether a cell that holds 0.25 may show 25%.
     """
 
     options: Namespace
     written: list[str]
-    tables: Callable[[int, list[int]], Iterator[Any]]
+    batches: Callable[[int, list[int]], Iterator[list[Cells]]]
     has_header: bool = True
-    is_text: bool = True
+    is_text: bool = False
+    is_laid_out: bool = False
     nominal: Sequence[int] = ()
+    weights: list[float] | None = None
+    may_hide_percents: bool = False
 
     @cached_property
     def names(self) -> list[str]:
@@ -71,7 +86,7 @@ class Source:
         hint = suggestion(name, self.names) or f" Its columns are {listing(self.names)}."
         if not self.has_header:
             hint = f" It was read as having no header, so its columns are column1 to {self.names[-1]}."
-        elif self.is_text and not suggestion(name, self.names):
+        elif self.is_laid_out and not suggestion(name, self.names):
             hint += " If that is not its header, give --skip N for the lines above it, or --no-header."
         if self.is_text and len(self.names) == 1:
             hint += " If it has more than one column, give --separator."
@@ -81,6 +96,14 @@ class Source:
         """Return the positions of the columns that `--ignore` does not name."""
         ignored = {at for name in self.options.ignore for at in self.positions(name) or [self.find(name)]}
         return [at for at in range(len(self.names)) if at not in ignored]
+
+    def refuse_hidden_percents(self, series: Series, reading: Reading, where: str) -> None:
+        """Refuse a workbook's numbers beside percentages in text, which may be a hundred times theirs."""
+        if self.may_hide_percents and "%" in reading.units and (series.typed or series).holds == "number":
+            raise ValueError(
+                f"The {where} is read as percentages, where 25% is 25, but a cell of {self.options.file!r} "
+                "that shows 25% holds 0.25. Save the sheet as CSV."
+            )
 
     @cached_property
     def _positions(self) -> dict[str, list[int]]:
@@ -137,14 +160,12 @@ def _delimited(text: TextIO, options: Namespace, expected: Expectation) -> Sourc
     ends, rows = zip((0, []), *dialect.rows(head), strict=True)
     start, names, has_header = find_table(list(rows[1:]), options, expected)
 
-    def tables(n_rows: int, positions: list[int]) -> Iterator[Any]:
+    def batches(n_rows: int, positions: list[int]) -> Iterator[list[Cells]]:
         rest, n_read = chain(head[ends[start] :], lines), ends[start] + (options.skip or 0)
         found = dialect.tables(rest, n_read, len(names), n_rows, options.file)
-        return (
-            table.select(positions) for table in data_rows(found, names, n_rows, expected.width == len(names))
-        )
+        return (table.select(positions).columns for table in data_rows(found, names, n_rows, expected))
 
-    return Source(options, names, tables, has_header)
+    return Source(options, names, batches, has_header, is_text=True, is_laid_out=True)
 
 
 def _check_encoding(text: str, encoding: str, file: str) -> None:
@@ -158,46 +179,57 @@ def _check_encoding(text: str, encoding: str, file: str) -> None:
 
 
 def _workbook(options: Namespace, expected: Expectation) -> Source:
-    rows = formats.workbook_rows(options.file, options.sheet, expected.hint("sheet"), expected.names)
-    rows = rows[options.skip :]
-    start, names, has_header = find_table(rows[:HEAD_LINES], options, expected)
-    table = text_table([padded(row, len(names), "a row") for row in rows[start:]], len(names))
-    found = data_rows(iter([table]), names, len(table), expected.width == len(names))
-    return Source(options, names, lambda _, positions: (own.select(positions) for own in found), has_header)
+    sheet = read_sheet(options.file, options.sheet, expected.hint("sheet"), expected.names)
+    head = [list(map(text_of, row)) for row in sheet.rows[options.skip :][:HEAD_LINES]]
+    start, names, has_header = find_table(head, options, expected)
+    rows = sheet.rows[(start := start + (options.skip or 0)) :]
+    # Notes and totals are told by their text, before merged cells are filled. A last column numbers the rows.
+    table = text_table([list(map(text_of, row)) for row in rows], len(names))
+    tables = data_rows(
+        iter([table.append_column("", pa.array(range(len(rows))))]), names, len(rows), expected
+    )
+    rows = [rows[at] for own in tables for at in own[len(names)].to_pylist()]
+    sheet.fill_merged(start)
+    source = Source(options, names, partial(_columns_of, rows), has_header, is_laid_out=True)
+    return replace(source, may_hide_percents=sheet.may_hide_percents)
 
 
 def _arff(text: TextIO, options: Namespace, _: Expectation) -> Source:
-    names, rows, nominal = formats.arff_rows("".join(_lines(text)), options.file)
-    tables = [text_table(rows, len(names))] if rows else []
-    return Source(
-        options, names, lambda _, positions: (own.select(positions) for own in tables), nominal=nominal
-    )
+    attributes, rows, weights = read_arff(_lines(text), options.file)
+    source = Source(options, [attribute.name for attribute in attributes], partial(_columns_of, rows))
+    nominal = [at for at, attribute in enumerate(attributes) if attribute.is_nominal]
+    return replace(source, nominal=nominal, weights=None if set(weights) <= {1} else weights)
 
 
 def _json_lines(text: TextIO, options: Namespace, _: Expectation) -> Source:
     # A key may first appear on the last line.
-    names = list(dict.fromkeys(chain.from_iterable(formats.json_records(_lines(text), options.file))))
+    names = list(dict.fromkeys(chain.from_iterable(read_records(_lines(text), options.file))))
     if not names:
         raise ValueError(f"{options.file!r} is empty.")
     text.seek(0)
+    records = read_records(_lines(text), options.file, as_written=bool(getattr(options, "keep", ())))
 
-    def tables(n_rows: int, positions: list[int]) -> Iterator[Any]:
-        records = iter(formats.json_records(_lines(text), options.file))
-        while rows := [[record.get(names[at], "") for at in positions] for record in islice(records, n_rows)]:
-            yield text_table(rows, len(positions))
+    def batches(n_rows: int, positions: list[int]) -> Iterator[list[Cells]]:
+        while batch := list(islice(records, n_rows)):
+            yield [list(map(dict.get, batch, repeat(names[at]))) for at in positions]
 
-    return Source(options, names, tables)
+    return Source(options, names, batches)
+
+
+def _columns_of(rows: list[list[Any]], n_rows: int, positions: list[int]) -> Iterator[list[Cells]]:
+    for start in range(0, len(rows), n_rows):
+        yield [[row[at] for row in rows[start : start + n_rows]] for at in positions]
 
 
 def _parquet(stream: Any, options: Namespace) -> Source:
     file = pq.ParquetFile(stream)
     stored = file.schema_arrow.names
 
-    def tables(n_rows: int, positions: list[int]) -> Iterator[Any]:
+    def batches(n_rows: int, positions: list[int]) -> Iterator[list[Cells]]:
         wanted = [stored[at] for at in positions]
         for batch in file.iter_batches(n_rows, columns=list(dict.fromkeys(wanted))):
-            yield pa.table(batch).select(wanted)
+            yield pa.table(batch).select(wanted).columns
 
     # This is how pandas stores an index that has no name.
     names = ["" if name.startswith("__index_level_") else name for name in stored]
-    return Source(options, names, tables, is_text=False)
+    return Source(options, names, batches)

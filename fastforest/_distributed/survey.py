@@ -1,5 +1,6 @@
 """One schema and one set of classes for a table that was read in parts."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -12,13 +13,14 @@ from fastforest._input.columns.categorical import listed_positions
 from fastforest._input.columns.column import EMPTY, Column
 from fastforest._input.columns.deciding import Feature, decide, is_plain_text
 from fastforest._input.columns.views import CALENDAR, calendar_views, deciding_instants
+from fastforest._input.containers import objects
 from fastforest._input.containers.table import Table
 from fastforest._input.messages import caught_warnings
 from fastforest._input.schema import Schema, TableLike, in_engine_order
 from fastforest._input.series import PLURALS, Series, common_type
 from fastforest._input.targets.labels import Labels, encode_labels
 from fastforest._input.targets.outputs import Output
-from fastforest._input.text.parsing import parse_columns
+from fastforest._input.text.parsing import choose_readings
 
 # A column of plain text, until all its parts have been seen.
 UNDECIDED = Column("text", "nominal")
@@ -32,14 +34,14 @@ class Survey:
     ----------
     schema : Schema
         The columns, with plain text `UNDECIDED`, and with no views but those of an earlier fit.
-    texts : mapping from int to frozenset of str
-        The distinct values of each such column.
+    texts : mapping from int to Counter
+        How many rows hold each value of each such column.
     instants : mapping from int to ndarray
         The `deciding_instants` of each column of dates or timestamps.
     """
 
     schema: Schema
-    texts: Mapping[int, frozenset[str]] = field(default_factory=dict)
+    texts: Mapping[int, Counter[Any]] = field(default_factory=dict)
     instants: Mapping[int, NDArray[Any]] = field(default_factory=dict)
 
 
@@ -70,8 +72,10 @@ def merge_surveys(surveys: Sequence[Survey], earlier: Schema | None) -> Survey:
     schema = _merge_schemas([survey.schema for survey in surveys], earlier)
     texts, instants = {}, {}
     for at in sorted({at for survey in surveys for at in survey.texts}):
-        texts[at] = frozenset[str]().union(*(survey.texts.get(at, ()) for survey in surveys))
-        if len(texts[at]) > limits.MAX_LEVELS and parse_columns([_text_series(texts[at])]) == [None]:
+        texts[at] = Counter[Any]()
+        for survey in surveys:
+            texts[at].update(survey.texts.get(at, ()))
+        if len(texts[at]) > limits.MAX_LEVELS and not choose_readings([_distinct(texts[at], "X")])[0]:
             limits.check_levels(len(texts[at]), schema._where(at))
     for at in {at for survey in surveys for at in survey.instants}:
         own = [survey.instants[at] for survey in surveys if at in survey.instants]
@@ -86,8 +90,10 @@ def settle_schema(survey: Survey, *, takes_views: bool) -> Schema:
         return schema
     # Text that has levels already was a category in some part.
     levels: dict[int, Any] = {at: keys for at in survey.texts if (keys := schema.column(at).keys)}
-    data = {at: _text_series(texts.union(levels.get(at, ()))) for at, texts in survey.texts.items()}
-    decided = decide(data, levels, schema._where, takes_views=takes_views)
+    texts = {at: own + Counter(levels.get(at, ())) for at, own in survey.texts.items()}
+    data = {at: _distinct(own, schema._where(at)) for at, own in texts.items()}
+    counts = {at: np.fromiter(own.values(), np.int64) for at, own in texts.items()}
+    decided = decide(data, levels, schema._where, takes_views=takes_views, counts=counts)
     unread = Series.blank(0)
     by_column = [decided.get(at) or [Feature(schema.column(at), unread)] for at in range(schema.n_columns)]
     for at, seconds in survey.instants.items() if takes_views else ():
@@ -114,15 +120,18 @@ def _survey_later_part(table: Table, earlier: Schema) -> Survey:
     return Survey(replace(schema, described={**schema.described, **dict.fromkeys(texts, UNDECIDED)}), texts)
 
 
-def _distinct_texts(data: Mapping[int, Series]) -> dict[int, frozenset[str]]:
-    plain = {
-        at: frozenset(series.keys(series.used())) for at, series in data.items() if is_plain_text(series)
-    }
-    return {at: texts for at, texts in plain.items() if texts}
+def _distinct_texts(data: Mapping[int, Series]) -> dict[int, Counter[Any]]:
+    found: dict[int, Counter[Any]] = {}
+    for at, series in data.items():
+        if is_plain_text(series) and (counts := series.counts()).any():
+            found[at] = Counter()
+            for text, count in zip(series.keys(counts > 0), counts[counts > 0].tolist(), strict=True):
+                found[at][text] += count
+    return found
 
 
-def _text_series(texts: frozenset[str]) -> Series:
-    return Series("text", np.array(sorted(texts), dtype=object))
+def _distinct(texts: Counter[Any], where: str) -> Series:
+    return replace(objects.read(list(texts), where), codes=None)
 
 
 def _merge_schemas(schemas: Sequence[Schema], earlier: Schema | None) -> Schema:

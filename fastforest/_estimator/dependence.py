@@ -73,4 +73,7 @@ def _positions_in_callers_table(schema: Schema) -> list[int]:
     while frame := frame and frame.f_back:
         if frame.f_globals.get("__name__") == CALLER and "X" in frame.f_locals:
             return list(schema.match(Table(frame.f_locals["X"])))
-    return list(range(schema.n_columns))
+    raise ValueError(
+        "The recursion cannot find the table that partial_dependence was given, so it cannot tell which "
+        'columns are meant. Pass method="brute".'
+    )

@@ -128,7 +128,9 @@ class FittedState:
 
     @cached_property
     def _tested_categories(self) -> set[int]:
-        return tested_columns(self.ensemble.trees, self.schema.level_counts)
+        schema = self.schema
+        features = schema.features_of([at for at in schema.level_counts if at < schema.n_columns])
+        return set(schema.column_of[list(tested_columns(self.ensemble.trees, features))].tolist())
 
     @cached_property
     def _n_rows(self) -> int:

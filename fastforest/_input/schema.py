@@ -1,6 +1,6 @@
 """The columns that a model was fitted on, and the reading of tables against them."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import nan
@@ -16,13 +16,11 @@ from fastforest._input.columns.encoding import (
     ENGINE_TYPES,
     Rows,
     encode_block,
-    encode_cells,
     encode_series,
     fits_float32,
-    parse_later,
-    plain_reading,
 )
-from fastforest._input.columns.few_rows import encode_plain
+from fastforest._input.columns.few_rows import CellReader, encode_cells
+from fastforest._input.columns.later import number_in, read_later
 from fastforest._input.columns.learning import as_levels, extend_column, learn_block
 from fastforest._input.columns.unseen import is_batched
 from fastforest._input.columns.views import CALENDAR, View
@@ -82,11 +80,13 @@ class Schema:
         n_threads: int = 1,
         *,
         takes_views: bool = True,
+        without: Collection[str] = (),
         rows: Rows = None,
     ) -> tuple[Self, Values]:
         """Return the schema of a training table, and the table as the engine reads it.
 
-        Only some `rows` are encoded, if those are given and the table has no unordered category.
+        It is `without` the views of those kinds. Only some `rows` are encoded, if those are given and the
+        table has no unordered category.
         """
         table = Table(X)
         schema = cls.of_header(table)
@@ -104,6 +104,7 @@ class Schema:
         features = in_engine_order(
             decide(dict(enumerate(data)), listed, schema._where, takes_views=takes_views).values()
         )
+        features = [own for own in features if not (own.view and own.view.kind in without)]
         schema, data = schema.with_features(features), [feature.series for feature in features]
         return schema, schema._encode_all(data, table.n_rows, rows)
 
@@ -124,7 +125,7 @@ class Schema:
                 if position in found or column.holds == "number"
             }
             return replace(self, described=described), values
-        data = self._read(table, positions, n_threads)
+        data = self._read(table, positions, n_threads, training=True)
         columns = list(map(self.column, range(self.n_features)))
         # The earlier trees have fixed the features, so a column that was empty gets no views.
         empty = {at: data[at] for at, column in enumerate(columns) if column.holds == "nothing"}
@@ -166,7 +167,10 @@ class Schema:
             own = features[view.column]
             if view.kind in CALENDAR:
                 features.append(view.of_seconds(own, self.column(view.column).origin))
-            else:  # No number is among the levels of strays.
+            elif view.kind == "number":
+                keys = (None if code != code else self.column(view.column).keys[int(code)] for code in own)
+                features.append(np.array([number_in(key, self.column(at).reading) for key in keys]))
+            else:  # No number is among the words or the units.
                 features.append(np.array([self.column(at).code_of.get(cell, nan) for cell in own.tolist()]))
         return np.column_stack(features) if self.views else values
 
@@ -186,7 +190,9 @@ class Schema:
             positions = self.match(table)
             for at, column in lacking.items():
                 position, where = int(self.column_of[at]), self._where(at)
-                series = self._features_of(position, table.read(positions[position], where))[at]
+                series = self._features_of(position, table.read(positions[position], where), training=True)[
+                    at
+                ]
                 series = as_levels(series, where)
                 if column.category == "nominal" or series.declared == "ordered":
                     lacking[at] = extend_column(column, series, where)
@@ -212,9 +218,9 @@ class Schema:
         positions = self.match(table)
         if (block := self._block(table, positions)) is not None:
             return encode_block(block, training=False, where=self._where)
-        if table.n_rows <= FEW_ROWS:
+        if table.n_rows <= FEW_ROWS and not is_batched():
             return self._encode_few(table, positions, {} if candidates is None else candidates)
-        data = self._read(table, positions, n_threads, skip_empty=True)
+        data = self._read(table, positions, n_threads, training=False)
         values = self._encode_all(data, table.n_rows)
         if candidates is not None:
             for position in self._checked_for_unseen:
@@ -296,11 +302,8 @@ class Schema:
         return all(column.kind in ("number", "boolean", "empty") for column in self.described.values())
 
     @cached_property
-    def _plain_readings(self) -> list[Any]:
-        """How `encode_plain` reads each column. It leaves alone those that have views."""
-        return [
-            None if at in self._views_of else plain_reading(self.column(at)) for at in range(self.n_columns)
-        ]
+    def _cell_readers(self) -> list[CellReader]:
+        return [CellReader(self.column(at)) for at in range(self.n_columns)]
 
     @cached_property
     def _views_of(self) -> dict[int, dict[int, View]]:
@@ -372,29 +375,23 @@ class Schema:
         return None
 
     def _read(
-        self, table: Table, positions: Sequence[int], n_threads: int, *, skip_empty: bool = False
+        self, table: Table, positions: Sequence[int], n_threads: int, *, training: bool
     ) -> list[Series]:
         """Return the data of each feature."""
-        wanted = [
-            at for at in range(self.n_columns) if not (skip_empty and self.column(at).holds == "nothing")
-        ]
+        wanted = [at for at in range(self.n_columns) if training or self.column(at).holds != "nothing"]
         data = table.read_many([positions[at] for at in wanted], list(map(self._where, wanted)), n_threads)
         found: dict[int, Series] = {}
         for position, series in zip(wanted, data, strict=True):
-            found |= self._features_of(position, series)
+            found |= self._features_of(position, series, training=training)
         return [found.get(at) or Series.blank(table.n_rows) for at in range(self.n_features)]
 
-    def _features_of(self, position: int, series: Series) -> dict[int, Series]:
+    def _features_of(self, position: int, series: Series, *, training: bool) -> dict[int, Series]:
         """Return the data of a later table's column and of its views, with its text read as in fit."""
-        column, views, strays = self.column(position), self._views_of.get(position, {}), None
-        if series.holds == "text" and column.holds not in ("text", "nothing"):
-            # Where the column has levels too, other text is a level that training never saw.
-            takes_strays = any(view.kind not in CALENDAR for view in views.values())
-            series, strays = parse_later(column, series, self._where(position), takes_strays=takes_strays)
-        found = {position: series}
-        for at, view in views.items():
-            found[at] = series if view.kind != "word" else strays or Series.blank(series.n_rows)
-        return found
+        views = {at: (view.kind, self.column(at)) for at, view in self._views_of.get(position, {}).items()}
+        own, by_kind = read_later(
+            self.column(position), dict(views.values()), series, self._where(position), training
+        )
+        return {position: own} | {at: by_kind.get(kind, own) for at, (kind, _) in views.items()}
 
     def _encode_all(self, data: list[Series], n_rows: int, rows: Rows = None) -> Values:
         if rows is not None and self.n_levels is None:
@@ -412,45 +409,34 @@ class Schema:
     def _encode_few(self, table: Table, positions: Sequence[int], candidates: UnseenCandidates) -> Values:
         values = np.empty((table.n_rows, self.n_features))
         columns = table.peek(positions)
-        counts_all = is_batched()
-        readings = [None] * self.n_columns if counts_all else self._plain_readings
-        for position in encode_plain(columns, readings, values):
-            column, cells = self.column(position), columns[position]
-            encoded = None if cells is None else encode_cells(column, cells)
-            if encoded is None:
-                given = (
-                    None
-                    if column.holds == "nothing"
-                    else table.read(positions[position], self._where(position))
-                )
-                self._encode_by_series(position, given, values, candidates)
-                continue
-            values[:, position] = encoded
-            if cells and column.keys and (counts_all or nan in encoded):  # The very object, so it is found.
-                candidates[position] = cells
-            for at, view in self._views_of.get(position, {}).items():
-                if view.kind not in CALENDAR:
-                    values[:, at] = encode_cells(self.column(at), encoded) if view.kind == "level" else nan
-        for at, view in enumerate(self.views, self.n_columns):
-            if view.kind in CALENDAR:
-                origin = self.column(view.column).origin
-                values[:, at] = [
-                    view.of_seconds(seconds, origin) for seconds in values[:, view.column].tolist()
-                ]
-        return values
-
-    def _encode_by_series(
-        self, position: int, given: Series | None, values: Values, candidates: UnseenCandidates
-    ) -> None:
-        for at, series in self._features_of(position, given or Series.blank(len(values))).items():
-            if not self.is_calendar(at):
-                encode_series(self.column(at), series, values[:, at], self._where(at))
-                if (
-                    at == position
-                    and self.column(at).keys
-                    and (is_batched() or np.isnan(values[:, at]).any())
-                ):
+        unread, with_unseen = encode_cells(columns, self._cell_readers, values)
+        for position in with_unseen:
+            candidates[position] = [self.column(position).respelled(cell) for cell in columns[position] or ()]
+        for position in unread:
+            is_empty = self.column(position).holds == "nothing"
+            given = (
+                Series.blank(len(values))
+                if is_empty
+                else table.read(positions[position], self._where(position))
+            )
+            for at, series in self._features_of(position, given, training=False).items():
+                if not self.is_calendar(at):
+                    encode_series(self.column(at), series, values[:, at], self._where(at))
+                if at == position and self.column(at).keys and np.isnan(values[:, at]).any():
                     candidates[at] = series
+        for at, view in enumerate(self.views, self.n_columns):
+            own = values[:, view.column].tolist()
+            if view.kind in CALENDAR:
+                values[:, at] = [view.of_seconds(seconds, self.column(view.column).origin) for seconds in own]
+            elif view.column in unread:
+                continue
+            elif view.kind == "number":
+                values[:, at] = [
+                    number_in(cell, self.column(at).reading) for cell in columns[view.column] or ()
+                ]
+            else:  # No number is among the words or the units.
+                values[:, at] = [self.column(at).code_of.get(number, nan) for number in own]
+        return values
 
 
 def in_engine_order(by_column: Iterable[Sequence[Feature]]) -> list[Feature]:

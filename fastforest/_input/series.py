@@ -9,6 +9,8 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from fastforest._input.text.reading import TYPED, Reading
+
 Holds = Literal["nothing", "number", "boolean", "text", "date", "datetime", "time", "duration"]
 # "conflicting" is an ordered type whose chunks disagree about the order.
 Declared = Literal["nominal", "ordered", "conflicting"]
@@ -59,6 +61,12 @@ class Series:
         If given, row i holds ``values[codes[i]]``, and −1 is missing. Values may repeat or go unused.
     declared : str or None
         What the column's own type says about categories.
+    typed : Series or None
+        Where numbers or times stand among text, as in a spreadsheet, those of `values`. The text is missing.
+    reading : Reading
+        How numbers or times were read from text.
+    parsed : Parsed or None
+        What the text holds, if the command line has already found that.
     """
 
     holds: Holds
@@ -68,6 +76,9 @@ class Series:
     zone: str | None = None
     codes: NDArray[np.signedinteger[Any]] | None = None
     declared: Declared | None = None
+    typed: "Series | None" = None
+    reading: Reading = TYPED
+    parsed: Any = None
 
     @classmethod
     def blank(cls, n_rows: int) -> Self:
@@ -104,6 +115,14 @@ class Series:
         held = np.zeros(len(self.values) + 1, dtype=bool)
         held[self.codes] = True
         return held[:-1] & self.present()
+
+    def counts(self) -> NDArray[np.int64]:
+        """Return how many rows hold each of `values`, and 0 for those that are missing."""
+        if self.codes is None:
+            return self.present().astype(np.int64)
+        return (
+            np.bincount(self.codes.astype(np.intp) + 1, minlength=len(self.values) + 1)[1:] * self.present()
+        )
 
     def spread(self, per_value: NDArray[Any], blank: Any) -> NDArray[Any]:
         """Return an array with an entry for each row, given one with an entry for each of `values`."""

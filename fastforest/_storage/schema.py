@@ -1,6 +1,6 @@
 """The stored form of a schema: see docs/file-format.md."""
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 from itertools import pairwise
 from typing import Any, get_args
 
@@ -12,6 +12,8 @@ from fastforest._input.columns.views import CALENDAR, View, ViewKind
 from fastforest._input.limits import MAX_COLUMNS, MAX_LEVELS
 from fastforest._input.schema import Schema
 from fastforest._input.series import TEMPORAL, Holds, Key
+from fastforest._input.text.reading import TYPED, Reading
+from fastforest._input.text.units import read_affix
 from fastforest._storage.labels import labels_from_state, labels_to_state
 
 _SCHEMA_FIELDS = {"n_columns", "names", "labels", "columns"}
@@ -21,13 +23,9 @@ _PLAIN_FIELDS = {
     "wide": "had_wide_keys",
     "zone": "zone",
     "origin": "origin",
-    "date_format": "date_format",
-    "decimal": "decimal",
-    "from_text": "from_text",
-    "unit": "unit",
     "missing_is_level": "missing_is_level",
 }
-_COLUMN_FIELDS = {"position", "holds", "category", "levels", "kept", *_PLAIN_FIELDS}
+_COLUMN_FIELDS = {"position", "holds", "category", "levels", "kept", "unit", *_PLAIN_FIELDS, *asdict(TYPED)}
 
 
 def schema_to_state(schema: Schema) -> dict[str, Any]:
@@ -85,6 +83,10 @@ def _is_view_of(view: View, own: Column, column: Column) -> bool:
         return column.kind in ("date", "datetime") and own == CALENDAR[view.kind]
     if view.kind == "level":
         return (column.kind, own.kind, own.holds) == ("number", "nominal", "number")
+    if view.kind == "number":
+        return (column.kind, column.holds, own.kind) == ("nominal", "text", "number")
+    if view.kind == "unit" and not (column.kind == "number" and column.reading.units[1:]):
+        return False
     return column.kind in ("number", *TEMPORAL) and (own.kind, own.holds) == ("nominal", "text")
 
 
@@ -98,6 +100,9 @@ def _write_column(position: int, column: Column) -> dict[str, Any]:
     for key, attribute in _PLAIN_FIELDS.items():
         if (value := getattr(column, attribute)) != getattr(NUMBER, attribute):
             state[key] = value
+    for key, value in asdict(column.reading).items():
+        if value != getattr(TYPED, key):
+            state[key] = list(value) if key == "units" else value
     return state
 
 
@@ -121,17 +126,11 @@ def _read_column(state: Any, whose: str) -> Column:
     holds, category = state.get("holds"), state.get("category")
     _require(type(holds) is str and holds in get_args(Holds), f"{whose} type")
     column = Column(holds, **{name: state[key] for key, name in _PLAIN_FIELDS.items() if key in state})
-    zone, origin, form = column.zone, column.origin, column.date_format
+    column = replace(column, reading=_read_reading(state, column, whose))
+    zone, origin = column.zone, column.origin
     _require(zone is None or (type(zone) is str and holds == "datetime"), f"{whose} time zone")
     _require(type(origin) is int and abs(origin) < 2**63, f"{whose} origin")
     _require(origin == 0 or (holds in TEMPORAL and category is None), f"{whose} origin")
-    is_dated = holds in ("date", "datetime") and category is None
-    _require(form is None or (type(form) is str and is_dated), f"{whose} date format")
-    _require(
-        column.decimal is None or (column.decimal in (".", ",") and holds == "number"),
-        f"{whose} decimal mark",
-    )
-    _require(type(column.from_text) is bool and type(column.unit) is str, f"{whose} text")
     what = f"{whose} levels"
     may_have_one = category == "nominal" and holds in MISSING_KEYS
     _require(column.missing_is_level is False or (column.missing_is_level is True and may_have_one), what)
@@ -145,6 +144,25 @@ def _read_column(state: Any, whose: str) -> Column:
         keys = _spread_keys(keys, state["kept"], what)
     _require((len(keys) == 0) == (holds == "nothing") and type(column.had_wide_keys) is bool, what)
     return replace(column, category=category, keys=keys)
+
+
+def _read_reading(state: dict[str, Any], column: Column, whose: str) -> Reading:
+    reading = Reading(**{key: state[key] for key in asdict(TYPED) if key in state})
+    units, is_dated = state.get("units", []), column.holds in ("date", "datetime") and "category" not in state
+    if "unit" in state:  # Before version 3 there was one unit, kept as it was written, and one zone.
+        _require(type(state["unit"]) is str, f"{whose} text")
+        units = [affix.unit for affix in [read_affix(state["unit"], "")] if affix]
+    if reading.from_text and reading.offset is None and type(column.zone) is str and "offset" not in state:
+        reading = replace(reading, offset=int(temporal.offset_at(0, column.zone).total_seconds()))
+    form, offset = reading.date_format, reading.offset
+    _require(form is None or (type(form) is str and is_dated), f"{whose} date format")
+    _require(type(reading.century) is int and 0 < reading.century < 9900, f"{whose} date format")
+    _require(offset is None or (type(offset) is int and abs(offset) < temporal.DAY), f"{whose} time zone")
+    is_decimal = reading.decimal in (".", ",") and column.holds == "number"
+    _require(reading.decimal is None or is_decimal, f"{whose} decimal mark")
+    _require(type(units) is list and all(type(unit) is str for unit in units), f"{whose} text")
+    _require(type(reading.from_text) is bool and type(reading.in_minutes) is bool, f"{whose} text")
+    return replace(reading, units=tuple(units))
 
 
 def _spread_keys(keys: tuple[Key | None, ...], kept: Any, what: str) -> tuple[Key | None, ...]:

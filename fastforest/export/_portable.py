@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
+from itertools import accumulate, compress, pairwise
 from typing import Any
 
 import numpy as np
@@ -10,8 +10,10 @@ from numpy.typing import NDArray
 
 from fastforest._engine.tree import Tree
 from fastforest._estimator.base import check_model
+from fastforest._input.containers.objects import read_text
 from fastforest._input.schema import Schema
 from fastforest._input.targets.labels import Labels, label_list
+from fastforest._input.text.parsing import parse
 from fastforest._model.aggregation import Aggregation, Mean, Median, Sum, Vote
 from fastforest._model.nodes import NO_FEATURE, is_leaf, split_features, stops_missing
 from fastforest._model.shares import first_best
@@ -87,11 +89,15 @@ def input_names(schema: Schema) -> list[str]:
     return list(schema.names or schema.labels or (f"feature_{at}" for at in range(schema.n_columns)))
 
 
-def stray_words(schema: Schema, position: int) -> list[str] | None:
-    """Return the known words among a column's values, or None if `predict` refuses any word there."""
-    views = [at for at in schema._views_of.get(position, ()) if not schema.is_calendar(at)]
-    keys = (key for at in views for key in schema.column(at).code_of)
-    return [key for key in keys if isinstance(key, str)] if views else None
+def stray_words(schema: Schema, position: int) -> list[str]:
+    """Return the known words among a column's values that have no value of their own."""
+    views, column = schema._views_of.get(position, {}), schema.column(position)
+    words = [
+        str(key) for at, view in views.items() if view.kind == "word" for key in schema.column(at).code_of
+    ]
+    return (
+        list(compress(words, parse(read_text(words), column.holds, column.reading).is_stray)) if words else []
+    )
 
 
 def check_texts(texts: Iterable[str], where: str, system: str) -> None:

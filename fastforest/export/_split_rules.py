@@ -10,7 +10,7 @@ import numpy as np
 from fastforest._engine.data.specs import Rules
 from fastforest._engine.grow.classic.builder import EPSILON
 from fastforest._engine.grow.grower import VIEW_TEST
-from fastforest._input.columns.views import View
+from fastforest._input.columns.views import OF_TEXT, View
 from fastforest._measures.columns import best_threshold, grow_stump
 from fastforest._measures.impurity import Floats, impurity, weights_of
 from fastforest.export._decoded_tree import Branch, DecodedTree
@@ -61,7 +61,7 @@ class Cart:
         """Return a test of a view, which is not valid if it does not stand out from noise at this node."""
         if self.rules.monotonic_cst and self.rules.monotonic_cst[view.column]:
             return replace(found, valid=False, remark="monotonic_cst binds its column")
-        if view.kind == "level" or not found.valid:
+        if view.kind in OF_TEXT or not found.valid:
             return found
         (f_ratio, min_rows, n_parts), n_rows = VIEW_TEST, len(self.rows.target.values)
         if n_rows < min(min_rows, int(self.rows.decoded.tree.node_rows()[0]) // n_parts):

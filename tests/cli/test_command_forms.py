@@ -12,9 +12,10 @@ from support.commands import fit, fitting, kinds, predicted, refusal, succeed, w
 
 from fastforest import DecisionTreeClassifier, load
 from fastforest._cli import predict, training
-from fastforest._cli.columns import plain_numbers
+from fastforest._cli.columns import _plain_numbers
 from fastforest._input.series import Series
-from fastforest._input.text.parsing import parse_as
+from fastforest._input.text.parsing import parse
+from fastforest._input.text.reading import TYPED
 from fastforest.export import export_text
 
 pytestmark = pytest.mark.usefixtures("in_empty_folder")
@@ -112,9 +113,17 @@ def test_every_form_gives_the_model_and_predictions_of_the_clean_file(name, monk
             FRAME.to_excel(book, sheet_name="Data", index=False, startrow=3, startcol=1)
             book.sheets["Data"]["B1"] = "Orders"
     monkeypatch.setattr(training, "BATCH_ROWS", 17)
-    assert predicted(file=f"'{name}'") == clean[2]
+    # A model keeps its decimal mark.
+    there, back = ("--decimal ,", "--decimal .") if name == "german.csv" else ("", "")
+    assert predicted(there, file=f"'{name}'") == clean[2]
     assert tree_and_predictions(name) == clean
-    assert predicted() == clean[2]
+    assert predicted(back) == clean[2]
+
+
+def test_a_file_with_the_other_decimal_mark_is_refused():
+    fit(CLEAN)
+    write(FORMS["german.csv"])
+    assert re.search(r"'price' .* with '\.' for decimals.* --decimal", refusal("predict m.ffm t.csv"))
 
 
 def column(cells, labels="ab"):
@@ -212,12 +221,8 @@ def suggested(message):
 @pytest.mark.parametrize(
     ("cells", "n_options"),
     [
-        ([*range(30), "#" * 255], 2),
-        ([*range(30), "-x"], 2),
-        ([*range(30), "not\xa0yet\nknown"], 2),
         (["1,234", "2,345"] * 15, 3),
         (["01/02/2024", "03/04/2024"] * 15, 3),
-        ([*(f"2024-01-{day:02}" for day in range(1, 30)), "not yet"], 2),
     ],
 )
 @pytest.mark.parametrize("name", ["x", "x, y"])
@@ -230,9 +235,16 @@ def test_every_option_that_fit_suggests_works(cells, n_options, name):
         assert len(predicted()) == len(cells)
 
 
+@pytest.mark.parametrize("stray", ["#" * 255, "-x", "not\xa0yet\nknown"])
+def test_the_marker_that_fit_suggests_for_a_target_works(stray):
+    write(column(range(31), [*np.arange(30) + 0.5, stray]))
+    marker, _ = suggested(refusal(fitting()))
+    assert "leaving out 1 " in succeed(fitting(marker)).out
+
+
 @pytest.mark.parametrize(
     ("trained", "later"),
-    [([1, 2000], "#" * 255), ([1, 2000], "1,234"), (["2024-01-01", "2024-05-05"], "01/06/2024")],
+    [([1, 2000], "1,234"), (["2024-01-01", "2024-05-05"], "01/06/2024")],
 )
 def test_every_option_that_predict_suggests_works(trained, later):
     fit(column(trained))
@@ -247,7 +259,7 @@ def test_options_of_predict_overrule_the_model_and_leave_other_faults_to_be_name
     assert (predicted(), predicted("--decimal ,")) == (["b"], ["a"])
     fit(column(["2024-01-01", "2024-05-05"]))
     write(column(["01/06/2024", "soon"]))
-    assert "--missing=soon" in refusal("predict m.ffm t.csv --date-format %d/%m/%Y")
+    assert "'soon' (row 2)" in succeed("predict m.ffm t.csv --date-format %d/%m/%Y").err
 
 
 def test_another_sheet_is_offered_and_remembered():
@@ -277,8 +289,8 @@ def test_the_cast_of_plain_numerals_gives_what_the_parser_does():
     rng = np.random.default_rng(0)
     texts = ["".join(rng.choice(list("0123456789..-+eE_x"), rng.integers(1, 6))) for _ in range(400)]
     texts += [*map(repr, rng.normal(size=50).tolist()), "nan(1)", "NA"]
-    cast = {text: found for text in texts if (found := plain_numbers(pa.array([text]), None)) is not None}
-    parsed = parse_as(Series("text", np.array(list(cast), object)), "number")
+    cast = {text: found for text in texts if (found := _plain_numbers(pa.array([text]), None)) is not None}
+    parsed = parse(Series("text", np.array(list(cast), object)), "number", TYPED)
     assert len(cast) > 100
-    assert not parsed.n_strays
+    assert not parsed.is_stray.any()
     np.testing.assert_array_equal(pa.concat_arrays(cast.values()).to_numpy(False), parsed.series.values)

@@ -197,9 +197,9 @@ def test_labels_stay_text_in_the_output():
 def test_a_late_fault_leaves_no_output(output, monkeypatch):
     fit(WEATHER)
     write("earlier", "out.csv")
-    write("\n".join([HEADER, *ROWS * 1500, "sun,hot,2024-03-13,no"]))
+    write("\n".join([HEADER, *ROWS * 1500, "sun,9,2024-03-13,no,more"]))
     monkeypatch.setattr(predict, "BATCH_CELLS", 20_000)
-    assert re.search("'heat' .* row 30,001 .* 'hot'", refusal(f"predict m.ffm t.csv {output}"))
+    assert re.search("5 cells on line 30002", refusal(f"predict m.ffm t.csv {output}"))
 
 
 def predict_until(number, folder):

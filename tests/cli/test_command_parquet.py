@@ -59,11 +59,11 @@ def test_markers_and_rows_without_a_target(kind, marker, row):
     assert len(set(predicted(f"--missing {marker}", "t.parquet"))) == model.get_n_leaves() > 1
 
 
-def test_text_is_not_taken_for_a_level_that_has_spaces_around_it():
+def test_text_matches_a_level_that_has_spaces_around_it():
     model = DecisionTreeClassifier().fit(pd.DataFrame({"x": ["a ", "b", None]}), ["p", "q", "r"])
     model.save("m.ffm")
     pd.DataFrame({"x": ["a", "a ", "b"]}).to_parquet("t.parquet")
-    assert predicted(file="t.parquet") == ["r", "p", "q"]
+    assert predicted(file="t.parquet") == ["p", "p", "q"]
 
 
 def test_a_file_that_is_not_parquet():

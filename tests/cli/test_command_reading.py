@@ -60,11 +60,10 @@ def test_common_layouts_need_no_option(text):
     ("text", "named", "options"),
     [
         (WEATHER.replace(",", "::"), "--separator", "--separator ::"),
-        (WEATHER.replace("12.5", "unsure"), "--missing=unsure", "--missing unsure"),
         (WEATHER.replace("sun", "sén").encode("cp1252"), "--encoding", "--encoding cp1252"),
         (WEATHER.encode("utf-16"), "--encoding", "--encoding utf-16"),
     ],
-    ids=["one column", "stray cell", "cp1252", "utf-16"],
+    ids=["one column", "cp1252", "utf-16"],
 )
 def test_a_refusal_names_the_option_that_cures_it(text, named, options):
     write(text)

@@ -82,7 +82,7 @@ def test_a_descriptor_that_is_closed_or_only_for_reading_is_refused():
 
 
 def test_a_failure_adds_nothing():
-    Path("bad.csv").write_text(WEATHER + "sun,hot,2024-03-13,no\n")
+    Path("bad.csv").write_text(WEATHER + "sun,hot,2024-03-13,no\n" * 30)
     with Path("all").open("ab") as file:
         assert "'hot'" in refusal(f"predict m.ffm bad.csv --output /dev/fd/{file.fileno()}")
 

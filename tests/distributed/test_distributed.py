@@ -23,6 +23,7 @@ from sklearn.linear_model import Ridge
 from sklearn.neighbors import KNeighborsClassifier
 from support.export_tables import many_levels
 from support.processes import CONTEXT, TIMEOUT_SECONDS
+from support.spellings import with_strays, written
 from support.tables import table_for
 from support.trees import bits, trees_of
 from support.viewed_table import orders
@@ -497,7 +498,7 @@ def test_arrays_in_a_payload_arrive_aligned_wherever_they_lie_in_the_message(off
 def test_a_column_of_unseen_levels_is_warned_of_once(client, on_cluster):
     X = pd.DataFrame({"odor": ["almond", "foul", "none"] * 41})
     model = C45Classifier().fit(X, X["odor"] == "foul")
-    lazy = distributed.predict(model, dd.from_pandas(X.assign(odor=X["odor"].str.upper()), npartitions=5))
+    lazy = distributed.predict(model, dd.from_pandas(X.assign(odor=X["odor"] + "s"), npartitions=5))
     with pytest.warns(UserWarning, match="column 'odor' has levels that training never saw") as caught:
         lazy.compute(scheduler=client if on_cluster else "threads")
     assert sum("never saw" in str(warning.message) for warning in caught) == 1
@@ -556,6 +557,14 @@ def test_a_warm_start_on_samples_keeps_the_views_and_decides_an_empty_column_onc
     local = pickle.loads(pickle.dumps(model.set_params(n_estimators=4))).fit(X, y)
     distributed.fit(model, split(X, 3), y, max_rows_per_worker=150)
     assert model._fitted.schema == local._fitted.schema
+
+
+def test_a_reading_is_chosen_by_the_rows_of_all_partitions(client, tmp_path):
+    texts = {kind: with_strays(written(kind, 120, 0).texts, 3, 0)[0] for kind in ("euros", "sas", "week")}
+    X = pd.DataFrame(texts | {"price": ["$50,000"] * 117 + ["$12,50", "$13,50", "$14,50"]})
+    y = pd.Series(np.arange(120) % 3)
+    local = RandomForestClassifier(4, random_state=0).fit(X, y)
+    assert_same_file(distributed.fit(clone(local), split(X, 9), split(y, 9), client=client), local, tmp_path)
 
 
 def test_objects_that_dask_turns_into_text_are_read_as_in_fit(client):

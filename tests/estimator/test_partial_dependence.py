@@ -24,6 +24,12 @@ def frame_for(learner):
     return X, y if is_classifier(learner) else np.unique(y, return_inverse=True)[1] * 1.0
 
 
+def test_the_recursion_does_not_guess_at_columns_without_the_callers_table():
+    model = ff.DecisionTreeRegressor().fit([[0, 1], [1, 0]], [0, 1])
+    with pytest.raises(ValueError, match=r'cannot tell which columns.*method="brute"'):
+        model._compute_partial_dependence_recursion(np.zeros((1, 1)), np.array([0]))
+
+
 def mean_output(model, X, **cells):
     return np.atleast_1d(outputs(model, X.assign(**cells)).mean(axis=0))
 

@@ -142,9 +142,10 @@ def test_digits_are_read_as_text_with_their_levels_and_words(runtime):
     tree = ff.DecisionTreeRegressor().fit(X, y)
     assert used(tree) >= {"level", "word"}
     later = ["991", " 00992 ", "993.0", "5", "-7", "", "?", None, "new", "13B", "4G", "65+", "10-20"]
-    assert_same(runtime, tree, pd.DataFrame({"zip": [*X["zip"][:26], *later]}))
+    with pytest.warns(UserWarning, match="5 of its"):
+        assert_same(runtime, tree, pd.DataFrame({"zip": [*X["zip"][:26], *later]}))
     for amount in "$1,001", "1001 USD", "R$ 5", "kr. 5", "1.001,5":
-        with pytest.raises(Exception, match=r"cannot read|stod"):
+        with pytest.raises(Exception, match="cannot read"):
             runtime.run(tree, pd.DataFrame({"zip": [amount]}))
 
 
@@ -169,9 +170,7 @@ def test_sql_takes_amounts_as_text_or_typed(database, write):
     tree = ff.DecisionTreeRegressor().fit(X, y)
     assert_allclose(database.run(tree, X)["prediction"], y)
     assert_same(database, tree, pd.DataFrame({"it's": [*AMOUNTS, None]}))
-    for cell in "1,2,3", "twelve":
-        with pytest.raises(ERRORS, match=f"cannot read {cell}"):
-            database.run(tree, pd.DataFrame({"it's": [cell]}))
+    assert database.run(tree, pd.DataFrame({"it's": ["1,2,3", "twelve"]}))["prediction"] == [7, 7]
 
 
 @pytest.mark.parametrize(

@@ -138,7 +138,7 @@ def test_an_array_given_to_a_model_of_named_columns_is_read_in_order_with_a_warn
 @each_length
 def test_a_column_that_mixes_numbers_and_text_is_refused_with_a_value(repeats):
     X = pd.DataFrame({"age": [None, 31, "unknown"] * repeats})
-    for read in (learned, schema_of(pd.DataFrame({"age": [1]})).encode):
+    for read in (learned, schema_of(pd.DataFrame({"age": ["old"]})).encode):
         with pytest.raises(
             ValueError, match=r"'age' mixes numbers \(31, row 1\) and text \('unknown', row 2"
         ):
@@ -150,7 +150,6 @@ def test_a_column_that_mixes_numbers_and_text_is_refused_with_a_value(repeats):
 @pytest.mark.parametrize(
     ("fitted", "later", "message"),
     [
-        ("int", "text", r"numbers in fit but now holds text \('é', row 0\)"),
         ("text", "float", r"text in fit but now holds numbers \(0.1, row 0\)"),
         ("date", "int", r"dates in fit but now holds numbers \(3, row 0\)"),
         ("int", "stamp", r"numbers in fit but now holds timestamps \(1970-01-01 01:00:00, row 1\)"),

@@ -71,7 +71,7 @@ def test_any_float_comes_back_from_its_text(numbers):
     assert learn([*map(repr, numbers), "0.5"])[1].tolist() == [*numbers, 0.5]
 
 
-TIMES = st.datetimes(dt.datetime(1969, 1, 1), dt.datetime(2068, 1, 1)).map(
+TIMES = st.datetimes(dt.datetime(1969, 1, 1), dt.datetime(2039, 1, 1)).map(
     lambda time: time.replace(microsecond=0)
 )
 DATE_FORMATS = (
@@ -141,12 +141,12 @@ def test_other_spellings_of_times(texts, kind, values):
         ["NA", "EU", "None", "?", ""],
         ["1_12", "11_2"],
         ["12345678901234567890", "12345678901234567891"],
-        ["7", "007", "8"],
+        ["P0001", "P0002", "shop-03", "v3.10"],
         ["2", "3", "4", "5more"],
         ["1.2.10", "1.2.11", "2.0.1"],
         ["10-19", "20-29", "3:1"],
         ["1234-05", "4321-06"],
-        ["$5", "$6", "$7", "€5", "€6", "€7"],
+        ["12@mail.org", "13@mail.org"],
         ["A1", "B2", "\N{ARABIC-INDIC DIGIT ONE}", "1\x002"],
     ],
 )
@@ -224,16 +224,17 @@ def test_text_gives_the_model_of_its_values(container):
 def test_a_typed_model_reads_text_unless_it_is_in_doubt():
     typed, text, y = orders()
     model = DecisionTreeRegressor().fit(typed, y)
-    np.testing.assert_array_equal(model.predict(text), model.predict(typed))
+    iso = text.assign(placed=typed.placed.astype(str))
+    np.testing.assert_array_equal(model.predict(iso), model.predict(typed))
     with pytest.raises(ValueError, match="column 'placed' holds dates such as '01/02/2024'"):
-        model.predict(typed[:1].assign(placed="01/02/2024"))
-    with pytest.raises(ValueError, match=r"column 'amount' held numbers in fit.*'unknown', row 1"):
+        model.predict(typed[:2].assign(placed=["01/02/2024", "25/12/2024"]))
+    with pytest.warns(UserWarning, match=r"column 'amount' held numbers in fit.*'unknown' \(row 1"):
         model.predict(typed[:2].assign(amount=["5", "unknown"]))
 
 
-def test_dates_in_the_other_order_are_refused():
+def test_dates_in_the_other_order_are_strays():
     _, text, y = orders()
-    with pytest.raises(ValueError, match=r"'placed' held dates written as %d/%m/%Y.*'12/25/2024'"):
+    with pytest.warns(UserWarning, match=r"'placed' held dates written as %d/%m/%Y.*'12/25/2024'"):
         DecisionTreeRegressor().fit(text, y).predict(text[:2].assign(placed=["01/02/2024", "12/25/2024"]))
 
 

@@ -32,16 +32,16 @@ def the_warning(function, *arguments):
     return str(warning.message)
 
 
-def test_a_column_in_capitals_is_named_with_its_count_and_a_near_miss(learner):
-    message = the_warning(learner.fit(X, Y).predict, X.apply(lambda column: column.str.upper()))
+def test_a_column_in_quotes_is_named_with_its_count_and_a_near_miss(learner):
+    message = the_warning(learner.fit(X, Y).predict, "'" + X + "'")
     assert message.startswith("column 'odor' ")
-    assert "100 of 100 values, such as 'FOUL'. Did you mean 'foul'?" in message
+    assert """100 of 100 values, such as "'foul'". Did you mean 'foul'?""" in message
 
 
 @pytest.mark.parametrize(
     ("cells", "words"),
     [
-        ([" foul"], "1 of 1 values, such as ' foul'. Did you mean 'foul'?"),
+        (['"foul"'], """1 of 1 values, such as '"foul"'. Did you mean 'foul'?"""),
         (["almonds"] * 12 + ["none"], "12 of 13 values, such as 'almonds'. Did you mean 'almond'?"),
         (["3"] * 30 + [None] * 90, "30 of 30 values, such as '3'. Its levels are like 'almond'."),
     ],
@@ -53,7 +53,7 @@ def test_other_spellings_and_codes_are_noticed(cells, words):
 
 
 @pytest.mark.parametrize(
-    "cells", [["musty"], ["musty"] * 9, ["musty"] * 20 + ["foul"] * 20, ["FOUL", "foul"], [None] * 40]
+    "cells", [["musty"], ["musty"] * 9, ["musty"] * 20 + ["foul"] * 20, ["'foul'", "foul"], [None] * 40]
 )
 def test_a_few_new_levels_and_an_untested_column_are_passed_over(cells):
     found = DecisionTreeClassifier().fit(X, Y).predict(pd.DataFrame({"odor": cells, "cap": "FLAT"}))
@@ -74,11 +74,11 @@ def test_id3_names_an_identifier_when_fitted_and_expects_new_ones_later():
 
 
 def test_a_loaded_model_tells_new_spellings_from_the_levels_that_it_dropped():
-    shops = pd.DataFrame({"shop": [f"shop {row % 50}" for row in range(2000)]})
+    shops = pd.DataFrame({"shop": [f"shop-{row % 50}" for row in range(2000)]})
     model = DecisionTreeClassifier(max_depth=1).fit(shops, np.arange(2000) % 50 < 5)
     loaded = pickle.loads(pickle.dumps(model))
     assert_array_equal(loaded.predict(shops), model.predict(shops))
-    assert "at least 200 of 2,000" in the_warning(loaded.predict, shops.apply(lambda own: own.str.title()))
+    assert "at least 200 of 2,000" in the_warning(loaded.predict, "'" + shops + "'")
 
 
 @pytest.mark.parametrize(("fitted", "later"), [(np.float64, np.float32), (np.float32, np.float64)])
@@ -104,8 +104,8 @@ def test_levels_that_float32_merges_are_not_guessed_at():
 def test_the_command_line_warns_once_with_the_count_of_the_whole_file(monkeypatch):
     monkeypatch.setattr("fastforest._cli.predict.BATCH_CELLS", 60)
     fit(X.assign(y=Y).to_csv(index=False), target="y")
-    write(pd.concat([X[:30], X.apply(lambda column: column.str.upper())]).to_csv(index=False))
+    write(pd.concat([X[:30], X + "s"]).to_csv(index=False))
     (line,) = succeed("predict m.ffm t.csv").err.splitlines()
-    assert "'odor' has levels that training never saw in 100 of 130 values, such as 'FOUL'" in line
+    assert "'odor' has levels that training never saw in 100 of 130 values, such as 'fouls'" in line
     write("odor,cap\nmusty,flat\nfoul,flat\n")
     assert "1 of 2 values, such as 'musty'" in succeed("predict m.ffm t.csv").err

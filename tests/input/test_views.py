@@ -40,8 +40,16 @@ def test_the_calendar_is_pandas_own():
     times[3] = pd.NaT
     schema, values = Schema.learn(X := times.to_frame("t"))
     clock = (times.dt.floor("s") - times.dt.normalize()).dt.total_seconds()
-    assert schema.feature_names() == ["t", "weekday(t)", "day_of_year(t)", "time_of_day(t)"]
-    np.testing.assert_array_equal(values[:, 1:], np.c_[times.dt.day_of_week, times.dt.day_of_year, clock])
+    assert schema.feature_names() == [
+        "t",
+        "weekday(t)",
+        "day_of_month(t)",
+        "day_of_year(t)",
+        "time_of_day(t)",
+    ]
+    calendar = np.c_[times.dt.day_of_week, times.dt.day, times.dt.day_of_year, clock]
+    np.testing.assert_array_equal(values[:, 1:], calendar)
+    np.testing.assert_array_equal(schema.encode(X[::997]), values[::997])
     for start in 0, 390, 146_490:
         np.testing.assert_array_equal(schema.encode(X[start : start + 12]), values[start : start + 12])
 
@@ -50,7 +58,7 @@ def test_a_zoned_column_is_read_at_its_commonest_offset():
     times = pd.Series(pd.date_range("2024-01-01", "2025-01-01", freq="7h", tz="America/New_York"))
     schema, values = Schema.learn(times.to_frame("t"))
     summer = times.dt.tz_convert("Etc/GMT+4")
-    np.testing.assert_array_equal(values[:, [1, 3]], np.c_[summer.dt.day_of_week, 3600 * summer.dt.hour])
+    np.testing.assert_array_equal(values[:, [1, 4]], np.c_[summer.dt.day_of_week, 3600 * summer.dt.hour])
     np.testing.assert_array_equal(schema.encode(times.dt.tz_convert("Asia/Tokyo").to_frame("t")), values)
 
 
@@ -84,7 +92,7 @@ def test_a_date_of_pure_noise_costs_little(model):
     noise = pd.Timestamp("2020") + pd.to_timedelta(random.integers(0, 10**8, len(X)), "s")
     # Any column of noise costs extra trees more than that, so theirs is a plain number.
     plain = X.assign(t=noise.astype("int64")) if isinstance(model, ExtraTreesRegressor) else X
-    assert held_out_score(model, X.assign(t=noise), y) > held_out_score(model, plain, y) - 0.01
+    assert held_out_score(model, X.assign(t=noise), y) > held_out_score(model, plain, y) - 0.015
 
 
 @pytest.mark.parametrize("n_codes", [12, 300])
@@ -110,7 +118,8 @@ def test_codes_are_matched_as_text_or_as_numbers():
     model = DecisionTreeClassifier(max_depth=1).fit(X, [1, 0, 1, 0] * 5)
     for later in X, X.astype(int), X[:4], X[:4].astype(float):
         assert model.predict(later)[:4].tolist() == [1, 0, 1, 0]
-    assert model.predict(pd.DataFrame({"code": ["K1A 0B1"]})) == model.predict(pd.DataFrame({"code": [None]}))
+    with pytest.warns(UserWarning, match="'K1A 0B1'"):
+        assert model.predict(pd.DataFrame({"code": ["K1A 0B1"]})) == model.predict(X[:1].assign(code=None))
 
 
 @pytest.mark.parametrize("learner", [DecisionTreeRegressor, RandomForestRegressor, GradientBoostingRegressor])

@@ -25,6 +25,7 @@ SMALL = {"n_estimators": 3, "max_depth": 4, "oob_score": True, "max_features": 0
 # What each kind of case needs of a learner.
 KINDS = {"array": (), "outputs": ("several_outputs",), "frame": (), "targets": ("keep_targets",)}
 KINDS["views"] = ("split_gain",)
+KINDS["readings"] = ("split_gain",)
 KINDS["levels"] = ("binary_splits",)
 
 
@@ -34,6 +35,21 @@ def text_frame(n_rows, start):
     days = pd.Timestamp("2024-01-01") + pd.to_timedelta(rows, "D")
     prices, codes = [f"${row * 37 % 5000:,}" for row in rows], [str(100 + row * 7 % 12) for row in rows]
     return pd.DataFrame({"day": days.strftime("%d %b %Y"), "price": prices, "code": codes})
+
+
+def worded_frame(n_rows, start):
+    """Units, short years, offsets, minutes and numbered levels, all as text."""
+    rows = np.arange(start, start + n_rows)
+    days = pd.Timestamp("1935-01-01") + pd.to_timedelta(rows % 400 * 43, "D")
+    return pd.DataFrame(
+        {
+            "size": [f"{row % 50},5 {'GB' if row % 3 else 'MB'}" for row in rows],
+            "born": days.strftime("%d%b%y"),
+            "seen": days.strftime("%Y-%m-%d 10:00+02:00"),
+            "took": [f"{row % 59}:30" for row in rows],
+            "week": [f"week {row % 53}" for row in rows],
+        }
+    )
 
 
 def shops(n_rows, start):
@@ -47,8 +63,8 @@ def shops(n_rows, start):
 def table(kind, n_rows=N_ROWS, start=0):
     if kind == "levels":
         return shops(n_rows, start)
-    if kind == "views":
-        return text_frame(n_rows, start)
+    if kind in ("views", "readings"):
+        return (text_frame if kind == "views" else worded_frame)(n_rows, start)
     frame = messy_frame(n_rows, start)
     return frame if kind == "frame" else frame[["number", "count"]].to_numpy(float, na_value=np.nan)
 
@@ -79,6 +95,11 @@ def write(learner, kind, folder):
         rows = np.arange(10 * N_ROWS)
         model.fit(table(kind, len(rows)), 2 * (rows % 7 > 4) + (rows * 7 % 12 % 3 == 1))
         assert any(any(tree.view) for tree in trees_of(model))
+    elif kind == "readings":
+        rows = np.arange(10 * N_ROWS)
+        model.fit(
+            table(kind, len(rows)), (rows % 3 > 0) * 1 + (rows > 99) + (rows % 59 > 29) + (rows % 53 > 9)
+        )
     elif kind == "levels":
         rows = np.arange(10 * N_ROWS)
         model.set_params(**{"oob_score": False} if "oob_score" in model.get_params() else {})

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from string import ascii_lowercase, ascii_uppercase
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -14,11 +15,15 @@ from numpy.typing import NDArray
 from fastforest._input import temporal
 from fastforest._input.cells import EXACT_INTEGERS
 from fastforest._input.series import TEMPORAL, Holds, Key
+from fastforest._input.text.parsing import BOOLEANS
+from fastforest._input.text.reading import TYPED, Reading
 
 Kind = Literal["empty", "number", "boolean", "ordered", "nominal", "date", "datetime", "time", "duration"]
 FLOAT32_MAX = float(np.finfo(np.float32).max)
 # Levels that can stand for a missing value in Python, SQL and ONNX alike.
 MISSING_KEYS: dict[Holds, Key] = {"text": "", "number": -math.inf}
+SPACES = " \t\r\n\xa0"
+_FOLDS = str.maketrans(ascii_uppercase, ascii_lowercase, SPACES)
 
 
 @dataclass(frozen=True)
@@ -38,16 +43,10 @@ class Column:
         The time zone of its timestamps, if they had one.
     origin : int
         The second from which a temporal column is counted. It is 0 unless that would merge values.
-    date_format : str or None
-        How its dates were written, if they came as text that does not say which part is the day.
     had_wide_keys : bool
         Whether it `has_wide_keys`, as that was before any level was dropped.
-    decimal : str or None
-        The decimal mark of its numbers, if they came as text that shows one.
-    from_text : bool
-        Whether its numbers or times were read from text, as an exported query must then read them.
-    unit : str
-        The currency or percent sign that such numbers had, if any.
+    reading : Reading
+        How its numbers or times are read from text.
     missing_is_level : bool
         Whether a missing value is read as the level `missing_key`, and so is told from an unseen one.
     """
@@ -57,11 +56,8 @@ class Column:
     keys: tuple[Key | None, ...] = ()
     zone: str | None = None
     origin: int = 0
-    date_format: str | None = None
     had_wide_keys: bool = False
-    decimal: str | None = None
-    from_text: bool = False
-    unit: str = ""
+    reading: Reading = TYPED
     missing_is_level: bool = False
 
     @property
@@ -98,6 +94,31 @@ class Column:
         return {normalized(key): key for key in self.keys if key is not None}
 
     @cached_property
+    def level_of_folded(self) -> dict[str, str]:
+        """The level for each `folded` text that just one level matches, in any case or Unicode form."""
+        levels = [key for key in self.keys if isinstance(key, str) and key != self.missing_key]
+        pairs = {(folded(text), level) for level in levels for text in _spellings(level)}
+        # A database or a workbook makes booleans of yes and no.
+        if self._is_yes_or_no:
+            truths = ("false", "0"), ("true", "1")
+            pairs |= {(text, level) for level in levels for text in truths[BOOLEANS[folded(level)]]}
+        n_levels = Counter(text for text, _ in pairs)
+        return {text: level for text, level in sorted(pairs) if n_levels[text] == 1 and text}
+
+    @property
+    def _is_yes_or_no(self) -> bool:
+        levels = (key for key in self.keys if key != self.missing_key or key is None)
+        return self.holds == "text" and all(
+            isinstance(key, str) and folded(key) in BOOLEANS for key in levels
+        )
+
+    def respelled(self, cell: Any) -> Any:
+        """Return the level that a later cell stands for, or the cell itself if it is no other level."""
+        if cell in self.code_of or not isinstance(cell, str):
+            return cell
+        return self.level_of_folded.get(folded(cell), cell)
+
+    @cached_property
     def n_dropped(self) -> int:
         """The number of levels that were dropped."""
         return self.keys.count(None)
@@ -114,7 +135,7 @@ class Column:
 
     def keeping(self, used: NDArray[np.bool_]) -> Self:
         """Return the column without the levels that are not `used`. The others keep their codes."""
-        if used.all():
+        if used.all() or (used.any() and self._is_yes_or_no):
             return self
         # Another spelling of a used level stays, or it would later be taken for that level, or for a mistake.
         pairs = [
@@ -182,6 +203,18 @@ class Column:
 NUMBER = Column("number")
 BOOLEAN = Column("boolean")
 EMPTY = Column("nothing")
+
+
+def folded(text: str) -> str:
+    """Return text without spaces, and with ASCII in lower case. Every database can do as much."""
+    return text.translate(_FOLDS)
+
+
+def _spellings(level: str) -> set[str]:
+    if level.isascii():
+        return {level}
+    cases = (level, level.lower(), level.upper(), level.title(), level.capitalize())
+    return {level, *(unicodedata.normalize(form, text) for form in ("NFC", "NFD") for text in cases)}
 
 
 def normalized(key: Key) -> Key:

@@ -1,7 +1,6 @@
 """From a column's data to the engine's floats, given its description."""
 
 from collections.abc import Callable
-from datetime import date, datetime, time, timedelta
 from itertools import repeat
 from math import nan
 from typing import Any, TypeAlias
@@ -12,11 +11,9 @@ from scipy.sparse import issparse
 
 from fastforest._input import cells, temporal
 from fastforest._input.columns.column import Column
-from fastforest._input.containers import sparse
+from fastforest._input.containers import objects, sparse
 from fastforest._input.messages import warn
-from fastforest._input.series import NANOS, PLURALS, TEMPORAL, Series, common_type
-from fastforest._input.text.errors import AmbiguousTextError, StrayTextError
-from fastforest._input.text.parsing import parse_as, strays_of
+from fastforest._input.series import PLURALS, TEMPORAL, Series, common_type
 
 # The only rows of a table to encode, or None for all.
 Rows: TypeAlias = NDArray[np.uint32] | None
@@ -24,8 +21,6 @@ Rows: TypeAlias = NDArray[np.uint32] | None
 # float32 holds every integer up to this size.
 FLOAT32_INTEGERS = 2**24
 
-_NUMBER_CELLS = (float, int, bool, np.float64, np.float32, np.int64, np.int32, np.bool_)
-_TIME_CELLS = {"date": date, "datetime": datetime, "time": time, "duration": timedelta}
 ENGINE_TYPES = (np.dtype(np.float64), np.dtype(np.float32))
 
 
@@ -56,20 +51,6 @@ def fits_float32(column: Column, series: Series) -> bool:
     return values.dtype.kind in "iu" and max(-int(values.min()), int(values.max())) <= FLOAT32_INTEGERS
 
 
-def parse_later(column: Column, series: Series, where: str, *, takes_strays: bool) -> tuple[Series, Series]:
-    """Return a later table's text as the numbers or times that the column held in fit, and its strays."""
-    parsed = parse_as(series, column.holds, column.decimal, column.date_format)
-    if parsed.ambiguity:
-        raise AmbiguousTextError(where, parsed.ambiguity)
-    strays = strays_of(series, parsed)
-    if parsed.n_strays and not takes_strays:
-        row = strays.first_row() or 0
-        raise StrayTextError(
-            where, column, series.values[row if series.codes is None else series.codes[row]], row
-        )
-    return parsed.series, strays
-
-
 def encode_series(column: Column, series: Series, out: NDArray[Any], where: str) -> None:
     """Write a column's floats into `out`, with NaN for a missing value or an unseen level."""
     if column.holds == "nothing" or not check_type(column, series, where):
@@ -94,35 +75,15 @@ def encode_series(column: Column, series: Series, out: NDArray[Any], where: str)
     out[:] = series.spread(floats, column.missing_code)
 
 
-def plain_reading(column: Column) -> Any:
-    """Return how `encode_plain` reads a column's cells."""
-    if column.holds == "text" and not column.missing_is_level:
-        return column.code_of
-    return float if column.kind in ("number", "boolean") else None
-
-
-def encode_cells(column: Column, given: list[Any]) -> list[Any] | None:
-    """Return the floats of a few cells at little fixed cost, or None if they need `encode_series`."""
-    holds, has_levels = column.holds, column.category is not None
-    floats = []
-    for cell in given:
-        cell_type = type(cell)
-        if cell_type is str and holds == "text":
-            floats.append(column.code_of.get(cell, nan))
-        elif cell is None or (cell_type is float and cell != cell):
-            floats.append(column.missing_code)
-        elif cell_type in _NUMBER_CELLS and holds in ("number", "boolean") and -(2**53) < cell < 2**53:
-            floats.append(column.code_of.get(float(cell), nan) if has_levels else cell)
-        elif not has_levels and _is_plain_time(column, cell):
-            seconds, nanos = temporal.split_cell(cell, "")
-            floats.append(seconds - column.origin + nanos / NANOS)
-        else:
-            return None
-    return floats
+def refuse_mixture(series: Series, where: str) -> None:
+    """Refuse a column of text with other types in it, which is not read as numbers or times."""
+    if series.typed is not None:
+        raise objects.mixture(series.spread(series.values, None).tolist(), where)
 
 
 def check_type(column: Column, series: Series, where: str) -> bool:
     """Refuse values of another type than the column held in fit. Return False if there are none to read."""
+    refuse_mixture(series, where)
     if series.holds != "nothing" and common_type(column.holds, series.holds) is not None:
         return True
     # A column that is wholly missing may have been given any type.
@@ -138,19 +99,10 @@ def check_type(column: Column, series: Series, where: str) -> bool:
     )
 
 
-def _is_plain_time(column: Column, cell: Any) -> bool:
-    return (
-        isinstance(cell, _TIME_CELLS.get(column.holds, ()))
-        and cell == cell
-        and (getattr(cell, "tzinfo", None) is None) == (column.zone is None)
-        # pandas' timestamps can lie outside the years that Python's methods handle.
-        and 1 <= getattr(cell, "year", 1) <= 9999
-    )
-
-
 def _warn_if_one_has_a_zone(column: Column, series: Series, where: str) -> None:
     if (column.zone is None) != (series.zone is None) and series.first_row() is not None:
+        taken = "UTC" if series.reading.offset is None else column.zone
         warn(
             f"{where} had {column.zone or 'no time zone'} in fit but now has {series.zone or 'no time zone'}"
-            ", so the times without one are taken to be in UTC. Give both a zone, or neither."
+            f", so the times without one are taken to be in {taken}. Give both a zone, or neither."
         )

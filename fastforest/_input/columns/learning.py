@@ -9,7 +9,7 @@ from scipy.sparse import issparse
 
 from fastforest._input import cells, limits, temporal
 from fastforest._input.columns.column import BOOLEAN, EMPTY, Column
-from fastforest._input.columns.encoding import check_type
+from fastforest._input.columns.encoding import check_type, refuse_mixture
 from fastforest._input.messages import listing, warn
 from fastforest._input.series import TEMPORAL, Key, Series, common_type
 
@@ -38,6 +38,7 @@ def learn_block(block: Any) -> dict[int, Column]:
 
 def learn_column(series: Series, where: str, *, nominal: bool) -> Column:
     """Return the description of a column. With `nominal`, it is an unordered category, whatever its type."""
+    refuse_mixture(series, where)
     used = series.used()
     if not used.any():
         return Column("nothing", "nominal") if nominal else EMPTY
@@ -54,7 +55,7 @@ def learn_column(series: Series, where: str, *, nominal: bool) -> Column:
         # An unused level is kept, since its place in the order says how to treat it.
         keys = _distinct(series, series.present(), where)
         return Column(series.holds, "ordered", tuple(keys), series.zone)
-    column = Column(series.holds, zone=series.zone)
+    column = Column(series.holds, zone=series.zone, reading=series.reading)
     if series.holds in TEMPORAL and _merges_times(column, series):
         # Floats are densest near zero: from the middle of a span of 6 months they tell nanoseconds apart.
         seconds = series.values[used]

@@ -1,4 +1,4 @@
-"""The warning that a column's values are mostly unknown to the model, which takes them for missing."""
+"""The warnings of later cells that the model takes for missing: unseen levels, and strays among values."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,7 +13,8 @@ import numpy as np
 
 from fastforest._input.columns.column import Column, normalized
 from fastforest._input.messages import quoted, warn
-from fastforest._input.series import Key, Series
+from fastforest._input.series import PLURALS, Key, Series
+from fastforest._input.text.parsed import Parsed
 
 # Fewer new values than this are ordinary, however short the table.
 FEWEST_UNSEEN = 10
@@ -24,8 +25,10 @@ FEWEST_NAMES, ROWS_A_NAME = 8, 4
 MOST_COMPARED, MOST_CHARACTERS = 1000, 60
 # Numbers this near, for their size, may be one that was rounded.
 ROUNDING = 1e-6
+# A column of so many cells, most of them strays, is written in another way than in training.
+FEWEST_REFUSED = 20
 
-_batch_counts: ContextVar[dict[str, "UnseenCounts"] | None] = ContextVar("batch_counts", default=None)
+_batch_counts: ContextVar[dict[str, Any] | None] = ContextVar("batch_counts", default=None)
 
 
 @dataclass
@@ -39,7 +42,7 @@ class UnseenCounts:
     n_unseen : int
         The cells that training surely never saw. The others may hold levels that were dropped.
     n_respelled : int
-        Those of them that are a level but for case, spaces or quotes.
+        Those of them that are a level but for quotes, or that several levels match.
     """
 
     column: Column
@@ -94,6 +97,74 @@ class UnseenCounts:
         )
 
 
+@dataclass
+class StrayCounts:
+    """Counts of one column's strays, in one table or in its batches. `n_rows` numbers the next row."""
+
+    column: Column
+    where: str
+    n_rows: int = 0
+    n_present: int = 0
+    n_strays: int = 0
+    n_dropped: int = 0  # The most that can be words of training which the model has dropped.
+    example: str = ""
+
+    def add(self, text: Series, parsed: Parsed, words: Column | None) -> None:
+        """Count more cells. The `words` that training had are no strays."""
+        counts, places = text.counts(), np.flatnonzero(parsed.is_stray)
+        self.n_present += counts[parsed.is_stray | parsed.series.present()].sum()
+        if words:
+            places = places[[text.values[at] not in words.code_of for at in places.tolist()]]
+            self.n_dropped += np.sort(counts[places])[::-1][: words.n_dropped].sum()
+        self.n_strays += counts[places].sum()
+        if len(places) and not self.example:
+            holders = text.spread(np.arange(len(counts)), -1)
+            row = int(np.isin(holders, places).argmax())
+            self.example = f"{quoted(str(text.values[holders[row]]))} (row {self.n_rows + row:,})"
+        self.n_rows += text.n_rows
+
+    def report(self, advice: str = "") -> None:
+        """Warn of any strays, and refuse a column that has little else."""
+        if not self.n_strays:
+            return
+        reading, kind = self.column.reading, PLURALS[self.column.holds]
+        held = kind + (f" written as {reading.date_format}" if reading.date_format else "")
+        held += f" in {' or '.join(map(quoted, reading.units))}" if any(reading.units) else ""
+        held += f" with {reading.decimal!r} for decimals" if reading.decimal else ""
+        fault = (
+            f"{self.where} held {held} in fit, but {self.n_strays:,} of its {self.n_present:,} values cannot "
+            f"be read so, such as {self.example}."
+        )
+        if self.n_present >= FEWEST_REFUSED and 2 * (self.n_strays - self.n_dropped) > self.n_present:
+            raise ValueError(f"{fault} Write it as in training, or convert it to {kind}.{advice}")
+        warn(f"{fault} The model takes them for missing.")
+
+
+def check_strays(column: Column, where: str, text: Series, parsed: Parsed, words: Column | None) -> None:
+    """Report the strays in a later table's column of text."""
+    if counts := _of_earlier_batches(column, where):
+        counts.add(text, parsed, words)
+    elif parsed.is_stray.any():
+        counts = StrayCounts(column, where)
+        counts.add(text, parsed, words)
+        counts.report()
+
+
+def count_values(column: Column, where: str, series: Series) -> None:
+    """Count a batch that has no text, beside those that may have strays."""
+    if counts := _of_earlier_batches(column, where):
+        counts.n_present += series.counts().sum()
+        counts.n_rows += series.n_rows
+
+
+def _of_earlier_batches(column: Column, where: str) -> StrayCounts | None:
+    if (batch_counts := _batch_counts.get()) is None:
+        return None
+    return batch_counts.setdefault(
+        f"strays in {where}", StrayCounts(column, where, n_rows=1)
+    )  # As a file's count.
+
+
 def is_batched() -> bool:
     """Return whether this thread is inside `batched_warnings`."""
     return _batch_counts.get() is not None
@@ -116,15 +187,27 @@ def batched_warnings() -> Iterator[None]:
 
     Whoever reads a file cannot look at its cells, so is told of a few unseen ones too.
     """
-    batch_counts: dict[str, UnseenCounts] = {}
+    batch_counts: dict[str, Any] = {}
     token = _batch_counts.set(batch_counts)
     try:
         yield
     finally:
         _batch_counts.reset(token)
     for counts in batch_counts.values():
-        if counts.is_mostly_unseen or (counts.n_unseen and not counts.expects_new):
+        if isinstance(counts, StrayCounts):
+            counts.report(" Or give the --decimal, --date-format or --missing of this file.")
+        elif counts.is_mostly_unseen or (counts.n_unseen and not counts.expects_new):
             counts.warn()
+
+
+@contextmanager
+def uncounted() -> Iterator[None]:
+    """Leave out of the batched warnings a batch that this thread predicts once more."""
+    token = _batch_counts.set({})
+    try:
+        yield
+    finally:
+        _batch_counts.reset(token)
 
 
 def _count_values(data: Series | list[Any]) -> dict[Key, int]:
@@ -132,9 +215,8 @@ def _count_values(data: Series | list[Any]) -> dict[Key, int]:
         cells = [cell.item() if isinstance(cell, np.generic) else cell for cell in data]
         return {cell: cells.count(cell) for cell in cells if cell is not None and cell == cell}
     series = data.factorized()
-    assert series.codes is not None
-    sizes = np.bincount(series.codes.astype(np.intp) + 1, minlength=len(series.values) + 1)[1:]
-    held = series.present() & (sizes > 0)
+    sizes = series.counts()
+    held = sizes > 0
     counts: dict[Key, int] = {}
     for key, size in zip(series.keys(held), sizes[held].tolist(), strict=True):
         counts[key] = counts.get(key, 0) + size

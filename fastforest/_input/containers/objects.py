@@ -1,6 +1,7 @@
 """Columns of Python objects, whose type is found by looking at the cells."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from datetime import date, datetime, time, timedelta
 from functools import lru_cache
 from typing import Any
@@ -12,7 +13,7 @@ from numpy.typing import ArrayLike
 from fastforest._input import temporal
 from fastforest._input.cells import EXACT_INTEGERS, is_missing, is_number_type
 from fastforest._input.series import PLURALS, Holds, Series, common_type, factorize
-from fastforest._input.text.parsing import parse_as
+from fastforest._input.text.shapes import MISSING_MARKS
 
 # pandas' types go by name, since it may not be installed.
 _BY_NAME: dict[str, Holds] = {
@@ -46,19 +47,18 @@ def read(cells: list[Any], where: str) -> Series:
     present = np.array([type(cell) is str or not _is_blank(cell) for cell in distinct])
     values = [cell for cell, keep in zip(distinct, present.tolist(), strict=True) if keep]
     codes = np.where(present, present.cumsum() - 1, -1)[codes]
-    if str in types and len(set(map(type, values))) > 1:
-        values = _with_text_parsed(values)
-    holds: Holds = "nothing"
-    for cell_type in set(map(type, values)):
-        if (common := common_type(holds, _holds(cell_type) or "nothing")) is None:
-            raise _mixed(cells, where)
-        holds = common
-    if holds == "text":
+    kinds = {_holds(cell_type) or "nothing" for cell_type in set(map(type, values))}
+    if kinds == {"text"}:
         return read_text([cell if type(cell) is str else _as_text(cell) for cell in values]).indexed(codes)
+    holds: Holds = "nothing"
+    for kind in kinds - {"text"}:
+        if (common := common_type(holds, kind)) is None:
+            raise mixture(cells, where)
+        holds = common
+    if "text" in kinds:
+        return _read_among_text(values, where).indexed(codes)
     if holds in ("nothing", "number", "boolean"):
         return _read_numbers(values, set(map(type, values)), where).indexed(codes)
-    if any(cell is None for cell in values):
-        return read([None if code < 0 else values[code] for code in codes.tolist()], where)
     return _read_temporal(holds, values, where).indexed(codes)
 
 
@@ -88,14 +88,18 @@ def _is_blank(cell: Any) -> bool:
     return _holds(type(cell)) == "nothing" or is_missing(cell)
 
 
-def _with_text_parsed(values: list[Any]) -> list[Any]:
-    """Replace the text that a spreadsheet has among its values, if it is all numbers or missing marks."""
-    kinds = {_holds(type(cell)) for cell in values if type(cell) is not str}
-    parsed = parse_as(read_text([cell for cell in values if type(cell) is str]), "number")
-    if "text" in kinds or parsed.n_strays or parsed.ambiguity or (parsed.n_values and kinds != {"number"}):
-        return values
-    numbers = (number if number == number else None for number in parsed.series.values.tolist())
-    return [next(numbers) if type(cell) is str else cell for cell in values]
+def _read_among_text(values: list[Any], where: str) -> Series:
+    """Return numbers or times that have text among them, as a spreadsheet's do. They are never made text."""
+    is_text = np.array([_holds(type(cell)) == "text" for cell in values])
+    cells = np.array(values, dtype=object)
+    cells[is_text] = list(map(_as_text, cells[is_text]))
+    found = read(cells[~is_text].tolist(), where)
+    places = (~is_text).cumsum() - 1
+    typed = replace(found, codes=None).take(places if found.codes is None else found.codes[places])
+    typed = replace(typed, missing=is_text)
+    if all(text.strip().lower() in MISSING_MARKS for text in cells[is_text]):
+        return typed
+    return Series("text", cells, typed=typed)
 
 
 def _read_numbers(cells: list[Any], types: set[type], where: str) -> Series:
@@ -154,9 +158,10 @@ def _unreadable(cells: list[Any], where: str) -> Exception:
     )
 
 
-def _mixed(cells: list[Any], where: str) -> ValueError:
+def mixture(cells: list[Any], where: str) -> ValueError:
+    """Return the error for cells of types that cannot share a column."""
     rows = ((row, _holds(type(cell)) or "nothing") for row, cell in enumerate(cells) if not _is_blank(cell))
     first = next(rows)
     other = next(found for found in rows if common_type(first[1], found[1]) is None)
-    mixture = " and ".join(f"{PLURALS[holds]} ({cells[row]!r}, row {row})" for row, holds in (first, other))
-    return ValueError(f"{where} mixes {mixture}. Make the stray cells missing values, or make them all text.")
+    both = " and ".join(f"{PLURALS[holds]} ({cells[row]!r}, row {row})" for row, holds in (first, other))
+    return ValueError(f"{where} mixes {both}. Make the stray cells missing values, or make them all text.")

@@ -14,6 +14,7 @@ from scipy.sparse import issparse
 
 from fastforest._input import cells
 from fastforest._input.containers import arrays
+from fastforest._input.containers.series_frames import SeriesFrame
 from fastforest._input.limits import check_shape
 from fastforest._input.messages import listing
 from fastforest._input.series import Series
@@ -54,6 +55,8 @@ class Table:
         elif isinstance(X, np.ndarray):
             if X.dtype.names and X.ndim == 1:
                 self.labels, shape = list(X.dtype.names), (len(X), len(X.dtype.names))
+        elif isinstance(X, SeriesFrame):
+            self._reader, self.labels = _reader("series_frames"), X.names
         elif is_polars_dataframe(X):
             self._reader, self.labels = _reader("polars_frames"), X.columns
         elif not issparse(X):
@@ -124,7 +127,7 @@ def _opened(X: TableLike) -> Any:
     if _is_pandas(X) or (isinstance(X, np.ma.MaskedArray) and (X.dtype.names or np.ma.is_masked(X))):
         return X
     if not isinstance(X, np.ndarray | list | tuple):
-        if is_polars_dataframe(X) or issparse(X):
+        if is_polars_dataframe(X) or issparse(X) or isinstance(X, SeriesFrame):
             return X
         if (pa := get_pyarrow()) is not None and isinstance(X, pa.Table | pa.RecordBatch):
             return X

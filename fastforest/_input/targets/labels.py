@@ -64,11 +64,9 @@ def find_labels(labels: Labels, classes: Labels) -> Codes:
     """Return each label's index among `classes`, or -1 if it is not one of them."""
     index = {key: code for code, key in enumerate(map(label_key, label_list(classes)))}
     if classes.dtype.kind in "OUT":
-        index = {_without_zero_fraction(key): code for key, code in index.items()} | index
+        index = {_plain_spelling(key): code for key, code in index.items()} | index
     keys = map(label_key, label_list(labels))
-    return np.array(
-        [index.get(key, index.get(_without_zero_fraction(key), -1)) for key in keys], dtype=np.int32
-    )
+    return np.array([index.get(key, index.get(_plain_spelling(key), -1)) for key in keys], dtype=np.int32)
 
 
 def label_list(labels: Labels) -> list[Any]:
@@ -100,19 +98,25 @@ def label_table(classes: Sequence[Labels], codes: NDArray[np.intp]) -> Labels:
     return table
 
 
-def _without_zero_fraction(label: Any) -> Any:
-    found = isinstance(label, str) and _ZERO_FRACTION.fullmatch(label)
+def _plain_spelling(label: Any) -> Any:
+    """Return a label without the spaces around it, and "1.0" as "1"."""
+    if not isinstance(label, str):
+        return label
+    found = _ZERO_FRACTION.fullmatch(label := label.strip())
     return found[1] if found else label
 
 
 def _merged_spellings(classes: Labels, codes: Codes) -> tuple[Labels, Codes]:
-    """Make one class of "1" and "1.0", under the spelling that sorts first."""
+    """Make one class of the labels that have one `_plain_spelling`, under the shortest."""
     if classes.dtype.kind not in "OUT":
         return classes, codes
-    distinct, merged = factorize(list(map(_without_zero_fraction, classes.tolist())))
+    labels = classes.tolist()
+    distinct, merged = factorize(list(map(_plain_spelling, labels)))
     if len(distinct) == len(classes):
         return classes, codes
-    return classes[np.unique(merged, return_index=True)[1]], merged[codes]
+    by_length = np.argsort([len(str(label)) for label in labels], kind="stable")
+    shortest = by_length[np.unique(merged[by_length], return_index=True)[1]]
+    return classes[np.sort(shortest)], shortest.argsort().argsort().astype(np.int32)[merged[codes]]
 
 
 def _common_type(classes: Sequence[Labels]) -> np.dtype[Any]:

@@ -8,12 +8,13 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.exceptions import DataConversionWarning
 
 from fastforest._input import cells
-from fastforest._input.columns.deciding import warn_of_ambiguity
+from fastforest._input.columns.deciding import by_row, warn_of_ambiguity
 from fastforest._input.containers import objects
 from fastforest._input.messages import listing, quoted, warn
 from fastforest._input.targets.labels import Codes, Labels, encode_labels, find_labels, label_list
 from fastforest._input.targets.outputs import Output, plain_values, refuse_missing, split_outputs
-from fastforest._input.text.parsing import parse_as, strays_of
+from fastforest._input.text.parsed import Parsed
+from fastforest._input.text.parsing import choose_amounts
 
 # Sums of weighted squares must stay finite.
 MAX_TARGET = 1e100
@@ -121,15 +122,22 @@ def read_number_column(
     return values
 
 
+def check_amounts(parsed: Parsed, where: str) -> None:
+    """Refuse a target whose numbers cannot be compared, and warn of one that reads two ways."""
+    if (units := parsed.series.reading.units)[1:]:
+        raise ValueError(f"{where} has several units ({listing(units)}). Convert it to one of them.")
+    warn_of_ambiguity(parsed, where)
+
+
 def _parse_numbers(column: NDArray[Any], where: str, objection: str) -> NDArray[Any]:
     series = objects.read(column.tolist(), where)
     if series.holds == "text":
-        parsed = parse_as(series, "number")
-        if parsed.n_strays:
-            row = strays_of(series, parsed).first_row() or 0
+        parsed = choose_amounts(series)
+        if parsed.is_stray.any() or parsed.form == "labels":
+            row = int(series.spread(parsed.is_stray | (parsed.form == "labels"), False).argmax())
             raise ValueError(f"{where} holds text ({quoted(str(column[row]))}, row {row}), but {objection}")
-        warn_of_ambiguity(parsed, where)
-        series = parsed.series
+        check_amounts(parsed, where)
+        series = by_row(parsed.series, series)
     return series.spread(np.where(series.present(), series.values, np.nan), np.nan)
 
 

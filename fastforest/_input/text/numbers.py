@@ -1,122 +1,219 @@
-"""Numbers in text: with marks of thousands, either decimal mark, a currency or a percent sign."""
+"""Numbers in text: with marks of thousands, either decimal mark, and any words around them."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastforest._input.cells import EXACT_DIGITS
 from fastforest._input.series import Series
-from fastforest._input.text.parsed import Ambiguity, Parsed
+from fastforest._input.text.parsed import Form, Parsed
+from fastforest._input.text.reading import Ambiguity, Counts, Reading, few, vote
 from fastforest._input.text.shapes import MAX_LENGTH, Shapes
+from fastforest._input.text.units import NO_UNIT, POINT_CURRENCIES, Affix, is_money, read_affix
 
-_SIGN = "[-+\N{MINUS SIGN}]"
-CURRENCY_SIGNS = "$\xa2\xa3\xa4\xa5\u0e3f\uffe0\uffe1\uffe5" + "".join(map(chr, range(0x20A0, 0x20C1)))
-CURRENCY_NAMES = (
-    "USD", "EUR", "GBP", "CHF", "JPY", "CNY", "INR", "CAD", "AUD", "NZD", "BRL", "MXN", "SEK", "NOK", "DKK",
-    "PLN", "CZK", "HUF", "RUB", "TRY", "ZAR", "KRW", "kr.", "kr", "z\u0142", "K\u010d", "Rs.", "Rs", "Fr.",
-    "Ft", "\u5186", "\u5143",
-)  # fmt: skip
-CURRENCY = "|".join([f"(?:[A-Z]{{1,3}} ?)?[{CURRENCY_SIGNS}]", *map(re.escape, CURRENCY_NAMES)])
+THOUSANDS = " '\u2019\xa0\u2009\u202f"
+_OTHER_MARK = {".": ",", ",": "."}
+# A bound, as in <5, is a stray among exact values, and so is a range.
+_NO_SECOND_UNIT = re.compile(r"[<>≤≥~+0-9]")
 
 
-def _pattern(decimal: str, thousands: str) -> re.Pattern[str]:
+def _pattern(decimal: str) -> re.Pattern[str]:
+    grouped = rf"99?9?(?P<group>[{_OTHER_MARK[decimal]}{THOUSANDS}])[09]99(?:(?P=group)[09]99)*"
     # India groups by two above the thousands.
-    grouped = (
-        rf"99?9?(?P<group>[{thousands} '\u2019\xa0\u2009\u202f])[09]99(?:(?P=group)[09]99)*"
-        r"|99?(?:,99)+,999" + ("(?!)" if decimal == "," else "")
-    )
+    grouped += r"|99?(?:,99)+,999" if decimal == "." else ""
+    # In Rs.500 the point is the word's. A unit may have a number of its own, as m2 and /10 do.
     return re.compile(
-        rf"\s*(?P<outer>(?:{CURRENCY})\s*(?=\())?(?P<open>\()?(?P<sign>{_SIGN})?"
-        rf"(?:(?P<before>{CURRENCY})\s*(?P<inner>{_SIGN})?)?"
-        rf"(?P<body>(?:{grouped}|[09]+|(?=[{decimal}]9))(?P<fraction>[{decimal}]9*)?(?:[eE][-+]?[09]+)?"
-        rf"|(?i:inf(?:inity)?))\s*(?P<after>%|{CURRENCY})?(?P<trailing>-)?(?(open)\))\s*"
+        rf"(?P<before>[^09]*?)(?P<body>(?P<whole>{grouped}|[09]+|(?<![^\W\d])(?=[{decimal}]9))"
+        rf"(?P<fraction>[{decimal}]9*)?(?P<power>[eE][-+]?[09]+)?)(?:(?<=[.,])-)?"
+        r"(?P<after>[^09]*|\s*(?:/|[^\W\d])[^09]*[09]+[^09]*)"
     )
 
 
-_PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
+_PATTERNS = {mark: _pattern(mark) for mark in ".,"}
+_INFINITY = re.compile(r"(?P<before>\s*[-+]?)(?P<body>(?i:inf(?:inity)?))(?P<after>\s*)")
 
 
 class _Layout(NamedTuple):
-    """Where a shape has the characters that Python's `float` needs."""
+    """Where a shape has its number, and the characters of it that Python's `float` needs."""
 
+    start: int
+    stop: int
     places: tuple[int, ...]
-    is_negative: bool
-    unit: str
-    is_plain_whole: bool
+    affix: Affix | None  # None if it has digits, which a shape does not show.
+    is_whole: bool
+    is_marked: bool
+
+
+class _Group(NamedTuple):
+    """The texts that have one shape and one affix."""
+
+    shape: int
+    members: NDArray[np.intp]
+    layout: _Layout
+    affix: Affix
+
+
+def parse_numbers(texts: Shapes, reading: Reading) -> Parsed:
+    """Return the number in each text. Those that are too long for a float come as integers."""
+    values = np.full(len(texts.codes), np.nan)
+    units = np.full(len(values), None) if reading.units[1:] else None
+    doubted, wide = [], dict[int, int]()
+    for mark in reading.decimal or ",.":
+        for shape, members, layout, found in _groups(texts, mark):
+            if (affix := found.under(reading)) is None:
+                continue
+            if layout.is_marked and not np.isnan(values[members[0]]):  # The comma has read it too.
+                usual = _usual_mark(_mark_of(texts.shapes[shape], layout), affix.unit, has_unmarked=True)
+                doubted += [] if usual else [texts.texts[members[0]]]
+                if usual == ",":
+                    continue
+            characters = texts.characters(shape, layout.places, members)
+            characters[characters == ord(",")] = ord(".")
+            digits = characters.view(f"S{len(layout.places)}")[:, 0]
+            with np.errstate(over="ignore"):
+                values[members] = affix.sign * digits.astype(np.float64)
+            if units is not None:
+                units[members] = affix.unit or NO_UNIT
+            if layout.is_whole and len(layout.places) > EXACT_DIGITS:
+                wide |= {at: affix.sign * int(own) for at, own in zip(members, digits.tolist(), strict=True)}
+    series = Series("number", values, reading=reading)
+    if wide:
+        series = replace(series, values=values.astype(object), missing=np.isnan(values))
+        series.values[list(wide)] = list(wide.values())
+    ambiguity = Ambiguity(min(doubted), "decimal", (".", ",")) if doubted else None
+    return Parsed(series, np.isnan(values) & ~texts.is_missing, ambiguity, units)
+
+
+def choose_numbers(texts: Shapes, counts: Counts, decimal: str | None = None) -> Parsed:
+    """Return the numbers, by the reading that suits the most rows. A given decimal mark wins a tie."""
+    found = {mark: [own for own in _groups(texts, mark) if not _is_code(texts, own)] for mark in ".,"}
+    mark, ambiguity = _choose_mark(texts, counts, found, decimal)
+    groups = found[mark or "."]
+    reading = Reading(True, mark, _choose_units(groups, counts))
+    groups = [group for group in groups if group.affix.under(reading)]
+    parsed = parse_numbers(texts, replace(reading, decimal=mark or "."))
+    shows_mark = _n_rows([own for own in groups if own.layout.is_marked], counts) > few(counts.sum())
+    series, form = replace(parsed.series, reading=reading), _form(texts, groups, counts, reading)
+    return replace(parsed, series=series, ambiguity=ambiguity, form=form, shows_mark=shows_mark)
 
 
 @lru_cache(maxsize=4096)
 def _layout(shape: str, decimal: str) -> _Layout | None:
-    found = _PATTERNS[decimal].fullmatch(shape)
-    if found is None or sum(map(bool, found.group("open", "sign", "inner", "trailing"))) > 1:
+    if (found := _PATTERNS[decimal].fullmatch(shape) or _INFINITY.fullmatch(shape)) is None:
         return None
-    places = tuple(
-        at for at in range(*found.span("body")) if shape[at].isalnum() or shape[at] in f"+-{decimal}"
-    )
-    is_negative = bool(found["open"] or found["trailing"]) or (found["sign"] or found["inner"] or "+") != "+"
-    unit = "".join(filter(None, found.group("outer", "before", "after"))).strip()
-    return _Layout(places, is_negative, unit, shape.strip().lstrip("+-").isdigit())
+    affix = read_affix(found["before"], found["after"])
+    if affix is None:
+        return None
+    (start, stop), body = found.span("body"), found["body"]
+    places = tuple(at for at in range(start, stop) if shape[at].isalnum() or shape[at] in f"+-{decimal}")
+    is_shown = not re.search("[09]", found["after"])
+    return _Layout(start, stop, places, affix if is_shown else None, body.isdigit(), bool({*body} & {*".,"}))
 
 
-def parse_numbers(texts: Shapes, decimal: str | None = None) -> Parsed:
-    """Return the numbers, with the decimal mark that reads the most. A given one wins a tie."""
-    sizes = np.bincount(texts.codes).tolist()
-    layouts = {mark: _layouts(texts, mark, sizes) for mark in ".,"}
-    n_read = {mark: sum(sizes[at] for at in layouts[mark]) for mark in ".,"}
-    marked = [at for at in layouts["."] | layouts[","] if re.search(r"[09][.,]|[.,]9", texts.shapes[at])]
-    is_tied = bool(marked) and n_read["."] == n_read[","]
-    mark = decimal if is_tied and decimal else "," if n_read[","] > n_read["."] else "."
-
-    ambiguity = None
-    if is_tied and not decimal:
-        example = min(texts.texts[row] for at in marked for row in texts.members(at).tolist())
-        units = {layout.unit for layout in layouts["."].values()}
-        # A point is taken for decimals, and no price in dollars or pounds has a decimal comma.
-        if "\N{EURO SIGN}" in units or ("," in example and not any(unit in "$£¥₹" for unit in units if unit)):
-            ambiguity = Ambiguity(example, "decimal", (".", ","))
-
-    chosen = layouts[mark]
-    values = np.full(len(texts.codes), np.nan)
-    for at, layout in chosen.items():
-        characters = texts.characters(at, layout.places)
-        characters[characters == ord(",")] = ord(".")
-        with np.errstate(over="ignore"):
-            sizes_read = characters.view(f"S{len(layout.places)}")[:, 0].astype(np.float64)
-        values[texts.members(at)] = -sizes_read if layout.is_negative else sizes_read
-    are_digits = all(layout.is_plain_whole for layout in chosen.values())
-    return Parsed(
-        _exact(texts, chosen, values),
-        np.isnan(values) & ~texts.is_missing,
-        decimal=mark if marked else None,
-        ambiguity=ambiguity,
-        digit_shapes=tuple(texts.shapes[at].strip().lstrip("+-") for at in chosen) if are_digits else (),
-        may_mark_thousands=is_tied and not decimal and any("." in texts.shapes[at] for at in marked),
-        unit=max((layout.unit for layout in chosen.values()), default=""),
-    )
+def _groups(texts: Shapes, decimal: str) -> Iterator[_Group]:
+    for at, shape in enumerate(texts.shapes):
+        if len(shape) > MAX_LENGTH or (layout := _layout(shape, decimal)) is None:
+            continue
+        if layout.affix:
+            yield _Group(at, texts.members(at), layout, layout.affix)
+            continue
+        by_ending = defaultdict(list)
+        for member in texts.members(at).tolist():
+            by_ending[texts.texts[member][layout.stop :]].append(member)
+        for ending, members in by_ending.items():
+            if affix := read_affix(shape[: layout.start], ending):
+                yield _Group(at, np.array(members), layout, affix)
 
 
-def _layouts(texts: Shapes, decimal: str, sizes: list[int]) -> dict[int, _Layout]:
-    """Return the layout of each shape that is a number. Amounts in a second unit are not comparable."""
-    short = ((at, shape) for at, shape in enumerate(texts.shapes) if len(shape) <= MAX_LENGTH)
-    layouts = {at: layout for at, shape in short if (layout := _layout(shape, decimal))}
-    units: Counter[str] = Counter()
-    for at, layout in layouts.items():
-        units[layout.unit] += sizes[at]
-    unit = max(sorted(filter(None, units)), key=units.__getitem__, default="")
-    return {at: layout for at, layout in layouts.items() if layout.unit in ("", unit)}
+def _is_code(texts: Shapes, group: _Group) -> bool:
+    """Return whether letters run into the number from the left, as in P0001, shop-03 and v3.10."""
+    before = texts.shapes[group.shape][: group.layout.start]
+    return bool(re.search(r"[^\W\d][^\s\w$]*_*\Z", before)) and not is_money(group.affix.unit)
 
 
-def _exact(texts: Shapes, layouts: dict[int, _Layout], values: np.ndarray) -> Series:
-    """Return the column of these floats, in which whole numbers that they may have rounded are integers."""
-    wide = [
-        at for at, layout in layouts.items() if layout.is_plain_whole and len(layout.places) > EXACT_DIGITS
-    ]
-    if not wide:
-        return Series("number", values)
-    exact = values.astype(object)
-    for at in wide:
-        exact[texts.members(at)] = [int(texts.texts[row]) for row in texts.members(at).tolist()]
-    return Series("number", exact, np.isnan(values))
+def _mark_of(shape: str, layout: _Layout) -> str:
+    return "," if "," in shape[layout.start : layout.stop] else "."
+
+
+def _usual_mark(shown: str, unit: str, has_unmarked: bool, keeps_zeros: bool = False) -> str | None:
+    """Return the decimal mark that custom gives numbers such as 1.234, with the mark `shown`, if any does."""
+    if unit in POINT_CURRENCIES:
+        return "."
+    is_currency = is_money(unit) and unit not in ("", "%")
+    # Money seldom has three decimals, and whoever writes 950 for 950.000 does not write 1.200 for 1.2.
+    if has_unmarked and (is_currency or keeps_zeros):
+        return _OTHER_MARK[shown]
+    return "." if shown == "." and not is_currency else None
+
+
+def _choose_mark(
+    texts: Shapes, counts: Counts, found: dict[str, list[_Group]], given: str | None
+) -> tuple[str | None, Ambiguity | None]:
+    marked = {mark: [group for group in groups if group.layout.is_marked] for mark, groups in found.items()}
+    if not any(marked.values()):
+        return given, None
+    best = vote({mark: _n_rows(groups, counts) for mark, groups in marked.items()})
+    if len(best) == 1 or given:
+        return given if given in best else best[0], None
+    both = {group.shape for group in marked[","]}
+    two_way = [group for group in marked["."] if group.shape in both]
+    if not two_way:
+        return ".", None
+    top = max(two_way, key=lambda group: (counts[group.members].sum(), texts.shapes[group.shape]))
+    n_rows, n_marked = _n_rows(found["."], counts), _n_rows(marked["."], counts)
+    ends = [texts.characters(own.shape, [own.layout.stop - 1], own.members)[:, 0] for own in two_way]
+    n_zeros = sum(counts[own.members[end == ord("0")]].sum() for own, end in zip(two_way, ends, strict=True))
+    shown = _mark_of(texts.shapes[top.shape], top.layout)
+    usual = _usual_mark(shown, top.affix.unit, n_rows - n_marked > few(n_rows), n_zeros > few(n_marked))
+    example = min(texts.texts[at] for at in top.members.tolist())
+    # Where nothing but habit takes the point for decimals, another column may yet overrule it.
+    is_habit = usual == shown == "." and top.affix.unit not in POINT_CURRENCIES
+    return usual or ".", Ambiguity(
+        example, "decimal", (".", ","), is_habit
+    ) if is_habit or not usual else None
+
+
+def _choose_units(groups: list[_Group], counts: Counts) -> tuple[str, ...]:
+    """Return the commonest unit, and any others that more than a few rows have."""
+    n_rows, n_texts = Counter[str](), Counter[str]()
+    for group in groups:
+        n_rows[group.affix.unit] += int(counts[group.members].sum())
+        n_texts[group.affix.unit] += len(group.members)
+    enough = few(n_rows.total())
+    in_brackets = [group for group in groups if group.affix == Affix("", -1, True)]
+    if in_brackets and _n_rows(in_brackets, counts) >= n_rows.total() - enough:
+        return ("()",)
+    # Words that go with one number only, as in 5more, are no unit.
+    units = sorted(unit for unit in n_rows if is_money(unit) or n_texts[unit] > 1)
+    top = max(units, key=n_rows.__getitem__, default="")
+    if re.search("[0-9]", top):
+        return (top,) if n_rows[top] >= n_rows.total() - enough else ("",)
+    others = [unit for unit in units if n_rows[unit] > enough and not _NO_SECOND_UNIT.search(unit)]
+    chosen = {top, *others}
+    # An amount with no sign is in the one currency that the others have.
+    return tuple(sorted(chosen - {""} if len(chosen) == 2 and all(map(is_money, chosen)) else chosen))
+
+
+def _form(texts: Shapes, groups: list[_Group], counts: Counts, reading: Reading) -> Form:
+    def n_rows(pattern: str) -> int:
+        return _n_rows(
+            [group for group in groups if re.fullmatch(pattern, texts.shapes[group.shape])], counts
+        )
+
+    n_all = _n_rows(groups, counts)
+    if 2 * n_rows(rf"\s*[-+]?[09]{{{EXACT_DIGITS + 1},}}(\.9)?\s*") > n_all:
+        return "codes"
+    are_whole = _n_rows([group for group in groups if group.layout.is_whole], counts) >= n_all - few(n_all)
+    if not are_whole or any(unit and is_money(unit) for unit in reading.units):
+        return "amounts"
+    return "labels" if 2 * n_rows(r"[^09]*[^\W\d][^09]*[09]+\W*") > n_all and any(reading.units) else "digits"
+
+
+def _n_rows(groups: list[_Group], counts: Counts) -> int:
+    return sum(int(counts[group.members].sum()) for group in groups)

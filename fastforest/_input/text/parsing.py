@@ -1,104 +1,141 @@
-"""What a column of text holds: decided in training, and read in the same way later.
+"""What a column of text holds: chosen once in training, and then read cell by cell.
 
-A decision depends on the column's distinct texts alone, so every container and partitioning gives the same.
+The choice depends only on how many rows hold each text, so every container and partitioning gives the same.
 """
 
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from fastforest._input.series import TEMPORAL, Holds, Series
-from fastforest._input.text.numbers import parse_numbers
-from fastforest._input.text.parsed import Ambiguity, Parsed
+from fastforest._input.series import TEMPORAL, Holds, Series, common_type
+from fastforest._input.text.numbers import choose_numbers, parse_numbers
+from fastforest._input.text.parsed import Parsed
+from fastforest._input.text.reading import Counts, Reading, few, vote
 from fastforest._input.text.shapes import Shapes
-from fastforest._input.text.times import parse_times
+from fastforest._input.text.time_layouts import TIME_UNIT
+from fastforest._input.text.times import choose_times, parse_times
 
-# Words in no more than this share of a column's distinct texts, or no more than so many of them, are strays
-# among numbers or dates. A column with more is one of codes, some of which happen to be numbers.
-STRAY_SHARE = 0.1
-FEW_STRAYS = 2
-# Beside a word, so few whole numbers are grades, as in 2, 3, 4 and 5more.
+# Beside words, so few whole numbers are grades, as in 2, 3, 4 and 5more.
 FEW_GRADES = 10
-# If none of so many texts, spread over a long column, is a value, the rest are not looked at.
+# A long column is words if hardly any are values among so many of its texts, and so many of its rows.
 SAMPLED_TEXTS = 200
-_BOOLEANS = {"true": 1.0, "false": 0.0, "t": 1.0, "f": 0.0, "yes": 1.0, "no": 0.0}
+BOOLEANS = {"true": 1, "false": 0, "t": 1, "f": 0, "yes": 1, "no": 0, "y": 1, "n": 0}
 
 
-def parse_columns(
-    columns: Sequence[Series], decimal: str | None = None, date_formats: Sequence[str] = ()
+def parse(series: Series, holds: Holds, reading: Reading) -> Parsed:
+    """Return the values of a column's texts. Each depends on its own text and the reading alone."""
+    texts = _texts(series, series.used())
+    parsed = parse_times(texts, reading, holds) if holds in TEMPORAL else parse_numbers(texts, reading)
+    if holds == "boolean" and parsed.is_stray.any():
+        words = np.array([BOOLEANS.get(shape.strip().lower(), np.nan) for shape in texts.shapes])[texts.codes]
+        values = np.where(parsed.is_stray, words, parsed.series.values.astype(np.float64))
+        parsed = Parsed(Series("number", values), parsed.is_stray & np.isnan(words))
+    return _with_typed(parsed, series)
+
+
+def choose_amounts(series: Series, decimal: str | None = None) -> Parsed:
+    """Return a column that must hold numbers, by the reading that suits the most rows."""
+    counts = series.counts()
+    return _with_typed(choose_numbers(_texts(series, counts > 0), counts, decimal), series)
+
+
+def choose_readings(
+    columns: Sequence[Series],
+    counts: Sequence[Counts] = (),
+    decimal: str | None = None,
+    date_formats: Sequence[str] = (),
 ) -> list[Parsed | None]:
-    """Return what each of a training table's columns of text holds, or None if it holds words."""
-    found = [_parse_column(series, decimal, date_formats) for series in columns]
-    if any(parsed and parsed.decimal == "," for parsed in found):
-        # Beside decimal commas, 1.234 is no longer plainly a fraction.
-        for at, parsed in enumerate(found):
-            if parsed and parsed.may_mark_thousands:
-                example = min(text for text in columns[at].values.tolist() if "." in text and text.strip("."))
-                ambiguity = Ambiguity(example, "decimal", (",", "."))
-                found[at] = replace(parse_as(columns[at], "number", ","), ambiguity=ambiguity)
+    """Return what each of a training table's columns of text holds, or None if it holds words.
+
+    `counts` are the rows that hold each text, if the columns have only their distinct texts.
+    """
+    counts = counts or [series.counts() for series in columns]
+    found = [_choose(*pair, decimal, date_formats) for pair in zip(columns, counts, strict=True)]
+    # The mark that most other columns are sure of settles a column of numbers such as 1.234.
+    shown = [own.series.reading.decimal for own in found if own and own.shows_mark and not own.ambiguity]
+    mark = max(".,", key=shown.count)
+    for at, parsed in enumerate(found):
+        if not parsed or parsed.series.holds != "number":
+            continue
+        doubt = parsed.ambiguity
+        if doubt and doubt.is_settled and mark == ".":
+            found[at] = replace(parsed, ambiguity=None)
+        elif doubt and 2 * shown.count(mark) > len(shown):
+            doubt = doubt._replace(choices=(mark, ",.".replace(mark, "")), is_settled=True)
+            again = choose_numbers(_texts(columns[at], counts[at] > 0), counts[at], mark)
+            found[at] = replace(_with_typed(again, columns[at]), ambiguity=doubt)
+        elif mark == "," and not (reading := parsed.series.reading).decimal:
+            found[at] = replace(parsed, series=replace(parsed.series, reading=replace(reading, decimal=mark)))
     return found
 
 
-def parse_as(
-    series: Series, holds: Holds, decimal: str | None = None, date_format: str | None = None
-) -> Parsed:
-    """Return a column of text as values of a known type, whatever the number of its strays."""
-    texts = _used_texts(series)
-    if holds in TEMPORAL:
-        return _by_row(parse_times(texts, date_format, holds), series)
-    parsed = parse_numbers(texts, decimal)
-    if holds == "boolean" and parsed.n_strays:
-        words = np.array([_BOOLEANS.get(shape.strip().lower(), np.nan) for shape in texts.shapes])[
-            texts.codes
-        ]
-        values = np.where(parsed.is_stray, words, parsed.series.values.astype(np.float64))
-        parsed = Parsed(Series("number", values), parsed.is_stray & np.isnan(words))
-    return _by_row(parsed, series)
-
-
-def holds_codes(parsed: Parsed) -> bool:
-    """Return whether whole numbers are only codes: grades, too long for a float, or such as 7 beside 007."""
-    if not parsed.digit_shapes:
-        return False
-    if parsed.series.values.dtype.kind == "O" or (parsed.n_strays and parsed.n_values <= FEW_GRADES):
-        return True
-    values = parsed.series.values[parsed.series.present()]
-    return parsed.has_leading_zeros and len(np.unique(values)) < len(values)
-
-
-def strays_of(series: Series, parsed: Parsed) -> Series:
-    """Return the column of text in which all but the strays are missing."""
-    return replace(series, missing=~parsed.is_stray, declared=None)
-
-
-def _parse_column(series: Series, decimal: str | None, date_formats: Sequence[str]) -> Parsed | None:
-    if len(series.values) > 10 * SAMPLED_TEXTS:
-        sample = Shapes(series.values[:: len(series.values) // SAMPLED_TEXTS].tolist())
-        if not any(parsed.n_values for parsed in _readings(sample, decimal, date_formats)):
-            return None
-    elif not re.search("[0-9]", "".join(series.values.tolist())):
+def _choose(series: Series, counts: Counts, decimal: str | None, formats: Sequence[str]) -> Parsed | None:
+    if series.typed is None and _is_surely_words(series.values, counts, formats):
         return None
-    best = max(_readings(_used_texts(series), decimal, date_formats), key=lambda parsed: parsed.n_values)
-    n_values, n_strays = best.n_values, best.n_strays
-    is_mostly_values = n_strays <= max(STRAY_SHARE * (n_values + n_strays), min(FEW_STRAYS, n_values - 1))
-    return _by_row(best, series) if n_values and is_mostly_values else None
+    best = _best(_texts(series, counts > 0), counts, decimal, formats, series.typed)
+    best = _with_typed(best, series)
+    is_value = best.series.present() & (counts > 0)
+    n_values, n_strays = np.count_nonzero(is_value), np.count_nonzero(best.is_stray)
+    value_rows, stray_rows = counts[is_value].sum(), counts[best.is_stray].sum()
+    enough = few(value_rows + stray_rows)
+    if n_values <= FEW_GRADES and (value_rows <= enough or (stray_rows > enough and best.form != "amounts")):
+        return None
+    return best if value_rows > stray_rows or n_values > n_strays else None
 
 
-def _readings(texts: Shapes, decimal: str | None, date_formats: Sequence[str]) -> list[Parsed]:
-    """Return the ways to read some texts, in order of preference, up to the first that leaves no stray."""
-    readings = [parse_numbers(texts, decimal)]
-    for date_format in [*date_formats, None]:
-        if readings[-1].n_strays:
-            readings.append(parse_times(texts, date_format))
-    return readings
+def _best(
+    texts: Shapes, counts: Counts, decimal: str | None, formats: Sequence[str], typed: Series | None = None
+) -> Parsed:
+    """Return the values of whichever type suits the most rows, unless some typed cells say which it is."""
+    if typed is not None and typed.holds not in TEMPORAL:
+        return replace(choose_numbers(texts, counts, decimal), form="amounts")
+    numbers = [choose_numbers(texts, counts, decimal)] if typed is None else []
+    units = numbers[0].series.reading.units if numbers else ()
+    # 3 days and 08/2024 are numbers with a unit too, but are times first.
+    comes_first = len(units) == 1 and (not units[0] or TIME_UNIT.fullmatch(units[0]))
+    if comes_first and not numbers[0].is_stray.any():
+        return numbers[0]
+    times = [choose_times(texts, counts, date_format) for date_format in [*formats, None]]
+    found = numbers + times if comes_first else times + numbers
+    return found[vote({at: counts[parsed.series.present()].sum() for at, parsed in enumerate(found)})[0]]
 
 
-def _used_texts(series: Series) -> Shapes:
-    used = series.used()
-    return Shapes((series.values if used.all() else np.where(used, series.values, "")).tolist())
+def _is_surely_words(texts: Any, counts: Counts, formats: Sequence[str]) -> bool:
+    if len(texts) <= 10 * SAMPLED_TEXTS:
+        return not re.search("[0-9]", "".join(texts.tolist()))
+    ends = (counts > 0).cumsum(), counts.cumsum()
+    places = [own.searchsorted(np.linspace(1, own[-1], SAMPLED_TEXTS)) for own in ends]
+    sample, sample_counts = np.unique(places, return_counts=True)
+    parsed = _best(Shapes(texts[sample].tolist()), sample_counts, None, formats)
+    return bool(10 * sample_counts[parsed.series.present()].sum() < sample_counts[parsed.is_stray].sum())
 
 
-def _by_row(parsed: Parsed, series: Series) -> Parsed:
-    return parsed if series.codes is None else replace(parsed, series=parsed.series.indexed(series.codes))
+def _texts(series: Series, is_used: Any) -> Shapes:
+    if series.typed is not None:
+        is_used = is_used & ~series.typed.present()
+    return Shapes((series.values if is_used.all() else np.where(is_used, series.values, "")).tolist())
+
+
+def _with_typed(parsed: Parsed, series: Series) -> Parsed:
+    """Put in the cells that have a type of their own. They are strays if that is not the column's."""
+    if (typed := series.typed) is None:
+        return parsed
+    own, is_typed = parsed.series, typed.present()
+    holds = (
+        common_type(own.holds, typed.holds) if own.present().any() or own.holds == "number" else typed.holds
+    )
+    if holds is None:
+        return replace(parsed, is_stray=parsed.is_stray | (is_typed & series.used()))
+    nanos = [0 if one.nanos is None else one.nanos for one in (typed, own)]
+    merged = replace(
+        own,
+        holds=holds,
+        values=np.where(is_typed, typed.values, own.values),
+        missing=~(is_typed | own.present()),
+        nanos=np.where(is_typed, *nanos) if any(map(np.any, nanos)) else None,
+        zone=typed.zone or own.zone,
+    )
+    return replace(parsed, series=merged)

@@ -54,15 +54,17 @@ class Shapes:
         order, ends = self._by_shape
         return order[ends[shape] : ends[shape + 1]]
 
-    def characters(self, shape: int, places: Sequence[int]) -> NDArray[np.uint8]:
-        """Return the ASCII characters at these places, with a row for each text of this shape."""
+    def characters(self, shape: int, places: Sequence[int], members: NDArray[np.intp]) -> NDArray[np.uint8]:
+        """Return the ASCII characters at these places, with a row for each of some texts of this shape."""
         text = self.shapes[shape]
-        offsets = places if text.isascii() else [len(text[:place].encode()) for place in places]
-        return self._bytes[self._starts[self.members(shape), np.newaxis] + np.asarray(offsets, np.intp)]
+        offsets = (
+            places if text.isascii() else [len(text[:at].encode(errors="surrogatepass")) for at in places]
+        )
+        return self._bytes[self._starts[members, np.newaxis] + np.asarray(offsets, np.intp)]
 
     def integers(self, shape: int, start: int, stop: int) -> NDArray[np.int64]:
         """Return the number that each text of this shape has between two places."""
-        digits = self.characters(shape, range(start, stop)) - np.uint8(_ZERO)
+        digits = self.characters(shape, range(start, stop), self.members(shape)) - np.uint8(_ZERO)
         return digits @ 10 ** np.arange(stop - start - 1, -1, -1, dtype=np.int64)
 
     @cached_property

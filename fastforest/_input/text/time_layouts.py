@@ -21,13 +21,20 @@ _ORDINAL = rf"{_DAY}(?:st|nd|rd|th|\.)?"
 _SPACE = "[ \xa0\u202f]"
 _FRACTION = r"(?:[.,](?P<fraction>\d{1,9})\d*)?"
 _ZONE = (
-    rf"(?: ?(?P<zone>{'|'.join(ZONES)}))?(?: ?(?P<sign>[-+])(?P<zone_hour>\d\d)(?::?(?P<zone_minute>\d\d))?)?"
+    rf"(?: ?(?P<zone>{'|'.join(ZONES)}))?"
+    r"(?: ?(?P<sign>[-+])(?P<zone_hour>\d\d|(?<=[a-z].)\d)(?::?(?P<zone_minute>\d\d))?(?: \([a-z ]+\))?)?"
 )
 _CLOCK = (
     rf"(?P<hour>\d\d?)(?::(?P<minute>\d\d)(?::(?P<second>\d\d){_FRACTION})?|(?= ?[ap]\.?m))"
     rf"(?:{_SPACE}?(?P<half>[ap])\.?m\.?)?{_ZONE}"
 )
-_THEN_CLOCK = rf"(?:(?:[T:_]|,? +|,? at ){_CLOCK})?"
+# Beside a date, points may stand for the colons.
+_DATED_CLOCK = _CLOCK.replace("(?::(?P<minute", "(?:[:.](?P<minute").replace(
+    "(?::(?P<second", "(?:[:.](?P<second"
+)
+_SPELLED = {"hours": "h|hrs?|hours?", "minutes": "m|mins?|minutes?", "seconds": "s|secs?|seconds?"}
+# Numbers that all have one of these are amounts, and metres more often than minutes.
+TIME_UNIT = re.compile("|".join(_SPELLED.values()), re.IGNORECASE)
 
 _DATES = (
     rf"{_YEAR}(?P<mark>[-/.]){_MONTH}(?P=mark){_DAY}",
@@ -41,7 +48,7 @@ _DATES = (
     rf"{_NAME}[-/ ]+{_ORDINAL}(?:, ?|[-/ ]){_ANY_YEAR}",
 )
 _LAYOUTS = (
-    *(_WEEKDAY + date + _THEN_CLOCK for date in _DATES),
+    *(rf"{_WEEKDAY}{date}(?:(?:[T:_]|,? +|,? at ){_DATED_CLOCK})?" for date in _DATES),
     rf"{_WEEKDAY}{_NAME} +{_DAY} {_CLOCK} {_YEAR}",
     rf"{_YEAR}(?P<month>\d\d)(?P<day>\d\d)T(?P<hour>\d\d)(?P<minute>\d\d)(?P<second>\d\d)?{_FRACTION}{_ZONE}",
     rf"{_YEAR}[-/M](?P<month>\d\d)",
@@ -52,13 +59,17 @@ _LAYOUTS = (
     _CLOCK,
     r"(?P<minus>-)?(?:(?P<days>\d{1,9}) days?,? ?\+?)?"
     rf"(?:(?P<hours>\d{{1,9}}):(?P<minute>\d\d)(?::(?P<second>\d\d){_FRACTION})?|(?(days)|(?!)))",
+    rf"(?P<minutes>\d{{1,9}}):(?P<second>\d\d)(?=[.,]){_FRACTION}",
+    r"(?:(?P<days>\d{1,9}) ?(?:d|days?),? ?)?"
+    + "".join(rf"(?:(?P<{part}>\d{{1,9}}) ?(?:{words})\.?,? ?)?" for part, words in _SPELLED.items()),
+    *(rf"{_CLOCK},? +{_WEEKDAY}{date}" for date in _DATES),
 )
 
 
 @lru_cache(maxsize=4096)
 def match_time(shape: str) -> re.Match[str] | None:
     """Return where a shape has the parts of a date, a time or a duration, if it is one."""
-    if "9" not in shape:
+    if "9" not in shape and "0" not in shape:
         return None
     # Compiling them all takes longer than importing the package, so `re` does it on first use.
     matches = (re.fullmatch(rf"\s*{layout}\s*", shape, re.IGNORECASE | re.ASCII) for layout in _LAYOUTS)

@@ -2,7 +2,9 @@
 
 import re
 from collections import defaultdict
+from dataclasses import replace
 from datetime import datetime, timedelta, timezone
+from itertools import compress
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -10,62 +12,85 @@ from numpy.typing import NDArray
 
 from fastforest._input.series import Holds, Series
 from fastforest._input.temporal import DAY, zone_name
-from fastforest._input.text.parsed import Ambiguity, Parsed
+from fastforest._input.text.parsed import Parsed
+from fastforest._input.text.reading import FEW_SHARE, Ambiguity, Counts, Reading, few, quantiles, vote
 from fastforest._input.text.shapes import MAX_LENGTH, Shapes
 from fastforest._input.text.time_layouts import MONTHS, ZONES, match_time
 
 # Each part of a time, as an array with an entry for each text, and 0 where it has no such part.
 Parts: TypeAlias = defaultdict[str, NDArray[Any]]
+Mask: TypeAlias = NDArray[np.bool_]
 
-# A year of two digits is in the 1900s from here on, as `strptime` has it.
-PIVOT_YEAR = 69
 # Without a day, 1234-05 is more likely a code than a month.
 MONTH_YEARS = range(1800, 2200)
+# Where a column's middle year lies, if its years have two digits.
+MIDDLE_YEARS = range(1940, 2040)
 _DATE, _CLOCK, _DURATION = 1, 2, 3
 _ORDER = re.compile(r"%([dmy])[-/.] ?%([dm])[-/.] ?%([dyY])")
 _FIELDS = {"d": "day", "m": "month", "y": "year"}
+_ORDERS = ("mdy", "dmy", "ymd")
 
 
-def parse_times(texts: Shapes, date_format: str | None = None, holds: Holds | None = None) -> Parsed:
-    """Return the dates, or else the times or durations: whichever are commoner, unless `holds` says.
+def parse_times(texts: Shapes, reading: Reading, holds: Holds) -> Parsed:
+    """Return the date, time or duration in each text."""
+    parts, _ = _find_parts(texts, reading.date_format)
+    if holds in ("time", "duration"):
+        return _parsed(texts, _durations(parts, reading, holds))
+    if order := order_of(reading.date_format):
+        return _parsed(texts, _instants(_ordered(parts, order), reading))
+    found, ambiguity = _in_own_orders(texts, parts, reading) if parts["is_unordered"].any() else (parts, None)
+    return _parsed(texts, _instants(found, reading), ambiguity)
+
+
+def choose_times(texts: Shapes, counts: Counts, date_format: str | None = None) -> Parsed:
+    """Return the dates, or else the times or durations, by the reading that suits the most rows.
 
     `date_format` is for `strptime`. If it begins as %d/%m/%Y does, its order holds for every such date.
     """
-    parts, mark = _find_parts(texts)
-    order = order_of(date_format)
-    is_formatted = date_format is not None and _apply_format(texts, parts, date_format, order is not None)
-    is_date = parts["kind"] == _DATE
-    n_dates = np.count_nonzero(is_date)
-    if holds in ("time", "duration") or (holds is None and 2 * n_dates < np.count_nonzero(parts["kind"])):
-        series = _durations(parts, holds)
-        return Parsed(series, ~series.present() & ~texts.is_missing)
+    parts, mark = _find_parts(texts, date_format)
+    reading = Reading(True, date_format=date_format if parts["is_formatted"].any() else None)
+    if 2 * counts[parts["kind"] == _DATE].sum() < counts[parts["kind"] > 0].sum():
+        return _parsed(texts, _durations(parts, replace(reading, in_minutes=_in_minutes(parts, counts))))
 
-    ambiguity, kept_format = None, date_format if is_formatted else None
+    ambiguity = None
     if (is_unordered := parts["is_unordered"] != 0).any():
-        orders = [order] if order else _likely_orders(parts, is_unordered, mark)
-        is_short = (parts["last"][is_unordered] < 100).all()
-        formats = tuple(mark.join(f"%{letter}" for letter in own) for own in orders)
-        formats = formats if is_short else tuple(own.replace("y", "Y") for own in formats)
-        kept_format = kept_format or formats[0]
-        if len(orders) > 1:
-            days = [_days(_ordered(parts, own))[0] for own in orders[:2]]
-            if differing := [texts.texts[at] for at in np.flatnonzero(days[0] != days[1]).tolist()]:
+        given = order_of(date_format)
+        orders = [given] if given else _likely_orders(parts, counts * is_unordered, mark)
+        is_short = 2 * counts[is_unordered & (parts["last"] < 100)].sum() > counts[is_unordered].sum()
+        formats = tuple(_format(order, mark, is_short) for order in orders)
+        reading = replace(reading, date_format=reading.date_format or formats[0])
+        if orders[1:]:
+            one, other = (_days(_ordered(parts, order), reading.century)[0] for order in orders[:2])
+            if differing := [texts.texts[at] for at in np.flatnonzero(one != other).tolist()]:
                 ambiguity = Ambiguity(min(differing), "date_format", formats)
         parts = _ordered(parts, orders[0])
-    series = _instants(parts)
-    return Parsed(series, ~series.present() & ~texts.is_missing, None, kept_format, ambiguity)
+    reading = replace(reading, century=_century(parts, counts))
+    zoned = counts * (parts["is_zoned"] != 0) * (parts["kind"] == _DATE)
+    if zoned.sum() > few(counts[parts["kind"] == _DATE].sum()):
+        offsets, places = np.unique(parts["offset"] * (abs(parts["offset"]) < DAY), return_inverse=True)
+        reading = replace(reading, offset=int(offsets[np.bincount(places, zoned).argmax()]))
+    series = _instants(parts, reading)
+    return _parsed(texts, series if reading.offset is not None else replace(series, zone=None), ambiguity)
 
 
 def order_of(date_format: str | None) -> str | None:
     """Return the order of day, month and year, such as "dmy", if a format begins with all three."""
     found = _ORDER.match((date_format or "").replace("%-", "%"))
     order = "".join(found.groups()).lower() if found else None
-    return order if order in ("dmy", "mdy", "ymd") else None
+    return order if order in _ORDERS else None
 
 
-def _find_parts(texts: Shapes) -> tuple[Parts, str]:
-    """Return the parts, and the mark between those of the dates that do not say which is the day."""
-    n_texts, marks = len(texts.codes), set()
+def _parsed(texts: Shapes, series: Series, ambiguity: Ambiguity | None = None) -> Parsed:
+    return Parsed(series, ~series.present() & ~texts.is_missing, ambiguity)
+
+
+def _format(order: str, mark: str, is_short: Any) -> str:
+    return mark.join(f"%{letter}" for letter in (order if is_short else order.replace("y", "Y")))
+
+
+def _find_parts(texts: Shapes, date_format: str | None) -> tuple[Parts, str]:
+    """Return the parts, and the commonest mark in the dates that do not say which part is the day."""
+    n_texts, marks = len(texts.codes), defaultdict[str, int](int)
     parts: Parts = defaultdict(lambda: np.zeros(n_texts, np.int32))
     for at, shape in enumerate(texts.shapes):
         if len(shape) > MAX_LENGTH or (found := match_time(shape)) is None:
@@ -78,132 +103,189 @@ def _find_parts(texts: Shapes) -> tuple[Parts, str]:
         for name, values in _completed(own, numbers).items():
             parts[name][rows] = values
         if "first" in own:
-            marks.add(own["mark"])
-    return parts, max(marks, default="/")
+            marks[own["mark"]] += len(rows)
+    if date_format is not None:
+        _apply_format(texts, parts, date_format)
+    return parts, max(sorted(marks), key=marks.__getitem__, default="/")
 
 
 def _completed(texts: dict[str, str], parts: dict[str, Any]) -> dict[str, Any]:
     """Return the numbers of one shape's parts, with what its words and signs say."""
     is_date = "year" in parts or "last" in parts
     parts["kind"] = _DATE if is_date else _CLOCK if "hour" in parts else _DURATION
+    if texts.keys() - {"minus"} in ({"hour", "minute"}, {"hours", "minute"}):
+        parts["is_pair"] = 1  # Of hours and minutes, or of minutes and seconds.
+    elif not is_date and "second" in parts:
+        parts["has_minutes_first" if "minutes" in parts else "is_triple"] = 1
     if "name" in texts:
         parts["month"] = MONTHS.index(texts["name"][:3].lower()) + 1
     if "quarter" in parts:
         parts["month"] = 3 * parts.pop("quarter") - 2
     if len(texts.get("year", "")) == 2:
-        parts["year"] = _full_years(parts["year"])
+        parts["is_short"] = 1
     if "year" in parts and "day" not in parts:
         parts["day"] = (parts["year"] >= MONTH_YEARS.start) & (parts["year"] < MONTH_YEARS.stop)
     if "first" in parts:
-        parts["is_unordered"] = 1
+        parts |= {"is_unordered": 1, "has_points": texts["mark"] == "."}
     if "fraction" in parts:
         parts["nanos"] = parts.pop("fraction") * 10 ** (9 - len(texts["fraction"]))
     if "half" in texts:
         hour = parts["hour"]
         parts["hour"] = np.where(hour <= 12, hour % 12 + 12 * (texts["half"] in "pP"), hour)
-    if "zone" in texts or "sign" in texts:
-        ahead = 3600 * parts.pop("zone_hour", 0) + 60 * parts.pop("zone_minute", 0)
-        parts["offset"] = 3600 * ZONES[texts.get("zone", "z").lower()] + ahead * int(
-            f"{texts.get('sign', '')}1"
-        )
-        parts["is_zoned"] = 1
+    if "sign" in texts:  # An offset says more than a zone's name beside it.
+        ahead = 3600 * parts.pop("zone_hour") + 60 * parts.pop("zone_minute", 0)
+        parts |= {"is_zoned": 1, "offset": ahead if texts["sign"] == "+" else -ahead}
+    elif "zone" in texts:
+        parts |= {"is_zoned": 1, "offset": 3600 * ZONES[texts["zone"].lower()]}
     if "minus" in texts:
         # Python and pandas write an hour ago as "-1 days +23:00:00".
         parts["days" if "days" in parts else "is_negative"] = -parts.get("days", 1)
     return parts
 
 
-def _apply_format(texts: Shapes, parts: Parts, date_format: str, only_unread: bool) -> bool:
-    """Replace the parts of the texts that `strptime` reads. Return whether it read any."""
-    date_format, is_used = date_format.replace("%-", "%"), False
-    chosen = ~texts.is_missing & (parts["kind"] == 0 if only_unread else True)
+def _apply_format(texts: Shapes, parts: Parts, date_format: str) -> None:
+    """Replace the parts of the texts that `strptime` reads. An order alone needs it only for those unread."""
+    chosen = ~texts.is_missing & (parts["kind"] == 0 if order_of(date_format) else True)
     for at in np.flatnonzero(chosen).tolist():
         try:
-            time = datetime.strptime(texts.texts[at].strip(), date_format)
+            time = datetime.strptime(texts.texts[at].strip(), date_format.replace("%-", "%"))
         except (ValueError, re.error):
             continue
-        offset, is_used = time.utcoffset(), True
+        offset = time.utcoffset()
         own = {name: getattr(time, name) for name in ("year", "month", "day", "hour", "minute", "second")}
-        own |= {"kind": _DATE, "is_unordered": 0, "nanos": 1000 * time.microsecond}
+        own |= {"kind": _DATE, "is_unordered": 0, "is_formatted": 1, "is_short": "%y" in date_format}
         own |= {"is_zoned": offset is not None, "offset": offset.total_seconds() if offset else 0}
+        own |= {"nanos": 1000 * time.microsecond, "hours": 0, "minutes": 0, "seconds": 0}
         for name, value in own.items():
             parts[name][at] = value
-    return is_used
 
 
-def _likely_orders(parts: Parts, is_unordered: NDArray[np.bool_], mark: str) -> list[str]:
-    """Return the orders of day, month and year that give the most real dates, the commonest first."""
-    orders = ["dmy", "mdy"] if mark == "." else ["mdy", "dmy"]
-    if (parts["last"][is_unordered] < 100).all():
-        # Most dates of short years read both ways round, but a table has far fewer years than days.
-        n_first, n_last = (len(np.unique(parts[name][is_unordered])) for name in ("first", "last"))
-        orders.insert(0 if 2 * n_first <= n_last else 2, "ymd")
-    n_valid = {order: np.count_nonzero(_days(_ordered(parts, order))[1]) for order in orders}
-    best = [order for order in orders if n_valid[order] == max(n_valid.values())]
-    if "ymd" in best and len(best) > 1:
-        n_middle = len(np.unique(parts["middle"][is_unordered]))
-        n_days = n_middle if best == ["mdy", "ymd"] or best == ["ymd", "mdy"] else n_first
-        if 2 * n_last <= n_days:
-            best.remove("ymd")
-        elif 2 * n_first <= n_last and "mdy" not in best:
-            return ["ymd"]
-    return best
+def _in_own_orders(texts: Shapes, parts: Parts, reading: Reading) -> tuple[Parts, Ambiguity | None]:
+    """Give each date the one order that makes it real. With points, the day comes first wherever it can."""
+    ordered = [_ordered(parts, order) for order in _ORDERS]
+    days, is_real = map(np.array, zip(*(_days(own, reading.century) for own in ordered), strict=True))
+    is_real[[0, 2]] &= ~(is_real[1] & (parts["has_points"] != 0))
+    chosen, ambiguity = is_real.argmax(axis=0), None
+    if (differs := (is_real & (days != chosen.choose(days))).any(axis=0)).any():
+        text, at = texts.texts[differs.argmax()], differs.argmax()
+        mark, is_short = re.findall("[-/.]", text)[0], parts["last"][at] < 100
+        formats = [_format(order, mark, is_short) for order in compress(_ORDERS, is_real[:, at])]
+        ambiguity = Ambiguity(text, "date_format", tuple(formats))
+    names = (*_FIELDS.values(), "is_short")
+    return parts | {name: chosen.choose([own[name] for own in ordered]) for name in names}, ambiguity
+
+
+def _likely_orders(parts: Parts, counts: Counts, mark: str) -> list[str]:
+    """Return the orders that make real dates of the most rows and, of those, the most regular column."""
+    ordered = {order: _ordered(parts, order) for order in (("dmy", "mdy", "ymd") if mark == "." else _ORDERS)}
+    dates = {order: _days(own, _century(own, counts)) for order, own in ordered.items()}
+    orders = vote({order: int(counts[is_real].sum()) for order, (_, is_real) in dates.items()})
+    if len(orders) == 1 or not counts[dates[orders[0]][1]].any():
+        return orders[:1]
+    spans = {order: _n_steps(dates[order][0], counts * dates[order][1]) for order in orders}
+    # Twelve dates are as regular in one month as in one year, and fewer may be regular by chance.
+    if len(np.unique(dates[orders[0]][0][counts > 0])) <= 12 and {"dmy", "mdy"} <= spans.keys():
+        spans["dmy"] = spans["mdy"] = min(spans["dmy"], spans["mdy"])
+    return [order for order in orders if spans[order] < 2 * min(spans.values())]
+
+
+def _n_steps(days: NDArray[np.int64], counts: Counts) -> int:
+    """Return the days that nearly all rows span; or the months, if they begin or end months."""
+    first, last = quantiles(days, counts, [FEW_SHARE, 1 - FEW_SHARE])
+    starts = (own.astype("M8[D]") for own in (days, days + 1))
+    n_on_grid = max(counts[own == own.astype("M8[M]")].sum() for own in starts)
+    return 1 + int(last - first) // (30 if n_on_grid >= counts.sum() - few(counts.sum()) else 1)
+
+
+def _century(parts: Parts, counts: Counts) -> int:
+    """Return the year from which two digits count: as far as can be from those that the rows have."""
+    n_rows = np.bincount(parts["year"] % 100, counts * parts["is_short"], 100).astype(np.int64)
+    if not n_rows[MIDDLE_YEARS.stop % 100 : Reading.century % 100].any():  # strptime's puts none far ahead.
+        return Reading.century
+    years = np.arange(100)
+
+    def crowding(start: int) -> float:
+        after = (years - start) % 100
+        is_likely = start + quantiles(after, n_rows, 0.5) in MIDDLE_YEARS
+        return float(n_rows @ 0.5 ** np.minimum(after, 99 - after)) if is_likely else np.inf
+
+    return min(range(Reading.century, 1899, -1), key=crowding)
+
+
+def _in_minutes(parts: Parts, counts: Counts) -> bool:
+    """Return whether pairs such as 59:30 are minutes and seconds, as those beside 1:07:18 or 5:18.8 are."""
+    pairs, triples, first = (
+        counts * parts["is_pair"],
+        counts * parts["is_triple"],
+        parts["hour"] + parts["hours"],
+    )
+    enough = few(counts[parts["kind"] > 0].sum())
+    if counts @ parts["has_minutes_first"] > enough:
+        return True
+    if not pairs.any() or pairs[first >= 60].sum() > enough:
+        return False
+    if triples.sum() > enough:
+        least, most = quantiles(first, triples, [FEW_SHARE, 1 - FEW_SHARE])
+        return bool(least > 0 and quantiles(first, pairs, 0.5) > 2 * most)
+    return bool(pairs[first > 24].sum() > enough)
 
 
 def _ordered(parts: Parts, order: str) -> Parts:
     ordered = parts.copy()
     for letter, source in zip(order, ("first", "middle", "last"), strict=True):
-        values = _full_years(parts[source]) if letter == "y" else parts[source]
-        ordered[_FIELDS[letter]] = np.where(parts["is_unordered"], values, parts[_FIELDS[letter]])
+        ordered[_FIELDS[letter]] = np.where(parts["is_unordered"], parts[source], parts[_FIELDS[letter]])
+    ordered["is_short"] = np.where(parts["is_unordered"], ordered["year"] < 100, parts["is_short"])
     return ordered
 
 
-def _full_years(years: NDArray[Any]) -> NDArray[Any]:
-    return years + np.where(years >= 100, 0, np.where(years < PIVOT_YEAR, 2000, 1900))
-
-
-def _days(parts: Parts) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
+def _days(parts: Parts, century: int) -> tuple[NDArray[np.int64], Mask]:
     """Return the days since 1970, and which are real dates."""
     year, month, day = parts["year"], parts["month"], parts["day"]
+    if parts["is_short"].any():
+        year = np.where(parts["is_short"], century + (year - century) % 100, year)
     months = 12 * (year - 1970) + month - 1
     first, following = (at.astype("M8[M]").astype("M8[D]").view(np.int64) for at in (months, months + 1))
     is_real = (year >= 1) & (month >= 1) & (month <= 12) & (day >= 1) & (day <= following - first)
     return first + day - 1, is_real & (parts["kind"] == _DATE)
 
 
-def _clock_seconds(parts: Parts) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
-    hours = parts["hour"].astype(np.int64) + parts["hours"]
+def _clock_seconds(parts: Parts) -> tuple[NDArray[np.int64], Mask]:
+    minutes = 60 * (parts["hour"].astype(np.int64) + parts["hours"]) + parts["minute"] + parts["minutes"]
     is_real = (parts["minute"] < 60) & (parts["second"] <= 60) & (np.abs(parts["offset"]) < DAY)
-    return 3600 * hours + 60 * parts["minute"] + parts["second"], is_real
+    return 60 * minutes + parts["second"] + parts["seconds"], is_real
 
 
-def _instants(parts: Parts) -> Series:
-    (days, is_date), (seconds, is_time) = _days(parts), _clock_seconds(parts)
-    is_real, zone = is_date & is_time & (seconds <= DAY), None
-    has_time = (seconds[is_real] | parts["nanos"][is_real]).any()
-    if (is_zoned := is_real & (parts["is_zoned"] != 0)).any():
-        offsets, counts = np.unique(parts["offset"][is_zoned], return_counts=True)
-        commonest = int(offsets[counts.argmax()])
-        seconds -= np.where(is_zoned, parts["offset"], commonest)
-        zone = zone_name(timezone(timedelta(seconds=commonest)))
-    holds: Holds = "datetime" if has_time or zone else "date"
-    return _series(holds, days * DAY + seconds, parts["nanos"], is_real, zone)
+def _instants(parts: Parts, reading: Reading) -> Series:
+    (days, is_date), (seconds, is_time) = _days(parts, reading.century), _clock_seconds(parts)
+    is_real = is_date & is_time & (seconds <= DAY)
+    is_zoned = is_real & (parts["is_zoned"] != 0)
+    has_zone = is_zoned.any()
+    has_time = has_zone or reading.offset is not None or (seconds[is_real] | parts["nanos"][is_real]).any()
+    seconds = days * DAY + seconds - np.where(is_zoned, parts["offset"], reading.offset or 0)
+    series = _series("datetime" if has_time else "date", seconds, parts["nanos"], is_real, reading)
+    return replace(
+        series, zone=zone_name(timezone(timedelta(seconds=reading.offset or 0))) if has_zone else None
+    )
 
 
-def _durations(parts: Parts, holds: Holds | None) -> Series:
+def _durations(parts: Parts, reading: Reading, holds: Holds | None = None) -> Series:
     seconds, is_real = _clock_seconds(parts)
     is_real &= parts["kind"] > _DATE
     is_clock = (parts["kind"] == _CLOCK) & (seconds <= DAY)
-    holds = holds or ("time" if is_clock[is_real].all() else "duration")
+    if reading.in_minutes:
+        seconds = np.where(parts["is_pair"], seconds // 60, seconds)
+    holds = holds or ("time" if is_clock[is_real].all() and not reading.in_minutes else "duration")
     seconds = np.where(parts["is_zoned"], (seconds - parts["offset"]) % DAY, seconds)
     seconds, nanos = seconds + parts["days"].astype(np.int64) * DAY, parts["nanos"]
     if (is_negative := parts["is_negative"] != 0).any():
         seconds = np.where(is_negative, -seconds - (nanos > 0), seconds)
         nanos = np.where(is_negative, -nanos % 10**9, nanos)
-    return _series(holds, seconds, nanos, is_real & is_clock if holds == "time" else is_real)
+    return _series(holds, seconds, nanos, is_real & is_clock if holds == "time" else is_real, reading)
 
 
 def _series(
-    holds: Holds, seconds: NDArray[Any], nanos: NDArray[Any], is_real: NDArray[Any], zone: str | None = None
+    holds: Holds, seconds: NDArray[Any], nanos: NDArray[Any], is_real: Mask, reading: Reading
 ) -> Series:
-    return Series(holds, seconds * is_real, ~is_real, nanos.astype(np.int64) if nanos.any() else None, zone)
+    return Series(
+        holds, seconds * is_real, ~is_real, nanos.astype(np.int64) if nanos.any() else None, reading=reading
+    )

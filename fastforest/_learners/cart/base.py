@@ -24,6 +24,7 @@ from fastforest._estimator.docs import Descriptions
 from fastforest._estimator.snapshots import cached_view
 from fastforest._estimator.state import FittedState
 from fastforest._estimator.threads import resolve_threads
+from fastforest._input.columns.views import OF_TEXT
 from fastforest._input.schema import Schema, TableLike
 from fastforest._input.targets.labels import Labels
 from fastforest._learners.cart.monotonic import Constraints, read_constraints
@@ -202,7 +203,7 @@ class CartTree(BaseTree):
             order_levels_once=in_ensemble,
             monotonic_cst=read_constraints(self.monotonic_cst, schema, target),
             viewed_columns=tuple(view.column for view in schema.views),
-            level_views=tuple(at for at, view in enumerate(schema.views, n_columns) if view.kind == "level"),
+            level_views=tuple(at for at, view in enumerate(schema.views, n_columns) if view.kind in OF_TEXT),
         )
 
     def cost_complexity_pruning_path(

@@ -1,6 +1,7 @@
 """The isolation forest."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar, NoReturn, Self
 
 import numpy as np
@@ -164,7 +165,9 @@ class IsolationForest(OutlierMixin, BaseEnsemble):
         if earlier:
             schema, values = earlier.schema.extend(table.source, n_threads, rows=rows)
         else:
-            schema, values = Schema.learn(table.source, self.categorical_features, n_threads, rows=rows)
+            # The first of a month, or shop 1, is at an end of such a view, and is no rarer for that.
+            learn = partial(Schema.learn, without=("day_of_month", "number"), rows=rows)
+            schema, values = learn(table.source, self.categorical_features, n_threads)
         frequencies = level_frequencies(schema, values, weights, earlier.schema if earlier else None)
         schema, rows = frequencies.schema, rows if values.shape[0] < table.n_rows else None
 

@@ -22,7 +22,9 @@ def tensor(values: ArrayLike, dtype: DTypeLike | None = None) -> TensorProto:
     return numpy_helper.from_array(np.asarray(values, dtype))
 
 
-def described(name: str, dtype: DTypeLike, shape: Iterable[int | str], doc: str = "") -> ValueInfoProto:
+def described(
+    name: str, dtype: DTypeLike, shape: Iterable[int | str | None], doc: str = ""
+) -> ValueInfoProto:
     """Return the declaration of an input or an output."""
     return helper.make_tensor_value_info(
         name, helper.np_dtype_to_tensor_dtype(np.dtype(dtype)), list(shape), doc

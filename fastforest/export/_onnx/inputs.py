@@ -12,8 +12,8 @@ from fastforest._input.series import NANOS, PLURALS, TEMPORAL
 from fastforest._input.temporal import TICKS_PER_SECOND
 from fastforest._model import nodes
 from fastforest.export._level_orders import Order
-from fastforest.export._onnx.graph import ML, ROWS, Graph, described, tensor
-from fastforest.export._onnx.views import calendar_view, parse_digits
+from fastforest.export._onnx.graph import ROWS, Graph, described, tensor
+from fastforest.export._onnx.views import calendar_view, look_up, parse_digits, parse_units, respell
 from fastforest.export._portable import PortableModel, check_texts, input_names, stray_words
 
 # The least int64, which is NumPy's NaT.
@@ -60,43 +60,50 @@ def encode_inputs(portable: PortableModel, graph: Graph, unit: str) -> str:
         sources = [graph.add("Unsqueeze", name, [1]) for name in names]
     words = {}
     for position, name in word_inputs(schema).items():
-        doc = f"The text of {schema._where(position)}, for the words in it. Elsewhere, any other, such as ''."
+        doc = f"The text of {schema._where(position)}, for its words and units. Where there are none, ''."
         graph.inputs.append(described(name, object, [ROWS], doc))
         words[position] = graph.add("Unsqueeze", name, [1])
     used, encoded = set(portable.used_features()), []
     needed = set(schema.column_of[list(used)].tolist())
     for position, (column, source) in enumerate(zip(columns, sources, strict=True)):
+        where = schema._where(position)
         if position not in needed:
             encoded.append(_zeros(graph, source))
         elif position in digits:
             words[position] = source
-            encoded.append(
-                parse_digits(graph, source, stray_words(schema, position), schema._where(position))
-            )
+            encoded.append(parse_digits(graph, source, column.reading, stray_words(schema, position), where))
         elif column.category is not None:
-            encoded.append(_codes(graph, source, column, unit, schema._where(position)))
+            codes = _codes(graph, source, column, unit, where)
+            encoded.append(respell(graph, source, codes, column, where))
         elif column.holds in TEMPORAL:
             _check_range(portable, position, unit)
             encoded.append(_seconds(graph, source, column.origin, unit))
         else:
             encoded.append(source)
     for at, view in enumerate(schema.views, schema.n_columns):
-        own = encoded[view.column]
+        own, feature, where = encoded[view.column], schema.column(at), schema._where(at)
         if at not in used:
             encoded.append(_zeros(graph, own))
         elif schema.is_calendar(at):
             encoded.append(calendar_view(graph, own, view, columns[view.column].origin))
+        elif view.kind == "number":
+            encoded.append(parse_digits(graph, sources[view.column], feature.reading, [], where))
+        elif view.kind == "unit":
+            encoded.append(
+                parse_units(graph, words[view.column], own, columns[view.column].reading, feature, where)
+            )
         else:
-            source = own if view.kind == "level" else words[view.column]
-            encoded.append(_codes(graph, source, schema.column(at), unit, schema._where(at)))
+            encoded.append(
+                _codes(graph, own if view.kind == "level" else words[view.column], feature, unit, where)
+            )
     return graph.add("Concat", *encoded, axis=1)
 
 
 def word_inputs(schema: Schema) -> dict[int, str]:
-    """Return the name of a further input, of text, for each typed column that had words among its values."""
+    """Return the name of a further input, of text, for each typed column that had words or several units."""
     names, digits, found = input_names(schema), _digit_columns(schema), dict[int, str]()
     for view in schema.views:
-        if view.kind == "word" and view.column not in digits:
+        if view.kind in ("word", "unit") and view.column not in digits | found.keys():
             name = f"word({names[view.column]})"
             while name in names or name in found.values():
                 name += "_"
@@ -116,13 +123,8 @@ def _zeros(graph: Graph, like: str) -> str:
 def _codes(graph: Graph, source: str, column: Column, unit: str, where: str) -> str:
     if isinstance(column.missing_key, float):
         source = graph.add("Where", graph.add("IsNaN", source), column.missing_key, source)
-    return graph.add(
-        "LabelEncoder",
-        source,
-        domain=ML,
-        keys_tensor=_keys(column, _input_type(column, unit), unit, where),
-        values_tensor=tensor(list(column.code_of.values()), float),
-        default_tensor=tensor([np.nan]),
+    return look_up(
+        graph, source, _keys(column, _input_type(column, unit), unit, where), column.code_of.values()
     )
 
 
@@ -142,7 +144,11 @@ def _input_type(column: Column, unit: str) -> InputType:
     if column.missing_key == "":
         return InputType(object, "Text. For a missing value, ''.")
     if column.holds == "text":
-        blank = next(text for text in ("?" * length for length in count()) if text not in column.code_of)
+        blank = next(
+            text
+            for text in ("?" * length for length in count())
+            if column.respelled(text) not in column.code_of
+        )
         return InputType(object, f"Text. For a missing value, any that is not a level, such as {blank!r}.")
     if column.holds in TEMPORAL:
         since = {"time": " since midnight", "duration": ""}.get(column.holds, " since 1970-01-01 UTC")

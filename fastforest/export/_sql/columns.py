@@ -1,22 +1,28 @@
 """The columns and their views as the engine's numbers, with NULL for a missing value or unseen level."""
 
 import math
+import re
+from collections.abc import Mapping
+from typing import Any
 
-from fastforest._input.columns.column import Column
-from fastforest._input.columns.encoding import FLOAT32_INTEGERS
-from fastforest._input.columns.views import View
-from fastforest._input.schema import Schema
+from fastforest._input.columns.column import SPACES, folded
+from fastforest._input.columns.views import STEPS, View
 from fastforest._input.series import NANOS, TEMPORAL
-from fastforest._input.temporal import DAY
 from fastforest.export._level_orders import Order
 from fastforest.export._portable import PortableModel, stray_words
-from fastforest.export._sql.dialects import Dialect
+from fastforest.export._sql.dialects import Dialect, SQLite
+from fastforest.export._sql.numbers import read_numbers
 from fastforest.export._sql.query import SOURCE
-from fastforest.export._sql.text import Step, TextReader
+from fastforest.export._sql.text import DIGITS, Steps
+from fastforest.export._sql.times import infinities, read_times, seconds_after
 from fastforest.export._sql.trees import look_up
 
+# The databases' names of the types that hold times of day and durations.
+_TIME_TYPES = {"time": "'time', 'time_ns', 'time without time zone'", "duration": "'interval'"}
+_NUMERAL = re.compile(r"\s*[-+]?[0-9]*\.?[0-9]+([eE][-+]?[0-9]+)?\s*")
 
-def encode_features(portable: PortableModel, names: list[str], dialect: Dialect) -> list[Step]:
+
+def encode_features(portable: PortableModel, names: list[str], dialect: Dialect) -> list[dict[str, str]]:
     """Return the steps from the table to the features that the trees test, under the names that they use."""
     schema, features = portable.schema, portable.used_features()
     used = sorted(set(schema.column_of[features].tolist()))
@@ -26,62 +32,23 @@ def encode_features(portable: PortableModel, names: list[str], dialect: Dialect)
     for position in used:
         # A name that is not qualified, and is not in the table, is a string to SQLite.
         source = f"{SOURCE}.{dialect.identifier(names[position])}"
-        views = {at: view for at, view in schema._views_of.get(position, {}).items() if at in features}
-        steps = _column_steps(schema, position, source, dialect)
-        chains.append(steps + _view_steps(schema, position, views, dialect))
-    # The columns go through their steps side by side, and one that is done is passed on.
-    merged: list[Step] = [{} for _ in range(max(map(len, chains), default=1))]
+        steps, views = Steps(schema.column(position), position, schema._where(position), dialect), {}
+        _read_column(steps, source, stray_words(schema, position))
+        for at, view in schema._views_of.get(position, {}).items():
+            if at in features and view.kind == "number":
+                read_numbers(own := Steps(schema.column(at), at, steps.where, dialect), source, [])
+                chains.append(own.steps)
+            elif at in features:
+                views[f"x{at}"] = _view(steps, view, schema.column(at).code_of)
+        chains.append([*steps.steps, views] if views else steps.steps)
+    # The columns go through their steps side by side. A name is passed on while a later step needs it.
+    merged: list[dict[str, str]] = [{} for _ in range(max(map(len, chains), default=1))]
     for chain in chains:
         for at, step in enumerate(merged):
-            step |= chain[at] if at < len(chain) else {name: name for name in chain[-1] if name[0] == "x"}
+            later = " ".join(text for own in chain[at + 1 :] for text in own.values())
+            step |= {name: name for own in chain[:at] for name in own if name[0] == "x" or name in later}
+            step |= chain[at] if at < len(chain) else {}
     return merged
-
-
-def _column_steps(schema: Schema, position: int, source: str, dialect: Dialect) -> list[Step]:
-    column, where = schema.column(position), schema._where(position)
-    words = stray_words(schema, position)
-    if column.category or not (column.from_text or column.date_format or words is not None):
-        return [{f"x{position}": _encode(column, source, where, dialect)}]
-    reader = TextReader(column, position, words, where, dialect)
-    if column.holds == "duration":
-        return reader.durations(source, _encode(column, source, where, dialect))
-    return reader.times(source) if column.holds in TEMPORAL else reader.numbers(source)
-
-
-def _view_steps(schema: Schema, position: int, views: dict[int, View], dialect: Dialect) -> list[Step]:
-    own, second, day = f"x{position}", f"second{position}", f"day{position}"
-    steps: list[Step] = []
-    last = {own: own}
-    # A column's calendar views share their offset.
-    if offsets := [view.offset for at, view in views.items() if schema.is_calendar(at)]:
-        passed = {
-            name: name for name in [own, *(f"text{position}" for v in views.values() if v.kind == "word")]
-        }
-        local = f"{dialect.floor(own)} + ({schema.column(position).origin + offsets[0]})"
-        days = dialect.quotient(f"{second} - {_remainder(second, DAY)}", DAY)
-        steps += [passed | {second: local}, passed | {second: second, day: days}]
-    for at, view in views.items():
-        if view.kind == "time_of_day":
-            last[f"x{at}"] = _remainder(second, DAY)
-        elif view.kind == "weekday":
-            last[f"x{at}"] = _remainder(f"{day} + 3", 7)
-        elif view.kind == "day_of_year":
-            last[f"x{at}"] = _day_of_year(day, dialect)
-        else:
-            source = own if view.kind == "level" else f"text{position}"
-            last[f"x{at}"] = _encode(schema.column(at), source, schema._where(at), dialect)
-    return [*steps, last] if views else []
-
-
-def _remainder(value: str, divisor: int) -> str:
-    return f"((({value}) % {divisor} + {divisor}) % {divisor})"  # SQL's own has the sign of the value.
-
-
-def _day_of_year(days: str, dialect: Dialect) -> str:
-    """Take the steps of `View.of_seconds`."""
-    over, day = dialect.quotient, _remainder(f"{days} + 134774", 146_097)
-    day = f"(({day} - 36524 * ({over(day, 36_524)} - {over(day, 146_096)})) % 1461)"
-    return f"{day} - 365 * ({over(day, 365)} - {over(day, 1460)}) + 1"
 
 
 def encode_orders(orders: list[Order], first: int, dialect: Dialect) -> dict[str, str]:
@@ -93,33 +60,89 @@ def encode_orders(orders: list[Order], first: int, dialect: Dialect) -> dict[str
     return columns
 
 
-def _needs_float64(column: Column) -> bool:
-    """Return whether a comparison in the table's own type, such as REAL or DECIMAL, could go wrong."""
-    inexact = (not isinstance(key, int) or abs(key) > FLOAT32_INTEGERS for key in column.code_of)
-    return any(inexact) and not column.has_wide_keys
+def _read_column(steps: Steps, source: str, words: list[str]) -> None:
+    column, reading = steps.column, steps.column.reading
+    is_text = column.category is None and (reading.from_text or reading.date_format or reading.decimal == ",")
+    # SQLite has nothing but text for a date.
+    is_text = is_text or (column.kind in TEMPORAL and isinstance(steps.dialect, SQLite))
+    if column.holds == "text":
+        _read_levels(steps, source)
+    elif is_text and column.holds == "duration":  # The others refuse its text.
+        text, typed = steps.add(text=steps.dialect.as_text(source, words), typed=_typed_times(steps, source))
+        steps.add(x=f"CASE WHEN {typed} IS NOT NULL THEN {typed} {steps.otherwise(text, words)} END")
+    elif is_text:
+        (read_times if column.holds in TEMPORAL else read_numbers)(steps, source, words)
+    else:
+        steps.add(x=(_typed_times if column.holds in TEMPORAL else _typed_numbers)(steps, source))
 
 
-def _encode(column: Column, source: str, where: str, dialect: Dialect) -> str:
-    keys = tuple(column.code_of)
-    if column.holds in TEMPORAL:
-        seconds, nanos = dialect.split_time(source, column.holds)
-        if column.category is None:
-            # The steps of clock.seconds_after, so that it rounds alike.
-            whole = f"CAST({seconds} - ({column.origin}) AS {dialect.double})"
-            return f"{whole} + CAST({nanos} AS {dialect.double}) / {NANOS}"
-        # As one integer, nanoseconds could overflow.
-        source = f"CAST({seconds} AS BIGINT) || ' ' || CAST({nanos} AS BIGINT)"
-        keys = tuple("{} {}".format(*divmod(int(key), NANOS)) for key in keys)
-    elif column.holds == "boolean":
-        source = dialect.as_boolean(source)
-    elif column.holds == "text":
-        source = dialect.as_text(source, list(map(str, keys)))
-    elif column.category is None or _needs_float64(column):
-        source = dialect.as_number(source)
-    if column.category is None:
-        return source
+def _read_levels(steps: Steps, source: str) -> None:
+    """Take the steps of `Column.respelled`. A typed cell must match a level, or stop the query."""
+    column, dialect, levels = steps.column, steps.dialect, list(map(str, steps.column.code_of))
+    given = dialect.as_text(source, levels)
+    text, plain, is_typed = steps.add(
+        text=given,
+        plain=steps.replaced(dialect.lower_ascii(given), SPACES),
+        is_typed=f"({dialect.is_typed(source)} AND {source} IS NOT NULL)",
+    )
+    exact = {level: column.code_of[level] for level in levels if folded(level) not in column.level_of_folded}
+    near = {own: column.code_of[level] for own, level in column.level_of_folded.items()}
+    found = [
+        _codes(steps, f"coalesce({text}, '')" if column.missing_is_level else text, exact),
+        _codes(steps, plain, near),
+    ]
+    # A type has lost how its number was written: 1.10 is 1.1, and 007 is 7.
+    numbers = [float(level) for level in levels if _NUMERAL.fullmatch(level)]
+    stop = f"CAST({steps.stop(text, 'text, as it was in training')} AS INTEGER)"
+    if all(re.fullmatch("0|-?[1-9][0-9]*|", level) for level in levels):
+        is_typed += f" AND ltrim({text}, '-{DIGITS}') <> ''"
+    elif len(set(numbers)) < len(numbers):
+        found.insert(0, f"CASE WHEN {is_typed} THEN {stop} END")
+    steps.add(x=f"coalesce({', '.join(found)}, CASE WHEN {is_typed} THEN {stop} END)")
+
+
+def _typed_numbers(steps: Steps, source: str) -> str:
+    column, dialect = steps.column, steps.dialect
+    stop = steps.stop(dialect.as_text(source, []))
+    if not column.has_wide_keys:
+        source = (dialect.as_boolean if column.holds == "boolean" else dialect.as_number)(source, stop)
+    elif isinstance(dialect, SQLite):  # The others compare text with integers as integers, or refuse to.
+        is_text = f"typeof({source}) = 'text' AND {dialect.has_digit(source)}"
+        source = f"CASE WHEN {is_text} THEN {stop} ELSE {source} END"
     if column.missing_key is not None:
-        source = f"coalesce({source}, {dialect.literal(column.missing_key, where)})"
-    texts = (dialect.key(dialect.literal(key, where), len(keys)) for key in keys)
-    arms = (f"WHEN {text} THEN {code}" for code, text in zip(column.code_of.values(), texts, strict=True))
-    return f"CASE {source} {' '.join(arms)} END"
+        source = f"coalesce({source}, {dialect.literal(column.missing_key, steps.where)})"
+    return _codes(steps, source, column.code_of) if column.category else source
+
+
+def _typed_times(steps: Steps, source: str) -> str:
+    column, dialect, text = steps.column, steps.dialect, steps.dialect.as_text(source, [])
+    seconds, nanos = dialect.split_time(source, column.holds)
+    value, stop = seconds_after(column.origin, seconds, nanos, dialect), steps.stop(text)
+    if column.category:  # As one integer, nanoseconds could overflow.
+        codes = {"{} {}".format(*divmod(int(key), NANOS)): code for key, code in column.code_of.items()}
+        value = _codes(steps, f"CAST({seconds} AS BIGINT) || ' ' || CAST({nanos} AS BIGINT)", codes)
+    if isinstance(dialect, SQLite):
+        is_unread = f"{seconds} IS NULL AND {dialect.has_digit(text)}"
+        return f"CASE WHEN {is_unread} THEN {stop} ELSE {value} END" if column.category else value
+    if types := _TIME_TYPES.get(column.holds):
+        return f"CASE WHEN {dialect.type_name(source)} IN ({types}) THEN {value} ELSE {stop} END"
+    ends = "NULL" if column.category else infinities(source, dialect)
+    return f"CASE WHEN isfinite(coalesce({source}, DATE '1970-01-01')) THEN {value} ELSE {ends} END"
+
+
+def _view(steps: Steps, view: View, codes: Mapping[Any, int]) -> str:
+    own, dialect = f"x{steps.position}", steps.dialect
+    if stem := {"level": "x", "word": "text", "unit": "unit"}.get(view.kind):
+        return _codes(steps, f"{stem}{steps.position}", codes)
+    # SQL's remainder has the sign of the value, so that is made positive. Infinity has no calendar.
+    period = STEPS[view.kind][0][2]
+    value = f"({dialect.floor(own)} + ({steps.column.origin + view.offset})) % {period} + {period}"
+    for factor, shift, period, divisor in STEPS[view.kind]:
+        value = dialect.quotient(f"(({value}) * {factor} + {shift}) % {period}", divisor)
+    return f"CASE WHEN abs({own}) < 1e18 THEN {value} END"
+
+
+def _codes(steps: Steps, source: str, codes: Mapping[Any, int]) -> str:
+    keys = (steps.dialect.key(steps.dialect.literal(key, steps.where), len(codes)) for key in codes)
+    arms = " ".join(f"WHEN {key} THEN {code}" for key, code in zip(keys, codes.values(), strict=True))
+    return f"CASE {source} {arms} END" if codes else "CAST(NULL AS INTEGER)"

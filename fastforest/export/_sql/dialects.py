@@ -6,8 +6,11 @@ The limits were measured on SQLite 3.40, DuckDB 2.0 and PostgreSQL 15, with thei
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
+from string import ascii_lowercase, ascii_uppercase
 
 from fastforest._input.series import NANOS, Holds
+from fastforest._input.text.parsing import BOOLEANS
+from fastforest._input.text.units import SPACES
 from fastforest.export._portable import check_texts
 
 # Python's `float` reads these, and so do the databases.
@@ -54,12 +57,28 @@ class Dialect(ABC):
         """Return a temporal column's whole seconds, rounded down, and the nanoseconds beyond them."""
 
     @abstractmethod
-    def holds_number(self, column: str) -> str:
-        """Return the test that a cell is of a numeric type."""
+    def is_typed(self, column: str) -> str:
+        """Return the test that a cell is a number, a boolean or a time, and not text."""
+
+    @abstractmethod
+    def typed_number(self, column: str, stop: str) -> str:
+        """Return a cell that `is_typed` as float64, with NULL for NaN, which databases put above infinity."""
+
+    def type_name(self, column: str) -> str:
+        """Return the name of a cell's type, in lower case."""
+        return f"lower(typeof({column}))"
 
     @abstractmethod
     def fail(self, message: str) -> str:
         """Return a float64 expression that stops the query with this text expression."""
+
+    def lower_ascii(self, text: str) -> str:
+        """Return the result of `as_text` with A to Z in lower case, and no other letter changed."""
+        return f"lower({text})"
+
+    def has_digit(self, text: str) -> str:
+        """Return the test that a text has a digit."""
+        return f"translate({text}, '0123456789', '') <> {text}"
 
     def time_as_text(self, column: str) -> str:
         """Return text as it is, and a typed time as ISO 8601, whatever the session's settings."""
@@ -81,13 +100,26 @@ class Dialect(ABC):
         """Return the whole part of a division, for an integer that is not negative or divides evenly."""
         return f"(({integer}) / {divisor})"
 
-    def as_number(self, column: str) -> str:
-        """Return a column as float64. NaN, which databases put above infinity, becomes NULL."""
-        return f"nullif(CAST({column} AS {self.double}), CAST('NaN' AS {self.double}))"
+    def as_number(self, column: str, stop: str) -> str:
+        """Return numbers as float64. Text is read if it is a plain numeral, and a word is NULL."""
+        text = self.as_text(column, [])
+        unsigned = f"substr({text}, 2)"
+        return (
+            f"CASE WHEN {self.is_typed(column)} THEN {self.typed_number(column, stop)} "
+            f"WHEN {self.is_unsigned(text)} OR ({text} LIKE '-%' AND {self.is_unsigned(unsigned)}) "
+            f"THEN CAST({text} AS {self.double}) "
+            f"WHEN {self.has_digit(text)} OR lower({text}) LIKE '%inf%' THEN {stop} END"
+        )
 
-    def as_boolean(self, column: str) -> str:
-        """Return a column of booleans as 0 and 1."""
-        return f"CAST({column} AS INTEGER)"
+    def as_boolean(self, column: str, stop: str) -> str:
+        """Return a column of booleans, or of words or numbers for them, as 0 and 1."""
+        word = f"trim({self.lower_ascii(self.as_text(column, []))}, '{SPACES}')"
+        lists = (", ".join(f"'{own}'" for own in BOOLEANS if BOOLEANS[own] == truth) for truth in (0, 1))
+        arms = "".join(f"WHEN {word} IN ({words}) THEN {truth} " for truth, words in enumerate(lists))
+        return f"CASE {arms}ELSE {Dialect.as_number(self, column, stop)} END"
+
+    def _without_nan(self, number: str) -> str:
+        return f"nullif({number}, CAST('NaN' AS {self.double}))"
 
     def text(self, value: str) -> str:
         """Return a string literal."""
@@ -166,12 +198,14 @@ class SQLite(Dialect):
         text = f" {operator} ".join([f"round({numerator})", *map(str, powers)])
         return f"({text})" if powers else text
 
-    def as_number(self, column: str) -> str:
-        # A cast alone makes 0 of '' and 'NA', which an imported CSV file has for missing values.
-        return f"iif(CAST({column} AS NUMERIC) = {column}, CAST({column} AS REAL), NULL)"
-
-    def holds_number(self, column: str) -> str:
+    def is_typed(self, column: str) -> str:
         return f"typeof({column}) IN ('integer', 'real')"
+
+    def typed_number(self, column: str, stop: str) -> str:
+        return f"CAST({column} AS REAL)"
+
+    def has_digit(self, text: str) -> str:
+        return f"{text} GLOB '*[0-9]*'"
 
     def fail(self, message: str) -> str:
         return f"json_extract('0', {message})"  # RAISE is only for triggers, but a bad path is quoted.
@@ -190,11 +224,6 @@ class SQLite(Dialect):
             f"(CAST({number} AS INTEGER) - ({number} < CAST({number} AS INTEGER)))"  # Not all builds have it.
         )
 
-    def as_boolean(self, column: str) -> str:
-        return (
-            f"CASE lower({column}) WHEN 'true' THEN 1 WHEN 'false' THEN 0 ELSE {self.as_number(column)} END"
-        )
-
     def as_text(self, column: str, levels: list[str]) -> str:
         return f"CAST({column} AS TEXT) COLLATE BINARY"
 
@@ -209,7 +238,7 @@ class SQLite(Dialect):
 
     def split_time(self, column: str, holds: Holds) -> tuple[str, str]:
         if holds == "duration":
-            column = self.as_number(column)
+            column = f"iif({self.is_typed(column)}, {column}, NULL)"
             # A float of many seconds is too coarse for nanoseconds, so it is read to the microsecond.
             tick = f"iif(abs({column}) < 1e6, 1, 1000)"
             signed = f"round(({column} - CAST({column} AS INTEGER)) * {NANOS} / {tick}) * {tick}"
@@ -234,16 +263,20 @@ class DuckDB(Dialect):
         text = repr(value)
         return f"'{text}'::DOUBLE" if math.isinf(value) else text if "e" in text else f"{text}e0"
 
-    def as_number(self, column: str) -> str:
+    def typed_number(self, column: str, stop: str) -> str:
         # Before DuckDB 2.0, the cast of a wide decimal can land on the next float. That of its digits cannot.
-        digits, direct = f"CAST(CAST({column} AS VARCHAR) AS DOUBLE)", super().as_number(column)
-        return f"CASE WHEN starts_with(typeof({column}), 'DECIMAL') THEN {digits} ELSE {direct} END"
+        digits, direct = f"CAST(CAST({column} AS VARCHAR) AS DOUBLE)", f"CAST({column} AS DOUBLE)"
+        is_decimal = f"starts_with(typeof({column}), 'DECIMAL')"
+        return f"CASE WHEN {is_decimal} THEN {digits} ELSE {self._without_nan(direct)} END"
+
+    def lower_ascii(self, text: str) -> str:
+        return f"translate({text}, '{ascii_uppercase}', '{ascii_lowercase}')"
 
     def as_text(self, column: str, levels: list[str]) -> str:
         return f'CAST({column} AS VARCHAR) COLLATE "binary"'
 
-    def holds_number(self, column: str) -> str:
-        return f"(typeof({column}) <> 'VARCHAR' AND NOT starts_with(typeof({column}), 'ENUM'))"
+    def is_typed(self, column: str) -> str:
+        return f"NOT regexp_matches(typeof({column}), '^(VARCHAR|ENUM|UUID|BLOB)')"
 
     def fail(self, message: str) -> str:
         return f"CAST(error({message}) AS DOUBLE)"
@@ -284,9 +317,30 @@ class PostgreSQL(Dialect):
         sent = f'concat({column}) COLLATE "C"'
         return f"CASE WHEN {sent} IN ({', '.join(padded)}) THEN {sent} ELSE {text} END"
 
-    def holds_number(self, column: str) -> str:
-        types = "'smallint', 'integer', 'bigint', 'real', 'double precision', 'numeric'"
-        return f"pg_typeof({column})::text IN ({types})"
+    def is_typed(self, column: str) -> str:
+        types = "int2,int4,int8,float4,float8,numeric,money,bool,date,time,timetz,timestamp,timestamptz"
+        return f"{self._base_type(column)} = ANY('{{{types},interval}}'::regtype[])"
+
+    def typed_number(self, column: str, stop: str) -> str:
+        # Text is the one type that every other can be cast to. A session may print floats short.
+        text, kind = f"CAST({column} AS text)", self._base_type(column)
+        is_short = (
+            f"{kind} = ANY('{{float4,float8}}'::regtype[]) AND current_setting('extra_float_digits')::int < 1"
+        )
+        casts = {"float4": "real", "money": "money::numeric", "bool": "boolean::int"}
+        arms = "".join(
+            f"WHEN {kind} = '{name}'::regtype THEN {text}::{own}::float8 " for name, own in casts.items()
+        )
+        return self._without_nan(f"CASE WHEN {is_short} THEN {stop} {arms}ELSE {text}::float8 END")
+
+    def as_number(self, column: str, stop: str) -> str:
+        return self._without_nan(f"CAST({column} / '1' AS float8)")  # Only a ratio of money can be cast.
+
+    def type_name(self, column: str) -> str:
+        return f"{self._base_type(column)}::text"
+
+    def _base_type(self, column: str) -> str:
+        return f"pg_typeof(coalesce({column}, NULL))"  # A domain's own name says nothing.
 
     def fail(self, message: str) -> str:
         return f"CAST({message} AS float8)"  # RAISE is only for procedures, but a bad number is quoted.
