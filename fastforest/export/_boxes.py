@@ -1,19 +1,17 @@
-"""What a drawn tree shows at each node, whichever program draws it."""
+"""What a drawn tree shows at each node, and in which colour, whichever program draws it."""
 
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastforest._estimator.base import check_model
-from fastforest.export._colours import WHITE, fills
-from fastforest.export._conditions import OR_MISSING, ConditionFormatter
-from fastforest.export._decoded_tree import DecodedTree, decode_tree
-from fastforest.export._node_predictions import NodePredictions, bracketed, impurity_name, one_or_list
+from fastforest.export._conditions import OR_MISSING
+from fastforest.export._decoded_tree import DecodedTree
 from fastforest.export._numbers import number_text
 from fastforest.export._options import check_options
+from fastforest.export._readable_tree import ReadableTree, bracketed, one_or_list
 
 CUT_OFF = "(...)"
 SYMBOLS = {"<=": "≤", ">=": "≥", "!=": "≠"}
@@ -21,6 +19,12 @@ SYMBOLS = {"<=": "≤", ">=": "≥", "!=": "≠"}
 MANY_CLASSES, HEAVIEST = 10, 3
 # Stands in for a space at which a line must not break. Users' text has no control characters left.
 NO_BREAK = "\0"
+# Okabe and Ito's colours, which stay apart under colour blindness, with grey for their black. The first
+# three also differ in lightness. Further classes reuse them; each box names its class.
+PALETTE = ("#e69f00", "#0072b2", "#f0e442", "#cc79a7", "#009e73", "#d55e00", "#999999", "#56b4e9")
+WHITE, BLACK = "#ffffff", "#000000"
+# Below this relative luminance, white text reads better than black.
+DARK = 0.24
 
 
 @dataclass(frozen=True)
@@ -59,18 +63,16 @@ def tree_boxes(
 ) -> tuple[list[Box], str]:
     """Return a tree's boxes in reading order, and its caption. `symbols` writes ≤ for <=, and so on."""
     check_options(**asdict(options))
-    model = check_model(model, "tree")
-    decoded = decode_tree(model)
-    formatter = ConditionFormatter(decoded, feature_names, options.precision, options.max_levels)
-    predictions = NodePredictions(model, decoded, class_names, options.precision)
+    tree = ReadableTree(model, feature_names, class_names, options.precision, options.max_levels)
+    decoded, formatter = tree.decoded, tree.formatter
     last = None if options.max_depth is None else options.max_depth + 1
     visits = list(decoded.walk(last))
     shown = [node for node, depth, _ in visits if depth != last]
     colours: dict[int, str] = {}
     if options.filled:
-        colours = dict(zip(shown, fills(decoded, predictions, shown, fill_colors), strict=True))
+        colours = dict(zip(shown, _fills(tree, shown, fill_colors), strict=True))
     places = {node: place for place, (node, _, _) in enumerate(visits)}
-    impurity = impurity_name(model, decoded) if options.impurity else None
+    impurity = tree.impurity_name if options.impurity else None
     boxes = []
     for node, depth, branch in visits:
         lines = [CUT_OFF]
@@ -78,17 +80,15 @@ def tree_boxes(
             lines = [f"node #{node}"] if options.node_ids else []
             if decoded.children(node):
                 lines.append(f"{formatter.name(int(decoded.features[node]))}?")
-            facts = [(impurity, *predictions.rounded([decoded.impurities[node]]))] if impurity else []
-            facts += _facts(decoded, predictions, node, options.proportion)
-            if predictions.classes and class_names is not False:
-                facts.append(("class", one_or_list(predictions.texts(node))))
+            facts = [(impurity, *tree.rounded([decoded.impurities[node]]))] if impurity else []
+            facts += _facts(tree, node, options.proportion)
+            if tree.classes and class_names is not False:
+                facts.append(("class", one_or_list(tree.texts(node))))
             is_labelled = options.label == "all" or (options.label == "root" and not node)
             lines += [f"{name} = {text}" if is_labelled else text for name, text in facts]
         test = [] if branch is None else _test_lines(formatter.test(branch), branch.missing, symbols)
-        parent, is_end = (
-            places.get(int(decoded.parents[node]), -1),
-            depth == last or not decoded.children(node),
-        )
+        parent = places.get(int(decoded.parents[node]), -1)
+        is_end = depth == last or not decoded.children(node)
         boxes.append(Box(node, parent, depth, test, lines, colours.get(node, WHITE), is_end))
     return boxes, formatter.missing_note
 
@@ -110,22 +110,21 @@ def wrapped(lines: list[str], width: int) -> list[str]:
     return result
 
 
-def _facts(
-    decoded: DecodedTree, predictions: NodePredictions, node: int, proportion: bool
-) -> list[tuple[str, str]]:
+def _facts(tree: ReadableTree, node: int, proportion: bool) -> list[tuple[str, str]]:
+    decoded = tree.decoded
     rows = int(decoded.rows[node])
     samples = f"{number_text(100 * rows / decoded.rows[0], 1)}%"
     facts = [("samples", samples if proportion else str(rows))]
-    if not predictions.classes:
-        return [*facts, ("value", one_or_list(predictions.texts(node)))]
+    if not tree.classes:
+        return [*facts, ("value", one_or_list(tree.texts(node)))]
     total = bool(decoded.weights[node]) if proportion else decoded.weights[node]
     lists = []
-    for names, shares in zip(predictions.names, predictions.shares(node), strict=True):
+    for names, shares in zip(tree.names, tree.shares(node), strict=True):
         if len(shares) <= MANY_CLASSES:
-            lists.append(bracketed(predictions.rounded(shares * total)))
+            lists.append(bracketed(tree.rounded(shares * total)))
             continue
         present = np.argsort(-shares, kind="stable")[: np.count_nonzero(shares * total)]
-        amounts = predictions.rounded(shares[present[:HEAVIEST]] * total)
+        amounts = tree.rounded(shares[present[:HEAVIEST]] * total)
         texts = [f"{names[code]}: {amount}" for code, amount in zip(present, amounts, strict=False)]
         lists.append(bracketed(texts + [f"... {len(present) - HEAVIEST} more"] * (len(present) > HEAVIEST)))
     return [*facts, ("value", one_or_list(lists))]
@@ -138,3 +137,46 @@ def _test_lines(test: str, takes_missing: bool, symbols: bool) -> list[str]:
     if takes_missing and test.endswith(OR_MISSING):
         return [test.removesuffix(OR_MISSING), OR_MISSING.strip()]
     return [test]
+
+
+def _fills(tree: ReadableTree, nodes: list[int], fill_colors: Iterable[Any] | None) -> list[str]:
+    """Return each node's colour: by class and its lead, by value, or with several outputs by purity."""
+    decoded = tree.decoded
+    n_colours = len(tree.classes[0]) if tree.classes else 1
+    palette = PALETTE if fill_colors is None else _read_colours(list(fill_colors), n_colours)
+    if len(tree.classes) == 1:
+        return [_class_fill(decoded, node, palette) for node in nodes]
+    is_single = decoded.tree.width == 1
+    # Halved, so that the range of any finite values is finite.
+    amounts = np.nan_to_num(decoded.values[nodes, 0] if is_single else -decoded.impurities[nodes]) / 2
+    strengths = (amounts - amounts.min()) / (np.ptp(amounts) or 1)
+    return [_tint(palette[0], strength) for strength in strengths.tolist()]
+
+
+def font_colour(fill: str) -> str:
+    """Return the colour of text that reads best on a fill."""
+    linear = [((channel / 255 + 0.055) / 1.055) ** 2.4 for channel in bytes.fromhex(fill[1:])]
+    return WHITE if np.dot(linear, (0.2126, 0.7152, 0.0722)) < DARK else BLACK
+
+
+def _read_colours(colours: list[Any], n_wanted: int) -> list[str]:
+    if len(colours) != n_wanted:
+        raise ValueError(
+            f"fill_colors has {len(colours)} colours, but this tree needs {n_wanted}: one for each class, or "
+            "one in regression."
+        )
+    # Imported late, since Matplotlib is optional.
+    from matplotlib.colors import to_hex
+
+    return [to_hex(colour) for colour in colours]
+
+
+def _class_fill(decoded: DecodedTree, node: int, palette: Sequence[str]) -> str:
+    shares = decoded.values[node]
+    second, first = np.sort(np.append(shares, 0))[-2:].tolist()
+    lead = (first - second) / (1 - second) if decoded.weights[node] else 0
+    return _tint(palette[int(shares.argmax()) % len(palette)], lead)
+
+
+def _tint(colour: str, strength: float) -> str:
+    return "#" + bytes(round(255 - (255 - channel) * strength) for channel in bytes.fromhex(colour[1:])).hex()

@@ -14,8 +14,7 @@ from matplotlib.text import Annotation
 from matplotlib.textpath import text_to_path
 
 from fastforest._input.messages import warn
-from fastforest.export._boxes import Box
-from fastforest.export._colours import BLACK, WHITE, font_colour
+from fastforest.export._boxes import BLACK, WHITE, Box, font_colour
 from fastforest.export._layout import PADDING, Layout, lay_out
 
 POINTS_PER_INCH = 72

@@ -6,8 +6,7 @@ from typing import IO, Any
 
 from fastforest._input.messages import printable
 from fastforest._storage.streams import in_place
-from fastforest.export._boxes import DrawOptions, tree_boxes, wrapped
-from fastforest.export._colours import font_colour
+from fastforest.export._boxes import DrawOptions, font_colour, tree_boxes, wrapped
 from fastforest.export._options import check_options, documented_export
 
 # Characters to a line in a box, on a branch and in the caption.

@@ -18,6 +18,11 @@ _OPTIONS: Choices = {
     "precision": (_COUNT, NONE),
     "spacing": (_POSITIVE,),
 }
+_DECIMALS = (
+    "int or None",
+    'The decimals of printed figures. A threshold keeps more where it needs them, and ends in "..." if any '
+    "were cut. None writes every number exactly.",
+)
 
 documented_export = documented_with(
     {
@@ -43,14 +48,11 @@ documented_export = documented_with(
         "node_ids": ("bool", "Whether to show each node's id."),
         "proportion": ("bool", "Whether to show rows as a percentage of the root's, and classes as shares."),
         "rounded": ("bool", "Whether boxes have round corners."),
-        "precision": (
-            "int or None",
-            'The decimals of figures. A threshold keeps more where it needs them, and ends in "..." if any '
-            "were cut. None writes every number exactly.",
-        ),
+        "decimals": _DECIMALS,
+        "precision": _DECIMALS,
         "max_levels": (
             "int or None",
-            "The most levels that a branch spells out before it counts the rest. None spells out all.",
+            "The most levels that a condition spells out before it counts the rest. None spells out all.",
         ),
         "fill_colors": (
             "list of Matplotlib colours",

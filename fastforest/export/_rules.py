@@ -9,15 +9,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastforest._estimator.base import check_model
 from fastforest._input.columns.column import Column
 from fastforest._input.schema import Schema, TableLike
 from fastforest._measures.columns import read_column
 from fastforest.export._conditions import OR_MISSING, ConditionFormatter, holds_no_number, passing_codes
-from fastforest.export._decoded_tree import Branch, decode_tree
-from fastforest.export._node_predictions import NodePredictions, impurity_name, one_or_list
+from fastforest.export._decoded_tree import Branch
 from fastforest.export._numbers import share_text
 from fastforest.export._options import check_options, documented_export
+from fastforest.export._readable_tree import ReadableTree, one_or_list
 
 
 @dataclass(frozen=True)
@@ -152,11 +151,6 @@ def export_rules(
         Names to print in place of `classes_`, in its order; with several outputs, a sequence for each.
     max_depth : int, optional
         The most splits in a rule. Nodes at this depth are treated as leaves.
-    decimals : int or None, default=3
-        The decimals of printed figures. A threshold keeps more where it needs them, and ends in "..." if
-        any were cut. None prints every number exactly.
-    max_levels : int or None, default=10
-        The most levels that a printed condition spells out. None spells out all.
 
     Returns
     -------
@@ -174,31 +168,28 @@ def export_rules(
     if dose > 6 then high  [support 0.25, confidence 1]
     """
     check_options(max_depth=max_depth, decimals=decimals, max_levels=max_levels)
-    decision_tree = check_model(decision_tree, "tree")
-    decoded = decode_tree(decision_tree)
-    formatter = ConditionFormatter(decoded, feature_names, decimals, max_levels)
-    predictions = NodePredictions(decision_tree, decoded, class_names, decimals)
+    tree = ReadableTree(decision_tree, feature_names, class_names, decimals, max_levels)
+    decoded, formatter = tree.decoded, tree.formatter
     # Neighbouring leaves share most of their conditions.
     condition_of = cache(lambda branch: _condition(branch, decoded.schema, formatter))
-    found, schema = [], decision_tree._fitted.used_schema
-    measure = impurity_name(decision_tree, decoded)
+    found, schema = [], tree.state.used_schema
     for node, path in decoded.ends(max_depth):
         conditions = tuple(map(condition_of, path))
         weight, impurity = float(decoded.weights[node]), float(decoded.impurities[node])
         support, confidence = weight / float(decoded.weights[0]), None
         if not weight:
             quality = "no training rows"
-        elif predictions.classes:
-            shares = [float(shares.max()) for shares in predictions.shares(node)]
+        elif tree.classes:
+            shares = [float(shares.max()) for shares in tree.shares(node)]
             confidence = _one_or_tuple(shares)
             quality = f"confidence {one_or_list([share_text(share, decimals) for share in shares])}"
         else:
-            quality = f"{measure} {predictions.rounded([impurity])[0]}" if measure else ""
+            quality = f"{tree.impurity_name} {tree.rounded([impurity])[0]}" if tree.impurity_name else ""
         text = (
-            f"{_premise(conditions)} {one_or_list(predictions.texts(node))}  "
-            f"[support {predictions.rounded([support])[0]}{quality and ', '}{quality}]"
+            f"{_premise(conditions)} {one_or_list(tree.texts(node))}  "
+            f"[support {tree.rounded([support])[0]}{quality and ', '}{quality}]"
         )
-        prediction = _one_or_tuple(predictions.values(node))
+        prediction = _one_or_tuple(tree.values(node))
         found.append(Rule(node, conditions, prediction, support, confidence, weight, impurity, text, schema))
     rules = Rules(found)
     rules._note = formatter.missing_note

@@ -3,11 +3,9 @@
 from collections.abc import Iterable
 from typing import Any
 
-from fastforest._estimator.base import check_model
-from fastforest.export._conditions import ConditionFormatter
-from fastforest.export._decoded_tree import DecodedTree, decode_tree
-from fastforest.export._node_predictions import NodePredictions, bracketed, one_or_list
+from fastforest.export._decoded_tree import DecodedTree
 from fastforest.export._options import check_options, documented_export
+from fastforest.export._readable_tree import ReadableTree, bracketed, one_or_list
 
 
 @documented_export
@@ -34,9 +32,6 @@ def export_text(
         The depth of the last splits to show, where the root's is 0. None shows all.
     spacing : int, default=3
         The width of each step of indentation, after its bar.
-    decimals : int or None, default=2
-        The decimals of values and weights. A threshold keeps more where it needs them, and ends in "..."
-        if any were cut. None writes every number exactly.
     show_weights : bool, default=False
         Whether a classifier's leaves list each class's training weight.
 
@@ -62,10 +57,8 @@ def export_text(
         show_weights=show_weights,
         max_levels=max_levels,
     )
-    decision_tree = check_model(decision_tree, "tree")
-    decoded = decode_tree(decision_tree)
-    formatter = ConditionFormatter(decoded, feature_names, decimals, max_levels)
-    predictions = NodePredictions(decision_tree, decoded, class_names, decimals)
+    tree = ReadableTree(decision_tree, feature_names, class_names, decimals, max_levels)
+    decoded, formatter = tree.decoded, tree.formatter
     step, twig = "|" + " " * spacing, "|" + "-" * spacing + " "
     last = None if max_depth is None else max_depth + 1
     lines = []
@@ -73,7 +66,7 @@ def export_text(
         if branch is not None:
             lines.append(step * (depth - 1) + twig + formatter.condition(branch))
         if not decoded.children(node):
-            lines.append(step * depth + twig + _leaf_text(decoded, predictions, node, show_weights))
+            lines.append(step * depth + twig + _leaf_text(tree, node, show_weights))
         elif depth == last:
             lines.append(f"{step * depth}{twig}truncated branch of depth {_height(decoded, node)}")
     if formatter.missing_note:
@@ -81,12 +74,15 @@ def export_text(
     return "\n".join([*lines, ""])
 
 
-def _leaf_text(decoded: DecodedTree, predictions: NodePredictions, node: int, show_weights: bool) -> str:
-    if not predictions.classes:
-        return f"value: {bracketed(predictions.texts(node))}"
-    weights = f"weights: {one_or_list(predictions.weights(node))} " if show_weights else ""
-    remark = "" if decoded.weights[node] else " (no training rows)"
-    return f"{weights}class: {one_or_list(predictions.texts(node))}{remark}"
+def _leaf_text(tree: ReadableTree, node: int, show_weights: bool) -> str:
+    if not tree.classes:
+        return f"value: {bracketed(tree.texts(node))}"
+    weight, weights = tree.decoded.weights[node], ""
+    if show_weights:
+        lists = [bracketed(tree.rounded(shares * weight)) for shares in tree.shares(node)]
+        weights = f"weights: {one_or_list(lists)} "
+    remark = "" if weight else " (no training rows)"
+    return f"{weights}class: {one_or_list(tree.texts(node))}{remark}"
 
 
 def _height(decoded: DecodedTree, node: int) -> int:

@@ -1,4 +1,4 @@
-"""What each node predicts, as values and in words."""
+"""A fitted tree as the text, rule and drawing exports show it."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -6,27 +6,38 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fastforest._estimator.base import check_model
 from fastforest._estimator.state import FittedState
 from fastforest._input.messages import printable
 from fastforest._model.shares import first_best
-from fastforest.export._decoded_tree import DecodedTree
+from fastforest.export._conditions import ConditionFormatter
+from fastforest.export._decoded_tree import DecodedTree, decode_tree
 from fastforest.export._numbers import number_text
 
 
-class NodePredictions:
-    """The predictions of one tree's nodes. Each method gives one item for each output."""
+class ReadableTree:
+    """One tree's nodes, its conditions in words, and its predictions, which have an item for each output."""
 
-    def __init__(self, model: Any, decoded: DecodedTree, class_names: Any, decimals: int | None) -> None:
-        state: FittedState = model._fitted
-        self._decoded, self._decimals = decoded, decimals
+    def __init__(
+        self,
+        model: Any,
+        feature_names: Iterable[str] | None,
+        class_names: Any,
+        decimals: int | None,
+        max_levels: int | None,
+    ) -> None:
+        model = check_model(model, "tree")
+        self.decoded, self._decimals = decode_tree(model), decimals
+        self.formatter = ConditionFormatter(self.decoded, feature_names, decimals, max_levels)
+        self.state: FittedState = model._fitted
         self._tie_margin: float = getattr(model, "_tie_margin", 0.0)
-        self._starts = np.cumsum(state.n_classes)[:-1].tolist()
-        self.classes = state.classes
-        self.names = _class_names(state, class_names)
+        self._starts = np.cumsum(self.state.n_classes)[:-1].tolist()
+        self.classes, self.names = self.state.classes, _class_names(self.state, class_names)
+        self.impurity_name = _impurity_name(model, self.decoded)
 
     def shares(self, node: int) -> list[NDArray[np.float64]]:
         """Return a classifier's class shares."""
-        return np.split(self._decoded.values[node], self._starts)
+        return np.split(self.decoded.values[node], self._starts)
 
     def best_codes(self, node: int) -> list[int]:
         """Return the place of the class that a classifier predicts."""
@@ -35,7 +46,7 @@ class NodePredictions:
     def values(self, node: int) -> list[Any]:
         """Return the label or the number that is predicted."""
         if not self.classes:
-            return self._decoded.values[node].tolist()
+            return self.decoded.values[node].tolist()
         labels = [classes[best] for classes, best in zip(self.classes, self.best_codes(node), strict=True)]
         return [
             label.item() if isinstance(label, np.generic) and label.dtype.kind not in "mM" else label
@@ -45,17 +56,12 @@ class NodePredictions:
     def texts(self, node: int) -> list[str]:
         """Return `values` in words."""
         if not self.classes:
-            return self.rounded(self._decoded.values[node])
+            return self.rounded(self.decoded.values[node])
         return [names[best] for names, best in zip(self.names, self.best_codes(node), strict=True)]
 
     def rounded(self, numbers: Iterable[float]) -> list[str]:
         """Return these numbers, rounded."""
         return [number_text(number, self._decimals) for number in numbers]
-
-    def weights(self, node: int) -> list[str]:
-        """Return the list of each class's training weight."""
-        weight = self._decoded.weights[node]
-        return [bracketed(self.rounded(shares * weight)) for shares in self.shares(node)]
 
 
 def bracketed(texts: Iterable[str]) -> str:
@@ -68,7 +74,7 @@ def one_or_list(texts: list[str]) -> str:
     return texts[0] if len(texts) == 1 else bracketed(texts)
 
 
-def impurity_name(model: Any, decoded: DecodedTree) -> str | None:
+def _impurity_name(model: Any, decoded: DecodedTree) -> str | None:
     """Return the name of a tree's impurity, if it has one. ID3 and C4.5 have no criterion to choose."""
     # An isolation tree has no target. It records zeros, which would read as pure nodes.
     if getattr(model, "splitter", None) == "random" and decoded.children(0) and not any(decoded.impurities):
