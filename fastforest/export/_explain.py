@@ -2,17 +2,26 @@
 
 import math
 import operator
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fastforest._effects.fitting import many_level_features
+from fastforest._engine.data.specs import Target
 from fastforest._estimator.base import check_model
-from fastforest._input.messages import caught_warnings
+from fastforest._estimator.checks import is_integer
+from fastforest._estimator.state import FittedState
+from fastforest._input.messages import caught_warnings, listing
 from fastforest._input.schema import TableLike
+from fastforest._input.targets.labels import Codes, Labels, encode_labels, find_labels, label_list
+from fastforest._input.targets.outputs import split_outputs
+from fastforest._input.targets.values import check_output_count, read_numbers
+from fastforest._input.targets.weights import read_weights, weigh_classes
+from fastforest._learners.bagged.sampling import Sampling
 from fastforest._learners.bagged.state import BaggedState
 from fastforest._learners.gradient_boosting.state import BoostingState
 from fastforest._learners.isolation.state import IsolationState
@@ -22,7 +31,6 @@ from fastforest.export._decoded_tree import decode_tree
 from fastforest.export._split_rows import NodeRows
 from fastforest.export._split_rules import LEARNERS, Cart
 from fastforest.export._split_table import Candidate, Group, SplitTable
-from fastforest.export._split_target import bag_target, read_target
 
 
 def explain_split(
@@ -86,39 +94,30 @@ def explain_split(
         values = by_columns(by_columns(whole.encode(X))[:, whole.features_of(drawn)])
     else:
         values = by_columns(state.schema.encode(X))
-    target = read_target(model, state, y, sample_weight, values.shape[0])
-    sampling = model._fitted.sampling if isinstance(model._fitted, BaggedState) else None
-    counted = (
-        sampling.batch_of(position).counted_target(target) if sampling and position is not None else target
-    )
+    target = _read_target(model, state, y, sample_weight, values.shape[0])
+    counted, bag = target, None
+    if (
+        position is not None
+        and isinstance(model._fitted, BaggedState)
+        and (sampling := model._fitted.sampling)
+    ):
+        counted = sampling.batch_of(position).counted_target(target)
+        bag = _bag_target(sampling, position, target, state)
     with caught_warnings():  # They are advice for fit, which gave them.
         rules = member._tree_rules(state.schema, counted, in_ensemble=False)
     weighed = np.flatnonzero(weights_of(target))
     many_levels = set(many_level_features(state.schema, values, weighed) if rules.algorithm == "cart" else ())
-    notes = []
-    bag = None if position is None else bag_target(sampling, position, target, state)
-    if bag is not None:
-        target = bag
-        notes.append(f"Each row counts as often as tree {position} drew it.")
 
-    rows = NodeRows(decoded, node, values, target, state.classes, rules.criterion)
+    rows = NodeRows(decoded, node, values, target if bag is None else bag, state.classes, rules.criterion)
     learner, parent = LEARNERS[rules.algorithm](rows, rules), rows.whole()
+    table = partial(SplitTable, node, learner.name, rules.criterion, parent)
     if not rows.weight:
-        return SplitTable(
-            node, learner.name, rules.criterion, parent, (), None, None, ("No row of X gets here.",)
-        )
+        return table((), None, None, ("No row of X gets here.",))
     candidates, best = _compare(learner, node, many_levels)
-    notes = [*_notes(learner, node, parent, candidates, best, many_levels), *notes]
-    return SplitTable(
-        node,
-        learner.name,
-        rules.criterion,
-        parent,
-        tuple(candidates),
-        best,
-        learner.average_gain,
-        tuple(notes),
-    )
+    notes = list(_notes(learner, node, parent, candidates, best, many_levels))
+    if bag is not None:
+        notes.append(f"Each row counts as often as tree {position} drew it.")
+    return table(tuple(candidates), best, learner.average_gain, tuple(notes))
 
 
 def _compare(learner: Cart, node: int, many_levels: set[int]) -> tuple[list[Candidate], Candidate | None]:
@@ -193,7 +192,7 @@ def _notes(
         yield "This node is a leaf. No test qualifies."
     else:
         yield f"This node is a leaf. {learner.why_leaf} + is the best test on these rows."
-    if not is_as_grown and many_levels & learner.rows.tested_above:
+    if not is_as_grown and many_levels & learner.rows.path.keys():
         yield (
             "These are the rows that the model sends here. A test of many levels placed each training row by "
             f"its level's other rows, so the node grew on a weight of {decoded.weights[node]:.6g}."
@@ -233,8 +232,50 @@ def _member(model: Any, tree: int | None) -> tuple[Any, int | None]:
 
 
 def _index(value: Any, name: str, start: int, stop: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, int | np.integer):
+    if not is_integer(value):
         raise TypeError(f"{name} must be an integer, but is {value!r}.")
     if not start <= value < stop:
         raise ValueError(f"There is no {name} {value}. Choose from 0 to {stop - 1}.")
     return operator.index(value)
+
+
+def _read_target(
+    model: Any, state: FittedState, y: ArrayLike, sample_weight: ArrayLike | None, n_rows: int
+) -> Target:
+    """Return the target in the model's own codes, with its class weights applied."""
+    weights = read_weights(sample_weight, n_rows)
+    if not state.classes:
+        values = read_numbers(y, n_rows)
+        check_output_count(values.shape[1], state.n_outputs)
+        return Target(values, weights=weights)
+    codes = _class_codes(y, n_rows, state.classes)
+    if (class_weight := model._table_class_weight()) is not None:
+        weights = weigh_classes(class_weight, state.classes, codes, weights)
+    return Target(codes, state.n_classes, weights)
+
+
+def _class_codes(y: ArrayLike, n_rows: int, classes: Sequence[Labels]) -> Codes:
+    outputs, columns = split_outputs(y, n_rows), []
+    check_output_count(len(outputs), len(classes))
+    for output, known in zip(outputs, classes, strict=True):
+        labels, codes = encode_labels(output, allow_fractions=True)
+        positions = find_labels(labels, known)
+        if unknown := label_list(labels[positions < 0]):
+            raise ValueError(
+                f"{output.where} has labels that the model was not fitted on: {listing(unknown)}. "
+                f"Its classes are {listing(label_list(known))}."
+            )
+        columns.append(positions[codes])
+    return np.column_stack(columns)
+
+
+def _bag_target(sampling: Sampling, position: int, target: Target, state: FittedState) -> Target | None:
+    """Return the target as one tree of an ensemble weighed it, or None if the table is not that tree's."""
+    batch = sampling.batch_of(position)
+    if batch.of_sample or batch.n_rows != len(target.values):
+        return None
+    alone = Sampling(sampling.seed, (replace(batch, start=position, stop=position + 1),))
+    weights = next(alone.counts()).astype(np.float64)
+    if batch.bags.balance_classes:
+        weights = weigh_classes("balanced", state.classes, np.asarray(target.values, np.int32), weights)
+    return replace(target, weights=weights * weights_of(batch.tree_target(target)))

@@ -50,6 +50,8 @@ class NodeRows:
     ----------
     table, target : Target
         The targets of all rows of positive weight, and of those in the node.
+    path : dict
+        The merged condition on each column that the node's ancestors test.
     """
 
     def __init__(
@@ -65,7 +67,7 @@ class NodeRows:
         self._values, self._formatter = values, ConditionFormatter(decoded, max_levels=LISTED_LEVELS)
         self._whole_target, self._rows = target, np.flatnonzero(weights_of(target))
         self.table = target.take(self._rows)
-        self._path: dict[int, Branch] = {}
+        self.path: dict[int, Branch] = {}
         weights = self._descend(node, weights_of(self.table))
         self.target = Target(target.values[self._rows], target.n_classes, weights)
         self.weight = float(weights.sum())
@@ -89,13 +91,8 @@ class NodeRows:
                 shares[taken == NO_BRANCH] = decoded.weights[child] / decoded.weights[parent]
             weights = weights * shares
             self._rows, weights = self._rows[weights > 0], weights[weights > 0]
-            self._path[branch.feature] = self._path.get(branch.feature, branch) & branch
+            self.path[branch.feature] = self.path.get(branch.feature, branch) & branch
         return weights
-
-    @property
-    def tested_above(self) -> set[int]:
-        """The columns that the node's ancestors test."""
-        return set(self._path)
 
     def column(self, feature: int) -> Floats:
         """Return a column's values in the node."""
@@ -108,7 +105,7 @@ class NodeRows:
 
     def whole(self) -> Group:
         """Describe the node."""
-        condition = " and ".join(map(self._formatter.condition, self._path.values()))
+        condition = " and ".join(map(self._formatter.condition, self.path.values()))
         if not self.weight:
             return Group(condition, 0.0, 0.0, {} if self._labels else None)
         return self._groups([condition], np.zeros(len(self._rows), np.intp))[0]

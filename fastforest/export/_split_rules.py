@@ -64,7 +64,7 @@ class Cart:
         if view.kind in OF_TEXT or not found.valid:
             return found
         (f_ratio, min_rows, n_parts), n_rows = VIEW_TEST, len(self.rows.target.values)
-        if n_rows < min(min_rows, int(self.rows.decoded.tree.node_rows()[0]) // n_parts):
+        if n_rows < min(min_rows, int(self.rows.decoded.rows[0]) // n_parts):
             return replace(found, valid=False, remark="too few rows for the F test")
         needed = self._impurity * f_ratio / (n_rows - 2 + f_ratio)
         if found.gain <= needed + self.tolerance:
@@ -115,7 +115,8 @@ class Id3(Cart):
 
     def _search(self, feature: int, column: Floats) -> list[Branch]:
         if self._has_levels(feature):
-            return [Branch(feature, False, codes=frozenset([code])) for code in _levels(column)]
+            codes = np.unique(column[~np.isnan(column)]).astype(np.intp).tolist()
+            return [Branch(feature, False, codes=frozenset([code])) for code in codes]
         threshold = self._threshold(feature, column)
         if threshold is None:
             return []
@@ -168,7 +169,3 @@ class C45(Id3):
 
 
 LEARNERS: dict[str, type[Cart]] = {"cart": Cart, "id3": Id3, "c45": C45}
-
-
-def _levels(codes: Floats) -> list[int]:
-    return np.unique(codes[~np.isnan(codes)]).astype(np.intp).tolist()
