@@ -12,8 +12,7 @@ from numpy.typing import NDArray
 
 from fastforest._input.columns.column import Column
 from fastforest._input.messages import printable
-from fastforest.export._decoded_tree import Branch, DecodedTree
-from fastforest.export._level_runs import LevelRuns
+from fastforest.export._decoded_tree import Branch, DecodedTree, LevelRuns
 from fastforest.export._numbers import threshold_text
 
 OR_MISSING = " or missing"

@@ -4,14 +4,16 @@ from collections.abc import Mapping
 from copy import deepcopy
 from functools import partial
 from numbers import Real
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import clone
 from sklearn.utils import check_random_state, get_tags
 
+from fastforest._engine.tree import Tree
 from fastforest._estimator.base import check_model
+from fastforest._input.columns.encoding import FLOAT32_INTEGERS
 from fastforest._input.series import PLURALS
 from fastforest._input.targets.labels import Labels, label_table
 from fastforest._learners.cart.parameters import count_features
@@ -21,9 +23,8 @@ from fastforest._learners.gradient_boosting.start import constant_estimator
 from fastforest._learners.survival.state import SurvivalState
 from fastforest._model.aggregation import Mean, PathLength, Sum, Vote
 from fastforest._model.links import Logistic
-from fastforest._model.nodes import met_missing
+from fastforest._model.nodes import met_missing, split_features, thresholds
 from fastforest._model.view import TreeView
-from fastforest.export._float32 import check_float32
 from fastforest.export._portable import PortableModel, read_portable
 
 # Fitted attributes that mean the same in both libraries. Each is copied if the model has it.
@@ -53,6 +54,11 @@ NEAREST = {"BalancedRandomForestClassifier": "RandomForestClassifier"}
 LOSSES = ("squared_error", "absolute_error", "huber", "quantile", "log_loss", "exponential")
 # The values of `split_kind` in its nodes.
 LEAF, NUMERIC_SPLIT = -1, 0
+# float32's range.
+LARGEST = float(np.finfo(np.float32).max)
+SMALLEST = float(np.finfo(np.float32).smallest_subnormal)
+# Thresholds that differ by less than this share of their size suggest a count from a distant origin.
+CROWDED = 0.01
 
 
 def to_sklearn(model: Any) -> Any:
@@ -107,7 +113,7 @@ def to_sklearn(model: Any) -> Any:
             f"This model learned from missing values, which scikit-learn's {type(converted).__name__} "
             "rejects. Fill them in and fit again, or use to_onnx or export_sql."
         )
-    check_float32(portable)
+    _check_float32(portable)
 
     _copy_attributes(model, converted, _in_one_type(portable.classes))
     if isinstance(portable.aggregation, Sum):
@@ -294,3 +300,60 @@ def _preferring(bags: dict[Any, Any], ensemble: Any) -> Any:
     """
     draw = partial(type(ensemble)._get_estimators_indices, ensemble)
     return partial(next, map(partial(map, partial(dict.get, bags), ensemble), iter(draw, None)))
+
+
+def _check_float32(portable: PortableModel) -> None:
+    """Refuse a model whose thresholds show that float32 is too coarse for a column.
+
+    A model does not keep its training values, so this goes by the thresholds alone.
+    """
+    n_columns = portable.schema.n_columns
+    lowest, highest = np.full(n_columns, np.inf), np.full(n_columns, -np.inf)
+    merging = np.full(n_columns, np.nan)
+    for tree in portable.trees:
+        features, all_cuts = split_features(tree), thresholds(tree)
+        # The largest float64 stands between a finite value and an infinity, which float32 has too.
+        nodes = np.flatnonzero((features >= 0) & (np.abs(all_cuts) < np.finfo(np.float64).max))
+        columns, cuts = features[nodes], all_cuts[nodes]
+        sizes = np.abs(cuts)
+        for at in np.flatnonzero((sizes > LARGEST) | ((sizes < SMALLEST) & (sizes > 0))):
+            _refuse_split(portable, columns[at], cuts[at], "is outside float32's range")
+        if (node := _node_with_an_empty_side(tree, nodes)) is not None:
+            _refuse_split(
+                portable, features[node], all_cuts[node], "has no float32 between it and an earlier one"
+            )
+        np.minimum.at(lowest, columns, cuts)
+        np.maximum.at(highest, columns, cuts)
+        whole = np.floor(cuts)
+        below, above = whole.astype(np.float32), (whole + 1).astype(np.float32)
+        merges = (sizes > FLOAT32_INTEGERS) & ((below > cuts) | (above <= cuts))
+        merging[columns[merges]] = cuts[merges]
+    for column in np.flatnonzero(highest - lowest < CROWDED * np.abs(merging)):
+        _refuse_split(portable, column, merging[column], "lies between whole numbers that float32 merges")
+
+
+def _node_with_an_empty_side(tree: Tree, nodes: NDArray[np.intp]) -> int | None:
+    """Return a node that parts the float32 values just as one of its ancestors did, if there is one."""
+    features, parents = split_features(tree), tree.parents()
+    cuts = thresholds(tree)[nodes]
+    nearest = cuts.astype(np.float32)
+    floors = np.full(tree.n_nodes, np.nan, np.float32)
+    floors[nodes] = np.where(nearest > cuts, np.nextafter(nearest, np.float32(-np.inf)), nearest)
+    above = parents[nodes]
+    while len(nodes := nodes[above >= 0]):
+        above = above[above >= 0]
+        same = (floors[nodes] == floors[above]) & (features[nodes] == features[above])
+        if same.any():
+            return int(nodes[same.argmax()])
+        above = parents[above]
+    return None
+
+
+def _refuse_split(
+    portable: PortableModel, column: int | np.integer, threshold: float, fault: str
+) -> NoReturn:
+    raise ValueError(
+        f"scikit-learn compares float32, and the split of {portable.schema._where(int(column))} at "
+        f"{float(threshold)!r} {fault}. Shift or scale the column and fit again, or use to_onnx or "
+        "export_sql, which compare float64."
+    )

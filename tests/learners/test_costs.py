@@ -15,7 +15,7 @@ from support.runtimes import assert_same, started
 import fastforest as ff
 from fastforest._model import aggregation, votes
 from fastforest.export import export_graphviz, export_rules, export_sql, export_text
-from fastforest.export._level_runs import LevelOrder
+from fastforest.export._decoded_tree import LevelOrder
 
 ENSEMBLES = [
     getattr(ff, learner + task)

@@ -1,20 +1,26 @@
-"""The whole graph, and its outputs: predictions and probabilities."""
+"""The whole graph: the trees' scores, added up in the order that `predict` does, and the outputs."""
 
 from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from onnx import ModelProto
+from onnx import ModelProto, TensorProto, helper
 
 from fastforest._input.targets.labels import Labels
-from fastforest._model.aggregation import PathLength
-from fastforest._model.links import ClassLink, Logistic
+from fastforest._model.aggregation import Aggregation, Median, PathLength, Sum, Vote
+from fastforest._model.links import ClassLink, Logistic, Operation
+from fastforest.export._decoded_tree import DecodedTree
 from fastforest.export._level_orders import derive_orders
-from fastforest.export._onnx.graph import Graph
+from fastforest.export._onnx.graph import ROWS, Graph, described
 from fastforest.export._onnx.inputs import append_orders, encode_inputs, word_inputs
-from fastforest.export._onnx.scores import compute, first_best, scores
+from fastforest.export._onnx.trees import TreeEnsemble, fractional_shares
 from fastforest.export._portable import PortableModel, input_names, plain_labels
+
+OPERATORS = {
+    "add": "Add", "subtract": "Sub", "multiply": "Mul", "divide": "Div", "minimum": "Min", "maximum": "Max",
+    "abs": "Abs", "sqrt": "Sqrt", "exp": "Exp", "log": "Log",
+}  # fmt: skip
 
 
 def convert(portable: PortableModel, name: str, time_unit: str) -> ModelProto:
@@ -23,9 +29,9 @@ def convert(portable: PortableModel, name: str, time_unit: str) -> ModelProto:
     classes = list(map(_label_array, portable.classes))
     table = encode_inputs(portable, graph, time_unit)
     portable, orders = derive_orders(portable)
-    found = scores(portable, graph, append_orders(graph, table, orders))
+    found = _scores(portable, graph, append_orders(graph, table, orders))
     link = portable.aggregation.link
-    inverse = partial(link.inverse, partial(compute, graph))
+    inverse = partial(link.inverse, partial(_compute, graph))
     if isinstance(isolation := portable.aggregation, PathLength):
         score = inverse(graph.add("Gather", found, 0, axis=1))
         graph.output(
@@ -44,7 +50,7 @@ def convert(portable: PortableModel, name: str, time_unit: str) -> ModelProto:
             continue
         labels = classes[output]
         own = graph.add("Slice", found, [slots.start], [slots.start + len(labels)], [1])
-        predicted = graph.add("Gather", labels, first_best(graph, own, portable.tie_margin))
+        predicted = graph.add("Gather", labels, _first_best(graph, own, portable.tie_margin))
         graph.output(f"prediction{suffix}", predicted, labels.dtype)
         if isinstance(link, ClassLink):
             own = graph.add("Softmax", graph.add("Mul", own, 1 / link.temperature), axis=1)
@@ -63,3 +69,104 @@ def _label_array(labels: Labels) -> NDArray[Any]:
             "Convert y to text, and fit again."
         )
     return array
+
+
+def _scores(portable: PortableModel, graph: Graph, table: str) -> str:
+    """Return the scores, of shape (n_rows, width)."""
+    if portable.has_scalar_leaves:
+        trees = TreeEnsemble(graph)
+        for tree in portable.trees:
+            trees.add_tree(DecodedTree(tree, portable.schema), tree.node_values()[:, 0].tolist())
+        combine = _median if isinstance(portable.aggregation, Median) else _add_numbers
+        found = combine(portable.aggregation, graph, trees.run(table))
+    elif any(DecodedTree(tree, portable.schema).missing_rule == "fractional" for tree in portable.trees):
+        found = _add_fractional(portable, graph, table)
+    else:
+        found = _add_vectors(portable, graph, table, range(len(portable.trees)))
+    for operation, operand in portable.aggregation.steps:
+        found = graph.calculate(OPERATORS[operation], found, operand)
+    return found
+
+
+def _compute(graph: Graph, operation: Operation, *operands: str | float) -> str:
+    """Add one of a link's operations. A number takes a value's shape, so that no optimiser rounds it."""
+    value = next(term for term in operands if isinstance(term, str))
+    inputs = (
+        term if isinstance(term, str) else graph.add("Expand", float(term), graph.add("Shape", value))
+        for term in operands
+    )
+    return graph.add(OPERATORS[operation], *inputs)
+
+
+def _first_best(graph: Graph, values: str, margin: float) -> str:
+    """Return the place of each row's first value within `margin` of its best."""
+    if margin:
+        values = graph.add("Min", values, graph.add("Sub", graph.add("ReduceMax", values, [1]), margin))
+    return graph.add("ArgMax", values, axis=1, keepdims=0)
+
+
+def _add_numbers(aggregation: Aggregation, graph: Graph, answers: str) -> str:
+    def add_up(trees: range) -> str:
+        own = graph.add("Slice", answers, [trees.start], [trees.stop], [1])
+        rounds = graph.add("Reshape", own, [0, len(trees) // aggregation.width, aggregation.width])
+        # Unlike ReduceSum, CumSum adds in order.
+        return graph.add("Gather", graph.add("CumSum", rounds, 1), -1, axis=1)
+
+    if not isinstance(aggregation, Sum):
+        return add_up(range(len(aggregation.weights)))
+    total = ""
+    for trees, weight in aggregation.stretches:
+        sums = graph.calculate("Mul", add_up(trees), weight)
+        total = graph.add("Add", total, sums) if total else graph.calculate("Add", sums, aggregation.baseline)
+    return total
+
+
+def _median(aggregation: Aggregation, graph: Graph, answers: str) -> str:
+    # Before 1.31, ONNX Runtime's TopK ends the process if it has no rows, so it gets one more.
+    padded = graph.add("Pad", answers, [0, 0, 1, 0])
+    ordered, order = graph.add_many(2, "TopK", padded, [len(aggregation.weights)], largest=0)
+    below = graph.add("CumSum", graph.add("Gather", aggregation.weights, order), 1)
+    half = graph.add("Div", graph.add("Gather", below, [-1], axis=1), 2.0)
+    enough = graph.add("Cast", graph.add("GreaterOrEqual", below, half), to=TensorProto.INT32)
+    medians = graph.add("GatherElements", ordered, graph.add("ArgMax", enough, axis=1), axis=1)
+    return graph.add("Slice", medians, [0], [-1], [0])
+
+
+def _add_vectors(portable: PortableModel, graph: Graph, table: str, members: range) -> str:
+    """Have each tree give the number of its answer, and add those answers up, one tree at a time."""
+    trees, tables, n_answers = TreeEnsemble(graph), [], 0
+    for index in members:
+        answers, places = portable.answers(index)
+        trees.add_tree(DecodedTree(portable.trees[index], portable.schema), (places + n_answers).tolist())
+        tables.append(answers)
+        n_answers += len(answers)
+        graph.check_room(n_answers * answers[0].nbytes)
+    chosen = graph.add("Cast", trees.run(table), to=TensorProto.INT64)
+    before, numbers, answer, after = (graph.name() for _ in range(4))
+    body = helper.make_graph(
+        [
+            helper.make_node("Gather", [graph.constant(np.concatenate(tables)), numbers], [answer]),
+            helper.make_node("Add", [before, answer], [after]),
+        ],
+        "add_tree",
+        [described(before, float, [ROWS, portable.width]), described(numbers, np.int64, [ROWS])],
+        [described(after, float, [ROWS, portable.width])],
+    )
+    shape = graph.add("Concat", graph.add("Shape", table, end=1), [portable.width], axis=0)
+    zeros = graph.add("Expand", 0.0, shape)
+    return graph.add("Scan", zeros, graph.add("Transpose", chosen), body=body, num_scan_inputs=1)
+
+
+def _add_fractional(portable: PortableModel, graph: Graph, table: str) -> str:
+    total = ""
+    for index, tree in enumerate(portable.trees):
+        if tree.n_nodes == 1:
+            added = _add_vectors(portable, graph, table, range(index, index + 1))
+        else:
+            added = fractional_shares(graph, DecodedTree(tree, portable.schema), table)
+            if isinstance(vote := portable.aggregation, Vote):
+                code = graph.add("Unsqueeze", _first_best(graph, added, vote.tie_margin), [1])
+                is_chosen = graph.add("Equal", code, np.arange(portable.width))
+                added = graph.add("Where", is_chosen, vote.weights[index], 0.0)
+        total = graph.add("Add", total, added) if total else added
+    return total
