@@ -95,12 +95,9 @@ def explain_split(
     else:
         values = by_columns(state.schema.encode(X))
     target = _read_target(model, state, y, sample_weight, values.shape[0])
+    sampling = model._fitted.sampling if isinstance(model._fitted, BaggedState) else None
     counted, bag = target, None
-    if (
-        position is not None
-        and isinstance(model._fitted, BaggedState)
-        and (sampling := model._fitted.sampling)
-    ):
+    if sampling and position is not None:
         counted = sampling.batch_of(position).counted_target(target)
         bag = _bag_target(sampling, position, target, state)
     with caught_warnings():  # They are advice for fit, which gave them.

@@ -54,9 +54,8 @@ NEAREST = {"BalancedRandomForestClassifier": "RandomForestClassifier"}
 LOSSES = ("squared_error", "absolute_error", "huber", "quantile", "log_loss", "exponential")
 # The values of `split_kind` in its nodes.
 LEAF, NUMERIC_SPLIT = -1, 0
-# float32's range.
-LARGEST = float(np.finfo(np.float32).max)
-SMALLEST = float(np.finfo(np.float32).smallest_subnormal)
+FLOAT32_LARGEST = float(np.finfo(np.float32).max)
+FLOAT32_SMALLEST = float(np.finfo(np.float32).smallest_subnormal)
 # Thresholds that differ by less than this share of their size suggest a count from a distant origin.
 CROWDED = 0.01
 
@@ -316,7 +315,7 @@ def _check_float32(portable: PortableModel) -> None:
         nodes = np.flatnonzero((features >= 0) & (np.abs(all_cuts) < np.finfo(np.float64).max))
         columns, cuts = features[nodes], all_cuts[nodes]
         sizes = np.abs(cuts)
-        for at in np.flatnonzero((sizes > LARGEST) | ((sizes < SMALLEST) & (sizes > 0))):
+        for at in np.flatnonzero((sizes > FLOAT32_LARGEST) | ((sizes < FLOAT32_SMALLEST) & (sizes > 0))):
             _refuse_split(portable, columns[at], cuts[at], "is outside float32's range")
         if (node := _node_with_an_empty_side(tree, nodes)) is not None:
             _refuse_split(

@@ -163,9 +163,9 @@ def _boosted(portable: PortableModel, aggregation: Sum, query: Query) -> list[st
         sums: list[list[str]] = [[] for _ in totals]
         for first in trees[::width]:
             if n_rounds and n_rounds % dialect.terms_a_step == 0:
-                partial = _named("sum", [_added(terms, dialect) for terms in sums])
-                totals = query.step(_named("score", totals) | partial)[:width]
-                sums = [[name] for name in partial]
+                subtotals = _named("sum", [_added(terms, dialect) for terms in sums])
+                totals = query.step(_named("score", totals) | subtotals)[:width]
+                sums = [[name] for name in subtotals]
             for slot, terms in enumerate(sums):
                 terms.append(_value(portable, first + slot, dialect))
             n_rounds += 1
@@ -201,12 +201,12 @@ def _vectors(portable: PortableModel, members: range, query: Query, carry: list[
     for index in members:
         decoded, name = DecodedTree(portable.trees[index], portable.schema), f"tree{index}"
         if decoded.missing_rule == "fractional":
-            shares = _named(f"{name}_", fractional_shares(decoded, dialect))
+            by_class = _named(f"{name}_", fractional_shares(decoded, dialect))
             if not isinstance(vote := portable.aggregation, Vote):
-                added.append([f"({share})" for share in shares.values()])
+                added.append([f"({share})" for share in by_class.values()])
                 continue
-            columns |= shares
-            names, codes = list(shares), list(map(str, range(portable.width)))
+            columns |= by_class
+            names, codes = list(by_class), list(map(str, range(portable.width)))
             # Every class is compared with the best share, so that has a column of its own.
             bests[f"{name}_best"] = _greatest(names, dialect)
             choices[name] = _first_best(names, f"{name}_best", vote.tie_margin, codes, dialect)
