@@ -124,11 +124,11 @@ def training_series(
     texts = [at for at, series in enumerate(data) if is_plain_text(series) and at not in listed]
     found = choose_readings([data[at] for at in texts], (), options.decimal, options.date_format)
     for at, parsed in zip(texts, found, strict=True):
-        chosen = parsed and parsed.series.reading.decimal
-        if plain[at] is not None and chosen not in (None, mark) and _has(columns[at], mark):
+        chosen = parsed.series.reading.decimal if parsed else None
+        if plain[at] is not None and parsed and chosen not in (None, mark) and _has(columns[at], mark):
             # The marks that the cast took for decimals are of thousands.
             data[at], plain[at] = series_of(columns[at], ""), None
-            parsed = replace(choose_amounts(data[at], chosen), ambiguity=parsed and parsed.ambiguity)
+            parsed = replace(choose_amounts(data[at], chosen), ambiguity=parsed.ambiguity)
         data[at] = _as_written(data[at], parsed) if is_written else replace(data[at], parsed=parsed)
         if plain[at] is not None:
             data[at] = replace(data[at], reading=Reading(chosen == ",", chosen))

@@ -206,8 +206,8 @@ class TreeView:
     def view(self) -> NDArray[np.str_]:
         """The view of its column that each node tests, or "" for the column itself and at a leaf.
 
-        A date has "weekday", "day_of_year" and "time_of_day". Whole numbers that came as text have "level",
-        and words among numbers or dates have "word".
+        A date has "weekday", "day_of_month", "day_of_year" and "time_of_day". Values that came as text may
+        have "level", "word" and "unit", and levels such as week 12 have "number".
         """
         kinds = [""] * self.n_features + [view.kind for view in self._schema.views]
         return read_only(self._by_node(np.array(kinds), ""))

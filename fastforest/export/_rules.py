@@ -30,7 +30,7 @@ class Condition:
     position : int
         The column's place in the training table.
     view : str or None
-        "weekday", "day_of_year", "time_of_day", "level" or "word", if the bounds and levels are a view's.
+        The view whose bounds and levels these are, such as "weekday", if they are not the column's own.
     lower, upper : number, date or time, or None
         A value passes if ``lower < value <= upper``, exactly. None is no bound.
     missing : bool

@@ -19,7 +19,8 @@ def to_onnx(model: Any, *, time_unit: str = "ns") -> "ModelProto":
     and times are int64, as NumPy holds them. Each input's `doc_string` says what it takes.
 
     The graph computes a column's views. Whole numbers that came as text are a string. Other numbers and dates
-    that came as text are typed, and if words were among them, ``word(name)`` takes the column's text too.
+    that came as text are typed, and if they had words or several units, ``word(name)`` takes their text.
+    A spelling that the graph cannot read makes the run fail.
 
     Parameters
     ----------
