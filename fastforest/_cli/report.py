@@ -8,12 +8,12 @@ from sklearn.metrics import root_mean_squared_error
 
 from fastforest._cli.messages import counted
 from fastforest._cli.scoring import Evaluation
+from fastforest._estimator.base import r_squared
 from fastforest._input.columns.column import Column
 from fastforest._input.messages import listing, printable
 from fastforest._input.schema import Schema
 from fastforest._input.targets.labels import label_list
 from fastforest._learners.survival.state import SurvivalState
-from fastforest._model.scores import r_squared
 from fastforest.inspection import shap_values
 
 MAX_IMPORTANCES = 20

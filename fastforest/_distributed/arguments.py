@@ -8,8 +8,7 @@ from typing import Any, TypeAlias
 from dask import delayed
 
 from fastforest._distributed import tasks
-from fastforest._distributed.partitions import is_partitioned, partitions, take_rows
-from fastforest._distributed.samples import Samples
+from fastforest._distributed.partitions import Samples, is_partitioned, partitions, take_rows
 from fastforest._distributed.summary import TableSummary, merge_summaries, settle_summary, summarize_partition
 
 # Summaries are merged so many at a time, so that too many levels are refused before they all meet.

@@ -10,7 +10,7 @@ import numpy as np
 from fastforest._distributed import tasks
 from fastforest._distributed.arguments import Argument, InMemory, constant, open_argument
 from fastforest._distributed.cluster import Cluster, divide
-from fastforest._distributed.samples import Samples
+from fastforest._distributed.partitions import Samples
 from fastforest._distributed.summary import TableSummary
 from fastforest._estimator.state import NO_TREES
 from fastforest._input.containers.indexing import open_table

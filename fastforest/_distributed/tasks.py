@@ -16,8 +16,7 @@ from joblib import parallel_config
 from numpy.typing import NDArray
 from sklearn import config_context, get_config
 
-from fastforest._distributed.partitions import PartitionDigest, digest, join, take_rows
-from fastforest._distributed.samples import Samples
+from fastforest._distributed.partitions import PartitionDigest, Samples, digest, join, take_rows
 from fastforest._estimator.base import Estimator
 from fastforest._input.messages import Caught, caught_warnings
 from fastforest._learners.bagged.base import Bagged, FitPlan, GrowMembers

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
+from sklearn.metrics import r2_score
 from sklearn.utils import Tags
 
 from fastforest._engine.criteria import criterion_names
@@ -30,7 +31,6 @@ from fastforest._input.targets.values import (
 )
 from fastforest._input.targets.weights import ClassWeight, read_weights, weigh_classes
 from fastforest._model.importances import importances
-from fastforest._model.scores import r_squared
 from fastforest._model.shares import best_classes, first_best, split_by_output
 from fastforest._model.tables import row_blocks
 
@@ -201,6 +201,18 @@ def check_model(model: object, wanted: str = "model") -> Estimator:
         f"Expected a fastforest {wanted}, but got {type(model).__module__}.{type(model).__name__}. "
         f"Make a {wanted} with one of fastforest's classes, and pass that."
     )
+
+
+def state_of(model: Any, caller: str) -> FittedState:
+    """Return the state of a fitted model that is made of our trees. Anything else is refused."""
+    state = check_model(model)._fitted
+    if not state.trees:
+        raise ValueError(
+            f"{caller} reads fastforest's single trees, but this {type(model).__name__}'s members are "
+            f"{type(state.members[0]).__module__}.{type(state.members[0]).__name__}. "
+            "sklearn.inspection.permutation_importance takes any model."
+        )
+    return state
 
 
 def publish(*modules: ModuleType) -> None:
@@ -387,3 +399,13 @@ class Regressor(RegressorMixin, Estimator):
         truth, weights = read_numbers(y, len(predicted)), read_weights(sample_weight, len(predicted))
         check_output_count(truth.shape[1], self.n_outputs_)
         return r_squared(truth, predicted, weights)
+
+
+def r_squared(truth: NDArray[Any], predicted: NDArray[Any], weights: NDArray[Any] | None = None) -> float:
+    """Return scikit-learn's R², in units in which weighted squares neither vanish nor overflow."""
+    both = np.stack([truth.reshape(len(truth), -1), predicted.reshape(len(truth), -1)])
+    # Scaling by a power of two is exact.
+    truth, predicted = np.ldexp(both, -np.frexp(np.abs(both).max(axis=(0, 1)))[1])
+    if weights is not None:
+        weights = np.ldexp(weights, -np.frexp(weights.max())[1])
+    return float(r2_score(truth, predicted, sample_weight=weights))

@@ -14,8 +14,7 @@ from fastforest._input.containers.table import Table
 from fastforest._input.messages import warn
 from fastforest._input.schema import Schema
 from fastforest._model.aggregation import Mean, Sum
-from fastforest._model.dependence import tree_dependence
-from fastforest._model.view import TreeView
+from fastforest._model.view import TreeView, tree_dependence
 
 CALLER = "sklearn.inspection._partial_dependence"
 

@@ -1,1 +1,1 @@
-"""Grown trees: their node accessors, how they combine, their leaf samples, importances and paths."""
+"""Grown trees: their node accessors, how they combine, their importances and their paths."""

@@ -18,6 +18,21 @@ def with_leaf_values(tree: Tree, values: NDArray[np.float64]) -> Tree:
     return Tree(tree.n_features, 1, arrays)
 
 
+def with_risks(tree: Tree, event_times: NDArray[np.float64]) -> Tree:
+    """Return the tree with each leaf's cumulative hazard, summed over these times, as its value.
+
+    A survival tree's leaves have steps, each of which is an event time and the hazard at it.
+    """
+    arrays = tree.arrays()
+    if not len(arrays["step_ends"]):
+        return tree
+    owners = arrays["step_ends"].searchsorted(np.arange(len(arrays["step_times"])), "right")
+    n_later = len(event_times) - event_times.searchsorted(arrays["step_times"])
+    risks = np.bincount(owners, arrays["step_hazards"] * n_later, tree.n_nodes)
+    np.copyto(arrays["nodes"]["threshold"], risks, where=arrays["nodes"]["child"] == 0)
+    return Tree(tree.n_features, 1, arrays)
+
+
 def voting_tree(tree: Tree, weight: float) -> Tree:
     """Return a copy of a CART classification tree in which a leaf holds just `weight`, for its class."""
     if tree.width == 1:

@@ -1,4 +1,4 @@
-"""One tree as scikit-learn's parallel arrays."""
+"""One tree as scikit-learn's parallel arrays, and the partial dependence that is read from them."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -10,13 +10,14 @@ from numpy.typing import ArrayLike, NDArray
 from fastforest._engine.predict.predictor import Ensemble
 from fastforest._engine.tree import Tree
 from fastforest._model import nodes
-from fastforest._model.dependence import tree_dependence
 from fastforest._model.importances import column_gains, importances
 from fastforest._model.levels import Masks, used_levels
 from fastforest._model.paths import Indicator, decision_paths
 from fastforest._model.shares import stack_by_output
 
 NO_CHILD = -1
+# The points of a grid go down the tree in blocks, each with about this many pairs of a branch and a point.
+PAIRS_AT_ONCE = 2**22
 
 
 class Columns(Protocol):
@@ -407,3 +408,54 @@ class TreeView:
         columns = np.asarray(target_features, np.intp).tolist()
         grid = self._schema.select(columns).add_views(np.asarray(X, np.float64))
         out += tree_dependence(self, grid, np.array(self._schema.features_of(columns), np.intp))[0]
+
+
+def tree_dependence(
+    view: TreeView, grid: NDArray[np.float64], features: NDArray[np.intp]
+) -> NDArray[np.float64]:
+    """Return the partial dependence, by the weighted walk of Friedman (2001), of shape (n_outputs, n_points).
+
+    The grid is over the engine's `features`, among which are the views of each column that is swept.
+    """
+    left, right, weight = view.children_left, view.children_right, view.weighted_n_node_samples
+    is_swept = np.isin(view._features, features)
+    # Only swept splits depend on the point. So each leaf is added, by its share of the weight at the other
+    # splits, to the last branch of a swept split on its path. Branch 0 is the root.
+    share, branch = np.ones(view.node_count), np.zeros(view.node_count, np.intp)
+    swept_by_depth, splits, n_branches = [], np.zeros(1, np.intp), 1
+    while len(splits := splits[left[splits] >= 0]):
+        swept = is_swept[splits]
+        swept_by_depth.append(splits[swept])
+        for children in left[splits], right[splits]:
+            share[children] = share[splits] * np.where(swept, 1, weight[children] / weight[splits])
+            branch[children] = branch[splits]
+            branch[children[swept]] = n_branches + np.arange(swept.sum())
+            n_branches += swept.sum()
+        splits = np.concatenate([left[splits], right[splits]])
+    leaves = left < 0
+    totals = [
+        np.bincount(branch[leaves], share[leaves] * own, n_branches) for own in view.value[leaves, :, 0].T
+    ]
+
+    blocks, step = [], max(1, PAIRS_AT_ONCE // n_branches)
+    for points in np.split(grid, range(step, len(grid), step)):
+        reached = np.ones((n_branches, len(points)), dtype=bool)
+        for splits in filter(len, swept_by_depth):
+            goes_left, above = _goes_left(view, splits, points, features), reached[branch[splits]]
+            reached[branch[left[splits]]], reached[branch[right[splits]]] = (
+                above & goes_left,
+                above & ~goes_left,
+            )
+        blocks.append(np.einsum("ob,bp->op", totals, reached))
+    return np.hstack(blocks)
+
+
+def _goes_left(
+    view: TreeView, splits: NDArray[np.intp], points: NDArray[np.float64], features: NDArray[np.intp]
+) -> NDArray[np.bool_]:
+    values = points.T[(view._features[splits, None] == features).argmax(axis=1)]
+    thresholds = view._thresholds[splits, None]
+    left, right = values <= thresholds, values > thresholds
+    for at in np.flatnonzero(np.isnan(view._thresholds)[splits]):
+        left[at], right[at] = (np.isin(values[at], codes) for codes in view._tree.levels(splits[at]))
+    return np.where(view.missing_go_to_left[splits, None], ~right, left)

@@ -1,6 +1,11 @@
-"""Python and NumPy values as JSON. What JSON lacks is an object with one key, a tag that starts with `$`."""
+"""Python and NumPy values as JSON. What JSON lacks is an object with one key, a tag that starts with `$`.
+
+An array is a blob and its description, the same on every machine.
+"""
 
 import math
+import re
+import sys
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -8,13 +13,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastforest._input.messages import listing, warn
-from fastforest._storage.arrays import is_portable, read_array, write_array
 from fastforest._storage.container import Reader, Writer
 from fastforest._storage.errors import UnstorableError, refuse_unknown, require
 from fastforest._storage.labels import labels_from_state, labels_to_state
+from fastforest._storage.packing import pack, unpack
 
 PLAIN_TYPES = frozenset({type(None), bool, int, str})
 TWISTER_WORDS = 624
+# Long doubles differ between machines, and objects and records could hold anything.
+PORTABLE_DTYPE = re.compile(
+    r"\|[biu]1|<[iuf][248]|(<U|\|S)[1-9]\d{0,7}|<[Mm]8(\[([1-9]\d{0,8})?([YMWDhm]|[munpfa]?s)\])?", re.ASCII
+)
+MAX_DIMENSIONS = 8
 
 
 def encode(value: Any, writer: Writer) -> Any:
@@ -154,6 +164,47 @@ def _random_state(content: Any, reader: Reader) -> np.random.RandomState:
     generator = np.random.RandomState(0)
     generator.set_state(("MT19937", key, position, has_gauss, gauss))
     return generator
+
+
+def is_portable(array: NDArray[Any]) -> bool:
+    """Return whether `write_array` can hold this array."""
+    return array.ndim <= MAX_DIMENSIONS and bool(PORTABLE_DTYPE.fullmatch(array.dtype.newbyteorder("<").str))
+
+
+def write_array(array: NDArray[Any], writer: Writer) -> list[Any]:
+    """Write a portable array, and return its type, its shape and the place of its blob."""
+    dtype = array.dtype.newbyteorder("<")
+    entries = np.ascontiguousarray(array, dtype).reshape(-1).view(_entry_type(dtype))
+    writer.claim(_extent(array.shape))
+    return [dtype.str, list(array.shape), writer.add(pack(entries))]
+
+
+def read_array(description: Any, reader: Reader) -> NDArray[Any]:
+    """Return the array that `write_array` described, in this machine's byte order."""
+    require(type(description) is list and len(description) == 3, "an array's description is malformed")
+    name, shape, place = description
+    require(type(name) is str and PORTABLE_DTYPE.fullmatch(name), "an array is of an unknown type")
+    require(type(shape) is list and len(shape) <= MAX_DIMENSIONS, "an array's shape is malformed")
+    require(all(type(size) is int and size >= 0 for size in shape), "an array's shape is malformed")
+    reader.claim(_extent(shape), "entries in an array")
+    dtype = np.dtype(name)
+    entry = _entry_type(dtype)
+    entries = unpack(reader.blob(place), entry, math.prod(shape) * (dtype.itemsize // entry.itemsize))
+    if dtype.kind in "bU":
+        highest = 1 if dtype.kind == "b" else sys.maxunicode
+        require(entries.max(initial=0) <= highest, "an array holds an impossible boolean or character")
+    return entries.view(dtype).astype(dtype.newbyteorder("="), copy=False).reshape(shape)
+
+
+def _entry_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """Return what an array is packed as: text by the character, and all but floats as plain words."""
+    size = {"U": 4, "S": 1}.get(dtype.kind, dtype.itemsize)
+    return dtype if dtype.kind == "f" else np.dtype(f"<u{size}")
+
+
+def _extent(shape: tuple[int, ...] | list[int]) -> int:
+    # An array of shape (10**12, 0) has no entries, but listing its rows would exhaust the memory.
+    return math.prod(size for size in shape if size)
 
 
 DECODERS: dict[str, Callable[[Any, Reader], Any]] = {

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from fastforest._engine.data.specs import SurvivalTarget, Target
 from fastforest._engine.predict.predictor import Ensemble
+from fastforest._estimator.base import state_of
 from fastforest._estimator.state import FittedState
 from fastforest._estimator.threads import resolve_threads
 from fastforest._input.schema import TableLike, Values
@@ -22,7 +23,6 @@ from fastforest._learners.bagged.state import BaggedState
 from fastforest._learners.survival.concordance import concordance
 from fastforest._learners.survival.state import SurvivalState
 from fastforest._model.shares import best_classes, split_by_output
-from fastforest.inspection._models import state_of
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from narwhals.dependencies import is_pandas_dataframe
 from numpy.typing import ArrayLike
 from scipy.sparse import issparse
 
-from fastforest._estimator.base import check_model
+from fastforest._estimator.base import check_model, state_of
 from fastforest._estimator.checks import NONE, Kind, check_parameter, integer_from, is_integer
 from fastforest._estimator.state import FittedState
 from fastforest._estimator.threads import resolve_threads
@@ -25,7 +25,6 @@ from fastforest._model.importances import importances as impurity_importances
 from fastforest._model.links import IDENTITY, Floats, Logistic
 from fastforest.export._conditions import level_text
 from fastforest.export._numbers import number_text
-from fastforest.inspection._models import state_of
 from fastforest.inspection._out_of_bag import out_of_bag_errors, read_training
 from fastforest.inspection._shap import contributions, explainable_state
 

@@ -9,12 +9,12 @@ import numpy as np
 from fastforest._engine.explain.interventional import interventional_values
 from fastforest._engine.explain.shapley import shapley_values
 from fastforest._engine.predict.predictor import Ensemble
+from fastforest._estimator.base import state_of
 from fastforest._estimator.state import FittedState
 from fastforest._estimator.threads import resolve_threads
 from fastforest._input.schema import TableLike, Values
 from fastforest._model.aggregation import Aggregation, Mean, Sum
 from fastforest._model.links import Floats
-from fastforest.inspection._models import state_of
 
 
 @dataclass(frozen=True, eq=False)

@@ -40,7 +40,7 @@ from fastforest import (
     RandomForestRegressor,
     distributed,
 )
-from fastforest._distributed.samples import BLOCK, Samples
+from fastforest._distributed.partitions import BLOCK, Samples
 from fastforest._distributed.tasks import AlignedPayload
 from fastforest.inspection import oob_permutation_importance
 

@@ -1,16 +1,19 @@
-"""Chen, Liaw and Breiman's balanced random forest."""
+"""Chen, Liaw and Breiman's balanced random forest, and the number of rows that a tree draws by class."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import ClassVar
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
-from fastforest._engine.data.specs import Bags
+from fastforest._engine.data.specs import Bags, Strata
 from fastforest._engine.data.weighted_draws import relative_weights
-from fastforest._estimator.checks import BOOLEAN, MAPPING, NONE, Choices, is_integer, one_of
+from fastforest._estimator.checks import BOOLEAN, MAPPING, NONE, Choices, Kind, is_integer, number, one_of
 from fastforest._estimator.docs import Descriptions
+from fastforest._input.messages import listing
 from fastforest._input.schema import TableLike
+from fastforest._input.targets.labels import Labels, label_key, label_list
 from fastforest._input.targets.weights import ClassWeight
 from fastforest._learners.bagged.base import FitPlan, shared
 from fastforest._learners.bagged.out_of_bag import Metric, check_classes_left_out
@@ -19,7 +22,17 @@ from fastforest._learners.bagged.state import BaggedState
 from fastforest._learners.cart.monotonic import Constraints
 from fastforest._learners.cart.parameters import CategoricalFeatures, RandomStateLike
 from fastforest._learners.forest.base import ForestClassifier
-from fastforest._learners.forest.under_sampling import STRATEGIES, SamplingStrategy, read_strategy
+
+SamplingStrategy: TypeAlias = float | str | Mapping[Any, int] | Callable[[Any], Mapping[Any, int]]
+# Counts of draws by class code. A class that is left out is taken whole.
+Counts: TypeAlias = dict[int, int]
+
+STRATEGIES = (
+    one_of("all", "auto", "majority", "not minority", "not majority"),
+    number("a number in (0, 1]", lambda value: 0 < value <= 1),
+    Kind("a dict from class to number of rows", lambda value: isinstance(value, Mapping)),
+    Kind("a function of y that returns such a dict", callable),
+)
 
 
 class BalancedRandomForestClassifier(ForestClassifier):
@@ -158,10 +171,83 @@ class BalancedRandomForestClassifier(ForestClassifier):
     def _stratified(self, plan: FitPlan, batch: Batch, last: Bags) -> Batch:
         labels = plan.target.values[slice(None) if batch.eligible is None else batch.eligible, 0]
         codes = shared(labels.astype(np.uint16), last.strata.codes if last.strata else None)
-        strata = read_strategy(self.sampling_strategy, bool(self.replacement), plan.state.classes[0], codes)
+        strata = _read_strategy(self.sampling_strategy, bool(self.replacement), plan.state.classes[0], codes)
         n_draws, bootstrap = strata.size, bool(self.bootstrap)
         if (most := self.max_samples) is not None:
             n_draws = max(int(min(n_draws, most if is_integer(most) else float(most) * len(codes))), 1)
         weights = shared(relative_weights(plan.target.weights), last.weights) if bootstrap else None
         bags = Bags(n_draws, bootstrap, self._balances_bags, batch.bags.groups, weights, strata)
         return replace(batch, bags=bags, steered=bootstrap)
+
+
+def _read_strategy(
+    strategy: SamplingStrategy, replacement: bool, classes: Labels, codes: NDArray[np.uint16]
+) -> Strata:
+    """Return the strata of the rows of positive weight, given their class codes."""
+    sizes = np.bincount(codes, minlength=len(classes))
+    if isinstance(strategy, str):
+        counts = _named_counts(strategy, sizes)
+    elif isinstance(strategy, Mapping):
+        counts = _given_counts(strategy, classes, sizes)
+    elif callable(strategy):
+        counts = _given_counts(strategy(classes.take(codes)), classes, sizes)
+    else:
+        counts = _ratio_counts(strategy, sizes)
+    quotas, replace = sizes.astype(np.uint32), np.zeros(len(sizes), bool)
+    for code, count in counts.items():
+        quotas[code], replace[code] = count, replacement
+    if not quotas.any():
+        raise ValueError("sampling_strategy asks for no row of any class. Give a class a count above 0.")
+    return Strata(codes, quotas, replace)
+
+
+def _named_counts(name: str, sizes: NDArray[np.intp]) -> Counts:
+    present = np.flatnonzero(sizes)
+    minority, majority = present[sizes[present].argmin()], sizes.argmax()
+    sampled = {
+        "all": present,
+        "majority": present[present == majority],
+        "not majority": present[present != majority],
+        "not minority": present[present != minority],
+    }["not minority" if name == "auto" else name]
+    return dict.fromkeys(sampled.tolist(), int(sizes[minority]))
+
+
+def _ratio_counts(ratio: float, sizes: NDArray[np.intp]) -> Counts:
+    if (n_present := np.count_nonzero(sizes)) > 2:
+        raise ValueError(
+            f"sampling_strategy={ratio} is a ratio between two classes, but y has {n_present}. "
+            "Pass a dict from class to number of rows."
+        )
+    counts = _named_counts("not minority", sizes)
+    for code, n_rare in counts.items():
+        if (wanted := n_rare / float(ratio)) >= sizes[code] + 1:
+            raise ValueError(
+                f"sampling_strategy={ratio} asks for more rows of the larger class than its {sizes[code]}, "
+                f"since the smaller has {n_rare}. Raise it to at least {n_rare}/{sizes[code]}."
+            )
+        counts[code] = int(wanted)
+    return counts
+
+
+def _given_counts(given: object, classes: Labels, sizes: NDArray[np.intp]) -> Counts:
+    if not isinstance(given, Mapping):
+        raise ValueError(
+            f"The function in sampling_strategy returned a {type(given).__name__}, but must return a dict "
+            "from class to number of rows."
+        )
+    labels = label_list(classes)
+    codes = {label_key(label): code for code, label in enumerate(labels)}
+    if unknown := [label for label in given if label_key(label) not in codes]:
+        raise ValueError(
+            f"sampling_strategy names {listing(unknown)}, not found in y, whose classes are "
+            f"{listing(labels)}. Use those as its keys."
+        )
+    for label, count in given.items():
+        size = sizes[codes[label_key(label)]]
+        if not (is_integer(count) and 0 <= count <= size):
+            raise ValueError(
+                f"sampling_strategy asks for {count!r} rows of class {label!r}, which has {size} of positive "
+                f"weight. Give an integer from 0 to {size}."
+            )
+    return {codes[label_key(label)]: int(count) for label, count in given.items()}

@@ -1,5 +1,6 @@
 """A quantile regression forest: keeping the targets, and reading quantiles from them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,13 +8,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastforest._engine.data.specs import Target
+from fastforest._engine.predict.leaf_samples import list_by_leaf
 from fastforest._engine.predict.predictor import Ensemble
+from fastforest._engine.tree import Tree
 from fastforest._learners.forest.leaf_targets import LeafTargets
-from fastforest._model.leaf_samples import leaf_samples
 from fastforest._model.tables import by_rows
 
 # Rows are taken in blocks that reach about this many leaves, of 8 bytes each.
 LEAVES_AT_ONCE = 2**21
+# The training rows go down this many trees at a time, so that a row's leaves fill one cache line.
+TREES_AT_ONCE = 8
 
 
 @dataclass(frozen=True)
@@ -91,8 +95,23 @@ def keep_targets(
     lists = list(earlier.lists) if earlier else []
     if len(moved) < len(distinct):
         lists = [(spans, moved[entries]) for spans, entries in lists]
-    lists += leaf_samples(ensemble.trees[len(lists) :], X, rows, ids, n_threads)
+    lists += _leaf_samples(ensemble.trees[len(lists) :], X, rows, ids, n_threads)
     return LeafTargets(distinct.real.copy(), distinct.imag.copy(), lists)
+
+
+def _leaf_samples(
+    trees: Sequence[Tree], X: Any, rows: NDArray[np.uint32], ids: NDArray[np.uint32], n_threads: int
+) -> list[tuple[NDArray[np.uint32], NDArray[np.uint32]]]:
+    """Return `(spans, entries)` for each binary tree, given some rows of X and an id for each.
+
+    An id is the row's index in the distinct targets. A node's span is `(start, stop, parent)`, and its rows'
+    ids are `entries[start:stop]`. A leaf's are in the order of `rows`.
+    """
+    X, samples = by_rows(X), []
+    for first in range(0, len(trees), TREES_AT_ONCE):
+        some = Ensemble(trees[first : first + TREES_AT_ONCE])
+        samples += list_by_leaf(some.trees, some.apply(X, n_threads), rows, ids, n_threads)
+    return samples
 
 
 def leaf_quantiles(

@@ -12,7 +12,7 @@ from fastforest._estimator.state import FittedState, Part
 from fastforest._input.targets.values import MAX_TARGET
 from fastforest._learners.bagged.state import BAGGED_PARTS, BaggedState
 from fastforest._learners.ensemble.state import TREE_PARAMETERS
-from fastforest._model.steps import with_risks
+from fastforest._model.rewrite import with_risks
 from fastforest._storage.container import Writer
 from fastforest._storage.errors import require
 from fastforest._storage.records import Record
