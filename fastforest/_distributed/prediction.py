@@ -16,8 +16,8 @@ from sklearn.base import is_outlier_detector
 
 from fastforest._distributed.arguments import constant
 from fastforest._distributed.partitions import count_rows, in_whole_rows, is_partitioned, take_rows
-from fastforest._distributed.tasks import copy_with
 from fastforest._estimator.base import Estimator
+from fastforest._estimator.snapshots import snapshot
 from fastforest._input.containers.indexing import open_table
 from fastforest._input.containers.table import Table
 from fastforest._input.messages import Caught, caught_warnings, warn
@@ -74,8 +74,8 @@ def predict_lazily(model: Estimator, X: Any, method: str) -> Any:
     """Return the predictions as a Dask array or, for a Dask frame, as a frame or series with its index."""
     meta, schema = _output_meta(model, method), model._fitted.schema
     # Dask runs a task on each thread. The bytes are a snapshot, which a later fit leaves alone.
-    snapshot = cloudpickle.dumps((copy_with(model, n_jobs=1), WarningLog()))
-    sent = delayed(partial(pickle.loads, snapshot), pure=False)()
+    pickled = cloudpickle.dumps((snapshot(model, n_jobs=1), WarningLog()))
+    sent = delayed(partial(pickle.loads, pickled), pure=False)()
     width, dtype = meta.empty.shape[1:], meta.empty.dtype
     predict = partial(_predict_partition, meta)
     if not is_partitioned(X, "X"):

@@ -17,12 +17,11 @@ from numpy.typing import NDArray
 from sklearn import config_context, get_config
 
 from fastforest._distributed.partitions import PartitionDigest, Samples, digest, join, take_rows
-from fastforest._estimator.base import Estimator
+from fastforest._estimator.snapshots import snapshot
 from fastforest._input.messages import Caught, caught_warnings
-from fastforest._learners.bagged.base import Bagged, FitPlan, GrowMembers
+from fastforest._learners.bagged.base import Bagged, FitArguments, FitPlan, GrowMembers
 from fastforest._learners.bagged.state import BaggedState
 
-Model = TypeVar("Model", bound=Estimator)
 Content = TypeVar("Content")
 ALIGNMENT = np.dtype(np.float64).itemsize
 
@@ -55,7 +54,7 @@ class Job:
 
     def __init__(self, model: Bagged, seed: int, earlier: BaggedState | None) -> None:
         self.n_jobs = model.n_jobs
-        self.model = copy_with(model, _state=None, random_state=seed, n_jobs=1)
+        self.model = snapshot(model, _state=None, random_state=seed, n_jobs=1)
         self._earlier = AlignedPayload(earlier)
         self.config = get_config()
 
@@ -77,7 +76,7 @@ class Job:
             config_context(**self.config),
             parallel_config("threading"),
         ):
-            yield copy_with(self.model, n_jobs=max(n_threads, 1))
+            yield snapshot(self.model, n_jobs=max(n_threads, 1))
 
 
 class WorkerPlan:
@@ -94,13 +93,6 @@ class WorkerPlan:
     def __sizeof__(self) -> int:
         # By this, Dask weighs moving it and counts a worker's memory.
         return int(sizeof(self.plan.table) + sizeof(self.plan.target.values))
-
-
-def copy_with(model: Model, **attributes: Any) -> Model:
-    """Return a shallow copy with some attributes replaced. `copy.copy` would pack and unpack the trees."""
-    copy = object.__new__(type(model))
-    copy.__dict__ = vars(model) | attributes
-    return copy
 
 
 @contextmanager
@@ -134,8 +126,8 @@ def sample_partition(
 def read(job: Job, place: str | None, pieces: Mapping[str, Sequence[Any]]) -> WorkerPlan:
     """Join the pieces of each of `fit`'s arguments, and plan the fit."""
     with job.acquire_threads() as model, error_context(place), caught_warnings() as caught:
-        arguments = {name: join(own) for name, own in pieces.items()}
-        return WorkerPlan(AlignedPayload(model._plan(job.earlier, **arguments).with_effects()), caught)
+        given = FitArguments(**{name: join(own) for name, own in pieces.items()})
+        return WorkerPlan(AlignedPayload(model._plan(given, job.earlier).with_effects()), caught)
 
 
 def grow(job: Job, worker_plan: WorkerPlan, positions: range) -> tuple[Any, ...]:

@@ -23,10 +23,10 @@ _SPECIAL_READERS = ("__getitem__", "__getstate__", "__iter__", "__len__", "__skl
 _preview: ContextVar[tuple[object, FittedState] | None] = ContextVar("preview", default=None)
 
 
-def snapshot(model: Model) -> Model:
-    """Return a shallow copy of a model. `copy.copy` would pack and unpack the trees."""
+def snapshot(model: Model, **changes: Any) -> Model:
+    """Return a shallow copy of a model, with any `changes`. `copy.copy` would pack and unpack the trees."""
     copy = object.__new__(type(model))
-    copy.__dict__ = model.__dict__.copy()
+    copy.__dict__ = model.__dict__ | changes
     if (preview := _preview.get()) is not None and preview[0] is model:
         copy.__dict__["_state"] = preview[1]
     return copy

@@ -228,9 +228,6 @@ class BaseAdaBoost(BaseEnsemble):
             total += estimator_weight * own
         return total / total.sum() if total.any() else total
 
-    def __len__(self) -> int:
-        return len(self._fitted.rounds.estimator_weights)
-
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         # Unpickling asks for the tags before the parameters are back.

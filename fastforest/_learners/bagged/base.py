@@ -17,6 +17,7 @@ from fastforest._engine.data.weighted_draws import relative_weights
 from fastforest._engine.grow.grower import grow_trees
 from fastforest._estimator.checks import is_integer
 from fastforest._estimator.threads import resolve_threads
+from fastforest._input.columns.categorical import lists_columns
 from fastforest._input.schema import Schema, TableLike
 from fastforest._input.targets.groups import Groups, count_units, number_groups, read_groups
 from fastforest._input.targets.weights import balance_classes, eligible_rows
@@ -32,6 +33,20 @@ MAX_DRAWS = 2**31 - 1
 Array = TypeVar("Array", bound=NDArray[Any] | None)
 # Takes members' positions in the ensemble and a callback for progress, and returns those members.
 GrowMembers: TypeAlias = Callable[[range, Callable[[int], object] | None], tuple[Any, ...]]
+
+
+class FitArguments:
+    """The arguments of `fit`, not yet read or checked."""
+
+    def __init__(
+        self,
+        X: TableLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None,
+        groups: ArrayLike | None = None,
+        **params: Any,
+    ) -> None:
+        self.X, self.y, self.sample_weight, self.groups, self.params = X, y, sample_weight, groups, params
 
 
 @dataclass(frozen=True)
@@ -125,13 +140,16 @@ class Bagged(BaseEnsemble):
     # Unless asked for, routed groups are the splitter's alone, as they are with scikit-learn's ensembles.
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": False}
 
-    def _grow(self, plan: FitPlan) -> tuple[Any, ...]:
-        """Return the members that a warm start keeps, and then the plan's, grown on this machine."""
-        members = self._earlier.members if self._earlier else ()
-        if not plan.added:
-            return members
-        with self._progress_bar(len(plan.added)) as progress:
-            return members + self._grower(plan)(plan.added, progress)
+    def _fit(self, given: FitArguments) -> Self:
+        """Take all four steps on this machine."""
+        self._check_fit()
+        earlier = self._earlier
+        plan = self._plan(given, earlier).with_effects()
+        members = earlier.members if earlier else ()
+        if plan.added:
+            with self._progress_bar(len(plan.added)) as progress:
+                members += self._grower(plan)(plan.added, progress)
+        return self._adopt_members(self._conclude(plan, members))
 
     def _adopt_members(self, state: BaggedState) -> Self:
         """End a fit. The trees that a warm start kept go on reporting their own parameters."""
@@ -144,21 +162,14 @@ class Bagged(BaseEnsemble):
         """Check all that can be checked without the table."""
 
     @abstractmethod
-    def _plan(
-        self,
-        earlier: BaggedState | None,
-        X: TableLike,
-        y: ArrayLike,
-        sample_weight: ArrayLike | None,
-        groups: ArrayLike | None = None,
-    ) -> FitPlan:
+    def _plan(self, given: FitArguments, earlier: BaggedState | None) -> FitPlan:
         """Read and check the input, and settle how the members that follow the `earlier` ones are grown."""
 
     def _grower(self, plan: FitPlan) -> GrowMembers:
         """Return the function that grows any of the plan's members."""
         rules, schema = cast("Rules", plan.rules), plan.state.schema
         n_threads = resolve_threads(self.n_jobs)
-        table = RankedTable(plan.table, n_threads, rules.needs_values, self._n_levels(schema))
+        table = RankedTable(plan.table, n_threads, rules.needs_values, self._template._n_levels(schema))
         table = plan.effects.ranked(table, n_threads) if plan.effects else table
 
         def grow(positions: range, progress: Callable[[int], object] | None) -> tuple[Any, ...]:
@@ -194,7 +205,7 @@ class Bagged(BaseEnsemble):
         return self._fitted.resumed() if self.warm_start and self._state else None
 
     def _progress_bar(self, n_members: int) -> AbstractContextManager[Callable[[int], object] | None]:
-        return progress_bar(self.verbose, n_members)
+        return progress_bar(self.verbose, n_members, "tree" if self._grows_trees else "member")
 
     @property
     def _grows_trees(self) -> bool:
@@ -202,14 +213,12 @@ class Bagged(BaseEnsemble):
 
     @property
     def _marked_columns(self) -> CategoricalFeatures:
-        return self.categorical_features
+        own = self.categorical_features
+        return own if lists_columns(own) else self._template.categorical_features
 
     @property
     def _takes_views(self) -> bool:
-        return True
-
-    def _n_levels(self, schema: Schema) -> NDArray[np.int32] | None:
-        return schema.n_levels
+        return self._grows_trees and self._template._takes_views
 
     def _draws(
         self, schema: Schema, target: Target, groups: ArrayLike | None, earlier: BaggedState | None
@@ -292,9 +301,6 @@ class Bagged(BaseEnsemble):
     def oob_score_(self) -> float:
         """The unweighted score of the rows of positive weight that were ever out of bag; NaN if none was."""
         return self._out_of_bag.score
-
-    def __len__(self) -> int:
-        return self._fitted.sampling.n_trees
 
     @property
     def _out_of_bag(self) -> OutOfBag:

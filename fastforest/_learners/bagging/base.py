@@ -1,7 +1,6 @@
 """The base of bagging. Our own trees grow in the engine, and all other members are fitted through joblib."""
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import reduce
 from typing import Any, ClassVar, Self, cast
@@ -30,7 +29,7 @@ from fastforest._input.containers.indexing import match_table, open_table
 from fastforest._input.schema import Schema, TableLike
 from fastforest._input.targets.values import warn_of_column
 from fastforest._input.targets.weights import read_weights
-from fastforest._learners.bagged.base import Bagged, FitPlan, GrowMembers
+from fastforest._learners.bagged.base import Bagged, FitArguments, FitPlan, GrowMembers
 from fastforest._learners.bagged.out_of_bag import Metric
 from fastforest._learners.bagged.sampling import Sampling
 from fastforest._learners.bagged.state import BaggedState
@@ -38,10 +37,8 @@ from fastforest._learners.bagging import members as bagging_members
 from fastforest._learners.bagging.state import BaggingState
 from fastforest._learners.cart.base import BaseTree
 from fastforest._learners.cart.parameters import CategoricalFeatures, RandomStateLike, count_features
-from fastforest._learners.ensemble.base import progress_bar
 from fastforest._learners.ensemble.members import has_tags
 from fastforest._learners.ensemble.state import EnsembleState, ForeignMembers, TreeClasses
-from fastforest._model.rewrite import narrow_tree
 
 
 class BaseBagging(Bagged):
@@ -104,18 +101,7 @@ class BaseBagging(Bagged):
         verbose: int = 0,
         categorical_features: CategoricalFeatures = "from_dtype",
     ) -> None:
-        self.estimator = estimator
-        self.n_estimators = n_estimators
-        self.max_samples = max_samples
-        self.max_features = max_features
-        self.bootstrap = bootstrap
-        self.bootstrap_features = bootstrap_features
-        self.oob_score = oob_score
-        self.warm_start = warm_start
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
-        self.categorical_features = categorical_features
+        self._keep_parameters(locals())
 
     def fit(
         self,
@@ -134,10 +120,7 @@ class BaseBagging(Bagged):
         self
             The fitted ensemble.
         """
-        self._check_fit()
-        plan = self._plan(self._earlier, X, y, sample_weight, groups, **fit_params).with_effects()
-        members = self._grow(plan)
-        return self._adopt_members(self._conclude(plan, members))
+        return self._fit(FitArguments(X, y, sample_weight, groups, **fit_params))
 
     def _check_fit(self) -> None:
         check_parameters(self, self._choices)
@@ -173,33 +156,18 @@ class BaseBagging(Bagged):
     def _read_table(self, X: TableLike, earlier: FittedState | None) -> tuple[Schema, Any]:
         if not self._grows_trees:
             return (earlier.schema, match_table(earlier.schema, X)) if earlier else open_table(X)
-        n_threads = resolve_threads(self.n_jobs)
         if earlier:
-            return earlier.schema.extend(X, n_threads)
-        return Schema.learn(X, self._marked_columns, n_threads, takes_views=self._takes_views)
+            return super()._read_table(X, earlier)
+        return Schema.learn(
+            X, self._marked_columns, resolve_threads(self.n_jobs), takes_views=self._takes_views
+        )
 
-    @property
-    def _marked_columns(self) -> CategoricalFeatures:
-        own = self.categorical_features
-        return own if lists_columns(own) else self._template.categorical_features
-
-    @property
-    def _takes_views(self) -> bool:
-        return self._grows_trees and self._template._takes_views
-
-    def _plan(
-        self,
-        earlier: BaggedState | None,
-        X: TableLike,
-        y: ArrayLike,
-        sample_weight: ArrayLike | None,
-        groups: ArrayLike | None = None,
-        **fit_params: Any,
-    ) -> FitPlan:
+    def _plan(self, given: FitArguments, earlier: BaggedState | None) -> FitPlan:
+        y, sample_weight, groups, params = given.y, given.sample_weight, given.groups, given.params
         if groups is not None and self._members_request_groups:
-            fit_params["groups"] = groups
-        params = self._route("fit", "fit", fit_params)
-        schema, table = self._read_table(X, earlier)
+            params = {**params, "groups": groups}
+        params = self._route("fit", "fit", params)
+        schema, table = self._read_table(given.X, earlier)
         if not self._grows_trees:
             target, classes = self._read_target(y, sample_weight, table.shape[0], earlier)
             self._check_member_outputs(y, target)
@@ -213,8 +181,8 @@ class BaseBagging(Bagged):
         tree = self._template
         if (own := read_weights(params.get("sample_weight"), table.shape[0])) is not None:
             # The tree asked for weights under another name.
-            given = read_weights(sample_weight, table.shape[0])
-            sample_weight = own if given is None else own * given
+            weights = read_weights(sample_weight, table.shape[0])
+            sample_weight = own if weights is None else own * weights
         target, classes = tree._read_target(y, sample_weight, table.shape[0], earlier)
         sampling, added = self._draws(schema, target, groups, earlier)
         # The tree's own max_features is a share of the columns that it drew.
@@ -245,12 +213,6 @@ class BaseBagging(Bagged):
         bags = zip(state.members, plan.sampling.seen(), columns, strict=True)
         answer = bagging_members.prediction(state, {})
         return bagging_members.out_of_bag_means(answer, bags, plan.table, plan.target.width, self._n_workers)
-
-    def _progress_bar(self, n_members: int) -> AbstractContextManager[Callable[[int], object] | None]:
-        return progress_bar(self.verbose, n_members, "tree" if self._grows_trees else "member")
-
-    def _n_levels(self, schema: Schema) -> NDArray[np.int32] | None:
-        return self._template._n_levels(schema)
 
     @property
     def _n_workers(self) -> int | None:
@@ -359,17 +321,12 @@ class BaseBagging(Bagged):
 
     @cached_view
     def _view(self) -> tuple[BaseTree, ...]:
-        state, members = self._fitted, []
-        unfitted = self._unfitted_trees(self._fitted.sampling.seed)
-        for member, pool, tree in zip(unfitted, self.estimators_features_, state.ensemble.trees, strict=True):
-            schema = state.schema
-            if not np.array_equal(pool, np.arange(schema.n_columns)):
-                columns = pool.tolist()
-                schema, tree = schema.select(columns), narrow_tree(tree, schema.features_of(columns))
-                _narrow_parameters(member, schema, pool)
-            per_node = min(state.max_features, len(pool))
-            members.append(member._adopt_tree(schema, state.classes, tree, per_node))
-        return tuple(members)
+        state, pools = self._fitted, self.estimators_features_
+        members = tuple(self._fitted_trees(state.sampling.seed, state.classes, pools))
+        for member, pool in zip(members, pools, strict=True):
+            if member._fitted.schema is not state.schema:
+                _narrow_parameters(member, member._fitted.schema, pool)
+        return members
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -1,13 +1,14 @@
 """What every ensemble shares: it is a sequence of members, each with a seed of its own."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import replace
 from typing import Any, ClassVar, Self, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastforest._engine.data.bags import tree_seeds
 from fastforest._estimator.base import Estimator
@@ -19,6 +20,7 @@ from fastforest._input.schema import Schema, TableLike
 from fastforest._input.targets.labels import Labels
 from fastforest._learners.cart.parameters import CategoricalFeatures
 from fastforest._learners.ensemble.state import EnsembleState, TreeParameters
+from fastforest._model.rewrite import narrow_tree
 
 
 class BaseEnsemble(Estimator):
@@ -32,10 +34,6 @@ class BaseEnsemble(Estimator):
     @abstractmethod
     def estimators_(self) -> Any:
         """The fitted members."""
-
-    @abstractmethod
-    def __len__(self) -> int:
-        """Count `estimators_` without making them."""
 
     @property
     @abstractmethod
@@ -74,21 +72,28 @@ class BaseEnsemble(Estimator):
 
     def _unfitted_trees(self, seed: int) -> Iterator[Any]:
         """Yield, for each tree, an estimator with the parameters that it was grown with."""
-        index = 0
-        for template, n_trees in self._fitted.tree_parameters:
-            for _ in range(n_trees):
-                member = snapshot(template)
-                member.n_jobs = self.n_jobs
-                if hasattr(member, "random_state"):
-                    member.random_state = member_seed(seed, index)
-                index += 1
-                yield member
+        templates = (run.tree for run in self._fitted.tree_parameters for _ in range(run.n_trees))
+        for index, template in enumerate(templates):
+            member = snapshot(template, n_jobs=self.n_jobs)
+            if hasattr(member, "random_state"):
+                member.random_state = member_seed(seed, index)
+            yield member
 
-    def _fitted_trees(self, seed: int, classes: tuple[Labels, ...]) -> Iterator[Any]:
-        """Yield each tree as a fitted estimator."""
+    def _fitted_trees(
+        self, seed: int, classes: tuple[Labels, ...], pools: Sequence[NDArray[np.intp]] = ()
+    ) -> Iterator[Any]:
+        """Yield each tree as a fitted estimator. Given `pools`, each takes only the columns in its own."""
         state = self._fitted
-        for member, tree in zip(self._unfitted_trees(seed), state.trees, strict=True):
-            yield member._adopt_tree(state.schema, classes, tree, state.max_features)
+        for index, (member, tree) in enumerate(zip(self._unfitted_trees(seed), state.trees, strict=True)):
+            schema = state.schema
+            if pools and not np.array_equal(pools[index], np.arange(schema.n_columns)):
+                columns = pools[index].tolist()
+                schema, tree = schema.select(columns), narrow_tree(tree, schema.features_of(columns))
+            yield member._adopt_tree(schema, classes, tree, min(state.max_features, schema.n_columns))
+
+    def __len__(self) -> int:
+        """Count `estimators_` without making them."""
+        return len(self._fitted.members)
 
     def __bool__(self) -> bool:
         # Otherwise `model or default` would ask an unfitted model for its length.

@@ -5,17 +5,16 @@ from dataclasses import replace
 from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from fastforest._engine.data.specs import Bags, Strata
 from fastforest._engine.data.weighted_draws import relative_weights
 from fastforest._estimator.checks import BOOLEAN, MAPPING, NONE, Choices, Kind, is_integer, number, one_of
 from fastforest._estimator.docs import Descriptions
 from fastforest._input.messages import listing
-from fastforest._input.schema import TableLike
 from fastforest._input.targets.labels import Labels, label_key, label_list
 from fastforest._input.targets.weights import ClassWeight
-from fastforest._learners.bagged.base import FitPlan, shared
+from fastforest._learners.bagged.base import FitArguments, FitPlan, shared
 from fastforest._learners.bagged.out_of_bag import Metric, check_classes_left_out
 from fastforest._learners.bagged.sampling import Batch
 from fastforest._learners.bagged.state import BaggedState
@@ -147,15 +146,8 @@ class BalancedRandomForestClassifier(ForestClassifier):
         """Leave the draw to `_plan`, which knows the classes."""
         return Bags()
 
-    def _plan(
-        self,
-        earlier: BaggedState | None,
-        X: TableLike,
-        y: ArrayLike,
-        sample_weight: ArrayLike | None,
-        groups: ArrayLike | None = None,
-    ) -> FitPlan:
-        plan = super()._plan(earlier, X, y, sample_weight, groups)
+    def _plan(self, given: FitArguments, earlier: BaggedState | None) -> FitPlan:
+        plan = super()._plan(given, earlier)
         if plan.added:
             *kept, batch = plan.sampling.batches
             batch = self._stratified(plan, batch, kept[-1].bags if kept else Bags())

@@ -19,7 +19,7 @@ from fastforest._estimator.threads import resolve_threads
 from fastforest._input.schema import TableLike
 from fastforest._input.targets.values import read_quantiles
 from fastforest._input.targets.weights import ClassWeight
-from fastforest._learners.bagged.base import Bagged, FitPlan
+from fastforest._learners.bagged.base import Bagged, FitArguments, FitPlan
 from fastforest._learners.bagged.state import BaggedState
 from fastforest._learners.cart.base import GROWTH_PARAMETERS, BaseTree
 from fastforest._learners.cart.estimators import DecisionTreeClassifier, DecisionTreeRegressor
@@ -55,10 +55,7 @@ class BaseForest(Bagged):
         self
             The fitted forest.
         """
-        self._check_fit()
-        plan = self._plan(self._earlier, X, y, sample_weight, groups).with_effects()
-        trees = self._grow(plan)
-        return self._adopt_members(self._conclude(plan, trees))
+        return self._fit(FitArguments(X, y, sample_weight, groups))
 
     def _check_fit(self) -> None:
         check_parameters(self, self._choices)
@@ -66,18 +63,11 @@ class BaseForest(Bagged):
             raise ValueError("max_samples needs a bootstrap. Set bootstrap=True or max_samples=None.")
         self._check_out_of_bag()
 
-    def _plan(
-        self,
-        earlier: BaggedState | None,
-        X: TableLike,
-        y: ArrayLike,
-        sample_weight: ArrayLike | None,
-        groups: ArrayLike | None = None,
-    ) -> FitPlan:
-        schema, values = self._read_table(X, earlier)
-        target, classes = self._read_target(y, sample_weight, values.shape[0], earlier)
+    def _plan(self, given: FitArguments, earlier: BaggedState | None) -> FitPlan:
+        schema, values = self._read_table(given.X, earlier)
+        target, classes = self._read_target(given.y, given.sample_weight, values.shape[0], earlier)
         rules = self._template._tree_rules(schema, target, in_ensemble=True)
-        sampling, added = self._draws(schema, target, groups, earlier)
+        sampling, added = self._draws(schema, target, given.groups, earlier)
         state = ForestState(schema, classes, NO_TREES, rules.max_features, sampling=sampling)
         return FitPlan(state, values, target, added, rules)
 
@@ -119,7 +109,8 @@ class BaseForest(Bagged):
 
     @property
     def _template(self) -> BaseTree:
-        parameters = {name: getattr(self, name) for name in GROWTH_PARAMETERS}
+        # A survival forest has only some of them.
+        parameters = {name: getattr(self, name) for name in GROWTH_PARAMETERS if hasattr(self, name)}
         return self._tree_class(**parameters, splitter=self._splitter)
 
     @property
@@ -186,21 +177,14 @@ class ForestRegressor(Regressor, BaseForest):
         ),
     }
 
-    def _plan(
-        self,
-        earlier: BaggedState | None,
-        X: TableLike,
-        y: ArrayLike,
-        sample_weight: ArrayLike | None,
-        groups: ArrayLike | None = None,
-    ) -> FitPlan:
+    def _plan(self, given: FitArguments, earlier: BaggedState | None) -> FitPlan:
         kept = cast("ForestState", earlier).leaf_targets if self.keep_targets and earlier else None
         if self.keep_targets and earlier and not kept:
             raise ValueError(
                 "The earlier trees kept no targets, so warm_start cannot go on with keep_targets=True. "
                 "Set warm_start=False to begin again."
             )
-        plan = super()._plan(earlier, X, y, sample_weight, groups)
+        plan = super()._plan(given, earlier)
         if not self.keep_targets:
             return plan
         if plan.target.width > 1:

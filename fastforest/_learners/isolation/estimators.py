@@ -41,7 +41,6 @@ from fastforest._learners.ensemble.base import BaseEnsemble, check_warm_start, p
 from fastforest._learners.isolation.frequencies import level_frequencies
 from fastforest._learners.isolation.growing import depth_limit, drawn_rows, grow_batch, sample_rows
 from fastforest._learners.isolation.state import AUTO_OFFSET, IsolationState
-from fastforest._model.rewrite import narrow_tree
 
 # Liu, Ting and Zhou found that larger samples hide anomalies among one another.
 AUTO_SAMPLES = 256
@@ -319,9 +318,6 @@ class IsolationForest(OutlierMixin, BaseEnsemble):
         seed, batches = self._fitted.sampling.seed, self._fitted.sampling.batches
         return [rows for batch in batches for rows in sample_rows(seed, batch).astype(np.int32)]
 
-    def __len__(self) -> int:
-        return self._fitted.sampling.n_trees
-
     @property
     def _template(self) -> DecisionTreeRegressor:
         return DecisionTreeRegressor(splitter="random", max_features=1)
@@ -333,14 +329,4 @@ class IsolationForest(OutlierMixin, BaseEnsemble):
 
     @cached_view
     def _view(self) -> tuple[DecisionTreeRegressor, ...]:
-        state, members = self._fitted, []
-        unfitted = self._unfitted_trees(state.sampling.seed)
-        for member, pool, tree in zip(unfitted, self.estimators_features_, state.trees, strict=True):
-            schema = state.schema
-            if len(pool) < schema.n_columns:
-                schema, tree = (
-                    schema.select(pool.tolist()),
-                    narrow_tree(tree, schema.features_of(pool.tolist())),
-                )
-            members.append(member._adopt_tree(schema, (), tree, 1))
-        return tuple(members)
+        return tuple(self._fitted_trees(self._fitted.sampling.seed, (), self.estimators_features_))

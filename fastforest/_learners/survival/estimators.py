@@ -18,10 +18,9 @@ from fastforest._input.schema import TableLike
 from fastforest._input.targets.labels import Labels
 from fastforest._input.targets.outcomes import read_outcomes, read_times
 from fastforest._input.targets.weights import read_weights
-from fastforest._learners.bagged.base import FitPlan
+from fastforest._learners.bagged.base import FitArguments, FitPlan
 from fastforest._learners.bagged.out_of_bag import OutOfBag, scored_rows
 from fastforest._learners.bagged.state import BaggedState
-from fastforest._learners.cart.base import GROWTH_PARAMETERS
 from fastforest._learners.cart.estimators import DecisionTreeRegressor
 from fastforest._learners.cart.parameters import CategoricalFeatures, RandomStateLike
 from fastforest._learners.forest.base import BaseForest
@@ -105,11 +104,6 @@ class RandomSurvivalForest(BaseForest):
     ) -> None:
         self._keep_parameters(locals())
 
-    @property
-    def _template(self) -> DecisionTreeRegressor:
-        names = GROWTH_PARAMETERS & vars(self).keys()
-        return DecisionTreeRegressor(**{name: getattr(self, name) for name in names})
-
     def _unfitted_trees(self, seed: int) -> Iterator[Any]:
         return (tree.set_params(criterion="log_rank") for tree in super()._unfitted_trees(seed))
 
@@ -118,15 +112,8 @@ class RandomSurvivalForest(BaseForest):
     ) -> tuple[Target, tuple[Labels, ...]]:
         return SurvivalTarget(read_outcomes(y, n_rows), weights=read_weights(sample_weight, n_rows)), ()
 
-    def _plan(
-        self,
-        earlier: BaggedState | None,
-        X: TableLike,
-        y: ArrayLike,
-        sample_weight: ArrayLike | None,
-        groups: ArrayLike | None = None,
-    ) -> FitPlan:
-        plan = super()._plan(earlier, X, y, sample_weight, groups)
+    def _plan(self, given: FitArguments, earlier: BaggedState | None) -> FitPlan:
+        plan = super()._plan(given, earlier)
         timeline = Timeline.of(plan.target)
         if not timeline.is_event.any():
             raise ValueError(
