@@ -48,7 +48,8 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):
     A subclass may keep objects made from the state in one `cached_view`. It declares its state's class in
     `_state_class`, and its own parameters' checks and docs in `_choices` and `_descriptions`. In its
     docstrings, ``{parameters}`` is replaced by a section made from them and the shared ones, and
-    ``{attributes}`` by the shared fitted attributes.
+    ``{attributes}`` by the fitted attributes that are described there. In a method that overrides another,
+    ``{sections}`` stands for ``{parameters}`` and the other's Returns section.
     """
 
     n_jobs: int | None

@@ -167,17 +167,24 @@ ATTRIBUTES: Descriptions = {
 
 
 def document_class(cls: type) -> None:
-    """Apply `documented` to a class and its plain methods, with its own and its bases' `_descriptions`."""
-    descriptions = dict(PARAMETERS)
+    """Complete the docstrings of a class and its plain methods, from its and its bases' `_descriptions`."""
+    descriptions = {**PARAMETERS, **ATTRIBUTES}
     for base in reversed(cls.__mro__):
         descriptions |= vars(base).get("_descriptions", {})
     documented(cls, descriptions)
     if cls.__doc__ and "{attributes}" in cls.__doc__:
         # Those that the class has, and does not describe in its own words.
-        shared = [name for name in ATTRIBUTES if hasattr(cls, name) and f"\n{name} : " not in cls.__doc__]
-        lines = (line for name in shared for line in _entry(name, *ATTRIBUTES[name]))
+        fitted = sorted(name for name in descriptions if name.endswith("_") and hasattr(cls, name))
+        shared = [name for name in fitted if f"\n{name} : " not in cls.__doc__]
+        lines = (line for name in shared for line in _entry(name, *descriptions[name]))
         cls.__doc__ = cls.__doc__.replace("{attributes}", "\n".join(lines))
     for method in filter(inspect.isfunction, vars(cls).values()):
+        if method.__doc__ and "{sections}" in method.__doc__:
+            overridden = next(
+                vars(base)[method.__name__] for base in cls.__mro__[1:] if method.__name__ in vars(base)
+            )
+            sections = "{parameters}\n\nReturns\n" + overridden.__doc__.partition("\nReturns\n")[2]
+            method.__doc__ = inspect.cleandoc(method.__doc__).replace("{sections}", sections)
         documented(method, descriptions)
 
 

@@ -83,6 +83,13 @@ class BaseBagging(Bagged):
             "trees.",
         ),
         "bootstrap_features": ("bool", "Whether columns are drawn with replacement."),
+        "estimator_": ("estimator", "An unfitted copy of `estimator`, or the default tree."),
+        "estimators_": ("tuple of estimators", "The fitted members."),
+        "estimators_features_": ("list of ndarray", "The columns that each member drew."),
+        "feature_importances_": (
+            "ndarray of shape (n_columns,)",
+            "For fastforest's trees, each column's share of the decrease in impurity, averaged over them.",
+        ),
     }
 
     def __init__(

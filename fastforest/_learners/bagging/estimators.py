@@ -32,14 +32,6 @@ class BaggingClassifier(BaseBagging, Classifier):
 
     Attributes
     ----------
-    estimator_ : estimator
-        An unfitted copy of `estimator`, or the default tree.
-    estimators_ : tuple of estimators
-        The fitted members.
-    estimators_features_, estimators_samples_ : list of ndarray
-        The columns and the rows that each member drew.
-    feature_importances_ : ndarray of shape (n_columns,)
-        For fastforest's trees, each column's share of the decrease in impurity, averaged over them.
     {attributes}
 
     Examples
@@ -68,12 +60,7 @@ class BaggingClassifier(BaseBagging, Classifier):
     def predict(self, X: TableLike, **params: Any) -> Labels:
         """Predict each row's most probable class. A tie goes to the first in `classes_`.
 
-        {parameters}
-
-        Returns
-        -------
-        ndarray of shape (n_rows,) or (n_rows, n_outputs)
-            Labels from `classes_`.
+        {sections}
         """
         state, routed = self._fitted, self._routed("predict", params)
         if not state.foreign:
@@ -83,12 +70,7 @@ class BaggingClassifier(BaseBagging, Classifier):
     def predict_proba(self, X: TableLike, **params: Any) -> Probabilities:
         """Predict the members' mean class probabilities or, if they have none, their shares of the votes.
 
-        {parameters}
-
-        Returns
-        -------
-        ndarray of shape (n_rows, n_classes), or a list with one for each output
-            One column for each of `classes_`.
+        {sections}
         """
         routed = self._routed("predict_proba", params)
         return self._mean_answer(X, routed) if self._fitted.foreign else super().predict_proba(X)
@@ -96,12 +78,7 @@ class BaggingClassifier(BaseBagging, Classifier):
     def predict_log_proba(self, X: TableLike, **params: Any) -> Probabilities:
         """Predict the natural logarithms of the class probabilities.
 
-        {parameters}
-
-        Returns
-        -------
-        ndarray of shape (n_rows, n_classes), or a list with one for each output
-            Minus infinity where the probability is zero.
+        {sections}
         """
         state, routed = self._fitted, self._routed("predict_log_proba", params)
         if not state.foreign:
@@ -152,14 +129,6 @@ class BaggingRegressor(BaseBagging, Regressor):
 
     Attributes
     ----------
-    estimator_ : estimator
-        An unfitted copy of `estimator`, or the default tree.
-    estimators_ : tuple of estimators
-        The fitted members.
-    estimators_features_, estimators_samples_ : list of ndarray
-        The columns and the rows that each member drew.
-    feature_importances_ : ndarray of shape (n_columns,)
-        For fastforest's trees, each column's share of the decrease in impurity, averaged over them.
     {attributes}
 
     Examples
@@ -176,12 +145,7 @@ class BaggingRegressor(BaseBagging, Regressor):
     def predict(self, X: TableLike, **params: Any) -> NDArray[np.float64]:
         """Predict the target: the mean of the members' predictions.
 
-        {parameters}
-
-        Returns
-        -------
-        ndarray of shape (n_rows,) or (n_rows, n_outputs)
-            The predictions.
+        {sections}
         """
         routed = self._route("predict", "predict", params)
         if not self._fitted.foreign:

@@ -65,24 +65,14 @@ class DecisionTreeClassifier(Classifier, CartTree):
     def predict(self, X: TableLike, check_input: bool = True) -> Labels:
         """Predict the heaviest class of each row's leaf. A tie goes to the first in `classes_`.
 
-        {parameters}
-
-        Returns
-        -------
-        ndarray of shape (n_rows,) or (n_rows, n_outputs)
-            Labels from `classes_`.
+        {sections}
         """
         return super().predict(X)
 
     def predict_proba(self, X: TableLike, check_input: bool = True) -> Probabilities:
         """Predict class probabilities: each class's share of the weight in a row's leaf.
 
-        {parameters}
-
-        Returns
-        -------
-        ndarray of shape (n_rows, n_classes), or a list with one for each output
-            One column for each of `classes_`.
+        {sections}
         """
         return super().predict_proba(X)
 
@@ -127,11 +117,6 @@ class DecisionTreeRegressor(Regressor, CartTree, RecursiveDependence):
     def predict(self, X: TableLike, check_input: bool = True) -> NDArray[np.float64]:
         """Predict the weighted mean target of each row's leaf, or its median under 'absolute_error'.
 
-        {parameters}
-
-        Returns
-        -------
-        ndarray of shape (n_rows,) or (n_rows, n_outputs)
-            The predictions.
+        {sections}
         """
         return super().predict(X)

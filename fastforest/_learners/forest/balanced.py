@@ -44,10 +44,6 @@ class BalancedRandomForestClassifier(ForestClassifier):
 
     Attributes
     ----------
-    estimator_ : DecisionTreeClassifier
-        An unfitted tree with the forest's growth parameters.
-    estimators_ : tuple of DecisionTreeClassifier
-        Views of the trees.
     {attributes}
 
     Examples

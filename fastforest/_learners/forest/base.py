@@ -141,6 +141,8 @@ class ForestClassifier(Classifier, BaseForest):
             "the same total weight, sample weights included. 'balanced_subsample' also evens out each "
             "tree's own draws exactly. Several outputs take a dict each, and their factors are multiplied.",
         ),
+        "estimator_": ("DecisionTreeClassifier", "An unfitted tree with the forest's growth parameters."),
+        "estimators_": ("tuple of DecisionTreeClassifier", "Views of the trees."),
     }
 
     @property
@@ -175,6 +177,8 @@ class ForestRegressor(Regressor, BaseForest):
             "Whether to keep the training targets of each leaf and calibrate them, for `predict_quantiles` "
             "and prediction intervals. It needs one output, a longer fit, and 4 bytes a row and 12 a node.",
         ),
+        "estimator_": ("DecisionTreeRegressor", "An unfitted tree with the forest's growth parameters."),
+        "estimators_": ("tuple of DecisionTreeRegressor", "Views of the trees."),
     }
 
     def _plan(self, given: FitArguments, earlier: BaggedState | None) -> FitPlan:

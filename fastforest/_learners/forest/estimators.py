@@ -15,10 +15,6 @@ class RandomForestClassifier(ForestClassifier):
 
     Attributes
     ----------
-    estimator_ : DecisionTreeClassifier
-        An unfitted tree with the forest's growth parameters.
-    estimators_ : tuple of DecisionTreeClassifier
-        Views of the trees.
     {attributes}
 
     Examples
@@ -63,10 +59,6 @@ class RandomForestRegressor(ForestRegressor, RecursiveDependence):
 
     Attributes
     ----------
-    estimator_ : DecisionTreeRegressor
-        An unfitted tree with the forest's growth parameters.
-    estimators_ : tuple of DecisionTreeRegressor
-        Views of the trees.
     {attributes}
 
     Examples
@@ -116,8 +108,6 @@ class ExtraTreesClassifier(ForestClassifier):
     ----------
     estimator_ : DecisionTreeClassifier
         An unfitted tree with the forest's growth parameters and ``splitter='random'``.
-    estimators_ : tuple of DecisionTreeClassifier
-        Views of the trees.
     {attributes}
 
     Examples
@@ -169,8 +159,6 @@ class ExtraTreesRegressor(ForestRegressor):
     ----------
     estimator_ : DecisionTreeRegressor
         An unfitted tree with the forest's growth parameters and ``splitter='random'``.
-    estimators_ : tuple of DecisionTreeRegressor
-        Views of the trees.
     {attributes}
 
     Examples
