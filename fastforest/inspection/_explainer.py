@@ -121,9 +121,7 @@ class TreeExplainer:
         self._background = None if data is None else self._read_background(data)
         if self._background is None:
             any_row = np.zeros((1, state.schema.n_features))
-            self._base_scores = SummedTrees(state, state.aggregation).path_dependent(any_row, 1)[1][
-                np.newaxis
-            ]
+            self._base_scores = SummedTrees(state).path_dependent(any_row, 1)[1][np.newaxis]
         else:
             self._base_scores = state.aggregation.scores(self._background, self._n_threads)
         self.expected_value: Any = self._expected_loss

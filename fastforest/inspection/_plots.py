@@ -26,7 +26,7 @@ from fastforest._model.links import IDENTITY, Floats, Logistic
 from fastforest.export._conditions import level_text
 from fastforest.export._numbers import number_text
 from fastforest.inspection._out_of_bag import out_of_bag_errors, read_training
-from fastforest.inspection._shap import contributions, explainable_state
+from fastforest.inspection._shap import SummedTrees, explainable_state
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -116,7 +116,7 @@ def plot_contributions(
     table = state.encode(X, n_threads)
     cells = table[[_position("row", row, table.shape[0])]]
     cells = cells.toarray() if issparse(cells) else cells
-    (values,), bases = contributions(state, cells, n_threads)
+    (values,), bases = SummedTrees(state).path_dependent(cells, n_threads)
     if isinstance(state.aggregation.link, Logistic):  # The one score is the second class's.
         values, bases = np.hstack([-values, values]), np.append(-bases, bases)
     score = _chosen_score(state, output, bases + values.sum(axis=0))

@@ -80,7 +80,7 @@ def shap_values(model: Any, X: TableLike) -> Contributions:
     ([6.0], [[5.0, -1.0]])
     """
     state, n_threads = explainable_state(model, "shap_values"), resolve_threads(model.n_jobs)
-    values, means = contributions(state, state.encode(X, n_threads), n_threads)
+    values, means = SummedTrees(state).path_dependent(state.encode(X, n_threads), n_threads)
     bases = np.tile(means, (len(values), 1))
     if not has_score_axis(state):
         values, bases = values[:, :, 0], bases[:, 0]
@@ -103,11 +103,6 @@ def explainable_state(model: Any, caller: str) -> FittedState:
     return state
 
 
-def contributions(state: FittedState, table: Values, n_threads: int) -> tuple[Floats, Floats]:
-    """Return an encoded table's values, of shape (n_rows, n_columns, n_scores), and each score's base."""
-    return SummedTrees(state, state.aggregation).path_dependent(table, n_threads)
-
-
 def has_score_axis(state: FittedState) -> bool:
     """Return whether a row has several scores. Probabilities have an axis even if there is one class."""
     return state.aggregation.width > 1 or (bool(state.classes) and not isinstance(state.aggregation, Sum))
@@ -116,7 +111,8 @@ def has_score_axis(state: FittedState) -> bool:
 class SummedTrees:
     """An aggregation as the weighted sums that the kernels explain: one, or one for each boosted score."""
 
-    def __init__(self, state: FittedState, aggregation: Aggregation) -> None:
+    def __init__(self, state: FittedState, aggregation: Aggregation | None = None) -> None:
+        aggregation = aggregation or state.aggregation
         self._viewed = state.schema.viewed_columns
         trees, weights, width = aggregation.ensemble.trees, aggregation.weights, aggregation.width
         if isinstance(aggregation, Sum):
@@ -130,7 +126,7 @@ class SummedTrees:
     def path_dependent(
         self, table: Values, n_threads: int, *, interactions: bool = False
     ) -> tuple[Floats, Floats]:
-        """Return the values, whose last axis is the scores', and each score's base."""
+        """Return an encoded table's values, whose last axis is the scores', and each score's base."""
         shared = (table, n_threads, self._first_slot, self._viewed, interactions)
         explained = [shapley_values(trees, weights, *shared) for trees, weights in self._sums]
         values, means = zip(*explained, strict=True)

@@ -13,7 +13,6 @@ from fastforest._learners.cart.base import BaseTree
 from fastforest._learners.ensemble.state import (
     CLASSIFICATION_TREES,
     FOREIGN,
-    FOREIGN_PARTS,
     REGRESSION_TREES,
     TREE_PARAMETERS,
     MetaEstimatorState,
@@ -88,6 +87,7 @@ class AdaBoostState(MetaEstimatorState):
     rounds: AdaBoostRounds
 
     parts = (*FittedState.parts, FOREIGN, ROUNDS, TREE_PARAMETERS)
+    member_parts = (ROUNDS,)
 
     @cached_property
     def aggregation(self) -> Vote | Median:
@@ -102,13 +102,6 @@ class AdaBoostState(MetaEstimatorState):
     def tree_class(self) -> type[BaseTree]:
         """The class as which each tree is shown."""
         return (CLASSIFICATION_TREES if self.classes else REGRESSION_TREES)[str(self.rounds.algorithm)]
-
-    @classmethod
-    def parts_to_read(cls, record: Record) -> tuple[Part, ...]:
-        """Return the parts of boosted trees, or of other boosted estimators."""
-        if FOREIGN.key in record:
-            return (*FOREIGN_PARTS, ROUNDS)
-        return (*FittedState.parts, ROUNDS, TREE_PARAMETERS)
 
     def check(self) -> None:
         """Refuse several outputs, and a tree that is not of its class."""

@@ -9,7 +9,6 @@ from fastforest._learners.cart.base import BaseTree
 from fastforest._learners.ensemble.state import (
     CLASSIFICATION_TREES,
     FOREIGN,
-    FOREIGN_PARTS,
     REGRESSION_TREES,
     TREE_PARAMETERS,
     MetaEstimatorState,
@@ -43,18 +42,12 @@ class BaggingState(BaggedState, MetaEstimatorState):
     grown_as: type[BaseTree] | None = None
 
     parts = (*FittedState.parts, *BAGGED_PARTS, TREE_CLASS, FOREIGN, TREE_PARAMETERS)
+    member_parts = BAGGED_PARTS
 
     @property
     def tree_class(self) -> type[BaseTree]:
         """The class as which each tree is shown."""
         return self.grown_as or super().tree_class
-
-    @classmethod
-    def parts_to_read(cls, record: Record) -> tuple[Part, ...]:
-        """Return the parts of bagged trees, or of other bagged estimators."""
-        if FOREIGN.key in record:
-            return (*FOREIGN_PARTS, *BAGGED_PARTS)
-        return (*FittedState.parts, TREE_CLASS, *BAGGED_PARTS, TREE_PARAMETERS)
 
     def check(self) -> None:
         """Refuse a tree that is not of its class, or tests a column that it did not draw."""

@@ -124,8 +124,6 @@ def _read_foreign(record: Record, earlier: dict[str, Any]) -> ForeignMembers:
 
 
 FOREIGN = Part("members", _write_foreign, _read_foreign, field="foreign")
-# What a state with such members has in place of `FittedState.parts`.
-FOREIGN_PARTS = (SCHEMA, CLASSES, MAX_FEATURES, FOREIGN)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -139,6 +137,16 @@ class MetaEstimatorState(EnsembleState):
     """
 
     foreign: ForeignMembers | None = None
+
+    # Those of the learner's own parts that it has whether or not the members are trees.
+    member_parts: ClassVar[tuple[Part, ...]]
+
+    @classmethod
+    def parts_to_read(cls, record: Record) -> tuple[Part, ...]:
+        """Return the parts of an ensemble of trees, or of other estimators."""
+        if FOREIGN.key in record:
+            return (SCHEMA, CLASSES, MAX_FEATURES, FOREIGN, *cls.member_parts)
+        return tuple(part for part in cls.parts if part is not FOREIGN)
 
     @property
     def members(self) -> tuple[Any, ...]:
