@@ -64,6 +64,7 @@ class BaseTree(Estimator):
     """
 
     categorical_features: CategoricalFeatures
+    _takes_views: ClassVar[bool] = True
     _state_class: ClassVar[type[TreeState]] = TreeState
     _descriptions: ClassVar[Descriptions] = {
         "random_state": (
@@ -79,7 +80,6 @@ class BaseTree(Estimator):
     }
 
     # Without these, scikit-learn's routing would take check_input for data about the rows.
-    _takes_views: ClassVar[bool] = True
     __metadata_request__fit: ClassVar[dict[str, str]] = {"check_input": UNUSED}
     __metadata_request__predict: ClassVar[dict[str, str]] = {"check_input": UNUSED}
 
