@@ -21,6 +21,7 @@ from fastforest._input.targets.outcomes import outcomes_of
 from fastforest._input.targets.outputs import Output
 from fastforest._input.targets.values import check_amounts
 from fastforest._input.text.parsed import Parsed
+from fastforest._input.text.units import is_money
 
 # A target of whole numbers with more distinct values than this is taken for a quantity.
 MAX_WHOLE_CLASSES = 20
@@ -65,11 +66,11 @@ class Target:
             return cls(name, labels, numbers)
         strays = tuple(sorted(map(str, series.values[parsed.is_stray])))
         if task == CLASSIFICATION or (task is None and _could_be_classes(len(series.values), len(labels))):
-            # Where numbers would lose a word, or merge 3.1 with 3.10, the cells are names.
+            # Where numbers would lose a word or a unit, or merge 3.1 with 3.10, the cells are names.
             texts = np.array(list(map(text_of, series.values[parsed.series.present()])), object)
-            if strays or len(encode_labels(Output(texts, name))[0]) > len(
-                np.unique(numbers[numbers == numbers])
-            ):
+            n_labels = len(encode_labels(Output(texts, name))[0])
+            has_unit = not all(map(is_money, parsed.series.reading.units))
+            if strays or has_unit or n_labels > len(np.unique(numbers[numbers == numbers])):
                 return cls(name, labels)
         return cls(name, labels, numbers, parsed, strays)
 
@@ -103,7 +104,7 @@ class Target:
                 f"Give {missing_options(cells)} if that marks a missing value, or --task classification."
             )
         if self.parsed:
-            check_amounts(self.parsed, f"column {self.name!r}")
+            check_amounts(self.parsed, f"column {self.name!r}", ", or give --task classification")
         return self.numbers
 
     def as_labels(self) -> NDArray[Any]:

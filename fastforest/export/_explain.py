@@ -222,7 +222,7 @@ def _member(model: Any, tree: int | None) -> tuple[Any, int | None]:
             "Read a tree with export_text(model.estimators_[0])."
         )
     if tree is None:
-        raise TypeError(f"A {kind.__name__} has many trees. Say which to explain, as in tree=0.")
+        raise TypeError(f"{kind.__name__} has many trees. Say which to explain, as in tree=0.")
     n_trees = len(model.estimators_)
     position = _index(tree, "tree", -n_trees, n_trees) % n_trees
     return model.estimators_[position], position

@@ -7,10 +7,10 @@ from functools import cached_property
 from fastforest._input.containers.objects import read_text
 from fastforest._input.text.parsing import parse
 from fastforest._input.text.reading import Reading
-from fastforest._input.text.units import CURRENCY_NAMES, CURRENCY_SIGNS, SYNONYMS, Affix, is_money, read_affix
+from fastforest._input.text.units import CURRENCY_NAMES, CURRENCY_SIGNS, DASHES, SYNONYMS, Affix, read_affix
 
 # What may stand beside a number's unit, and is no part of it.
-TRIMMED = "+-\N{MINUS SIGN}().," + "".join(filter(str.isspace, map(chr, range(0x3001))))
+TRIMMED = f"+-{DASHES}().," + "".join(filter(str.isspace, map(chr, range(0x3001))))
 
 
 @dataclass(frozen=True)
@@ -23,15 +23,17 @@ class Spellings:
     def affixes(self) -> dict[tuple[str, str], Affix]:
         """The meaning of the text before and after a number, without spaces."""
         pairs = []
-        for unit in dict.fromkeys(["", *self.reading.units]):
+        units = self.reading.units
+        for unit in dict.fromkeys(["", *units, *(unit.strip("()") for unit in units)]):
             names = [unit, *(name for name, usual in SYNONYMS.items() if usual == unit)]
-            for name in [unit + ending for ending in ("s", ".", "s.") if unit] + names:
+            names += [unit + ending for ending in ("s", ".", "s.") if unit]
+            for name in names:
                 for cut in [0] if self.ending else range(len(name) + 1):
                     start, end = name[:cut], name[cut:]
                     pairs += [(start, end), (start + "-", end), ("-" + start, end), ("+" + start, end)]
-            for name in names if is_money(unit) else ():
+            for name in () if self.ending else names:
                 pairs += [(name, "-"), ("", name + "-")]
-                pairs += [("(" + name, ")"), (name + "(", ")"), ("(", name + ")")]
+                pairs += [("(" + name, ")"), (name + "(", ")"), ("(", name + ")"), ("(", ")" + name)]
         found = {pair: (affix := read_affix(*pair)) and affix.under(self.reading) for pair in pairs}
         return {pair: affix for pair, affix in found.items() if affix and not re.search("[0-9]", pair[0])}
 
@@ -44,7 +46,7 @@ class Spellings:
     def words(self) -> list[str]:
         """All that `predict` takes around a number, but for `signs`, once `TRIMMED` is off both parts."""
         names = [*self.reading.units, *SYNONYMS, *(() if any(self.reading.units) else CURRENCY_NAMES)]
-        spelled = [name.replace("(", "") + ending for name in names for ending in ("", "s")]
+        spelled = [name.strip("()") + ending for name in names for ending in ("", "s")]
         cuts = [(name[:cut], name[cut:]) for name in spelled for cut in range(len(name) + 1)]
         return sorted({"", *(before.strip(TRIMMED) + after.strip(TRIMMED) for before, after in cuts)})
 

@@ -89,7 +89,15 @@ def test_a_late_fraction_is_not_rounded():
 
 
 @pytest.mark.parametrize(
-    "labels", [["yes", "no"], ["TRUE", "FALSE"], ["01", "1"], ["1.0", "+2"], ["a", "#b"]]
+    "labels",
+    [
+        ["yes", "no"],
+        ["TRUE", "FALSE"],
+        ["01", "1"],
+        ["1.0", "+2"],
+        ["a", "#b"],
+        ["0.5 mg", "1.0 mg", "2.5 mg"],
+    ],
 )
 def test_labels_stay_as_written(labels):
     fit("play,x\n" + "".join(f"{label},{i}\n" for i, label in enumerate(labels * 2)))

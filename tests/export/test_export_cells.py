@@ -65,6 +65,28 @@ def test_any_text_gives_the_same_answer_or_stops(runtime, kind):
     assert_same_or_stops(run, model, random.choice(strays, 4 if runtime.dialect == "duckdb" else 8).tolist())
 
 
+@pytest.mark.parametrize(
+    ("form", "cells"),
+    [
+        ("{}:30", ["02:30  PM", "07:30 P M", "\xa012:30", "2:30 PM", "12:30 :PM"]),
+        ("{} m2", ["9 -m2", "\N{EN DASH}9 m2", "(9 m2)", "(9) m2"]),
+        ("{} km", ["\N{EN DASH}9 km", "9 km-", "(9 km)", "(9) km", "9-"]),
+        ("({} reviews)", ["(9 reviews)", "(1 review)", "9 reviews", "(9)", "9"]),
+        ("{}%", ["(9)%", "(9%)", "9\N{EN DASH}", "0"]),
+    ],
+)
+def test_signs_and_spaces_give_the_same_answer_or_stop(runtime, form, cells):
+    model = memorised(frame([*map(form.format, range(1, 20)), None]))
+    if runtime.dialect != "onnx" or runtime.session(model).get_inputs()[0].type == "tensor(string)":
+        run = prepared(runtime, model)
+        assert assert_same_or_stops(run, model, [form.format(9)]) == []
+        assert_same_or_stops(run, model, cells)
+
+
+def test_a_duration_in_text_stops_the_query_with_its_column(database):
+    assert prepared(database, memorised(frame(["15h 56m", "2h"])))(frame(["15h 56m"])) is None
+
+
 def test_levels_are_matched_in_any_case_and_spacing(runtime):
     model = memorised(frame(["New York", "Umeå", "pa", "PA", None]))
     assert_same(runtime, model, frame([" new york ", "NEWYORK", "UMEÅ", "pa", "PA", "Pa", "Oslo", " ", None]))

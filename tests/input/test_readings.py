@@ -124,12 +124,41 @@ def test_several_units_are_levels_beside_the_number():
         (["14:30", "09:15:30"], [52200, 33330]),
         (["(2019)", "(1994)"], [2019, 1994]),
         (["(2019)", "1994"], [-2019, 1994]),
-        (["12,-", "13,50"], [12, 13.5]),
+        (["12,-", "13,50", "14,\N{EN DASH}"], [12, 13.5, 14]),
+        (["\N{EN DASH}5.5", "5.5"], [-5.5, 5.5]),
+        (["(12.5)%", "3.5%"], [-12.5, 3.5]),
+        (["(896.0M)", "3.5M", "4.5M"], [-896, 3.5, 4.5]),
+        (["(5 reviews)", "(12 reviews)"], [5, 12]),
+        (["($5)", "($12)"], [-5, -12]),
+        (["$ 849", "$ 82.550"], [849, 82550]),
+        (["Rp1.222.200", "Rp950"], [1222200, 950]),
+        (["0", "1.250", "3.500"], [0, 1.25, 3.5]),
+        (["14:30", "23:10", "6:15:00"], [52200, 83400, 22500]),
+        (["0:45", "1:30", "2:10", "12:00", "1:02:03"], [45, 90, 130, 720, 3723]),
+        (["\xa012:44", "13:00\u202f"], [45840, 46800]),
     ],
 )
 def test_a_column_says_what_its_cells_mean(texts, values):
     schema, found = learn(texts)
     assert found.tolist() == read(schema, texts).tolist() == values
+
+
+@pytest.mark.parametrize("none", ["0", "-1", "999"])
+def test_one_bare_number_in_many_rows_does_not_turn_decimals_into_thousands(none):
+    texts = [none if at % 5 == 0 else f"{1 + at / 8:.3f}" for at in range(400)]
+    assert learn(texts)[1].tolist() == list(map(float, texts))
+
+
+def test_other_columns_overrule_a_guess_at_thousands():
+    X = pd.DataFrame({"x": ["950", "1.200"], "rate": ["1.5", "2.25"]})
+    with pytest.warns(UserWarning, match="read with '.' as the decimal mark"):
+        assert Schema.learn(X)[1][:, 0].tolist() == [950, 1.2]
+
+
+@pytest.mark.parametrize("texts", [["1m", "5m", "1h", "1d", "1M"], ["2D", "48h"], ["10", "20", "10%", "20%"]])
+def test_labels_that_look_like_one_amount_are_told_apart(texts):
+    X, y = frame(texts * 10), texts * 10
+    assert DecisionTreeClassifier().fit(X, y).predict(X).tolist() == y
 
 
 def test_many_strays_leave_a_column_of_numbers():

@@ -141,6 +141,7 @@ def test_held_out_permutation_moves_a_columns_views():
 
 
 @pytest.mark.parametrize("as_array", [False, True], ids=["frame", "array"])
+@pytest.mark.filterwarnings("ignore:.*cannot be read so")
 def test_bagged_members_take_their_own_columns(as_array, tmp_path):
     table = X.to_numpy() if as_array else X
     model = clone(SUBSETS).set_params(n_estimators=5, oob_score=True, bootstrap=True, max_samples=0.2)

@@ -122,10 +122,12 @@ def read_number_column(
     return values
 
 
-def check_amounts(parsed: Parsed, where: str) -> None:
+def check_amounts(parsed: Parsed, where: str, other_remedy: str = "") -> None:
     """Refuse a target whose numbers cannot be compared, and warn of one that reads two ways."""
     if (units := parsed.series.reading.units)[1:]:
-        raise ValueError(f"{where} has several units ({listing(units)}). Convert it to one of them.")
+        raise ValueError(
+            f"{where} has several units ({listing(units)}). Convert it to one of them{other_remedy}."
+        )
     warn_of_ambiguity(parsed, where)
 
 

@@ -15,7 +15,15 @@ from fastforest._input.series import Series
 from fastforest._input.text.parsed import Form, Parsed
 from fastforest._input.text.reading import Ambiguity, Counts, Reading, few, vote
 from fastforest._input.text.shapes import MAX_LENGTH, Shapes
-from fastforest._input.text.units import NO_UNIT, POINT_CURRENCIES, Affix, is_money, read_affix
+from fastforest._input.text.units import (
+    DASHES,
+    NO_UNIT,
+    POINT_CURRENCIES,
+    Affix,
+    is_currency,
+    is_money,
+    read_affix,
+)
 
 THOUSANDS = " '\u2019\xa0\u2009\u202f"
 _OTHER_MARK = {".": ",", ",": "."}
@@ -30,7 +38,7 @@ def _pattern(decimal: str) -> re.Pattern[str]:
     # In Rs.500 the point is the word's. A unit may have a number of its own, as m2 and /10 do.
     return re.compile(
         rf"(?P<before>[^09]*?)(?P<body>(?P<whole>{grouped}|[09]+|(?<![^\W\d])(?=[{decimal}]9))"
-        rf"(?P<fraction>[{decimal}]9*)?(?P<power>[eE][-+]?[09]+)?)(?:(?<=[.,])-)?"
+        rf"(?P<fraction>[{decimal}]9*)?(?P<power>[eE][-+]?[09]+)?)(?:(?<=[.,])[-{DASHES}])?"
         r"(?P<after>[^09]*|\s*(?:/|[^\W\d])[^09]*[09]+[^09]*)"
     )
 
@@ -69,7 +77,7 @@ def parse_numbers(texts: Shapes, reading: Reading) -> Parsed:
             if (affix := found.under(reading)) is None:
                 continue
             if layout.is_marked and not np.isnan(values[members[0]]):  # The comma has read it too.
-                usual = _usual_mark(_mark_of(texts.shapes[shape], layout), affix.unit, has_unmarked=True)
+                usual = _usual_mark(_mark_of(texts.shapes[shape], layout), affix.unit, has_hundreds=True)
                 doubted += [] if usual else [texts.texts[members[0]]]
                 if usual == ",":
                     continue
@@ -95,7 +103,7 @@ def choose_numbers(texts: Shapes, counts: Counts, decimal: str | None = None) ->
     found = {mark: [own for own in _groups(texts, mark) if not _is_code(texts, own)] for mark in ".,"}
     mark, ambiguity = _choose_mark(texts, counts, found, decimal)
     groups = found[mark or "."]
-    reading = Reading(True, mark, _choose_units(groups, counts))
+    reading = Reading(True, mark, _choose_units(texts, groups, counts))
     groups = [group for group in groups if group.affix.under(reading)]
     parsed = parse_numbers(texts, replace(reading, decimal=mark or "."))
     shows_mark = _n_rows([own for own in groups if own.layout.is_marked], counts) > few(counts.sum())
@@ -141,15 +149,12 @@ def _mark_of(shape: str, layout: _Layout) -> str:
     return "," if "," in shape[layout.start : layout.stop] else "."
 
 
-def _usual_mark(shown: str, unit: str, has_unmarked: bool, keeps_zeros: bool = False) -> str | None:
+def _usual_mark(shown: str, unit: str, has_hundreds: bool, keeps_zeros: bool = False) -> str | None:
     """Return the decimal mark that custom gives numbers such as 1.234, with the mark `shown`, if any does."""
-    if unit in POINT_CURRENCIES:
-        return "."
-    is_currency = is_money(unit) and unit not in ("", "%")
-    # Money seldom has three decimals, and whoever writes 950 for 950.000 does not write 1.200 for 1.2.
-    if has_unmarked and (is_currency or keeps_zeros):
+    # Whoever writes 950 for 950.000 does not write 1.200 for 1.2. And money seldom has three decimals.
+    if has_hundreds and (keeps_zeros or (is_currency(unit) and unit not in POINT_CURRENCIES)):
         return _OTHER_MARK[shown]
-    return "." if shown == "." and not is_currency else None
+    return "." if unit in POINT_CURRENCIES or (shown == "." and not is_currency(unit)) else None
 
 
 def _choose_mark(
@@ -170,34 +175,41 @@ def _choose_mark(
     ends = [texts.characters(own.shape, [own.layout.stop - 1], own.members)[:, 0] for own in two_way]
     n_zeros = sum(counts[own.members[end == ord("0")]].sum() for own, end in zip(two_way, ends, strict=True))
     shown = _mark_of(texts.shapes[top.shape], top.layout)
-    usual = _usual_mark(shown, top.affix.unit, n_rows - n_marked > few(n_rows), n_zeros > few(n_marked))
+    # Amounts just short of a thousand are many and varied, which a 0 or a 999 for "none" is not.
+    hundreds = [
+        own for own in found["."] if texts.shapes[own.shape][own.layout.start : own.layout.stop] == "999"
+    ]
+    n_varied = sum(len(own.members) for own in hundreds)
+    has_hundreds = _n_rows(hundreds, counts) > few(n_rows) and n_varied > min(3, few(len(counts)))
+    usual = _usual_mark(shown, top.affix.unit, has_hundreds, n_zeros > few(n_marked))
     example = min(texts.texts[at] for at in top.members.tolist())
-    # Where nothing but habit takes the point for decimals, another column may yet overrule it.
-    is_habit = usual == shown == "." and top.affix.unit not in POINT_CURRENCIES
-    return usual or ".", Ambiguity(
-        example, "decimal", (".", ","), is_habit
-    ) if is_habit or not usual else None
+    if usual and is_currency(top.affix.unit):
+        return usual, None
+    # With no currency to go by, the table's other columns may yet overrule it.
+    mark = usual or "."
+    return mark, Ambiguity(example, "decimal", (mark, _OTHER_MARK[mark]), usual is not None)
 
 
-def _choose_units(groups: list[_Group], counts: Counts) -> tuple[str, ...]:
+def _choose_units(texts: Shapes, groups: list[_Group], counts: Counts) -> tuple[str, ...]:
     """Return the commonest unit, and any others that more than a few rows have."""
     n_rows, n_texts = Counter[str](), Counter[str]()
-    for group in groups:
+    for group in (own for own in groups if texts.shapes[own.shape].strip() != "0"):  # Zero needs no unit.
         n_rows[group.affix.unit] += int(counts[group.members].sum())
         n_texts[group.affix.unit] += len(group.members)
     enough = few(n_rows.total())
-    in_brackets = [group for group in groups if group.affix == Affix("", -1, True)]
-    if in_brackets and _n_rows(in_brackets, counts) >= n_rows.total() - enough:
-        return ("()",)
     # Words that go with one number only, as in 5more, are no unit.
     units = sorted(unit for unit in n_rows if is_money(unit) or n_texts[unit] > 1)
     top = max(units, key=n_rows.__getitem__, default="")
+    # Brackets around every number are no minus, except in accounts.
+    in_brackets = [group for group in groups if group.affix == Affix(top, -1, True)]
+    if in_brackets and not is_currency(top) and _n_rows(in_brackets, counts) >= n_rows.total() - enough:
+        return (f"({top})",)
     if re.search("[0-9]", top):
         return (top,) if n_rows[top] >= n_rows.total() - enough else ("",)
     others = [unit for unit in units if n_rows[unit] > enough and not _NO_SECOND_UNIT.search(unit)]
     chosen = {top, *others}
     # An amount with no sign is in the one currency that the others have.
-    return tuple(sorted(chosen - {""} if len(chosen) == 2 and all(map(is_money, chosen)) else chosen))
+    return tuple(sorted(chosen - {""} if len(chosen) == 2 and any(map(is_currency, chosen)) else chosen))
 
 
 def _form(texts: Shapes, groups: list[_Group], counts: Counts, reading: Reading) -> Form:

@@ -60,10 +60,10 @@ def choose_readings(
     for at, parsed in enumerate(found):
         if not parsed or parsed.series.holds != "number":
             continue
-        doubt = parsed.ambiguity
-        if doubt and doubt.is_settled and mark == ".":
+        doubt, is_shown = parsed.ambiguity, 2 * shown.count(mark) > len(shown)
+        if doubt and doubt.is_settled and (mark == doubt.choices[0] or not is_shown):
             found[at] = replace(parsed, ambiguity=None)
-        elif doubt and 2 * shown.count(mark) > len(shown):
+        elif doubt and is_shown:
             doubt = doubt._replace(choices=(mark, ",.".replace(mark, "")), is_settled=True)
             again = choose_numbers(_texts(columns[at], counts[at] > 0), counts[at], mark)
             found[at] = replace(_with_typed(again, columns[at]), ambiguity=doubt)

@@ -19,6 +19,7 @@ _YEAR, _ANY_YEAR = r"(?P<year>\d{4})", r"(?P<year>\d{4}|\d\d)"
 _MONTH, _DAY = r"(?P<month>\d\d?)", r"(?P<day>\d\d?)"
 _ORDINAL = rf"{_DAY}(?:st|nd|rd|th|\.)?"
 _SPACE = "[ \xa0\u202f]"
+_PADDING = r"(?u:\s*)"
 _FRACTION = r"(?:[.,](?P<fraction>\d{1,9})\d*)?"
 _ZONE = (
     rf"(?: ?(?P<zone>{'|'.join(ZONES)}))?"
@@ -32,7 +33,8 @@ _CLOCK = (
 _DATED_CLOCK = _CLOCK.replace("(?::(?P<minute", "(?:[:.](?P<minute").replace(
     "(?::(?P<second", "(?:[:.](?P<second"
 )
-_SPELLED = {"hours": "h|hrs?|hours?", "minutes": "m|mins?|minutes?", "seconds": "s|secs?|seconds?"}
+# A capital M or D is more often a month, a million or a dimension.
+_SPELLED = {"hours": "h|hrs?|hours?", "minutes": "(?-i:m)|mins?|minutes?", "seconds": "s|secs?|seconds?"}
 # Numbers that all have one of these are amounts, and metres more often than minutes.
 TIME_UNIT = re.compile("|".join(_SPELLED.values()), re.IGNORECASE)
 
@@ -60,7 +62,7 @@ _LAYOUTS = (
     r"(?P<minus>-)?(?:(?P<days>\d{1,9}) days?,? ?\+?)?"
     rf"(?:(?P<hours>\d{{1,9}}):(?P<minute>\d\d)(?::(?P<second>\d\d){_FRACTION})?|(?(days)|(?!)))",
     rf"(?P<minutes>\d{{1,9}}):(?P<second>\d\d)(?=[.,]){_FRACTION}",
-    r"(?:(?P<days>\d{1,9}) ?(?:d|days?),? ?)?"
+    r"(?:(?P<days>\d{1,9}) ?(?:(?-i:d)|days?),? ?)?"
     + "".join(rf"(?:(?P<{part}>\d{{1,9}}) ?(?:{words})\.?,? ?)?" for part, words in _SPELLED.items()),
     *(rf"{_CLOCK},? +{_WEEKDAY}{date}" for date in _DATES),
 )
@@ -72,5 +74,7 @@ def match_time(shape: str) -> re.Match[str] | None:
     if "9" not in shape and "0" not in shape:
         return None
     # Compiling them all takes longer than importing the package, so `re` does it on first use.
-    matches = (re.fullmatch(rf"\s*{layout}\s*", shape, re.IGNORECASE | re.ASCII) for layout in _LAYOUTS)
+    matches = (
+        re.fullmatch(f"{_PADDING}{own}{_PADDING}", shape, re.IGNORECASE | re.ASCII) for own in _LAYOUTS
+    )
     return next(filter(None, matches), None)

@@ -214,11 +214,8 @@ def _century(parts: Parts, counts: Counts) -> int:
 
 def _in_minutes(parts: Parts, counts: Counts) -> bool:
     """Return whether pairs such as 59:30 are minutes and seconds, as those beside 1:07:18 or 5:18.8 are."""
-    pairs, triples, first = (
-        counts * parts["is_pair"],
-        counts * parts["is_triple"],
-        parts["hour"] + parts["hours"],
-    )
+    pairs, first = counts * parts["is_pair"], parts["hour"] + parts["hours"]
+    triples = counts * parts["is_triple"] * (parts["second"] > 0)  # 6:15:00 may be another spelling of 6:15.
     enough = few(counts[parts["kind"] > 0].sum())
     if counts @ parts["has_minutes_first"] > enough:
         return True
@@ -226,7 +223,7 @@ def _in_minutes(parts: Parts, counts: Counts) -> bool:
         return False
     if triples.sum() > enough:
         least, most = quantiles(first, triples, [FEW_SHARE, 1 - FEW_SHARE])
-        return bool(least > 0 and quantiles(first, pairs, 0.5) > 2 * most)
+        return bool(least > 0 and quantiles(first, pairs, 1 - FEW_SHARE) > 2 * most)
     return bool(pairs[first > 24].sum() > enough)
 
 

@@ -8,7 +8,7 @@ from fastforest._input.text.reading import Reading
 CURRENCY_SIGNS = "$\xa2\xa3\xa4\xa5\u0e3f\uffe0\uffe1\uffe5" + "".join(map(chr, range(0x20A0, 0x20C1)))
 CURRENCY_NAMES = (
     "CHF", "JPY", "CNY", "INR", "CAD", "AUD", "NZD", "BRL", "MXN", "SEK", "NOK", "DKK", "PLN", "CZK", "HUF",
-    "RUB", "TRY", "ZAR", "KRW", "kr", "z\u0142", "K\u010d", "Rs", "Fr", "Ft", "\u5186", "\u5143",
+    "RUB", "TRY", "ZAR", "KRW", "kr", "z\u0142", "K\u010d", "Rs", "Rp", "RM", "Fr", "Ft", "\u5186", "\u5143",
 )  # fmt: skip
 _CURRENCY = re.compile("|".join([f"[A-Z]{{0,3}}[{CURRENCY_SIGNS}]", *CURRENCY_NAMES]))
 SYNONYMS = {"US$": "$", "USD": "$", "EUR": "€", "GBP": "£"}
@@ -17,7 +17,9 @@ POINT_CURRENCIES = frozenset({"$", "£", "¥", "₹", "JPY", "CNY", "INR", "Rs",
 # The level of a bare number, among numbers of several units.
 NO_UNIT = "no unit"
 SPACES = " \t\r\n\xa0\u2009\u202f"
-_PLAIN = str.maketrans("\N{MINUS SIGN}", "-", SPACES)
+# What typesetters and word processors write for a minus.
+DASHES = "\N{MINUS SIGN}\N{EN DASH}\N{HYPHEN}\N{NON-BREAKING HYPHEN}"
+_PLAIN = str.maketrans(DASHES, "-" * len(DASHES), SPACES)
 # A plural's s, or an abbreviation's point.
 _ENDING = re.compile(r"(?:(?<=[a-z]{2})s)?(?:(?<=[^\W\d])\.)?\Z")
 _SIGNED = re.compile(r"([-+]?)(.*?)([-+]?)", re.DOTALL)
@@ -32,8 +34,8 @@ class Affix(NamedTuple):
 
     def under(self, reading: Reading) -> "Affix | None":
         """Return what it means to a reading, or None if that does not have its unit."""
-        if self.is_bracketed and not self.unit and "()" in reading.units:
-            return Affix("()")
+        if self.is_bracketed and f"({self.unit})" in reading.units:
+            return Affix(f"({self.unit})")
         is_open = not any(reading.units) and is_money(self.unit) and not (self.unit == "%" and reading.units)
         return self if is_open or not self.unit or self.unit in reading.units else None
 
@@ -41,10 +43,8 @@ class Affix(NamedTuple):
 def read_affix(before: str, after: str) -> Affix | None:
     """Return the meaning of the text before and after a number, whatever its spaces. None if it has none."""
     before, after = (text.strip().translate(_PLAIN) for text in (before, after))
-    if "(" in before and after.endswith(")"):
-        unit = _unit(before.replace("(", "", 1) + after[:-1])
-        if is_money(unit):
-            return Affix(unit, -1, True)
+    if re.fullmatch(r"[^()]*\([^()+-]*", before) and re.fullmatch(r"[^()-]*\)[^()]*", after):
+        return Affix(_unit(before.replace("(", "") + after.replace(")", "")), -1, True)
     found = _SIGNED.fullmatch(before)
     assert found
     signs, unit = found[1] + found[3], _unit(found[2] + after)
@@ -56,9 +56,14 @@ def read_affix(before: str, after: str) -> Affix | None:
     return Affix(unit, -1 if signs == "-" else 1)
 
 
+def is_currency(unit: str) -> bool:
+    """Return whether a unit is a currency's sign or name."""
+    return bool(_CURRENCY.fullmatch(unit))
+
+
 def is_money(unit: str) -> bool:
     """Return whether a unit is a currency, a percent sign or nothing: those in which accounts are written."""
-    return unit in ("", "%") or bool(_CURRENCY.fullmatch(unit))
+    return unit in ("", "%") or is_currency(unit)
 
 
 def _unit(text: str) -> str:

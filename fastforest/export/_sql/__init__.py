@@ -74,7 +74,7 @@ def export_sql(
         raise ValueError(f"dialect must be one of {', '.join(map(repr, DIALECTS))}, but is {dialect!r}.")
     check_options(probabilities=probabilities)
     if probabilities and not portable.classes:
-        raise ValueError(f"A {type(model).__name__} has no probabilities. Leave probabilities=False.")
+        raise ValueError(f"{type(model).__name__} has no probabilities. Leave probabilities=False.")
     names = input_names(portable.schema) if feature_names is None else _names(feature_names, "feature_names")
     if len(names) != portable.schema.n_columns:
         raise ValueError(

@@ -116,7 +116,9 @@ def _typed_numbers(steps: Steps, source: str) -> str:
 
 def _typed_times(steps: Steps, source: str) -> str:
     column, dialect, text = steps.column, steps.dialect, steps.dialect.as_text(source, [])
-    seconds, nanos = dialect.split_time(source, column.holds)
+    # A database refuses to plan a function of another type, and its own error names no column.
+    is_cast = column.holds == "duration" and not isinstance(dialect, SQLite)
+    seconds, nanos = dialect.split_time(f"CAST({text} AS INTERVAL)" if is_cast else source, column.holds)
     value, stop = seconds_after(column.origin, seconds, nanos, dialect), steps.stop(text)
     if column.category:  # As one integer, nanoseconds could overflow.
         codes = {"{} {}".format(*divmod(int(key), NANOS)): code for key, code in column.code_of.items()}

@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from fastforest._input.text.numbers import THOUSANDS
-from fastforest._input.text.units import NO_UNIT, SPACES
+from fastforest._input.text.units import DASHES, NO_UNIT, SPACES
 from fastforest.export._spellings import TRIMMED, Spellings
 from fastforest.export._sql.text import DIGITS, Steps, before
 
@@ -17,7 +17,7 @@ def read_numbers(steps: Steps, source: str, words: list[str]) -> None:
         text=f"CASE WHEN NOT {is_typed} THEN {as_text} END",
         typed=f"CASE WHEN {is_typed} THEN {dialect.typed_number(source, steps.stop(as_text))} END",
     )
-    bare = f"trim(replace({text}, '\N{MINUS SIGN}', '-'), '{SPACES}')"
+    bare = f"trim({steps.replaced(text, DASHES, '-')}, '{SPACES}')"
     if ending := spellings.ending:
         start = before(bare, listed([ending]))
         bare = f"CASE {bare} WHEN {start} || {listed([ending])} THEN {start} ELSE {bare} END"

@@ -27,7 +27,7 @@ def read_times(steps: Steps, source: str, words: list[str]) -> None:
         gap=before(after_date, rest),
         # An hour of one digit gets a second.
         clock=f"CASE WHEN {rest} LIKE '_:%' THEN '0' ELSE '' END || {before(rest, after_clock)}",
-        zone=f"upper({steps.replaced(after_clock, ' :')})",
+        zone=f"upper(substr({after_clock}, CASE WHEN {after_clock} LIKE ' %' THEN 2 ELSE 1 END))",
     )
     is_date, fields = _date(steps, date) if has_date else ("TRUE", {"y": "1970", "m": "1", "d": "1"})
     is_clock, since_midnight, fraction = _clock(steps, clock, zone)
@@ -91,7 +91,15 @@ def _clock(steps: Steps, clock: str, zone: str) -> tuple[str, str, str]:
     """Return the test that these are a time and its zone, its seconds in UTC, and its nanoseconds."""
     hour, minute, second = (_two_digits(clock, at) for at in (1, 4, 7))
     shapes = ["99:99", "99:99:99", *(f"99:99:99.{'9' * n}" for n in range(1, 10))]
-    zones = ["", "AM", "PM", "Z", "UTC", "GMT", *(sign + "99" * n for sign in "+-" for n in (1, 2, 3))]
+    zones = [
+        "",
+        "AM",
+        "PM",
+        "Z",
+        "UTC",
+        "GMT",
+        *map("".join, product("+-", ("99", "9999", "99:99", "99:99:99"))),
+    ]
     is_clock = (
         f"{steps.shape(clock)} IN ({steps.listed(shapes)}) "
         f"AND {clock} < '24' AND substr({clock}, 4, 1) < '6' AND substr({clock}, 7, 2) <= '60' "
@@ -102,7 +110,8 @@ def _clock(steps: Steps, clock: str, zone: str) -> tuple[str, str, str]:
         f"CASE WHEN {zone} = 'AM' AND {hour} = 12 THEN 0 "
         f"WHEN {zone} = 'PM' AND {hour} < 12 THEN {hour} + 12 ELSE {hour} END"
     )
-    size = f"(3600 * {_two_digits(zone, 2)} + 60 * {_two_digits(zone, 4)} + {_two_digits(zone, 6)})"
+    digits = steps.replaced(zone, ":")
+    size = f"(3600 * {_two_digits(digits, 2)} + 60 * {_two_digits(digits, 4)} + {_two_digits(digits, 6)})"
     offset = f"CASE substr({zone}, 1, 1) WHEN '+' THEN {size} WHEN '-' THEN -{size} ELSE 0 END"
     nanos = _integer(f"substr(substr({clock}, 10) || '000000000', 1, 9)")
     return is_clock, f"3600 * {hour} + 60 * {minute} + {second} - {offset}", nanos
