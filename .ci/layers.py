@@ -30,6 +30,7 @@ _storage
 _model _input
 _engine.explain
 _engine.predict
+_engine.histograms
 _engine.grow
 _splitter _engine.criteria
 _engine.search

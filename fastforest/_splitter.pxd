@@ -1,7 +1,7 @@
 from libc.stdint cimport uint8_t
 
 from fastforest._engine.data.types cimport (
-    Best, Bin, Column, Key, LabelCount, Moment, NodeStats, Parts, Row, Workspace
+    Best, Column, Key, LabelCount, Moment, NodeStats, Parts, Row, Workspace
 )
 from fastforest._engine.search.presorted_types cimport ScanLanes
 from fastforest._engine.search.random_nodes cimport RandomKernels
@@ -26,14 +26,7 @@ cdef struct Split:
 
 
 cdef Best search_keys(Workspace* space, const NodeStats* node, double floor) noexcept nogil
-cdef void fill_bins(
-    const uint8_t** ranks, Bin** bins, int n_features, const Moment* gradients, const Row* rows, size_t n_rows
-) noexcept nogil
-cdef void subtract_bins(Bin* bins, const Bin* taken, size_t n_bins) noexcept nogil
-cdef Outcome search_histogram(
-    Workspace* space, const NodeStats* node, const Bin* bins, Key missing, int feature, double floor,
-    Split* split
-) noexcept nogil
+cdef int instruction_set() noexcept nogil
 cdef Outcome search_feature(
     Workspace* space, const NodeStats* node, const Column* column, int feature, bint at_random, double floor,
     Split* split,

@@ -23,7 +23,6 @@ from fastforest._engine.search.across_features cimport can_go_across_features, s
 from fastforest._engine.search.bound cimport search_bins, search_by_bound
 from fastforest._engine.search.count cimport bin_bytes, can_count_in_lanes, search_by_count
 from fastforest._engine.search.entropy cimport side_terms
-from fastforest._engine.search.histogram cimport filled_span, scan_histogram
 from fastforest._engine.search.pairs cimport can_pair, count_paired_cuts, search_all_pairs
 from fastforest._engine.search.random_cut cimport (
     can_score_one_cut, draw_threshold, last_key_up_to, score_one_cut, value_of
@@ -339,40 +338,8 @@ cdef inline Split start_split(int feature, bint saw_missing) noexcept nogil:
     )
 
 
-cdef void fill_bins(
-    const uint8_t** ranks, Bin** bins, int n_features, const Moment* gradients, const Row* rows, size_t n_rows
-) noexcept nogil:
-    kernels.fill_bins(ranks, bins, n_features, gradients, rows, n_rows)
-
-
-cdef void subtract_bins(Bin* bins, const Bin* taken, size_t n_bins) noexcept nogil:
-    kernels.subtract_bins(bins, taken, n_bins)
-
-
-cdef Outcome search_histogram(
-    Workspace* space, const NodeStats* node, const Bin* bins, Key missing, int feature, double floor,
-    Split* split
-) noexcept nogil:
-    """As `search_feature`, from a bin for each rank up to the missing one."""
-    cdef Span known = filled_span(bins, missing)
-    cdef Split found = start_split(feature, bins[missing].rows != 0)
-    if known.low >= known.high + found.saw_missing:
-        return CONSTANT
-    space.monotonic_cst = node.monotonic_cst[feature] if node.monotonic_cst else 0
-    space.first_cut = INT32_MIN
-    space.span = Span(low=known.low, high=known.high + found.saw_missing)
-    cdef Best best = scan_histogram(space, node, bins, NULL, floor), first
-    if found.saw_missing:
-        space.span = known
-        first = scan_histogram(space, node, bins, &bins[missing], best.score + best.found * node.tolerance)
-        found.missing_left = first.found
-        best = first if first.found else best
-    if not best.found:
-        return BEATEN
-    found.key = best.key
-    found.score = best.score
-    split[0] = found
-    return FOUND
+cdef int instruction_set() noexcept nogil:
+    return instructions_index
 
 
 cdef bint goes_across_features(const NodeStats* node, int n_features) noexcept nogil:

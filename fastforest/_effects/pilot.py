@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from fastforest._engine.data.ranks import RankedTable
 from fastforest._engine.data.specs import Bags, Rules, SurvivalTarget, Target
 from fastforest._engine.data.survival import rank_outcomes
-from fastforest._engine.grow.booster import Booster
+from fastforest._engine.histograms.booster import HistogramBooster
 from fastforest._engine.predict.predictor import Ensemble
 from fastforest._model.nodes import leaf_values
 
@@ -72,13 +72,15 @@ def pilot_residuals(
         min_samples_leaf=LEAF_ROWS,
         order_levels_once=True,
     )
-    booster = Booster(RankedTable(sample, 1, False, n_levels, N_BINS), weights[rows], rules, Bags(), 1)
+    booster = HistogramBooster(
+        RankedTable(sample, 1, False, n_levels, N_BINS), weights[rows], rules, Bags(), 1
+    )
     found = []
     for score in scores:
         centred = score - np.average(score, weights=weights)
         residuals, trees = centred[rows], []
         for _ in range(N_ROUNDS):
-            trees.append(booster.grow(residuals, None, 0, 0))
-            booster.add_to(residuals, -LEARNING_RATE * leaf_values(trees[-1]))
+            trees.append(booster.grow(residuals, None, 0))
+            booster.add_to(residuals, leaf_values(trees[-1]), -LEARNING_RATE)
         found.append(centred - LEARNING_RATE * Ensemble(trees).sum_leaves(values, 1)[:, 0])
     return found

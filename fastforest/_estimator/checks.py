@@ -25,6 +25,11 @@ def is_integer(value: object) -> bool:
     return isinstance(value, (int, np.integer)) and not isinstance(value, bool)
 
 
+def is_function(value: object) -> bool:
+    """Return whether `value` can be called, and is not one of scikit-learn's loss objects."""
+    return callable(value) and not type(value).__module__.startswith("sklearn._loss")
+
+
 def one_of(*names: str) -> Kind:
     """Return the kind that holds just these strings."""
     return Kind(", ".join(map(repr, names)), lambda value: isinstance(value, str) and value in names, names)

@@ -12,7 +12,7 @@ from typing import Any
 
 from sklearn.base import ClassifierMixin
 
-from fastforest._estimator.checks import check_parameters, integer_from
+from fastforest._estimator.checks import check_parameters, integer_from, is_function
 from fastforest._estimator.state import FittedState
 from fastforest._input.messages import listing, warn
 from fastforest._storage.atomic import replacing
@@ -114,6 +114,8 @@ def _write_parameter(name: str, value: Any, writer: Writer) -> Any:
             "value, but set oob_score again before fitting the loaded model. A pickle would keep it."
         )
         return True
+    if name == "loss" and is_function(value):  # Predictions do not need it, and a fit asks for it again.
+        return "custom"
     if name == "interaction_cst" and isinstance(value, list | tuple):  # A file holds no sets.
         value = [sorted(own, key=str) if isinstance(own, set | frozenset) else own for own in value]
     try:

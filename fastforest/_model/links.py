@@ -3,6 +3,8 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from itertools import accumulate
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -44,9 +46,15 @@ class Link:
         """Undo `inverse`. Only fitting needs this, so it is plain NumPy."""
         return prediction
 
+    def outputs(self, compute: Compute, scores: list[Any]) -> list[Any]:
+        """Return a regressor's prediction for each of its scores."""
+        return [self.inverse(compute, score) for score in scores]
+
     def to_predictions(self, scores: Floats) -> Floats:
         """Return a regressor's predictions, or a classifier's probabilities."""
-        return np.asarray(self.inverse(compute_numpy, scores[:, 0]))
+        return np.ascontiguousarray(
+            self.inverse(compute_numpy, scores[:, 0] if scores.shape[1] == 1 else scores)
+        )
 
     def to_scores(self, predictions: Floats) -> Floats:
         """Undo `to_predictions`."""
@@ -64,6 +72,18 @@ class Log(Link):
 
     def forward(self, prediction: Floats) -> Floats:
         return np.log(np.maximum(prediction, np.finfo(np.float64).tiny))
+
+
+class Ascending(Link):
+    """Quantiles that never cross. The middle one has the most data, so each gives way to those nearer it."""
+
+    def outputs(self, compute: Compute, scores: list[Any]) -> list[Any]:
+        middle = (len(scores) - 1) // 2
+        lower = list(accumulate(scores[middle::-1], partial(compute, "minimum")))
+        return lower[:0:-1] + list(accumulate(scores[middle:], partial(compute, "maximum")))
+
+    def to_predictions(self, scores: Floats) -> Floats:
+        return np.column_stack(self.outputs(compute_numpy, list(scores.T)))
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from fastforest._input.series import PLURALS
 from fastforest._input.targets.labels import Labels, label_table
 from fastforest._learners.cart.parameters import count_features
 from fastforest._learners.classic.estimators import C45Classifier, ID3Classifier
-from fastforest._learners.gradient_boosting.hist.state import HistState
+from fastforest._learners.gradient_boosting.hist.base import BaseHistBoosting
 from fastforest._learners.gradient_boosting.start import constant_estimator
 from fastforest._learners.survival.state import SurvivalState
 from fastforest._model.aggregation import Mean, PathLength, Sum, Vote
@@ -100,7 +100,7 @@ def to_sklearn(model: Any) -> Any:
             "scikit-learn's IsolationForest keeps its path lengths in private attributes, which to_sklearn "
             "does not write. Use to_onnx or export_sql."
         )
-    if isinstance(model._fitted, HistState):
+    if isinstance(model, BaseHistBoosting):
         raise ValueError(
             "scikit-learn's histogram boosting has no public form for its trees. Use to_onnx or export_sql."
         )

@@ -168,7 +168,7 @@ def test_a_warm_start_from_a_pickle_gives_the_model_of_one_fit(learner, params):
     whole = variant(learner, n_estimators=7, **params).fit(X, y)
     halves = pickle.loads(pickle.dumps(variant(whole, n_estimators=3, warm_start=True).fit(X, y)))
     assert_array_equal(outputs(adjust(halves, n_estimators=7).fit(X, y), later), outputs(whole, later))
-    assert not params or halves.oob_score_ == whole.oob_score_
+    assert getattr(halves, "oob_score_", None) == getattr(whole, "oob_score_", None)
 
 
 def test_the_out_of_bag_score_stays_honest_when_a_warm_start_changes_the_weights():

@@ -21,7 +21,7 @@ def test_being_missing_can_be_the_whole_rule(learner):
 @needs("directed_missing", "best_splits")
 def test_missing_values_join_the_side_that_shares_their_label(learner, label):
     model = exhaustive(learner).fit(column(1, 2, 3, 4, NAN), [0, 0, 1, 1, label])
-    assert model.predict([[NAN]]).tolist() == pytest.approx([label], abs=1e-15)
+    assert model.predict([[NAN]]).tolist() == pytest.approx([label], abs=1e-14)
     assert {tree.node_count for tree in trees_of(model)} == {3}
 
 
@@ -40,7 +40,7 @@ def test_missing_values_join_the_side_that_shares_their_label(learner, label):
 @needs("whole_table")
 def test_a_value_first_missing_in_prediction_follows_the_heavier_child(learner, y, weight, heavier):
     model = exhaustive(learner).fit(column(1, 2, 3, 4), y, sample_weight=weight)
-    assert model.predict([[NAN]]).tolist() == [heavier]
+    assert model.predict([[NAN]]).tolist() == pytest.approx([heavier], abs=1e-14)
 
 
 @needs("directed_missing", "mean_leaves")

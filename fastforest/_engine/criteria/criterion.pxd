@@ -17,8 +17,6 @@ cdef struct NodeScratch:
     int thread
     bint packs_labels  # if not, a row's label count is just its number of draws
     double* class_factors  # by slot
-    int n_first_bins  # a histogram begins with this many bins of one feature
-    bint all_binned  # every feature is in the histograms
 
     LabelCount* node_label_counts
     Moment* moments

@@ -12,15 +12,10 @@ TASK = None  # no estimator offers it by name
 cdef void node_stats(NodeScratch* scratch, const LabelCount* _draws, NodeStats* node) noexcept nogil:
     cdef Moment total = Moment(weight=0, sum=0), row
     cdef Py_ssize_t i
-    if node.histogram and (scratch.all_binned or not node.to_search):
-        for i in range(scratch.n_first_bins):
-            total.weight += node.histogram[i].moment.weight
-            total.sum += node.histogram[i].moment.sum
-    else:
-        for i in range(node.n_rows):
-            row = scratch.moments[i] = scratch.config.gradients[node.rows[i]]
-            total.weight += row.weight
-            total.sum += row.sum
+    for i in range(node.n_rows):
+        row = scratch.moments[i] = scratch.config.gradients[node.rows[i]]
+        total.weight += row.weight
+        total.sum += row.sum
     total.weight = max(total.weight, 1e-150)
     node.form = MOMENTS
     node.total = total

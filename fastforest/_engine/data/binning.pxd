@@ -1,11 +1,11 @@
 # cython: boundscheck=False, wraparound=False, cdivision=True
-"""Neighbouring ranks merged into bins of about equal counts, for those who ask for `max_bins`."""
+"""Neighbouring ranks merged into bins of about equal weight, for those who ask for `max_bins`."""
 
 from libc.stdint cimport uint32_t
 
 
-cdef inline int merge_ranks(uint32_t* counts, int n_values, int max_bins) noexcept nogil:
-    """Replace each rank's count by its bin, and return the number of bins.
+cdef inline int merge_ranks(const double* counts, int n_values, int max_bins, uint32_t* bins) noexcept nogil:
+    """Write each rank's bin, given the weight of its rows, and return the number of bins.
 
     A value that would fill a bin alone gets one, and the others share the rest.
     """
@@ -22,7 +22,7 @@ cdef inline int merge_ranks(uint32_t* counts, int n_values, int max_bins) noexce
             light_rows -= counts[rank]
     for rank in range(n_values):
         count = counts[rank]
-        counts[rank] = current
+        bins[rank] = current
         if count >= heavy:
             n_heavy -= 1
         else:

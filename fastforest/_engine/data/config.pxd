@@ -72,11 +72,15 @@ cdef struct Config:
     double ridge
     double min_hessian
 
+    # These are for histograms alone.
+    double l1
+    double min_gain
+    double tree_share  # of the columns
     int free_columns  # a path may test any so many; 0 if there is no interaction constraint
     const uint8_t* interaction_sets  # by set and column: a path may test more if one set holds them all
     Py_ssize_t n_interaction_sets
     const int32_t* column_of  # by feature
-    double drawn_share  # of the columns that a node may test
+    double drawn_share  # of the columns that a node may test; 0 if it draws `max_features`
 
     double min_branch_weight
     double min_value_gap

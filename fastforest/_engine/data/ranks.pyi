@@ -15,4 +15,5 @@ class RankedTable:
         n_levels: NDArray[np.int32] | None = None,
         max_bins: int | None = None,
         has_ranks: bool = True,
+        weights: NDArray[np.float64] | None = None,
     ) -> None: ...

@@ -1,5 +1,7 @@
 """Each column's values replaced, once, by their dense ranks in the narrowest integers that hold them."""
 
+import numpy as np
+
 from libc.math cimport NAN
 from libc.stdint cimport int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.stdlib cimport calloc, free, malloc
@@ -27,6 +29,7 @@ cdef enum:
     # Columns take their ranks' room from one block, in units of this many bytes.
     SLAB_GRAIN = 8
     MIN_VALUES_PER_THREAD = 1 << 13
+    WEIGHT_STEPS = 1 << 20
 
 
 # A value's bits, altered so that they order as the value does. Missing comes last.
@@ -54,6 +57,8 @@ cdef struct Job:
     Py_ssize_t pitch  # between the columns of a group
     bint keep_values
     int max_bins  # 0 for no limit
+    const float* weights  # whole numbers, or NULL for ones
+    double total_weight
 
 
 cdef inline Py_ssize_t count_grains(Py_ssize_t n_ranks, int rank_bytes) noexcept nogil:
@@ -204,17 +209,23 @@ cdef int bin_column(
     Column* column, Scratch* scratch, const uint32_t* rank_of, Py_ssize_t n, const Job* job
 ) noexcept nogil:
     """Replace the ids by bins, and the values by each bin's ends. Return the number of ranks, or -1."""
-    cdef uint32_t* bins = <uint32_t*>scratch.items
+    cdef uint32_t* bins = <uint32_t*>scratch.spare_items
+    cdef double* counts = <double*>scratch.items
     cdef uint32_t* ids = scratch.ids
     cdef int n_values = column.n_values, rank
     cdef Py_ssize_t i
-    memset(bins, 0, (n_values + 1) * sizeof(uint32_t))
+    cdef double weight, rest = job.total_weight
+    memset(counts, 0, (n_values + 1) * sizeof(double))
     for i in range(n):
         ids[i] = rank_of[ids[i]] if rank_of else ids[i]
-        bins[ids[i]] += 1
-    bins[ids[n - 1]] += job.matrix.n_rows - n  # a sparse column's last id stands for all its zeros
-    cdef bint has_missing = bins[n_values] != 0
-    column.n_values = bins[n_values] = merge_ranks(bins, n_values, job.max_bins)
+        if column.is_sparse and i == n - 1:  # the last id stands for all its zeros
+            weight = rest
+        else:
+            weight = job.weights[column.stored_rows[i] if column.is_sparse else i] if job.weights else 1
+        counts[ids[i]] += weight
+        rest -= weight
+    cdef bint has_missing = counts[n_values] != 0
+    column.n_values = bins[n_values] = merge_ranks(counts, n_values, job.max_bins, bins)
     cdef double* exact = column.values
     column.values = <double*>malloc(column.n_values * sizeof(double))
     column.least_values = <double*>malloc((column.n_values + 1) * sizeof(double))
@@ -380,13 +391,13 @@ cdef class RankedTable:
 
     `keep_values` also keeps each column's distinct values, for growers that need one for any rank.
     `n_levels` is positive for each column whose values are the codes of unordered levels.
-    `max_bins` merges the ranks of each other column into at most that many.
+    `max_bins` merges the ranks of each other column into at most that many, of about equal `weights`.
     Without `has_ranks`, no cell is read, and a sparse table lies by row. Only isolation trees take that.
     """
 
     def __init__(
         self, X, int n_threads, bint keep_values=False, n_levels=None, max_bins=None,
-        bint has_ranks=True,
+        bint has_ranks=True, weights=None,
     ):
         self.source = view_matrix(X, "csc" if has_ranks else "csr", &self.matrix)
         self.columns = <Column*>calloc(self.matrix.n_columns, sizeof(Column))
@@ -410,6 +421,11 @@ cdef class RankedTable:
         cdef Py_ssize_t share = max(1, self.n_columns // (4 * n_threads))
         group = max(1, min(group, share))
 
+        # Sums of whole numbers are exact, so the weights' scale moves no bin.
+        cdef const float[::1] whole = None
+        if weights is not None and max_bins:
+            whole = np.maximum(np.rint(weights / weights.max() * WEIGHT_STEPS), 1).astype(np.float32)
+
         cdef Watcher watcher = Watcher()
         cdef Job job = Job(
             matrix=&self.matrix,
@@ -423,7 +439,11 @@ cdef class RankedTable:
             pitch=self.n_rows + PADDING,
             keep_values=keep_values,
             max_bins=min(max_bins or 0, self.n_rows),
+            weights=NULL,
+            total_weight=self.n_rows if whole is None else np.sum(whole, dtype=np.float64),
         )
+        if whole is not None:
+            job.weights = &whole[0]
         if job.scratch == NULL:
             raise MemoryError
         try:

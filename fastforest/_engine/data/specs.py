@@ -83,12 +83,11 @@ class LevelEffect(NamedTuple):
 class Interactions(NamedTuple):
     """Which columns one path may test: any `free_columns`, which is at least 1, or those of one of `sets`.
 
-    A node draws `drawn_share` of those that it may test, rounded up. A view counts as its column.
+    A view counts as its column.
     """
 
     free_columns: int
     sets: tuple[tuple[int, ...], ...] = ()
-    drawn_share: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -99,8 +98,10 @@ class Rules:
     `order_levels_once` orders a category's levels for the whole tree; otherwise they are ordered at
     each node. `monotonic_cst` holds -1, 0 or 1 for each column, and is about the mean or the share of the
     second of two classes. `l2_regularization` and `min_hessian`, the least weighted sum of Hessians in a
-    leaf, are for the criterion "gradients", as are `interactions`. Under "log_rank", `keeps_steps` stores
-    each leaf's curve.
+    leaf, are for the criterion "gradients". Under "log_rank", `keeps_steps` stores each leaf's curve.
+
+    Only histograms heed `l1_regularization`, `min_gain`, `interactions`, and the shares of the columns that a
+    tree draws and, in place of `max_features`, that a node draws of those that it may test.
 
     The table's last features may be views of the others, whose positions `viewed_columns` has, in order. A
     view is not drawn, but is searched wherever its column is, unless that has a monotonic constraint. It
@@ -127,6 +128,10 @@ class Rules:
     level_views: tuple[int, ...] = ()
     l2_regularization: float = 0.0
     min_hessian: float = 0.0
+    l1_regularization: float = 0.0
+    min_gain: float = 0.0
+    tree_share: float = 1.0
+    drawn_share: float = 0.0
     interactions: Interactions | None = None
     keeps_steps: bool = False
     algorithm: str = "cart"

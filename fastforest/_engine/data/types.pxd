@@ -32,10 +32,6 @@ cdef extern from "shapes.h":
         double weight
         double sum
 
-    ctypedef struct Bin "FfBin":
-        Moment moment
-        double rows  # so that one vector adds a row
-
     ctypedef struct Span "FfSpan":
         Key low
         Key high
@@ -134,7 +130,6 @@ cdef struct NodeStats:
     const Row* rows
     Moment total
     bint to_search  # if not, a criterion need not put the rows in any form
-    const Bin* histogram  # of gradients, or NULL
 
     bint is_pure
     double impurity

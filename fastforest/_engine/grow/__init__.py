@@ -1,1 +1,1 @@
-"""Growing trees: builders, pruning and histograms."""
+"""Growing trees: builders and pruning."""

@@ -18,13 +18,11 @@ from fastforest._engine.grow.growth cimport (
     MAX_ENTRIES, BuildNode, OpenNode, Ordering, Segment, check_size, compute_stats, constrained_value,
     nodes_of
 )
-from fastforest._engine.grow.histograms cimport (
-    drop_histogram, give_histogram, lay_out_histograms, pass_on_histogram
-)
 from fastforest._engine.grow.isolating_split cimport isolates, try_isolating_split
 from fastforest._engine.grow.levels cimport order_levels
 from fastforest._engine.grow.presorted_subtree cimport assign_lanes, grow_presorted_subtree
-from fastforest._engine.grow.pruning cimport prune_by_cost
+from fastforest._engine.grow.pruning cimport prune_by_cost, restate_impurities
+from fastforest._engine.grow.queue cimport add_to_queue, take_best
 from fastforest._engine.grow.random_subtree cimport grow_random_subtree
 from fastforest._engine.grow.small_subtree cimport grow_small_subtree
 from fastforest._engine.grow.subtree_cache cimport consider_cache, leave_finished_caches
@@ -141,7 +139,7 @@ cdef inline void set_limits(const TreeGrower* grower, const BuildNode* node, Nod
         stats.least_value = node.least_value
         stats.greatest_value = node.greatest_value
         stats.value_tolerance = tie_margin(
-            1 if config.labels else 0 if config.gradients else stats.reach_up + stats.reach_down
+            1 if config.labels else stats.reach_up + stats.reach_down
         )
 
 
@@ -194,10 +192,7 @@ cdef inline int try_split(TreeGrower* grower, OpenNode* open_node, bint alone) n
 cdef int evaluate(TreeGrower* grower, OpenNode* open_node, bint alone) noexcept nogil:
     if isolates(grower.config):
         return try_isolating_split(grower, open_node)
-    cdef int splits = try_split(grower, open_node, alone)
-    if splits <= 0 and grower.n_histograms:
-        drop_histogram(grower, nodes_of(grower) + open_node.index)
-    return splits
+    return try_split(grower, open_node, alone)
 
 
 cdef void limit_values(TreeGrower* grower, const BuildNode* parent, BuildNode* children) noexcept nogil:
@@ -227,12 +222,7 @@ cdef inline int add_children(
     parent.child = grower.nodes.size - 2
     nodes[0].segment = Segment(start=parent.segment.start, stop=parent.segment.start + open_node.n_left)
     nodes[1].segment = Segment(start=parent.segment.start + open_node.n_left, stop=parent.segment.stop)
-    nodes[0].histogram = nodes[1].histogram = NULL
     cdef int depth = grower.config.max_depth if is_last else open_node.depth + 1
-    if parent.histogram:
-        if depth < grower.config.max_depth and pass_on_histogram(grower, parent, nodes):
-            return -1
-        drop_histogram(grower, parent)
     if grower.config.monotonic_cst:
         limit_values(grower, parent, nodes)
     children[0] = open_node[0]
@@ -264,39 +254,9 @@ cdef int grow_depth_first(TreeGrower* grower, OpenNode open_node, bint alone) no
         open_node = (<OpenNode*>grower.open_nodes.data)[grower.open_nodes.size]
 
 
-cdef inline bint goes_first(const OpenNode* one, const OpenNode* other) noexcept nogil:
-    cdef double margin = tie_margin(max(one.gain, other.gain))
-    return one.gain > other.gain + margin or (one.gain >= other.gain - margin and one.index < other.index)
-
-
 cdef int evaluate_and_queue(TreeGrower* grower, OpenNode open_node, bint alone) noexcept nogil:
     cdef int splits = evaluate(grower, &open_node, alone)
-    if splits <= 0:
-        return splits
-    if extend(&grower.open_nodes, 1, sizeof(OpenNode)) == NULL:
-        return -1
-    cdef OpenNode* heap = <OpenNode*>grower.open_nodes.data
-    cdef Py_ssize_t place = grower.open_nodes.size - 1
-    while place and goes_first(&open_node, &heap[(place - 1) // 2]):
-        heap[place] = heap[(place - 1) // 2]
-        place = (place - 1) // 2
-    heap[place] = open_node
-    return 0
-
-
-cdef OpenNode take_best(TreeGrower* grower) noexcept nogil:
-    cdef OpenNode* heap = <OpenNode*>grower.open_nodes.data
-    grower.open_nodes.size -= 1
-    cdef OpenNode best = heap[0], last = heap[grower.open_nodes.size]
-    cdef Py_ssize_t place = 0, child = 1
-    while child < grower.open_nodes.size:
-        child += child + 1 < grower.open_nodes.size and goes_first(&heap[child + 1], &heap[child])
-        if goes_first(&last, &heap[child]):
-            break
-        heap[place] = heap[child]
-        place, child = child, 2 * child + 1
-    heap[place] = last
-    return best
+    return add_to_queue(&grower.open_nodes, open_node) if splits > 0 else splits
 
 
 cdef int grow_best_first(TreeGrower* grower, OpenNode open_node, bint alone) noexcept nogil:
@@ -305,7 +265,7 @@ cdef int grow_best_first(TreeGrower* grower, OpenNode open_node, bint alone) noe
     if evaluate_and_queue(grower, open_node, alone):
         return -1
     while grower.open_nodes.size and n_leaves < grower.config.max_leaves:
-        open_node = take_best(grower)
+        open_node = take_best(&grower.open_nodes)
         n_leaves += 1
         if add_children(grower, &open_node, n_leaves == grower.config.max_leaves, children):
             return -1
@@ -331,33 +291,13 @@ cdef void restate_weights(TreeGrower* grower) noexcept nogil:
                 node.weight += grower.config.weights[grower.rows[i]]
 
 
-cdef void restate_impurities(TreeGrower* grower) noexcept nogil:
-    """Give the nodes impurities that fall by each split's gain, to none in the leaves."""
-    cdef BuildNode* nodes = nodes_of(grower)
-    cdef const BuildNode* child
-    cdef Py_ssize_t index
-    cdef double gains
-    for index in range(grower.nodes.size - 1, -1, -1):
-        child, gains = &nodes[nodes[index].child], 0
-        if nodes[index].child:
-            gains = nodes[index].gain + child[0].impurity * child[0].weight
-            gains += child[1].impurity * child[1].weight
-        nodes[index].impurity = gains / nodes[index].weight
-
-
 cdef int grow_nodes(TreeGrower* grower, bint alone) noexcept nogil:
     cdef OpenNode open_node = OpenNode(index=0, depth=0, n_left=0, passed_views=0, gain=0)
-    cdef int status = 0
-    cdef Py_ssize_t index
-    if grower.config.gradients:
-        lay_out_histograms(grower)
-        status = give_histogram(grower, nodes_of(grower), NULL)
+    cdef int status
     if grower.config.max_leaves:
-        status = status or grow_best_first(grower, open_node, alone)
+        status = grow_best_first(grower, open_node, alone)
     else:
-        status = status or grow_depth_first(grower, open_node, alone)
-    for index in range(grower.nodes.size if grower.n_histograms else 0):
-        drop_histogram(grower, nodes_of(grower) + index)
+        status = grow_depth_first(grower, open_node, alone)
     if status == 0 and grower.config.gradients:
         restate_weights(grower)
     if status == 0 and grower.criterion.lacks_impurity:
@@ -419,7 +359,6 @@ cdef int build_tree(
     if root == NULL:
         return -1
     root.segment = Segment(start=0, stop=n_rows)
-    root.histogram = NULL
     root.least_value, root.greatest_value = -INFINITY, INFINITY
     if config.has_sparse:
         memset(grower.places, 0xFF, config.matrix.n_rows * sizeof(uint32_t))

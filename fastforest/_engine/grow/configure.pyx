@@ -118,9 +118,7 @@ cdef class ConfigOwner:
 
     cdef read_interactions(self, rules, n_columns):
         cdef Config* config = &self.config
-        if not self.criterion.needs_gradients or config.pool_size != n_columns:
-            raise ValueError("Interaction constraints are for boosting on gradients.")
-        config.free_columns, sets, config.drawn_share = rules.interactions
+        config.free_columns, sets = rules.interactions
         if sets:
             holds = np.zeros((len(sets), n_columns), np.uint8)
             for row, columns in zip(holds, sets):
@@ -191,6 +189,8 @@ cdef class ConfigOwner:
         config.min_leaf_share = rules.min_weight_fraction_leaf
         config.ridge = rules.l2_regularization / config.weight_unit
         config.min_hessian = rules.min_hessian / config.weight_unit
+        config.l1, config.min_gain = rules.l1_regularization / config.weight_unit, rules.min_gain / config.weight_unit
+        config.tree_share, config.drawn_share = rules.tree_share, rules.drawn_share
         config.algorithm = ALGORITHMS[rules.algorithm]
         if config.algorithm != CART and (rules.criterion != "entropy" or config.n_outputs > 1):
             raise ValueError("ID3 and C4.5 need entropy and one output.")

@@ -2,18 +2,18 @@
 """The best split of a node, among the features that it draws."""
 
 from libc.float cimport DBL_MAX
-from libc.math cimport INFINITY, ceil
+from libc.math cimport INFINITY
 from libc.stdint cimport uint32_t, uint64_t
 
 from fastforest._engine.data.config cimport Config, Views
 from fastforest._engine.data.pages cimport prefetch
 from fastforest._engine.data.random cimport next_below, next_bits
-from fastforest._engine.data.types cimport FEATURE_LANES, Bin, Column, NodeStats
+from fastforest._engine.data.types cimport FEATURE_LANES, Column, NodeStats
 from fastforest._engine.grow.growth cimport (
-    SHARED_WORK, LevelSpace, OpenNode, Segment, TreeGrower, keep_watch, lies_in, nodes_of
+    SHARED_WORK, VIEW_F_RATIO, LevelSpace, OpenNode, Segment, TreeGrower, is_large_enough_for_views,
+    keep_watch, lies_in, nodes_of
 )
 from fastforest._engine.grow.held_columns cimport find_held_columns, is_held
-from fastforest._engine.grow.interactions cimport draw_allowed_columns
 from fastforest._engine.grow.levels cimport order_levels
 from fastforest._engine.nodes cimport GINI_RULE, VARIANCE_RULE, extend
 from fastforest._engine.parallel cimport run_tasks
@@ -21,25 +21,17 @@ from fastforest._engine.search.screens cimport SCREENED_TOGETHER, Screen
 from fastforest._engine.search.sparse_bound cimport may_beat
 from fastforest._splitter cimport (
     CONSTANT, FOUND, Outcome, Split, cuts_across_features, goes_across_features, goes_by_screen,
-    screen_features, search_feature, search_features, search_histogram, search_random_features,
-    search_screened, split_pair
+    screen_features, search_feature, search_features, search_random_features, search_screened, split_pair
 )
 
 
 cdef enum:
-    # A column has several views, and a tree many nodes, so a view must gain this many times a row's variance.
-    VIEW_F_RATIO = 20
-    # In fewer rows even that happens by chance, unless they are so large a part of their tree.
-    MIN_VIEWED_ROWS = 32
-    VIEWED_PARTS = 8
     # Sparse columns are fetched this many at a time, so that the waits for memory overlap.
     FETCHED_COLUMNS = 32
     # More screens at a time would spare a few exact searches, but leave the L1 cache.
     MAX_SCREENS = 8
     # A smaller table's ranks are near enough without being fetched ahead.
     MIN_FETCHED_CELLS = 1 << 21
-    # Searching histograms is shared among threads as if a bin were this many rows.
-    ROWS_PER_BIN = 4
 
 
 cdef struct Attempt:
@@ -98,14 +90,10 @@ cdef inline Outcome try_feature(
     TreeGrower* grower, int thread, const NodeStats* node, Segment segment, int feature, double floor,
     Split* split
 ) noexcept nogil:
-    cdef const Bin* bins = node.histogram
     cdef Segment* constant = &grower.constant_in[feature]
     if not is_held(grower.held, feature) or lies_in(segment, constant[0]):
         return CONSTANT
     cdef const Column* column = column_to_search(grower, thread, node, segment, feature)
-    if bins and grower.first_bins[feature] >= 0:
-        bins += grower.first_bins[feature]
-        return search_histogram(&grower.spaces[thread], node, bins, column.n_values, feature, floor, split)
     cdef Outcome outcome = search_feature(
         &grower.spaces[thread], node, column, feature, grower.config.random_thresholds, floor, split
     )
@@ -288,7 +276,7 @@ cdef inline int search_by_screens(
 cdef inline double least_view_score(const TreeGrower* grower, const NodeStats* node) noexcept nogil:
     """The score with which a view passes its F test."""
     cdef const Config* config = grower.config
-    if node.n_rows < min(<int>MIN_VIEWED_ROWS, nodes_of(grower).segment.stop // VIEWED_PARTS):
+    if not is_large_enough_for_views(grower, node.n_rows):
         return DBL_MAX
     if config.gradients:  # whose nodes do not know their impurity
         return node.score + VIEW_F_RATIO * config.gradient_scale + node.tolerance
@@ -351,8 +339,6 @@ cdef inline int search_further_effects(
     cdef double floor
     for i in range(grower.n_further_effects):
         feature = grower.further_effects[i]
-        if grower.config.free_columns and not grower.is_allowed[grower.config.column_of[feature]]:
-            continue
         floor = best.score + node.tolerance if outcome == FOUND else -DBL_MAX
         outcome = max(outcome, <int>try_feature(grower, 0, node, segment, feature, floor, best))
         if keep_watch(grower, <Py_ssize_t>node.n_rows * node.n_outputs):
@@ -376,22 +362,14 @@ cdef inline int find_split(
     cdef Outcome tried
     cdef int pool_size = grower.config.pool_size
     node.seed = next_bits(&grower.stream) if grower.config.random_thresholds else 0
-    if grower.config.free_columns:
-        pool_size = draw_allowed_columns(grower, open_node.index)
-        n_wanted = min(<int>ceil(grower.config.drawn_share * pool_size), pool_size)
-    else:
-        # These are drawn even if fewer are searched, so that the stream does not depend on the strategy.
-        draw_features(grower, n_wanted)
+    # These are drawn even if fewer are searched, so that the stream does not depend on the strategy.
+    draw_features(grower, n_wanted)
     n_drawn = n_wanted
     grower.held = find_held_columns(grower, segment)
     cdef Py_ssize_t row_work = min(n_wanted, grower.row_index.entries_per_row) if grower.held else n_wanted
     cdef Py_ssize_t work = node.n_rows * row_work
-    if node.histogram and grower.scratch.all_binned:
-        work = ROWS_PER_BIN * grower.n_bins * n_wanted // grower.n_binned
     if alone and work >= SHARED_WORK:
         outcome = search_in_parallel(grower, node, segment, n_wanted, best)
-    elif grower.config.free_columns:  # the strategies below take `max_features` features
-        n_drawn = 0
     elif grower.config.has_sparse:
         outcome = search_sparse_node(grower, node, segment, perfect, best)
     elif grower.has_fixed_columns and goes_across_features(node, n_wanted):
@@ -408,7 +386,7 @@ cdef inline int find_split(
         n_drawn = 0
 
     while n_drawn < pool_size and (n_drawn < n_wanted or outcome == CONSTANT):
-        if n_drawn >= n_wanted and not grower.config.free_columns:
+        if n_drawn >= n_wanted:
             draw_feature(grower, n_drawn)
         tried = try_feature(grower, 0, node, segment, grower.features[n_drawn], floor, best)
         n_drawn += 1

@@ -11,7 +11,7 @@ from fastforest._engine.data.ranks cimport RankedTable
 from fastforest._engine.data.types cimport Column
 from fastforest._engine.grow.builder cimport build_tree
 from fastforest._engine.grow.configure cimport ConfigOwner, explain_failure
-from fastforest._engine.grow.features cimport MIN_VIEWED_ROWS, VIEW_F_RATIO, VIEWED_PARTS
+from fastforest._engine.grow.growth cimport MIN_VIEWED_ROWS, VIEW_F_RATIO, VIEWED_PARTS
 from fastforest._engine.grow.growth cimport RowIndex, TreeGrower
 from fastforest._engine.grow.held_columns cimport close_row_index, open_row_index
 from fastforest._engine.grow.scratch cimport close_grower, open_grower

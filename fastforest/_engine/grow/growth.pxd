@@ -6,7 +6,7 @@ from libc.stdint cimport uint16_t, uint32_t, uint64_t
 
 from fastforest._engine.criteria.criterion cimport Criterion, NodeScratch
 from fastforest._engine.data.config cimport Config
-from fastforest._engine.data.types cimport Bin, Column, LabelCount, NodeStats, Row, Workspace
+from fastforest._engine.data.types cimport Column, LabelCount, NodeStats, Row, Workspace
 from fastforest._engine.nodes cimport Array, Payload
 from fastforest._engine.parallel cimport Watch, should_stop
 from fastforest._engine.search.presorted_types cimport Presorted
@@ -21,6 +21,11 @@ cdef enum:
     MAX_MULTIWAY_NODES = 1 << 25
     # Listed levels and leaf values are found by 32-bit offsets.
     MAX_ENTRIES = 1 << 30
+    # A column has several views, and a tree many nodes, so a view must gain this many times a row's variance.
+    VIEW_F_RATIO = 20
+    # In fewer rows even that happens by chance, unless they are so large a part of their tree.
+    MIN_VIEWED_ROWS = 32
+    VIEWED_PARTS = 8
 
 
 # A range of the tree's rows. Those of a node lie within those of its ancestors.
@@ -43,7 +48,6 @@ cdef struct BuildNode:
     double value  # a leaf's mean or its only class; NaN where that does not describe it
     double least_value  # that monotonic constraints allow
     double greatest_value
-    Bin* histogram
 
 
 # A node that has yet to be split.
@@ -72,7 +76,7 @@ cdef struct Cell:
 cdef struct Ordering:
     Column column
     uint32_t* codes  # in order
-    int* places  # by rank; for ID3 and C4.5, which need no ranks
+    int* places  # by rank; for ID3, C4.5 and histograms, which need no ranks
 
 
 # One thread's memory for ordering levels.
@@ -131,7 +135,6 @@ cdef struct TreeGrower:
     NodeScratch scratch
 
     int* features
-    int* is_allowed  # by column, under interaction constraints
     bint has_tree_orders
     int* further_effects  # those of the tree's columns
     int n_further_effects
@@ -148,14 +151,6 @@ cdef struct TreeGrower:
     const uint32_t* held  # of the node in hand
     uint32_t* held_by_tier
     Segment held_in[32]  # the rows that each tier was marked from
-
-    # Histograms of gradients.
-    int* first_bins  # by feature; -1 if it has none
-    int* binned_features
-    int n_binned
-    Py_ssize_t n_bins
-    Py_ssize_t n_histograms  # in use
-    Array spare_histograms  # of `n_bins` bins each, since fresh memory costs page faults
 
     Array nodes
     Array open_nodes
@@ -178,6 +173,10 @@ cdef inline bint lies_in(Segment segment, Segment outer) noexcept nogil:
 
 cdef inline BuildNode* nodes_of(const TreeGrower* grower) noexcept nogil:
     return <BuildNode*>grower.nodes.data
+
+
+cdef inline bint is_large_enough_for_views(const TreeGrower* grower, Py_ssize_t n_rows) noexcept nogil:
+    return n_rows >= min(<int>MIN_VIEWED_ROWS, nodes_of(grower).segment.stop // VIEWED_PARTS)
 
 
 cdef inline int check_size(TreeGrower* grower, Py_ssize_t size, Py_ssize_t limit) noexcept nogil:
@@ -205,7 +204,6 @@ cdef inline void compute_stats(
     stats.n_rows = node.segment.stop - node.segment.start
     stats.rows = grower.rows + node.segment.start
     stats.n_outputs = grower.config.n_outputs
-    stats.histogram = node.histogram
     stats.to_search = to_search
     stats.ridge = stats.min_gap = stats.hidden_rows = stats.impurity = stats.score = 0
     stats.is_pure = True

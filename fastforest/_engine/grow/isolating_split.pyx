@@ -68,7 +68,7 @@ cdef void prepare_root(TreeGrower* grower) noexcept nogil:
 
 
 cdef inline void describe(BuildNode* node, Segment segment, int depth) noexcept nogil:
-    node.segment, node.histogram = segment, NULL
+    node.segment = segment
     node.child = node.test = node.lower_row = node.upper_row = 0
     node.weight, node.impurity, node.value = segment.stop - segment.start, 0, depth
 

@@ -175,7 +175,7 @@ cdef inline bint start_child(const TreeGrower* grower, BuildNode* child, int sta
     child.segment = Segment(start=start, stop=stop)
     child.child = child.test = child.lower_row = child.upper_row = 0
     child.weight, child.value = grower.scratch.moments[number].weight, grower.presorted.targets[number]
-    child.impurity, child.histogram = 0, NULL
+    child.impurity = 0
     return stop - start > 1
 
 

@@ -1,5 +1,5 @@
 # cython: boundscheck=False, wraparound=False, cdivision=True
-"""Minimal cost-complexity pruning of a grown tree."""
+"""Minimal cost-complexity pruning of a grown tree, and the impurities that it needs of a boosted one."""
 
 from libc.stdint cimport uint32_t
 from libc.stdlib cimport calloc, free
@@ -12,6 +12,20 @@ cdef struct Subtree:
     double risk  # of its leaves, after pruning
     uint32_t n_leaves
     uint32_t new_index  # 0 if it was cut off
+
+
+cdef inline void restate_impurities(TreeGrower* grower) noexcept nogil:
+    """Give the nodes impurities that fall by each split's gain, to none in the leaves."""
+    cdef BuildNode* nodes = nodes_of(grower)
+    cdef const BuildNode* child
+    cdef Py_ssize_t index
+    cdef double gains
+    for index in range(grower.nodes.size - 1, -1, -1):
+        child, gains = &nodes[nodes[index].child], 0
+        if nodes[index].child:
+            gains = nodes[index].gain + child[0].impurity * child[0].weight
+            gains += child[1].impurity * child[1].weight
+        nodes[index].impurity = gains / nodes[index].weight
 
 
 cdef inline int prune_by_cost(TreeGrower* grower) noexcept nogil:

@@ -329,7 +329,6 @@ cdef inline bint describe_child(
     node.segment = segment
     node.child = node.test = node.lower_row = node.upper_row = 0
     node.weight, node.impurity, node.value = weight_in(tally), 0, label
-    node.histogram = NULL
     if subtree.has_two_classes:
         return ones_in(tally) == label * weight_in(tally)
     return label == rows[segment.stop - segment.start - 1] >> 16

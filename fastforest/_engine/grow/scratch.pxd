@@ -18,7 +18,6 @@ from fastforest._engine.grow.growth cimport (
     Cell, Level, LevelSpace, Ordering, Segment, SubtreeCache, TreeGrower
 )
 from fastforest._engine.grow.held_columns cimport count_words
-from fastforest._engine.grow.histograms cimport free_spare_histograms
 from fastforest._engine.nodes cimport Array, append
 from fastforest._engine.search.presorted_types cimport (
     MAX_PRESORTED_ROWS, Entries, Presorted, Waiting, count_groups
@@ -181,7 +180,6 @@ cdef inline int open_grower(TreeGrower* grower) noexcept nogil:
     grower.rows = <Row*>take(&arena, n_rows, sizeof(Row))
     grower.label_counts = <LabelCount*>take(&arena, n_rows, sizeof(LabelCount))
     grower.features = <int*>take(&arena, config.pool_size, sizeof(int))
-    grower.is_allowed = <int*>take(&arena, config.pool_size if config.free_columns else 0, sizeof(int))
     grower.further_effects = <int*>take(&arena, config.n_features - config.matrix.n_columns, sizeof(int))
     grower.constant_in = <Segment*>take(&arena, config.n_features, sizeof(Segment))
     grower.places = <uint32_t*>take(
@@ -190,9 +188,6 @@ cdef inline int open_grower(TreeGrower* grower) noexcept nogil:
     grower.held_by_tier = <uint32_t*>take_dirty(
         &arena, (bit_length(grower.row_index.most_rows) + 1) * count_words(config), sizeof(uint32_t)
     )
-    if config.gradients:
-        grower.first_bins = <int*>take(&arena, config.n_features, sizeof(int))
-        grower.binned_features = <int*>take(&arena, config.n_features, sizeof(int))
     grower.spaces = <Workspace*>take(&arena, grower.n_spaces, sizeof(Workspace))
     grower.level_spaces = <LevelSpace*>take(&arena, grower.n_spaces, sizeof(LevelSpace))
     grower.orderings = <Ordering*>take(&arena, config.n_features if has_orders else 0, sizeof(Ordering))
@@ -232,8 +227,6 @@ cdef inline void close_grower(TreeGrower* grower) noexcept nogil:
     for i in range(grower.blocks.size):
         free((<void**>grower.blocks.data)[i])
     free(grower.blocks.data)
-    free_spare_histograms(grower)
-    free(grower.spare_histograms.data)
     free(grower.nodes.data)
     free(grower.open_nodes.data)
     free(grower.splits.data)

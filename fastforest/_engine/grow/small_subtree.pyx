@@ -269,7 +269,6 @@ cdef inline bint describe_child(
     node.segment = Segment(start=start, stop=start + n_rows)
     node.child = node.test = node.lower_row = node.upper_row = 0
     node.weight, node.impurity, node.value = weight, 0, label
-    node.histogram = NULL
     return is_pure
 
 

@@ -1,10 +1,10 @@
 # cython: boundscheck=False, wraparound=False, cdivision=True
 """The vector kernels in use. Only the splitter includes them: each module would get its own choice."""
 
-from libc.stdint cimport uint8_t, uint32_t
+from libc.stdint cimport uint32_t
 
 from fastforest._engine.data.types cimport (
-    Bin, Bins, Cuts, FeatureLanes, Key, LabelCount, Moment, NodeStats, Parts, Row, Span
+    Bins, Cuts, FeatureLanes, Key, LabelCount, Moment, NodeStats, Parts, Row, Span
 )
 from fastforest._engine.search.presorted_types cimport ScanLanes
 from fastforest._engine.search.random_nodes cimport RandomKernels
@@ -62,8 +62,6 @@ cdef extern from "vector.h" nogil:
         Key (*lowest_key)(const Cuts*, double) noexcept nogil
         ScreenKernels screen
         int (*pick_cuts)(const Cuts*, double, uint32_t*) noexcept nogil
-        void (*fill_bins)(const uint8_t**, Bin**, int, const Moment*, const Row*, size_t) noexcept nogil
-        void (*subtract_bins)(Bin*, const Bin*, size_t) noexcept nogil
         SmallKernels small_nodes
 
     Kernels kernels "ff_kernels"

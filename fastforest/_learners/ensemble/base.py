@@ -123,13 +123,18 @@ def member_seed(seed: int, index: int) -> int:
 
 
 @contextmanager
-def progress_bar(verbose: int, n_trees: int, unit: str = "tree") -> Iterator[Callable[[int], object] | None]:
-    """Show a bar on standard error and yield a callback for the count of finished trees; None if quiet."""
+def progress_bar(verbose: int, n_trees: int, unit: str = "tree") -> Iterator[Callable[..., None] | None]:
+    """Show a bar on standard error. Yield a callback for the count of finished trees and a note, or None."""
     if not verbose:
         yield None
         return
     from tqdm import tqdm  # Imported here so that quiet fits do not pay for it.
 
     with tqdm(total=n_trees, desc="Growing", unit=unit) as bar:
-        yield lambda n_finished: bar.update(n_finished - bar.n)
+
+        def show(n_finished: int, note: str = "") -> None:
+            bar.set_postfix_str(note, refresh=False)
+            bar.update(n_finished - bar.n)
+
+        yield show
         bar.update(n_trees - bar.n)

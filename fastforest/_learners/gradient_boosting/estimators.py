@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any, ClassVar
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from fastforest._estimator.checks import Choices
 from fastforest._estimator.docs import ONE_OUTPUT_CLASS_WEIGHT, Descriptions
@@ -16,6 +16,7 @@ from fastforest._learners.gradient_boosting.base import BaseBoosting
 from fastforest._learners.gradient_boosting.losses import Loss, make_loss
 from fastforest._learners.gradient_boosting.model import BoostedClassifier, BoostedRegressor
 from fastforest._learners.gradient_boosting.parameters import CLASSIFIER_CHOICES, REGRESSOR_CHOICES
+from fastforest._learners.gradient_boosting.peer_names import hinting
 
 
 class GradientBoostingClassifier(BaseBoosting, BoostedClassifier):
@@ -32,13 +33,15 @@ class GradientBoostingClassifier(BaseBoosting, BoostedClassifier):
     init_ : estimator or 'zero'
         What gives the scores before any tree.
     n_estimators_, n_trees_per_iteration_ : int
-        The numbers of rounds that were made, and of trees in each.
+        The numbers of rounds that were kept, and of trees in each.
     oob_improvement_, oob_scores_ : ndarray of shape (n_estimators_,)
         With `subsample` below 1, each round's fall in out-of-bag loss, and that loss.
     oob_score_ : float
         The last of `oob_scores_`.
     train_score_ : ndarray of shape (n_estimators_,)
         The mean loss of each round's rows, after it.
+    validation_score_ : ndarray of shape (n_estimators_,)
+        That of the held-out rows, or NaN if there were none.
     {attributes}
 
     Examples
@@ -58,6 +61,7 @@ class GradientBoostingClassifier(BaseBoosting, BoostedClassifier):
         ),
     }
 
+    @hinting
     def __init__(
         self,
         *,
@@ -91,7 +95,9 @@ class GradientBoostingClassifier(BaseBoosting, BoostedClassifier):
     ) -> None:
         self._keep_parameters(locals())
 
-    def staged_decision_function(self, X: TableLike) -> Iterator[NDArray[np.float64]]:
+    def staged_decision_function(
+        self, X: TableLike, *, offset: ArrayLike | None = None
+    ) -> Iterator[NDArray[np.float64]]:
         """Compute the scores after each round.
 
         {parameters}
@@ -101,20 +107,8 @@ class GradientBoostingClassifier(BaseBoosting, BoostedClassifier):
         ndarray of shape (n_rows, n_trees_per_iteration_)
             Those of the rounds so far. As in scikit-learn, two classes have a column, not a flat array.
         """
-        for scores in self._staged_scores(X):
+        for scores in self._staged_scores(X, offset):
             yield np.ascontiguousarray(scores)
-
-    def apply(self, X: TableLike) -> NDArray[np.intp]:
-        """Find the leaf that each row reaches in each tree.
-
-        {parameters}
-
-        Returns
-        -------
-        ndarray of shape (n_rows, n_estimators_, n_trees_per_iteration_)
-            Node ids, which index the arrays of each tree's `tree_`.
-        """
-        return self._leaves(X).reshape(-1, self.n_estimators_, self.n_trees_per_iteration_)
 
 
 class GradientBoostingRegressor(BaseBoosting, BoostedRegressor):
@@ -131,13 +125,15 @@ class GradientBoostingRegressor(BaseBoosting, BoostedRegressor):
     init_ : estimator or 'zero'
         What gives the scores before any tree.
     n_estimators_, n_trees_per_iteration_ : int
-        The numbers of rounds that were made, and of trees in each.
+        The numbers of rounds that were kept, and of trees in each.
     oob_improvement_, oob_scores_ : ndarray of shape (n_estimators_,)
         With `subsample` below 1, each round's fall in out-of-bag loss, and that loss.
     oob_score_ : float
         The last of `oob_scores_`.
     train_score_ : ndarray of shape (n_estimators_,)
         The mean loss of each round's rows, after it.
+    validation_score_ : ndarray of shape (n_estimators_,)
+        That of the held-out rows, or NaN if there were none.
     {attributes}
 
     Examples
@@ -158,6 +154,7 @@ class GradientBoostingRegressor(BaseBoosting, BoostedRegressor):
         ),
     }
 
+    @hinting
     def __init__(
         self,
         *,
@@ -193,15 +190,3 @@ class GradientBoostingRegressor(BaseBoosting, BoostedRegressor):
 
     def _make_loss(self, name: str, n_classes: int, n_threads: int = 1) -> Loss:
         return make_loss(name, n_classes, float(self.alpha))
-
-    def apply(self, X: TableLike) -> NDArray[np.intp]:
-        """Find the leaf that each row reaches in each tree.
-
-        {parameters}
-
-        Returns
-        -------
-        ndarray of shape (n_rows, n_estimators_)
-            Node ids, which index the arrays of each tree's `tree_`.
-        """
-        return self._leaves(X)

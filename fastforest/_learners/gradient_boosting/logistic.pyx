@@ -1,9 +1,10 @@
-"""The log loss of two classes, with its derivatives, in one parallel pass."""
+"""The log loss of two classes or more, with its derivatives, in one parallel pass."""
 
 import numpy as np
 
-from libc.math cimport copysign, exp, log1p
+from libc.math cimport log1p
 
+from fastforest._engine.histograms.kernels cimport kernels_in_use
 from fastforest._engine.parallel cimport Watcher, count_threads
 
 
@@ -16,6 +17,7 @@ cdef enum:
 
 cdef struct Job:
     Py_ssize_t n_rows
+    Py_ssize_t width
     const double* scores
     const double* labels
     const double* weights
@@ -24,64 +26,89 @@ cdef struct Job:
     double* losses
 
 
-cdef inline double excess_of_product(double* tails, Py_ssize_t n) noexcept nogil:
-    """The product of every (1 + tail), less 1. Folding by halves keeps a step from waiting for the last."""
+cdef inline double fold(double* terms, Py_ssize_t n, bint multiplies) noexcept nogil:
+    """The sum, or else the product of every (1 + term) less 1. Halving keeps a step from waiting for the last."""
     cdef Py_ssize_t i, half
     while n > 1:
         half = n // 2
         n -= half
         for i in range(half):
-            tails[i] += tails[n + i] * (1 + tails[i])
-    return tails[0]
+            terms[i] += terms[n + i] * (1 + terms[i]) if multiplies else terms[n + i]
+    return terms[0]
 
 
-cdef inline double differentiate(const Job* job, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+cdef inline void softmax(const Job* job, Py_ssize_t start, Py_ssize_t n, double* tails, double* wrongs) noexcept nogil:
+    cdef Py_ssize_t score, i, first
+    cdef double* shares
+    for i in range(n):
+        wrongs[i], tails[i] = job.scores[start + i], 0
+    for score in range(job.width):
+        for i in range(n):
+            wrongs[i] = max(wrongs[i], job.scores[score * job.n_rows + start + i])
+    for score in range(job.width):
+        first, shares = score * job.n_rows + start, job.residuals + score * job.n_rows + start
+        for i in range(n):
+            shares[i] = job.scores[first + i] - wrongs[i]
+        kernels_in_use().exponentiate(shares, n)
+        for i in range(n):
+            tails[i] += shares[i]
+    for score in range(job.width):
+        first, shares = score * job.n_rows + start, job.residuals + score * job.n_rows + start
+        for i in range(n):
+            shares[i] /= -tails[i]
+            job.hessians[first + i] = shares[i] * (-1 - shares[i])
+    for i in range(n):
+        first = <Py_ssize_t>job.labels[start + i] * job.n_rows + start + i
+        job.residuals[first] += 1
+        wrongs[i], tails[i] = wrongs[i] - job.scores[first], tails[i] - 1
+
+
+cdef inline double differentiate(const Job* job, Py_ssize_t start, Py_ssize_t n) noexcept nogil:
+    """A row's loss is log(1 + tail), plus the amount by which another class's score is above its own."""
     cdef double tails[PRODUCT_ROWS]
-    cdef double loss = 0, sign, margin, likelier, wrong
-    cdef Py_ssize_t row
-    for row in range(start, stop):
-        tails[row - start] = exp(-abs(job.scores[row]))
-    for row in range(start, stop):
-        sign = 2 * job.labels[row] - 1
-        margin = sign * job.scores[row]
-        likelier = 1 / (1 + tails[row - start])
-        wrong = 0.5 - copysign(0.5, margin)  # 0 or 1, with no branch
-        job.residuals[row] = sign * likelier * (wrong + (1 - wrong) * tails[row - start])
-        job.hessians[row] = tails[row - start] * likelier * likelier
-    for row in range(start, stop):
-        margin = (2 * job.labels[row] - 1) * job.scores[row]
-        if job.weights:
-            loss += job.weights[row] * (log1p(tails[row - start]) + (abs(margin) - margin) / 2)
-        else:
-            loss += (abs(margin) - margin) / 2
-    return loss if job.weights else loss + log1p(excess_of_product(tails, stop - start))
+    cdef double wrongs[PRODUCT_ROWS]
+    cdef Py_ssize_t i
+    if job.width > 1:
+        softmax(job, start, n, tails, wrongs)
+    else:
+        kernels_in_use().logistic(
+            job.scores + start, job.labels + start, n, job.residuals + start, job.hessians + start, tails, wrongs
+        )
+    if job.losses == NULL:
+        return 0
+    if job.weights == NULL and job.width == 1:
+        return fold(wrongs, n, False) + log1p(fold(tails, n, True))
+    for i in range(n):
+        wrongs[i] = (job.weights[start + i] if job.weights else 1) * (log1p(tails[i]) + wrongs[i])
+    return fold(wrongs, n, False)
 
 
 cdef int differentiate_block(void* context, int index, int _thread) noexcept nogil:
     cdef const Job* job = <Job*>context
     cdef Py_ssize_t start = <Py_ssize_t>index * BLOCK_ROWS, stop = min(start + BLOCK_ROWS, job.n_rows)
+    cdef double loss = 0
     while start < stop:
-        job.losses[index] += differentiate(job, start, min(start + PRODUCT_ROWS, stop))
+        loss += differentiate(job, start, min(PRODUCT_ROWS, stop - start))
         start += PRODUCT_ROWS
+    if job.losses:
+        job.losses[index] = loss
     return 0
 
 
-def logistic_gradients(
-    const double[::1] scores, const double[::1] labels, const double[::1] weights, double[::1] residuals,
-    double[::1] hessians, int n_threads,
+def log_loss_gradients(
+    const double[:, ::1] scores, const double[::1] labels, const double[::1] weights, double[:, ::1] residuals,
+    double[:, ::1] hessians, int n_threads, bint needs_loss,
 ):
-    """Write each row's unweighted negative gradient and Hessian, and return the weighted sum of losses."""
-    cdef Py_ssize_t n_rows = scores.shape[0]
-    lengths = {len(labels), len(residuals), len(hessians), n_rows if weights is None else len(weights)}
-    if n_rows == 0 or lengths != {n_rows}:
-        raise ValueError("Expected arrays of one length.")
-    losses = np.zeros((n_rows - 1) // BLOCK_ROWS + 1)
-    cdef double[::1] sums = losses
-    cdef Job job = Job(
-        n_rows=n_rows, scores=&scores[0], labels=&labels[0], weights=NULL, residuals=&residuals[0],
-        hessians=&hessians[0], losses=&sums[0],
-    )
+    """Write each row's unweighted negative gradients and Hessians. Return the weighted sum of losses, or NaN."""
+    cdef Py_ssize_t width = scores.shape[0], n_rows = scores.shape[1], n_blocks = (n_rows - 1) // BLOCK_ROWS + 1
+    lengths = {labels.shape[0], residuals.shape[1], hessians.shape[1], n_rows if weights is None else weights.shape[0]}
+    if n_rows == 0 or lengths != {n_rows} or not width == residuals.shape[0] == hessians.shape[0]:
+        raise ValueError("Expected arrays of one shape.")
+    cdef double[::1] losses = np.empty(n_blocks) if needs_loss else None
+    cdef Job job = Job(n_rows, width, &scores[0, 0], &labels[0], NULL, &residuals[0, 0], &hessians[0, 0], NULL)
     if weights is not None:
         job.weights = &weights[0]
-    Watcher().run(differentiate_block, &job, sums.shape[0], count_threads(n_threads, sums.shape[0]), True)
-    return float(losses.sum())
+    if needs_loss:
+        job.losses = &losses[0]
+    Watcher().run(differentiate_block, &job, n_blocks, count_threads(n_threads, n_blocks), True)
+    return sum(losses) if needs_loss else np.nan

@@ -1,10 +1,9 @@
 """The rounds of one fit: grow a tree for each score, set its leaves, and measure the loss."""
 
 import math
-import zlib
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,11 +12,20 @@ from fastforest._effects.table import CrossFittedTable, LevelEffects
 from fastforest._engine.data.bags import draw_counts, tree_seeds
 from fastforest._engine.data.ranks import RankedTable
 from fastforest._engine.data.specs import Bags, Rules
-from fastforest._engine.grow.booster import Booster
+from fastforest._engine.grow.booster import Booster, ExactBooster
+from fastforest._engine.histograms.booster import HistogramBooster
 from fastforest._engine.predict.predictor import Ensemble
 from fastforest._engine.tree import Tree
 from fastforest._learners.gradient_boosting import leaves
-from fastforest._learners.gradient_boosting.losses import Floats, Huber, Loss, Quantile, SearchedLoss
+from fastforest._learners.gradient_boosting.losses import (
+    CUSTOM,
+    Floats,
+    Huber,
+    Loss,
+    Quantile,
+    SearchedLoss,
+    Tweedie,
+)
 from fastforest._learners.gradient_boosting.rows import RowSubset
 from fastforest._learners.gradient_boosting.state import Boosting, RoundStats
 from fastforest._learners.gradient_boosting.ties import Subgradients, tie_margins
@@ -27,6 +35,30 @@ from fastforest._model.tables import by_rows
 
 # Targets are at most 1e100, so only a fit that diverges takes a larger step. Squares are still finite here.
 MAX_STEP = 1e101
+# The least sum of Hessians in a leaf, in usual rows, unless the user gives one. It is LightGBM's.
+MIN_HESSIAN = 1e-3
+
+
+class Settings(NamedTuple):
+    """How the rounds are made.
+
+    Attributes
+    ----------
+    newton : bool
+        Whether splits are chosen with the Hessians.
+    needs_loss, scores_bags : bool
+        Whether each round measures the training loss, and whether in and out of its bag apart.
+    """
+
+    rules: Rules
+    uses_histograms: bool
+    max_bins: int | None
+    newton: bool
+    min_hessian: float | None
+    subsample: float
+    needs_loss: bool
+    scores_bags: bool
+    n_threads: int
 
 
 class BoostingLoop:
@@ -43,50 +75,67 @@ class BoostingLoop:
     def __init__(
         self,
         earlier: Boosting,
-        start: Floats,
+        starts: tuple[Floats, Floats],
         training: RowSubset,
         held: RowSubset | None,
         effects: LevelEffects,
         loss: Loss,
-        rules: Rules,
-        *,
-        max_bins: int | None,
-        newton: bool,
-        subsample: float,
-        n_threads: int,
+        settings: Settings,
     ) -> None:
-        """Take up a model, which may have no rounds. `start` holds the whole table's scores before any."""
-        table = RankedTable(training.values, n_threads, False, effects.schema.n_levels, max_bins)
-        self.effects, table = effects, effects.ranked(table, n_threads, max_bins)
-        self.earlier, self.training, self.held = earlier, training, held
-        self.loss, self.rules, self.n_threads = loss, rules, n_threads
-        self.uses_hessians = newton and loss.is_curved
-        n_draws = max(int(subsample * table.n_rows), 1)
-        self.bags = Bags(n_draws, replace=False) if subsample < 1 else Bags()
-        self.booster = Booster(table, training.target.weights, rules, self.bags, n_threads)
+        """Take up a model. `starts` are the scores before any round, of the tables of the two parts."""
+        self.earlier, self.training, self.held, self.effects = earlier, training, held, effects
+        self.loss, self.settings, self.n_threads = loss, settings, settings.n_threads
         self.trees, self.rounds = list(earlier.trees), list(earlier.rounds)
+        self.scores = training.start(starts[0])
+        self.held_scores = held.start(starts[1]) if held else np.empty((loss.width, 0))
+        self.residuals, self.hessians = np.empty_like(self.scores), np.empty_like(self.scores)
+        self.parts = [loss.of_score(score, training.truth) for score in range(loss.width)]
+        self.subgradients = list(map(self._allow_for_ties, range(loss.width)))
+        self.uses_hessians = settings.newton and loss.is_curved
+        n_draws = max(int(settings.subsample * self.scores.shape[1]), 1)
+        self.bags = Bags(n_draws, replace=False) if settings.subsample < 1 else Bags()
         self.in_bag: NDArray[np.bool_] | None = None
-
-        self.scores = training.of(start)
-        self.subgradients = self._allow_for_ties()
-        self.held_scores = held.of(start) if held else np.empty((loss.width, 0))
+        self.booster = self._open_booster()
         # Tree by tree, as a single fit adds them, so that a warm start has the same bits.
         for index, tree in enumerate(self.trees):
             rate, score = self.rounds[index // loss.width].rate, index % loss.width
-            self._walk_training(tree, rate, score)
-            self._balance_ties(tree)
-            if held:
-                self._walk(tree, rate, held.values, self.held_scores[score])
-        if self._held_checksum() != earlier.held_checksum:
-            # Losses on other rows say nothing about when to stop now.
-            self.rounds = [past._replace(held_loss=math.nan) for past in self.rounds]
-        self.residuals, self.hessians = np.empty_like(self.scores), np.empty_like(self.scores)
+            self._walk(self._walked.tree(tree), rate, self._walked.values, self.scores[score])
+            self._follow(tree, rate, score)
         self._differentiate()
 
-    def model(self) -> Boosting:
-        """Return the model so far."""
-        trees, rounds = tuple(self.trees), tuple(self.rounds)
-        return replace(self.earlier, trees=trees, rounds=rounds, held_checksum=self._held_checksum())
+    def _open_booster(self) -> Booster:
+        rules, max_bins, n_threads = self.settings.rules, self.settings.max_bins, self.n_threads
+        if self.settings.min_hessian is not None:
+            rules = replace(rules, min_hessian=self.settings.min_hessian)
+        elif self.uses_hessians:
+            rules = replace(rules, min_hessian=MIN_HESSIAN * self._usual_hessian())
+        weights, n_levels = self.training.target.weights, self.effects.schema.n_levels
+        keeps_values = self.settings.uses_histograms and not max_bins
+        table = RankedTable(
+            self.training.values, n_threads, keeps_values, n_levels, max_bins, weights=weights
+        )
+        kind = HistogramBooster if self.settings.uses_histograms else ExactBooster
+        return kind(self.effects.ranked(table, n_threads, max_bins), weights, rules, self.bags, n_threads)
+
+    def _usual_hessian(self) -> float:
+        """Return a row's mean weight, times its Hessian at the start where the target's unit sets that."""
+        weights = self.training.weights()
+        unit = float((weights / len(weights)).sum())
+        if self.training.target.n_classes and self.loss.is_logarithmic:
+            return unit
+        self.loss.differentiate(self.training.truth, self.scores, self.residuals, self.hessians, False)
+        usual = min(self.training.truth.mean(np.maximum(own, 0)) for own in self.hessians)
+        if not usual and self.loss.name == CUSTOM:
+            raise ValueError(
+                "loss(y, score) returned no positive Hessian. If the loss has none, return ones."
+            )
+        return unit * usual
+
+    def model(self, n_dropped: int = 0) -> Boosting:
+        """Return the model so far, without its last few rounds."""
+        n_rounds = len(self.rounds) - n_dropped
+        trees = self.trees[: n_rounds * self.loss.width]
+        return replace(self.earlier, trees=tuple(trees), rounds=tuple(self.rounds[:n_rounds]))
 
     def variables(self) -> dict[str, Any]:
         """Return what a monitor is shown, under the names that scikit-learn's loop has for them."""
@@ -94,14 +143,9 @@ class BoostingLoop:
         shown |= {"raw_predictions": self.scores.T.copy()}
         shown["sample_mask"] = np.ones(self.scores.shape[1], bool) if self.in_bag is None else self.in_bag
         for suffix, rows in ("", self.training), ("_val", self.held):
-            found = (None, None, None) if rows is None else (rows.values, rows.truth.y, rows.weights())
+            found = (None, None, None) if rows is None else (rows.values, rows.truth.y.T, rows.weights())
             shown |= zip((f"X{suffix}", f"y{suffix}", f"sample_weight{suffix}"), found, strict=True)
         return shown
-
-    def has_stalled(self, patience: int, tolerance: float) -> bool:
-        """Return whether the last held-out loss beats none of the `patience` before it by `tolerance`."""
-        losses = [past.held_loss for past in self.rounds[-patience - 1 :]]
-        return len(losses) > patience and all(losses[-1] + tolerance >= loss for loss in losses[:-1])
 
     def add_round(self, rate: float) -> None:
         """Grow a tree for each score, all from the same rows and the same gradients."""
@@ -110,63 +154,77 @@ class BoostingLoop:
         before = oob_loss = held_loss = math.nan
         if self.bags.n_draws is not None:
             self.in_bag = draw_counts(self.bags, self.scores.shape[1], None, seeds[0]) > 0
+        scored_bag = self.in_bag if self.settings.scores_bags else None
+        if scored_bag is not None:
             before = self.rounds[-1].oob_loss if self.rounds else math.nan
-            if math.isnan(before):
-                before = self._loss_of(~self.in_bag)
+            before = self._loss_of(~scored_bag) if math.isnan(before) else before
 
         for score, seed in enumerate(seeds):
             self._add_tree(score, rate, seed, seeds[0])
 
         # These come first, since differentiating sets the Huber loss up for the next round.
         if self.held:
-            held_loss = loss.mean(self.held.truth, self.held_scores)
-        if self.in_bag is not None:
-            bag_loss, oob_loss = self._loss_of(self.in_bag), self._loss_of(~self.in_bag)
+            held_loss = loss.held_out_mean(self.held.truth, self.held_scores)
+        if scored_bag is not None:
+            bag_loss, oob_loss = self._loss_of(scored_bag), self._loss_of(~scored_bag)
         whole_loss = self._differentiate()
-        train_loss = whole_loss if self.in_bag is None else bag_loss
+        train_loss = whole_loss if scored_bag is None else bag_loss
         self.rounds.append(RoundStats(rate, train_loss, oob_loss, before - oob_loss, held_loss))
 
-    def _allow_for_ties(self) -> Subgradients | None:
-        loss, truth = self.loss, self.training.truth
+    def _allow_for_ties(self, score: int) -> Subgradients | None:
+        loss, truth = self.parts[score]
         if isinstance(loss, Huber) and (margins := tie_margins(truth, 0.5)) is not None:
             loss.least_delta = float(margins[margins > 0].min(initial=margins.max()))
         if isinstance(loss, Quantile) and (margins := tie_margins(truth, loss.level)) is not None:
-            return Subgradients(truth, loss, margins, self.scores[0])
+            return Subgradients(truth, loss, margins, self.scores[score])
         return None
 
-    def _balance_ties(self, tree: Tree) -> None:
-        if self.subgradients:
-            reached = Ensemble([self._walked.tree(tree)]).apply(self._walked.values, self.n_threads)
-            self.subgradients.balance(self.scores[0], reached[:, 0])
-
     def _differentiate(self) -> float:
-        mean_loss = self.loss.differentiate(self.training.truth, self.scores, self.residuals, self.hessians)
-        if self.subgradients:
-            self.residuals[0] = self.subgradients.residuals
+        arrays = self.scores, self.residuals, self.hessians
+        mean_loss = self.loss.differentiate(self.training.truth, *arrays, self.settings.needs_loss)
+        for score, subgradients in enumerate(self.subgradients):
+            if subgradients:
+                self.residuals[score] = subgradients.residuals
         return mean_loss
 
     def _add_tree(self, score: int, rate: float, seed: int, bag_seed: int) -> None:
         hessians = self.hessians[score] if self.uses_hessians else None
-        tree = self.booster.grow(self.residuals[score], hessians, seed, bag_seed, score)
+        in_bag = None if self.in_bag is None else self.in_bag.view(np.uint8)
+        tree = self.booster.grow(self.residuals[score], hessians, seed, score, bag_seed, in_bag)
         tree, values = self._set_leaves(tree, score, rate)
         if not rate * float(np.abs(values).max()) <= MAX_STEP:
             raise ValueError(
                 f"Boosting diverged: round {len(self.rounds) + 1} would move a score by over {MAX_STEP:g}. "
                 f"Lower learning_rate, which is {rate:g}."
             )
-        if self.bags.n_draws is not None:  # The grower knows only the leaves of its bag's rows.
-            self._walk_training(tree, rate, score)
-        else:
-            self.booster.add_to(self.scores[score], rate * values)
-        self._balance_ties(tree)
-        if self.held:
-            self._walk(tree, rate, self.held.values, self.held_scores[score])
+        loss, truth = self.parts[score]
+        if isinstance(loss, Tweedie) and rate:
+            moved = self.scores[score].copy()
+            self._add_to_training(tree, values, rate, moved)
+            values = values + loss.balancing_shift(truth, moved) / rate
+            tree = with_leaf_values(tree, values)
+        self._add_to_training(tree, values, rate, self.scores[score])
+        self._follow(tree, rate, score)
         self.trees.append(tree)
 
+    def _add_to_training(self, tree: Tree, values: Floats, rate: float, scores: Floats) -> None:
+        if self.in_bag is None:
+            self.booster.add_to(scores, values, rate)
+        else:  # The grower knows only the leaves of its bag's rows.
+            self._walk(self._walked.tree(tree), rate, self._walked.values, scores)
+
+    def _follow(self, tree: Tree, rate: float, score: int) -> None:
+        """Update all else that depends on a tree which the training scores have taken in."""
+        if subgradients := self.subgradients[score]:
+            reached = Ensemble([self._walked.tree(tree)]).apply(self._walked.values, self.n_threads)
+            subgradients.balance(self.scores[score], reached[:, 0])
+        if self.held:
+            self._walk(tree, rate, self.held.values, self.held_scores[score])
+
     def _set_leaves(self, tree: Tree, score: int, rate: float) -> tuple[Tree, Floats]:
-        loss, rules = self.loss, self.rules
+        (loss, truth), rules = self.parts[score], self.settings.rules
         if isinstance(loss, SearchedLoss):
-            values = leaves.searched_values(self.booster, tree, loss, self.training.truth, self.scores[0])
+            values = leaves.searched_values(self.booster, tree, loss, truth, self.scores[score])
         elif loss.is_curved and not self.uses_hessians:
             residuals, hessians = self.residuals[score], self.hessians[score]
             steps = leaves.newton_steps(self.booster, tree, residuals, hessians, rules.l2_regularization)
@@ -174,9 +232,8 @@ class BoostingLoop:
         else:
             # The grower's own values are Newton steps, and obey the constraints.
             steps = leaf_values(tree)
-            values = leaves.damped(loss, steps, rate) if loss.is_curved else steps
-            is_final = values is steps and not rules.monotonic_cst
-            return (tree if is_final else with_leaf_values(tree, values)), values
+            values = leaves.damped(loss, steps, rate) if loss.is_logarithmic else steps
+            return (tree if values is steps else with_leaf_values(tree, values)), values
         if rules.monotonic_cst:
             values = leaves.constrained(tree, values, rules.monotonic_cst)
         return with_leaf_values(tree, values), values
@@ -184,9 +241,6 @@ class BoostingLoop:
     @cached_property
     def _walked(self) -> CrossFittedTable:
         return CrossFittedTable(by_rows(self.training.values), [self.effects])
-
-    def _walk_training(self, tree: Tree, rate: float, score: int) -> None:
-        self._walk(self._walked.tree(tree), rate, self._walked.values, self.scores[score])
 
     def _walk(self, tree: Tree, rate: float, values: object, scores: Floats) -> None:
         steps = Ensemble([tree]).sum_leaves(values, self.n_threads)[:, 0]
@@ -198,6 +252,3 @@ class BoostingLoop:
         if not len(rows):
             return math.nan
         return self.loss.mean(self.training.truth.take(rows), self.scores.take(rows, axis=1))
-
-    def _held_checksum(self) -> int:
-        return zlib.crc32(self.held_scores.data, zlib.crc32(self.held.truth.y.data)) if self.held else 0

@@ -2,7 +2,10 @@
 
 import math
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
+from collections.abc import Iterator
+from dataclasses import replace
+from statistics import fmean
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,8 +13,8 @@ from scipy.special import xlogy
 
 from fastforest._engine.criteria import resolve_criterion
 from fastforest._engine.data.specs import Target
-from fastforest._learners.gradient_boosting.logistic import logistic_gradients
-from fastforest._model.links import EPSILON, IDENTITY, MAX_EXPONENT, Link, Log, Logistic, Softmax
+from fastforest._learners.gradient_boosting.logistic import log_loss_gradients
+from fastforest._model.links import EPSILON, IDENTITY, MAX_EXPONENT, Ascending, Link, Log, Logistic, Softmax
 
 Floats: TypeAlias = NDArray[np.float64]
 
@@ -19,17 +22,24 @@ Floats: TypeAlias = NDArray[np.float64]
 TIE = 1e-12
 # Newton's step for a row of probability p is 1 / p, where log(1 / p) would already give it even odds.
 MAX_LEAF_VALUE = 20.0
+# The starting scores of several classes with offsets take so many steps. The trees mend what is left.
+SCALING_STEPS = 20
+# Those of a function, and of several quantiles, in a model's state.
+CUSTOM, QUANTILES = "custom", "quantiles"
 
 
 class WeightedTarget(NamedTuple):
-    """Some rows' targets or class codes, and their shares of the weight: None if those are equal."""
+    """Some rows' targets or class codes, and their shares of the weight: None if those are equal.
+
+    With several outputs, `y` has a row for each.
+    """
 
     y: Floats
     shares: Floats | None = None
 
     def take(self, rows: NDArray[Any]) -> "WeightedTarget":
         """Return that of some of the rows."""
-        return weighted(self.y[rows], None if self.shares is None else self.shares[rows])
+        return weighted(self.y[..., rows], None if self.shares is None else self.shares[rows])
 
     def mean(self, amounts: Floats) -> float:
         """Return the weighted mean of an amount for each row."""
@@ -72,15 +82,17 @@ class Loss(ABC):
         `mean` is this multiple of the function that is differentiated, as in scikit-learn's `train_score_`.
     is_curved : bool
         Whether `differentiate` writes Hessians. Otherwise they count as ones.
+    is_logarithmic : bool
+        Whether the score is a logarithm, of odds or of a mean, so that a long Newton step overshoots.
     alpha : float
         The loss's own parameter, if it has one: a quantile, or Tweedie's power.
     """
 
-    name: ClassVar[str]
-    task: ClassVar[Literal["regression", "binary", "multiclass"]]
-    link: ClassVar[Link]
-    factor: ClassVar[float] = 1.0
-    is_curved: ClassVar[bool] = False
+    name: str
+    task: Literal["regression", "binary", "multiclass"]
+    link: Link
+    factor = 1.0
+    is_curved = is_logarithmic = False
 
     def __init__(self, n_classes: int, alpha: float, n_threads: int) -> None:
         self.width = n_classes if self.task == "multiclass" else 1
@@ -88,23 +100,32 @@ class Loss(ABC):
 
     @abstractmethod
     def differentiate(
-        self, truth: WeightedTarget, scores: Floats, residuals: Floats, hessians: Floats
+        self,
+        truth: WeightedTarget,
+        scores: Floats,
+        residuals: Floats,
+        hessians: Floats,
+        needs_loss: bool = True,
     ) -> float:
-        """Write each row's unweighted negative gradient and Hessian, and return the mean loss."""
+        """Write each row's unweighted negative gradient and Hessian. Return the mean loss, if needed."""
 
     def mean(self, truth: WeightedTarget, scores: Floats) -> float:
         """Return the weighted mean loss."""
         scores = np.ascontiguousarray(scores)
         return self.differentiate(truth, scores, np.empty_like(scores), np.empty_like(scores))
 
+    def held_out_mean(self, truth: WeightedTarget, scores: Floats) -> float:
+        """Return a mean loss that can be compared from round to round."""
+        return self.mean(truth, scores)
+
+    def of_score(self, score: int, truth: WeightedTarget) -> tuple["Loss", WeightedTarget]:
+        """Return the loss and the target that set the leaves of one score's trees."""
+        return self, truth
+
     def check_target(self, target: Target) -> None:  # noqa: B027  Most losses take any.
         """Refuse a target for which the loss is not defined."""
 
-    def hessian_unit(self, target: Target) -> float:
-        """Return the size of a usual Hessian, if the target's scale can make it less than 1."""
-        return 1.0
-
-    def offset(self, truth: WeightedTarget) -> float:
+    def constant_term(self, truth: WeightedTarget) -> float:
         """Return the part of ``mean / factor`` that does not depend on the scores."""
         return 0.0
 
@@ -113,9 +134,37 @@ class Loss(ABC):
         mean = truth.mean(truth.y)
         return np.array([[1 - mean, mean] if self.task == "binary" else mean])
 
-    def baseline(self, truth: WeightedTarget) -> Floats:
-        """Return the scores of the best constant."""
-        return np.asarray(self.link.to_scores(self.best_constant(truth))[0])
+    def baseline(self, truth: WeightedTarget, offsets: Floats | None = None) -> Floats:
+        """Return the best constant scores, to which each row's `offsets` are added."""
+        if offsets is not None and not self.is_curved:
+            return self.baseline(truth._replace(y=truth.y - offsets[0]))
+        plain = np.asarray(self.link.to_scores(self.best_constant(truth))[0])
+        if offsets is None:
+            return plain
+        guess = plain - offsets.max()
+        return guess + self._zero_of_gradient(truth, offsets + guess)
+
+    def _zero_of_gradient(self, truth: WeightedTarget, start: Floats) -> Floats:
+        """Return the shift of each score that makes its mean gradient zero, or 0 if none does."""
+        from scipy.optimize import brentq  # Slow to import, and seldom needed.
+
+        scores, residuals, hessians = np.empty((3, self.width, truth.y.shape[-1]))
+
+        def slope(shift: float, score: int) -> float:
+            self.differentiate(truth, np.add(start, shift, out=scores), residuals, hessians, False)
+            return truth.mean(residuals[score])
+
+        shifts = np.zeros(self.width)
+        for score in range(self.width):
+            direction, farthest = (
+                np.sign(slope(0, score)),
+                64 * (1 + np.abs(truth.y).max() + np.abs(start).max()),
+            )
+            for end in direction * 2.0 ** np.arange(np.log2(farthest) if direction else 0):
+                if direction * slope(end, score) < 0:
+                    shifts[score] = brentq(slope, 0, end, (score,), xtol=1e-300, disp=False)
+                    break
+        return shifts
 
     def leaf_step(self, steps: Floats) -> Floats:
         """Turn Newton steps into leaf values, keeping their order."""
@@ -129,10 +178,15 @@ class SquaredError(Loss):
     factor = 2.0
 
     def differentiate(
-        self, truth: WeightedTarget, scores: Floats, residuals: Floats, hessians: Floats
+        self,
+        truth: WeightedTarget,
+        scores: Floats,
+        residuals: Floats,
+        hessians: Floats,
+        needs_loss: bool = True,
     ) -> float:
         errors = np.subtract(truth.y, scores[0], out=residuals[0])
-        return truth.mean(np.square(errors, out=hessians[0]))
+        return truth.mean(np.square(errors, out=hessians[0])) if needs_loss else math.nan
 
 
 class Poisson(Loss):
@@ -140,14 +194,23 @@ class Poisson(Loss):
 
     name, task, link = "poisson", "regression", Log("Logarithm of the prediction")
     factor = 2.0
-    is_curved = True
+    is_curved = is_logarithmic = True
 
     def differentiate(
-        self, truth: WeightedTarget, scores: Floats, residuals: Floats, hessians: Floats
+        self,
+        truth: WeightedTarget,
+        scores: Floats,
+        residuals: Floats,
+        hessians: Floats,
+        needs_loss: bool = True,
     ) -> float:
         logs = np.minimum(scores[0], MAX_EXPONENT)
         np.subtract(truth.y, np.exp(logs, out=hessians[0]), out=residuals[0])
-        return 2 * truth.mean(xlogy(truth.y, truth.y) - truth.y * logs - residuals[0])
+        return (
+            2 * truth.mean(xlogy(truth.y, truth.y) - truth.y * logs - residuals[0])
+            if needs_loss
+            else math.nan
+        )
 
     def leaf_step(self, steps: Floats) -> Floats:
         # Newton's step is observed / expected - 1. Upwards it overshoots the best one, the ratio's logarithm,
@@ -157,10 +220,7 @@ class Poisson(Loss):
     def check_target(self, target: Target) -> None:
         resolve_criterion("poisson", target, "loss")
 
-    def hessian_unit(self, target: Target) -> float:
-        return min(float(target.values.mean()), 1.0)
-
-    def offset(self, truth: WeightedTarget) -> float:
+    def constant_term(self, truth: WeightedTarget) -> float:
         return truth.mean(xlogy(truth.y, truth.y) - truth.y)
 
 
@@ -169,10 +229,15 @@ class Gamma(Loss):
 
     name, task, link = "gamma", "regression", Poisson.link
     factor = 2.0
-    is_curved = True
+    is_curved = is_logarithmic = True
 
     def differentiate(
-        self, truth: WeightedTarget, scores: Floats, residuals: Floats, hessians: Floats
+        self,
+        truth: WeightedTarget,
+        scores: Floats,
+        residuals: Floats,
+        hessians: Floats,
+        needs_loss: bool = True,
     ) -> float:
         logs = np.minimum(np.log(truth.y) - scores[0], MAX_EXPONENT)
         np.subtract(np.exp(logs, out=hessians[0]), 1, out=residuals[0])
@@ -185,7 +250,7 @@ class Gamma(Loss):
     def check_target(self, target: Target) -> None:
         _refuse_targets(target, target.values <= 0, "loss='gamma' requires strictly positive y", "'tweedie'")
 
-    def offset(self, truth: WeightedTarget) -> float:
+    def constant_term(self, truth: WeightedTarget) -> float:
         return -1 - truth.mean(np.log(truth.y))
 
 
@@ -194,10 +259,15 @@ class Tweedie(Loss):
 
     name, task, link = "tweedie", "regression", Poisson.link
     factor = 2.0
-    is_curved = True
+    is_curved = is_logarithmic = True
 
     def differentiate(
-        self, truth: WeightedTarget, scores: Floats, residuals: Floats, hessians: Floats
+        self,
+        truth: WeightedTarget,
+        scores: Floats,
+        residuals: Floats,
+        hessians: Floats,
+        needs_loss: bool = True,
     ) -> float:
         falling, rising = self.alpha - 1, 2 - self.alpha
         logs = scores[0].clip(-MAX_EXPONENT, MAX_EXPONENT)
@@ -205,7 +275,19 @@ class Tweedie(Loss):
         np.minimum(observed, math.exp(MAX_EXPONENT), out=observed)
         np.subtract(observed, expected, out=residuals[0])
         np.add(falling * observed, rising * expected, out=hessians[0])
-        return 2 * (truth.mean(observed) / falling + truth.mean(expected) / rising + self.offset(truth))
+        if not needs_loss:
+            return math.nan
+        return 2 * (
+            truth.mean(observed) / falling + truth.mean(expected) / rising + self.constant_term(truth)
+        )
+
+    def balancing_shift(self, truth: WeightedTarget, scores: Floats) -> float:
+        """Return what to add to all scores, so that the predictions add up to the targets.
+
+        Trees lower the rows that have no claim faster than they raise the others, which biases the total.
+        """
+        observed, expected = truth.mean(truth.y), truth.mean(np.exp(scores.clip(-MAX_EXPONENT, MAX_EXPONENT)))
+        return math.log(observed) - math.log(expected) if observed else 0.0
 
     def leaf_step(self, steps: Floats) -> Floats:
         # The best step is log(observed / expected), and Newton's tells that ratio. Take the shorter one.
@@ -221,10 +303,7 @@ class Tweedie(Loss):
         if not target.values[slice(None) if target.weights is None else target.weights > 0].any():
             raise ValueError("loss='tweedie' requires some positive y, but all are 0. Use another loss.")
 
-    def hessian_unit(self, target: Target) -> float:
-        return float(min(abs(target.values.mean()), 1.0) ** (2 - self.alpha))
-
-    def offset(self, truth: WeightedTarget) -> float:
+    def constant_term(self, truth: WeightedTarget) -> float:
         return truth.mean(truth.y ** (2 - self.alpha)) / ((1 - self.alpha) * (2 - self.alpha))
 
 
@@ -267,13 +346,17 @@ class Quantile(SearchedLoss):
         return self.alpha
 
     def differentiate(
-        self, truth: WeightedTarget, scores: Floats, residuals: Floats, hessians: Floats
+        self,
+        truth: WeightedTarget,
+        scores: Floats,
+        residuals: Floats,
+        hessians: Floats,
+        needs_loss: bool = True,
     ) -> float:
         errors = np.subtract(truth.y, scores[0], out=hessians[0])
         np.subtract(self.level, errors < 0, out=residuals[0])
         residuals *= self.scale
-        errors *= residuals[0]
-        return truth.mean(errors)
+        return truth.mean(errors * residuals[0]) if needs_loss else math.nan
 
 
 class AbsoluteError(Quantile):
@@ -292,17 +375,32 @@ class Huber(SearchedLoss):
     least_delta = 0.0
 
     def differentiate(
-        self, truth: WeightedTarget, scores: Floats, residuals: Floats, hessians: Floats
+        self,
+        truth: WeightedTarget,
+        scores: Floats,
+        residuals: Floats,
+        hessians: Floats,
+        needs_loss: bool = True,
     ) -> float:
         """Set `delta` for the next round. The loss that is returned is still under the last round's."""
-        loss, errors = self.mean(truth, scores), truth.y - scores[0]
-        self.delta = max(truth.quantile(np.abs(errors), self.alpha), self.least_delta)
+        loss, errors = self.mean(truth, scores) if needs_loss else math.nan, truth.y - scores[0]
+        self.delta = self._delta_for(truth, np.abs(errors))
         np.clip(errors, -self.delta, self.delta, out=residuals[0])
         return loss
 
     def mean(self, truth: WeightedTarget, scores: Floats) -> float:
+        return self._mean_under(self.delta, truth, np.abs(truth.y - scores[0]))
+
+    def held_out_mean(self, truth: WeightedTarget, scores: Floats) -> float:
+        # The training rows' `delta` shrinks as they are overfitted, which would pass for a gain.
         sizes = np.abs(truth.y - scores[0])
-        inner = np.minimum(sizes, self.delta)
+        return self._mean_under(self._delta_for(truth, sizes), truth, sizes)
+
+    def _delta_for(self, truth: WeightedTarget, sizes: Floats) -> float:
+        return max(truth.quantile(sizes, self.alpha), self.least_delta)
+
+    def _mean_under(self, delta: float, truth: WeightedTarget, sizes: Floats) -> float:
+        inner = np.minimum(sizes, delta)
         return truth.mean(inner * (sizes - inner / 2))
 
     def search(self, truth: WeightedTarget, errors: Floats) -> float:
@@ -311,28 +409,43 @@ class Huber(SearchedLoss):
         return median + truth.mean(np.clip(errors - median, -self.delta, self.delta))
 
 
-class Binomial(Loss):
+class LogLoss(Loss):
+    """The log loss, of two classes or more."""
+
+    is_curved = is_logarithmic = True
+
+    def differentiate(
+        self,
+        truth: WeightedTarget,
+        scores: Floats,
+        residuals: Floats,
+        hessians: Floats,
+        needs_loss: bool = True,
+    ) -> float:
+        total = log_loss_gradients(scores, *truth, residuals, hessians, self.n_threads, needs_loss)
+        return self.factor * total / (len(truth.y) if truth.shares is None else 1)
+
+
+class Binomial(LogLoss):
     """The log loss of two classes."""
 
     name, task, link = "log_loss", "binary", Logistic("Log odds")
-    is_curved = True
     factor = 2.0
-
-    def differentiate(
-        self, truth: WeightedTarget, scores: Floats, residuals: Floats, hessians: Floats
-    ) -> float:
-        total = logistic_gradients(scores[0], *truth, residuals[0], hessians[0], self.n_threads)
-        return 2 * total / (len(truth.y) if truth.shares is None else 1)
 
 
 class Exponential(Loss):
     """AdaBoost's loss. The score is half the log odds."""
 
     name, task, link = "exponential", "binary", Logistic(temperature=0.5)
-    is_curved = True
+    is_curved = is_logarithmic = True
 
     def differentiate(
-        self, truth: WeightedTarget, scores: Floats, residuals: Floats, hessians: Floats
+        self,
+        truth: WeightedTarget,
+        scores: Floats,
+        residuals: Floats,
+        hessians: Floats,
+        needs_loss: bool = True,
     ) -> float:
         signs = np.subtract(2 * truth.y, 1, out=residuals[0])
         losses = np.multiply(signs, -scores[0], out=hessians[0])
@@ -341,28 +454,24 @@ class Exponential(Loss):
         return truth.mean(losses)
 
 
-class Multinomial(Loss):
+class Multinomial(LogLoss):
     """The log loss of three or more classes, with the diagonal of its Hessian."""
 
     name, task, link = "log_loss", "multiclass", Softmax()
-    is_curved = True
-
-    def differentiate(
-        self, truth: WeightedTarget, scores: Floats, residuals: Floats, hessians: Floats
-    ) -> float:
-        own = truth.y.astype(np.intp), np.arange(len(truth.y))
-        shifted = np.subtract(scores, scores.max(axis=0), out=residuals)
-        own_scores = shifted[own]
-        totals = np.exp(shifted, out=residuals).sum(axis=0)
-        residuals /= -totals
-        np.subtract(-1, residuals, out=hessians)
-        hessians *= residuals
-        residuals[own] += 1
-        return truth.mean(np.log(totals) - own_scores)
 
     def best_constant(self, truth: WeightedTarget) -> Floats:
         totals = np.bincount(truth.y.astype(np.intp), truth.shares, self.width)
         return (totals / totals.sum())[np.newaxis]
+
+    def baseline(self, truth: WeightedTarget, offsets: Floats | None = None) -> Floats:
+        # Iterative scaling: each step multiplies a class's odds by its observed share over its predicted one.
+        shifts = observed = super().baseline(truth)
+        if offsets is None:
+            return observed
+        for _ in range(SCALING_STEPS):
+            predicted = np.average(self.link.to_predictions(offsets.T + shifts), 0, truth.shares)
+            shifts = shifts + (observed - self.link.to_scores(predicted[np.newaxis])[0])
+        return shifts
 
     def leaf_step(self, steps: Floats) -> Floats:
         # Friedman (2001), equation 32: the scores have one degree of freedom fewer than their number.
@@ -374,6 +483,57 @@ class UnscaledMultinomial(Multinomial):
 
     def leaf_step(self, steps: Floats) -> Floats:
         return Loss.leaf_step(self, steps)
+
+
+class Stack(Loss):
+    """The mean of several losses with a score each: one for each output, or for each quantile of one."""
+
+    task = "regression"
+
+    def __init__(self, members: list[Loss], shares_target: bool) -> None:
+        first, self.members, self.width = members[0], members, len(members)
+        self.name = QUANTILES if shares_target else first.name
+        self.link = link_of(self.name, 0)
+        self.factor, self.is_curved = first.factor, first.is_curved
+
+    def of_score(self, score: int, truth: WeightedTarget) -> tuple[Loss, WeightedTarget]:
+        return self.members[score], truth if truth.y.ndim == 1 else truth._replace(y=truth.y[score])
+
+    def _each(self, truth: WeightedTarget) -> Iterator[tuple[Loss, WeightedTarget, slice]]:
+        return ((*self.of_score(score, truth), slice(score, score + 1)) for score in range(self.width))
+
+    def differentiate(
+        self,
+        truth: WeightedTarget,
+        scores: Floats,
+        residuals: Floats,
+        hessians: Floats,
+        needs_loss: bool = True,
+    ) -> float:
+        return fmean(
+            loss.differentiate(own, scores[at], residuals[at], hessians[at], needs_loss)
+            for loss, own, at in self._each(truth)
+        )
+
+    def mean(self, truth: WeightedTarget, scores: Floats) -> float:
+        return fmean(loss.mean(own, scores[at]) for loss, own, at in self._each(truth))
+
+    def held_out_mean(self, truth: WeightedTarget, scores: Floats) -> float:
+        return fmean(loss.held_out_mean(own, scores[at]) for loss, own, at in self._each(truth))
+
+    def constant_term(self, truth: WeightedTarget) -> float:
+        return fmean(loss.constant_term(own) for loss, own, _ in self._each(truth))
+
+    def baseline(self, truth: WeightedTarget, offsets: Floats | None = None) -> Floats:
+        found = [
+            loss.baseline(own, None if offsets is None else offsets[at])
+            for loss, own, at in self._each(truth)
+        ]
+        return np.concatenate(found)
+
+    def check_target(self, target: Target) -> None:
+        for y in target.values.T:
+            self.members[0].check_target(replace(target, values=y[:, np.newaxis]))
 
 
 # The parameter check, the model file's check and `make_loss` read this.
@@ -399,6 +559,18 @@ def loss_names(*tasks: str) -> tuple[str, ...]:
 def task_of(n_classes: int) -> str:
     """Return the task of a target. `n_classes` is 0 in regression."""
     return "multiclass" if n_classes > 2 else "binary" if n_classes else "regression"
+
+
+def link_of(name: str, n_classes: int) -> Link:
+    """Return the link of a fitted model's loss. A user's function has that of the task's usual loss."""
+    if name == QUANTILES:
+        return Ascending("Quantile")
+    return make_loss(usual_loss(n_classes) if name == CUSTOM else name, n_classes).link
+
+
+def usual_loss(n_classes: int) -> str:
+    """Return the name of the default loss."""
+    return "log_loss" if n_classes else "squared_error"
 
 
 def make_loss(name: str, n_classes: int, alpha: float = 0.9, n_threads: int = 1) -> Loss:

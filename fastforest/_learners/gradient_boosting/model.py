@@ -1,85 +1,74 @@
-"""What both kinds of gradient boosting share: the rules of their trees, and all that reads the rounds."""
+"""All that reads the rounds of either kind of gradient boosting."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any, ClassVar, cast
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from fastforest._engine.data.specs import Rules, Target
 from fastforest._estimator.base import Classifier, Regressor
 from fastforest._estimator.dependence import RecursiveDependence
 from fastforest._estimator.snapshots import cached_view
 from fastforest._estimator.threads import resolve_threads
-from fastforest._input.schema import Schema, TableLike
+from fastforest._input.schema import TableLike
 from fastforest._input.targets.labels import Labels
 from fastforest._learners.ensemble.base import BaseEnsemble
-from fastforest._learners.gradient_boosting.losses import Floats, Loss, make_loss
+from fastforest._learners.gradient_boosting.losses import QUANTILES, Floats
+from fastforest._learners.gradient_boosting.parameters import DESCRIPTIONS
+from fastforest._learners.gradient_boosting.rows import read_offsets
 from fastforest._learners.gradient_boosting.start import starting_scores
 from fastforest._learners.gradient_boosting.state import BoostingState
 from fastforest._model.importances import pooled_importances
 from fastforest._model.links import ClassLink
 from fastforest._model.tables import by_rows
 
-# The least sum of Hessians in a leaf under Newton's gain, in mean weights of a row. It is LightGBM's.
-MIN_HESSIAN = 1e-3
-
 
 class BoostedModel(BaseEnsemble, RecursiveDependence):
     """An estimator whose scores are a sum of rounds."""
 
-    max_bins: int | None
-    l2_regularization: float
-
-    _several_outputs = False
+    _several_outputs: ClassVar[bool] = False
+    _descriptions = DESCRIPTIONS
     _state_class: ClassVar[type[BoostingState]] = BoostingState
     _fitted: BoostingState
 
-    def _make_loss(self, name: str, n_classes: int, n_threads: int = 1) -> Loss:
-        return make_loss(name, n_classes, n_threads=n_threads)
+    # A table and its scores. Only the copy that a scorer is shown during `fit` has them.
+    _known_scores: tuple[TableLike, Floats] | None = None
 
-    def _check_same_loss(self, name: str) -> None:
-        if name != self._fitted.boosting.loss:
-            raise ValueError(
-                f"loss is {name!r}, but the earlier rounds had {self._fitted.boosting.loss!r}. "
-                "Set it back, or set warm_start=False to begin again."
-            )
-
-    def _rules(self, schema: Schema, target: Target, loss: Loss, *, newton: bool) -> Rules:
-        rules: Rules = self._template._tree_rules(schema, target, in_ensemble=True)
-        unit = 1.0 if target.weights is None else float((target.weights / len(target.weights)).sum())
-        unit *= loss.hessian_unit(target)
-        return replace(
-            rules,
-            criterion="gradients" if newton or self.max_bins or self.l2_regularization else "squared_error",
-            shuffle_features=rules.max_features < schema.n_columns,
-            l2_regularization=float(self.l2_regularization),
-            min_hessian=MIN_HESSIAN * unit if newton and loss.is_curved else 0.0,
-        )
-
-    @property
-    def _loss(self) -> Loss:
-        return self._make_loss(self._fitted.boosting.loss, sum(self._fitted.n_classes))
-
-    def _scoring_inputs(self, X: TableLike) -> tuple[Any, int, Floats]:
+    def _scoring_inputs(self, X: TableLike, offset: ArrayLike | None) -> tuple[Any, int, Floats]:
         state, n_threads = self._fitted, resolve_threads(self.n_jobs)
-        values = by_rows(state.encode(X, n_threads))
-        return (
-            values,
-            n_threads,
-            starting_scores(self._fitted.boosting, X, values.shape[0], sum(state.n_classes)),
-        )
+        values, n_classes = by_rows(state.encode(X, n_threads)), sum(state.n_classes)
+        start = starting_scores(state.boosting, X, values.shape[0], n_classes)
+        offsets = read_offsets(offset, values.shape[0], state.boosting.width, n_classes)
+        return values, n_threads, start if offsets is None else start + offsets
 
-    def _scores(self, X: TableLike) -> Floats:
-        return self._fitted.aggregation.scores(*self._scoring_inputs(X))
+    def _scores(self, X: TableLike, offset: ArrayLike | None) -> Floats:
+        if self._known_scores and X is self._known_scores[0] and offset is None:
+            return self._known_scores[1]
+        values, n_threads, start = self._scoring_inputs(X, offset)
+        if not self._fitted.trees:  # A scorer also sees the model before its first round.
+            return np.broadcast_to(start, (len(start), values.shape[0])).T
+        return self._fitted.aggregation.scores(values, n_threads, start)
 
-    def _staged_scores(self, X: TableLike) -> Iterator[Floats]:
-        return self._fitted.aggregation.staged_scores(*self._scoring_inputs(X))
+    def _staged_scores(self, X: TableLike, offset: ArrayLike | None) -> Iterator[Floats]:
+        return self._fitted.aggregation.staged_scores(*self._scoring_inputs(X, offset))
+
+    def apply(self, X: TableLike) -> NDArray[np.intp]:
+        """Find the leaf that each row reaches in each tree.
+
+        {parameters}
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_rounds, n_trees_per_iteration_)
+            Node ids, which index the arrays of each tree's `tree_`. A regressor that grows one tree in a
+            round has no last axis.
+        """
+        leaves, width = self._leaves(X), self._fitted.boosting.width
+        return leaves.reshape(len(leaves), -1, width) if self._fitted.classes or width > 1 else leaves
 
     @property
     def n_trees_per_iteration_(self) -> int:
-        """The number of trees in a round: 1, or the number of classes if that is over two."""
+        """The number of trees in a round: one for each output, quantile, or class of three or more."""
         return self._fitted.boosting.width
 
     @property
@@ -112,7 +101,7 @@ class BoostedModel(BaseEnsemble, RecursiveDependence):
 class BoostedClassifier(BoostedModel, Classifier):
     """A boosted model whose scores give probabilities."""
 
-    def decision_function(self, X: TableLike) -> NDArray[np.float64]:
+    def decision_function(self, X: TableLike, *, offset: ArrayLike | None = None) -> NDArray[np.float64]:
         """Compute the scores: the starting ones, plus each tree's leaf value times the learning rate.
 
         {parameters}
@@ -123,10 +112,10 @@ class BoostedClassifier(BoostedModel, Classifier):
             With two classes, the log odds of ``classes_[1]``, or half that under the exponential loss.
             With more, a score for each class, whose softmax gives the probabilities.
         """
-        scores = self._scores(X)
+        scores = self._scores(X, offset)
         return scores[:, 0] if scores.shape[1] == 1 else np.ascontiguousarray(scores)
 
-    def predict(self, X: TableLike) -> Labels:
+    def predict(self, X: TableLike, *, offset: ArrayLike | None = None) -> Labels:
         """Predict each row's most probable class. A tie goes to the first in `classes_`.
 
         {parameters}
@@ -136,9 +125,9 @@ class BoostedClassifier(BoostedModel, Classifier):
         ndarray of shape (n_rows,)
             Labels from `classes_`.
         """
-        return self._labels(self._scores(X))
+        return self._labels(self._scores(X, offset))
 
-    def predict_proba(self, X: TableLike) -> NDArray[np.float64]:
+    def predict_proba(self, X: TableLike, *, offset: ArrayLike | None = None) -> NDArray[np.float64]:
         """Predict class probabilities from the scores.
 
         {parameters}
@@ -148,9 +137,9 @@ class BoostedClassifier(BoostedModel, Classifier):
         ndarray of shape (n_rows, n_classes)
             One column for each of `classes_`.
         """
-        return self._fitted.aggregation.link.to_predictions(self._scores(X))
+        return self._fitted.aggregation.link.to_predictions(self._scores(X, offset))
 
-    def staged_predict(self, X: TableLike) -> Iterator[Labels]:
+    def staged_predict(self, X: TableLike, *, offset: ArrayLike | None = None) -> Iterator[Labels]:
         """Predict classes after each round.
 
         {parameters}
@@ -160,9 +149,11 @@ class BoostedClassifier(BoostedModel, Classifier):
         ndarray of shape (n_rows,)
             What `predict` would give with the rounds so far.
         """
-        yield from map(self._labels, self._staged_scores(X))
+        yield from map(self._labels, self._staged_scores(X, offset))
 
-    def staged_predict_proba(self, X: TableLike) -> Iterator[NDArray[np.float64]]:
+    def staged_predict_proba(
+        self, X: TableLike, *, offset: ArrayLike | None = None
+    ) -> Iterator[NDArray[np.float64]]:
         """Predict class probabilities after each round.
 
         {parameters}
@@ -172,7 +163,7 @@ class BoostedClassifier(BoostedModel, Classifier):
         ndarray of shape (n_rows, n_classes)
             What `predict_proba` would give with the rounds so far.
         """
-        yield from map(self._fitted.aggregation.link.to_predictions, self._staged_scores(X))
+        yield from map(self._fitted.aggregation.link.to_predictions, self._staged_scores(X, offset))
 
     def _labels(self, scores: Floats) -> Labels:
         return self._fitted.classes[0].take(cast("ClassLink", self._fitted.aggregation.link).to_codes(scores))
@@ -181,26 +172,34 @@ class BoostedClassifier(BoostedModel, Classifier):
 class BoostedRegressor(BoostedModel, Regressor):
     """A boosted model whose score gives a number."""
 
-    def predict(self, X: TableLike) -> NDArray[np.float64]:
+    def predict(self, X: TableLike, *, offset: ArrayLike | None = None) -> NDArray[np.float64]:
         """Predict the target: the starting score, plus each tree's leaf value times the learning rate.
 
         {parameters}
 
         Returns
         -------
-        ndarray of shape (n_rows,)
-            That sum, or its exponential under the Poisson, gamma and Tweedie losses.
+        ndarray of shape (n_rows,) or (n_rows, n_trees_per_iteration_)
+            That sum, or its exponential under the Poisson, gamma and Tweedie losses. There is a column for
+            each of several outputs or quantiles.
         """
-        return self._fitted.aggregation.link.to_predictions(self._scores(X))
+        return self._fitted.aggregation.link.to_predictions(self._scores(X, offset))
 
-    def staged_predict(self, X: TableLike) -> Iterator[NDArray[np.float64]]:
+    def staged_predict(
+        self, X: TableLike, *, offset: ArrayLike | None = None
+    ) -> Iterator[NDArray[np.float64]]:
         """Predict the target after each round.
 
         {parameters}
 
         Yields
         ------
-        ndarray of shape (n_rows,)
+        ndarray of shape (n_rows,) or (n_rows, n_trees_per_iteration_)
             What `predict` would give with the rounds so far.
         """
-        yield from map(self._fitted.aggregation.link.to_predictions, self._staged_scores(X))
+        yield from map(self._fitted.aggregation.link.to_predictions, self._staged_scores(X, offset))
+
+    def _score_of(self, predicted: NDArray[Any], y: ArrayLike, sample_weight: ArrayLike | None) -> float:
+        if self._fitted.boosting.loss == QUANTILES:
+            predicted = predicted[:, (predicted.shape[1] - 1) // 2]
+        return super()._score_of(predicted, y, sample_weight)

@@ -16,6 +16,7 @@ def _init(method: str) -> tuple[Kind, ...]:
 
 FINITE = number("a finite number of at least 0", lambda value: 0 <= value < math.inf)
 SHARE = number("a number in (0, 1)", lambda value: 0 < value < 1)
+PORTION = number("a number in (0, 1]", lambda value: 0 < value <= 1)
 _SHARED: Choices = {
     # "deprecated" is scikit-learn's default from 1.9, so it is among the parameters copied from its models.
     "criterion": (one_of("squared_error", "friedman_mse", "deprecated"),),
@@ -24,7 +25,7 @@ _SHARED: Choices = {
     "max_bins": (integer_from(2), NONE),
     "n_iter_no_change": (integer_from(1), NONE),
     "split_gain": (one_of("squared_error", "newton"),),
-    "subsample": (number("a number in (0, 1]", lambda value: 0 < value <= 1),),
+    "subsample": (PORTION,),
     "tol": (FINITE,),
     "validation_fraction": (SHARE,),
 }
@@ -43,6 +44,21 @@ REGRESSOR_CHOICES: Choices = {
 
 
 DESCRIPTIONS: Descriptions = {
+    "offset": (
+        "array-like of shape (n_rows,) or (n_rows, n_trees_per_iteration_)",
+        "Added to each row's score, before the link: the logarithm of the exposure under 'poisson', say. The "
+        "model does not keep it, so pass it both to `fit` and to `predict`.",
+    ),
+    "X_val": (
+        "array-like, frame or sparse matrix of shape (n_held_rows, n_columns)",
+        "Rows to score after each round. Early stopping uses them in place of a `validation_fraction` of X.",
+    ),
+    "y_val": ("array-like of shape (n_held_rows,)", "Their labels or targets."),
+    "sample_weight_val": (
+        "array-like of shape (n_held_rows,)",
+        "Their weights, to which `class_weight` is not applied.",
+    ),
+    "offset_val": ("array-like", "Their offsets, which they need if X has them."),
     "monitor": (
         "callable",
         "Called after each round as ``monitor(i, model, variables)``, with the round's index and the model "
@@ -57,7 +73,7 @@ DESCRIPTIONS: Descriptions = {
     ),
     "n_estimators": (
         "int",
-        "The most rounds. A round grows one tree, or one for each class if there are more than two.",
+        "The most rounds. Each grows one tree, or one for each output, quantile, or class of three or more.",
     ),
     "subsample": (
         "float",
@@ -84,10 +100,14 @@ DESCRIPTIONS: Descriptions = {
     ),
     "n_iter_no_change": (
         "int or None",
-        "Stop once a round's held-out loss is not lower, by more than `tol`, than that of any of this many "
-        "rounds before it. None holds out nothing and never stops early.",
+        "Stop once this many rounds in a row have not lowered the held-out loss by more than `tol`, and "
+        "keep the best round. None holds out nothing and never stops early.",
     ),
-    "tol": ("float", "The fall in held-out loss that early stopping counts as no change."),
+    "tol": (
+        "float",
+        "The gain that early stopping counts as no change. In regression it is a share of the gain so far, "
+        "so that the target's unit does not matter.",
+    ),
     "split_gain": (
         "{'squared_error', 'newton'}",
         "How splits are chosen. 'squared_error' fits the gradients by least squares, as scikit-learn does. "
@@ -98,7 +118,7 @@ DESCRIPTIONS: Descriptions = {
     "max_bins": (
         "int or None",
         "None tries every threshold. Otherwise each numeric column is cut into at most this many bins of "
-        "about equal numbers of rows, and thresholds fall between bins. Up to 255 is fastest. Missing "
+        "about equal weight, and thresholds fall between bins. Up to 255 is fastest. Missing "
         "values and categories are never merged.",
     ),
     "l2_regularization": (

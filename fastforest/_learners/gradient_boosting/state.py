@@ -1,6 +1,6 @@
 """Gradient boosting's state, and how it is stored."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -13,7 +13,14 @@ from fastforest._estimator.state import FittedState, Part
 from fastforest._learners.cart.base import BaseTree
 from fastforest._learners.cart.estimators import DecisionTreeRegressor
 from fastforest._learners.ensemble.state import TREE_PARAMETERS, EnsembleState
-from fastforest._learners.gradient_boosting.losses import LOSSES, loss_names, make_loss, task_of
+from fastforest._learners.gradient_boosting.losses import (
+    CUSTOM,
+    LOSSES,
+    QUANTILES,
+    link_of,
+    loss_names,
+    task_of,
+)
 from fastforest._model.aggregation import Sum
 from fastforest._model.links import Softmax
 from fastforest._storage.container import Writer
@@ -50,8 +57,6 @@ class Boosting:
         Those of the state's ensemble.
     rounds : tuple of RoundStats
         One for each `width` trees.
-    held_checksum : int
-        Of the held-out rows' targets and last scores, by which a warm start knows them again.
     """
 
     loss: str
@@ -60,11 +65,10 @@ class Boosting:
     init: Any = None
     trees: tuple[Tree, ...] = ()
     rounds: tuple[RoundStats, ...] = ()
-    held_checksum: int = 0
 
     @property
     def width(self) -> int:
-        """The number of trees in a round: 1, or the number of classes if that is over two."""
+        """The number of trees in a round: one for each output, quantile, or class of three or more."""
         return len(self.baseline)
 
     @property
@@ -79,8 +83,8 @@ class Boosting:
 
 def _write_boosting(boosting: Boosting, writer: Writer) -> dict[str, Any]:
     """Write all but the trees, and return the entry in the manifest."""
-    fields = {"loss": boosting.loss, "seed": boosting.seed, "held_checksum": boosting.held_checksum}
-    fields |= {"baseline": boosting.baseline, **{name: boosting.history(name) for name in RoundStats._fields}}
+    fields = {"loss": boosting.loss, "seed": boosting.seed, "baseline": boosting.baseline}
+    fields |= {name: boosting.history(name) for name in RoundStats._fields}
     entry = encode(fields, writer)
     if boosting.has_estimator and writer.objects is None:
         entry["init_model"] = write_model(boosting.init, writer)
@@ -93,22 +97,32 @@ def _read_boosting(record: Record, earlier: dict[str, Any]) -> Boosting:
     """Return the model, checked against its trees and classes."""
     trees, classes = earlier["ensemble"].trees, earlier["classes"]
     n_classes = sum(map(len, classes))
-    width = n_classes if n_classes > 2 else 1
+    baseline = record.value("baseline")
+    require(_is_list(baseline) and len(baseline) and np.isfinite(baseline).all(), "a baseline is not finite")
+    width = len(baseline)
     require(len(classes) <= 1 and trees[0].width == 1, "a boosted model has several outputs")
+    require(
+        not classes or width == (n_classes if n_classes > 2 else 1), "its baseline does not suit its classes"
+    )
     require(len(trees) % width == 0, "a round lacks a tree for some class")
     loss = record.raw("loss")
     require(type(loss) is str, "it names no loss")
-    if all(loss != known.name for known in LOSSES):
+    if loss not in (CUSTOM, QUANTILES, *(known.name for known in LOSSES)):
         refuse_unknown(f"the loss {loss!r:.80}")
-    require(loss in loss_names(task_of(n_classes)), "its loss does not suit its target")
+    suited = (CUSTOM, *loss_names(task_of(n_classes)), *(() if classes else (QUANTILES,)))
+    require(loss in suited, "its loss does not suit its target")
 
-    baseline = record.array("baseline", np.float64, width)
     history = {name: record.array(name, np.float64, len(trees) // width) for name in RoundStats._fields}
-    require(np.isfinite(baseline).all(), "a baseline is not finite")
     require((np.isfinite(history["rate"]) & (history["rate"] >= 0)).all(), "a learning rate is invalid")
     rounds = tuple(map(RoundStats._make, zip(*(column.tolist() for column in history.values()), strict=True)))
-    seed, checksum = (record.integer(name, 0, 2**32 - 1) for name in ("seed", "held_checksum"))
-    return Boosting(loss, seed, baseline, _read_init(record, bool(classes)), trees, rounds, checksum)
+    if "held_checksum" in record:  # Before version 3, a warm start knew the held-out rows by it.
+        record.integer("held_checksum", 0, 2**32 - 1)
+    seed = record.integer("seed", 0, 2**32 - 1)
+    return Boosting(loss, seed, baseline, _read_init(record, bool(classes)), trees, rounds)
+
+
+def _is_list(value: Any) -> bool:
+    return type(value) is np.ndarray and value.dtype == np.float64 and value.ndim == 1
 
 
 def _read_init(record: Record, has_classes: bool) -> Any:
@@ -124,20 +138,61 @@ def _read_init(record: Record, has_classes: bool) -> Any:
     return init
 
 
+class History(NamedTuple):
+    """The scores that were measured for early stopping, or on a validation set. Higher is better.
+
+    Attributes
+    ----------
+    is_on : bool
+        Whether the last fit could stop early.
+    train, validation : tuple of float
+        The scores before the first round that was measured, and after each.
+    watched : tuple of float
+        The scores that decide when to stop, since a warm start last changed their rows or their measure.
+    """
+
+    is_on: bool = False
+    train: tuple[float, ...] = ()
+    validation: tuple[float, ...] = ()
+    watched: tuple[float, ...] = ()
+
+
+def _write_history(history: History, writer: Writer) -> dict[str, Any]:
+    scores = {name: np.array(getattr(history, name), np.float64) for name in History._fields[1:]}
+    return {"is_on": history.is_on, **encode(scores, writer)}
+
+
+def _read_history(record: Record, earlier: dict[str, Any]) -> History:
+    scores = [record.value(name) for name in History._fields[1:]]
+    require(all(map(_is_list, scores)), "its scores of early stopping are not lists of numbers")
+    return History(record.flag("is_on"), *(tuple(own.tolist()) for own in scores))
+
+
 @dataclass(frozen=True, kw_only=True)
 class BoostingState(EnsembleState):
     """The state of gradient boosting, whose leaves hold steps of a score."""
 
     boosting: Boosting
+    history: History = field(default_factory=History)
 
-    parts = (*FittedState.parts, Part("boosting", _write_boosting, _read_boosting), TREE_PARAMETERS)
+    parts = (
+        *FittedState.parts,
+        Part("boosting", _write_boosting, _read_boosting),
+        TREE_PARAMETERS,
+        Part("early_stopping", _write_history, _read_history, optional=True, field="history"),
+    )
+
+    @property
+    def n_outputs(self) -> int:
+        """The number of columns in the training target."""
+        return 1 if self.classes or self.boosting.loss == QUANTILES else self.boosting.width
 
     @cached_property
     def aggregation(self) -> Sum:
         """How the trees combine."""
         boosting, n_classes = self.boosting, sum(self.n_classes)
         # A single class is certain, whatever its score.
-        link = Softmax() if n_classes == 1 else make_loss(boosting.loss, n_classes).link
+        link = Softmax() if n_classes == 1 else link_of(boosting.loss, n_classes)
         weights = np.repeat(boosting.history("rate"), boosting.width)
         return Sum(
             self.ensemble, weights, boosting.baseline, link, boosting.init if boosting.has_estimator else None

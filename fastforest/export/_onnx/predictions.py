@@ -39,16 +39,18 @@ def convert(portable: PortableModel, name: str, time_unit: str) -> ModelProto:
         )
         graph.output("score", score, float)
         return graph.model(name)
-    if classes:
-        found = inverse(found)
+    if not classes:
+        scores = [graph.add("Gather", found, output, axis=1) for output in range(portable.width)]
+        for (suffix, _), own in zip(
+            portable.outputs(), link.outputs(partial(_compute, graph), scores), strict=True
+        ):
+            graph.output(f"prediction{suffix}", own, float)
+        return graph.model(name)
+    found = inverse(found)
     if isinstance(link, Logistic):
         # The first class has a score of zero.
         found = graph.add("Pad", found, [0, 1, 0, 0])
-    for output, (suffix, slots) in enumerate(portable.outputs()):
-        if not classes:
-            graph.output(f"prediction{suffix}", inverse(graph.add("Gather", found, output, axis=1)), float)
-            continue
-        labels = classes[output]
+    for labels, (suffix, slots) in zip(classes, portable.outputs(), strict=True):
         own = graph.add("Slice", found, [slots.start], [slots.start + len(labels)], [1])
         predicted = graph.add("Gather", labels, _first_best(graph, own, portable.tie_margin))
         graph.output(f"prediction{suffix}", predicted, labels.dtype)

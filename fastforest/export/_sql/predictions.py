@@ -33,7 +33,7 @@ def predictions(portable: PortableModel, query: Query, probabilities: bool) -> d
         is_odd = f"{score} < {dialect.number(isolation.offset)}"
         return {"prediction": f"CASE WHEN {is_odd} THEN -1 ELSE 1 END", "score": score}
     if not portable.classes:
-        found = list(map(inverse, _scores(portable, query)))
+        found = link.outputs(partial(_compute, dialect), _scores(portable, query))
         return {f"prediction{suffix}": found[slots[0]] for suffix, slots in portable.outputs()}
     labels = [
         [dialect.literal(label, "y") for label in plain_labels(classes, dialect.name)]

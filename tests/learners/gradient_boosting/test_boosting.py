@@ -75,16 +75,21 @@ def test_ties_leave_the_training_loss_near_scikit_learns(loss, n_classes):
 
 
 @pytest.mark.parametrize(("loss", "n_classes"), [LOSSES[0], LOSSES[2], LOSSES[4], LOSSES[6]])
-def test_early_stopping_stops_where_scikit_learns_does(loss, n_classes):
+def test_early_stopping_keeps_the_best_round_on_scikit_learns_held_out_rows(loss, n_classes):
     params = {"n_estimators": 200, "learning_rate": 0.5, "max_depth": 1, "min_samples_leaf": 20}
     model, X, y = case(loss, n_classes, n_iter_no_change=3, validation_fraction=0.3, tol=1e-3, **params)
     weight = tie_breaking_weights(len(y))
-    assert model.fit(X, y, weight).n_estimators_ == peer_of(model).fit(X, y, weight).n_estimators_ < 200
+    losses = []
+    model.fit(X, y, weight, monitor=lambda i, model, shown: losses.append(model.validation_score_[-1]))
+    assert model.n_estimators_ == 1 + np.argmin(losses) < len(losses) < 200
+    assert model.validation_score_.tolist() == losses[: model.n_estimators_]
+    theirs = peer_of(model).fit(X, y, weight)
+    assert_allclose(model.train_score_[:2], theirs.train_score_[:2], rtol=1e-6)
 
 
 def test_early_stopping_says_when_it_cannot_hold_out_rows():
-    with pytest.raises(ValueError, match=r"cannot hold out.*n_iter_no_change=None"):
-        GradientBoostingClassifier(n_iter_no_change=2).fit([[0], [1], [2]], [0, 0, 1])
+    with pytest.raises(ValueError, match=r"cannot hold out.*turn early stopping off"):
+        GradientBoostingClassifier(n_iter_no_change=2).fit([[0], [1], [2]], [0, 1, 2])
 
 
 def test_a_score_is_the_baseline_plus_each_trees_scaled_leaf_and_the_last_stage_is_the_prediction():
@@ -160,11 +165,11 @@ def test_a_warm_start_equals_a_plain_fit_even_after_loading(loss, n_classes, par
     assert_same_model(resumed, model.fit(X, y), X)
 
 
-def test_a_model_that_stopped_early_goes_on_only_with_other_rows():
-    model, X, y = case(warm_start=True, n_iter_no_change=2, tol=100)
-    with pytest.warns(UserWarning, match="stopped early"):
-        assert model.fit(X, y).fit(X, y).n_estimators_ == 3
-    assert model.fit(X[:200], y[:200]).n_estimators_ == 6
+def test_a_warm_start_never_drops_earlier_rounds():
+    model, X, y = case(warm_start=True, n_estimators=5)
+    before = model.fit(X, y).predict(X)
+    model.set_params(n_estimators=50, n_iter_no_change=2).fit(X, y, X_val=X, y_val=-y)
+    assert_array_equal(model.predict(X), before)
 
 
 def test_a_warm_start_that_cannot_add_rounds_says_why():

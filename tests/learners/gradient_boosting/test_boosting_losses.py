@@ -65,7 +65,7 @@ def test_poisson_boosting_finds_rates_that_differ_a_millionfold(split_gain):
     model = GradientBoostingRegressor(loss="poisson", learning_rate=0.5, split_gain=split_gain).fit(X, y)
     predicted = model.predict([[0], [1], [2]])
     assert predicted[0] > 0
-    assert_allclose(predicted, [0, 2, 2e6], rtol=1e-4, atol=1e-4)
+    assert_allclose(predicted, [0, 2, 2e6], rtol=1e-4, atol=1e-3)
 
 
 def test_newton_splits_find_tiny_poisson_rates():

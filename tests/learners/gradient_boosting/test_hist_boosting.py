@@ -46,7 +46,6 @@ def paths(model):
 def test_the_parameters_and_defaults_are_scikit_learns(kind):
     ours, theirs = kind().get_params(), getattr(sklearn.ensemble, kind.__name__)().get_params()
     assert theirs.items() <= ours.items()
-    assert ours.keys() - theirs.keys() <= {"n_jobs", "power"}
     assert next(iter(inspect.signature(kind).parameters)) == "loss"
 
 

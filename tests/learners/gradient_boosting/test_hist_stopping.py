@@ -26,16 +26,17 @@ STOPPING = {"early_stopping": True, "n_iter_no_change": 3, "max_leaf_nodes": 4, 
     [
         (Regressor(), Y),
         (Regressor(validation_fraction=100, scoring="neg_mean_absolute_error"), Y),
-        (Regressor(validation_fraction=None, scoring=None, tol=0.02), Y),
+        (Regressor(validation_fraction=None, scoring=None, tol=0, max_iter=9), Y),
         (Classifier(max_depth=1, tol=0.005), LABELS),
     ],
 )
-def test_the_scores_and_the_last_round_are_scikit_learns(model, y):
+def test_the_scores_are_scikit_learns_up_to_the_best_round(model, y):
     model = variant(model, **STOPPING)
     ours, theirs = model.fit(X, y), peer_of(model).fit(X, y)
-    assert ours.n_iter_ == theirs.n_iter_ < 100
-    assert_allclose(ours.train_score_, theirs.train_score_, atol=1e-6)
-    assert_allclose(ours.validation_score_, theirs.validation_score_, atol=1e-6)
+    best = (theirs.validation_score_ if model.validation_fraction else theirs.train_score_).argmax()
+    assert ours.n_iter_ == best
+    assert_allclose(ours.train_score_, theirs.train_score_[: best + 1], atol=1e-6)
+    assert_allclose(ours.validation_score_, theirs.validation_score_[: best + 1], atol=1e-6)
 
 
 @pytest.mark.parametrize(

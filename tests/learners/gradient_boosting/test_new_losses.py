@@ -50,7 +50,7 @@ class NumberLoss(losses.Loss):
 
     name, task, link = "new", "regression", Softplus()
 
-    def differentiate(self, truth, scores, residuals, hessians):
+    def differentiate(self, truth, scores, residuals, hessians, needs_loss=True):
         residuals[0] = truth.y - self.link.to_predictions(scores.T)
         return truth.mean(residuals[0] ** 2)
 
@@ -58,7 +58,7 @@ class NumberLoss(losses.Loss):
 class BinaryLoss(losses.Loss):
     name, task, link = "new", "binary", ArcsinhLogistic()
 
-    def differentiate(self, truth, scores, residuals, hessians):
+    def differentiate(self, truth, scores, residuals, hessians, needs_loss=True):
         residuals[0] = truth.y - self.link.to_predictions(scores.T)[:, 1]
         return truth.mean(residuals[0] ** 2)
 

@@ -92,7 +92,6 @@ typedef double Reals;
 #include "lane_across_features.h"
 #include "lane_bins.h"
 #include "lane_counts.h"
-#include "lane_histograms.h"
 #include "lane_pairs.h"
 #include "lane_screen.h"
 #include "lane_presorted.h"

@@ -9,13 +9,8 @@
 #define FF_MAX_PAIRED_CLASSES 64
 #define FF_FEATURE_LANES 8
 #define FF_MAX_TINY_ROWS 32
-#define FF_MAX_FILLED 7
 
 typedef struct { double weight, sum; } FfMoment;
-typedef struct { FfMoment moment; double rows, unused; } FfBin;
-#ifdef __GNUC__
-typedef double FfBinLanes __attribute__((vector_size(32), aligned(8), may_alias));
-#endif
 typedef struct { int32_t low, high; } FfSpan;
 typedef struct { int n_left; int32_t lower_key, upper_key; uint32_t lower_row, upper_row; } FfParts;
 

@@ -59,9 +59,6 @@ typedef struct {
     int32_t (*lowest_key)(const FfCuts *cuts, double least_score);
     FfScreenKernels screen;
     int (*pick_cuts)(const FfCuts *cuts, double floor, uint32_t *picked);
-    void (*fill_bins)(const uint8_t **ranks, FfBin **bins, int n_features, const FfMoment *gradients,
-                      const uint32_t *rows, size_t n);
-    void (*subtract_bins)(FfBin *bins, const FfBin *taken, size_t n);
     FfSmallKernels small_nodes;
 } FfKernels;
 
@@ -94,8 +91,7 @@ static const int32_t lane_numbers[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 1
         cut_classes_##set, find_span_##set, pair_two_classes_##set, pair_classes_##set, pair_moments_##set,      \
         count_labels_##set, bin_labels_##set, bin_moments_##set, mark_promising_bins_##set, across_moments_##set, \
         across_classes_##set, scan_lanes_##set, score_sums_##set, score_squares_##set, lowest_key_##set,         \
-        {screen_two_classes_##set, screen_many_classes_##set, list_screened_bins_##set}, pick_cuts_##set,        \
-        fill_bins_##set, subtract_bins_##set
+        {screen_two_classes_##set, screen_many_classes_##set, list_screened_bins_##set}, pick_cuts_##set
 #define FF_SMALL_KERNELS(part, set) {part, search_small_gini_##set, search_small_entropy_##set}
 
 static const FfKernels ff_instruction_sets[] = {

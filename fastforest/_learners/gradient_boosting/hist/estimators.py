@@ -1,10 +1,10 @@
 """Histogram boosting."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from fastforest._estimator.checks import Choices, check_parameter
 from fastforest._estimator.docs import ONE_OUTPUT_CLASS_WEIGHT, Descriptions
@@ -14,9 +14,14 @@ from fastforest._learners.cart.monotonic import Constraints
 from fastforest._learners.cart.parameters import CategoricalFeatures, RandomStateLike
 from fastforest._learners.gradient_boosting.hist.base import BaseHistBoosting
 from fastforest._learners.gradient_boosting.hist.interactions import InteractionConstraints
-from fastforest._learners.gradient_boosting.hist.parameters import CLASSIFIER_CHOICES, REGRESSOR_CHOICES
-from fastforest._learners.gradient_boosting.losses import Loss, UnscaledMultinomial, make_loss
+from fastforest._learners.gradient_boosting.hist.parameters import (
+    CLASSIFIER_CHOICES,
+    OWN_LOSS,
+    REGRESSOR_CHOICES,
+)
+from fastforest._learners.gradient_boosting.losses import Loss, Stack, UnscaledMultinomial, make_loss
 from fastforest._learners.gradient_boosting.model import BoostedClassifier, BoostedRegressor
+from fastforest._learners.gradient_boosting.peer_names import hinting
 
 
 class HistGradientBoostingClassifier(BaseHistBoosting, BoostedClassifier):
@@ -33,9 +38,9 @@ class HistGradientBoostingClassifier(BaseHistBoosting, BoostedClassifier):
     feature_importances_ : ndarray of shape (n_columns,)
         Each column's share of the gain of all splits.
     n_iter_, n_trees_per_iteration_ : int
-        The numbers of rounds that were made, and of trees in each.
+        The numbers of rounds that were kept, and of trees in each.
     train_score_, validation_score_ : ndarray of shape (n_iter_ + 1,)
-        What early stopping measured before any round and after each, or else empty. Higher is better.
+        Under early stopping or with `X_val`, the scores before any round and after each. Higher is better.
     {attributes}
 
     Examples
@@ -49,9 +54,14 @@ class HistGradientBoostingClassifier(BaseHistBoosting, BoostedClassifier):
     _choices: ClassVar[Choices] = CLASSIFIER_CHOICES
     _descriptions: ClassVar[Descriptions] = {
         "class_weight": ONE_OUTPUT_CLASS_WEIGHT,
-        "loss": ("{'log_loss'}", "What is minimised."),
+        "loss": (
+            "'log_loss' or callable",
+            f"What is minimised. {OWN_LOSS} There y holds indices into `classes_`, and the scores give "
+            "probabilities as the log loss's do.",
+        ),
     }
 
+    @hinting
     def __init__(
         self,
         loss: Any = "log_loss",
@@ -62,6 +72,11 @@ class HistGradientBoostingClassifier(BaseHistBoosting, BoostedClassifier):
         max_depth: int | None = None,
         min_samples_leaf: float = 20,
         l2_regularization: float = 0.0,
+        l1_regularization: float = 0.0,
+        min_child_weight: float | None = None,
+        min_split_gain: float = 0.0,
+        subsample: float = 1.0,
+        colsample_bytree: float = 1.0,
         max_features: float = 1.0,
         max_bins: int | None = 255,
         categorical_features: CategoricalFeatures = "from_dtype",
@@ -85,7 +100,9 @@ class HistGradientBoostingClassifier(BaseHistBoosting, BoostedClassifier):
             return UnscaledMultinomial(n_classes, 0.0, n_threads)
         return super()._make_loss(name, n_classes, n_threads)
 
-    def staged_decision_function(self, X: TableLike) -> Iterator[NDArray[np.float64]]:
+    def staged_decision_function(
+        self, X: TableLike, *, offset: ArrayLike | None = None
+    ) -> Iterator[NDArray[np.float64]]:
         """Compute the scores after each round.
 
         {parameters}
@@ -95,7 +112,7 @@ class HistGradientBoostingClassifier(BaseHistBoosting, BoostedClassifier):
         ndarray of shape (n_rows,) or (n_rows, n_classes)
             What `decision_function` would give with the rounds so far.
         """
-        for scores in self._staged_scores(X):
+        for scores in self._staged_scores(X, offset):
             yield scores[:, 0] if scores.shape[1] == 1 else np.ascontiguousarray(scores)
 
 
@@ -113,9 +130,9 @@ class HistGradientBoostingRegressor(BaseHistBoosting, BoostedRegressor):
     feature_importances_ : ndarray of shape (n_columns,)
         Each column's share of the gain of all splits.
     n_iter_, n_trees_per_iteration_ : int
-        The numbers of rounds that were made, and of trees in each.
+        The numbers of rounds that were kept, and of trees in each.
     train_score_, validation_score_ : ndarray of shape (n_iter_ + 1,)
-        What early stopping measured before any round and after each, or else empty. Higher is better.
+        Under early stopping or with `X_val`, the scores before any round and after each. Higher is better.
     {attributes}
 
     Examples
@@ -126,24 +143,28 @@ class HistGradientBoostingRegressor(BaseHistBoosting, BoostedRegressor):
     [10.0, 20.0]
     """
 
-    quantile: float | None
+    quantile: Any
     power: float
 
+    _several_outputs = True
     _choices: ClassVar[Choices] = REGRESSOR_CHOICES
     _descriptions: ClassVar[Descriptions] = {
         "loss": (
-            "{'squared_error', 'absolute_error', 'quantile', 'poisson', 'gamma', 'tweedie'}",
-            "What is minimised. 'absolute_error' aims at the median, and 'quantile' at `quantile`. The last "
-            "three predict a positive mean: 'poisson' of counts and rates, 'gamma' of amounts above zero, "
-            "and 'tweedie' of amounts that are often zero.",
+            "{'squared_error', 'absolute_error', 'huber', 'quantile', 'poisson', 'gamma', 'tweedie'} "
+            "or callable",
+            "What is minimised. 'absolute_error' aims at the median, and 'quantile' at `quantile`. 'huber' "
+            "is squared for small errors and absolute for large ones. The last three predict a positive "
+            "mean: 'poisson' of counts and rates, 'gamma' of amounts above zero, and 'tweedie' of amounts "
+            f"that are often zero. {OWN_LOSS} `predict` then gives the score itself.",
         ),
     }
 
+    @hinting
     def __init__(
         self,
         loss: Any = "squared_error",
         *,
-        quantile: float | None = None,
+        quantile: float | Sequence[float] | None = None,
         power: float = 1.5,
         learning_rate: float = 0.1,
         max_iter: int = 100,
@@ -151,6 +172,11 @@ class HistGradientBoostingRegressor(BaseHistBoosting, BoostedRegressor):
         max_depth: int | None = None,
         min_samples_leaf: float = 20,
         l2_regularization: float = 0.0,
+        l1_regularization: float = 0.0,
+        min_child_weight: float | None = None,
+        min_split_gain: float = 0.0,
+        subsample: float = 1.0,
+        colsample_bytree: float = 1.0,
         max_features: float = 1.0,
         max_bins: int | None = 255,
         categorical_features: CategoricalFeatures = "from_dtype",
@@ -169,12 +195,16 @@ class HistGradientBoostingRegressor(BaseHistBoosting, BoostedRegressor):
         self._keep_parameters(locals())
 
     def _make_loss(self, name: str, n_classes: int, n_threads: int = 1) -> Loss:
-        parameter = {"quantile": "quantile", "tweedie": "power"}.get(name)
-        if parameter is None:
-            return super()._make_loss(name, n_classes, n_threads)
+        parameter = {"quantile": "quantile", "huber": "quantile", "tweedie": "power"}.get(name)
         # One of scikit-learn's loss objects has its own value.
-        value = getattr(getattr(self.loss, "closs", self), parameter)
-        if value is None:
+        value = parameter and getattr(getattr(self.loss, "closs", self), parameter)
+        if name == "quantile" and value is None:
             raise ValueError("loss='quantile' needs a quantile. Set it, as in quantile=0.9.")
+        if parameter is None or value is None:
+            return super()._make_loss(name, n_classes, n_threads)
         check_parameter(parameter, value, self._choices)
-        return make_loss(name, n_classes, float(value), n_threads)
+        if not np.ndim(value):
+            return make_loss(name, n_classes, float(value))
+        if name != "quantile":
+            raise ValueError(f"loss={name!r} takes one number as its quantile, but that is {value!r}.")
+        return Stack([make_loss(name, n_classes, float(level)) for level in value], shares_target=True)

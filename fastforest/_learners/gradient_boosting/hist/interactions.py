@@ -13,16 +13,16 @@ InteractionConstraints: TypeAlias = Sequence[Iterable[int | str]] | str | None
 NAMED_CONSTRAINTS = {"no_interactions": 1, "pairwise": 2}
 
 
-def read_interactions(given: InteractionConstraints, schema: Schema, share: float) -> Interactions | None:
-    """Return the constraints, under which a node draws a `share` of the columns that it may test."""
+def read_interactions(given: InteractionConstraints, schema: Schema) -> Interactions | None:
+    """Return the constraints."""
     if given is None:
         return None
     if isinstance(given, str):
-        return Interactions(NAMED_CONSTRAINTS[given], (), share)
+        return Interactions(NAMED_CONSTRAINTS[given])
     positions = {name: position for position, name in enumerate(schema.names or ())}
     sets = [_read_set(entry, positions, schema.n_columns) for entry in given]
     unlisted = set(range(schema.n_columns)).difference(*sets)
-    return Interactions(1, (*sets, tuple(unlisted)), share)
+    return Interactions(1, (*sets, tuple(unlisted)))
 
 
 def _read_set(entry: Any, positions: dict[str, int], n_columns: int) -> tuple[int, ...]:

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from fastforest._estimator.checks import (
     ABOVE_ZERO,
     BOOLEAN,
@@ -12,13 +14,15 @@ from fastforest._estimator.checks import (
     Choices,
     Kind,
     integer_from,
+    is_function,
     number,
     one_of,
 )
 from fastforest._estimator.docs import Descriptions
 from fastforest._learners.gradient_boosting import parameters
 from fastforest._learners.gradient_boosting.hist.interactions import NAMED_CONSTRAINTS
-from fastforest._learners.gradient_boosting.parameters import FINITE, SHARE
+from fastforest._learners.gradient_boosting.losses import CUSTOM
+from fastforest._learners.gradient_boosting.parameters import FINITE, PORTION, SHARE
 
 # scikit-learn also takes its own loss objects, which is how its users get the Tweedie loss.
 _CLASS_LOSSES = {"HalfBinomialLoss": "log_loss", "HalfMultinomialLoss": "log_loss"}
@@ -34,14 +38,32 @@ _NUMBER_LOSSES = {
 
 def loss_name(loss: Any) -> str:
     """Return the name of a `loss` that has passed its check."""
+    if is_function(loss):
+        return CUSTOM
+    if type(loss).__name__ == "HalfTweedieLoss":
+        return {1: "poisson", 2: "gamma"}.get(loss.closs.power, "tweedie")
     return str(loss) if isinstance(loss, str) else (_CLASS_LOSSES | _NUMBER_LOSSES)[type(loss).__name__]
 
 
-def _losses(names: dict[str, str]) -> tuple[Kind, ...]:
+def _losses(names: dict[str, str], *others: str) -> tuple[Kind, ...]:
     def is_object(value: object) -> bool:
         return type(value).__module__ == "sklearn._loss.loss" and type(value).__name__ in names
 
-    return one_of(*dict.fromkeys(names.values())), Kind("scikit-learn's object for such a loss", is_object)
+    def is_own(value: object) -> bool:
+        return is_function(value) or (
+            isinstance(value, str) and value == CUSTOM
+        )  # A saved model has the name.
+
+    return (
+        one_of(*dict.fromkeys(names.values()), *others),
+        Kind("scikit-learn's object for such a loss", is_object),
+        Kind("a function of (y, score)", is_own),
+    )
+
+
+def _are_quantiles(value: Any) -> bool:
+    is_list = isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim == 1)
+    return bool(is_list and len(value) and all(map(SHARE.accepts, value)) and (np.diff(value) > 0).all())
 
 
 def _is_scorer_name(value: object) -> bool:
@@ -57,11 +79,15 @@ _SHARED: Choices = {
         one_of(*NAMED_CONSTRAINTS),
         NONE,
     ),
+    "colsample_bytree": (PORTION,),
+    "l1_regularization": (FINITE,),
     "l2_regularization": (FINITE,),
     "learning_rate": (ABOVE_ZERO,),
     "max_bins": (integer_from(2), NONE),
     "max_features": (FRACTION,),
     "max_iter": PARAMETERS["n_estimators"],
+    "min_child_weight": (FINITE, NONE),
+    "min_split_gain": (FINITE,),
     "n_iter_no_change": (integer_from(1),),
     "scoring": (
         one_of("loss"),
@@ -69,6 +95,7 @@ _SHARED: Choices = {
         Kind("a function of (model, X, y)", callable),
         Kind("one of sklearn.metrics.get_scorer_names()", _is_scorer_name),
     ),
+    "subsample": (PORTION,),
     "tol": (FINITE,),
     "validation_fraction": (SHARE, integer_from(1), NONE),
 }
@@ -79,36 +106,40 @@ CLASSIFIER_CHOICES: Choices = {
 }
 REGRESSOR_CHOICES: Choices = {
     **_SHARED,
-    "loss": _losses(_NUMBER_LOSSES),
+    "loss": _losses(_NUMBER_LOSSES, "huber"),
     "power": (number("a number in (1, 2)", lambda value: 1 < value < 2),),
-    "quantile": (SHARE, NONE),
+    "quantile": (SHARE, Kind("a list of such numbers in ascending order", _are_quantiles), NONE),
 }
 
+OWN_LOSS = (
+    "A function ``loss(y, score)`` returns two arrays of the score's shape: the gradients and the Hessians. "
+    "It is called with any subset of the rows, and the model applies their weights."
+)
 DESCRIPTIONS: Descriptions = {
-    "max_bins": parameters.DESCRIPTIONS["max_bins"],
-    "X_val": (
-        "array-like, frame or sparse matrix of shape (n_held_rows, n_columns)",
-        "Rows for early stopping to score, in place of a `validation_fraction` of X.",
+    "subsample": ("float", "The share of the rows that each round draws, without replacement."),
+    "colsample_bytree": ("float", "The share of the columns that each tree draws."),
+    "l1_regularization": (
+        "float",
+        "Taken from the size of each sum of gradients, so that a leaf with less gets a value of 0. The "
+        "absolute, Huber and quantile losses use it in gains only.",
     ),
-    "y_val": ("array-like of shape (n_held_rows,)", "Their labels or targets."),
-    "sample_weight_val": (
-        "array-like of shape (n_held_rows,)",
-        "Their weights, to which `class_weight` is not applied.",
+    "min_child_weight": (
+        "float or None",
+        "The least weighted sum of Hessians in a leaf. None is a thousandth of a usual row's, in any unit.",
+    ),
+    "min_split_gain": (
+        "float",
+        "The least gain of a split: the rise in G² / (H + l2_regularization), as LightGBM measures it.",
     ),
     "learning_rate": (
         "float",
         "The factor on each tree's leaf values. A lower one needs more rounds, and often predicts better.",
     ),
     "max_iter": parameters.DESCRIPTIONS["n_estimators"],
-    "l2_regularization": (
-        "float",
-        "Added to each sum of Hessians, which shrinks the gains and values of light leaves. The absolute "
-        "and quantile losses use it in gains only.",
-    ),
     "max_features": (
         "float",
         "The share of the columns that each node draws, rounded up. Under `interaction_cst`, it is a share "
-        "of those that the node may test.",
+        "of those that the node may test, and likewise under `colsample_bytree`.",
     ),
     "interaction_cst": (
         "{'pairwise', 'no_interactions'}, list of lists or None",
@@ -118,8 +149,8 @@ DESCRIPTIONS: Descriptions = {
     ),
     "early_stopping": (
         "'auto' or bool",
-        "Whether to stop once the score no longer rises. 'auto' does so for a table of over 10,000 rows, "
-        "or if `fit` is given `X_val`.",
+        "Whether to stop once the score no longer rises, and keep the best round. 'auto' does so for a "
+        "table of over 10,000 rows, or if `fit` is given `X_val`.",
     ),
     "scoring": (
         "str, callable or None",
@@ -135,8 +166,12 @@ DESCRIPTIONS: Descriptions = {
         "int",
         "Stop once this many rounds in a row have not beaten the score before them by more than `tol`.",
     ),
-    "tol": ("float", "The rise in score that early stopping counts as no change."),
-    "quantile": ("float or None", "The quantile that loss='quantile' predicts."),
+    "quantile": (
+        "float, list of float or None",
+        "The quantile that loss='quantile' predicts. With a list, `predict` has a column for each, they "
+        "never cross, and `score` takes the middle one. For 'huber', it is the share of the errors that are "
+        "squared, and None is 0.9.",
+    ),
     "power": (
         "float",
         "Under loss='tweedie', the variance grows as this power of the mean. Near 1 the loss is Poisson's, "

@@ -1,7 +1,7 @@
 """Early stopping: the rows that it scores, how it scores them, and when it stops."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -13,10 +13,10 @@ from fastforest._input.schema import Schema, TableLike
 from fastforest._input.targets.labels import Labels, find_labels, label_list
 from fastforest._input.targets.values import read_labels, read_numbers
 from fastforest._input.targets.weights import read_weights
-from fastforest._learners.gradient_boosting.hist.state import History
 from fastforest._learners.gradient_boosting.loop import BoostingLoop
 from fastforest._learners.gradient_boosting.losses import Floats, Loss
-from fastforest._learners.gradient_boosting.rows import RowSubset, divide_rows
+from fastforest._learners.gradient_boosting.rows import RowSubset, divide_rows, read_offsets
+from fastforest._learners.gradient_boosting.state import History
 from fastforest._model.tables import by_rows
 
 # Returns the score of the training rows, and then that of any held out.
@@ -32,20 +32,35 @@ class Validation(NamedTuple):
     X: TableLike
     y: ArrayLike
     weights: ArrayLike | None
+    offset: ArrayLike | None
 
-    def rows(self, schema: Schema, classes: tuple[Labels, ...], loss: Loss, n_threads: int) -> RowSubset:
+    @classmethod
+    def of(cls, has_offset: bool, **given: Any) -> Self | None:
+        """Return the set, from `fit`'s arguments in the order of the fields, or None if there are none."""
+        passed = [name for name, value in given.items() if value is not None]
+        for name in ("X_val", "y_val", *["offset_val"] * has_offset):
+            if passed and name not in passed:
+                raise ValueError(
+                    f"{passed[0]} is provided, but {name} was not provided. Pass both, or neither."
+                )
+        return cls(*given.values()) if passed else None
+
+    def rows(
+        self, schema: Schema, classes: tuple[Labels, ...], n_outputs: int, loss: Loss, n_threads: int
+    ) -> RowSubset:
         """Return its rows of positive weight, read as the training table's were."""
         try:
             values = by_rows(schema.encode(self.X, n_threads))
             n_rows = values.shape[0]
             y = self._codes(classes[0], n_rows) if classes else read_numbers(self.y, n_rows)
-            if y.shape[1] > 1:
-                raise ValueError(f"y has {y.shape[1]} outputs. Pass one.")
+            if y.shape[1] != n_outputs:
+                raise ValueError(f"y has {y.shape[1]} outputs, but training has {n_outputs}.")
+            offsets = read_offsets(self.offset, n_rows, loss.width, sum(map(len, classes)))
             target = Target(y, tuple(map(len, classes)), read_weights(self.weights, n_rows))
             loss.check_target(target)
         except ValueError as error:
-            raise ValueError(f"In X_val, y_val or sample_weight_val: {error}") from None
-        return divide_rows(values, target, None, 0, "")[0]
+            raise ValueError(f"In X_val, y_val, sample_weight_val or offset_val: {error}") from None
+        return divide_rows(values, target, offsets)[0]
 
     def _codes(self, known: Labels, n_rows: int) -> NDArray[Any]:
         (labels, *others), codes = read_labels(self.y, n_rows)
@@ -59,14 +74,14 @@ def by_loss(loop: BoostingLoop) -> Measure:
     """Return the measure that is minus the loss, on scikit-learn's scale. The loop has it for each round."""
     loss, n_earlier = loop.loss, len(loop.rounds)
     parts = [(loop.training, loop.scores), *([(loop.held, loop.held_scores)] if loop.held else [])]
-    offsets = [loss.offset(rows.truth) for rows, _ in parts]
+    terms = [loss.constant_term(rows.truth) for rows, _ in parts]
 
     def measure() -> list[float]:
         if len(loop.rounds) > n_earlier:
             losses = [loop.rounds[-1].train_loss, loop.rounds[-1].held_loss]
         else:
-            losses = [loss.mean(rows.truth, scores) for rows, scores in parts]
-        return [offset - mean / loss.factor for offset, mean in zip(offsets, losses, strict=False)]
+            losses = [loss.held_out_mean(rows.truth, scores) for rows, scores in parts]
+        return [term - mean / loss.factor for term, mean in zip(terms, losses, strict=False)]
 
     return measure
 
@@ -89,19 +104,19 @@ def by_scorer(
     ) -> Callable[[], float]:
         table = take(open_table(X)[1], places if rows.indices is None else rows.indices[places])
         target = rows.target.take(places)
-        y = classes[0].take(target.values[:, 0].astype(np.intp)) if classes else target.values[:, 0]
+        y = classes[0].take(target.values[:, 0].astype(np.intp)) if classes else rows.truth.y[..., places].T
         weights = {} if target.weights is None else {"sample_weight": target.weights}
         return lambda: float(scorer(model_knowing(table, scores[:, places].T), table, y, **weights))
 
     parts = [scoring(loop.training, tables[0], loop.scores, _sample(loop.training, loop.earlier.seed))]
     if loop.held:
-        parts.append(scoring(loop.held, tables[1], loop.held_scores, np.arange(len(loop.held.truth.y))))
+        parts.append(scoring(loop.held, tables[1], loop.held_scores, np.arange(loop.held_scores.shape[1])))
     return lambda: [score() for score in parts]
 
 
 def _sample(rows: RowSubset, seed: int) -> NDArray[np.intp]:
     """Return the places of the rows that a scorer sees. Each class has its share, and at least one row."""
-    y = rows.truth.y
+    y = rows.target.values[:, 0]
     if len(y) <= MOST_SCORED_ROWS:
         return np.arange(len(y))
     order = np.random.default_rng(seed).permutation(len(y))
@@ -112,29 +127,56 @@ def _sample(rows: RowSubset, seed: int) -> NDArray[np.intp]:
     return np.union1d(order[np.arange(MOST_SCORED_ROWS) * len(y) // MOST_SCORED_ROWS], order[firsts])
 
 
-class EarlyStopping:
-    """The scores of one fit, which go on from those of any earlier one."""
+class Rule(NamedTuple):
+    """Stop once `patience` rounds in a row have not beaten the score before them by `tolerance`.
 
-    def __init__(self, measure: Measure, earlier: History, patience: int, tolerance: float) -> None:
-        self.measure, self.patience, self.tolerance = measure, patience, tolerance
+    If that `is_relative`, it is a share of the gain so far, so that the target's unit does not matter.
+    """
+
+    patience: int
+    tolerance: float
+    is_relative: bool
+
+
+class Scores:
+    """The scores of one fit, which go on from those of any earlier one. With no `rule`, they stop nothing."""
+
+    def __init__(self, measure: Measure, earlier: History, rule: Rule | None) -> None:
+        self.measure, self.rule, self.n_rounds = measure, rule, 0
         first = measure()
         self.scores = [list(earlier.train), list(earlier.validation)]
-        for scores, score in zip(self.scores, first, strict=False):
+        self.measured = self.scores[: len(first)]
+        for scores, score in zip(self.measured, first, strict=True):
             scores += [] if scores else [score]
         # Scores of other rows, or by another measure, say nothing about when to stop now.
         self.watched = list(earlier.watched) if earlier.watched[-1:] == (first[-1],) else first[-1:]
 
-    def should_stop(self) -> bool:
-        """Score the round just made. Return whether none of the last few beat the one before them."""
+    def add_round(self) -> None:
+        """Score the round just made."""
         latest = self.measure()
-        for scores, score in zip(self.scores, latest, strict=False):
+        for scores, score in zip(self.measured, latest, strict=True):
             scores.append(score)
         self.watched.append(latest[-1])
-        if len(self.watched) <= self.patience:
+        self.n_rounds += 1
+
+    def has_stalled(self) -> bool:
+        """Return whether the rule says to stop."""
+        if self.rule is None or len(self.watched) <= self.rule.patience:
             return False
-        bar = self.watched[-self.patience - 1] + self.tolerance
-        return not any(score > bar for score in self.watched[-self.patience :])
+        before, *latest = self.watched[-self.rule.patience - 1 :]
+        unit = abs(max(before, *latest) - self.watched[0]) if self.rule.is_relative else 1.0
+        return not any(score > before + self.rule.tolerance * unit for score in latest)
+
+    def keep_best(self, fewest: int) -> int:
+        """Forget this fit's rounds after its best, but keep the `fewest`. Return how many were dropped."""
+        if self.rule is None:
+            return 0
+        candidates = np.nan_to_num(self.watched[fewest - self.n_rounds - 1 :], nan=-np.inf)
+        n_dropped = len(candidates) - 1 - int(candidates.argmax())
+        for scores in (*self.measured, self.watched):
+            del scores[len(scores) - n_dropped :]
+        return n_dropped
 
     def history(self) -> History:
         """Return the scores so far."""
-        return History(True, tuple(self.scores[0]), tuple(self.scores[1]), tuple(self.watched))
+        return History(self.rule is not None, *map(tuple, (*self.scores, self.watched)))

@@ -1,0 +1,1 @@
+"""The grow loop of histogram boosting, on integer sums that no order of addition can change."""

@@ -1,0 +1,3 @@
+from fastforest._engine.grow.booster import Booster
+
+class HistogramBooster(Booster): ...

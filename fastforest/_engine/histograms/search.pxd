@@ -1,0 +1,194 @@
+# cython: boundscheck=False, wraparound=False, cdivision=True
+"""One step of the loop: partition a node, fill the smaller child's histogram, and find both children's cuts.
+
+Threads share out the slices to partition and to fill, and then the features to add up, subtract and scan.
+"""
+
+from libc.math cimport INFINITY
+from libc.stdint cimport uint32_t
+from libc.string cimport memset
+
+from fastforest._engine.criteria.criterion cimport tie_margin
+from fastforest._engine.grow.growth cimport BuildNode, VIEW_F_RATIO, is_large_enough_for_views, nodes_of
+from fastforest._engine.histograms.columns cimport allow_columns, draw_columns
+from fastforest._engine.histograms.cuts cimport accumulate, best_gain, order_levels
+from fastforest._engine.histograms.kernels cimport Bin, add_bin, fall_in_loss
+from fastforest._engine.histograms.layout cimport FURTHER_EFFECT, SORTED, TESTED_VIEW, Feature, Group, Layout
+from fastforest._engine.histograms.slices cimport fill_group, fill_slice, is_far, partition_slice
+from fastforest._engine.histograms.state cimport (
+    ALLOWED, DRAWN, Candidate, Loop, Search, candidates_of, column_of, count_of, hessian_of, parts_of
+)
+from fastforest._engine.parallel cimport run_tasks
+
+
+cdef enum:
+    # Work is counted in cells added to bins. A thread pays for its waking from this much on.
+    WORK_PER_THREAD = 1 << 14
+    WORK_PER_PARTED_ROW = 2
+    WORK_PER_SCANNED_BIN = 6
+    # A slice's own histogram must be cleared and added, which pays only for so many cells to a bin.
+    CELLS_PER_BIN = 4
+
+
+cdef struct Step:
+    Loop* loop
+    int parted  # the node to partition, or -1
+    int filled  # the node whose histogram is made from its rows, or -1
+    int derived  # its sibling, which holds their parent's histogram, or -1
+    int n_tasks  # among which the slices are shared out
+    bint fills_slices  # or else each group fills its own bins, just before it scans them
+
+
+cdef inline int threads_for(const Loop* loop, double work) noexcept nogil:
+    return <int>max(1.0, min(work / WORK_PER_THREAD, <double>loop.n_threads))
+
+
+cdef inline int work_on_slices(void* context, int index, int thread) noexcept nogil:
+    cdef const Step* step = <Step*>context
+    cdef const Loop* loop = step.loop
+    cdef Bin* bins = NULL
+    cdef int slice = index
+    if step.fills_slices:
+        bins = loop.slice_bins + (index - 1) * loop.layout.n_bins if index else candidates_of(loop)[step.filled].bins
+        memset(bins, 0, loop.layout.n_bins * sizeof(Bin))
+    while slice < loop.n_slices:
+        if step.parted >= 0:
+            partition_slice(loop, step.parted, slice)
+        if bins and fill_slice(loop, step.filled, slice, thread, bins):
+            return -1
+        slice += step.n_tasks
+    return 0
+
+
+cdef inline void complete_group(const Step* step, const Group* group) noexcept nogil:
+    """Make a group's running sums in the filled node, and in the derived one."""
+    cdef const Loop* loop = step.loop
+    cdef Candidate* filled = &candidates_of(loop)[step.filled]
+    cdef Bin* bins = filled.bins + group.first_bin
+    cdef const Bin* other = loop.slice_bins + group.first_bin
+    cdef const Feature* feature
+    cdef Py_ssize_t at
+    if step.fills_slices:
+        for _ in range(step.n_tasks - 1):
+            for at in range(group.n_bins):
+                add_bin(&bins[at], &other[at])
+            other += loop.layout.n_bins
+    else:
+        memset(bins, 0, group.n_bins * sizeof(Bin))
+        for at in range(loop.n_slices):
+            fill_group(loop, group, parts_of(loop, step.filled)[at], is_far(loop, step.filled), filled.bins)
+    for at in range(group.first, group.stop):
+        feature = &loop.layout.features[at]
+        accumulate(column_of(loop, feature), filled.total, filled.bins + feature.first_bin)
+        if step.filled == 0 and column_of(loop, feature).n_levels:
+            order_levels(loop, feature, filled.bins + feature.first_bin)
+    if step.derived >= 0:
+        loop.kernels.subtract_bins(candidates_of(loop)[step.derived].bins + group.first_bin, bins, group.n_bins)
+
+
+cdef inline void scan_group(const Loop* loop, const Search* search, const Group* group, int thread) noexcept nogil:
+    cdef const Feature* feature
+    cdef int at
+    for at in range(group.first, group.stop):
+        feature = &loop.layout.features[at]
+        search.gains[at] = 0
+        # A further effect is worth a column of its own, so it needs no draw of its category.
+        if search.uses == NULL or search.uses[feature.column] >= (ALLOWED if feature.role == FURTHER_EFFECT else DRAWN):
+            search.gains[at] = best_gain(loop, search, feature, &loop.scratch[thread], NULL)
+
+
+cdef inline int work_on_group(void* context, int index, int thread) noexcept nogil:
+    cdef const Step* step = <Step*>context
+    cdef const Group* group = &step.loop.layout.groups[index]
+    cdef int side
+    if step.loop.layout.features[group.first].storage != SORTED:
+        complete_group(step, group)
+    for side in range(2):
+        if step.loop.searches[side].may_split:
+            scan_group(step.loop, &step.loop.searches[side], group, thread)
+    return 0
+
+
+cdef inline void begin_search(Loop* loop, Search* search, int index, bint may_split) noexcept nogil:
+    search.node, search.may_split = index, may_split
+    if not may_split:
+        return
+    cdef const BuildNode* node = &nodes_of(loop.grower)[index]
+    cdef Bin total = candidates_of(loop)[index].total
+    search.rule = loop.rule
+    search.rule.total, search.rule.least_rest = total, loop.least_rows << loop.hessian_bits
+    search.rule.most_rest = ((count_of(loop, total) - loop.least_rows + 1) << loop.hessian_bits) - 1
+    search.rule.least_value, search.rule.greatest_value = node.least_value, node.greatest_value
+    search.rule.is_plain = loop.rule.l1 == 0 and node.least_value == -INFINITY and node.greatest_value == INFINITY
+    search.floor = fall_in_loss(total.gradient, hessian_of(loop, total), node.value, &search.rule)
+    search.tolerance = tie_margin(abs(search.floor) + loop.typical_gain * count_of(loop, total))
+    if search.uses:
+        allow_columns(loop, search)
+        draw_columns(loop, search)
+
+
+cdef inline const Feature* choose_feature(const Loop* loop, const Search* search) noexcept nogil:
+    """Return the best, or NULL. A tested view must first pass an F test, here or at an ancestor."""
+    cdef Candidate* node = &candidates_of(loop)[search.node]
+    cdef bint may_pass = is_large_enough_for_views(loop.grower, count_of(loop, node.total))
+    cdef const Feature* best = NULL
+    cdef const Feature* feature
+    cdef double top = 0, gain
+    cdef uint32_t bit
+    cdef int at
+    for at in range(loop.layout.n_features):
+        feature, gain = &loop.layout.features[loop.layout.by_role[at]], search.gains[loop.layout.by_role[at]]
+        if feature.role == TESTED_VIEW:
+            bit = 1U << (feature.position & 31)
+            if may_pass and gain > VIEW_F_RATIO * loop.typical_gain + search.tolerance:
+                node.passed_views |= bit
+            if not node.passed_views & bit:
+                continue
+        if gain > top + search.tolerance:
+            best, top = feature, gain
+    return best
+
+
+cdef inline void end_search(Loop* loop, Search* search) noexcept nogil:
+    """Write the node's cut and its gain. If the columns that it drew have no cut, it draws more."""
+    cdef Candidate* node = &candidates_of(loop)[search.node]
+    cdef const Feature* best = choose_feature(loop, search)
+    cdef int at
+    while best == NULL and search.uses and search.n_drawn < search.n_allowed:
+        draw_columns(loop, search)
+        for at in range(loop.layout.n_groups):
+            scan_group(loop, search, &loop.layout.groups[at], 0)
+        best = choose_feature(loop, search)
+    if best:
+        node.gain = best_gain(loop, search, best, loop.scratch, &node.cut)
+    if node.gain + search.tolerance < loop.least_gain:
+        node.gain = 0
+
+
+cdef inline int take_step(Loop* loop, int parted, int filled, int derived) noexcept nogil:
+    """Carry out a `Step`, for the searches that have begun. Return -1 to stop."""
+    cdef const Layout* layout = loop.layout
+    cdef Step step = Step(loop, parted, filled, derived, 1, False)
+    cdef double n_rows = count_of(loop, candidates_of(loop)[filled].total) if filled >= 0 else 0
+    cdef double cells = n_rows * layout.cells_per_row, work = 0
+    cdef int side
+    if parted >= 0:
+        work = WORK_PER_PARTED_ROW * count_of(loop, candidates_of(loop)[parted].total)
+    if filled >= 0 and (layout.row_starts or cells > 2 * CELLS_PER_BIN * layout.n_bins):
+        step.fills_slices, work = True, min(work + cells, cells / (CELLS_PER_BIN * layout.n_bins + 1) * WORK_PER_THREAD)
+    step.n_tasks = min(threads_for(loop, work), loop.n_slices)
+    if (parted >= 0 or step.fills_slices) and run_tasks(
+        loop.grower.watch, work_on_slices, &step, step.n_tasks, loop.n_threads if step.n_tasks > 1 else 1
+    ):
+        return -1
+    if filled < 0:
+        return 0
+    work = WORK_PER_SCANNED_BIN * (layout.n_bins + layout.has_sorted * n_rows * layout.n_features)
+    work += 0 if step.fills_slices else cells
+    cdef bint is_shared = threads_for(loop, work) > 1 and layout.n_groups > 1
+    if run_tasks(loop.grower.watch, work_on_group, &step, layout.n_groups, loop.n_threads if is_shared else 1):
+        return -1
+    for side in range(2):
+        if loop.searches[side].may_split:
+            end_search(loop, &loop.searches[side])
+    return 0

@@ -1,0 +1,220 @@
+/* The loops of histogram boosting. The compiler vectorises them, once for each instruction set, and since no
+ * sum of floats is reordered, all give the same bits. */
+#ifndef FASTFOREST_HISTOGRAMS_H
+#define FASTFOREST_HISTOGRAMS_H
+
+#include <math.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+/* Sums over some rows. `rest` has their count in its high bits, and their Hessians below it. */
+typedef struct { int64_t gradient, rest; } FfBin;
+
+/* How a node's cuts are scored, in the units of its bins. */
+typedef struct {
+    FfBin total;
+    int64_t hessian_mask, least_hessian;
+    int64_t least_rest, most_rest; /* the limits on the left side's count */
+    double ridge, l1, least_value, greatest_value;
+    int direction; /* of a monotonic constraint */
+    int is_plain;  /* there is no L1, and no limit on values */
+} FfCutRule;
+
+#ifdef __GNUC__
+#define FF_LOOP static inline __attribute__((always_inline))
+typedef int64_t FfBinLanes __attribute__((vector_size(16), aligned(8), may_alias));
+#define ff_add_bin(bin, other) (*(FfBinLanes *)(bin) += *(const FfBinLanes *)(other))
+#define ff_fetch(address) __builtin_prefetch(address)
+#else
+#define FF_LOOP static inline
+#define ff_add_bin(bin, other) ((bin)->gradient += (other)->gradient, (bin)->rest += (other)->rest)
+#define ff_fetch(address) ((void)0)
+#endif
+
+/* Added to this, a number under 2^51 is rounded and is the float's low bits. AVX2 has no such conversion. */
+#define FF_ROUNDER 6755399441055744.0
+FF_LOOP int64_t bits_of(double value) { int64_t bits; memcpy(&bits, &value, 8); return bits; }
+FF_LOOP double of_bits(int64_t bits) { double value; memcpy(&value, &bits, 8); return value; }
+FF_LOOP double to_real(int64_t whole) { return of_bits(whole + bits_of(FF_ROUNDER)) - FF_ROUNDER; }
+FF_LOOP int64_t to_whole(double real) { return bits_of(real + FF_ROUNDER) - bits_of(FF_ROUNDER); }
+/* A comparison of floats might trap, which keeps a compiler from turning `?:` into vector code. */
+FF_LOOP double choose(int test, double a, double b) { return of_bits(bits_of(b) ^ ((bits_of(a) ^ bits_of(b)) & -(int64_t)test)); }
+FF_LOOP double at_least(double value, double least) { return choose(value > least, value, least); }
+FF_LOOP double at_most(double value, double most) { return choose(value < most, value, most); }
+
+/* Newton's step, less the L1 penalty and within the node's limits. */
+FF_LOOP double ff_step(double gradient, double hessian, const FfCutRule *rule) {
+    double step = copysign(at_least(fabs(gradient) - rule->l1, 0), gradient) / (hessian + rule->ridge);
+    return at_most(at_least(step, rule->least_value), rule->greatest_value);
+}
+
+/* Twice the fall in the loss from a step. For Newton's own, that is G² / (H + ridge). */
+FF_LOOP double ff_fall(double gradient, double hessian, double step, const FfCutRule *rule) {
+    return step * (2 * gradient - (hessian + rule->ridge) * step) - 2 * rule->l1 * fabs(step);
+}
+
+/* Score the cut after each of some running sums, with `start` on the left too, and return the best gain over
+ * `floor`. A cut that is not allowed gets 0. Gains are compared as integers, which vectors can reduce. */
+FF_LOOP double score_cuts(const FfBin *restrict sums, int n, FfBin start, const FfCutRule *given, double floor,
+                          double *restrict gains, int is_plain) {
+    const FfCutRule rule = *given;
+    int64_t top = 0, all_hessian = rule.total.rest & rule.hessian_mask;
+    double total_g = to_real(rule.total.gradient), total_h = to_real(all_hessian), sign = rule.direction;
+    for (int b = 0; b < n; b++) {
+        int64_t rest = sums[b].rest + start.rest, hessian = rest & rule.hessian_mask;
+        int64_t excess = (rest - rule.least_rest) | (rule.most_rest - rest) | (hessian - rule.least_hessian) |
+                         (all_hessian - rule.least_hessian - hessian);
+        double left_g = to_real(sums[b].gradient + start.gradient), left_h = to_real(hessian), score;
+        double right_g = total_g - left_g, right_h = total_h - left_h;
+        if (is_plain) {
+            left_h += rule.ridge, right_h += rule.ridge;
+            score = (left_g * left_g * right_h + right_g * right_g * left_h) / (left_h * right_h);
+        } else {
+            double left = ff_step(left_g, left_h, &rule), right = ff_step(right_g, right_h, &rule);
+            score = ff_fall(left_g, left_h, left, &rule) + ff_fall(right_g, right_h, right, &rule);
+            excess |= -(int64_t)((right - left) * sign < 0);
+        }
+        int64_t gain = excess < 0 ? 0 : bits_of(score - floor);
+        gains[b] = of_bits(gain);
+        top = gain > top ? gain : top;
+    }
+    return of_bits(top);
+}
+
+FF_LOOP void subtract_bins(FfBin *restrict bins, const FfBin *restrict taken, size_t n) {
+    for (size_t b = 0; b < n; b++) bins[b].gradient -= taken[b].gradient, bins[b].rest -= taken[b].rest;
+}
+
+/* A row's Hessian is raised to this, so that a certain prediction still has some weight. */
+#define FF_LEAST_HESSIAN 1e-16
+#define FF_ROW_SUMS(i)                                                                             \
+    double weight = weights ? weights[i] : 1, gradient = weight * residuals[i];                    \
+    double hessian = hessians ? weight * at_least(hessians[i], FF_LEAST_HESSIAN) : weight
+
+/* Add up the sizes of the gradients, and the Hessians, in eight lanes. */
+FF_LOOP void add_sizes(const double *residuals, const double *hessians, const double *weights, size_t n, double *sizes) {
+    double lanes[2][8] = {{0}};
+    size_t i = 0;
+    for (; i + 8 <= n; i += 8)
+        for (size_t lane = 0; lane < 8; lane++) {
+            FF_ROW_SUMS(i + lane);
+            lanes[0][lane] += fabs(gradient), lanes[1][lane] += hessian;
+        }
+    for (; i < n; i++) {
+        FF_ROW_SUMS(i);
+        lanes[0][0] += fabs(gradient), lanes[1][0] += hessian;
+    }
+    for (size_t lane = 0; lane < 8; lane++) sizes[0] += lanes[0][lane], sizes[1] += lanes[1][lane];
+}
+
+/* Write each row as a bin of its own, and return their sum. No row's Hessian is rounded to nothing. */
+FF_LOOP FfBin quantize(const double *residuals, const double *hessians, const double *weights, size_t n,
+                       const double *scales, int64_t one_row, FfBin *restrict entries) {
+    int64_t gradients = 0, rests = 0;
+    double gradient_scale = scales[0], hessian_scale = scales[1];
+    for (size_t i = 0; i < n; i++) {
+        FF_ROW_SUMS(i);
+        gradients += entries[i].gradient = to_whole(gradient * gradient_scale);
+        rests += entries[i].rest = to_whole(at_least(hessian * hessian_scale, 1)) + one_row;
+    }
+    return (FfBin){gradients, rests};
+}
+
+/* The exponential of a number that is at most 0, to a unit in the last place. */
+FF_LOOP double exponential(double x) {
+    static const double terms[] = {1 / 6227020800., 1 / 479001600., 1 / 39916800., 1 / 3628800., 1 / 362880., 1 / 40320.,
+                                   1 / 5040., 1 / 720., 1 / 120., 1 / 24., 1 / 6., 1 / 2., 1, 1};
+    x = at_least(x, -708);
+    double shifted = x * 1.4426950408889634 + FF_ROUNDER, doublings = shifted - FF_ROUNDER, series = terms[0];
+    double rest = x - doublings * 0.693147180369123816490 - doublings * 1.90821492927058770002e-10;
+    for (int at = 1; at < 14; at++) series = series * rest + terms[at];
+    return series * of_bits((int64_t)((uint64_t)(bits_of(shifted) + 1023) << 52));
+}
+
+FF_LOOP void exponentiate(double *values, size_t n) {
+    for (size_t i = 0; i < n; i++) values[i] = exponential(values[i]);
+}
+
+/* The log loss of two classes is log(1 + tail), plus a wrong score's size. */
+FF_LOOP void logistic(const double *scores, const double *labels, size_t n, double *restrict residuals,
+                      double *restrict hessians, double *restrict tails, double *restrict wrongs) {
+    for (size_t i = 0; i < n; i++) {
+        double sign = 2 * labels[i] - 1, margin = sign * scores[i], tail = exponential(-fabs(margin));
+        double likelier = 1 / (1 + tail);
+        residuals[i] = sign * likelier * choose(margin < 0, 1, tail);
+        hessians[i] = tail * likelier * likelier;
+        tails[i] = tail, wrongs[i] = at_least(-margin, 0);
+    }
+}
+
+/* Add rows to the bins of `width` features. A key is twice its bin's place, which addressing scales by 8. */
+enum { FF_MAX_FILLED = 16, FF_ROWS_AHEAD = 16 };
+FF_LOOP void fill_width(FfBin *restrict bins, const uint16_t *restrict keys, size_t pitch, const FfBin *restrict entries,
+                        const uint32_t *restrict rows, size_t n, int fetches, int width) {
+    for (size_t i = 0; i < n; i++) {
+        if (fetches) {
+            size_t ahead = rows[i + FF_ROWS_AHEAD];
+            ff_fetch(entries + ahead), ff_fetch(keys + ahead * pitch), ff_fetch(keys + ahead * pitch + width - 1);
+        }
+        const uint16_t *own = keys + rows[i] * pitch;
+        const FfBin entry = entries[rows[i]];
+        for (int f = 0; f < width; f++) ff_add_bin((FfBin *)((int64_t *)bins + own[f]), &entry);
+    }
+}
+
+typedef struct {
+    double (*score_cuts)(const FfBin *, int, FfBin, const FfCutRule *, double, double *);
+    void (*subtract_bins)(FfBin *, const FfBin *, size_t);
+    void (*add_sizes)(const double *, const double *, const double *, size_t, double *);
+    FfBin (*quantize)(const double *, const double *, const double *, size_t, const double *, int64_t, FfBin *);
+    void (*exponentiate)(double *, size_t);
+    void (*logistic)(const double *, const double *, size_t, double *, double *, double *, double *);
+    void (*fill_bins)(FfBin *, const uint16_t *, size_t, const FfBin *, const uint32_t *, size_t, int, int);
+} FfBoostingKernels;
+
+/* Constant arguments give each case a loop of its own, with no test inside. */
+#define FF_WITH_ABSENT(loop, ...)                                                                  \
+    (h && w ? loop(r, h, w, __VA_ARGS__) : h ? loop(r, h, NULL, __VA_ARGS__)                       \
+     : w ? loop(r, NULL, w, __VA_ARGS__) : loop(r, NULL, NULL, __VA_ARGS__))
+#define FF_FILL(width) case width: fill_width(bins, keys, pitch, entries, rows, n, fetches, width); break;
+#define FF_BOOSTING_KERNELS(set, target)                                                                            \
+    target static double score_cuts_##set(const FfBin *sums, int n, FfBin start, const FfCutRule *rule, double floor, \
+                                          double *gains) {                                                          \
+        if (rule->is_plain) return score_cuts(sums, n, start, rule, floor, gains, 1);                               \
+        return score_cuts(sums, n, start, rule, floor, gains, 0);                                                   \
+    }                                                                                                               \
+    target static void subtract_bins_##set(FfBin *bins, const FfBin *taken, size_t n) { subtract_bins(bins, taken, n); } \
+    target static void add_sizes_##set(const double *r, const double *h, const double *w, size_t n, double *sizes) { \
+        FF_WITH_ABSENT(add_sizes, n, sizes);                                                                        \
+    }                                                                                                               \
+    target static FfBin quantize_##set(const double *r, const double *h, const double *w, size_t n,                 \
+                                       const double *scales, int64_t one_row, FfBin *entries) {                     \
+        return FF_WITH_ABSENT(quantize, n, scales, one_row, entries);                                               \
+    }                                                                                                               \
+    target static void exponentiate_##set(double *values, size_t n) { exponentiate(values, n); }                    \
+    target static void logistic_##set(const double *scores, const double *labels, size_t n, double *residuals,      \
+                                      double *hessians, double *tails, double *wrongs) {                            \
+        logistic(scores, labels, n, residuals, hessians, tails, wrongs);                                            \
+    }                                                                                                               \
+    target static void fill_bins_##set(FfBin *bins, const uint16_t *keys, size_t pitch, const FfBin *entries,       \
+                                       const uint32_t *rows, size_t n, int fetches, int width) {                    \
+        switch (width) {                                                                                            \
+            FF_FILL(1) FF_FILL(2) FF_FILL(3) FF_FILL(4) FF_FILL(5) FF_FILL(6) FF_FILL(7) FF_FILL(8) FF_FILL(9)      \
+            FF_FILL(10) FF_FILL(11) FF_FILL(12) FF_FILL(13) FF_FILL(14) FF_FILL(15) FF_FILL(16)                     \
+        }                                                                                                           \
+    }
+#define FF_KERNELS_OF(set)                                                                                          \
+    {score_cuts_##set, subtract_bins_##set, add_sizes_##set, quantize_##set, exponentiate_##set, logistic_##set,    \
+     fill_bins_##set}
+
+FF_BOOSTING_KERNELS(portable, )
+#if defined(__GNUC__) && defined(__x86_64__)
+FF_BOOSTING_KERNELS(avx2, __attribute__((target("avx2"))))
+FF_BOOSTING_KERNELS(avx512, __attribute__((target("avx512f,avx512dq,avx512bw,avx512vl"))))
+static const FfBoostingKernels ff_boosting_kernels[] = {FF_KERNELS_OF(portable), FF_KERNELS_OF(avx2), FF_KERNELS_OF(avx512)};
+#else
+static const FfBoostingKernels ff_boosting_kernels[] = {FF_KERNELS_OF(portable)};
+#endif
+
+#endif

@@ -1,0 +1,258 @@
+"""The one `fit` of both kinds of gradient boosting."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, ClassVar, Self, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastforest._engine.data.specs import Target
+from fastforest._engine.predict.predictor import Ensemble
+from fastforest._estimator.checks import check_parameters
+from fastforest._estimator.snapshots import previewing, snapshot
+from fastforest._estimator.state import NO_TREES
+from fastforest._estimator.threads import resolve_threads
+from fastforest._input.containers.table import Table
+from fastforest._input.messages import warn
+from fastforest._input.schema import Schema, TableLike
+from fastforest._learners.cart.parameters import RandomStateLike
+from fastforest._learners.ensemble.base import progress_bar
+from fastforest._learners.gradient_boosting.loop import BoostingLoop, Settings
+from fastforest._learners.gradient_boosting.losses import CUSTOM, Floats, Loss, make_loss
+from fastforest._learners.gradient_boosting.model import BoostedModel
+from fastforest._learners.gradient_boosting.peer_names import hinting, refuse_peer_names
+from fastforest._learners.gradient_boosting.rows import RowSubset, divide_rows, read_offsets, with_effects
+from fastforest._learners.gradient_boosting.start import fit_initial, starting_scores
+from fastforest._learners.gradient_boosting.state import Boosting, BoostingState, History
+from fastforest._learners.gradient_boosting.stopping import (
+    Measure,
+    Rule,
+    Scores,
+    Validation,
+    by_loss,
+    by_scorer,
+)
+
+Monitor: TypeAlias = Callable[[int, Any, dict[str, Any]], object]
+
+
+class Boosted(BoostedModel):
+    """A boosted model that can be fitted. A subclass says what its own parameters mean."""
+
+    # The parameter that limits the rounds.
+    _limit_name: ClassVar[str]
+    loss: Any
+    learning_rate: float
+    subsample: float
+    max_bins: int | None
+    l2_regularization: float
+    validation_fraction: float | None
+    n_iter_no_change: Any
+    tol: float
+    random_state: RandomStateLike
+    verbose: int
+    warm_start: bool
+
+    @hinting
+    def fit(
+        self,
+        X: TableLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        monitor: Monitor | None = None,
+        *,
+        offset: ArrayLike | None = None,
+        X_val: TableLike | None = None,
+        y_val: ArrayLike | None = None,
+        sample_weight_val: ArrayLike | None = None,
+        offset_val: ArrayLike | None = None,
+    ) -> Self:
+        """Fit the gradient boosting model. If this fails or is interrupted, an earlier fit stays as it was.
+
+        {parameters}
+
+        Returns
+        -------
+        self
+            The fitted model.
+        """
+        check_parameters(self, self._choices)
+        if not (monitor is None or callable(monitor)):
+            raise ValueError(f"monitor is {monitor!r}, but must be a function of (i, model, variables).")
+        validation = Validation.of(
+            offset is not None,
+            X_val=X_val,
+            y_val=y_val,
+            sample_weight_val=sample_weight_val,
+            offset_val=offset_val,
+        )
+        earlier = self._fitted.resumed() if self.warm_start and self._state else None
+        schema, values = self._read_table(X, earlier)
+        target, classes = self._read_target(y, sample_weight, values.shape[0], earlier)
+        loss, n_rows, n_classes = self._loss_for(target), values.shape[0], sum(target.n_classes)
+        loss.check_target(target)
+        if earlier:
+            self._check_warm_start(earlier.boosting, loss)
+
+        n_weighed = n_rows if target.weights is None else int(np.count_nonzero(target.weights))
+        stops_early = self._stops_early(n_weighed, validation is not None)
+        seed = earlier.boosting.seed if earlier else self._draw_seed()
+        held_share = self.validation_fraction if stops_early and not validation else None
+        offsets = read_offsets(offset, n_rows, loss.width, n_classes)
+        training, held = divide_rows(values, target, offsets, held_share, seed)
+        boosting = earlier.boosting if earlier else self._begin(X, training, loss, seed)
+        start = starting_scores(boosting, X, n_rows, n_classes)
+        effects, training, held = with_effects(
+            schema, training, held, _to_explain(training, start, loss), seed
+        )
+        schema, held_start = effects.schema, start
+        if validation:
+            held = validation.rows(
+                schema, classes, target.values.shape[1], loss, resolve_threads(self.n_jobs)
+            )
+            held_start = starting_scores(boosting, validation.X, Table(validation.X).n_rows, n_classes)
+        settings = self._settings(schema, training.target, stops_early or held is not None)
+        loop = BoostingLoop(boosting, (start, held_start), training, held, effects, loss, settings)
+
+        begun = BoostingState(
+            schema,
+            classes,
+            NO_TREES,
+            settings.rules.max_features,
+            boosting=boosting,
+            tree_parameters=earlier.tree_parameters if earlier else (),
+            history=earlier.history._replace(is_on=False) if earlier else History(),
+        )
+        scores = None
+        if stops_early or held:
+            rule = Rule(int(self.n_iter_no_change), float(self.tol), not classes) if stops_early else None
+            scores = Scores(
+                self._measure(loop, begun, (X, validation.X if validation else X)), begun.history, rule
+            )
+        return self._adopt(self._make_rounds(loop, begun, scores, monitor))
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters, as in scikit-learn.
+
+        Parameters
+        ----------
+        **params
+            The new values. LightGBM's or XGBoost's name of a parameter raises an error that gives ours.
+
+        Returns
+        -------
+        self
+            The model.
+        """
+        refuse_peer_names(self, params, vars(self), ValueError)
+        super().set_params(**params)
+        return self
+
+    @abstractmethod
+    def _draw_seed(self) -> int:
+        """Return the seed of a new fit."""
+
+    @abstractmethod
+    def _stops_early(self, n_rows: int, has_validation: bool) -> bool:
+        """Return whether a fit on so many rows of positive weight may stop early."""
+
+    @abstractmethod
+    def _settings(self, schema: Schema, target: Target, is_scored: bool) -> Settings:
+        """Return how to make the rounds."""
+
+    def _make_loss(self, name: str, n_classes: int, n_threads: int = 1) -> Loss:
+        return make_loss(name, n_classes, n_threads=n_threads)
+
+    def _loss_for(self, target: Target) -> Loss:
+        return self._make_loss(self.loss, sum(target.n_classes), resolve_threads(self.n_jobs))
+
+    def _check_warm_start(self, earlier: Boosting, loss: Loss) -> None:
+        limit, n_made, advice = (
+            getattr(self, self._limit_name),
+            len(earlier.rounds),
+            "set warm_start=False to begin again",
+        )
+        if limit < n_made:
+            raise ValueError(
+                f"{self._limit_name}={limit} is fewer than the {n_made} rounds made. Raise it, or {advice}."
+            )
+        if loss.name != earlier.loss:
+            raise ValueError(
+                f"loss is {loss.name!r}, but the earlier rounds had {earlier.loss!r}. "
+                f"Set it back, or {advice}."
+            )
+        if loss.width != earlier.width:
+            raise ValueError(f"The earlier rounds had {earlier.width} quantiles. Set them back, or {advice}.")
+        if limit == n_made:
+            warn(f"warm_start kept all {n_made} rounds and made none. Raise {self._limit_name} for more.")
+
+    def _begin(self, X: TableLike, training: RowSubset, loss: Loss, seed: int) -> Boosting:
+        if (init := getattr(self, "init", None)) is None:
+            return Boosting(loss.name, seed, loss.baseline(training.truth, training.offsets))
+        init = "zero" if isinstance(init, str) else fit_initial(init, X, training)
+        return Boosting(loss.name, seed, np.zeros(loss.width), init)
+
+    def _measure(
+        self, loop: BoostingLoop, begun: BoostingState, tables: tuple[TableLike, TableLike]
+    ) -> Measure:
+        if (scoring := getattr(self, "scoring", "loss")) == "loss":
+            return by_loss(loop)
+        from sklearn.metrics import check_scoring  # Slow to import, and seldom needed.
+
+        def model_knowing(X: TableLike, scores: Floats) -> Boosted:
+            return snapshot(self, _known_scores=(X, scores))._adopt(_with_rounds(begun, loop.model()))
+
+        return by_scorer(loop, check_scoring(self, scoring), model_knowing, tables, begun.classes)
+
+    def _make_rounds(
+        self, loop: BoostingLoop, begun: BoostingState, scores: Scores | None, monitor: Monitor | None
+    ) -> BoostingState:
+        grown_by = snapshot(self)  # A monitor may set parameters, which this fit's trees do not follow.
+
+        def state_so_far(n_dropped: int = 0) -> Any:
+            state = _with_rounds(begun, loop.model(n_dropped))
+            return grown_by._with_tree_parameters(
+                replace(state, history=scores.history()) if scores else state
+            )
+
+        first, limit, width = len(loop.rounds), int(getattr(self, self._limit_name)), loop.loss.width
+        with progress_bar(self.verbose, (limit - first) * width) as progress:
+            for index in range(first, limit):
+                loop.add_round(float(self.learning_rate))
+                if scores:
+                    scores.add_round()
+                if progress:
+                    progress((index + 1 - first) * width, _latest_losses(loop))
+                if monitor:
+                    with previewing(self, state_so_far()):
+                        if monitor(index, self, loop.variables()):
+                            break
+                if scores and scores.has_stalled():
+                    break
+        state: BoostingState = state_so_far(scores.keep_best(fewest=0 if first else 1) if scores else 0)
+        return state
+
+
+def _to_explain(training: RowSubset, start: Floats, loss: Loss) -> Target:
+    """Return what the levels' effects are fitted to: the target, or its gradients if it would mislead."""
+    if training.offsets is None and loss.name != CUSTOM:
+        return training.target
+    scores = training.start(start)
+    residuals = np.empty_like(scores)
+    loss.differentiate(training.truth, scores, residuals, np.empty_like(scores), False)
+    return Target(np.ascontiguousarray(residuals.T), weights=training.target.weights)
+
+
+def _with_rounds(begun: BoostingState, boosting: Boosting) -> BoostingState:
+    return replace(
+        begun, ensemble=Ensemble(boosting.trees) if boosting.trees else NO_TREES, boosting=boosting
+    )
+
+
+def _latest_losses(loop: BoostingLoop) -> str:
+    losses = {"loss": loop.rounds[-1].train_loss, "validation loss": loop.rounds[-1].held_loss}
+    unit = loop.loss.factor if loop.training.target.n_classes else 1  # The log loss, and not the deviance.
+    return ", ".join(f"{name}={value / unit:.5g}" for name, value in losses.items() if not math.isnan(value))
