@@ -80,7 +80,7 @@ def pilot_residuals(
         centred = score - np.average(score, weights=weights)
         residuals, trees = centred[rows], []
         for _ in range(N_ROUNDS):
-            trees.append(booster.grow(residuals, None, 0))
+            trees.append(booster.grow(np.column_stack([residuals, residuals]), False, 0))
             booster.add_to(residuals, leaf_values(trees[-1]), -LEARNING_RATE)
         found.append(centred - LEARNING_RATE * Ensemble(trees).sum_leaves(values, 1)[:, 0])
     return found

@@ -11,6 +11,29 @@ cdef struct Watch:
     void* owner
 
 
+# The last step for which a share was claimed and finished, on a cache line of its own.
+cdef struct Share:
+    int claimed
+    int finished
+    int padding[14]
+
+
+# Threads that stay in one parallel region for many steps of a few microseconds. Each has the same share of
+# every step, so its data stays in its cache. The leader takes any share that is not claimed, so it does not
+# wait for a thread that has no core.
+cdef struct Crew:
+    Watch* watch
+    Share* shares
+    int n_threads
+    int step
+    int dismissed
+    Task task
+    void* context
+    int n_tasks
+    Task lead
+    void* lead_context
+
+
 cdef class Watcher:
     cdef Watch watch
     cdef object progress
@@ -21,6 +44,8 @@ cdef class Watcher:
 
 cdef int count_threads(int requested, Py_ssize_t n_tasks) noexcept nogil
 cdef int run_tasks(Watch* watch, Task task, void* context, int n_tasks, int n_threads) noexcept nogil
+cdef int lead_crew(Crew* crew, Watch* watch, Task lead, void* context) noexcept nogil
+cdef int share_out(Crew* crew, Task task, void* context, int n_tasks, bint is_shared) noexcept nogil
 cdef bint should_stop(Watch* watch, int thread) noexcept nogil
 cdef int64_t take_next(int64_t* counter, int64_t count) noexcept nogil
 cdef void count_finished(Watch* watch) noexcept nogil

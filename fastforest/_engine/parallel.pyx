@@ -31,12 +31,15 @@ cdef extern from "threads.h" nogil:
     int ff_add(int*, int)
     int64_t ff_add_wide(int64_t*, int64_t)
     int ff_read(int*)
+    bint ff_replace(int*, int, int)
 
 
 # Polling takes the GIL. This is often enough for Ctrl-C to feel immediate.
 cdef double POLL_SECONDS = 0.025
 # Thread 0 spins this long for the others before it naps, since a nap outlasts many a short task.
 cdef double SPIN_SECONDS = 0.002
+# A crew's thread spins this often before it naps, which is some hundreds of microseconds.
+cdef int SPINS = 1 << 19
 # Waking a thread takes far less than this, unless another program has its core.
 cdef double STALL_SECONDS = 0.001
 cdef double ALONE_PER_STALL = 10, MOST_ALONE_SECONDS = 0.2
@@ -245,9 +248,75 @@ cdef int run_tasks(Watch* watch, Task task, void* context, int n_tasks, int n_th
     This is for the many brief steps of one tree. On a busy machine, each would wait for every thread to get
     its turn on a core, so after such a wait the steps run on one thread for a while.
     """
-    global alone_until
     cdef Queue queue = make_queue(watch, task, context, n_tasks)
     cdef double waited = run_team(&queue, n_threads if n_threads > 1 and ff_seconds() > alone_until else 1)
-    if waited > max(STALL_SECONDS, queue.seconds):
-        alone_until = ff_seconds() + min(ALONE_PER_STALL * waited, MOST_ALONE_SECONDS)
+    note_wait(waited, queue.seconds)
     return -1 if ff_read(&watch.stopped) else 0
+
+
+cdef void note_wait(double waited, double worked) noexcept nogil:
+    global alone_until
+    if waited > max(STALL_SECONDS, worked):
+        alone_until = ff_seconds() + min(ALONE_PER_STALL * waited, MOST_ALONE_SECONDS)
+
+
+cdef void take_share(Crew* crew, int step, int share, int thread) noexcept nogil:
+    cdef int index = share
+    if not ff_replace(&crew.shares[share].claimed, step - 1, step):
+        return
+    while index < crew.n_tasks and not should_stop(crew.watch, thread):
+        if crew.task(crew.context, index, thread) < 0:
+            ff_add(&crew.watch.stopped, 1)
+        index += crew.n_threads
+    ff_replace(&crew.shares[share].finished, step - 1, step)
+
+
+cdef int share_out(Crew* crew, Task task, void* context, int n_tasks, bint is_shared) noexcept nogil:
+    """Run each task once: with the crew, or else on the leader alone. Return -1 if they were stopped."""
+    cdef int share, step = crew.step + 1, n_spins = 0
+    cdef double start
+    if not is_shared or min(n_tasks, crew.n_threads) == 1:
+        for share in range(n_tasks):
+            if should_stop(crew.watch, 0) or task(context, share, 0) < 0:
+                return -1
+        return 0
+    crew.task, crew.context, crew.n_tasks = task, context, n_tasks
+    ff_add(&crew.step, 1)
+    start = ff_seconds()
+    for share in range(crew.n_threads):
+        take_share(crew, step, share, 0)
+    cdef double ended = ff_seconds()
+    for share in range(crew.n_threads):
+        while ff_read(&crew.shares[share].finished) != step:
+            n_spins = min(n_spins + 1, SPINS)
+            if n_spins == SPINS:
+                should_stop(crew.watch, 0)
+                ff_nap()
+    if n_spins == SPINS:
+        note_wait(ff_seconds() - ended, ended - start)
+    return -1 if ff_read(&crew.watch.stopped) else 0
+
+
+cdef int join_crew(void* context, int _index, int thread) noexcept nogil:
+    cdef Crew* crew = <Crew*>context
+    cdef int status = 0, step = 0, n_spins = 0
+    if thread == 0 and not crew.dismissed:
+        status = crew.lead(crew.lead_context, 0, 0)
+        ff_add(&crew.dismissed, 1)
+    while not (ff_read(&crew.dismissed) or ff_read(&crew.watch.stopped)):
+        n_spins = min(n_spins + 1, SPINS)
+        if ff_read(&crew.step) != step:
+            step, n_spins = ff_read(&crew.step), 0
+            take_share(crew, step, thread, thread)
+        elif n_spins == SPINS:
+            ff_nap()
+    return status
+
+
+cdef int lead_crew(Crew* crew, Watch* watch, Task lead, void* context) noexcept nogil:
+    """Run `lead` on this thread, while the others wait for the steps that it shares out."""
+    cdef int share
+    crew.watch, crew.lead, crew.lead_context, crew.step, crew.dismissed = watch, lead, context, 0, 0
+    for share in range(crew.n_threads):
+        crew.shares[share].claimed = crew.shares[share].finished = 0
+    return run_tasks(watch, join_crew, crew, crew.n_threads, crew.n_threads)

@@ -170,9 +170,11 @@ static void ff_team_has_started(void) {
 #ifdef _MSC_VER
 #define ff_add(counter, n) InterlockedExchangeAdd((volatile long *)(counter), n)
 #define ff_add_wide(counter, n) InterlockedExchangeAdd64(counter, n)
+#define ff_replace(counter, old, new) (InterlockedCompareExchange((volatile long *)(counter), new, old) == (old))
 #define ff_read(counter) (*(volatile int *)(counter))
 #else
 #define ff_add(counter, n) __atomic_fetch_add(counter, n, __ATOMIC_ACQ_REL)
 #define ff_add_wide ff_add
+#define ff_replace(counter, old, new) __sync_bool_compare_and_swap(counter, old, new)
 #define ff_read(counter) __atomic_load_n(counter, __ATOMIC_ACQUIRE)
 #endif

@@ -362,17 +362,21 @@ cdef int rank_as_bytes(Job* job, Py_ssize_t first, Py_ssize_t n_columns, int thr
     return 1
 
 
+cdef int open_scratch(const Job* job, Scratch* scratch) except -1:
+    """The calling thread allocates for all, since its later arrays cannot reuse another thread's heap."""
+    cdef size_t n = job.matrix.n_rows + 1
+    scratch.codes = malloc(job.group * job.pitch * (8 if job.matrix.is_double else 4))
+    scratch.ids = <uint32_t*>malloc(n * sizeof(uint32_t))
+    scratch.items = <Item*>malloc(n * sizeof(Item))
+    scratch.spare_items = <Item*>malloc(n * sizeof(Item))
+    if not (scratch.codes and scratch.ids and scratch.items and scratch.spare_items):
+        raise MemoryError("fastforest ran out of memory.")
+    return 0
+
+
 cdef int rank_task(void* context, int index, int thread) noexcept nogil:
     cdef Job* job = <Job*>context
     cdef Scratch* scratch = &job.scratch[thread]
-    cdef size_t n = job.matrix.n_rows + 1
-    if scratch.codes == NULL:
-        scratch.codes = malloc(job.group * job.pitch * (8 if job.matrix.is_double else 4))
-        scratch.ids = <uint32_t*>malloc(n * sizeof(uint32_t))
-        scratch.items = <Item*>malloc(n * sizeof(Item))
-        scratch.spare_items = <Item*>malloc(n * sizeof(Item))
-    if not (scratch.codes and scratch.ids and scratch.items and scratch.spare_items):
-        return -1
     cdef Py_ssize_t first = index * job.task_columns, n_columns
     cdef Py_ssize_t stop = min(first + job.task_columns, job.matrix.n_columns)
     cdef int status = 0 if job.matrix.starts else rank_as_bytes(job, first, stop - first, thread)
@@ -447,6 +451,8 @@ cdef class RankedTable:
         if job.scratch == NULL:
             raise MemoryError
         try:
+            for index in range(n_threads):
+                open_scratch(&job, &job.scratch[index])
             n_tasks = (self.n_columns + job.task_columns - 1) // job.task_columns
             watcher.run(rank_task, &job, n_tasks, n_threads)
         finally:

@@ -8,7 +8,7 @@ from fastforest._engine.nodes cimport Array, TreeData
 
 cdef enum:
     # Threads take rows in blocks of a fixed size, so that sums of floats do not depend on their number.
-    BLOCK_ROWS = 1 << 13
+    BLOCK_ROWS = 1 << 11
 
 
 cdef class Booster:
@@ -19,11 +19,14 @@ cdef class Booster:
     cdef Py_ssize_t n_rows
     cdef int n_threads
     cdef int n_slices
-    cdef Array parts  # for each slice, a Segment of the grower's rows; a node's `lower_row` says whose
+    # A node has a Segment of the grower's rows for each slice, and then perhaps one for each slice's rows
+    # that are out of the bag. Its `lower_row` says which are its own.
+    cdef int n_parts
+    cdef Array parts
     cdef const uint8_t* in_bag
 
     cdef int check_length(self, Py_ssize_t length) except -1
-    cdef int prepare(self, const double[::1] residuals, const double[::1] hessians, Py_ssize_t variant) except -1
+    cdef int prepare(self, double[:, ::1] derivatives, bint is_curved, Py_ssize_t variant) except -1
     cdef int build(self, uint64_t seed, uint64_t bag_seed, TreeData* tree) noexcept nogil
     cdef const Segment* parts_of(self, Py_ssize_t node) noexcept nogil
     cdef double sum_of(self, Py_ssize_t node, const double* amounts) noexcept nogil

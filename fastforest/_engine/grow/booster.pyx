@@ -37,6 +37,7 @@ cdef struct Addition:
     const TreeGrower* grower
     const Segment* parts
     int n_slices
+    int n_parts
     const double* node_values
     double rate
     double* scores
@@ -46,13 +47,15 @@ cdef int add_to_slice(void* context, int index, int _thread) noexcept nogil:
     cdef const Addition* job = <Addition*>context
     cdef const BuildNode* nodes = nodes_of(job.grower)
     cdef const Row* rows = job.grower.rows
-    cdef Py_ssize_t node, i
+    cdef Py_ssize_t node, side, i
     cdef Segment part
     cdef double step
     for node in range(job.grower.nodes.size):
-        if not nodes[node].child:
-            part = job.parts[<Py_ssize_t>nodes[node].lower_row * job.n_slices + index]
-            step = job.node_values[node] * job.rate
+        if nodes[node].child:
+            continue
+        step = job.node_values[node] * job.rate
+        for side in range(job.n_parts // job.n_slices):
+            part = job.parts[<Py_ssize_t>nodes[node].lower_row * job.n_parts + side * job.n_slices + index]
             for i in range(part.start, part.stop):
                 job.scores[rows[i]] += step
     return 0
@@ -67,7 +70,8 @@ cdef class Booster:
     def __init__(self, RankedTable table, weights, rules, bags, int n_threads):
         if bags.n_draws is not None and bags.replace:
             raise ValueError("Boosting draws rows without replacement.")
-        self.table, self.rules, self.n_rows, self.n_slices = table, rules, table.n_rows, 1
+        self.table, self.rules, self.n_rows = table, rules, table.n_rows
+        self.n_slices = self.n_parts = 1
         self.n_threads = count_threads(n_threads, (self.n_rows - 1) // BLOCK_ROWS + 1)
         self.owner = ConfigOwner(table, Target(np.zeros((self.n_rows, 1)), (), weights), rules, bags)
         self.grower.config, self.grower.criterion = &self.owner.config, self.owner.criterion
@@ -81,14 +85,14 @@ cdef class Booster:
             raise ValueError(f"Expected a value for each of {self.n_rows} rows, not {length}.")
         return 0
 
-    cdef int prepare(self, const double[::1] residuals, const double[::1] hessians, Py_ssize_t variant) except -1:
+    cdef int prepare(self, double[:, ::1] derivatives, bint is_curved, Py_ssize_t variant) except -1:
         raise NotImplementedError
 
     cdef int build(self, uint64_t seed, uint64_t bag_seed, TreeData* tree) noexcept nogil:
         return -1
 
     cdef const Segment* parts_of(self, Py_ssize_t node) noexcept nogil:
-        return <Segment*>self.parts.data + <Py_ssize_t>nodes_of(&self.grower)[node].lower_row * self.n_slices
+        return <Segment*>self.parts.data + <Py_ssize_t>nodes_of(&self.grower)[node].lower_row * self.n_parts
 
     cdef double sum_of(self, Py_ssize_t node, const double* amounts) noexcept nogil:
         """The weighted sum of a node's amounts, or of ones if those are NULL, in the config's unit of weight."""
@@ -105,20 +109,20 @@ cdef class Booster:
         return total
 
     def grow(
-        self, const double[::1] residuals, const double[::1] hessians, uint64_t seed, size_t variant=0,
+        self, double[:, ::1] derivatives, bint is_curved, uint64_t seed, size_t variant=0,
         uint64_t bag_seed=0, const uint8_t[::1] in_bag=None,
     ):
-        """Return the next tree. Residuals are finite negative gradients; `hessians` may be None for ones.
+        """Return the next tree, given each row's finite negative gradient and its Hessian.
 
-        If there are bags, `in_bag` marks the rows that `bag_seed` draws.
+        Unless the loss `is_curved`, the Hessians count as ones. If there are bags, `in_bag` marks the rows
+        that `bag_seed` draws. Without it, a `HistogramBooster` takes each row or not by a draw of its own.
         """
-        self.check_length(residuals.shape[0])
-        self.check_length(self.n_rows if hessians is None else hessians.shape[0])
+        self.check_length(derivatives.shape[0] if derivatives.shape[1] == 2 else 0)
         self.check_length(self.n_rows if in_bag is None else in_bag.shape[0])
         variant %= self.table.n_variants
         self.owner.config.columns = self.table.columns + variant * self.table.n_columns
         self.in_bag = NULL if in_bag is None else &in_bag[0]
-        self.prepare(residuals, hessians, variant)
+        self.prepare(derivatives, is_curved, variant)
         cdef Watcher watcher = Watcher()
         cdef Round job
         job.booster, job.seed, job.bag_seed = <void*>self, seed, bag_seed
@@ -142,21 +146,27 @@ cdef class Booster:
         return np.array(sums, np.float64) * self.owner.config.weight_unit
 
     def leaf_rows(self):
-        """Return each leaf of the last tree, with the rows of the bag that reached it."""
-        rows, found = np.asarray(<Row[:self.owner.config.bag.n_eligible]>self.grower.rows), []
+        """Return the rows of the last tree's bag, leaf by leaf, and where each node's end among them."""
+        cdef Py_ssize_t[::1] ends = np.empty(self.grower.nodes.size, np.intp)
+        cdef Py_ssize_t[::1] rows = np.empty(self.n_rows, np.intp)
+        cdef Py_ssize_t node, slice, i, end = 0
         for node in range(self.grower.nodes.size):
             if not nodes_of(&self.grower)[node].child:
-                parts = [self.parts_of(node)[at] for at in range(self.n_slices)]
-                found.append((node, np.concatenate([rows[own["start"]:own["stop"]] for own in parts], dtype=np.intp)))
-        return found
+                for slice in range(self.n_slices):
+                    for i in range(self.parts_of(node)[slice].start, self.parts_of(node)[slice].stop):
+                        rows[end] = self.grower.rows[i]
+                        end += 1
+            ends[node] = end
+        return np.asarray(rows[:end]), np.asarray(ends)
 
     def add_to(self, double[::1] scores, const double[::1] node_values, double rate):
-        """Add its leaf's value, times the rate, to the score of each row in the last tree's bag."""
+        """Add its leaf's value, times the rate, to each row's score. An `ExactBooster` has only its bag's."""
         self.check_length(scores.shape[0])
         if node_values.shape[0] != self.grower.nodes.size:
             raise ValueError("Expected a value for each node of the last tree.")
         cdef Addition job = Addition(
-            &self.grower, <Segment*>self.parts.data, self.n_slices, &node_values[0], rate, &scores[0]
+            &self.grower, <Segment*>self.parts.data, self.n_slices, self.n_parts, &node_values[0], rate,
+            &scores[0],
         )
         Watcher().run(add_to_slice, &job, self.n_slices, self.n_threads if self.n_slices > 1 else 1, True)
 
@@ -179,11 +189,12 @@ cdef class ExactBooster(Booster):
         if open_grower(&self.grower):
             raise MemoryError
 
-    cdef int prepare(self, const double[::1] residuals, const double[::1] hessians, Py_ssize_t variant) except -1:
+    cdef int prepare(self, double[:, ::1] derivatives, bint is_curved, Py_ssize_t variant) except -1:
         cdef Config* config = &self.owner.config
         cdef Moment* gradients = <Moment*>config.gradients
-        self.owner.use_target_unit(unit_for_targets(np.asarray(residuals)), self.rules)
-        self.targets = residuals if config.target_unit == 1 else np.divide(residuals, config.target_unit)
+        residuals = np.asarray(derivatives)[:, 0].copy()
+        self.owner.use_target_unit(unit_for_targets(residuals), self.rules)
+        self.targets = residuals if config.target_unit == 1 else residuals / config.target_unit
         config.targets = &self.targets[0]
         if gradients == NULL:
             return 0
@@ -191,7 +202,7 @@ cdef class ExactBooster(Booster):
         cdef Py_ssize_t row
         for row in range(self.n_rows):
             weight = config.weights[row] if config.weights else 1
-            gradients[row].weight = weight if hessians is None else weight * max(hessians[row], LEAST_HESSIAN)
+            gradients[row].weight = weight * max(derivatives[row, 1], LEAST_HESSIAN) if is_curved else weight
             gradients[row].sum = weight * config.targets[row]
             size, total = size + abs(gradients[row].sum), total + gradients[row].weight
         config.gradient_scale = size / total * size / self.n_rows

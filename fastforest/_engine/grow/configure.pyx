@@ -149,6 +149,8 @@ cdef class ConfigOwner:
             return
         self.use_target_unit(unit_for_targets(target.values), rules)
         values = target.values if self.config.target_unit == 1 else target.values / self.config.target_unit
+        if self.criterion.needs_gradients:  # A booster gives each round its own.
+            values = values[:1].copy()
         self.config.targets = <const double*>self.keep(values, np.float64)
 
     cdef use_target_unit(self, double unit, rules):

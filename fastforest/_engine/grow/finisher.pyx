@@ -4,14 +4,13 @@ from libc.math cimport isnan
 from libc.stdint cimport uint32_t
 from libc.string cimport memset
 
-from fastforest._engine.criteria.criterion cimport tie_margin
 from fastforest._engine.data.config cimport Config
 from fastforest._engine.data.matrix cimport Matrix, read_value
 from fastforest._engine.data.pages cimport prefetch
 from fastforest._engine.data.types cimport Column, EffectOrder, NodeStats
 from fastforest._engine.grow.growth cimport (
-    MAX_ENTRIES, BuildNode, Ordering, check_size, compute_stats, constrained_value, keep_watch, nodes_of,
-    threshold_between
+    MAX_ENTRIES, BuildNode, Ordering, check_size, compute_stats, constrained_value, keep_watch,
+    left_is_heavier, nodes_of, threshold_between
 )
 from fastforest._engine.grow.isolating_split cimport isolates
 from fastforest._engine.level_tests cimport (
@@ -104,8 +103,8 @@ cdef inline int write_test(
 ) noexcept nogil:
     cdef const BuildNode* children = nodes_of(grower) + node.child
     cdef uint32_t feature = node.test >> FLAG_BITS
-    cdef bint left_is_heavier = children[0].weight > children[1].weight + tie_margin(node.weight)
-    record.test = node.test | MISSING_GOES_RIGHT * ((node.test & MET_MISSING == 0) & (not left_is_heavier))
+    cdef bint unmet_go_right = (node.test & MET_MISSING == 0) & (not left_is_heavier(node, children))
+    record.test = node.test | MISSING_GOES_RIGHT * unmet_go_right
     record.payload = node.payload
     cdef const Column* column = &grower.config.columns[feature]
     if column.effect:

@@ -4,7 +4,7 @@
 from libc.math cimport INFINITY, NAN, isnan
 from libc.stdint cimport uint16_t, uint32_t, uint64_t
 
-from fastforest._engine.criteria.criterion cimport Criterion, NodeScratch
+from fastforest._engine.criteria.criterion cimport Criterion, NodeScratch, tie_margin
 from fastforest._engine.data.config cimport Config
 from fastforest._engine.data.types cimport Column, LabelCount, NodeStats, Row, Workspace
 from fastforest._engine.nodes cimport Array, Payload
@@ -165,6 +165,11 @@ cdef inline double threshold_between(double lower, double upper) noexcept nogil:
         return INFINITY  # the missing rows alone go right
     cdef double middle = lower / 2 + upper / 2
     return middle if lower <= middle < upper else lower
+
+
+cdef inline bint left_is_heavier(const BuildNode* node, const BuildNode* children) noexcept nogil:
+    """Whether a missing value goes left at a node that met none."""
+    return children[0].weight > children[1].weight + tie_margin(node.weight)
 
 
 cdef inline bint lies_in(Segment segment, Segment outer) noexcept nogil:

@@ -6,6 +6,7 @@ cimport cython
 from libc.math cimport INFINITY, NAN, ceil, frexp, ldexp
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport free, malloc, qsort
+from libc.string cimport memcpy
 
 from fastforest._engine.criteria.criterion cimport tie_margin
 from fastforest._engine.data.config cimport Config
@@ -16,7 +17,7 @@ from fastforest._engine.data.types cimport Column, Item, Row
 from fastforest._engine.grow.booster cimport BLOCK_ROWS, Booster
 from fastforest._engine.grow.finisher cimport finish_tree
 from fastforest._engine.grow.growth cimport (
-    BuildNode, OpenNode, Ordering, Segment, TreeGrower, nodes_of, threshold_between
+    BuildNode, OpenNode, Ordering, Segment, TreeGrower, left_is_heavier, nodes_of, threshold_between
 )
 from fastforest._engine.grow.queue cimport add_to_queue, take_best
 from fastforest._engine.grow.pruning cimport prune_by_cost, restate_impurities
@@ -25,15 +26,16 @@ from fastforest._engine.histograms.kernels cimport (
     ROWS_AHEAD, Bin, CutRule, add_bin, kernels_in_use, less, newton_step
 )
 from fastforest._engine.histograms.layout cimport Layout, keep, lay_out
-from fastforest._engine.histograms.search cimport begin_search, take_step, threads_for
+from fastforest._engine.histograms.search cimport begin_search, take_step
+from fastforest._engine.histograms.slices cimport partition_slice
 from fastforest._engine.histograms.state cimport (
-    Candidate, Cut, Loop, Scratch, candidates_of, column_of, count_of, hessian_of, parts_of
+    Candidate, Cut, Loop, Offer, Scratch, candidates_of, column_of, count_of, hessian_of, parts_of
 )
 from fastforest._engine.level_tests cimport LEVEL_ORDER, make_test
 from fastforest._engine.nodes cimport (
     FLAG_BITS, IS_INNER, MET_MISSING, MISSING_GOES_RIGHT, TreeData, append, extend
 )
-from fastforest._engine.parallel cimport count_threads, run_tasks
+from fastforest._engine.parallel cimport Crew, Share, count_threads, lead_crew, run_tasks, share_out
 
 
 cdef enum:
@@ -42,15 +44,18 @@ cdef enum:
     # The sums of any rows stay within the integers that the kernels convert exactly.
     SUM_BITS = 51
     MIN_SLICE_ROWS = 1 << 11
-    WORK_PER_ROUNDED_ROW = 3
+    MIN_SHARE_FEATURES = 4
+    # A thread takes several slices of a long table. If that is sorted, a node's rows may all lie in one part.
+    STRIPE_ROWS = 1 << 14
+    MAX_STRIPES = 8
 
 
 # The gradients of one tree.
 cdef struct Round:
     Loop* loop
-    const double* residuals
-    const double* hessians
+    bint is_curved
     const uint8_t* in_bag
+    uint64_t bag_seed
     double* sizes  # by block: the sums of the gradients' sizes, and of the Hessians
     double scales[2]  # the powers of two that make integers of them
     Bin* totals  # by slice
@@ -69,9 +74,37 @@ cdef int measure_blocks(void* context, int index, int _thread) noexcept nogil:
     for block in range(index * n_blocks // n_slices, (index + 1) * n_blocks // n_slices):
         start, job.sizes[2 * block], job.sizes[2 * block + 1] = block * BLOCK_ROWS, 0, 0
         job.loop.kernels.add_sizes(
-            job.residuals + start, from_row(job.hessians, start), from_row(config.weights, start),
+            job.is_curved, from_row(config.weights, start), job.loop.entries + start,
             min(BLOCK_ROWS, config.matrix.n_rows - start), job.sizes + 2 * block,
         )
+    return 0
+
+
+cdef Py_ssize_t draw_rows(const Round* job, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+    """List a slice's rows in the bag and then the others, and return where those begin."""
+    cdef const Config* config = job.loop.grower.config
+    cdef Py_ssize_t n_rows = config.matrix.n_rows, n_out = 0, row
+    cdef uint64_t seed = job.bag_seed, chance = <uint64_t>ldexp(<double>config.bag.n_draws / n_rows, 63)
+    cdef Py_ssize_t sure_row = seed % n_rows  # so that no bag is empty
+    cdef Row* rows = job.loop.rows
+    cdef Row* spare = job.loop.spare_rows + start
+    for row in range(start, stop):
+        rows[row - n_out] = spare[n_out] = row
+        if job.in_bag:
+            n_out += not job.in_bag[row]
+        else:
+            n_out += (substream(seed, row) >> 1 >= chance) & (row != sure_row)
+    memcpy(rows + stop - n_out, spare, n_out * sizeof(Row))
+    return stop - n_out
+
+
+cdef int route_slice(void* context, int index, int _thread) noexcept nogil:
+    """Send a slice's rows that are out of the bag down the grown tree."""
+    cdef const Loop* loop = <Loop*>context
+    cdef Py_ssize_t node
+    for node in range(loop.grower.nodes.size):
+        if nodes_of(loop.grower)[node].child:
+            partition_slice(loop, node, loop.n_slices + index)
     return 0
 
 
@@ -83,14 +116,12 @@ cdef int open_slice(void* context, int index, int _thread) noexcept nogil:
     cdef Py_ssize_t stop = (index + 1) * n_rows // loop.n_slices, end = start
     cdef Row* rows = loop.rows
     cdef Bin total = loop.kernels.quantize(
-        job.residuals + start, from_row(job.hessians, start), from_row(loop.grower.config.weights, start),
-        stop - start, job.scales, <int64_t>1 << loop.hessian_bits, loop.entries + start,
+        job.is_curved, from_row(loop.grower.config.weights, start), loop.entries + start, stop - start,
+        job.scales, <int64_t>1 << loop.hessian_bits,
     )
-    if job.in_bag:
-        total = Bin(gradient=0, rest=0)
-        for row in range(start, stop):
-            rows[end] = row
-            end += job.in_bag[row] != 0
+    if loop.n_parts > loop.n_slices:
+        total, end = Bin(gradient=0, rest=0), draw_rows(job, start, stop)
+        parts_of(loop, 0)[loop.n_slices + index] = Segment(start=end, stop=stop)
         for row in range(start, end):
             add_bin(&total, &loop.entries[rows[row]])
     else:
@@ -109,7 +140,7 @@ cdef inline double scale_for(double size, int bits) noexcept nogil:
 
 cdef int add_nodes(Loop* loop, int count) noexcept nogil:
     if extend(&loop.grower.nodes, count, sizeof(BuildNode)) and extend(&loop.candidates, count, sizeof(Candidate)):
-        return 0 if extend(loop.parts, count * loop.n_slices, sizeof(Segment)) else -1
+        return 0 if extend(loop.parts, count * loop.n_parts, sizeof(Segment)) else -1
     return -1
 
 
@@ -131,7 +162,7 @@ cdef bint may_split(const Loop* loop, int index) noexcept nogil:
     cdef const Candidate* node = &candidates_of(loop)[index]
     cdef const Config* config = loop.grower.config
     cdef bint has_room = not config.max_leaves or (loop.candidates.size + 1) // 2 < config.max_leaves
-    cdef bint is_heavy = hessian_of(loop, node.total) >= 2.0 * loop.rule.least_hessian
+    cdef bint is_heavy = hessian_of(loop, node.total) >= 2.0 * loop.least_hessian
     return has_room and is_heavy and node.depth < config.max_depth and count_of(loop, node.total) >= config.min_split_rows
 
 
@@ -174,7 +205,7 @@ cdef int enqueue(Loop* loop, int index) noexcept nogil:
     return add_to_queue(&loop.queue, OpenNode(index=index, depth=0, n_left=0, passed_views=0, gain=gain))
 
 
-cdef void write_test(const Loop* loop, const Cut* cut, BuildNode* node) noexcept nogil:
+cdef void write_test(const Loop* loop, Cut* cut, BuildNode* node) noexcept nogil:
     cdef const Column* column = column_of(loop, cut.feature)
     cdef int n_met = loop.grower.orderings[cut.feature.position].column.n_values
     cdef const double* least = column.least_values if column.least_values else column.values
@@ -182,10 +213,23 @@ cdef void write_test(const Loop* loop, const Cut* cut, BuildNode* node) noexcept
     if cut.saw_missing:
         node.test |= MET_MISSING | (0 if cut.missing_left else MISSING_GOES_RIGHT)
     if column.n_levels:  # Levels that the node lacks are shared out as numbers would be.
-        node.payload = make_test(LEVEL_ORDER, n_met if cut.upper == n_met else (cut.lower + cut.upper) // 2)
-    else:
-        upper = least[cut.upper] if cut.upper < column.n_values else NAN
-        node.payload.threshold = threshold_between(column.values[cut.lower], upper)
+        cut.lower = n_met if cut.upper == n_met else (cut.lower + cut.upper) // 2
+        node.payload = make_test(LEVEL_ORDER, cut.lower)
+        return
+    cdef double upper = least[cut.upper] if cut.upper < column.n_values else NAN
+    cdef double threshold = threshold_between(column.values[cut.lower], upper)
+    cdef int middle
+    # Rows that are out of the bag go by their bins, so the threshold must lie between two.
+    if loop.n_parts > loop.n_slices:
+        while cut.upper - cut.lower > 1:
+            middle = (cut.lower + cut.upper) // 2
+            if column.values[middle] <= threshold:
+                cut.lower = middle
+            else:
+                cut.upper = middle
+        if cut.upper < column.n_values and least[cut.upper] <= threshold:
+            threshold = threshold_between(column.values[cut.lower], least[cut.upper])
+    node.payload.threshold = threshold
 
 
 cdef int split(Loop* loop, int index) noexcept nogil:
@@ -226,9 +270,12 @@ cdef class HistogramBooster(Booster):
 
     It splits by (sum of residuals)² / (sum of Hessians + ridge), and only for a gain. Under a monotonic
     constraint, values are clipped. The table must keep its values, or have bins.
+
+    `grow` rounds the derivatives in place, so they are lost.
     """
 
     cdef Loop loop
+    cdef Crew crew
     cdef Layout layout
     cdef Round round
     cdef list owners
@@ -237,9 +284,14 @@ cdef class HistogramBooster(Booster):
         super().__init__(table, weights, rules, bags, n_threads)
         cdef Config* config = &self.owner.config
         cdef Loop* loop = &self.loop
-        loop.n_threads = n_threads = count_threads(n_threads, max(table.n_rows // MIN_SLICE_ROWS, table.n_columns))
-        loop.n_slices = self.n_slices = count_threads(n_threads, table.n_rows // MIN_SLICE_ROWS)
-        self.owners = lay_out(&self.layout, table, config, loop.n_slices)
+        n_threads = count_threads(n_threads, max(table.n_rows // MIN_SLICE_ROWS, table.n_columns // MIN_SHARE_FEATURES))
+        loop.crew, self.crew.n_threads = &self.crew, n_threads
+        self.n_slices = count_threads(n_threads, table.n_rows // MIN_SLICE_ROWS)
+        if self.n_slices > 1:
+            self.n_slices *= max(1, min(table.n_rows // (self.n_slices * STRIPE_ROWS), MAX_STRIPES))
+        self.n_parts = self.n_slices * (1 if bags.n_draws is None else 2)
+        loop.n_slices, loop.n_parts = self.n_slices, self.n_parts
+        self.owners = lay_out(&self.layout, table, config, n_threads)
         # The nodes come with their values clipped, so the finisher needs no constraints.
         loop.monotonic_cst, config.monotonic_cst = config.monotonic_cst, NULL
         loop.grower, loop.layout, loop.parts = &self.grower, &self.layout, &self.parts
@@ -256,12 +308,12 @@ cdef class HistogramBooster(Booster):
         self.grower.rows = loop.rows = <Row*>keep(owners, n_rows + ROWS_AHEAD, sizeof(Row))
         loop.spare_rows = <Row*>keep(owners, n_rows, sizeof(Row))
         loop.sides = <uint8_t*>keep(owners, n_rows, 1)
-        loop.entries = <Bin*>keep(owners, n_rows, sizeof(Bin))
-        loop.slice_bins = <Bin*>keep(owners, (loop.n_slices - 1) * self.layout.n_bins, sizeof(Bin))
+        loop.slice_bins = <Bin*>keep(owners, (self.crew.n_threads - 1) * self.layout.n_bins, sizeof(Bin))
         self.round.sizes = <double*>keep(owners, n_rows // BLOCK_ROWS + 1, 2 * sizeof(double))
         self.round.totals = <Bin*>keep(owners, loop.n_slices, sizeof(Bin))
-        loop.scratch = <Scratch*>keep(owners, loop.n_threads, sizeof(Scratch))
-        for at in range(loop.n_threads):
+        self.crew.shares = <Share*>keep(owners, self.crew.n_threads, sizeof(Share))
+        loop.scratch = <Scratch*>keep(owners, self.crew.n_threads, sizeof(Scratch))
+        for at in range(self.crew.n_threads):
             loop.scratch[at] = Scratch(
                 gains=<double*>keep(owners, n_values, sizeof(double)),
                 sums=<Bin*>keep(owners, n_values, sizeof(Bin)),
@@ -270,7 +322,7 @@ cdef class HistogramBooster(Booster):
                 spare_items=<Item*>keep(owners, n_sorted, sizeof(Item)),
             )
         for at in range(2):
-            loop.searches[at].gains = <double*>keep(owners, self.layout.n_features, sizeof(double))
+            loop.searches[at].offers = <Offer*>keep(owners, self.layout.n_features, sizeof(Offer))
             if draws_columns:
                 loop.searches[at].uses = <uint8_t*>keep(owners, n_columns, 1)
                 loop.searches[at].columns = <int*>keep(owners, n_columns + 1, sizeof(int))
@@ -289,8 +341,8 @@ cdef class HistogramBooster(Booster):
         free(self.loop.candidates.data)
         free(self.loop.queue.data)
 
-    cdef int prepare(self, const double[::1] residuals, const double[::1] hessians, Py_ssize_t variant) except -1:
-        self.round.residuals, self.round.hessians = &residuals[0], NULL if hessians is None else &hessians[0]
+    cdef int prepare(self, double[:, ::1] derivatives, bint is_curved, Py_ssize_t variant) except -1:
+        self.loop.entries, self.round.is_curved = <Bin*>&derivatives[0, 0], is_curved
         self.round.in_bag = self.in_bag
         self.loop.variant, self.loop.kernels = variant, kernels_in_use()
         return 0
@@ -300,16 +352,15 @@ cdef class HistogramBooster(Booster):
         cdef Loop* loop = &self.loop
         cdef Round* job = &self.round
         cdef const Config* config = self.grower.config
-        cdef int n_threads = loop.n_threads if threads_for(loop, WORK_PER_ROUNDED_ROW * self.n_rows) > 1 else 1
         cdef double size = 0, hessian = 0
         cdef Bin total = Bin(gradient=0, rest=0)
         cdef Py_ssize_t at
-        if add_nodes(loop, 1) or run_tasks(self.grower.watch, measure_blocks, job, loop.n_slices, n_threads):
+        if add_nodes(loop, 1) or share_out(loop.crew, measure_blocks, job, loop.n_slices, True):
             return -1
         for at in range((self.n_rows - 1) // BLOCK_ROWS + 1):
             size, hessian = size + job.sizes[2 * at], hessian + job.sizes[2 * at + 1]
         job.scales[0], job.scales[1] = scale_for(size, SUM_BITS), scale_for(hessian, loop.hessian_bits)
-        if run_tasks(self.grower.watch, open_slice, job, loop.n_slices, n_threads):
+        if share_out(loop.crew, open_slice, job, loop.n_slices, True):
             return -1
         for at in range(loop.n_slices):
             add_bin(&total, &job.totals[at])
@@ -317,28 +368,21 @@ cdef class HistogramBooster(Booster):
         loop.typical_gain = size / hessian * size / self.n_rows
         loop.rule.ridge, loop.rule.l1 = min(config.ridge * job.scales[1], 1e100), min(config.l1 * job.scales[0], 1e100)
         hessian = max(config.min_leaf_share * hessian_of(loop, total), config.min_hessian * job.scales[1])
-        loop.rule.least_hessian = <int64_t>min(ceil(hessian - tie_margin(hessian)), <double>loop.rule.hessian_mask)
+        loop.least_hessian = <int64_t>min(ceil(hessian - tie_margin(hessian)), <double>loop.rule.hessian_mask)
         open_node(loop, 0, total, 0, NULL)
         self.grower.total_weight = self.sum_of(0, NULL) if config.min_decrease or config.ccp_alpha else 0
         gain = max(config.min_gain, config.min_decrease * self.grower.total_weight)
         loop.least_gain = gain * job.scales[0] / job.scales[1] * job.scales[0]
         return 0
 
-    cdef int build(self, uint64_t seed, uint64_t _bag_seed, TreeData* tree) noexcept nogil:
+    cdef int build(self, uint64_t seed, uint64_t bag_seed, TreeData* tree) noexcept nogil:
         cdef Loop* loop = &self.loop
         cdef TreeGrower* grower = &self.grower
-        cdef Py_ssize_t most_nodes = 2 * <Py_ssize_t>grower.config.max_leaves - 1, at
-        grower.stream = substream(seed, 1)
+        cdef Py_ssize_t at
+        grower.stream, self.round.bag_seed = substream(seed, 1), bag_seed
         grower.nodes.size = loop.candidates.size = loop.queue.size = loop.parts.size = 0
         draw_pool(loop)
-        if self.open_root():
-            return -1
-        cdef int status = search_nodes(loop, -1, 0, -1) or enqueue(loop, 0)
-        while status == 0 and loop.queue.size and grower.nodes.size != most_nodes:
-            status = split(loop, take_best(&loop.queue).index)
-        for at in range(loop.parts.size // loop.n_slices):
-            drop_histogram(loop, at)
-        if status:
+        if lead_crew(loop.crew, grower.watch, grow_nodes, <void*>self):
             return -1
         cdef double unit = self.round.scales[1] / self.round.scales[0]
         cdef BuildNode* nodes = nodes_of(grower)
@@ -347,13 +391,19 @@ cdef class HistogramBooster(Booster):
             if nodes[at].child:
                 nodes[at].gain = nodes[at].gain * unit / self.round.scales[0]
                 nodes[at].weight = nodes[nodes[at].child].weight + nodes[nodes[at].child + 1].weight
+                if not candidates_of(loop)[at].cut.saw_missing:
+                    candidates_of(loop)[at].cut.missing_left = left_is_heavier(&nodes[at], &nodes[nodes[at].child])
             else:
                 nodes[at].weight = self.sum_of(at, NULL)
+        if loop.n_parts > loop.n_slices:
+            if run_tasks(grower.watch, route_slice, loop, loop.n_slices, min(loop.n_slices, loop.crew.n_threads)):
+                return -1
         restate_impurities(grower)
         return self.prune() or finish_tree(grower, tree)
 
     cdef int prune(self) noexcept nogil:
         cdef const Segment* parts
+        cdef Segment part
         cdef Py_ssize_t node, slice
         if not self.grower.config.ccp_alpha:
             return 0
@@ -362,6 +412,23 @@ cdef class HistogramBooster(Booster):
         # Sums of floats over a leaf must meet its rows in an order that the slices do not change.
         for node in range(self.grower.nodes.size):
             parts = self.parts_of(node)
-            for slice in range(0 if nodes_of(&self.grower)[node].child else self.n_slices):
-                qsort(self.loop.rows + parts[slice].start, parts[slice].stop - parts[slice].start, sizeof(Row), compare_rows)
+            if nodes_of(&self.grower)[node].child:
+                continue
+            for slice in range(self.n_slices):
+                part = parts[slice]
+                qsort(self.loop.rows + part.start, part.stop - part.start, sizeof(Row), compare_rows)
         return 0
+
+
+cdef int grow_nodes(void* booster, int _index, int _thread) noexcept nogil:
+    """Split the best leaf until the tree is full, or no leaf gains."""
+    cdef Loop* loop = &(<HistogramBooster>booster).loop
+    cdef Py_ssize_t most_nodes = 2 * <Py_ssize_t>loop.grower.config.max_leaves - 1, at
+    if (<HistogramBooster>booster).open_root():
+        return -1
+    cdef int status = search_nodes(loop, -1, 0, -1) or enqueue(loop, 0)
+    while status == 0 and loop.queue.size and loop.grower.nodes.size != most_nodes:
+        status = split(loop, take_best(&loop.queue).index)
+    for at in range(loop.parts.size // loop.n_parts):
+        drop_histogram(loop, at)
+    return status

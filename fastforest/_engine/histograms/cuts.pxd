@@ -9,7 +9,7 @@ from fastforest._engine.grow.growth cimport Ordering, Segment
 from fastforest._engine.histograms.kernels cimport Bin, CutRule, add_bin, less
 from fastforest._engine.histograms.layout cimport SORTED, Feature
 from fastforest._engine.histograms.state cimport (
-    Cut, Loop, Scratch, Search, candidates_of, column_of, hessian_of, parts_of
+    Cut, Loop, Scratch, Search, candidates_of, column_of, count_of, hessian_of, parts_of
 )
 
 
@@ -107,27 +107,47 @@ cdef inline Sums sums_of(const Loop* loop, const Feature* feature, int node, Scr
     return Sums(bins=bins, n_values=column.n_values, keys=NULL)
 
 
+cdef inline bint is_leaf_sized(const Loop* loop, Bin side) noexcept nogil:
+    return (count_of(loop, side) >= loop.least_rows) & (side.rest & loop.rule.hessian_mask >= loop.least_hessian)
+
+
+cdef inline Segment allowed_cuts(const Loop* loop, Sums sums, Bin start, Bin total) noexcept nogil:
+    """The cuts that leave enough on both sides. The left side only grows, so two bisections find them."""
+    cdef int first = 0, stop = 0, n = sums.n_values + 1, half
+    cdef Bin negated = Bin(gradient=0, rest=-start.rest), others = less(total, start)
+    while n > 1:
+        half = n // 2
+        first += half * (not is_leaf_sized(loop, less(sums.bins[first + half - 1], negated)))
+        stop += half * is_leaf_sized(loop, less(others, sums.bins[stop + half - 1]))
+        n -= half
+    return Segment(start=first, stop=max(first, stop))
+
+
 cdef inline double best_gain(
-    const Loop* loop, const Search* search, const Feature* feature, Scratch* scratch, Cut* cut
+    const Loop* loop, const Search* search, const Feature* feature, double to_beat, Scratch* scratch, Cut* cut
 ) noexcept nogil:
-    """Return the feature's greatest gain, or 0. Unless `cut` is NULL, also write the first cut that has it."""
+    """Return the feature's greatest gain, or 0. If that is over `to_beat`, write the first cut that has it."""
     cdef Sums sums = sums_of(loop, feature, search.node, scratch)
     cdef CutRule rule = search.rule
     cdef Bin missing = bin_at(sums.bins, sums.n_values), start = Bin(gradient=0, rest=0)
     cdef double gain = 0, own
+    cdef Segment allowed
     cdef int missing_left, at
     rule.direction = loop.monotonic_cst[feature.position] if loop.monotonic_cst else 0
     rule.is_plain = rule.is_plain and not rule.direction
     for missing_left in range(2 if missing.rest else 1):
         if missing_left:
             start = missing
-        own = loop.kernels.score_cuts(sums.bins, sums.n_values, start, &rule, search.floor, scratch.gains)
+        allowed = allowed_cuts(loop, sums, start, rule.total)
+        at = allowed.start
+        own = loop.kernels.score_cuts(
+            sums.bins + at, allowed.stop - at, start, &rule, search.floor, scratch.gains + at
+        )
         if own <= gain + missing_left * search.tolerance:
             continue
         gain = own
-        if cut == NULL:
+        if gain <= to_beat:
             continue
-        at = 0
         while not (scratch.gains[at] >= gain - search.tolerance and scratch.gains[at] > 0):
             at += 1
         cut[0] = Cut(feature, at, at + 1, missing.rest != 0, missing_left, sums.bins[at])

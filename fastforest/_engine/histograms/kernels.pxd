@@ -1,7 +1,7 @@
 # cython: boundscheck=False, wraparound=False, cdivision=True
 """The loops of histograms.h, in the instruction set that the splitter uses."""
 
-from libc.stdint cimport int64_t, uint16_t, uint32_t
+from libc.stdint cimport int64_t, uint8_t, uint16_t, uint32_t
 
 from fastforest._splitter cimport instruction_set
 
@@ -18,9 +18,6 @@ cdef extern from "histograms.h" nogil:
     ctypedef struct CutRule "FfCutRule":
         Bin total
         int64_t hessian_mask
-        int64_t least_hessian
-        int64_t least_rest
-        int64_t most_rest
         double ridge
         double l1
         double least_value
@@ -29,16 +26,13 @@ cdef extern from "histograms.h" nogil:
         bint is_plain
 
     ctypedef struct Kernels "FfBoostingKernels":
+        size_t (*part_rows)(uint32_t*, uint32_t*, size_t, const uint8_t*, const uint8_t*) noexcept nogil
         double (*score_cuts)(const Bin*, int, Bin, const CutRule*, double, double*) noexcept nogil
         void (*subtract_bins)(Bin*, const Bin*, size_t) noexcept nogil
-        void (*add_sizes)(const double*, const double*, const double*, size_t, double*) noexcept nogil
-        Bin (*quantize)(
-            const double*, const double*, const double*, size_t, const double*, int64_t, Bin*
-        ) noexcept nogil
+        void (*add_sizes)(bint, const double*, const Bin*, size_t, double*) noexcept nogil
+        Bin (*quantize)(bint, const double*, Bin*, size_t, const double*, int64_t) noexcept nogil
         void (*exponentiate)(double*, size_t) noexcept nogil
-        void (*logistic)(
-            const double*, const double*, size_t, double*, double*, double*, double*
-        ) noexcept nogil
+        void (*logistic)(const double*, const double*, size_t, double*, double*, double*) noexcept nogil
         void (*fill_bins)(
             Bin*, const uint16_t*, size_t, const Bin*, const uint32_t*, size_t, bint, int
         ) noexcept nogil

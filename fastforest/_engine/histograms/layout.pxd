@@ -28,13 +28,14 @@ cdef struct Feature:
     Py_ssize_t first_bin
 
 
-# Features whose bins the L1 cache holds together. One pass over the rows fills them, and one task scans them.
+# Neighbouring features, which one pass over the rows can fill.
 cdef struct Group:
     int first
     int stop
     Py_ssize_t first_bin
     Py_ssize_t n_bins
     const uint16_t* keys  # of row 0, if they are dense
+    Py_ssize_t first_key  # the bin from which those count
     Py_ssize_t pitch  # from row to row
     Py_ssize_t variant_pitch
 
@@ -43,7 +44,9 @@ cdef struct Layout:
     Feature* features
     const int* by_role
     int n_features
-    Group* groups
+    Group* passes  # each has as many bins as the L1 cache holds
+    int n_passes
+    Group* groups  # the passes, cut up so that each thread has some features to scan
     int n_groups
     Py_ssize_t n_bins
     double cells_per_row

@@ -1,5 +1,7 @@
 """The ranks once more, by row: the place in a histogram to which each cell adds."""
 
+from math import gcd
+
 import numpy as np
 
 from libc.stdint cimport uint8_t
@@ -47,8 +49,8 @@ cdef int copy_rows(void* context, int index, int _thread) noexcept nogil:
     cdef const Group* group
     cdef const Column* column
     cdef uint16_t* keys
-    for at in range(job.layout.n_groups):
-        group = &job.layout.groups[at]
+    for at in range(job.layout.n_passes):
+        group = &job.layout.passes[at]
         if group.keys == NULL:
             continue
         for variant in range(job.n_variants if group.variant_pitch else 1):
@@ -121,6 +123,30 @@ cdef list_stored_bins(Layout* layout, RankedTable table, list owners):
     layout.cells_per_row += <double>starts[table.n_rows] / table.n_rows
 
 
+cdef cut_passes(Layout* layout, list owners, int n_threads):
+    cdef int n_parts = n_threads // gcd(n_threads, layout.n_passes) if layout.n_passes < 4 * n_threads else 1
+    cdef int at, part, width, n_own
+    cdef Group whole
+    cdef Group* group
+    layout.groups = <Group*>keep(owners, layout.n_features, sizeof(Group))
+    for at in range(layout.n_passes):
+        whole = layout.passes[at]
+        width = whole.stop - whole.first
+        n_own = min(n_parts, width)
+        for part in range(n_own):
+            group = &layout.groups[layout.n_groups]
+            layout.n_groups += 1
+            group[0] = whole
+            group.first = whole.first + part * width // n_own
+            group.stop = whole.first + (part + 1) * width // n_own
+            group.first_bin = layout.features[group.first].first_bin
+            if group.stop < whole.stop:
+                group.n_bins = layout.features[group.stop].first_bin - whole.first_bin
+            group.n_bins -= group.first_bin - whole.first_bin
+            if group.keys:
+                group.keys += group.first - whole.first
+
+
 cdef list lay_out(Layout* layout, RankedTable table, const Config* config, int n_threads):
     """Fill in the layout, and return what owns its memory."""
     roles, storages, sizes = describe(table, config)
@@ -130,7 +156,7 @@ cdef list lay_out(Layout* layout, RankedTable table, const Config* config, int n
     cdef list owners = [by_role]
     layout.by_role, layout.n_features, layout.most_values = &by_role[0], len(live), sizes.max()
     layout.features = <Feature*>keep(owners, len(live), sizeof(Feature))
-    layout.groups = <Group*>keep(owners, len(live), sizeof(Group))
+    layout.passes = <Group*>keep(owners, len(live), sizeof(Group))
     cdef int[::1] role_of = roles, size_of = sizes
     cdef Group* group = NULL
     cdef uint16_t* keys
@@ -150,9 +176,10 @@ cdef list lay_out(Layout* layout, RankedTable table, const Config* config, int n
             n_bins = 0 if storage == SORTED else size_of[position] + 1
             is_full = place == first or storage == SORTED or group.n_bins + n_bins // 2 > most_bins
             if is_full or (keys and place - group.first == MAX_FILLED):
-                group = &layout.groups[layout.n_groups]
-                layout.n_groups += 1
-                group.first, group.first_bin, group.pitch = place, layout.n_bins, width
+                group = &layout.passes[layout.n_passes]
+                layout.n_passes += 1
+                group.first, group.pitch = place, width
+                group.first_bin = group.first_key = layout.n_bins
                 group.keys = keys + (place - first) if keys else NULL
                 group.variant_pitch = table.n_rows * width if storage == BY_VARIANT else 0
             layout.features[place] = Feature(
@@ -162,6 +189,7 @@ cdef list lay_out(Layout* layout, RankedTable table, const Config* config, int n
             group.stop = place
             group.n_bins += n_bins
             layout.n_bins += n_bins
+    cut_passes(layout, owners, n_threads)
     layout.has_sorted = (storages[live] == SORTED).any()
     if (storages[live] == SPARSE).any():
         list_stored_bins(layout, table, owners)

@@ -4,6 +4,7 @@
 Threads share out the slices to partition and to fill, and then the features to add up, subtract and scan.
 """
 
+from libc.float cimport DBL_EPSILON
 from libc.math cimport INFINITY
 from libc.stdint cimport uint32_t
 from libc.string cimport memset
@@ -11,23 +12,23 @@ from libc.string cimport memset
 from fastforest._engine.criteria.criterion cimport tie_margin
 from fastforest._engine.grow.growth cimport BuildNode, VIEW_F_RATIO, is_large_enough_for_views, nodes_of
 from fastforest._engine.histograms.columns cimport allow_columns, draw_columns
+from fastforest._engine.parallel cimport share_out
 from fastforest._engine.histograms.cuts cimport accumulate, best_gain, order_levels
 from fastforest._engine.histograms.kernels cimport Bin, add_bin, fall_in_loss
 from fastforest._engine.histograms.layout cimport FURTHER_EFFECT, SORTED, TESTED_VIEW, Feature, Group, Layout
 from fastforest._engine.histograms.slices cimport fill_group, fill_slice, is_far, partition_slice
 from fastforest._engine.histograms.state cimport (
-    ALLOWED, DRAWN, Candidate, Loop, Search, candidates_of, column_of, count_of, hessian_of, parts_of
+    ALLOWED, DRAWN, Candidate, Loop, Offer, Search, candidates_of, column_of, count_of, hessian_of, parts_of
 )
-from fastforest._engine.parallel cimport run_tasks
 
 
 cdef enum:
-    # Work is counted in cells added to bins. A thread pays for its waking from this much on.
-    WORK_PER_THREAD = 1 << 14
+    # Work is counted in cells added to bins. Handing it to another thread pays from this much on.
+    WORK_PER_THREAD = 1 << 11
     WORK_PER_PARTED_ROW = 2
     WORK_PER_SCANNED_BIN = 6
     # A slice's own histogram must be cleared and added, which pays only for so many cells to a bin.
-    CELLS_PER_BIN = 4
+    CELLS_PER_BIN = 2
 
 
 cdef struct Step:
@@ -40,7 +41,7 @@ cdef struct Step:
 
 
 cdef inline int threads_for(const Loop* loop, double work) noexcept nogil:
-    return <int>max(1.0, min(work / WORK_PER_THREAD, <double>loop.n_threads))
+    return <int>max(1.0, min(work / WORK_PER_THREAD, <double>loop.crew.n_threads))
 
 
 cdef inline int work_on_slices(void* context, int index, int thread) noexcept nogil:
@@ -88,13 +89,18 @@ cdef inline void complete_group(const Step* step, const Group* group) noexcept n
 
 cdef inline void scan_group(const Loop* loop, const Search* search, const Group* group, int thread) noexcept nogil:
     cdef const Feature* feature
+    cdef Offer* offer
+    cdef double to_beat = 0
     cdef int at
     for at in range(group.first, group.stop):
-        feature = &loop.layout.features[at]
-        search.gains[at] = 0
+        feature, offer = &loop.layout.features[at], &search.offers[at]
+        offer.gain = 0
         # A further effect is worth a column of its own, so it needs no draw of its category.
-        if search.uses == NULL or search.uses[feature.column] >= (ALLOWED if feature.role == FURTHER_EFFECT else DRAWN):
-            search.gains[at] = best_gain(loop, search, feature, &loop.scratch[thread], NULL)
+        if search.uses and search.uses[feature.column] < (ALLOWED if feature.role == FURTHER_EFFECT else DRAWN):
+            continue
+        offer.gain = best_gain(loop, search, feature, to_beat, &loop.scratch[thread], &offer.cut)
+        if feature.role != TESTED_VIEW:
+            to_beat = max(to_beat, offer.gain * (1 - DBL_EPSILON) - 2 * search.tolerance)
 
 
 cdef inline int work_on_group(void* context, int index, int thread) noexcept nogil:
@@ -116,8 +122,7 @@ cdef inline void begin_search(Loop* loop, Search* search, int index, bint may_sp
     cdef const BuildNode* node = &nodes_of(loop.grower)[index]
     cdef Bin total = candidates_of(loop)[index].total
     search.rule = loop.rule
-    search.rule.total, search.rule.least_rest = total, loop.least_rows << loop.hessian_bits
-    search.rule.most_rest = ((count_of(loop, total) - loop.least_rows + 1) << loop.hessian_bits) - 1
+    search.rule.total = total
     search.rule.least_value, search.rule.greatest_value = node.least_value, node.greatest_value
     search.rule.is_plain = loop.rule.l1 == 0 and node.least_value == -INFINITY and node.greatest_value == INFINITY
     search.floor = fall_in_loss(total.gradient, hessian_of(loop, total), node.value, &search.rule)
@@ -127,17 +132,19 @@ cdef inline void begin_search(Loop* loop, Search* search, int index, bint may_sp
         draw_columns(loop, search)
 
 
-cdef inline const Feature* choose_feature(const Loop* loop, const Search* search) noexcept nogil:
+cdef inline const Offer* choose_offer(const Loop* loop, const Search* search) noexcept nogil:
     """Return the best, or NULL. A tested view must first pass an F test, here or at an ancestor."""
     cdef Candidate* node = &candidates_of(loop)[search.node]
     cdef bint may_pass = is_large_enough_for_views(loop.grower, count_of(loop, node.total))
-    cdef const Feature* best = NULL
+    cdef const Offer* best = NULL
+    cdef const Offer* offer
     cdef const Feature* feature
     cdef double top = 0, gain
     cdef uint32_t bit
     cdef int at
     for at in range(loop.layout.n_features):
-        feature, gain = &loop.layout.features[loop.layout.by_role[at]], search.gains[loop.layout.by_role[at]]
+        offer = &search.offers[loop.layout.by_role[at]]
+        feature, gain = &loop.layout.features[loop.layout.by_role[at]], offer.gain
         if feature.role == TESTED_VIEW:
             bit = 1U << (feature.position & 31)
             if may_pass and gain > VIEW_F_RATIO * loop.typical_gain + search.tolerance:
@@ -145,22 +152,22 @@ cdef inline const Feature* choose_feature(const Loop* loop, const Search* search
             if not node.passed_views & bit:
                 continue
         if gain > top + search.tolerance:
-            best, top = feature, gain
+            best, top = offer, gain
     return best
 
 
 cdef inline void end_search(Loop* loop, Search* search) noexcept nogil:
     """Write the node's cut and its gain. If the columns that it drew have no cut, it draws more."""
     cdef Candidate* node = &candidates_of(loop)[search.node]
-    cdef const Feature* best = choose_feature(loop, search)
+    cdef const Offer* best = choose_offer(loop, search)
     cdef int at
     while best == NULL and search.uses and search.n_drawn < search.n_allowed:
         draw_columns(loop, search)
         for at in range(loop.layout.n_groups):
             scan_group(loop, search, &loop.layout.groups[at], 0)
-        best = choose_feature(loop, search)
+        best = choose_offer(loop, search)
     if best:
-        node.gain = best_gain(loop, search, best, loop.scratch, &node.cut)
+        node.gain, node.cut = best.gain, best.cut
     if node.gain + search.tolerance < loop.least_gain:
         node.gain = 0
 
@@ -174,19 +181,19 @@ cdef inline int take_step(Loop* loop, int parted, int filled, int derived) noexc
     cdef int side
     if parted >= 0:
         work = WORK_PER_PARTED_ROW * count_of(loop, candidates_of(loop)[parted].total)
-    if filled >= 0 and (layout.row_starts or cells > 2 * CELLS_PER_BIN * layout.n_bins):
-        step.fills_slices, work = True, min(work + cells, cells / (CELLS_PER_BIN * layout.n_bins + 1) * WORK_PER_THREAD)
-    step.n_tasks = min(threads_for(loop, work), loop.n_slices)
-    if (parted >= 0 or step.fills_slices) and run_tasks(
-        loop.grower.watch, work_on_slices, &step, step.n_tasks, loop.n_threads if step.n_tasks > 1 else 1
-    ):
-        return -1
+    step.n_tasks = min(threads_for(loop, work + cells), loop.n_slices)
+    cdef int n_worth = <int>min(cells / (CELLS_PER_BIN * layout.n_bins + 1), <double>step.n_tasks)
+    # A slice fills every feature in the fewest passes, and sparse ones can be filled in no other way.
+    if filled >= 0 and (layout.row_starts or n_worth >= min(2, loop.crew.n_threads)):
+        step.fills_slices, step.n_tasks = True, max(n_worth, 1)
+    if parted >= 0 or step.fills_slices:
+        if share_out(loop.crew, work_on_slices, &step, step.n_tasks, True):
+            return -1
     if filled < 0:
         return 0
     work = WORK_PER_SCANNED_BIN * (layout.n_bins + layout.has_sorted * n_rows * layout.n_features)
     work += 0 if step.fills_slices else cells
-    cdef bint is_shared = threads_for(loop, work) > 1 and layout.n_groups > 1
-    if run_tasks(loop.grower.watch, work_on_group, &step, layout.n_groups, loop.n_threads if is_shared else 1):
+    if share_out(loop.crew, work_on_group, &step, layout.n_groups, threads_for(loop, work) > 1):
         return -1
     for side in range(2):
         if loop.searches[side].may_split:

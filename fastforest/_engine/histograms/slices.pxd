@@ -2,7 +2,7 @@
 """The work on one slice of the rows: partitioning a node's, and adding them to a histogram."""
 
 from libc.stdint cimport uint8_t, uint32_t
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 from fastforest._engine.data.types cimport Column, Row, read_rank
 from fastforest._engine.grow.growth cimport Segment, nodes_of
@@ -20,7 +20,7 @@ cdef enum:
 
 
 cdef inline bint goes_right(const Cut* cut, const Column* column, int rank) noexcept nogil:
-    return not cut.missing_left if rank == column.n_values else rank > cut.lower
+    return not cut.missing_left if rank == column.n_values or rank < 0 else rank > cut.lower
 
 
 cdef inline void write_sides(const Loop* loop, const Cut* cut, Segment part) noexcept nogil:
@@ -45,19 +45,21 @@ cdef inline void partition_slice(const Loop* loop, int node, int slice) noexcept
     cdef const uint8_t* keys = <uint8_t*>column.ranks
     cdef uint8_t side_of[256]
     cdef int rank
-    if column.rank_bytes == 1 and not column.is_sparse:
-        for rank in range(min(column.n_values + 1, 256)):
-            side_of[rank] = goes_right(cut, column, places[rank] if places else rank)
-    else:
+    if column.rank_bytes > 1 or column.is_sparse:
         write_sides(loop, cut, part)
         keys, side_of[0], side_of[1] = loop.sides, False, True
-    cdef Row* rows = loop.rows + part.start
+    elif places:
+        for rank in range(min(column.n_values + 1, 256)):
+            side_of[rank] = goes_right(cut, column, places[rank])
+    else:
+        memset(side_of, True, 256)
+        memset(side_of, False, cut.lower + 1)
+        if column.n_values < 256:
+            side_of[column.n_values] = not cut.missing_left
     cdef Row* spare = loop.spare_rows + part.start
-    cdef size_t i, n_right = 0
-    cdef Row row
-    for i in range(<size_t>(part.stop - part.start)):
-        rows[i - n_right] = spare[n_right] = row = rows[i]
-        n_right += side_of[keys[row]]
+    cdef size_t n_right = loop.kernels.part_rows(
+        loop.rows + part.start, spare, part.stop - part.start, keys, side_of
+    )
     cdef int middle = part.stop - n_right, left = nodes_of(loop.grower)[node].child
     memcpy(loop.rows + middle, spare, n_right * sizeof(Row))
     parts_of(loop, left)[slice] = Segment(start=part.start, stop=middle)
@@ -69,7 +71,7 @@ cdef inline void fill_group(
 ) noexcept nogil:
     if group.keys:
         loop.kernels.fill_bins(
-            bins + group.first_bin, group.keys + loop.variant * group.variant_pitch, group.pitch, loop.entries,
+            bins + group.first_key, group.keys + loop.variant * group.variant_pitch, group.pitch, loop.entries,
             loop.rows + part.start, part.stop - part.start, fetches, group.stop - group.first,
         )
 
@@ -88,8 +90,8 @@ cdef inline int fill_slice(const Loop* loop, int node, int slice, int thread, Bi
     cdef Bin entry
     while chunk.stop < part.stop:
         chunk = Segment(start=chunk.stop, stop=min(chunk.stop + CHUNK_ROWS, part.stop))
-        for at in range(loop.layout.n_groups):
-            fill_group(loop, &loop.layout.groups[at], chunk, is_far(loop, node), bins)
+        for at in range(loop.layout.n_passes):
+            fill_group(loop, &loop.layout.passes[at], chunk, is_far(loop, node), bins)
         if starts:
             for i in range(chunk.start, chunk.stop):
                 entry = loop.entries[loop.rows[i]]

@@ -5,6 +5,7 @@ from libc.stdint cimport int8_t, int64_t, uint8_t, uint32_t
 
 from fastforest._engine.data.types cimport Column, Item, Row
 from fastforest._engine.grow.growth cimport Segment, TreeGrower
+from fastforest._engine.parallel cimport Crew
 from fastforest._engine.histograms.kernels cimport Bin, CutRule, Kernels
 from fastforest._engine.histograms.layout cimport Feature, Layout
 from fastforest._engine.nodes cimport Array
@@ -30,6 +31,13 @@ cdef struct Candidate:
     uint32_t passed_views  # a bit for each view that has passed its F test, here or at an ancestor
 
 
+# A feature's best cut in one node. It fills a cache line, since its neighbour may be another thread's.
+cdef struct Offer:
+    double gain
+    Cut cut
+    double padding[2]
+
+
 cdef enum Use:
     FORBIDDEN
     ALLOWED
@@ -47,7 +55,7 @@ cdef struct Search:
     int* columns  # those that are allowed, as drawn
     int n_allowed
     int n_drawn
-    double* gains  # by feature
+    Offer* offers  # by feature
 
 
 # One thread's memory for a feature whose bins must be reordered, or made by sorting.
@@ -65,20 +73,22 @@ cdef struct Loop:
     const Kernels* kernels
     Py_ssize_t variant
     const int8_t* monotonic_cst
-    int n_threads
+    Crew* crew
 
     # A slice is a range of the table's rows. All that a node needs of it is a histogram.
     int n_slices
+    int n_parts  # twice as many if there are bags: the second half are the rows that are out of the bag
     Row* rows  # each slice's lie in its own range, by node, and ascend within one
     Row* spare_rows
     uint8_t* sides  # by row, for a cut of a feature whose ranks are not bytes
     Bin* entries  # each row's own sums
     Bin* slice_bins  # a histogram for each slice but the first
-    Array* parts  # for each node and slice, the Segment of `rows`
+    Array* parts  # for each node and part, the Segment of `rows`
 
     int hessian_bits
     CutRule rule
     int64_t least_rows
+    int64_t least_hessian
     double least_gain
     double typical_gain  # that one row's noise gives
 
@@ -96,7 +106,7 @@ cdef inline Candidate* candidates_of(const Loop* loop) noexcept nogil:
 
 
 cdef inline Segment* parts_of(const Loop* loop, Py_ssize_t node) noexcept nogil:
-    return <Segment*>loop.parts.data + node * loop.n_slices
+    return <Segment*>loop.parts.data + node * loop.n_parts
 
 
 cdef inline const Column* column_of(const Loop* loop, const Feature* feature) noexcept nogil:

@@ -22,21 +22,14 @@ class CustomLoss(Loss):
         # For each set of rows: its last scores, its residuals there, and its loss.
         self._paths: dict[int, tuple[Floats, Floats, float]] = {}
 
-    def differentiate(
-        self,
-        truth: WeightedTarget,
-        scores: Floats,
-        residuals: Floats,
-        hessians: Floats,
-        needs_loss: bool = True,
-    ) -> float:
+    def differentiate(self, truth: WeightedTarget, scores: Floats, out: Floats, needs_loss: bool) -> float:
         """Return as the loss its change since the first call: the gradients' integral, by trapezoids."""
         score = scores[0].copy() if self.width == 1 else scores.T.copy()
         returned = self.function(truth.y.T.copy(), score)
         if not (isinstance(returned, tuple | list) and len(returned) == 2):
             raise ValueError("loss(y, score) must return two arrays: the gradients and the Hessians.")
-        np.negative(_checked(returned[0], "gradients", score.shape).T, out=residuals)
-        hessians[:] = _checked(returned[1], "Hessians", score.shape).T
+        residuals = np.negative(_checked(returned[0], "gradients", score.shape).T, out=out[..., 0])
+        out[..., 1] = _checked(returned[1], "Hessians", score.shape).T
         if not needs_loss:
             return math.nan
         earlier, slopes, loss = self._paths.get(id(truth), (scores, residuals, 0.0))

@@ -240,9 +240,7 @@ def _to_explain(training: RowSubset, start: Floats, loss: Loss) -> Target:
     """Return what the levels' effects are fitted to: the target, or its gradients if it would mislead."""
     if training.offsets is None and loss.name != CUSTOM:
         return training.target
-    scores = training.start(start)
-    residuals = np.empty_like(scores)
-    loss.differentiate(training.truth, scores, residuals, np.empty_like(scores), False)
+    residuals = loss.derivatives(training.truth, training.start(start))[..., 0]
     return Target(np.ascontiguousarray(residuals.T), weights=training.target.weights)
 
 

@@ -1,10 +1,12 @@
 """The values that replace a boosted tree's mean residuals."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from fastforest._engine.grow.booster import Booster
 from fastforest._engine.tree import Tree
-from fastforest._learners.gradient_boosting.losses import Floats, Loss, SearchedLoss, WeightedTarget
+from fastforest._learners.gradient_boosting.losses import Floats, Loss, SearchedLoss, WeightedTarget, weighted
 from fastforest._model.nodes import first_children, is_leaf, split_features
 from fastforest._model.rewrite import with_leaf_values
 
@@ -43,10 +45,13 @@ def searched_values(
     booster: Booster, tree: Tree, loss: SearchedLoss, truth: WeightedTarget, scores: Floats
 ) -> Floats:
     """Return the value that the loss finds for each leaf, and 0 for the other nodes."""
-    values = np.zeros(tree.n_nodes)
-    for leaf, rows in booster.leaf_rows():
-        own = truth.take(rows)
-        values[leaf] = loss.search(own, own.y - scores[rows])
+    values, (rows, ends) = np.zeros(tree.n_nodes), booster.leaf_rows()
+    errors, shares = (truth.y - scores).take(rows), None if truth.shares is None else truth.shares.take(rows)
+    for leaf, (start, stop) in enumerate(pairwise([0, *ends.tolist()])):
+        if stop > start:
+            values[leaf] = loss.search(
+                weighted(errors[start:stop], None if shares is None else shares[start:stop])
+            )
     return values
 
 

@@ -5,8 +5,7 @@ def log_loss_gradients(
     scores: NDArray[np.float64],
     labels: NDArray[np.float64],
     weights: NDArray[np.float64] | None,
-    residuals: NDArray[np.float64],
-    hessians: NDArray[np.float64],
+    derivatives: NDArray[np.float64],
     n_threads: int,
     needs_loss: bool,
 ) -> float: ...

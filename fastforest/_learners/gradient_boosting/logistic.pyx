@@ -10,7 +10,7 @@ from fastforest._engine.parallel cimport Watcher, count_threads
 
 cdef enum:
     # Losses are added up in blocks of a fixed size, so that their sum does not depend on the threads.
-    BLOCK_ROWS = 4096
+    BLOCK_ROWS = 1024
     # Factors of at most 2 can be multiplied this often without overflow, which saves as many logarithms.
     PRODUCT_ROWS = 512
 
@@ -21,9 +21,9 @@ cdef struct Job:
     const double* scores
     const double* labels
     const double* weights
-    double* residuals
-    double* hessians
+    double* pairs  # each score's residual and Hessian for each row
     double* losses
+    int n_slices
 
 
 cdef inline double fold(double* terms, Py_ssize_t n, bint multiplies) noexcept nogil:
@@ -37,29 +37,35 @@ cdef inline double fold(double* terms, Py_ssize_t n, bint multiplies) noexcept n
     return terms[0]
 
 
-cdef inline void softmax(const Job* job, Py_ssize_t start, Py_ssize_t n, double* tails, double* wrongs) noexcept nogil:
+cdef inline void softmax(
+    const Job* job, Py_ssize_t start, Py_ssize_t n, double* tails, double* wrongs
+) noexcept nogil:
+    cdef double odds[PRODUCT_ROWS]
     cdef Py_ssize_t score, i, first
-    cdef double* shares
+    cdef double* pairs
     for i in range(n):
         wrongs[i], tails[i] = job.scores[start + i], 0
     for score in range(job.width):
         for i in range(n):
             wrongs[i] = max(wrongs[i], job.scores[score * job.n_rows + start + i])
     for score in range(job.width):
-        first, shares = score * job.n_rows + start, job.residuals + score * job.n_rows + start
+        first = score * job.n_rows + start
         for i in range(n):
-            shares[i] = job.scores[first + i] - wrongs[i]
-        kernels_in_use().exponentiate(shares, n)
+            odds[i] = job.scores[first + i] - wrongs[i]
+        kernels_in_use().exponentiate(odds, n)
         for i in range(n):
-            tails[i] += shares[i]
+            tails[i] += odds[i]
+            job.pairs[2 * (first + i)] = odds[i]
+    for i in range(n):
+        odds[i] = -1 / tails[i]
     for score in range(job.width):
-        first, shares = score * job.n_rows + start, job.residuals + score * job.n_rows + start
+        pairs = job.pairs + 2 * (score * job.n_rows + start)
         for i in range(n):
-            shares[i] /= -tails[i]
-            job.hessians[first + i] = shares[i] * (-1 - shares[i])
+            pairs[2 * i] *= odds[i]
+            pairs[2 * i + 1] = pairs[2 * i] * (-1 - pairs[2 * i])
     for i in range(n):
         first = <Py_ssize_t>job.labels[start + i] * job.n_rows + start + i
-        job.residuals[first] += 1
+        job.pairs[2 * first] += 1
         wrongs[i], tails[i] = wrongs[i] - job.scores[first], tails[i] - 1
 
 
@@ -72,7 +78,7 @@ cdef inline double differentiate(const Job* job, Py_ssize_t start, Py_ssize_t n)
         softmax(job, start, n, tails, wrongs)
     else:
         kernels_in_use().logistic(
-            job.scores + start, job.labels + start, n, job.residuals + start, job.hessians + start, tails, wrongs
+            job.scores + start, job.labels + start, n, job.pairs + 2 * start, tails, wrongs
         )
     if job.losses == NULL:
         return 0
@@ -83,32 +89,41 @@ cdef inline double differentiate(const Job* job, Py_ssize_t start, Py_ssize_t n)
     return fold(wrongs, n, False)
 
 
-cdef int differentiate_block(void* context, int index, int _thread) noexcept nogil:
-    cdef const Job* job = <Job*>context
-    cdef Py_ssize_t start = <Py_ssize_t>index * BLOCK_ROWS, stop = min(start + BLOCK_ROWS, job.n_rows)
+cdef void differentiate_block(const Job* job, Py_ssize_t index) noexcept nogil:
+    cdef Py_ssize_t start = index * BLOCK_ROWS, stop = min(start + BLOCK_ROWS, job.n_rows)
     cdef double loss = 0
     while start < stop:
         loss += differentiate(job, start, min(PRODUCT_ROWS, stop - start))
         start += PRODUCT_ROWS
     if job.losses:
         job.losses[index] = loss
+
+
+cdef int differentiate_slice(void* context, int index, int _thread) noexcept nogil:
+    """A thread takes about the rows of its slice in the grow loop, which are in its cache."""
+    cdef const Job* job = <Job*>context
+    cdef Py_ssize_t n_blocks = (job.n_rows - 1) // BLOCK_ROWS + 1, block
+    for block in range(index * n_blocks // job.n_slices, (index + 1) * n_blocks // job.n_slices):
+        differentiate_block(job, block)
     return 0
 
 
 def log_loss_gradients(
-    const double[:, ::1] scores, const double[::1] labels, const double[::1] weights, double[:, ::1] residuals,
-    double[:, ::1] hessians, int n_threads, bint needs_loss,
+    const double[:, ::1] scores, const double[::1] labels, const double[::1] weights,
+    double[:, :, ::1] derivatives, int n_threads, bint needs_loss,
 ):
-    """Write each row's unweighted negative gradients and Hessians. Return the weighted sum of losses, or NaN."""
-    cdef Py_ssize_t width = scores.shape[0], n_rows = scores.shape[1], n_blocks = (n_rows - 1) // BLOCK_ROWS + 1
-    lengths = {labels.shape[0], residuals.shape[1], hessians.shape[1], n_rows if weights is None else weights.shape[0]}
-    if n_rows == 0 or lengths != {n_rows} or not width == residuals.shape[0] == hessians.shape[0]:
+    """Write the unweighted negative gradients and Hessians. Return the weighted sum of losses, or NaN."""
+    cdef Py_ssize_t width = scores.shape[0], n_rows = scores.shape[1]
+    cdef Py_ssize_t n_blocks = (n_rows - 1) // BLOCK_ROWS + 1
+    lengths = {labels.shape[0], n_rows if weights is None else weights.shape[0]}
+    if n_rows == 0 or lengths != {n_rows} or np.shape(derivatives.base) != (width, n_rows, 2):
         raise ValueError("Expected arrays of one shape.")
     cdef double[::1] losses = np.empty(n_blocks) if needs_loss else None
-    cdef Job job = Job(n_rows, width, &scores[0, 0], &labels[0], NULL, &residuals[0, 0], &hessians[0, 0], NULL)
+    cdef Job job = Job(n_rows, width, &scores[0, 0], &labels[0], NULL, &derivatives[0, 0, 0], NULL, 1)
     if weights is not None:
         job.weights = &weights[0]
     if needs_loss:
         job.losses = &losses[0]
-    Watcher().run(differentiate_block, &job, n_blocks, count_threads(n_threads, n_blocks), True)
+    job.n_slices = count_threads(n_threads, n_blocks * width // 2)
+    Watcher().run(differentiate_slice, &job, job.n_slices, job.n_slices, True)
     return sum(losses) if needs_loss else np.nan

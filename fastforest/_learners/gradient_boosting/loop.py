@@ -69,7 +69,7 @@ class BoostingLoop:
     scores : ndarray of shape (width, n_rows)
         The training rows' scores so far.
     in_bag : ndarray of bool or None
-        The rows that the last round drew, unless it took all.
+        The rows that the last round drew, if it drew some and scored them apart.
     """
 
     def __init__(
@@ -86,16 +86,17 @@ class BoostingLoop:
         self.earlier, self.training, self.held, self.effects = earlier, training, held, effects
         self.loss, self.settings, self.n_threads = loss, settings, settings.n_threads
         self.trees, self.rounds = list(earlier.trees), list(earlier.rounds)
+        table = self._ranked_table()  # First, so that what follows takes the memory that it frees.
         self.scores = training.start(starts[0])
         self.held_scores = held.start(starts[1]) if held else np.empty((loss.width, 0))
-        self.residuals, self.hessians = np.empty_like(self.scores), np.empty_like(self.scores)
         self.parts = [loss.of_score(score, training.truth) for score in range(loss.width)]
         self.subgradients = list(map(self._allow_for_ties, range(loss.width)))
         self.uses_hessians = settings.newton and loss.is_curved
         n_draws = max(int(settings.subsample * self.scores.shape[1]), 1)
         self.bags = Bags(n_draws, replace=False) if settings.subsample < 1 else Bags()
         self.in_bag: NDArray[np.bool_] | None = None
-        self.booster = self._open_booster()
+        self.booster = self._open_booster(table)
+        self.derivatives = np.empty((*self.scores.shape, 2))
         # Tree by tree, as a single fit adds them, so that a warm start has the same bits.
         for index, tree in enumerate(self.trees):
             rate, score = self.rounds[index // loss.width].rate, index % loss.width
@@ -103,28 +104,28 @@ class BoostingLoop:
             self._follow(tree, rate, score)
         self._differentiate()
 
-    def _open_booster(self) -> Booster:
-        rules, max_bins, n_threads = self.settings.rules, self.settings.max_bins, self.n_threads
-        if self.settings.min_hessian is not None:
-            rules = replace(rules, min_hessian=self.settings.min_hessian)
-        elif self.uses_hessians:
-            rules = replace(rules, min_hessian=MIN_HESSIAN * self._usual_hessian())
-        weights, n_levels = self.training.target.weights, self.effects.schema.n_levels
-        keeps_values = self.settings.uses_histograms and not max_bins
-        table = RankedTable(
-            self.training.values, n_threads, keeps_values, n_levels, max_bins, weights=weights
-        )
+    def _ranked_table(self) -> RankedTable:
+        values, target, max_bins = self.training.values, self.training.target, self.settings.max_bins
+        keeps_values, n_levels = self.settings.uses_histograms and not max_bins, self.effects.schema.n_levels
+        table = RankedTable(values, self.n_threads, keeps_values, n_levels, max_bins, weights=target.weights)
+        return self.effects.ranked(table, self.n_threads, max_bins)
+
+    def _open_booster(self, table: RankedTable) -> Booster:
+        least = self.settings.min_hessian
+        if least is None:
+            least = MIN_HESSIAN * self._usual_hessian() if self.uses_hessians else 0.0
+        rules = replace(self.settings.rules, min_hessian=least)
         kind = HistogramBooster if self.settings.uses_histograms else ExactBooster
-        return kind(self.effects.ranked(table, n_threads, max_bins), weights, rules, self.bags, n_threads)
+        return kind(table, self.training.target.weights, rules, self.bags, self.n_threads)
 
     def _usual_hessian(self) -> float:
         """Return a row's mean weight, times its Hessian at the start where the target's unit sets that."""
-        weights = self.training.weights()
-        unit = float((weights / len(weights)).sum())
+        weights = self.training.target.weights
+        unit = 1.0 if weights is None else float((weights / len(weights)).sum())
         if self.training.target.n_classes and self.loss.is_logarithmic:
             return unit
-        self.loss.differentiate(self.training.truth, self.scores, self.residuals, self.hessians, False)
-        usual = min(self.training.truth.mean(np.maximum(own, 0)) for own in self.hessians)
+        hessians = self.loss.derivatives(self.training.truth, self.scores)[..., 1]
+        usual = min(self.training.truth.mean(np.maximum(own, 0)) for own in hessians)
         if not usual and self.loss.name == CUSTOM:
             raise ValueError(
                 "loss(y, score) returned no positive Hessian. If the loss has none, return ones."
@@ -141,7 +142,7 @@ class BoostingLoop:
         """Return what a monitor is shown, under the names that scikit-learn's loop has for them."""
         shown: dict[str, Any] = {"i": len(self.rounds) - 1, "begin_at_stage": len(self.earlier.rounds)}
         shown |= {"raw_predictions": self.scores.T.copy()}
-        shown["sample_mask"] = np.ones(self.scores.shape[1], bool) if self.in_bag is None else self.in_bag
+        shown["sample_mask"] = np.bincount(self.booster.leaf_rows()[0], minlength=self.scores.shape[1]) > 0
         for suffix, rows in ("", self.training), ("_val", self.held):
             found = (None, None, None) if rows is None else (rows.values, rows.truth.y.T, rows.weights())
             shown |= zip((f"X{suffix}", f"y{suffix}", f"sample_weight{suffix}"), found, strict=True)
@@ -152,12 +153,10 @@ class BoostingLoop:
         loss, n_trees = self.loss, len(self.trees)
         seeds = tree_seeds(self.earlier.seed, n_trees, n_trees + loss.width).tolist()
         before = oob_loss = held_loss = math.nan
-        if self.bags.n_draws is not None:
+        if self.bags.n_draws is not None and self.settings.scores_bags:
             self.in_bag = draw_counts(self.bags, self.scores.shape[1], None, seeds[0]) > 0
-        scored_bag = self.in_bag if self.settings.scores_bags else None
-        if scored_bag is not None:
             before = self.rounds[-1].oob_loss if self.rounds else math.nan
-            before = self._loss_of(~scored_bag) if math.isnan(before) else before
+            before = self._loss_of(~self.in_bag) if math.isnan(before) else before
 
         for score, seed in enumerate(seeds):
             self._add_tree(score, rate, seed, seeds[0])
@@ -165,10 +164,10 @@ class BoostingLoop:
         # These come first, since differentiating sets the Huber loss up for the next round.
         if self.held:
             held_loss = loss.held_out_mean(self.held.truth, self.held_scores)
-        if scored_bag is not None:
-            bag_loss, oob_loss = self._loss_of(scored_bag), self._loss_of(~scored_bag)
+        if self.in_bag is not None:
+            bag_loss, oob_loss = self._loss_of(self.in_bag), self._loss_of(~self.in_bag)
         whole_loss = self._differentiate()
-        train_loss = whole_loss if scored_bag is None else bag_loss
+        train_loss = whole_loss if self.in_bag is None else bag_loss
         self.rounds.append(RoundStats(rate, train_loss, oob_loss, before - oob_loss, held_loss))
 
     def _allow_for_ties(self, score: int) -> Subgradients | None:
@@ -180,17 +179,19 @@ class BoostingLoop:
         return None
 
     def _differentiate(self) -> float:
-        arrays = self.scores, self.residuals, self.hessians
-        mean_loss = self.loss.differentiate(self.training.truth, *arrays, self.settings.needs_loss)
+        truth, needs_loss = self.training.truth, self.settings.needs_loss
+        mean_loss = self.loss.differentiate(truth, self.scores, self.derivatives, needs_loss)
         for score, subgradients in enumerate(self.subgradients):
             if subgradients:
-                self.residuals[score] = subgradients.residuals
+                self.derivatives[score, :, 0] = subgradients.residuals
         return mean_loss
 
     def _add_tree(self, score: int, rate: float, seed: int, bag_seed: int) -> None:
-        hessians = self.hessians[score] if self.uses_hessians else None
+        # The grower may overwrite them, and under a least-squares gain the leaves still need them.
+        derivatives = self.derivatives[score]
+        derivatives = derivatives.copy() if self.loss.is_curved and not self.uses_hessians else derivatives
         in_bag = None if self.in_bag is None else self.in_bag.view(np.uint8)
-        tree = self.booster.grow(self.residuals[score], hessians, seed, score, bag_seed, in_bag)
+        tree = self.booster.grow(derivatives, self.uses_hessians, seed, score, bag_seed, in_bag)
         tree, values = self._set_leaves(tree, score, rate)
         if not rate * float(np.abs(values).max()) <= MAX_STEP:
             raise ValueError(
@@ -208,9 +209,9 @@ class BoostingLoop:
         self.trees.append(tree)
 
     def _add_to_training(self, tree: Tree, values: Floats, rate: float, scores: Floats) -> None:
-        if self.in_bag is None:
+        if self.in_bag is None or self.settings.uses_histograms:
             self.booster.add_to(scores, values, rate)
-        else:  # The grower knows only the leaves of its bag's rows.
+        else:  # The exact grower knows only the leaves of its bag's rows.
             self._walk(self._walked.tree(tree), rate, self._walked.values, scores)
 
     def _follow(self, tree: Tree, rate: float, score: int) -> None:
@@ -226,7 +227,7 @@ class BoostingLoop:
         if isinstance(loss, SearchedLoss):
             values = leaves.searched_values(self.booster, tree, loss, truth, self.scores[score])
         elif loss.is_curved and not self.uses_hessians:
-            residuals, hessians = self.residuals[score], self.hessians[score]
+            residuals, hessians = self.derivatives[score].T.copy()
             steps = leaves.newton_steps(self.booster, tree, residuals, hessians, rules.l2_regularization)
             values = leaves.damped(loss, steps, rate)
         else:

@@ -99,20 +99,21 @@ class Loss(ABC):
         self.alpha, self.n_threads = alpha, n_threads
 
     @abstractmethod
-    def differentiate(
-        self,
-        truth: WeightedTarget,
-        scores: Floats,
-        residuals: Floats,
-        hessians: Floats,
-        needs_loss: bool = True,
-    ) -> float:
-        """Write each row's unweighted negative gradient and Hessian. Return the mean loss, if needed."""
+    def differentiate(self, truth: WeightedTarget, scores: Floats, out: Floats, needs_loss: bool) -> float:
+        """Write into `out`, for each score and row, the unweighted negative gradient and the Hessian.
+
+        Return the mean loss, or NaN if it is not needed.
+        """
+
+    def derivatives(self, truth: WeightedTarget, scores: Floats) -> Floats:
+        """Return what `differentiate` writes."""
+        self.differentiate(truth, scores, out := np.empty((*scores.shape, 2)), False)
+        return out
 
     def mean(self, truth: WeightedTarget, scores: Floats) -> float:
         """Return the weighted mean loss."""
         scores = np.ascontiguousarray(scores)
-        return self.differentiate(truth, scores, np.empty_like(scores), np.empty_like(scores))
+        return self.differentiate(truth, scores, np.empty((*scores.shape, 2)), True)
 
     def held_out_mean(self, truth: WeightedTarget, scores: Floats) -> float:
         """Return a mean loss that can be compared from round to round."""
@@ -148,11 +149,10 @@ class Loss(ABC):
         """Return the shift of each score that makes its mean gradient zero, or 0 if none does."""
         from scipy.optimize import brentq  # Slow to import, and seldom needed.
 
-        scores, residuals, hessians = np.empty((3, self.width, truth.y.shape[-1]))
+        scores = np.empty((self.width, truth.y.shape[-1]))
 
         def slope(shift: float, score: int) -> float:
-            self.differentiate(truth, np.add(start, shift, out=scores), residuals, hessians, False)
-            return truth.mean(residuals[score])
+            return truth.mean(self.derivatives(truth, np.add(start, shift, out=scores))[score, :, 0])
 
         shifts = np.zeros(self.width)
         for score in range(self.width):
@@ -177,16 +177,9 @@ class SquaredError(Loss):
     name, task, link = "squared_error", "regression", IDENTITY
     factor = 2.0
 
-    def differentiate(
-        self,
-        truth: WeightedTarget,
-        scores: Floats,
-        residuals: Floats,
-        hessians: Floats,
-        needs_loss: bool = True,
-    ) -> float:
-        errors = np.subtract(truth.y, scores[0], out=residuals[0])
-        return truth.mean(np.square(errors, out=hessians[0])) if needs_loss else math.nan
+    def differentiate(self, truth: WeightedTarget, scores: Floats, out: Floats, needs_loss: bool) -> float:
+        errors = np.subtract(truth.y, scores[0], out=out[0, :, 0])
+        return truth.mean(np.square(errors)) if needs_loss else math.nan
 
 
 class Poisson(Loss):
@@ -196,20 +189,13 @@ class Poisson(Loss):
     factor = 2.0
     is_curved = is_logarithmic = True
 
-    def differentiate(
-        self,
-        truth: WeightedTarget,
-        scores: Floats,
-        residuals: Floats,
-        hessians: Floats,
-        needs_loss: bool = True,
-    ) -> float:
+    def differentiate(self, truth: WeightedTarget, scores: Floats, out: Floats, needs_loss: bool) -> float:
+        residuals, hessians = out[0].T
         logs = np.minimum(scores[0], MAX_EXPONENT)
-        np.subtract(truth.y, np.exp(logs, out=hessians[0]), out=residuals[0])
+        hessians[:] = expected = np.exp(logs)
+        np.subtract(truth.y, expected, out=residuals)
         return (
-            2 * truth.mean(xlogy(truth.y, truth.y) - truth.y * logs - residuals[0])
-            if needs_loss
-            else math.nan
+            2 * truth.mean(xlogy(truth.y, truth.y) - truth.y * logs - residuals) if needs_loss else math.nan
         )
 
     def leaf_step(self, steps: Floats) -> Floats:
@@ -231,17 +217,12 @@ class Gamma(Loss):
     factor = 2.0
     is_curved = is_logarithmic = True
 
-    def differentiate(
-        self,
-        truth: WeightedTarget,
-        scores: Floats,
-        residuals: Floats,
-        hessians: Floats,
-        needs_loss: bool = True,
-    ) -> float:
+    def differentiate(self, truth: WeightedTarget, scores: Floats, out: Floats, needs_loss: bool) -> float:
+        residuals, hessians = out[0].T
         logs = np.minimum(np.log(truth.y) - scores[0], MAX_EXPONENT)
-        np.subtract(np.exp(logs, out=hessians[0]), 1, out=residuals[0])
-        return 2 * truth.mean(residuals[0] - logs)
+        hessians[:] = ratios = np.exp(logs)
+        np.subtract(ratios, 1, out=residuals)
+        return 2 * truth.mean(residuals - logs)
 
     def leaf_step(self, steps: Floats) -> Floats:
         # Newton's step is 1 - expected / observed: the mirror image of Poisson's.
@@ -261,20 +242,14 @@ class Tweedie(Loss):
     factor = 2.0
     is_curved = is_logarithmic = True
 
-    def differentiate(
-        self,
-        truth: WeightedTarget,
-        scores: Floats,
-        residuals: Floats,
-        hessians: Floats,
-        needs_loss: bool = True,
-    ) -> float:
+    def differentiate(self, truth: WeightedTarget, scores: Floats, out: Floats, needs_loss: bool) -> float:
+        residuals, hessians = out[0].T
         falling, rising = self.alpha - 1, 2 - self.alpha
         logs = scores[0].clip(-MAX_EXPONENT, MAX_EXPONENT)
         observed, expected = truth.y * np.exp(-falling * logs), np.exp(rising * logs)
         np.minimum(observed, math.exp(MAX_EXPONENT), out=observed)
-        np.subtract(observed, expected, out=residuals[0])
-        np.add(falling * observed, rising * expected, out=hessians[0])
+        np.subtract(observed, expected, out=residuals)
+        np.add(falling * observed, rising * expected, out=hessians)
         if not needs_loss:
             return math.nan
         return 2 * (
@@ -330,9 +305,9 @@ class SearchedLoss(Loss):
             return np.quantile(truth.y, [self.level])
         return np.array([truth.quantile(truth.y, self.level)])
 
-    def search(self, truth: WeightedTarget, errors: Floats) -> float:
+    def search(self, errors: WeightedTarget) -> float:
         """Return the value of a leaf whose rows have these errors."""
-        return truth.quantile(errors, self.level)
+        return errors.quantile(errors.y, self.level)
 
 
 class Quantile(SearchedLoss):
@@ -345,18 +320,10 @@ class Quantile(SearchedLoss):
     def level(self) -> float:
         return self.alpha
 
-    def differentiate(
-        self,
-        truth: WeightedTarget,
-        scores: Floats,
-        residuals: Floats,
-        hessians: Floats,
-        needs_loss: bool = True,
-    ) -> float:
-        errors = np.subtract(truth.y, scores[0], out=hessians[0])
-        np.subtract(self.level, errors < 0, out=residuals[0])
-        residuals *= self.scale
-        return truth.mean(errors * residuals[0]) if needs_loss else math.nan
+    def differentiate(self, truth: WeightedTarget, scores: Floats, out: Floats, needs_loss: bool) -> float:
+        errors = truth.y - scores[0]
+        out[0, :, 0] = residuals = self.scale * (self.level - (errors < 0))
+        return truth.mean(errors * residuals) if needs_loss else math.nan
 
 
 class AbsoluteError(Quantile):
@@ -374,18 +341,12 @@ class Huber(SearchedLoss):
     # Where most targets are tied the quantile is 0, which would leave no loss and no gradient.
     least_delta = 0.0
 
-    def differentiate(
-        self,
-        truth: WeightedTarget,
-        scores: Floats,
-        residuals: Floats,
-        hessians: Floats,
-        needs_loss: bool = True,
-    ) -> float:
+    def differentiate(self, truth: WeightedTarget, scores: Floats, out: Floats, needs_loss: bool) -> float:
         """Set `delta` for the next round. The loss that is returned is still under the last round's."""
+        residuals, _ = out[0].T
         loss, errors = self.mean(truth, scores) if needs_loss else math.nan, truth.y - scores[0]
         self.delta = self._delta_for(truth, np.abs(errors))
-        np.clip(errors, -self.delta, self.delta, out=residuals[0])
+        np.clip(errors, -self.delta, self.delta, out=residuals)
         return loss
 
     def mean(self, truth: WeightedTarget, scores: Floats) -> float:
@@ -403,10 +364,10 @@ class Huber(SearchedLoss):
         inner = np.minimum(sizes, delta)
         return truth.mean(inner * (sizes - inner / 2))
 
-    def search(self, truth: WeightedTarget, errors: Floats) -> float:
+    def search(self, errors: WeightedTarget) -> float:
         # One step from the median, as in Friedman (2001), section 4.4.
-        median = truth.quantile(errors, 0.5)
-        return median + truth.mean(np.clip(errors - median, -self.delta, self.delta))
+        median = errors.quantile(errors.y, 0.5)
+        return median + errors.mean(np.clip(errors.y - median, -self.delta, self.delta))
 
 
 class LogLoss(Loss):
@@ -414,15 +375,8 @@ class LogLoss(Loss):
 
     is_curved = is_logarithmic = True
 
-    def differentiate(
-        self,
-        truth: WeightedTarget,
-        scores: Floats,
-        residuals: Floats,
-        hessians: Floats,
-        needs_loss: bool = True,
-    ) -> float:
-        total = log_loss_gradients(scores, *truth, residuals, hessians, self.n_threads, needs_loss)
+    def differentiate(self, truth: WeightedTarget, scores: Floats, out: Floats, needs_loss: bool) -> float:
+        total = log_loss_gradients(scores, *truth, out, self.n_threads, needs_loss)
         return self.factor * total / (len(truth.y) if truth.shares is None else 1)
 
 
@@ -439,18 +393,11 @@ class Exponential(Loss):
     name, task, link = "exponential", "binary", Logistic(temperature=0.5)
     is_curved = is_logarithmic = True
 
-    def differentiate(
-        self,
-        truth: WeightedTarget,
-        scores: Floats,
-        residuals: Floats,
-        hessians: Floats,
-        needs_loss: bool = True,
-    ) -> float:
-        signs = np.subtract(2 * truth.y, 1, out=residuals[0])
-        losses = np.multiply(signs, -scores[0], out=hessians[0])
-        np.exp(np.minimum(losses, MAX_EXPONENT, out=losses), out=losses)
-        signs *= losses
+    def differentiate(self, truth: WeightedTarget, scores: Floats, out: Floats, needs_loss: bool) -> float:
+        residuals, hessians = out[0].T
+        signs = 2 * truth.y - 1
+        hessians[:] = losses = np.exp(np.minimum(-signs * scores[0], MAX_EXPONENT))
+        np.multiply(signs, losses, out=residuals)
         return truth.mean(losses)
 
 
@@ -502,17 +449,9 @@ class Stack(Loss):
     def _each(self, truth: WeightedTarget) -> Iterator[tuple[Loss, WeightedTarget, slice]]:
         return ((*self.of_score(score, truth), slice(score, score + 1)) for score in range(self.width))
 
-    def differentiate(
-        self,
-        truth: WeightedTarget,
-        scores: Floats,
-        residuals: Floats,
-        hessians: Floats,
-        needs_loss: bool = True,
-    ) -> float:
+    def differentiate(self, truth: WeightedTarget, scores: Floats, out: Floats, needs_loss: bool) -> float:
         return fmean(
-            loss.differentiate(own, scores[at], residuals[at], hessians[at], needs_loss)
-            for loss, own, at in self._each(truth)
+            loss.differentiate(own, scores[at], out[at], needs_loss) for loss, own, at in self._each(truth)
         )
 
     def mean(self, truth: WeightedTarget, scores: Floats) -> float:

@@ -8,14 +8,15 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "packing.h"
+
 /* Sums over some rows. `rest` has their count in its high bits, and their Hessians below it. */
 typedef struct { int64_t gradient, rest; } FfBin;
 
 /* How a node's cuts are scored, in the units of its bins. */
 typedef struct {
     FfBin total;
-    int64_t hessian_mask, least_hessian;
-    int64_t least_rest, most_rest; /* the limits on the left side's count */
+    int64_t hessian_mask;
     double ridge, l1, least_value, greatest_value;
     int direction; /* of a monotonic constraint */
     int is_plain;  /* there is no L1, and no limit on values */
@@ -35,6 +36,7 @@ typedef int64_t FfBinLanes __attribute__((vector_size(16), aligned(8), may_alias
 /* Added to this, a number under 2^51 is rounded and is the float's low bits. AVX2 has no such conversion. */
 #define FF_ROUNDER 6755399441055744.0
 FF_LOOP int64_t bits_of(double value) { int64_t bits; memcpy(&bits, &value, 8); return bits; }
+FF_LOOP int32_t high_of(double value) { return (int32_t)((uint64_t)bits_of(value) >> 32); }
 FF_LOOP double of_bits(int64_t bits) { double value; memcpy(&value, &bits, 8); return value; }
 FF_LOOP double to_real(int64_t whole) { return of_bits(whole + bits_of(FF_ROUNDER)) - FF_ROUNDER; }
 FF_LOOP int64_t to_whole(double real) { return bits_of(real + FF_ROUNDER) - bits_of(FF_ROUNDER); }
@@ -54,32 +56,34 @@ FF_LOOP double ff_fall(double gradient, double hessian, double step, const FfCut
     return step * (2 * gradient - (hessian + rule->ridge) * step) - 2 * rule->l1 * fabs(step);
 }
 
-/* Score the cut after each of some running sums, with `start` on the left too, and return the best gain over
- * `floor`. A cut that is not allowed gets 0. Gains are compared as integers, which vectors can reduce. */
+/* Write the gain over `floor` of the cut after each of some running sums, with `start` on the left too, and
+ * return the best, or 0. Gains are compared as integers, which a compiler will do in vectors. */
 FF_LOOP double score_cuts(const FfBin *restrict sums, int n, FfBin start, const FfCutRule *given, double floor,
                           double *restrict gains, int is_plain) {
     const FfCutRule rule = *given;
-    int64_t top = 0, all_hessian = rule.total.rest & rule.hessian_mask;
-    double total_g = to_real(rule.total.gradient), total_h = to_real(all_hessian), sign = rule.direction;
+    double total_g = to_real(rule.total.gradient), total_h = to_real(rule.total.rest & rule.hessian_mask);
+    double sign = rule.direction;
     for (int b = 0; b < n; b++) {
-        int64_t rest = sums[b].rest + start.rest, hessian = rest & rule.hessian_mask;
-        int64_t excess = (rest - rule.least_rest) | (rule.most_rest - rest) | (hessian - rule.least_hessian) |
-                         (all_hessian - rule.least_hessian - hessian);
-        double left_g = to_real(sums[b].gradient + start.gradient), left_h = to_real(hessian), score;
-        double right_g = total_g - left_g, right_h = total_h - left_h;
+        double left_g = to_real(sums[b].gradient + start.gradient), right_g = total_g - left_g;
+        double left_h = to_real((sums[b].rest + start.rest) & rule.hessian_mask), right_h = total_h - left_h;
         if (is_plain) {
             left_h += rule.ridge, right_h += rule.ridge;
-            score = (left_g * left_g * right_h + right_g * right_g * left_h) / (left_h * right_h);
+            gains[b] = (left_g * left_g * right_h + right_g * right_g * left_h) / (left_h * right_h) - floor;
         } else {
             double left = ff_step(left_g, left_h, &rule), right = ff_step(right_g, right_h, &rule);
-            score = ff_fall(left_g, left_h, left, &rule) + ff_fall(right_g, right_h, right, &rule);
-            excess |= -(int64_t)((right - left) * sign < 0);
+            double score = ff_fall(left_g, left_h, left, &rule) + ff_fall(right_g, right_h, right, &rule);
+            gains[b] = choose((right - left) * sign < 0, 0, score - floor);
         }
-        int64_t gain = excess < 0 ? 0 : bits_of(score - floor);
-        gains[b] = of_bits(gain);
-        top = gain > top ? gain : top;
     }
-    return of_bits(top);
+    /* The high halves settle nearly every comparison, and AVX2 has a maximum only for those. */
+    int32_t high = 0;
+    uint32_t low = 0;
+    for (int b = 0; b < n; b++) high = high_of(gains[b]) > high ? high_of(gains[b]) : high;
+    for (int b = 0; b < n; b++) {
+        uint32_t own = (uint32_t)bits_of(gains[b]) & -(uint32_t)(high_of(gains[b]) == high);
+        low = own > low ? own : low;
+    }
+    return of_bits((int64_t)high << 32 | low);
 }
 
 FF_LOOP void subtract_bins(FfBin *restrict bins, const FfBin *restrict taken, size_t n) {
@@ -88,12 +92,13 @@ FF_LOOP void subtract_bins(FfBin *restrict bins, const FfBin *restrict taken, si
 
 /* A row's Hessian is raised to this, so that a certain prediction still has some weight. */
 #define FF_LEAST_HESSIAN 1e-16
+/* Until it is rounded, a row's entry holds two floats: its residual and its Hessian. */
 #define FF_ROW_SUMS(i)                                                                             \
-    double weight = weights ? weights[i] : 1, gradient = weight * residuals[i];                    \
-    double hessian = hessians ? weight * at_least(hessians[i], FF_LEAST_HESSIAN) : weight
+    double weight = weights ? weights[i] : 1, gradient = weight * of_bits(entries[i].gradient);    \
+    double hessian = is_curved ? weight * at_least(of_bits(entries[i].rest), FF_LEAST_HESSIAN) : weight
 
 /* Add up the sizes of the gradients, and the Hessians, in eight lanes. */
-FF_LOOP void add_sizes(const double *residuals, const double *hessians, const double *weights, size_t n, double *sizes) {
+FF_LOOP void add_sizes(int is_curved, const double *weights, const FfBin *entries, size_t n, double *sizes) {
     double lanes[2][8] = {{0}};
     size_t i = 0;
     for (; i + 8 <= n; i += 8)
@@ -108,9 +113,9 @@ FF_LOOP void add_sizes(const double *residuals, const double *hessians, const do
     for (size_t lane = 0; lane < 8; lane++) sizes[0] += lanes[0][lane], sizes[1] += lanes[1][lane];
 }
 
-/* Write each row as a bin of its own, and return their sum. No row's Hessian is rounded to nothing. */
-FF_LOOP FfBin quantize(const double *residuals, const double *hessians, const double *weights, size_t n,
-                       const double *scales, int64_t one_row, FfBin *restrict entries) {
+/* Round each row's entry to a bin of its own, and return their sum. No Hessian is rounded to nothing. */
+FF_LOOP FfBin quantize(int is_curved, const double *restrict weights, FfBin *restrict entries, size_t n,
+                       const double *scales, int64_t one_row) {
     int64_t gradients = 0, rests = 0;
     double gradient_scale = scales[0], hessian_scale = scales[1];
     for (size_t i = 0; i < n; i++) {
@@ -121,14 +126,17 @@ FF_LOOP FfBin quantize(const double *residuals, const double *hessians, const do
     return (FfBin){gradients, rests};
 }
 
-/* The exponential of a number that is at most 0, to a unit in the last place. */
+/* The exponential of a number that is at most 0, to two units in the last place. */
 FF_LOOP double exponential(double x) {
-    static const double terms[] = {1 / 6227020800., 1 / 479001600., 1 / 39916800., 1 / 3628800., 1 / 362880., 1 / 40320.,
-                                   1 / 5040., 1 / 720., 1 / 120., 1 / 24., 1 / 6., 1 / 2., 1, 1};
     x = at_least(x, -708);
-    double shifted = x * 1.4426950408889634 + FF_ROUNDER, doublings = shifted - FF_ROUNDER, series = terms[0];
-    double rest = x - doublings * 0.693147180369123816490 - doublings * 1.90821492927058770002e-10;
-    for (int at = 1; at < 14; at++) series = series * rest + terms[at];
+    double shifted = x * 1.4426950408889634 + FF_ROUNDER, doublings = shifted - FF_ROUNDER;
+    double r = x - doublings * 0.693147180369123816490 - doublings * 1.90821492927058770002e-10;
+    /* Taylor's series in Estrin's order, whose terms need not wait for each other. */
+    double r2 = r * r, r4 = r2 * r2;
+    double low = 1 / 2. + r * (1 / 6.) + r2 * (1 / 24. + r * (1 / 120.));
+    double middle = 1 / 720. + r * (1 / 5040.) + r2 * (1 / 40320. + r * (1 / 362880.));
+    double high = 1 / 3628800. + r * (1 / 39916800.) + r2 * (1 / 479001600.);
+    double series = 1 + (r + r2 * (low + r4 * (middle + r4 * high)));
     return series * of_bits((int64_t)((uint64_t)(bits_of(shifted) + 1023) << 52));
 }
 
@@ -137,13 +145,13 @@ FF_LOOP void exponentiate(double *values, size_t n) {
 }
 
 /* The log loss of two classes is log(1 + tail), plus a wrong score's size. */
-FF_LOOP void logistic(const double *scores, const double *labels, size_t n, double *restrict residuals,
-                      double *restrict hessians, double *restrict tails, double *restrict wrongs) {
+FF_LOOP void logistic(const double *scores, const double *labels, size_t n, double *restrict pairs,
+                      double *restrict tails, double *restrict wrongs) {
     for (size_t i = 0; i < n; i++) {
         double sign = 2 * labels[i] - 1, margin = sign * scores[i], tail = exponential(-fabs(margin));
         double likelier = 1 / (1 + tail);
-        residuals[i] = sign * likelier * choose(margin < 0, 1, tail);
-        hessians[i] = tail * likelier * likelier;
+        pairs[2 * i] = sign * likelier * choose(margin < 0, 1, tail);
+        pairs[2 * i + 1] = tail * likelier * likelier;
         tails[i] = tail, wrongs[i] = at_least(-margin, 0);
     }
 }
@@ -163,53 +171,89 @@ FF_LOOP void fill_width(FfBin *restrict bins, const uint16_t *restrict keys, siz
     }
 }
 
+/* Keep in place the rows whose keys' sides are 0, list the others in `spare`, and return their number. */
+FF_LOOP size_t part_from(size_t i, size_t n_right, uint32_t *rows, uint32_t *spare, size_t n, const uint8_t *keys,
+                         const uint8_t *sides) {
+    for (; i < n; i++) {
+        uint32_t row = rows[i];
+        rows[i - n_right] = spare[n_right] = row;
+        n_right += sides[keys[row]];
+    }
+    return n_right;
+}
+
+static size_t part_rows_portable(uint32_t *rows, uint32_t *spare, size_t n, const uint8_t *keys, const uint8_t *sides) {
+    return part_from(0, 0, rows, spare, n, keys, sides);
+}
+
+#ifdef FF_X86
+FF_AVX2 static size_t part_rows_avx2(uint32_t *rows, uint32_t *spare, size_t n, const uint8_t *keys,
+                                     const uint8_t *sides) {
+    size_t i = 0, n_right = 0;
+    for (; i + 8 <= n; i += 8) {
+        unsigned right = 0;
+        for (int lane = 7; lane >= 0; lane--) right = 2 * right + sides[keys[rows[i + lane]]];
+        __m256i own = _mm256_loadu_si256((const __m256i *)(rows + i));
+        store_lanes(rows + i - n_right, own, right ^ 255);
+        store_lanes(spare + n_right, own, right);
+        n_right += __builtin_popcount(right);
+    }
+    return part_from(i, n_right, rows, spare, n, keys, sides);
+}
+#define part_rows_avx512 part_rows_avx2
+#endif
+
 typedef struct {
+    size_t (*part_rows)(uint32_t *, uint32_t *, size_t, const uint8_t *, const uint8_t *);
     double (*score_cuts)(const FfBin *, int, FfBin, const FfCutRule *, double, double *);
     void (*subtract_bins)(FfBin *, const FfBin *, size_t);
-    void (*add_sizes)(const double *, const double *, const double *, size_t, double *);
-    FfBin (*quantize)(const double *, const double *, const double *, size_t, const double *, int64_t, FfBin *);
+    void (*add_sizes)(int, const double *, const FfBin *, size_t, double *);
+    FfBin (*quantize)(int, const double *, FfBin *, size_t, const double *, int64_t);
     void (*exponentiate)(double *, size_t);
-    void (*logistic)(const double *, const double *, size_t, double *, double *, double *, double *);
+    void (*logistic)(const double *, const double *, size_t, double *, double *, double *);
     void (*fill_bins)(FfBin *, const uint16_t *, size_t, const FfBin *, const uint32_t *, size_t, int, int);
 } FfBoostingKernels;
 
 /* Constant arguments give each case a loop of its own, with no test inside. */
 #define FF_WITH_ABSENT(loop, ...)                                                                  \
-    (h && w ? loop(r, h, w, __VA_ARGS__) : h ? loop(r, h, NULL, __VA_ARGS__)                       \
-     : w ? loop(r, NULL, w, __VA_ARGS__) : loop(r, NULL, NULL, __VA_ARGS__))
+    (is_curved ? (weights ? loop(1, weights, __VA_ARGS__) : loop(1, NULL, __VA_ARGS__))            \
+               : (weights ? loop(0, weights, __VA_ARGS__) : loop(0, NULL, __VA_ARGS__)))
 #define FF_FILL(width) case width: fill_width(bins, keys, pitch, entries, rows, n, fetches, width); break;
-#define FF_BOOSTING_KERNELS(set, target)                                                                            \
-    target static double score_cuts_##set(const FfBin *sums, int n, FfBin start, const FfCutRule *rule, double floor, \
-                                          double *gains) {                                                          \
-        if (rule->is_plain) return score_cuts(sums, n, start, rule, floor, gains, 1);                               \
-        return score_cuts(sums, n, start, rule, floor, gains, 0);                                                   \
-    }                                                                                                               \
-    target static void subtract_bins_##set(FfBin *bins, const FfBin *taken, size_t n) { subtract_bins(bins, taken, n); } \
-    target static void add_sizes_##set(const double *r, const double *h, const double *w, size_t n, double *sizes) { \
-        FF_WITH_ABSENT(add_sizes, n, sizes);                                                                        \
-    }                                                                                                               \
-    target static FfBin quantize_##set(const double *r, const double *h, const double *w, size_t n,                 \
-                                       const double *scales, int64_t one_row, FfBin *entries) {                     \
-        return FF_WITH_ABSENT(quantize, n, scales, one_row, entries);                                               \
-    }                                                                                                               \
-    target static void exponentiate_##set(double *values, size_t n) { exponentiate(values, n); }                    \
-    target static void logistic_##set(const double *scores, const double *labels, size_t n, double *residuals,      \
-                                      double *hessians, double *tails, double *wrongs) {                            \
-        logistic(scores, labels, n, residuals, hessians, tails, wrongs);                                            \
-    }                                                                                                               \
-    target static void fill_bins_##set(FfBin *bins, const uint16_t *keys, size_t pitch, const FfBin *entries,       \
-                                       const uint32_t *rows, size_t n, int fetches, int width) {                    \
-        switch (width) {                                                                                            \
-            FF_FILL(1) FF_FILL(2) FF_FILL(3) FF_FILL(4) FF_FILL(5) FF_FILL(6) FF_FILL(7) FF_FILL(8) FF_FILL(9)      \
-            FF_FILL(10) FF_FILL(11) FF_FILL(12) FF_FILL(13) FF_FILL(14) FF_FILL(15) FF_FILL(16)                     \
-        }                                                                                                           \
+#define FF_BOOSTING_KERNELS(set, target)                                                                     \
+    target static double score_cuts_##set(const FfBin *sums, int n, FfBin start, const FfCutRule *rule,      \
+                                          double floor, double *gains) {                                     \
+        if (rule->is_plain) return score_cuts(sums, n, start, rule, floor, gains, 1);                        \
+        return score_cuts(sums, n, start, rule, floor, gains, 0);                                            \
+    }                                                                                                        \
+    target static void subtract_bins_##set(FfBin *bins, const FfBin *taken, size_t n) {                      \
+        subtract_bins(bins, taken, n);                                                                       \
+    }                                                                                                        \
+    target static void add_sizes_##set(int is_curved, const double *weights, const FfBin *entries, size_t n, \
+                                       double *sizes) {                                                      \
+        FF_WITH_ABSENT(add_sizes, entries, n, sizes);                                                        \
+    }                                                                                                        \
+    target static FfBin quantize_##set(int is_curved, const double *weights, FfBin *entries, size_t n,       \
+                                       const double *scales, int64_t one_row) {                              \
+        return FF_WITH_ABSENT(quantize, entries, n, scales, one_row);                                        \
+    }                                                                                                        \
+    target static void exponentiate_##set(double *values, size_t n) { exponentiate(values, n); }             \
+    target static void logistic_##set(const double *scores, const double *labels, size_t n, double *pairs,   \
+                                      double *tails, double *wrongs) {                                       \
+        logistic(scores, labels, n, pairs, tails, wrongs);                                                   \
+    }                                                                                                        \
+    target static void fill_bins_##set(FfBin *bins, const uint16_t *keys, size_t pitch, const FfBin *entries,\
+                                       const uint32_t *rows, size_t n, int fetches, int width) {             \
+        switch (width) {                                                                                     \
+            FF_FILL(1) FF_FILL(2) FF_FILL(3) FF_FILL(4) FF_FILL(5) FF_FILL(6) FF_FILL(7) FF_FILL(8)          \
+            FF_FILL(9) FF_FILL(10) FF_FILL(11) FF_FILL(12) FF_FILL(13) FF_FILL(14) FF_FILL(15) FF_FILL(16)   \
+        }                                                                                                    \
     }
-#define FF_KERNELS_OF(set)                                                                                          \
-    {score_cuts_##set, subtract_bins_##set, add_sizes_##set, quantize_##set, exponentiate_##set, logistic_##set,    \
-     fill_bins_##set}
+#define FF_KERNELS_OF(set)                                                                                   \
+    {part_rows_##set, score_cuts_##set, subtract_bins_##set, add_sizes_##set, quantize_##set,                \
+     exponentiate_##set, logistic_##set, fill_bins_##set}
 
 FF_BOOSTING_KERNELS(portable, )
-#if defined(__GNUC__) && defined(__x86_64__)
+#ifdef FF_X86
 FF_BOOSTING_KERNELS(avx2, __attribute__((target("avx2"))))
 FF_BOOSTING_KERNELS(avx512, __attribute__((target("avx512f,avx512dq,avx512bw,avx512vl"))))
 static const FfBoostingKernels ff_boosting_kernels[] = {FF_KERNELS_OF(portable), FF_KERNELS_OF(avx2), FF_KERNELS_OF(avx512)};
