@@ -1,4 +1,4 @@
-"""Histogram boosting with default parameters, beside scikit-learn's and LightGBM."""
+"""Histogram boosting with default parameters, beside LightGBM, XGBoost, hessboost and scikit-learn."""
 
 import pytest
 from sklearn.metrics import log_loss, mean_squared_error
@@ -7,11 +7,20 @@ from bench import memory, tables
 from bench.contenders import THREADS
 from bench.timing import time_fit
 
+LEAFWISE = {
+    "learning_rate": 0.1,
+    "max_depth": 0,
+    "max_leaves": 31,
+    "grow_policy": "lossguide",
+    "n_jobs": THREADS,
+}
 # Each makes 100 rounds of 31 leaves. Early stopping is off, since LightGBM's is.
 MODELS = {
     "fastforest": ("fastforest", "HistGradientBoosting", {"early_stopping": False, "n_jobs": THREADS}),
     "sklearn": ("sklearn.ensemble", "HistGradientBoosting", {"early_stopping": False}),
     "lightgbm": ("lightgbm", "LGBM", {"n_jobs": THREADS, "verbose": -1}),
+    "xgboost": ("xgboost", "XGB", LEAFWISE),
+    "hessboost": ("hessboost.sklearn", "Hessboost", LEAFWISE),
 }
 KINDS = {"classification": "Classifier", "regression": "Regressor"}
 

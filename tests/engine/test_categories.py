@@ -105,7 +105,9 @@ def test_an_ordered_category_is_cut_in_its_own_order(learner):
 @needs("directed_missing")
 def test_an_unseen_level_goes_with_missing_values_or_else_to_the_heavier_child(learner, levels, y, expected):
     model = exhaustive(learner).fit(pd.DataFrame({"x": levels}), y)
-    assert model.predict(pd.DataFrame({"x": ["new", None]})).tolist() == pytest.approx([expected] * 2, abs=1e-14)
+    assert model.predict(pd.DataFrame({"x": ["new", None]})).tolist() == pytest.approx(
+        [expected] * 2, abs=1e-14
+    )
 
 
 def test_levels_are_matched_by_value_one_row_at_a_time(learner):

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.testing import assert_array_equal
-from support.learners import FAMILIES, adjust, can, each_of, exhaustive, needs, outputs, variant
+from support.learners import FAMILIES, adjust, can, each_of, exhaustive, needs, outputs, suited, variant
 from support.processes import (
     allocated_bytes,
     hold_no_spare_memory,
@@ -71,7 +71,9 @@ def interrupt_second_fit(learner, make_table, stage, params):
 
 
 def test_ctrl_c_stops_ranking_and_leaves_the_earlier_model(learner):
-    in_child(interrupt_second_fit, learner, vast_table, "ranks.pyx", {"n_jobs": 2})
+    in_child(
+        interrupt_second_fit, suited(learner, early_stopping=False), vast_table, "ranks.pyx", {"n_jobs": 2}
+    )
 
 
 @pytest.mark.parametrize("n_jobs", [1, 2])
@@ -80,6 +82,13 @@ def test_ctrl_c_stops_growth_within_a_tree_and_leaves_the_earlier_model(learner,
     table = partial(alternating, 1_000_000)
     stage = "booster.pyx" if can(learner, "split_gain") else "grower.pyx"
     in_child(interrupt_second_fit, exhaustive(learner), table, stage, {"n_jobs": n_jobs})
+
+
+@pytest.mark.parametrize("n_jobs", [1, 2])
+@needs("max_iter")
+def test_ctrl_c_stops_a_tree_on_histograms_and_leaves_the_earlier_model(learner, n_jobs):
+    table = partial(alternating, 1_000_000)
+    in_child(interrupt_second_fit, exhaustive(learner), table, "booster.pyx", {"n_jobs": n_jobs})
 
 
 def test_ctrl_c_stops_a_forest_of_many_small_trees_and_leaves_the_earlier_model(forest):

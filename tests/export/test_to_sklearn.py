@@ -118,7 +118,7 @@ def test_missing_values_go_the_same_way_or_are_refused(learner):
             to_sklearn(learner)
 
 
-@needs("namesake", "several_outputs")
+@needs("converts", "namesake", "several_outputs")
 def test_several_outputs(learner):
     X, y = table(learner)
     learner.fit(X, pd.DataFrame({"first": X["d"] * 1, "second": y}))

@@ -68,7 +68,7 @@ DECLARED = [
     (GradientBoostingClassifier(n_estimators=5, learning_rate=0.5, random_state=0), BOOSTED),
     (GradientBoostingRegressor(n_estimators=5, learning_rate=0.5, random_state=0), BOOSTED),
     (HistGradientBoostingClassifier(**FEW_ROUNDS), BINNED),
-    (HistGradientBoostingRegressor(**FEW_ROUNDS), BINNED),
+    (HistGradientBoostingRegressor(**FEW_ROUNDS), BINNED | {"several_outputs"}),
     (ExtraTreesClassifier(n_estimators=5, bootstrap=True, random_state=0), RANDOM_CUTS),
     (ExtraTreesRegressor(n_estimators=5, bootstrap=True, random_state=0), RANDOM_CUTS),
     (BalancedRandomForestClassifier(n_estimators=5, random_state=0), BALANCED),

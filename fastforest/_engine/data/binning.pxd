@@ -10,7 +10,7 @@ cdef inline int merge_ranks(const double* counts, int n_values, int max_bins, ui
     A value that would fill a bin alone gets one, and the others share the rest.
     """
     cdef double n_rows = 0, light_rows, filled = 0, count
-    cdef int n_heavy = 0, current = 0, rank
+    cdef int n_heavy = 0, current = 0, rank, n_spare
     cdef bint closes
     for rank in range(n_values):
         n_rows += counts[rank]
@@ -29,8 +29,11 @@ cdef inline int merge_ranks(const double* counts, int n_values, int max_bins, ui
             filled += count
         if rank == n_values - 1 or current == max_bins - 1:
             continue
-        closes = count >= heavy or counts[rank + 1] >= heavy or n_values - rank <= max_bins - current
-        if closes or filled * (max_bins - current - n_heavy) >= light_rows:
+        n_spare = max_bins - current - n_heavy
+        closes = count >= heavy or n_values - rank <= max_bins - current
+        # Light values join the next heavy one, unless there are bins enough for every such run.
+        closes |= counts[rank + 1] >= heavy and n_spare > n_heavy
+        if closes or (n_spare > 1 and filled * n_spare >= light_rows):
             light_rows -= filled
             filled = 0
             current += 1

@@ -95,7 +95,7 @@ cdef class Booster:
         return <Segment*>self.parts.data + <Py_ssize_t>nodes_of(&self.grower)[node].lower_row * self.n_parts
 
     cdef double sum_of(self, Py_ssize_t node, const double* amounts) noexcept nogil:
-        """The weighted sum of a node's amounts, or of ones if those are NULL, in the config's unit of weight."""
+        """The weighted sum of a node's amounts, or else of ones, in the config's unit of weight."""
         cdef const double* weights = self.grower.config.weights
         cdef const Segment* parts = self.parts_of(node)
         cdef const Row* rows = self.grower.rows
@@ -142,7 +142,8 @@ cdef class Booster:
         """Return the weighted sum of `amounts` in each leaf of the last tree, and 0 for its other nodes."""
         self.check_length(amounts.shape[0])
         cdef const BuildNode* nodes = nodes_of(&self.grower)
-        sums = [0 if nodes[at].child else self.sum_of(at, &amounts[0]) for at in range(self.grower.nodes.size)]
+        cdef Py_ssize_t n_nodes = self.grower.nodes.size
+        sums = [0 if nodes[at].child else self.sum_of(at, &amounts[0]) for at in range(n_nodes)]
         return np.array(sums, np.float64) * self.owner.config.weight_unit
 
     def leaf_rows(self):
@@ -184,7 +185,8 @@ cdef class ExactBooster(Booster):
     def __init__(self, RankedTable table, weights, rules, bags, int n_threads):
         super().__init__(table, weights, rules, bags, n_threads)
         if self.owner.criterion.needs_gradients:
-            self.owner.config.gradients = <const Moment*>self.owner.keep(np.empty(2 * self.n_rows), np.float64)
+            room = np.empty(2 * self.n_rows)
+            self.owner.config.gradients = <const Moment*>self.owner.keep(room, np.float64)
         self.grower.n_spaces = count_threads(n_threads, table.n_columns)
         if open_grower(&self.grower):
             raise MemoryError

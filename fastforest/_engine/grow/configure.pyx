@@ -191,7 +191,8 @@ cdef class ConfigOwner:
         config.min_leaf_share = rules.min_weight_fraction_leaf
         config.ridge = rules.l2_regularization / config.weight_unit
         config.min_hessian = rules.min_hessian / config.weight_unit
-        config.l1, config.min_gain = rules.l1_regularization / config.weight_unit, rules.min_gain / config.weight_unit
+        config.l1 = rules.l1_regularization / config.weight_unit
+        config.min_gain = rules.min_gain / config.weight_unit
         config.tree_share, config.drawn_share = rules.tree_share, rules.drawn_share
         config.algorithm = ALGORITHMS[rules.algorithm]
         if config.algorithm != CART and (rules.criterion != "entropy" or config.n_outputs > 1):

@@ -77,12 +77,13 @@ cdef inline Sums sums_by_level(
 cdef inline Sums sums_by_sorting(
     const Loop* loop, const Column* column, int node, Scratch* scratch
 ) noexcept nogil:
-    cdef Py_ssize_t slice, i, n = 0
+    cdef Py_ssize_t slice, i, row, n = 0
     cdef Segment part
     for slice in range(loop.n_slices):
         part = parts_of(loop, node)[slice]
         for i in range(part.start, part.stop):
-            scratch.items[n] = make_item(read_rank(column.ranks, column.rank_bytes, loop.rows[i]), loop.rows[i])
+            row = loop.rows[i]
+            scratch.items[n] = make_item(read_rank(column.ranks, column.rank_bytes, row), row)
             n += 1
     cdef const Item* items = sort_items(scratch.items, scratch.spare_items, n, column.n_values)
     cdef Bin running = Bin(gradient=0, rest=0)
@@ -108,7 +109,8 @@ cdef inline Sums sums_of(const Loop* loop, const Feature* feature, int node, Scr
 
 
 cdef inline bint is_leaf_sized(const Loop* loop, Bin side) noexcept nogil:
-    return (count_of(loop, side) >= loop.least_rows) & (side.rest & loop.rule.hessian_mask >= loop.least_hessian)
+    cdef bint is_heavy = (side.rest & loop.rule.hessian_mask) >= loop.least_hessian
+    return is_heavy & (count_of(loop, side) >= loop.least_rows)
 
 
 cdef inline Segment allowed_cuts(const Loop* loop, Sums sums, Bin start, Bin total) noexcept nogil:
@@ -126,7 +128,7 @@ cdef inline Segment allowed_cuts(const Loop* loop, Sums sums, Bin start, Bin tot
 cdef inline double best_gain(
     const Loop* loop, const Search* search, const Feature* feature, double to_beat, Scratch* scratch, Cut* cut
 ) noexcept nogil:
-    """Return the feature's greatest gain, or 0. If that is over `to_beat`, write the first cut that has it."""
+    """Return the feature's greatest gain, or 0. If that is over `to_beat`, write its first such cut."""
     cdef Sums sums = sums_of(loop, feature, search.node, scratch)
     cdef CutRule rule = search.rule
     cdef Bin missing = bin_at(sums.bins, sums.n_values), start = Bin(gradient=0, rest=0)

@@ -40,7 +40,7 @@ cdef extern from "histograms.h" nogil:
     const Kernels* kernels_by_set "ff_boosting_kernels"
     void add_bin "ff_add_bin"(Bin* bin, const Bin* other)
     double newton_step "ff_step"(double gradient, double hessian, const CutRule* rule)
-    double fall_in_loss "ff_fall"(double gradient, double hessian, double step, const CutRule* rule)
+    double fall_in_loss "ff_fall"(double gradient, double step, const CutRule* rule)
 
 
 cdef inline const Kernels* kernels_in_use() noexcept nogil:

@@ -94,8 +94,8 @@ cdef tuple describe(RankedTable table, const Config* config):
         if is_rare or (column.effect != NULL and size_of[at] == 1):
             size_of[at] = 0
         # A constrained column is cut by its own value alone.
-        if at >= config.pool_size and config.monotonic_cst != NULL and config.monotonic_cst[config.column_of[at]]:
-            size_of[at] = 0
+        if at >= config.pool_size and config.monotonic_cst != NULL:
+            size_of[at] *= not config.monotonic_cst[config.column_of[at]]
     roles[config.pool_size:], roles[table.matrix.n_columns:] = PLAIN_VIEW, FURTHER_EFFECT
     mark_views(config.tested_views, config.pool_size, TESTED_VIEW, roles)
     return roles, storages, sizes

@@ -18,7 +18,7 @@ from fastforest._engine.histograms.kernels cimport Bin, add_bin, fall_in_loss
 from fastforest._engine.histograms.layout cimport FURTHER_EFFECT, SORTED, TESTED_VIEW, Feature, Group, Layout
 from fastforest._engine.histograms.slices cimport fill_group, fill_slice, is_far, partition_slice
 from fastforest._engine.histograms.state cimport (
-    ALLOWED, DRAWN, Candidate, Loop, Offer, Search, candidates_of, column_of, count_of, hessian_of, parts_of
+    ALLOWED, DRAWN, Candidate, Loop, Offer, Search, candidates_of, column_of, count_of, parts_of
 )
 
 
@@ -50,7 +50,9 @@ cdef inline int work_on_slices(void* context, int index, int thread) noexcept no
     cdef Bin* bins = NULL
     cdef int slice = index
     if step.fills_slices:
-        bins = loop.slice_bins + (index - 1) * loop.layout.n_bins if index else candidates_of(loop)[step.filled].bins
+        bins = candidates_of(loop)[step.filled].bins
+        if index:
+            bins = loop.slice_bins + (index - 1) * loop.layout.n_bins
         memset(bins, 0, loop.layout.n_bins * sizeof(Bin))
     while slice < loop.n_slices:
         if step.parted >= 0:
@@ -84,19 +86,24 @@ cdef inline void complete_group(const Step* step, const Group* group) noexcept n
         if step.filled == 0 and column_of(loop, feature).n_levels:
             order_levels(loop, feature, filled.bins + feature.first_bin)
     if step.derived >= 0:
-        loop.kernels.subtract_bins(candidates_of(loop)[step.derived].bins + group.first_bin, bins, group.n_bins)
+        loop.kernels.subtract_bins(
+            candidates_of(loop)[step.derived].bins + group.first_bin, bins, group.n_bins
+        )
 
 
-cdef inline void scan_group(const Loop* loop, const Search* search, const Group* group, int thread) noexcept nogil:
+cdef inline void scan_group(
+    const Loop* loop, const Search* search, const Group* group, int thread
+) noexcept nogil:
     cdef const Feature* feature
     cdef Offer* offer
-    cdef double to_beat = 0
-    cdef int at
+    cdef double to_beat = 0  # A cut is located only if its gain is near enough the best to be chosen.
+    cdef int at, needed
     for at in range(group.first, group.stop):
         feature, offer = &loop.layout.features[at], &search.offers[at]
         offer.gain = 0
         # A further effect is worth a column of its own, so it needs no draw of its category.
-        if search.uses and search.uses[feature.column] < (ALLOWED if feature.role == FURTHER_EFFECT else DRAWN):
+        needed = ALLOWED if feature.role == FURTHER_EFFECT else DRAWN
+        if search.uses and search.uses[feature.column] < needed:
             continue
         offer.gain = best_gain(loop, search, feature, to_beat, &loop.scratch[thread], &offer.cut)
         if feature.role != TESTED_VIEW:
@@ -124,8 +131,9 @@ cdef inline void begin_search(Loop* loop, Search* search, int index, bint may_sp
     search.rule = loop.rule
     search.rule.total = total
     search.rule.least_value, search.rule.greatest_value = node.least_value, node.greatest_value
-    search.rule.is_plain = loop.rule.l1 == 0 and node.least_value == -INFINITY and node.greatest_value == INFINITY
-    search.floor = fall_in_loss(total.gradient, hessian_of(loop, total), node.value, &search.rule)
+    cdef bint is_free = node.least_value == -INFINITY and node.greatest_value == INFINITY
+    search.rule.is_plain = is_free and loop.rule.l1 == 0
+    search.floor = fall_in_loss(total.gradient, node.value, &search.rule)
     search.tolerance = tie_margin(abs(search.floor) + loop.typical_gain * count_of(loop, total))
     if search.uses:
         allow_columns(loop, search)

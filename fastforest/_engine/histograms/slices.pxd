@@ -71,8 +71,8 @@ cdef inline void fill_group(
 ) noexcept nogil:
     if group.keys:
         loop.kernels.fill_bins(
-            bins + group.first_key, group.keys + loop.variant * group.variant_pitch, group.pitch, loop.entries,
-            loop.rows + part.start, part.stop - part.start, fetches, group.stop - group.first,
+            bins + group.first_key, group.keys + loop.variant * group.variant_pitch, group.pitch,
+            loop.entries, loop.rows + part.start, part.stop - part.start, fetches, group.stop - group.first,
         )
 
 

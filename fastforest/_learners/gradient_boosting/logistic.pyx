@@ -27,7 +27,7 @@ cdef struct Job:
 
 
 cdef inline double fold(double* terms, Py_ssize_t n, bint multiplies) noexcept nogil:
-    """The sum, or else the product of every (1 + term) less 1. Halving keeps a step from waiting for the last."""
+    """The sum, or else the product of every (1 + term) less 1. Halving lets vectors do it."""
     cdef Py_ssize_t i, half
     while n > 1:
         half = n // 2

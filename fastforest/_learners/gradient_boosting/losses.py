@@ -269,7 +269,8 @@ class Tweedie(Loss):
         sizes = np.abs(steps)
         growth = np.where(steps > 0, 2 - self.alpha, self.alpha - 1)
         best = np.log1p(growth * sizes) - np.log(np.maximum(1 - (1 - growth) * sizes, EPSILON))
-        return np.asarray(np.copysign(np.minimum(sizes, best), steps))
+        # A leaf with no claim has no best step. It falls no faster than under Poisson's loss.
+        return np.maximum(np.copysign(np.minimum(sizes, best), steps), -1)
 
     def check_target(self, target: Target) -> None:
         _refuse_targets(

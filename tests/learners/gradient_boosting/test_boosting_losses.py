@@ -23,8 +23,7 @@ def test_gradients_and_hessians_agree_with_finite_differences(name, n_classes, i
         rng.integers(n_classes or 5, size=n_rows) * 1.0, rng.random(n_rows) if is_weighted else None
     )
     scores = rng.normal(size=(loss.width, n_rows))
-    residuals, hessians = np.empty((2, *scores.shape))
-    loss.differentiate(truth, scores, residuals, hessians)
+    residuals, hessians = np.moveaxis(loss.derivatives(truth, scores), 2, 0)
     for place in np.ndindex(scores.shape):
         nudge = np.zeros(scores.shape)
         nudge[place] = step

@@ -113,10 +113,9 @@ def test_max_features_is_rounded_up(share, n_drawn):
 @pytest.mark.parametrize(("name", "power"), [("gamma", 2), ("tweedie", 1.2), ("tweedie", 1.8)])
 def test_the_deviance_and_its_derivatives(name, power):
     loss, truth, scores, step = make_loss(name, 0, power), weighted(AMOUNTS, None), SIGNAL[None], 1e-5
-    residuals, hessians = np.empty((2, 3, 1, len(X)))
-    means = [
-        loss.differentiate(truth, scores + step * (at - 1), residuals[at], hessians[at]) for at in range(3)
-    ]
+    moved = [scores + step * at for at in (-1, 0, 1)]
+    residuals, hessians = np.moveaxis([loss.derivatives(truth, own) for own in moved], 3, 0)
+    means = [loss.mean(truth, own) for own in moved]
     assert means[1] == pytest.approx(mean_tweedie_deviance(AMOUNTS, np.exp(SIGNAL), power=power))
     assert (means[0] - means[2]) / (4 * step) == pytest.approx(residuals[1].mean(), rel=1e-5)
     assert_allclose((residuals[0] - residuals[2]) / (2 * step), hessians[1], rtol=1e-6)

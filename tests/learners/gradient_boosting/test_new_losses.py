@@ -50,17 +50,17 @@ class NumberLoss(losses.Loss):
 
     name, task, link = "new", "regression", Softplus()
 
-    def differentiate(self, truth, scores, residuals, hessians, needs_loss=True):
-        residuals[0] = truth.y - self.link.to_predictions(scores.T)
-        return truth.mean(residuals[0] ** 2)
+    def differentiate(self, truth, scores, out, needs_loss):
+        out[0, :, 0] = truth.y - self.link.to_predictions(scores.T)
+        return truth.mean(out[0, :, 0] ** 2)
 
 
 class BinaryLoss(losses.Loss):
     name, task, link = "new", "binary", ArcsinhLogistic()
 
-    def differentiate(self, truth, scores, residuals, hessians, needs_loss=True):
-        residuals[0] = truth.y - self.link.to_predictions(scores.T)[:, 1]
-        return truth.mean(residuals[0] ** 2)
+    def differentiate(self, truth, scores, out, needs_loss):
+        out[0, :, 0] = truth.y - self.link.to_predictions(scores.T)[:, 1]
+        return truth.mean(out[0, :, 0] ** 2)
 
 
 class MulticlassLoss(losses.Multinomial):

@@ -41,7 +41,9 @@ FF_LOOP double of_bits(int64_t bits) { double value; memcpy(&value, &bits, 8); r
 FF_LOOP double to_real(int64_t whole) { return of_bits(whole + bits_of(FF_ROUNDER)) - FF_ROUNDER; }
 FF_LOOP int64_t to_whole(double real) { return bits_of(real + FF_ROUNDER) - bits_of(FF_ROUNDER); }
 /* A comparison of floats might trap, which keeps a compiler from turning `?:` into vector code. */
-FF_LOOP double choose(int test, double a, double b) { return of_bits(bits_of(b) ^ ((bits_of(a) ^ bits_of(b)) & -(int64_t)test)); }
+FF_LOOP double choose(int test, double a, double b) {
+    return of_bits(bits_of(b) ^ ((bits_of(a) ^ bits_of(b)) & -(int64_t)test));
+}
 FF_LOOP double at_least(double value, double least) { return choose(value > least, value, least); }
 FF_LOOP double at_most(double value, double most) { return choose(value < most, value, most); }
 
@@ -51,15 +53,16 @@ FF_LOOP double ff_step(double gradient, double hessian, const FfCutRule *rule) {
     return at_most(at_least(step, rule->least_value), rule->greatest_value);
 }
 
-/* Twice the fall in the loss from a step. For Newton's own, that is G² / (H + ridge). */
-FF_LOOP double ff_fall(double gradient, double hessian, double step, const FfCutRule *rule) {
-    return step * (2 * gradient - (hessian + rule->ridge) * step) - 2 * rule->l1 * fabs(step);
+/* The fall in the loss along a step, to first order. For Newton's own, that is G² / (H + ridge). The second
+ * order would credit a clipped step with more, and under constraints that predicts worse. */
+FF_LOOP double ff_fall(double gradient, double step, const FfCutRule *rule) {
+    return step * gradient - rule->l1 * fabs(step);
 }
 
 /* Write the gain over `floor` of the cut after each of some running sums, with `start` on the left too, and
  * return the best, or 0. Gains are compared as integers, which a compiler will do in vectors. */
-FF_LOOP double score_cuts(const FfBin *restrict sums, int n, FfBin start, const FfCutRule *given, double floor,
-                          double *restrict gains, int is_plain) {
+FF_LOOP double score_cuts(const FfBin *restrict sums, int n, FfBin start, const FfCutRule *given,
+                          double floor, double *restrict gains, int is_plain) {
     const FfCutRule rule = *given;
     double total_g = to_real(rule.total.gradient), total_h = to_real(rule.total.rest & rule.hessian_mask);
     double sign = rule.direction;
@@ -71,7 +74,7 @@ FF_LOOP double score_cuts(const FfBin *restrict sums, int n, FfBin start, const 
             gains[b] = (left_g * left_g * right_h + right_g * right_g * left_h) / (left_h * right_h) - floor;
         } else {
             double left = ff_step(left_g, left_h, &rule), right = ff_step(right_g, right_h, &rule);
-            double score = ff_fall(left_g, left_h, left, &rule) + ff_fall(right_g, right_h, right, &rule);
+            double score = ff_fall(left_g, left, &rule) + ff_fall(right_g, right, &rule);
             gains[b] = choose((right - left) * sign < 0, 0, score - floor);
         }
     }
@@ -158,12 +161,14 @@ FF_LOOP void logistic(const double *scores, const double *labels, size_t n, doub
 
 /* Add rows to the bins of `width` features. A key is twice its bin's place, which addressing scales by 8. */
 enum { FF_MAX_FILLED = 16, FF_ROWS_AHEAD = 16 };
-FF_LOOP void fill_width(FfBin *restrict bins, const uint16_t *restrict keys, size_t pitch, const FfBin *restrict entries,
-                        const uint32_t *restrict rows, size_t n, int fetches, int width) {
+FF_LOOP void fill_width(FfBin *restrict bins, const uint16_t *restrict keys, size_t pitch,
+                        const FfBin *restrict entries, const uint32_t *restrict rows, size_t n, int fetches,
+                        int width) {
     for (size_t i = 0; i < n; i++) {
         if (fetches) {
             size_t ahead = rows[i + FF_ROWS_AHEAD];
-            ff_fetch(entries + ahead), ff_fetch(keys + ahead * pitch), ff_fetch(keys + ahead * pitch + width - 1);
+            ff_fetch(entries + ahead);
+            ff_fetch(keys + ahead * pitch), ff_fetch(keys + ahead * pitch + width - 1);
         }
         const uint16_t *own = keys + rows[i] * pitch;
         const FfBin entry = entries[rows[i]];
@@ -172,8 +177,8 @@ FF_LOOP void fill_width(FfBin *restrict bins, const uint16_t *restrict keys, siz
 }
 
 /* Keep in place the rows whose keys' sides are 0, list the others in `spare`, and return their number. */
-FF_LOOP size_t part_from(size_t i, size_t n_right, uint32_t *rows, uint32_t *spare, size_t n, const uint8_t *keys,
-                         const uint8_t *sides) {
+FF_LOOP size_t part_from(size_t i, size_t n_right, uint32_t *rows, uint32_t *spare, size_t n,
+                         const uint8_t *keys, const uint8_t *sides) {
     for (; i < n; i++) {
         uint32_t row = rows[i];
         rows[i - n_right] = spare[n_right] = row;
@@ -182,7 +187,8 @@ FF_LOOP size_t part_from(size_t i, size_t n_right, uint32_t *rows, uint32_t *spa
     return n_right;
 }
 
-static size_t part_rows_portable(uint32_t *rows, uint32_t *spare, size_t n, const uint8_t *keys, const uint8_t *sides) {
+static size_t part_rows_portable(uint32_t *rows, uint32_t *spare, size_t n, const uint8_t *keys,
+                                 const uint8_t *sides) {
     return part_from(0, 0, rows, spare, n, keys, sides);
 }
 
@@ -256,7 +262,9 @@ FF_BOOSTING_KERNELS(portable, )
 #ifdef FF_X86
 FF_BOOSTING_KERNELS(avx2, __attribute__((target("avx2"))))
 FF_BOOSTING_KERNELS(avx512, __attribute__((target("avx512f,avx512dq,avx512bw,avx512vl"))))
-static const FfBoostingKernels ff_boosting_kernels[] = {FF_KERNELS_OF(portable), FF_KERNELS_OF(avx2), FF_KERNELS_OF(avx512)};
+static const FfBoostingKernels ff_boosting_kernels[] = {
+    FF_KERNELS_OF(portable), FF_KERNELS_OF(avx2), FF_KERNELS_OF(avx512)
+};
 #else
 static const FfBoostingKernels ff_boosting_kernels[] = {FF_KERNELS_OF(portable)};
 #endif
