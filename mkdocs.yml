@@ -17,6 +17,7 @@ nav:
   - Overview: index.md
   - installing.md
   - scikit-learn.md
+  - lightgbm-and-xgboost.md
   - Learning:
       - tables.md
       - algorithms.md

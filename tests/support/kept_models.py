@@ -27,6 +27,7 @@ KINDS = {"array": (), "outputs": ("several_outputs",), "frame": (), "targets": (
 KINDS["views"] = ("split_gain",)
 KINDS["readings"] = ("split_gain",)
 KINDS["levels"] = ("binary_splits",)
+KINDS["quantiles"] = ("quantile",)
 
 
 def text_frame(n_rows, start):
@@ -91,6 +92,8 @@ def write(learner, kind, folder):
     if any(KEPT.glob(f"v*/{stem.name}.ffm")) or not can(learner, *KINDS[kind]):
         return
     model = suited(learner, **SMALL, keep_targets=kind == "targets")
+    if kind == "quantiles":
+        model.set_params(loss="quantile", quantile=[0.4, 0.5, 0.6])
     if kind == "views":
         rows = np.arange(10 * N_ROWS)
         model.fit(table(kind, len(rows)), 2 * (rows % 7 > 4) + (rows * 7 % 12 % 3 == 1))

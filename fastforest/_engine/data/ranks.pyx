@@ -11,6 +11,7 @@ from fastforest._engine.data.binning cimport merge_ranks
 from fastforest._engine.data.byte_columns cimport MAX_BYTE_COLUMNS, N_BYTES, copy_bytes, list_bytes
 from fastforest._engine.data.matrix cimport Real, read_entry, view_matrix
 from fastforest._engine.data.pages cimport prefer_huge_pages
+from fastforest._engine.data.random cimport next_below
 from fastforest._engine.data.sort cimport bit_length, key_of, make_item, payload_of, sort_items
 from fastforest._engine.data.types cimport PADDING, Item, Rank
 from fastforest._engine.parallel cimport Watch, Watcher, count_threads, should_stop, take_next
@@ -30,6 +31,8 @@ cdef enum:
     SLAB_GRAIN = 8
     MIN_VALUES_PER_THREAD = 1 << 13
     WEIGHT_STEPS = 1 << 20
+    # So many rows give 255 bins whose counts are within a tenth of each other, as a rule.
+    SAMPLED_ROWS = 1 << 15
 
 
 # A value's bits, altered so that they order as the value does. Missing comes last.
@@ -261,6 +264,50 @@ cdef int store_column(
     return 0
 
 
+cdef int bin_by_sample(
+    const Code* codes, Py_ssize_t n, Scratch* scratch, Column* column, const Job* job
+) noexcept nogil:
+    """Cut a long column where a sample of it is cut, with no sort of the rest. Write each row's bin.
+
+    Return the number of ranks, 0 if the sample has too few values to tell, or -1.
+    """
+    cdef Code* sample = <Code*>(scratch.items + SAMPLED_ROWS)
+    cdef uint64_t stream = 0
+    cdef Py_ssize_t i, start
+    for i in range(SAMPLED_ROWS):
+        start = i * n // SAMPLED_ROWS
+        sample[i] = codes[start + next_below(&stream, (i + 1) * n // SAMPLED_ROWS - start)]
+    if rank_by_sorting(sample, SAMPLED_ROWS, scratch, scratch.ids, column, True) < 0:
+        return -1
+    if column.n_values <= job.max_bins:
+        free(column.values)
+        column.values = NULL
+        return 0
+    if bin_column(column, scratch, NULL, SAMPLED_ROWS, job) < 0:
+        return -1
+    cdef Code ends[N_BYTES]
+    cdef Code least[N_BYTES]
+    cdef Code most[N_BYTES]
+    cdef Code code
+    cdef size_t n_bins = column.n_values, at, step
+    for at in range(N_BYTES):
+        ends[at], least[at], most[at] = <Code>-1, <Code>-1, 0
+    for at in range(n_bins):
+        if Code is uint32_t:
+            encode(<float>column.values[at], &ends[at])
+        else:
+            encode(column.values[at], &ends[at])
+    ends[n_bins - 1] = <Code>-2  # Only a missing value lies beyond.
+    for i in range(n):
+        code, at = codes[i], 0
+        for step in range(8):
+            at += (128 >> step) * (ends[at + (128 >> step) - 1] < code)
+        scratch.ids[i], least[at], most[at] = at, min(least[at], code), max(most[at], code)
+    for at in range(n_bins):
+        column.least_values[at], column.values[at] = decode(least[at]), decode(most[at])
+    return n_bins + (most[n_bins] != 0)
+
+
 cdef inline bint keeps_values(const Job* job, const Column* column) noexcept nogil:
     return job.keep_values or job.max_bins or column.n_levels
 
@@ -276,7 +323,11 @@ cdef int rank_column(
     if n_ranks:
         rank_of = distinct_ranks
         n_ranks = rank_by_sorting(&distinct[0], n_ranks, scratch, rank_of, column, keep_values)
-    else:
+    elif 0 < job.max_bins < N_BYTES and n >= 2 * SAMPLED_ROWS:
+        # A sample could miss the rows that have most of the weight.
+        if job.weights == NULL and not (column.n_levels or column.is_sparse):
+            n_ranks = bin_by_sample(codes, n, scratch, column, job)
+    if n_ranks == 0:
         n_ranks = rank_by_sorting(codes, n, scratch, scratch.ids, column, keep_values)
     return store_column(column, scratch, rank_of, n_ranks, n, job)
 

@@ -123,6 +123,17 @@ def test_thresholds_lie_between_bins_of_equal_counts(max_bins):
     assert_array_equal(thresholds_of(model, 0), ((firsts - 1) ** 2 + firsts**2) / 2)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_long_columns_bins_have_about_equal_counts_and_keep_missing_values_apart(dtype):
+    x = np.random.default_rng(0).standard_t(3, (70_000, 1)).astype(dtype)
+    x[:3, 0] = np.nan, np.inf, -np.inf
+    y = np.nan_to_num(np.arctan(x[:, 0]), nan=1000)
+    model = GradientBoostingRegressor(n_estimators=1, max_depth=None, max_bins=50).fit(x, y)
+    (tree,) = trees_of(model)
+    assert all(tree.n_node_samples[node] == len(rows) for node, _, rows in walk(tree, x))
+    assert_allclose(np.sort(tree.n_node_samples[tree.children_left == LEAF]), [1] + [1400] * 50, rtol=0.15)
+
+
 @pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array, sparse.csc_array])
 @pytest.mark.parametrize("max_bins", [3, 40, 300])
 def test_binned_trees_send_their_training_rows_where_they_counted_them(max_bins, layout):

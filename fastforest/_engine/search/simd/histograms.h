@@ -160,7 +160,7 @@ FF_LOOP void logistic(const double *scores, const double *labels, size_t n, doub
 }
 
 /* Add rows to the bins of `width` features. A key is twice its bin's place, which addressing scales by 8. */
-enum { FF_MAX_FILLED = 16, FF_ROWS_AHEAD = 16 };
+enum { FF_MAX_FILLED = 16, FF_ROWS_AHEAD = 64 };
 FF_LOOP void fill_width(FfBin *restrict bins, const uint16_t *restrict keys, size_t pitch,
                         const FfBin *restrict entries, const uint32_t *restrict rows, size_t n, int fetches,
                         int width) {
