@@ -451,7 +451,7 @@ cdef Outcome search_feature(
         space.span = kernels.find_span(space.keys, node.n_rows)
     if space.span.low == space.span.high:
         return CONSTANT
-    if column.is_sparse and can_shrink(node, n_stored):
+    if column.is_sparse and can_shrink(space, node, n_stored):
         shrink_node(space, node, column, n_stored, &small)
         node = &small
     elif column.is_sparse:

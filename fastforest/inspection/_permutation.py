@@ -1,6 +1,5 @@
 """Breiman's permutation importance."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -100,24 +99,10 @@ def _loss_increases(training: TrainingData, seeds: NDArray[np.uint64]) -> NDArra
         raise no_rows_error()
 
     margin = C45_TIE_MARGIN if state.tree_class.__name__ == "C45Classifier" else 0.0
-    sums = np.zeros((n_trees, state.schema.n_columns))
-    for stratum in np.flatnonzero(n_tested.any(axis=0)):
-        # The other classes' rows still give their values to the shuffle. Under a label that no tree
-        # predicts they are wrong both before and after it, and so add nothing.
-        own = replace(target, values=np.where(strata[:, np.newaxis] == stratum, target.values, -1))
-        totals = loss_increases(
-            training.ensemble,
-            training.table,
-            own,
-            tested,
-            seeds,
-            margin,
-            training.n_threads,
-            training.viewed_columns,
-        )
-        sums += totals / np.maximum(n_tested[:, [stratum]], 1)
-    n_strata = np.count_nonzero(n_tested, axis=1)
-    return sums[n_strata > 0].T / n_strata[n_strata > 0]
+    shares, n_strata = 1 / np.maximum(n_tested, 1), np.count_nonzero(n_tested, axis=1)
+    given = training.ensemble, training.table, target, tested, seeds, strata, shares
+    sums = loss_increases(*given, margin, training.n_threads, training.viewed_columns)
+    return np.asarray(sums[n_strata > 0].T / n_strata[n_strata > 0])
 
 
 def _concordance_drops(training: TrainingData, seeds: NDArray[np.uint64]) -> NDArray[np.float64]:

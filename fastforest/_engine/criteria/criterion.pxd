@@ -40,6 +40,8 @@ cdef struct Criterion:
     void (*node_stats)(NodeScratch*, const LabelCount* draws, NodeStats*) noexcept nogil
     # Search one feature of a node whose form is OWN_SUMS or OWN_ROWS.
     void (*sweep)(Workspace*, const NodeStats*, Best*, bint by_count) noexcept nogil
+    # Make a small node of a sparse column's stored rows, if the form is OWN_ROWS. See sparse.pxd.
+    void (*shrink)(Workspace*, const NodeStats*, int n_found, NodeStats* small) noexcept nogil
     # Add the steps of a leaf that has just been described to its tree. Return -1 if memory ran out.
     int (*write_leaf)(const NodeScratch*, const NodeStats*, TreeData*) noexcept nogil
     ImpurityRule impurity_rule  # which spares a tree from storing them

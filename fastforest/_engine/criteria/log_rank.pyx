@@ -304,20 +304,39 @@ cdef void sweep(Workspace* space, const NodeStats* node, Best* best, bint _by_co
     for i in range(n_rows):
         items[i] = make_item(space.keys[i] - space.span.low, i)
     items = sort_items(items, space.spare_items, n_rows, space.span.high - space.span.low)
+    if node.hidden_rows:  # The halves end at the row that stands for the zeros, which is never added.
+        middle = 0
+        while payload_of(items[middle]) != n_rows - 1:
+            middle += 1
     cdef double* bounds = <double*>(space.spare_items if items == space.items else space.items)
     cdef Half halves[2]
     halves[0] = Half(end=items, direction=1, n_rows=middle, bounds=bounds)
     halves[1] = Half(end=items + n_rows - 1, direction=-1, n_rows=n_rows - 1 - middle, bounds=bounds + middle)
-    if n_rows >= MIN_BOUNDED_ROWS:
+    if n_rows >= MIN_BOUNDED_ROWS and not node.hidden_rows:
         shorten_halves(space, node, halves, best.floor)
     for i in range(2):
         if halves[i].n_rows:
             sweep_half(space, node, &halves[i], best)
 
 
+cdef void shrink(Workspace* space, const NodeStats* node, int n_found, NodeStats* small) noexcept nogil:
+    """Copy the stored rows' terms. Only the order of their times matters, so their slots are renumbered."""
+    cdef RowTerms* rows = <RowTerms*>space.child_memory + node.n_rows // 2  # past the small Fenwick tree
+    cdef Item* items = space.spare_items
+    cdef int i
+    for i in range(n_found):
+        rows[i] = (<const RowTerms*>node.own)[payload_of(space.items[i])]
+        items[i] = make_item(node.slots[payload_of(space.items[i])], i)
+    items = sort_items(items, items + n_found, n_found, node.n_slots)
+    for i in range(n_found):
+        space.small_slots[payload_of(items[i])] = i
+    small.own, small.slots, small.n_slots, small.n_rows = rows, space.small_slots, n_found, n_found + 1
+
+
 cdef Criterion criterion
 criterion.node_stats = node_stats
 criterion.sweep = sweep
+criterion.shrink = shrink
 criterion.write_leaf = write_leaf
 criterion.node_bytes = 3 * sizeof(RowTerms) + sizeof(Step)  # the rows, the steps, and one sum more than those
 criterion.child_bytes = 2 * sizeof(Moment)  # the Fenwick tree

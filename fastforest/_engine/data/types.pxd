@@ -202,6 +202,7 @@ cdef struct Workspace:
     FeatureLanes* lanes
     double* right_values
     void (*sweep)(Workspace*, const NodeStats*, Best*, bint by_count) noexcept nogil  # the criterion's own
+    void (*shrink)(Workspace*, const NodeStats*, int n_found, NodeStats*) noexcept nogil  # likewise, or NULL
     void* child_memory  # for that sweep
     size_t child_bytes  # of it, for each row and output
     int thread

@@ -13,6 +13,8 @@ def loss_increases(
     target: Target,
     tested: NDArray[np.uint8],
     seeds: NDArray[np.uint64],
+    strata: NDArray[np.intp],
+    shares: NDArray[np.float64],
     tie_margin: float,
     n_threads: int,
     viewed_columns: tuple[int, ...] = (),

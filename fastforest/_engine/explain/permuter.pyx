@@ -47,6 +47,9 @@ cdef struct PermuteJob:
     const TreeData** trees
     const uint64_t* seeds
     const uint8_t* tested  # a bit for each tree and row
+    const Py_ssize_t* strata  # each row's
+    const double* shares  # by tree and stratum: what a row's loss is multiplied by
+    Py_ssize_t n_strata
     Py_ssize_t block_rows
     Watch* watch
     double* increases
@@ -62,6 +65,7 @@ cdef struct TreeTask:
     const uint32_t* tests
     double* answers
     double* increases
+    const double* stratum_shares
     uint32_t* rows
     uint32_t* donors
     bint failed
@@ -118,6 +122,11 @@ cdef double inner_loss(TreeTask* task, const Node* node, Py_ssize_t row, Py_ssiz
     return loss_of(&task.job.scorer, task.answer, task.block[row])
 
 
+cdef inline void add_increase(TreeTask* task, Py_ssize_t row, Py_ssize_t column, double loss) noexcept nogil:
+    cdef double share = task.stratum_shares[task.job.strata[task.block[row]]]
+    task.increases[column] += share * (loss - task.losses[row])
+
+
 cdef void score_at_inner(TreeTask* task, const Node* node, Py_ssize_t row) noexcept nogil:
     """Score a row that takes no single branch. If C4.5 divides it, any column may matter further down."""
     cdef Py_ssize_t column, n_columns = task.job.X.n_columns
@@ -125,7 +134,7 @@ cdef void score_at_inner(TreeTask* task, const Node* node, Py_ssize_t row) noexc
     if node.test & BLENDS_MISSING:
         for column in range(n_columns):
             if task.is_tested[column] and not task.has_detour[row * n_columns + column]:
-                task.increases[column] += inner_loss(task, node, row, column) - task.losses[row]
+                add_increase(task, row, column, inner_loss(task, node, row, column))
 
 
 cdef inline void step_rows(TreeTask* task, Cursor* cursors, Py_ssize_t n_cursors, Real _like) noexcept nogil:
@@ -171,7 +180,7 @@ cdef inline void step_detours(TreeTask* task, Py_ssize_t n_detours, Real _like) 
         )
         if branch == UNSEEN:
             column = detours[i].slot
-            task.increases[column] += inner_loss(task, node, row, column) - task.losses[row]
+            add_increase(task, row, column, inner_loss(task, node, row, column))
             node, branch = &SCORED, 0
         detours[i].node = node + node.child + branch
         prefetch(detours[i].node)
@@ -224,7 +233,7 @@ cdef void score_detours(TreeTask* task, Real like) noexcept nogil:
         detour = task.detours[i]
         task.has_detour[detour.row * task.job.X.n_columns + detour.slot] = False
         if detour.node != &SCORED:
-            task.increases[detour.slot] += leaf_loss(task, detour.node, detour.row) - task.losses[detour.row]
+            add_increase(task, detour.row, detour.slot, leaf_loss(task, detour.node, detour.row))
 
 
 cdef inline Py_ssize_t source_of(const TreeTask* task, Py_ssize_t start, Py_ssize_t i) noexcept nogil:
@@ -303,6 +312,7 @@ cdef int permute_tree(void* context, int index, int thread) noexcept nogil:
     cdef TreeTask task
     memset(&task, 0, sizeof(task))
     task.job, task.tree, task.increases = job, job.trees[index], job.increases + index * job.X.n_columns
+    task.stratum_shares = job.shares + index * job.n_strata
     task.tests = <uint32_t*>task.tree.arrays[<int>TESTS].data
     cdef Py_ssize_t i, n_rows = 0
     cdef int status = -1
@@ -328,11 +338,13 @@ cdef int permute_tree(void* context, int index, int thread) noexcept nogil:
 @cython.boundscheck(True)
 def loss_increases(
     Ensemble ensemble not None, X, target, const uint8_t[:, ::1] tested, const uint64_t[::1] seeds,
-    double tie_margin, int n_threads, viewed_columns=()
+    const Py_ssize_t[::1] strata, const double[:, ::1] shares, double tie_margin, int n_threads,
+    viewed_columns=(),
 ):
     """Return, for each tree and column, the increase in the total loss of the rows whose bit is set.
 
-    The last features of X are views of the `viewed_columns`.
+    A row's loss counts for the tree's share of the row's stratum. The last features of X are views of the
+    `viewed_columns`.
     """
     cdef PermuteJob job
     X = X if hasattr(X, "asformat") else np.ascontiguousarray(X)
@@ -342,6 +354,7 @@ def loss_increases(
     if (
         (job.X.n_columns, target.width) != (trees[0].n_features, trees[0].width)
         or (len(target.values), len(seeds)) != (job.X.n_rows, len(trees))
+        or (len(strata), len(shares)) != (job.X.n_rows, len(trees))
         or (tested.shape[0], tested.shape[1]) != (len(trees), (job.X.n_rows + 7) // 8)
     ):
         raise ValueError("The table, the target, the rows or the seeds do not suit these trees.")
@@ -358,6 +371,7 @@ def loss_increases(
     cdef Watcher watcher = Watcher()
     job.trees, job.watch, job.increases = ensemble.data, &watcher.watch, &view[0, 0]
     job.seeds, job.tested = &seeds[0], &tested[0, 0]
+    job.strata, job.shares, job.n_strata = &strata[0], &shares[0, 0], shares.shape[1]
     job.block_rows = min(BLOCK_CELLS // job.X.n_columns + 1, <Py_ssize_t>BLOCK_ROWS)
     watcher.run(permute_tree, &job, len(trees), count_threads(n_threads, len(trees)))
     return increases[:, :job.X.n_columns - len(viewed_columns)]

@@ -72,6 +72,7 @@ cdef inline void open_workspace(Arena* arena, const TreeGrower* grower, int inde
     space.small_amounts = <double*>take(arena, n_small * config.n_outputs, sizeof(double))
     space.thread = grower.thread + index
     space.sweep, space.child_bytes = grower.criterion.sweep, grower.criterion.child_bytes
+    space.shrink = grower.criterion.shrink
     space.child_memory = take(arena, n_rows * config.n_outputs * space.child_bytes, 1)
 
 

@@ -78,8 +78,10 @@ cdef inline void spread_keys(Workspace* space, int n_rows, const Column* column,
         space.keys[payload_of(space.items[i])] = key_of(space.items[i])
 
 
-cdef inline bint can_shrink(const NodeStats* node, int n_found) noexcept nogil:
-    return node.form != OWN_ROWS and ROWS_PER_STORED * <Py_ssize_t>(n_found + node.n_slots) <= node.n_rows
+cdef inline bint can_shrink(const Workspace* space, const NodeStats* node, int n_found) noexcept nogil:
+    if node.form == OWN_ROWS:
+        return space.shrink != NULL and ROWS_PER_STORED * <Py_ssize_t>n_found <= node.n_rows
+    return ROWS_PER_STORED * <Py_ssize_t>(n_found + node.n_slots) <= node.n_rows
 
 
 cdef inline void shrink_moments(
@@ -144,6 +146,8 @@ cdef inline void shrink_node(
     small[0] = node[0]
     if node.form == TWO_CLASSES or node.form == MOMENTS:
         shrink_moments(space, node, n_found, small)
+    elif node.form == OWN_ROWS:
+        space.shrink(space, node, n_found, small)
     else:
         shrink_slots(space, node, n_found, small)
     small.hidden_rows = node.n_rows - small.n_rows

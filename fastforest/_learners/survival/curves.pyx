@@ -1,5 +1,7 @@
 """The mean of the Nelson-Aalen or Kaplan-Meier curves of the leaves that each row reaches."""
 
+import numpy as np
+
 from libc.stdint cimport uint32_t
 
 from fastforest._engine.nodes cimport STEP_ENDS, STEP_HAZARDS, STEP_TIMES, TreeData
@@ -7,14 +9,21 @@ from fastforest._engine.parallel cimport Watcher, count_threads
 from fastforest._engine.predict.predictor cimport Ensemble
 
 
+cdef enum:
+    # Looking a leaf up costs about as much as taking this many steps.
+    LARGE_LEAF_STEPS = 32
+
+
 cdef struct Query:
     const TreeData** trees
     Py_ssize_t n_trees
-    const Py_ssize_t* leaves  # by row, then by tree
+    Py_ssize_t* leaves  # by row, then by tree: a node, or the complement of a place in `known_changes`
     const double* times
     Py_ssize_t n_times
     bint of_survival
     double* curves
+    # A leaf with more steps than there are times has its changes worked out once, for all of its rows.
+    const double* known_changes
 
 
 cdef inline Py_ssize_t first_from(const Query* query, Py_ssize_t low, double time) noexcept nogil:
@@ -54,13 +63,37 @@ cdef int draw_curve(void* context, int row, int _thread) noexcept nogil:
     cdef const Query* query = <Query*>context
     cdef double* curve = query.curves + row * query.n_times
     cdef double total = 0
-    cdef Py_ssize_t i
+    cdef Py_ssize_t i, leaf, time
     for i in range(query.n_trees):
-        add_steps(query, query.trees[i], query.leaves[row * query.n_trees + i], curve)
+        leaf = query.leaves[row * query.n_trees + i]
+        if leaf >= 0:
+            add_steps(query, query.trees[i], leaf, curve)
+        else:
+            for time in range(query.n_times):
+                curve[time] += query.known_changes[~leaf * query.n_times + time]
     for i in range(query.n_times):
         total += curve[i]
         curve[i] = max(1 - total / query.n_trees, 0.0) if query.of_survival else total / query.n_trees
     return 0
+
+
+cdef double[:, ::1] add_large_leaves(Query* query, Py_ssize_t n_rows):
+    """Return the changes of the large leaves that the rows reach, and point the rows at them."""
+    cdef const uint32_t* ends
+    cdef Py_ssize_t tree, row, leaf
+    cdef dict places = {}
+    for tree in range(query.n_trees):
+        ends = <uint32_t*>query.trees[tree].arrays[<int>STEP_ENDS].data
+        if query.trees[tree].arrays[<int>STEP_TIMES].size < query.n_times + LARGE_LEAF_STEPS:
+            continue
+        for row in range(n_rows):
+            leaf = query.leaves[row * query.n_trees + tree]
+            if ends[leaf] - (ends[leaf - 1] if leaf else 0) >= query.n_times + LARGE_LEAF_STEPS:
+                query.leaves[row * query.n_trees + tree] = ~places.setdefault((tree, leaf), len(places))
+    cdef double[:, ::1] changes = np.zeros((len(places) + 1, query.n_times))
+    for row, (tree, leaf) in enumerate(places):
+        add_steps(query, query.trees[tree], leaf, &changes[row, 0])
+    return changes
 
 
 def fill_curves(
@@ -78,9 +111,11 @@ def fill_curves(
         raise ValueError("Expected room for each row and time.")
     if not curves.size:
         return
-    cdef const Py_ssize_t[:, ::1] leaves = ensemble.apply(X, n_threads)
+    cdef Py_ssize_t[:, ::1] leaves = ensemble.apply(X, n_threads)
     cdef Query query = Query(
         trees=ensemble.data, n_trees=n_trees, leaves=&leaves[0, 0], times=&times[0], n_times=times.shape[0],
-        of_survival=of_survival, curves=&curves[0, 0],
+        of_survival=of_survival, curves=&curves[0, 0], known_changes=NULL,
     )
+    cdef double[:, ::1] changes = add_large_leaves(&query, leaves.shape[0])
+    query.known_changes = &changes[0, 0]
     Watcher().run(draw_curve, &query, curves.shape[0], count_threads(n_threads, curves.shape[0]))

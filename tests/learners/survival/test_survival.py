@@ -144,6 +144,29 @@ def test_whole_weights_are_repeated_rows_and_only_their_ratios_matter():
         assert_allclose(model.fit(X, y, weights * scale).predict(X), repeated)
 
 
+@pytest.mark.parametrize("min_rows", [1, 4])
+def test_a_sparse_columns_stored_rows_give_the_best_log_rank_statistic(min_rows):
+    (X, y), weights = cohort(120, 6, n_times=30), 1 + np.arange(120) % 3
+    X[np.random.default_rng(0).random(X.shape) < 0.9], X[::31, 2] = 0, np.nan
+    model = whole_tree(min_samples_leaf=min_rows, max_depth=5).fit(sparse.csr_array(X), y, weights)
+    reached = model.decision_path(X)[0].toarray().T > 0
+    assert len(reached) > 8
+    for rows, left in zip(reached, model[0].tree_.children_left, strict=True):
+        if left > 0:
+            found = log_rank.log_rank(y[rows], weights[rows], reached[left][rows])
+            assert found == pytest.approx(log_rank.best_log_rank(X[rows], y[rows], weights[rows], min_rows))
+
+
+@pytest.mark.parametrize("method", ["predict_survival_function", "predict_cumulative_hazard_function"])
+def test_a_few_times_of_large_leaves_lie_on_the_whole_curves(method):
+    X, y = cohort(600, 3)
+    model, places = forest(max_depth=2).fit(X, y), [5, 200, 400]
+    whole = getattr(model, method)(X, return_array=True)
+    assert_allclose(
+        getattr(model, method)(X, return_array=True, times=model.unique_times_[places]), whole[:, places]
+    )
+
+
 def test_threads_sparse_input_and_low_memory_change_no_risk():
     X, y = cohort(5000, 8)
     X[np.abs(X) < 1] = 0

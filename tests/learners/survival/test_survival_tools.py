@@ -66,6 +66,7 @@ def test_damaged_steps_are_refused(patients, name, damage, fault):
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
 def test_permutation_importance_is_the_fall_in_each_trees_concordance(container):
     X, y = cohort(150, 3)
+    X[np.abs(X) < 1], X[::17, 1] = 0, np.nan
     model = RandomSurvivalForest(3, random_state=0).fit(container(X), y)
     found = inspection.oob_permutation_importance(model, container(X), y).importances
     seeds = tree_seeds(model._fitted.sampling.seed, 0, 3).tolist()
