@@ -5,6 +5,7 @@ from typing import Any
 
 import fastforest
 from fastforest._cli.messages import suggestion
+from fastforest._learners.gradient_boosting.peer_names import refuse_peer_names
 
 CLASSIFICATION, REGRESSION = TASKS = ("classification", "regression")
 SURVIVAL = "survival"
@@ -53,6 +54,7 @@ def make_model(family: str, task: str | None, settings: dict[str, Any]) -> Any:
     known = model.get_params()
     for name in settings:
         if name not in known:
+            refuse_peer_names(model, [name], known, ValueError)
             hint = suggestion(name, known) or f" It has {', '.join(known)}."
             raise ValueError(f"{type(model).__name__} has no parameter {name!r}.{hint}")
     defaults = {"random_state": 0, "oob_score": _leaves_rows_out(known | settings)}

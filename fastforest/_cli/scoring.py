@@ -49,6 +49,8 @@ def _held_out(model: Any, X: Any, y: NDArray[Any], weights: Any) -> Evaluation |
         first = clone(model).fit(X.take(kept), y[kept], None if weights is None else weights[kept])
         with uncounted():
             predicted = first.predict(X.take(held))
+    if predicted.ndim > 1:  # Of several quantiles, the middle one is scored.
+        predicted = predicted[:, (predicted.shape[1] - 1) // 2]
     return Evaluation("held out", y[held], predicted, baseline)
 
 

@@ -398,7 +398,7 @@ class Regressor(RegressorMixin, Estimator):
 
     def _score_of(self, predicted: NDArray[Any], y: ArrayLike, sample_weight: ArrayLike | None) -> float:
         truth, weights = read_numbers(y, len(predicted)), read_weights(sample_weight, len(predicted))
-        check_output_count(truth.shape[1], self.n_outputs_)
+        check_output_count(truth.shape[1], predicted.size // len(predicted))
         return r_squared(truth, predicted, weights)
 
 

@@ -83,7 +83,7 @@ class Ascending(Link):
         return lower[:0:-1] + list(accumulate(scores[middle:], partial(compute, "maximum")))
 
     def to_predictions(self, scores: Floats) -> Floats:
-        return np.column_stack(self.outputs(compute_numpy, list(scores.T)))
+        return super().to_predictions(np.column_stack(self.outputs(compute_numpy, list(scores.T))))
 
 
 @dataclass(frozen=True)

@@ -104,6 +104,14 @@ def test_labels_stay_as_written(labels):
     assert predicted() == labels * 2
 
 
+def test_a_list_of_quantiles_gets_a_column_each():
+    write(WEATHER)
+    succeed(fitting("--model hist-gradient-boosting --set loss=quantile quantile=[0.1,0.9]", "heat"))
+    header, first, *_ = succeed("predict m.ffm t.csv").out.splitlines()
+    assert (header, len(first.split(","))) == ("prediction_1,prediction_2", 2)
+    assert "max_leaf_nodes" in refusal(fitting("--model hist-gradient-boosting --set num_leaves=5"))
+
+
 def test_numbers_with_strays_can_be_kept_as_text():
     assert kinds(fit(table([*range(20), "many"]), "--set categorical_features=x")) == {"x": "nominal"}
 

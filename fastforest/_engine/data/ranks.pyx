@@ -479,7 +479,9 @@ cdef class RankedTable:
         # Sums of whole numbers are exact, so the weights' scale moves no bin.
         cdef const float[::1] whole = None
         if weights is not None and max_bins:
-            whole = np.maximum(np.rint(weights / weights.max() * WEIGHT_STEPS), 1).astype(np.float32)
+            steps = np.maximum(np.rint(weights / weights.max() * WEIGHT_STEPS), 1)
+            # Light rows keep a fifth of their bins, or old rows under recency weights would share just one.
+            whole = np.maximum(steps, np.rint(steps.mean() / 4)).astype(np.float32)
 
         cdef Watcher watcher = Watcher()
         cdef Job job = Job(

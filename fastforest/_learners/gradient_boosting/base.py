@@ -33,7 +33,7 @@ class BaseBoosting(Boosted):
     def _draw_seed(self) -> int:
         return draw_seed(self.random_state)
 
-    def _stops_early(self, n_rows: int, has_validation: bool) -> bool:
+    def _stops_early(self, target: Target, has_validation: bool) -> bool:
         return self.n_iter_no_change is not None
 
     def _settings(self, schema: Schema, target: Target, is_scored: bool) -> Settings:

@@ -18,6 +18,7 @@ from fastforest._estimator.threads import resolve_threads
 from fastforest._input.containers.table import Table
 from fastforest._input.messages import warn
 from fastforest._input.schema import Schema, TableLike
+from fastforest._input.targets.values import check_output_count
 from fastforest._learners.cart.parameters import RandomStateLike
 from fastforest._learners.ensemble.base import progress_bar
 from fastforest._learners.gradient_boosting.loop import BoostingLoop, Settings
@@ -91,14 +92,15 @@ class Boosted(BoostedModel):
         )
         earlier = self._fitted.resumed() if self.warm_start and self._state else None
         schema, values = self._read_table(X, earlier)
-        target, classes = self._read_target(y, sample_weight, values.shape[0], earlier)
+        target, classes = self._read_target(
+            y, sample_weight, values.shape[0], earlier if earlier and earlier.classes else None
+        )
         loss, n_rows, n_classes = self._loss_for(target), values.shape[0], sum(target.n_classes)
         loss.check_target(target)
         if earlier:
             self._check_warm_start(earlier.boosting, loss)
 
-        n_weighed = n_rows if target.weights is None else int(np.count_nonzero(target.weights))
-        stops_early = self._stops_early(n_weighed, validation is not None)
+        stops_early = self._stops_early(target, validation is not None)
         seed = earlier.boosting.seed if earlier else self._draw_seed()
         held_share = self.validation_fraction if stops_early and not validation else None
         offsets = read_offsets(offset, n_rows, loss.width, n_classes)
@@ -156,8 +158,8 @@ class Boosted(BoostedModel):
         """Return the seed of a new fit."""
 
     @abstractmethod
-    def _stops_early(self, n_rows: int, has_validation: bool) -> bool:
-        """Return whether a fit on so many rows of positive weight may stop early."""
+    def _stops_early(self, target: Target, has_validation: bool) -> bool:
+        """Return whether the fit may stop early."""
 
     @abstractmethod
     def _settings(self, schema: Schema, target: Target, is_scored: bool) -> Settings:
@@ -184,14 +186,22 @@ class Boosted(BoostedModel):
                 f"loss is {loss.name!r}, but the earlier rounds had {earlier.loss!r}. "
                 f"Set it back, or {advice}."
             )
-        if loss.width != earlier.width:
-            raise ValueError(f"The earlier rounds had {earlier.width} quantiles. Set them back, or {advice}.")
+        if loss.quantiles != earlier.quantiles:
+            raise ValueError(
+                f"The earlier rounds had quantile={list(earlier.quantiles)}. Set it back, or {advice}."
+            )
+        check_output_count(loss.width, earlier.width)
         if limit == n_made:
             warn(f"warm_start kept all {n_made} rounds and made none. Raise {self._limit_name} for more.")
 
     def _begin(self, X: TableLike, training: RowSubset, loss: Loss, seed: int) -> Boosting:
         if (init := getattr(self, "init", None)) is None:
-            return Boosting(loss.name, seed, loss.baseline(training.truth, training.offsets))
+            baseline = loss.baseline(training.truth, training.offsets)
+            return Boosting(loss.name, seed, baseline, quantiles=loss.quantiles)
+        if training.offsets is not None and not isinstance(init, str):
+            raise ValueError(
+                "An init estimator would learn what the offset holds. Add its scores to the offset instead."
+            )
         init = "zero" if isinstance(init, str) else fit_initial(init, X, training)
         return Boosting(loss.name, seed, np.zeros(loss.width), init)
 
@@ -237,11 +247,14 @@ class Boosted(BoostedModel):
 
 
 def _to_explain(training: RowSubset, start: Floats, loss: Loss) -> Target:
-    """Return what the levels' effects are fitted to: the target, or its gradients if it would mislead."""
-    if training.offsets is None and loss.name != CUSTOM:
-        return training.target
+    """Return what the levels' effects are fitted to: the target, or else what the offsets leave of it."""
+    target, offsets = training.target, training.offsets
+    if offsets is None and loss.name != CUSTOM:
+        return target
+    if offsets is not None and not loss.is_curved:
+        return replace(target, values=target.values - offsets[: target.values.shape[1]].T)
     residuals = loss.derivatives(training.truth, training.start(start))[..., 0]
-    return Target(np.ascontiguousarray(residuals.T), weights=training.target.weights)
+    return Target(np.ascontiguousarray(residuals.T), weights=target.weights)
 
 
 def _with_rounds(begun: BoostingState, boosting: Boosting) -> BoostingState:

@@ -172,9 +172,10 @@ class BoostingLoop:
 
     def _allow_for_ties(self, score: int) -> Subgradients | None:
         loss, truth = self.parts[score]
-        if isinstance(loss, Huber) and (margins := tie_margins(truth, 0.5)) is not None:
+        offsets = None if self.training.offsets is None else self.training.offsets[score]
+        if isinstance(loss, Huber) and (margins := tie_margins(truth, offsets, 0.5)) is not None:
             loss.least_delta = float(margins[margins > 0].min(initial=margins.max()))
-        if isinstance(loss, Quantile) and (margins := tie_margins(truth, loss.level)) is not None:
+        if isinstance(loss, Quantile) and (margins := tie_margins(truth, offsets, loss.level)) is not None:
             return Subgradients(truth, loss, margins, self.scores[score])
         return None
 

@@ -84,6 +84,8 @@ class Loss(ABC):
         Whether `differentiate` writes Hessians. Otherwise they count as ones.
     is_logarithmic : bool
         Whether the score is a logarithm, of odds or of a mean, so that a long Newton step overshoots.
+    quantiles : tuple of float
+        Those of a list, each with a score.
     alpha : float
         The loss's own parameter, if it has one: a quantile, or Tweedie's power.
     """
@@ -93,6 +95,7 @@ class Loss(ABC):
     link: Link
     factor = 1.0
     is_curved = is_logarithmic = False
+    quantiles: tuple[float, ...] = ()
 
     def __init__(self, n_classes: int, alpha: float, n_threads: int) -> None:
         self.width = n_classes if self.task == "multiclass" else 1
@@ -442,6 +445,7 @@ class Stack(Loss):
         first, self.members, self.width = members[0], members, len(members)
         self.name = QUANTILES if shares_target else first.name
         self.link = link_of(self.name, 0)
+        self.quantiles = tuple(member.alpha for member in members if shares_target)
         self.factor, self.is_curved = first.factor, first.is_curved
 
     def of_score(self, score: int, truth: WeightedTarget) -> tuple[Loss, WeightedTarget]:

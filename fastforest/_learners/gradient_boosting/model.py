@@ -13,7 +13,7 @@ from fastforest._estimator.threads import resolve_threads
 from fastforest._input.schema import TableLike
 from fastforest._input.targets.labels import Labels
 from fastforest._learners.ensemble.base import BaseEnsemble
-from fastforest._learners.gradient_boosting.losses import QUANTILES, Floats
+from fastforest._learners.gradient_boosting.losses import Floats
 from fastforest._learners.gradient_boosting.parameters import DESCRIPTIONS
 from fastforest._learners.gradient_boosting.rows import read_offsets
 from fastforest._learners.gradient_boosting.start import starting_scores
@@ -51,6 +51,29 @@ class BoostedModel(BaseEnsemble, RecursiveDependence):
 
     def _staged_scores(self, X: TableLike, offset: ArrayLike | None) -> Iterator[Floats]:
         return self._fitted.aggregation.staged_scores(*self._scoring_inputs(X, offset))
+
+    def score(
+        self,
+        X: TableLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        offset: ArrayLike | None = None,
+    ) -> float:
+        """Measure a classifier's accuracy, or a regressor's R².
+
+        {parameters}
+
+        Returns
+        -------
+        float
+            At most 1. With several outputs, the mean of theirs. With several quantiles, the middle one's.
+        """
+        model: Any = self
+        predicted = model.predict(X, offset=offset)
+        if self._fitted.boosting.quantiles[1:]:
+            predicted = predicted[:, (predicted.shape[1] - 1) // 2]
+        return float(model._score_of(predicted, y, sample_weight))
 
     def apply(self, X: TableLike) -> NDArray[np.intp]:
         """Find the leaf that each row reaches in each tree.
@@ -198,8 +221,3 @@ class BoostedRegressor(BoostedModel, Regressor):
             What `predict` would give with the rounds so far.
         """
         yield from map(self._fitted.aggregation.link.to_predictions, self._staged_scores(X, offset))
-
-    def _score_of(self, predicted: NDArray[Any], y: ArrayLike, sample_weight: ArrayLike | None) -> float:
-        if self._fitted.boosting.loss == QUANTILES:
-            predicted = predicted[:, (predicted.shape[1] - 1) // 2]
-        return super()._score_of(predicted, y, sample_weight)

@@ -57,6 +57,8 @@ class Boosting:
         Those of the state's ensemble.
     rounds : tuple of RoundStats
         One for each `width` trees.
+    quantiles : tuple of float
+        Those that the scores stand for, if the loss has a list of them.
     """
 
     loss: str
@@ -65,6 +67,7 @@ class Boosting:
     init: Any = None
     trees: tuple[Tree, ...] = ()
     rounds: tuple[RoundStats, ...] = ()
+    quantiles: tuple[float, ...] = ()
 
     @property
     def width(self) -> int:
@@ -85,7 +88,9 @@ def _write_boosting(boosting: Boosting, writer: Writer) -> dict[str, Any]:
     """Write all but the trees, and return the entry in the manifest."""
     fields = {"loss": boosting.loss, "seed": boosting.seed, "baseline": boosting.baseline}
     fields |= {name: boosting.history(name) for name in RoundStats._fields}
-    entry = encode(fields, writer)
+    entry = encode(
+        fields | ({"quantiles": np.array(boosting.quantiles)} if boosting.quantiles else {}), writer
+    )
     if boosting.has_estimator and writer.objects is None:
         entry["init_model"] = write_model(boosting.init, writer)
     elif boosting.init is not None:
@@ -118,7 +123,8 @@ def _read_boosting(record: Record, earlier: dict[str, Any]) -> Boosting:
     if "held_checksum" in record:  # Before version 3, a warm start knew the held-out rows by it.
         record.integer("held_checksum", 0, 2**32 - 1)
     seed = record.integer("seed", 0, 2**32 - 1)
-    return Boosting(loss, seed, baseline, _read_init(record, bool(classes)), trees, rounds)
+    quantiles = tuple(record.array("quantiles", np.float64, width).tolist()) if loss == QUANTILES else ()
+    return Boosting(loss, seed, baseline, _read_init(record, bool(classes)), trees, rounds, quantiles)
 
 
 def _is_list(value: Any) -> bool:
@@ -184,8 +190,8 @@ class BoostingState(EnsembleState):
 
     @property
     def n_outputs(self) -> int:
-        """The number of columns in the training target."""
-        return 1 if self.classes or self.boosting.loss == QUANTILES else self.boosting.width
+        """The number of columns that `predict` gives."""
+        return 1 if self.classes else self.boosting.width
 
     @cached_property
     def aggregation(self) -> Sum:

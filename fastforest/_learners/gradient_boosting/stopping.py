@@ -57,7 +57,9 @@ class Validation(NamedTuple):
                 raise ValueError(f"y has {y.shape[1]} outputs, but training has {n_outputs}.")
             offsets = read_offsets(self.offset, n_rows, loss.width, sum(map(len, classes)))
             target = Target(y, tuple(map(len, classes)), read_weights(self.weights, n_rows))
-            loss.check_target(target)
+            # Only training needs some positive target, so a row of ones is added for the check.
+            weights = None if target.weights is None else np.append(target.weights, 1)
+            loss.check_target(Target(np.vstack([y, np.ones_like(y[:1])]), target.n_classes, weights))
         except ValueError as error:
             raise ValueError(f"In X_val, y_val, sample_weight_val or offset_val: {error}") from None
         return divide_rows(values, target, offsets)[0]

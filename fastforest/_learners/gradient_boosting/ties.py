@@ -16,9 +16,13 @@ MARGIN = 0.03
 NEIGHBOURHOOD = 0.1
 
 
-def tie_margins(truth: WeightedTarget, level: float) -> Floats | None:
+def tie_margins(truth: WeightedTarget, offsets: Floats | None, level: float) -> Floats | None:
     """Return the error within which each row is tied: 0 unless its target is common, and None if none is."""
-    values, codes, counts = np.unique(truth.y, return_inverse=True, return_counts=True)
+    y = truth.y
+    if offsets is not None:  # Differences that only rounding tells apart are tied.
+        grain = 64 * np.spacing(max(np.abs(y).max(), np.abs(offsets).max()))
+        y = np.rint((y - offsets) / grain) * grain
+    values, codes, counts = np.unique(y, return_inverse=True, return_counts=True)
     shares = counts / len(codes) if truth.shares is None else np.bincount(codes, truth.shares)
     is_common = (counts > 1) & (shares >= COMMON_SHARE * min(level, 1 - level))
     if len(values) == 1 or not is_common.any():

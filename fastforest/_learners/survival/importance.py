@@ -53,7 +53,7 @@ def _mixed_tables(X: Any, donors: Any, column_of: NDArray[Any], columns: NDArray
 
 def _mixed_sparse_rows(X: Any, donors: Any, columns: NDArray[Any]) -> Iterator[Mixed]:
     """Likewise, but only the rows in which the column changes. A sparse table has no views."""
-    changes = (X != donors).tocsc()
+    changes = (donors != X).tocsc()
     for column in columns:
         if len(rows := changes.indices[changes.indptr[column] : changes.indptr[column + 1]]):
             own, donated = X[rows], donors[rows]

@@ -71,6 +71,17 @@ def test_bins_have_equal_weight():
     assert max(tree.tree_.threshold.max() for tree in model.estimators_.flat) > 90
 
 
+def test_light_rows_keep_some_bins():
+    time = np.arange(20_000.0)[:, np.newaxis]
+    y, weight = np.sin(time[:, 0] / 800), 0.5 ** (time[::-1, 0] / 2000)
+    assert Regressor(early_stopping=False).fit(time, y, weight).score(time, y) > 0.95
+
+
+def test_a_class_too_small_for_a_scorer_turns_automatic_stopping_off():
+    y = np.append(np.arange(10_000) % 2, 2)
+    assert not Classifier(max_iter=1, scoring="neg_log_loss").fit(y[:, np.newaxis], y).do_early_stopping_
+
+
 def test_tweedie_predictions_add_up_to_the_claims():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(16_000, 6))

@@ -46,6 +46,35 @@ def test_an_offset_is_taken_from_the_target(model):
     assert_allclose(moved.predict(X), plain.predict(X), atol=1e-12)
     assert_allclose(moved.predict(X, offset=EXPOSURE), plain.predict(X) + EXPOSURE, atol=1e-12)
     assert_array_equal(list(moved.staged_predict(X, offset=EXPOSURE))[-1], moved.predict(X, offset=EXPOSURE))
+    assert moved.score(X, Y, offset=EXPOSURE) == pytest.approx(
+        1 - np.mean((plain.predict(X) + EXPOSURE - Y) ** 2) / Y.var()
+    )
+
+
+@pytest.mark.parametrize("loss", ["absolute_error", "huber", "quantile"])
+def test_ties_are_found_in_what_the_offset_leaves(loss):
+    y, price = 10.0 * (X[:, 0] > 0.93), 100 * EXPOSURE
+    model = Regressor(loss, quantile=0.7).fit(X, y + price, offset=price)
+    assert np.abs(model.predict(X) - y).mean() < 0.05
+
+
+def test_an_offset_of_zeros_changes_no_levels_effect():
+    shop = np.arange(len(X)) % 50
+    frame, y = pd.DataFrame({"x": X[:, 0], "shop": [f"shop {at}" for at in shop]}), Y + np.sin(shop)
+    model = variant(Regressor("absolute_error"), **FEW)
+    assert_array_equal(
+        variant(model).fit(frame, y, offset=0 * y).predict(frame), model.fit(frame, y).predict(frame)
+    )
+
+
+def test_an_offset_and_an_initial_estimator_are_refused_together():
+    with pytest.raises(ValueError, match="what the offset holds"):
+        GradientBoostingRegressor(init=Regressor()).fit(X, Y, offset=Y)
+
+
+def test_a_validation_set_may_have_no_claim():
+    model = Regressor("poisson", max_iter=1).fit(X, COUNTS, X_val=X[:3], y_val=[0, 0, 0])
+    assert model.validation_score_[1] == pytest.approx(-model.predict(X[:3]).mean())
 
 
 def test_an_exposure_gives_the_model_of_rates_weighted_by_it():
@@ -150,6 +179,12 @@ def test_quantiles_never_cross_and_each_covers_its_share():
     assert model.score(X, Y) == pytest.approx(1 - mean_squared_error(Y, singles[:, 2]) / Y.var())
     with pytest.raises(ValueError, match="ascending order"):
         variant(model, quantile=[0.9, 0.1]).fit(X, Y)
+    with pytest.raises(ValueError, match="needs loss='quantile'"):
+        variant(model, loss="squared_error").fit(X, Y)
+    resumed = pickle.loads(pickle.dumps(model)).set_params(warm_start=True, max_iter=101)
+    assert resumed.fit(X, Y).n_iter_ == 101
+    with pytest.raises(ValueError, match="earlier rounds had quantile"):
+        resumed.set_params(quantile=[0.2, *levels[1:]]).fit(X, Y)
 
 
 @pytest.mark.parametrize("loss", ["squared_error", "huber", "tweedie"])

@@ -45,6 +45,7 @@ class BaseHistBoosting(Boosted):
     min_split_gain: float
     interaction_cst: InteractionConstraints
     early_stopping: bool | str
+    scoring: Any
 
     @property
     def _template(self) -> DecisionTreeRegressor:
@@ -54,10 +55,15 @@ class BaseHistBoosting(Boosted):
         # With this draw, the rows that are held out are scikit-learn's.
         return int(check_random_state(self.random_state).randint(2**32 - 1, dtype=np.uint64))
 
-    def _stops_early(self, n_rows: int, has_validation: bool) -> bool:
-        if self.early_stopping == "auto":
-            return has_validation or n_rows > LARGE_TABLE_ROWS
-        return bool(self.early_stopping)
+    def _stops_early(self, target: Target, has_validation: bool) -> bool:
+        if self.early_stopping != "auto" or has_validation:
+            return bool(self.early_stopping)
+        y = target.values[slice(None) if target.weights is None else target.weights > 0, 0]
+        if len(y) <= LARGE_TABLE_ROWS or not (target.n_classes and self.validation_fraction):
+            return len(y) > LARGE_TABLE_ROWS
+        # Many scorers fail unless every class is among the held-out rows.
+        share = self.validation_fraction / (len(y) if self.validation_fraction >= 1 else 1)
+        return self.scoring == "loss" or bool(share * np.unique(y, return_counts=True)[1].min() >= 1)
 
     def _loss_for(self, target: Target) -> Loss:
         name, n_classes, n_threads = loss_name(self.loss), sum(target.n_classes), resolve_threads(self.n_jobs)

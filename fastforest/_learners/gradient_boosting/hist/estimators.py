@@ -195,6 +195,8 @@ class HistGradientBoostingRegressor(BaseHistBoosting, BoostedRegressor):
         self._keep_parameters(locals())
 
     def _make_loss(self, name: str, n_classes: int, n_threads: int = 1) -> Loss:
+        if np.ndim(self.quantile) and self.loss != "quantile":
+            raise ValueError(f"quantile is a list, which needs loss='quantile', but loss is {self.loss!r}.")
         parameter = {"quantile": "quantile", "huber": "quantile", "tweedie": "power"}.get(name)
         # One of scikit-learn's loss objects has its own value.
         value = parameter and getattr(getattr(self.loss, "closs", self), parameter)
@@ -205,6 +207,4 @@ class HistGradientBoostingRegressor(BaseHistBoosting, BoostedRegressor):
         check_parameter(parameter, value, self._choices)
         if not np.ndim(value):
             return make_loss(name, n_classes, float(value))
-        if name != "quantile":
-            raise ValueError(f"loss={name!r} takes one number as its quantile, but that is {value!r}.")
         return Stack([make_loss(name, n_classes, float(level)) for level in value], shares_target=True)

@@ -150,7 +150,8 @@ DESCRIPTIONS: Descriptions = {
     "early_stopping": (
         "'auto' or bool",
         "Whether to stop once the score no longer rises, and keep the best round. 'auto' does so for a "
-        "table of over 10,000 rows, or if `fit` is given `X_val`.",
+        "table of over 10,000 rows, or if `fit` is given `X_val`. With a `scoring` other than 'loss', "
+        "each class must also be large enough to have a row held out.",
     ),
     "scoring": (
         "str, callable or None",
