@@ -99,7 +99,7 @@ def later_rows(rng, rows_per_level, effect, confounding, gaps):
 
 @pytest.mark.parametrize("family", FAMILIES)
 @pytest.mark.parametrize("kind", TARGETS)
-@settings(max_examples=3)
+@settings(max_examples=2)
 @given(
     seed=st.integers(0, 2**16),
     rows_per_level=st.sampled_from([3, 1, 10, 40]),

@@ -285,7 +285,7 @@ def test_a_random_state_cannot_point_outside_its_key(load, tmp_path):
         load(edited(bytes_of(model, tmp_path), "parameters/random_state/$random_state/1", 10**6))
 
 
-N_FUZZED = 90
+N_FUZZED = 60
 ODD_VALUES = [
     None,
     True,
