@@ -12,10 +12,26 @@ from fastforest._engine.histograms.kernels cimport MAX_FILLED
 from fastforest._engine.parallel cimport Watcher
 
 
+cdef extern from *:
+    """
+    #ifdef __GLIBC__
+    #include <unistd.h>
+    #define ff_has_large_l1() (sysconf(_SC_LEVEL1_DCACHE_SIZE) > 32768)
+    #else
+    #define ff_has_large_l1() 0
+    #endif
+    """
+    bint has_large_l1 "ff_has_large_l1"()
+
+# Asking takes long in a virtual machine.
+cdef bint is_l1_large = has_large_l1()
+
+
 cdef enum:
     MAX_COUNTED_VALUES = 4096
-    # With a few bytes to spare, the bins of ten columns of 255 fit one pass.
-    BINS_PER_GROUP = 2600
+    # The bins that one pass fills stay in the L1 cache: eight full columns in 32 KB, or ten in more.
+    BINS_PER_PASS = 8 * 256
+    BINS_PER_LARGE_PASS = 10 * 256
     COPIED_ROWS = 1024
 
 
@@ -161,6 +177,7 @@ cdef list lay_out(Layout* layout, RankedTable table, const Config* config, int n
     cdef Group* group = NULL
     cdef uint16_t* keys
     cdef Py_ssize_t place = 0, position, n_bins, width, first, most_bins, n_wanted
+    cdef Py_ssize_t pass_bins = BINS_PER_LARGE_PASS if is_l1_large else BINS_PER_PASS
     cdef Storage storage
     for storage in (DENSE, BY_VARIANT, SPARSE, SORTED):
         members = live[storages[live] == storage]
@@ -170,7 +187,7 @@ cdef list lay_out(Layout* layout, RankedTable table, const Config* config, int n
             layout.cells_per_row += width
         # Groups of about one size take the fewest passes.
         n_bins = (sizes[members] + 1).sum()
-        n_wanted = max((n_bins - 1) // BINS_PER_GROUP, (width - 1) // MAX_FILLED if keys else 0, 0) + 1
+        n_wanted = max((n_bins - 1) // pass_bins, (width - 1) // MAX_FILLED if keys else 0, 0) + 1
         most_bins = n_bins // n_wanted
         for position in members.tolist():
             n_bins = 0 if storage == SORTED else size_of[position] + 1
