@@ -6,6 +6,7 @@ Set FASTFOREST_NO_OPENMP=1 to build without threads. A debugging or optimisation
 """
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -21,6 +22,9 @@ from setuptools.command.build_ext import build_ext
 from setuptools.errors import CompileError, LinkError
 
 PACKAGE = Path("fastforest")
+HEADERS = PACKAGE / "_engine" / "simd"
+# Cython's code for memoryviews is compiled once, here, and not into each module that uses one.
+SUPPORT_MODULE = "fastforest._cython_support"
 SANITIZE = os.environ.get("FASTFOREST_SANITIZE") == "1"
 BUILD = Path("build", "sanitize") if SANITIZE else Path("build")
 GENERATED = BUILD / "cython"
@@ -123,7 +127,7 @@ def openmp_flags(compiler):
 def discard_stale_output(flags):
     """Start afresh when a setting has changed: Cython and setuptools compare only file times."""
     environment = [os.environ.get(name) for name in ("CC", "CFLAGS", "CPPFLAGS", "LDFLAGS")]
-    settings = repr((cython_version, DIRECTIVES, flags, environment))
+    settings = repr((cython_version, DIRECTIVES, SUPPORT_MODULE, flags, environment))
     record = GENERATED / "settings.txt"
     if not record.exists() or record.read_text() != settings:
         shutil.rmtree(GENERATED, ignore_errors=True)
@@ -144,25 +148,30 @@ class BuildExtensions(build_ext):
             compiler_directives=DIRECTIVES,
             force=self.force,
             nthreads=self.parallel,
+            shared_utility_qualified_name=SUPPORT_MODULE,
         )
         sources = {extension.name: extension.sources for extension in translated}
         for extension in self.extensions:
             extension.sources = sources[extension.name]
+            extension.depends = [header.as_posix() for header in headers_of(Path(extension.sources[0]))]
             extension.extra_compile_args = list(flags.compile)
             extension.extra_link_args = list(flags.link)
         super().build_extensions()
 
 
+def headers_of(source):
+    """Return our headers that a C file includes, directly or not."""
+    names = re.findall(r'^ *#include "(.+)"', source.read_text(encoding="utf-8"), re.MULTILINE)
+    direct = {HEADERS / name for name in names if (HEADERS / name).exists()}
+    return direct.union(*map(headers_of, direct))
+
+
 def find_extensions():
-    return [
-        Extension(
-            ".".join(source.with_suffix("").parts),
-            [source.as_posix()],
-            include_dirs=[(PACKAGE / "_engine" / "search" / "simd").as_posix()],
-            depends=[header.as_posix() for header in sorted(PACKAGE.rglob("*.h"))],
-        )
+    modules = [
+        Extension(".".join(source.with_suffix("").parts), [source.as_posix()], [HEADERS.as_posix()])
         for source in sorted(PACKAGE.rglob("*.pyx"))
     ]
+    return [Extension(SUPPORT_MODULE, []), *modules]
 
 
 if __name__ == "__main__":

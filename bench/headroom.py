@@ -20,11 +20,11 @@ from scipy.stats import rankdata
 from bench import contenders, tables
 from fastforest._engine import parallel
 
-KERNELS = Path(__file__).parents[1] / "fastforest" / "_engine" / "search" / "simd"
+KERNELS = Path(__file__).parents[1] / "fastforest" / "_engine" / "simd"
 PADDING = 16
 REPLAYED_TREES = 3
 REPLAY = """
-#include "gather.h"
+#include "scalar.h"
 void replay(const void **ranks, const int *widths, const int *drawn, int n_drawn, const uint32_t *rows,
             const int *starts, int n_nodes, int32_t *keys) {
     for (int node = 0; node < n_nodes; node++)

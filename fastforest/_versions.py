@@ -6,7 +6,7 @@ from importlib import metadata
 
 from fastforest._engine.parallel import HAS_OPENMP
 from fastforest._estimator.threads import resolve_threads
-from fastforest._splitter import instructions_in_use
+from fastforest._engine.simd.kernels import instructions_in_use
 
 _REQUIRED = ("numpy", "scipy", "scikit-learn", "narwhals", "joblib", "tqdm")
 _OPTIONAL = ("pandas", "polars", "pyarrow", "duckdb", "dask", "onnx", "matplotlib")

@@ -5,7 +5,7 @@ import pytest
 from scipy import sparse
 
 from fastforest._engine.data.fingerprint import fingerprint
-from fastforest._splitter import INSTRUCTION_SETS
+from fastforest._engine.simd.kernels import INSTRUCTION_SETS
 
 
 @pytest.mark.parametrize("instruction_set", range(len(INSTRUCTION_SETS)), ids=INSTRUCTION_SETS)

@@ -8,7 +8,7 @@ from support.learners import adjust, needs, outputs, variant
 from support.tables import table_for
 from support.trees import trees_of, walk
 
-from fastforest import _splitter
+from fastforest._engine.simd.kernels import INSTRUCTION_SETS, use_instructions
 
 
 def walked_paths(tree, X):
@@ -48,7 +48,7 @@ def test_a_rows_prediction_does_not_depend_on_its_batch(forest, n_rows):
     assert_array_equal(outputs(forest, X[-n_rows:]), outputs(forest, X)[-n_rows:])
 
 
-@pytest.mark.parametrize("instructions", _splitter.INSTRUCTION_SETS)
+@pytest.mark.parametrize("instructions", INSTRUCTION_SETS)
 def test_large_batches_agree_with_small_ones_in_every_layout(learner, instructions):
     # Only large batches are partitioned in blocks.
     X, y = table_for(learner, 400, missing=0.1)
@@ -58,13 +58,13 @@ def test_large_batches_agree_with_small_ones_in_every_layout(learner, instructio
         learner.set_params(categorical_features=categorical, n_jobs=1).fit(X, y)
         for table in new, new.astype(np.float32):
             expected = np.concatenate([outputs(learner, part) for part in np.array_split(table, 8)])
-            _splitter.force(instructions=instructions)
+            use_instructions(instructions)
             try:
                 assert_array_equal(outputs(learner, table), expected)
                 assert_array_equal(outputs(learner, np.asfortranarray(table)), expected)
                 assert_array_equal(outputs(learner, table[::-1]), expected[::-1])
             finally:
-                _splitter.force()
+                use_instructions()
 
 
 def test_predict_gives_the_most_probable_class(classifier):

@@ -10,17 +10,17 @@ from fastforest import (
     GradientBoostingRegressor,
     RandomForestClassifier,
     RandomForestRegressor,
-    _splitter,
 )
 from fastforest._engine.predict.masks import masked
 from fastforest._engine.predict.predictor import Ensemble
+from fastforest._engine.simd.kernels import INSTRUCTION_SETS, use_instructions
 
 
-@pytest.fixture(params=_splitter.INSTRUCTION_SETS)
+@pytest.fixture(params=INSTRUCTION_SETS)
 def instructions(request):
-    _splitter.force(instructions=request.param)
+    use_instructions(request.param)
     yield
-    _splitter.force()
+    use_instructions()
 
 
 def walked(ensemble, X):

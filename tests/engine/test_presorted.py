@@ -13,8 +13,9 @@ from fastforest import (
     DecisionTreeRegressor,
     GradientBoostingRegressor,
     RandomForestRegressor,
-    _splitter,
 )
+from fastforest._engine.grow import eligibility
+from fastforest._engine.simd.kernels import INSTRUCTION_SETS
 
 LEARNERS = [
     DecisionTreeRegressor(),
@@ -30,19 +31,19 @@ LEARNERS = [
 
 
 def grown_with(learner, X, y, weight, strategy=None, instructions=None):
-    _splitter.force(strategy=strategy, instructions=instructions)
+    eligibility.force(strategy=strategy, instructions=instructions)
     try:
         learner.set_params(random_state=0).fit(X, y, sample_weight=weight)
-        assert strategy is None or strategy in _splitter.strategies_run()
+        assert strategy is None or strategy in eligibility.strategies_run()
     finally:
-        _splitter.force()
+        eligibility.force()
     return [bits(tree) for tree in trees_of(learner)]
 
 
 def assert_presorting_changes_nothing(learner, X, y, weight=None):
     expected = grown_with(learner, X, y, weight, "sort")
     assert grown_with(learner, X, y, weight) == expected
-    for instructions in _splitter.INSTRUCTION_SETS:
+    for instructions in INSTRUCTION_SETS:
         assert grown_with(learner, X, y, weight, "presorted", instructions) == expected
 
 

@@ -9,7 +9,9 @@ from support.strategies import RANDOM_STRATEGIES, tree_for
 from support.tables import WEIGHTS, columns, noisy_target
 from support.trees import assert_statistics_match, bits, trees_of, walk
 
-from fastforest import ExtraTreesClassifier, ExtraTreesRegressor, _splitter
+from fastforest import ExtraTreesClassifier, ExtraTreesRegressor
+from fastforest._engine.grow import eligibility
+from fastforest._engine.simd.kernels import INSTRUCTION_SETS
 
 KINDS = ["distinct", "few", "hundreds", "mostly_zero", "skewed"]
 
@@ -38,11 +40,11 @@ def table(n_classes, missing, n_rows=400):
 
 def fit_forced(model, X, y, weight, strategy, instructions=None):
     """Return the bits of the trees, and whether the strategy ran."""
-    _splitter.force(strategy, instructions)
+    eligibility.force(strategy, instructions)
     try:
-        return list(map(bits, trees_of(model.fit(X, y, weight)))), strategy in _splitter.strategies_run()
+        return list(map(bits, trees_of(model.fit(X, y, weight)))), strategy in eligibility.strategies_run()
     finally:
-        _splitter.force()
+        eligibility.force()
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -58,10 +60,10 @@ def test_every_strategy_gives_the_trees_of_the_sort(n_classes, missing, case):
         2, random_state=0, n_jobs=1, **params
     )
     expected, _ = fit_forced(model, X, y, weight, "sort")
-    for strategy, instructions in product([None, *RANDOM_STRATEGIES], _splitter.INSTRUCTION_SETS):
+    for strategy, instructions in product([None, *RANDOM_STRATEGIES], INSTRUCTION_SETS):
         trees, ran = fit_forced(model, X, y, weight, strategy, instructions)
         assert trees == expected, (strategy, instructions)
-        assert ran or strategy is None or case != "plain" or (strategy == "random_subtree" and not n_classes)
+        assert ran or strategy is None or case != "plain"
 
 
 @pytest.mark.parametrize("strategy", RANDOM_STRATEGIES)
@@ -93,5 +95,5 @@ def test_random_subtrees_below_large_nodes_and_caches_are_those_of_the_sort(n_cl
     X = layout(X, dtype)
     model = ExtraTreesClassifier(1, max_features=6, max_depth=14, bootstrap=True, random_state=0, n_jobs=1)
     expected, _ = fit_forced(model, X, y, None, "sort")
-    for instructions in _splitter.INSTRUCTION_SETS:
+    for instructions in INSTRUCTION_SETS:
         assert fit_forced(model, X, y, None, "random_subtree", instructions) == (expected, True)

@@ -6,19 +6,20 @@ from support.strategies import forest_for
 from support.tables import COLUMNS, columns, noisy_target
 from support.trees import bits, trees_of
 
-from fastforest import _splitter
+from fastforest._engine.grow import eligibility
+from fastforest._engine.simd.kernels import INSTRUCTION_SETS
 
 
 def assert_screen_agrees_with_sort(forest, X, y):
     try:
-        _splitter.force("sort")
+        eligibility.force("sort")
         expected = list(map(bits, trees_of(forest.fit(X, y))))
-        for instructions in _splitter.INSTRUCTION_SETS:
-            _splitter.force("screen", instructions)
+        for instructions in INSTRUCTION_SETS:
+            eligibility.force("screen", instructions)
             assert list(map(bits, trees_of(forest.fit(X, y)))) == expected, instructions
-            assert "screen" in _splitter.strategies_run()
+            assert "screen" in eligibility.strategies_run()
     finally:
-        _splitter.force()
+        eligibility.force()
 
 
 @pytest.mark.parametrize("n_classes", [2, 5, 64])

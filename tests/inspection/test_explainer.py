@@ -15,7 +15,7 @@ from support.tables import table_for
 from support.viewed_table import orders
 
 import fastforest as ff
-from fastforest import _splitter
+from fastforest._engine.simd.kernels import INSTRUCTION_SETS, use_instructions
 from fastforest.export import to_sklearn
 from fastforest.inspection import TreeExplainer, _explainer, shap_values
 
@@ -262,13 +262,13 @@ def test_the_bits_depend_on_no_thread_count_instruction_set_batch_or_storage(mod
     X, y = table_for(model, 150, missing=0.1)
     X[X < 0] = 0
     expected = both(model.set_params(n_jobs=1).fit(X, y), X, X[:20])
-    for n_jobs, instructions in enumerate(_splitter.INSTRUCTION_SETS, 2):
-        _splitter.force(instructions=instructions)
+    for n_jobs, instructions in enumerate(INSTRUCTION_SETS, 2):
+        use_instructions(instructions)
         try:
             for found, own in zip(both(model.set_params(n_jobs=n_jobs), X, X[:20]), expected, strict=True):
                 assert_array_equal(found, own)
         finally:
-            _splitter.force()
+            use_instructions()
     for stored in sparse.csc_array, partial(np.asfortranarray, dtype=np.float32):
         for found, own in zip(both(model, stored(X[7:10]), stored(X[:20])), expected, strict=True):
             assert_array_equal(found, own[7:10])

@@ -17,7 +17,7 @@ from support.shapley_oracle import brute_force, in_fractions
 from support.tables import table_for
 
 import fastforest as ff
-from fastforest import _splitter
+from fastforest._engine.simd.kernels import INSTRUCTION_SETS, use_instructions
 from fastforest.inspection import shap_values
 
 EXPLAINED = [learner for learner in LEARNERS if "AdaBoost" not in type(learner).__name__]
@@ -168,12 +168,12 @@ def test_the_bits_depend_on_no_thread_count_instruction_set_batch_or_storage(mod
     X, y = table_for(model, 300, missing=0.1)
     X[X < 0] = 0
     expected = shap_values(model.set_params(n_jobs=1).fit(X, y), X).values
-    for n_jobs, instructions in enumerate(_splitter.INSTRUCTION_SETS, 2):
-        _splitter.force(instructions=instructions)
+    for n_jobs, instructions in enumerate(INSTRUCTION_SETS, 2):
+        use_instructions(instructions)
         try:
             assert_array_equal(shap_values(model.set_params(n_jobs=n_jobs), X).values, expected)
         finally:
-            _splitter.force()
+            use_instructions()
     for rows in X[7:10], np.asfortranarray(X[7:10], np.float32), sparse.csc_array(X[7:10]), X[7:10].tolist():
         assert_array_equal(shap_values(pickle.loads(pickle.dumps(model)), rows).values, expected[7:10])
 

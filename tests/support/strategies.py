@@ -10,20 +10,21 @@ from fastforest import (
     DecisionTreeRegressor,
     RandomForestClassifier,
     RandomForestRegressor,
-    _splitter,
 )
+from fastforest._engine.grow import eligibility
+from fastforest._engine.simd.kernels import INSTRUCTION_SETS
 from support.choices import CLASS_CRITERIA, NUMBER_CRITERIA
 from support.learners import variant
 from support.oracle import Oracle
 from support.trees import assert_splits_are_best, assert_statistics_match, bag_counts, bits, trees_of
 
-RANDOM_STRATEGIES = [strategy for strategy in _splitter.STRATEGIES if strategy.startswith("random")]
-BEST_STRATEGIES = [strategy for strategy in _splitter.STRATEGIES if strategy not in RANDOM_STRATEGIES]
-PATHS = [(None, None), *product(BEST_STRATEGIES, _splitter.INSTRUCTION_SETS)]
+RANDOM_STRATEGIES = ["random_cut", "across_features", "random_subtree"]
+BEST_STRATEGIES = [strategy for strategy in eligibility.STRATEGIES if not strategy.startswith("random")]
+PATHS = [(None, None), *product(BEST_STRATEGIES, INSTRUCTION_SETS)]
 
-MAX_TINY_ROWS, MAX_SMALL_ROWS, MAX_PAIRED_ROWS, MAX_PAIRED_CLASSES = 32, 64, 256, 64
+MAX_SMALL_ROWS, MAX_PAIRED_ROWS, MAX_PAIRED_CLASSES = 64, 256, 64
 MAX_LANE_WEIGHT = 1 << 15
-MAX_PRESORTED_ROWS = 32_767  # in a table of up to eight columns
+MAX_PRESORTED_ROWS = 12_000  # in a table of up to eight columns and three outputs
 
 LEAF_LIMITS = [{}, {"min_samples_leaf": 2}, {"min_samples_leaf": 5}, {"min_weight_fraction_leaf": 1 / 8}]
 
@@ -46,25 +47,26 @@ def strategies_due(model, y, weight):
         if tree.node_count == 1:
             continue
         is_binary = model.criterion in CLASS_CRITERIA and n_classes == 2
-        has_lanes = model.criterion == "squared_error" or (
-            model.criterion in CLASS_CRITERIA
-            and (is_binary or (weight is None and n_classes <= MAX_PAIRED_CLASSES))
+        is_mean = model.criterion in ("squared_error", "poisson")
+        has_moments = y.ndim == 1 and (is_mean or is_binary)
+        has_lanes = has_moments or (
+            model.criterion in CLASS_CRITERIA and weight is None and n_classes <= MAX_PAIRED_CLASSES
         )
         is_free = model.min_samples_leaf == 1 and not model.min_weight_fraction_leaf
         fits_lanes = tree.weighted_n_node_samples[0] < MAX_LANE_WEIGHT and n_classes <= MAX_PAIRED_CLASSES
         is_counted = (
             model.criterion in CLASS_CRITERIA and weight is None and not model.min_weight_fraction_leaf
         )
-        is_tiny = n_rows <= MAX_TINY_ROWS and (model.criterion != "entropy" or weight is None)
+        is_small = n_rows <= MAX_SMALL_ROWS
         applies = {
             "sort": True,
             "count": model.criterion != "absolute_error",
-            "bound": y.ndim == 1 and (model.criterion == "squared_error" or is_binary),
+            "bound": has_moments,
             "all_pairs": y.ndim == 1 and has_lanes and n_rows <= MAX_PAIRED_ROWS,
             "screen": y.ndim == 1 and model.criterion == "gini" and weight is None and is_free and fits_lanes,
-            "presorted": y.ndim == 1 and model.criterion == "squared_error" and n_rows <= MAX_PRESORTED_ROWS,
-            "across_features": y.ndim == 1 and has_lanes and is_tiny and is_free,
-            "small_subtree": y.ndim == 1 and is_counted and n_rows <= MAX_SMALL_ROWS,
+            "presorted": (model.criterion == "squared_error" or (is_mean and y.ndim == 1)) and n_rows <= MAX_PRESORTED_ROWS,
+            "across_features": has_moments and model.criterion != "entropy" and is_small and is_free,
+            "small_subtree": y.ndim == 1 and is_counted and is_small,
         }
         due |= {strategy for strategy in BEST_STRATEGIES if applies[strategy]}
     return due
@@ -77,13 +79,13 @@ def fits_on_every_path(learner, X, y, weight, due=lambda model: ()):
     """
     distinct = {}
     for strategy, instructions in PATHS:
-        _splitter.force(strategy=strategy, instructions=instructions)
+        eligibility.force(strategy=strategy, instructions=instructions)
         try:
             model = variant(learner, n_jobs=1).fit(X, y, sample_weight=weight)
-            ran = _splitter.strategies_run()
+            ran = set(eligibility.strategies_run())
         finally:
-            _splitter.force()
-        assert ran <= {strategy, "sort"}
+            eligibility.force()
+        assert strategy is None or ran <= {strategy, "sort"}
         assert strategy in ran or strategy not in due(model), f"{strategy} did not run on {instructions}"
         distinct.setdefault(tuple(map(bits, trees_of(model))), ((strategy, instructions), model))
     return dict(distinct.values())

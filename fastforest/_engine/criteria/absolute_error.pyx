@@ -11,8 +11,10 @@ from libc.stdint cimport uint32_t
 from fastforest._engine.criteria.criterion cimport (
     Criterion, NodeScratch, as_capsule, finish_numbers, tie_margin, weight_of
 )
-from fastforest._engine.data.sort cimport bit_length, make_item, payload_of, sort_items
-from fastforest._engine.data.types cimport OWN_ROWS, Best, Item, LabelCount, Moment, NodeStats, Workspace
+from fastforest._engine.data.sort cimport make_item, payload_of, sort_items
+from fastforest._engine.data.types cimport (
+    OWN_ROWS, Best, Item, LabelCount, Moment, NodeStats, Workspace, bit_length
+)
 from fastforest._engine.parallel cimport should_stop
 from fastforest._engine.search.sweep cimport SLOW_ROWS, ChildStats, sweep_in_order
 

@@ -8,9 +8,8 @@ from libc.stdint cimport int64_t, uint32_t
 from fastforest._engine.criteria.criterion cimport (
     Criterion, NodeScratch, as_capsule, count_weighted_classes, finish_classes, pack_two_classes, weight_of
 )
-from fastforest._engine.data.sort cimport lowest_bit
 from fastforest._engine.data.types cimport (
-    MANY_CLASSES, MOMENTS, SQUARES, TWO_CLASSES, LabelCount, Moment, NodeStats
+    MANY_CLASSES, MOMENTS, SQUARES, TWO_CLASSES, LabelCount, Moment, NodeStats, lowest_bit
 )
 from fastforest._engine.nodes cimport GINI_RULE
 

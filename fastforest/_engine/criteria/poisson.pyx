@@ -1,13 +1,18 @@
-"""Half the Poisson deviance about the mean, for counts and rates."""
+"""Half the Poisson deviance about the mean, for counts and rates.
+
+One output has the moments of squared error, scored by another rule. Several have a sweep of their own.
+"""
 
 import numpy as np
 
-from libc.math cimport INFINITY, log1p
+from libc.math cimport INFINITY
 
 from fastforest._engine.criteria.criterion cimport (
     Criterion, NodeScratch, as_capsule, centre_on_mean, copy_to_slots, finish_numbers
 )
-from fastforest._engine.data.types cimport OWN_SUMS, Best, LabelCount, NodeStats, Workspace
+from fastforest._engine.data.types cimport (
+    MOMENTS, OWN_SUMS, Best, LabelCount, NodeStats, Workspace, half_deviance
+)
 from fastforest._engine.search.sweep cimport ChildStats, sweep_sums
 
 NAMES = ("poisson",)
@@ -31,33 +36,19 @@ def check_target(values, weights, parameter="criterion"):
             )
 
 
-cdef inline double half_deviance_of(double expected, double excess) noexcept nogil:
-    return (expected + excess) * log1p(excess / expected) - excess
-
-
-cdef inline double half_deviance(
-    const NodeScratch* scratch, int output, const NodeStats* node
-) noexcept nogil:
-    cdef double mean = scratch.slot_values[output], weight, total = 0
-    cdef Py_ssize_t i
-    for i in range(node.n_rows if mean > 0 else 0):
-        weight = scratch.moments[i].weight
-        if scratch.moments[i].sum > -weight * mean:
-            total += half_deviance_of(weight * mean, scratch.moments[i].sum)
-        else:
-            total += weight * mean
-    return max(total, 0.0)
-
-
 cdef void node_stats(NodeScratch* scratch, const LabelCount* draws, NodeStats* node) noexcept nogil:
-    cdef double error = 0
-    cdef int output
-    node.form = OWN_SUMS
+    cdef double error = 0, mean = 0
+    cdef Py_ssize_t output, i
+    node.form = MOMENTS if node.n_outputs == 1 else OWN_SUMS
     for output in range(node.n_outputs):
-        centre_on_mean(scratch, draws, output, node)
-        copy_to_slots(scratch, output, node)
-        error += half_deviance(scratch, output, node)
-    finish_numbers(scratch, error, node)
+        mean = scratch.slot_values[output] if centre_on_mean(scratch, draws, output, node) else 0
+        if mean > 0:
+            for i in range(node.n_rows):
+                error += half_deviance(scratch.moments[i].weight * mean, scratch.moments[i].sum)
+        if node.form == OWN_SUMS:
+            copy_to_slots(scratch, output, node)
+    node.poisson_mean = scratch.slot_values[0]
+    finish_numbers(scratch, max(error, 0.0), node)
 
 
 cdef inline double proxy_score(const ChildStats* child, const NodeStats* node) noexcept nogil:
@@ -70,7 +61,7 @@ cdef inline double proxy_score(const ChildStats* child, const NodeStats* node) n
             continue
         if child.weight * mean + child.sums[output] <= 1e-14 * node.total.weight * mean:
             return -INFINITY  # a leaf may not predict zero
-        total += half_deviance_of(child.weight * mean, child.sums[output])
+        total += half_deviance(child.weight * mean, child.sums[output])
     return total
 
 
@@ -81,4 +72,5 @@ cdef void sweep(Workspace* space, const NodeStats* node, Best* best, bint by_cou
 cdef Criterion criterion
 criterion.node_stats = node_stats
 criterion.sweep = sweep
+criterion.has_moments = True
 CRITERION = as_capsule(&criterion)

@@ -5,7 +5,7 @@ from libc.stdint cimport uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from fastforest._engine.data.matrix cimport Matrix, Real
-from fastforest._engine.data.pages cimport prefetch_all
+from fastforest._engine.data.types cimport prefetch_all
 
 
 cdef enum:

@@ -30,6 +30,8 @@ cdef struct Config:
     int n_features
     int most_levels  # that any category has in this table; 0 if there is no category
     bint has_sparse
+    bint is_mostly_sparse
+    bint has_effects
     BagRule bag
     int cache_rows[N_TIERS]  # the most in a small cache and in a large one; 0 if the table needs none
 

@@ -59,7 +59,7 @@ cdef int mark_rows(void* context, int index, int _thread) noexcept nogil:
 def fingerprint(X, int n_threads, int instruction_set):
     """Return 64 bits that tell one table of floats from another of its shape.
 
-    `instruction_set` is a place in the splitter's `INSTRUCTION_SETS`.
+    `instruction_set` is a place in `INSTRUCTION_SETS`.
     """
     cdef Job job
     cdef bint is_sparse = hasattr(X, "asformat")

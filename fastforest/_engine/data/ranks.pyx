@@ -10,10 +10,9 @@ from libc.string cimport memcpy, memset
 from fastforest._engine.data.binning cimport merge_ranks
 from fastforest._engine.data.byte_columns cimport MAX_BYTE_COLUMNS, N_BYTES, copy_bytes, list_bytes
 from fastforest._engine.data.matrix cimport Real, read_entry, view_matrix
-from fastforest._engine.data.pages cimport prefer_huge_pages
 from fastforest._engine.data.random cimport next_below
-from fastforest._engine.data.sort cimport bit_length, key_of, make_item, payload_of, sort_items
-from fastforest._engine.data.types cimport PADDING, Item, Rank
+from fastforest._engine.data.sort cimport key_of, make_item, payload_of, sort_items
+from fastforest._engine.data.types cimport PADDING, Item, Rank, bit_length, prefer_huge_pages
 from fastforest._engine.parallel cimport Watch, Watcher, count_threads, should_stop, take_next
 
 

@@ -4,19 +4,7 @@
 from libc.stdint cimport uint32_t
 from libc.string cimport memset
 
-from fastforest._engine.data.types cimport Item
-
-
-cdef extern from *:
-    """
-    #ifdef _MSC_VER
-    #include <intrin.h>
-    static int ff_bit_length(unsigned x) { unsigned long top; return _BitScanReverse(&top, x) ? top + 1 : 0; }
-    #else
-    #define ff_bit_length(x) ((x) ? 32 - __builtin_clz(x) : 0)
-    #endif
-    """
-    int bit_length "ff_bit_length"(uint32_t) noexcept nogil
+from fastforest._engine.data.types cimport Item, bit_length
 
 
 cdef enum:
@@ -26,10 +14,6 @@ cdef enum:
     MAX_SORTED_ROUGHLY = 256
     # A wider digit saves passes, but scatters to more lines than the L1 cache holds.
     MAX_DIGIT_BITS = 11
-
-
-cdef inline int lowest_bit(uint32_t bits) noexcept nogil:
-    return bit_length(bits & -bits) - 1
 
 
 cdef inline Item make_item(uint32_t key, uint32_t payload) noexcept nogil:

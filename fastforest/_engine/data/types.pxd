@@ -1,6 +1,7 @@
 # cython: boundscheck=False, wraparound=False, cdivision=True
 """The types that the criteria, the split search and the grower share."""
 
+from libc.math cimport NAN
 from libc.stdint cimport int8_t, int32_t, uint8_t, uint16_t, uint32_t, uint64_t
 
 from fastforest._engine.parallel cimport Watch
@@ -26,11 +27,18 @@ cdef extern from "shapes.h":
         MAX_CUTS "FF_MAX_CUTS"
         MAX_PAIRED_CLASSES "FF_MAX_PAIRED_CLASSES"
         FEATURE_LANES "FF_FEATURE_LANES"
-        MAX_TINY_ROWS "FF_MAX_TINY_ROWS"
+        MAX_LANE_ROWS "FF_MAX_LANE_ROWS"
 
     ctypedef struct Moment "FfMoment":
         double weight
         double sum
+
+    # A node's total moment, and how its cuts are scored. `NodeStats` describes the last two.
+    ctypedef struct Totals "FfTotals":
+        double weight
+        double sum
+        double ridge
+        double poisson_mean
 
     ctypedef struct Span "FfSpan":
         Key low
@@ -65,21 +73,30 @@ cdef extern from "shapes.h":
         int shift
         int n
 
-    # A tiny node's keys for several features, row by row, and each feature's best cut and span.
+    # A small node's keys or values for several features, by row and lane, and each feature's cut.
     ctypedef struct FeatureLanes "FfFeatureLanes":
-        Key keys[1]
+        double values[1][1]
+        double low[1]  # NaN if a value is
+        double high[1]
+        double threshold[1]
+        double weight[1]  # on the left of a random cut
+        double score[1]
         int n_rows
         int n_lanes
-        double tolerance
-        double score[1]
-        double key[1]
-        double low[1]
-        double high[1]
 
 
-cdef extern from "gather.h" nogil:
+cdef extern from "scalar.h" nogil:
     void gather "ff_gather"(const void* ranks, int rank_bytes, const Row* rows, int n_rows, Key* keys)
     Key read_rank "ff_read_rank"(const void* ranks, size_t rank_bytes, Row row)
+    double half_deviance "ff_half_deviance"(double expected, double excess)
+    int bit_length "ff_bit_length"(uint32_t)
+    int lowest_bit "ff_lowest_bit"(uint64_t)
+    int count_bits "ff_count_bits"(uint64_t)
+    void prefetch "ff_prefetch"(const void*)
+    void prefetch_all "ff_prefetch_all"(const void*, size_t)
+    void prefer_huge_pages "ff_prefer_huge_pages"(void*, size_t)
+    # The return type of a function that takes functions. Left to choose, GCC keeps one copy for all callers.
+    ctypedef void Inlined "FF_ALWAYS_INLINED void"
 
 
 # What a column of level effects stands for. A cut of it is stored as a cut of an order of the levels.
@@ -147,6 +164,7 @@ cdef struct NodeStats:
     double reach_up  # no row's sum is more than its weight times this,
     double reach_down  # nor less than minus its weight times this
     double ridge  # added to each side's weight
+    double poisson_mean  # the node's, if moments are scored by their deviance; 0 if by their squares
 
     const double* weights
     const uint32_t* slots  # for each row and output, the class or output that its amount goes to
@@ -188,6 +206,22 @@ cdef struct Best:
     double floor
 
 
+cdef enum Outcome:
+    CONSTANT  # the feature has one value in the node
+    BEATEN  # it has no allowed cut above the floor
+    FOUND
+
+
+cdef struct Split:
+    int feature
+    Key key  # the ranks up to this go left
+    double score
+    double threshold  # NaN unless it was drawn at random
+    bint saw_missing
+    bint missing_left
+    const Key* keys  # the node's ranks, if the search left them whole
+
+
 # One thread's memory for searching.
 cdef struct Workspace:
     Key* keys
@@ -227,3 +261,23 @@ cdef inline Moment two_class_moment(LabelCount label_count) noexcept nogil:
     """Two classes as a regression on -1 and 1."""
     cdef int weight = label_count & 0xFFFF
     return Moment(weight=weight, sum=<int>(2 * (label_count >> 16)) - weight)
+
+
+cdef inline Split start_split(int feature, bint saw_missing) noexcept nogil:
+    return Split(
+        feature=feature, key=0, score=0, threshold=NAN, saw_missing=saw_missing, missing_left=False,
+        keys=NULL,
+    )
+
+
+cdef inline bint has_slots(const NodeStats* node) noexcept nogil:
+    return node.form > MOMENTS
+
+
+cdef inline Moment moment_of(const NodeStats* node, size_t i) noexcept nogil:
+    """The moment of the node's row i, which has two classes or one number."""
+    return two_class_moment(node.label_counts[i]) if node.form == TWO_CLASSES else node.moments[i]
+
+
+cdef inline Totals totals_of(const NodeStats* node) noexcept nogil:
+    return Totals(node.total.weight, node.total.sum, node.ridge, node.poisson_mean)

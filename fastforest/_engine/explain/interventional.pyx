@@ -20,24 +20,20 @@ from libc.stdint cimport uint32_t, uint64_t
 from libc.stdlib cimport calloc, free
 from libc.string cimport memset
 
-from fastforest._engine.level_tests cimport UNSEEN, count_children
 from fastforest._engine.data.matrix cimport Matrix, view_matrix
+from fastforest._engine.data.types cimport count_bits, lowest_bit
+from fastforest._engine.explain.quadrature cimport Point, gauss_point
+from fastforest._engine.explain.shap_paths cimport Paths, Step, add_mean, free_paths, list_paths
+from fastforest._engine.explain.shap_tables cimport read_rows, reserve, rows_in_a_block, rows_that_fit
+from fastforest._engine.level_tests cimport UNSEEN, count_children
 from fastforest._engine.nodes cimport (
     BLENDS_MISSING, FLAG_BITS, SLOTS, STOPS_MISSING, TESTS, VALUES, Array, Node, TreeData, extend
 )
 from fastforest._engine.parallel cimport Watch, Watcher, count_threads, should_stop
-from fastforest._engine.explain.quadrature cimport Point, gauss_point
-from fastforest._engine.explain.shap_paths cimport Paths, Step, add_mean, free_paths, list_paths
-from fastforest._engine.explain.shap_tables cimport read_rows, reserve, rows_in_a_block, rows_that_fit
 from fastforest._engine.predict.interleaved cimport branch_of
 from fastforest._engine.predict.predictor cimport Ensemble
 
 from fastforest._engine.explain.views import columns_of_features
-
-
-cdef extern from "bits.h" nogil:
-    int lowest_bit "ff_lowest_bit"(uint64_t)
-    int count_bits "ff_count_bits"(uint64_t)
 
 
 cdef enum:

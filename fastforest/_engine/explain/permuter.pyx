@@ -14,17 +14,17 @@ from libc.stdint cimport uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memcpy, memset
 
-from fastforest._engine.predict.fractional cimport add_fractions
+from fastforest._engine.data.matrix cimport Matrix, Real, view_matrix
+from fastforest._engine.data.random cimport next_below
+from fastforest._engine.data.types cimport prefetch
 from fastforest._engine.explain.scoring cimport Scorer, loss_of, predict_leaves, predict_outputs
 from fastforest._engine.level_tests cimport UNSEEN
-from fastforest._engine.data.matrix cimport Matrix, Real, view_matrix
 from fastforest._engine.nodes cimport BLENDS_MISSING, FLAG_BITS, IS_INNER, NODES, TESTS, Node, TreeData
 from fastforest._engine.parallel cimport Watch, Watcher, count_threads, should_stop
-from fastforest._engine.predict.level_thresholds cimport replace_levels, to_thresholds
+from fastforest._engine.predict.fractional cimport add_fractions
 from fastforest._engine.predict.interleaved cimport Cursor, branch_of, expand_row
+from fastforest._engine.predict.level_thresholds cimport replace_levels, to_thresholds
 from fastforest._engine.predict.predictor cimport Ensemble
-from fastforest._engine.data.pages cimport prefetch
-from fastforest._engine.data.random cimport next_below
 
 from fastforest._engine.explain.views import columns_of_features
 

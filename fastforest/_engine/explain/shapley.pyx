@@ -29,19 +29,19 @@ from libc.stdint cimport int64_t, uint32_t
 from libc.stdlib cimport calloc, free
 from libc.string cimport memset
 
-from fastforest._engine.level_tests cimport UNSEEN, count_children, special_branch
 from fastforest._engine.data.matrix cimport Matrix, view_matrix
+from fastforest._engine.explain.quadrature cimport Point, gauss_point
+from fastforest._engine.explain.shap_paths cimport Paths, Step, add_mean, free_paths, list_paths
+from fastforest._engine.explain.shap_tables cimport read_rows, reserve, rows_in_a_block, rows_that_fit
+from fastforest._engine.level_tests cimport UNSEEN, count_children, special_branch
 from fastforest._engine.nodes cimport (
     FLAG_BITS, SLOTS, STOPS_MISSING, TESTS, VALUES, Array, Node, TreeData, extend
 )
 from fastforest._engine.parallel cimport Watch, Watcher, count_threads, should_stop
-from fastforest._engine.explain.quadrature cimport Point, gauss_point
-from fastforest._engine.explain.shap_paths cimport Paths, Step, add_mean, free_paths, list_paths
-from fastforest._engine.explain.shap_tables cimport read_rows, reserve, rows_in_a_block, rows_that_fit
 from fastforest._engine.predict.predictor cimport Ensemble
+from fastforest._engine.simd.kernels cimport instruction_set
 
 from fastforest._engine.explain.views import columns_of_features
-from fastforest._splitter import INSTRUCTION_SETS, instructions_in_use
 
 
 cdef extern from "shapley.h" nogil:
@@ -475,7 +475,7 @@ def shapley_values(
     cdef Watcher watcher = Watcher()
     job.values, job.means, job.scales = &value_view[0], &mean_view[0], &scales[0]
     job.trees, job.watch = ensemble.data, &watcher.watch
-    job.kernels = all_kernels[INSTRUCTION_SETS.index(instructions_in_use())]
+    job.kernels = all_kernels[instruction_set]
 
     n_threads = count_threads(n_threads, whole_groups(n_rows) // ROW_GROUP)
     cdef Py_ssize_t most_rows = rows_within_budget(BLOCK_ROWS, job.X.n_columns + job.n_credited * job.n_slots)

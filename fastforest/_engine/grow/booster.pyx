@@ -188,6 +188,7 @@ cdef class ExactBooster(Booster):
             room = np.empty(2 * self.n_rows)
             self.owner.config.gradients = <const Moment*>self.owner.keep(room, np.float64)
         self.grower.n_spaces = count_threads(n_threads, table.n_columns)
+        self.grower.owns_all_threads = True
         if open_grower(&self.grower):
             raise MemoryError
 
@@ -212,7 +213,7 @@ cdef class ExactBooster(Booster):
 
     cdef int build(self, uint64_t seed, uint64_t bag_seed, TreeData* tree) noexcept nogil:
         cdef Py_ssize_t node
-        if build_tree(&self.grower, seed, bag_seed, NULL, True, tree):
+        if build_tree(&self.grower, seed, bag_seed, NULL, tree):
             return -1
         self.parts.size = 0
         for node in range(self.grower.nodes.size):

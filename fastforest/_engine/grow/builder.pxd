@@ -5,5 +5,5 @@ from fastforest._engine.nodes cimport TreeData
 
 
 cdef int build_tree(
-    TreeGrower* grower, uint64_t seed, uint64_t bag_seed, const int* pool, bint alone, TreeData* tree
+    TreeGrower* grower, uint64_t seed, uint64_t bag_seed, const int* pool, TreeData* tree
 ) noexcept nogil

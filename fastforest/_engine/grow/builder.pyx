@@ -9,28 +9,28 @@ from fastforest._engine.data.bags cimport draw_bag
 from fastforest._engine.data.config cimport CART, Config, Views, slot_of
 from fastforest._engine.data.random cimport substream
 from fastforest._engine.data.sort cimport key_of, make_item, sort_items
-from fastforest._engine.data.types cimport Column, Item, NodeStats, Parts
+from fastforest._engine.data.types cimport FOUND, Column, Item, NodeStats, Parts, Split
 from fastforest._engine.grow.classic.builder cimport build_classic_tree
-from fastforest._engine.grow.cut_tests cimport write_cut
+from fastforest._engine.grow.cut_search cimport partition_rows
+from fastforest._engine.grow.eligibility cimport starts_subtree
 from fastforest._engine.grow.features cimport column_to_search, find_split
 from fastforest._engine.grow.finisher cimport finish_tree
 from fastforest._engine.grow.growth cimport (
-    MAX_ENTRIES, BuildNode, OpenNode, Ordering, Segment, check_size, compute_stats, constrained_value,
-    nodes_of
+    MAX_ENTRIES, PRESORTED, SMALL_SUBTREE, BuildNode, OpenNode, Ordering, Segment, add_children, check_size,
+    compute_stats, constrained_value, gains_enough, may_split, nodes_of, write_cut
 )
 from fastforest._engine.grow.isolating_split cimport isolates, try_isolating_split
 from fastforest._engine.grow.levels cimport order_levels
-from fastforest._engine.grow.presorted_subtree cimport assign_lanes, grow_presorted_subtree
+from fastforest._engine.grow.presorted_subtree cimport grow_presorted_subtree
 from fastforest._engine.grow.pruning cimport prune_by_cost, restate_impurities
 from fastforest._engine.grow.queue cimport add_to_queue, take_best
 from fastforest._engine.grow.random_subtree cimport grow_random_subtree
 from fastforest._engine.grow.small_subtree cimport grow_small_subtree
+from fastforest._engine.grow.subtree cimport Pending
 from fastforest._engine.grow.subtree_cache cimport consider_cache, leave_finished_caches
 from fastforest._engine.level_tests cimport LEVEL_SET, make_test
 from fastforest._engine.nodes cimport FLAG_BITS, IS_INNER, MET_MISSING, MISSING_GOES_RIGHT, append, extend
 from fastforest._engine.parallel cimport should_stop
-from fastforest._engine.search.small_nodes cimport MAX_SMALL_ROWS
-from fastforest._splitter cimport FOUND, Split, partition_rows
 
 
 cdef void balance_classes(TreeGrower* grower, int n_rows) noexcept nogil:
@@ -143,37 +143,41 @@ cdef inline void set_limits(const TreeGrower* grower, const BuildNode* node, Nod
         )
 
 
-cdef inline int try_split(TreeGrower* grower, OpenNode* open_node, bint alone) noexcept nogil:
+cdef inline int grow_subtree(TreeGrower* grower, NodeStats* stats, const OpenNode* open_node) noexcept nogil:
+    cdef Pending root = Pending(open_node.index, open_node.depth, 0, NULL)
+    if grower.subtree_strategy == SMALL_SUBTREE:
+        return grow_small_subtree(grower, stats, root)
+    if grower.subtree_strategy == PRESORTED:
+        return grow_presorted_subtree(grower, stats, root)
+    return grow_random_subtree(grower, stats, root)
+
+
+cdef inline int try_split(TreeGrower* grower, OpenNode* open_node) noexcept nogil:
     """Describe the node. If it needs children, part its rows and return 1. Return -1 to stop."""
     cdef const Config* config = grower.config
     cdef BuildNode* node = nodes_of(grower) + open_node.index
     cdef Segment segment = node.segment
     cdef NodeStats stats
     cdef int n_rows = segment.stop - segment.start, first = segment.start
-    cdef bint may_split = (n_rows >= config.min_split_rows) & (open_node.depth < config.max_depth)
+    cdef bint to_search = may_split(config, n_rows, open_node.depth)
     node.child = node.test = node.lower_row = node.upper_row = 0
     if n_rows == 1 and config.width == 1 and config.targets and grower.criterion.has_moments:
         # Half of a regression tree's nodes.
         node.weight = weight_of(&grower.scratch, grower.rows[first], grower.label_counts[first])
         node.impurity, node.value = 0, config.targets[grower.rows[first]]
         return 0
-    compute_stats(grower, node, may_split, &stats)
+    compute_stats(grower, node, to_search, &stats)
     node.weight = stats.total.weight
     node.impurity = stats.impurity
     node.value = stats.value
 
     set_limits(grower, node, &stats)
-    if stats.is_pure | (not may_split) | (stats.total.weight < 2 * stats.min_weight):
+    if stats.is_pure | (not to_search) | (stats.total.weight < 2 * stats.min_weight):
         return 0
-    cdef int grown = grow_small_subtree(grower, &stats, open_node) if n_rows <= MAX_SMALL_ROWS else 0
-    if config.random_thresholds:
-        grown = grow_random_subtree(grower, &stats, open_node)
-    elif grower.presorted.n_lanes:
-        grown = grow_presorted_subtree(grower, &stats, open_node)
-    if grown:
-        return min(grown, 0)
+    if starts_subtree(grower, &stats, open_node):
+        return grow_subtree(grower, &stats, open_node)
     cdef Split split
-    cdef int outcome = find_split(grower, &stats, open_node, alone, &split)
+    cdef int outcome = find_split(grower, &stats, open_node, &split)
     if outcome != FOUND:
         return min(outcome, 0)
     open_node.gain = (split.score - stats.score) * stats.gain_per_score
@@ -182,17 +186,17 @@ cdef inline int try_split(TreeGrower* grower, OpenNode* open_node, bint alone) n
     node.gain = open_node.gain
     if config.gradients and open_node.gain <= stats.tolerance:
         return 0
-    if config.min_decrease > 0 and node.gain + stats.tolerance < config.min_decrease * grower.total_weight:
+    if not gains_enough(grower, node.gain, stats.tolerance):
         return 0
     if apply_split(grower, &stats, &split, open_node):
         return -1
     return 0 < open_node.n_left < stats.n_rows  # always, unless a score has overflowed
 
 
-cdef int evaluate(TreeGrower* grower, OpenNode* open_node, bint alone) noexcept nogil:
+cdef int evaluate(TreeGrower* grower, OpenNode* open_node) noexcept nogil:
     if isolates(grower.config):
         return try_isolating_split(grower, open_node)
-    return try_split(grower, open_node, alone)
+    return try_split(grower, open_node)
 
 
 cdef void limit_values(TreeGrower* grower, const BuildNode* parent, BuildNode* children) noexcept nogil:
@@ -211,17 +215,14 @@ cdef void limit_values(TreeGrower* grower, const BuildNode* parent, BuildNode* c
         children[monotonic_cst < 0].greatest_value = children[monotonic_cst > 0].least_value = middle
 
 
-cdef inline int add_children(
+cdef inline int open_children(
     TreeGrower* grower, const OpenNode* open_node, bint is_last, OpenNode* children
 ) noexcept nogil:
     """Give an evaluated node its two children. `is_last` says that they will stay leaves."""
-    cdef BuildNode* nodes = <BuildNode*>extend(&grower.nodes, 2, sizeof(BuildNode))
+    cdef BuildNode* nodes = add_children(grower, open_node.index, open_node.n_left)
     if nodes == NULL:
         return -1
     cdef BuildNode* parent = nodes_of(grower) + open_node.index
-    parent.child = grower.nodes.size - 2
-    nodes[0].segment = Segment(start=parent.segment.start, stop=parent.segment.start + open_node.n_left)
-    nodes[1].segment = Segment(start=parent.segment.start + open_node.n_left, stop=parent.segment.stop)
     cdef int depth = grower.config.max_depth if is_last else open_node.depth + 1
     if grower.config.monotonic_cst:
         limit_values(grower, parent, nodes)
@@ -232,16 +233,16 @@ cdef inline int add_children(
     return 0
 
 
-cdef int grow_depth_first(TreeGrower* grower, OpenNode open_node, bint alone) noexcept nogil:
+cdef int grow_depth_first(TreeGrower* grower, OpenNode open_node) noexcept nogil:
     cdef OpenNode children[2]
     cdef int splits
     while True:
-        splits = evaluate(grower, &open_node, alone)
+        splits = evaluate(grower, &open_node)
         if splits < 0:
             return -1
         if splits:
             consider_cache(grower, &open_node)
-            if add_children(grower, &open_node, False, children):
+            if open_children(grower, &open_node, False, children):
                 return -1
             if append(&grower.open_nodes, &children[1], 1, sizeof(OpenNode)):
                 return -1
@@ -254,23 +255,23 @@ cdef int grow_depth_first(TreeGrower* grower, OpenNode open_node, bint alone) no
         open_node = (<OpenNode*>grower.open_nodes.data)[grower.open_nodes.size]
 
 
-cdef int evaluate_and_queue(TreeGrower* grower, OpenNode open_node, bint alone) noexcept nogil:
-    cdef int splits = evaluate(grower, &open_node, alone)
+cdef int evaluate_and_queue(TreeGrower* grower, OpenNode open_node) noexcept nogil:
+    cdef int splits = evaluate(grower, &open_node)
     return add_to_queue(&grower.open_nodes, open_node) if splits > 0 else splits
 
 
-cdef int grow_best_first(TreeGrower* grower, OpenNode open_node, bint alone) noexcept nogil:
+cdef int grow_best_first(TreeGrower* grower, OpenNode open_node) noexcept nogil:
     cdef OpenNode children[2]
     cdef int n_leaves = 1, side
-    if evaluate_and_queue(grower, open_node, alone):
+    if evaluate_and_queue(grower, open_node):
         return -1
     while grower.open_nodes.size and n_leaves < grower.config.max_leaves:
         open_node = take_best(&grower.open_nodes)
         n_leaves += 1
-        if add_children(grower, &open_node, n_leaves == grower.config.max_leaves, children):
+        if open_children(grower, &open_node, n_leaves == grower.config.max_leaves, children):
             return -1
         for side in range(2):
-            if evaluate_and_queue(grower, children[side], alone):
+            if evaluate_and_queue(grower, children[side]):
                 return -1
     return 0
 
@@ -291,13 +292,13 @@ cdef void restate_weights(TreeGrower* grower) noexcept nogil:
                 node.weight += grower.config.weights[grower.rows[i]]
 
 
-cdef int grow_nodes(TreeGrower* grower, bint alone) noexcept nogil:
+cdef int grow_nodes(TreeGrower* grower) noexcept nogil:
     cdef OpenNode open_node = OpenNode(index=0, depth=0, n_left=0, passed_views=0, gain=0)
     cdef int status
     if grower.config.max_leaves:
-        status = grow_best_first(grower, open_node, alone)
+        status = grow_best_first(grower, open_node)
     else:
-        status = grow_depth_first(grower, open_node, alone)
+        status = grow_depth_first(grower, open_node)
     if status == 0 and grower.config.gradients:
         restate_weights(grower)
     if status == 0 and grower.criterion.lacks_impurity:
@@ -339,7 +340,7 @@ cdef void list_further_effects(TreeGrower* grower) noexcept nogil:
 
 
 cdef int build_tree(
-    TreeGrower* grower, uint64_t seed, uint64_t bag_seed, const int* pool, bint alone, TreeData* tree
+    TreeGrower* grower, uint64_t seed, uint64_t bag_seed, const int* pool, TreeData* tree
 ) noexcept nogil:
     """Return -1 on failure. `pool` lists the features to use, or is NULL for all."""
     cdef const Config* config = grower.config
@@ -375,9 +376,8 @@ cdef int build_tree(
         ):
             return -1
     list_further_effects(grower)
-    assign_lanes(grower)
 
-    if grow_nodes(grower, alone):
+    if grow_nodes(grower):
         return -1
     if config.ccp_alpha > 0 and prune_by_cost(grower):
         return -1

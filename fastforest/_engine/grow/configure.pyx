@@ -64,12 +64,14 @@ cdef class ConfigOwner:
         n_columns = table.matrix.n_columns - len(rules.viewed_columns)
         self.config.pool_size = pool_size or n_columns
         self.read_views(table, rules, n_columns)
-        cdef Py_ssize_t feature, row_bytes = 0
+        cdef Py_ssize_t feature, row_bytes = 0, n_sparse = 0
         for feature in range(table.n_columns):
             row_bytes += table.columns[feature].rank_bytes
-            self.config.has_sparse |= table.columns[feature].is_sparse
+            n_sparse += table.columns[feature].is_sparse
+            self.config.has_effects |= table.columns[feature].effect != NULL
             if table.columns[feature].n_levels:
                 self.config.most_levels = max(self.config.most_levels, table.columns[feature].n_values, 1)
+        self.config.has_sparse, self.config.is_mostly_sparse = n_sparse > 0, 2 * n_sparse > table.n_columns
         if (target is None) != (table.columns[0].ranks == NULL):
             raise ValueError("A table needs ranks if there is a target, and only then.")
         if target is None:

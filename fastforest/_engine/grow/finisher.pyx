@@ -1,13 +1,11 @@
 """A grown tree, written in the node format."""
 
 from libc.math cimport isnan
-from libc.stdint cimport uint32_t
 from libc.string cimport memset
 
 from fastforest._engine.data.config cimport Config
 from fastforest._engine.data.matrix cimport Matrix, read_value
-from fastforest._engine.data.pages cimport prefetch
-from fastforest._engine.data.types cimport Column, EffectOrder, NodeStats
+from fastforest._engine.data.types cimport Column, EffectOrder, NodeStats, prefetch
 from fastforest._engine.grow.growth cimport (
     MAX_ENTRIES, BuildNode, Ordering, check_size, compute_stats, constrained_value, keep_watch,
     left_is_heavier, nodes_of, threshold_between
@@ -18,7 +16,7 @@ from fastforest._engine.level_tests cimport (
 )
 from fastforest._engine.node_stats cimport MAX_DERIVED_CLASSES, SmallCounts, write_counts
 from fastforest._engine.nodes cimport (
-    FLAG_BITS, IMPURITIES, INNER_VALUES, IS_INNER, MET_MISSING, MISSING_GOES_RIGHT, NODES, NO_RULE, SLOTS,
+    FLAG_BITS, IMPURITIES, INNER_VALUES, IS_INNER, MET_MISSING, MISSING_GOES_RIGHT, NO_RULE, NODES, SLOTS,
     SMALL_COUNTS, STEP_ENDS, STEP_TIMES, TESTS, VALUES, VARIANCE_RULE, Entries, ImpurityRule, Node, Payload,
     append, extend
 )

@@ -11,8 +11,7 @@ from fastforest._engine.data.ranks cimport RankedTable
 from fastforest._engine.data.types cimport Column
 from fastforest._engine.grow.builder cimport build_tree
 from fastforest._engine.grow.configure cimport ConfigOwner, explain_failure
-from fastforest._engine.grow.growth cimport MIN_VIEWED_ROWS, VIEW_F_RATIO, VIEWED_PARTS
-from fastforest._engine.grow.growth cimport RowIndex, TreeGrower
+from fastforest._engine.grow.growth cimport MIN_VIEWED_ROWS, VIEW_F_RATIO, VIEWED_PARTS, RowIndex, TreeGrower
 from fastforest._engine.grow.held_columns cimport close_row_index, open_row_index
 from fastforest._engine.grow.scratch cimport close_grower, open_grower
 from fastforest._engine.nodes cimport TreeData, free_tree
@@ -28,7 +27,6 @@ cdef struct Job:
     const uint64_t* seeds
     TreeData* trees
     const int* pools
-    bint alone
     const uint32_t* samples  # or NULL
     Config* configs  # each thread's copy, with the variant and the sample in hand
     const Column* variants
@@ -47,7 +45,7 @@ cdef int grow_one(void* context, int index, int thread) noexcept nogil:
         job.configs[thread].bag.eligible = job.samples + index * grower.config.bag.n_eligible
     cdef int status = 0 if grower.blocks.size else open_grower(&grower)
     if status == 0:
-        status = build_tree(&grower, job.seeds[index], job.seeds[index], pool, job.alone, &job.trees[index])
+        status = build_tree(&grower, job.seeds[index], job.seeds[index], pool, &job.trees[index])
     job.growers[thread] = grower
     if status == 0:
         count_finished(grower.watch)
@@ -83,7 +81,6 @@ def grow_trees(
         seeds=&seeds[0],
         trees=<TreeData*>calloc(n_trees, sizeof(TreeData)),
         pools=NULL,
-        alone=n_trees == 1,
         samples=NULL,
         configs=<Config*>calloc(n_growers, sizeof(Config)),
         variants=table.columns,
@@ -106,7 +103,8 @@ def grow_trees(
             job.growers[i].watch = &watcher.watch
             job.growers[i].thread = i
             job.growers[i].row_index = row_index
-            job.growers[i].n_spaces = count_threads(n_threads, owner.config.max_features) if job.alone else 1
+            job.growers[i].owns_all_threads = n_trees == 1
+            job.growers[i].n_spaces = count_threads(n_threads, owner.config.max_features if n_trees == 1 else 1)
         watcher.run(grow_one, &job, n_trees, n_growers)
         return [adopt_tree(&job.trees[i]) for i in range(n_trees)]
     except MemoryError:

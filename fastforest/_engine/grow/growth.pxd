@@ -6,10 +6,11 @@ from libc.stdint cimport uint16_t, uint32_t, uint64_t
 
 from fastforest._engine.criteria.criterion cimport Criterion, NodeScratch, tie_margin
 from fastforest._engine.data.config cimport Config
-from fastforest._engine.data.types cimport Column, LabelCount, NodeStats, Row, Workspace
-from fastforest._engine.nodes cimport Array, Payload
+from fastforest._engine.data.random cimport next_below
+from fastforest._engine.data.types cimport Column, LabelCount, NodeStats, Parts, Row, Workspace
+from fastforest._engine.level_tests cimport LEVEL_ORDER, make_test
+from fastforest._engine.nodes cimport FLAG_BITS, Array, Payload, extend
 from fastforest._engine.parallel cimport Watch, should_stop
-from fastforest._engine.search.presorted_types cimport Presorted
 
 
 cdef enum:
@@ -26,6 +27,21 @@ cdef enum:
     # In fewer rows even that happens by chance, unless they are so large a part of their tree.
     MIN_VIEWED_ROWS = 32
     VIEWED_PARTS = 8
+
+
+# docs/architecture.md describes these, and eligibility.pxd chooses among them.
+cdef enum Strategy:
+    SORT
+    COUNT
+    BOUND
+    ALL_PAIRS
+    RANDOM_CUT
+    SCREEN
+    ACROSS_FEATURES
+    SMALL_SUBTREE
+    PRESORTED
+    RANDOM_SUBTREE
+    NO_STRATEGY
 
 
 # A range of the tree's rows. Those of a node lie within those of its ancestors.
@@ -126,6 +142,7 @@ cdef struct TreeGrower:
     Workspace* spaces  # one for each thread that shares a large node's features
     LevelSpace* level_spaces
     int n_spaces
+    bint owns_all_threads  # no other tree is growing
     Array blocks  # all the memory that the grower owns, but for its growable arrays
 
     uint64_t stream
@@ -138,13 +155,15 @@ cdef struct TreeGrower:
     bint has_tree_orders
     int* further_effects  # those of the tree's columns
     int n_further_effects
-    bint has_fixed_columns  # every feature has dense ranks for the whole tree, and all its cuts are tried
+    bint has_fixed_columns  # every feature has dense ranks that last throughout the tree
     Segment* constant_in  # by feature
     Ordering* orderings  # by feature; those ordered for the whole tree have codes
     uint32_t* places  # of each row in `rows`, for sparse columns
     SubtreeCache* caches  # the smallest first
     int n_caches
-    Presorted presorted
+    Strategy subtree_strategy
+    int most_subtree_rows  # 0 if there is no such strategy
+    void* subtree_memory
 
     # The columns that a sparse node's rows hold. A node's tier is the bit length of its number of rows.
     RowIndex row_index  # shared by all growers
@@ -210,7 +229,7 @@ cdef inline void compute_stats(
     stats.rows = grower.rows + node.segment.start
     stats.n_outputs = grower.config.n_outputs
     stats.to_search = to_search
-    stats.ridge = stats.min_gap = stats.hidden_rows = stats.impurity = stats.score = 0
+    stats.ridge = stats.poisson_mean = stats.min_gap = stats.hidden_rows = stats.impurity = stats.score = 0
     stats.is_pure = True
     stats.gain_per_score = 1
     stats.value = NAN
@@ -227,3 +246,71 @@ cdef inline double constrained_value(const TreeGrower* grower, const NodeStats* 
     if stats.is_pure:
         return grower.scratch.present_slots[0]
     return share if grower.scratch.present_slots[0] else 1 - share
+
+
+cdef inline bint may_split(const Config* config, int n_rows, int depth) noexcept nogil:
+    return (n_rows >= config.min_split_rows) & (depth < config.max_depth)
+
+
+cdef inline bint gains_enough(const TreeGrower* grower, double gain, double tolerance) noexcept nogil:
+    cdef double least = grower.config.min_decrease * grower.total_weight
+    return least == 0 or gain + tolerance >= least
+
+
+cdef inline const int* draw_another_feature(TreeGrower* grower, int n_drawn) noexcept nogil:
+    cdef int* features = grower.features
+    cdef int other
+    if grower.config.shuffle_features:
+        other = n_drawn + next_below(&grower.stream, grower.config.pool_size - n_drawn)
+        features[n_drawn], features[other] = features[other], features[n_drawn]
+    return features + n_drawn
+
+
+cdef inline void draw_features(TreeGrower* grower, int n_wanted) noexcept nogil:
+    """The first so many. With the stream in a register, no draw waits for the last one's swap."""
+    cdef int* features = grower.features
+    cdef uint64_t stream = grower.stream
+    cdef int pool_size = grower.config.pool_size, n_drawn, other
+    for n_drawn in range(n_wanted if grower.config.shuffle_features else 0):
+        other = n_drawn + next_below(&stream, pool_size - n_drawn)
+        features[n_drawn], features[other] = features[other], features[n_drawn]
+    grower.stream = stream
+
+
+cdef inline const Column* fixed_column(const TreeGrower* grower, int feature) noexcept nogil:
+    """The feature's ranks, in a tree whose categories are all ordered once."""
+    cdef const Column* column = &grower.config.columns[feature]
+    return &grower.orderings[feature].column if column.n_levels else column
+
+
+cdef inline bint write_cut(
+    const TreeGrower* grower, BuildNode* node, const Column* column, const Parts* parts
+) noexcept nogil:
+    """Complete a test that has its feature. Return False if it must list its levels instead."""
+    cdef int feature = node.test >> FLAG_BITS, lower_key = parts.lower_key, upper_key = parts.upper_key
+    node.lower_row, node.upper_row = parts.lower_row, parts.upper_row
+    if column.least_values and isnan(node.payload.threshold):
+        node.payload.threshold = threshold_between(column.values[lower_key], column.least_values[upper_key])
+    if not grower.config.columns[feature].n_levels:
+        return True
+    if not grower.orderings[feature].codes:
+        return False
+    # Levels that the node lacks are shared out as numbers would be.
+    lower_key = upper_key if upper_key == column.n_values else (lower_key + upper_key) // 2
+    node.payload = make_test(LEVEL_ORDER, lower_key)
+    return True
+
+
+cdef inline BuildNode* add_children(TreeGrower* grower, uint32_t index, int n_left) noexcept nogil:
+    """Give a node two leaves that share its rows. Return them, or NULL if memory ran out."""
+    cdef BuildNode* children = <BuildNode*>extend(&grower.nodes, 2, sizeof(BuildNode))
+    cdef BuildNode* parent = nodes_of(grower) + index
+    cdef int side
+    if children:
+        parent.child = grower.nodes.size - 2
+        for side in range(2):
+            children[side].segment, children[side].impurity = parent.segment, 0
+            children[side].child = children[side].test = 0
+            children[side].lower_row = children[side].upper_row = 0
+        children[0].segment.stop = children[1].segment.start = parent.segment.start + n_left
+    return children

@@ -11,9 +11,7 @@ from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memcpy
 
 from fastforest._engine.data.config cimport CART, Config
-from fastforest._engine.data.pages cimport prefetch_all
-from fastforest._engine.data.sort cimport bit_length
-from fastforest._engine.data.types cimport Column
+from fastforest._engine.data.types cimport Column, bit_length, prefetch_all
 from fastforest._engine.grow.growth cimport RowIndex, Segment, TreeGrower, lies_in
 
 

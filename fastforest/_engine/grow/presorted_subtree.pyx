@@ -1,246 +1,429 @@
-"""All of a regression tree's nodes below one that fits a cache, grown in one loop from presorted rows.
+"""The subtree kernel for regression: rows kept in the order of every feature, one feature to a lane.
 
-A row keeps its number in the subtree throughout, and the tree's own rows are put in their places at the end.
-Draws, sums and nodes come in the builder's order, so the tree is the same to the last bit.
+The rows are sorted once, at the subtree's root, where each gets its number. From there on a node is one scan
+and one stable partition of each lane, with no gather or sort. Eight lanes make a group, whose entries lie
+side by side.
 """
 
 from libc.float cimport DBL_MAX
 from libc.math cimport NAN
-from libc.stdint cimport uint16_t
+from libc.stdint cimport int32_t, uint8_t, uint16_t, uint32_t
+from libc.string cimport memcpy, memset
 
-from fastforest._engine.criteria.criterion cimport tie_margin
-from fastforest._engine.data.config cimport Config, Views, count_views, views_of
-from fastforest._engine.data.sort cimport bit_length, key_of, make_item, payload_of
-from fastforest._engine.data.types cimport Column, Item, Moment, Parts, read_rank
-from fastforest._engine.grow.cut_tests cimport write_cut
-from fastforest._engine.grow.features cimport draw_feature, draw_features, fixed_column, may_try_views
-from fastforest._engine.grow.growth cimport SHARED_WORK, BuildNode, Segment, keep_watch, nodes_of
-from fastforest._engine.nodes cimport FLAG_BITS, IS_INNER, MET_MISSING, MISSING_GOES_RIGHT, extend
-from fastforest._engine.search.presorted cimport (
-    clear_spare_lanes, has_missing_rows, lane_entries, lane_varies, mark_sides, part_lanes, part_numbers,
-    scan_node, sort_lane, turn_to_node
+from fastforest._engine.criteria.criterion cimport tie_margin, weight_of
+from fastforest._engine.data.config cimport count_views, views_of
+from fastforest._engine.data.sort cimport key_of, make_item, payload_of, sort_items
+from fastforest._engine.data.types cimport (
+    FEATURE_LANES, Column, Item, Key, Moment, Parts, Workspace, gather, read_rank, totals_of
 )
-from fastforest._engine.search.presorted_types cimport Presorted, Waiting
-from fastforest._splitter cimport presorted_scan
+from fastforest._engine.grow.growth cimport BuildNode, fixed_column, may_split, write_cut
+from fastforest._engine.grow.subtree cimport (
+    Subtree, centre_rows, count_fitting_rows, grow_nodes, start_subtree, take_memory
+)
+from fastforest._engine.nodes cimport FLAG_BITS, IS_INNER, MET_MISSING, MISSING_GOES_RIGHT
+from fastforest._engine.simd.kernels cimport (
+    MAX_PRESORTED_OUTPUTS, LaneEntries, LaneLimits, LaneScan, kernels, make_entry, partition_entries
+)
 
 
 cdef enum:
-    # Sorting pays if this many levels of nodes are to come.
-    MIN_PRESORTED_LEVELS = 4
-    # Every lane is scanned and parted, so a node must want at least one feature in this many.
-    LANES_PER_WANTED = 2
-    # More threads than this search a single tree's large nodes sooner than one grows them presorted.
-    MAX_IDLE_THREADS = 2
+    # An entry has 15 bits for a key, of which this is the last, and as many for a row's number.
+    MISSING_KEY = (1 << 15) - 1
+    # Counting sorts in one pass, but clears and adds up a counter for each rank.
+    COUNTED_RANKS_PER_ROW = 4
 
 
-cdef inline bint give_lanes(TreeGrower* grower, const int* features, int n_features) noexcept nogil:
-    """Return False if some feature's order does not last throughout the tree."""
-    cdef Presorted* presorted = &grower.presorted
-    cdef int feature
-    for feature in features[:n_features]:
-        if grower.config.columns[feature].n_levels and not grower.orderings[feature].codes:
-            return False
-        if presorted.lanes[feature] < 0:  # a pool may hold a column twice
-            presorted.lanes[feature], presorted.features[presorted.n_lanes] = presorted.n_lanes, feature
-            presorted.n_lanes += 1
-    return True
+cdef struct Presorted:
+    Subtree loop
+    int start  # the subtree's range of the tree's rows
+    int stop
+    int n_lanes
+    int* features  # by lane
+    int* lanes  # by feature; -1 if it has none
+    LaneEntries* memory  # two copies of every group: a node's children are written to the other
+    bint has_missing
+    uint16_t* numbers  # in the order of the tree's rows, so they ascend within a node
+    Item* rows  # with their draws, by number
+    double* targets  # by output and number
+    Moment* moments  # likewise
+
+    # The node in hand.
+    BuildNode* record
+    LaneEntries* entries  # of its first group
+    LaneEntries* partitioned
+    double sums[MAX_PRESORTED_OUTPUTS]
+    bint is_scanned
+    int best_lane
+    double* scores  # by lane; -DBL_MAX if no cut is allowed
+    double* cuts  # by lane: the entries before its best cut
+    uint8_t* missing_left  # by lane
+    uint16_t* sides  # by number: the size of LaneEntries if the row goes left, or else 0
 
 
-cdef void assign_lanes(TreeGrower* grower) noexcept nogil:
-    """Give a lane to each feature of a new tree, or to none."""
-    cdef Views views = grower.config.plain_views
-    cdef int feature
-    grower.presorted.n_lanes = 0
-    if grower.presorted.most_rows == 0:
-        return
-    for feature in range(grower.config.n_features):
-        grower.presorted.lanes[feature] = -1
-    cdef bint all_last = give_lanes(grower, grower.features, grower.config.pool_size)
-    all_last &= give_lanes(grower, grower.further_effects, grower.n_further_effects)
-    if views.starts:
-        for feature in grower.features[:grower.config.pool_size]:
-            all_last &= give_lanes(grower, views_of(views, feature), count_views(views, feature))
-    grower.presorted.n_lanes *= all_last
+cdef inline Py_ssize_t count_groups(Py_ssize_t n_lanes) noexcept nogil:
+    return (n_lanes + FEATURE_LANES - 1) // FEATURE_LANES
 
 
-cdef inline bint presorting_pays(const TreeGrower* grower, Py_ssize_t n_rows, int depth) noexcept nogil:
-    cdef const Config* config = grower.config
-    cdef int n_levels = min(bit_length(n_rows // config.min_leaf_rows), config.max_depth - depth)
-    if grower.n_spaces > MAX_IDLE_THREADS and n_rows * config.max_features >= SHARED_WORK:
-        return False
-    return n_levels >= MIN_PRESORTED_LEVELS and config.max_features * LANES_PER_WANTED >= config.pool_size
+cdef inline Py_ssize_t count_most_lanes(const Config* config) noexcept nogil:
+    """A tree's columns, their views and the further effects, in whole groups."""
+    cdef Py_ssize_t n_further_effects = config.n_features - config.matrix.n_columns
+    return FEATURE_LANES * count_groups(n_further_effects + config.pool_size + config.n_plain_views)
 
 
-cdef void presort(TreeGrower* grower, const NodeStats* stats, Segment segment, int depth) noexcept nogil:
-    cdef Presorted* presorted = &grower.presorted
-    cdef int lane, i
-    presorted.start, presorted.stop, presorted.has_missing = segment.start, segment.stop, False
-    turn_to_node(presorted, segment.start, depth)
-    clear_spare_lanes(presorted, stats.n_rows)
+cdef int most_presorted_subtree_rows(const Config* config) noexcept nogil:
+    cdef Py_ssize_t n_lanes = count_most_lanes(config)
+    cdef Py_ssize_t row_bytes = 2 * n_lanes * sizeof(int32_t) + 2 * sizeof(uint16_t) + sizeof(Item)
+    row_bytes += config.n_outputs * (sizeof(double) + sizeof(Moment))
+    cdef Py_ssize_t other_bytes = 3 * n_lanes * sizeof(double) + config.n_features * sizeof(int)
+    return min(count_fitting_rows(row_bytes, other_bytes), <Py_ssize_t>MISSING_KEY)
+
+
+cdef inline Key entry_key(int32_t entry) noexcept nogil:
+    return entry >> 16
+
+
+cdef inline int entry_number(int32_t entry) noexcept nogil:
+    return <uint16_t>entry >> 1
+
+
+cdef inline Py_ssize_t group_offset(const Presorted* presorted, size_t lane) noexcept nogil:
+    return lane // FEATURE_LANES * (presorted.stop - presorted.start)
+
+
+cdef inline int32_t* lane_entries(const Presorted* presorted, size_t lane) noexcept nogil:
+    """The node's entries in one lane, which are FEATURE_LANES apart."""
+    return presorted.entries[group_offset(presorted, lane)].lanes + lane % FEATURE_LANES
+
+
+cdef inline bint has_missing_rows(const int32_t* entries, int n_rows) noexcept nogil:
+    return entry_key(entries[(n_rows - 1) * FEATURE_LANES]) == MISSING_KEY
+
+
+cdef inline bint lane_varies(const int32_t* entries, int n_rows) noexcept nogil:
+    return entry_key(entries[0] ^ entries[(n_rows - 1) * FEATURE_LANES]) != 0
+
+
+cdef inline bint group_varies(const LaneEntries* entries, int n_rows) noexcept nogil:
+    cdef int lane
+    for lane in range(FEATURE_LANES):
+        if lane_varies(entries.lanes + lane, n_rows):
+            return True
+    return False
+
+
+cdef inline void turn_to_node(Presorted* presorted, int start, int depth) noexcept nogil:
+    cdef Py_ssize_t size = count_groups(presorted.n_lanes) * (presorted.stop - presorted.start)
+    presorted.entries = presorted.memory + (start - presorted.start) + size * (depth & 1)
+    presorted.partitioned = presorted.memory + (start - presorted.start) + size * (~depth & 1)
+
+
+cdef inline void sort_by_count(Workspace* space, int n_rows, Key missing, int32_t* entries) noexcept nogil:
+    cdef uint32_t* starts = <uint32_t*>space.cells
+    cdef const Key* keys = space.keys
+    cdef uint32_t total = 0
+    cdef Py_ssize_t i
+    cdef Key key
+    memset(starts, 0, (missing + 1) * sizeof(uint32_t))
+    for i in range(n_rows):
+        starts[keys[i]] += 1
+    for i in range(missing + 1):
+        starts[i], total = total, total + starts[i] * FEATURE_LANES
+    for i in range(n_rows):
+        key = keys[i]
+        total = starts[key]
+        starts[key] = total + FEATURE_LANES
+        entries[total] = make_entry(MISSING_KEY if key == missing else key, i)
+
+
+cdef inline void sort_by_digits(Workspace* space, int n_rows, Key missing, int32_t* entries) noexcept nogil:
+    """The ranks may not fit an entry, so they are numbered afresh."""
+    cdef Item* items = space.items
+    cdef Py_ssize_t i
+    cdef Key key = 0
+    for i in range(n_rows):
+        items[i] = make_item(space.keys[i], i)
+    items = sort_items(items, space.spare_items, n_rows, missing)
+    cdef Key rank, previous = key_of(items[0])
+    for i in range(n_rows):
+        rank = key_of(items[i])
+        key += rank != previous
+        previous = rank
+        entries[i * FEATURE_LANES] = make_entry(MISSING_KEY if rank == missing else key, payload_of(items[i]))
+
+
+cdef void sort_lanes(Presorted* presorted) noexcept nogil:
+    cdef TreeGrower* grower = presorted.loop.grower
+    cdef const NodeStats* node = presorted.loop.stats
+    cdef Py_ssize_t last_group = group_offset(presorted, presorted.n_lanes)
+    cdef const Column* column
+    cdef int32_t* entries
+    cdef int lane
+    if presorted.n_lanes % FEATURE_LANES:  # the scan reads whole vectors, and must find a row in each lane
+        memset(presorted.entries + last_group, 0, node.n_rows * sizeof(LaneEntries))
+        memset(presorted.partitioned + last_group, 0, node.n_rows * sizeof(LaneEntries))
+    presorted.has_missing = False
     for lane in range(presorted.n_lanes):
-        sort_lane(presorted, grower.spaces, stats, fixed_column(grower, presorted.features[lane]), lane)
-    for i in range(stats.n_rows):
-        presorted.numbers[i] = i
-        presorted.targets[i] = grower.config.targets[stats.rows[i]]
+        column, entries = fixed_column(grower, presorted.features[lane]), lane_entries(presorted, lane)
+        gather(column.ranks, column.rank_bytes, node.rows, node.n_rows, grower.spaces.keys)
+        if column.n_values <= min(COUNTED_RANKS_PER_ROW * node.n_rows, <int>MISSING_KEY):
+            sort_by_count(grower.spaces, node.n_rows, column.n_values, entries)
+        else:
+            sort_by_digits(grower.spaces, node.n_rows, column.n_values, entries)
+        presorted.has_missing |= has_missing_rows(entries, node.n_rows)
 
 
-cdef inline bint describe(TreeGrower* grower, Waiting waiting, NodeStats* stats) noexcept nogil:
-    """As the criterion does, but with each row's moment at its number. Say whether the node may split."""
-    cdef BuildNode* node = nodes_of(grower) + waiting.index
-    cdef const uint16_t* numbers = grower.presorted.numbers + (node.segment.start - grower.presorted.start)
-    cdef const double* targets = grower.presorted.targets
-    cdef Moment* moments = grower.scratch.moments
-    cdef Py_ssize_t i, n_rows = node.segment.stop - node.segment.start
-    cdef double pivot = targets[numbers[0]], distance, weight = 0, total = 0, error = 0, reach = 0
-    for i in range(n_rows):
-        distance = targets[numbers[i]] - pivot
-        weight += moments[numbers[i]].weight
-        total += moments[numbers[i]].weight * distance
-        reach = max(reach, abs(distance))
-    cdef double offset = total / weight, moment
-    total = 0
-    for i in range(n_rows):
-        distance = targets[numbers[i]] - pivot - offset
-        moment = moments[numbers[i]].sum = moments[numbers[i]].weight * distance
-        total += moment
-        error += moment * distance
-    node.weight, node.value, node.impurity = weight, pivot + offset, error / weight
-    stats.n_rows, stats.tolerance = n_rows, tie_margin(error)
-    stats.total = Moment(weight=weight, sum=total)
-    cdef bint may_split = (n_rows >= grower.config.min_split_rows) & (waiting.depth < grower.config.max_depth)
-    return may_split & (reach != 0) & (weight >= 2 * stats.min_weight)
+cdef inline bint enter(Subtree* subtree, const Pending* pending, BuildNode* record) noexcept nogil:
+    cdef Presorted* presorted = <Presorted*>subtree
+    cdef NodeStats* stats = subtree.stats
+    cdef const uint16_t* numbers = presorted.numbers + (record.segment.start - presorted.start)
+    cdef Py_ssize_t output, first
+    cdef double error = 0
+    stats.n_rows, stats.is_pure = record.segment.stop - record.segment.start, True
+    for output in range(stats.n_outputs):
+        first = output * (presorted.stop - presorted.start)
+        error += centre_rows(numbers, presorted.targets + first, &presorted.moments[first].weight, 2, stats)
+        presorted.sums[output] = stats.total.sum
+    stats.tolerance = tie_margin(error)
+    record.weight, record.impurity = stats.total.weight, error / (stats.total.weight * stats.n_outputs)
+    record.value = stats.value if stats.n_outputs == 1 else NAN
+    turn_to_node(presorted, record.segment.start, pending.depth)
+    presorted.record, presorted.is_scanned = record, False
+    return not stats.is_pure and record.weight >= 2 * stats.min_weight
 
 
-cdef inline int try_lanes(
-    const Presorted* presorted, const NodeStats* stats, const int* features, int n_features, int best
+cdef inline void limit_lanes(const NodeStats* node, LaneLimits* limits) noexcept nogil:
+    cdef int lane
+    limits.min_weight = node.min_weight
+    memset(limits.sums, 0, node.n_outputs * sizeof(limits.weight[0]) * FEATURE_LANES)
+    for lane in range(FEATURE_LANES):
+        limits.weight[lane] = 0
+        limits.first_cut[lane], limits.last_cut[lane] = node.min_rows, node.n_rows - node.min_rows
+
+
+cdef inline void scan_missing_first(
+    Presorted* presorted, const NodeStats* node, const LaneScan* scan, int first_lane
 ) noexcept nogil:
-    """Return the lane of the best cut, given that of the best so far or -1."""
-    cdef double floor = presorted.scores[best] + stats.tolerance if best >= 0 else -DBL_MAX, score
-    cdef int winner = -1, i
+    """Missing rows are last in a lane. Scan again with them on the left, and keep the better cuts."""
+    cdef LaneLimits limits
+    cdef double scores[FEATURE_LANES]
+    cdef double cuts[FEATURE_LANES]
+    cdef const Moment* moment
+    cdef int lane, n_known, output
+    cdef bint any_missing = False
+    limit_lanes(node, &limits)
+    for lane in range(scan.n_lanes):
+        n_known = node.n_rows
+        if lane_varies(scan.entries.lanes + lane, n_known):
+            while has_missing_rows(scan.entries.lanes + lane, n_known):
+                n_known -= 1
+                moment = &scan.moments[entry_number(scan.entries[n_known].lanes[lane])]
+                limits.weight[lane] += moment.weight
+                for output in range(scan.n_outputs):
+                    limits.sums[output][lane] += moment[output * scan.output_step].sum
+        any_missing |= n_known < node.n_rows
+        limits.first_cut[lane] = node.min_rows - (node.n_rows - n_known)
+        limits.last_cut[lane] = n_known - node.min_rows if n_known < node.n_rows else 0
+    if not any_missing:
+        return
+    kernels.scan_lanes(scan, &limits, scores, cuts)
+    for lane in range(scan.n_lanes):
+        if scores[lane] > presorted.scores[first_lane + lane] + node.tolerance:
+            presorted.scores[first_lane + lane] = scores[lane]
+            presorted.cuts[first_lane + lane] = cuts[lane]
+            presorted.missing_left[first_lane + lane] = True
+
+
+cdef inline void scan_node(Presorted* presorted, const NodeStats* node) noexcept nogil:
+    """Find the best cut of every lane."""
+    cdef LaneLimits limits
+    cdef LaneScan scan
+    cdef int first = 0, lane
+    scan.moments, scan.total, scan.sums = presorted.moments, totals_of(node), presorted.sums
+    scan.n_outputs, scan.output_step = node.n_outputs, presorted.stop - presorted.start
+    scan.tolerance, scan.n_rows = node.tolerance, node.n_rows
+    if node.constrained:
+        limit_lanes(node, &limits)
+    while first < presorted.n_lanes:
+        scan.entries = presorted.entries + group_offset(presorted, first)
+        scan.n_lanes = min(presorted.n_lanes - first, <int>FEATURE_LANES)
+        memset(presorted.missing_left + first, 0, FEATURE_LANES)
+        if group_varies(scan.entries, node.n_rows):
+            kernels.scan_lanes(
+                &scan, &limits if node.constrained else NULL, presorted.scores + first, presorted.cuts + first
+            )
+            if presorted.has_missing:
+                scan_missing_first(presorted, node, &scan, first)
+        else:
+            for lane in range(FEATURE_LANES):
+                presorted.scores[first + lane] = -DBL_MAX
+        first += FEATURE_LANES
+
+
+cdef inline void search(Subtree* subtree, const int* features, int n_features) noexcept nogil:
+    cdef Presorted* presorted = <Presorted*>subtree
+    cdef const NodeStats* node = subtree.stats
+    cdef BuildNode* record = presorted.record
+    cdef int winner = -1, lane, i
+    if node.n_rows == 2 and not (presorted.is_scanned or node.constrained or node.poisson_mean != 0):
+        if subtree.has_cut:
+            return
+        lane = presorted.lanes[features[0]]
+        if lane_varies(lane_entries(presorted, lane), 2):  # any feature that separates two rows is perfect
+            presorted.best_lane, presorted.cuts[lane], presorted.missing_left[lane] = lane, 1, False
+            record.gain, subtree.has_cut, subtree.any_varies = record.impurity * record.weight, True, True
+            return
+    if not presorted.is_scanned:
+        scan_node(presorted, node)
+        presorted.is_scanned = True
+    cdef double floor = presorted.scores[presorted.best_lane] + node.tolerance if subtree.has_cut else -DBL_MAX
+    cdef double score
     for i in range(n_features):
         score = presorted.scores[presorted.lanes[features[i]]]
         winner = max(winner, (i + 1) * (score > floor) - 1)
-        floor = max(floor, score + (score > floor) * stats.tolerance)
-    return presorted.lanes[features[winner]] if winner >= 0 else best
+        floor = max(floor, score + (score > floor) * node.tolerance)
+    if winner >= 0:
+        presorted.best_lane = presorted.lanes[features[winner]]
+        record.gain = presorted.scores[presorted.best_lane] * node.gain_per_score
+        subtree.has_cut = subtree.any_varies = True
+    elif not subtree.any_varies:
+        for i in range(n_features):
+            subtree.any_varies |= lane_varies(lane_entries(presorted, presorted.lanes[features[i]]), node.n_rows)
 
 
-cdef inline int choose_lane(TreeGrower* grower, const NodeStats* stats, double error) noexcept nogil:
-    """Draw features as the builder does, and return the lane of the best cut, or -1."""
-    cdef Presorted* presorted = &grower.presorted
-    cdef const int* features = grower.features
-    cdef Views views = grower.config.plain_views
-    cdef int n_drawn = grower.config.max_features, i
-    draw_features(grower, n_drawn)
-    cdef int lane = presorted.lanes[features[0]]
-    if stats.n_rows == 2 and not stats.constrained and lane_varies(lane_entries(presorted, lane), 2):
-        # Any feature that parts two rows is perfect.
-        presorted.scores[lane], presorted.cuts[lane], presorted.missing_left[lane] = error, 1, False
-        return lane
-    scan_node(presorted, stats)
-    lane = try_lanes(presorted, stats, features, n_drawn, -1)
-    for i in range(grower.config.pool_size if lane < 0 else 0):
-        if i == n_drawn:
-            draw_feature(grower, i)
-            n_drawn += 1
-        if lane_varies(lane_entries(presorted, presorted.lanes[features[i]]), stats.n_rows):
-            lane = try_lanes(presorted, stats, features + i, 1, -1)
-            break
-    if views.starts:
-        for i in features[:n_drawn]:
-            lane = try_lanes(presorted, stats, views_of(views, i), count_views(views, i), lane)
-    return try_lanes(presorted, stats, grower.further_effects, grower.n_further_effects, lane)
+cdef inline Parts mark_sides(Presorted* presorted, const NodeStats* node, int lane) noexcept nogil:
+    """Note the side to which a lane's best cut sends each row. The keys beside the cut are not set."""
+    cdef const int32_t* entries = lane_entries(presorted, lane)
+    cdef uint16_t* sides = presorted.sides
+    cdef Py_ssize_t cut = <Py_ssize_t>presorted.cuts[lane], n_rows = node.n_rows, i
+    cdef Parts parts
+    parts.n_left = cut
+    parts.lower_row = key_of(presorted.rows[entry_number(entries[(cut - 1) * FEATURE_LANES])])
+    parts.upper_row = key_of(presorted.rows[entry_number(entries[cut * FEATURE_LANES])])
+    for i in range(n_rows):
+        sides[entry_number(entries[i * FEATURE_LANES])] = (i < cut) * sizeof(LaneEntries)
+    while presorted.missing_left[lane] and has_missing_rows(entries, n_rows):
+        n_rows -= 1
+        sides[entry_number(entries[n_rows * FEATURE_LANES])] = sizeof(LaneEntries)
+        parts.n_left += 1
+    return parts
 
 
-cdef inline int write_test(
-    TreeGrower* grower, const NodeStats* stats, BuildNode* node, int lane
-) noexcept nogil:
-    """Write the lane's cut, mark each row's side, and return the number that go left."""
-    cdef Presorted* presorted = &grower.presorted
-    cdef const Column* column = fixed_column(grower, presorted.features[lane])
-    cdef Parts parts = mark_sides(presorted, stats, lane)
-    node.test = presorted.features[lane] << FLAG_BITS | IS_INNER
-    if has_missing_rows(lane_entries(presorted, lane), stats.n_rows):
-        node.test |= MET_MISSING | (0 if presorted.missing_left[lane] else MISSING_GOES_RIGHT)
-    node.payload.threshold = NAN
-    if column.least_values or grower.config.most_levels:
+cdef inline void partition_numbers(Presorted* presorted, int start, int n_rows) noexcept nogil:
+    """Put the numbers of the rows that go left first. Each side stays in order."""
+    cdef uint16_t* numbers = presorted.numbers + (start - presorted.start)
+    cdef uint16_t* spare = <uint16_t*>presorted.loop.grower.spaces.items
+    cdef const uint16_t* sides = presorted.sides
+    cdef Py_ssize_t i, n_left = 0
+    cdef uint16_t number
+    for i in range(n_rows):
+        number = numbers[i]
+        numbers[n_left] = spare[i - n_left] = number
+        n_left += sides[number] != 0
+    memcpy(numbers + n_left, spare, (n_rows - n_left) * sizeof(uint16_t))
+
+
+cdef inline void partition_lanes(Presorted* presorted, int n_rows, int n_left) noexcept nogil:
+    cdef const LaneEntries* entries
+    cdef LaneEntries* partitioned
+    cdef int first = 0, n_lanes
+    while first < presorted.n_lanes:
+        entries = presorted.entries + group_offset(presorted, first)
+        partitioned = presorted.partitioned + group_offset(presorted, first)
+        n_lanes = min(presorted.n_lanes - first, <int>FEATURE_LANES)
+        if group_varies(entries, n_rows):
+            partition_entries(entries, n_rows, n_left, presorted.sides, n_lanes, partitioned)
+        else:  # only the ends of a constant group are read
+            partitioned[0] = partitioned[n_left - 1] = entries[0]
+            partitioned[n_left] = partitioned[n_rows - 1] = entries[0]
+        first += FEATURE_LANES
+
+
+cdef inline int partition(Subtree* subtree, BuildNode* record, Pending* left, Pending* _right) noexcept nogil:
+    cdef Presorted* presorted = <Presorted*>subtree
+    cdef const Config* config = subtree.grower.config
+    cdef int lane = presorted.best_lane, n_rows = subtree.stats.n_rows
+    cdef const Column* column = fixed_column(subtree.grower, presorted.features[lane])
+    cdef Parts parts = mark_sides(presorted, subtree.stats, lane)
+    record.test, record.payload.threshold = presorted.features[lane] << FLAG_BITS | IS_INNER, NAN
+    if has_missing_rows(lane_entries(presorted, lane), n_rows):
+        record.test |= MET_MISSING | (0 if presorted.missing_left[lane] else MISSING_GOES_RIGHT)
+    if column.least_values or config.most_levels:
         parts.lower_key = read_rank(column.ranks, column.rank_bytes, parts.lower_row)
         parts.upper_key = read_rank(column.ranks, column.rank_bytes, parts.upper_row)
-    write_cut(grower, node, column, &parts)
+    write_cut(subtree.grower, record, column, &parts)
+    partition_numbers(presorted, record.segment.start, n_rows)
+    if may_split(config, max(parts.n_left, n_rows - parts.n_left), left.depth):
+        partition_lanes(presorted, n_rows, parts.n_left)
     return parts.n_left
 
 
-cdef inline bint start_child(const TreeGrower* grower, BuildNode* child, int start, int stop) noexcept nogil:
-    """Write it as a leaf of its first row, and say whether it has more."""
-    cdef Py_ssize_t number = grower.presorted.numbers[start - grower.presorted.start]
-    child.segment = Segment(start=start, stop=stop)
-    child.child = child.test = child.lower_row = child.upper_row = 0
-    child.weight, child.value = grower.scratch.moments[number].weight, grower.presorted.targets[number]
-    child.impurity = 0
-    return stop - start > 1
+cdef inline void return_rows(Subtree* subtree, const Pending* _leaf, BuildNode* record) noexcept nogil:
+    cdef const Presorted* presorted = <Presorted*>subtree
+    cdef Py_ssize_t i
+    cdef Item row
+    for i in range(record.segment.start, record.segment.stop):
+        row = presorted.rows[presorted.numbers[i - presorted.start]]
+        subtree.grower.rows[i], subtree.grower.label_counts[i] = key_of(row), payload_of(row)
 
 
-cdef inline int split_node(
-    TreeGrower* grower, const NodeStats* stats, Waiting waiting, Waiting* children
-) noexcept nogil:
-    """Return the number of children, right first, that may split in turn, or -1 if memory ran out."""
-    cdef const Config* config = grower.config
-    cdef Presorted* presorted = &grower.presorted
-    cdef BuildNode* node = nodes_of(grower) + waiting.index
-    cdef Segment segment = node.segment
-    turn_to_node(presorted, segment.start, waiting.depth)
-    cdef int lane = choose_lane(grower, stats, node.impurity * node.weight)
-    if lane < 0:
-        return 0
-    node.gain = presorted.scores[lane]
-    if node.gain + stats.tolerance < config.min_decrease * grower.total_weight:
-        return 0
-    cdef int n_left = write_test(grower, stats, node, lane), n_larger = max(n_left, stats.n_rows - n_left)
-    part_numbers(presorted, segment.start, stats.n_rows, <uint16_t*>grower.spaces.items)
-    if n_larger >= config.min_split_rows and waiting.depth + 1 < config.max_depth:
-        part_lanes(presorted, stats.n_rows, n_left)
-
-    cdef int first = grower.nodes.size
-    node.child = first
-    cdef BuildNode* nodes = <BuildNode*>extend(&grower.nodes, 2, sizeof(BuildNode))
-    if nodes == NULL:
-        return -1
-    children[0] = Waiting(index=first + 1, depth=waiting.depth + 1)
-    cdef int n_children = start_child(grower, nodes + 1, segment.start + n_left, segment.stop)
-    children[n_children] = Waiting(index=first, depth=waiting.depth + 1)
-    return n_children + start_child(grower, nodes, segment.start, segment.start + n_left)
+cdef inline bint describe_child(Subtree* subtree, const Pending* _child, BuildNode* record) noexcept nogil:
+    """Write it as a leaf of its first row. That row is put in its place, since boosting needs every leaf's."""
+    cdef const Presorted* presorted = <Presorted*>subtree
+    cdef Py_ssize_t start = record.segment.start, number = presorted.numbers[start - presorted.start]
+    record.weight = presorted.moments[number].weight
+    record.value = presorted.targets[number] if subtree.stats.n_outputs == 1 else NAN
+    subtree.grower.rows[start] = key_of(presorted.rows[number])
+    subtree.grower.label_counts[start] = payload_of(presorted.rows[number])
+    return record.segment.stop - start == 1
 
 
-cdef void place_rows(TreeGrower* grower) noexcept nogil:
-    cdef Py_ssize_t start = grower.presorted.start, n_rows = grower.presorted.stop - start, i, place
-    cdef Item* items = grower.spaces.items
+cdef void give_lanes(Presorted* presorted, const int* features, int n_features) noexcept nogil:
+    cdef int feature
+    for feature in features[:n_features]:
+        if presorted.lanes[feature] < 0:  # a pool may have a column twice
+            presorted.lanes[feature], presorted.features[presorted.n_lanes] = presorted.n_lanes, feature
+            presorted.n_lanes += 1
+
+
+cdef void lay_out(Presorted* presorted) noexcept nogil:
+    cdef Subtree* loop = &presorted.loop
+    cdef const Config* config = loop.grower.config
+    cdef size_t n_rows = loop.stats.n_rows, n_lanes = count_most_lanes(config)
+    cdef int column
+    presorted.memory = <LaneEntries*>take_memory(loop, 2 * n_lanes * n_rows * sizeof(int32_t))
+    presorted.numbers = <uint16_t*>take_memory(loop, n_rows * sizeof(uint16_t))
+    presorted.sides = <uint16_t*>take_memory(loop, n_rows * sizeof(uint16_t))
+    presorted.rows = <Item*>take_memory(loop, n_rows * sizeof(Item))
+    presorted.targets = <double*>take_memory(loop, n_rows * config.n_outputs * sizeof(double))
+    presorted.moments = <Moment*>take_memory(loop, n_rows * config.n_outputs * sizeof(Moment))
+    presorted.scores = <double*>take_memory(loop, n_lanes * sizeof(double))
+    presorted.cuts = <double*>take_memory(loop, n_lanes * sizeof(double))
+    presorted.missing_left = <uint8_t*>take_memory(loop, n_lanes)
+    presorted.features = <int*>take_memory(loop, n_lanes * sizeof(int))
+    presorted.lanes = <int*>take_memory(loop, config.n_features * sizeof(int))
+    memset(presorted.lanes, 0xFF, config.n_features * sizeof(int))
+    presorted.n_lanes = 0
+    give_lanes(presorted, loop.grower.features, config.pool_size)
+    give_lanes(presorted, loop.grower.further_effects, loop.grower.n_further_effects)
+    if config.plain_views.starts:
+        for column in loop.grower.features[:config.pool_size]:
+            give_lanes(presorted, views_of(config.plain_views, column), count_views(config.plain_views, column))
+
+
+cdef int grow_presorted_subtree(TreeGrower* grower, NodeStats* stats, Pending root) noexcept nogil:
+    cdef Presorted presorted
+    cdef Py_ssize_t n_rows = stats.n_rows, n_outputs = stats.n_outputs, i, output
+    cdef const uint32_t* draws = grower.label_counts + stats.first_place
+    cdef int status
+    presorted.loop = start_subtree(grower, stats)
+    presorted.start, presorted.stop = stats.first_place, stats.first_place + n_rows
+    lay_out(&presorted)
+    turn_to_node(&presorted, presorted.start, root.depth)
+    sort_lanes(&presorted)
     for i in range(n_rows):
-        place = start + grower.presorted.numbers[i]
-        items[i] = make_item(grower.rows[place], grower.label_counts[place])
-    for i in range(n_rows):
-        grower.rows[start + i], grower.label_counts[start + i] = key_of(items[i]), payload_of(items[i])
-
-
-cdef int grow_presorted_subtree(
-    TreeGrower* grower, NodeStats* stats, const OpenNode* open_node
-) noexcept nogil:
-    """Return 1 if the subtree of an impure node has been grown, 0 if it is declined, or -1 to stop."""
-    cdef Presorted* presorted = &grower.presorted
-    if stats.n_rows > presorted.most_rows or may_try_views(grower, stats, open_node):
-        return 0
-    presorted.scan_lanes = presorted_scan(presorting_pays(grower, stats.n_rows, open_node.depth))
-    if presorted.scan_lanes == NULL:
-        return 0
-    presort(grower, stats, nodes_of(grower)[open_node.index].segment, open_node.depth)
-    cdef Waiting waiting = Waiting(index=open_node.index, depth=open_node.depth)
-    cdef int n_waiting = split_node(grower, stats, waiting, presorted.waiting), n_children
-    while n_waiting > 0:
-        n_waiting -= 1
-        waiting = presorted.waiting[n_waiting]
-        if not describe(grower, waiting, stats):
-            continue
-        n_children = split_node(grower, stats, waiting, presorted.waiting + n_waiting)
-        if n_children < 0 or keep_watch(grower, <Py_ssize_t>stats.n_rows * presorted.n_lanes):
-            return -1
-        n_waiting += n_children
-    place_rows(grower)
-    return n_waiting or 1
+        presorted.numbers[i], presorted.rows[i] = i, make_item(stats.rows[i], draws[i])
+        for output in range(n_outputs):
+            presorted.targets[output * n_rows + i] = grower.config.targets[stats.rows[i] * n_outputs + output]
+            presorted.moments[output * n_rows + i].weight = weight_of(&grower.scratch, stats.rows[i], draws[i])
+    grow_nodes(&presorted.loop, root, enter, search, partition, describe_child, return_rows, &status)
+    return status

@@ -8,7 +8,7 @@ from fastforest._engine.criteria.criterion cimport tie_margin
 from fastforest._engine.grow.growth cimport BuildNode, TreeGrower, nodes_of
 
 
-cdef struct Subtree:
+cdef struct Branch:
     double risk  # of its leaves, after pruning
     uint32_t n_leaves
     uint32_t new_index  # 0 if it was cut off
@@ -35,34 +35,34 @@ cdef inline int prune_by_cost(TreeGrower* grower) noexcept nogil:
     """
     cdef BuildNode* nodes = nodes_of(grower)
     cdef Py_ssize_t n_nodes = grower.nodes.size, i, n_kept = 0
-    cdef Subtree* subtrees = <Subtree*>calloc(n_nodes, sizeof(Subtree))
-    cdef Subtree* children
+    cdef Branch* branches = <Branch*>calloc(n_nodes, sizeof(Branch))
+    cdef Branch* children
     cdef double risk, allowance
-    if subtrees == NULL:
+    if branches == NULL:
         return -1
     for i in range(n_nodes - 1, -1, -1):
         risk = nodes[i].impurity * (nodes[i].weight / grower.total_weight)
         if nodes[i].child:
-            children = subtrees + nodes[i].child
-            subtrees[i].risk = children[0].risk + children[1].risk
-            subtrees[i].n_leaves = children[0].n_leaves + children[1].n_leaves
-            allowance = grower.config.ccp_alpha * (subtrees[i].n_leaves - 1)
-            if risk - subtrees[i].risk > allowance + tie_margin(risk):
+            children = branches + nodes[i].child
+            branches[i].risk = children[0].risk + children[1].risk
+            branches[i].n_leaves = children[0].n_leaves + children[1].n_leaves
+            allowance = grower.config.ccp_alpha * (branches[i].n_leaves - 1)
+            if risk - branches[i].risk > allowance + tie_margin(risk):
                 continue
             nodes[i].child = 0
-        subtrees[i].risk = risk
-        subtrees[i].n_leaves = 1
+        branches[i].risk = risk
+        branches[i].n_leaves = 1
 
     for i in range(n_nodes):
-        if i == 0 or subtrees[i].new_index:
-            subtrees[i].new_index = n_kept
+        if i == 0 or branches[i].new_index:
+            branches[i].new_index = n_kept
             n_kept += 1
             if nodes[i].child:
-                subtrees[nodes[i].child].new_index = subtrees[nodes[i].child + 1].new_index = True
+                branches[nodes[i].child].new_index = branches[nodes[i].child + 1].new_index = True
     for i in range(n_nodes):
-        if i == 0 or subtrees[i].new_index:
-            nodes[i].child = subtrees[nodes[i].child].new_index
-            nodes[subtrees[i].new_index] = nodes[i]
+        if i == 0 or branches[i].new_index:
+            nodes[i].child = branches[nodes[i].child].new_index
+            nodes[branches[i].new_index] = nodes[i]
     grower.nodes.size = n_kept
-    free(subtrees)
+    free(branches)
     return 0

@@ -4,29 +4,26 @@
 Large blocks take no room until they are written, so a criterion pays only for the ones that it uses.
 """
 
-from libc.stdint cimport uint8_t, uint16_t, uint32_t
+from libc.stdint cimport uint32_t
 from libc.stdlib cimport calloc, free, malloc
 
 from fastforest._engine.criteria.criterion cimport NodeScratch
 from fastforest._engine.data.config cimport CART, N_TIERS, Config
-from fastforest._engine.data.sort cimport bit_length
 from fastforest._engine.data.types cimport (
     CELL_BYTES, MAX_BINS, PADDING, Bins, Column, Cuts, FeatureLanes, Item, Key, LabelCount, Moment, Row,
-    Workspace
+    Workspace, bit_length
 )
+from fastforest._engine.grow.eligibility cimport is_ordered_once, may_cache_subtrees, strategy_for_subtrees
 from fastforest._engine.grow.growth cimport (
-    Cell, Level, LevelSpace, Ordering, Segment, SubtreeCache, TreeGrower
+    PRESORTED, RANDOM_SUBTREE, SMALL_SUBTREE, Cell, Level, LevelSpace, Ordering, Segment, SubtreeCache,
+    TreeGrower
 )
 from fastforest._engine.grow.held_columns cimport count_words
+from fastforest._engine.grow.presorted_subtree cimport most_presorted_subtree_rows
+from fastforest._engine.grow.random_subtree cimport most_random_subtree_rows
+from fastforest._engine.grow.subtree cimport SUBTREE_BYTES
 from fastforest._engine.nodes cimport Array, append
-from fastforest._engine.search.presorted_types cimport (
-    MAX_PRESORTED_ROWS, Entries, Presorted, Waiting, count_groups
-)
-
-
-cdef enum:
-    # A larger presorted subtree leaves fewer levels to slower strategies, but outgrows a core's own cache.
-    PRESORTED_BYTES = 1 << 21
+from fastforest._engine.simd.kernels cimport MAX_SMALL_ROWS
 
 
 cdef struct Arena:
@@ -118,12 +115,6 @@ cdef inline void open_level_space(Arena* arena, const Config* config, LevelSpace
     open_ordering(arena, config, config.most_levels, sizeof(uint32_t), &space.ordering)
 
 
-cdef inline bint may_cache_subtrees(const Config* config) noexcept nogil:
-    """Only depth-first growth takes them, and only with two levels to come below a split."""
-    cdef bint goes_deep = config.algorithm == CART and not config.max_leaves and config.max_depth > 2
-    return goes_deep and not config.gradients
-
-
 cdef inline void open_cache(
     Arena* arena, const Config* config, size_t n_rows, SubtreeCache* cache
 ) noexcept nogil:
@@ -138,36 +129,15 @@ cdef inline void open_cache(
     cache.rows = <Row*>take_dirty(arena, n_rows, sizeof(Row))
 
 
-cdef inline bint may_presort(const TreeGrower* grower) noexcept nogil:
-    """The lanes score every cut of dense columns by the squared error of one output, depth first."""
-    cdef const Config* config = grower.config
-    cdef bint has_moments = grower.criterion.has_moments and config.labels == NULL and config.n_outputs == 1
-    if config.max_leaves:
-        return False
-    return has_moments and not (config.has_sparse or config.random_thresholds or config.monotonic_cst)
-
-
-cdef inline void open_presorted(Arena* arena, const Config* config, Presorted* presorted) noexcept nogil:
-    cdef size_t n_further_effects = config.n_features - config.matrix.n_columns
-    cdef size_t n_lanes = config.pool_size + config.n_plain_views + n_further_effects
-    cdef size_t n_groups = count_groups(n_lanes)
-    cdef size_t n_rows = PRESORTED_BYTES // (2 * n_groups * sizeof(Entries))
-    presorted.most_rows = n_rows = min(n_rows, <size_t>config.bag.n_eligible, <size_t>MAX_PRESORTED_ROWS)
-    presorted.memory = <Entries*>take_dirty(arena, 2 * n_groups * n_rows, sizeof(Entries))
-    presorted.numbers = <uint16_t*>take_dirty(arena, n_rows, sizeof(uint16_t))
-    presorted.targets = <double*>take_dirty(arena, n_rows, sizeof(double))
-    presorted.sides = <uint16_t*>take_dirty(arena, n_rows, sizeof(uint16_t))
-    presorted.waiting = <Waiting*>take_dirty(arena, n_rows // 2 + 2, sizeof(Waiting))
-    presorted.features = <int*>take_dirty(arena, n_lanes, sizeof(int))
-    presorted.lanes = <int*>take_dirty(arena, config.n_features, sizeof(int))
-    presorted.scores = <double*>take_dirty(arena, n_lanes, sizeof(double))
-    presorted.cuts = <double*>take_dirty(arena, n_lanes, sizeof(double))
-    presorted.missing_left = <uint8_t*>take_dirty(arena, n_lanes, sizeof(uint8_t))
-
-
-cdef inline bint is_ordered_once(const Config* config, int feature) noexcept nogil:
-    # Random subsets of levels are drawn afresh at each node.
-    return config.columns[feature].n_levels and config.order_levels_once and not config.random_thresholds
+cdef inline void open_subtrees(Arena* arena, TreeGrower* grower) noexcept nogil:
+    grower.subtree_strategy = strategy_for_subtrees(grower)
+    if grower.subtree_strategy == SMALL_SUBTREE:
+        grower.most_subtree_rows = MAX_SMALL_ROWS
+    elif grower.subtree_strategy == PRESORTED:
+        grower.most_subtree_rows = most_presorted_subtree_rows(grower.config)
+    elif grower.subtree_strategy == RANDOM_SUBTREE:
+        grower.most_subtree_rows = most_random_subtree_rows(grower.config)
+    grower.subtree_memory = take_dirty(arena, SUBTREE_BYTES if grower.most_subtree_rows else 0, 1)
 
 
 cdef inline int open_grower(TreeGrower* grower) noexcept nogil:
@@ -201,9 +171,7 @@ cdef inline int open_grower(TreeGrower* grower) noexcept nogil:
         if config.most_levels and config.algorithm == CART:
             open_level_space(&arena, config, &grower.level_spaces[i])
     open_node_scratch(&arena, grower)
-    if may_presort(grower):
-        open_presorted(&arena, config, &grower.presorted)
-    cdef bint has_lasting_ranks = not config.has_sparse
+    grower.has_fixed_columns = not config.has_sparse
     for i in range(config.n_features):
         column = &config.columns[i]
         if config.algorithm != CART:
@@ -213,9 +181,9 @@ cdef inline int open_grower(TreeGrower* grower) noexcept nogil:
             grower.has_tree_orders = True
             open_ordering(&arena, config, column.n_values, column.rank_bytes, &grower.orderings[i])
         elif column.n_levels:
-            has_lasting_ranks = False
-    grower.has_fixed_columns = has_lasting_ranks and not config.random_thresholds
-    if has_lasting_ranks and may_cache_subtrees(config):
+            grower.has_fixed_columns = False
+    open_subtrees(&arena, grower)
+    if grower.has_fixed_columns and may_cache_subtrees(config):
         for i in range(N_TIERS):
             if config.cache_rows[i]:
                 open_cache(&arena, config, config.cache_rows[i], &grower.caches[i])

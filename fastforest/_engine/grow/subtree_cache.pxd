@@ -9,12 +9,10 @@ A small cache may be filled from a large one.
 from libc.stdint cimport int32_t, uint8_t, uint16_t, uint32_t
 
 from fastforest._engine.data.config cimport Config
-from fastforest._engine.data.sort cimport bit_length
-from fastforest._engine.data.types cimport PADDING, Column, Row
+from fastforest._engine.data.types cimport PADDING, Column, Row, bit_length
 from fastforest._engine.grow.growth cimport (
-    BuildNode, OpenNode, Segment, SubtreeCache, TreeGrower, nodes_of
+    RANDOM_SUBTREE, BuildNode, OpenNode, Segment, SubtreeCache, TreeGrower, nodes_of
 )
-from fastforest._engine.grow.random_subtree cimport most_random_subtree_rows
 
 
 ctypedef fused Word:
@@ -108,7 +106,9 @@ cdef inline void consider_cache(TreeGrower* grower, const OpenNode* open_node) n
     if tier == grower.n_caches or grower.caches[tier].whole_config:
         return
     # Copying reads every feature once, and the subtree's searches should read more than that.
-    cdef int n_unread = max(bit_length(most_random_subtree_rows(grower)), 3)  # of the last levels
+    cdef int n_unread = 3  # of the last levels
+    if grower.subtree_strategy == RANDOM_SUBTREE:
+        n_unread = max(bit_length(grower.most_subtree_rows), n_unread)
     cdef Py_ssize_t n_levels = min(bit_length(n_rows) - n_unread, config.max_depth - open_node.depth - 1)
     if n_levels * config.max_features > config.n_features:
         enter_cache(grower, &grower.caches[tier], segment)

@@ -9,8 +9,7 @@ from fastforest._engine.criteria.criterion cimport tie_margin
 from fastforest._engine.data.config cimport Config
 from fastforest._engine.data.random cimport substream
 from fastforest._engine.data.ranks cimport RankedTable
-from fastforest._engine.data.sort cimport bit_length
-from fastforest._engine.data.types cimport Item, Row
+from fastforest._engine.data.types cimport Item, Row, bit_length
 from fastforest._engine.grow.booster cimport BLOCK_ROWS, Booster
 from fastforest._engine.grow.finisher cimport finish_tree
 from fastforest._engine.grow.growth cimport (

@@ -1,9 +1,9 @@
 # cython: boundscheck=False, wraparound=False, cdivision=True
-"""The loops of histograms.h, in the instruction set that the splitter uses."""
+"""The loops of histograms.h, in the instruction set that is in use."""
 
 from libc.stdint cimport int64_t, uint8_t, uint16_t, uint32_t
 
-from fastforest._splitter cimport instruction_set
+from fastforest._engine.simd.kernels cimport instruction_set
 
 
 cdef extern from "histograms.h" nogil:
@@ -44,7 +44,7 @@ cdef extern from "histograms.h" nogil:
 
 
 cdef inline const Kernels* kernels_in_use() noexcept nogil:
-    return &kernels_by_set[instruction_set()]
+    return &kernels_by_set[instruction_set]
 
 
 cdef inline Bin less(Bin bin, Bin other) noexcept nogil:

@@ -8,15 +8,13 @@ table. A block that has become small goes on in the interleaved traversal.
 from libc.math cimport isnan
 from libc.stdint cimport uint32_t
 
-from fastforest._engine.level_tests cimport MULTIWAY, kind_of, special_branch
 from fastforest._engine.data.matrix cimport Matrix, Real
-from fastforest._engine.nodes cimport (
-    BLENDS_MISSING, IS_INNER, MISSING_GOES_RIGHT, STOPS_MISSING, TESTS, Node
-)
+from fastforest._engine.data.types cimport prefetch
+from fastforest._engine.level_tests cimport MULTIWAY, kind_of, special_branch
+from fastforest._engine.nodes cimport BLENDS_MISSING, IS_INNER, MISSING_GOES_RIGHT, STOPS_MISSING, TESTS, Node
 from fastforest._engine.predict.interleaved cimport (
     Cursor, Cursors, column_of_places, threshold_on_places, value_at
 )
-from fastforest._engine.data.pages cimport prefetch
 
 
 cdef extern from "block_partition.h" nogil:

@@ -7,12 +7,12 @@ A cursor is one row's position in one tree. They are many rows in one tree, or a
 
 from libc.stdint cimport uint32_t, uint64_t
 
+from fastforest._engine.data.matrix cimport Matrix, Real, read_entry
+from fastforest._engine.data.types cimport prefetch
 from fastforest._engine.level_tests cimport (
     LEVEL_ORDER, UNSEEN, cuts_order, kind_of, order_number, special_branch, word_of
 )
-from fastforest._engine.data.matrix cimport Matrix, Real, read_entry
 from fastforest._engine.nodes cimport FLAG_BITS, IS_INNER, TESTS, Node, Payload, TreeData
-from fastforest._engine.data.pages cimport prefetch
 
 
 cdef extern from "<math.h>" nogil:

@@ -2,8 +2,6 @@
 
 import numpy as np
 
-from libc.stdint cimport uint32_t
-
 from fastforest._engine.data.types cimport Row
 from fastforest._engine.nodes cimport NODES, Node
 from fastforest._engine.parallel cimport Watcher, count_threads

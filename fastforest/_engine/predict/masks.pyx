@@ -9,18 +9,18 @@ is t + 1, so test t moves to leaf t + 1 the rows that have its number and a key 
 
 import numpy as np
 
-from fastforest._splitter import INSTRUCTION_SETS, instructions_in_use
 
 cimport cython
 from libc.math cimport NAN, isnan
 from libc.stdint cimport int8_t, int32_t, uint8_t, uint32_t
 
 from fastforest._engine.data.matrix cimport Matrix, read_cell, view_matrix
-from fastforest._engine.data.sort cimport bit_length
+from fastforest._engine.data.types cimport bit_length
 from fastforest._engine.level_tests cimport LEVEL_SET, kind_of, list_of, special_branch
 from fastforest._engine.nodes cimport FLAG_BITS, MISSING_GOES_RIGHT, NODES, TESTS, Node, add_values
 from fastforest._engine.parallel cimport Watcher, count_threads
 from fastforest._engine.predict.block_partition cimport is_binary_split
+from fastforest._engine.simd.kernels cimport AVX512, instruction_set
 from fastforest._engine.tree cimport Tree
 
 
@@ -234,7 +234,7 @@ cdef class MaskedTrees:
             self.heaps.append(heap)
             self.n_thresholds += len(heap)
             self.n_key_columns += 2
-            self.key_cycles += CYCLES_PER_STEP + depth * (1 if instructions_in_use() == "avx512" else 2)
+            self.key_cycles += CYCLES_PER_STEP + depth * (1 if instruction_set == AVX512 else 2)
 
     cdef bint add_levels(self, Py_ssize_t feature, chosen, const Split* splits) except -1:
         """Give keys to the chosen tests, of one category. Return False if it has too many levels."""
@@ -315,7 +315,6 @@ cdef class MaskedTrees:
             n_threads, min(n_blocks, n_rows * self.layout.n_trees // TRAVERSALS_PER_THREAD)
         )
         job.layout = self.layout
-        cdef int instruction_set = INSTRUCTION_SETS.index(instructions_in_use())
         job.find_leaves, job.search_keys = find_leaves[instruction_set], search_keys[instruction_set]
         job.key_bytes = self.n_key_columns * BLOCK_ROWS
         keys = np.zeros(n_threads * job.key_bytes + CACHE_LINE, np.int8)

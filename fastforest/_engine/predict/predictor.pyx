@@ -3,7 +3,6 @@
 import numpy as np
 
 from fastforest._engine.predict.masks import masked
-from fastforest._splitter import instructions_in_use
 
 cimport cython
 from libc.math cimport isnan
@@ -11,15 +10,15 @@ from libc.stdint cimport uint8_t, uint32_t
 from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memcpy, memset
 
-from fastforest._engine.predict.fractional cimport add_fractions
+from fastforest._engine.data.matrix cimport Matrix, Real, view_matrix
+from fastforest._engine.data.types cimport PADDING, bit_length, prefetch_all
+from fastforest._engine.level_tests cimport cuts_order, order_number
+from fastforest._engine.nodes cimport FLAG_BITS, NODES, TESTS, Node, add_values
+from fastforest._engine.parallel cimport Watch, Watcher, count_threads, should_stop
 from fastforest._engine.predict.block_partition cimport (
     MIN_BLOCK_ROWS, Frontier, RowBlock, is_binary_split, partition_blocks
 )
-from fastforest._engine.data.matrix cimport Matrix, Real, view_matrix
-from fastforest._engine.level_tests cimport cuts_order, order_number
-from fastforest._engine.nodes cimport FLAG_BITS, NODES, TESTS, Node, TreeData, add_values
-from fastforest._engine.parallel cimport Watch, Watcher, count_threads, should_stop
-from fastforest._engine.tree cimport Tree
+from fastforest._engine.predict.fractional cimport add_fractions
 from fastforest._engine.predict.interleaved cimport (
     Cursor, Cursors, SlowStep, expand_row, traverse, traverse_places
 )
@@ -27,9 +26,8 @@ from fastforest._engine.predict.level_places cimport Levels, place_levels, read_
 from fastforest._engine.predict.sparse_columns cimport (
     SparseChunk, close_sparse_chunk, find_sparse_leaves, open_sparse_chunk
 )
-from fastforest._engine.data.pages cimport prefetch_all
-from fastforest._engine.data.sort cimport bit_length
-from fastforest._engine.data.types cimport PADDING
+from fastforest._engine.simd.kernels cimport PORTABLE, instruction_set
+from fastforest._engine.tree cimport Tree
 
 
 cdef enum:
@@ -402,7 +400,7 @@ cdef int run_job(Ensemble ensemble, PredictJob* job, X, int n_threads) except -1
     job.levels.n_columns, job.levels.n_orders, job.most_levels = 0, 1, 0
     _columns = plan_places(ensemble, job) if repays_copying else None
     job.copies_chunks = repays_copying and (job.X.row_stride != value_bytes or job.levels.n_columns > 0)
-    job.use_avx2 = instructions_in_use() != "portable"
+    job.use_avx2 = instruction_set != PORTABLE
     job.scratches = <Scratch*>calloc(n_threads, sizeof(Scratch))
     if job.scratches == NULL:
         raise MemoryError

@@ -9,7 +9,7 @@ from libc.stdint cimport uint32_t
 from libc.stdlib cimport calloc, free, malloc
 
 from fastforest._engine.data.matrix cimport Matrix, read_entry
-from fastforest._engine.data.pages cimport prefetch
+from fastforest._engine.data.types cimport prefetch
 from fastforest._engine.nodes cimport FLAG_BITS, NODES, TESTS, Node, TreeData
 from fastforest._engine.predict.interleaved cimport branch_of
 

@@ -8,16 +8,16 @@ each as light as the node's reach allows. No cut inside the bin can beat the bes
 
 from libc.stdint cimport uint32_t
 
-from fastforest._engine.data.sort cimport bit_length, key_of, lowest_bit, make_item, payload_of, sort_items
+from fastforest._engine.data.sort cimport key_of, make_item, payload_of, sort_items
 from fastforest._engine.data.types cimport (
-    MAX_CUTS, TWO_CLASSES, Best, Bins, Cuts, Item, Key, Moment, NodeStats, Workspace, two_class_moment
+    MAX_CUTS, TWO_CLASSES, Best, Bins, Cuts, Item, Key, Moment, NodeStats, Workspace, bit_length, lowest_bit,
+    moment_of, totals_of
 )
-from fastforest._engine.search.cuts cimport count_rows
-from fastforest._engine.search.entropy cimport keep_promising_bins, screening_floor
+from fastforest._engine.search.cuts cimport count_rows, keep_promising_bins, screening_floor
 from fastforest._engine.search.scans cimport (
-    SumScan, TwoClassScan, choose_cut, finish_batch, move_left, note_cut, row_payload, start_scan
+    MomentScan, SumScan, TwoClassScan, choose_cut, finish_batch, move_left, note_cut, row_payload, start_scan
 )
-from fastforest._engine.search.vector cimport kernels
+from fastforest._engine.simd.kernels cimport kernels
 
 
 cdef enum:
@@ -54,15 +54,8 @@ cdef inline void search_bins(Workspace* space, const NodeStats* node, Best* best
     choose_cut(space, node, best, bins.n - 1)
 
 
-cdef inline Moment moment_of(SumScan* scan, const NodeStats* node, uint32_t i) noexcept nogil:
-    if SumScan is TwoClassScan:
-        return two_class_moment(node.label_counts[i])
-    else:
-        return node.moments[i]
-
-
 cdef inline void pair_promising(
-    SumScan* scan, Workspace* space, const NodeStats* node, Best* best, const uint32_t* picked, int n_picked
+    Workspace* space, const NodeStats* node, Best* best, const uint32_t* picked, int n_picked
 ) noexcept nogil:
     """Try each picked row's key as a cut: its left side is the earlier bins and part of its own."""
     cdef Key keys[MAX_PAIRED_ROWS]
@@ -75,7 +68,7 @@ cdef inline void pair_promising(
     cdef uint32_t marks
     for i in range(n_picked):
         keys[i] = cuts.key[i] = space.keys[picked[i]]
-        moments[i] = moment_of(scan, node, picked[i])
+        moments[i] = moment_of(node, picked[i])
     cuts.n = n_picked
     kernels.pair_moments(keys, moments, n_picked, cuts)
     for word in range((bins.n + 31) >> 5):
@@ -121,16 +114,16 @@ cdef inline void sort_promising(
     finish_batch(scan, space, node, best)
 
 
-cdef inline void search_by_bound(
-    SumScan* scan, Workspace* space, const NodeStats* node, Best* best
-) noexcept nogil:
+cdef inline void search_by_bound(Workspace* space, const NodeStats* node, Best* best) noexcept nogil:
+    cdef TwoClassScan two_classes
+    cdef MomentScan moments
     cdef int shift = coarse_shift(space, node, 2)
     cdef double lightest[2]
     lightest[0], lightest[1] = 1 / node.reach_up, 1 / node.reach_down
     search_bins(space, node, best, shift)
     cdef double floor = best.floor - node.tolerance
     if shift == 0 or not kernels.mark_promising_bins(
-        space.bins, node.total, node.ridge, lightest, max(screening_floor(node, floor), -1.0)
+        space.bins, totals_of(node), lightest, max(screening_floor(node, floor), -1.0)
     ):
         return
     if node.n_log_n and not keep_promising_bins(space.bins, node, floor):
@@ -138,6 +131,8 @@ cdef inline void search_by_bound(
     cdef uint32_t* picked = <uint32_t*>space.spare_items
     cdef int n_picked = kernels.pick(space.keys, node.n_rows, space.bins, picked)
     if n_picked <= MAX_PAIRED_ROWS and node.min_rows == 1:
-        pair_promising(scan, space, node, best, picked, n_picked)
+        pair_promising(space, node, best, picked, n_picked)
+    elif node.form == TWO_CLASSES:
+        sort_promising(&two_classes, space, node, best, picked, n_picked)
     else:
-        sort_promising(scan, space, node, best, picked, n_picked)
+        sort_promising(&moments, space, node, best, picked, n_picked)

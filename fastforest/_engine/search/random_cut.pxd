@@ -7,11 +7,11 @@ from libc.string cimport memset
 
 from fastforest._engine.data.random cimport next_share
 from fastforest._engine.data.types cimport (
-    MANY_CLASSES, MOMENTS, TWO_CLASSES, Best, Column, Cuts, Key, LabelCount, Moment, NodeStats, Workspace
+    MANY_CLASSES, MOMENTS, Best, Column, Cuts, Key, LabelCount, Moment, NodeStats, Workspace
 )
-from fastforest._engine.search.entropy cimport side_terms
+from fastforest._engine.search.cuts cimport side_terms
 from fastforest._engine.search.scans cimport choose_cut
-from fastforest._engine.search.vector cimport kernels
+from fastforest._engine.simd.kernels cimport kernels
 
 
 cdef enum:
@@ -55,10 +55,6 @@ cdef inline Key last_key_up_to(
         )
         left -= 3 * quarter
     return cut + <int>(values[cut + 1] <= threshold) + <int>(values[min(cut + 2, above)] <= threshold)
-
-
-cdef inline bint can_score_one_cut(const NodeStats* node) noexcept nogil:
-    return node.form == TWO_CLASSES or node.form == MANY_CLASSES or node.form == MOMENTS
 
 
 cdef inline void sum_class_terms(Workspace* space, const NodeStats* node, Key cut) noexcept nogil:

@@ -9,11 +9,12 @@ from libc.stdint cimport int64_t, uint32_t
 from libc.string cimport memset
 
 from fastforest._engine.data.types cimport (
-    MANY_CLASSES, MAX_CUTS, Best, Cuts, Key, Moment, NodeStats, Workspace
+    MANY_CLASSES, MAX_CUTS, Best, Cuts, Key, Moment, NodeStats, Workspace, totals_of
 )
-from fastforest._engine.search.cuts cimport is_allowed, is_monotonic, offer
-from fastforest._engine.search.entropy cimport choose_by_terms, choose_screened, screening_floor, side_terms
-from fastforest._engine.search.vector cimport kernels
+from fastforest._engine.search.cuts cimport (
+    choose_by_terms, choose_screened, is_allowed, is_monotonic, offer, screening_floor, side_terms
+)
+from fastforest._engine.simd.kernels cimport kernels
 
 
 cdef struct TwoClassScan:
@@ -122,7 +123,7 @@ cdef inline void choose_cut(Workspace* space, const NodeStats* node, Best* best,
     if node.form == MANY_CLASSES:
         top = kernels.score_squares(cuts, node.total.weight)
     else:
-        top = kernels.score_sums(cuts, node.total, node.ridge)
+        top = kernels.score_sums(cuts, totals_of(node))
     if top > floor and (node.constrained or space.monotonic_cst or space.first_cut > space.span.low):
         top = strike_forbidden(space, node)
     if not (top > floor and top >= 0):

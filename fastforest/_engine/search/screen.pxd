@@ -7,24 +7,16 @@ the best score reached by any feature are looked at again.
 """
 
 from libc.float cimport FLT_MAX
-from libc.stdint cimport int32_t, uint32_t
+from libc.stdint cimport INT32_MIN, int32_t, uint32_t
 from libc.string cimport memset
 
-from fastforest._engine.data.sort cimport bit_length
 from fastforest._engine.data.types cimport (
-    MANY_CLASSES, MAX_CUTS, TWO_CLASSES, Best, Bins, Column, Cuts, Moment, NodeStats, Workspace,
-    two_class_moment
+    BEATEN, CONSTANT, FOUND, MAX_CUTS, TWO_CLASSES, Best, Bins, Column, Cuts, Moment, NodeStats, Split,
+    Workspace, bit_length, gather, start_split, two_class_moment
 )
 from fastforest._engine.search.bound cimport MAX_PAIRED_ROWS, pair_promising
-from fastforest._engine.search.count cimport fits_lanes
-from fastforest._engine.search.scans cimport TwoClassScan, choose_cut
-from fastforest._engine.search.screens cimport SCREEN_BINS, SCREENED_TOGETHER, Screen, ScreenedNode
-from fastforest._engine.search.vector cimport kernels
-
-
-cdef inline bint can_screen(const NodeStats* node) noexcept nogil:
-    cdef bint has_kernel = (node.form == TWO_CLASSES or node.form == MANY_CLASSES) and node.n_log_n == NULL
-    return has_kernel and fits_lanes(node) and not (node.constrained or node.monotonic_cst)
+from fastforest._engine.search.scans cimport choose_cut
+from fastforest._engine.simd.kernels cimport SCREEN_BINS, SCREENED_TOGETHER, Screen, ScreenedNode, kernels
 
 
 cdef inline double to_rough(const NodeStats* node, double score) noexcept nogil:
@@ -39,7 +31,6 @@ cdef inline double from_rough(const NodeStats* node, double rough) noexcept nogi
 cdef inline void lay_out_screen(const NodeStats* node, const Column* column, Screen* screen) noexcept nogil:
     # More bins take longer to score, and leave fewer rows to look at again.
     cdef int most_bins = min(1 << (bit_length(node.n_rows) + 6) // 2, <int>MAX_CUTS) - 1
-    screen.reached, screen.bound, screen.is_constant, screen.has_missing = 0, FLT_MAX, False, False
     screen.ranks, screen.rank_bytes = column.ranks, column.rank_bytes
     screen.shift = 0 if column.rank_bytes == 1 else bit_length(max(column.n_values - 1, 0) // most_bins)
     screen.offset = -column.n_values & ((1 << screen.shift) - 1)
@@ -49,7 +40,10 @@ cdef inline void lay_out_screen(const NodeStats* node, const Column* column, Scr
 cdef inline double screen_columns(
     Workspace* space, const NodeStats* node, const Column** columns, int n_columns, Screen* screens
 ) noexcept nogil:
-    """Return a floor that is safely below the best column's score and all that tie with it."""
+    """Return a floor that is safely below the best column's score and all that tie with it.
+
+    A column that is NULL is passed over, and has no bound.
+    """
     cdef ScreenedNode counted = ScreenedNode(
         rows=node.rows, label_counts=node.label_counts, class_totals=node.class_totals, n_rows=node.n_rows,
         n_classes=node.n_slots, weight=<int>node.total.weight, ones=0, cells=space.cells,
@@ -60,14 +54,17 @@ cdef inline double screen_columns(
     if node.form == TWO_CLASSES:
         counted.ones = <int>(node.total.weight + node.total.sum) // 2
     for i in range(n_columns):
-        lay_out_screen(node, columns[i], &screens[i])
-        if node.form == TWO_CLASSES:
-            kernels.screen.two_classes(&counted, &screens[i])
-        elif columns[i].rank_bytes == 1:
+        screens[i].reached, screens[i].bound = 0, FLT_MAX
+        screens[i].is_constant = screens[i].has_missing = False
+        if columns[i] and node.form == TWO_CLASSES:
+            lay_out_screen(node, columns[i], &screens[i])
+            kernels.screen_two_classes(&counted, &screens[i])
+        elif columns[i]:
+            lay_out_screen(node, columns[i], &screens[i])
             waiting[n_waiting] = &screens[i]
             n_waiting += 1
         if n_waiting == SCREENED_TOGETHER or n_waiting and i == n_columns - 1:
-            kernels.screen.many_classes(&counted, waiting, n_waiting)
+            kernels.screen_many_classes(&counted, waiting, n_waiting)
             n_waiting = 0
     for i in range(n_columns):
         reached = max(reached, screens[i].reached)
@@ -89,7 +86,7 @@ cdef inline void search_screened_keys(
 ) noexcept nogil:
     """Where each key has its own bin, the screen holds the counts of every cut."""
     cdef Cuts* cuts = space.cuts
-    cdef int n_cuts = kernels.screen.list_bins(screen, least, cuts.key), c, key
+    cdef int n_cuts = kernels.list_screened_bins(screen, least, cuts.key), c, key
     cdef Moment left
     for c in range(n_cuts):
         key = cuts.key[c]
@@ -109,9 +106,8 @@ cdef inline bint search_screened_bins(
     """Try the workspace's keys that lie in promising bins. Return False if they are too many to pair."""
     cdef Bins* bins = space.bins
     cdef int32_t places[SCREEN_BINS]
-    cdef int n_places = kernels.screen.list_bins(screen, least, places), i, place
+    cdef int n_places = kernels.list_screened_bins(screen, least, places), i, place
     cdef Moment before, after
-    cdef TwoClassScan scan
     bins.low, bins.shift, bins.n = -screen.offset, screen.shift, screen.n_bins
     memset(bins.promising, 0, MAX_CUTS // 8)
     for i in range(n_places):
@@ -124,5 +120,38 @@ cdef inline bint search_screened_bins(
     cdef uint32_t* picked = <uint32_t*>space.spare_items
     cdef int n_picked = kernels.pick(space.keys, node.n_rows, bins, picked)
     if n_picked <= MAX_PAIRED_ROWS:
-        pair_promising(&scan, space, node, best, picked, n_picked)
+        pair_promising(space, node, best, picked, n_picked)
     return n_picked <= MAX_PAIRED_ROWS
+
+
+cdef inline int search_screened(
+    Workspace* space, const NodeStats* node, const Column* column, const Screen* screen, int feature,
+    double floor, Split* split,
+) noexcept nogil:
+    """Return the feature's Outcome, or -1 if its screen does not settle that."""
+    cdef float least = least_rough(node, floor)
+    cdef Best best = Best(found=False, key=0, score=floor, floor=floor)
+    if screen.is_constant:
+        return CONSTANT
+    if least > 0 and screen.bound <= least:
+        return BEATEN
+    if least <= 0 or screen.has_missing or screen.bound == FLT_MAX:
+        return -1
+    space.monotonic_cst, space.first_cut = 0, INT32_MIN
+    if not screen.shift:
+        search_screened_keys(space, node, screen, least, &best)
+    else:
+        gather(column.ranks, column.rank_bytes, node.rows, node.n_rows, space.keys)
+        space.span = kernels.find_span(space.keys, node.n_rows)
+        if space.span.low == space.span.high:
+            return CONSTANT
+        if not search_screened_bins(space, node, screen, least, &best):
+            return -1
+    if not best.found:
+        return BEATEN
+    split[0] = start_split(feature, False)
+    split.key, split.score = best.key, best.score
+    if screen.shift:
+        split.keys = space.keys
+        space.keys, space.kept_keys = space.kept_keys, space.keys
+    return FOUND

@@ -3,23 +3,25 @@
 
 Where few of a node's rows are stored, the rest are stood in for by one row for each slot, with the
 totals that the stored rows leave. The usual strategies then search that small node.
+
+The zeros stay together, so one side of every cut has stored rows alone. Those are mostly so few that, by Gini
+or squared error, the column cannot win, and `may_beat` says so without reading its ranks.
 """
 
 from libc.float cimport DBL_EPSILON
+from libc.math cimport INFINITY
 from libc.stdint cimport INT32_MAX, uint32_t
 
 from fastforest._engine.data.sort cimport key_of, make_item, payload_of
 from fastforest._engine.data.types cimport (
-    ENTROPY, MANY_CLASSES, MOMENTS, OWN_ROWS, SQUARES, TWO_CLASSES, Column, Key, Moment, NodeStats, Row, Span,
-    Workspace, read_rank, two_class_moment
+    ENTROPY, MANY_CLASSES, MOMENTS, OWN_ROWS, SQUARES, TWO_CLASSES, Column, Key, LabelCount, Moment,
+    NodeStats, Row, Span, Workspace, moment_of, read_rank
 )
 
 
 cdef enum:
     # Looking a row up by bisection costs about as much as testing this many stored rows.
     STORED_PER_LOOKUP = 16
-    # A stored row costs about as much as this many rows of a dense column.
-    ROWS_PER_STORED = 4
 
 
 cdef inline Key rank_at(const Column* column, Py_ssize_t i) noexcept nogil:
@@ -78,12 +80,6 @@ cdef inline void spread_keys(Workspace* space, int n_rows, const Column* column,
         space.keys[payload_of(space.items[i])] = key_of(space.items[i])
 
 
-cdef inline bint can_shrink(const Workspace* space, const NodeStats* node, int n_found) noexcept nogil:
-    if node.form == OWN_ROWS:
-        return space.shrink != NULL and ROWS_PER_STORED * <Py_ssize_t>n_found <= node.n_rows
-    return ROWS_PER_STORED * <Py_ssize_t>(n_found + node.n_slots) <= node.n_rows
-
-
 cdef inline void shrink_moments(
     Workspace* space, const NodeStats* node, int n_found, NodeStats* small
 ) noexcept nogil:
@@ -91,10 +87,7 @@ cdef inline void shrink_moments(
     cdef Moment rest = node.total
     cdef int i
     for i in range(n_found):
-        if node.form == TWO_CLASSES:
-            moments[i] = two_class_moment(node.label_counts[payload_of(space.items[i])])
-        else:
-            moments[i] = node.moments[payload_of(space.items[i])]
+        moments[i] = moment_of(node, payload_of(space.items[i]))
         rest.weight -= moments[i].weight
         rest.sum -= moments[i].sum
     moments[n_found] = Moment(weight=max(rest.weight, DBL_EPSILON * node.total.weight), sum=rest.sum)
@@ -153,3 +146,63 @@ cdef inline void shrink_node(
     small.hidden_rows = node.n_rows - small.n_rows
     for i in range(small.n_rows):
         space.keys[i] = key_of(space.items[i]) if i < n_found else rank_at(column, column.n_stored)
+
+
+cdef inline bint gains_more(
+    const NodeStats* node, double weight, double signed_weight, double gain
+) noexcept nogil:
+    """Whether a side of two classes with this moment gains more."""
+    cdef double excess = signed_weight * node.total.weight - node.total.sum * weight
+    return excess * excess > gain * node.total.weight * weight * (node.total.weight - weight)
+
+
+cdef inline bint two_classes_may_gain(
+    const NodeStats* node, const Column* column, double gain
+) noexcept nogil:
+    """The gain is convex in a side's two counts, so it is greatest with all or none of each class."""
+    cdef uint32_t n_rows = node.n_rows, weight = 0, ones = 0, place
+    cdef LabelCount label_count
+    cdef Py_ssize_t entry
+    for entry in range(column.n_stored):
+        place = node.places[column.stored_rows[entry]] - node.first_place
+        label_count = node.label_counts[min(place, n_rows)] & -<uint32_t>(place < n_rows)
+        weight += label_count & 0xFFFF
+        ones += label_count >> 16
+    cdef double zeros = weight - ones
+    return (
+        gains_more(node, ones, ones, gain) | gains_more(node, zeros, -zeros, gain)
+        | gains_more(node, weight, ones - zeros, gain) | (weight == node.total.weight)
+    )
+
+
+cdef inline bint rows_may_gain(const NodeStats* node, const Column* column, double gain) noexcept nogil:
+    """A side explains no more than its rows' own squared error, scaled up for what the other side does."""
+    cdef double per_weight = 1 / node.total.weight, weight = 0, error = 0, count, distance
+    cdef Moment moment
+    cdef uint32_t place
+    cdef Py_ssize_t entry
+    for entry in range(column.n_stored):
+        place = node.places[column.stored_rows[entry]] - node.first_place
+        if place >= <uint32_t>node.n_rows:
+            continue
+        if node.form == MOMENTS:
+            moment = node.moments[place]
+            count, distance = moment.weight, moment.sum / moment.weight - node.total.sum * per_weight
+            error += count * distance * distance
+        else:
+            count = node.label_counts[place] & 0xFFFF
+            distance = node.score - 2.0 * node.class_totals[node.label_counts[place] >> 16]
+            error += count * (1 + distance * per_weight)
+        weight += count
+    return not (weight * per_weight < 0.5 and error <= gain * (1 - weight * per_weight))
+
+
+cdef inline bint may_beat(const NodeStats* node, const Column* column, double floor) noexcept nogil:
+    cdef double gain = floor - node.score - node.tolerance / 2
+    if node.n_log_n != NULL or node.poisson_mean != 0 or not 0 < gain < INFINITY:  # the bounds are for squares
+        return True
+    if column.n_stored > STORED_PER_LOOKUP * <Py_ssize_t>node.n_rows:
+        return True
+    if node.form == TWO_CLASSES:
+        return two_classes_may_gain(node, column, gain)
+    return rows_may_gain(node, column, gain) if node.form == MOMENTS or node.form == MANY_CLASSES else True

@@ -13,21 +13,9 @@ from libc.string cimport memset
 
 from fastforest._engine.data.logarithms cimport n_log_n
 from fastforest._engine.data.sort cimport key_of, make_item, payload_of, sort_items
-from fastforest._engine.data.types cimport Best, Item, Key, NodeStats, Workspace
+from fastforest._engine.data.types cimport Best, Inlined, Item, Key, NodeStats, Workspace
 from fastforest._engine.parallel cimport should_stop
 from fastforest._engine.search.cuts cimport count_rows, is_allowed, is_monotonic, offer
-
-
-# The return type of a function that takes a criterion's functions. Left to choose, GCC keeps one shared copy.
-cdef extern from *:
-    """
-    #ifdef __GNUC__
-    #define FF_INLINED __attribute__((always_inline)) void
-    #else
-    #define FF_INLINED void
-    #endif
-    """
-    ctypedef void Inlined "FF_INLINED"
 
 
 cdef enum:

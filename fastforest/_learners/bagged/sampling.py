@@ -14,7 +14,7 @@ from fastforest._engine.data.fingerprint import fingerprint
 from fastforest._engine.data.specs import Bags, Target
 from fastforest._engine.data.weighted_draws import weights_of_draws, with_turns
 from fastforest._input.schema import Schema
-from fastforest._splitter import INSTRUCTION_SETS, instructions_in_use
+from fastforest._engine.simd.kernels import INSTRUCTION_SETS, instructions_in_use
 
 # A member draws its columns from this substream of its seed. It is part of the model file's format.
 COLUMN_STREAM = 2**30

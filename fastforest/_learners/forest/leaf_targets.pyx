@@ -8,11 +8,10 @@ from libc.math cimport NAN
 from libc.stdint cimport int64_t, uint32_t
 from libc.stdlib cimport calloc, free
 
-from fastforest._engine.parallel cimport Watch, Watcher, count_threads, should_stop, take_next
-from fastforest._engine.predict.leaf_samples cimport TreeSamples, NodeSpan, point_at
-from fastforest._engine.data.pages cimport prefetch
 from fastforest._engine.data.sort cimport key_of, make_item, sort_items
-from fastforest._engine.data.types cimport Item
+from fastforest._engine.data.types cimport Item, prefetch
+from fastforest._engine.parallel cimport Watch, Watcher, count_threads, should_stop, take_next
+from fastforest._engine.predict.leaf_samples cimport NodeSpan, TreeSamples, point_at
 
 
 cdef enum:

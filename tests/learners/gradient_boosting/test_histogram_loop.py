@@ -11,9 +11,10 @@ from support.learners import variant
 from support.tables import columns, noisy_target
 from support.trees import bits, trees_of
 
-from fastforest import GradientBoostingRegressor, _splitter
+from fastforest import GradientBoostingRegressor
 from fastforest import HistGradientBoostingClassifier as Classifier
 from fastforest import HistGradientBoostingRegressor as Regressor
+from fastforest._engine.simd.kernels import INSTRUCTION_SETS, use_instructions
 
 KINDS = ["distinct", "few", "hundreds", "binary", "skewed", "mostly_zero"]
 
@@ -126,14 +127,14 @@ def long_table():
 def test_every_thread_count_and_instruction_set_gives_the_same_bits(long_table, model, layout):
     X = layout(long_table[0])
     found = set()
-    for n_jobs, instructions in [(2, None), (5, None), *((1, own) for own in _splitter.INSTRUCTION_SETS)]:
-        _splitter.force(instructions=instructions)
+    for n_jobs, instructions in [(2, None), (5, None), *((1, own) for own in INSTRUCTION_SETS)]:
+        use_instructions(instructions)
         try:
             fitted = variant(model, max_iter=2, n_jobs=n_jobs, random_state=0).fit(
                 X, long_table[1][: X.shape[0]]
             )
         finally:
-            _splitter.force()
+            use_instructions()
         found.add((*map(bits, trees_of(fitted)), fitted.train_score_.tobytes()))
     assert len(found) == 1
 

@@ -14,11 +14,11 @@ from fastforest._engine.data.types cimport ENTROPY, Best, Column, Item, Key, Nod
 from fastforest._engine.grow.classic.traversal cimport (
     Builder, ClassicNode, Sample, Visit, epsilon, node_at, top
 )
+from fastforest._engine.grow.cut_search cimport search_keys
 from fastforest._engine.grow.growth cimport SHARED_WORK, TreeGrower, threshold_between
 from fastforest._engine.nodes cimport extend
 from fastforest._engine.parallel cimport run_tasks
 from fastforest._engine.search.sparse cimport rank_of_row
-from fastforest._splitter cimport search_keys
 
 
 cdef struct Test:

@@ -19,7 +19,6 @@ typedef double Reals __attribute__((vector_size(FF_BYTES), aligned(8), may_alias
 #define REAL_IF(test, value) ((Reals)((Longs)(test) & (Longs)(value)))
 #define CHOOSE(test, a, b) ((Reals)(((Longs)(test) & (Longs)(a)) | (~(Longs)(test) & (Longs)(b))))
 #define TO_REALS(ints) __builtin_convertvector(ints, Reals)
-#define TO_INTS(reals) __builtin_convertvector(reals, HalfInts)
 #else
 typedef int32_t Ints, HalfInts;
 typedef uint32_t Words;
@@ -29,7 +28,6 @@ typedef double Reals;
 #define REAL_IF(test, value) ((test) ? (value) : 0.0)
 #define CHOOSE(test, a, b) ((test) ? (a) : (b))
 #define TO_REALS(ints) ((double)(ints))
-#define TO_INTS(reals) ((int32_t)(reals))
 #endif
 
 #define INT_LANES ((int)(sizeof(Ints) / sizeof(int32_t)))
@@ -86,21 +84,16 @@ typedef double Reals;
 #define GREATER_INTS(a, b) ((b) ^ INT_IF((a) > (b), (a) ^ (b)))
 #endif
 
-#include "lane_entropy.h"
 #include "lane_scores.h"
 
-#include "lane_across_features.h"
 #include "lane_bins.h"
 #include "lane_counts.h"
+#include "lane_features.h"
 #include "lane_pairs.h"
-#include "lane_screen.h"
 #include "lane_presorted.h"
-#include "lane_small_gini.h"
-#include "lane_random_cut.h"
-#include "lane_random_features.h"
-#include "lane_random_nodes.h"
-
-#include "lane_small_entropy.h"
+#include "lane_random.h"
+#include "lane_screen.h"
+#include "lane_small.h"
 
 #undef ADD_IF_AT_MOST
 #undef ADD_WORD_IF_AT_MOST
@@ -120,7 +113,6 @@ typedef double Reals;
 #undef REAL_IF
 #undef CHOOSE
 #undef TO_REALS
-#undef TO_INTS
 #undef INT_LANES
 #undef REAL_LANES
 #undef AT

@@ -43,22 +43,29 @@ FF_TARGET static inline Reals FF_NAME(if_below)(Reals low, Reals high, Reals sco
 #endif
 }
 
-/* Write each lane's best score, or -DBL_MAX, and the entries before that cut. The first of tied cuts is kept. */
-FF_TARGET static void FF_NAME(scan_lanes)(const FfLaneScan *scan, const FfLaneLimits *limits, double *scores,
-                                          double *cuts) {
-    const FfMoment total = scan->total, *moments = scan->moments;
+FF_TARGET static FF_INLINE void FF_NAME(scan_outputs)(const FfLaneScan *scan, const FfLaneLimits *limits, const int n_outputs,
+                                                      const FfTotals total, double *scores, double *cuts) {
+    const FfMoment *moments = scan->moments;
     const FfEntries *last = scan->entries + scan->n_rows - 1;
     const Reals none = EVERY(Reals, -DBL_MAX), zero = {0};
     for (int lane = 0; lane < scan->n_lanes; lane += REAL_LANES) {
         Reals weight = limits ? AT(Reals, limits->weight + lane) : zero;
-        Reals sum = limits ? AT(Reals, limits->sum + lane) : zero;
+        Reals sums[FF_MAX_PRESORTED_OUTPUTS], unused = zero;
+        for (int o = 0; o < n_outputs; o++) sums[o] = limits ? AT(Reals, limits->sums[o] + lane) : zero;
         Reals key = FF_NAME(keys_of)(scan->entries->lanes + lane), cut = zero, best = none, best_cut = zero;
         for (const FfEntries *row = scan->entries; row < last; row++) {
-            FF_NAME(move_rows_left)(row->lanes + lane, moments, &weight, &sum);
+            FF_NAME(move_rows_left)(row->lanes + lane, moments, &weight, &sums[0]);
             cut += 1;
-            Reals rest = total.sum - sum, next_key = FF_NAME(keys_of)(row[1].lanes + lane);
+            Reals rest = scan->sums[0] - sums[0], left = sums[0] * sums[0], right = rest * rest;
+            for (int o = 1; o < n_outputs; o++) {
+                FF_NAME(move_rows_left)(row->lanes + lane, moments + o * scan->output_step, &unused, &sums[o]);
+                rest = scan->sums[o] - sums[o];
+                left += sums[o] * sums[o], right += rest * rest;
+            }
+            Reals next_key = FF_NAME(keys_of)(row[1].lanes + lane);
             /* Adding a ridge of minus zero compiles to nothing. */
-            Reals score = FF_NAME(score_of)(sum * sum, rest * rest, weight, total.weight, -0.0);
+            Reals score = total.poisson_mean ? FF_NAME(score_moments)(weight, sums[0], total)
+                                             : FF_NAME(score_of)(left, right, weight, total.weight, -0.0);
             score = FF_NAME(if_below)(key, next_key, score, none);
             if (limits) {
                 score = FF_NAME(if_below)(cut, AT(Reals, limits->first_cut + lane), none, score);
@@ -73,4 +80,12 @@ FF_TARGET static void FF_NAME(scan_lanes)(const FfLaneScan *scan, const FfLaneLi
         AT(Reals, scores + lane) = best;
         AT(Reals, cuts + lane) = best_cut;
     }
+}
+
+/* Write each lane's best score, or -DBL_MAX, and the entries before that cut. The first of tied cuts is kept. */
+FF_TARGET static void FF_NAME(scan_lanes)(const FfLaneScan *scan, const FfLaneLimits *limits, double *scores, double *cuts) {
+    FfTotals squares = {scan->total.weight, scan->total.sum, 0, 0};
+    if (scan->total.poisson_mean) FF_NAME(scan_outputs)(scan, limits, 1, scan->total, scores, cuts);
+    else if (scan->n_outputs == 1) FF_NAME(scan_outputs)(scan, limits, 1, squares, scores, cuts);
+    else FF_NAME(scan_outputs)(scan, limits, scan->n_outputs, squares, scores, cuts);
 }

@@ -8,9 +8,10 @@
 #define FF_MAX_CUTS 256
 #define FF_MAX_PAIRED_CLASSES 64
 #define FF_FEATURE_LANES 8
-#define FF_MAX_TINY_ROWS 32
+#define FF_MAX_LANE_ROWS 64
 
 typedef struct { double weight, sum; } FfMoment;
+typedef struct { double weight, sum, ridge, poisson_mean; } FfTotals;
 typedef struct { int32_t low, high; } FfSpan;
 typedef struct { int n_left; int32_t lower_key, upper_key; uint32_t lower_row, upper_row; } FfParts;
 
@@ -35,10 +36,10 @@ typedef struct {
 } FfBins;
 
 typedef struct {
-    int32_t keys[FF_MAX_TINY_ROWS * FF_FEATURE_LANES];
+    double values[FF_MAX_LANE_ROWS + 1][FF_FEATURE_LANES];
+    double low[FF_FEATURE_LANES], high[FF_FEATURE_LANES], threshold[FF_FEATURE_LANES];
+    double weight[FF_FEATURE_LANES], score[FF_FEATURE_LANES];
     int n_rows, n_lanes;
-    double tolerance;
-    double score[FF_FEATURE_LANES], key[FF_FEATURE_LANES], low[FF_FEATURE_LANES], high[FF_FEATURE_LANES];
 } FfFeatureLanes;
 
 #endif

@@ -1,4 +1,74 @@
-/* Part of lanes.h: a random subtree's node, with one feature in each lane.
+/* Part of lanes.h: random thresholds. */
+
+/* What lies on the left of one cut. Each kernel overwrites the keys' padding. */
+
+/* Write the label counts' low halves and high halves, summed over the left, and its number of rows. */
+FF_TARGET static void FF_NAME(sum_left_labels)(int32_t *keys, const uint32_t *label_counts, int n, int32_t cut,
+                                               uint32_t *sums) {
+    uint32_t weight = 0, ones = 0, rows = 0;
+    AT(Ints, keys + n) = EVERY(Ints, INT32_MAX);
+    size_t padded = ((size_t)n + INT_LANES - 1) / INT_LANES * INT_LANES;
+    for (size_t i = 0; i < padded; i++) {
+        uint32_t is_left = keys[i] <= cut, label_count = label_counts[i] & (0 - is_left);
+        weight += label_count & 0xffff;
+        ones += label_count >> 16;
+        rows += is_left;
+    }
+    sums[0] = weight, sums[1] = ones, sums[2] = rows;
+}
+
+/* Copy out the label counts of one side, and return their number. */
+FF_TARGET static int FF_NAME(pick_side)(int32_t *keys, const uint32_t *label_counts, int n, int32_t cut, int right,
+                                        uint32_t *picked) {
+    size_t n_picked = 0;
+#if FF_BYTES >= 32
+    AT(Ints, keys + n) = EVERY(Ints, cut + !right);
+    for (int i = 0; i < n; i += 8) {
+        __m256i beyond = _mm256_cmpgt_epi32(_mm256_loadu_si256((__m256i *)(keys + i)), _mm256_set1_epi32(cut));
+        unsigned mask = (unsigned)_mm256_movemask_ps(_mm256_castsi256_ps(beyond)) ^ (right ? 0 : 255);
+        store_lanes(picked + n_picked, _mm256_loadu_si256((const __m256i *)(label_counts + i)), mask);
+        n_picked += (size_t)_mm_popcnt_u32(mask);
+    }
+#else
+    FF_UNROLL for (int i = 0; i < n; i++) {
+        picked[n_picked] = label_counts[i];
+        n_picked += (keys[i] > cut) == right;
+    }
+#endif
+    return (int)n_picked;
+}
+
+/* The keys of one vector of moments: each twice, for its weight and its sum. */
+FF_TARGET static inline Reals FF_NAME(keys_of_moments)(const int32_t *keys) {
+#if FF_BYTES == 64
+    __m256i twice = _mm256_setr_epi32(0, 0, 1, 1, 2, 2, 3, 3);
+    return _mm512_cvtepi32_pd(_mm256_permutevar8x32_epi32(_mm256_loadu_si256((const __m256i *)keys), twice));
+#elif FF_BYTES == 32
+    return _mm256_cvtepi32_pd(_mm_shuffle_epi32(_mm_loadl_epi64((const __m128i *)keys), 0x50));
+#else
+    return EVERY(Reals, (double)keys[0]);
+#endif
+}
+
+/* Every width keeps a partial sum for each of eight rows in turn, and so rounds alike. */
+FF_TARGET static FfMoment FF_NAME(sum_left_moments)(int32_t *keys, const FfMoment *moments, int n, int32_t cut) {
+    ALIGNED Reals partial[16 / REAL_LANES] = {0};
+    Reals cuts = EVERY(Reals, (double)cut);
+    for (int i = 0; i < 8; i++) keys[n + i] = INT32_MAX;
+    for (int i = 0; i < n; i += 8)
+        for (int v = 0; v < 16 / REAL_LANES; v++) {
+            Reals key = FF_NAME(keys_of_moments)(keys + i + v * REAL_LANES / 2);
+            ADD_IF_AT_MOST(key, cuts, partial[v], AT(Reals, (const double *)(moments + i) + v * REAL_LANES));
+        }
+    double sums[16];
+    memcpy(sums, partial, sizeof sums);
+    for (int half = 8; half >= 2; half /= 2)
+        for (int i = 0; i < half; i++) sums[i] += sums[half + i];
+    FfMoment left = {sums[0], sums[1]};
+    return left;
+}
+
+/* A random subtree's node, with one feature in each lane.
  *
  * Values are read one by one, which leaves nothing for AVX-512 to gain. */
 #if FF_BYTES < 64
@@ -88,7 +158,7 @@ FF_TARGET static FF_INLINE uint8_t FF_NAME(tally_row)(const double *values, cons
 
 FF_TARGET static FF_INLINE void FF_NAME(store_random_scores)(FfRandomNode *node, int l, Reals squares, Reals rest_squares,
                                                              Reals weight) {
-    Reals rest = node->weight - weight, score = (squares * rest + rest_squares * weight) / (weight * rest);
+    Reals rest = node->total.weight - weight, score = (squares * rest + rest_squares * weight) / (weight * rest);
     AT(Reals, node->score + l) = REAL_IF(weight * rest > 0.0, score);
 }
 
@@ -103,7 +173,7 @@ FF_TARGET static FF_INLINE void FF_NAME(score_two_in_lanes)(FfRandomNode *node, 
         sides[i] = FF_NAME(tally_row)(values, stride, cuts, tallies[(uint16_t)rows[i]], lefts);
     for (int l = 0; l < stride; l += REAL_LANES) {
         Reals scaled = lefts[l] + rounder - rounder, weight = lefts[l] - scaled, ones = scaled * (1 / FF_CLASS_ONE);
-        Reals zeros = weight - ones, rest_ones = node->class_weight - ones, rest_zeros = node->weight - weight - rest_ones;
+        Reals zeros = weight - ones, rest_ones = node->class_weight - ones, rest_zeros = node->total.weight - weight - rest_ones;
         AT(Reals, node->left + l) = lefts[l];
         FF_NAME(store_random_scores)(node, l, ones * ones + zeros * zeros, rest_ones * rest_ones + rest_zeros * rest_zeros, weight);
     }
@@ -133,7 +203,7 @@ FF_TARGET static FF_INLINE void FF_NAME(score_many_in_lanes)(FfRandomNode *node,
             for (int l = 0; l < stride; l += REAL_LANES) AT(Reals, lefts_up_to[i] + l) = lefts[l];
         }
         for (ends |= FF_NAME(class_changes)(rows) & UINT32_MAX >> (32 - n); ends; ends &= ends - 1, n_classes++) {
-            int last = FF_LOWEST_BIT(ends);
+            int last = ff_lowest_bit(ends);
             total = weights_up_to[last] - weight_before, weight_before = weights_up_to[last];
             all_squares += total * total;
             for (int l = 0; l < stride; l += REAL_LANES) {
@@ -151,6 +221,29 @@ FF_TARGET static FF_INLINE void FF_NAME(score_many_in_lanes)(FfRandomNode *node,
     }
 }
 
+FF_TARGET static FF_INLINE void FF_NAME(score_moments_in_lanes)(FfRandomNode *node, const int stride) {
+    Reals cuts[FF_FEATURE_LANES], weights[FF_FEATURE_LANES], sums[FF_FEATURE_LANES], n_left[FF_FEATURE_LANES];
+    const uint32_t *rows = node->rows;
+    const double *moments = node->tallies, *values = node->values;
+    uint8_t *sides = node->sides;
+    for (int l = 0; l < stride; l += REAL_LANES)
+        cuts[l] = AT(Reals, node->threshold + l), weights[l] = sums[l] = n_left[l] = EVERY(Reals, 0.0);
+    for (size_t i = 0, n = (size_t)node->n_rows; i < n; i++, values += stride) {
+        sides[i] = FF_NAME(tally_row)(values, stride, cuts, moments[rows[i]], weights);
+        FF_NAME(tally_row)(values, stride, cuts, moments[rows[i] + 1], sums);
+        FF_NAME(tally_row)(values, stride, cuts, 1.0, n_left);
+    }
+    for (int l = 0; l < stride; l += REAL_LANES) {
+        Reals score = FF_NAME(score_moments)(weights[l], sums[l], node->total) + DBL_MIN;
+        AT(Reals, node->score + l) = REAL_IF((n_left[l] > 0.0) & (n_left[l] < (double)node->n_rows), score);
+    }
+}
+
+FF_TARGET static void FF_NAME(score_random_moments)(FfRandomNode *node) {
+    if (node->n_lanes <= FF_FEATURE_LANES / 2) FF_NAME(score_moments_in_lanes)(node, FF_FEATURE_LANES / 2);
+    else FF_NAME(score_moments_in_lanes)(node, FF_FEATURE_LANES);
+}
+
 FF_TARGET static void FF_NAME(score_random_two)(FfRandomNode *node) {
     if (node->n_lanes <= FF_FEATURE_LANES / 2) FF_NAME(score_two_in_lanes)(node, FF_FEATURE_LANES / 2);
     else FF_NAME(score_two_in_lanes)(node, FF_FEATURE_LANES);
@@ -162,7 +255,7 @@ FF_TARGET static void FF_NAME(score_random_many)(FfRandomNode *node) {
 }
 
 /* Put the right side first, keep each side's order, and count the left. What follows the rows is spoilt. */
-FF_TARGET static int FF_NAME(part_random)(FfRandomNode *node, const uint8_t *sides, int lane) {
+FF_TARGET static int FF_NAME(partition_random)(FfRandomNode *node, const uint8_t *sides, int lane) {
     uint32_t *rows = node->rows, *spare = (uint32_t *)node->values;
     ptrdiff_t n = node->n_rows, n_left = 0;
 #if FF_BYTES == 32

@@ -64,15 +64,16 @@ FF_TARGET static void FF_NAME(bin_moments)(const int32_t *keys, const FfMoment *
     FF_NAME(cut_between_bins)(bins, cuts);
 }
 
-/* Positive if a cut with this on its left would score above the floor. With a side empty it is zero. */
-FF_TARGET static inline Reals FF_NAME(lead_of)(Reals weight, Reals sum, FfMoment total, double ridge, double floor) {
-    Reals left = weight + ridge, right = total.weight - weight + ridge, rest = total.sum - sum;
+/* Positive if a cut with this on its left would score above the floor. By squares, it is zero with a side empty. */
+FF_TARGET static inline Reals FF_NAME(lead_of)(Reals weight, Reals sum, FfTotals total, double floor) {
+    if (total.poisson_mean) return FF_NAME(fall_in_deviance)(weight, sum, total) - floor;
+    Reals left = weight + total.ridge, right = total.weight - weight + total.ridge, rest = total.sum - sum;
     return sum * sum * right + rest * rest * left - floor * left * right;
 }
 
 /* Mark the bins with a corner above the floor, and say whether there are any. `lightest` is the least weight
  * that carries a sum of 1, and of -1. */
-FF_TARGET static int FF_NAME(mark_promising_bins)(FfBins *bins, FfMoment total, double ridge, const double *lightest,
+FF_TARGET static int FF_NAME(mark_promising_bins)(FfBins *bins, FfTotals total, const double *lightest,
                                          double floor) {
     uint32_t any = 0;
     memset(bins->promising, 0, sizeof bins->promising);
@@ -81,7 +82,7 @@ FF_TARGET static int FF_NAME(mark_promising_bins)(FfBins *bins, FfMoment total, 
         Reals before = AT(Reals, bins->sum + c), after = AT(Reals, bins->sum + c + 1), up = AT(Reals, bins->up + c);
         Reals top = before + up, bottom = after - up;
         Reals rise = up * lightest[0], fall = (top - after) * lightest[1];
-#define LEAD(weight, sum) FF_NAME(lead_of)(weight, sum, total, ridge, floor)
+#define LEAD(weight, sum) FF_NAME(lead_of)(weight, sum, total, floor)
         /* A bin's ends are corners too, and may have been forbidden rather than beaten. */
         Reals lead = GREATER(GREATER(LEAD(start, before), LEAD(end, after)),
                              GREATER(GREATER(LEAD(start + rise, top), LEAD(end - fall, top)),

@@ -1,0 +1,1 @@
+"""The C headers, and the choice among their instruction sets."""
