@@ -43,30 +43,29 @@ def strategies_due(model, y, weight):
     """The strategies that apply to a model's roots, by docs/architecture.md, and so must run when forced."""
     due = set()
     for tree in trees_of(model):
-        n_rows, n_classes = tree.n_node_samples[0], np.count_nonzero(tree.value[0])
+        n_rows = tree.n_node_samples[0]
         if tree.node_count == 1:
             continue
-        is_binary = model.criterion in CLASS_CRITERIA and n_classes == 2
-        is_mean = model.criterion in ("squared_error", "poisson")
-        has_moments = y.ndim == 1 and (is_mean or is_binary)
-        has_lanes = has_moments or (
-            model.criterion in CLASS_CRITERIA and weight is None and n_classes <= MAX_PAIRED_CLASSES
-        )
-        is_free = model.min_samples_leaf == 1 and not model.min_weight_fraction_leaf
+        # Of several outputs of classes, only those that vary are searched.
+        n_present = np.count_nonzero(tree.value[0], axis=1)
+        n_classes, is_class = n_present.max(), model.criterion in CLASS_CRITERIA
+        is_single = (n_present > 1).sum() == 1 if is_class else y.ndim == 1
+        has_moments = is_single and (n_classes == 2 if is_class else model.criterion != "absolute_error")
+        is_counted = is_class and is_single and weight is None
         fits_lanes = tree.weighted_n_node_samples[0] < MAX_LANE_WEIGHT and n_classes <= MAX_PAIRED_CLASSES
-        is_counted = (
-            model.criterion in CLASS_CRITERIA and weight is None and not model.min_weight_fraction_leaf
-        )
+        is_squared = model.criterion in ("gini", "squared_error") and n_present.sum() <= MAX_PAIRED_CLASSES
+        is_free = model.min_samples_leaf == 1 and not model.min_weight_fraction_leaf
         is_small = n_rows <= MAX_SMALL_ROWS
+        is_presorted = model.criterion == "squared_error" or (has_moments and not is_class)
         applies = {
             "sort": True,
             "count": model.criterion != "absolute_error",
             "bound": has_moments,
-            "all_pairs": y.ndim == 1 and has_lanes and n_rows <= MAX_PAIRED_ROWS,
-            "screen": y.ndim == 1 and model.criterion == "gini" and weight is None and is_free and fits_lanes,
-            "presorted": (model.criterion == "squared_error" or (is_mean and y.ndim == 1)) and n_rows <= MAX_PRESORTED_ROWS,
+            "all_pairs": (has_moments or is_squared or (is_counted and fits_lanes)) and n_rows <= MAX_PAIRED_ROWS,
+            "screen": is_counted and model.criterion == "gini" and fits_lanes,
+            "presorted": is_presorted and n_rows <= MAX_PRESORTED_ROWS,
             "across_features": has_moments and model.criterion != "entropy" and is_small and is_free,
-            "small_subtree": y.ndim == 1 and is_counted and is_small,
+            "small_subtree": is_counted and is_small and not model.min_weight_fraction_leaf,
         }
         due |= {strategy for strategy in BEST_STRATEGIES if applies[strategy]}
     return due

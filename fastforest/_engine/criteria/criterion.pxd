@@ -4,7 +4,7 @@
 from cpython.pycapsule cimport PyCapsule_GetPointer, PyCapsule_New
 from libc.stdint cimport uint32_t
 
-from fastforest._engine.data.config cimport Config, slot_of
+from fastforest._engine.data.config cimport Config
 from fastforest._engine.data.types cimport MOMENTS, Best, Item, LabelCount, Moment, NodeStats, Row, Workspace
 from fastforest._engine.nodes cimport ImpurityRule, TreeData
 from fastforest._engine.parallel cimport Watch
@@ -16,7 +16,7 @@ cdef struct NodeScratch:
     Watch* watch
     int thread
     bint packs_labels  # if not, a row's label count is just its number of draws
-    double* class_factors  # by slot
+    double* class_factors  # by class
 
     LabelCount* node_label_counts
     Moment* moments
@@ -25,9 +25,11 @@ cdef struct NodeScratch:
     double* row_amounts
     uint32_t* slot_numbers  # by slot
     uint32_t* slot_counts  # by slot; all zero between nodes
+    int n_present  # of the classes
     uint32_t* present_slots  # by number
     uint32_t* class_counts  # by number
     double* slot_totals  # by number
+    double* output_totals  # of each output's classes, where those of several are searched
     double* slot_values  # each output's mean or median
     Item* items  # for sorting
     Item* spare_items
@@ -76,11 +78,7 @@ cdef inline LabelCount pack_two_classes(uint32_t draws, uint32_t label) noexcept
 cdef inline double weight_of(const NodeScratch* scratch, Row row, uint32_t draws) noexcept nogil:
     cdef const Config* config = scratch.config
     cdef double weight = draws * config.weights[row] if config.weights else draws
-    cdef int output
-    if config.balance_classes:
-        for output in range(config.n_outputs):
-            weight *= scratch.class_factors[slot_of(config, row, output)]
-    return weight
+    return weight * scratch.class_factors[config.labels[row]] if config.balance_classes else weight
 
 
 cdef inline void use_slots(NodeScratch* scratch, NodeStats* node) noexcept nogil:
@@ -90,48 +88,6 @@ cdef inline void use_slots(NodeScratch* scratch, NodeStats* node) noexcept nogil
     node.slot_totals = scratch.slot_totals
     node.means = scratch.slot_values
     node.gain_per_score = 1.0 / scratch.config.n_outputs
-
-
-cdef inline void count_weighted_classes(
-    NodeScratch* scratch, const LabelCount* draws, NodeStats* node
-) noexcept nogil:
-    """Put each row's weight in the slots of its classes."""
-    cdef const Config* config = scratch.config
-    cdef double* totals = scratch.slot_totals
-    cdef uint32_t* numbers = scratch.slot_counts  # one more than the number, so that 0 is "not met"
-    cdef Py_ssize_t i, entry = 0, n_present = 0
-    cdef double weight, total = 0
-    cdef uint32_t slot
-    cdef int output
-    for i in range(node.n_rows):
-        weight = scratch.row_weights[i] = weight_of(scratch, node.rows[i], draws[i])
-        total += weight
-        for output in range(config.n_outputs):
-            slot = slot_of(config, node.rows[i], output)
-            if not numbers[slot]:
-                scratch.present_slots[n_present] = slot
-                totals[n_present] = 0
-                n_present += 1
-                numbers[slot] = n_present
-            scratch.row_slots[entry] = numbers[slot] - 1
-            scratch.row_amounts[entry] = weight
-            totals[numbers[slot] - 1] += weight
-            entry += 1
-    for i in range(n_present):
-        numbers[scratch.present_slots[i]] = 0
-    node.n_slots = n_present
-    use_slots(scratch, node)
-    node.total.weight = total
-    node.centre, node.scale = (0, 1) if scratch.present_slots[0] else (1, -1)
-
-
-cdef inline void finish_classes(const NodeScratch* scratch, NodeStats* node) noexcept nogil:
-    node.tolerance = tie_margin(node.total.weight)
-    node.is_pure = node.n_slots == node.n_outputs
-    if node.is_pure:
-        node.impurity = 0
-        if node.n_outputs == 1:
-            node.value = scratch.present_slots[0]
 
 
 cdef inline double centre_on_mean(

@@ -43,8 +43,8 @@ cdef inline double weighted_entropy(const double* totals, const NodeStats* node)
 
 
 cdef void node_stats(NodeScratch* scratch, const LabelCount* draws, NodeStats* node) noexcept nogil:
-    cdef const double* totals = scratch.slot_totals
     gini.node_stats(scratch, draws, node)
+    cdef const double* totals = node.slot_totals
     node.n_log_n = table
     if node.is_pure:
         node.score = 0
@@ -55,12 +55,13 @@ cdef void node_stats(NodeScratch* scratch, const LabelCount* draws, NodeStats* n
     elif node.n_slots == 2:
         node.screen = screen_two_classes(node.score, min(totals[0], totals[1]) / node.total.weight)
     node.score = -weighted_entropy(totals, node)
-    node.impurity = -node.score / (node.total.weight * node.n_outputs)
-    node.gain_per_score = 1.0 / node.n_outputs
+    node.impurity = -node.score / node.total.weight * node.output_share
+    node.gain_per_score = node.output_share
 
 
 cdef Criterion criterion
 criterion.node_stats = node_stats
 criterion.has_moments = True
+criterion.node_bytes = gini.node_bytes
 criterion.impurity_rule = ENTROPY_RULE
 CRITERION = as_capsule(&criterion)

@@ -1,13 +1,15 @@
 """Gini impurity: the chance that two rows of a node differ in class.
 
 Its score is a ratio of squared counts, which `_splitter.pyx` scans. Two classes are a regression on -1 and 1.
+A node of several outputs is searched like any other, unless it has several that vary and over two combinations.
 """
 
 from libc.stdint cimport int64_t, uint32_t
 
 from fastforest._engine.criteria.criterion cimport (
-    Criterion, NodeScratch, as_capsule, count_weighted_classes, finish_classes, pack_two_classes, weight_of
+    Criterion, NodeScratch, as_capsule, pack_two_classes, tie_margin, weight_of
 )
+from fastforest._engine.data.config cimport Config, slot_of
 from fastforest._engine.data.types cimport (
     MANY_CLASSES, MOMENTS, SQUARES, TWO_CLASSES, LabelCount, Moment, NodeStats, lowest_bit
 )
@@ -58,7 +60,7 @@ cdef inline Py_ssize_t count_classes(
     cdef uint32_t* present = scratch.present_slots
     cdef uint32_t label, met = 0
     cdef Py_ssize_t i, n_present = 0
-    if scratch.config.width > 32:
+    if scratch.config.n_classes > 32:
         for i in range(n_rows):
             label = present[n_present] = label_counts[i] >> 16
             n_present += counts[label] == 0
@@ -98,20 +100,21 @@ cdef inline void many_class_stats(
     if n_present == 2:
         node.form = TWO_CLASSES
         score_two_classes(node, scratch.slot_totals[0], scratch.slot_totals[1])
-        for i in range(n_rows if node.to_search else 0):
-            node_label_counts[i] = pack_two_classes(
-                label_counts[i] & 0xFFFF, label_counts[i] >> 16 != present[0]
-            )
+        if node.to_search:
+            for i in range(n_rows):
+                node_label_counts[i] = pack_two_classes(
+                    label_counts[i] & 0xFFFF, label_counts[i] >> 16 != present[0]
+                )
         return
     node.form = MANY_CLASSES
     node.class_totals = scratch.class_counts
-    node.slot_totals = scratch.slot_totals
     node.total.weight = weight
     node.impurity = <double>(weight * weight - squares) / (weight * weight)
     node.score = <double>squares / weight
     node.gain_per_score = 1
-    for i in range(n_rows if node.to_search and n_present > 1 else 0):
-        node_label_counts[i] = (label_counts[i] & 0xFFFF) | numbers[label_counts[i] >> 16] << 16
+    if node.to_search and n_present > 1:
+        for i in range(n_rows):
+            node_label_counts[i] = (label_counts[i] & 0xFFFF) | numbers[label_counts[i] >> 16] << 16
 
 
 cdef inline void two_weighted_class_stats(
@@ -130,43 +133,123 @@ cdef inline void two_weighted_class_stats(
     note_two_classes(scratch, node, zeros, ones)
 
 
-cdef inline void weighted_class_stats(
-    NodeScratch* scratch, const LabelCount* draws, NodeStats* node
+cdef inline void score_slots(
+    NodeScratch* scratch, const double* totals, const double* amounts, NodeStats* node
 ) noexcept nogil:
-    cdef const double* totals = scratch.slot_totals
-    cdef double weight, share
+    cdef double share
     cdef Py_ssize_t i
-    count_weighted_classes(scratch, draws, node)
-    if node.n_outputs == 1 and node.n_slots == 2:
-        node.form = MOMENTS
-        node.moments = scratch.moments
-        score_two_classes(node, totals[0], totals[1])
-        for i in range(node.n_rows):
-            weight = scratch.row_weights[i]
-            scratch.moments[i] = Moment(weight=weight, sum=(2.0 * scratch.row_slots[i] - 1) * weight)
-        return
-    node.form = SQUARES
+    node.form, node.weights, node.slots = SQUARES, scratch.row_weights, scratch.row_slots
+    node.amounts, node.slot_totals, node.impurity, node.score, node.gain_per_score = amounts, totals, 0, 0, 1
     for i in range(node.n_slots):
         share = totals[i] / node.total.weight
         node.impurity += share * (1 - share)
         node.score += totals[i] * share
-    node.impurity /= node.n_outputs
+
+
+cdef inline void weighted_class_stats(
+    NodeScratch* scratch, const LabelCount* draws, NodeStats* node
+) noexcept nogil:
+    """Put each row's weight in the slot of its class. Classes are numbered in the order of their first rows."""
+    cdef double* totals = scratch.slot_totals
+    cdef uint32_t* numbers = scratch.slot_counts  # one more than the number, so that 0 is none
+    cdef Py_ssize_t i, n_present = 0
+    cdef double weight, total = 0
+    cdef uint32_t label
+    for i in range(node.n_rows):
+        weight = scratch.row_weights[i] = weight_of(scratch, node.rows[i], draws[i])
+        label = scratch.config.labels[node.rows[i]]
+        if not numbers[label]:
+            scratch.present_slots[n_present], totals[n_present] = label, 0
+            n_present += 1
+            numbers[label] = n_present
+        scratch.row_slots[i] = numbers[label] - 1
+        totals[numbers[label] - 1] += weight
+        total += weight
+    for i in range(n_present):
+        numbers[scratch.present_slots[i]] = 0
+    node.n_slots, node.total.weight = n_present, total
+    if n_present != 2:
+        score_slots(scratch, totals, scratch.row_weights, node)
+        return
+    node.form, node.moments = MOMENTS, scratch.moments
+    score_two_classes(node, totals[0], totals[1])
+    for i in range(node.n_rows):
+        weight = scratch.row_weights[i]
+        scratch.moments[i] = Moment(weight=weight, sum=(2.0 * scratch.row_slots[i] - 1) * weight)
+
+
+cdef inline int list_varying_outputs(const NodeScratch* scratch, int n_present, uint32_t* outputs) noexcept nogil:
+    cdef const Config* config = scratch.config
+    cdef const uint32_t* present = scratch.present_slots
+    cdef int n_varying = 0, output, i
+    for output in range(config.n_outputs):
+        i = 1
+        while i < n_present and slot_of(config, present[i], output) == slot_of(config, present[0], output):
+            i += 1
+        outputs[n_varying] = output
+        n_varying += i < n_present
+    return n_varying
+
+
+cdef void separate_outputs(NodeScratch* scratch, NodeStats* node) noexcept nogil:
+    """Turn a node's combined classes into a slot for each class of each output that varies."""
+    cdef const Config* config = scratch.config
+    cdef uint32_t* outputs = scratch.slot_numbers
+    cdef uint32_t* numbers = scratch.slot_counts
+    cdef uint32_t* class_slots = <uint32_t*>scratch.own  # by the class's number and varying output
+    cdef Py_ssize_t n_present = node.n_slots, n_varying = list_varying_outputs(scratch, n_present, outputs)
+    cdef Py_ssize_t n_slots = 0, i, j, number
+    cdef uint32_t slot
+    node.output_share = <double>n_varying / config.n_outputs
+    if n_present == 2 or n_varying == 1:
+        return
+    for i in range(n_present):
+        for j in range(n_varying):
+            slot = slot_of(config, scratch.present_slots[i], outputs[j])
+            if not numbers[slot]:
+                scratch.output_totals[n_slots] = 0
+                n_slots += 1
+                numbers[slot] = n_slots
+            class_slots[i * n_varying + j] = numbers[slot] - 1
+            scratch.output_totals[numbers[slot] - 1] += scratch.slot_totals[i]
+    for j in range(n_varying):
+        for i in range(n_present):
+            numbers[slot_of(config, scratch.present_slots[i], outputs[j])] = 0
+    if node.to_search:
+        for i in range(node.n_rows - 1, -1, -1):  # backwards, since the slots spread out in place
+            if node.form == MANY_CLASSES:
+                scratch.row_weights[i] = node.label_counts[i] & 0xFFFF
+            number = node.label_counts[i] >> 16 if node.form == MANY_CLASSES else scratch.row_slots[i]
+            for j in range(n_varying):
+                scratch.row_slots[i * n_varying + j] = class_slots[number * n_varying + j]
+                scratch.row_amounts[i * n_varying + j] = scratch.row_weights[i]
+    node.n_outputs, node.n_slots, node.output_share = n_varying, n_slots, 1.0 / config.n_outputs
+    score_slots(scratch, scratch.output_totals, scratch.row_amounts, node)
 
 
 cdef void node_stats(NodeScratch* scratch, const LabelCount* draws, NodeStats* node) noexcept nogil:
-    if not scratch.packs_labels and node.n_outputs == 1 and scratch.config.width == 2:
-        two_weighted_class_stats(scratch, draws, node)
-    elif not scratch.packs_labels:
-        weighted_class_stats(scratch, draws, node)
-    elif scratch.config.width == 2:
+    cdef bint has_two_classes = scratch.config.n_classes == 2
+    node.n_outputs, node.output_share, node.slot_totals = 1, 1, scratch.slot_totals
+    if scratch.packs_labels and has_two_classes:
         two_class_stats(scratch, draws, node)
-    else:
+    elif scratch.packs_labels:
         many_class_stats(scratch, draws, node)
-    finish_classes(scratch, node)
+    elif has_two_classes:
+        two_weighted_class_stats(scratch, draws, node)
+    else:
+        weighted_class_stats(scratch, draws, node)
+    scratch.n_present, node.is_pure, node.tolerance = node.n_slots, node.n_slots == 1, tie_margin(node.total.weight)
+    if node.is_pure:
+        node.impurity, node.value = 0, scratch.present_slots[0]
+    elif scratch.config.n_outputs > 1:
+        separate_outputs(scratch, node)
+        node.impurity *= node.output_share
+        node.gain_per_score *= node.output_share
 
 
 cdef Criterion criterion
 criterion.node_stats = node_stats
 criterion.has_moments = True
+criterion.node_bytes = sizeof(uint32_t)
 criterion.impurity_rule = GINI_RULE
 CRITERION = as_capsule(&criterion)

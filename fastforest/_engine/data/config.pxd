@@ -5,7 +5,7 @@ from libc.stdint cimport int8_t, int32_t, uint8_t, uint32_t
 
 from fastforest._engine.data.bags cimport BagRule
 from fastforest._engine.data.matrix cimport Matrix
-from fastforest._engine.data.types cimport Column, Moment, Row
+from fastforest._engine.data.types cimport Column, Moment
 
 
 cdef enum:
@@ -35,7 +35,7 @@ cdef struct Config:
     BagRule bag
     int cache_rows[N_TIERS]  # the most in a small cache and in a large one; 0 if the table needs none
 
-    const int32_t* labels  # one of these two is NULL
+    const int32_t* labels  # one of these two is NULL. With several outputs, a class is a combination of theirs
     const double* targets
     double target_unit  # a target of 1 here is this in the user's terms
     double impurity_unit
@@ -45,6 +45,8 @@ cdef struct Config:
     bint keeps_steps
     int n_outputs
     int width
+    int n_classes
+    const int32_t* class_slots  # by class and output
     const int32_t* first_slots  # of each output's classes, and then the width
     const double* weights  # NULL if all are equal
     double weight_unit  # a weight of 1 here is this in the user's terms
@@ -98,5 +100,5 @@ cdef inline int count_views(Views views, int column) noexcept nogil:
     return views.starts[column + 1] - views.starts[column]
 
 
-cdef inline uint32_t slot_of(const Config* config, Row row, int output) noexcept nogil:
-    return config.first_slots[output] + config.labels[<Py_ssize_t>row * config.n_outputs + output]
+cdef inline uint32_t slot_of(const Config* config, Py_ssize_t label, int output) noexcept nogil:
+    return config.class_slots[label * config.n_outputs + output]

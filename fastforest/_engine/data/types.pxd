@@ -159,6 +159,7 @@ cdef struct NodeStats:
 
     const LabelCount* label_counts
     const uint32_t* class_totals
+    double output_share  # of several outputs' mean impurity, for each unit of that of the classes searched
 
     const Moment* moments
     double reach_up  # no row's sum is more than its weight times this,
@@ -247,6 +248,8 @@ cdef struct Workspace:
     const double* values  # by key, where there is a least gap
     int n_allowed  # the cuts that a sweep has met
     int monotonic_cst  # in which the feature must move the value: -1, 0 or 1
+    bint is_constrained  # whether the cuts in hand must be checked against the limits on leaves
+    int safe_weight  # of a screened node
     Span span  # of the keys
     Key first_cut  # a cut below this key is forbidden
 

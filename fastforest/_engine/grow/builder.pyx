@@ -37,19 +37,23 @@ cdef void balance_classes(TreeGrower* grower, int n_rows) noexcept nogil:
     """Weight each class in the bag so that all of an output's have the same number of draws."""
     cdef const Config* config = grower.config
     cdef double* factors = grower.scratch.class_factors
-    cdef int i, output, slot, n_present
-    cdef double n_draws
-    memset(factors, 0, config.width * sizeof(double))
+    cdef double* slot_draws = grower.scratch.output_totals
+    cdef int i, output, label, slot, n_present
+    cdef double n_draws = 0
+    memset(factors, 0, config.n_classes * sizeof(double))
+    memset(slot_draws, 0, config.width * sizeof(double))
+    for i in range(n_rows):
+        factors[config.labels[grower.rows[i]]] += grower.label_counts[i]
+    for label in range(config.n_classes):
+        for output in range(config.n_outputs):
+            slot_draws[slot_of(config, label, output)] += factors[label]
+        n_draws, factors[label] = n_draws + factors[label], 1
     for output in range(config.n_outputs):
-        n_draws = n_present = 0
-        for i in range(n_rows):
-            slot = slot_of(config, grower.rows[i], output)
-            n_present += factors[slot] == 0
-            factors[slot] += grower.label_counts[i]
-            n_draws += grower.label_counts[i]
+        n_present = 0
         for slot in range(config.first_slots[output], config.first_slots[output + 1]):
-            if factors[slot]:
-                factors[slot] = n_draws / (n_present * factors[slot])
+            n_present += slot_draws[slot] != 0
+        for label in range(config.n_classes):
+            factors[label] *= n_draws / (n_present * max(slot_draws[slot_of(config, label, output)], 1.0))
 
 
 cdef int fill_bag(TreeGrower* grower, uint64_t seed) noexcept nogil:
@@ -66,16 +70,17 @@ cdef int fill_bag(TreeGrower* grower, uint64_t seed) noexcept nogil:
     for i in range(n_rows):
         all_draws |= draws[i]
         n_draws += draws[i]
-    for i in range(0 if whole_weights else n_rows):
-        total_weight += weight_of(&grower.scratch, grower.rows[i], draws[i])
+    if not whole_weights:
+        for i in range(n_rows):
+            total_weight += weight_of(&grower.scratch, grower.rows[i], draws[i])
     grower.total_weight = n_draws if whole_weights else total_weight
 
-    cdef bint fits = all_draws < 1 << 16 and config.width <= 1 << 16 and n_draws <= 0x7FFFFFFF
-    cdef bint may_pack = grower.criterion.has_moments and config.labels != NULL and config.n_outputs == 1
-    grower.scratch.packs_labels = may_pack and whole_weights and fits and config.algorithm == CART
-    for i in range(n_rows if grower.scratch.packs_labels else 0):
-        label = config.labels[grower.rows[i]]
-        draws[i] = pack_two_classes(draws[i], label) if config.width == 2 else draws[i] | label << 16
+    cdef bint fits = all_draws < 1 << 16 and 0 < config.n_classes <= 1 << 16 and n_draws <= 0x7FFFFFFF
+    grower.scratch.packs_labels = whole_weights and fits and config.algorithm == CART
+    if grower.scratch.packs_labels:
+        for i in range(n_rows):
+            label = config.labels[grower.rows[i]]
+            draws[i] = pack_two_classes(draws[i], label) if config.n_classes == 2 else draws[i] | label << 16
     return n_rows
 
 

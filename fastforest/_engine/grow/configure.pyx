@@ -40,6 +40,19 @@ cdef rank_targets(values):
     return result
 
 
+cdef combine_outputs(target):
+    """Number the combinations of the outputs' classes. Return each row's, and each combination's classes."""
+    if len(target.n_classes) == 1:
+        return target.values, np.arange(target.width)[:, None]
+    codes, n_codes = np.zeros(len(target.values), np.int64), 1
+    for column, n_classes in zip(target.values.T, target.n_classes):
+        if n_codes * int(n_classes) >= 2 ** 63:
+            codes, n_codes = np.unique(codes, return_inverse=True)[1], len(codes)
+        codes, n_codes = codes * n_classes + column, n_codes * int(n_classes)
+    _, rows, labels = np.unique(codes, return_index=True, return_inverse=True)
+    return labels, target.values[rows]
+
+
 cdef bint lacks_effects(RankedTable table, Py_ssize_t feature) noexcept:
     cdef Py_ssize_t variant
     cdef const Column* column
@@ -145,8 +158,12 @@ cdef class ConfigOwner:
         self.config.n_outputs = target.values.shape[1]
         self.config.width = target.width
         if target.n_classes:
-            self.config.labels = <const int32_t*>self.keep(target.values, np.int32)
-            self.config.first_slots = <const int32_t*>self.keep(np.cumsum([0, *target.n_classes]), np.int32)
+            first_slots = np.cumsum([0, *target.n_classes], dtype=np.int32)
+            starts = first_slots[:self.config.n_outputs]
+            labels, classes = combine_outputs(target)
+            self.config.labels, self.config.n_classes = <const int32_t*>self.keep(labels, np.int32), len(classes)
+            self.config.class_slots = <const int32_t*>self.keep(classes + starts, np.int32)
+            self.config.first_slots = <const int32_t*>self.keep(first_slots, np.int32)
             self.use_target_unit(1, rules)
             return
         self.use_target_unit(unit_for_targets(target.values), rules)

@@ -119,7 +119,7 @@ cdef Outcome search_feature(
     elif column.is_sparse:
         spread_keys(space, node.n_rows, column, n_stored)
     space.monotonic_cst = node.monotonic_cst[feature] if node.monotonic_cst else 0
-    space.first_cut = INT32_MIN
+    space.first_cut, space.is_constrained = INT32_MIN, node.constrained
     space.n_allowed = 0
 
     cdef Split found = start_split(feature, space.span.high == column.n_values)

@@ -9,13 +9,12 @@ from libc.float cimport DBL_MAX
 
 from fastforest._engine.data.config cimport CART, Config
 from fastforest._engine.data.types cimport (
-    CELL_BYTES, FEATURE_LANES, MANY_CLASSES, MAX_CUTS, MAX_LANE_ROWS, MOMENTS, OWN_ROWS, TWO_CLASSES, Column,
-    NodeStats, Workspace, bit_length, has_slots
+    CELL_BYTES, FEATURE_LANES, MANY_CLASSES, MAX_CUTS, MAX_LANE_ROWS, MAX_PAIRED_CLASSES, MOMENTS, OWN_ROWS,
+    SQUARES, TWO_CLASSES, Column, NodeStats, Workspace, bit_length, has_slots
 )
 from fastforest._engine.grow.growth cimport (
     ACROSS_FEATURES, ALL_PAIRS, BOUND, COUNT, NO_STRATEGY, PRESORTED, RANDOM_CUT, RANDOM_SUBTREE, SCREEN,
-    SHARED_WORK, SMALL_SUBTREE, SORT, VIEW_F_RATIO, OpenNode, Strategy, TreeGrower, fixed_column,
-    is_large_enough_for_views
+    SHARED_WORK, SMALL_SUBTREE, SORT, VIEW_F_RATIO, OpenNode, Strategy, TreeGrower, is_large_enough_for_views
 )
 from fastforest._engine.nodes cimport ENTROPY_RULE, VARIANCE_RULE
 from fastforest._engine.search.count cimport bin_bytes, can_count_in_lanes, count_paired_cuts, fits_lanes
@@ -26,6 +25,9 @@ cdef enum:
     # All pairs costs rows x cuts, and the others about this many times the rows, plus a start.
     PAIRS_PER_ROW = 16
     PAIRS_AT_START = 1500
+    # Pairing slots beats sorting up to this many cuts, and counting up to this many pairs for a bin's slot.
+    MAX_PAIRED_SLOT_CUTS = 40
+    PAIRS_PER_CELL = 16
     # Counting label counts in lanes starts to beat pairing them at this many rows, plus one for so many bins.
     MIN_LANE_ROWS = 40
     BINS_PER_LANE_ROW = 6
@@ -83,13 +85,18 @@ cdef inline Strategy strategy_for_keys(const Workspace* space, const NodeStats* 
     cdef size_t n_cuts = count_paired_cuts(space, node), histogram_bytes = n_bins * bin_bytes(node)
     cdef bint can_count = histogram_bytes <= CELL_BYTES
     cdef bint can_bound = node.form == TWO_CLASSES or node.form == MOMENTS
-    cdef bint can_pair = n_cuts <= MAX_CUTS and (node.form == MOMENTS or fits_lanes(node))
+    cdef bint can_pair = node.form == MOMENTS or fits_lanes(node)
+    if node.form == SQUARES:
+        can_pair = node.n_slots <= MAX_PAIRED_CLASSES
+    can_pair &= n_cuts <= MAX_CUTS
     if forced != NO_STRATEGY:
         if forced == COUNT and can_count or forced == BOUND and can_bound or forced == ALL_PAIRS and can_pair:
             return forced
         return SORT
     if can_pair and node.form == TWO_CLASSES and n_bins <= PAIRS_PER_ROW:
         return ALL_PAIRS
+    if can_pair and node.form == SQUARES:
+        can_pair = n_cuts <= MAX_PAIRED_SLOT_CUTS and n_cuts * n_rows <= PAIRS_PER_CELL * n_bins * node.n_slots
     cdef bint fills_lanes = n_rows >= MIN_LANE_ROWS + n_bins // BINS_PER_LANE_ROW
     if can_count_in_lanes(space, node) and fills_lanes and has_few_terms(node, n_bins):
         return COUNT
@@ -119,28 +126,18 @@ cdef inline Strategy strategy_for_node(const TreeGrower* grower, const NodeStats
     cdef int n_rows = node.n_rows, n_lanes = min(grower.config.max_features, <int>FEATURE_LANES)
     if grower.config.random_thresholds:
         return ACROSS_FEATURES if n_rows <= MAX_LANE_ROWS and is_chosen(ACROSS_FEATURES, True) else NO_STRATEGY
-    if node.constrained:
-        return NO_STRATEGY
-    if node.form != MANY_CLASSES and n_rows <= MAX_LANE_ROWS:
+    if node.form != MANY_CLASSES and n_rows <= MAX_LANE_ROWS and not node.constrained:
         if is_chosen(ACROSS_FEATURES, n_lanes > 1 and n_rows <= ROWS_PER_LANE * n_lanes):
             return ACROSS_FEATURES
     return SCREEN if fits_lanes(node) and is_chosen(SCREEN, n_rows >= MIN_SCREENED_ROWS) else NO_STRATEGY
 
 
-cdef inline const Column* column_for(
-    Strategy strategy, const TreeGrower* grower, const NodeStats* node, int feature
-) noexcept nogil:
-    """The feature's ranks, if it can take its node's strategy. If not, it is searched on its own."""
-    if not has_fixed_ranks(grower, feature):
-        return NULL
-    cdef const Column* column = fixed_column(grower, feature)
-    return NULL if strategy == SCREEN and node.form == MANY_CLASSES and column.rank_bytes > 1 else column
-
-
-cdef inline bint has_fixed_ranks(const TreeGrower* grower, int feature) noexcept nogil:
-    """Whether the feature has a rank for each row that lasts throughout the tree."""
+cdef inline const Column* shared_column(const TreeGrower* grower, int feature) noexcept nogil:
+    """The feature's ranks, if it can be searched with others. That takes dense ranks that last for the tree."""
     cdef const Column* column = &grower.config.columns[feature]
-    return grower.orderings[feature].codes != NULL if column.n_levels else not column.is_sparse
+    if column.n_levels:
+        return &grower.orderings[feature].column if grower.orderings[feature].codes else NULL
+    return NULL if column.is_sparse else column
 
 
 cdef inline bint is_ordered_once(const Config* config, int feature) noexcept nogil:
@@ -165,7 +162,7 @@ cdef inline Strategy strategy_for_subtrees(const TreeGrower* grower) noexcept no
         if grower.criterion.impurity_rule == VARIANCE_RULE and config.n_outputs <= MAX_PRESORTED_OUTPUTS:
             return PRESORTED
         return PRESORTED if config.n_outputs == 1 else NO_STRATEGY
-    if config.n_outputs > 1 or config.min_leaf_share > 0 or config.min_decrease > 0:
+    if config.targets and config.n_outputs > 1 or config.min_leaf_share > 0 or config.min_decrease > 0:
         return NO_STRATEGY
     if config.random_thresholds:
         return NO_STRATEGY if grower.criterion.impurity_rule == ENTROPY_RULE else RANDOM_SUBTREE
@@ -181,7 +178,7 @@ cdef inline bint starts_subtree(
     cdef const Config* config = grower.config
     cdef Strategy strategy = grower.subtree_strategy
     cdef Py_ssize_t n_levels = config.max_depth - open_node.depth, n_drawn = config.max_features
-    if config.labels and not grower.scratch.packs_labels:
+    if config.labels and node.form >= MOMENTS:  # which are not label counts
         return False
     if strategy == SMALL_SUBTREE:
         return node.total.weight <= MAX_SMALL_WEIGHT and is_chosen(strategy, True)

@@ -10,7 +10,7 @@ from fastforest._engine.data.types cimport (
     BEATEN, CONSTANT, FEATURE_LANES, FOUND, FeatureLanes, Outcome, Workspace, prefetch
 )
 from fastforest._engine.grow.cut_search cimport search_feature
-from fastforest._engine.grow.eligibility cimport column_for, least_view_score, record, strategy_for_node
+from fastforest._engine.grow.eligibility cimport least_view_score, record, shared_column, strategy_for_node
 from fastforest._engine.grow.growth cimport (
     ACROSS_FEATURES, SCREEN, SHARED_WORK, LevelSpace, Strategy, draw_another_feature, draw_features,
     keep_watch, lies_in, nodes_of
@@ -155,7 +155,7 @@ cdef inline int search_in_lanes(Search* search, const int* features, int n_featu
     cdef bint at_random = search.grower.config.random_thresholds, varies, is_better
     cdef int n_lanes = 0, best_lane = -1, lane
     while n_lanes < min(n_features, <int>FEATURE_LANES):
-        columns[n_lanes] = column_for(ACROSS_FEATURES, search.grower, node, features[n_lanes])
+        columns[n_lanes] = shared_column(search.grower, features[n_lanes])
         if columns[n_lanes] == NULL:
             break
         n_lanes += 1
@@ -202,9 +202,9 @@ cdef inline int search_by_screens(Search* search, const int* drawn, int n_drawn)
     cdef bint fetches = grower.config.matrix.n_rows * grower.config.n_features >= MIN_FETCHED_CELLS
     while n_taken < n_drawn and n_screens < FEATURE_LANES:
         features[n_screens], later = drawn[n_taken], NULL
-        columns[n_screens] = column_for(SCREEN, grower, node, drawn[n_taken])
+        columns[n_screens] = shared_column(grower, drawn[n_taken])
         if fetches and n_taken + SCREENED_TOGETHER < n_drawn:
-            later = column_for(SCREEN, grower, node, drawn[n_taken + SCREENED_TOGETHER])
+            later = shared_column(grower, drawn[n_taken + SCREENED_TOGETHER])
         screens[n_screens].next_ranks = later.ranks if later else NULL
         n_screens += may_vary(search, drawn[n_taken])
         n_taken += 1

@@ -3,7 +3,8 @@
 from libc.math cimport isnan
 from libc.string cimport memset
 
-from fastforest._engine.data.config cimport Config
+from fastforest._engine.criteria.criterion cimport NodeScratch
+from fastforest._engine.data.config cimport Config, slot_of
 from fastforest._engine.data.matrix cimport Matrix, read_value
 from fastforest._engine.data.types cimport Column, EffectOrder, NodeStats, prefetch
 from fastforest._engine.grow.growth cimport (
@@ -117,9 +118,24 @@ cdef inline int write_test(
     return 0
 
 
+cdef int find_output_shares(NodeScratch* scratch, double weight) noexcept nogil:
+    """Turn the totals of combined classes into the shares of each output's. Return their number."""
+    cdef const Config* config = scratch.config
+    cdef double* totals = <double*>memset(scratch.output_totals, 0, config.width * sizeof(double))
+    cdef int n_shares = 0, i, output
+    for i in range(scratch.n_present):
+        for output in range(config.n_outputs):
+            totals[slot_of(config, scratch.present_slots[i], output)] += scratch.slot_totals[i]
+    for i in range(config.width):
+        scratch.present_slots[n_shares], scratch.slot_values[n_shares] = i, min(totals[i] / weight, 1.0)
+        n_shares += totals[i] > 0
+    return n_shares
+
+
 cdef int find_values(TreeGrower* grower, const BuildNode* node) noexcept nogil:
     """Put a node's class shares, means or medians in `slot_values`, and return their number."""
     cdef const Config* config = grower.config
+    cdef NodeScratch* scratch = &grower.scratch
     cdef NodeStats stats
     cdef double value
     cdef int i
@@ -127,11 +143,15 @@ cdef int find_values(TreeGrower* grower, const BuildNode* node) noexcept nogil:
     if config.monotonic_cst and (config.targets or config.width == 2):
         value = min(max(constrained_value(grower, &stats), node.least_value), node.greatest_value)
         for i in range(config.width):
-            grower.scratch.present_slots[i] = i
-            grower.scratch.slot_values[i] = value if i == config.width - 1 else 1 - value
+            scratch.present_slots[i] = i
+            scratch.slot_values[i] = value if i == config.width - 1 else 1 - value
         return config.width
-    for i in range(stats.n_slots if config.labels else 0):
-        grower.scratch.slot_values[i] = grower.scratch.slot_totals[i] / stats.total.weight
+    if config.labels == NULL:
+        return stats.n_slots
+    if config.n_outputs > 1:
+        return find_output_shares(scratch, stats.total.weight)
+    for i in range(stats.n_slots):
+        scratch.slot_values[i] = scratch.slot_totals[i] / stats.total.weight
     return stats.n_slots
 
 
@@ -148,9 +168,14 @@ cdef inline int write_values(TreeGrower* grower, const BuildNode* node, Payload*
     if not (isnan(node.value) or config.monotonic_cst):
         if config.width == 1:
             payload.value = 1 if config.labels else node.value * config.target_unit
-        else:
+        elif config.n_outputs == 1:
             payload.entries = Entries(first=<uint32_t>node.value, count=1)
-        return 0
+        else:
+            payload.entries = Entries(first=grower.entry_slots.size, count=config.n_outputs)
+            for i in range(config.n_outputs):
+                if add_entry(grower, slot_of(config, <Py_ssize_t>node.value, i), 1):
+                    return -1
+        return check_size(grower, grower.entry_slots.size, MAX_ENTRIES)
     n_values = find_values(grower, node)
     if config.width == 1:
         payload.value = grower.scratch.slot_values[0] * config.target_unit
@@ -232,9 +257,10 @@ cdef int finish_tree(TreeGrower* grower, TreeData* tree) noexcept nogil:
 
     # Pure leaves share these entries, one for each class.
     grower.entry_slots.size = grower.entry_values.size = 0
-    for i in range(config.width if config.labels and config.n_outputs == 1 and config.width > 1 else 0):
-        if add_entry(grower, i, 1):
-            return -1
+    if config.n_outputs == 1 and config.n_classes > 1:
+        for i in range(config.n_classes):
+            if add_entry(grower, i, 1):
+                return -1
 
     cdef bint has_impure_leaf = False
     for i in range(n_nodes):

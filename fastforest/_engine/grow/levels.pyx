@@ -75,7 +75,7 @@ cdef Py_ssize_t list_cells(
         weight = weight_of(&grower.scratch, row, draws_of(grower, i))
         space.levels[cell.level].weight += weight
         for output in range(n_outputs):
-            cell.slot = slot_of(config, row, output) if config.labels else output
+            cell.slot = slot_of(config, config.labels[row], output) if config.labels else output
             cell.amount = weight
             if config.targets:
                 cell.amount *= distance(config, row, pivot, output)
@@ -210,7 +210,7 @@ cdef void order_levels(
             levels[i].score = next_share(&stream)
     elif n_levels <= 2:
         pass  # there is only one split, whatever the order
-    elif grower.scratch.packs_labels and grower.config.width == 2:
+    elif grower.scratch.packs_labels and grower.config.n_classes == 2:
         score_by_counts(grower, space, segment, n_levels)
     else:
         score_by_component(grower, space, segment, n_levels)

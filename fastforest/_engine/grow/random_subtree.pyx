@@ -274,8 +274,8 @@ cdef inline int partition(Subtree* subtree, BuildNode* record, Pending* left, Pe
     cdef RandomSubtree* random = <RandomSubtree*>subtree
     record.test, record.payload.threshold = random.test, random.threshold
     if random.n_classes:
-        record.impurity, left.tally = gini_impurity(&random.node), <int64_t>random.left
-        right.tally -= left.tally
+        record.impurity = gini_impurity(&random.node) * subtree.stats.output_share
+        left.tally, right.tally = <int64_t>random.left, right.tally - <int64_t>random.left
     return kernels.partition_random(&random.node, random.sides, random.lane)
 
 
@@ -315,7 +315,7 @@ cdef int grow_random_subtree(TreeGrower* grower, NodeStats* stats, Pending root)
     memset(&random, 0, sizeof(random))
     loop[0] = start_subtree(grower, stats)
     random.stop, random.node.n_classes = stats.first_place + n_rows, 2
-    random.n_classes = grower.config.width if grower.config.labels else 0
+    random.n_classes = grower.config.n_classes
     # The kernels read and write a row past the values, and two lines past the rows.
     random.node.values = <double*>take_memory(loop, (n_rows + 1) * FEATURE_LANES * sizeof(double))
     random.rows = <CopiedRow*>take_memory(loop, n_rows * sizeof(CopiedRow) + 2 * LINE_BYTES)

@@ -77,23 +77,25 @@ cdef inline void open_node_scratch(Arena* arena, TreeGrower* grower) noexcept no
     cdef const Config* config = grower.config
     cdef NodeScratch* scratch = &grower.scratch
     cdef size_t n_rows = config.bag.n_eligible
-    cdef bint is_one_number = config.n_outputs == 1 and config.width == (2 if config.labels else 1)
+    cdef bint is_one_number = config.n_classes == 2 if config.labels else config.n_outputs == 1
     cdef bint only_moments = grower.criterion.has_moments and is_one_number
     cdef size_t n_entries = 0 if only_moments else n_rows * config.n_outputs
+    cdef size_t n_slots = max(config.width, config.n_classes)
     scratch.config, scratch.thread = config, grower.thread
     scratch.items, scratch.spare_items = grower.spaces.items, grower.spaces.spare_items
-    scratch.class_factors = <double*>take(arena, config.width, sizeof(double))
+    scratch.class_factors = <double*>take(arena, n_slots, sizeof(double))
     scratch.node_label_counts = <LabelCount*>take_dirty(arena, n_rows, sizeof(LabelCount))
     scratch.moments = <Moment*>take_dirty(arena, n_rows, sizeof(Moment))
     scratch.row_weights = <double*>take(arena, 0 if only_moments else n_rows, sizeof(double))
     scratch.row_slots = <uint32_t*>take(arena, n_entries, sizeof(uint32_t))
     scratch.row_amounts = <double*>take(arena, n_entries, sizeof(double))
-    scratch.slot_numbers = <uint32_t*>take(arena, config.width, sizeof(uint32_t))
-    scratch.slot_counts = <uint32_t*>take(arena, config.width, sizeof(uint32_t))
-    scratch.present_slots = <uint32_t*>take(arena, config.width, sizeof(uint32_t))
-    scratch.class_counts = <uint32_t*>take(arena, config.width, sizeof(uint32_t))
-    scratch.slot_totals = <double*>take(arena, config.width, sizeof(double))
-    scratch.slot_values = <double*>take(arena, config.width, sizeof(double))
+    scratch.slot_numbers = <uint32_t*>take(arena, n_slots, sizeof(uint32_t))
+    scratch.slot_counts = <uint32_t*>take(arena, n_slots, sizeof(uint32_t))
+    scratch.present_slots = <uint32_t*>take(arena, n_slots, sizeof(uint32_t))
+    scratch.class_counts = <uint32_t*>take(arena, n_slots, sizeof(uint32_t))
+    scratch.slot_totals = <double*>take(arena, n_slots, sizeof(double))
+    scratch.output_totals = <double*>take(arena, n_slots, sizeof(double))
+    scratch.slot_values = <double*>take(arena, n_slots, sizeof(double))
     scratch.own = take(arena, n_entries * grower.criterion.node_bytes, 1)
 
 

@@ -66,7 +66,7 @@ cdef inline Tally copy_rows(const TreeGrower* grower, Segment segment, SmallRows
     """Return the rows' total."""
     cdef const uint32_t* label_counts = grower.label_counts + segment.start
     cdef int n_rows = segment.stop - segment.start
-    cdef bint by_class = grower.config.width > 2
+    cdef bint by_class = grower.config.n_classes > 2
     cdef int turns[MAX_SMALL_ROWS]
     cdef Py_ssize_t i, other
     cdef int place
@@ -154,9 +154,10 @@ cdef inline bint enter(Subtree* subtree, const Pending* pending, BuildNode* reco
     node.own, node.total = <SmallRows*>pending.rows, <Tally>pending.tally
     for i in range(KEYS_AT_ONCE - 1):
         node.own.rows[rows_in(node.total) + i] = node.own.rows[0]
-    if subtree.grower.config.width > 2:
+    if subtree.grower.config.n_classes > 2:
         find_classes(node)
     record.impurity, record.value = entropy_impurity(node) if node.n_log_n else gini_impurity(node), NAN
+    record.impurity *= subtree.stats.output_share
     small.cut.score, small.cut.is_perfect = 0, False
     return True
 

@@ -62,7 +62,7 @@ cdef inline void enter_cache(TreeGrower* grower, SubtreeCache* cache, Segment se
         copy_rows(whole.targets, whole.n_outputs, rows, n_rows, <double*>cache.targets)
         cache.config.targets = <double*>cache.targets
     elif not grower.scratch.packs_labels:  # label counts carry their labels
-        copy_rows(<const uint32_t*>whole.labels, whole.n_outputs, rows, n_rows, <uint32_t*>cache.targets)
+        copy_rows(<const uint32_t*>whole.labels, 1, rows, n_rows, <uint32_t*>cache.targets)
         cache.config.labels = <int32_t*>cache.targets
     if whole.target_ranks:
         copy_rows(whole.target_ranks, whole.n_outputs, rows, n_rows, cache.target_ranks)

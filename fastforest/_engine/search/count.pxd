@@ -8,8 +8,8 @@ from libc.stdint cimport int64_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from fastforest._engine.data.types cimport (
-    MANY_CLASSES, MAX_CUTS, MAX_PAIRED_CLASSES, MOMENTS, PADDING, TWO_CLASSES, Best, Cuts, Key, LabelCount,
-    Moment, NodeStats, Workspace, has_slots
+    MANY_CLASSES, MAX_CUTS, MAX_PAIRED_CLASSES, MOMENTS, PADDING, SQUARES, TWO_CLASSES, Best, Cuts, Key,
+    LabelCount, Moment, NodeStats, Workspace, has_slots
 )
 from fastforest._engine.search.bound cimport search_bins
 from fastforest._engine.search.cuts cimport count_rows, side_terms
@@ -18,7 +18,7 @@ from fastforest._engine.search.scans cimport (
     start_scan
 )
 from fastforest._engine.search.sweep cimport swept_bin_bytes
-from fastforest._engine.simd.kernels cimport Classes, classes_of, kernels
+from fastforest._engine.simd.kernels cimport Classes, Slots, classes_of, kernels
 
 
 cdef inline size_t bin_bytes(const NodeStats* node) noexcept nogil:
@@ -155,6 +155,7 @@ cdef inline void search_all_pairs(Workspace* space, const NodeStats* node, Best*
     cdef const Key* keys = space.keys
     cdef Key low = space.span.low
     cdef Classes classes
+    cdef Slots slots
     cdef int n_cuts = count_paired_cuts(space, node), first = 0, c, i, left_rows
     while first < n_cuts:
         if n_cuts == node.n_rows:
@@ -170,6 +171,9 @@ cdef inline void search_all_pairs(Workspace* space, const NodeStats* node, Best*
     elif node.form == MANY_CLASSES:
         classes = classes_of(node)
         kernels.pair_classes(keys, node.label_counts, node.n_rows, &classes, cuts)
+    elif node.form == SQUARES:
+        slots = Slots(node.weights, node.slots, node.amounts, node.slot_totals, node.n_outputs, node.n_slots)
+        kernels.pair_slots(keys, node.n_rows, &slots, cuts)
     else:
         kernels.pair_moments(keys, node.moments, node.n_rows, cuts)
     if node.min_rows > 1:

@@ -9,7 +9,7 @@ from libc.stdint cimport int64_t, uint32_t
 from libc.string cimport memset
 
 from fastforest._engine.data.types cimport (
-    MANY_CLASSES, MAX_CUTS, Best, Cuts, Key, Moment, NodeStats, Workspace, totals_of
+    MANY_CLASSES, MAX_CUTS, SQUARES, Best, Cuts, Key, Moment, NodeStats, Workspace, totals_of
 )
 from fastforest._engine.search.cuts cimport (
     choose_by_terms, choose_screened, is_allowed, is_monotonic, offer, screening_floor, side_terms
@@ -120,11 +120,11 @@ cdef inline void choose_cut(Workspace* space, const NodeStats* node, Best* best,
         choose_by_terms(space, node, best)
         return
     cdef double floor = screening_floor(node, best.floor)
-    if node.form == MANY_CLASSES:
+    if node.form == MANY_CLASSES or node.form == SQUARES:
         top = kernels.score_squares(cuts, node.total.weight)
     else:
         top = kernels.score_sums(cuts, totals_of(node))
-    if top > floor and (node.constrained or space.monotonic_cst or space.first_cut > space.span.low):
+    if top > floor and (space.is_constrained or space.monotonic_cst or space.first_cut > space.span.low):
         top = strike_forbidden(space, node)
     if not (top > floor and top >= 0):
         return

@@ -7,12 +7,12 @@ the best score reached by any feature are looked at again.
 """
 
 from libc.float cimport FLT_MAX
-from libc.stdint cimport INT32_MIN, int32_t, uint32_t
+from libc.stdint cimport INT32_MIN, int16_t, int32_t, uint32_t
 from libc.string cimport memset
 
 from fastforest._engine.data.types cimport (
-    BEATEN, CONSTANT, FOUND, MAX_CUTS, TWO_CLASSES, Best, Bins, Column, Cuts, Moment, NodeStats, Split,
-    Workspace, bit_length, gather, start_split, two_class_moment
+    BEATEN, CONSTANT, FOUND, MANY_CLASSES, MAX_CUTS, TWO_CLASSES, Best, Bins, Column, Cuts, Moment, NodeStats,
+    Split, Workspace, bit_length, gather, start_split, two_class_moment
 )
 from fastforest._engine.search.bound cimport MAX_PAIRED_ROWS, pair_promising
 from fastforest._engine.search.scans cimport choose_cut
@@ -37,6 +37,19 @@ cdef inline void lay_out_screen(const NodeStats* node, const Column* column, Scr
     screen.n_bins = (column.n_values + screen.offset) >> screen.shift
 
 
+cdef inline int find_safe_weight(const NodeStats* node) noexcept nogil:
+    """A screen counts draws and not rows. A side with this many meets the limits on leaves, whatever its rows."""
+    cdef int16_t most_draws = 0
+    cdef Py_ssize_t i
+    for i in range(node.n_rows):
+        most_draws = max(most_draws, <int16_t>node.label_counts[i])
+    return max((node.min_rows - 1) * most_draws, <int>node.min_weight) + 1
+
+
+cdef inline bint is_safe(const Workspace* space, const NodeStats* node, double left_weight) noexcept nogil:
+    return min(left_weight, node.total.weight - left_weight) >= space.safe_weight
+
+
 cdef inline double screen_columns(
     Workspace* space, const NodeStats* node, const Column** columns, int n_columns, Screen* screens
 ) noexcept nogil:
@@ -44,9 +57,11 @@ cdef inline double screen_columns(
 
     A column that is NULL is passed over, and has no bound.
     """
+    space.safe_weight = find_safe_weight(node) if node.constrained else 0
     cdef ScreenedNode counted = ScreenedNode(
         rows=node.rows, label_counts=node.label_counts, class_totals=node.class_totals, n_rows=node.n_rows,
-        n_classes=node.n_slots, weight=<int>node.total.weight, ones=0, cells=space.cells,
+        n_classes=node.n_slots, weight=<int>node.total.weight, ones=0, safe_weight=space.safe_weight,
+        cells=space.cells,
     )
     cdef Screen* waiting[SCREENED_TOGETHER]
     cdef int n_waiting = 0, i
@@ -81,10 +96,10 @@ cdef inline float least_rough(const NodeStats* node, double floor) noexcept nogi
     return <float>(to_rough(node, max(floor, 0.0)) * (1 - rounding_margin()))
 
 
-cdef inline void search_screened_keys(
+cdef inline bint search_screened_keys(
     Workspace* space, const NodeStats* node, const Screen* screen, float least, Best* best
 ) noexcept nogil:
-    """Where each key has its own bin, the screen holds the counts of every cut."""
+    """Where each key has its own bin, the screen has every cut's counts. Return False if a limit is in doubt."""
     cdef Cuts* cuts = space.cuts
     cdef int n_cuts = kernels.list_screened_bins(screen, least, cuts.key), c, key
     cdef Moment left
@@ -96,14 +111,17 @@ cdef inline void search_screened_keys(
         else:
             cuts.weight[c] = screen.lefts[key]
             cuts.left[c], cuts.right[c] = screen.left_squares[key], screen.right_squares[key]
+        if not is_safe(space, node, cuts.weight[c]):
+            return False
     space.span.low, space.span.high = 0, screen.n_bins
     choose_cut(space, node, best, n_cuts)
+    return True
 
 
 cdef inline bint search_screened_bins(
     Workspace* space, const NodeStats* node, const Screen* screen, float least, Best* best
 ) noexcept nogil:
-    """Try the workspace's keys that lie in promising bins. Return False if they are too many to pair."""
+    """Try the workspace's keys that lie in promising bins. Return False if they cannot be paired."""
     cdef Bins* bins = space.bins
     cdef int32_t places[SCREEN_BINS]
     cdef int n_places = kernels.list_screened_bins(screen, least, places), i, place
@@ -114,6 +132,8 @@ cdef inline bint search_screened_bins(
         place = places[i]
         before = two_class_moment(screen.lefts[place - 1] if place else 0)
         after = two_class_moment(screen.lefts[place])
+        if not (is_safe(space, node, before.weight) and is_safe(space, node, after.weight)):
+            return False
         bins.weight[place], bins.sum[place] = before.weight, before.sum
         bins.weight[place + 1], bins.sum[place + 1] = after.weight, after.sum
         bins.promising[place >> 5] |= <uint32_t>(after.weight > before.weight) << (place & 31)
@@ -137,9 +157,12 @@ cdef inline int search_screened(
         return BEATEN
     if least <= 0 or screen.has_missing or screen.bound == FLT_MAX:
         return -1
-    space.monotonic_cst, space.first_cut = 0, INT32_MIN
+    space.monotonic_cst, space.first_cut, space.is_constrained = 0, INT32_MIN, False
     if not screen.shift:
-        search_screened_keys(space, node, screen, least, &best)
+        if not search_screened_keys(space, node, screen, least, &best):
+            return -1
+    elif node.form == MANY_CLASSES:
+        return -1
     else:
         gather(column.ranks, column.rank_bytes, node.rows, node.n_rows, space.keys)
         space.span = kernels.find_span(space.keys, node.n_rows)

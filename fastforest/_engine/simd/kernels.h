@@ -33,7 +33,7 @@ typedef struct {
 
 typedef struct {
     const uint32_t *rows, *label_counts, *class_totals;
-    int n_rows, n_classes, weight, ones;
+    int n_rows, n_classes, weight, ones, safe_weight;
     void *cells;
 } FfScreenedNode;
 
@@ -131,6 +131,7 @@ static inline void ff_partition_entries(const FfEntries *entries, int n_rows, in
         }
 }
 
+typedef struct { const double *weights; const uint32_t *slots; const double *amounts, *totals; int n_outputs, n; } FfSlots;
 typedef struct { const uint32_t *totals; int n; const double *n_log_n; } FfClasses;
 
 typedef struct {
@@ -149,6 +150,7 @@ typedef struct {
     void (*pair_classes)(const int32_t *keys, const uint32_t *label_counts, int n, const FfClasses *classes,
                          FfCuts *cuts);
     void (*pair_moments)(const int32_t *keys, const FfMoment *moments, int n, FfCuts *cuts);
+    void (*pair_slots)(const int32_t *keys, int n, const FfSlots *slots, FfCuts *cuts);
     void (*count_labels)(const int32_t *keys, const uint32_t *label_counts, int n, FfSpan span, const FfClasses *classes,
                          int32_t *cells, FfCuts *cuts);
     void (*bin_labels)(const int32_t *keys, const uint32_t *label_counts, int n, double weight, FfBins *bins, FfCuts *cuts);

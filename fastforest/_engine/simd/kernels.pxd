@@ -30,7 +30,7 @@ cdef extern from "kernels.h" nogil:
         int offset
         int shift
         int n_bins
-        float reached  # by some cut
+        float reached  # by some cut that is sure to be allowed
         float bound  # on all of them
         bint is_constant
         bint has_missing
@@ -43,6 +43,7 @@ cdef extern from "kernels.h" nogil:
         int n_classes
         int weight
         int ones
+        int safe_weight  # a side of this weight meets the limits on leaves, whatever its rows
         void* cells
 
     enum:
@@ -137,6 +138,15 @@ cdef extern from "kernels.h" nogil:
         const LaneEntries* entries, int n_rows, int n_left, const uint16_t* sides, int n_lanes, LaneEntries* parted
     )
 
+    # A node's amounts in slots, as in NodeStats.
+    ctypedef struct Slots "FfSlots":
+        const double* weights
+        const uint32_t* slots
+        const double* amounts
+        const double* totals
+        int n_outputs
+        int n
+
     # A node's many classes, and the rule that scores them.
     ctypedef struct Classes "FfClasses":
         const uint32_t* totals
@@ -156,6 +166,7 @@ cdef extern from "kernels.h" nogil:
         void (*pair_two_classes)(const Key*, const LabelCount*, int, Cuts*) noexcept nogil
         void (*pair_classes)(const Key*, const LabelCount*, int, const Classes*, Cuts*) noexcept nogil
         void (*pair_moments)(const Key*, const Moment*, int, Cuts*) noexcept nogil
+        void (*pair_slots)(const Key*, int, const Slots*, Cuts*) noexcept nogil
         void (*count_labels)(
             const Key*, const LabelCount*, int, Span, const Classes*, void*, Cuts*
         ) noexcept nogil

@@ -62,3 +62,24 @@ FF_TARGET static void FF_NAME(pair_moments)(const int32_t *keys, const FfMoment 
         AT(Reals, cuts->left + c + REAL_LANES) = next_sum;
     }
 }
+
+/* Each cut's left weight, and each side's sum of squared slots. */
+FF_TARGET static void FF_NAME(pair_slots)(const int32_t *keys, int n, const FfSlots *slots, FfCuts *cuts) {
+    ALIGNED Reals sums[FF_MAX_PAIRED_CLASSES];
+    for (int k = 0; k < slots->n; k++) sums[k] = EVERY(Reals, 0.0);
+    for (int c = 0, n_outputs = slots->n_outputs; c < cuts->n; c += REAL_LANES) {
+        Reals cut = TO_REALS(AT(HalfInts, cuts->key + c)), zero = {0}, weight = zero, left = zero, right = zero;
+        const uint32_t *slot = slots->slots;
+        const double *amount = slots->amounts, *weights = slots->weights;
+        for (int i = 0; i < n; i++) {
+            Reals key = EVERY(Reals, (double)keys[i]);
+            ADD_IF_AT_MOST(key, cut, weight, EVERY(Reals, weights[i]));
+            for (int o = 0; o < n_outputs; o++, slot++, amount++) ADD_IF_AT_MOST(key, cut, sums[*slot], EVERY(Reals, *amount));
+        }
+        for (int k = 0; k < slots->n; k++) {
+            Reals rest = slots->totals[k] - sums[k];
+            left += sums[k] * sums[k], right += rest * rest, sums[k] = zero;
+        }
+        AT(Reals, cuts->weight + c) = weight, AT(Reals, cuts->left + c) = left, AT(Reals, cuts->right + c) = right;
+    }
+}

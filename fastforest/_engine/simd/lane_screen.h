@@ -71,6 +71,12 @@ FF_TARGET static inline Singles FF_NAME(rough_gain)(FfScreenedNode node, Ints le
     return excess * excess / (weight * ((float)node.weight - weight) + FLT_MIN);
 }
 
+/* Zero the scores of cuts that a limit on leaves might forbid. */
+FF_TARGET static inline Singles FF_NAME(if_safe)(const FfScreenedNode *node, Ints weight, Singles score) {
+    if (!node->safe_weight) return score;
+    return score * TO_SINGLES(INT_IF((weight >= node->safe_weight) & (node->weight - weight >= node->safe_weight), 1));
+}
+
 /* Score the end of each bin, and bound the cuts inside it as bound.pxd does. `start` is on the left throughout. */
 FF_TARGET static inline void FF_NAME(score_two_class_bins)(FfScreenedNode node, const int32_t *cells, int32_t start,
                                                            FfScreen *screen) {
@@ -79,7 +85,7 @@ FF_TARGET static inline void FF_NAME(score_two_class_bins)(FfScreenedNode node, 
     for (int c = 0, n_bins = screen->n_bins, is_coarse = screen->shift; c < n_bins; c += INT_LANES) {
         Ints cell = AT(Ints, cells + c), left = FF_NAME(running_sums)(cell, &carry);
         Singles gain = FF_NAME(rough_gain)(node, left);
-        reached = GREATER_SINGLE(gain, reached);
+        reached = GREATER_SINGLE(FF_NAME(if_safe)(&node, left & 0xffff, gain), reached);
         if (is_coarse) {
             Ints zeros = (cell & 0xffff) - (cell >> 16);
             gain = GREATER_SINGLE(gain, FF_NAME(rough_gain)(node, left - zeros));
@@ -137,23 +143,28 @@ FF_TARGET static void FF_NAME(screen_two_classes)(const FfScreenedNode *node, Ff
 #define FF_PLANE_CELLS (FF_SCREENED_TOGETHER * FF_SCREEN_BINS)
 
 FF_TARGET static FF_INLINE void FF_NAME(count_classes_by_rank)(const FfScreenedNode *node, FfCount *const *planes,
-                                                               FfScreen **screens, int n_screens, int fetches) {
+                                                               FfScreen **screens, int n_screens, int fetches, int is_coarse) {
     const uint8_t *ranks[FF_SCREENED_TOGETHER], *next_ranks[FF_SCREENED_TOGETHER];
-    for (int s = 0; s < n_screens; s++) ranks[s] = screens[s]->ranks, next_ranks[s] = screens[s]->next_ranks;
+    for (int s = 0; s < n_screens; s++) ranks[s] = screens[s]->ranks, next_ranks[s] = screens[s]->next_ranks ? screens[s]->next_ranks : ranks[s];
     const uint32_t *rows = node->rows, *label_counts = node->label_counts;
     for (size_t i = 0, n = (size_t)node->n_rows; i < n; i++) {
         size_t row = rows[i];
         uint32_t label_count = label_counts[i];
         FfCount *plane = planes[label_count >> 16];
         for (int s = 0; fetches && s < n_screens; s++) FF_FETCH(next_ranks[s] + row);
-        for (size_t s = 0; s < (size_t)n_screens; s++) plane[2 * (s * FF_SCREEN_BINS + ranks[s][row])] += (uint16_t)label_count;
+        for (size_t s = 0; s < (size_t)n_screens; s++) {
+            const FfScreen *own = screens[s];
+            size_t bin = is_coarse ? (ff_read_rank(ranks[s], own->rank_bytes, row) + own->offset) >> own->shift : ranks[s][row];
+            plane[2 * (s * FF_SCREEN_BINS + bin)] += (uint16_t)label_count;
+        }
     }
 }
 
 FF_TARGET static inline void FF_NAME(score_many_class_bins)(const FfScreenedNode *node, const int32_t *cells,
                                                             const int32_t *totals, FfScreen *screen) {
     ALIGNED Ints carries[FF_MAX_PAIRED_CLASSES / 2];
-    Singles reached = EVERY(Singles, screen->reached);
+    Singles reached = EVERY(Singles, screen->reached), bound = EVERY(Singles, screen->bound);
+    float rests[FF_SCREEN_BINS + 1]; /* the impurity of all that lies before each bin */
     int n_pairs = (node->n_classes + 1) / 2;
     float total = (float)node->weight;
     for (int k = 0; k < n_pairs; k++) carries[k] = (Ints){0};
@@ -168,16 +179,22 @@ FF_TARGET static inline void FF_NAME(score_many_class_bins)(const FfScreenedNode
         Ints weight = (both & 0xffff) + (both >> 16);
         Singles left = TO_SINGLES(weight), right = total - left;
         Singles score = (TO_SINGLES(left_squares) * right + TO_SINGLES(right_squares) * left) / (left * right + FLT_MIN);
-        reached = GREATER_SINGLE(score, reached);
+        reached = GREATER_SINGLE(FF_NAME(if_safe)(node, weight, score), reached);
+        if (screen->shift) { /* Rows only add impurity to a side, so a cut inside a bin does best to lose the bin's. */
+            rests[0] = 0, AT(Singles, rests + c + 1) = left - TO_SINGLES(left_squares) / (left + FLT_MIN);
+            score = total - AT(Singles, rests + c) - (right - TO_SINGLES(right_squares) / (right + FLT_MIN)) + 1e-6f * total;
+        }
+        bound = GREATER_SINGLE(score, bound);
         AT(Ints, screen->lefts + c) = weight;
         AT(Ints, screen->left_squares + c) = left_squares;
         AT(Ints, screen->right_squares + c) = right_squares;
         AT(Singles, screen->bounds + c) = score;
     }
-    screen->bound = screen->reached = FF_NAME(greatest_single)(reached);
+    screen->reached = FF_NAME(greatest_single)(reached);
+    screen->bound = FF_NAME(greatest_single)(bound);
 }
 
-/* For columns of one-byte ranks, of which several share a pass over the rows. */
+/* Several columns share a pass over the rows. */
 FF_TARGET static void FF_NAME(screen_many_classes)(const FfScreenedNode *node, FfScreen **screens, int n_screens) {
     int32_t *cells = (int32_t *)(((uintptr_t)node->cells + 63) / 64 * 64), totals[FF_MAX_PAIRED_CLASSES / 2];
     FfCount *planes[FF_MAX_PAIRED_CLASSES];
@@ -192,17 +209,21 @@ FF_TARGET static void FF_NAME(screen_many_classes)(const FfScreenedNode *node, F
     for (int s = 0; s < n_screens; s++)
         for (int c = 0; c <= screens[s]->n_bins; c += INT_LANES)
             for (int k = 0; k < n_pairs; k++) AT(Ints, cells + k * FF_PLANE_CELLS + s * FF_SCREEN_BINS + c) = (Ints){0};
-    switch (n_screens) {
-    case 1: FF_NAME(count_classes_by_rank)(node, planes, screens, 1, 0); break;
-    case 2: FF_NAME(count_classes_by_rank)(node, planes, screens, 2, 0); break;
-    case 3: FF_NAME(count_classes_by_rank)(node, planes, screens, 3, 0); break;
+    int is_coarse = 0;
+    for (int s = 0; s < n_screens; s++) is_coarse |= screens[s]->rank_bytes > 1;
+    if (is_coarse) FF_NAME(count_classes_by_rank)(node, planes, screens, n_screens, 0, 1);
+    else switch (n_screens) {
+    case 1: FF_NAME(count_classes_by_rank)(node, planes, screens, 1, 0, 0); break;
+    case 2: FF_NAME(count_classes_by_rank)(node, planes, screens, 2, 0, 0); break;
+    case 3: FF_NAME(count_classes_by_rank)(node, planes, screens, 3, 0, 0); break;
     default:
-        if (screens[FF_SCREENED_TOGETHER - 1]->next_ranks) FF_NAME(count_classes_by_rank)(node, planes, screens, FF_SCREENED_TOGETHER, 1);
-        else FF_NAME(count_classes_by_rank)(node, planes, screens, FF_SCREENED_TOGETHER, 0);
+        if (screens[FF_SCREENED_TOGETHER - 1]->next_ranks) FF_NAME(count_classes_by_rank)(node, planes, screens, FF_SCREENED_TOGETHER, 1, 0);
+        else FF_NAME(count_classes_by_rank)(node, planes, screens, FF_SCREENED_TOGETHER, 0, 0);
     }
     for (int s = 0; s < n_screens; s++, cells += FF_SCREEN_BINS) {
         FfScreen *screen = screens[s];
         int n_bins = screen->n_bins;
+        screen->bound = 0;
         FF_NAME(score_many_class_bins)(node, cells, totals, screen);
         screen->has_missing = n_bins == 0 || screen->lefts[n_bins - 1] < node->weight;
         if (screen->has_missing && n_bins) { /* try them on the left too */
@@ -212,7 +233,7 @@ FF_TARGET static void FF_NAME(screen_many_classes)(const FfScreenedNode *node, F
             }
             FF_NAME(score_many_class_bins)(node, cells, totals, screen);
         }
-        screen->is_constant = screen->reached == 0;
+        screen->is_constant = screen->bound == 0;
     }
 }
 #undef FF_PLANE_CELLS
