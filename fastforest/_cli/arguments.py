@@ -5,7 +5,24 @@ from collections.abc import Mapping
 from typing import Any, NoReturn
 
 from fastforest import __version__
-from fastforest._cli.models import FAMILIES, ISOLATION, TASKS
+
+CLASSIFICATION, REGRESSION = TASKS = ("classification", "regression")
+SURVIVAL = "survival"
+ISOLATION = "isolation-forest"
+# What the names of each family's classes begin with.
+FAMILIES = {
+    "random-forest": "RandomForest",
+    "balanced-forest": "BalancedRandomForest",
+    "extra-trees": "ExtraTrees",
+    "gradient-boosting": "GradientBoosting",
+    "hist-gradient-boosting": "HistGradientBoosting",
+    "adaboost": "AdaBoost",
+    "bagging": "Bagging",
+    "decision-tree": "DecisionTree",
+    "id3": "ID3",
+    "c45": "C45",
+    ISOLATION: "IsolationForest",
+}
 
 # What a model keeps from `fit`, by type. Its columns keep their own decimal marks and date formats.
 REMEMBERED: dict[str, type] = {

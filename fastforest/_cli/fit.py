@@ -1,32 +1,38 @@
-"""`fastforest fit`."""
+"""`fastforest fit`: build the estimator that the options describe, fit it, score it and save it."""
 
+import ast
 import sys
 from argparse import Namespace
+from collections import Counter
 from dataclasses import replace
 from typing import Any
 
-from fastforest._cli import report
-from fastforest._cli.arguments import check_target
-from fastforest._cli.destination import check_model_output, report_stream
-from fastforest._cli.messages import counted, log
-from fastforest._cli.models import (
-    CLASSIFICATION,
-    REGRESSION,
-    SURVIVAL,
-    can_regress,
-    make_model,
-    read_settings,
-)
-from fastforest._cli.scoring import fit_and_evaluate
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import clone, is_classifier
+
+import fastforest
+from fastforest._cli import show
+from fastforest._cli.arguments import CLASSIFICATION, FAMILIES, ISOLATION, REGRESSION, SURVIVAL, check_target
+from fastforest._cli.output import check_model_output, counted, log, report_stream, suggestion
+from fastforest._cli.show import Evaluation
 from fastforest._cli.training import Training, read_training
 from fastforest._estimator.checks import check_parameters
+from fastforest._input.columns.unseen import uncounted
+from fastforest._input.messages import caught_warnings
+from fastforest._learners.gradient_boosting.peer_names import refuse_peer_names
+
+_WORDS = {"true": True, "false": False, "none": None}
+
+# One row in so many is held out when there is no out-of-bag estimate.
+HELD_OUT_ONE_IN = 5
 
 
 def run(options: Namespace) -> None:
     """Fit a model on a file, save it and describe it."""
     check_target(options)
     check_model_output(options.output, options.file)
-    settings = read_settings(options.set)
+    settings = _read_settings(options.set)
     if sys.stderr.isatty():
         log(f"Reading {options.file!r}")
     learn = _learn_target if options.event is None else _learn_survival
@@ -37,17 +43,17 @@ def run(options: Namespace) -> None:
 
 
 def _find_anomalies(options: Namespace, settings: dict[str, Any]) -> tuple[Any, list[str]]:
-    model = make_model(options.model, None, settings)
+    model = _make_model(options.model, None, settings)
     check_parameters(model, model._choices)
     training = read_training(options, settings.get("categorical_features"), None)
     log(f"Fitting {type(model).__name__} on {counted(len(training.X), 'row')}")
     _remember(model.fit(training.X, sample_weight=training.weights), training)
-    lines = [f"Rows: {len(training.X):,}", "Task: finding anomalies", *report.column_lines(model)]
-    return model, lines + report.anomaly_lines(model, training.X)
+    lines = [f"Rows: {len(training.X):,}", "Task: finding anomalies", *show.column_lines(model)]
+    return model, lines + show.anomaly_lines(model, training.X)
 
 
 def _learn_survival(options: Namespace, settings: dict[str, Any]) -> tuple[Any, list[str]]:
-    model = make_model(options.model, SURVIVAL, settings)
+    model = _make_model(options.model, SURVIVAL, settings)
     check_parameters(model, model._choices)
     training = read_training(options, settings.get("categorical_features"), REGRESSION)
     outcomes = training.target.as_outcomes(training.events, options.event)
@@ -57,15 +63,15 @@ def _learn_survival(options: Namespace, settings: dict[str, Any]) -> tuple[Any, 
     return model, [
         _row_line(training),
         f"Task: survival until {options.target!r}, with {counted(n_events, 'event')} in {options.event!r}",
-        *report.column_lines(model),
-        *report.concordance_lines(model),
-        *report.importance_lines(model),
+        *show.column_lines(model),
+        *show.concordance_lines(model),
+        *show.importance_lines(model),
     ]
 
 
 def _learn_target(options: Namespace, settings: dict[str, Any]) -> tuple[Any, list[str]]:
     task, reason = options.task, "as --task says"
-    if task is None and not can_regress(options.model):
+    if task is None and not _can_regress(options.model):
         task, reason = CLASSIFICATION, f"as {options.model} only classifies"
     training = read_training(options, settings.get("categorical_features"), task)
     if task is None:
@@ -73,12 +79,12 @@ def _learn_target(options: Namespace, settings: dict[str, Any]) -> tuple[Any, li
         reason = f"as {why} (--task overrides this)"
     y = training.target.as_labels() if task == CLASSIFICATION else training.target.as_numbers()
 
-    model = make_model(options.model, task, settings)
+    model = _make_model(options.model, task, settings)
     check_parameters(model, model._choices)
     shows_bar = sys.stderr.isatty() and "verbose" in model.get_params() and "verbose" not in settings
     if shows_bar:
         model.set_params(verbose=1)
-    evaluation = fit_and_evaluate(model, training.X, y, training.weights)
+    evaluation = _fit_and_evaluate(model, training.X, y, training.weights)
     if shows_bar:
         model.set_params(verbose=0)
     _remember(model, training)
@@ -86,10 +92,10 @@ def _learn_target(options: Namespace, settings: dict[str, Any]) -> tuple[Any, li
     return model, [
         _row_line(training),
         f"Task: {task} of {options.target!r}, {reason}",
-        *report.class_lines(model),
-        *report.column_lines(model),
-        *report.score_lines(model, evaluation),
-        *report.importance_lines(model),
+        *show.class_lines(model),
+        *show.column_lines(model),
+        *show.score_lines(model, evaluation),
+        *show.importance_lines(model),
     ]
 
 
@@ -101,3 +107,90 @@ def _row_line(training: Training) -> str:
 def _remember(model: Any, training: Training) -> None:
     schema = replace(model._fitted.schema, file_options=training.file_options)
     model._adopt(replace(model._fitted, schema=schema))
+
+
+def _can_regress(family: str) -> bool:
+    """Return whether a family has a regressor."""
+    return hasattr(fastforest, f"{FAMILIES[family]}Regressor")
+
+
+def _read_settings(pairs: list[tuple[str, str]]) -> dict[str, Any]:
+    """Return the parameters that `--set` gave. A value is a Python literal, or else text."""
+    settings = {name: _value_of(text) for name, text in pairs}
+    if (text := dict(pairs).get("categorical_features")) not in (None, "from_dtype"):
+        value = settings["categorical_features"]
+        settings["categorical_features"] = value if isinstance(value, list) else str(text).split(",")
+    return settings
+
+
+def _make_model(family: str, task: str | None, settings: dict[str, Any]) -> Any:
+    """Return an estimator that gives the same model each time, and an out-of-bag score if it can."""
+    if task == REGRESSION and not _can_regress(family):
+        raise ValueError(f"--model {family} only classifies. For regression, give --model decision-tree.")
+    kind = "" if family == ISOLATION else "Regressor" if task == REGRESSION else "Classifier"
+    model = getattr(fastforest, "RandomSurvivalForest" if task == SURVIVAL else FAMILIES[family] + kind)()
+    if "estimator" in model.get_params() and any(name.startswith("estimator__") for name in settings):
+        depth = getattr(model, "_default_depth", None)
+        model.set_params(estimator=getattr(fastforest, f"DecisionTree{kind}")(max_depth=depth))
+    known = model.get_params()
+    for name in settings:
+        if name not in known:
+            refuse_peer_names(model, [name], known, ValueError)
+            hint = suggestion(name, known) or f" It has {', '.join(known)}."
+            raise ValueError(f"{type(model).__name__} has no parameter {name!r}.{hint}")
+    defaults = {"random_state": 0, "oob_score": _leaves_rows_out(known | settings)}
+    return model.set_params(**{name: defaults[name] for name in defaults if name in known} | settings)
+
+
+def _leaves_rows_out(parameters: dict[str, Any]) -> bool:
+    """Return whether rows of every class are sure to be out of some bags."""
+    samples_all = parameters.get("sampling_strategy") == "all" and parameters["replacement"]
+    return bool(parameters.get("bootstrap") or samples_all)
+
+
+def _value_of(text: str) -> Any:
+    try:
+        return ast.literal_eval(text)
+    except (ValueError, SyntaxError):
+        return _WORDS.get(text.lower(), text)
+
+
+def _fit_and_evaluate(model: Any, X: Any, y: NDArray[Any], weights: Any) -> Evaluation | None:
+    """Fit `model` on every row, and return an evaluation of it. None if there are too few rows for one."""
+    out_of_bag = getattr(model, "oob_score", False)
+    evaluation = None if out_of_bag else _held_out(model, X, y, weights)
+    log(f"Fitting {type(model).__name__} on {counted(len(y), 'row')}")
+    model.fit(X, y, weights)
+    return _out_of_bag(model, y) if out_of_bag else evaluation
+
+
+def _held_out(model: Any, X: Any, y: NDArray[Any], weights: Any) -> Evaluation | None:
+    n_held = len(y) // HELD_OUT_ONE_IN
+    if not n_held:
+        return None
+    order = np.random.default_rng(0).permutation(len(y))
+    held, kept = np.sort(order[:n_held]), np.sort(order[n_held:])
+    baseline = _baseline(model, y[kept])
+    if is_classifier(model) and (y[kept] == baseline).all():
+        return None
+    log(f"Fitting {type(model).__name__} on {counted(len(kept), 'row')}, to score it on the other {n_held:,}")
+    with caught_warnings():  # The fit on every row gives those that are about the file.
+        first = clone(model).fit(X.take(kept), y[kept], None if weights is None else weights[kept])
+        with uncounted():
+            predicted = first.predict(X.take(held))
+    if predicted.ndim > 1:  # Of several quantiles, the middle one is scored.
+        predicted = predicted[:, (predicted.shape[1] - 1) // 2]
+    return Evaluation("held out", y[held], predicted, baseline)
+
+
+def _out_of_bag(model: Any, y: NDArray[Any]) -> Evaluation | None:
+    values = model.oob_decision_function_ if is_classifier(model) else model.oob_prediction_[:, np.newaxis]
+    scored = ~np.isnan(values[:, 0])
+    if not scored.any():
+        return None
+    predicted = model.classes_[values.argmax(axis=1)] if is_classifier(model) else values[:, 0]
+    return Evaluation("out of bag", y[scored], predicted[scored], _baseline(model, y))
+
+
+def _baseline(model: Any, y: NDArray[Any]) -> Any:
+    return Counter(y.tolist()).most_common(1)[0][0] if is_classifier(model) else y.mean()

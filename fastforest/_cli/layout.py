@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fastforest._cli.columns import series_of, tidy_cell
-from fastforest._cli.messages import counted
+from fastforest._cli.output import counted
 from fastforest._input.messages import listing, quoted, warn
 from fastforest._input.text.parsing import choose_amounts
 from fastforest._input.text.shapes import MISSING_MARKS

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from fastforest._cli.arguments import UsageError, make_parser
-from fastforest._cli.messages import log
+from fastforest._cli.output import log
 
 FAILED, MISUSED = 1, 2
 # As a shell reports a program that SIGINT or SIGPIPE ended.

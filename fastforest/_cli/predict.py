@@ -1,6 +1,7 @@
-"""`fastforest predict`."""
+"""`fastforest predict`: match a file's columns to a model's, and write the predictions as CSV."""
 
 import csv
+import re
 from argparse import Namespace
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -8,22 +9,30 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
+from sklearn.base import is_outlier_detector
+
 from fastforest import load
-from fastforest._cli import predictions
+from fastforest._cli.arguments import remembered_options
 from fastforest._cli.columns import later_series, text_of
-from fastforest._cli.destination import check_output, whole_output
-from fastforest._cli.matching import expectation, match_columns
-from fastforest._cli.messages import settling_options
+from fastforest._cli.layout import Expectation
+from fastforest._cli.output import check_output, counted, settling_options, whole_output
 from fastforest._cli.source import JSON_LINES, NOT_TABLES, PARQUET, WORKBOOKS, Source, opened
 from fastforest._input.columns.column import Column
-from fastforest._input.columns.unseen import batched_warnings
+from fastforest._input.columns.unseen import batched_warnings, uncounted
 from fastforest._input.containers.series_frames import SeriesFrame
+from fastforest._input.messages import listing, quoted, warn
+from fastforest._input.schema import Schema
 from fastforest._input.series import Series
+from fastforest._input.targets.labels import label_list
 from fastforest._input.text.parsing import parse
 from fastforest._input.text.reading import AmbiguousTextError, vote
+from fastforest._learners.survival.state import SurvivalState
 
 # About this many cells, read and written, are in memory at once. Fewer would leave threads idle.
 BATCH_CELLS = 1_000_000
+
+# What a spreadsheet would compute. A lone sign, or one before a number or a word (+, -1, +ve), is a label.
+_FORMULA = re.compile(r"\s*(=.|[-+@](?![\w .,]*\Z|[-+]*\Z|[\d.]+e[-+]\d+\Z))", re.DOTALL)
 
 
 def run(options: Namespace) -> None:
@@ -33,14 +42,15 @@ def run(options: Namespace) -> None:
         if Path(options.output).suffix.lower() in (*PARQUET, *WORKBOOKS, *JSON_LINES, *NOT_TABLES, ".gz"):
             raise ValueError(f"predict writes plain CSV, so --output {options.output!r} should end in .csv.")
     model = load(options.model)
-    state = model._fitted
-    if options.probabilities and not state.classes:
+    schema = model._fitted.schema
+    if options.probabilities and not model._fitted.classes:
         raise ValueError(f"--probabilities needs a classifier, not {type(model).__name__}.")
     if options.times and not hasattr(model, "predict_survival_function"):
         raise ValueError(f"--times needs a survival forest, not {type(model).__name__}.")
-    header = predictions.header(model, options.probabilities, options.times)
-    n_rows = max(1, BATCH_CELLS // (state.schema.n_columns + len(header)))
-    expected = expectation(state.schema)
+    header = _output_header(model, options.probabilities, options.times)
+    n_rows = max(1, BATCH_CELLS // (schema.n_columns + len(header)))
+    names, remembered = schema.names or schema.labels or (), remembered_options(schema.file_options)
+    expected = Expectation(names, not _had_no_header(schema), schema.n_columns, remembered)
     with opened(options, expected) as source, whole_output(options.output) as output, batched_warnings():
         output.write(_as_csv([[*options.keep, *header]]))
         for rows in _batches(model, source, n_rows):
@@ -60,7 +70,7 @@ def _batches(model: Any, source: Source, n_rows: int) -> Iterator[Iterable[Seque
         _overrule(model, columns)
     dated = {at for at, own in columns.items() if options.date_format and own.holds in ("date", "datetime")}
     worded = {view.column for view in schema.views if view.kind == "word"}
-    for batch in source.batches(n_rows, [*match_columns(source, schema), *map(source.find, options.keep)]):
+    for batch in source.batches(n_rows, [*_match_columns(source, schema), *map(source.find, options.keep)]):
         data = []
         for at, cells in enumerate(batch[:width]):
             column, where = columns[at], schema._where(at)
@@ -71,7 +81,7 @@ def _batches(model: Any, source: Source, n_rows: int) -> Iterator[Iterable[Seque
                 _overrule(model, {at: _dated(column, data[at], options.date_format)})
         X = SeriesFrame(list(schema.names or map(str, range(width))), data)
         try:
-            rows = predictions.rows(model, X, options.probabilities, options.times)
+            rows = _output_rows(model, X, options.probabilities, options.times)
         except AmbiguousTextError as error:
             advice = f"Give {settling_options(error.ambiguity)}."
             raise ValueError(
@@ -101,3 +111,87 @@ def _as_csv(rows: Iterable[Sequence[Any]]) -> bytes:
     lines: list[str] = []
     csv.writer(SimpleNamespace(write=lines.append)).writerows(rows)
     return "".join([f"{line[:-2]}\n" for line in lines]).encode()
+
+
+def _match_columns(source: Source, schema: Schema) -> list[int]:
+    """Return the position in the file of each of the model's columns."""
+    kept, file, names = source.kept(), repr(source.options.file), schema.names or schema.labels or ()
+    is_named = schema.names and not _had_no_header(schema)
+    if source.has_header and (is_named or (names and all(map(source.positions, names)))):
+        if len(set(found := list(map(source.find, names)))) < len(names):
+            raise ValueError(f"{file} lacks one of two columns whose names differ only in case or spaces.")
+        return found
+    fitted: Any = schema.file_options
+    if len(kept) > schema.n_columns and not source.options.ignore and source.has_header:
+        kept = [at for at in kept if source.written[at] not in ("", *fitted.get("ignore", ()))]
+    if len(kept) == schema.n_columns:
+        if source.has_header and source.options.header is None:
+            warn(f"The model has no column names, so the file's are taken in order: {listing(source.names)}.")
+        elif is_named:
+            warn(f"{file} has no header, so its columns are taken to be {listing(names)}, in that order.")
+        return kept
+    if _had_no_header(schema):
+        # The file is laid out as in training, with or without the target.
+        places = [int(name.removeprefix("column")) - 1 for name in names]
+        targets = [fitted[name] for name in ("target", "event") if name in fitted]
+        if len(source.names) + len(targets) == fitted.get("width"):
+            places = [at - sum(at > target for target in targets) for at in places]
+        if set(places) <= set(kept):
+            return places
+    raise ValueError(
+        f"{file} has {counted(len(kept), 'column')} and the model has {schema.n_columns:,}, with no names to "
+        "match them by. Leave out any others with --ignore, or give --header if the first row names them."
+    )
+
+
+def _had_no_header(schema: Schema) -> bool:
+    return schema.names is not None and all(re.fullmatch(r"column[1-9][0-9]*", name) for name in schema.names)
+
+
+def _output_header(model: Any, probabilities: bool, times: list[float]) -> list[str]:
+    """Return the names of the output's columns. With several outputs, each has its number, from 1."""
+    if is_outlier_detector(model):
+        return ["prediction", "score"]
+    state = model._fitted
+    if isinstance(state, SurvivalState):
+        return ["risk", *(f"survival_{time:.15g}" for time in times)]
+    tags = [f"_{output + 1}" for output in range(state.n_outputs)] if state.n_outputs > 1 else [""]
+    names = [f"prediction{tag}" for tag in tags]
+    if probabilities:
+        for tag, classes in zip(tags, state.classes, strict=True):
+            names += [f"probability{tag}_{_label_text(label)}" for label in label_list(classes)]
+    return names
+
+
+def _output_rows(model: Any, X: Any, probabilities: bool, times: list[float]) -> Iterable[Sequence[Any]]:
+    """Return the output's row for each row of `X`."""
+    if is_outlier_detector(model):
+        offset = model.offset_
+        return [(-1 if score < offset else 1, score) for score in model.score_samples(X).tolist()]
+    outputs = model.predict(X).reshape(len(X), -1).T
+    columns = [_label_cells(output) if model._fitted.classes else output.tolist() for output in outputs]
+    with uncounted():
+        shares = model.predict_proba(X) if probabilities else []
+        for table in shares if isinstance(shares, list) else [shares]:
+            columns += table.T.tolist()
+        if times:
+            columns += model.predict_survival_function(X, times=times).T.tolist()
+    return zip(*columns, strict=True)
+
+
+def _label_cells(predicted: Any) -> list[str]:
+    labels = label_list(predicted)
+    cell_of = {label: _cell_of(label) for label in dict.fromkeys(labels)}
+    return list(map(cell_of.__getitem__, labels))
+
+
+def _label_text(label: Any) -> str:
+    return label.decode(errors="backslashreplace") if isinstance(label, bytes) else str(label)
+
+
+def _cell_of(label: Any) -> str:
+    text = _label_text(label)
+    if _FORMULA.match(text):
+        warn(f"The label {quoted(text)} is written after an apostrophe, or a spreadsheet would compute it.")
+        return f"'{text}"
+    return text

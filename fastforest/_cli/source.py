@@ -2,16 +2,17 @@
 
 import csv
 import gzip
+import json
 import re
 from argparse import Namespace
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import chain, islice, repeat
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, Self, TextIO
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -19,9 +20,8 @@ import pyarrow.parquet as pq
 from fastforest._cli.arff import read_arff
 from fastforest._cli.columns import Cells, text_of, tidy_cell
 from fastforest._cli.delimited import find_dialect
-from fastforest._cli.json_lines import read_records
 from fastforest._cli.layout import Expectation, data_rows, find_table, text_table
-from fastforest._cli.messages import suggestion
+from fastforest._cli.output import suggestion
 from fastforest._cli.workbooks import read_sheet
 from fastforest._input.messages import listing
 from fastforest._input.series import Series
@@ -203,11 +203,11 @@ def _arff(text: TextIO, options: Namespace, _: Expectation) -> Source:
 
 def _json_lines(text: TextIO, options: Namespace, _: Expectation) -> Source:
     # A key may first appear on the last line.
-    names = list(dict.fromkeys(chain.from_iterable(read_records(_lines(text), options.file))))
+    names = list(dict.fromkeys(chain.from_iterable(_json_records(_lines(text), options.file))))
     if not names:
         raise ValueError(f"{options.file!r} is empty.")
     text.seek(0)
-    records = read_records(_lines(text), options.file, as_written=bool(getattr(options, "keep", ())))
+    records = _json_records(_lines(text), options.file, as_written=bool(getattr(options, "keep", ())))
 
     def batches(n_rows: int, positions: list[int]) -> Iterator[list[Cells]]:
         while batch := list(islice(records, n_rows)):
@@ -233,3 +233,37 @@ def _parquet(stream: Any, options: Namespace) -> Source:
     # This is how pandas stores an index that has no name.
     names = ["" if name.startswith("__index_level_") else name for name in stored]
     return Source(options, names, batches)
+
+
+class _Written(float):
+    """A number that prints as the file has it."""
+
+    text: str
+
+    def __new__(cls, text: str) -> Self:
+        number = super().__new__(cls, text)
+        number.text = text
+        return number
+
+    def __str__(self) -> str:
+        return self.text
+
+
+def _json_records(lines: Iterable[str], file: str, as_written: bool = False) -> Iterator[dict[str, Any]]:
+    """Yield each line's object. A list or an object inside it is text."""
+    decode = json.JSONDecoder(parse_float=_Written if as_written else None).decode
+    for number, line in enumerate(lines, 1):
+        if not line.strip():
+            continue
+        try:
+            types = set(map(type, (record := decode(line)).values()))
+        except (ValueError, AttributeError, RecursionError):
+            raise ValueError(f"Line {number} of {file!r} is not one JSON object.") from None
+        if types and types <= {list, dict}:
+            raise ValueError(
+                f"Line {number} of {file!r} holds whole columns, as pandas' to_json() writes them, and not "
+                "one row. Write JSON lines, with to_json(orient='records', lines=True)."
+            )
+        if types & {list, dict}:
+            record = {name: str(own) if type(own) in (list, dict) else own for name, own in record.items()}
+        yield record

@@ -27,9 +27,9 @@ from support.commands import (
 from support.processes import in_child
 
 from fastforest import DecisionTreeClassifier, RandomForestClassifier, RandomForestRegressor, load
-from fastforest._cli import predict, predictions
+from fastforest._cli import predict
+from fastforest._cli.arguments import FAMILIES, ISOLATION
 from fastforest._cli.main import main
-from fastforest._cli.models import FAMILIES, ISOLATION
 from fastforest.export import export_text
 
 pytestmark = pytest.mark.usefixtures("in_empty_folder")
@@ -138,9 +138,9 @@ def test_predictions_keep_their_order_and_are_made_in_batches(monkeypatch):
     frame.to_csv("t.csv", index=False)
     model = RandomForestRegressor(3, random_state=0).fit(frame[["sky", "x"]], np.arange(5000) / 7)
     model.save("m.ffm")
-    sizes, rows = [], predictions.rows
+    sizes, rows = [], predict._output_rows
     monkeypatch.setattr(predict, "BATCH_CELLS", 900)
-    monkeypatch.setattr(predictions, "rows", lambda *args: sizes.append(len(args[1])) or rows(*args))
+    monkeypatch.setattr(predict, "_output_rows", lambda *args: sizes.append(len(args[1])) or rows(*args))
     assert list(map(float, predicted())) == model.predict(frame).tolist()
     assert max(sizes) == 300
 
@@ -206,8 +206,8 @@ def predict_until(number, folder):
     """Run the program, with a signal arriving after the first batch has been written."""
     os.chdir(folder)
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    calls, rows = iter([lambda: None, lambda: signal.raise_signal(number)]), predictions.rows
-    predictions.rows = lambda *args: next(calls)() or rows(*args)
+    calls, rows = iter([lambda: None, lambda: signal.raise_signal(number)]), predict._output_rows
+    predict._output_rows = lambda *args: next(calls)() or rows(*args)
     predict.BATCH_CELLS = 20
     sys.argv, sys.stderr = ["fastforest", "predict", "m.ffm", "t.csv", "--output", "out.csv"], io.StringIO()
     return main(), sys.stderr.getvalue()
