@@ -4,8 +4,7 @@ import inspect
 from typing import Any, TypeVar
 
 from fastforest._distributed import prediction
-from fastforest._distributed.cluster import find_client
-from fastforest._distributed.fitting import Fit
+from fastforest._distributed.fitting import Fit, find_client
 from fastforest._estimator.base import Estimator, check_model
 from fastforest._estimator.checks import is_integer
 from fastforest._learners.bagged.base import Bagged

@@ -19,11 +19,10 @@ import pyarrow.compute as pc
 
 from fastforest._input.cells import EXACT_DIGITS
 from fastforest._input.columns.column import Column
-from fastforest._input.columns.deciding import is_plain_text, words_of
+from fastforest._input.columns.learning import is_plain_text, words_of
 from fastforest._input.containers import arrow_tables, objects
-from fastforest._input.containers.arrow_rows import take_rows
-from fastforest._input.series import Series
-from fastforest._input.text.parsed import Parsed
+from fastforest._input.containers.arrow_tables import take_rows
+from fastforest._input.series import Parsed, Series
 from fastforest._input.text.parsing import choose_amounts, choose_readings
 from fastforest._input.text.reading import Reading, few
 from fastforest._input.text.shapes import MISSING_MARKS

@@ -19,7 +19,7 @@ from fastforest._cli.output import check_output, counted, settling_options, whol
 from fastforest._cli.source import JSON_LINES, NOT_TABLES, PARQUET, WORKBOOKS, Source, opened
 from fastforest._input.columns.column import Column
 from fastforest._input.columns.unseen import batched_warnings, uncounted
-from fastforest._input.containers.series_frames import SeriesFrame
+from fastforest._input.containers.table import SeriesFrame
 from fastforest._input.messages import listing, quoted, warn
 from fastforest._input.schema import Schema
 from fastforest._input.series import Series

@@ -19,16 +19,15 @@ from fastforest._cli.layout import Expectation
 from fastforest._cli.output import counted, missing_options, settling_options
 from fastforest._cli.source import Source, opened
 from fastforest._input.columns.categorical import listed_positions
-from fastforest._input.columns.deciding import by_row
-from fastforest._input.containers.arrow_rows import take_rows
-from fastforest._input.containers.series_frames import SeriesFrame
+from fastforest._input.columns.learning import by_row
+from fastforest._input.containers.arrow_tables import take_rows
+from fastforest._input.containers.table import SeriesFrame
 from fastforest._input.messages import listing, quoted, warn
-from fastforest._input.series import Series
+from fastforest._input.series import Parsed, Series
 from fastforest._input.targets.labels import encode_labels
 from fastforest._input.targets.outcomes import outcomes_of
 from fastforest._input.targets.outputs import Output
 from fastforest._input.targets.values import check_amounts
-from fastforest._input.text.parsed import Parsed
 from fastforest._input.text.reading import Reading
 from fastforest._input.text.units import is_money
 
@@ -242,8 +241,8 @@ def _as_declared(series: Series, is_nominal: bool, is_listed: bool, source: Sour
 
 
 def _refuse_ambiguous(data: list[Series], names: list[str], width: int, listed: list[int]) -> None:
-    doubts = {at: series.parsed and series.parsed.ambiguity for at, series in enumerate(data)}
-    doubts = {at: doubt for at, doubt in doubts.items() if doubt and not doubt.is_settled}
+    found = {at: series.parsed.ambiguity for at, series in enumerate(data) if series.parsed}
+    doubts = {at: ambiguity for at, ambiguity in found.items() if ambiguity and not ambiguity.is_settled}
     if not doubts:
         return
     faults = [

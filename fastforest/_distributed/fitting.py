@@ -1,17 +1,21 @@
-"""A fit on a cluster: on the whole table if a worker may hold it, and otherwise on samples of it."""
+"""The client's side of a fit: on the whole table if it fits in a worker, and otherwise on samples of it."""
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
-from typing import Any, cast
+from functools import partial
+from itertools import accumulate, pairwise
+from typing import Any, TypeAlias, cast
 
 import numpy as np
+from dask import delayed
+from dask.distributed import Client, as_completed, get_client
 
 from fastforest._distributed import tasks
-from fastforest._distributed.arguments import Argument, InMemory, constant, open_argument
-from fastforest._distributed.cluster import Cluster, divide
-from fastforest._distributed.partitions import Samples
-from fastforest._distributed.summary import TableSummary
+from fastforest._distributed.partitions import Samples, is_partitioned, partitions, take_rows
+from fastforest._distributed.survey import TableSummary, merge_summaries, settle_summary, summarize_partition
+from fastforest._distributed.tasks import constant
 from fastforest._estimator.state import NO_TREES
 from fastforest._input.containers.indexing import open_table
 from fastforest._input.messages import Caught, warn
@@ -23,8 +27,171 @@ from fastforest._learners.bagged.sampling import Batch, Sampling
 from fastforest._learners.bagged.state import BaggedState
 from fastforest._learners.cart.parameters import draw_seed
 
+# Summaries are merged so many at a time, so that too many levels are refused before they all meet.
+SUMMARIES_AT_ONCE = 16
+
+# A worker's share of one table's members is cut into so many tasks. More let a fast worker relieve a slow
+# one, and lose less to a death, but leave threads idle at the end of each.
+TASKS_A_WORKER = 4
+MEMBERS_A_THREAD = 4
+
 # The arguments of which a sample takes rows.
 SAMPLED = ("X", "y", "sample_weight")
+
+
+@dataclass(frozen=True)
+class InMemory:
+    """An argument that the client holds. Only the rows that are needed leave it."""
+
+    name: str
+    data: Any
+
+    def whole(self) -> list[Any]:
+        """Return delayed pieces that hold all its rows."""
+        return [constant(self.data)]
+
+    def summarize(self, job: tasks.Job, sent: Any) -> Any:
+        """Return its summary, delayed. `sent` is the job as a future."""
+        return constant(settle_summary(job, summarize_partition(job, self.name, None, self.data)))
+
+    def sample(self, samples: Samples, numbers: range, summary: TableSummary) -> list[list[Any]]:
+        """Return, for each of some samples, delayed pieces that hold its rows."""
+        return [[constant(take_rows(self.data, rows))] for rows in samples.rows(numbers, 0, samples.n_rows)]
+
+
+@dataclass(frozen=True)
+class Partitioned:
+    """A Dask frame, series or array, whose partitions are computed for each pass and then let go."""
+
+    name: str
+    parts: list[Any]
+
+    def whole(self) -> list[Any]:
+        """Return delayed pieces that hold all its rows."""
+        return self.parts
+
+    def summarize(self, job: tasks.Job, sent: Any) -> Any:
+        """Return its summary, delayed. `sent` is the job as a future."""
+        summarize, merge = delayed(summarize_partition, pure=False), delayed(merge_summaries, pure=False)
+        summaries = [summarize(sent, self.name, number, part) for number, part in enumerate(self.parts)]
+        while len(summaries) > 1:
+            starts = range(0, len(summaries), SUMMARIES_AT_ONCE)
+            summaries = [merge(sent, summaries[start : start + SUMMARIES_AT_ONCE]) for start in starts]
+        return delayed(settle_summary, pure=False)(sent, summaries[0])
+
+    def sample(self, samples: Samples, numbers: range, summary: TableSummary) -> list[list[Any]]:
+        """Return, for each of some samples, delayed pieces that hold its rows."""
+        starts = accumulate((digest.n_rows for digest in summary.digests), initial=0)
+        cuts = [
+            delayed(partial(tasks.sample_partition, samples, numbers, self.name, start, digest), pure=False)(
+                part
+            )
+            for start, digest, part in zip(starts, summary.digests, self.parts, strict=False)
+            if digest.n_rows
+        ]
+        return [[pieces[place] for pieces in cuts] for place in range(len(numbers))]
+
+
+Argument: TypeAlias = InMemory | Partitioned
+
+
+def open_argument(name: str, data: Any) -> Argument:
+    """Return the argument of `fit` that is called `name`."""
+    return Partitioned(name, partitions(data, name)) if is_partitioned(data, name) else InMemory(name, data)
+
+
+class Cluster(ExitStack):
+    """A client's tasks for one stage of a fit, whose results are let go when the `with` block is left."""
+
+    def __init__(self, client: Any) -> None:
+        super().__init__()
+        self.client = client
+
+    def workers(self) -> list[tuple[str | None, int]]:
+        """Return each worker's address and threads. With none yet, tasks are sent to wait for the first."""
+        return sorted(self.client.nthreads().items()) or [(None, 1)]
+
+    def compute(self, delayed: Sequence[Any]) -> list[Any]:
+        """Return futures of delayed objects, computed together so that common steps are run once."""
+        with warnings.catch_warnings():
+            # Its advice is to scatter, but scattered data dies with its worker.
+            warnings.filterwarnings("ignore", "Sending large graph")
+            return list(map(self._held, self.client.compute(list(delayed))))
+
+    def submit(self, function: Callable[..., Any], *arguments: Any, worker: str | None = None) -> Any:
+        """Return the future of a call, which is made on `worker` unless that dies or is behind."""
+        place = {"workers": [worker], "allow_other_workers": True} if worker else {}
+        return self._held(self.client.submit(function, *arguments, pure=False, **place))
+
+    def read(
+        self,
+        job: Any,
+        tables: Sequence[Mapping[str, Sequence[Any]]],
+        workers: Sequence[tuple[str | None, int]],
+        place: str | None = None,
+    ) -> list[Any]:
+        """Return the future of a plan for each table, which is given as its arguments' delayed pieces."""
+        with Cluster(self.client) as pieces:
+            futures = iter(pieces.compute([one for table in tables for own in table.values() for one in own]))
+            sent = [{name: [next(futures) for _ in own] for name, own in table.items()} for table in tables]
+            return [
+                self.submit(tasks.read, job, place, table, worker=address)
+                for table, (address, _) in zip(sent, workers, strict=False)
+            ]
+
+    def grow(
+        self,
+        job: Any,
+        worker_plans: Sequence[Any],
+        shares: Sequence[range],
+        workers: Sequence[tuple[str | None, int]],
+        advance: Callable[[int], object],
+    ) -> list[Any]:
+        """Grow each plan's share of members on workers of its own. Return finished futures, in order."""
+        # A task that waits may be stolen, and would bring a second sample to the thief.
+        most = TASKS_A_WORKER if len(worker_plans) == 1 else 1
+        sizes = {}
+        for number, (worker_plan, share) in enumerate(zip(worker_plans, shares, strict=True)):
+            team = workers[number :: len(worker_plans)]
+            for (address, n_threads), own in zip(team, divide(share, [n for _, n in team]), strict=True):
+                n_tasks = min(max(len(own) // (n_threads * MEMBERS_A_THREAD), 1), most)
+                for positions in filter(None, divide(own, [1] * n_tasks)):
+                    sizes[self.submit(tasks.grow, job, worker_plan, positions, worker=address)] = len(
+                        positions
+                    )
+        for future in as_completed(sizes, loop=self.client.loop):
+            if future.status in ("error", "cancelled"):
+                future.result()
+            advance(sizes[future])
+        return list(sizes)
+
+    def _held(self, future: Any) -> Any:
+        # Cancelling would also take away partitions that the user has persisted.
+        self.callback(future.release)
+        return future
+
+
+def find_client(client: Any) -> Any:
+    """Return the client that was given, or else the current one."""
+    if client is None:
+        try:
+            client = get_client()
+        except ValueError as error:
+            raise ValueError(
+                "There is no Dask client. Start one with dask.distributed.Client(), or pass client=."
+            ) from error
+    if not isinstance(client, Client) or client.asynchronous:
+        raise TypeError(
+            f"client is {client!r}, but must be a dask.distributed.Client that is not asynchronous."
+        )
+    return client
+
+
+def divide(positions: range, weights: Sequence[int]) -> list[range]:
+    """Return consecutive parts of a range, whose lengths are in proportion to the weights."""
+    total = sum(weights)
+    ends = (-(-len(positions) * end // total) for end in accumulate(weights, initial=0))
+    return [positions[start:stop] for start, stop in pairwise(ends)]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,4 +1,4 @@
-"""One schema and one set of classes for a table that was read in parts."""
+"""The first pass over a partitioned table: its partitions' lengths, and one schema and set of classes."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -7,19 +7,24 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.base import is_classifier
 
+from fastforest._distributed.partitions import PartitionDigest, count_rows, digest
+from fastforest._distributed.tasks import Job, error_context
 from fastforest._input import limits
 from fastforest._input.columns.categorical import listed_positions
 from fastforest._input.columns.column import EMPTY, Column
-from fastforest._input.columns.deciding import Feature, decide, is_plain_text
+from fastforest._input.columns.learning import Feature, decide, is_plain_text
 from fastforest._input.columns.views import CALENDAR, calendar_views, deciding_instants
 from fastforest._input.containers import objects
 from fastforest._input.containers.table import Table
-from fastforest._input.messages import caught_warnings
+from fastforest._input.messages import Caught, caught_warnings
 from fastforest._input.schema import Schema, TableLike, in_engine_order
 from fastforest._input.series import PLURALS, Series, common_type
 from fastforest._input.targets.labels import Labels, encode_labels
-from fastforest._input.targets.outputs import Output
+from fastforest._input.targets.outputs import Output, split_outputs
+from fastforest._input.targets.values import read_labels
+from fastforest._input.targets.weights import read_weights
 from fastforest._input.text.parsing import choose_readings
 
 # A column of plain text, until all its parts have been seen.
@@ -43,6 +48,76 @@ class Survey:
     schema: Schema
     texts: Mapping[int, Counter[Any]] = field(default_factory=dict)
     instants: Mapping[int, NDArray[Any]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class TableSummary:
+    """What is known of some consecutive partitions of one argument: of X, its columns; of y, its outputs.
+
+    The `survey` gives way to the `schema` once all of them have been seen.
+    """
+
+    digests: tuple[PartitionDigest, ...]
+    survey: Survey | None = None
+    schema: Schema | None = None
+    classes: tuple[Labels, ...] = ()
+    n_outputs: int = 0
+    warnings: tuple[Caught, ...] = ()
+
+    @property
+    def n_rows(self) -> int:
+        """The number of rows in them all."""
+        return sum(digest.n_rows for digest in self.digests)
+
+
+def summarize_partition(job: Job, name: str, number: int | None, part: Any) -> TableSummary:
+    """Read and check a partition of the argument called `name`. With no `number`, `part` is all of it."""
+    n_rows, earlier = count_rows(part), job.earlier
+    found: dict[str, Any] = {}
+    if n_rows:
+        with (
+            error_context(None if number is None else f"partition {number} of {name}"),
+            caught_warnings() as caught,
+        ):
+            if name == "X" and job.model._grows_trees:
+                found["survey"] = survey_part(
+                    part, job.model._marked_columns, earlier.schema if earlier else None
+                )
+            elif name == "X":
+                found["survey"] = Survey(job.model._read_table(part, earlier)[0])
+            elif name != "y":
+                read_weights(part, n_rows, is_part=True)
+            elif not is_classifier(job.model):
+                found["n_outputs"] = job.model._read_target(part, None, n_rows)[0].width
+            elif earlier:
+                found["classes"], _ = read_labels(part, n_rows, earlier.classes)
+            else:
+                found["classes"] = tuple(encode_labels(output)[0] for output in split_outputs(part, n_rows))
+        found["warnings"] = tuple(caught)
+    return TableSummary((PartitionDigest(n_rows, 0) if number is None else digest(part),), **found)
+
+
+def merge_summaries(job: Job, summaries: Sequence[TableSummary]) -> TableSummary:
+    """Return the summary of all these partitions."""
+    surveys = [summary.survey for summary in summaries if summary.survey]
+    return TableSummary(
+        tuple(digest for summary in summaries for digest in summary.digests),
+        merge_surveys(surveys, job.earlier.schema if job.earlier else None) if surveys else None,
+        None,
+        merge_classes([summary.classes for summary in summaries if summary.classes]),
+        max(summary.n_outputs for summary in summaries),
+        # Every partition is apt to warn of the same thing in other words.
+        next((summary.warnings for summary in summaries if summary.warnings), ()),
+    )
+
+
+def settle_summary(job: Job, summary: TableSummary) -> TableSummary:
+    """Return the summary of all an argument's partitions, with what X's columns are decided."""
+    if summary.survey is None:
+        return summary
+    with caught_warnings() as caught:
+        schema = settle_schema(summary.survey, takes_views=job.model._takes_views and not job.earlier)
+    return replace(summary, survey=None, schema=schema, warnings=(*summary.warnings, *caught))
 
 
 def survey_part(X: TableLike, categorical_features: Any, earlier: Schema | None) -> Survey:

@@ -4,12 +4,14 @@ import pickle
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from threading import Lock
 from typing import Any, Generic, TypeVar
 from weakref import WeakKeyDictionary
 
 import cloudpickle
 import numpy as np
+from dask import delayed
 from dask.distributed import get_worker
 from dask.sizeof import sizeof
 from joblib import parallel_config
@@ -106,8 +108,13 @@ def error_context(place: str | None) -> Iterator[None]:
         raise
 
 
-def identity(value: Any) -> Any:
-    """Return `value`. As a task, this leaves the scheduler a copy that outlives any worker."""
+def constant(value: Any) -> Any:
+    """Return a value as a task. Unlike scattered data, it can be had again when a worker dies."""
+    # Within a function, Dask neither searches it for keys nor hashes it.
+    return delayed(partial(_identity, value), pure=False)()
+
+
+def _identity(value: Any) -> Any:
     return value
 
 

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from fastforest._input.columns.categorical import listed_positions
 from fastforest._input.columns.column import NUMBER, Column
-from fastforest._input.columns.deciding import Feature, decide
 from fastforest._input.columns.encoding import (
     ENGINE_TYPES,
     Rows,
@@ -20,9 +19,8 @@ from fastforest._input.columns.encoding import (
     fits_float32,
 )
 from fastforest._input.columns.few_rows import CellReader, encode_cells
-from fastforest._input.columns.later import number_in, read_later
-from fastforest._input.columns.learning import as_levels, extend_column, learn_block
-from fastforest._input.columns.unseen import is_batched
+from fastforest._input.columns.learning import Feature, as_levels, decide, extend_column, learn_block
+from fastforest._input.columns.unseen import is_batched, number_in, read_later
 from fastforest._input.columns.views import CALENDAR, View
 from fastforest._input.containers.table import Table, TableLike
 from fastforest._input.limits import MAX_ROWS

@@ -1,4 +1,4 @@
-"""One column's data, in a form that does not depend on the library that held it."""
+"""One column's data, in a form that does not depend on its library, and the values parsed from its text."""
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
@@ -9,7 +9,7 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from fastforest._input.text.reading import TYPED, Reading
+from fastforest._input.text.reading import TYPED, Ambiguity, Reading
 
 Holds = Literal["nothing", "number", "boolean", "text", "date", "datetime", "time", "duration"]
 # "conflicting" is an ordered type whose chunks disagree about the order.
@@ -29,6 +29,10 @@ PLURALS: dict[Holds, str] = {
     "duration": "durations",
 }
 _WIDER: dict[Holds, Holds] = {"boolean": "number", "date": "datetime"}
+
+# Whole numbers may be more than amounts: "digits" (10115, 36 months) may be levels too, "labels" (week 12)
+# are levels first, and "codes" (too long for a float) are nothing else.
+Form = Literal["amounts", "digits", "labels", "codes"]
 
 
 def common_type(first: Holds, second: Holds) -> Holds | None:
@@ -78,7 +82,7 @@ class Series:
     declared: Declared | None = None
     typed: "Series | None" = None
     reading: Reading = TYPED
-    parsed: Any = None
+    parsed: "Parsed | None" = None
 
     @classmethod
     def blank(cls, n_rows: int) -> Self:
@@ -179,3 +183,31 @@ def _number_key(number: Any) -> int | float:
     # Libraries differ on whether 3 arrives as 3, 3.0 or Decimal("3.00"), and wide integers must stay exact.
     finite = number.is_finite() if isinstance(number, Decimal) else abs(number) != float("inf")
     return int(number) if finite and number == int(number) else float(number)
+
+
+@dataclass(frozen=True)
+class Parsed:
+    """The numbers, dates or times in a column's distinct texts. Each array has an entry for each of those.
+
+    Attributes
+    ----------
+    series : Series
+        Their values, and the reading that gave them. Marks of a missing value, and strays, are missing.
+    is_stray : ndarray of bool
+        Which are neither values nor such marks.
+    ambiguity : Ambiguity or None
+        Set if another reading would do as well, and give other values.
+    units : ndarray of str or None
+        The unit of each number, if the reading has several.
+    form : str
+        What the numbers of a training column look like.
+    shows_mark : bool
+        Whether more than a few of those have a point or a comma.
+    """
+
+    series: Series
+    is_stray: NDArray[np.bool_]
+    ambiguity: Ambiguity | None = None
+    units: NDArray[Any] | None = None
+    form: Form = "amounts"
+    shows_mark: bool = False

@@ -11,7 +11,7 @@ from scipy.sparse import issparse
 
 from fastforest._input import cells, temporal
 from fastforest._input.columns.column import Column
-from fastforest._input.containers import objects, sparse
+from fastforest._input.containers import arrays, objects
 from fastforest._input.messages import warn
 from fastforest._input.series import PLURALS, TEMPORAL, Series, common_type
 
@@ -27,7 +27,7 @@ ENGINE_TYPES = (np.dtype(np.float64), np.dtype(np.float32))
 def encode_block(block: Any, *, training: bool, where: Callable[[int], str], rows: Rows = None) -> Any:
     """Return a numeric array or a sparse matrix as the engine reads it, with no copy if it will do."""
     if issparse(block):
-        matrix = sparse.read(block, training=training)
+        matrix = arrays.read_sparse(block, training=training)
         return matrix if rows is None else matrix[rows]
     block = block if rows is None else block[rows]
     if block.dtype in ENGINE_TYPES and block.flags.aligned:

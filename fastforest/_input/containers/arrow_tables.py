@@ -1,4 +1,4 @@
-"""Columns of Arrow tables, and the Arrow-backed columns of pandas."""
+"""Columns and rows of Arrow tables, and the Arrow-backed columns of pandas."""
 
 from itertools import chain, pairwise
 from typing import Any
@@ -16,10 +16,7 @@ from fastforest._input.series import Declared, Holds, Series
 
 _TEXT = (pa.string(), pa.large_string(), pa.string_view())
 
-
-def columns(table: Any) -> list[Any]:
-    """Return the columns of a table or a record batch."""
-    return table.columns
+_WITHOUT_VIEWS = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
 
 
 def read(column: Any, where: str) -> Series:
@@ -101,3 +98,33 @@ def _agree(dictionaries: list[Any]) -> bool:
     orders = [dictionary.drop_null().to_pylist() for dictionary in dictionaries]
     places = {level: place for place, level in enumerate(dict.fromkeys(chain(*orders)))}
     return all(places[low] <= places[high] for order in orders for low, high in pairwise(order))
+
+
+def take_rows(data: Any, rows: NDArray[Any]) -> Any:
+    """Return some rows of a table, a record batch or a column, in the types that it has.
+
+    Arrow's own `take` has no kernel for views or run-end encoding.
+    """
+    if isinstance(data, pa.Table | pa.RecordBatch):
+        return type(data).from_arrays(
+            [take_rows(column, rows) for column in data.columns], schema=data.schema
+        )
+    dtype = data.type
+    if types.is_run_end_encoded(dtype):
+        return pc.run_end_encode(take_rows(pc.run_end_decode(data), rows), run_end_type=dtype.run_end_type)
+    plain = _without_views(dtype)
+    return data.take(rows) if plain == dtype else data.cast(plain).take(rows).cast(dtype)
+
+
+def _without_views(dtype: Any) -> Any:
+    if types.is_struct(dtype):
+        return pa.struct(map(_field_without_views, dtype))
+    if types.is_large_list(dtype):
+        return pa.large_list(_field_without_views(dtype.value_field))
+    if types.is_list(dtype) or types.is_fixed_size_list(dtype):
+        return pa.list_(_field_without_views(dtype.value_field), getattr(dtype, "list_size", -1))
+    return dtype if isinstance(dtype, pa.BaseExtensionType) else _WITHOUT_VIEWS.get(dtype, dtype)
+
+
+def _field_without_views(field: Any) -> Any:
+    return field.with_type(_without_views(field.type))

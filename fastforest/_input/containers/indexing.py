@@ -66,6 +66,6 @@ def take_cells(values: Any, rows: NDArray[np.intp]) -> Any:
 
 def _take_from_arrow(X: Any, rows: NDArray[Any]) -> Any:
     # Imported late, since pyarrow is optional.
-    from fastforest._input.containers.arrow_rows import take_rows
+    from fastforest._input.containers.arrow_tables import take_rows
 
     return take_rows(X, rows)

@@ -14,11 +14,6 @@ from fastforest._input.series import Series
 _NUMPY_TYPES = (pl.Boolean, pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32, pl.UInt64)
 
 
-def columns(frame: pl.DataFrame) -> list[pl.Series]:
-    """Return a frame's columns."""
-    return frame.get_columns()
-
-
 def read(column: pl.Series, where: str) -> Series:
     """Return the column of a Polars series. `where` names it in errors."""
     dtype = column.dtype

@@ -3,18 +3,19 @@
 from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib import import_module
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import narwhals.stable.v2 as nw
 import numpy as np
 from narwhals.dependencies import get_pandas, get_pyarrow, is_pandas_dataframe, is_polars_dataframe
+from numpy.typing import NDArray
 from scipy.sparse import issparse
 
 from fastforest._input import cells
 from fastforest._input.containers import arrays
-from fastforest._input.containers.series_frames import SeriesFrame
 from fastforest._input.limits import check_shape
 from fastforest._input.messages import listing
 from fastforest._input.series import Series
@@ -26,6 +27,33 @@ TableLike: TypeAlias = Any
 THREADED_CELLS = 1_000_000
 # Taking all of a short pandas frame's columns at once is about this much quicker than one by one.
 PEEKED_PER_WANTED = 4
+
+
+@dataclass(frozen=True)
+class SeriesFrame:
+    """A table whose columns are already `Series`, as the command line reads a file's."""
+
+    names: list[str]
+    columns: list[Series]
+
+    def __len__(self) -> int:
+        return self.columns[0].n_rows
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The numbers of rows and of columns."""
+        return len(self), len(self.columns)
+
+    def take(self, rows: NDArray[Any]) -> Self:
+        """Return some rows."""
+        return replace(self, columns=[series.take(rows) for series in self.columns])
+
+    def read(self, column: Series, where: str) -> Series:
+        """Return the column as it is. This frame is its own reader."""
+        return column
+
+    def peek(self, column: Series) -> None:
+        """Return None, since the column is to be read."""
 
 
 class Table:
@@ -56,7 +84,7 @@ class Table:
             if X.dtype.names and X.ndim == 1:
                 self.labels, shape = list(X.dtype.names), (len(X), len(X.dtype.names))
         elif isinstance(X, SeriesFrame):
-            self._reader, self.labels = _reader("series_frames"), X.names
+            self._reader, self.labels = X, X.names
         elif is_polars_dataframe(X):
             self._reader, self.labels = _reader("polars_frames"), X.columns
         elif not issparse(X):
@@ -106,7 +134,11 @@ class Table:
         if self._reader is arrays:
             return self.source[:, position] if self.labels is None else self.source[self.labels[position]]
         if self._columns is None:
-            self._columns = self._reader.columns(self.source)
+            X = self.source
+            if self._is_pandas:
+                self._columns = self._reader.columns(X)
+            else:
+                self._columns = X.get_columns() if is_polars_dataframe(X) else X.columns
         return self._columns[position]
 
 

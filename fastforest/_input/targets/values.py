@@ -8,12 +8,12 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.exceptions import DataConversionWarning
 
 from fastforest._input import cells
-from fastforest._input.columns.deciding import by_row, warn_of_ambiguity
+from fastforest._input.columns.learning import by_row, warn_of_ambiguity
 from fastforest._input.containers import objects
 from fastforest._input.messages import listing, quoted, warn
+from fastforest._input.series import Parsed
 from fastforest._input.targets.labels import Codes, Labels, encode_labels, find_labels, label_list
 from fastforest._input.targets.outputs import Output, plain_values, refuse_missing, split_outputs
-from fastforest._input.text.parsed import Parsed
 from fastforest._input.text.parsing import choose_amounts
 
 # Sums of weighted squares must stay finite.

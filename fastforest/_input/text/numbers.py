@@ -11,8 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastforest._input.cells import EXACT_DIGITS
-from fastforest._input.series import Series
-from fastforest._input.text.parsed import Form, Parsed
+from fastforest._input.series import Form, Parsed, Series
 from fastforest._input.text.reading import Ambiguity, Counts, Reading, few, vote
 from fastforest._input.text.shapes import MAX_LENGTH, Shapes
 from fastforest._input.text.units import (

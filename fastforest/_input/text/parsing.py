@@ -10,13 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from fastforest._input.series import TEMPORAL, Holds, Series, common_type
+from fastforest._input.series import TEMPORAL, Holds, Parsed, Series, common_type
 from fastforest._input.text.numbers import choose_numbers, parse_numbers
-from fastforest._input.text.parsed import Parsed
 from fastforest._input.text.reading import Counts, Reading, few, vote
 from fastforest._input.text.shapes import Shapes
-from fastforest._input.text.time_layouts import TIME_UNIT
-from fastforest._input.text.times import choose_times, parse_times
+from fastforest._input.text.times import TIME_UNIT, choose_times, parse_times
 
 # Beside words, so few whole numbers are grades, as in 2, 3, 4 and 5more.
 FEW_GRADES = 10

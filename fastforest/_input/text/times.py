@@ -4,18 +4,80 @@ import re
 from collections import defaultdict
 from dataclasses import replace
 from datetime import datetime, timedelta, timezone
+from functools import lru_cache
 from itertools import compress
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fastforest._input.series import Holds, Series
+from fastforest._input.series import Holds, Parsed, Series
 from fastforest._input.temporal import DAY, zone_name
-from fastforest._input.text.parsed import Parsed
 from fastforest._input.text.reading import FEW_SHARE, Ambiguity, Counts, Reading, few, quantiles, vote
 from fastforest._input.text.shapes import MAX_LENGTH, Shapes
-from fastforest._input.text.time_layouts import MONTHS, ZONES, match_time
+
+MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+# Hours ahead of UTC: the names in e-mail dates, and those of central Europe.
+ZONES = {
+    "z": 0, "utc": 0, "gmt": 0, "est": -5, "edt": -4, "cst": -6, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8,
+    "pdt": -7, "cet": 1, "cest": 2,
+}  # fmt: skip
+
+_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,?\s+)?"
+_NAME = (
+    r"(?P<name>jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
+    r"|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)\.?"
+)
+_YEAR, _ANY_YEAR = r"(?P<year>\d{4})", r"(?P<year>\d{4}|\d\d)"
+_MONTH, _DAY = r"(?P<month>\d\d?)", r"(?P<day>\d\d?)"
+_ORDINAL = rf"{_DAY}(?:st|nd|rd|th|\.)?"
+_SPACE = "[ \xa0\u202f]"
+_PADDING = r"(?u:\s*)"
+_FRACTION = r"(?:[.,](?P<fraction>\d{1,9})\d*)?"
+_ZONE = (
+    rf"(?: ?(?P<zone>{'|'.join(ZONES)}))?"
+    r"(?: ?(?P<sign>[-+])(?P<zone_hour>\d\d|(?<=[a-z].)\d)(?::?(?P<zone_minute>\d\d))?(?: \([a-z ]+\))?)?"
+)
+_TIME = (
+    rf"(?P<hour>\d\d?)(?::(?P<minute>\d\d)(?::(?P<second>\d\d){_FRACTION})?|(?= ?[ap]\.?m))"
+    rf"(?:{_SPACE}?(?P<half>[ap])\.?m\.?)?{_ZONE}"
+)
+# Beside a date, points may stand for the colons.
+_DATED_TIME = _TIME.replace("(?::(?P<", "(?:[:.](?P<")
+# A capital M or D is more often a month, a million or a dimension.
+_SPELLED = {"hours": "h|hrs?|hours?", "minutes": "(?-i:m)|mins?|minutes?", "seconds": "s|secs?|seconds?"}
+# Numbers that all have one of these are amounts, and metres more often than minutes.
+TIME_UNIT = re.compile("|".join(_SPELLED.values()), re.IGNORECASE)
+
+# The layouts in which people write them, as patterns that a shape may match.
+_DATES = (
+    rf"{_YEAR}(?P<mark>[-/.]){_MONTH}(?P=mark){_DAY}",
+    rf"{_YEAR}[-/ ]{_NAME}[-/ ]{_DAY}",
+    rf"{_YEAR}[年년] ?{_MONTH}[月월] ?{_DAY}[日일]",
+    # These do not say which part is the day. With points and a short year, 1.2.10 would be a date.
+    r"(?P<first>\d\d?)(?P<mark>[-/.]) ?(?P<middle>\d\d?)(?P=mark) ?(?P<last>\d{4})",
+    r"(?P<first>\d\d?)(?P<mark>[-/])(?P<middle>\d\d?)(?P=mark)(?P<last>\d\d)",
+    r"(?P<first>\d\d)(?P<mark>\.)(?P<middle>\d\d)\.(?P<last>\d\d)",
+    rf"{_ORDINAL}(?:[-/ ]| of )?{_NAME},?[-/ ]?{_ANY_YEAR}",
+    rf"{_NAME}[-/ ]+{_ORDINAL}(?:, ?|[-/ ]){_ANY_YEAR}",
+)
+_LAYOUTS = (
+    *(rf"{_WEEKDAY}{date}(?:(?:[T:_]|,? +|,? at ){_DATED_TIME})?" for date in _DATES),
+    rf"{_WEEKDAY}{_NAME} +{_DAY} {_TIME} {_YEAR}",
+    rf"{_YEAR}(?P<month>\d\d)(?P<day>\d\d)T(?P<hour>\d\d)(?P<minute>\d\d)(?P<second>\d\d)?{_FRACTION}{_ZONE}",
+    rf"{_YEAR}[-/M](?P<month>\d\d)",
+    rf"{_MONTH}/{_YEAR}",
+    rf"{_NAME},?[- ]?{_YEAR}",
+    rf"{_YEAR}[- ]?Q(?P<quarter>\d)",
+    rf"Q(?P<quarter>\d)[- ]{_YEAR}",
+    _TIME,
+    r"(?P<minus>-)?(?:(?P<days>\d{1,9}) days?,? ?\+?)?"
+    rf"(?:(?P<hours>\d{{1,9}}):(?P<minute>\d\d)(?::(?P<second>\d\d){_FRACTION})?|(?(days)|(?!)))",
+    rf"(?P<minutes>\d{{1,9}}):(?P<second>\d\d)(?=[.,]){_FRACTION}",
+    r"(?:(?P<days>\d{1,9}) ?(?:(?-i:d)|days?),? ?)?"
+    + "".join(rf"(?:(?P<{part}>\d{{1,9}}) ?(?:{words})\.?,? ?)?" for part, words in _SPELLED.items()),
+    *(rf"{_TIME},? +{_WEEKDAY}{date}" for date in _DATES),
+)
 
 # Each part of a time, as an array with an entry for each text, and 0 where it has no such part.
 Parts: TypeAlias = defaultdict[str, NDArray[Any]]
@@ -29,6 +91,18 @@ _DATE, _CLOCK, _DURATION = 1, 2, 3
 _ORDER = re.compile(r"%([dmy])[-/.] ?%([dm])[-/.] ?%([dyY])")
 _FIELDS = {"d": "day", "m": "month", "y": "year"}
 _ORDERS = ("mdy", "dmy", "ymd")
+
+
+@lru_cache(maxsize=4096)
+def _match_layout(shape: str) -> re.Match[str] | None:
+    """Return where a shape has the parts of a date, a time or a duration, if it is one."""
+    if "9" not in shape and "0" not in shape:
+        return None
+    # Compiling them all takes longer than importing the package, so `re` does it on first use.
+    matches = (
+        re.fullmatch(f"{_PADDING}{own}{_PADDING}", shape, re.IGNORECASE | re.ASCII) for own in _LAYOUTS
+    )
+    return next(filter(None, matches), None)
 
 
 def parse_times(texts: Shapes, reading: Reading, holds: Holds) -> Parsed:
@@ -93,7 +167,7 @@ def _find_parts(texts: Shapes, date_format: str | None) -> tuple[Parts, str]:
     n_texts, marks = len(texts.codes), defaultdict[str, int](int)
     parts: Parts = defaultdict(lambda: np.zeros(n_texts, np.int32))
     for at, shape in enumerate(texts.shapes):
-        if len(shape) > MAX_LENGTH or (found := match_time(shape)) is None:
+        if len(shape) > MAX_LENGTH or (found := _match_layout(shape)) is None:
             continue
         rows = texts.members(at)
         own: dict[str, Any] = {name: text for name, text in found.groupdict().items() if text}

@@ -19,8 +19,14 @@ from fastforest._estimator.checks import is_integer
 from fastforest._estimator.threads import resolve_threads
 from fastforest._input.columns.categorical import lists_columns
 from fastforest._input.schema import Schema, TableLike
-from fastforest._input.targets.groups import Groups, count_units, number_groups, read_groups
-from fastforest._input.targets.weights import balance_classes, eligible_rows
+from fastforest._input.targets.weights import (
+    Groups,
+    balance_classes,
+    count_units,
+    eligible_rows,
+    number_groups,
+    read_groups,
+)
 from fastforest._learners.bagged.out_of_bag import Metric, OutOfBag, out_of_bag_values, score_out_of_bag
 from fastforest._learners.bagged.sampling import ROWS_UNKNOWN, Batch, Sampling
 from fastforest._learners.bagged.state import BaggedState

@@ -16,8 +16,8 @@ from fastforest._engine.predict.predictor import Ensemble
 from fastforest._engine.tree import Tree
 from fastforest._estimator.state import Part
 from fastforest._input.limits import MAX_ROWS
-from fastforest._input.targets.groups import Groups, count_units
 from fastforest._input.targets.labels import Labels
+from fastforest._input.targets.weights import Groups, count_units
 from fastforest._learners.bagged.out_of_bag import OutOfBag
 from fastforest._learners.bagged.sampling import Batch, Fingerprints, Sampling
 from fastforest._learners.cart.base import CartTree
