@@ -56,13 +56,12 @@ def make_parser() -> argparse.ArgumentParser:
 
     fit = commands.add_parser("fit", help="fit a model, score it and save it")
     fit.add_argument("file", metavar="FILE", help="a text, Excel, Parquet, ARFF or JSON lines file")
-    fit.add_argument(
-        "--target", metavar="COLUMN", help=f"the column to predict, unless the model is {ISOLATION}"
-    )
-    happened = (
+    target = f"the column to predict, unless the model is {ISOLATION}"
+    fit.add_argument("--target", metavar="COLUMN", help=target)
+    event = (
         "fit a survival forest: the column that says whether the event happened, with the time as --target"
     )
-    fit.add_argument("--event", metavar="COLUMN", help=happened)
+    fit.add_argument("--event", metavar="COLUMN", help=event)
     fit.add_argument("--output", metavar="MODEL", required=True, help="where to save the model")
     fit.add_argument(
         "--model",

@@ -75,9 +75,9 @@ def cells_of(cells: Cells, markers: Sequence[str], is_written: bool, kept: Colle
         spelling = {text: tidied(text) for text in {cell for cell in cells if type(cell) is str}}
         return [spelling[cell] if type(cell) is str else cell for cell in cells] if spelling else cells
     if not is_written:
-        return (
-            pa.chunked_array([_without(own, marks) for own in cells.chunks], cells.type) if marks else cells
-        )
+        if not marks:
+            return cells
+        return pa.chunked_array([_without(own, marks) for own in cells.chunks], cells.type)
     if not kept:
         cells = pc.utf8_trim_whitespace(cells)
         if not pc.any(pc.starts_with(cells, "'")).as_py() and pc.all(pc.string_is_ascii(cells)).as_py():
@@ -99,9 +99,8 @@ def series_of(cells: Cells, where: str) -> Series:
         return objects.read(cells, where)
     types = [type(cell) for cell in cells if cell is not None and type(cell) is not str]
     usual = max(dict.fromkeys(types), key=types.count)
-    return objects.read(
-        [cell if type(cell) is usual or cell is None else text_of(cell) for cell in cells], where
-    )
+    cells = [cell if type(cell) is usual or cell is None else text_of(cell) for cell in cells]
+    return objects.read(cells, where)
 
 
 def training_series(
@@ -194,12 +193,9 @@ def _as_written(text: Series, parsed: Parsed | None) -> Series:
             return Series("boolean", truths, codes=text.codes)
     elif parsed.form in ("digits", "codes") and not any(parsed.series.reading.units):
         counts = text.counts()
-        has_zeros = pc.match_substring_regex(pa.array(text.values, pa.string()), _LEADING_ZERO).to_numpy(
-            False
-        )
-        if counts[has_zeros | words_of(text, parsed, counts)].sum() <= few(counts.sum()) * (
-            parsed.form == "codes"
-        ):
+        has_zeros = pc.match_substring_regex(pa.array(text.values, pa.string()), _LEADING_ZERO)
+        n_lossy = counts[has_zeros.to_numpy(False) | words_of(text, parsed, counts)].sum()
+        if n_lossy <= (few(counts.sum()) if parsed.form == "codes" else 0):
             parsed = replace(parsed, form="amounts")
     return replace(text, parsed=parsed)
 

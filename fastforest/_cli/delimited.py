@@ -135,11 +135,9 @@ def find_dialect(head: list[str], names: Sequence[str], given: str | None, likel
     best = max(dialects, key=rank)
     # Tab-separated prose has quotes that mean nothing: each line is a whole row, though some leave one open.
     is_open = best.separator == "\t" and any(re.search(r'(^|\t)"[^"]*$', line) for line in head)
-    return (
-        Dialect("\t", "")
-        if is_open and len({line.count("\t") for line in head if line.strip()}) == 1
-        else best
-    )
+    if is_open and len({line.count("\t") for line in head if line.strip()}) == 1:
+        return Dialect("\t", "")
+    return best
 
 
 def _cuts(head: list[str], names: Sequence[str]) -> tuple[int, ...]:
@@ -149,9 +147,8 @@ def _cuts(head: list[str], names: Sequence[str]) -> tuple[int, ...]:
     if len(lines) < 2 or '"' in "".join(lines):
         return ()
     used = {at for line in lines for word in re.finditer(r"\S+", line) for at in range(*word.span())}
-    spans = [
-        word.span() for word in re.finditer("x+", "".join(" x"[at in used] for at in range(max(used) + 1)))
-    ]
+    occupied = "".join("x" if at in used else " " for at in range(max(used) + 1))
+    spans = [word.span() for word in re.finditer("x+", occupied)]
     # One space is part of a cell, or of a name, unless both the first line and another go on after it.
     return tuple(
         (end + start) // 2

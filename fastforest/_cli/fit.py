@@ -18,7 +18,7 @@ from fastforest._cli.output import check_model_output, counted, log, report_stre
 from fastforest._cli.show import Evaluation
 from fastforest._cli.training import Training, read_training
 from fastforest._estimator.checks import check_parameters
-from fastforest._input.columns.unseen import uncounted
+from fastforest._input.columns.unseen import deferred_warnings
 from fastforest._input.messages import caught_warnings
 from fastforest._learners.gradient_boosting.peer_names import refuse_peer_names
 
@@ -44,21 +44,17 @@ def run(options: Namespace) -> None:
 
 def _find_anomalies(options: Namespace, settings: dict[str, Any]) -> tuple[Any, list[str]]:
     model = _make_model(options.model, None, settings)
-    check_parameters(model, model._choices)
     training = read_training(options, settings.get("categorical_features"), None)
-    log(f"Fitting {type(model).__name__} on {counted(len(training.X), 'row')}")
-    _remember(model.fit(training.X, sample_weight=training.weights), training)
-    lines = [f"Rows: {len(training.X):,}", "Task: finding anomalies", *show.column_lines(model)]
+    _fit(model, training, None)
+    lines = [_row_line(training), "Task: finding anomalies", *show.column_lines(model)]
     return model, lines + show.anomaly_lines(model, training.X)
 
 
 def _learn_survival(options: Namespace, settings: dict[str, Any]) -> tuple[Any, list[str]]:
     model = _make_model(options.model, SURVIVAL, settings)
-    check_parameters(model, model._choices)
     training = read_training(options, settings.get("categorical_features"), REGRESSION)
     outcomes = training.target.as_outcomes(training.events, options.event)
-    log(f"Fitting {type(model).__name__} on {counted(len(outcomes), 'row')}")
-    _remember(model.fit(training.X, outcomes, training.weights), training)
+    _fit(model, training, outcomes)
     n_events = int(outcomes[:, 0].sum())
     return model, [
         _row_line(training),
@@ -80,33 +76,35 @@ def _learn_target(options: Namespace, settings: dict[str, Any]) -> tuple[Any, li
     y = training.target.as_labels() if task == CLASSIFICATION else training.target.as_numbers()
 
     model = _make_model(options.model, task, settings)
-    check_parameters(model, model._choices)
     shows_bar = sys.stderr.isatty() and "verbose" in model.get_params() and "verbose" not in settings
     if shows_bar:
         model.set_params(verbose=1)
-    evaluation = _fit_and_evaluate(model, training.X, y, training.weights)
+    out_of_bag = getattr(model, "oob_score", False)
+    held_out = None if out_of_bag else _held_out(model, training.X, y, training.weights)
+    _fit(model, training, y)
     if shows_bar:
         model.set_params(verbose=0)
-    _remember(model, training)
 
     return model, [
         _row_line(training),
         f"Task: {task} of {options.target!r}, {reason}",
         *show.class_lines(model),
         *show.column_lines(model),
-        *show.score_lines(model, evaluation),
+        *show.score_lines(model, _out_of_bag(model, y) if out_of_bag else held_out),
         *show.importance_lines(model),
     ]
+
+
+def _fit(model: Any, training: Training, y: Any) -> None:
+    """Fit the model on every row, and store the file's reading options in it."""
+    log(f"Fitting {type(model).__name__} on {counted(len(training.X), 'row')}")
+    state = model.fit(training.X, y, training.weights)._fitted
+    model._adopt(replace(state, schema=replace(state.schema, file_options=training.file_options)))
 
 
 def _row_line(training: Training) -> str:
     left_out = f", leaving out {training.n_left_out:,} without a target" if training.n_left_out else ""
     return f"Rows: {len(training.X):,}{left_out}"
-
-
-def _remember(model: Any, training: Training) -> None:
-    schema = replace(model._fitted.schema, file_options=training.file_options)
-    model._adopt(replace(model._fitted, schema=schema))
 
 
 def _can_regress(family: str) -> bool:
@@ -138,14 +136,13 @@ def _make_model(family: str, task: str | None, settings: dict[str, Any]) -> Any:
             refuse_peer_names(model, [name], known, ValueError)
             hint = suggestion(name, known) or f" It has {', '.join(known)}."
             raise ValueError(f"{type(model).__name__} has no parameter {name!r}.{hint}")
-    defaults = {"random_state": 0, "oob_score": _leaves_rows_out(known | settings)}
-    return model.set_params(**{name: defaults[name] for name in defaults if name in known} | settings)
-
-
-def _leaves_rows_out(parameters: dict[str, Any]) -> bool:
-    """Return whether rows of every class are sure to be out of some bags."""
-    samples_all = parameters.get("sampling_strategy") == "all" and parameters["replacement"]
-    return bool(parameters.get("bootstrap") or samples_all)
+    # An out-of-bag score needs rows of every class to be left out of some bags.
+    given = known | settings
+    samples_all = given.get("sampling_strategy") == "all" and given["replacement"]
+    defaults = {"random_state": 0, "oob_score": bool(given.get("bootstrap") or samples_all)}
+    model = model.set_params(**{name: defaults[name] for name in defaults if name in known} | settings)
+    check_parameters(model, model._choices)
+    return model
 
 
 def _value_of(text: str) -> Any:
@@ -153,15 +150,6 @@ def _value_of(text: str) -> Any:
         return ast.literal_eval(text)
     except (ValueError, SyntaxError):
         return _WORDS.get(text.lower(), text)
-
-
-def _fit_and_evaluate(model: Any, X: Any, y: NDArray[Any], weights: Any) -> Evaluation | None:
-    """Fit `model` on every row, and return an evaluation of it. None if there are too few rows for one."""
-    out_of_bag = getattr(model, "oob_score", False)
-    evaluation = None if out_of_bag else _held_out(model, X, y, weights)
-    log(f"Fitting {type(model).__name__} on {counted(len(y), 'row')}")
-    model.fit(X, y, weights)
-    return _out_of_bag(model, y) if out_of_bag else evaluation
 
 
 def _held_out(model: Any, X: Any, y: NDArray[Any], weights: Any) -> Evaluation | None:
@@ -176,7 +164,7 @@ def _held_out(model: Any, X: Any, y: NDArray[Any], weights: Any) -> Evaluation |
     log(f"Fitting {type(model).__name__} on {counted(len(kept), 'row')}, to score it on the other {n_held:,}")
     with caught_warnings():  # The fit on every row gives those that are about the file.
         first = clone(model).fit(X.take(kept), y[kept], None if weights is None else weights[kept])
-        with uncounted():
+        with deferred_warnings():
             predicted = first.predict(X.take(held))
     if predicted.ndim > 1:  # Of several quantiles, the middle one is scored.
         predicted = predicted[:, (predicted.shape[1] - 1) // 2]

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -58,9 +58,7 @@ def is_blank(row: Row) -> bool:
 
 def has_names(row: Row, names: Sequence[str]) -> bool:
     """Return whether there are names, and the row holds them all."""
-    return (
-        bool(names) and len(row) >= len(names) and set(map(tidy_cell, row)).issuperset(map(tidy_cell, names))
-    )
+    return 0 < len(names) <= len(row) and set(map(tidy_cell, row)).issuperset(map(tidy_cell, names))
 
 
 def padded(row: Row, width: int, where: str) -> Row:
@@ -131,7 +129,7 @@ def find_table(head: list[Row], options: Any, expected: Expectation) -> tuple[in
     return top + 1 + is_ruled, names, True
 
 
-def data_rows(tables: Iterator[Any], header: Row, n_rows: int, expected: Expectation) -> Iterator[Any]:
+def data_rows(tables: Iterable[Any], header: Row, n_rows: int, expected: Expectation) -> Iterator[Any]:
     """Yield the tables without empty rows, repeats of the header, or notes and totals at the end."""
     held, is_whole, n_dropped = None, True, Counter[str]()
     for whole in tables:
@@ -149,9 +147,9 @@ def data_rows(tables: Iterator[Any], header: Row, n_rows: int, expected: Expecta
             is_whole = False
             yield held
         held = table
-    if held and (
-        held := held[: len(held) - _count_notes(held.select(range(len(header))), is_whole, expected)]
-    ):
+    if held:
+        held = held[: len(held) - _count_notes(held.select(range(len(header))), is_whole, expected)]
+    if held:
         yield held
     for kind, count in n_dropped.items():
         warn(f"Left out the rows that {kind}: {count:,}.")
@@ -222,8 +220,7 @@ def _is_over_numbers(row: Row, below: list[Row]) -> bool:
     votes = []
     for at, cell in enumerate(row):
         cells = [other[at] for other in below if len(other) > at and other[at].lower() not in MISSING_MARKS]
-        if cell.lower() not in MISSING_MARKS and 2 * sum(map(bool, map(_NUMBER.fullmatch, cells))) > len(
-            cells
-        ):
+        n_numbers = sum(map(bool, map(_NUMBER.fullmatch, cells)))
+        if cell.lower() not in MISSING_MARKS and 2 * n_numbers > len(cells):
             votes.append(not _NUMBER.fullmatch(cell))
     return 2 * sum(votes) > len(votes)

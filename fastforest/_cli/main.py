@@ -35,24 +35,22 @@ def run(arguments: Sequence[str]) -> int:
             import_module(f"fastforest._cli.{options.command}").run(options)
         sys.stdout.flush()
     except BrokenPipeError:
-        _drop_output()
+        # Python flushes standard output once more as it exits, and would complain.
+        with open(os.devnull, "wb") as nowhere:  # noqa: PTH123
+            os.dup2(nowhere.fileno(), sys.stdout.fileno())
         return PIPE_CLOSED
-    except (Exception, KeyboardInterrupt) as error:
-        return _report(error)
+    except KeyboardInterrupt:
+        log("fastforest: interrupted")
+        return INTERRUPTED
+    except Exception as error:
+        log(f"fastforest: error: {_describe(error)}")
+        return MISUSED if isinstance(error, UsageError) else FAILED
     for message in dict.fromkeys(str(warning.message) for warning in caught):
         log(f"fastforest: warning: {message}")
     return 0
 
 
-def _report(error: BaseException) -> int:
-    if isinstance(error, KeyboardInterrupt):
-        log("fastforest: interrupted")
-        return INTERRUPTED
-    log(f"fastforest: error: {_describe(error)}")
-    return MISUSED if isinstance(error, UsageError) else FAILED
-
-
-def _describe(error: BaseException) -> str:
+def _describe(error: Exception) -> str:
     if isinstance(error, ModuleNotFoundError) and error.name in ("pyarrow", "python_calamine"):
         return f'This command needs {error.name}. In a checkout of fastforest, run: pip install ".[cli]"'
     if isinstance(error, OSError) and error.strerror:
@@ -60,9 +58,3 @@ def _describe(error: BaseException) -> str:
     if isinstance(error, MemoryError):
         return "Memory ran out. Use fewer rows, or a smaller model."
     return str(error) if isinstance(error, ValueError | TypeError) else f"{type(error).__name__}: {error}"
-
-
-def _drop_output() -> None:
-    # Python flushes standard output once more as it exits, and would complain.
-    with open(os.devnull, "wb") as nowhere:  # noqa: PTH123
-        os.dup2(nowhere.fileno(), sys.stdout.fileno())

@@ -60,16 +60,15 @@ def check_output(output: str, *inputs: str) -> None:
         raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), output)
 
 
+def _is_pipe_or_device(output: str) -> bool:
+    return Path(output).exists() and not Path(output).is_file()
+
+
 def check_model_output(output: str, *inputs: str) -> None:
     """Refuse also what `save` would."""
     check_output(output, *inputs)
     if _is_pipe_or_device(output) and not named_descriptor(output):
         raise ValueError(f"--output {output!r} is a device, pipe or socket. Give an ordinary file.")
-
-
-def whole_output(output: str | None) -> AbstractContextManager[BinaryIO]:
-    """Return a file whose bytes reach `output`, or standard output, only if its block succeeds."""
-    return spooling(output) if output is None or _is_pipe_or_device(output) else replacing(output)
 
 
 def report_stream(output: str) -> TextIO:
@@ -78,5 +77,6 @@ def report_stream(output: str) -> TextIO:
     return sys.stderr if descriptor and os.path.samestat(Path(output).stat(), os.fstat(1)) else sys.stdout
 
 
-def _is_pipe_or_device(output: str) -> bool:
-    return Path(output).exists() and not Path(output).is_file()
+def whole_output(output: str | None) -> AbstractContextManager[BinaryIO]:
+    """Return a file whose bytes reach `output`, or standard output, only if its block succeeds."""
+    return spooling(output) if output is None or _is_pipe_or_device(output) else replacing(output)

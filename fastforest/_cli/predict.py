@@ -18,7 +18,7 @@ from fastforest._cli.layout import Expectation
 from fastforest._cli.output import check_output, counted, settling_options, whole_output
 from fastforest._cli.source import JSON_LINES, NOT_TABLES, PARQUET, WORKBOOKS, Source, opened
 from fastforest._input.columns.column import Column
-from fastforest._input.columns.unseen import batched_warnings, uncounted
+from fastforest._input.columns.unseen import batched_warnings, deferred_warnings
 from fastforest._input.containers.table import SeriesFrame
 from fastforest._input.messages import listing, quoted, warn
 from fastforest._input.schema import Schema
@@ -62,11 +62,9 @@ def _batches(model: Any, source: Source, n_rows: int) -> Iterator[Iterable[Seque
     markers, width = options.missing or schema.file_options.get("missing", []), schema.n_columns
     columns = dict(enumerate(map(schema.column, range(width))))
     if options.decimal:
-        numbers = {at: own for at, own in columns.items() if own.holds == "number"}
-        columns |= {
-            at: replace(own, reading=replace(own.reading, decimal=options.decimal))
-            for at, own in numbers.items()
-        }
+        for at, column in columns.items():
+            if column.holds == "number":
+                columns[at] = replace(column, reading=replace(column.reading, decimal=options.decimal))
         _overrule(model, columns)
     dated = {at for at, own in columns.items() if options.date_format and own.holds in ("date", "datetime")}
     worded = {view.column for view in schema.views if view.kind == "word"}
@@ -83,10 +81,8 @@ def _batches(model: Any, source: Source, n_rows: int) -> Iterator[Iterable[Seque
         try:
             rows = _output_rows(model, X, options.probabilities, options.times)
         except AmbiguousTextError as error:
-            advice = f"Give {settling_options(error.ambiguity)}."
-            raise ValueError(
-                f"In {options.file!r}, {error.where} {error.ambiguity.cause()}. {advice}"
-            ) from None
+            fault = f"In {options.file!r}, {error.where} {error.ambiguity.cause()}."
+            raise ValueError(f"{fault} Give {settling_options(error.ambiguity)}.") from None
         kept = (map(text_of, own) if isinstance(own, list) else own.to_pylist() for own in batch[width:])
         keys = zip(*kept, strict=True)
         yield ((*key, *row) for key, row in zip(keys, rows, strict=True)) if options.keep else rows
@@ -170,7 +166,7 @@ def _output_rows(model: Any, X: Any, probabilities: bool, times: list[float]) ->
         return [(-1 if score < offset else 1, score) for score in model.score_samples(X).tolist()]
     outputs = model.predict(X).reshape(len(X), -1).T
     columns = [_label_cells(output) if model._fitted.classes else output.tolist() for output in outputs]
-    with uncounted():
+    with deferred_warnings():  # These rows have been counted already.
         shares = model.predict_proba(X) if probabilities else []
         for table in shares if isinstance(shares, list) else [shares]:
             columns += table.T.tolist()

@@ -83,10 +83,8 @@ def score_lines(model: Any, evaluation: Evaluation | None) -> list[str]:
         scores = [_accuracies(model, truth, guess) for guess in (evaluation.predicted, evaluation.baseline)]
     else:
         baseline = f"always the mean, {evaluation.baseline:.6g}"
-        scores = [
-            _errors(truth, guess)
-            for guess in (evaluation.predicted, np.full(len(truth), evaluation.baseline))
-        ]
+        means = np.full(len(truth), evaluation.baseline)
+        scores = [_errors(truth, guess) for guess in (evaluation.predicted, means)]
     rows = [("model", scores[0]), ("baseline", f"{scores[1]} ({baseline})")]
     return ["", f"Score on {counted(len(truth), 'row')}, {evaluation.how}", *_aligned(rows)]
 
@@ -127,11 +125,8 @@ def anomaly_lines(model: Any, X: Any) -> list[str]:
     oddest = np.argsort(scores, kind="stable")[: min(n_odd, MAX_ANOMALIES)]
     explained = shap_values(model, X.take(oddest))
     rows = [
-        (
-            f"row {row + 1:,}",
-            f"{scores[row]:.3f}, mostly for its {explained.feature_names[values.argmin()]!r}",
-        )
-        for row, values in zip(oddest.tolist(), explained.values, strict=True)
+        (f"row {row + 1:,}", f"{scores[row]:.3f}, mostly for its {explained.feature_names[column]!r}")
+        for row, column in zip(oddest.tolist(), explained.values.argmin(axis=1), strict=True)
     ]
     return lines + _aligned(rows)
 
@@ -156,9 +151,8 @@ def _type_of(column: Column) -> str:
         kind = "ordered category" if column.kind == "ordered" else "category"
         return f"{kind}, {counted(len(column.keys) - column.missing_is_level, 'level')}"
     units = " or ".join(filter(None, column.reading.units))
-    return ", ".join(
-        filter(None, (column.kind, column.zone, column.reading.date_format, units and f"in {units}"))
-    )
+    facts = column.kind, column.zone, column.reading.date_format, units and f"in {units}"
+    return ", ".join(filter(None, facts))
 
 
 def _words_of(schema: Schema, position: int) -> str:

@@ -185,9 +185,7 @@ def _workbook(options: Namespace, expected: Expectation) -> Source:
     rows = sheet.rows[(start := start + (options.skip or 0)) :]
     # Notes and totals are told by their text, before merged cells are filled. A last column numbers the rows.
     table = text_table([list(map(text_of, row)) for row in rows], len(names))
-    tables = data_rows(
-        iter([table.append_column("", pa.array(range(len(rows))))]), names, len(rows), expected
-    )
+    tables = data_rows([table.append_column("", pa.array(range(len(rows))))], names, len(rows), expected)
     rows = [rows[at] for own in tables for at in own[len(names)].to_pylist()]
     sheet.fill_merged(start)
     source = Source(options, names, partial(_columns_of, rows), has_header, is_laid_out=True)

@@ -72,7 +72,7 @@ class Target:
         values = by_row(parsed.series, series) if parsed else series
         if values.holds != "number" or (parsed and parsed.form in ("labels", "codes")):
             return cls(name, labels)
-        numbers = values.spread(np.where(values.present(), values.values, np.nan).astype(np.float64), np.nan)
+        numbers = values.filled(np.nan).astype(np.float64)
         if not parsed:
             return cls(name, labels, numbers)
         strays = tuple(sorted(map(str, series.values[parsed.is_stray])))

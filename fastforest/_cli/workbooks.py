@@ -48,12 +48,9 @@ def read_sheet(file: str, sheet: str | None, likely: str | None, names: Sequence
         with calamine.CalamineWorkbook.from_filelike(io.BytesIO(content)) as book:
             if sheet is not None and sheet not in book.sheet_names:
                 raise ValueError(f"{file!r} has no sheet {sheet!r}. It has {listing(book.sheet_names)}.")
-            shown = [
-                own.name for own in book.sheets_metadata if own.visible == calamine.SheetVisibleEnum.Visible
-            ]
-            chosen = (
-                [name for name in book.sheet_names if name == (sheet or likely)] or shown or book.sheet_names
-            )
+            visible, wanted = calamine.SheetVisibleEnum.Visible, sheet or likely
+            shown = [own.name for own in book.sheets_metadata if own.visible == visible]
+            chosen = [name for name in book.sheet_names if name == wanted] or shown or book.sheet_names
             sheets = {name: book.get_sheet_by_name(name, load_merged_cells=has_merges) for name in chosen}
             used = [name for name, own in sheets.items() if own.height] or chosen
             heads = {name: sheets[name].to_python(nrows=100) for name in used}
@@ -89,11 +86,9 @@ def _without_far_cells(xml: bytes, file: str) -> bytes:
     """Leave out such a cell as Z1048576. The reader would fill the rectangle around it, a gigabyte in all."""
     if (extent := _EXTENT.search(xml)) and _column_number(extent[1]) * int(extent[2]) < len(xml):
         return xml
-    places = np.array([(_column_number(letters), int(row)) for letters, row in _CELL.findall(xml)]).reshape(
-        -1, 2
-    )
+    places = [(_column_number(letters), int(row)) for letters, row in _CELL.findall(xml)]
     is_far = np.zeros(len(places), bool)
-    for numbers in places.T:
+    for numbers in np.array(places).T:
         distinct = np.unique(numbers)
         is_far |= numbers > distinct[:-1][np.diff(distinct) > FAR].min(initial=numbers.max(initial=0))
     if not 0 < is_far.sum() <= min(FAR_CELLS, len(is_far) // 2):

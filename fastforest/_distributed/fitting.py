@@ -82,10 +82,9 @@ class Partitioned:
     def sample(self, samples: Samples, numbers: range, summary: TableSummary) -> list[list[Any]]:
         """Return, for each of some samples, delayed pieces that hold its rows."""
         starts = accumulate((digest.n_rows for digest in summary.digests), initial=0)
+        sample = partial(tasks.sample_partition, samples, numbers, self.name)
         cuts = [
-            delayed(partial(tasks.sample_partition, samples, numbers, self.name, start, digest), pure=False)(
-                part
-            )
+            delayed(partial(sample, start, digest), pure=False)(part)
             for start, digest, part in zip(starts, summary.digests, self.parts, strict=False)
             if digest.n_rows
         ]
@@ -156,9 +155,8 @@ class Cluster(ExitStack):
             for (address, n_threads), own in zip(team, divide(share, [n for _, n in team]), strict=True):
                 n_tasks = min(max(len(own) // (n_threads * MEMBERS_A_THREAD), 1), most)
                 for positions in filter(None, divide(own, [1] * n_tasks)):
-                    sizes[self.submit(tasks.grow, job, worker_plan, positions, worker=address)] = len(
-                        positions
-                    )
+                    future = self.submit(tasks.grow, job, worker_plan, positions, worker=address)
+                    sizes[future] = len(positions)
         for future in as_completed(sizes, loop=self.client.loop):
             if future.status in ("error", "cancelled"):
                 future.result()
@@ -230,9 +228,8 @@ class Fit:
     def _on_whole_table(self) -> BaggedState:
         with Cluster(self.client) as cluster, self._progress() as advance:
             (job,), workers = cluster.compute([constant(self.job)]), cluster.workers()
-            worker_plans = cluster.read(
-                job, [{name: own.whole() for name, own in self.arguments.items()}], workers
-            )
+            table = {name: own.whole() for name, own in self.arguments.items()}
+            worker_plans = cluster.read(job, [table], workers)
             grown = cluster.grow(job, worker_plans, [self.added], workers, advance)
             payload, caught = cluster.submit(tasks.conclude, job, worker_plans[0], grown).result()
         _warn_once_each(caught)
@@ -275,9 +272,7 @@ class Fit:
                     numbers = range(len(batches), len(shares))[: len(workers)]
                     tables = self._sample(samples, numbers, summaries)
                     worker_plans = cluster.read(sent, tables, workers, f"a sample of {size:,} rows")
-                    planned = [
-                        cluster.submit(tasks.planned_state, worker_plan) for worker_plan in worker_plans
-                    ]
+                    planned = [cluster.submit(tasks.planned_state, plan) for plan in worker_plans]
                     grown = cluster.grow(sent, worker_plans, [shares[at] for at in numbers], workers, advance)
                     members += tuple(member for some in self.client.gather(grown) for member in some)
                     for number, (state, own) in zip(numbers, self.client.gather(planned), strict=True):

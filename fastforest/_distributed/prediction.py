@@ -2,7 +2,7 @@
 
 import pickle
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 from uuid import uuid4
 
 import cloudpickle
@@ -53,31 +53,25 @@ class WarningLog:
                     worker.log_event("warn", message)
 
 
-class OutputMeta(NamedTuple):
-    """A method of the model, and an array of no rows that is like what it returns."""
-
-    method: str
-    empty: NDArray[Any]
-
-
-def _output_meta(model: Estimator, method: str) -> OutputMeta:
+def _empty_output(model: Estimator, method: str) -> NDArray[Any]:
+    """Return an array of no rows, with the type and width of the method's result."""
     if method == "predict_proba":  # All outputs are side by side.
-        return OutputMeta(method, np.empty((0, sum(model._fitted.n_classes))))
+        return np.empty((0, sum(model._fitted.n_classes)))
     if is_outlier_detector(model):
-        return OutputMeta(method, np.empty(0, np.int64 if method == "predict" else np.float64))
+        return np.empty(0, np.int64 if method == "predict" else np.float64)
     classes, n_outputs = model._fitted.classes, model.n_outputs_
     empty = label_table(classes, np.empty((0, n_outputs), np.intp)) if classes else np.empty((0, n_outputs))
-    return OutputMeta(method, empty[:, 0] if n_outputs == 1 else empty)
+    return empty[:, 0] if n_outputs == 1 else empty
 
 
 def predict_lazily(model: Estimator, X: Any, method: str) -> Any:
     """Return the predictions as a Dask array or, for a Dask frame, as a frame or series with its index."""
-    meta, schema = _output_meta(model, method), model._fitted.schema
+    empty, schema = _empty_output(model, method), model._fitted.schema
     # Dask runs a task on each thread. The bytes are a snapshot, which a later fit leaves alone.
     pickled = cloudpickle.dumps((snapshot(model, n_jobs=1), WarningLog()))
     sent = delayed(partial(pickle.loads, pickled), pure=False)()
-    width, dtype = meta.empty.shape[1:], meta.empty.dtype
-    predict = partial(_predict_partition, meta)
+    width, dtype = empty.shape[1:], empty.dtype
+    predict = partial(_predict_partition, method, empty)
     if not is_partitioned(X, "X"):
         table = open_table(X)[1]
         schema.match(Table(table))
@@ -86,17 +80,17 @@ def predict_lazily(model: Estimator, X: Any, method: str) -> Any:
         lazy = (
             (delayed(predict, pure=False)(constant(take_rows(table, rows)), sent), len(rows)) for rows in runs
         )
-        return da.concatenate([da.from_delayed(part, (size, *width), meta=meta.empty) for part, size in lazy])
+        return da.concatenate([da.from_delayed(part, (size, *width), meta=empty) for part, size in lazy])
     _check_columns(schema, X)
     if isinstance(X, da.Array):
         X = in_whole_rows(X, "X")
         shape = {"chunks": (X.chunks[0], width)} if width else {"drop_axis": 1}
-        return X.map_blocks(predict, sent, dtype=dtype, meta=meta.empty, **shape)
+        return X.map_blocks(predict, sent, dtype=dtype, meta=empty, **shape)
     # Left to itself, pandas would find a type for objects in each partition, and none in an empty one.
     classes = model._fitted.classes
     if dtype.kind in "OUT":
         dtype = pd.Series(np.concatenate([labels.astype(object) for labels in classes])).dtype
-    predict_frame = partial(_predict_frame, meta, dtype)
+    predict_frame = partial(_predict_frame, method, empty, dtype)
     return X.map_partitions(predict_frame, sent, meta=predict_frame(X._meta, None), enforce_metadata=False)
 
 
@@ -110,22 +104,21 @@ def _check_columns(schema: Schema, X: Any) -> None:
         schema.match(Table(np.zeros((1, X.shape[1]))))
 
 
-def _predict_partition(meta: OutputMeta, part: Any, sent: Any) -> NDArray[Any]:
+def _predict_partition(method: str, empty: NDArray[Any], part: Any, sent: Any) -> NDArray[Any]:
     if not count_rows(part):
-        return meta.empty
+        return empty
     model, warning_log = sent
     with caught_warnings() as caught:
-        values = getattr(model, meta.method)(part)
+        values = getattr(model, method)(part)
     warning_log.show(caught)
     return np.hstack(values) if isinstance(values, list) else values
 
 
-def _predict_frame(meta: OutputMeta, dtype: Any, part: Any, sent: Any) -> Any:
-    values = _predict_partition(meta, part, sent)
+def _predict_frame(method: str, empty: NDArray[Any], dtype: Any, part: Any, sent: Any) -> Any:
+    values = _predict_partition(method, empty, part, sent)
     if values.ndim == 1:
-        return pd.Series(
-            values, part.index, dtype, name="score" if meta.method == "score_samples" else "prediction"
-        )
+        name = "score" if method == "score_samples" else "prediction"
+        return pd.Series(values, part.index, dtype, name)
     return pd.DataFrame(values, part.index, dtype=dtype)
 
 

@@ -75,14 +75,11 @@ def summarize_partition(job: Job, name: str, number: int | None, part: Any) -> T
     n_rows, earlier = count_rows(part), job.earlier
     found: dict[str, Any] = {}
     if n_rows:
-        with (
-            error_context(None if number is None else f"partition {number} of {name}"),
-            caught_warnings() as caught,
-        ):
+        place = None if number is None else f"partition {number} of {name}"
+        with error_context(place), caught_warnings() as caught:
             if name == "X" and job.model._grows_trees:
-                found["survey"] = survey_part(
-                    part, job.model._marked_columns, earlier.schema if earlier else None
-                )
+                schema = earlier.schema if earlier else None
+                found["survey"] = survey_part(part, job.model._marked_columns, schema)
             elif name == "X":
                 found["survey"] = Survey(job.model._read_table(part, earlier)[0])
             elif name != "y":
@@ -100,11 +97,13 @@ def summarize_partition(job: Job, name: str, number: int | None, part: Any) -> T
 def merge_summaries(job: Job, summaries: Sequence[TableSummary]) -> TableSummary:
     """Return the summary of all these partitions."""
     surveys = [summary.survey for summary in summaries if summary.survey]
+    by_output = zip(*(summary.classes for summary in summaries if summary.classes), strict=True)
+    outputs = [Output(np.concatenate(classes), "y") for classes in by_output]
     return TableSummary(
         tuple(digest for summary in summaries for digest in summary.digests),
         merge_surveys(surveys, job.earlier.schema if job.earlier else None) if surveys else None,
         None,
-        merge_classes([summary.classes for summary in summaries if summary.classes]),
+        tuple(encode_labels(output, allow_fractions=True)[0] for output in outputs),
         max(summary.n_outputs for summary in summaries),
         # Every partition is apt to warn of the same thing in other words.
         next((summary.warnings for summary in summaries if summary.warnings), ()),
@@ -171,18 +170,13 @@ def settle_schema(survey: Survey, *, takes_views: bool) -> Schema:
     decided = decide(data, levels, schema._where, takes_views=takes_views, counts=counts)
     unread = Series.blank(0)
     by_column = [decided.get(at) or [Feature(schema.column(at), unread)] for at in range(schema.n_columns)]
-    for at, seconds in survey.instants.items() if takes_views else ():
-        views = calendar_views(at, schema.column(at), Series(schema.column(at).holds, seconds))
-        by_column[at] += [Feature(CALENDAR[view.kind], unread, view) for view in views]
+    if takes_views:
+        for at, seconds in survey.instants.items():
+            views = calendar_views(at, schema.column(at), Series(schema.column(at).holds, seconds))
+            by_column[at] += [Feature(CALENDAR[view.kind], unread, view) for view in views]
     for at, view in enumerate(schema.views, schema.n_columns):
         by_column[view.column].append(Feature(schema.column(at), unread, view))
     return schema.with_features(in_engine_order(by_column))
-
-
-def merge_classes(parts: Sequence[tuple[Labels, ...]]) -> tuple[Labels, ...]:
-    """Return each output's sorted classes, given those of each part."""
-    outputs = (Output(np.concatenate(classes), "y") for classes in zip(*parts, strict=True))
-    return tuple(encode_labels(output, allow_fractions=True)[0] for output in outputs)
 
 
 def _survey_later_part(table: Table, earlier: Schema) -> Survey:
@@ -196,13 +190,7 @@ def _survey_later_part(table: Table, earlier: Schema) -> Survey:
 
 
 def _distinct_texts(data: Mapping[int, Series]) -> dict[int, Counter[Any]]:
-    found: dict[int, Counter[Any]] = {}
-    for at, series in data.items():
-        if is_plain_text(series) and (counts := series.counts()).any():
-            found[at] = Counter()
-            for text, count in zip(series.keys(counts > 0), counts[counts > 0].tolist(), strict=True):
-                found[at][text] += count
-    return found
+    return {at: found for at, own in data.items() if is_plain_text(own) and (found := own.value_counts())}
 
 
 def _distinct(texts: Counter[Any], where: str) -> Series:
@@ -215,10 +203,9 @@ def _merge_schemas(schemas: Sequence[Schema], earlier: Schema | None) -> Schema:
     if len({(schema.n_columns, schema.names, schema.labels) for schema in schemas}) > 1:
         raise ValueError("X's partitions differ in their columns. Give them all the same, in one order.")
     described = {}
-    for position in sorted({position for schema in schemas for position in schema.described}):
-        columns = [schema.column(position) for schema in schemas]
-        before = earlier.column(position) if earlier else None
-        described[position] = _merge_columns(columns, before, first._where(position))
+    for at in sorted({at for schema in schemas for at in schema.described}):
+        columns = [schema.column(at) for schema in schemas]
+        described[at] = _merge_columns(columns, earlier.column(at) if earlier else None, first._where(at))
     return first._with_columns([described.get(at, first.column(at)) for at in range(first.n_features)])
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from threading import Lock
 from typing import Any, Generic, TypeVar
 from weakref import WeakKeyDictionary
@@ -150,9 +151,7 @@ def conclude(
     """Return the state of a fit on the whole table, and all its warnings."""
     members = job.earlier.members if job.earlier else ()
     with job.acquire_threads() as model, caught_warnings() as caught:
-        state = model._conclude(
-            worker_plan.plan, members + tuple(member for some in grown for member in some)
-        )
+        state = model._conclude(worker_plan.plan, (*members, *chain.from_iterable(grown)))
     return AlignedPayload(state), worker_plan.warnings + caught
 
 

@@ -66,12 +66,22 @@ def as_floats(column: NDArray[Any], where: str) -> Floats:
     if kind in NUMERIC_KINDS:
         return column.astype(float_type(column.dtype), copy=False)
     if kind == "c":
-        raise ValueError(f"Complex data not supported: {where} is complex. Pass its real part or its size.")
+        raise complex_error(where)
     if kind in "mM":
         raise TypeError(f"{where} holds dates or durations ({column.dtype}). Convert them to numbers.")
     cells = column.tolist()
     if not all(map(is_number_type, set(map(type, cells)))):
         cells = [_as_number(cell, where, row) for row, cell in enumerate(cells)]
+    return as_float64(cells, where)
+
+
+def complex_error(where: str) -> ValueError:
+    """Return the error for complex numbers, which opens with scikit-learn's words."""
+    return ValueError(f"Complex data not supported: {where} is complex. Pass its real part or its size.")
+
+
+def as_float64(cells: list[Any], where: str) -> NDArray[np.float64]:
+    """Return a list of numbers as an array, with NaN for None."""
     try:
         return np.array(cells, dtype=np.float64)
     except OverflowError as error:

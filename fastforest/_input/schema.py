@@ -99,9 +99,8 @@ class Schema:
             )
         positions = range(table.n_columns)
         data = table.read_many(positions, list(map(schema._where, positions)), n_threads)
-        features = in_engine_order(
-            decide(dict(enumerate(data)), listed, schema._where, takes_views=takes_views).values()
-        )
+        decided = decide(dict(enumerate(data)), listed, schema._where, takes_views=takes_views)
+        features = in_engine_order(decided.values())
         features = [own for own in features if not (own.view and own.view.kind in without)]
         schema, data = schema.with_features(features), [feature.series for feature in features]
         return schema, schema._encode_all(data, table.n_rows, rows)
@@ -188,10 +187,8 @@ class Schema:
             positions = self.match(table)
             for at, column in lacking.items():
                 position, where = int(self.column_of[at]), self._where(at)
-                series = self._features_of(position, table.read(positions[position], where), training=True)[
-                    at
-                ]
-                series = as_levels(series, where)
+                features = self._features_of(position, table.read(positions[position], where), training=True)
+                series = as_levels(features[at], where)
                 if column.category == "nominal" or series.declared == "ordered":
                     lacking[at] = extend_column(column, series, where)
         return replace(self, described={**self.described, **lacking})
@@ -209,7 +206,7 @@ class Schema:
             and X.dtype in ENGINE_TYPES
             and X.flags.aligned
             and 0 < len(X) <= MAX_ROWS
-            and self._takes_numbers
+            and not self._encoded_columns
         ):
             return X
         table = Table(X)
@@ -221,7 +218,7 @@ class Schema:
         data = self._read(table, positions, n_threads, training=False)
         values = self._encode_all(data, table.n_rows)
         if candidates is not None:
-            for position in self._checked_for_unseen:
+            for position in (at for at in self.level_counts if at < self.n_columns):
                 if is_batched() or 2 * np.count_nonzero(np.isnan(values[:, position])) > table.n_rows:
                     candidates[position] = data[position]
         return values
@@ -251,8 +248,7 @@ class Schema:
     @cached_property
     def column_of(self) -> NDArray[np.intp]:
         """The position of the column that each feature comes from."""
-        viewed = np.array([view.column for view in self.views], np.intp)
-        return np.concatenate([np.arange(self.n_columns), viewed])
+        return np.concatenate([np.arange(self.n_columns), np.array(self.viewed_columns, np.intp)])
 
     def by_column(self, amounts: NDArray[np.float64]) -> NDArray[np.float64]:
         """Return an amount for each column, given one for each feature."""
@@ -275,9 +271,7 @@ class Schema:
     @cached_property
     def n_levels(self) -> NDArray[np.int32] | None:
         """The number of levels of each unordered column and 0 for the others, or None if there is none."""
-        nominal = {
-            position: column for position, column in self.described.items() if column.kind == "nominal"
-        }
+        nominal = {at: column for at, column in self.described.items() if column.kind == "nominal"}
         if not nominal:
             return None
         counts = np.zeros(self.n_features, dtype=np.int32)
@@ -295,9 +289,9 @@ class Schema:
         return counts
 
     @cached_property
-    def _takes_numbers(self) -> bool:
-        """Whether a table of numbers is its own encoding."""
-        return all(column.kind in ("number", "boolean", "empty") for column in self.described.values())
+    def _encoded_columns(self) -> list[int]:
+        """The categories and temporal columns. With none, a table of numbers is its own encoding."""
+        return [at for at, own in self.described.items() if own.kind not in ("number", "boolean", "empty")]
 
     @cached_property
     def _cell_readers(self) -> list[CellReader]:
@@ -310,10 +304,6 @@ class Schema:
         for feature, view in enumerate(self.views, self.n_columns):
             found.setdefault(view.column, {})[feature] = view
         return found
-
-    @cached_property
-    def _checked_for_unseen(self) -> list[int]:
-        return [at for at in self.level_counts if at < self.n_columns]
 
     def _where(self, position: int) -> str:
         if view := self.view(position):
@@ -354,18 +344,14 @@ class Schema:
 
     def _block(self, table: Table, positions: Sequence[int]) -> Any:
         """Return the table as one block of numbers, if that is all the encoding that it needs."""
-        if self._takes_numbers:
+        if not self._encoded_columns:
             if isinstance(positions, range):
                 return table.block()
             # Picking columns from a block copies them, which only a sparse frame gains by.
             block = table.block() if table.n_rows > FEW_ROWS else None
             return None if block is None or isinstance(block, np.ndarray) else block.tocsc()[:, positions]
         if table.is_sparse:
-            position = next(
-                at
-                for at, column in self.described.items()
-                if column.kind not in ("number", "boolean", "empty")
-            )
+            position = self._encoded_columns[0]
             raise ValueError(
                 f"X is sparse, but {self._where(position)} was of kind {self.column(position).kind!r} in "
                 "fit. Pass the table in the form that it had then."
@@ -386,9 +372,8 @@ class Schema:
     def _features_of(self, position: int, series: Series, *, training: bool) -> dict[int, Series]:
         """Return the data of a later table's column and of its views, with its text read as in fit."""
         views = {at: (view.kind, self.column(at)) for at, view in self._views_of.get(position, {}).items()}
-        own, by_kind = read_later(
-            self.column(position), dict(views.values()), series, self._where(position), training
-        )
+        column, where = self.column(position), self._where(position)
+        own, by_kind = read_later(column, dict(views.values()), series, where, training)
         return {position: own} | {at: by_kind.get(kind, own) for at, (kind, _) in views.items()}
 
     def _encode_all(self, data: list[Series], n_rows: int, rows: Rows = None) -> Values:
@@ -411,12 +396,10 @@ class Schema:
         for position in with_unseen:
             candidates[position] = [self.column(position).respelled(cell) for cell in columns[position] or ()]
         for position in unread:
-            is_empty = self.column(position).holds == "nothing"
-            given = (
-                Series.blank(len(values))
-                if is_empty
-                else table.read(positions[position], self._where(position))
-            )
+            if self.column(position).holds == "nothing":
+                given = Series.blank(len(values))
+            else:
+                given = table.read(positions[position], self._where(position))
             for at, series in self._features_of(position, given, training=False).items():
                 if not self.is_calendar(at):
                     encode_series(self.column(at), series, values[:, at], self._where(at))
@@ -429,9 +412,8 @@ class Schema:
             elif view.column in unread:
                 continue
             elif view.kind == "number":
-                values[:, at] = [
-                    number_in(cell, self.column(at).reading) for cell in columns[view.column] or ()
-                ]
+                reading = self.column(at).reading
+                values[:, at] = [number_in(cell, reading) for cell in columns[view.column] or ()]
             else:  # No number is among the words or the units.
                 values[:, at] = [self.column(at).code_of.get(number, nan) for number in own]
         return values

@@ -1,6 +1,6 @@
 """One column's data, in a form that does not depend on its library, and the values parsed from its text."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from itertools import count
@@ -124,9 +124,15 @@ class Series:
         """Return how many rows hold each of `values`, and 0 for those that are missing."""
         if self.codes is None:
             return self.present().astype(np.int64)
-        return (
-            np.bincount(self.codes.astype(np.intp) + 1, minlength=len(self.values) + 1)[1:] * self.present()
-        )
+        counts = np.bincount(self.codes.astype(np.intp) + 1, minlength=len(self.values) + 1)
+        return counts[1:] * self.present()
+
+    def value_counts(self) -> Counter[Any]:
+        """Return the number of rows that have each distinct value, by its key."""
+        counts, found = self.counts(), Counter[Any]()
+        for key, n_rows in zip(self.keys(counts > 0), counts[counts > 0].tolist(), strict=True):
+            found[key] = found.get(key, 0) + n_rows
+        return found
 
     def spread(self, per_value: NDArray[Any], blank: Any) -> NDArray[Any]:
         """Return an array with an entry for each row, given one with an entry for each of `values`."""
@@ -135,6 +141,10 @@ class Series:
         padded = np.empty(len(per_value) + 1, dtype=per_value.dtype)
         padded[:-1], padded[-1] = per_value, blank
         return padded.take(self.codes)
+
+    def filled(self, blank: float) -> NDArray[Any]:
+        """Return each row's value, or `blank` where it is missing."""
+        return self.spread(np.where(self.present(), self.values, blank), blank)
 
     def first_row(self) -> int | None:
         """Return the first row that is not missing, if there is one."""
@@ -146,9 +156,8 @@ class Series:
         """Return the chosen `values`, none of them missing, as Python objects that compare exactly."""
         values = self.values[chosen]
         if self.holds in TEMPORAL:
-            return (
-                values.astype(object) * NANOS + (0 if self.nanos is None else self.nanos[chosen])
-            ).tolist()
+            nanos = 0 if self.nanos is None else self.nanos[chosen]
+            return (values.astype(object) * NANOS + nanos).tolist()
         if self.holds == "text" or values.dtype.kind in "iu":
             return values.tolist()
         return list(map(_number_key, values.tolist()))

@@ -26,24 +26,25 @@ def listed_positions(categorical_features: Any, n_columns: int, names: Sequence[
         if not entries:
             return set()
         if all(isinstance(entry, bool | np.bool_) for entry in entries):
-            return _from_mask(entries, n_columns)
+            if len(entries) != n_columns:
+                raise ValueError(
+                    f"categorical_features is a mask of {len(entries)} booleans, but X has {n_columns} "
+                    "columns. Give one for each column."
+                )
+            return set(np.flatnonzero(entries).tolist())
         if all(isinstance(entry, str) for entry in entries):
             return _from_names(list(map(str, entries)), names)
         if all(isinstance(entry, Integral) and not isinstance(entry, bool) for entry in entries):
-            return _from_indices(list(map(int, entries)), n_columns)
+            if outside := [int(entry) for entry in entries if not 0 <= int(entry) < n_columns]:
+                raise ValueError(
+                    f"categorical_features holds {listing(outside)}, but X has {n_columns} columns. "
+                    f"Give indices from 0 to {n_columns - 1}."
+                )
+            return set(map(int, entries))
     raise ValueError(
         "categorical_features must be 'from_dtype', or a list of column names, of column indices or of "
         f"one boolean for each column, but is {given!r}."
     )
-
-
-def _from_mask(mask: list[Any], n_columns: int) -> set[int]:
-    if len(mask) != n_columns:
-        raise ValueError(
-            f"categorical_features is a mask of {len(mask)} booleans, but X has {n_columns} columns. "
-            "Give one for each column."
-        )
-    return set(np.flatnonzero(mask).tolist())
 
 
 def _from_names(entries: list[str], names: Sequence[str] | None) -> set[int]:
@@ -58,12 +59,3 @@ def _from_names(entries: list[str], names: Sequence[str] | None) -> set[int]:
             f"categorical_features names {listing(unknown)}, not found in X. Choose among {listing(names)}."
         )
     return {positions[entry] for entry in entries}
-
-
-def _from_indices(entries: list[int], n_columns: int) -> set[int]:
-    if outside := [entry for entry in entries if not 0 <= entry < n_columns]:
-        raise ValueError(
-            f"categorical_features holds {listing(outside)}, but X has {n_columns} columns. "
-            f"Give indices from 0 to {n_columns - 1}."
-        )
-    return set(entries)

@@ -108,9 +108,8 @@ class Column:
     @property
     def _is_yes_or_no(self) -> bool:
         levels = (key for key in self.keys if key != self.missing_key or key is None)
-        return self.holds == "text" and all(
-            isinstance(key, str) and folded(key) in BOOLEANS for key in levels
-        )
+        is_boolean = (isinstance(key, str) and folded(key) in BOOLEANS for key in levels)
+        return self.holds == "text" and all(is_boolean)
 
     def respelled(self, cell: Any) -> Any:
         """Return the level that a later cell stands for, or the cell itself if it is no other level."""

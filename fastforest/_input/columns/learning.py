@@ -47,9 +47,8 @@ def decide(
     counts = counts or {at: data[at].counts() for at in texts}
     unread = [at for at in texts if data[at].parsed is None]
     parsed = {at: data[at].parsed for at in texts}
-    parsed |= zip(
-        unread, choose_readings([data[at] for at in unread], [counts[at] for at in unread]), strict=True
-    )
+    readings = choose_readings([data[at] for at in unread], [counts[at] for at in unread])
+    parsed |= zip(unread, readings, strict=True)
     decided = {}
     for at, series in data.items():
         features = []
@@ -146,9 +145,10 @@ def _of_parsed(
     views["word"] = as_words(text, is_word)
     warn_of_ambiguity(parsed, where, " To keep it as text, list it in categorical_features.")
     features = [Feature(learn_column(series, where, nominal=False), series)]
-    for kind, own in views.items() if takes_views and series.used().any() else ():
-        if own.used().any():
-            features.append(Feature(learn_column(own, where, nominal=True), own, View(position, kind)))
+    if takes_views and series.used().any():
+        for kind, own in views.items():
+            if own.used().any():
+                features.append(Feature(learn_column(own, where, nominal=True), own, View(position, kind)))
     return features
 
 

@@ -1,5 +1,6 @@
 """Columns of new data: reading them as in fit, and the warnings of unseen levels and of strays."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -44,20 +45,22 @@ def read_later(
     found: dict[ViewKind, Series] = dict.fromkeys(("word", "unit", "number"), blank)
     if column.holds == "text":
         if series.holds == "boolean" and not training and {"true", "false"} & column.level_of_folded.keys():
-            series = _as_true_and_false(series)
+            series = read_text(["false", "true"]).indexed(series.filled(-1).astype(np.int8))
         if series.holds == "text" and "number" in views:
             found["number"] = by_row(parse(series, "number", views["number"].reading).series, series)
         if series.holds == "text" and not training and series.typed is None:
             series = replace(series, values=np.array(list(map(column.respelled, series.values)), object))
         return series, found
     if series.holds != "text" or column.holds == "nothing":
-        count_values(column, where, series)
+        if counts := _batch_strays(column, where):  # Other batches of this column may have strays.
+            counts.n_present += series.counts().sum()
+            counts.n_rows += series.n_rows
         return series, found
     parsed = parse(series, column.holds, column.reading)
     if parsed.ambiguity:
         raise AmbiguousTextError(where, parsed.ambiguity)
     if not (training and "word" in views):
-        check_strays(column, where, series, parsed, views.get("word"))
+        _check_strays(column, where, series, parsed, views.get("word"))
     if "word" in views:
         # The training table must give back the words that were dropped, and no others.
         is_restored = training and views["word"].n_dropped
@@ -72,14 +75,9 @@ def read_later(
 @lru_cache(maxsize=4096)
 def number_in(cell: Any, reading: Reading) -> float:
     """Return the number in one level such as week 12."""
-    return (
-        float(parse(read_text([cell]), "number", reading).series.values[0]) if isinstance(cell, str) else nan
-    )
-
-
-def _as_true_and_false(series: Series) -> Series:
-    codes = series.spread(np.where(series.present(), series.values, -1), -1).astype(np.int8)
-    return read_text(["false", "true"]).indexed(codes)
+    if not isinstance(cell, str):
+        return nan
+    return float(parse(read_text([cell]), "number", reading).series.values[0])
 
 
 @dataclass
@@ -191,9 +189,8 @@ class StrayCounts:
         warn(f"{fault} The model takes them for missing.")
 
 
-def check_strays(column: Column, where: str, text: Series, parsed: Parsed, words: Column | None) -> None:
-    """Report the strays in a later table's column of text."""
-    if counts := _of_earlier_batches(column, where):
+def _check_strays(column: Column, where: str, text: Series, parsed: Parsed, words: Column | None) -> None:
+    if counts := _batch_strays(column, where):
         counts.add(text, parsed, words)
     elif parsed.is_stray.any():
         counts = StrayCounts(column, where)
@@ -201,19 +198,11 @@ def check_strays(column: Column, where: str, text: Series, parsed: Parsed, words
         counts.report()
 
 
-def count_values(column: Column, where: str, series: Series) -> None:
-    """Count a batch that has no text, beside those that may have strays."""
-    if counts := _of_earlier_batches(column, where):
-        counts.n_present += series.counts().sum()
-        counts.n_rows += series.n_rows
-
-
-def _of_earlier_batches(column: Column, where: str) -> StrayCounts | None:
+def _batch_strays(column: Column, where: str) -> StrayCounts | None:
     if (batch_counts := _batch_counts.get()) is None:
         return None
-    return batch_counts.setdefault(
-        f"strays in {where}", StrayCounts(column, where, n_rows=1)
-    )  # As a file's count.
+    # A file's rows are numbered from 1.
+    return batch_counts.setdefault(f"strays in {where}", StrayCounts(column, where, n_rows=1))
 
 
 def is_batched() -> bool:
@@ -223,11 +212,16 @@ def is_batched() -> bool:
 
 def check_unseen(column: Column, where: str, data: Series | list[Any], n_training_rows: int) -> None:
     """Warn if a column of a later table, or a short one's cells, are mostly unseen."""
+    if isinstance(data, list):
+        cells = (cell.item() if isinstance(cell, np.generic) else cell for cell in data)
+        found = Counter(cell for cell in cells if cell is not None and cell == cell)
+    else:
+        found = data.factorized().value_counts()
     counts = UnseenCounts(column, where, len(column.keys) > max(FEWEST_NAMES, n_training_rows / ROWS_A_NAME))
     if (batch_counts := _batch_counts.get()) is not None:
-        batch_counts.setdefault(where, counts).add(_count_values(data))
+        batch_counts.setdefault(where, counts).add(found)
         return
-    counts.add(_count_values(data))
+    counts.add(found)
     if counts.is_mostly_unseen:
         counts.warn()
 
@@ -238,12 +232,8 @@ def batched_warnings() -> Iterator[None]:
 
     Whoever reads a file cannot look at its cells, so is told of a few unseen ones too.
     """
-    batch_counts: dict[str, Any] = {}
-    token = _batch_counts.set(batch_counts)
-    try:
+    with deferred_warnings() as batch_counts:
         yield
-    finally:
-        _batch_counts.reset(token)
     for counts in batch_counts.values():
         if isinstance(counts, StrayCounts):
             counts.report(" Or give the --decimal, --date-format or --missing of this file.")
@@ -252,26 +242,14 @@ def batched_warnings() -> Iterator[None]:
 
 
 @contextmanager
-def uncounted() -> Iterator[None]:
-    """Leave out of the batched warnings a batch that this thread predicts once more."""
-    token = _batch_counts.set({})
+def deferred_warnings() -> Iterator[dict[str, Any]]:
+    """Count this thread's unseen levels and strays in a new dict, without reporting them."""
+    batch_counts: dict[str, Any] = {}
+    token = _batch_counts.set(batch_counts)
     try:
-        yield
+        yield batch_counts
     finally:
         _batch_counts.reset(token)
-
-
-def _count_values(data: Series | list[Any]) -> dict[Key, int]:
-    if isinstance(data, list):
-        cells = [cell.item() if isinstance(cell, np.generic) else cell for cell in data]
-        return {cell: cells.count(cell) for cell in cells if cell is not None and cell == cell}
-    series = data.factorized()
-    sizes = series.counts()
-    held = sizes > 0
-    counts: dict[Key, int] = {}
-    for key, size in zip(series.keys(held), sizes[held].tolist(), strict=True):
-        counts[key] = counts.get(key, 0) + size
-    return counts
 
 
 def _nearest(column: Column, key: Key) -> Key | None:

@@ -1,7 +1,7 @@
 """Columns of NumPy arrays (plain, masked or structured), and SciPy sparse matrices."""
 
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,9 +10,6 @@ from scipy import sparse
 from fastforest._input import cells, temporal
 from fastforest._input.containers import objects
 from fastforest._input.series import Series
-
-# A CSR or CSC array of float32 or float64, with sorted indices and no duplicates.
-Sparse: TypeAlias = Any
 
 
 def read(column: NDArray[Any], where: str) -> Series:
@@ -44,10 +41,10 @@ def peek(column: NDArray[Any]) -> list[Any] | None:
     return column.tolist() if column.dtype.kind in "biufOUT" else None
 
 
-def read_sparse(X: Any, *, training: bool) -> Sparse:
-    """Return a sparse matrix of any format as the engine reads it, sharing its arrays if they will do."""
+def read_sparse(X: Any, *, training: bool) -> Any:
+    """Return a CSR or CSC array of floats, with sorted indices and no duplicates. It may share X's arrays."""
     if X.dtype.kind == "c":
-        raise ValueError("Complex data not supported: X is complex. Pass its real part or its size.")
+        raise cells.complex_error("X")
     if X.dtype.kind not in cells.NUMERIC_KINDS:
         raise TypeError(f"X is sparse and holds {X.dtype}. A sparse matrix must hold numbers or booleans.")
     matrix = _checked(X if X.format in ("csr", "csc") else _compressed(X))
@@ -97,9 +94,8 @@ def _damaged(reason: str) -> ValueError:
 
 def _warn_if_merged(by_column: Any) -> None:
     floats = by_column.data.astype(np.float64)
-    rounded = (
-        np.abs(floats) >= cells.EXACT_INTEGERS if by_column.dtype.kind in "iu" else floats != by_column.data
-    )
+    is_integer = by_column.dtype.kind in "iu"
+    rounded = np.abs(floats) >= cells.EXACT_INTEGERS if is_integer else floats != by_column.data
     for position in np.unique(np.searchsorted(by_column.indptr, np.flatnonzero(rounded), side="right") - 1):
         stored = slice(*by_column.indptr[position : position + 2])
         cells.warn_if_merged(by_column.data[stored], floats[stored], f"column {position}")

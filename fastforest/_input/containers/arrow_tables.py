@@ -106,9 +106,8 @@ def take_rows(data: Any, rows: NDArray[Any]) -> Any:
     Arrow's own `take` has no kernel for views or run-end encoding.
     """
     if isinstance(data, pa.Table | pa.RecordBatch):
-        return type(data).from_arrays(
-            [take_rows(column, rows) for column in data.columns], schema=data.schema
-        )
+        columns = [take_rows(column, rows) for column in data.columns]
+        return type(data).from_arrays(columns, schema=data.schema)
     dtype = data.type
     if types.is_run_end_encoded(dtype):
         return pc.run_end_encode(take_rows(pc.run_end_decode(data), rows), run_end_type=dtype.run_end_type)

@@ -51,7 +51,7 @@ def take(X: Any, rows: Positions = None, columns: Positions = None) -> Any:
         return X
     if hasattr(X, "num_rows"):  # An Arrow table or record batch.
         X = X if columns is None else X.select(np.asarray(columns).tolist())
-        return X if rows is None else _take_from_arrow(X, np.asarray(rows))
+        return X if rows is None else take_cells(X, np.asarray(rows))
     frame = nw.from_native(X, eager_only=True)
     frame = frame if columns is None else frame[:, np.asarray(columns).tolist()]
     return (frame if rows is None else frame[np.asarray(rows)]).to_native()
@@ -60,12 +60,8 @@ def take(X: Any, rows: Positions = None, columns: Positions = None) -> Any:
 def take_cells(values: Any, rows: NDArray[np.intp]) -> Any:
     """Return some rows of a column or a table that goes with the training table."""
     if type(values).__module__.startswith("pyarrow"):
-        return _take_from_arrow(values, rows)
+        # Imported late, since pyarrow is optional.
+        from fastforest._input.containers.arrow_tables import take_rows
+
+        return take_rows(values, rows)
     return _safe_indexing(values, rows)
-
-
-def _take_from_arrow(X: Any, rows: NDArray[Any]) -> Any:
-    # Imported late, since pyarrow is optional.
-    from fastforest._input.containers.arrow_tables import take_rows
-
-    return take_rows(X, rows)

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastforest._input import temporal
-from fastforest._input.cells import EXACT_INTEGERS, is_missing, is_number_type
+from fastforest._input.cells import EXACT_INTEGERS, as_float64, complex_error, is_missing, is_number_type
 from fastforest._input.series import PLURALS, Holds, Series, common_type, factorize
 from fastforest._input.text.shapes import MISSING_MARKS
 
@@ -105,10 +105,7 @@ def _read_among_text(values: list[Any], where: str) -> Series:
 def _read_numbers(cells: list[Any], types: set[type], where: str) -> Series:
     if blanks := {cell_type for cell_type in types - {type(None)} if _holds(cell_type) == "nothing"}:
         cells = [None if type(cell) in blanks else cell for cell in cells]
-    try:
-        floats = np.array(cells, dtype=np.float64)
-    except OverflowError as error:
-        raise ValueError(f"{where} holds a number too large for float64. Scale it down.") from error
+    floats = as_float64(cells, where)
     missing = np.isnan(floats)
     if types & {bool, np.bool_}:
         n_booleans = sum(map({bool, np.bool_}.__contains__, map(type, cells)))
@@ -150,7 +147,7 @@ def _as_text(cell: Any) -> str:
 def _unreadable(cells: list[Any], where: str) -> Exception:
     row, cell = next((row, cell) for row, cell in enumerate(cells) if _holds(type(cell)) is None)
     if isinstance(cell, complex | np.complexfloating):
-        return ValueError(f"Complex data not supported: {where} is complex. Pass its real part or its size.")
+        return complex_error(where)
     # scikit-learn's checks look for "argument must be", "string" and "number", in that order.
     return TypeError(
         f"{where} holds a {type(cell).__name__} (row {row}). Each cell of this argument must be a single "

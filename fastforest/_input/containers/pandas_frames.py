@@ -53,9 +53,8 @@ def read(column: Any, where: str) -> Series:
 
         return arrow_tables.read(column.__arrow_array__(), where)
     if isinstance(column, _NULLABLE):
-        return arrays.with_missing(
-            column.to_numpy(column.dtype.numpy_dtype, na_value=0), column.isna(), where
-        )
+        filled = column.to_numpy(column.dtype.numpy_dtype, na_value=0)
+        return arrays.with_missing(filled, column.isna(), where)
     if isinstance(column, pd.arrays.PeriodArray):
         column = column.to_timestamp()
     if isinstance(column, pd.arrays.DatetimeArray) and column.tz is not None:

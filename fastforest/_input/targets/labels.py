@@ -55,8 +55,17 @@ def present_labels(output: Output) -> Labels | Factors:
             if labels.dtype.kind in "fmM":
                 refuse_missing(np.isnan(labels), output.where)
             return labels
-        factors = Factors(*_factorize_objects(labels.tolist(), output.where))
-    _refuse_missing_levels(factors.distinct, factors.codes, output.where)
+        try:
+            distinct, codes = factorize(labels.tolist())
+        except TypeError as error:
+            raise _unknown_type(labels.tolist(), output.where) from error
+        factors = Factors(as_objects(distinct), codes)
+    if factors.distinct.dtype.kind == "O":
+        missing = np.array([cells.is_missing(label) for label in factors.distinct.tolist()])
+    else:
+        missing = factors.distinct != factors.distinct  # NaN or NaT.
+    if missing.any():
+        refuse_missing(missing[factors.codes], output.where)
     return factors
 
 
@@ -131,32 +140,13 @@ def _common_type(classes: Sequence[Labels]) -> np.dtype[Any]:
     return np.dtype(object)
 
 
-def _factorize_objects(labels: list[Any], where: str) -> tuple[Labels, NDArray[np.integer[Any]]]:
-    try:
-        distinct, codes = factorize(labels)
-    except TypeError as error:
-        raise _unknown_type(labels, where) from error
-    return as_objects(distinct), codes
-
-
-def _refuse_missing_levels(distinct: Labels, codes: NDArray[np.integer[Any]], where: str) -> None:
-    if distinct.dtype.kind == "O":
-        missing = np.array([cells.is_missing(label) for label in distinct.tolist()])
-    elif distinct.dtype.kind in "fmM":
-        missing = np.isnan(distinct)
-    else:
-        return
-    if missing.any():
-        refuse_missing(missing[codes], where)
-
-
 def _narrowed(objects: Labels) -> Labels:
     """Return objects in a NumPy type if one holds them exactly: scikit-learn's metrics refuse objects."""
     labels = objects.tolist()
     types = set(map(type, labels))
     if types in ({np.datetime64}, {np.timedelta64}):
         return np.array(labels)
-    labels = [label.item() if _has_python_twin(label) else label for label in labels]
+    labels = [label.item() if _has_python_type(label) else label for label in labels]
     if all(isinstance(label, int | float) for label in labels):
         numbers = np.array(objects.tolist())
         if numbers.tolist() == labels:
@@ -164,7 +154,7 @@ def _narrowed(objects: Labels) -> Labels:
     return as_objects(labels)
 
 
-def _has_python_twin(label: object) -> bool:
+def _has_python_type(label: object) -> bool:
     return isinstance(label, np.generic) and label.dtype.kind not in "mM"
 
 

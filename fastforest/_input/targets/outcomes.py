@@ -11,9 +11,9 @@ from fastforest._input.messages import listing
 from fastforest._input.targets.labels import encode_labels, label_list
 from fastforest._input.targets.outputs import Output, plain_values, refuse_missing, split_outputs
 from fastforest._input.targets.values import read_number_column
+from fastforest._input.text.parsing import BOOLEANS
 
-YES = {1, "1", "true", "t", "yes", "y"}
-NO = {0, "0", "false", "f", "no", "n"}
+EVENTS: dict[object, int] = {1: 1, 0: 0, "1": 1, "0": 0} | BOOLEANS
 DAY = np.timedelta64(1, "D")
 
 
@@ -25,7 +25,7 @@ def read_outcomes(y: Any, n_rows: int) -> NDArray[np.float64]:
 
 def outcomes_of(event: Output, time: Output, if_swapped: str) -> NDArray[np.float64]:
     """Return the same from two columns. `if_swapped` is the advice for that mistake."""
-    if _is_boolean(time):
+    if plain_values(time).dtype == bool:
         raise _swapped(event, time, if_swapped)
     try:
         events = _read_events(event)
@@ -72,12 +72,12 @@ def _read_events(output: Output) -> NDArray[np.float64]:
     classes, codes = encode_labels(output, allow_fractions=True)
     labels = label_list(classes)
     keys = [label.strip().lower() if isinstance(label, str) else label for label in labels]
-    if others := [label for label, key in zip(labels, keys, strict=True) if key not in YES | NO]:
+    if others := [label for label, key in zip(labels, keys, strict=True) if key not in EVENTS]:
         raise ValueError(
             f"{output.where} must say whether the event happened, as True or False, 1 or 0, or yes or no, "
             f"but holds {listing(others)}. Compare it with the value that means an event."
         )
-    return np.array([key in YES for key in keys], np.float64)[codes]
+    return np.array([EVENTS[key] for key in keys], np.float64)[codes]
 
 
 def _holds_events(output: Output) -> bool:
@@ -86,10 +86,6 @@ def _holds_events(output: Output) -> bool:
     except ValueError:
         return False
     return True
-
-
-def _is_boolean(output: Output) -> bool:
-    return bool(plain_values(output).dtype == bool)
 
 
 def _swapped(event: Output, time: Output, advice: str) -> ValueError:

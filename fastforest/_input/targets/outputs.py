@@ -100,7 +100,9 @@ def _columns(y: Any, name: str) -> tuple[list[Any], list[Any]]:
             return y.columns, y.get_columns()
         if _is_instance(y, "pandas", "Series", "Index") or _is_pandas_array(y):
             return [0], [sys.modules["pandas"].Series(y, copy=False)]
-        if _is_instance(y, "pyarrow", "Array", "ChunkedArray") or (is_polars_series(y) and not _is_grid(y)):
+        if _is_instance(y, "pyarrow", "Array", "ChunkedArray"):
+            return [0], [y]
+        if is_polars_series(y) and y.dtype != sys.modules["polars"].Array:
             return [0], [y]
         if type(y) is list and y and isinstance(y[0], str):
             return [0], [as_objects(y)]  # Far quicker than letting NumPy work out a type.
@@ -114,10 +116,6 @@ def _columns(y: Any, name: str) -> tuple[list[Any], list[Any]]:
 
 def _is_pandas_array(y: Any) -> bool:
     return "pandas" in sys.modules and isinstance(y, sys.modules["pandas"].api.extensions.ExtensionArray)
-
-
-def _is_grid(series: Any) -> bool:
-    return bool(series.dtype == sys.modules["polars"].Array)
 
 
 def _factorize_pandas(series: Any, where: str) -> Factors | None:
@@ -152,7 +150,11 @@ def _factorize_arrow(array: Any, where: str) -> Factors | None:
     arrow = sys.modules["pyarrow"]
     if is_category := arrow.types.is_dictionary(array.type):
         # Chunks may differ in their dictionaries, and a dictionary may hold nulls or unused levels.
-        array = _decoded(array)
+        value_type = array.type.value_type
+        if arrow.types.is_string_view(value_type):  # Polars exports these, and Arrow cannot decode them.
+            value_type = arrow.large_string()
+            array = array.cast(arrow.dictionary(array.type.index_type, value_type))
+        array = array.cast(value_type)
     if array.null_count:
         refuse_missing(np.asarray(array.is_null(nan_is_null=True)), where)
     is_number = arrow.types.is_integer(array.type) or arrow.types.is_floating(array.type)
@@ -167,14 +169,6 @@ def _factorize_arrow(array: Any, where: str) -> Factors | None:
     if getattr(levels.type, "tz", None):
         return Factors(as_objects(levels.to_pylist()), codes, is_category)
     return Factors(levels.to_numpy(zero_copy_only=False), codes, is_category)
-
-
-def _decoded(array: Any) -> Any:
-    arrow, value_type = sys.modules["pyarrow"], array.type.value_type
-    if arrow.types.is_string_view(value_type):  # Polars exports these, and Arrow cannot decode them directly.
-        value_type = arrow.large_string()
-        array = array.cast(arrow.dictionary(array.type.index_type, value_type))
-    return array.cast(value_type)
 
 
 def _too_fine(where: str) -> ValueError:

@@ -140,7 +140,7 @@ def _parse_numbers(column: NDArray[Any], where: str, objection: str) -> NDArray[
             raise ValueError(f"{where} holds text ({quoted(str(column[row]))}, row {row}), but {objection}")
         check_amounts(parsed, where)
         series = by_row(parsed.series, series)
-    return series.spread(np.where(series.present(), series.values, np.nan), np.nan)
+    return series.filled(np.nan)
 
 
 def _known_codes(output: Output, known: Labels) -> Codes:

@@ -39,8 +39,13 @@ def weigh_classes(
     """Return each row's weight times its class's in every output. Text balances the classes."""
     if isinstance(class_weight, str):
         return balance_classes(codes, weights)
-    factors = map(_given_factors, _one_for_each_output(class_weight, len(classes)), classes)
-    return _times_factors(list(factors), codes, weights)
+    dicts = [class_weight] if isinstance(class_weight, Mapping) else class_weight
+    if len(dicts) != len(classes):
+        raise ValueError(
+            f"class_weight must have one dict for each of y's outputs, but has {len(dicts)} for "
+            f"{len(classes)}. Pass a list of dicts in the order of y's columns, or 'balanced'."
+        )
+    return _times_factors(list(map(_given_factors, dicts, classes)), codes, weights)
 
 
 def balance_classes(codes: Codes, weights: Weights | None) -> Weights:
@@ -79,18 +84,6 @@ def _checked(weights: Weights, where: str) -> Weights:
 def _balancing_factors(totals: NDArray[Any]) -> Weights:
     present = totals > 0
     return np.divide(totals[present].mean(), totals, out=np.zeros(len(totals)), where=present)
-
-
-def _one_for_each_output(
-    class_weight: Mapping[Any, float] | Sequence[Mapping[Any, float]], n_outputs: int
-) -> Sequence[Mapping[Any, float]]:
-    dicts = [class_weight] if isinstance(class_weight, Mapping) else class_weight
-    if len(dicts) != n_outputs:
-        raise ValueError(
-            f"class_weight must have one dict for each of y's outputs, but has {len(dicts)} for {n_outputs}. "
-            "Pass a list of dicts in the order of y's columns, or 'balanced'."
-        )
-    return dicts
 
 
 def _given_factors(class_weight: Mapping[Any, float], classes: Labels) -> Weights:

@@ -213,9 +213,7 @@ def _choose_units(texts: Shapes, groups: list[_Group], counts: Counts) -> tuple[
 
 def _form(texts: Shapes, groups: list[_Group], counts: Counts, reading: Reading) -> Form:
     def n_rows(pattern: str) -> int:
-        return _n_rows(
-            [group for group in groups if re.fullmatch(pattern, texts.shapes[group.shape])], counts
-        )
+        return _n_rows([own for own in groups if re.fullmatch(pattern, texts.shapes[own.shape])], counts)
 
     n_all = _n_rows(groups, counts)
     if 2 * n_rows(rf"\s*[-+]?[09]{{{EXACT_DIGITS + 1},}}(\.9)?\s*") > n_all:

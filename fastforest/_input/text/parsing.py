@@ -122,9 +122,8 @@ def _with_typed(parsed: Parsed, series: Series) -> Parsed:
     if (typed := series.typed) is None:
         return parsed
     own, is_typed = parsed.series, typed.present()
-    holds = (
-        common_type(own.holds, typed.holds) if own.present().any() or own.holds == "number" else typed.holds
-    )
+    has_type = own.present().any() or own.holds == "number"
+    holds = common_type(own.holds, typed.holds) if has_type else typed.holds
     if holds is None:
         return replace(parsed, is_stray=parsed.is_stray | (is_typed & series.used()))
     nanos = [0 if one.nanos is None else one.nanos for one in (typed, own)]

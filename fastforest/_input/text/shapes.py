@@ -57,10 +57,9 @@ class Shapes:
     def characters(self, shape: int, places: Sequence[int], members: NDArray[np.intp]) -> NDArray[np.uint8]:
         """Return the ASCII characters at these places, with a row for each of some texts of this shape."""
         text = self.shapes[shape]
-        offsets = (
-            places if text.isascii() else [len(text[:at].encode(errors="surrogatepass")) for at in places]
-        )
-        return self._bytes[self._starts[members, np.newaxis] + np.asarray(offsets, np.intp)]
+        if not text.isascii():
+            places = [len(text[:at].encode(errors="surrogatepass")) for at in places]
+        return self._bytes[self._starts[members, np.newaxis] + np.asarray(places, np.intp)]
 
     def integers(self, shape: int, start: int, stop: int) -> NDArray[np.int64]:
         """Return the number that each text of this shape has between two places."""

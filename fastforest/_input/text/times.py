@@ -99,9 +99,8 @@ def _match_layout(shape: str) -> re.Match[str] | None:
     if "9" not in shape and "0" not in shape:
         return None
     # Compiling them all takes longer than importing the package, so `re` does it on first use.
-    matches = (
-        re.fullmatch(f"{_PADDING}{own}{_PADDING}", shape, re.IGNORECASE | re.ASCII) for own in _LAYOUTS
-    )
+    flags = re.IGNORECASE | re.ASCII
+    matches = (re.fullmatch(f"{_PADDING}{own}{_PADDING}", shape, flags) for own in _LAYOUTS)
     return next(filter(None, matches), None)
 
 
@@ -334,9 +333,8 @@ def _instants(parts: Parts, reading: Reading) -> Series:
     has_time = has_zone or reading.offset is not None or (seconds[is_real] | parts["nanos"][is_real]).any()
     seconds = days * DAY + seconds - np.where(is_zoned, parts["offset"], reading.offset or 0)
     series = _series("datetime" if has_time else "date", seconds, parts["nanos"], is_real, reading)
-    return replace(
-        series, zone=zone_name(timezone(timedelta(seconds=reading.offset or 0))) if has_zone else None
-    )
+    zone = zone_name(timezone(timedelta(seconds=reading.offset or 0))) if has_zone else None
+    return replace(series, zone=zone)
 
 
 def _durations(parts: Parts, reading: Reading, holds: Holds | None = None) -> Series:
@@ -357,6 +355,5 @@ def _durations(parts: Parts, reading: Reading, holds: Holds | None = None) -> Se
 def _series(
     holds: Holds, seconds: NDArray[Any], nanos: NDArray[Any], is_real: Mask, reading: Reading
 ) -> Series:
-    return Series(
-        holds, seconds * is_real, ~is_real, nanos.astype(np.int64) if nanos.any() else None, reading=reading
-    )
+    fractions = nanos.astype(np.int64) if nanos.any() else None
+    return Series(holds, seconds * is_real, ~is_real, fractions, reading=reading)
