@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from fastforest._input.messages import quoted
 
-# A comma parts values as a space does, but nothing between two is a missing value.
+# A comma separates values as a space does, but nothing between two is a missing value.
 _TOKEN = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|%.*|[{}]|[^\s,{}%]+|(?<=,)(?=\s*,)""")
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
 # Java's patterns of dates, and strptime's.

@@ -19,7 +19,7 @@ import pyarrow.compute as pc
 
 from fastforest._input.cells import EXACT_DIGITS
 from fastforest._input.columns.column import Column
-from fastforest._input.columns.learning import is_plain_text, words_of
+from fastforest._input.columns.learning import is_plain_text, word_mask
 from fastforest._input.containers import arrow_tables, objects
 from fastforest._input.containers.arrow_tables import take_rows
 from fastforest._input.series import Parsed, Series
@@ -30,11 +30,11 @@ from fastforest._input.text.shapes import MISSING_MARKS
 # An Arrow column, or a list of cells that each have their own type.
 Cells: TypeAlias = Any
 
-# A cast fails slowly, so it is first tried on so many cells.
+# A cast fails slowly, so it is first tried on this many cells.
 TRIED_CELLS = 100
-# The reading of a column of plain numerals is chosen from so many.
+# The reading of a column of plain numerals is chosen from this many cells.
 SAMPLED_CELLS = 2000
-# The commonest of `MISSING_MARKS`, as they are written. A column with another takes the slower way.
+# The commonest of `MISSING_MARKS`, as they are written. A column with another takes the slow path.
 _COMMON_MARKS = ("NA", "?", "NaN", "nan", "N/A", "NULL", "null", "None", "\\N", "#N/A")
 _ESCAPE = re.compile(r"\\(?:[nrt]|x[0-9a-f]{2}|u[0-9a-f]{4})")
 _QUOTED = "^'(.*)'$"
@@ -47,19 +47,19 @@ def tidy_cell(cell: str) -> str:
     return unicodedata.normalize("NFC", re.sub(_QUOTED, r"\1", cell) if cell[:1] == "'" else cell)
 
 
-def text_of(cell: Any) -> str:
+def cell_text(cell: Any) -> str:
     """Return a cell of any type as a text file would have it."""
     if type(cell) is float:
         return repr(cell).removesuffix(".0")
     return "" if cell is None else str(cell)
 
 
-def texts_of(cells: list[Any]) -> Any:
+def to_text_column(cells: list[Any]) -> Any:
     """Return a list of cells as an Arrow column of text."""
-    return pa.chunked_array([[None if cell is None else text_of(cell) for cell in cells]], pa.string())
+    return pa.chunked_array([[None if cell is None else cell_text(cell) for cell in cells]], pa.string())
 
 
-def cells_of(cells: Cells, markers: Sequence[str], is_written: bool, kept: Collection[Any] = ()) -> Cells:
+def clean_cells(cells: Cells, markers: Sequence[str], is_text: bool, kept: Collection[Any] = ()) -> Cells:
     """Return a column in which the markers are missing. What people wrote is tidied, but for `kept` texts."""
     # A message spells out a character that cannot be printed, and its marker is copied from there.
     marks = [*markers, *(_ESCAPE.sub(lambda found: literal_eval(f"'{found[0]}'"), text) for text in markers)]
@@ -71,13 +71,13 @@ def cells_of(cells: Cells, markers: Sequence[str], is_written: bool, kept: Colle
         return None if tidy in blanks else text if text in kept else tidy
 
     if isinstance(cells, list):
-        cells = [None if text_of(cell) in blanks else cell for cell in cells] if marks else cells
+        cells = [None if cell_text(cell) in blanks else cell for cell in cells] if marks else cells
         spelling = {text: tidied(text) for text in {cell for cell in cells if type(cell) is str}}
         return [spelling[cell] if type(cell) is str else cell for cell in cells] if spelling else cells
-    if not is_written:
+    if not is_text:
         if not marks:
             return cells
-        return pa.chunked_array([_without(own, marks) for own in cells.chunks], cells.type)
+        return pa.chunked_array([_null_markers(own, marks) for own in cells.chunks], cells.type)
     if not kept:
         cells = pc.utf8_trim_whitespace(cells)
         if not pc.any(pc.starts_with(cells, "'")).as_py() and pc.all(pc.string_is_ascii(cells)).as_py():
@@ -91,7 +91,7 @@ def take_cells(cells: Cells, rows: Any) -> Cells:
     return [cells[row] for row in rows.tolist()] if isinstance(cells, list) else take_rows(cells, rows)
 
 
-def series_of(cells: Cells, where: str) -> Series:
+def to_series(cells: Cells, where: str) -> Series:
     """Return a column's data. A cell of another type than most, such as a date among numbers, is text."""
     if not isinstance(cells, list):
         return arrow_tables.read(cells, where)
@@ -99,23 +99,23 @@ def series_of(cells: Cells, where: str) -> Series:
         return objects.read(cells, where)
     types = [type(cell) for cell in cells if cell is not None and type(cell) is not str]
     usual = max(dict.fromkeys(types), key=types.count)
-    cells = [cell if type(cell) is usual or cell is None else text_of(cell) for cell in cells]
+    cells = [cell if type(cell) is usual or cell is None else cell_text(cell) for cell in cells]
     return objects.read(cells, where)
 
 
 def training_series(
-    columns: Sequence[Cells], names: list[str], listed: Collection[int], options: Namespace, is_written: bool
+    columns: Sequence[Cells], names: list[str], listed: Collection[int], options: Namespace, is_text: bool
 ) -> list[Series]:
     """Return a training file's columns, with the reading of their text. Those `listed` are categories."""
     mark = options.decimal or "."
 
     def read(at: int) -> tuple[Any, Series]:
         cells = columns[at]
-        plain = _distinct_numerals(cells, options.decimal) if is_written and at not in listed else None
+        plain = _distinct_numerals(cells, options.decimal) if is_text and at not in listed else None
         if plain is not None:
             step = 1 + len(cells) // SAMPLED_CELLS
             cells = pa.chunked_array([chunk[::step] for chunk in cells.chunks])
-        return plain, series_of(cells, f"column {names[at]!r}")
+        return plain, to_series(cells, f"column {names[at]!r}")
 
     with ThreadPoolExecutor(pa.cpu_count()) as pool:
         plain, data = map(list, zip(*pool.map(read, range(len(columns))), strict=True))
@@ -123,11 +123,11 @@ def training_series(
     found = choose_readings([data[at] for at in texts], (), options.decimal, options.date_format)
     for at, parsed in zip(texts, found, strict=True):
         chosen = parsed.series.reading.decimal if parsed else None
-        if plain[at] is not None and parsed and chosen not in (None, mark) and _has(columns[at], mark):
+        if plain[at] is not None and parsed and chosen not in (None, mark) and _contains(columns[at], mark):
             # The marks that the cast took for decimals are of thousands.
-            data[at], plain[at] = series_of(columns[at], ""), None
+            data[at], plain[at] = to_series(columns[at], ""), None
             parsed = replace(choose_amounts(data[at], chosen), ambiguity=parsed.ambiguity)
-        data[at] = _as_written(data[at], parsed) if is_written else replace(data[at], parsed=parsed)
+        data[at] = _infer_written_type(data[at], parsed) if is_text else replace(data[at], parsed=parsed)
         if plain[at] is not None:
             data[at] = replace(data[at], reading=Reading(chosen == ",", chosen))
     return [
@@ -136,28 +136,28 @@ def training_series(
     ]
 
 
-def later_series(
-    cells: Cells, column: Column, has_words: bool, markers: Sequence[str], is_written: bool, where: str
+def prediction_series(
+    cells: Cells, column: Column, has_words: bool, markers: Sequence[str], is_text: bool, where: str
 ) -> Series:
     """Return a later file's column as a model takes it. One that `has_words` needs its numbers' text."""
     if column.holds != "text":
-        cells = cells_of(cells, markers, is_written)
-        may_cast = is_written and column.holds == "number" and not has_words
+        cells = clean_cells(cells, markers, is_text)
+        may_cast = is_text and column.holds == "number" and not has_words
         numbers = _plain_numbers(cells, column.reading.decimal) if may_cast else None
-        return series_of(cells if numbers is None else numbers, where)
+        return to_series(cells if numbers is None else numbers, where)
     # A model that was fitted in Python may have levels that are not tidy.
-    cells = cells_of(cells, markers, is_written, column.code_of)
+    cells = clean_cells(cells, markers, is_text, column.code_of)
     if isinstance(cells, list):
-        cells = texts_of(cells)
+        cells = to_text_column(cells)
     elif pa.types.is_primitive(cells.type) or pa.types.is_decimal(cells.type):
         cells = cells.cast(pa.string())
-    return series_of(cells, where)
+    return to_series(cells, where)
 
 
 def _plain_numbers(cells: Any, decimal: str | None) -> Any:
     """Return the floats that the parser would find, by one cast. None unless all cells are plain numerals."""
     if decimal == ",":
-        if _has(cells, "."):
+        if _contains(cells, "."):
             return None
         cells = pc.replace_substring(cells, ",", ".")
     with suppress(pa.ArrowInvalid):
@@ -180,11 +180,11 @@ def _distinct_numerals(cells: Any, decimal: str | None) -> Any:
         cells = _masked(pc.unique(cells), _COMMON_MARKS).drop_null()
         if n_values < len(cells):
             return None
-    may_be_codes = not _has(cells[:TRIED_CELLS], decimal or ".")
+    may_be_codes = not _contains(cells[:TRIED_CELLS], decimal or ".")
     return None if may_be_codes and pc.any(pc.match_substring_regex(cells, _LEADING_ZERO)).as_py() else values
 
 
-def _as_written(text: Series, parsed: Parsed | None) -> Series:
+def _infer_written_type(text: Series, parsed: Parsed | None) -> Series:
     """Return a text file's column, in which digits alone are amounts, as `read_csv` would have typed them."""
     if parsed is None:
         words = [word.lower() for word in text.values.tolist()] if len(text.values) < 20 else []
@@ -194,13 +194,13 @@ def _as_written(text: Series, parsed: Parsed | None) -> Series:
     elif parsed.form in ("digits", "codes") and not any(parsed.series.reading.units):
         counts = text.counts()
         has_zeros = pc.match_substring_regex(pa.array(text.values, pa.string()), _LEADING_ZERO)
-        n_lossy = counts[has_zeros.to_numpy(False) | words_of(text, parsed, counts)].sum()
+        n_lossy = counts[has_zeros.to_numpy(False) | word_mask(text, parsed, counts)].sum()
         if n_lossy <= (few(counts.sum()) if parsed.form == "codes" else 0):
             parsed = replace(parsed, form="amounts")
     return replace(text, parsed=parsed)
 
 
-def _without(chunk: Any, marks: list[str]) -> Any:
+def _null_markers(chunk: Any, marks: list[str]) -> Any:
     """Return a chunk of any type without the values that print as one of the marks."""
     plain = chunk.dictionary_decode() if pa.types.is_dictionary(chunk.type) else chunk
     if pa.types.is_binary(plain.type) or pa.types.is_large_binary(plain.type):
@@ -216,5 +216,5 @@ def _masked(cells: Any, marks: Collection[str]) -> Any:
     return pc.if_else(found, None, cells) if pc.any(found).as_py() else cells
 
 
-def _has(cells: Any, mark: str) -> bool:
+def _contains(cells: Any, mark: str) -> bool:
     return any(pc.any(pc.match_substring(own, mark)).as_py() for own in (cells[:TRIED_CELLS], cells))

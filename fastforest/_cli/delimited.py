@@ -25,7 +25,7 @@ _SEVERAL_NUMBERS = re.compile(r"\s*(?:-?\d*\.?\d+\s+){3}|\s*(?:-?\d*\.\d+\s+){2}
 
 @dataclass(frozen=True)
 class Dialect:
-    """How cells are parted: by a separator or, if they are lined up, at fixed places."""
+    """How cells are separated: by a separator or, if they are lined up, at fixed places."""
 
     separator: str
     quote: str = '"'
@@ -76,8 +76,8 @@ class Dialect:
 
     def _regular_table(self, block: list[str], width: int) -> Any:
         """Return the table if each line is a whole row. Arrow reads only those, but three times as fast."""
-        is_open = self.quote and block[-1].count(self.quote) % 2
-        if len(self.separator.encode()) != 1 or self.skips_spaces or is_open:
+        has_open_quote = self.quote and block[-1].count(self.quote) % 2
+        if len(self.separator.encode()) != 1 or self.skips_spaces or has_open_quote:
             return None
         names, data = list(map(str, range(width))), "".join(block).encode()
         with suppress(pa.ArrowInvalid):
@@ -124,24 +124,24 @@ def find_dialect(head: list[str], names: Sequence[str], given: str | None, likel
         named = [at for at, row in enumerate(rows) if has_names(row, names) and len(row) > 1]
         rows = rows[named[0] :] if named else rows
         widths = Counter(len(row) for row in rows if len(row) > 1)
-        is_parted = 2 * widths.total() > len(rows)
+        is_split = 2 * widths.total() > len(rows)
         is_lumped = all(any(map(_SEVERAL_NUMBERS.match, row)) for row in rows[-20:])
         regular = max(widths.values(), default=0) / max(1, len(rows))
         is_marked = dialect.separator not in (SPACES, " ")
-        return bool(named) and is_parted, is_parted and not is_lumped, is_parted and is_marked, regular
+        return bool(named) and is_split, is_split and not is_lumped, is_split and is_marked, regular
 
     if len(names) == 1 and not given and head and head[0].strip().strip('"') == names[0]:
         return Dialect("\x1f")
     best = max(dialects, key=rank)
     # Tab-separated prose has quotes that mean nothing: each line is a whole row, though some leave one open.
-    is_open = best.separator == "\t" and any(re.search(r'(^|\t)"[^"]*$', line) for line in head)
-    if is_open and len({line.count("\t") for line in head if line.strip()}) == 1:
+    has_open_quote = best.separator == "\t" and any(re.search(r'(^|\t)"[^"]*$', line) for line in head)
+    if has_open_quote and len({line.count("\t") for line in head if line.strip()}) == 1:
         return Dialect("\t", "")
     return best
 
 
 def _cuts(head: list[str], names: Sequence[str]) -> tuple[int, ...]:
-    """Return a place in each gap that runs down all the lines and parts two columns."""
+    """Return a place in each gap that runs down all the lines and separates two columns."""
     top = next((at for at, line in enumerate(head) if names and all(name in line for name in names)), 0)
     lines = [line.expandtabs().rstrip() for line in head[top:] if line.strip()]
     if len(lines) < 2 or '"' in "".join(lines):

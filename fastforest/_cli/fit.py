@@ -24,7 +24,7 @@ from fastforest._learners.gradient_boosting.peer_names import refuse_peer_names
 
 _WORDS = {"true": True, "false": False, "none": None}
 
-# One row in so many is held out when there is no out-of-bag estimate.
+# One row in this many is held out when there is no out-of-bag estimate.
 HELD_OUT_ONE_IN = 5
 
 

@@ -10,14 +10,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fastforest._cli.columns import series_of, tidy_cell
+from fastforest._cli.columns import tidy_cell, to_series
 from fastforest._cli.output import counted
 from fastforest._input.messages import listing, quoted, warn
 from fastforest._input.text.parsing import choose_amounts
 from fastforest._input.text.shapes import MISSING_MARKS
 
 Row: TypeAlias = list[str]
-# Notes are looked for in so many rows at the end.
+# Notes are looked for in this many rows at the end.
 FOOT_ROWS = 30
 # A total may be off by this share, since it and its terms are rounded.
 SUM_ROUNDING = 1e-3
@@ -26,19 +26,19 @@ _TOTAL = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt)\b:?", re.IGNORECAS
 
 
 @dataclass(frozen=True)
-class Expectation:
+class LayoutHints:
     """What a command knows about a file before reading it.
 
     Attributes
     ----------
     names : tuple of str
-        Names that make the row which holds them all the header.
+        A row that contains all of these is the header.
     has_header : bool
-        Whether to take the first row for a header if nothing tells.
+        Whether to take the first row for a header if there is no other evidence.
     width : int or None
         How many columns a model needs.
     remembered : dict or None
-        The options of `fit`. Those of layout count only where the file bears them out.
+        The options of `fit`. Those of layout apply only where the file is consistent with them.
     """
 
     names: tuple[str, ...]
@@ -57,12 +57,12 @@ def is_blank(row: Row) -> bool:
 
 
 def has_names(row: Row, names: Sequence[str]) -> bool:
-    """Return whether there are names, and the row holds them all."""
+    """Return whether there are names, and the row contains them all."""
     return 0 < len(names) <= len(row) and set(map(tidy_cell, row)).issuperset(map(tidy_cell, names))
 
 
 def padded(row: Row, width: int, where: str) -> Row:
-    """Return a row with `width` cells, which loses none that holds anything."""
+    """Return a row with `width` cells, without dropping any that is not blank."""
     if not is_blank(row[width:]):
         raise ValueError(
             f"There are {len(row)} cells on {where}, but the table has {counted(width, 'column')}. "
@@ -79,7 +79,7 @@ def text_table(rows: list[Row], width: int) -> Any:
     return pa.table([pa.array(cells, pa.string()) for cells in columns], list(map(str, range(width))))
 
 
-def find_table(head: list[Row], options: Any, expected: Expectation) -> tuple[int, Row, bool]:
+def find_table(head: list[Row], options: Any, hints: LayoutHints) -> tuple[int, Row, bool]:
     """Return the row at which the data begin, the columns' names, and whether there is a header."""
     rows = {at: list(map(tidy_cell, row)) for at, row in enumerate(head) if not is_blank(row)}
     if not rows:
@@ -89,19 +89,19 @@ def find_table(head: list[Row], options: Any, expected: Expectation) -> tuple[in
     most, first = max(filled.values()), min(rows)
     below = list(rows.values())[len(rows) // 2 :][:50]
     full = [at for at in rows if 2 * filled[at] > most and not rows[at][0].startswith("# ")] or [first]
-    named = [at for at in rows if at <= full[:10][-1] and _is_named(rows[at], below, expected)]
+    named = [at for at in rows if at <= full[:10][-1] and _is_named(rows[at], below, hints)]
     if options.skip is not None:
         top = first
     elif named and options.header is not False:
         top = next((at for at in named if at in full), named[-1])
-    elif options.header or _is_over_numbers(rows[full[0]], below):
+    elif options.header or _heads_numbers(rows[full[0]], below):
         top = full[0]
     else:
-        # With no header to go by, whatever could be a row is one.
+        # Without a header, every line that could be a data row is kept.
         titles = (at for at in rows if at < full[0] and (len(rows[at]) < width or rows[at][0][:1] == "#"))
         top = min(rows.keys() - {at for at in titles if filled[at] == 1 or rows[at][0][:1] == "#"})
-    if options.skip is None and not named and (skip := expected.hint("skip")):
-        unlike = [len(rows[at]) != width or _is_over_numbers(rows[at], below) for at in rows if at < skip]
+    if options.skip is None and not named and (skip := hints.hint("skip")):
+        unlike = [len(rows[at]) != width or _heads_numbers(rows[at], below) for at in rows if at < skip]
         top = min((at for at in rows if at >= skip), default=top) if all(unlike) else top
     if top > first:
         title = quoted(" ".join(filter(None, rows[first])))
@@ -111,8 +111,8 @@ def find_table(head: list[Row], options: Any, expected: Expectation) -> tuple[in
     has_header = options.header
     if has_header is None:
         repeats = any(cell and cell == other for row in data for cell, other in zip(names, row, strict=False))
-        is_words = expected.has_header and not repeats and not any(map(_NUMBER.fullmatch, names))
-        is_unlike = _is_over_numbers(names, data[:50]) and expected.hint("header") is not False
+        is_words = hints.has_header and not repeats and not any(map(_NUMBER.fullmatch, names))
+        is_unlike = _heads_numbers(names, data[:50]) and hints.hint("header") is not False
         has_header = top in named or is_words or is_unlike
     if not has_header:
         return (top if width > 1 or top > first else 0), [""] * max(width, len(names)), False
@@ -129,28 +129,28 @@ def find_table(head: list[Row], options: Any, expected: Expectation) -> tuple[in
     return top + 1 + is_ruled, names, True
 
 
-def data_rows(tables: Iterable[Any], header: Row, n_rows: int, expected: Expectation) -> Iterator[Any]:
+def data_rows(tables: Iterable[Any], header: Row, n_rows: int, hints: LayoutHints) -> Iterator[Any]:
     """Yield the tables without empty rows, repeats of the header, or notes and totals at the end."""
-    held, is_whole, n_dropped = None, True, Counter[str]()
+    pending, is_whole, n_dropped = None, True, Counter[str]()
     for whole in tables:
         table = whole
         if len(header) > 1:
-            kinds = {"are empty": [""] * len(header)} if expected.width != len(header) else {}
+            kinds = {"are empty": [""] * len(header)} if hints.width != len(header) else {}
             kinds |= {"repeat the header": header} if any(header) else {}
             for kind, cells in kinds.items():
                 if (found := _rows_like(table, cells)) is not None:
                     n_dropped[kind] += pc.sum(found).as_py()
                     table = table.filter(pc.invert(found))
-        if held is not None and len(table) < min(FOOT_ROWS, n_rows):
-            table = pa.concat_tables([held, table])
-        elif held:
+        if pending is not None and len(table) < min(FOOT_ROWS, n_rows):
+            table = pa.concat_tables([pending, table])
+        elif pending:
             is_whole = False
-            yield held
-        held = table
-    if held:
-        held = held[: len(held) - _count_notes(held.select(range(len(header))), is_whole, expected)]
-    if held:
-        yield held
+            yield pending
+        pending = table
+    if pending:
+        pending = pending[: len(pending) - _count_notes(pending.select(range(len(header))), is_whole, hints)]
+    if pending:
+        yield pending
     for kind, count in n_dropped.items():
         warn(f"Left out the rows that {kind}: {count:,}.")
 
@@ -165,7 +165,7 @@ def _rows_like(table: Any, cells: Row) -> Any:
     return found
 
 
-def _count_notes(table: Any, is_whole: bool, expected: Expectation) -> int:
+def _count_notes(table: Any, is_whole: bool, hints: LayoutHints) -> int:
     """Return how many rows at the end are notes or totals, and say which they are."""
     foot = [[cell.strip() for cell in row.values()] for row in table[-FOOT_ROWS:].to_pylist()]
     notes: list[str] = []
@@ -178,7 +178,7 @@ def _count_notes(table: Any, is_whole: bool, expected: Expectation) -> int:
         is_note = is_few and row[0] and re.search(r"\W", text) and not any(map(_NUMBER.fullmatch, cells))
         has_gap = any(not cell and all(own[at] for own in above) for at, cell in enumerate(row))
         is_total = bool(_TOTAL.fullmatch(cells[0]) or (has_gap and _TOTAL.match(cells[0])))
-        if is_total and (expected.width or any(map(_NUMBER.fullmatch, cells))):  # It may be a firm's name.
+        if is_total and (hints.width or any(map(_NUMBER.fullmatch, cells))):  # It may be a firm's name.
             is_total = _adds_up(table[: len(table) - count + 1], row.index(cells[0]), is_whole, has_gap)
         is_level = pc.sum(pc.equal(pc.utf8_trim_whitespace(table[row.index(cells[0])]), cells[0])).as_py() > 1
         if is_level or not (is_total or (is_note and has_gap)):
@@ -193,29 +193,29 @@ def _adds_up(table: Any, label: int, is_whole: bool, has_gap: bool) -> bool:
     """Return whether a number in the last row is the sum of those above, of which some may be gone."""
     is_row = np.array([not _TOTAL.match(text.strip()) for text in table[label].to_pylist()])
     for column in table.columns:
-        if (text := series_of(column, "")).holds == "text" and _NUMBER.match(column[-1].as_py().strip()):
+        if (text := to_series(column, "")).holds == "text" and _NUMBER.match(column[-1].as_py().strip()):
             values = text.spread(choose_amounts(text).series.values.astype(np.float64), np.nan)
             total, above = values[-1], np.nan_to_num(values[is_row])
             is_sum = np.count_nonzero(above) > 1 and np.isclose(total, above.sum(), rtol=SUM_ROUNDING, atol=0)
-            # A row that lacks what all others have is no firm's, so there a size that none has will do.
+            # A row with a gap that no other has is not data, so it need only exceed every value above.
             least = np.abs(above).max(initial=0) if has_gap else np.inf if is_whole else np.abs(above).sum()
             if is_sum or abs(total) > least:
                 return True
     return False
 
 
-def _is_named(row: Row, below: list[Row], expected: Expectation) -> bool:
-    if not has_names(row, expected.names):
+def _is_named(row: Row, below: list[Row], hints: LayoutHints) -> bool:
+    if not has_names(row, hints.names):
         return False
-    if expected.hint("header") or not all(map(_NUMBER.fullmatch, expected.names)):
+    if hints.hint("header") or not all(map(_NUMBER.fullmatch, hints.names)):
         return True
     # A number may as well be a cell, unless it is among years or pandas' own labels.
     counts = [int(cell) for cell in row if cell.isdecimal() and len(cell) < 9]
     is_run = len(counts) > 2 and counts == list(range(counts[0], counts[0] + len(counts)))
-    return is_run or _is_over_numbers(row, below)
+    return is_run or _heads_numbers(row, below)
 
 
-def _is_over_numbers(row: Row, below: list[Row]) -> bool:
+def _heads_numbers(row: Row, below: list[Row]) -> bool:
     """Return whether a row has words, and no numbers, above the columns of numbers."""
     votes = []
     for at, cell in enumerate(row):

@@ -31,7 +31,7 @@ def missing_options(cells: Sequence[str]) -> str:
     return " ".join(f"--missing={shlex.quote(printable(cell))}" for cell in cells[:MAX_LISTED])
 
 
-def settling_options(ambiguity: Ambiguity) -> str:
+def disambiguating_options(ambiguity: Ambiguity) -> str:
     """Return the option for each way to read a column."""
     option = ambiguity.setting.replace("_", "-")
     return " or ".join(f"--{option} '{choice}'" for choice in ambiguity.choices)

@@ -13,9 +13,9 @@ from sklearn.base import is_outlier_detector
 
 from fastforest import load
 from fastforest._cli.arguments import remembered_options
-from fastforest._cli.columns import later_series, text_of
-from fastforest._cli.layout import Expectation
-from fastforest._cli.output import check_output, counted, settling_options, whole_output
+from fastforest._cli.columns import cell_text, prediction_series
+from fastforest._cli.layout import LayoutHints
+from fastforest._cli.output import check_output, counted, disambiguating_options, whole_output
 from fastforest._cli.source import JSON_LINES, NOT_TABLES, PARQUET, WORKBOOKS, Source, opened
 from fastforest._input.columns.column import Column
 from fastforest._input.columns.unseen import batched_warnings, deferred_warnings
@@ -50,8 +50,8 @@ def run(options: Namespace) -> None:
     header = _output_header(model, options.probabilities, options.times)
     n_rows = max(1, BATCH_CELLS // (schema.n_columns + len(header)))
     names, remembered = schema.names or schema.labels or (), remembered_options(schema.file_options)
-    expected = Expectation(names, not _had_no_header(schema), schema.n_columns, remembered)
-    with opened(options, expected) as source, whole_output(options.output) as output, batched_warnings():
+    hints = LayoutHints(names, not _had_no_header(schema), schema.n_columns, remembered)
+    with opened(options, hints) as source, whole_output(options.output) as output, batched_warnings():
         output.write(_as_csv([[*options.keep, *header]]))
         for rows in _batches(model, source, n_rows):
             output.write(_as_csv(rows))
@@ -65,30 +65,30 @@ def _batches(model: Any, source: Source, n_rows: int) -> Iterator[Iterable[Seque
         for at, column in columns.items():
             if column.holds == "number":
                 columns[at] = replace(column, reading=replace(column.reading, decimal=options.decimal))
-        _overrule(model, columns)
+        _override_columns(model, columns)
     dated = {at for at, own in columns.items() if options.date_format and own.holds in ("date", "datetime")}
     worded = {view.column for view in schema.views if view.kind == "word"}
     for batch in source.batches(n_rows, [*_match_columns(source, schema), *map(source.find, options.keep)]):
         data = []
         for at, cells in enumerate(batch[:width]):
             column, where = columns[at], schema._where(at)
-            data.append(later_series(cells, column, at in worded, markers, source.is_text, where))
+            data.append(prediction_series(cells, column, at in worded, markers, source.is_text, where))
             source.refuse_hidden_percents(data[at], column.reading, where)
             if at in dated and data[at].holds == "text":
                 dated.remove(at)
-                _overrule(model, {at: _dated(column, data[at], options.date_format)})
+                _override_columns(model, {at: _with_best_date_format(column, data[at], options.date_format)})
         X = SeriesFrame(list(schema.names or map(str, range(width))), data)
         try:
             rows = _output_rows(model, X, options.probabilities, options.times)
         except AmbiguousTextError as error:
             fault = f"In {options.file!r}, {error.where} {error.ambiguity.cause()}."
-            raise ValueError(f"{fault} Give {settling_options(error.ambiguity)}.") from None
-        kept = (map(text_of, own) if isinstance(own, list) else own.to_pylist() for own in batch[width:])
+            raise ValueError(f"{fault} Give {disambiguating_options(error.ambiguity)}.") from None
+        kept = (map(cell_text, own) if isinstance(own, list) else own.to_pylist() for own in batch[width:])
         keys = zip(*kept, strict=True)
         yield ((*key, *row) for key, row in zip(keys, rows, strict=True)) if options.keep else rows
 
 
-def _dated(column: Column, text: Series, given: list[str]) -> Column:
+def _with_best_date_format(column: Column, text: Series, given: list[str]) -> Column:
     """Return the column with whichever of the given formats and its own suits its first rows."""
     own = column.reading.date_format
     formats = [*sorted(given, key=lambda form: form != own), own]
@@ -97,7 +97,7 @@ def _dated(column: Column, text: Series, given: list[str]) -> Column:
     return replace(column, reading=vote(n_read)[0])
 
 
-def _overrule(model: Any, columns: dict[int, Column]) -> None:
+def _override_columns(model: Any, columns: dict[int, Column]) -> None:
     schema = model._fitted.schema
     model._adopt(replace(model._fitted, schema=replace(schema, described={**schema.described, **columns})))
 

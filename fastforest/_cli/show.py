@@ -47,7 +47,7 @@ def run(options: Namespace) -> None:
 
 @dataclass(frozen=True)
 class Evaluation:
-    """Predictions for rows that were not learned from, beside the constant that knows only the target."""
+    """Predictions for rows that were not learned from, beside a constant baseline."""
 
     how: str
     truth: NDArray[Any]

@@ -18,9 +18,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fastforest._cli.arff import read_arff
-from fastforest._cli.columns import Cells, text_of, tidy_cell
+from fastforest._cli.columns import Cells, cell_text, tidy_cell
 from fastforest._cli.delimited import find_dialect
-from fastforest._cli.layout import Expectation, data_rows, find_table, text_table
+from fastforest._cli.layout import LayoutHints, data_rows, find_table, text_table
 from fastforest._cli.output import suggestion
 from fastforest._cli.workbooks import read_sheet
 from fastforest._input.messages import listing
@@ -44,10 +44,10 @@ class Source:
     written : list of str
         Each column's name in the file, or "" if it has none.
     batches : callable
-        Yields, once, the columns at some positions, about so many rows at a time.
+        Yields, once, the columns at some positions, in batches of about the given number of rows.
     is_text : bool
         Whether every cell is text, as it is written. The other formats have types.
-    is_laid_out : bool
+    has_inferred_layout : bool
         Whether its header and its table had to be found.
     nominal : sequence of int
         The columns that the file declares to be categories.
@@ -62,7 +62,7 @@ class Source:
     batches: Callable[[int, list[int]], Iterator[list[Cells]]]
     has_header: bool = True
     is_text: bool = False
-    is_laid_out: bool = False
+    has_inferred_layout: bool = False
     nominal: Sequence[int] = ()
     weights: list[float] | None = None
     may_hide_percents: bool = False
@@ -86,7 +86,7 @@ class Source:
         hint = suggestion(name, self.names) or f" Its columns are {listing(self.names)}."
         if not self.has_header:
             hint = f" It was read as having no header, so its columns are column1 to {self.names[-1]}."
-        elif self.is_laid_out and not suggestion(name, self.names):
+        elif self.has_inferred_layout and not suggestion(name, self.names):
             hint += " If that is not its header, give --skip N for the lines above it, or --no-header."
         if self.is_text and len(self.names) == 1:
             hint += " If it has more than one column, give --separator."
@@ -115,11 +115,11 @@ class Source:
 
 
 @contextmanager
-def opened(options: Namespace, expected: Expectation) -> Iterator[Source]:
+def opened(options: Namespace, hints: LayoutHints) -> Iterator[Source]:
     """Open `options.file`. The readers' errors inside the block are reworded in the command's terms."""
     file, path = options.file, Path(options.file.lower())
     suffix, encoding = Path(path.stem).suffix if path.suffix == ".gz" else path.suffix, options.encoding
-    encoding = encoding or expected.hint("encoding") or "utf-8"
+    encoding = encoding or hints.hint("encoding") or "utf-8"
     if re.match(r"\w{2,}://", file):
         raise ValueError(f"{file!r} is a URL. Download the file, and give its path.")
     if suffix in NOT_TABLES:
@@ -129,12 +129,12 @@ def opened(options: Namespace, expected: Expectation) -> Iterator[Source]:
         try:
             if suffix in (*PARQUET, *WORKBOOKS):
                 stream = stack.enter_context(Path(file).open("rb"))
-                yield _parquet(stream, options) if suffix in PARQUET else _workbook(options, expected)
+                yield _parquet(stream, options) if suffix in PARQUET else _workbook(options, hints)
             else:
                 opener: Any = gzip.open if path.suffix == ".gz" else open
                 text = stack.enter_context(opener(file, "rt", encoding=encoding, newline=""))
                 read = _arff if suffix == ".arff" else _json_lines if suffix in JSON_LINES else _delimited
-                yield read(text, options, expected)
+                yield read(text, options, hints)
         except UnicodeError:
             examples = "cp1252 or utf-16" if encoding == "utf-8" else "utf-8, cp1252 or utf-16"
             raise ValueError(
@@ -148,24 +148,24 @@ def _lines(text: TextIO) -> Iterator[str]:
     return chain([text.readline().removeprefix("\ufeff")], text)
 
 
-def _delimited(text: TextIO, options: Namespace, expected: Expectation) -> Source:
+def _delimited(text: TextIO, options: Namespace, hints: LayoutHints) -> Source:
     lines = islice(_lines(text), options.skip, None)
     head = list(islice(lines, 30))
     head += islice(lines, min(HEAD_LINES, 30 * HEAD_CHARACTERS // (1 + len(sample := "".join(head)))))
     if 4 * sample.count("\0") > len(sample):  # UTF-16 with no byte order mark.
         raise UnicodeError
-    if expected.hint("encoding") and not options.encoding:
-        _check_encoding("".join(head), expected.hint("encoding"), options.file)
-    dialect = find_dialect(head, expected.names, options.separator, expected.hint("separator"))
+    if hints.hint("encoding") and not options.encoding:
+        _check_encoding("".join(head), hints.hint("encoding"), options.file)
+    dialect = find_dialect(head, hints.names, options.separator, hints.hint("separator"))
     ends, rows = zip((0, []), *dialect.rows(head), strict=True)
-    start, names, has_header = find_table(list(rows[1:]), options, expected)
+    start, names, has_header = find_table(list(rows[1:]), options, hints)
 
     def batches(n_rows: int, positions: list[int]) -> Iterator[list[Cells]]:
         rest, n_read = chain(head[ends[start] :], lines), ends[start] + (options.skip or 0)
         found = dialect.tables(rest, n_read, len(names), n_rows, options.file)
-        return (table.select(positions).columns for table in data_rows(found, names, n_rows, expected))
+        return (table.select(positions).columns for table in data_rows(found, names, n_rows, hints))
 
-    return Source(options, names, batches, has_header, is_text=True, is_laid_out=True)
+    return Source(options, names, batches, has_header, is_text=True, has_inferred_layout=True)
 
 
 def _check_encoding(text: str, encoding: str, file: str) -> None:
@@ -178,28 +178,28 @@ def _check_encoding(text: str, encoding: str, file: str) -> None:
         )
 
 
-def _workbook(options: Namespace, expected: Expectation) -> Source:
-    sheet = read_sheet(options.file, options.sheet, expected.hint("sheet"), expected.names)
-    head = [list(map(text_of, row)) for row in sheet.rows[options.skip :][:HEAD_LINES]]
-    start, names, has_header = find_table(head, options, expected)
+def _workbook(options: Namespace, hints: LayoutHints) -> Source:
+    sheet = read_sheet(options.file, options.sheet, hints.hint("sheet"), hints.names)
+    head = [list(map(cell_text, row)) for row in sheet.rows[options.skip :][:HEAD_LINES]]
+    start, names, has_header = find_table(head, options, hints)
     rows = sheet.rows[(start := start + (options.skip or 0)) :]
-    # Notes and totals are told by their text, before merged cells are filled. A last column numbers the rows.
-    table = text_table([list(map(text_of, row)) for row in rows], len(names))
-    tables = data_rows([table.append_column("", pa.array(range(len(rows))))], names, len(rows), expected)
+    # Notes and totals are found by their text, before merged cells are filled. An extra column numbers rows.
+    table = text_table([list(map(cell_text, row)) for row in rows], len(names))
+    tables = data_rows([table.append_column("", pa.array(range(len(rows))))], names, len(rows), hints)
     rows = [rows[at] for own in tables for at in own[len(names)].to_pylist()]
     sheet.fill_merged(start)
-    source = Source(options, names, partial(_columns_of, rows), has_header, is_laid_out=True)
+    source = Source(options, names, partial(_columns_of, rows), has_header, has_inferred_layout=True)
     return replace(source, may_hide_percents=sheet.may_hide_percents)
 
 
-def _arff(text: TextIO, options: Namespace, _: Expectation) -> Source:
+def _arff(text: TextIO, options: Namespace, _: LayoutHints) -> Source:
     attributes, rows, weights = read_arff(_lines(text), options.file)
     source = Source(options, [attribute.name for attribute in attributes], partial(_columns_of, rows))
     nominal = [at for at, attribute in enumerate(attributes) if attribute.is_nominal]
     return replace(source, nominal=nominal, weights=None if set(weights) <= {1} else weights)
 
 
-def _json_lines(text: TextIO, options: Namespace, _: Expectation) -> Source:
+def _json_lines(text: TextIO, options: Namespace, _: LayoutHints) -> Source:
     # A key may first appear on the last line.
     names = list(dict.fromkeys(chain.from_iterable(_json_records(_lines(text), options.file))))
     if not names:
@@ -233,7 +233,7 @@ def _parquet(stream: Any, options: Namespace) -> Source:
     return Source(options, names, batches)
 
 
-class _Written(float):
+class _VerbatimFloat(float):
     """A number that prints as the file has it."""
 
     text: str
@@ -249,7 +249,7 @@ class _Written(float):
 
 def _json_records(lines: Iterable[str], file: str, as_written: bool = False) -> Iterator[dict[str, Any]]:
     """Yield each line's object. A list or an object inside it is text."""
-    decode = json.JSONDecoder(parse_float=_Written if as_written else None).decode
+    decode = json.JSONDecoder(parse_float=_VerbatimFloat if as_written else None).decode
     for number, line in enumerate(lines, 1):
         if not line.strip():
             continue

@@ -14,9 +14,9 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from fastforest._cli.arguments import CLASSIFICATION, REGRESSION, REMEMBERED
-from fastforest._cli.columns import Cells, cells_of, take_cells, text_of, texts_of, training_series
-from fastforest._cli.layout import Expectation
-from fastforest._cli.output import counted, missing_options, settling_options
+from fastforest._cli.columns import Cells, cell_text, clean_cells, take_cells, to_text_column, training_series
+from fastforest._cli.layout import LayoutHints
+from fastforest._cli.output import counted, disambiguating_options, missing_options
 from fastforest._cli.source import Source, opened
 from fastforest._input.columns.categorical import listed_positions
 from fastforest._input.columns.learning import by_row
@@ -39,7 +39,7 @@ MAX_DISTINCT_SHARE = 0.9
 _PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 _LIKELY_MARKERS = {"NA", "N/A", "n/a", "#N/A", "?", "NaN", "nan", "NULL", "null"}
 
-# The file is read in batches of up to so many rows and cells. Arrow holds no more than 2 GB in one.
+# The file is read in batches of up to this many rows and cells. Arrow holds no more than 2 GB in one.
 BATCH_ROWS, BATCH_CELLS = 65_536, 2**23
 
 
@@ -78,7 +78,7 @@ class Target:
         strays = tuple(sorted(map(str, series.values[parsed.is_stray])))
         if task == CLASSIFICATION or (task is None and _could_be_classes(len(series.values), len(labels))):
             # Where numbers would lose a word or a unit, or merge 3.1 with 3.10, the cells are names.
-            texts = np.array(list(map(text_of, series.values[parsed.series.present()])), object)
+            texts = np.array(list(map(cell_text, series.values[parsed.series.present()])), object)
             n_labels = len(encode_labels(Output(texts, name))[0])
             has_unit = not all(map(is_money, parsed.series.reading.units))
             if strays or has_unit or n_labels > len(np.unique(numbers[numbers == numbers])):
@@ -182,7 +182,7 @@ def read_training(options: Namespace, categorical_features: Any, task: str | Non
     """Read `options.file`, for a task that may be still to choose."""
     given = tuple(name for name in (options.target, options.event) if name is not None)
     is_by_place = re.fullmatch(r"column\d+", options.target or "")
-    with opened(options, Expectation(given, not is_by_place)) as source:
+    with opened(options, LayoutHints(given, not is_by_place)) as source:
         targets = list(map(source.find, given))
         if len(set(targets)) < len(targets):
             raise ValueError(f"--target and --event are both {options.event!r}. Give the time as --target.")
@@ -193,10 +193,10 @@ def read_training(options: Namespace, categorical_features: Any, task: str | Non
         raise ValueError(f"{options.file!r} has a header, but no rows.")
     with ThreadPoolExecutor(pa.cpu_count()) as pool:
         joined = map(_joined, zip(*batches, strict=True))
-        columns = list(pool.map(lambda cells: cells_of(cells, options.missing, source.is_text), joined))
+        columns = list(pool.map(lambda cells: clean_cells(cells, options.missing, source.is_text), joined))
     del batches
     names, width, n_rows = [source.names[at] for at in positions], len(features), len(columns[0])
-    written = [texts_of(cells) if isinstance(cells, list) else cells for cells in columns[width:]]
+    written = [to_text_column(cells) if isinstance(cells, list) else cells for cells in columns[width:]]
     rows = np.flatnonzero(np.all([np.ones(n_rows, bool), *(own.is_valid() for own in written)], axis=0))
     if len(rows) < n_rows:
         columns = [take_cells(cells, rows) for cells in columns]
@@ -232,26 +232,27 @@ def _joined(parts: tuple[Cells, ...]) -> Cells:
 def _as_declared(series: Series, is_nominal: bool, is_listed: bool, source: Source, where: str) -> Series:
     """Return a column with what its file says of it."""
     if series.typed is not None and series.parsed is None:  # Words with a few numbers among them are words.
-        return replace(series, values=np.array(texts_of(series.values.tolist()), object), typed=None)
+        return replace(series, values=np.array(to_text_column(series.values.tolist()), object), typed=None)
     if series.parsed:
         source.refuse_hidden_percents(series, series.parsed.series.reading, where)
     elif source.may_hide_percents and series.holds == "number" and not is_listed:
-        return replace(series, reading=Reading(units=("",)))  # A later 25% is not to meet a 0.25.
+        return replace(series, reading=Reading(units=("",)))  # So a later "25%" is not compared with 0.25.
     return replace(series, declared="nominal") if is_nominal else series
 
 
 def _refuse_ambiguous(data: list[Series], names: list[str], width: int, listed: list[int]) -> None:
     found = {at: series.parsed.ambiguity for at, series in enumerate(data) if series.parsed}
-    doubts = {at: ambiguity for at, ambiguity in found.items() if ambiguity and not ambiguity.is_settled}
-    if not doubts:
+    ambiguous = {at: ambiguity for at, ambiguity in found.items() if ambiguity and not ambiguity.is_settled}
+    if not ambiguous:
         return
     faults = [
-        f"Column {names[at]!r} {own.cause()}. Give {settling_options(own)}." for at, own in doubts.items()
+        f"Column {names[at]!r} {own.cause()}. Give {disambiguating_options(own)}."
+        for at, own in ambiguous.items()
     ]
-    texts = [names[at] for at in [*listed, *doubts] if at < width]
+    texts = [names[at] for at in [*listed, *ambiguous] if at < width]
     value = repr(texts) if re.search(r"[,\[]", "".join(texts)) else ",".join(texts)
-    ways = [f"--set {shlex.quote(f'categorical_features={value}')}"] if min(doubts) < width else []
-    ways += ["--task classification"] if width in doubts else []
+    ways = [f"--set {shlex.quote(f'categorical_features={value}')}"] if min(ambiguous) < width else []
+    ways += ["--task classification"] if width in ambiguous else []
     raise ValueError(f"{' '.join(faults)} To keep such a column as text, give {' and '.join(ways)}.")
 
 
@@ -264,7 +265,7 @@ def _file_options(options: Namespace, source: Source, targets: list[int]) -> dic
 
 def _features(source: Source, targets: list[int]) -> list[int]:
     features = [position for position in source.kept() if position not in targets]
-    # Row numbers, as pandas and R write them, would give away a sorted target.
+    # Row numbers, as pandas and R write them, would leak a sorted target.
     unnamed = [at for at in features if re.fullmatch(r"(Unnamed: \d+(\.\d+)*|\.\.\.1)?", source.written[at])]
     if source.has_header and unnamed:
         warn(f"Left out what has no name in the header: {listing([source.names[at] for at in unnamed])}.")

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastforest._cli.columns import text_of
+from fastforest._cli.columns import cell_text
 from fastforest._cli.layout import has_names
 from fastforest._input.messages import listing, warn
 
-# Up to so many cells beyond so many empty rows or columns are no part of the table.
+# Up to FAR_CELLS cells that lie beyond FAR empty rows or columns are not part of the table.
 FAR_CELLS, FAR = 100, 1000
 _CELL = re.compile(rb'<c r="([A-Z]+)([0-9]+)"[^>]*(?<!/)>.*?</c>', re.DOTALL)
 _EXTENT = re.compile(rb'<dimension ref="(?:\w+:)?([A-Z]+)([0-9]+)"')
@@ -44,7 +44,7 @@ def read_sheet(file: str, sheet: str | None, likely: str | None, names: Sequence
     has_merges = b"opendocument" not in content[:100]  # The reader does not know those of an ODS file.
     try:
         if zipfile.is_zipfile(io.BytesIO(content)):
-            content, may_hide_percents = _prepared(content, file)
+            content, may_hide_percents = _trim_archive(content, file)
         with calamine.CalamineWorkbook.from_filelike(io.BytesIO(content)) as book:
             if sheet is not None and sheet not in book.sheet_names:
                 raise ValueError(f"{file!r} has no sheet {sheet!r}. It has {listing(book.sheet_names)}.")
@@ -55,7 +55,7 @@ def read_sheet(file: str, sheet: str | None, likely: str | None, names: Sequence
             used = [name for name, own in sheets.items() if own.height] or chosen
             heads = {name: sheets[name].to_python(nrows=100) for name in used}
             found = [
-                name for name in used if any(has_names([*map(text_of, row)], names) for row in heads[name])
+                name for name in used if any(has_names([*map(cell_text, row)], names) for row in heads[name])
             ] or used
             own = sheets[found[0]]
             rows, margin = own.to_python(skip_empty_area=False), (own.start or (0, 0))[1]
@@ -68,7 +68,7 @@ def read_sheet(file: str, sheet: str | None, likely: str | None, names: Sequence
     return Sheet([row[margin:] for row in rows], merged, may_hide_percents)
 
 
-def _prepared(content: bytes, file: str) -> tuple[bytes, bool]:
+def _trim_archive(content: bytes, file: str) -> tuple[bytes, bool]:
     """Return a zipped workbook without its far cells, and whether it may have a percent format."""
     with zipfile.ZipFile(io.BytesIO(content)) as book:
         parts = {name: book.read(name) for name in book.namelist()}
@@ -93,10 +93,10 @@ def _without_far_cells(xml: bytes, file: str) -> bytes:
         is_far |= numbers > distinct[:-1][np.diff(distinct) > FAR].min(initial=numbers.max(initial=0))
     if not 0 < is_far.sum() <= min(FAR_CELLS, len(is_far) // 2):
         return xml
-    dropped, fates = [], iter(is_far.tolist())
+    dropped, far_flags = [], iter(is_far.tolist())
 
     def kept(cell: re.Match[bytes]) -> bytes:
-        if next(fates):
+        if next(far_flags):
             dropped.append((cell[1] + cell[2]).decode())
             return b""
         return cell[0]

@@ -27,14 +27,12 @@ from fastforest._learners.bagged.sampling import Batch, Sampling
 from fastforest._learners.bagged.state import BaggedState
 from fastforest._learners.cart.parameters import draw_seed
 
-# Summaries are merged so many at a time, so that too many levels are refused before they all meet.
+# Summaries are merged in groups, so that too many levels are refused before one task collects them all.
 SUMMARIES_AT_ONCE = 16
-
-# A worker's share of one table's members is cut into so many tasks. More let a fast worker relieve a slow
-# one, and lose less to a death, but leave threads idle at the end of each.
-TASKS_A_WORKER = 4
-MEMBERS_A_THREAD = 4
-
+# A worker's share of one table's members is cut into this many tasks. More let a fast worker relieve a slow
+# one, and lose less if a worker dies, but leave threads idle at the end of each.
+TASKS_PER_WORKER = 4
+MEMBERS_PER_THREAD = 4
 # The arguments of which a sample takes rows.
 SAMPLED = ("X", "y", "sample_weight")
 
@@ -61,7 +59,7 @@ class InMemory:
 
 @dataclass(frozen=True)
 class Partitioned:
-    """A Dask frame, series or array, whose partitions are computed for each pass and then let go."""
+    """A Dask frame, series or array, whose partitions are computed for each pass and then released."""
 
     name: str
     parts: list[Any]
@@ -100,7 +98,7 @@ def open_argument(name: str, data: Any) -> Argument:
 
 
 class Cluster(ExitStack):
-    """A client's tasks for one stage of a fit, whose results are let go when the `with` block is left."""
+    """A client's tasks for one stage of a fit, whose results are released when the `with` block is left."""
 
     def __init__(self, client: Any) -> None:
         super().__init__()
@@ -115,12 +113,12 @@ class Cluster(ExitStack):
         with warnings.catch_warnings():
             # Its advice is to scatter, but scattered data dies with its worker.
             warnings.filterwarnings("ignore", "Sending large graph")
-            return list(map(self._held, self.client.compute(list(delayed))))
+            return list(map(self._release_on_exit, self.client.compute(list(delayed))))
 
     def submit(self, function: Callable[..., Any], *arguments: Any, worker: str | None = None) -> Any:
         """Return the future of a call, which is made on `worker` unless that dies or is behind."""
         place = {"workers": [worker], "allow_other_workers": True} if worker else {}
-        return self._held(self.client.submit(function, *arguments, pure=False, **place))
+        return self._release_on_exit(self.client.submit(function, *arguments, pure=False, **place))
 
     def read(
         self,
@@ -147,13 +145,13 @@ class Cluster(ExitStack):
         advance: Callable[[int], object],
     ) -> list[Any]:
         """Grow each plan's share of members on workers of its own. Return finished futures, in order."""
-        # A task that waits may be stolen, and would bring a second sample to the thief.
-        most = TASKS_A_WORKER if len(worker_plans) == 1 else 1
+        # A task that waits may be stolen, and would bring a second sample to the worker that steals it.
+        most = TASKS_PER_WORKER if len(worker_plans) == 1 else 1
         sizes = {}
         for number, (worker_plan, share) in enumerate(zip(worker_plans, shares, strict=True)):
             team = workers[number :: len(worker_plans)]
             for (address, n_threads), own in zip(team, divide(share, [n for _, n in team]), strict=True):
-                n_tasks = min(max(len(own) // (n_threads * MEMBERS_A_THREAD), 1), most)
+                n_tasks = min(max(len(own) // (n_threads * MEMBERS_PER_THREAD), 1), most)
                 for positions in filter(None, divide(own, [1] * n_tasks)):
                     future = self.submit(tasks.grow, job, worker_plan, positions, worker=address)
                     sizes[future] = len(positions)
@@ -163,7 +161,7 @@ class Cluster(ExitStack):
             advance(sizes[future])
         return list(sizes)
 
-    def _held(self, future: Any) -> Any:
+    def _release_on_exit(self, future: Any) -> Any:
         # Cancelling would also take away partitions that the user has persisted.
         self.callback(future.release)
         return future
@@ -319,7 +317,7 @@ class Fit:
 
     @contextmanager
     def _progress(self) -> Iterator[Callable[[int], object]]:
-        """Yield a callback for each further lot of finished members."""
+        """Yield a callback that takes the number of newly finished members."""
         n_finished = 0
 
         def advance(count: int) -> None:

@@ -23,7 +23,7 @@ BLOCK = 2**14
 
 
 class PartitionDigest(NamedTuple):
-    """What tells whether a partition is the same when it is computed again."""
+    """A fingerprint, to check that a partition is the same when it is computed again."""
 
     n_rows: int
     checksum: int
@@ -36,7 +36,7 @@ class Samples:
     The rows are shuffled within blocks, and a sample takes evenly spaced ones from a random start. So it has
     its due share of every stretch of a sorted table. Each sample is the one before moved on by a row, so
     `n_covering` of them use every row, with the least overlap. Partitions play no part, so each finds its own
-    rows of a sample with no word from the others.
+    rows of a sample without communication.
     """
 
     n_rows: int

@@ -25,7 +25,7 @@ from fastforest._input.schema import Schema
 from fastforest._input.targets.labels import label_table
 
 # A table in memory is cut into partitions of about this many cells.
-CELLS_A_PARTITION = 2**21
+CELLS_PER_PARTITION = 2**21
 
 
 class WarningLog:
@@ -75,7 +75,7 @@ def predict_lazily(model: Estimator, X: Any, method: str) -> Any:
     if not is_partitioned(X, "X"):
         table = open_table(X)[1]
         schema.match(Table(table))
-        n_rows, step = table.shape[0], max(CELLS_A_PARTITION // schema.n_columns, 1)
+        n_rows, step = table.shape[0], max(CELLS_PER_PARTITION // schema.n_columns, 1)
         runs = (np.arange(start, min(start + step, n_rows)) for start in range(0, n_rows, step))
         lazy = (
             (delayed(predict, pure=False)(constant(take_rows(table, rows)), sent), len(rows)) for rows in runs

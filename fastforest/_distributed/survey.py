@@ -14,8 +14,8 @@ from fastforest._distributed.tasks import Job, error_context
 from fastforest._input import limits
 from fastforest._input.columns.categorical import listed_positions
 from fastforest._input.columns.column import EMPTY, Column
-from fastforest._input.columns.learning import Feature, decide, is_plain_text
-from fastforest._input.columns.views import CALENDAR, calendar_views, deciding_instants
+from fastforest._input.columns.learning import Feature, infer_features, is_plain_text
+from fastforest._input.columns.views import CALENDAR, calendar_views, representative_instants
 from fastforest._input.containers import objects
 from fastforest._input.containers.table import Table
 from fastforest._input.messages import Caught, caught_warnings
@@ -40,9 +40,9 @@ class Survey:
     schema : Schema
         The columns, with plain text `UNDECIDED`, and with no views but those of an earlier fit.
     texts : mapping from int to Counter
-        How many rows hold each value of each such column.
+        How many rows contain each value of each such column.
     instants : mapping from int to ndarray
-        The `deciding_instants` of each column of dates or timestamps.
+        The `representative_instants` of each column of dates or timestamps.
     """
 
     schema: Schema
@@ -54,7 +54,7 @@ class Survey:
 class TableSummary:
     """What is known of some consecutive partitions of one argument: of X, its columns; of y, its outputs.
 
-    The `survey` gives way to the `schema` once all of them have been seen.
+    The `schema` replaces the `survey` once all of them have been seen.
     """
 
     digests: tuple[PartitionDigest, ...]
@@ -83,7 +83,7 @@ def summarize_partition(job: Job, name: str, number: int | None, part: Any) -> T
             elif name == "X":
                 found["survey"] = Survey(job.model._read_table(part, earlier)[0])
             elif name != "y":
-                read_weights(part, n_rows, is_part=True)
+                read_weights(part, n_rows, is_partition=True)
             elif not is_classifier(job.model):
                 found["n_outputs"] = job.model._read_target(part, None, n_rows)[0].width
             elif earlier:
@@ -105,7 +105,7 @@ def merge_summaries(job: Job, summaries: Sequence[TableSummary]) -> TableSummary
         None,
         tuple(encode_labels(output, allow_fractions=True)[0] for output in outputs),
         max(summary.n_outputs for summary in summaries),
-        # Every partition is apt to warn of the same thing in other words.
+        # Every partition tends to give the same warning, with other details.
         next((summary.warnings for summary in summaries if summary.warnings), ()),
     )
 
@@ -131,10 +131,10 @@ def survey_part(X: TableLike, categorical_features: Any, earlier: Schema | None)
     data = {at: table.read(at, schema._where(at)) for at in positions}
     texts = _distinct_texts({at: series for at, series in data.items() if at not in listed})
     others = {at: series for at, series in data.items() if at not in texts}
-    decided = decide(others, listed, schema._where, takes_views=False)
+    decided = infer_features(others, listed, schema._where, takes_views=False)
     columns = [UNDECIDED if at in texts else decided[at][0].column for at in positions]
     instants = {
-        at: deciding_instants(series.values[series.used()])
+        at: representative_instants(series.values[series.used()])
         for at, series in others.items()
         if columns[at].kind in ("date", "datetime")
     }
@@ -153,7 +153,7 @@ def merge_surveys(surveys: Sequence[Survey], earlier: Schema | None) -> Survey:
             limits.check_levels(len(texts[at]), schema._where(at))
     for at in {at for survey in surveys for at in survey.instants}:
         own = [survey.instants[at] for survey in surveys if at in survey.instants]
-        instants[at] = deciding_instants(np.concatenate(own))
+        instants[at] = representative_instants(np.concatenate(own))
     return Survey(schema, texts, instants)
 
 
@@ -167,7 +167,7 @@ def settle_schema(survey: Survey, *, takes_views: bool) -> Schema:
     texts = {at: own + Counter(levels.get(at, ())) for at, own in survey.texts.items()}
     data = {at: _distinct(own, schema._where(at)) for at, own in texts.items()}
     counts = {at: np.fromiter(own.values(), np.int64) for at, own in texts.items()}
-    decided = decide(data, levels, schema._where, takes_views=takes_views, counts=counts)
+    decided = infer_features(data, levels, schema._where, takes_views=takes_views, counts=counts)
     unread = Series.blank(0)
     by_column = [decided.get(at) or [Feature(schema.column(at), unread)] for at in range(schema.n_columns)]
     if takes_views:
@@ -183,7 +183,7 @@ def _survey_later_part(table: Table, earlier: Schema) -> Survey:
     """Only a column that was empty in the earlier fit is still to be decided."""
     empty = [] if table.is_sparse else [at for at, column in earlier.described.items() if column == EMPTY]
     schema, _ = earlier.extend(table.source)
-    with caught_warnings():  # They have just been given.
+    with caught_warnings():  # `extend` has just issued them.
         positions = earlier.match(table)
         texts = _distinct_texts({at: table.read(positions[at], earlier._where(at)) for at in empty})
     return Survey(replace(schema, described={**schema.described, **dict.fromkeys(texts, UNDECIDED)}), texts)

@@ -100,7 +100,7 @@ class WorkerPlan:
 
 @contextmanager
 def error_context(place: str | None) -> Iterator[None]:
-    """Tell the reader of an error which part of the table it is about."""
+    """Add a note to an error that names the partition or sample it is about."""
     try:
         yield
     except (TypeError, ValueError) as error:
@@ -110,7 +110,7 @@ def error_context(place: str | None) -> Iterator[None]:
 
 
 def constant(value: Any) -> Any:
-    """Return a value as a task. Unlike scattered data, it can be had again when a worker dies."""
+    """Return a value as a task. Unlike scattered data, it can be recomputed when a worker dies."""
     # Within a function, Dask neither searches it for keys nor hashes it.
     return delayed(partial(_identity, value), pure=False)()
 

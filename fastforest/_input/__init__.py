@@ -1,1 +1,1 @@
-"""The one way in: it turns tables, targets and weights into the arrays that the engine reads."""
+"""The input path, which turns tables, targets and weights into the arrays that the engine reads."""

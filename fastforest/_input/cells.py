@@ -13,9 +13,9 @@ from fastforest._input.messages import warn
 Floats = NDArray[np.floating[Any]]
 
 NUMERIC_KINDS = "biuf"
-# float64 holds every integer up to this size.
+# float64 represents every integer up to this size.
 EXACT_INTEGERS = 2**53
-# It tells apart all decimals of up to so many digits.
+# It distinguishes all decimals of up to this many digits.
 EXACT_DIGITS = 15
 
 
@@ -55,7 +55,7 @@ def is_number_type(cell_type: type) -> bool:
 
 
 def float_type(dtype: np.dtype[Any]) -> type[np.floating[Any]]:
-    """Return float32 if it holds every value of `dtype`, and float64 otherwise."""
+    """Return float32 if it represents every value of `dtype`, and float64 otherwise."""
     narrow = dtype.kind in NUMERIC_KINDS and dtype.itemsize <= (4 if dtype.kind == "f" else 2)
     return np.float32 if narrow else np.float64
 
@@ -102,7 +102,7 @@ def _as_number(cell: Any, where: str, row: int) -> Any:
 
 
 def may_round(values: NDArray[Any]) -> bool:
-    """Return whether float64 might be unable to tell some of these values apart."""
+    """Return whether float64 might be unable to distinguish some of these values."""
     if values.dtype.kind in "iu" and values.itemsize == 8:
         return int(values.max()) > EXACT_INTEGERS or int(values.min()) < -EXACT_INTEGERS
     return values.dtype.kind == "O" or values.itemsize > 8

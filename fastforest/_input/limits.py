@@ -2,7 +2,7 @@
 
 MAX_ROWS = 2**30
 MAX_COLUMNS = 2**24
-# float32 holds every code up to here.
+# float32 represents every code up to here.
 MAX_LEVELS = 2**24
 # Far above any real use: more is a mistake, which would fill the memory before it failed.
 MAX_ESTIMATORS = 10**7

@@ -1,4 +1,4 @@
-"""The wording and the placing of errors and warnings."""
+"""Formatting values for messages, and issuing warnings at the caller's line."""
 
 import inspect
 import warnings

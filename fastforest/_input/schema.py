@@ -19,8 +19,8 @@ from fastforest._input.columns.encoding import (
     fits_float32,
 )
 from fastforest._input.columns.few_rows import CellReader, encode_cells
-from fastforest._input.columns.learning import Feature, as_levels, decide, extend_column, learn_block
-from fastforest._input.columns.unseen import is_batched, number_in, read_later
+from fastforest._input.columns.learning import Feature, as_levels, extend_column, infer_features, learn_block
+from fastforest._input.columns.unseen import is_batched, number_in, read_as_fitted
 from fastforest._input.columns.views import CALENDAR, View
 from fastforest._input.containers.table import Table, TableLike
 from fastforest._input.limits import MAX_ROWS
@@ -83,8 +83,8 @@ class Schema:
     ) -> tuple[Self, Values]:
         """Return the schema of a training table, and the table as the engine reads it.
 
-        It is `without` the views of those kinds. Only some `rows` are encoded, if those are given and the
-        table has no unordered category.
+        Views whose kind is in `without` are left out. If `rows` are given and the table has no unordered
+        category, only those rows are encoded.
         """
         table = Table(X)
         schema = cls.of_header(table)
@@ -99,7 +99,7 @@ class Schema:
             )
         positions = range(table.n_columns)
         data = table.read_many(positions, list(map(schema._where, positions)), n_threads)
-        decided = decide(dict(enumerate(data)), listed, schema._where, takes_views=takes_views)
+        decided = infer_features(dict(enumerate(data)), listed, schema._where, takes_views=takes_views)
         features = in_engine_order(decided.values())
         features = [own for own in features if not (own.view and own.view.kind in without)]
         schema, data = schema.with_features(features), [feature.series for feature in features]
@@ -127,7 +127,7 @@ class Schema:
         # The earlier trees have fixed the features, so a column that was empty gets no views.
         empty = {at: data[at] for at, column in enumerate(columns) if column.holds == "nothing"}
         listed = [at for at in empty if columns[at].category]
-        learned = decide(empty, listed, self._where, takes_views=False)
+        learned = infer_features(empty, listed, self._where, takes_views=False)
         for at, column in enumerate(columns):
             if at in learned:
                 columns[at], data[at], _ = learned[at][0]
@@ -183,7 +183,7 @@ class Schema:
         lacking = {position: column for position, column in self.described.items() if column.n_dropped}
         if not lacking or (table := Table(X)).is_sparse:
             return self
-        with caught_warnings():  # Encoding X will give them.
+        with caught_warnings():  # Encoding X repeats these warnings.
             positions = self.match(table)
             for at, column in lacking.items():
                 position, where = int(self.column_of[at]), self._where(at)
@@ -373,7 +373,7 @@ class Schema:
         """Return the data of a later table's column and of its views, with its text read as in fit."""
         views = {at: (view.kind, self.column(at)) for at, view in self._views_of.get(position, {}).items()}
         column, where = self.column(position), self._where(position)
-        own, by_kind = read_later(column, dict(views.values()), series, where, training)
+        own, by_kind = read_as_fitted(column, dict(views.values()), series, where, training)
         return {position: own} | {at: by_kind.get(kind, own) for at, (kind, _) in views.items()}
 
     def _encode_all(self, data: list[Series], n_rows: int, rows: Rows = None) -> Values:

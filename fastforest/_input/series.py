@@ -36,7 +36,7 @@ Form = Literal["amounts", "digits", "labels", "codes"]
 
 
 def common_type(first: Holds, second: Holds) -> Holds | None:
-    """Return the type that holds the values of both, or None if they cannot share a column."""
+    """Return the type that covers both, or None if they cannot share a column."""
     if first == second or second == "nothing":
         return first
     if first == "nothing":
@@ -56,7 +56,7 @@ class Series:
     values : ndarray
         Numbers of any type, `str` objects, or the whole seconds of a temporal type.
     missing : ndarray of bool or None
-        Which of `values` are mere padding. NaN among floats needs no mark.
+        Which of `values` are placeholders. NaN among floats needs no mark.
     nanos : ndarray of int or None
         What a temporal type has beyond its whole seconds.
     zone : str or None
@@ -113,7 +113,7 @@ class Series:
         return present if self.missing is None else present & ~self.missing
 
     def used(self) -> NDArray[np.bool_]:
-        """Return which of `values` are not missing and are held by some row."""
+        """Return which of `values` are not missing and occur in some row."""
         if self.codes is None:
             return self.present()
         held = np.zeros(len(self.values) + 1, dtype=bool)
@@ -121,7 +121,7 @@ class Series:
         return held[:-1] & self.present()
 
     def counts(self) -> NDArray[np.int64]:
-        """Return how many rows hold each of `values`, and 0 for those that are missing."""
+        """Return how many rows contain each of `values`, and 0 for those that are missing."""
         if self.codes is None:
             return self.present().astype(np.int64)
         counts = np.bincount(self.codes.astype(np.intp) + 1, minlength=len(self.values) + 1)

@@ -48,7 +48,7 @@ class Column:
     reading : Reading
         How its numbers or times are read from text.
     missing_is_level : bool
-        Whether a missing value is read as the level `missing_key`, and so is told from an unseen one.
+        Whether a missing value is read as the level `missing_key`, and so differs from an unseen one.
     """
 
     holds: Holds
@@ -164,7 +164,7 @@ class Column:
         return self.kind == "nominal" and self.holds in MISSING_KEYS and not self.has_wide_keys
 
     def with_missing_level(self) -> Self:
-        """Return the column in which a missing value is a level, and so is told from an unseen one."""
+        """Return the column in which a missing value is a level, and so differs from an unseen one."""
         return replace(self.with_levels([MISSING_KEYS[self.holds]]), missing_is_level=True)
 
     def value_at(self, number: float) -> Any:

@@ -18,7 +18,7 @@ from fastforest._input.series import PLURALS, TEMPORAL, Series, common_type
 # The only rows of a table to encode, or None for all.
 Rows: TypeAlias = NDArray[np.uint32] | None
 
-# float32 holds every integer up to this size.
+# float32 represents every integer up to this size.
 FLOAT32_INTEGERS = 2**24
 
 ENGINE_TYPES = (np.dtype(np.float64), np.dtype(np.float32))
@@ -40,7 +40,7 @@ def encode_block(block: Any, *, training: bool, where: Callable[[int], str], row
 
 
 def fits_float32(column: Column, series: Series) -> bool:
-    """Return whether float32 is sure to hold this column's encoding exactly."""
+    """Return whether float32 is sure to represent this column's encoding exactly."""
     if column.category is not None or column.holds == "nothing" or series.holds in ("boolean", "nothing"):
         return True
     values = series.values

@@ -18,7 +18,7 @@ from fastforest._input.series import TEMPORAL, Key, Parsed, Series, common_type,
 from fastforest._input.text.parsing import choose_amounts, choose_readings
 from fastforest._input.text.reading import Counts, few
 
-# So many rows rule out nearly every column that is not wholly missing.
+# Checking this many rows first rules out nearly every column that is not wholly missing.
 FIRST_ROWS = 64
 
 
@@ -30,7 +30,7 @@ class Feature(NamedTuple):
     view: View | None = None
 
 
-def decide(
+def infer_features(
     data: dict[int, Series],
     listed: Collection[int],
     where: Callable[[int], str],
@@ -41,7 +41,7 @@ def decide(
     """Return the features of some columns, by position: each column itself, and then its views.
 
     Those that are `listed` are unordered categories. Without views, text stays levels wherever its values
-    alone would lose something. `counts` are the rows that hold each text, if `data` has it only once.
+    alone would lose something. `counts` are the rows with each text, if `data` has it only once.
     """
     texts = [at for at, series in data.items() if is_plain_text(series) and at not in listed]
     counts = counts or {at: data[at].counts() for at in texts}
@@ -53,7 +53,7 @@ def decide(
     for at, series in data.items():
         features = []
         if found := parsed.get(at):
-            features = _of_parsed(at, series, found, counts[at], where(at), takes_views)
+            features = _parsed_features(at, series, found, counts[at], where(at), takes_views)
         if not features:
             own = as_levels(_as_one_type(series), where(at)) if at in listed else series
             features = [Feature(learn_column(own, where(at), nominal=at in listed), own)]
@@ -81,12 +81,12 @@ def warn_of_ambiguity(parsed: Parsed, where: str, keeps_levels: str = "") -> Non
 
 
 def by_row(values: Series, text: Series) -> Series:
-    """Return what was made of a column's distinct texts, for each of its rows."""
+    """Expand the values parsed from a column's distinct texts to one for each row."""
     return values if text.codes is None else values.indexed(text.codes)
 
 
-def words_of(text: Series, parsed: Parsed, counts: Counts) -> NDArray[np.bool_]:
-    """Return which texts no value tells apart: strays, and the rarer of two such as 3.1 and 3.10."""
+def word_mask(text: Series, parsed: Parsed, counts: Counts) -> NDArray[np.bool_]:
+    """Return the texts that need a level of their own: strays, and the rarer of two such as 3.1 and 3.10."""
     is_word, values = parsed.is_stray.copy(), parsed.series
     if values.holds != "number":
         return is_word
@@ -104,7 +104,7 @@ def words_of(text: Series, parsed: Parsed, counts: Counts) -> NDArray[np.bool_]:
     return is_word
 
 
-def units_of(parsed: Parsed) -> Series:
+def unit_series(parsed: Parsed) -> Series:
     """Return the unit of each distinct text's number."""
     assert parsed.units is not None
     units, codes = factorize(parsed.units.tolist())
@@ -119,14 +119,14 @@ def _as_one_type(series: Series) -> Series:
     return by_row(parsed.series, series)
 
 
-def _of_parsed(
+def _parsed_features(
     position: int, text: Series, parsed: Parsed, counts: Counts, where: str, takes_views: bool
 ) -> list[Feature]:
     """Return the features of text that holds values, or none if it is to be a plain category."""
     if parsed.form == "codes" or (parsed.form != "amounts" and not takes_views):
         return []
     values = parsed.series
-    if values.values.dtype.kind == "O":  # The words tell apart what floats merge.
+    if values.values.dtype.kind == "O":  # The "word" view distinguishes what floats merge.
         values = replace(values, values=values.values.astype(np.float64))
     series = by_row(values, text)
     if parsed.form == "labels":
@@ -135,8 +135,8 @@ def _of_parsed(
         return [levels, number] if series.used().any() else [levels]
     views: dict[ViewKind, Series] = {"level": series} if parsed.form == "digits" else {}
     if parsed.units is not None:
-        views["unit"] = by_row(units_of(parsed), text)
-    is_word = words_of(text, parsed, counts)
+        views["unit"] = by_row(unit_series(parsed), text)
+    is_word = word_mask(text, parsed, counts)
     enough = few(counts.sum())
     if parsed.form == "digits" and counts[is_word & ~parsed.is_stray].sum() > enough:
         return []  # 7 beside 007 are codes.
@@ -198,7 +198,7 @@ def learn_column(series: Series, where: str, *, nominal: bool) -> Column:
         return Column(series.holds, "ordered", tuple(keys), series.zone)
     column = Column(series.holds, zone=series.zone, reading=series.reading)
     if series.holds in TEMPORAL and _merges_times(column, series):
-        # Floats are densest near zero: from the middle of a span of 6 months they tell nanoseconds apart.
+        # Floats are densest near zero: from the middle of a span of 6 months they resolve nanoseconds.
         seconds = series.values[used]
         column = replace(column, origin=(int(seconds.min()) + int(seconds.max())) // 2)
     _warn_if_merged(column, series, where)

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from fastforest._input.columns.column import Column, normalized
-from fastforest._input.columns.learning import as_words, by_row, units_of, words_of
+from fastforest._input.columns.learning import as_words, by_row, unit_series, word_mask
 from fastforest._input.columns.views import ViewKind
 from fastforest._input.containers.objects import read_text
 from fastforest._input.messages import quoted, warn
@@ -23,21 +23,21 @@ from fastforest._input.text.parsing import parse
 from fastforest._input.text.reading import AmbiguousTextError, Reading
 
 # Fewer new values than this are ordinary, however short the table.
-FEWEST_UNSEEN = 10
+MIN_UNSEEN = 10
 # A column with more levels than these, and fewer training rows than these to a level, is expected to bring
 # new ones: it holds names or identifiers.
-FEWEST_NAMES, ROWS_A_NAME = 8, 4
+MIN_ID_LEVELS, ROWS_PER_ID = 8, 4
 # The search for a near miss compares the start of a value with this many levels.
-MOST_COMPARED, MOST_CHARACTERS = 1000, 60
+MAX_COMPARED, MAX_CHARACTERS = 1000, 60
 # Numbers this near, for their size, may be one that was rounded.
 ROUNDING = 1e-6
 # A column of so many cells, most of them strays, is written in another way than in training.
-FEWEST_REFUSED = 20
+MIN_REFUSED = 20
 
 _batch_counts: ContextVar[dict[str, Any] | None] = ContextVar("batch_counts", default=None)
 
 
-def read_later(
+def read_as_fitted(
     column: Column, views: Mapping[ViewKind, Column], series: Series, where: str, training: bool
 ) -> tuple[Series, dict[ViewKind, Series]]:
     """Return the data of a column, and of those of its views that are not computed from that."""
@@ -64,11 +64,11 @@ def read_later(
     if "word" in views:
         # The training table must give back the words that were dropped, and no others.
         is_restored = training and views["word"].n_dropped
-        is_word = words_of(series, parsed, series.counts()) if is_restored else parsed.is_stray
+        is_word = word_mask(series, parsed, series.counts()) if is_restored else parsed.is_stray
         known = views["word"].code_of
         found["word"] = as_words(series, is_word | np.array([text in known for text in series.values]))
     if "unit" in views:
-        found["unit"] = by_row(units_of(parsed), series)
+        found["unit"] = by_row(unit_series(parsed), series)
     return by_row(parsed.series, series), found
 
 
@@ -125,7 +125,7 @@ class UnseenCounts:
     @property
     def is_mostly_unseen(self) -> bool:
         """Whether the cells look to be spelled or coded in another way than in training."""
-        is_many = self.n_unseen >= FEWEST_UNSEEN and 2 * self.n_unseen > self.n_present
+        is_many = self.n_unseen >= MIN_UNSEEN and 2 * self.n_unseen > self.n_present
         return self.n_respelled > self.n_known or (is_many and not self.expects_new)
 
     def warn(self) -> None:
@@ -184,7 +184,7 @@ class StrayCounts:
             f"{self.where} held {held} in fit, but {self.n_strays:,} of its {self.n_present:,} values cannot "
             f"be read so, such as {self.example}."
         )
-        if self.n_present >= FEWEST_REFUSED and 2 * (self.n_strays - self.n_dropped) > self.n_present:
+        if self.n_present >= MIN_REFUSED and 2 * (self.n_strays - self.n_dropped) > self.n_present:
             raise ValueError(f"{fault} Write it as in training, or convert it to {kind}.{advice}")
         warn(f"{fault} The model takes them for missing.")
 
@@ -217,7 +217,7 @@ def check_unseen(column: Column, where: str, data: Series | list[Any], n_trainin
         found = Counter(cell for cell in cells if cell is not None and cell == cell)
     else:
         found = data.factorized().value_counts()
-    counts = UnseenCounts(column, where, len(column.keys) > max(FEWEST_NAMES, n_training_rows / ROWS_A_NAME))
+    counts = UnseenCounts(column, where, len(column.keys) > max(MIN_ID_LEVELS, n_training_rows / ROWS_PER_ID))
     if (batch_counts := _batch_counts.get()) is not None:
         batch_counts.setdefault(where, counts).add(found)
         return
@@ -228,9 +228,9 @@ def check_unseen(column: Column, where: str, data: Series | list[Any], n_trainin
 
 @contextmanager
 def batched_warnings() -> Iterator[None]:
-    """Take what this thread predicts for batches of one file, and warn at the end, once for each column.
+    """Treat this thread's predictions as batches of one file, and warn at the end, once for each column.
 
-    Whoever reads a file cannot look at its cells, so is told of a few unseen ones too.
+    A command-line user cannot inspect the cells, so even a few unseen ones are reported.
     """
     with deferred_warnings() as batch_counts:
         yield
@@ -258,9 +258,9 @@ def _nearest(column: Column, key: Key) -> Key | None:
     if not isinstance(plain, str):
         levels = column.key_of_normalized.values() if column.holds == "number" else ()
         return next((level for level in levels if isclose(float(level), plain, rel_tol=ROUNDING)), None)
-    compared = islice(column.key_of_normalized.items(), MOST_COMPARED)
-    starts = {str(own)[:MOST_CHARACTERS]: level for own, level in compared}
-    return next(map(starts.get, get_close_matches(plain[:MOST_CHARACTERS], starts, n=1)), None)
+    compared = islice(column.key_of_normalized.items(), MAX_COMPARED)
+    starts = {str(own)[:MAX_CHARACTERS]: level for own, level in compared}
+    return next(map(starts.get, get_close_matches(plain[:MAX_CHARACTERS], starts, n=1)), None)
 
 
 def _level_text(column: Column, key: Key) -> str:

@@ -51,7 +51,7 @@ class View:
     kind : str
         Of a date or timestamp: "weekday" (Monday is 0), "day_of_month" and "day_of_year" (from 1), or
         "time_of_day" (in whole seconds). Of values that came as text: "level", each whole number as a
-        category; "word", each text that no value tells from the others; or "unit". Of levels such as
+        category; "word", each text that its value does not identify; or "unit". Of levels such as
         week 12: "number".
     offset : int
         The seconds ahead of UTC at which the calendar is read.
@@ -91,7 +91,7 @@ def calendar_views(position: int, column: Column, series: Series) -> list[View]:
     return [View(position, kind, offset) for kind in CALENDAR if has_time or kind != "time_of_day"]
 
 
-def deciding_instants(seconds: NDArray[Any]) -> NDArray[Any]:
+def representative_instants(seconds: NDArray[Any]) -> NDArray[Any]:
     """Return a few of some instants that give the same views as all do, also when others are added."""
     times = seconds % DAY
     return np.append(_first_of_each_hour(seconds), seconds[[times.argmin(), times.argmax()]])

@@ -36,7 +36,7 @@ def with_missing(column: NDArray[Any], missing: NDArray[np.bool_] | None, where:
 
 
 def peek(column: NDArray[Any]) -> list[Any] | None:
-    """Return a short column's cells, or None if they would not stand for its values."""
+    """Return a short column's cells, or None if Python objects would misrepresent them."""
     # As Python objects, nanosecond timestamps become integers.
     return column.tolist() if column.dtype.kind in "biufOUT" else None
 

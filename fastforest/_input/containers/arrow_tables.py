@@ -50,7 +50,7 @@ def read(column: Any, where: str) -> Series:
 
 
 def peek(column: Any) -> list[Any] | None:
-    """Return a short column's cells, or None if they would not stand for its values."""
+    """Return a short column's cells, or None if Python objects would misrepresent them."""
     dtype = getattr(column.type, "value_type", column.type)
     # Python's own types would drop nanoseconds.
     return None if types.is_temporal(dtype) else column.to_pylist()

@@ -19,7 +19,7 @@ Positions: TypeAlias = Sequence[int] | NDArray[np.integer[Any]] | None
 def open_table(X: TableLike) -> tuple[Schema, Any]:
     """Return a training table's names and width, and the table in a form that `take` can index.
 
-    The cells are not read: what they may hold is the member's business.
+    The cells are not read, since each member estimator validates them.
     """
     table = Table(X)
     return Schema.of_header(table), _indexable(table)
@@ -58,7 +58,7 @@ def take(X: Any, rows: Positions = None, columns: Positions = None) -> Any:
 
 
 def take_cells(values: Any, rows: NDArray[np.intp]) -> Any:
-    """Return some rows of a column or a table that goes with the training table."""
+    """Return some rows of a column or a table, such as y or a fit parameter."""
     if type(values).__module__.startswith("pyarrow"):
         # Imported late, since pyarrow is optional.
         from fastforest._input.containers.arrow_tables import take_rows

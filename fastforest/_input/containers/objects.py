@@ -15,7 +15,7 @@ from fastforest._input.cells import EXACT_INTEGERS, as_float64, complex_error, i
 from fastforest._input.series import PLURALS, Holds, Series, common_type, factorize
 from fastforest._input.text.shapes import MISSING_MARKS
 
-# pandas' types go by name, since it may not be installed.
+# pandas' types are matched by name, since it may not be installed.
 _BY_NAME: dict[str, Holds] = {
     "NoneType": "nothing",
     "NAType": "nothing",

@@ -66,7 +66,7 @@ def read(column: Any, where: str) -> Series:
 
 
 def peek(column: Any) -> list[Any] | None:
-    """Return a short column's cells, or None if they would not stand for its values."""
+    """Return a short column's cells, or None if Python objects would misrepresent them."""
     if isinstance(column, np.ndarray):
         return arrays.peek(column)
     if isinstance(column, _ARROW_TEXT):
@@ -104,7 +104,7 @@ def _peek_text(column: Any) -> list[Any]:
 
 
 def _read_text(array: Any) -> Series | None:
-    # Only a guess that spares columns of numbers the hashing. The general reader takes text too.
+    # A sample avoids hashing columns of numbers. If it misses the text, the general reader handles that.
     if not any(type(cell) is str for cell in array[:: len(array) // 16 + 1]):
         return None
     try:

@@ -43,7 +43,7 @@ def read(column: pl.Series, where: str) -> Series:
 
 
 def peek(column: pl.Series) -> list[Any] | None:
-    """Return a short column's cells, or None if they would not stand for its values."""
+    """Return a short column's cells, or None if Python objects would misrepresent them."""
     # Python's own types would drop nanoseconds.
     return None if column.dtype.is_temporal() else column.to_list()
 

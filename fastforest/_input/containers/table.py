@@ -148,7 +148,7 @@ def _reader(name: str) -> Any:
 
 
 def _is_pandas(X: object) -> bool:
-    # Narwhals also knows of libraries that stand in for pandas, but takes as long as a row's way down a tree.
+    # Narwhals also knows of libraries that stand in for pandas, but takes as long as predicting a row.
     if (pandas := get_pandas()) is not None and isinstance(X, pandas.DataFrame):
         return True
     return not isinstance(X, np.ndarray) and is_pandas_dataframe(X)

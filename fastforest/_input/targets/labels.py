@@ -16,7 +16,7 @@ from fastforest._input.targets.outputs import Factors, Output, as_objects, nativ
 MAX_CLASSES = 65_536
 # Integer labels are counted, not sorted, if they span no more than this or the number of rows.
 COUNTED_SPAN = 1024
-# Other labels are first looked up among those of about this many rows, which spares most a sort.
+# Other labels are first looked up among those of about this many rows, which usually avoids a full sort.
 SAMPLED_ROWS = 1024
 
 _ZERO_FRACTION = re.compile(r"(-?[0-9]+)\.0+")

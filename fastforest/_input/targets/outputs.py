@@ -125,7 +125,7 @@ def _factorize_pandas(series: Any, where: str) -> Factors | None:
         return _factorize_arrow(sys.modules["pyarrow"].array(series), where)
     codes, distinct = series.array.factorize()
     refuse_missing(codes < 0, where)
-    # Once the missing values are gone, nullable types have a plain twin.
+    # Once the missing values are gone, nullable types have a NumPy equivalent.
     values = np.asarray(distinct, dtype=getattr(distinct.dtype, "numpy_dtype", None))
     return Factors(values, codes, series.dtype.name == "category")
 

@@ -18,8 +18,10 @@ ClassWeight: TypeAlias = Mapping[Any, float] | Sequence[Mapping[Any, float]] | s
 Groups: TypeAlias = NDArray[np.uint32]
 
 
-def read_weights(sample_weight: ArrayLike | None, n_rows: int, *, is_part: bool = False) -> Weights | None:
-    """Return one checked weight for each row, or None if there are none. A part's may all be zero."""
+def read_weights(
+    sample_weight: ArrayLike | None, n_rows: int, *, is_partition: bool = False
+) -> Weights | None:
+    """Return a checked weight for each row, or None if there are none. In a partition all may be zero."""
     if sample_weight is None:
         return None
     given = cells.as_array(sample_weight, "sample_weight")
@@ -30,13 +32,13 @@ def read_weights(sample_weight: ArrayLike | None, n_rows: int, *, is_part: bool 
             f"sample_weight has shape {given.shape}, but X has {n_rows} rows. Give one weight for each row."
         )
     weights = np.require(cells.as_floats(given, "sample_weight"), np.float64, ["C", "A"])
-    return weights if is_part and not weights.any() else _checked(weights, "sample_weight")
+    return weights if is_partition and not weights.any() else _checked(weights, "sample_weight")
 
 
 def weigh_classes(
     class_weight: ClassWeight, classes: Sequence[Labels], codes: Codes, weights: Weights | None
 ) -> Weights:
-    """Return each row's weight times its class's in every output. Text balances the classes."""
+    """Return each row's weight times its class's in every output. A string means "balanced"."""
     if isinstance(class_weight, str):
         return balance_classes(codes, weights)
     dicts = [class_weight] if isinstance(class_weight, Mapping) else class_weight
@@ -116,8 +118,8 @@ def number_groups(labels: NDArray[Any], eligible: NDArray[np.uint32] | None = No
 
     So neither the labels' type and spelling nor the rows of weight zero change the draws.
     """
-    met = labels if eligible is None else np.concatenate([labels[eligible], labels])
-    _, firsts, codes = np.unique(met, return_index=True, return_inverse=True)
+    ordered = labels if eligible is None else np.concatenate([labels[eligible], labels])
+    _, firsts, codes = np.unique(ordered, return_index=True, return_inverse=True)
     numbers = np.empty(len(firsts), np.uint32)
     numbers[firsts.argsort()] = np.arange(len(firsts))
     return numbers[codes[-len(labels) :]]

@@ -70,14 +70,14 @@ def parse_numbers(texts: Shapes, reading: Reading) -> Parsed:
     """Return the number in each text. Those that are too long for a float come as integers."""
     values = np.full(len(texts.codes), np.nan)
     units = np.full(len(values), None) if reading.units[1:] else None
-    doubted, wide = [], dict[int, int]()
+    ambiguous, wide = [], dict[int, int]()
     for mark in reading.decimal or ",.":
         for shape, members, layout, found in _groups(texts, mark):
             if (affix := found.under(reading)) is None:
                 continue
             if layout.is_marked and not np.isnan(values[members[0]]):  # The comma has read it too.
                 usual = _usual_mark(_mark_of(texts.shapes[shape], layout), affix.unit, has_hundreds=True)
-                doubted += [] if usual else [texts.texts[members[0]]]
+                ambiguous += [] if usual else [texts.texts[members[0]]]
                 if usual == ",":
                     continue
             characters = texts.characters(shape, layout.places, members)
@@ -93,7 +93,7 @@ def parse_numbers(texts: Shapes, reading: Reading) -> Parsed:
     if wide:
         series = replace(series, values=values.astype(object), missing=np.isnan(values))
         series.values[list(wide)] = list(wide.values())
-    ambiguity = Ambiguity(min(doubted), "decimal", (".", ",")) if doubted else None
+    ambiguity = Ambiguity(min(ambiguous), "decimal", (".", ",")) if ambiguous else None
     return Parsed(series, np.isnan(values) & ~texts.is_missing, ambiguity, units)
 
 
@@ -149,7 +149,7 @@ def _mark_of(shape: str, layout: _Layout) -> str:
 
 
 def _usual_mark(shown: str, unit: str, has_hundreds: bool, keeps_zeros: bool = False) -> str | None:
-    """Return the decimal mark that custom gives numbers such as 1.234, with the mark `shown`, if any does."""
+    """Return the decimal mark that convention suggests for numbers such as 1.234, or None."""
     # Whoever writes 950 for 950.000 does not write 1.200 for 1.2. And money seldom has three decimals.
     if has_hundreds and (keeps_zeros or (is_currency(unit) and unit not in POINT_CURRENCIES)):
         return _OTHER_MARK[shown]
@@ -184,7 +184,7 @@ def _choose_mark(
     example = min(texts.texts[at] for at in top.members.tolist())
     if usual and is_currency(top.affix.unit):
         return usual, None
-    # With no currency to go by, the table's other columns may yet overrule it.
+    # Without a currency as evidence, the table's other columns may still override it.
     mark = usual or "."
     return mark, Ambiguity(example, "decimal", (mark, _OTHER_MARK[mark]), usual is not None)
 

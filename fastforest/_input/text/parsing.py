@@ -1,6 +1,6 @@
 """What a column of text holds: chosen once in training, and then read cell by cell.
 
-The choice depends only on how many rows hold each text, so every container and partitioning gives the same.
+The choice depends only on the row count of each text, so every container and partitioning gives the same.
 """
 
 import re
@@ -16,9 +16,9 @@ from fastforest._input.text.reading import Counts, Reading, few, vote
 from fastforest._input.text.shapes import Shapes
 from fastforest._input.text.times import TIME_UNIT, choose_times, parse_times
 
-# Beside words, so few whole numbers are grades, as in 2, 3, 4 and 5more.
+# Beside words, up to this many distinct whole numbers are categories, as in 2, 3, 4 and 5more.
 FEW_GRADES = 10
-# A long column is words if hardly any are values among so many of its texts, and so many of its rows.
+# A long column is taken for words if few values parse in a sample of this many texts, and as many rows.
 SAMPLED_TEXTS = 200
 BOOLEANS = {"true": 1, "false": 0, "t": 1, "f": 0, "yes": 1, "no": 0, "y": 1, "n": 0}
 
@@ -48,23 +48,23 @@ def choose_readings(
 ) -> list[Parsed | None]:
     """Return what each of a training table's columns of text holds, or None if it holds words.
 
-    `counts` are the rows that hold each text, if the columns have only their distinct texts.
+    `counts` are the rows that contain each text, if the columns have only their distinct texts.
     """
     counts = counts or [series.counts() for series in columns]
     found = [_choose(*pair, decimal, date_formats) for pair in zip(columns, counts, strict=True)]
-    # The mark that most other columns are sure of settles a column of numbers such as 1.234.
+    # A column of numbers such as 1.234 takes the decimal mark of most of the unambiguous columns.
     shown = [own.series.reading.decimal for own in found if own and own.shows_mark and not own.ambiguity]
     mark = max(".,", key=shown.count)
     for at, parsed in enumerate(found):
         if not parsed or parsed.series.holds != "number":
             continue
-        doubt, is_shown = parsed.ambiguity, 2 * shown.count(mark) > len(shown)
-        if doubt and doubt.is_settled and (mark == doubt.choices[0] or not is_shown):
+        ambiguity, is_shown = parsed.ambiguity, 2 * shown.count(mark) > len(shown)
+        if ambiguity and ambiguity.is_settled and (mark == ambiguity.choices[0] or not is_shown):
             found[at] = replace(parsed, ambiguity=None)
-        elif doubt and is_shown:
-            doubt = doubt._replace(choices=(mark, ",.".replace(mark, "")), is_settled=True)
+        elif ambiguity and is_shown:
+            ambiguity = ambiguity._replace(choices=(mark, ",.".replace(mark, "")), is_settled=True)
             again = choose_numbers(_texts(columns[at], counts[at] > 0), counts[at], mark)
-            found[at] = replace(_with_typed(again, columns[at]), ambiguity=doubt)
+            found[at] = replace(_with_typed(again, columns[at]), ambiguity=ambiguity)
         elif mark == "," and not (reading := parsed.series.reading).decimal:
             found[at] = replace(parsed, series=replace(parsed.series, reading=replace(reading, decimal=mark)))
     return found

@@ -12,14 +12,14 @@ from fastforest._input.messages import quoted
 Choice = TypeVar("Choice")
 Counts = NDArray[np.int64]
 
-# So many of a column's rows may be typing mistakes, and so have no say in its reading. In a short column
+# This share of a column's rows may be typos, so it cannot decide the reading. In a short column
 # it is up to three rows, or an eighth.
 FEW_SHARE = 0.04
 
 
 @dataclass(frozen=True)
 class Reading:
-    """All that a cell's value depends on, besides its own text. The default reads what reads one way only.
+    """All that a cell's value depends on, besides its own text. The default accepts only unambiguous text.
 
     Attributes
     ----------
@@ -64,7 +64,7 @@ class Ambiguity(NamedTuple):
     is_settled: bool = False
 
     def cause(self) -> str:
-        """Return the fault, as words that follow the column's name."""
+        """Return the problem, as words that follow the column's name."""
         if self.setting == "date_format":
             return (
                 f"holds dates such as {quoted(self.example)}, which can be read in more than one way "
@@ -74,7 +74,7 @@ class Ambiguity(NamedTuple):
         return f"holds numbers such as {quoted(self.example)}, whose {mark} may mark thousands or decimals"
 
     def remedy(self) -> str:
-        """Return how to settle it in Python."""
+        """Return how to resolve it in Python."""
         if self.setting == "date_format":
             return f"pandas.to_datetime(column, format={self.choices[-1]!r}) or the like"
         return f"the decimal and thousands options of read_csv, such as decimal={self.choices[-1]!r}"
@@ -92,7 +92,7 @@ class AmbiguousTextError(ValueError):
 
 
 def few(n_rows: int) -> int:
-    """Return how many of so many rows have no say."""
+    """Return how many of `n_rows` rows may be ignored as typos."""
     return max(int(FEW_SHARE * n_rows), min(3, n_rows // 8))
 
 
@@ -103,7 +103,7 @@ def vote(n_suited: Mapping[Choice, int]) -> list[Choice]:
 
 
 def quantiles(values: NDArray[Any], counts: Counts, shares: Any) -> NDArray[Any]:
-    """Return quantiles over the rows, of values that so many rows hold."""
+    """Return quantiles of `values`, weighted by their `counts`."""
     order = values.argsort()
     ends = counts[order].cumsum()
     return values[order[ends.searchsorted(np.round(np.multiply(shares, ends[-1] - 1)), side="right")]]

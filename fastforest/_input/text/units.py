@@ -36,8 +36,10 @@ class Affix(NamedTuple):
         """Return what it means to a reading, or None if that does not have its unit."""
         if self.is_bracketed and f"({self.unit})" in reading.units:
             return Affix(f"({self.unit})")
-        is_open = not any(reading.units) and is_money(self.unit) and not (self.unit == "%" and reading.units)
-        return self if is_open or not self.unit or self.unit in reading.units else None
+        accepts_any = (
+            not any(reading.units) and is_money(self.unit) and not (self.unit == "%" and reading.units)
+        )
+        return self if accepts_any or not self.unit or self.unit in reading.units else None
 
 
 def read_affix(before: str, after: str) -> Affix | None:
