@@ -137,8 +137,8 @@ class Table:
             X = self.source
             if self._is_pandas:
                 self._columns = self._reader.columns(X)
-            else:
-                self._columns = X.get_columns() if is_polars_dataframe(X) else X.columns
+            else:  # In Polars, `columns` are the names.
+                self._columns = X.get_columns() if hasattr(X, "get_columns") else X.columns
         return self._columns[position]
 
 
