@@ -5,7 +5,24 @@ from collections.abc import Mapping
 from typing import Any, NoReturn
 
 from fastforest import __version__
-from fastforest._cli.models import FAMILIES, ISOLATION, TASKS
+
+CLASSIFICATION, REGRESSION = TASKS = ("classification", "regression")
+SURVIVAL = "survival"
+ISOLATION = "isolation-forest"
+# What the names of each family's classes begin with.
+FAMILIES = {
+    "random-forest": "RandomForest",
+    "balanced-forest": "BalancedRandomForest",
+    "extra-trees": "ExtraTrees",
+    "gradient-boosting": "GradientBoosting",
+    "hist-gradient-boosting": "HistGradientBoosting",
+    "adaboost": "AdaBoost",
+    "bagging": "Bagging",
+    "decision-tree": "DecisionTree",
+    "id3": "ID3",
+    "c45": "C45",
+    ISOLATION: "IsolationForest",
+}
 
 # What a model keeps from `fit`, by type. Its columns keep their own decimal marks and date formats.
 REMEMBERED: dict[str, type] = {
@@ -39,13 +56,12 @@ def make_parser() -> argparse.ArgumentParser:
 
     fit = commands.add_parser("fit", help="fit a model, score it and save it")
     fit.add_argument("file", metavar="FILE", help="a text, Excel, Parquet, ARFF or JSON lines file")
-    fit.add_argument(
-        "--target", metavar="COLUMN", help=f"the column to predict, unless the model is {ISOLATION}"
-    )
-    happened = (
+    target = f"the column to predict, unless the model is {ISOLATION}"
+    fit.add_argument("--target", metavar="COLUMN", help=target)
+    event = (
         "fit a survival forest: the column that says whether the event happened, with the time as --target"
     )
-    fit.add_argument("--event", metavar="COLUMN", help=happened)
+    fit.add_argument("--event", metavar="COLUMN", help=event)
     fit.add_argument("--output", metavar="MODEL", required=True, help="where to save the model")
     fit.add_argument(
         "--model",

@@ -1,4 +1,4 @@
-"""One schema and one set of classes for a table that was read in parts."""
+"""The first pass over a partitioned table: its partitions' lengths, and one schema and set of classes."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -7,19 +7,24 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.base import is_classifier
 
+from fastforest._distributed.partitions import PartitionDigest, count_rows, digest
+from fastforest._distributed.tasks import Job, error_context
 from fastforest._input import limits
 from fastforest._input.columns.categorical import listed_positions
 from fastforest._input.columns.column import EMPTY, Column
-from fastforest._input.columns.deciding import Feature, decide, is_plain_text
-from fastforest._input.columns.views import CALENDAR, calendar_views, deciding_instants
+from fastforest._input.columns.learning import Feature, infer_features, is_plain_text
+from fastforest._input.columns.views import CALENDAR, calendar_views, representative_instants
 from fastforest._input.containers import objects
 from fastforest._input.containers.table import Table
-from fastforest._input.messages import caught_warnings
+from fastforest._input.messages import Caught, caught_warnings
 from fastforest._input.schema import Schema, TableLike, in_engine_order
 from fastforest._input.series import PLURALS, Series, common_type
 from fastforest._input.targets.labels import Labels, encode_labels
-from fastforest._input.targets.outputs import Output
+from fastforest._input.targets.outputs import Output, split_outputs
+from fastforest._input.targets.values import read_labels
+from fastforest._input.targets.weights import read_weights
 from fastforest._input.text.parsing import choose_readings
 
 # A column of plain text, until all its parts have been seen.
@@ -35,14 +40,83 @@ class Survey:
     schema : Schema
         The columns, with plain text `UNDECIDED`, and with no views but those of an earlier fit.
     texts : mapping from int to Counter
-        How many rows hold each value of each such column.
+        How many rows contain each value of each such column.
     instants : mapping from int to ndarray
-        The `deciding_instants` of each column of dates or timestamps.
+        The `representative_instants` of each column of dates or timestamps.
     """
 
     schema: Schema
     texts: Mapping[int, Counter[Any]] = field(default_factory=dict)
     instants: Mapping[int, NDArray[Any]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class TableSummary:
+    """What is known of some consecutive partitions of one argument: of X, its columns; of y, its outputs.
+
+    The `schema` replaces the `survey` once all of them have been seen.
+    """
+
+    digests: tuple[PartitionDigest, ...]
+    survey: Survey | None = None
+    schema: Schema | None = None
+    classes: tuple[Labels, ...] = ()
+    n_outputs: int = 0
+    warnings: tuple[Caught, ...] = ()
+
+    @property
+    def n_rows(self) -> int:
+        """The number of rows in them all."""
+        return sum(digest.n_rows for digest in self.digests)
+
+
+def summarize_partition(job: Job, name: str, number: int | None, part: Any) -> TableSummary:
+    """Read and check a partition of the argument called `name`. With no `number`, `part` is all of it."""
+    n_rows, earlier = count_rows(part), job.earlier
+    found: dict[str, Any] = {}
+    if n_rows:
+        place = None if number is None else f"partition {number} of {name}"
+        with error_context(place), caught_warnings() as caught:
+            if name == "X" and job.model._grows_trees:
+                schema = earlier.schema if earlier else None
+                found["survey"] = survey_part(part, job.model._marked_columns, schema)
+            elif name == "X":
+                found["survey"] = Survey(job.model._read_table(part, earlier)[0])
+            elif name != "y":
+                read_weights(part, n_rows, is_partition=True)
+            elif not is_classifier(job.model):
+                found["n_outputs"] = job.model._read_target(part, None, n_rows)[0].width
+            elif earlier:
+                found["classes"], _ = read_labels(part, n_rows, earlier.classes)
+            else:
+                found["classes"] = tuple(encode_labels(output)[0] for output in split_outputs(part, n_rows))
+        found["warnings"] = tuple(caught)
+    return TableSummary((PartitionDigest(n_rows, 0) if number is None else digest(part),), **found)
+
+
+def merge_summaries(job: Job, summaries: Sequence[TableSummary]) -> TableSummary:
+    """Return the summary of all these partitions."""
+    surveys = [summary.survey for summary in summaries if summary.survey]
+    by_output = zip(*(summary.classes for summary in summaries if summary.classes), strict=True)
+    outputs = [Output(np.concatenate(classes), "y") for classes in by_output]
+    return TableSummary(
+        tuple(digest for summary in summaries for digest in summary.digests),
+        merge_surveys(surveys, job.earlier.schema if job.earlier else None) if surveys else None,
+        None,
+        tuple(encode_labels(output, allow_fractions=True)[0] for output in outputs),
+        max(summary.n_outputs for summary in summaries),
+        # Every partition tends to give the same warning, with other details.
+        next((summary.warnings for summary in summaries if summary.warnings), ()),
+    )
+
+
+def settle_summary(job: Job, summary: TableSummary) -> TableSummary:
+    """Return the summary of all an argument's partitions, with what X's columns are decided."""
+    if summary.survey is None:
+        return summary
+    with caught_warnings() as caught:
+        schema = settle_schema(summary.survey, takes_views=job.model._takes_views and not job.earlier)
+    return replace(summary, survey=None, schema=schema, warnings=(*summary.warnings, *caught))
 
 
 def survey_part(X: TableLike, categorical_features: Any, earlier: Schema | None) -> Survey:
@@ -57,10 +131,10 @@ def survey_part(X: TableLike, categorical_features: Any, earlier: Schema | None)
     data = {at: table.read(at, schema._where(at)) for at in positions}
     texts = _distinct_texts({at: series for at, series in data.items() if at not in listed})
     others = {at: series for at, series in data.items() if at not in texts}
-    decided = decide(others, listed, schema._where, takes_views=False)
+    decided = infer_features(others, listed, schema._where, takes_views=False)
     columns = [UNDECIDED if at in texts else decided[at][0].column for at in positions]
     instants = {
-        at: deciding_instants(series.values[series.used()])
+        at: representative_instants(series.values[series.used()])
         for at, series in others.items()
         if columns[at].kind in ("date", "datetime")
     }
@@ -79,7 +153,7 @@ def merge_surveys(surveys: Sequence[Survey], earlier: Schema | None) -> Survey:
             limits.check_levels(len(texts[at]), schema._where(at))
     for at in {at for survey in surveys for at in survey.instants}:
         own = [survey.instants[at] for survey in surveys if at in survey.instants]
-        instants[at] = deciding_instants(np.concatenate(own))
+        instants[at] = representative_instants(np.concatenate(own))
     return Survey(schema, texts, instants)
 
 
@@ -93,41 +167,30 @@ def settle_schema(survey: Survey, *, takes_views: bool) -> Schema:
     texts = {at: own + Counter(levels.get(at, ())) for at, own in survey.texts.items()}
     data = {at: _distinct(own, schema._where(at)) for at, own in texts.items()}
     counts = {at: np.fromiter(own.values(), np.int64) for at, own in texts.items()}
-    decided = decide(data, levels, schema._where, takes_views=takes_views, counts=counts)
+    decided = infer_features(data, levels, schema._where, takes_views=takes_views, counts=counts)
     unread = Series.blank(0)
     by_column = [decided.get(at) or [Feature(schema.column(at), unread)] for at in range(schema.n_columns)]
-    for at, seconds in survey.instants.items() if takes_views else ():
-        views = calendar_views(at, schema.column(at), Series(schema.column(at).holds, seconds))
-        by_column[at] += [Feature(CALENDAR[view.kind], unread, view) for view in views]
+    if takes_views:
+        for at, seconds in survey.instants.items():
+            views = calendar_views(at, schema.column(at), Series(schema.column(at).holds, seconds))
+            by_column[at] += [Feature(CALENDAR[view.kind], unread, view) for view in views]
     for at, view in enumerate(schema.views, schema.n_columns):
         by_column[view.column].append(Feature(schema.column(at), unread, view))
     return schema.with_features(in_engine_order(by_column))
-
-
-def merge_classes(parts: Sequence[tuple[Labels, ...]]) -> tuple[Labels, ...]:
-    """Return each output's sorted classes, given those of each part."""
-    outputs = (Output(np.concatenate(classes), "y") for classes in zip(*parts, strict=True))
-    return tuple(encode_labels(output, allow_fractions=True)[0] for output in outputs)
 
 
 def _survey_later_part(table: Table, earlier: Schema) -> Survey:
     """Only a column that was empty in the earlier fit is still to be decided."""
     empty = [] if table.is_sparse else [at for at, column in earlier.described.items() if column == EMPTY]
     schema, _ = earlier.extend(table.source)
-    with caught_warnings():  # They have just been given.
+    with caught_warnings():  # `extend` has just issued them.
         positions = earlier.match(table)
         texts = _distinct_texts({at: table.read(positions[at], earlier._where(at)) for at in empty})
     return Survey(replace(schema, described={**schema.described, **dict.fromkeys(texts, UNDECIDED)}), texts)
 
 
 def _distinct_texts(data: Mapping[int, Series]) -> dict[int, Counter[Any]]:
-    found: dict[int, Counter[Any]] = {}
-    for at, series in data.items():
-        if is_plain_text(series) and (counts := series.counts()).any():
-            found[at] = Counter()
-            for text, count in zip(series.keys(counts > 0), counts[counts > 0].tolist(), strict=True):
-                found[at][text] += count
-    return found
+    return {at: found for at, own in data.items() if is_plain_text(own) and (found := own.value_counts())}
 
 
 def _distinct(texts: Counter[Any], where: str) -> Series:
@@ -140,10 +203,9 @@ def _merge_schemas(schemas: Sequence[Schema], earlier: Schema | None) -> Schema:
     if len({(schema.n_columns, schema.names, schema.labels) for schema in schemas}) > 1:
         raise ValueError("X's partitions differ in their columns. Give them all the same, in one order.")
     described = {}
-    for position in sorted({position for schema in schemas for position in schema.described}):
-        columns = [schema.column(position) for schema in schemas]
-        before = earlier.column(position) if earlier else None
-        described[position] = _merge_columns(columns, before, first._where(position))
+    for at in sorted({at for schema in schemas for at in schema.described}):
+        columns = [schema.column(at) for schema in schemas]
+        described[at] = _merge_columns(columns, earlier.column(at) if earlier else None, first._where(at))
     return first._with_columns([described.get(at, first.column(at)) for at in range(first.n_features)])
 
 

@@ -4,12 +4,15 @@ import pickle
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
+from itertools import chain
 from threading import Lock
 from typing import Any, Generic, TypeVar
 from weakref import WeakKeyDictionary
 
 import cloudpickle
 import numpy as np
+from dask import delayed
 from dask.distributed import get_worker
 from dask.sizeof import sizeof
 from joblib import parallel_config
@@ -97,7 +100,7 @@ class WorkerPlan:
 
 @contextmanager
 def error_context(place: str | None) -> Iterator[None]:
-    """Tell the reader of an error which part of the table it is about."""
+    """Add a note to an error that names the partition or sample it is about."""
     try:
         yield
     except (TypeError, ValueError) as error:
@@ -106,8 +109,13 @@ def error_context(place: str | None) -> Iterator[None]:
         raise
 
 
-def identity(value: Any) -> Any:
-    """Return `value`. As a task, this leaves the scheduler a copy that outlives any worker."""
+def constant(value: Any) -> Any:
+    """Return a value as a task. Unlike scattered data, it can be recomputed when a worker dies."""
+    # Within a function, Dask neither searches it for keys nor hashes it.
+    return delayed(partial(_identity, value), pure=False)()
+
+
+def _identity(value: Any) -> Any:
     return value
 
 
@@ -143,9 +151,7 @@ def conclude(
     """Return the state of a fit on the whole table, and all its warnings."""
     members = job.earlier.members if job.earlier else ()
     with job.acquire_threads() as model, caught_warnings() as caught:
-        state = model._conclude(
-            worker_plan.plan, members + tuple(member for some in grown for member in some)
-        )
+        state = model._conclude(worker_plan.plan, (*members, *chain.from_iterable(grown)))
     return AlignedPayload(state), worker_plan.warnings + caught
 
 

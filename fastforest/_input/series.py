@@ -1,6 +1,6 @@
-"""One column's data, in a form that does not depend on the library that held it."""
+"""One column's data, in a form that does not depend on its library, and the values parsed from its text."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from itertools import count
@@ -9,7 +9,7 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from fastforest._input.text.reading import TYPED, Reading
+from fastforest._input.text.reading import TYPED, Ambiguity, Reading
 
 Holds = Literal["nothing", "number", "boolean", "text", "date", "datetime", "time", "duration"]
 # "conflicting" is an ordered type whose chunks disagree about the order.
@@ -30,9 +30,13 @@ PLURALS: dict[Holds, str] = {
 }
 _WIDER: dict[Holds, Holds] = {"boolean": "number", "date": "datetime"}
 
+# Whole numbers may be more than amounts: "digits" (10115, 36 months) may be levels too, "labels" (week 12)
+# are levels first, and "codes" (too long for a float) are nothing else.
+Form = Literal["amounts", "digits", "labels", "codes"]
+
 
 def common_type(first: Holds, second: Holds) -> Holds | None:
-    """Return the type that holds the values of both, or None if they cannot share a column."""
+    """Return the type that covers both, or None if they cannot share a column."""
     if first == second or second == "nothing":
         return first
     if first == "nothing":
@@ -52,7 +56,7 @@ class Series:
     values : ndarray
         Numbers of any type, `str` objects, or the whole seconds of a temporal type.
     missing : ndarray of bool or None
-        Which of `values` are mere padding. NaN among floats needs no mark.
+        Which of `values` are placeholders. NaN among floats needs no mark.
     nanos : ndarray of int or None
         What a temporal type has beyond its whole seconds.
     zone : str or None
@@ -78,7 +82,7 @@ class Series:
     declared: Declared | None = None
     typed: "Series | None" = None
     reading: Reading = TYPED
-    parsed: Any = None
+    parsed: "Parsed | None" = None
 
     @classmethod
     def blank(cls, n_rows: int) -> Self:
@@ -109,7 +113,7 @@ class Series:
         return present if self.missing is None else present & ~self.missing
 
     def used(self) -> NDArray[np.bool_]:
-        """Return which of `values` are not missing and are held by some row."""
+        """Return which of `values` are not missing and occur in some row."""
         if self.codes is None:
             return self.present()
         held = np.zeros(len(self.values) + 1, dtype=bool)
@@ -117,12 +121,18 @@ class Series:
         return held[:-1] & self.present()
 
     def counts(self) -> NDArray[np.int64]:
-        """Return how many rows hold each of `values`, and 0 for those that are missing."""
+        """Return how many rows contain each of `values`, and 0 for those that are missing."""
         if self.codes is None:
             return self.present().astype(np.int64)
-        return (
-            np.bincount(self.codes.astype(np.intp) + 1, minlength=len(self.values) + 1)[1:] * self.present()
-        )
+        counts = np.bincount(self.codes.astype(np.intp) + 1, minlength=len(self.values) + 1)
+        return counts[1:] * self.present()
+
+    def value_counts(self) -> Counter[Any]:
+        """Return the number of rows that have each distinct value, by its key."""
+        counts, found = self.counts(), Counter[Any]()
+        for key, n_rows in zip(self.keys(counts > 0), counts[counts > 0].tolist(), strict=True):
+            found[key] = found.get(key, 0) + n_rows
+        return found
 
     def spread(self, per_value: NDArray[Any], blank: Any) -> NDArray[Any]:
         """Return an array with an entry for each row, given one with an entry for each of `values`."""
@@ -131,6 +141,10 @@ class Series:
         padded = np.empty(len(per_value) + 1, dtype=per_value.dtype)
         padded[:-1], padded[-1] = per_value, blank
         return padded.take(self.codes)
+
+    def filled(self, blank: float) -> NDArray[Any]:
+        """Return each row's value, or `blank` where it is missing."""
+        return self.spread(np.where(self.present(), self.values, blank), blank)
 
     def first_row(self) -> int | None:
         """Return the first row that is not missing, if there is one."""
@@ -142,9 +156,8 @@ class Series:
         """Return the chosen `values`, none of them missing, as Python objects that compare exactly."""
         values = self.values[chosen]
         if self.holds in TEMPORAL:
-            return (
-                values.astype(object) * NANOS + (0 if self.nanos is None else self.nanos[chosen])
-            ).tolist()
+            nanos = 0 if self.nanos is None else self.nanos[chosen]
+            return (values.astype(object) * NANOS + nanos).tolist()
         if self.holds == "text" or values.dtype.kind in "iu":
             return values.tolist()
         return list(map(_number_key, values.tolist()))
@@ -179,3 +192,31 @@ def _number_key(number: Any) -> int | float:
     # Libraries differ on whether 3 arrives as 3, 3.0 or Decimal("3.00"), and wide integers must stay exact.
     finite = number.is_finite() if isinstance(number, Decimal) else abs(number) != float("inf")
     return int(number) if finite and number == int(number) else float(number)
+
+
+@dataclass(frozen=True)
+class Parsed:
+    """The numbers, dates or times in a column's distinct texts. Each array has an entry for each of those.
+
+    Attributes
+    ----------
+    series : Series
+        Their values, and the reading that gave them. Marks of a missing value, and strays, are missing.
+    is_stray : ndarray of bool
+        Which are neither values nor such marks.
+    ambiguity : Ambiguity or None
+        Set if another reading would do as well, and give other values.
+    units : ndarray of str or None
+        The unit of each number, if the reading has several.
+    form : str
+        What the numbers of a training column look like.
+    shows_mark : bool
+        Whether more than a few of those have a point or a comma.
+    """
+
+    series: Series
+    is_stray: NDArray[np.bool_]
+    ambiguity: Ambiguity | None = None
+    units: NDArray[Any] | None = None
+    form: Form = "amounts"
+    shows_mark: bool = False

@@ -1,34 +1,83 @@
-"""The warnings of later cells that the model takes for missing: unseen levels, and strays among values."""
+"""Columns of new data: reading them as in fit, and the warnings of unseen levels and of strays."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
+from functools import lru_cache
 from itertools import islice
-from math import isclose
+from math import isclose, nan
 from typing import Any
 
 import numpy as np
 
 from fastforest._input.columns.column import Column, normalized
+from fastforest._input.columns.learning import as_words, by_row, unit_series, word_mask
+from fastforest._input.columns.views import ViewKind
+from fastforest._input.containers.objects import read_text
 from fastforest._input.messages import quoted, warn
-from fastforest._input.series import PLURALS, Key, Series
-from fastforest._input.text.parsed import Parsed
+from fastforest._input.series import PLURALS, Key, Parsed, Series
+from fastforest._input.text.parsing import parse
+from fastforest._input.text.reading import AmbiguousTextError, Reading
 
 # Fewer new values than this are ordinary, however short the table.
-FEWEST_UNSEEN = 10
+MIN_UNSEEN = 10
 # A column with more levels than these, and fewer training rows than these to a level, is expected to bring
 # new ones: it holds names or identifiers.
-FEWEST_NAMES, ROWS_A_NAME = 8, 4
+MIN_ID_LEVELS, ROWS_PER_ID = 8, 4
 # The search for a near miss compares the start of a value with this many levels.
-MOST_COMPARED, MOST_CHARACTERS = 1000, 60
+MAX_COMPARED, MAX_CHARACTERS = 1000, 60
 # Numbers this near, for their size, may be one that was rounded.
 ROUNDING = 1e-6
 # A column of so many cells, most of them strays, is written in another way than in training.
-FEWEST_REFUSED = 20
+MIN_REFUSED = 20
 
 _batch_counts: ContextVar[dict[str, Any] | None] = ContextVar("batch_counts", default=None)
+
+
+def read_as_fitted(
+    column: Column, views: Mapping[ViewKind, Column], series: Series, where: str, training: bool
+) -> tuple[Series, dict[ViewKind, Series]]:
+    """Return the data of a column, and of those of its views that are not computed from that."""
+    blank = Series.blank(series.n_rows if views else 0)
+    found: dict[ViewKind, Series] = dict.fromkeys(("word", "unit", "number"), blank)
+    if column.holds == "text":
+        if series.holds == "boolean" and not training and {"true", "false"} & column.level_of_folded.keys():
+            series = read_text(["false", "true"]).indexed(series.filled(-1).astype(np.int8))
+        if series.holds == "text" and "number" in views:
+            found["number"] = by_row(parse(series, "number", views["number"].reading).series, series)
+        if series.holds == "text" and not training and series.typed is None:
+            series = replace(series, values=np.array(list(map(column.respelled, series.values)), object))
+        return series, found
+    if series.holds != "text" or column.holds == "nothing":
+        if counts := _batch_strays(column, where):  # Other batches of this column may have strays.
+            counts.n_present += series.counts().sum()
+            counts.n_rows += series.n_rows
+        return series, found
+    parsed = parse(series, column.holds, column.reading)
+    if parsed.ambiguity:
+        raise AmbiguousTextError(where, parsed.ambiguity)
+    if not (training and "word" in views):
+        _check_strays(column, where, series, parsed, views.get("word"))
+    if "word" in views:
+        # The training table must give back the words that were dropped, and no others.
+        is_restored = training and views["word"].n_dropped
+        is_word = word_mask(series, parsed, series.counts()) if is_restored else parsed.is_stray
+        known = views["word"].code_of
+        found["word"] = as_words(series, is_word | np.array([text in known for text in series.values]))
+    if "unit" in views:
+        found["unit"] = by_row(unit_series(parsed), series)
+    return by_row(parsed.series, series), found
+
+
+@lru_cache(maxsize=4096)
+def number_in(cell: Any, reading: Reading) -> float:
+    """Return the number in one level such as week 12."""
+    if not isinstance(cell, str):
+        return nan
+    return float(parse(read_text([cell]), "number", reading).series.values[0])
 
 
 @dataclass
@@ -76,7 +125,7 @@ class UnseenCounts:
     @property
     def is_mostly_unseen(self) -> bool:
         """Whether the cells look to be spelled or coded in another way than in training."""
-        is_many = self.n_unseen >= FEWEST_UNSEEN and 2 * self.n_unseen > self.n_present
+        is_many = self.n_unseen >= MIN_UNSEEN and 2 * self.n_unseen > self.n_present
         return self.n_respelled > self.n_known or (is_many and not self.expects_new)
 
     def warn(self) -> None:
@@ -135,14 +184,13 @@ class StrayCounts:
             f"{self.where} held {held} in fit, but {self.n_strays:,} of its {self.n_present:,} values cannot "
             f"be read so, such as {self.example}."
         )
-        if self.n_present >= FEWEST_REFUSED and 2 * (self.n_strays - self.n_dropped) > self.n_present:
+        if self.n_present >= MIN_REFUSED and 2 * (self.n_strays - self.n_dropped) > self.n_present:
             raise ValueError(f"{fault} Write it as in training, or convert it to {kind}.{advice}")
         warn(f"{fault} The model takes them for missing.")
 
 
-def check_strays(column: Column, where: str, text: Series, parsed: Parsed, words: Column | None) -> None:
-    """Report the strays in a later table's column of text."""
-    if counts := _of_earlier_batches(column, where):
+def _check_strays(column: Column, where: str, text: Series, parsed: Parsed, words: Column | None) -> None:
+    if counts := _batch_strays(column, where):
         counts.add(text, parsed, words)
     elif parsed.is_stray.any():
         counts = StrayCounts(column, where)
@@ -150,19 +198,11 @@ def check_strays(column: Column, where: str, text: Series, parsed: Parsed, words
         counts.report()
 
 
-def count_values(column: Column, where: str, series: Series) -> None:
-    """Count a batch that has no text, beside those that may have strays."""
-    if counts := _of_earlier_batches(column, where):
-        counts.n_present += series.counts().sum()
-        counts.n_rows += series.n_rows
-
-
-def _of_earlier_batches(column: Column, where: str) -> StrayCounts | None:
+def _batch_strays(column: Column, where: str) -> StrayCounts | None:
     if (batch_counts := _batch_counts.get()) is None:
         return None
-    return batch_counts.setdefault(
-        f"strays in {where}", StrayCounts(column, where, n_rows=1)
-    )  # As a file's count.
+    # A file's rows are numbered from 1.
+    return batch_counts.setdefault(f"strays in {where}", StrayCounts(column, where, n_rows=1))
 
 
 def is_batched() -> bool:
@@ -172,27 +212,28 @@ def is_batched() -> bool:
 
 def check_unseen(column: Column, where: str, data: Series | list[Any], n_training_rows: int) -> None:
     """Warn if a column of a later table, or a short one's cells, are mostly unseen."""
-    counts = UnseenCounts(column, where, len(column.keys) > max(FEWEST_NAMES, n_training_rows / ROWS_A_NAME))
+    if isinstance(data, list):
+        cells = (cell.item() if isinstance(cell, np.generic) else cell for cell in data)
+        found = Counter(cell for cell in cells if cell is not None and cell == cell)
+    else:
+        found = data.factorized().value_counts()
+    counts = UnseenCounts(column, where, len(column.keys) > max(MIN_ID_LEVELS, n_training_rows / ROWS_PER_ID))
     if (batch_counts := _batch_counts.get()) is not None:
-        batch_counts.setdefault(where, counts).add(_count_values(data))
+        batch_counts.setdefault(where, counts).add(found)
         return
-    counts.add(_count_values(data))
+    counts.add(found)
     if counts.is_mostly_unseen:
         counts.warn()
 
 
 @contextmanager
 def batched_warnings() -> Iterator[None]:
-    """Take what this thread predicts for batches of one file, and warn at the end, once for each column.
+    """Treat this thread's predictions as batches of one file, and warn at the end, once for each column.
 
-    Whoever reads a file cannot look at its cells, so is told of a few unseen ones too.
+    A command-line user cannot inspect the cells, so even a few unseen ones are reported.
     """
-    batch_counts: dict[str, Any] = {}
-    token = _batch_counts.set(batch_counts)
-    try:
+    with deferred_warnings() as batch_counts:
         yield
-    finally:
-        _batch_counts.reset(token)
     for counts in batch_counts.values():
         if isinstance(counts, StrayCounts):
             counts.report(" Or give the --decimal, --date-format or --missing of this file.")
@@ -201,26 +242,14 @@ def batched_warnings() -> Iterator[None]:
 
 
 @contextmanager
-def uncounted() -> Iterator[None]:
-    """Leave out of the batched warnings a batch that this thread predicts once more."""
-    token = _batch_counts.set({})
+def deferred_warnings() -> Iterator[dict[str, Any]]:
+    """Count this thread's unseen levels and strays in a new dict, without reporting them."""
+    batch_counts: dict[str, Any] = {}
+    token = _batch_counts.set(batch_counts)
     try:
-        yield
+        yield batch_counts
     finally:
         _batch_counts.reset(token)
-
-
-def _count_values(data: Series | list[Any]) -> dict[Key, int]:
-    if isinstance(data, list):
-        cells = [cell.item() if isinstance(cell, np.generic) else cell for cell in data]
-        return {cell: cells.count(cell) for cell in cells if cell is not None and cell == cell}
-    series = data.factorized()
-    sizes = series.counts()
-    held = sizes > 0
-    counts: dict[Key, int] = {}
-    for key, size in zip(series.keys(held), sizes[held].tolist(), strict=True):
-        counts[key] = counts.get(key, 0) + size
-    return counts
 
 
 def _nearest(column: Column, key: Key) -> Key | None:
@@ -229,9 +258,9 @@ def _nearest(column: Column, key: Key) -> Key | None:
     if not isinstance(plain, str):
         levels = column.key_of_normalized.values() if column.holds == "number" else ()
         return next((level for level in levels if isclose(float(level), plain, rel_tol=ROUNDING)), None)
-    compared = islice(column.key_of_normalized.items(), MOST_COMPARED)
-    starts = {str(own)[:MOST_CHARACTERS]: level for own, level in compared}
-    return next(map(starts.get, get_close_matches(plain[:MOST_CHARACTERS], starts, n=1)), None)
+    compared = islice(column.key_of_normalized.items(), MAX_COMPARED)
+    starts = {str(own)[:MAX_CHARACTERS]: level for own, level in compared}
+    return next(map(starts.get, get_close_matches(plain[:MAX_CHARACTERS], starts, n=1)), None)
 
 
 def _level_text(column: Column, key: Key) -> str:

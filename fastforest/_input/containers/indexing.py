@@ -19,7 +19,7 @@ Positions: TypeAlias = Sequence[int] | NDArray[np.integer[Any]] | None
 def open_table(X: TableLike) -> tuple[Schema, Any]:
     """Return a training table's names and width, and the table in a form that `take` can index.
 
-    The cells are not read: what they may hold is the member's business.
+    The cells are not read, since each member estimator validates them.
     """
     table = Table(X)
     return Schema.of_header(table), _indexable(table)
@@ -51,21 +51,17 @@ def take(X: Any, rows: Positions = None, columns: Positions = None) -> Any:
         return X
     if hasattr(X, "num_rows"):  # An Arrow table or record batch.
         X = X if columns is None else X.select(np.asarray(columns).tolist())
-        return X if rows is None else _take_from_arrow(X, np.asarray(rows))
+        return X if rows is None else take_cells(X, np.asarray(rows))
     frame = nw.from_native(X, eager_only=True)
     frame = frame if columns is None else frame[:, np.asarray(columns).tolist()]
     return (frame if rows is None else frame[np.asarray(rows)]).to_native()
 
 
 def take_cells(values: Any, rows: NDArray[np.intp]) -> Any:
-    """Return some rows of a column or a table that goes with the training table."""
+    """Return some rows of a column or a table, such as y or a fit parameter."""
     if type(values).__module__.startswith("pyarrow"):
-        return _take_from_arrow(values, rows)
+        # Imported late, since pyarrow is optional.
+        from fastforest._input.containers.arrow_tables import take_rows
+
+        return take_rows(values, rows)
     return _safe_indexing(values, rows)
-
-
-def _take_from_arrow(X: Any, rows: NDArray[Any]) -> Any:
-    # Imported late, since pyarrow is optional.
-    from fastforest._input.containers.arrow_rows import take_rows
-
-    return take_rows(X, rows)

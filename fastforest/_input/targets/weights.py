@@ -1,4 +1,4 @@
-"""Row weights, and class weights normalized into them."""
+"""What decides how rows are drawn and counted: row weights, class weights and groups."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -9,14 +9,19 @@ from numpy.typing import ArrayLike, NDArray
 
 from fastforest._input import cells
 from fastforest._input.messages import listing
-from fastforest._input.targets.labels import Codes, Labels, label_key, label_list
+from fastforest._input.targets.labels import Codes, Labels, label_key, label_list, present_labels
+from fastforest._input.targets.outputs import Factors, single_column
 
 Weights = NDArray[np.float64]
 ClassWeight: TypeAlias = Mapping[Any, float] | Sequence[Mapping[Any, float]] | str
 
+Groups: TypeAlias = NDArray[np.uint32]
 
-def read_weights(sample_weight: ArrayLike | None, n_rows: int, *, is_part: bool = False) -> Weights | None:
-    """Return one checked weight for each row, or None if there are none. A part's may all be zero."""
+
+def read_weights(
+    sample_weight: ArrayLike | None, n_rows: int, *, is_partition: bool = False
+) -> Weights | None:
+    """Return a checked weight for each row, or None if there are none. In a partition all may be zero."""
     if sample_weight is None:
         return None
     given = cells.as_array(sample_weight, "sample_weight")
@@ -27,17 +32,22 @@ def read_weights(sample_weight: ArrayLike | None, n_rows: int, *, is_part: bool 
             f"sample_weight has shape {given.shape}, but X has {n_rows} rows. Give one weight for each row."
         )
     weights = np.require(cells.as_floats(given, "sample_weight"), np.float64, ["C", "A"])
-    return weights if is_part and not weights.any() else _checked(weights, "sample_weight")
+    return weights if is_partition and not weights.any() else _checked(weights, "sample_weight")
 
 
 def weigh_classes(
     class_weight: ClassWeight, classes: Sequence[Labels], codes: Codes, weights: Weights | None
 ) -> Weights:
-    """Return each row's weight times its class's in every output. Text balances the classes."""
+    """Return each row's weight times its class's in every output. A string means "balanced"."""
     if isinstance(class_weight, str):
         return balance_classes(codes, weights)
-    factors = map(_given_factors, _one_for_each_output(class_weight, len(classes)), classes)
-    return _times_factors(list(factors), codes, weights)
+    dicts = [class_weight] if isinstance(class_weight, Mapping) else class_weight
+    if len(dicts) != len(classes):
+        raise ValueError(
+            f"class_weight must have one dict for each of y's outputs, but has {len(dicts)} for "
+            f"{len(classes)}. Pass a list of dicts in the order of y's columns, or 'balanced'."
+        )
+    return _times_factors(list(map(_given_factors, dicts, classes)), codes, weights)
 
 
 def balance_classes(codes: Codes, weights: Weights | None) -> Weights:
@@ -78,18 +88,6 @@ def _balancing_factors(totals: NDArray[Any]) -> Weights:
     return np.divide(totals[present].mean(), totals, out=np.zeros(len(totals)), where=present)
 
 
-def _one_for_each_output(
-    class_weight: Mapping[Any, float] | Sequence[Mapping[Any, float]], n_outputs: int
-) -> Sequence[Mapping[Any, float]]:
-    dicts = [class_weight] if isinstance(class_weight, Mapping) else class_weight
-    if len(dicts) != n_outputs:
-        raise ValueError(
-            f"class_weight must have one dict for each of y's outputs, but has {len(dicts)} for {n_outputs}. "
-            "Pass a list of dicts in the order of y's columns, or 'balanced'."
-        )
-    return dicts
-
-
 def _given_factors(class_weight: Mapping[Any, float], classes: Labels) -> Weights:
     for label, factor in class_weight.items():
         if not (cells.is_number_type(type(factor)) and 0 <= float(factor) < math.inf):
@@ -105,3 +103,31 @@ def _given_factors(class_weight: Mapping[Any, float], classes: Labels) -> Weight
             "Use y's own labels as its keys."
         )
     return np.array([given.get(key, 1.0) for key in labels], dtype=np.float64)
+
+
+def read_groups(groups: ArrayLike | None, n_rows: int, eligible: NDArray[np.uint32] | None) -> Groups | None:
+    """Return each row's group as `number_groups` numbers it, or None if there are no groups."""
+    if groups is None:
+        return None
+    found = present_labels(single_column(groups, "groups", n_rows))
+    return number_groups(found.codes if isinstance(found, Factors) else found, eligible)
+
+
+def number_groups(labels: NDArray[Any], eligible: NDArray[np.uint32] | None = None) -> Groups:
+    """Give groups numbers in the order of their first eligible rows; those with none come last.
+
+    So neither the labels' type and spelling nor the rows of weight zero change the draws.
+    """
+    ordered = labels if eligible is None else np.concatenate([labels[eligible], labels])
+    _, firsts, codes = np.unique(ordered, return_index=True, return_inverse=True)
+    numbers = np.empty(len(firsts), np.uint32)
+    numbers[firsts.argsort()] = np.arange(len(firsts))
+    return numbers[codes[-len(labels) :]]
+
+
+def count_units(groups: Groups | None, n_rows: int, eligible: NDArray[np.uint32] | None) -> tuple[int, int]:
+    """Count the rows of positive weight, and what a draw chooses among: those rows, or their groups."""
+    n_eligible = n_rows if eligible is None else len(eligible)
+    if groups is None or not n_eligible:
+        return n_eligible, n_eligible
+    return n_eligible, int((groups if eligible is None else groups[eligible]).max()) + 1
