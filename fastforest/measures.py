@@ -7,20 +7,36 @@ missing rows as one more branch.
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from operator import attrgetter
+from typing import Any, NamedTuple
 
 import numpy as np
+from narwhals.dependencies import get_pandas, get_pyarrow, is_polars_series
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import stdtr
 
+from fastforest._engine.data.specs import Target
 from fastforest._estimator.docs import documented_with
 from fastforest._estimator.threads import resolve_threads
 from fastforest._input import cells
+from fastforest._input.columns.encoding import encode_series
+from fastforest._input.columns.learning import as_levels, learn_column
+from fastforest._input.containers.table import Table
 from fastforest._input.schema import Schema, TableLike
-from fastforest._measures import inputs
-from fastforest._measures.columns import read_column
-from fastforest._measures.impurity import NO_BRANCH, Figures, bits, impurity, sums
-from fastforest._measures.ranking import MEASURES, THREADED_ROWS, FeatureScore, score_column
+from fastforest._input.targets.labels import encode_labels
+from fastforest._input.targets.outputs import split_outputs
+from fastforest._input.targets.weights import eligible_rows, read_weights
+from fastforest._measures import (
+    NO_BRANCH,
+    Branches,
+    SplitStats,
+    best_threshold,
+    entropy_of,
+    group_sums,
+    impurity,
+    read_column,
+)
+from fastforest._model.links import Floats
 from fastforest._model.tables import by_columns
 
 __all__ = [
@@ -37,6 +53,16 @@ __all__ = [
     "weighted_gini",
 ]
 
+# With shorter columns, threads would mostly wait for the GIL.
+_THREADED_ROWS = 20_000
+# Each measure's criterion, how it is read from a split, and whether more of it is better.
+_MEASURES: dict[str, tuple[str, Callable[[SplitStats], float], bool]] = {
+    "information_gain": ("entropy", attrgetter("gain"), True),
+    "gain_ratio": ("entropy", SplitStats.gain_ratio, True),
+    "gini_reduction": ("gini", attrgetter("gain"), True),
+    "conditional_entropy": ("entropy", attrgetter("after"), False),
+    "weighted_gini": ("gini", attrgetter("after"), False),
+}
 _COLUMN = "array-like of shape (n_rows,)"
 _documented = documented_with(
     {
@@ -45,6 +71,25 @@ _documented = documented_with(
         "sample_weight": (_COLUMN, "How many rows each row counts as."),
     }
 )
+
+
+class FeatureScore(NamedTuple):
+    """One column's place in a ranking.
+
+    Attributes
+    ----------
+    feature : str or int
+        Its name, or its position if the table has no names.
+    score : float
+        The measure of its best test.
+    threshold : object
+        The t of the test ``feature <= t``: a number, a time or an ordered level. None if the test has a
+        branch for each level, or if the column has only one value.
+    """
+
+    feature: str | int
+    score: float
+    threshold: Any
 
 
 def information_content(p: ArrayLike) -> float | NDArray[np.float64]:
@@ -66,7 +111,7 @@ def information_content(p: ArrayLike) -> float | NDArray[np.float64]:
     3.0
     """
     with np.errstate(divide="ignore"):
-        return _plain(0.0 - np.log2(inputs.read_probabilities(p, "p")))
+        return _plain(0.0 - np.log2(_read_probabilities(p, "p")))
 
 
 @_documented
@@ -85,7 +130,7 @@ def entropy(y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
     >>> entropy(["yes", "yes", "no", "no"])
     1.0
     """
-    target, _ = inputs.read_classes(y, sample_weight, inputs.count_rows(y, "y"))
+    target, _ = _read_classes(y, sample_weight, _count_rows(y, "y"))
     return impurity(target, "entropy")
 
 
@@ -105,7 +150,7 @@ def gini(y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
     >>> gini(["yes", "yes", "yes", "no"])
     0.375
     """
-    target, _ = inputs.read_classes(y, sample_weight, inputs.count_rows(y, "y"))
+    target, _ = _read_classes(y, sample_weight, _count_rows(y, "y"))
     return impurity(target, "gini")
 
 
@@ -132,7 +177,7 @@ def conditional_entropy(x: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | N
 
 @_documented
 def information_gain(x: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
-    """Measure what `x` tells about `y`: the entropy less the conditional entropy. ID3 takes the highest.
+    """Measure what `x` says about `y`: the entropy less the conditional entropy. ID3 takes the highest.
 
     As in C4.5, it is taken on the rows whose `x` is known, and multiplied by their share of the weight.
 
@@ -169,9 +214,9 @@ def split_information(x: ArrayLike, sample_weight: ArrayLike | None = None) -> f
     >>> split_information(["a", "a", "b", None])
     1.5
     """
-    branches, n_levels = inputs.read_nominal(x)
-    weights = inputs.read_relative_weights(sample_weight, len(branches))
-    return bits(sums(branches - NO_BRANCH, weights, n_levels + 1))
+    branches, n_levels = _read_nominal(x)
+    weights = _read_relative_weights(sample_weight, len(branches))
+    return entropy_of(group_sums(branches - NO_BRANCH, weights, n_levels + 1))
 
 
 @_documented
@@ -279,23 +324,32 @@ def rank_features(
     """
     is_ours = callable(measure) and getattr(measure, "__module__", None) == __name__
     name = getattr(measure, "__name__", None) if is_ours else measure
-    if not isinstance(name, str) or name not in MEASURES:
-        raise ValueError(f"measure must be one of {', '.join(map(repr, MEASURES))}, but is {measure!r}.")
+    if not isinstance(name, str) or name not in _MEASURES:
+        raise ValueError(f"measure must be one of {', '.join(map(repr, _MEASURES))}, but is {measure!r}.")
     schema, values = Schema.learn(X, categorical_features, takes_views=False)
-    target, rows = inputs.read_classes(y, sample_weight, values.shape[0], allow_fractions=False)
-    values, chosen = by_columns(values), MEASURES[name]
+    target, rows = _read_classes(y, sample_weight, values.shape[0], allow_fractions=False)
+    values, (criterion, read, higher_is_better) = by_columns(values), _MEASURES[name]
     features: Sequence[str | int] = schema.names or range(schema.n_columns)
 
     def score(at: int) -> FeatureScore:
-        column = read_column(values, at, rows)
-        return FeatureScore(features[at], *score_column(column, schema.column(at), target, chosen))
+        column, numbers, threshold = schema.column(at), read_column(values, at, rows), None
+        if column.kind in ("nominal", "boolean"):
+            branches, n_branches = _branches(numbers, numbers), max(len(column.keys), 2)
+        else:
+            threshold = best_threshold(numbers, target, criterion)
+            branches, n_branches = (
+                _branches(numbers, numbers > (np.inf if threshold is None else threshold)),
+                2,
+            )
+        found = read(SplitStats.of(target, branches, n_branches, criterion))
+        return FeatureScore(features[at], found, None if threshold is None else column.value_at(threshold))
 
     # Searching a long column takes most of the time, and releases the GIL.
-    n_threads = resolve_threads(None) if len(target.values) >= THREADED_ROWS else 1
+    n_threads = resolve_threads(None) if len(target.values) >= _THREADED_ROWS else 1
     with ThreadPoolExecutor(n_threads) as pool:
         scores = list((pool.map if n_threads > 1 else map)(score, range(schema.n_columns)))
     # Rounding keeps the last bits of a sum from breaking a tie.
-    return sorted(scores, key=lambda entry: round(entry.score, 12), reverse=chosen.higher_is_better)
+    return sorted(scores, key=lambda entry: round(entry.score, 12), reverse=higher_is_better)
 
 
 def majority_vote_error(n_voters: ArrayLike, error_rate: ArrayLike) -> float | NDArray[np.float64]:
@@ -321,7 +375,7 @@ def majority_vote_error(n_voters: ArrayLike, error_rate: ArrayLike) -> float | N
     >>> round(majority_vote_error(25, 0.35), 4)
     0.0604
     """
-    given, p = cells.as_array(n_voters, "n_voters"), inputs.read_probabilities(error_rate, "error_rate")
+    given, p = cells.as_array(n_voters, "n_voters"), _read_probabilities(error_rate, "error_rate")
     n = cells.as_floats(given.reshape(-1), "n_voters").astype(np.float64)
     if not (valid := np.isfinite(n) & (n >= 1) & (n == np.floor(n))).all():
         raise ValueError(f"n_voters must be a whole number, at least 1, but holds {n[~valid][0]:g}.")
@@ -333,14 +387,86 @@ def majority_vote_error(n_voters: ArrayLike, error_rate: ArrayLike) -> float | N
 
 
 def _score(name: str, x: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None) -> float:
-    branches, n_levels = inputs.read_nominal(x)
-    if (n_labels := inputs.count_rows(y, "y")) != len(branches):
+    branches, n_levels = _read_nominal(x)
+    if (n_labels := _count_rows(y, "y")) != len(branches):
         raise ValueError(f"x has {len(branches)} rows but y has {n_labels}. Give one label for each row.")
-    target, rows = inputs.read_classes(y, sample_weight, len(branches))
-    measure = MEASURES[name]
-    return measure.read(
-        Figures.of(target, branches if rows is None else branches[rows], n_levels, measure.criterion)
-    )
+    target, rows = _read_classes(y, sample_weight, len(branches))
+    criterion, read, _ = _MEASURES[name]
+    return read(SplitStats.of(target, branches if rows is None else branches[rows], n_levels, criterion))
+
+
+def _branches(column: Floats, codes: NDArray[Any]) -> Branches:
+    """Return each row's branch: its code, or `NO_BRANCH` where the column is missing."""
+    return np.where(np.isnan(column), NO_BRANCH, codes).astype(np.intp, copy=False)
+
+
+def _read_nominal(x: ArrayLike) -> tuple[Branches, int]:
+    """Return the level of each value of one column, whatever its type, and the number of levels."""
+    table = Table(_as_table(x))
+    if table.n_columns != 1:
+        raise ValueError(f"x must be one column, but has {table.n_columns}. Use rank_features for a table.")
+    series = as_levels(table.read(0, "x"), "x")
+    column, codes = learn_column(series, "x", nominal=True), np.full(table.n_rows, np.nan)
+    if column.keys:
+        encode_series(column, series, codes, "x")
+    return _branches(codes, codes), max(len(column.keys), 1)
+
+
+def _read_classes(
+    y: ArrayLike, sample_weight: ArrayLike | None, n_rows: int, *, allow_fractions: bool = True
+) -> tuple[Target, NDArray[np.uint32] | None]:
+    """Return the labels of the rows of positive weight, and those rows unless they are all."""
+    outputs = split_outputs(y, n_rows)
+    if len(outputs) != 1:
+        raise ValueError(f"y must be one column of labels, but has {len(outputs)}. Measure each in turn.")
+    classes, codes = encode_labels(outputs[0], allow_fractions)
+    weights = _read_relative_weights(sample_weight, n_rows)
+    target, rows = Target(codes.reshape(-1, 1), (len(classes),), weights), eligible_rows(weights)
+    return target if rows is None else target.take(rows), rows
+
+
+def _read_relative_weights(sample_weight: ArrayLike | None, n_rows: int) -> Floats | None:
+    """Return weights scaled by a power of two to at most 1, so that no sum of them overflows."""
+    weights = read_weights(sample_weight, n_rows)
+    return None if weights is None else np.ldexp(weights, -np.frexp(weights.max())[1])
+
+
+def _count_rows(values: Any, name: str) -> int:
+    """Return the length of a column, which must have one."""
+    unordered = isinstance(values, str | bytes | set | frozenset | dict)
+    if unordered or not hasattr(values, "__len__") or getattr(values, "ndim", 1) == 0:
+        raise ValueError(
+            f"{name} must hold a value for each row, but is of type {type(values).__name__}. "
+            "Pass a list, an array or a series."
+        )
+    length = values.shape[0] if hasattr(values, "shape") else len(values)
+    if not length:
+        raise ValueError(f"{name} is empty. Give at least one row.")
+    return int(length)
+
+
+def _read_probabilities(values: ArrayLike, name: str) -> Floats:
+    """Return numbers from 0 to 1, in an array of any shape."""
+    given = cells.as_array(values, name)
+    numbers = cells.as_floats(given.reshape(-1), name).astype(np.float64)
+    if not (inside := (numbers >= 0) & (numbers <= 1)).all():
+        raise ValueError(f"{name} must be a probability, from 0 to 1, but holds {numbers[~inside][0]}.")
+    return numbers.reshape(given.shape)
+
+
+def _as_table(x: Any) -> Any:
+    _count_rows(x, "x")
+    pd, pa = get_pandas(), get_pyarrow()
+    if pd is not None and isinstance(x, pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
+        return pd.Series(x, copy=False).to_frame("x")
+    if pa is not None and isinstance(x, pa.Array | pa.ChunkedArray):
+        return pa.table({"x": x})
+    if is_polars_series(x):
+        return x.to_frame()
+    if hasattr(x, "columns"):
+        return x
+    array = cells.as_array(x, "x")
+    return array.reshape(-1, 1) if array.ndim == 1 else array
 
 
 def _plain(values: Any) -> float | NDArray[np.float64]:

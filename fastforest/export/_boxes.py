@@ -7,11 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastforest.export._conditions import OR_MISSING
+from fastforest.export._conditions import OR_MISSING, number_text
 from fastforest.export._decoded_tree import DecodedTree
-from fastforest.export._numbers import number_text
-from fastforest.export._options import check_options
-from fastforest.export._readable_tree import ReadableTree, bracketed, one_or_list
+from fastforest.export._readable_tree import ReadableTree, bracketed, check_options, one_or_list
 
 CUT_OFF = "(...)"
 SYMBOLS = {"<=": "≤", ">=": "≥", "!=": "≠"}

@@ -1,4 +1,4 @@
-"""Why a node has the test that it has."""
+"""`explain_split`: why a node has its test, shown beside the best test of every other column."""
 
 import math
 import operator
@@ -25,11 +25,10 @@ from fastforest._learners.bagged.sampling import Sampling
 from fastforest._learners.bagged.state import BaggedState
 from fastforest._learners.gradient_boosting.state import BoostingState
 from fastforest._learners.isolation.state import IsolationState
-from fastforest._measures.impurity import weights_of
+from fastforest._measures import weights_of
 from fastforest._model.tables import by_columns
 from fastforest.export._decoded_tree import decode_tree
-from fastforest.export._split_rows import NodeRows
-from fastforest.export._split_rules import LEARNERS, Cart
+from fastforest.export._split_search import SEARCHES, CartSearch, NodeRows
 from fastforest.export._split_table import Candidate, Group, SplitTable
 
 
@@ -100,51 +99,52 @@ def explain_split(
     if sampling and position is not None:
         counted = sampling.batch_of(position).counted_target(target)
         bag = _bag_target(sampling, position, target, state)
-    with caught_warnings():  # They are advice for fit, which gave them.
+    with caught_warnings():  # `fit` has already issued them.
         rules = member._tree_rules(state.schema, counted, in_ensemble=False)
-    weighed = np.flatnonzero(weights_of(target))
-    many_levels = set(many_level_features(state.schema, values, weighed) if rules.algorithm == "cart" else ())
+    weighted_rows = np.flatnonzero(weights_of(target))
+    many_levels = set(
+        many_level_features(state.schema, values, weighted_rows) if rules.algorithm == "cart" else ()
+    )
 
     rows = NodeRows(decoded, node, values, target if bag is None else bag, state.classes, rules.criterion)
-    learner, parent = LEARNERS[rules.algorithm](rows, rules), rows.whole()
-    table = partial(SplitTable, node, learner.name, rules.criterion, parent)
+    search, parent = SEARCHES[rules.algorithm](rows, rules), rows.whole()
+    table = partial(SplitTable, node, search.name, rules.criterion, parent)
     if not rows.weight:
         return table((), None, None, ("No row of X gets here.",))
-    candidates, best = _compare(learner, node, many_levels)
-    notes = list(_notes(learner, node, parent, candidates, best, many_levels))
+    candidates, best = _compare(search, node, many_levels)
+    notes = list(_notes(search, node, parent, candidates, best, many_levels))
     if bag is not None:
         notes.append(f"Each row counts as often as tree {position} drew it.")
-    return table(tuple(candidates), best, learner.average_gain, tuple(notes))
+    return table(tuple(candidates), best, search.average_gain, tuple(notes))
 
 
-def _compare(learner: Cart, node: int, many_levels: set[int]) -> tuple[list[Candidate], Candidate | None]:
+def _compare(
+    search: CartSearch, node: int, many_levels: set[int]
+) -> tuple[list[Candidate], Candidate | None]:
     """Return the candidates, with the tree's own among them, and the best."""
-    decoded = learner.rows.decoded
-    candidates = list(map(learner.best_test, range(decoded.schema.n_features)))
+    decoded = search.rows.decoded
+    candidates = list(map(search.best_test, range(decoded.schema.n_features)))
     branches = decoded.branches(node)
     for at, view in enumerate(decoded.schema.views, decoded.schema.n_columns):
         # The tree's own view may have passed its test at an ancestor.
         if not (branches and at == branches[0].feature):
-            candidates[at] = learner.screen_view(candidates[at], view)
+            candidates[at] = search.screen_view(candidates[at], view)
     for at in many_levels:
         if candidates[at].valid:
             candidates[at] = replace(candidates[at], valid=False, remark="many levels: fitted to these rows")
-    best = learner.choose(candidates)
+    best = search.choose(candidates)
     if branches:
         feature = branches[0].feature
-        own, found = replace(learner.judge(feature, branches), chosen=True), candidates[feature]
+        own, found = replace(search.evaluate(feature, branches), chosen=True), candidates[feature]
         if feature in many_levels:
             candidates[feature] = replace(own, remark="many levels: chosen by its gain on other rows")
             best = feature
-        elif own.valid == found.valid and abs(own.gain - found.gain) <= learner.tolerance:
+        elif own.valid == found.valid and abs(own.gain - found.gain) <= search.tolerance:
             candidates[feature] = replace(own, remark=found.remark)
             # An ensemble breaks CART's ties at random.
-            if (
-                best is not None
-                and learner.name == "CART"
-                and own.gain >= candidates[best].gain - learner.tolerance
-            ):
-                best = feature if own.valid else best
+            is_tied = best is not None and own.gain >= candidates[best].gain - search.tolerance
+            if is_tied and own.valid and search.name == "CART":
+                best = feature
         else:
             listed = [*candidates[: feature + 1], own, *candidates[feature + 1 :]]
             return listed, None if best is None else candidates[best]
@@ -152,24 +152,24 @@ def _compare(learner: Cart, node: int, many_levels: set[int]) -> tuple[list[Cand
 
 
 def _notes(
-    learner: Cart,
+    search: CartSearch,
     node: int,
     parent: Group,
     candidates: list[Candidate],
     best: Candidate | None,
     many_levels: set[int],
 ) -> Iterator[str]:
-    decoded = learner.rows.decoded
-    # Impurities of the same rows agree closely, save that one of next to nothing may be rounding alone.
+    decoded = search.rows.decoded
+    # On the same rows the impurities agree closely. The absolute tolerance covers rounding near zero.
     is_as_grown = math.isclose(parent.weight, decoded.weights[node], rel_tol=1e-6) and math.isclose(
         parent.impurity, decoded.impurities[node], rel_tol=1e-6, abs_tol=1e-9 * decoded.impurities[0]
     )
-    yield learner.rule
+    yield search.rule
     if decoded.schema.views:
         yield "A view of a column gives noise a further chance to win, so its gain must pass an F test."
-    if learner.average_gain is not None:
-        yield f"The average net gain is {learner.average_gain:.4f}."
-    if learner.rules.criterion == "gini":
+    if search.average_gain is not None:
+        yield f"The average net gain is {search.average_gain:.4f}."
+    if search.rules.criterion == "gini":
         yield "The gain is the fall in Gini impurity. The gain ratio rests on the information gain."
     if any(found.missing_weight and found.children for found in candidates):
         yield "Where values are missing, the gain is that of the known rows times their share."
@@ -182,14 +182,14 @@ def _notes(
         yield "* is the tree's test."
         if best is None or not best.chosen:
             verdict = "No test qualifies on these rows." if best is None else "+ is the best on these rows."
-            yield f"{verdict} {learner.why_not_best}" if is_as_grown else verdict
+            yield f"{verdict} {search.why_not_best}" if is_as_grown else verdict
     elif not parent.impurity:
         yield "This node is a leaf, and pure."
     elif best is None:
         yield "This node is a leaf. No test qualifies."
     else:
-        yield f"This node is a leaf. {learner.why_leaf} + is the best test on these rows."
-    if not is_as_grown and many_levels & learner.rows.path.keys():
+        yield f"This node is a leaf. {search.why_leaf} + is the best test on these rows."
+    if not is_as_grown and many_levels & search.rows.path.keys():
         yield (
             "These are the rows that the model sends here. A test of many levels placed each training row by "
             f"its level's other rows, so the node grew on a weight of {decoded.weights[node]:.6g}."
@@ -271,8 +271,8 @@ def _bag_target(sampling: Sampling, position: int, target: Target, state: Fitted
     batch = sampling.batch_of(position)
     if batch.of_sample or batch.n_rows != len(target.values):
         return None
-    alone = Sampling(sampling.seed, (replace(batch, start=position, stop=position + 1),))
-    weights = next(alone.counts()).astype(np.float64)
+    one_tree = Sampling(sampling.seed, (replace(batch, start=position, stop=position + 1),))
+    weights = next(one_tree.counts()).astype(np.float64)
     if batch.bags.balance_classes:
         weights = weigh_classes("balanced", state.classes, np.asarray(target.values, np.int32), weights)
     return replace(target, weights=weights * weights_of(batch.tree_target(target)))

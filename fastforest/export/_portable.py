@@ -1,9 +1,12 @@
-"""A fitted model as the exports that predict read it, with names and labels that other systems can hold."""
+"""A fitted model as the exports that predict read it: its trees, derived columns, names and spellings."""
 
+import re
+from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import accumulate, compress, pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,9 +17,20 @@ from fastforest._input.containers.objects import read_text
 from fastforest._input.schema import Schema
 from fastforest._input.targets.labels import Labels, label_list
 from fastforest._input.text.parsing import parse
+from fastforest._input.text.reading import Reading
+from fastforest._input.text.units import CURRENCY_NAMES, CURRENCY_SIGNS, DASHES, SYNONYMS, Affix, read_affix
 from fastforest._model.aggregation import Aggregation, Mean, Median, Sum, Vote
+from fastforest._model.levels import level_orders
 from fastforest._model.nodes import NO_FEATURE, is_leaf, split_features, stops_missing
+from fastforest._model.rewrite import with_orders_as_columns
 from fastforest._model.shares import first_best
+
+# Fewer levels are a bit mask to most runtimes, and an order takes as much room as a few lists.
+FEWEST_LEVELS, FEWEST_NODES = 64, 4
+# Every row gets a value for each derived column, and databases allow few more columns than this.
+MOST_COLUMNS = 1000
+# What may stand beside a number's unit, and is no part of it.
+TRIMMED = f"+-{DASHES}().," + "".join(filter(str.isspace, map(chr, range(0x3001))))
 
 
 @dataclass(frozen=True)
@@ -122,3 +136,80 @@ def plain_labels(labels: Labels, system: str) -> list[Any]:
             )
     check_texts((label for label in plain if isinstance(label, str)), "A class", system)
     return plain
+
+
+class Order(NamedTuple):
+    """A derived column: the place of each of a column's levels in an order, or NaN for missing."""
+
+    feature: int
+    places: NDArray[np.float64]
+
+
+def derive_orders(portable: PortableModel) -> tuple[PortableModel, list[Order]]:
+    """Return the model with trees that test derived columns, and those, which follow the schema's own."""
+    if (n_levels := portable.schema.n_levels) is None:
+        return portable, []
+    savings, orders = Counter[tuple[int, bytes]](), {}
+    for order in (order for tree in portable.trees for order in level_orders(tree)):
+        if (count := int(n_levels[order.feature])) >= FEWEST_LEVELS:
+            savings[order.key] += (len(order.nodes) - (order.key not in orders) * (FEWEST_NODES - 1)) * count
+            orders[order.key] = order
+    room = max(MOST_COLUMNS - len(portable.used_features()), 0)
+    if not (chosen := [orders[key] for key, saving in savings.most_common(room) if saving > 0]):
+        return portable, []
+    columns = {order.key: column for column, order in enumerate(chosen, portable.schema.n_features)}
+    n_features = portable.schema.n_features + len(chosen)
+    trees = tuple(with_orders_as_columns(tree, columns, n_features) for tree in portable.trees)
+    derived = [Order(order.feature, order.padded(int(n_levels[order.feature]))) for order in chosen]
+    return replace(portable, trees=trees), derived
+
+
+@dataclass(frozen=True)
+class Spellings:
+    """What may stand around and inside the numbers of a column that has this reading."""
+
+    reading: Reading
+
+    @cached_property
+    def affixes(self) -> dict[tuple[str, str], Affix]:
+        """The meaning of the text before and after a number, without spaces."""
+        pairs = []
+        units = self.reading.units
+        for unit in dict.fromkeys(["", *units, *(unit.strip("()") for unit in units)]):
+            names = [unit, *(name for name, usual in SYNONYMS.items() if usual == unit)]
+            names += [unit + ending for ending in ("s", ".", "s.") if unit]
+            for name in names:
+                for cut in [0] if self.ending else range(len(name) + 1):
+                    start, end = name[:cut], name[cut:]
+                    pairs += [(start, end), (start + "-", end), ("-" + start, end), ("+" + start, end)]
+            for name in () if self.ending else names:
+                pairs += [(name, "-"), ("", name + "-")]
+                pairs += [("(" + name, ")"), (name + "(", ")"), ("(", name + ")"), ("(", ")" + name)]
+        found = {pair: (affix := read_affix(*pair)) and affix.under(self.reading) for pair in pairs}
+        return {pair: affix for pair, affix in found.items() if affix and not re.search("[0-9]", pair[0])}
+
+    @property
+    def ending(self) -> str:
+        """The unit, if it has digits of its own, as m2 does."""
+        return next((unit for unit in self.reading.units if re.search("[0-9]", unit)), "")
+
+    @cached_property
+    def words(self) -> list[str]:
+        """All that `predict` takes around a number, but for `signs`, once `TRIMMED` is off both parts."""
+        names = [*self.reading.units, *SYNONYMS, *(() if any(self.reading.units) else CURRENCY_NAMES)]
+        spelled = [name.strip("()") + ending for name in names for ending in ("", "s")]
+        cuts = [(name[:cut], name[cut:]) for name in spelled for cut in range(len(name) + 1)]
+        return sorted({"", *(before.strip(TRIMMED) + after.strip(TRIMMED) for before, after in cuts)})
+
+    @property
+    def signs(self) -> str:
+        """The signs of the currencies that a column with no unit takes."""
+        return "" if any(self.reading.units) else CURRENCY_SIGNS + "%"
+
+    def value_of(self, number: str) -> float | None:
+        """Return what `predict` makes of a number, if that is the same in every unit."""
+        parsed = parse(
+            read_text([f"{number} {unit}" for unit in {"", *self.reading.units}]), "number", self.reading
+        )
+        values = set(parsed.series.values[parsed.series.present()].tolist())
+        return values.pop() if len(values) == 1 and not parsed.ambiguity else None

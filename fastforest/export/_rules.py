@@ -11,12 +11,16 @@ from numpy.typing import NDArray
 
 from fastforest._input.columns.column import Column
 from fastforest._input.schema import Schema, TableLike
-from fastforest._measures.columns import read_column
-from fastforest.export._conditions import OR_MISSING, ConditionFormatter, holds_no_number, passing_codes
+from fastforest._measures import read_column
+from fastforest.export._conditions import (
+    OR_MISSING,
+    ConditionFormatter,
+    holds_no_number,
+    passing_codes,
+    share_text,
+)
 from fastforest.export._decoded_tree import Branch
-from fastforest.export._numbers import share_text
-from fastforest.export._options import check_options, documented_export
-from fastforest.export._readable_tree import ReadableTree, one_or_list
+from fastforest.export._readable_tree import ReadableTree, check_options, documented_export, one_or_list
 
 
 @dataclass(frozen=True)

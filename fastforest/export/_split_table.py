@@ -52,7 +52,7 @@ class Candidate:
     threshold : object
         The t of ``feature <= t`` in the column's own type, or None for any other test.
     children : tuple of Group
-        The branches. In ID3 and C4.5 they hold only the rows whose value is known.
+        The branches. In ID3 and C4.5 they contain only the rows whose value is known.
     missing_weight : float
         The weight of the other rows. Always 0 in CART, which sends them down a branch.
     impurity : float
@@ -60,7 +60,7 @@ class Candidate:
     gain : float
         The fall in impurity among the children's rows, times their share of the node's weight.
     charge : float
-        What C4.5 takes from the gain for choosing a threshold: log2(allowed cuts) / the node's weight.
+        What C4.5 subtracts from the gain for choosing a threshold: log2(allowed cuts) / the node's weight.
     split_information : float
         The entropy of the children's weights, with the missing rows as one more child.
     gain_ratio : float or None
@@ -68,7 +68,7 @@ class Candidate:
     valid : bool
         Whether the learner's rules allow the test.
     remark : str
-        What stands against it, if anything.
+        Why it is invalid or handicapped, if it is.
     chosen : bool
         Whether it is the test that the tree has at this node.
     """
@@ -153,19 +153,13 @@ class SplitTable:
         parent, word = self.parent, CRITERION_WORDS.get(self.criterion, self.criterion)
         lines = [
             f"{self.algorithm}, node {self.node}: {parent.condition or 'the root'}",
-            f"weight {_amount(parent.weight)}, {word} {_figure(parent.impurity)}"
+            f"weight {_weight_text(parent.weight)}, {word} {_score_text(parent.impurity)}"
             + (f", {self._contents_heading} {_contents(parent, named=True)}" if parent.weight else ""),
             "",
         ]
         if self.candidates:
-            heading = [
-                "  test",
-                "weight",
-                self._contents_heading,
-                word,
-                *self._scores(self.candidates[0]),
-                "",
-            ]
+            scores = self._scores(self.candidates[0])
+            heading = ["  test", "weight", self._contents_heading, word, *scores, ""]
             rows = [heading, *(row for candidate in self for row in self._rows(candidate))]
             lines += [*_aligned(rows, to_left={0, 2, len(heading) - 1}), ""]
         return "\n".join([*lines, *(textwrap.fill(note, NOTE_WIDTH) for note in self.notes)])
@@ -187,49 +181,46 @@ class SplitTable:
     def _rows(self, candidate: Candidate) -> Iterator[list[str]]:
         name = candidate.feature if isinstance(candidate.feature, str) else f"feature_{candidate.feature}"
         mark = "*" if candidate.chosen else "+" if candidate is self.best else " "
-        figures = list(map(_figure, [candidate.impurity, *self._scores(candidate).values()]))
-        yield [
-            f"{mark} {printable(name)}",
-            "",
-            "",
-            *(x if candidate.children else "" for x in figures),
-            candidate.remark,
-        ]
+        scores = [candidate.impurity, *self._scores(candidate).values()]
+        figures = [_score_text(score) if candidate.children else "" for score in scores]
+        yield [f"{mark} {printable(name)}", "", "", *figures, candidate.remark]
         for child in candidate.children[:SHOWN_BRANCHES]:
-            details = [_contents(child), _figure(child.impurity)] if child.weight else []
-            yield [f"    {child.condition}", _amount(child.weight), *details]
+            details = [_contents(child), _score_text(child.impurity)] if child.weight else []
+            yield [f"    {child.condition}", _weight_text(child.weight), *details]
         if rest := candidate.children[SHOWN_BRANCHES:]:
-            yield [f"    ... {len(rest)} more", _amount(sum(child.weight for child in rest))]
+            yield [f"    ... {len(rest)} more", _weight_text(sum(child.weight for child in rest))]
         if candidate.missing_weight and candidate.children:
-            yield ["    is missing", _amount(candidate.missing_weight)]
+            yield ["    is missing", _weight_text(candidate.missing_weight)]
 
 
 def _contents(group: Group, *, named: bool = False) -> str:
     contents = group.value if group.counts is None else group.counts
     outputs = contents if isinstance(contents, tuple) else (contents,)
-    return " | ".join(_counts(each, named) if isinstance(each, dict) else _value(each) for each in outputs)
+    return " | ".join(
+        _counts(each, named) if isinstance(each, dict) else _value_text(each) for each in outputs
+    )
 
 
 def _counts(counts: dict[Any, float], named: bool) -> str:
     if len(counts) <= SHOWN_CLASSES and not named:
-        return f"[{', '.join(map(_amount, counts.values()))}]"
+        return f"[{', '.join(map(_weight_text, counts.values()))}]"
     labels = list(counts)
     if len(counts) > SHOWN_CLASSES:
         labels = sorted(filter(counts.__getitem__, labels), key=counts.__getitem__, reverse=True)
     shown = labels if len(counts) <= SHOWN_CLASSES else labels[:SHOWN_TOP_CLASSES]
-    texts = [f"{printable(label)}: {_amount(counts[label])}" for label in shown]
+    texts = [f"{printable(label)}: {_weight_text(counts[label])}" for label in shown]
     return f"[{', '.join(texts + ['...'] * (len(shown) < len(labels)))}]"
 
 
-def _amount(weight: float) -> str:
+def _weight_text(weight: float) -> str:
     return f"{weight:.2f}".rstrip("0").rstrip(".") if 0.1 <= weight < 1e12 else f"{weight:.3g}"
 
 
-def _figure(number: float) -> str:
+def _score_text(number: float) -> str:
     return f"{number:.4f}" if not number or 1e-4 <= abs(number) < 1e7 else f"{number:.2e}"
 
 
-def _value(number: float) -> str:
+def _value_text(number: float) -> str:
     return f"{number:.4f}".rstrip("0").rstrip(".") if 0.01 <= abs(number) < 1e12 else f"{number:.4g}"
 
 

@@ -4,8 +4,13 @@ from collections.abc import Iterable
 from typing import Any
 
 from fastforest.export._decoded_tree import DecodedTree
-from fastforest.export._options import check_options, documented_export
-from fastforest.export._readable_tree import ReadableTree, bracketed, one_or_list
+from fastforest.export._readable_tree import (
+    ReadableTree,
+    bracketed,
+    check_options,
+    documented_export,
+    one_or_list,
+)
 
 
 @documented_export

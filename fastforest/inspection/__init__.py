@@ -1,7 +1,7 @@
 """What a fitted model makes of each column of the training table, in figures and in plots."""
 
 from fastforest.inspection._explainer import TreeExplainer
-from fastforest.inspection._permutation import oob_permutation_importance
+from fastforest.inspection._out_of_bag import oob_permutation_importance
 from fastforest.inspection._plots import plot_contributions, plot_importances, plot_oob_error, plot_survival
 from fastforest.inspection._shap import shap_values
 

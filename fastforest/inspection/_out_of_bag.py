@@ -1,4 +1,4 @@
-"""A bagged model's training table, passed in again, and the error on each tree's out-of-bag rows."""
+"""What a bagged model's out-of-bag rows show: Breiman's permutation importance, and the error by tree."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -6,10 +6,14 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from sklearn.utils import Bunch
 
+from fastforest._engine.data.bags import tree_seeds
 from fastforest._engine.data.specs import SurvivalTarget, Target
+from fastforest._engine.explain.permuter import loss_increases
 from fastforest._engine.predict.predictor import Ensemble
 from fastforest._estimator.base import state_of
+from fastforest._estimator.checks import check_parameter
 from fastforest._estimator.state import FittedState
 from fastforest._estimator.threads import resolve_threads
 from fastforest._input.schema import TableLike, Values
@@ -20,9 +24,18 @@ from fastforest._input.targets.values import check_output_count, read_numbers
 from fastforest._learners.bagged.out_of_bag import check_classes_left_out
 from fastforest._learners.bagged.sampling import ROWS_UNKNOWN, Fingerprints, Sampling
 from fastforest._learners.bagged.state import BaggedState
+from fastforest._learners.cart.parameters import RandomStateLike, draw_seed
 from fastforest._learners.survival.concordance import concordance
+from fastforest._learners.survival.importance import concordance_drops
 from fastforest._learners.survival.state import SurvivalState
 from fastforest._model.shares import best_classes, split_by_output
+from fastforest._model.tables import by_rows
+from fastforest._model.votes import C45_TIE_MARGIN
+
+NONE_OUT_OF_BAG = (
+    "Every tree drew every row, so none is out of bag. Fit with bootstrap=True, and with more trees or a "
+    "lower max_samples."
+)
 
 
 @dataclass(frozen=True)
@@ -48,6 +61,104 @@ class TrainingData:
                 yield has_weight & ~seen
 
 
+def oob_permutation_importance(
+    model: Any, X: TableLike, y: ArrayLike, *, random_state: RandomStateLike = None
+) -> Bunch:
+    """Measure how much worse each tree does on its out-of-bag rows when a column is shuffled among them.
+
+    A classifier's loss is the share of rows that the tree gets wrong, in any output, and a regressor's is
+    the mean squared error. In a balanced forest it is the mean of that share over the classes, or 1 less the
+    balanced accuracy. A survival tree's is 1 less its concordance. As in `oob_score_`, each row of positive
+    weight counts once. The work uses the model's `n_jobs`, on which the result does not depend. A column's
+    views move with it.
+
+    Parameters
+    ----------
+    model : fitted model
+        A random forest, extra trees or bagging of fastforest's trees, whose trees left some rows out. It
+        need not have `oob_score`.
+    X : array, sparse matrix or frame of shape (n_rows, n_columns)
+        The training table, with its rows in the same order.
+    y : array-like of shape (n_rows,) or (n_rows, n_outputs)
+        The training target.
+    random_state : int or RandomState, optional
+        The source of the shuffles. By default it is the model's own seed, so that every call agrees.
+
+    Returns
+    -------
+    sklearn.utils.Bunch
+        With these attributes:
+
+        importances : ndarray of shape (n_columns, n_trees)
+            The increase in each tree's loss. A tree with no out-of-bag rows is left out.
+        importances_mean, importances_std : ndarray of shape (n_columns,)
+            Their mean and standard deviation over the trees.
+        feature_names : list of str
+            The training table's columns, in that order.
+
+    Raises
+    ------
+    ValueError
+        If X or y is not what the model was fitted on, or no row was out of bag.
+
+    Examples
+    --------
+    >>> from fastforest import RandomForestClassifier
+    >>> X = np.random.default_rng(0).random((1000, 2))
+    >>> y = X[:, 0] > 0.5
+    >>> forest = RandomForestClassifier(random_state=0).fit(X, y)
+    >>> abs(oob_permutation_importance(forest, X, y).importances_mean.round(1)).tolist()
+    [0.5, 0.0]
+    """
+    check_parameter("random_state", random_state)
+    training = read_training(model, X, y, "oob_permutation_importance")
+    sampling = training.state.sampling
+    seed = sampling.seed if random_state is None else draw_seed(random_state)
+    seeds = tree_seeds(seed, 0, sampling.n_trees)
+    is_survival = isinstance(training.target, SurvivalTarget)
+    importances = (_concordance_drops if is_survival else _loss_increases)(training, seeds)
+    # Squared errors can be too large, or too small, to square again.
+    scale = np.abs(importances).max() or 1.0
+    return Bunch(
+        importances_mean=importances.mean(axis=1),
+        importances_std=(importances / scale).std(axis=1) * scale,
+        importances=importances,
+        feature_names=training.state.schema.column_names(),
+    )
+
+
+def _loss_increases(training: TrainingData, seeds: NDArray[np.uint64]) -> NDArray[np.float64]:
+    state, target, n_trees = training.state, training.target, training.state.sampling.n_trees
+    # A balanced forest's rows are averaged class by class, since a plain mean would hide the rare one.
+    is_balanced = any(batch.bags.strata for batch in state.sampling.batches)
+    strata = target.values[:, 0].astype(np.intp) if is_balanced else np.zeros(len(target.values), np.intp)
+    tested = np.empty((n_trees, (len(strata) + 7) // 8), np.uint8)
+    n_tested = np.empty((n_trees, int(strata.max()) + 1))
+    for tree, rows in enumerate(training.out_of_bag_masks()):
+        tested[tree] = np.packbits(rows, bitorder="little")
+        n_tested[tree] = np.bincount(strata[rows], minlength=n_tested.shape[1])
+    if not n_tested.any():
+        raise ValueError(NONE_OUT_OF_BAG)
+
+    margin = C45_TIE_MARGIN if state.tree_class.__name__ == "C45Classifier" else 0.0
+    shares, n_strata = 1 / np.maximum(n_tested, 1), np.count_nonzero(n_tested, axis=1)
+    given = training.ensemble, training.table, target, tested, seeds, strata, shares
+    sums = loss_increases(*given, margin, training.n_threads, training.viewed_columns)
+    return np.asarray(sums[n_strata > 0].T / n_strata[n_strata > 0])
+
+
+def _concordance_drops(training: TrainingData, seeds: NDArray[np.uint64]) -> NDArray[np.float64]:
+    table, outcomes, viewed = by_rows(training.table), training.target.values, training.viewed_columns
+    trees = zip(training.ensemble.trees, training.out_of_bag_masks(), seeds.tolist(), strict=True)
+    each = (
+        concordance_drops(tree, viewed, table[rows], outcomes[rows], seed, training.n_threads)
+        for tree, rows, seed in trees
+    )
+    if not (drops := [own for own in each if own is not None]):
+        raise ValueError("No tree left out an event and a row that outlasted it. Fit on more rows.")
+    return np.column_stack(drops)
+
+
 def read_training(model: Any, X: TableLike, y: ArrayLike, caller: str) -> TrainingData:
     """Return X and y as the trees saw them. Any other table is refused, since its bags are unknown."""
     state, n_threads = state_of(model, caller), resolve_threads(model.n_jobs)
@@ -56,7 +167,7 @@ def read_training(model: Any, X: TableLike, y: ArrayLike, caller: str) -> Traini
             f"{caller} needs a forest or bagging, and a {type(model).__name__} has no out-of-bag rows to "
             "test its trees on. Use held-out rows, as sklearn.inspection.permutation_importance does."
         )
-    n_rows, expected = _record_of(state.sampling, caller)
+    n_rows, expected = _training_record(state.sampling, caller)
     check_classes_left_out(state.sampling, state.classes, caller)
     state = replace(state, schema=state.schema.restore_levels(X))
     table = state.schema.encode(X, n_threads)
@@ -99,24 +210,17 @@ def out_of_bag_errors(training: TrainingData) -> NDArray[np.float64]:
         if n_voted := np.count_nonzero(n_votes):
             errors[index] = losses.sum() / n_voted
     if np.isnan(errors[-1]):
-        raise no_rows_error()
+        raise ValueError(NONE_OUT_OF_BAG)
     return errors
 
 
-def no_rows_error() -> ValueError:
-    """Return the error for a model in which every tree drew every row."""
-    return ValueError(
-        "Every tree drew every row, so none is out of bag. Fit with bootstrap=True, and with more trees or a "
-        "lower max_samples."
-    )
-
-
-def _record_of(sampling: Sampling, caller: str) -> tuple[int, Fingerprints]:
+def _training_record(sampling: Sampling, caller: str) -> tuple[int, Fingerprints]:
+    """Return the length and the fingerprints of the one table that all the bags were drawn from."""
     if sampling.of_samples:
         raise ValueError(f"{ROWS_UNKNOWN} In place of {caller}, use permutation_importance on held-out rows.")
     drawing = [batch for batch in sampling.batches if batch.bags.n_draws is not None]
     if not drawing:
-        raise no_rows_error()
+        raise ValueError(NONE_OUT_OF_BAG)
     first = drawing[0]
     if first.fingerprints is None or not all(batch.fingerprints for batch in drawing):
         raise ValueError(

@@ -1,7 +1,7 @@
-"""What the plots show. Matplotlib is imported only when one is drawn."""
+"""Plots of a fitted model. Matplotlib is imported only when one is drawn."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
@@ -16,23 +16,30 @@ from fastforest._estimator.state import FittedState
 from fastforest._estimator.threads import resolve_threads
 from fastforest._input.columns.column import Column
 from fastforest._input.containers.table import Table
-from fastforest._input.messages import listing
+from fastforest._input.messages import listing, printable
 from fastforest._input.schema import Schema, TableLike
 from fastforest._input.targets.labels import label_key, label_list
 from fastforest._learners.bagged.state import BaggedState
 from fastforest._learners.survival.state import SurvivalState
 from fastforest._model.importances import importances as impurity_importances
 from fastforest._model.links import IDENTITY, Floats, Logistic
-from fastforest.export._conditions import level_text
-from fastforest.export._numbers import number_text
+from fastforest.export._conditions import level_text, number_text
 from fastforest.inspection._out_of_bag import out_of_bag_errors, read_training
 from fastforest.inspection._shap import SummedTrees, explainable_state
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-# A chart has fewer pixels than this across, and cannot tell more curves than this apart.
+# A chart has fewer pixels than this across, and more curves than this would be unreadable.
 MOST_TIMES, MOST_CURVES = 2000, 100
+# Distinguishable with any kind of colour blindness.
+BLUE, ORANGE, GREY = "#0072b2", "#d55e00", "#555555"
+# A new figure's size, in inches.
+WIDTH, MARGINS, ROW_HEIGHT, CURVE_HEIGHT = 7.5, 1.3, 0.3, 4.0
+# A longer label loses its middle, so that it leaves room for the chart.
+LONGEST_LABEL = 44
+# Past this many curves the colours repeat, and a legend would mislead.
+LONGEST_LEGEND = 10
 
 
 def plot_importances(
@@ -62,9 +69,7 @@ def plot_importances(
     -------
     matplotlib Axes
     """
-    _prepare("plot_importances", max_features)
-    from fastforest.inspection._charts import draw_bars
-
+    _check_plot("plot_importances", max_features)
     read = _permutation_bars if isinstance(importances, Mapping) else _impurity_bars
     names, sizes, spreads, unit = read(importances)
     if feature_names is not None:
@@ -74,7 +79,10 @@ def plot_importances(
     shown = np.argsort(-sizes, kind="stable")[:max_features]
     if spreads is not None:
         spreads, unit = spreads[shown], f"{unit} (± 1 standard deviation)"
-    return draw_bars([names[at] for at in shown], sizes[shown], spreads, unit, ax)
+    ax = _bar_axes([names[at] for at in shown], unit, ax)
+    ax.barh(range(len(shown)), sizes[shown], 0.7, xerr=spreads, color=BLUE, ecolor="black", capsize=2)
+    ax.axvline(0, color=GREY, linewidth=0.8)
+    return ax
 
 
 def plot_contributions(
@@ -93,7 +101,7 @@ def plot_contributions(
     model : fitted model
         Any that `shap_values` takes.
     X : array, sparse matrix or frame of shape (n_rows, n_columns)
-        A table that holds the row.
+        A table that contains the row.
     row : int, default=0
         The row's position in X. A negative one counts from the end.
     output : label or int, optional
@@ -108,9 +116,7 @@ def plot_contributions(
     -------
     matplotlib Axes
     """
-    _prepare("plot_contributions", max_features)
-    from fastforest.inspection._charts import draw_steps
-
+    _check_plot("plot_contributions", max_features)
     state, n_threads = explainable_state(model, "plot_contributions"), resolve_threads(model.n_jobs)
     state = state.recalling(X)
     table = state.encode(X, n_threads)
@@ -129,7 +135,7 @@ def plot_contributions(
     if len(rest):
         labels.append(f"{len(rest):,} other column{'s' * (len(rest) > 1)}")
         sizes = np.append(sizes, steps[rest].sum())
-    return draw_steps(labels, sizes, bases[score], _unit_of(state, score), ax)
+    return _draw_waterfall(labels, sizes, bases[score], _unit_of(state, score), ax)
 
 
 def plot_oob_error(model: Any, X: TableLike, y: ArrayLike, *, ax: "Axes | None" = None) -> "Axes":
@@ -155,14 +161,18 @@ def plot_oob_error(model: Any, X: TableLike, y: ArrayLike, *, ax: "Axes | None" 
     matplotlib Axes
         The errors are ``ax.lines[-1].get_ydata()``.
     """
-    _prepare("plot_oob_error")
-    from fastforest.inspection._charts import draw_curve
+    _check_plot("plot_oob_error")
+    from matplotlib.ticker import MaxNLocator
 
     training = read_training(model, X, y, "plot_oob_error")
     unit = "Out-of-bag error rate" if training.state.classes else "Out-of-bag mean squared error"
     if isinstance(training.state, SurvivalState):
         unit = "1 − out-of-bag concordance"
-    return draw_curve(out_of_bag_errors(training), unit, ax)
+    errors = out_of_bag_errors(training)
+    ax = _curve_axes("Number of trees", unit, ax)
+    ax.plot(np.arange(1, len(errors) + 1), errors, marker="o", markevery=[-1], markersize=4)
+    ax.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
+    return ax
 
 
 def plot_survival(
@@ -192,9 +202,7 @@ def plot_survival(
     -------
     matplotlib Axes
     """
-    _prepare("plot_survival")
-    from fastforest.inspection._charts import draw_step_curves
-
+    _check_plot("plot_survival")
     forest: Any = check_model(model)
     if not isinstance(forest._fitted, SurvivalState):
         raise TypeError(f"plot_survival needs a RandomSurvivalForest, not a {type(model).__name__}.")
@@ -211,10 +219,18 @@ def plot_survival(
         curves, unit = forest.predict_cumulative_hazard_function(X, times=times), "Cumulative hazard"
     else:
         curves, unit = forest.predict_survival_function(X, times=times), "Probability of survival"
-    return draw_step_curves(times, curves, names, unit, ax)
+    ax = _curve_axes("Time", unit, ax)
+    for curve, name in zip(curves, names, strict=True):
+        # Matplotlib leaves a label that starts with an underscore out of the legend.
+        ax.step(times, curve, where="post", label=" " * name.startswith("_") + _shortened(name))
+    ax.set_ylim(bottom=0, auto=None)
+    if len(names) <= LONGEST_LEGEND:
+        for text in ax.legend().get_texts():
+            text.set_parse_math(False)
+    return ax
 
 
-def _prepare(caller: str, max_features: int | None = None) -> None:
+def _check_plot(caller: str, max_features: int | None = None) -> None:
     check_parameter("max_features", max_features, {"max_features": (integer_from(1), NONE)})
     if find_spec("matplotlib") is None:
         raise ImportError(f'{caller} needs Matplotlib. In a clone of fastforest, run: pip install ".[plot]"')
@@ -279,16 +295,72 @@ def _output_names(state: FittedState) -> list[str]:
 
 
 def _column_text(schema: Schema, position: int, row: Floats) -> str:
-    """Return a row's value in a column. A word among numbers or dates is held by one of its views."""
+    """Return a row's value in a column. A word among numbers or dates is in one of its views."""
     features = schema.features_of([position])
-    held = next((at for at in features if not math.isnan(row[at])), features[-1])
-    return _cell_text(schema.column(position if schema.is_calendar(held) else held), row[held])
+    present = next((at for at in features if not math.isnan(row[at])), features[-1])
+    return _cell_text(schema.column(position if schema.is_calendar(present) else present), row[present])
 
 
 def _cell_text(column: Column, cell: np.floating[Any]) -> str:
     if math.isnan(cell):
         return "missing or unseen" if column.category else "missing"
     if column.kind == "number":
-        # By way of its text, a float32 keeps no digits that it does not have.
+        # Converting through text keeps a float32 from gaining spurious digits.
         return number_text(float(str(cell)), 3)
     return level_text(column, int(cell)) if column.category else column.text_at(float(cell))
+
+
+def _draw_waterfall(names: Sequence[str], steps: Floats, base: float, unit: str, ax: "Axes | None") -> "Axes":
+    """Draw bars that lead, each from the end of the one above, from a base value to a prediction."""
+    ends = base + np.append(0, steps.cumsum())
+    span = float(np.ptp(ends) or abs(base) or 1)
+    first, last = (_value_text(end, span) for end in ends[[0, -1]])
+    ax = _bar_axes([f"base value: {first}", *names, f"prediction: {last}"], unit, ax)
+    places = np.arange(1, len(ends))
+    ax.use_sticky_edges = False
+    ax.barh(places, steps, 0.7, ends[:-1], color=[ORANGE if step > 0 else BLUE for step in steps])
+    ax.vlines(ends, np.arange(len(ends)), np.arange(len(ends)) + 1, GREY, linewidth=0.8)
+    ax.plot(ends[[0, -1]], [0, len(ends)], "o", color="black")
+    for place, step, right in zip(places.tolist(), steps, np.maximum(ends[:-1], ends[1:]), strict=True):
+        text = _value_text(step, span)
+        text = f"+{text}" if float(text) > 0 else text
+        ax.annotate(text, (right, place), (4, 0), textcoords="offset points", va="center", fontsize="small")
+    for label in ax.get_yticklabels()[:: len(ends)]:
+        label.set_fontweight("bold")
+    low, high = ax.get_xlim()
+    ax.set_xlim(low, high + 0.13 * (high - low))  # for the last figure
+    return ax
+
+
+def _curve_axes(xlabel: str, ylabel: str, ax: "Axes | None") -> "Axes":
+    ax = ax or _new_axes(CURVE_HEIGHT)
+    ax.set(xlabel=xlabel, ylabel=ylabel)
+    ax.grid(visible=True, alpha=0.3)
+    return ax
+
+
+def _bar_axes(names: Sequence[str], unit: str, ax: "Axes | None") -> "Axes":
+    """Return Axes with a row for each name, the first at the top. No name is read as a formula."""
+    ax = ax or _new_axes(MARGINS + ROW_HEIGHT * len(names))
+    ax.set_yticks(range(len(names)), list(map(_shortened, names)), parse_math=False)
+    ax.set_ylim(len(names) - 0.4, -0.6)
+    ax.set_xlabel(printable(unit), parse_math=False)
+    ax.grid(visible=True, axis="x", alpha=0.3)
+    ax.set_axisbelow(True)
+    return ax
+
+
+def _new_axes(height: float) -> "Axes":
+    from matplotlib import pyplot  # A caller who brings an Axes may not want a backend chosen.
+
+    return pyplot.subplots(figsize=(WIDTH, height), layout="constrained")[1]
+
+
+def _shortened(name: str) -> str:
+    text, half = printable(name), LONGEST_LABEL // 2
+    return text if len(text) <= LONGEST_LABEL else f"{text[:half]}…{text[1 - half :]}"
+
+
+def _value_text(number: float, span: float) -> str:
+    """Return a number to about a thousandth of the chart's span. What is mere rounding shows as zero."""
+    return number_text(number if abs(number) > 1e-12 * span else 0.0, max(3 - math.ceil(math.log10(span)), 0))

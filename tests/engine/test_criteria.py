@@ -14,8 +14,7 @@ from support.trees import preorder
 
 from fastforest import DecisionTreeClassifier, DecisionTreeRegressor
 from fastforest._engine.data.specs import Rules, Target
-from fastforest._measures.columns import grow_stump
-from fastforest._measures.impurity import impurity
+from fastforest._measures import grow_stump, impurity
 
 NEW_CRITERIA = [criterion for criterion in ALL_CRITERIA if criterion not in CRITERIA]
 each_target = pytest.mark.parametrize(

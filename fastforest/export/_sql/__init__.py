@@ -3,9 +3,8 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from fastforest.export._level_orders import derive_orders
-from fastforest.export._options import check_options
-from fastforest.export._portable import input_names, read_portable
+from fastforest.export._portable import derive_orders, input_names, read_portable
+from fastforest.export._readable_tree import check_options
 from fastforest.export._sql.columns import encode_features, encode_orders
 from fastforest.export._sql.dialects import DIALECTS
 from fastforest.export._sql.predictions import predictions

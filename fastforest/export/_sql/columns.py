@@ -8,14 +8,11 @@ from typing import Any
 from fastforest._input.columns.column import SPACES, folded
 from fastforest._input.columns.views import STEPS, View
 from fastforest._input.series import NANOS, TEMPORAL
-from fastforest.export._level_orders import Order
-from fastforest.export._portable import PortableModel, stray_words
+from fastforest.export._portable import Order, PortableModel, stray_words
 from fastforest.export._sql.dialects import Dialect, SQLite
-from fastforest.export._sql.numbers import read_numbers
+from fastforest.export._sql.parsing import DIGITS, Steps, infinities, read_numbers, read_times, seconds_after
+from fastforest.export._sql.predictions import look_up
 from fastforest.export._sql.query import SOURCE
-from fastforest.export._sql.text import DIGITS, Steps
-from fastforest.export._sql.times import infinities, read_times, seconds_after
-from fastforest.export._sql.trees import look_up
 
 # The databases' names of the types that hold times of day and durations.
 _TIME_TYPES = {"time": "'time', 'time_ns', 'time without time zone'", "duration": "'interval'"}

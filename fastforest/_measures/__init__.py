@@ -1,1 +1,0 @@
-"""The arithmetic of splits, which `measures` and `export.explain_split` share."""

@@ -1,0 +1,310 @@
+"""The search of one node, redone for `explain_split`: the rows that reach it, and each learner's rules."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from fastforest._engine.data.ranks import RankedTable
+from fastforest._engine.data.specs import Rules, Target
+from fastforest._engine.grow.classic.builder import EPSILON, compare_tests
+from fastforest._engine.grow.grower import VIEW_TEST
+from fastforest._input.columns.views import OF_TEXT, View
+from fastforest._input.schema import Values
+from fastforest._input.targets.labels import Labels, label_list
+from fastforest._measures import (
+    NO_BRANCH,
+    Branches,
+    SplitStats,
+    best_threshold,
+    centres,
+    group_sums,
+    grow_stump,
+    impurity,
+    measure_groups,
+    read_column,
+    weights_of,
+)
+from fastforest._model.links import Floats
+from fastforest.export._conditions import ConditionFormatter
+from fastforest.export._decoded_tree import Branch, DecodedTree
+from fastforest.export._split_table import Candidate, Group
+
+# The most levels that a condition spells out.
+LISTED_LEVELS = 4
+# Gains this close, as a share of the node's impurity (for classes, of 1), are tied.
+TIE = 1e-11
+
+
+def route(branches: Sequence[Branch], column: Floats) -> Branches:
+    """Return the branch that each value takes, or `NO_BRANCH`."""
+    taken = np.full(len(column), NO_BRANCH, np.intp)
+    if len(branches) <= 2:
+        for place, branch in enumerate(branches):
+            taken[branch.passes(column)] = place
+        return taken
+    places = {code: place for place, branch in enumerate(branches) for code in branch.codes or ()}
+    codes, inverse = np.unique(column, return_inverse=True)
+    return np.array([places.get(code, NO_BRANCH) for code in codes.tolist()], np.intp)[inverse]
+
+
+class NodeRows:
+    """The rows that reach a node, with the weight that each has there.
+
+    Attributes
+    ----------
+    table, target : Target
+        The targets of all rows of positive weight, and of those in the node.
+    path : dict
+        The merged condition on each column that the node's ancestors test.
+    """
+
+    def __init__(
+        self,
+        decoded: DecodedTree,
+        node: int,
+        values: Values,
+        target: Target,
+        classes: Sequence[Labels],
+        criterion: str,
+    ) -> None:
+        self.decoded, self.criterion = decoded, criterion
+        self._values, self._formatter = values, ConditionFormatter(decoded, max_levels=LISTED_LEVELS)
+        self._whole_target, self._rows = target, np.flatnonzero(weights_of(target))
+        self.table = target.take(self._rows)
+        self.path: dict[int, Branch] = {}
+        weights = self._descend(node, weights_of(self.table))
+        self.target = Target(target.values[self._rows], target.n_classes, weights)
+        self.weight = float(weights.sum())
+        self._labels = []
+        for labels, column in zip(classes, self.target.values.T, strict=False):
+            present, codes = np.unique(column, return_inverse=True)
+            self._labels.append((label_list(labels[present]), codes))
+
+    def _descend(self, node: int, weights: Floats) -> Floats:
+        decoded, steps = self.decoded, []
+        while node:
+            steps.append(node)
+            node = int(decoded.parents[node])
+        for child in reversed(steps):
+            parent = int(decoded.parents[child])
+            branches, place = decoded.branches(parent), decoded.children(parent).index(child)
+            branch = branches[place]
+            taken = route(branches, self.column(branch.feature))
+            shares = (taken == place).astype(np.float64)
+            if decoded.missing_rule == "fractional":
+                shares[taken == NO_BRANCH] = decoded.weights[child] / decoded.weights[parent]
+            weights = weights * shares
+            self._rows, weights = self._rows[weights > 0], weights[weights > 0]
+            self.path[branch.feature] = self.path.get(branch.feature, branch) & branch
+        return weights
+
+    def column(self, feature: int) -> Floats:
+        """Return a column's values in the node."""
+        return read_column(self._values, feature, self._rows)
+
+    def c45_tests(self, rules: Rules) -> tuple[list[dict[str, Any]], int | None]:
+        """Return C4.5's best test of each column, as the engine finds it, and the column that wins."""
+        table = RankedTable(self._values, 1, True, self.decoded.schema.n_levels_with_booleans)
+        return compare_tests(table, self._whole_target, rules, self._rows, weights_of(self.target))
+
+    def whole(self) -> Group:
+        """Describe the node."""
+        condition = " and ".join(map(self._formatter.condition, self.path.values()))
+        if not self.weight:
+            return Group(condition, 0.0, 0.0, {} if self._labels else None)
+        return self._groups([condition], np.zeros(len(self._rows), np.intp))[0]
+
+    def measure(self, feature: int, branches: Sequence[Branch], charge: float = 0.0) -> Candidate:
+        """Score the test that has these branches. A test with none is not valid."""
+        schema, criterion = self.decoded.schema, self.criterion
+        taken = route(branches, self.column(feature)) if branches else np.zeros(len(self._rows), np.intp)
+        stats_under = partial(SplitStats.of, self.target, taken, max(len(branches), 1))
+        split = stats_under(criterion)
+        # The gain ratio always rests on the information gain.
+        information = stats_under("entropy") if criterion == "gini" else split
+        upper = branches[0].upper if branches else None
+        is_two_way = upper is not None or (bool(branches) and self.decoded.missing_rule == "branch")
+        has_threshold = upper is not None and upper < math.inf and schema.column(feature).kind != "boolean"
+        is_named = schema.names or schema.view(feature)
+        return Candidate(
+            feature=self._formatter.raw_name(feature) if is_named else feature,
+            test=self._formatter.condition(branches[0]) if is_two_way else self._formatter.name(feature),
+            threshold=schema.column(feature).value_at(upper) if upper is not None and has_threshold else None,
+            children=self._groups(list(map(self._formatter.test, branches)), taken) if branches else (),
+            missing_weight=split.missing_weight,
+            impurity=split.after,
+            gain=split.gain,
+            charge=charge,
+            split_information=split.split_information,
+            gain_ratio=information.gain_ratio(charge) if self._labels else None,
+            valid=bool(np.count_nonzero(split.weights) > 1),
+        )
+
+    def _groups(self, conditions: list[str], taken: Branches) -> tuple[Group, ...]:
+        known, n_groups = taken != NO_BRANCH, len(conditions)
+        target, taken = self.target.take(known), taken[known]
+        sizes, impurities = measure_groups(target, taken, n_groups, self.criterion)
+        outputs: list[list[Any]] = []
+        for labels, codes in self._labels:
+            table = group_sums(taken * len(labels) + codes[known], target.weights, n_groups * len(labels))
+            by_group = table.reshape(n_groups, -1).tolist()
+            outputs.append([dict(zip(labels, counts, strict=True)) for counts in by_group])
+        for column in () if self._labels else target.values.T:
+            outputs.append(centres(column, weights_of(target), taken, n_groups, self.criterion).tolist())
+        contents = outputs[0] if len(outputs) == 1 else list(zip(*outputs, strict=True))
+        field = "counts" if self._labels else "value"
+        groups = zip(conditions, sizes.tolist(), impurities.tolist(), contents, strict=True)
+        return tuple(Group(text, size, loss, **{field: content}) for text, size, loss, content in groups)
+
+
+class CartSearch:
+    """The two-way test of highest gain."""
+
+    name = "CART"
+    rule = "CART takes the two-way test of highest gain."
+    why_not_best = (
+        "Random columns or thresholds, an ensemble's order of levels, or the bounds that monotonic_cst "
+        "hands down can keep a tree from the best test."
+    )
+    why_leaf = "A limit on growth, or pruning, made it one."
+
+    def __init__(self, rows: NodeRows, rules: Rules) -> None:
+        self.rows, self.rules = rows, rules
+        self.average_gain: float | None = None
+
+    @cached_property
+    def tolerance(self) -> float:
+        """How close two gains must be to tie."""
+        return TIE * (1 if self.rows.target.n_classes else self._impurity)
+
+    @cached_property
+    def _impurity(self) -> float:
+        return impurity(self.rows.target, self.rules.criterion)
+
+    def best_test(self, feature: int) -> Candidate:
+        """Return a column's best test, which is not valid if it has none."""
+        column = self.rows.column(feature)
+        branches = self._search(feature, column)
+        found = self.evaluate(feature, branches)
+        return found if found.valid else replace(found, remark=self._why_no_test(column) or found.remark)
+
+    def evaluate(self, feature: int, branches: list[Branch]) -> Candidate:
+        """Return the scores of a given test."""
+        found = self.rows.measure(feature, branches)
+        return found if found.valid else replace(found, remark="no split is allowed")
+
+    def screen_view(self, found: Candidate, view: View) -> Candidate:
+        """Return a test of a view, which is not valid if it does not stand out from noise at this node."""
+        if self.rules.monotonic_cst and self.rules.monotonic_cst[view.column]:
+            return replace(found, valid=False, remark="monotonic_cst binds its column")
+        if view.kind in OF_TEXT or not found.valid:
+            return found
+        (f_ratio, min_rows, n_parts), n_rows = VIEW_TEST, len(self.rows.target.values)
+        if n_rows < min(min_rows, int(self.rows.decoded.rows[0]) // n_parts):
+            return replace(found, valid=False, remark="too few rows for the F test")
+        needed = self._impurity * f_ratio / (n_rows - 2 + f_ratio)
+        if found.gain <= needed + self.tolerance:
+            return replace(found, valid=False, remark=f"fails the F test: needs a gain over {needed:.4g}")
+        return found
+
+    def choose(self, candidates: list[Candidate]) -> int | None:
+        """Return the position of the winner among each column's best test."""
+        best = None
+        for at, found in enumerate(candidates):
+            if found.valid and (best is None or found.gain > candidates[best].gain + self.tolerance):
+                best = at
+        return best
+
+    def _search(self, feature: int, column: Floats) -> list[Branch]:
+        rows, rules, schema = self.rows, self.rules, self.rows.decoded.schema
+        share = rules.min_weight_fraction_leaf * float(weights_of(rows.table).sum()) / rows.weight
+        stump_rules = Rules(
+            rules.criterion,
+            max_features=1,
+            shuffle_features=False,
+            max_depth=1,
+            min_samples_leaf=rules.min_samples_leaf,
+            min_weight_fraction_leaf=min(share, 1.0),
+            monotonic_cst=rules.monotonic_cst and rules.monotonic_cst[feature : feature + 1],
+        )
+        n_levels = 0 if schema.n_levels is None else int(schema.n_levels[feature])
+        stump = DecodedTree(grow_stump(column, rows.target, stump_rules, n_levels), schema)
+        return [replace(branch, feature=feature) for branch in stump.branches(0)]
+
+    def _why_no_test(self, column: Floats) -> str:
+        known = column[~np.isnan(column)]
+        if not len(known):
+            return "all missing"
+        return "one value" if known.min() == known.max() else "" if self._impurity else "nothing to gain"
+
+
+class Id3Search(CartSearch):
+    """The test of highest information gain, with a branch for each level."""
+
+    name = "ID3"
+    rule = "ID3 takes the test of highest gain."
+    why_not_best = "A tree of an ensemble may not have been offered every column."
+    why_leaf = "max_depth made it one."
+
+    def _has_levels(self, feature: int) -> bool:
+        return self.rows.decoded.schema.column(feature).kind in ("nominal", "boolean")
+
+    def _search(self, feature: int, column: Floats) -> list[Branch]:
+        if self._has_levels(feature):
+            codes = np.unique(column[~np.isnan(column)]).astype(np.intp).tolist()
+            return [Branch(feature, False, codes=frozenset([code])) for code in codes]
+        threshold = self._threshold(feature, column)
+        if threshold is None:
+            return []
+        return [Branch(feature, False, upper=threshold), Branch(feature, False, lower=threshold)]
+
+    def _threshold(self, feature: int, column: Floats) -> float | None:
+        return best_threshold(column, self.rows.target, "entropy")
+
+
+class C45Search(Id3Search):
+    """The valid test of highest gain ratio, among those of at least average gain."""
+
+    name = "C4.5"
+    rule = "C4.5 takes the highest gain ratio among the valid tests of at least average net gain."
+    why_not_best = "Pruning can raise a subtree, whose tests were chosen on fewer rows than now reach them."
+    why_leaf = "max_depth, collapsing or pruning made it one."
+
+    @cached_property
+    def _comparison(self) -> tuple[list[dict[str, Any]], int | None]:
+        return self.rows.c45_tests(self.rules)
+
+    def evaluate(self, feature: int, branches: list[Branch]) -> Candidate:
+        """Return the scores of a given test, and what makes it invalid if anything does."""
+        test = self._comparison[0][feature]
+        found = self.rows.measure(feature, branches, math.log2(test["n_cuts"] or 1) / self.rows.weight)
+        needed, remark = test["min_weight"], ""
+        if sum(child.weight > needed - EPSILON for child in found.children) < 2 or not found.valid:
+            remark = f"invalid: needs two branches of weight {needed:.4g}"
+            if self.rules.min_value_gap and not self._has_levels(feature):
+                remark += f", over {self.rules.min_value_gap:g} apart"
+        elif not self._has_levels(feature) and found.net_gain < EPSILON:
+            remark = "invalid: no gain after the charge"
+        return replace(found, valid=not remark, remark=remark)
+
+    def choose(self, candidates: list[Candidate]) -> int | None:
+        """Return the position of the winner among each column's best test, and add remarks to the others."""
+        tests, best = self._comparison
+        if gains := [candidates[at].net_gain for at, test in enumerate(tests) if test["is_averaged"]]:
+            self.average_gain = sum(gains) / len(gains)
+        for at, test in enumerate(tests):
+            if candidates[at].valid:
+                remarks = ["many levels: not averaged"] * (not test["is_averaged"])
+                remarks += ["below average"] * test["is_below_average"]
+                candidates[at] = replace(candidates[at], remark="; ".join(remarks))
+        return best
+
+    def _threshold(self, feature: int, column: Floats) -> float | None:
+        return self._comparison[0][feature]["threshold"]
+
+
+SEARCHES: dict[str, type[CartSearch]] = {"cart": CartSearch, "id3": Id3Search, "c45": C45Search}
