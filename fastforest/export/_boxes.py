@@ -17,7 +17,7 @@ SYMBOLS = {"<=": "≤", ">=": "≥", "!=": "≠"}
 MANY_CLASSES, HEAVIEST = 10, 3
 # Stands in for a space at which a line must not break. Users' text has no control characters left.
 NO_BREAK = "\0"
-# Okabe and Ito's colours, which stay apart under colour blindness, with grey for their black. The first
+# Okabe and Ito's colours, which stay distinct under colour blindness, with grey for their black. The first
 # three also differ in lightness. Further classes reuse them; each box names its class.
 PALETTE = ("#e69f00", "#0072b2", "#f0e442", "#cc79a7", "#009e73", "#d55e00", "#999999", "#56b4e9")
 WHITE, BLACK = "#ffffff", "#000000"
@@ -78,12 +78,12 @@ def tree_boxes(
             lines = [f"node #{node}"] if options.node_ids else []
             if decoded.children(node):
                 lines.append(f"{formatter.name(int(decoded.features[node]))}?")
-            facts = [(impurity, *tree.rounded([decoded.impurities[node]]))] if impurity else []
-            facts += _facts(tree, node, options.proportion)
+            statistics = [(impurity, *tree.rounded([decoded.impurities[node]]))] if impurity else []
+            statistics += _statistics(tree, node, options.proportion)
             if tree.classes and class_names is not False:
-                facts.append(("class", one_or_list(tree.texts(node))))
+                statistics.append(("class", one_or_list(tree.texts(node))))
             is_labelled = options.label == "all" or (options.label == "root" and not node)
-            lines += [f"{name} = {text}" if is_labelled else text for name, text in facts]
+            lines += [f"{name} = {text}" if is_labelled else text for name, text in statistics]
         test = [] if branch is None else _test_lines(formatter.test(branch), branch.missing, symbols)
         parent = places.get(int(decoded.parents[node]), -1)
         is_end = depth == last or not decoded.children(node)
@@ -108,13 +108,13 @@ def wrapped(lines: list[str], width: int) -> list[str]:
     return result
 
 
-def _facts(tree: ReadableTree, node: int, proportion: bool) -> list[tuple[str, str]]:
+def _statistics(tree: ReadableTree, node: int, proportion: bool) -> list[tuple[str, str]]:
     decoded = tree.decoded
     rows = int(decoded.rows[node])
     samples = f"{number_text(100 * rows / decoded.rows[0], 1)}%"
-    facts = [("samples", samples if proportion else str(rows))]
+    statistics = [("samples", samples if proportion else str(rows))]
     if not tree.classes:
-        return [*facts, ("value", one_or_list(tree.texts(node)))]
+        return [*statistics, ("value", one_or_list(tree.texts(node)))]
     total = bool(decoded.weights[node]) if proportion else decoded.weights[node]
     lists = []
     for names, shares in zip(tree.names, tree.shares(node), strict=True):
@@ -125,7 +125,7 @@ def _facts(tree: ReadableTree, node: int, proportion: bool) -> list[tuple[str, s
         amounts = tree.rounded(shares[present[:HEAVIEST]] * total)
         texts = [f"{names[code]}: {amount}" for code, amount in zip(present, amounts, strict=False)]
         lists.append(bracketed(texts + [f"... {len(present) - HEAVIEST} more"] * (len(present) > HEAVIEST)))
-    return [*facts, ("value", one_or_list(lists))]
+    return [*statistics, ("value", one_or_list(lists))]
 
 
 def _test_lines(test: str, takes_missing: bool, symbols: bool) -> list[str]:

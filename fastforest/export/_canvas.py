@@ -50,7 +50,7 @@ class Layout(NamedTuple):
         return min(width / self.width, height / self.height)
 
 
-def lay_out(boxes: list[Box], caption: str, line_length: int, measure: Callable[[str], float]) -> Layout:
+def _lay_out(boxes: list[Box], caption: str, line_length: int, measure: Callable[[str], float]) -> Layout:
     """Arrange boxes in tiers, with lines of about `line_length` characters whose widths `measure` gives."""
     boxes = [
         box._replace(lines=wrapped(box.lines, line_length), test=wrapped(box.test, line_length))
@@ -79,7 +79,7 @@ def lay_out(boxes: list[Box], caption: str, line_length: int, measure: Callable[
 
 
 def _middles(boxes: list[Box], widths: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Push each subtree up against its elder siblings, and centre each parent over its children."""
+    """Push each subtree up against its left siblings, and centre each parent over its children."""
     children: list[list[int]] = [[] for _ in boxes]
     for place, box in enumerate(boxes[1:], 1):
         children[box.parent].append(place)
@@ -143,7 +143,7 @@ def draw_tree(
 ) -> list[Annotation]:
     """Draw the boxes, and return their annotations followed by those of the branches."""
     measure = _measurer()
-    layout = lay_out(boxes, caption, LINE_LENGTHS[0], measure)
+    layout = _lay_out(boxes, caption, LINE_LENGTHS[0], measure)
     if ax is None:
         ax = _default_axes(layout, fontsize or USUAL)
     elif not isinstance(ax, Axes):
@@ -154,7 +154,7 @@ def draw_tree(
     for line_length in LINE_LENGTHS[1:]:
         if layout.font_size(*space) >= 0.99 * (fontsize or USUAL):
             break
-        narrower = lay_out(boxes, caption, line_length, measure)
+        narrower = _lay_out(boxes, caption, line_length, measure)
         layout = max(layout, narrower, key=lambda option: option.font_size(*space))
     size = fontsize or max(min(layout.font_size(*space), LARGEST), SMALLEST)
     if fontsize is None and size < LEGIBLE:
@@ -209,7 +209,7 @@ def _add_texts(ax: Axes, layout: Layout, size: float, rounded: bool) -> list[Ann
             xycoords="axes fraction",
             ha="center",
             fontsize=size,
-            # Names are text, whatever dollar signs and backslashes they hold.
+            # Names are text, whatever dollar signs and backslashes they contain.
             parse_math=False,
             usetex=False,
             **style,

@@ -17,7 +17,7 @@ from fastforest.export._decoded_tree import Branch, DecodedTree, LevelRuns
 MORE_DIGITS = "..."
 # The fewest significant digits that a threshold keeps.
 SIGNIFICANT = 3
-# A midpoint this many steps of a float from a decimal of up to SHORT_DIGITS digits is taken to be it.
+# A midpoint within this many ULPs of a decimal of up to SHORT_DIGITS digits is taken to be it.
 NOISE, SHORT_DIGITS = 2, 13
 OR_MISSING = " or missing"
 MISSING_NOTES = {
@@ -28,17 +28,17 @@ MISSING_NOTES = {
 
 
 def number_text(number: float, decimals: int | None) -> str:
-    """Return a rounded figure. One that would keep under two digits keeps two, so none passes for zero."""
+    """Return a rounded number. It keeps at least two significant digits, so none looks like zero."""
     if decimals is None or not math.isfinite(number):
-        return _in_full(number)
+        return _exact_text(number)
     rounded = round(float(number), decimals)
     if abs(rounded) < 10.0**-decimals * 9.5 and number and (decimals or not rounded):
         rounded = float(f"{number:.2g}")
-    return _in_full(rounded)
+    return _exact_text(rounded)
 
 
 def share_text(share: float, decimals: int | None) -> str:
-    """Return a rounded share, with enough decimals that one short of 1 does not pass for it."""
+    """Return a rounded share, with enough decimals that one below 1 does not look like 1."""
     while decimals is not None and decimals < SHORT_DIGITS - 1 and round(share, decimals) == 1:
         decimals += 1
     return number_text(share, decimals)
@@ -47,24 +47,26 @@ def share_text(share: float, decimals: int | None) -> str:
 def threshold_text(threshold: float, decimals: int | None, others: Sequence[float] = ()) -> tuple[str, bool]:
     """Return a threshold's digits, and whether the number that they spell is itself at or below it.
 
-    Digits are cut and never rounded, with a mark that more follow. Enough stay to tell the threshold from
-    a round number and from `others`.
+    Digits are cut and never rounded, with a mark that more follow. Enough stay to distinguish the threshold
+    from a round number and from `others`.
     """
     if decimals is None or not math.isfinite(threshold):
-        return _in_full(threshold), True
+        return _exact_text(threshold), True
     short = float(f"{threshold:.{SHORT_DIGITS}g}")
     noise = NOISE * math.ulp(threshold)
     if abs(short - threshold) > noise or any(abs(short - other) <= 2 * noise for other in others):
         short = threshold
-    text = _in_full(short)
+    text = _exact_text(short)
     digits, mark, exponent = text.partition("e")
     if "." in digits:
         first = len(digits) - len(digits.lstrip("-0."))
         end = max(digits.index(".") + 1 + max(decimals, 1), first + SIGNIFICANT + ("." in digits[first:]))
-        rivals = [rival for rival in map(_in_full, others) if rival.partition("e")[2] == exponent]
+        neighbours = [
+            neighbour for neighbour in map(_exact_text, others) if neighbour.partition("e")[2] == exponent
+        ]
         while end < len(digits) and (
             digits[:end].replace(".", "").endswith(("00", "99"))
-            or any(rival.startswith(digits[:end]) for rival in rivals)
+            or any(neighbour.startswith(digits[:end]) for neighbour in neighbours)
         ):
             end += 1
         if len(digits) - end > len(MORE_DIGITS):
@@ -72,7 +74,7 @@ def threshold_text(threshold: float, decimals: int | None, others: Sequence[floa
     return text, short <= threshold
 
 
-def _in_full(number: float) -> str:
+def _exact_text(number: float) -> str:
     return repr(float(number) + 0.0).removesuffix(".0")
 
 
@@ -106,7 +108,7 @@ def passing_codes(branch: Branch, column: Column) -> Collection[int] | None:
     return list(filter(column.has_level, passing)) if column.n_dropped else passing
 
 
-def holds_no_number(branch: Branch) -> bool:
+def passes_no_number(branch: Branch) -> bool:
     """Return whether a test of numbers lets nothing pass but, perhaps, a missing value."""
     return branch.lower is not None and branch.lower >= (math.inf if branch.upper is None else branch.upper)
 
@@ -177,7 +179,7 @@ class ConditionFormatter:
         suffix = OR_MISSING if branch.missing else ""
         if branch.codes is not None or column.kind == "boolean":
             return "", self._levels(branch, column)
-        if holds_no_number(branch):
+        if passes_no_number(branch):
             return "", "is missing" if branch.missing else "in {}"
         lower, upper = branch.lower, None if branch.upper == math.inf else branch.upper
         if column.kind == "ordered" and len(codes := passing_codes(branch, column) or []) == 1:
@@ -209,7 +211,7 @@ class ConditionFormatter:
     def _levels(self, branch: Branch, column: Column) -> str:
         unlisted = "unseen" if column.missing_is_level else "missing"
         suffix, n_levels = f" or {unlisted}" if branch.missing else "", _count_levels(column)
-        if branch.missing and branch.codes and self._is_told_by_the_rest(branch.feature, branch.codes):
+        if branch.missing and branch.codes and self._lists_exclusions(branch.feature, branch.codes):
             excluded = passing_codes(replace(branch, missing=False), column) or []
             return self._listed(column, excluded, "!=", "not in") + suffix
         codes = passing_codes(branch, column) or []
@@ -219,8 +221,8 @@ class ConditionFormatter:
             return "is anything" if branch.missing else f"is not {unlisted}"
         return self._listed(column, codes, "=", "in") + suffix
 
-    def _is_told_by_the_rest(self, feature: int, excluded: AbstractSet[int]) -> bool:
-        """Return whether the levels that do not pass are the fewer, or the only ones sure to be saved."""
+    def _lists_exclusions(self, feature: int, excluded: AbstractSet[int]) -> bool:
+        """Return whether to list the excluded levels: they are fewer, or a model file may drop the rest."""
         if 2 * len(excluded) < _count_levels(self._decoded.schema.column(feature)):
             return True
         return not self._decoded.unused_levels.get(feature, frozenset()) <= excluded

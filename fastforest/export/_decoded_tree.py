@@ -20,7 +20,7 @@ from fastforest._model.levels import level_orders, used_levels
 
 
 class LevelOrder:
-    """A column's codes in one tree's order. Those that the tree never met come last."""
+    """A column's codes in one tree's order. Those that the tree never encountered come last."""
 
     def __init__(self, places: NDArray[np.float64]) -> None:
         codes = places.argsort(kind="stable")
@@ -61,7 +61,7 @@ class LevelRuns(AbstractSet[int]):
         return hash(self._runs)
 
     def __eq__(self, other: object) -> bool:
-        return (self._is_like(other) and self._runs == other._runs) or super().__eq__(other)
+        return (self._shares_order(other) and self._runs == other._runs) or super().__eq__(other)
 
     def __invert__(self) -> Self:
         starts = [0, *(run.stop for run in self._runs)]
@@ -69,19 +69,19 @@ class LevelRuns(AbstractSet[int]):
         return type(self)(self._order, map(range, starts, stops))
 
     def __and__(self, other: AbstractSet[Any]) -> AbstractSet[int]:
-        return self._overlap(other) if self._is_like(other) else super().__and__(other)
+        return self._overlap(other) if self._shares_order(other) else super().__and__(other)
 
     def __or__(self, other: AbstractSet[Any]) -> AbstractSet[Any]:
-        return ~(~self)._overlap(~other) if self._is_like(other) else super().__or__(other)
+        return ~(~self)._overlap(~other) if self._shares_order(other) else super().__or__(other)
 
     def __sub__(self, other: AbstractSet[Any]) -> AbstractSet[int]:
-        return self._overlap(~other) if self._is_like(other) else super().__sub__(other)
+        return self._overlap(~other) if self._shares_order(other) else super().__sub__(other)
 
     def _overlap(self, other: "LevelRuns") -> "LevelRuns":
         pairs = product(self._runs, other._runs)
         return LevelRuns(self._order, (range(max(a.start, b.start), min(a.stop, b.stop)) for a, b in pairs))
 
-    def _is_like(self, other: object) -> TypeGuard["LevelRuns"]:
+    def _shares_order(self, other: object) -> TypeGuard["LevelRuns"]:
         return isinstance(other, LevelRuns) and other._order is self._order
 
 
@@ -120,7 +120,7 @@ class Branch:
         return replace(self, missing=missing, codes=codes)
 
     def passes(self, values: NDArray[Any]) -> NDArray[np.bool_]:
-        """Return which of a column's encoded values meet the condition."""
+        """Return which of a column's encoded values satisfy the condition."""
         values = np.asarray(values, np.float64)
         if self.codes is not None:
             return np.isin(values, list(self.codes), invert=self.missing)
@@ -175,26 +175,27 @@ class DecodedTree:
         if not self.children(node):
             return []
         feature, threshold = int(self.features[node]), float(self._thresholds[node])
-        taker = int(self._goes_right[node]) if self.missing_rule == "branch" else None
-        if not math.isnan(threshold):  # Infinity asks only what is missing.
-            return [Branch(feature, taker == 0, upper=threshold), Branch(feature, taker == 1, threshold)]
+        missing_side = int(self._goes_right[node]) if self.missing_rule == "branch" else None
+        if not math.isnan(threshold):  # A threshold of infinity tests only for missing values.
+            left = Branch(feature, missing_side == 0, upper=threshold)
+            return [left, Branch(feature, missing_side == 1, lower=threshold)]
         if node in self._orders:
             sides = self._orders[node].cut(int(self._last_left[node]))
             return [
-                Branch(feature, side == taker, codes=sides[1 - side if side == taker else side])
+                Branch(feature, side == missing_side, codes=sides[1 - side if side == missing_side else side])
                 for side in (0, 1)
             ]
         sets = [frozenset(codes.tolist()) for codes in self.tree.levels(node)]
         return [
             Branch(feature, True, codes=frozenset().union(*sets) - codes)
-            if place == taker
+            if place == missing_side
             else Branch(feature, False, codes=codes)
             for place, codes in enumerate(sets)
         ]
 
     @cached_property
     def _orders(self) -> dict[int, LevelOrder]:
-        """The order that a node cuts, for each that cuts one."""
+        """The order of levels that each node cuts, for the nodes that cut one."""
         by_node: dict[int, LevelOrder] = {}
         for order in level_orders(self.tree):
             n_levels = len(self.schema.column(order.feature).keys)
@@ -202,9 +203,10 @@ class DecodedTree:
         return by_node
 
     def routes(self, node: int) -> list[tuple[Branch, int]]:
-        """Return each way on from an inner node, and where it leads: to the node itself, for a row held up.
+        """Return each condition of an inner node, and the child that it leads to.
 
-        ID3 and C4.5 hold up a row that takes no branch. The conditions cover every value, and do not overlap.
+        In ID3 and C4.5 a missing or unseen value takes no branch, so a last route leads to the node itself.
+        The conditions cover every value, and do not overlap.
         """
         branches = self.branches(node)
         routes = list(zip(branches, self.children(node), strict=True))

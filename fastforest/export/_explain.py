@@ -101,10 +101,8 @@ def explain_split(
         bag = _bag_target(sampling, position, target, state)
     with caught_warnings():  # `fit` has already issued them.
         rules = member._tree_rules(state.schema, counted, in_ensemble=False)
-    weighted_rows = np.flatnonzero(weights_of(target))
-    many_levels = set(
-        many_level_features(state.schema, values, weighted_rows) if rules.algorithm == "cart" else ()
-    )
+    eligible, is_cart = np.flatnonzero(weights_of(target)), rules.algorithm == "cart"
+    many_levels = set(many_level_features(state.schema, values, eligible) if is_cart else ())
 
     rows = NodeRows(decoded, node, values, target if bag is None else bag, state.classes, rules.criterion)
     search, parent = SEARCHES[rules.algorithm](rows, rules), rows.whole()

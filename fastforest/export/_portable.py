@@ -24,12 +24,13 @@ from fastforest._model.levels import level_orders
 from fastforest._model.nodes import NO_FEATURE, is_leaf, split_features, stops_missing
 from fastforest._model.rewrite import with_orders_as_columns
 from fastforest._model.shares import first_best
+from fastforest.export._decoded_tree import DecodedTree
 
 # Fewer levels are a bit mask to most runtimes, and an order takes as much room as a few lists.
 FEWEST_LEVELS, FEWEST_NODES = 64, 4
 # Every row gets a value for each derived column, and databases allow few more columns than this.
 MOST_COLUMNS = 1000
-# What may stand beside a number's unit, and is no part of it.
+# The signs, brackets and spaces that may surround a number's unit.
 TRIMMED = f"+-{DASHES}().," + "".join(filter(str.isspace, map(chr, range(0x3001))))
 
 
@@ -55,11 +56,15 @@ class PortableModel:
 
     @property
     def has_scalar_leaves(self) -> bool:
-        """Whether a tree answers with one number, as opposed to one for each class or output."""
+        """Whether a leaf has one number, as opposed to one for each class or output."""
         return isinstance(self.aggregation, Sum) or (self.width == 1 and not self.classes)
 
-    def answers(self, index: int) -> tuple[NDArray[np.float64], NDArray[np.intp]]:
-        """Return the distinct vectors that a tree can add to the sums, and the place of each node's."""
+    def decoded(self, index: int) -> DecodedTree:
+        """Return one of the trees, decoded."""
+        return DecodedTree(self.trees[index], self.schema)
+
+    def leaf_vectors(self, index: int) -> tuple[NDArray[np.float64], NDArray[np.intp]]:
+        """Return the distinct vectors that a tree can add to the sums, and each node's index among them."""
         tree = self.trees[index]
         is_end = is_leaf(tree) | stops_missing(tree)
         values = tree.node_values()[is_end]
@@ -109,9 +114,9 @@ def stray_words(schema: Schema, position: int) -> list[str]:
     words = [
         str(key) for at, view in views.items() if view.kind == "word" for key in schema.column(at).code_of
     ]
-    return (
-        list(compress(words, parse(read_text(words), column.holds, column.reading).is_stray)) if words else []
-    )
+    if not words:
+        return []
+    return list(compress(words, parse(read_text(words), column.holds, column.reading).is_stray))
 
 
 def check_texts(texts: Iterable[str], where: str, system: str) -> None:
@@ -146,7 +151,11 @@ class Order(NamedTuple):
 
 
 def derive_orders(portable: PortableModel) -> tuple[PortableModel, list[Order]]:
-    """Return the model with trees that test derived columns, and those, which follow the schema's own."""
+    """Rewrite tests on many levels as thresholds on derived columns, which follow the schema's own.
+
+    Many nodes, often of many trees, cut one order of a column's levels. Listing the levels at every node
+    would take thousands of times the room of writing the order once.
+    """
     if (n_levels := portable.schema.n_levels) is None:
         return portable, []
     savings, orders = Counter[tuple[int, bytes]](), {}
@@ -166,7 +175,7 @@ def derive_orders(portable: PortableModel) -> tuple[PortableModel, list[Order]]:
 
 @dataclass(frozen=True)
 class Spellings:
-    """What may stand around and inside the numbers of a column that has this reading."""
+    """The spellings of a column's numbers that an export reads. `predict`'s own parser checks each."""
 
     reading: Reading
 
@@ -195,7 +204,7 @@ class Spellings:
 
     @cached_property
     def words(self) -> list[str]:
-        """All that `predict` takes around a number, but for `signs`, once `TRIMMED` is off both parts."""
+        """Every prefix plus suffix that `predict` accepts on a number, less `TRIMMED` and `signs`."""
         names = [*self.reading.units, *SYNONYMS, *(() if any(self.reading.units) else CURRENCY_NAMES)]
         spelled = [name.strip("()") + ending for name in names for ending in ("", "s")]
         cuts = [(name[:cut], name[cut:]) for name in spelled for cut in range(len(name) + 1)]
@@ -207,9 +216,8 @@ class Spellings:
         return "" if any(self.reading.units) else CURRENCY_SIGNS + "%"
 
     def value_of(self, number: str) -> float | None:
-        """Return what `predict` makes of a number, if that is the same in every unit."""
-        parsed = parse(
-            read_text([f"{number} {unit}" for unit in {"", *self.reading.units}]), "number", self.reading
-        )
+        """Return the value that `predict` reads in a number, if that is the same in every unit."""
+        texts = [f"{number} {unit}" for unit in {"", *self.reading.units}]
+        parsed = parse(read_text(texts), "number", self.reading)
         values = set(parsed.series.values[parsed.series.present()].tolist())
         return values.pop() if len(values) == 1 and not parsed.ambiguity else None

@@ -74,7 +74,7 @@ documented_export = documented_with(
 
 
 def check_options(**options: object) -> None:
-    """Raise a ValueError for an invalid option. Those that the table lacks are switches."""
+    """Raise a ValueError for an invalid option. Any that is not in `_OPTIONS` is a boolean."""
     for name, value in options.items():
         check_parameter(name, value, {name: _OPTIONS.get(name, (BOOLEAN,))})
 
@@ -104,7 +104,7 @@ class ReadableTree:
         return np.split(self.decoded.values[node], self._starts)
 
     def best_codes(self, node: int) -> list[int]:
-        """Return the place of the class that a classifier predicts."""
+        """Return the code of the class that a classifier predicts."""
         return [int(first_best(shares[np.newaxis], self._tie_margin)[0]) for shares in self.shares(node)]
 
     def values(self, node: int) -> list[Any]:

@@ -15,7 +15,7 @@ from fastforest._measures import read_column
 from fastforest.export._conditions import (
     OR_MISSING,
     ConditionFormatter,
-    holds_no_number,
+    passes_no_number,
     passing_codes,
     share_text,
 )
@@ -25,7 +25,7 @@ from fastforest.export._readable_tree import ReadableTree, check_options, docume
 
 @dataclass(frozen=True)
 class Condition:
-    """All that a rule asks of one column, or of one view of it.
+    """A rule's whole condition on one column, or of one view of it.
 
     Attributes
     ----------
@@ -62,7 +62,7 @@ class Condition:
         # Listed on demand, since most of a column's levels can pass in most rules.
         if (codes := passing_codes(self._branch, self._column)) is not None:
             return tuple(map(self._column.value_at, sorted(codes)))
-        return () if holds_no_number(self._branch) else None
+        return () if passes_no_number(self._branch) else None
 
     def __str__(self) -> str:
         return self.text
@@ -70,7 +70,7 @@ class Condition:
 
 @dataclass(frozen=True)
 class Rule:
-    """The conditions that lead to one leaf, and its answer.
+    """The conditions that lead to one leaf, and its prediction.
 
     Attributes
     ----------
@@ -79,7 +79,7 @@ class Rule:
     conditions : tuple of Condition
         At most one for each column and view, in the order in which the path first tests them.
     prediction : label or float
-        The answer; with several outputs, a tuple.
+        What the leaf predicts; with several outputs, a tuple.
     support : float
         The leaf's share of the training weight.
     confidence : float or None
@@ -117,7 +117,7 @@ class Rule:
         Returns
         -------
         ndarray of shape (n_rows,)
-            Whether each row meets every condition.
+            Whether each row satisfies every condition.
         """
         values = self._schema.encode(X)
         passed = np.ones(values.shape[0], dtype=np.bool_)
@@ -147,8 +147,8 @@ def export_rules(
 ) -> Rules:
     """Turn a tree into a rule for each leaf, with the conditions on each column merged.
 
-    Any row meets exactly one rule of a CART tree. In ID3 and C4.5, a row that lacks a value that its path
-    needs meets none, and a last printed line says how the tree answers it.
+    Any row matches exactly one rule of a CART tree. In ID3 and C4.5, a row that lacks a value that its path
+    needs matches none, and a last printed line says how the tree predicts it.
 
     {parameters}
     class_names : sequence of str, optional
@@ -203,7 +203,7 @@ def export_rules(
 def _condition(branch: Branch, schema: Schema, formatter: ConditionFormatter) -> Condition:
     column = schema.column(branch.feature)
     lower = upper = None
-    if branch.codes is None and passing_codes(branch, column) is None and not holds_no_number(branch):
+    if branch.codes is None and passing_codes(branch, column) is None and not passes_no_number(branch):
         lower = None if branch.lower is None else column.value_at(branch.lower)
         upper = None if branch.upper is None or branch.upper == math.inf else column.value_at(branch.upper)
     name, text = formatter.raw_name(branch.feature), formatter.condition(branch)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from copy import deepcopy
 from functools import partial
 from numbers import Real
-from typing import Any, NoReturn
+from typing import Any, NoReturn, SupportsInt
 
 import numpy as np
 from numpy.typing import NDArray
@@ -50,9 +50,9 @@ SHARED_ATTRIBUTES = (
 WITHOUT_CATEGORIES = ("is_categorical_", "_categorical_counts", "_categorical_encoder", "_preprocessor")
 # Classes that scikit-learn lacks, each with the one of its own that predicts in the same way.
 NEAREST = {"BalancedRandomForestClassifier": "RandomForestClassifier"}
-# Those of its gradient boosting.
+# The losses of scikit-learn's gradient boosting.
 LOSSES = ("squared_error", "absolute_error", "huber", "quantile", "log_loss", "exponential")
-# The values of `split_kind` in its nodes.
+# The values of `split_kind` in scikit-learn's nodes.
 LEAF, NUMERIC_SPLIT = -1, 0
 FLOAT32_LARGEST = float(np.finfo(np.float32).max)
 FLOAT32_SMALLEST = float(np.finfo(np.float32).smallest_subnormal)
@@ -104,7 +104,7 @@ def to_sklearn(model: Any) -> Any:
         raise ValueError(
             "scikit-learn's histogram boosting has no public form for its trees. Use to_onnx or export_sql."
         )
-    converted = _unfitted(model)
+    converted = _new_counterpart(model)
     _check_columns(portable)
     has_missing = any(met_missing(tree).any() for tree in portable.trees)
     if has_missing and not get_tags(converted).input_tags.allow_nan:
@@ -143,7 +143,7 @@ def _check_columns(portable: PortableModel) -> None:
         )
 
 
-def _unfitted(model: Any, cls: type | None = None) -> Any:
+def _new_counterpart(model: Any, cls: type | None = None) -> Any:
     """Return `cls`, or scikit-learn's class of the same name, with the model's parameters that it takes."""
     # Imported late, since they would add to the start-up of every other export.
     import sklearn.ensemble
@@ -151,17 +151,17 @@ def _unfitted(model: Any, cls: type | None = None) -> Any:
 
     name = next(cls.__name__ for cls in type(model).__mro__ if cls.__module__.split(".")[0] == "fastforest")
     name = NEAREST.get(name, name)
-    namesake = cls or getattr(sklearn.tree, name, None) or getattr(sklearn.ensemble, name, None)
-    if namesake is None and not isinstance(model, ID3Classifier | C45Classifier):
+    counterpart = cls or getattr(sklearn.tree, name, None) or getattr(sklearn.ensemble, name, None)
+    if counterpart is None and not isinstance(model, ID3Classifier | C45Classifier):
         raise ValueError(
             f"scikit-learn has no {name} that could hold these trees. Use to_onnx or export_sql."
         )
-    if namesake is None:
+    if counterpart is None:
         raise ValueError(
             f"scikit-learn has no {name}: its trees have two branches a node, and send a missing value down "
             "one. Fit a DecisionTreeClassifier, or use to_onnx or export_sql."
         )
-    converted = namesake()
+    converted = counterpart()
     names = converted.get_params(deep=False).keys() & model.get_params(deep=False).keys()
     copied = names - {"categorical_features", "estimator", "init"}
     parameters = {name: deepcopy(getattr(model, name)) for name in copied}
@@ -172,7 +172,7 @@ def _unfitted(model: Any, cls: type | None = None) -> Any:
     if parameters.get("criterion") == "friedman_mse":  # scikit-learn is dropping the name.
         parameters["criterion"] = "squared_error"
     if "estimator" in names:
-        parameters["estimator"] = _unfitted(model.estimator_)
+        parameters["estimator"] = _new_counterpart(model.estimator_)
     if "bootstrap_features" in names:  # scikit-learn's bagging takes fewer forms of these.
         parameters["oob_score"] = bool(model.oob_score)
         if not isinstance(model.max_features, Real):
@@ -203,7 +203,7 @@ def _copy_attributes(model: Any, converted: Any, classes: list[Labels]) -> None:
 
 
 def _convert_member(member: Any, classes: list[Labels], scale: float = 1.0, cls: type | None = None) -> Any:
-    converted = _unfitted(member, cls)
+    converted = _new_counterpart(member, cls)
     _copy_attributes(member, converted, classes)
     # scikit-learn's ensembles hand their members plain arrays.
     vars(converted).pop("feature_names_in_", None)
@@ -216,7 +216,8 @@ def _convert_nodes(view: TreeView, n_columns: int, scale: float = 1.0) -> Any:
 
     nodes = np.zeros(view.node_count, NODE_DTYPE)
     nodes["left_child"], nodes["right_child"] = view.children_left, view.children_right
-    # scikit-learn widens a float32 input to meet a float64 threshold, as we do, so thresholds stay the same.
+    # scikit-learn widens a float32 input to compare it with a float64 threshold, as we do.
+    # So the thresholds need no change.
     shared = "feature", "threshold", "impurity", "n_node_samples", "weighted_n_node_samples"
     for name in (*shared, "missing_go_to_left"):
         nodes[name] = getattr(view, name)
@@ -288,10 +289,10 @@ def _copy_bags(model: Any, converted: Any) -> None:
         converted._n_samples_bootstrap = len(bags[-1])
     else:
         return  # Every tree has every row, as scikit-learn will say.
-    converted._get_estimators_indices = _preferring(dict(zip(converted, bags, strict=True)), converted)
+    converted._get_estimators_indices = _bag_getter(dict(zip(converted, bags, strict=True)), converted)
 
 
-def _preferring(bags: dict[Any, Any], ensemble: Any) -> Any:
+def _bag_getter(bags: dict[Any, Any], ensemble: Any) -> Any:
     """Return a function that yields each member's entry in `bags`, or scikit-learn's draw if it has none.
 
     The members of a later `fit` have none. The function must unpickle without fastforest, so it is made of
@@ -304,7 +305,7 @@ def _preferring(bags: dict[Any, Any], ensemble: Any) -> Any:
 def _check_float32(portable: PortableModel) -> None:
     """Refuse a model whose thresholds show that float32 is too coarse for a column.
 
-    A model does not keep its training values, so this goes by the thresholds alone.
+    A model does not keep its training values, so this uses only the thresholds.
     """
     n_columns = portable.schema.n_columns
     lowest, highest = np.full(n_columns, np.inf), np.full(n_columns, -np.inf)
@@ -318,9 +319,8 @@ def _check_float32(portable: PortableModel) -> None:
         for at in np.flatnonzero((sizes > FLOAT32_LARGEST) | ((sizes < FLOAT32_SMALLEST) & (sizes > 0))):
             _refuse_split(portable, columns[at], cuts[at], "is outside float32's range")
         if (node := _node_with_an_empty_side(tree, nodes)) is not None:
-            _refuse_split(
-                portable, features[node], all_cuts[node], "has no float32 between it and an earlier one"
-            )
+            fault = "has no float32 between it and an earlier one"
+            _refuse_split(portable, features[node], all_cuts[node], fault)
         np.minimum.at(lowest, columns, cuts)
         np.maximum.at(highest, columns, cuts)
         whole = np.floor(cuts)
@@ -332,7 +332,7 @@ def _check_float32(portable: PortableModel) -> None:
 
 
 def _node_with_an_empty_side(tree: Tree, nodes: NDArray[np.intp]) -> int | None:
-    """Return a node that parts the float32 values just as one of its ancestors did, if there is one."""
+    """Return a node that partitions the float32 values just as one of its ancestors did, if there is one."""
     features, parents = split_features(tree), tree.parents()
     cuts = thresholds(tree)[nodes]
     nearest = cuts.astype(np.float32)
@@ -348,9 +348,7 @@ def _node_with_an_empty_side(tree: Tree, nodes: NDArray[np.intp]) -> int | None:
     return None
 
 
-def _refuse_split(
-    portable: PortableModel, column: int | np.integer, threshold: float, fault: str
-) -> NoReturn:
+def _refuse_split(portable: PortableModel, column: SupportsInt, threshold: float, fault: str) -> NoReturn:
     raise ValueError(
         f"scikit-learn compares float32, and the split of {portable.schema._where(int(column))} at "
         f"{float(threshold)!r} {fault}. Shift or scale the column and fit again, or use to_onnx or "

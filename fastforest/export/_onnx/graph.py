@@ -22,17 +22,13 @@ def tensor(values: ArrayLike, dtype: DTypeLike | None = None) -> TensorProto:
     return numpy_helper.from_array(np.asarray(values, dtype))
 
 
-def described(
-    name: str, dtype: DTypeLike, shape: Iterable[int | str | None], doc: str = ""
-) -> ValueInfoProto:
+def value_info(name: str, dtype: DTypeLike, shape: list[int | str | None], doc: str = "") -> ValueInfoProto:
     """Return the declaration of an input or an output."""
-    return helper.make_tensor_value_info(
-        name, helper.np_dtype_to_tensor_dtype(np.dtype(dtype)), list(shape), doc
-    )
+    return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(np.dtype(dtype)), shape, doc)
 
 
 class Graph:
-    """Nodes in the order in which they run. Values go by name, and none takes one of the `reserved` names."""
+    """Nodes in the order in which they run. Values are named, never with one of the `reserved` names."""
 
     def __init__(self, reserved: Iterable[str]) -> None:
         self.inputs: list[ValueInfoProto] = []
@@ -83,7 +79,7 @@ class Graph:
         """Make a value an output. If an input has its name, it gets an underscore at the end."""
         name = self._unreserved(name)
         self._nodes.append(helper.make_node("Identity", [value], [name]))
-        self._outputs.append(described(name, dtype, [ROWS, *widths]))
+        self._outputs.append(value_info(name, dtype, [ROWS, *widths]))
 
     def model(self, name: str) -> ModelProto:
         """Return the finished model."""

@@ -16,7 +16,7 @@ from fastforest._input.text.numbers import THOUSANDS
 from fastforest._input.text.reading import Reading
 from fastforest._input.text.units import NO_UNIT
 from fastforest._model import nodes
-from fastforest.export._onnx.graph import ML, ROWS, Graph, described, tensor
+from fastforest.export._onnx.graph import ML, ROWS, Graph, tensor, value_info
 from fastforest.export._portable import (
     TRIMMED,
     Order,
@@ -48,13 +48,10 @@ def encode_inputs(portable: PortableModel, graph: Graph, unit: str) -> str:
     columns = [schema.column(position) for position in range(schema.n_columns)]
     digits = _digit_columns(schema)
     input_types = [DIGITS if at in digits else _input_type(column, unit) for at, column in enumerate(columns)]
-    if (
-        schema.names is None
-        and schema.labels is None
-        and len({input_type.dtype for input_type in input_types}) == 1
-    ):
+    has_one_type = len({input_type.dtype for input_type in input_types}) == 1
+    if schema.names is None and schema.labels is None and has_one_type:
         doc = " ".join(dict.fromkeys(input_type.doc for input_type in input_types))
-        graph.inputs.append(described("X", input_types[0].dtype, [ROWS, len(columns)], doc))
+        graph.inputs.append(value_info("X", input_types[0].dtype, [ROWS, len(columns)], doc))
         if not schema.views and all(column.kind in ("number", "boolean", "empty") for column in columns):
             return "X"
         sources = graph.add_many(len(columns), "Split", "X", axis=1, num_outputs=len(columns))
@@ -66,14 +63,14 @@ def encode_inputs(portable: PortableModel, graph: Graph, unit: str) -> str:
                 "A column has an empty name, which an ONNX input cannot. Name it, and fit again."
             )
         graph.inputs += [
-            described(name, input_type.dtype, [ROWS], input_type.doc)
+            value_info(name, input_type.dtype, [ROWS], input_type.doc)
             for name, input_type in zip(names, input_types, strict=True)
         ]
         sources = [graph.add("Unsqueeze", name, [1]) for name in names]
     words = {}
     for position, name in word_inputs(schema).items():
         doc = f"The text of {schema._where(position)}, for its words and units. Where there are none, ''."
-        graph.inputs.append(described(name, object, [ROWS], doc))
+        graph.inputs.append(value_info(name, object, [ROWS], doc))
         words[position] = graph.add("Unsqueeze", name, [1])
     used, encoded = set(portable.used_features()), []
     needed = set(schema.column_of[list(used)].tolist())
@@ -83,10 +80,10 @@ def encode_inputs(portable: PortableModel, graph: Graph, unit: str) -> str:
             encoded.append(_zeros(graph, source))
         elif position in digits:
             words[position] = source
-            encoded.append(parse_digits(graph, source, column.reading, stray_words(schema, position), where))
+            encoded.append(_parse_digits(graph, source, column.reading, stray_words(schema, position), where))
         elif column.category is not None:
             codes = _codes(graph, source, column, unit, where)
-            encoded.append(respell(graph, source, codes, column, where))
+            encoded.append(_respell(graph, source, codes, column, where))
         elif column.holds in TEMPORAL:
             _check_range(portable, position, unit)
             encoded.append(_seconds(graph, source, column.origin, unit))
@@ -97,17 +94,15 @@ def encode_inputs(portable: PortableModel, graph: Graph, unit: str) -> str:
         if at not in used:
             encoded.append(_zeros(graph, own))
         elif schema.is_calendar(at):
-            encoded.append(calendar_view(graph, own, view, columns[view.column].origin))
+            encoded.append(_calendar_view(graph, own, view, columns[view.column].origin))
         elif view.kind == "number":
-            encoded.append(parse_digits(graph, sources[view.column], feature.reading, [], where))
+            encoded.append(_parse_digits(graph, sources[view.column], feature.reading, [], where))
         elif view.kind == "unit":
-            encoded.append(
-                parse_units(graph, words[view.column], own, columns[view.column].reading, feature, where)
-            )
+            reading = columns[view.column].reading
+            encoded.append(_parse_units(graph, words[view.column], own, reading, feature, where))
         else:
-            encoded.append(
-                _codes(graph, own if view.kind == "level" else words[view.column], feature, unit, where)
-            )
+            source = own if view.kind == "level" else words[view.column]
+            encoded.append(_codes(graph, source, feature, unit, where))
     return graph.add("Concat", *encoded, axis=1)
 
 
@@ -135,9 +130,8 @@ def _zeros(graph: Graph, like: str) -> str:
 def _codes(graph: Graph, source: str, column: Column, unit: str, where: str) -> str:
     if isinstance(column.missing_key, float):
         source = graph.add("Where", graph.add("IsNaN", source), column.missing_key, source)
-    return look_up(
-        graph, source, _keys(column, _input_type(column, unit), unit, where), column.code_of.values()
-    )
+    keys = _keys(column, _input_type(column, unit), unit, where)
+    return _look_up(graph, source, keys, column.code_of.values())
 
 
 def append_orders(graph: Graph, table: str, orders: list[Order]) -> str:
@@ -156,24 +150,18 @@ def _input_type(column: Column, unit: str) -> InputType:
     if column.missing_key == "":
         return InputType(object, "Text. For a missing value, ''.")
     if column.holds == "text":
-        blank = next(
-            text
-            for text in ("?" * length for length in count())
-            if column.respelled(text) not in column.code_of
-        )
+        marks = ("?" * length for length in count())
+        blank = next(text for text in marks if column.respelled(text) not in column.code_of)
         return InputType(object, f"Text. For a missing value, any that is not a level, such as {blank!r}.")
     if column.holds in TEMPORAL:
         since = {"time": " since midnight", "duration": ""}.get(column.holds, " since 1970-01-01 UTC")
-        return InputType(
-            np.int64, f"{PLURALS[column.holds].capitalize()}, in {unit}{since}. {NOT_A_TIME} is missing."
-        )
+        doc = f"{PLURALS[column.holds].capitalize()}, in {unit}{since}. {NOT_A_TIME} is missing."
+        return InputType(np.int64, doc)
     whole = (isinstance(key, int) and NOT_A_TIME <= key < -NOT_A_TIME for key in column.code_of)
     if column.has_wide_keys and all(whole):
         return InputType(np.int64, "Integers. For a missing value, any that is not a level.")
-    return InputType(
-        np.float64,
-        "Booleans, as 0 and 1. NaN is missing." if column.holds == "boolean" else "Numbers. NaN is missing.",
-    )
+    what = "Booleans, as 0 and 1" if column.holds == "boolean" else "Numbers"
+    return InputType(np.float64, f"{what}. NaN is missing.")
 
 
 def _keys(column: Column, input_type: InputType, unit: str, where: str) -> TensorProto:
@@ -197,15 +185,12 @@ def _keys(column: Column, input_type: InputType, unit: str, where: str) -> Tenso
 
 
 def _check_range(portable: PortableModel, position: int, unit: str) -> None:
-    column = portable.schema.column(position)
-    cuts = np.concatenate(
-        [nodes.thresholds(tree)[nodes.split_features(tree) == position] for tree in portable.trees]
-    )
+    column, where = portable.schema.column(position), portable.schema._where(position)
+    by_tree = [nodes.thresholds(tree)[nodes.split_features(tree) == position] for tree in portable.trees]
+    cuts = np.concatenate(by_tree)
     beyond = np.isfinite(cuts) & (np.abs(cuts + column.origin) >= -NOT_A_TIME / TICKS_PER_SECOND[unit])
     if beyond.any():
-        raise _unit_error(
-            portable.schema._where(position), f"is split at {column.text_at(cuts[beyond][0])}", unit
-        )
+        raise _unit_error(where, f"is split at {column.text_at(cuts[beyond][0])}", unit)
 
 
 def _unit_error(where: str, fault: str, unit: str) -> ValueError:
@@ -213,20 +198,19 @@ def _unit_error(where: str, fault: str, unit: str) -> ValueError:
 
 
 def _seconds(graph: Graph, ticks: str, origin: int, unit: str) -> str:
-    """Take the steps of clock.seconds_after, so that it rounds alike."""
+    """Mirror `temporal.seconds_after`, so that it rounds alike."""
     rate = TICKS_PER_SECOND[unit]
     is_missing = graph.add("Equal", ticks, NOT_A_TIME)
     ticks = graph.add("Where", is_missing, 0, ticks)
     rest = graph.add("Mod", ticks, rate)
     seconds = graph.add("Sub", graph.add("Div", graph.add("Sub", ticks, rest), rate), origin)
-    whole, part = (graph.add("Cast", value, to=TensorProto.DOUBLE) for value in (seconds, rest))
-    return graph.add(
-        "Where", is_missing, np.nan, graph.add("Add", whole, graph.add("Div", part, float(rate)))
-    )
+    whole, fraction = (graph.add("Cast", value, to=TensorProto.DOUBLE) for value in (seconds, rest))
+    total = graph.add("Add", whole, graph.add("Div", fraction, float(rate)))
+    return graph.add("Where", is_missing, np.nan, total)
 
 
-def calendar_view(graph: Graph, seconds: str, view: View, origin: int) -> str:
-    """Take a view's steps in integers, which no optimiser rounds."""
+def _calendar_view(graph: Graph, seconds: str, view: View, origin: int) -> str:
+    """Compute a calendar view in integers, which no optimiser rounds."""
     is_missing = graph.add("IsNaN", seconds)
     whole = graph.add("Floor", graph.add("Where", is_missing, 0.0, seconds))
     value = graph.add("Add", graph.add("Cast", whole, to=TensorProto.INT64), origin + view.offset)
@@ -236,18 +220,16 @@ def calendar_view(graph: Graph, seconds: str, view: View, origin: int) -> str:
     return graph.add("Where", is_missing, np.nan, graph.add("Cast", value, to=TensorProto.DOUBLE))
 
 
-def look_up(graph: Graph, source: str, keys: TensorProto, codes: Iterable[float]) -> str:
+def _look_up(graph: Graph, source: str, keys: TensorProto, codes: Iterable[float]) -> str:
     """Return the code of each key, and NaN for any other value."""
-    tables = {
-        "keys_tensor": keys,
-        "values_tensor": tensor(list(codes), float),
-        "default_tensor": tensor([np.nan]),
-    }
-    return graph.add("LabelEncoder", source, domain=ML, **tables)
+    values, default = tensor(list(codes), float), tensor([np.nan])
+    return graph.add(
+        "LabelEncoder", source, domain=ML, keys_tensor=keys, values_tensor=values, default_tensor=default
+    )
 
 
-def respell(graph: Graph, texts: str, codes: str, column: Column, where: str) -> str:
-    """Take the steps of `Column.respelled`, for the texts that have no code."""
+def _respell(graph: Graph, texts: str, codes: str, column: Column, where: str) -> str:
+    """Mirror `Column.respelled`, for the texts that have no code."""
     if not (near := column.level_of_folded):
         return codes
     is_unknown = graph.add("IsNaN", codes)
@@ -255,12 +237,12 @@ def respell(graph: Graph, texts: str, codes: str, column: Column, where: str) ->
     near_codes = {text: column.code_of[level] for text, level in near.items()}
     found = _text_codes(graph, _without(graph, unknown, " ", to_lower=True), near_codes, where)
     has_others = _matches(graph, unknown, f".*{_one_of(SPACES[1:])}.*")
-    found = _stopping(graph, found, has_others, f"take the tabs and no-break spaces out of {where}")
+    found = _fail_if(graph, found, has_others, f"take the tabs and no-break spaces out of {where}")
     return graph.add("ScatterND", codes, graph.add("Transpose", graph.add("NonZero", is_unknown)), found)
 
 
-def parse_digits(graph: Graph, texts: str, reading: Reading, words: list[str], where: str) -> str:
-    """Return the plain numbers in text, with NaN for a stray. A number such as 1,234 makes the run fail."""
+def _parse_digits(graph: Graph, texts: str, reading: Reading, words: list[str], where: str) -> str:
+    """Return the plain numbers in text, with NaN for a word. A number such as 1,234 makes the run fail."""
     spellings = Spellings(reading)
     affixes = [pair for pair, own in spellings.affixes.items() if own.unit and own.sign > 0]
     letters = sorted({letter for pair in affixes for letter in "".join(pair)})
@@ -281,25 +263,19 @@ def parse_digits(graph: Graph, texts: str, reading: Reading, words: list[str], w
     skipped = f"{_one_of(TRIMMED + THOUSANDS + '0123456789eE')}*"
     spelled = [skipped.join(["", *map(_one_of, word), ""]) for word in spellings.words]
     spelled += [f".*{_one_of(spellings.signs)}.*"] if spellings.signs else []
-    is_unread = graph.add(
-        "And", _matches(graph, texts, "|".join(spelled)), _matches(graph, texts, ".*[0-9].*")
-    )
+    is_spelled = _matches(graph, texts, "|".join(spelled))
+    is_unread = graph.add("And", is_spelled, _matches(graph, texts, ".*[0-9].*"))
     is_unread = graph.add("Or", is_unread, _matches(graph, texts, f"{skipped}{_INFINITY}{skipped}"))
     is_range = _matches(graph, texts, ".*[0-9] *- *[0-9].*" + ("" if "+" in letters else r"|.*[0-9]\+"))
     is_unread = graph.add("And", is_unread, graph.add("Not", graph.add("Or", is_plain, is_range)))
     if words:
-        is_unread = graph.add(
-            "And", is_unread, graph.add("IsNaN", _text_codes(graph, texts, dict.fromkeys(words, 0), where))
-        )
-    return _stopping(
-        graph,
-        graph.add("Where", is_plain, values, np.nan),
-        is_unread,
-        f"write the numbers of {where} in plain digits",
-    )
+        word_codes = _text_codes(graph, texts, dict.fromkeys(words, 0), where)
+        is_unread = graph.add("And", is_unread, graph.add("IsNaN", word_codes))
+    numbers = graph.add("Where", is_plain, values, np.nan)
+    return _fail_if(graph, numbers, is_unread, f"write the numbers of {where} in plain digits")
 
 
-def parse_units(graph: Graph, texts: str, numbers: str, reading: Reading, units: Column, where: str) -> str:
+def _parse_units(graph: Graph, texts: str, numbers: str, reading: Reading, units: Column, where: str) -> str:
     """Return the code of the unit in each text that has a number."""
     codes, is_unread = graph.constant(np.nan), graph.add("Not", _matches(graph, texts, ""))
     for unit in {"", *reading.units}:
@@ -310,17 +286,13 @@ def parse_units(graph: Graph, texts: str, numbers: str, reading: Reading, units:
         is_unread = graph.add("And", is_unread, graph.add("Not", has_unit))
     is_missing = graph.add("IsNaN", numbers)
     is_unread = graph.add("And", is_unread, graph.add("Not", is_missing))
-    return _stopping(
-        graph,
-        graph.add("Where", is_missing, np.nan, codes),
-        is_unread,
-        f"write the units of {where} as in training",
-    )
+    codes = graph.add("Where", is_missing, np.nan, codes)
+    return _fail_if(graph, codes, is_unread, f"write the units of {where} as in training")
 
 
 def _text_codes(graph: Graph, texts: str, codes: Mapping[str, int], where: str) -> str:
     check_texts(codes, where, "ONNX")
-    return look_up(graph, texts, tensor(list(codes), object), codes.values())
+    return _look_up(graph, texts, tensor(list(codes), object), codes.values())
 
 
 def _matches(graph: Graph, texts: str, pattern: str) -> str:
@@ -351,20 +323,15 @@ def _without(graph: Graph, texts: str, *parts: str, to_lower: bool = False) -> s
             helper.make_node("StringConcat", [start, piece], [both]),
             helper.make_node("Compress", [both, graph.add("Equal", blanks, blanks)], [copy]),
         ]
-        *given, result = (described(name, object, [None]) for name in (start, piece, copy))
+        *given, result = (value_info(name, object, [None]) for name in (start, piece, copy))
         body = helper.make_graph(nodes, "join", given, [result])
         pieces, _ = graph.add_many(2, "StringSplit", texts, delimiter=part)
         texts = graph.add("Scan", blanks, pieces, body=body, num_scan_inputs=1, scan_input_axes=[1])
     return graph.add("Slice", texts, [0], [-1])
 
 
-def _stopping(graph: Graph, values: str, is_unread: str, advice: str) -> str:
-    """Return the values, unless any is unread. Then a node that is named for the cause fails."""
+def _fail_if(graph: Graph, values: str, is_unread: str, advice: str) -> str:
+    """Return the values. If any is unread, an index is out of range in a node whose name gives the advice."""
     index = graph.add("Cast", is_unread, to=TensorProto.INT64)
-    return graph.add(
-        "Add",
-        values,
-        graph.add(
-            "Gather", [0.0], index, name=f"fastforest: {advice}. This graph cannot read a cell ({index})"
-        ),
-    )
+    name = f"fastforest: {advice}. This graph cannot read a cell ({index})"
+    return graph.add("Add", values, graph.add("Gather", [0.0], index, name=name))

@@ -14,7 +14,7 @@ from fastforest._input.targets.labels import Labels
 from fastforest._model.aggregation import Aggregation, Median, PathLength, Sum, Vote
 from fastforest._model.links import ClassLink, Logistic, Operation
 from fastforest.export._decoded_tree import Branch, DecodedTree
-from fastforest.export._onnx.graph import ML, ROWS, Graph, described, tensor
+from fastforest.export._onnx.graph import ML, ROWS, Graph, tensor, value_info
 from fastforest.export._onnx.inputs import append_orders, encode_inputs, word_inputs
 from fastforest.export._portable import PortableModel, derive_orders, input_names, plain_labels
 
@@ -22,6 +22,7 @@ OPERATORS = {
     "add": "Add", "subtract": "Sub", "multiply": "Mul", "divide": "Div", "minimum": "Min", "maximum": "Max",
     "abs": "Abs", "sqrt": "Sqrt", "exp": "Exp", "log": "Log",
 }  # fmt: skip
+# TreeEnsemble's node modes BRANCH_LEQ, BRANCH_GT and BRANCH_MEMBER.
 AT_MOST, ABOVE, MEMBER = 0, 3, 6
 # ONNX Runtime loads a tree by recursion, and one 1,500 deep overflows a stack of 1 MiB.
 MAX_DEPTH = 1000
@@ -40,23 +41,19 @@ def convert(portable: PortableModel, name: str, time_unit: str) -> ModelProto:
     table = encode_inputs(portable, graph, time_unit)
     portable, orders = derive_orders(portable)
     found = _scores(portable, graph, append_orders(graph, table, orders))
-    link = portable.aggregation.link
-    inverse = partial(link.inverse, partial(_compute, graph))
+    link, compute = portable.aggregation.link, partial(_compute, graph)
     if isinstance(isolation := portable.aggregation, PathLength):
-        score = inverse(graph.add("Gather", found, 0, axis=1))
-        graph.output(
-            "prediction", graph.add("Where", graph.add("Less", score, isolation.offset), -1, 1), np.int64
-        )
+        score = link.inverse(compute, graph.add("Gather", found, 0, axis=1))
+        is_anomaly = graph.add("Less", score, isolation.offset)
+        graph.output("prediction", graph.add("Where", is_anomaly, -1, 1), np.int64)
         graph.output("score", score, float)
         return graph.model(name)
     if not classes:
         scores = [graph.add("Gather", found, output, axis=1) for output in range(portable.width)]
-        for (suffix, _), own in zip(
-            portable.outputs(), link.outputs(partial(_compute, graph), scores), strict=True
-        ):
+        for (suffix, _), own in zip(portable.outputs(), link.outputs(compute, scores), strict=True):
             graph.output(f"prediction{suffix}", own, float)
         return graph.model(name)
-    found = inverse(found)
+    found = link.inverse(compute, found)
     if isinstance(link, Logistic):
         # The first class has a score of zero.
         found = graph.add("Pad", found, [0, 1, 0, 0])
@@ -117,9 +114,9 @@ def _first_best(graph: Graph, values: str, margin: float) -> str:
     return graph.add("ArgMax", values, axis=1, keepdims=0)
 
 
-def _add_numbers(aggregation: Aggregation, graph: Graph, answers: str) -> str:
+def _add_numbers(aggregation: Aggregation, graph: Graph, leaves: str) -> str:
     def add_up(trees: range) -> str:
-        own = graph.add("Slice", answers, [trees.start], [trees.stop], [1])
+        own = graph.add("Slice", leaves, [trees.start], [trees.stop], [1])
         rounds = graph.add("Reshape", own, [0, len(trees) // aggregation.width, aggregation.width])
         # Unlike ReduceSum, CumSum adds in order.
         return graph.add("Gather", graph.add("CumSum", rounds, 1), -1, axis=1)
@@ -133,9 +130,9 @@ def _add_numbers(aggregation: Aggregation, graph: Graph, answers: str) -> str:
     return total
 
 
-def _median(aggregation: Aggregation, graph: Graph, answers: str) -> str:
+def _median(aggregation: Aggregation, graph: Graph, leaves: str) -> str:
     # Before 1.31, ONNX Runtime's TopK ends the process if it has no rows, so it gets one more.
-    padded = graph.add("Pad", answers, [0, 0, 1, 0])
+    padded = graph.add("Pad", leaves, [0, 0, 1, 0])
     ordered, order = graph.add_many(2, "TopK", padded, [len(aggregation.weights)], largest=0)
     below = graph.add("CumSum", graph.add("Gather", aggregation.weights, order), 1)
     half = graph.add("Div", graph.add("Gather", below, [-1], axis=1), 2.0)
@@ -145,24 +142,24 @@ def _median(aggregation: Aggregation, graph: Graph, answers: str) -> str:
 
 
 def _add_vectors(portable: PortableModel, graph: Graph, table: str, members: range) -> str:
-    """Have each tree give the number of its answer, and add those answers up, one tree at a time."""
-    trees, tables, n_answers = TreeEnsemble(graph), [], 0
+    """Have each tree give the index of its leaf's vector, and add those vectors up, one tree at a time."""
+    trees, tables, n_vectors = TreeEnsemble(graph), [], 0
     for index in members:
-        answers, places = portable.answers(index)
-        trees.add_tree(DecodedTree(portable.trees[index], portable.schema), (places + n_answers).tolist())
-        tables.append(answers)
-        n_answers += len(answers)
-        graph.check_room(n_answers * answers[0].nbytes)
+        vectors, places = portable.leaf_vectors(index)
+        trees.add_tree(portable.decoded(index), (places + n_vectors).tolist())
+        tables.append(vectors)
+        n_vectors += len(vectors)
+        graph.check_room(n_vectors * vectors[0].nbytes)
     chosen = graph.add("Cast", trees.run(table), to=TensorProto.INT64)
-    before, numbers, answer, after = (graph.name() for _ in range(4))
+    before, numbers, vector, after = (graph.name() for _ in range(4))
     body = helper.make_graph(
         [
-            helper.make_node("Gather", [graph.constant(np.concatenate(tables)), numbers], [answer]),
-            helper.make_node("Add", [before, answer], [after]),
+            helper.make_node("Gather", [graph.constant(np.concatenate(tables)), numbers], [vector]),
+            helper.make_node("Add", [before, vector], [after]),
         ],
         "add_tree",
-        [described(before, float, [ROWS, portable.width]), described(numbers, np.int64, [ROWS])],
-        [described(after, float, [ROWS, portable.width])],
+        [value_info(before, float, [ROWS, portable.width]), value_info(numbers, np.int64, [ROWS])],
+        [value_info(after, float, [ROWS, portable.width])],
     )
     shape = graph.add("Concat", graph.add("Shape", table, end=1), [portable.width], axis=0)
     zeros = graph.add("Expand", 0.0, shape)
@@ -175,7 +172,7 @@ def _add_fractional(portable: PortableModel, graph: Graph, table: str) -> str:
         if tree.n_nodes == 1:
             added = _add_vectors(portable, graph, table, range(index, index + 1))
         else:
-            added = fractional_shares(graph, DecodedTree(tree, portable.schema), table)
+            added = _fractional_shares(graph, portable.decoded(index), table)
             if isinstance(vote := portable.aggregation, Vote):
                 code = graph.add("Unsqueeze", _first_best(graph, added, vote.tie_margin), [1])
                 is_chosen = graph.add("Equal", code, np.arange(portable.width))
@@ -185,9 +182,10 @@ def _add_fractional(portable: PortableModel, graph: Graph, table: str) -> str:
 
 
 class TreeEnsemble:
-    """One TreeEnsemble, in which each tree has a column of the output to itself.
+    """ONNX's TreeEnsemble operator, whose nodes have two branches and whose leaves have one number.
 
-    The operator could add them up, but in an order that depends on its threads, and rounding settles ties.
+    Each tree has a column of the output to itself. The operator could add them up, but in an order that
+    depends on its threads, and rounding settles ties.
     """
 
     def __init__(self, graph: Graph) -> None:
@@ -203,9 +201,8 @@ class TreeEnsemble:
                 f"This model has a tree {depth:,} deep, and ONNX Runtime can crash on one deeper than "
                 f"{MAX_DEPTH:,}. Set max_depth, or use export_sql."
             )
-        self._graph.check_room(
-            NODE_BYTES * (len(self._modes) + decoded.tree.n_leaves) + 8 * len(self._members)
-        )
+        n_nodes = len(self._modes) + decoded.tree.n_leaves
+        self._graph.check_room(NODE_BYTES * n_nodes + 8 * len(self._members))
         done: dict[int, NodeRef] = {}
         for node in reversed(range(decoded.tree.n_nodes)):
             if not decoded.children(node) or decoded.missing_rule == "stops":
@@ -276,40 +273,38 @@ class TreeEnsemble:
         return either, self._node(first, passed, failed)
 
 
-def fractional_shares(graph: Graph, decoded: DecodedTree, table: str) -> str:
+def _fractional_shares(graph: Graph, decoded: DecodedTree, table: str) -> str:
     """Return a C4.5 tree's class shares, of shape (n_rows, n_classes).
 
-    A stump for each branch gives the part of a row that it takes from its parent: all or none of it, or its
-    part of the training weight if the row's value is missing. These are multiplied down the tree by levels.
+    A stump for each branch gives the fraction of a row that it takes from its parent: 1, 0 or, if the row's
+    value is missing, its share of the training weight. These are multiplied down the tree, depth by depth.
     """
     depths, is_leaf = decoded.tree.depths(), decoded.features < 0
-    level, reach, shares = [0], None, []
+    level, reach, shares = [0], "", []
     for _ in range(int(depths.max())):
         stumps, below, parents = TreeEnsemble(graph), [], []
         for place, node in enumerate(level):
             if is_leaf[node]:
                 continue
-            *routes, (held, _) = decoded.routes(node)
-            known = _is_known(held)
+            *routes, (missing, _) = decoded.routes(node)
+            known = _is_known(missing)
             for branch, child in routes:
-                part = decoded.weights[child] / decoded.weights[node]
-                stumps.add_stump([(branch, 1.0), (known, 0.0), (held, part)])
+                fraction = decoded.weights[child] / decoded.weights[node]
+                stumps.add_stump([(branch, 1.0), (known, 0.0), (missing, fraction)])
                 below.append(child)
                 parents.append(place)
-        parts, level = stumps.run(table), below
-        reach = (
-            parts if reach is None else graph.add("Mul", graph.add("Gather", reach, parents, axis=1), parts)
-        )
+        taken, level = stumps.run(table), below
+        reach = graph.add("Mul", graph.add("Gather", reach, parents, axis=1), taken) if reach else taken
         if is_leaf[level].any():
             shares.append(graph.add("MatMul", reach, decoded.values[level] * is_leaf[level, np.newaxis]))
     return graph.add("Sum", *shares)
 
 
-def _is_known(held: Branch) -> Branch:
-    """Return the test for a value that is not held up."""
-    if held.codes is None:
-        return Branch(held.feature, False, upper=math.inf)
+def _is_known(missing: Branch) -> Branch:
+    """Return the opposite of a node's route for missing values."""
+    if missing.codes is None:
+        return Branch(missing.feature, False, upper=math.inf)
     # A range spares each of a column's many branches a list of all its levels.
-    if max(held.codes) == len(held.codes) - 1:
-        return Branch(held.feature, False, upper=len(held.codes) - 1)
-    return Branch(held.feature, False, codes=held.codes)
+    if max(missing.codes) == len(missing.codes) - 1:
+        return Branch(missing.feature, False, upper=len(missing.codes) - 1)
+    return Branch(missing.feature, False, codes=missing.codes)

@@ -10,7 +10,7 @@ from fastforest.export._sql.dialects import DIALECTS
 from fastforest.export._sql.predictions import predictions
 from fastforest.export._sql.query import Query
 
-# PostgreSQL compiles a query of up to so many nodes in about a second. One tree of 25,000 took minutes.
+# PostgreSQL compiles a query of up to this many nodes in about a second. One tree of 25,000 took minutes.
 COMPILED_NODES = 200
 
 
@@ -26,8 +26,8 @@ def export_sql(
     """Write a query that gives the model's prediction for each row of a table.
 
     NULL, NaN and unseen levels are missing values, as in `predict`. Names and levels are quoted, whatever
-    they hold. The query computes a column's views. Numbers and dates that came as text may be text or typed,
-    and a spelling that the query cannot read stops it with an error.
+    they contain. The query computes a column's views. Numbers and dates that came as text may be text or
+    typed, and a spelling that the query cannot read stops it with an error.
 
     Parameters
     ----------
@@ -82,14 +82,12 @@ def export_sql(
     if not (parts := _names(table, "table")):
         raise ValueError("table is empty. Give the name of a table or view.")
     query = Query(DIALECTS[dialect], parts, _names(keep, "keep"))
-    first, *later = encode_features(portable, names, query.dialect)
-    query.read(first)
-    for columns in later:
-        query.replace(columns)
+    query.read(*encode_features(portable, names, query.dialect))
     if sum(tree.n_nodes for tree in portable.trees) > COMPILED_NODES:
         query.hide_cost()
     portable, orders = derive_orders(portable)
-    query.derive(encode_orders(orders, portable.schema.n_features, query.dialect))
+    if orders:
+        query.features += query.step(encode_orders(orders, portable.schema.n_features, query.dialect))
     return query.finish(predictions(portable, query, probabilities))
 
 

@@ -14,7 +14,7 @@ from fastforest.export._sql.parsing import DIGITS, Steps, infinities, read_numbe
 from fastforest.export._sql.predictions import look_up
 from fastforest.export._sql.query import SOURCE
 
-# The databases' names of the types that hold times of day and durations.
+# The databases' names of the types for times of day and durations.
 _TIME_TYPES = {"time": "'time', 'time_ns', 'time without time zone'", "duration": "'interval'"}
 _NUMERAL = re.compile(r"\s*[-+]?[0-9]*\.?[0-9]+([eE][-+]?[0-9]+)?\s*")
 
@@ -74,7 +74,7 @@ def _read_column(steps: Steps, source: str, words: list[str]) -> None:
 
 
 def _read_levels(steps: Steps, source: str) -> None:
-    """Take the steps of `Column.respelled`. A typed cell must match a level, or stop the query."""
+    """Mirror `Column.respelled`. A typed cell must match a level, or stop the query."""
     column, dialect, levels = steps.column, steps.dialect, list(map(str, steps.column.code_of))
     given = dialect.as_text(source, levels)
     text, plain, is_typed = steps.add(

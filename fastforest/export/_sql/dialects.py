@@ -23,7 +23,7 @@ class Dialect(ABC):
     Attributes
     ----------
     fence : str
-        What keeps the planner from pasting a step's expressions into every place that uses them.
+        An optimisation fence: it keeps the planner from inlining a step's expressions wherever they are used.
     terms_a_step : int
         How many trees one step adds to a score. DuckDB is slow to plan long sums, and PostgreSQL many steps.
     max_nesting : int
@@ -149,7 +149,7 @@ class Dialect(ABC):
         return '"' + name.replace('"', '""') + '"'
 
     def identity(self, name: str) -> bytes:
-        """Return what the database goes by when it compares names."""
+        """Return the form in which the database compares names."""
         return name.encode(errors="replace").lower()
 
     def member(self, column: str, codes: list[int]) -> str:
@@ -157,7 +157,7 @@ class Dialect(ABC):
         return f"{column} IN ({', '.join(map(str, codes))})"
 
     def key(self, literal: str, n_keys: int) -> str:
-        """Return a literal as one of the so many that a CASE compares a column with."""
+        """Return a literal as the key of one arm in a CASE that has `n_keys` arms."""
         return literal
 
     def check(self, count: int, limit: int, what: str, advice: str) -> None:
@@ -220,9 +220,8 @@ class SQLite(Dialect):
         return f"iif({is_short}, CAST(replace({text}, '.', '') AS INTEGER) / {scale}, CAST({text} AS REAL))"
 
     def floor(self, number: str) -> str:
-        return (
-            f"(CAST({number} AS INTEGER) - ({number} < CAST({number} AS INTEGER)))"  # Not all builds have it.
-        )
+        # Not all builds have a floor function.
+        return f"(CAST({number} AS INTEGER) - ({number} < CAST({number} AS INTEGER)))"
 
     def as_text(self, column: str, levels: list[str]) -> str:
         return f"CAST({column} AS TEXT) COLLATE BINARY"
@@ -324,14 +323,11 @@ class PostgreSQL(Dialect):
     def typed_number(self, column: str, stop: str) -> str:
         # Text is the one type that every other can be cast to. A session may print floats short.
         text, kind = f"CAST({column} AS text)", self._base_type(column)
-        is_short = (
-            f"{kind} = ANY('{{float4,float8}}'::regtype[]) AND current_setting('extra_float_digits')::int < 1"
-        )
+        is_float = f"{kind} = ANY('{{float4,float8}}'::regtype[])"
+        is_short = f"{is_float} AND current_setting('extra_float_digits')::int < 1"
         casts = {"float4": "real", "money": "money::numeric", "bool": "boolean::int"}
-        arms = "".join(
-            f"WHEN {kind} = '{name}'::regtype THEN {text}::{own}::float8 " for name, own in casts.items()
-        )
-        return self._without_nan(f"CASE WHEN {is_short} THEN {stop} {arms}ELSE {text}::float8 END")
+        arms = (f"WHEN {kind} = '{name}'::regtype THEN {text}::{own}::float8" for name, own in casts.items())
+        return self._without_nan(f"CASE WHEN {is_short} THEN {stop} {' '.join(arms)} ELSE {text}::float8 END")
 
     def as_number(self, column: str, stop: str) -> str:
         return self._without_nan(f"CAST({column} / '1' AS float8)")  # Only a ratio of money can be cast.

@@ -41,7 +41,7 @@ class Steps:
         return self.dialect.fail(f"{self.listed([f'{advice} This query cannot read '])} || {text}")
 
     def otherwise(self, text: str, words: list[str], is_stray: str = "FALSE") -> str:
-        """Return the last arms, for unread text. It is missing only if it surely is to `predict`."""
+        """Return the last arms, for unparsed text: NULL if `predict` surely agrees, and else an error."""
         has_digit = self.dialect.has_digit(text)
         is_missing = f"CASE WHEN {has_digit} THEN {is_stray} ELSE lower({text}) NOT LIKE '%inf%' END"
         is_missing += f" OR {text} IN ({self.listed(words)})" if words else ""
@@ -62,7 +62,7 @@ class Steps:
         return self.replaced(text, DIGITS[:-1], "9")
 
 
-def before(text: str, end: str) -> str:
+def _before(text: str, end: str) -> str:
     """Return the expression for a text without its end."""
     return f"substr({text}, 1, length({text}) - length({end}))"
 
@@ -78,7 +78,7 @@ def read_numbers(steps: Steps, source: str, words: list[str]) -> None:
     )
     bare = f"trim({steps.replaced(text, DASHES, '-')}, '{SPACES}')"
     if ending := spellings.ending:
-        start = before(bare, listed([ending]))
+        start = _before(bare, listed([ending]))
         bare = f"CASE {bare} WHEN {start} || {listed([ending])} THEN {start} ELSE {bare} END"
     (bare,) = steps.add(bare=bare)
     # A numeral with nothing around it may begin or end with its decimal mark.
@@ -86,7 +86,7 @@ def read_numbers(steps: Steps, source: str, words: list[str]) -> None:
     (tail,) = steps.add(tail=f"ltrim({bare}, {if_alone} '+-' ELSE {steps.replaced(bare, DIGITS)} END)")
     (body,) = steps.add(body=f"rtrim({tail}, {if_alone} '+-' ELSE {steps.replaced(tail, DIGITS)} END)")
     left, right, shape = steps.add(
-        before=steps.replaced(before(bare, tail), SPACES),
+        before=steps.replaced(_before(bare, tail), SPACES),
         after=steps.replaced(f"substr({tail}, length({body}) + 1)", SPACES),
         shape=steps.shape(body),
     )
@@ -117,12 +117,14 @@ def read_numbers(steps: Steps, source: str, words: list[str]) -> None:
     if ending:
         squeezed = steps.replaced(bare, SPACES)
         is_stray += f" AND {steps.replaced(squeezed, [ending])} = {squeezed}"
-    units = " ".join(
-        f"WHEN {affix} IN ({listed(own)}) THEN {listed([name])}" for name, own in by_unit.items()
-    )
+    units = [f"WHEN {affix} IN ({listed(own)}) THEN {listed([name])}" for name, own in by_unit.items()]
     steps.add(
         x=f"CASE {' '.join(arms)} {steps.otherwise(text, words, is_stray)} END",
-        **({"unit": f"CASE WHEN {is_number} THEN CASE {units} END END"} if reading.units[1:] else {}),
+        **(
+            {"unit": f"CASE WHEN {is_number} THEN CASE {' '.join(units)} END END"}
+            if reading.units[1:]
+            else {}
+        ),
     )
 
 
@@ -143,29 +145,28 @@ def _read_numeral(steps: Steps, spellings: Spellings, body: str, shape: str) -> 
     faults += [] if spellings.value_of(f"1{decimal}234") == 1.234 else [f"%{decimal}999"]
     tests = [steps.dialect.is_unsigned(plain), *(f"{grouped} NOT LIKE '{fault}'" for fault in faults)]
     tests += [f"replace({grouped}, 'G999', '') NOT LIKE '%G%'", f"{shape} NOT LIKE '%G%'"]
-    # Thousands are parted by one kind of mark, and begin with no zero.
+    # Thousands are separated by one kind of mark, and begin with no zero.
     rest = f"rtrim(ltrim({shape}, '9'), '9eE+-{decimal}')"
     is_uniform = f"ltrim({rest}, '9' || substr({rest}, 1, 1)) = '' AND {body} NOT LIKE '0%'"
-    (is_number,) = steps.add(
-        is_number=f"({' AND '.join(tests)} AND ({grouped} NOT LIKE '%G%' OR {is_uniform}))"
-    )
+    tests.append(f"({grouped} NOT LIKE '%G%' OR {is_uniform})")
+    (is_number,) = steps.add(is_number=f"({' AND '.join(tests)})")
     return is_number, plain
 
 
 def read_times(steps: Steps, source: str, words: list[str]) -> None:
-    """Read dates in figures, times of day, or both, with any fraction, AM or PM, and offset."""
+    """Read numeric dates, times of day, or both, with any fraction, AM or PM, and offset."""
     dialect, column, has_date = steps.dialect, steps.column, steps.column.holds != "time"
     # `typed` is NULL for text, and otherwise 0 or an infinity.
     kind = f"CASE WHEN {dialect.is_typed(source)} THEN coalesce({infinities(source, dialect)}, 0) END"
     text, typed = steps.add(text=dialect.time_as_text(source), typed=kind)
     (whole,) = steps.add(whole=f"trim({text}, '{SPACES}')")
     after_date = f"ltrim({whole}, '{DIGITS}-/.')" if has_date else whole
-    date, rest = steps.add(date=before(whole, after_date), rest=f"ltrim({after_date}, 'T ,')")
+    date, rest = steps.add(date=_before(whole, after_date), rest=f"ltrim({after_date}, 'T ,')")
     after_clock = f"ltrim({rest}, '{DIGITS}:.')"
     gap, clock, zone = steps.add(
-        gap=before(after_date, rest),
-        # An hour of one digit gets a second.
-        clock=f"CASE WHEN {rest} LIKE '_:%' THEN '0' ELSE '' END || {before(rest, after_clock)}",
+        gap=_before(after_date, rest),
+        # An hour of one digit gets a leading zero.
+        clock=f"CASE WHEN {rest} LIKE '_:%' THEN '0' ELSE '' END || {_before(rest, after_clock)}",
         zone=f"upper(substr({after_clock}, CASE WHEN {after_clock} LIKE ' %' THEN 2 ELSE 1 END))",
     )
     is_date, fields = _date(steps, date) if has_date else ("TRUE", {"y": "1970", "m": "1", "d": "1"})
@@ -183,17 +184,14 @@ def read_times(steps: Steps, source: str, words: list[str]) -> None:
     is_leap = f"{year} % 4 = 0 AND ({year} % 100 <> 0 OR {year} % 400 = 0)"
     n_days = f"WHEN {month} IN (4, 6, 9, 11) THEN 30 WHEN {month} <> 2 THEN 31 WHEN {is_leap} THEN 29 ELSE 28"
     is_real = f"{year} > 0 AND {month} BETWEEN 1 AND 12 AND {day} BETWEEN 1 AND CASE {n_days} END"
-    total = (
-        f"{_days(year, month, day, dialect)} * {DAY} + {seconds}"
-        if has_date
-        else f"({seconds} + {DAY}) % {DAY}"
-    )
+    days = _days(year, month, day, dialect)
+    total = f"{days} * {DAY} + {seconds}" if has_date else f"({seconds} + {DAY}) % {DAY}"
     value, otherwise = seconds_after(column.origin, total, nanos, dialect), steps.otherwise(text, words)
     steps.add(x=f"CASE WHEN {typed} <> 0 THEN {typed} WHEN {is_real} THEN {value} {otherwise} END")
 
 
 def seconds_after(origin: int, seconds: str, nanos: str, dialect: Dialect) -> str:
-    """Take the steps of `temporal.seconds_after`, so that it rounds alike."""
+    """Mirror `temporal.seconds_after`, so that it rounds alike."""
     return f"CAST({seconds} - ({origin}) AS {dialect.double}) + CAST({nanos} AS {dialect.double}) / {NANOS}"
 
 
@@ -206,7 +204,7 @@ def infinities(source: str, dialect: Dialect) -> str:
 def _date(steps: Steps, date: str) -> tuple[str, dict[str, str]]:
     """Return the test that a text is a date in ISO 8601's order or fit's, and its y, m and d."""
     reading, short = steps.column.reading, ("9", "99")
-    first = before(date, f"ltrim({date}, '{DIGITS}')")
+    first = _before(date, f"ltrim({date}, '{DIGITS}')")
     last = f"substr({date}, length(rtrim({date}, '{DIGITS}')) + 1)"
     parts = [_integer(part) for part in (first, f"trim(trim({date}, '{DIGITS}'), '-/.')", last)]
     fields = dict(zip("ymd", parts, strict=True))
@@ -216,9 +214,8 @@ def _date(steps: Steps, date: str) -> tuple[str, dict[str, str]]:
         shapes += [mark.join(own) for mark in "-/" for own in product(short, short, ["99"])] + ["99.99.99"]
         own = dict(zip(order, parts, strict=True))
         year, century = own["y"], reading.century
-        own["y"] = (
-            f"CASE WHEN {year} >= 100 THEN {year} ELSE {century} + ({year} + {-century % 100}) % 100 END"
-        )
+        in_full = f"{century} + ({year} + {-century % 100}) % 100"
+        own["y"] = f"CASE WHEN {year} >= 100 THEN {year} ELSE {in_full} END"
         fields = {at: f"CASE WHEN length({first}) = 4 THEN {fields[at]} ELSE {own[at]} END" for at in own}
     # A format such as %Y-%d-%m gives ISO 8601's shape another meaning.
     samples = read_text([f"1970{mark}01{mark}02" for mark in "-/."])
@@ -230,15 +227,8 @@ def _clock(steps: Steps, clock: str, zone: str) -> tuple[str, str, str]:
     """Return the test that these are a time and its zone, its seconds in UTC, and its nanoseconds."""
     hour, minute, second = (_two_digits(clock, at) for at in (1, 4, 7))
     shapes = ["99:99", "99:99:99", *(f"99:99:99.{'9' * n}" for n in range(1, 10))]
-    zones = [
-        "",
-        "AM",
-        "PM",
-        "Z",
-        "UTC",
-        "GMT",
-        *map("".join, product("+-", ("99", "9999", "99:99", "99:99:99"))),
-    ]
+    offsets = map("".join, product("+-", ("99", "9999", "99:99", "99:99:99")))
+    zones = ["", "AM", "PM", "Z", "UTC", "GMT", *offsets]
     is_clock = (
         f"{steps.shape(clock)} IN ({steps.listed(shapes)}) "
         f"AND {clock} < '24' AND substr({clock}, 4, 1) < '6' AND substr({clock}, 7, 2) <= '60' "

@@ -25,7 +25,7 @@ SHARES_A_STEP = 500
 # SQLite's functions take at most 127 arguments.
 MAX_ARGUMENTS = 100
 OPERATORS = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/"}
-# While it reads an inner CASE, a parser holds so many symbols of the outer one.
+# While it reads an inner CASE, a parser keeps this many symbols of the outer one on its stack.
 CASE_SYMBOLS = 6
 # Longer lists are cut into groups: a CASE tries its arms one by one, and a sum is as deep as it is long.
 GROUP = 32
@@ -37,8 +37,8 @@ def predictions(portable: PortableModel, query: Query, probabilities: bool) -> d
     inverse = partial(link.inverse, partial(_compute, dialect))
     if isinstance(isolation := portable.aggregation, PathLength):
         (score,) = query.step({"score": inverse(*_scores(portable, query))})
-        is_odd = f"{score} < {dialect.number(isolation.offset)}"
-        return {"prediction": f"CASE WHEN {is_odd} THEN -1 ELSE 1 END", "score": score}
+        is_anomaly = f"{score} < {dialect.number(isolation.offset)}"
+        return {"prediction": f"CASE WHEN {is_anomaly} THEN -1 ELSE 1 END", "score": score}
     if not portable.classes:
         found = link.outputs(partial(_compute, dialect), _scores(portable, query))
         return {f"prediction{suffix}": found[slots[0]] for suffix, slots in portable.outputs()}
@@ -47,7 +47,7 @@ def predictions(portable: PortableModel, query: Query, probabilities: bool) -> d
         for classes in portable.classes
     ]
     if isinstance(portable.aggregation, Mean) and len(portable.trees) == 1 and not probabilities:
-        decoded = DecodedTree(portable.trees[0], portable.schema)
+        decoded = portable.decoded(0)
         if decoded.missing_rule != "fractional":
             return _single_tree(portable, decoded, labels, dialect)
     names = _scores(portable, query)
@@ -79,7 +79,7 @@ def _single_tree(
     result = {}
     for (suffix, slots), texts in zip(portable.outputs(), labels, strict=True):
         codes = shares.first_best(decoded.values[:, slots.start : slots.stop], portable.tie_margin)
-        result[f"prediction{suffix}"] = choose(decoded, [texts[code] for code in codes.tolist()], dialect)
+        result[f"prediction{suffix}"] = _tree_case(decoded, [texts[code] for code in codes.tolist()], dialect)
     return result
 
 
@@ -94,9 +94,8 @@ def _two_classes(
     if probabilities:
         odds = _exp(f"-abs({score}) * {dialect.number(1 / link.temperature)}", dialect)
         for code, sign in enumerate("<>"):
-            result[f"probability_{code}"] = (
-                f"CASE WHEN {score} {sign} 0 THEN 1 ELSE {odds} END / (1 + {odds})"
-            )
+            numerator = f"CASE WHEN {score} {sign} 0 THEN 1 ELSE {odds} END"
+            result[f"probability_{code}"] = f"{numerator} / (1 + {odds})"
     return result
 
 
@@ -104,7 +103,7 @@ def _with_softmax(link: Softmax, result: dict[str, str], names: list[str], query
     dialect, scale = query.dialect, query.dialect.number(1 / link.temperature)
     odds = {f"odds{code}": _exp(f"({name} - best) * {scale}", dialect) for code, name in enumerate(names)}
     columns = query.step(result | odds)
-    query.step({"total": total([Term(0, name) for name in odds]).text}, columns)
+    query.step({"total": _sum_terms([Term(0, name) for name in odds]).text}, columns)
     divided = {f"probability_{code}": f"{name} / total" for code, name in enumerate(odds)}
     return {"prediction": "prediction"} | divided
 
@@ -114,9 +113,9 @@ def _scores(portable: PortableModel, query: Query) -> list[str]:
     if isinstance(aggregation := portable.aggregation, Median):
         found = [_median(portable, query)]
     elif isinstance(aggregation, Sum):
-        found = _boosted(portable, aggregation, query)
+        found = _boosted_scores(portable, aggregation, query)
     else:
-        found = _summed(portable, query)
+        found = _summed_scores(portable, query)
     for operation, operand in aggregation.steps:
         found = [f"({score}) {OPERATORS[operation]} {query.dialect.number(operand)}" for score in found]
     query.features.clear()
@@ -157,13 +156,13 @@ def _added(terms: Sequence[str], dialect: Dialect) -> str:
     return "\n    + ".join(terms) or dialect.number(0.0)
 
 
-def _value(portable: PortableModel, index: int, dialect: Dialect) -> str:
-    decoded = DecodedTree(portable.trees[index], portable.schema)
+def _leaf_value(portable: PortableModel, index: int, dialect: Dialect) -> str:
+    decoded = portable.decoded(index)
     ends = zip(decoded.values[:, 0].tolist(), (decoded.features < 0).tolist(), strict=True)
-    return choose(decoded, [dialect.number(value) if is_leaf else "" for value, is_leaf in ends], dialect)
+    return _tree_case(decoded, [dialect.number(value) if is_leaf else "" for value, is_leaf in ends], dialect)
 
 
-def _boosted(portable: PortableModel, aggregation: Sum, query: Query) -> list[str]:
+def _boosted_scores(portable: PortableModel, aggregation: Sum, query: Query) -> list[str]:
     dialect, width, n_rounds = query.dialect, portable.width, 0
     totals = list(map(dialect.number, aggregation.baseline.tolist()))
     for trees, weight in aggregation.stretches:
@@ -174,14 +173,14 @@ def _boosted(portable: PortableModel, aggregation: Sum, query: Query) -> list[st
                 totals = query.step(_named("score", totals) | subtotals)[:width]
                 sums = [[name] for name in subtotals]
             for slot, terms in enumerate(sums):
-                terms.append(_value(portable, first + slot, dialect))
+                terms.append(_leaf_value(portable, first + slot, dialect))
             n_rounds += 1
         for slot, terms in enumerate(sums):
             totals[slot] += f" + {dialect.number(weight)} * ({_added(terms, dialect)})"
     return totals
 
 
-def _summed(portable: PortableModel, query: Query) -> list[str]:
+def _summed_scores(portable: PortableModel, query: Query) -> list[str]:
     size = query.dialect.terms_a_step
     if isinstance(portable.aggregation, Vote) and portable.aggregation.tie_margin:
         size = max(1, min(size, SHARES_A_STEP // portable.width))
@@ -190,7 +189,7 @@ def _summed(portable: PortableModel, query: Query) -> list[str]:
         carry = query.step(_named("sum", sums)) if sums else []
         members = range(first, min(first + size, len(portable.trees)))
         if portable.has_scalar_leaves:
-            added = [[_value(portable, index, query.dialect)] for index in members]
+            added = [[_leaf_value(portable, index, query.dialect)] for index in members]
         else:
             added = _vectors(portable, members, query, carry)
         rows = [carry, *added] if carry else added
@@ -206,9 +205,9 @@ def _vectors(portable: PortableModel, members: range, query: Query, carry: list[
     choices: dict[str, str] = {}
     added = []
     for index in members:
-        decoded, name = DecodedTree(portable.trees[index], portable.schema), f"tree{index}"
+        decoded, name = portable.decoded(index), f"tree{index}"
         if decoded.missing_rule == "fractional":
-            by_class = _named(f"{name}_", fractional_shares(decoded, dialect))
+            by_class = _named(f"{name}_", _fractional_shares(decoded, dialect))
             if not isinstance(vote := portable.aggregation, Vote):
                 added.append([f"({share})" for share in by_class.values()])
                 continue
@@ -220,12 +219,12 @@ def _vectors(portable: PortableModel, members: range, query: Query, carry: list[
             weight = dialect.number(float(vote.weights[index]))
             added.append([look_up(name, {code: weight}, zero, dialect) for code in range(portable.width)])
             continue
-        # The tree is walked once, to the number of its answer, and not once for each class.
-        answers, places = portable.answers(index)
-        columns[name] = choose(decoded, list(map(str, places.tolist())), dialect)
+        # The tree is walked once, to the index of its leaf's vector, and not once for each class.
+        vectors, places = portable.leaf_vectors(index)
+        columns[name] = _tree_case(decoded, list(map(str, places.tolist())), dialect)
         tables = (
             {place: dialect.number(float(values[place])) for place in np.flatnonzero(values).tolist()}
-            for values in answers.T
+            for values in vectors.T
         )
         added.append([look_up(name, table, zero, dialect) if table else "" for table in tables])
     if columns:
@@ -238,10 +237,11 @@ def _vectors(portable: PortableModel, members: range, query: Query, carry: list[
 
 def _median(portable: PortableModel, query: Query) -> str:
     dialect, weights = query.dialect, portable.aggregation.weights.tolist()
-    dialect.check(
-        len(weights) + len(query.features), dialect.max_columns, "columns at once", "Fit fewer trees"
+    n_columns = len(weights) + len(query.features)
+    dialect.check(n_columns, dialect.max_columns, "columns at once", "Fit fewer trees")
+    names = query.step(
+        _named("tree", [_leaf_value(portable, index, dialect) for index in range(len(weights))])
     )
-    names = query.step(_named("tree", [_value(portable, index, dialect) for index in range(len(weights))]))
     members = ", ".join(f"({index}, {dialect.number(weight)})" for index, weight in enumerate(weights))
     answer = look_up("place", dict(enumerate(names)), "NULL", dialect)
     return (
@@ -261,7 +261,7 @@ class Case:
     nesting: int = 0
 
     def put_first(self, test: str, other: Self, max_nesting: int) -> None:
-        """Give `other` to the rows that pass a test. If it is too deep to nest, its arms are taken over."""
+        """Give `other` to the rows that pass a test. If it is too deep to nest, its arms are inlined."""
         if other.nesting + CASE_SYMBOLS <= max_nesting:
             self.arms.append(((test,), str(other)))
             self.nesting = max(self.nesting, other.nesting + CASE_SYMBOLS)
@@ -285,7 +285,7 @@ class Term(NamedTuple):
     text: str
 
 
-def condition(branch: Branch, dialect: Dialect) -> str:
+def _condition(branch: Branch, dialect: Dialect) -> str:
     """Return the test that a row takes one of a node's routes."""
     column = f"x{branch.feature}"
     if branch.codes is not None:
@@ -308,11 +308,11 @@ def _one_of(column: str, codes: list[int], dialect: Dialect) -> str:
     return dialect.member(column, codes)
 
 
-def choose(decoded: DecodedTree, values: Sequence[str], dialect: Dialect) -> str:
+def _tree_case(decoded: DecodedTree, values: Sequence[str], dialect: Dialect) -> str:
     """Return the expression that gives the entry of `values` for the node at which a row ends.
 
-    A node's most nested child is not nested in its CASE, but carries it on. So every test is written once,
-    a row meets only those on its path, and n leaves nest at most log2(n) deep, however deep the tree.
+    A node's most nested child is not nested in its CASE, but continues it. So every test is written once,
+    a row evaluates only those on its path, and n leaves nest at most log2(n) deep, however deep the tree.
     """
     done: dict[int, Case] = {}
     for node in reversed(range(decoded.tree.n_nodes)):
@@ -325,7 +325,7 @@ def choose(decoded: DecodedTree, values: Sequence[str], dialect: Dialect) -> str
         alike = not case.arms and all(other == case for _, other in routes)
         for branch, other in reversed(routes):
             if other is not case and not alike:
-                case.put_first(condition(branch, dialect), other, dialect.max_nesting)
+                case.put_first(_condition(branch, dialect), other, dialect.max_nesting)
         done[node] = case
     return str(done[0])
 
@@ -344,44 +344,49 @@ def look_up(column: str, values: Mapping[int, str], otherwise: str, dialect: Dia
     return str(outer)
 
 
-def fractional_shares(decoded: DecodedTree, dialect: Dialect) -> list[str]:
+def _fractional_shares(decoded: DecodedTree, dialect: Dialect) -> list[str]:
     """Return a C4.5 tree's share for each class.
 
-    It is the sum of each child's, times the part of the row that goes there: all or none of it, or the
-    child's part of the training weight if the row's value is missing. A node has terms only for the classes
-    that are below it.
+    It is the sum of each child's, times the fraction of the row that goes there: 1, 0 or, if the row's
+    value is missing, the child's share of the training weight. A node has terms only for the classes that
+    are below it.
     """
     zero, one, number = dialect.number(0.0), dialect.number(1.0), dialect.number
     done: dict[int, dict[int, Term]] = {}
     for node in np.flatnonzero(decoded.features >= 0)[::-1].tolist():
-        *routes, (held, _) = decoded.routes(node)
-        is_held = condition(held, dialect)
+        *routes, (missing, _) = decoded.routes(node)
+        is_missing = _condition(missing, dialect)
         # Branches that got no rows repeat all their parent's classes, so they are written as one.
-        empty = {child for _, child in routes if _repeats_its_parent(decoded, child) and held.codes}
+        empty = {child for _, child in routes if _repeats_its_parent(decoded, child) and missing.codes}
         routes = [(branch, child) for branch, child in routes if child not in empty]
         taken = frozenset[int]().union(*(branch.codes or () for branch, _ in routes))
-        is_other = condition(Branch(held.feature, True, codes=taken), dialect)
+        is_other = _condition(Branch(missing.feature, True, codes=taken), dialect)
         others = set(np.flatnonzero(decoded.values[node]).tolist() if empty else ())
         terms, arms = defaultdict[int, list[Term]](list), defaultdict[int, list[str]](list)
         pooled = defaultdict[int, float](float)
         for branch, child in routes:
-            test, part = condition(branch, dialect), float(decoded.weights[child] / decoded.weights[node])
+            test, fraction = (
+                _condition(branch, dialect),
+                float(decoded.weights[child] / decoded.weights[node]),
+            )
             if child in done:
-                factor = f"CASE WHEN {test} THEN {one} WHEN {is_held} THEN {number(part)} ELSE {zero} END"
+                factor = (
+                    f"CASE WHEN {test} THEN {one} WHEN {is_missing} THEN {number(fraction)} ELSE {zero} END"
+                )
                 for slot, below in done.pop(child).items():
                     terms[slot].append(Term(below.nesting + 1, f"({below.text}) * {factor}"))
                 continue
             for slot in np.flatnonzero(decoded.values[child]).tolist():
                 share = float(decoded.values[child, slot])
                 arms[slot].append(f"WHEN {test} THEN {number(share)}")
-                pooled[slot] += part * share
+                pooled[slot] += fraction * share
         for slot in arms.keys() | others:
-            own = [*arms[slot], f"WHEN {is_held} THEN {number(pooled[slot])}"]
+            own = [*arms[slot], f"WHEN {is_missing} THEN {number(pooled[slot])}"]
             if slot in others:
                 own.append(f"WHEN {is_other} THEN {number(float(decoded.values[node, slot]))}")
             text = f"CASE {' '.join(own)} ELSE {zero} END"
             terms[slot].append(Term(CASE_SYMBOLS, text))
-        done[node] = {slot: total(sorted(own, reverse=True)) for slot, own in terms.items()}
+        done[node] = {slot: _sum_terms(sorted(own, reverse=True)) for slot, own in terms.items()}
     shares = [done.get(0, {}).get(slot, Term(0, zero)) for slot in range(decoded.tree.width)]
     dialect.check(max(shares).nesting, dialect.max_nesting, "levels of nested syntax", "Set max_depth")
     return [share.text for share in shares]
@@ -391,7 +396,7 @@ def _repeats_its_parent(decoded: DecodedTree, node: int) -> bool:
     return not decoded.weights[node] and np.array_equal(*decoded.values[[node, decoded.parents[node]]])
 
 
-def total(terms: list[Term]) -> Term:
+def _sum_terms(terms: list[Term]) -> Term:
     """Add up terms. The first should be the most nested, since nothing is open before it."""
     first, *rest = terms
     while len(rest) > 1:

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping
 from fastforest.export._sql.dialects import Dialect
 
 SOURCE = "source"
-FEWER_TREES = "Fit fewer or smaller trees"
 
 
 class Query:
@@ -21,26 +20,18 @@ class Query:
         self._steps: list[str] = []
         self._n_bytes = 0
 
-    def read(self, features: Mapping[str, str]) -> None:
-        """Add the first step, which reads the table. Later steps pass on `features` until it is cleared."""
+    def read(self, first: Mapping[str, str], *later: Mapping[str, str]) -> None:
+        """Add the steps from the table to the `features`, which later steps pass on until it is cleared."""
         kept = {alias: f"{SOURCE}.{self.dialect.identifier(name)}" for alias, name in self._kept.items()}
-        self._add(kept | dict(features) or {"nothing": "0"})
-        self.features = list(features)
-
-    def replace(self, features: Mapping[str, str]) -> None:
-        """Add a step that computes other features from the present ones."""
-        self.features = []
-        self.features = self.step(features)
+        self._add(kept | dict(first) or {"nothing": "0"})
+        for columns in later:
+            self.step(columns)
+        self.features = list(later[-1] if later else first)
 
     def hide_cost(self) -> None:
         """Add the steps, if the database has any, that keep it from compiling the query."""
         for clause in self.dialect.cost_hiders:
             self._add({"*": "*"}, clause)
-
-    def derive(self, features: Mapping[str, str]) -> None:
-        """Add to the features."""
-        if features:
-            self.features += self.step(features)
 
     def step(self, columns: Mapping[str, str], carry: Iterable[str] = ()) -> list[str]:
         """Add a step that computes `columns` and passes on those in `carry`. Return the new names."""
@@ -66,5 +57,5 @@ class Query:
         items = (name if name == value else f"\n  {value} AS {name}" for name, value in columns.items())
         select = f"SELECT {', '.join(items)}\nFROM {self._source}"
         self._n_bytes += len(select.encode()) + 64  # With room for the step's name and its fence.
-        dialect.check(self._n_bytes, dialect.max_bytes, "bytes of SQL or more", FEWER_TREES)
+        dialect.check(self._n_bytes, dialect.max_bytes, "bytes of SQL or more", "Fit fewer or smaller trees")
         return select
