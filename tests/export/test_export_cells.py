@@ -1,5 +1,9 @@
 """Whatever a cell holds, and whatever its column's type, an export gives `predict`'s answer or stops."""
 
+import pickle
+import subprocess
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +12,7 @@ from support.runtimes import assert_same
 from support.spellings import DATES, KINDS, STRAYS, frame, with_strays, written
 
 from fastforest import DecisionTreeRegressor
+from fastforest.export import export_text, to_onnx
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(cannot be read so|never saw|time zone)")
 
@@ -189,3 +194,15 @@ def test_infinite_dates_are_the_earliest_and_the_latest(start, name, write):
             0,
             2,
         ]
+
+
+def test_an_onnx_file_with_units_is_the_same_in_every_process(monkeypatch):
+    tree = memorised(frame([f"{size} {unit}" for size in (1.5, 2.5) for unit in ("kB", "MB", "GB", "TB")]))
+    assert "unit(" in export_text(tree)
+    script = (
+        "import pickle, sys; from fastforest.export import to_onnx; "
+        "sys.stdout.buffer.write(to_onnx(pickle.load(sys.stdin.buffer)).SerializeToString())"
+    )
+    monkeypatch.setenv("PYTHONHASHSEED", "1")
+    written = subprocess.check_output([sys.executable, "-c", script], input=pickle.dumps(tree), timeout=120)
+    assert written == to_onnx(tree).SerializeToString()

@@ -278,7 +278,7 @@ def _parse_digits(graph: Graph, texts: str, reading: Reading, words: list[str], 
 def _parse_units(graph: Graph, texts: str, numbers: str, reading: Reading, units: Column, where: str) -> str:
     """Return the code of the unit in each text that has a number."""
     codes, is_unread = graph.constant(np.nan), graph.add("Not", _matches(graph, texts, ""))
-    for unit in {"", *reading.units}:
+    for unit in sorted({"", *reading.units}):
         pairs = [pair for pair, own in Spellings(reading).affixes.items() if own.unit == unit]
         forms = "|".join(_around(pair, r"[.,]?[0-9]([0-9.,' ]*[0-9])?([eE][-+]?[0-9]+)?") for pair in pairs)
         has_unit = _matches(graph, texts, f" *({forms}) *")
