@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +23,25 @@ Branches = NDArray[np.intp]
 NO_BRANCH = -1
 
 MEASURED_CRITERIA = ("gini", "entropy", "squared_error", "absolute_error", "poisson")
+
+
+class FeatureScore(NamedTuple):
+    """One column's place in a ranking.
+
+    Attributes
+    ----------
+    feature : str or int
+        Its name, or its position if the table has no names.
+    score : float
+        The measure of its best test.
+    threshold : object
+        The t of the test ``feature <= t``: a number, a time or an ordered level. None if the test has a
+        branch for each level, or if the column has only one value.
+    """
+
+    feature: str | int
+    score: float
+    threshold: Any
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ missing rows as one more branch.
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from narwhals.dependencies import get_pandas, get_pyarrow, is_polars_series
@@ -29,6 +29,7 @@ from fastforest._input.targets.weights import eligible_rows, read_weights
 from fastforest._measures import (
     NO_BRANCH,
     Branches,
+    FeatureScore,
     SplitStats,
     best_threshold,
     entropy_of,
@@ -71,25 +72,6 @@ _documented = documented_with(
         "sample_weight": (_COLUMN, "How many rows each row counts as."),
     }
 )
-
-
-class FeatureScore(NamedTuple):
-    """One column's place in a ranking.
-
-    Attributes
-    ----------
-    feature : str or int
-        Its name, or its position if the table has no names.
-    score : float
-        The measure of its best test.
-    threshold : object
-        The t of the test ``feature <= t``: a number, a time or an ordered level. None if the test has a
-        branch for each level, or if the column has only one value.
-    """
-
-    feature: str | int
-    score: float
-    threshold: Any
 
 
 def information_content(p: ArrayLike) -> float | NDArray[np.float64]:

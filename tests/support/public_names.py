@@ -13,11 +13,11 @@ from sklearn.base import BaseEstimator
 
 import fastforest
 from fastforest._cli.arguments import make_parser
+from fastforest._measures import FeatureScore
 from fastforest._model.view import TreeView
 from fastforest.export._rules import Condition, Rule, Rules
 from fastforest.export._split_table import Candidate, Group, SplitTable
 from fastforest.inspection._shap import Contributions
-from fastforest.measures import FeatureScore
 
 # Users are handed these and never make them, so their members are public, but not their homes.
 RESULTS = [Candidate, Condition, Contributions, FeatureScore, Group, Rule, Rules, SplitTable, TreeView]
