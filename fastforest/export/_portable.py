@@ -1,9 +1,12 @@
-"""A fitted model as the exports that predict read it, with names and labels that other systems can hold."""
+"""A fitted model as the exports that predict read it: its trees, derived columns, names and spellings."""
 
+import re
+from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import accumulate, compress, pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,9 +17,21 @@ from fastforest._input.containers.objects import read_text
 from fastforest._input.schema import Schema
 from fastforest._input.targets.labels import Labels, label_list
 from fastforest._input.text.parsing import parse
+from fastforest._input.text.reading import Reading
+from fastforest._input.text.units import CURRENCY_NAMES, CURRENCY_SIGNS, DASHES, SYNONYMS, Affix, read_affix
 from fastforest._model.aggregation import Aggregation, Mean, Median, Sum, Vote
+from fastforest._model.levels import level_orders
 from fastforest._model.nodes import NO_FEATURE, is_leaf, split_features, stops_missing
+from fastforest._model.rewrite import with_orders_as_columns
 from fastforest._model.shares import first_best
+from fastforest.export._decoded_tree import DecodedTree
+
+# Fewer levels are a bit mask to most runtimes, and an order takes as much room as a few lists.
+FEWEST_LEVELS, FEWEST_NODES = 64, 4
+# Every row gets a value for each derived column, and databases allow few more columns than this.
+MOST_COLUMNS = 1000
+# The signs, brackets and spaces that may surround a number's unit.
+TRIMMED = f"+-{DASHES}().," + "".join(filter(str.isspace, map(chr, range(0x3001))))
 
 
 @dataclass(frozen=True)
@@ -41,11 +56,15 @@ class PortableModel:
 
     @property
     def has_scalar_leaves(self) -> bool:
-        """Whether a tree answers with one number, as opposed to one for each class or output."""
+        """Whether a leaf has one number, as opposed to one for each class or output."""
         return isinstance(self.aggregation, Sum) or (self.width == 1 and not self.classes)
 
-    def answers(self, index: int) -> tuple[NDArray[np.float64], NDArray[np.intp]]:
-        """Return the distinct vectors that a tree can add to the sums, and the place of each node's."""
+    def decoded(self, index: int) -> DecodedTree:
+        """Return one of the trees, decoded."""
+        return DecodedTree(self.trees[index], self.schema)
+
+    def leaf_vectors(self, index: int) -> tuple[NDArray[np.float64], NDArray[np.intp]]:
+        """Return the distinct vectors that a tree can add to the sums, and each node's index among them."""
         tree = self.trees[index]
         is_end = is_leaf(tree) | stops_missing(tree)
         values = tree.node_values()[is_end]
@@ -95,9 +114,9 @@ def stray_words(schema: Schema, position: int) -> list[str]:
     words = [
         str(key) for at, view in views.items() if view.kind == "word" for key in schema.column(at).code_of
     ]
-    return (
-        list(compress(words, parse(read_text(words), column.holds, column.reading).is_stray)) if words else []
-    )
+    if not words:
+        return []
+    return list(compress(words, parse(read_text(words), column.holds, column.reading).is_stray))
 
 
 def check_texts(texts: Iterable[str], where: str, system: str) -> None:
@@ -122,3 +141,83 @@ def plain_labels(labels: Labels, system: str) -> list[Any]:
             )
     check_texts((label for label in plain if isinstance(label, str)), "A class", system)
     return plain
+
+
+class Order(NamedTuple):
+    """A derived column: the place of each of a column's levels in an order, or NaN for missing."""
+
+    feature: int
+    places: NDArray[np.float64]
+
+
+def derive_orders(portable: PortableModel) -> tuple[PortableModel, list[Order]]:
+    """Rewrite tests on many levels as thresholds on derived columns, which follow the schema's own.
+
+    Many nodes, often of many trees, cut one order of a column's levels. Listing the levels at every node
+    would take thousands of times the room of writing the order once.
+    """
+    if (n_levels := portable.schema.n_levels) is None:
+        return portable, []
+    savings, orders = Counter[tuple[int, bytes]](), {}
+    for order in (order for tree in portable.trees for order in level_orders(tree)):
+        if (count := int(n_levels[order.feature])) >= FEWEST_LEVELS:
+            savings[order.key] += (len(order.nodes) - (order.key not in orders) * (FEWEST_NODES - 1)) * count
+            orders[order.key] = order
+    room = max(MOST_COLUMNS - len(portable.used_features()), 0)
+    if not (chosen := [orders[key] for key, saving in savings.most_common(room) if saving > 0]):
+        return portable, []
+    columns = {order.key: column for column, order in enumerate(chosen, portable.schema.n_features)}
+    n_features = portable.schema.n_features + len(chosen)
+    trees = tuple(with_orders_as_columns(tree, columns, n_features) for tree in portable.trees)
+    derived = [Order(order.feature, order.padded(int(n_levels[order.feature]))) for order in chosen]
+    return replace(portable, trees=trees), derived
+
+
+@dataclass(frozen=True)
+class Spellings:
+    """The spellings of a column's numbers that an export reads. `predict`'s own parser checks each."""
+
+    reading: Reading
+
+    @cached_property
+    def affixes(self) -> dict[tuple[str, str], Affix]:
+        """The meaning of the text before and after a number, without spaces."""
+        pairs = []
+        units = self.reading.units
+        for unit in dict.fromkeys(["", *units, *(unit.strip("()") for unit in units)]):
+            names = [unit, *(name for name, usual in SYNONYMS.items() if usual == unit)]
+            names += [unit + ending for ending in ("s", ".", "s.") if unit]
+            for name in names:
+                for cut in [0] if self.ending else range(len(name) + 1):
+                    start, end = name[:cut], name[cut:]
+                    pairs += [(start, end), (start + "-", end), ("-" + start, end), ("+" + start, end)]
+            for name in () if self.ending else names:
+                pairs += [(name, "-"), ("", name + "-")]
+                pairs += [("(" + name, ")"), (name + "(", ")"), ("(", name + ")"), ("(", ")" + name)]
+        found = {pair: (affix := read_affix(*pair)) and affix.under(self.reading) for pair in pairs}
+        return {pair: affix for pair, affix in found.items() if affix and not re.search("[0-9]", pair[0])}
+
+    @property
+    def ending(self) -> str:
+        """The unit, if it has digits of its own, as m2 does."""
+        return next((unit for unit in self.reading.units if re.search("[0-9]", unit)), "")
+
+    @cached_property
+    def words(self) -> list[str]:
+        """Every prefix plus suffix that `predict` accepts on a number, less `TRIMMED` and `signs`."""
+        names = [*self.reading.units, *SYNONYMS, *(() if any(self.reading.units) else CURRENCY_NAMES)]
+        spelled = [name.strip("()") + ending for name in names for ending in ("", "s")]
+        cuts = [(name[:cut], name[cut:]) for name in spelled for cut in range(len(name) + 1)]
+        return sorted({"", *(before.strip(TRIMMED) + after.strip(TRIMMED) for before, after in cuts)})
+
+    @property
+    def signs(self) -> str:
+        """The signs of the currencies that a column with no unit takes."""
+        return "" if any(self.reading.units) else CURRENCY_SIGNS + "%"
+
+    def value_of(self, number: str) -> float | None:
+        """Return the value that `predict` reads in a number, if that is the same in every unit."""
+        texts = [f"{number} {unit}" for unit in {"", *self.reading.units}]
+        parsed = parse(read_text(texts), "number", self.reading)
+        values = set(parsed.series.values[parsed.series.present()].tolist())
+        return values.pop() if len(values) == 1 and not parsed.ambiguity else None

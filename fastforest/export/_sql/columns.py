@@ -8,16 +8,13 @@ from typing import Any
 from fastforest._input.columns.column import SPACES, folded
 from fastforest._input.columns.views import STEPS, View
 from fastforest._input.series import NANOS, TEMPORAL
-from fastforest.export._level_orders import Order
-from fastforest.export._portable import PortableModel, stray_words
+from fastforest.export._portable import Order, PortableModel, stray_words
 from fastforest.export._sql.dialects import Dialect, SQLite
-from fastforest.export._sql.numbers import read_numbers
+from fastforest.export._sql.parsing import DIGITS, Steps, infinities, read_numbers, read_times, seconds_after
+from fastforest.export._sql.predictions import look_up
 from fastforest.export._sql.query import SOURCE
-from fastforest.export._sql.text import DIGITS, Steps
-from fastforest.export._sql.times import infinities, read_times, seconds_after
-from fastforest.export._sql.trees import look_up
 
-# The databases' names of the types that hold times of day and durations.
+# The databases' names of the types for times of day and durations.
 _TIME_TYPES = {"time": "'time', 'time_ns', 'time without time zone'", "duration": "'interval'"}
 _NUMERAL = re.compile(r"\s*[-+]?[0-9]*\.?[0-9]+([eE][-+]?[0-9]+)?\s*")
 
@@ -77,7 +74,7 @@ def _read_column(steps: Steps, source: str, words: list[str]) -> None:
 
 
 def _read_levels(steps: Steps, source: str) -> None:
-    """Take the steps of `Column.respelled`. A typed cell must match a level, or stop the query."""
+    """Mirror `Column.respelled`. A typed cell must match a level, or stop the query."""
     column, dialect, levels = steps.column, steps.dialect, list(map(str, steps.column.code_of))
     given = dialect.as_text(source, levels)
     text, plain, is_typed = steps.add(
