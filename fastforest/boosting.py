@@ -4,7 +4,7 @@ from fastforest._learners.gradient_boosting.estimators import (
     GradientBoostingClassifier,
     GradientBoostingRegressor,
 )
-from fastforest._learners.gradient_boosting.hist.estimators import (
+from fastforest._learners.gradient_boosting.hist import (
     HistGradientBoostingClassifier,
     HistGradientBoostingRegressor,
 )

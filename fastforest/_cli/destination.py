@@ -7,8 +7,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import BinaryIO, TextIO
 
-from fastforest._storage.atomic import replacing
-from fastforest._storage.streams import named_descriptor, spooling
+from fastforest._storage.streams import named_descriptor, replacing, spooling
 
 
 def check_output(output: str, *inputs: str) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 
 import fastforest
 from fastforest._cli.messages import suggestion
-from fastforest._learners.gradient_boosting.peer_names import refuse_peer_names
+from fastforest._learners.gradient_boosting.parameters import refuse_peer_names
 
 CLASSIFICATION, REGRESSION = TASKS = ("classification", "regression")
 SURVIVAL = "survival"

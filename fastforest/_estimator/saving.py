@@ -15,10 +15,18 @@ from sklearn.base import ClassifierMixin
 from fastforest._estimator.checks import check_parameters, integer_from, is_function
 from fastforest._estimator.state import FittedState
 from fastforest._input.messages import listing, warn
-from fastforest._storage.atomic import replacing
-from fastforest._storage.container import VERSION, Reader, Writer, check_version
-from fastforest._storage.errors import UnstorableError, reading, refuse_unknown, require
+from fastforest._storage.container import (
+    VERSION,
+    Reader,
+    UnstorableError,
+    Writer,
+    check_version,
+    reading,
+    refuse_unknown,
+    require,
+)
 from fastforest._storage.records import Record
+from fastforest._storage.streams import replacing
 from fastforest._storage.values import decode, encode
 
 PICKLE_KEY = "_fastforest"

@@ -14,8 +14,7 @@ from fastforest._input.schema import Schema, TableLike, UnseenCandidates, Values
 from fastforest._input.targets.labels import Labels
 from fastforest._model.aggregation import Aggregation, Mean
 from fastforest._model.levels import tested_columns, used_levels
-from fastforest._storage.container import CLAIMS_PER_BYTE, Writer
-from fastforest._storage.errors import UnstorableError, require
+from fastforest._storage.container import CLAIMS_PER_BYTE, UnstorableError, Writer, require
 from fastforest._storage.records import Record
 from fastforest._storage.schema import schema_from_state, schema_to_state
 from fastforest._storage.trees import read_trees, write_trees

@@ -12,7 +12,7 @@ from fastforest._engine.tree import Tree
 from fastforest._model import nodes
 from fastforest._model.importances import column_gains, importances
 from fastforest._model.levels import Masks, used_levels
-from fastforest._model.paths import Indicator, decision_paths
+from fastforest._model.nodes import Indicator, decision_paths
 from fastforest._model.shares import stack_by_output
 
 NO_CHILD = -1

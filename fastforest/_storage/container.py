@@ -3,11 +3,10 @@
 import io
 import json
 import struct
-from collections.abc import Sequence
-from typing import Any, BinaryIO
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, BinaryIO, NoReturn
 from zlib import crc32
-
-from fastforest._storage.errors import UnreadableError, refuse, require
 
 # As in PNG, a transfer that drops the high bit or translates line ends spoils the signature.
 SIGNATURE = b"\x89FFM\r\n\x1a\n"
@@ -18,6 +17,45 @@ HEADER_BYTES = FIELDS.size + 4
 # A count that decides a later allocation, such as the training rows, is at most this many to a byte of file.
 CLAIMS_PER_BYTE = 1024
 CHUNK_BYTES = 1 << 20
+
+
+class UnreadableError(ValueError):
+    """A refusal to load. Its message completes a sentence that begins with the name of the file."""
+
+
+class UnstorableError(TypeError):
+    """A value that only a pickle can hold."""
+
+
+def require(condition: object, fault: str) -> None:
+    """Refuse a file whose checksums are right but whose contents are not a model."""
+    if not condition:
+        refuse(fault)
+
+
+def refuse(fault: str) -> NoReturn:
+    """Refuse such a file outright."""
+    raise UnreadableError(f"has been altered, and is not a valid model: {fault}.")
+
+
+def refuse_unknown(thing: str) -> NoReturn:
+    """Refuse something that a later release may have added. Skipping it could change the predictions."""
+    raise UnreadableError(
+        f"holds {thing}, which this release does not know. It is from a newer release, or has been altered. "
+        "Upgrade fastforest."
+    )
+
+
+@contextmanager
+def reading(subject: str) -> Iterator[None]:
+    """Turn each way in which stored data can be wrong into a ValueError about `subject`."""
+    try:
+        yield
+    except UnreadableError as error:
+        raise ValueError(f"{subject} {error}") from None
+    # The trees, the schema, the parameter checks and NumPy each refuse in their own words.
+    except (ValueError, TypeError, LookupError, ArithmeticError, RecursionError) as error:
+        raise ValueError(f"{subject} has been altered, or is from a newer release: {error!s:.500}") from error
 
 
 class Writer:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastforest._storage.errors import require
+from fastforest._storage.container import require
 
 # The flags in an array's first byte.
 SKIPS_ZEROS = 1

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from fastforest._storage.container import Reader
-from fastforest._storage.errors import refuse_unknown, require
+from fastforest._storage.container import Reader, refuse_unknown, require
 from fastforest._storage.values import decode
 
 

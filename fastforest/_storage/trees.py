@@ -20,8 +20,7 @@ from fastforest._engine.tree import (
 )
 from fastforest._input.limits import MAX_COLUMNS
 from fastforest._input.schema import Schema
-from fastforest._storage.container import Writer
-from fastforest._storage.errors import refuse_unknown, require
+from fastforest._storage.container import Writer, refuse_unknown, require
 from fastforest._storage.records import Record
 from fastforest._storage.values import encode
 

@@ -13,8 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastforest._input.messages import listing, warn
-from fastforest._storage.container import Reader, Writer
-from fastforest._storage.errors import UnstorableError, refuse_unknown, require
+from fastforest._storage.container import Reader, UnstorableError, Writer, refuse_unknown, require
 from fastforest._storage.labels import labels_from_state, labels_to_state
 from fastforest._storage.packing import pack, unpack
 

@@ -24,7 +24,7 @@ from fastforest._input.targets.weights import read_weights, weigh_classes
 from fastforest._learners.bagged.sampling import Sampling
 from fastforest._learners.bagged.state import BaggedState
 from fastforest._learners.gradient_boosting.state import BoostingState
-from fastforest._learners.isolation.state import IsolationState
+from fastforest._learners.isolation.estimators import IsolationState
 from fastforest._measures.impurity import weights_of
 from fastforest._model.tables import by_columns
 from fastforest.export._decoded_tree import decode_tree

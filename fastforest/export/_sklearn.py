@@ -18,8 +18,8 @@ from fastforest._input.series import PLURALS
 from fastforest._input.targets.labels import Labels, label_table
 from fastforest._learners.cart.parameters import count_features
 from fastforest._learners.classic.estimators import C45Classifier, ID3Classifier
-from fastforest._learners.gradient_boosting.hist.base import BaseHistBoosting
-from fastforest._learners.gradient_boosting.start import constant_estimator
+from fastforest._learners.gradient_boosting.hist import BaseHistBoosting
+from fastforest._learners.gradient_boosting.rows import constant_estimator
 from fastforest._learners.survival.state import SurvivalState
 from fastforest._model.aggregation import Mean, PathLength, Sum, Vote
 from fastforest._model.links import Logistic

@@ -13,8 +13,8 @@ from fastforest._estimator.checks import check_parameter
 from fastforest._input.schema import TableLike
 from fastforest._learners.cart.parameters import RandomStateLike, draw_seed
 from fastforest._learners.survival.importance import concordance_drops
+from fastforest._model.aggregation import C45_TIE_MARGIN
 from fastforest._model.tables import by_rows
-from fastforest._model.votes import C45_TIE_MARGIN
 from fastforest.inspection._out_of_bag import TrainingData, no_rows_error, read_training
 
 

@@ -21,7 +21,7 @@ from fastforest import (
     RandomForestClassifier,
     RandomForestRegressor,
 )
-from fastforest._effects.cross_fitting import N_FOLDS, Grid, deal
+from fastforest._effects.fitting import N_FOLDS, Grid, deal
 from fastforest._effects.shrinkage import Units, fit_model
 from fastforest.export import explain_split, export_rules, export_text
 from fastforest.inspection import shap_values

@@ -13,7 +13,7 @@ from sklearn.base import clone
 from support.runtimes import assert_same, started
 
 import fastforest as ff
-from fastforest._model import aggregation, votes
+from fastforest._model import aggregation
 from fastforest.export import export_graphviz, export_rules, export_sql, export_text
 from fastforest.export._decoded_tree import LevelOrder
 
@@ -101,19 +101,18 @@ def test_sql_for_branches_that_got_no_rows():
 )
 def test_staged_medians_are_those_of_the_first_members(weights):
     answers = np.random.default_rng(1).normal(size=(50, len(weights))).round(1)
-    expected = [votes.weighted_medians(answers[:, :n], weights[:n]) for n in range(1, len(weights) + 1)]
-    assert_array_equal(votes.staged_medians(answers, weights).T, expected)
+    expected = [aggregation.weighted_medians(answers[:, :n], weights[:n]) for n in range(1, len(weights) + 1)]
+    assert_array_equal(aggregation.staged_medians(answers, weights).T, expected)
 
 
 def test_staged_predictions_do_not_sort_the_earlier_members_again(monkeypatch):
     rng = np.random.default_rng(0)
     X = rng.random((200, 3))
     model = ff.AdaBoostRegressor(n_estimators=100, learning_rate=0.05, random_state=0)
-    expected, sizes, sort = model.fit(X, rng.normal(X[:, 0])).predict(X), [], votes.weighted_medians
+    expected, sizes, sort = model.fit(X, rng.normal(X[:, 0])).predict(X), [], aggregation.weighted_medians
     monkeypatch.setattr(
-        votes, "weighted_medians", lambda some, weights: sizes.append(some.size) or sort(some, weights)
+        aggregation, "weighted_medians", lambda some, weights: sizes.append(some.size) or sort(some, weights)
     )
-    monkeypatch.setattr(aggregation, "weighted_medians", votes.weighted_medians)
     stages = list(model.staged_predict(X))
     assert len(stages) == 100
     assert_array_equal(stages[-1], expected)

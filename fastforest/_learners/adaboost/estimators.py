@@ -1,24 +1,266 @@
 """AdaBoost: SAMME for classes, and AdaBoost.R2 for numbers."""
 
+from abc import abstractmethod
 from collections.abc import Iterator
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
-from numpy.typing import NDArray
-from sklearn.base import is_classifier, is_regressor
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.utils import Tags, get_tags
 
+from fastforest._engine.data.specs import Target
+from fastforest._engine.predict.predictor import Ensemble
 from fastforest._estimator.base import Classifier, Regressor
-from fastforest._estimator.checks import Choices, one_of
+from fastforest._estimator.checks import ABOVE_ZERO, NONE, Choices, check_parameters, one_of
 from fastforest._estimator.docs import Descriptions
-from fastforest._input.schema import TableLike
+from fastforest._estimator.snapshots import cached_view
+from fastforest._estimator.state import NO_TREES
+from fastforest._estimator.threads import resolve_threads
+from fastforest._input.columns.categorical import lists_columns
+from fastforest._input.containers.indexing import match_table, open_table
+from fastforest._input.schema import Schema, TableLike
 from fastforest._input.targets.labels import Labels
 from fastforest._input.targets.weights import ClassWeight
-from fastforest._learners.adaboost.base import BaseAdaBoost
-from fastforest._learners.adaboost.weights import MemberScore, RowWeights
-from fastforest._learners.cart.parameters import CategoricalFeatures, RandomStateLike
-from fastforest._learners.ensemble.members import has_tags, takes_weights
-from fastforest._learners.ensemble.state import CLASSIFICATION_TREES, REGRESSION_TREES
-from fastforest._model.tables import row_blocks
+from fastforest._learners.adaboost.members import (
+    CloneFitter,
+    MemberScore,
+    RowWeights,
+    TreeFitter,
+    member_answers,
+)
+from fastforest._learners.adaboost.state import AdaBoostRounds, AdaBoostState
+from fastforest._learners.cart.parameters import CategoricalFeatures, RandomStateLike, draw_seed
+from fastforest._learners.ensemble.base import (
+    ESTIMATOR,
+    BaseEnsemble,
+    has_tags,
+    member_seed,
+    progress_bar,
+    takes_weights,
+)
+from fastforest._learners.ensemble.state import (
+    CLASSIFICATION_TREES,
+    REGRESSION_TREES,
+    ForeignMembers,
+    TreeClasses,
+)
+from fastforest._model.importances import importances
+from fastforest._model.tables import by_rows, row_blocks
+
+
+class BaseAdaBoost(BaseEnsemble):
+    """What SAMME and AdaBoost.R2 share."""
+
+    estimator: Any
+    n_estimators: int
+    learning_rate: float
+    random_state: RandomStateLike
+    verbose: int
+
+    _tree_classes: ClassVar[TreeClasses]
+    _default_depth: ClassVar[int]
+    _several_outputs = False
+    _state_class = AdaBoostState
+    _fitted: AdaBoostState
+    _choices: ClassVar[Choices] = {"estimator": (ESTIMATOR, NONE), "learning_rate": (ABOVE_ZERO,)}
+    _descriptions: ClassVar[Descriptions] = {
+        "n_estimators": ("int", "The most members. A perfect or too weak one ends boosting sooner."),
+        "learning_rate": (
+            "float",
+            "A factor on each member's weight, and so on how far the rows' weights move. A lower one needs "
+            "more members.",
+        ),
+        "categorical_features": (
+            "'from_dtype', array-like or None",
+            "Names, indices or a boolean mask of the columns, such as integer codes, to treat as categories "
+            "besides those of text or category type. They replace the estimator's own.",
+        ),
+    }
+
+    def fit(self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit members in turn, until there are `n_estimators` or one is perfect or too weak.
+
+        If this fails or is interrupted, a model fitted earlier stays as it was.
+
+        {parameters}
+
+        Returns
+        -------
+        self
+            The fitted model.
+        """
+        check_parameters(self, self._choices)
+        template = self._template
+        if type(template) not in self._tree_classes.values():
+            return self._adopt(self._boost_clones(template, X, y, sample_weight))
+
+        check_parameters(template, template._choices)
+        n_threads = resolve_threads(self.n_jobs)
+        schema, values = Schema.learn(
+            X, template.categorical_features, n_threads, takes_views=template._takes_views
+        )
+        target, classes = self._read_target(y, sample_weight, values.shape[0])
+        fitter = TreeFitter(template, schema, values, target, classes, n_threads)
+        trees, rounds = self._boost(fitter, target, fitter.rules.algorithm)
+        return self._adopt(
+            AdaBoostState(fitter.schema, classes, Ensemble(trees), fitter.rules.max_features, rounds=rounds)
+        )
+
+    def _boost_clones(
+        self, template: Any, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None
+    ) -> AdaBoostState:
+        name = type(template).__name__
+        self._check_estimator(template, name)
+        if lists_columns(self.categorical_features) and "categorical_features" not in template.get_params():
+            raise ValueError(
+                f"categorical_features is set, but {name} has no such parameter. Leave it out, and encode "
+                "those columns in a pipeline."
+            )
+        schema, table = open_table(X)
+        target, classes = self._read_target(y, sample_weight, table.shape[0])
+        members, rounds = self._boost(CloneFitter(template, table, target, classes), target, None)
+        foreign = ForeignMembers(tuple(members), target.width)
+        return AdaBoostState(schema, classes, NO_TREES, schema.n_columns, foreign=foreign, rounds=rounds)
+
+    def _boost(
+        self, fitter: TreeFitter | CloneFitter, target: Target, algorithm: str | None
+    ) -> tuple[list[Any], AdaBoostRounds]:
+        seed, n_planned = draw_seed(self.random_state), int(self.n_estimators)
+        # C4.5 reads weights as numbers of rows.
+        weights = RowWeights(target.weights, len(target.values), keep_total=algorithm == "c45")
+        y, n_classes = target.values[:, 0], _count_weighted_classes(target)
+        members: list[Any] = []
+        scores: list[MemberScore] = []
+        with progress_bar(self.verbose, n_planned) as progress:
+            for index in range(n_planned):
+                member, answers = fitter.next_member(weights, member_seed(seed, index))
+                score = self._reweight(weights, answers, y, n_classes)
+                if score.estimator_weight is not None or not members:
+                    members.append(member)
+                    scores.append(self._weak_start(score) if score.estimator_weight is None else score)
+                if score.estimator_weight is None or score.error == 0:
+                    break
+                if progress:
+                    progress(index + 1)
+        errors, estimator_weights = map(np.array, zip(*scores, strict=True))
+        return members, AdaBoostRounds(seed, estimator_weights, errors, n_planned, algorithm)
+
+    @abstractmethod
+    def _reweight(
+        self, weights: RowWeights, answers: NDArray[Any], y: NDArray[Any], n_classes: int
+    ) -> MemberScore:
+        """Score a member by its answers for the training rows, and reweight them for the next."""
+
+    @abstractmethod
+    def _weak_start(self, score: MemberScore) -> MemberScore:
+        """Return what to record for a first member that earned no weight, or refuse it."""
+
+    @abstractmethod
+    def _check_estimator(self, template: Any, name: str) -> None:
+        """Check an estimator that the engine does not grow."""
+
+    @property
+    def _template(self) -> Any:
+        if self.estimator is None:
+            template = self._tree_classes["cart"]().set_params(max_depth=self._default_depth)
+        else:
+            template = clone(self.estimator)
+        if lists_columns(self.categorical_features) and "categorical_features" in template.get_params():
+            template.set_params(categorical_features=self.categorical_features)
+        return template
+
+    def _encode(self, X: TableLike) -> Any:
+        """Return a later table as the members take it."""
+        state = self._fitted
+        if state.foreign:
+            return match_table(state.schema, X)
+        return by_rows(state.encode(X, resolve_threads(self.n_jobs)))
+
+    def _answers(self, table: Any) -> Iterator[NDArray[Any]]:
+        """Yield each member's class codes or numbers for an encoded table."""
+        if self._fitted.foreign:
+            return (member_answers(member, table, self._fitted.classes) for member in self.estimators_)
+        return self._fitted.aggregation.answers(table, resolve_threads(self.n_jobs))
+
+    def _scores(self, table: Any) -> NDArray[np.float64]:
+        if self._fitted.foreign:
+            return self._fitted.aggregation.combine(self._answers(table), table.shape[0])
+        return self._fitted.aggregation.scores(table, resolve_threads(self.n_jobs))
+
+    def _staged_scores(self, X: TableLike) -> Iterator[NDArray[np.float64]]:
+        table = self._encode(X)
+        return self._fitted.aggregation.combine_staged(self._answers(table), table.shape[0])
+
+    def staged_score(
+        self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> Iterator[float]:
+        """Give `score` for the first member, the first two, and so on.
+
+        {parameters}
+
+        Yields
+        ------
+        float
+            The accuracy, or R², at each stage.
+        """
+        for predicted in self.staged_predict(X):
+            yield self._score_of(predicted, y, sample_weight)
+
+    @property
+    def estimator_(self) -> Any:
+        """An unfitted copy of the estimator that was boosted."""
+        return self._tree_template(self._fitted)
+
+    @property
+    def estimators_(self) -> tuple[Any, ...]:
+        """The fitted members. Our own trees are views: nothing done to them changes the model."""
+        return self._fitted.members if self._fitted.foreign else self._view
+
+    @cached_view
+    def _view(self) -> tuple[Any, ...]:
+        return tuple(self._fitted_trees(self._fitted.rounds.seed, self._fitted.classes))
+
+    @property
+    def estimator_weights_(self) -> NDArray[np.float64]:
+        """Each member's weight in the vote, then a zero for each round that was not needed."""
+        return self._padded(self._fitted.rounds.estimator_weights, 0.0)
+
+    @property
+    def estimator_errors_(self) -> NDArray[np.float64]:
+        """Each member's weighted training error, then a one for each round that was not needed."""
+        return self._padded(self._fitted.rounds.errors, 1.0)
+
+    def _padded(self, figures: NDArray[np.float64], filler: float) -> NDArray[np.float64]:
+        return np.pad(figures, (0, self._fitted.rounds.n_planned - len(figures)), constant_values=filler)
+
+    @property
+    def feature_importances_(self) -> NDArray[np.float64]:
+        """The members' importances, averaged by their weight in the vote, leaving out any with no split."""
+        state, rounds = self._fitted, self._fitted.rounds
+        if state.foreign:
+            shares = (np.asarray(member.feature_importances_) for member in self.estimators_)
+        else:
+            shares = (state.schema.by_column(importances([tree])) for tree in state.ensemble.trees)
+        total = np.zeros(state.schema.n_columns)
+        for estimator_weight, own in zip(rounds.estimator_weights, shares, strict=True):
+            total += estimator_weight * own
+        return total / total.sum() if total.any() else total
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        # Unpickling asks for the tags before the parameters are back.
+        if has_tags(estimator := getattr(self, "estimator", None)):
+            inputs = get_tags(estimator).input_tags
+            tags.input_tags.allow_nan, tags.input_tags.sparse = inputs.allow_nan, inputs.sparse
+        return tags
+
+
+def _count_weighted_classes(target: Target) -> int:
+    """Count the classes that a member could guess: one whose rows have no weight might as well be absent."""
+    if not target.n_classes or target.weights is None:
+        return sum(target.n_classes)
+    return int(np.count_nonzero(np.bincount(target.values[:, 0].astype(np.intp), target.weights)))
 
 
 class AdaBoostClassifier(Classifier, BaseAdaBoost):

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastforest._estimator.state import FittedState, Part
-from fastforest._learners.adaboost.weights import LEAST_ESTIMATOR_WEIGHT, MOST_ESTIMATOR_WEIGHT
-from fastforest._learners.cart.base import BaseTree
+from fastforest._learners.adaboost.members import LEAST_ESTIMATOR_WEIGHT, MOST_ESTIMATOR_WEIGHT
+from fastforest._learners.cart.estimators import BaseTree
 from fastforest._learners.ensemble.state import (
     CLASSIFICATION_TREES,
     FOREIGN,
@@ -18,8 +18,7 @@ from fastforest._learners.ensemble.state import (
     MetaEstimatorState,
 )
 from fastforest._model.aggregation import Median, Vote
-from fastforest._storage.container import Writer
-from fastforest._storage.errors import require
+from fastforest._storage.container import Writer, require
 from fastforest._storage.records import Record
 from fastforest._storage.values import encode
 

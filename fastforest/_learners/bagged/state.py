@@ -20,11 +20,10 @@ from fastforest._input.targets.groups import Groups, count_units
 from fastforest._input.targets.labels import Labels
 from fastforest._learners.bagged.out_of_bag import OutOfBag
 from fastforest._learners.bagged.sampling import Batch, Fingerprints, Sampling
-from fastforest._learners.cart.base import CartTree
+from fastforest._learners.cart.estimators import CartTree
 from fastforest._learners.ensemble.state import EnsembleState
 from fastforest._model.aggregation import Mean
-from fastforest._storage.container import Writer
-from fastforest._storage.errors import require
+from fastforest._storage.container import Writer, require
 from fastforest._storage.records import Record
 from fastforest._storage.trees import MAX_COUNT
 from fastforest._storage.values import encode

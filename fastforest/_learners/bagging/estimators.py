@@ -1,23 +1,420 @@
-"""Bagging of any estimator."""
+"""Bagging. Our own trees grow in the engine, and all other members are fitted through joblib."""
 
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
+from sklearn import get_config
+from sklearn.base import clone
+from sklearn.utils import Tags, get_tags
+from sklearn.utils.metadata_routing import (
+    MetadataRouter,
+    MethodMapping,
+    get_routing_for_object,
+    process_routing,
+)
 from sklearn.utils.metaestimators import available_if
 
+from fastforest._engine.data.bags import tree_seeds
+from fastforest._engine.data.specs import Bags, Target
 from fastforest._estimator.base import Classifier, Probabilities, Regressor
-from fastforest._estimator.checks import BOOLEAN, NONE, Choices
-from fastforest._estimator.docs import documented
-from fastforest._estimator.snapshots import on_snapshot
-from fastforest._input.schema import TableLike
+from fastforest._estimator.checks import BOOLEAN, NONE, Choices, check_parameters, is_integer
+from fastforest._estimator.docs import Descriptions, documented
+from fastforest._estimator.snapshots import cached_view, on_snapshot
+from fastforest._estimator.state import NO_TREES, FittedState, Part
+from fastforest._estimator.threads import resolve_threads
+from fastforest._input.columns.categorical import lists_columns
+from fastforest._input.containers.indexing import match_table, open_table
+from fastforest._input.schema import Schema, TableLike
 from fastforest._input.targets.labels import Labels
-from fastforest._input.targets.weights import ClassWeight
+from fastforest._input.targets.values import warn_of_column
+from fastforest._input.targets.weights import ClassWeight, read_weights
+from fastforest._learners.bagged.base import Bagged, FitArguments, FitPlan, GrowMembers
+from fastforest._learners.bagged.out_of_bag import Metric
+from fastforest._learners.bagged.sampling import Sampling
+from fastforest._learners.bagged.state import BAGGED_PARTS, BaggedState
 from fastforest._learners.bagging import members as bagging_members
-from fastforest._learners.bagging.base import BaseBagging
-from fastforest._learners.ensemble.members import ESTIMATOR
-from fastforest._learners.ensemble.state import CLASSIFICATION_TREES, REGRESSION_TREES
+from fastforest._learners.cart.estimators import BaseTree
+from fastforest._learners.cart.parameters import CategoricalFeatures, RandomStateLike, count_features
+from fastforest._learners.ensemble.base import ESTIMATOR, has_tags
+from fastforest._learners.ensemble.state import (
+    CLASSIFICATION_TREES,
+    FOREIGN,
+    REGRESSION_TREES,
+    TREE_PARAMETERS,
+    EnsembleState,
+    ForeignMembers,
+    MetaEstimatorState,
+    TreeClasses,
+)
+from fastforest._storage.container import require
+from fastforest._storage.records import Record
+
+
+def _read_tree_class(record: Record, earlier: dict[str, Any]) -> type[BaseTree]:
+    name, allowed = record.raw("name"), CLASSIFICATION_TREES if earlier["classes"] else REGRESSION_TREES
+    named = [cls for cls in allowed.values() if cls.__name__ == name]
+    require(named, "its trees are of an unknown class")
+    return named[0]
+
+
+TREE_CLASS = Part(
+    "tree_class", lambda cls, writer: {"name": cls.__name__}, _read_tree_class, field="grown_as"
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class BaggingState(BaggedState, MetaEstimatorState):
+    """The state of bagging.
+
+    Attributes
+    ----------
+    grown_as : class or None
+        The class of the trees. None if the members are other estimators.
+    """
+
+    grown_as: type[BaseTree] | None = None
+
+    parts = (*FittedState.parts, *BAGGED_PARTS, TREE_CLASS, FOREIGN, TREE_PARAMETERS)
+    member_parts = BAGGED_PARTS
+
+    @property
+    def tree_class(self) -> type[BaseTree]:
+        """The class as which each tree is shown."""
+        return self.grown_as or super().tree_class
+
+    def check(self) -> None:
+        """Refuse a tree that is not of its class, or tests a column that it did not draw."""
+        super().check()
+        self.check_splits()
+        self.check_columns(self.sampling.columns(self.schema.n_columns))
+
+
+class BaseBagging(Bagged):
+    """What bagged classifiers and regressors share."""
+
+    _tree_classes: ClassVar[TreeClasses]
+    _state_class = BaggingState
+    _fitted: BaggingState
+    _descriptions: ClassVar[Descriptions] = {
+        "estimator": (
+            "estimator or None",
+            "What each member is a copy of. None is a fully grown CART tree. fastforest's single trees grow "
+            "in threads on a table that is ranked once. Any other estimator is fitted through joblib on the "
+            "table as it was given, and the model can then be pickled but not saved.",
+        ),
+        "n_estimators": ("int", "The number of members."),
+        "max_samples": (
+            "int, float or None",
+            "How many rows each member draws, or groups if `fit` is given any. A float is a multiple of "
+            "those of positive weight, and None is 1.0.",
+        ),
+        "max_features": (
+            "int, float, {'sqrt', 'log2'} or None",
+            "How many columns each member draws, once: a count, a fraction, a function of the number of "
+            "columns, or None for all.",
+        ),
+        "bootstrap": (
+            "bool",
+            "Whether rows are drawn with replacement. Either way a row's chance follows its weight, unless "
+            "every member takes every row, which then keeps its weight.",
+        ),
+        "n_jobs": (
+            "int or None",
+            "The number of threads or, for an estimator that goes through joblib, of its workers. It never "
+            "changes the result. None takes all usable cores for fastforest's trees, and joblib's default "
+            "otherwise. -1 is all cores, -2 all but one, and so on.",
+        ),
+        "categorical_features": (
+            "'from_dtype', array-like or None",
+            "Names, indices or a boolean mask of the columns, such as integer codes, to treat as categories "
+            "besides those of text or category type. They replace the tree's own, and need one of our "
+            "trees.",
+        ),
+        "bootstrap_features": ("bool", "Whether columns are drawn with replacement."),
+        "estimator_": ("estimator", "An unfitted copy of `estimator`, or the default tree."),
+        "estimators_": ("tuple of estimators", "The fitted members."),
+        "estimators_features_": ("list of ndarray", "The columns that each member drew."),
+        "feature_importances_": (
+            "ndarray of shape (n_columns,)",
+            "For fastforest's trees, each column's share of the decrease in impurity, averaged over them.",
+        ),
+    }
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        n_estimators: int = 10,
+        *,
+        max_samples: float | None = None,
+        max_features: float | str | None = 1.0,
+        bootstrap: bool = True,
+        bootstrap_features: bool = False,
+        oob_score: bool | Metric = False,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        random_state: RandomStateLike = None,
+        verbose: int = 0,
+        categorical_features: CategoricalFeatures = "from_dtype",
+    ) -> None:
+        self._keep_parameters(locals())
+
+    def fit(
+        self,
+        X: TableLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+        **fit_params: Any,
+    ) -> Self:
+        """Fit the members. If this fails or is interrupted, an ensemble fitted earlier stays as it was.
+
+        {parameters}
+
+        Returns
+        -------
+        self
+            The fitted ensemble.
+        """
+        return self._fit(FitArguments(X, y, sample_weight, groups, **fit_params))
+
+    def _check_fit(self) -> None:
+        check_parameters(self, self._choices)
+        self._check_out_of_bag()
+        tree_class = type(self._template) if self._grows_trees else None
+        if self._earlier and self._fitted.grown_as is not tree_class:
+            before = (self._fitted.grown_as or type(self.estimators_[0])).__name__
+            raise ValueError(
+                f"warm_start cannot add a {type(self._template).__name__} to members of the class {before}. "
+                "Keep the class of estimator, or set warm_start=False to begin again."
+            )
+        if self._grows_trees:
+            check_parameters(self._template, self._template._choices)
+        elif lists_columns(self.categorical_features):
+            raise ValueError(
+                f"categorical_features is for fastforest's trees, but estimator is a "
+                f"{type(self.estimator).__name__}. Leave it at its default, and tell the estimator itself."
+            )
+
+    @property
+    def _template(self) -> Any:
+        return self._tree_classes["cart"]() if self.estimator is None else self.estimator
+
+    @property
+    def _grows_trees(self) -> bool:
+        return type(self._template) in self._tree_classes.values()
+
+    @property
+    def _members_request_groups(self) -> bool:
+        routes = get_config()["enable_metadata_routing"]
+        return bool(routes and get_routing_for_object(self._template).consumes("fit", ["groups"]))
+
+    def _read_table(self, X: TableLike, earlier: FittedState | None) -> tuple[Schema, Any]:
+        if not self._grows_trees:
+            return (earlier.schema, match_table(earlier.schema, X)) if earlier else open_table(X)
+        if earlier:
+            return super()._read_table(X, earlier)
+        return Schema.learn(
+            X, self._marked_columns, resolve_threads(self.n_jobs), takes_views=self._takes_views
+        )
+
+    def _plan(self, given: FitArguments, earlier: BaggedState | None) -> FitPlan:
+        y, sample_weight, groups, params = given.y, given.sample_weight, given.groups, given.params
+        if groups is not None and self._members_request_groups:
+            params = {**params, "groups": groups}
+        params = self._route("fit", "fit", params)
+        schema, table = self._read_table(given.X, earlier)
+        if not self._grows_trees:
+            target, classes = self._read_target(y, sample_weight, table.shape[0], earlier)
+            self._check_member_outputs(y, target)
+            sampling, added = self._draws(schema, target, groups, earlier)
+            foreign = ForeignMembers((), target.width)
+            state = BaggingState(
+                schema, classes, NO_TREES, schema.n_columns, sampling=sampling, foreign=foreign
+            )
+            return FitPlan(state, table, target, added, params=params)
+
+        tree = self._template
+        if (own := read_weights(params.get("sample_weight"), table.shape[0])) is not None:
+            # The tree asked for weights under another name.
+            weights = read_weights(sample_weight, table.shape[0])
+            sample_weight = own if weights is None else own * weights
+        target, classes = tree._read_target(y, sample_weight, table.shape[0], earlier)
+        sampling, added = self._draws(schema, target, groups, earlier)
+        # The tree's own max_features is a share of the columns that it drew.
+        n_drawn = self._column_bags(schema.n_columns).n_draws or schema.n_columns
+        per_node = count_features(getattr(tree, "max_features", None), n_drawn)
+        rules = replace(tree._tree_rules(schema, target, in_ensemble=True), max_features=per_node)
+        state = BaggingState(schema, classes, NO_TREES, per_node, sampling=sampling, grown_as=type(tree))
+        return FitPlan(state, table, target, added, rules)
+
+    def _grower(self, plan: FitPlan) -> GrowMembers:
+        if self._grows_trees:
+            return super()._grower(plan)
+        target = plan.sampling.batches[-1].tree_target(plan.target)
+        task = bagging_members.MemberTask(self.estimator, plan.table, target, plan.params)
+
+        def grow(positions: range, progress: Callable[[int], object] | None) -> tuple[Any, ...]:
+            own = plan.sampling_of(positions)
+            seeds = tree_seeds(own.seed, positions.start, positions.stop).tolist()
+            draws = zip(seeds, own.counts(), _listed_columns(own, plan.state.schema), strict=True)
+            return bagging_members.fit_members(task, draws, self._n_workers, progress)
+
+        return grow
+
+    def _out_of_bag_values(self, plan: FitPlan, state: BaggedState) -> NDArray[np.float64]:
+        if state.trees:
+            return super()._out_of_bag_values(plan, state)
+        columns = _listed_columns(plan.sampling, state.schema)
+        bags = zip(state.members, plan.sampling.seen(), columns, strict=True)
+        answer = bagging_members.prediction(state, {})
+        return bagging_members.out_of_bag_means(answer, bags, plan.table, plan.target.width, self._n_workers)
+
+    @property
+    def _n_workers(self) -> int | None:
+        # Starting processes costs more than most fits, so None is left to joblib.
+        return None if self.n_jobs is None else resolve_threads(self.n_jobs)
+
+    def _check_member_outputs(self, y: ArrayLike, target: Target) -> None:
+        if len(target.n_classes) > 1:
+            raise ValueError(
+                f"y has {len(target.n_classes)} outputs, but a bagged {type(self.estimator).__name__} learns "
+                "only one. Fit a model for each, or bag fastforest's DecisionTreeClassifier."
+            )
+        if not get_tags(self).target_tags.multi_output:
+            warn_of_column(y)
+
+    def _bags(self, n_rows: int, n_units: int) -> Bags:
+        if self.bootstrap or self.max_samples is None:
+            return super()._bags(n_rows, n_units)
+        if (n_draws := self._count_draws(n_rows, n_units)) > n_units:
+            units = "rows" if n_units == n_rows else "groups"
+            raise ValueError(
+                f"max_samples={self.max_samples} asks for {n_draws} {units} without replacement, but only "
+                f"{n_units} have a positive weight. Lower it, or set bootstrap=True."
+            )
+        return Bags(n_draws, replace=False)
+
+    def _column_bags(self, n_columns: int) -> Bags:
+        if is_integer(self.max_features) and cast("int", self.max_features) > n_columns:
+            raise ValueError(
+                f"max_features is {self.max_features}, but X has only {n_columns} columns. Lower it."
+            )
+        n_draws = count_features(self.max_features, n_columns)
+        if n_draws == n_columns and not self.bootstrap_features:
+            return Bags()
+        return Bags(n_draws, replace=bool(self.bootstrap_features))
+
+    def _answers(self, X: TableLike, answer: bagging_members.Answer) -> Iterator[NDArray[np.float64]]:
+        table = match_table(self._fitted.schema, X)
+        columns = self.estimators_features_
+        return iter(bagging_members.answers(answer, self.estimators_, columns, table, self._n_workers))
+
+    def _mean_answer(self, X: TableLike, params: dict[str, Any]) -> NDArray[np.float64]:
+        return reduce(np.add, self._answers(X, bagging_members.prediction(self._fitted, params))) / len(self)
+
+    def _route(self, caller: str, callee: str, params: dict[str, Any]) -> dict[str, Any]:
+        """Return what the members' method asks for among a caller's keywords."""
+        if not params:
+            return {}
+        if not get_config()["enable_metadata_routing"]:
+            raise ValueError(
+                f"{caller} got {sorted(params)}, which can reach the members only by metadata routing. "
+                "Call sklearn.set_config(enable_metadata_routing=True), and have the estimator request them."
+            )
+        return dict(process_routing(self, caller, **params).estimator[callee])
+
+    def _callees(self) -> dict[str, str]:
+        """Return the members' method that each of the ensemble's calls."""
+        return {"fit": "fit", "predict": "predict"}
+
+    def get_metadata_routing(self) -> MetadataRouter:
+        """Return the router that hands keywords on to `estimator`, and `sample_weight` to the ensemble."""
+        mapping = MethodMapping()
+        for caller, callee in self._callees().items():
+            mapping.add(caller=caller, callee=callee)
+        router = MetadataRouter(owner=self).add_self_request(self)
+        return router.add(estimator=self._template, method_mapping=mapping)
+
+    @property
+    def estimator_(self) -> Any:
+        """An unfitted copy of `estimator`, or the default tree."""
+        self._fitted  # noqa: B018  A fitted attribute must be absent before fit.
+        return clone(self._template)
+
+    @property
+    def estimators_(self) -> tuple[Any, ...]:
+        """The fitted members. Each takes the columns in its entry of `estimators_features_`.
+
+        fastforest's trees are views, made on first use, that predict the ensemble's labels. Any other
+        classifier predicts indices into `classes_`.
+        """
+        return self._fitted.members if self._fitted.foreign else self._view
+
+    @property
+    def estimators_features_(self) -> list[NDArray[np.intp]]:
+        """The columns that each member drew, in ascending order.
+
+        A column is repeated for each of its draws, unless the table was a frame, which cannot hold it twice.
+        """
+        return list(_listed_columns(self._fitted.sampling, self._fitted.schema))
+
+    @property
+    def feature_importances_(self) -> NDArray[np.float64]:
+        """Each column's share of the decrease in impurity. Present only for fastforest's trees."""
+        if self._fitted.foreign:
+            raise AttributeError(
+                "feature_importances_ exists only when the members are fastforest's trees. "
+                "Use sklearn.inspection.permutation_importance."
+            )
+        return super().feature_importances_
+
+    def _tree_template(self, state: EnsembleState) -> BaseTree:
+        template = clone(super()._tree_template(state))
+        if lists_columns(self.categorical_features):
+            template.categorical_features = self.categorical_features
+        return template
+
+    @cached_view
+    def _view(self) -> tuple[BaseTree, ...]:
+        state, pools = self._fitted, self.estimators_features_
+        members = tuple(self._fitted_trees(state.sampling.seed, state.classes, pools))
+        for member, pool in zip(members, pools, strict=True):
+            if member._fitted.schema is not state.schema:
+                _narrow_parameters(member, member._fitted.schema, pool)
+        return members
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        if not has_tags(self._template):
+            return tags
+        theirs = get_tags(self._template)
+        tags.input_tags.allow_nan = theirs.input_tags.allow_nan
+        tags.input_tags.sparse = theirs.input_tags.sparse
+        several = theirs.target_tags.multi_output and (self._grows_trees or not tags.classifier_tags)
+        tags.target_tags.multi_output = several
+        if tags.classifier_tags:
+            tags.classifier_tags.multi_label = several
+        return tags
+
+
+def _listed_columns(sampling: Sampling, schema: Schema) -> Iterator[NDArray[np.intp]]:
+    pools = sampling.columns(schema.n_columns)
+    return pools if schema.names is None and schema.labels is None else map(np.unique, pools)
+
+
+def _narrow_parameters(member: Any, schema: Schema, pool: NDArray[np.intp]) -> None:
+    """Restate a tree's parameters that speak of the whole table's columns for its own."""
+    if not (member.categorical_features is None or isinstance(member.categorical_features, str)):
+        member.categorical_features = [at for at in range(len(pool)) if schema.column(at).kind == "nominal"]
+    signs = getattr(member, "monotonic_cst", None)
+    if isinstance(signs, Mapping):
+        member.monotonic_cst = {name: signs[name] for name in schema.names or () if name in signs}
+    elif signs is not None:
+        member.monotonic_cst = np.asarray(signs)[pool].tolist()
 
 
 def _members_decide(model: BaseBagging) -> bool:

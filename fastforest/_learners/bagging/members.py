@@ -13,7 +13,7 @@ from sklearn.utils.parallel import Parallel, delayed
 from fastforest._engine.data.specs import Target
 from fastforest._estimator.state import FittedState
 from fastforest._input.containers.indexing import take, take_cells
-from fastforest._learners.ensemble.members import (
+from fastforest._learners.ensemble.base import (
     class_shares,
     declines_weights,
     known_classes,

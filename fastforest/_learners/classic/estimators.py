@@ -17,11 +17,11 @@ from fastforest._input.messages import warn
 from fastforest._input.schema import Schema, TableLike
 from fastforest._input.targets.labels import Labels
 from fastforest._input.targets.weights import ClassWeight
-from fastforest._learners.cart.base import BaseTree, TreeState
+from fastforest._learners.cart.estimators import BaseTree, TreeState
 from fastforest._learners.cart.parameters import CategoricalFeatures
+from fastforest._model.aggregation import C45_TIE_MARGIN
 from fastforest._model.nodes import is_fractional, is_leaf, stops_missing
-from fastforest._model.votes import C45_TIE_MARGIN
-from fastforest._storage.errors import require
+from fastforest._storage.container import require
 
 # A column with fewer levels is a category, however short the table.
 FEWEST_IDENTIFIERS = 8

@@ -10,12 +10,10 @@ from numpy.typing import NDArray
 from fastforest._engine.predict.predictor import Ensemble
 from fastforest._estimator.saving import read_model, write_model
 from fastforest._estimator.state import CLASSES, MAX_FEATURES, SCHEMA, FittedState, Part
-from fastforest._learners.cart.base import BaseTree
-from fastforest._learners.cart.estimators import DecisionTreeClassifier, DecisionTreeRegressor
+from fastforest._learners.cart.estimators import BaseTree, DecisionTreeClassifier, DecisionTreeRegressor
 from fastforest._learners.classic.estimators import C45Classifier, ID3Classifier
 from fastforest._model.nodes import NO_FEATURE, split_features
-from fastforest._storage.container import Writer
-from fastforest._storage.errors import UnstorableError, require
+from fastforest._storage.container import UnstorableError, Writer, require
 from fastforest._storage.records import Record
 from fastforest._storage.trees import MAX_COUNT
 from fastforest._storage.values import encode

@@ -18,9 +18,8 @@ from fastforest._learners.bagged.base import FitArguments, FitPlan, shared
 from fastforest._learners.bagged.out_of_bag import Metric, check_classes_left_out
 from fastforest._learners.bagged.sampling import Batch
 from fastforest._learners.bagged.state import BaggedState
-from fastforest._learners.cart.monotonic import Constraints
-from fastforest._learners.cart.parameters import CategoricalFeatures, RandomStateLike
-from fastforest._learners.forest.base import ForestClassifier
+from fastforest._learners.cart.parameters import CategoricalFeatures, Constraints, RandomStateLike
+from fastforest._learners.forest.estimators import ForestClassifier
 
 SamplingStrategy: TypeAlias = float | str | Mapping[Any, int] | Callable[[Any], Mapping[Any, int]]
 # Counts of draws by class code. A class that is left out is taken whole.

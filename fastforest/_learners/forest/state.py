@@ -17,8 +17,7 @@ from fastforest._learners.ensemble.state import TREE_PARAMETERS
 from fastforest._learners.forest.leaf_targets import LeafTargets
 from fastforest._learners.forest.quantiles import UNCALIBRATED, Calibration, KeptTargets, Pools
 from fastforest._model.nodes import is_leaf
-from fastforest._storage.container import Writer
-from fastforest._storage.errors import require
+from fastforest._storage.container import Writer, require
 from fastforest._storage.records import Record
 from fastforest._storage.trees import BLOCK_NODES, MAX_COUNT
 from fastforest._storage.values import encode

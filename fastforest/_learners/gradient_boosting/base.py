@@ -1,114 +1,480 @@
-"""Gradient boosting with scikit-learn's parameters: what they mean to the fit, and its fitted attributes."""
+"""What exact and histogram boosting share: one `fit`, and every method that predicts."""
 
+import math
+from abc import abstractmethod
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar, Self, TypeAlias, cast
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from fastforest._engine.data.specs import Target
+from fastforest._engine.predict.predictor import Ensemble
+from fastforest._estimator.base import Classifier, Regressor
+from fastforest._estimator.checks import check_parameters
+from fastforest._estimator.dependence import RecursiveDependence
+from fastforest._estimator.snapshots import cached_view, previewing, snapshot
+from fastforest._estimator.state import NO_TREES
 from fastforest._estimator.threads import resolve_threads
-from fastforest._input.schema import Schema
-from fastforest._learners.cart.base import GROWTH_PARAMETERS
-from fastforest._learners.cart.estimators import DecisionTreeRegressor
-from fastforest._learners.cart.parameters import draw_seed
-from fastforest._learners.gradient_boosting.fitting import Boosted
-from fastforest._learners.gradient_boosting.loop import Settings
-from fastforest._learners.gradient_boosting.losses import Loss
-from fastforest._learners.gradient_boosting.start import constant_estimator
+from fastforest._input.containers.table import Table
+from fastforest._input.messages import warn
+from fastforest._input.schema import Schema, TableLike
+from fastforest._input.targets.labels import Labels
+from fastforest._input.targets.values import check_output_count
+from fastforest._learners.cart.parameters import RandomStateLike
+from fastforest._learners.ensemble.base import BaseEnsemble, progress_bar
+from fastforest._learners.gradient_boosting.loop import BoostingLoop, Settings
+from fastforest._learners.gradient_boosting.losses import CUSTOM, Floats, Loss, make_loss
+from fastforest._learners.gradient_boosting.parameters import DESCRIPTIONS, hinting, refuse_peer_names
+from fastforest._learners.gradient_boosting.rows import (
+    RowSubset,
+    divide_rows,
+    fit_initial,
+    read_offsets,
+    starting_scores,
+    with_effects,
+)
+from fastforest._learners.gradient_boosting.state import Boosting, BoostingState, History
+from fastforest._learners.gradient_boosting.stopping import (
+    Measure,
+    Rule,
+    Scores,
+    Validation,
+    by_loss,
+    by_scorer,
+)
+from fastforest._model.importances import pooled_importances
+from fastforest._model.links import ClassLink
+from fastforest._model.tables import by_rows
+
+Monitor: TypeAlias = Callable[[int, Any, dict[str, Any]], object]
 
 
-class BaseBoosting(Boosted):
-    """What the gradient-boosted classifier and regressor share."""
+class BoostedModel(BaseEnsemble, RecursiveDependence):
+    """An estimator whose scores are a sum of rounds."""
 
-    _recursion_base = "BaseGradientBoosting"
-    _limit_name = "n_estimators"
-    split_gain: str
+    _several_outputs: ClassVar[bool] = False
+    _descriptions = DESCRIPTIONS
+    _state_class: ClassVar[type[BoostingState]] = BoostingState
+    _fitted: BoostingState
+
+    # A table and its scores. Only the copy that a scorer is shown during `fit` has them.
+    _known_scores: tuple[TableLike, Floats] | None = None
+
+    def _scoring_inputs(self, X: TableLike, offset: ArrayLike | None) -> tuple[Any, int, Floats]:
+        state, n_threads = self._fitted, resolve_threads(self.n_jobs)
+        values, n_classes = by_rows(state.encode(X, n_threads)), sum(state.n_classes)
+        start = starting_scores(state.boosting, X, values.shape[0], n_classes)
+        offsets = read_offsets(offset, values.shape[0], state.boosting.width, n_classes)
+        return values, n_threads, start if offsets is None else start + offsets
+
+    def _scores(self, X: TableLike, offset: ArrayLike | None) -> Floats:
+        if self._known_scores and X is self._known_scores[0] and offset is None:
+            return self._known_scores[1]
+        values, n_threads, start = self._scoring_inputs(X, offset)
+        if not self._fitted.trees:  # A scorer also sees the model before its first round.
+            return np.broadcast_to(start, (len(start), values.shape[0])).T
+        return self._fitted.aggregation.scores(values, n_threads, start)
+
+    def _staged_scores(self, X: TableLike, offset: ArrayLike | None) -> Iterator[Floats]:
+        return self._fitted.aggregation.staged_scores(*self._scoring_inputs(X, offset))
+
+    def score(
+        self,
+        X: TableLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        offset: ArrayLike | None = None,
+    ) -> float:
+        """Measure a classifier's accuracy, or a regressor's R².
+
+        {parameters}
+
+        Returns
+        -------
+        float
+            At most 1. With several outputs, the mean of theirs. With several quantiles, the middle one's.
+        """
+        model: Any = self
+        predicted = model.predict(X, offset=offset)
+        if self._fitted.boosting.quantiles[1:]:
+            predicted = predicted[:, (predicted.shape[1] - 1) // 2]
+        return float(model._score_of(predicted, y, sample_weight))
+
+    def apply(self, X: TableLike) -> NDArray[np.intp]:
+        """Find the leaf that each row reaches in each tree.
+
+        {parameters}
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_rounds, n_trees_per_iteration_)
+            Node ids, which index the arrays of each tree's `tree_`. A regressor that grows one tree in a
+            round has no last axis.
+        """
+        leaves, width = self._leaves(X), self._fitted.boosting.width
+        return leaves.reshape(len(leaves), -1, width) if self._fitted.classes or width > 1 else leaves
 
     @property
-    def _template(self) -> DecisionTreeRegressor:
-        names = GROWTH_PARAMETERS - {"criterion"}
-        return DecisionTreeRegressor(**{name: getattr(self, name) for name in names})
-
-    def _draw_seed(self) -> int:
-        return draw_seed(self.random_state)
-
-    def _stops_early(self, target: Target, has_validation: bool) -> bool:
-        return self.n_iter_no_change is not None
-
-    def _settings(self, schema: Schema, target: Target, is_scored: bool) -> Settings:
-        rules, newton = (
-            self._template._tree_rules(schema, target, in_ensemble=True),
-            self.split_gain == "newton",
-        )
-        # The exact builder refuses a cut that a constraint would clip, which costs accuracy.
-        uses_histograms = bool(self.max_bins or rules.monotonic_cst)
-        rules = replace(
-            rules,
-            criterion="gradients" if uses_histograms or newton or self.l2_regularization else "squared_error",
-            shuffle_features=rules.max_features < schema.n_columns,
-            l2_regularization=float(self.l2_regularization),
-        )
-        return Settings(
-            rules,
-            uses_histograms=uses_histograms,
-            max_bins=self.max_bins,
-            newton=newton,
-            min_hessian=None,
-            subsample=float(self.subsample),
-            needs_loss=True,
-            scores_bags=True,
-            n_threads=resolve_threads(self.n_jobs),
-        )
+    def n_trees_per_iteration_(self) -> int:
+        """The number of trees in a round: one for each output, quantile, or class of three or more."""
+        return self._fitted.boosting.width
 
     @property
-    def _loss(self) -> Loss:
-        return self._make_loss(self._fitted.boosting.loss, sum(self._fitted.n_classes))
+    def feature_importances_(self) -> NDArray[np.float64]:
+        """Each column's share of the gain of all splits. All zeros if no split gains anything.
+
+        The measure is taken on the training rows, and flatters columns with many distinct values.
+        """
+        return self._fitted.schema.by_column(pooled_importances(self._fitted.boosting.trees))
 
     @property
-    def n_estimators_(self) -> int:
-        """The number of rounds that were kept. Early stopping or a monitor can leave it below the limit."""
+    def estimators_(self) -> NDArray[np.object_]:
+        """The trees as fitted regressors, with a row for each round and a column for each score.
+
+        Their values are not yet multiplied by the learning rate. They are views, made on first use: nothing
+        done to them changes the model.
+        """
+        return self._view
+
+    @cached_view
+    def _view(self) -> NDArray[np.object_]:
+        members = np.fromiter(self._fitted_trees(self._fitted.boosting.seed, ()), object)
+        members.flags.writeable = False
+        return members.reshape(-1, self._fitted.boosting.width)
+
+    def __len__(self) -> int:
         return len(self._fitted.boosting.rounds)
 
-    @property
-    def max_features_(self) -> int:
-        """The number of columns that a node draws."""
-        return self._fitted.max_features
 
-    @property
-    def init_(self) -> Any:
-        """The estimator that gives the scores before any tree, or 'zero'."""
-        state, boosting = self._fitted, self._fitted.boosting
-        if boosting.init is not None:
-            return boosting.init
-        return constant_estimator(boosting.baseline, self._loss, state.schema.n_columns, sum(state.n_classes))
+class BoostedClassifier(BoostedModel, Classifier):
+    """A boosted model whose scores give probabilities."""
 
-    @property
-    def train_score_(self) -> NDArray[np.float64]:
-        """The weighted mean loss of each round's rows, after that round."""
-        return self._fitted.boosting.history("train_loss")
+    def decision_function(self, X: TableLike, *, offset: ArrayLike | None = None) -> NDArray[np.float64]:
+        """Compute the scores: the starting ones, plus each tree's leaf value times the learning rate.
 
-    @property
-    def validation_score_(self) -> NDArray[np.float64]:
-        """The weighted mean loss of the held-out rows after each round, or NaN if there were none."""
-        return self._fitted.boosting.history("held_loss")
+        {parameters}
 
-    @property
-    def oob_scores_(self) -> NDArray[np.float64]:
-        """The weighted mean loss of the rows that each round did not draw; NaN if it took all."""
-        return self._out_of_bag("oob_loss")
+        Returns
+        -------
+        ndarray of shape (n_rows,) or (n_rows, n_classes)
+            With two classes, the log odds of ``classes_[1]``, or half that under the exponential loss.
+            With more, a score for each class, whose softmax gives the probabilities.
+        """
+        scores = self._scores(X, offset)
+        return scores[:, 0] if scores.shape[1] == 1 else np.ascontiguousarray(scores)
 
-    @property
-    def oob_improvement_(self) -> NDArray[np.float64]:
-        """How far each of `oob_scores_` is below the one before. For the first, its rows' earlier loss."""
-        return self._out_of_bag("oob_improvement")
+    def predict(self, X: TableLike, *, offset: ArrayLike | None = None) -> Labels:
+        """Predict each row's most probable class. A tie goes to the first in `classes_`.
 
-    @property
-    def oob_score_(self) -> float:
-        """The last of `oob_scores_`."""
-        return float(self.oob_scores_[-1])
+        {parameters}
 
-    def _out_of_bag(self, field: str) -> NDArray[np.float64]:
-        if np.isnan(losses := self._fitted.boosting.history(field)).all():
-            raise AttributeError("No row was out of bag in this fit. Set subsample below 1.")
-        return losses
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            Labels from `classes_`.
+        """
+        return self._labels(self._scores(X, offset))
+
+    def predict_proba(self, X: TableLike, *, offset: ArrayLike | None = None) -> NDArray[np.float64]:
+        """Predict class probabilities from the scores.
+
+        {parameters}
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+            One column for each of `classes_`.
+        """
+        return self._fitted.aggregation.link.to_predictions(self._scores(X, offset))
+
+    def staged_predict(self, X: TableLike, *, offset: ArrayLike | None = None) -> Iterator[Labels]:
+        """Predict classes after each round.
+
+        {parameters}
+
+        Yields
+        ------
+        ndarray of shape (n_rows,)
+            What `predict` would give with the rounds so far.
+        """
+        yield from map(self._labels, self._staged_scores(X, offset))
+
+    def staged_predict_proba(
+        self, X: TableLike, *, offset: ArrayLike | None = None
+    ) -> Iterator[NDArray[np.float64]]:
+        """Predict class probabilities after each round.
+
+        {parameters}
+
+        Yields
+        ------
+        ndarray of shape (n_rows, n_classes)
+            What `predict_proba` would give with the rounds so far.
+        """
+        yield from map(self._fitted.aggregation.link.to_predictions, self._staged_scores(X, offset))
+
+    def _labels(self, scores: Floats) -> Labels:
+        return self._fitted.classes[0].take(cast("ClassLink", self._fitted.aggregation.link).to_codes(scores))
+
+
+class BoostedRegressor(BoostedModel, Regressor):
+    """A boosted model whose score gives a number."""
+
+    def predict(self, X: TableLike, *, offset: ArrayLike | None = None) -> NDArray[np.float64]:
+        """Predict the target: the starting score, plus each tree's leaf value times the learning rate.
+
+        {parameters}
+
+        Returns
+        -------
+        ndarray of shape (n_rows,) or (n_rows, n_trees_per_iteration_)
+            That sum, or its exponential under the Poisson, gamma and Tweedie losses. There is a column for
+            each of several outputs or quantiles.
+        """
+        return self._fitted.aggregation.link.to_predictions(self._scores(X, offset))
+
+    def staged_predict(
+        self, X: TableLike, *, offset: ArrayLike | None = None
+    ) -> Iterator[NDArray[np.float64]]:
+        """Predict the target after each round.
+
+        {parameters}
+
+        Yields
+        ------
+        ndarray of shape (n_rows,) or (n_rows, n_trees_per_iteration_)
+            What `predict` would give with the rounds so far.
+        """
+        yield from map(self._fitted.aggregation.link.to_predictions, self._staged_scores(X, offset))
+
+
+class Boosted(BoostedModel):
+    """A boosted model that can be fitted. A subclass says what its own parameters mean."""
+
+    # The parameter that limits the rounds.
+    _limit_name: ClassVar[str]
+    loss: Any
+    learning_rate: float
+    subsample: float
+    max_bins: int | None
+    l2_regularization: float
+    validation_fraction: float | None
+    n_iter_no_change: Any
+    tol: float
+    random_state: RandomStateLike
+    verbose: int
+    warm_start: bool
+
+    @hinting
+    def fit(
+        self,
+        X: TableLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        monitor: Monitor | None = None,
+        *,
+        offset: ArrayLike | None = None,
+        X_val: TableLike | None = None,
+        y_val: ArrayLike | None = None,
+        sample_weight_val: ArrayLike | None = None,
+        offset_val: ArrayLike | None = None,
+    ) -> Self:
+        """Fit the gradient boosting model. If this fails or is interrupted, an earlier fit stays as it was.
+
+        {parameters}
+
+        Returns
+        -------
+        self
+            The fitted model.
+        """
+        check_parameters(self, self._choices)
+        if not (monitor is None or callable(monitor)):
+            raise ValueError(f"monitor is {monitor!r}, but must be a function of (i, model, variables).")
+        validation = Validation.of(
+            offset is not None,
+            X_val=X_val,
+            y_val=y_val,
+            sample_weight_val=sample_weight_val,
+            offset_val=offset_val,
+        )
+        earlier = self._fitted.resumed() if self.warm_start and self._state else None
+        schema, values = self._read_table(X, earlier)
+        target, classes = self._read_target(
+            y, sample_weight, values.shape[0], earlier if earlier and earlier.classes else None
+        )
+        loss, n_rows, n_classes = self._loss_for(target), values.shape[0], sum(target.n_classes)
+        loss.check_target(target)
+        if earlier:
+            self._check_warm_start(earlier.boosting, loss)
+
+        stops_early = self._stops_early(target, validation is not None)
+        seed = earlier.boosting.seed if earlier else self._draw_seed()
+        held_share = self.validation_fraction if stops_early and not validation else None
+        offsets = read_offsets(offset, n_rows, loss.width, n_classes)
+        training, held = divide_rows(values, target, offsets, held_share, seed)
+        boosting = earlier.boosting if earlier else self._begin(X, training, loss, seed)
+        start = starting_scores(boosting, X, n_rows, n_classes)
+        effects, training, held = with_effects(
+            schema, training, held, _to_explain(training, start, loss), seed
+        )
+        schema, held_start = effects.schema, start
+        if validation:
+            held = validation.rows(
+                schema, classes, target.values.shape[1], loss, resolve_threads(self.n_jobs)
+            )
+            held_start = starting_scores(boosting, validation.X, Table(validation.X).n_rows, n_classes)
+        settings = self._settings(schema, training.target, stops_early or held is not None)
+        loop = BoostingLoop(boosting, (start, held_start), training, held, effects, loss, settings)
+
+        begun = BoostingState(
+            schema,
+            classes,
+            NO_TREES,
+            settings.rules.max_features,
+            boosting=boosting,
+            tree_parameters=earlier.tree_parameters if earlier else (),
+            history=earlier.history._replace(is_on=False) if earlier else History(),
+        )
+        scores = None
+        if stops_early or held:
+            rule = Rule(int(self.n_iter_no_change), float(self.tol), not classes) if stops_early else None
+            scores = Scores(
+                self._measure(loop, begun, (X, validation.X if validation else X)), begun.history, rule
+            )
+        return self._adopt(self._make_rounds(loop, begun, scores, monitor))
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters, as in scikit-learn.
+
+        Parameters
+        ----------
+        **params
+            The new values. LightGBM's or XGBoost's name of a parameter raises an error that gives ours.
+
+        Returns
+        -------
+        self
+            The model.
+        """
+        refuse_peer_names(self, params, vars(self), ValueError)
+        super().set_params(**params)
+        return self
+
+    @abstractmethod
+    def _draw_seed(self) -> int:
+        """Return the seed of a new fit."""
+
+    @abstractmethod
+    def _stops_early(self, target: Target, has_validation: bool) -> bool:
+        """Return whether the fit may stop early."""
+
+    @abstractmethod
+    def _settings(self, schema: Schema, target: Target, is_scored: bool) -> Settings:
+        """Return how to make the rounds."""
+
+    def _make_loss(self, name: str, n_classes: int, n_threads: int = 1) -> Loss:
+        return make_loss(name, n_classes, n_threads=n_threads)
+
+    def _loss_for(self, target: Target) -> Loss:
+        return self._make_loss(self.loss, sum(target.n_classes), resolve_threads(self.n_jobs))
+
+    def _check_warm_start(self, earlier: Boosting, loss: Loss) -> None:
+        limit, n_made, advice = (
+            getattr(self, self._limit_name),
+            len(earlier.rounds),
+            "set warm_start=False to begin again",
+        )
+        if limit < n_made:
+            raise ValueError(
+                f"{self._limit_name}={limit} is fewer than the {n_made} rounds made. Raise it, or {advice}."
+            )
+        if loss.name != earlier.loss:
+            raise ValueError(
+                f"loss is {loss.name!r}, but the earlier rounds had {earlier.loss!r}. "
+                f"Set it back, or {advice}."
+            )
+        if loss.quantiles != earlier.quantiles:
+            raise ValueError(
+                f"The earlier rounds had quantile={list(earlier.quantiles)}. Set it back, or {advice}."
+            )
+        check_output_count(loss.width, earlier.width)
+        if limit == n_made:
+            warn(f"warm_start kept all {n_made} rounds and made none. Raise {self._limit_name} for more.")
+
+    def _begin(self, X: TableLike, training: RowSubset, loss: Loss, seed: int) -> Boosting:
+        if (init := getattr(self, "init", None)) is None:
+            baseline = loss.baseline(training.truth, training.offsets)
+            return Boosting(loss.name, seed, baseline, quantiles=loss.quantiles)
+        if training.offsets is not None and not isinstance(init, str):
+            raise ValueError(
+                "An init estimator would learn what the offset holds. Add its scores to the offset instead."
+            )
+        init = "zero" if isinstance(init, str) else fit_initial(init, X, training)
+        return Boosting(loss.name, seed, np.zeros(loss.width), init)
+
+    def _measure(
+        self, loop: BoostingLoop, begun: BoostingState, tables: tuple[TableLike, TableLike]
+    ) -> Measure:
+        if (scoring := getattr(self, "scoring", "loss")) == "loss":
+            return by_loss(loop)
+        from sklearn.metrics import check_scoring  # Slow to import, and seldom needed.
+
+        def model_knowing(X: TableLike, scores: Floats) -> Boosted:
+            return snapshot(self, _known_scores=(X, scores))._adopt(_with_rounds(begun, loop.model()))
+
+        return by_scorer(loop, check_scoring(self, scoring), model_knowing, tables, begun.classes)
+
+    def _make_rounds(
+        self, loop: BoostingLoop, begun: BoostingState, scores: Scores | None, monitor: Monitor | None
+    ) -> BoostingState:
+        grown_by = snapshot(self)  # A monitor may set parameters, which this fit's trees do not follow.
+
+        def state_so_far(n_dropped: int = 0) -> Any:
+            state = _with_rounds(begun, loop.model(n_dropped))
+            return grown_by._with_tree_parameters(
+                replace(state, history=scores.history()) if scores else state
+            )
+
+        first, limit, width = len(loop.rounds), int(getattr(self, self._limit_name)), loop.loss.width
+        with progress_bar(self.verbose, (limit - first) * width) as progress:
+            for index in range(first, limit):
+                loop.add_round(float(self.learning_rate))
+                if scores:
+                    scores.add_round()
+                if progress:
+                    progress((index + 1 - first) * width, _latest_losses(loop))
+                if monitor:
+                    with previewing(self, state_so_far()):
+                        if monitor(index, self, loop.variables()):
+                            break
+                if scores and scores.has_stalled():
+                    break
+        state: BoostingState = state_so_far(scores.keep_best(fewest=0 if first else 1) if scores else 0)
+        return state
+
+
+def _to_explain(training: RowSubset, start: Floats, loss: Loss) -> Target:
+    """Return what the levels' effects are fitted to: the target, or else what the offsets leave of it."""
+    target, offsets = training.target, training.offsets
+    if offsets is None and loss.name != CUSTOM:
+        return target
+    if offsets is not None and not loss.is_curved:
+        return replace(target, values=target.values - offsets[: target.values.shape[1]].T)
+    residuals = loss.derivatives(training.truth, training.start(start))[..., 0]
+    return Target(np.ascontiguousarray(residuals.T), weights=target.weights)
+
+
+def _with_rounds(begun: BoostingState, boosting: Boosting) -> BoostingState:
+    return replace(
+        begun, ensemble=Ensemble(boosting.trees) if boosting.trees else NO_TREES, boosting=boosting
+    )
+
+
+def _latest_losses(loop: BoostingLoop) -> str:
+    losses = {"loss": loop.rounds[-1].train_loss, "validation loss": loop.rounds[-1].held_loss}
+    unit = loop.loss.factor if loop.training.target.n_classes else 1  # The log loss, and not the deviance.
+    return ", ".join(f"{name}={value / unit:.5g}" for name, value in losses.items() if not math.isnan(value))

@@ -1,22 +1,121 @@
-"""Gradient boosting."""
+"""Gradient boosting with the parameters of scikit-learn's GradientBoostingClassifier and its regressor."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from fastforest._engine.data.specs import Target
 from fastforest._estimator.checks import Choices
 from fastforest._estimator.docs import ONE_OUTPUT_CLASS_WEIGHT, Descriptions
-from fastforest._input.schema import TableLike
+from fastforest._estimator.threads import resolve_threads
+from fastforest._input.schema import Schema, TableLike
 from fastforest._input.targets.weights import ClassWeight
-from fastforest._learners.cart.monotonic import Constraints
-from fastforest._learners.cart.parameters import CategoricalFeatures, RandomStateLike
-from fastforest._learners.gradient_boosting.base import BaseBoosting
+from fastforest._learners.cart.estimators import GROWTH_PARAMETERS, DecisionTreeRegressor
+from fastforest._learners.cart.parameters import CategoricalFeatures, Constraints, RandomStateLike, draw_seed
+from fastforest._learners.gradient_boosting.base import Boosted, BoostedClassifier, BoostedRegressor
+from fastforest._learners.gradient_boosting.loop import Settings
 from fastforest._learners.gradient_boosting.losses import Loss, make_loss
-from fastforest._learners.gradient_boosting.model import BoostedClassifier, BoostedRegressor
-from fastforest._learners.gradient_boosting.parameters import CLASSIFIER_CHOICES, REGRESSOR_CHOICES
-from fastforest._learners.gradient_boosting.peer_names import hinting
+from fastforest._learners.gradient_boosting.parameters import CLASSIFIER_CHOICES, REGRESSOR_CHOICES, hinting
+from fastforest._learners.gradient_boosting.rows import constant_estimator
+
+
+class BaseBoosting(Boosted):
+    """What the gradient-boosted classifier and regressor share."""
+
+    _recursion_base = "BaseGradientBoosting"
+    _limit_name = "n_estimators"
+    split_gain: str
+
+    @property
+    def _template(self) -> DecisionTreeRegressor:
+        names = GROWTH_PARAMETERS - {"criterion"}
+        return DecisionTreeRegressor(**{name: getattr(self, name) for name in names})
+
+    def _draw_seed(self) -> int:
+        return draw_seed(self.random_state)
+
+    def _stops_early(self, target: Target, has_validation: bool) -> bool:
+        return self.n_iter_no_change is not None
+
+    def _settings(self, schema: Schema, target: Target, is_scored: bool) -> Settings:
+        rules, newton = (
+            self._template._tree_rules(schema, target, in_ensemble=True),
+            self.split_gain == "newton",
+        )
+        # The exact builder refuses a cut that a constraint would clip, which costs accuracy.
+        uses_histograms = bool(self.max_bins or rules.monotonic_cst)
+        rules = replace(
+            rules,
+            criterion="gradients" if uses_histograms or newton or self.l2_regularization else "squared_error",
+            shuffle_features=rules.max_features < schema.n_columns,
+            l2_regularization=float(self.l2_regularization),
+        )
+        return Settings(
+            rules,
+            uses_histograms=uses_histograms,
+            max_bins=self.max_bins,
+            newton=newton,
+            min_hessian=None,
+            subsample=float(self.subsample),
+            needs_loss=True,
+            scores_bags=True,
+            n_threads=resolve_threads(self.n_jobs),
+        )
+
+    @property
+    def _loss(self) -> Loss:
+        return self._make_loss(self._fitted.boosting.loss, sum(self._fitted.n_classes))
+
+    @property
+    def n_estimators_(self) -> int:
+        """The number of rounds that were kept. Early stopping or a monitor can leave it below the limit."""
+        return len(self._fitted.boosting.rounds)
+
+    @property
+    def max_features_(self) -> int:
+        """The number of columns that a node draws."""
+        return self._fitted.max_features
+
+    @property
+    def init_(self) -> Any:
+        """The estimator that gives the scores before any tree, or 'zero'."""
+        state, boosting = self._fitted, self._fitted.boosting
+        if boosting.init is not None:
+            return boosting.init
+        return constant_estimator(boosting.baseline, self._loss, state.schema.n_columns, sum(state.n_classes))
+
+    @property
+    def train_score_(self) -> NDArray[np.float64]:
+        """The weighted mean loss of each round's rows, after that round."""
+        return self._fitted.boosting.history("train_loss")
+
+    @property
+    def validation_score_(self) -> NDArray[np.float64]:
+        """The weighted mean loss of the held-out rows after each round, or NaN if there were none."""
+        return self._fitted.boosting.history("held_loss")
+
+    @property
+    def oob_scores_(self) -> NDArray[np.float64]:
+        """The weighted mean loss of the rows that each round did not draw; NaN if it took all."""
+        return self._out_of_bag("oob_loss")
+
+    @property
+    def oob_improvement_(self) -> NDArray[np.float64]:
+        """How far each of `oob_scores_` is below the one before. For the first, its rows' earlier loss."""
+        return self._out_of_bag("oob_improvement")
+
+    @property
+    def oob_score_(self) -> float:
+        """The last of `oob_scores_`."""
+        return float(self.oob_scores_[-1])
+
+    def _out_of_bag(self, field: str) -> NDArray[np.float64]:
+        if np.isnan(losses := self._fitted.boosting.history(field)).all():
+            raise AttributeError("No row was out of bag in this fit. Set subsample below 1.")
+        return losses
 
 
 class GradientBoostingClassifier(BaseBoosting, BoostedClassifier):

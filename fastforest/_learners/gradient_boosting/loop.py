@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +17,6 @@ from fastforest._engine.grow.booster import Booster, ExactBooster
 from fastforest._engine.histograms.booster import HistogramBooster
 from fastforest._engine.predict.predictor import Ensemble
 from fastforest._engine.tree import Tree
-from fastforest._learners.gradient_boosting import leaves
 from fastforest._learners.gradient_boosting.losses import (
     CUSTOM,
     Floats,
@@ -25,11 +25,12 @@ from fastforest._learners.gradient_boosting.losses import (
     Quantile,
     SearchedLoss,
     Tweedie,
+    WeightedTarget,
+    weighted,
 )
 from fastforest._learners.gradient_boosting.rows import RowSubset
 from fastforest._learners.gradient_boosting.state import Boosting, RoundStats
-from fastforest._learners.gradient_boosting.ties import Subgradients, tie_margins
-from fastforest._model.nodes import leaf_values
+from fastforest._model.nodes import first_children, is_leaf, leaf_values, split_features
 from fastforest._model.rewrite import with_leaf_values
 from fastforest._model.tables import by_rows
 
@@ -37,6 +38,21 @@ from fastforest._model.tables import by_rows
 MAX_STEP = 1e101
 # The least sum of Hessians in a leaf, in usual rows, unless the user gives one. It is LightGBM's.
 MIN_HESSIAN = 1e-3
+
+# A leaf whose Hessians add up to less than this share of its weight is certain, and takes no step.
+LEAST_CURVATURE = 1e-150
+# Far past any step that moves a probability, and small enough for scores to stay finite.
+MAX_NEWTON_STEP = 1e50
+# A Newton step may always move a score this far. Ordinary fits stay within it, and so are scikit-learn's.
+TRUSTED_MOVE = 3.0
+
+# A target is common if its rows have this part of the weight that lies beyond the loss's quantile.
+COMMON_SHARE = 0.2
+# A score has reached a common target within this part of the way to the targets around it. Scores only
+# approach a target, by the learning rate's share of the rest in each round.
+MARGIN = 0.03
+# Those targets are this part of the distinct ones away, since the very next may be arbitrarily close.
+NEIGHBOURHOOD = 0.1
 
 
 class Settings(NamedTuple):
@@ -59,6 +75,52 @@ class Settings(NamedTuple):
     needs_loss: bool
     scores_bags: bool
     n_threads: int
+
+
+def tie_margins(truth: WeightedTarget, offsets: Floats | None, level: float) -> Floats | None:
+    """Return the error within which each row is tied: 0 unless its target is common, and None if none is."""
+    y = truth.y
+    if offsets is not None:  # Differences that only rounding tells apart are tied.
+        grain = 64 * np.spacing(max(np.abs(y).max(), np.abs(offsets).max()))
+        y = np.rint((y - offsets) / grain) * grain
+    values, codes, counts = np.unique(y, return_inverse=True, return_counts=True)
+    shares = counts / len(codes) if truth.shares is None else np.bincount(codes, truth.shares)
+    is_common = (counts > 1) & (shares >= COMMON_SHARE * min(level, 1 - level))
+    if len(values) == 1 or not is_common.any():
+        return None
+    step = math.ceil(NEIGHBOURHOOD * len(values))
+    spans, edge = values[step:] - values[:-step], np.full(step, np.inf)
+    gaps = np.minimum(np.concatenate([edge, spans]), np.concatenate([spans, edge]))
+    return np.where(is_common, MARGIN * gaps, 0.0)[codes]
+
+
+class Subgradients:
+    """The pinball loss's negative gradients, where many rows lie at its corner.
+
+    There, any slope from `level - 1` to `level` is a gradient. A fixed choice either hides the other rows or
+    asks for the same tree for ever, one that moves no leaf's quantile. So after each tree, a leaf's tied rows
+    take the slopes that cancel its other rows' as far as they can, and the next tree looks elsewhere.
+    """
+
+    def __init__(self, truth: WeightedTarget, loss: Quantile, margins: Floats, scores: Floats) -> None:
+        self.truth, self.level, self.scale, self.margins = truth, loss.level, loss.scale, margins
+        self.weights = 1.0 if truth.shares is None else truth.shares
+        self.slopes = np.zeros(len(scores))
+        self.balance(scores, np.zeros(len(scores), np.intp))
+
+    def balance(self, scores: Floats, leaves: NDArray[np.intp]) -> None:
+        """Take in the scores after a tree, and the leaf of that tree that each row is in."""
+        errors = self.truth.y - scores
+        is_tied = np.abs(errors) < self.margins
+        slopes = np.where(is_tied, self.slopes, self.level - (errors < 0))
+        excess, tied_weights = (np.bincount(leaves, self.weights * one) for one in (slopes, is_tied))
+        # No slope can move by over 1, and the limit keeps the ratio finite.
+        shifts = excess / np.maximum(np.maximum(tied_weights, np.abs(excess)), np.finfo(np.float64).tiny)
+        slopes -= is_tied * shifts[leaves]
+        self.slopes = slopes.clip(self.level - 1, self.level, out=slopes)
+        # What is left of a tied row's error still counts, so that its score goes all the way.
+        rest = np.divide(errors, self.margins, out=np.zeros(len(errors)), where=is_tied)
+        self.residuals = self.scale * np.clip(slopes + rest, self.level - 1, self.level)
 
 
 class BoostingLoop:
@@ -226,18 +288,18 @@ class BoostingLoop:
     def _set_leaves(self, tree: Tree, score: int, rate: float) -> tuple[Tree, Floats]:
         (loss, truth), rules = self.parts[score], self.settings.rules
         if isinstance(loss, SearchedLoss):
-            values = leaves.searched_values(self.booster, tree, loss, truth, self.scores[score])
+            values = searched_values(self.booster, tree, loss, truth, self.scores[score])
         elif loss.is_curved and not self.uses_hessians:
             residuals, hessians = self.derivatives[score].T.copy()
-            steps = leaves.newton_steps(self.booster, tree, residuals, hessians, rules.l2_regularization)
-            values = leaves.damped(loss, steps, rate)
+            steps = newton_steps(self.booster, tree, residuals, hessians, rules.l2_regularization)
+            values = damped(loss, steps, rate)
         else:
             # The grower's own values are Newton steps, and obey the constraints.
             steps = leaf_values(tree)
-            values = leaves.damped(loss, steps, rate) if loss.is_logarithmic else steps
+            values = damped(loss, steps, rate) if loss.is_logarithmic else steps
             return (tree if values is steps else with_leaf_values(tree, values)), values
         if rules.monotonic_cst:
-            values = leaves.constrained(tree, values, rules.monotonic_cst)
+            values = constrained(tree, values, rules.monotonic_cst)
         return with_leaf_values(tree, values), values
 
     @cached_property
@@ -254,3 +316,55 @@ class BoostingLoop:
         if not len(rows):
             return math.nan
         return self.loss.mean(self.training.truth.take(rows), self.scores.take(rows, axis=1))
+
+
+def newton_steps(booster: Booster, tree: Tree, residuals: Floats, hessians: Floats, ridge: float) -> Floats:
+    """Return each leaf's sum of residuals over its sum of Hessians, and 0 for the other nodes."""
+    curvatures = booster.leaf_sums(hessians) + ridge
+    is_curved = curvatures > LEAST_CURVATURE * tree.node_weights()
+    steps = np.divide(booster.leaf_sums(residuals), curvatures, out=np.zeros(tree.n_nodes), where=is_curved)
+    return steps.clip(-MAX_NEWTON_STEP, MAX_NEWTON_STEP)
+
+
+def damped(loss: Loss, steps: Floats, rate: float) -> Floats:
+    """Turn Newton steps into leaf values that do not overshoot at this learning rate, keeping their order.
+
+    Over a move of t, these losses' Hessians grow at most by exp(t). So where Newton's step is s, the loss is
+    sure to fall all the way to a move of log(1 + s), and is still below its start at log(1 + 1.5 s).
+    """
+    values = loss.leaf_step(steps)
+    if rate <= 1 and rate * np.abs(values).max() <= TRUSTED_MOVE:
+        return values
+    # With a tree for each class, one's score can fall as another's rises, which doubles the move.
+    safe_moves = np.log1p(1.5 * np.abs(steps) / min(loss.width, 2))
+    limits = np.maximum(np.minimum(np.abs(values), TRUSTED_MOVE), safe_moves) / rate
+    return values.clip(-limits, limits)
+
+
+def searched_values(
+    booster: Booster, tree: Tree, loss: SearchedLoss, truth: WeightedTarget, scores: Floats
+) -> Floats:
+    """Return the value that the loss finds for each leaf, and 0 for the other nodes."""
+    values, (rows, ends) = np.zeros(tree.n_nodes), booster.leaf_rows()
+    errors, shares = (truth.y - scores).take(rows), None if truth.shares is None else truth.shares.take(rows)
+    for leaf, (start, stop) in enumerate(pairwise([0, *ends.tolist()])):
+        if stop > start:
+            values[leaf] = loss.search(
+                weighted(errors[start:stop], None if shares is None else shares[start:stop])
+            )
+    return values
+
+
+def constrained(tree: Tree, values: Floats, directions: tuple[int, ...]) -> Floats:
+    """Clip values so that each side of a constrained split keeps to its side of the children's midpoint."""
+    means = with_leaf_values(tree, values).node_values()[:, 0].tolist()
+    least, greatest = [-np.inf] * len(means), [np.inf] * len(means)
+    # Parents come before their children.
+    children, features = first_children(tree).tolist(), split_features(tree).tolist()
+    for node in np.flatnonzero(~is_leaf(tree)).tolist():
+        left, low, high = children[node], least[node], greatest[node]
+        least[left : left + 2], greatest[left : left + 2] = (low, low), (high, high)
+        if direction := directions[features[node]]:
+            middle = sum(min(max(mean, low), high) for mean in means[left : left + 2]) / 2
+            greatest[left + (direction < 0)] = least[left + (direction > 0)] = middle
+    return np.where(is_leaf(tree), np.clip(values, least, greatest), 0.0)

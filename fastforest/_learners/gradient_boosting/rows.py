@@ -1,19 +1,31 @@
-"""Which rows boosting trains on, and which it holds out to know when to stop."""
+"""The rows that boosting trains on and holds out, and the scores that they start from."""
 
 import math
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy.sparse import issparse
+from sklearn.base import clone
+from sklearn.utils import _safe_indexing
 
 from fastforest._effects.fitting import BOOSTING, fit_effects
 from fastforest._effects.table import LevelEffects
 from fastforest._engine.data.specs import Target
 from fastforest._estimator.checks import is_integer
 from fastforest._input import cells
-from fastforest._input.schema import Schema
+from fastforest._input.schema import Schema, TableLike
 from fastforest._input.targets.values import MAX_TARGET
-from fastforest._learners.gradient_boosting.losses import Floats, WeightedTarget, weighted
+from fastforest._learners.gradient_boosting.losses import (
+    Floats,
+    Loss,
+    Poisson,
+    SearchedLoss,
+    WeightedTarget,
+    make_loss,
+    weighted,
+)
+from fastforest._learners.gradient_boosting.state import Boosting
 from fastforest._model.tables import by_rows
 
 
@@ -115,3 +127,58 @@ def with_effects(
     effects = fit_effects(schema, training.values, target, BOOSTING, seed)
     training = training._replace(values=effects.recoded(training.values))
     return effects, training, held and held._replace(values=effects.recoded(held.values))
+
+
+def fit_initial(init: Any, X: TableLike, training: RowSubset) -> Any:
+    """Return a copy of `init`, fitted on the training rows of X as it was passed, with classes as codes."""
+    model, weights = clone(init, safe=False), training.target.weights
+    if training.indices is not None:
+        X = X.tocsr()[training.indices] if issparse(X) else _safe_indexing(X, training.indices)
+    try:
+        model.fit(X, training.target.values[:, 0], **({} if weights is None else {"sample_weight": weights}))
+    except (TypeError, ValueError) as error:
+        # A pipeline takes any keyword, so the signature would not tell.
+        if weights is None or "sample_weight" not in str(error):
+            raise
+        raise ValueError(
+            f"The initial estimator {type(init).__name__} does not support sample weights. "
+            "Pass another init, or fit without sample_weight and class_weight."
+        ) from error
+    return model
+
+
+def starting_scores(boosting: Boosting, X: TableLike, n_rows: int, n_classes: int) -> Floats:
+    """Return the scores before any tree: a column for each row, or one for all."""
+    if not boosting.has_estimator:
+        return boosting.baseline[:, np.newaxis]
+    model, loss = boosting.init, make_loss(boosting.loss, n_classes)
+    given = np.asarray(model.predict_proba(X) if n_classes else model.predict(X), np.float64)
+    codes = np.asarray(getattr(model, "classes_", range(n_classes)))
+    is_valid = given.size == n_rows * max(len(codes), 1) and np.abs(given).max() <= MAX_TARGET
+    if not (
+        is_valid and (n_classes == 0 or len(codes) == n_classes or np.isin(codes, range(n_classes)).all())
+    ):
+        wanted = "probability for each row and class" if n_classes else "number for each row"
+        raise ValueError(f"init must predict one finite {wanted}, and {type(model).__name__} did not.")
+    if isinstance(loss, Poisson) and given.min() <= 0:
+        raise ValueError(
+            f"init predicted {given.min()}, but loss='poisson' needs positive means. Pass another init."
+        )
+    if not n_classes:
+        return loss.link.to_scores(given.reshape(n_rows)).T
+    # A class whose rows all have weight zero is one that the estimator never saw.
+    shares = np.zeros((n_rows, max(n_classes, 2)))
+    shares[:, slice(n_classes) if len(codes) == n_classes else codes] = given.reshape(n_rows, -1)
+    return loss.link.to_scores(shares).T
+
+
+def constant_estimator(baseline: Floats, loss: Loss, n_columns: int, n_classes: int) -> Any:
+    """Return one of scikit-learn's dummies, fitted to predict what the baseline does."""
+    from sklearn.dummy import DummyClassifier, DummyRegressor  # Only `init_` needs them.
+
+    prediction = loss.link.to_predictions(baseline[np.newaxis])
+    if n_classes:
+        X, codes = np.zeros((n_classes, n_columns)), np.arange(n_classes)
+        return DummyClassifier(strategy="prior").fit(X, codes, prediction[0, :n_classes])
+    settings = {"strategy": "quantile", "quantile": loss.level} if isinstance(loss, SearchedLoss) else {}
+    return DummyRegressor(**settings).fit(np.zeros((1, n_columns)), prediction)

@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 from fastforest._engine.tree import Tree
 from fastforest._estimator.saving import read_model, write_model
 from fastforest._estimator.state import FittedState, Part
-from fastforest._learners.cart.base import BaseTree
-from fastforest._learners.cart.estimators import DecisionTreeRegressor
+from fastforest._learners.cart.estimators import BaseTree, DecisionTreeRegressor
 from fastforest._learners.ensemble.state import TREE_PARAMETERS, EnsembleState
 from fastforest._learners.gradient_boosting.losses import (
     CUSTOM,
@@ -23,8 +22,7 @@ from fastforest._learners.gradient_boosting.losses import (
 )
 from fastforest._model.aggregation import Sum
 from fastforest._model.links import Softmax
-from fastforest._storage.container import Writer
-from fastforest._storage.errors import refuse_unknown, require
+from fastforest._storage.container import Writer, refuse_unknown, require
 from fastforest._storage.records import Record
 from fastforest._storage.values import encode
 

@@ -1,7 +1,7 @@
 """The isolation forest."""
 
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any, ClassVar, NoReturn, Self
 
 import numpy as np
@@ -10,6 +10,7 @@ from sklearn.base import OutlierMixin
 
 from fastforest._engine.data.specs import Bags
 from fastforest._engine.data.weighted_draws import relative_weights
+from fastforest._engine.grow.isolating_split import average_path_length
 from fastforest._engine.predict.predictor import Ensemble
 from fastforest._estimator.checks import (
     FRACTION,
@@ -22,6 +23,7 @@ from fastforest._estimator.checks import (
 )
 from fastforest._estimator.docs import Descriptions
 from fastforest._estimator.snapshots import cached_view, snapshot
+from fastforest._estimator.state import FittedState, Part
 from fastforest._estimator.threads import resolve_threads
 from fastforest._input.columns.categorical import lists_columns
 from fastforest._input.columns.encoding import ENGINE_TYPES
@@ -30,6 +32,7 @@ from fastforest._input.messages import warn
 from fastforest._input.schema import Schema, TableLike, Values
 from fastforest._input.targets.weights import eligible_rows, read_weights
 from fastforest._learners.bagged.sampling import Batch, Sampling
+from fastforest._learners.bagged.state import SAMPLING
 from fastforest._learners.cart.estimators import DecisionTreeRegressor
 from fastforest._learners.cart.parameters import (
     CategoricalFeatures,
@@ -38,12 +41,75 @@ from fastforest._learners.cart.parameters import (
     draw_seed,
 )
 from fastforest._learners.ensemble.base import BaseEnsemble, check_warm_start, progress_bar
-from fastforest._learners.isolation.frequencies import level_frequencies
-from fastforest._learners.isolation.growing import depth_limit, drawn_rows, grow_batch, sample_rows
-from fastforest._learners.isolation.state import AUTO_OFFSET, IsolationState
+from fastforest._learners.ensemble.state import TREE_PARAMETERS, EnsembleState
+from fastforest._learners.isolation.growing import (
+    depth_limit,
+    drawn_rows,
+    grow_batch,
+    level_frequencies,
+    sample_rows,
+)
+from fastforest._model.aggregation import PathLength
+from fastforest._model.nodes import leaf_values
+from fastforest._storage.container import require
+from fastforest._storage.records import Record
+from fastforest._storage.values import encode
+
+# The score of a row whose path is of the average length, which the paper takes for the border.
+AUTO_OFFSET = -0.5
+# More than any depth of 30 and any leaf of 2**30 rows add up to.
+LONGEST_PATH = 100
 
 # Liu, Ting and Zhou found that larger samples hide anomalies among one another.
 AUTO_SAMPLES = 256
+
+
+def _read_offset(record: Record, earlier: dict[str, Any]) -> float:
+    offset = record.value("score")
+    require(type(offset) is float and -1 <= offset <= 0, "its offset is not a score")
+    return offset
+
+
+OFFSET = Part("offset", lambda offset, writer: encode({"score": offset}, writer), _read_offset)
+
+
+@dataclass(frozen=True, kw_only=True)
+class IsolationState(EnsembleState):
+    """The state of an isolation forest, whose leaves hold path lengths.
+
+    Attributes
+    ----------
+    sampling : Sampling
+        How the trees drew their rows, which `sample_rows` replays, and their columns.
+    offset : float
+        The score below which a row is an anomaly.
+    """
+
+    sampling: Sampling
+    offset: float = AUTO_OFFSET
+
+    parts = (*FittedState.parts, SAMPLING, OFFSET, TREE_PARAMETERS)
+
+    @cached_property
+    def aggregation(self) -> PathLength:
+        """How the trees combine. A warm start may have changed the size of their samples."""
+        batches = self.sampling.batches
+        total = sum((own.stop - own.start) * average_path_length(own.bags.n_draws or 0) for own in batches)
+        return PathLength(self.ensemble, total / self.sampling.n_trees, self.offset)
+
+    @cached_property
+    def _n_rows(self) -> int:
+        return max(batch.n_rows for batch in self.sampling.batches)
+
+    def check(self) -> None:
+        """Refuse trees and samples that are not an isolation forest's."""
+        lengths = map(leaf_values, self.trees)
+        are_lengths = self.width == 1 and all(0 <= own.min() <= own.max() < LONGEST_PATH for own in lengths)
+        require(are_lengths, "its leaves do not hold path lengths")
+        self.check_splits()
+        for batch in self.sampling.batches:
+            require(batch.bags.n_draws and batch.bags.groups is None, "a sample is not a number of rows")
+        self.check_columns(self.sampling.columns(self.schema.n_columns))
 
 
 class IsolationForest(OutlierMixin, BaseEnsemble):

@@ -1,8 +1,8 @@
-"""The random survival forest."""
+"""The random survival forest, and the step functions that it predicts."""
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, cast
 
 import numpy as np
@@ -23,15 +23,48 @@ from fastforest._learners.bagged.out_of_bag import OutOfBag, scored_rows
 from fastforest._learners.bagged.state import BaggedState
 from fastforest._learners.cart.estimators import DecisionTreeRegressor
 from fastforest._learners.cart.parameters import CategoricalFeatures, RandomStateLike
-from fastforest._learners.forest.base import BaseForest
+from fastforest._learners.forest.estimators import BaseForest
 from fastforest._learners.survival.concordance import concordance
 from fastforest._learners.survival.curves import fill_curves
 from fastforest._learners.survival.state import SurvivalState, Timeline
-from fastforest._learners.survival.step_function import StepFunction
 from fastforest._model.tables import by_rows, row_blocks
 
 # Curves at every training time are refused past this many values, which take 16 GB.
 MAX_CURVE_VALUES = 2**31
+
+
+@dataclass(frozen=True, eq=False)
+class StepFunction:
+    """A curve that is `y[i]` from `x[i]` until the next time, and `start` before the first."""
+
+    x: NDArray[np.float64]
+    y: NDArray[np.float64]
+    start: float
+
+    # Code written for scikit-survival plots `a * y + b`.
+    a: ClassVar[float] = 1.0
+    b: ClassVar[float] = 0.0
+
+    @property
+    def domain(self) -> tuple[float, float]:
+        """The first and last time at which the curve is known."""
+        return 0.0, float(self.x[-1])
+
+    def __call__(self, x: ArrayLike) -> Any:
+        """Return the curve at one time, as a number, or at several."""
+        times = read_times(x)
+        if times.max() > self.x[-1]:
+            raise ValueError(
+                f"The curve ends at {self.x[-1]}, the last time in training, but {times.max()} was asked for."
+            )
+        n_before = self.x.searchsorted(times, "right")
+        values = np.where(n_before > 0, self.y[n_before - 1], self.start)
+        return values[0] if len(values) == 1 else values
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, StepFunction):
+            return NotImplemented
+        return self.start == other.start and np.array_equal([self.x, self.y], [other.x, other.y])
 
 
 class RandomSurvivalForest(BaseForest):

@@ -13,8 +13,7 @@ from fastforest._input.targets.values import MAX_TARGET
 from fastforest._learners.bagged.state import BAGGED_PARTS, BaggedState
 from fastforest._learners.ensemble.state import TREE_PARAMETERS
 from fastforest._model.rewrite import with_risks
-from fastforest._storage.container import Writer
-from fastforest._storage.errors import require
+from fastforest._storage.container import Writer, require
 from fastforest._storage.records import Record
 from fastforest._storage.trees import MAX_COUNT
 from fastforest._storage.values import encode

@@ -21,7 +21,6 @@ from support.trees import bits, trees_of
 import fastforest
 from fastforest import ExtraTreesRegressor, RandomForestRegressor
 from fastforest._engine.data.specs import Target
-from fastforest._learners.forest import calibration
 from fastforest._learners.forest import quantiles as forest_quantiles
 from fastforest._learners.forest.quantiles import Pools
 
@@ -35,8 +34,8 @@ def model(request):
 
 @pytest.fixture(autouse=True)
 def _brief_calibration(monkeypatch):
-    monkeypatch.setattr(calibration, "POOL_ROWS", (3, 12))
-    monkeypatch.setattr(calibration, "ENOUGH_ROWS", 100)
+    monkeypatch.setattr(forest_quantiles, "POOL_ROWS", (3, 12))
+    monkeypatch.setattr(forest_quantiles, "ENOUGH_ROWS", 100)
 
 
 def leaves_under(tree, node):

@@ -1,9 +1,11 @@
-"""Histogram boosting's own parameters: the values that they may take, and their descriptions."""
+"""Histogram boosting's own parameters: their valid values, what they resolve to, and their descriptions."""
 
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 
+from fastforest._engine.data.specs import Interactions
 from fastforest._estimator.checks import (
     ABOVE_ZERO,
     BOOLEAN,
@@ -15,14 +17,20 @@ from fastforest._estimator.checks import (
     Kind,
     integer_from,
     is_function,
+    is_integer,
     number,
     one_of,
 )
 from fastforest._estimator.docs import Descriptions
+from fastforest._input.schema import Schema
 from fastforest._learners.gradient_boosting import parameters
-from fastforest._learners.gradient_boosting.hist.interactions import NAMED_CONSTRAINTS
 from fastforest._learners.gradient_boosting.losses import CUSTOM
 from fastforest._learners.gradient_boosting.parameters import FINITE, PORTION, SHARE
+
+InteractionConstraints: TypeAlias = Sequence[Iterable[int | str]] | str | None
+
+# The most columns that a path may test.
+NAMED_CONSTRAINTS = {"no_interactions": 1, "pairwise": 2}
 
 # scikit-learn also takes its own loss objects, which is how its users get the Tweedie loss.
 _CLASS_LOSSES = {"HalfBinomialLoss": "log_loss", "HalfMultinomialLoss": "log_loss"}
@@ -34,6 +42,33 @@ _NUMBER_LOSSES = {
     "HalfGammaLoss": "gamma",
     "HalfTweedieLoss": "tweedie",
 }
+
+
+def read_interactions(given: InteractionConstraints, schema: Schema) -> Interactions | None:
+    """Return the constraints."""
+    if given is None:
+        return None
+    if isinstance(given, str):
+        return Interactions(NAMED_CONSTRAINTS[given])
+    positions = {name: position for position, name in enumerate(schema.names or ())}
+    sets = [_read_set(entry, positions, schema.n_columns) for entry in given]
+    unlisted = set(range(schema.n_columns)).difference(*sets)
+    return Interactions(1, (*sets, tuple(unlisted)))
+
+
+def _read_set(entry: Any, positions: dict[str, int], n_columns: int) -> tuple[int, ...]:
+    if isinstance(entry, str | bytes) or not isinstance(entry, Iterable):
+        raise ValueError(
+            f"interaction_cst holds {entry!r}, but each entry must be a list of columns, as in [[0, 1], [2]]."
+        )
+    columns = [positions.get(column, column) if isinstance(column, str) else column for column in entry]
+    for column in columns:
+        if not (is_integer(column) and 0 <= int(column) < n_columns):
+            raise ValueError(
+                f"interaction_cst lists {column!r}, which is not a column of X. Give indices from 0 to "
+                f"{n_columns - 1}, or a frame's column names."
+            )
+    return tuple(map(int, columns))
 
 
 def loss_name(loss: Any) -> str:

@@ -1,1 +1,0 @@
-"""scikit-learn's interface of histogram boosting, on the same loop."""
