@@ -1,9 +1,8 @@
 """What every `fit` learns, and how a learner's state is stored: as named parts, one for each field."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple, Self, cast
+from typing import Any, ClassVar, Self, cast
 
 from numpy.typing import NDArray
 
@@ -15,7 +14,7 @@ from fastforest._input.targets.labels import Labels
 from fastforest._model.aggregation import Aggregation, Mean
 from fastforest._model.levels import tested_columns, used_levels
 from fastforest._storage.container import CLAIMS_PER_BYTE, UnstorableError, Writer, require
-from fastforest._storage.records import Record
+from fastforest._storage.records import Known, Part, Record, field_table, integer
 from fastforest._storage.schema import schema_from_state, schema_to_state
 from fastforest._storage.trees import read_trees, write_trees
 from fastforest._storage.values import decode_labels, encode, encode_labels
@@ -24,31 +23,7 @@ from fastforest._storage.values import decode_labels, encode, encode_labels
 NO_TREES = cast("Ensemble", None)
 
 
-class Part(NamedTuple):
-    """How one field of a state is stored.
-
-    Attributes
-    ----------
-    key : str
-        Its name in the file.
-    write : callable
-        Takes the field's value and the writer, and returns a JSON object.
-    read : callable
-        Takes that object and the fields read before it, checks it against them, and returns the value.
-    optional : bool
-        Whether a file may lack it.
-    field : str or None
-        The field's name, if that is not the key.
-    """
-
-    key: str
-    write: Callable[[Any, Writer], dict[str, Any]]
-    read: Callable[[Record, dict[str, Any]], Any]
-    optional: bool = False
-    field: str | None = None
-
-
-def _read_classes(record: Record, earlier: dict[str, Any]) -> tuple[NDArray[Any], ...]:
+def _read_classes(record: Record, earlier: Known) -> tuple[NDArray[Any], ...]:
     classes = tuple(
         decode_labels(output.raw("labels"), record.reader) for output in record.records("outputs")
     )
@@ -69,10 +44,8 @@ CLASSES = Part(
     optional=True,
 )
 ENSEMBLE = Part("ensemble", write_trees, lambda record, earlier: read_trees(record, earlier["schema"]))
-MAX_FEATURES = Part(
-    "max_features",
-    lambda count, writer: {"count": int(count)},
-    lambda record, earlier: record.integer("count", 1, earlier["schema"].n_columns),
+MAX_FEATURES = field_table(
+    "max_features", int, integer("count", 1, lambda known: known["schema"].n_columns).of(int)
 )
 
 

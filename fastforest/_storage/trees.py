@@ -21,7 +21,7 @@ from fastforest._engine.tree import (
 from fastforest._input.limits import MAX_COLUMNS
 from fastforest._input.schema import Schema
 from fastforest._storage.container import Writer, refuse_unknown, require
-from fastforest._storage.records import Record
+from fastforest._storage.records import MAX_COUNT, Record
 from fastforest._storage.values import encode
 
 Arrays = Mapping[str, NDArray[Any]]
@@ -29,7 +29,6 @@ Arrays = Mapping[str, NDArray[Any]]
 # A block ends once it has this many nodes. Larger ones spread NumPy's cost a call over more small trees,
 # but leave the cache and take more memory.
 BLOCK_NODES = 1 << 16
-MAX_COUNT = 2**31 - 1
 FLAG_MASK = (1 << FLAG_BITS) - 1
 # The nodes with their thresholds as bits, since arithmetic need not keep the payload of a NaN.
 NODE_BITS = np.dtype([("payload", np.uint64), ("child", np.uint32), ("test", np.uint32)])

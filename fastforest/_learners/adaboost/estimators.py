@@ -39,12 +39,7 @@ from fastforest._learners.ensemble.base import (
     progress_bar,
     takes_weights,
 )
-from fastforest._learners.ensemble.state import (
-    CLASSIFICATION_TREES,
-    REGRESSION_TREES,
-    ForeignMembers,
-    TreeClasses,
-)
+from fastforest._learners.ensemble.state import ForeignMembers
 from fastforest._model.importances import importances
 from fastforest._model.tables import by_rows, row_blocks
 
@@ -58,7 +53,6 @@ class BaseAdaBoost(BaseEnsemble):
     random_state: RandomStateLike
     verbose: int
 
-    _tree_classes: ClassVar[TreeClasses]
     _default_depth: ClassVar[int]
     _several_outputs = False
     _state_class = AdaBoostState
@@ -293,7 +287,6 @@ class AdaBoostClassifier(Classifier, BaseAdaBoost):
     """
 
     _choices: ClassVar[Choices] = BaseAdaBoost._choices
-    _tree_classes = CLASSIFICATION_TREES
     _default_depth = 1
     _descriptions: ClassVar[Descriptions] = {
         "estimator": (
@@ -455,7 +448,6 @@ class AdaBoostRegressor(Regressor, BaseAdaBoost):
         **BaseAdaBoost._choices,
         "loss": (one_of("linear", "square", "exponential"),),
     }
-    _tree_classes = REGRESSION_TREES
     _default_depth = 3
     _descriptions: ClassVar[Descriptions] = {
         "estimator": (

@@ -2,25 +2,29 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fastforest._estimator.state import FittedState, Part
+from fastforest._estimator.state import FittedState
 from fastforest._learners.adaboost.members import LEAST_ESTIMATOR_WEIGHT, MOST_ESTIMATOR_WEIGHT
 from fastforest._learners.cart.estimators import BaseTree
 from fastforest._learners.ensemble.state import (
-    CLASSIFICATION_TREES,
     FOREIGN,
-    REGRESSION_TREES,
     TREE_PARAMETERS,
-    MetaEstimatorState,
+    EnsembleState,
+    ForeignMembers,
+    count_members,
+    tree_classes,
 )
 from fastforest._model.aggregation import Median, Vote
-from fastforest._storage.container import Writer, require
-from fastforest._storage.records import Record
-from fastforest._storage.values import encode
+from fastforest._storage.container import require
+from fastforest._storage.records import (
+    array,
+    choice,
+    field_table,
+    integer,
+)
 
 
 @dataclass(frozen=True)
@@ -46,44 +50,35 @@ class AdaBoostRounds:
     algorithm: str | None
 
 
-def _write_rounds(rounds: AdaBoostRounds, writer: Writer) -> dict[str, Any]:
-    writer.claim(rounds.n_planned)
-    fields = {"seed": rounds.seed, "says": rounds.estimator_weights, "errors": rounds.errors}
-    return encode(fields | {"n_planned": rounds.n_planned, "algorithm": rounds.algorithm}, writer)
-
-
-def _read_rounds(record: Record, earlier: dict[str, Any]) -> AdaBoostRounds:
-    """Return the record, if it is for these members."""
-    algorithms: list[str | None]
-    if earlier.get("foreign"):
-        n_members, algorithms = len(earlier["foreign"].estimators), [None]
-    else:
-        n_members = len(earlier["ensemble"].trees)
-        algorithms = [*CLASSIFICATION_TREES] if earlier["classes"] else [*REGRESSION_TREES]
-    estimator_weights, errors = (record.array(name, np.float64, n_members) for name in ("says", "errors"))
-    require(
-        ((estimator_weights >= LEAST_ESTIMATOR_WEIGHT) & (estimator_weights <= MOST_ESTIMATOR_WEIGHT)).all(),
+ROUNDS = field_table(
+    "rounds",
+    AdaBoostRounds,
+    integer("seed", 0, 2**32 - 1),
+    array("says", np.float64, count_members)
+    .of("estimator_weights")
+    .must(
+        lambda weights: LEAST_ESTIMATOR_WEIGHT <= weights.min() <= weights.max() <= MOST_ESTIMATOR_WEIGHT,
         "a member's weight is out of range",
-    )
-    # The margin is for rounding.
-    require(((errors >= 0) & (errors <= 1.001)).all(), "a member's error is out of range")
-    n_planned = record.integer("n_planned", n_members, 2**63 - 1)
-    record.reader.claim(n_planned, "rounds")
-    algorithm = record.raw("algorithm")
-    require(algorithm in algorithms, "its members are of an unknown kind")
-    return AdaBoostRounds(
-        record.integer("seed", 0, 2**32 - 1), estimator_weights, errors, n_planned, algorithm
-    )
-
-
-ROUNDS = Part("rounds", _write_rounds, _read_rounds)
+    ),
+    array("errors", np.float64, count_members).must(
+        lambda errors: 0 <= errors.min() <= errors.max() <= 1.001,  # The margin is for rounding.
+        "a member's error is out of range",
+    ),
+    integer("n_planned", count_members, 2**63 - 1, claims="rounds"),
+    choice(
+        "algorithm",
+        lambda known: [None] if "foreign" in known else tree_classes(known["classes"]),
+        "its members are of an unknown kind",
+    ),
+)
 
 
 @dataclass(frozen=True, kw_only=True)
-class AdaBoostState(MetaEstimatorState):
+class AdaBoostState(EnsembleState):
     """The state of AdaBoost."""
 
     rounds: AdaBoostRounds
+    foreign: ForeignMembers | None = None
 
     parts = (*FittedState.parts, FOREIGN, ROUNDS, TREE_PARAMETERS)
     member_parts = (ROUNDS,)
@@ -91,16 +86,15 @@ class AdaBoostState(MetaEstimatorState):
     @cached_property
     def aggregation(self) -> Vote | Median:
         """How the members combine."""
+        weights = self.rounds.estimator_weights
         if self.classes:
-            return Vote(
-                self.ensemble, self.rounds.estimator_weights, sum(self.n_classes), self.rounds.algorithm
-            )
-        return Median(self.ensemble, self.rounds.estimator_weights)
+            return Vote(self.ensemble, weights, sum(self.n_classes), self.rounds.algorithm)
+        return Median(self.ensemble, weights)
 
     @property
     def tree_class(self) -> type[BaseTree]:
         """The class as which each tree is shown."""
-        return (CLASSIFICATION_TREES if self.classes else REGRESSION_TREES)[str(self.rounds.algorithm)]
+        return tree_classes(self.classes)[str(self.rounds.algorithm)]
 
     def check(self) -> None:
         """Refuse several outputs, and a tree that is not of its class."""

@@ -14,18 +14,16 @@ from fastforest._engine.data.specs import Bags, Strata, Target
 from fastforest._engine.data.weighted_draws import count_drawn_rows
 from fastforest._engine.predict.predictor import Ensemble
 from fastforest._engine.tree import Tree
-from fastforest._estimator.state import Part
 from fastforest._input.limits import MAX_ROWS
 from fastforest._input.targets.groups import Groups, count_units
 from fastforest._input.targets.labels import Labels
 from fastforest._learners.bagged.out_of_bag import OutOfBag
 from fastforest._learners.bagged.sampling import Batch, Fingerprints, Sampling
 from fastforest._learners.cart.estimators import CartTree
-from fastforest._learners.ensemble.state import EnsembleState
+from fastforest._learners.ensemble.state import EnsembleState, count_members
 from fastforest._model.aggregation import Mean
 from fastforest._storage.container import Writer, require
-from fastforest._storage.records import Record
-from fastforest._storage.trees import MAX_COUNT
+from fastforest._storage.records import MAX_COUNT, Known, Part, Record, any_value, array, field_table
 from fastforest._storage.values import encode
 
 # Up to this many distinct weights are listed once, and a row takes a byte at most. Class weights take a bit.
@@ -60,15 +58,15 @@ class BaggedState(EnsembleState):
         """Return the state, given those of the other tables on which some of its members were grown."""
         return self
 
-    def cross_fitted(self, table: Any, target: Target) -> tuple[Ensemble, CrossFittedTable]:
+    def cross_fitted(self, values: Any, target: Target) -> tuple[Ensemble, CrossFittedTable]:
         """Return the trees and the training table, such that no row meets an effect of its own target."""
         batches = self.sampling.batches if issubclass(self.tree_class, CartTree) else ()
         fits = [
-            batch.level_effects(self.schema, table, target, OUT_OF_BAG, self.sampling.seed)
+            batch.level_effects(self.schema, values, target, OUT_OF_BAG, self.sampling.seed)
             for at, batch in enumerate(batches)
             if not any(map(batch.weighs_rows_as, batches[:at]))
         ]
-        walked = CrossFittedTable(table, fits)
+        walked = CrossFittedTable(values, fits)
         return Ensemble([walked.tree(tree, at) for at, tree in enumerate(self.trees)]), walked
 
     def without_row_estimates(self) -> Self:
@@ -130,11 +128,10 @@ def _write_weights(weights: NDArray[np.float32], writer: Writer) -> dict[str, An
     return listed | {"weight_codes": encode(codes.astype(np.uint8), writer)}
 
 
-def _read_sampling(record: Record, earlier: dict[str, Any]) -> Sampling:
+def _read_sampling(record: Record, earlier: Known) -> Sampling:
     """Return the sampling, if the trees or members among the earlier parts can have come from it."""
-    members, n_columns = earlier.get("foreign"), earlier["schema"].n_columns
-    trees = () if members else earlier["ensemble"].trees
-    n_members = len(members.estimators if members else trees)
+    n_members, n_columns = count_members(earlier), earlier["schema"].n_columns
+    trees = () if "foreign" in earlier else earlier["ensemble"].trees
     batches: list[Batch] = []
     for fields in record.records("batches"):
         last = batches[-1] if batches else None
@@ -161,7 +158,7 @@ def _read_batch(
     strata = _read_strata(record, last, n_eligible, classes) if "strata" in record else None
     require(not strata or 0 < (n_draws or 0) <= strata.size, "a bag's size does not suit its strata")
     require(n_units and (replaces or strata or (n_draws or 0) <= n_units), "a bag has too few rows to draw")
-    steered = "steered" in record and record.flag("steered")
+    steered = record.is_set("steered")
     weights = _read_weights(record, last, n_eligible)
     require(weights is None or (steered and n_draws), "a bag has weights, but no draw for them to steer")
     bags = Bags(n_draws, replaces, record.flag("balance_classes"), groups, weights, strata)
@@ -173,7 +170,7 @@ def _read_batch(
     columns = Bags()
     if "n_column_draws" in record:
         columns = Bags(record.integer("n_column_draws", 1, n_columns), record.flag("replace_columns"))
-    of_sample = "of_sample" in record and record.flag("of_sample")
+    of_sample = record.is_set("of_sample")
     return Batch(start, stop, bags, n_rows, eligible, columns, _read_fingerprints(record), of_sample, steered)
 
 
@@ -181,7 +178,7 @@ def _read_strata(record: Record, last: Batch | None, n_eligible: int, classes: S
     require(len(classes) == 1, "a bag is drawn by class, but there is no one output of classes")
     n_classes = len(classes[0])
     with record.record("strata") as fields:
-        if "same_codes" in fields and fields.flag("same_codes"):
+        if fields.is_set("same_codes"):
             earlier = last.bags.strata if last else None
             suits = earlier and len(earlier.codes) == n_eligible
             require(suits, "a bag has the classes of an earlier one that has none to suit it")
@@ -202,7 +199,7 @@ def _read_weights(record: Record, last: Batch | None, n_eligible: int) -> NDArra
         weights = distinct[codes]
     elif "weights" in record:
         weights = record.array("weights", np.float32, n_eligible)
-    elif "same_weights" in record and record.flag("same_weights"):
+    elif record.is_set("same_weights"):
         shared = last.bags.weights if last else None
         suits = shared is not None and len(shared) == n_eligible
         require(suits, "a bag has the weights of an earlier one that has none to suit it")
@@ -226,7 +223,7 @@ def _read_groups(
 ) -> Groups | None:
     if "groups" in record:
         groups = record.array("groups", np.uint32, n_rows)
-    elif "same_groups" in record and record.flag("same_groups"):
+    elif record.is_set("same_groups"):
         shared = last.bags.groups if last and last.n_rows == n_rows else None
         require(shared is not None, "a bag has the groups of an earlier one that has none to suit it")
         groups = cast("Groups", shared)
@@ -239,17 +236,22 @@ def _read_groups(
     return groups
 
 
-def _write_out_of_bag(estimate: OutOfBag, writer: Writer) -> dict[str, Any]:
-    return encode({"values": estimate.values, "score": estimate.score}, writer)
-
-
-def _read_out_of_bag(record: Record, earlier: dict[str, Any]) -> OutOfBag:
-    n_rows = {batch.n_rows for batch in earlier["sampling"].batches}
+def _count_rows(known: Known) -> int:
+    n_rows = {batch.n_rows for batch in known["sampling"].batches}
     require(len(n_rows) == 1, "its out-of-bag estimate is not for the table of its bags")
-    width = (earlier.get("foreign") or earlier["ensemble"].trees[0]).width
-    # The score is whatever the user's function returned.
-    return OutOfBag(record.array("values", np.float64, n_rows.pop(), width), record.value("score"))
+    return n_rows.pop()
+
+
+def _member_width(known: Known) -> int:
+    return (known.get("foreign") or known["ensemble"].trees[0]).width
 
 
 SAMPLING = Part("sampling", _write_sampling, _read_sampling)
-BAGGED_PARTS = (SAMPLING, Part("out_of_bag", _write_out_of_bag, _read_out_of_bag, optional=True))
+OUT_OF_BAG_ESTIMATE = field_table(
+    "out_of_bag",
+    OutOfBag,
+    array("values", np.float64, _count_rows, _member_width),
+    any_value("score"),  # Whatever the user's function returned.
+    optional=True,
+)
+BAGGED_PARTS = (SAMPLING, OUT_OF_BAG_ESTIMATE)

@@ -23,8 +23,9 @@ from fastforest._engine.data.specs import Bags, Target
 from fastforest._estimator.base import Classifier, Probabilities, Regressor
 from fastforest._estimator.checks import BOOLEAN, NONE, Choices, check_parameters, is_integer
 from fastforest._estimator.docs import Descriptions, documented
+from fastforest._estimator.saving import REGISTRY
 from fastforest._estimator.snapshots import cached_view, on_snapshot
-from fastforest._estimator.state import NO_TREES, FittedState, Part
+from fastforest._estimator.state import NO_TREES, FittedState
 from fastforest._estimator.threads import resolve_threads
 from fastforest._input.columns.categorical import lists_columns
 from fastforest._input.containers.indexing import match_table, open_table
@@ -41,33 +42,28 @@ from fastforest._learners.cart.estimators import BaseTree
 from fastforest._learners.cart.parameters import CategoricalFeatures, RandomStateLike, count_features
 from fastforest._learners.ensemble.base import ESTIMATOR, has_tags
 from fastforest._learners.ensemble.state import (
-    CLASSIFICATION_TREES,
     FOREIGN,
-    REGRESSION_TREES,
     TREE_PARAMETERS,
     EnsembleState,
     ForeignMembers,
-    MetaEstimatorState,
-    TreeClasses,
+    tree_classes,
 )
-from fastforest._storage.container import require
-from fastforest._storage.records import Record
+from fastforest._storage.records import choice, field_table
 
-
-def _read_tree_class(record: Record, earlier: dict[str, Any]) -> type[BaseTree]:
-    name, allowed = record.raw("name"), CLASSIFICATION_TREES if earlier["classes"] else REGRESSION_TREES
-    named = [cls for cls in allowed.values() if cls.__name__ == name]
-    require(named, "its trees are of an unknown class")
-    return named[0]
-
-
-TREE_CLASS = Part(
-    "tree_class", lambda cls, writer: {"name": cls.__name__}, _read_tree_class, field="grown_as"
+TREE_CLASS = field_table(
+    "tree_class",
+    REGISTRY.get,
+    choice(
+        "name",
+        lambda known: [cls.__name__ for cls in tree_classes(known["classes"]).values()],
+        "its trees are of an unknown class",
+    ).of("__name__"),
+    field="grown_as",
 )
 
 
 @dataclass(frozen=True, kw_only=True)
-class BaggingState(BaggedState, MetaEstimatorState):
+class BaggingState(BaggedState):
     """The state of bagging.
 
     Attributes
@@ -77,6 +73,7 @@ class BaggingState(BaggedState, MetaEstimatorState):
     """
 
     grown_as: type[BaseTree] | None = None
+    foreign: ForeignMembers | None = None
 
     parts = (*FittedState.parts, *BAGGED_PARTS, TREE_CLASS, FOREIGN, TREE_PARAMETERS)
     member_parts = BAGGED_PARTS
@@ -85,6 +82,12 @@ class BaggingState(BaggedState, MetaEstimatorState):
     def tree_class(self) -> type[BaseTree]:
         """The class as which each tree is shown."""
         return self.grown_as or super().tree_class
+
+    def with_members(self, members: tuple[Any, ...]) -> Self:
+        """Return the state with these trees or, if it is of other estimators, with these."""
+        if self.foreign:
+            return replace(self, foreign=ForeignMembers(members, self.foreign.width))
+        return super().with_members(members)
 
     def check(self) -> None:
         """Refuse a tree that is not of its class, or tests a column that it did not draw."""
@@ -96,7 +99,6 @@ class BaggingState(BaggedState, MetaEstimatorState):
 class BaseBagging(Bagged):
     """What bagged classifiers and regressors share."""
 
-    _tree_classes: ClassVar[TreeClasses]
     _state_class = BaggingState
     _fitted: BaggingState
     _descriptions: ClassVar[Descriptions] = {
@@ -439,7 +441,6 @@ class BaggingClassifier(BaseBagging, Classifier):
     ['low', 'high']
     """
 
-    _tree_classes = CLASSIFICATION_TREES
     _choices: ClassVar[Choices] = {"estimator": (ESTIMATOR, NONE), "bootstrap_features": (BOOLEAN,)}
 
     def _table_class_weight(self) -> ClassWeight | None:
@@ -536,7 +537,6 @@ class BaggingRegressor(BaseBagging, Regressor):
     [1.0, 5.0]
     """
 
-    _tree_classes = REGRESSION_TREES
     _choices: ClassVar[Choices] = BaggingClassifier._choices
 
     def predict(self, X: TableLike, **params: Any) -> NDArray[np.float64]:

@@ -15,7 +15,7 @@ from sklearn.utils.metadata_routing import MetadataRouter, get_routing_for_objec
 from sklearn.utils.validation import has_fit_parameter
 
 from fastforest._engine.data.bags import tree_seeds
-from fastforest._estimator.base import Estimator
+from fastforest._estimator.base import Classifier, Estimator
 from fastforest._estimator.checks import Kind
 from fastforest._estimator.snapshots import snapshot
 from fastforest._estimator.state import FittedState
@@ -23,8 +23,9 @@ from fastforest._estimator.threads import resolve_threads
 from fastforest._input.messages import warn
 from fastforest._input.schema import Schema, TableLike
 from fastforest._input.targets.labels import Labels
+from fastforest._learners.cart.estimators import BaseTree
 from fastforest._learners.cart.parameters import CategoricalFeatures
-from fastforest._learners.ensemble.state import EnsembleState, TreeParameters
+from fastforest._learners.ensemble.state import EnsembleState, TreeParameters, tree_classes
 from fastforest._model.rewrite import narrow_tree
 
 ESTIMATOR = Kind(
@@ -49,6 +50,10 @@ class BaseEnsemble(Estimator):
     @abstractmethod
     def _template(self) -> Any:
         """An unfitted member, with the parameters that are set."""
+
+    @property
+    def _tree_classes(self) -> dict[str, type[BaseTree]]:
+        return tree_classes(isinstance(self, Classifier))
 
     def _tree_template(self, state: EnsembleState) -> Any:
         """Return `_template`, or a default tree if `estimator` has changed its class since this fit."""

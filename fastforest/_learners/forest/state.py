@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from operator import itemgetter
 from typing import Any, Self
 
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 
 from fastforest._engine.predict.leaf_samples import list_by_leaf
 from fastforest._engine.tree import Tree
-from fastforest._estimator.state import FittedState, Part
+from fastforest._estimator.state import FittedState
 from fastforest._input.limits import MAX_ROWS
 from fastforest._input.targets.values import MAX_TARGET
 from fastforest._learners.bagged.state import BAGGED_PARTS, BaggedState
@@ -18,14 +19,47 @@ from fastforest._learners.forest.leaf_targets import LeafTargets
 from fastforest._learners.forest.quantiles import UNCALIBRATED, Calibration, KeptTargets, Pools
 from fastforest._model.nodes import is_leaf
 from fastforest._storage.container import Writer, require
-from fastforest._storage.records import Record
-from fastforest._storage.trees import BLOCK_NODES, MAX_COUNT
+from fastforest._storage.records import (
+    MAX_COUNT,
+    Field,
+    Known,
+    Part,
+    Record,
+    any_value,
+    array,
+    field_table,
+    integer,
+)
+from fastforest._storage.trees import BLOCK_NODES
 from fastforest._storage.values import encode
+
+
+def _steps(key: str) -> Field:
+    return array(key, np.float64, itemgetter("count")).must(
+        lambda steps: steps[0] == 0 and steps[-1] == 1 and (steps[:-1] <= steps[1:]).all(),
+        "its calibration does not ascend from 0 to 1",
+    )
+
+
+CALIBRATION = field_table(
+    "calibration",
+    lambda rows, tail_rows, tail_share, count, *steps: Calibration(
+        Pools(rows, tail_rows, tail_share), *steps
+    ),
+    integer("pool_rows", 1, MAX_ROWS).of("pools.least_rows"),
+    integer("tail_rows", 1, MAX_ROWS).of("pools.tail_rows"),
+    any_value("tail_share")
+    .of("pools.tail_share")
+    .must(lambda share: type(share) is float and 0 <= share <= 1, "its tails' share is not from 0 to 1"),
+    integer("count", 2).of("shares.size"),
+    _steps("quantiles"),
+    _steps("shares"),
+)
 
 
 def _write_leaf_targets(targets: KeptTargets, writer: Writer) -> dict[str, Any]:
     """Write the targets, which of them each leaf has, and how quantiles are read from them."""
-    kept, calibration = targets.by_leaf, targets.calibration
+    kept = targets.by_leaf
     step = max(BLOCK_NODES // max(len(entries) for _, entries in kept.lists), 1)
     blocks = []
     for first in range(0, len(kept.lists), step):
@@ -33,16 +67,8 @@ def _write_leaf_targets(targets: KeptTargets, writer: Writer) -> dict[str, Any]:
         block = {"n_trees": len(sizes), "sizes": np.concatenate(sizes), "entries": np.concatenate(entries)}
         blocks.append(encode(block, writer))
     fields = encode({"values": kept.values, "weights": kept.weights}, writer)
-    pools = calibration.pools
-    reading = {
-        "pool_rows": pools.least_rows,
-        "tail_rows": pools.tail_rows,
-        "tail_share": pools.tail_share,
-        "count": len(calibration.shares),
-        "quantiles": calibration.quantiles,
-        "shares": calibration.shares,
-    }
-    return {"count": len(kept.values), **fields, "blocks": blocks, "calibration": encode(reading, writer)}
+    calibration = CALIBRATION.write(targets.calibration, writer)
+    return {"count": len(kept.values), **fields, "blocks": blocks, "calibration": calibration}
 
 
 def _in_node_order(
@@ -56,7 +82,7 @@ def _in_node_order(
     return sizes.astype(np.uint32), entries[places]
 
 
-def _read_leaf_targets(record: Record, earlier: dict[str, Any]) -> KeptTargets:
+def _read_leaf_targets(record: Record, earlier: Known) -> KeptTargets:
     """Return the targets, if they give each of the earlier parts' trees at least one."""
     trees = earlier["ensemble"].trees
     require(
@@ -79,18 +105,7 @@ def _read_leaf_targets(record: Record, earlier: dict[str, Any]) -> KeptTargets:
     if "calibration" not in record:
         return KeptTargets(by_leaf, UNCALIBRATED)
     with record.record("calibration") as calibration:
-        return KeptTargets(by_leaf, _read_calibration(calibration))
-
-
-def _read_calibration(record: Record) -> Calibration:
-    pool_rows, tail_rows = (record.integer(name, 1, MAX_ROWS) for name in ("pool_rows", "tail_rows"))
-    tail_share, count = record.raw("tail_share"), record.integer("count", 2, MAX_COUNT)
-    require(type(tail_share) is float and 0 <= tail_share <= 1, "its tails' share is not from 0 to 1")
-    quantiles, shares = (record.array(name, np.float64, count) for name in ("quantiles", "shares"))
-    for steps in quantiles, shares:
-        ascends = steps[0] == 0 and steps[-1] == 1 and (steps[:-1] <= steps[1:]).all()
-        require(ascends, "its calibration does not ascend from 0 to 1")
-    return Calibration(Pools(pool_rows, tail_rows, tail_share), quantiles, shares)
+        return KeptTargets(by_leaf, CALIBRATION.read(calibration, {}))
 
 
 def _read_block(

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from fastforest._engine.tree import Tree
 from fastforest._estimator.saving import read_model, write_model
-from fastforest._estimator.state import FittedState, Part
+from fastforest._estimator.state import FittedState
 from fastforest._learners.cart.estimators import BaseTree, DecisionTreeRegressor
 from fastforest._learners.ensemble.state import TREE_PARAMETERS, EnsembleState
 from fastforest._learners.gradient_boosting.losses import (
@@ -23,7 +23,7 @@ from fastforest._learners.gradient_boosting.losses import (
 from fastforest._model.aggregation import Sum
 from fastforest._model.links import Softmax
 from fastforest._storage.container import Writer, refuse_unknown, require
-from fastforest._storage.records import Record
+from fastforest._storage.records import Field, Known, Part, Record, any_value, field_table
 from fastforest._storage.values import encode
 
 
@@ -96,7 +96,7 @@ def _write_boosting(boosting: Boosting, writer: Writer) -> dict[str, Any]:
     return entry
 
 
-def _read_boosting(record: Record, earlier: dict[str, Any]) -> Boosting:
+def _read_boosting(record: Record, earlier: Known) -> Boosting:
     """Return the model, checked against its trees and classes."""
     trees, classes = earlier["ensemble"].trees, earlier["classes"]
     n_classes = sum(map(len, classes))
@@ -161,15 +161,20 @@ class History(NamedTuple):
     watched: tuple[float, ...] = ()
 
 
-def _write_history(history: History, writer: Writer) -> dict[str, Any]:
-    scores = {name: np.array(getattr(history, name), np.float64) for name in History._fields[1:]}
-    return {"is_on": history.is_on, **encode(scores, writer)}
+def _scores(key: str) -> Field:
+    scores = any_value(key).of(lambda history: np.array(getattr(history, key), np.float64))
+    return scores.must(_is_list, "its scores of early stopping are not lists of numbers")
 
 
-def _read_history(record: Record, earlier: dict[str, Any]) -> History:
-    scores = [record.value(name) for name in History._fields[1:]]
-    require(all(map(_is_list, scores)), "its scores of early stopping are not lists of numbers")
-    return History(record.flag("is_on"), *(tuple(own.tolist()) for own in scores))
+EARLY_STOPPING = field_table(
+    "early_stopping",
+    lambda is_on, *scores: History(is_on, *(tuple(own.tolist()) for own in scores)),
+    Field("is_on", lambda record, known: record.flag("is_on")),
+    *map(_scores, History._fields[1:]),
+    optional=True,
+    field="history",
+)
+BOOSTING = Part("boosting", _write_boosting, _read_boosting)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -179,12 +184,7 @@ class BoostingState(EnsembleState):
     boosting: Boosting
     history: History = field(default_factory=History)
 
-    parts = (
-        *FittedState.parts,
-        Part("boosting", _write_boosting, _read_boosting),
-        TREE_PARAMETERS,
-        Part("early_stopping", _write_history, _read_history, optional=True, field="history"),
-    )
+    parts = (*FittedState.parts, BOOSTING, TREE_PARAMETERS, EARLY_STOPPING)
 
     @property
     def n_outputs(self) -> int:

@@ -23,7 +23,7 @@ from fastforest._estimator.checks import (
 )
 from fastforest._estimator.docs import Descriptions
 from fastforest._estimator.snapshots import cached_view, snapshot
-from fastforest._estimator.state import FittedState, Part
+from fastforest._estimator.state import FittedState
 from fastforest._estimator.threads import resolve_threads
 from fastforest._input.columns.categorical import lists_columns
 from fastforest._input.columns.encoding import ENGINE_TYPES
@@ -52,8 +52,7 @@ from fastforest._learners.isolation.growing import (
 from fastforest._model.aggregation import PathLength
 from fastforest._model.nodes import leaf_values
 from fastforest._storage.container import require
-from fastforest._storage.records import Record
-from fastforest._storage.values import encode
+from fastforest._storage.records import any_value, field_table
 
 # The score of a row whose path is of the average length, which the paper takes for the border.
 AUTO_OFFSET = -0.5
@@ -64,13 +63,13 @@ LONGEST_PATH = 100
 AUTO_SAMPLES = 256
 
 
-def _read_offset(record: Record, earlier: dict[str, Any]) -> float:
-    offset = record.value("score")
-    require(type(offset) is float and -1 <= offset <= 0, "its offset is not a score")
-    return offset
-
-
-OFFSET = Part("offset", lambda offset, writer: encode({"score": offset}, writer), _read_offset)
+OFFSET = field_table(
+    "offset",
+    float,
+    any_value("score")
+    .of(float)
+    .must(lambda score: type(score) is float and -1 <= score <= 0, "its offset is not a score"),
+)
 
 
 @dataclass(frozen=True, kw_only=True)

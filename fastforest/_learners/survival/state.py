@@ -2,21 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from operator import itemgetter
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastforest._engine.data.specs import Target
-from fastforest._estimator.state import FittedState, Part
+from fastforest._estimator.state import FittedState
 from fastforest._input.targets.values import MAX_TARGET
 from fastforest._learners.bagged.state import BAGGED_PARTS, BaggedState
 from fastforest._learners.ensemble.state import TREE_PARAMETERS
 from fastforest._model.rewrite import with_risks
-from fastforest._storage.container import Writer, require
-from fastforest._storage.records import Record
-from fastforest._storage.trees import MAX_COUNT
-from fastforest._storage.values import encode
+from fastforest._storage.container import require
+from fastforest._storage.records import array, field_table, integer
 
 
 class Timeline(NamedTuple):
@@ -43,16 +42,16 @@ class Timeline(NamedTuple):
         return self.times[self.is_event]
 
 
-def _write_timeline(timeline: Timeline, writer: Writer) -> dict[str, Any]:
-    return {"count": len(timeline.times), **encode(timeline._asdict(), writer)}
-
-
-def _read_timeline(record: Record, earlier: dict[str, Any]) -> Timeline:
-    count = record.integer("count", 1, MAX_COUNT)
-    times = record.array("times", np.float64, count)
-    is_ascending = 0 <= times[0] <= times[-1] <= MAX_TARGET and (times[:-1] < times[1:]).all()
-    require(is_ascending, "its times do not ascend from 0")
-    return Timeline(times, record.array("is_event", bool, count))
+TIMELINE = field_table(
+    "timeline",
+    lambda count, times, is_event: Timeline(times, is_event),
+    integer("count", 1).of("times.size"),
+    array("times", np.float64, itemgetter("count")).must(
+        lambda times: 0 <= times[0] <= times[-1] <= MAX_TARGET and (times[:-1] < times[1:]).all(),
+        "its times do not ascend from 0",
+    ),
+    array("is_event", bool, itemgetter("count")),
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,12 +66,7 @@ class SurvivalState(BaggedState):
 
     timeline: Timeline
 
-    parts = (
-        *FittedState.parts,
-        *BAGGED_PARTS,
-        Part("timeline", _write_timeline, _read_timeline),
-        TREE_PARAMETERS,
-    )
+    parts = (*FittedState.parts, *BAGGED_PARTS, TIMELINE, TREE_PARAMETERS)
 
     def check(self) -> None:
         """Refuse all but CART trees of one risk."""
