@@ -15,6 +15,7 @@ from sklearn.utils import Tags
 from fastforest._engine.criteria import criterion_names
 from fastforest._engine.data.specs import Target
 from fastforest._estimator.checks import MAPPING, MAPPINGS, NONE, Choices, one_of
+from fastforest._estimator.dependence import allow_recursion, recursive_dependence
 from fastforest._estimator.docs import Descriptions, document_class
 from fastforest._estimator.saving import REGISTRY, pack_attributes, save_model, unpack_attributes
 from fastforest._estimator.snapshots import guard_readers, snapshot
@@ -56,6 +57,8 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):
     _choices: ClassVar[Choices] = {}
     _descriptions: ClassVar[Descriptions] = {}
     _several_outputs: ClassVar[bool] = True
+    # Set if scikit-learn's `partial_dependence` may read the trees: see `allow_recursion`.
+    _recursion_base: ClassVar[str | None] = None
     _state_class: ClassVar[type[FittedState]] = FittedState
     _state: FittedState | None = None
 
@@ -124,9 +127,7 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):
         """Whether each column was read as a category, ordered or not. None if no column was."""
         schema = self._fitted.schema
         mask = np.zeros(schema.n_columns, dtype=bool)
-        mask[[at for at, column in schema.described.items() if column.category and not schema.view(at)]] = (
-            True
-        )
+        mask[[at for at, own in schema.described.items() if own.category and not schema.view(at)]] = True
         return mask if mask.any() else None
 
     @property
@@ -143,7 +144,15 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):
         return self._fitted.schema.by_column(importances(self._fitted.ensemble.trees))
 
     def __sklearn_is_fitted__(self) -> bool:
+        # partial_dependence asks this first. Registering at import would load sklearn.ensemble for everyone.
+        if self._recursion_base:
+            allow_recursion(type(self), self._recursion_base)
         return self._state is not None
+
+    def _compute_partial_dependence_recursion(
+        self, grid: NDArray[Any], target_features: NDArray[np.intp]
+    ) -> NDArray[np.float64]:
+        return recursive_dependence(self._fitted, grid, target_features)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

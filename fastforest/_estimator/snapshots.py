@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import wraps
 from inspect import isfunction
-from typing import Any, Generic, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 from fastforest._estimator.state import FittedState
 
@@ -63,14 +63,12 @@ def guard_readers(cls: type) -> None:
             setattr(cls, name, on_snapshot(member))
 
 
-class cached_view(Generic[View]):
-    """A cached property that is kept in the fitted state, and so is replaced in the same step."""
+def cached_view(make: Callable[[Model], View]) -> Callable[[Model], View]:
+    """Cache a property's value in the fitted state, so that a fit replaces both in the same step."""
 
-    def __init__(self, make: Callable[[Any], View]) -> None:
-        self._make = make
-
-    def __get__(self, model: Any, owner: type | None = None) -> View:
-        if model is None:
-            return cast("View", self)
+    @wraps(make)
+    def get(model: Any) -> View:
         kept = vars(model._fitted)
-        return kept["view"] if "view" in kept else kept.setdefault("view", self._make(model))
+        return kept["view"] if "view" in kept else kept.setdefault("view", make(model))
+
+    return get

@@ -48,10 +48,7 @@ class BaseAdaBoost(BaseEnsemble):
     """What SAMME and AdaBoost.R2 share."""
 
     estimator: Any
-    n_estimators: int
     learning_rate: float
-    random_state: RandomStateLike
-    verbose: int
 
     _default_depth: ClassVar[int]
     _several_outputs = False
@@ -207,12 +204,11 @@ class BaseAdaBoost(BaseEnsemble):
         return self._tree_template(self._fitted)
 
     @property
+    @cached_view
     def estimators_(self) -> tuple[Any, ...]:
         """The fitted members. Our own trees are views: nothing done to them changes the model."""
-        return self._fitted.members if self._fitted.foreign else self._view
-
-    @cached_view
-    def _view(self) -> tuple[Any, ...]:
+        if self._fitted.foreign:
+            return self._fitted.members
         return tuple(self._fitted_trees(self._fitted.rounds.seed, self._fitted.classes))
 
     @property
@@ -257,7 +253,7 @@ def _count_weighted_classes(target: Target) -> int:
     return int(np.count_nonzero(np.bincount(target.values[:, 0].astype(np.intp), target.weights)))
 
 
-class AdaBoostClassifier(Classifier, BaseAdaBoost):
+class AdaBoostClassifier(BaseAdaBoost, Classifier):
     """SAMME: a weighted vote of classifiers, each fitted with more weight on the last one's mistakes.
 
     With two classes this is Freund and Schapire's AdaBoost.
@@ -286,7 +282,6 @@ class AdaBoostClassifier(Classifier, BaseAdaBoost):
     [0.8, 0.8, 1.0]
     """
 
-    _choices: ClassVar[Choices] = BaseAdaBoost._choices
     _default_depth = 1
     _descriptions: ClassVar[Descriptions] = {
         "estimator": (
@@ -419,7 +414,7 @@ class AdaBoostClassifier(Classifier, BaseAdaBoost):
             yield self._fitted.aggregation.link.to_predictions(scores)
 
 
-class AdaBoostRegressor(Regressor, BaseAdaBoost):
+class AdaBoostRegressor(BaseAdaBoost, Regressor):
     """AdaBoost.R2: a weighted median of regressors, each fitted to a bootstrap that favours hard rows.
 
     {parameters}

@@ -24,7 +24,7 @@ from fastforest._input.targets.weights import balance_classes, eligible_rows
 from fastforest._learners.bagged.out_of_bag import Metric, OutOfBag, out_of_bag_values, score_out_of_bag
 from fastforest._learners.bagged.sampling import ROWS_UNKNOWN, Batch, Sampling
 from fastforest._learners.bagged.state import BaggedState
-from fastforest._learners.cart.parameters import CategoricalFeatures, RandomStateLike, draw_seed
+from fastforest._learners.cart.parameters import CategoricalFeatures, draw_seed
 from fastforest._learners.ensemble.base import BaseEnsemble, check_warm_start, progress_bar
 
 # The engine counts a bag's draws in 32-bit integers.
@@ -128,13 +128,9 @@ class Bagged(BaseEnsemble):
     and `fastforest.distributed` runs the last three on other machines.
     """
 
-    n_estimators: int
     bootstrap: bool
     max_samples: float | None
     oob_score: bool | Metric
-    random_state: RandomStateLike
-    verbose: int
-    warm_start: bool
     _fitted: BaggedState
 
     # Unless asked for, routed groups are the splitter's alone, as they are with scikit-learn's ensembles.
@@ -199,10 +195,6 @@ class Bagged(BaseEnsemble):
 
     def _score_out_of_bag(self, values: NDArray[np.float64], target: Target) -> OutOfBag:
         return score_out_of_bag(values, target, self.oob_score if callable(self.oob_score) else None)
-
-    @property
-    def _earlier(self) -> BaggedState | None:
-        return self._fitted.resumed() if self.warm_start and self._state else None
 
     def _progress_bar(self, n_members: int) -> AbstractContextManager[Callable[[int], object] | None]:
         return progress_bar(self.verbose, n_members, "tree" if self._grows_trees else "member")
@@ -307,3 +299,11 @@ class Bagged(BaseEnsemble):
         if (estimate := self._fitted.out_of_bag) is None:
             raise AttributeError("This model has no out-of-bag estimate. Fit it with oob_score=True.")
         return estimate
+
+
+def out_of_bag_probabilities(model: Bagged) -> NDArray[np.float64]:
+    """Each training row's class probabilities from the trees that did not draw it; NaN if all did.
+
+    With several outputs the shape is (n_rows, max_n_classes, n_outputs), padded with zeros.
+    """
+    return model._out_of_bag.predictions(model._fitted.n_classes)

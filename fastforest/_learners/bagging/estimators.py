@@ -33,11 +33,17 @@ from fastforest._input.schema import Schema, TableLike
 from fastforest._input.targets.labels import Labels
 from fastforest._input.targets.values import warn_of_column
 from fastforest._input.targets.weights import ClassWeight, read_weights
-from fastforest._learners.bagged.base import Bagged, FitArguments, FitPlan, GrowMembers
+from fastforest._learners.bagged.base import (
+    Bagged,
+    FitArguments,
+    FitPlan,
+    GrowMembers,
+    out_of_bag_probabilities,
+)
 from fastforest._learners.bagged.out_of_bag import Metric
 from fastforest._learners.bagged.sampling import Sampling
 from fastforest._learners.bagged.state import BAGGED_PARTS, BaggedState
-from fastforest._learners.bagging import members as bagging_members
+from fastforest._learners.bagging import members as foreign_members
 from fastforest._learners.cart.estimators import BaseTree
 from fastforest._learners.cart.parameters import CategoricalFeatures, RandomStateLike, count_features
 from fastforest._learners.ensemble.base import ESTIMATOR, has_tags
@@ -101,6 +107,7 @@ class BaseBagging(Bagged):
 
     _state_class = BaggingState
     _fitted: BaggingState
+    _choices: ClassVar[Choices] = {"estimator": (ESTIMATOR, NONE), "bootstrap_features": (BOOLEAN,)}
     _descriptions: ClassVar[Descriptions] = {
         "estimator": (
             "estimator or None",
@@ -219,9 +226,8 @@ class BaseBagging(Bagged):
             return (earlier.schema, match_table(earlier.schema, X)) if earlier else open_table(X)
         if earlier:
             return super()._read_table(X, earlier)
-        return Schema.learn(
-            X, self._marked_columns, resolve_threads(self.n_jobs), takes_views=self._takes_views
-        )
+        n_threads = resolve_threads(self.n_jobs)
+        return Schema.learn(X, self._marked_columns, n_threads, takes_views=self._takes_views)
 
     def _plan(self, given: FitArguments, earlier: BaggedState | None) -> FitPlan:
         y, sample_weight, groups, params = given.y, given.sample_weight, given.groups, given.params
@@ -257,13 +263,13 @@ class BaseBagging(Bagged):
         if self._grows_trees:
             return super()._grower(plan)
         target = plan.sampling.batches[-1].tree_target(plan.target)
-        task = bagging_members.MemberTask(self.estimator, plan.table, target, plan.params)
+        task = foreign_members.MemberTask(self.estimator, plan.table, target, plan.params)
 
         def grow(positions: range, progress: Callable[[int], object] | None) -> tuple[Any, ...]:
             own = plan.sampling_of(positions)
             seeds = tree_seeds(own.seed, positions.start, positions.stop).tolist()
             draws = zip(seeds, own.counts(), _listed_columns(own, plan.state.schema), strict=True)
-            return bagging_members.fit_members(task, draws, self._n_workers, progress)
+            return foreign_members.fit_members(task, draws, self._n_workers, progress)
 
         return grow
 
@@ -272,8 +278,8 @@ class BaseBagging(Bagged):
             return super()._out_of_bag_values(plan, state)
         columns = _listed_columns(plan.sampling, state.schema)
         bags = zip(state.members, plan.sampling.seen(), columns, strict=True)
-        answer = bagging_members.prediction(state, {})
-        return bagging_members.out_of_bag_means(answer, bags, plan.table, plan.target.width, self._n_workers)
+        answer = foreign_members.prediction(state, {})
+        return foreign_members.out_of_bag_means(answer, bags, plan.table, plan.target.width, self._n_workers)
 
     @property
     def _n_workers(self) -> int | None:
@@ -310,13 +316,13 @@ class BaseBagging(Bagged):
             return Bags()
         return Bags(n_draws, replace=bool(self.bootstrap_features))
 
-    def _answers(self, X: TableLike, answer: bagging_members.Answer) -> Iterator[NDArray[np.float64]]:
+    def _answers(self, X: TableLike, answer: foreign_members.Answer) -> Iterator[NDArray[np.float64]]:
         table = match_table(self._fitted.schema, X)
         columns = self.estimators_features_
-        return iter(bagging_members.answers(answer, self.estimators_, columns, table, self._n_workers))
+        return iter(foreign_members.answers(answer, self.estimators_, columns, table, self._n_workers))
 
     def _mean_answer(self, X: TableLike, params: dict[str, Any]) -> NDArray[np.float64]:
-        return reduce(np.add, self._answers(X, bagging_members.prediction(self._fitted, params))) / len(self)
+        return reduce(np.add, self._answers(X, foreign_members.prediction(self._fitted, params))) / len(self)
 
     def _route(self, caller: str, callee: str, params: dict[str, Any]) -> dict[str, Any]:
         """Return what the members' method asks for among a caller's keywords."""
@@ -348,13 +354,21 @@ class BaseBagging(Bagged):
         return clone(self._template)
 
     @property
+    @cached_view
     def estimators_(self) -> tuple[Any, ...]:
         """The fitted members. Each takes the columns in its entry of `estimators_features_`.
 
         fastforest's trees are views, made on first use, that predict the ensemble's labels. Any other
         classifier predicts indices into `classes_`.
         """
-        return self._fitted.members if self._fitted.foreign else self._view
+        if self._fitted.foreign:
+            return self._fitted.members
+        state, pools = self._fitted, self.estimators_features_
+        members = tuple(self._fitted_trees(state.sampling.seed, state.classes, pools))
+        for member, pool in zip(members, pools, strict=True):
+            if member._fitted.schema is not state.schema:
+                _narrow_parameters(member, member._fitted.schema, pool)
+        return members
 
     @property
     def estimators_features_(self) -> list[NDArray[np.intp]]:
@@ -379,15 +393,6 @@ class BaseBagging(Bagged):
         if lists_columns(self.categorical_features):
             template.categorical_features = self.categorical_features
         return template
-
-    @cached_view
-    def _view(self) -> tuple[BaseTree, ...]:
-        state, pools = self._fitted, self.estimators_features_
-        members = tuple(self._fitted_trees(state.sampling.seed, state.classes, pools))
-        for member, pool in zip(members, pools, strict=True):
-            if member._fitted.schema is not state.schema:
-                _narrow_parameters(member, member._fitted.schema, pool)
-        return members
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -441,7 +446,7 @@ class BaggingClassifier(BaseBagging, Classifier):
     ['low', 'high']
     """
 
-    _choices: ClassVar[Choices] = {"estimator": (ESTIMATOR, NONE), "bootstrap_features": (BOOLEAN,)}
+    oob_decision_function_ = property(out_of_bag_probabilities)
 
     def _table_class_weight(self) -> ClassWeight | None:
         return self._template.class_weight if self._grows_trees else None
@@ -483,7 +488,7 @@ class BaggingClassifier(BaseBagging, Classifier):
             return super().predict_log_proba(X)
         if all(hasattr(member, "predict_log_proba") for member in self):
             # The members' own logarithms tell apart probabilities that round to zero.
-            logs = self._answers(X, bagging_members.log_shares(state.n_classes[0], routed))
+            logs = self._answers(X, foreign_members.log_shares(state.n_classes[0], routed))
             return reduce(np.logaddexp, logs) - np.log(len(self))
         with np.errstate(divide="ignore"):
             return np.log(self._mean_answer(X, routed))
@@ -511,14 +516,6 @@ class BaggingClassifier(BaseBagging, Classifier):
         scores = self._answers(X, lambda member, own: member.decision_function(own, **routed))
         return reduce(np.add, scores) / len(self)
 
-    @property
-    def oob_decision_function_(self) -> NDArray[np.float64]:
-        """Each training row's class probabilities from the trees that did not draw it; NaN if all did.
-
-        With several outputs the shape is (n_rows, max_n_classes, n_outputs), padded with zeros.
-        """
-        return self._out_of_bag.predictions(self._fitted.n_classes)
-
 
 class BaggingRegressor(BaseBagging, Regressor):
     """Copies of a regressor, each fitted on random rows and columns, whose predictions are averaged.
@@ -536,8 +533,6 @@ class BaggingRegressor(BaseBagging, Regressor):
     >>> BaggingRegressor(random_state=0).fit(X, y).predict([[2], [37]]).tolist()
     [1.0, 5.0]
     """
-
-    _choices: ClassVar[Choices] = BaggingClassifier._choices
 
     def predict(self, X: TableLike, **params: Any) -> NDArray[np.float64]:
         """Predict the target: the mean of the members' predictions.

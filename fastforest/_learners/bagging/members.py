@@ -1,4 +1,7 @@
-"""Bagging through joblib, for members that the engine cannot grow."""
+"""Bagging through joblib, for members that the engine cannot grow.
+
+A member is fitted on class codes, as in scikit-learn, since it need not take labels of every type.
+"""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set, Sized
 from dataclasses import dataclass
@@ -8,18 +11,14 @@ from typing import Any, TypeAlias
 import numpy as np
 from joblib import effective_n_jobs
 from numpy.typing import NDArray
+from sklearn import get_config
+from sklearn.utils.metadata_routing import MetadataRouter, get_routing_for_object
 from sklearn.utils.parallel import Parallel, delayed
 
 from fastforest._engine.data.specs import Target
 from fastforest._estimator.state import FittedState
 from fastforest._input.containers.indexing import take, take_cells
-from fastforest._learners.ensemble.base import (
-    class_shares,
-    declines_weights,
-    known_classes,
-    seeded_clone,
-    takes_weights,
-)
+from fastforest._learners.ensemble.base import seeded_clone, takes_weights
 
 Floats: TypeAlias = NDArray[np.float64]
 Counts: TypeAlias = NDArray[np.uint32]
@@ -43,7 +42,7 @@ class MemberTask:
         """Return a member fitted on one bag."""
         member, weights = seeded_clone(self.estimator, seed), self.target.weights
         y = self.target.values[:, 0] if self.target.values.shape[1] == 1 else self.target.values
-        if takes_weights(member) and not declines_weights(member):
+        if takes_weights(member) and not _declines_weights(member):
             # With every row at hand, if only at weight zero, a member knows of every class.
             weighed = counts.astype(np.float64) if weights is None else counts * weights
             member.fit(_part(self.table, None, columns), y, sample_weight=weighed, **self.params)
@@ -55,6 +54,16 @@ class MemberTask:
         }
         member.fit(_part(self.table, rows, columns), y[rows], **params)
         return member
+
+
+def _declines_weights(estimator: Any) -> bool:
+    """Return whether metadata routing is on, and the estimator asks for no weights or for other ones."""
+    if not get_config()["enable_metadata_routing"]:
+        return False
+    routing = get_routing_for_object(estimator)
+    if isinstance(routing, MetadataRouter):
+        return False
+    return routing.fit.requests.get("sample_weight") not in (True, None, "sample_weight")
 
 
 def _has_rows(value: Any, n_rows: int) -> bool:
@@ -115,8 +124,23 @@ def answers(
 def prediction(state: FittedState, params: Mapping[str, Any]) -> Answer:
     """Return the answer that bagging averages: class shares, or a number for each output."""
     if state.classes:
-        return lambda member, X: class_shares(member, X, state.n_classes[0], **params)
+        return lambda member, X: _class_shares(member, X, state.n_classes[0], **params)
     return lambda member, X: np.asarray(member.predict(X, **params), np.float64).reshape(X.shape[0], -1)
+
+
+def _class_shares(member: Any, X: Any, n_classes: int, **params: Any) -> NDArray[np.float64]:
+    """Return a member's probability of every class, seen by it or not; if it has none, its vote."""
+    shares = np.zeros((X.shape[0], n_classes))
+    if hasattr(member, "predict_proba"):
+        shares[:, _known_classes(member)] = member.predict_proba(X, **params)
+    else:
+        shares[np.arange(len(shares)), np.asarray(member.predict(X, **params), np.intp).ravel()] = 1
+    return shares
+
+
+def _known_classes(member: Any) -> NDArray[np.intp] | slice:
+    """Return the codes of the classes that a member's columns of probabilities stand for."""
+    return np.asarray(member.classes_, np.intp) if hasattr(member, "classes_") else slice(None)
 
 
 def log_shares(n_classes: int, params: Mapping[str, Any]) -> Answer:
@@ -125,7 +149,7 @@ def log_shares(n_classes: int, params: Mapping[str, Any]) -> Answer:
     def answer(member: Any, X: Any) -> Floats:
         logs = np.full((X.shape[0], n_classes), -np.inf)
         with np.errstate(divide="ignore"):
-            logs[:, known_classes(member)] = member.predict_log_proba(X, **params)
+            logs[:, _known_classes(member)] = member.predict_log_proba(X, **params)
         return logs
 
     return answer

@@ -21,7 +21,7 @@ from fastforest._engine.predict.predictor import Ensemble
 from fastforest._engine.tree import Tree
 from fastforest._estimator.base import Classifier, Estimator, Probabilities, Regressor
 from fastforest._estimator.checks import check_parameters, is_integer
-from fastforest._estimator.dependence import RecursiveDependence
+from fastforest._estimator.dependence import ALWAYS_RECURSIVE
 from fastforest._estimator.docs import Descriptions
 from fastforest._estimator.snapshots import cached_view
 from fastforest._estimator.state import FittedState
@@ -116,9 +116,8 @@ class BaseTree(Estimator):
         rules = self._tree_rules(schema, target, in_ensemble=False)
         seed = draw_seed(getattr(self, "random_state", 0)) if rules.shuffle_features else 0
         effects = fit_effects(schema, values, target, SINGLE_TREE if rules.algorithm == "cart" else None)
-        table = effects.ranked(
-            RankedTable(values, n_threads, rules.needs_values, self._n_levels(schema)), n_threads
-        )
+        table = RankedTable(values, n_threads, rules.needs_values, self._n_levels(schema))
+        table = effects.ranked(table, n_threads)
         (tree,) = grow_trees(table, target, rules, Bags(), tree_seeds(seed, 0, 1), n_threads)
         return self._adopt_tree(effects.schema, classes, tree, rules.max_features)
 
@@ -160,12 +159,9 @@ class BaseTree(Estimator):
         return self.tree_.n_leaves
 
     @property
+    @cached_view
     def tree_(self) -> TreeView:
         """The nodes as read-only arrays, under scikit-learn's names."""
-        return self._view
-
-    @cached_view
-    def _view(self) -> TreeView:
         state = self._fitted
         return TreeView(state.ensemble, state.schema, state.n_classes)
 
@@ -236,10 +232,8 @@ class CartTree(BaseTree):
 
 
 # The parameters that an ensemble of CART trees hands on to them.
-GROWTH_PARAMETERS = ({*CartTree.__annotations__} - {"splitter", "random_state"}) | {
-    "categorical_features",
-    "n_jobs",
-}
+GROWTH_PARAMETERS = {*CartTree.__annotations__, "categorical_features", "n_jobs"}
+GROWTH_PARAMETERS -= {"splitter", "random_state"}
 
 
 def _clip(limit: int | None, ceiling: int) -> int | None:
@@ -311,7 +305,7 @@ class DecisionTreeClassifier(Classifier, CartTree):
         return super().predict_proba(X)
 
 
-class DecisionTreeRegressor(Regressor, CartTree, RecursiveDependence):
+class DecisionTreeRegressor(Regressor, CartTree):
     """A regression tree that considers every threshold, and learns where missing values go.
 
     {parameters}
@@ -327,6 +321,8 @@ class DecisionTreeRegressor(Regressor, CartTree, RecursiveDependence):
     >>> tree.predict([[4], [6]]).tolist()
     [15.0, 75.0]
     """
+
+    _recursion_base = ALWAYS_RECURSIVE
 
     def __init__(
         self,

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn import get_config
 from sklearn.base import clone
-from sklearn.utils.metadata_routing import MetadataRouter, get_routing_for_object
+from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
 from fastforest._engine.data.bags import tree_seeds
@@ -24,7 +24,7 @@ from fastforest._input.messages import warn
 from fastforest._input.schema import Schema, TableLike
 from fastforest._input.targets.labels import Labels
 from fastforest._learners.cart.estimators import BaseTree
-from fastforest._learners.cart.parameters import CategoricalFeatures
+from fastforest._learners.cart.parameters import CategoricalFeatures, RandomStateLike
 from fastforest._learners.ensemble.state import EnsembleState, TreeParameters, tree_classes
 from fastforest._model.rewrite import narrow_tree
 
@@ -37,7 +37,11 @@ ESTIMATOR = Kind(
 class BaseEnsemble(Estimator):
     """An estimator that can be counted, indexed and iterated, as its `estimators_` can."""
 
+    n_estimators: int
     categorical_features: CategoricalFeatures
+    random_state: RandomStateLike
+    verbose: int
+    warm_start: bool
     _state_class: ClassVar[type[EnsembleState]] = EnsembleState
     _fitted: EnsembleState
 
@@ -54,6 +58,11 @@ class BaseEnsemble(Estimator):
     @property
     def _tree_classes(self) -> dict[str, type[BaseTree]]:
         return tree_classes(isinstance(self, Classifier))
+
+    @property
+    def _earlier(self) -> Any:
+        """The state that a warm start continues from, or None."""
+        return self._fitted.resumed() if self.warm_start and self._state else None
 
     def _tree_template(self, state: EnsembleState) -> Any:
         """Return `_template`, or a default tree if `estimator` has changed its class since this fit."""
@@ -177,28 +186,3 @@ def takes_weights(estimator: Any) -> bool:
     if router is not None and router.consumes("fit", ["sample_weight"]):
         return True
     return has_fit_parameter(estimator, "sample_weight")
-
-
-def declines_weights(estimator: Any) -> bool:
-    """Return whether metadata routing is on, and the estimator asks for no weights or for other ones."""
-    if not get_config()["enable_metadata_routing"]:
-        return False
-    routing = get_routing_for_object(estimator)
-    if isinstance(routing, MetadataRouter):
-        return False
-    return routing.fit.requests.get("sample_weight") not in (True, None, "sample_weight")
-
-
-def class_shares(member: Any, X: Any, n_classes: int, **params: Any) -> NDArray[np.float64]:
-    """Return a member's probability of every class, seen by it or not; if it has none, its vote."""
-    shares = np.zeros((X.shape[0], n_classes))
-    if hasattr(member, "predict_proba"):
-        shares[:, known_classes(member)] = member.predict_proba(X, **params)
-    else:
-        shares[np.arange(len(shares)), np.asarray(member.predict(X, **params), np.intp).ravel()] = 1
-    return shares
-
-
-def known_classes(member: Any) -> NDArray[np.intp] | slice:
-    """Return the codes of the classes that a member's columns of probabilities stand for."""
-    return np.asarray(member.classes_, np.intp) if hasattr(member, "classes_") else slice(None)

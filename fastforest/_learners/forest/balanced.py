@@ -9,17 +9,18 @@ from numpy.typing import NDArray
 
 from fastforest._engine.data.specs import Bags, Strata
 from fastforest._engine.data.weighted_draws import relative_weights
+from fastforest._estimator.base import Classifier
 from fastforest._estimator.checks import BOOLEAN, MAPPING, NONE, Choices, Kind, is_integer, number, one_of
 from fastforest._estimator.docs import Descriptions
 from fastforest._input.messages import listing
 from fastforest._input.targets.labels import Labels, label_key, label_list
 from fastforest._input.targets.weights import ClassWeight
-from fastforest._learners.bagged.base import FitArguments, FitPlan, shared
+from fastforest._learners.bagged.base import FitArguments, FitPlan, out_of_bag_probabilities, shared
 from fastforest._learners.bagged.out_of_bag import Metric, check_classes_left_out
 from fastforest._learners.bagged.sampling import Batch
 from fastforest._learners.bagged.state import BaggedState
 from fastforest._learners.cart.parameters import CategoricalFeatures, Constraints, RandomStateLike
-from fastforest._learners.forest.estimators import ForestClassifier
+from fastforest._learners.forest.estimators import BaseForest
 
 SamplingStrategy: TypeAlias = float | str | Mapping[Any, int] | Callable[[Any], Mapping[Any, int]]
 # Counts of draws by class code. A class that is left out is taken whole.
@@ -33,7 +34,7 @@ STRATEGIES = (
 )
 
 
-class BalancedRandomForestClassifier(ForestClassifier):
+class BalancedRandomForestClassifier(BaseForest, Classifier):
     """A random forest for imbalanced classes: each tree draws as many rows of every class as the rarest has.
 
     It finds far more of a rare class than a plain forest does, and raises more false alarms. Its
@@ -56,9 +57,10 @@ class BalancedRandomForestClassifier(ForestClassifier):
 
     sampling_strategy: SamplingStrategy
     replacement: bool
+    oob_decision_function_ = property(out_of_bag_probabilities)
     _several_outputs = False
     _choices: ClassVar[Choices] = {
-        **ForestClassifier._choices,
+        **Classifier._choices,
         "class_weight": (MAPPING, one_of("balanced", "balanced_subsample"), NONE),
         "replacement": (BOOLEAN,),
         "sampling_strategy": STRATEGIES,

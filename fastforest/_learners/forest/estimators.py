@@ -12,7 +12,7 @@ from fastforest._engine.data.specs import Bags, Target
 from fastforest._engine.predict.predictor import Ensemble
 from fastforest._estimator.base import Classifier, Regressor
 from fastforest._estimator.checks import BOOLEAN, MAPPING, MAPPINGS, NONE, Choices, check_parameters, one_of
-from fastforest._estimator.dependence import RecursiveDependence
+from fastforest._estimator.dependence import ALWAYS_RECURSIVE
 from fastforest._estimator.docs import Descriptions
 from fastforest._estimator.snapshots import cached_view
 from fastforest._estimator.state import NO_TREES
@@ -20,14 +20,12 @@ from fastforest._estimator.threads import resolve_threads
 from fastforest._input.schema import TableLike
 from fastforest._input.targets.values import read_quantiles
 from fastforest._input.targets.weights import ClassWeight
-from fastforest._learners.bagged.base import Bagged, FitArguments, FitPlan
+from fastforest._learners.bagged.base import Bagged, FitArguments, FitPlan, out_of_bag_probabilities
 from fastforest._learners.bagged.out_of_bag import Metric
 from fastforest._learners.bagged.state import BaggedState
 from fastforest._learners.cart.estimators import (
     GROWTH_PARAMETERS,
     BaseTree,
-    DecisionTreeClassifier,
-    DecisionTreeRegressor,
 )
 from fastforest._learners.cart.parameters import CategoricalFeatures, Constraints, RandomStateLike
 from fastforest._learners.forest.quantiles import KeptTargets, calibrate, keep_targets, leaf_quantiles
@@ -36,14 +34,31 @@ from fastforest._model.nodes import Indicator, decision_paths
 
 # The most trees grown for each fold of the calibration. More would cost time, and narrow intervals a little.
 TREES_PER_FOLD = 32
+CLASSIFIER_CHOICES: Choices = {
+    **Classifier._choices,
+    "class_weight": (MAPPING, MAPPINGS, one_of("balanced", "balanced_subsample"), NONE),
+}
 
 
 class BaseForest(Bagged):
-    """What random forests and extra trees share."""
+    """What random forests, extra trees and survival forests share."""
 
-    _tree_class: ClassVar[type[BaseTree]]
+    class_weight: ClassWeight | None
     _splitter: ClassVar[str] = "best"
     _state_class: ClassVar[type[BaggedState]] = ForestState
+    _descriptions: ClassVar[Descriptions] = {
+        "class_weight": (
+            "dict, list of dict, {'balanced', 'balanced_subsample'} or None",
+            "A factor on each row's weight, by label; a class left out has 1. 'balanced' gives every class "
+            "the same total weight, sample weights included. 'balanced_subsample' also evens out each "
+            "tree's own draws exactly. Several outputs take a dict each, and their factors are multiplied.",
+        ),
+        "estimator_": (
+            "DecisionTreeClassifier or DecisionTreeRegressor",
+            "An unfitted tree with the forest's growth parameters.",
+        ),
+        "estimators_": ("tuple of DecisionTreeClassifier or DecisionTreeRegressor", "Views of the trees."),
+    }
 
     def fit(
         self,
@@ -76,6 +91,16 @@ class BaseForest(Bagged):
         sampling, added = self._draws(schema, target, given.groups, earlier)
         state = ForestState(schema, classes, NO_TREES, rules.max_features, sampling=sampling)
         return FitPlan(state, values, target, added, rules)
+
+    @property
+    def _balances_bags(self) -> bool:
+        return bool(self.bootstrap) and getattr(self, "class_weight", None) == "balanced_subsample"
+
+    def _table_class_weight(self) -> ClassWeight | None:
+        return None if self._balances_bags else self.class_weight
+
+    def _bags(self, n_rows: int, n_units: int) -> Bags:
+        return replace(super()._bags(n_rows, n_units), balance_classes=self._balances_bags)
 
     def apply(self, X: TableLike) -> NDArray[np.intp]:
         """Find the leaf that each row reaches in each tree.
@@ -117,65 +142,23 @@ class BaseForest(Bagged):
     def _template(self) -> BaseTree:
         # A survival forest has only some of them.
         parameters = {name: getattr(self, name) for name in GROWTH_PARAMETERS if hasattr(self, name)}
-        return self._tree_class(**parameters, splitter=self._splitter)
+        return self._tree_classes["cart"](**parameters, splitter=self._splitter)
 
     @property
+    @cached_view
     def estimators_(self) -> tuple[BaseTree, ...]:
         """The trees, as fitted estimators with the forest's labels and column names.
 
         They are views, made on first use: nothing done to them changes the forest.
         """
-        return self._view
-
-    @cached_view
-    def _view(self) -> tuple[BaseTree, ...]:
         return tuple(self._fitted_trees(self._fitted.sampling.seed, self._fitted.classes))
 
 
-class ForestClassifier(Classifier, BaseForest):
-    """A forest whose classes can be balanced in each bag."""
-
-    _tree_class = DecisionTreeClassifier
-    _choices: ClassVar[Choices] = {
-        **Classifier._choices,
-        "class_weight": (MAPPING, MAPPINGS, one_of("balanced", "balanced_subsample"), NONE),
-    }
-    _descriptions: ClassVar[Descriptions] = {
-        "class_weight": (
-            "dict, list of dict, {'balanced', 'balanced_subsample'} or None",
-            "A factor on each row's weight, by label; a class left out has 1. 'balanced' gives every class "
-            "the same total weight, sample weights included. 'balanced_subsample' also evens out each "
-            "tree's own draws exactly. Several outputs take a dict each, and their factors are multiplied.",
-        ),
-        "estimator_": ("DecisionTreeClassifier", "An unfitted tree with the forest's growth parameters."),
-        "estimators_": ("tuple of DecisionTreeClassifier", "Views of the trees."),
-    }
-
-    @property
-    def _balances_bags(self) -> bool:
-        return bool(self.bootstrap) and self.class_weight == "balanced_subsample"
-
-    def _table_class_weight(self) -> ClassWeight | None:
-        return None if self._balances_bags else self.class_weight
-
-    def _bags(self, n_rows: int, n_units: int) -> Bags:
-        return replace(super()._bags(n_rows, n_units), balance_classes=self._balances_bags)
-
-    @property
-    def oob_decision_function_(self) -> NDArray[np.float64]:
-        """Each training row's class probabilities from the trees that did not draw it; NaN if all did.
-
-        With several outputs the shape is (n_rows, max_n_classes, n_outputs), padded with zeros.
-        """
-        return self._out_of_bag.predictions(self._fitted.n_classes)
-
-
-class ForestRegressor(Regressor, BaseForest):
+class ForestRegressor(BaseForest, Regressor):
     """A forest that can keep its leaves' targets, and predict their quantiles."""
 
     keep_targets: bool
     _fitted: ForestState
-    _tree_class = DecisionTreeRegressor
     _choices: ClassVar[Choices] = {**Regressor._choices, "keep_targets": (BOOLEAN,)}
     _descriptions: ClassVar[Descriptions] = {
         "keep_targets": (
@@ -183,8 +166,6 @@ class ForestRegressor(Regressor, BaseForest):
             "Whether to keep the training targets of each leaf and calibrate them, for `predict_quantiles` "
             "and prediction intervals. It needs one output, a longer fit, and 4 bytes a row and 12 a node.",
         ),
-        "estimator_": ("DecisionTreeRegressor", "An unfitted tree with the forest's growth parameters."),
-        "estimators_": ("tuple of DecisionTreeRegressor", "Views of the trees."),
     }
 
     def _plan(self, given: FitArguments, earlier: BaggedState | None) -> FitPlan:
@@ -260,7 +241,7 @@ class ForestRegressor(Regressor, BaseForest):
         return self._out_of_bag.predictions(())
 
 
-class RandomForestClassifier(ForestClassifier):
+class RandomForestClassifier(BaseForest, Classifier):
     """A forest of exact classification trees, each grown on random rows and random columns.
 
     {parameters}
@@ -276,6 +257,9 @@ class RandomForestClassifier(ForestClassifier):
     >>> RandomForestClassifier(random_state=0).fit(X, y).predict([[2], [17]]).tolist()
     ['low', 'high']
     """
+
+    _choices = CLASSIFIER_CHOICES
+    oob_decision_function_ = property(out_of_bag_probabilities)
 
     def __init__(
         self,
@@ -304,7 +288,7 @@ class RandomForestClassifier(ForestClassifier):
         self._keep_parameters(locals())
 
 
-class RandomForestRegressor(ForestRegressor, RecursiveDependence):
+class RandomForestRegressor(ForestRegressor):
     """A forest of exact regression trees, each grown on random rows and, if asked, random columns.
 
     {parameters}
@@ -320,6 +304,8 @@ class RandomForestRegressor(ForestRegressor, RecursiveDependence):
     >>> RandomForestRegressor(random_state=0).fit(X, y).predict([[2], [37]]).tolist()
     [1.0, 5.0]
     """
+
+    _recursion_base = ALWAYS_RECURSIVE
 
     def __init__(
         self,
@@ -348,7 +334,7 @@ class RandomForestRegressor(ForestRegressor, RecursiveDependence):
         self._keep_parameters(locals())
 
 
-class ExtraTreesClassifier(ForestClassifier):
+class ExtraTreesClassifier(BaseForest, Classifier):
     """Extremely randomised classification trees: a node takes the best of a few random tests.
 
     Each column that a node draws offers one test: a threshold drawn uniformly between its least and
@@ -370,6 +356,8 @@ class ExtraTreesClassifier(ForestClassifier):
     ['low', 'high']
     """
 
+    _choices = CLASSIFIER_CHOICES
+    oob_decision_function_ = property(out_of_bag_probabilities)
     _splitter = "random"
 
     def __init__(

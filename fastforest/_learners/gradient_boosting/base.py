@@ -13,7 +13,7 @@ from fastforest._engine.data.specs import Target
 from fastforest._engine.predict.predictor import Ensemble
 from fastforest._estimator.base import Classifier, Regressor
 from fastforest._estimator.checks import check_parameters
-from fastforest._estimator.dependence import RecursiveDependence
+from fastforest._estimator.dependence import ALWAYS_RECURSIVE
 from fastforest._estimator.snapshots import cached_view, previewing, snapshot
 from fastforest._estimator.state import NO_TREES
 from fastforest._estimator.threads import resolve_threads
@@ -22,10 +22,9 @@ from fastforest._input.messages import warn
 from fastforest._input.schema import Schema, TableLike
 from fastforest._input.targets.labels import Labels
 from fastforest._input.targets.values import check_output_count
-from fastforest._learners.cart.parameters import RandomStateLike
 from fastforest._learners.ensemble.base import BaseEnsemble, progress_bar
 from fastforest._learners.gradient_boosting.loop import BoostingLoop, Settings
-from fastforest._learners.gradient_boosting.losses import CUSTOM, Floats, Loss, make_loss
+from fastforest._learners.gradient_boosting.losses import Floats, Loss, make_loss
 from fastforest._learners.gradient_boosting.parameters import DESCRIPTIONS, hinting, refuse_peer_names
 from fastforest._learners.gradient_boosting.rows import (
     RowSubset,
@@ -35,7 +34,7 @@ from fastforest._learners.gradient_boosting.rows import (
     starting_scores,
     with_effects,
 )
-from fastforest._learners.gradient_boosting.state import Boosting, BoostingState, History
+from fastforest._learners.gradient_boosting.state import Boosting, BoostingState
 from fastforest._learners.gradient_boosting.stopping import (
     Measure,
     Rule,
@@ -51,9 +50,21 @@ from fastforest._model.tables import by_rows
 Monitor: TypeAlias = Callable[[int, Any, dict[str, Any]], object]
 
 
-class BoostedModel(BaseEnsemble, RecursiveDependence):
-    """An estimator whose scores are a sum of rounds."""
+class Boosted(BaseEnsemble):
+    """An estimator whose scores are a sum of rounds. A subclass says what its own parameters mean."""
 
+    # The parameter that limits the rounds.
+    _limit_name: ClassVar[str]
+    loss: Any
+    learning_rate: float
+    subsample: float
+    max_bins: int | None
+    l2_regularization: float
+    validation_fraction: float | None
+    n_iter_no_change: Any
+    tol: float
+
+    _recursion_base = ALWAYS_RECURSIVE
     _several_outputs: ClassVar[bool] = False
     _descriptions = DESCRIPTIONS
     _state_class: ClassVar[type[BoostingState]] = BoostingState
@@ -61,6 +72,176 @@ class BoostedModel(BaseEnsemble, RecursiveDependence):
 
     # A table and its scores. Only the copy that a scorer is shown during `fit` has them.
     _known_scores: tuple[TableLike, Floats] | None = None
+
+    @hinting
+    def fit(
+        self,
+        X: TableLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        monitor: Monitor | None = None,
+        *,
+        offset: ArrayLike | None = None,
+        X_val: TableLike | None = None,
+        y_val: ArrayLike | None = None,
+        sample_weight_val: ArrayLike | None = None,
+        offset_val: ArrayLike | None = None,
+    ) -> Self:
+        """Fit the gradient boosting model. If this fails or is interrupted, an earlier fit stays as it was.
+
+        {parameters}
+
+        Returns
+        -------
+        self
+            The fitted model.
+        """
+        check_parameters(self, self._choices)
+        if not (monitor is None or callable(monitor)):
+            raise ValueError(f"monitor is {monitor!r}, but must be a function of (i, model, variables).")
+        validation = Validation.of(X_val, y_val, sample_weight_val, offset_val, has_offset=offset is not None)
+        earlier, n_threads = self._earlier, resolve_threads(self.n_jobs)
+
+        # Read the table and the target, and choose the loss.
+        schema, values = self._read_table(X, earlier)
+        n_rows, with_classes = values.shape[0], earlier if earlier and earlier.classes else None
+        target, classes = self._read_target(y, sample_weight, n_rows, with_classes)
+        loss, n_classes = self._loss_for(target), sum(target.n_classes)
+        loss.check_target(target)
+        if earlier:
+            self._check_warm_start(earlier.boosting, loss)
+
+        # Hold out rows, find the starting scores, and encode the high-cardinality categories.
+        stops_early = self._stops_early(target, validation is not None)
+        seed = earlier.boosting.seed if earlier else self._draw_seed()
+        held_share = self.validation_fraction if stops_early and not validation else None
+        offsets = read_offsets(offset, n_rows, loss.width, n_classes)
+        training, held = divide_rows(values, target, offsets, held_share, seed)
+        boosting = earlier.boosting if earlier else self._begin(X, training, loss, seed)
+        start = held_start = starting_scores(boosting, X, n_rows, n_classes)
+        effects, training, held = with_effects(schema, training, held, start, loss, seed)
+        schema = effects.schema
+        if validation:
+            held = validation.rows(schema, classes, target.values.shape[1], loss, n_threads)
+            held_start = starting_scores(boosting, validation.X, Table(validation.X).n_rows, n_classes)
+
+        # Add rounds until the limit, the monitor or early stopping ends the fit.
+        settings = self._settings(schema, training.target, stops_early or held is not None)
+        loop = BoostingLoop(boosting, (start, held_start), training, held, effects, loss, settings)
+        begun = BoostingState(schema, classes, NO_TREES, settings.rules.max_features, boosting=boosting)
+        if earlier:
+            history = earlier.history._replace(is_on=False)
+            begun = replace(begun, tree_parameters=earlier.tree_parameters, history=history)
+        scores = None
+        if stops_early or held:
+            rule = Rule(int(self.n_iter_no_change), float(self.tol), not classes) if stops_early else None
+            measure = self._measure(loop, begun, (X, validation.X if validation else X))
+            scores = Scores(measure, begun.history, rule)
+        return self._adopt(self._boost(loop, begun, scores, monitor))
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters, as in scikit-learn.
+
+        Parameters
+        ----------
+        **params
+            The new values. LightGBM's or XGBoost's name of a parameter raises an error that gives ours.
+
+        Returns
+        -------
+        self
+            The model.
+        """
+        refuse_peer_names(self, params, vars(self), ValueError)
+        super().set_params(**params)
+        return self
+
+    @abstractmethod
+    def _draw_seed(self) -> int:
+        """Return the seed of a new fit."""
+
+    @abstractmethod
+    def _stops_early(self, target: Target, has_validation: bool) -> bool:
+        """Return whether the fit may stop early."""
+
+    @abstractmethod
+    def _settings(self, schema: Schema, target: Target, is_scored: bool) -> Settings:
+        """Return the settings of the boosting loop."""
+
+    def _make_loss(self, name: str, n_classes: int, n_threads: int = 1) -> Loss:
+        return make_loss(name, n_classes, n_threads=n_threads)
+
+    def _loss_for(self, target: Target) -> Loss:
+        return self._make_loss(self.loss, sum(target.n_classes), resolve_threads(self.n_jobs))
+
+    def _check_warm_start(self, earlier: Boosting, loss: Loss) -> None:
+        limit, n_made = getattr(self, self._limit_name), len(earlier.rounds)
+        advice = "set warm_start=False to begin again"
+        if limit < n_made:
+            raise ValueError(
+                f"{self._limit_name}={limit} is fewer than the {n_made} rounds made. Raise it, or {advice}."
+            )
+        if loss.name != earlier.loss:
+            raise ValueError(
+                f"loss is {loss.name!r}, but the earlier rounds had {earlier.loss!r}. "
+                f"Set it back, or {advice}."
+            )
+        if loss.quantiles != earlier.quantiles:
+            raise ValueError(
+                f"The earlier rounds had quantile={list(earlier.quantiles)}. Set it back, or {advice}."
+            )
+        check_output_count(loss.width, earlier.width)
+        if limit == n_made:
+            warn(f"warm_start kept all {n_made} rounds and made none. Raise {self._limit_name} for more.")
+
+    def _begin(self, X: TableLike, training: RowSubset, loss: Loss, seed: int) -> Boosting:
+        if (init := getattr(self, "init", None)) is None:
+            baseline = loss.baseline(training.truth, training.offsets)
+            return Boosting(loss.name, seed, baseline, quantiles=loss.quantiles)
+        if training.offsets is not None and not isinstance(init, str):
+            raise ValueError(
+                "An init estimator would learn what the offset holds. Add its scores to the offset instead."
+            )
+        init = "zero" if isinstance(init, str) else fit_initial(init, X, training)
+        return Boosting(loss.name, seed, np.zeros(loss.width), init)
+
+    def _measure(
+        self, loop: BoostingLoop, begun: BoostingState, tables: tuple[TableLike, TableLike]
+    ) -> Measure:
+        if (scoring := getattr(self, "scoring", "loss")) == "loss":
+            return by_loss(loop)
+        from sklearn.metrics import check_scoring  # Slow to import, and seldom needed.
+
+        def model_with_scores(X: TableLike, scores: Floats) -> Boosted:
+            return snapshot(self, _known_scores=(X, scores))._adopt(_with_rounds(begun, loop.model()))
+
+        return by_scorer(loop, check_scoring(self, scoring), model_with_scores, tables, begun.classes)
+
+    def _boost(
+        self, loop: BoostingLoop, begun: BoostingState, scores: Scores | None, monitor: Monitor | None
+    ) -> BoostingState:
+        grown_by = snapshot(self)  # A monitor may set parameters, which this fit's trees do not follow.
+
+        def state_so_far(n_dropped: int = 0) -> Any:
+            state = _with_rounds(begun, loop.model(n_dropped))
+            state = replace(state, history=scores.history()) if scores else state
+            return grown_by._with_tree_parameters(state)
+
+        first, limit, width = len(loop.rounds), int(getattr(self, self._limit_name)), loop.loss.width
+        with progress_bar(self.verbose, (limit - first) * width) as progress:
+            for index in range(first, limit):
+                loop.add_round(float(self.learning_rate))
+                if scores:
+                    scores.add_round()
+                if progress:
+                    progress((index + 1 - first) * width, _latest_losses(loop))
+                if monitor:
+                    with previewing(self, state_so_far()):
+                        if monitor(index, self, loop.variables()):
+                            break
+                if scores and scores.has_stalled():
+                    break
+        return state_so_far(scores.keep_best(fewest=0 if first else 1) if scores else 0)
 
     def _scoring_inputs(self, X: TableLike, offset: ArrayLike | None) -> tuple[Any, int, Floats]:
         state, n_threads = self._fitted, resolve_threads(self.n_jobs)
@@ -131,16 +312,13 @@ class BoostedModel(BaseEnsemble, RecursiveDependence):
         return self._fitted.schema.by_column(pooled_importances(self._fitted.boosting.trees))
 
     @property
+    @cached_view
     def estimators_(self) -> NDArray[np.object_]:
         """The trees as fitted regressors, with a row for each round and a column for each score.
 
         Their values are not yet multiplied by the learning rate. They are views, made on first use: nothing
         done to them changes the model.
         """
-        return self._view
-
-    @cached_view
-    def _view(self) -> NDArray[np.object_]:
         members = np.fromiter(self._fitted_trees(self._fitted.boosting.seed, ()), object)
         members.flags.writeable = False
         return members.reshape(-1, self._fitted.boosting.width)
@@ -149,7 +327,7 @@ class BoostedModel(BaseEnsemble, RecursiveDependence):
         return len(self._fitted.boosting.rounds)
 
 
-class BoostedClassifier(BoostedModel, Classifier):
+class BoostedClassifier(Boosted, Classifier):
     """A boosted model whose scores give probabilities."""
 
     def decision_function(self, X: TableLike, *, offset: ArrayLike | None = None) -> NDArray[np.float64]:
@@ -220,7 +398,7 @@ class BoostedClassifier(BoostedModel, Classifier):
         return self._fitted.classes[0].take(cast("ClassLink", self._fitted.aggregation.link).to_codes(scores))
 
 
-class BoostedRegressor(BoostedModel, Regressor):
+class BoostedRegressor(Boosted, Regressor):
     """A boosted model whose score gives a number."""
 
     def predict(self, X: TableLike, *, offset: ArrayLike | None = None) -> NDArray[np.float64]:
@@ -251,227 +429,9 @@ class BoostedRegressor(BoostedModel, Regressor):
         yield from map(self._fitted.aggregation.link.to_predictions, self._staged_scores(X, offset))
 
 
-class Boosted(BoostedModel):
-    """A boosted model that can be fitted. A subclass says what its own parameters mean."""
-
-    # The parameter that limits the rounds.
-    _limit_name: ClassVar[str]
-    loss: Any
-    learning_rate: float
-    subsample: float
-    max_bins: int | None
-    l2_regularization: float
-    validation_fraction: float | None
-    n_iter_no_change: Any
-    tol: float
-    random_state: RandomStateLike
-    verbose: int
-    warm_start: bool
-
-    @hinting
-    def fit(
-        self,
-        X: TableLike,
-        y: ArrayLike,
-        sample_weight: ArrayLike | None = None,
-        monitor: Monitor | None = None,
-        *,
-        offset: ArrayLike | None = None,
-        X_val: TableLike | None = None,
-        y_val: ArrayLike | None = None,
-        sample_weight_val: ArrayLike | None = None,
-        offset_val: ArrayLike | None = None,
-    ) -> Self:
-        """Fit the gradient boosting model. If this fails or is interrupted, an earlier fit stays as it was.
-
-        {parameters}
-
-        Returns
-        -------
-        self
-            The fitted model.
-        """
-        check_parameters(self, self._choices)
-        if not (monitor is None or callable(monitor)):
-            raise ValueError(f"monitor is {monitor!r}, but must be a function of (i, model, variables).")
-        validation = Validation.of(
-            offset is not None,
-            X_val=X_val,
-            y_val=y_val,
-            sample_weight_val=sample_weight_val,
-            offset_val=offset_val,
-        )
-        earlier = self._fitted.resumed() if self.warm_start and self._state else None
-        schema, values = self._read_table(X, earlier)
-        target, classes = self._read_target(
-            y, sample_weight, values.shape[0], earlier if earlier and earlier.classes else None
-        )
-        loss, n_rows, n_classes = self._loss_for(target), values.shape[0], sum(target.n_classes)
-        loss.check_target(target)
-        if earlier:
-            self._check_warm_start(earlier.boosting, loss)
-
-        stops_early = self._stops_early(target, validation is not None)
-        seed = earlier.boosting.seed if earlier else self._draw_seed()
-        held_share = self.validation_fraction if stops_early and not validation else None
-        offsets = read_offsets(offset, n_rows, loss.width, n_classes)
-        training, held = divide_rows(values, target, offsets, held_share, seed)
-        boosting = earlier.boosting if earlier else self._begin(X, training, loss, seed)
-        start = starting_scores(boosting, X, n_rows, n_classes)
-        effects, training, held = with_effects(
-            schema, training, held, _to_explain(training, start, loss), seed
-        )
-        schema, held_start = effects.schema, start
-        if validation:
-            held = validation.rows(
-                schema, classes, target.values.shape[1], loss, resolve_threads(self.n_jobs)
-            )
-            held_start = starting_scores(boosting, validation.X, Table(validation.X).n_rows, n_classes)
-        settings = self._settings(schema, training.target, stops_early or held is not None)
-        loop = BoostingLoop(boosting, (start, held_start), training, held, effects, loss, settings)
-
-        begun = BoostingState(
-            schema,
-            classes,
-            NO_TREES,
-            settings.rules.max_features,
-            boosting=boosting,
-            tree_parameters=earlier.tree_parameters if earlier else (),
-            history=earlier.history._replace(is_on=False) if earlier else History(),
-        )
-        scores = None
-        if stops_early or held:
-            rule = Rule(int(self.n_iter_no_change), float(self.tol), not classes) if stops_early else None
-            scores = Scores(
-                self._measure(loop, begun, (X, validation.X if validation else X)), begun.history, rule
-            )
-        return self._adopt(self._make_rounds(loop, begun, scores, monitor))
-
-    def set_params(self, **params: Any) -> Self:
-        """Set parameters, as in scikit-learn.
-
-        Parameters
-        ----------
-        **params
-            The new values. LightGBM's or XGBoost's name of a parameter raises an error that gives ours.
-
-        Returns
-        -------
-        self
-            The model.
-        """
-        refuse_peer_names(self, params, vars(self), ValueError)
-        super().set_params(**params)
-        return self
-
-    @abstractmethod
-    def _draw_seed(self) -> int:
-        """Return the seed of a new fit."""
-
-    @abstractmethod
-    def _stops_early(self, target: Target, has_validation: bool) -> bool:
-        """Return whether the fit may stop early."""
-
-    @abstractmethod
-    def _settings(self, schema: Schema, target: Target, is_scored: bool) -> Settings:
-        """Return how to make the rounds."""
-
-    def _make_loss(self, name: str, n_classes: int, n_threads: int = 1) -> Loss:
-        return make_loss(name, n_classes, n_threads=n_threads)
-
-    def _loss_for(self, target: Target) -> Loss:
-        return self._make_loss(self.loss, sum(target.n_classes), resolve_threads(self.n_jobs))
-
-    def _check_warm_start(self, earlier: Boosting, loss: Loss) -> None:
-        limit, n_made, advice = (
-            getattr(self, self._limit_name),
-            len(earlier.rounds),
-            "set warm_start=False to begin again",
-        )
-        if limit < n_made:
-            raise ValueError(
-                f"{self._limit_name}={limit} is fewer than the {n_made} rounds made. Raise it, or {advice}."
-            )
-        if loss.name != earlier.loss:
-            raise ValueError(
-                f"loss is {loss.name!r}, but the earlier rounds had {earlier.loss!r}. "
-                f"Set it back, or {advice}."
-            )
-        if loss.quantiles != earlier.quantiles:
-            raise ValueError(
-                f"The earlier rounds had quantile={list(earlier.quantiles)}. Set it back, or {advice}."
-            )
-        check_output_count(loss.width, earlier.width)
-        if limit == n_made:
-            warn(f"warm_start kept all {n_made} rounds and made none. Raise {self._limit_name} for more.")
-
-    def _begin(self, X: TableLike, training: RowSubset, loss: Loss, seed: int) -> Boosting:
-        if (init := getattr(self, "init", None)) is None:
-            baseline = loss.baseline(training.truth, training.offsets)
-            return Boosting(loss.name, seed, baseline, quantiles=loss.quantiles)
-        if training.offsets is not None and not isinstance(init, str):
-            raise ValueError(
-                "An init estimator would learn what the offset holds. Add its scores to the offset instead."
-            )
-        init = "zero" if isinstance(init, str) else fit_initial(init, X, training)
-        return Boosting(loss.name, seed, np.zeros(loss.width), init)
-
-    def _measure(
-        self, loop: BoostingLoop, begun: BoostingState, tables: tuple[TableLike, TableLike]
-    ) -> Measure:
-        if (scoring := getattr(self, "scoring", "loss")) == "loss":
-            return by_loss(loop)
-        from sklearn.metrics import check_scoring  # Slow to import, and seldom needed.
-
-        def model_knowing(X: TableLike, scores: Floats) -> Boosted:
-            return snapshot(self, _known_scores=(X, scores))._adopt(_with_rounds(begun, loop.model()))
-
-        return by_scorer(loop, check_scoring(self, scoring), model_knowing, tables, begun.classes)
-
-    def _make_rounds(
-        self, loop: BoostingLoop, begun: BoostingState, scores: Scores | None, monitor: Monitor | None
-    ) -> BoostingState:
-        grown_by = snapshot(self)  # A monitor may set parameters, which this fit's trees do not follow.
-
-        def state_so_far(n_dropped: int = 0) -> Any:
-            state = _with_rounds(begun, loop.model(n_dropped))
-            return grown_by._with_tree_parameters(
-                replace(state, history=scores.history()) if scores else state
-            )
-
-        first, limit, width = len(loop.rounds), int(getattr(self, self._limit_name)), loop.loss.width
-        with progress_bar(self.verbose, (limit - first) * width) as progress:
-            for index in range(first, limit):
-                loop.add_round(float(self.learning_rate))
-                if scores:
-                    scores.add_round()
-                if progress:
-                    progress((index + 1 - first) * width, _latest_losses(loop))
-                if monitor:
-                    with previewing(self, state_so_far()):
-                        if monitor(index, self, loop.variables()):
-                            break
-                if scores and scores.has_stalled():
-                    break
-        state: BoostingState = state_so_far(scores.keep_best(fewest=0 if first else 1) if scores else 0)
-        return state
-
-
-def _to_explain(training: RowSubset, start: Floats, loss: Loss) -> Target:
-    """Return what the levels' effects are fitted to: the target, or else what the offsets leave of it."""
-    target, offsets = training.target, training.offsets
-    if offsets is None and loss.name != CUSTOM:
-        return target
-    if offsets is not None and not loss.is_curved:
-        return replace(target, values=target.values - offsets[: target.values.shape[1]].T)
-    residuals = loss.derivatives(training.truth, training.start(start))[..., 0]
-    return Target(np.ascontiguousarray(residuals.T), weights=target.weights)
-
-
 def _with_rounds(begun: BoostingState, boosting: Boosting) -> BoostingState:
-    return replace(
-        begun, ensemble=Ensemble(boosting.trees) if boosting.trees else NO_TREES, boosting=boosting
-    )
+    ensemble = Ensemble(boosting.trees) if boosting.trees else NO_TREES
+    return replace(begun, ensemble=ensemble, boosting=boosting)
 
 
 def _latest_losses(loop: BoostingLoop) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastforest._engine.data.specs import Target
-from fastforest._estimator.checks import Choices
+from fastforest._estimator.dependence import RECURSIVE_WITHOUT_INIT
 from fastforest._estimator.docs import ONE_OUTPUT_CLASS_WEIGHT, Descriptions
 from fastforest._estimator.threads import resolve_threads
 from fastforest._input.schema import Schema, TableLike
@@ -25,7 +25,7 @@ from fastforest._learners.gradient_boosting.rows import constant_estimator
 class BaseBoosting(Boosted):
     """What the gradient-boosted classifier and regressor share."""
 
-    _recursion_base = "BaseGradientBoosting"
+    _recursion_base = RECURSIVE_WITHOUT_INIT
     _limit_name = "n_estimators"
     split_gain: str
 
@@ -41,10 +41,8 @@ class BaseBoosting(Boosted):
         return self.n_iter_no_change is not None
 
     def _settings(self, schema: Schema, target: Target, is_scored: bool) -> Settings:
-        rules, newton = (
-            self._template._tree_rules(schema, target, in_ensemble=True),
-            self.split_gain == "newton",
-        )
+        rules = self._template._tree_rules(schema, target, in_ensemble=True)
+        newton = self.split_gain == "newton"
         # The exact builder refuses a cut that a constraint would clip, which costs accuracy.
         uses_histograms = bool(self.max_bins or rules.monotonic_cst)
         rules = replace(
@@ -151,7 +149,7 @@ class GradientBoostingClassifier(BaseBoosting, BoostedClassifier):
     ['low', 'high']
     """
 
-    _choices: ClassVar[Choices] = CLASSIFIER_CHOICES
+    _choices = CLASSIFIER_CHOICES
     _descriptions: ClassVar[Descriptions] = {
         "class_weight": ONE_OUTPUT_CLASS_WEIGHT,
         "loss": (
@@ -243,7 +241,7 @@ class GradientBoostingRegressor(BaseBoosting, BoostedRegressor):
     [10.0, 20.0]
     """
 
-    _choices: ClassVar[Choices] = REGRESSOR_CHOICES
+    _choices = REGRESSOR_CHOICES
     _descriptions: ClassVar[Descriptions] = {
         "loss": (
             "{'squared_error', 'absolute_error', 'huber', 'quantile', 'poisson'}",

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import check_random_state
 
 from fastforest._engine.data.specs import Target
-from fastforest._estimator.checks import Choices, check_parameter, is_function
+from fastforest._estimator.checks import check_parameter, is_function
 from fastforest._estimator.docs import ONE_OUTPUT_CLASS_WEIGHT, Descriptions
 from fastforest._estimator.threads import resolve_threads
 from fastforest._input.schema import Schema, TableLike
@@ -43,7 +43,7 @@ from fastforest._learners.gradient_boosting.parameters import hinting
 
 # early_stopping="auto" holds out rows of a table larger than this.
 LARGE_TABLE_ROWS = 10_000
-TREE_PARAMETERS = (
+HIST_GROWTH_PARAMETERS = (
     "max_depth",
     "max_leaf_nodes",
     "min_samples_leaf",
@@ -70,7 +70,7 @@ class BaseHistBoosting(Boosted):
 
     @property
     def _template(self) -> DecisionTreeRegressor:
-        return DecisionTreeRegressor(**{name: getattr(self, name) for name in TREE_PARAMETERS})
+        return DecisionTreeRegressor(**{name: getattr(self, name) for name in HIST_GROWTH_PARAMETERS})
 
     def _draw_seed(self) -> int:
         # With this draw, the rows that are held out are scikit-learn's.
@@ -178,7 +178,7 @@ class HistGradientBoostingClassifier(BaseHistBoosting, BoostedClassifier):
     ['low', 'high']
     """
 
-    _choices: ClassVar[Choices] = CLASSIFIER_CHOICES
+    _choices = CLASSIFIER_CHOICES
     _descriptions: ClassVar[Descriptions] = {
         "class_weight": ONE_OUTPUT_CLASS_WEIGHT,
         "loss": (
@@ -274,7 +274,7 @@ class HistGradientBoostingRegressor(BaseHistBoosting, BoostedRegressor):
     power: float
 
     _several_outputs = True
-    _choices: ClassVar[Choices] = REGRESSOR_CHOICES
+    _choices = REGRESSOR_CHOICES
     _descriptions: ClassVar[Descriptions] = {
         "loss": (
             "{'squared_error', 'absolute_error', 'huber', 'quantile', 'poisson', 'gamma', 'tweedie'} "

@@ -1,6 +1,7 @@
 """The rows that boosting trains on and holds out, and the scores that they start from."""
 
 import math
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ from fastforest._input import cells
 from fastforest._input.schema import Schema, TableLike
 from fastforest._input.targets.values import MAX_TARGET
 from fastforest._learners.gradient_boosting.losses import (
+    CUSTOM,
     Floats,
     Loss,
     Poisson,
@@ -121,12 +123,23 @@ def read_offsets(given: ArrayLike | None, n_rows: int, width: int, n_classes: in
 
 
 def with_effects(
-    schema: Schema, training: RowSubset, held: RowSubset | None, target: Target, seed: int
+    schema: Schema, training: RowSubset, held: RowSubset | None, start: Floats, loss: Loss, seed: int
 ) -> tuple[LevelEffects, RowSubset, RowSubset | None]:
-    """Return the training rows' level effects on `target`, and both parts as their schema has them."""
-    effects = fit_effects(schema, training.values, target, BOOSTING, seed)
+    """Return the training rows' level effects, and both sets of rows, encoded by the effects' schema."""
+    effects = fit_effects(schema, training.values, _effects_target(training, start, loss), BOOSTING, seed)
     training = training._replace(values=effects.recoded(training.values))
     return effects, training, held and held._replace(values=effects.recoded(held.values))
+
+
+def _effects_target(training: RowSubset, start: Floats, loss: Loss) -> Target:
+    """Return what the levels' effects are fitted to: the target, or else its residuals at the start."""
+    target, offsets = training.target, training.offsets
+    if offsets is None and loss.name != CUSTOM:
+        return target
+    if offsets is not None and not loss.is_curved:
+        return replace(target, values=target.values - offsets[: target.values.shape[1]].T)
+    residuals = loss.derivatives(training.truth, training.start(start))[..., 0]
+    return Target(np.ascontiguousarray(residuals.T), weights=target.weights)
 
 
 def fit_initial(init: Any, X: TableLike, training: RowSubset) -> Any:

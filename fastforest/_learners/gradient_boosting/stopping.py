@@ -35,15 +35,16 @@ class Validation(NamedTuple):
     offset: ArrayLike | None
 
     @classmethod
-    def of(cls, has_offset: bool, **given: Any) -> Self | None:
+    def of(cls, *given: Any, has_offset: bool) -> Self | None:
         """Return the set, from `fit`'s arguments in the order of the fields, or None if there are none."""
-        passed = [name for name, value in given.items() if value is not None]
+        names = "X_val", "y_val", "sample_weight_val", "offset_val"
+        passed = [name for name, value in zip(names, given, strict=True) if value is not None]
         for name in ("X_val", "y_val", *["offset_val"] * has_offset):
             if passed and name not in passed:
                 raise ValueError(
                     f"{passed[0]} is provided, but {name} was not provided. Pass both, or neither."
                 )
-        return cls(*given.values()) if passed else None
+        return cls(*given) if passed else None
 
     def rows(
         self, schema: Schema, classes: tuple[Labels, ...], n_outputs: int, loss: Loss, n_threads: int
@@ -91,14 +92,14 @@ def by_loss(loop: BoostingLoop) -> Measure:
 def by_scorer(
     loop: BoostingLoop,
     scorer: Callable[..., float],
-    model_knowing: Callable[[TableLike, Floats], Any],
+    model_with_scores: Callable[[TableLike, Floats], Any],
     tables: tuple[TableLike, TableLike],
     classes: tuple[Labels, ...],
 ) -> Measure:
     """Return the measure that asks a scorer, with rows and labels in the form that the user gave.
 
-    `tables` are those that the training and the held rows come from. `model_knowing` gives the model so far,
-    which need not walk its trees for the table whose scores it is told.
+    The training and the held-out rows come from `tables`. `model_with_scores` returns the model so far, with
+    one table's scores cached, so that it need not walk its trees for that table.
     """
 
     def scoring(
@@ -108,7 +109,7 @@ def by_scorer(
         target = rows.target.take(places)
         y = classes[0].take(target.values[:, 0].astype(np.intp)) if classes else rows.truth.y[..., places].T
         weights = {} if target.weights is None else {"sample_weight": target.weights}
-        return lambda: float(scorer(model_knowing(table, scores[:, places].T), table, y, **weights))
+        return lambda: float(scorer(model_with_scores(table, scores[:, places].T), table, y, **weights))
 
     parts = [scoring(loop.training, tables[0], loop.scores, _sample(loop.training, loop.earlier.seed))]
     if loop.held:

@@ -149,14 +149,10 @@ class IsolationForest(OutlierMixin, BaseEnsemble):
     [1, -1, -1]
     """
 
-    n_estimators: int
     max_samples: float | str
     contamination: float | str
     max_features: float
     bootstrap: bool
-    random_state: RandomStateLike
-    verbose: int
-    warm_start: bool
     _fitted: IsolationState
     _state_class = IsolationState
     _several_outputs = False
@@ -218,7 +214,7 @@ class IsolationForest(OutlierMixin, BaseEnsemble):
             The fitted forest.
         """
         check_parameters(self, self._choices)
-        earlier = self._fitted.resumed() if self.warm_start and self._state else None
+        earlier = self._earlier
         table, n_threads = Table(X), resolve_threads(self.n_jobs)
         weights = read_weights(sample_weight, table.n_rows)
         sampling = earlier.sampling if earlier else Sampling(draw_seed(self.random_state))
@@ -368,9 +364,10 @@ class IsolationForest(OutlierMixin, BaseEnsemble):
         return self._tree_template(self._fitted)
 
     @property
+    @cached_view
     def estimators_(self) -> tuple[DecisionTreeRegressor, ...]:
         """The trees. Each predicts path lengths from the columns in its entry of `estimators_features_`."""
-        return self._view
+        return tuple(self._fitted_trees(self._fitted.sampling.seed, (), self.estimators_features_))
 
     @property
     def estimators_features_(self) -> list[NDArray[np.intp]]:
@@ -391,7 +388,3 @@ class IsolationForest(OutlierMixin, BaseEnsemble):
         template = self._template
         template.max_depth = depth_limit(state.sampling.batches[-1].bags.n_draws)
         return template
-
-    @cached_view
-    def _view(self) -> tuple[DecisionTreeRegressor, ...]:
-        return tuple(self._fitted_trees(self._fitted.sampling.seed, (), self.estimators_features_))

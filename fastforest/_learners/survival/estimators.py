@@ -21,7 +21,6 @@ from fastforest._input.targets.weights import read_weights
 from fastforest._learners.bagged.base import FitArguments, FitPlan
 from fastforest._learners.bagged.out_of_bag import OutOfBag, scored_rows
 from fastforest._learners.bagged.state import BaggedState
-from fastforest._learners.cart.estimators import DecisionTreeRegressor
 from fastforest._learners.cart.parameters import CategoricalFeatures, RandomStateLike
 from fastforest._learners.forest.estimators import BaseForest
 from fastforest._learners.survival.concordance import concordance
@@ -90,7 +89,6 @@ class RandomSurvivalForest(BaseForest):
     """
 
     low_memory: bool
-    _tree_class = DecisionTreeRegressor
     _state_class = SurvivalState
     _fitted: SurvivalState
     _several_outputs = False

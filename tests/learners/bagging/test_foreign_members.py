@@ -86,3 +86,8 @@ def test_our_trees_get_the_weights_that_they_request_under_an_alias(also_plain):
         model.estimator.set_fit_request(sample_weight="w")
         model.fit(np.c_[x], y, plain if also_plain else None, w=w)
     assert_array_equal(model.predict(np.c_[x]), expected)
+
+
+def test_the_attributes_of_a_fitted_model_can_be_listed():
+    model = ff.BaggingRegressor(DummyRegressor(), 2).fit([[0], [1]], [0, 1])
+    assert "estimators_" in dir(model)
