@@ -16,7 +16,7 @@ from fastforest._engine.criteria import criterion_names
 from fastforest._engine.data.specs import Target
 from fastforest._estimator.checks import MAPPING, MAPPINGS, NONE, Choices, one_of
 from fastforest._estimator.dependence import allow_recursion, recursive_dependence
-from fastforest._estimator.docs import Descriptions, document_class
+from fastforest._estimator.docs import document_class
 from fastforest._estimator.saving import REGISTRY, pack_attributes, save_model, unpack_attributes
 from fastforest._estimator.snapshots import guard_readers, snapshot
 from fastforest._estimator.state import FittedState
@@ -40,6 +40,8 @@ Probabilities: TypeAlias = NDArray[np.float64] | list[NDArray[np.float64]]
 # With more classes than this, `predict` takes the rows in blocks, of about SHARES_AT_ONCE probabilities.
 MANY_CLASSES = 256
 SHARES_AT_ONCE = 2**22
+CLASSIFICATION_CRITERIA = one_of(*criterion_names("classification"))
+REGRESSION_CRITERIA = one_of(*criterion_names("regression"))
 
 
 class Estimator(BaseEstimator, metaclass=ABCMeta):
@@ -47,15 +49,13 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):
 
     Its public methods and properties run on a snapshot, so a refit in another thread cannot mix two states.
     A subclass may keep objects made from the state in one `cached_view`. It declares its state's class in
-    `_state_class`, and its own parameters' checks and docs in `_choices` and `_descriptions`. In its
-    docstrings, ``{parameters}`` is replaced by a section made from them and the shared ones, and
-    ``{attributes}`` by the fitted attributes that are described there. In a method that overrides another,
-    ``{sections}`` stands for ``{parameters}`` and the other's Returns section.
+    `_state_class`, and its own parameters' checks in `_choices`. `_descriptions` has numpydoc entries for its
+    parameters and fitted attributes, from which `document_class` completes its docstrings.
     """
 
     n_jobs: int | None
     _choices: ClassVar[Choices] = {}
-    _descriptions: ClassVar[Descriptions] = {}
+    _descriptions: ClassVar[str] = ""
     _several_outputs: ClassVar[bool] = True
     # Set if scikit-learn's `partial_dependence` may read the trees: see `allow_recursion`.
     _recursion_base: ClassVar[str | None] = None
@@ -244,15 +244,13 @@ class Classifier(ClassifierMixin, Estimator):
     # Probabilities this close to a row's highest are tied with it.
     _tie_margin: ClassVar[float] = 0.0
     _choices: ClassVar[Choices] = {
-        "criterion": (one_of(*criterion_names("classification")),),
+        "criterion": (CLASSIFICATION_CRITERIA,),
         "class_weight": (MAPPING, MAPPINGS, one_of("balanced"), NONE),
     }
-    _descriptions: ClassVar[Descriptions] = {
-        "criterion": (
-            "{" + one_of(*criterion_names("classification")).words + "}",
-            "The impurity that splits reduce. 'log_loss' is another name for 'entropy', which is in bits.",
-        ),
-    }
+    _descriptions = f"""
+    criterion : {{{CLASSIFICATION_CRITERIA.words}}}
+        The impurity that splits reduce. 'log_loss' is another name for 'entropy', which is in bits.
+    """
 
     def _read_target(
         self, y: ArrayLike, sample_weight: ArrayLike | None, n_rows: int, earlier: FittedState | None = None
@@ -360,16 +358,14 @@ class Classifier(ClassifierMixin, Estimator):
 class Regressor(RegressorMixin, Estimator):
     """An estimator whose leaves hold means or medians."""
 
-    _choices: ClassVar[Choices] = {"criterion": (one_of(*criterion_names("regression")),)}
-    _descriptions: ClassVar[Descriptions] = {
-        "criterion": (
-            "{" + one_of(*criterion_names("regression")).words + "}",
-            "The impurity that splits reduce: the variance; the mean distance from the median, which leaves "
-            "then predict; or half the Poisson deviance, for counts and rates. 'poisson' needs a target "
-            "that is never negative, and makes no child whose targets are all zero. 'friedman_mse' is "
-            "another name for 'squared_error'.",
-        ),
-    }
+    _choices: ClassVar[Choices] = {"criterion": (REGRESSION_CRITERIA,)}
+    _descriptions = f"""
+    criterion : {{{REGRESSION_CRITERIA.words}}}
+        The impurity that splits reduce: the variance; the mean distance from the median, which leaves then
+        predict; or half the Poisson deviance, for counts and rates. 'poisson' needs a target that is never
+        negative, and makes no child whose targets are all zero. 'friedman_mse' is another name for
+        'squared_error'.
+    """
 
     def _read_target(
         self, y: ArrayLike, sample_weight: ArrayLike | None, n_rows: int, earlier: FittedState | None = None

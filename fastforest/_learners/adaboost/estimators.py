@@ -13,7 +13,6 @@ from fastforest._engine.data.specs import Target
 from fastforest._engine.predict.predictor import Ensemble
 from fastforest._estimator.base import Classifier, Regressor
 from fastforest._estimator.checks import ABOVE_ZERO, NONE, Choices, check_parameters, one_of
-from fastforest._estimator.docs import Descriptions
 from fastforest._estimator.snapshots import cached_view
 from fastforest._estimator.state import NO_TREES
 from fastforest._estimator.threads import resolve_threads
@@ -55,31 +54,27 @@ class BaseAdaBoost(BaseEnsemble):
     _state_class = AdaBoostState
     _fitted: AdaBoostState
     _choices: ClassVar[Choices] = {"estimator": (ESTIMATOR, NONE), "learning_rate": (ABOVE_ZERO,)}
-    _descriptions: ClassVar[Descriptions] = {
-        "n_estimators": ("int", "The most members. A perfect or too weak one ends boosting sooner."),
-        "learning_rate": (
-            "float",
-            "A factor on each member's weight, and so on how far the rows' weights move. A lower one needs "
-            "more members.",
-        ),
-        "categorical_features": (
-            "'from_dtype', array-like or None",
-            "Names, indices or a boolean mask of the columns, such as integer codes, to treat as categories "
-            "besides those of text or category type. They replace the estimator's own.",
-        ),
-    }
+    _descriptions = """
+    n_estimators : int
+        The most members. A perfect or too weak one ends boosting sooner.
+    learning_rate : float
+        A factor on each member's weight, and so on how far the rows' weights move. A lower one needs more
+        members.
+    categorical_features : 'from_dtype', array-like or None
+        Names, indices or a boolean mask of the columns, such as integer codes, to treat as categories besides
+        those of text or category type. They replace the estimator's own.
+    estimator_ : estimator
+        An unfitted copy of the estimator that was boosted.
+    feature_importances_ : ndarray of shape (n_columns,)
+        The members' importances, averaged by `estimator_weights_`.
+    """
 
     def fit(self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit members in turn, until there are `n_estimators` or one is perfect or too weak.
 
         If this fails or is interrupted, a model fitted earlier stays as it was.
 
-        {parameters}
-
-        Returns
-        -------
-        self
-            The fitted model.
+        {sections: self}
         """
         check_parameters(self, self._choices)
         template = self._template
@@ -262,14 +257,10 @@ class AdaBoostClassifier(BaseAdaBoost, Classifier):
 
     Attributes
     ----------
-    estimator_ : estimator
-        An unfitted copy of the estimator that was boosted.
     estimators_ : tuple of estimators
         The members. There are fewer than `n_estimators` if one was perfect or no better than chance.
     estimator_errors_, estimator_weights_ : ndarray of shape (n_estimators,)
         Each member's weighted training error and its weight in the vote; 1 and 0 past the last member.
-    feature_importances_ : ndarray of shape (n_columns,)
-        The members' importances, averaged by their weight in the vote.
     {attributes}
 
     Examples
@@ -283,14 +274,11 @@ class AdaBoostClassifier(BaseAdaBoost, Classifier):
     """
 
     _default_depth = 1
-    _descriptions: ClassVar[Descriptions] = {
-        "estimator": (
-            "estimator or None",
-            "The classifier to boost, whose `fit` must take `sample_weight`. None is a tree of depth 1. Our "
-            "own single trees are grown on a table that is ranked once, and only they can be saved by "
-            "`save`.",
-        ),
-    }
+    _descriptions = """
+    estimator : estimator or None
+        The classifier to boost, whose `fit` must take `sample_weight`. None is a tree of depth 1. Our own
+        single trees are grown on a table that is ranked once, and only they can be saved by `save`.
+    """
 
     def __init__(
         self,
@@ -336,12 +324,7 @@ class AdaBoostClassifier(BaseAdaBoost, Classifier):
     def predict(self, X: TableLike) -> Labels:
         """Predict the class with the heaviest vote. A tie goes to the first in `classes_`.
 
-        {parameters}
-
-        Returns
-        -------
-        ndarray of shape (n_rows,)
-            Labels from `classes_`.
+        {sections: labels}
         """
         (classes,), table = self._fitted.classes, self._encode(X)
         blocks = row_blocks(table, len(classes)) if self._fitted.rounds.algorithm else [table]
@@ -365,12 +348,7 @@ class AdaBoostClassifier(BaseAdaBoost, Classifier):
 
         They rank rows well, but stay close to even. Calibrate them before reading them as chances.
 
-        {parameters}
-
-        Returns
-        -------
-        ndarray of shape (n_rows, n_classes)
-            One column for each of `classes_`.
+        {sections: probabilities}
         """
         return self._fitted.aggregation.link.to_predictions(self._scores(self._encode(X)))
 
@@ -390,12 +368,7 @@ class AdaBoostClassifier(BaseAdaBoost, Classifier):
     def staged_predict(self, X: TableLike) -> Iterator[Labels]:
         """Give `predict` for the first member, the first two, and so on.
 
-        {parameters}
-
-        Yields
-        ------
-        ndarray of shape (n_rows,)
-            The labels at each stage.
+        {sections: labels}
         """
         for scores in self._staged_scores(X):
             yield self._fitted.classes[0].take(scores.argmax(axis=1))
@@ -403,12 +376,7 @@ class AdaBoostClassifier(BaseAdaBoost, Classifier):
     def staged_predict_proba(self, X: TableLike) -> Iterator[NDArray[np.float64]]:
         """Give `predict_proba` for the first member, the first two, and so on.
 
-        {parameters}
-
-        Yields
-        ------
-        ndarray of shape (n_rows, n_classes)
-            The probabilities at each stage.
+        {sections: probabilities}
         """
         for scores in self._staged_scores(X):
             yield self._fitted.aggregation.link.to_predictions(scores)
@@ -421,14 +389,10 @@ class AdaBoostRegressor(BaseAdaBoost, Regressor):
 
     Attributes
     ----------
-    estimator_ : estimator
-        An unfitted copy of the estimator that was boosted.
     estimators_ : tuple of estimators
         The members. There are fewer than `n_estimators` if one was perfect or had a mean loss of a half.
     estimator_errors_, estimator_weights_ : ndarray of shape (n_estimators,)
         Each member's weighted mean loss and its weight in the median; 1 and 0 past the last member.
-    feature_importances_ : ndarray of shape (n_columns,)
-        The members' importances, averaged by their weight in the median.
     {attributes}
 
     Examples
@@ -444,18 +408,13 @@ class AdaBoostRegressor(BaseAdaBoost, Regressor):
         "loss": (one_of("linear", "square", "exponential"),),
     }
     _default_depth = 3
-    _descriptions: ClassVar[Descriptions] = {
-        "estimator": (
-            "estimator or None",
-            "The regressor to boost. None is a tree of depth 3. Our own single trees are grown on a table "
-            "that is ranked once, and only they can be saved by `save`.",
-        ),
-        "loss": (
-            "{'linear', 'square', 'exponential'}",
-            "A row's loss, from its absolute error e as a share of the largest: e, its square, or 1 - "
-            "exp(-e).",
-        ),
-    }
+    _descriptions = """
+    estimator : estimator or None
+        The regressor to boost. None is a tree of depth 3. Our own single trees are grown on a table that is
+        ranked once, and only they can be saved by `save`.
+    loss : {'linear', 'square', 'exponential'}
+        A row's loss, from its absolute error e as a share of the largest: e, its square, or 1 - exp(-e).
+    """
 
     def __init__(
         self,

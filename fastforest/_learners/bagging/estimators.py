@@ -22,7 +22,7 @@ from fastforest._engine.data.bags import tree_seeds
 from fastforest._engine.data.specs import Bags, Target
 from fastforest._estimator.base import Classifier, Probabilities, Regressor
 from fastforest._estimator.checks import BOOLEAN, NONE, Choices, check_parameters, is_integer
-from fastforest._estimator.docs import Descriptions, documented
+from fastforest._estimator.docs import documented
 from fastforest._estimator.saving import REGISTRY
 from fastforest._estimator.snapshots import cached_view, on_snapshot
 from fastforest._estimator.state import NO_TREES, FittedState
@@ -108,50 +108,40 @@ class BaseBagging(Bagged):
     _state_class = BaggingState
     _fitted: BaggingState
     _choices: ClassVar[Choices] = {"estimator": (ESTIMATOR, NONE), "bootstrap_features": (BOOLEAN,)}
-    _descriptions: ClassVar[Descriptions] = {
-        "estimator": (
-            "estimator or None",
-            "What each member is a copy of. None is a fully grown CART tree. fastforest's single trees grow "
-            "in threads on a table that is ranked once. Any other estimator is fitted through joblib on the "
-            "table as it was given, and the model can then be pickled but not saved.",
-        ),
-        "n_estimators": ("int", "The number of members."),
-        "max_samples": (
-            "int, float or None",
-            "How many rows each member draws, or groups if `fit` is given any. A float is a multiple of "
-            "those of positive weight, and None is 1.0.",
-        ),
-        "max_features": (
-            "int, float, {'sqrt', 'log2'} or None",
-            "How many columns each member draws, once: a count, a fraction, a function of the number of "
-            "columns, or None for all.",
-        ),
-        "bootstrap": (
-            "bool",
-            "Whether rows are drawn with replacement. Either way a row's chance follows its weight, unless "
-            "every member takes every row, which then keeps its weight.",
-        ),
-        "n_jobs": (
-            "int or None",
-            "The number of threads or, for an estimator that goes through joblib, of its workers. It never "
-            "changes the result. None takes all usable cores for fastforest's trees, and joblib's default "
-            "otherwise. -1 is all cores, -2 all but one, and so on.",
-        ),
-        "categorical_features": (
-            "'from_dtype', array-like or None",
-            "Names, indices or a boolean mask of the columns, such as integer codes, to treat as categories "
-            "besides those of text or category type. They replace the tree's own, and need one of our "
-            "trees.",
-        ),
-        "bootstrap_features": ("bool", "Whether columns are drawn with replacement."),
-        "estimator_": ("estimator", "An unfitted copy of `estimator`, or the default tree."),
-        "estimators_": ("tuple of estimators", "The fitted members."),
-        "estimators_features_": ("list of ndarray", "The columns that each member drew."),
-        "feature_importances_": (
-            "ndarray of shape (n_columns,)",
-            "For fastforest's trees, each column's share of the decrease in impurity, averaged over them.",
-        ),
-    }
+    _descriptions = """
+    estimator : estimator or None
+        What each member is a copy of. None is a fully grown CART tree. fastforest's single trees grow in
+        threads on a table that is ranked once. Any other estimator is fitted through joblib on the table as
+        it was given, and the model can then be pickled but not saved.
+    n_estimators : int
+        The number of members.
+    max_samples : int, float or None
+        How many rows each member draws, or groups if `fit` is given any. A float is a multiple of those of
+        positive weight, and None is 1.0.
+    max_features : int, float, {'sqrt', 'log2'} or None
+        How many columns each member draws, once: a count, a fraction, a function of the number of columns, or
+        None for all.
+    bootstrap : bool
+        Whether rows are drawn with replacement. Either way a row's chance follows its weight, unless every
+        member takes every row, which then keeps its weight.
+    n_jobs : int or None
+        The number of threads or, for an estimator that goes through joblib, of its workers. It never changes
+        the result. None takes all usable cores for fastforest's trees, and joblib's default otherwise. -1 is
+        all cores, -2 all but one, and so on.
+    categorical_features : 'from_dtype', array-like or None
+        Names, indices or a boolean mask of the columns, such as integer codes, to treat as categories besides
+        those of text or category type. They replace the tree's own, and need one of our trees.
+    bootstrap_features : bool
+        Whether columns are drawn with replacement.
+    estimator_ : estimator
+        An unfitted copy of `estimator`, or the default tree.
+    estimators_ : tuple of estimators
+        The fitted members.
+    estimators_features_ : list of ndarray
+        The columns that each member drew.
+    feature_importances_ : ndarray of shape (n_columns,)
+        For fastforest's trees, each column's share of the decrease in impurity, averaged over them.
+    """
 
     def __init__(
         self,
@@ -181,12 +171,7 @@ class BaseBagging(Bagged):
     ) -> Self:
         """Fit the members. If this fails or is interrupted, an ensemble fitted earlier stays as it was.
 
-        {parameters}
-
-        Returns
-        -------
-        self
-            The fitted ensemble.
+        {sections: self}
         """
         return self._fit(FitArguments(X, y, sample_weight, groups, **fit_params))
 

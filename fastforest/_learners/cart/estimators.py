@@ -22,7 +22,6 @@ from fastforest._engine.tree import Tree
 from fastforest._estimator.base import Classifier, Estimator, Probabilities, Regressor
 from fastforest._estimator.checks import check_parameters, is_integer
 from fastforest._estimator.dependence import ALWAYS_RECURSIVE
-from fastforest._estimator.docs import Descriptions
 from fastforest._estimator.snapshots import cached_view
 from fastforest._estimator.state import FittedState
 from fastforest._estimator.threads import resolve_threads
@@ -72,18 +71,14 @@ class BaseTree(Estimator):
     categorical_features: CategoricalFeatures
     _takes_views: ClassVar[bool] = True
     _state_class: ClassVar[type[TreeState]] = TreeState
-    _descriptions: ClassVar[Descriptions] = {
-        "random_state": (
-            "int, RandomState or None",
-            "The source of random columns and thresholds. A tree that tries every threshold of every column "
-            "ignores it: ties go to the lowest column, then the lowest threshold.",
-        ),
-        "splitter": (
-            "{'best', 'random'}",
-            "'best' tries every threshold of a column. 'random' tries one, drawn uniformly between the "
-            "column's least and greatest values in the node.",
-        ),
-    }
+    _descriptions = """
+    random_state : int, RandomState or None
+        The source of random columns and thresholds. A tree that tries every threshold of every column ignores
+        it: ties go to the lowest column, then the lowest threshold.
+    splitter : {'best', 'random'}
+        'best' tries every threshold of a column. 'random' tries one, drawn uniformly between the column's
+        least and greatest values in the node.
+    """
 
     # Without these, scikit-learn's routing would take check_input for data about the rows.
     __metadata_request__fit: ClassVar[dict[str, str]] = {"check_input": UNUSED}
@@ -102,12 +97,7 @@ class BaseTree(Estimator):
     ) -> Self:
         """Grow the tree.
 
-        {parameters}
-
-        Returns
-        -------
-        self
-            The fitted tree.
+        {sections: self}
         """
         check_parameters(self, self._choices)
         n_threads = resolve_threads(self.n_jobs)

@@ -11,7 +11,6 @@ from fastforest._engine.data.specs import Rules, Target
 from fastforest._engine.tree import Tree
 from fastforest._estimator.base import Classifier, Probabilities
 from fastforest._estimator.checks import ABOVE_ZERO, BOOLEAN, NOT_NEGATIVE, Choices, number
-from fastforest._estimator.docs import ONE_OUTPUT_CLASS_WEIGHT, Descriptions
 from fastforest._estimator.state import CLASSES, ENSEMBLE, MAX_FEATURES, SCHEMA
 from fastforest._input.messages import warn
 from fastforest._input.schema import Schema, TableLike
@@ -51,14 +50,11 @@ class ClassicTree(Classifier, BaseTree):
 
     _several_outputs = False
     _state_class = ClassicState
-    _descriptions: ClassVar[Descriptions] = {
-        "class_weight": ONE_OUTPUT_CLASS_WEIGHT,
-        "categorical_features": (
-            "'from_dtype', array-like or None",
-            "Text, boolean and unordered category columns get a branch for each level. Names, indices or a "
-            "boolean mask mark other columns, such as integer codes, to be split in that way too.",
-        ),
-    }
+    _descriptions = """
+    categorical_features : 'from_dtype', array-like or None
+        Text, boolean and unordered category columns get a branch for each level. Names, indices or a boolean
+        mask mark other columns, such as integer codes, to be split in that way too.
+    """
     _takes_views = False
     __metadata_request__predict_proba: ClassVar[dict[str, str]] = {"check_input": UNUSED}
 
@@ -74,12 +70,7 @@ class ClassicTree(Classifier, BaseTree):
     def predict(self, X: TableLike, check_input: bool = True) -> Labels:
         """Predict each row's most probable class. A tie goes to the first in `classes_`.
 
-        {parameters}
-
-        Returns
-        -------
-        ndarray of shape (n_rows,)
-            Labels from `classes_`.
+        {sections: labels}
         """
         return super().predict(X)
 
@@ -89,12 +80,7 @@ class ClassicTree(Classifier, BaseTree):
         Where a node finds a row's value missing or its level unknown, ID3 answers with that node's own
         shares, and C4.5 with the mean of all its branches' answers, by their training weight.
 
-        {parameters}
-
-        Returns
-        -------
-        ndarray of shape (n_rows, n_classes)
-            One column for each of `classes_`.
+        {sections: probabilities}
         """
         return super().predict_proba(X)
 
@@ -176,27 +162,19 @@ class C45Classifier(ClassicTree):
         "prune": (BOOLEAN,),
         "min_value_gap": (NOT_NEGATIVE,),
     }
-    _descriptions: ClassVar[Descriptions] = {
-        "min_samples_leaf": (
-            "int or float",
-            "A test needs two branches of at least this weight, which without weights is a number of rows. "
-            "A float is a weight too, not a fraction. It is J48's -M.",
-        ),
-        "confidence": (
-            "float",
-            "The confidence factor of pruning, in (0, 0.5]. A lower one prunes more. It is J48's -C.",
-        ),
-        "prune": (
-            "bool",
-            "Whether to prune by estimated errors, with subtree raising. A subtree that makes no fewer "
-            "training errors than a leaf is collapsed either way. False is J48's -U.",
-        ),
-        "min_value_gap": (
-            "float",
-            "A column is cut only between neighbouring values that are more than this apart. J48 uses 1e-5, "
-            "which leaves columns of a smaller scale unused.",
-        ),
-    }
+    _descriptions = """
+    min_samples_leaf : int or float
+        A test needs two branches of at least this weight, which without weights is a number of rows. A float
+        is a weight too, not a fraction. It is J48's -M.
+    confidence : float
+        The confidence factor of pruning, in (0, 0.5]. A lower one prunes more. It is J48's -C.
+    prune : bool
+        Whether to prune by estimated errors, with subtree raising. A subtree that makes no fewer training
+        errors than a leaf is collapsed either way. False is J48's -U.
+    min_value_gap : float
+        A column is cut only between neighbouring values that are more than this apart. J48 uses 1e-5, which
+        leaves columns of a smaller scale unused.
+    """
 
     def __init__(
         self,

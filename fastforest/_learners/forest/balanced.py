@@ -11,7 +11,6 @@ from fastforest._engine.data.specs import Bags, Strata
 from fastforest._engine.data.weighted_draws import relative_weights
 from fastforest._estimator.base import Classifier
 from fastforest._estimator.checks import BOOLEAN, MAPPING, NONE, Choices, Kind, is_integer, number, one_of
-from fastforest._estimator.docs import Descriptions
 from fastforest._input.messages import listing
 from fastforest._input.targets.labels import Labels, label_key, label_list
 from fastforest._input.targets.weights import ClassWeight
@@ -65,48 +64,35 @@ class BalancedRandomForestClassifier(BaseForest, Classifier):
         "replacement": (BOOLEAN,),
         "sampling_strategy": STRATEGIES,
     }
-    _descriptions: ClassVar[Descriptions] = {
-        "sampling_strategy": (
-            "{'all', 'auto', 'majority', 'not minority', 'not majority'}, float, dict or callable",
-            "The classes that each tree samples; it takes the others whole. A name says which are cut to the "
-            "size of the smallest, and 'auto' is 'not minority'. For two classes, a float is the smaller's "
-            "size over the number drawn from the larger. A dict gives the number of draws by label, and a "
-            "function of y returns such a dict. Rows of weight zero are not counted.",
-        ),
-        "replacement": ("bool", "Whether a sampled class's rows are drawn with replacement."),
-        "bootstrap": (
-            "bool",
-            "Whether each tree then takes a bootstrap of its sample, in proportion to the rows' weights. If "
-            "false, it takes the sample as it is, and each draw has its row's weight.",
-        ),
-        "max_samples": (
-            "int, float or None",
-            "The most draws in the bootstrap, which never has more than the sample. A float is a share of "
-            "the whole table's rows of positive weight.",
-        ),
-        "min_samples_split": (
-            "int or float",
-            "A node with fewer distinct rows becomes a leaf. A float is a fraction of the size of a tree's "
-            "sample, rounded up.",
-        ),
-        "min_samples_leaf": (
-            "int or float",
-            "The fewest distinct rows that a split may leave on either side. A float is a fraction of the "
-            "size of a tree's sample, rounded up.",
-        ),
-        "oob_score": (
-            "bool or callable",
-            "Whether to score each training row with the trees that did not draw it, by accuracy. A function "
-            "of (y_true, y_pred), such as `balanced_accuracy_score`, replaces that measure, and is given "
-            "classes as indices into `classes_`. No class may be whole in every tree.",
-        ),
-        "class_weight": (
-            "dict, {'balanced', 'balanced_subsample'} or None",
-            "A factor on each row's weight, by label, on top of the sampling. 'balanced' is worked out on "
-            "the whole table, so it favours a rare class a second time. With a bootstrap, "
-            "'balanced_subsample' evens out each tree's own draws; without, it is 'balanced'.",
-        ),
-    }
+    _descriptions = """
+    sampling_strategy : {'all', 'auto', 'majority', 'not minority', 'not majority'}, float, dict or callable
+        The classes that each tree samples; it takes the others whole. A name says which are cut to the size
+        of the smallest, and 'auto' is 'not minority'. For two classes, a float is the smaller's size over the
+        number drawn from the larger. A dict gives the number of draws by label, and a function of y returns
+        such a dict. Rows of weight zero are not counted.
+    replacement : bool
+        Whether a sampled class's rows are drawn with replacement.
+    bootstrap : bool
+        Whether each tree then takes a bootstrap of its sample, in proportion to the rows' weights. If false,
+        it takes the sample as it is, and each draw has its row's weight.
+    max_samples : int, float or None
+        The most draws in the bootstrap, which never has more than the sample. A float is a share of the whole
+        table's rows of positive weight.
+    min_samples_split : int or float
+        A node with fewer distinct rows becomes a leaf. A float is a fraction of the size of a tree's sample,
+        rounded up.
+    min_samples_leaf : int or float
+        The fewest distinct rows that a split may leave on either side. A float is a fraction of the size of a
+        tree's sample, rounded up.
+    oob_score : bool or callable
+        Whether to score each training row with the trees that did not draw it, by accuracy. A function of
+        (y_true, y_pred), such as `balanced_accuracy_score`, replaces that measure, and is given classes as
+        indices into `classes_`. No class may be whole in every tree.
+    class_weight : dict, {'balanced', 'balanced_subsample'} or None
+        A factor on each row's weight, by label, on top of the sampling. 'balanced' is worked out on the whole
+        table, so it favours a rare class a second time. With a bootstrap, 'balanced_subsample' evens out each
+        tree's own draws; without, it is 'balanced'.
+    """
 
     def __init__(
         self,

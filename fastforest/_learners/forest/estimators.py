@@ -13,7 +13,6 @@ from fastforest._engine.predict.predictor import Ensemble
 from fastforest._estimator.base import Classifier, Regressor
 from fastforest._estimator.checks import BOOLEAN, MAPPING, MAPPINGS, NONE, Choices, check_parameters, one_of
 from fastforest._estimator.dependence import ALWAYS_RECURSIVE
-from fastforest._estimator.docs import Descriptions
 from fastforest._estimator.snapshots import cached_view
 from fastforest._estimator.state import NO_TREES
 from fastforest._estimator.threads import resolve_threads
@@ -46,19 +45,16 @@ class BaseForest(Bagged):
     class_weight: ClassWeight | None
     _splitter: ClassVar[str] = "best"
     _state_class: ClassVar[type[BaggedState]] = ForestState
-    _descriptions: ClassVar[Descriptions] = {
-        "class_weight": (
-            "dict, list of dict, {'balanced', 'balanced_subsample'} or None",
-            "A factor on each row's weight, by label; a class left out has 1. 'balanced' gives every class "
-            "the same total weight, sample weights included. 'balanced_subsample' also evens out each "
-            "tree's own draws exactly. Several outputs take a dict each, and their factors are multiplied.",
-        ),
-        "estimator_": (
-            "DecisionTreeClassifier or DecisionTreeRegressor",
-            "An unfitted tree with the forest's growth parameters.",
-        ),
-        "estimators_": ("tuple of DecisionTreeClassifier or DecisionTreeRegressor", "Views of the trees."),
-    }
+    _descriptions = """
+    class_weight : dict, list of dict, {'balanced', 'balanced_subsample'} or None
+        A factor on each row's weight, by label; a class left out has 1. 'balanced' gives every class the same
+        total weight, sample weights included. 'balanced_subsample' also evens out each tree's own draws
+        exactly. Several outputs take a dict each, and their factors are multiplied.
+    estimator_ : DecisionTreeClassifier or DecisionTreeRegressor
+        An unfitted tree with the forest's growth parameters.
+    estimators_ : tuple of DecisionTreeClassifier or DecisionTreeRegressor
+        Views of the trees.
+    """
 
     def fit(
         self,
@@ -69,12 +65,7 @@ class BaseForest(Bagged):
     ) -> Self:
         """Grow the forest. If this fails or is interrupted, a forest fitted earlier stays as it was.
 
-        {parameters}
-
-        Returns
-        -------
-        self
-            The fitted forest.
+        {sections: self}
         """
         return self._fit(FitArguments(X, y, sample_weight, groups))
 
@@ -160,13 +151,11 @@ class ForestRegressor(BaseForest, Regressor):
     keep_targets: bool
     _fitted: ForestState
     _choices: ClassVar[Choices] = {**Regressor._choices, "keep_targets": (BOOLEAN,)}
-    _descriptions: ClassVar[Descriptions] = {
-        "keep_targets": (
-            "bool",
-            "Whether to keep the training targets of each leaf and calibrate them, for `predict_quantiles` "
-            "and prediction intervals. It needs one output, a longer fit, and 4 bytes a row and 12 a node.",
-        ),
-    }
+    _descriptions = """
+    keep_targets : bool
+        Whether to keep the training targets of each leaf and calibrate them, for `predict_quantiles` and
+        prediction intervals. It needs one output, a longer fit, and 4 bytes a row and 12 a node.
+    """
 
     def _plan(self, given: FitArguments, earlier: BaggedState | None) -> FitPlan:
         kept = cast("ForestState", earlier).leaf_targets if self.keep_targets and earlier else None

@@ -89,12 +89,7 @@ class Boosted(BaseEnsemble):
     ) -> Self:
         """Fit the gradient boosting model. If this fails or is interrupted, an earlier fit stays as it was.
 
-        {parameters}
-
-        Returns
-        -------
-        self
-            The fitted model.
+        {sections: self}
         """
         check_parameters(self, self._choices)
         if not (monitor is None or callable(monitor)):
@@ -347,50 +342,30 @@ class BoostedClassifier(Boosted, Classifier):
     def predict(self, X: TableLike, *, offset: ArrayLike | None = None) -> Labels:
         """Predict each row's most probable class. A tie goes to the first in `classes_`.
 
-        {parameters}
-
-        Returns
-        -------
-        ndarray of shape (n_rows,)
-            Labels from `classes_`.
+        {sections: labels}
         """
         return self._labels(self._scores(X, offset))
 
     def predict_proba(self, X: TableLike, *, offset: ArrayLike | None = None) -> NDArray[np.float64]:
         """Predict class probabilities from the scores.
 
-        {parameters}
-
-        Returns
-        -------
-        ndarray of shape (n_rows, n_classes)
-            One column for each of `classes_`.
+        {sections: probabilities}
         """
         return self._fitted.aggregation.link.to_predictions(self._scores(X, offset))
 
     def staged_predict(self, X: TableLike, *, offset: ArrayLike | None = None) -> Iterator[Labels]:
-        """Predict classes after each round.
+        """Predict classes after each round, as `predict` would with the rounds so far.
 
-        {parameters}
-
-        Yields
-        ------
-        ndarray of shape (n_rows,)
-            What `predict` would give with the rounds so far.
+        {sections: labels}
         """
         yield from map(self._labels, self._staged_scores(X, offset))
 
     def staged_predict_proba(
         self, X: TableLike, *, offset: ArrayLike | None = None
     ) -> Iterator[NDArray[np.float64]]:
-        """Predict class probabilities after each round.
+        """Predict class probabilities after each round, as `predict_proba` would with the rounds so far.
 
-        {parameters}
-
-        Yields
-        ------
-        ndarray of shape (n_rows, n_classes)
-            What `predict_proba` would give with the rounds so far.
+        {sections: probabilities}
         """
         yield from map(self._fitted.aggregation.link.to_predictions, self._staged_scores(X, offset))
 

@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastforest._engine.data.specs import Target
 from fastforest._estimator.dependence import RECURSIVE_WITHOUT_INIT
-from fastforest._estimator.docs import ONE_OUTPUT_CLASS_WEIGHT, Descriptions
 from fastforest._estimator.threads import resolve_threads
 from fastforest._input.schema import Schema, TableLike
 from fastforest._input.targets.weights import ClassWeight
@@ -28,6 +27,22 @@ class BaseBoosting(Boosted):
     _recursion_base = RECURSIVE_WITHOUT_INIT
     _limit_name = "n_estimators"
     split_gain: str
+    _descriptions = """
+    estimators_ : ndarray of DecisionTreeRegressor, of shape (n_estimators_, n_trees_per_iteration_)
+        Views of the trees, whose values are not yet multiplied by the learning rate.
+    init_ : estimator or 'zero'
+        What gives the scores before any tree.
+    oob_improvement_ : ndarray of shape (n_estimators_,)
+        With `subsample` below 1, each round's fall in out-of-bag loss.
+    oob_scores_ : ndarray of shape (n_estimators_,)
+        With `subsample` below 1, each round's out-of-bag loss.
+    oob_score_ : float
+        The last of `oob_scores_`.
+    train_score_ : ndarray of shape (n_estimators_,)
+        The mean loss of each round's rows, after it.
+    validation_score_ : ndarray of shape (n_estimators_,)
+        The mean loss of the held-out rows after each round, or NaN if there were none.
+    """
 
     @property
     def _template(self) -> DecisionTreeRegressor:
@@ -123,22 +138,6 @@ class GradientBoostingClassifier(BaseBoosting, BoostedClassifier):
 
     Attributes
     ----------
-    estimators_ : ndarray of DecisionTreeRegressor, of shape (n_estimators_, n_trees_per_iteration_)
-        Views of the trees, whose values are not yet multiplied by the learning rate.
-    feature_importances_ : ndarray of shape (n_columns,)
-        Each column's share of the gain of all splits.
-    init_ : estimator or 'zero'
-        What gives the scores before any tree.
-    n_estimators_, n_trees_per_iteration_ : int
-        The numbers of rounds that were kept, and of trees in each.
-    oob_improvement_, oob_scores_ : ndarray of shape (n_estimators_,)
-        With `subsample` below 1, each round's fall in out-of-bag loss, and that loss.
-    oob_score_ : float
-        The last of `oob_scores_`.
-    train_score_ : ndarray of shape (n_estimators_,)
-        The mean loss of each round's rows, after it.
-    validation_score_ : ndarray of shape (n_estimators_,)
-        That of the held-out rows, or NaN if there were none.
     {attributes}
 
     Examples
@@ -150,13 +149,10 @@ class GradientBoostingClassifier(BaseBoosting, BoostedClassifier):
     """
 
     _choices = CLASSIFIER_CHOICES
-    _descriptions: ClassVar[Descriptions] = {
-        "class_weight": ONE_OUTPUT_CLASS_WEIGHT,
-        "loss": (
-            "{'log_loss', 'exponential'}",
-            "What is minimised. 'exponential' is AdaBoost's loss, and needs two classes.",
-        ),
-    }
+    _descriptions = """
+    loss : {'log_loss', 'exponential'}
+        What is minimised. 'exponential' is AdaBoost's loss, and needs two classes.
+    """
 
     @hinting
     def __init__(
@@ -215,22 +211,6 @@ class GradientBoostingRegressor(BaseBoosting, BoostedRegressor):
 
     Attributes
     ----------
-    estimators_ : ndarray of DecisionTreeRegressor, of shape (n_estimators_, n_trees_per_iteration_)
-        Views of the trees, whose values are not yet multiplied by the learning rate.
-    feature_importances_ : ndarray of shape (n_columns,)
-        Each column's share of the gain of all splits.
-    init_ : estimator or 'zero'
-        What gives the scores before any tree.
-    n_estimators_, n_trees_per_iteration_ : int
-        The numbers of rounds that were kept, and of trees in each.
-    oob_improvement_, oob_scores_ : ndarray of shape (n_estimators_,)
-        With `subsample` below 1, each round's fall in out-of-bag loss, and that loss.
-    oob_score_ : float
-        The last of `oob_scores_`.
-    train_score_ : ndarray of shape (n_estimators_,)
-        The mean loss of each round's rows, after it.
-    validation_score_ : ndarray of shape (n_estimators_,)
-        That of the held-out rows, or NaN if there were none.
     {attributes}
 
     Examples
@@ -242,14 +222,12 @@ class GradientBoostingRegressor(BaseBoosting, BoostedRegressor):
     """
 
     _choices = REGRESSOR_CHOICES
-    _descriptions: ClassVar[Descriptions] = {
-        "loss": (
-            "{'squared_error', 'absolute_error', 'huber', 'quantile', 'poisson'}",
-            "What is minimised. 'absolute_error' aims at the median and 'quantile' at the `alpha` quantile. "
-            "'huber' is squared for small errors and absolute for large ones. 'poisson' is for counts and "
-            "rates: it needs a target that is never negative, and predicts a positive mean.",
-        ),
-    }
+    _descriptions = """
+    loss : {'squared_error', 'absolute_error', 'huber', 'quantile', 'poisson'}
+        What is minimised. 'absolute_error' aims at the median and 'quantile' at the `alpha` quantile. 'huber'
+        is squared for small errors and absolute for large ones. 'poisson' is for counts and rates: it needs a
+        target that is never negative, and predicts a positive mean.
+    """
 
     @hinting
     def __init__(

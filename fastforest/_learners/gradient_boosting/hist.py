@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -11,7 +11,6 @@ from sklearn.utils import check_random_state
 
 from fastforest._engine.data.specs import Target
 from fastforest._estimator.checks import check_parameter, is_function
-from fastforest._estimator.docs import ONE_OUTPUT_CLASS_WEIGHT, Descriptions
 from fastforest._estimator.threads import resolve_threads
 from fastforest._input.schema import Schema, TableLike
 from fastforest._input.targets.values import MAX_TARGET
@@ -19,15 +18,6 @@ from fastforest._input.targets.weights import ClassWeight
 from fastforest._learners.cart.estimators import DecisionTreeRegressor
 from fastforest._learners.cart.parameters import CategoricalFeatures, Constraints, RandomStateLike
 from fastforest._learners.gradient_boosting.base import Boosted, BoostedClassifier, BoostedRegressor
-from fastforest._learners.gradient_boosting.hist_parameters import (
-    CLASSIFIER_CHOICES,
-    DESCRIPTIONS,
-    OWN_LOSS,
-    REGRESSOR_CHOICES,
-    InteractionConstraints,
-    loss_name,
-    read_interactions,
-)
 from fastforest._learners.gradient_boosting.loop import Settings
 from fastforest._learners.gradient_boosting.losses import (
     CUSTOM,
@@ -39,7 +29,16 @@ from fastforest._learners.gradient_boosting.losses import (
     make_loss,
     usual_loss,
 )
-from fastforest._learners.gradient_boosting.parameters import hinting
+from fastforest._learners.gradient_boosting.parameters import (
+    HIST_CLASSIFIER_CHOICES,
+    HIST_DESCRIPTIONS,
+    HIST_REGRESSOR_CHOICES,
+    OWN_LOSS,
+    InteractionConstraints,
+    hinting,
+    loss_name,
+    read_interactions,
+)
 
 # early_stopping="auto" holds out rows of a table larger than this.
 LARGE_TABLE_ROWS = 10_000
@@ -58,7 +57,7 @@ class BaseHistBoosting(Boosted):
     """What the classifier and the regressor share."""
 
     _limit_name = "max_iter"
-    _descriptions = DESCRIPTIONS
+    _descriptions = HIST_DESCRIPTIONS
     max_features: float
     colsample_bytree: float
     l1_regularization: float
@@ -158,16 +157,6 @@ class HistGradientBoostingClassifier(BaseHistBoosting, BoostedClassifier):
 
     Attributes
     ----------
-    do_early_stopping_ : bool
-        Whether the fit could stop early.
-    estimators_ : ndarray of DecisionTreeRegressor, of shape (n_iter_, n_trees_per_iteration_)
-        Views of the trees, whose values are not yet multiplied by the learning rate.
-    feature_importances_ : ndarray of shape (n_columns,)
-        Each column's share of the gain of all splits.
-    n_iter_, n_trees_per_iteration_ : int
-        The numbers of rounds that were kept, and of trees in each.
-    train_score_, validation_score_ : ndarray of shape (n_iter_ + 1,)
-        Under early stopping or with `X_val`, the scores before any round and after each. Higher is better.
     {attributes}
 
     Examples
@@ -178,15 +167,12 @@ class HistGradientBoostingClassifier(BaseHistBoosting, BoostedClassifier):
     ['low', 'high']
     """
 
-    _choices = CLASSIFIER_CHOICES
-    _descriptions: ClassVar[Descriptions] = {
-        "class_weight": ONE_OUTPUT_CLASS_WEIGHT,
-        "loss": (
-            "'log_loss' or callable",
-            f"What is minimised. {OWN_LOSS} There y holds indices into `classes_`, and the scores give "
-            "probabilities as the log loss's do.",
-        ),
-    }
+    _choices = HIST_CLASSIFIER_CHOICES
+    _descriptions = f"""
+    loss : 'log_loss' or callable
+        What is minimised. {OWN_LOSS} There y holds indices into `classes_`, and the scores give probabilities
+        as the log loss's do.
+    """
 
     @hinting
     def __init__(
@@ -250,16 +236,6 @@ class HistGradientBoostingRegressor(BaseHistBoosting, BoostedRegressor):
 
     Attributes
     ----------
-    do_early_stopping_ : bool
-        Whether the fit could stop early.
-    estimators_ : ndarray of DecisionTreeRegressor, of shape (n_iter_, n_trees_per_iteration_)
-        Views of the trees, whose values are not yet multiplied by the learning rate.
-    feature_importances_ : ndarray of shape (n_columns,)
-        Each column's share of the gain of all splits.
-    n_iter_, n_trees_per_iteration_ : int
-        The numbers of rounds that were kept, and of trees in each.
-    train_score_, validation_score_ : ndarray of shape (n_iter_ + 1,)
-        Under early stopping or with `X_val`, the scores before any round and after each. Higher is better.
     {attributes}
 
     Examples
@@ -274,17 +250,14 @@ class HistGradientBoostingRegressor(BaseHistBoosting, BoostedRegressor):
     power: float
 
     _several_outputs = True
-    _choices = REGRESSOR_CHOICES
-    _descriptions: ClassVar[Descriptions] = {
-        "loss": (
-            "{'squared_error', 'absolute_error', 'huber', 'quantile', 'poisson', 'gamma', 'tweedie'} "
-            "or callable",
-            "What is minimised. 'absolute_error' aims at the median, and 'quantile' at `quantile`. 'huber' "
-            "is squared for small errors and absolute for large ones. The last three predict a positive "
-            "mean: 'poisson' of counts and rates, 'gamma' of amounts above zero, and 'tweedie' of amounts "
-            f"that are often zero. {OWN_LOSS} `predict` then gives the score itself.",
-        ),
-    }
+    _choices = HIST_REGRESSOR_CHOICES
+    _descriptions = f"""
+    loss : {{{HIST_REGRESSOR_CHOICES["loss"][0].words}}} or callable
+        What is minimised. 'absolute_error' aims at the median, and 'quantile' at `quantile`. 'huber' is
+        squared for small errors and absolute for large ones. 'poisson', 'gamma' and 'tweedie' predict a
+        positive mean: of counts and rates, of amounts above zero, and of amounts that are often zero.
+        {OWN_LOSS} `predict` then gives the score itself.
+    """
 
     @hinting
     def __init__(

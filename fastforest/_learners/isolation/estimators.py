@@ -21,7 +21,6 @@ from fastforest._estimator.checks import (
     number,
     one_of,
 )
-from fastforest._estimator.docs import Descriptions
 from fastforest._estimator.snapshots import cached_view, snapshot
 from fastforest._estimator.state import FittedState
 from fastforest._estimator.threads import resolve_threads
@@ -161,31 +160,26 @@ class IsolationForest(OutlierMixin, BaseEnsemble):
         "contamination": (one_of("auto"), number("a number in (0, 0.5]", lambda value: 0 < value <= 0.5)),
         "max_features": (integer_from(1), FRACTION),
     }
-    _descriptions: ClassVar[Descriptions] = {
-        "max_samples": (
-            "'auto', int or float",
-            "How many rows each tree draws: 256, a count, or a fraction of the rows of positive weight. It "
-            "is never more than there are.",
-        ),
-        "contamination": (
-            "'auto' or float",
-            "The share of the training rows that are to count as anomalies, which sets `offset_`. With "
-            "'auto', a row is one if its path is shorter than the average path of a random tree.",
-        ),
-        "max_features": ("int or float", "How many columns each tree draws: a count, or a fraction."),
-        "bootstrap": ("bool", "Whether a tree may draw a row more than once."),
-        "categorical_features": (
-            "'from_dtype', array-like or None",
-            "Text and unordered category columns are cut by how rare their levels are. Names, indices or a "
-            "boolean mask mark other columns, such as integer codes, to be cut in that way too.",
-        ),
-        "y": ("object", "Ignored. Pipelines pass it."),
-        "sample_weight": (
-            "array-like of shape (n_rows,)",
-            "Finite weights, none negative, in proportion to which rows are drawn. A row of weight zero has "
-            "no effect on the trees or on `offset_`.",
-        ),
-    }
+    _descriptions = """
+    max_samples : 'auto', int or float
+        How many rows each tree draws: 256, a count, or a fraction of the rows of positive weight. It is never
+        more than there are.
+    contamination : 'auto' or float
+        The share of the training rows that are to count as anomalies, which sets `offset_`. With 'auto', a
+        row is one if its path is shorter than the average path of a random tree.
+    max_features : int or float
+        How many columns each tree draws: a count, or a fraction.
+    bootstrap : bool
+        Whether a tree may draw a row more than once.
+    categorical_features : 'from_dtype', array-like or None
+        Text and unordered category columns are cut by how rare their levels are. Names, indices or a boolean
+        mask mark other columns, such as integer codes, to be cut in that way too.
+    y : object
+        Ignored. Pipelines pass it.
+    sample_weight : array-like of shape (n_rows,)
+        Finite weights, none negative, in proportion to which rows are drawn. A row of weight zero has no
+        effect on the trees or on `offset_`.
+    """
 
     def __init__(
         self,
@@ -206,12 +200,7 @@ class IsolationForest(OutlierMixin, BaseEnsemble):
     def fit(self, X: TableLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
         """Grow the trees, and find `offset_`.
 
-        {parameters}
-
-        Returns
-        -------
-        self
-            The fitted forest.
+        {sections: self}
         """
         check_parameters(self, self._choices)
         earlier = self._earlier
@@ -317,12 +306,7 @@ class IsolationForest(OutlierMixin, BaseEnsemble):
     def predict(self, X: TableLike) -> NDArray[np.int64]:
         """Say which rows are anomalies.
 
-        {parameters}
-
-        Returns
-        -------
-        ndarray of shape (n_rows,)
-            -1 for an anomaly, and 1 for any other row.
+        {sections: anomalies}
         """
         return np.where(self.decision_function(X) < 0, np.int64(-1), np.int64(1))
 
@@ -331,12 +315,7 @@ class IsolationForest(OutlierMixin, BaseEnsemble):
     ) -> NDArray[np.int64]:
         """Grow the trees, and say which of the training rows are anomalies.
 
-        {parameters}
-
-        Returns
-        -------
-        ndarray of shape (n_rows,)
-            -1 for an anomaly, and 1 for any other row.
+        {sections: anomalies}
         """
         return self.fit(X, sample_weight=sample_weight).predict(X)
 

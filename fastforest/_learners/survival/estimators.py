@@ -11,7 +11,6 @@ from sklearn.utils import Tags
 
 from fastforest._engine.data.specs import Rules, SurvivalTarget, Target
 from fastforest._estimator.checks import BOOLEAN, Choices
-from fastforest._estimator.docs import Descriptions
 from fastforest._estimator.state import NO_TREES, FittedState
 from fastforest._estimator.threads import resolve_threads
 from fastforest._input.schema import TableLike
@@ -93,25 +92,21 @@ class RandomSurvivalForest(BaseForest):
     _fitted: SurvivalState
     _several_outputs = False
     _choices: ClassVar[Choices] = {"low_memory": (BOOLEAN,), "oob_score": (BOOLEAN,)}
-    _descriptions: ClassVar[Descriptions] = {
-        "y": (
-            "structured array or frame of shape (n_rows,) or (n_rows, 2)",
-            "Two fields or columns. The first says whether the event happened: True or False, 1 or 0, or yes "
-            "or no. The second is the time of the event or, without one, the time at which follow-up ended. "
-            "Durations are read as days.",
-        ),
-        "oob_score": ("bool", "Whether to measure the concordance of the out-of-bag risk scores."),
-        "low_memory": ("bool", "Whether to keep only the risk scores, and no curves."),
-        "return_array": (
-            "bool",
-            "Whether to return one array, with a column for each of `unique_times_`, in place of functions.",
-        ),
-        "times": (
-            "float or array-like of shape (n_times,)",
-            "Return an array of the curves at just these times, in any order. Past the last of "
-            "`unique_times_` a curve keeps its last value.",
-        ),
-    }
+    _descriptions = """
+    y : structured array or frame of shape (n_rows,) or (n_rows, 2)
+        Two fields or columns. The first says whether the event happened: True or False, 1 or 0, or yes or no.
+        The second is the time of the event or, without one, the time at which follow-up ended. Durations are
+        read as days.
+    oob_score : bool
+        Whether to measure the concordance of the out-of-bag risk scores.
+    low_memory : bool
+        Whether to keep only the risk scores, and no curves.
+    return_array : bool
+        Whether to return one array, with a column for each of `unique_times_`, in place of functions.
+    times : float or array-like of shape (n_times,)
+        Return an array of the curves at just these times, in any order. Past the last of `unique_times_` a
+        curve keeps its last value.
+    """
 
     def __init__(
         self,
@@ -182,12 +177,7 @@ class RandomSurvivalForest(BaseForest):
     ) -> NDArray[Any]:
         """Predict the probability of no event up to each time: the mean of the leaves' Kaplan-Meier curves.
 
-        {parameters}
-
-        Returns
-        -------
-        ndarray of shape (n_rows,) or (n_rows, n_times)
-            By default a function of time for each row, whose `x` and `y` hold its times and values.
+        {sections: curves}
         """
         return self._curves(X, return_array, times, of_survival=True)
 
@@ -196,12 +186,7 @@ class RandomSurvivalForest(BaseForest):
     ) -> NDArray[Any]:
         """Predict the cumulative hazard at each time: the mean of the leaves' Nelson-Aalen curves.
 
-        {parameters}
-
-        Returns
-        -------
-        ndarray of shape (n_rows,) or (n_rows, n_times)
-            By default a function of time for each row, whose `x` and `y` hold its times and values.
+        {sections: curves}
         """
         return self._curves(X, return_array, times, of_survival=False)
 
