@@ -28,7 +28,7 @@ from fastforest._model.levels import FEW_LEVELS
 
 N_FOLDS = 5
 # One training row in this many gets an effect of zero. From those the trees learn what to do with an unseen
-# level, even where known levels all but fix the target.
+# level, even where known levels almost determine the target.
 ROWS_PER_UNSEEN = 5
 # Places are 16-bit.
 MOST_STEPS = 2**14
@@ -37,21 +37,21 @@ MOST_STEPS = 2**14
 ROWS_PER_FEW_LEVEL = 20
 
 
-class Dealing(NamedTuple):
-    """Each unit's cell, which is its level and its fold, and the rows that are to pass for unseen."""
+class Folds(NamedTuple):
+    """Each unit's cell, which is its level and its fold, and the rows that are treated as unseen."""
 
     cells: NDArray[np.intp]
     as_unseen: NDArray[np.intp]
 
 
-def deal(units: Units, random: np.random.Generator) -> Dealing:
-    """Deal a category's rows into folds at random, with each group in one fold."""
+def assign_folds(units: Units, random: np.random.Generator) -> Folds:
+    """Assign a category's rows to folds at random, with each group in one fold."""
     draws = random.integers(N_FOLDS * ROWS_PER_UNSEEN, size=len(units.codes), dtype=np.uint16)
     if units.groups is None:
         folds = draws // ROWS_PER_UNSEEN
     else:
         folds = (random.permutation(units.groups.max() + 1) % N_FOLDS)[units.groups]
-    return Dealing(units.levels * N_FOLDS + folds, np.flatnonzero(draws % ROWS_PER_UNSEEN == 0))
+    return Folds(units.levels * N_FOLDS + folds, np.flatnonzero(draws % ROWS_PER_UNSEEN == 0))
 
 
 class Grid:
@@ -82,42 +82,31 @@ class Grid:
     def of_rows(self, units: Units, cells: NDArray[np.intp]) -> NDArray[np.uint16]:
         """Return each row's place, from its level's units in the other folds."""
         model, n_cells = self._model, units.n_levels * N_FOLDS
-        own_g, own_h = (
-            sums(cells, amounts, n_cells).reshape(-1, N_FOLDS).T for amounts in (model.g, model.h)
-        )
-        steps = np.rint(model.effects(own_g, own_h).T / self._step + self.unseen).clip(
-            0, len(self._nearest) - 1
-        )
+        own_g, own_h = (sums(cells, own, n_cells).reshape(-1, N_FOLDS).T for own in (model.g, model.h))
+        steps = np.rint(model.effects(own_g, own_h).T / self._step + self.unseen)
+        steps = steps.clip(0, len(self._nearest) - 1)
         places = self._nearest[steps.astype(np.intp).ravel()][cells]
         return places if units.of_rows is None else places[units.of_rows]
 
 
 class Recipe(NamedTuple):
-    """What a kind of learner needs of the effects.
+    """What a kind of learner needs of the effects."""
 
-    Attributes
-    ----------
-    step_share : float
-        Effects are rounded to this share of the noise. The less a learner averages, the coarser they are.
-    n_dealings : int
-        Bagged trees take turns among dealings of the folds.
-    most_scores : int or None
-        A tree searches the effects of all classes or outputs, mixed down to so many. With None, only its own.
-    hides_levels : bool
-        Whether some rows pass for unseen. That is for growing trees, and not for scoring them.
-    """
-
+    # Effects are rounded to this share of the noise. The less a learner averages, the coarser they are.
     step_share: float
-    n_dealings: int = 1
+    # The number of random assignments to folds. Bagged trees rotate among them.
+    n_repeats: int = 1
+    # A tree searches the effects of all classes or outputs, mixed down to so many. With None, only its own.
     most_scores: int | None = 8
-    hides_levels: bool = True
+    # Whether some rows count as unseen. That is for growing trees, and not for scoring them.
+    masks_levels: bool = True
 
 
 SINGLE_TREE = Recipe(step_share=0.5)
 ADABOOST = Recipe(step_share=0.2)
 BOOSTING = Recipe(step_share=0.2, most_scores=None)
-BAGGED = Recipe(step_share=0.025, n_dealings=5)
-OUT_OF_BAG = BAGGED._replace(hides_levels=False)
+BAGGED = Recipe(step_share=0.025, n_repeats=5)
+OUT_OF_BAG = BAGGED._replace(masks_levels=False)
 
 
 def many_level_features(schema: Schema, values: Values, rows: NDArray[Any] | slice) -> list[int]:
@@ -142,7 +131,7 @@ def fit_effects(
     seed: int = 0,
     groups: NDArray[np.uint32] | None = None,
 ) -> LevelEffects:
-    """Return a table's effects; with no recipe, as for ID3 and C4.5, none. The seed only deals the rows."""
+    """Return a table's effects; with no recipe, as for ID3 and C4.5, none. The seed only sets the folds."""
     if recipe is None or schema.n_levels is None:
         return LevelEffects(schema)
     rows = slice(None) if target.weights is None or target.weights.all() else np.flatnonzero(target.weights)
@@ -163,7 +152,7 @@ def fit_effects(
     for feature in many:
         category = _Category(schema, feature, values[:, feature], sample)
         effects[feature], described[feature] = category.effects(recipe, random)
-    n_variants = len(scores) if recipe.most_scores is None else recipe.n_dealings
+    n_variants = len(scores) if recipe.most_scores is None else recipe.n_repeats
     return LevelEffects(replace(schema, described=described), effects, n_variants, recipe.most_scores is None)
 
 
@@ -187,8 +176,8 @@ class _Category:
 
     def __init__(self, schema: Schema, feature: int, codes: Floats, sample: _Sample) -> None:
         self.feature, self.column, self.sample = feature, schema.column(feature), sample
-        # A view's missing values are its column's, which tells them itself.
-        self.tells_missing = not schema.view(feature) and self.column.can_have_missing_level
+        # A view's missing values are its column's, which has the effect for them.
+        self.fits_missing_effect = not schema.view(feature) and self.column.can_have_missing_level
         is_missing = _is_missing(self.column, codes)
         self.codes, self.is_missing = np.where(is_missing, -1, codes).astype(np.intp), is_missing[sample.rows]
         self.known = sample.take(np.flatnonzero(~self.is_missing)) if self.is_missing.any() else sample
@@ -202,10 +191,10 @@ class _Category:
             return [], self.column
         differs = any(grid.missing != grid.unseen for _, grid in grids)
         column = self.column.with_missing_level() if differs else self.column
-        dealings = [deal(self.units, random) for _ in range(recipe.n_dealings)]
-        if not recipe.hides_levels:
-            dealings = [Dealing(cells, as_unseen[:0]) for cells, as_unseen in dealings]
-        return [Effect(score, list(self._placed(grid, column, dealings))) for score, grid in grids], column
+        repeats = [assign_folds(self.units, random) for _ in range(recipe.n_repeats)]
+        if not recipe.masks_levels:
+            repeats = [Folds(cells, as_unseen[:0]) for cells, as_unseen in repeats]
+        return [Effect(score, list(self._placed(grid, column, repeats))) for score, grid in grids], column
 
     def _grids(self, step_share: float) -> Iterator[tuple[int, Grid]]:
         """Yield, for each score, the grid of the levels' means and perhaps that of their slopes."""
@@ -215,22 +204,21 @@ class _Category:
         centres = [np.average(residuals, weights=known.weights) for residuals in known.residuals]
         centred = [residuals - centre for residuals, centre in zip(known.residuals, centres, strict=True)]
         for score, means in enumerate(fit_means(units, centred, known.weights)):
-            missing = missing_effect(
-                sample.residuals[score] - centres[score], sample.weights, self.is_missing
-            )
-            yield score, Grid(means, missing * self.tells_missing, step_share)
+            all_centred = sample.residuals[score] - centres[score]
+            missing = missing_effect(all_centred, sample.weights, self.is_missing)
+            yield score, Grid(means, missing * self.fits_missing_effect, step_share)
             left = known.weights * (centred[score] - means.effects()[units.codes])
             if slopes := fit_slopes(units, left, known.weights, known.other_columns):
                 yield score, Grid(slopes, 0.0, step_share)
 
-    def _placed(self, grid: Grid, column: Column, dealings: list[Dealing]) -> Iterator[LevelEffect]:
+    def _placed(self, grid: Grid, column: Column, repeats: list[Folds]) -> Iterator[LevelEffect]:
         level_places = np.full(len(column.keys), UNSEEN, np.uint32)
         level_places[np.flatnonzero(self.n_units)] = grid.of_levels[self.n_units > 0]
         if not np.isnan(column.missing_code):
             level_places[int(column.missing_code)] = grid.missing
         # Rows that are missing or have no weight keep these places.
         plain = np.append(grid.of_levels, np.uint16(grid.missing))[self.codes]
-        for cells, as_unseen in dealings:
+        for cells, as_unseen in repeats:
             row_places = plain.copy()
             row_places[self.known.rows] = grid.of_rows(self.units, cells)
             row_places[self.known.rows[as_unseen]] = grid.unseen

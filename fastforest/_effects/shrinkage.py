@@ -62,7 +62,7 @@ def target_scores(target: Target, most: int | None) -> list[Floats]:
 
 
 def _with_log_tails(y: NDArray[Any]) -> Floats:
-    """Return the target in units of its usual spread, and its logarithm far out, so that no outlier rules."""
+    """Return the target in units of its usual spread, with logarithmic tails to limit outliers."""
     distances = y - np.median(y)
     sizes = np.abs(distances[distances != 0])
     if not len(sizes):
@@ -73,7 +73,7 @@ def _with_log_tails(y: NDArray[Any]) -> Floats:
 def pilot_residuals(
     values: Any, n_levels: NDArray[np.int32], many: list[int], scores: list[Floats], weights: Floats
 ) -> list[Floats]:
-    """Return what the features other than `many` leave of each score."""
+    """Return each score's residuals under a model of the features other than `many`."""
     rows, n_levels = sample_rows(len(values)), n_levels.copy()
     sample = values[rows]
     sample[:, many] = n_levels[many] = 0
@@ -85,9 +85,8 @@ def pilot_residuals(
         min_samples_leaf=LEAF_ROWS,
         order_levels_once=True,
     )
-    booster = HistogramBooster(
-        RankedTable(sample, 1, False, n_levels, N_BINS), weights[rows], rules, Bags(), 1
-    )
+    table = RankedTable(sample, 1, False, n_levels, N_BINS)
+    booster = HistogramBooster(table, weights[rows], rules, Bags(), 1)
     found = []
     for score in scores:
         centred = score - np.average(score, weights=weights)
@@ -134,24 +133,17 @@ def sums(bins: NDArray[np.intp], amounts: Floats, n_bins: int = 0) -> Floats:
 
 
 class MixedModel(NamedTuple):
-    """The mixed model of one score.
+    """The mixed model of one score."""
 
-    Attributes
-    ----------
-    g, h, G, H : ndarray
-        The sums of each unit, and of each level.
-    variance, noise : float
-        The variance of the true effects, and that of a residual around its level's effect.
-    z : float
-        The first of those in standard errors.
-    """
-
+    # g, h, G, H: the sums of each unit, and of each level.
     g: Floats
     h: Floats
     G: Floats
     H: Floats
+    # variance, noise: the variance of the true effects, and that of a residual around its level's effect.
     variance: float = 0.0
     noise: float = 0.0
+    # The first of those in standard errors.
     z: float = 0.0
 
     def effects(self, less_g: Floats | float = 0.0, less_h: Floats | float = 0.0) -> Floats:
@@ -191,7 +183,7 @@ def fit_means(units: Units, residuals: list[Floats], weights: Floats) -> list[Mi
 def fit_slopes(units: Units, g: Floats, weights: Floats, columns: list[Floats]) -> MixedModel | None:
     """Return the model of the levels' slopes on the column where they differ most, if they plainly do.
 
-    This finds a target that rises with x in some levels and falls in others. `g` has lost their mean effects.
+    This finds a target that rises with x in some levels and falls in others. `g` is net of the mean effects.
     """
     stride = min(len(g) // SAMPLE_ROWS, units.n_levels // SCREENED_LEVELS) + 1
     rows = np.flatnonzero((np.arange(units.n_levels) % stride == 0)[units.codes])

@@ -15,28 +15,22 @@ from fastforest._model.rewrite import with_orders_as_columns
 
 
 class Effect(NamedTuple):
-    """One order of a category's levels: the score that it is for, and the rows' places under each dealing."""
+    """One order of a category's levels: the score that it is for, and the rows' places in each repeat."""
 
     score: int
-    by_dealing: list[LevelEffect]
+    by_repeat: list[LevelEffect]
 
 
 @dataclass(frozen=True)
 class LevelEffects:
-    """The effects of a table's categories of many levels.
+    """The effects of a table's categories of many levels."""
 
-    Attributes
-    ----------
-    schema : Schema
-        The table's, with a level for missing values wherever they have an effect that unseen levels lack.
-    by_feature : dict
-        The effects of each such category. One that has none is not used.
-    n_variants, varies_by_score : int, bool
-        The grower's table has a variant for each dealing or, in boosting, for each score.
-    """
-
+    # The table's, with a level for missing values wherever they have an effect that unseen levels lack.
     schema: Schema
+    # The effects of each such category. One that has none is not used.
     by_feature: dict[int, list[Effect]] = field(default_factory=dict)
+    # n_variants, varies_by_score: the grower's table has a variant for each repeat of the folds or, in
+    # boosting, for each score.
     n_variants: int = 1
     varies_by_score: bool = False
 
@@ -63,30 +57,30 @@ class LevelEffects:
 
     def _of_variant(self, effects: list[Effect], variant: int) -> list[LevelEffect]:
         if self.varies_by_score:
-            return [effect.by_dealing[0] for effect in effects if effect.score == variant]
-        return [effect.by_dealing[variant] for effect in effects]
+            return [effect.by_repeat[0] for effect in effects if effect.score == variant]
+        return [effect.by_repeat[variant] for effect in effects]
 
 
 class CrossFittedTable:
-    """A training table for predicting, in which a row meets a cut of an effect at its cross-fitted place.
+    """A training table for predicting, in which each row has its out-of-fold effect.
 
-    Its level's own place contains its target, which would flatter the tree.
+    The effect of its level on the whole table includes its own target, which would be a leak.
 
     Attributes
     ----------
     values : array or sparse matrix
-        The table, and then a column of places for each effect and dealing.
+        The table, and then a column of places for each effect and repeat.
     features : list of int
         The category of each of those columns.
     """
 
     def __init__(self, values: Values, fits: Sequence[LevelEffects]) -> None:
         effects = [effect for fit in fits for own in fit.by_feature.values() for effect in own]
-        placed = [(at, own) for effect in effects for at, own in enumerate(effect.by_dealing)]
+        placed = [(at, own) for effect in effects for at, own in enumerate(effect.by_repeat)]
         self.values, self.features = values, [own.feature for _, own in placed]
         self._columns: dict[int, dict[tuple[int, bytes], int]] = {}
-        for column, (dealing, own) in enumerate(placed, values.shape[1]):
-            self._columns.setdefault(dealing, {})[own.feature, own.level_places.tobytes()] = column
+        for column, (repeat, own) in enumerate(placed, values.shape[1]):
+            self._columns.setdefault(repeat, {})[own.feature, own.level_places.tobytes()] = column
         if placed:
             self.values = np.array([*values.T, *(own.row_places for _, own in placed)], values.dtype).T
 
@@ -94,6 +88,5 @@ class CrossFittedTable:
         """Return an ensemble's tree as one of this table. An order from another fit still reads levels."""
         if not self._columns:
             return tree
-        return with_orders_as_columns(
-            tree, self._columns[position % len(self._columns)], self.values.shape[1]
-        )
+        columns = self._columns[position % len(self._columns)]
+        return with_orders_as_columns(tree, columns, self.values.shape[1])

@@ -183,7 +183,7 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):
             If `oob_score` is a function, which is saved as True, or if the model has added attributes,
             which are left out.
         """
-        self._fitted  # noqa: B018  Saving before fit is a slip, and could replace a fitted model.
+        self._fitted  # noqa: B018  Saving before fit is a mistake, and could replace a fitted model.
         save_model(self, path)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -302,9 +302,8 @@ class Classifier(ClassifierMixin, Estimator):
         values, widths = state.encode(X, n_threads), state.n_classes
         blocks = row_blocks(values, sum(widths), SHARES_AT_ONCE)
         means = (state.aggregation.scores(block, n_threads) for block in blocks)
-        return np.concatenate(
-            [best_classes(split_by_output(shares, widths), self._tie_margin) for shares in means]
-        )
+        by_output = (split_by_output(shares, widths) for shares in means)
+        return np.concatenate([best_classes(shares, self._tie_margin) for shares in by_output])
 
     def predict_proba(self, X: TableLike) -> Probabilities:
         """Predict class probabilities: the class shares of each row's leaf, averaged over the trees.

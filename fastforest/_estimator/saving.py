@@ -127,9 +127,9 @@ def _write_parameter(name: str, value: Any, writer: Writer) -> Any:
     if name == "interaction_cst" and isinstance(value, list | tuple):  # A file holds no sets.
         value = [sorted(own, key=str) if isinstance(own, set | frozenset) else own for own in value]
     try:
-        return (
-            {"$model": write_model(value, writer)} if hasattr(value, "get_params") else encode(value, writer)
-        )
+        if hasattr(value, "get_params"):
+            return {"$model": write_model(value, writer)}
+        return encode(value, writer)
     except UnstorableError as error:
         raise UnstorableError(f"{error} in the parameter '{name}'") from error
 

@@ -24,9 +24,7 @@ NO_TREES = cast("Ensemble", None)
 
 
 def _read_classes(record: Record, earlier: Known) -> tuple[NDArray[Any], ...]:
-    classes = tuple(
-        decode_labels(output.raw("labels"), record.reader) for output in record.records("outputs")
-    )
+    classes = tuple(decode_labels(own.raw("labels"), record.reader) for own in record.records("outputs"))
     require(all(labels.ndim == 1 and len(labels) for labels in classes), "an output has no classes")
     require(all(len(set(labels.tolist())) == len(labels) for labels in classes), "a class is repeated")
     return classes
@@ -55,24 +53,17 @@ class FittedState:
 
     `fit` assigns it in one step at its end, so a fit that fails leaves the earlier model as it was. A learner
     that keeps more has a subclass, with a `Part` in `parts` for each field that it adds.
-
-    Attributes
-    ----------
-    schema : Schema
-        The training table's columns.
-    classes : tuple of ndarray
-        Each output's labels, sorted; empty in regression. An array holds booleans, numbers, text, bytes,
-        datetime64 or timedelta64, or objects: str, bytes, int, Decimal, date, time, timedelta, or datetime
-        with or without a zone. A leaf has all outputs' class shares end to end, or a mean for each output.
-    ensemble : Ensemble
-        The trees: just one for a single tree.
-    max_features : int
-        How many columns a node drew.
     """
 
+    # The training table's columns.
     schema: Schema
+    # Each output's labels, sorted; empty in regression. An array holds booleans, numbers, text, bytes,
+    # datetime64 or timedelta64, or objects: str, bytes, int, Decimal, date, time, timedelta, or datetime with
+    # or without a zone. A leaf has all outputs' class shares end to end, or a mean for each output.
     classes: tuple[Labels, ...]
+    # The trees: just one for a single tree.
     ensemble: Ensemble
+    # How many columns a node drew.
     max_features: int
 
     parts: ClassVar[tuple[Part, ...]] = (SCHEMA, CLASSES, ENSEMBLE, MAX_FEATURES)
@@ -114,20 +105,18 @@ class FittedState:
         return self.schema.keeping(used_levels(self.trees, self.schema.level_counts))
 
     def resumed(self) -> Self:
-        """Return the state for reading a training table, in which unordered levels are as after loading.
+        """Return the state for a warm start, in which unordered levels have the codes of a loaded model.
 
         Their codes settle ties and random draws, so a model in memory and a loaded one must give the same.
         """
         ordered = {at: column for at, column in self.schema.described.items() if column.kind == "ordered"}
         return replace(self, schema=replace(self.schema, described={**self.used_schema.described, **ordered}))
 
-    def recalling(self, X: TableLike) -> Self:
-        """Return the state that tells the levels of `X` apart, even where the trees do not."""
-        return (
-            replace(self, schema=self.resumed().schema.restore_levels(X))
-            if self.schema.level_counts
-            else self
-        )
+    def with_categories_from(self, X: TableLike) -> Self:
+        """Return the state with a code for each level in `X`, even those that no tree tests."""
+        if not self.schema.level_counts:
+            return self
+        return replace(self, schema=self.resumed().schema.restore_levels(X))
 
     @property
     def trees(self) -> tuple[Tree, ...]:
@@ -141,7 +130,7 @@ class FittedState:
 
     @property
     def width(self) -> int:
-        """The number of values in a member's answer."""
+        """The number of values that a member predicts for a row."""
         return self.trees[0].width
 
     @property

@@ -33,7 +33,7 @@ from fastforest._model.tables import row_blocks
 Steps: TypeAlias = tuple[tuple[Operation, float], ...]
 
 # The staged medians take about 50 bytes for each member and each row of a block.
-ROWS_A_BLOCK = 2048
+ROWS_PER_BLOCK = 2048
 
 # C4.5 takes probabilities this close to a row's highest to be tied with it.
 C45_TIE_MARGIN = 1e-6
@@ -221,7 +221,7 @@ class Median(Aggregation):
     def combine_staged(self, answers: Iterable[Floats], n_rows: int) -> Iterator[Floats]:
         """Yield `combine` of the first member, the first two, and so on."""
         table = self._stack(answers, n_rows)
-        for block in row_blocks(table, 1, ROWS_A_BLOCK):
+        for block in row_blocks(table, 1, ROWS_PER_BLOCK):
             block[:] = staged_medians(block, self.weights)
         for stage in range(len(self.weights)):
             yield table[:, stage : stage + 1].copy()
@@ -241,7 +241,7 @@ def _apply(steps: Steps, totals: Floats) -> Floats:
 
 def tree_classes(tree: Tree, algorithm: str, values: Any, n_threads: int) -> NDArray[Any]:
     """Return the code of the class that a single tree predicts for each row."""
-    alone = Ensemble([tree])
+    single = Ensemble([tree])
     if algorithm == "cart":
         if tree.n_nodes == 3 and isinstance(values, np.ndarray) and not np.isnan(cut := thresholds(tree)[0]):
             # A stump on numbers, the usual member: one comparison costs a fraction of a traversal.
@@ -249,10 +249,10 @@ def tree_classes(tree: Tree, algorithm: str, values: Any, n_threads: int) -> NDA
             goes_right = ~(column <= cut) if missing_goes_right(tree)[0] else column > cut
             _, left, right = leaf_classes(tree)
             return goes_right.astype(np.int32) * (right - left) + left
-        return leaf_classes(tree).take(alone.apply(values, n_threads)[:, 0])
+        return leaf_classes(tree).take(single.apply(values, n_threads)[:, 0])
     # In ID3 and C4.5, a row with a missing value need not end in one leaf.
     margin = C45_TIE_MARGIN if algorithm == "c45" else 0.0
-    blocks = (alone.sum_leaves(block, n_threads) for block in row_blocks(values, tree.width))
+    blocks = (single.sum_leaves(block, n_threads) for block in row_blocks(values, tree.width))
     return np.concatenate([first_best(shares, margin) for shares in blocks])
 
 

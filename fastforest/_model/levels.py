@@ -38,7 +38,7 @@ class Order(NamedTuple):
         return self.feature, self.places.tobytes()
 
     def padded(self, n_levels: int) -> NDArray[np.float64]:
-        """Return the place of each of a column's levels, or NaN if the tree never met it."""
+        """Return the place of each of a column's levels, or NaN if the tree never saw it."""
         places = np.full(max(n_levels, len(self.places)), np.nan)
         places[: len(self.places)] = np.where(self.places == UNSEEN, np.nan, self.places)
         return places

@@ -75,7 +75,7 @@ class Log(Link):
 
 
 class Ascending(Link):
-    """Quantiles that never cross. The middle one has the most data, so each gives way to those nearer it."""
+    """Quantiles that never cross. The middle one has the most data, so the others are clipped to it."""
 
     def outputs(self, compute: Compute, scores: list[Any]) -> list[Any]:
         middle = (len(scores) - 1) // 2
@@ -94,7 +94,7 @@ class AnomalyScore(Link):
     usual_length: float = 1.0
 
     def inverse(self, compute: Compute, score: Any) -> Any:
-        # Samples of one row have no paths, and tell nothing.
+        # Samples of one row have no paths, and carry no information.
         rate = -math.log(2) / self.usual_length if self.usual_length else 0.0
         exponent = compute("multiply", compute("subtract", score, self.usual_length), rate)
         return compute("multiply", compute("exp", compute("maximum", exponent, -MAX_EXPONENT)), -0.5)

@@ -90,7 +90,7 @@ class TreeView:
         The training table's columns.
     n_classes : tuple of int
         The number of classes of each output. Empty in regression.
-    heeds_views : bool, default=False
+    shows_views : bool, default=False
         Whether it is the result of `with_views`.
     """
 
@@ -98,15 +98,15 @@ class TreeView:
     _tree: Tree
     _schema: Columns
     _widths: tuple[int, ...]
-    _heeds_views: bool
+    _shows_views: bool
 
     def __init__(
-        self, ensemble: Ensemble, schema: Columns, n_classes: tuple[int, ...], heeds_views: bool = False
+        self, ensemble: Ensemble, schema: Columns, n_classes: tuple[int, ...], shows_views: bool = False
     ) -> None:
         tree = ensemble.trees[0]
         widths = n_classes or (1,) * tree.width
         vars(self).update(
-            _ensemble=ensemble, _tree=tree, _schema=schema, _widths=widths, _heeds_views=heeds_views
+            _ensemble=ensemble, _tree=tree, _schema=schema, _widths=widths, _shows_views=shows_views
         )
 
     def __setattr__(self, name: str, value: object) -> NoReturn:
@@ -114,7 +114,7 @@ class TreeView:
 
     def __reduce__(self) -> tuple[Any, ...]:
         schema = self._schema.keeping(used_levels([self._tree], self._schema.level_counts))
-        return type(self), (self._ensemble, schema, self._widths, self._heeds_views)
+        return type(self), (self._ensemble, schema, self._widths, self._shows_views)
 
     @property
     def node_count(self) -> int:
@@ -220,7 +220,7 @@ class TreeView:
         return read_only(self._by_node(np.array(offsets, np.int64), 0))
 
     def with_views(self) -> "TreeView":
-        """Return this tree for code that heeds `view`.
+        """Return this tree for code that takes `view` into account.
 
         Returns
         -------
@@ -228,7 +228,7 @@ class TreeView:
             The same nodes. Where one tests a view, its `threshold` or `levels` are the view's: the names
             "Mon" to "Sun", a day of the year from 1, seconds since midnight, whole numbers, or words.
         """
-        return TreeView(self._ensemble, self._schema, self._widths, heeds_views=True)
+        return TreeView(self._ensemble, self._schema, self._widths, shows_views=True)
 
     @cached_property
     def _features(self) -> NDArray[np.intp]:
@@ -241,8 +241,8 @@ class TreeView:
     def _by_node(self, by_feature: NDArray[Any], at_leaf: Any) -> NDArray[Any]:
         return np.where(self._is_split, by_feature[np.maximum(self._features, 0)], at_leaf)
 
-    def _check_views_heeded(self, node: int) -> None:
-        if self.view[node] and not self._heeds_views:
+    def _check_view_is_shown(self, node: int) -> None:
+        if self.view[node] and not self._shows_views:
             raise ValueError(
                 f"Node {node} tests the view {str(self.view[node])!r} of column {self.feature[node]}, so its "
                 "threshold or levels cannot be compared with the column itself. Read them from "
@@ -256,7 +256,7 @@ class TreeView:
         It is NaN where the node tests a category: see `levels`. So it is for a `view`: see `with_views`.
         Dates and times count in seconds, and ordered categories by their place in the order.
         """
-        hidden = (self.view != "") & (not self._heeds_views)
+        hidden = (self.view != "") & (not self._shows_views)
         return read_only(np.where(hidden, np.nan, self._thresholds))
 
     @cached_property
@@ -350,7 +350,7 @@ class TreeView:
             lack levels that go the way of missing values.
         """
         codes = self._tree.levels(node)
-        self._check_views_heeded(node)
+        self._check_view_is_shown(node)
         column = self._schema.column(int(self._features[node]))
         return [[column.value_at(code) for code in own.tolist() if column.has_level(code)] for own in codes]
 
@@ -442,10 +442,8 @@ def tree_dependence(
         reached = np.ones((n_branches, len(points)), dtype=bool)
         for splits in filter(len, swept_by_depth):
             goes_left, above = _goes_left(view, splits, points, features), reached[branch[splits]]
-            reached[branch[left[splits]]], reached[branch[right[splits]]] = (
-                above & goes_left,
-                above & ~goes_left,
-            )
+            reached[branch[left[splits]]] = above & goes_left
+            reached[branch[right[splits]]] = above & ~goes_left
         blocks.append(np.einsum("ob,bp->op", totals, reached))
     return np.hstack(blocks)
 

@@ -58,12 +58,10 @@ def _write_block(trees: Sequence[Tree], writer: Writer) -> dict[str, Any]:
         pieces = [arrays.pop(name) for arrays in members]
         lengths = np.array([len(piece) for piece in pieces], np.uint32)
         if lengths.any():
-            # Joining as bytes is several times faster than np.concatenate on many short arrays of records.
-            joined = (
-                pieces[0]
-                if len(pieces) == 1
-                else np.frombuffer(b"".join(piece.tobytes() for piece in pieces), dtype)
-            )
+            joined = pieces[0]
+            if len(pieces) > 1:
+                # Joining as bytes is several times faster than np.concatenate on many short record arrays.
+                joined = np.frombuffer(b"".join(piece.tobytes() for piece in pieces), dtype)
             fields = _node_fields(joined.view(NODE_BITS)) if name == "nodes" else {"entries": joined}
             block[name] = encode({"lengths": lengths, **fields}, writer)
     return block

@@ -82,7 +82,7 @@ def explain_split(
     (5.0, 0.5, 0.0)
     """
     model = check_model(model, "tree")
-    model._adopt(model._fitted.recalling(X))  # Candidates are worked out from all of X's levels.
+    model._adopt(model._fitted.with_categories_from(X))  # Candidates are worked out from all of X's levels.
     member, position = _member(model, tree)
     decoded, state = decode_tree(member), member._fitted
     if getattr(member, "criterion", None) == "log_rank":

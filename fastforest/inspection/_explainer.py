@@ -166,7 +166,7 @@ class TreeExplainer:
         from shap import Explanation
 
         start, (rows, is_one_row) = perf_counter(), _as_table(X)
-        state = self._model._fitted.recalling(rows)
+        state = self._model._fitted.with_categories_from(rows)
         table = state.encode(rows, self._n_threads)
         values, bases = self._explain(table, y, state.aggregation, interactions, check_additivity)
         data, display_data = plotted_cells(state.schema, rows, table)

@@ -112,7 +112,7 @@ def plot_contributions(
     from fastforest.inspection._charts import draw_steps
 
     state, n_threads = explainable_state(model, "plot_contributions"), resolve_threads(model.n_jobs)
-    state = state.recalling(X)
+    state = state.with_categories_from(X)
     table = state.encode(X, n_threads)
     cells = table[[_position("row", row, table.shape[0])]]
     cells = cells.toarray() if issparse(cells) else cells

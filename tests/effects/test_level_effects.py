@@ -21,7 +21,7 @@ from fastforest import (
     RandomForestClassifier,
     RandomForestRegressor,
 )
-from fastforest._effects.fitting import N_FOLDS, Grid, deal
+from fastforest._effects.fitting import N_FOLDS, Grid, assign_folds
 from fastforest._effects.shrinkage import Units, fit_model
 from fastforest.export import explain_split, export_rules, export_text
 from fastforest.inspection import shap_values
@@ -60,7 +60,7 @@ def test_a_row_is_placed_by_the_shrunken_mean_of_its_levels_other_folds(n_groups
     )
     residuals, units = rng.normal(rng.normal(size=60)[codes]), Units(codes, 60, groups)
     model = fit_model(units, weights * residuals, weights)
-    grid, cells = Grid(model, 0.0, 0.001), deal(units, rng).cells
+    grid, cells = Grid(model, 0.0, 0.001), assign_folds(units, rng).cells
     folds = (cells if groups is None else cells[units.of_rows]) % N_FOLDS
     assert groups is None or pd.Series(folds).groupby(groups).nunique().max() == 1
 

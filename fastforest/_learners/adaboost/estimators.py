@@ -124,7 +124,9 @@ class BaseAdaBoost(BaseEnsemble):
                 score = self._reweight(weights, answers, y, n_classes)
                 if score.estimator_weight is not None or not members:
                     members.append(member)
-                    scores.append(self._weak_start(score) if score.estimator_weight is None else score)
+                    scores.append(
+                        self._score_weak_first_member(score) if score.estimator_weight is None else score
+                    )
                 if score.estimator_weight is None or score.error == 0:
                     break
                 if progress:
@@ -139,8 +141,8 @@ class BaseAdaBoost(BaseEnsemble):
         """Score a member by its answers for the training rows, and reweight them for the next."""
 
     @abstractmethod
-    def _weak_start(self, score: MemberScore) -> MemberScore:
-        """Return what to record for a first member that earned no weight, or refuse it."""
+    def _score_weak_first_member(self, score: MemberScore) -> MemberScore:
+        """Return the score to record for a first member that is too weak for a weight, or raise."""
 
     @abstractmethod
     def _check_estimator(self, template: Any, name: str) -> None:
@@ -265,7 +267,7 @@ class AdaBoostClassifier(BaseAdaBoost, Classifier):
 
     Examples
     --------
-    No one threshold parts the middle from both ends, but a vote of three stumps does.
+    No one threshold separates the middle from both ends, but a vote of three stumps does.
 
     >>> from fastforest import AdaBoostClassifier
     >>> X, y = [[1], [2], [3], [4], [5]], ["out", "out", "in", "in", "out"]
@@ -310,7 +312,7 @@ class AdaBoostClassifier(BaseAdaBoost, Classifier):
     ) -> MemberScore:
         return weights.samme_step(answers != y, n_classes, float(self.learning_rate))
 
-    def _weak_start(self, score: MemberScore) -> MemberScore:
+    def _score_weak_first_member(self, score: MemberScore) -> MemberScore:
         raise ValueError(
             f"The first member is no better than chance: its weighted error is {score.error:.3g}. Boosting "
             "cannot start from one that is as bad as or worse than random. Pass a stronger estimator, such "
@@ -439,7 +441,7 @@ class AdaBoostRegressor(BaseAdaBoost, Regressor):
     ) -> MemberScore:
         return weights.r2_step(answers - y, self.loss, float(self.learning_rate))
 
-    def _weak_start(self, score: MemberScore) -> MemberScore:
+    def _score_weak_first_member(self, score: MemberScore) -> MemberScore:
         # Losses are relative to the member's worst row, so a good one with even errors can be at a half.
         return MemberScore(score.error, 1.0)
 

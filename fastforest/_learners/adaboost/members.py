@@ -144,7 +144,7 @@ class TreeFitter:
         effects = fit_effects(schema, values, first_target, ADABOOST if rules.algorithm == "cart" else None)
         table = RankedTable(values, n_threads, rules.needs_values, template._n_levels(schema))
         self.schema, self._table = effects.schema, effects.ranked(table, n_threads)
-        self._walked = CrossFittedTable(by_rows(values), [effects])
+        self._cross_fitted = CrossFittedTable(by_rows(values), [effects])
 
     def next_member(self, weights: RowWeights, seed: int) -> tuple[Tree, NDArray[Any]]:
         """Return a tree, and its answers for the training rows."""
@@ -154,10 +154,10 @@ class TreeFitter:
             counts = np.bincount(weights.draw(seed), minlength=len(weights.values))
             target = self._weighted(counts.astype(np.float64))
         (tree,) = grow_trees(self._table, target, self.rules, Bags(), tree_seeds(seed, 0, 1), self._n_threads)
-        walked, values = self._walked.tree(tree), self._walked.values
+        restated, values = self._cross_fitted.tree(tree), self._cross_fitted.values
         if self._classes:
-            return tree, tree_classes(walked, self.rules.algorithm, values, self._n_threads)
-        return tree, Ensemble([walked]).sum_leaves(values, self._n_threads)[:, 0]
+            return tree, tree_classes(restated, self.rules.algorithm, values, self._n_threads)
+        return tree, Ensemble([restated]).sum_leaves(values, self._n_threads)[:, 0]
 
     def _weighted(self, weights: NDArray[np.float64] | None) -> Target:
         target = self._target

@@ -29,24 +29,17 @@ from fastforest._storage.records import (
 
 @dataclass(frozen=True)
 class AdaBoostRounds:
-    """What boosting made of its members.
+    """The weight and the error of each member."""
 
-    Attributes
-    ----------
-    seed : int
-        The source of each member's seed.
-    estimator_weights, errors : ndarray of shape (n_members,)
-        Each member's weight in the vote, and its weighted training error.
-    n_planned : int
-        The number of members that were asked for.
-    algorithm : str or None
-        That of the trees: "cart", "id3" or "c45". None if the members are other estimators.
-    """
-
+    # The source of each member's seed.
     seed: int
+    # estimator_weights, errors: each member's weight in the vote, and its weighted training error. Of shape
+    # (n_members,).
     estimator_weights: NDArray[np.float64]
     errors: NDArray[np.float64]
+    # The number of members that were asked for.
     n_planned: int
+    # That of the trees: "cart", "id3" or "c45". None if the members are other estimators.
     algorithm: str | None
 
 

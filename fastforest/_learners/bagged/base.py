@@ -51,35 +51,24 @@ class FitArguments:
 
 @dataclass(frozen=True)
 class FitPlan:
-    """All that decides the new members, so that any of them can be grown anywhere, in any order.
+    """All that decides the new members, so that any of them can be grown anywhere, in any order."""
 
-    Attributes
-    ----------
-    state : BaggedState
-        The state that the fit will have, but with no members and nothing that is measured on them.
-    table : array, sparse matrix or frame
-        As the engine reads it or, for members that it cannot grow, as the user gave it.
-    target : Target
-        What the members learn.
-    added : range
-        The new members' positions. Unless there are none, the sampling's last batch is theirs.
-    rules : Rules or None
-        How trees grow. None for other members.
-    params : mapping
-        Keywords for the `fit` of other members.
-    earlier : BaggedState or None
-        The state that a warm start goes on from, if the new one must be pooled with it.
-    effects : LevelEffects or None
-        Those of the table, if CART trees are added.
-    """
-
+    # The state that the fit will have, but with no members and nothing that is measured on them.
     state: BaggedState
+    # An array, sparse matrix or frame. As the engine reads it or, for members that it cannot grow, as the
+    # user gave it.
     table: Any
+    # What the members learn.
     target: Target
+    # The new members' positions. Unless there are none, the sampling's last batch is theirs.
     added: range
+    # How trees grow. None for other members.
     rules: Rules | None = None
+    # Keywords for the `fit` of other members.
     params: Mapping[str, Any] = field(default_factory=dict)
+    # The state that a warm start goes on from, if the new one must be pooled with it.
     earlier: BaggedState | None = None
+    # Those of the table, if CART trees are added.
     effects: LevelEffects | None = None
 
     @property
@@ -117,7 +106,7 @@ def shared(array: Array, last: Array | None) -> Array:
 def _steering_weights(bags: Bags, target: Target) -> NDArray[np.float32] | None:
     if not bags.balance_classes:
         return relative_weights(target.weights)
-    # Evening out a bag afterwards cannot bring back the rare rows that it missed.
+    # Balancing a bag afterwards cannot bring back the rare rows that it missed.
     return relative_weights(balance_classes(np.asarray(target.values, np.int32), target.weights))
 
 
@@ -149,9 +138,8 @@ class Bagged(BaseEnsemble):
 
     def _adopt_members(self, state: BaggedState) -> Self:
         """End a fit. The trees that a warm start kept go on reporting their own parameters."""
-        return self._adopt(
-            replace(state, tree_parameters=self._fitted.tree_parameters if self._earlier else ())
-        )
+        kept = self._fitted.tree_parameters if self._earlier else ()
+        return self._adopt(replace(state, tree_parameters=kept))
 
     @abstractmethod
     def _check_fit(self) -> None:

@@ -21,17 +21,12 @@ Metric: TypeAlias = Callable[[Any, Any], float]
 
 @dataclass(frozen=True)
 class OutOfBag:
-    """An ensemble's out-of-bag estimate.
+    """An ensemble's out-of-bag estimate."""
 
-    Attributes
-    ----------
-    values : ndarray of shape (n_rows, width)
-        Each training row's mean leaf, with all outputs end to end. NaN for a row that every tree drew.
-    score : float
-        The score of the other rows.
-    """
-
+    # Each training row's mean leaf, with all outputs end to end. NaN for a row that every tree drew. Of shape
+    # (n_rows, width).
     values: NDArray[np.float64]
+    # The score of the other rows.
     score: float
 
     def predictions(self, n_classes: tuple[int, ...]) -> NDArray[np.float64]:

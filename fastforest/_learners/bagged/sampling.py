@@ -23,7 +23,7 @@ ROWS_UNKNOWN = "This model was fitted on samples (max_rows_per_worker), so its m
 
 
 class Fingerprints(NamedTuple):
-    """What tells a training table and its target from others, since bags hold for that table alone."""
+    """Hashes of a training table and its target, since bags are valid only for that table."""
 
     table: int
     target: int
@@ -38,37 +38,25 @@ class Fingerprints(NamedTuple):
 
 @dataclass(frozen=True)
 class Batch:
-    """The trees that one call to `fit` added, and how they drew their rows.
+    """The trees that one call to `fit` added, and how they drew their rows."""
 
-    Attributes
-    ----------
-    start, stop : int
-        The range of their positions in the ensemble.
-    bags : Bags
-        The way of drawing.
-    n_rows : int
-        The length of the table.
-    eligible : ndarray or None
-        The rows of positive weight, or None for all.
-    columns : Bags
-        The way in which each draws the columns that it may use.
-    fingerprints : Fingerprints or None
-        Those of the table, if the members are our trees and can leave rows out of their bags.
-    of_sample : bool
-        Whether the table was a sample that a distributed fit took of the user's. Its rows are not kept.
-    steered : bool
-        Whether weights, if any, steered the draw. Otherwise they multiplied its counts, as they do where
-        every row is taken, and in all bags of format version 1.
-    """
-
+    # start, stop: the range of their positions in the ensemble.
     start: int
     stop: int
+    # The way of drawing.
     bags: Bags
+    # The length of the table.
     n_rows: int
+    # The rows of positive weight, or None for all.
     eligible: NDArray[np.uint32] | None
+    # The way in which each draws the columns that it may use.
     columns: Bags = EACH_ONCE
+    # Those of the table, if the members are our trees and can leave rows out of their bags.
     fingerprints: Fingerprints | None = None
+    # Whether the table was a sample that a distributed fit took of the user's. Its rows are not kept.
     of_sample: bool = False
+    # Whether weights, if any, were the probabilities of the draw. Otherwise they multiplied its counts, as
+    # they do where every row is taken, and in all bags of format version 1.
     steered: bool = False
 
     def seeds(self, seed: int) -> NDArray[np.uint64]:
@@ -109,17 +97,11 @@ class Batch:
 
 @dataclass(frozen=True)
 class Sampling:
-    """All that it takes to replay an ensemble's bags.
+    """All that it takes to replay an ensemble's bags."""
 
-    Attributes
-    ----------
-    seed : int
-        The seed from which each tree's own is derived.
-    batches : tuple of Batch
-        One, and another for each warm start.
-    """
-
+    # The seed from which each tree's own is derived.
     seed: int
+    # One, and another for each warm start.
     batches: tuple[Batch, ...] = ()
 
     @property

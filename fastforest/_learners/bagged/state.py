@@ -32,17 +32,11 @@ MOST_LISTED_WEIGHTS = 256
 
 @dataclass(frozen=True, kw_only=True)
 class BaggedState(EnsembleState):
-    """The state of an ensemble whose members draw their rows.
+    """The state of an ensemble whose members draw their rows."""
 
-    Attributes
-    ----------
-    sampling : Sampling
-        How they drew them.
-    out_of_bag : OutOfBag or None
-        The out-of-bag estimate, if one was asked for.
-    """
-
+    # How they drew them.
     sampling: Sampling
+    # The out-of-bag estimate, if one was asked for.
     out_of_bag: OutOfBag | None = None
 
     @cached_property
@@ -59,15 +53,15 @@ class BaggedState(EnsembleState):
         return self
 
     def cross_fitted(self, values: Any, target: Target) -> tuple[Ensemble, CrossFittedTable]:
-        """Return the trees and the training table, such that no row meets an effect of its own target."""
+        """Return the trees and the training table, with out-of-fold effects so that no target leaks."""
         batches = self.sampling.batches if issubclass(self.tree_class, CartTree) else ()
         fits = [
             batch.level_effects(self.schema, values, target, OUT_OF_BAG, self.sampling.seed)
             for at, batch in enumerate(batches)
             if not any(map(batch.weighs_rows_as, batches[:at]))
         ]
-        walked = CrossFittedTable(values, fits)
-        return Ensemble([walked.tree(tree, at) for at, tree in enumerate(self.trees)]), walked
+        fitted = CrossFittedTable(values, fits)
+        return Ensemble([fitted.tree(tree, at) for at, tree in enumerate(self.trees)]), fitted
 
     def without_row_estimates(self) -> Self:
         """Return the state without what was measured on the whole training table."""

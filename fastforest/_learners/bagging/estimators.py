@@ -70,14 +70,9 @@ TREE_CLASS = field_table(
 
 @dataclass(frozen=True, kw_only=True)
 class BaggingState(BaggedState):
-    """The state of bagging.
+    """The state of bagging."""
 
-    Attributes
-    ----------
-    grown_as : class or None
-        The class of the trees. None if the members are other estimators.
-    """
-
+    # The class of the trees. None if the members are other estimators.
     grown_as: type[BaseTree] | None = None
     foreign: ForeignMembers | None = None
 
@@ -409,7 +404,7 @@ def _narrow_parameters(member: Any, schema: Schema, pool: NDArray[np.intp]) -> N
         member.monotonic_cst = np.asarray(signs)[pool].tolist()
 
 
-def _members_decide(model: BaseBagging) -> bool:
+def _has_decision_function(model: BaseBagging) -> bool:
     member = state.members[0] if (state := model._state) and not state.trees else model._template
     return hasattr(member, "decision_function")
 
@@ -478,7 +473,7 @@ class BaggingClassifier(BaseBagging, Classifier):
         with np.errstate(divide="ignore"):
             return np.log(self._mean_answer(X, routed))
 
-    @available_if(_members_decide)
+    @available_if(_has_decision_function)
     @on_snapshot
     @documented
     def decision_function(self, X: TableLike, **params: Any) -> NDArray[np.float64]:

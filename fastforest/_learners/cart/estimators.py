@@ -178,7 +178,7 @@ class CartTree(BaseTree):
         n_rows = len(target.values) if target.weights is None else int(np.count_nonzero(target.weights))
         n_columns = schema.n_columns
         max_features = count_features(self.max_features, n_columns)
-        # No limit means more past the number of rows, and clipping there keeps it within a C integer.
+        # A limit past the number of rows has no effect, and clipping there keeps it within a C integer.
         ceiling = n_rows + 1
         return Rules(
             criterion=criterion,

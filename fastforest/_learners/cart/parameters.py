@@ -53,10 +53,9 @@ def read_constraints(given: Constraints, schema: Schema, target: Target) -> tupl
                 f"monotonic_cst constrains column {name!r}, whose categories have no order. Give it 0, or "
                 "make it an ordered category."
             )
-    # With one class, every prediction is the same.
-    return (
-        (*map(int, entries), *[0] * len(schema.views)) if any(entries) and target.n_classes != (1,) else None
-    )
+    if not any(entries) or target.n_classes == (1,):  # With one class, every prediction is the same.
+        return None
+    return (*map(int, entries), *[0] * len(schema.views))
 
 
 def _check_target(target: Target) -> None:

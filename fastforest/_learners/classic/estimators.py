@@ -193,11 +193,7 @@ class C45Classifier(ClassicTree):
     def _tree_rules(self, schema: Schema, target: Target, *, in_ensemble: bool) -> Rules:
         rules = super()._tree_rules(schema, target, in_ensemble=in_ensemble)
         least, weights = float(self.min_samples_leaf), target.weights
-        if (
-            weights is not None
-            and weights.max() < 1
-            and weights.sum() < 2 * least <= np.count_nonzero(weights)
-        ):
+        if weights is not None and weights.max() < 1 and weights.sum() < 2 * least <= (weights > 0).sum():
             warn(
                 f"The weights add up to {weights.sum():.3g}, which C4.5 reads as a number of rows: too few "
                 f"to split with min_samples_leaf={self.min_samples_leaf}. Scale them to a mean of 1."

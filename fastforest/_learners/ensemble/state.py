@@ -81,14 +81,9 @@ def tree_classes(is_classifier: object) -> dict[str, type[BaseTree]]:
 
 @dataclass(frozen=True, kw_only=True)
 class EnsembleState(FittedState):
-    """The state of an ensemble.
+    """The state of an ensemble."""
 
-    Attributes
-    ----------
-    tree_parameters : tuple of TreeParameters
-        One entry, and another for each warm start that changed the trees' parameters.
-    """
-
+    # One entry, and another for each warm start that changed the trees' parameters.
     tree_parameters: tuple[TreeParameters, ...] = ()
 
     # For an ensemble of any `estimator`: the parts that it has whether or not its members are trees.

@@ -135,9 +135,8 @@ class BalancedRandomForestClassifier(BaseForest, Classifier):
             *kept, batch = plan.sampling.batches
             batch = self._stratified(plan, batch, kept[-1].bags if kept else Bags())
             state = replace(plan.state, sampling=replace(plan.sampling, batches=(*kept, batch)))
-            rules = self._template._tree_rules(
-                state.schema, batch.counted_target(plan.target), in_ensemble=True
-            )
+            counted = batch.counted_target(plan.target)
+            rules = self._template._tree_rules(state.schema, counted, in_ensemble=True)
             plan = replace(plan, state=state, rules=rules)
         if self.oob_score:
             check_classes_left_out(plan.sampling, plan.state.classes, "oob_score")

@@ -1,8 +1,8 @@
 """A quantile regression forest: keeping the targets, reading quantiles from them, and calibrating those.
 
 Cross-validation chooses how many rows to pool, and where to read each quantile. Out-of-bag rows would not do.
-Extra trees have none, and leaving out only a row's own target flatters the forest, whose splits chose that
-row's neighbours for being like it.
+Extra trees have none, and leaving out only a row's own target is optimistic, since the splits chose
+that row's neighbours for being like it.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -43,44 +43,32 @@ MOST_ROWS_TRIED = 256
 # The shares of the votes at which held-out rows are tried, closest together in the tails.
 SHARES = np.concatenate([[0], expit(np.linspace(-9, 9, 145)), [1]])
 # The quantiles whose pinball loss chooses the pool.
-JUDGED = np.array([0.025, 0.05, 0.1, 0.25, 0.75, 0.9, 0.95, 0.975])
+SCORED_QUANTILES = np.array([0.025, 0.05, 0.1, 0.25, 0.75, 0.9, 0.95, 0.975])
 # The search ends after two pools whose loss is this many times the best.
 CLEARLY_WORSE = 1.02
 
 
 @dataclass(frozen=True)
 class Pools:
-    """Among which training rows a tree shares its vote for a quantile. By default, among its leaf's.
+    """Among which training rows a tree shares its vote for a quantile. By default, among its leaf's."""
 
-    Attributes
-    ----------
-    least_rows : int
-        A leaf with fewer rows borrows its neighbours'.
-    tail_rows, tail_share : int, float
-        That share as many votes again go to wider pools, of this many rows.
-    most_rows : int
-        Of a leaf with more rows, only so many are read.
-    """
-
+    # A leaf with fewer rows borrows its neighbours'.
     least_rows: int = 1
+    # tail_rows, tail_share: that share as many votes again go to wider pools, of this many rows.
     tail_rows: int = 1
     tail_share: float = 0.0
+    # Of a leaf with more rows, only so many are read.
     most_rows: int = 2**32 - 1
 
 
 @dataclass(frozen=True)
 class Calibration:
-    """How quantiles are read from the kept targets, so that they hold for new rows.
+    """How quantiles are read from the kept targets, so that they hold for new rows."""
 
-    Attributes
-    ----------
-    pools : Pools
-        The rows among which each tree shares its vote.
-    quantiles, shares : ndarray
-        Both ascend from 0 to 1. A quantile is read at that share of the votes, with straight lines between.
-    """
-
+    # The rows among which each tree shares its vote.
     pools: Pools
+    # quantiles, shares: both ascend from 0 to 1. A quantile is read at that share of the votes, with straight
+    # lines between.
     quantiles: NDArray[np.float64]
     shares: NDArray[np.float64]
 
@@ -188,12 +176,8 @@ def calibrate(
     for n_rows in POOL_ROWS:
         pools = Pools(n_rows, max(TAIL_FACTOR * n_rows, LEAST_TAIL_ROWS), TAIL_SHARE)
         trial = replace(UNCALIBRATED, pools=replace(pools, most_rows=MOST_ROWS_TRIED))
-        answers = np.concatenate(
-            [
-                leaf_quantiles(KeptTargets(by_leaf, trial), forest, table, SHARES, n_threads)
-                for by_leaf, forest, table in folds
-            ]
-        )
+        by_fold = [(KeptTargets(by_leaf, trial), forest, table) for by_leaf, forest, table in folds]
+        answers = np.concatenate([leaf_quantiles(*fold, SHARES, n_threads) for fold in by_fold])
         found.append(Calibration(pools, _quantiles_reached(answers, y, weights), SHARES))
         losses.append(_pinball_loss(found[-1], answers, y, weights))
         if len(losses) > 2 and min(losses[-2:]) > CLEARLY_WORSE * min(losses):
@@ -251,7 +235,7 @@ def _folds(
 
 
 def _quantiles_reached(answers: Floats, y: Floats, weights: Floats) -> Floats:
-    """Return the part of the held-out targets that lies below the answer at each of `SHARES`."""
+    """Return the fraction of the held-out targets that lies below the answer at each of `SHARES`."""
     # A target lies at a span of the shares. Where it ties with the answers, it is spread evenly over that.
     middles = np.concatenate([[0], (SHARES[:-1] + SHARES[1:]) / 2, [1]])
     low = middles[(answers < y[:, None]).sum(axis=1), None]
@@ -265,7 +249,9 @@ def _quantiles_reached(answers: Floats, y: Floats, weights: Floats) -> Floats:
 
 
 def _pinball_loss(fitted: Calibration, answers: Floats, y: Floats, weights: Floats) -> float:
-    places = np.interp(JUDGED, fitted.quantiles, np.arange(len(SHARES))).round().astype(np.intp)
+    places = np.interp(SCORED_QUANTILES, fitted.quantiles, np.arange(len(SHARES))).round().astype(np.intp)
     errors = y[:, None] - answers[:, places]
-    losses = np.maximum(JUDGED * errors, (JUDGED - 1) * errors) / np.sqrt(JUDGED * (1 - JUDGED))
+    losses = np.maximum(SCORED_QUANTILES * errors, (SCORED_QUANTILES - 1) * errors) / np.sqrt(
+        SCORED_QUANTILES * (1 - SCORED_QUANTILES)
+    )
     return float((losses.sum(axis=1) * weights).sum())

@@ -127,14 +127,9 @@ LEAF_TARGETS = Part("leaf_targets", _write_leaf_targets, _read_leaf_targets, opt
 
 @dataclass(frozen=True, kw_only=True)
 class ForestState(BaggedState):
-    """The state of a random forest or of extra trees.
+    """The state of a random forest or of extra trees."""
 
-    Attributes
-    ----------
-    leaf_targets : KeptTargets or None
-        The training targets in each leaf, if the forest was asked to keep them.
-    """
-
+    # The training targets in each leaf, if the forest was asked to keep them.
     leaf_targets: KeptTargets | None = None
 
     parts = (*FittedState.parts, *BAGGED_PARTS, LEAF_TARGETS, TREE_PARAMETERS)

@@ -25,7 +25,11 @@ from fastforest._input.targets.values import check_output_count
 from fastforest._learners.ensemble.base import BaseEnsemble, progress_bar
 from fastforest._learners.gradient_boosting.loop import BoostingLoop, Settings
 from fastforest._learners.gradient_boosting.losses import Floats, Loss, make_loss
-from fastforest._learners.gradient_boosting.parameters import DESCRIPTIONS, hinting, refuse_peer_names
+from fastforest._learners.gradient_boosting.parameters import (
+    DESCRIPTIONS,
+    refuse_peer_names,
+    with_keyword_hints,
+)
 from fastforest._learners.gradient_boosting.rows import (
     RowSubset,
     divide_rows,
@@ -37,8 +41,8 @@ from fastforest._learners.gradient_boosting.rows import (
 from fastforest._learners.gradient_boosting.state import Boosting, BoostingState
 from fastforest._learners.gradient_boosting.stopping import (
     Measure,
-    Rule,
-    Scores,
+    ScoreTracker,
+    StoppingRule,
     Validation,
     by_loss,
     by_scorer,
@@ -73,7 +77,7 @@ class Boosted(BaseEnsemble):
     # A table and its scores. Only the copy that a scorer is shown during `fit` has them.
     _known_scores: tuple[TableLike, Floats] | None = None
 
-    @hinting
+    @with_keyword_hints
     def fit(
         self,
         X: TableLike,
@@ -125,13 +129,17 @@ class Boosted(BaseEnsemble):
         loop = BoostingLoop(boosting, (start, held_start), training, held, effects, loss, settings)
         begun = BoostingState(schema, classes, NO_TREES, settings.rules.max_features, boosting=boosting)
         if earlier:
-            history = earlier.history._replace(is_on=False)
+            history = earlier.history._replace(is_enabled=False)
             begun = replace(begun, tree_parameters=earlier.tree_parameters, history=history)
         scores = None
         if stops_early or held:
-            rule = Rule(int(self.n_iter_no_change), float(self.tol), not classes) if stops_early else None
+            rule = (
+                StoppingRule(int(self.n_iter_no_change), float(self.tol), not classes)
+                if stops_early
+                else None
+            )
             measure = self._measure(loop, begun, (X, validation.X if validation else X))
-            scores = Scores(measure, begun.history, rule)
+            scores = ScoreTracker(measure, begun.history, rule)
         return self._adopt(self._boost(loop, begun, scores, monitor))
 
     def set_params(self, **params: Any) -> Self:
@@ -213,7 +221,7 @@ class Boosted(BaseEnsemble):
         return by_scorer(loop, check_scoring(self, scoring), model_with_scores, tables, begun.classes)
 
     def _boost(
-        self, loop: BoostingLoop, begun: BoostingState, scores: Scores | None, monitor: Monitor | None
+        self, loop: BoostingLoop, begun: BoostingState, scores: ScoreTracker | None, monitor: Monitor | None
     ) -> BoostingState:
         grown_by = snapshot(self)  # A monitor may set parameters, which this fit's trees do not follow.
 

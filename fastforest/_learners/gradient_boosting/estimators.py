@@ -17,7 +17,11 @@ from fastforest._learners.cart.parameters import CategoricalFeatures, Constraint
 from fastforest._learners.gradient_boosting.base import Boosted, BoostedClassifier, BoostedRegressor
 from fastforest._learners.gradient_boosting.loop import Settings
 from fastforest._learners.gradient_boosting.losses import Loss, make_loss
-from fastforest._learners.gradient_boosting.parameters import CLASSIFIER_CHOICES, REGRESSOR_CHOICES, hinting
+from fastforest._learners.gradient_boosting.parameters import (
+    CLASSIFIER_CHOICES,
+    REGRESSOR_CHOICES,
+    with_keyword_hints,
+)
 from fastforest._learners.gradient_boosting.rows import constant_estimator
 
 
@@ -154,7 +158,7 @@ class GradientBoostingClassifier(BaseBoosting, BoostedClassifier):
         What is minimised. 'exponential' is AdaBoost's loss, and needs two classes.
     """
 
-    @hinting
+    @with_keyword_hints
     def __init__(
         self,
         *,
@@ -229,7 +233,7 @@ class GradientBoostingRegressor(BaseBoosting, BoostedRegressor):
         target that is never negative, and predicts a positive mean.
     """
 
-    @hinting
+    @with_keyword_hints
     def __init__(
         self,
         *,

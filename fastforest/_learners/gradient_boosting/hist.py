@@ -35,9 +35,9 @@ from fastforest._learners.gradient_boosting.parameters import (
     HIST_REGRESSOR_CHOICES,
     OWN_LOSS,
     InteractionConstraints,
-    hinting,
     loss_name,
     read_interactions,
+    with_keyword_hints,
 )
 
 # early_stopping="auto" holds out rows of a table larger than this.
@@ -130,7 +130,7 @@ class BaseHistBoosting(Boosted):
     @property
     def do_early_stopping_(self) -> bool:
         """Whether the fit could stop early."""
-        return self._fitted.history.is_on
+        return self._fitted.history.is_enabled
 
     @property
     def train_score_(self) -> NDArray[np.float64]:
@@ -174,7 +174,7 @@ class HistGradientBoostingClassifier(BaseHistBoosting, BoostedClassifier):
         as the log loss's do.
     """
 
-    @hinting
+    @with_keyword_hints
     def __init__(
         self,
         loss: Any = "log_loss",
@@ -259,7 +259,7 @@ class HistGradientBoostingRegressor(BaseHistBoosting, BoostedRegressor):
         {OWN_LOSS} `predict` then gives the score itself.
     """
 
-    @hinting
+    @with_keyword_hints
     def __init__(
         self,
         loss: Any = "squared_error",

@@ -46,32 +46,27 @@ MAX_NEWTON_STEP = 1e50
 # A Newton step may always move a score this far. Ordinary fits stay within it, and so are scikit-learn's.
 TRUSTED_MOVE = 3.0
 
-# A target is common if its rows have this part of the weight that lies beyond the loss's quantile.
+# A target is common if its rows have this share of the weight that lies beyond the loss's quantile.
 COMMON_SHARE = 0.2
-# A score has reached a common target within this part of the way to the targets around it. Scores only
+# A score has reached a common target within this share of the way to the targets around it. Scores only
 # approach a target, by the learning rate's share of the rest in each round.
 MARGIN = 0.03
-# Those targets are this part of the distinct ones away, since the very next may be arbitrarily close.
+# Those targets are this share of the distinct ones away, since the very next may be arbitrarily close.
 NEIGHBOURHOOD = 0.1
 
 
 class Settings(NamedTuple):
-    """How the rounds are made.
-
-    Attributes
-    ----------
-    newton : bool
-        Whether splits are chosen with the Hessians.
-    needs_loss, scores_bags : bool
-        Whether each round measures the training loss, and whether in and out of its bag apart.
-    """
+    """The settings of the boosting loop."""
 
     rules: Rules
     uses_histograms: bool
     max_bins: int | None
+    # Whether splits are chosen with the Hessians.
     newton: bool
     min_hessian: float | None
     subsample: float
+    # needs_loss, scores_bags: whether each round measures the training loss, and whether in and out of its
+    # bag apart.
     needs_loss: bool
     scores_bags: bool
     n_threads: int
@@ -95,11 +90,11 @@ def tie_margins(truth: WeightedTarget, offsets: Floats | None, level: float) -> 
 
 
 class Subgradients:
-    """The pinball loss's negative gradients, where many rows lie at its corner.
+    """The pinball loss's negative gradients, where many rows share a target and have no error.
 
-    There, any slope from `level - 1` to `level` is a gradient. A fixed choice either hides the other rows or
-    asks for the same tree for ever, one that moves no leaf's quantile. So after each tree, a leaf's tied rows
-    take the slopes that cancel its other rows' as far as they can, and the next tree looks elsewhere.
+    At such a tie the loss has no gradient: any slope from `level - 1` to `level` is a subgradient. A fixed
+    choice either hides the other rows, or repeats a tree that moves no leaf's quantile. So after each tree,
+    we choose the subgradients that bring each leaf's sum closest to zero, and the next tree splits elsewhere.
     """
 
     def __init__(self, truth: WeightedTarget, loss: Quantile, margins: Floats, scores: Floats) -> None:
@@ -109,7 +104,7 @@ class Subgradients:
         self.balance(scores, np.zeros(len(scores), np.intp))
 
     def balance(self, scores: Floats, leaves: NDArray[np.intp]) -> None:
-        """Take in the scores after a tree, and the leaf of that tree that each row is in."""
+        """Choose the subgradients, given the scores after a tree and each row's leaf in it."""
         errors = self.truth.y - scores
         is_tied = np.abs(errors) < self.margins
         slopes = np.where(is_tied, self.slopes, self.level - (errors < 0))
@@ -124,7 +119,7 @@ class Subgradients:
 
 
 class BoostingLoop:
-    """A model while it gains rounds.
+    """A boosted model in the middle of a fit.
 
     Attributes
     ----------
@@ -144,15 +139,15 @@ class BoostingLoop:
         loss: Loss,
         settings: Settings,
     ) -> None:
-        """Take up a model. `starts` are the scores before any round, of the tables of the two parts."""
+        """Continue a model. `starts` are the initial scores of the training and the held-out tables."""
         self.earlier, self.training, self.held, self.effects = earlier, training, held, effects
         self.loss, self.settings, self.n_threads = loss, settings, settings.n_threads
         self.trees, self.rounds = list(earlier.trees), list(earlier.rounds)
         table = self._ranked_table()  # First, so that what follows takes the memory that it frees.
         self.scores = training.start(starts[0])
         self.held_scores = held.start(starts[1]) if held else np.empty((loss.width, 0))
-        self.parts = [loss.of_score(score, training.truth) for score in range(loss.width)]
-        self.subgradients = list(map(self._allow_for_ties, range(loss.width)))
+        self.score_losses = [loss.of_score(score, training.truth) for score in range(loss.width)]
+        self.subgradients = list(map(self._handle_tied_targets, range(loss.width)))
         self.uses_hessians = settings.newton and loss.is_curved
         n_draws = max(int(settings.subsample * self.scores.shape[1]), 1)
         self.bags = Bags(n_draws, replace=False) if settings.subsample < 1 else Bags()
@@ -162,8 +157,10 @@ class BoostingLoop:
         # Tree by tree, as a single fit adds them, so that a warm start has the same bits.
         for index, tree in enumerate(self.trees):
             rate, score = self.rounds[index // loss.width].rate, index % loss.width
-            self._walk(self._walked.tree(tree), rate, self._walked.values, self.scores[score])
-            self._follow(tree, rate, score)
+            self._add_tree_scores(
+                self._cross_fitted.tree(tree), rate, self._cross_fitted.values, self.scores[score]
+            )
+            self._update_after(tree, rate, score)
         self._differentiate()
 
     def _ranked_table(self) -> RankedTable:
@@ -232,8 +229,8 @@ class BoostingLoop:
         train_loss = whole_loss if self.in_bag is None else bag_loss
         self.rounds.append(RoundStats(rate, train_loss, oob_loss, before - oob_loss, held_loss))
 
-    def _allow_for_ties(self, score: int) -> Subgradients | None:
-        loss, truth = self.parts[score]
+    def _handle_tied_targets(self, score: int) -> Subgradients | None:
+        loss, truth = self.score_losses[score]
         offsets = None if self.training.offsets is None else self.training.offsets[score]
         if isinstance(loss, Huber) and (margins := tie_margins(truth, offsets, 0.5)) is not None:
             loss.least_delta = float(margins[margins > 0].min(initial=margins.max()))
@@ -261,32 +258,34 @@ class BoostingLoop:
                 f"Boosting diverged: round {len(self.rounds) + 1} would move a score by over {MAX_STEP:g}. "
                 f"Lower learning_rate, which is {rate:g}."
             )
-        loss, truth = self.parts[score]
+        loss, truth = self.score_losses[score]
         if isinstance(loss, Tweedie) and rate:
             moved = self.scores[score].copy()
             self._add_to_training(tree, values, rate, moved)
             values = values + loss.balancing_shift(truth, moved) / rate
             tree = with_leaf_values(tree, values)
         self._add_to_training(tree, values, rate, self.scores[score])
-        self._follow(tree, rate, score)
+        self._update_after(tree, rate, score)
         self.trees.append(tree)
 
     def _add_to_training(self, tree: Tree, values: Floats, rate: float, scores: Floats) -> None:
         if self.in_bag is None or self.settings.uses_histograms:
             self.booster.add_to(scores, values, rate)
         else:  # The exact grower knows only the leaves of its bag's rows.
-            self._walk(self._walked.tree(tree), rate, self._walked.values, scores)
+            self._add_tree_scores(self._cross_fitted.tree(tree), rate, self._cross_fitted.values, scores)
 
-    def _follow(self, tree: Tree, rate: float, score: int) -> None:
-        """Update all else that depends on a tree which the training scores have taken in."""
+    def _update_after(self, tree: Tree, rate: float, score: int) -> None:
+        """Update the subgradients and the held-out scores, once the training scores include a tree."""
         if subgradients := self.subgradients[score]:
-            reached = Ensemble([self._walked.tree(tree)]).apply(self._walked.values, self.n_threads)
+            reached = Ensemble([self._cross_fitted.tree(tree)]).apply(
+                self._cross_fitted.values, self.n_threads
+            )
             subgradients.balance(self.scores[score], reached[:, 0])
         if self.held:
-            self._walk(tree, rate, self.held.values, self.held_scores[score])
+            self._add_tree_scores(tree, rate, self.held.values, self.held_scores[score])
 
     def _set_leaves(self, tree: Tree, score: int, rate: float) -> tuple[Tree, Floats]:
-        (loss, truth), rules = self.parts[score], self.settings.rules
+        (loss, truth), rules = self.score_losses[score], self.settings.rules
         if isinstance(loss, SearchedLoss):
             values = searched_values(self.booster, tree, loss, truth, self.scores[score])
         elif loss.is_curved and not self.uses_hessians:
@@ -303,10 +302,10 @@ class BoostingLoop:
         return with_leaf_values(tree, values), values
 
     @cached_property
-    def _walked(self) -> CrossFittedTable:
+    def _cross_fitted(self) -> CrossFittedTable:
         return CrossFittedTable(by_rows(self.training.values), [self.effects])
 
-    def _walk(self, tree: Tree, rate: float, values: object, scores: Floats) -> None:
+    def _add_tree_scores(self, tree: Tree, rate: float, values: object, scores: Floats) -> None:
         steps = Ensemble([tree]).sum_leaves(values, self.n_threads)[:, 0]
         steps *= rate
         scores += steps
@@ -349,9 +348,8 @@ def searched_values(
     errors, shares = (truth.y - scores).take(rows), None if truth.shares is None else truth.shares.take(rows)
     for leaf, (start, stop) in enumerate(pairwise([0, *ends.tolist()])):
         if stop > start:
-            values[leaf] = loss.search(
-                weighted(errors[start:stop], None if shares is None else shares[start:stop])
-            )
+            leaf_shares = None if shares is None else shares[start:stop]
+            values[leaf] = loss.search(weighted(errors[start:stop], leaf_shares))
     return values
 
 

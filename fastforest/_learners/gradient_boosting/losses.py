@@ -22,7 +22,7 @@ Floats: TypeAlias = NDArray[np.float64]
 TIE = 1e-12
 # Newton's step for a row of probability p is 1 / p, where log(1 / p) would already give it even odds.
 MAX_LEAF_VALUE = 20.0
-# The starting scores of several classes with offsets take so many steps. The trees mend what is left.
+# The starting scores of several classes with offsets take so many steps. The trees fit the rest.
 SCALING_STEPS = 20
 # Those of a function, and of several quantiles, in a model's state.
 CUSTOM, QUANTILES = "custom", "quantiles"
@@ -58,7 +58,7 @@ class WeightedTarget(NamedTuple):
 
 
 def weighted(y: Floats, weights: Floats | None) -> WeightedTarget:
-    """Return the truth of rows with positive weights on any scale."""
+    """Return the weighted target of rows with positive weights on any scale."""
     if weights is None or weights.min() == weights.max():
         return WeightedTarget(y)
     relative = weights / weights.max()
@@ -158,11 +158,9 @@ class Loss(ABC):
             return truth.mean(self.derivatives(truth, np.add(start, shift, out=scores))[score, :, 0])
 
         shifts = np.zeros(self.width)
+        farthest = 64 * (1 + np.abs(truth.y).max() + np.abs(start).max())
         for score in range(self.width):
-            direction, farthest = (
-                np.sign(slope(0, score)),
-                64 * (1 + np.abs(truth.y).max() + np.abs(start).max()),
-            )
+            direction = np.sign(slope(0, score))
             for end in direction * 2.0 ** np.arange(np.log2(farthest) if direction else 0):
                 if direction * slope(end, score) < 0:
                     shifts[score] = brentq(slope, 0, end, (score,), xtol=1e-300, disp=False)
@@ -185,21 +183,27 @@ class SquaredError(Loss):
         return truth.mean(np.square(errors)) if needs_loss else math.nan
 
 
-class Poisson(Loss):
-    """Half the Poisson deviance."""
+class Deviance(Loss):
+    """Half the deviance of a target whose score is the logarithm of its mean."""
 
-    name, task, link = "poisson", "regression", Log("Logarithm of the prediction")
+    task, link = "regression", Log("Logarithm of the prediction")
     factor = 2.0
     is_curved = is_logarithmic = True
+
+
+class Poisson(Deviance):
+    """Half the Poisson deviance."""
+
+    name = "poisson"
 
     def differentiate(self, truth: WeightedTarget, scores: Floats, out: Floats, needs_loss: bool) -> float:
         residuals, hessians = out[0].T
         logs = np.minimum(scores[0], MAX_EXPONENT)
         hessians[:] = expected = np.exp(logs)
         np.subtract(truth.y, expected, out=residuals)
-        return (
-            2 * truth.mean(xlogy(truth.y, truth.y) - truth.y * logs - residuals) if needs_loss else math.nan
-        )
+        if not needs_loss:
+            return math.nan
+        return 2 * truth.mean(xlogy(truth.y, truth.y) - truth.y * logs - residuals)
 
     def leaf_step(self, steps: Floats) -> Floats:
         # Newton's step is observed / expected - 1. Upwards it overshoots the best one, the ratio's logarithm,
@@ -213,12 +217,10 @@ class Poisson(Loss):
         return truth.mean(xlogy(truth.y, truth.y) - truth.y)
 
 
-class Gamma(Loss):
+class Gamma(Deviance):
     """Half the gamma deviance."""
 
-    name, task, link = "gamma", "regression", Poisson.link
-    factor = 2.0
-    is_curved = is_logarithmic = True
+    name = "gamma"
 
     def differentiate(self, truth: WeightedTarget, scores: Floats, out: Floats, needs_loss: bool) -> float:
         residuals, hessians = out[0].T
@@ -238,12 +240,10 @@ class Gamma(Loss):
         return -1 - truth.mean(np.log(truth.y))
 
 
-class Tweedie(Loss):
+class Tweedie(Deviance):
     """Half the deviance of a compound Poisson-gamma target, whose power `alpha` is between 1 and 2."""
 
-    name, task, link = "tweedie", "regression", Poisson.link
-    factor = 2.0
-    is_curved = is_logarithmic = True
+    name = "tweedie"
 
     def differentiate(self, truth: WeightedTarget, scores: Floats, out: Floats, needs_loss: bool) -> float:
         residuals, hessians = out[0].T
@@ -255,9 +255,8 @@ class Tweedie(Loss):
         np.add(falling * observed, rising * expected, out=hessians)
         if not needs_loss:
             return math.nan
-        return 2 * (
-            truth.mean(observed) / falling + truth.mean(expected) / rising + self.constant_term(truth)
-        )
+        varying = truth.mean(observed) / falling + truth.mean(expected) / rising
+        return 2 * (varying + self.constant_term(truth))
 
     def balancing_shift(self, truth: WeightedTarget, scores: Floats) -> float:
         """Return what to add to all scores, so that the predictions add up to the targets.
@@ -268,7 +267,7 @@ class Tweedie(Loss):
         return math.log(observed) - math.log(expected) if observed else 0.0
 
     def leaf_step(self, steps: Floats) -> Floats:
-        # The best step is log(observed / expected), and Newton's tells that ratio. Take the shorter one.
+        # The best step is log(observed / expected), and Newton's gives that ratio. Take the shorter one.
         sizes = np.abs(steps)
         growth = np.where(steps > 0, 2 - self.alpha, self.alpha - 1)
         best = np.log1p(growth * sizes) - np.log(np.maximum(1 - (1 - growth) * sizes, EPSILON))

@@ -359,7 +359,7 @@ def refuse_peer_names(
         raise error(f"{type(model).__name__} does not take {', '.join(unknown)} here: {'; '.join(hints)}.")
 
 
-def hinting(method: Method) -> Method:
+def with_keyword_hints(method: Method) -> Method:
     """Make a method refuse a peer's keyword with an error that gives ours."""
     accepted = inspect.signature(method).parameters
 

@@ -32,7 +32,7 @@ from fastforest._model.tables import by_rows
 
 
 class RowSubset(NamedTuple):
-    """A part of the training table, all of positive weight. `indices` is None if it is the whole.
+    """Some rows of the training table, all of positive weight. `indices` is None if it is the whole.
 
     `offsets` has a row for each score.
     """
@@ -67,9 +67,8 @@ def divide_rows(
         own = target.take(rows)
         y = np.ascontiguousarray(own.values[:, 0] if own.values.shape[1] == 1 else own.values.T, np.float64)
         table = values if indices is None else by_rows(values)[indices]
-        return RowSubset(
-            indices, table, own, weighted(y, own.weights), None if offsets is None else offsets[:, rows]
-        )
+        own_offsets = None if offsets is None else offsets[:, rows]
+        return RowSubset(indices, table, own, weighted(y, own.weights), own_offsets)
 
     weights = target.weights
     kept = None if weights is None or weights.all() else np.flatnonzero(weights)
@@ -91,9 +90,8 @@ def _hold_out(n_rows: int, codes: NDArray[Any] | None, share: float, seed: int) 
     if n_held < n_rows:
         is_stratified = sizes.min() > 1 and 1 < len(sizes) <= min(n_held, n_rows - n_held)
         classes = codes if is_stratified else None
-        is_held[
-            train_test_split(np.arange(n_rows), test_size=share, random_state=seed, stratify=classes)[1]
-        ] = True
+        _, held = train_test_split(np.arange(n_rows), test_size=share, random_state=seed, stratify=classes)
+        is_held[held] = True
     for code in np.setdiff1d(codes[is_held], np.flatnonzero(np.bincount(codes, ~is_held))):
         is_held[(codes == code).argmax()] = False
     if not is_held.any():
@@ -150,7 +148,7 @@ def fit_initial(init: Any, X: TableLike, training: RowSubset) -> Any:
     try:
         model.fit(X, training.target.values[:, 0], **({} if weights is None else {"sample_weight": weights}))
     except (TypeError, ValueError) as error:
-        # A pipeline takes any keyword, so the signature would not tell.
+        # A pipeline takes any keyword, so its signature would not show this.
         if weights is None or "sample_weight" not in str(error):
             raise
         raise ValueError(
@@ -168,9 +166,8 @@ def starting_scores(boosting: Boosting, X: TableLike, n_rows: int, n_classes: in
     given = np.asarray(model.predict_proba(X) if n_classes else model.predict(X), np.float64)
     codes = np.asarray(getattr(model, "classes_", range(n_classes)))
     is_valid = given.size == n_rows * max(len(codes), 1) and np.abs(given).max() <= MAX_TARGET
-    if not (
-        is_valid and (n_classes == 0 or len(codes) == n_classes or np.isin(codes, range(n_classes)).all())
-    ):
+    has_known_classes = n_classes == 0 or len(codes) == n_classes or np.isin(codes, range(n_classes)).all()
+    if not (is_valid and has_known_classes):
         wanted = "probability for each row and class" if n_classes else "number for each row"
         raise ValueError(f"init must predict one finite {wanted}, and {type(model).__name__} did not.")
     if isinstance(loss, Poisson) and given.min() <= 0:

@@ -39,32 +39,21 @@ class RoundStats(NamedTuple):
 
 @dataclass(frozen=True)
 class Boosting:
-    """What gradient boosting learns.
+    """What gradient boosting learns."""
 
-    Attributes
-    ----------
-    loss : str
-        Its name, which fixes the link.
-    seed : int
-        The source of every tree's seed.
-    baseline : ndarray of shape (width,)
-        The scores before any tree. Zeros if there is an `init`.
-    init : estimator, "zero" or None
-        A fitted estimator's predictions, as scores, take the baseline's place.
-    trees : tuple of Tree
-        Those of the state's ensemble.
-    rounds : tuple of RoundStats
-        One for each `width` trees.
-    quantiles : tuple of float
-        Those that the scores stand for, if the loss has a list of them.
-    """
-
+    # The loss's name, which determines the link.
     loss: str
+    # The source of every tree's seed.
     seed: int
+    # The scores before any tree. Zeros if there is an `init`. Of shape (width,).
     baseline: NDArray[np.float64]
+    # An estimator, "zero" or None. A fitted estimator's predictions, as scores, take the baseline's place.
     init: Any = None
+    # Those of the state's ensemble.
     trees: tuple[Tree, ...] = ()
+    # One for each `width` trees.
     rounds: tuple[RoundStats, ...] = ()
+    # Those that the scores stand for, if the loss has a list of them.
     quantiles: tuple[float, ...] = ()
 
     @property
@@ -86,9 +75,9 @@ def _write_boosting(boosting: Boosting, writer: Writer) -> dict[str, Any]:
     """Write all but the trees, and return the entry in the manifest."""
     fields = {"loss": boosting.loss, "seed": boosting.seed, "baseline": boosting.baseline}
     fields |= {name: boosting.history(name) for name in RoundStats._fields}
-    entry = encode(
-        fields | ({"quantiles": np.array(boosting.quantiles)} if boosting.quantiles else {}), writer
-    )
+    if boosting.quantiles:
+        fields["quantiles"] = np.array(boosting.quantiles)
+    entry = encode(fields, writer)
     if boosting.has_estimator and writer.objects is None:
         entry["init_model"] = write_model(boosting.init, writer)
     elif boosting.init is not None:
@@ -143,21 +132,14 @@ def _read_init(record: Record, has_classes: bool) -> Any:
 
 
 class History(NamedTuple):
-    """The scores that were measured for early stopping, or on a validation set. Higher is better.
+    """The scores that were measured for early stopping, or on a validation set. Higher is better."""
 
-    Attributes
-    ----------
-    is_on : bool
-        Whether the last fit could stop early.
-    train, validation : tuple of float
-        The scores before the first round that was measured, and after each.
-    watched : tuple of float
-        The scores that decide when to stop, since a warm start last changed their rows or their measure.
-    """
-
-    is_on: bool = False
+    # Whether the last fit could stop early.
+    is_enabled: bool = False
+    # train, validation: the scores before the first round that was measured, and after each.
     train: tuple[float, ...] = ()
     validation: tuple[float, ...] = ()
+    # The scores that decide when to stop, since a warm start last changed their rows or their measure.
     watched: tuple[float, ...] = ()
 
 
@@ -168,8 +150,8 @@ def _scores(key: str) -> Field:
 
 EARLY_STOPPING = field_table(
     "early_stopping",
-    lambda is_on, *scores: History(is_on, *(tuple(own.tolist()) for own in scores)),
-    Field("is_on", lambda record, known: record.flag("is_on")),
+    lambda is_enabled, *scores: History(is_enabled, *(tuple(own.tolist()) for own in scores)),
+    Field("is_on", lambda record, known: record.flag("is_on"), "is_enabled"),
     *map(_scores, History._fields[1:]),
     optional=True,
     field="history",
@@ -198,9 +180,8 @@ class BoostingState(EnsembleState):
         # A single class is certain, whatever its score.
         link = Softmax() if n_classes == 1 else link_of(boosting.loss, n_classes)
         weights = np.repeat(boosting.history("rate"), boosting.width)
-        return Sum(
-            self.ensemble, weights, boosting.baseline, link, boosting.init if boosting.has_estimator else None
-        )
+        init = boosting.init if boosting.has_estimator else None
+        return Sum(self.ensemble, weights, boosting.baseline, link, init)
 
     @property
     def tree_class(self) -> type[BaseTree]:

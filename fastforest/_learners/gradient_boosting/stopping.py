@@ -130,7 +130,7 @@ def _sample(rows: RowSubset, seed: int) -> NDArray[np.intp]:
     return np.union1d(order[np.arange(MOST_SCORED_ROWS) * len(y) // MOST_SCORED_ROWS], order[firsts])
 
 
-class Rule(NamedTuple):
+class StoppingRule(NamedTuple):
     """Stop once `patience` rounds in a row have not beaten the score before them by `tolerance`.
 
     If that `is_relative`, it is a share of the gain so far, so that the target's unit does not matter.
@@ -141,10 +141,10 @@ class Rule(NamedTuple):
     is_relative: bool
 
 
-class Scores:
+class ScoreTracker:
     """The scores of one fit, which go on from those of any earlier one. With no `rule`, they stop nothing."""
 
-    def __init__(self, measure: Measure, earlier: History, rule: Rule | None) -> None:
+    def __init__(self, measure: Measure, earlier: History, rule: StoppingRule | None) -> None:
         self.measure, self.rule, self.n_rounds = measure, rule, 0
         first = measure()
         self.scores = [list(earlier.train), list(earlier.validation)]

@@ -73,17 +73,11 @@ OFFSET = field_table(
 
 @dataclass(frozen=True, kw_only=True)
 class IsolationState(EnsembleState):
-    """The state of an isolation forest, whose leaves hold path lengths.
+    """The state of an isolation forest, whose leaves hold path lengths."""
 
-    Attributes
-    ----------
-    sampling : Sampling
-        How the trees drew their rows, which `sample_rows` replays, and their columns.
-    offset : float
-        The score below which a row is an anomaly.
-    """
-
+    # How the trees drew their rows, which `sample_rows` replays, and their columns.
     sampling: Sampling
+    # The score below which a row is an anomaly.
     offset: float = AUTO_OFFSET
 
     parts = (*FittedState.parts, SAMPLING, OFFSET, TREE_PARAMETERS)
@@ -111,7 +105,7 @@ class IsolationState(EnsembleState):
 
 
 class IsolationForest(OutlierMixin, BaseEnsemble):
-    """A forest of random trees that finds anomalies: the rows that few random cuts part from all others.
+    """A forest of random trees that finds anomalies: the rows that few random cuts separate from the rest.
 
     It needs no target. A rare level of a category, or one that training never saw, is an anomaly as an
     extreme number is. `fastforest.inspection.shap_values` says which columns make a row odd.
@@ -210,7 +204,7 @@ class IsolationForest(OutlierMixin, BaseEnsemble):
         check_warm_start(self.n_estimators, sampling.n_trees)
         n_added = self.n_estimators - sampling.n_trees
         batch = self._batch(table, weights, sampling.n_trees)
-        rows = drawn_rows(sampling.seed, batch) if n_added and self._picks_rows(table) else None
+        rows = drawn_rows(sampling.seed, batch) if n_added and self._encodes_drawn_rows_only(table) else None
         if earlier:
             schema, values = earlier.schema.extend(table.source, n_threads, rows=rows)
         else:
@@ -260,7 +254,7 @@ class IsolationForest(OutlierMixin, BaseEnsemble):
             )
         return min(int(self.max_samples), n_rows)
 
-    def _picks_rows(self, table: Table) -> bool:
+    def _encodes_drawn_rows_only(self, table: Table) -> bool:
         """Return whether to encode only the drawn rows. A contamination scores all; floats need no copy."""
         is_floats = isinstance(table.source, np.ndarray) and table.source.dtype in ENGINE_TYPES
         is_in_place = is_floats and not lists_columns(self.categorical_features)
@@ -270,9 +264,8 @@ class IsolationForest(OutlierMixin, BaseEnsemble):
         if isinstance(self.contamination, str):
             return AUTO_OFFSET
         scores = state.aggregation.anomaly_scores(values, resolve_threads(self.n_jobs))
-        return float(
-            np.percentile(scores if eligible is None else scores[eligible], 100 * self.contamination)
-        )
+        scores = scores if eligible is None else scores[eligible]
+        return float(np.percentile(scores, 100 * self.contamination))
 
     def _read_target(self, *arguments: Any, **keywords: Any) -> NoReturn:
         raise TypeError("An IsolationForest has no target.")

@@ -129,10 +129,8 @@ def _keeping_first(
     found = [key for key in compress(column.keys, kept) if key is not None]
     short = replace(column, keys=fixed).with_levels(found)
     short = short.with_missing_level() if column.missing_is_level else short
-    new_codes = np.array(
-        [*(np.nan if key is None else short.code_of.get(key, np.nan) for key in column.keys), np.nan]
-    )
-    codes[:] = new_codes[np.fmin(codes, len(column.keys)).astype(np.intp)]
+    new_codes = [np.nan if key is None else short.code_of.get(key, np.nan) for key in column.keys]
+    codes[:] = np.append(new_codes, np.nan)[np.fmin(codes, len(column.keys)).astype(np.intp)]
     dropped = [None] * (len(column.keys) - len(short.keys))
     return replace(short, keys=(*short.keys, *dropped), had_wide_keys=column.has_wide_keys and bool(dropped))
 

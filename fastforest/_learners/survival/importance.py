@@ -22,8 +22,8 @@ def concordance_drops(
     tree: Tree, viewed_columns: Sequence[int], X: Any, outcomes: NDArray[Any], seed: int, n_threads: int
 ) -> NDArray[np.float64] | None:
     """Return the fall for each column, given the tree's out-of-bag rows. None if no two are comparable."""
-    alone = Ensemble([tree])
-    risks = alone.sum_leaves(X, n_threads)[:, 0] if len(outcomes) else np.empty(0)
+    single = Ensemble([tree])
+    risks = single.sum_leaves(X, n_threads)[:, 0] if len(outcomes) else np.empty(0)
     if np.isnan(before := concordance(outcomes, risks)):
         return None
     column_of = columns_of_features(X.shape[1], viewed_columns)
@@ -35,7 +35,7 @@ def concordance_drops(
     )
     for column, rows, mixed in mixing:
         after = risks.copy()
-        after[rows] = alone.sum_leaves(mixed, n_threads)[:, 0]
+        after[rows] = single.sum_leaves(mixed, n_threads)[:, 0]
         if (after != risks).any():
             drops[column] = before - concordance(outcomes, after)
     return drops

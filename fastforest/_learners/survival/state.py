@@ -56,14 +56,9 @@ TIMELINE = field_table(
 
 @dataclass(frozen=True, kw_only=True)
 class SurvivalState(BaggedState):
-    """The state of a survival forest. A leaf's value is its risk, and its steps are in its tree.
+    """The state of a survival forest. A leaf's value is its risk, and its steps are in its tree."""
 
-    Attributes
-    ----------
-    timeline : Timeline
-        That of all the tables that trees were grown on.
-    """
-
+    # That of all the tables that trees were grown on.
     timeline: Timeline
 
     parts = (*FittedState.parts, *BAGGED_PARTS, TIMELINE, TREE_PARAMETERS)
