@@ -19,12 +19,7 @@ from fastforest._learners.ensemble.state import (
 )
 from fastforest._model.aggregation import Median, Vote
 from fastforest._storage.container import require
-from fastforest._storage.records import (
-    array,
-    choice,
-    field_table,
-    integer,
-)
+from fastforest._storage.records import array, choice, field_table, integer
 
 
 @dataclass(frozen=True)

@@ -22,10 +22,7 @@ from fastforest._input.targets.weights import ClassWeight
 from fastforest._learners.bagged.base import Bagged, FitArguments, FitPlan, out_of_bag_probabilities
 from fastforest._learners.bagged.out_of_bag import Metric
 from fastforest._learners.bagged.state import BaggedState
-from fastforest._learners.cart.estimators import (
-    GROWTH_PARAMETERS,
-    BaseTree,
-)
+from fastforest._learners.cart.estimators import GROWTH_PARAMETERS, BaseTree
 from fastforest._learners.cart.parameters import CategoricalFeatures, Constraints, RandomStateLike
 from fastforest._learners.forest.quantiles import KeptTargets, calibrate, keep_targets, leaf_quantiles
 from fastforest._learners.forest.state import ForestState
@@ -85,7 +82,8 @@ class BaseForest(Bagged):
 
     @property
     def _balances_bags(self) -> bool:
-        return bool(self.bootstrap) and getattr(self, "class_weight", None) == "balanced_subsample"
+        is_bootstrapped_classifier = isinstance(self, Classifier) and bool(self.bootstrap)
+        return is_bootstrapped_classifier and self.class_weight == "balanced_subsample"
 
     def _table_class_weight(self) -> ClassWeight | None:
         return None if self._balances_bags else self.class_weight

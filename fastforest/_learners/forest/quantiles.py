@@ -7,7 +7,7 @@ that row's neighbours for being like it.
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,14 +18,13 @@ from fastforest._engine.predict.leaf_samples import list_by_leaf
 from fastforest._engine.predict.predictor import Ensemble
 from fastforest._engine.tree import Tree
 from fastforest._learners.forest.leaf_targets import LeafTargets
+from fastforest._model.links import Floats
 from fastforest._model.tables import by_rows
 
 # Rows are taken in blocks that reach about this many leaves, of 8 bytes each.
 LEAVES_AT_ONCE = 2**21
 # The training rows go down this many trees at a time, so that a row's leaves fill one cache line.
 TREES_AT_ONCE = 8
-
-Floats: TypeAlias = NDArray[np.float64]
 
 N_FOLDS = 5
 # So many held-out rows measure a 90% interval's coverage to about half a point.

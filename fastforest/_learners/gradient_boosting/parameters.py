@@ -40,14 +40,14 @@ def _init(method: str) -> tuple[Kind, ...]:
 FINITE = number("a finite number of at least 0", lambda value: 0 <= value < math.inf)
 SHARE = number("a number in (0, 1)", lambda value: 0 < value < 1)
 PORTION = number("a number in (0, 1]", lambda value: 0 < value <= 1)
-_BOTH_KINDS: Choices = {
+_SHARED_CHOICES: Choices = {
     "l2_regularization": (FINITE,),
     "max_bins": (integer_from(2), NONE),
     "subsample": (PORTION,),
     "tol": (FINITE,),
 }
-_SHARED: Choices = {
-    **_BOTH_KINDS,
+_EXACT_CHOICES: Choices = {
+    **_SHARED_CHOICES,
     # "deprecated" is scikit-learn's default from 1.9, so it is among the parameters copied from its models.
     "criterion": (one_of("squared_error", "friedman_mse", "deprecated"),),
     "learning_rate": (FINITE,),
@@ -56,13 +56,13 @@ _SHARED: Choices = {
     "validation_fraction": (SHARE,),
 }
 CLASSIFIER_CHOICES: Choices = {
-    **_SHARED,
+    **_EXACT_CHOICES,
     "class_weight": (MAPPING, one_of("balanced"), NONE),
     "init": _init("predict_proba"),
     "loss": (one_of(*loss_names("binary", "multiclass")),),
 }
 REGRESSOR_CHOICES: Choices = {
-    **_SHARED,
+    **_EXACT_CHOICES,
     "alpha": (SHARE,),
     "init": _init("predict"),
     "loss": (one_of(*(name for name in loss_names("regression") if name not in ("gamma", "tweedie"))),),
@@ -138,7 +138,7 @@ n_trees_per_iteration_ : int
 
 InteractionConstraints: TypeAlias = Sequence[Iterable[int | str]] | str | None
 
-# The most columns that a path may test.
+# The number of distinct features allowed on one branch.
 NAMED_CONSTRAINTS = {"no_interactions": 1, "pairwise": 2}
 
 # scikit-learn also takes its own loss objects, which is how its users get the Tweedie loss.
@@ -215,8 +215,8 @@ def _is_scorer_name(value: object) -> bool:
     return isinstance(value, str) and value in get_scorer_names()
 
 
-_HIST_SHARED: Choices = {
-    **_BOTH_KINDS,
+_HIST_CHOICES: Choices = {
+    **_SHARED_CHOICES,
     "early_stopping": (one_of("auto"), BOOLEAN),
     "interaction_cst": (
         Kind("a list of lists of columns", lambda value: isinstance(value, list | tuple)),
@@ -240,12 +240,12 @@ _HIST_SHARED: Choices = {
     "validation_fraction": (SHARE, integer_from(1), NONE),
 }
 HIST_CLASSIFIER_CHOICES: Choices = {
-    **_HIST_SHARED,
+    **_HIST_CHOICES,
     "class_weight": (MAPPING, one_of("balanced"), NONE),
     "loss": _losses(_CLASS_LOSSES),
 }
 HIST_REGRESSOR_CHOICES: Choices = {
-    **_HIST_SHARED,
+    **_HIST_CHOICES,
     "loss": _losses(_NUMBER_LOSSES, "huber"),
     "power": (number("a number in (1, 2)", lambda value: 1 < value < 2),),
     "quantile": (SHARE, Kind("a list of such numbers in ascending order", _are_quantiles), NONE),
