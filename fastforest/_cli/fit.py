@@ -20,7 +20,7 @@ from fastforest._cli.training import Training, read_training
 from fastforest._estimator.checks import check_parameters
 from fastforest._input.columns.unseen import deferred_warnings
 from fastforest._input.messages import caught_warnings
-from fastforest._learners.gradient_boosting.peer_names import refuse_peer_names
+from fastforest._learners.gradient_boosting.parameters import refuse_peer_names
 
 _WORDS = {"true": True, "false": False, "none": None}
 

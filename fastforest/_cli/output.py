@@ -12,8 +12,7 @@ from typing import BinaryIO, TextIO
 
 from fastforest._input.messages import MAX_LISTED, printable
 from fastforest._input.text.reading import Ambiguity
-from fastforest._storage.atomic import replacing
-from fastforest._storage.streams import named_descriptor, spooling
+from fastforest._storage.streams import named_descriptor, replacing, spooling
 
 
 def log(message: str) -> None:

@@ -15,7 +15,8 @@ from sklearn.utils import Tags
 from fastforest._engine.criteria import criterion_names
 from fastforest._engine.data.specs import Target
 from fastforest._estimator.checks import MAPPING, MAPPINGS, NONE, Choices, one_of
-from fastforest._estimator.docs import Descriptions, document_class
+from fastforest._estimator.dependence import allow_recursion, recursive_dependence
+from fastforest._estimator.docs import document_class
 from fastforest._estimator.saving import REGISTRY, pack_attributes, save_model, unpack_attributes
 from fastforest._estimator.snapshots import guard_readers, snapshot
 from fastforest._estimator.state import FittedState
@@ -39,6 +40,8 @@ Probabilities: TypeAlias = NDArray[np.float64] | list[NDArray[np.float64]]
 # With more classes than this, `predict` takes the rows in blocks, of about SHARES_AT_ONCE probabilities.
 MANY_CLASSES = 256
 SHARES_AT_ONCE = 2**22
+CLASSIFICATION_CRITERIA = one_of(*criterion_names("classification"))
+REGRESSION_CRITERIA = one_of(*criterion_names("regression"))
 
 
 class Estimator(BaseEstimator, metaclass=ABCMeta):
@@ -46,16 +49,16 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):
 
     Its public methods and properties run on a snapshot, so a refit in another thread cannot mix two states.
     A subclass may keep objects made from the state in one `cached_view`. It declares its state's class in
-    `_state_class`, and its own parameters' checks and docs in `_choices` and `_descriptions`. In its
-    docstrings, ``{parameters}`` is replaced by a section made from them and the shared ones, and
-    ``{attributes}`` by the fitted attributes that are described there. In a method that overrides another,
-    ``{sections}`` stands for ``{parameters}`` and the other's Returns section.
+    `_state_class`, and its own parameters' checks in `_choices`. `_descriptions` has numpydoc entries for its
+    parameters and fitted attributes, from which `document_class` completes its docstrings.
     """
 
     n_jobs: int | None
     _choices: ClassVar[Choices] = {}
-    _descriptions: ClassVar[Descriptions] = {}
+    _descriptions: ClassVar[str] = ""
     _several_outputs: ClassVar[bool] = True
+    # Set if scikit-learn's `partial_dependence` may read the trees: see `allow_recursion`.
+    _recursion_base: ClassVar[str | None] = None
     _state_class: ClassVar[type[FittedState]] = FittedState
     _state: FittedState | None = None
 
@@ -124,9 +127,7 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):
         """Whether each column was read as a category, ordered or not. None if no column was."""
         schema = self._fitted.schema
         mask = np.zeros(schema.n_columns, dtype=bool)
-        mask[[at for at, column in schema.described.items() if column.category and not schema.view(at)]] = (
-            True
-        )
+        mask[[at for at, own in schema.described.items() if own.category and not schema.view(at)]] = True
         return mask if mask.any() else None
 
     @property
@@ -143,7 +144,15 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):
         return self._fitted.schema.by_column(importances(self._fitted.ensemble.trees))
 
     def __sklearn_is_fitted__(self) -> bool:
+        # partial_dependence asks this first. Registering at import would load sklearn.ensemble for everyone.
+        if self._recursion_base:
+            allow_recursion(type(self), self._recursion_base)
         return self._state is not None
+
+    def _compute_partial_dependence_recursion(
+        self, grid: NDArray[Any], target_features: NDArray[np.intp]
+    ) -> NDArray[np.float64]:
+        return recursive_dependence(self._fitted, grid, target_features)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -174,7 +183,7 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):
             If `oob_score` is a function, which is saved as True, or if the model has added attributes,
             which are left out.
         """
-        self._fitted  # noqa: B018  Saving before fit is a slip, and could replace a fitted model.
+        self._fitted  # noqa: B018  Saving before fit is a mistake, and could replace a fitted model.
         save_model(self, path)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -235,15 +244,13 @@ class Classifier(ClassifierMixin, Estimator):
     # Probabilities this close to a row's highest are tied with it.
     _tie_margin: ClassVar[float] = 0.0
     _choices: ClassVar[Choices] = {
-        "criterion": (one_of(*criterion_names("classification")),),
+        "criterion": (CLASSIFICATION_CRITERIA,),
         "class_weight": (MAPPING, MAPPINGS, one_of("balanced"), NONE),
     }
-    _descriptions: ClassVar[Descriptions] = {
-        "criterion": (
-            "{" + one_of(*criterion_names("classification")).words + "}",
-            "The impurity that splits reduce. 'log_loss' is another name for 'entropy', which is in bits.",
-        ),
-    }
+    _descriptions = f"""
+    criterion : {{{CLASSIFICATION_CRITERIA.words}}}
+        The impurity that splits reduce. 'log_loss' is another name for 'entropy', which is in bits.
+    """
 
     def _read_target(
         self, y: ArrayLike, sample_weight: ArrayLike | None, n_rows: int, earlier: FittedState | None = None
@@ -295,9 +302,8 @@ class Classifier(ClassifierMixin, Estimator):
         values, widths = state.encode(X, n_threads), state.n_classes
         blocks = row_blocks(values, sum(widths), SHARES_AT_ONCE)
         means = (state.aggregation.scores(block, n_threads) for block in blocks)
-        return np.concatenate(
-            [best_classes(split_by_output(shares, widths), self._tie_margin) for shares in means]
-        )
+        by_output = (split_by_output(shares, widths) for shares in means)
+        return np.concatenate([best_classes(shares, self._tie_margin) for shares in by_output])
 
     def predict_proba(self, X: TableLike) -> Probabilities:
         """Predict class probabilities: the class shares of each row's leaf, averaged over the trees.
@@ -351,16 +357,14 @@ class Classifier(ClassifierMixin, Estimator):
 class Regressor(RegressorMixin, Estimator):
     """An estimator whose leaves hold means or medians."""
 
-    _choices: ClassVar[Choices] = {"criterion": (one_of(*criterion_names("regression")),)}
-    _descriptions: ClassVar[Descriptions] = {
-        "criterion": (
-            "{" + one_of(*criterion_names("regression")).words + "}",
-            "The impurity that splits reduce: the variance; the mean distance from the median, which leaves "
-            "then predict; or half the Poisson deviance, for counts and rates. 'poisson' needs a target "
-            "that is never negative, and makes no child whose targets are all zero. 'friedman_mse' is "
-            "another name for 'squared_error'.",
-        ),
-    }
+    _choices: ClassVar[Choices] = {"criterion": (REGRESSION_CRITERIA,)}
+    _descriptions = f"""
+    criterion : {{{REGRESSION_CRITERIA.words}}}
+        The impurity that splits reduce: the variance; the mean distance from the median, which leaves then
+        predict; or half the Poisson deviance, for counts and rates. 'poisson' needs a target that is never
+        negative, and makes no child whose targets are all zero. 'friedman_mse' is another name for
+        'squared_error'.
+    """
 
     def _read_target(
         self, y: ArrayLike, sample_weight: ArrayLike | None, n_rows: int, earlier: FittedState | None = None

@@ -15,10 +15,18 @@ from sklearn.base import ClassifierMixin
 from fastforest._estimator.checks import check_parameters, integer_from, is_function
 from fastforest._estimator.state import FittedState
 from fastforest._input.messages import listing, warn
-from fastforest._storage.atomic import replacing
-from fastforest._storage.container import VERSION, Reader, Writer, check_version
-from fastforest._storage.errors import UnstorableError, reading, refuse_unknown, require
+from fastforest._storage.container import (
+    VERSION,
+    Reader,
+    UnstorableError,
+    Writer,
+    check_version,
+    reading,
+    refuse_unknown,
+    require,
+)
 from fastforest._storage.records import Record
+from fastforest._storage.streams import replacing
 from fastforest._storage.values import decode, encode
 
 PICKLE_KEY = "_fastforest"
@@ -119,9 +127,9 @@ def _write_parameter(name: str, value: Any, writer: Writer) -> Any:
     if name == "interaction_cst" and isinstance(value, list | tuple):  # A file holds no sets.
         value = [sorted(own, key=str) if isinstance(own, set | frozenset) else own for own in value]
     try:
-        return (
-            {"$model": write_model(value, writer)} if hasattr(value, "get_params") else encode(value, writer)
-        )
+        if hasattr(value, "get_params"):
+            return {"$model": write_model(value, writer)}
+        return encode(value, writer)
     except UnstorableError as error:
         raise UnstorableError(f"{error} in the parameter '{name}'") from error
 

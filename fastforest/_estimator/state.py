@@ -1,9 +1,8 @@
 """What every `fit` learns, and how a learner's state is stored: as named parts, one for each field."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple, Self, cast
+from typing import Any, ClassVar, Self, cast
 
 from numpy.typing import NDArray
 
@@ -14,9 +13,8 @@ from fastforest._input.schema import Schema, TableLike, UnseenCandidates, Values
 from fastforest._input.targets.labels import Labels
 from fastforest._model.aggregation import Aggregation, Mean
 from fastforest._model.levels import tested_columns, used_levels
-from fastforest._storage.container import CLAIMS_PER_BYTE, Writer
-from fastforest._storage.errors import UnstorableError, require
-from fastforest._storage.records import Record
+from fastforest._storage.container import CLAIMS_PER_BYTE, UnstorableError, Writer, require
+from fastforest._storage.records import Known, Part, Record, field_table, integer
 from fastforest._storage.schema import schema_from_state, schema_to_state
 from fastforest._storage.trees import read_trees, write_trees
 from fastforest._storage.values import decode_labels, encode, encode_labels
@@ -25,34 +23,8 @@ from fastforest._storage.values import decode_labels, encode, encode_labels
 NO_TREES = cast("Ensemble", None)
 
 
-class Part(NamedTuple):
-    """How one field of a state is stored.
-
-    Attributes
-    ----------
-    key : str
-        Its name in the file.
-    write : callable
-        Takes the field's value and the writer, and returns a JSON object.
-    read : callable
-        Takes that object and the fields read before it, checks it against them, and returns the value.
-    optional : bool
-        Whether a file may lack it.
-    field : str or None
-        The field's name, if that is not the key.
-    """
-
-    key: str
-    write: Callable[[Any, Writer], dict[str, Any]]
-    read: Callable[[Record, dict[str, Any]], Any]
-    optional: bool = False
-    field: str | None = None
-
-
-def _read_classes(record: Record, earlier: dict[str, Any]) -> tuple[NDArray[Any], ...]:
-    classes = tuple(
-        decode_labels(output.raw("labels"), record.reader) for output in record.records("outputs")
-    )
+def _read_classes(record: Record, earlier: Known) -> tuple[NDArray[Any], ...]:
+    classes = tuple(decode_labels(own.raw("labels"), record.reader) for own in record.records("outputs"))
     require(all(labels.ndim == 1 and len(labels) for labels in classes), "an output has no classes")
     require(all(len(set(labels.tolist())) == len(labels) for labels in classes), "a class is repeated")
     return classes
@@ -70,10 +42,8 @@ CLASSES = Part(
     optional=True,
 )
 ENSEMBLE = Part("ensemble", write_trees, lambda record, earlier: read_trees(record, earlier["schema"]))
-MAX_FEATURES = Part(
-    "max_features",
-    lambda count, writer: {"count": int(count)},
-    lambda record, earlier: record.integer("count", 1, earlier["schema"].n_columns),
+MAX_FEATURES = field_table(
+    "max_features", int, integer("count", 1, lambda known: known["schema"].n_columns).of(int)
 )
 
 
@@ -83,24 +53,17 @@ class FittedState:
 
     `fit` assigns it in one step at its end, so a fit that fails leaves the earlier model as it was. A learner
     that keeps more has a subclass, with a `Part` in `parts` for each field that it adds.
-
-    Attributes
-    ----------
-    schema : Schema
-        The training table's columns.
-    classes : tuple of ndarray
-        Each output's labels, sorted; empty in regression. An array holds booleans, numbers, text, bytes,
-        datetime64 or timedelta64, or objects: str, bytes, int, Decimal, date, time, timedelta, or datetime
-        with or without a zone. A leaf has all outputs' class shares end to end, or a mean for each output.
-    ensemble : Ensemble
-        The trees: just one for a single tree.
-    max_features : int
-        How many columns a node drew.
     """
 
+    # The training table's columns.
     schema: Schema
+    # Each output's labels, sorted; empty in regression. An array holds booleans, numbers, text, bytes,
+    # datetime64 or timedelta64, or objects: str, bytes, int, Decimal, date, time, timedelta, or datetime with
+    # or without a zone. A leaf has all outputs' class shares end to end, or a mean for each output.
     classes: tuple[Labels, ...]
+    # The trees: just one for a single tree.
     ensemble: Ensemble
+    # How many columns a node drew.
     max_features: int
 
     parts: ClassVar[tuple[Part, ...]] = (SCHEMA, CLASSES, ENSEMBLE, MAX_FEATURES)
@@ -142,20 +105,18 @@ class FittedState:
         return self.schema.keeping(used_levels(self.trees, self.schema.level_counts))
 
     def resumed(self) -> Self:
-        """Return the state for reading a training table, in which unordered levels are as after loading.
+        """Return the state for a warm start, in which unordered levels have the codes of a loaded model.
 
         Their codes settle ties and random draws, so a model in memory and a loaded one must give the same.
         """
         ordered = {at: column for at, column in self.schema.described.items() if column.kind == "ordered"}
         return replace(self, schema=replace(self.schema, described={**self.used_schema.described, **ordered}))
 
-    def recalling(self, X: TableLike) -> Self:
-        """Return the state that tells the levels of `X` apart, even where the trees do not."""
-        return (
-            replace(self, schema=self.resumed().schema.restore_levels(X))
-            if self.schema.level_counts
-            else self
-        )
+    def with_categories_from(self, X: TableLike) -> Self:
+        """Return the state with a code for each level in `X`, even those that no tree tests."""
+        if not self.schema.level_counts:
+            return self
+        return replace(self, schema=self.resumed().schema.restore_levels(X))
 
     @property
     def trees(self) -> tuple[Tree, ...]:
@@ -169,7 +130,7 @@ class FittedState:
 
     @property
     def width(self) -> int:
-        """The number of values in a member's answer."""
+        """The number of values that a member predicts for a row."""
         return self.trees[0].width
 
     @property

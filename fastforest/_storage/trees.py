@@ -20,9 +20,8 @@ from fastforest._engine.tree import (
 )
 from fastforest._input.limits import MAX_COLUMNS
 from fastforest._input.schema import Schema
-from fastforest._storage.container import Writer
-from fastforest._storage.errors import refuse_unknown, require
-from fastforest._storage.records import Record
+from fastforest._storage.container import Writer, refuse_unknown, require
+from fastforest._storage.records import MAX_COUNT, Record
 from fastforest._storage.values import encode
 
 Arrays = Mapping[str, NDArray[Any]]
@@ -30,7 +29,6 @@ Arrays = Mapping[str, NDArray[Any]]
 # A block ends once it has this many nodes. Larger ones spread NumPy's cost a call over more small trees,
 # but leave the cache and take more memory.
 BLOCK_NODES = 1 << 16
-MAX_COUNT = 2**31 - 1
 FLAG_MASK = (1 << FLAG_BITS) - 1
 # The nodes with their thresholds as bits, since arithmetic need not keep the payload of a NaN.
 NODE_BITS = np.dtype([("payload", np.uint64), ("child", np.uint32), ("test", np.uint32)])
@@ -60,12 +58,10 @@ def _write_block(trees: Sequence[Tree], writer: Writer) -> dict[str, Any]:
         pieces = [arrays.pop(name) for arrays in members]
         lengths = np.array([len(piece) for piece in pieces], np.uint32)
         if lengths.any():
-            # Joining as bytes is several times faster than np.concatenate on many short arrays of records.
-            joined = (
-                pieces[0]
-                if len(pieces) == 1
-                else np.frombuffer(b"".join(piece.tobytes() for piece in pieces), dtype)
-            )
+            joined = pieces[0]
+            if len(pieces) > 1:
+                # Joining as bytes is several times faster than np.concatenate on many short record arrays.
+                joined = np.frombuffer(b"".join(piece.tobytes() for piece in pieces), dtype)
             fields = _node_fields(joined.view(NODE_BITS)) if name == "nodes" else {"entries": joined}
             block[name] = encode({"lengths": lengths, **fields}, writer)
     return block

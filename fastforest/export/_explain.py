@@ -24,7 +24,7 @@ from fastforest._input.targets.weights import read_weights, weigh_classes
 from fastforest._learners.bagged.sampling import Sampling
 from fastforest._learners.bagged.state import BaggedState
 from fastforest._learners.gradient_boosting.state import BoostingState
-from fastforest._learners.isolation.state import IsolationState
+from fastforest._learners.isolation.estimators import IsolationState
 from fastforest._measures import weights_of
 from fastforest._model.tables import by_columns
 from fastforest.export._decoded_tree import decode_tree
@@ -81,7 +81,7 @@ def explain_split(
     (5.0, 0.5, 0.0)
     """
     model = check_model(model, "tree")
-    model._adopt(model._fitted.recalling(X))  # Candidates are worked out from all of X's levels.
+    model._adopt(model._fitted.with_categories_from(X))  # Candidates are worked out from all of X's levels.
     member, position = _member(model, tree)
     decoded, state = decode_tree(member), member._fitted
     if getattr(member, "criterion", None) == "log_rank":

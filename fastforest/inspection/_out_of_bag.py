@@ -28,9 +28,9 @@ from fastforest._learners.cart.parameters import RandomStateLike, draw_seed
 from fastforest._learners.survival.concordance import concordance
 from fastforest._learners.survival.importance import concordance_drops
 from fastforest._learners.survival.state import SurvivalState
+from fastforest._model.aggregation import C45_TIE_MARGIN
 from fastforest._model.shares import best_classes, split_by_output
 from fastforest._model.tables import by_rows
-from fastforest._model.votes import C45_TIE_MARGIN
 
 NONE_OUT_OF_BAG = (
     "Every tree drew every row, so none is out of bag. Fit with bootstrap=True, and with more trees or a "

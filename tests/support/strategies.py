@@ -61,7 +61,8 @@ def strategies_due(model, y, weight):
             "sort": True,
             "count": model.criterion != "absolute_error",
             "bound": has_moments,
-            "all_pairs": (has_moments or is_squared or (is_counted and fits_lanes)) and n_rows <= MAX_PAIRED_ROWS,
+            "all_pairs": (has_moments or is_squared or (is_counted and fits_lanes))
+            and n_rows <= MAX_PAIRED_ROWS,
             "screen": is_counted and model.criterion == "gini" and fits_lanes,
             "presorted": is_presorted and n_rows <= MAX_PRESORTED_ROWS,
             "across_features": has_moments and model.criterion != "entropy" and is_small and is_free,

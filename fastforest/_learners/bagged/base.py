@@ -30,7 +30,7 @@ from fastforest._input.targets.weights import (
 from fastforest._learners.bagged.out_of_bag import Metric, OutOfBag, out_of_bag_values, score_out_of_bag
 from fastforest._learners.bagged.sampling import ROWS_UNKNOWN, Batch, Sampling
 from fastforest._learners.bagged.state import BaggedState
-from fastforest._learners.cart.parameters import CategoricalFeatures, RandomStateLike, draw_seed
+from fastforest._learners.cart.parameters import CategoricalFeatures, draw_seed
 from fastforest._learners.ensemble.base import BaseEnsemble, check_warm_start, progress_bar
 
 # The engine counts a bag's draws in 32-bit integers.
@@ -57,35 +57,24 @@ class FitArguments:
 
 @dataclass(frozen=True)
 class FitPlan:
-    """All that decides the new members, so that any of them can be grown anywhere, in any order.
+    """All that decides the new members, so that any of them can be grown anywhere, in any order."""
 
-    Attributes
-    ----------
-    state : BaggedState
-        The state that the fit will have, but with no members and nothing that is measured on them.
-    table : array, sparse matrix or frame
-        As the engine reads it or, for members that it cannot grow, as the user gave it.
-    target : Target
-        What the members learn.
-    added : range
-        The new members' positions. Unless there are none, the sampling's last batch is theirs.
-    rules : Rules or None
-        How trees grow. None for other members.
-    params : mapping
-        Keywords for the `fit` of other members.
-    earlier : BaggedState or None
-        The state that a warm start goes on from, if the new one must be pooled with it.
-    effects : LevelEffects or None
-        Those of the table, if CART trees are added.
-    """
-
+    # The state that the fit will have, but with no members and nothing that is measured on them.
     state: BaggedState
+    # An array, sparse matrix or frame. As the engine reads it or, for members that it cannot grow, as the
+    # user gave it.
     table: Any
+    # What the members learn.
     target: Target
+    # The new members' positions. Unless there are none, the sampling's last batch is theirs.
     added: range
+    # How trees grow. None for other members.
     rules: Rules | None = None
+    # Keywords for the `fit` of other members.
     params: Mapping[str, Any] = field(default_factory=dict)
+    # The state that a warm start goes on from, if the new one must be pooled with it.
     earlier: BaggedState | None = None
+    # Those of the table, if CART trees are added.
     effects: LevelEffects | None = None
 
     @property
@@ -123,7 +112,7 @@ def shared(array: Array, last: Array | None) -> Array:
 def _steering_weights(bags: Bags, target: Target) -> NDArray[np.float32] | None:
     if not bags.balance_classes:
         return relative_weights(target.weights)
-    # Evening out a bag afterwards cannot bring back the rare rows that it missed.
+    # Balancing a bag afterwards cannot bring back the rare rows that it missed.
     return relative_weights(balance_classes(np.asarray(target.values, np.int32), target.weights))
 
 
@@ -134,13 +123,9 @@ class Bagged(BaseEnsemble):
     and `fastforest.distributed` runs the last three on other machines.
     """
 
-    n_estimators: int
     bootstrap: bool
     max_samples: float | None
     oob_score: bool | Metric
-    random_state: RandomStateLike
-    verbose: int
-    warm_start: bool
     _fitted: BaggedState
 
     # Unless asked for, routed groups are the splitter's alone, as they are with scikit-learn's ensembles.
@@ -159,9 +144,8 @@ class Bagged(BaseEnsemble):
 
     def _adopt_members(self, state: BaggedState) -> Self:
         """End a fit. The trees that a warm start kept go on reporting their own parameters."""
-        return self._adopt(
-            replace(state, tree_parameters=self._fitted.tree_parameters if self._earlier else ())
-        )
+        kept = self._fitted.tree_parameters if self._earlier else ()
+        return self._adopt(replace(state, tree_parameters=kept))
 
     @abstractmethod
     def _check_fit(self) -> None:
@@ -205,10 +189,6 @@ class Bagged(BaseEnsemble):
 
     def _score_out_of_bag(self, values: NDArray[np.float64], target: Target) -> OutOfBag:
         return score_out_of_bag(values, target, self.oob_score if callable(self.oob_score) else None)
-
-    @property
-    def _earlier(self) -> BaggedState | None:
-        return self._fitted.resumed() if self.warm_start and self._state else None
 
     def _progress_bar(self, n_members: int) -> AbstractContextManager[Callable[[int], object] | None]:
         return progress_bar(self.verbose, n_members, "tree" if self._grows_trees else "member")
@@ -313,3 +293,11 @@ class Bagged(BaseEnsemble):
         if (estimate := self._fitted.out_of_bag) is None:
             raise AttributeError("This model has no out-of-bag estimate. Fit it with oob_score=True.")
         return estimate
+
+
+def out_of_bag_probabilities(model: Bagged) -> NDArray[np.float64]:
+    """Each training row's class probabilities from the trees that did not draw it; NaN if all did.
+
+    With several outputs the shape is (n_rows, max_n_classes, n_outputs), padded with zeros.
+    """
+    return model._out_of_bag.predictions(model._fitted.n_classes)

@@ -9,24 +9,39 @@ from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn import get_config
+from sklearn.base import clone
+from sklearn.utils.metadata_routing import get_routing_for_object
+from sklearn.utils.validation import has_fit_parameter
 
 from fastforest._engine.data.bags import tree_seeds
-from fastforest._estimator.base import Estimator
+from fastforest._estimator.base import Classifier, Estimator
+from fastforest._estimator.checks import Kind
 from fastforest._estimator.snapshots import snapshot
 from fastforest._estimator.state import FittedState
 from fastforest._estimator.threads import resolve_threads
 from fastforest._input.messages import warn
 from fastforest._input.schema import Schema, TableLike
 from fastforest._input.targets.labels import Labels
-from fastforest._learners.cart.parameters import CategoricalFeatures
-from fastforest._learners.ensemble.state import EnsembleState, TreeParameters
+from fastforest._learners.cart.estimators import BaseTree
+from fastforest._learners.cart.parameters import CategoricalFeatures, RandomStateLike
+from fastforest._learners.ensemble.state import EnsembleState, TreeParameters, tree_classes
 from fastforest._model.rewrite import narrow_tree
+
+ESTIMATOR = Kind(
+    "an estimator object with fit and predict",
+    lambda value: not isinstance(value, type) and hasattr(value, "fit") and hasattr(value, "predict"),
+)
 
 
 class BaseEnsemble(Estimator):
     """An estimator that can be counted, indexed and iterated, as its `estimators_` can."""
 
+    n_estimators: int
     categorical_features: CategoricalFeatures
+    random_state: RandomStateLike
+    verbose: int
+    warm_start: bool
     _state_class: ClassVar[type[EnsembleState]] = EnsembleState
     _fitted: EnsembleState
 
@@ -39,6 +54,15 @@ class BaseEnsemble(Estimator):
     @abstractmethod
     def _template(self) -> Any:
         """An unfitted member, with the parameters that are set."""
+
+    @property
+    def _tree_classes(self) -> dict[str, type[BaseTree]]:
+        return tree_classes(isinstance(self, Classifier))
+
+    @property
+    def _earlier(self) -> Any:
+        """The state that a warm start continues from, or None."""
+        return self._fitted.resumed() if self.warm_start and self._state else None
 
     def _tree_template(self, state: EnsembleState) -> Any:
         """Return `_template`, or a default tree if `estimator` has changed its class since this fit."""
@@ -138,3 +162,27 @@ def progress_bar(verbose: int, n_trees: int, unit: str = "tree") -> Iterator[Cal
 
         yield show
         bar.update(n_trees - bar.n)
+
+
+def seeded_clone(estimator: Any, seed: int) -> Any:
+    """Return an unfitted copy in which every `random_state`, nested ones too, follows from `seed`."""
+    member = clone(estimator)
+    names = sorted(name for name in member.get_params() if name.rpartition("__")[2] == "random_state")
+    # Some estimators hand their seed to C as a signed 32-bit integer.
+    seeds = np.random.SeedSequence(seed).generate_state(len(names)) >> 1
+    if names:
+        member.set_params(**dict(zip(names, seeds.tolist(), strict=True)))
+    return member
+
+
+def has_tags(estimator: object) -> bool:
+    """Return whether scikit-learn's `get_tags` can be asked about this object."""
+    return hasattr(type(estimator), "__sklearn_tags__")
+
+
+def takes_weights(estimator: Any) -> bool:
+    """Return whether the estimator's `fit` takes `sample_weight`, or is routed to something that does."""
+    router = get_routing_for_object(estimator) if get_config()["enable_metadata_routing"] else None
+    if router is not None and router.consumes("fit", ["sample_weight"]):
+        return True
+    return has_fit_parameter(estimator, "sample_weight")

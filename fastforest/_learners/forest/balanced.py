@@ -9,18 +9,17 @@ from numpy.typing import NDArray
 
 from fastforest._engine.data.specs import Bags, Strata
 from fastforest._engine.data.weighted_draws import relative_weights
+from fastforest._estimator.base import Classifier
 from fastforest._estimator.checks import BOOLEAN, MAPPING, NONE, Choices, Kind, is_integer, number, one_of
-from fastforest._estimator.docs import Descriptions
 from fastforest._input.messages import listing
 from fastforest._input.targets.labels import Labels, label_key, label_list
 from fastforest._input.targets.weights import ClassWeight
-from fastforest._learners.bagged.base import FitArguments, FitPlan, shared
+from fastforest._learners.bagged.base import FitArguments, FitPlan, out_of_bag_probabilities, shared
 from fastforest._learners.bagged.out_of_bag import Metric, check_classes_left_out
 from fastforest._learners.bagged.sampling import Batch
 from fastforest._learners.bagged.state import BaggedState
-from fastforest._learners.cart.monotonic import Constraints
-from fastforest._learners.cart.parameters import CategoricalFeatures, RandomStateLike
-from fastforest._learners.forest.base import ForestClassifier
+from fastforest._learners.cart.parameters import CategoricalFeatures, Constraints, RandomStateLike
+from fastforest._learners.forest.estimators import BaseForest
 
 SamplingStrategy: TypeAlias = float | str | Mapping[Any, int] | Callable[[Any], Mapping[Any, int]]
 # Counts of draws by class code. A class that is left out is taken whole.
@@ -34,7 +33,7 @@ STRATEGIES = (
 )
 
 
-class BalancedRandomForestClassifier(ForestClassifier):
+class BalancedRandomForestClassifier(BaseForest, Classifier):
     """A random forest for imbalanced classes: each tree draws as many rows of every class as the rarest has.
 
     It finds far more of a rare class than a plain forest does, and raises more false alarms. Its
@@ -57,55 +56,43 @@ class BalancedRandomForestClassifier(ForestClassifier):
 
     sampling_strategy: SamplingStrategy
     replacement: bool
+    oob_decision_function_ = property(out_of_bag_probabilities)
     _several_outputs = False
     _choices: ClassVar[Choices] = {
-        **ForestClassifier._choices,
+        **Classifier._choices,
         "class_weight": (MAPPING, one_of("balanced", "balanced_subsample"), NONE),
         "replacement": (BOOLEAN,),
         "sampling_strategy": STRATEGIES,
     }
-    _descriptions: ClassVar[Descriptions] = {
-        "sampling_strategy": (
-            "{'all', 'auto', 'majority', 'not minority', 'not majority'}, float, dict or callable",
-            "The classes that each tree samples; it takes the others whole. A name says which are cut to the "
-            "size of the smallest, and 'auto' is 'not minority'. For two classes, a float is the smaller's "
-            "size over the number drawn from the larger. A dict gives the number of draws by label, and a "
-            "function of y returns such a dict. Rows of weight zero are not counted.",
-        ),
-        "replacement": ("bool", "Whether a sampled class's rows are drawn with replacement."),
-        "bootstrap": (
-            "bool",
-            "Whether each tree then takes a bootstrap of its sample, in proportion to the rows' weights. If "
-            "false, it takes the sample as it is, and each draw has its row's weight.",
-        ),
-        "max_samples": (
-            "int, float or None",
-            "The most draws in the bootstrap, which never has more than the sample. A float is a share of "
-            "the whole table's rows of positive weight.",
-        ),
-        "min_samples_split": (
-            "int or float",
-            "A node with fewer distinct rows becomes a leaf. A float is a fraction of the size of a tree's "
-            "sample, rounded up.",
-        ),
-        "min_samples_leaf": (
-            "int or float",
-            "The fewest distinct rows that a split may leave on either side. A float is a fraction of the "
-            "size of a tree's sample, rounded up.",
-        ),
-        "oob_score": (
-            "bool or callable",
-            "Whether to score each training row with the trees that did not draw it, by accuracy. A function "
-            "of (y_true, y_pred), such as `balanced_accuracy_score`, replaces that measure, and is given "
-            "classes as indices into `classes_`. No class may be whole in every tree.",
-        ),
-        "class_weight": (
-            "dict, {'balanced', 'balanced_subsample'} or None",
-            "A factor on each row's weight, by label, on top of the sampling. 'balanced' is worked out on "
-            "the whole table, so it favours a rare class a second time. With a bootstrap, "
-            "'balanced_subsample' evens out each tree's own draws; without, it is 'balanced'.",
-        ),
-    }
+    _descriptions = """
+    sampling_strategy : {'all', 'auto', 'majority', 'not minority', 'not majority'}, float, dict or callable
+        The classes that each tree samples; it takes the others whole. A name says which are cut to the size
+        of the smallest, and 'auto' is 'not minority'. For two classes, a float is the smaller's size over the
+        number drawn from the larger. A dict gives the number of draws by label, and a function of y returns
+        such a dict. Rows of weight zero are not counted.
+    replacement : bool
+        Whether a sampled class's rows are drawn with replacement.
+    bootstrap : bool
+        Whether each tree then takes a bootstrap of its sample, in proportion to the rows' weights. If false,
+        it takes the sample as it is, and each draw has its row's weight.
+    max_samples : int, float or None
+        The most draws in the bootstrap, which never has more than the sample. A float is a share of the whole
+        table's rows of positive weight.
+    min_samples_split : int or float
+        A node with fewer distinct rows becomes a leaf. A float is a fraction of the size of a tree's sample,
+        rounded up.
+    min_samples_leaf : int or float
+        The fewest distinct rows that a split may leave on either side. A float is a fraction of the size of a
+        tree's sample, rounded up.
+    oob_score : bool or callable
+        Whether to score each training row with the trees that did not draw it, by accuracy. A function of
+        (y_true, y_pred), such as `balanced_accuracy_score`, replaces that measure, and is given classes as
+        indices into `classes_`. No class may be whole in every tree.
+    class_weight : dict, {'balanced', 'balanced_subsample'} or None
+        A factor on each row's weight, by label, on top of the sampling. 'balanced' is worked out on the whole
+        table, so it favours a rare class a second time. With a bootstrap, 'balanced_subsample' evens out each
+        tree's own draws; without, it is 'balanced'.
+    """
 
     def __init__(
         self,
@@ -148,9 +135,8 @@ class BalancedRandomForestClassifier(ForestClassifier):
             *kept, batch = plan.sampling.batches
             batch = self._stratified(plan, batch, kept[-1].bags if kept else Bags())
             state = replace(plan.state, sampling=replace(plan.sampling, batches=(*kept, batch)))
-            rules = self._template._tree_rules(
-                state.schema, batch.counted_target(plan.target), in_ensemble=True
-            )
+            counted = batch.counted_target(plan.target)
+            rules = self._template._tree_rules(state.schema, counted, in_ensemble=True)
             plan = replace(plan, state=state, rules=rules)
         if self.oob_score:
             check_classes_left_out(plan.sampling, plan.state.classes, "oob_score")

@@ -1,24 +1,38 @@
-"""Which rows boosting trains on, and which it holds out to know when to stop."""
+"""The rows that boosting trains on and holds out, and the scores that they start from."""
 
 import math
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy.sparse import issparse
+from sklearn.base import clone
+from sklearn.utils import _safe_indexing
 
 from fastforest._effects.fitting import BOOSTING, fit_effects
 from fastforest._effects.table import LevelEffects
 from fastforest._engine.data.specs import Target
 from fastforest._estimator.checks import is_integer
 from fastforest._input import cells
-from fastforest._input.schema import Schema
+from fastforest._input.schema import Schema, TableLike
 from fastforest._input.targets.values import MAX_TARGET
-from fastforest._learners.gradient_boosting.losses import Floats, WeightedTarget, weighted
+from fastforest._learners.gradient_boosting.losses import (
+    CUSTOM,
+    Floats,
+    Loss,
+    Poisson,
+    SearchedLoss,
+    WeightedTarget,
+    make_loss,
+    weighted,
+)
+from fastforest._learners.gradient_boosting.state import Boosting
 from fastforest._model.tables import by_rows
 
 
 class RowSubset(NamedTuple):
-    """A part of the training table, all of positive weight. `indices` is None if it is the whole.
+    """Some rows of the training table, all of positive weight. `indices` is None if it is the whole.
 
     `offsets` has a row for each score.
     """
@@ -53,9 +67,8 @@ def divide_rows(
         own = target.take(rows)
         y = np.ascontiguousarray(own.values[:, 0] if own.values.shape[1] == 1 else own.values.T, np.float64)
         table = values if indices is None else by_rows(values)[indices]
-        return RowSubset(
-            indices, table, own, weighted(y, own.weights), None if offsets is None else offsets[:, rows]
-        )
+        own_offsets = None if offsets is None else offsets[:, rows]
+        return RowSubset(indices, table, own, weighted(y, own.weights), own_offsets)
 
     weights = target.weights
     kept = None if weights is None or weights.all() else np.flatnonzero(weights)
@@ -77,9 +90,8 @@ def _hold_out(n_rows: int, codes: NDArray[Any] | None, share: float, seed: int) 
     if n_held < n_rows:
         is_stratified = sizes.min() > 1 and 1 < len(sizes) <= min(n_held, n_rows - n_held)
         classes = codes if is_stratified else None
-        is_held[
-            train_test_split(np.arange(n_rows), test_size=share, random_state=seed, stratify=classes)[1]
-        ] = True
+        _, held = train_test_split(np.arange(n_rows), test_size=share, random_state=seed, stratify=classes)
+        is_held[held] = True
     for code in np.setdiff1d(codes[is_held], np.flatnonzero(np.bincount(codes, ~is_held))):
         is_held[(codes == code).argmax()] = False
     if not is_held.any():
@@ -109,9 +121,74 @@ def read_offsets(given: ArrayLike | None, n_rows: int, width: int, n_classes: in
 
 
 def with_effects(
-    schema: Schema, training: RowSubset, held: RowSubset | None, target: Target, seed: int
+    schema: Schema, training: RowSubset, held: RowSubset | None, start: Floats, loss: Loss, seed: int
 ) -> tuple[LevelEffects, RowSubset, RowSubset | None]:
-    """Return the training rows' level effects on `target`, and both parts as their schema has them."""
-    effects = fit_effects(schema, training.values, target, BOOSTING, seed)
+    """Return the training rows' level effects, and both sets of rows, encoded by the effects' schema."""
+    effects = fit_effects(schema, training.values, _effects_target(training, start, loss), BOOSTING, seed)
     training = training._replace(values=effects.recoded(training.values))
     return effects, training, held and held._replace(values=effects.recoded(held.values))
+
+
+def _effects_target(training: RowSubset, start: Floats, loss: Loss) -> Target:
+    """Return what the levels' effects are fitted to: the target, or else its residuals at the start."""
+    target, offsets = training.target, training.offsets
+    if offsets is None and loss.name != CUSTOM:
+        return target
+    if offsets is not None and not loss.is_curved:
+        return replace(target, values=target.values - offsets[: target.values.shape[1]].T)
+    residuals = loss.derivatives(training.truth, training.start(start))[..., 0]
+    return Target(np.ascontiguousarray(residuals.T), weights=target.weights)
+
+
+def fit_initial(init: Any, X: TableLike, training: RowSubset) -> Any:
+    """Return a copy of `init`, fitted on the training rows of X as it was passed, with classes as codes."""
+    model, weights = clone(init, safe=False), training.target.weights
+    if training.indices is not None:
+        X = X.tocsr()[training.indices] if issparse(X) else _safe_indexing(X, training.indices)
+    try:
+        model.fit(X, training.target.values[:, 0], **({} if weights is None else {"sample_weight": weights}))
+    except (TypeError, ValueError) as error:
+        # A pipeline takes any keyword, so its signature would not show this.
+        if weights is None or "sample_weight" not in str(error):
+            raise
+        raise ValueError(
+            f"The initial estimator {type(init).__name__} does not support sample weights. "
+            "Pass another init, or fit without sample_weight and class_weight."
+        ) from error
+    return model
+
+
+def starting_scores(boosting: Boosting, X: TableLike, n_rows: int, n_classes: int) -> Floats:
+    """Return the scores before any tree: a column for each row, or one for all."""
+    if not boosting.has_estimator:
+        return boosting.baseline[:, np.newaxis]
+    model, loss = boosting.init, make_loss(boosting.loss, n_classes)
+    given = np.asarray(model.predict_proba(X) if n_classes else model.predict(X), np.float64)
+    codes = np.asarray(getattr(model, "classes_", range(n_classes)))
+    is_valid = given.size == n_rows * max(len(codes), 1) and np.abs(given).max() <= MAX_TARGET
+    has_known_classes = n_classes == 0 or len(codes) == n_classes or np.isin(codes, range(n_classes)).all()
+    if not (is_valid and has_known_classes):
+        wanted = "probability for each row and class" if n_classes else "number for each row"
+        raise ValueError(f"init must predict one finite {wanted}, and {type(model).__name__} did not.")
+    if isinstance(loss, Poisson) and given.min() <= 0:
+        raise ValueError(
+            f"init predicted {given.min()}, but loss='poisson' needs positive means. Pass another init."
+        )
+    if not n_classes:
+        return loss.link.to_scores(given.reshape(n_rows)).T
+    # A class whose rows all have weight zero is one that the estimator never saw.
+    shares = np.zeros((n_rows, max(n_classes, 2)))
+    shares[:, slice(n_classes) if len(codes) == n_classes else codes] = given.reshape(n_rows, -1)
+    return loss.link.to_scores(shares).T
+
+
+def constant_estimator(baseline: Floats, loss: Loss, n_columns: int, n_classes: int) -> Any:
+    """Return one of scikit-learn's dummies, fitted to predict what the baseline does."""
+    from sklearn.dummy import DummyClassifier, DummyRegressor  # Only `init_` needs them.
+
+    prediction = loss.link.to_predictions(baseline[np.newaxis])
+    if n_classes:
+        X, codes = np.zeros((n_classes, n_columns)), np.arange(n_classes)
+        return DummyClassifier(strategy="prior").fit(X, codes, prediction[0, :n_classes])
+    settings = {"strategy": "quantile", "quantile": loss.level} if isinstance(loss, SearchedLoss) else {}
+    return DummyRegressor(**settings).fit(np.zeros((1, n_columns)), prediction)

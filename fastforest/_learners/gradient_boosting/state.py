@@ -9,9 +9,8 @@ from numpy.typing import NDArray
 
 from fastforest._engine.tree import Tree
 from fastforest._estimator.saving import read_model, write_model
-from fastforest._estimator.state import FittedState, Part
-from fastforest._learners.cart.base import BaseTree
-from fastforest._learners.cart.estimators import DecisionTreeRegressor
+from fastforest._estimator.state import FittedState
+from fastforest._learners.cart.estimators import BaseTree, DecisionTreeRegressor
 from fastforest._learners.ensemble.state import TREE_PARAMETERS, EnsembleState
 from fastforest._learners.gradient_boosting.losses import (
     CUSTOM,
@@ -23,9 +22,8 @@ from fastforest._learners.gradient_boosting.losses import (
 )
 from fastforest._model.aggregation import Sum
 from fastforest._model.links import Softmax
-from fastforest._storage.container import Writer
-from fastforest._storage.errors import refuse_unknown, require
-from fastforest._storage.records import Record
+from fastforest._storage.container import Writer, refuse_unknown, require
+from fastforest._storage.records import Field, Known, Part, Record, any_value, field_table
 from fastforest._storage.values import encode
 
 
@@ -41,32 +39,21 @@ class RoundStats(NamedTuple):
 
 @dataclass(frozen=True)
 class Boosting:
-    """What gradient boosting learns.
+    """What gradient boosting learns."""
 
-    Attributes
-    ----------
-    loss : str
-        Its name, which fixes the link.
-    seed : int
-        The source of every tree's seed.
-    baseline : ndarray of shape (width,)
-        The scores before any tree. Zeros if there is an `init`.
-    init : estimator, "zero" or None
-        A fitted estimator's predictions, as scores, take the baseline's place.
-    trees : tuple of Tree
-        Those of the state's ensemble.
-    rounds : tuple of RoundStats
-        One for each `width` trees.
-    quantiles : tuple of float
-        Those that the scores stand for, if the loss has a list of them.
-    """
-
+    # The loss's name, which determines the link.
     loss: str
+    # The source of every tree's seed.
     seed: int
+    # The scores before any tree. Zeros if there is an `init`. Of shape (width,).
     baseline: NDArray[np.float64]
+    # An estimator, "zero" or None. A fitted estimator's predictions, as scores, take the baseline's place.
     init: Any = None
+    # Those of the state's ensemble.
     trees: tuple[Tree, ...] = ()
+    # One for each `width` trees.
     rounds: tuple[RoundStats, ...] = ()
+    # Those that the scores stand for, if the loss has a list of them.
     quantiles: tuple[float, ...] = ()
 
     @property
@@ -88,9 +75,9 @@ def _write_boosting(boosting: Boosting, writer: Writer) -> dict[str, Any]:
     """Write all but the trees, and return the entry in the manifest."""
     fields = {"loss": boosting.loss, "seed": boosting.seed, "baseline": boosting.baseline}
     fields |= {name: boosting.history(name) for name in RoundStats._fields}
-    entry = encode(
-        fields | ({"quantiles": np.array(boosting.quantiles)} if boosting.quantiles else {}), writer
-    )
+    if boosting.quantiles:
+        fields["quantiles"] = np.array(boosting.quantiles)
+    entry = encode(fields, writer)
     if boosting.has_estimator and writer.objects is None:
         entry["init_model"] = write_model(boosting.init, writer)
     elif boosting.init is not None:
@@ -98,7 +85,7 @@ def _write_boosting(boosting: Boosting, writer: Writer) -> dict[str, Any]:
     return entry
 
 
-def _read_boosting(record: Record, earlier: dict[str, Any]) -> Boosting:
+def _read_boosting(record: Record, earlier: Known) -> Boosting:
     """Return the model, checked against its trees and classes."""
     trees, classes = earlier["ensemble"].trees, earlier["classes"]
     n_classes = sum(map(len, classes))
@@ -145,33 +132,31 @@ def _read_init(record: Record, has_classes: bool) -> Any:
 
 
 class History(NamedTuple):
-    """The scores that were measured for early stopping, or on a validation set. Higher is better.
+    """The scores that were measured for early stopping, or on a validation set. Higher is better."""
 
-    Attributes
-    ----------
-    is_on : bool
-        Whether the last fit could stop early.
-    train, validation : tuple of float
-        The scores before the first round that was measured, and after each.
-    watched : tuple of float
-        The scores that decide when to stop, since a warm start last changed their rows or their measure.
-    """
-
-    is_on: bool = False
+    # Whether the last fit could stop early.
+    is_enabled: bool = False
+    # train, validation: the scores before the first round that was measured, and after each.
     train: tuple[float, ...] = ()
     validation: tuple[float, ...] = ()
+    # The scores that decide when to stop, since a warm start last changed their rows or their measure.
     watched: tuple[float, ...] = ()
 
 
-def _write_history(history: History, writer: Writer) -> dict[str, Any]:
-    scores = {name: np.array(getattr(history, name), np.float64) for name in History._fields[1:]}
-    return {"is_on": history.is_on, **encode(scores, writer)}
+def _scores(key: str) -> Field:
+    scores = any_value(key).of(lambda history: np.array(getattr(history, key), np.float64))
+    return scores.must(_is_list, "its scores of early stopping are not lists of numbers")
 
 
-def _read_history(record: Record, earlier: dict[str, Any]) -> History:
-    scores = [record.value(name) for name in History._fields[1:]]
-    require(all(map(_is_list, scores)), "its scores of early stopping are not lists of numbers")
-    return History(record.flag("is_on"), *(tuple(own.tolist()) for own in scores))
+EARLY_STOPPING = field_table(
+    "early_stopping",
+    lambda is_enabled, *scores: History(is_enabled, *(tuple(own.tolist()) for own in scores)),
+    Field("is_on", lambda record, known: record.flag("is_on"), "is_enabled"),
+    *map(_scores, History._fields[1:]),
+    optional=True,
+    field="history",
+)
+BOOSTING = Part("boosting", _write_boosting, _read_boosting)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -181,12 +166,7 @@ class BoostingState(EnsembleState):
     boosting: Boosting
     history: History = field(default_factory=History)
 
-    parts = (
-        *FittedState.parts,
-        Part("boosting", _write_boosting, _read_boosting),
-        TREE_PARAMETERS,
-        Part("early_stopping", _write_history, _read_history, optional=True, field="history"),
-    )
+    parts = (*FittedState.parts, BOOSTING, TREE_PARAMETERS, EARLY_STOPPING)
 
     @property
     def n_outputs(self) -> int:
@@ -200,9 +180,8 @@ class BoostingState(EnsembleState):
         # A single class is certain, whatever its score.
         link = Softmax() if n_classes == 1 else link_of(boosting.loss, n_classes)
         weights = np.repeat(boosting.history("rate"), boosting.width)
-        return Sum(
-            self.ensemble, weights, boosting.baseline, link, boosting.init if boosting.has_estimator else None
-        )
+        init = boosting.init if boosting.has_estimator else None
+        return Sum(self.ensemble, weights, boosting.baseline, link, init)
 
     @property
     def tree_class(self) -> type[BaseTree]:

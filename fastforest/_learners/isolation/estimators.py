@@ -1,7 +1,7 @@
 """The isolation forest."""
 
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any, ClassVar, NoReturn, Self
 
 import numpy as np
@@ -10,6 +10,7 @@ from sklearn.base import OutlierMixin
 
 from fastforest._engine.data.specs import Bags
 from fastforest._engine.data.weighted_draws import relative_weights
+from fastforest._engine.grow.isolating_split import average_path_length
 from fastforest._engine.predict.predictor import Ensemble
 from fastforest._estimator.checks import (
     FRACTION,
@@ -20,8 +21,8 @@ from fastforest._estimator.checks import (
     number,
     one_of,
 )
-from fastforest._estimator.docs import Descriptions
 from fastforest._estimator.snapshots import cached_view, snapshot
+from fastforest._estimator.state import FittedState
 from fastforest._estimator.threads import resolve_threads
 from fastforest._input.columns.categorical import lists_columns
 from fastforest._input.columns.encoding import ENGINE_TYPES
@@ -30,6 +31,7 @@ from fastforest._input.messages import warn
 from fastforest._input.schema import Schema, TableLike, Values
 from fastforest._input.targets.weights import eligible_rows, read_weights
 from fastforest._learners.bagged.sampling import Batch, Sampling
+from fastforest._learners.bagged.state import SAMPLING
 from fastforest._learners.cart.estimators import DecisionTreeRegressor
 from fastforest._learners.cart.parameters import (
     CategoricalFeatures,
@@ -38,16 +40,72 @@ from fastforest._learners.cart.parameters import (
     draw_seed,
 )
 from fastforest._learners.ensemble.base import BaseEnsemble, check_warm_start, progress_bar
-from fastforest._learners.isolation.frequencies import level_frequencies
-from fastforest._learners.isolation.growing import depth_limit, drawn_rows, grow_batch, sample_rows
-from fastforest._learners.isolation.state import AUTO_OFFSET, IsolationState
+from fastforest._learners.ensemble.state import TREE_PARAMETERS, EnsembleState
+from fastforest._learners.isolation.growing import (
+    depth_limit,
+    drawn_rows,
+    grow_batch,
+    level_frequencies,
+    sample_rows,
+)
+from fastforest._model.aggregation import PathLength
+from fastforest._model.nodes import leaf_values
+from fastforest._storage.container import require
+from fastforest._storage.records import any_value, field_table
+
+# The score of a row whose path is of the average length, which the paper takes for the border.
+AUTO_OFFSET = -0.5
+# More than any depth of 30 and any leaf of 2**30 rows add up to.
+LONGEST_PATH = 100
 
 # Liu, Ting and Zhou found that larger samples hide anomalies among one another.
 AUTO_SAMPLES = 256
 
 
+OFFSET = field_table(
+    "offset",
+    float,
+    any_value("score")
+    .of(float)
+    .must(lambda score: type(score) is float and -1 <= score <= 0, "its offset is not a score"),
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class IsolationState(EnsembleState):
+    """The state of an isolation forest, whose leaves hold path lengths."""
+
+    # How the trees drew their rows, which `sample_rows` replays, and their columns.
+    sampling: Sampling
+    # The score below which a row is an anomaly.
+    offset: float = AUTO_OFFSET
+
+    parts = (*FittedState.parts, SAMPLING, OFFSET, TREE_PARAMETERS)
+
+    @cached_property
+    def aggregation(self) -> PathLength:
+        """How the trees combine. A warm start may have changed the size of their samples."""
+        batches = self.sampling.batches
+        total = sum((own.stop - own.start) * average_path_length(own.bags.n_draws or 0) for own in batches)
+        return PathLength(self.ensemble, total / self.sampling.n_trees, self.offset)
+
+    @cached_property
+    def _n_rows(self) -> int:
+        return max(batch.n_rows for batch in self.sampling.batches)
+
+    def check(self) -> None:
+        """Refuse trees and samples that are not an isolation forest's."""
+        lengths = map(leaf_values, self.trees)
+        are_lengths = self.width == 1 and all(0 <= own.min() <= own.max() < LONGEST_PATH for own in lengths)
+        require(are_lengths, "its leaves do not hold path lengths")
+        self.check_splits()
+        for batch in self.sampling.batches:
+            require(batch.bags.n_draws and batch.bags.groups is None, "a sample is not a number of rows")
+        self.check_columns(self.sampling.columns(self.schema.n_columns))
+
+
 class IsolationForest(OutlierMixin, BaseEnsemble):
-    """A forest of random trees that finds anomalies: the rows that few random cuts part from all others.
+    """A forest of random trees that finds anomalies: the rows that few random cuts separate from the rest.
 
     It needs no target. A rare level of a category, or one that training never saw, is an anomaly as an
     extreme number is. `fastforest.inspection.shap_values` says which columns make a row odd.
@@ -84,14 +142,10 @@ class IsolationForest(OutlierMixin, BaseEnsemble):
     [1, -1, -1]
     """
 
-    n_estimators: int
     max_samples: float | str
     contamination: float | str
     max_features: float
     bootstrap: bool
-    random_state: RandomStateLike
-    verbose: int
-    warm_start: bool
     _fitted: IsolationState
     _state_class = IsolationState
     _several_outputs = False
@@ -100,31 +154,26 @@ class IsolationForest(OutlierMixin, BaseEnsemble):
         "contamination": (one_of("auto"), number("a number in (0, 0.5]", lambda value: 0 < value <= 0.5)),
         "max_features": (integer_from(1), FRACTION),
     }
-    _descriptions: ClassVar[Descriptions] = {
-        "max_samples": (
-            "'auto', int or float",
-            "How many rows each tree draws: 256, a count, or a fraction of the rows of positive weight. It "
-            "is never more than there are.",
-        ),
-        "contamination": (
-            "'auto' or float",
-            "The share of the training rows that are to count as anomalies, which sets `offset_`. With "
-            "'auto', a row is one if its path is shorter than the average path of a random tree.",
-        ),
-        "max_features": ("int or float", "How many columns each tree draws: a count, or a fraction."),
-        "bootstrap": ("bool", "Whether a tree may draw a row more than once."),
-        "categorical_features": (
-            "'from_dtype', array-like or None",
-            "Text and unordered category columns are cut by how rare their levels are. Names, indices or a "
-            "boolean mask mark other columns, such as integer codes, to be cut in that way too.",
-        ),
-        "y": ("object", "Ignored. Pipelines pass it."),
-        "sample_weight": (
-            "array-like of shape (n_rows,)",
-            "Finite weights, none negative, in proportion to which rows are drawn. A row of weight zero has "
-            "no effect on the trees or on `offset_`.",
-        ),
-    }
+    _descriptions = """
+    max_samples : 'auto', int or float
+        How many rows each tree draws: 256, a count, or a fraction of the rows of positive weight. It is never
+        more than there are.
+    contamination : 'auto' or float
+        The share of the training rows that are to count as anomalies, which sets `offset_`. With 'auto', a
+        row is one if its path is shorter than the average path of a random tree.
+    max_features : int or float
+        How many columns each tree draws: a count, or a fraction.
+    bootstrap : bool
+        Whether a tree may draw a row more than once.
+    categorical_features : 'from_dtype', array-like or None
+        Text and unordered category columns are cut by how rare their levels are. Names, indices or a boolean
+        mask mark other columns, such as integer codes, to be cut in that way too.
+    y : object
+        Ignored. Pipelines pass it.
+    sample_weight : array-like of shape (n_rows,)
+        Finite weights, none negative, in proportion to which rows are drawn. A row of weight zero has no
+        effect on the trees or on `offset_`.
+    """
 
     def __init__(
         self,
@@ -145,22 +194,17 @@ class IsolationForest(OutlierMixin, BaseEnsemble):
     def fit(self, X: TableLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
         """Grow the trees, and find `offset_`.
 
-        {parameters}
-
-        Returns
-        -------
-        self
-            The fitted forest.
+        {sections: self}
         """
         check_parameters(self, self._choices)
-        earlier = self._fitted.resumed() if self.warm_start and self._state else None
+        earlier = self._earlier
         table, n_threads = Table(X), resolve_threads(self.n_jobs)
         weights = read_weights(sample_weight, table.n_rows)
         sampling = earlier.sampling if earlier else Sampling(draw_seed(self.random_state))
         check_warm_start(self.n_estimators, sampling.n_trees)
         n_added = self.n_estimators - sampling.n_trees
         batch = self._batch(table, weights, sampling.n_trees)
-        rows = drawn_rows(sampling.seed, batch) if n_added and self._picks_rows(table) else None
+        rows = drawn_rows(sampling.seed, batch) if n_added and self._encodes_drawn_rows_only(table) else None
         if earlier:
             schema, values = earlier.schema.extend(table.source, n_threads, rows=rows)
         else:
@@ -210,7 +254,7 @@ class IsolationForest(OutlierMixin, BaseEnsemble):
             )
         return min(int(self.max_samples), n_rows)
 
-    def _picks_rows(self, table: Table) -> bool:
+    def _encodes_drawn_rows_only(self, table: Table) -> bool:
         """Return whether to encode only the drawn rows. A contamination scores all; floats need no copy."""
         is_floats = isinstance(table.source, np.ndarray) and table.source.dtype in ENGINE_TYPES
         is_in_place = is_floats and not lists_columns(self.categorical_features)
@@ -220,9 +264,8 @@ class IsolationForest(OutlierMixin, BaseEnsemble):
         if isinstance(self.contamination, str):
             return AUTO_OFFSET
         scores = state.aggregation.anomaly_scores(values, resolve_threads(self.n_jobs))
-        return float(
-            np.percentile(scores if eligible is None else scores[eligible], 100 * self.contamination)
-        )
+        scores = scores if eligible is None else scores[eligible]
+        return float(np.percentile(scores, 100 * self.contamination))
 
     def _read_target(self, *arguments: Any, **keywords: Any) -> NoReturn:
         raise TypeError("An IsolationForest has no target.")
@@ -256,12 +299,7 @@ class IsolationForest(OutlierMixin, BaseEnsemble):
     def predict(self, X: TableLike) -> NDArray[np.int64]:
         """Say which rows are anomalies.
 
-        {parameters}
-
-        Returns
-        -------
-        ndarray of shape (n_rows,)
-            -1 for an anomaly, and 1 for any other row.
+        {sections: anomalies}
         """
         return np.where(self.decision_function(X) < 0, np.int64(-1), np.int64(1))
 
@@ -270,12 +308,7 @@ class IsolationForest(OutlierMixin, BaseEnsemble):
     ) -> NDArray[np.int64]:
         """Grow the trees, and say which of the training rows are anomalies.
 
-        {parameters}
-
-        Returns
-        -------
-        ndarray of shape (n_rows,)
-            -1 for an anomaly, and 1 for any other row.
+        {sections: anomalies}
         """
         return self.fit(X, sample_weight=sample_weight).predict(X)
 
@@ -303,9 +336,10 @@ class IsolationForest(OutlierMixin, BaseEnsemble):
         return self._tree_template(self._fitted)
 
     @property
+    @cached_view
     def estimators_(self) -> tuple[DecisionTreeRegressor, ...]:
         """The trees. Each predicts path lengths from the columns in its entry of `estimators_features_`."""
-        return self._view
+        return tuple(self._fitted_trees(self._fitted.sampling.seed, (), self.estimators_features_))
 
     @property
     def estimators_features_(self) -> list[NDArray[np.intp]]:
@@ -326,7 +360,3 @@ class IsolationForest(OutlierMixin, BaseEnsemble):
         template = self._template
         template.max_depth = depth_limit(state.sampling.batches[-1].bags.n_draws)
         return template
-
-    @cached_view
-    def _view(self) -> tuple[DecisionTreeRegressor, ...]:
-        return tuple(self._fitted_trees(self._fitted.sampling.seed, (), self.estimators_features_))

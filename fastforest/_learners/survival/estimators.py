@@ -1,8 +1,8 @@
-"""The random survival forest."""
+"""The random survival forest, and the step functions that it predicts."""
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, cast
 
 import numpy as np
@@ -11,7 +11,6 @@ from sklearn.utils import Tags
 
 from fastforest._engine.data.specs import Rules, SurvivalTarget, Target
 from fastforest._estimator.checks import BOOLEAN, Choices
-from fastforest._estimator.docs import Descriptions
 from fastforest._estimator.state import NO_TREES, FittedState
 from fastforest._estimator.threads import resolve_threads
 from fastforest._input.schema import TableLike
@@ -21,17 +20,49 @@ from fastforest._input.targets.weights import read_weights
 from fastforest._learners.bagged.base import FitArguments, FitPlan
 from fastforest._learners.bagged.out_of_bag import OutOfBag, scored_rows
 from fastforest._learners.bagged.state import BaggedState
-from fastforest._learners.cart.estimators import DecisionTreeRegressor
 from fastforest._learners.cart.parameters import CategoricalFeatures, RandomStateLike
-from fastforest._learners.forest.base import BaseForest
+from fastforest._learners.forest.estimators import BaseForest
 from fastforest._learners.survival.concordance import concordance
 from fastforest._learners.survival.curves import fill_curves
 from fastforest._learners.survival.state import SurvivalState, Timeline
-from fastforest._learners.survival.step_function import StepFunction
 from fastforest._model.tables import by_rows, row_blocks
 
 # Curves at every training time are refused past this many values, which take 16 GB.
 MAX_CURVE_VALUES = 2**31
+
+
+@dataclass(frozen=True, eq=False)
+class StepFunction:
+    """A curve that is `y[i]` from `x[i]` until the next time, and `start` before the first."""
+
+    x: NDArray[np.float64]
+    y: NDArray[np.float64]
+    start: float
+
+    # Code written for scikit-survival plots `a * y + b`.
+    a: ClassVar[float] = 1.0
+    b: ClassVar[float] = 0.0
+
+    @property
+    def domain(self) -> tuple[float, float]:
+        """The first and last time at which the curve is known."""
+        return 0.0, float(self.x[-1])
+
+    def __call__(self, x: ArrayLike) -> Any:
+        """Return the curve at one time, as a number, or at several."""
+        times = read_times(x)
+        if times.max() > self.x[-1]:
+            raise ValueError(
+                f"The curve ends at {self.x[-1]}, the last time in training, but {times.max()} was asked for."
+            )
+        n_before = self.x.searchsorted(times, "right")
+        values = np.where(n_before > 0, self.y[n_before - 1], self.start)
+        return values[0] if len(values) == 1 else values
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, StepFunction):
+            return NotImplemented
+        return self.start == other.start and np.array_equal([self.x, self.y], [other.x, other.y])
 
 
 class RandomSurvivalForest(BaseForest):
@@ -57,30 +88,25 @@ class RandomSurvivalForest(BaseForest):
     """
 
     low_memory: bool
-    _tree_class = DecisionTreeRegressor
     _state_class = SurvivalState
     _fitted: SurvivalState
     _several_outputs = False
     _choices: ClassVar[Choices] = {"low_memory": (BOOLEAN,), "oob_score": (BOOLEAN,)}
-    _descriptions: ClassVar[Descriptions] = {
-        "y": (
-            "structured array or frame of shape (n_rows,) or (n_rows, 2)",
-            "Two fields or columns. The first says whether the event happened: True or False, 1 or 0, or yes "
-            "or no. The second is the time of the event or, without one, the time at which follow-up ended. "
-            "Durations are read as days.",
-        ),
-        "oob_score": ("bool", "Whether to measure the concordance of the out-of-bag risk scores."),
-        "low_memory": ("bool", "Whether to keep only the risk scores, and no curves."),
-        "return_array": (
-            "bool",
-            "Whether to return one array, with a column for each of `unique_times_`, in place of functions.",
-        ),
-        "times": (
-            "float or array-like of shape (n_times,)",
-            "Return an array of the curves at just these times, in any order. Past the last of "
-            "`unique_times_` a curve keeps its last value.",
-        ),
-    }
+    _descriptions = """
+    y : structured array or frame of shape (n_rows,) or (n_rows, 2)
+        Two fields or columns. The first says whether the event happened: True or False, 1 or 0, or yes or no.
+        The second is the time of the event or, without one, the time at which follow-up ended. Durations are
+        read as days.
+    oob_score : bool
+        Whether to measure the concordance of the out-of-bag risk scores.
+    low_memory : bool
+        Whether to keep only the risk scores, and no curves.
+    return_array : bool
+        Whether to return one array, with a column for each of `unique_times_`, in place of functions.
+    times : float or array-like of shape (n_times,)
+        Return an array of the curves at just these times, in any order. Past the last of `unique_times_` a
+        curve keeps its last value.
+    """
 
     def __init__(
         self,
@@ -151,12 +177,7 @@ class RandomSurvivalForest(BaseForest):
     ) -> NDArray[Any]:
         """Predict the probability of no event up to each time: the mean of the leaves' Kaplan-Meier curves.
 
-        {parameters}
-
-        Returns
-        -------
-        ndarray of shape (n_rows,) or (n_rows, n_times)
-            By default a function of time for each row, whose `x` and `y` hold its times and values.
+        {sections: curves}
         """
         return self._curves(X, return_array, times, of_survival=True)
 
@@ -165,12 +186,7 @@ class RandomSurvivalForest(BaseForest):
     ) -> NDArray[Any]:
         """Predict the cumulative hazard at each time: the mean of the leaves' Nelson-Aalen curves.
 
-        {parameters}
-
-        Returns
-        -------
-        ndarray of shape (n_rows,) or (n_rows, n_times)
-            By default a function of time for each row, whose `x` and `y` hold its times and values.
+        {sections: curves}
         """
         return self._curves(X, return_array, times, of_survival=False)
 
