@@ -5,6 +5,7 @@ A node of several outputs is searched like any other, unless it has several that
 """
 
 from libc.stdint cimport int64_t, uint32_t
+from libc.string cimport memset
 
 from fastforest._engine.criteria.criterion cimport (
     Criterion, NodeScratch, as_capsule, pack_two_classes, tie_margin, weight_of
@@ -58,6 +59,7 @@ cdef inline Py_ssize_t count_classes(
     """Add the label counts to `slot_counts`, list the classes in `present_slots`, and return their number."""
     cdef uint32_t* counts = scratch.slot_counts
     cdef uint32_t* present = scratch.present_slots
+    cdef uint32_t copies[4][32]
     cdef uint32_t label, met = 0
     cdef Py_ssize_t i, n_present = 0
     if scratch.config.n_classes > 32:
@@ -66,12 +68,14 @@ cdef inline Py_ssize_t count_classes(
             n_present += counts[label] == 0
             counts[label] += label_counts[i] & 0xFFFF
         return n_present
-    # With a bit for each class, a row need not wait for the last one's count.
+    # With a bit for each class and several copies of its count, a row need not wait for the last one's.
+    memset(copies, 0, sizeof(copies))
     for i in range(n_rows):
         met |= <uint32_t>1 << (label_counts[i] >> 16)
-        counts[label_counts[i] >> 16] += label_counts[i] & 0xFFFF
+        copies[i & 3][label_counts[i] >> 16] += label_counts[i] & 0xFFFF
     while met:
-        present[n_present] = lowest_bit(met)
+        label = present[n_present] = lowest_bit(met)
+        counts[label] = copies[0][label] + copies[1][label] + copies[2][label] + copies[3][label]
         n_present += 1
         met &= met - 1
     return n_present

@@ -94,11 +94,13 @@ cdef int read_groups(BagRule* rule, const uint32_t[::1] groups, Py_ssize_t n_row
 cdef inline uint32_t draw_by_weight(
     const BagRule* rule, const double* barred, uint64_t* stream
 ) noexcept nogil:
-    cdef Py_ssize_t last = rule.n_units - 1
+    cdef Py_ssize_t last = rule.n_units - 1, _
     cdef double total = rule.ends[last], point = next_share(stream) * (total - (barred[1] - barred[0]))
     if point >= barred[0]:
         point = barred[1] + (point - barred[0])
     cdef Py_ssize_t place = rule.guide[<Py_ssize_t>(point * (rule.n_units / total))]
+    for _ in range(2):  # most draws take no more steps, and these need no branch
+        place += (place < last) & (rule.ends[place] <= point)
     while place < last and rule.ends[place] <= point:
         place += 1
     return rule.order[place]

@@ -14,6 +14,7 @@ from fastforest._engine.data.random cimport next_below
 from fastforest._engine.data.sort cimport key_of, make_item, payload_of, sort_items
 from fastforest._engine.data.types cimport PADDING, Item, Rank, bit_length, prefer_huge_pages
 from fastforest._engine.parallel cimport Watch, Watcher, count_threads, should_stop, take_next
+from fastforest._engine.simd.kernels cimport kernels
 
 
 cdef enum:
@@ -129,7 +130,7 @@ cdef Item* sort_codes(const Code* codes, Py_ssize_t n, Scratch* scratch) noexcep
     cdef uint32_t differences
     for i in range(n):
         items[i] = make_item(codes[i] >> (8 * sizeof(Code) - 32), i)
-    if sort_items(items, spare, n, 0xFFFFFFFFU) == spare:
+    if kernels.sort_short(items, n, spare) or sort_items(items, spare, n, 0xFFFFFFFFU) == spare:
         items, spare = spare, items
     if Code is uint64_t:
         # Few values share their high half, so the low half is sorted run by run.

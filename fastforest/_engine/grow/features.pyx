@@ -70,20 +70,19 @@ cdef const Column* column_to_search(
     return &space.ordering.column
 
 
-cdef inline bint may_vary(const Search* search, int feature) noexcept nogil:
-    cdef const TreeGrower* grower = search.grower
-    return is_held(grower.held, feature) and not lies_in(search.segment, grower.constant_in[feature])
-
-
 cdef inline Outcome try_feature(
     const Search* search, int thread, int feature, double floor, Split* split
 ) noexcept nogil:
     cdef TreeGrower* grower = search.grower
-    if not may_vary(search, feature):
+    cdef const Column* column = &grower.config.columns[feature]
+    if not is_held(grower.held, feature):
         return CONSTANT
-    cdef const Column* column = column_to_search(grower, thread, search.node, search.segment, feature)
     if column.is_sparse and grower.criterion.has_moments and not may_beat(search.node, column, floor):
         return BEATEN
+    if lies_in(search.segment, grower.constant_in[feature]):
+        return CONSTANT
+    if column.n_levels:
+        column = column_to_search(grower, thread, search.node, search.segment, feature)
     cdef Outcome outcome = search_feature(
         &grower.spaces[thread], search.node, column, feature, grower.config.random_thresholds, floor, split
     )
@@ -105,7 +104,7 @@ cdef inline void note_outcome(Search* search, int outcome) noexcept nogil:
         search.outcome = max(search.outcome, outcome)
 
 
-cdef void search_one_by_one(Search* search, const int* features, int n_features) noexcept nogil:
+cdef inline void search_one_by_one(Search* search, const int* features, int n_features) noexcept nogil:
     cdef int feature
     for feature in features[:n_features]:
         if goes_on(search):
@@ -206,7 +205,7 @@ cdef inline int search_by_screens(Search* search, const int* drawn, int n_drawn)
         if fetches and n_taken + SCREENED_TOGETHER < n_drawn:
             later = shared_column(grower, drawn[n_taken + SCREENED_TOGETHER])
         screens[n_screens].next_ranks = later.ranks if later else NULL
-        n_screens += may_vary(search, drawn[n_taken])
+        n_screens += not lies_in(search.segment, grower.constant_in[drawn[n_taken]])
         n_taken += 1
     search.floor = max(search.floor, screen_columns(grower.spaces, node, columns, n_screens, screens))
     for i in range(n_screens):
@@ -225,10 +224,12 @@ cdef inline int search_by_screens(Search* search, const int* drawn, int n_drawn)
 cdef inline int search_held_columns(Search* search, const int* drawn, int n_drawn) noexcept nogil:
     """Search the first few features, of which a sparse node's rows contain few. Return their number."""
     cdef int features[FETCHED_COLUMNS]
-    cdef int n_taken = 0, n_held = 0, feature
+    cdef const uint32_t* held = search.grower.held
+    cdef Py_ssize_t n_taken = 0, n_held = 0
+    cdef int feature
     while n_taken < n_drawn and n_held < FETCHED_COLUMNS:
         features[n_held] = drawn[n_taken]
-        n_held += is_held(search.grower.held, drawn[n_taken])
+        n_held += is_held(held, drawn[n_taken])
         n_taken += 1
     for feature in features[:n_held]:
         prefetch(search.grower.config.columns[feature].stored_rows)
@@ -245,8 +246,11 @@ cdef inline void search_drawn(Search* search, int n_drawn) noexcept nogil:
             first += search_in_lanes(search, features + first, n_drawn - first)
         elif strategy == SCREEN:
             first += search_by_screens(search, features + first, n_drawn - first)
-        else:
+        elif search.grower.config.has_sparse:
             first += search_held_columns(search, features + first, n_drawn - first)
+        else:
+            search_one_by_one(search, features, n_drawn)
+            return
 
 
 cdef void search_tested_view(Search* search, OpenNode* open_node, int view) noexcept nogil:

@@ -7,8 +7,8 @@ side by side.
 
 from libc.float cimport DBL_MAX
 from libc.math cimport NAN
-from libc.stdint cimport int32_t, uint8_t, uint16_t, uint32_t
-from libc.string cimport memcpy, memset
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t
+from libc.string cimport memset
 
 from fastforest._engine.criteria.criterion cimport tie_margin, weight_of
 from fastforest._engine.data.config cimport count_views, views_of
@@ -18,7 +18,7 @@ from fastforest._engine.data.types cimport (
 )
 from fastforest._engine.grow.growth cimport BuildNode, fixed_column, may_split, write_cut
 from fastforest._engine.grow.subtree cimport (
-    Subtree, centre_rows, count_fitting_rows, grow_nodes, start_subtree, take_memory
+    Subtree, bits_of, centre_rows, count_fitting_rows, grow_nodes, offer_score, start_subtree, take_memory
 )
 from fastforest._engine.nodes cimport FLAG_BITS, IS_INNER, MET_MISSING, MISSING_GOES_RIGHT
 from fastforest._engine.simd.kernels cimport (
@@ -41,8 +41,8 @@ cdef struct Presorted:
     int* features  # by lane
     int* lanes  # by feature; -1 if it has none
     LaneEntries* memory  # two copies of every group: a node's children are written to the other
+    uint16_t* all_numbers  # likewise; they ascend within a node
     bint has_missing
-    uint16_t* numbers  # in the order of the tree's rows, so they ascend within a node
     Item* rows  # with their draws, by number
     double* targets  # by output and number
     Moment* moments  # likewise
@@ -51,6 +51,8 @@ cdef struct Presorted:
     BuildNode* record
     LaneEntries* entries  # of its first group
     LaneEntries* partitioned
+    uint16_t* numbers
+    uint16_t* partitioned_numbers
     double sums[MAX_PRESORTED_OUTPUTS]
     bint is_scanned
     int best_lane
@@ -72,7 +74,7 @@ cdef inline Py_ssize_t count_most_lanes(const Config* config) noexcept nogil:
 
 cdef int most_presorted_subtree_rows(const Config* config) noexcept nogil:
     cdef Py_ssize_t n_lanes = count_most_lanes(config)
-    cdef Py_ssize_t row_bytes = 2 * n_lanes * sizeof(int32_t) + 2 * sizeof(uint16_t) + sizeof(Item)
+    cdef Py_ssize_t row_bytes = 2 * n_lanes * sizeof(int32_t) + 3 * sizeof(uint16_t) + sizeof(Item)
     row_bytes += config.n_outputs * (sizeof(double) + sizeof(Moment))
     cdef Py_ssize_t other_bytes = 3 * n_lanes * sizeof(double) + config.n_features * sizeof(int)
     return min(count_fitting_rows(row_bytes, other_bytes), <Py_ssize_t>MISSING_KEY)
@@ -112,9 +114,16 @@ cdef inline bint group_varies(const LaneEntries* entries, int n_rows) noexcept n
 
 
 cdef inline void turn_to_node(Presorted* presorted, int start, int depth) noexcept nogil:
-    cdef Py_ssize_t size = count_groups(presorted.n_lanes) * (presorted.stop - presorted.start)
-    presorted.entries = presorted.memory + (start - presorted.start) + size * (depth & 1)
-    presorted.partitioned = presorted.memory + (start - presorted.start) + size * (~depth & 1)
+    cdef Py_ssize_t n_rows = presorted.stop - presorted.start, place = start - presorted.start
+    cdef Py_ssize_t size = count_groups(presorted.n_lanes) * n_rows
+    presorted.entries = presorted.memory + place + size * (depth & 1)
+    presorted.partitioned = presorted.memory + place + size * (~depth & 1)
+    presorted.numbers = presorted.all_numbers + place + n_rows * (depth & 1)
+    presorted.partitioned_numbers = presorted.all_numbers + place + n_rows * (~depth & 1)
+
+
+cdef inline const uint16_t* numbers_of(const Presorted* presorted, int start, int depth) noexcept nogil:
+    return presorted.all_numbers + (start - presorted.start) + (presorted.stop - presorted.start) * (depth & 1)
 
 
 cdef inline void sort_by_count(Workspace* space, int n_rows, Key missing, int32_t* entries) noexcept nogil:
@@ -175,7 +184,7 @@ cdef void sort_lanes(Presorted* presorted) noexcept nogil:
 cdef inline bint enter(Subtree* subtree, const Pending* pending, BuildNode* record) noexcept nogil:
     cdef Presorted* presorted = <Presorted*>subtree
     cdef NodeStats* stats = subtree.stats
-    cdef const uint16_t* numbers = presorted.numbers + (record.segment.start - presorted.start)
+    cdef const uint16_t* numbers = numbers_of(presorted, record.segment.start, pending.depth)
     cdef Py_ssize_t output, first
     cdef double error = 0
     stats.n_rows, stats.is_pure = record.segment.stop - record.segment.start, True
@@ -263,7 +272,7 @@ cdef inline void search(Subtree* subtree, const int* features, int n_features) n
     cdef Presorted* presorted = <Presorted*>subtree
     cdef const NodeStats* node = subtree.stats
     cdef BuildNode* record = presorted.record
-    cdef int winner = -1, lane, i
+    cdef int64_t winner = -1, lane, i
     if node.n_rows == 2 and not (presorted.is_scanned or node.constrained or node.poisson_mean != 0):
         if subtree.has_cut:
             return
@@ -275,12 +284,9 @@ cdef inline void search(Subtree* subtree, const int* features, int n_features) n
     if not presorted.is_scanned:
         scan_node(presorted, node)
         presorted.is_scanned = True
-    cdef double floor = presorted.scores[presorted.best_lane] + node.tolerance if subtree.has_cut else -DBL_MAX
-    cdef double score
+    cdef int64_t floor = bits_of(presorted.scores[presorted.best_lane] + node.tolerance) if subtree.has_cut else -1
     for i in range(n_features):
-        score = presorted.scores[presorted.lanes[features[i]]]
-        winner = max(winner, (i + 1) * (score > floor) - 1)
-        floor = max(floor, score + (score > floor) * node.tolerance)
+        offer_score(presorted.scores[presorted.lanes[features[i]]], node.tolerance, i, &winner, &floor)
     if winner >= 0:
         presorted.best_lane = presorted.lanes[features[winner]]
         record.gain = presorted.scores[presorted.best_lane] * node.gain_per_score
@@ -308,18 +314,16 @@ cdef inline Parts mark_sides(Presorted* presorted, const NodeStats* node, int la
     return parts
 
 
-cdef inline void partition_numbers(Presorted* presorted, int start, int n_rows) noexcept nogil:
+cdef inline void partition_numbers(Presorted* presorted, int n_rows, int n_left) noexcept nogil:
     """Put the numbers of the rows that go left first. Each side stays in order."""
-    cdef uint16_t* numbers = presorted.numbers + (start - presorted.start)
-    cdef uint16_t* spare = <uint16_t*>presorted.loop.grower.spaces.items
+    cdef const uint16_t* numbers = presorted.numbers
     cdef const uint16_t* sides = presorted.sides
-    cdef Py_ssize_t i, n_left = 0
-    cdef uint16_t number
-    for i in range(n_rows):
-        number = numbers[i]
-        numbers[n_left] = spare[i - n_left] = number
-        n_left += sides[number] != 0
-    memcpy(numbers + n_left, spare, (n_rows - n_left) * sizeof(uint16_t))
+    cdef uint16_t* partitioned = presorted.partitioned_numbers
+    cdef size_t i, left = 0, goes_left
+    for i in range(<size_t>n_rows):
+        goes_left = sides[numbers[i]] != 0
+        partitioned[left + ((n_left + i - 2 * left) & (goes_left - 1))] = numbers[i]
+        left += goes_left
 
 
 cdef inline void partition_lanes(Presorted* presorted, int n_rows, int n_left) noexcept nogil:
@@ -351,25 +355,25 @@ cdef inline int partition(Subtree* subtree, BuildNode* record, Pending* left, Pe
         parts.lower_key = read_rank(column.ranks, column.rank_bytes, parts.lower_row)
         parts.upper_key = read_rank(column.ranks, column.rank_bytes, parts.upper_row)
     write_cut(subtree.grower, record, column, &parts)
-    partition_numbers(presorted, record.segment.start, n_rows)
+    partition_numbers(presorted, n_rows, parts.n_left)
     if may_split(config, max(parts.n_left, n_rows - parts.n_left), left.depth):
         partition_lanes(presorted, n_rows, parts.n_left)
     return parts.n_left
 
 
-cdef inline void return_rows(Subtree* subtree, const Pending* _leaf, BuildNode* record) noexcept nogil:
+cdef inline void return_rows(Subtree* subtree, const Pending* leaf, BuildNode* record) noexcept nogil:
     cdef const Presorted* presorted = <Presorted*>subtree
     cdef Py_ssize_t i
     cdef Item row
     for i in range(record.segment.start, record.segment.stop):
-        row = presorted.rows[presorted.numbers[i - presorted.start]]
+        row = presorted.rows[numbers_of(presorted, i, leaf.depth)[0]]
         subtree.grower.rows[i], subtree.grower.label_counts[i] = key_of(row), payload_of(row)
 
 
-cdef inline bint describe_child(Subtree* subtree, const Pending* _child, BuildNode* record) noexcept nogil:
+cdef inline bint describe_child(Subtree* subtree, const Pending* child, BuildNode* record) noexcept nogil:
     """Write it as a leaf of its first row. That row is put in its place, since boosting needs every leaf's."""
     cdef const Presorted* presorted = <Presorted*>subtree
-    cdef Py_ssize_t start = record.segment.start, number = presorted.numbers[start - presorted.start]
+    cdef Py_ssize_t start = record.segment.start, number = numbers_of(presorted, start, child.depth)[0]
     record.weight = presorted.moments[number].weight
     record.value = presorted.targets[number] if subtree.stats.n_outputs == 1 else NAN
     subtree.grower.rows[start] = key_of(presorted.rows[number])
@@ -391,7 +395,7 @@ cdef void lay_out(Presorted* presorted) noexcept nogil:
     cdef size_t n_rows = loop.stats.n_rows, n_lanes = count_most_lanes(config)
     cdef int column
     presorted.memory = <LaneEntries*>take_memory(loop, 2 * n_lanes * n_rows * sizeof(int32_t))
-    presorted.numbers = <uint16_t*>take_memory(loop, n_rows * sizeof(uint16_t))
+    presorted.all_numbers = <uint16_t*>take_memory(loop, 2 * n_rows * sizeof(uint16_t))
     presorted.sides = <uint16_t*>take_memory(loop, n_rows * sizeof(uint16_t))
     presorted.rows = <Item*>take_memory(loop, n_rows * sizeof(Item))
     presorted.targets = <double*>take_memory(loop, n_rows * config.n_outputs * sizeof(double))

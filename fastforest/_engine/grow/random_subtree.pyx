@@ -16,7 +16,8 @@ from fastforest._engine.data.types cimport (
 )
 from fastforest._engine.grow.growth cimport BuildNode, compute_stats
 from fastforest._engine.grow.subtree cimport (
-    LINE_BYTES, Subtree, centre_rows, count_fitting_rows, grow_nodes, start_subtree, take_memory
+    LINE_BYTES, Subtree, bits_of, centre_rows, count_fitting_rows, grow_nodes, offer_score, start_subtree,
+    take_memory
 )
 from fastforest._engine.nodes cimport FLAG_BITS, IS_INNER, MET_MISSING, MISSING_GOES_RIGHT
 from fastforest._engine.simd.kernels cimport CLASS_ONE, CopiedRow, RandomNode, kernels, lane_stride
@@ -186,13 +187,6 @@ cdef uint32_t place_missing(RandomNode* node, int lane, uint64_t stream) noexcep
     return MET_MISSING | MISSING_GOES_RIGHT
 
 
-cdef inline int64_t bits_of(double score) noexcept nogil:
-    """These order as scores do, which are positive if allowed, and can be chosen between with no branch."""
-    cdef int64_t bits
-    memcpy(&bits, &score, sizeof(bits))
-    return bits
-
-
 cdef void forbid_small_sides(RandomNode* node, int min_rows) noexcept nogil:
     cdef int lane, n_left, i
     for lane in range(node.n_lanes):
@@ -208,7 +202,7 @@ cdef inline void search_lanes(RandomSubtree* random, const int* features, int n_
     cdef const NodeStats* stats = random.loop.stats
     cdef uint32_t flags[FEATURE_LANES]
     cdef uint64_t streams[FEATURE_LANES]
-    cdef int64_t lane, best = -1, floor = random.floor, if_better, any_score = 0
+    cdef int64_t lane, best = -1, floor = random.floor, any_score = 0
     cdef double margin = stats.tolerance
     node.n_lanes = n_lanes
     memset(flags, 0, sizeof(flags))
@@ -230,9 +224,7 @@ cdef inline void search_lanes(RandomSubtree* random, const int* features, int n_
     if stats.min_rows > 1:
         forbid_small_sides(node, stats.min_rows)
     for lane in range(n_lanes):
-        if_better = -<int64_t>(bits_of(node.score[lane]) > floor)
-        best += (lane - best) & if_better
-        floor += (bits_of(node.score[lane] + margin) - floor) & if_better
+        offer_score(node.score[lane], margin, lane, &best, &floor)
         any_score |= bits_of(node.score[lane])
     random.loop.any_varies |= any_score != 0
     if best >= 0:

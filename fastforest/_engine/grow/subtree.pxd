@@ -9,6 +9,7 @@ A kernel is five functions. It names them in its call, so the C compiler makes a
 """
 
 from libc.stdint cimport int64_t, uint16_t, uint32_t
+from libc.string cimport memcpy
 
 from fastforest._engine.data.config cimport Config, count_views, views_of
 from fastforest._engine.data.random cimport next_bits
@@ -131,6 +132,22 @@ cdef inline Inlined grow_nodes(
                 return_rows(subtree, &sides[side], &children[side])
     record(grower.subtree_strategy, n_visited, config.max_features)
     status[0] = keep_watch(grower, n_visited * config.max_features)
+
+
+cdef inline int64_t bits_of(double score) noexcept nogil:
+    """These order as scores do, and are negative where a score is."""
+    cdef int64_t bits
+    memcpy(&bits, &score, sizeof(bits))
+    return bits
+
+
+cdef inline void offer_score(
+    double score, double tolerance, int64_t index, int64_t* winner, int64_t* floor
+) noexcept nogil:
+    """Make this the winner if its bits are above the floor. With integers, that takes no branch."""
+    cdef int64_t if_better = -<int64_t>(bits_of(score) > floor[0])
+    winner[0] += (index - winner[0]) & if_better
+    floor[0] ^= (bits_of(score + tolerance) ^ floor[0]) & if_better
 
 
 ctypedef fused Place:

@@ -145,6 +145,7 @@ typedef struct {
     void (*cut_moments)(FfFeatureLanes *lanes, const FfMoment *moments, FfTotals total);
     void (*cut_classes)(FfFeatureLanes *lanes, const uint32_t *label_counts, const uint32_t *totals, int n_classes,
                         double weight);
+    int (*sort_short)(const uint64_t *items, int n, uint64_t *sorted);
     FfSpan (*find_span)(int32_t *keys, int n);
     void (*pair_two_classes)(const int32_t *keys, const uint32_t *label_counts, int n, FfCuts *cuts);
     void (*pair_classes)(const int32_t *keys, const uint32_t *label_counts, int n, const FfClasses *classes,

@@ -3,7 +3,7 @@
 from libc.stdint cimport int32_t, uint8_t, uint16_t, uint32_t
 
 from fastforest._engine.data.types cimport (
-    Bins, Cuts, FeatureLanes, Key, LabelCount, Moment, NodeStats, Parts, Row, Span, Totals
+    Bins, Cuts, FeatureLanes, Item, Key, LabelCount, Moment, NodeStats, Parts, Row, Span, Totals
 )
 
 # A label count whose draws fit one byte, with a number of rows in the next. A sum of tallies is a tally,
@@ -162,6 +162,7 @@ cdef extern from "kernels.h" nogil:
         void (*find_ranges)(FeatureLanes*) noexcept nogil
         void (*cut_moments)(FeatureLanes*, const Moment*, Totals) noexcept nogil
         void (*cut_classes)(FeatureLanes*, const LabelCount*, const uint32_t*, int, double) noexcept nogil
+        bint (*sort_short)(const Item*, int, Item* sorted) noexcept nogil  # unless they are too many
         Span (*find_span)(Key*, int) noexcept nogil
         void (*pair_two_classes)(const Key*, const LabelCount*, int, Cuts*) noexcept nogil
         void (*pair_classes)(const Key*, const LabelCount*, int, const Classes*, Cuts*) noexcept nogil

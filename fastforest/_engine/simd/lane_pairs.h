@@ -83,3 +83,20 @@ FF_TARGET static void FF_NAME(pair_slots)(const int32_t *keys, int n, const FfSl
         AT(Reals, cuts->weight + c) = weight, AT(Reals, cuts->left + c) = left, AT(Reals, cuts->right + c) = right;
     }
 }
+
+/* A stable sort that counts the keys below each one. Up to 24 vectors of keys, that beats a radix sort. */
+FF_TARGET static int FF_NAME(sort_short)(const uint64_t *items, int n, uint64_t *sorted) {
+    int32_t keys[24 * INT_LANES], places[24 * INT_LANES], n_tied[24 * INT_LANES];
+    if (n > 24 * INT_LANES) return 0;
+    for (int i = 0; i < n; i++) keys[i] = (int32_t)((uint32_t)(items[i] >> 32) ^ 0x80000000u), n_tied[i] = 0;
+    for (int c = 0; c < n; c += 4 * INT_LANES) {
+        Words below[4] = {0};
+        Ints own[4];
+        for (int v = 0; v < 4; v++) own[v] = AT(Ints, keys + c + v * INT_LANES);
+        for (int i = 0; i < n; i++)
+            for (int v = 0; v < 4; v++) ADD_WORD_IF_AT_MOST(keys[i], own[v], below[v], 1);
+        for (int v = 0; v < 4; v++) AT(Words, places + c + v * INT_LANES) = below[v];
+    }
+    for (int i = n - 1; i >= 0; i--) sorted[places[i] - 1 - n_tied[places[i] - 1]++] = items[i];
+    return 1;
+}

@@ -43,7 +43,7 @@ static const int32_t lane_numbers[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 1
 
 #define FF_KERNELS(set) \
     partition_##set, pick_##set, sum_left_labels_##set, pick_side_##set, sum_left_moments_##set, find_ranges_##set, \
-    cut_moments_##set, cut_classes_##set, find_span_##set, pair_two_classes_##set, pair_classes_##set, \
+    cut_moments_##set, cut_classes_##set, sort_short_##set, find_span_##set, pair_two_classes_##set, pair_classes_##set, \
     pair_moments_##set, pair_slots_##set, count_labels_##set, bin_labels_##set, bin_moments_##set, mark_promising_bins_##set, \
     across_moments_##set,  scan_lanes_##set, score_sums_##set, score_squares_##set, \
     lowest_key_##set, pick_cuts_##set, screen_two_classes_##set, screen_many_classes_##set, \
