@@ -12,7 +12,7 @@ from fastforest._engine.criteria.criterion cimport (
 )
 from fastforest._engine.data.config cimport Config, slot_of
 from fastforest._engine.data.types cimport (
-    MANY_CLASSES, MOMENTS, SQUARES, TWO_CLASSES, LabelCount, Moment, NodeStats, lowest_bit
+    MANY_CLASSES, MOMENTS, SQUARES, TWO_CLASSES, LabelCount, Moment, NodeStats
 )
 from fastforest._engine.nodes cimport GINI_RULE
 
@@ -60,24 +60,25 @@ cdef inline Py_ssize_t count_classes(
     cdef uint32_t* counts = scratch.slot_counts
     cdef uint32_t* present = scratch.present_slots
     cdef uint32_t copies[4][32]
-    cdef uint32_t label, met = 0
-    cdef Py_ssize_t i, n_present = 0
-    if scratch.config.n_classes > 32:
+    cdef uint32_t label
+    cdef Py_ssize_t i, copy, n_present = 0
+    if scratch.config.n_classes > 32 or n_rows < 32:
         for i in range(n_rows):
             label = present[n_present] = label_counts[i] >> 16
             n_present += counts[label] == 0
             counts[label] += label_counts[i] & 0xFFFF
         return n_present
-    # With a bit for each class and several copies of its count, a row need not wait for the last one's.
+    # With several copies of a class's count, a row need not wait for the last one's.
     memset(copies, 0, sizeof(copies))
-    for i in range(n_rows):
-        met |= <uint32_t>1 << (label_counts[i] >> 16)
-        copies[i & 3][label_counts[i] >> 16] += label_counts[i] & 0xFFFF
-    while met:
-        label = present[n_present] = lowest_bit(met)
+    for i in range(n_rows // 4):
+        for copy in range(4):
+            copies[copy][label_counts[4 * i + copy] >> 16] += label_counts[4 * i + copy] & 0xFFFF
+    for i in range(n_rows // 4 * 4, n_rows):
+        copies[0][label_counts[i] >> 16] += label_counts[i] & 0xFFFF
+    for label in range(<uint32_t>scratch.config.n_classes):
         counts[label] = copies[0][label] + copies[1][label] + copies[2][label] + copies[3][label]
-        n_present += 1
-        met &= met - 1
+        present[n_present] = label
+        n_present += counts[label] != 0
     return n_present
 
 

@@ -17,7 +17,7 @@ from fastforest._engine.grow.growth cimport (
 )
 from fastforest._engine.grow.held_columns cimport find_held_columns, is_held
 from fastforest._engine.grow.levels cimport order_levels
-from fastforest._engine.nodes cimport extend
+from fastforest._engine.nodes cimport GINI_RULE, VARIANCE_RULE, extend
 from fastforest._engine.parallel cimport run_tasks
 from fastforest._engine.search.across_features cimport (
     is_lane_allowed, score_across_features, split_pair, take_lane
@@ -74,15 +74,9 @@ cdef inline Outcome try_feature(
     const Search* search, int thread, int feature, double floor, Split* split
 ) noexcept nogil:
     cdef TreeGrower* grower = search.grower
-    cdef const Column* column = &grower.config.columns[feature]
-    if not is_held(grower.held, feature):
+    if not is_held(grower.held, feature) or lies_in(search.segment, grower.constant_in[feature]):
         return CONSTANT
-    if column.is_sparse and grower.criterion.has_moments and not may_beat(search.node, column, floor):
-        return BEATEN
-    if lies_in(search.segment, grower.constant_in[feature]):
-        return CONSTANT
-    if column.n_levels:
-        column = column_to_search(grower, thread, search.node, search.segment, feature)
+    cdef const Column* column = column_to_search(grower, thread, search.node, search.segment, feature)
     cdef Outcome outcome = search_feature(
         &grower.spaces[thread], search.node, column, feature, grower.config.random_thresholds, floor, split
     )
@@ -224,6 +218,8 @@ cdef inline int search_by_screens(Search* search, const int* drawn, int n_drawn)
 cdef inline int search_held_columns(Search* search, const int* drawn, int n_drawn) noexcept nogil:
     """Search the first few features, of which a sparse node's rows contain few. Return their number."""
     cdef int features[FETCHED_COLUMNS]
+    cdef const Column* columns = search.grower.config.columns
+    cdef bint has_bound = search.grower.criterion.impurity_rule in (GINI_RULE, VARIANCE_RULE)
     cdef const uint32_t* held = search.grower.held
     cdef Py_ssize_t n_taken = 0, n_held = 0
     cdef int feature
@@ -232,8 +228,10 @@ cdef inline int search_held_columns(Search* search, const int* drawn, int n_draw
         n_held += is_held(held, drawn[n_taken])
         n_taken += 1
     for feature in features[:n_held]:
-        prefetch(search.grower.config.columns[feature].stored_rows)
-    search_one_by_one(search, features, n_held)
+        prefetch(columns[feature].stored_rows)
+    for feature in features[:n_held]:
+        if not has_bound or may_beat(search.node, &columns[feature], search.floor):
+            search_one_by_one(search, &feature, 1)
     return n_taken
 
 

@@ -199,7 +199,7 @@ cdef inline bint rows_may_gain(const NodeStats* node, const Column* column, doub
 
 cdef inline bint may_beat(const NodeStats* node, const Column* column, double floor) noexcept nogil:
     cdef double gain = floor - node.score - node.tolerance / 2
-    if node.n_log_n != NULL or node.poisson_mean != 0 or not 0 < gain < INFINITY:  # the bounds are for squares
+    if not (column.is_sparse and 0 < gain < INFINITY):
         return True
     if column.n_stored > STORED_PER_LOOKUP * <Py_ssize_t>node.n_rows:
         return True

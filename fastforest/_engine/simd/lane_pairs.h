@@ -84,10 +84,10 @@ FF_TARGET static void FF_NAME(pair_slots)(const int32_t *keys, int n, const FfSl
     }
 }
 
-/* A stable sort that counts the keys below each one. Up to 24 vectors of keys, that beats a radix sort. */
+/* A stable sort that counts the keys below each one. Up to 32 vectors of keys, that beats a radix sort. */
 FF_TARGET static int FF_NAME(sort_short)(const uint64_t *items, int n, uint64_t *sorted) {
-    int32_t keys[24 * INT_LANES], places[24 * INT_LANES], n_tied[24 * INT_LANES];
-    if (n > 24 * INT_LANES) return 0;
+    int32_t keys[32 * INT_LANES], places[32 * INT_LANES], n_tied[32 * INT_LANES];
+    if (n > 32 * INT_LANES) return 0;
     for (int i = 0; i < n; i++) keys[i] = (int32_t)((uint32_t)(items[i] >> 32) ^ 0x80000000u), n_tied[i] = 0;
     for (int c = 0; c < n; c += 4 * INT_LANES) {
         Words below[4] = {0};
