@@ -32,9 +32,12 @@ _engine.explain
 _engine.predict
 _engine.histograms
 _engine.grow
-_splitter _engine.criteria
+_engine.criteria
+_splitter
 _engine.search
 _engine.data
+_engine.simd
+_engine.data.types
 _engine
 """
 PACKAGE = "fastforest"

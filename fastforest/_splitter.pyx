@@ -7,10 +7,9 @@ Every strategy in `_engine/search` finds the cut that this scan would.
 
 from libc.stdint cimport int64_t, uint32_t
 
-from fastforest._engine.data.logarithms cimport N_TABLED, n_log_n_table
 from fastforest._engine.data.sort cimport key_of, make_item, payload_of, sort_items
 from fastforest._engine.data.types cimport (
-    ENTROPY, MANY_CLASSES, MOMENTS, SQUARES, TWO_CLASSES, Item, Key, LabelCount
+    ENTROPY, MANY_CLASSES, MOMENTS, SQUARES, TWO_CLASSES, Item, Key, LabelCount, n_log_n
 )
 from fastforest._engine.search.cuts cimport side_terms
 from fastforest._engine.search.scans cimport (
@@ -21,7 +20,10 @@ from fastforest._engine.search.sweep cimport (
     ChildStats, add_amounts, child_mean, entropy_term, is_gap, sweep_by_count, sweep_in_order
 )
 
-cdef const double* entropy_table = n_log_n_table()
+
+cdef int n
+for n in range(N_TABLED):
+    n_log_n_table[n] = n_log_n(n)
 
 
 cdef inline void move_class_left(
@@ -108,7 +110,7 @@ cdef void sweep_slots(Workspace* space, const NodeStats* node, Best* best, bint 
     """Scan rows that have amounts in slots. `by_count` moves a bin of rows at a time, and needs no sort."""
     cdef ChildStats child
     if node.form == ENTROPY:
-        child.table, child.table_end = entropy_table, N_TABLED if node.whole_weights else 0
+        child.table, child.table_end = n_log_n_table, N_TABLED if node.whole_weights else 0
         if by_count:
             sweep_by_count(&child, space, node, best, add_entropy, entropy_score)
         else:

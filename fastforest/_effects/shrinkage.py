@@ -12,8 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastforest._engine.data.ranks import RankedTable
-from fastforest._engine.data.specs import Bags, Rules, SurvivalTarget, Target
-from fastforest._engine.data.survival import rank_outcomes
+from fastforest._engine.data.specs import Bags, Rules, SurvivalTarget, Target, rank_outcomes
 from fastforest._engine.histograms.booster import HistogramBooster
 from fastforest._engine.predict.predictor import Ensemble
 from fastforest._model.nodes import leaf_values

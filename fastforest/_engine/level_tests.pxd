@@ -26,7 +26,7 @@ cdef enum:
     MULTIWAY = 0x7FF80003
     ORDER_SHIFT = 8
     ORDER_MASK = 0xFF00
-    # The place of a level that the tree never met, and the branch of a row that takes no single one.
+    # The place of a level that the tree never saw, and the branch of a row that takes no single one.
     UNSEEN = 0x7FFFFFFF
 
 

@@ -63,16 +63,17 @@ def bound_cores():
     cdef int place, n_cores
     cdef int* ids
     cores = set()
-    for place in range(ff_count_places() if binding_is_asked_for() else 0):
-        n_cores = ff_count_cores_in(place)
-        ids = <int*>PyMem_Malloc(n_cores * sizeof(int))
-        if ids == NULL:
-            raise MemoryError
-        try:
-            ff_list_cores_in(place, ids)
-            cores.update([ids[i] for i in range(n_cores)])
-        finally:
-            PyMem_Free(ids)
+    if binding_is_asked_for():
+        for place in range(ff_count_places()):
+            n_cores = ff_count_cores_in(place)
+            ids = <int*>PyMem_Malloc(n_cores * sizeof(int))
+            if ids == NULL:
+                raise MemoryError
+            try:
+                ff_list_cores_in(place, ids)
+                cores.update([ids[i] for i in range(n_cores)])
+            finally:
+                PyMem_Free(ids)
     return cores
 
 

@@ -31,8 +31,8 @@ from fastforest._input.targets.values import (
     warn_of_column,
 )
 from fastforest._input.targets.weights import ClassWeight, read_weights, weigh_classes
+from fastforest._model.aggregation import best_classes, first_best, split_by_output
 from fastforest._model.importances import importances
-from fastforest._model.shares import best_classes, first_best, split_by_output
 from fastforest._model.tables import row_blocks
 
 Probabilities: TypeAlias = NDArray[np.float64] | list[NDArray[np.float64]]

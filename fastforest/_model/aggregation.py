@@ -5,9 +5,9 @@ Votes and medians repeat large operands: NumPy crashes if it cannot allocate the
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import groupby
+from itertools import accumulate, groupby, pairwise
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -27,7 +27,6 @@ from fastforest._model.links import (
 )
 from fastforest._model.nodes import leaf_classes, missing_goes_right, split_features, thresholds
 from fastforest._model.rewrite import voting_tree
-from fastforest._model.shares import first_best
 from fastforest._model.tables import row_blocks
 
 Steps: TypeAlias = tuple[tuple[Operation, float], ...]
@@ -303,3 +302,31 @@ def _count_below(
         remaining -= np.where(passed, block, 0.0)
         at += np.where(passed, size * len(rows), 0)
     return at // len(rows)
+
+
+def split_by_output(values: NDArray[np.float64], widths: Sequence[int]) -> list[NDArray[np.float64]]:
+    """Return each output's columns, as contiguous arrays."""
+    bounds = pairwise(accumulate(widths, initial=0))
+    return [np.ascontiguousarray(values[:, start:stop]) for start, stop in bounds]
+
+
+def stack_by_output(values: NDArray[np.float64], widths: Sequence[int]) -> NDArray[np.float64]:
+    """Return an array of shape (n_rows, n_outputs, max(widths)), in which zeros pad the narrower outputs."""
+    shape = (len(values), len(widths), max(widths))
+    if min(widths) == max(widths):
+        return values.reshape(shape)
+    stacked = np.zeros(shape)
+    stacked[:, np.arange(max(widths)) < np.array(widths)[:, np.newaxis]] = values
+    return stacked
+
+
+def first_best(shares: NDArray[np.float64], margin: float = 0.0) -> NDArray[np.intp]:
+    """Return the index of each row's first share that is within `margin` of its largest."""
+    if not margin:
+        return shares.argmax(axis=1)
+    return (shares >= shares.max(axis=1, keepdims=True) - margin).argmax(axis=1)
+
+
+def best_classes(shares: Sequence[NDArray[np.float64]], margin: float = 0.0) -> NDArray[np.intp]:
+    """Return `first_best` with a column for each output."""
+    return np.column_stack([first_best(output, margin) for output in shares])

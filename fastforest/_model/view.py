@@ -10,10 +10,10 @@ from numpy.typing import ArrayLike, NDArray
 from fastforest._engine.predict.predictor import Ensemble
 from fastforest._engine.tree import Tree
 from fastforest._model import nodes
+from fastforest._model.aggregation import stack_by_output
 from fastforest._model.importances import column_gains, importances
 from fastforest._model.levels import Masks, used_levels
 from fastforest._model.nodes import Indicator, decision_paths
-from fastforest._model.shares import stack_by_output
 
 NO_CHILD = -1
 # The points of a grid go down the tree in blocks, each with about this many pairs of a branch and a point.

@@ -19,11 +19,10 @@ from fastforest._input.targets.labels import Labels, label_list
 from fastforest._input.text.parsing import parse
 from fastforest._input.text.reading import Reading
 from fastforest._input.text.units import CURRENCY_NAMES, CURRENCY_SIGNS, DASHES, SYNONYMS, Affix, read_affix
-from fastforest._model.aggregation import Aggregation, Mean, Median, Sum, Vote
+from fastforest._model.aggregation import Aggregation, Mean, Median, Sum, Vote, first_best
 from fastforest._model.levels import level_orders
 from fastforest._model.nodes import NO_FEATURE, is_leaf, split_features, stops_missing
 from fastforest._model.rewrite import with_orders_as_columns
-from fastforest._model.shares import first_best
 from fastforest.export._decoded_tree import DecodedTree
 
 # Fewer levels are a bit mask to most runtimes, and an order takes as much room as a few lists.

@@ -13,7 +13,7 @@ from fastforest._estimator.checks import BOOLEAN, NONE, Choices, Kind, check_par
 from fastforest._estimator.docs import documented_with
 from fastforest._estimator.state import FittedState
 from fastforest._input.messages import printable
-from fastforest._model.shares import first_best
+from fastforest._model.aggregation import first_best
 from fastforest.export._conditions import ConditionFormatter, number_text
 from fastforest.export._decoded_tree import DecodedTree, decode_tree
 

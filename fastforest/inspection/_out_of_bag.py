@@ -26,10 +26,9 @@ from fastforest._learners.bagged.sampling import ROWS_UNKNOWN, Fingerprints, Sam
 from fastforest._learners.bagged.state import BaggedState
 from fastforest._learners.cart.parameters import RandomStateLike, draw_seed
 from fastforest._learners.survival.concordance import concordance
-from fastforest._learners.survival.importance import concordance_drops
+from fastforest._learners.survival.estimators import concordance_drops
 from fastforest._learners.survival.state import SurvivalState
-from fastforest._model.aggregation import C45_TIE_MARGIN
-from fastforest._model.shares import best_classes, split_by_output
+from fastforest._model.aggregation import C45_TIE_MARGIN, best_classes, split_by_output
 from fastforest._model.tables import by_rows
 
 NONE_OUT_OF_BAG = (

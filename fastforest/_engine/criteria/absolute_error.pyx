@@ -135,13 +135,13 @@ cdef inline double break_gainless_tie(
     """Return a cut's score or, if it gains nothing, a lower one that ranks it among others that do not.
 
     Where most targets are equal, few cuts move a median. Taking the first of the rest would peel off one row
-    at a time. So they are ranked by how even they are, and how far they part high targets from low ones.
+    at a time. So they are ranked by how even they are, and how far they separate high targets from low ones.
     """
     cdef double error = -node.score
     if score + error > node.tolerance + node.n_rows * DBL_EPSILON * error:  # more than rounding could give
         return score
     cdef double share = left.weight / node.total.weight
-    cdef double contrast = 1e-6 * error  # so that evenness decides where no cut parts anything
+    cdef double contrast = 1e-6 * error  # so that evenness decides where no cut separates them
     cdef int output
     for output in range(node.n_outputs):
         contrast += abs(left.sums[output] - share * node.slot_totals[output])

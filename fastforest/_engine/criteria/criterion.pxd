@@ -10,7 +10,7 @@ from fastforest._engine.nodes cimport ImpurityRule, TreeData
 from fastforest._engine.parallel cimport Watch
 
 
-# What a criterion reads, and one tree's memory for the node in hand. Classes are numbered as they are met.
+# What a criterion reads, and one tree's memory for the node in hand. Its classes are numbered afresh.
 cdef struct NodeScratch:
     const Config* config
     Watch* watch

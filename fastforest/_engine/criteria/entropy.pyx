@@ -6,9 +6,11 @@ A side's score is the sum of its classes' n log n, less its own.
 from libc.math cimport log
 
 from fastforest._engine.criteria.criterion cimport Criterion, NodeScratch, as_capsule, from_capsule
-from fastforest._engine.data.logarithms cimport N_TABLED, n_log_n, n_log_n_table
-from fastforest._engine.data.types cimport ENTROPY, SQUARES, GiniScreen, LabelCount, NodeStats
+from fastforest._engine.data.types cimport (
+    ENTROPY, N_TABLED, SQUARES, GiniScreen, LabelCount, NodeStats, n_log_n
+)
 from fastforest._engine.nodes cimport ENTROPY_RULE
+from fastforest._splitter cimport n_log_n_table
 
 from fastforest._engine.criteria.gini import CRITERION as GINI
 
@@ -16,7 +18,6 @@ NAMES = ("entropy", "log_loss")
 TASK = "classification"
 
 cdef const Criterion* gini = from_capsule(GINI)
-cdef const double* table = n_log_n_table()
 
 
 cdef inline GiniScreen screen_two_classes(double gini_score, double rarer_share) noexcept nogil:
@@ -35,8 +36,8 @@ cdef inline double weighted_entropy(const double* totals, const NodeStats* node)
     cdef int i
     if node.whole_weights and node.total.weight < N_TABLED:
         for i in range(node.n_slots):
-            terms += table[<int>totals[i]]
-        return node.n_outputs * table[<int>node.total.weight] - terms
+            terms += n_log_n_table[<int>totals[i]]
+        return node.n_outputs * n_log_n_table[<int>node.total.weight] - terms
     for i in range(node.n_slots):
         terms -= n_log_n(totals[i] / node.total.weight)
     return terms * node.total.weight
@@ -45,7 +46,7 @@ cdef inline double weighted_entropy(const double* totals, const NodeStats* node)
 cdef void node_stats(NodeScratch* scratch, const LabelCount* draws, NodeStats* node) noexcept nogil:
     gini.node_stats(scratch, draws, node)
     cdef const double* totals = node.slot_totals
-    node.n_log_n = table
+    node.n_log_n = n_log_n_table
     if node.is_pure:
         node.score = 0
         return

@@ -1,7 +1,8 @@
 """Gini impurity: the chance that two rows of a node differ in class.
 
 Its score is a ratio of squared counts, which `_splitter.pyx` scans. Two classes are a regression on -1 and 1.
-A node of several outputs is searched like any other, unless it has several that vary and over two combinations.
+With several outputs, each combination of their classes is a class. A node is then searched like any other if
+it has two of those, or if only one output varies.
 """
 
 from libc.stdint cimport int64_t, uint32_t
@@ -154,7 +155,7 @@ cdef inline void score_slots(
 cdef inline void weighted_class_stats(
     NodeScratch* scratch, const LabelCount* draws, NodeStats* node
 ) noexcept nogil:
-    """Put each row's weight in the slot of its class. Classes are numbered in the order of their first rows."""
+    """Put each row's weight in the slot of its class. Classes are numbered as their rows come."""
     cdef double* totals = scratch.slot_totals
     cdef uint32_t* numbers = scratch.slot_counts  # one more than the number, so that 0 is none
     cdef Py_ssize_t i, n_present = 0
@@ -183,7 +184,9 @@ cdef inline void weighted_class_stats(
         scratch.moments[i] = Moment(weight=weight, sum=(2.0 * scratch.row_slots[i] - 1) * weight)
 
 
-cdef inline int list_varying_outputs(const NodeScratch* scratch, int n_present, uint32_t* outputs) noexcept nogil:
+cdef inline int list_varying_outputs(
+    const NodeScratch* scratch, int n_present, uint32_t* outputs
+) noexcept nogil:
     cdef const Config* config = scratch.config
     cdef const uint32_t* present = scratch.present_slots
     cdef int n_varying = 0, output, i
@@ -243,7 +246,8 @@ cdef void node_stats(NodeScratch* scratch, const LabelCount* draws, NodeStats* n
         two_weighted_class_stats(scratch, draws, node)
     else:
         weighted_class_stats(scratch, draws, node)
-    scratch.n_present, node.is_pure, node.tolerance = node.n_slots, node.n_slots == 1, tie_margin(node.total.weight)
+    scratch.n_present, node.is_pure = node.n_slots, node.n_slots == 1
+    node.tolerance = tie_margin(node.total.weight)
     if node.is_pure:
         node.impurity, node.value = 0, scratch.present_slots[0]
     elif scratch.config.n_outputs > 1:

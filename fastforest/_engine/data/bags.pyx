@@ -138,8 +138,9 @@ cdef inline void draw_from(
 ) noexcept nogil:
     cdef uint32_t i, row, _
     if replace:
-        for _ in range(quota if n_pool else 0):
-            draws[pool[next_below(stream, n_pool)]] += 1
+        if n_pool:
+            for _ in range(quota):
+                draws[pool[next_below(stream, n_pool)]] += 1
         return
     # Floyd's algorithm takes a step for each row drawn, however large the pool.
     for i in range(n_pool - min(quota, n_pool), n_pool):

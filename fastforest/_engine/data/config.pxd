@@ -35,12 +35,13 @@ cdef struct Config:
     BagRule bag
     int cache_rows[N_TIERS]  # the most in a small cache and in a large one; 0 if the table needs none
 
-    const int32_t* labels  # one of these two is NULL. With several outputs, a class is a combination of theirs
+    # One of these two is NULL. With several outputs, a label numbers a combination of their classes.
+    const int32_t* labels
     const double* targets
     double target_unit  # a target of 1 here is this in the user's terms
     double impurity_unit
     const uint32_t* target_ranks  # if the criterion needs them
-    const double* event_times  # of a survival target, whose ranks and scores survival.py describes
+    const double* event_times  # of a survival target, whose ranks and scores `RankedOutcomes` describes
     Py_ssize_t n_event_times
     bint keeps_steps
     int n_outputs

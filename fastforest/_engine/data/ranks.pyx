@@ -7,7 +7,6 @@ from libc.stdint cimport int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memcpy, memset
 
-from fastforest._engine.data.binning cimport merge_ranks
 from fastforest._engine.data.byte_columns cimport MAX_BYTE_COLUMNS, N_BYTES, copy_bytes, list_bytes
 from fastforest._engine.data.matrix cimport Real, read_entry, view_matrix
 from fastforest._engine.data.random cimport next_below
@@ -206,6 +205,42 @@ cdef inline void store_ranks(
     for i in range(n):
         ranks[i] = rank_of[ids[i]] if rank_of else ids[i]
     memset(ranks + n, 0, PADDING * sizeof(Rank))
+
+
+cdef inline int merge_ranks(const double* counts, int n_values, int max_bins, uint32_t* bins) noexcept nogil:
+    """Write each rank's bin, given the weight of its rows, and return the number of bins.
+
+    A value that would fill a bin alone gets one, and the others share the rest.
+    """
+    cdef double n_rows = 0, light_rows, filled = 0, count
+    cdef int n_heavy = 0, current = 0, rank, n_spare
+    cdef bint closes
+    for rank in range(n_values):
+        n_rows += counts[rank]
+    cdef double heavy = n_rows / max_bins
+    light_rows = n_rows
+    for rank in range(n_values):
+        if counts[rank] >= heavy:
+            n_heavy += 1
+            light_rows -= counts[rank]
+    for rank in range(n_values):
+        count = counts[rank]
+        bins[rank] = current
+        if count >= heavy:
+            n_heavy -= 1
+        else:
+            filled += count
+        if rank == n_values - 1 or current == max_bins - 1:
+            continue
+        n_spare = max_bins - current - n_heavy
+        closes = count >= heavy or n_values - rank <= max_bins - current
+        # Light values join the next heavy one, unless there are bins enough for every such run.
+        closes |= counts[rank + 1] >= heavy and n_spare > n_heavy
+        if closes or (n_spare > 1 and filled * n_spare >= light_rows):
+            light_rows -= filled
+            filled = 0
+            current += 1
+    return current + 1
 
 
 cdef int bin_column(

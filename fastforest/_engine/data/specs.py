@@ -1,5 +1,6 @@
 """What an estimator tells the grower: the target, the growth rules and the bags."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -198,3 +199,43 @@ class Bags:
     groups: NDArray[np.uint32] | None = None
     weights: NDArray[np.float32] | None = None
     strata: Strata | None = None
+
+
+def columns_of_features(n_features: int, viewed_columns: Sequence[int]) -> NDArray[np.intp]:
+    """Return each feature's column, in a table whose last features are views of the `viewed_columns`."""
+    n_columns = n_features - len(viewed_columns)
+    if not all(0 <= column < n_columns for column in viewed_columns):
+        raise ValueError("The views do not suit this table.")
+    return np.concatenate([np.arange(n_columns), np.array(viewed_columns, np.intp)])
+
+
+class RankedOutcomes(NamedTuple):
+    """The outcomes of a table's rows.
+
+    Attributes
+    ----------
+    event_times : ndarray
+        The distinct times at which a row of positive weight had its event, ascending.
+    ranks : ndarray of shape (n_rows,)
+        Twice the number of those that are at most the row's time, plus 1 for an event.
+    scores : ndarray of shape (n_rows, 1)
+        The row's event less the table's Nelson-Aalen hazard at its time. Levels are ordered by their means.
+    """
+
+    event_times: NDArray[np.float64]
+    ranks: NDArray[np.uint32]
+    scores: NDArray[np.float64]
+
+
+def rank_outcomes(target: Target) -> RankedOutcomes:
+    """Return those of a `SurvivalTarget`."""
+    events, times = target.values.T
+    weights = np.ones(len(times)) if target.weights is None else target.weights / target.weights.max()
+    is_event = (events > 0) if target.weights is None else (events > 0) & (target.weights > 0)
+    event_times = np.unique(times[is_event])
+    ranks = event_times.searchsorted(times, "right")
+    at_risk = np.bincount(ranks, weights)[::-1].cumsum()[::-1]
+    failed = np.bincount(ranks, weights * is_event)
+    hazards = np.divide(failed, at_risk, out=np.zeros(len(failed)), where=at_risk > 0).cumsum()
+    scores = (is_event - hazards[ranks])[:, np.newaxis]
+    return RankedOutcomes(event_times, (2 * ranks + is_event).astype(np.uint32), scores)

@@ -1,7 +1,7 @@
 # cython: boundscheck=False, wraparound=False, cdivision=True
 """The types that the criteria, the split search and the grower share."""
 
-from libc.math cimport NAN
+from libc.math cimport NAN, log2
 from libc.stdint cimport int8_t, int32_t, uint8_t, uint16_t, uint32_t, uint64_t
 
 from fastforest._engine.parallel cimport Watch
@@ -140,7 +140,7 @@ cdef struct GiniScreen:
     double share  # and the best by entropy gains at least this share of what any other does
 
 
-# What a criterion says of a node, and its rows, ready to search. Classes are numbered as met.
+# What a criterion says of a node, and its rows, ready to search. Classes are numbered afresh.
 cdef struct NodeStats:
     Form form
     int n_rows
@@ -246,7 +246,7 @@ cdef struct Workspace:
     uint32_t* small_slots
     double* small_amounts
     const double* values  # by key, where there is a least gap
-    int n_allowed  # the cuts that a sweep has met
+    int n_allowed  # the cuts that a sweep has tried
     int monotonic_cst  # in which the feature must move the value: -1, 0 or 1
     bint is_constrained  # whether the cuts in hand must be checked against the limits on leaves
     int safe_weight  # of a screened node
@@ -284,3 +284,17 @@ cdef inline Moment moment_of(const NodeStats* node, size_t i) noexcept nogil:
 
 cdef inline Totals totals_of(const NodeStats* node) noexcept nogil:
     return Totals(node.total.weight, node.total.sum, node.ridge, node.poisson_mean)
+
+
+cdef enum:
+    # The splitter's table has n log n for whole numbers below this, and should stay within the L2 cache.
+    N_TABLED = 1 << 15
+
+
+cdef inline double n_log_n(double n) noexcept nogil:
+    """In bits. Entropy is a sum of these."""
+    return n * log2(n) if n > 0 else 0
+
+
+cdef inline double whole_n_log_n(const double* table, size_t n) noexcept nogil:
+    return table[n] if n < N_TABLED else n_log_n(n)

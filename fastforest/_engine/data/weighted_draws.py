@@ -14,9 +14,9 @@ from fastforest._engine.data.specs import Bags
 Floats: TypeAlias = NDArray[np.float64]
 Indices: TypeAlias = NDArray[np.uint32]
 
-# A heavy unit would be in every bootstrap and have no out-of-bag prediction, so trees take turns to bar a
-# part of the units. The first tree bars none, the next nine a ninth each, so that ten trees cover every
-# unit, and all later ones a twentieth, which costs a rare class less recall.
+# A heavy unit would be in every bootstrap and have no out-of-bag prediction, so each tree holds out
+# a rotating subset of the units. The first tree holds out none, the next nine a ninth each, so that ten trees
+# cover every unit, and all later ones a twentieth, which costs a rare class less recall.
 EARLY_PARTS, LATER_PARTS = 9, 20
 N_TURNS = 1 + EARLY_PARTS + LATER_PARTS
 # Nothing is barred unless some unit expects more draws than this. At this many, 22% of bags miss it anyway.

@@ -22,9 +22,10 @@ from libc.string cimport memset
 
 from fastforest._engine.data.matrix cimport Matrix, view_matrix
 from fastforest._engine.data.types cimport count_bits, lowest_bit
-from fastforest._engine.explain.quadrature cimport Point, gauss_point
 from fastforest._engine.explain.shap_paths cimport Paths, Step, add_mean, free_paths, list_paths
-from fastforest._engine.explain.shap_tables cimport read_rows, reserve, rows_in_a_block, rows_that_fit
+from fastforest._engine.explain.shap_tables cimport (
+    Point, gauss_point, read_rows, reserve, rows_in_a_block, rows_that_fit
+)
 from fastforest._engine.level_tests cimport UNSEEN, count_children
 from fastforest._engine.nodes cimport (
     BLENDS_MISSING, FLAG_BITS, SLOTS, STOPS_MISSING, TESTS, VALUES, Array, Node, TreeData, extend
@@ -33,7 +34,7 @@ from fastforest._engine.parallel cimport Watch, Watcher, count_threads, should_s
 from fastforest._engine.predict.interleaved cimport branch_of
 from fastforest._engine.predict.predictor cimport Ensemble
 
-from fastforest._engine.explain.views import columns_of_features
+from fastforest._engine.data.specs import columns_of_features
 
 
 cdef enum:
@@ -402,9 +403,10 @@ cdef int visit_divided_leaf(Block* block, const PathNode* here) noexcept nogil:
                 product = point.weight * (pair_weights[partners[at]] if pair_weights else 1)
                 for j in range(n):
                     product *= own[j] * point.t + other[j] * point.rest
-                for j in range(n if product != 0 else 0):
-                    mixed = own[j] * point.t + other[j] * point.rest
-                    block.parts[j] += product * (own[j] - other[j]) / mixed
+                if product != 0:
+                    for j in range(n):
+                        mixed = own[j] * point.t + other[j] * point.rest
+                        block.parts[j] += product * (own[j] - other[j]) / mixed
         credit(block, here.step, visitor.row, block.parts)
         if i % STEPS_PER_CHECK == 0 and should_stop(block.job.watch, block.thread):
             return -1

@@ -10,6 +10,7 @@ Its views are donated with it.
 import numpy as np
 
 cimport cython
+from libc.math cimport INFINITY
 from libc.stdint cimport uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memcpy, memset
@@ -17,16 +18,17 @@ from libc.string cimport memcpy, memset
 from fastforest._engine.data.matrix cimport Matrix, Real, view_matrix
 from fastforest._engine.data.random cimport next_below
 from fastforest._engine.data.types cimport prefetch
-from fastforest._engine.explain.scoring cimport Scorer, loss_of, predict_leaves, predict_outputs
 from fastforest._engine.level_tests cimport UNSEEN
-from fastforest._engine.nodes cimport BLENDS_MISSING, FLAG_BITS, IS_INNER, NODES, TESTS, Node, TreeData
+from fastforest._engine.nodes cimport (
+    BLENDS_MISSING, FLAG_BITS, IS_INNER, NODES, SLOTS, TESTS, VALUES, Node, TreeData
+)
 from fastforest._engine.parallel cimport Watch, Watcher, count_threads, should_stop
 from fastforest._engine.predict.fractional cimport add_fractions
 from fastforest._engine.predict.interleaved cimport Cursor, branch_of, expand_row
-from fastforest._engine.predict.level_thresholds cimport replace_levels, to_thresholds
+from fastforest._engine.predict.level_places cimport replace_levels, to_thresholds
 from fastforest._engine.predict.predictor cimport Ensemble
 
-from fastforest._engine.explain.views import columns_of_features
+from fastforest._engine.data.specs import columns_of_features
 
 
 cdef enum:
@@ -38,6 +40,66 @@ cdef enum:
     STEPS_PER_ROUND = 4
     # Rows of up to this size are copied, which fetches a block's donors from memory all at once.
     COPIED_BYTES = 256
+
+
+cdef struct Scorer:
+    const double* truth  # each row's class codes or numbers
+    Py_ssize_t n_outputs
+    const Py_ssize_t* first_slots  # where each output's classes start, and the last's end; NULL in regression
+    double tie_margin
+
+
+cdef inline void predict_outputs(
+    const Scorer* scorer, const uint32_t* slots, const double* values, Py_ssize_t count, double* answer
+) noexcept nogil:
+    """Write each output's number or first best class. Without `slots`, the values are those of every slot."""
+    cdef Py_ssize_t output, i, slot, low, high, chosen
+    cdef double best
+    if scorer.first_slots == NULL:
+        for output in range(scorer.n_outputs):
+            answer[output] = 0
+        for i in range(count):
+            answer[slots[i] if slots else i] += values[i]
+        return
+    for output in range(scorer.n_outputs):
+        low, high = scorer.first_slots[output], scorer.first_slots[output + 1]
+        best, chosen = -INFINITY, high
+        for i in range(count):
+            slot = slots[i] if slots else i
+            if low <= slot < high:
+                best = max(best, values[i])
+        for i in range(count):
+            slot = slots[i] if slots else i
+            if low <= slot < chosen and values[i] >= best - scorer.tie_margin:
+                chosen = slot
+        answer[output] = chosen - low
+
+
+cdef inline void predict_leaves(const Scorer* scorer, const TreeData* tree, double* answers) noexcept nogil:
+    """Write each leaf's prediction, by node."""
+    cdef const Node* nodes = <Node*>tree.arrays[<int>NODES].data
+    cdef const uint32_t* slots = <uint32_t*>tree.arrays[<int>SLOTS].data
+    cdef const double* values = <double*>tree.arrays[<int>VALUES].data
+    cdef Py_ssize_t i, first
+    for i in range(tree.arrays[<int>NODES].size):
+        if tree.width == 1:
+            answers[i] = 0 if scorer.first_slots else nodes[i].payload.value
+        elif not nodes[i].child:
+            first = nodes[i].payload.entries.first
+            predict_outputs(
+                scorer, slots + first, values + first, nodes[i].payload.entries.count,
+                answers + i * scorer.n_outputs
+            )
+
+
+cdef inline double loss_of(const Scorer* scorer, const double* answer, Py_ssize_t row) noexcept nogil:
+    """1 if any class is wrong and 0 if none is, or the outputs' mean squared error."""
+    cdef const double* truth = scorer.truth + row * scorer.n_outputs
+    cdef double squares = (answer[0] - truth[0]) * (answer[0] - truth[0])
+    cdef Py_ssize_t output
+    for output in range(1, scorer.n_outputs):
+        squares += (answer[output] - truth[output]) * (answer[output] - truth[output])
+    return <double>(squares > 0) if scorer.first_slots else squares / scorer.n_outputs
 
 
 cdef struct PermuteJob:
@@ -252,8 +314,9 @@ cdef void fetch_block(TreeTask* task, Py_ssize_t start, Py_ssize_t size, Real _l
             task.cells[i] = X.data + source_of(task, start, i) * X.row_stride
             prefetch(task.cells[i])
             prefetch(task.cells[i] + row_bytes - 1)
-    for i in range(2 * size if task.copies and not X.starts else 0):
-        task.cells[i] = <char*>memcpy(task.copies + i * row_bytes, task.cells[i], row_bytes)
+    if task.copies and not X.starts:
+        for i in range(2 * size):
+            task.cells[i] = <char*>memcpy(task.copies + i * row_bytes, task.cells[i], row_bytes)
     for i in range(task.n_restated):
         replace_levels(task.tests, task.restated[i], <Real*>task.copies, 2 * size, X.n_columns)
 
@@ -266,8 +329,9 @@ cdef int permute_rows(TreeTask* task, Py_ssize_t n_rows, int thread, Real like) 
         fetch_block(task, start, size, like)
         find_detours(task, size, like)
         score_detours(task, like)
-        for i in range(2 * size if X.starts else 0):
-            expand_row(X, source_of(task, start, i), <Real*>task.cells[i], True)
+        if X.starts:
+            for i in range(2 * size):
+                expand_row(X, source_of(task, start, i), <Real*>task.cells[i], True)
         if task.failed or should_stop(task.job.watch, thread):
             return -1
         start += size
@@ -297,9 +361,10 @@ cdef bint prepare(TreeTask* task) noexcept nogil:
     memcpy(task.root, task.tree.arrays[<int>NODES].data, n_nodes * sizeof(Node))
     task.n_restated = to_thresholds(task.root, n_nodes, task.is_tested, n_columns, task.restated)
     predict_leaves(&job.scorer, task.tree, task.answers)
-    for i in range(n_nodes if n_outputs == 1 else 0):
-        if not task.root[i].child:
-            task.root[i].payload.value = task.answers[i]
+    if n_outputs == 1:
+        for i in range(n_nodes):
+            if not task.root[i].child:
+                task.root[i].payload.value = task.answers[i]
     if job.X.starts != NULL or task.n_restated or row_bytes <= <Py_ssize_t>COPIED_BYTES:
         task.copies = <char*>calloc(2 * job.block_rows, row_bytes)
         return task.copies != NULL

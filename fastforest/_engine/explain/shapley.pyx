@@ -30,9 +30,10 @@ from libc.stdlib cimport calloc, free
 from libc.string cimport memset
 
 from fastforest._engine.data.matrix cimport Matrix, view_matrix
-from fastforest._engine.explain.quadrature cimport Point, gauss_point
 from fastforest._engine.explain.shap_paths cimport Paths, Step, add_mean, free_paths, list_paths
-from fastforest._engine.explain.shap_tables cimport read_rows, reserve, rows_in_a_block, rows_that_fit
+from fastforest._engine.explain.shap_tables cimport (
+    Point, gauss_point, read_rows, reserve, rows_in_a_block, rows_that_fit
+)
 from fastforest._engine.level_tests cimport UNSEEN, count_children, special_branch
 from fastforest._engine.nodes cimport (
     FLAG_BITS, SLOTS, STOPS_MISSING, TESTS, VALUES, Array, Node, TreeData, extend
@@ -41,7 +42,7 @@ from fastforest._engine.parallel cimport Watch, Watcher, count_threads, should_s
 from fastforest._engine.predict.predictor cimport Ensemble
 from fastforest._engine.simd.kernels cimport instruction_set
 
-from fastforest._engine.explain.views import columns_of_features
+from fastforest._engine.data.specs import columns_of_features
 
 
 cdef extern from "shapley.h" nogil:

@@ -16,14 +16,13 @@ from fastforest._engine.grow.eligibility cimport starts_subtree
 from fastforest._engine.grow.features cimport column_to_search, find_split
 from fastforest._engine.grow.finisher cimport finish_tree
 from fastforest._engine.grow.growth cimport (
-    MAX_ENTRIES, PRESORTED, SMALL_SUBTREE, BuildNode, OpenNode, Ordering, Segment, add_children, check_size,
-    compute_stats, constrained_value, gains_enough, may_split, nodes_of, write_cut
+    MAX_ENTRIES, PRESORTED, SMALL_SUBTREE, BuildNode, OpenNode, Ordering, Segment, add_children, add_to_queue,
+    check_size, compute_stats, constrained_value, gains_enough, may_split, nodes_of, take_best, write_cut
 )
 from fastforest._engine.grow.isolating_split cimport isolates, try_isolating_split
 from fastforest._engine.grow.levels cimport order_levels
 from fastforest._engine.grow.presorted_subtree cimport grow_presorted_subtree
 from fastforest._engine.grow.pruning cimport prune_by_cost, restate_impurities
-from fastforest._engine.grow.queue cimport add_to_queue, take_best
 from fastforest._engine.grow.random_subtree cimport grow_random_subtree
 from fastforest._engine.grow.small_subtree cimport grow_small_subtree
 from fastforest._engine.grow.subtree cimport Pending
@@ -86,8 +85,9 @@ cdef int fill_bag(TreeGrower* grower, uint64_t seed) noexcept nogil:
 
 cdef inline void note_places(TreeGrower* grower, Segment segment) noexcept nogil:
     cdef int place
-    for place in range(segment.start, segment.stop if grower.config.has_sparse else 0):
-        grower.places[grower.rows[place]] = place
+    if grower.config.has_sparse:
+        for place in range(segment.start, segment.stop):
+            grower.places[grower.rows[place]] = place
 
 
 cdef int write_level_set(TreeGrower* grower, const Ordering* ordering, int last_left) noexcept nogil:
@@ -110,7 +110,7 @@ cdef int write_level_set(TreeGrower* grower, const Ordering* ordering, int last_
 cdef inline int apply_split(
     TreeGrower* grower, const NodeStats* stats, const Split* split, OpenNode* open_node
 ) noexcept nogil:
-    """Part the node's rows and write its test."""
+    """Partition the node's rows and write its test."""
     cdef BuildNode* node = nodes_of(grower) + open_node.index
     cdef int start = node.segment.start
     cdef const Column* column = column_to_search(grower, 0, stats, node.segment, split.feature)
@@ -158,7 +158,7 @@ cdef inline int grow_subtree(TreeGrower* grower, NodeStats* stats, const OpenNod
 
 
 cdef inline int try_split(TreeGrower* grower, OpenNode* open_node) noexcept nogil:
-    """Describe the node. If it needs children, part its rows and return 1. Return -1 to stop."""
+    """Describe the node. If it needs children, partition its rows and return 1. Return -1 to stop."""
     cdef const Config* config = grower.config
     cdef BuildNode* node = nodes_of(grower) + open_node.index
     cdef Segment segment = node.segment
@@ -370,16 +370,17 @@ cdef int build_tree(
         memset(grower.places, 0xFF, config.matrix.n_rows * sizeof(uint32_t))
         note_places(grower, root.segment)
         memset(grower.held_in, 0, sizeof(grower.held_in))
-    for i in range(config.pool_size if grower.has_tree_orders else 0):
-        feature = grower.features[i]
-        if i and feature == grower.features[i - 1]:  # a pool may hold a column twice
-            continue
-        if (
-            order_category(grower, feature, root.segment)
-            or order_views(grower, config.tested_views, feature, root.segment)
-            or order_views(grower, config.plain_views, feature, root.segment)
-        ):
-            return -1
+    if grower.has_tree_orders:
+        for i in range(config.pool_size):
+            feature = grower.features[i]
+            if i and feature == grower.features[i - 1]:  # a pool may hold a column twice
+                continue
+            if (
+                order_category(grower, feature, root.segment)
+                or order_views(grower, config.tested_views, feature, root.segment)
+                or order_views(grower, config.plain_views, feature, root.segment)
+            ):
+                return -1
     list_further_effects(grower)
 
     if grow_nodes(grower):

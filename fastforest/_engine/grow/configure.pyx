@@ -15,7 +15,7 @@ from fastforest._engine.grow.growth cimport MAX_ENTRIES, MAX_MULTIWAY_NODES
 
 from fastforest._engine.criteria import CRITERIA
 from fastforest._engine.data.specs import SurvivalTarget, check_heaviest
-from fastforest._engine.data.survival import rank_outcomes
+from fastforest._engine.data.specs import rank_outcomes
 
 ALGORITHMS = {"cart": CART, "id3": ID3, "c45": C45}
 # Lighter rows are raised to this share of the heaviest, so that a product of two weights is never zero.
@@ -161,7 +161,8 @@ cdef class ConfigOwner:
             first_slots = np.cumsum([0, *target.n_classes], dtype=np.int32)
             starts = first_slots[:self.config.n_outputs]
             labels, classes = combine_outputs(target)
-            self.config.labels, self.config.n_classes = <const int32_t*>self.keep(labels, np.int32), len(classes)
+            self.config.labels = <const int32_t*>self.keep(labels, np.int32)
+            self.config.n_classes = len(classes)
             self.config.class_slots = <const int32_t*>self.keep(classes + starts, np.int32)
             self.config.first_slots = <const int32_t*>self.keep(first_slots, np.int32)
             self.use_target_unit(1, rules)

@@ -1,7 +1,7 @@
 """The best split of one node on one feature.
 
-The feature's ranks are gathered as keys, and a strategy finds the best `key <= cut`. Missing values and random
-thresholds are ways of remapping the keys before that search.
+The feature's ranks are gathered as keys, and a strategy finds the best `key <= cut`. Missing values and
+random thresholds are ways of remapping the keys before that search.
 """
 
 from libc.stdint cimport INT32_MIN, uint32_t, uint64_t

@@ -82,7 +82,8 @@ cdef inline Strategy strategy_for_keys(const Workspace* space, const NodeStats* 
     if node.form == OWN_ROWS or node.min_gap:
         return SORT
     cdef size_t n_rows = node.n_rows, n_bins = space.span.high - space.span.low + 1
-    cdef size_t n_cuts = count_paired_cuts(space, node), histogram_bytes = n_bins * bin_bytes(node)
+    cdef size_t n_cuts = count_paired_cuts(space, node), n_pairs = n_cuts * n_rows
+    cdef size_t histogram_bytes = n_bins * bin_bytes(node)
     cdef bint can_count = histogram_bytes <= CELL_BYTES
     cdef bint can_bound = node.form == TWO_CLASSES or node.form == MOMENTS
     cdef bint can_pair = node.form == MOMENTS or fits_lanes(node)
@@ -96,11 +97,11 @@ cdef inline Strategy strategy_for_keys(const Workspace* space, const NodeStats* 
     if can_pair and node.form == TWO_CLASSES and n_bins <= PAIRS_PER_ROW:
         return ALL_PAIRS
     if can_pair and node.form == SQUARES:
-        can_pair = n_cuts <= MAX_PAIRED_SLOT_CUTS and n_cuts * n_rows <= PAIRS_PER_CELL * n_bins * node.n_slots
+        can_pair = n_cuts <= MAX_PAIRED_SLOT_CUTS and n_pairs <= PAIRS_PER_CELL * n_bins * node.n_slots
     cdef bint fills_lanes = n_rows >= MIN_LANE_ROWS + n_bins // BINS_PER_LANE_ROW
     if can_count_in_lanes(space, node) and fills_lanes and has_few_terms(node, n_bins):
         return COUNT
-    if can_pair and has_few_terms(node, n_cuts) and n_cuts * n_rows <= PAIRS_PER_ROW * n_rows + PAIRS_AT_START:
+    if can_pair and has_few_terms(node, n_cuts) and n_pairs <= PAIRS_PER_ROW * n_rows + PAIRS_AT_START:
         return ALL_PAIRS
     if can_bound and n_rows >= (MIN_BOUNDED_POISSON_ROWS if node.poisson_mean != 0 else MIN_BOUNDED_ROWS):
         return COUNT if can_count and n_bins * ROWS_PER_COUNTED_BIN <= n_rows else BOUND
@@ -124,16 +125,17 @@ cdef inline Strategy strategy_for_node(const TreeGrower* grower, const NodeStats
     if has_slots(node) or node.n_log_n or node.monotonic_cst or grower.config.is_mostly_sparse:
         return NO_STRATEGY
     cdef int n_rows = node.n_rows, n_lanes = min(grower.config.max_features, <int>FEATURE_LANES)
+    cdef bint is_small = n_rows <= MAX_LANE_ROWS
     if grower.config.random_thresholds:
-        return ACROSS_FEATURES if n_rows <= MAX_LANE_ROWS and is_chosen(ACROSS_FEATURES, True) else NO_STRATEGY
-    if node.form != MANY_CLASSES and n_rows <= MAX_LANE_ROWS and not node.constrained:
+        return ACROSS_FEATURES if is_small and is_chosen(ACROSS_FEATURES, True) else NO_STRATEGY
+    if is_small and node.form != MANY_CLASSES and not node.constrained:
         if is_chosen(ACROSS_FEATURES, n_lanes > 1 and n_rows <= ROWS_PER_LANE * n_lanes):
             return ACROSS_FEATURES
     return SCREEN if fits_lanes(node) and is_chosen(SCREEN, n_rows >= MIN_SCREENED_ROWS) else NO_STRATEGY
 
 
 cdef inline const Column* shared_column(const TreeGrower* grower, int feature) noexcept nogil:
-    """The feature's ranks, if it can be searched with others. That takes dense ranks that last for the tree."""
+    """The feature's ranks, if it can be searched with others. They must be dense, and fixed for the tree."""
     cdef const Column* column = &grower.config.columns[feature]
     if column.n_levels:
         return &grower.orderings[feature].column if grower.orderings[feature].codes else NULL
@@ -187,10 +189,11 @@ cdef inline bint starts_subtree(
         if config.labels and 2 * node.total.weight >= CLASS_ONE:
             return False
         return is_chosen(strategy, n_levels * n_drawn >= config.n_features)
-    if grower.n_spaces > MAX_IDLE_THREADS and node.n_rows * n_drawn >= SHARED_WORK:
+    cdef bint wastes_threads = grower.n_spaces > MAX_IDLE_THREADS and node.n_rows * n_drawn >= SHARED_WORK
+    if wastes_threads or n_drawn * LANES_PER_DRAWN < config.pool_size:
         return is_chosen(strategy, False)
     n_levels = min(n_levels, bit_length(node.n_rows // config.min_leaf_rows))
-    return is_chosen(strategy, n_levels >= MIN_PRESORTED_LEVELS and n_drawn * LANES_PER_DRAWN >= config.pool_size)
+    return is_chosen(strategy, n_levels >= MIN_PRESORTED_LEVELS)
 
 
 cdef inline double least_view_score(const TreeGrower* grower, const NodeStats* node) noexcept nogil:

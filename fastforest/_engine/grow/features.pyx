@@ -311,6 +311,6 @@ cdef int find_split(TreeGrower* grower, NodeStats* node, OpenNode* open_node, Sp
         search_views(&search, open_node, config.plain_views, n_drawn)
     if config.tested_views.starts:
         search_views(&search, open_node, config.tested_views, n_drawn)
-    # Each further effect is worth a column of its own, so it is searched whether or not its category is drawn.
+    # Each further effect is worth a column of its own, so it is searched even if its category is not drawn.
     search_one_by_one(&search, grower.further_effects, grower.n_further_effects)
     return search.outcome

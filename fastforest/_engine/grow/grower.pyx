@@ -91,6 +91,7 @@ def grow_trees(
         job.pools = &pools[0, 0]
     if samples is not None:
         job.samples = &samples[0, 0]
+    cdef int n_spaces = count_threads(n_threads, owner.config.max_features) if n_trees == 1 else 1
     cdef RowIndex row_index
     memset(&row_index, 0, sizeof(RowIndex))
     try:
@@ -104,18 +105,21 @@ def grow_trees(
             job.growers[i].thread = i
             job.growers[i].row_index = row_index
             job.growers[i].owns_all_threads = n_trees == 1
-            job.growers[i].n_spaces = count_threads(n_threads, owner.config.max_features if n_trees == 1 else 1)
+            job.growers[i].n_spaces = n_spaces
         watcher.run(grow_one, &job, n_trees, n_growers)
         return [adopt_tree(&job.trees[i]) for i in range(n_trees)]
     except MemoryError:
-        for i in range(n_growers if job.growers else 0):
-            explain_failure(&job.growers[i])
+        if job.growers:
+            for i in range(n_growers):
+                explain_failure(&job.growers[i])
         raise
     finally:
-        for i in range(n_growers if job.growers else 0):
-            close_grower(&job.growers[i])
-        for i in range(n_trees if job.trees else 0):
-            free_tree(&job.trees[i])
+        if job.growers:
+            for i in range(n_growers):
+                close_grower(&job.growers[i])
+        if job.trees:
+            for i in range(n_trees):
+                free_tree(&job.trees[i])
         close_row_index(&row_index)
         free(job.growers)
         free(job.trees)

@@ -1,5 +1,5 @@
 # cython: boundscheck=False, wraparound=False, cdivision=True
-"""The state of growth: what each thread keeps for the tree in hand."""
+"""What each thread keeps for the tree in hand, and the small steps that every grow loop takes."""
 
 from libc.math cimport INFINITY, NAN, isnan
 from libc.stdint cimport uint16_t, uint32_t, uint64_t
@@ -187,7 +187,7 @@ cdef inline double threshold_between(double lower, double upper) noexcept nogil:
 
 
 cdef inline bint left_is_heavier(const BuildNode* node, const BuildNode* children) noexcept nogil:
-    """Whether a missing value goes left at a node that met none."""
+    """Whether a missing value goes left at a node that saw none in training."""
     return children[0].weight > children[1].weight + tie_margin(node.weight)
 
 
@@ -271,9 +271,10 @@ cdef inline void draw_features(TreeGrower* grower, int n_wanted) noexcept nogil:
     cdef int* features = grower.features
     cdef uint64_t stream = grower.stream
     cdef int pool_size = grower.config.pool_size, n_drawn, other
-    for n_drawn in range(n_wanted if grower.config.shuffle_features else 0):
-        other = n_drawn + next_below(&stream, pool_size - n_drawn)
-        features[n_drawn], features[other] = features[other], features[n_drawn]
+    if grower.config.shuffle_features:
+        for n_drawn in range(n_wanted):
+            other = n_drawn + next_below(&stream, pool_size - n_drawn)
+            features[n_drawn], features[other] = features[other], features[n_drawn]
     grower.stream = stream
 
 
@@ -314,3 +315,36 @@ cdef inline BuildNode* add_children(TreeGrower* grower, uint32_t index, int n_le
             children[side].lower_row = children[side].upper_row = 0
         children[0].segment.stop = children[1].segment.start = parent.segment.start + n_left
     return children
+
+
+cdef inline bint goes_first(const OpenNode* one, const OpenNode* other) noexcept nogil:
+    """The order of the queue of best-first growth, which is a heap with the greatest gain on top."""
+    cdef double margin = tie_margin(max(one.gain, other.gain))
+    return one.gain > other.gain + margin or (one.gain >= other.gain - margin and one.index < other.index)
+
+
+cdef inline int add_to_queue(Array* queue, OpenNode open_node) noexcept nogil:
+    if extend(queue, 1, sizeof(OpenNode)) == NULL:
+        return -1
+    cdef OpenNode* heap = <OpenNode*>queue.data
+    cdef Py_ssize_t place = queue.size - 1
+    while place and goes_first(&open_node, &heap[(place - 1) // 2]):
+        heap[place] = heap[(place - 1) // 2]
+        place = (place - 1) // 2
+    heap[place] = open_node
+    return 0
+
+
+cdef inline OpenNode take_best(Array* queue) noexcept nogil:
+    cdef OpenNode* heap = <OpenNode*>queue.data
+    queue.size -= 1
+    cdef OpenNode best = heap[0], last = heap[queue.size]
+    cdef Py_ssize_t place = 0, child = 1
+    while child < queue.size:
+        child += child + 1 < queue.size and goes_first(&heap[child + 1], &heap[child])
+        if goes_first(&last, &heap[child]):
+            break
+        heap[place] = heap[child]
+        place, child = child, 2 * child + 1
+    heap[place] = last
+    return best

@@ -53,16 +53,18 @@ cdef inline int open_row_index(const Config* config, RowIndex* index) noexcept n
         column = &config.columns[feature]
         if not column.is_sparse:
             mark(index.dense_bits, feature)
-        for entry in range(column.n_stored if column.is_sparse else 0):
-            index.starts[column.stored_rows[entry] + 2] += 1
+        if column.is_sparse:
+            for entry in range(column.n_stored):
+                index.starts[column.stored_rows[entry] + 2] += 1
     for row in range(n_rows):
         index.starts[row + 2] += index.starts[row + 1]
     for feature in range(config.n_features):
         column = &config.columns[feature]
-        for entry in range(column.n_stored if column.is_sparse else 0):
-            row = column.stored_rows[entry]
-            index.columns[index.starts[row + 1]] = feature
-            index.starts[row + 1] += 1
+        if column.is_sparse:
+            for entry in range(column.n_stored):
+                row = column.stored_rows[entry]
+                index.columns[index.starts[row + 1]] = feature
+                index.starts[row + 1] += 1
     index.entries_per_row = n_entries // n_rows + 1
     # With more entries than bits, the rows would rule out few.
     n_entries = min(ENTRIES_PER_DRAW * <Py_ssize_t>config.max_features, 32 * count_words(config))

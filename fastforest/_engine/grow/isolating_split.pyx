@@ -255,7 +255,7 @@ cdef int cut_column(TreeGrower* grower, OpenNode* open_node, Segment segment, in
 
 
 cdef int try_isolating_split(TreeGrower* grower, OpenNode* open_node) noexcept nogil:
-    """Describe the node. If it needs children, part its rows and return 1. Return -1 to stop."""
+    """Describe the node. If it needs children, partition its rows and return 1. Return -1 to stop."""
     cdef bint is_root = open_node.index == 0
     if is_root:
         prepare_root(grower)
@@ -264,9 +264,10 @@ cdef int try_isolating_split(TreeGrower* grower, OpenNode* open_node) noexcept n
     describe(nodes_of(grower) + open_node.index, segment, open_node.depth)
     if is_root and n_rows >= MIN_GUARDED_ROWS and guard_root(grower, open_node, segment):
         return -1
-    for i in range(pool_size if n_rows > 1 and open_node.depth < grower.config.max_depth else 0):
-        outcome = cut_column(grower, open_node, segment, draw_column(grower, i))
-        if outcome:
-            return outcome
+    if n_rows > 1 and open_node.depth < grower.config.max_depth:
+        for i in range(pool_size):
+            outcome = cut_column(grower, open_node, segment, draw_column(grower, i))
+            if outcome:
+                return outcome
     nodes_of(grower)[open_node.index].value += average_path_length(n_rows)
     return 0

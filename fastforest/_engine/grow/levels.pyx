@@ -29,7 +29,7 @@ cdef inline double distance(const Config* config, size_t row, size_t pivot, int 
 cdef int number_levels(
     const TreeGrower* grower, LevelSpace* space, const Column* column, Segment segment
 ) noexcept nogil:
-    """Number the levels as they are met, and return their count. Missing rows get the number -1."""
+    """Number the levels in order of appearance, and return their count. Missing rows get the number -1."""
     cdef int* numbers = space.numbers  # two more than the number; all zero between calls
     cdef int* row_levels = space.row_levels
     cdef int n_levels = 0, rank
@@ -117,8 +117,9 @@ cdef void turn_axis(LevelSpace* space, Py_ssize_t n_cells, int n_levels, int wid
         turned[cells[i].slot] += cells[i].amount * (levels[cells[i].level].score - mean)
     for i in range(n_cells):
         longest = max(longest, abs(turned[cells[i].slot]))
-    for i in range(n_cells if longest > 0 else 0):
-        space.axis[cells[i].slot] = turned[cells[i].slot] / longest
+    if longest > 0:
+        for i in range(n_cells):
+            space.axis[cells[i].slot] = turned[cells[i].slot] / longest
 
 
 cdef void score_by_counts(
@@ -171,8 +172,9 @@ cdef void sort_levels(LevelSpace* space, int n_levels) noexcept nogil:
     for i in range(n_levels):
         largest = max(largest, abs(levels[i].score))
     cdef double grain = 1e-12 * largest
-    for i in range(n_levels if grain > 0 else 0):
-        levels[i].score = <long long>(levels[i].score / grain + 0.38)  # not 0.5: simple fractions fall there
+    if grain > 0:
+        for i in range(n_levels):  # Rounding at 0.5 would split simple fractions, which fall there.
+            levels[i].score = <long long>(levels[i].score / grain + 0.38)
     qsort(levels, n_levels, sizeof(Level), compare_levels)
 
 

@@ -11,7 +11,7 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t
 from libc.string cimport memset
 
 from fastforest._engine.criteria.criterion cimport tie_margin, weight_of
-from fastforest._engine.data.config cimport count_views, views_of
+from fastforest._engine.data.config cimport Views, count_views, views_of
 from fastforest._engine.data.sort cimport key_of, make_item, payload_of, sort_items
 from fastforest._engine.data.types cimport (
     FEATURE_LANES, Column, Item, Key, Moment, Parts, Workspace, gather, read_rank, totals_of
@@ -118,12 +118,13 @@ cdef inline void turn_to_node(Presorted* presorted, int start, int depth) noexce
     cdef Py_ssize_t size = count_groups(presorted.n_lanes) * n_rows
     presorted.entries = presorted.memory + place + size * (depth & 1)
     presorted.partitioned = presorted.memory + place + size * (~depth & 1)
-    presorted.numbers = presorted.all_numbers + place + n_rows * (depth & 1)
-    presorted.partitioned_numbers = presorted.all_numbers + place + n_rows * (~depth & 1)
+    presorted.numbers = numbers_of(presorted, start, depth)
+    presorted.partitioned_numbers = numbers_of(presorted, start, depth + 1)
 
 
-cdef inline const uint16_t* numbers_of(const Presorted* presorted, int start, int depth) noexcept nogil:
-    return presorted.all_numbers + (start - presorted.start) + (presorted.stop - presorted.start) * (depth & 1)
+cdef inline uint16_t* numbers_of(const Presorted* presorted, int start, int depth) noexcept nogil:
+    cdef Py_ssize_t n_rows = presorted.stop - presorted.start
+    return presorted.all_numbers + (start - presorted.start) + n_rows * (depth & 1)
 
 
 cdef inline void sort_by_count(Workspace* space, int n_rows, Key missing, int32_t* entries) noexcept nogil:
@@ -272,7 +273,7 @@ cdef inline void search(Subtree* subtree, const int* features, int n_features) n
     cdef Presorted* presorted = <Presorted*>subtree
     cdef const NodeStats* node = subtree.stats
     cdef BuildNode* record = presorted.record
-    cdef int64_t winner = -1, lane, i
+    cdef int64_t winner = -1, floor = -1, lane, i
     if node.n_rows == 2 and not (presorted.is_scanned or node.constrained or node.poisson_mean != 0):
         if subtree.has_cut:
             return
@@ -284,7 +285,8 @@ cdef inline void search(Subtree* subtree, const int* features, int n_features) n
     if not presorted.is_scanned:
         scan_node(presorted, node)
         presorted.is_scanned = True
-    cdef int64_t floor = bits_of(presorted.scores[presorted.best_lane] + node.tolerance) if subtree.has_cut else -1
+    if subtree.has_cut:
+        floor = bits_of(presorted.scores[presorted.best_lane] + node.tolerance)
     for i in range(n_features):
         offer_score(presorted.scores[presorted.lanes[features[i]]], node.tolerance, i, &winner, &floor)
     if winner >= 0:
@@ -293,7 +295,8 @@ cdef inline void search(Subtree* subtree, const int* features, int n_features) n
         subtree.has_cut = subtree.any_varies = True
     elif not subtree.any_varies:
         for i in range(n_features):
-            subtree.any_varies |= lane_varies(lane_entries(presorted, presorted.lanes[features[i]]), node.n_rows)
+            lane = presorted.lanes[features[i]]
+            subtree.any_varies |= lane_varies(lane_entries(presorted, lane), node.n_rows)
 
 
 cdef inline Parts mark_sides(Presorted* presorted, const NodeStats* node, int lane) noexcept nogil:
@@ -371,7 +374,7 @@ cdef inline void return_rows(Subtree* subtree, const Pending* leaf, BuildNode* r
 
 
 cdef inline bint describe_child(Subtree* subtree, const Pending* child, BuildNode* record) noexcept nogil:
-    """Write it as a leaf of its first row. That row is put in its place, since boosting needs every leaf's."""
+    """Write it as a leaf of its first row. That row is put in its place, since boosting needs it."""
     cdef const Presorted* presorted = <Presorted*>subtree
     cdef Py_ssize_t start = record.segment.start, number = numbers_of(presorted, start, child.depth)[0]
     record.weight = presorted.moments[number].weight
@@ -393,6 +396,7 @@ cdef void lay_out(Presorted* presorted) noexcept nogil:
     cdef Subtree* loop = &presorted.loop
     cdef const Config* config = loop.grower.config
     cdef size_t n_rows = loop.stats.n_rows, n_lanes = count_most_lanes(config)
+    cdef Views views = config.plain_views
     cdef int column
     presorted.memory = <LaneEntries*>take_memory(loop, 2 * n_lanes * n_rows * sizeof(int32_t))
     presorted.all_numbers = <uint16_t*>take_memory(loop, 2 * n_rows * sizeof(uint16_t))
@@ -409,15 +413,16 @@ cdef void lay_out(Presorted* presorted) noexcept nogil:
     presorted.n_lanes = 0
     give_lanes(presorted, loop.grower.features, config.pool_size)
     give_lanes(presorted, loop.grower.further_effects, loop.grower.n_further_effects)
-    if config.plain_views.starts:
+    if views.starts:
         for column in loop.grower.features[:config.pool_size]:
-            give_lanes(presorted, views_of(config.plain_views, column), count_views(config.plain_views, column))
+            give_lanes(presorted, views_of(views, column), count_views(views, column))
 
 
 cdef int grow_presorted_subtree(TreeGrower* grower, NodeStats* stats, Pending root) noexcept nogil:
     cdef Presorted presorted
     cdef Py_ssize_t n_rows = stats.n_rows, n_outputs = stats.n_outputs, i, output
     cdef const uint32_t* draws = grower.label_counts + stats.first_place
+    cdef double weight
     cdef int status
     presorted.loop = start_subtree(grower, stats)
     presorted.start, presorted.stop = stats.first_place, stats.first_place + n_rows
@@ -426,8 +431,9 @@ cdef int grow_presorted_subtree(TreeGrower* grower, NodeStats* stats, Pending ro
     sort_lanes(&presorted)
     for i in range(n_rows):
         presorted.numbers[i], presorted.rows[i] = i, make_item(stats.rows[i], draws[i])
+        weight = weight_of(&grower.scratch, stats.rows[i], draws[i])
         for output in range(n_outputs):
             presorted.targets[output * n_rows + i] = grower.config.targets[stats.rows[i] * n_outputs + output]
-            presorted.moments[output * n_rows + i].weight = weight_of(&grower.scratch, stats.rows[i], draws[i])
+            presorted.moments[output * n_rows + i].weight = weight
     grow_nodes(&presorted.loop, root, enter, search, partition, describe_child, return_rows, &status)
     return status

@@ -24,9 +24,8 @@ from fastforest._engine.simd.kernels cimport CLASS_ONE, CopiedRow, RandomNode, k
 
 
 cdef enum:
-    # A copied row has its tally or weight, its moment's sum, its target, its number and draws, and its values.
+    # A copied row has its tally or else its moment, its target, its number and draws, and its values.
     TALLY_AT = 0
-    SUM_AT = 1
     TARGET_AT = 2
     ROW_AT = 3
     VALUES_AT = 4
@@ -302,7 +301,7 @@ cdef void return_rows(Subtree* subtree, const Pending* _leaf, BuildNode* record)
 cdef int grow_random_subtree(TreeGrower* grower, NodeStats* stats, Pending root) noexcept nogil:
     cdef RandomSubtree random
     cdef Subtree* loop = &random.loop
-    cdef size_t n_rows = stats.n_rows
+    cdef size_t n_rows = stats.n_rows, width = VALUES_AT + grower.config.n_features
     cdef int status
     memset(&random, 0, sizeof(random))
     loop[0] = start_subtree(grower, stats)
@@ -312,7 +311,7 @@ cdef int grow_random_subtree(TreeGrower* grower, NodeStats* stats, Pending root)
     random.node.values = <double*>take_memory(loop, (n_rows + 1) * FEATURE_LANES * sizeof(double))
     random.rows = <CopiedRow*>take_memory(loop, n_rows * sizeof(CopiedRow) + 2 * LINE_BYTES)
     random.node.sides, random.sides = <uint8_t*>take_memory(loop, n_rows), <uint8_t*>take_memory(loop, n_rows)
-    random.table = <double*>take_memory(loop, n_rows * (VALUES_AT + grower.config.n_features) * sizeof(double))
+    random.table = <double*>take_memory(loop, n_rows * width * sizeof(double))
     random.node.tallies = random.table + TALLY_AT
     random.has_missing = copy_values(grower, stats, random.table + VALUES_AT)
     root.tally = list_rows(&random)

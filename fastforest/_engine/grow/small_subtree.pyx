@@ -7,8 +7,7 @@ from libc.math cimport NAN, lround
 from libc.stdint cimport int32_t, uint32_t
 from libc.string cimport memcpy
 
-from fastforest._engine.data.logarithms cimport n_log_n
-from fastforest._engine.data.types cimport PADDING, Column, Key, Parts, Row, read_rank
+from fastforest._engine.data.types cimport PADDING, Column, Key, Parts, Row, n_log_n, read_rank
 from fastforest._engine.grow.growth cimport BuildNode, Segment, fixed_column, nodes_of, write_cut
 from fastforest._engine.grow.subtree cimport Subtree, grow_nodes, start_subtree, take_memory
 from fastforest._engine.nodes cimport FLAG_BITS, IS_INNER, MET_MISSING, MISSING_GOES_RIGHT

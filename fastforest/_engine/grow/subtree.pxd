@@ -2,8 +2,8 @@
 """The one loop that grows all the nodes below a small one.
 
 Most nodes are small, and choosing how to search one costs more than the search. A subtree makes that choice
-once, and copies its rows to the form that its kernel is fastest on. The loop has the rules of growth. Its draws
-and nodes come in the builder's order, so the tree is the same to the last bit.
+once, and copies its rows to the form that its kernel is fastest on. The loop has the rules of growth. Its
+draws and nodes come in the builder's order, so the tree is the same to the last bit.
 
 A kernel is five functions. It names them in its call, so the C compiler makes a copy of the loop for each.
 """

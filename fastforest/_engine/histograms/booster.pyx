@@ -13,17 +13,16 @@ from fastforest._engine.data.types cimport Item, Row, bit_length
 from fastforest._engine.grow.booster cimport BLOCK_ROWS, Booster
 from fastforest._engine.grow.finisher cimport finish_tree
 from fastforest._engine.grow.growth cimport (
-    BuildNode, Ordering, Segment, TreeGrower, left_is_heavier, nodes_of
+    BuildNode, Ordering, Segment, TreeGrower, left_is_heavier, nodes_of, take_best
 )
 from fastforest._engine.grow.pruning cimport prune_by_cost, restate_impurities
-from fastforest._engine.grow.queue cimport take_best
-from fastforest._engine.histograms.columns cimport draw_pool
 from fastforest._engine.histograms.kernels cimport ROWS_AHEAD, Bin, add_bin, kernels_in_use
 from fastforest._engine.histograms.layout cimport Layout, keep, lay_out
 from fastforest._engine.histograms.leaves cimport (
     add_nodes, drop_histogram, enqueue, open_node, search_nodes, split
 )
 from fastforest._engine.histograms.rounds cimport Round, measure_blocks, open_slice, route_slice, scale_for
+from fastforest._engine.histograms.search cimport draw_pool
 from fastforest._engine.histograms.state cimport Cut, Loop, Offer, Scratch, candidates_of, hessian_of
 from fastforest._engine.nodes cimport TreeData
 from fastforest._engine.parallel cimport Crew, Share, count_threads, lead_crew, run_tasks, share_out

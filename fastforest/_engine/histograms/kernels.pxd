@@ -26,7 +26,7 @@ cdef extern from "histograms.h" nogil:
         bint is_plain
 
     ctypedef struct Kernels "FfBoostingKernels":
-        size_t (*part_rows)(uint32_t*, uint32_t*, size_t, const uint8_t*, const uint8_t*) noexcept nogil
+        size_t (*partition_rows)(uint32_t*, uint32_t*, size_t, const uint8_t*, const uint8_t*) noexcept nogil
         double (*score_cuts)(const Bin*, int, Bin, const CutRule*, double, double*) noexcept nogil
         void (*subtract_bins)(Bin*, const Bin*, size_t) noexcept nogil
         void (*add_sizes)(bint, const double*, const Bin*, size_t, double*) noexcept nogil

@@ -7,8 +7,9 @@ from libc.stdlib cimport free, malloc
 
 from fastforest._engine.data.config cimport Config
 from fastforest._engine.data.types cimport Column
-from fastforest._engine.grow.growth cimport BuildNode, OpenNode, Segment, nodes_of, threshold_between
-from fastforest._engine.grow.queue cimport add_to_queue
+from fastforest._engine.grow.growth cimport (
+    BuildNode, OpenNode, Segment, add_to_queue, nodes_of, threshold_between
+)
 from fastforest._engine.histograms.kernels cimport Bin, CutRule, less, newton_step
 from fastforest._engine.histograms.search cimport begin_search, take_step
 from fastforest._engine.histograms.state cimport (
@@ -77,12 +78,12 @@ cdef inline void drop_histogram(Loop* loop, int index) noexcept nogil:
     node.bins = NULL
 
 
-cdef inline int search_nodes(Loop* loop, int parted, int filled, int derived) noexcept nogil:
+cdef inline int search_nodes(Loop* loop, int partitioned, int filled, int derived) noexcept nogil:
     begin_search(loop, &loop.searches[0], filled, may_split(loop, filled))
     begin_search(loop, &loop.searches[1], derived, derived >= 0 and may_split(loop, derived))
     if not (loop.searches[0].may_split or loop.searches[1].may_split):
-        return take_step(loop, parted, -1, -1)
-    return give_histogram(loop, filled) or take_step(loop, parted, filled, derived)
+        return take_step(loop, partitioned, -1, -1)
+    return give_histogram(loop, filled) or take_step(loop, partitioned, filled, derived)
 
 
 cdef inline int enqueue(Loop* loop, int index) noexcept nogil:
@@ -110,7 +111,7 @@ cdef inline void write_test(const Loop* loop, Cut* cut, BuildNode* node) noexcep
     cdef double upper = least[cut.upper] if cut.upper < column.n_values else NAN
     cdef double threshold = threshold_between(column.values[cut.lower], upper)
     cdef int middle
-    # Rows that are out of the bag go by their bins, so the threshold must lie between two.
+    # Rows that are out of the bag are routed by their bins, so the threshold must lie between two.
     if loop.n_parts > loop.n_slices:
         while cut.upper - cut.lower > 1:
             middle = (cut.lower + cut.upper) // 2

@@ -5,21 +5,23 @@ Threads share out the slices to partition and to fill, and then the features to 
 """
 
 from libc.float cimport DBL_EPSILON
-from libc.math cimport INFINITY
-from libc.stdint cimport uint32_t
+from libc.math cimport INFINITY, ceil
+from libc.stdint cimport uint8_t, uint32_t
 from libc.string cimport memset
 
 from fastforest._engine.criteria.criterion cimport tie_margin
-from fastforest._engine.grow.growth cimport BuildNode, VIEW_F_RATIO, is_large_enough_for_views, nodes_of
-from fastforest._engine.histograms.columns cimport allow_columns, draw_columns
-from fastforest._engine.parallel cimport share_out
+from fastforest._engine.data.config cimport Config
+from fastforest._engine.data.random cimport next_below
+from fastforest._engine.grow.growth cimport VIEW_F_RATIO, BuildNode, is_large_enough_for_views, nodes_of
 from fastforest._engine.histograms.cuts cimport accumulate, best_gain, order_levels
 from fastforest._engine.histograms.kernels cimport Bin, add_bin, fall_in_loss
 from fastforest._engine.histograms.layout cimport FURTHER_EFFECT, SORTED, TESTED_VIEW, Feature, Group, Layout
 from fastforest._engine.histograms.slices cimport fill_group, fill_slice, is_far, partition_slice
 from fastforest._engine.histograms.state cimport (
-    ALLOWED, DRAWN, Candidate, Loop, Offer, Search, candidates_of, column_of, count_of, parts_of
+    ALLOWED, DRAWN, FORBIDDEN, Candidate, Loop, Offer, Search, candidates_of, column_of, count_of, parts_of
 )
+from fastforest._engine.nodes cimport FLAG_BITS
+from fastforest._engine.parallel cimport share_out
 
 
 cdef enum:
@@ -33,11 +35,74 @@ cdef enum:
 
 cdef struct Step:
     Loop* loop
-    int parted  # the node to partition, or -1
+    int partitioned  # the node to partition, or -1
     int filled  # the node whose histogram is made from its rows, or -1
     int derived  # its sibling, which holds their parent's histogram, or -1
     int n_tasks  # among which the slices are shared out
     bint fills_slices  # or else each group fills its own bins, just before it scans them
+
+
+cdef inline void draw_pool(Loop* loop) noexcept nogil:
+    """Draw the tree's own columns: each in turn, with the chance that leaves the rest their share."""
+    cdef int n_columns = loop.grower.config.pool_size, column
+    cdef uint32_t n_wanted = max(1, <int>(loop.grower.config.tree_share * n_columns + 0.5))
+    if loop.in_pool:
+        for column in range(n_columns):
+            loop.in_pool[column] = next_below(&loop.grower.stream, n_columns - column) < n_wanted
+            n_wanted -= loop.in_pool[column]
+
+
+cdef inline int list_path(const Loop* loop, uint32_t index, int* path, uint8_t* uses) noexcept nogil:
+    """List and allow the distinct columns that are tested above a node, and return their number."""
+    cdef const BuildNode* nodes = nodes_of(loop.grower)
+    cdef uint32_t above = 0
+    cdef int n_listed = 0, column
+    while above != index:
+        column = loop.grower.config.column_of[nodes[above].test >> FLAG_BITS]
+        if uses[column] == FORBIDDEN:
+            uses[column], path[n_listed] = ALLOWED, column
+            n_listed += 1
+        above = nodes[above].child
+        above += nodes[index].segment.start >= nodes[above].segment.stop
+    return n_listed
+
+
+cdef inline void allow_columns(const Loop* loop, Search* search) noexcept nogil:
+    cdef const Config* config = loop.grower.config
+    cdef const uint8_t* holds
+    cdef Py_ssize_t group
+    cdef int n_tested = 0, column, i
+    memset(search.uses, FORBIDDEN, config.pool_size)
+    if config.free_columns:
+        n_tested = list_path(loop, search.node, search.columns, search.uses)
+    if n_tested < max(config.free_columns, 1):
+        memset(search.uses, ALLOWED, config.pool_size)
+    for group in range(config.n_interaction_sets):
+        holds = config.interaction_sets + group * config.pool_size
+        for i in range(n_tested):
+            if not holds[search.columns[i]]:
+                break
+        else:
+            for column in range(config.pool_size):
+                search.uses[column] |= holds[column]
+    search.n_allowed = search.n_drawn = 0
+    for column in range(config.pool_size):
+        if loop.in_pool and not loop.in_pool[column]:
+            search.uses[column] = FORBIDDEN
+        search.columns[search.n_allowed] = column
+        search.n_allowed += search.uses[column]
+
+
+cdef inline void draw_columns(Loop* loop, Search* search) noexcept nogil:
+    """Draw the node's share of the columns that it is allowed, or as many again."""
+    cdef const Config* config = loop.grower.config
+    cdef int n_wanted = <int>ceil(config.drawn_share * search.n_allowed) or config.max_features, other
+    cdef int* columns = search.columns
+    for _ in range(min(n_wanted, search.n_allowed - search.n_drawn)):
+        other = search.n_drawn + next_below(&loop.grower.stream, search.n_allowed - search.n_drawn)
+        columns[search.n_drawn], columns[other] = columns[other], columns[search.n_drawn]
+        search.uses[columns[search.n_drawn]] = DRAWN
+        search.n_drawn += 1
 
 
 cdef inline int threads_for(const Loop* loop, double work) noexcept nogil:
@@ -55,8 +120,8 @@ cdef inline int work_on_slices(void* context, int index, int thread) noexcept no
             bins = loop.slice_bins + (index - 1) * loop.layout.n_bins
         memset(bins, 0, loop.layout.n_bins * sizeof(Bin))
     while slice < loop.n_slices:
-        if step.parted >= 0:
-            partition_slice(loop, step.parted, slice)
+        if step.partitioned >= 0:
+            partition_slice(loop, step.partitioned, slice)
         if bins and fill_slice(loop, step.filled, slice, thread, bins):
             return -1
         slice += step.n_tasks
@@ -180,21 +245,21 @@ cdef inline void end_search(Loop* loop, Search* search) noexcept nogil:
         node.gain = 0
 
 
-cdef inline int take_step(Loop* loop, int parted, int filled, int derived) noexcept nogil:
+cdef inline int take_step(Loop* loop, int partitioned, int filled, int derived) noexcept nogil:
     """Carry out a `Step`, for the searches that have begun. Return -1 to stop."""
     cdef const Layout* layout = loop.layout
-    cdef Step step = Step(loop, parted, filled, derived, 1, False)
+    cdef Step step = Step(loop, partitioned, filled, derived, 1, False)
     cdef double n_rows = count_of(loop, candidates_of(loop)[filled].total) if filled >= 0 else 0
     cdef double cells = n_rows * layout.cells_per_row, work = 0
     cdef int side
-    if parted >= 0:
-        work = WORK_PER_PARTED_ROW * count_of(loop, candidates_of(loop)[parted].total)
+    if partitioned >= 0:
+        work = WORK_PER_PARTED_ROW * count_of(loop, candidates_of(loop)[partitioned].total)
     step.n_tasks = min(threads_for(loop, work + cells), loop.n_slices)
     cdef int n_worth = <int>min(cells / (CELLS_PER_BIN * layout.n_bins + 1), <double>step.n_tasks)
     # A slice fills every feature in the fewest passes, and sparse ones can be filled in no other way.
     if filled >= 0 and (layout.row_starts or n_worth >= min(2, loop.crew.n_threads)):
         step.fills_slices, step.n_tasks = True, max(n_worth, 1)
-    if parted >= 0 or step.fills_slices:
+    if partitioned >= 0 or step.fills_slices:
         if share_out(loop.crew, work_on_slices, &step, step.n_tasks, True):
             return -1
     if filled < 0:

@@ -57,7 +57,7 @@ cdef inline void partition_slice(const Loop* loop, int node, int slice) noexcept
         if column.n_values < 256:
             side_of[column.n_values] = not cut.missing_left
     cdef Row* spare = loop.spare_rows + part.start
-    cdef size_t n_right = loop.kernels.part_rows(
+    cdef size_t n_right = loop.kernels.partition_rows(
         loop.rows + part.start, spare, part.stop - part.start, keys, side_of
     )
     cdef int middle = part.stop - n_right, left = nodes_of(loop.grower)[node].child

@@ -291,9 +291,10 @@ cdef int predict_by_columns(void* context, int index, int thread) noexcept nogil
     cdef int status = open_sparse_chunk(&columns, chunk.X)
     while status == 0 and tree < job.n_trees:
         find_sparse_leaves(columns, job.trees[tree])
-        for row in range(chunk.X.n_rows if job.skip else 0):
-            if not is_wanted(job, tree, chunk.first_row + row):
-                columns.leaves[row] = NULL
+        if job.skip:
+            for row in range(chunk.X.n_rows):
+                if not is_wanted(job, tree, chunk.first_row + row):
+                    columns.leaves[row] = NULL
         status = -1 if record(job, &chunk, tree, columns.leaves) or should_stop(job.watch, thread) else 0
         tree += 1
     close_sparse_chunk(&columns)

@@ -48,9 +48,10 @@ cdef inline void search_bins(Workspace* space, const NodeStats* node, Best* best
     else:
         kernels.bin_moments(space.keys, node.moments, node.n_rows, bins, space.cuts)
     count_rows(space, node, shift, bins.n)
-    for place in range(bins.n if node.min_rows > 1 else 0):
-        space.cell_rows[place], rows = rows, rows + space.cell_rows[place]
-        space.cuts.rows[place] = rows
+    if node.min_rows > 1:
+        for place in range(bins.n):
+            space.cell_rows[place], rows = rows, rows + space.cell_rows[place]
+            space.cuts.rows[place] = rows
     choose_cut(space, node, best, bins.n - 1)
 
 

@@ -9,9 +9,9 @@ from libc.float cimport DBL_MAX
 from libc.stdint cimport INT32_MAX, uint32_t
 from libc.string cimport memset
 
-from fastforest._engine.data.logarithms cimport N_TABLED, n_log_n, whole_n_log_n
 from fastforest._engine.data.types cimport (
-    MAX_CUTS, PADDING, Best, Bins, Cuts, Key, NodeStats, Workspace, lowest_bit
+    MAX_CUTS, N_TABLED, PADDING, Best, Bins, Cuts, Key, NodeStats, Workspace, lowest_bit, n_log_n,
+    whole_n_log_n
 )
 from fastforest._engine.simd.kernels cimport kernels
 

@@ -32,7 +32,7 @@ cdef inline double value_of(const Column* column, Key rank) noexcept nogil:
 cdef inline Key last_key_up_to(
     const Workspace* space, const NodeStats* node, const Column* column, Key above, double threshold
 ) noexcept nogil:
-    """A key that parts the node's rows as the threshold does. The values from `above` on are beyond it."""
+    """A key that divides the node's rows as the threshold does. The values from `above` on are beyond it."""
     cdef const double* values = column.values
     cdef Key cut = space.span.low, left = above - cut, key, quarter
     cdef int i
@@ -89,8 +89,9 @@ cdef inline void score_one_cut(Workspace* space, const NodeStats* node, Key cut,
     cdef int i, left_rows = 0
     if node.form == MOMENTS:
         left = kernels.sum_left_moments(space.keys, node.moments, node.n_rows, cut)
-        for i in range(node.n_rows if node.min_rows > 1 else 0):
-            left_rows += space.keys[i] <= cut
+        if node.min_rows > 1:
+            for i in range(node.n_rows):
+                left_rows += space.keys[i] <= cut
     else:
         kernels.sum_left_labels(space.keys, node.label_counts, node.n_rows, cut, sums)
         left, left_rows = Moment(weight=sums[0], sum=2.0 * sums[1] - sums[0]), sums[2]

@@ -38,7 +38,7 @@ cdef inline void lay_out_screen(const NodeStats* node, const Column* column, Scr
 
 
 cdef inline int find_safe_weight(const NodeStats* node) noexcept nogil:
-    """A screen counts draws and not rows. A side with this many meets the limits on leaves, whatever its rows."""
+    """A screen counts draws, not rows. A side with this many is sure to meet the limits on leaves."""
     cdef int16_t most_draws = 0
     cdef Py_ssize_t i
     for i in range(node.n_rows):
@@ -99,7 +99,7 @@ cdef inline float least_rough(const NodeStats* node, double floor) noexcept nogi
 cdef inline bint search_screened_keys(
     Workspace* space, const NodeStats* node, const Screen* screen, float least, Best* best
 ) noexcept nogil:
-    """Where each key has its own bin, the screen has every cut's counts. Return False if a limit is in doubt."""
+    """With a bin for each key, the screen has every cut's counts. Return False if a limit is in doubt."""
     cdef Cuts* cuts = space.cuts
     cdef int n_cuts = kernels.list_screened_bins(screen, least, cuts.key), c, key
     cdef Moment left

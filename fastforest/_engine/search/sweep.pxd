@@ -11,9 +11,8 @@ for each criterion, with no call for a row.
 from libc.stdint cimport uint32_t
 from libc.string cimport memset
 
-from fastforest._engine.data.logarithms cimport n_log_n
 from fastforest._engine.data.sort cimport key_of, make_item, payload_of, sort_items
-from fastforest._engine.data.types cimport Best, Inlined, Item, Key, NodeStats, Workspace
+from fastforest._engine.data.types cimport Best, Inlined, Item, Key, NodeStats, Workspace, n_log_n
 from fastforest._engine.parallel cimport should_stop
 from fastforest._engine.search.cuts cimport count_rows, is_allowed, is_monotonic, offer
 

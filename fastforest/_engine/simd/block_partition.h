@@ -7,7 +7,7 @@
 
 #include "packing.h"
 
-#define FF_PART_PORTABLE(name, Real)                                                               \
+#define FF_PARTITION_PORTABLE(name, Real)                                                               \
     static inline size_t name(const Real *column, double threshold, int missing_right, const uint32_t *rows,   \
                               size_t n, uint32_t *left, uint32_t *right) {                         \
         size_t n_right = 0;                                                                        \
@@ -17,8 +17,8 @@
         }                                                                                          \
         return n - n_right;                                                                        \
     }
-FF_PART_PORTABLE(part_floats, float)
-FF_PART_PORTABLE(part_doubles, double)
+FF_PARTITION_PORTABLE(partition_floats, float)
+FF_PARTITION_PORTABLE(partition_doubles, double)
 
 #ifdef FF_X86
 /* Plain loads beat the gather instructions. */
@@ -34,7 +34,7 @@ FF_AVX2 static inline unsigned four_left(__m256d values, __m256d thresholds, int
                                                       : _mm256_cmp_pd(values, thresholds, _CMP_NGT_UQ));
 }
 
-FF_AVX2 static size_t part_avx2(const void *column, int is_double, double threshold, int missing_right,
+FF_AVX2 static size_t partition_block_avx2(const void *column, int is_double, double threshold, int missing_right,
                                 const uint32_t *rows, size_t n, uint32_t *left, uint32_t *right) {
     __m256d thresholds = _mm256_set1_pd(threshold);
     size_t n_left = 0;
@@ -55,8 +55,8 @@ static inline size_t ff_partition_block(int use_avx2, const void *column, int is
                                         int missing_right, const uint32_t *rows, size_t n, uint32_t *left,
                                         uint32_t *right) {
 #ifdef FF_X86
-    if (use_avx2) return part_avx2(column, is_double, threshold, missing_right, rows, n, left, right);
+    if (use_avx2) return partition_block_avx2(column, is_double, threshold, missing_right, rows, n, left, right);
 #endif
-    return is_double ? part_doubles((const double *)column, threshold, missing_right, rows, n, left, right)
-                     : part_floats((const float *)column, threshold, missing_right, rows, n, left, right);
+    return is_double ? partition_doubles((const double *)column, threshold, missing_right, rows, n, left, right)
+                     : partition_floats((const float *)column, threshold, missing_right, rows, n, left, right);
 }

@@ -177,7 +177,7 @@ FF_LOOP void fill_width(FfBin *restrict bins, const uint16_t *restrict keys, siz
 }
 
 /* Keep in place the rows whose keys' sides are 0, list the others in `spare`, and return their number. */
-FF_LOOP size_t part_from(size_t i, size_t n_right, uint32_t *rows, uint32_t *spare, size_t n,
+FF_LOOP size_t partition_from(size_t i, size_t n_right, uint32_t *rows, uint32_t *spare, size_t n,
                          const uint8_t *keys, const uint8_t *sides) {
     for (; i < n; i++) {
         uint32_t row = rows[i];
@@ -187,13 +187,13 @@ FF_LOOP size_t part_from(size_t i, size_t n_right, uint32_t *rows, uint32_t *spa
     return n_right;
 }
 
-static size_t part_rows_portable(uint32_t *rows, uint32_t *spare, size_t n, const uint8_t *keys,
+static size_t partition_rows_portable(uint32_t *rows, uint32_t *spare, size_t n, const uint8_t *keys,
                                  const uint8_t *sides) {
-    return part_from(0, 0, rows, spare, n, keys, sides);
+    return partition_from(0, 0, rows, spare, n, keys, sides);
 }
 
 #ifdef FF_X86
-FF_AVX2 static size_t part_rows_avx2(uint32_t *rows, uint32_t *spare, size_t n, const uint8_t *keys,
+FF_AVX2 static size_t partition_rows_avx2(uint32_t *rows, uint32_t *spare, size_t n, const uint8_t *keys,
                                      const uint8_t *sides) {
     size_t i = 0, n_right = 0;
     for (; i + 8 <= n; i += 8) {
@@ -204,13 +204,13 @@ FF_AVX2 static size_t part_rows_avx2(uint32_t *rows, uint32_t *spare, size_t n, 
         store_lanes(spare + n_right, own, right);
         n_right += __builtin_popcount(right);
     }
-    return part_from(i, n_right, rows, spare, n, keys, sides);
+    return partition_from(i, n_right, rows, spare, n, keys, sides);
 }
-#define part_rows_avx512 part_rows_avx2
+#define partition_rows_avx512 partition_rows_avx2
 #endif
 
 typedef struct {
-    size_t (*part_rows)(uint32_t *, uint32_t *, size_t, const uint8_t *, const uint8_t *);
+    size_t (*partition_rows)(uint32_t *, uint32_t *, size_t, const uint8_t *, const uint8_t *);
     double (*score_cuts)(const FfBin *, int, FfBin, const FfCutRule *, double, double *);
     void (*subtract_bins)(FfBin *, const FfBin *, size_t);
     void (*add_sizes)(int, const double *, const FfBin *, size_t, double *);
@@ -255,7 +255,7 @@ typedef struct {
         }                                                                                                    \
     }
 #define FF_KERNELS_OF(set)                                                                                   \
-    {part_rows_##set, score_cuts_##set, subtract_bins_##set, add_sizes_##set, quantize_##set,                \
+    {partition_rows_##set, score_cuts_##set, subtract_bins_##set, add_sizes_##set, quantize_##set,                \
      exponentiate_##set, logistic_##set, fill_bins_##set}
 
 FF_BOOSTING_KERNELS(portable, )

@@ -102,7 +102,7 @@ typedef struct {
 
 /* Four lanes' cursors fit the registers. */
 static inline void ff_partition_lanes(const FfEntries *entries, int n_rows, int n_left, const uint16_t *sides, int first,
-                                 int n_lanes, FfEntries *parted) {
+                                 int n_lanes, FfEntries *partitioned) {
     size_t left[4] = {0}, end = (size_t)n_left * sizeof(FfEntries);
     for (const FfEntries *row = entries; row < entries + n_rows; row++, end += sizeof(FfEntries))
         for (int lane = 0; lane < n_lanes; lane++) {
@@ -114,20 +114,20 @@ static inline void ff_partition_lanes(const FfEntries *entries, int n_rows, int 
 #else
             to ^= (to ^ left[lane]) & (0 - step / sizeof(FfEntries));
 #endif
-            ((FfEntries *)((char *)parted + to))->lanes[first + lane] = entry;
+            ((FfEntries *)((char *)partitioned + to))->lanes[first + lane] = entry;
             left[lane] += step;
         }
 }
 
 /* Copy each lane's entries with those that go left first. Each side stays in order. */
 static inline void ff_partition_entries(const FfEntries *entries, int n_rows, int n_left, const uint16_t *sides, int n_lanes,
-                                   FfEntries *parted) {
+                                   FfEntries *partitioned) {
     for (int first = 0; first < n_lanes; first += 4)
         switch (n_lanes - first) {
-        case 1: ff_partition_lanes(entries, n_rows, n_left, sides, first, 1, parted); break;
-        case 2: ff_partition_lanes(entries, n_rows, n_left, sides, first, 2, parted); break;
-        case 3: ff_partition_lanes(entries, n_rows, n_left, sides, first, 3, parted); break;
-        default: ff_partition_lanes(entries, n_rows, n_left, sides, first, 4, parted);
+        case 1: ff_partition_lanes(entries, n_rows, n_left, sides, first, 1, partitioned); break;
+        case 2: ff_partition_lanes(entries, n_rows, n_left, sides, first, 2, partitioned); break;
+        case 3: ff_partition_lanes(entries, n_rows, n_left, sides, first, 3, partitioned); break;
+        default: ff_partition_lanes(entries, n_rows, n_left, sides, first, 4, partitioned);
         }
 }
 

@@ -135,7 +135,7 @@ cdef extern from "kernels.h" nogil:
 
     int32_t make_entry "FF_ENTRY"(Key key, int number)
     void partition_entries "ff_partition_entries"(
-        const LaneEntries* entries, int n_rows, int n_left, const uint16_t* sides, int n_lanes, LaneEntries* parted
+        const LaneEntries*, int n_rows, int n_left, const uint16_t* sides, int n_lanes, LaneEntries* copy
     )
 
     # A node's amounts in slots, as in NodeStats.

@@ -89,7 +89,6 @@ typedef double Reals;
 #include "lane_bins.h"
 #include "lane_counts.h"
 #include "lane_features.h"
-#include "lane_pairs.h"
 #include "lane_presorted.h"
 #include "lane_random.h"
 #include "lane_screen.h"

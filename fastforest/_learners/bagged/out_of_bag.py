@@ -14,7 +14,7 @@ from fastforest._estimator.base import r_squared
 from fastforest._input.messages import listing, warn
 from fastforest._input.targets.labels import Labels, label_list
 from fastforest._learners.bagged.sampling import Sampling
-from fastforest._model.shares import best_classes, split_by_output, stack_by_output
+from fastforest._model.aggregation import best_classes, split_by_output, stack_by_output
 
 Metric: TypeAlias = Callable[[Any, Any], float]
 

@@ -1,4 +1,4 @@
-"""Small samples of a large table, in time that depends on the draws alone. A bag's visits every row.
+"""Small samples of a large table, drawn in time that depends on their size and not on the table's.
 
 Samples are replayed from saved seeds and weights, so this arithmetic is part of the model file's format.
 """

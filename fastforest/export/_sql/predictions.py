@@ -10,8 +10,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from fastforest._model import shares
-from fastforest._model.aggregation import Mean, Median, PathLength, Sum, Vote
+from fastforest._model.aggregation import Mean, Median, PathLength, Sum, Vote, first_best
 from fastforest._model.links import Logistic, Operation, Softmax
 from fastforest.export._decoded_tree import Branch, DecodedTree
 from fastforest.export._portable import PortableModel, plain_labels
@@ -78,7 +77,7 @@ def _single_tree(
     """Put the classes themselves in the leaves, as a person would."""
     result = {}
     for (suffix, slots), texts in zip(portable.outputs(), labels, strict=True):
-        codes = shares.first_best(decoded.values[:, slots.start : slots.stop], portable.tie_margin)
+        codes = first_best(decoded.values[:, slots.start : slots.stop], portable.tie_margin)
         result[f"prediction{suffix}"] = _tree_case(decoded, [texts[code] for code in codes.tolist()], dialect)
     return result
 

@@ -8,9 +8,10 @@ from libc.string cimport memset
 
 from fastforest._engine.criteria.criterion cimport tie_margin
 from fastforest._engine.data.config cimport C45, Config
-from fastforest._engine.data.logarithms cimport n_log_n
 from fastforest._engine.data.sort cimport key_of, make_item, payload_of, sort_items
-from fastforest._engine.data.types cimport ENTROPY, Best, Column, Item, Key, NodeStats, Span, Workspace
+from fastforest._engine.data.types cimport (
+    ENTROPY, Best, Column, Item, Key, NodeStats, Span, Workspace, n_log_n
+)
 from fastforest._engine.grow.classic.traversal cimport (
     Builder, ClassicNode, Sample, Visit, epsilon, node_at, top
 )
@@ -183,12 +184,13 @@ cdef inline int highest_ratio(const Builder* builder) noexcept nogil:
                 tests[i].is_averaged = True
                 total += tests[i].gain
                 n_averaged += 1
-    for i in range(builder.tests.size if n_averaged else 0):
-        tests[i].is_below_average = tests[i].gain < total / n_averaged - 1e-3
-        if tests[i].is_valid and not tests[i].is_below_average:
-            ratio = tests[i].gain / tests[i].split_information if tests[i].split_information > 0 else 0
-            if ratio > best_ratio + epsilon():
-                best, best_ratio = i, ratio
+    if n_averaged:
+        for i in range(builder.tests.size):
+            tests[i].is_below_average = tests[i].gain < total / n_averaged - 1e-3
+            if tests[i].is_valid and not tests[i].is_below_average:
+                ratio = tests[i].gain / tests[i].split_information if tests[i].split_information > 0 else 0
+                if ratio > best_ratio + epsilon():
+                    best, best_ratio = i, ratio
     return best
 
 

@@ -117,7 +117,7 @@ cdef inline void report_to_parent(Builder* builder, double errors) noexcept nogi
 
 
 cdef inline void count_classes(Builder* builder) noexcept nogil:
-    """Begin a visit: number its classes as they are met, and put their weights in `slot_totals`."""
+    """Begin a visit: number its classes in order of appearance, and put their weights in `slot_totals`."""
     cdef TreeGrower* grower = builder.grower
     cdef Visit* visit = top(builder)
     cdef uint32_t* is_met = grower.scratch.slot_counts
