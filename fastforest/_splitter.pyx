@@ -7,7 +7,7 @@ Every strategy in `_engine/search` finds the cut that this scan would.
 
 from libc.stdint cimport int64_t, uint32_t
 
-from fastforest._engine.data.sort cimport key_of, make_item, payload_of, sort_items
+from fastforest._engine.data.sort cimport is_gap, key_of, make_item, payload_of, sort_items
 from fastforest._engine.data.types cimport (
     ENTROPY, MANY_CLASSES, MOMENTS, SQUARES, TWO_CLASSES, Item, Key, LabelCount, n_log_n
 )
@@ -17,7 +17,7 @@ from fastforest._engine.search.scans cimport (
     start_scan
 )
 from fastforest._engine.search.sweep cimport (
-    ChildStats, add_amounts, child_mean, entropy_term, is_gap, sweep_by_count, sweep_in_order
+    ChildStats, add_amounts, child_mean, entropy_term, sweep_by_count, sweep_in_order
 )
 
 

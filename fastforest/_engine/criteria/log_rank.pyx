@@ -15,13 +15,13 @@ from libc.string cimport memset
 from fastforest._engine.criteria.criterion cimport (
     Criterion, NodeScratch, as_capsule, tie_margin, use_slots, weight_of
 )
-from fastforest._engine.data.sort cimport key_of, make_item, payload_of, sort_items
+from fastforest._engine.data.sort cimport is_gap, key_of, make_item, payload_of, sort_items
 from fastforest._engine.data.types cimport (
     OWN_ROWS, Best, Item, Key, LabelCount, Moment, NodeStats, Workspace, bit_length, prefetch
 )
 from fastforest._engine.nodes cimport STEP_HAZARDS, STEP_TIMES, TreeData, append
 from fastforest._engine.search.cuts cimport is_allowed, offer
-from fastforest._engine.search.sweep cimport is_gap, is_interrupted
+from fastforest._engine.search.sweep cimport is_interrupted
 
 NAMES = ("log_rank",)
 TASK = "survival"

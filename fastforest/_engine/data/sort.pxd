@@ -28,6 +28,10 @@ cdef inline uint32_t payload_of(Item item) noexcept nogil:
     return <uint32_t>item
 
 
+cdef inline bint is_gap(const Item* items, Py_ssize_t i) noexcept nogil:
+    return key_of(items[i - 1]) != key_of(items[i])
+
+
 cdef inline Item* sort_items(Item* items, Item* spare, Py_ssize_t n, uint32_t greatest) noexcept nogil:
     """Sort items whose keys are at most `greatest`, and return whichever array holds them."""
     if n <= MAX_INSERTED:

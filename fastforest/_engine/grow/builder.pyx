@@ -8,26 +8,25 @@ from fastforest._engine.criteria.criterion cimport pack_two_classes, tie_margin,
 from fastforest._engine.data.bags cimport draw_bag
 from fastforest._engine.data.config cimport CART, Config, Views, slot_of
 from fastforest._engine.data.random cimport substream
-from fastforest._engine.data.sort cimport key_of, make_item, sort_items
-from fastforest._engine.data.types cimport FOUND, Column, Item, NodeStats, Parts, Split
+from fastforest._engine.data.sort cimport make_item
+from fastforest._engine.data.types cimport FOUND, Column, NodeStats, Parts, Split
 from fastforest._engine.grow.classic.builder cimport build_classic_tree
 from fastforest._engine.grow.cut_search cimport partition_rows
 from fastforest._engine.grow.eligibility cimport starts_subtree
 from fastforest._engine.grow.features cimport column_to_search, find_split
 from fastforest._engine.grow.finisher cimport finish_tree
 from fastforest._engine.grow.growth cimport (
-    MAX_ENTRIES, PRESORTED, SMALL_SUBTREE, BuildNode, OpenNode, Ordering, Segment, add_children, add_to_queue,
-    check_size, compute_stats, constrained_value, gains_enough, may_split, nodes_of, take_best, write_cut
+    PRESORTED, SMALL_SUBTREE, BuildNode, OpenNode, Ordering, Segment, add_children, add_to_queue,
+    compute_stats, constrained_value, gains_enough, may_split, nodes_of, take_best, write_cut
 )
 from fastforest._engine.grow.isolating_split cimport isolates, try_isolating_split
-from fastforest._engine.grow.levels cimport order_levels
+from fastforest._engine.grow.levels cimport order_levels, write_level_set
 from fastforest._engine.grow.presorted_subtree cimport grow_presorted_subtree
 from fastforest._engine.grow.pruning cimport prune_by_cost, restate_impurities
 from fastforest._engine.grow.random_subtree cimport grow_random_subtree
 from fastforest._engine.grow.small_subtree cimport grow_small_subtree
 from fastforest._engine.grow.subtree cimport Pending
 from fastforest._engine.grow.subtree_cache cimport consider_cache, leave_finished_caches
-from fastforest._engine.level_tests cimport LEVEL_SET, make_test
 from fastforest._engine.nodes cimport FLAG_BITS, IS_INNER, MET_MISSING, MISSING_GOES_RIGHT, append, extend
 from fastforest._engine.parallel cimport should_stop
 
@@ -90,23 +89,6 @@ cdef inline void note_places(TreeGrower* grower, Segment segment) noexcept nogil
             grower.places[grower.rows[place]] = place
 
 
-cdef int write_level_set(TreeGrower* grower, const Ordering* ordering, int last_left) noexcept nogil:
-    cdef int n_levels = ordering.column.n_values, place
-    cdef Item* items = grower.spaces.items
-    cdef uint32_t* listed = <uint32_t*>extend(&grower.level_sets, 1 + n_levels, sizeof(uint32_t))
-    cdef uint32_t greatest = 0
-    if listed == NULL or check_size(grower, grower.level_sets.size, MAX_ENTRIES):
-        return -1
-    for place in range(n_levels):
-        items[place] = make_item(2 * ordering.codes[place] + (place > last_left), 0)
-        greatest = max(greatest, key_of(items[place]))
-    items = sort_items(items, grower.spaces.spare_items, n_levels, greatest)
-    listed[0] = n_levels
-    for place in range(n_levels):
-        listed[1 + place] = key_of(items[place])
-    return 0
-
-
 cdef inline int apply_split(
     TreeGrower* grower, const NodeStats* stats, const Split* split, OpenNode* open_node
 ) noexcept nogil:
@@ -125,8 +107,11 @@ cdef inline int apply_split(
     node.payload.threshold = split.threshold
     if write_cut(grower, node, column, &parts):
         return 0
-    node.payload = make_test(LEVEL_SET, grower.level_sets.size)
-    return write_level_set(grower, &grower.level_spaces.ordering, parts.lower_key)
+    cdef const Ordering* ordering = &grower.level_spaces.ordering
+    cdef int place
+    for place in range(column.n_values):
+        grower.spaces.items[place] = make_item(2 * ordering.codes[place] + (place > parts.lower_key), 0)
+    return write_level_set(grower, node, column.n_values)
 
 
 cdef inline void set_limits(const TreeGrower* grower, const BuildNode* node, NodeStats* stats) noexcept nogil:

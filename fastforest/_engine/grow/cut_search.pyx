@@ -12,7 +12,7 @@ from fastforest._engine.grow.eligibility cimport can_shrink, record, strategy_fo
 from fastforest._engine.grow.growth cimport ALL_PAIRS, BOUND, RANDOM_CUT, SORT, Strategy
 from fastforest._engine.search.bound cimport search_by_bound
 from fastforest._engine.search.count cimport search_all_pairs, search_by_count
-from fastforest._engine.search.random_cut cimport draw_threshold, last_key_up_to, score_one_cut, value_of
+from fastforest._engine.search.random_cut cimport draw_threshold, last_key_up_to, score_one_cut
 from fastforest._engine.search.sparse cimport find_stored, shrink_node, spread_keys
 from fastforest._engine.simd.kernels cimport kernels
 from fastforest._splitter cimport search_sorted, sweep_slots
@@ -79,7 +79,7 @@ cdef Best search_at_random(
     if split.saw_missing:
         above = greatest_known(space.keys, node.n_rows, column.n_values)
     if cut < above:
-        split.threshold = draw_threshold(&stream, value_of(column, cut), value_of(column, above))
+        split.threshold = draw_threshold(&stream, column.values[cut], column.values[above])
         split.missing_left = split.saw_missing and next_bits(&stream) & 1
     cut = last_key_up_to(space, node, column, above, split.threshold)
 

@@ -97,7 +97,7 @@ cdef inline Strategy strategy_for_keys(const Workspace* space, const NodeStats* 
     if can_pair and node.form == TWO_CLASSES and n_bins <= PAIRS_PER_ROW:
         return ALL_PAIRS
     if can_pair and node.form == SQUARES:
-        can_pair = n_cuts <= MAX_PAIRED_SLOT_CUTS and n_pairs <= PAIRS_PER_CELL * n_bins * node.n_slots
+        can_pair = 1 < n_cuts <= MAX_PAIRED_SLOT_CUTS and n_pairs <= PAIRS_PER_CELL * n_bins * node.n_slots
     cdef bint fills_lanes = n_rows >= MIN_LANE_ROWS + n_bins // BINS_PER_LANE_ROW
     if can_count_in_lanes(space, node) and fills_lanes and has_few_terms(node, n_bins):
         return COUNT
@@ -158,7 +158,8 @@ cdef inline Strategy strategy_for_subtrees(const TreeGrower* grower) noexcept no
     cdef const Config* config = grower.config
     if config.max_leaves or config.monotonic_cst or config.algorithm != CART:
         return NO_STRATEGY
-    if not (grower.has_fixed_columns and grower.criterion.has_moments):
+    cdef bint suits_columns = not config.has_sparse if config.random_thresholds else grower.has_fixed_columns
+    if not (suits_columns and grower.criterion.has_moments):
         return NO_STRATEGY
     if config.targets and not config.random_thresholds:
         if grower.criterion.impurity_rule == VARIANCE_RULE and config.n_outputs <= MAX_PRESORTED_OUTPUTS:

@@ -5,7 +5,7 @@ from libc.math cimport INFINITY, isnan
 from libc.stdint cimport uint32_t
 
 from fastforest._engine.data.config cimport Config, Views, count_views, views_of
-from fastforest._engine.data.random cimport next_bits
+from fastforest._engine.data.random cimport next_bits, substream
 from fastforest._engine.data.types cimport (
     BEATEN, CONSTANT, FEATURE_LANES, FOUND, FeatureLanes, Outcome, Workspace, prefetch
 )
@@ -66,7 +66,7 @@ cdef const Column* column_to_search(
     if grower.orderings[feature].codes:
         return &grower.orderings[feature].column
     cdef LevelSpace* space = &grower.level_spaces[thread]
-    order_levels(grower, space, column, segment, node.seed + feature, &space.ordering)
+    order_levels(grower, space, column, segment, substream(~node.seed, feature), &space.ordering)
     return &space.ordering.column
 
 

@@ -6,7 +6,7 @@ from libc.stdint cimport uint16_t, uint32_t, uint64_t
 
 from fastforest._engine.criteria.criterion cimport Criterion, NodeScratch, tie_margin
 from fastforest._engine.data.config cimport Config
-from fastforest._engine.data.random cimport next_below
+from fastforest._engine.data.random cimport next_below, next_share
 from fastforest._engine.data.types cimport Column, LabelCount, NodeStats, Parts, Row, Workspace
 from fastforest._engine.level_tests cimport LEVEL_ORDER, make_test
 from fastforest._engine.nodes cimport FLAG_BITS, Array, Payload, extend
@@ -92,6 +92,7 @@ cdef struct Cell:
 cdef struct Ordering:
     Column column
     uint32_t* codes  # in order
+    int* numbers  # by code; for random thresholds
     int* places  # by rank; for ID3, C4.5 and histograms, which need no ranks
 
 
@@ -103,6 +104,7 @@ cdef struct LevelSpace:
     Level* levels
     Cell* cells
     double* axis
+    double* values  # by place, for random thresholds
     Ordering ordering  # for the node in hand
 
 
@@ -348,3 +350,9 @@ cdef inline OpenNode take_best(Array* queue) noexcept nogil:
         place, child = child, 2 * child + 1
     heap[place] = last
     return best
+
+
+cdef inline double level_value(const int* numbers, uint64_t seed, double code) noexcept nogil:
+    """A category is cut at random as a number, for which each of its levels has a random value."""
+    seed += numbers[<Py_ssize_t>code]
+    return next_share(&seed)

@@ -11,9 +11,11 @@ from libc.string cimport memset
 
 from fastforest._engine.criteria.criterion cimport weight_of
 from fastforest._engine.data.config cimport Config, slot_of
-from fastforest._engine.data.random cimport next_share, substream
-from fastforest._engine.data.types cimport Key, Rank, Row, gather
-from fastforest._engine.grow.growth cimport Cell, Level, draws_of
+from fastforest._engine.data.sort cimport is_gap, key_of, sort_items
+from fastforest._engine.data.types cimport Item, Key, Rank, Row, gather
+from fastforest._engine.grow.growth cimport MAX_ENTRIES, Cell, Level, check_size, draws_of, level_value
+from fastforest._engine.level_tests cimport LEVEL_SET, make_test
+from fastforest._engine.nodes cimport FLAG_BITS, extend
 
 
 cdef enum:
@@ -161,8 +163,8 @@ cdef int compare_levels(const void* one, const void* other) noexcept nogil:
     return (a.score > b.score) - (a.score < b.score) or a.rank - b.rank
 
 
-cdef void sort_levels(LevelSpace* space, int n_levels) noexcept nogil:
-    """Sort by score, which becomes a whole number of grains.
+cdef void round_scores(LevelSpace* space, int n_levels) noexcept nogil:
+    """Make each score a whole number of grains.
 
     Means that differ by rounding alone are then tied, so that scaling the weights changes no order.
     """
@@ -175,7 +177,6 @@ cdef void sort_levels(LevelSpace* space, int n_levels) noexcept nogil:
     if grain > 0:
         for i in range(n_levels):  # Rounding at 0.5 would split simple fractions, which fall there.
             levels[i].score = <long long>(levels[i].score / grain + 0.38)
-    qsort(levels, n_levels, sizeof(Level), compare_levels)
 
 
 cdef inline void scatter_places(
@@ -206,24 +207,46 @@ cdef void order_levels(
     """Rank the segment's rows by their level's place in the order, and list the levels' codes in it."""
     cdef Level* levels = space.levels
     cdef int n_levels = number_levels(grower, space, column, segment), i
-    cdef uint64_t stream = substream(seed, 0)
+    cdef const int* numbers
     if grower.config.random_thresholds:
+        numbers = grower.orderings[column - grower.config.columns].numbers
         for i in range(n_levels):
-            levels[i].score = next_share(&stream)
+            levels[i].score = level_value(numbers, seed, column.values[levels[i].rank])
     elif n_levels <= 2:
         pass  # there is only one split, whatever the order
     elif grower.scratch.packs_labels and grower.config.n_classes == 2:
         score_by_counts(grower, space, segment, n_levels)
     else:
         score_by_component(grower, space, segment, n_levels)
-    sort_levels(space, n_levels)
+    if not grower.config.random_thresholds:
+        round_scores(space, n_levels)
+    qsort(levels, n_levels, sizeof(Level), compare_levels)
 
     cdef int* places = space.places + 1  # by number, from the -1 of missing rows
     space.places[0] = n_levels
     for i in range(n_levels):
-        places[levels[i].number] = i
+        places[levels[i].number], space.values[i] = i, levels[i].score
         ordering.codes[i] = <uint32_t>column.values[levels[i].rank]
     ordering.column.n_values = n_levels
     ordering.column.rank_bytes = column.rank_bytes
-    ordering.column.values = NULL
+    ordering.column.values = space.values if grower.config.random_thresholds else NULL
     write_ranks(grower, space.row_levels, places, segment, &ordering.column)
+
+
+cdef int write_level_set(TreeGrower* grower, BuildNode* node, int n_items) noexcept nogil:
+    """Complete a test that lists its levels. Return -1 if it cannot be stored.
+
+    The keys of the workspace's items are twice a level's code, plus 1 if it goes right. They may repeat.
+    """
+    cdef uint32_t greatest = 2 * grower.config.columns[node.test >> FLAG_BITS].n_levels
+    cdef Item* items = sort_items(grower.spaces.items, grower.spaces.spare_items, n_items, greatest)
+    cdef Py_ssize_t start = grower.level_sets.size, n_levels = 0, i
+    cdef uint32_t* listed = <uint32_t*>extend(&grower.level_sets, 1 + n_items, sizeof(uint32_t))
+    if listed == NULL:
+        return -1
+    for i in range(n_items):
+        listed[1 + n_levels] = key_of(items[i])
+        n_levels += i == 0 or is_gap(items, i)
+    listed[0], grower.level_sets.size = n_levels, start + 1 + n_levels
+    node.payload = make_test(LEVEL_SET, start)
+    return check_size(grower, grower.level_sets.size, MAX_ENTRIES)

@@ -14,7 +14,8 @@ from fastforest._engine.data.sort cimport key_of, make_item, payload_of, sort_it
 from fastforest._engine.data.types cimport (
     FEATURE_LANES, Column, Item, Row, prefetch, prefetch_all, read_rank, totals_of
 )
-from fastforest._engine.grow.growth cimport BuildNode, compute_stats
+from fastforest._engine.grow.growth cimport BuildNode, compute_stats, level_value
+from fastforest._engine.grow.levels cimport write_level_set
 from fastforest._engine.grow.subtree cimport (
     LINE_BYTES, Subtree, bits_of, centre_rows, count_fitting_rows, grow_nodes, offer_score, start_subtree,
     take_memory
@@ -52,17 +53,23 @@ cdef struct RandomSubtree:
     uint8_t* sides
 
 
+cdef inline Py_ssize_t copied_width(const Config* config) noexcept nogil:
+    """After its values, a row has room for those that the lanes of categories draw for its levels."""
+    return VALUES_AT + <Py_ssize_t>config.n_features + (<int>FEATURE_LANES if config.most_levels else 0)
+
+
 cdef int most_random_subtree_rows(const Config* config) noexcept nogil:
-    cdef Py_ssize_t width = VALUES_AT + <Py_ssize_t>config.n_features
+    cdef Py_ssize_t width = copied_width(config)
     cdef Py_ssize_t row_bytes = (width + FEATURE_LANES) * sizeof(double) + sizeof(CopiedRow) + 2
     return min(MAX_COPIED_VALUES // width, count_fitting_rows(row_bytes, 4 * LINE_BYTES))
 
 
 cdef inline bint copy_cells(
-    const Matrix* matrix, const Real* cells, const Row* rows, Py_ssize_t n_rows, double* copy
+    const Config* config, const Real* cells, const Row* rows, Py_ssize_t n_rows, double* copy
 ) noexcept nogil:
     """Copy from a row-major table, and say whether a value is missing."""
-    cdef Py_ssize_t n_features = matrix.n_columns, feature, i
+    cdef const Matrix* matrix = config.matrix
+    cdef Py_ssize_t n_features = matrix.n_columns, width = copied_width(config), feature, i
     cdef const Real* row
     cdef int n_missing = 0
     for i in range(n_rows):
@@ -73,7 +80,7 @@ cdef inline bint copy_cells(
         for feature in range(n_features):
             copy[feature] = row[feature] + <Real>0  # makes -0.0 into 0.0, as ranking does
             n_missing += row[feature] != row[feature]
-        copy += VALUES_AT + n_features
+        copy += width
     return n_missing != 0
 
 
@@ -81,7 +88,7 @@ cdef inline bint copy_columns(
     const Config* config, const NodeStats* stats, const Row* table_rows, double* copy
 ) noexcept nogil:
     """Likewise from any other table. Ranks of one byte are quicker to read than its cells."""
-    cdef Py_ssize_t width = VALUES_AT + config.n_features, n_rows = stats.n_rows, feature, i
+    cdef Py_ssize_t width = copied_width(config), n_rows = stats.n_rows, feature, i
     cdef Matrix matrix = config.matrix[0]
     cdef Column column
     cdef double value
@@ -111,8 +118,8 @@ cdef inline bint copy_values(TreeGrower* grower, const NodeStats* stats, double*
     if grower.config.has_effects or matrix.starts or matrix.column_stride != (8 if matrix.is_double else 4):
         return copy_columns(grower.config, stats, rows, copy)
     if matrix.is_double:
-        return copy_cells(matrix, <const double*>matrix.data, rows, stats.n_rows, copy)
-    return copy_cells(matrix, <const float*>matrix.data, rows, stats.n_rows, copy)
+        return copy_cells(grower.config, <const double*>matrix.data, rows, stats.n_rows, copy)
+    return copy_cells(grower.config, <const float*>matrix.data, rows, stats.n_rows, copy)
 
 
 cdef inline int64_t list_rows(RandomSubtree* random) noexcept nogil:
@@ -120,7 +127,7 @@ cdef inline int64_t list_rows(RandomSubtree* random) noexcept nogil:
     cdef TreeGrower* grower = random.loop.grower
     cdef const NodeStats* stats = random.loop.stats
     cdef const uint32_t* label_counts = grower.label_counts + stats.first_place
-    cdef Py_ssize_t width = VALUES_AT + grower.config.n_features, i
+    cdef Py_ssize_t width = copied_width(grower.config), i
     cdef uint32_t last_label = max(random.n_classes - 1, 0)
     cdef int64_t total = 0, tally, class_one = <int64_t>CLASS_ONE * (random.n_classes == 2)
     cdef Item* items = grower.spaces.items
@@ -196,9 +203,23 @@ cdef void forbid_small_sides(RandomNode* node, int min_rows) noexcept nogil:
             node.score[lane] = -1
 
 
+cdef void draw_level_values(RandomSubtree* random, int lane, int feature) noexcept nogil:
+    cdef const double* codes = random.node.columns[lane]
+    cdef double* values = random.table + VALUES_AT + random.loop.grower.config.n_features + lane
+    cdef uint64_t seed = substream(~random.loop.stats.seed, feature)
+    cdef const int* numbers = random.loop.grower.orderings[feature].numbers
+    cdef CopiedRow row
+    cdef double code
+    for row in random.node.rows[:random.node.n_rows]:
+        code = codes[row & 0xFFFF]
+        values[row & 0xFFFF] = NAN if isnan(code) else level_value(numbers, seed, code)
+    random.node.columns[lane] = values
+
+
 cdef inline void search_lanes(RandomSubtree* random, const int* features, int n_lanes) noexcept nogil:
     cdef RandomNode* node = &random.node
     cdef const NodeStats* stats = random.loop.stats
+    cdef const Config* config = random.loop.grower.config
     cdef uint32_t flags[FEATURE_LANES]
     cdef uint64_t streams[FEATURE_LANES]
     cdef int64_t lane, best = -1, floor = random.floor, any_score = 0
@@ -209,6 +230,10 @@ cdef inline void search_lanes(RandomSubtree* random, const int* features, int n_
         node.columns[lane] = random.table + VALUES_AT + features[lane]
         streams[lane] = substream(stats.seed, features[lane])
         node.share[lane] = next_share(&streams[lane])
+    if config.most_levels:
+        for lane in range(n_lanes):
+            if config.columns[features[lane]].n_levels:
+                draw_level_values(random, lane, features[lane])
     if not (kernels.draw_thresholds(node) or random.has_missing):
         return
     if random.has_missing:
@@ -261,9 +286,24 @@ cdef inline double gini_impurity(const RandomNode* node) noexcept nogil:
     return 2 * (first * per_weight) * ((weight - first) * per_weight)
 
 
+cdef int write_levels(const RandomSubtree* random, BuildNode* record) noexcept nogil:
+    cdef const double* codes = random.table + VALUES_AT + (random.test >> FLAG_BITS)
+    cdef Item* items = random.loop.grower.spaces.items
+    cdef int n_known = 0, i
+    cdef double code
+    for i in range(random.node.n_rows):
+        code = codes[random.node.rows[i] & 0xFFFF]
+        if not isnan(code):
+            items[n_known] = make_item(2 * <uint32_t>code + (~random.sides[i] >> random.lane & 1), 0)
+            n_known += 1
+    return write_level_set(random.loop.grower, record, n_known)
+
+
 cdef inline int partition(Subtree* subtree, BuildNode* record, Pending* left, Pending* right) noexcept nogil:
     cdef RandomSubtree* random = <RandomSubtree*>subtree
     record.test, record.payload.threshold = random.test, random.threshold
+    if subtree.grower.config.columns[random.test >> FLAG_BITS].n_levels and write_levels(random, record):
+        return -1
     if random.n_classes:
         record.impurity = gini_impurity(&random.node) * subtree.stats.output_share
         left.tally, right.tally = <int64_t>random.left, right.tally - <int64_t>random.left
@@ -301,7 +341,7 @@ cdef void return_rows(Subtree* subtree, const Pending* _leaf, BuildNode* record)
 cdef int grow_random_subtree(TreeGrower* grower, NodeStats* stats, Pending root) noexcept nogil:
     cdef RandomSubtree random
     cdef Subtree* loop = &random.loop
-    cdef size_t n_rows = stats.n_rows, width = VALUES_AT + grower.config.n_features
+    cdef size_t n_rows = stats.n_rows, width = copied_width(grower.config)
     cdef int status
     memset(&random, 0, sizeof(random))
     loop[0] = start_subtree(grower, stats)

@@ -23,6 +23,7 @@ from fastforest._engine.grow.presorted_subtree cimport most_presorted_subtree_ro
 from fastforest._engine.grow.random_subtree cimport most_random_subtree_rows
 from fastforest._engine.grow.subtree cimport SUBTREE_BYTES
 from fastforest._engine.nodes cimport Array, append
+from fastforest._engine.search.sparse cimport rank_at
 from fastforest._engine.simd.kernels cimport MAX_SMALL_ROWS
 
 
@@ -113,6 +114,7 @@ cdef inline void open_level_space(Arena* arena, const Config* config, LevelSpace
     space.row_levels = <int*>take(arena, config.bag.n_eligible, sizeof(int))
     space.levels = <Level*>take(arena, config.most_levels, sizeof(Level))
     space.cells = <Cell*>take(arena, config.bag.n_eligible * config.n_outputs, sizeof(Cell))
+    space.values = <double*>take(arena, config.most_levels, sizeof(double))
     space.axis = <double*>take(arena, 2 * config.width, sizeof(double))
     open_ordering(arena, config, config.most_levels, sizeof(uint32_t), &space.ordering)
 
@@ -129,6 +131,19 @@ cdef inline void open_cache(
     )
     cache.weights = <double*>take_dirty(arena, n_rows, sizeof(double))
     cache.rows = <Row*>take_dirty(arena, n_rows, sizeof(Row))
+
+
+cdef inline int* number_by_first_row(Arena* arena, const Config* config, const Column* column) noexcept nogil:
+    """Number a category's levels in a way that neither their names nor rows of weight zero can change."""
+    cdef int* numbers = <int*>take(arena, column.n_levels, sizeof(int))
+    cdef Py_ssize_t i
+    cdef Key rank
+    if numbers:
+        for i in range(config.bag.n_eligible - 1, -1, -1):
+            rank = rank_at(column, config.bag.eligible[i] if config.bag.eligible else i)
+            if rank < column.n_values:
+                numbers[<Py_ssize_t>column.values[rank]] = i
+    return numbers
 
 
 cdef inline void open_subtrees(Arena* arena, TreeGrower* grower) noexcept nogil:
@@ -184,6 +199,8 @@ cdef inline int open_grower(TreeGrower* grower) noexcept nogil:
             open_ordering(&arena, config, column.n_values, column.rank_bytes, &grower.orderings[i])
         elif column.n_levels:
             grower.has_fixed_columns = False
+            if config.random_thresholds and column.ranks:
+                grower.orderings[i].numbers = number_by_first_row(&arena, config, column)
     open_subtrees(&arena, grower)
     if grower.has_fixed_columns and may_cache_subtrees(config):
         for i in range(N_TIERS):

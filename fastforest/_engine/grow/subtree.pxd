@@ -48,7 +48,7 @@ cdef struct Subtree:
 ctypedef bint (*Enter)(Subtree*, const Pending*, BuildNode*) noexcept nogil
 # Keep the features' best cut, if it beats the best so far.
 ctypedef void (*SearchFeatures)(Subtree*, const int* features, int n_features) noexcept nogil
-# Write the node's test, divide its rows and tally between the children, and return the left one's rows.
+# Write the node's test, and divide its rows and tally between the children. Return the left's rows, or -1.
 ctypedef int (*Partition)(Subtree*, BuildNode*, Pending* left, Pending* right) noexcept nogil
 # Write a child's weight, and its value if it is pure. Say whether it is known to be.
 ctypedef bint (*DescribeChild)(Subtree*, const Pending*, BuildNode*) noexcept nogil
@@ -104,7 +104,7 @@ cdef inline Inlined grow_nodes(
     cdef Pending sides[2]
     cdef BuildNode* node
     cdef BuildNode* children
-    cdef int n_rows
+    cdef int n_rows, n_left
     cdef bint is_pure
     stack[0], status[0] = root, -1
     while n_pending:
@@ -121,7 +121,8 @@ cdef inline Inlined grow_nodes(
             continue
         sides[0] = sides[1] = Pending(grower.nodes.size, top.depth + 1, top.tally, top.rows)
         sides[1].index += 1
-        children = add_children(grower, top.index, partition(subtree, node, &sides[0], &sides[1]))
+        n_left = partition(subtree, node, &sides[0], &sides[1])
+        children = add_children(grower, top.index, n_left) if n_left >= 0 else NULL
         if children == NULL:
             return
         for side in range(1, -1, -1):

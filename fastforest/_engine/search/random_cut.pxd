@@ -25,10 +25,6 @@ cdef inline double draw_threshold(uint64_t* stream, double low, double high) noe
     return threshold if low <= threshold < high else low
 
 
-cdef inline double value_of(const Column* column, Key rank) noexcept nogil:
-    return column.values[rank] if column.values else rank  # ordered levels have only their places
-
-
 cdef inline Key last_key_up_to(
     const Workspace* space, const NodeStats* node, const Column* column, Key above, double threshold
 ) noexcept nogil:
@@ -38,8 +34,6 @@ cdef inline Key last_key_up_to(
     cdef int i
     if left == 0:
         return cut
-    if values == NULL:
-        return <Key>threshold
     if node.n_rows <= MAX_LOOKED_UP:
         for i in range(node.n_rows):
             key = min(space.keys[i], above)

@@ -11,7 +11,7 @@ for each criterion, with no call for a row.
 from libc.stdint cimport uint32_t
 from libc.string cimport memset
 
-from fastforest._engine.data.sort cimport key_of, make_item, payload_of, sort_items
+from fastforest._engine.data.sort cimport is_gap, key_of, make_item, payload_of, sort_items
 from fastforest._engine.data.types cimport Best, Inlined, Item, Key, NodeStats, Workspace, n_log_n
 from fastforest._engine.parallel cimport should_stop
 from fastforest._engine.search.cuts cimport count_rows, is_allowed, is_monotonic, offer
@@ -66,10 +66,6 @@ cdef inline void add_amounts(
 cdef inline double child_mean(const ChildStats* child, const NodeStats* _node) noexcept nogil:
     """What a monotonic constraint is about, before the node's centre and scale."""
     return child.sums[0] / child.weight
-
-
-cdef inline bint is_gap(const Item* items, Py_ssize_t i) noexcept nogil:
-    return key_of(items[i - 1]) != key_of(items[i])
 
 
 cdef inline bint is_interrupted(const Workspace* space, const NodeStats* node, size_t row) noexcept nogil:
