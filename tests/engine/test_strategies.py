@@ -39,7 +39,7 @@ def table(form, n_rows, rng):
 
 
 def case(form, outputs, n_rows):
-    """`outputs` has each output's number of classes, or None for a count, or "sign" for the first column's."""
+    """An output is a number of classes, None for a count, or "sign" for the sign of the first column."""
     rng = np.random.default_rng(0)
     X, values = table(form, n_rows, rng)
     special = {None: lambda: target_for(rng, values, "poisson"), "sign": lambda: values[:, 0] > 0}

@@ -8,7 +8,6 @@
 #define FF_X86 1
 #include <immintrin.h>
 #define FF_AVX2 __attribute__((target("avx2,popcnt")))
-#define FF_AVX512 __attribute__((target("avx512f,avx512dq,avx512bw,avx512vl,popcnt,bmi2")))
 
 /* For each mask of eight bits, the lanes that are set, a byte each. */
 static uint64_t lanes_of_mask[256];

@@ -77,46 +77,6 @@ FF_AVX2 static FfParts partition_avx2(const int32_t *keys, int n, int32_t cut, u
     return partition_from(i, n_left, nearest_of_eight(below, lower_rows), nearest_of_eight(above, upper_rows), keys,
                           n, cut, rows, label_counts, spare);
 }
-
-FF_AVX512 static inline __mmask16 first_lanes(int n) {
-    return (__mmask16)_bzhi_u32(0xffff, (unsigned)(n < 16 ? n : 16));
-}
-
-FF_AVX512 static inline uint64_t nearest_row(__m512i distances, __m512i rows) {
-    uint32_t least = _mm512_reduce_min_epu32(distances);
-    __mmask16 nearest = _mm512_cmpeq_epi32_mask(distances, _mm512_set1_epi32((int32_t)least));
-    __m128i row = _mm512_castsi512_si128(_mm512_maskz_compress_epi32(nearest, rows));
-    return FF_TAGGED(least, (uint32_t)_mm_cvtsi128_si32(row));
-}
-
-FF_AVX512 static FfParts partition_avx512(const int32_t *keys, int n, int32_t cut, uint32_t *rows,
-                                          uint32_t *label_counts, uint32_t *spare) {
-    uint32_t *spare_label_counts = spare + n + FF_PADDING;
-    const __m512i cuts = _mm512_set1_epi32(cut), ones = _mm512_set1_epi32(-1);
-    __m512i below = ones, above = ones, lower_rows = ones, upper_rows = ones;
-    int n_left = 0;
-    for (int i = 0; i < n; i += 16) {
-        __m512i key = _mm512_loadu_si512(keys + i), row = _mm512_loadu_si512(rows + i),
-                label_count = _mm512_loadu_si512(label_counts + i);
-        __mmask16 live = first_lanes(n - i), left = _mm512_mask_cmple_epi32_mask(live, key, cuts);
-        __m512i down = _mm512_sub_epi32(cuts, key), up = _mm512_xor_si512(down, ones);
-        __mmask16 lower = _mm512_mask_cmplt_epu32_mask(live, down, below);
-        __mmask16 upper = _mm512_mask_cmplt_epu32_mask(live, up, above);
-        below = _mm512_mask_min_epu32(below, live, below, down);
-        above = _mm512_mask_min_epu32(above, live, above, up);
-        lower_rows = _mm512_mask_mov_epi32(lower_rows, lower, row);
-        upper_rows = _mm512_mask_mov_epi32(upper_rows, upper, row);
-
-        _mm512_storeu_si512(spare + i - n_left, _mm512_maskz_compress_epi32((__mmask16)~left, row));
-        _mm512_storeu_si512(spare_label_counts + i - n_left, _mm512_maskz_compress_epi32((__mmask16)~left, label_count));
-        _mm512_mask_storeu_epi32(rows + n_left, live, _mm512_maskz_compress_epi32(left, row));
-        _mm512_mask_storeu_epi32(label_counts + n_left, live, _mm512_maskz_compress_epi32(left, label_count));
-        n_left += _mm_popcnt_u32(left);
-    }
-    return finish_partition(n, n_left, cut, nearest_row(below, lower_rows), nearest_row(above, upper_rows),
-                            rows, label_counts, spare);
-}
-
 #endif
 
 /* The partition of a small node.

@@ -27,12 +27,13 @@ static const int32_t lane_numbers[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 1
 #include "lanes.h"
 
 #define FF_NAME(name) name##_avx512
-#define FF_TARGET FF_AVX512
+#define FF_TARGET __attribute__((target("avx512f,avx512dq,avx512bw,avx512vl,popcnt,bmi2")))
 #define FF_BYTES 64
 #include "lanes.h"
 #endif
 
 /* These have nothing to gain from AVX-512. */
+#define partition_avx512 partition_avx2
 #define pick_avx512 pick_avx2
 #define partition_small_avx512 partition_small_avx2
 #define draw_thresholds_avx512 draw_thresholds_avx2
@@ -43,12 +44,13 @@ static const int32_t lane_numbers[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 1
 
 #define FF_KERNELS(set) \
     partition_##set, pick_##set, sum_left_labels_##set, pick_side_##set, sum_left_moments_##set, find_ranges_##set, \
-    cut_moments_##set, cut_classes_##set, sort_short_##set, find_span_##set, pair_two_classes_##set, pair_classes_##set, \
-    pair_moments_##set, pair_slots_##set, count_labels_##set, bin_labels_##set, bin_moments_##set, mark_promising_bins_##set, \
-    across_moments_##set,  scan_lanes_##set, score_sums_##set, score_squares_##set, \
-    lowest_key_##set, pick_cuts_##set, screen_two_classes_##set, screen_many_classes_##set, \
+    cut_moments_##set, cut_classes_##set, sort_short_##set, find_span_##set, pair_two_classes_##set, \
+    pair_classes_##set, pair_moments_##set, pair_slots_##set, count_labels_##set, bin_labels_##set, \
+    bin_moments_##set, mark_promising_bins_##set, across_moments_##set, scan_lanes_##set, score_sums_##set, \
+    score_squares_##set, lowest_key_##set, pick_cuts_##set, screen_two_classes_##set, screen_many_classes_##set, \
     list_screened_bins_##set, partition_small_##set, search_small_gini_##set, search_small_entropy_##set, \
-    draw_thresholds_##set, score_random_two_##set, score_random_many_##set, score_random_moments_##set, partition_random_##set
+    draw_thresholds_##set, score_random_two_##set, score_random_many_##set, score_random_moments_##set, \
+    partition_random_##set
 
 static const FfKernels ff_kernels_by_set[] = {
     {FF_KERNELS(portable)},
