@@ -18,8 +18,7 @@ from fastforest._cli.columns import Cells, cell_text, clean_cells, take_cells, t
 from fastforest._cli.layout import LayoutHints
 from fastforest._cli.output import counted, disambiguating_options, missing_options
 from fastforest._cli.source import Source, opened
-from fastforest._input.columns.categorical import listed_positions
-from fastforest._input.columns.learning import by_row
+from fastforest._input.columns.learning import by_row, listed_positions
 from fastforest._input.containers.arrow_tables import take_rows
 from fastforest._input.containers.table import SeriesFrame
 from fastforest._input.messages import listing, quoted, warn

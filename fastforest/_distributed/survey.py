@@ -12,9 +12,8 @@ from sklearn.base import is_classifier
 from fastforest._distributed.partitions import PartitionDigest, count_rows, digest
 from fastforest._distributed.tasks import Job, error_context
 from fastforest._input import limits
-from fastforest._input.columns.categorical import listed_positions
 from fastforest._input.columns.column import EMPTY, Column
-from fastforest._input.columns.learning import Feature, infer_features, is_plain_text
+from fastforest._input.columns.learning import Feature, infer_features, is_plain_text, listed_positions
 from fastforest._input.columns.views import CALENDAR, calendar_views, representative_instants
 from fastforest._input.containers import objects
 from fastforest._input.containers.table import Table

@@ -9,7 +9,6 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from fastforest._input.columns.categorical import listed_positions
 from fastforest._input.columns.column import NUMBER, Column
 from fastforest._input.columns.encoding import (
     ENGINE_TYPES,
@@ -19,7 +18,14 @@ from fastforest._input.columns.encoding import (
     fits_float32,
 )
 from fastforest._input.columns.few_rows import CellReader, encode_cells
-from fastforest._input.columns.learning import Feature, as_levels, extend_column, infer_features, learn_block
+from fastforest._input.columns.learning import (
+    Feature,
+    as_levels,
+    extend_column,
+    infer_features,
+    learn_block,
+    listed_positions,
+)
 from fastforest._input.columns.unseen import is_batched, number_in, read_as_fitted
 from fastforest._input.columns.views import CALENDAR, View
 from fastforest._input.containers.table import Table, TableLike

@@ -16,7 +16,7 @@ from fastforest._estimator.checks import ABOVE_ZERO, NONE, Choices, check_parame
 from fastforest._estimator.snapshots import cached_view
 from fastforest._estimator.state import NO_TREES
 from fastforest._estimator.threads import resolve_threads
-from fastforest._input.columns.categorical import lists_columns
+from fastforest._input.columns.learning import lists_columns
 from fastforest._input.containers.indexing import match_table, open_table
 from fastforest._input.schema import Schema, TableLike
 from fastforest._input.targets.labels import Labels

@@ -17,7 +17,7 @@ from fastforest._engine.data.weighted_draws import relative_weights
 from fastforest._engine.grow.grower import grow_trees
 from fastforest._estimator.checks import is_integer
 from fastforest._estimator.threads import resolve_threads
-from fastforest._input.columns.categorical import lists_columns
+from fastforest._input.columns.learning import lists_columns
 from fastforest._input.schema import Schema, TableLike
 from fastforest._input.targets.weights import (
     Groups,

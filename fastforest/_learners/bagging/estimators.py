@@ -27,7 +27,7 @@ from fastforest._estimator.saving import REGISTRY
 from fastforest._estimator.snapshots import cached_view, on_snapshot
 from fastforest._estimator.state import NO_TREES, FittedState
 from fastforest._estimator.threads import resolve_threads
-from fastforest._input.columns.categorical import lists_columns
+from fastforest._input.columns.learning import lists_columns
 from fastforest._input.containers.indexing import match_table, open_table
 from fastforest._input.schema import Schema, TableLike
 from fastforest._input.targets.labels import Labels

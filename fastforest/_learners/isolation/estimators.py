@@ -24,8 +24,8 @@ from fastforest._estimator.checks import (
 from fastforest._estimator.snapshots import cached_view, snapshot
 from fastforest._estimator.state import FittedState
 from fastforest._estimator.threads import resolve_threads
-from fastforest._input.columns.categorical import lists_columns
 from fastforest._input.columns.encoding import ENGINE_TYPES
+from fastforest._input.columns.learning import lists_columns
 from fastforest._input.containers.table import Table
 from fastforest._input.messages import warn
 from fastforest._input.schema import Schema, TableLike, Values
