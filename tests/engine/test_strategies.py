@@ -108,11 +108,11 @@ CASES = [
 ]
 
 
-def fit(model, X, y, strategy=None, instructions=None):
+def fit(model, X, y, strategy=None, instructions=None, weight=None):
     """Return the trees, and the rows × features that each strategy searched."""
     eligibility.force(strategy, instructions)
     try:
-        return list(map(bits, trees_of(model.fit(X, y)))), eligibility.strategies_run()
+        return list(map(bits, trees_of(model.fit(X, y, weight)))), eligibility.strategies_run()
     finally:
         eligibility.force()
 
@@ -148,3 +148,30 @@ def test_the_poisson_impurity_is_half_the_deviance_at_any_ratio_to_the_mean(rati
     expected = np.mean(y * np.log(y / y.mean()))
     tree = tree_for("poisson").fit(np.zeros((3, 1)), y).tree_
     assert tree.impurity[0] == pytest.approx(expected, rel=1e-13, abs=1e-15)
+
+
+@pytest.mark.parametrize("learner", [REGRESSOR, EXTRA_REGRESSOR])
+def test_large_weighted_counts_give_the_sorted_scans_poisson_trees(learner):
+    rng = np.random.default_rng(0)
+    X, y, weight = rng.normal(size=(1000, 8)), rng.poisson(1e6, 1000), rng.random(1000)
+    model = learner(2, criterion="poisson", bootstrap=False, n_jobs=1, random_state=0)
+    assert fit(model, X, y, weight=weight)[0] == fit(model, X, y, "sort", weight=weight)[0]
+
+
+@pytest.mark.parametrize("strategy", [None, "sort"])
+@pytest.mark.parametrize("n_outputs", [1, 2])
+def test_no_poisson_leaf_predicts_zero_beside_thousands_of_zero_counts(n_outputs, strategy):
+    rng = np.random.default_rng(0)
+    X = rng.random((30_000, 2))
+    y = rng.poisson(3, (len(X), n_outputs)) * (X[:, :1] > 0.45)
+    model = tree_for("poisson", max_depth=6, random_state=0)
+    fit(model, X, np.squeeze(y), strategy)
+    assert model.predict(X).min() > 0
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_the_entropy_of_many_classes_is_rounded_alike_on_every_path(seed):
+    rng = np.random.default_rng(seed)
+    X, y = rng.normal(size=(300, 4)), rng.integers(40, size=300)
+    model = tree_for("entropy", ccp_alpha=0.01, random_state=0)
+    assert fit(model, X, y)[0] == fit(model, X, y, "sort")[0]

@@ -1,6 +1,7 @@
 """Whatever views the trees test, users see their own columns."""
 
 import pickle
+from inspect import signature
 
 import numpy as np
 import pandas as pd
@@ -99,6 +100,9 @@ def test_plots_show_the_users_columns_and_values():
         assert label in [text.get_text() for text in ax.get_yticklabels()]
 
 
+@pytest.mark.skipif(
+    "custom_values" not in signature(partial_dependence).parameters, reason="old scikit-learn"
+)
 @pytest.mark.parametrize("model", [MODELS[0], MODELS[2], MODELS[5]], ids=lambda model: type(model).__name__)
 @pytest.mark.parametrize("names", [["placed"], ["size"], ["shop"], ["price"], ["price", "shop"]], ids=str)
 def test_partial_dependence_sweeps_a_column_with_its_views(model, names):

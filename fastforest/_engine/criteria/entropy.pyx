@@ -63,6 +63,5 @@ cdef void node_stats(NodeScratch* scratch, const LabelCount* draws, NodeStats* n
 cdef Criterion criterion
 criterion.node_stats = node_stats
 criterion.has_moments = True
-criterion.node_bytes = gini.node_bytes
 criterion.impurity_rule = ENTROPY_RULE
 CRITERION = as_capsule(&criterion)

@@ -5,7 +5,8 @@ With several outputs, each combination of their classes is a class. A node is th
 it has two of those, or if only one output varies.
 """
 
-from libc.stdint cimport int64_t, uint32_t
+from libc.stdint cimport int32_t, int64_t, uint32_t
+from libc.stdlib cimport qsort
 from libc.string cimport memset
 
 from fastforest._engine.criteria.criterion cimport (
@@ -16,6 +17,7 @@ from fastforest._engine.data.types cimport (
     MANY_CLASSES, MOMENTS, SQUARES, TWO_CLASSES, LabelCount, Moment, NodeStats
 )
 from fastforest._engine.nodes cimport GINI_RULE
+from fastforest._engine.simd.kernels cimport MAX_SMALL_ROWS
 
 NAMES = ("gini",)
 TASK = "classification"
@@ -54,6 +56,10 @@ cdef inline void two_class_stats(
     note_two_classes(scratch, node, weight - ones, ones)
 
 
+cdef int compare_labels(const void* one, const void* other) noexcept nogil:
+    return (<const int*>one)[0] - (<const int*>other)[0]
+
+
 cdef inline Py_ssize_t count_classes(
     NodeScratch* scratch, const LabelCount* label_counts, Py_ssize_t n_rows
 ) noexcept nogil:
@@ -63,11 +69,13 @@ cdef inline Py_ssize_t count_classes(
     cdef uint32_t copies[4][32]
     cdef uint32_t label
     cdef Py_ssize_t i, copy, n_present = 0
-    if scratch.config.n_classes > 32 or n_rows < 32:
+    if scratch.config.n_classes > 32:
         for i in range(n_rows):
             label = present[n_present] = label_counts[i] >> 16
             n_present += counts[label] == 0
             counts[label] += label_counts[i] & 0xFFFF
+        if n_rows <= MAX_SMALL_ROWS:  # Entropy's terms are then added in a small subtree's order.
+            qsort(present, n_present, sizeof(uint32_t), compare_labels)
         return n_present
     # With several copies of a class's count, a row need not wait for the last one's.
     memset(copies, 0, sizeof(copies))
@@ -202,35 +210,40 @@ cdef inline int list_varying_outputs(
 cdef void separate_outputs(NodeScratch* scratch, NodeStats* node) noexcept nogil:
     """Turn a node's combined classes into a slot for each class of each output that varies."""
     cdef const Config* config = scratch.config
-    cdef uint32_t* outputs = scratch.slot_numbers
-    cdef uint32_t* numbers = scratch.slot_counts
-    cdef uint32_t* class_slots = <uint32_t*>scratch.own  # by the class's number and varying output
+    # The first two borrow arrays that such a node no longer needs.
+    cdef uint32_t* outputs = scratch.slot_numbers  # that vary
+    cdef uint32_t* numbered = scratch.class_counts  # the table's slots that have a number in this node
+    cdef uint32_t* numbers = scratch.slot_counts  # one more than that number, so that 0 is none
+    cdef const int32_t* slots
     cdef Py_ssize_t n_present = node.n_slots, n_varying = list_varying_outputs(scratch, n_present, outputs)
     cdef Py_ssize_t n_slots = 0, i, j, number
     cdef uint32_t slot
+    cdef double weight
     node.output_share = <double>n_varying / config.n_outputs
     if n_present == 2 or n_varying == 1:
         return
     for i in range(n_present):
+        weight = scratch.slot_totals[i]
+        slots = config.class_slots + <Py_ssize_t>scratch.present_slots[i] * config.n_outputs
         for j in range(n_varying):
-            slot = slot_of(config, scratch.present_slots[i], outputs[j])
+            slot = slots[outputs[j]]
             if not numbers[slot]:
-                scratch.output_totals[n_slots] = 0
+                numbered[n_slots], scratch.output_totals[n_slots] = slot, 0
                 n_slots += 1
                 numbers[slot] = n_slots
-            class_slots[i * n_varying + j] = numbers[slot] - 1
-            scratch.output_totals[numbers[slot] - 1] += scratch.slot_totals[i]
-    for j in range(n_varying):
-        for i in range(n_present):
-            numbers[slot_of(config, scratch.present_slots[i], outputs[j])] = 0
+            scratch.output_totals[numbers[slot] - 1] += weight
     if node.to_search:
         for i in range(node.n_rows - 1, -1, -1):  # backwards, since the slots spread out in place
             if node.form == MANY_CLASSES:
                 scratch.row_weights[i] = node.label_counts[i] & 0xFFFF
             number = node.label_counts[i] >> 16 if node.form == MANY_CLASSES else scratch.row_slots[i]
+            weight = scratch.row_weights[i]
+            slots = config.class_slots + <Py_ssize_t>scratch.present_slots[number] * config.n_outputs
             for j in range(n_varying):
-                scratch.row_slots[i * n_varying + j] = class_slots[number * n_varying + j]
-                scratch.row_amounts[i * n_varying + j] = scratch.row_weights[i]
+                scratch.row_slots[i * n_varying + j] = numbers[slots[outputs[j]]] - 1
+                scratch.row_amounts[i * n_varying + j] = weight
+    for i in range(n_slots):
+        numbers[numbered[i]] = 0
     node.n_outputs, node.n_slots, node.output_share = n_varying, n_slots, 1.0 / config.n_outputs
     score_slots(scratch, scratch.output_totals, scratch.row_amounts, node)
 
@@ -259,6 +272,5 @@ cdef void node_stats(NodeScratch* scratch, const LabelCount* draws, NodeStats* n
 cdef Criterion criterion
 criterion.node_stats = node_stats
 criterion.has_moments = True
-criterion.node_bytes = sizeof(uint32_t)
 criterion.impurity_rule = GINI_RULE
 CRITERION = as_capsule(&criterion)

@@ -11,7 +11,7 @@ from fastforest._engine.criteria.criterion cimport (
     Criterion, NodeScratch, as_capsule, centre_on_mean, copy_to_slots, finish_numbers
 )
 from fastforest._engine.data.types cimport (
-    MOMENTS, OWN_SUMS, Best, LabelCount, NodeStats, Workspace, half_deviance
+    MOMENTS, OWN_SUMS, Best, LabelCount, NodeStats, Workspace, half_deviance, least_poisson_sum
 )
 from fastforest._engine.search.sweep cimport ChildStats, sweep_sums
 
@@ -59,7 +59,7 @@ cdef inline double proxy_score(const ChildStats* child, const NodeStats* node) n
         mean = node.means[output]
         if mean == 0:
             continue
-        if child.weight * mean + child.sums[output] <= 1e-14 * node.total.weight * mean:
+        if child.weight * mean + child.sums[output] <= least_poisson_sum(node, mean):
             return -INFINITY  # a leaf may not predict zero
         total += half_deviance(child.weight * mean, child.sums[output])
     return total

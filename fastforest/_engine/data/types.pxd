@@ -1,6 +1,7 @@
 # cython: boundscheck=False, wraparound=False, cdivision=True
 """The types that the criteria, the split search and the grower share."""
 
+from libc.float cimport DBL_EPSILON
 from libc.math cimport NAN, log2
 from libc.stdint cimport int8_t, int32_t, uint8_t, uint16_t, uint32_t, uint64_t
 
@@ -33,12 +34,13 @@ cdef extern from "shapes.h":
         double weight
         double sum
 
-    # A node's total moment, and how its cuts are scored. `NodeStats` describes the last two.
+    # A node's total moment, and how its cuts are scored. `NodeStats` describes the ridge and the mean.
     ctypedef struct Totals "FfTotals":
         double weight
         double sum
         double ridge
         double poisson_mean
+        double least_sum  # of a Poisson side's targets
 
     ctypedef struct Span "FfSpan":
         Key low
@@ -273,8 +275,12 @@ cdef inline Split start_split(int feature, bint saw_missing) noexcept nogil:
     )
 
 
+cdef inline bint has_label_counts(const NodeStats* node) noexcept nogil:
+    return node.form == TWO_CLASSES or node.form == MANY_CLASSES
+
+
 cdef inline bint has_slots(const NodeStats* node) noexcept nogil:
-    return node.form > MOMENTS
+    return not has_label_counts(node) and node.form != MOMENTS
 
 
 cdef inline Moment moment_of(const NodeStats* node, size_t i) noexcept nogil:
@@ -282,8 +288,14 @@ cdef inline Moment moment_of(const NodeStats* node, size_t i) noexcept nogil:
     return two_class_moment(node.label_counts[i]) if node.form == TWO_CLASSES else node.moments[i]
 
 
+cdef inline double least_poisson_sum(const NodeStats* node, double mean) noexcept nogil:
+    """More than rounding can leave of a side whose targets are all zero, since that grows with the rows."""
+    return 2 * DBL_EPSILON * (22.0 + node.n_rows + node.hidden_rows) * node.total.weight * mean
+
+
 cdef inline Totals totals_of(const NodeStats* node) noexcept nogil:
-    return Totals(node.total.weight, node.total.sum, node.ridge, node.poisson_mean)
+    cdef double mean = node.poisson_mean
+    return Totals(node.total.weight, node.total.sum, node.ridge, mean, least_poisson_sum(node, mean))
 
 
 cdef enum:

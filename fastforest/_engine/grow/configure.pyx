@@ -50,7 +50,8 @@ cdef combine_outputs(target):
             codes, n_codes = np.unique(codes, return_inverse=True)[1], len(codes)
         codes, n_codes = codes * n_classes + column, n_codes * int(n_classes)
     _, rows, labels = np.unique(codes, return_index=True, return_inverse=True)
-    return labels, target.values[rows]
+    order = rows.argsort()  # Numbered in the rows' order, a node's combinations are read in ascending order.
+    return order.argsort()[labels], target.values[rows[order]]
 
 
 cdef bint lacks_effects(RankedTable table, Py_ssize_t feature) noexcept:

@@ -2,7 +2,8 @@
 """Every rule for which strategy searches a subtree, a node's features, or one feature's keys.
 
 A rule says where its strategy is exact (it "applies"), and where it is the cheapest (it "pays").
-All strategies give the same tree, so tests may force one wherever it applies.
+All strategies give the same tree, so tests may force one wherever it applies. Only weights that differ by a
+factor of millions can make one break a tie in another way.
 """
 
 from libc.float cimport DBL_MAX
@@ -10,7 +11,7 @@ from libc.float cimport DBL_MAX
 from fastforest._engine.data.config cimport CART, Config
 from fastforest._engine.data.types cimport (
     CELL_BYTES, FEATURE_LANES, MANY_CLASSES, MAX_CUTS, MAX_LANE_ROWS, MAX_PAIRED_CLASSES, MOMENTS, OWN_ROWS,
-    SQUARES, TWO_CLASSES, Column, NodeStats, Workspace, bit_length, has_slots
+    SQUARES, TWO_CLASSES, Column, NodeStats, Workspace, bit_length, has_label_counts, has_slots
 )
 from fastforest._engine.grow.growth cimport (
     ACROSS_FEATURES, ALL_PAIRS, BOUND, COUNT, NO_STRATEGY, PRESORTED, RANDOM_CUT, RANDOM_SUBTREE, SCREEN,
@@ -181,7 +182,7 @@ cdef inline bint starts_subtree(
     cdef const Config* config = grower.config
     cdef Strategy strategy = grower.subtree_strategy
     cdef Py_ssize_t n_levels = config.max_depth - open_node.depth, n_drawn = config.max_features
-    if config.labels and node.form >= MOMENTS:  # which are not label counts
+    if config.labels and not has_label_counts(node):
         return False
     if strategy == SMALL_SUBTREE:
         return node.total.weight <= MAX_SMALL_WEIGHT and is_chosen(strategy, True)

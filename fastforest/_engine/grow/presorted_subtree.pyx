@@ -374,7 +374,7 @@ cdef inline void return_rows(Subtree* subtree, const Pending* leaf, BuildNode* r
 
 
 cdef inline bint describe_child(Subtree* subtree, const Pending* child, BuildNode* record) noexcept nogil:
-    """Write it as a leaf of its first row. That row is put in its place, since boosting needs it."""
+    """Assume that it has one row, which boosting needs in its place. `enter` redoes any larger child."""
     cdef const Presorted* presorted = <Presorted*>subtree
     cdef Py_ssize_t start = record.segment.start, number = numbers_of(presorted, start, child.depth)[0]
     record.weight = presorted.moments[number].weight

@@ -241,8 +241,8 @@ cdef inline void search_lanes(RandomSubtree* random, const int* features, int n_
             flags[lane] = place_missing(node, lane, streams[lane])
     if random.n_classes:
         (kernels.score_random_two if random.n_classes == 2 else kernels.score_random_many)(node)
-        # Elsewhere, two classes are scored on twice this scale.
-        margin = tie_margin(node.total.weight) * (1 - 0.5 * (node.n_classes == 2))
+        # The other strategies score two classes as moments, on twice this scale.
+        margin = tie_margin(node.total.weight) * (1 - 0.5 * (node.n_present == 2))
     else:
         kernels.score_random_moments(node)
     if stats.min_rows > 1:
@@ -280,7 +280,7 @@ cdef inline void search(Subtree* subtree, const int* features, int n_features) n
 cdef inline double gini_impurity(const RandomNode* node) noexcept nogil:
     """As `gini.pyx` rounds it."""
     cdef double weight = node.total.weight
-    if node.n_classes > 2:
+    if node.n_present > 2:
         return (weight * weight - node.squares) / (weight * weight)
     cdef double per_weight = 1 / weight, first = node.class_weight
     return 2 * (first * per_weight) * ((weight - first) * per_weight)
@@ -345,7 +345,7 @@ cdef int grow_random_subtree(TreeGrower* grower, NodeStats* stats, Pending root)
     cdef int status
     memset(&random, 0, sizeof(random))
     loop[0] = start_subtree(grower, stats)
-    random.stop, random.node.n_classes = stats.first_place + n_rows, 2
+    random.stop, random.node.n_present = stats.first_place + n_rows, 2
     random.n_classes = grower.config.n_classes
     # The kernels read and write a row past the values, and two lines past the rows.
     random.node.values = <double*>take_memory(loop, (n_rows + 1) * FEATURE_LANES * sizeof(double))

@@ -111,7 +111,7 @@ cdef inline Key read_keys(const Column* column, const Row* rows, Py_ssize_t n_ro
     while start < n_rows:
         for i in range(KEYS_AT_ONCE):
             key = read_rank(ranks, rank_bytes, rows[start + i])
-            (<volatile Key*>keys)[start + i] = key  # as in gather.h
+            (<volatile Key*>keys)[start + i] = key  # as in `ff_gather`
             greatest = max(greatest, key)
         start += KEYS_AT_ONCE
     return greatest

@@ -3,7 +3,7 @@
 
 Most nodes are small, and choosing how to search one costs more than the search. A subtree makes that choice
 once, and copies its rows to the form that its kernel is fastest on. The loop has the rules of growth. Its
-draws and nodes come in the builder's order, so the tree is the same to the last bit.
+draws and nodes come in the builder's order, so the tree is the same.
 
 A kernel is five functions. It names them in its call, so the C compiler makes a copy of the loop for each.
 """
@@ -31,7 +31,8 @@ cdef enum:
 cdef struct Pending:
     uint32_t index  # of its BuildNode
     int depth
-    int64_t tally  # these two are the kernel's own
+    # For the kernel's own use: the sum of its rows' label counts, and its list of them.
+    int64_t tally
     void* rows
 
 
@@ -161,7 +162,8 @@ cdef inline double centre_rows(
 ) noexcept nogil:
     """As `centre_on_mean`, for rows at the places in the low 16 bits. Return the loss about their mean.
 
-    A row's weight and sum are at `step` times its place among the moments.
+    A row's weight and sum are at `step` times its place among the moments. If the stats have a Poisson mean,
+    it becomes that of these rows.
     """
     cdef double pivot = targets[<uint16_t>places[0]], distance, weight = 0, total = 0, error = 0, reach = 0
     cdef double* moment

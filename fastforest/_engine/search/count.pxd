@@ -8,8 +8,8 @@ from libc.stdint cimport int64_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from fastforest._engine.data.types cimport (
-    MANY_CLASSES, MAX_CUTS, MAX_PAIRED_CLASSES, MOMENTS, PADDING, SQUARES, TWO_CLASSES, Best, Cuts, Key,
-    LabelCount, Moment, NodeStats, Workspace, has_slots
+    MANY_CLASSES, MAX_CUTS, MAX_PAIRED_CLASSES, PADDING, SQUARES, TWO_CLASSES, Best, Cuts, Key, LabelCount,
+    Moment, NodeStats, Workspace, has_label_counts, has_slots
 )
 from fastforest._engine.search.bound cimport search_bins
 from fastforest._engine.search.cuts cimport count_rows, side_terms
@@ -113,7 +113,7 @@ cdef inline void scan_bins(Scan* scan, Workspace* space, const NodeStats* node, 
 
 cdef inline bint fits_lanes(const NodeStats* node) noexcept nogil:
     """Whether the node's label counts, and their squares, fit 32-bit lanes and the table of n log n."""
-    return node.form < MOMENTS and node.total.weight < 1 << 15 and node.n_slots <= MAX_PAIRED_CLASSES
+    return has_label_counts(node) and node.total.weight < 1 << 15 and node.n_slots <= MAX_PAIRED_CLASSES
 
 
 cdef inline bint can_count_in_lanes(const Workspace* space, const NodeStats* node) noexcept nogil:

@@ -75,7 +75,7 @@ typedef struct {
     double *values;
     FfTotals total;
     double class_weight, squares;
-    int n_rows, n_lanes, n_classes;
+    int n_rows, n_lanes, n_present;
 } FfRandomNode;
 
 #define FF_MAX_PRESORTED_OUTPUTS 32

@@ -104,7 +104,7 @@ cdef extern from "kernels.h" nogil:
         double squares  # of the class weights
         int n_rows
         int n_lanes
-        int n_classes
+        int n_present  # of the classes
 
     enum:
         MAX_PRESORTED_OUTPUTS "FF_MAX_PRESORTED_OUTPUTS"

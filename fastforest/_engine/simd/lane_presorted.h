@@ -84,7 +84,7 @@ FF_TARGET static FF_INLINE void FF_NAME(scan_outputs)(const FfLaneScan *scan, co
 
 /* Write each lane's best score, or -DBL_MAX, and the entries before that cut. The first of tied cuts is kept. */
 FF_TARGET static void FF_NAME(scan_lanes)(const FfLaneScan *scan, const FfLaneLimits *limits, double *scores, double *cuts) {
-    FfTotals squares = {scan->total.weight, scan->total.sum, 0, 0};
+    FfTotals squares = {scan->total.weight, scan->total.sum, 0, 0, 0};
     if (scan->total.poisson_mean) FF_NAME(scan_outputs)(scan, limits, 1, scan->total, scores, cuts);
     else if (scan->n_outputs == 1) FF_NAME(scan_outputs)(scan, limits, 1, squares, scores, cuts);
     else FF_NAME(scan_outputs)(scan, limits, scan->n_outputs, squares, scores, cuts);

@@ -214,7 +214,7 @@ FF_TARGET static FF_INLINE void FF_NAME(score_many_in_lanes)(FfRandomNode *node,
             }
         }
     }
-    node->class_weight = total, node->squares = all_squares, node->n_classes = n_classes;
+    node->class_weight = total, node->squares = all_squares, node->n_present = n_classes;
     for (int l = 0; l < stride; l += REAL_LANES) {
         AT(Reals, node->left + l) = lefts[l];
         FF_NAME(store_random_scores)(node, l, squares[l], rest_squares[l], lefts[l]);
@@ -234,6 +234,7 @@ FF_TARGET static FF_INLINE void FF_NAME(score_moments_in_lanes)(FfRandomNode *no
         FF_NAME(tally_row)(values, stride, cuts, 1.0, n_left);
     }
     for (int l = 0; l < stride; l += REAL_LANES) {
+        /* A score of 0 would mean that there is no cut. */
         Reals score = FF_NAME(score_moments)(weights[l], sums[l], node->total) + DBL_MIN;
         AT(Reals, node->score + l) = REAL_IF((n_left[l] > 0.0) & (n_left[l] < (double)node->n_rows), score);
     }

@@ -25,7 +25,7 @@ FF_TARGET static FF_INLINE Reals FF_NAME(score_moments)(Reals weight, Reals sum,
     Reals rest = total.sum - sum;
     if (!total.poisson_mean) return FF_NAME(score_of)(sum * sum, rest * rest, weight, total.weight, total.ridge);
     Reals left = weight * total.poisson_mean + sum, right = (total.weight - weight) * total.poisson_mean + rest;
-    double least = 1e-14 * total.weight * total.poisson_mean;
+    double least = total.least_sum;
     return CHOOSE((left > least) & (right > least), FF_NAME(fall_in_deviance)(weight, sum, total), EVERY(Reals, -DBL_MAX));
 }
 

@@ -180,7 +180,7 @@ FF_TARGET static inline void FF_NAME(score_many_class_bins)(const FfScreenedNode
         Singles left = TO_SINGLES(weight), right = total - left;
         Singles score = (TO_SINGLES(left_squares) * right + TO_SINGLES(right_squares) * left) / (left * right + FLT_MIN);
         reached = GREATER_SINGLE(FF_NAME(if_safe)(node, weight, score), reached);
-        if (screen->shift) { /* Rows only add impurity to a side, so a cut inside a bin does best to lose the bin's. */
+        if (screen->shift) { /* Rows only add impurity, so no cut inside a bin beats leaving its rows out of both sides. */
             rests[0] = 0, AT(Singles, rests + c + 1) = left - TO_SINGLES(left_squares) / (left + FLT_MIN);
             score = total - AT(Singles, rests + c) - (right - TO_SINGLES(right_squares) / (right + FLT_MIN)) + 1e-6f * total;
         }

@@ -34,18 +34,23 @@ static inline int ff_lowest_bit(uint64_t bits) {
 #endif
 }
 
-/* Half the Poisson deviance of a sum that exceeds its expected value by `excess`. The logarithm is a power of two
- * and the series for atanh, so that the compiler can make vectors of it, and all processors round it alike. */
+/* Half the Poisson deviance of a sum that exceeds its expected value by `excess`: sum log(sum / expected) - excess.
+ *
+ * `near` is the expected value times the power of two that brings it nearest to the sum, and log(sum / near) is the
+ * series for 2 atanh(z). The compiler can make vectors of that, and all processors round it alike. The series' first
+ * term cancels against the excess in the algebra, and not in floating point. */
 static FF_INLINE double ff_half_deviance(double expected, double excess) {
-    double least = expected * (1e-15 - 1), kept = excess > least ? excess : least, sum = expected + kept, near, exponent;
+    double least = expected * (1e-15 - 1); /* which leaves the sum positive */
+    excess = excess > least ? excess : least;
+    double sum = expected + excess, near, exponent, series = 0;
     uint64_t sum_bits, bits, bias = (uint64_t)1 << 63;
     memcpy(&sum_bits, &sum, sizeof sum), memcpy(&bits, &expected, sizeof expected);
     uint64_t doublings = (sum_bits - bits + bias + ((uint64_t)1 << 51)) >> 52; /* plus 2048 */
-    bits += (doublings << 52) - bias, doublings |= 0x4330000000000000u;
+    bits += (doublings << 52) - bias, doublings |= 0x4330000000000000u; /* the bits of 2^52 plus that number */
     memcpy(&near, &bits, sizeof near), memcpy(&exponent, &doublings, sizeof exponent);
-    double z = (kept + (expected - near)) / (sum + near), zz = z * z, series = 0;
-    for (int power = 21; power > 0; power -= 2) series = series * zz + 2.0 / power;
-    return sum * ((exponent - (4503599627370496.0 + 2048)) * 0.6931471805599453 + z * series) - excess;
+    double gap = excess + (expected - near), z = gap / (sum + near), zz = z * z;
+    for (int power = 21; power > 1; power -= 2) series = series * zz + 2.0 / power;
+    return gap * z + (expected - near) + sum * ((exponent - (4503599627370496.0 + 2048)) * 0.6931471805599453 + z * zz * series);
 }
 
 /* One rank of any width, with no branch on the width. Arrays of ranks, rows and keys are padded. */

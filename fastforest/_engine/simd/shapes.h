@@ -11,7 +11,7 @@
 #define FF_MAX_LANE_ROWS 64
 
 typedef struct { double weight, sum; } FfMoment;
-typedef struct { double weight, sum, ridge, poisson_mean; } FfTotals;
+typedef struct { double weight, sum, ridge, poisson_mean, least_sum; } FfTotals;
 typedef struct { int32_t low, high; } FfSpan;
 typedef struct { int n_left; int32_t lower_key, upper_key; uint32_t lower_row, upper_row; } FfParts;
 
