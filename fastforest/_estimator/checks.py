@@ -104,6 +104,21 @@ def check_parameter(name: str, value: object, choices: Choices = PARAMETERS) -> 
     raise ValueError(f"The parameter '{name}' is {value!r}, but must be {valid}.")
 
 
+def check_threshold(threshold: Any, n_classes: tuple[int, ...], name: str = "threshold") -> None:
+    """Refuse a threshold, unless it is None, or a probability for a model of two classes."""
+    if threshold is None:
+        return
+    probability = number("a probability from 0 to 1, such as 0.3 for 30%", lambda value: 0 <= value <= 1)
+    check_parameter(name, threshold, {name: (probability,)})
+    if n_classes == (2,):
+        return
+    if len(n_classes) == 1:
+        fault = "has one class" if n_classes == (1,) else f"has {n_classes[0]:,} classes"
+    else:
+        fault = f"has {len(n_classes):,} outputs" if n_classes else "is not a classifier"
+    raise ValueError(f"{name} needs a classifier of two classes and one output, but this model {fault}.")
+
+
 def check_parameters(estimator: object, own_choices: Choices) -> None:
     """Check each parameter of `estimator` against the table and the estimator's own choices."""
     choices = {**PARAMETERS, **own_choices}

@@ -1,5 +1,6 @@
 """A fitted model as the exports that predict read it: its trees, derived columns, names and spellings."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Iterable
@@ -10,9 +11,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 
 from fastforest._engine.tree import Tree
 from fastforest._estimator.base import check_model
+from fastforest._estimator.checks import check_threshold
 from fastforest._input.containers.objects import read_text
 from fastforest._input.schema import Schema
 from fastforest._input.targets.labels import Labels, label_list
@@ -21,6 +24,7 @@ from fastforest._input.text.reading import Reading
 from fastforest._input.text.units import CURRENCY_NAMES, CURRENCY_SIGNS, DASHES, SYNONYMS, Affix, read_affix
 from fastforest._model.aggregation import Aggregation, Mean, Median, Sum, Vote, first_best
 from fastforest._model.levels import level_orders
+from fastforest._model.links import ClassLink, Logistic, Softmax
 from fastforest._model.nodes import NO_FEATURE, is_leaf, split_features, stops_missing
 from fastforest._model.rewrite import with_orders_as_columns
 from fastforest.export._decoded_tree import DecodedTree
@@ -29,19 +33,29 @@ from fastforest.export._decoded_tree import DecodedTree
 FEWEST_LEVELS, FEWEST_NODES = 64, 4
 # Every row gets a value for each derived column, and databases allow few more columns than this.
 MOST_COLUMNS = 1000
+# Where a runtime cannot round as `predict_proba` does, a threshold is lowered by this share of itself, so
+# that a row exactly on it still reaches it.
+ROUNDING = 1e-14
+# Past these log odds, a probability is exactly 0 or 1.
+MAX_LOG_ODDS = 1000.0
 # The signs, brackets and spaces that may surround a number's unit.
 TRIMMED = f"+-{DASHES}().," + "".join(filter(str.isspace, map(chr, range(0x3001))))
 
 
 @dataclass(frozen=True)
 class PortableModel:
-    """A model that needs nothing but its trees. A class within `tie_margin` of the best is tied with it."""
+    """A model that needs nothing but its trees.
+
+    A class within `tie_margin` of the best is tied with it. With a `cutoff`, the second of two classes is
+    instead predicted from that value up: of its log odds under a `ClassLink`, and else of its share.
+    """
 
     schema: Schema
     classes: tuple[Labels, ...]
     trees: tuple[Tree, ...]
     aggregation: Aggregation
     tie_margin: float
+    cutoff: float | None = None
 
     @property
     def width(self) -> int:
@@ -57,6 +71,11 @@ class PortableModel:
     def has_scalar_leaves(self) -> bool:
         """Whether a leaf has one number, as opposed to one for each class or output."""
         return isinstance(self.aggregation, Sum) or (self.width == 1 and not self.classes)
+
+    @property
+    def divides_rows(self) -> bool:
+        """Whether a tree sends a row with a missing value down several branches, as C4.5 does."""
+        return any(self.decoded(index).missing_rule == "fractional" for index in range(len(self.trees)))
 
     def decoded(self, index: int) -> DecodedTree:
         """Return one of the trees, decoded."""
@@ -82,9 +101,18 @@ class PortableModel:
         return [(f"_{at}" if len(widths) > 1 else "", range(*pair)) for at, pair in enumerate(bounds)]
 
 
-def read_portable(model: Any) -> PortableModel:
+def read_portable(model: Any, threshold: float | None = None) -> PortableModel:
     """Return what an export needs of a fitted model. One that needs more than its trees is refused."""
-    state, name = check_model(model)._fitted, type(model).__name__
+    name = type(model).__name__
+    if isinstance(model, FixedThresholdClassifier | TunedThresholdClassifierCV):
+        chosen = "threshold" if isinstance(model, FixedThresholdClassifier) else "best_threshold_"
+        raise TypeError(
+            f"Expected a fastforest model, but got a {name}. Pass model.estimator_ to export_sql or to_onnx, "
+            f"with threshold=model.{chosen}. That must be a probability of classes_[1], so check that the "
+            "wrapper uses predict_proba, and no other pos_label."
+        )
+    state = check_model(model)._fitted
+    check_threshold(threshold, state.n_classes)
     if not state.trees:
         member = type(state.members[0])
         raise ValueError(
@@ -99,7 +127,32 @@ def read_portable(model: Any) -> PortableModel:
             "which an export cannot carry. Fit it with init=None."
         )
     tie_margin = getattr(model, "_tie_margin", 0.0)
-    return PortableModel(state.used_schema, state.classes, state.ensemble.trees, aggregation, tie_margin)
+    portable = PortableModel(state.used_schema, state.classes, state.ensemble.trees, aggregation, tie_margin)
+    return portable if threshold is None else replace(portable, cutoff=_cutoff(portable, float(threshold)))
+
+
+def _cutoff(portable: PortableModel, threshold: float) -> float:
+    """Return the least share, or log odds, at which the second class's probability reaches a threshold.
+
+    Each runtime rounds `exp` in its own way, and the logit of a row's probability can lie above its score. So
+    we bisect the link that `predict_proba` uses, and the runtime only compares.
+    """
+    link = portable.aggregation.link
+    # A softmax rounds each class's score on its own, and the exports add C4.5's branches in another order.
+    if isinstance(link, Softmax) or portable.divides_rows:
+        threshold *= 1 - ROUNDING
+    if not isinstance(link, ClassLink):
+        return threshold
+    if not threshold:
+        return -math.inf
+    logistic = Logistic(temperature=link.temperature)
+    low, high = -MAX_LOG_ODDS * link.temperature, MAX_LOG_ODDS * link.temperature
+    while low < (middle := (low + high) / 2) < high:
+        if logistic.to_predictions(np.array([[middle]]))[0, 1] >= threshold:
+            high = middle
+        else:
+            low = middle
+    return high
 
 
 def input_names(schema: Schema) -> list[str]:

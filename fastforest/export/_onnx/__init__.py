@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from onnx import ModelProto
 
 
-def to_onnx(model: Any, *, time_unit: str = "ns") -> "ModelProto":
+def to_onnx(model: Any, *, time_unit: str = "ns", threshold: float | None = None) -> "ModelProto":
     """Convert a fitted model to ONNX, in float64, with the encoding of its columns.
 
     A model fitted on a frame has an input of shape (n_rows,) for each column, under the column's name.
@@ -28,6 +28,9 @@ def to_onnx(model: Any, *, time_unit: str = "ns") -> "ModelProto":
         Any fitted fastforest model that is made only of fastforest's trees.
     time_unit : {"ns", "us", "ms", "s"}, default="ns"
         What the inputs for dates, timestamps, times of day and durations count.
+    threshold : float, optional
+        With two classes, predict ``classes_[1]`` where ``predict_proba(X)[:, 1] >= threshold``. Classes are
+        sorted, so of "churned" and "stayed" that is "stayed". By default, the answer is `predict`'s.
 
     Returns
     -------
@@ -40,8 +43,8 @@ def to_onnx(model: Any, *, time_unit: str = "ns") -> "ModelProto":
     Raises
     ------
     ValueError
-        If the model is too large, has a name, level or class that ONNX cannot hold, or has members or an
-        `init` that are not trees. The message says which.
+        If the model is too large, has a name, level or class that ONNX cannot hold, has members or an `init`
+        that are not trees, or cannot take the threshold. The message says which.
 
     Examples
     --------
@@ -52,7 +55,7 @@ def to_onnx(model: Any, *, time_unit: str = "ns") -> "ModelProto":
     >>> session.run(["prediction"], {"X": [[1.5], [1.6]]})[0].tolist()
     ['low', 'high']
     """
-    portable = read_portable(model)
+    portable = read_portable(model, threshold)
     if not (isinstance(time_unit, str) and time_unit in TICKS_PER_SECOND):
         units = ", ".join(map(repr, TICKS_PER_SECOND))
         raise ValueError(f"time_unit must be one of {units}, but is {time_unit!r}.")

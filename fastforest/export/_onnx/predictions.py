@@ -59,8 +59,8 @@ def convert(portable: PortableModel, name: str, time_unit: str) -> ModelProto:
         found = graph.add("Pad", found, [0, 1, 0, 0])
     for labels, (suffix, slots) in zip(classes, portable.outputs(), strict=True):
         own = graph.add("Slice", found, [slots.start], [slots.start + len(labels)], [1])
-        predicted = graph.add("Gather", labels, _first_best(graph, own, portable.tie_margin))
-        graph.output(f"prediction{suffix}", predicted, labels.dtype)
+        codes = _class_codes(portable, graph, own)
+        graph.output(f"prediction{suffix}", graph.add("Gather", labels, codes), labels.dtype)
         if isinstance(link, ClassLink):
             own = graph.add("Softmax", graph.add("Mul", own, 1 / link.temperature), axis=1)
         graph.output(f"probabilities{suffix}", own, float, len(labels))
@@ -88,7 +88,7 @@ def _scores(portable: PortableModel, graph: Graph, table: str) -> str:
             trees.add_tree(DecodedTree(tree, portable.schema), tree.node_values()[:, 0].tolist())
         combine = _median if isinstance(portable.aggregation, Median) else _add_numbers
         found = combine(portable.aggregation, graph, trees.run(table))
-    elif any(DecodedTree(tree, portable.schema).missing_rule == "fractional" for tree in portable.trees):
+    elif portable.divides_rows:
         found = _add_fractional(portable, graph, table)
     else:
         found = _add_vectors(portable, graph, table, range(len(portable.trees)))
@@ -105,6 +105,16 @@ def _compute(graph: Graph, operation: Operation, *operands: str | float) -> str:
         for term in operands
     )
     return graph.add(OPERATORS[operation], *inputs)
+
+
+def _class_codes(portable: PortableModel, graph: Graph, scores: str) -> str:
+    """Return the code of each row's predicted class, given one output's scores."""
+    if portable.cutoff is None:
+        return _first_best(graph, scores, portable.tie_margin)
+    second = graph.add("Gather", scores, 1, axis=1)
+    if isinstance(portable.aggregation.link, ClassLink):
+        second = graph.add("Sub", second, graph.add("Gather", scores, 0, axis=1))
+    return graph.add("Cast", graph.add("GreaterOrEqual", second, portable.cutoff), to=TensorProto.INT64)
 
 
 def _first_best(graph: Graph, values: str, margin: float) -> str:

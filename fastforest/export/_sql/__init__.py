@@ -21,6 +21,7 @@ def export_sql(
     dialect: str = "sqlite",
     keep: str | Iterable[str] = (),
     probabilities: bool = False,
+    threshold: float | None = None,
     feature_names: Iterable[str] | None = None,
 ) -> str:
     """Write a query that gives the model's prediction for each row of a table.
@@ -41,6 +42,9 @@ def export_sql(
         Columns of the table to put before the prediction, such as its key. SQL promises no order of rows.
     probabilities : bool, default=False
         Whether to add ``probability_0``, ``probability_1`` and so on, one for each of `classes_`.
+    threshold : float, optional
+        With two classes, predict ``classes_[1]`` where ``predict_proba(X)[:, 1] >= threshold``. Classes are
+        sorted, so of "churned" and "stayed" that is "stayed". By default, the answer is `predict`'s.
     feature_names : iterable of str, optional
         The table's name for each of the model's columns. By default they are the training frame's, or
         ``feature_0``, ``feature_1`` and so on.
@@ -55,7 +59,8 @@ def export_sql(
     ------
     ValueError
         If the model is past a limit of the database, has a name, level or class that the database cannot
-        hold, or has members or an `init` that are not trees. The message says which.
+        hold, has members or an `init` that are not trees, or cannot take the threshold. The message says
+        which.
 
     Examples
     --------
@@ -68,7 +73,7 @@ def export_sql(
     [('low',)]
     >>> database.close()
     """
-    portable = read_portable(model)
+    portable = read_portable(model, threshold)
     if not (isinstance(dialect, str) and dialect in DIALECTS):
         raise ValueError(f"dialect must be one of {', '.join(map(repr, DIALECTS))}, but is {dialect!r}.")
     check_options(probabilities=probabilities)

@@ -32,7 +32,7 @@ GROUP = 32
 
 def predictions(portable: PortableModel, query: Query, probabilities: bool) -> dict[str, str]:
     """Add the steps from the encoded columns onwards, and return the result's expressions by name."""
-    dialect, link = query.dialect, portable.aggregation.link
+    dialect, link, cutoff = query.dialect, portable.aggregation.link, portable.cutoff
     inverse = partial(link.inverse, partial(_compute, dialect))
     if isinstance(isolation := portable.aggregation, PathLength):
         (score,) = query.step({"score": inverse(*_scores(portable, query))})
@@ -53,13 +53,19 @@ def predictions(portable: PortableModel, query: Query, probabilities: bool) -> d
     if (log_odds := list(map(inverse, names))) != names:
         names = query.step(dict(zip(names, log_odds, strict=True)))
     if isinstance(link, Logistic):
-        return _two_classes(link, names[0], labels[0], dialect, probabilities)
+        is_second = f"{names[0]} > 0" if cutoff is None else f"{names[0]} >= {dialect.number(cutoff)}"
+        result = _either(is_second, labels[0])
+        return result | _logistic(link, names[0], dialect) if probabilities else result
     outputs = {suffix: names[slots.start : slots.stop] for suffix, slots in portable.outputs()}
     bests = query.step({f"best{suffix}": _greatest(own, dialect) for suffix, own in outputs.items()}, names)
-    result = {
-        f"prediction{suffix}": _first_best(own, best, portable.tie_margin, texts, dialect)
-        for (suffix, own), best, texts in zip(outputs.items(), bests, labels, strict=True)
-    }
+    if cutoff is None:
+        result = {
+            f"prediction{suffix}": _first_best(own, best, portable.tie_margin, texts, dialect)
+            for (suffix, own), best, texts in zip(outputs.items(), bests, labels, strict=True)
+        }
+    else:
+        second = f"{names[1]} - {names[0]}" if isinstance(link, Softmax) else names[1]
+        result = _either(f"{second} >= {dialect.number(cutoff)}", labels[0])
     if not probabilities:
         return result
     if isinstance(link, Softmax):
@@ -77,7 +83,8 @@ def _single_tree(
     """Put the classes themselves in the leaves, as a person would."""
     result = {}
     for (suffix, slots), texts in zip(portable.outputs(), labels, strict=True):
-        codes = first_best(decoded.values[:, slots.start : slots.stop], portable.tie_margin)
+        shares, cutoff = decoded.values[:, slots.start : slots.stop], portable.cutoff
+        codes = first_best(shares, portable.tie_margin) if cutoff is None else shares[:, 1] >= cutoff
         result[f"prediction{suffix}"] = _tree_case(decoded, [texts[code] for code in codes.tolist()], dialect)
     return result
 
@@ -86,16 +93,16 @@ def _exp(exponent: str, dialect: Dialect) -> str:
     return f"exp({_greatest([exponent, dialect.number(LEAST_EXPONENT)], dialect)})"
 
 
-def _two_classes(
-    link: Logistic, score: str, labels: list[str], dialect: Dialect, probabilities: bool
-) -> dict[str, str]:
-    result = {"prediction": f"CASE WHEN {score} > 0 THEN {labels[1]} ELSE {labels[0]} END"}
-    if probabilities:
-        odds = _exp(f"-abs({score}) * {dialect.number(1 / link.temperature)}", dialect)
-        for code, sign in enumerate("<>"):
-            numerator = f"CASE WHEN {score} {sign} 0 THEN 1 ELSE {odds} END"
-            result[f"probability_{code}"] = f"{numerator} / (1 + {odds})"
-    return result
+def _either(is_second: str, labels: list[str]) -> dict[str, str]:
+    return {"prediction": f"CASE WHEN {is_second} THEN {labels[1]} ELSE {labels[0]} END"}
+
+
+def _logistic(link: Logistic, score: str, dialect: Dialect) -> dict[str, str]:
+    odds = _exp(f"-abs({score}) * {dialect.number(1 / link.temperature)}", dialect)
+    return {
+        f"probability_{code}": f"CASE WHEN {score} {sign} 0 THEN 1 ELSE {odds} END / (1 + {odds})"
+        for code, sign in enumerate("<>")
+    }
 
 
 def _with_softmax(link: Softmax, result: dict[str, str], names: list[str], query: Query) -> dict[str, str]:
