@@ -87,6 +87,16 @@ def make_parser() -> argparse.ArgumentParser:
     predict.add_argument("file", metavar="FILE", help="a text, Excel, Parquet, ARFF or JSON lines file")
     predict.add_argument("--output", metavar="FILE", help="where to write (default: standard output)")
     predict.add_argument("--probabilities", action="store_true", help="add a column for each class")
+    from_up = (
+        "of two classes, predict the second from this probability up. Classes are sorted, so of churned and "
+        "stayed the second is stayed"
+    )
+    predict.add_argument("--threshold", metavar="P", type=float, help=from_up)
+    largest = (
+        "add each row's N largest SHAP values, with their columns and cells. They are for the second of two "
+        "classes, or else for the prediction"
+    )
+    predict.add_argument("--reasons", metavar="N", type=_reason_count, default=0, help=largest)
     at_times = "with a survival forest, add the probability of no event up to each of these times"
     predict.add_argument("--times", metavar="TIME", type=float, nargs="+", default=[], help=at_times)
     keeps = "a column to copy to the output, as it is written (repeatable)"
@@ -156,6 +166,12 @@ def _encoding(name: str) -> str:
 def _line_count(text: str) -> int:
     if not text.isdecimal():
         raise argparse.ArgumentTypeError(f"expected a number of lines, but got {text!r}")
+    return int(text)
+
+
+def _reason_count(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise argparse.ArgumentTypeError(f"expected a whole number of at least 1, but got {text!r}")
     return int(text)
 
 

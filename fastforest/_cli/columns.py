@@ -17,6 +17,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fastforest._cli.output import as_text
 from fastforest._input.cells import EXACT_DIGITS
 from fastforest._input.columns.column import Column
 from fastforest._input.columns.learning import is_plain_text, word_mask
@@ -49,9 +50,17 @@ def tidy_cell(cell: str) -> str:
 
 def cell_text(cell: Any) -> str:
     """Return a cell of any type as a text file would have it."""
-    if type(cell) is float:
-        return repr(cell).removesuffix(".0")
+    if isinstance(cell, float):
+        return repr(float(cell)).removesuffix(".0")
     return "" if cell is None else str(cell)
+
+
+def written_cells(cells: Cells) -> list[str]:
+    """Return a column's cells as the file has them, to copy to the output."""
+    if isinstance(cells, list):  # A subclass of float prints its own spelling.
+        return [cell_text(cell) if type(cell) is float else as_text(cell) for cell in cells]
+    # As a Python float, a float32's 0.1 would be 0.10000000149011612.
+    return list(map(as_text, (cells.cast(pa.string()) if cells.type == pa.float32() else cells).to_pylist()))
 
 
 def to_text_column(cells: list[Any]) -> Any:

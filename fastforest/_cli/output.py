@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import shlex
 import sys
 from collections.abc import Iterable, Sequence
@@ -10,9 +11,12 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import BinaryIO, TextIO
 
-from fastforest._input.messages import MAX_LISTED, printable
+from fastforest._input.messages import MAX_LISTED, printable, warn
 from fastforest._input.text.reading import Ambiguity
 from fastforest._storage.streams import named_descriptor, replacing, spooling
+
+# What a spreadsheet would compute. A lone sign, or one before a number or a word (+, -1, +ve), is a label.
+_FORMULA = re.compile(r"\s*(=.|[-+@](?![\w .,]*\Z|[-+]*\Z|[\d.]+e[-+]\d+\Z))", re.DOTALL)
 
 
 def log(message: str) -> None:
@@ -41,6 +45,21 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     by_folded = {name.casefold(): name for name in known}
     nearest = get_close_matches(word.casefold(), by_folded, n=1)
     return f" Did you mean {by_folded[nearest[0]]!r}?" if nearest else ""
+
+
+def as_text(value: object) -> str:
+    """Return a label or a cell as text. A missing one is empty."""
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    return "" if value is None else str(value)
+
+
+def escape_formula(text: str, subject: str) -> str:
+    """Return text that a spreadsheet will not compute. `subject` is what the warning calls it."""
+    if not _FORMULA.match(text):
+        return text
+    warn(f"{subject} is written after an apostrophe, or a spreadsheet would compute it.")
+    return f"'{text}"
 
 
 def check_output(output: str, *inputs: str) -> None:

@@ -9,30 +9,38 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
+import numpy as np
 from sklearn.base import is_outlier_detector
 
 from fastforest import load
 from fastforest._cli.arguments import remembered_options
-from fastforest._cli.columns import cell_text, prediction_series
+from fastforest._cli.columns import Cells, prediction_series, written_cells
 from fastforest._cli.layout import LayoutHints
-from fastforest._cli.output import check_output, counted, disambiguating_options, whole_output
+from fastforest._cli.output import (
+    as_text,
+    check_output,
+    counted,
+    disambiguating_options,
+    escape_formula,
+    log,
+    whole_output,
+)
+from fastforest._cli.reasons import reason_columns, reason_header
 from fastforest._cli.source import JSON_LINES, NOT_TABLES, PARQUET, WORKBOOKS, Source, opened
+from fastforest._estimator.checks import check_threshold
 from fastforest._input.columns.column import Column
 from fastforest._input.columns.unseen import batched_warnings, deferred_warnings
 from fastforest._input.containers.table import SeriesFrame
 from fastforest._input.messages import listing, quoted, warn
 from fastforest._input.schema import Schema
 from fastforest._input.series import Series
-from fastforest._input.targets.labels import label_list
+from fastforest._input.targets.labels import Labels, label_list
 from fastforest._input.text.parsing import parse
 from fastforest._input.text.reading import AmbiguousTextError, vote
 from fastforest._learners.survival.state import SurvivalState
 
 # About this many cells, read and written, are in memory at once. Fewer would leave threads idle.
 BATCH_CELLS = 1_000_000
-
-# What a spreadsheet would compute. A lone sign, or one before a number or a word (+, -1, +ve), is a label.
-_FORMULA = re.compile(r"\s*(=.|[-+@](?![\w .,]*\Z|[-+]*\Z|[\d.]+e[-+]\d+\Z))", re.DOTALL)
 
 
 def run(options: Namespace) -> None:
@@ -42,19 +50,46 @@ def run(options: Namespace) -> None:
         if Path(options.output).suffix.lower() in (*PARQUET, *WORKBOOKS, *JSON_LINES, *NOT_TABLES, ".gz"):
             raise ValueError(f"predict writes plain CSV, so --output {options.output!r} should end in .csv.")
     model = load(options.model)
-    schema = model._fitted.schema
-    if options.probabilities and not model._fitted.classes:
+    state, schema = model._fitted, model._fitted.schema
+    check_threshold(options.threshold, state.n_classes, "--threshold")
+    if options.probabilities and not state.classes:
         raise ValueError(f"--probabilities needs a classifier, not {type(model).__name__}.")
     if options.times and not hasattr(model, "predict_survival_function"):
         raise ValueError(f"--times needs a survival forest, not {type(model).__name__}.")
     header = _output_header(model, options.probabilities, options.times)
-    n_rows = max(1, BATCH_CELLS // (schema.n_columns + len(header)))
+    n_cells = schema.n_columns
+    if options.reasons:
+        header += reason_header(model, options.reasons)
+        n_cells *= state.aggregation.width  # Each has a SHAP value for each score.
+    n_rows = max(1, BATCH_CELLS // (n_cells + len(header)))
     names, remembered = schema.names or schema.labels or (), remembered_options(schema.file_options)
     hints = LayoutHints(names, not _had_no_header(schema), schema.n_columns, remembered)
     with opened(options, hints) as source, whole_output(options.output) as output, batched_warnings():
-        output.write(_as_csv([[*options.keep, *header]]))
+        output.write(_as_csv([[*_kept_names(options.keep, header), *header]]))
         for rows in _batches(model, source, n_rows):
             output.write(_as_csv(rows))
+    if state.n_classes == (2,):
+        _name_second_class(state.classes[0], options)
+
+
+def _kept_names(keep: list[str], header: list[str]) -> Iterator[str]:
+    """Yield the kept columns' names in the output. They give way, so that ours always mean the same."""
+    for name in keep:
+        free = name
+        while free in header or (free != name and free in keep):
+            free += "_"
+        if free != name:
+            warn(f"The output has its own {name!r}, so the kept column is named {free!r}.")
+        yield free
+
+
+def _name_second_class(classes: Labels, options: Namespace) -> None:
+    """Say which class the options were about, since the one that matters to the user may sort first."""
+    first, second = (quoted(as_text(label)) for label in label_list(classes))
+    if options.threshold is not None:
+        log(f"The prediction is {second} where its probability is {options.threshold} or more, else {first}.")
+    if options.reasons:
+        log(f"A positive SHAP value points to {second}, and a negative one to {first}.")
 
 
 def _batches(model: Any, source: Source, n_rows: int) -> Iterator[Iterable[Sequence[Any]]]:
@@ -79,12 +114,11 @@ def _batches(model: Any, source: Source, n_rows: int) -> Iterator[Iterable[Seque
                 _override_columns(model, {at: _with_best_date_format(column, data[at], options.date_format)})
         X = SeriesFrame(list(schema.names or map(str, range(width))), data)
         try:
-            rows = _output_rows(model, X, options.probabilities, options.times)
+            rows = _output_rows(model, X, batch[:width], options)
         except AmbiguousTextError as error:
             fault = f"In {options.file!r}, {error.where} {error.ambiguity.cause()}."
             raise ValueError(f"{fault} Give {disambiguating_options(error.ambiguity)}.") from None
-        kept = (map(cell_text, own) if isinstance(own, list) else own.to_pylist() for own in batch[width:])
-        keys = zip(*kept, strict=True)
+        keys = zip(*map(written_cells, batch[width:]), strict=True)
         yield ((*key, *row) for key, row in zip(keys, rows, strict=True)) if options.keep else rows
 
 
@@ -155,39 +189,37 @@ def _output_header(model: Any, probabilities: bool, times: list[float]) -> list[
     names = [f"prediction{tag}" for tag in tags]
     if probabilities:
         for tag, classes in zip(tags, state.classes, strict=True):
-            names += [f"probability{tag}_{_label_text(label)}" for label in label_list(classes)]
+            names += [f"probability{tag}_{as_text(label)}" for label in label_list(classes)]
     return names
 
 
-def _output_rows(model: Any, X: Any, probabilities: bool, times: list[float]) -> Iterable[Sequence[Any]]:
-    """Return the output's row for each row of `X`."""
+def _output_rows(model: Any, X: Any, cells: list[Cells], options: Namespace) -> Iterable[Sequence[Any]]:
+    """Return the output's row for each row of `X`, which was read from these cells."""
+    classes, shares = model._fitted.classes, None
     if is_outlier_detector(model):
-        offset = model.offset_
-        return [(-1 if score < offset else 1, score) for score in model.score_samples(X).tolist()]
-    outputs = model.predict(X).reshape(len(X), -1).T
-    columns = [_label_cells(output) if model._fitted.classes else output.tolist() for output in outputs]
+        predicted = model.score_samples(X)
+        columns = [np.where(predicted < model.offset_, -1, 1).tolist(), predicted.tolist()]
+    else:
+        if options.threshold is None:
+            predicted = model.predict(X)
+        else:
+            shares = model.predict_proba(X)
+            predicted = classes[0].take(shares[:, 1] >= options.threshold)
+        columns = [_label_cells(own) if classes else own.tolist() for own in predicted.reshape(len(X), -1).T]
     with deferred_warnings():  # These rows have been counted already.
-        shares = model.predict_proba(X) if probabilities else []
-        for table in shares if isinstance(shares, list) else [shares]:
-            columns += table.T.tolist()
-        if times:
-            columns += model.predict_survival_function(X, times=times).T.tolist()
+        if options.probabilities:
+            shares = model.predict_proba(X) if shares is None else shares
+            for table in shares if isinstance(shares, list) else [shares]:
+                columns += table.T.tolist()
+        if options.times:
+            columns += model.predict_survival_function(X, times=options.times).T.tolist()
+        if options.reasons:
+            columns += reason_columns(model, X, cells, predicted, options.reasons)
     return zip(*columns, strict=True)
 
 
-def _label_cells(predicted: Any) -> list[str]:
+def _label_cells(predicted: Labels) -> list[str]:
     labels = label_list(predicted)
-    cell_of = {label: _cell_of(label) for label in dict.fromkeys(labels)}
+    texts = {label: as_text(label) for label in dict.fromkeys(labels)}
+    cell_of = {label: escape_formula(text, f"The label {quoted(text)}") for label, text in texts.items()}
     return list(map(cell_of.__getitem__, labels))
-
-
-def _label_text(label: Any) -> str:
-    return label.decode(errors="backslashreplace") if isinstance(label, bytes) else str(label)
-
-
-def _cell_of(label: Any) -> str:
-    text = _label_text(label)
-    if _FORMULA.match(text):
-        warn(f"The label {quoted(text)} is written after an apostrophe, or a spreadsheet would compute it.")
-        return f"'{text}"
-    return text
