@@ -19,7 +19,7 @@ _distributed inspection
 export
 measures
 adaboost bagging boosting classic extra_trees forest isolation survival tree _versions
-_learners.survival
+_learners.auto _learners.survival
 _learners.*
 _learners.bagged
 _learners.ensemble

@@ -8,6 +8,7 @@ from fastforest import inspection as inspection
 from fastforest import measures as measures
 from fastforest._estimator.base import publish as _publish
 from fastforest._estimator.saving import load
+from fastforest._learners.auto.estimators import AutoForestClassifier, AutoForestRegressor
 from fastforest._versions import show_versions
 from fastforest.adaboost import AdaBoostClassifier, AdaBoostRegressor
 from fastforest.bagging import BaggingClassifier, BaggingRegressor
@@ -29,6 +30,8 @@ __version__ = "0.1.0"
 __all__ = [
     "AdaBoostClassifier",
     "AdaBoostRegressor",
+    "AutoForestClassifier",
+    "AutoForestRegressor",
     "BaggingClassifier",
     "BaggingRegressor",
     "BalancedRandomForestClassifier",

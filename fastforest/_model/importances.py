@@ -58,11 +58,12 @@ def importances(trees: Sequence[Tree]) -> NDArray[np.float64]:
     return _shares(total)
 
 
-def pooled_importances(trees: Sequence[Tree]) -> NDArray[np.float64]:
+def pooled_importances(trees: Sequence[Tree], weights: Sequence[float] = ()) -> NDArray[np.float64]:
     """Return each column's share of all the trees' gain, so that a tree which gains little counts little."""
-    unit = _unit_of_vanished_squares(trees)
-    each = (_by_column(tree, _gains_from_means(tree, unit) if unit else gains(tree)) for tree in trees)
-    return _shares(sum(each, np.zeros(trees[0].n_features)))
+    unit, total = _unit_of_vanished_squares(trees), np.zeros(trees[0].n_features)
+    for tree, weight in zip(trees, weights or [1.0] * len(trees), strict=True):
+        total += weight * _by_column(tree, _gains_from_means(tree, unit) if unit else gains(tree))
+    return _shares(total)
 
 
 def _unit_of_vanished_squares(trees: Sequence[Tree]) -> float:

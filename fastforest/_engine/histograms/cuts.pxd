@@ -3,6 +3,7 @@
 
 from libc.stdint cimport uint32_t
 
+from fastforest._engine.data.random cimport substream
 from fastforest._engine.data.sort cimport key_of, make_item, payload_of, sort_items
 from fastforest._engine.data.types cimport Column, Item, read_rank
 from fastforest._engine.grow.growth cimport Ordering, Segment
@@ -141,6 +142,9 @@ cdef inline double best_gain(
         if missing_left:
             start = missing
         allowed = allowed_cuts(loop, sums, start, rule.total)
+        if loop.grower.config.random_thresholds and allowed.stop > allowed.start:
+            allowed.start += substream(search.seed, feature.position) % (allowed.stop - allowed.start)
+            allowed.stop = allowed.start + 1
         at = allowed.start
         own = loop.kernels.score_cuts(
             sums.bins + at, allowed.stop - at, start, &rule, search.floor, scratch.gains + at
@@ -156,6 +160,8 @@ cdef inline double best_gain(
         add_bin(&cut.left, &start)
         while cut.upper < sums.n_values and sums.bins[cut.upper].rest == sums.bins[at].rest:
             cut.upper += 1
+        while cut.lower and sums.bins[cut.lower - 1].rest == sums.bins[at].rest:  # A random bin may be empty.
+            cut.lower -= 1
         if sums.keys:
             cut.lower, cut.upper = sums.keys[cut.lower], sums.keys[cut.upper]
     return gain

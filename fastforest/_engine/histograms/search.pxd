@@ -11,7 +11,7 @@ from libc.string cimport memset
 
 from fastforest._engine.criteria.criterion cimport tie_margin
 from fastforest._engine.data.config cimport Config
-from fastforest._engine.data.random cimport next_below
+from fastforest._engine.data.random cimport next_below, next_bits
 from fastforest._engine.grow.growth cimport VIEW_F_RATIO, BuildNode, is_large_enough_for_views, nodes_of
 from fastforest._engine.histograms.cuts cimport accumulate, best_gain, order_levels
 from fastforest._engine.histograms.kernels cimport Bin, add_bin, fall_in_loss
@@ -200,6 +200,8 @@ cdef inline void begin_search(Loop* loop, Search* search, int index, bint may_sp
     search.rule.is_plain = is_free and loop.rule.l1 == 0
     search.floor = fall_in_loss(total.gradient, node.value, &search.rule)
     search.tolerance = tie_margin(abs(search.floor) + loop.typical_gain * count_of(loop, total))
+    if loop.grower.config.random_thresholds:
+        search.seed = next_bits(&loop.grower.stream)
     if search.uses:
         allow_columns(loop, search)
         draw_columns(loop, search)

@@ -1,7 +1,7 @@
 # cython: boundscheck=False, wraparound=False, cdivision=True
 """The state of a tree that grows on histograms."""
 
-from libc.stdint cimport int8_t, int64_t, uint8_t, uint32_t
+from libc.stdint cimport int8_t, int64_t, uint8_t, uint32_t, uint64_t
 
 from fastforest._engine.data.types cimport Column, Item, Row
 from fastforest._engine.grow.growth cimport Segment, TreeGrower
@@ -51,6 +51,7 @@ cdef struct Search:
     CutRule rule
     double floor  # its score with no split
     double tolerance
+    uint64_t seed  # of its random thresholds
     uint8_t* uses  # by column, or NULL if all are drawn
     int* columns  # those that are allowed, as drawn
     int n_allowed

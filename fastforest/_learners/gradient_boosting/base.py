@@ -54,8 +54,31 @@ from fastforest._model.tables import by_rows
 Monitor: TypeAlias = Callable[[int, Any, dict[str, Any]], object]
 
 
-class Boosted(BaseEnsemble):
-    """An estimator whose scores are a sum of rounds. A subclass says what its own parameters mean."""
+class SumOfRounds(BaseEnsemble):
+    """An estimator whose scores are a weighted sum of rounds, each with a tree for every score."""
+
+    _several_outputs: ClassVar[bool] = False
+    _state_class: ClassVar[type[BoostingState]] = BoostingState
+    _fitted: BoostingState
+
+    @property
+    @cached_view
+    def estimators_(self) -> NDArray[np.object_]:
+        """The trees as fitted regressors, with a row for each round and a column for each score.
+
+        Their values are not yet multiplied by their round's learning rate or weight. They are views, made
+        on first use: nothing done to them changes the model.
+        """
+        members = np.fromiter(self._fitted_trees(self._fitted.boosting.seed, ()), object)
+        members.flags.writeable = False
+        return members.reshape(-1, self._fitted.boosting.width)
+
+    def __len__(self) -> int:
+        return len(self._fitted.boosting.rounds)
+
+
+class Boosted(SumOfRounds):
+    """Gradient boosting. A subclass says what its own parameters mean."""
 
     # The parameter that limits the rounds.
     _limit_name: ClassVar[str]
@@ -69,10 +92,7 @@ class Boosted(BaseEnsemble):
     tol: float
 
     _recursion_base = ALWAYS_RECURSIVE
-    _several_outputs: ClassVar[bool] = False
     _descriptions = DESCRIPTIONS
-    _state_class: ClassVar[type[BoostingState]] = BoostingState
-    _fitted: BoostingState
 
     # A table and its scores. Only the copy that a scorer is shown during `fit` has them.
     _known_scores: tuple[TableLike, Floats] | None = None
@@ -313,21 +333,6 @@ class Boosted(BaseEnsemble):
         The measure is taken on the training rows, and flatters columns with many distinct values.
         """
         return self._fitted.schema.by_column(pooled_importances(self._fitted.boosting.trees))
-
-    @property
-    @cached_view
-    def estimators_(self) -> NDArray[np.object_]:
-        """The trees as fitted regressors, with a row for each round and a column for each score.
-
-        Their values are not yet multiplied by the learning rate. They are views, made on first use: nothing
-        done to them changes the model.
-        """
-        members = np.fromiter(self._fitted_trees(self._fitted.boosting.seed, ()), object)
-        members.flags.writeable = False
-        return members.reshape(-1, self._fitted.boosting.width)
-
-    def __len__(self) -> int:
-        return len(self._fitted.boosting.rounds)
 
 
 class BoostedClassifier(Boosted, Classifier):

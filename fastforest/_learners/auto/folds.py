@@ -1,0 +1,113 @@
+"""The training table as every member sees it, and its folds."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastforest._effects.fitting import Recipe, fit_effects
+from fastforest._effects.table import LevelEffects
+from fastforest._engine.data.specs import Rules, Target
+from fastforest._input.schema import Schema, Values
+from fastforest._input.targets.weights import Groups, count_units, eligible_rows, number_groups
+from fastforest._learners.ensemble.base import member_seed
+from fastforest._learners.gradient_boosting.losses import Floats, Loss, WeightedTarget, weighted
+from fastforest._learners.gradient_boosting.rows import RowSubset, divide_rows
+from fastforest._model.tables import by_rows
+
+
+class Training(NamedTuple):
+    """Rows to train on, and the level effects of just those rows."""
+
+    rows: RowSubset
+    effects: LevelEffects
+
+
+class Fold(NamedTuple):
+    """What a fold trains on, the positions and values of its held-out rows, and its trees' seed."""
+
+    training: Training
+    held: NDArray[np.intp]
+    held_values: Values
+    seed: int
+
+
+@dataclass(frozen=True)
+class Problem:
+    """What the members learn from."""
+
+    schema: Schema
+    values: Values
+    # Standardised in regression. The positive weights have a mean of 1.
+    target: Target
+    groups: Groups | None
+    # Those that follow from the table and the constraints. Each member adds its own.
+    rules: Rules
+    loss: Loss
+    # At most the number of groups, or rows, of positive weight.
+    n_folds: int
+    n_threads: int
+
+    @property
+    def n_rows(self) -> int:
+        """The number of rows, including any of weight zero."""
+        return len(self.target.values)
+
+    @cached_property
+    def effective_rows(self) -> float:
+        """The number of equally weighted rows that would hold as much evidence (Kish, 1965)."""
+        return self.n_rows if self.truth.shares is None else float(1 / np.square(self.truth.shares).sum())
+
+    @cached_property
+    def truth(self) -> WeightedTarget:
+        """The target, as the loss reads it."""
+        return weighted(self.target.values[:, 0].astype(np.float64), self.target.weights)
+
+    @cached_property
+    def start(self) -> Floats:
+        """The best constant scores, of shape (width, 1). Every member adds to these, in every fold."""
+        return self.loss.baseline(self.truth)[:, np.newaxis]
+
+    def mean_loss(self, added: Floats) -> float:
+        """Return the loss of the starting scores plus these."""
+        return self.loss.mean(self.truth, self.start + added)
+
+    def training(self, recipe: Recipe, seed: int, kept: NDArray[np.bool_] | None = None) -> Training:
+        """Return the rows of positive weight, or just those of them that are `kept`."""
+        target = self.target
+        if kept is not None:
+            target = replace(
+                target, weights=np.where(kept, 1.0 if target.weights is None else target.weights, 0)
+            )
+        rows, _ = divide_rows(self.values, target, None)
+        if self.target.weights is None:  # Unweighted rows take faster paths.
+            rows = rows._replace(target=replace(rows.target, weights=None))
+        groups = self.groups if self.groups is None or rows.indices is None else self.groups[rows.indices]
+        effects = fit_effects(self.schema, rows.values, rows.target, recipe, seed, groups)
+        return Training(rows._replace(values=effects.recoded(rows.values)), effects)
+
+    def folds(self, recipe: Recipe, seed: int) -> Iterator[Fold]:
+        """Yield folds that hold each row out once."""
+        assigned = assign_folds(self.target, self.groups, self.n_folds, seed)
+        for fold in range(self.n_folds):
+            training, held = self.training(recipe, seed, assigned != fold), np.flatnonzero(assigned == fold)
+            held_values = training.effects.recoded(by_rows(self.values)[held])
+            yield Fold(training, held, held_values, member_seed(seed, fold))
+
+
+def assign_folds(target: Target, groups: Groups | None, n_folds: int, seed: int) -> NDArray[np.intp]:
+    """Return each row's fold. A group stays whole, and rows of weight zero move no other row.
+
+    Groups, or single rows, are sorted by size and target and then dealt out in turn, so the folds are alike.
+    """
+    n_rows, eligible = len(target.values), eligible_rows(target.weights)
+    units = number_groups(np.arange(n_rows), eligible) if groups is None else groups
+    n_units, rows = count_units(units, n_rows, eligible)[1], slice(None) if eligible is None else eligible
+    sizes, totals = np.bincount(units[rows]), np.bincount(units[rows], target.values[rows, 0])
+    order = np.lexsort((np.random.default_rng(seed).permutation(n_units), totals, sizes))
+    folds = np.arange(units.max() + 1) % n_folds
+    folds[order] = folds[:n_units].copy()
+    return folds[units]

@@ -1,0 +1,179 @@
+"""The members of the blend. Each is tried on the folds, and then grown again on all the rows."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import ClassVar, NamedTuple, TypeAlias
+
+import numpy as np
+
+from fastforest._effects.fitting import BAGGED, BOOSTING, Recipe
+from fastforest._engine.data.bags import tree_seeds
+from fastforest._engine.data.ranks import RankedTable
+from fastforest._engine.data.specs import Bags, Target
+from fastforest._engine.grow.grower import grow_trees
+from fastforest._engine.predict.predictor import Ensemble
+from fastforest._engine.tree import Tree
+from fastforest._input.schema import Values
+from fastforest._learners.auto.folds import Problem, Training
+from fastforest._learners.gradient_boosting.loop import BoostingLoop, Settings
+from fastforest._learners.gradient_boosting.losses import Floats
+from fastforest._learners.gradient_boosting.state import Boosting
+
+# Takes the share of a stage that is done.
+Progress: TypeAlias = Callable[[float], object]
+
+# The held-out rows are scored once in so many rounds, which costs less than scoring each tree.
+ROUNDS_PER_CHECK = 5
+MAX_TRIAL_ROUNDS = 400
+# A trial stops after this many rounds without improvement, or this share of its best round if that is more.
+PATIENCE, PATIENCE_SHARE = 20, 0.15
+# The whole table bears more boosting than a fold. So the final rates add up to this multiple of the trial's.
+FINAL_BOOST = 1.5
+# The slope of the log odds at a probability of a half. It puts a forest on the scale of the boosters.
+LOG_ODDS_SLOPE = 4.0
+
+
+class Trial(NamedTuple):
+    """What cross-validation finds of a member."""
+
+    # What it adds to each row's scores when that row is held out, of shape (width, n_rows).
+    scores: Floats
+    # The number of rounds of the final fit, and the weight of each.
+    n_rounds: int
+    rate: float
+
+
+@dataclass(frozen=True)
+class Booster:
+    """Histogram boosting, which stops at the round that is best over all the folds."""
+
+    rate: float
+    n_leaves: int
+    min_samples_leaf: int
+    max_features: float
+    random_thresholds: bool
+    # The limit of the final fit, and how many smaller steps it makes of each of the trial's.
+    max_rounds: int
+    slowdown: float
+
+    recipe: ClassVar[Recipe] = BOOSTING
+
+    def cross_validate(self, problem: Problem, seed: int, progress: Progress) -> Trial:
+        """Boost all the folds in step, until their joint held-out loss stops falling."""
+        folds, width = list(problem.folds(self.recipe, seed)), problem.loss.width
+        loops = [self._loop(problem, fold.training, fold.seed) for fold in folds]
+        scores = best_scores = np.zeros((width, problem.n_rows))
+        best, least_loss = 0, problem.mean_loss(scores)
+        limit = math.ceil(min(self.max_rounds / FINAL_BOOST, MAX_TRIAL_ROUNDS))
+        for n_rounds in range(ROUNDS_PER_CHECK, limit + ROUNDS_PER_CHECK, ROUNDS_PER_CHECK):
+            scores = scores.copy()
+            for loop, fold in zip(loops, folds, strict=True):
+                for _ in range(ROUNDS_PER_CHECK):
+                    loop.add_round(self.rate)
+                latest = loop.trees[-ROUNDS_PER_CHECK * width :]
+                scores[:, fold.held] += self.rate * _sum_leaves(problem, latest, fold.held_values)
+            if (loss := problem.mean_loss(scores)) < least_loss:
+                best, least_loss, best_scores = n_rounds, loss, scores
+            elif n_rounds >= best + max(PATIENCE, PATIENCE_SHARE * best):
+                break
+            progress(min(n_rounds / limit, 1))
+        n_final = min(math.ceil(self.slowdown * FINAL_BOOST * best), self.max_rounds)
+        return Trial(best_scores, n_final, self.rate * FINAL_BOOST * best / max(n_final, 1))
+
+    def grow(
+        self, problem: Problem, training: Training, trial: Trial, seed: int, progress: Progress
+    ) -> list[Tree]:
+        """Return the trees, round by round."""
+        loop = self._loop(problem, training, seed)
+        for index in range(trial.n_rounds):
+            loop.add_round(trial.rate)
+            progress(index / trial.n_rounds)
+        return loop.trees
+
+    def _loop(self, problem: Problem, training: Training, seed: int) -> BoostingLoop:
+        rules = replace(
+            problem.rules,
+            criterion="gradients",
+            max_leaf_nodes=self.n_leaves,
+            min_samples_leaf=self.min_samples_leaf,
+            max_features=math.ceil(self.max_features * problem.schema.n_columns),
+            drawn_share=self.max_features,
+            random_thresholds=self.random_thresholds,
+            l2_regularization=1.0,
+        )
+        settings = Settings(
+            rules,
+            uses_histograms=True,
+            max_bins=255,
+            newton=True,
+            min_hessian=None,
+            subsample=1.0,
+            needs_loss=False,
+            scores_bags=False,
+            n_threads=problem.n_threads,
+        )
+        begun, starts = Boosting(problem.loss.name, seed, problem.start[:, 0]), (problem.start, problem.start)
+        return BoostingLoop(begun, starts, training.rows, None, training.effects, problem.loss, settings)
+
+
+@dataclass(frozen=True)
+class Forest:
+    """Extra trees of the residuals at the start. For classes that is a probability, with a tree for each."""
+
+    max_features: float
+    min_samples_leaf: int
+    n_trial_rounds: int
+    # The final fit keeps within both limits.
+    max_rounds: int
+    max_nodes: float
+
+    recipe: ClassVar[Recipe] = BAGGED
+
+    def cross_validate(self, problem: Problem, seed: int, progress: Progress) -> Trial:
+        """Grow a small forest on each fold, which also shows how large the final trees will be."""
+        scale = LOG_ODDS_SLOPE if problem.target.n_classes else 1.0
+        scores, n_nodes = np.empty((problem.loss.width, problem.n_rows)), 0
+        for index, fold in enumerate(problem.folds(self.recipe, seed)):
+            trees = self._grow(problem, fold.training, self.n_trial_rounds, fold.seed)
+            scores[:, fold.held] = _sum_leaves(problem, trees, fold.held_values) * scale / self.n_trial_rounds
+            n_nodes += sum(tree.n_nodes for tree in trees)
+            progress(index / problem.n_folds)
+        # Each row has been trained on in all folds but one.
+        nodes_per_round = n_nodes / self.n_trial_rounds / (problem.n_folds - 1)
+        n_final = min(math.ceil(self.max_nodes / nodes_per_round), self.max_rounds)
+        return Trial(scores, n_final, scale / n_final)
+
+    def grow(
+        self, problem: Problem, training: Training, trial: Trial, seed: int, progress: Progress
+    ) -> list[Tree]:
+        """Return the trees, round by round."""
+        return self._grow(problem, training, trial.n_rounds, seed)
+
+    def _grow(self, problem: Problem, training: Training, n_rounds: int, seed: int) -> list[Tree]:
+        (rows, effects), n_threads = training, problem.n_threads
+        rules = replace(
+            problem.rules,
+            min_samples_leaf=self.min_samples_leaf,
+            max_features=math.ceil(self.max_features * problem.schema.n_columns),
+            random_thresholds=True,
+        )
+        table = effects.ranked(RankedTable(rows.values, n_threads, True, effects.schema.n_levels), n_threads)
+        residuals = problem.loss.derivatives(rows.truth, rows.start(problem.start))[..., :1]
+        seeds = tree_seeds(seed, 0, len(residuals) * n_rounds).reshape(-1, n_rounds)
+        by_score = [
+            grow_trees(
+                table, Target(own.copy(), weights=rows.target.weights), rules, Bags(), own_seeds, n_threads
+            )
+            for own, own_seeds in zip(residuals, seeds, strict=True)
+        ]
+        return [tree for trees in zip(*by_score, strict=True) for tree in trees]
+
+
+Member: TypeAlias = Booster | Forest
+
+
+def _sum_leaves(problem: Problem, trees: Sequence[Tree], values: Values) -> Floats:
+    width = problem.loss.width
+    sums = [Ensemble(trees[score::width]).sum_leaves(values, problem.n_threads) for score in range(width)]
+    return np.hstack(sums).T
