@@ -1,6 +1,5 @@
 """The members' weights, fitted to their out-of-fold scores. That also calibrates the probabilities."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -14,10 +13,8 @@ from fastforest._learners.gradient_boosting.losses import Floats
 EQUALITY_PENALTY, SUM_PENALTY = 3.0, 30.0
 # A member of less weight is not worth the time to grow it and to predict with it.
 LEAST_WEIGHT = 0.08
-# The gain in log likelihood that a blend can make on pure noise, by the choice of its rounds and weights.
-CHANCE_GAIN = 1.0
-# Of the standardised target. It keeps the logarithm of a perfect fit finite.
-LEAST_VARIANCE = 1e-20
+# On pure noise, choosing the rounds and the weights gains this much log likelihood about one time in ten.
+CHANCE_GAIN = 3.0
 
 
 class Blend(NamedTuple):
@@ -39,8 +36,8 @@ def fit_blend(problem: Problem, scores: Floats) -> Blend:
     while is_kept.any():
         blend = _most_likely(problem, scores[is_kept])
         if blend.weights.min() >= LEAST_WEIGHT:
-            gain = _misfit(problem, zeros)[0] - _misfit(problem, blend.combine(scores[is_kept]))[0]
-            shrinkage = 1 - CHANCE_GAIN / max(gain, CHANCE_GAIN)
+            gain = problem.misfit(zeros) - problem.misfit(blend.combine(scores[is_kept]))
+            shrinkage = 1 - (CHANCE_GAIN / max(gain, CHANCE_GAIN)) ** 2
             weights[is_kept] = blend.weights
             return Blend(shrinkage * weights, shrinkage * blend.shifts)
         is_kept[np.flatnonzero(is_kept)[blend.weights.argmin()]] = False
@@ -52,7 +49,7 @@ def _most_likely(problem: Problem, scores: Floats) -> Blend:
 
     def objective(variables: Floats) -> tuple[float, Floats]:
         weights, shifts = blend = Blend(variables[:n_members], variables[n_members:])
-        misfit, slopes = _misfit(problem, blend.combine(scores))
+        misfit, slopes = problem.misfit_and_slopes(blend.combine(scores))
         spread, excess = weights - weights.mean(), weights.sum() - 1
         penalty = EQUALITY_PENALTY * (spread**2).sum() + SUM_PENALTY * excess**2 + (shifts**2).sum() / 2
         by_weight = np.einsum("sr,msr->m", slopes, scores) + 2 * (
@@ -64,15 +61,3 @@ def _most_likely(problem: Problem, scores: Floats) -> Blend:
     bounds = [(0, None)] * n_members + [(None, None)] * width
     best = minimize(objective, first, jac=True, method="L-BFGS-B", bounds=bounds).x
     return Blend(best[:n_members], best[n_members:])
-
-
-def _misfit(problem: Problem, added: Floats) -> tuple[float, Floats]:
-    """Return the negative log likelihood, and its slope in each score. Regression's errors are Gaussian."""
-    loss, truth, n_rows = problem.loss, problem.truth, problem.effective_rows
-    derivatives = np.empty((*added.shape, 2))
-    mean = loss.differentiate(truth, problem.start + added, derivatives, True)
-    slopes = -n_rows * derivatives[..., 0] * (1 / problem.n_rows if truth.shares is None else truth.shares)
-    if problem.target.n_classes:
-        return n_rows * mean / loss.factor, slopes
-    variance = mean + LEAST_VARIANCE
-    return n_rows / 2 * math.log(variance), slopes / variance

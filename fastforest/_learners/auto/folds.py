@@ -1,5 +1,6 @@
 """The training table as every member sees it, and its folds."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -17,6 +18,9 @@ from fastforest._learners.ensemble.base import member_seed
 from fastforest._learners.gradient_boosting.losses import Floats, Loss, WeightedTarget, weighted
 from fastforest._learners.gradient_boosting.rows import RowSubset, divide_rows
 from fastforest._model.tables import by_rows
+
+# Errors of a thousandth of the target's spread count as a perfect fit, which more trees need not improve.
+LEAST_VARIANCE = 1e-6
 
 
 class Training(NamedTuple):
@@ -71,9 +75,23 @@ class Problem:
         """The best constant scores, of shape (width, 1). Every member adds to these, in every fold."""
         return self.loss.baseline(self.truth)[:, np.newaxis]
 
-    def mean_loss(self, added: Floats) -> float:
-        """Return the loss of the starting scores plus these."""
-        return self.loss.mean(self.truth, self.start + added)
+    def misfit(self, added: Floats) -> float:
+        """Return the negative log likelihood of the starting scores plus these."""
+        return self._log_likelihood_units(self.loss.mean(self.truth, self.start + added))
+
+    def misfit_and_slopes(self, added: Floats) -> tuple[float, Floats]:
+        """Return `misfit`, and its slope in each score of each row."""
+        derivatives, shares = np.empty((*added.shape, 2)), self.truth.shares
+        mean_loss = self.loss.differentiate(self.truth, self.start + added, derivatives, True)
+        factors = self.effective_rows * (1 / self.n_rows if shares is None else shares)
+        variance = 1.0 if self.target.n_classes else mean_loss + LEAST_VARIANCE
+        return self._log_likelihood_units(mean_loss), derivatives[..., 0] * (-factors / variance)
+
+    def _log_likelihood_units(self, mean_loss: float) -> float:
+        if self.target.n_classes:
+            return self.effective_rows * mean_loss / self.loss.factor
+        # Errors are taken to be Gaussian, with the variance that is observed.
+        return self.effective_rows * math.log(mean_loss + LEAST_VARIANCE) / 2
 
     def training(self, recipe: Recipe, seed: int, kept: NDArray[np.bool_] | None = None) -> Training:
         """Return the rows of positive weight, or just those of them that are `kept`."""

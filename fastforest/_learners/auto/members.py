@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar, NamedTuple, TypeAlias
+from typing import ClassVar, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
@@ -26,8 +26,12 @@ Progress: TypeAlias = Callable[[float], object]
 # The held-out rows are scored once in so many rounds, which costs less than scoring each tree.
 ROUNDS_PER_CHECK = 5
 MAX_TRIAL_ROUNDS = 400
+# Many classes share a booster's trees, whose number sets the time to predict. Each still gets some rounds.
+MAX_TREES, LEAST_MAX_ROUNDS = 2400, 60
 # A trial stops after this many rounds without improvement, or this share of its best round if that is more.
 PATIENCE, PATIENCE_SHARE = 20, 0.15
+# A smaller gain in log likelihood is no improvement. Without this, separable classes would never stop.
+LEAST_GAIN = 0.1
 # The whole table bears more boosting than a fold. So the final rates add up to this multiple of the trial's.
 FINAL_BOOST = 1.5
 # The slope of the log odds at a probability of a half. It puts a forest on the scale of the boosters.
@@ -52,19 +56,32 @@ class Booster:
     n_leaves: int
     min_samples_leaf: int
     max_features: float
-    random_thresholds: bool
-    # The limit of the final fit, and how many smaller steps it makes of each of the trial's.
-    max_rounds: int
-    slowdown: float
+    random_thresholds: bool = True
+    subsample: float = 1.0
+    # The limit of the final fit.
+    max_rounds: int = 1800
+    # The final fit divides the rate by this. Smaller steps are more accurate, but stop at about the same
+    # total, so the trial does not need them.
+    slowdown: float = 3.0
 
     recipe: ClassVar[Recipe] = BOOSTING
+
+    def scaled(self, size: float, budget: float, width: int) -> Self:
+        """Return the member for a table of `size` times a small one's rows, with `width` trees in a round."""
+        return replace(
+            self,
+            # More rows support larger trees, which make up for the fewer rounds.
+            n_leaves=round(self.n_leaves * size**0.25),
+            max_rounds=math.ceil(max(budget * min(self.max_rounds, MAX_TREES / width), LEAST_MAX_ROUNDS)),
+            slowdown=max(budget * self.slowdown, 1),
+        )
 
     def cross_validate(self, problem: Problem, seed: int, progress: Progress) -> Trial:
         """Boost all the folds in step, until their joint held-out loss stops falling."""
         folds, width = list(problem.folds(self.recipe, seed)), problem.loss.width
         loops = [self._loop(problem, fold.training, fold.seed) for fold in folds]
         scores = best_scores = np.zeros((width, problem.n_rows))
-        best, least_loss = 0, problem.mean_loss(scores)
+        best, least_misfit = 0, problem.misfit(scores)
         limit = math.ceil(min(self.max_rounds / FINAL_BOOST, MAX_TRIAL_ROUNDS))
         for n_rounds in range(ROUNDS_PER_CHECK, limit + ROUNDS_PER_CHECK, ROUNDS_PER_CHECK):
             scores = scores.copy()
@@ -73,8 +90,8 @@ class Booster:
                     loop.add_round(self.rate)
                 latest = loop.trees[-ROUNDS_PER_CHECK * width :]
                 scores[:, fold.held] += self.rate * _sum_leaves(problem, latest, fold.held_values)
-            if (loss := problem.mean_loss(scores)) < least_loss:
-                best, least_loss, best_scores = n_rounds, loss, scores
+            if (misfit := problem.misfit(scores)) < least_misfit - LEAST_GAIN:
+                best, least_misfit, best_scores = n_rounds, misfit, scores
             elif n_rounds >= best + max(PATIENCE, PATIENCE_SHARE * best):
                 break
             progress(min(n_rounds / limit, 1))
@@ -108,7 +125,7 @@ class Booster:
             max_bins=255,
             newton=True,
             min_hessian=None,
-            subsample=1.0,
+            subsample=self.subsample,
             needs_loss=False,
             scores_bags=False,
             n_threads=problem.n_threads,
@@ -122,13 +139,24 @@ class Forest:
     """Extra trees of the residuals at the start. For classes that is a probability, with a tree for each."""
 
     max_features: float
-    min_samples_leaf: int
-    n_trial_rounds: int
-    # The final fit keeps within both limits.
-    max_rounds: int
-    max_nodes: float
+    min_samples_leaf: int = 1
+    n_trial_rounds: int = 24
+    # The final fit keeps within both limits. A node takes about 10 bytes in a file.
+    max_rounds: int = 64
+    max_nodes: float = 400_000
 
     recipe: ClassVar[Recipe] = BAGGED
+
+    def scaled(self, size: float, budget: float, width: int) -> Self:
+        """Return the member for a table of `size` times a small one's rows, with `width` trees in a round."""
+        share = budget / math.sqrt(width)
+        return replace(
+            self,
+            min_samples_leaf=round(size),
+            n_trial_rounds=math.ceil(share * self.n_trial_rounds),
+            max_rounds=math.ceil(share * self.max_rounds),
+            max_nodes=budget * self.max_nodes,
+        )
 
     def cross_validate(self, problem: Problem, seed: int, progress: Progress) -> Trial:
         """Grow a small forest on each fold, which also shows how large the final trees will be."""
