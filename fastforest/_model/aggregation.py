@@ -113,29 +113,25 @@ class Sum(Aggregation):
             self.stretches.append((range(first, first := first + len(list(equal))), weight))
 
     @cached_property
-    def _ensembles(self) -> list[tuple[list[Ensemble], float]]:
-        """Each stretch's trees for each score, and its weight."""
-        trees, width = self.ensemble.trees, self.width
-        return [
-            ([Ensemble(trees[own.start + k : own.stop : width]) for k in range(width)], weight)
-            for own, weight in self.stretches
-        ]
+    def _ensembles(self) -> list[tuple[Ensemble, float]]:
+        """Each stretch's trees, and its weight."""
+        trees = self.ensemble.trees
+        return [(Ensemble(trees[own.start : own.stop], self.width), weight) for own, weight in self.stretches]
 
     def scores(self, values: Any, n_threads: int, start: Floats | None = None) -> Floats:
         """Return the scores. `start`, of shape (width, n_rows), takes the baseline's place."""
         totals = self.baseline[:, np.newaxis] if start is None else start
-        for ensembles, weight in self._ensembles:
-            sums = [ensemble.sum_leaves(values, n_threads).T for ensemble in ensembles]
-            totals = totals + weight * (sums[0] if len(sums) == 1 else np.concatenate(sums))
+        for ensemble, weight in self._ensembles:
+            totals = totals + weight * ensemble.sum_leaves(values, n_threads).T
         return totals.T
 
     def staged_scores(self, values: Any, n_threads: int, start: Floats) -> Iterator[Floats]:
         """Yield the scores after each round. The last have the bits that `scores` gives."""
-        for ensembles, weight in self._ensembles:
-            sums = np.zeros((self.width, values.shape[0]))
-            for trees in zip(*(ensemble.trees for ensemble in ensembles), strict=True):
-                for total, tree in zip(sums, trees, strict=True):
-                    total += Ensemble([tree]).sum_leaves(values, n_threads)[:, 0]
+        trees, width = self.ensemble.trees, self.width
+        for stretch, weight in self.stretches:
+            sums = np.zeros((width, values.shape[0]))
+            for first in stretch[::width]:
+                sums += Ensemble(trees[first : first + width], width).sum_leaves(values, n_threads).T
                 yield (start + weight * sums).T
             start = start + weight * sums
 

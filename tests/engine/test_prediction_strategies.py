@@ -67,7 +67,7 @@ def test_masks_give_the_bits_of_a_walk(model, n_classes, instructions):
     masked_trees = masked(ensemble.trees)
     assert masked_trees is not None
     for rows in layouts(awkward_rows(ensemble.trees)):
-        assert_array_equal(masked_trees.sum_leaves(rows, 2), walked(ensemble, rows))
+        assert_array_equal(masked_trees.sum_leaves(rows, 2)[0], walked(ensemble, rows))
 
 
 def test_masks_tell_apart_more_thresholds_than_a_byte_can_count(instructions):
@@ -77,7 +77,7 @@ def test_masks_tell_apart_more_thresholds_than_a_byte_can_count(instructions):
     thresholds = np.concatenate([tree.tree_.threshold for tree in model.estimators_])
     assert len(np.unique(thresholds)) > 2 * 255
     ensemble = model._state.ensemble
-    assert_array_equal(masked(ensemble.trees).sum_leaves(X, 1), walked(ensemble, X))
+    assert_array_equal(masked(ensemble.trees).sum_leaves(X, 1)[0], walked(ensemble, X))
 
 
 def test_masks_take_trees_of_one_leaf_and_of_256(instructions):
@@ -88,7 +88,7 @@ def test_masks_take_trees_of_one_leaf_and_of_256(instructions):
     )
     assert (large[0].n_leaves, leaf[0].n_leaves) == (256, 1)
     trees = leaf + large + small * 30
-    assert_array_equal(masked(trees).sum_leaves(X, 1), walked(Ensemble(trees), X))
+    assert_array_equal(masked(trees).sum_leaves(X, 1)[0], walked(Ensemble(trees), X))
 
 
 def test_trees_that_masks_cannot_hold_are_walked():
@@ -131,3 +131,14 @@ def test_sparse_columns_give_the_bits_of_a_walk(dtype, n_threads):
     assert_array_equal(ensemble.sum_leaves(X, n_threads), walked(ensemble, dense))
     assert_array_equal(ensemble.apply(X, n_threads), ensemble.apply(dense, 1))
     assert_array_equal(ensemble.sum_leaves(X, n_threads, skip), ensemble.sum_leaves(dense, 1, skip))
+
+
+@pytest.mark.parametrize("n_rows", [1, 40, 700])
+def test_trees_that_take_turns_give_each_score_the_sum_of_its_own(n_rows, instructions):
+    X, y = mixed_table(700, seed=0)
+    model = GradientBoostingRegressor(n_estimators=3 * 14, categorical_features=[0, 1], random_state=0)
+    trees, X = model.fit(X, y)._state.trees, X[:n_rows]
+    expected = np.hstack([walked(Ensemble(trees[score::3]), X) for score in range(3)])
+    assert masked(trees, 3) is not None
+    assert_array_equal(Ensemble(trees, 3).sum_leaves(X, 2), expected)
+    assert_array_equal(Ensemble(trees, 3).sum_leaves(sparse.csr_array(X), 2), expected)

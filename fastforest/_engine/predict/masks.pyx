@@ -47,7 +47,7 @@ cdef enum:
     LEVEL_TESTS_PER_KEY = 7
     # Each test of a category stores a bit for every level.
     MAX_LEVELS = 1024
-    # With more columns of keys than this, a block's would leave the L2 cache.
+    # With more columns of keys than this for a score, a block's would leave the L2 cache.
     MAX_KEY_COLUMNS = 2048
     # A row's sum is read and written once for this many trees.
     TREES_AT_ONCE = 4
@@ -78,6 +78,7 @@ cdef struct Layout:
     const Py_ssize_t* starts  # of each tree's tests; add the tree's index for that of its leaves
     const double* leaf_values
     Py_ssize_t n_trees
+    Py_ssize_t n_scores  # each of which has its trees together
     Py_ssize_t width
 
 
@@ -143,14 +144,16 @@ cdef int predict_block(void* context, int index, int thread) noexcept nogil:
     cdef Matrix X = job.X
     cdef Py_ssize_t start = <Py_ssize_t>index * BLOCK_ROWS, first = 0, n_trees, i, tree
     cdef int8_t* keys = job.keys + thread * job.key_bytes
-    cdef double* sums = job.sums + start * layout.width
+    cdef Py_ssize_t per_score = layout.n_trees // layout.n_scores
+    cdef double* sums
     cdef uint8_t leaves[TREES_AT_ONCE * BLOCK_ROWS]
     cdef const double* values[TREES_AT_ONCE]
     X.data += start * X.row_stride
     X.n_rows = min(X.n_rows - start, <Py_ssize_t>BLOCK_ROWS)
     make_keys(layout, X, job.search_keys, keys)
     while first < layout.n_trees:
-        n_trees = TREES_AT_ONCE if first + TREES_AT_ONCE <= layout.n_trees else 1
+        n_trees = TREES_AT_ONCE if first % per_score + TREES_AT_ONCE <= per_score else 1
+        sums = job.sums + (first // per_score * job.X.n_rows + start) * layout.width
         for i in range(n_trees):
             tree = first + i
             values[i] = layout.leaf_values + (layout.starts[tree] + tree) * layout.width
@@ -214,7 +217,7 @@ cdef class MaskedTrees:
     """Trees laid out for masks. `masked` makes them."""
 
     cdef Layout layout
-    cdef Py_ssize_t n_features, n_key_columns, key_cycles
+    cdef Py_ssize_t n_features, n_scores, n_key_columns, key_cycles
     cdef list sources, heaps, level_keys
     cdef Py_ssize_t n_thresholds, n_level_keys
     cdef object tests  # a row for each test, with the fields of a MaskTest
@@ -286,7 +289,7 @@ cdef class MaskedTrees:
                 self.add_numbers(feature, chosen, thresholds[chosen], missing_goes_right[chosen])
             elif not self.add_levels(feature, chosen, splits):
                 return False
-            if self.key_cycles > most_cycles or self.n_key_columns > MAX_KEY_COLUMNS:
+            if self.key_cycles > most_cycles or self.n_key_columns > MAX_KEY_COLUMNS * self.n_scores:
                 return False
         return True
 
@@ -300,12 +303,13 @@ cdef class MaskedTrees:
             sources=<KeySource*>address(self.arrays[0]), n_sources=len(self.sources),
             heaps=<double*>address(self.arrays[1]), level_keys=<int8_t*>address(self.arrays[2]),
             tests=<MaskTest*>address(self.tests), starts=<Py_ssize_t*>address(starts),
-            leaf_values=<double*>address(leaf_values), n_trees=len(starts) - 1, width=leaf_values.shape[1],
+            leaf_values=<double*>address(leaf_values), n_trees=len(starts) - 1, n_scores=self.n_scores,
+            width=leaf_values.shape[1],
         )
         self.sources = self.heaps = self.level_keys = None
 
     def sum_leaves(self, X, int n_threads):
-        """Return each row's leaf values, added over the trees in order. The table is dense."""
+        """Return a dense table's leaf values, added over the trees in order, by score and row."""
         cdef MaskJob job
         _kept = view_matrix(X, "csr", &job.X)
         if job.X.starts or job.X.n_columns != self.n_features:
@@ -320,7 +324,7 @@ cdef class MaskedTrees:
         keys = np.zeros(n_threads * job.key_bytes + CACHE_LINE, np.int8)
         job.keys = <int8_t*>address(keys)
         job.keys += -<size_t>job.keys % CACHE_LINE
-        result = np.zeros((n_rows, self.layout.width))
+        result = np.zeros((self.n_scores, n_rows, self.layout.width))
         job.sums = <double*>address(result)
         Watcher().run(predict_block, &job, n_blocks, n_threads)
         return result
@@ -351,8 +355,9 @@ cdef bint number_leaves(Tree tree, Split* splits, MaskTest* tests, double* leaf_
     return True
 
 
-def masked(trees):
+def masked(trees, n_scores=1):
     """Return trees of one width laid out for masks, or None if they cannot be or would be walked faster."""
+    trees = [own for score in range(n_scores) for own in trees[score::n_scores]]
     cdef Tree tree = trees[0]
     cdef Py_ssize_t width = tree.data.width, spare_cycles = 0, n_tests, index
     counts = [0]
@@ -368,7 +373,7 @@ def masked(trees):
         return None
 
     cdef MaskedTrees result = MaskedTrees()
-    result.n_features = tree.data.n_features
+    result.n_features, result.n_scores = tree.data.n_features, n_scores
     result.sources, result.heaps, result.level_keys = [], [], []
     result.tests = np.zeros((n_tests, 4), np.uint32)
     leaf_values = np.zeros((n_tests + len(trees), width))

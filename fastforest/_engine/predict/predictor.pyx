@@ -75,6 +75,7 @@ cdef struct PredictJob:
     Matrix X
     const TreeData** trees
     Py_ssize_t n_trees
+    Py_ssize_t n_scores
     Py_ssize_t chunk_rows
     bint copies_chunks
     Levels levels  # with no columns, unless the copies are to hold their levels' places
@@ -171,7 +172,7 @@ cdef inline int record(
         for row in range(chunk.X.n_rows):
             job.leaf_ids[(chunk.first_row + row) * job.n_trees + t] = ends[row] - root_of(&tree)
         return 0
-    cdef double* sums = job.sums + chunk.first_row * tree.width
+    cdef double* sums = job.sums + (t % job.n_scores * job.X.n_rows + chunk.first_row) * tree.width
     for row in range(chunk.X.n_rows):
         node = ends[row]
         if node and not node.child:
@@ -379,7 +380,7 @@ cdef int run_job(Ensemble ensemble, PredictJob* job, X, int n_threads) except -1
         return 0
     cdef Watcher watcher = Watcher()
     job.trees = ensemble.data
-    job.n_trees = len(ensemble.trees)
+    job.n_trees, job.n_scores = len(ensemble.trees), ensemble.n_scores
     job.watch = &watcher.watch
 
     cdef Py_ssize_t n_rows = job.X.n_rows
@@ -419,19 +420,26 @@ cdef object masks_for(Ensemble ensemble, X):
     if not isinstance(X, np.ndarray) or len(X) < MIN_MASKED_ROWS or len(ensemble.trees) < MIN_MASKED_TREES:
         return None
     if "masks" not in ensemble.derived:
-        ensemble.derived["masks"] = masked(ensemble.trees)
+        ensemble.derived["masks"] = masked(ensemble.trees, ensemble.n_scores)
     return ensemble.derived["masks"]
+
+
+cdef object by_row(sums):
+    """Return sums of shape (n_scores, n_rows, width), of which the first or the last is 1, as a table."""
+    return sums[0] if len(sums) == 1 else sums[..., 0].T
 
 
 @cython.final
 cdef class Ensemble:
-    """Trees of one width, ready to predict."""
+    """Trees of one width, ready to predict. Those of width 1 may take turns to add to `n_scores` sums."""
 
-    def __cinit__(self, trees):
-        self.trees = tuple(trees)
+    def __cinit__(self, trees, int n_scores=1):
+        self.trees, self.n_scores = tuple(trees), n_scores
         self.derived = {}  # what is worked out from the trees, once it is first needed
         if not self.trees:
             raise ValueError("A model needs at least one tree.")
+        if n_scores < 1 or len(self.trees) % n_scores:
+            raise ValueError("Each score needs the same number of trees.")
         self.data = <const TreeData**>malloc(len(self.trees) * sizeof(TreeData*))
         if self.data == NULL:
             raise MemoryError
@@ -445,16 +453,16 @@ cdef class Ensemble:
         free(self.data)
 
     def __reduce__(self):
-        return Ensemble, (self.trees,)
+        return Ensemble, (self.trees, self.n_scores)
 
     def sum_leaves(self, X, int n_threads, const uint8_t[:, ::1] skip=None):
         """Return each row's leaf values, added over the trees whose bit in `skip` is not set."""
         if skip is None and (masked_trees := masks_for(self, X)) is not None:
-            return masked_trees.sum_leaves(X, n_threads)
-        result = np.zeros((X.shape[0], self.data[0].width))
-        cdef double[:, ::1] sums = result
+            return by_row(masked_trees.sum_leaves(X, n_threads))
+        result = np.zeros((self.n_scores, X.shape[0], self.data[0].width))
+        cdef double[:, :, ::1] sums = result
         cdef PredictJob job
-        job.sums = &sums[0, 0] if sums.shape[0] else NULL
+        job.sums = &sums[0, 0, 0] if sums.shape[1] else NULL
         job.leaf_ids = NULL
         job.skip = NULL
         if skip is not None:
@@ -462,7 +470,7 @@ cdef class Ensemble:
                 raise ValueError("skip needs a bit for each tree and row.")
             job.skip = &skip[0, 0]
         run_job(self, &job, X, n_threads)
-        return result
+        return by_row(result)
 
     def apply(self, X, int n_threads):
         """Return each row's leaf in each tree, or the inner node that a missing value cannot pass."""
