@@ -26,8 +26,8 @@ Progress: TypeAlias = Callable[[float], object]
 # The held-out rows are scored once in so many rounds, which costs less than scoring each tree.
 ROUNDS_PER_CHECK = 5
 MAX_TRIAL_ROUNDS = 400
-# Many classes share a booster's trees, whose number sets the time to predict. Each still gets some rounds.
-MAX_TREES, LEAST_MAX_ROUNDS = 2400, 60
+# Many classes share a booster's trees, whose number sets the time to predict. Each may still have this many.
+LEAST_MAX_ROUNDS = 100
 # A trial stops after this many rounds without improvement, or this share of its best round if that is more.
 PATIENCE, PATIENCE_SHARE = 20, 0.15
 # A smaller gain in log likelihood is no improvement. Without this, separable classes would never stop.
@@ -70,10 +70,11 @@ class Booster:
         """Return the member for a table of `size` times a small one's rows, with `width` trees in a round."""
         return replace(
             self,
-            # More rows support larger trees, which make up for the fewer rounds.
+            # More rows support larger and greedier trees, which make up for the fewer rounds.
             n_leaves=round(self.n_leaves * size**0.25),
-            max_rounds=math.ceil(max(budget * min(self.max_rounds, MAX_TREES / width), LEAST_MAX_ROUNDS)),
-            slowdown=max(budget * self.slowdown, 1),
+            max_features=min(self.max_features * size**0.15, 1.0),
+            max_rounds=max(math.ceil(budget * self.max_rounds / width), LEAST_MAX_ROUNDS),
+            slowdown=max(budget, 1) * self.slowdown,
         )
 
     def cross_validate(self, problem: Problem, seed: int, progress: Progress) -> Trial:
@@ -149,11 +150,11 @@ class Forest:
 
     def scaled(self, size: float, budget: float, width: int) -> Self:
         """Return the member for a table of `size` times a small one's rows, with `width` trees in a round."""
-        share = budget / math.sqrt(width)
+        share = budget / width**0.75
         return replace(
             self,
             min_samples_leaf=round(size),
-            n_trial_rounds=math.ceil(share * self.n_trial_rounds),
+            n_trial_rounds=math.ceil(budget / math.sqrt(width) * self.n_trial_rounds),
             max_rounds=math.ceil(share * self.max_rounds),
             max_nodes=budget * self.max_nodes,
         )
@@ -202,6 +203,4 @@ Member: TypeAlias = Booster | Forest
 
 
 def _sum_leaves(problem: Problem, trees: Sequence[Tree], values: Values) -> Floats:
-    width = problem.loss.width
-    sums = [Ensemble(trees[score::width]).sum_leaves(values, problem.n_threads) for score in range(width)]
-    return np.hstack(sums).T
+    return Ensemble(trees, problem.loss.width).sum_leaves(values, problem.n_threads).T
