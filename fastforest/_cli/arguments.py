@@ -12,6 +12,7 @@ ISOLATION = "isolation-forest"
 # What the names of each family's classes begin with.
 FAMILIES = {
     "random-forest": "RandomForest",
+    "auto": "AutoForest",
     "balanced-forest": "BalancedRandomForest",
     "extra-trees": "ExtraTrees",
     "gradient-boosting": "GradientBoosting",

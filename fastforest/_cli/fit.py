@@ -79,7 +79,7 @@ def _learn_target(options: Namespace, settings: dict[str, Any]) -> tuple[Any, li
     shows_bar = sys.stderr.isatty() and "verbose" in model.get_params() and "verbose" not in settings
     if shows_bar:
         model.set_params(verbose=1)
-    out_of_bag = getattr(model, "oob_score", False)
+    out_of_bag = options.model == "auto" or getattr(model, "oob_score", False)
     held_out = None if out_of_bag else _held_out(model, training.X, y, training.weights)
     _fit(model, training, y)
     if shows_bar:
@@ -177,7 +177,8 @@ def _out_of_bag(model: Any, y: NDArray[Any]) -> Evaluation | None:
     if not scored.any():
         return None
     predicted = model.classes_[values.argmax(axis=1)] if is_classifier(model) else values[:, 0]
-    return Evaluation("out of bag", y[scored], predicted[scored], _baseline(model, y))
+    how = "out of bag" if hasattr(model, "oob_score") else "out of fold"
+    return Evaluation(how, y[scored], predicted[scored], _baseline(model, y))
 
 
 def _baseline(model: Any, y: NDArray[Any]) -> Any:

@@ -17,6 +17,7 @@ from fastforest._input.columns.column import Column
 from fastforest._input.messages import listing, printable
 from fastforest._input.schema import Schema
 from fastforest._input.targets.labels import label_list
+from fastforest._learners.auto.state import AutoState
 from fastforest._learners.bagged.state import BaggedState
 from fastforest._learners.survival.state import SurvivalState
 from fastforest.export import export_text
@@ -40,6 +41,8 @@ def run(options: Namespace) -> None:
     lines += class_lines(model)
     if isinstance(state, BaggedState) and state.out_of_bag:
         lines.append(f"Out-of-bag score: {state.out_of_bag.score:.3f}")
+    if isinstance(state, AutoState):
+        lines.append(f"Out-of-fold score: {state.out_of_bag.score:.3f}")
     print(*lines, *column_lines(model), *importance_lines(model), sep="\n")
     if is_tree:
         print("\nTree\n" + export_text(model, max_depth=None, decimals=4, max_levels=None), end="")

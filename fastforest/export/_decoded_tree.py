@@ -15,6 +15,7 @@ from fastforest._engine.tree import Tree
 from fastforest._estimator.base import check_model
 from fastforest._estimator.state import FittedState
 from fastforest._input.schema import Schema
+from fastforest._learners.gradient_boosting.base import SumOfRounds
 from fastforest._model import nodes
 from fastforest._model.levels import level_orders, used_levels
 
@@ -245,7 +246,7 @@ def decode_tree(model: Any) -> DecodedTree:
     model = check_model(model, "tree")
     kind = type(model)
     if hasattr(kind, "estimators_"):
-        index = "[0, 0]" if "GradientBoosting" in kind.__name__ else "[0]"
+        index = "[0, 0]" if isinstance(model, SumOfRounds) else "[0]"
         raise TypeError(
             f"Expected one tree, but a {kind.__name__} is a whole ensemble. "
             f"Pass one of its trees, such as model.estimators_{index}."

@@ -22,7 +22,6 @@ from fastforest._learners.bagged.out_of_bag import OutOfBag, score_out_of_bag
 from fastforest._learners.cart.estimators import DecisionTreeRegressor
 from fastforest._learners.cart.parameters import CategoricalFeatures, Constraints, RandomStateLike, draw_seed
 from fastforest._learners.gradient_boosting.base import SumOfRounds
-from fastforest._learners.gradient_boosting.losses import UnscaledMultinomial, make_loss, usual_loss
 from fastforest._learners.gradient_boosting.state import Boosting, RoundStats
 from fastforest._model.importances import pooled_importances
 from fastforest._model.links import ClassLink
@@ -102,17 +101,17 @@ class BaseAutoForest(SumOfRounds):
             )
 
         n_threads, seed = resolve_threads(self.n_jobs), draw_seed(self.random_state)
-        loss = make_loss(usual_loss(n_classes), n_classes, n_threads=n_threads)
-        loss = UnscaledMultinomial(n_classes, 0.0, n_threads) if n_classes > 2 else loss
-        n_folds, members = make_plan(n_eligible, loss.width, float(self.effort))
+        n_folds, members = make_plan(n_eligible, n_classes if n_classes > 2 else 1, float(self.effort))
         rules = self._template._tree_rules(schema, target, in_ensemble=True)
         standard, centre, unit = standardised(target)
-        problem = Problem(schema, values, standard, numbered, rules, loss, min(n_folds, n_units), n_threads)
+        problem = Problem(schema, values, standard, numbered, rules, min(n_folds, n_units), n_threads)
         members = members if n_units > 1 else []
         found = fit_members(problem, members, seed, self.verbose)
 
         rounds = tuple(RoundStats(unit * rate, *[math.nan] * 4) for rate in found.rates)
-        boosting = Boosting(loss.name, seed, centre + unit * found.baseline, None, tuple(found.trees), rounds)
+        boosting = Boosting(
+            problem.loss.name, seed, centre + unit * found.baseline, None, tuple(found.trees), rounds
+        )
         estimate = OutOfBag(np.full((n_rows, n_classes or 1), np.nan), math.nan)
         state = AutoState(
             found.schema,

@@ -1,6 +1,6 @@
 """The stages of a fit: cross-validate each member, weigh them, and grow those with weight on all the rows."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -16,12 +16,13 @@ from fastforest._input.schema import Schema
 from fastforest._learners.auto.blend import fit_blend
 from fastforest._learners.auto.folds import Problem
 from fastforest._learners.auto.members import Member
+from fastforest._learners.auto.stages import STEPS_PER_STAGE, StageRunner
 from fastforest._learners.ensemble.base import member_seed, progress_bar
 from fastforest._learners.gradient_boosting.losses import Floats, weighted
 from fastforest._learners.gradient_boosting.rows import divide_rows
 
-# The progress bar's steps in each member's trial, and in its final fit.
-STEPS_PER_STAGE = 100
+# Up to this many rows, a tree is too small to share among threads, so members run in parallel.
+SIDE_BY_SIDE_ROWS = 30_000
 
 
 class Blended(NamedTuple):
@@ -56,23 +57,26 @@ def standardised(target: Target) -> tuple[Target, float, float]:
 
 def fit_members(problem: Problem, members: Sequence[Member], seed: int, verbose: int) -> Blended:
     """Return the blend of these members, or a constant if none of them predicts anything."""
-    seeds, trees, rates = [member_seed(seed, index) for index in range(len(members))], [], []
+    n_workers = min(problem.n_threads, len(members) or 1) if problem.n_rows <= SIDE_BY_SIDE_ROWS else 1
+    problem = replace(problem, n_threads=problem.n_threads // n_workers)
+    seeds = [member_seed(seed, index) for index in range(len(members))]
     with progress_bar(verbose, 2 * len(members) * STEPS_PER_STAGE, "step") as show:
-        trials = [
-            member.cross_validate(problem, seeds[index], partial(_report, show, index, "cross-validating"))
-            for index, member in enumerate(members)
+        runner = StageRunner(n_workers, show)
+        tried = [
+            partial(member.cross_validate, problem, own) for member, own in zip(members, seeds, strict=True)
         ]
+        trials = runner.run(tried, "cross-validating")
         scores = np.reshape([trial.scores for trial in trials], (-1, problem.loss.width, problem.n_rows))
-        blend = fit_blend(problem, scores)
+        blend, final_fits, rates = fit_blend(problem, scores), [], []
         for index in np.flatnonzero(blend.weights).tolist():
             member, trial = members[index], trials[index]
             training = problem.training(member.recipe, seeds[index])
-            progress = partial(_report, show, len(members) + index, "fitting all rows")
-            trees += member.grow(problem, training, trial, seeds[index], progress)
+            final_fits.append(partial(member.grow, problem, training, trial, seeds[index]))
             rates += [float(blend.weights[index]) * trial.rate] * trial.n_rounds
             # Effects can add a level for missing values, which all the members must then share.
             effects = training.effects
             problem = replace(problem, schema=effects.schema, values=effects.recoded(problem.values))
+        trees = [tree for own in runner.run(final_fits, "fitting all rows") for tree in own]
     if not trees:
         trees, rates = _constant_round(problem), [0.0]
     baseline = problem.start[:, 0] + blend.shifts
@@ -85,8 +89,3 @@ def _constant_round(problem: Problem) -> list[Tree]:
     table = RankedTable(rows.values, problem.n_threads, n_levels=problem.schema.n_levels)
     zeros, seeds = Target(np.zeros((table.n_rows, 1))), tree_seeds(0, 0, problem.loss.width)
     return grow_trees(table, zeros, problem.rules, Bags(), seeds, problem.n_threads)
-
-
-def _report(show: Callable[..., None] | None, stage: int, note: str, share: float) -> None:
-    if show:
-        show(int((stage + share) * STEPS_PER_STAGE), note)

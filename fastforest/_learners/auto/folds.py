@@ -15,7 +15,15 @@ from fastforest._engine.data.specs import Rules, Target
 from fastforest._input.schema import Schema, Values
 from fastforest._input.targets.weights import Groups, count_units, eligible_rows, number_groups
 from fastforest._learners.ensemble.base import member_seed
-from fastforest._learners.gradient_boosting.losses import Floats, Loss, WeightedTarget, weighted
+from fastforest._learners.gradient_boosting.losses import (
+    Floats,
+    Loss,
+    UnscaledMultinomial,
+    WeightedTarget,
+    make_loss,
+    usual_loss,
+    weighted,
+)
 from fastforest._learners.gradient_boosting.rows import RowSubset, divide_rows
 from fastforest._model.tables import by_rows
 
@@ -50,7 +58,6 @@ class Problem:
     groups: Groups | None
     # Those that follow from the table and the constraints. Each member adds its own.
     rules: Rules
-    loss: Loss
     # At most the number of groups, or rows, of positive weight.
     n_folds: int
     n_threads: int
@@ -59,6 +66,14 @@ class Problem:
     def n_rows(self) -> int:
         """The number of rows, including any of weight zero."""
         return len(self.target.values)
+
+    @cached_property
+    def loss(self) -> Loss:
+        """The squared error, or the log loss as histogram boosting takes it."""
+        n_classes = sum(self.target.n_classes)
+        if n_classes > 2:
+            return UnscaledMultinomial(n_classes, 0.0, self.n_threads)
+        return make_loss(usual_loss(n_classes), n_classes, n_threads=self.n_threads)
 
     @cached_property
     def effective_rows(self) -> float:

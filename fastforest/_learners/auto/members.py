@@ -1,8 +1,9 @@
 """The members of the blend. Each is tried on the folds, and then grown again on all the rows."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import ClassVar, NamedTuple, Self, TypeAlias
 
 import numpy as np
@@ -16,12 +17,10 @@ from fastforest._engine.predict.predictor import Ensemble
 from fastforest._engine.tree import Tree
 from fastforest._input.schema import Values
 from fastforest._learners.auto.folds import Problem, Training
+from fastforest._learners.auto.stages import Progress
 from fastforest._learners.gradient_boosting.loop import BoostingLoop, Settings
 from fastforest._learners.gradient_boosting.losses import Floats
 from fastforest._learners.gradient_boosting.state import Boosting
-
-# Takes the share of a stage that is done.
-Progress: TypeAlias = Callable[[float], object]
 
 # The held-out rows are scored once in so many rounds, which costs less than scoring each tree.
 ROUNDS_PER_CHECK = 5
@@ -89,13 +88,13 @@ class Booster:
             for loop, fold in zip(loops, folds, strict=True):
                 for _ in range(ROUNDS_PER_CHECK):
                     loop.add_round(self.rate)
+                    progress((n_rounds - ROUNDS_PER_CHECK) / limit)
                 latest = loop.trees[-ROUNDS_PER_CHECK * width :]
                 scores[:, fold.held] += self.rate * _sum_leaves(problem, latest, fold.held_values)
             if (misfit := problem.misfit(scores)) < least_misfit - LEAST_GAIN:
                 best, least_misfit, best_scores = n_rounds, misfit, scores
             elif n_rounds >= best + max(PATIENCE, PATIENCE_SHARE * best):
                 break
-            progress(min(n_rounds / limit, 1))
         n_final = min(math.ceil(self.slowdown * FINAL_BOOST * best), self.max_rounds)
         return Trial(best_scores, n_final, self.rate * FINAL_BOOST * best / max(n_final, 1))
 
@@ -164,10 +163,10 @@ class Forest:
         scale = LOG_ODDS_SLOPE if problem.target.n_classes else 1.0
         scores, n_nodes = np.empty((problem.loss.width, problem.n_rows)), 0
         for index, fold in enumerate(problem.folds(self.recipe, seed)):
-            trees = self._grow(problem, fold.training, self.n_trial_rounds, fold.seed)
+            report = partial(_report_fold, progress, index, problem.n_folds)
+            trees = self._grow(problem, fold.training, self.n_trial_rounds, fold.seed, report)
             scores[:, fold.held] = _sum_leaves(problem, trees, fold.held_values) * scale / self.n_trial_rounds
             n_nodes += sum(tree.n_nodes for tree in trees)
-            progress(index / problem.n_folds)
         # Each row has been trained on in all folds but one.
         nodes_per_round = n_nodes / self.n_trial_rounds / (problem.n_folds - 1)
         n_final = min(math.ceil(self.max_nodes / nodes_per_round), self.max_rounds)
@@ -177,9 +176,11 @@ class Forest:
         self, problem: Problem, training: Training, trial: Trial, seed: int, progress: Progress
     ) -> list[Tree]:
         """Return the trees, round by round."""
-        return self._grow(problem, training, trial.n_rounds, seed)
+        return self._grow(problem, training, trial.n_rounds, seed, progress)
 
-    def _grow(self, problem: Problem, training: Training, n_rounds: int, seed: int) -> list[Tree]:
+    def _grow(
+        self, problem: Problem, training: Training, n_rounds: int, seed: int, progress: Progress
+    ) -> list[Tree]:
         (rows, effects), n_threads = training, problem.n_threads
         rules = replace(
             problem.rules,
@@ -189,17 +190,20 @@ class Forest:
         )
         table = effects.ranked(RankedTable(rows.values, n_threads, True, effects.schema.n_levels), n_threads)
         residuals = problem.loss.derivatives(rows.truth, rows.start(problem.start))[..., :1]
-        seeds = tree_seeds(seed, 0, len(residuals) * n_rounds).reshape(-1, n_rounds)
-        by_score = [
-            grow_trees(
-                table, Target(own.copy(), weights=rows.target.weights), rules, Bags(), own_seeds, n_threads
-            )
-            for own, own_seeds in zip(residuals, seeds, strict=True)
-        ]
+        by_score = []
+        for score, own in enumerate(residuals):
+            seeds = tree_seeds(seed, score * n_rounds, (score + 1) * n_rounds)
+            target = Target(own.copy(), weights=rows.target.weights)
+            by_score.append(grow_trees(table, target, rules, Bags(), seeds, n_threads))
+            progress((score + 1) / len(residuals))
         return [tree for trees in zip(*by_score, strict=True) for tree in trees]
 
 
 Member: TypeAlias = Booster | Forest
+
+
+def _report_fold(progress: Progress, index: int, n_folds: int, share: float) -> None:
+    progress((index + share) / n_folds)
 
 
 def _sum_leaves(problem: Problem, trees: Sequence[Tree], values: Values) -> Floats:
