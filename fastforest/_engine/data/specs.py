@@ -102,7 +102,8 @@ class Rules:
     leaf, are for the criterion "gradients". Under "log_rank", `keeps_steps` stores each leaf's curve.
 
     Only histograms heed `l1_regularization`, `min_gain`, `interactions`, and the shares of the columns that a
-    tree draws and, in place of `max_features`, that a node draws of those that it may test.
+    tree draws and, in place of `max_features`, that a node draws of those that it may test. With
+    `random_thresholds` they score one of each feature's allowed cuts, drawn evenly among the bins.
 
     The table's last features may be views of the others, whose positions `viewed_columns` has, in order. A
     view is not drawn, but is searched wherever its column is, unless that has a monotonic constraint. It

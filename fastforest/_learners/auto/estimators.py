@@ -7,6 +7,7 @@ from typing import ClassVar, Self, cast
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from fastforest._engine.data.specs import check_heaviest
 from fastforest._engine.predict.predictor import Ensemble
 from fastforest._estimator.base import Classifier, Regressor
 from fastforest._estimator.checks import Choices, check_parameters, number
@@ -92,6 +93,7 @@ class BaseAutoForest(SumOfRounds):
         schema, values = self._read_table(X, None)
         target, classes = self._read_target(y, sample_weight, values.shape[0])
         n_rows, eligible, n_classes = values.shape[0], eligible_rows(target.weights), sum(target.n_classes)
+        check_heaviest(target.weights)
         numbered = read_groups(groups, n_rows, eligible)
         n_eligible, n_units = count_units(numbered, n_rows, eligible)
         if n_units == 1 < n_eligible:
@@ -101,7 +103,9 @@ class BaseAutoForest(SumOfRounds):
             )
 
         n_threads, seed = resolve_threads(self.n_jobs), draw_seed(self.random_state)
-        n_folds, members = make_plan(n_eligible, n_classes if n_classes > 2 else 1, float(self.effort))
+        n_folds, members = make_plan(
+            n_eligible, schema.n_features, n_classes if n_classes > 2 else 1, float(self.effort)
+        )
         rules = self._template._tree_rules(schema, target, in_ensemble=True)
         standard, centre, unit = standardised(target)
         problem = Problem(schema, values, standard, numbered, rules, min(n_folds, n_units), n_threads)

@@ -21,8 +21,8 @@ from fastforest._learners.ensemble.base import member_seed, progress_bar
 from fastforest._learners.gradient_boosting.losses import Floats, weighted
 from fastforest._learners.gradient_boosting.rows import divide_rows
 
-# Up to this many rows, a tree is too small to share among threads, so members run in parallel.
-SIDE_BY_SIDE_ROWS = 30_000
+# Up to this many cells, a tree is too small to share among threads, so the members run in parallel instead.
+SIDE_BY_SIDE_CELLS = 500_000
 
 
 class Blended(NamedTuple):
@@ -57,7 +57,8 @@ def standardised(target: Target) -> tuple[Target, float, float]:
 
 def fit_members(problem: Problem, members: Sequence[Member], seed: int, verbose: int) -> Blended:
     """Return the blend of these members, or a constant if none of them predicts anything."""
-    n_workers = min(problem.n_threads, len(members) or 1) if problem.n_rows <= SIDE_BY_SIDE_ROWS else 1
+    is_small = problem.n_rows * problem.schema.n_features <= SIDE_BY_SIDE_CELLS
+    n_workers = min(problem.n_threads, len(members) or 1) if is_small else 1
     problem = replace(problem, n_threads=problem.n_threads // n_workers)
     seeds = [member_seed(seed, index) for index in range(len(members))]
     with progress_bar(verbose, 2 * len(members) * STEPS_PER_STAGE, "step") as show:

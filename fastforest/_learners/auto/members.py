@@ -33,6 +33,8 @@ PATIENCE, PATIENCE_SHARE = 20, 0.15
 LEAST_GAIN = 0.1
 # The whole table bears more boosting than a fold. So the final rates add up to this multiple of the trial's.
 FINAL_BOOST = 1.5
+# Every node pays for every bin. So the features of a wide table share this many, within limits for each.
+HISTOGRAM_BINS, FEWEST_BINS, MOST_BINS = 25_000, 32, 255
 # The slope of the log odds at a probability of a half. It puts a forest on the scale of the boosters.
 LOG_ODDS_SLOPE = 4.0
 
@@ -122,7 +124,7 @@ class Booster:
         settings = Settings(
             rules,
             uses_histograms=True,
-            max_bins=255,
+            max_bins=min(max(HISTOGRAM_BINS // problem.schema.n_features, FEWEST_BINS), MOST_BINS),
             newton=True,
             min_hessian=None,
             subsample=self.subsample,

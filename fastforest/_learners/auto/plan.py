@@ -4,8 +4,10 @@ from typing import NamedTuple
 
 from fastforest._learners.auto.members import Booster, Forest, Member
 
-# A table of up to this many rows gets the whole budget. A larger one gets less for each row, down to a floor.
-SMALL_TABLE_ROWS, BUDGET_DECAY, LEAST_BUDGET = 10_000, 0.4, 0.15
+# A table of up to this many rows and features gets a budget of 1.
+SMALL_TABLE_ROWS, SMALL_TABLE_FEATURES = 10_000, 250
+# A larger one's falls with this power of its size, down to a floor.
+BUDGET_DECAY, LEAST_BUDGET = 0.4, 0.15
 # Below this budget there are two folds, and otherwise three. More were no more accurate.
 THREE_FOLD_BUDGET = 0.25
 
@@ -26,9 +28,9 @@ class Plan(NamedTuple):
     members: list[Member]
 
 
-def make_plan(n_rows: int, width: int, effort: float) -> Plan:
-    """Return the plan for a table with this many rows of positive weight, and scores for each."""
+def make_plan(n_rows: int, n_features: int, width: int, effort: float) -> Plan:
+    """Return the plan for a table with this many rows of positive weight, and `width` scores for each."""
     size = max(n_rows / SMALL_TABLE_ROWS, 1)
-    budget = effort * max(size**-BUDGET_DECAY, LEAST_BUDGET)
+    budget = effort * max(max(size, n_features / SMALL_TABLE_FEATURES) ** -BUDGET_DECAY, LEAST_BUDGET)
     members = [member.scaled(size, budget, width) for least, member in MEMBERS if budget >= least]
     return Plan(3 if budget >= THREE_FOLD_BUDGET else 2, members)
