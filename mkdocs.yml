@@ -20,6 +20,7 @@ nav:
   - lightgbm-and-xgboost.md
   - Learning:
       - tables.md
+      - autoforest.md
       - algorithms.md
       - ensembles.md
       - anomalies.md
@@ -37,6 +38,7 @@ nav:
       - limits.md
       - file-format.md
   - API:
+      - api/autoforest.md
       - api/trees.md
       - api/forests.md
       - api/boosting.md

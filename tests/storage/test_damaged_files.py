@@ -10,7 +10,7 @@ import warnings
 import numpy as np
 import pytest
 from sklearn.base import clone, is_classifier
-from support.learners import DETECTORS, SURVIVAL_FOREST, needs, suited
+from support.learners import AUTO_FORESTS, DETECTORS, SURVIVAL_FOREST, needs, suited
 from support.model_files import (
     HEADER_BYTES,
     add_array,
@@ -392,8 +392,10 @@ def test_altered_files_with_right_checksums_give_an_error_or_a_working_model(
     assert_altered_files_are_refused_or_work(learner, n_outputs, load, tmp_path)
 
 
-@pytest.mark.parametrize("other", [*DETECTORS, SURVIVAL_FOREST], ids=lambda other: type(other).__name__)
-def test_so_do_those_of_isolation_and_survival_forests(other, load, tmp_path):
+@pytest.mark.parametrize(
+    "other", [*DETECTORS, SURVIVAL_FOREST, AUTO_FORESTS[0]], ids=lambda other: type(other).__name__
+)
+def test_so_do_those_of_the_other_learners(other, load, tmp_path):
     assert_altered_files_are_refused_or_work(other, 1, load, tmp_path)
 
 

@@ -20,7 +20,7 @@ from sklearn.base import clone, is_classifier
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import Ridge
 from sklearn.metrics import balanced_accuracy_score
-from support.learners import DETECTORS, LEARNERS, SURVIVAL_FOREST, needs, outputs, variant
+from support.learners import AUTO_FORESTS, DETECTORS, LEARNERS, SURVIVAL_FOREST, needs, outputs, variant
 from support.model_files import assert_same_model, messy_frame, messy_target, put_together, take_apart
 from support.tables import column, table_for
 
@@ -60,7 +60,7 @@ def with_out_of_bag(learner):
 
 def test_every_learner_and_every_field_of_the_state_can_be_stored():
     exported = {getattr(fastforest, name) for name in fastforest.__all__}
-    learners = [*LEARNERS, *DETECTORS, SURVIVAL_FOREST]
+    learners = [*LEARNERS, *DETECTORS, *AUTO_FORESTS, SURVIVAL_FOREST]
     assert {type(learner) for learner in learners} == {kind for kind in exported if hasattr(kind, "fit")}
     assert all(saving.is_registered(type(learner)) for learner in learners)
     for state in {learner._state_class for learner in learners}:

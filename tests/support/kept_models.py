@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 from fastforest._storage.container import VERSION
-from support.learners import DETECTORS, LEARNERS, SURVIVAL_FOREST, can, outputs, suited
+from support.learners import AUTO_FORESTS, DETECTORS, LEARNERS, SURVIVAL_FOREST, can, outputs, suited
 from support.model_files import fitted_attributes, messy_frame, messy_target
 from support.trees import trees_of
 
@@ -121,5 +121,5 @@ if __name__ == "__main__":
     folder = KEPT / f"v{VERSION}"
     folder.mkdir(parents=True, exist_ok=True)
     for kind in KINDS:
-        for learner in [*LEARNERS, *DETECTORS, SURVIVAL_FOREST]:
+        for learner in [*LEARNERS, *DETECTORS, *AUTO_FORESTS, SURVIVAL_FOREST]:
             write(learner, kind, folder)

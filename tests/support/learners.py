@@ -13,6 +13,8 @@ from sklearn.base import clone, is_classifier, is_outlier_detector, is_regressor
 from fastforest import (
     AdaBoostClassifier,
     AdaBoostRegressor,
+    AutoForestClassifier,
+    AutoForestRegressor,
     BaggingClassifier,
     BaggingRegressor,
     BalancedRandomForestClassifier,
@@ -85,6 +87,8 @@ LEARNERS = [learner for learner, _ in DECLARED]
 DETECTORS = [IsolationForest(n_estimators=5, random_state=0)]
 # Its target is of another kind, so it takes only the shared tests of storage.
 SURVIVAL_FOREST = RandomSurvivalForest(n_estimators=5, random_state=0)
+# These have no parameters of growth and do not memorise a small table, which most shared tests rely on.
+AUTO_FORESTS = [kind(effort=0.1, random_state=0) for kind in (AutoForestClassifier, AutoForestRegressor)]
 CLASSIFIERS = [learner for learner in LEARNERS if is_classifier(learner)]
 REGRESSORS = [learner for learner in LEARNERS if is_regressor(learner)]
 SINGLE_TREES = [learner for learner in LEARNERS if not hasattr(type(learner), "estimators_")]
@@ -104,6 +108,7 @@ FAMILIES = [learner for learner in LEARNERS if not isinstance(learner, _TWINS)]
 _PARAMETERS = {name for learner in LEARNERS for name in learner.get_params()}
 _CAPABILITIES_OF = {type(learner): capabilities for learner, capabilities in DECLARED}
 _CAPABILITIES_OF |= {type(other): set() for other in [*DETECTORS, SURVIVAL_FOREST]}
+_CAPABILITIES_OF |= {type(other): {"binary_splits"} for other in AUTO_FORESTS}
 
 needs = pytest.mark.needs
 

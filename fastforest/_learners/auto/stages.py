@@ -1,7 +1,7 @@
 """Running the members' stages side by side, under one progress bar."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
 from functools import partial
 from typing import TypeAlias, TypeVar
 
@@ -27,6 +27,7 @@ class StageRunner:
 
         def run_one(index: int) -> Result:
             report = partial(self._report, first + index, note)
+            report(0.0)
             result = stages[index](report)
             report(1.0)
             return result
@@ -35,7 +36,10 @@ class StageRunner:
             return list(map(run_one, range(len(stages))))
         with ThreadPoolExecutor(self._n_workers) as pool:
             try:
-                return list(pool.map(run_one, range(len(stages))))
+                futures = [pool.submit(run_one, index) for index in range(len(stages))]
+                for future in as_completed(futures):
+                    future.result()
+                return [future.result() for future in futures]
             except BaseException:
                 self._is_cancelled = True
                 raise

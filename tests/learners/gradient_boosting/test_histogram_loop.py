@@ -14,7 +14,11 @@ from support.trees import bits, trees_of
 from fastforest import GradientBoostingRegressor
 from fastforest import HistGradientBoostingClassifier as Classifier
 from fastforest import HistGradientBoostingRegressor as Regressor
+from fastforest._engine.data.ranks import RankedTable
+from fastforest._engine.data.specs import Bags, Rules
+from fastforest._engine.histograms.booster import HistogramBooster
 from fastforest._engine.simd.kernels import INSTRUCTION_SETS, use_instructions
+from fastforest._model.nodes import thresholds
 
 KINDS = ["distinct", "few", "hundreds", "binary", "skewed", "mostly_zero"]
 
@@ -171,3 +175,16 @@ def test_each_tree_draws_its_share_of_the_columns():
     used = [frozenset(tree.feature[tree.feature >= 0].tolist()) for tree in trees_of(model)]
     assert_array_equal(list(map(len, used)), 3)
     assert len(set(used)) > 20
+
+
+def test_a_random_threshold_is_drawn_evenly_among_the_allowed_cuts_and_lies_halfway():
+    X, y = np.arange(10.0)[:, np.newaxis], np.arange(10.0) ** 2
+    rules = Rules("gradients", 1, random_thresholds=True, max_leaf_nodes=2, min_samples_leaf=2)
+    booster = HistogramBooster(RankedTable(X, 1, max_bins=255), None, rules, Bags(), 1)
+    trees = [booster.grow(np.c_[y - y.mean(), np.ones(10)], False, seed, 0, 0, None) for seed in range(700)]
+    cuts, counts = np.unique([thresholds(tree)[0] for tree in trees], return_counts=True)
+    assert_array_equal(cuts, np.arange(1.5, 8))
+    assert_allclose(counts, 100, atol=35)
+    for tree in trees[:20]:
+        is_left = X[:, 0] < thresholds(tree)[0]
+        assert_allclose(tree.node_values()[1:, 0] + y.mean(), [y[is_left].mean(), y[~is_left].mean()])
