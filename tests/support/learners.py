@@ -107,8 +107,7 @@ FAMILIES = [learner for learner in LEARNERS if not isinstance(learner, _TWINS)]
 
 _PARAMETERS = {name for learner in LEARNERS for name in learner.get_params()}
 _CAPABILITIES_OF = {type(learner): capabilities for learner, capabilities in DECLARED}
-_CAPABILITIES_OF |= {type(other): set() for other in [*DETECTORS, SURVIVAL_FOREST]}
-_CAPABILITIES_OF |= {type(other): {"binary_splits"} for other in AUTO_FORESTS}
+_CAPABILITIES_OF |= {type(other): set() for other in [*DETECTORS, *AUTO_FORESTS, SURVIVAL_FOREST]}
 
 needs = pytest.mark.needs
 

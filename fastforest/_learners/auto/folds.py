@@ -53,7 +53,7 @@ class Problem:
 
     schema: Schema
     values: Values
-    # Standardised in regression. The positive weights have a mean of 1.
+    # Standardised in regression. The usual weight is 1.
     target: Target
     groups: Groups | None
     # Those that follow from the table and the constraints. Each member adds its own.
@@ -90,6 +90,10 @@ class Problem:
         """The best constant scores, of shape (width, 1). Every member adds to these, in every fold."""
         return self.loss.baseline(self.truth)[:, np.newaxis]
 
+    def residuals(self, truth: WeightedTarget) -> Floats:
+        """Return what the starting scores leave of some rows' targets, or of each class's indicator."""
+        return self.loss.derivatives(truth, self.start.repeat(len(truth.y), axis=1))[..., 0]
+
     def misfit(self, added: Floats) -> float:
         """Return the negative log likelihood of the starting scores plus these."""
         return self._log_likelihood_units(self.loss.mean(self.truth, self.start + added))
@@ -124,14 +128,14 @@ class Problem:
 
     def folds(self, recipe: Recipe, seed: int) -> Iterator[Fold]:
         """Yield folds that hold each row out once."""
-        assigned = assign_folds(self.target, self.groups, self.n_folds, seed)
+        assigned = stratified_folds(self.target, self.groups, self.n_folds, seed)
         for fold in range(self.n_folds):
             training, held = self.training(recipe, seed, assigned != fold), np.flatnonzero(assigned == fold)
             held_values = training.effects.recoded(by_rows(self.values)[held])
             yield Fold(training, held, held_values, member_seed(seed, fold))
 
 
-def assign_folds(target: Target, groups: Groups | None, n_folds: int, seed: int) -> NDArray[np.intp]:
+def stratified_folds(target: Target, groups: Groups | None, n_folds: int, seed: int) -> NDArray[np.intp]:
     """Return each row's fold. A group stays whole, and rows of weight zero move no other row.
 
     Groups, or single rows, are sorted by size and target and then dealt out in turn, so the folds are alike.
@@ -142,5 +146,5 @@ def assign_folds(target: Target, groups: Groups | None, n_folds: int, seed: int)
     sizes, totals = np.bincount(units[rows]), np.bincount(units[rows], target.values[rows, 0])
     order = np.lexsort((np.random.default_rng(seed).permutation(n_units), totals, sizes))
     folds = np.arange(units.max() + 1) % n_folds
-    folds[order] = folds[:n_units].copy()
+    folds[order] = np.arange(n_units) % n_folds  # Units of weight zero are numbered last, and keep theirs.
     return folds[units]

@@ -25,8 +25,8 @@ from fastforest._learners.gradient_boosting.state import Boosting
 # The held-out rows are scored once in so many rounds, which costs less than scoring each tree.
 ROUNDS_PER_CHECK = 5
 MAX_TRIAL_ROUNDS = 400
-# Many classes share a booster's trees, whose number sets the time to predict. Each may still have this many.
-LEAST_MAX_ROUNDS = 100
+# A round has a tree for each class, so many classes lower the limit on rounds, but never below this.
+LOWEST_ROUND_LIMIT = 100
 # A trial stops after this many rounds without improvement, or this share of its best round if that is more.
 PATIENCE, PATIENCE_SHARE = 20, 0.15
 # A smaller gain in log likelihood is no improvement. Without this, separable classes would never stop.
@@ -61,8 +61,8 @@ class Booster:
     subsample: float = 1.0
     # The limit of the final fit.
     max_rounds: int = 1800
-    # The final fit divides the rate by this. Smaller steps are more accurate, but stop at about the same
-    # total, so the trial does not need them.
+    # Within that limit, the final fit divides the learning rate by this, and multiplies the rounds.
+    # A lower rate is more accurate, but the trial does not need it to find where to stop.
     slowdown: float = 3.0
 
     recipe: ClassVar[Recipe] = BOOSTING
@@ -74,7 +74,7 @@ class Booster:
             # More rows support larger and greedier trees, which make up for the fewer rounds.
             n_leaves=round(self.n_leaves * size**0.25),
             max_features=min(self.max_features * size**0.15, 1.0),
-            max_rounds=max(math.ceil(budget * self.max_rounds / width), LEAST_MAX_ROUNDS),
+            max_rounds=max(math.ceil(budget * self.max_rounds / width), LOWEST_ROUND_LIMIT),
             slowdown=max(budget, 1) * self.slowdown,
         )
 
@@ -138,7 +138,7 @@ class Booster:
 
 @dataclass(frozen=True)
 class Forest:
-    """Extra trees of the residuals at the start. For classes that is a probability, with a tree for each."""
+    """Extra trees that predict the target less its mean. Three or more classes each get their own trees."""
 
     max_features: float
     min_samples_leaf: int = 1
@@ -151,12 +151,12 @@ class Forest:
 
     def scaled(self, size: float, budget: float, width: int) -> Self:
         """Return the member for a table of `size` times a small one's rows, with `width` trees in a round."""
-        share = budget / width**0.75
+        # More classes get fewer rounds, which keeps prediction within a few times a random forest's.
         return replace(
             self,
-            min_samples_leaf=round(size),
+            min_samples_leaf=round(size * self.min_samples_leaf),
             n_trial_rounds=math.ceil(budget / math.sqrt(width) * self.n_trial_rounds),
-            max_rounds=math.ceil(share * self.max_rounds),
+            max_rounds=math.ceil(budget / width**0.75 * self.max_rounds),
             max_nodes=budget * self.max_nodes,
         )
 
@@ -191,11 +191,11 @@ class Forest:
             random_thresholds=True,
         )
         table = effects.ranked(RankedTable(rows.values, n_threads, True, effects.schema.n_levels), n_threads)
-        residuals = problem.loss.derivatives(rows.truth, rows.start(problem.start))[..., :1]
+        residuals = problem.residuals(rows.truth)
         by_score = []
         for score, own in enumerate(residuals):
             seeds = tree_seeds(seed, score * n_rounds, (score + 1) * n_rounds)
-            target = Target(own.copy(), weights=rows.target.weights)
+            target = Target(own[:, np.newaxis].copy(), weights=rows.target.weights)
             by_score.append(grow_trees(table, target, rules, Bags(), seeds, n_threads))
             progress((score + 1) / len(residuals))
         return [tree for trees in zip(*by_score, strict=True) for tree in trees]

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from fastforest._learners.auto.members import Booster, Forest, Member
 
-# A table of up to this many rows and features gets a budget of 1.
+# A table of up to this many rows and features gets a budget of 1, at which the members are as listed.
 SMALL_TABLE_ROWS, SMALL_TABLE_FEATURES = 10_000, 250
 # A larger one's falls with this power of its size, down to a floor.
 BUDGET_DECAY, LEAST_BUDGET = 0.4, 0.15

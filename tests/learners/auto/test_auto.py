@@ -19,7 +19,7 @@ from fastforest import (
     RandomForestRegressor,
 )
 from fastforest._engine.data.specs import Target
-from fastforest._learners.auto.folds import assign_folds
+from fastforest._learners.auto.folds import stratified_folds
 from fastforest._learners.auto.plan import make_plan
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(never saw|unique classes)")
@@ -64,6 +64,31 @@ def test_groups_keep_the_score_honest_for_new_subjects():
     model = AutoForestRegressor(effort=0.4, **SEEDED)
     assert model.fit(X, y).oob_score_ > 0.9
     assert model.fit(X, y, groups=[f"subject {at}" for at in subjects]).oob_score_ < 0.1
+
+
+def test_noise_that_is_shared_by_a_groups_rows_is_still_noise():
+    subjects, spreads = np.arange(20).repeat(30), []
+    for seed in range(7):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(rng.normal(size=(20, 3))[subjects], 0.1)
+        model = AutoForestClassifier(effort=0.35, **SEEDED).fit(X, subjects % 2, groups=subjects)
+        spreads.append(model.predict_proba(X)[:, 1].std())
+    assert np.sort(spreads)[-2] < 0.1
+
+
+def test_two_groups_are_enough_for_a_signal_within_them():
+    X = np.random.default_rng(0).normal(size=(300, 2))
+    assert (
+        AutoForestRegressor(effort=0.1, **SEEDED).fit(X, X[:, 0], groups=np.arange(300) % 2).oob_score_ > 0.9
+    )
+
+
+@pytest.mark.parametrize(("target", "weight"), [(300, 1), (1, 1e5)])
+def test_one_extreme_target_or_weight_does_not_hide_the_signal_in_the_other_rows(target, weight):
+    X = np.random.default_rng(0).normal(size=(2, 1000, 3))
+    y, weights = np.append(target, X[0, 1:, 0]), np.append(weight, np.ones(999))
+    model = AutoForestRegressor(effort=0.35, **SEEDED).fit(X[0], y, weights)
+    assert np.median(np.abs(model.predict(X[1]) - X[1, :, 0])) < 0.3  # A constant gives 0.67.
 
 
 def test_one_group_is_refused(auto):
@@ -197,8 +222,8 @@ def test_folds_keep_groups_whole_and_share_out_each_class(seed):
     rng = np.random.default_rng(seed)
     y = rng.choice(3, 200, p=[0.8, 0.17, 0.03]).astype(np.int32)
     target, groups = Target(y[:, np.newaxis], (3,)), np.sort(rng.integers(30, size=200))
-    counts = pd.crosstab(y, assign_folds(target, None, 3, seed)).to_numpy()
+    counts = pd.crosstab(y, stratified_folds(target, None, 3, seed)).to_numpy()
     assert np.ptp(counts, axis=1).max() <= 1
-    folds = assign_folds(target, pd.factorize(groups)[0].astype(np.uint32), 3, seed)
+    folds = stratified_folds(target, pd.factorize(groups)[0].astype(np.uint32), 3, seed)
     assert ((pd.crosstab(groups, folds) > 0).sum(axis=1) == 1).all()
     assert np.ptp(np.bincount(folds)) <= np.bincount(groups).max()
