@@ -1,7 +1,7 @@
 """The effects of a training table's high-cardinality categories, cross-fitted for its own rows."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -130,12 +130,16 @@ def fit_effects(
     recipe: Recipe | None,
     seed: int = 0,
     groups: NDArray[np.uint32] | None = None,
+    many: Sequence[int] = (),
 ) -> LevelEffects:
-    """Return a table's effects; with no recipe, as for ID3 and C4.5, none. The seed only sets the folds."""
+    """Return a table's effects; with no recipe, as for ID3 and C4.5, none. The seed only sets the folds.
+
+    `many` lists features that count as having many levels, however few these rows hold.
+    """
     if recipe is None or schema.n_levels is None:
         return LevelEffects(schema)
     rows = slice(None) if target.weights is None or target.weights.all() else np.flatnonzero(target.weights)
-    if not (many := many_level_features(schema, values, rows)):
+    if not (many := sorted({*many, *many_level_features(schema, values, rows)})):
         return LevelEffects(schema)
     target, weighed = target.take(rows), values[rows]
     weights = np.ones(len(weighed)) if target.weights is None else target.weights / target.weights.max()
@@ -198,7 +202,7 @@ class _Category:
 
     def _grids(self, step_share: float) -> Iterator[tuple[int, Grid]]:
         """Yield, for each score, the grid of the levels' means and perhaps that of their slopes."""
-        if self.n_units.max() == 1:  # An identifier.
+        if self.n_units.max() <= 1:  # An identifier, or rows that are all missing.
             return
         known, units, sample = self.known, self.units, self.sample
         centres = [np.average(residuals, weights=known.weights) for residuals in known.residuals]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastforest._effects.fitting import Recipe, fit_effects
+from fastforest._effects.fitting import Recipe, fit_effects, many_level_features
 from fastforest._effects.table import LevelEffects
 from fastforest._engine.data.specs import Rules, Target
 from fastforest._input.schema import Schema, Values
@@ -90,6 +90,12 @@ class Problem:
         """The best constant scores, of shape (width, 1). Every member adds to these, in every fold."""
         return self.loss.baseline(self.truth)[:, np.newaxis]
 
+    @cached_property
+    def _many_level_features(self) -> list[int]:
+        """Those of the whole table. A fold has fewer levels, but must treat them as the final fit will."""
+        weights = self.target.weights
+        return many_level_features(self.schema, self.values, slice(None) if weights is None else weights > 0)
+
     def residuals(self, truth: WeightedTarget) -> Floats:
         """Return what the starting scores leave of some rows' targets, or of each class's indicator."""
         return self.loss.derivatives(truth, self.start.repeat(len(truth.y), axis=1))[..., 0]
@@ -123,7 +129,9 @@ class Problem:
         if self.target.weights is None:  # Unweighted rows take faster paths.
             rows = rows._replace(target=replace(rows.target, weights=None))
         groups = self.groups if self.groups is None or rows.indices is None else self.groups[rows.indices]
-        effects = fit_effects(self.schema, rows.values, rows.target, recipe, seed, groups)
+        effects = fit_effects(
+            self.schema, rows.values, rows.target, recipe, seed, groups, self._many_level_features
+        )
         return Training(rows._replace(values=effects.recoded(rows.values)), effects)
 
     def folds(self, recipe: Recipe, seed: int) -> Iterator[Fold]:

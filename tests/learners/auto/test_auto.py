@@ -91,6 +91,22 @@ def test_one_extreme_target_or_weight_does_not_hide_the_signal_in_the_other_rows
     assert np.median(np.abs(model.predict(X[1]) - X[1, :, 0])) < 0.3  # A constant gives 0.67.
 
 
+def test_a_column_that_names_the_groups_does_no_harm_though_a_fold_has_few_of_them():
+    rng, towns = np.random.default_rng(0), np.arange(36).repeat(40)
+    size = rng.normal(size=36)[towns]
+    X, y = pd.DataFrame({"size": rng.normal(size, 0.3), "town": towns.astype(str)}), rng.normal(size, 0.1)
+    model = AutoForestRegressor(effort=0.1, categorical_features=["town"], **SEEDED).fit(X, y, groups=towns)
+    without = AutoForestRegressor(effort=0.1, **SEEDED).fit(X[["size"]], y, groups=towns)
+    assert model.oob_score_ > without.oob_score_ - 0.02
+
+
+@pytest.mark.parametrize("level", [None, "town 1"])
+def test_a_fold_may_have_one_level_or_none_of_a_column_of_many(level):
+    x, groups = np.random.default_rng(0).normal(size=400), np.arange(400) // 200
+    X = pd.DataFrame({"x": x, "town": [f"town {row % 50}" for row in range(200)] + [level] * 200})
+    assert AutoForestRegressor(effort=0.35, **SEEDED).fit(X, x, groups=groups).oob_score_ > 0.9
+
+
 def test_one_group_is_refused(auto):
     X, y = table_for(auto)
     with pytest.raises(ValueError, match="one group"):
