@@ -1,7 +1,9 @@
 """Running the members' stages side by side, under one progress bar."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import suppress
+from contextvars import copy_context
 from functools import partial
 from typing import TypeAlias, TypeVar
 
@@ -19,33 +21,43 @@ class StageRunner:
     def __init__(self, n_workers: int, show: Callable[..., None] | None) -> None:
         self._n_workers, self._show = n_workers, show
         self._shares: list[float] = []
-        self._is_cancelled = False
+        self._errors: list[BaseException] = []
 
     def run(self, stages: Sequence[Callable[[Progress], Result]], note: str) -> list[Result]:
         """Return each stage's result. An error or an interrupt stops them all."""
         first, self._shares = len(self._shares), [1.0] * len(self._shares) + [0.0] * len(stages)
 
-        def run_one(index: int) -> Result:
-            report = partial(self._report, first + index, note)
-            report(0.0)
-            result = stages[index](report)
-            report(1.0)
-            return result
+        waiting, results = iter(range(len(stages))), {}
 
-        if self._n_workers == 1:
-            return list(map(run_one, range(len(stages))))
+        def work_through() -> None:
+            try:
+                for index in waiting:
+                    report = partial(self._report, first + index, note)
+                    report(0.0)
+                    results[index] = stages[index](report)
+                    report(1.0)
+            except BaseException as error:
+                self._errors.append(error)
+
         with ThreadPoolExecutor(self._n_workers) as pool:
             try:
-                futures = [pool.submit(run_one, index) for index in range(len(stages))]
-                for future in as_completed(futures):
-                    future.result()
-                return [future.result() for future in futures]
-            except BaseException:
-                self._is_cancelled = True
-                raise
+                # The caller works too, so a system that refuses more threads only costs time.
+                with suppress(RuntimeError):
+                    for _ in range(self._n_workers - 1):
+                        pool.submit(copy_context().run, work_through)  # NumPy's settings are in the context.
+                work_through()
+                pool.shutdown()
+            except BaseException as error:
+                self._errors.append(error)
+        if self._errors:
+            try:
+                raise self._errors[0]
+            finally:
+                self._errors.clear()  # Their tracebacks refer to this object.
+        return [results[index] for index in range(len(stages))]
 
     def _report(self, stage: int, note: str, share: float) -> None:
-        if self._is_cancelled:
+        if self._errors:
             raise CancelledError
         self._shares[stage] = share
         if self._show:

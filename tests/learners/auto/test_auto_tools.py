@@ -119,3 +119,24 @@ def test_a_stage_that_fails_stops_the_others(failing):
     with pytest.raises(KeyboardInterrupt):
         StageRunner(2, None).run([endless, interrupted] if failing else [interrupted, endless], "")
     assert not ran_out
+
+
+def test_stages_run_in_the_caller_if_the_system_refuses_threads(monkeypatch):
+    def refuse(_thread):
+        raise RuntimeError("can't start new thread")
+
+    monkeypatch.setattr(threading.Thread, "start", refuse)
+    assert StageRunner(3, None).run([lambda _: "first", lambda _: "second"], "") == ["first", "second"]
+
+
+def test_every_thread_has_the_callers_numpy_settings():
+    both_started = threading.Barrier(2)
+
+    def stage(_progress):
+        both_started.wait()
+        return np.geterr()["under"]
+
+    if np.lib.NumpyVersion(np.__version__) < "2.0.0":
+        pytest.skip("before NumPy 2, the settings belong to a thread")
+    with np.errstate(under="raise"):
+        assert StageRunner(2, None).run([stage, stage], "") == ["raise", "raise"]
