@@ -118,7 +118,7 @@ def predict_proba(model: Estimator, X: Any) -> Any:
     """
     model = check_model(model)
     if not (classes := model._fitted.classes):
-        raise TypeError(f"A {type(model).__name__} has no classes to give probabilities of. Use predict.")
+        raise TypeError(f"This {type(model).__name__} has no classes to give probabilities of. Use predict.")
     shares = prediction.predict_lazily(model, X, "predict_proba")
     return prediction.name_classes(shares, classes)
 
@@ -142,6 +142,6 @@ def score_samples(model: Estimator, X: Any) -> Any:
     model = check_model(model)
     if not hasattr(model, "score_samples"):
         raise TypeError(
-            f"A {type(model).__name__} has no anomaly scores. Use predict, or an IsolationForest."
+            f"This {type(model).__name__} has no anomaly scores. Use predict, or an IsolationForest."
         )
     return prediction.predict_lazily(model, X, "score_samples")

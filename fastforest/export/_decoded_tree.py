@@ -248,7 +248,7 @@ def decode_tree(model: Any) -> DecodedTree:
     if hasattr(kind, "estimators_"):
         index = "[0, 0]" if isinstance(model, SumOfRounds) else "[0]"
         raise TypeError(
-            f"Expected one tree, but a {kind.__name__} is a whole ensemble. "
+            f"Expected one tree, but this {kind.__name__} is a whole ensemble. "
             f"Pass one of its trees, such as model.estimators_{index}."
         )
     state: FittedState = model._fitted

@@ -206,12 +206,12 @@ def _member(model: Any, tree: int | None) -> tuple[Any, int | None]:
     if not hasattr(kind, "estimators_"):
         if tree is not None:
             raise ValueError(
-                f"tree={tree!r} picks from an ensemble, but a {kind.__name__} is one tree. Omit it."
+                f"tree={tree!r} picks from an ensemble, but this {kind.__name__} is one tree. Omit it."
             )
         return model, None
     if isinstance(model._fitted, BoostingState):
         raise TypeError(
-            f"The trees of a {kind.__name__} learn gradients, not y, so no table of y explains their splits. "
+            f"The trees of {kind.__name__} learn gradients, not y, so no table of y explains their splits. "
             "Read one with export_text(model.estimators_[0, 0])."
         )
     if isinstance(model._fitted, IsolationState):

@@ -163,7 +163,7 @@ def read_training(model: Any, X: TableLike, y: ArrayLike, caller: str) -> Traini
     state, n_threads = state_of(model, caller), resolve_threads(model.n_jobs)
     if not isinstance(state, BaggedState):
         raise ValueError(
-            f"{caller} needs a forest or bagging, and a {type(model).__name__} has no out-of-bag rows to "
+            f"{caller} needs a forest or bagging, and this {type(model).__name__} has no out-of-bag rows to "
             "test its trees on. Use held-out rows, as sklearn.inspection.permutation_importance does."
         )
     n_rows, expected = _training_record(state.sampling, caller)
