@@ -6,7 +6,6 @@ missing rows as one more branch.
 """
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from operator import attrgetter
 from typing import Any
 
@@ -16,6 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.special import stdtr
 
 from fastforest._engine.data.specs import Target
+from fastforest._engine.python_threads import map_in_threads
 from fastforest._estimator.docs import documented_with
 from fastforest._estimator.threads import resolve_threads
 from fastforest._input import cells
@@ -328,8 +328,7 @@ def rank_features(
 
     # Searching a long column takes most of the time, and releases the GIL.
     n_threads = resolve_threads(None) if len(target.values) >= _THREADED_ROWS else 1
-    with ThreadPoolExecutor(n_threads) as pool:
-        scores = list((pool.map if n_threads > 1 else map)(score, range(schema.n_columns)))
+    scores = map_in_threads(score, range(schema.n_columns), n_threads)
     # Rounding keeps the last bits of a sum from breaking a tie.
     return sorted(scores, key=lambda entry: round(entry.score, 12), reverse=higher_is_better)
 

@@ -8,7 +8,6 @@ import unicodedata
 from argparse import Namespace
 from ast import literal_eval
 from collections.abc import Collection, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, TypeAlias
@@ -18,6 +17,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fastforest._cli.output import as_text
+from fastforest._engine.python_threads import map_in_threads
 from fastforest._input.cells import EXACT_DIGITS
 from fastforest._input.columns.column import Column
 from fastforest._input.columns.learning import is_plain_text, word_mask
@@ -126,8 +126,7 @@ def training_series(
             cells = pa.chunked_array([chunk[::step] for chunk in cells.chunks])
         return plain, to_series(cells, f"column {names[at]!r}")
 
-    with ThreadPoolExecutor(pa.cpu_count()) as pool:
-        plain, data = map(list, zip(*pool.map(read, range(len(columns))), strict=True))
+    plain, data = map(list, zip(*map_in_threads(read, range(len(columns)), pa.cpu_count()), strict=True))
     texts = [at for at, series in enumerate(data) if is_plain_text(series) and at not in listed]
     found = choose_readings([data[at] for at in texts], (), options.decimal, options.date_format)
     for at, parsed in zip(texts, found, strict=True):

@@ -3,7 +3,6 @@
 import re
 import shlex
 from argparse import Namespace
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any, Self
@@ -18,6 +17,7 @@ from fastforest._cli.columns import Cells, cell_text, clean_cells, take_cells, t
 from fastforest._cli.layout import LayoutHints
 from fastforest._cli.output import counted, disambiguating_options, missing_options
 from fastforest._cli.source import Source, opened
+from fastforest._engine.python_threads import map_in_threads
 from fastforest._input.columns.learning import by_row, listed_positions
 from fastforest._input.containers.arrow_tables import take_rows
 from fastforest._input.containers.table import SeriesFrame
@@ -190,9 +190,11 @@ def read_training(options: Namespace, categorical_features: Any, task: str | Non
         batches = list(source.batches(min(BATCH_ROWS, 1 + BATCH_CELLS // len(source.names)), positions))
     if not batches:
         raise ValueError(f"{options.file!r} has a header, but no rows.")
-    with ThreadPoolExecutor(pa.cpu_count()) as pool:
-        joined = map(_joined, zip(*batches, strict=True))
-        columns = list(pool.map(lambda cells: clean_cells(cells, options.missing, source.is_text), joined))
+    columns = map_in_threads(
+        lambda chunks: clean_cells(_joined(chunks), options.missing, source.is_text),
+        list(zip(*batches, strict=True)),
+        pa.cpu_count(),
+    )
     del batches
     names, width, n_rows = [source.names[at] for at in positions], len(features), len(columns[0])
     written = [to_text_column(cells) if isinstance(cells, list) else cells for cells in columns[width:]]

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cache
 from importlib import import_module
@@ -14,6 +13,7 @@ from narwhals.dependencies import get_pandas, get_pyarrow, is_pandas_dataframe, 
 from numpy.typing import NDArray
 from scipy.sparse import issparse
 
+from fastforest._engine.python_threads import map_in_threads
 from fastforest._input import cells
 from fastforest._input.containers import arrays
 from fastforest._input.limits import check_shape
@@ -126,9 +126,8 @@ class Table:
         """Return several columns. Arrow and Polars release the GIL while they hash text."""
         if n_threads < 2 or self._reader is arrays or self.n_rows * len(positions) < THREADED_CELLS:
             return list(map(self.read, positions, wheres))
-        columns = list(map(self._column, positions))
-        with ThreadPoolExecutor(n_threads) as pool:
-            return list(pool.map(self._reader.read, columns, wheres))
+        columns = list(zip(map(self._column, positions), wheres, strict=True))
+        return map_in_threads(lambda column: self._reader.read(*column), columns, n_threads)
 
     def _column(self, position: int) -> Any:
         if self._reader is arrays:

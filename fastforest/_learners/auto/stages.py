@@ -1,11 +1,12 @@
 """Running the members' stages side by side, under one progress bar."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextlib import suppress
-from contextvars import copy_context
+from concurrent.futures import CancelledError
 from functools import partial
+from threading import Event
 from typing import TypeAlias, TypeVar
+
+from fastforest._engine.python_threads import map_in_threads
 
 Result = TypeVar("Result")
 # Takes the share of a stage that is done. It raises an error if the stage should stop.
@@ -21,43 +22,23 @@ class StageRunner:
     def __init__(self, n_workers: int, show: Callable[..., None] | None) -> None:
         self._n_workers, self._show = n_workers, show
         self._shares: list[float] = []
-        self._errors: list[BaseException] = []
+        self._failed = Event()
 
     def run(self, stages: Sequence[Callable[[Progress], Result]], note: str) -> list[Result]:
         """Return each stage's result. An error or an interrupt stops them all."""
         first, self._shares = len(self._shares), [1.0] * len(self._shares) + [0.0] * len(stages)
 
-        waiting, results = iter(range(len(stages))), {}
+        def run_one(index: int) -> Result:
+            report = partial(self._report, first + index, note)
+            report(0.0)
+            result = stages[index](report)
+            report(1.0)
+            return result
 
-        def work_through() -> None:
-            try:
-                for index in waiting:
-                    report = partial(self._report, first + index, note)
-                    report(0.0)
-                    results[index] = stages[index](report)
-                    report(1.0)
-            except BaseException as error:
-                self._errors.append(error)
-
-        with ThreadPoolExecutor(self._n_workers) as pool:
-            try:
-                # The caller works too, so a system that refuses more threads only costs time.
-                with suppress(RuntimeError):
-                    for _ in range(self._n_workers - 1):
-                        pool.submit(copy_context().run, work_through)  # NumPy's settings are in the context.
-                work_through()
-                pool.shutdown()
-            except BaseException as error:
-                self._errors.append(error)
-        if self._errors:
-            try:
-                raise self._errors[0]
-            finally:
-                self._errors.clear()  # Their tracebacks refer to this object.
-        return [results[index] for index in range(len(stages))]
+        return map_in_threads(run_one, range(len(stages)), self._n_workers, self._failed)
 
     def _report(self, stage: int, note: str, share: float) -> None:
-        if self._errors:
+        if self._failed.is_set():
             raise CancelledError
         self._shares[stage] = share
         if self._show:
