@@ -58,13 +58,8 @@ class Grid:
     """The places of one model's effects, which are rounded to whole steps and counted from the least.
 
     A step is `step_share` of the noise's standard deviation. Finer ones would only let a tree memorise rows.
-
-    Attributes
-    ----------
-    of_levels : ndarray
-        Each level's place.
-    missing, unseen : int
-        The places of the effect of a missing value, and of zero.
+    `of_levels` has each level's place. `missing` is that of the effect of a missing value, and `unseen` that
+    of zero.
     """
 
     def __init__(self, model: MixedModel, missing: float, step_share: float) -> None:

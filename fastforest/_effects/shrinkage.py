@@ -100,14 +100,8 @@ def pilot_residuals(
 class Units:
     """A category's rows, in units that are independent evidence: rows, or a group's rows of one level.
 
-    Attributes
-    ----------
-    codes : ndarray
-        Each row's level.
-    levels : ndarray
-        Each unit's level.
-    of_rows, groups : ndarray or None
-        If there are groups: each row's unit, and each unit's group.
+    `codes` has each row's level, and `levels` each unit's. If there are groups, `of_rows` has each row's
+    unit, and `groups` each unit's group.
     """
 
     def __init__(self, codes: NDArray[np.intp], n_levels: int, groups: NDArray[np.uint32] | None) -> None:

@@ -64,20 +64,15 @@ class LevelEffects:
 class CrossFittedTable:
     """A training table for predicting, in which each row has its out-of-fold effect.
 
-    The effect of its level on the whole table includes its own target, which would be a leak.
-
-    Attributes
-    ----------
-    values : array or sparse matrix
-        The table, and then a column of places for each effect and repeat.
-    features : list of int
-        The category of each of those columns.
+    The effect of its level on the whole table includes its own target, which would be a leak. `values` has
+    the table, and then a column of places for each effect and repeat.
     """
 
     def __init__(self, values: Values, fits: Sequence[LevelEffects]) -> None:
         effects = [effect for fit in fits for own in fit.by_feature.values() for effect in own]
         placed = [(at, own) for effect in effects for at, own in enumerate(effect.by_repeat)]
-        self.values, self.features = values, [own.feature for _, own in placed]
+        self.values = values
+        self.features = [own.feature for _, own in placed]  # The category of each added column.
         self._columns: dict[int, dict[tuple[int, bytes], int]] = {}
         for column, (repeat, own) in enumerate(placed, values.shape[1]):
             self._columns.setdefault(repeat, {})[own.feature, own.level_places.tobytes()] = column

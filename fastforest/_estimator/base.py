@@ -97,16 +97,20 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit(X, y) first.")
         return self._state
 
+    @property
+    def _n_threads(self) -> int:
+        return resolve_threads(self.n_jobs)
+
     def _adopt(self, state: FittedState) -> Self:
         self._state = state
         return self
 
     def _mean_leaves(self, X: TableLike) -> NDArray[np.float64]:
-        state, n_threads = self._fitted, resolve_threads(self.n_jobs)
+        state, n_threads = self._fitted, self._n_threads
         return state.aggregation.scores(state.encode(X, n_threads), n_threads)
 
     def _leaves(self, X: TableLike) -> NDArray[np.intp]:
-        state, n_threads = self._fitted, resolve_threads(self.n_jobs)
+        state, n_threads = self._fitted, self._n_threads
         return state.ensemble.apply(state.encode(X, n_threads), n_threads)
 
     @property
@@ -298,7 +302,7 @@ class Classifier(ClassifierMixin, Estimator):
         return classes[0].take(codes[:, 0]) if len(classes) == 1 else label_table(classes, codes)
 
     def _best_classes_in_blocks(self, X: TableLike) -> NDArray[np.intp]:
-        state, n_threads = self._fitted, resolve_threads(self.n_jobs)
+        state, n_threads = self._fitted, self._n_threads
         values, widths = state.encode(X, n_threads), state.n_classes
         blocks = row_blocks(values, sum(widths), SHARES_AT_ONCE)
         means = (state.aggregation.scores(block, n_threads) for block in blocks)

@@ -151,19 +151,19 @@ _SHARED, _RETURNS = parse_entries(PARAMETERS + ATTRIBUTES), parse_entries(RETURN
 def document_class(cls: Any) -> None:
     """Complete the docstrings of an estimator and its plain methods, from its and its bases' `_descriptions`.
 
-    ``{parameters}`` becomes that section, and ``{attributes}`` the fitted attributes. ``{sections: name}`` is
-    ``{parameters}`` and an entry of `RETURNS`. A bare ``{sections}`` takes the overridden method's instead.
+    ``{parameters}`` and ``{attributes}`` become those sections. ``{sections: name}`` is ``{parameters}`` and
+    an entry of `RETURNS`. A bare ``{sections}`` takes the overridden method's instead.
     """
     descriptions = _SHARED | parse_entries("" if cls._several_outputs else ONE_OUTPUT)
     for base in reversed(cls.__mro__):
         descriptions |= parse_entries(vars(base).get("_descriptions", ""))
     documented(cls, descriptions)
     if cls.__doc__ and "{attributes}" in cls.__doc__:
-        # Those that the class has, and does not describe in its own words.
+        # The class's own entries are right below it. The other attributes that it has follow them.
+        before, own, after = _split_at("{attributes}", cls.__doc__)
         fitted = sorted(name for name in descriptions if name.endswith("_") and hasattr(cls, name))
-        shared = [name for name in fitted if f"\n{name} : " not in cls.__doc__]
-        lines = (line for name in shared for line in _entry(name, *descriptions[name]))
-        cls.__doc__ = cls.__doc__.replace("{attributes}", "\n".join(lines))
+        lines = (line for name in fitted if name not in own for line in _entry(name, *descriptions[name]))
+        cls.__doc__ = before + "\n".join(["Attributes", "----------", *own.values(), *lines]) + after
     for method in filter(inspect.isfunction, vars(cls).values()):
         if method.__doc__ and (found := re.search(r"\{sections(?:: (\w+))?\}", method.__doc__)):
             heading = "Yields\n------" if inspect.isgeneratorfunction(method) else "Returns\n-------"
@@ -187,9 +187,7 @@ def documented(target: Documented, descriptions: Descriptions = _SHARED) -> Docu
     """
     if target.__doc__ is None or "{parameters}" not in target.__doc__:
         return target
-    before, _, rest = inspect.cleandoc(target.__doc__).partition("{parameters}")
-    entries, gap, after = rest.partition("\n\n")
-    own = {entry.split()[0]: entry for entry in re.findall(r"^\S.*(?:\n .*)*", entries, re.MULTILINE)}
+    before, own, after = _split_at("{parameters}", target.__doc__)
     lines = ["Parameters", "----------"]
     for name, parameter in inspect.signature(target).parameters.items():
         if name == "self":
@@ -201,13 +199,21 @@ def documented(target: Documented, descriptions: Descriptions = _SHARED) -> Docu
         default = "" if parameter.default is parameter.empty else f", default={parameter.default!r}"
         stars = "**" if parameter.kind is parameter.VAR_KEYWORD else ""
         lines += _entry(stars + name, kind + default, description)
-    target.__doc__ = before + "\n".join(lines) + gap + after
+    target.__doc__ = before + "\n".join(lines) + after
     return target
 
 
 def documented_with(descriptions: Descriptions) -> Callable[[Documented], Documented]:
     """Return `documented` as a decorator for functions that share other descriptions."""
     return lambda target: documented(target, descriptions)
+
+
+def _split_at(marker: str, docstring: str) -> tuple[str, dict[str, str], str]:
+    """Return the text before a marker, the entries right below it by name, and the text after those."""
+    before, _, rest = inspect.cleandoc(docstring).partition(marker)
+    entries, gap, after = rest.partition("\n\n")
+    own = {entry.split()[0]: entry for entry in re.findall(r"^\S.*(?:\n .*)*", entries, re.MULTILINE)}
+    return before, own, gap + after
 
 
 def _entry(name: str, kind: str, description: str) -> list[str]:

@@ -39,13 +39,6 @@ def is_registered(cls: type[Any]) -> bool:
     return REGISTRY.get(cls.__name__) is cls
 
 
-def _class_named(name: object) -> type[Any]:
-    require(type(name) is str, "it names no class")
-    if name not in REGISTRY:
-        refuse_unknown(f"a model of the class {name!r:.80}")
-    return REGISTRY[str(name)]
-
-
 def _read_state(record: Record, model: Any) -> FittedState:
     # The tags may rest on parameters, which a model that is being unpickled does not have yet.
     return model._state_class.read(record, isinstance(model, ClassifierMixin))
@@ -137,7 +130,11 @@ def _write_parameter(name: str, value: Any, writer: Writer) -> Any:
 def read_model(record: Record) -> Any:
     """Return an estimator. A parameter that is newer than the file takes its default."""
     with record:
-        cls = _class_named(record.raw("class"))
+        class_name = record.raw("class")
+        require(type(class_name) is str, "it names no class")
+        if class_name not in REGISTRY:
+            refuse_unknown(f"a model of the class {class_name!r:.80}")
+        cls = REGISTRY[class_name]
         with record.record("parameters") as given:
             model = cls(**{name: _read_parameter(given, name) for name in _defaults_of(cls) if name in given})
         _check_parameters(model)

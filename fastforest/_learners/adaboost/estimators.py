@@ -15,10 +15,9 @@ from fastforest._estimator.base import Classifier, Regressor
 from fastforest._estimator.checks import ABOVE_ZERO, NONE, Choices, check_parameters, one_of
 from fastforest._estimator.snapshots import cached_view
 from fastforest._estimator.state import NO_TREES
-from fastforest._estimator.threads import resolve_threads
 from fastforest._input.columns.learning import lists_columns
-from fastforest._input.containers.indexing import match_table, open_table
-from fastforest._input.schema import Schema, TableLike
+from fastforest._input.containers.indexing import match_table
+from fastforest._input.schema import TableLike
 from fastforest._input.targets.labels import Labels
 from fastforest._input.targets.weights import ClassWeight
 from fastforest._learners.adaboost.members import (
@@ -77,37 +76,24 @@ class BaseAdaBoost(BaseEnsemble):
         {sections: self}
         """
         check_parameters(self, self._choices)
-        template = self._template
-        if type(template) not in self._tree_classes.values():
-            return self._adopt(self._boost_clones(template, X, y, sample_weight))
-
-        check_parameters(template, template._choices)
-        n_threads = resolve_threads(self.n_jobs)
-        schema, values = Schema.learn(
-            X, template.categorical_features, n_threads, takes_views=template._takes_views
-        )
-        target, classes = self._read_target(y, sample_weight, values.shape[0])
-        fitter = TreeFitter(template, schema, values, target, classes, n_threads)
-        trees, rounds = self._boost(fitter, target, fitter.rules.algorithm)
-        return self._adopt(
-            AdaBoostState(fitter.schema, classes, Ensemble(trees), fitter.rules.max_features, rounds=rounds)
-        )
-
-    def _boost_clones(
-        self, template: Any, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None
-    ) -> AdaBoostState:
-        name = type(template).__name__
-        self._check_estimator(template, name)
-        if lists_columns(self.categorical_features) and "categorical_features" not in template.get_params():
-            raise ValueError(
-                f"categorical_features is set, but {name} has no such parameter. Leave it out, and encode "
-                "those columns in a pipeline."
-            )
-        schema, table = open_table(X)
+        template, grows_trees = self._template, self._grows_trees
+        if grows_trees:
+            check_parameters(template, template._choices)
+        else:
+            self._check_estimator(template, type(template).__name__)
+        schema, table = self._read_table(X, None)
         target, classes = self._read_target(y, sample_weight, table.shape[0])
-        members, rounds = self._boost(CloneFitter(template, table, target, classes), target, None)
-        foreign = ForeignMembers(tuple(members), target.width)
-        return AdaBoostState(schema, classes, NO_TREES, schema.n_columns, foreign=foreign, rounds=rounds)
+        if grows_trees:
+            fitter = TreeFitter(template, schema, table, target, classes, self._n_threads)
+            trees, rounds = self._boost(fitter, target, fitter.rules.algorithm)
+            state = AdaBoostState(
+                fitter.schema, classes, Ensemble(trees), fitter.rules.max_features, rounds=rounds
+            )
+        else:
+            members, rounds = self._boost(CloneFitter(template, table, target, classes), target, None)
+            foreign = ForeignMembers(tuple(members), target.width)
+            state = AdaBoostState(schema, classes, NO_TREES, schema.n_columns, foreign=foreign, rounds=rounds)
+        return self._adopt(state)
 
     def _boost(
         self, fitter: TreeFitter | CloneFitter, target: Target, algorithm: str | None
@@ -144,9 +130,13 @@ class BaseAdaBoost(BaseEnsemble):
     def _score_weak_first_member(self, score: MemberScore) -> MemberScore:
         """Return the score to record for a first member that is too weak for a weight, or raise."""
 
-    @abstractmethod
     def _check_estimator(self, template: Any, name: str) -> None:
         """Check an estimator that the engine does not grow."""
+        if lists_columns(self.categorical_features) and "categorical_features" not in template.get_params():
+            raise ValueError(
+                f"categorical_features is set, but {name} has no such parameter. Leave it out, and encode "
+                "those columns in a pipeline."
+            )
 
     @property
     def _template(self) -> Any:
@@ -163,18 +153,18 @@ class BaseAdaBoost(BaseEnsemble):
         state = self._fitted
         if state.foreign:
             return match_table(state.schema, X)
-        return by_rows(state.encode(X, resolve_threads(self.n_jobs)))
+        return by_rows(state.encode(X, self._n_threads))
 
     def _answers(self, table: Any) -> Iterator[NDArray[Any]]:
         """Yield each member's class codes or numbers for an encoded table."""
         if self._fitted.foreign:
             return (member_answers(member, table, self._fitted.classes) for member in self.estimators_)
-        return self._fitted.aggregation.answers(table, resolve_threads(self.n_jobs))
+        return self._fitted.aggregation.answers(table, self._n_threads)
 
     def _scores(self, table: Any) -> NDArray[np.float64]:
         if self._fitted.foreign:
             return self._fitted.aggregation.combine(self._answers(table), table.shape[0])
-        return self._fitted.aggregation.scores(table, resolve_threads(self.n_jobs))
+        return self._fitted.aggregation.scores(table, self._n_threads)
 
     def _staged_scores(self, X: TableLike) -> Iterator[NDArray[np.float64]]:
         table = self._encode(X)
@@ -257,13 +247,11 @@ class AdaBoostClassifier(BaseAdaBoost, Classifier):
 
     {parameters}
 
-    Attributes
-    ----------
+    {attributes}
     estimators_ : tuple of estimators
         The members. There are fewer than `n_estimators` if one was perfect or no better than chance.
     estimator_errors_, estimator_weights_ : ndarray of shape (n_estimators,)
         Each member's weighted training error and its weight in the vote; 1 and 0 past the last member.
-    {attributes}
 
     Examples
     --------
@@ -306,6 +294,7 @@ class AdaBoostClassifier(BaseAdaBoost, Classifier):
                 f"{name} doesn't support sample_weight, by which AdaBoost steers its members. "
                 "Pass an estimator whose fit takes it."
             )
+        super()._check_estimator(template, name)
 
     def _reweight(
         self, weights: RowWeights, answers: NDArray[Any], y: NDArray[Any], n_classes: int
@@ -389,13 +378,11 @@ class AdaBoostRegressor(BaseAdaBoost, Regressor):
 
     {parameters}
 
-    Attributes
-    ----------
+    {attributes}
     estimators_ : tuple of estimators
         The members. There are fewer than `n_estimators` if one was perfect or had a mean loss of a half.
     estimator_errors_, estimator_weights_ : ndarray of shape (n_estimators,)
         Each member's weighted mean loss and its weight in the median; 1 and 0 past the last member.
-    {attributes}
 
     Examples
     --------
@@ -435,6 +422,7 @@ class AdaBoostRegressor(BaseAdaBoost, Regressor):
     def _check_estimator(self, template: Any, name: str) -> None:
         if has_tags(template) and is_classifier(template):
             raise ValueError(f"estimator is a {name}, which predicts classes. Use AdaBoostClassifier.")
+        super()._check_estimator(template, name)
 
     def _reweight(
         self, weights: RowWeights, answers: NDArray[Any], y: NDArray[Any], n_classes: int

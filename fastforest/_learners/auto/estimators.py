@@ -11,7 +11,6 @@ from fastforest._engine.data.specs import check_heaviest
 from fastforest._engine.predict.predictor import Ensemble
 from fastforest._estimator.base import Classifier, Regressor
 from fastforest._estimator.checks import Choices, check_parameters, number
-from fastforest._estimator.threads import resolve_threads
 from fastforest._input.schema import TableLike
 from fastforest._input.targets.labels import Labels
 from fastforest._input.targets.weights import count_units, eligible_rows, read_groups
@@ -20,7 +19,6 @@ from fastforest._learners.auto.folds import Problem
 from fastforest._learners.auto.plan import make_plan
 from fastforest._learners.auto.state import AutoState
 from fastforest._learners.bagged.out_of_bag import OutOfBag, score_out_of_bag
-from fastforest._learners.cart.estimators import DecisionTreeRegressor
 from fastforest._learners.cart.parameters import CategoricalFeatures, Constraints, RandomStateLike, draw_seed
 from fastforest._learners.gradient_boosting.base import SumOfRounds
 from fastforest._learners.gradient_boosting.state import Boosting, RoundStats
@@ -37,6 +35,7 @@ class BaseAutoForest(SumOfRounds):
     monotonic_cst: Constraints
     _state_class: ClassVar[type[AutoState]] = AutoState
     _fitted: AutoState
+    _growth_parameters = ("categorical_features", "monotonic_cst", "n_jobs")
     _choices: ClassVar[Choices] = {
         "effort": (
             number(f"a number above 0 and at most {MAX_EFFORT}", lambda value: 0 < value <= MAX_EFFORT),
@@ -102,7 +101,7 @@ class BaseAutoForest(SumOfRounds):
                 "Give at least two groups, or leave groups out."
             )
 
-        n_threads, seed = resolve_threads(self.n_jobs), draw_seed(self.random_state)
+        n_threads, seed = self._n_threads, draw_seed(self.random_state)
         n_folds, members = make_plan(
             n_eligible, schema.n_features, n_classes if n_classes > 2 else 1, float(self.effort)
         )
@@ -131,11 +130,6 @@ class BaseAutoForest(SumOfRounds):
         return self._adopt(state)
 
     @property
-    def _template(self) -> DecisionTreeRegressor:
-        names = "categorical_features", "monotonic_cst", "n_jobs"
-        return DecisionTreeRegressor(**{name: getattr(self, name) for name in names})
-
-    @property
     def estimator_weights_(self) -> NDArray[np.float64]:
         """The factor on the leaves of each row of `estimators_`."""
         return self._fitted.boosting.history("rate")
@@ -162,8 +156,6 @@ class AutoForestClassifier(BaseAutoForest, Classifier):
 
     {parameters}
 
-    Attributes
-    ----------
     {attributes}
 
     Examples
@@ -220,8 +212,6 @@ class AutoForestRegressor(BaseAutoForest, Regressor):
 
     {parameters}
 
-    Attributes
-    ----------
     {attributes}
 
     Examples

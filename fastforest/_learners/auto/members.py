@@ -121,17 +121,8 @@ class Booster:
             random_thresholds=self.random_thresholds,
             l2_regularization=1.0,
         )
-        settings = Settings(
-            rules,
-            uses_histograms=True,
-            max_bins=min(max(HISTOGRAM_BINS // problem.schema.n_features, FEWEST_BINS), MOST_BINS),
-            newton=True,
-            min_hessian=None,
-            subsample=self.subsample,
-            needs_loss=False,
-            scores_bags=False,
-            n_threads=problem.n_threads,
-        )
+        max_bins = min(max(HISTOGRAM_BINS // problem.schema.n_features, FEWEST_BINS), MOST_BINS)
+        settings = Settings(rules, max_bins, self.subsample, problem.n_threads)
         begun, starts = Boosting(problem.loss.name, seed, problem.start[:, 0]), (problem.start, problem.start)
         return BoostingLoop(begun, starts, training.rows, None, training.effects, problem.loss, settings)
 

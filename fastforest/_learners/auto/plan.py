@@ -1,7 +1,5 @@
 """Which members a fit tries, and how large they are. Only the table's size and the effort decide this."""
 
-from typing import NamedTuple
-
 from fastforest._learners.auto.members import Booster, Forest, Member
 
 # A table of up to this many rows and features gets a budget of 1, at which the members are as listed.
@@ -21,16 +19,9 @@ MEMBERS: tuple[tuple[float, Member], ...] = (
 )
 
 
-class Plan(NamedTuple):
-    """The number of folds, and the members to try on them."""
-
-    n_folds: int
-    members: list[Member]
-
-
-def make_plan(n_rows: int, n_features: int, width: int, effort: float) -> Plan:
-    """Return the plan for a table with this many rows of positive weight, and `width` scores for each."""
+def make_plan(n_rows: int, n_features: int, width: int, effort: float) -> tuple[int, list[Member]]:
+    """Return the number of folds and the members, for rows of positive weight with `width` scores each."""
     size = max(n_rows / SMALL_TABLE_ROWS, 1)
     budget = effort * max(max(size, n_features / SMALL_TABLE_FEATURES) ** -BUDGET_DECAY, LEAST_BUDGET)
     members = [member.scaled(size, budget, width) for least, member in MEMBERS if budget >= least]
-    return Plan(3 if budget >= THREE_FOLD_BUDGET else 2, members)
+    return (3 if budget >= THREE_FOLD_BUDGET else 2), members

@@ -16,8 +16,6 @@ from fastforest._engine.data.specs import Bags, Rules, Target, check_heaviest
 from fastforest._engine.data.weighted_draws import relative_weights
 from fastforest._engine.grow.grower import grow_trees
 from fastforest._estimator.checks import is_integer
-from fastforest._estimator.threads import resolve_threads
-from fastforest._input.columns.learning import lists_columns
 from fastforest._input.schema import Schema, TableLike
 from fastforest._input.targets.weights import (
     Groups,
@@ -30,7 +28,7 @@ from fastforest._input.targets.weights import (
 from fastforest._learners.bagged.out_of_bag import Metric, OutOfBag, out_of_bag_values, score_out_of_bag
 from fastforest._learners.bagged.sampling import ROWS_UNKNOWN, Batch, Sampling
 from fastforest._learners.bagged.state import BaggedState
-from fastforest._learners.cart.parameters import CategoricalFeatures, draw_seed
+from fastforest._learners.cart.parameters import draw_seed
 from fastforest._learners.ensemble.base import BaseEnsemble, check_warm_start, progress_bar
 
 # The engine counts a bag's draws in 32-bit integers.
@@ -158,7 +156,7 @@ class Bagged(BaseEnsemble):
     def _grower(self, plan: FitPlan) -> GrowMembers:
         """Return the function that grows any of the plan's members."""
         rules, schema = cast("Rules", plan.rules), plan.state.schema
-        n_threads = resolve_threads(self.n_jobs)
+        n_threads = self._n_threads
         table = RankedTable(plan.table, n_threads, rules.needs_values, self._template._n_levels(schema))
         table = plan.effects.ranked(table, n_threads) if plan.effects else table
 
@@ -180,7 +178,7 @@ class Bagged(BaseEnsemble):
         if plan.earlier:
             state = state.pooled([plan.earlier])
         if plan.added and state.trees:
-            sampling = plan.sampling.with_fingerprints(plan.table, plan.target, resolve_threads(self.n_jobs))
+            sampling = plan.sampling.with_fingerprints(plan.table, plan.target, self._n_threads)
             state = replace(state, sampling=sampling)
         if not self.oob_score:
             return state
@@ -192,19 +190,6 @@ class Bagged(BaseEnsemble):
 
     def _progress_bar(self, n_members: int) -> AbstractContextManager[Callable[[int], object] | None]:
         return progress_bar(self.verbose, n_members, "tree" if self._grows_trees else "member")
-
-    @property
-    def _grows_trees(self) -> bool:
-        return True
-
-    @property
-    def _marked_columns(self) -> CategoricalFeatures:
-        own = self.categorical_features
-        return own if lists_columns(own) else self._template.categorical_features
-
-    @property
-    def _takes_views(self) -> bool:
-        return self._grows_trees and self._template._takes_views
 
     def _draws(
         self, schema: Schema, target: Target, groups: ArrayLike | None, earlier: BaggedState | None
@@ -271,7 +256,7 @@ class Bagged(BaseEnsemble):
 
     def _out_of_bag_values(self, plan: FitPlan, state: BaggedState) -> NDArray[np.float64]:
         trees, table = state.cross_fitted(plan.table, plan.target)
-        return out_of_bag_values(trees, plan.sampling, table.values, resolve_threads(self.n_jobs))
+        return out_of_bag_values(trees, plan.sampling, table.values, self._n_threads)
 
     @property
     def estimators_samples_(self) -> list[NDArray[np.int32]]:

@@ -70,12 +70,12 @@ class BaggedState(EnsembleState):
 
 def _write_sampling(sampling: Sampling, writer: Writer) -> dict[str, Any]:
     """Write what it takes to replay the bags."""
-    pairs = zip(sampling.batches, (None, *sampling.batches), strict=False)
+    pairs = zip(sampling.batches, (Bags(), *(batch.bags for batch in sampling.batches)), strict=False)
     batches = [_write_batch(batch, last, writer) for batch, last in pairs]
     return {"seed": sampling.seed, "batches": batches}
 
 
-def _write_batch(batch: Batch, last: Batch | None, writer: Writer) -> dict[str, Any]:
+def _write_batch(batch: Batch, last: Bags, writer: Writer) -> dict[str, Any]:
     bags = batch.bags
     n_eligible, n_units = count_units(bags.groups, batch.n_rows, batch.eligible)
     writer.claim(max(batch.n_rows, count_drawn_rows(bags, n_eligible, n_units, batch.eligible)))
@@ -97,16 +97,15 @@ def _write_batch(batch: Batch, last: Batch | None, writer: Writer) -> dict[str, 
         mask[batch.eligible] = True
         fields["eligible"] = encode(mask, writer)
     if bags.groups is not None:
-        is_shared = last is not None and last.bags.groups is bags.groups
+        is_shared = bags.groups is last.groups
         fields |= {"same_groups": True} if is_shared else {"groups": encode(bags.groups, writer)}
     if batch.steered:
         fields["steered"] = True
     if bags.weights is not None:
-        is_shared = last is not None and last.bags.weights is bags.weights
+        is_shared = bags.weights is last.weights
         fields |= {"same_weights": True} if is_shared else _write_weights(bags.weights, writer)
     if strata := bags.strata:
-        earlier = last.bags.strata if last else None
-        is_shared = earlier is not None and earlier.codes is strata.codes
+        is_shared = last.strata is not None and last.strata.codes is strata.codes
         codes = {"same_codes": True} if is_shared else {"codes": strata.codes}
         fields["strata"] = encode({"quotas": strata.quotas, "replace": strata.replace, **codes}, writer)
     if batch.fingerprints:
@@ -138,7 +137,7 @@ def _read_sampling(record: Record, earlier: Known) -> Sampling:
 def _read_batch(
     record: Record, last: Batch | None, trees: Sequence[Tree], n_columns: int, classes: Sequence[Labels]
 ) -> Batch:
-    start = last.stop if last else 0
+    start, before = (last.stop, last.bags) if last else (0, Bags())
     stop = start + record.integer("n_trees", 1, MAX_COUNT)
     n_rows = record.integer("n_rows", 1, MAX_ROWS)
     n_draws = record.integer("n_draws", 1, MAX_COUNT) if "n_draws" in record else None
@@ -146,14 +145,14 @@ def _read_batch(
     eligible = None
     if "eligible" in record:
         eligible = np.flatnonzero(record.array("eligible", bool, n_rows)).astype(np.uint32)
-    groups = _read_groups(record, last, n_rows, eligible)
+    groups = _read_groups(record, before, n_rows, eligible)
     n_eligible, n_units = count_units(groups, n_rows, eligible)
     replaces = record.flag("replace")
-    strata = _read_strata(record, last, n_eligible, classes) if "strata" in record else None
+    strata = _read_strata(record, before, n_eligible, classes) if "strata" in record else None
     require(not strata or 0 < (n_draws or 0) <= strata.size, "a bag's size does not suit its strata")
     require(n_units and (replaces or strata or (n_draws or 0) <= n_units), "a bag has too few rows to draw")
     steered = record.is_set("steered")
-    weights = _read_weights(record, last, n_eligible)
+    weights = _read_weights(record, before, n_eligible)
     require(weights is None or (steered and n_draws), "a bag has weights, but no draw for them to steer")
     bags = Bags(n_draws, replaces, record.flag("balance_classes"), groups, weights, strata)
     record.reader.claim(count_drawn_rows(bags, n_eligible, n_units, eligible), "rows")
@@ -168,15 +167,19 @@ def _read_batch(
     return Batch(start, stop, bags, n_rows, eligible, columns, _read_fingerprints(record), of_sample, steered)
 
 
-def _read_strata(record: Record, last: Batch | None, n_eligible: int, classes: Sequence[Labels]) -> Strata:
+def _inherited(earlier: NDArray[Any] | None, length: int, noun: str) -> NDArray[Any]:
+    """Return an array of the last batch, which this one shares."""
+    suits = earlier is not None and len(earlier) == length
+    require(suits, f"a bag has the {noun} of an earlier one that has none to suit it")
+    return cast("NDArray[Any]", earlier)
+
+
+def _read_strata(record: Record, last: Bags, n_eligible: int, classes: Sequence[Labels]) -> Strata:
     require(len(classes) == 1, "a bag is drawn by class, but there is no one output of classes")
     n_classes = len(classes[0])
     with record.record("strata") as fields:
         if fields.is_set("same_codes"):
-            earlier = last.bags.strata if last else None
-            suits = earlier and len(earlier.codes) == n_eligible
-            require(suits, "a bag has the classes of an earlier one that has none to suit it")
-            codes = cast("Strata", earlier).codes
+            codes = _inherited(last.strata.codes if last.strata else None, n_eligible, "classes")
         else:
             codes = fields.array("codes", np.uint16, n_eligible)
         quotas = fields.array("quotas", np.uint32, n_classes)
@@ -185,7 +188,7 @@ def _read_strata(record: Record, last: Batch | None, n_eligible: int, classes: S
         return Strata(codes, quotas, fields.array("replace", bool, n_classes))
 
 
-def _read_weights(record: Record, last: Batch | None, n_eligible: int) -> NDArray[np.float32] | None:
+def _read_weights(record: Record, last: Bags, n_eligible: int) -> NDArray[np.float32] | None:
     if "weight_codes" in record:
         distinct = record.array("weights", np.float32, record.integer("n_weights", 1, MOST_LISTED_WEIGHTS))
         codes = record.array("weight_codes", np.uint8, n_eligible)
@@ -194,10 +197,7 @@ def _read_weights(record: Record, last: Batch | None, n_eligible: int) -> NDArra
     elif "weights" in record:
         weights = record.array("weights", np.float32, n_eligible)
     elif record.is_set("same_weights"):
-        shared = last.bags.weights if last else None
-        suits = shared is not None and len(shared) == n_eligible
-        require(suits, "a bag has the weights of an earlier one that has none to suit it")
-        return shared
+        return _inherited(last.weights, n_eligible, "weights")
     else:
         return None
     are_shares = weights.min(initial=1) > 0 and weights.max(initial=0) == 1
@@ -213,14 +213,12 @@ def _read_fingerprints(record: Record) -> Fingerprints | None:
 
 
 def _read_groups(
-    record: Record, last: Batch | None, n_rows: int, eligible: NDArray[np.uint32] | None
+    record: Record, last: Bags, n_rows: int, eligible: NDArray[np.uint32] | None
 ) -> Groups | None:
     if "groups" in record:
         groups = record.array("groups", np.uint32, n_rows)
     elif record.is_set("same_groups"):
-        shared = last.bags.groups if last and last.n_rows == n_rows else None
-        require(shared is not None, "a bag has the groups of an earlier one that has none to suit it")
-        groups = cast("Groups", shared)
+        groups = _inherited(last.groups, n_rows, "groups")
     else:
         return None
     # No number may be skipped, or come before its turn.

@@ -26,9 +26,8 @@ from fastforest._estimator.docs import documented
 from fastforest._estimator.saving import REGISTRY
 from fastforest._estimator.snapshots import cached_view, on_snapshot
 from fastforest._estimator.state import NO_TREES, FittedState
-from fastforest._estimator.threads import resolve_threads
 from fastforest._input.columns.learning import lists_columns
-from fastforest._input.containers.indexing import match_table, open_table
+from fastforest._input.containers.indexing import match_table
 from fastforest._input.schema import Schema, TableLike
 from fastforest._input.targets.labels import Labels
 from fastforest._input.targets.values import warn_of_column
@@ -193,27 +192,15 @@ class BaseBagging(Bagged):
         return self._tree_classes["cart"]() if self.estimator is None else self.estimator
 
     @property
-    def _grows_trees(self) -> bool:
-        return type(self._template) in self._tree_classes.values()
-
-    @property
     def _members_request_groups(self) -> bool:
         routes = get_config()["enable_metadata_routing"]
         return bool(routes and get_routing_for_object(self._template).consumes("fit", ["groups"]))
-
-    def _read_table(self, X: TableLike, earlier: FittedState | None) -> tuple[Schema, Any]:
-        if not self._grows_trees:
-            return (earlier.schema, match_table(earlier.schema, X)) if earlier else open_table(X)
-        if earlier:
-            return super()._read_table(X, earlier)
-        n_threads = resolve_threads(self.n_jobs)
-        return Schema.learn(X, self._marked_columns, n_threads, takes_views=self._takes_views)
 
     def _plan(self, given: FitArguments, earlier: BaggedState | None) -> FitPlan:
         y, sample_weight, groups, params = given.y, given.sample_weight, given.groups, given.params
         if groups is not None and self._members_request_groups:
             params = {**params, "groups": groups}
-        params = self._route("fit", "fit", params)
+        params = self._route("fit", params)
         schema, table = self._read_table(given.X, earlier)
         if not self._grows_trees:
             target, classes = self._read_target(y, sample_weight, table.shape[0], earlier)
@@ -264,7 +251,7 @@ class BaseBagging(Bagged):
     @property
     def _n_workers(self) -> int | None:
         # Starting processes costs more than most fits, so None is left to joblib.
-        return None if self.n_jobs is None else resolve_threads(self.n_jobs)
+        return None if self.n_jobs is None else self._n_threads
 
     def _check_member_outputs(self, y: ArrayLike, target: Target) -> None:
         if len(target.n_classes) > 1:
@@ -304,7 +291,7 @@ class BaseBagging(Bagged):
     def _mean_answer(self, X: TableLike, params: dict[str, Any]) -> NDArray[np.float64]:
         return reduce(np.add, self._answers(X, foreign_members.prediction(self._fitted, params))) / len(self)
 
-    def _route(self, caller: str, callee: str, params: dict[str, Any]) -> dict[str, Any]:
+    def _route(self, caller: str, params: dict[str, Any]) -> dict[str, Any]:
         """Return what the members' method asks for among a caller's keywords."""
         if not params:
             return {}
@@ -313,7 +300,7 @@ class BaseBagging(Bagged):
                 f"{caller} got {sorted(params)}, which can reach the members only by metadata routing. "
                 "Call sklearn.set_config(enable_metadata_routing=True), and have the estimator request them."
             )
-        return dict(process_routing(self, caller, **params).estimator[callee])
+        return dict(process_routing(self, caller, **params).estimator[self._callees()[caller]])
 
     def _callees(self) -> dict[str, str]:
         """Return the members' method that each of the ensemble's calls."""
@@ -414,8 +401,6 @@ class BaggingClassifier(BaseBagging, Classifier):
 
     {parameters}
 
-    Attributes
-    ----------
     {attributes}
 
     Examples
@@ -437,15 +422,12 @@ class BaggingClassifier(BaseBagging, Classifier):
         same = {name: name for name in ("fit", "decision_function")}
         return same | {"predict": shares, "predict_proba": shares, "predict_log_proba": logs}
 
-    def _routed(self, caller: str, params: dict[str, Any]) -> dict[str, Any]:
-        return self._route(caller, self._callees()[caller], params) if params else {}
-
     def predict(self, X: TableLike, **params: Any) -> Labels:
         """Predict each row's most probable class. A tie goes to the first in `classes_`.
 
         {sections}
         """
-        state, routed = self._fitted, self._routed("predict", params)
+        state, routed = self._fitted, self._route("predict", params)
         if not state.foreign:
             return super().predict(X)
         return state.classes[0].take(self._mean_answer(X, routed).argmax(axis=1))
@@ -455,7 +437,7 @@ class BaggingClassifier(BaseBagging, Classifier):
 
         {sections}
         """
-        routed = self._routed("predict_proba", params)
+        routed = self._route("predict_proba", params)
         return self._mean_answer(X, routed) if self._fitted.foreign else super().predict_proba(X)
 
     def predict_log_proba(self, X: TableLike, **params: Any) -> Probabilities:
@@ -463,7 +445,7 @@ class BaggingClassifier(BaseBagging, Classifier):
 
         {sections}
         """
-        state, routed = self._fitted, self._routed("predict_log_proba", params)
+        state, routed = self._fitted, self._route("predict_log_proba", params)
         if not state.foreign:
             return super().predict_log_proba(X)
         if all(hasattr(member, "predict_log_proba") for member in self):
@@ -486,7 +468,7 @@ class BaggingClassifier(BaseBagging, Classifier):
         ndarray
             Of the shape that one member gives.
         """
-        n_classes, routed = self._fitted.n_classes[0], self._routed("decision_function", params)
+        n_classes, routed = self._fitted.n_classes[0], self._route("decision_function", params)
         for position, member in enumerate(self):
             if len(getattr(member, "classes_", range(n_classes))) < n_classes:
                 raise ValueError(
@@ -502,8 +484,6 @@ class BaggingRegressor(BaseBagging, Regressor):
 
     {parameters}
 
-    Attributes
-    ----------
     {attributes}
 
     Examples
@@ -519,7 +499,7 @@ class BaggingRegressor(BaseBagging, Regressor):
 
         {sections}
         """
-        routed = self._route("predict", "predict", params)
+        routed = self._route("predict", params)
         if not self._fitted.foreign:
             return super().predict(X)
         values = self._mean_answer(X, routed)

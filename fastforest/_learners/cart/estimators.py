@@ -24,7 +24,6 @@ from fastforest._estimator.checks import check_parameters, is_integer
 from fastforest._estimator.dependence import ALWAYS_RECURSIVE
 from fastforest._estimator.snapshots import cached_view
 from fastforest._estimator.state import FittedState
-from fastforest._estimator.threads import resolve_threads
 from fastforest._input.columns.views import OF_TEXT
 from fastforest._input.schema import Schema, TableLike
 from fastforest._input.targets.labels import Labels
@@ -100,7 +99,7 @@ class BaseTree(Estimator):
         {sections: self}
         """
         check_parameters(self, self._choices)
-        n_threads = resolve_threads(self.n_jobs)
+        n_threads = self._n_threads
         schema, values = Schema.learn(X, self.categorical_features, n_threads, takes_views=self._takes_views)
         target, classes = self._read_target(y, sample_weight, values.shape[0])
         rules = self._tree_rules(schema, target, in_ensemble=False)
@@ -239,8 +238,6 @@ class DecisionTreeClassifier(Classifier, CartTree):
 
     {parameters}
 
-    Attributes
-    ----------
     {attributes}
 
     Examples
@@ -300,8 +297,6 @@ class DecisionTreeRegressor(Regressor, CartTree):
 
     {parameters}
 
-    Attributes
-    ----------
     {attributes}
 
     Examples

@@ -94,8 +94,6 @@ class ID3Classifier(ClassicTree):
 
     {parameters}
 
-    Attributes
-    ----------
     {attributes}
 
     Examples
@@ -142,8 +140,6 @@ class C45Classifier(ClassicTree):
 
     {parameters}
 
-    Attributes
-    ----------
     {attributes}
 
     Examples

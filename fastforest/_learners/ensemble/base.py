@@ -19,7 +19,8 @@ from fastforest._estimator.base import Classifier, Estimator
 from fastforest._estimator.checks import Kind
 from fastforest._estimator.snapshots import snapshot
 from fastforest._estimator.state import FittedState
-from fastforest._estimator.threads import resolve_threads
+from fastforest._input.columns.learning import lists_columns
+from fastforest._input.containers.indexing import match_table, open_table
 from fastforest._input.messages import warn
 from fastforest._input.schema import Schema, TableLike
 from fastforest._input.targets.labels import Labels
@@ -60,6 +61,20 @@ class BaseEnsemble(Estimator):
         return tree_classes(isinstance(self, Classifier))
 
     @property
+    def _grows_trees(self) -> bool:
+        """Whether the engine grows the members. Any others are fitted on the table as it was given."""
+        return type(self._template) in self._tree_classes.values()
+
+    @property
+    def _marked_columns(self) -> CategoricalFeatures:
+        own = self.categorical_features
+        return own if lists_columns(own) else self._template.categorical_features
+
+    @property
+    def _takes_views(self) -> bool:
+        return self._grows_trees and self._template._takes_views
+
+    @property
     def _earlier(self) -> Any:
         """The state that a warm start continues from, or None."""
         return self._fitted.resumed() if self.warm_start and self._state else None
@@ -71,10 +86,11 @@ class BaseEnsemble(Estimator):
 
     def _read_table(self, X: TableLike, earlier: FittedState | None) -> tuple[Schema, Any]:
         """Return a training table's schema, which extends an `earlier` fit's, and its values."""
-        n_threads = resolve_threads(self.n_jobs)
+        if not self._grows_trees:
+            return (earlier.schema, match_table(earlier.schema, X)) if earlier else open_table(X)
         if earlier:
-            return earlier.schema.extend(X, n_threads)
-        return Schema.learn(X, self.categorical_features, n_threads)
+            return earlier.schema.extend(X, self._n_threads)
+        return Schema.learn(X, self._marked_columns, self._n_threads, takes_views=self._takes_views)
 
     def _adopt(self, state: FittedState) -> Self:
         return super()._adopt(self._with_tree_parameters(cast("EnsembleState", state)))

@@ -41,8 +41,6 @@ class BalancedRandomForestClassifier(BaseForest, Classifier):
 
     {parameters}
 
-    Attributes
-    ----------
     {attributes}
 
     Examples

@@ -15,7 +15,6 @@ from fastforest._estimator.checks import BOOLEAN, MAPPING, MAPPINGS, NONE, Choic
 from fastforest._estimator.dependence import ALWAYS_RECURSIVE
 from fastforest._estimator.snapshots import cached_view
 from fastforest._estimator.state import NO_TREES
-from fastforest._estimator.threads import resolve_threads
 from fastforest._input.schema import TableLike
 from fastforest._input.targets.values import read_quantiles
 from fastforest._input.targets.weights import ClassWeight
@@ -176,7 +175,7 @@ class ForestRegressor(BaseForest, Regressor):
         state = cast("ForestState", super()._conclude(plan, members))
         if not (self.keep_targets and plan.added):
             return state
-        n_threads, groups = resolve_threads(self.n_jobs), plan.sampling.batches[-1].bags.groups
+        n_threads, groups = self._n_threads, plan.sampling.batches[-1].bags.groups
         earlier = state.leaf_targets.by_leaf if state.leaf_targets else None
         by_leaf = keep_targets(earlier, state.ensemble, plan.table, plan.target, n_threads)
         grow = partial(self._grow_fold, plan)
@@ -213,7 +212,7 @@ class ForestRegressor(BaseForest, Regressor):
         >>> forest.predict_quantiles([[0], [1]], [0.05, 0.5, 0.95]).tolist()
         [[7.0, 7.0, 7.0], [1.0, 3.0, 5.0]]
         """
-        state, n_threads = self._fitted, resolve_threads(self.n_jobs)
+        state, n_threads = self._fitted, self._n_threads
         if state.leaf_targets is None:
             raise ValueError(
                 "This forest kept no targets, so has no quantiles. Fit it with keep_targets=True."
@@ -233,8 +232,6 @@ class RandomForestClassifier(BaseForest, Classifier):
 
     {parameters}
 
-    Attributes
-    ----------
     {attributes}
 
     Examples
@@ -280,8 +277,6 @@ class RandomForestRegressor(ForestRegressor):
 
     {parameters}
 
-    Attributes
-    ----------
     {attributes}
 
     Examples
@@ -329,11 +324,9 @@ class ExtraTreesClassifier(BaseForest, Classifier):
 
     {parameters}
 
-    Attributes
-    ----------
+    {attributes}
     estimator_ : DecisionTreeClassifier
         An unfitted tree with the forest's growth parameters and ``splitter='random'``.
-    {attributes}
 
     Examples
     --------
@@ -382,11 +375,9 @@ class ExtraTreesRegressor(ForestRegressor):
 
     {parameters}
 
-    Attributes
-    ----------
+    {attributes}
     estimator_ : DecisionTreeRegressor
         An unfitted tree with the forest's growth parameters and ``splitter='random'``.
-    {attributes}
 
     Examples
     --------

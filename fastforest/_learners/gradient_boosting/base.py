@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import Any, ClassVar, Self, TypeAlias, cast
 
@@ -16,12 +16,13 @@ from fastforest._estimator.checks import check_parameters
 from fastforest._estimator.dependence import ALWAYS_RECURSIVE
 from fastforest._estimator.snapshots import cached_view, previewing, snapshot
 from fastforest._estimator.state import NO_TREES
-from fastforest._estimator.threads import resolve_threads
 from fastforest._input.containers.table import Table
 from fastforest._input.messages import warn
 from fastforest._input.schema import Schema, TableLike
 from fastforest._input.targets.labels import Labels
 from fastforest._input.targets.values import check_output_count
+from fastforest._learners.cart.estimators import DecisionTreeRegressor
+from fastforest._learners.cart.parameters import draw_seed
 from fastforest._learners.ensemble.base import BaseEnsemble, progress_bar
 from fastforest._learners.gradient_boosting.loop import BoostingLoop, Settings
 from fastforest._learners.gradient_boosting.losses import Floats, Loss, make_loss
@@ -60,6 +61,13 @@ class SumOfRounds(BaseEnsemble):
     _several_outputs: ClassVar[bool] = False
     _state_class: ClassVar[type[BoostingState]] = BoostingState
     _fitted: BoostingState
+    # The trees are regressors, even a classifier's, and these are the parameters that they are handed.
+    _grows_trees = True
+    _growth_parameters: ClassVar[Iterable[str]]
+
+    @property
+    def _template(self) -> DecisionTreeRegressor:
+        return DecisionTreeRegressor(**{name: getattr(self, name) for name in self._growth_parameters})
 
     @property
     @cached_view
@@ -119,7 +127,7 @@ class Boosted(SumOfRounds):
         if not (monitor is None or callable(monitor)):
             raise ValueError(f"monitor is {monitor!r}, but must be a function of (i, model, variables).")
         validation = Validation.of(X_val, y_val, sample_weight_val, offset_val, has_offset=offset is not None)
-        earlier, n_threads = self._earlier, resolve_threads(self.n_jobs)
+        earlier, n_threads = self._earlier, self._n_threads
 
         # Read the table and the target, and choose the loss.
         schema, values = self._read_table(X, earlier)
@@ -179,9 +187,9 @@ class Boosted(SumOfRounds):
         super().set_params(**params)
         return self
 
-    @abstractmethod
     def _draw_seed(self) -> int:
         """Return the seed of a new fit."""
+        return draw_seed(self.random_state)
 
     @abstractmethod
     def _stops_early(self, target: Target, has_validation: bool) -> bool:
@@ -195,7 +203,7 @@ class Boosted(SumOfRounds):
         return make_loss(name, n_classes, n_threads=n_threads)
 
     def _loss_for(self, target: Target) -> Loss:
-        return self._make_loss(self.loss, sum(target.n_classes), resolve_threads(self.n_jobs))
+        return self._make_loss(self.loss, sum(target.n_classes), self._n_threads)
 
     def _check_warm_start(self, earlier: Boosting, loss: Loss) -> None:
         limit, n_made = getattr(self, self._limit_name), len(earlier.rounds)
@@ -267,7 +275,7 @@ class Boosted(SumOfRounds):
         return state_so_far(scores.keep_best(fewest=0 if first else 1) if scores else 0)
 
     def _scoring_inputs(self, X: TableLike, offset: ArrayLike | None) -> tuple[Any, int, Floats]:
-        state, n_threads = self._fitted, resolve_threads(self.n_jobs)
+        state, n_threads = self._fitted, self._n_threads
         values, n_classes = by_rows(state.encode(X, n_threads)), sum(state.n_classes)
         start = starting_scores(state.boosting, X, values.shape[0], n_classes)
         offsets = read_offsets(offset, values.shape[0], state.boosting.width, n_classes)

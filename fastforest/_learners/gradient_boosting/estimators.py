@@ -9,11 +9,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from fastforest._engine.data.specs import Target
 from fastforest._estimator.dependence import RECURSIVE_WITHOUT_INIT
-from fastforest._estimator.threads import resolve_threads
 from fastforest._input.schema import Schema, TableLike
 from fastforest._input.targets.weights import ClassWeight
-from fastforest._learners.cart.estimators import GROWTH_PARAMETERS, DecisionTreeRegressor
-from fastforest._learners.cart.parameters import CategoricalFeatures, Constraints, RandomStateLike, draw_seed
+from fastforest._learners.cart.estimators import GROWTH_PARAMETERS
+from fastforest._learners.cart.parameters import CategoricalFeatures, Constraints, RandomStateLike
 from fastforest._learners.gradient_boosting.base import Boosted, BoostedClassifier, BoostedRegressor
 from fastforest._learners.gradient_boosting.loop import Settings
 from fastforest._learners.gradient_boosting.losses import Loss, make_loss
@@ -30,6 +29,7 @@ class BaseBoosting(Boosted):
 
     _recursion_base = RECURSIVE_WITHOUT_INIT
     _limit_name = "n_estimators"
+    _growth_parameters = GROWTH_PARAMETERS - {"criterion"}
     split_gain: str
     _descriptions = """
     estimators_ : ndarray of DecisionTreeRegressor, of shape (n_estimators_, n_trees_per_iteration_)
@@ -48,14 +48,6 @@ class BaseBoosting(Boosted):
         The mean loss of the held-out rows after each round, or NaN if there were none.
     """
 
-    @property
-    def _template(self) -> DecisionTreeRegressor:
-        names = GROWTH_PARAMETERS - {"criterion"}
-        return DecisionTreeRegressor(**{name: getattr(self, name) for name in names})
-
-    def _draw_seed(self) -> int:
-        return draw_seed(self.random_state)
-
     def _stops_early(self, target: Target, has_validation: bool) -> bool:
         return self.n_iter_no_change is not None
 
@@ -72,14 +64,13 @@ class BaseBoosting(Boosted):
         )
         return Settings(
             rules,
+            self.max_bins,
+            float(self.subsample),
+            self._n_threads,
             uses_histograms=uses_histograms,
-            max_bins=self.max_bins,
             newton=newton,
-            min_hessian=None,
-            subsample=float(self.subsample),
             needs_loss=True,
             scores_bags=True,
-            n_threads=resolve_threads(self.n_jobs),
         )
 
     @property
@@ -140,8 +131,6 @@ class GradientBoostingClassifier(BaseBoosting, BoostedClassifier):
 
     {parameters}
 
-    Attributes
-    ----------
     {attributes}
 
     Examples
@@ -213,8 +202,6 @@ class GradientBoostingRegressor(BaseBoosting, BoostedRegressor):
 
     {parameters}
 
-    Attributes
-    ----------
     {attributes}
 
     Examples

@@ -11,11 +11,9 @@ from sklearn.utils import check_random_state
 
 from fastforest._engine.data.specs import Target
 from fastforest._estimator.checks import check_parameter, is_function
-from fastforest._estimator.threads import resolve_threads
 from fastforest._input.schema import Schema, TableLike
 from fastforest._input.targets.values import MAX_TARGET
 from fastforest._input.targets.weights import ClassWeight
-from fastforest._learners.cart.estimators import DecisionTreeRegressor
 from fastforest._learners.cart.parameters import CategoricalFeatures, Constraints, RandomStateLike
 from fastforest._learners.gradient_boosting.base import Boosted, BoostedClassifier, BoostedRegressor
 from fastforest._learners.gradient_boosting.loop import Settings
@@ -58,6 +56,7 @@ class BaseHistBoosting(Boosted):
 
     _limit_name = "max_iter"
     _descriptions = HIST_DESCRIPTIONS
+    _growth_parameters = HIST_GROWTH_PARAMETERS
     max_features: float
     colsample_bytree: float
     l1_regularization: float
@@ -66,10 +65,6 @@ class BaseHistBoosting(Boosted):
     interaction_cst: InteractionConstraints
     early_stopping: bool | str
     scoring: Any
-
-    @property
-    def _template(self) -> DecisionTreeRegressor:
-        return DecisionTreeRegressor(**{name: getattr(self, name) for name in HIST_GROWTH_PARAMETERS})
 
     def _draw_seed(self) -> int:
         # With this draw, the rows that are held out are scikit-learn's.
@@ -86,7 +81,7 @@ class BaseHistBoosting(Boosted):
         return self.scoring == "loss" or bool(share * np.unique(y, return_counts=True)[1].min() >= 1)
 
     def _loss_for(self, target: Target) -> Loss:
-        name, n_classes, n_threads = loss_name(self.loss), sum(target.n_classes), resolve_threads(self.n_jobs)
+        name, n_classes, n_threads = loss_name(self.loss), sum(target.n_classes), self._n_threads
         if name == CUSTOM and not is_function(self.loss):
             raise ValueError(
                 "loss is 'custom', since a model file holds no function. Set loss to yours again."
@@ -112,14 +107,11 @@ class BaseHistBoosting(Boosted):
         )
         return Settings(
             rules,
-            uses_histograms=True,
-            max_bins=self.max_bins,
-            newton=True,
+            self.max_bins,
+            float(self.subsample),
+            self._n_threads,
             min_hessian=None if self.min_child_weight is None else float(self.min_child_weight),
-            subsample=float(self.subsample),
             needs_loss=is_scored or bool(self.verbose),
-            scores_bags=False,
-            n_threads=resolve_threads(self.n_jobs),
         )
 
     @property
@@ -155,8 +147,6 @@ class HistGradientBoostingClassifier(BaseHistBoosting, BoostedClassifier):
 
     {parameters}
 
-    Attributes
-    ----------
     {attributes}
 
     Examples
@@ -234,8 +224,6 @@ class HistGradientBoostingRegressor(BaseHistBoosting, BoostedRegressor):
 
     {parameters}
 
-    Attributes
-    ----------
     {attributes}
 
     Examples

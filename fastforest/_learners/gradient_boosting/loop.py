@@ -56,20 +56,20 @@ NEIGHBOURHOOD = 0.1
 
 
 class Settings(NamedTuple):
-    """The settings of the boosting loop."""
+    """The settings of the boosting loop. The defaults are those of histogram boosting."""
 
     rules: Rules
-    uses_histograms: bool
     max_bins: int | None
-    # Whether splits are chosen with the Hessians.
-    newton: bool
-    min_hessian: float | None
     subsample: float
+    n_threads: int
+    uses_histograms: bool = True
+    # Whether splits are chosen with the Hessians.
+    newton: bool = True
+    min_hessian: float | None = None
     # needs_loss, scores_bags: whether each round measures the training loss, and whether in and out of its
     # bag apart.
-    needs_loss: bool
-    scores_bags: bool
-    n_threads: int
+    needs_loss: bool = False
+    scores_bags: bool = False
 
 
 def tie_margins(truth: WeightedTarget, offsets: Floats | None, level: float) -> Floats | None:
@@ -119,15 +119,7 @@ class Subgradients:
 
 
 class BoostingLoop:
-    """A boosted model in the middle of a fit.
-
-    Attributes
-    ----------
-    scores : ndarray of shape (width, n_rows)
-        The training rows' scores so far.
-    in_bag : ndarray of bool or None
-        The rows that the last round drew, if it drew some and scored them apart.
-    """
+    """A boosted model in the middle of a fit."""
 
     def __init__(
         self,
@@ -144,13 +136,14 @@ class BoostingLoop:
         self.loss, self.settings, self.n_threads = loss, settings, settings.n_threads
         self.trees, self.rounds = list(earlier.trees), list(earlier.rounds)
         table = self._ranked_table()  # First, so that what follows takes the memory that it frees.
-        self.scores = training.start(starts[0])
+        self.scores = training.start(starts[0])  # The training rows' so far, of shape (width, n_rows).
         self.held_scores = held.start(starts[1]) if held else np.empty((loss.width, 0))
         self.score_losses = [loss.of_score(score, training.truth) for score in range(loss.width)]
         self.subgradients = list(map(self._handle_tied_targets, range(loss.width)))
         self.uses_hessians = settings.newton and loss.is_curved
         n_draws = max(int(settings.subsample * self.scores.shape[1]), 1)
         self.bags = Bags(n_draws, replace=False) if settings.subsample < 1 else Bags()
+        # The rows that the last round drew, if it drew some and scored them apart.
         self.in_bag: NDArray[np.bool_] | None = None
         self.booster = self._open_booster(table)
         self.derivatives = np.empty((*self.scores.shape, 2))

@@ -66,39 +66,26 @@ def weighted(y: Floats, weights: Floats | None) -> WeightedTarget:
 
 
 class Loss(ABC):
-    """What boosting minimises.
+    """What boosting minimises."""
 
-    Attributes
-    ----------
-    name : str
-        The value of `loss` that asks for it, once it is in `LOSSES`.
-    task : {"regression", "binary", "multiclass"}
-        The target that it is for. Losses for different tasks may share a name.
-    link : Link
-        From scores to predictions.
-    width : int
-        The number of scores that a row has.
-    factor : float
-        `mean` is this multiple of the function that is differentiated, as in scikit-learn's `train_score_`.
-    is_curved : bool
-        Whether `differentiate` writes Hessians. Otherwise they count as ones.
-    is_logarithmic : bool
-        Whether the score is a logarithm, of odds or of a mean, so that a long Newton step overshoots.
-    quantiles : tuple of float
-        Those of a list, each with a score.
-    alpha : float
-        The loss's own parameter, if it has one: a quantile, or Tweedie's power.
-    """
-
+    # The value of `loss` that asks for it, once it is in `LOSSES`.
     name: str
+    # The target that it is for. Losses for different tasks may share a name.
     task: Literal["regression", "binary", "multiclass"]
+    # From scores to predictions.
     link: Link
+    # `mean` is this multiple of the function that is differentiated, as in scikit-learn's `train_score_`.
     factor = 1.0
-    is_curved = is_logarithmic = False
+    # Whether `differentiate` writes Hessians. Otherwise they count as ones.
+    is_curved = False
+    # Whether the score is a logarithm, of odds or of a mean, so that a long Newton step overshoots.
+    is_logarithmic = False
+    # Those of a list, each with a score.
     quantiles: tuple[float, ...] = ()
 
     def __init__(self, n_classes: int, alpha: float, n_threads: int) -> None:
-        self.width = n_classes if self.task == "multiclass" else 1
+        """`alpha` is the loss's own parameter, if it has one: a quantile, or Tweedie's power."""
+        self.width = n_classes if self.task == "multiclass" else 1  # The number of scores that a row has.
         self.alpha, self.n_threads = alpha, n_threads
 
     @abstractmethod

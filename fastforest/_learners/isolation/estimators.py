@@ -23,7 +23,6 @@ from fastforest._estimator.checks import (
 )
 from fastforest._estimator.snapshots import cached_view, snapshot
 from fastforest._estimator.state import FittedState
-from fastforest._estimator.threads import resolve_threads
 from fastforest._input.columns.encoding import ENGINE_TYPES
 from fastforest._input.columns.learning import lists_columns
 from fastforest._input.containers.table import Table
@@ -198,7 +197,7 @@ class IsolationForest(OutlierMixin, BaseEnsemble):
         """
         check_parameters(self, self._choices)
         earlier = self._earlier
-        table, n_threads = Table(X), resolve_threads(self.n_jobs)
+        table, n_threads = Table(X), self._n_threads
         weights = read_weights(sample_weight, table.n_rows)
         sampling = earlier.sampling if earlier else Sampling(draw_seed(self.random_state))
         check_warm_start(self.n_estimators, sampling.n_trees)
@@ -263,7 +262,7 @@ class IsolationForest(OutlierMixin, BaseEnsemble):
     def _offset(self, state: IsolationState, values: Values, eligible: NDArray[np.uint32] | None) -> float:
         if isinstance(self.contamination, str):
             return AUTO_OFFSET
-        scores = state.aggregation.anomaly_scores(values, resolve_threads(self.n_jobs))
+        scores = state.aggregation.anomaly_scores(values, self._n_threads)
         scores = scores if eligible is None else scores[eligible]
         return float(np.percentile(scores, 100 * self.contamination))
 
@@ -281,7 +280,7 @@ class IsolationForest(OutlierMixin, BaseEnsemble):
             ``-2 ** (-length / usual)``, from -1 to 0, where `length` is the mean of the row's path lengths,
             and `usual` is the average path length in a random tree of `max_samples_` rows.
         """
-        state, n_threads = self._fitted, resolve_threads(self.n_jobs)
+        state, n_threads = self._fitted, self._n_threads
         return state.aggregation.anomaly_scores(state.encode(X, n_threads), n_threads)
 
     def decision_function(self, X: TableLike) -> NDArray[np.float64]:

@@ -16,7 +16,6 @@ from fastforest._engine.predict.predictor import Ensemble
 from fastforest._engine.tree import Tree
 from fastforest._estimator.checks import BOOLEAN, Choices
 from fastforest._estimator.state import NO_TREES, FittedState
-from fastforest._estimator.threads import resolve_threads
 from fastforest._input.schema import TableLike
 from fastforest._input.targets.labels import Labels
 from fastforest._input.targets.outcomes import read_outcomes, read_times
@@ -75,11 +74,9 @@ class RandomSurvivalForest(BaseForest):
 
     {parameters}
 
-    Attributes
-    ----------
+    {attributes}
     estimators_ : tuple of DecisionTreeRegressor
         Views of the trees, which predict the risk score.
-    {attributes}
 
     Examples
     --------
@@ -198,7 +195,7 @@ class RandomSurvivalForest(BaseForest):
     def _curves(
         self, X: TableLike, return_array: bool, times: ArrayLike | None, *, of_survival: bool
     ) -> NDArray[Any]:
-        state, n_threads = self._fitted, resolve_threads(self.n_jobs)
+        state, n_threads = self._fitted, self._n_threads
         values = by_rows(state.encode(X, n_threads))
         if times is None:
             grid = self.unique_times_
