@@ -251,7 +251,7 @@ def tree_classes(tree: Tree, algorithm: str, values: Any, n_threads: int) -> NDA
     return np.concatenate([first_best(shares, margin) for shares in blocks])
 
 
-def weighted_medians(answers: NDArray[np.float64], weights: NDArray[np.float64]) -> NDArray[np.float64]:
+def weighted_medians(answers: Floats, weights: Floats) -> Floats:
     """Return each row's least answer that has half of the weight at or below it. A member has a column."""
     order = answers.argsort(axis=1)
     below = weights.take(order).cumsum(axis=1)
@@ -260,7 +260,7 @@ def weighted_medians(answers: NDArray[np.float64], weights: NDArray[np.float64])
     return answers.take(starts + order.take(starts + (below >= halves).argmax(axis=1)))
 
 
-def staged_medians(answers: NDArray[np.float64], weights: NDArray[np.float64]) -> NDArray[np.float64]:
+def staged_medians(answers: Floats, weights: Floats) -> Floats:
     """Return `weighted_medians` of the first member, the first two, and so on, with a column for each.
 
     Each row has a Fenwick tree of the weight so far by the answer's rank, so a stage takes logarithmic time.
@@ -287,9 +287,7 @@ def staged_medians(answers: NDArray[np.float64], weights: NDArray[np.float64]) -
     return medians
 
 
-def _count_below(
-    sums: NDArray[np.float64], rows: NDArray[np.intp], size: int, wanted: float
-) -> NDArray[np.intp]:
+def _count_below(sums: Floats, rows: NDArray[np.intp], size: int, wanted: float) -> NDArray[np.intp]:
     """Return how many of each row's lowest ranks have less than `wanted` in all."""
     at, remaining = rows.copy(), np.full(len(rows), wanted)
     while size := size // 2:
@@ -300,13 +298,13 @@ def _count_below(
     return at // len(rows)
 
 
-def split_by_output(values: NDArray[np.float64], widths: Sequence[int]) -> list[NDArray[np.float64]]:
+def split_by_output(values: Floats, widths: Sequence[int]) -> list[Floats]:
     """Return each output's columns, as contiguous arrays."""
     bounds = pairwise(accumulate(widths, initial=0))
     return [np.ascontiguousarray(values[:, start:stop]) for start, stop in bounds]
 
 
-def stack_by_output(values: NDArray[np.float64], widths: Sequence[int]) -> NDArray[np.float64]:
+def stack_by_output(values: Floats, widths: Sequence[int]) -> Floats:
     """Return an array of shape (n_rows, n_outputs, max(widths)), in which zeros pad the narrower outputs."""
     shape = (len(values), len(widths), max(widths))
     if min(widths) == max(widths):
@@ -316,13 +314,13 @@ def stack_by_output(values: NDArray[np.float64], widths: Sequence[int]) -> NDArr
     return stacked
 
 
-def first_best(shares: NDArray[np.float64], margin: float = 0.0) -> NDArray[np.intp]:
+def first_best(shares: Floats, margin: float = 0.0) -> NDArray[np.intp]:
     """Return the index of each row's first share that is within `margin` of its largest."""
     if not margin:
         return shares.argmax(axis=1)
     return (shares >= shares.max(axis=1, keepdims=True) - margin).argmax(axis=1)
 
 
-def best_classes(shares: Sequence[NDArray[np.float64]], margin: float = 0.0) -> NDArray[np.intp]:
+def best_classes(shares: Sequence[Floats], margin: float = 0.0) -> NDArray[np.intp]:
     """Return `first_best` with a column for each output."""
     return np.column_stack([first_best(output, margin) for output in shares])

@@ -39,12 +39,9 @@ def _entropy_risks_of_children(tree: Tree) -> NDArray[np.float64]:
     return (entr(totals).sum(axis=1) - entr(totals.sum(axis=1))) / np.log(2)
 
 
-def column_gains(tree: Tree) -> NDArray[np.float64]:
-    """Return the total gain of the splits on each column."""
-    return _by_column(tree, gains(tree))
-
-
-def _by_column(tree: Tree, node_gains: NDArray[np.float64]) -> NDArray[np.float64]:
+def column_gains(tree: Tree, unit: float = 0.0) -> NDArray[np.float64]:
+    """Return the total gain of the splits on each column. With a `unit`, it is found from the means."""
+    node_gains = _gains_from_means(tree, unit) if unit else gains(tree)
     features = split_features(tree)
     splits = features != NO_FEATURE
     return np.bincount(features[splits], node_gains[splits], minlength=tree.n_features).astype(np.float64)
@@ -62,7 +59,7 @@ def pooled_importances(trees: Sequence[Tree], weights: Sequence[float] = ()) -> 
     """Return each column's share of all the trees' gain, so that a tree which gains little counts little."""
     unit, total = _unit_of_vanished_squares(trees), np.zeros(trees[0].n_features)
     for tree, weight in zip(trees, weights or [1.0] * len(trees), strict=True):
-        total += weight * _by_column(tree, _gains_from_means(tree, unit) if unit else gains(tree))
+        total += weight * column_gains(tree, unit)
     return _shares(total)
 
 

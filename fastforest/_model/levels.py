@@ -17,7 +17,7 @@ from fastforest._engine.tree import (
     UNSEEN,
     Tree,
 )
-from fastforest._model.nodes import cuts_order, order_numbers, split_features
+from fastforest._model.nodes import cuts_order, split_features
 
 Masks: TypeAlias = dict[int, NDArray[np.bool_]]
 
@@ -47,8 +47,8 @@ class Order(NamedTuple):
 def level_orders(tree: Tree) -> Iterator[Order]:
     """Yield the orders that a tree's nodes cut."""
     cutting, tests = np.flatnonzero(cuts_order(tree)), tree.tests()
-    features, numbers = split_features(tree)[cutting], order_numbers(tree)[cutting]
-    kinds = features * ORDER_MASK + numbers
+    numbers = (tree.nodes()["threshold"].view(np.int64)[cutting] >> 32 & ORDER_MASK) >> ORDER_SHIFT
+    kinds = split_features(tree)[cutting] * ORDER_MASK + numbers
     for kind in np.unique(kinds).tolist():
         feature, number = divmod(kind, ORDER_MASK)
         yield Order(feature, cutting[kinds == kind], _order_in(tests, feature, number))

@@ -19,7 +19,6 @@ from fastforest._engine.tree import (
     MISSING_GOES_RIGHT,
     MULTIWAY,
     ORDER_MASK,
-    ORDER_SHIFT,
     STOPS_MISSING,
     Tree,
 )
@@ -111,11 +110,6 @@ def cuts_order(tree: Tree) -> NDArray[np.bool_]:
     return _has_tag(tree, LEVEL_ORDER)
 
 
-def order_numbers(tree: Tree) -> NDArray[np.int64]:
-    """Return which of its column's orders is cut, at the nodes that `cuts_order` marks."""
-    return (tree.nodes()["threshold"].view(np.int64) >> 32 & ORDER_MASK) >> ORDER_SHIFT
-
-
 def last_left_places(tree: Tree) -> NDArray[np.int64]:
     """Return the last place in the order that goes left, at the nodes that `cuts_order` marks."""
     return tree.nodes()["threshold"].view(np.int64) & 0xFFFFFFFF
@@ -131,21 +125,9 @@ def _has_tag(tree: Tree, tag: int) -> NDArray[np.bool_]:
 
 
 def decision_paths(trees: Sequence[Tree], leaves: NDArray[np.intp]) -> tuple[Indicator, NDArray[np.intp]]:
-    """Mark every node between the roots and the given leaves.
+    """Mark every node between the roots and `leaves`, which has a column for each tree.
 
-    Parameters
-    ----------
-    trees : sequence of Tree
-        Their nodes become the columns of the result, tree after tree.
-    leaves : ndarray of shape (n_rows, n_trees)
-        The leaf that each row reaches in each tree.
-
-    Returns
-    -------
-    indicator : CSR matrix of shape (n_rows, n_nodes)
-        One where a row passes through a node.
-    offsets : ndarray of shape (n_trees + 1,)
-        Each tree's first column, and last the number of columns.
+    The trees' nodes are the indicator's columns, end to end. The offsets bound each tree's.
     """
     offsets = np.cumsum([0, *(tree.n_nodes for tree in trees)], dtype=np.intp)
     lengths = np.column_stack([tree.depths()[leaves[:, i]] + 1 for i, tree in enumerate(trees)])

@@ -191,12 +191,12 @@ class TreeView:
                 f"This tree has a node with {most} children, which children_left and children_right cannot "
                 "describe. Use tree_.children(node)."
             )
-        return read_only(np.where(self._is_split, self._first_child, NO_CHILD))
+        return read_only(np.where(self.n_children, self._first_child, NO_CHILD))
 
     @cached_property
     def children_right(self) -> NDArray[np.intp]:
         """Each node's child for values above the threshold, or for its second `levels`; -1 at a leaf."""
-        return read_only(np.where(self._is_split, self.children_left + 1, NO_CHILD))
+        return read_only(np.where(self.n_children, self.children_left + 1, NO_CHILD))
 
     @cached_property
     def feature(self) -> NDArray[np.intp]:
@@ -239,15 +239,7 @@ class TreeView:
         return nodes.thresholds(self._tree)
 
     def _by_node(self, by_feature: NDArray[Any], at_leaf: Any) -> NDArray[Any]:
-        return np.where(self._is_split, by_feature[np.maximum(self._features, 0)], at_leaf)
-
-    def _check_view_is_shown(self, node: int) -> None:
-        if self.view[node] and not self._shows_views:
-            raise ValueError(
-                f"Node {node} tests the view {str(self.view[node])!r} of column {self.feature[node]}, so its "
-                "threshold or levels cannot be compared with the column itself. Read them from "
-                "tree_.with_views(), and see tree_.view for what each node tests."
-            )
+        return np.where(self._features < 0, at_leaf, by_feature[np.maximum(self._features, 0)])
 
     @cached_property
     def threshold(self) -> NDArray[np.float64]:
@@ -277,8 +269,8 @@ class TreeView:
                 "This tree has no missing_go_to_left: ID3 stops a missing value at the node, and C4.5 sends "
                 "it down every branch, in proportion to weighted_n_node_samples."
             )
-        goes_left = ~nodes.missing_goes_right(self._tree)
-        return read_only((goes_left & self._is_split).astype(np.uint8))
+        goes_left = ~nodes.missing_goes_right(self._tree) & ~nodes.is_leaf(self._tree)
+        return read_only(goes_left.astype(np.uint8))
 
     @cached_property
     def impurity(self) -> NDArray[np.float64]:
@@ -299,10 +291,6 @@ class TreeView:
     def value(self) -> NDArray[np.float64]:
         """Each node's class shares, mean or median, of shape (node_count, n_outputs, max_n_classes)."""
         return read_only(stack_by_output(self._tree.node_values(), self._widths))
-
-    @property
-    def _is_split(self) -> NDArray[np.bool_]:
-        return self._features != nodes.NO_FEATURE
 
     def apply(self, X: Any) -> NDArray[np.intp]:
         """Find each row's leaf.
@@ -350,7 +338,12 @@ class TreeView:
             lack levels that go the way of missing values.
         """
         codes = self._tree.levels(node)
-        self._check_view_is_shown(node)
+        if self.view[node] and not self._shows_views:
+            raise ValueError(
+                f"Node {node} tests the view {str(self.view[node])!r} of column {self.feature[node]}, so its "
+                "threshold or levels cannot be compared with the column itself. Read them from "
+                "tree_.with_views(), and see tree_.view for what each node tests."
+            )
         column = self._schema.column(int(self._features[node]))
         return [[column.value_at(code) for code in own.tolist() if column.has_level(code)] for own in codes]
 
