@@ -105,7 +105,8 @@ def explain_split(
     many_levels = set(many_level_features(state.schema, values, eligible) if is_cart else ())
 
     rows = NodeRows(decoded, node, values, target if bag is None else bag, state.classes, rules.criterion)
-    search, parent = SEARCHES[rules.algorithm](rows, rules), rows.whole()
+    parent = rows.whole()
+    search = SEARCHES[rules.algorithm](rows, rules, parent.impurity)
     table = partial(SplitTable, node, search.name, rules.criterion, parent)
     if not rows.weight:
         return table((), None, None, ("No row of X gets here.",))

@@ -23,7 +23,6 @@ from fastforest._measures import (
     centres,
     group_sums,
     grow_stump,
-    impurity,
     measure_groups,
     read_column,
     weights_of,
@@ -54,12 +53,8 @@ def route(branches: Sequence[Branch], column: Floats) -> Branches:
 class NodeRows:
     """The rows that reach a node, with the weight that each has there.
 
-    Attributes
-    ----------
-    table, target : Target
-        The targets of all rows of positive weight, and of those in the node.
-    path : dict
-        The merged condition on each column that the node's ancestors test.
+    `values` and `table` are all the rows and their targets. `positions` and `target` are those in the node.
+    `path` has the merged condition on each column that the node's ancestors test.
     """
 
     def __init__(
@@ -72,12 +67,13 @@ class NodeRows:
         criterion: str,
     ) -> None:
         self.decoded, self.criterion = decoded, criterion
-        self._values, self._formatter = values, ConditionFormatter(decoded, max_levels=LISTED_LEVELS)
-        self._whole_target, self._rows = target, np.flatnonzero(weights_of(target))
-        self.table = target.take(self._rows)
+        self.values, self._formatter = values, ConditionFormatter(decoded, max_levels=LISTED_LEVELS)
+        self.table, self.positions = target, np.flatnonzero(weights_of(target))
         self.path: dict[int, Branch] = {}
-        weights = self._descend(node, weights_of(self.table))
-        self.target = Target(target.values[self._rows], target.n_classes, weights)
+        weights = weights_of(target)[self.positions]
+        self.root_weight = float(weights.sum())
+        weights = self._descend(node, weights)
+        self.target = Target(target.values[self.positions], target.n_classes, weights)
         self.weight = float(weights.sum())
         self._labels = []
         for labels, column in zip(classes, self.target.values.T, strict=False):
@@ -98,30 +94,25 @@ class NodeRows:
             if decoded.missing_rule == "fractional":
                 shares[taken == NO_BRANCH] = decoded.weights[child] / decoded.weights[parent]
             weights = weights * shares
-            self._rows, weights = self._rows[weights > 0], weights[weights > 0]
+            self.positions, weights = self.positions[weights > 0], weights[weights > 0]
             self.path[branch.feature] = self.path.get(branch.feature, branch) & branch
         return weights
 
     def column(self, feature: int) -> Floats:
         """Return a column's values in the node."""
-        return read_column(self._values, feature, self._rows)
-
-    def c45_tests(self, rules: Rules) -> tuple[list[dict[str, Any]], int | None]:
-        """Return C4.5's best test of each column, as the engine finds it, and the column that wins."""
-        table = RankedTable(self._values, 1, True, self.decoded.schema.n_levels_with_booleans)
-        return compare_tests(table, self._whole_target, rules, self._rows, weights_of(self.target))
+        return read_column(self.values, feature, self.positions)
 
     def whole(self) -> Group:
         """Describe the node."""
         condition = " and ".join(map(self._formatter.condition, self.path.values()))
         if not self.weight:
             return Group(condition, 0.0, 0.0, {} if self._labels else None)
-        return self._groups([condition], np.zeros(len(self._rows), np.intp))[0]
+        return self._groups([condition], np.zeros(len(self.positions), np.intp))[0]
 
     def measure(self, feature: int, branches: Sequence[Branch], charge: float = 0.0) -> Candidate:
         """Score the test that has these branches. A test with none is not valid."""
         schema, criterion = self.decoded.schema, self.criterion
-        taken = route(branches, self.column(feature)) if branches else np.zeros(len(self._rows), np.intp)
+        taken = route(branches, self.column(feature)) if branches else np.zeros(len(self.positions), np.intp)
         stats_under = partial(SplitStats.of, self.target, taken, max(len(branches), 1))
         split = stats_under(criterion)
         # The gain ratio always rests on the information gain.
@@ -172,18 +163,10 @@ class CartSearch:
     )
     why_leaf = "A limit on growth, or pruning, made it one."
 
-    def __init__(self, rows: NodeRows, rules: Rules) -> None:
-        self.rows, self.rules = rows, rules
+    def __init__(self, rows: NodeRows, rules: Rules, impurity: float) -> None:
+        self.rows, self.rules, self._impurity = rows, rules, impurity
+        self.tolerance = TIE * (1 if rows.target.n_classes else impurity)
         self.average_gain: float | None = None
-
-    @cached_property
-    def tolerance(self) -> float:
-        """How close two gains must be to tie."""
-        return TIE * (1 if self.rows.target.n_classes else self._impurity)
-
-    @cached_property
-    def _impurity(self) -> float:
-        return impurity(self.rows.target, self.rules.criterion)
 
     def best_test(self, feature: int) -> Candidate:
         """Return a column's best test, which is not valid if it has none."""
@@ -221,7 +204,7 @@ class CartSearch:
 
     def _search(self, feature: int, column: Floats) -> list[Branch]:
         rows, rules, schema = self.rows, self.rules, self.rows.decoded.schema
-        share = rules.min_weight_fraction_leaf * float(weights_of(rows.table).sum()) / rows.weight
+        share = rules.min_weight_fraction_leaf * rows.root_weight / rows.weight
         stump_rules = Rules(
             rules.criterion,
             max_features=1,
@@ -276,7 +259,10 @@ class C45Search(Id3Search):
 
     @cached_property
     def _comparison(self) -> tuple[list[dict[str, Any]], int | None]:
-        return self.rows.c45_tests(self.rules)
+        """Each column's best test, as the engine finds it, and the column that wins."""
+        rows = self.rows
+        table = RankedTable(rows.values, 1, True, rows.decoded.schema.n_levels_with_booleans)
+        return compare_tests(table, rows.table, self.rules, rows.positions, weights_of(rows.target))
 
     def evaluate(self, feature: int, branches: list[Branch]) -> Candidate:
         """Return the scores of a given test, and what makes it invalid if anything does."""
