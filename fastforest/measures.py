@@ -264,6 +264,7 @@ def gini_reduction(x: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None =
     return _score("gini_reduction", x, y, sample_weight)
 
 
+@_documented
 def rank_features(
     X: TableLike,
     y: ArrayLike,
@@ -278,8 +279,7 @@ def rank_features(
     are cut in two, where the impurity falls most. That holds for the gain ratio too, as in C4.5, but no
     charge is made for the threshold. Missing values are treated as C4.5 treats them.
 
-    Parameters
-    ----------
+    {parameters}
     X : table of shape (n_rows, n_columns)
         Anything that the estimators take.
     y : array-like of shape (n_rows,)
@@ -287,8 +287,6 @@ def rank_features(
     measure : str or function, default="information_gain"
         "information_gain", "gain_ratio" or "gini_reduction", of which more is better; "conditional_entropy"
         or "weighted_gini", of which less is; or this module's function of that name.
-    sample_weight : array-like of shape (n_rows,), optional
-        How many rows each row counts as.
     categorical_features : "from_dtype" or array-like, default="from_dtype"
         Names, positions or a mask of further columns to treat as unordered, such as integer codes.
 
@@ -319,10 +317,8 @@ def rank_features(
             branches, n_branches = _branches(numbers, numbers), max(len(column.keys), 2)
         else:
             threshold = best_threshold(numbers, target, criterion)
-            branches, n_branches = (
-                _branches(numbers, numbers > (np.inf if threshold is None else threshold)),
-                2,
-            )
+            is_above = numbers > (np.inf if threshold is None else threshold)
+            branches, n_branches = _branches(numbers, is_above), 2
         found = read(SplitStats.of(target, branches, n_branches, criterion))
         return FeatureScore(features[at], found, None if threshold is None else column.value_at(threshold))
 

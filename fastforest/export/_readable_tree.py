@@ -1,4 +1,4 @@
-"""A fitted tree as the text, rule and drawing exports show it, and the options that they share."""
+"""A fitted tree as the text, rule and drawing exports show it, and the options that all exports share."""
 
 import math
 from collections.abc import Iterable
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from fastforest._estimator.base import check_model
 from fastforest._estimator.checks import BOOLEAN, NONE, Choices, Kind, check_parameter, integer_from, one_of
-from fastforest._estimator.docs import documented_with
+from fastforest._estimator.docs import documented_with, parse_entries
 from fastforest._estimator.state import FittedState
 from fastforest._input.messages import printable
 from fastforest._model.aggregation import first_best
@@ -29,48 +29,43 @@ _OPTIONS: Choices = {
     "precision": (_COUNT, NONE),
     "spacing": (_POSITIVE,),
 }
-_DECIMALS = (
-    "int or None",
-    'The decimals of printed figures. A threshold keeps more where it needs them, and ends in "..." if any '
-    "were cut. None writes every number exactly.",
-)
-
-documented_export = documented_with(
-    {
-        "decision_tree": ("fitted tree", "A single tree, or one of an ensemble's `estimators_`."),
-        "max_depth": (
-            "int",
-            "The depth of the last nodes to show, where the root's is 0. Their children are drawn as "
-            '"(...)".',
-        ),
-        "feature_names": ("sequence of str", "Names to use in place of the training table's."),
-        "class_names": (
-            "sequence of str or bool",
-            "Names to use in place of `classes_`, in its order; with several outputs, a sequence for each. "
-            "False leaves the class out.",
-        ),
-        "label": ("{'all', 'root', 'none'}", "Which boxes name their figures."),
-        "filled": (
-            "bool",
-            "Whether to colour each box: by its class, and more strongly the greater that class's lead; by "
-            "its value in regression; by its purity if there are several outputs.",
-        ),
-        "impurity": ("bool", "Whether to show each node's impurity."),
-        "node_ids": ("bool", "Whether to show each node's id."),
-        "proportion": ("bool", "Whether to show rows as a percentage of the root's, and classes as shares."),
-        "rounded": ("bool", "Whether boxes have round corners."),
-        "decimals": _DECIMALS,
-        "precision": _DECIMALS,
-        "max_levels": (
-            "int or None",
-            "The most levels that a condition spells out before it counts the rest. None spells out all.",
-        ),
-        "fill_colors": (
-            "list of Matplotlib colours",
-            "With `filled`, a colour for each class (of the first output), or one for a regression tree.",
-        ),
-    }
-)
+_PARAMETERS = """
+model : estimator
+    Any fitted fastforest model that is made only of fastforest's trees.
+threshold : float
+    With two classes, predict ``classes_[1]`` where ``predict_proba(X)[:, 1] >= threshold``. Classes are
+    sorted, so of "churned" and "stayed" that is "stayed". By default, the answer is `predict`'s.
+decision_tree : fitted tree
+    A single tree, or one of an ensemble's `estimators_`.
+max_depth : int
+    The depth of the last nodes to show, where the root's is 0. Their children are drawn as "(...)".
+feature_names : sequence of str
+    Names to use in place of the training table's.
+class_names : sequence of str or bool
+    Names to use in place of `classes_`, in its order; with several outputs, a sequence for each. False leaves
+    the class out.
+label : {'all', 'root', 'none'}
+    Which boxes name their figures.
+filled : bool
+    Whether to colour each box: by its class, and more strongly the greater that class's lead; by its value in
+    regression; by its purity if there are several outputs.
+impurity : bool
+    Whether to show each node's impurity.
+node_ids : bool
+    Whether to show each node's id.
+proportion : bool
+    Whether to show rows as a percentage of the root's, and classes as shares.
+rounded : bool
+    Whether boxes have round corners.
+decimals, precision : int or None
+    The decimals of printed figures. A threshold keeps more where it needs them, and ends in "..." if any were
+    cut. None writes every number exactly.
+max_levels : int or None
+    The most levels that a condition spells out before it counts the rest. None spells out all.
+fill_colors : list of Matplotlib colours
+    With `filled`, a colour for each class (of the first output), or one for a regression tree.
+"""
+documented_export = documented_with(parse_entries(_PARAMETERS))
 
 
 def check_options(**options: object) -> None:

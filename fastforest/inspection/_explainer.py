@@ -23,6 +23,7 @@ from fastforest._estimator.checks import (
     is_integer,
     one_of,
 )
+from fastforest._estimator.docs import documented_with, parse_entries
 from fastforest._estimator.threads import resolve_threads
 from fastforest._input.columns.column import Column
 from fastforest._input.containers.table import Table
@@ -59,6 +60,22 @@ _CHOICES = {
 }
 MISSING = "missing"
 SECONDS_A_YEAR = 365.2425 * 86_400
+_PARAMETERS = """
+X : array, sparse matrix or frame of shape (n_rows, n_columns)
+    The rows. One row may come as a 1-D array or a pandas Series, and then there is no axis of rows.
+y : array-like of shape (n_rows,)
+    The targets, which only "log_loss" reads.
+interactions : bool
+    Whether to give `shap_interaction_values` in place of `shap_values`.
+tree_limit : int
+    Explain the model of only this many first trees, or rounds of boosting. None and -1 take all.
+    `expected_value` remains the whole model's.
+approximate : bool
+    Must be False: shap's rough method is not offered.
+check_additivity : bool
+    Whether to raise an error if the values do not add up to what the model predicts.
+"""
+_documented = documented_with(parse_entries(_PARAMETERS))
 
 
 class TreeExplainer:
@@ -141,6 +158,7 @@ class TreeExplainer:
         if model_output != "log_loss":
             self.expected_value = self._shaped(self._bases(self._base_scores, None), total=1)[0]
 
+    @_documented
     def __call__(
         self,
         X: TableLike,
@@ -151,18 +169,7 @@ class TreeExplainer:
     ) -> Any:
         """Explain a table's rows, in the form that shap's plots take.
 
-        Parameters
-        ----------
-        X : array, sparse matrix or frame of shape (n_rows, n_columns)
-            The rows. One row may come as a 1-D array or a pandas Series, and then there is no axis of rows.
-        y : array-like of shape (n_rows,), optional
-            The targets, which only "log_loss" reads.
-        interactions : bool, default=False
-            Whether to give `shap_interaction_values` in place of `shap_values`.
-        check_additivity : bool, default=True
-            Whether to raise an error if the values do not add up to what the model predicts.
-        approximate : False
-            shap's rough method is not offered.
+        {parameters}
 
         Returns
         -------
@@ -193,6 +200,7 @@ class TreeExplainer:
         )
         return explanation[0] if is_one_row else explanation
 
+    @_documented
     def shap_values(
         self,
         X: TableLike,
@@ -203,19 +211,7 @@ class TreeExplainer:
     ) -> Floats:
         """Share each row's output, less `expected_value`, among the columns.
 
-        Parameters
-        ----------
-        X : array, sparse matrix or frame of shape (n_rows, n_columns)
-            The rows, or one row, as in a call.
-        y : array-like of shape (n_rows,), optional
-            The targets, which only "log_loss" reads.
-        tree_limit : int, optional
-            Explain the model of only this many first trees, or rounds of boosting. None and -1 take all.
-            `expected_value` remains the whole model's.
-        approximate : False
-            shap's rough method is not offered.
-        check_additivity : bool, default=True
-            Whether to raise an error if the values do not add up to what the model predicts.
+        {parameters}
 
         Returns
         -------
@@ -225,19 +221,15 @@ class TreeExplainer:
         _check(approximate=approximate, check_additivity=check_additivity)
         return self._values(X, y, tree_limit, False, check_additivity)
 
+    @_documented
     def shap_interaction_values(
         self, X: TableLike, y: ArrayLike | None = None, tree_limit: int | None = None
     ) -> Floats:
         """Share each row's output among the pairs of columns. The explainer must have no `data`.
 
-        Parameters
-        ----------
-        X : array, sparse matrix or frame of shape (n_rows, n_columns)
-            The rows, or one row, as in a call.
+        {parameters}
         y : array-like of shape (n_rows,), optional
             Not read, since no loss is explained without `data`.
-        tree_limit : int, optional
-            As in `shap_values`.
 
         Returns
         -------

@@ -5,11 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 from fastforest._input.temporal import TICKS_PER_SECOND
 from fastforest.export._portable import read_portable
+from fastforest.export._readable_tree import documented_export
 
 if TYPE_CHECKING:
     from onnx import ModelProto
 
 
+@documented_export
 def to_onnx(model: Any, *, time_unit: str = "ns", threshold: float | None = None) -> "ModelProto":
     """Convert a fitted model to ONNX, in float64, with the encoding of its columns.
 
@@ -22,15 +24,9 @@ def to_onnx(model: Any, *, time_unit: str = "ns", threshold: float | None = None
     that came as text are typed, and if they had words or several units, ``word(name)`` takes their text.
     A spelling that the graph cannot read makes the run fail.
 
-    Parameters
-    ----------
-    model : estimator
-        Any fitted fastforest model that is made only of fastforest's trees.
+    {parameters}
     time_unit : {"ns", "us", "ms", "s"}, default="ns"
         What the inputs for dates, timestamps, times of day and durations count.
-    threshold : float, optional
-        With two classes, predict ``classes_[1]`` where ``predict_proba(X)[:, 1] >= threshold``. Classes are
-        sorted, so of "churned" and "stayed" that is "stayed". By default, the answer is `predict`'s.
 
     Returns
     -------

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from fastforest.export._portable import derive_orders, input_names, read_portable
-from fastforest.export._readable_tree import check_options
+from fastforest.export._readable_tree import check_options, documented_export
 from fastforest.export._sql.columns import encode_features, encode_orders
 from fastforest.export._sql.dialects import DIALECTS
 from fastforest.export._sql.predictions import predictions
@@ -14,6 +14,7 @@ from fastforest.export._sql.query import Query
 COMPILED_NODES = 200
 
 
+@documented_export
 def export_sql(
     model: Any,
     table: str | Sequence[str] = "data",
@@ -30,10 +31,7 @@ def export_sql(
     they contain. The query computes a column's views. Numbers and dates that came as text may be text or
     typed, and a spelling that the query cannot read stops it with an error.
 
-    Parameters
-    ----------
-    model : estimator
-        Any fitted fastforest model that is made only of fastforest's trees.
+    {parameters}
     table : str or sequence of str, default="data"
         The name of a table or view, or the parts of a qualified name, such as ``("sales", "orders")``.
     dialect : {"sqlite", "duckdb", "postgresql"}, default="sqlite"
@@ -42,9 +40,6 @@ def export_sql(
         Columns of the table to put before the prediction, such as its key. SQL promises no order of rows.
     probabilities : bool, default=False
         Whether to add ``probability_0``, ``probability_1`` and so on, one for each of `classes_`.
-    threshold : float, optional
-        With two classes, predict ``classes_[1]`` where ``predict_proba(X)[:, 1] >= threshold``. Classes are
-        sorted, so of "churned" and "stayed" that is "stayed". By default, the answer is `predict`'s.
     feature_names : iterable of str, optional
         The table's name for each of the model's columns. By default they are the training frame's, or
         ``feature_0``, ``feature_1`` and so on.
