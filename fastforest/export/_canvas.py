@@ -25,8 +25,8 @@ POINTS_PER_INCH = 72
 USUAL, LARGEST, LEGIBLE, SMALLEST = 10, 14, 4, 1
 # The longest side of a new figure, in inches.
 LARGEST_FIGURE = 40
-# Characters to a line. Shorter lines are tried until the text can have its usual size.
-LINE_LENGTHS = (26, 18)
+# Characters to a line. Short lines are tried if the text cannot have its usual size.
+LONG_LINE, SHORT_LINE = 26, 18
 LINE_COLOUR = "#666666"
 
 
@@ -120,9 +120,8 @@ class FontFitter(Artist):
         size = min(room, LARGEST)
         # Glyphs snap to pixels, so small text can come out wider than its outlines.
         widest = np.argsort(self._layout.text_widths)[-8:].tolist()
-        while size > SMALLEST and any(
-            self._width(renderer, place, size) > self._allowed(place) for place in widest
-        ):
+        allowed = (self._layout.text_widths + PADDING / 2) * self._ax.bbox.width / self._layout.width
+        while size > SMALLEST and any(self._width(renderer, at, size) > allowed[at] for at in widest):
             size *= 0.95
         for text in self._texts:
             text.set_fontsize(max(size, SMALLEST))
@@ -134,16 +133,14 @@ class FontFitter(Artist):
             renderer.get_text_width_height_descent(line, font, False)[0] for line in box.lines + box.test
         )
 
-    def _allowed(self, place: int) -> float:
-        return (self._layout.text_widths[place] + PADDING / 2) * self._ax.bbox.width / self._layout.width
-
 
 def draw_tree(
     boxes: list[Box], caption: str, ax: Axes | None, fontsize: float | None, rounded: bool
 ) -> list[Annotation]:
     """Draw the boxes, and return their annotations followed by those of the branches."""
-    measure = _measurer()
-    layout = _lay_out(boxes, caption, LINE_LENGTHS[0], measure)
+    font = FontProperties(size=1)
+    measure = cache(lambda line: text_to_path.get_text_width_height_descent(line, font, False)[0])
+    layout = _lay_out(boxes, caption, LONG_LINE, measure)
     if ax is None:
         ax = _default_axes(layout, fontsize or USUAL)
     elif not isinstance(ax, Axes):
@@ -151,10 +148,8 @@ def draw_tree(
     ax.clear()
     ax.set_axis_off()
     space = np.array(ax.bbox.size) * POINTS_PER_INCH / ax.figure.dpi
-    for line_length in LINE_LENGTHS[1:]:
-        if layout.font_size(*space) >= 0.99 * (fontsize or USUAL):
-            break
-        narrower = _lay_out(boxes, caption, line_length, measure)
+    if layout.font_size(*space) < 0.99 * (fontsize or USUAL):
+        narrower = _lay_out(boxes, caption, SHORT_LINE, measure)
         layout = max(layout, narrower, key=lambda option: option.font_size(*space))
     size = fontsize or max(min(layout.font_size(*space), LARGEST), SMALLEST)
     if fontsize is None and size < LEGIBLE:
@@ -168,11 +163,6 @@ def draw_tree(
     if fontsize is None:
         ax.add_artist(FontFitter(ax, layout, texts))
     return texts[: 2 * len(boxes) - 1]
-
-
-def _measurer() -> Callable[[str], float]:
-    font = FontProperties(size=1)
-    return cache(lambda line: text_to_path.get_text_width_height_descent(line, font, False)[0])
 
 
 def _default_axes(layout: Layout, fontsize: float) -> Axes:

@@ -116,16 +116,7 @@ def passes_no_number(branch: Branch) -> bool:
 class ConditionFormatter:
     """Words for the conditions of one tree.
 
-    Parameters
-    ----------
-    decoded : DecodedTree
-        The tree.
-    feature_names : sequence of str or None
-        Names to use in place of the training table's.
-    decimals : int or None
-        The fewest decimals that a long threshold keeps. None keeps all.
-    max_levels : int or None
-        The most levels that a list spells out. None spells out all.
+    A long threshold keeps at least `decimals`, and a list spells out at most `max_levels`. None keeps all.
     """
 
     def __init__(
@@ -137,6 +128,8 @@ class ConditionFormatter:
     ) -> None:
         self._decoded, self._decimals, self._max_levels = decoded, decimals, max_levels
         self._thresholds: dict[int, NDArray[np.float64]] = {}
+        # A sentence on missing values, or nothing if the branches themselves say where they go.
+        self.missing_note = MISSING_NOTES[decoded.missing_rule]
         schema = decoded.schema
         self._names = schema.names
         if feature_names is not None:
@@ -146,11 +139,6 @@ class ConditionFormatter:
                     f"feature_names has {len(self._names)} names, but the tree was fitted on "
                     f"{schema.n_columns} columns. Give one name for each."
                 )
-
-    @property
-    def missing_note(self) -> str:
-        """A sentence on missing values, or nothing if the branches themselves say where they go."""
-        return MISSING_NOTES[self._decoded.missing_rule]
 
     def raw_name(self, feature: int) -> str:
         """Return a column's name as it was given, or a view's, such as weekday(placed)."""

@@ -52,8 +52,6 @@ WITHOUT_CATEGORIES = ("is_categorical_", "_categorical_counts", "_categorical_en
 NEAREST = {"BalancedRandomForestClassifier": "RandomForestClassifier"}
 # The losses of scikit-learn's gradient boosting.
 LOSSES = ("squared_error", "absolute_error", "huber", "quantile", "log_loss", "exponential")
-# The values of `split_kind` in scikit-learn's nodes.
-LEAF, NUMERIC_SPLIT = -1, 0
 FLOAT32_LARGEST = float(np.finfo(np.float32).max)
 FLOAT32_SMALLEST = float(np.finfo(np.float32).smallest_subnormal)
 # Thresholds that differ by less than this share of their size suggest a count from a distant origin.
@@ -223,7 +221,7 @@ def _convert_nodes(view: TreeView, n_columns: int, scale: float = 1.0) -> Any:
         nodes[name] = getattr(view, name)
     layout = [n_columns, view.n_classes.copy(), view.n_outputs]
     if "split_kind" in NODE_DTYPE.names:  # From scikit-learn 1.10, where a column of numbers has -1 levels.
-        nodes["split_kind"] = np.where(view.children_left < 0, LEAF, NUMERIC_SPLIT)
+        nodes["split_kind"] = view.split_kind
         layout.append(np.full(n_columns, -1, np.intp))
     tree = Tree(*layout)
     sizes = {"max_depth": view.max_depth, "node_count": view.node_count}

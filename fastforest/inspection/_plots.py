@@ -277,21 +277,15 @@ def _chosen_score(state: FittedState, output: Any, scores: Floats) -> int:
 
 
 def _unit_of(state: FittedState, score: int) -> str:
-    link, name = state.aggregation.link, _output_names(state)[score]
-    if state.classes:
-        return f"{'Probability' if link == IDENTITY else link.score_name} of {name}"
+    link = state.aggregation.link
     if isinstance(state, SurvivalState):
         return "Risk score"
-    return link.score_name if state.n_outputs == 1 else f"{link.score_name} of {name}"
-
-
-def _output_names(state: FittedState) -> list[str]:
-    """Return a name for each class or output, in the order of a leaf's values."""
     if not state.classes:
-        return [f"output_{output}" for output in range(state.n_outputs)]
-    if len(state.classes) == 1:
-        return list(map(str, label_list(state.classes[0])))
-    return [f"output_{at} = {label}" for at, own in enumerate(state.classes) for label in label_list(own)]
+        return link.score_name if state.n_outputs == 1 else f"{link.score_name} of output_{score}"
+    # A leaf has all outputs' classes end to end.
+    output, label = [(at, label) for at, own in enumerate(state.classes) for label in label_list(own)][score]
+    name = str(label) if len(state.classes) == 1 else f"output_{output} = {label}"
+    return f"{'Probability' if link == IDENTITY else link.score_name} of {name}"
 
 
 def _column_text(schema: Schema, position: int, row: Floats) -> str:

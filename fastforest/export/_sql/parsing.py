@@ -118,14 +118,8 @@ def read_numbers(steps: Steps, source: str, words: list[str]) -> None:
         squeezed = steps.replaced(bare, SPACES)
         is_stray += f" AND {steps.replaced(squeezed, [ending])} = {squeezed}"
     units = [f"WHEN {affix} IN ({listed(own)}) THEN {listed([name])}" for name, own in by_unit.items()]
-    steps.add(
-        x=f"CASE {' '.join(arms)} {steps.otherwise(text, words, is_stray)} END",
-        **(
-            {"unit": f"CASE WHEN {is_number} THEN CASE {' '.join(units)} END END"}
-            if reading.units[1:]
-            else {}
-        ),
-    )
+    unit = {"unit": f"CASE WHEN {is_number} THEN CASE {' '.join(units)} END END"} if reading.units[1:] else {}
+    steps.add(x=f"CASE {' '.join(arms)} {steps.otherwise(text, words, is_stray)} END", **unit)
 
 
 def _read_numeral(steps: Steps, spellings: Spellings, body: str, shape: str) -> tuple[str, str]:

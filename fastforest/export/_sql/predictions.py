@@ -371,10 +371,8 @@ def _fractional_shares(decoded: DecodedTree, dialect: Dialect) -> list[str]:
         terms, arms = defaultdict[int, list[Term]](list), defaultdict[int, list[str]](list)
         pooled = defaultdict[int, float](float)
         for branch, child in routes:
-            test, fraction = (
-                _condition(branch, dialect),
-                float(decoded.weights[child] / decoded.weights[node]),
-            )
+            test = _condition(branch, dialect)
+            fraction = float(decoded.weights[child] / decoded.weights[node])
             if child in done:
                 factor = (
                     f"CASE WHEN {test} THEN {one} WHEN {is_missing} THEN {number(fraction)} ELSE {zero} END"
