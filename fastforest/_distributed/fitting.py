@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate, pairwise
-from typing import Any, TypeAlias, cast
+from typing import Any, cast
 
 import numpy as np
 from dask import delayed
@@ -37,39 +37,31 @@ MEMBERS_PER_THREAD = 4
 SAMPLED = ("X", "y", "sample_weight")
 
 
-@dataclass(frozen=True)
-class InMemory:
-    """An argument that the client holds. Only the rows that are needed leave it."""
+class Argument:
+    """One of `fit`'s arguments: a Dask frame, series or array, or else data that the client holds.
 
-    name: str
-    data: Any
+    Partitions are computed for each pass and then released. Of the client's data, only the rows that are
+    needed leave it.
+    """
 
-    def whole(self) -> list[Any]:
-        """Return delayed pieces that hold all its rows."""
-        return [constant(self.data)]
+    def __init__(self, name: str, data: Any) -> None:
+        self.name, self.data = name, data
+        self.in_memory = not is_partitioned(data, name)
+        self.parts = [] if self.in_memory else partitions(data, name)
 
-    def summarize(self, job: tasks.Job, sent: Any) -> Any:
-        """Return its summary, delayed. `sent` is the job as a future."""
-        return constant(settle_summary(job, summarize_partition(job, self.name, None, self.data)))
-
-    def sample(self, samples: Samples, numbers: range, summary: TableSummary) -> list[list[Any]]:
-        """Return, for each of some samples, delayed pieces that hold its rows."""
-        return [[constant(take_rows(self.data, rows))] for rows in samples.rows(numbers, 0, samples.n_rows)]
-
-
-@dataclass(frozen=True)
-class Partitioned:
-    """A Dask frame, series or array, whose partitions are computed for each pass and then released."""
-
-    name: str
-    parts: list[Any]
+    @property
+    def has_rows(self) -> bool:
+        """Whether it is neither None nor a scalar."""
+        return not (self.data is None or np.isscalar(self.data) or getattr(self.data, "ndim", 1) == 0)
 
     def whole(self) -> list[Any]:
         """Return delayed pieces that hold all its rows."""
-        return self.parts
+        return [constant(self.data)] if self.in_memory else self.parts
 
     def summarize(self, job: tasks.Job, sent: Any) -> Any:
         """Return its summary, delayed. `sent` is the job as a future."""
+        if self.in_memory:
+            return constant(settle_summary(job, summarize_partition(job, self.name, None, self.data)))
         summarize, merge = delayed(summarize_partition, pure=False), delayed(merge_summaries, pure=False)
         summaries = [summarize(sent, self.name, number, part) for number, part in enumerate(self.parts)]
         while len(summaries) > 1:
@@ -77,8 +69,13 @@ class Partitioned:
             summaries = [merge(sent, summaries[start : start + SUMMARIES_AT_ONCE]) for start in starts]
         return delayed(settle_summary, pure=False)(sent, summaries[0])
 
-    def sample(self, samples: Samples, numbers: range, summary: TableSummary) -> list[list[Any]]:
-        """Return, for each of some samples, delayed pieces that hold its rows."""
+    def sample(self, samples: Samples, numbers: range, summary: TableSummary | None) -> list[list[Any]]:
+        """Return, for each of some samples, delayed pieces that hold its rows. A scalar has no summary."""
+        if summary is None:
+            return [self.whole() for _ in numbers]
+        if self.in_memory:
+            rows = samples.rows(numbers, 0, samples.n_rows)
+            return [[constant(take_rows(self.data, own))] for own in rows]
         starts = accumulate((digest.n_rows for digest in summary.digests), initial=0)
         sample = partial(tasks.sample_partition, samples, numbers, self.name)
         cuts = [
@@ -87,14 +84,6 @@ class Partitioned:
             if digest.n_rows
         ]
         return [[pieces[place] for pieces in cuts] for place in range(len(numbers))]
-
-
-Argument: TypeAlias = InMemory | Partitioned
-
-
-def open_argument(name: str, data: Any) -> Argument:
-    """Return the argument of `fit` that is called `name`."""
-    return Partitioned(name, partitions(data, name)) if is_partitioned(data, name) else InMemory(name, data)
 
 
 class Cluster(ExitStack):
@@ -206,7 +195,7 @@ class Fit:
 
     def __init__(self, model: Bagged, given: Mapping[str, Any], client: Any) -> None:
         self.model, self.client, self.earlier = model, client, model._earlier
-        self.arguments = {name: open_argument(name, data) for name, data in given.items()}
+        self.arguments = {name: Argument(name, data) for name, data in given.items()}
         self.sampling = model._fitted.sampling if self.earlier else Sampling(draw_seed(model.random_state))
         self.added = range(self.sampling.n_trees, model.n_estimators)
         self.job = tasks.Job(model, self.sampling.seed, self.earlier)
@@ -215,9 +204,9 @@ class Fit:
         """Return the state of a fit in which no worker is given a table of more than `max_rows`."""
         if max_rows is not None:
             table = self.arguments["X"]
-            if isinstance(table, InMemory):
-                table = self.arguments["X"] = InMemory("X", open_table(table.data)[1])
-            if not isinstance(table, InMemory) or table.data.shape[0] > max_rows:
+            if table.in_memory:
+                table.data = open_table(table.data)[1]
+            if not table.in_memory or table.data.shape[0] > max_rows:
                 summaries = self._summarize()
                 if summaries["X"].n_rows > max_rows:
                     return self._on_samples(summaries, max_rows)
@@ -234,9 +223,9 @@ class Fit:
         return payload.content
 
     def _summarize(self) -> dict[str, TableSummary]:
-        if isinstance(y := self.arguments["y"], InMemory) and not _has_rows(y):
+        if not (y := self.arguments["y"]).has_rows:
             split_outputs(y.data, 0)
-        names = [name for name in SAMPLED if _has_rows(self.arguments[name])]
+        names = [name for name in SAMPLED if self.arguments[name].has_rows]
         with Cluster(self.client) as cluster:
             (job,) = cluster.compute([constant(self.job)])
             futures = cluster.compute([self.arguments[name].summarize(self.job, job) for name in names])
@@ -294,10 +283,7 @@ class Fit:
         self, samples: Samples, numbers: range, summaries: Mapping[str, TableSummary]
     ) -> list[dict[str, list[Any]]]:
         pieces = {
-            name: own.sample(samples, numbers, summaries[name])
-            if name in summaries
-            else [own.whole() for _ in numbers]
-            for name, own in self.arguments.items()
+            name: own.sample(samples, numbers, summaries.get(name)) for name, own in self.arguments.items()
         }
         return [{name: own[place] for name, own in pieces.items()} for place in range(len(numbers))]
 
@@ -342,12 +328,6 @@ def _without_rows(batch: Batch, share: range) -> Batch:
     """Return a sample's batch, for the members that it grew and with nothing that is about its rows."""
     bags = replace(batch.bags, weights=None, strata=None)
     return replace(batch, start=share.start, stop=share.stop, bags=bags, eligible=None, of_sample=True)
-
-
-def _has_rows(argument: Argument) -> bool:
-    if not isinstance(argument, InMemory):
-        return True
-    return not (argument.data is None or np.isscalar(argument.data) or getattr(argument.data, "ndim", 1) == 0)
 
 
 def _warn_once_each(caught: list[Caught]) -> None:
