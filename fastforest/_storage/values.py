@@ -6,7 +6,7 @@ An array is a blob and its description, the same on every machine.
 import math
 import re
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -119,39 +119,43 @@ def decode(encoded: Any, reader: Reader) -> Any:
         return {key: decode(entry, reader) for key, entry in encoded.items()}
     require(len(encoded) == 1, "a tagged value has other fields")
     ((tag, content),) = encoded.items()
-    if tag not in DECODERS:
-        refuse_unknown(f"a value of the kind {tag!r:.80}")
-    return DECODERS[tag](content, reader)
+    return _decode_tagged(tag, content, reader)
+
+
+def _decode_tagged(tag: str, content: Any, reader: Reader) -> Any:
+    match tag:
+        case "$array":
+            return read_array(content, reader)
+        case "$scalar":
+            return read_array(content, reader).reshape(())[()]
+        case "$float":
+            require(content in ("nan", "inf", "-inf"), "a float is malformed")
+            return float(content)
+        case "$tuple":
+            return tuple(_list(content, reader))
+        case "$dict":
+            return dict(_list(content, reader))
+        case "$objects":
+            return np.fromiter(_list(content, reader), object)
+        case "$range":
+            numbers = range(*_list(content, reader))
+            reader.claim(len(numbers), "numbers in a range")
+            return numbers
+        case "$random_state":
+            return _random_state(content, reader)
+        case "$label":
+            (label,) = decode_labels(content, reader)
+            return label
+        case "$object":
+            is_present = type(content) is int and 0 <= content < len(reader.objects)
+            require(is_present, "it refers to an absent object")
+            return reader.objects[content]
+    refuse_unknown(f"a value of the kind {tag!r:.80}")
 
 
 def _list(content: Any, reader: Reader) -> list[Any]:
     require(type(content) is list, "a tagged value is malformed")
     return decode(content, reader)
-
-
-def _float(content: Any, reader: Reader) -> float:
-    require(content in ("nan", "inf", "-inf"), "a float is malformed")
-    return float(content)
-
-
-def _range(content: Any, reader: Reader) -> range:
-    numbers = range(*_list(content, reader))
-    reader.claim(len(numbers), "numbers in a range")
-    return numbers
-
-
-def _scalar(content: Any, reader: Reader) -> Any:
-    return read_array(content, reader).reshape(())[()]
-
-
-def _label(content: Any, reader: Reader) -> Any:
-    (label,) = decode_labels(content, reader)
-    return label
-
-
-def _object(content: Any, reader: Reader) -> Any:
-    require(type(content) is int and 0 <= content < len(reader.objects), "it refers to an absent object")
-    return reader.objects[content]
 
 
 def _random_state(content: Any, reader: Reader) -> np.random.RandomState:
@@ -204,17 +208,3 @@ def _entry_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
 def _extent(shape: tuple[int, ...] | list[int]) -> int:
     # An array of shape (10**12, 0) has no entries, but listing its rows would exhaust the memory.
     return math.prod(size for size in shape if size)
-
-
-DECODERS: dict[str, Callable[[Any, Reader], Any]] = {
-    "$array": read_array,
-    "$dict": lambda content, reader: dict(_list(content, reader)),
-    "$float": _float,
-    "$label": _label,
-    "$object": _object,
-    "$objects": lambda content, reader: np.fromiter(_list(content, reader), object),
-    "$random_state": _random_state,
-    "$range": _range,
-    "$scalar": _scalar,
-    "$tuple": lambda content, reader: tuple(_list(content, reader)),
-}
