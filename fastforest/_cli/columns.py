@@ -22,7 +22,7 @@ from fastforest._input.cells import EXACT_DIGITS
 from fastforest._input.columns.column import Column
 from fastforest._input.columns.learning import is_plain_text, word_mask
 from fastforest._input.containers import arrow_tables, objects
-from fastforest._input.containers.arrow_tables import take_rows
+from fastforest._input.containers.indexing import take_cells
 from fastforest._input.series import Parsed, Series
 from fastforest._input.text.parsing import choose_amounts, choose_readings
 from fastforest._input.text.reading import Reading, few
@@ -93,11 +93,6 @@ def clean_cells(cells: Cells, markers: Sequence[str], is_text: bool, kept: Colle
             return _masked(cells, blanks)
     distinct = pc.unique(cells)
     return pa.array(map(tidied, distinct.to_pylist()), cells.type).take(pc.index_in(cells, distinct))
-
-
-def take_cells(cells: Cells, rows: Any) -> Cells:
-    """Return some rows of a column."""
-    return [cells[row] for row in rows.tolist()] if isinstance(cells, list) else take_rows(cells, rows)
 
 
 def to_series(cells: Cells, where: str) -> Series:
@@ -216,7 +211,7 @@ def _null_markers(chunk: Any, marks: list[str]) -> Any:
     else:
         whole = [mark.removesuffix(".0") for mark in marks if pa.types.is_floating(plain.type)]
         found = pc.is_in(pc.utf8_trim_whitespace(plain.cast(pa.string())), pa.array(marks + whole))
-    return take_rows(chunk, pa.array(np.arange(len(chunk)), mask=found.to_numpy(zero_copy_only=False)))
+    return take_cells(chunk, pa.array(np.arange(len(chunk)), mask=found.to_numpy(zero_copy_only=False)))
 
 
 def _masked(cells: Any, marks: Collection[str]) -> Any:

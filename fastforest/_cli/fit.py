@@ -4,6 +4,7 @@ import ast
 import sys
 from argparse import Namespace
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -15,7 +16,6 @@ import fastforest
 from fastforest._cli import show
 from fastforest._cli.arguments import CLASSIFICATION, FAMILIES, ISOLATION, REGRESSION, SURVIVAL, check_target
 from fastforest._cli.output import check_model_output, counted, log, report_stream, suggestion
-from fastforest._cli.show import Evaluation
 from fastforest._cli.training import Training, read_training
 from fastforest._estimator.checks import check_parameters
 from fastforest._input.columns.unseen import deferred_warnings
@@ -80,7 +80,7 @@ def _learn_target(options: Namespace, settings: dict[str, Any]) -> tuple[Any, li
     if shows_bar:
         model.set_params(verbose=1)
     out_of_bag = options.model == "auto" or getattr(model, "oob_score", False)
-    held_out = None if out_of_bag else _held_out(model, training.X, y, training.weights)
+    held_out = [] if out_of_bag else _held_out_lines(model, training.X, y, training.weights)
     _fit(model, training, y)
     if shows_bar:
         model.set_params(verbose=0)
@@ -90,7 +90,7 @@ def _learn_target(options: Namespace, settings: dict[str, Any]) -> tuple[Any, li
         f"Task: {task} of {options.target!r}, {reason}",
         *show.class_lines(model),
         *show.column_lines(model),
-        *show.score_lines(model, _out_of_bag(model, y) if out_of_bag else held_out),
+        *(_out_of_bag_lines(model, y) if out_of_bag else held_out),
         *show.importance_lines(model),
     ]
 
@@ -152,15 +152,15 @@ def _value_of(text: str) -> Any:
         return _WORDS.get(text.lower(), text)
 
 
-def _held_out(model: Any, X: Any, y: NDArray[Any], weights: Any) -> Evaluation | None:
+def _held_out_lines(model: Any, X: Any, y: NDArray[Any], weights: Any) -> Sequence[str]:
     n_held = len(y) // HELD_OUT_ONE_IN
     if not n_held:
-        return None
+        return show.NO_SCORE
     order = np.random.default_rng(0).permutation(len(y))
     held, kept = np.sort(order[:n_held]), np.sort(order[n_held:])
     baseline = _baseline(model, y[kept])
     if is_classifier(model) and (y[kept] == baseline).all():
-        return None
+        return show.NO_SCORE
     log(f"Fitting {type(model).__name__} on {counted(len(kept), 'row')}, to score it on the other {n_held:,}")
     with caught_warnings():  # The fit on every row gives those that are about the file.
         first = clone(model).fit(X.take(kept), y[kept], None if weights is None else weights[kept])
@@ -168,17 +168,17 @@ def _held_out(model: Any, X: Any, y: NDArray[Any], weights: Any) -> Evaluation |
             predicted = first.predict(X.take(held))
     if predicted.ndim > 1:  # Of several quantiles, the middle one is scored.
         predicted = predicted[:, (predicted.shape[1] - 1) // 2]
-    return Evaluation("held out", y[held], predicted, baseline)
+    return show.score_lines(model, "held out", y[held], predicted, baseline)
 
 
-def _out_of_bag(model: Any, y: NDArray[Any]) -> Evaluation | None:
+def _out_of_bag_lines(model: Any, y: NDArray[Any]) -> Sequence[str]:
     values = model.oob_decision_function_ if is_classifier(model) else model.oob_prediction_[:, np.newaxis]
     scored = ~np.isnan(values[:, 0])
     if not scored.any():
-        return None
+        return show.NO_SCORE
     predicted = model.classes_[values.argmax(axis=1)] if is_classifier(model) else values[:, 0]
     how = "out of bag" if hasattr(model, "oob_score") else "out of fold"
-    return Evaluation(how, y[scored], predicted[scored], _baseline(model, y))
+    return show.score_lines(model, how, y[scored], predicted[scored], _baseline(model, y))
 
 
 def _baseline(model: Any, y: NDArray[Any]) -> Any:

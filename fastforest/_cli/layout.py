@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -37,18 +37,14 @@ class LayoutHints:
         Whether to take the first row for a header if there is no other evidence.
     width : int or None
         How many columns a model needs.
-    remembered : dict or None
+    remembered : dict
         The options of `fit`. Those of layout apply only where the file is consistent with them.
     """
 
     names: tuple[str, ...]
     has_header: bool
     width: int | None = None
-    remembered: dict[str, Any] | None = None
-
-    def hint(self, option: str) -> Any:
-        """Return what `fit` was given for an option, or None."""
-        return (self.remembered or {}).get(option)
+    remembered: dict[str, Any] = field(default_factory=dict)
 
 
 def is_blank(row: Row) -> bool:
@@ -100,7 +96,7 @@ def find_table(head: list[Row], options: Any, hints: LayoutHints) -> tuple[int, 
         # Without a header, every line that could be a data row is kept.
         titles = (at for at in rows if at < full[0] and (len(rows[at]) < width or rows[at][0][:1] == "#"))
         top = min(rows.keys() - {at for at in titles if filled[at] == 1 or rows[at][0][:1] == "#"})
-    if options.skip is None and not named and (skip := hints.hint("skip")):
+    if options.skip is None and not named and (skip := hints.remembered.get("skip")):
         unlike = [len(rows[at]) != width or _heads_numbers(rows[at], below) for at in rows if at < skip]
         top = min((at for at in rows if at >= skip), default=top) if all(unlike) else top
     if top > first:
@@ -112,7 +108,7 @@ def find_table(head: list[Row], options: Any, hints: LayoutHints) -> tuple[int, 
     if has_header is None:
         repeats = any(cell and cell == other for row in data for cell, other in zip(names, row, strict=False))
         is_words = hints.has_header and not repeats and not any(map(_NUMBER.fullmatch, names))
-        is_unlike = _heads_numbers(names, data[:50]) and hints.hint("header") is not False
+        is_unlike = _heads_numbers(names, data[:50]) and hints.remembered.get("header") is not False
         has_header = top in named or is_words or is_unlike
     if not has_header:
         return (top if width > 1 or top > first else 0), [""] * max(width, len(names)), False
@@ -207,7 +203,7 @@ def _adds_up(table: Any, label: int, is_whole: bool, has_gap: bool) -> bool:
 def _is_named(row: Row, below: list[Row], hints: LayoutHints) -> bool:
     if not has_names(row, hints.names):
         return False
-    if hints.hint("header") or not all(map(_NUMBER.fullmatch, hints.names)):
+    if hints.remembered.get("header") or not all(map(_NUMBER.fullmatch, hints.names)):
         return True
     # A number may as well be a cell, unless it is among years or pandas' own labels.
     counts = [int(cell) for cell in row if cell.isdecimal() and len(cell) < 9]

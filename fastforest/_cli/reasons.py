@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from fastforest._cli.columns import Cells, take_cells, written_cells
+from fastforest._cli.columns import Cells, written_cells
 from fastforest._cli.output import escape_formula
+from fastforest._input.containers.indexing import take_cells
 from fastforest._input.targets.labels import Labels, find_labels
 from fastforest._model.links import Floats
 from fastforest.inspection._shap import explainable_state, shap_values

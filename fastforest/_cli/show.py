@@ -2,7 +2,6 @@
 
 import sys
 from argparse import Namespace
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -27,6 +26,7 @@ MAX_IMPORTANCES = 20
 MAX_ANOMALIES = 5
 # The width of the bar of the most important column.
 BAR = 30
+NO_SCORE = ("", "Score: none, as there are too few rows or classes to hold any out")
 
 
 def run(options: Namespace) -> None:
@@ -48,16 +48,6 @@ def run(options: Namespace) -> None:
         print("\nTree\n" + export_text(model, max_depth=None, decimals=4, max_levels=None), end="")
 
 
-@dataclass(frozen=True)
-class Evaluation:
-    """Predictions for rows that were not learned from, beside a constant baseline."""
-
-    how: str
-    truth: NDArray[Any]
-    predicted: NDArray[Any]
-    baseline: Any
-
-
 def class_lines(model: Any) -> list[str]:
     """Return a line for the classes of each output, and none for a regressor."""
     return [
@@ -76,20 +66,16 @@ def column_lines(model: Any) -> list[str]:
     return ["", "Columns", *_aligned(rows)]
 
 
-def score_lines(model: Any, evaluation: Evaluation | None) -> list[str]:
-    """Return the model's score beside the baseline's."""
-    if evaluation is None:
-        return ["", "Score: none, as there are too few rows or classes to hold any out"]
-    truth = evaluation.truth
+def score_lines(model: Any, how: str, truth: NDArray[Any], predicted: NDArray[Any], guess: Any) -> list[str]:
+    """Return the score on rows that were not learned from, beside that of a constant guess."""
     if is_classifier(model):
-        baseline = f"always {str(evaluation.baseline)!r}"
-        scores = [_accuracies(model, truth, guess) for guess in (evaluation.predicted, evaluation.baseline)]
+        baseline = f"{_accuracies(model, truth, guess)} (always {str(guess)!r})"
+        score = _accuracies(model, truth, predicted)
     else:
-        baseline = f"always the mean, {evaluation.baseline:.6g}"
-        means = np.full(len(truth), evaluation.baseline)
-        scores = [_errors(truth, guess) for guess in (evaluation.predicted, means)]
-    rows = [("model", scores[0]), ("baseline", f"{scores[1]} ({baseline})")]
-    return ["", f"Score on {counted(len(truth), 'row')}, {evaluation.how}", *_aligned(rows)]
+        baseline = f"{_errors(truth, np.full(len(truth), guess))} (always the mean, {guess:.6g})"
+        score = _errors(truth, predicted)
+    rows = [("model", score), ("baseline", baseline)]
+    return ["", f"Score on {counted(len(truth), 'row')}, {how}", *_aligned(rows)]
 
 
 def concordance_lines(model: Any) -> list[str]:

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import chain, islice, repeat
 from pathlib import Path
-from typing import Any, Self, TextIO
+from typing import Any, TextIO
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -119,7 +119,7 @@ def opened(options: Namespace, hints: LayoutHints) -> Iterator[Source]:
     """Open `options.file`. The readers' errors inside the block are reworded in the command's terms."""
     file, path = options.file, Path(options.file.lower())
     suffix, encoding = Path(path.stem).suffix if path.suffix == ".gz" else path.suffix, options.encoding
-    encoding = encoding or hints.hint("encoding") or "utf-8"
+    encoding = encoding or hints.remembered.get("encoding") or "utf-8"
     if re.match(r"\w{2,}://", file):
         raise ValueError(f"{file!r} is a URL. Download the file, and give its path.")
     if suffix in NOT_TABLES:
@@ -154,9 +154,9 @@ def _delimited(text: TextIO, options: Namespace, hints: LayoutHints) -> Source:
     head += islice(lines, min(HEAD_LINES, 30 * HEAD_CHARACTERS // (1 + len(sample := "".join(head)))))
     if 4 * sample.count("\0") > len(sample):  # UTF-16 with no byte order mark.
         raise UnicodeError
-    if hints.hint("encoding") and not options.encoding:
-        _check_encoding("".join(head), hints.hint("encoding"), options.file)
-    dialect = find_dialect(head, hints.names, options.separator, hints.hint("separator"))
+    if (encoding := hints.remembered.get("encoding")) and not options.encoding:
+        _check_encoding("".join(head), encoding, options.file)
+    dialect = find_dialect(head, hints.names, options.separator, hints.remembered.get("separator"))
     ends, rows = zip((0, []), *dialect.rows(head), strict=True)
     start, names, has_header = find_table(list(rows[1:]), options, hints)
 
@@ -179,7 +179,7 @@ def _check_encoding(text: str, encoding: str, file: str) -> None:
 
 
 def _workbook(options: Namespace, hints: LayoutHints) -> Source:
-    sheet = read_sheet(options.file, options.sheet, hints.hint("sheet"), hints.names)
+    sheet = read_sheet(options.file, options.sheet, hints.remembered.get("sheet"), hints.names)
     head = [list(map(cell_text, row)) for row in sheet.rows[options.skip :][:HEAD_LINES]]
     start, names, has_header = find_table(head, options, hints)
     rows = sheet.rows[(start := start + (options.skip or 0)) :]
@@ -236,12 +236,8 @@ def _parquet(stream: Any, options: Namespace) -> Source:
 class _VerbatimFloat(float):
     """A number that prints as the file has it."""
 
-    text: str
-
-    def __new__(cls, text: str) -> Self:
-        number = super().__new__(cls, text)
-        number.text = text
-        return number
+    def __init__(self, text: str) -> None:
+        self.text = text
 
     def __str__(self) -> str:
         return self.text

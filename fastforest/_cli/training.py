@@ -13,13 +13,13 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from fastforest._cli.arguments import CLASSIFICATION, REGRESSION, REMEMBERED
-from fastforest._cli.columns import Cells, cell_text, clean_cells, take_cells, to_text_column, training_series
+from fastforest._cli.columns import Cells, cell_text, clean_cells, to_text_column, training_series
 from fastforest._cli.layout import LayoutHints
 from fastforest._cli.output import counted, disambiguating_options, missing_options
 from fastforest._cli.source import Source, opened
 from fastforest._engine.python_threads import map_in_threads
 from fastforest._input.columns.learning import by_row, listed_positions
-from fastforest._input.containers.arrow_tables import take_rows
+from fastforest._input.containers.indexing import take_cells
 from fastforest._input.containers.table import SeriesFrame
 from fastforest._input.messages import listing, quoted, warn
 from fastforest._input.series import Parsed, Series
@@ -86,7 +86,7 @@ class Target:
 
     def take(self, rows: NDArray[np.intp]) -> Self:
         """Return some rows."""
-        return replace(self, labels=take_rows(self.labels, rows), numbers=self.numbers[rows])
+        return replace(self, labels=take_cells(self.labels, rows), numbers=self.numbers[rows])
 
     def choose_task(self) -> tuple[str, str]:
         """Return the task that the target suggests, and the reason."""
