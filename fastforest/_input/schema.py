@@ -74,7 +74,18 @@ class Schema:
     @classmethod
     def of_header(cls, table: Table) -> Self:
         """Return the schema that has only a table's width and names. No cell is read."""
-        return cls(table.n_columns, *_names_and_labels(table.labels))
+        if (labels := table.labels) is None:
+            return cls(table.n_columns)
+        others = [label for label in labels if not isinstance(label, str)]
+        if not others:
+            return cls(table.n_columns, names=tuple(map(str.__str__, labels)))
+        if len(others) < len(labels):
+            raise TypeError(
+                f"Some of X's column names are text and some are not ({listing(others)}). "
+                "Make them all text: X.columns = X.columns.astype(str)."
+            )
+        texts = tuple(map(str, labels))
+        return cls(table.n_columns, labels=texts if len(set(texts)) == len(texts) else None)
 
     @classmethod
     def learn(
@@ -429,21 +440,6 @@ def in_engine_order(by_column: Iterable[Sequence[Feature]]) -> list[Feature]:
     """Return the columns themselves, and then all their views."""
     columns, views = zip(*((own[0], own[1:]) for own in by_column), strict=True)
     return [*columns, *(view for own in views for view in own)]
-
-
-def _names_and_labels(labels: list[Any] | None) -> tuple[tuple[str, ...] | None, tuple[str, ...] | None]:
-    if labels is None:
-        return None, None
-    others = [label for label in labels if not isinstance(label, str)]
-    if not others:
-        return tuple(map(str.__str__, labels)), None
-    if len(others) < len(labels):
-        raise TypeError(
-            f"Some of X's column names are text and some are not ({listing(others)}). "
-            "Make them all text: X.columns = X.columns.astype(str)."
-        )
-    texts = tuple(map(str, labels))
-    return None, texts if len(set(texts)) == len(texts) else None
 
 
 def _positions_of(names: Sequence[str], labels: Sequence[Any]) -> list[int]:

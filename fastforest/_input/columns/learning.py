@@ -208,8 +208,6 @@ def learn_column(series: Series, where: str, *, nominal: bool) -> Column:
 
 def extend_column(column: Column, series: Series, where: str) -> Column:
     """Return the description that also covers further training data, and encodes the old data as before."""
-    if column.holds == "nothing":
-        return learn_column(series, where, nominal=column.category == "nominal")
     if column.category == "ordered" and column.n_dropped:
         if series.declared != "ordered" and series.used().any():
             raise ValueError(

@@ -98,7 +98,9 @@ def _columns(y: Any, name: str) -> tuple[list[Any], list[Any]]:
             return y.column_names, y.columns
         if _is_instance(y, "polars", "DataFrame"):
             return y.columns, y.get_columns()
-        if _is_instance(y, "pandas", "Series", "Index") or _is_pandas_array(y):
+        if _is_instance(y, "pandas", "Series", "Index") or _is_instance(
+            y, "pandas.api.extensions", "ExtensionArray"
+        ):
             return [0], [sys.modules["pandas"].Series(y, copy=False)]
         if _is_instance(y, "pyarrow", "Array", "ChunkedArray"):
             return [0], [y]
@@ -112,10 +114,6 @@ def _columns(y: Any, name: str) -> tuple[list[Any], list[Any]]:
         raise ValueError(f"{name} must have one value for each row of X{several}, but has shape {y.shape}.")
     columns = [y] if y.ndim == 1 else list(y.T)
     return list(range(len(columns))), columns
-
-
-def _is_pandas_array(y: Any) -> bool:
-    return "pandas" in sys.modules and isinstance(y, sys.modules["pandas"].api.extensions.ExtensionArray)
 
 
 def _factorize_pandas(series: Any, where: str) -> Factors | None:
