@@ -27,23 +27,15 @@ _TOTAL = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt)\b:?", re.IGNORECAS
 
 @dataclass(frozen=True)
 class LayoutHints:
-    """What a command knows about a file before reading it.
+    """What a command knows about a file before reading it."""
 
-    Attributes
-    ----------
-    names : tuple of str
-        A row that contains all of these is the header.
-    has_header : bool
-        Whether to take the first row for a header if there is no other evidence.
-    width : int or None
-        How many columns a model needs.
-    remembered : dict
-        The options of `fit`. Those of layout apply only where the file is consistent with them.
-    """
-
+    # A row that contains all of these is the header.
     names: tuple[str, ...]
+    # Whether to take the first row for a header if there is no other evidence.
     has_header: bool
+    # How many columns a model needs.
     width: int | None = None
+    # The options of `fit`. Those of layout apply only where the file is consistent with them.
     remembered: dict[str, Any] = field(default_factory=dict)
 
 

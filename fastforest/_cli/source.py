@@ -37,34 +37,23 @@ HEAD_LINES, HEAD_CHARACTERS = 1000, 100_000
 
 @dataclass(frozen=True)
 class Source:
-    """An open file.
-
-    Attributes
-    ----------
-    written : list of str
-        Each column's name in the file, or "" if it has none.
-    batches : callable
-        Yields, once, the columns at some positions, in batches of about the given number of rows.
-    is_text : bool
-        Whether every cell is text, as it is written. The other formats have types.
-    has_inferred_layout : bool
-        Whether its header and its table had to be found.
-    nominal : sequence of int
-        The columns that the file declares to be categories.
-    weights : list of float or None
-        The rows' weights, if the file declares any.
-    may_hide_percents : bool
-        Whether a cell that holds 0.25 may show 25%.
-    """
+    """An open file."""
 
     options: Namespace
+    # Each column's name in the file, or "" if it has none.
     written: list[str]
+    # Yields, once, the columns at some positions, in batches of about the given number of rows.
     batches: Callable[[int, list[int]], Iterator[list[Cells]]]
     has_header: bool = True
+    # Whether every cell is text, as it is written. The other formats have types.
     is_text: bool = False
+    # Whether its header and its table had to be found.
     has_inferred_layout: bool = False
+    # The columns that the file declares to be categories.
     nominal: Sequence[int] = ()
+    # The rows' weights, if the file declares any.
     weights: list[float] | None = None
+    # Whether a cell that holds 0.25 may show 25%.
     may_hide_percents: bool = False
 
     @cached_property

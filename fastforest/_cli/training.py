@@ -44,24 +44,16 @@ BATCH_ROWS, BATCH_CELLS = 65_536, 2**23
 
 @dataclass(frozen=True)
 class Target:
-    """A target column.
-
-    Attributes
-    ----------
-    labels : pyarrow.ChunkedArray
-        Its cells, as they are written.
-    numbers : ndarray or None
-        Their values, unless they are names.
-    parsed : Parsed or None
-        How those were read from text.
-    strays : tuple of str
-        The texts among them that are no numbers.
-    """
+    """A target column."""
 
     name: str
+    # Its cells, as they are written, in a pyarrow.ChunkedArray.
     labels: Any
+    # An array of their values, unless they are names.
     numbers: Any = None
+    # How those were read from text.
     parsed: Parsed | None = None
+    # The texts among them that are no numbers.
     strays: tuple[str, ...] = ()
 
     @classmethod
@@ -151,29 +143,19 @@ def _could_be_classes(n_distinct: int, n_rows: int) -> bool:
 
 @dataclass(frozen=True)
 class Training:
-    """The rows of a file that have a target.
+    """The rows of a file that have a target."""
 
-    Attributes
-    ----------
-    X : SeriesFrame
-        The columns to learn from.
-    target : Target or None
-        The target, if there is one.
-    events : pyarrow.ChunkedArray or None
-        The column of `--event`, as it is written.
-    weights : ndarray or None
-        The rows' weights, if the file declares any.
-    n_left_out : int
-        How many rows had no target.
-    file_options : dict
-        What the model is to remember.
-    """
-
+    # The columns to learn from.
     X: SeriesFrame
+    # The `Target`, or None if there is none.
     target: Any
+    # The column of `--event`, if any, as it is written, in a pyarrow.ChunkedArray.
     events: Any
+    # An array of the rows' weights, if the file declares any.
     weights: Any
+    # How many rows had no target.
     n_left_out: int
+    # What the model is to remember.
     file_options: dict[str, Any]
 
 

@@ -32,20 +32,13 @@ UNDECIDED = Column("text", "nominal")
 
 @dataclass(frozen=True)
 class Survey:
-    """What some parts of a training table hold. No part alone can say what text is, or what views a date has.
+    """What some parts of a training table hold. No part alone says what text is, or what views a date has."""
 
-    Attributes
-    ----------
-    schema : Schema
-        The columns, with plain text `UNDECIDED`, and with no views but those of an earlier fit.
-    texts : mapping from int to Counter
-        How many rows contain each value of each such column.
-    instants : mapping from int to ndarray
-        The `representative_instants` of each column of dates or timestamps.
-    """
-
+    # The columns, with plain text `UNDECIDED`, and with no views but those of an earlier fit.
     schema: Schema
+    # How many rows contain each value of each such column.
     texts: Mapping[int, Counter[Any]] = field(default_factory=dict)
+    # The `representative_instants` of each column of dates or timestamps.
     instants: Mapping[int, NDArray[Any]] = field(default_factory=dict)
 
 

@@ -46,29 +46,19 @@ FEW_ROWS = 16
 
 @dataclass(frozen=True)
 class Schema:
-    """The columns of a training table.
+    """The columns of a training table."""
 
-    Attributes
-    ----------
-    n_columns : int
-        How many there are.
-    names : tuple of str or None
-        Their names, if the table was a frame with names of text.
-    labels : tuple of str or None
-        Their labels as text, if the table was a frame with labels of another type.
-    described : mapping from int to Column
-        The features that are not simply numbers, by position. `column` gives any feature.
-    views : tuple of View
-        The features that follow the columns themselves in the engine's table, in the order of their columns.
-    file_options : mapping
-        The options with which the command line read the training file, as plain values.
-    """
-
+    # How many columns there are.
     n_columns: int
+    # Their names, if the table was a frame with names of text.
     names: tuple[str, ...] | None = None
+    # Their labels as text, if the table was a frame with labels of another type.
     labels: tuple[str, ...] | None = None
+    # The features that are not simply numbers, by position. `column` gives any feature.
     described: Mapping[int, Column] = field(default_factory=dict)
+    # The features that follow the columns themselves in the engine's table, in the order of their columns.
     views: tuple[View, ...] = ()
+    # The options with which the command line read the training file, as plain values.
     file_options: Mapping[str, Any] = field(default_factory=dict)
 
     @classmethod

@@ -47,41 +47,27 @@ def common_type(first: Holds, second: Holds) -> Holds | None:
 
 @dataclass(slots=True)
 class Series:
-    """The values of one column. Its arrays may be the user's own, so nothing writes to them.
+    """The values of one column. Its arrays may be the user's own, so nothing writes to them."""
 
-    Attributes
-    ----------
-    holds : str
-        The type of the values.
-    values : ndarray
-        Numbers of any type, `str` objects, or the whole seconds of a temporal type.
-    missing : ndarray of bool or None
-        Which of `values` are placeholders. NaN among floats needs no mark.
-    nanos : ndarray of int or None
-        What a temporal type has beyond its whole seconds.
-    zone : str or None
-        The time zone of timestamps that have one. Their seconds then count in UTC.
-    codes : ndarray of int or None
-        If given, row i holds ``values[codes[i]]``, and −1 is missing. Values may repeat or go unused.
-    declared : str or None
-        What the column's own type says about categories.
-    typed : Series or None
-        Where numbers or times stand among text, as in a spreadsheet, those of `values`. The text is missing.
-    reading : Reading
-        How numbers or times were read from text.
-    parsed : Parsed or None
-        What the text holds, if the command line has already found that.
-    """
-
+    # The type of the values.
     holds: Holds
+    # Numbers of any type, `str` objects, or the whole seconds of a temporal type.
     values: NDArray[Any]
+    # Which of `values` are placeholders. NaN among floats needs no mark.
     missing: NDArray[np.bool_] | None = None
+    # What a temporal type has beyond its whole seconds.
     nanos: NDArray[np.int64] | None = None
+    # The time zone of timestamps that have one. Their seconds then count in UTC.
     zone: str | None = None
+    # If given, row i holds ``values[codes[i]]``, and −1 is missing. Values may repeat or go unused.
     codes: NDArray[np.signedinteger[Any]] | None = None
+    # What the column's own type says about categories.
     declared: Declared | None = None
+    # Where numbers or times stand among text, as in a spreadsheet, those of `values`. The text is missing.
     typed: "Series | None" = None
+    # How numbers or times were read from text.
     reading: Reading = TYPED
+    # What the text holds, if the command line has already found that.
     parsed: "Parsed | None" = None
 
     @classmethod
@@ -196,27 +182,17 @@ def _number_key(number: Any) -> int | float:
 
 @dataclass(frozen=True)
 class Parsed:
-    """The numbers, dates or times in a column's distinct texts. Each array has an entry for each of those.
+    """The numbers, dates or times in a column's distinct texts. Each array has an entry for each of those."""
 
-    Attributes
-    ----------
-    series : Series
-        Their values, and the reading that gave them. Marks of a missing value, and strays, are missing.
-    is_stray : ndarray of bool
-        Which are neither values nor such marks.
-    ambiguity : Ambiguity or None
-        Set if another reading would do as well, and give other values.
-    units : ndarray of str or None
-        The unit of each number, if the reading has several.
-    form : str
-        What the numbers of a training column look like.
-    shows_mark : bool
-        Whether more than a few of those have a point or a comma.
-    """
-
+    # Their values, and the reading that gave them. Marks of a missing value, and strays, are missing.
     series: Series
+    # Which are neither values nor such marks.
     is_stray: NDArray[np.bool_]
+    # Set if another reading would do as well, and give other values.
     ambiguity: Ambiguity | None = None
+    # The unit of each number, as text, if the reading has several.
     units: NDArray[Any] | None = None
+    # What the numbers of a training column look like.
     form: Form = "amounts"
+    # Whether more than a few of those have a point or a comma.
     shows_mark: bool = False

@@ -59,15 +59,10 @@ def reading(subject: str) -> Iterator[None]:
 
 
 class Writer:
-    """Writes blobs as they come, so that a model is never held twice.
-
-    Attributes
-    ----------
-    objects : list or None
-        In a pickle, the values that travel beside the bytes. None in a file, which cannot hold them.
-    """
+    """Writes blobs as they come, so that a model is never held twice."""
 
     def __init__(self, file: BinaryIO, objects: list[Any] | None = None) -> None:
+        # In a pickle, the values that travel beside the bytes. None in a file, which cannot hold them.
         self.objects = objects
         self._file = file
         self._size = self._checksum = self._claimed = 0
@@ -96,17 +91,10 @@ class Writer:
 
 
 class Reader:
-    """Checks a whole file, and then reads its blobs one at a time.
-
-    Attributes
-    ----------
-    manifest : object
-        Parsed, and not yet checked.
-    objects : sequence
-        The values that travelled beside the bytes in a pickle.
-    """
+    """Checks a whole file, and then reads its blobs one at a time."""
 
     def __init__(self, file: BinaryIO, objects: Sequence[Any] = ()) -> None:
+        # The values that travelled beside the bytes in a pickle.
         self.objects = objects
         self._file = file
         self._length = file.seek(0, io.SEEK_END)
@@ -120,6 +108,7 @@ class Reader:
             raise UnreadableError("has been altered: its contents do not match their checksum.")
         file.seek(HEADER_BYTES + self._blob_bytes)
         try:
+            # Parsed, and not yet checked.
             self.manifest = json.loads(file.read(manifest_bytes).decode("utf-8", "surrogatepass"))
         except (ValueError, RecursionError):
             refuse("its manifest is not JSON")

@@ -28,36 +28,24 @@ _FOLDS = str.maketrans(ascii_uppercase, ascii_lowercase, SPACES)
 
 @dataclass(frozen=True)
 class Column:
-    """The description of one column of a training table.
+    """The description of one column of a training table."""
 
-    Attributes
-    ----------
-    holds : str
-        The type of its values, or "nothing" if they were all missing.
-    category : {"nominal", "ordered"} or None
-        Whether the engine sees its values as codes.
-    keys : tuple
-        A category's levels in the order of their codes, as they are matched: text, numbers or nanoseconds.
-        None stands for a level that was dropped, since the trees treat it as an unseen one.
-    zone : str or None
-        The time zone of its timestamps, if they had one.
-    origin : int
-        The second from which a temporal column is counted. It is 0 unless that would merge values.
-    had_wide_keys : bool
-        Whether it `has_wide_keys`, as that was before any level was dropped.
-    reading : Reading
-        How its numbers or times are read from text.
-    missing_is_level : bool
-        Whether a missing value is read as the level `missing_key`, and so differs from an unseen one.
-    """
-
+    # The type of its values, or "nothing" if they were all missing.
     holds: Holds
+    # Whether the engine sees its values as codes.
     category: Literal["nominal", "ordered"] | None = None
+    # A category's levels in the order of their codes, as they are matched: text, numbers or nanoseconds.
+    # None stands for a level that was dropped, since the trees treat it as an unseen one.
     keys: tuple[Key | None, ...] = ()
+    # The time zone of its timestamps, if they had one.
     zone: str | None = None
+    # The second from which a temporal column is counted. It is 0 unless that would merge values.
     origin: int = 0
+    # Whether it `has_wide_keys`, as that was before any level was dropped.
     had_wide_keys: bool = False
+    # How its numbers or times are read from text.
     reading: Reading = TYPED
+    # Whether a missing value is read as the level `missing_key`, and so differs from an unseen one.
     missing_is_level: bool = False
 
     @property

@@ -82,24 +82,18 @@ def number_in(cell: Any, reading: Reading) -> float:
 
 @dataclass
 class UnseenCounts:
-    """Counts of one column's cells, in one table or in its batches.
-
-    Attributes
-    ----------
-    n_present, n_known : int
-        The cells that are not missing, and those that hold a level of the model's.
-    n_unseen : int
-        The cells that training surely never saw. The others may hold levels that were dropped.
-    n_respelled : int
-        Those of them that are a level but for quotes, or that several levels match.
-    """
+    """Counts of one column's cells, in one table or in its batches."""
 
     column: Column
     where: str
     expects_new: bool
+    # The cells that are not missing.
     n_present: int = 0
+    # Those of them that hold a level of the model's.
     n_known: int = 0
+    # The cells that training surely never saw. The others may hold levels that were dropped.
     n_unseen: int = 0
+    # Those of them that are a level but for quotes, or that several levels match.
     n_respelled: int = 0
     example: Key | None = None
 

@@ -42,23 +42,16 @@ HOUR = 3600
 
 @dataclass(frozen=True)
 class View:
-    """A feature that is derived from a column.
+    """A feature that is derived from a column."""
 
-    Attributes
-    ----------
-    column : int
-        That column's position.
-    kind : str
-        Of a date or timestamp: "weekday" (Monday is 0), "day_of_month" and "day_of_year" (from 1), or
-        "time_of_day" (in whole seconds). Of values that came as text: "level", each whole number as a
-        category; "word", each text that its value does not identify; or "unit". Of levels such as
-        week 12: "number".
-    offset : int
-        The seconds ahead of UTC at which the calendar is read.
-    """
-
+    # That column's position.
     column: int
+    # Of a date or timestamp: "weekday" (Monday is 0), "day_of_month" and "day_of_year" (from 1), or
+    # "time_of_day" (in whole seconds). Of values that came as text: "level", each whole number as a
+    # category; "word", each text that its value does not identify; or "unit". Of levels such as
+    # week 12: "number".
     kind: ViewKind
+    # The seconds ahead of UTC at which the calendar is read.
     offset: int = 0
 
     def of_seconds(self, seconds: Any, origin: int) -> Any:

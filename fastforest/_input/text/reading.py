@@ -19,33 +19,22 @@ FEW_SHARE = 0.04
 
 @dataclass(frozen=True)
 class Reading:
-    """All that a cell's value depends on, besides its own text. The default accepts only unambiguous text.
+    """All that a cell's value depends on, besides its own text. The default accepts only unambiguous text."""
 
-    Attributes
-    ----------
-    from_text : bool
-        Whether the training column came as text, as it then may in a database.
-    decimal : str or None
-        The decimal mark, if training showed one.
-    units : tuple of str
-        What may stand around a number, without spaces: "$", "km", "$M", "()", or "" for nothing. A column
-        that has no unit takes any currency. One that has no entry at all also takes a percent sign.
-    date_format : str or None
-        A format for `strptime`, if the dates do not say which part is the day.
-    century : int
-        The first of the hundred years that two digits stand for.
-    offset : int or None
-        The seconds ahead of UTC of a timestamp that has no zone, if the others had one.
-    in_minutes : bool
-        Whether 59:30 is minutes and seconds, and not hours and minutes.
-    """
-
+    # Whether the training column came as text, as it then may in a database.
     from_text: bool = False
+    # The decimal mark, if training showed one.
     decimal: str | None = None
+    # What may stand around a number, without spaces: "$", "km", "$M", "()", or "" for nothing. A column
+    # that has no unit takes any currency. One that has no entry at all also takes a percent sign.
     units: tuple[str, ...] = ()
+    # A format for `strptime`, if the dates do not say which part is the day.
     date_format: str | None = None
+    # The first of the hundred years that two digits stand for.
     century: int = 1969
+    # The seconds ahead of UTC of a timestamp that has no zone, if the others had one.
     offset: int | None = None
+    # Whether 59:30 is minutes and seconds, and not hours and minutes.
     in_minutes: bool = False
 
 
