@@ -13,10 +13,10 @@ from fastforest._engine.data.types cimport Column
 from fastforest._engine.grow.classic.choice cimport (
     Test, choose_test, highest_ratio, is_many_valued, place_threshold, try_test
 )
-from fastforest._engine.grow.classic.pruning cimport prune
+from fastforest._engine.grow.classic.pruning cimport prune_node
 from fastforest._engine.grow.classic.traversal cimport (
-    ROOT, Builder, ClassicNode, Sample, Visit, add_leaf, count_classes, enter, enter_next_child, epsilon,
-    leave, node_at, report_to_parent, sort_by_branch, top
+    ROOT, Builder, ClassicNode, Sample, Visit, add_leaf, count_classes, enter, epsilon, leave, node_at,
+    report_to_parent, top, traverse
 )
 from fastforest._engine.grow.configure cimport ConfigOwner
 from fastforest._engine.grow.finisher cimport write_level_order
@@ -54,36 +54,24 @@ cdef void find_present_values(TreeGrower* grower, int feature, int n_rows) noexc
     ordering.column.n_values = n_present
 
 
-cdef int grow(Builder* builder, Sample* samples, int n_samples) noexcept nogil:
-    """Grow the tree. C4.5 collapses each subtree that makes no fewer training errors than a leaf would."""
-    cdef ClassicNode* node
-    cdef double errors
-    cdef int entered
-    if add_leaf(builder) or add_leaf(builder) or enter(builder, ROOT, samples, n_samples, False):
-        return -1
-    while builder.visits.size:
-        if top(builder).is_new:
-            count_classes(builder)
-            if choose_test(builder):
-                return -1
-            sort_by_branch(builder)
-        entered = enter_next_child(builder, True)
-        if entered < 0:
-            return -1
-        if entered:
-            continue
-        node = node_at(builder, top(builder).node)
-        errors = top(builder).children_errors if node.n_branches else top(builder).errors
-        if builder.grower.config.algorithm == C45 and errors >= top(builder).errors - 1e-3:
-            node.n_branches = 0
-        if builder.visits.size > 1:
-            report_to_parent(builder, errors)
-        leave(builder)
+cdef int collapse_node(Builder* builder) noexcept nogil:
+    """C4.5 collapses each subtree that makes no fewer training errors than a leaf would."""
+    cdef const Visit* visit = top(builder)
+    cdef ClassicNode* node = node_at(builder, visit.node)
+    cdef double errors = visit.children_errors if node.n_branches else visit.errors
+    if builder.grower.config.algorithm == C45 and errors >= visit.errors - 1e-3:
+        node.n_branches = 0
+    report_to_parent(builder, errors)
     return 0
 
 
-cdef void describe_bag(Builder* builder, Sample* samples, int n_rows) noexcept nogil:
-    cdef TreeGrower* grower = builder.grower
+cdef int open_builder(Builder* builder, TreeGrower* grower, int n_rows) noexcept nogil:
+    """Describe the bag to a zeroed builder. Return -1 if memory ran out. It must be closed either way."""
+    cdef Sample* samples = <Sample*>malloc(2 * sizeof(Sample) * n_rows)
+    builder.grower, builder.samples = grower, samples
+    if not (samples and extend(&builder.tests, grower.config.pool_size, sizeof(Test))):
+        return -1
+    builder.spare = samples + n_rows
     cdef uint32_t* is_met = grower.scratch.slot_counts
     cdef int i
     # C4.5's limits are in the user's own weights. ID3 has none, and keeps the better scaled ones.
@@ -100,6 +88,7 @@ cdef void describe_bag(Builder* builder, Sample* samples, int n_rows) noexcept n
     for i in range(grower.config.pool_size):
         find_present_values(grower, grower.features[i], n_rows)
         builder.all_many_valued &= is_many_valued(builder, grower.features[i])
+    return add_leaf(builder) or add_leaf(builder)  # EMPTY and ROOT
 
 
 cdef inline int add_empty_leaves(TreeData* tree, int count, Payload values) noexcept nogil:
@@ -116,12 +105,16 @@ cdef inline int add_empty_leaves(TreeData* tree, int count, Payload values) noex
     return failed
 
 
-cdef inline int write_node(Builder* builder, TreeData* tree) noexcept nogil:
+cdef int write_node(Builder* builder) noexcept nogil:
     """Write the visit's node over its empty leaf, and give it empty leaves for children."""
     cdef TreeGrower* grower = builder.grower
-    cdef const Visit* visit = top(builder)
+    cdef TreeData* tree = builder.tree
+    cdef Visit* visit = top(builder)
     cdef const ClassicNode* node = node_at(builder, visit.node)
-    cdef Node* written = <Node*>tree.arrays[<int>NODES].data + visit.node_id
+    cdef Node* nodes = <Node*>tree.arrays[<int>NODES].data
+    if builder.visits.size > 1:
+        visit.node_id = (visit - 1).node_id + nodes[(visit - 1).node_id].child + (visit - 1).branch
+    cdef Node* written = nodes + visit.node_id
     cdef double share, entropy = 0
     cdef Payload values
     cdef int i
@@ -147,9 +140,7 @@ cdef inline int write_node(Builder* builder, TreeData* tree) noexcept nogil:
         return 0
 
     written.child = tree.arrays[<int>NODES].size - visit.node_id
-    written.test = (
-        <uint32_t>node.feature << FLAG_BITS | IS_INNER | MET_MISSING * (visit.n_known < visit.n_samples)
-    )
+    written.test = <uint32_t>node.feature << FLAG_BITS | IS_INNER
     written.test |= BLENDS_MISSING if grower.config.algorithm == C45 else STOPS_MISSING
     written.payload.threshold = node.threshold
     if grower.config.columns[node.feature].n_levels:
@@ -159,28 +150,11 @@ cdef inline int write_node(Builder* builder, TreeData* tree) noexcept nogil:
     return add_empty_leaves(tree, node.n_branches, values)
 
 
-cdef inline int write_tree(Builder* builder, Sample* samples, int n_samples, TreeData* tree) noexcept nogil:
-    cdef const Visit* parent
-    tree.n_features = builder.grower.config.n_features
-    tree.width = builder.grower.config.width
-    cdef int status = (
-        add_empty_leaves(tree, 1, make_test(0, 0)) or enter(builder, ROOT, samples, n_samples, False)
-    )
-    while status >= 0 and builder.visits.size:
-        if top(builder).is_new:
-            count_classes(builder)
-            sort_by_branch(builder)
-            status = write_node(builder, tree)
-            continue
-        status = enter_next_child(builder, False)
-        if status == 0:
-            leave(builder)
-        elif status > 0:
-            parent = top(builder) - 1
-            top(builder).node_id = parent.node_id + (
-                <Node*>tree.arrays[<int>NODES].data
-            )[parent.node_id].child + parent.branch
-    return min(status, 0)
+cdef int note_missing(Builder* builder) noexcept nogil:
+    cdef const Visit* visit = top(builder)
+    if node_at(builder, visit.node).n_branches and visit.n_known < visit.n_samples:
+        (<Node*>builder.tree.arrays[<int>NODES].data)[visit.node_id].test |= MET_MISSING
+    return 0
 
 
 cdef void close_builder(Builder* builder) noexcept nogil:
@@ -190,24 +164,23 @@ cdef void close_builder(Builder* builder) noexcept nogil:
     free(builder.links.data)
     free(builder.visits.data)
     free(builder.tests.data)
+    free(builder.samples)
 
 
 cdef int build_classic_tree(TreeGrower* grower, int n_rows, TreeData* tree) noexcept nogil:
-    """Return -1 if the tree could not be finished."""
+    """Grow, prune and write the tree. Return -1 if it could not be finished."""
     cdef Builder builder
-    cdef Sample* samples = <Sample*>malloc(2 * sizeof(Sample) * n_rows)
-    cdef int status = -1
+    cdef bint prunes = grower.config.confidence > 0
     memset(&builder, 0, sizeof(builder))
-    builder.grower = grower
-    if samples and extend(&builder.tests, grower.config.pool_size, sizeof(Test)):
-        builder.spare = samples + n_rows
-        describe_bag(&builder, samples, n_rows)
-        status = grow(&builder, samples, n_rows)
-        if status == 0 and grower.config.confidence > 0:
-            status = prune(&builder, samples, n_rows)
-        status = status or write_tree(&builder, samples, n_rows, tree)
+    builder.tree, tree.n_features, tree.width = tree, grower.config.n_features, grower.config.width
+    cdef int status = (
+        open_builder(&builder, grower, n_rows)
+        or traverse(&builder, ROOT, builder.samples, n_rows, choose_test, collapse_node, True)
+        or (traverse(&builder, ROOT, builder.samples, n_rows, NULL, prune_node, True) if prunes else 0)
+        or add_empty_leaves(tree, 1, make_test(0, 0))
+        or traverse(&builder, ROOT, builder.samples, n_rows, write_node, note_missing, False)
+    )
     close_builder(&builder)
-    free(samples)
     return status
 
 
@@ -253,20 +226,18 @@ def compare_tests(table, target, rules, const Py_ssize_t[::1] rows, const double
     memset(&grower, 0, sizeof(grower))
     memset(&builder, 0, sizeof(builder))
     grower.config, grower.criterion = &owner.config, owner.criterion
-    grower.watch, grower.n_spaces, builder.grower = &watcher.watch, 1, &grower
-    cdef Sample* samples = <Sample*>malloc(n_rows * sizeof(Sample))
+    grower.watch, grower.n_spaces = &watcher.watch, 1
     try:
-        if not samples or open_grower(&grower) or not extend(&builder.tests, table.n_columns, sizeof(Test)):
+        if open_grower(&grower):
             raise MemoryError
         for i in range(table.n_columns):
             grower.features[i] = i
         for i in range(n_rows):
             grower.rows[i], grower.label_counts[i] = bag[i], 1
-        describe_bag(&builder, samples, n_rows)
-        for i in range(n_samples):
-            samples[i].row, samples[i].weight = rows[i], weights[i]
-        if enter(&builder, ROOT, samples, 0, False):
+        if open_builder(&builder, &grower, n_rows) or enter(&builder, ROOT, builder.samples, 0, False):
             raise MemoryError
+        for i in range(n_samples):
+            builder.samples[i].row, builder.samples[i].weight = rows[i], weights[i]
         top(&builder).n_samples = n_samples  # not counted by `enter`, which looks for Ctrl-C
         watcher.run(try_each_test, &builder, 1, 1)
         best = highest_ratio(&builder)
@@ -274,4 +245,3 @@ def compare_tests(table, target, rules, const Py_ssize_t[::1] rows, const double
     finally:
         close_builder(&builder)
         close_grower(&grower)
-        free(samples)

@@ -5,8 +5,7 @@ from libc.math cimport pow, sqrt
 
 from fastforest._engine.data.config cimport Config
 from fastforest._engine.grow.classic.traversal cimport (
-    ROOT, Builder, ClassicNode, Sample, Visit, count_classes, enter, enter_next_child, epsilon, leave,
-    node_at, report_to_parent, sort_by_branch, top
+    Builder, ClassicNode, Visit, epsilon, node_at, report_to_parent, top, traverse
 )
 
 
@@ -30,55 +29,27 @@ cdef inline double leaf_estimate(const Builder* builder) noexcept nogil:
     return visit.errors + extra_errors(builder.grower.config, visit.weight, visit.errors)
 
 
-cdef inline double estimate_raised(Builder* builder) noexcept nogil:
-    """The errors of the visit's heaviest branch with all the visit's rows sent down it, or -1 to stop."""
-    cdef Py_ssize_t depth = builder.visits.size
-    cdef double total = 0
-    cdef int entered
-    if enter(builder, top(builder).heaviest_child, top(builder).samples, top(builder).n_samples, False):
-        return -1
-    while builder.visits.size > depth:
-        if top(builder).is_new:
-            count_classes(builder)
-            sort_by_branch(builder)
-            total += 0 if node_at(builder, top(builder).node).n_branches else leaf_estimate(builder)
-        entered = enter_next_child(builder, False)
-        if entered < 0:
+cdef inline int add_raised_errors(Builder* builder) noexcept nogil:
+    if not node_at(builder, top(builder).node).n_branches:
+        builder.raised_errors += leaf_estimate(builder)
+    return 0
+
+
+cdef inline int prune_node(Builder* builder) noexcept nogil:
+    """Keep the visit's subtree, make it a leaf, or raise its heaviest branch and return 1 to prune that."""
+    cdef Visit visit = top(builder)[0]
+    cdef ClassicNode* node = node_at(builder, visit.node)
+    cdef double as_leaf = leaf_estimate(builder), as_subtree = visit.children_errors
+    if node.n_branches:
+        builder.raised_errors = 0
+        if traverse(
+            builder, visit.heaviest_child, visit.samples, visit.n_samples, NULL, add_raised_errors, False
+        ):
             return -1
-        if not entered:
-            leave(builder)
-    return total
-
-
-cdef inline int prune(Builder* builder, Sample* samples, int n_samples) noexcept nogil:
-    cdef double as_leaf, as_subtree, raised
-    cdef ClassicNode* node
-    cdef int entered
-    if enter(builder, ROOT, samples, n_samples, False):
-        return -1
-    while builder.visits.size:
-        if top(builder).is_new:
-            count_classes(builder)
-            sort_by_branch(builder)
-        entered = enter_next_child(builder, True)
-        if entered < 0:
-            return -1
-        if entered:
-            continue
-
-        node = node_at(builder, top(builder).node)
-        as_leaf, as_subtree = leaf_estimate(builder), top(builder).children_errors
-        if node.n_branches:
-            raised = estimate_raised(builder)
-            if raised < 0:
-                return -1
-            if as_leaf < min(as_subtree, raised) + 0.1 + epsilon():
-                node.n_branches = 0
-            elif raised < as_subtree + 0.1 + epsilon():
-                node[0] = node_at(builder, top(builder).heaviest_child)[0]
-                top(builder).is_new = True
-                continue
-        if builder.visits.size > 1:
-            report_to_parent(builder, as_subtree if node.n_branches else as_leaf)
-        leave(builder)
+        if as_leaf < min(as_subtree, builder.raised_errors) + 0.1 + epsilon():
+            node.n_branches = 0
+        elif builder.raised_errors < as_subtree + 0.1 + epsilon():
+            node[0] = node_at(builder, visit.heaviest_child)[0]
+            return 1
+    report_to_parent(builder, as_subtree if node.n_branches else as_leaf)
     return 0

@@ -12,7 +12,7 @@ from fastforest._engine.data.config cimport C45
 from fastforest._engine.data.sort cimport key_of, make_item, payload_of, sort_items
 from fastforest._engine.data.types cimport Column, Item, Key, Row
 from fastforest._engine.grow.growth cimport TreeGrower, keep_watch
-from fastforest._engine.nodes cimport Array, append
+from fastforest._engine.nodes cimport Array, TreeData, append
 from fastforest._engine.search.sparse cimport rank_of_row
 
 
@@ -43,7 +43,6 @@ cdef struct Visit:
     Sample* samples
     int n_samples
     bint owns_samples
-    bint is_new
     double weight
     double errors  # if it were a leaf
     int n_classes
@@ -62,15 +61,22 @@ cdef struct Visit:
 
 cdef struct Builder:
     TreeGrower* grower
+    TreeData* tree
     Array nodes
     Array links
     Array visits
     Array tests  # one for each feature
+    Sample* samples  # the bag
     Sample* spare
     double weight_unit
     double bag_weight
     int n_classes  # in the bag
     bint all_many_valued
+    double raised_errors  # of the branch that pruning is trying in its parent's place
+
+
+# What a traversal does at the top visit. It returns -1 to stop.
+ctypedef int (*Action)(Builder* builder) noexcept nogil
 
 
 # C4.5 compares weights and gains with this allowance.
@@ -94,7 +100,6 @@ cdef inline int add_leaf(Builder* builder) noexcept nogil:
 cdef inline int enter(Builder* builder, uint32_t node, Sample* samples, int n, bint owned) noexcept nogil:
     cdef Visit visit
     visit.node, visit.samples, visit.n_samples, visit.owns_samples = node, samples, n, owned
-    visit.is_new = True
     visit.node_id = 0
     if append(&builder.visits, &visit, 1, sizeof(Visit)):
         free(samples if owned else NULL)
@@ -108,6 +113,8 @@ cdef inline void leave(Builder* builder) noexcept nogil:
 
 
 cdef inline void report_to_parent(Builder* builder, double errors) noexcept nogil:
+    if builder.visits.size == 1:
+        return
     cdef Visit* child = top(builder)
     cdef Visit* parent = child - 1
     parent.children_errors += errors
@@ -139,7 +146,6 @@ cdef inline void count_classes(Builder* builder) noexcept nogil:
         majority = max(majority, grower.scratch.slot_totals[i])
     visit.n_classes = n_classes
     visit.errors = visit.weight - majority
-    visit.is_new = False
     visit.children_errors = visit.heaviest_weight = 0
 
 
@@ -210,3 +216,25 @@ cdef inline int enter_next_child(Builder* builder, bint may_add) noexcept nogil:
         joined[n + i] = visit.samples[visit.n_known + i]
         joined[n + i].weight = max(joined[n + i].weight * share, 1e-300)
     return enter(builder, link[0], joined, n + n_missing, True) or 1
+
+
+cdef inline int traverse(
+    Builder* builder, uint32_t node, Sample* samples, int n, Action before, Action after, bint may_add
+) noexcept nogil:
+    """Send rows down from a node. Return -1 to stop.
+
+    `before`, unless it is NULL, runs once a visit's classes are counted, and `after` once its children have
+    been visited. If that returns 1, the visit starts again.
+    """
+    cdef Py_ssize_t depth = builder.visits.size
+    cdef int status = enter(builder, node, samples, n, False) or 1
+    while status >= 0 and builder.visits.size > depth:
+        if status == 1:
+            count_classes(builder)
+            if before and before(builder):
+                return -1
+            sort_by_branch(builder)
+        status = enter_next_child(builder, may_add) or after(builder)
+        if status == 0:
+            leave(builder)
+    return min(status, 0)
