@@ -20,19 +20,19 @@ from libc.stdint cimport uint32_t, uint64_t
 from libc.stdlib cimport calloc, free
 from libc.string cimport memset
 
-from fastforest._engine.data.matrix cimport Matrix, view_matrix
+from fastforest._engine.data.matrix cimport view_matrix
 from fastforest._engine.data.types cimport count_bits, lowest_bit
-from fastforest._engine.explain.shap_paths cimport Paths, Step, add_mean, free_paths, list_paths
+from fastforest._engine.explain.shap_paths cimport Paths, Step, free_paths, is_wanted, list_paths
 from fastforest._engine.explain.shap_tables cimport (
-    Point, gauss_point, read_rows, reserve, rows_in_a_block, rows_that_fit
+    Point, ShapJob, gauss_point, read_rows, reserve, rows_that_fit
 )
 from fastforest._engine.level_tests cimport UNSEEN, count_children
 from fastforest._engine.nodes cimport (
     BLENDS_MISSING, FLAG_BITS, SLOTS, STOPS_MISSING, TESTS, VALUES, Array, Node, TreeData, extend
 )
-from fastforest._engine.parallel cimport Watch, Watcher, count_threads, should_stop
+from fastforest._engine.parallel cimport Watcher, count_threads, should_stop
 from fastforest._engine.predict.interleaved cimport branch_of
-from fastforest._engine.predict.predictor cimport Ensemble
+from fastforest._engine.predict.predictor cimport Ensemble, rows_per_chunk
 
 from fastforest._engine.data.specs import columns_of_features
 
@@ -52,22 +52,6 @@ cdef enum:
 # A byte's bits as zeros and ones.
 cdef double SPREAD[256][GROUP]
 SPREAD = [[(byte >> bit) & 1 for bit in range(GROUP)] for byte in range(256)]
-
-
-cdef struct Job:
-    Matrix X
-    Matrix background
-    const TreeData** trees
-    const double* scales
-    const double* pair_weights  # or NULL for ones
-    const Py_ssize_t* column_of  # each feature of X
-    Py_ssize_t n_columns
-    Py_ssize_t n_trees
-    Py_ssize_t first_slot
-    Py_ssize_t n_slots
-    Py_ssize_t block_rows
-    Watch* watch
-    double* values
 
 
 # A row at a node. Words follow it, with a bit for each column on the path: whether the row has failed it.
@@ -107,7 +91,7 @@ cdef struct Sets:
 
 
 cdef struct Block:
-    const Job* job
+    const ShapJob* job
     int thread
     Py_ssize_t first_row
     Py_ssize_t n_rows
@@ -116,9 +100,7 @@ cdef struct Block:
     double* cells
     double* partner_cells
     Paths paths
-    const TreeData* tree
     double scale
-    double centre
     Py_ssize_t n_words  # of failed columns
     PathNode* path
     Py_ssize_t* offsets  # in a row's values, of the column at each position
@@ -173,10 +155,10 @@ cdef void route(const Block* block, PathNode* here) noexcept nogil:
     cdef Visitor* visitor
     for i in range(here.n_visitors):
         visitor = visitor_at(here, i, n_words)
-        visitor.branch = branch_at(block.tree, node, x[visitor.row])
+        visitor.branch = branch_at(block.paths.tree, node, x[visitor.row])
     x = block.partner_cells + feature * block.n_partners
     for i in range(here.n_partners):
-        here.branches[here.partners[i]] = branch_at(block.tree, node, x[here.partners[i]])
+        here.branches[here.partners[i]] = branch_at(block.paths.tree, node, x[here.partners[i]])
 
 
 cdef inline uint64_t take_edge(
@@ -323,13 +305,13 @@ cdef inline void add_parts(
 cdef inline void credit(
     const Block* block, const Step* step, uint32_t row, const double* parts
 ) noexcept nogil:
-    cdef const Job* job = block.job
+    cdef const ShapJob* job = block.job
     cdef double* values = job.values + (block.first_row + row) * job.n_columns * job.n_slots
-    if block.tree.width == 1:
-        add_parts(block, step, parts, block.scale * (step.values.value - block.centre), values)
+    if block.paths.tree.width == 1:
+        add_parts(block, step, parts, block.scale * (step.values.value - block.paths.centre), values)
         return
-    cdef const uint32_t* slots = <uint32_t*>block.tree.arrays[<int>SLOTS].data
-    cdef const double* shares = <double*>block.tree.arrays[<int>VALUES].data
+    cdef const uint32_t* slots = <uint32_t*>block.paths.tree.arrays[<int>SLOTS].data
+    cdef const double* shares = <double*>block.paths.tree.arrays[<int>VALUES].data
     cdef Py_ssize_t entry, first = step.values.entries.first
     for entry in range(first, first + step.values.entries.count):
         if slots[entry] >= job.first_slot:
@@ -375,7 +357,7 @@ cdef void find_shares(
         shares[i] = 1
     for i in range(leaf.depth):
         node, here = block.path[i].step.inner, &block.path[i + 1]
-        branch = branch_at(block.tree, node, cells[(node.test >> FLAG_BITS) * stride])
+        branch = branch_at(block.paths.tree, node, cells[(node.test >> FLAG_BITS) * stride])
         shares[here.position] *= here.step.share if branch == UNSEEN else <double>(branch == here.step.branch)
 
 
@@ -413,18 +395,6 @@ cdef int visit_divided_leaf(Block* block, const PathNode* here) noexcept nogil:
     return 0
 
 
-cdef inline bint is_wanted(const Block* block, const Step* leaf) noexcept nogil:
-    """Whether a leaf has a value in the slots that are explained."""
-    cdef const uint32_t* slots = <uint32_t*>block.tree.arrays[<int>SLOTS].data
-    cdef Py_ssize_t entry, first = leaf.values.entries.first
-    if block.tree.width == 1:
-        return True
-    for entry in range(first, first + leaf.values.entries.count):
-        if slots[entry] >= block.job.first_slot:
-            return True
-    return False
-
-
 cdef void start_at_root(Block* block, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
     cdef PathNode* root = block.path
     cdef uint64_t[PARTNER_WORDS] everyone = [0, 0]
@@ -451,7 +421,7 @@ cdef int traverse_paths(Block* block) noexcept nogil:
         if step.depth > deepest:
             continue
         deepest = step.depth
-        if not (step.inner or is_wanted(block, step)):
+        if not (step.inner or is_wanted(block.paths.tree, step, block.job.first_slot)):
             continue
         if n_taken % STEPS_PER_CHECK == 0 and should_stop(block.job.watch, block.thread):
             return -1
@@ -527,10 +497,6 @@ cdef int explain_tree(Block* block) noexcept nogil:
     for i in range(path_length):
         block.path[i].visitors = <uint64_t*>(block.offsets + n_parts) + i * node_size
         block.path[i].partners_failed = block.path[i].visitors + n_rows * visitor_size
-    # A constant changes no Shapley value, and a large one would cost digits.
-    block.centre = 0
-    if block.tree.width == 1:
-        add_mean(&block.paths, block.tree, 1, &block.centre)
     while start < block.n_rows:
         start_at_root(block, start, min(start + n_rows, block.n_rows))
         if traverse_paths(block):
@@ -540,13 +506,11 @@ cdef int explain_tree(Block* block) noexcept nogil:
 
 
 cdef int explain_rows(Block* block) noexcept nogil:
-    cdef const Job* job = block.job
+    cdef const ShapJob* job = block.job
     cdef Py_ssize_t n_features = job.X.n_columns, n_background = job.background.n_rows, i
     cdef Py_ssize_t most_partners = rows_that_fit(min(n_background, <Py_ssize_t>MAX_PARTNERS), n_features)
     block.cells = reserve(&block.cell_room, n_features * (block.n_rows + most_partners))
-    block.paths.depth_of = <uint32_t*>calloc(job.n_columns, sizeof(uint32_t))
-    block.paths.column_of = job.column_of
-    if not (block.cells and block.paths.depth_of):
+    if block.cells == NULL:
         return -1
     block.partner_cells = block.cells + n_features * block.n_rows
     read_rows(&job.X, block.first_row, block.first_row + block.n_rows, block.cells, block.n_rows)
@@ -557,15 +521,15 @@ cdef int explain_rows(Block* block) noexcept nogil:
             block.partner_cells, block.n_partners
         )
         for i in range(job.n_trees):
-            block.tree, block.scale = job.trees[i], job.scales[i] / n_background
-            if list_paths(&block.paths, block.tree) or explain_tree(block):
+            block.scale = job.scales[i] / n_background
+            if list_paths(&block.paths, job, job.trees[i]) or explain_tree(block):
                 return -1
         block.first_partner += most_partners
     return 0
 
 
 cdef int explain_block(void* context, int index, int thread) noexcept nogil:
-    cdef const Job* job = <Job*>context
+    cdef const ShapJob* job = <ShapJob*>context
     cdef Block* block = <Block*>calloc(1, sizeof(Block))
     if block == NULL:
         return -1
@@ -592,7 +556,7 @@ def interventional_values(
     Return the values, of shape (n_rows, n_columns, width - first_slot). Those of a row against a background
     row are multiplied by their `pair_weights`. The tables' last features are views of the `viewed_columns`.
     """
-    cdef Job job
+    cdef ShapJob job
     _kept = view_matrix(X, "csr", &job.X), view_matrix(background, "csr", &job.background)
     cdef tuple trees = ensemble.trees
     cdef Py_ssize_t width = trees[0].width, n_rows = job.X.n_rows
@@ -614,6 +578,6 @@ def interventional_values(
     job.trees, job.watch = ensemble.data, &watcher.watch
 
     n_threads = count_threads(n_threads, n_rows)
-    job.block_rows = rows_in_a_block(n_rows, rows_that_fit(BLOCK_ROWS, job.X.n_columns), n_threads)
+    job.block_rows = rows_per_chunk(n_rows, rows_that_fit(BLOCK_ROWS, job.X.n_columns), n_threads)
     watcher.run(explain_block, &job, (n_rows - 1) // job.block_rows + 1, n_threads)
     return values

@@ -5,13 +5,14 @@ Rows that ID3 stops at a node count as one more branch, to a leaf with the node'
 """
 
 from libc.stdint cimport uint32_t
-from libc.stdlib cimport free
+from libc.stdlib cimport calloc, free
 
+from fastforest._engine.explain.shap_tables cimport ShapJob
 from fastforest._engine.level_tests cimport count_children
 from fastforest._engine.node_stats cimport count_counted, read_counts
 from fastforest._engine.nodes cimport (
-    FLAG_BITS, INNER_VALUES, MET_MISSING, NODES, STOPS_MISSING, WEIGHTS, Array, Node, Payload, TreeData,
-    add_values, extend
+    FLAG_BITS, INNER_VALUES, MET_MISSING, NODES, SLOTS, STOPS_MISSING, WEIGHTS, Array, Node, Payload,
+    TreeData, append, extend
 )
 
 
@@ -30,11 +31,13 @@ cdef struct Step:
 
 
 cdef struct Paths:
+    const TreeData* tree
+    # Subtracted where the width is 1. A constant changes no Shapley value, and a large one would cost digits.
+    double centre
     Array steps
     Py_ssize_t depth
     Py_ssize_t n_distinct  # the most on any path
     Py_ssize_t n_values  # in all the leaves
-    const Py_ssize_t* column_of  # each feature
     # Working memory.
     Array weights
     Array pending
@@ -80,9 +83,10 @@ cdef inline void set_target_node(Step* step, const Node* node) noexcept nogil:
 
 
 cdef inline int queue_edges(
-    Paths* paths, const TreeData* tree, const double* weights, const Step* parent
+    Paths* paths, const ShapJob* job, const double* weights, const Step* parent
 ) noexcept nogil:
     """Queue the edges below the step at the end of the path, so that the first is taken first."""
+    cdef const TreeData* tree = paths.tree
     cdef const Node* node = parent.inner
     cdef Py_ssize_t at = node - <Node*>tree.arrays[<int>NODES].data, n_children = count_children(node), branch
     cdef Py_ssize_t n_branches = n_children + (node.test & STOPS_MISSING != 0)
@@ -91,7 +95,7 @@ cdef inline int queue_edges(
         return -1
     cdef Step step
     cdef const Step* earlier
-    step.column = paths.column_of[node.test >> FLAG_BITS]
+    step.column = job.column_of[node.test >> FLAG_BITS]
     step.depth = parent.depth + 1
     step.earlier = paths.depth_of[step.column]
     step.n_distinct = parent.n_distinct + (step.earlier == 0)
@@ -123,33 +127,35 @@ cdef inline void pop_path(Paths* paths, Py_ssize_t depth) noexcept nogil:
         paths.depth_of[step.column] = step.earlier
 
 
-cdef inline int list_paths(Paths* paths, const TreeData* tree) noexcept nogil:
+cdef inline int list_paths(Paths* paths, const ShapJob* job, const TreeData* tree) noexcept nogil:
     """Return -1 if memory ran out."""
     cdef const double* weights = weigh_nodes(tree, &paths.weights)
+    if paths.depth_of == NULL:
+        paths.depth_of = <uint32_t*>calloc(job.n_columns, sizeof(uint32_t))
+    if weights == NULL or paths.depth_of == NULL:
+        return -1
     cdef Step step = Step(
         inner=NULL, values=Payload(bits=0), share=1, cover=1, before=1, column=0, branch=0, depth=0,
         earlier=0, n_distinct=0
     )
-    cdef Step* placed
-    cdef Py_ssize_t* end
+    cdef Py_ssize_t index
     set_target_node(&step, <Node*>tree.arrays[<int>NODES].data)
+    paths.tree, paths.centre = tree, 0
     paths.steps.size = paths.depth = paths.n_distinct = paths.n_values = 0
     while True:
-        placed = <Step*>extend(&paths.steps, 1, sizeof(Step))
-        if weights == NULL or placed == NULL:
+        index = paths.steps.size
+        if append(&paths.steps, &step, 1, sizeof(Step)):
             return -1
-        placed[0] = step
         if step.inner:
             pop_path(paths, step.depth)
-            end = <Py_ssize_t*>extend(&paths.current, 1, sizeof(Py_ssize_t))
-            if end == NULL:
-                return -1
-            end[0] = paths.steps.size - 1
             paths.depth_of[step.column] = step.depth
-            if queue_edges(paths, tree, weights, &step):
+            if append(&paths.current, &index, 1, sizeof(index)) or queue_edges(paths, job, weights, &step):
                 return -1
+        elif tree.width == 1:
+            paths.n_values += 1
+            paths.centre += step.cover * step.values.value
         else:
-            paths.n_values += 1 if tree.width == 1 else step.values.entries.count
+            paths.n_values += step.values.entries.count
         if paths.pending.size == 0:
             pop_path(paths, 0)
             return 0
@@ -157,12 +163,13 @@ cdef inline int list_paths(Paths* paths, const TreeData* tree) noexcept nogil:
         step = (<Step*>paths.pending.data)[paths.pending.size]
 
 
-cdef inline void add_mean(
-    const Paths* paths, const TreeData* tree, double scale, double* sums
-) noexcept nogil:
-    """Add the tree's mean answer, by the weight of its training rows."""
-    cdef const Step* steps = <Step*>paths.steps.data
-    cdef Py_ssize_t i
-    for i in range(paths.steps.size):
-        if not steps[i].inner:
-            add_values(tree, steps[i].values, scale * steps[i].cover, sums)
+cdef inline bint is_wanted(const TreeData* tree, const Step* leaf, Py_ssize_t first_slot) noexcept nogil:
+    """Whether a leaf has a value in the slots that are explained."""
+    cdef const uint32_t* slots = <uint32_t*>tree.arrays[<int>SLOTS].data
+    cdef Py_ssize_t entry, first = leaf.values.entries.first
+    if tree.width == 1:
+        return True
+    for entry in range(first, first + leaf.values.entries.count):
+        if slots[entry] >= first_slot:
+            return True
+    return False

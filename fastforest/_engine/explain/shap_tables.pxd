@@ -1,5 +1,5 @@
 # cython: boundscheck=False, wraparound=False, cdivision=True
-"""What both SHAP kernels work with: their memory, a block of rows laid out by feature, and quadrature.
+"""What both SHAP kernels work with: the job, their memory, a block of rows by feature, and quadrature.
 
 The n points of the Gauss-Legendre rule on [0, 1] integrate a polynomial of degree 2n - 1 exactly.
 """
@@ -9,7 +9,8 @@ from libc.stdint cimport uintptr_t
 from libc.string cimport memset
 
 from fastforest._engine.data.matrix cimport Matrix, read_cell, read_entry
-from fastforest._engine.nodes cimport Array, extend
+from fastforest._engine.nodes cimport Array, TreeData, extend
+from fastforest._engine.parallel cimport Watch
 
 
 cdef enum:
@@ -18,14 +19,29 @@ cdef enum:
     CACHE_LINE = 64
 
 
+cdef struct ShapJob:
+    Matrix X
+    const TreeData** trees
+    const double* scales
+    const Py_ssize_t* column_of  # each feature of X
+    Py_ssize_t n_columns
+    Py_ssize_t n_trees
+    Py_ssize_t first_slot
+    Py_ssize_t n_slots
+    Py_ssize_t block_rows
+    Watch* watch
+    double* values
+    # For path-dependent values.
+    bint interactions
+    Py_ssize_t n_credited  # the columns, or the pairs of them
+    double* means
+    # For interventional values.
+    Matrix background
+    const double* pair_weights  # or NULL for ones
+
+
 cdef inline Py_ssize_t rows_that_fit(Py_ssize_t n_rows, Py_ssize_t doubles_per_row) noexcept nogil:
     return min(n_rows, TABLE_BYTES // (8 * doubles_per_row) + 1)
-
-
-cdef inline Py_ssize_t rows_in_a_block(Py_ssize_t n_rows, Py_ssize_t most_rows, int n_threads) noexcept nogil:
-    """Share the rows evenly among as many blocks for each thread."""
-    cdef Py_ssize_t n_blocks = n_threads * ((n_rows - 1) // (n_threads * most_rows) + 1)
-    return (n_rows - 1) // n_blocks + 1
 
 
 cdef inline double* reserve(Array* room, Py_ssize_t n_doubles) noexcept nogil:

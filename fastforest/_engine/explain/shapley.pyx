@@ -29,17 +29,17 @@ from libc.stdint cimport int64_t, uint32_t
 from libc.stdlib cimport calloc, free
 from libc.string cimport memset
 
-from fastforest._engine.data.matrix cimport Matrix, view_matrix
-from fastforest._engine.explain.shap_paths cimport Paths, Step, add_mean, free_paths, list_paths
+from fastforest._engine.data.matrix cimport view_matrix
+from fastforest._engine.explain.shap_paths cimport Paths, Step, free_paths, is_wanted, list_paths
 from fastforest._engine.explain.shap_tables cimport (
-    Point, gauss_point, read_rows, reserve, rows_in_a_block, rows_that_fit
+    Point, ShapJob, gauss_point, read_rows, reserve, rows_that_fit
 )
 from fastforest._engine.level_tests cimport UNSEEN, count_children, special_branch
 from fastforest._engine.nodes cimport (
-    FLAG_BITS, SLOTS, STOPS_MISSING, TESTS, VALUES, Array, Node, TreeData, extend
+    FLAG_BITS, SLOTS, STOPS_MISSING, TESTS, VALUES, Array, Node, add_values, extend
 )
-from fastforest._engine.parallel cimport Watch, Watcher, count_threads, should_stop
-from fastforest._engine.predict.predictor cimport Ensemble
+from fastforest._engine.parallel cimport Watcher, count_threads, should_stop
+from fastforest._engine.predict.predictor cimport Ensemble, rows_per_chunk
 from fastforest._engine.simd.kernels cimport instruction_set
 
 from fastforest._engine.data.specs import columns_of_features
@@ -82,24 +82,6 @@ cdef enum:
     STEPS_PER_CHECK = 256
 
 
-cdef struct ShapJob:
-    Matrix X
-    const TreeData** trees
-    const double* scales
-    const Py_ssize_t* column_of  # each feature of X
-    Py_ssize_t n_columns
-    bint interactions
-    Py_ssize_t n_credited  # the columns, or the pairs of them
-    Py_ssize_t n_trees
-    Py_ssize_t first_slot
-    Py_ssize_t n_slots
-    Py_ssize_t block_rows
-    Kernels kernels
-    Watch* watch
-    double* values
-    double* means
-
-
 # A node on the path, and the edge above it.
 cdef struct PathNode:
     Edge edge
@@ -125,6 +107,7 @@ cdef struct Sum:
 # Some rows on their way through all the trees. Tables have the row as their last index.
 cdef struct Block:
     const ShapJob* job
+    Kernels kernels
     int thread
     Py_ssize_t n_rows  # with the padding
     double* cells
@@ -132,9 +115,7 @@ cdef struct Block:
     char* has_missing
     Py_ssize_t* innermost  # each slot's last sum, or -1
     Paths paths
-    const TreeData* tree
     double scale
-    double centre
     Point points[MAX_POINTS]
     double over_weights[MAX_POINTS]
     int n_points
@@ -147,10 +128,6 @@ cdef struct Block:
 
 cdef inline Py_ssize_t whole_groups(Py_ssize_t n_rows) noexcept nogil:
     return (n_rows + ROW_GROUP - 1) // ROW_GROUP * ROW_GROUP
-
-
-cdef inline Py_ssize_t rows_within_budget(Py_ssize_t n_rows, Py_ssize_t doubles_per_row) noexcept nogil:
-    return whole_groups(rows_that_fit(n_rows, doubles_per_row))
 
 
 cdef inline Py_ssize_t pair_index(Py_ssize_t one, Py_ssize_t other) noexcept nogil:
@@ -167,7 +144,7 @@ cdef void route(const Block* block, const Node* node, Py_ssize_t first_row, Path
     """Find the branch that each row would take at a node."""
     cdef Py_ssize_t feature = node.test >> FLAG_BITS, row, n_rows = here.edge.n_rows
     cdef const double* x = block.cells + feature * block.n_rows + first_row
-    cdef const uint32_t* tests = <uint32_t*>block.tree.arrays[<int>TESTS].data
+    cdef const uint32_t* tests = <uint32_t*>block.paths.tree.arrays[<int>TESTS].data
     cdef double* branches = here.branches
     cdef double threshold = node.payload.threshold
     for row in range(n_rows):
@@ -203,7 +180,7 @@ cdef void list_pairs(const Block* block, const Step* step, Py_ssize_t first_row)
             add_pair(block, here, parent.paired_columns[i], parent.pairs[i].ratios, first_row)
         add_pair(block, here, parent.column, parent.ratios, first_row)
     if step.inner:
-        block.job.kernels.add_gains(&here.edge, block.over_weights, path[step.earlier].ratios, here.ratios)
+        block.kernels.add_gains(&here.edge, block.over_weights, path[step.earlier].ratios, here.ratios)
 
 
 cdef inline void credit_edge(
@@ -212,8 +189,8 @@ cdef inline void credit_edge(
 ) noexcept nogil:
     cdef Py_ssize_t offset = slot * block.n_rows
     if here.n_pairs:
-        block.job.kernels.credit_pairs(&here.edge, table, scale, here.pairs, here.n_pairs, offset)
-    block.job.kernels.credit(&here.edge, table, scale, here.credits + offset, addend, total)
+        block.kernels.credit_pairs(&here.edge, table, scale, here.pairs, here.n_pairs, offset)
+    block.kernels.credit(&here.edge, table, scale, here.credits + offset, addend, total)
 
 
 cdef void descend(const Block* block, const Step* step, Py_ssize_t first_row) noexcept nogil:
@@ -234,7 +211,7 @@ cdef void descend(const Block* block, const Step* step, Py_ssize_t first_row) no
     edge.earlier_states = path[step.earlier].edge.states
     here.credits = credits_of(block, step.column, step.column) + first_row
     here.first_sum = block.sums.size
-    block.job.kernels.descend(edge, path[step.depth - 1].products, here.products)
+    block.kernels.descend(edge, path[step.depth - 1].products, here.products)
     if block.job.interactions:
         list_pairs(block, step, first_row)
 
@@ -257,19 +234,15 @@ cdef inline void credit_value(
 
 cdef void visit_leaf(Block* block, const Step* step, Py_ssize_t first_row) noexcept nogil:
     cdef const PathNode* here = <PathNode*>block.path.data + step.depth
-    if block.tree.width == 1:
-        descend(block, step, first_row)
-        credit_value(block, here, 0, step.values.value - block.centre)
+    descend(block, step, first_row)
+    if block.paths.tree.width == 1:
+        credit_value(block, here, 0, step.values.value - block.paths.centre)
         return
-    cdef const uint32_t* slots = <uint32_t*>block.tree.arrays[<int>SLOTS].data
-    cdef const double* values = <double*>block.tree.arrays[<int>VALUES].data
+    cdef const uint32_t* slots = <uint32_t*>block.paths.tree.arrays[<int>SLOTS].data
+    cdef const double* values = <double*>block.paths.tree.arrays[<int>VALUES].data
     cdef Py_ssize_t entry, first = step.values.entries.first
-    cdef bint has_descended = False
     for entry in range(first, first + step.values.entries.count):
         if slots[entry] >= block.job.first_slot:
-            if not has_descended:
-                descend(block, step, first_row)
-                has_descended = True
             credit_value(block, here, slots[entry] - block.job.first_slot, values[entry])
 
 
@@ -304,7 +277,7 @@ cdef int traverse_paths(Block* block, Py_ssize_t first_row) noexcept nogil:
             depth += 1
             descend(block, &steps[i], first_row)
             route(block, steps[i].inner, first_row, &path[depth])
-        else:
+        elif is_wanted(block.paths.tree, &steps[i], block.job.first_slot):
             visit_leaf(block, &steps[i], first_row)
         while depth >= (steps[i + 1].depth if i + 1 < n_steps else 1):
             ascend(block, &path[depth])
@@ -363,13 +336,9 @@ cdef int explain_tree(Block* block) noexcept nogil:
     cdef const Paths* paths = &block.paths
     cdef Py_ssize_t rule_size = (paths.n_distinct + 1) // 2, first_point = 0, first_row, n_rows
     cdef Py_ssize_t most_sums = min(paths.depth * block.job.n_slots, paths.n_values)
-    # A constant changes no Shapley value, and a large one would cost digits.
-    block.centre = 0
-    if block.tree.width == 1:
-        add_mean(paths, block.tree, 1, &block.centre)
     while first_point < rule_size:
         choose_points(block, rule_size, first_point)
-        n_rows = rows_within_budget(block.n_rows, (paths.depth + most_sums) * (block.n_points + 1))
+        n_rows = whole_groups(rows_that_fit(block.n_rows, (paths.depth + most_sums) * (block.n_points + 1)))
         first_row = 0
         while first_row < block.n_rows:
             if set_tables(block, min(n_rows, block.n_rows - first_row), most_sums):
@@ -379,6 +348,15 @@ cdef int explain_tree(Block* block) noexcept nogil:
             first_row += n_rows
         first_point += MAX_POINTS
     return 0
+
+
+cdef void add_mean(const Paths* paths, double scale, double* sums) noexcept nogil:
+    """Add the tree's mean answer, by the weight of its training rows."""
+    cdef const Step* steps = <Step*>paths.steps.data
+    cdef Py_ssize_t i
+    for i in range(paths.steps.size):
+        if not steps[i].inner:
+            add_values(paths.tree, steps[i].values, scale * steps[i].cover, sums)
 
 
 cdef void write_interactions(const Block* block, Py_ssize_t row, double* values) noexcept nogil:
@@ -403,9 +381,7 @@ cdef int explain_rows(Block* block, Py_ssize_t start, Py_ssize_t stop) noexcept 
     block.cells = reserve(&block.cell_room, (n_features + row_size) * block.n_rows)
     block.has_missing = <char*>calloc(n_features, 1)
     block.innermost = <Py_ssize_t*>calloc(job.n_slots, sizeof(Py_ssize_t))
-    block.paths.depth_of = <uint32_t*>calloc(job.n_columns, sizeof(uint32_t))
-    block.paths.column_of = job.column_of
-    if not (block.cells and block.has_missing and block.innermost and block.paths.depth_of):
+    if not (block.cells and block.has_missing and block.innermost):
         return -1
     memset(block.innermost, -1, job.n_slots * sizeof(Py_ssize_t))
     block.credits = block.cells + n_features * block.n_rows
@@ -416,11 +392,11 @@ cdef int explain_rows(Block* block, Py_ssize_t start, Py_ssize_t stop) noexcept 
             block.has_missing[i] |= isnan(block.cells[i * block.n_rows + row]) != 0
 
     for i in range(job.n_trees):
-        block.tree, block.scale = job.trees[i], job.scales[i]
-        if list_paths(&block.paths, block.tree) or explain_tree(block):
+        block.scale = job.scales[i]
+        if list_paths(&block.paths, job, job.trees[i]) or explain_tree(block):
             return -1
         if start == 0:
-            add_mean(&block.paths, block.tree, block.scale, job.means)
+            add_mean(&block.paths, block.scale, job.means)
     for row in range(start, stop):
         if job.interactions:
             i = row * job.n_columns * job.n_columns * job.n_slots
@@ -435,7 +411,7 @@ cdef int explain_block(void* context, int index, int thread) noexcept nogil:
     cdef const ShapJob* job = <ShapJob*>context
     cdef Block block
     memset(&block, 0, sizeof(block))
-    block.job, block.thread = job, thread
+    block.job, block.kernels, block.thread = job, all_kernels[instruction_set], thread
     cdef Py_ssize_t start = index * job.block_rows
     cdef int status = explain_rows(&block, start, min(start + job.block_rows, job.X.n_rows))
     free_paths(&block.paths)
@@ -476,10 +452,9 @@ def shapley_values(
     cdef Watcher watcher = Watcher()
     job.values, job.means, job.scales = &value_view[0], &mean_view[0], &scales[0]
     job.trees, job.watch = ensemble.data, &watcher.watch
-    job.kernels = all_kernels[instruction_set]
 
     n_threads = count_threads(n_threads, whole_groups(n_rows) // ROW_GROUP)
-    cdef Py_ssize_t most_rows = rows_within_budget(BLOCK_ROWS, job.X.n_columns + job.n_credited * job.n_slots)
-    job.block_rows = whole_groups(rows_in_a_block(n_rows, most_rows, n_threads))
+    most_rows = whole_groups(rows_that_fit(BLOCK_ROWS, job.X.n_columns + job.n_credited * job.n_slots))
+    job.block_rows = whole_groups(rows_per_chunk(n_rows, most_rows, n_threads))
     watcher.run(explain_block, &job, (n_rows - 1) // job.block_rows + 1, n_threads)
     return values, means

@@ -80,7 +80,6 @@ cdef struct PredictJob:
     bint copies_chunks
     Levels levels  # with no columns, unless the copies are to hold their levels' places
     Py_ssize_t most_levels
-    bint use_avx2
     Watch* watch
     Scratch* scratches
     const uint8_t* skip  # a bit for each tree and row, or NULL
@@ -192,6 +191,7 @@ cdef int traverse_trees(const PredictJob* job, const Chunk* chunk, int thread, R
     cdef Py_ssize_t first = 0, n_trees, t, tree_bytes
     cdef Py_ssize_t trees_at_once = max(<Py_ssize_t>MIN_CURSORS >> cursors.row_bits, 1)
     cdef bint partitions = trees_at_once == 1 and (chunk.places or chunk.X.row_stride == sizeof(Real))
+    cdef bint use_avx2 = instruction_set != PORTABLE
     cdef const Matrix* places = chunk.places if partitions else NULL
     if places:
         read_codes(scratch.levels, places[0], like)
@@ -211,7 +211,7 @@ cdef int traverse_trees(const PredictJob* job, const Chunk* chunk, int thread, R
             block = root_block(job, chunk, first, scratch.frontiers[0].left)
             if places:
                 place_levels(scratch.levels, job.trees[first], places[0], like)
-            partition_blocks(block, scratch.frontiers, cursors, chunk.X, places, job.use_avx2, like)
+            partition_blocks(block, scratch.frontiers, cursors, chunk.X, places, use_avx2, like)
         else:
             start_cursors(job, chunk, first, n_trees, cursors)
         if places:
@@ -337,11 +337,6 @@ cdef object ordered_columns(Ensemble ensemble):
     return ensemble.derived["ordered_columns"]
 
 
-cdef inline Py_ssize_t rows_per_chunk(Py_ssize_t n_rows, Py_ssize_t most_rows, int n_threads) noexcept:
-    """Each thread gets as many chunks as the others."""
-    return (n_rows - 1) // (n_threads * ((n_rows - 1) // (n_threads * most_rows) + 1)) + 1
-
-
 cdef bint plan_by_columns(Ensemble ensemble, PredictJob* job, int n_threads) except -1:
     """Return whether a sparse table is best read by column, and if so size its chunks."""
     cdef Py_ssize_t n_rows = job.X.n_rows, n_entries = job.X.starts[n_rows], n_nodes = 0, tree
@@ -399,10 +394,9 @@ cdef int run_job(Ensemble ensemble, PredictJob* job, X, int n_threads) except -1
         and job.chunk_rows > MIN_CURSORS // 2
         and job.X.n_columns <= COLUMNS_PER_TREE * job.n_trees
     )
-    job.levels.n_columns, job.levels.n_orders, job.most_levels = 0, 1, 0
+    job.levels.n_orders = 1
     _columns = plan_places(ensemble, job) if repays_copying else None
     job.copies_chunks = repays_copying and (job.X.row_stride != value_bytes or job.levels.n_columns > 0)
-    job.use_avx2 = instruction_set != PORTABLE
     job.scratches = <Scratch*>calloc(n_threads, sizeof(Scratch))
     if job.scratches == NULL:
         raise MemoryError
@@ -462,9 +456,8 @@ cdef class Ensemble:
         result = np.zeros((self.n_scores, X.shape[0], self.data[0].width))
         cdef double[:, :, ::1] sums = result
         cdef PredictJob job
+        memset(&job, 0, sizeof(job))
         job.sums = &sums[0, 0, 0] if sums.shape[1] else NULL
-        job.leaf_ids = NULL
-        job.skip = NULL
         if skip is not None:
             if skip.shape[0] != len(self.trees) or skip.shape[1] != (X.shape[0] + 7) // 8:
                 raise ValueError("skip needs a bit for each tree and row.")
@@ -477,8 +470,7 @@ cdef class Ensemble:
         result = np.empty((X.shape[0], len(self.trees)), np.intp)
         cdef Py_ssize_t[:, ::1] leaf_ids = result
         cdef PredictJob job
-        job.sums = NULL
+        memset(&job, 0, sizeof(job))
         job.leaf_ids = &leaf_ids[0, 0] if leaf_ids.shape[0] else NULL
-        job.skip = NULL
         run_job(self, &job, X, n_threads)
         return result
