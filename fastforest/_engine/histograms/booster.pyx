@@ -21,7 +21,7 @@ from fastforest._engine.histograms.layout cimport Layout, keep, lay_out
 from fastforest._engine.histograms.leaves cimport (
     add_nodes, drop_histogram, enqueue, open_node, search_nodes, split
 )
-from fastforest._engine.histograms.rounds cimport Round, measure_blocks, open_slice, route_slice, scale_for
+from fastforest._engine.histograms.rounds cimport measure_blocks, open_slice, route_slice, scale_for
 from fastforest._engine.histograms.search cimport draw_pool
 from fastforest._engine.histograms.state cimport Cut, Loop, Offer, Scratch, candidates_of, hessian_of
 from fastforest._engine.nodes cimport TreeData
@@ -55,7 +55,6 @@ cdef class HistogramBooster(Booster):
     cdef Loop loop
     cdef Crew crew
     cdef Layout layout
-    cdef Round round
     cdef list owners
 
     def __init__(self, RankedTable table, weights, rules, bags, int n_threads):
@@ -76,7 +75,6 @@ cdef class HistogramBooster(Booster):
         loop.grower, loop.layout, loop.parts = &self.grower, &self.layout, &self.parts
         loop.hessian_bits = min(<int>SUM_BITS, 62 - bit_length(table.n_rows))
         loop.rule.hessian_mask, loop.least_rows = (<int64_t>1 << loop.hessian_bits) - 1, config.min_leaf_rows
-        self.round.loop = loop
         draws_columns = config.tree_share < 1 or config.max_features < config.pool_size
         self.allocate(table, draws_columns or config.free_columns)
 
@@ -90,8 +88,8 @@ cdef class HistogramBooster(Booster):
         loop.spare_rows = <Row*>keep(owners, n_rows, sizeof(Row))
         loop.sides = <uint8_t*>keep(owners, n_rows, 1)
         loop.slice_bins = <Bin*>keep(owners, (self.crew.n_threads - 1) * self.layout.n_bins, sizeof(Bin))
-        self.round.sizes = <double*>keep(owners, n_rows // BLOCK_ROWS + 1, 2 * sizeof(double))
-        self.round.totals = <Bin*>keep(owners, loop.n_slices, sizeof(Bin))
+        loop.sizes = <double*>keep(owners, n_rows // BLOCK_ROWS + 1, 2 * sizeof(double))
+        loop.totals = <Bin*>keep(owners, loop.n_slices, sizeof(Bin))
         self.crew.shares = <Share*>keep(owners, self.crew.n_threads, sizeof(Share))
         loop.scratch = <Scratch*>keep(owners, self.crew.n_threads, sizeof(Scratch))
         for at in range(self.crew.n_threads):
@@ -123,56 +121,55 @@ cdef class HistogramBooster(Booster):
         free(self.loop.queue.data)
 
     cdef int prepare(self, double[:, ::1] derivatives, bint is_curved, Py_ssize_t variant) except -1:
-        self.loop.entries, self.round.is_curved = <Bin*>&derivatives[0, 0], is_curved
-        self.round.in_bag = self.in_bag
+        self.loop.entries, self.loop.is_curved = <Bin*>&derivatives[0, 0], is_curved
+        self.loop.in_bag = self.in_bag
         self.loop.variant, self.loop.kernels = variant, kernels_in_use()
         return 0
 
     cdef int open_root(self) noexcept nogil:
         """Round the gradients, and restate the rules in their units."""
         cdef Loop* loop = &self.loop
-        cdef Round* job = &self.round
         cdef const Config* config = self.grower.config
         cdef double size = 0, hessian = 0
         cdef Bin total = Bin(gradient=0, rest=0)
         cdef Py_ssize_t at
-        if add_nodes(loop, 1) or share_out(loop.crew, measure_blocks, job, loop.n_slices, True):
+        if add_nodes(loop, 1) or share_out(loop.crew, measure_blocks, loop, loop.n_slices, True):
             return -1
         for at in range((self.n_rows - 1) // BLOCK_ROWS + 1):
-            size, hessian = size + job.sizes[2 * at], hessian + job.sizes[2 * at + 1]
-        job.scales[0], job.scales[1] = scale_for(size, SUM_BITS), scale_for(hessian, loop.hessian_bits)
-        if share_out(loop.crew, open_slice, job, loop.n_slices, True):
+            size, hessian = size + loop.sizes[2 * at], hessian + loop.sizes[2 * at + 1]
+        loop.scales[0], loop.scales[1] = scale_for(size, SUM_BITS), scale_for(hessian, loop.hessian_bits)
+        if share_out(loop.crew, open_slice, loop, loop.n_slices, True):
             return -1
         for at in range(loop.n_slices):
-            add_bin(&total, &job.totals[at])
-        size, hessian = size * job.scales[0], hessian * job.scales[1]
+            add_bin(&total, &loop.totals[at])
+        size, hessian = size * loop.scales[0], hessian * loop.scales[1]
         loop.typical_gain = size / hessian * size / self.n_rows
-        loop.rule.ridge = min(config.ridge * job.scales[1], 1e100)
-        loop.rule.l1 = min(config.l1 * job.scales[0], 1e100)
-        hessian = max(config.min_leaf_share * hessian_of(loop, total), config.min_hessian * job.scales[1])
+        loop.rule.ridge = min(config.ridge * loop.scales[1], 1e100)
+        loop.rule.l1 = min(config.l1 * loop.scales[0], 1e100)
+        hessian = max(config.min_leaf_share * hessian_of(loop, total), config.min_hessian * loop.scales[1])
         loop.least_hessian = <int64_t>min(ceil(hessian - tie_margin(hessian)), <double>loop.rule.hessian_mask)
         open_node(loop, 0, total, 0, NULL)
         self.grower.total_weight = self.sum_of(0, NULL) if config.min_decrease or config.ccp_alpha else 0
         gain = max(config.min_gain, config.min_decrease * self.grower.total_weight)
-        loop.least_gain = gain * job.scales[0] / job.scales[1] * job.scales[0]
+        loop.least_gain = gain * loop.scales[0] / loop.scales[1] * loop.scales[0]
         return 0
 
     cdef int build(self, uint64_t seed, uint64_t bag_seed, TreeData* tree) noexcept nogil:
         cdef Loop* loop = &self.loop
         cdef TreeGrower* grower = &self.grower
         cdef Py_ssize_t at
-        grower.stream, self.round.bag_seed = substream(seed, 1), bag_seed
+        grower.stream, loop.bag_seed = substream(seed, 1), bag_seed
         grower.nodes.size = loop.candidates.size = loop.queue.size = loop.parts.size = 0
         draw_pool(loop)
         if lead_crew(loop.crew, grower.watch, grow_nodes, <void*>self):
             return -1
-        cdef double unit = self.round.scales[1] / self.round.scales[0]
+        cdef double unit = loop.scales[1] / loop.scales[0]
         cdef BuildNode* nodes = nodes_of(grower)
         cdef Cut* cut
         for at in range(grower.nodes.size - 1, -1, -1):
             nodes[at].value *= unit
             if nodes[at].child:
-                nodes[at].gain = nodes[at].gain * unit / self.round.scales[0]
+                nodes[at].gain = nodes[at].gain * unit / loop.scales[0]
                 nodes[at].weight = nodes[nodes[at].child].weight + nodes[nodes[at].child + 1].weight
                 cut = &candidates_of(loop)[at].cut
                 if not cut.saw_missing:

@@ -6,7 +6,6 @@ import numpy as np
 
 from libc.stdint cimport uint8_t
 
-from fastforest._engine.data.config cimport Views
 from fastforest._engine.data.types cimport Column, Rank, read_rank
 from fastforest._engine.histograms.kernels cimport MAX_FILLED
 from fastforest._engine.parallel cimport Watcher
@@ -81,13 +80,6 @@ cdef int copy_rows(void* context, int index, int _thread) noexcept nogil:
     return 0
 
 
-cdef void mark_views(Views views, int n_columns, Role role, int[::1] roles) noexcept:
-    cdef int at
-    if views.starts:
-        for at in range(views.starts[n_columns]):
-            roles[views.features[at]] = role
-
-
 cdef tuple describe(RankedTable table, const Config* config):
     """Return each feature's role, storage and number of values, which is 0 if no node can cut it."""
     roles, storages, sizes = np.zeros((3, table.n_columns), np.intc)
@@ -113,7 +105,9 @@ cdef tuple describe(RankedTable table, const Config* config):
         if at >= config.pool_size and config.monotonic_cst != NULL:
             size_of[at] *= not config.monotonic_cst[config.column_of[at]]
     roles[config.pool_size:], roles[table.matrix.n_columns:] = PLAIN_VIEW, FURTHER_EFFECT
-    mark_views(config.tested_views, config.pool_size, TESTED_VIEW, roles)
+    if config.tested_views.starts:
+        for at in range(config.tested_views.starts[config.pool_size]):
+            roles[config.tested_views.features[at]] = TESTED_VIEW
     return roles, storages, sizes
 
 

@@ -15,48 +15,37 @@ from fastforest._engine.histograms.slices cimport partition_slice
 from fastforest._engine.histograms.state cimport Loop, parts_of
 
 
-# The gradients of one tree.
-cdef struct Round:
-    Loop* loop
-    bint is_curved
-    const uint8_t* in_bag
-    uint64_t bag_seed
-    double* sizes  # by block: the sums of the gradients' sizes, and of the Hessians
-    double scales[2]  # the powers of two that make integers of them
-    Bin* totals  # by slice
-
-
 cdef inline const double* from_row(const double* values, Py_ssize_t row) noexcept nogil:
     return values + row if values else NULL
 
 
 cdef inline int measure_blocks(void* context, int index, int _thread) noexcept nogil:
     """Blocks have a fixed size, so that the scales do not depend on the slices."""
-    cdef const Round* job = <Round*>context
-    cdef const Config* config = job.loop.grower.config
-    cdef Py_ssize_t n_blocks = (config.matrix.n_rows - 1) // BLOCK_ROWS + 1, n_slices = job.loop.n_slices
+    cdef const Loop* loop = <Loop*>context
+    cdef const Config* config = loop.grower.config
+    cdef Py_ssize_t n_blocks = (config.matrix.n_rows - 1) // BLOCK_ROWS + 1, n_slices = loop.n_slices
     cdef Py_ssize_t block, start
     for block in range(index * n_blocks // n_slices, (index + 1) * n_blocks // n_slices):
-        start, job.sizes[2 * block], job.sizes[2 * block + 1] = block * BLOCK_ROWS, 0, 0
-        job.loop.kernels.add_sizes(
-            job.is_curved, from_row(config.weights, start), job.loop.entries + start,
-            min(BLOCK_ROWS, config.matrix.n_rows - start), job.sizes + 2 * block,
+        start, loop.sizes[2 * block], loop.sizes[2 * block + 1] = block * BLOCK_ROWS, 0, 0
+        loop.kernels.add_sizes(
+            loop.is_curved, from_row(config.weights, start), loop.entries + start,
+            min(BLOCK_ROWS, config.matrix.n_rows - start), loop.sizes + 2 * block,
         )
     return 0
 
 
-cdef inline Py_ssize_t draw_rows(const Round* job, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+cdef inline Py_ssize_t draw_rows(const Loop* loop, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
     """List a slice's rows in the bag and then the others, and return where those begin."""
-    cdef const Config* config = job.loop.grower.config
+    cdef const Config* config = loop.grower.config
     cdef Py_ssize_t n_rows = config.matrix.n_rows, n_out = 0, row
-    cdef uint64_t seed = job.bag_seed, chance = <uint64_t>ldexp(<double>config.bag.n_draws / n_rows, 63)
+    cdef uint64_t seed = loop.bag_seed, chance = <uint64_t>ldexp(<double>config.bag.n_draws / n_rows, 63)
     cdef Py_ssize_t sure_row = seed % n_rows  # so that no bag is empty
-    cdef Row* rows = job.loop.rows
-    cdef Row* spare = job.loop.spare_rows + start
+    cdef Row* rows = loop.rows
+    cdef Row* spare = loop.spare_rows + start
     for row in range(start, stop):
         rows[row - n_out] = spare[n_out] = row
-        if job.in_bag:
-            n_out += not job.in_bag[row]
+        if loop.in_bag:
+            n_out += not loop.in_bag[row]
         else:
             n_out += (substream(seed, row) >> 1 >= chance) & (row != sure_row)
     memcpy(rows + stop - n_out, spare, n_out * sizeof(Row))
@@ -75,17 +64,16 @@ cdef inline int route_slice(void* context, int index, int _thread) noexcept nogi
 
 cdef inline int open_slice(void* context, int index, int _thread) noexcept nogil:
     """Round a slice's gradients, and give the root the rows of it that are in the bag."""
-    cdef Round* job = <Round*>context
-    cdef Loop* loop = job.loop
+    cdef Loop* loop = <Loop*>context
     cdef Py_ssize_t n_rows = loop.grower.config.matrix.n_rows, start = index * n_rows // loop.n_slices, row
     cdef Py_ssize_t stop = (index + 1) * n_rows // loop.n_slices, end = start
     cdef Row* rows = loop.rows
     cdef Bin total = loop.kernels.quantize(
-        job.is_curved, from_row(loop.grower.config.weights, start), loop.entries + start, stop - start,
-        job.scales, <int64_t>1 << loop.hessian_bits,
+        loop.is_curved, from_row(loop.grower.config.weights, start), loop.entries + start, stop - start,
+        loop.scales, <int64_t>1 << loop.hessian_bits,
     )
     if loop.n_parts > loop.n_slices:
-        total, end = Bin(gradient=0, rest=0), draw_rows(job, start, stop)
+        total, end = Bin(gradient=0, rest=0), draw_rows(loop, start, stop)
         parts_of(loop, 0)[loop.n_slices + index] = Segment(start=end, stop=stop)
         for row in range(start, end):
             add_bin(&total, &loop.entries[rows[row]])
@@ -93,7 +81,7 @@ cdef inline int open_slice(void* context, int index, int _thread) noexcept nogil
         for row in range(start, stop):
             rows[row] = row
         end = stop
-    job.totals[index], parts_of(loop, 0)[index] = total, Segment(start=start, stop=end)
+    loop.totals[index], parts_of(loop, 0)[index] = total, Segment(start=start, stop=end)
     return 0
 
 

@@ -86,6 +86,14 @@ cdef struct Loop:
     Bin* slice_bins  # a histogram for each slice but the first
     Array* parts  # for each node and part, the Segment of `rows`
 
+    # The gradients of the tree in hand, and its bag.
+    bint is_curved
+    const uint8_t* in_bag
+    uint64_t bag_seed
+    double* sizes  # by block: the sums of the gradients' sizes, and of the Hessians
+    double scales[2]  # the powers of two that make integers of them
+    Bin* totals  # by slice
+
     int hessian_bits
     CutRule rule
     int64_t least_rows

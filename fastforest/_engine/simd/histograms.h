@@ -9,6 +9,7 @@
 #include <string.h>
 
 #include "packing.h"
+#include "scalar.h"
 
 /* Sums over some rows. `rest` has their count in its high bits, and their Hessians below it. */
 typedef struct { int64_t gradient, rest; } FfBin;
@@ -26,11 +27,9 @@ typedef struct {
 #define FF_LOOP static inline __attribute__((always_inline))
 typedef int64_t FfBinLanes __attribute__((vector_size(16), aligned(8), may_alias));
 #define ff_add_bin(bin, other) (*(FfBinLanes *)(bin) += *(const FfBinLanes *)(other))
-#define ff_fetch(address) __builtin_prefetch(address)
 #else
 #define FF_LOOP static inline
 #define ff_add_bin(bin, other) ((bin)->gradient += (other)->gradient, (bin)->rest += (other)->rest)
-#define ff_fetch(address) ((void)0)
 #endif
 
 /* Added to this, a number under 2^51 is rounded and is the float's low bits. AVX2 has no such conversion. */
@@ -167,8 +166,8 @@ FF_LOOP void fill_width(FfBin *restrict bins, const uint16_t *restrict keys, siz
     for (size_t i = 0; i < n; i++) {
         if (fetches) {
             size_t ahead = rows[i + FF_ROWS_AHEAD];
-            ff_fetch(entries + ahead);
-            ff_fetch(keys + ahead * pitch), ff_fetch(keys + ahead * pitch + width - 1);
+            ff_prefetch(entries + ahead);
+            ff_prefetch(keys + ahead * pitch), ff_prefetch(keys + ahead * pitch + width - 1);
         }
         const uint16_t *own = keys + rows[i] * pitch;
         const FfBin entry = entries[rows[i]];
