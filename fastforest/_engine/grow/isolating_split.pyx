@@ -12,7 +12,9 @@ from fastforest._engine.data.config cimport Views, count_views, views_of
 from fastforest._engine.data.matrix cimport Matrix, Real, read_entry
 from fastforest._engine.data.random cimport next_below, next_bits, next_share
 from fastforest._engine.data.types cimport EffectOrder, Row
-from fastforest._engine.grow.growth cimport BuildNode, Segment, keep_watch, lies_in, nodes_of
+from fastforest._engine.grow.growth cimport (
+    BuildNode, Segment, draw_another_feature, keep_watch, lies_in, nodes_of
+)
 from fastforest._engine.level_tests cimport UNSEEN
 from fastforest._engine.nodes cimport FLAG_BITS, IS_INNER, MET_MISSING, MISSING_GOES_RIGHT, extend
 from fastforest._engine.search.random_cut cimport draw_threshold
@@ -195,13 +197,6 @@ cdef int guard_feature(TreeGrower* grower, OpenNode* open_node, Segment root, in
     return guard_constant(grower, open_node, feature, found.low) or 1
 
 
-cdef inline int draw_column(TreeGrower* grower, int n_drawn) noexcept nogil:
-    cdef int* columns = grower.features
-    cdef int other = n_drawn + next_below(&grower.stream, grower.config.pool_size - n_drawn)
-    columns[n_drawn], columns[other] = columns[other], columns[n_drawn]
-    return columns[n_drawn]
-
-
 cdef inline int count_features(Views views, int column) noexcept nogil:
     return 1 + count_views(views, column) if views.starts else 1
 
@@ -214,7 +209,7 @@ cdef int guard_root(TreeGrower* grower, OpenNode* open_node, Segment root) noexc
     cdef Views views = grower.config.tested_views
     cdef int n_guards = 0, n_drawn = 0, column, outcome, i
     while n_drawn < grower.config.pool_size and n_guards < MAX_ROOT_GUARDS:
-        column = draw_column(grower, n_drawn)
+        column = draw_another_feature(grower, n_drawn)[0]
         n_drawn += 1
         for i in range(count_features(views, column)):
             outcome = guard_feature(grower, open_node, root, feature_of(views, column, i))
@@ -266,7 +261,7 @@ cdef int try_isolating_split(TreeGrower* grower, OpenNode* open_node) noexcept n
         return -1
     if n_rows > 1 and open_node.depth < grower.config.max_depth:
         for i in range(pool_size):
-            outcome = cut_column(grower, open_node, segment, draw_column(grower, i))
+            outcome = cut_column(grower, open_node, segment, draw_another_feature(grower, i)[0])
             if outcome:
                 return outcome
     nodes_of(grower)[open_node.index].value += average_path_length(n_rows)

@@ -3,9 +3,9 @@
 import numpy as np
 
 from fastforest._engine.data.types cimport Row
-from fastforest._engine.nodes cimport NODES, Node
+from fastforest._engine.nodes cimport NODES, Node, TreeData
 from fastforest._engine.parallel cimport Watcher, count_threads
-from fastforest._engine.tree cimport Tree
+from fastforest._engine.predict.predictor cimport Ensemble
 
 
 cdef enum:
@@ -14,8 +14,8 @@ cdef enum:
 
 
 cdef struct ListJob:
-    TreeSamples* trees
-    const Node** nodes  # by tree
+    TreeSamples* samples
+    const TreeData** trees
     const Py_ssize_t* leaves  # by row, then by tree
     Py_ssize_t n_trees
     const Row* rows
@@ -26,8 +26,8 @@ cdef struct ListJob:
 cdef int list_tree(void* context, int index, int _thread) noexcept nogil:
     """A counting sort of the rows by leaf. The spans start as zeros."""
     cdef const ListJob* job = <ListJob*>context
-    cdef TreeSamples tree = job.trees[index]
-    cdef const Node* nodes = job.nodes[index]
+    cdef TreeSamples tree = job.samples[index]
+    cdef const Node* nodes = <Node*>job.trees[index].arrays[<int>NODES].data
     cdef const Py_ssize_t* leaves = job.leaves + index
     cdef NodeSpan* spans = tree.spans
     cdef Py_ssize_t i, left, leaf
@@ -75,12 +75,9 @@ def list_by_leaf(
         raise ValueError("Rows can only be listed in binary trees, with a leaf for each.")
     lists = [(np.zeros((tree.n_nodes, 3), np.uint32), np.empty_like(ids)) for tree in trees]
     cdef unsigned char[::1] raw = point_at(lists)
-    cdef size_t[::1] nodes = np.empty(len(trees), np.uintp)
-    cdef Py_ssize_t i
-    for i, tree in enumerate(trees):
-        nodes[i] = <size_t>(<Tree?>tree).data.arrays[<int>NODES].data
+    cdef Ensemble ensemble = Ensemble(trees)
     cdef ListJob job = ListJob(
-        trees=<TreeSamples*>&raw[0], nodes=<const Node**>&nodes[0], leaves=&leaves[0, 0], n_trees=len(lists),
+        samples=<TreeSamples*>&raw[0], trees=ensemble.data, leaves=&leaves[0, 0], n_trees=len(lists),
         rows=&rows[0], ids=&ids[0], n_kept=rows.shape[0],
     )
     n_threads = count_threads(n_threads, min(job.n_trees, job.n_trees * job.n_kept // ENTRIES_PER_THREAD))

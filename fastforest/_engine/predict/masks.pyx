@@ -31,12 +31,11 @@ cdef extern from "masks.h" nogil:
     ctypedef struct MaskTest "FfMaskTest":
         int32_t column, bits, cut, leaf
 
-    ctypedef void (*FindLeaves "FfFindLeaves")(const MaskTest*, int, const int8_t*, uint8_t*) noexcept nogil
-    const FindLeaves* find_leaves "ff_find_leaves"
-    ctypedef void (*SearchKeys "FfSearchKeys")(
-        const double*, int, const double*, size_t, int8_t*
-    ) noexcept nogil
-    const SearchKeys* search_keys "ff_search_keys"
+    ctypedef struct Kernels "FfMaskKernels":
+        void (*find_leaves)(const MaskTest*, int, const int8_t*, uint8_t*) noexcept nogil
+        void (*search_keys)(const double*, int, const double*, size_t, int8_t*) noexcept nogil
+
+    const Kernels* all_kernels "ff_mask_kernels"
 
 
 cdef enum:
@@ -85,8 +84,7 @@ cdef struct Layout:
 cdef struct MaskJob:
     Layout layout
     Matrix X
-    FindLeaves find_leaves
-    SearchKeys search_keys
+    Kernels kernels
     int8_t* keys
     Py_ssize_t key_bytes  # for each thread
     double* sums
@@ -106,7 +104,7 @@ cdef inline void key_levels(
         level_keys += source.n_levels + 1
 
 
-cdef void make_keys(Layout layout, Matrix X, SearchKeys search, int8_t* keys) noexcept nogil:
+cdef void make_keys(Layout layout, Matrix X, Kernels kernels, int8_t* keys) noexcept nogil:
     cdef double values[BLOCK_ROWS]
     cdef KeySource source
     cdef int8_t* own
@@ -119,7 +117,7 @@ cdef void make_keys(Layout layout, Matrix X, SearchKeys search, int8_t* keys) no
         for row in range(X.n_rows):
             values[row] = read_cell(&X, row, source.feature)
         if source.depth:
-            search(layout.heaps + source.first, source.depth, values, X.n_rows, own)
+            kernels.search_keys(layout.heaps + source.first, source.depth, values, X.n_rows, own)
         else:
             key_levels(source, layout.level_keys + source.first, values, X.n_rows, own)
 
@@ -150,14 +148,14 @@ cdef int predict_block(void* context, int index, int thread) noexcept nogil:
     cdef const double* values[TREES_AT_ONCE]
     X.data += start * X.row_stride
     X.n_rows = min(X.n_rows - start, <Py_ssize_t>BLOCK_ROWS)
-    make_keys(layout, X, job.search_keys, keys)
+    make_keys(layout, X, job.kernels, keys)
     while first < layout.n_trees:
         n_trees = TREES_AT_ONCE if first % per_score + TREES_AT_ONCE <= per_score else 1
         sums = job.sums + (first // per_score * job.X.n_rows + start) * layout.width
         for i in range(n_trees):
             tree = first + i
             values[i] = layout.leaf_values + (layout.starts[tree] + tree) * layout.width
-            job.find_leaves(
+            job.kernels.find_leaves(
                 layout.tests + layout.starts[tree], layout.starts[tree + 1] - layout.starts[tree], keys,
                 leaves + i * BLOCK_ROWS,
             )
@@ -319,7 +317,7 @@ cdef class MaskedTrees:
             n_threads, min(n_blocks, n_rows * self.layout.n_trees // TRAVERSALS_PER_THREAD)
         )
         job.layout = self.layout
-        job.find_leaves, job.search_keys = find_leaves[instruction_set], search_keys[instruction_set]
+        job.kernels = all_kernels[instruction_set]
         job.key_bytes = self.n_key_columns * BLOCK_ROWS
         keys = np.zeros(n_threads * job.key_bytes + CACHE_LINE, np.int8)
         job.keys = <int8_t*>address(keys)
@@ -342,14 +340,13 @@ cdef bint number_leaves(Tree tree, Split* splits, MaskTest* tests, double* leaf_
     cdef Py_ssize_t i, t = 0
     numbers[0] = 0
     for i in range(tree.data.arrays[<int>NODES].size):
-        if nodes[i].child and not is_binary_split(&nodes[i]):
-            return False
-    for i in range(tree.data.arrays[<int>NODES].size):
-        if nodes[i].child:
+        if is_binary_split(&nodes[i]):
             splits[t] = Split(node=&nodes[i], lists=<uint32_t*>tree.data.arrays[<int>TESTS].data)
             tests[t].leaf = numbers[i + nodes[i].child] = numbers[i]
             t += 1
             numbers[i + nodes[i].child + 1] = t
+        elif nodes[i].child:
+            return False
         else:
             add_values(&tree.data, nodes[i].payload, 1, leaf_values + numbers[i] * tree.data.width)
     return True

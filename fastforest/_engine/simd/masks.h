@@ -127,24 +127,17 @@ __attribute__((target("avx512f"))) static void search_keys_avx512(const double *
 }
 #endif
 
-typedef void (*FfFindLeaves)(const FfMaskTest *tests, int n_tests, const int8_t *keys, uint8_t *leaves);
+typedef struct {
+    void (*find_leaves)(const FfMaskTest *tests, int n_tests, const int8_t *keys, uint8_t *leaves);
+    void (*search_keys)(const double *heap, int depth, const double *values, size_t n, int8_t *keys);
+} FfMaskKernels;
 
 /* In the order of the splitter's INSTRUCTION_SETS. */
-static const FfFindLeaves ff_find_leaves[] = {
-    find_leaves_portable,
+static const FfMaskKernels ff_mask_kernels[] = {
+    {find_leaves_portable, search_keys_portable},
 #if defined(__GNUC__) && defined(__x86_64__)
-    find_leaves_avx2,
-    find_leaves_avx512,
-#endif
-};
-
-typedef void (*FfSearchKeys)(const double *heap, int depth, const double *values, size_t n, int8_t *keys);
-
-static const FfSearchKeys ff_search_keys[] = {
-    search_keys_portable,
-#if defined(__GNUC__) && defined(__x86_64__)
-    search_keys_portable,
-    search_keys_avx512,
+    {find_leaves_avx2, search_keys_portable},
+    {find_leaves_avx512, search_keys_avx512},
 #endif
 };
 
