@@ -19,21 +19,12 @@ def check_heaviest(weights: NDArray[np.float64] | None) -> None:
 
 @dataclass(frozen=True)
 class Target:
-    """What the trees learn.
+    """What the trees learn."""
 
-    Attributes
-    ----------
-    values : ndarray of shape (n_rows, n_outputs)
-        C-contiguous: int32 class codes, or finite float64 numbers.
-    n_classes : tuple of int
-        The number of classes of each output. Empty for regression.
-    weights : ndarray of shape (n_rows,) or None
-        Contiguous, finite, not negative and not all zero.
-    """
-
+    # Class codes or finite numbers, C-contiguous, of shape (n_rows, n_outputs).
     values: NDArray[np.int32] | NDArray[np.float64]
-    n_classes: tuple[int, ...] = ()
-    weights: NDArray[np.float64] | None = None
+    n_classes: tuple[int, ...] = ()  # of each output; empty for regression
+    weights: NDArray[np.float64] | None = None  # contiguous, finite, not negative and not all zero
 
     @property
     def width(self) -> int:
@@ -57,24 +48,12 @@ class SurvivalTarget(Target):
 
 
 class LevelEffect(NamedTuple):
-    """A category of many levels as a column of whole numbers, called places, that rise with its effect.
+    """A category of many levels as a column of whole numbers, called places, that rise with its effect."""
 
-    Attributes
-    ----------
-    feature : int
-        The category's position in the table.
-    level_places : ndarray of shape (n_levels,)
-        Each level's place at prediction, or `UNSEEN` for one that training lacks.
-    unseen_place : int
-        The place of an effect of zero.
-    row_places : ndarray of shape (n_rows,)
-        Each training row's place, found without its own target.
-    """
-
-    feature: int
-    level_places: NDArray[np.uint32]
-    unseen_place: int
-    row_places: NDArray[np.uint16]
+    feature: int  # the category's position in the table
+    level_places: NDArray[np.uint32]  # each level's at prediction, or `UNSEEN` for one that training lacks
+    unseen_place: int  # that of an effect of zero
+    row_places: NDArray[np.uint16]  # each training row's, found without its own target
 
     def stored_order(self) -> NDArray[np.uint32]:
         """Return the levels' places as a tree lists them: after their number."""
@@ -149,21 +128,11 @@ class Rules:
 
 @dataclass(frozen=True)
 class Strata:
-    """A sample that takes a set number of draws from each class.
+    """A sample that takes a set number of draws from each class."""
 
-    Attributes
-    ----------
-    codes : ndarray of shape (n_eligible,)
-        The class of each row of positive weight.
-    quotas : ndarray of shape (n_classes,)
-        Each class's number of draws, which is at most its number of rows.
-    replace : ndarray of shape (n_classes,)
-        Whether each class is drawn with replacement.
-    """
-
-    codes: NDArray[np.uint16]
-    quotas: NDArray[np.uint32]
-    replace: NDArray[np.bool_]
+    codes: NDArray[np.uint16]  # the class of each row of positive weight
+    quotas: NDArray[np.uint32]  # each class's number of draws, which is at most its number of rows
+    replace: NDArray[np.bool_]  # whether each class is drawn with replacement
 
     @property
     def size(self) -> int:
@@ -173,32 +142,20 @@ class Strata:
 
 @dataclass(frozen=True)
 class Bags:
-    """How each tree draws its rows from those of positive weight.
+    """How each tree draws its rows from those of positive weight."""
 
-    Attributes
-    ----------
-    n_draws : int or None
-        None takes each row once.
-    replace : bool
-        Whether a row or group can be drawn again.
-    balance_classes : bool
-        Whether to weight each row by the inverse of its class's share of the bag's draws.
-    groups : ndarray of shape (n_rows,) or None
-        Each row's group, if a draw takes a whole one. They are numbered from 0 in the order of their first
-        rows of positive weight, and those with no such row come last.
-    weights : ndarray of shape (n_eligible,) or None
-        If the rows of positive weight are not equally likely, their weights over the greatest. These steer
-        the draw, and the target's multiply its counts.
-    strata : Strata or None
-        If given, a tree takes this sample, from a bootstrap of the groups if there are any. With `replace`,
-        its bag is then a bootstrap of the sample, of `n_draws` at most, and otherwise the sample itself.
-    """
-
-    n_draws: int | None = None
-    replace: bool = True
+    n_draws: int | None = None  # None takes each row once
+    replace: bool = True  # whether a row or group can be drawn again
+    # Whether to weight each row by the inverse of its class's share of the bag's draws.
     balance_classes: bool = False
+    # Each row's group, if a draw takes a whole one. They are numbered from 0 in the order of their first
+    # rows of positive weight, and those with no such row come last.
     groups: NDArray[np.uint32] | None = None
+    # If the rows of positive weight are not equally likely, their weights over the greatest. These steer
+    # the draw, and the target's multiply its counts.
     weights: NDArray[np.float32] | None = None
+    # If given, a tree takes this sample, from a bootstrap of the groups if there are any. With `replace`,
+    # its bag is then a bootstrap of the sample, of `n_draws` at most, and otherwise the sample itself.
     strata: Strata | None = None
 
 
@@ -211,20 +168,13 @@ def columns_of_features(n_features: int, viewed_columns: Sequence[int]) -> NDArr
 
 
 class RankedOutcomes(NamedTuple):
-    """The outcomes of a table's rows.
+    """The outcomes of a table's rows."""
 
-    Attributes
-    ----------
-    event_times : ndarray
-        The distinct times at which a row of positive weight had its event, ascending.
-    ranks : ndarray of shape (n_rows,)
-        Twice the number of those that are at most the row's time, plus 1 for an event.
-    scores : ndarray of shape (n_rows, 1)
-        The row's event less the table's Nelson-Aalen hazard at its time. Levels are ordered by their means.
-    """
-
+    # The distinct times at which a row of positive weight had its event, ascending.
     event_times: NDArray[np.float64]
+    # For each row, twice the number of those that are at most its time, plus 1 for an event.
     ranks: NDArray[np.uint32]
+    # One column: a row's event less the Nelson-Aalen hazard at its time. Levels are ordered by their means.
     scores: NDArray[np.float64]
 
 

@@ -31,22 +31,12 @@ GOLDEN_STEP, CIRCLE = 0x9E3779B9, 2**32
 
 
 class Bootstrap(NamedTuple):
-    """The units end to end on a line, each as long as its weight.
+    """The units end to end on a line, each as long as its weight."""
 
-    Attributes
-    ----------
-    order, ends : ndarray of shape (n_units,)
-        The units from left to right, and where each ends.
-    guide : ndarray of shape (n_units + 1,)
-        For each of `n_units` equal steps along the line, the place of the unit there.
-    barred : ndarray of shape (N_TURNS, 2)
-        The start and stop of the stretch that is barred in each turn.
-    """
-
-    order: Indices
-    ends: Floats
-    guide: Indices
-    barred: Floats
+    order: Indices  # the units from left to right
+    ends: Floats  # where each ends
+    guide: Indices  # the place of the unit at each of the `n_units + 1` equally spaced points of the line
+    barred: Floats  # the start and stop of the stretch that is barred in each of the `N_TURNS`
 
 
 def relative_weights(weights: Floats | None) -> NDArray[np.float32] | None:
