@@ -2,7 +2,7 @@
 """Before and after a tree: rounding the gradients to integers, and the rows in and out of its bag."""
 
 from libc.math cimport frexp, ldexp
-from libc.stdint cimport int64_t, uint8_t, uint64_t
+from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy
 
 from fastforest._engine.data.config cimport Config
