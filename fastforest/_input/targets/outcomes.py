@@ -25,12 +25,14 @@ def read_outcomes(y: Any, n_rows: int) -> NDArray[np.float64]:
 
 def outcomes_of(event: Output, time: Output, if_swapped: str) -> NDArray[np.float64]:
     """Return the same from two columns. `if_swapped` is the advice for that mistake."""
-    if plain_values(time).dtype == bool or (not _holds_events(event) and _holds_events(time)):
-        raise ValueError(
-            f"The event and the time seem to be swapped: {time.where} holds yes or no, but is taken for the "
-            f"time, and {event.where} for the event. {if_swapped}"
-        )
-    events = _read_events(event)
+    if plain_values(time).dtype == bool:
+        raise _swapped(event, time, if_swapped)
+    try:
+        events = _read_events(event)
+    except ValueError:
+        if _holds_events(time):
+            raise _swapped(event, time, if_swapped) from None
+        raise
     times = _read_time_column(time)
     if times.min() < 0:
         row = int(np.argmax(times < 0))
@@ -84,6 +86,13 @@ def _holds_events(output: Output) -> bool:
     except ValueError:
         return False
     return True
+
+
+def _swapped(event: Output, time: Output, advice: str) -> ValueError:
+    return ValueError(
+        f"The event and the time seem to be swapped: {time.where} holds yes or no, but is taken for the "
+        f"time, and {event.where} for the event. {advice}"
+    )
 
 
 def _read_time_column(output: Output) -> NDArray[np.float64]:
