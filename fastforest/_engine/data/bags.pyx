@@ -14,6 +14,12 @@ from fastforest._engine.data import weighted_draws
 cdef uint64_t N_TURNS = weighted_draws.N_TURNS
 
 
+cdef enum:
+    DRAWS_AT_ONCE = 256
+    # Ctrl-C is looked for after this many.
+    WATCHED_DRAWS = 1 << 20
+
+
 cdef list read_bag_rule(BagRule* rule, object bags, Py_ssize_t n_rows, object eligible):
     """Return the arrays that the rule points into, which the caller keeps alive."""
     cdef list arrays = [bags]
@@ -91,19 +97,28 @@ cdef int read_groups(BagRule* rule, const uint32_t[::1] groups, Py_ssize_t n_row
     return 0
 
 
-cdef inline uint32_t draw_by_weight(
-    const BagRule* rule, const double* barred, uint64_t* stream
+cdef inline void draw_by_weight(
+    const BagRule* rule, const double* barred, uint64_t* stream, Py_ssize_t n_draws, uint32_t* draws
 ) noexcept nogil:
-    cdef Py_ssize_t last = rule.n_units - 1, _
-    cdef double total = rule.ends[last], point = next_share(stream) * (total - (barred[1] - barred[0]))
-    if point >= barred[0]:
-        point = barred[1] + (point - barred[0])
-    cdef Py_ssize_t place = rule.guide[<Py_ssize_t>(point * (rule.n_units / total))]
+    """Add a batch of draws. Each step is a loop of its own, so that the draws' waits for memory overlap."""
+    cdef double points[DRAWS_AT_ONCE]
+    cdef uint32_t places[DRAWS_AT_ONCE]
+    cdef const double* ends = rule.ends
+    cdef uint32_t last = rule.n_units - 1
+    cdef double steps_per_weight = rule.n_units / ends[last], point
+    cdef Py_ssize_t i, _
+    for i in range(n_draws):
+        point = next_share(stream) * (ends[last] - (barred[1] - barred[0]))
+        points[i] = barred[1] + (point - barred[0]) if point >= barred[0] else point
+    for i in range(n_draws):
+        places[i] = rule.guide[<Py_ssize_t>(points[i] * steps_per_weight)]
     for _ in range(2):  # most draws take no more steps, and these need no branch
-        place += (place < last) & (rule.ends[place] <= point)
-    while place < last and rule.ends[place] <= point:
-        place += 1
-    return rule.order[place]
+        for i in range(n_draws):
+            places[i] += (places[i] < last) & (ends[places[i]] <= points[i])
+    for i in range(n_draws):
+        while places[i] < last and ends[places[i]] <= points[i]:
+            places[i] += 1
+        draws[rule.order[places[i]]] += 1
 
 
 cdef void draw_by_chance(
@@ -255,7 +270,7 @@ cdef Py_ssize_t draw_bag(
     That is 0 if memory ran out, or if the watch, which may be NULL, stopped the drawing.
     """
     cdef uint64_t stream = substream(seed, 0)
-    cdef Py_ssize_t n = rule.n_units, wanted = rule.n_draws, i
+    cdef Py_ssize_t n = rule.n_units, wanted = rule.n_draws, n_batched, i, _
     if rule.n_draws < 0:
         n = rule.n_eligible
         for i in range(n):
@@ -268,10 +283,16 @@ cdef Py_ssize_t draw_bag(
     cdef const double* barred = rule.barred + 2 * (seed % N_TURNS) if rule.barred else NULL
     if rule.replace:
         memset(draws, 0, n * sizeof(uint32_t))
-        for i in range(rule.n_draws):
-            if i & 0xFFFFF == 0xFFFFF and watch and should_stop(watch, thread):
+        while wanted:
+            if wanted % WATCHED_DRAWS < DRAWS_AT_ONCE and watch and should_stop(watch, thread):
                 return 0
-            draws[draw_by_weight(rule, barred, &stream) if barred else next_below(&stream, n)] += 1
+            n_batched = min(wanted, <Py_ssize_t>DRAWS_AT_ONCE)
+            wanted -= n_batched
+            if barred:
+                draw_by_weight(rule, barred, &stream, n_batched, draws)
+            else:
+                for _ in range(n_batched):
+                    draws[next_below(&stream, n)] += 1
     elif rule.chances:
         draw_by_chance(rule, &stream, rows, draws)
     else:
