@@ -71,7 +71,7 @@ def test_a_row_is_placed_by_the_shrunken_mean_of_its_levels_other_folds(n_groups
     own = np.array(
         [effect((codes == code) & (folds != fold)) for code, fold in zip(codes, folds, strict=True)]
     )
-    places = np.append(grid.of_levels, grid.unseen)
+    places = np.array([*grid.of_levels.tolist(), grid.unseen])
     assert np.corrcoef(places, effects)[0, 1] > 0.99999
     assert (
         np.mean(grid.of_rows(units, cells) == places[np.abs(own[:, np.newaxis] - effects).argmin(axis=1)])

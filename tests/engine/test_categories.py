@@ -237,7 +237,8 @@ def test_rows_of_weight_zero_do_not_make_a_category_many_levelled(learner):
     kept = ~(X[:, 1] >= 32)
     learner.set_params(categorical_features=[0, 1])
     without = variant(learner).fit(X[kept], y[kept])
-    assert_allclose(outputs(learner.fit(X, y, kept), X), outputs(without, X))
+    with pytest.warns(UserWarning, match="column 1 has levels that training never saw"):
+        assert_allclose(outputs(learner.fit(X, y, kept), X), outputs(without, X))
 
 
 @needs("criterion")

@@ -56,6 +56,8 @@ def test_each_form_gives_a_split_by_levels(form):
 
 
 @with_peers_categories
+# scikit-learn's forest encodes the frame in fit, and then warns that the encoded array has no names.
+@pytest.mark.filterwarnings("ignore:X does not have valid feature names:UserWarning:sklearn")
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize(
     "model", [ff.DecisionTreeRegressor(), ff.RandomForestRegressor(1, bootstrap=False)], ids=repr

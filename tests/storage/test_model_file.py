@@ -7,6 +7,7 @@ import pickle
 import pickletools
 import threading
 import tracemalloc
+from contextlib import nullcontext
 from dataclasses import fields
 from decimal import Decimal
 from zoneinfo import ZoneInfo
@@ -123,7 +124,10 @@ def test_a_tree_thousands_deep_is_stored(restore):
 def test_extreme_values_and_weights_are_stored(learner, restore, weights):
     X = column(-np.inf, 5e-324, 1.79e308, np.inf)
     y = [0, 1, 2, 1] if is_classifier(learner) else [-1e100, 5e-324, -0.0, 1e100]
-    assert_same_model(restore(learner.fit(X, y, weights)), learner, X)
+    is_too_light = isinstance(learner, fastforest.C45Classifier) and sum(weights) < 1
+    with pytest.warns(UserWarning, match="too few to split") if is_too_light else nullcontext():
+        learner.fit(X, y, weights)
+    assert_same_model(restore(learner), learner, X)
 
 
 def test_a_model_of_one_row_is_stored(learner, restore):

@@ -207,6 +207,7 @@ def assert_matches(model, oracle):
         pending += zip(tree.children(node), expected.children, strict=True)
     unseen = random_table(1001, 40)[0]
     unseen[::3, 2] = 7
+    unseen[::2, 4] %= 4  # Prediction warns if most of a column's values are unseen.
     assert_allclose(model.predict_proba(unseen), oracle.predict_proba(unseen), atol=1e-9)
 
 
