@@ -1,15 +1,13 @@
 """The shap package's explainer, for our models."""
 
-import math
 from collections.abc import Sequence
 from importlib.util import find_spec
 from time import perf_counter
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from narwhals.dependencies import is_pandas_series
-from numpy.typing import ArrayLike, NDArray
-from scipy.sparse import issparse
+from numpy.typing import ArrayLike
 from sklearn.utils import shuffle
 
 from fastforest._engine.predict.predictor import Ensemble
@@ -25,12 +23,10 @@ from fastforest._estimator.checks import (
 )
 from fastforest._estimator.docs import documented_with, parse_entries
 from fastforest._estimator.threads import resolve_threads
-from fastforest._input.columns.column import Column
-from fastforest._input.containers.table import Table
-from fastforest._input.schema import Schema, TableLike, Values
-from fastforest._input.series import TEMPORAL, Series
+from fastforest._input.schema import TableLike, Values
 from fastforest._model.aggregation import Aggregation, Mean, Sum
 from fastforest._model.links import Floats
+from fastforest.inspection._cells import shap_cells
 from fastforest.inspection._shap import (
     MODEL_OUTPUTS,
     SummedTrees,
@@ -58,8 +54,6 @@ _CHOICES = {
     "check_additivity": (BOOLEAN,),
     "interactions": (BOOLEAN,),
 }
-MISSING = "missing"
-SECONDS_A_YEAR = 365.2425 * 86_400
 _PARAMETERS = """
 X : array, sparse matrix or frame of shape (n_rows, n_columns)
     The rows. One row may come as a 1-D array or a pandas Series, and then there is no axis of rows.
@@ -186,10 +180,10 @@ class TreeExplainer:
         from shap import Explanation
 
         start, (rows, is_one_row) = perf_counter(), _as_table(X)
-        state = self._model._fitted.with_categories_from(rows)
+        state = self._model._fitted.with_categories_from(rows)  # So that every ordered level has its rank.
         table = state.encode(rows, self._n_threads)
         values, bases = self._explain(table, y, state.aggregation, interactions, check_additivity)
-        data, display_data = _plotted_cells(state.schema, rows, table)
+        data, display_data = shap_cells(state.schema, rows, table)
         explanation = Explanation(
             values,
             base_values=bases,
@@ -360,71 +354,3 @@ def _check_additivity(values: Floats, bases: Floats, outputs: Floats, scores: Fl
             f"The SHAP values of row {row} add up to {totals[row, score]}, but the model gives "
             f"{outputs[row, score]}. Pass check_additivity=False to have them anyway."
         )
-
-
-class Labelled(float):
-    """A number on an axis, which is printed as the cell that it stands for."""
-
-    label: str
-
-    @classmethod
-    def of(cls, number: float, label: str) -> Self:
-        """Return the number with this label."""
-        labelled = cls(number)
-        labelled.label = label
-        return labelled
-
-    def __repr__(self) -> str:
-        return self.label
-
-
-def _plotted_cells(schema: Schema, X: TableLike, encoded: Values) -> tuple[NDArray[Any], NDArray[Any] | None]:
-    """Return an Explanation's `data`, to place and colour by, and its `display_data`, to print.
-
-    shap's plots fail on a date, and on text that has a missing value among it. They give an axis a tick for
-    each distinct cell if the printed form is text, and leave a column grey if it cannot be read as numbers.
-    A table of numbers needs no `display_data`.
-    """
-    numbers = np.array((encoded.toarray() if issparse(encoded) else encoded)[:, : schema.n_columns])
-    columns = {
-        at: own for at, own in schema.described.items() if at < schema.n_columns and own.kind != "empty"
-    }
-    table = Table(X)
-    if table.is_sparse or not columns:
-        return numbers, None
-    data, shown, positions = numbers.astype(object), numbers.astype(object), schema.match(table)
-    for at, column in columns.items():
-        series = table.read(positions[at], schema._where(at))
-        data[:, at], shown[:, at] = _cells(column, series, numbers[:, at].astype(np.float64))
-    has_text = any(isinstance(cell, str) for cell in data[0])
-    return data if has_text else data.astype(np.float64), shown
-
-
-def _cells(column: Column, series: Series, numbers: Floats) -> tuple[NDArray[Any], NDArray[Any]]:
-    labels = _labels(column, series, numbers)
-    if column.category and series.holds == "number":
-        return series.spread(np.where(series.present(), series.values.astype(float), np.nan), np.nan), labels
-    if column.kind == "nominal":
-        return labels, labels
-    if column.kind in ("ordered", "boolean"):
-        return numbers, labels
-    if column.kind in ("date", "datetime"):
-        numbers = 1970 + (numbers + column.origin) / SECONDS_A_YEAR
-    elif column.kind in TEMPORAL:
-        numbers = (numbers + column.origin) / (3600 if column.kind == "time" else 1)
-    pairs = zip(numbers.tolist(), labels.tolist(), strict=True)
-    is_plain = column.kind == "number"
-    shown = [at if is_plain and not math.isnan(at) else Labelled.of(at, label) for at, label in pairs]
-    return numbers, np.array(shown, object)
-
-
-def _labels(column: Column, series: Series, numbers: Floats) -> NDArray[Any]:
-    """Return each cell's text. It is the table's own where it can be, since an unseen level has no code."""
-    if series.holds == "text" or (column.category and series.holds == "number"):
-        texts = np.array([str(value) for value in series.values.tolist()], object)
-        if series.holds == "number":
-            texts[:] = [text.removesuffix(".0") for text in texts]
-        return series.spread(np.where(series.present(), texts, MISSING), MISSING)
-    distinct, rows = np.unique(numbers, return_inverse=True)
-    written = [MISSING if math.isnan(at) else column.text_at(at).removesuffix(" 00:00:00") for at in distinct]
-    return np.array(written, object)[rows]

@@ -2,28 +2,32 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from narwhals.dependencies import is_pandas_dataframe
 from numpy.typing import ArrayLike
-from scipy.sparse import issparse
+from sklearn.base import is_outlier_detector
 
 from fastforest._estimator.base import check_model, state_of
 from fastforest._estimator.checks import NONE, Kind, check_parameter, integer_from, is_integer
 from fastforest._estimator.state import FittedState
 from fastforest._estimator.threads import resolve_threads
-from fastforest._input.columns.column import Column
+from fastforest._input.containers.indexing import match_table, take
 from fastforest._input.containers.table import Table
 from fastforest._input.messages import listing, printable
-from fastforest._input.schema import Schema, TableLike
+from fastforest._input.schema import TableLike
 from fastforest._input.targets.labels import label_key, label_list
+from fastforest._input.targets.weights import read_weights
 from fastforest._learners.bagged.state import BaggedState
 from fastforest._learners.survival.state import SurvivalState
 from fastforest._model.importances import importances as impurity_importances
-from fastforest._model.links import IDENTITY, Floats, Logistic
-from fastforest.export._conditions import level_text, number_text
+from fastforest._model.links import IDENTITY, Floats, Link, Logistic
+from fastforest.export._conditions import number_text
+from fastforest.inspection._cells import cell_texts, dense
+from fastforest.inspection._dependence import Dependence, dependence, predictions
 from fastforest.inspection._out_of_bag import out_of_bag_errors, read_training
 from fastforest.inspection._shap import SummedTrees, explainable_state
 
@@ -40,6 +44,9 @@ WIDTH, MARGINS, ROW_HEIGHT, CURVE_HEIGHT = 7.5, 1.3, 0.3, 4.0
 LONGEST_LABEL = 44
 # Past this many curves the colours repeat, and a legend would mislead.
 LONGEST_LEGEND = 10
+# Partial dependence has this many panels in a row, each of this width and height.
+PANELS_ACROSS, PANEL = 3, (4.5, 3.5)
+TIME_UNITS = {"days": 86_400, "hours": 3600, "minutes": 60, "seconds": 1}
 
 
 def plot_importances(
@@ -118,11 +125,9 @@ def plot_contributions(
     """
     _check_plot("plot_contributions", max_features)
     state, n_threads = explainable_state(model, "plot_contributions"), resolve_threads(model.n_jobs)
-    state = state.with_categories_from(X)
-    table = state.encode(X, n_threads)
-    cells = table[[_position("row", row, table.shape[0])]]
-    cells = cells.toarray() if issparse(cells) else cells
-    (values,), bases = SummedTrees(state).path_dependent(cells, n_threads)
+    X = match_table(state.schema, X)
+    cells = dense(take(X, [_position("row", row, X.shape[0])]))
+    (values,), bases = SummedTrees(state).path_dependent(state.encode(cells), n_threads)
     if isinstance(state.aggregation.link, Logistic):  # The one score is the second class's.
         values, bases = np.hstack([-values, values]), np.append(-bases, bases)
     score = _chosen_score(state, output, bases + values.sum(axis=0))
@@ -130,12 +135,81 @@ def plot_contributions(
     steps, names = values[:, score], state.schema.column_names()
     order = np.argsort(-np.abs(steps), kind="stable")
     shown, rest = np.split(order, [max_features or len(order)])
-    labels = [f"{names[at]} = {_column_text(state.schema, at, cells[0])}" for at in shown.tolist()]
+    labels = [f"{names[at]} = {cell_texts(Table(cells).read(at, 'X'))[0]}" for at in shown.tolist()]
     sizes = steps[shown]
     if len(rest):
         labels.append(f"{len(rest):,} other column{'s' * (len(rest) > 1)}")
         sizes = np.append(sizes, steps[rest].sum())
-    return _draw_waterfall(labels, sizes, bases[score], _unit_of(state, score), ax)
+    unit = _axis_label(state, state.aggregation.link, _score_names(state, len(bases))[score])
+    return _draw_waterfall(labels, sizes, bases[score], unit, ax)
+
+
+def plot_partial_dependence(
+    model: Any,
+    X: TableLike,
+    features: str | int | Iterable[str | int],
+    *,
+    output: Any = None,
+    grid_resolution: int = 50,
+    sample_weight: ArrayLike | None = None,
+    ax: Any = None,
+) -> Any:
+    """Draw how the average prediction changes with a column, in a panel for each column.
+
+    Each point is the mean prediction for X once every row is given that value. The prediction is
+    `predict_proba`, `predict` or, in an isolation forest, `score_samples`. A category gets a dot for each of
+    its 20 most frequent levels. Numbers, dates and times get an axis, and beside it a dot for a missing value
+    or a word among them. A date's point includes the effect of its weekday and its season.
+
+    Parameters
+    ----------
+    model : fitted model
+        Any of fastforest's.
+    X : array, sparse matrix or frame of shape (n_rows, n_columns)
+        The rows to average over, which also supply the values. All are predicted for each point, so pass a
+        sample of a long table.
+    features : str, int or a list of them
+        The columns, by name or by position in the training table.
+    output : label or int, optional
+        The class to draw, or the position of one of several outputs. By default all are drawn, but of two
+        classes only the second.
+    grid_resolution : int, default=50
+        The most points on a curve. They are evenly spaced quantiles of the column's distinct values.
+    sample_weight : array-like of shape (n_rows,), optional
+        The rows' weights in the average.
+    ax : matplotlib Axes or a list of them, optional
+        Where to draw, one for each column. The default is a new figure, whose panels share their y axis.
+
+    Returns
+    -------
+    matplotlib Axes, or a list of them if `features` is a list
+        The means are ``ax.lines[0].get_ydata()``.
+    """
+    _check_plot("plot_partial_dependence")
+    check_parameter("grid_resolution", grid_resolution, {"grid_resolution": (integer_from(2),)})
+    model = check_model(model)
+    state, is_one = model._fitted, isinstance(features, str) or not isinstance(features, Iterable)
+    names, X = state.schema.column_names(), match_table(state.schema, X)
+    positions = [_column_position(own, names) for own in np.array(features, object, ndmin=1)]
+    axes = None if ax is None else list(np.ravel(ax))
+    if not positions or (axes and len(axes) != len(positions)):
+        raise ValueError("features must list at least one column, and ax must have one Axes for each.")
+    weights, (means,) = read_weights(sample_weight, X.shape[0]), predictions(model, X)[:1]
+    if output is not None:
+        scores = [_chosen_score(state, output, means)]
+    elif len(scores := [1] if state.n_classes == (2,) else list(range(len(means)))) > LONGEST_LEGEND:
+        raise ValueError(f"The model has {len(scores):,} classes or outputs. Choose one with output.")
+    labels = [_score_names(state, len(means))[at] for at in scores]
+    unit = _axis_label(state, IDENTITY, labels[0] if len(labels) == 1 else "")
+    unit = "Score (lower is more anomalous)" if is_outlier_detector(model) else unit
+    found = [dependence(model, X, at, grid_resolution, weights) for at in positions]
+
+    axes = axes or _new_panels(len(positions))
+    for panel, at, own in zip(axes, positions, found, strict=True):
+        _draw_dependence(own, scores, names[at], f"Average {unit[0].lower()}{unit[1:]}", panel)
+    if len(labels) > 1:
+        _add_legend(axes[0], labels)
+    return axes[0] if is_one else axes
 
 
 def plot_oob_error(model: Any, X: TableLike, y: ArrayLike, *, ax: "Axes | None" = None) -> "Axes":
@@ -220,13 +294,9 @@ def plot_survival(
     else:
         curves, unit = forest.predict_survival_function(X, times=times), "Probability of survival"
     ax = _curve_axes("Time", unit, ax)
-    for curve, name in zip(curves, names, strict=True):
-        # Matplotlib leaves a label that starts with an underscore out of the legend.
-        ax.step(times, curve, where="post", label=" " * name.startswith("_") + _shortened(name))
+    ax.step(times, curves.T, where="post")
     ax.set_ylim(bottom=0, auto=None)
-    if len(names) <= LONGEST_LEGEND:
-        for text in ax.legend().get_texts():
-            text.set_parse_math(False)
+    _add_legend(ax, names)
     return ax
 
 
@@ -264,6 +334,14 @@ def _position(name: str, value: Any, count: int) -> int:
     return int(value) % count
 
 
+def _column_position(feature: Any, names: list[str]) -> int:
+    if is_integer(feature):
+        return _position("features", feature, len(names))
+    if not isinstance(feature, str) or feature not in names:
+        raise ValueError(f"features has {feature!r}, which is not one of the columns: {listing(names)}.")
+    return names.index(feature)
+
+
 def _chosen_score(state: FittedState, output: Any, scores: Floats) -> int:
     if len(state.classes) != 1:
         return _position("output", 0 if output is None else output, len(scores))
@@ -276,32 +354,59 @@ def _chosen_score(state: FittedState, output: Any, scores: Floats) -> int:
     return keys.index(label_key(output))
 
 
-def _unit_of(state: FittedState, score: int) -> str:
-    link = state.aggregation.link
+def _score_names(state: FittedState, n_scores: int) -> list[str]:
+    """Return the class or the output of each score. Several outputs have their classes end to end."""
+    if not state.classes:
+        return [f"output_{at}" for at in range(n_scores)] if n_scores > 1 else [""]
+    prefixes = [f"output_{at} = " * (len(state.classes) > 1) for at in range(len(state.classes))]
+    return [f"{prefixes[at]}{label}" for at, own in enumerate(state.classes) for label in label_list(own)]
+
+
+def _axis_label(state: FittedState, link: Link, name: str) -> str:
     if isinstance(state, SurvivalState):
         return "Risk score"
-    if not state.classes:
-        return link.score_name if state.n_outputs == 1 else f"{link.score_name} of output_{score}"
-    # A leaf has all outputs' classes end to end.
-    output, label = [(at, label) for at, own in enumerate(state.classes) for label in label_list(own)][score]
-    name = str(label) if len(state.classes) == 1 else f"output_{output} = {label}"
-    return f"{'Probability' if link == IDENTITY else link.score_name} of {name}"
+    unit = "Probability" if state.classes and link == IDENTITY else link.score_name
+    return f"{unit} of {name}" if name else unit
 
 
-def _column_text(schema: Schema, position: int, row: Floats) -> str:
-    """Return a row's value in a column. A word among numbers or dates is in one of its views."""
-    features = schema.features_of([position])
-    present = next((at for at in features if not math.isnan(row[at])), features[-1])
-    return _cell_text(schema.column(position if schema.is_calendar(present) else present), row[present])
+def _draw_dependence(found: Dependence, scores: list[int], name: str, unit: str, ax: "Axes") -> None:
+    column, points, dots = found.column, found.points, ax
+    if len(points) and column.kind in ("date", "datetime"):
+        # Each date has its own weekday, so a line between two would show a trend that is not there.
+        ax.plot(list(map(column.value_at, points)), found.at_points[:, scores], ".")
+        dates = import_module("matplotlib.dates")
+        ax.xaxis.set_major_locator(locator := dates.AutoDateLocator(minticks=3, maxticks=8))
+        ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
+        name += " (UTC)" * bool(column.zone)
+    elif len(points):
+        if column.kind in ("time", "duration"):
+            points = points + column.origin
+            word = next((own for own, size in TIME_UNITS.items() if abs(points).max() >= 2 * size), "seconds")
+            points, name = points / TIME_UNITS[word], f"{name} ({word})"
+        ax.plot(points, found.at_points[:, scores], ".-")
+        ax.locator_params("x", integer=bool((points == points.round()).all()))
+    if n_levels := len(found.levels):
+        if len(points):
+            dots = ax.inset_axes((1.02, 0, 0.08 * n_levels, 1), sharey=ax)
+            dots.tick_params(left=False, labelleft=False)
+        dots.plot(found.at_levels[:, scores], "o")
+        texts = list(map(_shortened, found.levels))
+        slant: Any = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
+        has_room = dots is ax and n_levels * max(map(len, texts)) < LONGEST_LABEL
+        dots.set_xticks(range(n_levels), texts, parse_math=False, **{} if has_room else slant)
+        dots.set_xlim(-0.5, n_levels - 0.5)
+        dots.grid(visible=True, alpha=0.3)
+    _curve_axes(name, unit, ax)
 
 
-def _cell_text(column: Column, cell: np.floating[Any]) -> str:
-    if math.isnan(cell):
-        return "missing or unseen" if column.category else "missing"
-    if column.kind == "number":
-        # Converting through text keeps a float32 from gaining spurious digits.
-        return number_text(float(str(cell)), 3)
-    return level_text(column, int(cell)) if column.category else column.text_at(float(cell))
+def _add_legend(ax: "Axes", names: Sequence[str]) -> None:
+    """Name the last lines that were drawn. No name is read as a formula."""
+    for line, name in zip(ax.lines[-len(names) :], names, strict=True):
+        # Matplotlib leaves a label that starts with an underscore out of the legend.
+        line.set_label(" " * name.startswith("_") + _shortened(name))
+    if len(names) <= LONGEST_LEGEND:
+        for text in ax.legend().get_texts():
+            text.set_parse_math(False)
 
 
 def _draw_waterfall(names: Sequence[str], steps: Floats, base: float, unit: str, ax: "Axes | None") -> "Axes":
@@ -327,15 +432,16 @@ def _draw_waterfall(names: Sequence[str], steps: Floats, base: float, unit: str,
 
 
 def _curve_axes(xlabel: str, ylabel: str, ax: "Axes | None") -> "Axes":
-    ax = ax or _new_axes(CURVE_HEIGHT)
-    ax.set(xlabel=xlabel, ylabel=ylabel)
+    ax = ax or _new_figure(WIDTH, CURVE_HEIGHT).subplots()
+    ax.set_xlabel(_shortened(xlabel), parse_math=False)
+    ax.set_ylabel(_shortened(ylabel), parse_math=False)
     ax.grid(visible=True, alpha=0.3)
     return ax
 
 
 def _bar_axes(names: Sequence[str], unit: str, ax: "Axes | None") -> "Axes":
     """Return Axes with a row for each name, the first at the top. No name is read as a formula."""
-    ax = ax or _new_axes(MARGINS + ROW_HEIGHT * len(names))
+    ax = ax or _new_figure(WIDTH, MARGINS + ROW_HEIGHT * len(names)).subplots()
     ax.set_yticks(range(len(names)), list(map(_shortened, names)), parse_math=False)
     ax.set_ylim(len(names) - 0.4, -0.6)
     ax.set_xlabel(printable(unit), parse_math=False)
@@ -344,10 +450,17 @@ def _bar_axes(names: Sequence[str], unit: str, ax: "Axes | None") -> "Axes":
     return ax
 
 
-def _new_axes(height: float) -> "Axes":
+def _new_panels(count: int) -> "list[Axes]":
+    down, across = math.ceil(count / PANELS_ACROSS), min(count, PANELS_ACROSS)
+    figure = _new_figure(max(WIDTH, PANEL[0] * across), PANEL[1] * down + 0.5)
+    first = figure.add_subplot(down, across, 1)
+    return [first, *(figure.add_subplot(down, across, at + 1, sharey=first) for at in range(1, count))]
+
+
+def _new_figure(width: float, height: float) -> Any:
     from matplotlib import pyplot  # A caller who brings an Axes may not want a backend chosen.
 
-    return pyplot.subplots(figsize=(WIDTH, height), layout="constrained")[1]
+    return pyplot.figure(figsize=(width, height), layout="constrained")
 
 
 def _shortened(name: str) -> str:

@@ -105,9 +105,9 @@ def test_a_rows_cells_are_shown_as_the_table_has_them(fitted):
     assert sorted(labels(plot_contributions(model, row))[1:-1]) == [
         "grade = top",
         "member = True",
-        "since = 2024-01-05 00:00:00",
+        "since = 2024-01-05",
         "size = missing",
-        "town = missing or unseen",
+        "town = nowhere",
     ]
 
 
