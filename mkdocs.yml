@@ -15,9 +15,15 @@ exclude_docs: |
 
 nav:
   - Overview: index.md
-  - installing.md
-  - scikit-learn.md
-  - lightgbm-and-xgboost.md
+  - Recipes:
+      - Churn: churn.md
+      - Pricing: pricing.md
+      - Forecasting: forecasting.md
+      - A textbook exercise: textbook.md
+  - Getting started:
+      - installing.md
+      - scikit-learn.md
+      - lightgbm-and-xgboost.md
   - Learning:
       - tables.md
       - autoforest.md
