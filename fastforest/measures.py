@@ -5,7 +5,8 @@ known, a gain is then multiplied by those rows' share of the weight, and the spl
 missing rows as one more branch.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from numbers import Real
 from operator import attrgetter
 from typing import Any
 
@@ -22,8 +23,9 @@ from fastforest._input import cells
 from fastforest._input.columns.encoding import encode_series
 from fastforest._input.columns.learning import as_levels, learn_column
 from fastforest._input.containers.table import Table
+from fastforest._input.messages import warn
 from fastforest._input.schema import Schema, TableLike
-from fastforest._input.targets.labels import encode_labels
+from fastforest._input.targets.labels import Labels, encode_labels
 from fastforest._input.targets.outputs import split_outputs
 from fastforest._input.targets.weights import eligible_rows, read_weights
 from fastforest._measures import (
@@ -32,9 +34,8 @@ from fastforest._measures import (
     FeatureScore,
     SplitStats,
     best_threshold,
-    entropy_of,
     group_sums,
-    impurity,
+    impurity_of_counts,
     read_column,
 )
 from fastforest._model.links import Floats
@@ -64,12 +65,17 @@ _MEASURES: dict[str, tuple[str, Callable[[SplitStats], float], bool]] = {
     "conditional_entropy": ("entropy", attrgetter("after"), False),
     "weighted_gini": ("gini", attrgetter("after"), False),
 }
+_USE_COUNTS = "It takes a label for each row. For each class's count or share, write counts=[...]."
 _COLUMN = "array-like of shape (n_rows,)"
 _documented = documented_with(
     {
         "x": (_COLUMN, "One column of any type. Each distinct value is a level, and has a branch."),
         "y": (_COLUMN, "The labels, of any type. A missing one is an error."),
         "sample_weight": (_COLUMN, "How many rows each row counts as."),
+        "counts": (
+            "array-like or dict",
+            "In place of `y`: the number of rows in each class, or their shares.",
+        ),
     }
 )
 
@@ -97,7 +103,9 @@ def information_content(p: ArrayLike) -> float | NDArray[np.float64]:
 
 
 @_documented
-def entropy(y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+def entropy(
+    y: ArrayLike | None = None, sample_weight: ArrayLike | None = None, *, counts: Any = None
+) -> float:
     """Measure the mean surprise of a label: −Σ p log2(p), over the classes' shares p.
 
     {parameters}
@@ -111,13 +119,14 @@ def entropy(y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
     --------
     >>> entropy(["yes", "yes", "no", "no"])
     1.0
+    >>> round(entropy(counts=[9, 5]), 3)
+    0.94
     """
-    target, _ = _read_classes(y, sample_weight, _count_rows(y, "y"))
-    return impurity(target, "entropy")
+    return impurity_of_counts(_class_weights(y, sample_weight, counts), "entropy")
 
 
 @_documented
-def gini(y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+def gini(y: ArrayLike | None = None, sample_weight: ArrayLike | None = None, *, counts: Any = None) -> float:
     """Measure the chance that two labels, drawn with replacement, differ: 1 − Σ p².
 
     {parameters}
@@ -131,9 +140,10 @@ def gini(y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
     --------
     >>> gini(["yes", "yes", "yes", "no"])
     0.375
+    >>> round(gini(counts=[9, 5]), 3)
+    0.459
     """
-    target, _ = _read_classes(y, sample_weight, _count_rows(y, "y"))
-    return impurity(target, "gini")
+    return impurity_of_counts(_class_weights(y, sample_weight, counts), "gini")
 
 
 @_documented
@@ -198,7 +208,7 @@ def split_information(x: ArrayLike, sample_weight: ArrayLike | None = None) -> f
     """
     branches, n_levels = _read_nominal(x)
     weights = _read_relative_weights(sample_weight, len(branches))
-    return entropy_of(group_sums(branches - NO_BRANCH, weights, n_levels + 1))
+    return impurity_of_counts(group_sums(branches - NO_BRANCH, weights, n_levels + 1), "entropy")
 
 
 @_documented
@@ -307,7 +317,7 @@ def rank_features(
     if not isinstance(name, str) or name not in _MEASURES:
         raise ValueError(f"measure must be one of {', '.join(map(repr, _MEASURES))}, but is {measure!r}.")
     schema, values = Schema.learn(X, categorical_features, takes_views=False)
-    target, rows = _read_classes(y, sample_weight, values.shape[0], allow_fractions=False)
+    target, rows, _ = _read_classes(y, sample_weight, values.shape[0], allow_fractions=False)
     values, (criterion, read, higher_is_better) = by_columns(values), _MEASURES[name]
     features: Sequence[str | int] = schema.names or range(schema.n_columns)
 
@@ -319,7 +329,7 @@ def rank_features(
             threshold = best_threshold(numbers, target, criterion)
             is_above = numbers > (np.inf if threshold is None else threshold)
             branches, n_branches = _branches(numbers, is_above), 2
-        found = read(SplitStats.of(target, branches, n_branches, criterion))
+        found = read(SplitStats(target, branches, n_branches, criterion))
         return FeatureScore(features[at], found, None if threshold is None else column.value_at(threshold))
 
     # Searching a long column takes most of the time, and releases the GIL.
@@ -352,24 +362,46 @@ def majority_vote_error(n_voters: ArrayLike, error_rate: ArrayLike) -> float | N
     >>> round(majority_vote_error(25, 0.35), 4)
     0.0604
     """
-    given, p = cells.as_array(n_voters, "n_voters"), _read_probabilities(error_rate, "error_rate")
-    n = cells.as_floats(given.reshape(-1), "n_voters").astype(np.float64)
+    n, p = _read_floats(n_voters, "n_voters"), _read_probabilities(error_rate, "error_rate")
     if not (valid := np.isfinite(n) & (n >= 1) & (n == np.floor(n))).all():
         raise ValueError(f"n_voters must be a whole number, at least 1, but holds {n[~valid][0]:g}.")
     # For 2k − 1 voters the binomial tail is the incomplete beta function I_p(k, k). That is a tail of
     # Student's t with 2k degrees of freedom, which stays accurate at any k.
-    degrees = (n + n % 2).reshape(given.shape)
+    degrees = n + n % 2
     with np.errstate(divide="ignore", over="ignore"):
         return _plain(stdtr(degrees, np.sqrt(degrees) * (p - 0.5) / np.sqrt(p * (1 - p))))
+
+
+def _class_weights(y: ArrayLike | None, sample_weight: ArrayLike | None, counts: Any) -> Floats:
+    """Return each class's weight, from either the labels or the counts."""
+    if (y is None) == (counts is None) or (y is None and sample_weight is not None):
+        raise TypeError("Give either y, the rows' labels, with any sample_weight, or counts alone.")
+    if y is None:
+        weights = _read_floats(list(counts.values()) if isinstance(counts, Mapping) else counts, "counts")
+        if weights.ndim != 1 or not (weights.any() and weights.min() >= 0 and weights.max() < np.inf):
+            raise ValueError("counts must list a number for each class: none negative, and not all zero.")
+        return weights / weights.max()
+    if isinstance(y, Mapping | Real):
+        raise ValueError(f"y is of type {type(y).__name__}. {_USE_COUNTS}")
+    target, _, classes = _read_classes(y, sample_weight, _count_rows(y, "y"))
+    if sample_weight is None and len(target.values) > 1 and cells.is_number_type(type(classes[0])):
+        labels = _read_floats(classes, "y")[target.values[:, 0].astype(np.intp)]
+        # Shares may have been rounded, as in 0.33, 0.33, 0.33.
+        if labels.min() >= 0 and labels.max() < 1 and abs(labels.sum() - 1) <= 0.05:
+            raise ValueError(f"y looks like the classes' shares. {_USE_COUNTS}")
+        # Classes are usually numbered from 0 or 1, so distinct numbers that skip some are likelier counts.
+        if labels.min() >= 0 and len(classes) == len(labels) < labels.max() and not (labels % 1).any():
+            warn(f"y is read as {len(labels)} rows, each of another class. {_USE_COUNTS}")
+    return group_sums(target.values[:, 0], target.weights, len(classes))
 
 
 def _score(name: str, x: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None) -> float:
     branches, n_levels = _read_nominal(x)
     if (n_labels := _count_rows(y, "y")) != len(branches):
         raise ValueError(f"x has {len(branches)} rows but y has {n_labels}. Give one label for each row.")
-    target, rows = _read_classes(y, sample_weight, len(branches))
+    target, rows, _ = _read_classes(y, sample_weight, len(branches))
     criterion, read, _ = _MEASURES[name]
-    return read(SplitStats.of(target, branches if rows is None else branches[rows], n_levels, criterion))
+    return read(SplitStats(target, branches if rows is None else branches[rows], n_levels, criterion))
 
 
 def _branches(column: Floats, codes: NDArray[Any]) -> Branches:
@@ -391,15 +423,15 @@ def _read_nominal(x: ArrayLike) -> tuple[Branches, int]:
 
 def _read_classes(
     y: ArrayLike, sample_weight: ArrayLike | None, n_rows: int, *, allow_fractions: bool = True
-) -> tuple[Target, NDArray[np.uint32] | None]:
-    """Return the labels of the rows of positive weight, and those rows unless they are all."""
+) -> tuple[Target, NDArray[np.uint32] | None, Labels]:
+    """Return the target of the rows of positive weight, those rows unless they are all, and the classes."""
     outputs = split_outputs(y, n_rows)
     if len(outputs) != 1:
         raise ValueError(f"y must be one column of labels, but has {len(outputs)}. Measure each in turn.")
     classes, codes = encode_labels(outputs[0], allow_fractions)
     weights = _read_relative_weights(sample_weight, n_rows)
     target, rows = Target(codes.reshape(-1, 1), (len(classes),), weights), eligible_rows(weights)
-    return target if rows is None else target.take(rows), rows
+    return target if rows is None else target.take(rows), rows, classes
 
 
 def _read_relative_weights(sample_weight: ArrayLike | None, n_rows: int) -> Floats | None:
@@ -422,13 +454,17 @@ def _count_rows(values: Any, name: str) -> int:
     return int(length)
 
 
-def _read_probabilities(values: ArrayLike, name: str) -> Floats:
-    """Return numbers from 0 to 1, in an array of any shape."""
+def _read_floats(values: ArrayLike, name: str) -> Floats:
+    """Return numbers in an array of any shape."""
     given = cells.as_array(values, name)
-    numbers = cells.as_floats(given.reshape(-1), name).astype(np.float64)
+    return cells.as_floats(given.reshape(-1), name).astype(np.float64).reshape(given.shape)
+
+
+def _read_probabilities(values: ArrayLike, name: str) -> Floats:
+    numbers = _read_floats(values, name)
     if not (inside := (numbers >= 0) & (numbers <= 1)).all():
         raise ValueError(f"{name} must be a probability, from 0 to 1, but holds {numbers[~inside][0]}.")
-    return numbers.reshape(given.shape)
+    return numbers
 
 
 def _as_table(x: Any) -> Any:

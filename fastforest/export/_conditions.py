@@ -2,23 +2,27 @@
 
 import math
 from collections.abc import Collection, Iterable, Sequence
-from collections.abc import Set as AbstractSet
 from dataclasses import replace
+from functools import cache, cached_property
 from itertools import islice
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 
 from fastforest._input.columns.column import Column
 from fastforest._input.messages import printable
-from fastforest.export._decoded_tree import Branch, DecodedTree, LevelRuns
+from fastforest._model.levels import used_levels
+from fastforest._model.nodes import met_missing
+from fastforest.export._decoded_tree import Branch, DecodedTree, LevelRuns, Path, extended
 
 MORE_DIGITS = "..."
 # The fewest significant digits that a threshold keeps.
 SIGNIFICANT = 3
 # A midpoint within this many ULPs of a decimal of up to SHORT_DIGITS digits is taken to be it.
 NOISE, SHORT_DIGITS = 2, 13
+# With more classes than this, only the heaviest few are listed.
+FEW_CLASSES, HEAVIEST = 8, 3
 OR_MISSING = " or missing"
 MISSING_NOTES = {
     "branch": "",
@@ -35,6 +39,32 @@ def number_text(number: float, decimals: int | None) -> str:
     if abs(rounded) < 10.0**-decimals * 9.5 and number and (decimals or not rounded):
         rounded = float(f"{number:.2g}")
     return _exact_text(rounded)
+
+
+def bracketed(texts: Iterable[str]) -> str:
+    """Return texts as a list."""
+    return f"[{', '.join(texts)}]"
+
+
+def one_or_list(texts: list[str]) -> str:
+    """Return a single output's text bare, and those of several as a list."""
+    return texts[0] if len(texts) == 1 else bracketed(texts)
+
+
+def one_or_tuple(items: list[Any]) -> Any:
+    """Return a single output's item bare, and those of several as a tuple."""
+    return items[0] if len(items) == 1 else tuple(items)
+
+
+def weights_text(labels: Sequence[Any], weights: ArrayLike, decimals: int | None, *, named: bool) -> str:
+    """Return the weights of a few classes as [5, 9] or, for those present, as [no: 5, yes: 9]."""
+    weights = np.asarray(weights)
+    if not named and len(weights) <= FEW_CLASSES:
+        return bracketed(number_text(weight, decimals) for weight in weights)
+    present = np.flatnonzero(weights)
+    shown = present if len(present) <= FEW_CLASSES else np.argsort(-weights, kind="stable")[:HEAVIEST]
+    texts = [f"{printable(labels[at])}: {number_text(weights[at], decimals)}" for at in shown]
+    return bracketed(texts + [f"... {len(present) - HEAVIEST} more"] * (len(shown) < len(present)))
 
 
 def share_text(share: float, decimals: int | None) -> str:
@@ -126,94 +156,95 @@ class ConditionFormatter:
         decimals: int | None = 3,
         max_levels: int | None = None,
     ) -> None:
-        self._decoded, self._decimals, self._max_levels = decoded, decimals, max_levels
-        self._thresholds: dict[int, NDArray[np.float64]] = {}
-        # A sentence on missing values, or nothing if the branches themselves say where they go.
-        self.missing_note = MISSING_NOTES[decoded.missing_rule]
-        schema = decoded.schema
-        self._names = schema.names
+        self.decoded, self.decimals, self._max_levels = decoded, decimals, max_levels
+        self._thresholds = cache(lambda feature: np.unique(decoded.thresholds[decoded.features == feature]))
+        # Only the conditions on these features say where a missing value goes.
+        self.with_gaps = set(decoded.features[met_missing(decoded.tree)].tolist())
+        # A sentence that says it instead, for a tree in which a missing value takes no one branch.
+        self.missing_note = MISSING_NOTES[decoded.missing_rule] if self.with_gaps else ""
         if feature_names is not None:
-            self._names = (feature_names,) if isinstance(feature_names, str) else tuple(feature_names)
-            if len(self._names) != schema.n_columns:
+            feature_names = (
+                [feature_names] if isinstance(feature_names, str) else list(map(str, feature_names))
+            )
+            if len(feature_names) != decoded.schema.n_columns:
                 raise ValueError(
-                    f"feature_names has {len(self._names)} names, but the tree was fitted on "
-                    f"{schema.n_columns} columns. Give one name for each."
+                    f"feature_names has {len(feature_names)} names, but the tree was fitted on "
+                    f"{decoded.schema.n_columns} columns. Give one name for each."
                 )
-
-    def raw_name(self, feature: int) -> str:
-        """Return a column's name as it was given, or a view's, such as weekday(placed)."""
-        if view := self._decoded.schema.view(feature):
-            return f"{view.kind}({self.raw_name(view.column)})"
-        if self._names is not None:
-            return str(self._names[feature])
-        labels = self._decoded.schema.labels
-        return f"feature_{feature if labels is None else labels[feature]}"
+        self.feature_names = decoded.schema.feature_names(feature_names)
 
     def name(self, feature: int) -> str:
-        """Return a column's name on one line."""
-        return printable(self.raw_name(feature))
+        """Return the name of a column or a view, on one line."""
+        return printable(self.feature_names[feature])
 
-    def condition(self, branch: Branch) -> str:
-        """Return a whole condition, such as "30 < age <= 41.5 or missing"."""
-        before, after = self._around_name(branch)
+    def condition(self, branch: Branch, above: Path) -> str:
+        """Return a whole condition, such as "30 < age <= 41.5 or missing".
+
+        It leaves out the levels, and the missing values, that the path `above` has ruled out.
+        """
+        before, after = self._around_name(branch, above)
         return f"{before}{self.name(branch.feature)} {after}"
 
-    def test(self, branch: Branch) -> str:
+    def test(self, branch: Branch, above: Path) -> str:
         """Return one split's condition without the column's name, such as "<= 41.5 or missing"."""
-        return self._around_name(branch)[1]
+        return self._around_name(branch, above)[1]
 
-    def _around_name(self, branch: Branch) -> tuple[str, str]:
-        column = self._decoded.schema.column(branch.feature)
-        suffix = OR_MISSING if branch.missing else ""
-        if branch.codes is not None or column.kind == "boolean":
-            return "", self._levels(branch, column)
-        if passes_no_number(branch):
-            return "", "is missing" if branch.missing else "in {}"
-        lower, upper = branch.lower, None if branch.upper == math.inf else branch.upper
-        if column.kind == "ordered" and len(codes := passing_codes(branch, column) or []) == 1:
-            return "", f"= {level_text(column, min(codes))}{suffix}"
-        if lower is None and upper is None:
-            return "", "is anything" if branch.missing else "is not missing"
-        before = ""
-        if lower is not None:
-            text, is_below = self._bound(branch.feature, lower)
-            if upper is None:
-                return "", f"{'>' if is_below else '>='} {text}{suffix}"
+    def _around_name(self, branch: Branch, above: Path) -> tuple[str, str]:
+        feature, column = branch.feature, self.decoded.schema.column(branch.feature)
+        reached = extended(above, branch)[feature]
+        unlisted = "unseen" if column.missing_is_level else "missing"
+        suffix = f" or {unlisted}" if reached.missing and feature in self.with_gaps else ""
+        if reached.missing and reached.codes:
+            excluded = extended(above, replace(branch, missing=False))[feature]
+            if self._lists_exclusions(reached, excluded, column):
+                return "", self._listed(
+                    column, passing_codes(excluded, column) or [], "!=", "not in"
+                ) + suffix
+        codes, is_listed = (
+            passing_codes(reached, column),
+            branch.codes is not None or column.kind == "boolean",
+        )
+        if passes_no_number(reached) or (is_listed and not codes):
+            return "", f"is {unlisted}" if reached.missing else "in {}"
+        passes_all = len(codes or ()) == _count_levels(column) and self.decoded.missing_rule == "branch"
+        if passes_all if is_listed else (branch.lower, branch.upper) == (None, math.inf):
+            return "", "is anything" if reached.missing else f"is not {unlisted}"
+        if codes and (is_listed or len(codes) == 1):
+            return "", self._listed(column, codes, "=", "in") + suffix
+        before, after = self._bounds(branch)
+        return before, after + suffix
+
+    def _bounds(self, branch: Branch) -> tuple[str, str]:
+        before, upper = "", math.inf if branch.upper is None else branch.upper
+        if branch.lower is not None:
+            text, is_below = self._bound(branch.feature, branch.lower)
+            if upper == math.inf:
+                return "", f"{'>' if is_below else '>='} {text}"
             before = f"{text} {'<' if is_below else '<='} "
-        text, is_below = self._bound(branch.feature, math.inf if upper is None else upper)
-        return before, f"{'<=' if is_below else '<'} {text}{suffix}"
+        text, is_below = self._bound(branch.feature, upper)
+        return before, f"{'<=' if is_below else '<'} {text}"
 
     def _bound(self, feature: int, threshold: float) -> tuple[str, bool]:
-        column = self._decoded.schema.column(feature)
+        column = self.decoded.schema.column(feature)
         if column.kind == "ordered":
             return level_text(column, math.floor(threshold)), True
         if column.kind != "number":
             return column.text_at(threshold), True
-        if feature not in self._thresholds:
-            self._thresholds[feature] = self._decoded.thresholds(feature)
-        known = self._thresholds[feature]
+        known = self._thresholds(feature)
         place = int(np.searchsorted(known, threshold))
         others = [other for other in known[max(place - 1, 0) : place + 2].tolist() if other != threshold]
-        return threshold_text(threshold, self._decimals, others)
+        return threshold_text(threshold, self.decimals, others)
 
-    def _levels(self, branch: Branch, column: Column) -> str:
-        unlisted = "unseen" if column.missing_is_level else "missing"
-        suffix, n_levels = f" or {unlisted}" if branch.missing else "", _count_levels(column)
-        if branch.missing and branch.codes and self._lists_exclusions(branch.feature, branch.codes):
-            excluded = passing_codes(replace(branch, missing=False), column) or []
-            return self._listed(column, excluded, "!=", "not in") + suffix
-        codes = passing_codes(branch, column) or []
-        if branch.missing and not codes:
-            return f"is {unlisted}"
-        if len(codes) == n_levels and self._decoded.missing_rule == "branch":
-            return "is anything" if branch.missing else f"is not {unlisted}"
-        return self._listed(column, codes, "=", "in") + suffix
-
-    def _lists_exclusions(self, feature: int, excluded: AbstractSet[int]) -> bool:
+    def _lists_exclusions(self, reached: Branch, excluded: Branch, column: Column) -> bool:
         """Return whether to list the excluded levels: they are fewer, or a model file may drop the rest."""
-        if 2 * len(excluded) < _count_levels(self._decoded.schema.column(feature)):
-            return True
-        return not self._decoded.unused_levels.get(feature, frozenset()) <= excluded
+        n_passing = _count_levels(column) - len(reached.codes or ())
+        unused = self._unused_levels.get(reached.feature, frozenset())
+        return len(excluded.codes or ()) < n_passing or not unused <= (reached.codes or frozenset())
+
+    @cached_property
+    def _unused_levels(self) -> dict[int, frozenset[int]]:
+        used = used_levels([self.decoded.tree], self.decoded.schema.level_counts)
+        return {at: frozenset(np.flatnonzero(~mask).tolist()) for at, mask in used.items() if mask.any()}
 
     def _listed(self, column: Column, codes: Collection[int], one: str, many: str) -> str:
         if len(codes) == 1:

@@ -1,23 +1,20 @@
 """A fitted tree as nodes, with the condition on each branch. Every export starts here."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from collections.abc import Set as AbstractSet
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain, product
-from typing import Any, Literal, Self, TypeGuard
+from typing import Any, Literal, Self, TypeAlias, TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastforest._engine.tree import Tree
-from fastforest._estimator.base import check_model
-from fastforest._estimator.state import FittedState
 from fastforest._input.schema import Schema
-from fastforest._learners.gradient_boosting.base import SumOfRounds
 from fastforest._model import nodes
-from fastforest._model.levels import level_orders, used_levels
+from fastforest._model.levels import level_orders
 
 
 class LevelOrder:
@@ -131,12 +128,21 @@ class Branch:
         return inside | (np.isnan(values) & self.missing)
 
 
+# What a row must satisfy to reach a node: one condition for each column that is tested on the way.
+Path: TypeAlias = Mapping[int, Branch]
+
+
+def extended(path: Path, branch: Branch | None) -> Path:
+    """Return a path that goes on through a branch."""
+    return path if branch is None else {**path, branch.feature: path.get(branch.feature, branch) & branch}
+
+
 class DecodedTree:
-    """One tree's nodes. `features`, `rows`, `weights`, `impurities` and `values` are indexed by node id."""
+    """One tree's nodes. Its arrays, such as `features`, `weights` and `values`, are indexed by node id."""
 
     def __init__(self, tree: Tree, schema: Schema) -> None:
         self.tree, self.schema = tree, schema
-        self.features, self._thresholds = nodes.split_features(tree), nodes.thresholds(tree)
+        self.features, self.thresholds = nodes.split_features(tree), nodes.thresholds(tree)
         self._first_children, self._goes_right = nodes.first_children(tree), nodes.missing_goes_right(tree)
         self._last_left = nodes.last_left_places(tree)
         self.parents = tree.parents()
@@ -155,27 +161,16 @@ class DecodedTree:
             return "stops"
         return "fractional" if nodes.is_fractional(self.tree).any() else "branch"
 
-    @cached_property
-    def unused_levels(self) -> dict[int, frozenset[int]]:
-        """For each category that the tree tests, the codes of the levels that a model file need not keep."""
-        used = used_levels([self.tree], self.schema.level_counts)
-        return {at: frozenset(np.flatnonzero(~mask).tolist()) for at, mask in used.items() if mask.any()}
-
     def children(self, node: int) -> range:
         """Return a node's children: none for a leaf."""
         first = int(self._first_children[node])
         return range(first, first + int(self._n_children[node]))
 
-    def thresholds(self, feature: int) -> NDArray[np.float64]:
-        """Return the tree's distinct finite thresholds on a column, in ascending order."""
-        found = self._thresholds[self.features == feature]
-        return np.unique(found[np.isfinite(found)])
-
     def branches(self, node: int) -> list[Branch]:
         """Return the condition that leads to each of `children`."""
         if not self.children(node):
             return []
-        feature, threshold = int(self.features[node]), float(self._thresholds[node])
+        feature, threshold = int(self.features[node]), float(self.thresholds[node])
         missing_side = int(self._goes_right[node]) if self.missing_rule == "branch" else None
         if not math.isnan(threshold):  # A threshold of infinity tests only for missing values.
             left = Branch(feature, missing_side == 0, upper=threshold)
@@ -218,38 +213,14 @@ class DecodedTree:
         known = frozenset[int]().union(*(branch.codes or () for branch in branches))
         return [*routes, (Branch(branches[0].feature, True, codes=known), node)]
 
-    def walk(self, max_depth: int | None = None) -> Iterator[tuple[int, int, Branch | None]]:
-        """Yield each node down to `max_depth`, in reading order, with its depth and the branch to it."""
-        pending: list[tuple[int, int, Branch | None]] = [(0, 0, None)]
+    def walk(
+        self, max_depth: int | None = None, max_children: int | None = None
+    ) -> Iterator[tuple[int, int, Branch | None, Path]]:
+        """Yield each node in reading order, with its depth, the branch to it, and the path to its parent."""
+        pending: list[tuple[int, int, Branch | None, Path]] = [(0, 0, None, {})]
         while pending:
-            node, depth, branch = pending.pop()
-            yield node, depth, branch
-            if max_depth is None or depth < max_depth:
-                below = zip(self.children(node), self.branches(node), strict=True)
-                pending += reversed([(child, depth + 1, test) for child, test in below])
-
-    def ends(self, max_depth: int | None = None) -> Iterator[tuple[int, list[Branch]]]:
-        """Yield each leaf, or node at `max_depth`, with its path merged to one condition a column."""
-        paths: list[dict[int, Branch]] = []
-        for node, depth, branch in self.walk(max_depth):
-            del paths[depth:]
-            path = dict(paths[-1]) if paths else {}
-            if branch is not None:
-                path[branch.feature] = path.get(branch.feature, branch) & branch
-            paths.append(path)
-            if depth == max_depth or not self.children(node):
-                yield node, list(path.values())
-
-
-def decode_tree(model: Any) -> DecodedTree:
-    """Return a fitted single tree, decoded. Anything else is an error that says what to pass."""
-    model = check_model(model, "tree")
-    kind = type(model)
-    if hasattr(kind, "estimators_"):
-        index = "[0, 0]" if isinstance(model, SumOfRounds) else "[0]"
-        raise TypeError(
-            f"Expected one tree, but this {kind.__name__} is a whole ensemble. "
-            f"Pass one of its trees, such as model.estimators_{index}."
-        )
-    state: FittedState = model._fitted
-    return DecodedTree(state.ensemble.trees[0], state.schema)
+            yield (visit := pending.pop())
+            node, depth, branch, above = visit
+            if depth != max_depth and (children := self.children(node)[:max_children]):
+                path, below = extended(above, branch), zip(children, self.branches(node), strict=False)
+                pending += reversed([(child, depth + 1, test, path) for child, test in below])

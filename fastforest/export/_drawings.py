@@ -7,8 +7,8 @@ from typing import IO, TYPE_CHECKING, Any
 
 from fastforest._input.messages import printable
 from fastforest._storage.streams import in_place
-from fastforest.export._boxes import DrawOptions, font_colour, tree_boxes, wrapped
-from fastforest.export._readable_tree import check_options, documented_export
+from fastforest.export._boxes import font_colour, tree_boxes, wrapped
+from fastforest.export._readable_tree import ReadableTree, documented_export
 
 # Characters to a line in a box, on a branch and in the caption.
 BOX_WIDTH, TEST_WIDTH, CAPTION_WIDTH = 28, 22, 30
@@ -43,8 +43,7 @@ def export_graphviz(
 ) -> str | None:
     """Write a tree in Graphviz's DOT language, which ``dot -Tsvg tree.dot -o tree.svg`` draws.
 
-    A box names the column that its node tests, and each branch shows the values that take it, missing
-    ones included.
+    A box names the column that its node tests, and each branch shows the values that take it.
 
     {parameters}
     out_file : str, path or open text file, optional
@@ -63,20 +62,10 @@ def export_graphviz(
     str or None
         The DOT source, unless it went to `out_file`.
     """
-    check_options(
-        leaves_parallel=leaves_parallel,
-        rotate=rotate,
-        rounded=rounded,
-        special_characters=special_characters,
-        fontname=fontname,
-    )
+    tree = ReadableTree(**locals())
     if not (out_file is None or isinstance(out_file, str | os.PathLike) or hasattr(out_file, "write")):
         raise TypeError(f"out_file is {out_file!r}, but must be a path, an open text file or None.")
-    options = DrawOptions(max_depth, label, filled, impurity, node_ids, proportion, precision, max_levels)
-    boxes, caption = tree_boxes(
-        decision_tree, feature_names, class_names, options, special_characters, fill_colors
-    )
-    font = f"fontname={_quoted([printable(fontname)])}"
+    boxes, font = tree_boxes(tree), f"fontname={_quoted([printable(fontname)])}"
     style = ",".join(["filled"] * filled + ["rounded"] * rounded) or "solid"
     lines = [
         "digraph Tree {",
@@ -84,17 +73,17 @@ def export_graphviz(
         f'node [shape=box, style="{style}", {font}];',
         f"edge [{font}];",
     ]
-    if caption:
-        lines.append(f"label={_quoted(wrapped([caption], CAPTION_WIDTH))};")
-    for box in boxes:
+    if tree.missing_note:
+        lines.append(f"label={_quoted(wrapped([tree.missing_note], CAPTION_WIDTH))};")
+    for node, box in boxes.items():
         colours = f', fillcolor="{box.fill}", fontcolor="{font_colour(box.fill)}"' if filled else ""
-        lines.append(f"{box.node} [label={_quoted(wrapped(box.lines, BOX_WIDTH))}{colours}];")
+        lines.append(f"{node} [label={_quoted(wrapped(box.lines, BOX_WIDTH))}{colours}];")
         if box.test:
             # The spaces keep a label off the lines beside it.
             test = _quoted([f" {line} " for line in wrapped(box.test, TEST_WIDTH)])
-            lines.append(f"{boxes[box.parent].node} -> {box.node} [label={test}];")
+            lines.append(f"{box.parent} -> {node} [label={test}];")
     if leaves_parallel:
-        lines.append(f"{{rank=same; {'; '.join(str(box.node) for box in boxes if box.is_end)}}}")
+        lines.append(f"{{rank=same; {'; '.join(str(node) for node in boxes if not boxes[node].children)}}}")
     source = "\n".join([*lines, "}", ""])
     if out_file is None:
         return source
@@ -134,13 +123,12 @@ def plot_tree(
 ) -> "list[Annotation]":
     """Draw a tree with Matplotlib.
 
-    A box names the column that its node tests, and each branch shows the values that take it, missing
-    ones included.
+    A box names the column that its node tests, and each branch shows the values that take it.
 
     {parameters}
     ax : matplotlib Axes, optional
         Where to draw, after clearing it. The default is the current Axes or, if no figure is open, a new
-        figure of the size that the tree needs.
+        figure of the size that the tree needs, up to 40 inches a side.
     fontsize : float, optional
         The size of the text, in points. By default it follows the size of the Axes, so that no boxes overlap.
 
@@ -152,15 +140,11 @@ def plot_tree(
     Warns
     -----
     UserWarning
-        If the text must be too small to read. The warning gives the size that the tree needs.
+        If `fontsize` is None and the text must be under 4 points. It gives the size that the tree needs.
     """
-    check_options(rounded=rounded, fontsize=fontsize)
-    options = DrawOptions(max_depth, label, filled, impurity, node_ids, proportion, precision, max_levels)
-    boxes, caption = tree_boxes(
-        decision_tree, feature_names, class_names, options, symbols=True, fill_colors=fill_colors
-    )
+    tree = ReadableTree(**locals())
     if find_spec("matplotlib") is None:
         raise ImportError('plot_tree needs Matplotlib. In a clone of fastforest, run: pip install ".[plot]"')
     from fastforest.export._canvas import draw_tree
 
-    return draw_tree(boxes, caption, ax, fontsize, rounded)
+    return draw_tree(tree_boxes(tree), tree.missing_note, ax, fontsize, rounded)

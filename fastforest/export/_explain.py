@@ -27,9 +27,9 @@ from fastforest._learners.gradient_boosting.state import BoostingState
 from fastforest._learners.isolation.estimators import IsolationState
 from fastforest._measures import weights_of
 from fastforest._model.tables import by_columns
-from fastforest.export._decoded_tree import decode_tree
+from fastforest.export._decoded_tree import DecodedTree
 from fastforest.export._split_search import SEARCHES, CartSearch, NodeRows
-from fastforest.export._split_table import Candidate, Group, SplitTable
+from fastforest.export._split_table import Candidate, SplitTable
 
 
 def explain_split(
@@ -83,7 +83,8 @@ def explain_split(
     model = check_model(model, "tree")
     model._adopt(model._fitted.with_categories_from(X))  # Candidates are worked out from all of X's levels.
     member, position = _member(model, tree)
-    decoded, state = decode_tree(member), member._fitted
+    state = check_model(member, "tree")._fitted
+    decoded = DecodedTree(state.trees[0], state.schema)
     if getattr(member, "criterion", None) == "log_rank":
         raise ValueError("explain_split compares impurities, and a survival tree has none. Use export_text.")
     node = _index(node, "node", 0, decoded.tree.n_nodes)
@@ -104,26 +105,23 @@ def explain_split(
     eligible, is_cart = np.flatnonzero(weights_of(target)), rules.algorithm == "cart"
     many_levels = set(many_level_features(state.schema, values, eligible) if is_cart else ())
 
-    rows = NodeRows(decoded, node, values, target if bag is None else bag, state.classes, rules.criterion)
-    parent = rows.whole()
-    search = SEARCHES[rules.algorithm](rows, rules, parent.impurity)
-    table = partial(SplitTable, node, search.name, rules.criterion, parent)
+    rows = NodeRows(decoded, node, values, target if bag is None else bag, state.classes)
+    search = SEARCHES[rules.algorithm](rows, rules)
+    table = partial(SplitTable, node, search.name, rules.criterion, search.parent)
     if not rows.weight:
         return table((), None, None, ("No row of X gets here.",))
-    candidates, best = _compare(search, node, many_levels)
-    notes = list(_notes(search, node, parent, candidates, best, many_levels))
+    candidates, best = _compare(search, many_levels)
+    notes = list(_notes(search, candidates, best, many_levels))
     if bag is not None:
         notes.append(f"Each row counts as often as tree {position} drew it.")
     return table(tuple(candidates), best, search.average_gain, tuple(notes))
 
 
-def _compare(
-    search: CartSearch, node: int, many_levels: set[int]
-) -> tuple[list[Candidate], Candidate | None]:
+def _compare(search: CartSearch, many_levels: set[int]) -> tuple[list[Candidate], Candidate | None]:
     """Return the candidates, with the tree's own among them, and the best."""
     decoded = search.rows.decoded
     candidates = list(map(search.best_test, range(decoded.schema.n_features)))
-    branches = decoded.branches(node)
+    branches = decoded.branches(search.rows.node)
     for at, view in enumerate(decoded.schema.views, decoded.schema.n_columns):
         # The tree's own view may have passed its test at an ancestor.
         if not (branches and at == branches[0].feature):
@@ -151,14 +149,9 @@ def _compare(
 
 
 def _notes(
-    search: CartSearch,
-    node: int,
-    parent: Group,
-    candidates: list[Candidate],
-    best: Candidate | None,
-    many_levels: set[int],
+    search: CartSearch, candidates: list[Candidate], best: Candidate | None, many_levels: set[int]
 ) -> Iterator[str]:
-    decoded = search.rows.decoded
+    decoded, node, parent = search.rows.decoded, search.rows.node, search.parent
     # On the same rows the impurities agree closely. The absolute tolerance covers rounding near zero.
     is_as_grown = math.isclose(parent.weight, decoded.weights[node], rel_tol=1e-6) and math.isclose(
         parent.impurity, decoded.impurities[node], rel_tol=1e-6, abs_tol=1e-9 * decoded.impurities[0]

@@ -1,34 +1,42 @@
 """A fitted tree as the text, rule and drawing exports show it, and the options that all exports share."""
 
-import math
 from collections.abc import Iterable
-from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fastforest._estimator.base import check_model
-from fastforest._estimator.checks import BOOLEAN, NONE, Choices, Kind, check_parameter, integer_from, one_of
+from fastforest._estimator.base import REGRESSION_CRITERIA, check_model
+from fastforest._estimator.checks import (
+    ABOVE_ZERO,
+    BOOLEAN,
+    NONE,
+    Choices,
+    Kind,
+    check_parameter,
+    integer_from,
+    one_of,
+)
 from fastforest._estimator.docs import documented_with, parse_entries
 from fastforest._estimator.state import FittedState
 from fastforest._input.messages import printable
+from fastforest._learners.gradient_boosting.base import SumOfRounds
 from fastforest._model.aggregation import first_best
 from fastforest.export._conditions import ConditionFormatter, number_text
-from fastforest.export._decoded_tree import DecodedTree, decode_tree
+from fastforest.export._decoded_tree import DecodedTree
 
 _COUNT, _POSITIVE = integer_from(0), integer_from(1)
-_SIZE = Kind("a number above 0", lambda value: isinstance(value, Real) and 0 < float(value) < math.inf)
 _OPTIONS: Choices = {
     "decimals": (_COUNT, NONE),
     "fontname": (Kind("a string", lambda value: isinstance(value, str)),),
-    "fontsize": (_SIZE, NONE),
+    "fontsize": (ABOVE_ZERO, NONE),
     "label": (one_of("all", "root", "none"),),
     "max_depth": (_COUNT, NONE),
     "max_levels": (_POSITIVE, NONE),
     "precision": (_COUNT, NONE),
     "spacing": (_POSITIVE,),
 }
+_CHECKED_WHERE_USED = ("ax", "class_names", "feature_names", "fill_colors", "out_file")
 _PARAMETERS = """
 model : estimator
     Any fitted fastforest model that is made only of fastforest's trees.
@@ -43,7 +51,7 @@ feature_names : sequence of str
     Names to use in place of the training table's.
 class_names : sequence of str or bool
     Names to use in place of `classes_`, in its order; with several outputs, a sequence for each. False leaves
-    the class out.
+    the classes' names out.
 label : {'all', 'root', 'none'}
     Which boxes name their figures.
 filled : bool
@@ -71,28 +79,35 @@ documented_export = documented_with(parse_entries(_PARAMETERS))
 def check_options(**options: object) -> None:
     """Raise a ValueError for an invalid option. Any that is not in `_OPTIONS` is a boolean."""
     for name, value in options.items():
-        check_parameter(name, value, {name: _OPTIONS.get(name, (BOOLEAN,))})
+        if name not in _CHECKED_WHERE_USED:
+            check_parameter(name, value, {name: _OPTIONS.get(name, (BOOLEAN,))})
 
 
-class ReadableTree:
-    """One tree's nodes, its conditions in words, and its predictions, which have an item for each output."""
+class ReadableTree(ConditionFormatter):
+    """One tree's conditions in words, and its predictions, which have an item for each output.
 
-    def __init__(
-        self,
-        model: Any,
-        feature_names: Iterable[str] | None,
-        class_names: Any,
-        decimals: int | None,
-        max_levels: int | None,
-    ) -> None:
-        model = check_model(model, "tree")
-        self.decoded, self._decimals = decode_tree(model), decimals
-        self.formatter = ConditionFormatter(self.decoded, feature_names, decimals, max_levels)
-        self.state: FittedState = model._fitted
+    It takes the arguments of an export, as its `locals()`, and keeps them in `options`.
+    """
+
+    def __init__(self, decision_tree: Any, **options: Any) -> None:
+        check_options(**options)
+        model = check_model(decision_tree, "tree")
+        if hasattr(type(model), "estimators_"):
+            index = "[0, 0]" if isinstance(model, SumOfRounds) else "[0]"
+            raise TypeError(
+                f"Expected one tree, but this {type(model).__name__} is a whole ensemble. "
+                f"Pass one of its trees, such as model.estimators_{index}."
+            )
+        self.options, self.state = options, model._fitted
+        decoded = DecodedTree(self.state.trees[0], self.state.schema)
+        decimals = options.get("decimals", options.get("precision"))
+        super().__init__(decoded, options.get("feature_names"), decimals, options["max_levels"])
+        self.classes, self.names = self.state.classes, _class_names(self.state, options.get("class_names"))
         self._tie_margin: float = getattr(model, "_tie_margin", 0.0)
         self._starts = np.cumsum(self.state.n_classes)[:-1].tolist()
-        self.classes, self.names = self.state.classes, _class_names(self.state, class_names)
-        self.impurity_name = _impurity_name(model, self.decoded)
+        # ID3 and C4.5 have no criterion to choose.
+        criterion = getattr(model, "criterion", "entropy")
+        self.impurity_name = criterion if self.classes or _has_impurity(model, decoded) else None
 
     def shares(self, node: int) -> list[NDArray[np.float64]]:
         """Return a classifier's class shares."""
@@ -102,43 +117,28 @@ class ReadableTree:
         """Return the code of the class that a classifier predicts."""
         return [int(first_best(shares[np.newaxis], self._tie_margin)[0]) for shares in self.shares(node)]
 
-    def values(self, node: int) -> list[Any]:
-        """Return the label or the number that is predicted."""
-        if not self.classes:
-            return self.decoded.values[node].tolist()
-        labels = [classes[best] for classes, best in zip(self.classes, self.best_codes(node), strict=True)]
-        return [
-            label.item() if isinstance(label, np.generic) and label.dtype.kind not in "mM" else label
-            for label in labels
-        ]
-
     def texts(self, node: int) -> list[str]:
-        """Return `values` in words."""
+        """Return the label or the number that is predicted, in words."""
         if not self.classes:
             return self.rounded(self.decoded.values[node])
         return [names[best] for names, best in zip(self.names, self.best_codes(node), strict=True)]
 
     def rounded(self, numbers: Iterable[float]) -> list[str]:
         """Return these numbers, rounded."""
-        return [number_text(number, self._decimals) for number in numbers]
+        return [number_text(number, self.decimals) for number in numbers]
 
 
-def bracketed(texts: Iterable[str]) -> str:
-    """Return texts as a list."""
-    return f"[{', '.join(texts)}]"
+def _has_impurity(model: Any, decoded: DecodedTree) -> bool:
+    """Return whether the impurities of a regression tree measure its rows.
 
-
-def one_or_list(texts: list[str]) -> str:
-    """Return a single output's text bare, and those of several as a list."""
-    return texts[0] if len(texts) == 1 else bracketed(texts)
-
-
-def _impurity_name(model: Any, decoded: DecodedTree) -> str | None:
-    """Return the name of a tree's impurity, if it has one. ID3 and C4.5 have no criterion to choose."""
-    # An isolation tree has no target. It records zeros, which would read as pure nodes.
-    if getattr(model, "splitter", None) == "random" and decoded.children(0) and not any(decoded.impurities):
-        return None
-    return getattr(model, "criterion", "entropy")
+    Survival, isolation and histogram trees have none. They record zero at every leaf, which reads as pure.
+    """
+    is_leaf = decoded.features < 0
+    if decoded.impurities[is_leaf].any() or model.random_state is None:  # An ensemble seeds its members.
+        return True
+    # A tree that really fits every row starts impure, and nearly always has a leaf of one row.
+    is_exact_fit = decoded.impurities[0] > 0 and decoded.rows[is_leaf].min() == 1
+    return bool(is_exact_fit) and model.criterion in REGRESSION_CRITERIA.names
 
 
 def _class_names(state: FittedState, given: Any) -> list[list[str]]:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -11,16 +11,17 @@ from numpy.typing import NDArray
 
 from fastforest._input.columns.column import Column
 from fastforest._input.schema import Schema, TableLike
+from fastforest._input.targets.labels import label_list
 from fastforest._measures import read_column
 from fastforest.export._conditions import (
-    OR_MISSING,
-    ConditionFormatter,
+    one_or_list,
+    one_or_tuple,
     passes_no_number,
     passing_codes,
     share_text,
 )
-from fastforest.export._decoded_tree import Branch
-from fastforest.export._readable_tree import ReadableTree, check_options, documented_export, one_or_list
+from fastforest.export._decoded_tree import Branch, extended
+from fastforest.export._readable_tree import ReadableTree, documented_export
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class Condition:
     view : str or None
         The view whose bounds and levels these are, such as "weekday", if they are not the column's own.
     lower, upper : number, date or time, or None
-        A value passes if ``lower < value <= upper``, exactly. None is no bound.
+        A value passes if ``lower < value <= upper``, exactly. None is no bound. A zoned timestamp is in UTC.
     missing : bool
         Whether a missing value passes, and so a level that the training table lacked.
     text : str
@@ -81,7 +82,7 @@ class Rule:
     prediction : label or float
         What the leaf predicts; with several outputs, a tuple.
     support : float
-        The leaf's share of the training weight.
+        The leaf's share of the training weight, which in a forest is that of the tree's bag.
     confidence : float or None
         The predicted class's share of the leaf's weight; with several outputs, a tuple. None in regression,
         and for a leaf that no training row reached.
@@ -148,7 +149,7 @@ def export_rules(
     """Turn a tree into a rule for each leaf, with the conditions on each column merged.
 
     Any row matches exactly one rule of a CART tree. In ID3 and C4.5, a row that lacks a value that its path
-    needs matches none, and a last printed line says how the tree predicts it.
+    needs matches none. The text mentions missing values only for a column that had some in training.
 
     {parameters}
     class_names : sequence of str, optional
@@ -168,56 +169,54 @@ def export_rules(
     >>> from fastforest import DecisionTreeClassifier
     >>> tree = DecisionTreeClassifier().fit([[1], [2], [3], [9]], ["low", "low", "low", "high"])
     >>> export_rules(tree, feature_names=["dose"])
-    if dose <= 6 or missing then low  [support 0.75, confidence 1]
+    if dose <= 6 then low  [support 0.75, confidence 1]
     if dose > 6 then high  [support 0.25, confidence 1]
     """
-    check_options(max_depth=max_depth, decimals=decimals, max_levels=max_levels)
-    tree = ReadableTree(decision_tree, feature_names, class_names, decimals, max_levels)
-    decoded, formatter = tree.decoded, tree.formatter
+    tree = ReadableTree(**locals())
     # Neighbouring leaves share most of their conditions.
-    condition_of = cache(lambda branch: _condition(branch, decoded.schema, formatter))
-    found, schema = [], tree.state.used_schema
-    for node, path in decoded.ends(max_depth):
-        conditions = tuple(map(condition_of, path))
-        weight, impurity = float(decoded.weights[node]), float(decoded.impurities[node])
-        support, confidence = weight / float(decoded.weights[0]), None
-        if not weight:
-            quality = "no training rows"
-        elif tree.classes:
-            shares = [float(shares.max()) for shares in tree.shares(node)]
-            confidence = _one_or_tuple(shares)
-            quality = f"confidence {one_or_list([share_text(share, decimals) for share in shares])}"
-        else:
-            quality = f"{tree.impurity_name} {tree.rounded([impurity])[0]}" if tree.impurity_name else ""
-        text = (
-            f"{_premise(conditions)} {one_or_list(tree.texts(node))}  "
-            f"[support {tree.rounded([support])[0]}{quality and ', '}{quality}]"
-        )
-        prediction = _one_or_tuple(tree.values(node))
-        found.append(Rule(node, conditions, prediction, support, confidence, weight, impurity, text, schema))
-    rules = Rules(found)
-    rules._note = formatter.missing_note
+    condition_of = cache(partial(_condition, tree))
+    rules = Rules(
+        _rule(tree, node, tuple(map(condition_of, extended(above, branch).values())))
+        for node, depth, branch, above in tree.decoded.walk(max_depth)
+        if depth == max_depth or not tree.decoded.children(node)
+    )
+    rules._note = tree.missing_note
     return rules
 
 
-def _condition(branch: Branch, schema: Schema, formatter: ConditionFormatter) -> Condition:
-    column = schema.column(branch.feature)
+def _condition(tree: ReadableTree, branch: Branch) -> Condition:
+    column, view = tree.decoded.schema.column(branch.feature), tree.decoded.schema.view(branch.feature)
     lower = upper = None
     if branch.codes is None and passing_codes(branch, column) is None and not passes_no_number(branch):
         lower = None if branch.lower is None else column.value_at(branch.lower)
         upper = None if branch.upper is None or branch.upper == math.inf else column.value_at(branch.upper)
-    name, text = formatter.raw_name(branch.feature), formatter.condition(branch)
-    view = schema.view(branch.feature)
+    name, text = tree.feature_names[branch.feature], tree.condition(branch, {})
     position, kind = (view.column, view.kind) if view else (branch.feature, None)
     return Condition(name, position, kind, lower, upper, branch.missing, text, branch, column)
+
+
+def _rule(tree: ReadableTree, node: int, conditions: tuple[Condition, ...]) -> Rule:
+    weight, impurity = float(tree.decoded.weights[node]), float(tree.decoded.impurities[node])
+    support, confidence = weight / float(tree.decoded.weights[0]), None
+    figures = f"support {tree.rounded([support])[0]}"
+    if not weight:
+        figures += ", no training rows"
+    elif tree.classes:
+        shares = [float(shares.max()) for shares in tree.shares(node)]
+        confidence = one_or_tuple(shares)
+        figures += f", confidence {one_or_list([share_text(share, tree.decimals) for share in shares])}"
+    elif tree.impurity_name:
+        figures += f", {tree.impurity_name} {tree.rounded([impurity])[0]}"
+    text = f"{_premise(conditions)} {one_or_list(tree.texts(node))}  [{figures}]"
+    labels = [
+        label_list(own[[best]])[0] for own, best in zip(tree.classes, tree.best_codes(node), strict=False)
+    ]
+    prediction, schema = one_or_tuple(labels or tree.decoded.values[node].tolist()), tree.state.used_schema
+    return Rule(node, conditions, prediction, support, confidence, weight, impurity, text, schema)
 
 
 def _premise(conditions: tuple[Condition, ...]) -> str:
     texts = [condition.text for condition in conditions]
     if len(texts) > 1:
-        texts = [f"({text})" if text.endswith(OR_MISSING) else text for text in texts]
+        texts = [f"({text})" if text.endswith((" or missing", " or unseen")) else text for text in texts]
     return f"if {' and '.join(texts)} then" if texts else "always"
-
-
-def _one_or_tuple(items: list[Any]) -> Any:
-    return items[0] if len(items) == 1 else tuple(items)

@@ -3,7 +3,8 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -20,16 +21,15 @@ from fastforest._measures import (
     Branches,
     SplitStats,
     best_threshold,
-    centres,
     group_sums,
+    grow_leaf,
     grow_stump,
-    measure_groups,
     read_column,
     weights_of,
 )
 from fastforest._model.links import Floats
-from fastforest.export._conditions import ConditionFormatter
-from fastforest.export._decoded_tree import Branch, DecodedTree
+from fastforest.export._conditions import ConditionFormatter, one_or_tuple
+from fastforest.export._decoded_tree import Branch, DecodedTree, Path, extended
 from fastforest.export._split_table import Candidate, Group
 
 # The most levels that a condition spells out.
@@ -54,102 +54,98 @@ class NodeRows:
     """The rows that reach a node, with the weight that each has there.
 
     `values` and `table` are all the rows and their targets. `positions` and `target` are those in the node.
-    `path` has the merged condition on each column that the node's ancestors test.
     """
 
     def __init__(
-        self,
-        decoded: DecodedTree,
-        node: int,
-        values: Values,
-        target: Target,
-        classes: Sequence[Labels],
-        criterion: str,
+        self, decoded: DecodedTree, node: int, values: Values, table: Target, classes: Sequence[Labels]
     ) -> None:
-        self.decoded, self.criterion = decoded, criterion
-        self.values, self._formatter = values, ConditionFormatter(decoded, max_levels=LISTED_LEVELS)
-        self.table, self.positions = target, np.flatnonzero(weights_of(target))
-        self.path: dict[int, Branch] = {}
-        weights = weights_of(target)[self.positions]
-        self.root_weight = float(weights.sum())
-        weights = self._descend(node, weights)
-        self.target = Target(target.values[self.positions], target.n_classes, weights)
-        self.weight = float(weights.sum())
-        self._labels = []
-        for labels, column in zip(classes, self.target.values.T, strict=False):
-            present, codes = np.unique(column, return_inverse=True)
-            self._labels.append((label_list(labels[present]), codes))
-
-    def _descend(self, node: int, weights: Floats) -> Floats:
-        decoded, steps = self.decoded, []
-        while node:
-            steps.append(node)
-            node = int(decoded.parents[node])
-        for child in reversed(steps):
-            parent = int(decoded.parents[child])
+        self.decoded, self.node, self.values, self.table, self._classes = (
+            decoded,
+            node,
+            values,
+            table,
+            classes,
+        )
+        self.positions, lineage = np.flatnonzero(weights_of(table)), [node]
+        self._formatter = ConditionFormatter(decoded, max_levels=LISTED_LEVELS)
+        features = range(decoded.schema.n_features)
+        self._formatter.with_gaps = {at for at in features if np.isnan(self.column(at)).any()}
+        while lineage[-1]:
+            lineage.append(int(decoded.parents[lineage[-1]]))
+        self.path: Path = {}
+        weights = weights_of(table)[self.positions]
+        for parent, child in pairwise(reversed(lineage)):
             branches, place = decoded.branches(parent), decoded.children(parent).index(child)
-            branch = branches[place]
-            taken = route(branches, self.column(branch.feature))
+            taken = route(branches, self.column(branches[0].feature))
             shares = (taken == place).astype(np.float64)
             if decoded.missing_rule == "fractional":
                 shares[taken == NO_BRANCH] = decoded.weights[child] / decoded.weights[parent]
-            weights = weights * shares
+            weights, self.path = weights * shares, extended(self.path, branches[place])
             self.positions, weights = self.positions[weights > 0], weights[weights > 0]
-            self.path[branch.feature] = self.path.get(branch.feature, branch) & branch
-        return weights
+        self.target = Target(table.values[self.positions], table.n_classes, weights)
+        self.weight = float(weights.sum())
 
     def column(self, feature: int) -> Floats:
         """Return a column's values in the node."""
         return read_column(self.values, feature, self.positions)
 
-    def whole(self) -> Group:
+    def whole(self, criterion: str) -> Group:
         """Describe the node."""
-        condition = " and ".join(map(self._formatter.condition, self.path.values()))
+        condition = " and ".join(self._formatter.condition(branch, {}) for branch in self.path.values())
         if not self.weight:
-            return Group(condition, 0.0, 0.0, {} if self._labels else None)
-        return self._groups([condition], np.zeros(len(self.positions), np.intp))[0]
+            return Group(condition, 0.0, 0.0, {} if self._classes else None)
+        return self._split([condition], np.zeros(len(self.positions), np.intp), criterion)[1][0]
 
-    def measure(self, feature: int, branches: Sequence[Branch], charge: float = 0.0) -> Candidate:
+    def measure(
+        self, feature: int, branches: Sequence[Branch], criterion: str, charge: float = 0.0
+    ) -> Candidate:
         """Score the test that has these branches. A test with none is not valid."""
-        schema, criterion = self.decoded.schema, self.criterion
+        schema, words = self.decoded.schema, self._formatter
         taken = route(branches, self.column(feature)) if branches else np.zeros(len(self.positions), np.intp)
-        stats_under = partial(SplitStats.of, self.target, taken, max(len(branches), 1))
-        split = stats_under(criterion)
+        conditions = [words.test(branch, self.path) for branch in branches] or [""]
+        split, children = self._split(conditions, taken, criterion)
         # The gain ratio always rests on the information gain.
-        information = stats_under("entropy") if criterion == "gini" else split
+        information = (
+            SplitStats(self.target, taken, len(children), "entropy") if criterion == "gini" else split
+        )
         upper = branches[0].upper if branches else None
         is_two_way = upper is not None or (bool(branches) and self.decoded.missing_rule == "branch")
         has_threshold = upper is not None and upper < math.inf and schema.column(feature).kind != "boolean"
-        is_named = schema.names or schema.view(feature)
         return Candidate(
-            feature=self._formatter.raw_name(feature) if is_named else feature,
-            test=self._formatter.condition(branches[0]) if is_two_way else self._formatter.name(feature),
+            feature=words.feature_names[feature] if schema.names or schema.view(feature) else feature,
+            test=words.condition(branches[0], self.path) if is_two_way else words.name(feature),
             threshold=schema.column(feature).value_at(upper) if upper is not None and has_threshold else None,
-            children=self._groups(list(map(self._formatter.test, branches)), taken) if branches else (),
+            children=children if branches else (),
             missing_weight=split.missing_weight,
             impurity=split.after,
             gain=split.gain,
             charge=charge,
             split_information=split.split_information,
-            gain_ratio=information.gain_ratio(charge) if self._labels else None,
+            gain_ratio=information.gain_ratio(charge) if self._classes else None,
             valid=bool(np.count_nonzero(split.weights) > 1),
         )
 
-    def _groups(self, conditions: list[str], taken: Branches) -> tuple[Group, ...]:
-        known, n_groups = taken != NO_BRANCH, len(conditions)
-        target, taken = self.target.take(known), taken[known]
-        sizes, impurities = measure_groups(target, taken, n_groups, self.criterion)
-        outputs: list[list[Any]] = []
-        for labels, codes in self._labels:
-            table = group_sums(taken * len(labels) + codes[known], target.weights, n_groups * len(labels))
-            by_group = table.reshape(n_groups, -1).tolist()
-            outputs.append([dict(zip(labels, counts, strict=True)) for counts in by_group])
-        for column in () if self._labels else target.values.T:
-            outputs.append(centres(column, weights_of(target), taken, n_groups, self.criterion).tolist())
-        contents = outputs[0] if len(outputs) == 1 else list(zip(*outputs, strict=True))
-        field = "counts" if self._labels else "value"
-        groups = zip(conditions, sizes.tolist(), impurities.tolist(), contents, strict=True)
-        return tuple(Group(text, size, loss, **{field: content}) for text, size, loss, content in groups)
+    def _split(
+        self, conditions: list[str], taken: Branches, criterion: str
+    ) -> tuple[SplitStats, tuple[Group, ...]]:
+        """Return the measures of a split, and the rows of each branch."""
+        target, known, n_groups = self.target, taken != NO_BRANCH, len(conditions)
+        split = SplitStats(target, taken, n_groups, criterion)
+        contents: list[list[Any]] = [[] for _ in conditions]  # For each group, an item for each output.
+        for classes, column in zip(self._classes, target.values.T, strict=False):
+            present, codes = np.unique(column, return_inverse=True)
+            labels, cells = label_list(classes[present]), (taken * len(present) + codes)[known]
+            table = group_sums(cells, weights_of(target)[known], n_groups * len(labels))
+            for own, counts in zip(contents, table.reshape(n_groups, -1).tolist(), strict=True):
+                own.append(dict(zip(labels, counts, strict=True)))
+        for group, own in enumerate(() if self._classes else contents):
+            leaf = grow_leaf(target.take(taken == group), criterion) if split.weights[group] else None
+            own += leaf.node_values()[0].tolist() if leaf else [math.nan] * target.width
+        field = "counts" if self._classes else "value"
+        groups = zip(conditions, split.weights.tolist(), split.impurities.tolist(), contents, strict=True)
+        return split, tuple(
+            Group(text, size, loss, **{field: one_or_tuple(own)}) for text, size, loss, own in groups
+        )
 
 
 class CartSearch:
@@ -163,21 +159,20 @@ class CartSearch:
     )
     why_leaf = "A limit on growth, or pruning, made it one."
 
-    def __init__(self, rows: NodeRows, rules: Rules, impurity: float) -> None:
-        self.rows, self.rules, self._impurity = rows, rules, impurity
-        self.tolerance = TIE * (1 if rows.target.n_classes else impurity)
+    def __init__(self, rows: NodeRows, rules: Rules) -> None:
+        self.rows, self.rules, self.parent = rows, rules, rows.whole(rules.criterion)
+        self.tolerance = TIE * (1 if rows.target.n_classes else self.parent.impurity)
         self.average_gain: float | None = None
 
     def best_test(self, feature: int) -> Candidate:
         """Return a column's best test, which is not valid if it has none."""
         column = self.rows.column(feature)
-        branches = self._search(feature, column)
-        found = self.evaluate(feature, branches)
+        found = self.evaluate(feature, self._search(feature, column))
         return found if found.valid else replace(found, remark=self._why_no_test(column) or found.remark)
 
     def evaluate(self, feature: int, branches: list[Branch]) -> Candidate:
         """Return the scores of a given test."""
-        found = self.rows.measure(feature, branches)
+        found = self.rows.measure(feature, branches, self.rules.criterion)
         return found if found.valid else replace(found, remark="no split is allowed")
 
     def screen_view(self, found: Candidate, view: View) -> Candidate:
@@ -189,7 +184,7 @@ class CartSearch:
         (f_ratio, min_rows, n_parts), n_rows = VIEW_TEST, len(self.rows.target.values)
         if n_rows < min(min_rows, int(self.rows.decoded.rows[0]) // n_parts):
             return replace(found, valid=False, remark="too few rows for the F test")
-        needed = self._impurity * f_ratio / (n_rows - 2 + f_ratio)
+        needed = self.parent.impurity * f_ratio / (n_rows - 2 + f_ratio)
         if found.gain <= needed + self.tolerance:
             return replace(found, valid=False, remark=f"fails the F test: needs a gain over {needed:.4g}")
         return found
@@ -204,7 +199,7 @@ class CartSearch:
 
     def _search(self, feature: int, column: Floats) -> list[Branch]:
         rows, rules, schema = self.rows, self.rules, self.rows.decoded.schema
-        share = rules.min_weight_fraction_leaf * rows.root_weight / rows.weight
+        share = rules.min_weight_fraction_leaf * weights_of(rows.table).sum() / rows.weight
         stump_rules = Rules(
             rules.criterion,
             max_features=1,
@@ -222,7 +217,9 @@ class CartSearch:
         known = column[~np.isnan(column)]
         if not len(known):
             return "all missing"
-        return "one value" if known.min() == known.max() else "" if self._impurity else "nothing to gain"
+        return (
+            "one value" if known.min() == known.max() else "" if self.parent.impurity else "nothing to gain"
+        )
 
 
 class Id3Search(CartSearch):
@@ -267,7 +264,9 @@ class C45Search(Id3Search):
     def evaluate(self, feature: int, branches: list[Branch]) -> Candidate:
         """Return the scores of a given test, and what makes it invalid if anything does."""
         test = self._comparison[0][feature]
-        found = self.rows.measure(feature, branches, math.log2(test["n_cuts"] or 1) / self.rows.weight)
+        found = self.rows.measure(
+            feature, branches, "entropy", math.log2(test["n_cuts"] or 1) / self.rows.weight
+        )
         needed, remark = test["min_weight"], ""
         if sum(child.weight > needed - EPSILON for child in found.children) < 2 or not found.valid:
             remark = f"invalid: needs two branches of weight {needed:.4g}"

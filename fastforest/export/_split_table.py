@@ -6,9 +6,10 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from fastforest._input.messages import printable
+from fastforest.export._conditions import number_text, weights_text
 
-# Past these, the printed table abridges a test's branches and a branch's classes.
-SHOWN_BRANCHES, SHOWN_CLASSES, SHOWN_TOP_CLASSES = 12, 8, 3
+# Past this, the printed table abridges a test's branches.
+SHOWN_BRANCHES = 12
 NOTE_WIDTH = 100
 CRITERION_WORDS = {"squared_error": "MSE", "absolute_error": "MAE", "poisson": "half deviance"}
 
@@ -153,7 +154,7 @@ class SplitTable:
         parent, word = self.parent, CRITERION_WORDS.get(self.criterion, self.criterion)
         lines = [
             f"{self.algorithm}, node {self.node}: {parent.condition or 'the root'}",
-            f"weight {_weight_text(parent.weight)}, {word} {_score_text(parent.impurity)}"
+            f"weight {number_text(parent.weight, 2)}, {word} {_score_text(parent.impurity)}"
             + (f", {self._contents_heading} {_contents(parent, named=True)}" if parent.weight else ""),
             "",
         ]
@@ -186,42 +187,25 @@ class SplitTable:
         yield [f"{mark} {printable(name)}", "", "", *figures, candidate.remark]
         for child in candidate.children[:SHOWN_BRANCHES]:
             details = [_contents(child), _score_text(child.impurity)] if child.weight else []
-            yield [f"    {child.condition}", _weight_text(child.weight), *details]
+            yield [f"    {child.condition}", number_text(child.weight, 2), *details]
         if rest := candidate.children[SHOWN_BRANCHES:]:
-            yield [f"    ... {len(rest)} more", _weight_text(sum(child.weight for child in rest))]
+            yield [f"    ... {len(rest)} more", number_text(sum(child.weight for child in rest), 2)]
         if candidate.missing_weight and candidate.children:
-            yield ["    is missing", _weight_text(candidate.missing_weight)]
+            yield ["    is missing", number_text(candidate.missing_weight, 2)]
 
 
 def _contents(group: Group, *, named: bool = False) -> str:
     contents = group.value if group.counts is None else group.counts
-    outputs = contents if isinstance(contents, tuple) else (contents,)
     return " | ".join(
-        _counts(each, named) if isinstance(each, dict) else _value_text(each) for each in outputs
+        weights_text(list(own), list(own.values()), 2, named=named)
+        if isinstance(own, dict)
+        else number_text(own, 4)
+        for own in (contents if isinstance(contents, tuple) else (contents,))
     )
-
-
-def _counts(counts: dict[Any, float], named: bool) -> str:
-    if len(counts) <= SHOWN_CLASSES and not named:
-        return f"[{', '.join(map(_weight_text, counts.values()))}]"
-    labels = list(counts)
-    if len(counts) > SHOWN_CLASSES:
-        labels = sorted(filter(counts.__getitem__, labels), key=counts.__getitem__, reverse=True)
-    shown = labels if len(counts) <= SHOWN_CLASSES else labels[:SHOWN_TOP_CLASSES]
-    texts = [f"{printable(label)}: {_weight_text(counts[label])}" for label in shown]
-    return f"[{', '.join(texts + ['...'] * (len(shown) < len(labels)))}]"
-
-
-def _weight_text(weight: float) -> str:
-    return f"{weight:.2f}".rstrip("0").rstrip(".") if 0.1 <= weight < 1e12 else f"{weight:.3g}"
 
 
 def _score_text(number: float) -> str:
     return f"{number:.4f}" if not number or 1e-4 <= abs(number) < 1e7 else f"{number:.2e}"
-
-
-def _value_text(number: float) -> str:
-    return f"{number:.4f}".rstrip("0").rstrip(".") if 0.01 <= abs(number) < 1e12 else f"{number:.4g}"
 
 
 def _aligned(rows: Sequence[Sequence[str]], to_left: set[int]) -> Iterator[str]:

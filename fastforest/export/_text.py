@@ -3,14 +3,9 @@
 from collections.abc import Iterable
 from typing import Any
 
+from fastforest.export._conditions import bracketed, one_or_list
 from fastforest.export._decoded_tree import DecodedTree
-from fastforest.export._readable_tree import (
-    ReadableTree,
-    bracketed,
-    check_options,
-    documented_export,
-    one_or_list,
-)
+from fastforest.export._readable_tree import ReadableTree, documented_export
 
 
 @documented_export
@@ -27,8 +22,8 @@ def export_text(
 ) -> str:
     """Write a tree as indented text, with a line for each branch and each leaf.
 
-    The branch that takes missing values, and levels that the tree has not seen, ends in "or missing". For
-    ID3 and C4.5, a last line says what happens to them.
+    If a column had missing values in training, the branch that takes them ends in "or missing". For ID3 and
+    C4.5, a last line says what happens to them.
 
     {parameters}
     class_names : sequence of str, optional
@@ -50,33 +45,23 @@ def export_text(
     >>> from fastforest import DecisionTreeClassifier
     >>> tree = DecisionTreeClassifier().fit([[1], [2], [9]], ["low", "low", "high"])
     >>> print(export_text(tree, feature_names=["dose"]), end="")
-    |--- dose <= 5.5 or missing
+    |--- dose <= 5.5
     |   |--- class: low
     |--- dose > 5.5
     |   |--- class: high
     """
-    check_options(
-        max_depth=max_depth,
-        spacing=spacing,
-        decimals=decimals,
-        show_weights=show_weights,
-        max_levels=max_levels,
-    )
-    tree = ReadableTree(decision_tree, feature_names, class_names, decimals, max_levels)
-    decoded, formatter = tree.decoded, tree.formatter
+    tree = ReadableTree(**locals())
     step, twig = "|" + " " * spacing, "|" + "-" * spacing + " "
     last = None if max_depth is None else max_depth + 1
     lines = []
-    for node, depth, branch in decoded.walk(last):
+    for node, depth, branch, above in tree.decoded.walk(last):
         if branch is not None:
-            lines.append(step * (depth - 1) + twig + formatter.condition(branch))
-        if not decoded.children(node):
+            lines.append(step * (depth - 1) + twig + tree.condition(branch, above))
+        if not tree.decoded.children(node):
             lines.append(step * depth + twig + _leaf_text(tree, node, show_weights))
         elif depth == last:
-            lines.append(f"{step * depth}{twig}truncated branch of depth {_height(decoded, node)}")
-    if formatter.missing_note:
-        lines.append(formatter.missing_note)
-    return "\n".join([*lines, ""])
+            lines.append(f"{step * depth}{twig}truncated branch of depth {_height(tree.decoded, node)}")
+    return "".join(f"{line}\n" for line in [*lines, tree.missing_note] if line)
 
 
 def _leaf_text(tree: ReadableTree, node: int, show_weights: bool) -> str:

@@ -157,5 +157,5 @@ def test_an_unknown_criterion_is_never_taken_for_another():
     column, target = np.array([0.0, 1.0]), Target(np.array([[0.0], [1.0]]))
     with pytest.raises(ValueError, match="no criterion 'huber'"):
         grow_stump(column, target, Rules("huber", 1))
-    with pytest.raises(ValueError, match="not 'huber'"):
+    with pytest.raises(ValueError, match="no criterion 'huber'"):
         impurity(target, "huber")

@@ -173,8 +173,18 @@ def test_the_gini_example_prints_as_in_a_textbook():
         "test weight classes gini gain split info gain ratio",
         "* x 0.2667 0.2133 0.9710 0.4325",
         "<= 0.5 4 [4, 0] 0.0000",
-        "> 0.5 or missing 6 [2, 4] 0.4444",
+        "> 0.5 6 [2, 4] 0.4444",
     ]
+
+
+def test_a_table_names_no_level_that_the_path_ruled_out_and_only_the_gaps_that_it_has():
+    X, y = weather()
+    X.loc[0, "temperature"] = None
+    tree = DecisionTreeClassifier().fit(X, y)
+    table = explain_split(tree, X, y, node=int(tree.tree_.n_node_samples[1:].argmax()) + 1)
+    assert table.parent.condition == "outlook != overcast"
+    assert sorted(child.condition for child in table["outlook"].children) == ["= rainy", "= sunny"]
+    assert [found.feature for found in table if "missing" in str(found.children)] == ["temperature"]
 
 
 def test_c45_shows_its_charge_its_validity_and_its_average():

@@ -55,22 +55,26 @@ def assert_apart_and_inside(texts):
 @pytest.mark.parametrize(
     ("options", "root"),
     [
-        ({}, "feature_0?|gini = 0.375|samples = 4|value = [3, 1]|class = a"),
-        ({"label": "none", "node_ids": True}, "node #0|feature_0?|0.375|4|[3, 1]|a"),
-        ({"impurity": False, "proportion": True}, "feature_0?|samples = 100%|value = [0.75, 0.25]|class = a"),
+        ({}, "feature_0?|gini = 0.375|samples = 4|value = [a: 3, b: 1]|class = a"),
+        ({"label": "none", "node_ids": True}, "node #0|feature_0?|0.375|4|[a: 3, b: 1]|a"),
+        (
+            {"impurity": False, "proportion": True},
+            "feature_0?|samples = 100%|value = [a: 0.75, b: 0.25]|class = a",
+        ),
         ({"precision": 2, "class_names": False}, "feature_0?|gini = 0.38|samples = 4|value = [3, 1]"),
-        ({"feature_names": ["x"], "class_names": ["p", "q"], "label": "none"}, "x?|0.375|4|[3, 1]|p"),
+        ({"feature_names": ["x"], "class_names": ["p", "q"], "label": "none"}, "x?|0.375|4|[p: 3, q: 1]|p"),
     ],
 )
 def test_options_choose_what_a_box_says(stump, options, root):
-    assert plot_tree(stump, **options)[0].get_text() == root.replace("|", "\n")
+    assert plot_tree(stump, **options)[0].get_text().split() == root.replace("|", " ").split()
     assert root.replace("|", "\\n") in export_graphviz(stump, **options)
 
 
 def test_branches_are_labelled_and_max_depth_cuts_them_off(stump):
     texts = [text.get_text() for text in plot_tree(stump, max_depth=0, filled=True)]
-    assert texts[1:] == ["(...)", "(...)", "≤ 6\nor missing", "> 6"]
+    assert texts[1:] == ["(...)", "(...)", "≤ 6", "> 6"]
     assert export_graphviz(stump, label="root").count("samples") == 1
+    assert plot_tree(stump.fit([[1], [9], [None]], list("aba")))[-2].get_text() == "≤ 5\nor missing"
 
 
 def test_out_file_takes_a_path_or_an_open_file(stump, tmp_path):

@@ -1,6 +1,7 @@
 """Printed trees say what the tree does, in the user's own terms."""
 
 import inspect
+import re
 from datetime import date
 
 import numpy as np
@@ -15,8 +16,12 @@ from fastforest import (
     C45Classifier,
     DecisionTreeClassifier,
     DecisionTreeRegressor,
+    HistGradientBoostingClassifier,
+    HistGradientBoostingRegressor,
     ID3Classifier,
     RandomForestClassifier,
+    RandomForestRegressor,
+    RandomSurvivalForest,
 )
 from fastforest.export import export_graphviz, export_rules, export_text, plot_tree
 
@@ -43,11 +48,11 @@ def test_scikit_learns_keywords_have_its_defaults(export):
         {"feature_names": ["a"], "class_names": ["p", "q"]},
     ],
 )
-def test_text_is_scikit_learns_but_for_missing_values(options):
+def test_text_is_scikit_learns(options):
     X, y = np.arange(12)[:, np.newaxis], [0, 0, 0, 0, 0, 1, 1, 1, 0, 0, 1, 0]
     ours = export_text(DecisionTreeClassifier().fit(X, y), decimals=1, **options)
     theirs = sklearn.tree.export_text(sklearn.tree.DecisionTreeClassifier().fit(X, y), decimals=1, **options)
-    assert ours.replace(" or missing", "") == theirs.replace(">  ", "> ")
+    assert ours == theirs.replace(">  ", "> ")
 
 
 @pytest.mark.parametrize(
@@ -70,7 +75,7 @@ def test_text_is_scikit_learns_but_for_missing_values(options):
     ],
 )
 def test_a_threshold_is_printed_truthfully(values, printed):
-    assert branches(values)[0].removesuffix(" or missing") == printed
+    assert branches(values)[0] == printed
 
 
 def test_close_thresholds_are_told_apart():
@@ -93,16 +98,70 @@ def test_the_branch_that_takes_missing_values_says_so(side):
 
 @pytest.mark.parametrize(("tree", "words"), [(ID3Classifier(), "stops"), (C45Classifier(), "every branch")])
 def test_classic_trees_have_a_branch_for_each_level_and_say_what_missing_values_do(tree, words):
-    *lines, note = export_text(tree.fit([["a"], ["b"], ["c"]] * 3, [0, 1, 2] * 3)).splitlines()
+    X, y = [["a"], ["b"], ["c"]] * 3, [0, 1, 2] * 3
+    lines = export_text(tree.fit(X, y)).splitlines()
     assert lines[::2] == [f"|--- feature_0 = {level}" for level in "abc"]
-    assert words in note
+    assert words in export_text(tree.fit([*X, [None]], [*y, 0])).splitlines()[-1]
+
+
+@pytest.mark.parametrize("export", [export_text, export_rules, export_graphviz])
+@pytest.mark.parametrize(
+    "model",
+    [DecisionTreeClassifier(), RandomForestClassifier(1), HistGradientBoostingClassifier(max_iter=1)],
+    ids=lambda model: type(model).__name__,
+)
+def test_a_table_with_no_gaps_has_no_word_of_missing_values(model, export):
+    X, y = mixed()
+    for rows, has_gaps in (X.notna().all(axis=1), False), (slice(None), True):
+        tree = np.ravel(getattr(model.fit(X[rows], y[rows]), "estimators_", model))[0]
+        assert ("missing" in str(export(tree))) == has_gaps
+
+
+def test_only_the_column_that_had_gaps_mentions_them():
+    X, y = mixed()
+    X = X[X["size"].notna()][["size", "town"]]
+    lines = export_text(DecisionTreeClassifier().fit(X, y[X.index])).splitlines()
+    assert {line.split("--- ")[1].split()[0] for line in lines if "missing" in line} == {"town"}
+
+
+@pytest.mark.parametrize("splitter", ["best", "random"])
+def test_a_branch_names_only_levels_that_can_reach_it_and_sends_them_as_the_tree_does(splitter):
+    X, y = mixed(400, towns="abcdefghijkl")
+    tree = DecisionTreeClassifier(splitter=splitter, random_state=0).fit(X[["town"]], y)
+    reaching, seen = [{*"abcdefghijkl", "missing"}], []
+    for line in export_text(tree, max_depth=None, max_levels=None).splitlines():
+        depth, text = line.count("|   "), line.split("--- ")[1]
+        if text.startswith("class"):
+            towns = pd.DataFrame({"town": [None if town == "missing" else town for town in reaching[depth]]})
+            (leaf,) = set(tree.apply(towns))
+            seen.append(leaf)
+            continue
+        named = set(re.findall(r"\b(?:[a-l]|missing)\b", text))
+        assert named <= reaching[depth], line
+        is_negative = "not" in text or "!=" in text
+        passing = reaching[depth] - (named - {"missing"} if "or missing" in text else named)
+        reaching[depth + 1 :] = [passing if is_negative else named]
+    assert len(set(seen)) == tree.get_n_leaves() > 10
+
+
+@pytest.mark.parametrize("export", [export_rules, export_graphviz])
+def test_an_impurity_is_shown_only_if_it_measures_the_rows(export):
+    X = np.random.default_rng(0).random((100, 2))
+    y, outcomes = X[:, 0], np.c_[X[:, 1] > 0.2, X[:, 0]]
+    for tree in (
+        HistGradientBoostingRegressor(max_iter=1).fit(X, y).estimators_[0, 0],
+        RandomSurvivalForest(1, min_samples_leaf=1, min_samples_split=2).fit(X, outcomes)[0],
+    ):
+        assert tree.criterion not in str(export(tree))
+    for tree in RandomForestRegressor(1).fit(X, y)[0], DecisionTreeRegressor().fit(X, y > 0.5):
+        assert "squared_error" in str(export(tree))
 
 
 def test_a_long_list_of_levels_is_cut_and_counted():
     levels, y = [f"t{number:02}" for number in range(30)] * 20, ([0] * 10 + [1] * 20) * 20
     assert sorted(branches(levels, y, max_levels=2)) == [
         "in {t00, t01, ... 8 more}",
-        "not in {t00, t01, ... 8 more} or missing",
+        "not in {t00, t01, ... 8 more}",
     ]
     assert all(level in branches(levels, y, max_levels=None)[0] for level in levels[:10])
 

@@ -1,5 +1,6 @@
 import datetime as dt
 import math
+from collections import Counter
 from fractions import Fraction
 
 import numpy as np
@@ -46,6 +47,55 @@ def test_the_shapes_example():
     assert [gain_ratio(X[name], y) for name in X] == to_places([0.3233, 0.3642])
     assert rank_features(X, y)[0].feature == "shape"
     assert rank_features(X, y, "gain_ratio")[0].feature == "color"
+
+
+@pytest.mark.parametrize(
+    "counts",
+    [
+        [9, 5],
+        (9, 0, 5),
+        [9 / 14, 5 / 14],
+        [Fraction(9, 14), Fraction(5, 14)],
+        [1.62e308, 0.9e308],
+        Counter(weather()[1]),
+        weather()[1].value_counts(),
+    ],
+)
+def test_counts_or_shares_stand_for_the_labels(counts):
+    assert entropy(counts=counts) == pytest.approx(stats.entropy([9, 5], base=2))
+    assert gini(counts=counts) == pytest.approx(1 - (81 + 25) / 196)
+
+
+@pytest.mark.parametrize("measure", [entropy, gini])
+def test_counts_and_shares_are_not_silently_taken_for_labels(measure):
+    for shares in (
+        [9 / 14, 5 / 14],
+        [0.5, 0.5],
+        [0.33] * 3,
+        [0, 0.25, 0.75],
+        [Fraction(1, 2)] * 2,
+        {"a": 1},
+        0.5,
+    ):
+        with pytest.raises(ValueError, match="counts="):
+            measure(shares)
+    for counts in [9, 5], [4, 0], weather()[1].value_counts():
+        with pytest.warns(UserWarning, match="each of another class.*counts="):
+            assert measure(counts) == measure(["a", "b"])
+    for arguments in {}, {"y": ["a"], "counts": [1]}, {"sample_weight": [1], "counts": [1]}:
+        with pytest.raises(TypeError, match="either y"):
+            measure(**arguments)
+    for counts in [], [0, 0], [3, -1], [1, np.nan], [[1, 2]], 5:
+        with pytest.raises(ValueError, match="counts must list"):
+            measure(counts=counts)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "y", [[0, 1], [1.0, 0.0], [2, 1], [-1, 1], [9, 5, 5, 9], [0.5, 0.25] * 2, [0.5, 7.5]]
+)
+def test_numbers_are_still_labels(y):
+    assert entropy(y) == 1
 
 
 def test_the_gini_example():
