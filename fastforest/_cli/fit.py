@@ -3,108 +3,89 @@
 import ast
 import sys
 from argparse import Namespace
-from collections import Counter
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
 from sklearn.base import clone, is_classifier
 
 import fastforest
 from fastforest._cli import show
-from fastforest._cli.arguments import CLASSIFICATION, FAMILIES, ISOLATION, REGRESSION, SURVIVAL, check_target
+from fastforest._cli.arguments import CLASSIFICATION, FAMILIES, ISOLATION, REGRESSION, UsageError
 from fastforest._cli.output import check_model_output, counted, log, report_stream, suggestion
+from fastforest._cli.scores import concordance_lines, score_lines
 from fastforest._cli.training import Training, read_training
 from fastforest._estimator.checks import check_parameters
-from fastforest._input.columns.unseen import deferred_warnings
-from fastforest._input.messages import caught_warnings
 from fastforest._learners.gradient_boosting.parameters import refuse_peer_names
 
 _WORDS = {"true": True, "false": False, "none": None}
 
-# One row in this many is held out when there is no out-of-bag estimate.
-HELD_OUT_ONE_IN = 5
-
 
 def run(options: Namespace) -> None:
     """Fit a model on a file, save it and describe it."""
-    check_target(options)
+    _check_target(options)
     check_model_output(options.output, options.file)
     settings = _read_settings(options.set)
     if sys.stderr.isatty():
         log(f"Reading {options.file!r}")
-    learn = _learn_target if options.event is None else _learn_survival
-    model, lines = (_find_anomalies if options.target is None else learn)(options, settings)
-    model.save(options.output)
-    lines += ["", f"Saved {type(model).__name__} to {options.output!r}"]
-    print(*lines, sep="\n", file=report_stream(options.output))
-
-
-def _find_anomalies(options: Namespace, settings: dict[str, Any]) -> tuple[Any, list[str]]:
-    model = _make_model(options.model, None, settings)
-    training = read_training(options, settings.get("categorical_features"), None)
-    _fit(model, training, None)
-    lines = [_row_line(training), "Task: finding anomalies", *show.column_lines(model)]
-    return model, lines + show.anomaly_lines(model, training.X)
-
-
-def _learn_survival(options: Namespace, settings: dict[str, Any]) -> tuple[Any, list[str]]:
-    model = _make_model(options.model, SURVIVAL, settings)
-    training = read_training(options, settings.get("categorical_features"), REGRESSION)
-    outcomes = training.target.as_outcomes(training.events, options.event)
-    _fit(model, training, outcomes)
-    n_events = int(outcomes[:, 0].sum())
-    return model, [
-        _row_line(training),
-        f"Task: survival until {options.target!r}, with {counted(n_events, 'event')} in {options.event!r}",
-        *show.column_lines(model),
-        *show.concordance_lines(model),
-        *show.importance_lines(model),
-    ]
-
-
-def _learn_target(options: Namespace, settings: dict[str, Any]) -> tuple[Any, list[str]]:
-    task, reason = options.task, "as --task says"
-    if task is None and not _can_regress(options.model):
-        task, reason = CLASSIFICATION, f"as {options.model} only classifies"
+    task = REGRESSION if options.event else options.task if _can_regress(options.model) else CLASSIFICATION
     training = read_training(options, settings.get("categorical_features"), task)
+    class_name, y, purpose = _pose_task(options, training, task)
+    model = _make_model(class_name, settings)
+    _fit(model, training, y, shows_bar=sys.stderr.isatty() and "verbose" not in settings)
+
+    left_out = f", leaving out {training.n_left_out:,} without a target" if training.n_left_out else ""
+    lines = [f"Rows: {len(training.X):,}{left_out}", f"Task: {purpose}"]
+    lines += show.class_lines(model) + show.column_lines(model)
+    if y is None:
+        lines += show.anomaly_lines(model, training.X)
+    else:
+        lines += (
+            concordance_lines(model) if options.event else score_lines(model, training.X, y, training.weights)
+        )
+        lines += show.importance_lines(model)
+    model.save(options.output)
+    print(
+        *lines, "", f"Saved {class_name} to {options.output!r}", sep="\n", file=report_stream(options.output)
+    )
+
+
+def _check_target(options: Namespace) -> None:
+    if options.model != ISOLATION and options.target is None:
+        raise UsageError(
+            f"Give --target with the column to predict, or --model {ISOLATION} to find anomalies. "
+            "See 'fastforest fit --help'."
+        )
+    if options.event and (options.model != "random-forest" or options.task):
+        raise UsageError("--event fits a survival forest, so it takes no other --model, and no --task.")
+    if options.model == ISOLATION and (options.target is not None or options.task):
+        raise UsageError(f"--model {ISOLATION} takes no --target or --task. To omit a column, give --ignore.")
+    if options.task == REGRESSION and not _can_regress(options.model):
+        raise ValueError(f"--model {options.model} only classifies. For regression, give --model cart.")
+
+
+def _pose_task(options: Namespace, training: Training, task: str | None) -> tuple[str, Any, str]:
+    """Return the name of the estimator's class, its y, and what it is to learn, in words."""
+    family, target = FAMILIES[options.model], training.target
+    if target is None:
+        return family, None, "finding anomalies"
+    if options.event:
+        y = target.as_outcomes(training.events, options.event)
+        events = f"{counted(int(y[:, 0].sum()), 'event')} in {options.event!r}"
+        return "RandomSurvivalForest", y, f"survival until {options.target!r}, with {events}"
+    reason = "--task says" if options.task else f"{options.model} only classifies"
     if task is None:
-        task, why = training.target.choose_task()
-        reason = f"as {why} (--task overrides this)"
-    y = training.target.as_labels() if task == CLASSIFICATION else training.target.as_numbers()
-
-    model = _make_model(options.model, task, settings)
-    shows_bar = sys.stderr.isatty() and "verbose" in model.get_params() and "verbose" not in settings
-    if shows_bar:
-        model.set_params(verbose=1)
-    out_of_bag = options.model == "auto" or getattr(model, "oob_score", False)
-    held_out = [] if out_of_bag else _held_out_lines(model, training.X, y, training.weights)
-    _fit(model, training, y)
-    if shows_bar:
-        model.set_params(verbose=0)
-
-    return model, [
-        _row_line(training),
-        f"Task: {task} of {options.target!r}, {reason}",
-        *show.class_lines(model),
-        *show.column_lines(model),
-        *(_out_of_bag_lines(model, y) if out_of_bag else held_out),
-        *show.importance_lines(model),
-    ]
+        task, reason = target.choose_task()
+        reason += " (--task overrides this)"
+    kind, y = ("Regressor", target.as_numbers()) if task == REGRESSION else ("Classifier", target.as_labels())
+    return family + kind, y, f"{task} of {options.target!r}, as {reason}"
 
 
-def _fit(model: Any, training: Training, y: Any) -> None:
+def _fit(model: Any, training: Training, y: Any, shows_bar: bool) -> None:
     """Fit the model on every row, and store the file's reading options in it."""
     log(f"Fitting {type(model).__name__} on {counted(len(training.X), 'row')}")
-    state = model.fit(training.X, y, training.weights)._fitted
+    bar = {"verbose": 1} if shows_bar and hasattr(model, "verbose") else {}
+    state = clone(model).set_params(**bar).fit(training.X, y, training.weights)._fitted
     model._adopt(replace(state, schema=replace(state.schema, file_options=training.file_options)))
-
-
-def _row_line(training: Training) -> str:
-    left_out = f", leaving out {training.n_left_out:,} without a target" if training.n_left_out else ""
-    return f"Rows: {len(training.X):,}{left_out}"
 
 
 def _can_regress(family: str) -> bool:
@@ -121,15 +102,12 @@ def _read_settings(pairs: list[tuple[str, str]]) -> dict[str, Any]:
     return settings
 
 
-def _make_model(family: str, task: str | None, settings: dict[str, Any]) -> Any:
+def _make_model(class_name: str, settings: dict[str, Any]) -> Any:
     """Return an estimator that gives the same model each time, and an out-of-bag score if it can."""
-    if task == REGRESSION and not _can_regress(family):
-        raise ValueError(f"--model {family} only classifies. For regression, give --model decision-tree.")
-    kind = "" if family == ISOLATION else "Regressor" if task == REGRESSION else "Classifier"
-    model = getattr(fastforest, "RandomSurvivalForest" if task == SURVIVAL else FAMILIES[family] + kind)()
+    model = getattr(fastforest, class_name)()
     if "estimator" in model.get_params() and any(name.startswith("estimator__") for name in settings):
-        depth = getattr(model, "_default_depth", None)
-        model.set_params(estimator=getattr(fastforest, f"DecisionTree{kind}")(max_depth=depth))
+        tree = fastforest.DecisionTreeClassifier if is_classifier(model) else fastforest.DecisionTreeRegressor
+        model.set_params(estimator=tree(max_depth=getattr(model, "_default_depth", None)))
     known = model.get_params()
     for name in settings:
         if name not in known:
@@ -150,36 +128,3 @@ def _value_of(text: str) -> Any:
         return ast.literal_eval(text)
     except (ValueError, SyntaxError):
         return _WORDS.get(text.lower(), text)
-
-
-def _held_out_lines(model: Any, X: Any, y: NDArray[Any], weights: Any) -> Sequence[str]:
-    n_held = len(y) // HELD_OUT_ONE_IN
-    if not n_held:
-        return show.NO_SCORE
-    order = np.random.default_rng(0).permutation(len(y))
-    held, kept = np.sort(order[:n_held]), np.sort(order[n_held:])
-    baseline = _baseline(model, y[kept])
-    if is_classifier(model) and (y[kept] == baseline).all():
-        return show.NO_SCORE
-    log(f"Fitting {type(model).__name__} on {counted(len(kept), 'row')}, to score it on the other {n_held:,}")
-    with caught_warnings():  # The fit on every row gives those that are about the file.
-        first = clone(model).fit(X.take(kept), y[kept], None if weights is None else weights[kept])
-        with deferred_warnings():
-            predicted = first.predict(X.take(held))
-    if predicted.ndim > 1:  # Of several quantiles, the middle one is scored.
-        predicted = predicted[:, (predicted.shape[1] - 1) // 2]
-    return show.score_lines(model, "held out", y[held], predicted, baseline)
-
-
-def _out_of_bag_lines(model: Any, y: NDArray[Any]) -> Sequence[str]:
-    values = model.oob_decision_function_ if is_classifier(model) else model.oob_prediction_[:, np.newaxis]
-    scored = ~np.isnan(values[:, 0])
-    if not scored.any():
-        return show.NO_SCORE
-    predicted = model.classes_[values.argmax(axis=1)] if is_classifier(model) else values[:, 0]
-    how = "out of bag" if hasattr(model, "oob_score") else "out of fold"
-    return show.score_lines(model, how, y[scored], predicted[scored], _baseline(model, y))
-
-
-def _baseline(model: Any, y: NDArray[Any]) -> Any:
-    return Counter(y.tolist()).most_common(1)[0][0] if is_classifier(model) else y.mean()

@@ -14,6 +14,7 @@ from fastforest._cli.output import log
 FAILED, MISUSED = 1, 2
 # As a shell reports a program that SIGINT or SIGPIPE ended.
 INTERRUPTED, PIPE_CLOSED = 130, 141
+EXTRAS = {"pyarrow": "cli", "python_calamine": "cli", "matplotlib": "plot"}
 
 
 def main() -> int:
@@ -51,8 +52,8 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def _describe(error: Exception) -> str:
-    if isinstance(error, ModuleNotFoundError) and error.name in ("pyarrow", "python_calamine"):
-        return f'This command needs {error.name}. In a checkout of fastforest, run: pip install ".[cli]"'
+    if isinstance(error, ModuleNotFoundError) and (extra := EXTRAS.get(str(error.name))):
+        return f'This command needs {error.name}. In a checkout of fastforest, run: pip install ".[{extra}]"'
     if isinstance(error, OSError) and error.strerror:
         return f"{error.strerror}: {os.fspath(error.filename)!r}." if error.filename else f"{error.strerror}."
     if isinstance(error, MemoryError):

@@ -29,6 +29,12 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" + ("" if count == 1 else "es" if noun.endswith("s") else "s")
 
 
+def section(title: str, rows: list[tuple[str, str]]) -> list[str]:
+    """Return the lines of a part of a report: its title, and two aligned columns."""
+    width = max((len(printable(name)) for name, _ in rows), default=0)
+    return ["", title, *(f"  {printable(name):<{width}}  {printable(fact)}" for name, fact in rows)]
+
+
 def missing_options(cells: Sequence[str]) -> str:
     """Return the options that make some cells missing, as a shell takes them."""
     return " ".join(f"--missing={shlex.quote(printable(cell))}" for cell in cells[:MAX_LISTED])
@@ -62,18 +68,18 @@ def escape_formula(text: str, subject: str) -> str:
     return f"'{text}"
 
 
-def check_output(output: str, *inputs: str) -> None:
+def check_output(output: str, *inputs: str, option: str = "--output") -> None:
     """Refuse, before any long work, a path that would lose an input or cannot be written."""
     path = Path(output)
     for name in inputs:
         if path.is_file() and Path(name).exists() and path.samefile(name):
-            raise ValueError(f"--output {output!r} would replace the input {name!r}. Choose another path.")
+            raise ValueError(f"{option} {output!r} would replace the input {name!r}. Choose another path.")
     if path.is_dir() or output.endswith(("/", os.sep)):
-        raise ValueError(f"--output {output!r} is a folder. Give the path of a file.")
+        raise ValueError(f"{option} {output!r} is a folder. Give the path of a file.")
     if named_descriptor(output):
         return
     if not path.parent.is_dir():
-        raise ValueError(f"--output {output!r} is in a folder that does not exist. Create it first.")
+        raise ValueError(f"{option} {output!r} is in a folder that does not exist. Create it first.")
     if not os.access(path if path.exists() else path.parent, os.W_OK):
         raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), output)
 

@@ -14,20 +14,8 @@ from fastforest.inspection._shap import explainable_state, shap_values
 FIELDS = ("column", "value", "shap")
 
 
-def reason_header(model: Any, n_reasons: int) -> list[str]:
-    """Return the names of the reasons' columns. A model that has no reasons to give is refused."""
-    state = explainable_state(model, "--reasons")
-    if (n_outputs := len(state.classes) or state.aggregation.width) > 1:
-        raise ValueError(
-            f"--reasons explains one output, but this model has {n_outputs:,}. "
-            "In Python, fastforest.inspection.shap_values explains them all."
-        )
-    ranks = range(1, 1 + min(n_reasons, state.schema.n_columns))
-    return [f"reason_{rank}_{field}" for rank in ranks for field in FIELDS]
-
-
 def reason_columns(model: Any, X: Any, cells: list[Cells], predicted: Labels, n_reasons: int) -> list[Any]:
-    """Return the columns that `reason_header` names. A row with too few reasons has None for the rest."""
+    """Return the reasons' columns, each with its name. A row with too few reasons has None for the rest."""
     values, names = _explained(model, X, predicted), model._fitted.schema.column_names()
     # A stable sort gives a tie to the model's first column.
     largest = np.argsort(-np.abs(values), axis=1, kind="stable")[:, :n_reasons]
@@ -42,12 +30,19 @@ def reason_columns(model: Any, X: Any, cells: list[Cells], predicted: Labels, n_
         table[rows, ranks, 0] = cell_of[names[at]]
         table[rows, ranks, 1] = np.array(list(map(cell_of.__getitem__, texts)), object)
         table[rows, ranks, 2] = amounts[rows, ranks]
-    return list(table.reshape(len(table), -1).T.tolist())
+    header = [f"reason_{rank + 1}_{field}" for rank in range(largest.shape[1]) for field in FIELDS]
+    return list(zip(header, table.reshape(len(table), -1).T.tolist(), strict=True))
 
 
 def _explained(model: Any, X: Any, predicted: Labels) -> Floats:
     """Return one score's SHAP values: the only one, the second of two classes, or the predicted class."""
+    state = explainable_state(model, "--reasons")
+    if (n_outputs := len(state.classes) or state.aggregation.width) > 1:
+        raise ValueError(
+            f"--reasons explains one output, but this model has {n_outputs:,}. "
+            "In Python, fastforest.inspection.shap_values explains them all."
+        )
     values = np.atleast_3d(shap_values(model, X).values)
     if values.shape[2] <= 2:
         return values[:, :, -1]
-    return values[np.arange(len(values)), :, find_labels(predicted, model._fitted.classes[0])]
+    return values[np.arange(len(values)), :, find_labels(predicted, state.classes[0])]

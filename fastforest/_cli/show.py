@@ -5,47 +5,86 @@ from argparse import Namespace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
-from sklearn.base import is_classifier
-from sklearn.metrics import root_mean_squared_error
 
 from fastforest import load
-from fastforest._cli.output import counted
-from fastforest._estimator.base import r_squared
+from fastforest._cli.arguments import UsageError
+from fastforest._cli.output import check_output, counted, section, whole_output
 from fastforest._input.columns.column import Column
-from fastforest._input.messages import listing, printable
+from fastforest._input.messages import listing, printable, warn
 from fastforest._input.schema import Schema
 from fastforest._input.targets.labels import label_list
 from fastforest._learners.auto.state import AutoState
-from fastforest._learners.bagged.state import BaggedState
 from fastforest._learners.survival.state import SurvivalState
-from fastforest.export import export_text
+from fastforest.export import explain_split, export_graphviz, export_text, plot_tree
 from fastforest.inspection import shap_values
 
 MAX_IMPORTANCES = 20
 MAX_ANOMALIES = 5
 # The width of the bar of the most important column.
 BAR = 30
-NO_SCORE = ("", "Score: none, as there are too few rows or classes to hold any out")
+# Unless it is given a depth, a picture stops at the last level of the tree that keeps it to this many nodes.
+MAX_NODES = 30
 
 
 def run(options: Namespace) -> None:
-    """Print a summary of a saved model, and a single tree in full."""
+    """Print a summary of a saved model. A single tree is also printed, and may be drawn and explained."""
+    if (options.file is None) != (options.target is None):
+        raise UsageError("--gains and --target go together, as in --gains weather.csv --target play.")
     model = load(options.model)
     state, is_tree = model._fitted, hasattr(type(model), "tree_")
     lines = [printable(" ".join(model.__repr__(N_CHAR_MAX=sys.maxsize).split()))]
     if is_tree:
         lines.append(f"Leaves: {model.get_n_leaves():,}, at depths up to {model.get_depth():,}")
+    elif options.draw or options.file or options.max_depth is not None:
+        raise ValueError(
+            f"--draw, --gains and --max-depth are for a single tree, not {type(model).__name__}. "
+            "Fit one with --model cart, id3 or c45."
+        )
     else:
         lines.append(f"{'Trees' if state.trees else 'Members'}: {len(state.members):,}")
     lines += class_lines(model)
-    if isinstance(state, BaggedState) and state.out_of_bag:
-        lines.append(f"Out-of-bag score: {state.out_of_bag.score:.3f}")
-    if isinstance(state, AutoState):
-        lines.append(f"Out-of-fold score: {state.out_of_bag.score:.3f}")
-    print(*lines, *column_lines(model), *importance_lines(model), sep="\n")
+    if estimate := getattr(state, "out_of_bag", None):
+        lines.append(
+            f"Out-of-{'fold' if isinstance(state, AutoState) else 'bag'} score: {estimate.score:.3f}"
+        )
+    lines += column_lines(model) + importance_lines(model)
     if is_tree:
-        print("\nTree\n" + export_text(model, max_depth=None, decimals=4, max_levels=None), end="")
+        text = export_text(model, max_depth=options.max_depth, decimals=4, max_levels=None)
+        lines += ["", "Tree", text.removesuffix("\n")]
+    if options.file:
+        from fastforest._cli.training import read_examples  # Nothing else here needs PyArrow.
+
+        X, y, weights = read_examples(options, model)
+        lines += [
+            "",
+            f"Gains on {counted(len(y), 'row')}",
+            str(explain_split(model, X, y, sample_weight=weights)),
+        ]
+    if options.draw:
+        check_output(options.draw, options.model, *filter(None, [options.file]), option="--draw")
+        _draw(model, options.draw, options.max_depth)
+    print(*lines, sep="\n")
+
+
+def _draw(model: Any, path: str, depth: int | None) -> None:
+    n_nodes = np.bincount(model.tree_.compute_node_depths() - 1).cumsum()
+    if depth is None and n_nodes[-1] > MAX_NODES:
+        depth = int(np.count_nonzero(n_nodes <= MAX_NODES)) - 1
+        warn(
+            f"The tree has {n_nodes[-1]:,} nodes, so it is drawn to depth {depth}. Give --max-depth for more."
+        )
+    style: dict[str, Any] = {"max_depth": depth, "filled": True, "rounded": True}
+    with whole_output(path) as file:
+        if (form := path.rpartition(".")[2].lower()) == "dot":
+            file.write(str(export_graphviz(model, **style)).encode())
+            return
+        import matplotlib as mpl
+        from matplotlib import pyplot
+
+        mpl.use("agg")
+        plot_tree(model, **style)
+        pyplot.savefig(file, format=form, dpi=150)
+        pyplot.close()
 
 
 def class_lines(model: Any) -> list[str]:
@@ -63,27 +102,7 @@ def column_lines(model: Any) -> list[str]:
         (name, _type_of(schema.column(at)) + _words_of(schema, at))
         for at, name in enumerate(schema.column_names())
     ]
-    return ["", "Columns", *_aligned(rows)]
-
-
-def score_lines(model: Any, how: str, truth: NDArray[Any], predicted: NDArray[Any], guess: Any) -> list[str]:
-    """Return the score on rows that were not learned from, beside that of a constant guess."""
-    if is_classifier(model):
-        baseline = f"{_accuracies(model, truth, guess)} (always {str(guess)!r})"
-        score = _accuracies(model, truth, predicted)
-    else:
-        baseline = f"{_errors(truth, np.full(len(truth), guess))} (always the mean, {guess:.6g})"
-        score = _errors(truth, predicted)
-    rows = [("model", score), ("baseline", baseline)]
-    return ["", f"Score on {counted(len(truth), 'row')}, {how}", *_aligned(rows)]
-
-
-def concordance_lines(model: Any) -> list[str]:
-    """Return a survival forest's out-of-bag score."""
-    if not model.oob_score or np.isnan(model.oob_score_):
-        return ["", "Score: none, as no rows that can be compared were out of bag"]
-    rows = [("model", f"concordance {model.oob_score_:.3f}"), ("baseline", "concordance 0.500 (by chance)")]
-    return ["", "Score, out of bag", *_aligned(rows)]
+    return section("Columns", rows)
 
 
 def importance_lines(model: Any) -> list[str]:
@@ -101,38 +120,23 @@ def importance_lines(model: Any) -> list[str]:
     if len(rest := order[MAX_IMPORTANCES:]):
         rows.append((f"({len(rest):,} more)", f"{shares[rest].sum():.3f}"))
     gain = "log-rank statistics" if isinstance(model._fitted, SurvivalState) else "decrease in impurity"
-    return ["", f"Importances (share of the {gain})", *_aligned(rows)]
+    return section(f"Importances (share of the {gain})", rows)
 
 
 def anomaly_lines(model: Any, X: Any) -> list[str]:
     """Return the number of anomalies, and the oddest rows, each with its oddest column."""
     scores = model.score_samples(X)
     n_odd = int(np.count_nonzero(scores < model.offset_))
-    lines = ["", f"Anomalies: {n_odd:,} ({n_odd / len(scores):.1%}), with scores below {model.offset_:.3f}"]
+    title = f"Anomalies: {n_odd:,} ({n_odd / len(scores):.1%}), with scores below {model.offset_:.3f}"
     if not n_odd:
-        return lines
+        return ["", title]
     oddest = np.argsort(scores, kind="stable")[: min(n_odd, MAX_ANOMALIES)]
     explained = shap_values(model, X.take(oddest))
     rows = [
         (f"row {row + 1:,}", f"{scores[row]:.3f}, mostly for its {explained.feature_names[column]!r}")
         for row, column in zip(oddest.tolist(), explained.values.argmin(axis=1), strict=True)
     ]
-    return lines + _aligned(rows)
-
-
-def _accuracies(model: Any, truth: Any, predicted: Any) -> str:
-    is_right = predicted == truth
-    accuracy = f"accuracy {np.mean(is_right):.3f}"
-    if not hasattr(model, "sampling_strategy"):
-        return accuracy
-    # A balanced forest gives up accuracy on purpose, and by that alone would seem worse than the baseline.
-    codes = np.unique(truth, return_inverse=True)[1]
-    return f"{accuracy}, balanced accuracy {np.mean(np.bincount(codes, is_right) / np.bincount(codes)):.3f}"
-
-
-def _errors(truth: Any, predicted: Any) -> str:
-    error = f"RMSE {root_mean_squared_error(truth, predicted):.6g}"
-    return f"{error}, R2 {round(r_squared(truth, predicted), 3) + 0:.3f}" if np.ptp(truth) else error
+    return section(title, rows)
 
 
 def _type_of(column: Column) -> str:
@@ -148,9 +152,3 @@ def _words_of(schema: Schema, position: int) -> str:
     views = schema._views_of.get(position, {})
     words = [word for at, view in views.items() if view.kind == "word" for word in schema.column(at).levels]
     return f", with the words {listing(words)}" if words else ""
-
-
-def _aligned(rows: list[tuple[str, str]]) -> list[str]:
-    names = [printable(name) for name, _ in rows]
-    width = max(map(len, names))
-    return [f"  {name:<{width}}  {printable(fact)}" for name, (_, fact) in zip(names, rows, strict=True)]

@@ -21,11 +21,11 @@ from fastforest._cli.arff import read_arff
 from fastforest._cli.columns import Cells, cell_text, tidy_cell
 from fastforest._cli.delimited import find_dialect
 from fastforest._cli.layout import LayoutHints, data_rows, find_table, text_table
-from fastforest._cli.output import suggestion
+from fastforest._cli.output import disambiguating_options, suggestion
 from fastforest._cli.workbooks import read_sheet
 from fastforest._input.messages import listing
 from fastforest._input.series import Series
-from fastforest._input.text.reading import Reading
+from fastforest._input.text.reading import AmbiguousTextError, Reading
 
 PARQUET = (".parquet", ".parq", ".pq")
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -129,6 +129,9 @@ def opened(options: Namespace, hints: LayoutHints) -> Iterator[Source]:
             raise ValueError(
                 f"{file!r} is not {encoding.upper()}. Give --encoding, such as {examples}."
             ) from None
+        except AmbiguousTextError as error:
+            fault = f"In {file!r}, {error.where} {error.ambiguity.cause()}."
+            raise ValueError(f"{fault} Give {disambiguating_options(error.ambiguity)}.") from None
         except (pa.ArrowInvalid, gzip.BadGzipFile, EOFError, csv.Error) as error:
             raise ValueError(f"{file!r} cannot be read: {error}") from error
 

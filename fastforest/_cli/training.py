@@ -12,10 +12,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from fastforest._cli.arguments import CLASSIFICATION, REGRESSION, REMEMBERED
+from fastforest._cli.arguments import CLASSIFICATION, REGRESSION
 from fastforest._cli.columns import Cells, cell_text, clean_cells, to_text_column, training_series
 from fastforest._cli.layout import LayoutHints
-from fastforest._cli.output import counted, disambiguating_options, missing_options
+from fastforest._cli.matching import REMEMBERED, as_frame, match_columns, opened_for
+from fastforest._cli.output import as_text, counted, disambiguating_options, missing_options
 from fastforest._cli.source import Source, opened
 from fastforest._engine.python_threads import map_in_threads
 from fastforest._input.columns.learning import by_row, listed_positions
@@ -23,7 +24,7 @@ from fastforest._input.containers.indexing import take_cells
 from fastforest._input.containers.table import SeriesFrame
 from fastforest._input.messages import listing, quoted, warn
 from fastforest._input.series import Parsed, Series
-from fastforest._input.targets.labels import encode_labels
+from fastforest._input.targets.labels import encode_labels, find_labels, label_list
 from fastforest._input.targets.outcomes import outcomes_of
 from fastforest._input.targets.outputs import Output
 from fastforest._input.targets.values import check_amounts
@@ -168,8 +169,36 @@ def read_training(options: Namespace, categorical_features: Any, task: str | Non
         if len(set(targets)) < len(targets):
             raise ValueError(f"--target and --event are both {options.event!r}. Give the time as --target.")
         features = _features(source, targets)
-        positions = [*features, *targets]
-        batches = list(source.batches(min(BATCH_ROWS, 1 + BATCH_CELLS // len(source.names)), positions))
+        listed = listed_positions(categorical_features, len(features), [source.names[at] for at in features])
+        return _read_rows(source, features, targets, sorted(listed), task)
+
+
+def read_examples(options: Namespace, model: Any) -> tuple[SeriesFrame, NDArray[Any], Any]:
+    """Return the X, y and weights of `options.file`, for a model that is already fitted."""
+    schema, classes = model._fitted.schema, model._fitted.classes
+    options.ignore = [*options.ignore, options.target]
+    with opened_for(schema, options) as source:
+        target, features = source.find(options.target), match_columns(source, schema)
+        if target in features:
+            raise ValueError(
+                f"The tree takes {options.target!r} as input. Give --target the column it predicts."
+            )
+        # Text stays text here, so that the model reads it as it did in training.
+        as_written = list(range(len(features))) if source.is_text else []
+        found = _read_rows(source, features, [target], as_written, CLASSIFICATION if classes else REGRESSION)
+    y = found.target.as_labels() if classes else found.target.as_numbers()
+    if classes:  # A model from Python has labels of any type. `explain_split` names one that it lacks.
+        codes = find_labels(y.astype(str), np.array(list(map(as_text, label_list(classes[0])))))
+        y = np.where(codes < 0, y.astype(object), classes[0].astype(object)[codes])
+    return as_frame(schema, found.X.columns), y, found.weights
+
+
+def _read_rows(
+    source: Source, features: list[int], targets: list[int], listed: list[int], task: str | None
+) -> Training:
+    """Read the columns at these positions. The features that are `listed` are left as they are written."""
+    options, positions = source.options, [*features, *targets]
+    batches = list(source.batches(min(BATCH_ROWS, 1 + BATCH_CELLS // len(source.names)), positions))
     if not batches:
         raise ValueError(f"{options.file!r} has a header, but no rows.")
     columns = map_in_threads(
@@ -187,7 +216,6 @@ def read_training(options: Namespace, categorical_features: Any, task: str | Non
     if not len(rows):
         raise no_target
 
-    listed = sorted(listed_positions(categorical_features, width, names[:width]))
     nominal = [at for at, position in enumerate(positions) if position in source.nominal]
     data = training_series(columns[: width + 1], names, {*listed, *nominal}, options, source.is_text)
     for at, series in enumerate(data):

@@ -30,7 +30,6 @@ from fastforest import DecisionTreeClassifier, RandomForestClassifier, RandomFor
 from fastforest._cli import predict
 from fastforest._cli.arguments import FAMILIES, ISOLATION
 from fastforest._cli.main import main
-from fastforest.export import export_text
 
 pytestmark = pytest.mark.usefixtures("in_empty_folder")
 
@@ -57,7 +56,9 @@ def test_fit_saves_and_reports_the_forest_that_python_would_fit():
 def test_a_tree_that_memorises_noise_gets_an_honest_score_and_then_every_row():
     frame = noise(1000)
     frame.to_csv("t.csv", index=False)
-    score = re.search(r"200 rows, held out\n +model +accuracy (\S+)", succeed(fitting()).out)
+    score = re.search(
+        r"1,000 rows, by 5-fold cross-validation\n +model +accuracy (\S+)", succeed(fitting()).out
+    )
     assert float(score[1]) < 0.65
     assert load("m.ffm").score(frame, frame.play) > 0.99
 
@@ -93,7 +94,9 @@ def test_rows_without_a_target_are_counted_and_left_out():
     assert load("m.ffm").classes_.tolist() == ["no", "yes"]
 
 
-@pytest.mark.parametrize(("options", "how"), [("", "out of bag"), ("--set replacement=false", "held out")])
+@pytest.mark.parametrize(
+    ("options", "how"), [("", "out of bag"), ("--set replacement=false", "cross-validation")]
+)
 def test_a_balanced_forest_is_scored_on_its_rare_class_too(options, how):
     write("x,play\n" + "".join(f"{row + 500 * (row < 40)},{row < 40}\n" for row in range(200)))
     report = succeed(fitting(f"--model balanced-forest {options}")).out
@@ -138,9 +141,9 @@ def test_predictions_keep_their_order_and_are_made_in_batches(monkeypatch):
     frame.to_csv("t.csv", index=False)
     model = RandomForestRegressor(3, random_state=0).fit(frame[["sky", "x"]], np.arange(5000) / 7)
     model.save("m.ffm")
-    sizes, rows = [], predict._output_rows
+    sizes, rows = [], predict._outputs
     monkeypatch.setattr(predict, "BATCH_CELLS", 900)
-    monkeypatch.setattr(predict, "_output_rows", lambda *args: sizes.append(len(args[1])) or rows(*args))
+    monkeypatch.setattr(predict, "_outputs", lambda *args: sizes.append(len(args[1])) or rows(*args))
     assert list(map(float, predicted())) == model.predict(frame).tolist()
     assert max(sizes) == 300
 
@@ -206,8 +209,8 @@ def predict_until(number, folder):
     """Run the program, with a signal arriving after the first batch has been written."""
     os.chdir(folder)
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    calls, rows = iter([lambda: None, lambda: signal.raise_signal(number)]), predict._output_rows
-    predict._output_rows = lambda *args: next(calls)() or rows(*args)
+    calls, rows = iter([lambda: None, lambda: None, lambda: signal.raise_signal(number)]), predict._outputs
+    predict._outputs = lambda *args: next(calls)() or rows(*args)
     predict.BATCH_CELLS = 20
     sys.argv, sys.stderr = ["fastforest", "predict", "m.ffm", "t.csv", "--output", "out.csv"], io.StringIO()
     return main(), sys.stderr.getvalue()
@@ -219,12 +222,6 @@ def test_an_interrupt_leaves_no_output(number):
     before = folder_contents()
     assert in_child(predict_until, number, Path.cwd()) == (130, "fastforest: interrupted\n")
     assert folder_contents() == before
-
-
-def test_show_prints_a_single_tree_and_refuses_other_files():
-    model = fit(WEATHER)
-    assert succeed("show m.ffm").out.endswith(export_text(model, decimals=4))
-    assert "'t.csv'" in refusal("show t.csv")
 
 
 def test_misuse_has_its_own_status():
