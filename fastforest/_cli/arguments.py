@@ -1,6 +1,7 @@
 """The commands and their options."""
 
 import argparse
+import ast
 from functools import partial
 from typing import Any, NoReturn
 
@@ -27,6 +28,7 @@ FAMILIES = {
 
 PICTURES = (".png", ".svg", ".pdf", ".dot")
 _FILE = "a text, Excel, Parquet, ARFF or JSON lines file"
+_WORDS = {"true": True, "false": False, "none": None}
 _REPEATABLE: dict[str, Any] = {"action": "append", "default": []}
 
 
@@ -61,9 +63,7 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("file", metavar="FILE", help=_FILE)
     add("--target", metavar="COLUMN", help=f"the column to predict, unless the model is {ISOLATION}")
-    add(
-        "--event", metavar="COLUMN", help="fit a survival forest: whether the event happened at time --target"
-    )
+    add("--event", metavar="COLUMN", help="for a survival forest, whether the event happened at --target")
     add("--output", metavar="MODEL", required=True, help="where to save the model")
     families = "one of %(choices)s (default: %(default)s)"
     add("--model", metavar="NAME", choices=FAMILIES, default="random-forest", help=families)
@@ -97,18 +97,8 @@ def _add_show(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("model", metavar="MODEL", help="a saved model")
     add("--draw", metavar="PICTURE", type=_picture, help=f"draw the tree in a file: {', '.join(PICTURES)}")
-    add(
-        "--max-depth",
-        metavar="N",
-        type=_count,
-        help="print and draw the tree to this depth (the root's is 0)",
-    )
-    add(
-        "--gains",
-        metavar="FILE",
-        dest="file",
-        help="print each column's gain at the root, on this file's rows",
-    )
+    add("--max-depth", metavar="N", type=_count, help="cut the tree short at this depth (the root's is 0)")
+    add("--gains", metavar="FILE", dest="file", help="print each column's gain at the root, on these rows")
     add("--target", metavar="COLUMN", help="with --gains, the column that the tree predicts")
 
 
@@ -117,26 +107,25 @@ def _add_reading_options(parser: argparse.ArgumentParser) -> None:
     add("--ignore", metavar="COLUMN", help="a column to leave out (repeatable)", **_REPEATABLE)
     add("--skip", metavar="N", type=_count, help="the number of lines above the table")
     add("--header", action=argparse.BooleanOptionalAction, help="whether the first row names the columns")
-    add(
-        "--separator",
-        metavar="TEXT",
-        type=_separator,
-        help=r"the delimiter between cells, such as ';' or '\t'",
-    )
-    add(
-        "--missing", metavar="TEXT", help="what marks a missing value, such as NA (repeatable)", **_REPEATABLE
-    )
+    add("--separator", metavar="TEXT", type=_separator, help=r"the delimiter, such as ';' or '\t'")
+    add("--missing", metavar="TEXT", help="a missing value, such as NA (repeatable)", **_REPEATABLE)
     add("--decimal", metavar="MARK", choices=(".", ","), help="'.' or ',', where 1,234 could be either")
     add("--date-format", metavar="FORMAT", help="such as %%d/%%m/%%Y (repeatable)", **_REPEATABLE)
     add("--encoding", metavar="NAME", type=_encoding, help="such as cp1252 or utf-16 (default: UTF-8)")
     add("--sheet", metavar="NAME", help="the sheet of a workbook")
 
 
-def _setting(text: str) -> tuple[str, str]:
-    name, equals, value = text.partition("=")
+def _setting(given: str) -> tuple[str, Any]:
+    """Return a parameter's name and its value: a Python literal, or else text."""
+    name, equals, text = given.partition("=")
     if not equals:
-        raise argparse.ArgumentTypeError(f"expected NAME=VALUE, but got {text!r}")
-    return name, value
+        raise argparse.ArgumentTypeError(f"expected NAME=VALUE, but got {given!r}")
+    try:
+        value = ast.literal_eval(text)
+    except (ValueError, SyntaxError):
+        value = _WORDS.get(text.lower(), text)
+    is_names = name == "categorical_features" and text != "from_dtype" and not isinstance(value, list)
+    return name, text.split(",") if is_names else value
 
 
 def _encoding(name: str) -> str:

@@ -19,10 +19,10 @@ import pyarrow.compute as pc
 from fastforest._cli.output import as_text
 from fastforest._engine.python_threads import map_in_threads
 from fastforest._input.cells import EXACT_DIGITS
-from fastforest._input.columns.column import Column
 from fastforest._input.columns.learning import is_plain_text, word_mask
 from fastforest._input.containers import arrow_tables, objects
 from fastforest._input.containers.indexing import take_cells
+from fastforest._input.schema import Schema
 from fastforest._input.series import Parsed, Series
 from fastforest._input.text.parsing import choose_amounts, choose_readings
 from fastforest._input.text.reading import Reading, few
@@ -139,12 +139,13 @@ def training_series(
     ]
 
 
-def prediction_series(
-    cells: Cells, column: Column, has_words: bool, markers: Sequence[str], is_text: bool, where: str
-) -> Series:
-    """Return a later file's column as a model takes it. One that `has_words` needs its numbers' text."""
+def prediction_series(cells: Cells, schema: Schema, at: int, markers: Sequence[str], is_text: bool) -> Series:
+    """Return a later file's cells as a model takes its column at this position."""
+    column, where = schema.column(at), schema._where(at)
     if column.holds != "text":
         cells = clean_cells(cells, markers, is_text)
+        # A column with words needs the text of its numbers too, since 3.10 may be one.
+        has_words = any(view.kind == "word" for view in schema._views_of.get(at, {}).values())
         may_cast = is_text and column.holds == "number" and not has_words
         numbers = _plain_numbers(cells, column.reading.decimal) if may_cast else None
         return to_series(cells if numbers is None else numbers, where)

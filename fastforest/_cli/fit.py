@@ -1,6 +1,5 @@
 """`fastforest fit`: build the estimator that the options describe, fit it, score it and save it."""
 
-import ast
 import sys
 from argparse import Namespace
 from dataclasses import replace
@@ -11,20 +10,18 @@ from sklearn.base import clone, is_classifier
 import fastforest
 from fastforest._cli import show
 from fastforest._cli.arguments import CLASSIFICATION, FAMILIES, ISOLATION, REGRESSION, UsageError
-from fastforest._cli.output import check_model_output, counted, log, report_stream, suggestion
-from fastforest._cli.scores import concordance_lines, score_lines
+from fastforest._cli.output import check_output, counted, log, report_stream, suggestion
+from fastforest._cli.scores import score_lines
 from fastforest._cli.training import Training, read_training
 from fastforest._estimator.checks import check_parameters
 from fastforest._learners.gradient_boosting.parameters import refuse_peer_names
-
-_WORDS = {"true": True, "false": False, "none": None}
 
 
 def run(options: Namespace) -> None:
     """Fit a model on a file, save it and describe it."""
     _check_target(options)
-    check_model_output(options.output, options.file)
-    settings = _read_settings(options.set)
+    check_output(options.output, options.file, takes_pipes=False)
+    settings = dict(options.set)
     if sys.stderr.isatty():
         log(f"Reading {options.file!r}")
     task = REGRESSION if options.event else options.task if _can_regress(options.model) else CLASSIFICATION
@@ -39,14 +36,10 @@ def run(options: Namespace) -> None:
     if y is None:
         lines += show.anomaly_lines(model, training.X)
     else:
-        lines += (
-            concordance_lines(model) if options.event else score_lines(model, training.X, y, training.weights)
-        )
-        lines += show.importance_lines(model)
+        lines += score_lines(model, training.X, y, training.weights) + show.importance_lines(model)
     model.save(options.output)
-    print(
-        *lines, "", f"Saved {class_name} to {options.output!r}", sep="\n", file=report_stream(options.output)
-    )
+    lines += ["", f"Saved {class_name} to {options.output!r}"]
+    print(*lines, sep="\n", file=report_stream(options.output))
 
 
 def _check_target(options: Namespace) -> None:
@@ -93,15 +86,6 @@ def _can_regress(family: str) -> bool:
     return hasattr(fastforest, f"{FAMILIES[family]}Regressor")
 
 
-def _read_settings(pairs: list[tuple[str, str]]) -> dict[str, Any]:
-    """Return the parameters that `--set` gave. A value is a Python literal, or else text."""
-    settings = {name: _value_of(text) for name, text in pairs}
-    if (text := dict(pairs).get("categorical_features")) not in (None, "from_dtype"):
-        value = settings["categorical_features"]
-        settings["categorical_features"] = value if isinstance(value, list) else str(text).split(",")
-    return settings
-
-
 def _make_model(class_name: str, settings: dict[str, Any]) -> Any:
     """Return an estimator that gives the same model each time, and an out-of-bag score if it can."""
     model = getattr(fastforest, class_name)()
@@ -121,10 +105,3 @@ def _make_model(class_name: str, settings: dict[str, Any]) -> Any:
     model = model.set_params(**{name: defaults[name] for name in defaults if name in known} | settings)
     check_parameters(model, model._choices)
     return model
-
-
-def _value_of(text: str) -> Any:
-    try:
-        return ast.literal_eval(text)
-    except (ValueError, SyntaxError):
-        return _WORDS.get(text.lower(), text)

@@ -9,9 +9,7 @@ from typing import Any
 
 from fastforest._cli.columns import Cells, prediction_series
 from fastforest._cli.layout import LayoutHints
-from fastforest._cli.output import (
-    counted,
-)
+from fastforest._cli.output import counted
 from fastforest._cli.source import Source, opened
 from fastforest._input.columns.column import Column
 from fastforest._input.containers.table import SeriesFrame
@@ -19,17 +17,12 @@ from fastforest._input.messages import listing, warn
 from fastforest._input.schema import Schema
 from fastforest._input.series import Series
 from fastforest._input.text.parsing import parse
-from fastforest._input.text.reading import vote
+from fastforest._input.text.reading import Reading, vote
 
 # What a model keeps from `fit`, by type. Its columns keep their own decimal marks and date formats.
-REMEMBERED: dict[str, type] = {
-    "missing": list,
-    "ignore": list,
-    "encoding": str,
-    "separator": str,
-    "sheet": str,
-}
-REMEMBERED |= {"skip": int, "header": bool, "width": int, "target": int, "event": int}
+REMEMBERED = {"missing": list, "ignore": list, "encoding": str, "separator": str, "sheet": str, "skip": int}
+# Of a file with no header, it also keeps the number of columns, and the positions of the targets.
+REMEMBERED |= {"header": bool, "width": int, "target": int, "event": int}
 
 
 def opened_for(schema: Schema, options: Namespace) -> AbstractContextManager[Source]:
@@ -49,23 +42,17 @@ def model_batches(model: Any, source: Source, n_rows: int) -> Iterator[tuple[Ser
     schema, options = model._fitted.schema, source.options
     columns = dict(enumerate(map(schema.column, range(schema.n_columns))))
     if options.decimal:
-        for at, column in columns.items():
-            if column.holds == "number":
-                columns[at] = replace(column, reading=replace(column.reading, decimal=options.decimal))
-        _override_columns(model, columns)
+        numbers = {at: own.reading for at, own in columns.items() if own.holds == "number"}
+        _set_readings(model, {at: replace(own, decimal=options.decimal) for at, own in numbers.items()})
     dated = {at for at, own in columns.items() if options.date_format and own.holds in ("date", "datetime")}
-    worded = {view.column for view in schema.views if view.kind == "word"}
     for batch in source.batches(n_rows, [*match_columns(source, schema), *map(source.find, options.keep)]):
-        data = []
-        for at, cells in enumerate(batch[: schema.n_columns]):
-            column, where = columns[at], schema._where(at)
-            data.append(
-                prediction_series(cells, column, at in worded, options.missing, source.is_text, where)
-            )
-            source.refuse_hidden_percents(data[at], column.reading, where)
+        schema, data = model._fitted.schema, []
+        for at, column in columns.items():
+            data.append(prediction_series(batch[at], schema, at, options.missing, source.is_text))
+            source.refuse_hidden_percents(data[at], column.reading, schema._where(at))
             if at in dated and data[at].holds == "text":
                 dated.remove(at)
-                _override_columns(model, {at: _with_best_date_format(column, data[at], options.date_format)})
+                _set_readings(model, {at: _best_date_reading(column, data[at], options.date_format)})
         yield as_frame(schema, data), batch
 
 
@@ -109,15 +96,16 @@ def _had_no_header(schema: Schema) -> bool:
     return schema.names is not None and all(re.fullmatch(r"column[1-9][0-9]*", name) for name in schema.names)
 
 
-def _with_best_date_format(column: Column, text: Series, given: list[str]) -> Column:
-    """Return the column with whichever of the given formats and its own suits its first rows."""
+def _best_date_reading(column: Column, text: Series, given: list[str]) -> Reading:
+    """Return the reading by whichever of the given formats and the column's own suits its first rows."""
     own = column.reading.date_format
     formats = [*sorted(given, key=lambda form: form != own), own]
     readings, counts = [replace(column.reading, date_format=form) for form in formats], text.counts()
     n_read = {own: counts[parse(text, column.holds, own).series.present()].sum() for own in readings}
-    return replace(column, reading=vote(n_read)[0])
+    return vote(n_read)[0]
 
 
-def _override_columns(model: Any, columns: dict[int, Column]) -> None:
+def _set_readings(model: Any, readings: dict[int, Reading]) -> None:
     schema = model._fitted.schema
+    columns = {at: replace(schema.column(at), reading=own) for at, own in readings.items()}
     model._adopt(replace(model._fitted, schema=replace(schema, described={**schema.described, **columns})))

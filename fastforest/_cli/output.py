@@ -3,15 +3,14 @@
 import errno
 import os
 import re
-import shlex
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from difflib import get_close_matches
 from pathlib import Path
 from typing import BinaryIO, TextIO
 
-from fastforest._input.messages import MAX_LISTED, printable, warn
+from fastforest._input.messages import printable, warn
 from fastforest._input.text.reading import Ambiguity
 from fastforest._storage.streams import named_descriptor, replacing, spooling
 
@@ -35,11 +34,6 @@ def section(title: str, rows: list[tuple[str, str]]) -> list[str]:
     return ["", title, *(f"  {printable(name):<{width}}  {printable(fact)}" for name, fact in rows)]
 
 
-def missing_options(cells: Sequence[str]) -> str:
-    """Return the options that make some cells missing, as a shell takes them."""
-    return " ".join(f"--missing={shlex.quote(printable(cell))}" for cell in cells[:MAX_LISTED])
-
-
 def disambiguating_options(ambiguity: Ambiguity) -> str:
     """Return the option for each way to read a column."""
     option = ambiguity.setting.replace("_", "-")
@@ -60,15 +54,15 @@ def as_text(value: object) -> str:
     return "" if value is None else str(value)
 
 
-def escape_formula(text: str, subject: str) -> str:
-    """Return text that a spreadsheet will not compute. `subject` is what the warning calls it."""
-    if not _FORMULA.match(text):
-        return text
+def escape_formulas(texts: list[str], subject: str) -> list[str]:
+    """Return texts that a spreadsheet will not compute. `subject` is what the warning calls them."""
+    if not (formulas := set(filter(_FORMULA.match, set(texts)))):
+        return texts
     warn(f"{subject} is written after an apostrophe, or a spreadsheet would compute it.")
-    return f"'{text}"
+    return [f"'{text}" if text in formulas else text for text in texts]
 
 
-def check_output(output: str, *inputs: str, option: str = "--output") -> None:
+def check_output(output: str, *inputs: str, option: str = "--output", takes_pipes: bool = True) -> None:
     """Refuse, before any long work, a path that would lose an input or cannot be written."""
     path = Path(output)
     for name in inputs:
@@ -78,6 +72,8 @@ def check_output(output: str, *inputs: str, option: str = "--output") -> None:
         raise ValueError(f"{option} {output!r} is a folder. Give the path of a file.")
     if named_descriptor(output):
         return
+    if _is_pipe_or_device(output) and not takes_pipes:
+        raise ValueError(f"{option} {output!r} is a device, pipe or socket. Give an ordinary file.")
     if not path.parent.is_dir():
         raise ValueError(f"{option} {output!r} is in a folder that does not exist. Create it first.")
     if not os.access(path if path.exists() else path.parent, os.W_OK):
@@ -86,13 +82,6 @@ def check_output(output: str, *inputs: str, option: str = "--output") -> None:
 
 def _is_pipe_or_device(output: str) -> bool:
     return Path(output).exists() and not Path(output).is_file()
-
-
-def check_model_output(output: str, *inputs: str) -> None:
-    """Refuse also what `save` would."""
-    check_output(output, *inputs)
-    if _is_pipe_or_device(output) and not named_descriptor(output):
-        raise ValueError(f"--output {output!r} is a device, pipe or socket. Give an ordinary file.")
 
 
 def report_stream(output: str) -> TextIO:

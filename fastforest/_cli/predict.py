@@ -13,24 +13,20 @@ from sklearn.base import is_outlier_detector
 from fastforest import load
 from fastforest._cli.columns import Cells, written_cells
 from fastforest._cli.matching import as_frame, model_batches, opened_for
-from fastforest._cli.output import (
-    as_text,
-    check_output,
-    escape_formula,
-    log,
-    whole_output,
-)
-from fastforest._cli.reasons import reason_columns
+from fastforest._cli.output import as_text, check_output, escape_formulas, log, whole_output
 from fastforest._cli.source import JSON_LINES, NOT_TABLES, PARQUET, WORKBOOKS
 from fastforest._estimator.checks import check_threshold
 from fastforest._input.columns.unseen import batched_warnings, deferred_warnings
+from fastforest._input.containers.indexing import take_cells
 from fastforest._input.messages import quoted, warn
 from fastforest._input.series import Series
-from fastforest._input.targets.labels import Labels, label_list
+from fastforest._input.targets.labels import Labels, find_labels, label_list
 from fastforest._learners.survival.state import SurvivalState
+from fastforest.inspection._shap import explainable_state, shap_values
 
 # About this many cells, read and written, are in memory at once. Fewer would leave threads idle.
 BATCH_CELLS = 1_000_000
+REASON_FIELDS = ("column", "value", "shap")
 
 
 def run(options: Namespace) -> None:
@@ -49,7 +45,8 @@ def run(options: Namespace) -> None:
     # A row of missing values shows which columns the output has, even if the file has no rows.
     blank = as_frame(schema, [Series.blank(1)] * schema.n_columns)
     header = [name for name, _ in _outputs(model, blank, [[None]] * schema.n_columns, options)]
-    n_cells = schema.n_columns * (state.aggregation.width if options.reasons else 1)  # SHAP has one a score.
+    # For reasons, each cell has a SHAP value for each score.
+    n_cells = schema.n_columns * (state.aggregation.width if options.reasons else 1)
     with opened_for(schema, options) as source, whole_output(options.output) as output, batched_warnings():
         output.write(_as_csv([[*_kept_names(options.keep, header), *header]]))
         for X, cells in model_batches(model, source, max(1, BATCH_CELLS // (n_cells + len(header)))):
@@ -93,10 +90,8 @@ def _outputs(model: Any, X: Any, cells: list[Cells], options: Namespace) -> list
     tags = [f"_{output + 1}" for output in range(state.n_outputs)] if state.n_outputs > 1 else [""]
     if is_outlier_detector(model):
         predicted = model.score_samples(X)
-        columns = [
-            ("prediction", np.where(predicted < model.offset_, -1, 1).tolist()),
-            ("score", predicted.tolist()),
-        ]
+        flags = np.where(predicted < model.offset_, -1, 1)
+        columns = [("prediction", flags.tolist()), ("score", predicted.tolist())]
     else:
         if options.threshold is None:
             predicted = model.predict(X)
@@ -116,12 +111,34 @@ def _outputs(model: Any, X: Any, cells: list[Cells], options: Namespace) -> list
             curves = model.predict_survival_function(X, times=options.times).T.tolist()
             columns += zip([f"survival_{time:.15g}" for time in options.times], curves, strict=True)
         if options.reasons:
-            columns += reason_columns(model, X, cells, predicted, options.reasons)
+            columns += _reasons(model, X, cells, predicted, options.reasons)
     return columns
 
 
 def _label_cells(predicted: Labels) -> list[str]:
-    labels = label_list(predicted)
-    texts = {label: as_text(label) for label in dict.fromkeys(labels)}
-    cell_of = {label: escape_formula(text, f"The label {quoted(text)}") for label, text in texts.items()}
-    return list(map(cell_of.__getitem__, labels))
+    return escape_formulas(list(map(as_text, label_list(predicted))), "A label")
+
+
+def _reasons(model: Any, X: Any, cells: list[Cells], predicted: Labels, count: int) -> Iterable[Any]:
+    """Return the columns of each row's largest SHAP values. A row with too few has None for the rest."""
+    state = explainable_state(model, "--reasons")
+    if (n_outputs := len(state.classes) or state.aggregation.width) > 1:
+        raise ValueError(
+            f"--reasons explains one output, but this model has {n_outputs:,}. "
+            "In Python, fastforest.inspection.shap_values explains them all."
+        )
+    # One score is explained: the only one, the second of two classes, or the predicted class.
+    score = find_labels(predicted, state.classes[0]) if state.n_classes > (2,) else -1
+    values = np.atleast_3d(shap_values(model, X).values)[np.arange(len(X)), :, score]
+    # A stable sort gives a tie to the model's first column.
+    largest = np.argsort(-np.abs(values), axis=1, kind="stable")[:, :count]
+    amounts, names = np.take_along_axis(values, largest, axis=1), state.schema.column_names()
+    table = np.full((*largest.shape, len(REASON_FIELDS)), None)
+    for at in np.unique(largest[amounts != 0]).tolist():
+        rows, ranks = np.nonzero((largest == at) & (amounts != 0))
+        texts = [names[at], *written_cells(take_cells(cells[at], rows))]
+        name, *texts = escape_formulas(texts, f"Some text of column {names[at]!r}")
+        table[rows, ranks, 0], table[rows, ranks, 1] = name, np.array(texts, object)
+        table[rows, ranks, 2] = amounts[rows, ranks]
+    header = [f"reason_{rank + 1}_{field}" for rank in range(largest.shape[1]) for field in REASON_FIELDS]
+    return zip(header, table.reshape(len(table), -1).T.tolist(), strict=True)

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from sklearn.base import clone, is_classifier
 from sklearn.metrics import root_mean_squared_error
 
+from fastforest import RandomSurvivalForest
 from fastforest._cli.output import counted, log, section
 from fastforest._estimator.base import r_squared
 from fastforest._input.columns.unseen import deferred_warnings
@@ -19,6 +20,11 @@ ENOUGH_ROWS = 1000
 
 def score_lines(model: Any, X: Any, y: NDArray[Any], sample_weight: Any) -> list[str]:
     """Return the model's score beside that of a constant guess. Rows count by their weights."""
+    if isinstance(model, RandomSurvivalForest):
+        if np.isnan(concordance := getattr(model, "oob_score_", np.nan)):
+            return ["", "Score: none. No rows that can be compared were out of bag."]
+        table = [("model", f"concordance {concordance:.3f}"), ("baseline", "concordance 0.500 (by chance)")]
+        return section("Score, out of bag", table)
     weights = np.ones(len(y)) if sample_weight is None else sample_weight
     try:
         if hasattr(model, "oob_score_"):
@@ -34,19 +40,10 @@ def score_lines(model: Any, X: Any, y: NDArray[Any], sample_weight: Any) -> list
     else:
         guess = np.average(y, weights=weights)
         always = f"the mean, {guess:.6g}"
-    score, baseline = (
-        _metrics(model, y[rows], own, weights[rows]) for own in (predicted, [guess] * len(rows))
-    )
+    score = _metrics(model, y[rows], predicted, weights[rows])
+    baseline = _metrics(model, y[rows], np.full(len(rows), guess), weights[rows])
     title = f"{'Score' if sample_weight is None else 'Weighted score'} on {counted(len(rows), 'row')}, {how}"
     return section(title, [("model", score), ("baseline", f"{baseline} (always {always})")])
-
-
-def concordance_lines(model: Any) -> list[str]:
-    """Return a survival forest's out-of-bag score."""
-    if not model.oob_score or np.isnan(model.oob_score_):
-        return ["", "Score: none, as no rows that can be compared were out of bag"]
-    rows = [("model", f"concordance {model.oob_score_:.3f}"), ("baseline", "concordance 0.500 (by chance)")]
-    return section("Score, out of bag", rows)
 
 
 def _out_of_bag(model: Any, weights: NDArray[Any]) -> tuple[NDArray[np.intp], NDArray[Any], str]:
@@ -79,7 +76,7 @@ def _cross_validated(model: Any, X: Any, y: Any, weights: Any) -> tuple[NDArray[
 def _metrics(model: Any, truth: NDArray[Any], predicted: Any, weights: NDArray[Any]) -> str:
     if not is_classifier(model):
         error = f"RMSE {root_mean_squared_error(truth, predicted, sample_weight=weights):.6g}"
-        r2 = round(r_squared(truth, np.asarray(predicted), weights), 3) + 0
+        r2 = round(r_squared(truth, predicted, weights), 3) + 0
         return f"{error}, R2 {r2:.3f}" if np.ptp(truth) else error
     right = weights * (truth == predicted)
     accuracy = f"accuracy {right.sum() / weights.sum():.3f}"

@@ -44,9 +44,8 @@ def run(options: Namespace) -> None:
         lines.append(f"{'Trees' if state.trees else 'Members'}: {len(state.members):,}")
     lines += class_lines(model)
     if estimate := getattr(state, "out_of_bag", None):
-        lines.append(
-            f"Out-of-{'fold' if isinstance(state, AutoState) else 'bag'} score: {estimate.score:.3f}"
-        )
+        unit = "fold" if isinstance(state, AutoState) else "bag"
+        lines.append(f"Out-of-{unit} score: {estimate.score:.3f}")
     lines += column_lines(model) + importance_lines(model)
     if is_tree:
         text = export_text(model, max_depth=options.max_depth, decimals=4, max_levels=None)
@@ -55,11 +54,8 @@ def run(options: Namespace) -> None:
         from fastforest._cli.training import read_examples  # Nothing else here needs PyArrow.
 
         X, y, weights = read_examples(options, model)
-        lines += [
-            "",
-            f"Gains on {counted(len(y), 'row')}",
-            str(explain_split(model, X, y, sample_weight=weights)),
-        ]
+        table = explain_split(model, X, y, sample_weight=weights)
+        lines += ["", f"Gains on {counted(len(y), 'row')}", str(table)]
     if options.draw:
         check_output(options.draw, options.model, *filter(None, [options.file]), option="--draw")
         _draw(model, options.draw, options.max_depth)
@@ -70,9 +66,7 @@ def _draw(model: Any, path: str, depth: int | None) -> None:
     n_nodes = np.bincount(model.tree_.compute_node_depths() - 1).cumsum()
     if depth is None and n_nodes[-1] > MAX_NODES:
         depth = int(np.count_nonzero(n_nodes <= MAX_NODES)) - 1
-        warn(
-            f"The tree has {n_nodes[-1]:,} nodes, so it is drawn to depth {depth}. Give --max-depth for more."
-        )
+        warn(f"The tree has {n_nodes[-1]:,} nodes, so it is drawn to depth {depth}. See --max-depth.")
     style: dict[str, Any] = {"max_depth": depth, "filled": True, "rounded": True}
     with whole_output(path) as file:
         if (form := path.rpartition(".")[2].lower()) == "dot":

@@ -8,9 +8,9 @@ from argparse import Namespace
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
-from itertools import chain, islice, repeat
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -63,7 +63,8 @@ class Source:
 
     def positions(self, name: str) -> list[int]:
         """Return the positions of the columns that have this name, or else have it in another case."""
-        return self._positions.get(name) or self._positions.get(tidy_cell(name).casefold(), [])
+        alike = self._positions[tidy_cell(name).casefold()]
+        return [at for at in alike if self.names[at] == name] or alike
 
     def find(self, name: str) -> int:
         """Return the position of the one column that has this name."""
@@ -96,11 +97,10 @@ class Source:
 
     @cached_property
     def _positions(self) -> dict[str, list[int]]:
-        positions, folded = defaultdict(list), defaultdict(list)
+        positions = defaultdict(list)
         for position, name in enumerate(self.names):
-            positions[name].append(position)
-            folded[tidy_cell(name).casefold()].append(position)
-        return {**folded, **positions}
+            positions[tidy_cell(name).casefold()].append(position)
+        return positions
 
 
 @contextmanager
@@ -180,15 +180,15 @@ def _workbook(options: Namespace, hints: LayoutHints) -> Source:
     tables = data_rows([table.append_column("", pa.array(range(len(rows))))], names, len(rows), hints)
     rows = [rows[at] for own in tables for at in own[len(names)].to_pylist()]
     sheet.fill_merged(start)
-    source = Source(options, names, partial(_columns_of, rows), has_header, has_inferred_layout=True)
-    return replace(source, may_hide_percents=sheet.may_hide_percents)
+    batches, percents = partial(_columns_of, rows), sheet.may_hide_percents
+    return Source(options, names, batches, has_header, has_inferred_layout=True, may_hide_percents=percents)
 
 
 def _arff(text: TextIO, options: Namespace, _: LayoutHints) -> Source:
     attributes, rows, weights = read_arff(_lines(text), options.file)
-    source = Source(options, [attribute.name for attribute in attributes], partial(_columns_of, rows))
+    names, batches = [attribute.name for attribute in attributes], partial(_columns_of, rows)
     nominal = [at for at, attribute in enumerate(attributes) if attribute.is_nominal]
-    return replace(source, nominal=nominal, weights=None if set(weights) <= {1} else weights)
+    return Source(options, names, batches, nominal=nominal, weights=None if set(weights) <= {1} else weights)
 
 
 def _json_lines(text: TextIO, options: Namespace, _: LayoutHints) -> Source:
@@ -201,7 +201,7 @@ def _json_lines(text: TextIO, options: Namespace, _: LayoutHints) -> Source:
 
     def batches(n_rows: int, positions: list[int]) -> Iterator[list[Cells]]:
         while batch := list(islice(records, n_rows)):
-            yield [list(map(dict.get, batch, repeat(names[at]))) for at in positions]
+            yield [[record.get(names[at]) for record in batch] for at in positions]
 
     return Source(options, names, batches)
 

@@ -16,13 +16,13 @@ from fastforest._cli.arguments import CLASSIFICATION, REGRESSION
 from fastforest._cli.columns import Cells, cell_text, clean_cells, to_text_column, training_series
 from fastforest._cli.layout import LayoutHints
 from fastforest._cli.matching import REMEMBERED, as_frame, match_columns, opened_for
-from fastforest._cli.output import as_text, counted, disambiguating_options, missing_options
+from fastforest._cli.output import as_text, counted, disambiguating_options
 from fastforest._cli.source import Source, opened
 from fastforest._engine.python_threads import map_in_threads
 from fastforest._input.columns.learning import by_row, listed_positions
 from fastforest._input.containers.indexing import take_cells
 from fastforest._input.containers.table import SeriesFrame
-from fastforest._input.messages import listing, quoted, warn
+from fastforest._input.messages import MAX_LISTED, listing, printable, quoted, warn
 from fastforest._input.series import Parsed, Series
 from fastforest._input.targets.labels import encode_labels, find_labels, label_list
 from fastforest._input.targets.outcomes import outcomes_of
@@ -102,9 +102,10 @@ class Target:
         if self.numbers is None or self.strays or not np.isfinite(self.numbers).all():
             row = 0 if self.numbers is None else int(np.isfinite(self.numbers).argmin())
             cells = self.strays or (str(self.labels[row]),)
+            options = " ".join(f"--missing={shlex.quote(printable(cell))}" for cell in cells[:MAX_LISTED])
             raise ValueError(
                 f"Regression needs plain, finite numbers, but {self.name!r} holds {quoted(cells[0])}. "
-                f"Give {missing_options(cells)} if that marks a missing value, or --task classification."
+                f"Give {options} if that marks a missing value, or --task classification."
             )
         if self.parsed:
             check_amounts(self.parsed, f"column {self.name!r}", ", or give --task classification")
@@ -180,9 +181,7 @@ def read_examples(options: Namespace, model: Any) -> tuple[SeriesFrame, NDArray[
     with opened_for(schema, options) as source:
         target, features = source.find(options.target), match_columns(source, schema)
         if target in features:
-            raise ValueError(
-                f"The tree takes {options.target!r} as input. Give --target the column it predicts."
-            )
+            raise ValueError(f"The tree takes {options.target!r} as input, so that is not its --target.")
         # Text stays text here, so that the model reads it as it did in training.
         as_written = list(range(len(features))) if source.is_text else []
         found = _read_rows(source, features, [target], as_written, CLASSIFICATION if classes else REGRESSION)

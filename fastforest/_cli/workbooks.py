@@ -4,6 +4,7 @@ import io
 import re
 import zipfile
 from collections.abc import Sequence
+from itertools import compress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -86,24 +87,19 @@ def _without_far_cells(xml: bytes, file: str) -> bytes:
     """Leave out such a cell as Z1048576. The reader would fill the rectangle around it, a gigabyte in all."""
     if (extent := _EXTENT.search(xml)) and _column_number(extent[1]) * int(extent[2]) < len(xml):
         return xml
-    places = [(_column_number(letters), int(row)) for letters, row in _CELL.findall(xml)]
+    cells = _CELL.findall(xml)
+    places = [(_column_number(letters), int(row)) for letters, row in cells]
     is_far = np.zeros(len(places), bool)
     for numbers in np.array(places).T:
         distinct = np.unique(numbers)
         is_far |= numbers > distinct[:-1][np.diff(distinct) > FAR].min(initial=numbers.max(initial=0))
     if not 0 < is_far.sum() <= min(FAR_CELLS, len(is_far) // 2):
         return xml
-    dropped, far_flags = [], iter(is_far.tolist())
-
-    def kept(cell: re.Match[bytes]) -> bytes:
-        if next(far_flags):
-            dropped.append((cell[1] + cell[2]).decode())
-            return b""
-        return cell[0]
-
-    xml = _CELL.sub(kept, _EXTENT.sub(b'<dimension ref="A1"', xml))
-    warn(f"Left out the cells of {file!r} that lie far from its table: {listing(dropped)}.")
-    return xml
+    far = list(compress(cells, is_far))
+    names = [b"".join(cell).decode() for cell in far]
+    warn(f"Left out the cells of {file!r} that lie far from its table: {listing(names)}.")
+    xml = _EXTENT.sub(b'<dimension ref="A1"', xml)
+    return _CELL.sub(lambda cell: b"" if cell.groups() in far else cell[0], xml)
 
 
 def _column_number(letters: bytes) -> int:

@@ -1,6 +1,7 @@
 """A table's cells as plots show them: as text, and as positions on an axis."""
 
 import math
+from collections.abc import Iterable
 from typing import Any, Self
 
 import numpy as np
@@ -24,6 +25,14 @@ _SCALES = {"date": (1970, _YEAR), "datetime": (1970, _YEAR), "time": (0, 3600), 
 def dense(X: TableLike) -> TableLike:
     """Return a sparse matrix as an array, and any other table as it is."""
     return X.toarray() if issparse(X) else X
+
+
+def display_names(parameter: str, given: Iterable[Any] | None, own: list[str], noun: str) -> list[str]:
+    """Return the names that the user gave to some columns or rows, or else their own."""
+    names = own if given is None else [given] if isinstance(given, str) else list(map(str, given))
+    if len(names) != len(own):
+        raise ValueError(f"{parameter} has {len(names)} names for {len(own)} {noun}. Give one for each.")
+    return names
 
 
 def cell_texts(series: Series) -> NDArray[Any]:

@@ -22,19 +22,19 @@ from fastforest._estimator.checks import (
     one_of,
 )
 from fastforest._estimator.docs import documented_with, parse_entries
-from fastforest._estimator.threads import resolve_threads
 from fastforest._input.schema import TableLike, Values
 from fastforest._model.aggregation import Aggregation, Mean, Sum
 from fastforest._model.links import Floats
-from fastforest.inspection._cells import shap_cells
+from fastforest.inspection._cells import display_names, shap_cells
 from fastforest.inspection._shap import (
     MODEL_OUTPUTS,
     SummedTrees,
     explainable_state,
     has_score_axis,
+    needs_transform,
     read_targets,
     slopes,
-    transform_for,
+    transform,
 )
 
 # shap keeps this many rows of a plain background table.
@@ -138,16 +138,18 @@ class TreeExplainer:
                 else "feature_perturbation='tree_path_dependent' weighs branches by the training rows, and "
                 "has no use for data. Leave out one of the two."
             )
-        if transform_for(self._model, model_output) and data is None:
+        self._is_transformed = needs_transform(self._model, model_output)
+        if self._is_transformed and data is None:
             raise ValueError(f"model_output={model_output!r} needs a background table. Pass one as data.")
-        self.feature_names = _names(feature_names, state.schema.column_names())
+        own_names = state.schema.column_names()
+        self.feature_names = display_names("feature_names", feature_names, own_names, "columns")
 
         self._background = None if data is None else self._read_background(data)
         if self._background is None:
             any_row = np.zeros((1, state.schema.n_features))
             self._base_scores = SummedTrees(state).path_dependent(any_row, 1)[1][np.newaxis]
         else:
-            self._base_scores = state.aggregation.scores(self._background, self._n_threads)
+            self._base_scores = state.aggregation.scores(self._background, self._model._n_threads)
         self.expected_value: Any = self._expected_loss
         if model_output != "log_loss":
             self.expected_value = self._shaped(self._bases(self._base_scores, None), total=1)[0]
@@ -181,7 +183,7 @@ class TreeExplainer:
 
         start, (rows, is_one_row) = perf_counter(), _as_table(X)
         state = self._model._fitted.with_categories_from(rows)  # So that every ordered level has its rank.
-        table = state.encode(rows, self._n_threads)
+        table = state.encode(rows, self._model._n_threads)
         values, bases = self._explain(table, y, state.aggregation, interactions, check_additivity)
         data, display_data = shap_cells(state.schema, rows, table)
         explanation = Explanation(
@@ -233,13 +235,12 @@ class TreeExplainer:
         """
         return self._values(X, y, tree_limit, True, False)
 
-    @property
-    def _n_threads(self) -> int:
-        return resolve_threads(self._model.n_jobs)
+    def __repr__(self) -> str:
+        return f"TreeExplainer({type(self._model).__name__}, model_output={self.model_output!r})"
 
     def _read_background(self, data: Any) -> Values:
         is_masker = type(data).__module__.startswith("shap.")
-        rows = self._model._fitted.encode(_masker_rows(data) if is_masker else data, self._n_threads)
+        rows = self._model._fitted.encode(_masker_rows(data) if is_masker else data, self._model._n_threads)
         kept = np.arange(rows.shape[0])
         if len(kept) > BACKGROUND_ROWS and not is_masker:
             kept = shuffle(kept, n_samples=BACKGROUND_ROWS, random_state=0)
@@ -248,27 +249,26 @@ class TreeExplainer:
     def _values(self, X: TableLike, y: Any, limit: int | None, interactions: bool, check: bool) -> Floats:
         _check(tree_limit=limit)
         state, (rows, is_one_row) = self._model._fitted, _as_table(X)
-        aggregation = _first_rounds(state.aggregation, limit)
-        values, _ = self._explain(state.encode(rows, self._n_threads), y, aggregation, interactions, check)
+        table = state.encode(rows, self._model._n_threads)
+        values, _ = self._explain(table, y, _first_rounds(state.aggregation, limit), interactions, check)
         return values[0] if is_one_row else values
 
     def _explain(
         self, table: Values, y: Any, aggregation: Aggregation, interactions: bool, check: bool
     ) -> tuple[Floats, Floats]:
         """Return the values and each row's base."""
-        state, background, n_threads = self._model._fitted, self._background, self._n_threads
+        state, background, n_threads = self._model._fitted, self._background, self._model._n_threads
         if interactions and background is not None:
             raise ValueError("Interaction values take no background table. Make the explainer without data.")
-        trees, transform = SummedTrees(state, aggregation), transform_for(self._model, self.model_output)
-        n_rows, targets = table.shape[0], None
+        trees, n_rows, targets = SummedTrees(state, aggregation), table.shape[0], None
         if self.model_output == "log_loss":
             targets = read_targets(state, [y] if np.isscalar(y) else y, n_rows)
-        scores = aggregation.scores(table, n_threads) if check or transform else np.empty(0)
+        scores = aggregation.scores(table, n_threads) if check or self._is_transformed else np.empty(0)
 
         if background is None:
             values, means = trees.path_dependent(table, n_threads, interactions=interactions)
             bases = np.tile(means, (n_rows, 1))
-        elif transform is None:
+        elif not self._is_transformed:
             values = trees.interventional(table, background, n_threads)
             bases = np.tile(self._bases(aggregation.scores(background, n_threads), None), (n_rows, 1))
         else:
@@ -278,17 +278,20 @@ class TreeExplainer:
             for start in range(0, n_rows, size := PAIRS_A_BLOCK // len(base_scores) + 1):
                 rows = slice(start, start + size)
                 own = None if targets is None else targets[rows]
-                weights = slopes(transform, scores[rows], base_scores.T, own)
+                weights = slopes(aggregation.link, scores[rows], base_scores.T, own)
                 values[rows] = trees.interventional(table[rows], background, n_threads, weights)
                 bases[rows] = self._bases(base_scores, own)
         if check:
-            _check_additivity(values, bases, transform(scores, targets) if transform else scores, scores)
+            outputs = transform(aggregation.link, scores, targets) if self._is_transformed else scores
+            _check_additivity(values, bases, outputs, scores)
         return self._shaped(values, total=0), self._shaped(bases, total=1)
 
     def _bases(self, base_scores: Floats, targets: Floats | None) -> Floats:
         """Return the mean output of these scores: one row, or a row for each target."""
-        if transform := transform_for(self._model, self.model_output):
-            return transform(base_scores.T, targets).mean(axis=1, keepdims=True)
+        if self._is_transformed:
+            return transform(self._model._fitted.aggregation.link, base_scores.T, targets).mean(
+                axis=1, keepdims=True
+            )
         return base_scores.mean(axis=0, keepdims=True)
 
     def _expected_loss(self, y: Any) -> float:
@@ -306,14 +309,6 @@ class TreeExplainer:
 def _check(**given: object) -> None:
     for name, value in given.items():
         check_parameter(name, value, _CHOICES)
-
-
-def _names(given: Sequence[str] | None, own: list[str]) -> list[str]:
-    if given is None:
-        return own
-    if np.ndim(given) != 1 or len(given) != len(own):
-        raise ValueError(f"feature_names must list a name for each of the model's {len(own)} columns.")
-    return list(map(str, given))
 
 
 def _as_table(X: Any) -> tuple[TableLike, bool]:

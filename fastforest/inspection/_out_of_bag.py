@@ -15,7 +15,6 @@ from fastforest._engine.predict.predictor import Ensemble
 from fastforest._estimator.base import state_of
 from fastforest._estimator.checks import check_parameter
 from fastforest._estimator.state import FittedState
-from fastforest._estimator.threads import resolve_threads
 from fastforest._input.schema import TableLike, Values
 from fastforest._input.targets.labels import encode_labels, find_labels
 from fastforest._input.targets.outcomes import read_outcomes
@@ -160,7 +159,7 @@ def _concordance_drops(training: TrainingData, seeds: NDArray[np.uint64]) -> NDA
 
 def read_training(model: Any, X: TableLike, y: ArrayLike, caller: str) -> TrainingData:
     """Return X and y as the trees saw them. Any other table is refused, since its bags are unknown."""
-    state, n_threads = state_of(model, caller), resolve_threads(model.n_jobs)
+    state, n_threads = state_of(model, caller), model._n_threads
     if not isinstance(state, BaggedState):
         raise ValueError(
             f"{caller} needs a forest or bagging, and this {type(model).__name__} has no out-of-bag rows to "

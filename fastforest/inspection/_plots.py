@@ -14,7 +14,6 @@ from sklearn.base import is_outlier_detector
 from fastforest._estimator.base import check_model, state_of
 from fastforest._estimator.checks import NONE, Kind, check_parameter, integer_from, is_integer
 from fastforest._estimator.state import FittedState
-from fastforest._estimator.threads import resolve_threads
 from fastforest._input.containers.indexing import match_table, take
 from fastforest._input.containers.table import Table
 from fastforest._input.messages import listing, printable
@@ -26,7 +25,7 @@ from fastforest._learners.survival.state import SurvivalState
 from fastforest._model.importances import importances as impurity_importances
 from fastforest._model.links import IDENTITY, Floats, Link, Logistic
 from fastforest.export._conditions import number_text
-from fastforest.inspection._cells import cell_texts, dense
+from fastforest.inspection._cells import cell_texts, dense, display_names
 from fastforest.inspection._dependence import Dependence, dependence, predictions
 from fastforest.inspection._out_of_bag import out_of_bag_errors, read_training
 from fastforest.inspection._shap import SummedTrees, explainable_state
@@ -79,10 +78,7 @@ def plot_importances(
     _check_plot("plot_importances", max_features)
     read = _permutation_bars if isinstance(importances, Mapping) else _impurity_bars
     names, sizes, spreads, unit = read(importances)
-    if feature_names is not None:
-        names = [feature_names] if isinstance(feature_names, str) else list(map(str, feature_names))
-    if len(names) != len(sizes):
-        raise ValueError(f"feature_names has {len(names)} names for {len(sizes)} columns. Give one for each.")
+    names = display_names("feature_names", feature_names, names, "columns")
     shown = np.argsort(-sizes, kind="stable")[:max_features]
     if spreads is not None:
         spreads, unit = spreads[shown], f"{unit} (± 1 standard deviation)"
@@ -124,10 +120,10 @@ def plot_contributions(
     matplotlib Axes
     """
     _check_plot("plot_contributions", max_features)
-    state, n_threads = explainable_state(model, "plot_contributions"), resolve_threads(model.n_jobs)
+    state = explainable_state(model, "plot_contributions")
     X = match_table(state.schema, X)
     cells = dense(take(X, [_position("row", row, X.shape[0])]))
-    (values,), bases = SummedTrees(state).path_dependent(state.encode(cells), n_threads)
+    (values,), bases = SummedTrees(state).path_dependent(state.encode(cells), model._n_threads)
     if isinstance(state.aggregation.link, Logistic):  # The one score is the second class's.
         values, bases = np.hstack([-values, values]), np.append(-bases, bases)
     score = _chosen_score(state, output, bases + values.sum(axis=0))
@@ -194,12 +190,12 @@ def plot_partial_dependence(
     axes = None if ax is None else list(np.ravel(ax))
     if not positions or (axes and len(axes) != len(positions)):
         raise ValueError("features must list at least one column, and ax must have one Axes for each.")
-    weights, (means,) = read_weights(sample_weight, X.shape[0]), predictions(model, X)[:1]
-    if output is not None:
-        scores = [_chosen_score(state, output, means)]
-    elif len(scores := [1] if state.n_classes == (2,) else list(range(len(means)))) > LONGEST_LEGEND:
+    weights, first_row = read_weights(sample_weight, X.shape[0]), predictions(model, X)[0]
+    scores = [1] if state.n_classes == (2,) else list(range(len(first_row)))
+    scores = scores if output is None else [_chosen_score(state, output, first_row)]
+    if len(scores) > LONGEST_LEGEND:
         raise ValueError(f"The model has {len(scores):,} classes or outputs. Choose one with output.")
-    labels = [_score_names(state, len(means))[at] for at in scores]
+    labels = [_score_names(state, len(first_row))[at] for at in scores]
     unit = _axis_label(state, IDENTITY, labels[0] if len(labels) == 1 else "")
     unit = "Score (lower is more anomalous)" if is_outlier_detector(model) else unit
     found = [dependence(model, X, at, grid_resolution, weights) for at in positions]
@@ -282,11 +278,8 @@ def plot_survival(
         raise TypeError(f"plot_survival needs a RandomSurvivalForest, not a {type(model).__name__}.")
     if (n_rows := Table(X).n_rows) > MOST_CURVES:
         raise ValueError(f"X has {n_rows:,} rows, too many curves to tell apart. Pass up to {MOST_CURVES}.")
-    if labels is None:
-        labels = (f"row {at}" for at in (X.index if is_pandas_dataframe(X) else range(n_rows)))
-    names = [labels] if isinstance(labels, str) else list(map(str, labels))
-    if len(names) != n_rows:
-        raise ValueError(f"labels has {len(names)} names for {n_rows} rows. Give one for each.")
+    index = X.index if is_pandas_dataframe(X) else range(n_rows)
+    names = display_names("labels", labels, [f"row {at}" for at in index], "rows")
     times = np.union1d(0, forest.unique_times_)
     times = times if len(times) <= MOST_TIMES else np.linspace(0, times[-1], MOST_TIMES)
     if cumulative_hazard:

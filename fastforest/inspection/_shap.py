@@ -1,8 +1,8 @@
 """Each column's contribution to each prediction, and the model outputs that contributions can add up to."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier, is_regressor
@@ -12,16 +12,12 @@ from fastforest._engine.explain.shapley import shapley_values
 from fastforest._engine.predict.predictor import Ensemble
 from fastforest._estimator.base import state_of
 from fastforest._estimator.state import FittedState
-from fastforest._estimator.threads import resolve_threads
 from fastforest._input.messages import listing
 from fastforest._input.schema import TableLike, Values
 from fastforest._input.targets.labels import find_labels, label_list
 from fastforest._input.targets.values import read_labels, read_numbers
 from fastforest._model.aggregation import Aggregation, Mean, Sum
-from fastforest._model.links import ClassLink, Floats, Link, Logistic, compute_numpy
-
-# Takes scores of any shape, and targets that broadcast against them. Only a loss reads those.
-Transform: TypeAlias = Callable[[Floats, Any], Floats]
+from fastforest._model.links import Floats, Link, Logistic, compute_numpy
 
 MODEL_OUTPUTS = ("raw", "probability", "predict_proba", "predict", "score_samples", "log_loss")
 # A finite difference over a shorter step than this is mostly rounding, so the step is widened.
@@ -30,17 +26,7 @@ SHORTEST_STEP = 1e-6
 
 @dataclass(frozen=True, eq=False)
 class Contributions:
-    """What `shap_values` returns. The fields are keywords of ``shap.Explanation``.
-
-    Attributes
-    ----------
-    values : ndarray
-        Each column's contribution to each row's prediction.
-    base_values : ndarray
-        What each row's contributions are added to.
-    feature_names : list of str
-        The training table's columns.
-    """
+    """What `shap_values` returns and describes. The fields are keywords of ``shap.Explanation``."""
 
     values: Floats
     base_values: Floats
@@ -90,7 +76,7 @@ def shap_values(model: Any, X: TableLike) -> Contributions:
     >>> explained.base_values.round(9).tolist(), explained.values.round(9).tolist()
     ([6.0], [[5.0, -1.0]])
     """
-    state, n_threads = explainable_state(model, "shap_values"), resolve_threads(model.n_jobs)
+    state, n_threads = explainable_state(model, "shap_values"), model._n_threads
     values, means = SummedTrees(state).path_dependent(state.encode(X, n_threads), n_threads)
     bases = np.tile(means, (len(values), 1))
     if not has_score_axis(state):
@@ -156,37 +142,40 @@ class SummedTrees:
         return values[0] if len(values) == 1 else np.concatenate(values, axis=-1)
 
 
-def transform_for(model: Any, model_output: str) -> Transform | None:
-    """Return the function from a model's one score to this output, or None if the scores are the output."""
+def needs_transform(model: Any, model_output: str) -> bool:
+    """Return whether an output is the `transform` of the model's one score, and not the scores themselves."""
     link, width = model._fitted.aggregation.link, model._fitted.aggregation.width
-    if model_output == "raw":
-        return None
     if model_output == "log_loss":
-        if isinstance(link, Logistic):
-            return lambda scores, y: np.logaddexp(0, (1 - 2 * y) * _log_odds(link, scores))
-        if not is_regressor(model) or width > 1:
+        if not isinstance(link, Logistic) and (not is_regressor(model) or width > 1):
             raise ValueError(
                 "model_output='log_loss' takes a boosted classifier of two classes, or a regressor of one "
                 "output. Use model_output='raw'."
             )
-        return lambda scores, y: (_predictions(link, scores) - y) ** 2
-    linked = {  # The names of what the link gives.
+        return True
+    has_output = {
+        "raw": True,
         "probability": is_classifier(model),
         "predict_proba": is_classifier(model),
         "predict": is_regressor(model),
         "score_samples": hasattr(model, "score_samples"),
     }
-    if not linked[model_output]:
-        offered = listing(["raw", *filter(linked.get, linked)])
+    if not has_output[model_output]:
+        offered = listing(list(filter(has_output.get, has_output)))
         raise ValueError(f"model_output is {model_output!r}, but this {type(model).__name__} has {offered}.")
-    if type(link) is Link:
-        return None
-    if width > 1:
+    if (is_linked := model_output != "raw" and type(link) is not Link) and width > 1:
         raise ValueError(
             f"model_output={model_output!r} cannot be shared out for this model, since each of its "
             f"{width} outputs depends on all of its scores. Use model_output='raw'."
         )
-    return lambda scores, y: _predictions(link, scores)
+    return is_linked
+
+
+def transform(link: Link, scores: Floats, targets: Floats | None) -> Floats:
+    """Return each score's prediction or, given targets, its loss. Of two classes, the second is predicted."""
+    if targets is not None and isinstance(link, Logistic):
+        return np.logaddexp(0, (1 - 2 * targets) * link.inverse(compute_numpy, scores) / link.temperature)
+    predicted = link.to_predictions(scores.reshape(-1, 1)).reshape(*scores.shape, -1)[..., -1]
+    return predicted if targets is None else (predicted - targets) ** 2
 
 
 def read_targets(state: FittedState, y: Any, n_rows: int) -> Floats:
@@ -204,18 +193,10 @@ def read_targets(state: FittedState, y: Any, n_rows: int) -> Floats:
     return np.asarray(known[codes] if state.classes else targets, np.float64)
 
 
-def slopes(transform: Transform, scores: Floats, background_scores: Floats, targets: Any) -> Floats:
+def slopes(link: Link, scores: Floats, background_scores: Floats, targets: Any) -> Floats:
     """Return the output's change for a unit of score, from each background row to each row."""
     low, high = np.minimum(scores, background_scores), np.maximum(scores, background_scores)
     widening = np.where(high - low < SHORTEST_STEP, SHORTEST_STEP + np.spacing(np.abs(low)), 0)
     low, high = low - widening, high + widening
-    return np.ascontiguousarray((transform(high, targets) - transform(low, targets)) / (high - low))
-
-
-def _log_odds(link: ClassLink, scores: Floats) -> Floats:
-    return link.inverse(compute_numpy, scores) / link.temperature
-
-
-def _predictions(link: Link, scores: Floats) -> Floats:
-    """Return a prediction for each score. Of two classes, it is the second's probability."""
-    return link.to_predictions(scores.reshape(-1, 1)).reshape(scores.size, -1)[:, -1].reshape(scores.shape)
+    rise = transform(link, high, targets) - transform(link, low, targets)
+    return np.ascontiguousarray(rise / (high - low))

@@ -1,4 +1,5 @@
 import pickle
+import re
 import sys
 from functools import partial
 
@@ -17,7 +18,7 @@ from support.viewed_table import orders
 import fastforest as ff
 from fastforest._engine.simd.kernels import INSTRUCTION_SETS, use_instructions
 from fastforest.export import to_sklearn
-from fastforest.inspection import TreeExplainer, _explainer, shap_values
+from fastforest.inspection import TreeExplainer, _explainer, oob_permutation_importance, shap_values
 
 EXPLAINED = [learner for learner in LEARNERS if "AdaBoost" not in type(learner).__name__]
 TREES = [ff.DecisionTreeClassifier, ff.DecisionTreeRegressor, ff.ID3Classifier, ff.C45Classifier]
@@ -282,6 +283,17 @@ def test_it_outlasts_a_refit_a_change_to_the_background_and_a_pickle():
     background[:] = 0
     assert_array_equal(pickle.loads(pickle.dumps(explainer)).shap_values(X, y), expected)
     assert_array_equal(explainer.shap_values(X[7], y[7]), expected[7])
+
+
+def test_a_notebook_shows_no_private_name():
+    forest, X, y = numeric(ff.RandomForestRegressor)
+    assert repr(TreeExplainer(forest)) == "TreeExplainer(RandomForestRegressor, model_output='raw')"
+    for shown in (
+        TreeExplainer(forest, X, "log_loss"),
+        shap_values(forest, X),
+        oob_permutation_importance(forest, X, y),
+    ):
+        assert not re.search(r"\b_[A-Za-z]|fastforest\.", repr(shown))
 
 
 def test_only_a_call_needs_shap(monkeypatch):
