@@ -42,21 +42,24 @@ def predictions(model: Any, X: TableLike) -> Floats:
     return np.column_stack(predicted if isinstance(predicted, list) else [predicted])
 
 
-def dependence(model: Any, X: TableLike, position: int, n_points: int, weights: Any) -> Dependence:
-    """Sweep a column through its own cells. `X` has the model's columns, in order."""
-    state, cells = model._fitted, dense(take(X, columns=[position]))
+def dependence(model: Any, X: Any, at: int, scores: list[int], n_points: int, weights: Any) -> Dependence:
+    """Sweep a column through its own cells, for some classes or outputs. `X` has the model's columns."""
+    state, cells = model._fitted, dense(take(X, columns=[at]))
     # A column full of one rare cell would look misread. The caller reports on X itself.
     with caught_warnings(), deferred_warnings():
         # A bagged or boosted estimator of another library reads the cells itself.
-        schema = state.schema.select([position]) if state.trees else Schema.learn(cells)[0]
-        column, numbers = schema.column(0), schema.encode(cells)[:, 0]
+        schema = state.schema.select([at]) if state.trees else Schema.learn(cells)[0]
+        column, encoded = schema.column(0), dense(schema.encode(cells))
+        numbers = encoded[:, 0]
         is_point = np.isfinite(numbers) & (column.kind not in ("nominal", "ordered", "boolean"))
         points = np.flatnonzero(is_point)[_quantile_rows(numbers[is_point], n_points)]
         texts, others = cell_texts(Table(cells).read(0, "X")), np.flatnonzero(~is_point)
         levels = others[_frequent_rows(texts[others], MOST_WORDS if len(points) else MOST_LEVELS)]
-        swept = (predictions(model, _filled(X, position, row)) for row in [*points, *levels])
+        swept = (predictions(model, _filled(X, at, row))[:, scores] for row in [*points, *levels])
         at_points, at_levels = np.split([np.average(own, 0, weights) for own in swept], [len(points)])
-    order = np.argsort(at_levels[:, -1] if column.kind == "nominal" else numbers[levels], kind="stable")
+    # Levels with no order are sorted by effect. Those such as "week 12" have their number as a view.
+    is_unordered = column.kind == "nominal" and not schema.views
+    order = np.argsort((at_levels if is_unordered else encoded[levels])[:, -1], kind="stable")
     return Dependence(column, numbers[points], at_points, texts[levels[order]], at_levels[order])
 
 

@@ -184,9 +184,10 @@ def plot_partial_dependence(
     _check_plot("plot_partial_dependence")
     check_parameter("grid_resolution", grid_resolution, {"grid_resolution": (integer_from(2),)})
     model = check_model(model)
-    state, is_one = model._fitted, isinstance(features, str) or not isinstance(features, Iterable)
+    state = model._fitted
+    listed = features if isinstance(features, Iterable) and not isinstance(features, str) else [features]
     names, X = state.schema.column_names(), match_table(state.schema, X)
-    positions = [_column_position(own, names) for own in np.array(features, object, ndmin=1)]
+    positions = [_column_position(own, names) for own in listed]
     axes = None if ax is None else list(np.ravel(ax))
     if not positions or (axes and len(axes) != len(positions)):
         raise ValueError("features must list at least one column, and ax must have one Axes for each.")
@@ -198,14 +199,14 @@ def plot_partial_dependence(
     labels = [_score_names(state, len(first_row))[at] for at in scores]
     unit = _axis_label(state, IDENTITY, labels[0] if len(labels) == 1 else "")
     unit = "Score (lower is more anomalous)" if is_outlier_detector(model) else unit
-    found = [dependence(model, X, at, grid_resolution, weights) for at in positions]
+    found = [dependence(model, X, at, scores, grid_resolution, weights) for at in positions]
 
     axes = axes or _new_panels(len(positions))
     for panel, at, own in zip(axes, positions, found, strict=True):
-        _draw_dependence(own, scores, names[at], f"Average {unit[0].lower()}{unit[1:]}", panel)
+        _draw_dependence(own, names[at], f"Average {unit[0].lower()}{unit[1:]}", panel)
     if len(labels) > 1:
         _add_legend(axes[0], labels)
-    return axes[0] if is_one else axes
+    return axes if listed is features else axes[0]
 
 
 def plot_oob_error(model: Any, X: TableLike, y: ArrayLike, *, ax: "Axes | None" = None) -> "Axes":
@@ -362,11 +363,11 @@ def _axis_label(state: FittedState, link: Link, name: str) -> str:
     return f"{unit} of {name}" if name else unit
 
 
-def _draw_dependence(found: Dependence, scores: list[int], name: str, unit: str, ax: "Axes") -> None:
+def _draw_dependence(found: Dependence, name: str, unit: str, ax: "Axes") -> None:
     column, points, dots = found.column, found.points, ax
     if len(points) and column.kind in ("date", "datetime"):
         # Each date has its own weekday, so a line between two would show a trend that is not there.
-        ax.plot(list(map(column.value_at, points)), found.at_points[:, scores], ".")
+        ax.plot(list(map(column.value_at, points)), found.at_points, ".")
         dates = import_module("matplotlib.dates")
         ax.xaxis.set_major_locator(locator := dates.AutoDateLocator(minticks=3, maxticks=8))
         ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
@@ -376,13 +377,13 @@ def _draw_dependence(found: Dependence, scores: list[int], name: str, unit: str,
             points = points + column.origin
             word = next((own for own, size in TIME_UNITS.items() if abs(points).max() >= 2 * size), "seconds")
             points, name = points / TIME_UNITS[word], f"{name} ({word})"
-        ax.plot(points, found.at_points[:, scores], ".-")
+        ax.plot(points, found.at_points, ".-")
         ax.locator_params("x", integer=bool((points == points.round()).all()))
     if n_levels := len(found.levels):
         if len(points):
             dots = ax.inset_axes((1.02, 0, 0.08 * n_levels, 1), sharey=ax)
             dots.tick_params(left=False, labelleft=False)
-        dots.plot(found.at_levels[:, scores], "o")
+        dots.plot(found.at_levels, "o")
         texts = list(map(_shortened, found.levels))
         slant: Any = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
         has_room = dots is ax and n_levels * max(map(len, texts)) < LONGEST_LABEL

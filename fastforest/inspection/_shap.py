@@ -160,7 +160,7 @@ def needs_transform(model: Any, model_output: str) -> bool:
         "score_samples": hasattr(model, "score_samples"),
     }
     if not has_output[model_output]:
-        offered = listing(list(filter(has_output.get, has_output)))
+        offered = listing([name for name, has in has_output.items() if has])
         raise ValueError(f"model_output is {model_output!r}, but this {type(model).__name__} has {offered}.")
     if (is_linked := model_output != "raw" and type(link) is not Link) and width > 1:
         raise ValueError(

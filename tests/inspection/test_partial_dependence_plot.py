@@ -96,6 +96,12 @@ def test_a_long_column_is_cut_to_quantiles_or_frequent_levels():
     assert set(plotted(model, table, "shop")) == set(table["shop"].value_counts().index[:20])
 
 
+def test_numbered_levels_keep_their_order():
+    weeks = [f"week {at}" for at in range(1, 13)]
+    table = pd.DataFrame({"x": weeks * 3})
+    assert list(plotted(ff.DecisionTreeRegressor().fit(table, np.arange(36) % 4), table, "x")) == weeks
+
+
 def test_times_are_drawn_in_a_unit_that_suits_them():
     table = pd.DataFrame({"wait": pd.to_timedelta([1, 2, 5], "h"), "age": pd.to_timedelta([1, 2, 5], "D")})
     axes = plot_partial_dependence(ff.DecisionTreeRegressor().fit(table, [1, 2, 3]), table, table.columns)
@@ -131,6 +137,12 @@ def test_arrays_agree_with_scikit_learn(model):
         expected, found = partial_dependence(model, table, [at], method="brute"), plotted(model, form, at)
         assert_array_equal(list(found), expected.grid_values[0])
         assert_allclose(list(found.values()), expected.average.T)
+
+
+def test_a_sparse_frame_gives_what_a_dense_one_does(tree):
+    table = X[["count"]].assign(other=1)
+    model = clone(tree).fit(table, NUMBERS)
+    assert plotted(model, table.astype(pd.SparseDtype(int, 0)), "count") == plotted(model, table, "count")
 
 
 def test_classes_and_outputs_are_named_and_chosen():
