@@ -94,11 +94,11 @@ class PortableModel:
         places[is_end] = inverse.ravel()
         return distinct, places
 
-    def outputs(self) -> list[tuple[str, range]]:
-        """Return the suffix on each output's name, and the places of its scores."""
+    def outputs(self) -> list[tuple[str, slice]]:
+        """Return the suffix on each output's name, and the place of its classes or its one score."""
         widths = [len(labels) for labels in self.classes] or [1] * self.width
-        bounds = pairwise(accumulate([self.width] if len(widths) == 1 else widths, initial=0))
-        return [(f"_{at}" if len(widths) > 1 else "", range(*pair)) for at, pair in enumerate(bounds)]
+        bounds = pairwise(accumulate(widths, initial=0))
+        return [(f"_{at}" if len(widths) > 1 else "", slice(*pair)) for at, pair in enumerate(bounds)]
 
 
 def read_portable(model: Any, threshold: float | None = None) -> PortableModel:

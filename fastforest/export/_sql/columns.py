@@ -65,7 +65,7 @@ def _read_column(steps: Steps, source: str, words: list[str]) -> None:
     if column.holds == "text":
         _read_levels(steps, source)
     elif is_text and column.holds == "duration":  # The others refuse its text.
-        text, typed = steps.add(text=steps.dialect.as_text(source, words), typed=_typed_times(steps, source))
+        text, typed = steps.add(text=steps.dialect.as_level(source, words), typed=_typed_times(steps, source))
         steps.add(x=f"CASE WHEN {typed} IS NOT NULL THEN {typed} {steps.otherwise(text, words)} END")
     elif is_text:
         (read_times if column.holds in TEMPORAL else read_numbers)(steps, source, words)
@@ -76,7 +76,7 @@ def _read_column(steps: Steps, source: str, words: list[str]) -> None:
 def _read_levels(steps: Steps, source: str) -> None:
     """Mirror `Column.respelled`. A typed cell must match a level, or stop the query."""
     column, dialect, levels = steps.column, steps.dialect, list(map(str, steps.column.code_of))
-    given = dialect.as_text(source, levels)
+    given = dialect.as_level(source, levels)
     text, plain, is_typed = steps.add(
         text=given,
         plain=steps.replaced(dialect.lower_ascii(given), SPACES),
@@ -100,7 +100,7 @@ def _read_levels(steps: Steps, source: str) -> None:
 
 def _typed_numbers(steps: Steps, source: str) -> str:
     column, dialect = steps.column, steps.dialect
-    stop = steps.stop(dialect.as_text(source, []))
+    stop = steps.stop(dialect.as_text(source))
     if not column.has_wide_keys:
         source = (dialect.as_boolean if column.holds == "boolean" else dialect.as_number)(source, stop)
     elif isinstance(dialect, SQLite):  # The others compare text with integers as integers, or refuse to.
@@ -112,7 +112,7 @@ def _typed_numbers(steps: Steps, source: str) -> str:
 
 
 def _typed_times(steps: Steps, source: str) -> str:
-    column, dialect, text = steps.column, steps.dialect, steps.dialect.as_text(source, [])
+    column, dialect, text = steps.column, steps.dialect, steps.dialect.as_text(source)
     # A database refuses to plan a function of another type, and its own error names no column.
     is_cast = column.holds == "duration" and not isinstance(dialect, SQLite)
     seconds, nanos = dialect.split_time(f"CAST({text} AS INTERVAL)" if is_cast else source, column.holds)

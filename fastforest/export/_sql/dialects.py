@@ -5,13 +5,17 @@ The limits were measured on SQLite 3.40, DuckDB 2.0 and PostgreSQL 15, with thei
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from string import ascii_lowercase, ascii_uppercase
+from typing import TypeAlias
 
 from fastforest._input.series import NANOS, Holds
 from fastforest._input.text.parsing import BOOLEANS
 from fastforest._input.text.units import SPACES
 from fastforest.export._portable import check_texts
+
+# The `format` of a piece of SQL, which takes the expressions that go into it.
+Template: TypeAlias = Callable[..., str]
 
 # Python's `float` reads these, and so do the databases.
 _UNSIGNED = "([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][-+]?[0-9]+)?"
@@ -44,65 +48,49 @@ class Dialect(ABC):
     max_bytes = 10**9
     integer_bits = 127
 
+    # The test that a cell is a number, a boolean or a time, and not text.
+    is_typed: Template
+    # The name of a cell's type, in lower case.
+    type_name: Template = "lower(typeof({0}))".format
+    # A column as text that compares byte for byte, whatever its own collation.
+    as_text: Template
+    # The same, with a typed time as ISO 8601, whatever the session's settings.
+    time_as_text: Template
+    # Such text with A to Z in lower case, and no other letter changed.
+    lower_ascii: Template = "lower({0})".format
+    # The tests that a text has a digit, and that it is a plain number with no sign.
+    has_digit: Template = "translate({0}, '0123456789', '') <> {0}".format
+    is_unsigned: Template = f"{{0}} ~ '^{_UNSIGNED}$'".format
+    # A float64 rounded down, as an integer.
+    floor: Template = "CAST(floor({0}) AS BIGINT)".format
+    # The whole part of a division, for an integer that is not negative or divides evenly.
+    quotient: Template = "(({0}) / {1})".format
+    # A float64 expression that stops the query, with a text expression for its message.
+    fail: Template
+
     @abstractmethod
     def number(self, value: float) -> str:
         """Return an expression whose value is exactly this float64."""
 
     @abstractmethod
-    def as_text(self, column: str, levels: list[str]) -> str:
-        """Return a column as text that compares with `levels` byte for byte, whatever its own collation."""
-
-    @abstractmethod
     def split_time(self, column: str, holds: Holds) -> tuple[str, str]:
         """Return a temporal column's whole seconds, rounded down, and the nanoseconds beyond them."""
 
-    @abstractmethod
-    def is_typed(self, column: str) -> str:
-        """Return the test that a cell is a number, a boolean or a time, and not text."""
+    def as_level(self, column: str, levels: list[str]) -> str:
+        """Return `as_text` of a column that is to be compared with `levels`."""
+        return self.as_text(column)
 
-    @abstractmethod
     def typed_number(self, column: str, stop: str) -> str:
         """Return a cell that `is_typed` as float64, with NULL for NaN, which databases put above infinity."""
-
-    def type_name(self, column: str) -> str:
-        """Return the name of a cell's type, in lower case."""
-        return f"lower(typeof({column}))"
-
-    @abstractmethod
-    def fail(self, message: str) -> str:
-        """Return a float64 expression that stops the query with this text expression."""
-
-    def lower_ascii(self, text: str) -> str:
-        """Return the result of `as_text` with A to Z in lower case, and no other letter changed."""
-        return f"lower({text})"
-
-    def has_digit(self, text: str) -> str:
-        """Return the test that a text has a digit."""
-        return f"translate({text}, '0123456789', '') <> {text}"
-
-    def time_as_text(self, column: str) -> str:
-        """Return text as it is, and a typed time as ISO 8601, whatever the session's settings."""
-        return self.as_text(column, [])
-
-    def is_unsigned(self, text: str) -> str:
-        """Return the test that a text is a plain number with no sign."""
-        return f"{text} ~ '^{_UNSIGNED}$'"
+        return f"CAST({column} AS {self.double})"
 
     def parse_unsigned(self, text: str) -> str:
         """Return the float64 nearest to a text that `is_unsigned`."""
         return f"CAST({text} AS {self.double})"
 
-    def floor(self, number: str) -> str:
-        """Return a float64 rounded down, as an integer."""
-        return f"CAST(floor({number}) AS BIGINT)"
-
-    def quotient(self, integer: str, divisor: int) -> str:
-        """Return the whole part of a division, for an integer that is not negative or divides evenly."""
-        return f"(({integer}) / {divisor})"
-
     def as_number(self, column: str, stop: str) -> str:
         """Return numbers as float64. Text is read if it is a plain numeral, and a word is NULL."""
-        text = self.as_text(column, [])
+        text = self.as_text(column)
         unsigned = f"substr({text}, 2)"
         return (
             f"CASE WHEN {self.is_typed(column)} THEN {self.typed_number(column, stop)} "
@@ -113,13 +101,10 @@ class Dialect(ABC):
 
     def as_boolean(self, column: str, stop: str) -> str:
         """Return a column of booleans, or of words or numbers for them, as 0 and 1."""
-        word = f"trim({self.lower_ascii(self.as_text(column, []))}, '{SPACES}')"
+        word = f"trim({self.lower_ascii(self.as_text(column))}, '{SPACES}')"
         lists = (", ".join(f"'{own}'" for own in BOOLEANS if BOOLEANS[own] == truth) for truth in (0, 1))
         arms = "".join(f"WHEN {word} IN ({words}) THEN {truth} " for truth, words in enumerate(lists))
         return f"CASE {arms}ELSE {Dialect.as_number(self, column, stop)} END"
-
-    def _without_nan(self, number: str) -> str:
-        return f"nullif({number}, CAST('NaN' AS {self.double}))"
 
     def text(self, value: str) -> str:
         """Return a string literal."""
@@ -183,6 +168,14 @@ class SQLite(Dialect):
     name, double, least, greatest, fence = "SQLite", "REAL", "min", "max", "LIMIT -1 OFFSET 0"
     max_columns, max_steps, max_nesting, integer_bits = 2000, 1000, 66, 63
 
+    is_typed = "typeof({0}) IN ('integer', 'real')".format
+    as_text = time_as_text = "CAST({0} AS TEXT) COLLATE BINARY".format
+    has_digit = "{0} GLOB '*[0-9]*'".format
+    is_unsigned = "({0} GLOB '[0-9.]*' AND CAST({0} AS NUMERIC) = {0})".format
+    # Not all builds have a floor function.
+    floor = "(CAST({0} AS INTEGER) - ({0} < CAST({0} AS INTEGER)))".format
+    fail = "json_extract('0', {0})".format  # RAISE is only for triggers, but a bad path is quoted.
+
     def number(self, value: float) -> str:
         # SQLite misreads a few decimals in 100,000, but integers and their powers of two are exact. It also
         # compares each constant with all before it, in quadratic time, unless the constant calls a function.
@@ -198,33 +191,11 @@ class SQLite(Dialect):
         text = f" {operator} ".join([f"round({numerator})", *map(str, powers)])
         return f"({text})" if powers else text
 
-    def is_typed(self, column: str) -> str:
-        return f"typeof({column}) IN ('integer', 'real')"
-
-    def typed_number(self, column: str, stop: str) -> str:
-        return f"CAST({column} AS REAL)"
-
-    def has_digit(self, text: str) -> str:
-        return f"{text} GLOB '*[0-9]*'"
-
-    def fail(self, message: str) -> str:
-        return f"json_extract('0', {message})"  # RAISE is only for triggers, but a bad path is quoted.
-
-    def is_unsigned(self, text: str) -> str:
-        return f"({text} GLOB '[0-9.]*' AND CAST({text} AS NUMERIC) = {text})"
-
     def parse_unsigned(self, text: str) -> str:
         # See `number`. Fifteen digits and their power of ten are exact, so the division rounds just once.
         is_short = f"length({text}) <= 16 AND {text} GLOB '*.*' AND {text} NOT GLOB '*[eE]*'"
         scale = f"CAST('1e' || (length({text}) - instr({text}, '.')) AS REAL)"
         return f"iif({is_short}, CAST(replace({text}, '.', '') AS INTEGER) / {scale}, CAST({text} AS REAL))"
-
-    def floor(self, number: str) -> str:
-        # Not all builds have a floor function.
-        return f"(CAST({number} AS INTEGER) - ({number} < CAST({number} AS INTEGER)))"
-
-    def as_text(self, column: str, levels: list[str]) -> str:
-        return f"CAST({column} AS TEXT) COLLATE BINARY"
 
     def key(self, literal: str, n_keys: int) -> str:
         return f"ifnull({literal}, 0)" if n_keys > 100 else literal  # A function: see `number`.
@@ -257,6 +228,18 @@ class DuckDB(Dialect):
     name, double, fence = "DuckDB", "DOUBLE", ""
     max_columns, max_steps, max_nesting = 2**31, 700, 300
 
+    is_typed = "NOT regexp_matches(typeof({0}), '^(VARCHAR|ENUM|UUID|BLOB)')".format
+    as_text = 'CAST({0} AS VARCHAR) COLLATE "binary"'.format
+    # In the session's zone, an old offset would lose its seconds.
+    time_as_text = (
+        "CASE WHEN typeof({0}) = 'TIMESTAMP WITH TIME ZONE' "
+        "THEN CAST(make_timestamp(epoch_us(CAST({0} AS TIMESTAMPTZ))) AS VARCHAR) || 'Z' "
+        f"ELSE {as_text('{0}')} END"
+    ).format
+    lower_ascii = f"translate({{0}}, '{ascii_uppercase}', '{ascii_lowercase}')".format
+    quotient = "(({0}) // {1})".format
+    fail = "CAST(error({0}) AS DOUBLE)".format
+
     def number(self, value: float) -> str:
         # Without an exponent, it would be a decimal.
         text = repr(value)
@@ -266,28 +249,7 @@ class DuckDB(Dialect):
         # Before DuckDB 2.0, the cast of a wide decimal can land on the next float. That of its digits cannot.
         digits, direct = f"CAST(CAST({column} AS VARCHAR) AS DOUBLE)", f"CAST({column} AS DOUBLE)"
         is_decimal = f"starts_with(typeof({column}), 'DECIMAL')"
-        return f"CASE WHEN {is_decimal} THEN {digits} ELSE {self._without_nan(direct)} END"
-
-    def lower_ascii(self, text: str) -> str:
-        return f"translate({text}, '{ascii_uppercase}', '{ascii_lowercase}')"
-
-    def as_text(self, column: str, levels: list[str]) -> str:
-        return f'CAST({column} AS VARCHAR) COLLATE "binary"'
-
-    def is_typed(self, column: str) -> str:
-        return f"NOT regexp_matches(typeof({column}), '^(VARCHAR|ENUM|UUID|BLOB)')"
-
-    def fail(self, message: str) -> str:
-        return f"CAST(error({message}) AS DOUBLE)"
-
-    def time_as_text(self, column: str) -> str:
-        # In the session's zone, an old offset would lose its seconds.
-        in_utc = f"CAST(make_timestamp(epoch_us(CAST({column} AS TIMESTAMPTZ))) AS VARCHAR) || 'Z'"
-        is_zoned = f"typeof({column}) = 'TIMESTAMP WITH TIME ZONE'"
-        return f"CASE WHEN {is_zoned} THEN {in_utc} ELSE {self.as_text(column, [])} END"
-
-    def quotient(self, integer: str, divisor: int) -> str:
-        return f"(({integer}) // {divisor})"
+        return f"CASE WHEN {is_decimal} THEN {digits} ELSE nullif({direct}, 'NaN'::DOUBLE) END"
 
     def split_time(self, column: str, holds: Holds) -> tuple[str, str]:
         # epoch_ns would overflow after the year 2262.
@@ -305,20 +267,25 @@ class PostgreSQL(Dialect):
     terms_a_step = 400
     max_columns, max_steps, max_nesting = 1664, 100, 1000
 
+    _base_type = "pg_typeof(coalesce({0}, NULL))".format  # A domain's own name says nothing.
+    type_name = f"{_base_type('{0}')}::text".format
+    is_typed = (
+        _base_type("{0}") + " = ANY('{{int2,int4,int8,float4,float8,numeric,money,bool,date,time,timetz,"
+        "timestamp,timestamptz,interval}}'::regtype[])"
+    ).format
+    as_text = 'CAST({0} AS text) COLLATE "C"'.format
+    time_as_text = "(to_json({0}) #>> '{{}}') COLLATE \"C\"".format  # A cast would follow DateStyle.
+    fail = "CAST({0} AS float8)".format  # RAISE is only for procedures, but a bad number is quoted.
+
     def number(self, value: float) -> str:
         return f"'{value!r}'::float8"
 
-    def as_text(self, column: str, levels: list[str]) -> str:
-        text = f'CAST({column} AS text) COLLATE "C"'
+    def as_level(self, column: str, levels: list[str]) -> str:
         if not (padded := [self.text(level) for level in levels if level.endswith(" ")]):
-            return text
+            return self.as_text(column)
         # The cast strips the padding of char(n), which a client is sent, and which concat keeps.
         sent = f'concat({column}) COLLATE "C"'
-        return f"CASE WHEN {sent} IN ({', '.join(padded)}) THEN {sent} ELSE {text} END"
-
-    def is_typed(self, column: str) -> str:
-        types = "int2,int4,int8,float4,float8,numeric,money,bool,date,time,timetz,timestamp,timestamptz"
-        return f"{self._base_type(column)} = ANY('{{{types},interval}}'::regtype[])"
+        return f"CASE WHEN {sent} IN ({', '.join(padded)}) THEN {sent} ELSE {self.as_text(column)} END"
 
     def typed_number(self, column: str, stop: str) -> str:
         # Text is the one type that every other can be cast to. A session may print floats short.
@@ -327,22 +294,10 @@ class PostgreSQL(Dialect):
         is_short = f"{is_float} AND current_setting('extra_float_digits')::int < 1"
         casts = {"float4": "real", "money": "money::numeric", "bool": "boolean::int"}
         arms = (f"WHEN {kind} = '{name}'::regtype THEN {text}::{own}::float8" for name, own in casts.items())
-        return self._without_nan(f"CASE WHEN {is_short} THEN {stop} {' '.join(arms)} ELSE {text}::float8 END")
+        return f"nullif(CASE WHEN {is_short} THEN {stop} {' '.join(arms)} ELSE {text}::float8 END, 'NaN')"
 
     def as_number(self, column: str, stop: str) -> str:
-        return self._without_nan(f"CAST({column} / '1' AS float8)")  # Only a ratio of money can be cast.
-
-    def type_name(self, column: str) -> str:
-        return f"{self._base_type(column)}::text"
-
-    def _base_type(self, column: str) -> str:
-        return f"pg_typeof(coalesce({column}, NULL))"  # A domain's own name says nothing.
-
-    def fail(self, message: str) -> str:
-        return f"CAST({message} AS float8)"  # RAISE is only for procedures, but a bad number is quoted.
-
-    def time_as_text(self, column: str) -> str:
-        return f"(to_json({column}) #>> '{{}}') COLLATE \"C\""  # A cast would follow DateStyle.
+        return f"nullif(CAST({column} / '1' AS float8), 'NaN')"  # Only a ratio of money can be cast.
 
     def split_time(self, column: str, holds: Holds) -> tuple[str, str]:
         exact = f"extract(epoch FROM {column})"

@@ -71,7 +71,7 @@ def read_numbers(steps: Steps, source: str, words: list[str]) -> None:
     """Read the text from its first digit to its last as a number, and the rest as the sign and the unit."""
     dialect, reading, listed = steps.dialect, steps.column.reading, steps.listed
     spellings, decimal = Spellings(reading), reading.decimal or "."
-    is_typed, as_text = dialect.is_typed(source), dialect.as_text(source, words)
+    is_typed, as_text = dialect.is_typed(source), dialect.as_level(source, words)
     text, typed = steps.add(
         text=f"CASE WHEN NOT {is_typed} THEN {as_text} END",
         typed=f"CASE WHEN {is_typed} THEN {dialect.typed_number(source, steps.stop(as_text))} END",
@@ -192,7 +192,7 @@ def seconds_after(origin: int, seconds: str, nanos: str, dialect: Dialect) -> st
 def infinities(source: str, dialect: Dialect) -> str:
     """Return the value of a date that is infinite, and NULL for any other."""
     arms = (f"WHEN '{name}' THEN {dialect.number(float(name))}" for name in ("infinity", "-infinity"))
-    return f"CASE {dialect.as_text(source, [])} {' '.join(arms)} END"
+    return f"CASE {dialect.as_text(source)} {' '.join(arms)} END"
 
 
 def _date(steps: Steps, date: str) -> tuple[str, dict[str, str]]:

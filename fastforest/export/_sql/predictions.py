@@ -5,13 +5,12 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import chain
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from fastforest._model.aggregation import Mean, Median, PathLength, Sum, Vote, first_best
-from fastforest._model.links import Logistic, Operation, Softmax
+from fastforest._model.links import ClassLink, Logistic, Operation
 from fastforest.export._decoded_tree import Branch, DecodedTree
 from fastforest.export._portable import PortableModel, plain_labels
 from fastforest.export._sql.dialects import Dialect
@@ -32,44 +31,32 @@ GROUP = 32
 
 def predictions(portable: PortableModel, query: Query, probabilities: bool) -> dict[str, str]:
     """Add the steps from the encoded columns onwards, and return the result's expressions by name."""
-    dialect, link, cutoff = query.dialect, portable.aggregation.link, portable.cutoff
-    inverse = partial(link.inverse, partial(_compute, dialect))
-    if isinstance(isolation := portable.aggregation, PathLength):
-        (score,) = query.step({"score": inverse(*_scores(portable, query))})
-        is_anomaly = f"{score} < {dialect.number(isolation.offset)}"
-        return {"prediction": f"CASE WHEN {is_anomaly} THEN -1 ELSE 1 END", "score": score}
-    if not portable.classes:
-        found = link.outputs(partial(_compute, dialect), _scores(portable, query))
-        return {f"prediction{suffix}": found[slots[0]] for suffix, slots in portable.outputs()}
+    dialect, aggregation, link = query.dialect, portable.aggregation, portable.aggregation.link
     labels = [
         [dialect.literal(label, "y") for label in plain_labels(classes, dialect.name)]
         for classes in portable.classes
     ]
-    if isinstance(portable.aggregation, Mean) and len(portable.trees) == 1 and not probabilities:
-        decoded = portable.decoded(0)
-        if decoded.missing_rule != "fractional":
-            return _single_tree(portable, decoded, labels, dialect)
-    names = _scores(portable, query)
-    if (log_odds := list(map(inverse, names))) != names:
-        names = query.step(dict(zip(names, log_odds, strict=True)))
-    if isinstance(link, Logistic):
-        is_second = f"{names[0]} > 0" if cutoff is None else f"{names[0]} >= {dialect.number(cutoff)}"
-        result = _either(is_second, labels[0])
-        return result | _logistic(link, names[0], dialect) if probabilities else result
-    outputs = {suffix: names[slots.start : slots.stop] for suffix, slots in portable.outputs()}
-    bests = query.step({f"best{suffix}": _greatest(own, dialect) for suffix, own in outputs.items()}, names)
-    if cutoff is None:
-        result = {
-            f"prediction{suffix}": _first_best(own, best, portable.tie_margin, texts, dialect)
-            for (suffix, own), best, texts in zip(outputs.items(), bests, labels, strict=True)
-        }
-    else:
-        second = f"{names[1]} - {names[0]}" if isinstance(link, Softmax) else names[1]
-        result = _either(f"{second} >= {dialect.number(cutoff)}", labels[0])
+    is_one_tree = isinstance(aggregation, Mean) and len(portable.trees) == 1
+    if labels and is_one_tree and not (probabilities or portable.divides_rows):
+        return _single_tree(portable, labels, dialect)
+    scores = _scores(portable, query)
+    if isinstance(aggregation, PathLength):
+        is_anomaly = f"{scores[0]} < {dialect.number(aggregation.offset)}"
+        return {"prediction": f"CASE WHEN {is_anomaly} THEN -1 ELSE 1 END", "score": scores[0]}
+    if not labels:
+        return {f"prediction{suffix}": scores[slots][0] for suffix, slots in portable.outputs()}
+    # Of two classes with one score, the first has a score of zero.
+    by_class = [dialect.number(0.0), *scores] if isinstance(link, Logistic) else scores
+    outputs = {suffix: by_class[slots] for suffix, slots in portable.outputs()}
+    bests = query.step({f"best{suffix}": _greatest(own, dialect) for suffix, own in outputs.items()}, scores)
+    result = {
+        f"prediction{suffix}": _chosen_class(portable, own, best, texts, dialect)
+        for (suffix, own), best, texts in zip(outputs.items(), bests, labels, strict=True)
+    }
     if not probabilities:
         return result
-    if isinstance(link, Softmax):
-        return _with_softmax(link, result, names, query)
+    if isinstance(link, ClassLink):
+        return _with_softmax(link, result, by_class, query)
     return result | {
         f"probability{suffix}_{code}": name
         for suffix, own in outputs.items()
@@ -77,45 +64,36 @@ def predictions(portable: PortableModel, query: Query, probabilities: bool) -> d
     }
 
 
-def _single_tree(
-    portable: PortableModel, decoded: DecodedTree, labels: list[list[str]], dialect: Dialect
-) -> dict[str, str]:
+def _single_tree(portable: PortableModel, labels: list[list[str]], dialect: Dialect) -> dict[str, str]:
     """Put the classes themselves in the leaves, as a person would."""
-    result = {}
+    result, decoded = {}, portable.decoded(0)
     for (suffix, slots), texts in zip(portable.outputs(), labels, strict=True):
-        shares, cutoff = decoded.values[:, slots.start : slots.stop], portable.cutoff
+        shares, cutoff = decoded.values[:, slots], portable.cutoff
         codes = first_best(shares, portable.tie_margin) if cutoff is None else shares[:, 1] >= cutoff
         result[f"prediction{suffix}"] = _tree_case(decoded, [texts[code] for code in codes.tolist()], dialect)
     return result
 
 
-def _exp(exponent: str, dialect: Dialect) -> str:
-    return f"exp({_greatest([exponent, dialect.number(LEAST_EXPONENT)], dialect)})"
+def _chosen_class(
+    portable: PortableModel, scores: list[str], best: str, labels: list[str], dialect: Dialect
+) -> str:
+    if portable.cutoff is None:
+        return _first_best(scores, best, portable.tie_margin, labels, dialect)
+    second = f"{scores[1]} - {scores[0]}" if isinstance(portable.aggregation.link, ClassLink) else scores[1]
+    return f"CASE WHEN {second} >= {dialect.number(portable.cutoff)} THEN {labels[1]} ELSE {labels[0]} END"
 
 
-def _either(is_second: str, labels: list[str]) -> dict[str, str]:
-    return {"prediction": f"CASE WHEN {is_second} THEN {labels[1]} ELSE {labels[0]} END"}
-
-
-def _logistic(link: Logistic, score: str, dialect: Dialect) -> dict[str, str]:
-    odds = _exp(f"-abs({score}) * {dialect.number(1 / link.temperature)}", dialect)
-    return {
-        f"probability_{code}": f"CASE WHEN {score} {sign} 0 THEN 1 ELSE {odds} END / (1 + {odds})"
-        for code, sign in enumerate("<>")
-    }
-
-
-def _with_softmax(link: Softmax, result: dict[str, str], names: list[str], query: Query) -> dict[str, str]:
-    dialect, scale = query.dialect, query.dialect.number(1 / link.temperature)
-    odds = {f"odds{code}": _exp(f"({name} - best) * {scale}", dialect) for code, name in enumerate(names)}
+def _with_softmax(link: ClassLink, result: dict[str, str], scores: list[str], query: Query) -> dict[str, str]:
+    scale, least = map(query.dialect.number, (1 / link.temperature, LEAST_EXPONENT))
+    exponents = (_greatest([f"({score} - best) * {scale}", least], query.dialect) for score in scores)
+    odds = _named("odds", [f"exp({exponent})" for exponent in exponents])
     columns = query.step(result | odds)
     query.step({"total": _sum_terms([Term(0, name) for name in odds]).text}, columns)
-    divided = {f"probability_{code}": f"{name} / total" for code, name in enumerate(odds)}
-    return {"prediction": "prediction"} | divided
+    return {"prediction": "prediction"} | _named("probability_", [f"{name} / total" for name in odds])
 
 
 def _scores(portable: PortableModel, query: Query) -> list[str]:
-    """Add the steps that compute the scores, and return the names of their columns."""
+    """Add the steps that compute the scores and apply the link, and return the names of their columns."""
     if isinstance(aggregation := portable.aggregation, Median):
         found = [_median(portable, query)]
     elif isinstance(aggregation, Sum):
@@ -125,7 +103,9 @@ def _scores(portable: PortableModel, query: Query) -> list[str]:
     for operation, operand in aggregation.steps:
         found = [f"({score}) {OPERATORS[operation]} {query.dialect.number(operand)}" for score in found]
     query.features.clear()
-    return query.step(_named("score", found))
+    names = query.step(_named("score", found))
+    linked = aggregation.link.outputs(partial(_compute, query.dialect), names)
+    return names if linked == names else query.step(_named("score", linked))
 
 
 def _compute(dialect: Dialect, operation: Operation, *operands: str | float) -> str:
@@ -233,11 +213,8 @@ def _vectors(portable: PortableModel, members: range, query: Query, carry: list[
             for values in vectors.T
         )
         added.append([look_up(name, table, zero, dialect) if table else "" for table in tables])
-    if columns:
-        query.step(columns, carry)
-    if choices:
-        query.step(bests, chain(carry, columns))
-        query.step(choices, chain(carry, (name for name in columns if "_" not in name)))
+    for step in filter(None, (columns, bests, choices)):
+        carry = carry + query.step(step, carry)
     return added
 
 
