@@ -1,6 +1,6 @@
 """An ONNX graph under construction."""
 
-from collections.abc import Iterable
+from collections.abc import Callable
 from itertools import count
 from typing import Any
 
@@ -22,23 +22,24 @@ def tensor(values: ArrayLike, dtype: DTypeLike | None = None) -> TensorProto:
     return numpy_helper.from_array(np.asarray(values, dtype))
 
 
-def value_info(name: str, dtype: DTypeLike, shape: list[int | str | None], doc: str = "") -> ValueInfoProto:
-    """Return the declaration of an input or an output."""
+def _declared(name: str, dtype: DTypeLike, shape: list[int | str] | None, doc: str = "") -> ValueInfoProto:
     return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(np.dtype(dtype)), shape, doc)
 
 
 class Graph:
-    """Nodes in the order in which they run. Values are named, never with one of the `reserved` names."""
+    """Nodes in the order in which they run. A name that is already an input's gets a trailing underscore."""
 
-    def __init__(self, reserved: Iterable[str]) -> None:
-        self.inputs: list[ValueInfoProto] = []
+    def __init__(self) -> None:
+        self._inputs: dict[str, ValueInfoProto] = {}
         self._outputs: list[ValueInfoProto] = []
         self._nodes: list[NodeProto] = []
-        self._reserved, self._numbers, self._n_bytes = set(reserved), count(), 0
+        self._numbers, self._n_bytes = count(), 0
 
-    def name(self) -> str:
-        """Return a new name."""
-        return self._unreserved(f"v{next(self._numbers)}")
+    def input(self, name: str, dtype: DTypeLike, doc: str, *widths: int) -> str:
+        """Declare an input, and return its name. All inputs come before the first node."""
+        name = self._unused(name)
+        self._inputs[name] = _declared(name, dtype, [ROWS, *widths], doc)
+        return name
 
     def add(self, operator: str, *inputs: Any, **attributes: Any) -> str:
         """Add a node, and return its output. An input that is not a name is a constant."""
@@ -47,20 +48,19 @@ class Graph:
     def add_many(self, n_outputs: int, operator: str, *inputs: Any, **attributes: Any) -> list[str]:
         """Add a node that has several outputs."""
         names = [value if isinstance(value, str) else self.constant(value) for value in inputs]
-        outputs = [self.name() for _ in range(n_outputs)]
+        outputs = self._names(n_outputs)
         self._nodes.append(helper.make_node(operator, names, outputs, **attributes))
         self.check_room(size := self._nodes[-1].ByteSize() + 8)  # With room for the node's tag and length.
         self._n_bytes += size
         return outputs
 
-    def calculate(self, operator: str, value: str, operand: ArrayLike) -> str:
-        """Add, subtract, multiply or divide by a float64 constant, in a way that no optimiser rounds.
-
-        ONNX Runtime reads a constant of one element as float32, and drops the node if that is 0 or 1. So
-        the constant is given twice, along a new axis.
-        """
-        twice = np.stack([operand, operand], axis=-1)
-        return self.add("Gather", self.add(operator, self.add("Unsqueeze", value, [-1]), twice), 0, axis=-1)
+    def scan(self, start: str, columns: str, dtypes: list[type], step: Callable[[str, str], str]) -> str:
+        """Fold a matrix's columns into `start`. `step` adds the nodes for one, and has inputs of `dtypes`."""
+        given, outer, self._nodes = self._names(2), self._nodes, []
+        result = _declared(step(*given), dtypes[0], None)
+        inputs = [_declared(name, dtype, None) for name, dtype in zip(given, dtypes, strict=True)]
+        body, self._nodes = helper.make_graph(self._nodes, "step", inputs, [result]), outer
+        return self.add("Scan", start, columns, body=body, num_scan_inputs=1, scan_input_axes=[1])
 
     def constant(self, values: ArrayLike) -> str:
         """Add a constant. Python's integers are int64, and its floats are float64."""
@@ -76,22 +76,26 @@ class Graph:
             )
 
     def output(self, name: str, value: str, dtype: DTypeLike, *widths: int) -> None:
-        """Make a value an output. If an input has its name, it gets an underscore at the end."""
-        name = self._unreserved(name)
+        """Make a value an output."""
+        name = self._unused(name)
         self._nodes.append(helper.make_node("Identity", [value], [name]))
-        self._outputs.append(value_info(name, dtype, [ROWS, *widths]))
+        self._outputs.append(_declared(name, dtype, [ROWS, *widths]))
 
     def model(self, name: str) -> ModelProto:
         """Return the finished model."""
-        self.check_room(sum(value.ByteSize() + 64 for value in (*self.inputs, *self._outputs)) + 1024)
+        inputs = list(self._inputs.values())
+        self.check_room(sum(value.ByteSize() + 64 for value in (*inputs, *self._outputs)) + 1024)
         return helper.make_model(
-            helper.make_graph(self._nodes, name, self.inputs, self._outputs),
+            helper.make_graph(self._nodes, name, inputs, self._outputs),
             opset_imports=[helper.make_opsetid(*opset) for opset in OPSETS.items()],
             ir_version=IR_VERSION,
             producer_name="fastforest",
         )
 
-    def _unreserved(self, name: str) -> str:
-        while name in self._reserved:
+    def _names(self, n_names: int) -> list[str]:
+        return [self._unused(f"v{next(self._numbers)}") for _ in range(n_names)]
+
+    def _unused(self, name: str) -> str:
+        while name in self._inputs:
             name += "_"
         return name

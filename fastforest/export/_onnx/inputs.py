@@ -5,7 +5,7 @@ from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
-from onnx import TensorProto, helper
+from onnx import TensorProto
 
 from fastforest._input.columns.column import SPACES, Column
 from fastforest._input.columns.views import STEPS, View
@@ -16,7 +16,7 @@ from fastforest._input.text.numbers import THOUSANDS
 from fastforest._input.text.reading import Reading
 from fastforest._input.text.units import NO_UNIT
 from fastforest._model import nodes
-from fastforest.export._onnx.graph import ML, ROWS, Graph, tensor, value_info
+from fastforest.export._onnx.graph import ML, Graph, tensor
 from fastforest.export._portable import (
     TRIMMED,
     Order,
@@ -46,92 +46,63 @@ def encode_inputs(portable: PortableModel, graph: Graph, unit: str) -> str:
     """Declare the inputs, and return a float64 matrix that has a column for each of the schema's features."""
     schema = portable.schema
     columns = [schema.column(position) for position in range(schema.n_columns)]
-    digits = _digit_columns(schema)
+    # Whole numbers that came as text are parsed by the graph itself.
+    digits = {view.column for view in schema.views if view.kind == "level"}
     input_types = [DIGITS if at in digits else _input_type(column, unit) for at, column in enumerate(columns)]
-    has_one_type = len({input_type.dtype for input_type in input_types}) == 1
-    if schema.names is None and schema.labels is None and has_one_type:
-        doc = " ".join(dict.fromkeys(input_type.doc for input_type in input_types))
-        graph.inputs.append(value_info("X", input_types[0].dtype, [ROWS, len(columns)], doc))
-        if not schema.views and all(column.kind in ("number", "boolean", "empty") for column in columns):
-            return "X"
-        sources = graph.add_many(len(columns), "Split", "X", axis=1, num_outputs=len(columns))
+    inputs, word_inputs = _declare_columns(graph, schema, input_types), _declare_words(graph, schema, digits)
+    if isinstance(inputs, list):
+        sources = [graph.add("Unsqueeze", name, [1]) for name in inputs]
+    elif schema.views or schema._encoded_columns:
+        sources = graph.add_many(len(columns), "Split", inputs, axis=1, num_outputs=len(columns))
     else:
-        names = input_names(schema)
-        check_texts(names, "A column's name", "ONNX")
-        if "" in names:
-            raise ValueError(
-                "A column has an empty name, which an ONNX input cannot. Name it, and fit again."
-            )
-        graph.inputs += [
-            value_info(name, input_type.dtype, [ROWS], input_type.doc)
-            for name, input_type in zip(names, input_types, strict=True)
-        ]
-        sources = [graph.add("Unsqueeze", name, [1]) for name in names]
-    words = {}
-    for position, name in word_inputs(schema).items():
-        doc = f"The text of {schema._where(position)}, for its words and units. Where there are none, ''."
-        graph.inputs.append(value_info(name, object, [ROWS], doc))
-        words[position] = graph.add("Unsqueeze", name, [1])
-    used, encoded = set(portable.used_features()), []
-    needed = set(schema.column_of[list(used)].tolist())
-    for position, (column, source) in enumerate(zip(columns, sources, strict=True)):
-        where = schema._where(position)
-        if position not in needed:
-            encoded.append(_zeros(graph, source))
-        elif position in digits:
-            words[position] = source
-            encoded.append(_parse_digits(graph, source, column.reading, stray_words(schema, position), where))
+        return inputs
+    texts = {position: sources[position] for position in digits}
+    texts |= {position: graph.add("Unsqueeze", name, [1]) for position, name in word_inputs.items()}
+
+    used = portable.used_features()
+    needed, encoded = {*used, *schema.column_of[used].tolist()}, list[str]()
+    for at, position in enumerate(schema.column_of.tolist()):
+        feature, view, where = schema.column(at), schema.view(at), schema._where(at)
+        column, source, kind = columns[position], sources[position], view and view.kind
+        if at not in needed:
+            value = graph.add("ConstantOfShape", graph.add("Shape", source), value=tensor([0.0]))
+        elif view and schema.is_calendar(at):
+            value = _calendar_view(graph, encoded[position], view, column.origin)
+        elif kind == "number" or at in digits:
+            value = _parse_digits(graph, source, feature.reading, stray_words(schema, at), where)
+        elif kind == "unit":
+            value = _parse_units(graph, texts[position], encoded[position], column.reading, feature, where)
+        elif view:
+            value = _codes(graph, (encoded if kind == "level" else texts)[position], feature, unit, where)
         elif column.category is not None:
-            codes = _codes(graph, source, column, unit, where)
-            encoded.append(_respell(graph, source, codes, column, where))
+            value = _respell(graph, source, _codes(graph, source, column, unit, where), column, where)
         elif column.holds in TEMPORAL:
             _check_range(portable, position, unit)
-            encoded.append(_seconds(graph, source, column.origin, unit))
+            value = _seconds(graph, source, column.origin, unit)
         else:
-            encoded.append(source)
-    for at, view in enumerate(schema.views, schema.n_columns):
-        own, feature, where = encoded[view.column], schema.column(at), schema._where(at)
-        if at not in used:
-            encoded.append(_zeros(graph, own))
-        elif schema.is_calendar(at):
-            encoded.append(_calendar_view(graph, own, view, columns[view.column].origin))
-        elif view.kind == "number":
-            encoded.append(_parse_digits(graph, sources[view.column], feature.reading, [], where))
-        elif view.kind == "unit":
-            reading = columns[view.column].reading
-            encoded.append(_parse_units(graph, words[view.column], own, reading, feature, where))
-        else:
-            source = own if view.kind == "level" else words[view.column]
-            encoded.append(_codes(graph, source, feature, unit, where))
+            value = source
+        encoded.append(value)
     return graph.add("Concat", *encoded, axis=1)
 
 
-def word_inputs(schema: Schema) -> dict[int, str]:
-    """Return the name of a further input, of text, for each typed column that had words or several units."""
-    names, digits, found = input_names(schema), _digit_columns(schema), dict[int, str]()
-    for view in schema.views:
-        if view.kind in ("word", "unit") and view.column not in digits | found.keys():
-            name = f"word({names[view.column]})"
-            while name in names or name in found.values():
-                name += "_"
-            found[view.column] = name
-    return found
+def _declare_columns(graph: Graph, schema: Schema, input_types: list[InputType]) -> str | list[str]:
+    """Return the one input of an array whose columns have one type, or else an input for each column."""
+    dtypes, docs = zip(*input_types, strict=True)
+    if schema.names is None and schema.labels is None and len(set(dtypes)) == 1:
+        return graph.input("X", dtypes[0], " ".join(dict.fromkeys(docs)), len(dtypes))
+    check_texts(names := input_names(schema), "A column's name", "ONNX")
+    if "" in names:
+        raise ValueError("A column has an empty name, which an ONNX input cannot. Name it, and fit again.")
+    return list(map(graph.input, names, dtypes, docs))
 
 
-def _digit_columns(schema: Schema) -> set[int]:
-    """Return the columns of whole numbers that came as text, which the graph can parse itself."""
-    return {view.column for view in schema.views if view.kind == "level"}
-
-
-def _zeros(graph: Graph, like: str) -> str:
-    return graph.add("ConstantOfShape", graph.add("Shape", like), value=tensor([0.0]))
-
-
-def _codes(graph: Graph, source: str, column: Column, unit: str, where: str) -> str:
-    if isinstance(column.missing_key, float):
-        source = graph.add("Where", graph.add("IsNaN", source), column.missing_key, source)
-    keys = _keys(column, _input_type(column, unit), unit, where)
-    return _look_up(graph, source, keys, column.code_of.values())
+def _declare_words(graph: Graph, schema: Schema, digits: set[int]) -> dict[int, str]:
+    """Return a further input, of text, for each typed column that had words or several units."""
+    inputs, names = {}, input_names(schema)
+    for position in sorted({view.column for view in schema.views if view.kind in ("word", "unit")} - digits):
+        doc = f"The text of {schema._where(position)}, for its words and units. Where there are none, ''."
+        inputs[position] = graph.input(f"word({names[position]})", object, doc)
+    return inputs
 
 
 def append_orders(graph: Graph, table: str, orders: list[Order]) -> str:
@@ -164,24 +135,28 @@ def _input_type(column: Column, unit: str) -> InputType:
     return InputType(np.float64, f"{what}. NaN is missing.")
 
 
-def _keys(column: Column, input_type: InputType, unit: str, where: str) -> TensorProto:
-    keys: list[Any] = list(column.code_of)
+def _codes(graph: Graph, source: str, column: Column, unit: str, where: str) -> str:
+    """Return the codes of a category's levels."""
     if column.holds == "text":
-        check_texts(keys, where, "ONNX")
-    elif column.holds in TEMPORAL:
+        return _text_codes(graph, source, column.code_of, where)
+    if isinstance(column.missing_key, float):
+        source = graph.add("Where", graph.add("IsNaN", source), column.missing_key, source)
+    keys: list[Any] = list(column.code_of)
+    dtype = _input_type(column, unit).dtype
+    if column.holds in TEMPORAL:
         tick = NANOS // TICKS_PER_SECOND[unit]
         for key, code in zip(keys, column.code_of.values(), strict=True):
             if key % tick or abs(key // tick) >= -NOT_A_TIME:
                 raise _unit_error(where, f"has the level {column.text_at(code)}", unit)
         keys = [key // tick for key in keys]
-    elif input_type.dtype is np.float64:
+    elif dtype is np.float64:
         for key in keys:
             if isinstance(key, int) and (key.bit_length() > 1023 or float(key) != key):
                 raise ValueError(
                     f"{where} has the level {key}, and neither int64 nor float64 holds all of its levels. "
                     "Convert it to text, and fit again."
                 )
-    return tensor(keys, input_type.dtype)
+    return _look_up(graph, source, tensor(keys, dtype), column.code_of.values())
 
 
 def _check_range(portable: PortableModel, position: int, unit: str) -> None:
@@ -290,7 +265,7 @@ def _parse_units(graph: Graph, texts: str, numbers: str, reading: Reading, units
     return _fail_if(graph, codes, is_unread, f"write the units of {where} as in training")
 
 
-def _text_codes(graph: Graph, texts: str, codes: Mapping[str, int], where: str) -> str:
+def _text_codes(graph: Graph, texts: str, codes: Mapping[Any, int], where: str) -> str:
     check_texts(codes, where, "ONNX")
     return _look_up(graph, texts, tensor(list(codes), object), codes.values())
 
@@ -316,17 +291,15 @@ def _without(graph: Graph, texts: str, *parts: str, to_lower: bool = False) -> s
             "StringNormalizer", texts, case_change_action="LOWER", is_case_sensitive=1, locale="C"
         )
     blanks = graph.add("Expand", np.array("", object), graph.add("Shape", texts))
-    for part in parts:
+    everywhere = graph.add("Equal", blanks, blanks)
+
+    def join(start: str, piece: str) -> str:
         # ONNX Runtime's StringConcat appends to what its output held, so a Scan's own buffer gets a copy.
-        start, piece, both, copy = (graph.name() for _ in range(4))
-        nodes = [
-            helper.make_node("StringConcat", [start, piece], [both]),
-            helper.make_node("Compress", [both, graph.add("Equal", blanks, blanks)], [copy]),
-        ]
-        *given, result = (value_info(name, object, [None]) for name in (start, piece, copy))
-        body = helper.make_graph(nodes, "join", given, [result])
+        return graph.add("Compress", graph.add("StringConcat", start, piece), everywhere)
+
+    for part in parts:
         pieces, _ = graph.add_many(2, "StringSplit", texts, delimiter=part)
-        texts = graph.add("Scan", blanks, pieces, body=body, num_scan_inputs=1, scan_input_axes=[1])
+        texts = graph.scan(blanks, pieces, [object, object], join)
     return graph.add("Slice", texts, [0], [-1])
 
 

@@ -8,15 +8,15 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
-from onnx import ModelProto, TensorProto, helper
+from onnx import ModelProto, TensorProto
 
 from fastforest._input.targets.labels import Labels
 from fastforest._model.aggregation import Aggregation, Median, PathLength, Sum, Vote
 from fastforest._model.links import ClassLink, Logistic, Operation
 from fastforest.export._decoded_tree import Branch, DecodedTree
-from fastforest.export._onnx.graph import ML, ROWS, Graph, tensor, value_info
-from fastforest.export._onnx.inputs import append_orders, encode_inputs, word_inputs
-from fastforest.export._portable import PortableModel, derive_orders, input_names, plain_labels
+from fastforest.export._onnx.graph import ML, Graph, tensor
+from fastforest.export._onnx.inputs import append_orders, encode_inputs
+from fastforest.export._portable import PortableModel, derive_orders, plain_labels
 
 OPERATORS = {
     "add": "Add", "subtract": "Sub", "multiply": "Mul", "divide": "Div", "minimum": "Min", "maximum": "Max",
@@ -36,7 +36,7 @@ Route: TypeAlias = tuple[Branch, NodeRef]
 
 def convert(portable: PortableModel, name: str, time_unit: str) -> ModelProto:
     """Return the ONNX model."""
-    graph = Graph([*input_names(portable.schema), *word_inputs(portable.schema).values()])
+    graph = Graph()
     classes = list(map(_label_array, portable.classes))
     table = encode_inputs(portable, graph, time_unit)
     portable, orders = derive_orders(portable)
@@ -47,23 +47,21 @@ def convert(portable: PortableModel, name: str, time_unit: str) -> ModelProto:
         is_anomaly = graph.add("Less", score, isolation.offset)
         graph.output("prediction", graph.add("Where", is_anomaly, -1, 1), np.int64)
         graph.output("score", score, float)
-        return graph.model(name)
-    if not classes:
+    elif not classes:
         scores = [graph.add("Gather", found, output, axis=1) for output in range(portable.width)]
         for (suffix, _), own in zip(portable.outputs(), link.outputs(compute, scores), strict=True):
             graph.output(f"prediction{suffix}", own, float)
-        return graph.model(name)
-    found = link.inverse(compute, found)
-    if isinstance(link, Logistic):
-        # The first class has a score of zero.
-        found = graph.add("Pad", found, [0, 1, 0, 0])
-    for labels, (suffix, slots) in zip(classes, portable.outputs(), strict=True):
-        own = graph.add("Slice", found, [slots.start], [slots.start + len(labels)], [1])
-        codes = _class_codes(portable, graph, own)
-        graph.output(f"prediction{suffix}", graph.add("Gather", labels, codes), labels.dtype)
-        if isinstance(link, ClassLink):
-            own = graph.add("Softmax", graph.add("Mul", own, 1 / link.temperature), axis=1)
-        graph.output(f"probabilities{suffix}", own, float, len(labels))
+    else:
+        found = link.inverse(compute, found)
+        if isinstance(link, Logistic):  # The first class has a score of zero.
+            found = graph.add("Pad", found, [0, 1, 0, 0])
+        for labels, (suffix, slots) in zip(classes, portable.outputs(), strict=True):
+            own = graph.add("Slice", found, [slots.start], [slots.stop], [1])
+            codes = _class_codes(portable, graph, own)
+            graph.output(f"prediction{suffix}", graph.add("Gather", labels, codes), labels.dtype)
+            if isinstance(link, ClassLink):
+                own = graph.add("Softmax", graph.add("Mul", own, 1 / link.temperature), axis=1)
+            graph.output(f"probabilities{suffix}", own, float, len(labels))
     return graph.model(name)
 
 
@@ -93,17 +91,18 @@ def _scores(portable: PortableModel, graph: Graph, table: str) -> str:
     else:
         found = _add_vectors(portable, graph, table, range(len(portable.trees)))
     for operation, operand in portable.aggregation.steps:
-        found = graph.calculate(OPERATORS[operation], found, operand)
+        found = _compute(graph, operation, found, operand)
     return found
 
 
-def _compute(graph: Graph, operation: Operation, *operands: str | float) -> str:
-    """Add one of a link's operations. A number takes a value's shape, so that no optimiser rounds it."""
-    value = next(term for term in operands if isinstance(term, str))
-    inputs = (
-        term if isinstance(term, str) else graph.add("Expand", float(term), graph.add("Shape", value))
-        for term in operands
-    )
+def _compute(graph: Graph, operation: Operation, *terms: Any) -> str:
+    """Add an operation on values and constants, in a way that no optimiser rounds.
+
+    ONNX Runtime reads a constant of one element as float32, and drops the node if that is 0 or 1. So a
+    constant takes a value's shape.
+    """
+    shape = graph.add("Shape", next(term for term in terms if isinstance(term, str)))
+    inputs = (own if isinstance(own, str) else graph.add("Expand", np.float64(own), shape) for own in terms)
     return graph.add(OPERATORS[operation], *inputs)
 
 
@@ -133,10 +132,9 @@ def _add_numbers(aggregation: Aggregation, graph: Graph, leaves: str) -> str:
 
     if not isinstance(aggregation, Sum):
         return add_up(range(len(aggregation.weights)))
-    total = ""
+    total: Any = aggregation.baseline
     for trees, weight in aggregation.stretches:
-        sums = graph.calculate("Mul", add_up(trees), weight)
-        total = graph.add("Add", total, sums) if total else graph.calculate("Add", sums, aggregation.baseline)
+        total = _compute(graph, "add", total, _compute(graph, "multiply", add_up(trees), weight))
     return total
 
 
@@ -161,19 +159,13 @@ def _add_vectors(portable: PortableModel, graph: Graph, table: str, members: ran
         n_vectors += len(vectors)
         graph.check_room(n_vectors * vectors[0].nbytes)
     chosen = graph.add("Cast", trees.run(table), to=TensorProto.INT64)
-    before, numbers, vector, after = (graph.name() for _ in range(4))
-    body = helper.make_graph(
-        [
-            helper.make_node("Gather", [graph.constant(np.concatenate(tables)), numbers], [vector]),
-            helper.make_node("Add", [before, vector], [after]),
-        ],
-        "add_tree",
-        [value_info(before, float, [ROWS, portable.width]), value_info(numbers, np.int64, [ROWS])],
-        [value_info(after, float, [ROWS, portable.width])],
-    )
+    joined = graph.constant(np.concatenate(tables))
+
+    def add_tree(total: str, places: str) -> str:
+        return graph.add("Add", total, graph.add("Gather", joined, places))
+
     shape = graph.add("Concat", graph.add("Shape", table, end=1), [portable.width], axis=0)
-    zeros = graph.add("Expand", 0.0, shape)
-    return graph.add("Scan", zeros, graph.add("Transpose", chosen), body=body, num_scan_inputs=1)
+    return graph.scan(graph.add("Expand", 0.0, shape), chosen, [float, np.int64], add_tree)
 
 
 def _add_fractional(portable: PortableModel, graph: Graph, table: str) -> str:
