@@ -24,13 +24,11 @@ def labels_to_state(labels: NDArray[Any]) -> dict[str, Any]:
     A label of a type that cannot be stored without running code to load it is a `TypeError`.
     """
     kind = labels.dtype.kind
-    if kind == "f" and labels.itemsize > 8:
-        # Long doubles differ from one machine to the next.
-        if (labels.astype(np.float64) != labels).any():
-            raise TypeError("Labels of extended precision cannot be saved. Fit with integers or text.")
+    # Long doubles differ from one machine to the next.
+    if kind == "f" and labels.itemsize > 8 and (labels.astype(np.float64) == labels).all():
         labels = labels.astype(np.float64)
-    if kind in "biufmM":
-        return {"type": "array", "values": labels.astype(labels.dtype.newbyteorder("="))}
+    if _is_flat(labels, "biufmM"):
+        return {"type": "array", "values": labels}
     cells = labels.tolist()
     if kind == "S":
         return _packed("bytes", cells)
@@ -42,22 +40,16 @@ def labels_to_state(labels: NDArray[Any]) -> dict[str, Any]:
 
 def labels_from_state(state: Any) -> NDArray[Any]:
     """Return the labels that `labels_to_state` described. Anything else is a `ValueError`."""
-    _require_labels(type(state) is dict and type(state.get("type")) is str, "they have no type")
-    form, values = state["type"], state.get("values")
-    if form in ("text", "fixed_text", "variable_text", "bytes"):
-        _require_labels(set(state) == {"type", "values", "ends"}, "their fields are wrong")
-        return _unpacked(form, values, state["ends"])
-    _require_labels(set(state) == {"type", "values"}, "their fields are wrong")
-    if form == "objects":
-        _require_labels(type(values) is list, "they are not a list")
-        return np.fromiter(map(_read_object, values), dtype=object, count=len(values))
-    _require_labels(
-        form == "array" and _is_flat(values, "biufmM") and values.itemsize <= 8, "their type is unknown"
-    )
-    if values.dtype.kind in "mM":
-        unit, step = np.datetime_data(values.dtype)
-        _require_labels(unit != "generic" and step > 0, "their times have no unit")
-    return values != 0 if values.dtype.kind == "b" else values.astype(values.dtype.newbyteorder("="))
+    match state:
+        case {"type": "array", "values": values} if len(state) == 2 and _is_flat(values, "biufmM"):
+            unit, step = np.datetime_data(values.dtype) if values.dtype.kind in "mM" else ("", 1)
+            _require(unit != "generic" and step > 0, "their times have no unit")
+            return values
+        case {"type": "objects", "values": list(values)} if len(state) == 2:
+            return np.fromiter(map(_read_object, values), object)
+        case {"type": str(form), "values": values, "ends": ends} if len(state) == 3:
+            return _unpacked(form, values, ends)
+    raise ValueError("The stored labels are damaged: their type or their fields are unknown.")
 
 
 def _packed(form: str, pieces: list[bytes]) -> dict[str, Any]:
@@ -66,20 +58,17 @@ def _packed(form: str, pieces: list[bytes]) -> dict[str, Any]:
 
 
 def _unpacked(form: str, values: Any, ends: Any) -> NDArray[Any]:
-    _require_labels(
-        _is_flat(values, "u") and values.itemsize == 1 and _is_flat(ends, "i"), "their text is not bytes"
-    )
+    _require(form in ("text", "fixed_text", "variable_text", "bytes"), "their type is unknown")
+    _require(_is_flat(values, "u") and values.itemsize == 1 and _is_flat(ends, "i"), "they are not bytes")
     bounds, joined = [0, *ends.tolist()], values.tobytes()
-    _require_labels(
-        bounds == sorted(bounds) and bounds[-1] == len(joined), "their text is cut in the wrong places"
-    )
+    _require(bounds == sorted(bounds) and bounds[-1] == len(joined), "their text is cut in the wrong places")
     pieces = [joined[start:end] for start, end in pairwise(bounds)]
     if form != "bytes":
         # A UnicodeError is a ValueError.
         pieces = [piece.decode("utf-8", "surrogatepass") for piece in pieces]
     if form in ("bytes", "fixed_text"):
         n_bytes = len(pieces) * max(map(len, pieces), default=0) * (1 if form == "bytes" else 4)
-        _require_labels(n_bytes <= MAX_FIXED_BYTES, f"they would take over {MAX_FIXED_BYTES:,} bytes")
+        _require(n_bytes <= MAX_FIXED_BYTES, f"they would take over {MAX_FIXED_BYTES:,} bytes")
         return np.array(pieces, dtype="S" if form == "bytes" else "U")
     if form == "variable_text" and hasattr(np.dtypes, "StringDType"):
         joined.decode()  # NumPy would refuse a lone surrogate with an error of another type.
@@ -87,19 +76,26 @@ def _unpacked(form: str, values: Any, ends: Any) -> NDArray[Any]:
     return np.array(pieces, dtype=object)
 
 
-def _is_flat(array: Any, kinds: str) -> bool:
-    return isinstance(array, np.ndarray) and array.ndim == 1 and array.dtype.kind in kinds
+def _is_flat(own: Any, kinds: str) -> bool:
+    return isinstance(own, np.ndarray) and own.ndim == 1 and own.dtype.kind in kinds and own.itemsize <= 8
 
 
-def _require_labels(condition: bool, reason: str) -> None:
+def _require(condition: bool, reason: str) -> None:
     if not condition:
         raise ValueError(f"The stored labels are damaged: {reason}.")
 
 
 def _write_object(cell: Any) -> list[str]:
     """Return a label's type and value. A type that is not in the format is a `TypeError`."""
-    if type(cell).__module__.partition(".")[0] == "pandas" and (state := _pandas_state(cell)):
-        return state
+    match type(cell).__module__.partition(".")[0], type(cell).__name__:
+        case "pandas", "Timestamp":
+            return ["pandas.Timestamp", *_write_object(cell.to_datetime64())[1:], _zone_of(cell)]
+        case "pandas", "Timedelta":
+            return ["pandas.Timedelta", *_write_object(cell.to_timedelta64())[1:]]
+        case "pandas", "Period":
+            return ["pandas.Period", str(cell.ordinal), cell.freqstr]
+        case "pandas", "Interval":
+            return ["pandas.Interval", cell.closed, *_write_object(cell.left), *_write_object(cell.right)]
     if isinstance(cell, np.datetime64 | np.timedelta64):
         unit, step = np.datetime_data(cell.dtype)
         return [type(cell).__name__, str(int(cell.astype(np.int64)) * step), unit]
@@ -128,15 +124,12 @@ def _write_object(cell: Any) -> list[str]:
             return ["time", cell.isoformat()]
         case timedelta():
             return ["timedelta", str(cell // timedelta(microseconds=1))]
-    raise TypeError(
-        f"A label of type {type(cell).__name__} ({cell!r}) cannot be saved. "
-        "Fit with labels that are text, numbers, booleans, dates, times or durations."
-    )
+    raise TypeError(f"A label of type {type(cell).__name__} ({cell!r}) cannot be saved.")
 
 
 def _read_object(state: Any) -> Any:
     is_text = type(state) is list and set(map(type, state)) == {str}
-    _require_labels(is_text and state[0] in _OBJECT_READERS, "one has no known type")
+    _require(is_text and state[0] in _OBJECT_READERS, "one has no known type")
     try:
         cell = _OBJECT_READERS[state[0]](*state[1:])
         hash(cell)
@@ -145,19 +138,6 @@ def _read_object(state: Any) -> Any:
     except (ArithmeticError, LookupError, NotImplementedError, TypeError, ValueError) as error:
         raise ValueError(f"The stored labels are damaged: one is not a valid {state[0]}.") from error
     return cell
-
-
-def _pandas_state(cell: Any) -> list[str] | None:
-    match type(cell).__name__:
-        case "Timestamp":
-            return ["pandas.Timestamp", *_write_object(cell.to_datetime64())[1:], _zone_of(cell)]
-        case "Timedelta":
-            return ["pandas.Timedelta", *_write_object(cell.to_timedelta64())[1:]]
-        case "Period":
-            return ["pandas.Period", str(cell.ordinal), cell.freqstr]
-        case "Interval":
-            return ["pandas.Interval", cell.closed, *_write_object(cell.left), *_write_object(cell.right)]
-    return None
 
 
 def _zone_of(cell: datetime) -> str:
@@ -182,8 +162,6 @@ def _timestamp(ticks: str, unit: str, zone: str) -> Any:
 
 
 def _interval(closed: str, *ends: str) -> Any:
-    if "pandas.Interval" in ends:
-        raise ValueError("an interval of intervals")
     left, right = list(ends[: len(ends) // 2]), list(ends[len(ends) // 2 :])
     return import_module("pandas").Interval(_read_object(left), _read_object(right), closed)
 

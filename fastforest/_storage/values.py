@@ -48,9 +48,7 @@ def encode(value: Any, writer: Writer) -> Any:
         return {"$scalar": write_array(np.asarray(value), writer)}
     if kind in (np.ndarray, np.memmap) and is_portable(value):
         return {"$array": write_array(value, writer)}
-    if writer.objects is not None:
-        return _keep(value, writer.objects)
-    return _encode_for_file(value, writer)
+    return _encode_for_file(value, writer) if writer.objects is None else _keep(value, writer.objects)
 
 
 def _keep(value: object, objects: list[Any]) -> dict[str, int]:
@@ -79,16 +77,17 @@ def _encode_for_file(value: Any, writer: Writer) -> Any:
 def encode_labels(labels: NDArray[Any], writer: Writer) -> Any:
     """Return a 1-D array of labels as JSON."""
     try:
-        state = labels_to_state(labels)
-        flattened = _types_lost(labels, labels_from_state(state))
+        restored = labels_from_state(state := labels_to_state(labels))
     except (TypeError, ValueError) as error:
         if writer.objects is not None:
             return _keep(labels, writer.objects)
         types = sorted({type(label).__name__ for label in labels})
         raise UnstorableError(f"a value of type {' or '.join(types)}") from error
-    if flattened and writer.objects is not None:
-        return _keep(labels, writer.objects)
-    if flattened:
+    # The user's own subclasses, such as a StrEnum, come back as their base.
+    lost = set(map(type, labels)) - set(map(type, restored)) if labels.dtype == object else set()
+    if flattened := sorted(kind.__name__ for kind in lost if not issubclass(kind, np.generic)):
+        if writer.objects is not None:
+            return _keep(labels, writer.objects)
         warn(
             f"A model file cannot hold the class {listing(flattened)}, so its values are saved as equal "
             "ones of its base type. A pickle would keep them."
@@ -96,17 +95,10 @@ def encode_labels(labels: NDArray[Any], writer: Writer) -> Any:
     return encode(state, writer)
 
 
-def _types_lost(labels: NDArray[Any], restored: NDArray[Any]) -> list[str]:
-    """Return the user's own subclasses, such as a StrEnum, that come back as their base."""
-    lost = set(map(type, labels)) - set(map(type, restored)) if labels.dtype == object else set()
-    return sorted(kind.__name__ for kind in lost if not issubclass(kind, np.generic))
-
-
 def decode_labels(encoded: Any, reader: Reader) -> NDArray[Any]:
     """Return the labels that `encode_labels` was given."""
-    if type(encoded) is dict and "$object" in encoded:
-        return decode(encoded, reader)
-    return labels_from_state(decode(encoded, reader))
+    decoded = decode(encoded, reader)
+    return decoded if type(encoded) is dict and "$object" in encoded else labels_from_state(decoded)
 
 
 def decode(encoded: Any, reader: Reader) -> Any:
@@ -119,47 +111,35 @@ def decode(encoded: Any, reader: Reader) -> Any:
         return {key: decode(entry, reader) for key, entry in encoded.items()}
     require(len(encoded) == 1, "a tagged value has other fields")
     ((tag, content),) = encoded.items()
-    return _decode_tagged(tag, content, reader)
-
-
-def _decode_tagged(tag: str, content: Any, reader: Reader) -> Any:
-    match tag:
-        case "$array":
+    match tag, content:
+        case "$array", _:
             return read_array(content, reader)
-        case "$scalar":
+        case "$scalar", _:
             return read_array(content, reader).reshape(())[()]
-        case "$float":
-            require(content in ("nan", "inf", "-inf"), "a float is malformed")
+        case "$float", "nan" | "inf" | "-inf":
             return float(content)
-        case "$tuple":
-            return tuple(_list(content, reader))
-        case "$dict":
-            return dict(_list(content, reader))
-        case "$objects":
-            return np.fromiter(_list(content, reader), object)
-        case "$range":
-            numbers = range(*_list(content, reader))
+        case "$tuple", list():
+            return tuple(decode(content, reader))
+        case "$dict", list():
+            return dict(decode(content, reader))
+        case "$objects", list():
+            return np.fromiter(decode(content, reader), object)
+        case "$range", list():
+            numbers = range(*decode(content, reader))
             reader.claim(len(numbers), "numbers in a range")
             return numbers
-        case "$random_state":
-            return _random_state(content, reader)
-        case "$label":
+        case "$random_state", list():
+            return _random_state(*decode(content, reader))
+        case "$label", _:
             (label,) = decode_labels(content, reader)
             return label
-        case "$object":
-            is_present = type(content) is int and 0 <= content < len(reader.objects)
-            require(is_present, "it refers to an absent object")
+        case "$object", int():
+            require(0 <= content < len(reader.objects), "it refers to an absent object")
             return reader.objects[content]
-    refuse_unknown(f"a value of the kind {tag!r:.80}")
+    refuse_unknown(f"a value of the form {encoded!r:.80}")
 
 
-def _list(content: Any, reader: Reader) -> list[Any]:
-    require(type(content) is list, "a tagged value is malformed")
-    return decode(content, reader)
-
-
-def _random_state(content: Any, reader: Reader) -> np.random.RandomState:
-    key, position, has_gauss, gauss = _list(content, reader)
+def _random_state(key: Any, position: Any, has_gauss: Any, gauss: Any) -> np.random.RandomState:
     # NumPy takes the position on trust, and would read outside the key. A key of zeros yields only zeros.
     require(type(position) is int and 0 <= position <= TWISTER_WORDS, "a RandomState's position is invalid")
     is_key = type(key) is np.ndarray and key.dtype == np.uint32 and key.shape == (TWISTER_WORDS,)
