@@ -34,7 +34,7 @@ ROUNDING = 1e-6
 # A column of so many cells, most of them strays, is written in another way than in training.
 MIN_REFUSED = 20
 
-_batch_counts: ContextVar[dict[str, Any] | None] = ContextVar("batch_counts", default=None)
+_batch_counts: ContextVar[dict[Any, Any] | None] = ContextVar("batch_counts", default=None)
 
 
 def read_as_fitted(
@@ -52,15 +52,16 @@ def read_as_fitted(
             series = replace(series, values=np.array(list(map(column.respelled, series.values)), object))
         return series, found
     if series.holds != "text" or column.holds == "nothing":
-        if counts := _batch_strays(column, where):  # Other batches of this column may have strays.
+        if is_batched():  # Other batches of this column may have strays.
+            counts = _so_far(StrayCounts(column, where))
             counts.n_present += series.counts().sum()
             counts.n_rows += series.n_rows
         return series, found
     parsed = parse(series, column.holds, column.reading)
     if parsed.ambiguity:
         raise AmbiguousTextError(where, parsed.ambiguity)
-    if not (training and "word" in views):
-        _check_strays(column, where, series, parsed, views.get("word"))
+    if not (training and "word" in views) and (is_batched() or parsed.is_stray.any()):
+        _so_far(StrayCounts(column, where)).add(series, parsed, views.get("word"))
     if "word" in views:
         # The training table must give back the words that were dropped, and no others.
         is_restored = training and views["word"].n_dropped
@@ -98,7 +99,7 @@ class UnseenCounts:
     example: Key | None = None
 
     def add(self, counts: dict[Key, int]) -> None:
-        """Count more cells, given the number that hold each value."""
+        """Count more cells, given the number that hold each value. A whole table is reported at once."""
         column = self.column
         unknown = [key for key in counts if key not in column.code_of]
         n_present, n_unknown = sum(counts.values()), sum(map(counts.__getitem__, unknown))
@@ -115,17 +116,16 @@ class UnseenCounts:
             self.example = unseen[0]
         self.n_unseen += sum(map(counts.__getitem__, unseen))
         self.n_respelled += sum(map(counts.__getitem__, respelled))
+        if not is_batched():
+            self.report()
 
-    @property
-    def is_mostly_unseen(self) -> bool:
-        """Whether the cells look to be spelled or coded in another way than in training."""
-        is_many = self.n_unseen >= MIN_UNSEEN and 2 * self.n_unseen > self.n_present
-        return self.n_respelled > self.n_known or (is_many and not self.expects_new)
-
-    def warn(self) -> None:
-        """Name the column, the count, and an unseen value with the level that is nearest to it."""
+    def report(self) -> None:
+        """Warn if the cells look to be spelled or coded in another way than in training."""
         column, example = self.column, self.example
-        assert example is not None
+        # A command-line user cannot inspect the cells, so even a few unseen ones are reported.
+        is_many = is_batched() or (self.n_unseen >= MIN_UNSEEN and 2 * self.n_unseen > self.n_present)
+        if example is None or not (self.n_respelled > self.n_known or (is_many and not self.expects_new)):
+            return
         nearest = _nearest(column, example)
         hint = (
             f"Its levels are like {_level_text(column, next(iter(column.code_of)))}."
@@ -142,7 +142,7 @@ class UnseenCounts:
 
 @dataclass
 class StrayCounts:
-    """Counts of one column's strays, in one table or in its batches. `n_rows` numbers the next row."""
+    """Counts of one column's strays, in one table or in its batches."""
 
     column: Column
     where: str
@@ -153,7 +153,7 @@ class StrayCounts:
     example: str = ""
 
     def add(self, text: Series, parsed: Parsed, words: Column | None) -> None:
-        """Count more cells. The `words` that training had are no strays."""
+        """Count more cells. The `words` that training had are no strays. A whole table is reported."""
         counts, places = text.counts(), np.flatnonzero(parsed.is_stray)
         self.n_present += counts[parsed.is_stray | parsed.series.present()].sum()
         if words:
@@ -163,10 +163,13 @@ class StrayCounts:
         if len(places) and not self.example:
             holders = text.spread(np.arange(len(counts)), -1)
             row = int(np.isin(holders, places).argmax())
-            self.example = f"{quoted(str(text.values[holders[row]]))} (row {self.n_rows + row:,})"
+            number = self.n_rows + row + 1 if is_batched() else row  # A file's rows are numbered from 1.
+            self.example = f"{quoted(str(text.values[holders[row]]))} (row {number:,})"
         self.n_rows += text.n_rows
+        if not is_batched():
+            self.report()
 
-    def report(self, advice: str = "") -> None:
+    def report(self) -> None:
         """Warn of any strays, and refuse a column that has little else."""
         if not self.n_strays:
             return
@@ -179,24 +182,15 @@ class StrayCounts:
             f"be read so, such as {self.example}."
         )
         if self.n_present >= MIN_REFUSED and 2 * (self.n_strays - self.n_dropped) > self.n_present:
+            advice = " Or give the --decimal, --date-format or --missing of this file." * is_batched()
             raise ValueError(f"{fault} Write it as in training, or convert it to {kind}.{advice}")
         warn(f"{fault} The model takes them for missing.")
 
 
-def _check_strays(column: Column, where: str, text: Series, parsed: Parsed, words: Column | None) -> None:
-    if counts := _batch_strays(column, where):
-        counts.add(text, parsed, words)
-    elif parsed.is_stray.any():
-        counts = StrayCounts(column, where)
-        counts.add(text, parsed, words)
-        counts.report()
-
-
-def _batch_strays(column: Column, where: str) -> StrayCounts | None:
-    if (batch_counts := _batch_counts.get()) is None:
-        return None
-    # A file's rows are numbered from 1.
-    return batch_counts.setdefault(f"strays in {where}", StrayCounts(column, where, n_rows=1))
+def _so_far(counts: Any) -> Any:
+    """Return the column's counts from a file's earlier batches, or else these new ones."""
+    batch_counts = _batch_counts.get()
+    return counts if batch_counts is None else batch_counts.setdefault((type(counts), counts.where), counts)
 
 
 def is_batched() -> bool:
@@ -211,35 +205,23 @@ def check_unseen(column: Column, where: str, data: Series | list[Any], n_trainin
         found = Counter(cell for cell in cells if cell is not None and cell == cell)
     else:
         found = data.factorized().value_counts()
-    counts = UnseenCounts(column, where, len(column.keys) > max(MIN_ID_LEVELS, n_training_rows / ROWS_PER_ID))
-    if (batch_counts := _batch_counts.get()) is not None:
-        batch_counts.setdefault(where, counts).add(found)
-        return
-    counts.add(found)
-    if counts.is_mostly_unseen:
-        counts.warn()
+    expects_new = len(column.keys) > max(MIN_ID_LEVELS, n_training_rows / ROWS_PER_ID)
+    _so_far(UnseenCounts(column, where, expects_new)).add(found)
 
 
 @contextmanager
 def batched_warnings() -> Iterator[None]:
-    """Treat this thread's predictions as batches of one file, and warn at the end, once for each column.
-
-    A command-line user cannot inspect the cells, so even a few unseen ones are reported.
-    """
+    """Treat this thread's predictions as batches of one file, and warn at the end, once for each column."""
     with deferred_warnings() as batch_counts:
         yield
-    for counts in batch_counts.values():
-        if isinstance(counts, StrayCounts):
-            counts.report(" Or give the --decimal, --date-format or --missing of this file.")
-        elif counts.is_mostly_unseen or (counts.n_unseen and not counts.expects_new):
-            counts.warn()
+        for counts in batch_counts.values():
+            counts.report()
 
 
 @contextmanager
-def deferred_warnings() -> Iterator[dict[str, Any]]:
+def deferred_warnings() -> Iterator[dict[Any, Any]]:
     """Count this thread's unseen levels and strays in a new dict, without reporting them."""
-    batch_counts: dict[str, Any] = {}
-    token = _batch_counts.set(batch_counts)
+    token = _batch_counts.set(batch_counts := dict[Any, Any]())
     try:
         yield batch_counts
     finally:

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 from importlib import import_module
 from typing import Any, Self, TypeAlias
 
@@ -70,25 +70,9 @@ class Table:
     """
 
     def __init__(self, X: TableLike) -> None:
-        self._reader: Any = arrays
-        self._columns: Any = None
-        self.labels: list[Any] | None = None
-        self.source = X = _opened(X)
-        self._is_pandas = _is_pandas(X)
-        shape: tuple[int, ...] = () if self._is_pandas else X.shape
-        if self._is_pandas:
-            self._reader = _reader("pandas_frames")
-            self.labels = self._reader.labels(X)
-            shape = len(X), len(self.labels)
-        elif isinstance(X, np.ndarray):
-            if X.dtype.names and X.ndim == 1:
-                self.labels, shape = list(X.dtype.names), (len(X), len(X.dtype.names))
-        elif isinstance(X, SeriesFrame):
-            self._reader, self.labels = X, X.names
-        elif is_polars_dataframe(X):
-            self._reader, self.labels = _reader("polars_frames"), X.columns
-        elif not issparse(X):
-            self._reader, self.labels = _reader("arrow_tables"), X.schema.names
+        X, self._reader, self.labels = _opened(X)
+        self.source, self._is_pandas = X, self._reader is not arrays and _is_pandas(X)
+        shape: tuple[int, ...] = X.shape if self.labels is None else (len(X), len(self.labels))
         check_shape(shape)
         self.n_rows, self.n_columns = shape
         if self.labels is not None and len(set(self.labels)) < len(self.labels):
@@ -116,29 +100,27 @@ class Table:
         """Return each of these short columns as Python objects, or None if it must be read."""
         if self._is_pandas and self.n_columns <= PEEKED_PER_WANTED * len(positions):
             return list(map(self._reader.peek_all(self.source).__getitem__, positions))
-        return [self._reader.peek(self._column(position)) for position in positions]
+        return [self._reader.peek(self._columns[position]) for position in positions]
 
     def read(self, position: int, where: str) -> Series:
         """Return one column. `where` names it in errors."""
-        return self._reader.read(self._column(position), where)
+        return self._reader.read(self._columns[position], where)
 
     def read_many(self, positions: Sequence[int], wheres: Sequence[str], n_threads: int) -> list[Series]:
         """Return several columns. Arrow and Polars release the GIL while they hash text."""
         if n_threads < 2 or self._reader is arrays or self.n_rows * len(positions) < THREADED_CELLS:
             return list(map(self.read, positions, wheres))
-        columns = list(zip(map(self._column, positions), wheres, strict=True))
+        columns = [(self._columns[at], where) for at, where in zip(positions, wheres, strict=True)]
         return map_in_threads(lambda column: self._reader.read(*column), columns, n_threads)
 
-    def _column(self, position: int) -> Any:
+    @cached_property
+    def _columns(self) -> Any:
+        X = self.source
         if self._reader is arrays:
-            return self.source[:, position] if self.labels is None else self.source[self.labels[position]]
-        if self._columns is None:
-            X = self.source
-            if self._is_pandas:
-                self._columns = self._reader.columns(X)
-            else:  # In Polars, `columns` are the names.
-                self._columns = X.get_columns() if hasattr(X, "get_columns") else X.columns
-        return self._columns[position]
+            return X.T if self.labels is None else [X[label] for label in self.labels]
+        if self._is_pandas:
+            return self._reader.columns(X)
+        return X.get_columns() if hasattr(X, "get_columns") else X.columns  # Polars' `columns` are names.
 
 
 @cache
@@ -150,30 +132,35 @@ def _is_pandas(X: object) -> bool:
     # Narwhals also knows of libraries that stand in for pandas, but takes as long as predicting a row.
     if (pandas := get_pandas()) is not None and isinstance(X, pandas.DataFrame):
         return True
-    return not isinstance(X, np.ndarray) and is_pandas_dataframe(X)
+    return is_pandas_dataframe(X)
 
 
-def _opened(X: TableLike) -> Any:
-    """Return `X` as an array, a sparse matrix, or a frame for which there is a reader."""
-    if _is_pandas(X) or (isinstance(X, np.ma.MaskedArray) and (X.dtype.names or np.ma.is_masked(X))):
-        return X
+def _opened(X: TableLike) -> tuple[Any, Any, list[Any] | None]:
+    """Return `X` as an array, a sparse matrix or a frame, the reader of its columns, and their labels."""
     if not isinstance(X, np.ndarray | list | tuple):
-        if is_polars_dataframe(X) or issparse(X) or isinstance(X, SeriesFrame):
-            return X
+        if _is_pandas(X):
+            return X, (reader := _reader("pandas_frames")), reader.labels(X)
+        if is_polars_dataframe(X):
+            return X, _reader("polars_frames"), X.columns
         if (pa := get_pyarrow()) is not None and isinstance(X, pa.Table | pa.RecordBatch):
-            return X
+            return X, _reader("arrow_tables"), X.schema.names
+        if isinstance(X, SeriesFrame):
+            return X, X, X.names
+        if issparse(X):
+            return X, arrays, None
         frame = nw.from_native(X, pass_through=True)
         if isinstance(frame, nw.LazyFrame):
             raise TypeError(
                 f"X is a lazy frame ({type(X).__name__}), whose rows are not in memory. "
                 "Load it first, with its collect() or compute() method or the like."
             )
-        if isinstance(frame, nw.DataFrame):
-            return frame.to_pandas() if frame.implementation.is_pandas_like() else frame.to_native()
-    array = cells.as_array(X, "X")
+        if isinstance(frame, nw.DataFrame):  # One of those above in a wrapper, or another library's.
+            return _opened(frame.to_pandas() if frame.to_native() is X else frame.to_native())
+    is_masked = isinstance(X, np.ma.MaskedArray) and (X.dtype.names or np.ma.is_masked(X))
+    array = X if is_masked else cells.as_array(X, "X")
     if array.ndim == 0:
         raise ValueError(f"X must be a 2-D array, a list of rows or a frame, not a {type(X).__name__}.")
     if array.dtype.kind in "mM" and isinstance(X, list | tuple) and isinstance(X[0], list | tuple):
         # NumPy makes durations of the integers that stand beside them.
-        return np.array(X, dtype=object)
-    return array
+        array = np.array(X, dtype=object)
+    return array, arrays, list(array.dtype.names) if array.dtype.names and array.ndim == 1 else None
