@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 
 from fastforest._engine.predict.predictor import Ensemble
 from fastforest._estimator.state import FittedState
+from fastforest._estimator.tree_view import TreeView, tree_dependence
 from fastforest._input.containers.table import Table
 from fastforest._input.messages import warn
 from fastforest._input.schema import Schema
 from fastforest._model.aggregation import Mean, Sum
-from fastforest._model.view import TreeView, tree_dependence
 
 CALLER = "sklearn.inspection._partial_dependence"
 # The base that always gets the recursion, and gradient boosting's, which gets it only without an `init`.

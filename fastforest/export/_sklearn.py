@@ -13,6 +13,7 @@ from sklearn.utils import check_random_state, get_tags
 
 from fastforest._engine.tree import Tree
 from fastforest._estimator.base import check_model
+from fastforest._estimator.tree_view import TreeView
 from fastforest._input.columns.encoding import FLOAT32_INTEGERS
 from fastforest._input.series import PLURALS
 from fastforest._input.targets.labels import Labels, label_table
@@ -24,7 +25,6 @@ from fastforest._learners.survival.state import SurvivalState
 from fastforest._model.aggregation import Mean, PathLength, Sum, Vote
 from fastforest._model.links import Logistic
 from fastforest._model.nodes import met_missing, split_features, thresholds
-from fastforest._model.view import TreeView
 from fastforest.export._portable import PortableModel, read_portable
 
 # Fitted attributes that mean the same in both libraries. Each is copied if the model has it.
@@ -92,24 +92,17 @@ def to_sklearn(model: Any) -> Any:
     model = check_model(model)
     portable = read_portable(model)
     if isinstance(model._fitted, SurvivalState) or getattr(model, "criterion", None) == "log_rank":
-        raise ValueError("scikit-learn has no survival forest. Use to_onnx or export_sql for the risk score.")
+        _refuse("scikit-learn has no survival forest")
     if isinstance(portable.aggregation, PathLength):
-        raise ValueError(
-            "scikit-learn's IsolationForest keeps its path lengths in private attributes, which to_sklearn "
-            "does not write. Use to_onnx or export_sql."
-        )
+        _refuse("scikit-learn's IsolationForest keeps its path lengths in private attributes")
     if isinstance(model, BaseHistBoosting):
-        raise ValueError(
-            "scikit-learn's histogram boosting has no public form for its trees. Use to_onnx or export_sql."
-        )
+        _refuse("scikit-learn's histogram boosting has no public form for its trees")
     converted = _new_counterpart(model)
     _check_columns(portable)
     has_missing = any(met_missing(tree).any() for tree in portable.trees)
     if has_missing and not get_tags(converted).input_tags.allow_nan:
-        raise ValueError(
-            f"This model learned from missing values, which scikit-learn's {type(converted).__name__} "
-            "rejects. Fill them in and fit again, or use to_onnx or export_sql."
-        )
+        fault = f"learned from missing values, which scikit-learn's {type(converted).__name__} rejects"
+        _refuse(f"This model {fault}", "Fill them in and fit again")
     _check_float32(portable)
 
     _copy_attributes(model, converted, _in_one_type(portable.classes))
@@ -120,6 +113,10 @@ def to_sklearn(model: Any) -> Any:
     else:
         converted.tree_ = _convert_nodes(model.tree_, model.n_features_in_)
     return converted
+
+
+def _refuse(fault: str, remedy: str = "") -> NoReturn:
+    raise ValueError(f"{fault}. {f'{remedy}, or use' if remedy else 'Use'} to_onnx or export_sql.")
 
 
 def _check_columns(portable: PortableModel) -> None:
@@ -135,10 +132,8 @@ def _check_columns(portable: PortableModel) -> None:
             fault = "is a category"
         else:
             continue
-        raise ValueError(
-            f"scikit-learn's trees split only numbers, and {schema._where(position)} {fault}. "
-            "Encode it as numbers and fit again, or use to_onnx or export_sql."
-        )
+        fault = f"scikit-learn's trees split only numbers, and {schema._where(position)} {fault}"
+        _refuse(fault, "Encode it as numbers and fit again")
 
 
 def _new_counterpart(model: Any, cls: type | None = None) -> Any:
@@ -150,15 +145,10 @@ def _new_counterpart(model: Any, cls: type | None = None) -> Any:
     name = next(cls.__name__ for cls in type(model).__mro__ if cls.__module__.split(".")[0] == "fastforest")
     name = NEAREST.get(name, name)
     counterpart = cls or getattr(sklearn.tree, name, None) or getattr(sklearn.ensemble, name, None)
-    if counterpart is None and not isinstance(model, ID3Classifier | C45Classifier):
-        raise ValueError(
-            f"scikit-learn has no {name} that could hold these trees. Use to_onnx or export_sql."
-        )
     if counterpart is None:
-        raise ValueError(
-            f"scikit-learn has no {name}: its trees have two branches a node, and send a missing value down "
-            "one. Fit a DecisionTreeClassifier, or use to_onnx or export_sql."
-        )
+        is_classic = isinstance(model, ID3Classifier | C45Classifier)
+        remedy = "Fit a DecisionTreeClassifier" if is_classic else ""
+        _refuse(f"scikit-learn has no {name} that could hold these trees", remedy)
     converted = counterpart()
     names = converted.get_params(deep=False).keys() & model.get_params(deep=False).keys()
     copied = names - {"categorical_features", "estimator", "init"}
@@ -239,24 +229,19 @@ def _fill_members(model: Any, converted: Any, portable: PortableModel) -> None:
         converted.n_estimators = len(portable.trees)
         _copy_bags(model, converted)
     if hasattr(converted, "estimators_features_") and len(portable.classes) > 1:
-        raise ValueError(
-            f"This model has {len(portable.classes)} outputs, but scikit-learn's BaggingClassifier has one. "
-            "Fit a RandomForestClassifier with max_features=None, or use to_onnx or export_sql."
-        )
+        fault = f"This model has {len(classes)} outputs, but scikit-learn's BaggingClassifier has one"
+        _refuse(fault, "Fit a RandomForestClassifier with max_features=None")
 
 
 def _fill_boosting(model: Any, converted: Any, portable: PortableModel, aggregation: Sum) -> None:
     loss, n_classes = model._loss, sum(map(len, portable.classes))
     if loss.name not in LOSSES or n_classes == 1:
         fault = "a single class" if n_classes == 1 else f"loss={loss.name!r}"
-        raise ValueError(
-            f"scikit-learn's {type(converted).__name__} does not allow {fault}. Use to_onnx or export_sql."
-        )
+        _refuse(f"scikit-learn's {type(converted).__name__} does not allow {fault}")
     # A warm start may have changed the rate. scikit-learn has only one, so the leaves make up for it.
     rate = float(aggregation.weights.max()) or 1.0
-    members: NDArray[np.object_] = np.empty(len(portable.trees), object)
-    for index, (member, scale) in enumerate(zip(model.estimators_.flat, aggregation.weights, strict=True)):
-        members[index] = _convert_member(member, [], scale / rate)
+    pairs = zip(model.estimators_.flat, aggregation.weights, strict=True)
+    members = np.fromiter((_convert_member(member, [], weight / rate) for member, weight in pairs), object)
     converted.set_params(loss=loss.name, learning_rate=rate, init="zero" if model.init_ == "zero" else None)
     converted.estimators_ = members.reshape(-1, portable.width)
     converted._loss = converted._get_loss(sample_weight=None)
@@ -347,8 +332,5 @@ def _node_with_an_empty_side(tree: Tree, nodes: NDArray[np.intp]) -> int | None:
 
 
 def _refuse_split(portable: PortableModel, column: SupportsInt, threshold: float, fault: str) -> NoReturn:
-    raise ValueError(
-        f"scikit-learn compares float32, and the split of {portable.schema._where(int(column))} at "
-        f"{float(threshold)!r} {fault}. Shift or scale the column and fit again, or use to_onnx or "
-        "export_sql, which compare float64."
-    )
+    split = f"the split of {portable.schema._where(int(column))} at {float(threshold)!r}"
+    _refuse(f"scikit-learn compares float32, and {split} {fault}", "Shift or scale the column and fit again")

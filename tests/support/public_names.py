@@ -13,8 +13,8 @@ from sklearn.base import BaseEstimator
 
 import fastforest
 from fastforest._cli.arguments import make_parser
+from fastforest._estimator.tree_view import TreeView
 from fastforest._measures import FeatureScore
-from fastforest._model.view import TreeView
 from fastforest.export._rules import Condition, Rule, Rules
 from fastforest.export._split_table import Candidate, Group, SplitTable
 from fastforest.inspection._shap import Contributions

@@ -24,6 +24,7 @@ from fastforest._estimator.checks import check_parameters, is_integer
 from fastforest._estimator.dependence import ALWAYS_RECURSIVE
 from fastforest._estimator.snapshots import cached_view
 from fastforest._estimator.state import FittedState
+from fastforest._estimator.tree_view import TreeView
 from fastforest._input.columns.views import OF_TEXT
 from fastforest._input.schema import Schema, TableLike
 from fastforest._input.targets.labels import Labels
@@ -38,7 +39,6 @@ from fastforest._learners.cart.parameters import (
 )
 from fastforest._model.importances import gains, risks
 from fastforest._model.nodes import Indicator, decision_paths, is_fractional, is_multiway, stops_missing
-from fastforest._model.view import TreeView
 from fastforest._storage.container import require
 
 # Alphas this close, relatively, are tied, so that rounding does not add steps to the path.

@@ -1,64 +1,23 @@
 """One tree as scikit-learn's parallel arrays, and the partial dependence that is read from them."""
 
-from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, NoReturn, Protocol
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastforest._engine.predict.predictor import Ensemble
 from fastforest._engine.tree import Tree
+from fastforest._input.schema import Schema
 from fastforest._model import nodes
 from fastforest._model.aggregation import stack_by_output
 from fastforest._model.importances import column_gains, importances
-from fastforest._model.levels import Masks, used_levels
+from fastforest._model.levels import used_levels
 from fastforest._model.nodes import Indicator, decision_paths
 
 NO_CHILD = -1
 # The points of a grid go down the tree in blocks, each with about this many pairs of a branch and a point.
 PAIRS_AT_ONCE = 2**22
-
-
-class Columns(Protocol):
-    """What a view needs of the training table's schema."""
-
-    def encode(self, X: Any) -> Any:
-        """Return a user's table as the predictor reads it."""
-
-    def column(self, position: int) -> Any:
-        """Return a column's description, whose `value_at` turns a code into a level."""
-
-    @property
-    def level_counts(self) -> dict[int, int]:
-        """The number of levels of each category."""
-
-    @property
-    def n_columns(self) -> int:
-        """The number of the user's columns."""
-
-    @property
-    def views(self) -> Sequence[Any]:
-        """The features that follow the columns, each with its `kind` and `offset`."""
-
-    @property
-    def column_of(self) -> NDArray[np.intp]:
-        """The column that each feature comes from."""
-
-    def by_column(self, amounts: NDArray[np.float64]) -> NDArray[np.float64]:
-        """Return an amount for each column, given one for each feature."""
-
-    def features_of(self, columns: Sequence[int]) -> list[int]:
-        """Return these columns, and then their views."""
-
-    def select(self, columns: Sequence[int]) -> "Columns":
-        """Return the schema of just these columns."""
-
-    def add_views(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
-        """Return the floats of all features, given those of the columns."""
-
-    def keeping(self, used: Masks) -> "Columns":
-        """Return the schema with only the marked levels."""
 
 
 def read_only(array: NDArray[Any]) -> NDArray[Any]:
@@ -86,7 +45,7 @@ class TreeView:
     ----------
     ensemble : Ensemble
         A predictor that holds just this tree.
-    schema : Columns
+    schema : Schema
         The training table's columns.
     n_classes : tuple of int
         The number of classes of each output. Empty in regression.
@@ -96,12 +55,12 @@ class TreeView:
 
     _ensemble: Ensemble
     _tree: Tree
-    _schema: Columns
+    _schema: Schema
     _widths: tuple[int, ...]
     _shows_views: bool
 
     def __init__(
-        self, ensemble: Ensemble, schema: Columns, n_classes: tuple[int, ...], shows_views: bool = False
+        self, ensemble: Ensemble, schema: Schema, n_classes: tuple[int, ...], shows_views: bool = False
     ) -> None:
         tree = ensemble.trees[0]
         widths = n_classes or (1,) * tree.width
