@@ -16,7 +16,7 @@ from fastforest._engine.criteria import criterion_names
 from fastforest._engine.data.specs import Target
 from fastforest._estimator.checks import MAPPING, MAPPINGS, NONE, Choices, one_of
 from fastforest._estimator.dependence import allow_recursion, recursive_dependence
-from fastforest._estimator.docs import document_class
+from fastforest._estimator.docs import document_class, shorten_signatures
 from fastforest._estimator.saving import REGISTRY, pack_attributes, save_model, unpack_attributes
 from fastforest._estimator.snapshots import guard_readers, snapshot
 from fastforest._estimator.state import FittedState
@@ -234,6 +234,7 @@ def publish(*modules: ModuleType) -> None:
 
     Their names become part of the format. A pickle names its class's module, which so must never move.
     """
+    shorten_signatures()
     for module in modules:
         for name in module.__all__:
             cls = getattr(module, name)

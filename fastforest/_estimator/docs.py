@@ -2,6 +2,7 @@
 
 import inspect
 import re
+import sys
 import textwrap
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias, TypeVar
@@ -206,6 +207,28 @@ def documented(target: Documented, descriptions: Descriptions = _SHARED) -> Docu
 def documented_with(descriptions: Descriptions) -> Callable[[Documented], Documented]:
     """Return `documented` as a decorator for functions that share other descriptions."""
     return lambda target: documented(target, descriptions)
+
+
+def shorten_signatures() -> None:
+    """Leave the annotations out of what `help` shows of all that has a numpydoc section, and of its methods.
+
+    The docstrings give the types in words, whereas NumPy's aliases expand to hundreds of characters.
+    """
+    modules = [vars(module) for name, module in list(sys.modules.items()) if name.startswith("fastforest.")]
+    public = {item for names in modules for item in names.values() if _has_sections(item)}
+    classes = {base for item in filter(inspect.isclass, public) for base in item.__mro__}
+    members = (member for cls in classes for member in vars(cls).values())
+    for function in filter(_is_our_function, map(inspect.unwrap, [*public, *members])):
+        plain = [own.replace(annotation=own.empty) for own in inspect.signature(function).parameters.values()]
+        function.__signature__ = inspect.Signature(plain)
+
+
+def _is_our_function(item: Any) -> bool:
+    return inspect.isfunction(item) and str(item.__module__).startswith("fastforest.")
+
+
+def _has_sections(item: Any) -> bool:
+    return (inspect.isclass(item) or inspect.isfunction(item)) and "\n---" in (inspect.getdoc(item) or "")
 
 
 def _split_at(marker: str, docstring: str) -> tuple[str, dict[str, str], str]:

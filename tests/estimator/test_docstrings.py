@@ -2,11 +2,16 @@
 
 import doctest
 import inspect
+import pydoc
 import re
+import typing
 
 import pytest
 from support.public_names import PROTOCOLS, RESULTS, exported, field_names, members
 from support.systems import import_onnxruntime
+
+from fastforest import RandomForestClassifier
+from fastforest.export._rules import Rules
 
 CLASSES = [*filter(inspect.isclass, exported()), *RESULTS]
 DOCUMENTED = dict.fromkeys(
@@ -30,7 +35,7 @@ def assert_documented(item):
     signature = inspect.signature(item)
     parameters = [name for name in signature.parameters if name != "self"]
     assert sorted(names_under(item, "Parameters")) == sorted(parameters), item.__qualname__
-    if parameters and not inspect.isclass(item) and signature.return_annotation is not None:
+    if parameters and not inspect.isclass(item) and item.__annotations__["return"] is not None:
         assert section(item, "Returns") or section(item, "Yields"), item.__qualname__
 
 
@@ -49,6 +54,18 @@ def test_methods_attributes_and_fields_are_documented(cls):
             assert_documented(member)
         else:
             assert member.__doc__, f"{name} has no docstring"
+
+
+def test_help_shows_short_signatures_and_the_type_hints_remain():
+    for item in filter(callable, DOCUMENTED):
+        if item.__module__ != "fastforest.distributed" and item is not Rules:
+            assert not re.search(r"(numpy|collections|fastforest)\.", str(inspect.signature(item))), (
+                item.__qualname__
+            )
+    page = pydoc.render_doc(RandomForestClassifier, renderer=pydoc.plaintext)
+    assert "fit(self, X, y, sample_weight=None, groups=None)\n" in page
+    assert "numpy._typing" not in page
+    assert typing.get_type_hints(RandomForestClassifier.__init__)["n_estimators"] is int
 
 
 @pytest.mark.parametrize(
