@@ -144,10 +144,7 @@ def best_threshold(column: Floats, target: Target, criterion: str) -> float | No
         column, target = column[known], target.take(known)
     if not len(column) or (lowest := column.min()) == column.max():
         return None
+    if (target.values == target.values[0]).all():  # All cuts tie, so ask the engine for the lowest.
+        target = Target((column > lowest).astype(np.int32).reshape(-1, 1), (2,))
     stump = grow_stump(column, target, Rules(criterion, 1, shuffle_features=False, max_depth=1))
-    if stump.n_nodes == 1:  # The rows are of one class, so all cuts tie.
-        following = column[column > lowest].min()
-        middle = float(lowest) / 2 + float(following) / 2
-        # As in the engine, a midpoint that rounds up to the upper value gives way to the lower.
-        return middle if lowest <= middle < following else float(lowest)
     return float(thresholds(stump)[0])

@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -15,12 +15,9 @@ from fastforest._engine.data.specs import Target
 from fastforest._estimator.base import check_model
 from fastforest._estimator.checks import is_integer
 from fastforest._estimator.state import FittedState
-from fastforest._input.messages import caught_warnings, listing
+from fastforest._input.messages import caught_warnings
 from fastforest._input.schema import TableLike
-from fastforest._input.targets.labels import Codes, Labels, encode_labels, find_labels, label_list
-from fastforest._input.targets.outputs import split_outputs
-from fastforest._input.targets.values import check_output_count, read_numbers
-from fastforest._input.targets.weights import read_weights, weigh_classes
+from fastforest._input.targets.weights import weigh_classes
 from fastforest._learners.bagged.sampling import Sampling
 from fastforest._learners.bagged.state import BaggedState
 from fastforest._learners.gradient_boosting.state import BoostingState
@@ -94,7 +91,10 @@ def explain_split(
         values = by_columns(by_columns(whole.encode(X))[:, whole.features_of(drawn)])
     else:
         values = by_columns(state.schema.encode(X))
-    target = _read_target(model, state, y, sample_weight, values.shape[0])
+    try:
+        target, _ = model._read_target(y, sample_weight, values.shape[0], state)
+    except ValueError as error:  # It is read as in a warm start, but that advice does not apply.
+        raise ValueError(str(error).removesuffix(" Fit with warm_start=False.")) from None
     sampling = model._fitted.sampling if isinstance(model._fitted, BaggedState) else None
     counted, bag = target, None
     if sampling and position is not None:
@@ -226,36 +226,6 @@ def _index(value: Any, name: str, start: int, stop: int) -> int:
     if not start <= value < stop:
         raise ValueError(f"There is no {name} {value}. Choose from 0 to {stop - 1}.")
     return operator.index(value)
-
-
-def _read_target(
-    model: Any, state: FittedState, y: ArrayLike, sample_weight: ArrayLike | None, n_rows: int
-) -> Target:
-    """Return the target in the model's own codes, with its class weights applied."""
-    weights = read_weights(sample_weight, n_rows)
-    if not state.classes:
-        values = read_numbers(y, n_rows)
-        check_output_count(values.shape[1], state.n_outputs)
-        return Target(values, weights=weights)
-    codes = _class_codes(y, n_rows, state.classes)
-    if (class_weight := model._table_class_weight()) is not None:
-        weights = weigh_classes(class_weight, state.classes, codes, weights)
-    return Target(codes, state.n_classes, weights)
-
-
-def _class_codes(y: ArrayLike, n_rows: int, classes: Sequence[Labels]) -> Codes:
-    outputs, columns = split_outputs(y, n_rows), []
-    check_output_count(len(outputs), len(classes))
-    for output, known in zip(outputs, classes, strict=True):
-        labels, codes = encode_labels(output, allow_fractions=True)
-        positions = find_labels(labels, known)
-        if unknown := label_list(labels[positions < 0]):
-            raise ValueError(
-                f"{output.where} has labels that the model was not fitted on: {listing(unknown)}. "
-                f"Its classes are {listing(label_list(known))}."
-            )
-        columns.append(positions[codes])
-    return np.column_stack(columns)
 
 
 def _bag_target(sampling: Sampling, position: int, target: Target, state: FittedState) -> Target | None:

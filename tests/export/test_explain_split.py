@@ -271,7 +271,7 @@ def test_bad_arguments_are_named():
         (ValueError, "is one tree", tree, y, {"tree": 0}),
         (ValueError, "no node -1", tree, y, {"node": -1}),
         (TypeError, "must be an integer", tree, y, {"node": 1.5}),
-        (ValueError, "not fitted on: 'x'", tree, ["x", *y[1:]], {}),
+        (ValueError, r"never saw: 'x'\.$", tree, ["x", *y[1:]], {}),
         (ValueError, "y has 7", tree, y[1:], {}),
     ]:
         with pytest.raises(error, match=message):

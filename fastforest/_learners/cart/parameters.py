@@ -42,7 +42,16 @@ def read_constraints(given: Constraints, schema: Schema, target: Target) -> tupl
     """Return -1, 0 or 1 for each feature, or None if nothing is constrained."""
     if given is None:
         return None
-    _check_target(target)
+    if (n_outputs := target.values.shape[1]) > 1:
+        raise ValueError(
+            f"monotonic_cst is not supported with multiple outputs, and y has {n_outputs}. "
+            "Fit a model for each output."
+        )
+    if target.width > 2:
+        raise ValueError(
+            f"monotonic_cst is not supported with multiclass classification, and y has {target.width} "
+            "classes. Set it to None, or fit each class against the rest."
+        )
     entries = _by_name(given, schema) if isinstance(given, Mapping) else _by_position(given, schema)
     n_levels = schema.n_levels
     for column, (name, entry) in enumerate(zip(schema.names or range(len(entries)), entries, strict=True)):
@@ -56,19 +65,6 @@ def read_constraints(given: Constraints, schema: Schema, target: Target) -> tupl
     if not any(entries) or target.n_classes == (1,):  # With one class, every prediction is the same.
         return None
     return (*map(int, entries), *[0] * len(schema.views))
-
-
-def _check_target(target: Target) -> None:
-    if (n_outputs := target.values.shape[1]) > 1:
-        raise ValueError(
-            f"monotonic_cst is not supported with multiple outputs, and y has {n_outputs}. "
-            "Fit a model for each output."
-        )
-    if target.width > 2:
-        raise ValueError(
-            f"monotonic_cst is not supported with multiclass classification, and y has {target.width} "
-            "classes. Set it to None, or fit each class against the rest."
-        )
 
 
 def _by_name(given: Mapping[str, int], schema: Schema) -> list[Any]:
