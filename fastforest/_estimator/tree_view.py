@@ -71,6 +71,11 @@ class TreeView:
     def __setattr__(self, name: str, value: object) -> NoReturn:
         raise AttributeError(f"tree_ is read-only, so {name} cannot be set. Fit again to change the tree.")
 
+    def __repr__(self) -> str:
+        return (
+            f"<tree with node_count={self.node_count}, n_leaves={self.n_leaves}, max_depth={self.max_depth}>"
+        )
+
     def __reduce__(self) -> tuple[Any, ...]:
         schema = self._schema.keeping(used_levels([self._tree], self._schema.level_counts))
         return type(self), (self._ensemble, schema, self._widths, self._shows_views)

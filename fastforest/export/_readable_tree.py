@@ -115,7 +115,9 @@ class ReadableTree(ConditionFormatter):
 
     def best_codes(self, node: int) -> list[int]:
         """Return the code of the class that a classifier predicts."""
-        return [int(first_best(shares[np.newaxis], self._tie_margin)[0]) for shares in self.shares(node)]
+        # An inner node's shares are summed from its leaves', with rounding that must not break a tie.
+        margin = self._tie_margin or (1e-12 if self.decoded.children(node) else 0.0)
+        return [int(first_best(shares[np.newaxis], margin)[0]) for shares in self.shares(node)]
 
     def texts(self, node: int) -> list[str]:
         """Return the label or the number that is predicted, in words."""

@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 from matplotlib import pyplot
 from matplotlib.figure import Figure
+from sklearn.datasets import load_iris
 from support.export_tables import HOSTILE, SHOWN, chain, hostile_tree, mixed
 from support.systems import require
 
@@ -68,6 +69,11 @@ def assert_apart_and_inside(texts):
 def test_options_choose_what_a_box_says(stump, options, root):
     assert plot_tree(stump, **options)[0].get_text().split() == root.replace("|", " ").split()
     assert root.replace("|", "\\n") in export_graphviz(stump, **options)
+
+
+def test_a_tie_at_an_inner_node_goes_to_the_first_class():
+    source = export_graphviz(DecisionTreeClassifier().fit(*load_iris(return_X_y=True)))
+    assert "value = [1: 50, 2: 50]\\nclass = 1" in source
 
 
 def test_branches_are_labelled_and_max_depth_cuts_them_off(stump):

@@ -2,8 +2,9 @@
 
 import math
 from abc import abstractmethod
+from collections.abc import Callable
 from heapq import heappop, heappush
-from typing import ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -22,7 +23,7 @@ from fastforest._engine.tree import Tree
 from fastforest._estimator.base import Classifier, Estimator, Probabilities, Regressor
 from fastforest._estimator.checks import check_parameters, is_integer
 from fastforest._estimator.dependence import ALWAYS_RECURSIVE
-from fastforest._estimator.snapshots import cached_view
+from fastforest._estimator.snapshots import cached_view, on_snapshot
 from fastforest._estimator.state import FittedState
 from fastforest._estimator.tree_view import TreeView
 from fastforest._input.columns.views import OF_TEXT
@@ -68,6 +69,7 @@ class BaseTree(Estimator):
     """
 
     categorical_features: CategoricalFeatures
+    _as_html: ClassVar[Callable[[Any], str]]  # `fastforest.export` supplies it.
     _takes_views: ClassVar[bool] = True
     _state_class: ClassVar[type[TreeState]] = TreeState
     _descriptions = """
@@ -154,6 +156,40 @@ class BaseTree(Estimator):
         state = self._fitted
         return TreeView(state.ensemble, state.schema, state.n_classes)
 
+    @on_snapshot
+    def _repr_html_inner(self) -> str:
+        """Return what a notebook shows: scikit-learn's table of parameters, and then the tree."""
+        return str(super()._repr_html_inner()) + (self._as_html() if self._state else "")
+
+    def _repr_mimebundle_(self, **kwargs: Any) -> dict[str, str]:
+        # There is no `_repr_html_` under scikit-learn's display="text".
+        return {"text/plain": repr(self)} | (
+            {"text/html": self._repr_html_()} if hasattr(self, "_repr_html_") else {}
+        )
+
+
+class TreeClassifier(Classifier, BaseTree):
+    """What all single trees of classes share."""
+
+    __metadata_request__predict_proba: ClassVar[dict[str, str]] = {"check_input": UNUSED}
+
+    def predict(self, X: TableLike, check_input: bool = True) -> Labels:
+        """Predict each row's most probable class. A tie goes to the first in `classes_`.
+
+        {sections}
+        """
+        return super().predict(X)
+
+    def predict_proba(self, X: TableLike, check_input: bool = True) -> Probabilities:
+        """Predict class probabilities: each class's share of the weight in a row's leaf.
+
+        Where a node finds a row's value missing or its level unknown, ID3 answers with that node's own
+        shares, and C4.5 with the mean of all its branches' answers, by their training weight.
+
+        {sections}
+        """
+        return super().predict_proba(X)
+
 
 class CartTree(BaseTree):
     """What the classification and regression trees share."""
@@ -233,7 +269,7 @@ def _count_rows(amount: float, n_rows: int) -> int:
     return int(amount) if is_integer(amount) else math.ceil(amount * n_rows)
 
 
-class DecisionTreeClassifier(Classifier, CartTree):
+class DecisionTreeClassifier(TreeClassifier, CartTree):
     """A classification tree that considers every threshold, and learns where missing values go.
 
     {parameters}
@@ -247,8 +283,6 @@ class DecisionTreeClassifier(Classifier, CartTree):
     >>> tree.predict([[4], [6]]).tolist()
     ['low', 'high']
     """
-
-    __metadata_request__predict_proba: ClassVar[dict[str, str]] = {"check_input": UNUSED}
 
     def __init__(
         self,
@@ -276,20 +310,6 @@ class DecisionTreeClassifier(Classifier, CartTree):
         """The number of classes; with several outputs, an array of them."""
         counts = self._fitted.n_classes
         return counts[0] if len(counts) == 1 else np.array(counts, dtype=np.intp)
-
-    def predict(self, X: TableLike, check_input: bool = True) -> Labels:
-        """Predict the heaviest class of each row's leaf. A tie goes to the first in `classes_`.
-
-        {sections}
-        """
-        return super().predict(X)
-
-    def predict_proba(self, X: TableLike, check_input: bool = True) -> Probabilities:
-        """Predict class probabilities: each class's share of the weight in a row's leaf.
-
-        {sections}
-        """
-        return super().predict_proba(X)
 
 
 class DecisionTreeRegressor(Regressor, CartTree):
@@ -351,33 +371,19 @@ def pruning_path(tree: Tree) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     Both start with the whole tree, at alpha zero. Each node hands its parent a heap of the cuts in its
     subtree. Merging the smaller heap into the larger makes this O(n log² n) at any depth.
     """
-    parents = tree.parents()
-    n_children = np.bincount(parents[1:], minlength=tree.n_nodes)
-    splits = np.flatnonzero(n_children)[::-1]
+    parents, node_gains = tree.parents().tolist(), gains(tree).tolist()
+    n_children = np.bincount(tree.parents()[1:], minlength=tree.n_nodes)
     heaps: dict[int, list[_Cut]] = {}
-    for node, parent, gain, branches in zip(
-        *(array.tolist() for array in (splits, parents[splits], gains(tree)[splits], n_children[splits])),
-        strict=True,
-    ):
-        cuts = heaps.pop(node, [])
-        _add_root_cut(cuts, gain, branches - 1)
-        heaps[parent] = _merged(heaps.get(parent, []), cuts)
+    for node in np.flatnonzero(n_children)[::-1].tolist():
+        cuts, risk, n_leaves = heaps.pop(node, []), node_gains[node], int(n_children[node]) - 1
+        # A cut below that would come no earlier than this node's never happens apart: it joins this one.
+        while cuts and -cuts[0].minus_alpha >= risk / n_leaves * (1 - TIE_TOLERANCE):
+            later = heappop(cuts)
+            risk, n_leaves = risk + later.risk_added, n_leaves + later.leaves_removed
+        heappush(cuts, _Cut(-(risk / n_leaves), risk, n_leaves))
+        smaller, heaps[parents[node]] = sorted((heaps.get(parents[node], []), cuts), key=len)
+        for cut in smaller:
+            heappush(heaps[parents[node]], cut)
     path = sorted(heaps.get(-1, []), reverse=True)
     alphas = np.array([0.0, *(-cut.minus_alpha for cut in path)])
     return alphas, np.cumsum([risks(tree)[n_children == 0].sum(), *(cut.risk_added for cut in path)])
-
-
-def _add_root_cut(cuts: list[_Cut], risk_added: float, leaves_removed: int) -> None:
-    # A cut below that would come no earlier than the root's never happens apart: it joins the root's.
-    while cuts and -cuts[0].minus_alpha >= risk_added / leaves_removed * (1 - TIE_TOLERANCE):
-        later = heappop(cuts)
-        risk_added += later.risk_added
-        leaves_removed += later.leaves_removed
-    heappush(cuts, _Cut(-(risk_added / leaves_removed), risk_added, leaves_removed))
-
-
-def _merged(first: list[_Cut], second: list[_Cut]) -> list[_Cut]:
-    smaller, larger = sorted((first, second), key=len)
-    for cut in smaller:
-        heappush(larger, cut)
-    return larger

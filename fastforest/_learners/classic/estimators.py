@@ -5,18 +5,17 @@ from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.utils.metadata_routing import UNUSED
 
 from fastforest._engine.data.specs import Rules, Target
 from fastforest._engine.tree import Tree
-from fastforest._estimator.base import Classifier, Probabilities
+from fastforest._estimator.base import Classifier
 from fastforest._estimator.checks import ABOVE_ZERO, BOOLEAN, NOT_NEGATIVE, Choices, number
 from fastforest._estimator.state import CLASSES, ENSEMBLE, MAX_FEATURES, SCHEMA
 from fastforest._input.messages import warn
-from fastforest._input.schema import Schema, TableLike
+from fastforest._input.schema import Schema
 from fastforest._input.targets.labels import Labels
 from fastforest._input.targets.weights import ClassWeight
-from fastforest._learners.cart.estimators import BaseTree, TreeState
+from fastforest._learners.cart.estimators import TreeClassifier, TreeState
 from fastforest._learners.cart.parameters import CategoricalFeatures
 from fastforest._model.aggregation import C45_TIE_MARGIN
 from fastforest._model.nodes import is_fractional, is_leaf, stops_missing
@@ -43,7 +42,7 @@ class ClassicState(TreeState):
         require((weights[1:] / 1.001 <= weights[tree.parents()[1:]]).all(), "a child outweighs its parent")
 
 
-class ClassicTree(Classifier, BaseTree):
+class ClassicTree(TreeClassifier):
     """What ID3 and C4.5 share."""
 
     max_depth: int | None
@@ -56,7 +55,6 @@ class ClassicTree(Classifier, BaseTree):
         mask mark other columns, such as integer codes, to be split in that way too.
     """
     _takes_views = False
-    __metadata_request__predict_proba: ClassVar[dict[str, str]] = {"check_input": UNUSED}
 
     def _tree_rules(self, schema: Schema, target: Target, *, in_ensemble: bool) -> Rules:
         max_depth = None if self.max_depth is None else min(int(self.max_depth), len(target.values))
@@ -66,23 +64,6 @@ class ClassicTree(Classifier, BaseTree):
 
     def _n_levels(self, schema: Schema) -> NDArray[np.int32] | None:
         return schema.n_levels_with_booleans
-
-    def predict(self, X: TableLike, check_input: bool = True) -> Labels:
-        """Predict each row's most probable class. A tie goes to the first in `classes_`.
-
-        {sections: labels}
-        """
-        return super().predict(X)
-
-    def predict_proba(self, X: TableLike, check_input: bool = True) -> Probabilities:
-        """Predict class probabilities: each class's share of the weight in a row's leaf.
-
-        Where a node finds a row's value missing or its level unknown, ID3 answers with that node's own
-        shares, and C4.5 with the mean of all its branches' answers, by their training weight.
-
-        {sections: probabilities}
-        """
-        return super().predict_proba(X)
 
 
 class ID3Classifier(ClassicTree):
