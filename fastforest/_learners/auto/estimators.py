@@ -14,14 +14,13 @@ from fastforest._estimator.checks import Choices, check_parameters, number
 from fastforest._input.schema import TableLike
 from fastforest._input.targets.labels import Labels
 from fastforest._input.targets.weights import count_units, eligible_rows, read_groups
-from fastforest._learners.auto.fitting import fit_members, standardised
+from fastforest._learners.auto.fitting import fit_members
 from fastforest._learners.auto.folds import Problem
-from fastforest._learners.auto.plan import make_plan
+from fastforest._learners.auto.members import make_plan
 from fastforest._learners.auto.state import AutoState
 from fastforest._learners.bagged.out_of_bag import OutOfBag, score_out_of_bag
 from fastforest._learners.cart.parameters import CategoricalFeatures, Constraints, RandomStateLike, draw_seed
 from fastforest._learners.gradient_boosting.base import SumOfRounds
-from fastforest._learners.gradient_boosting.state import Boosting, RoundStats
 from fastforest._model.importances import pooled_importances
 from fastforest._model.links import ClassLink
 
@@ -102,31 +101,20 @@ class BaseAutoForest(SumOfRounds):
             )
 
         n_threads, seed = self._n_threads, draw_seed(self.random_state)
-        n_folds, members = make_plan(
-            n_eligible, schema.n_features, n_classes if n_classes > 2 else 1, float(self.effort)
-        )
+        width = n_classes if n_classes > 2 else 1
+        n_folds, members = make_plan(n_eligible, schema.n_features, width, float(self.effort))
         rules = self._template._tree_rules(schema, target, in_ensemble=True)
-        standard, centre, unit = standardised(target)
-        problem = Problem(schema, values, standard, numbered, rules, min(n_folds, n_units), n_threads)
-        members = members if n_units > 1 else []
-        found = fit_members(problem, members, seed, self.verbose)
+        problem = Problem(schema, values, target, numbered, rules, min(n_folds, n_units), n_threads)
+        schema, boosting, scores = fit_members(problem, members if n_units > 1 else [], seed, self.verbose)
 
-        rounds = tuple(RoundStats(unit * rate, *[math.nan] * 4) for rate in found.rates)
-        boosting = Boosting(
-            problem.loss.name, seed, centre + unit * found.baseline, None, tuple(found.trees), rounds
+        trees, estimate = (
+            Ensemble(boosting.trees),
+            OutOfBag(np.full((n_rows, target.width), np.nan), math.nan),
         )
-        estimate = OutOfBag(np.full((n_rows, n_classes or 1), np.nan), math.nan)
-        state = AutoState(
-            found.schema,
-            classes,
-            Ensemble(found.trees),
-            schema.n_columns,
-            boosting=boosting,
-            out_of_bag=estimate,
-        )
-        if members:
-            predicted = state.aggregation.link.to_predictions(centre + unit * found.out_of_fold.T)
-            state = replace(state, out_of_bag=score_out_of_bag(predicted.reshape(n_rows, -1), target, None))
+        state = AutoState(schema, classes, trees, schema.n_columns, boosting=boosting, out_of_bag=estimate)
+        if n_units > 1:
+            predicted = state.aggregation.link.to_predictions(scores).reshape(n_rows, -1)
+            state = replace(state, out_of_bag=score_out_of_bag(predicted, target, None))
         return self._adopt(state)
 
     @property

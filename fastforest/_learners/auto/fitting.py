@@ -1,9 +1,13 @@
 """The stages of a fit: cross-validate each member, weigh them, and grow those with weight on all the rows."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
+from concurrent.futures import CancelledError
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from itertools import chain
+from threading import Event
+from typing import TypeVar
 
 import numpy as np
 
@@ -11,16 +15,21 @@ from fastforest._engine.data.bags import tree_seeds
 from fastforest._engine.data.ranks import RankedTable
 from fastforest._engine.data.specs import Bags, Target
 from fastforest._engine.grow.grower import grow_trees
+from fastforest._engine.python_threads import map_in_threads
 from fastforest._engine.tree import Tree
 from fastforest._input.schema import Schema
 from fastforest._learners.auto.blend import fit_blend
 from fastforest._learners.auto.folds import Problem
-from fastforest._learners.auto.members import Member
-from fastforest._learners.auto.stages import STEPS_PER_STAGE, StageRunner
+from fastforest._learners.auto.members import Member, Progress
 from fastforest._learners.ensemble.base import member_seed, progress_bar
 from fastforest._learners.gradient_boosting.losses import Floats
 from fastforest._learners.gradient_boosting.rows import divide_rows
+from fastforest._learners.gradient_boosting.state import Boosting, RoundStats
 
+Result = TypeVar("Result")
+
+# The progress bar's steps in each stage.
+STEPS_PER_STAGE = 100
 # Up to this many cells, a tree is too small to share among threads, so the members run in parallel instead.
 SIDE_BY_SIDE_CELLS = 500_000
 # An outlier is a target or a weight of over this many times the size of the one with this rank.
@@ -29,19 +38,7 @@ OUTLIER_RATIO, OUTLIER_RANK = 3.0, 5
 WIDEST_RATIO = 1e50
 
 
-class TreeSum(NamedTuple):
-    """A weighted sum of trees, in the units of the standardised target."""
-
-    schema: Schema
-    baseline: Floats
-    trees: list[Tree]
-    # One for each round.
-    rates: list[float]
-    # Each row's scores when it was held out, of shape (width, n_rows).
-    out_of_fold: Floats
-
-
-def standardised(target: Target) -> tuple[Target, float, float]:
+def _standardised(target: Target) -> tuple[Target, float, float]:
     """Return the target on scales that suit fixed penalties, with the centre and unit that restore it."""
     if (weights := target.weights) is not None:
         has_weight, relative = weights > 0, weights / weights.max()
@@ -73,34 +70,63 @@ def _without_outliers(target: Target) -> Target:
     return replace(target, values=values, weights=None if target.weights is None else _capped(target.weights))
 
 
-def fit_members(problem: Problem, members: Sequence[Member], seed: int, verbose: int) -> TreeSum:
-    """Return the blend of these members, or a constant if none of them predicts anything."""
-    is_small = problem.n_rows * problem.schema.n_features <= SIDE_BY_SIDE_CELLS
-    n_workers = min(problem.n_threads, len(members) or 1) if is_small else 1
-    problem = replace(problem, n_threads=problem.n_threads // n_workers)
-    robust = replace(problem, target=_without_outliers(problem.target))
+def fit_members(
+    given: Problem, members: Sequence[Member], seed: int, verbose: int
+) -> tuple[Schema, Boosting, Floats]:
+    """Return the schema, the members' blend, and its out-of-fold scores, of shape (n_rows, width).
+
+    The blend is a constant if none of the members predicts anything.
+    """
+    is_small = given.n_rows * given.schema.n_features <= SIDE_BY_SIDE_CELLS
+    n_workers = min(given.n_threads, len(members) or 1) if is_small else 1
+    standard, centre, unit = _standardised(given.target)
+    problem = replace(given, target=standard, n_threads=given.n_threads // n_workers)
+    robust = replace(problem, target=_without_outliers(standard))
     seeds = [member_seed(seed, index) for index in range(len(members))]
     with progress_bar(verbose, 2 * len(members) * STEPS_PER_STAGE, "step") as show:
-        runner = StageRunner(n_workers, show)
-        pairs = zip(members, seeds, strict=True)
-        trials = runner.run(
-            [partial(one.cross_validate, robust, own) for one, own in pairs], "cross-validating"
-        )
+
+        def report(note: str, n_earlier: int) -> Progress:
+            return lambda n_done: show and show(int((n_earlier + n_done) * STEPS_PER_STAGE), note)
+
+        stages = [partial(one.cross_validate, robust, own) for one, own in zip(members, seeds, strict=True)]
+        trials = run_stages(stages, n_workers, report("cross-validating", 0))
         scores = np.reshape([trial.scores for trial in trials], (-1, problem.loss.width, problem.n_rows))
         blend, final_fits, rates = fit_blend(robust, scores), [], []
         for index in np.flatnonzero(blend.weights).tolist():
-            member, trial = members[index], trials[index]
+            member, (_, n_rounds, rate) = members[index], trials[index]
             training = problem.training(member.recipe, seeds[index])
-            final_fits.append(partial(member.grow, problem, training, trial, seeds[index]))
-            rates += [float(blend.weights[index]) * trial.rate] * trial.n_rounds
+            final_fits.append(partial(member.grow, problem, training, n_rounds, rate, seeds[index]))
+            rates += [float(blend.weights[index]) * rate] * n_rounds
             # Effects can add a level for missing values, which all the members must then share.
             effects = training.effects
             problem = replace(problem, schema=effects.schema, values=effects.recoded(problem.values))
-        trees = [tree for own in runner.run(final_fits, "fitting all rows") for tree in own]
-    if not trees:
-        trees, rates = _constant_round(problem), [0.0]
-    baseline = problem.start[:, 0] + blend.shifts
-    return TreeSum(problem.schema, baseline, trees, rates, robust.start + blend.combine(scores))
+        grown = run_stages(final_fits, n_workers, report("fitting all rows", len(members)))
+    trees = tuple(chain.from_iterable(grown)) or tuple(_constant_round(problem))
+    rounds = tuple(RoundStats(unit * rate, *[math.nan] * 4) for rate in rates or [0.0])
+    baseline = centre + unit * (problem.start[:, 0] + blend.shifts)
+    out_of_fold = centre + unit * (robust.start + blend.combine(scores)).T
+    return problem.schema, Boosting(problem.loss.name, seed, baseline, None, trees, rounds), out_of_fold
+
+
+def run_stages(
+    stages: Sequence[Callable[[Progress], Result]], n_workers: int, show: Progress
+) -> list[Result]:
+    """Run stages side by side, and `show` how many are done. An error or an interrupt stops them all."""
+    shares, failed = [0.0] * len(stages), Event()
+
+    def report(index: int, share: float) -> None:
+        if failed.is_set():
+            raise CancelledError
+        shares[index] = share
+        show(sum(shares))
+
+    def run(index: int) -> Result:
+        report(index, 0.0)
+        result = stages[index](partial(report, index))
+        report(index, 1.0)
+        return result
+
+    return map_in_threads(run, range(len(stages)), n_workers, failed)
 
 
 def _constant_round(problem: Problem) -> list[Tree]:

@@ -53,7 +53,7 @@ class Problem:
 
     schema: Schema
     values: Values
-    # Standardised in regression. The usual weight is 1.
+    # Before the members see it, it is standardised in regression, and the usual weight is made 1.
     target: Target
     groups: Groups | None
     # Those that follow from the table and the constraints. Each member adds its own.

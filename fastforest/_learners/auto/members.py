@@ -1,7 +1,10 @@
-"""The members of the blend. Each is tried on the folds, and then grown again on all the rows."""
+"""The members of the blend, and which of them a fit tries. Only the table's size and the effort decide that.
+
+Each is tried on the folds, and then grown again on all the rows.
+"""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import ClassVar, NamedTuple, Self, TypeAlias
@@ -17,10 +20,12 @@ from fastforest._engine.predict.predictor import Ensemble
 from fastforest._engine.tree import Tree
 from fastforest._input.schema import Values
 from fastforest._learners.auto.folds import Problem, Training
-from fastforest._learners.auto.stages import Progress
 from fastforest._learners.gradient_boosting.loop import BoostingLoop, Settings
 from fastforest._learners.gradient_boosting.losses import Floats
 from fastforest._learners.gradient_boosting.state import Boosting
+
+# Takes the share of a stage that is done. It raises an error if the stage should stop.
+Progress: TypeAlias = Callable[[float], object]
 
 # The held-out rows are scored once in so many rounds, which costs less than scoring each tree.
 ROUNDS_PER_CHECK = 5
@@ -101,13 +106,13 @@ class Booster:
         return Trial(best_scores, n_final, self.rate * FINAL_BOOST * best / max(n_final, 1))
 
     def grow(
-        self, problem: Problem, training: Training, trial: Trial, seed: int, progress: Progress
+        self, problem: Problem, training: Training, n_rounds: int, rate: float, seed: int, progress: Progress
     ) -> list[Tree]:
         """Return the trees, round by round."""
         loop = self._loop(problem, training, seed)
-        for index in range(trial.n_rounds):
-            loop.add_round(trial.rate)
-            progress(index / trial.n_rounds)
+        for index in range(n_rounds):
+            loop.add_round(rate)
+            progress(index / n_rounds)
         return loop.trees
 
     def _loop(self, problem: Problem, training: Training, seed: int) -> BoostingLoop:
@@ -157,7 +162,7 @@ class Forest:
         scores, n_nodes = np.empty((problem.loss.width, problem.n_rows)), 0
         for index, fold in enumerate(problem.folds(self.recipe, seed)):
             report = partial(_report_fold, progress, index, problem.n_folds)
-            trees = self._grow(problem, fold.training, self.n_trial_rounds, fold.seed, report)
+            trees = self.grow(problem, fold.training, self.n_trial_rounds, 1.0, fold.seed, report)
             scores[:, fold.held] = _sum_leaves(problem, trees, fold.held_values) * scale / self.n_trial_rounds
             n_nodes += sum(tree.n_nodes for tree in trees)
         # Each row has been trained on in all folds but one.
@@ -166,14 +171,9 @@ class Forest:
         return Trial(scores, n_final, scale / n_final)
 
     def grow(
-        self, problem: Problem, training: Training, trial: Trial, seed: int, progress: Progress
+        self, problem: Problem, training: Training, n_rounds: int, rate: float, seed: int, progress: Progress
     ) -> list[Tree]:
-        """Return the trees, round by round."""
-        return self._grow(problem, training, trial.n_rounds, seed, progress)
-
-    def _grow(
-        self, problem: Problem, training: Training, n_rounds: int, seed: int, progress: Progress
-    ) -> list[Tree]:
+        """Return the trees, round by round. They do not depend on the rate."""
         (rows, effects), n_threads = training, problem.n_threads
         rules = replace(
             problem.rules,
@@ -192,12 +192,36 @@ class Forest:
         return [tree for trees in zip(*by_score, strict=True) for tree in trees]
 
 
-Member: TypeAlias = Booster | Forest
-
-
 def _report_fold(progress: Progress, index: int, n_folds: int, share: float) -> None:
     progress((index + share) / n_folds)
 
 
 def _sum_leaves(problem: Problem, trees: Sequence[Tree], values: Values) -> Floats:
     return Ensemble(trees, problem.loss.width).sum_leaves(values, problem.n_threads).T
+
+
+Member: TypeAlias = Booster | Forest
+
+# A table of up to this many rows and features gets a budget of 1, at which the members are as listed.
+SMALL_TABLE_ROWS, SMALL_TABLE_FEATURES = 10_000, 250
+# A larger one's falls with this power of its size, down to a floor.
+BUDGET_DECAY, LEAST_BUDGET = 0.4, 0.15
+# Below this budget there are two folds, and otherwise three. More were no more accurate.
+THREE_FOLD_BUDGET = 0.25
+
+# The members, each after the least budget that includes it. They differ so that their errors do.
+MEMBERS: tuple[tuple[float, Member], ...] = (
+    (0.0, Booster(rate=0.15, n_leaves=32, min_samples_leaf=3, max_features=0.3, random_thresholds=False)),
+    (0.25, Booster(rate=0.2, n_leaves=12, min_samples_leaf=2, max_features=0.3, subsample=0.7)),
+    (0.35, Forest(max_features=0.4)),
+    (0.7, Booster(rate=0.3, n_leaves=4, min_samples_leaf=2, max_features=0.5)),
+    (2.0, Booster(rate=0.2, n_leaves=128, min_samples_leaf=1, max_features=0.5)),
+)
+
+
+def make_plan(n_rows: int, n_features: int, width: int, effort: float) -> tuple[int, list[Member]]:
+    """Return the number of folds and the members, for rows of positive weight with `width` scores each."""
+    size = max(n_rows / SMALL_TABLE_ROWS, 1)
+    budget = effort * max(max(size, n_features / SMALL_TABLE_FEATURES) ** -BUDGET_DECAY, LEAST_BUDGET)
+    members = [member.scaled(size, budget, width) for least, member in MEMBERS if budget >= least]
+    return (3 if budget >= THREE_FOLD_BUDGET else 2), members

@@ -20,7 +20,7 @@ from fastforest import (
 )
 from fastforest._engine.data.specs import Target
 from fastforest._learners.auto.folds import stratified_folds
-from fastforest._learners.auto.plan import make_plan
+from fastforest._learners.auto.members import make_plan
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(never saw|unique classes)")
 

@@ -16,7 +16,7 @@ from support.shapley_oracle import brute_force
 
 import fastforest
 from fastforest import AutoForestClassifier, AutoForestRegressor
-from fastforest._learners.auto.stages import StageRunner
+from fastforest._learners.auto.fitting import run_stages
 from fastforest.export import export_text, to_sklearn
 from fastforest.inspection import shap_values
 
@@ -117,7 +117,7 @@ def test_a_stage_that_fails_stops_the_others(failing):
         raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        StageRunner(2, None).run([endless, interrupted] if failing else [interrupted, endless], "")
+        run_stages([endless, interrupted] if failing else [interrupted, endless], 2, float)
     assert not ran_out
 
 
@@ -126,7 +126,7 @@ def test_stages_run_in_the_caller_if_the_system_refuses_threads(monkeypatch):
         raise RuntimeError("can't start new thread")
 
     monkeypatch.setattr(threading.Thread, "start", refuse)
-    assert StageRunner(3, None).run([lambda _: "first", lambda _: "second"], "") == ["first", "second"]
+    assert run_stages([lambda _: "first", lambda _: "second"], 3, float) == ["first", "second"]
 
 
 def test_every_thread_has_the_callers_numpy_settings():
@@ -139,4 +139,4 @@ def test_every_thread_has_the_callers_numpy_settings():
     if np.lib.NumpyVersion(np.__version__) < "2.0.0":
         pytest.skip("before NumPy 2, the settings belong to a thread")
     with np.errstate(under="raise"):
-        assert StageRunner(2, None).run([stage, stage], "") == ["raise", "raise"]
+        assert run_stages([stage, stage], 2, float) == ["raise", "raise"]
