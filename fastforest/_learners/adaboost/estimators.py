@@ -1,13 +1,12 @@
 """AdaBoost: SAMME for classes, and AdaBoost.R2 for numbers."""
 
-from abc import abstractmethod
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import clone, is_classifier, is_regressor
-from sklearn.utils import Tags, get_tags
+from sklearn.base import is_classifier, is_regressor
 
 from fastforest._engine.data.specs import Target
 from fastforest._engine.predict.predictor import Ensemble
@@ -21,17 +20,17 @@ from fastforest._input.schema import TableLike
 from fastforest._input.targets.labels import Labels
 from fastforest._input.targets.weights import ClassWeight
 from fastforest._learners.adaboost.members import (
-    CloneFitter,
-    MemberScore,
+    FitMember,
     RowWeights,
-    TreeFitter,
+    fit_clone,
     member_answers,
+    tree_fitter,
 )
 from fastforest._learners.adaboost.state import AdaBoostRounds, AdaBoostState
 from fastforest._learners.cart.parameters import CategoricalFeatures, RandomStateLike, draw_seed
 from fastforest._learners.ensemble.base import (
     ESTIMATOR,
-    BaseEnsemble,
+    MetaEnsemble,
     has_tags,
     member_seed,
     progress_bar,
@@ -42,13 +41,12 @@ from fastforest._model.importances import importances
 from fastforest._model.tables import by_rows, row_blocks
 
 
-class BaseAdaBoost(BaseEnsemble):
+class BaseAdaBoost(MetaEnsemble):
     """What SAMME and AdaBoost.R2 share."""
 
-    estimator: Any
     learning_rate: float
+    loss: str
 
-    _default_depth: ClassVar[int]
     _several_outputs = False
     _state_class = AdaBoostState
     _fitted: AdaBoostState
@@ -76,77 +74,76 @@ class BaseAdaBoost(BaseEnsemble):
         {sections: self}
         """
         check_parameters(self, self._choices)
-        template, grows_trees = self._template, self._grows_trees
-        if grows_trees:
-            check_parameters(template, template._choices)
-        else:
-            self._check_estimator(template, type(template).__name__)
+        self._check_estimator()
         schema, table = self._read_table(X, None)
         target, classes = self._read_target(y, sample_weight, table.shape[0])
-        if grows_trees:
-            fitter = TreeFitter(template, schema, table, target, classes, self._n_threads)
-            trees, rounds = self._boost(fitter, target, fitter.rules.algorithm)
-            state = AdaBoostState(
-                fitter.schema, classes, Ensemble(trees), fitter.rules.max_features, rounds=rounds
-            )
+        if self._grows_trees:
+            grow, schema, rules = tree_fitter(self._template, schema, table, target, classes, self._n_threads)
+            trees, rounds = self._boost(grow, target, rules.algorithm)
+            state = AdaBoostState(schema, classes, Ensemble(trees), rules.max_features, rounds=rounds)
         else:
-            members, rounds = self._boost(CloneFitter(template, table, target, classes), target, None)
-            foreign = ForeignMembers(tuple(members), target.width)
+            fit = partial(fit_clone, self._marked_clone(self._template), table, target, classes)
+            members, rounds = self._boost(fit, target, None)
+            foreign = ForeignMembers(members, target.width)
             state = AdaBoostState(schema, classes, NO_TREES, schema.n_columns, foreign=foreign, rounds=rounds)
         return self._adopt(state)
 
-    def _boost(
-        self, fitter: TreeFitter | CloneFitter, target: Target, algorithm: str | None
-    ) -> tuple[list[Any], AdaBoostRounds]:
-        seed, n_planned = draw_seed(self.random_state), int(self.n_estimators)
-        # C4.5 reads weights as numbers of rows.
-        weights = RowWeights(target.weights, len(target.values), keep_total=algorithm == "c45")
-        y, n_classes = target.values[:, 0], _count_weighted_classes(target)
-        members: list[Any] = []
-        scores: list[MemberScore] = []
-        with progress_bar(self.verbose, n_planned) as progress:
-            for index in range(n_planned):
-                member, answers = fitter.next_member(weights, member_seed(seed, index))
-                score = self._reweight(weights, answers, y, n_classes)
-                if score.estimator_weight is not None or not members:
-                    members.append(member)
-                    scores.append(
-                        self._score_weak_first_member(score) if score.estimator_weight is None else score
-                    )
-                if score.estimator_weight is None or score.error == 0:
-                    break
-                if progress:
-                    progress(index + 1)
-        errors, estimator_weights = map(np.array, zip(*scores, strict=True))
-        return members, AdaBoostRounds(seed, estimator_weights, errors, n_planned, algorithm)
-
-    @abstractmethod
-    def _reweight(
-        self, weights: RowWeights, answers: NDArray[Any], y: NDArray[Any], n_classes: int
-    ) -> MemberScore:
-        """Score a member by its answers for the training rows, and reweight them for the next."""
-
-    @abstractmethod
-    def _score_weak_first_member(self, score: MemberScore) -> MemberScore:
-        """Return the score to record for a first member that is too weak for a weight, or raise."""
-
-    def _check_estimator(self, template: Any, name: str) -> None:
-        """Check an estimator that the engine does not grow."""
-        if lists_columns(self.categorical_features) and "categorical_features" not in template.get_params():
+    def _check_estimator(self) -> None:
+        template, name = self._template, type(self._template).__name__
+        if self._grows_trees:
+            check_parameters(template, template._choices)
+        elif is_classifier(self) and has_tags(template) and is_regressor(template):
+            raise ValueError(f"estimator is a {name}, which predicts numbers. Use AdaBoostRegressor.")
+        elif is_regressor(self) and has_tags(template) and is_classifier(template):
+            raise ValueError(f"estimator is a {name}, which predicts classes. Use AdaBoostClassifier.")
+        elif is_classifier(self) and not takes_weights(template):
+            raise ValueError(
+                f"{name} doesn't support sample_weight, by which AdaBoost steers its members. "
+                "Pass an estimator whose fit takes it."
+            )
+        elif lists_columns(self.categorical_features) and "categorical_features" not in template.get_params():
             raise ValueError(
                 f"categorical_features is set, but {name} has no such parameter. Leave it out, and encode "
                 "those columns in a pipeline."
             )
 
-    @property
-    def _template(self) -> Any:
-        if self.estimator is None:
-            template = self._tree_classes["cart"]().set_params(max_depth=self._default_depth)
-        else:
-            template = clone(self.estimator)
-        if lists_columns(self.categorical_features) and "categorical_features" in template.get_params():
-            template.set_params(categorical_features=self.categorical_features)
-        return template
+    def _boost(
+        self, fit_member: FitMember, target: Target, algorithm: str | None
+    ) -> tuple[tuple[Any, ...], AdaBoostRounds]:
+        seed, n_planned, rate = (
+            draw_seed(self.random_state),
+            int(self.n_estimators),
+            float(self.learning_rate),
+        )
+        # C4.5 reads weights as numbers of rows.
+        weights = RowWeights(target.weights, len(target.values), keep_total=algorithm == "c45")
+        y: NDArray[Any] = target.values[:, 0]
+        n_classes = _count_weighted_classes(target)
+        kept: list[tuple[Any, float, float]] = []
+        with progress_bar(self.verbose, n_planned) as progress:
+            for index in range(n_planned):
+                member, answers = fit_member(weights, member_seed(seed, index))
+                if n_classes:
+                    error, weight = weights.samme_step(answers != y, n_classes, rate)
+                else:
+                    error, weight = weights.r2_step(answers - y, self.loss, rate)
+                if weight is None and n_classes and not kept:
+                    raise ValueError(
+                        f"The first member is no better than chance: its weighted error is {error:.3g}. "
+                        "Boosting cannot start from one that is as bad as or worse than random. Pass a "
+                        "stronger estimator, such as DecisionTreeClassifier(max_depth=3), or check that X "
+                        "bears on y."
+                    )
+                # A first regressor is always kept. Losses are relative to its worst row, so a good one with
+                # even errors can be at a half.
+                if weight or not kept:
+                    kept.append((member, weight or 1.0, error))
+                if weight is None or error == 0:
+                    break
+                if progress:
+                    progress(index + 1)
+        members, member_weights, errors = zip(*kept, strict=True)
+        return members, AdaBoostRounds(seed, np.array(member_weights), np.array(errors), n_planned, algorithm)
 
     def _encode(self, X: TableLike) -> Any:
         """Return a later table as the members take it."""
@@ -224,14 +221,6 @@ class BaseAdaBoost(BaseEnsemble):
             total += estimator_weight * own
         return total / total.sum() if total.any() else total
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        # Unpickling asks for the tags before the parameters are back.
-        if has_tags(estimator := getattr(self, "estimator", None)):
-            inputs = get_tags(estimator).input_tags
-            tags.input_tags.allow_nan, tags.input_tags.sparse = inputs.allow_nan, inputs.sparse
-        return tags
-
 
 def _count_weighted_classes(target: Target) -> int:
     """Count the classes that a member could guess: one whose rows have no weight might as well be absent."""
@@ -285,28 +274,6 @@ class AdaBoostClassifier(BaseAdaBoost, Classifier):
 
     def _table_class_weight(self) -> ClassWeight | None:
         return None  # The estimator's own is applied afresh in each round.
-
-    def _check_estimator(self, template: Any, name: str) -> None:
-        if has_tags(template) and is_regressor(template):
-            raise ValueError(f"estimator is a {name}, which predicts numbers. Use AdaBoostRegressor.")
-        if not takes_weights(template):
-            raise ValueError(
-                f"{name} doesn't support sample_weight, by which AdaBoost steers its members. "
-                "Pass an estimator whose fit takes it."
-            )
-        super()._check_estimator(template, name)
-
-    def _reweight(
-        self, weights: RowWeights, answers: NDArray[Any], y: NDArray[Any], n_classes: int
-    ) -> MemberScore:
-        return weights.samme_step(answers != y, n_classes, float(self.learning_rate))
-
-    def _score_weak_first_member(self, score: MemberScore) -> MemberScore:
-        raise ValueError(
-            f"The first member is no better than chance: its weighted error is {score.error:.3g}. Boosting "
-            "cannot start from one that is as bad as or worse than random. Pass a stronger estimator, such "
-            "as DecisionTreeClassifier(max_depth=3), or check that X bears on y."
-        )
 
     @staticmethod
     def _decision(scores: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -418,20 +385,6 @@ class AdaBoostRegressor(BaseAdaBoost, Regressor):
         categorical_features: CategoricalFeatures = "from_dtype",
     ) -> None:
         self._keep_parameters(locals())
-
-    def _check_estimator(self, template: Any, name: str) -> None:
-        if has_tags(template) and is_classifier(template):
-            raise ValueError(f"estimator is a {name}, which predicts classes. Use AdaBoostClassifier.")
-        super()._check_estimator(template, name)
-
-    def _reweight(
-        self, weights: RowWeights, answers: NDArray[Any], y: NDArray[Any], n_classes: int
-    ) -> MemberScore:
-        return weights.r2_step(answers - y, self.loss, float(self.learning_rate))
-
-    def _score_weak_first_member(self, score: MemberScore) -> MemberScore:
-        # Losses are relative to the member's worst row, so a good one with even errors can be at a half.
-        return MemberScore(score.error, 1.0)
 
     def predict(self, X: TableLike) -> NDArray[np.float64]:
         """Predict the weighted median of the members' predictions.

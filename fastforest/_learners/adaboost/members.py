@@ -5,8 +5,9 @@ ufunc casts an operand: NumPy crashes if it cannot allocate the buffer for that.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +16,7 @@ from fastforest._effects.fitting import ADABOOST, fit_effects
 from fastforest._effects.table import CrossFittedTable
 from fastforest._engine.data.bags import tree_seeds
 from fastforest._engine.data.ranks import RankedTable
-from fastforest._engine.data.specs import Bags, Target, check_heaviest
+from fastforest._engine.data.specs import Bags, Rules, Target, check_heaviest
 from fastforest._engine.grow.grower import grow_trees
 from fastforest._engine.predict.predictor import Ensemble
 from fastforest._engine.tree import Tree
@@ -112,6 +113,10 @@ class RowWeights:
         np.maximum(self.values, self._floor, out=self.values)
 
 
+# Takes the rows' weights and a seed, and returns a fitted member and its answers for the training rows.
+FitMember: TypeAlias = Callable[[RowWeights, int], tuple[Any, NDArray[Any]]]
+
+
 def _bounded(estimator_weight: float) -> float:
     return min(max(estimator_weight, LEAST_ESTIMATOR_WEIGHT), MOST_ESTIMATOR_WEIGHT)
 
@@ -124,64 +129,50 @@ def member_answers(member: Any, X: Any, classes: tuple[Labels, ...]) -> NDArray[
     return predicted.astype(np.float64)
 
 
-class TreeFitter:
-    """Grows the trees that `template.fit` would, on a table that is ranked once."""
+def tree_fitter(
+    template: Any, schema: Schema, values: Values, target: Target, classes: tuple[Labels, ...], n_threads: int
+) -> tuple[FitMember, Schema, Rules]:
+    """Return a function that grows the trees that `template.fit` would, on a table that is ranked once."""
 
-    def __init__(
-        self,
-        template: Any,
-        schema: Schema,
-        values: Values,
-        target: Target,
-        classes: tuple[Labels, ...],
-        n_threads: int,
-    ) -> None:
-        self._template, self._target, self._classes, self._n_threads = template, target, classes, n_threads
-        # Ties go as in a single tree, but levels are ordered as in any ensemble.
-        first_target = self._weighted(target.weights)
-        rules = template._tree_rules(schema, first_target, in_ensemble=False)
-        self.rules = replace(rules, order_levels_once=rules.algorithm == "cart")
-        effects = fit_effects(schema, values, first_target, ADABOOST if rules.algorithm == "cart" else None)
-        table = RankedTable(values, n_threads, rules.needs_values, template._n_levels(schema))
-        self.schema, self._table = effects.schema, effects.ranked(table, n_threads)
-        self._cross_fitted = CrossFittedTable(by_rows(values), [effects])
+    def weighted(weights: NDArray[np.float64] | None) -> Target:
+        if classes and template.class_weight is not None:
+            weights = weigh_classes(
+                template.class_weight, classes, np.asarray(target.values, np.int32), weights
+            )
+        return replace(target, weights=weights)
 
-    def next_member(self, weights: RowWeights, seed: int) -> tuple[Tree, NDArray[Any]]:
-        """Return a tree, and its answers for the training rows."""
-        if self._classes:
-            target = self._weighted(weights.values)
-        else:
-            counts = np.bincount(weights.draw(seed), minlength=len(weights.values))
-            target = self._weighted(counts.astype(np.float64))
-        (tree,) = grow_trees(self._table, target, self.rules, Bags(), tree_seeds(seed, 0, 1), self._n_threads)
-        restated, values = self._cross_fitted.tree(tree), self._cross_fitted.values
-        if self._classes:
-            return tree, tree_classes(restated, self.rules.algorithm, values, self._n_threads)
-        return tree, Ensemble([restated]).sum_leaves(values, self._n_threads)[:, 0]
+    # Ties go as in a single tree, but levels are ordered as in any ensemble.
+    first_target = weighted(target.weights)
+    rules = template._tree_rules(schema, first_target, in_ensemble=False)
+    rules = replace(rules, order_levels_once=rules.algorithm == "cart")
+    effects = fit_effects(schema, values, first_target, ADABOOST if rules.algorithm == "cart" else None)
+    table = RankedTable(values, n_threads, rules.needs_values, template._n_levels(schema))
+    table, cross_fitted = effects.ranked(table, n_threads), CrossFittedTable(by_rows(values), [effects])
 
-    def _weighted(self, weights: NDArray[np.float64] | None) -> Target:
-        target = self._target
-        if self._classes and (class_weight := self._template.class_weight) is not None:
-            weights = weigh_classes(class_weight, self._classes, np.asarray(target.values, np.int32), weights)
-        return Target(target.values, target.n_classes, weights)
+    def grow(weights: RowWeights, seed: int) -> tuple[Tree, NDArray[Any]]:
+        own = weights.values
+        if not classes:
+            own = np.bincount(weights.draw(seed), minlength=len(own)).astype(np.float64)
+        (tree,) = grow_trees(table, weighted(own), rules, Bags(), tree_seeds(seed, 0, 1), n_threads)
+        restated = cross_fitted.tree(tree)
+        if classes:
+            return tree, tree_classes(restated, rules.algorithm, cross_fitted.values, n_threads)
+        return tree, Ensemble([restated]).sum_leaves(cross_fitted.values, n_threads)[:, 0]
+
+    return grow, effects.schema, rules
 
 
-class CloneFitter:
-    """Fits copies of any estimator, on the user's own table and labels."""
-
-    def __init__(self, template: Any, X: Any, target: Target, classes: tuple[Labels, ...]) -> None:
-        self._template, self._X, self._classes = template, X, classes
-        column: NDArray[Any] = target.values[:, 0]
-        self._y = classes[0].take(column) if classes else column
-
-    def next_member(self, weights: RowWeights, seed: int) -> tuple[Any, NDArray[Any]]:
-        """Return a fitted estimator, and its answers for the training rows."""
-        member = seeded_clone(self._template, seed)
-        if self._classes:
-            # It may keep the array, or scale it in place.
-            member.fit(self._X, self._y, sample_weight=weights.values.copy())
-        else:
-            # An estimator that learns row by row, or holds out its last rows, must not get them sorted.
-            rows = np.random.default_rng([seed, 1]).permutation(weights.draw(seed))
-            member.fit(take(self._X, rows), self._y[rows])
-        return member, member_answers(member, self._X, self._classes)
+def fit_clone(
+    template: Any, X: Any, target: Target, classes: tuple[Labels, ...], weights: RowWeights, seed: int
+) -> tuple[Any, NDArray[Any]]:
+    """Return a copy of any estimator, fitted on the user's own table and labels, and its answers for them."""
+    member = seeded_clone(template, seed)
+    y: NDArray[Any] = target.values[:, 0]
+    if classes:
+        # It may keep the array, or scale it in place.
+        member.fit(X, classes[0].take(y), sample_weight=weights.values.copy())
+    else:
+        # An estimator that learns row by row, or holds out its last rows, must not get them sorted.
+        rows = np.random.default_rng([seed, 1]).permutation(weights.draw(seed))
+        member.fit(take(X, rows), y[rows])
+    return member, member_answers(member, X, classes)

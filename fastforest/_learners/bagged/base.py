@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Self, TypeAlias, TypeVar, cast
+from typing import Any, ClassVar, Self, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -16,7 +16,8 @@ from fastforest._engine.data.specs import Bags, Rules, Target, check_heaviest
 from fastforest._engine.data.weighted_draws import relative_weights
 from fastforest._engine.grow.grower import grow_trees
 from fastforest._estimator.checks import is_integer
-from fastforest._input.schema import Schema, TableLike
+from fastforest._input.schema import TableLike
+from fastforest._input.targets.labels import Labels
 from fastforest._input.targets.weights import (
     Groups,
     balance_classes,
@@ -34,7 +35,7 @@ from fastforest._learners.ensemble.base import BaseEnsemble, check_warm_start, p
 # The engine counts a bag's draws in 32-bit integers.
 MAX_DRAWS = 2**31 - 1
 
-Array = TypeVar("Array", bound=NDArray[Any] | None)
+Classes: TypeAlias = tuple[Labels, ...]
 # Takes members' positions in the ensemble and a callback for progress, and returns those members.
 GrowMembers: TypeAlias = Callable[[range, Callable[[int], object] | None], tuple[Any, ...]]
 
@@ -102,13 +103,19 @@ def _same_groups(one: Groups | None, other: Groups | None) -> bool:
     return np.array_equal(one, other) or np.array_equal(number_groups(one), number_groups(other))
 
 
-def shared(array: Array, last: Array | None) -> Array:
-    """Return the last batch's array if it is equal, so that many warm starts keep, and save, one copy."""
-    return last if array is not None and last is not None and np.array_equal(array, last) else array
+def _sharing_arrays(bags: Bags, last: Bags) -> Bags:
+    """Take each array from the last batch if it is equal, so that many warm starts keep, and save, one."""
+
+    def shared(array: Any, earlier: Any) -> Any:
+        return earlier if np.array_equal(array, earlier) else array
+
+    if bags.strata and last.strata:
+        bags = replace(bags, strata=replace(bags.strata, codes=shared(bags.strata.codes, last.strata.codes)))
+    return replace(bags, groups=shared(bags.groups, last.groups), weights=shared(bags.weights, last.weights))
 
 
 def _steering_weights(bags: Bags, target: Target) -> NDArray[np.float32] | None:
-    if not bags.balance_classes:
+    if bags.strata or not bags.balance_classes:
         return relative_weights(target.weights)
     # Balancing a bag afterwards cannot bring back the rare rows that it missed.
     return relative_weights(balance_classes(np.asarray(target.values, np.int32), target.weights))
@@ -192,7 +199,7 @@ class Bagged(BaseEnsemble):
         return progress_bar(self.verbose, n_members, "tree" if self._grows_trees else "member")
 
     def _draws(
-        self, schema: Schema, target: Target, groups: ArrayLike | None, earlier: BaggedState | None
+        self, target: Target, classes: Classes, n_columns: int, groups: Any, earlier: BaggedState | None
     ) -> tuple[Sampling, range]:
         """Return how all the members draw, and the positions of those that this fit adds."""
         check_heaviest(target.weights)
@@ -206,12 +213,13 @@ class Bagged(BaseEnsemble):
         if not added:
             return sampling, added
         n_eligible, n_units = count_units(numbered, n_rows, eligible)
-        bags = self._bags(n_eligible, n_units)
-        steered = bags.n_draws is not None and (bags.replace or bags.n_draws < n_units)
-        weights = _steering_weights(bags, target) if steered else None
-        last = sampling.batches[-1].bags if sampling.batches else Bags()
-        bags = replace(bags, groups=shared(numbered, last.groups), weights=shared(weights, last.weights))
-        columns = self._column_bags(schema.n_columns)
+        bags = self._bags(target, classes, n_eligible, n_units)
+        is_subsample = not bags.strata and (bags.n_draws or n_units) < n_units
+        steered = bags.n_draws is not None and (bags.replace or is_subsample)
+        bags = replace(bags, groups=numbered, weights=_steering_weights(bags, target) if steered else None)
+        if sampling.batches:
+            bags = _sharing_arrays(bags, sampling.batches[-1].bags)
+        columns = self._column_bags(n_columns)
         batch = Batch(added.start, added.stop, bags, n_rows, eligible, columns, steered=steered)
         return Sampling(sampling.seed, (*sampling.batches, batch)), added
 
@@ -241,18 +249,26 @@ class Bagged(BaseEnsemble):
         check_warm_start(self.n_estimators, sampling.n_trees)
         return sampling
 
-    def _bags(self, n_rows: int, n_units: int) -> Bags:
+    def _bags(self, target: Target, classes: Classes, n_rows: int, n_units: int) -> Bags:
         """Return the way of drawing from `n_rows` rows of positive weight, in `n_units` groups or singly."""
-        return Bags(self._count_draws(n_rows, n_units)) if self.bootstrap else Bags()
-
-    def _count_draws(self, n_rows: int, n_units: int) -> int:
+        if not self.bootstrap and self.max_samples is None:
+            return Bags()
         amount = 1.0 if self.max_samples is None else self.max_samples
-        n_draws = int(amount) if is_integer(amount) else float(amount) * n_units
-        if n_draws * n_rows > MAX_DRAWS * n_units:
+        wanted = int(amount) if is_integer(amount) else float(amount) * n_units
+        if wanted * n_rows > MAX_DRAWS * n_units:
+            raise ValueError(f"max_samples={amount} asks for more than {MAX_DRAWS} draws a tree. Lower it.")
+        n_draws = max(int(wanted), 1)
+        if not self.bootstrap and n_draws > n_units:
+            units = "rows" if n_units == n_rows else "groups"
             raise ValueError(
-                f"max_samples={self.max_samples} asks for more than {MAX_DRAWS} draws a tree. Lower it."
+                f"max_samples={amount} asks for {n_draws} {units} without replacement, but only {n_units} "
+                "have a positive weight. Lower it, or set bootstrap=True."
             )
-        return max(int(n_draws), 1)
+        return Bags(n_draws, bool(self.bootstrap), self._balances_bags)
+
+    @property
+    def _balances_bags(self) -> bool:
+        return bool(self.bootstrap) and getattr(self, "class_weight", None) == "balanced_subsample"
 
     def _out_of_bag_values(self, plan: FitPlan, state: BaggedState) -> NDArray[np.float64]:
         trees, table = state.cross_fitted(plan.table, plan.target)
@@ -286,3 +302,8 @@ def out_of_bag_probabilities(model: Bagged) -> NDArray[np.float64]:
     With several outputs the shape is (n_rows, max_n_classes, n_outputs), padded with zeros.
     """
     return model._out_of_bag.predictions(model._fitted.n_classes)
+
+
+def out_of_bag_predictions(model: Bagged) -> NDArray[np.float64]:
+    """Each training row's prediction from the trees that did not draw it; NaN if all did."""
+    return model._out_of_bag.predictions(())

@@ -63,8 +63,8 @@ def out_of_bag_values(ensemble: Ensemble, sampling: Sampling, X: Any, n_threads:
     return sums
 
 
-def scored_rows(values: NDArray[np.float64], target: Target) -> NDArray[np.bool_]:
-    """Return the rows of positive weight that have an estimate. Warn of those that have none."""
+def score_out_of_bag(values: NDArray[np.float64], target: Target, metric: Metric | None) -> OutOfBag:
+    """Return the estimate, with its rows of positive weight scored by `metric`, or else by accuracy or R²."""
     scored = ~np.isnan(values[:, 0])
     if n_unscored := len(values) - np.count_nonzero(scored):
         warn(
@@ -73,12 +73,6 @@ def scored_rows(values: NDArray[np.float64], target: Target) -> NDArray[np.bool_
         )
     if target.weights is not None:
         scored &= target.weights > 0
-    return scored
-
-
-def score_out_of_bag(values: NDArray[np.float64], target: Target, metric: Metric | None) -> OutOfBag:
-    """Return the estimate, scored by `metric` or else by accuracy or R²."""
-    scored = scored_rows(values, target)
     if not scored.any():
         return OutOfBag(values, math.nan)
     truth = target.values[scored]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +16,7 @@ from fastforest._engine.predict.predictor import Ensemble
 from fastforest._engine.tree import Tree
 from fastforest._input.limits import MAX_ROWS
 from fastforest._input.targets.labels import Labels
-from fastforest._input.targets.weights import Groups, count_units
+from fastforest._input.targets.weights import count_units
 from fastforest._learners.bagged.out_of_bag import OutOfBag
 from fastforest._learners.bagged.sampling import Batch, Fingerprints, Sampling
 from fastforest._learners.cart.estimators import CartTree
@@ -76,49 +76,45 @@ def _write_sampling(sampling: Sampling, writer: Writer) -> dict[str, Any]:
 
 
 def _write_batch(batch: Batch, last: Bags, writer: Writer) -> dict[str, Any]:
-    bags = batch.bags
-    n_eligible, n_units = count_units(bags.groups, batch.n_rows, batch.eligible)
-    writer.claim(max(batch.n_rows, count_drawn_rows(bags, n_eligible, n_units, batch.eligible)))
-    fields: dict[str, Any] = {
+    """Write the fields that are not None. An array that is the last batch's is not written again."""
+    bags, eligible, columns = batch.bags, batch.eligible, batch.columns
+    n_eligible, n_units = count_units(bags.groups, batch.n_rows, eligible)
+    writer.claim(max(batch.n_rows, count_drawn_rows(bags, n_eligible, n_units, eligible)))
+    fields = {
         "n_trees": batch.stop - batch.start,
         "n_rows": batch.n_rows,
         "replace": bool(bags.replace),
         "balance_classes": bool(bags.balance_classes),
-    }
-    if bags.n_draws is not None:
-        fields["n_draws"] = bags.n_draws
-    if batch.columns.n_draws is not None:
-        fields |= {"n_column_draws": batch.columns.n_draws, "replace_columns": bool(batch.columns.replace)}
-    if batch.of_sample:
-        fields["of_sample"] = True
-    if batch.eligible is not None:
+        "n_draws": bags.n_draws,
+        "n_column_draws": columns.n_draws,
+        "replace_columns": bool(columns.replace) if columns.n_draws else None,
+        "of_sample": batch.of_sample or None,
         # As a mask, the rows take a bit each, and cannot be out of order or out of range.
-        mask = np.zeros(batch.n_rows, bool)
-        mask[batch.eligible] = True
-        fields["eligible"] = encode(mask, writer)
-    if bags.groups is not None:
-        is_shared = bags.groups is last.groups
-        fields |= {"same_groups": True} if is_shared else {"groups": encode(bags.groups, writer)}
-    if batch.steered:
-        fields["steered"] = True
-    if bags.weights is not None:
-        is_shared = bags.weights is last.weights
-        fields |= {"same_weights": True} if is_shared else _write_weights(bags.weights, writer)
-    if strata := bags.strata:
-        is_shared = last.strata is not None and last.strata.codes is strata.codes
-        codes = {"same_codes": True} if is_shared else {"codes": strata.codes}
-        fields["strata"] = encode({"quotas": strata.quotas, "replace": strata.replace, **codes}, writer)
-    if batch.fingerprints:
-        fields["fingerprints"] = batch.fingerprints._asdict()
-    return fields
+        "eligible": None if eligible is None else np.bincount(eligible, minlength=batch.n_rows) > 0,
+        **_shared_field("groups", bags.groups, last.groups),
+        "steered": batch.steered or None,
+        **_weight_fields(bags.weights, last.weights),
+        "strata": bags.strata and _strata_fields(bags.strata, last.strata),
+        "fingerprints": batch.fingerprints and batch.fingerprints._asdict(),
+    }
+    return encode({name: value for name, value in fields.items() if value is not None}, writer)
 
 
-def _write_weights(weights: NDArray[np.float32], writer: Writer) -> dict[str, Any]:
-    distinct, codes = np.unique(weights, return_inverse=True)
-    if len(distinct) > MOST_LISTED_WEIGHTS:
-        return {"weights": encode(weights, writer)}
-    listed = {"n_weights": len(distinct), "weights": encode(distinct, writer)}
-    return listed | {"weight_codes": encode(codes.astype(np.uint8), writer)}
+def _shared_field(name: str, own: NDArray[Any] | None, last: NDArray[Any] | None) -> dict[str, Any]:
+    return {f"same_{name}": True} if own is not None and own is last else {name: own}
+
+
+def _weight_fields(weights: NDArray[np.float32] | None, last: NDArray[np.float32] | None) -> dict[str, Any]:
+    if weights is not None and weights is not last:
+        distinct, codes = np.unique(weights, return_inverse=True)
+        if len(distinct) <= MOST_LISTED_WEIGHTS:
+            return {"n_weights": len(distinct), "weights": distinct, "weight_codes": codes.astype(np.uint8)}
+    return _shared_field("weights", weights, last)
+
+
+def _strata_fields(strata: Strata, last: Strata | None) -> dict[str, Any]:
+    codes = _shared_field("codes", strata.codes, last.codes if last else None)
+    return {"quotas": strata.quotas, "replace": strata.replace, **codes}
 
 
 def _read_sampling(record: Record, earlier: Known) -> Sampling:
@@ -167,21 +163,25 @@ def _read_batch(
     return Batch(start, stop, bags, n_rows, eligible, columns, _read_fingerprints(record), of_sample, steered)
 
 
-def _inherited(earlier: NDArray[Any] | None, length: int, noun: str) -> NDArray[Any]:
-    """Return an array of the last batch, which this one shares."""
-    suits = earlier is not None and len(earlier) == length
-    require(suits, f"a bag has the {noun} of an earlier one that has none to suit it")
-    return cast("NDArray[Any]", earlier)
+def _read_shared(record: Record, name: str, dtype: type, length: int, last: NDArray[Any] | None) -> Any:
+    """Return the array that `_shared_field` stored, or None."""
+    if name in record:
+        return record.array(name, dtype, length)
+    if not record.is_set(f"same_{name}"):
+        return None
+    suits = last is not None and len(last) == length
+    require(suits, f"a bag has the {name} of an earlier one that has none to suit it")
+    return last
 
 
 def _read_strata(record: Record, last: Bags, n_eligible: int, classes: Sequence[Labels]) -> Strata:
     require(len(classes) == 1, "a bag is drawn by class, but there is no one output of classes")
     n_classes = len(classes[0])
     with record.record("strata") as fields:
-        if fields.is_set("same_codes"):
-            codes = _inherited(last.strata.codes if last.strata else None, n_eligible, "classes")
-        else:
-            codes = fields.array("codes", np.uint16, n_eligible)
+        codes = _read_shared(
+            fields, "codes", np.uint16, n_eligible, last.strata.codes if last.strata else None
+        )
+        require(codes is not None, "'strata' lacks 'codes'")
         quotas = fields.array("quotas", np.uint32, n_classes)
         sizes = np.bincount(codes, minlength=n_classes)
         require(len(sizes) == n_classes and (quotas <= sizes).all(), "a bag draws rows that a class lacks")
@@ -194,11 +194,7 @@ def _read_weights(record: Record, last: Bags, n_eligible: int) -> NDArray[np.flo
         codes = record.array("weight_codes", np.uint8, n_eligible)
         require(codes.max(initial=0) < len(distinct), "a row of a bag has a weight that is not listed")
         weights = distinct[codes]
-    elif "weights" in record:
-        weights = record.array("weights", np.float32, n_eligible)
-    elif record.is_set("same_weights"):
-        return _inherited(last.weights, n_eligible, "weights")
-    else:
+    elif (weights := _read_shared(record, "weights", np.float32, n_eligible, last.weights)) is None:
         return None
     are_shares = weights.min(initial=1) > 0 and weights.max(initial=0) == 1
     require(are_shares, "a bag's weights are not positive shares of the greatest")
@@ -212,14 +208,8 @@ def _read_fingerprints(record: Record) -> Fingerprints | None:
         return Fingerprints(*(fields.integer(name, 0, 2**64 - 1) for name in Fingerprints._fields))
 
 
-def _read_groups(
-    record: Record, last: Bags, n_rows: int, eligible: NDArray[np.uint32] | None
-) -> Groups | None:
-    if "groups" in record:
-        groups = record.array("groups", np.uint32, n_rows)
-    elif record.is_set("same_groups"):
-        groups = _inherited(last.groups, n_rows, "groups")
-    else:
+def _read_groups(record: Record, last: Bags, n_rows: int, eligible: NDArray[np.uint32] | None) -> Any:
+    if (groups := _read_shared(record, "groups", np.uint32, n_rows, last.groups)) is None:
         return None
     # No number may be skipped, or come before its turn.
     drawable = groups if eligible is None else groups[eligible]

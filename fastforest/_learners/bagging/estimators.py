@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
+from itertools import repeat
 from typing import Any, ClassVar, Self, cast
 
 import numpy as np
@@ -17,6 +18,7 @@ from sklearn.utils.metadata_routing import (
     process_routing,
 )
 from sklearn.utils.metaestimators import available_if
+from sklearn.utils.parallel import delayed
 
 from fastforest._engine.data.bags import tree_seeds
 from fastforest._engine.data.specs import Bags, Target
@@ -34,25 +36,21 @@ from fastforest._input.targets.values import warn_of_column
 from fastforest._input.targets.weights import ClassWeight, read_weights
 from fastforest._learners.bagged.base import (
     Bagged,
+    Classes,
     FitArguments,
     FitPlan,
     GrowMembers,
+    out_of_bag_predictions,
     out_of_bag_probabilities,
 )
 from fastforest._learners.bagged.out_of_bag import Metric
 from fastforest._learners.bagged.sampling import Sampling
 from fastforest._learners.bagged.state import BAGGED_PARTS, BaggedState
-from fastforest._learners.bagging import members as foreign_members
+from fastforest._learners.bagging.members import Answer, Params, answers, fit_all, fit_member, prediction
 from fastforest._learners.cart.estimators import BaseTree
 from fastforest._learners.cart.parameters import CategoricalFeatures, RandomStateLike, count_features
-from fastforest._learners.ensemble.base import ESTIMATOR, has_tags
-from fastforest._learners.ensemble.state import (
-    FOREIGN,
-    TREE_PARAMETERS,
-    EnsembleState,
-    ForeignMembers,
-    tree_classes,
-)
+from fastforest._learners.ensemble.base import ESTIMATOR, MetaEnsemble, has_tags
+from fastforest._learners.ensemble.state import FOREIGN, TREE_PARAMETERS, ForeignMembers, tree_classes
 from fastforest._storage.records import choice, field_table
 
 TREE_CLASS = field_table(
@@ -73,7 +71,6 @@ class BaggingState(BaggedState):
 
     # The class of the trees. None if the members are other estimators.
     grown_as: type[BaseTree] | None = None
-    foreign: ForeignMembers | None = None
 
     parts = (*FittedState.parts, *BAGGED_PARTS, TREE_CLASS, FOREIGN, TREE_PARAMETERS)
     member_parts = BAGGED_PARTS
@@ -83,12 +80,6 @@ class BaggingState(BaggedState):
         """The class as which each tree is shown."""
         return self.grown_as or super().tree_class
 
-    def with_members(self, members: tuple[Any, ...]) -> Self:
-        """Return the state with these trees or, if it is of other estimators, with these."""
-        if self.foreign:
-            return replace(self, foreign=ForeignMembers(members, self.foreign.width))
-        return super().with_members(members)
-
     def check(self) -> None:
         """Refuse a tree that is not of its class, or tests a column that it did not draw."""
         super().check()
@@ -96,7 +87,7 @@ class BaggingState(BaggedState):
         self.check_columns(self.sampling.columns(self.schema.n_columns))
 
 
-class BaseBagging(Bagged):
+class BaseBagging(MetaEnsemble, Bagged):
     """What bagged classifiers and regressors share."""
 
     _state_class = BaggingState
@@ -187,91 +178,81 @@ class BaseBagging(Bagged):
                 f"{type(self.estimator).__name__}. Leave it at its default, and tell the estimator itself."
             )
 
-    @property
-    def _template(self) -> Any:
-        return self._tree_classes["cart"]() if self.estimator is None else self.estimator
-
-    @property
-    def _members_request_groups(self) -> bool:
-        routes = get_config()["enable_metadata_routing"]
-        return bool(routes and get_routing_for_object(self._template).consumes("fit", ["groups"]))
-
     def _plan(self, given: FitArguments, earlier: BaggedState | None) -> FitPlan:
-        y, sample_weight, groups, params = given.y, given.sample_weight, given.groups, given.params
-        if groups is not None and self._members_request_groups:
-            params = {**params, "groups": groups}
+        template, params, routes = self._template, given.params, get_config()["enable_metadata_routing"]
+        if (
+            routes
+            and given.groups is not None
+            and get_routing_for_object(template).consumes("fit", ["groups"])
+        ):
+            params = {**params, "groups": given.groups}
         params = self._route("fit", params)
         schema, table = self._read_table(given.X, earlier)
+        target, classes = self._members_target(given, params, table.shape[0], earlier)
+        sampling, added = self._draws(target, classes, schema.n_columns, given.groups, earlier)
+        state = BaggingState(schema, classes, NO_TREES, schema.n_columns, sampling=sampling)
         if not self._grows_trees:
-            target, classes = self._read_target(y, sample_weight, table.shape[0], earlier)
-            self._check_member_outputs(y, target)
-            sampling, added = self._draws(schema, target, groups, earlier)
-            foreign = ForeignMembers((), target.width)
-            state = BaggingState(
-                schema, classes, NO_TREES, schema.n_columns, sampling=sampling, foreign=foreign
-            )
+            state = replace(state, foreign=ForeignMembers((), target.width))
             return FitPlan(state, table, target, added, params=params)
-
-        tree = self._template
-        if (own := read_weights(params.get("sample_weight"), table.shape[0])) is not None:
-            # The tree asked for weights under another name.
-            weights = read_weights(sample_weight, table.shape[0])
-            sample_weight = own if weights is None else own * weights
-        target, classes = tree._read_target(y, sample_weight, table.shape[0], earlier)
-        sampling, added = self._draws(schema, target, groups, earlier)
         # The tree's own max_features is a share of the columns that it drew.
         n_drawn = self._column_bags(schema.n_columns).n_draws or schema.n_columns
-        per_node = count_features(getattr(tree, "max_features", None), n_drawn)
-        rules = replace(tree._tree_rules(schema, target, in_ensemble=True), max_features=per_node)
-        state = BaggingState(schema, classes, NO_TREES, per_node, sampling=sampling, grown_as=type(tree))
+        per_node = count_features(getattr(template, "max_features", None), n_drawn)
+        rules = replace(template._tree_rules(schema, target, in_ensemble=True), max_features=per_node)
+        state = replace(state, max_features=per_node, grown_as=type(template))
         return FitPlan(state, table, target, added, rules)
+
+    def _members_target(
+        self, given: FitArguments, params: Params, n_rows: int, earlier: BaggedState | None
+    ) -> tuple[Target, Classes]:
+        """Read the target as our tree would, or else check that other members can learn it."""
+        if self._grows_trees:
+            weights = read_weights(given.sample_weight, n_rows)
+            if (aliased := read_weights(params.get("sample_weight"), n_rows)) is not None:
+                # The tree asked for weights under another name.
+                weights = aliased if weights is None else aliased * weights
+            return self._template._read_target(given.y, weights, n_rows, earlier)
+        target, classes = self._read_target(given.y, given.sample_weight, n_rows, earlier)
+        if len(classes) > 1:
+            raise ValueError(
+                f"y has {len(classes)} outputs, but a bagged {type(self.estimator).__name__} learns "
+                "only one. Fit a model for each, or bag fastforest's DecisionTreeClassifier."
+            )
+        if not get_tags(self).target_tags.multi_output:
+            warn_of_column(given.y)
+        return target, classes
 
     def _grower(self, plan: FitPlan) -> GrowMembers:
         if self._grows_trees:
             return super()._grower(plan)
         target = plan.sampling.batches[-1].tree_target(plan.target)
-        task = foreign_members.MemberTask(self.estimator, plan.table, target, plan.params)
+        fit = partial(delayed(fit_member), self.estimator, plan.table, target, plan.params)
 
         def grow(positions: range, progress: Callable[[int], object] | None) -> tuple[Any, ...]:
             own = plan.sampling_of(positions)
             seeds = tree_seeds(own.seed, positions.start, positions.stop).tolist()
-            draws = zip(seeds, own.counts(), _listed_columns(own, plan.state.schema), strict=True)
-            return foreign_members.fit_members(task, draws, self._n_workers, progress)
+            calls = map(fit, seeds, own.counts(), _listed_columns(own, plan.state.schema))
+            return fit_all(calls, self._n_workers, progress)
 
         return grow
 
     def _out_of_bag_values(self, plan: FitPlan, state: BaggedState) -> NDArray[np.float64]:
         if state.trees:
             return super()._out_of_bag_values(plan, state)
-        columns = _listed_columns(plan.sampling, state.schema)
-        bags = zip(state.members, plan.sampling.seen(), columns, strict=True)
-        answer = foreign_members.prediction(state, {})
-        return foreign_members.out_of_bag_means(answer, bags, plan.table, plan.target.width, self._n_workers)
+        left_out = (np.flatnonzero(~seen) for seen in plan.sampling.seen())
+        parts = zip(state.members, left_out, _listed_columns(plan.sampling, state.schema), strict=True)
+        answer, n_rows = partial(prediction, n_classes=sum(state.n_classes), params={}), plan.table.shape[0]
+        sums, n_votes = np.zeros((n_rows, state.width)), np.zeros((n_rows, 1))
+        for rows, values in answers(
+            answer, plan.table, (own for own in parts if len(own[1])), self._n_workers
+        ):
+            sums[rows] += values
+            n_votes[rows] += 1
+        return sums / np.where(n_votes > 0, n_votes, np.nan)
 
     @property
     def _n_workers(self) -> int | None:
         # Starting processes costs more than most fits, so None is left to joblib.
         return None if self.n_jobs is None else self._n_threads
-
-    def _check_member_outputs(self, y: ArrayLike, target: Target) -> None:
-        if len(target.n_classes) > 1:
-            raise ValueError(
-                f"y has {len(target.n_classes)} outputs, but a bagged {type(self.estimator).__name__} learns "
-                "only one. Fit a model for each, or bag fastforest's DecisionTreeClassifier."
-            )
-        if not get_tags(self).target_tags.multi_output:
-            warn_of_column(y)
-
-    def _bags(self, n_rows: int, n_units: int) -> Bags:
-        if self.bootstrap or self.max_samples is None:
-            return super()._bags(n_rows, n_units)
-        if (n_draws := self._count_draws(n_rows, n_units)) > n_units:
-            units = "rows" if n_units == n_rows else "groups"
-            raise ValueError(
-                f"max_samples={self.max_samples} asks for {n_draws} {units} without replacement, but only "
-                f"{n_units} have a positive weight. Lower it, or set bootstrap=True."
-            )
-        return Bags(n_draws, replace=False)
 
     def _column_bags(self, n_columns: int) -> Bags:
         if is_integer(self.max_features) and cast("int", self.max_features) > n_columns:
@@ -283,13 +264,13 @@ class BaseBagging(Bagged):
             return Bags()
         return Bags(n_draws, replace=bool(self.bootstrap_features))
 
-    def _answers(self, X: TableLike, answer: foreign_members.Answer) -> Iterator[NDArray[np.float64]]:
-        table = match_table(self._fitted.schema, X)
-        columns = self.estimators_features_
-        return iter(foreign_members.answers(answer, self.estimators_, columns, table, self._n_workers))
+    def _answers(self, X: TableLike, answer: Answer) -> Iterator[NDArray[np.float64]]:
+        table, parts = match_table(self._fitted.schema, X), zip(self, repeat(None), self.estimators_features_)
+        return (values for _, values in answers(answer, table, parts, self._n_workers))
 
-    def _mean_answer(self, X: TableLike, params: dict[str, Any]) -> NDArray[np.float64]:
-        return reduce(np.add, self._answers(X, foreign_members.prediction(self._fitted, params))) / len(self)
+    def _mean_answer(self, X: TableLike, params: Params) -> NDArray[np.float64]:
+        answer = partial(prediction, n_classes=sum(self._fitted.n_classes), params=params)
+        return reduce(np.add, self._answers(X, answer)) / len(self)
 
     def _route(self, caller: str, params: dict[str, Any]) -> dict[str, Any]:
         """Return what the members' method asks for among a caller's keywords."""
@@ -355,23 +336,13 @@ class BaseBagging(Bagged):
             )
         return super().feature_importances_
 
-    def _tree_template(self, state: EnsembleState) -> BaseTree:
-        template = clone(super()._tree_template(state))
-        if lists_columns(self.categorical_features):
-            template.categorical_features = self.categorical_features
-        return template
-
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        if not has_tags(self._template):
-            return tags
-        theirs = get_tags(self._template)
-        tags.input_tags.allow_nan = theirs.input_tags.allow_nan
-        tags.input_tags.sparse = theirs.input_tags.sparse
-        several = theirs.target_tags.multi_output and (self._grows_trees or not tags.classifier_tags)
-        tags.target_tags.multi_output = several
-        if tags.classifier_tags:
-            tags.classifier_tags.multi_label = several
+        if has_tags(self._template):
+            several = get_tags(self._template).target_tags.multi_output
+            if tags.classifier_tags:
+                several = tags.classifier_tags.multi_label = several and self._grows_trees
+            tags.target_tags.multi_output = several
         return tags
 
 
@@ -450,7 +421,9 @@ class BaggingClassifier(BaseBagging, Classifier):
             return super().predict_log_proba(X)
         if all(hasattr(member, "predict_log_proba") for member in self):
             # The members' own logarithms tell apart probabilities that round to zero.
-            logs = self._answers(X, foreign_members.log_shares(state.n_classes[0], routed))
+            logs = self._answers(
+                X, partial(prediction, n_classes=state.n_classes[0], params=routed, log=True)
+            )
             return reduce(np.logaddexp, logs) - np.log(len(self))
         with np.errstate(divide="ignore"):
             return np.log(self._mean_answer(X, routed))
@@ -494,18 +467,13 @@ class BaggingRegressor(BaseBagging, Regressor):
     [1.0, 5.0]
     """
 
+    oob_prediction_ = property(out_of_bag_predictions)
+
     def predict(self, X: TableLike, **params: Any) -> NDArray[np.float64]:
         """Predict the target: the mean of the members' predictions.
 
         {sections}
         """
         routed = self._route("predict", params)
-        if not self._fitted.foreign:
-            return super().predict(X)
-        values = self._mean_answer(X, routed)
+        values = self._mean_answer(X, routed) if self._fitted.foreign else self._mean_leaves(X)
         return values[:, 0] if values.shape[1] == 1 else values
-
-    @property
-    def oob_prediction_(self) -> NDArray[np.float64]:
-        """Each training row's prediction from the trees that did not draw it; NaN if all did."""
-        return self._out_of_bag.predictions(())

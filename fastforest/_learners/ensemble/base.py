@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn import get_config
 from sklearn.base import clone
+from sklearn.utils import Tags, get_tags
 from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
@@ -144,6 +145,36 @@ class BaseEnsemble(Estimator):
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self.estimators_)
+
+
+class MetaEnsemble(BaseEnsemble):
+    """An ensemble of copies of any `estimator`, or by default of CART trees."""
+
+    estimator: Any
+    _default_depth: ClassVar[int | None] = None
+
+    @property
+    def _template(self) -> Any:
+        if self.estimator is not None:
+            return self.estimator
+        return self._tree_classes["cart"](max_depth=self._default_depth)
+
+    def _tree_template(self, state: EnsembleState) -> Any:
+        return self._marked_clone(super()._tree_template(state))
+
+    def _marked_clone(self, estimator: Any) -> Any:
+        """Return an unfitted copy, in which the ensemble's `categorical_features` replace its own."""
+        copy, marked = clone(estimator), self.categorical_features
+        if lists_columns(marked) and "categorical_features" in copy.get_params():
+            copy.set_params(categorical_features=marked)
+        return copy
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        if has_tags(self._template):
+            inputs = get_tags(self._template).input_tags
+            tags.input_tags.allow_nan, tags.input_tags.sparse = inputs.allow_nan, inputs.sparse
+        return tags
 
 
 def check_warm_start(n_estimators: int, n_grown: int) -> None:

@@ -1,22 +1,19 @@
 """Chen, Liaw and Breiman's balanced random forest, and the number of rows that a tree draws by class."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fastforest._engine.data.specs import Bags, Strata
-from fastforest._engine.data.weighted_draws import relative_weights
+from fastforest._engine.data.specs import Bags, Strata, Target
 from fastforest._estimator.base import Classifier
 from fastforest._estimator.checks import BOOLEAN, MAPPING, NONE, Choices, Kind, is_integer, number, one_of
 from fastforest._input.messages import listing
 from fastforest._input.targets.labels import Labels, label_key, label_list
 from fastforest._input.targets.weights import ClassWeight
-from fastforest._learners.bagged.base import FitArguments, FitPlan, out_of_bag_probabilities, shared
+from fastforest._learners.bagged.base import Classes, FitArguments, FitPlan, out_of_bag_probabilities
 from fastforest._learners.bagged.out_of_bag import Metric, check_classes_left_out
-from fastforest._learners.bagged.sampling import Batch
 from fastforest._learners.bagged.state import BaggedState
 from fastforest._learners.cart.parameters import CategoricalFeatures, Constraints, RandomStateLike
 from fastforest._learners.forest.estimators import BaseForest
@@ -123,33 +120,20 @@ class BalancedRandomForestClassifier(BaseForest, Classifier):
     def _check_out_of_bag(self) -> None:
         """Leave this to `_plan`, since whether sampling leaves out rows of every class depends on y."""
 
-    def _bags(self, n_rows: int, n_units: int) -> Bags:
-        """Leave the draw to `_plan`, which knows the classes."""
-        return Bags()
-
     def _plan(self, given: FitArguments, earlier: BaggedState | None) -> FitPlan:
         plan = super()._plan(given, earlier)
-        if plan.added:
-            *kept, batch = plan.sampling.batches
-            batch = self._stratified(plan, batch, kept[-1].bags if kept else Bags())
-            state = replace(plan.state, sampling=replace(plan.sampling, batches=(*kept, batch)))
-            counted = batch.counted_target(plan.target)
-            rules = self._template._tree_rules(state.schema, counted, in_ensemble=True)
-            plan = replace(plan, state=state, rules=rules)
         if self.oob_score:
             check_classes_left_out(plan.sampling, plan.state.classes, "oob_score")
         return plan
 
-    def _stratified(self, plan: FitPlan, batch: Batch, last: Bags) -> Batch:
-        labels = plan.target.values[slice(None) if batch.eligible is None else batch.eligible, 0]
-        codes = shared(labels.astype(np.uint16), last.strata.codes if last.strata else None)
-        strata = _read_strategy(self.sampling_strategy, bool(self.replacement), plan.state.classes[0], codes)
-        n_draws, bootstrap = strata.size, bool(self.bootstrap)
+    def _bags(self, target: Target, classes: Classes, n_rows: int, n_units: int) -> Bags:
+        rows = slice(None) if target.weights is None else target.weights > 0
+        codes = target.values[rows, 0].astype(np.uint16)
+        strata = _read_strategy(self.sampling_strategy, bool(self.replacement), classes[0], codes)
+        n_draws = strata.size
         if (most := self.max_samples) is not None:
-            n_draws = max(int(min(n_draws, most if is_integer(most) else float(most) * len(codes))), 1)
-        weights = shared(relative_weights(plan.target.weights), last.weights) if bootstrap else None
-        bags = Bags(n_draws, bootstrap, self._balances_bags, batch.bags.groups, weights, strata)
-        return replace(batch, bags=bags, steered=bootstrap)
+            n_draws = max(int(min(n_draws, most if is_integer(most) else float(most) * n_rows)), 1)
+        return Bags(n_draws, bool(self.bootstrap), self._balances_bags, strata=strata)
 
 
 def _read_strategy(

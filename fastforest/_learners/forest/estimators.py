@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import clone
 
-from fastforest._engine.data.specs import Bags, Target
+from fastforest._engine.data.specs import Target
 from fastforest._engine.predict.predictor import Ensemble
 from fastforest._estimator.base import Classifier, Regressor
 from fastforest._estimator.checks import BOOLEAN, MAPPING, MAPPINGS, NONE, Choices, check_parameters, one_of
@@ -18,7 +18,13 @@ from fastforest._estimator.state import NO_TREES
 from fastforest._input.schema import TableLike
 from fastforest._input.targets.values import read_quantiles
 from fastforest._input.targets.weights import ClassWeight
-from fastforest._learners.bagged.base import Bagged, FitArguments, FitPlan, out_of_bag_probabilities
+from fastforest._learners.bagged.base import (
+    Bagged,
+    FitArguments,
+    FitPlan,
+    out_of_bag_predictions,
+    out_of_bag_probabilities,
+)
 from fastforest._learners.bagged.out_of_bag import Metric
 from fastforest._learners.bagged.state import BaggedState
 from fastforest._learners.cart.estimators import GROWTH_PARAMETERS, BaseTree
@@ -74,21 +80,14 @@ class BaseForest(Bagged):
     def _plan(self, given: FitArguments, earlier: BaggedState | None) -> FitPlan:
         schema, values = self._read_table(given.X, earlier)
         target, classes = self._read_target(given.y, given.sample_weight, values.shape[0], earlier)
-        rules = self._template._tree_rules(schema, target, in_ensemble=True)
-        sampling, added = self._draws(schema, target, given.groups, earlier)
+        sampling, added = self._draws(target, classes, schema.n_columns, given.groups, earlier)
+        counted = sampling.batches[-1].counted_target(target)
+        rules = self._template._tree_rules(schema, counted, in_ensemble=True)
         state = ForestState(schema, classes, NO_TREES, rules.max_features, sampling=sampling)
         return FitPlan(state, values, target, added, rules)
 
-    @property
-    def _balances_bags(self) -> bool:
-        is_bootstrapped_classifier = isinstance(self, Classifier) and bool(self.bootstrap)
-        return is_bootstrapped_classifier and self.class_weight == "balanced_subsample"
-
     def _table_class_weight(self) -> ClassWeight | None:
         return None if self._balances_bags else self.class_weight
-
-    def _bags(self, n_rows: int, n_units: int) -> Bags:
-        return replace(super()._bags(n_rows, n_units), balance_classes=self._balances_bags)
 
     def apply(self, X: TableLike) -> NDArray[np.intp]:
         """Find the leaf that each row reaches in each tree.
@@ -147,6 +146,7 @@ class ForestRegressor(BaseForest, Regressor):
 
     keep_targets: bool
     _fitted: ForestState
+    oob_prediction_ = property(out_of_bag_predictions)
     _choices: ClassVar[Choices] = {**Regressor._choices, "keep_targets": (BOOLEAN,)}
     _descriptions = """
     keep_targets : bool
@@ -185,7 +185,8 @@ class ForestRegressor(BaseForest, Regressor):
     def _grow_fold(self, plan: FitPlan, target: Target, seed: int) -> Ensemble:
         """Grow a small forest like this one, on a target whose held-out rows have no weight."""
         small = clone(self).set_params(n_estimators=min(self.n_estimators, TREES_PER_FOLD), random_state=seed)
-        sampling, added = small._draws(plan.state.schema, target, plan.sampling.batches[-1].bags.groups, None)
+        groups = plan.sampling.batches[-1].bags.groups
+        sampling, added = small._draws(target, (), plan.state.schema.n_columns, groups, None)
         plan = replace(plan, state=replace(plan.state, sampling=sampling), target=target, added=added)
         return Ensemble(small._grower(plan.with_effects())(added, None))
 
@@ -220,11 +221,6 @@ class ForestRegressor(BaseForest, Regressor):
         wanted = read_quantiles(quantiles)
         values = state.encode(X, n_threads)
         return leaf_quantiles(state.leaf_targets, state.ensemble, values, wanted, n_threads)
-
-    @property
-    def oob_prediction_(self) -> NDArray[np.float64]:
-        """Each training row's prediction from the trees that did not draw it; NaN if all did."""
-        return self._out_of_bag.predictions(())
 
 
 class RandomForestClassifier(BaseForest, Classifier):

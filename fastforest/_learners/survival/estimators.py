@@ -21,7 +21,7 @@ from fastforest._input.targets.labels import Labels
 from fastforest._input.targets.outcomes import read_outcomes, read_times
 from fastforest._input.targets.weights import read_weights
 from fastforest._learners.bagged.base import FitArguments, FitPlan
-from fastforest._learners.bagged.out_of_bag import OutOfBag, scored_rows
+from fastforest._learners.bagged.out_of_bag import OutOfBag, score_out_of_bag
 from fastforest._learners.bagged.state import BaggedState
 from fastforest._learners.cart.parameters import CategoricalFeatures, RandomStateLike
 from fastforest._learners.forest.estimators import BaseForest
@@ -158,9 +158,7 @@ class RandomSurvivalForest(BaseForest):
         return replace(plan, state=state, rules=rules, earlier=earlier)
 
     def _score_out_of_bag(self, values: NDArray[np.float64], target: Target) -> OutOfBag:
-        scored = scored_rows(values, target)
-        score = concordance(target.values[scored], values[scored, 0]) if scored.any() else math.nan
-        return OutOfBag(values, score)
+        return score_out_of_bag(values, target, lambda outcomes, risks: concordance(outcomes, risks[:, 0]))
 
     def predict(self, X: TableLike) -> NDArray[np.float64]:
         """Predict a risk score: the cumulative hazard, summed over the times of the events in training.
