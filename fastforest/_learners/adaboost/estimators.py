@@ -45,7 +45,7 @@ class BaseAdaBoost(MetaEnsemble):
     """What SAMME and AdaBoost.R2 share."""
 
     learning_rate: float
-    loss: str
+    loss: str  # The regressor's alone.
 
     _several_outputs = False
     _state_class = AdaBoostState
@@ -110,15 +110,11 @@ class BaseAdaBoost(MetaEnsemble):
     def _boost(
         self, fit_member: FitMember, target: Target, algorithm: str | None
     ) -> tuple[tuple[Any, ...], AdaBoostRounds]:
-        seed, n_planned, rate = (
-            draw_seed(self.random_state),
-            int(self.n_estimators),
-            float(self.learning_rate),
-        )
+        seed, n_planned = draw_seed(self.random_state), int(self.n_estimators)
         # C4.5 reads weights as numbers of rows.
         weights = RowWeights(target.weights, len(target.values), keep_total=algorithm == "c45")
         y: NDArray[Any] = target.values[:, 0]
-        n_classes = _count_weighted_classes(target)
+        n_classes, rate = _count_weighted_classes(target), float(self.learning_rate)
         kept: list[tuple[Any, float, float]] = []
         with progress_bar(self.verbose, n_planned) as progress:
             for index in range(n_planned):
@@ -320,8 +316,7 @@ class AdaBoostClassifier(BaseAdaBoost, Classifier):
         ndarray of shape (n_rows, n_classes), or (n_rows,) for two classes
             The scores at each stage.
         """
-        for scores in self._staged_scores(X):
-            yield self._decision(scores)
+        yield from map(self._decision, self._staged_scores(X))
 
     def staged_predict(self, X: TableLike) -> Iterator[Labels]:
         """Give `predict` for the first member, the first two, and so on.
@@ -336,8 +331,7 @@ class AdaBoostClassifier(BaseAdaBoost, Classifier):
 
         {sections: probabilities}
         """
-        for scores in self._staged_scores(X):
-            yield self._fitted.aggregation.link.to_predictions(scores)
+        yield from map(self._fitted.aggregation.link.to_predictions, self._staged_scores(X))
 
 
 class AdaBoostRegressor(BaseAdaBoost, Regressor):

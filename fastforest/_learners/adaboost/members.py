@@ -136,9 +136,8 @@ def tree_fitter(
 
     def weighted(weights: NDArray[np.float64] | None) -> Target:
         if classes and template.class_weight is not None:
-            weights = weigh_classes(
-                template.class_weight, classes, np.asarray(target.values, np.int32), weights
-            )
+            codes = np.asarray(target.values, np.int32)
+            weights = weigh_classes(template.class_weight, classes, codes, weights)
         return replace(target, weights=weights)
 
     # Ties go as in a single tree, but levels are ordered as in any ensemble.

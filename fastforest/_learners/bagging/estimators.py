@@ -179,12 +179,9 @@ class BaseBagging(MetaEnsemble, Bagged):
             )
 
     def _plan(self, given: FitArguments, earlier: BaggedState | None) -> FitPlan:
-        template, params, routes = self._template, given.params, get_config()["enable_metadata_routing"]
-        if (
-            routes
-            and given.groups is not None
-            and get_routing_for_object(template).consumes("fit", ["groups"])
-        ):
+        template, params = self._template, given.params
+        may_route_groups = given.groups is not None and get_config()["enable_metadata_routing"]
+        if may_route_groups and get_routing_for_object(template).consumes("fit", ["groups"]):
             params = {**params, "groups": given.groups}
         params = self._route("fit", params)
         schema, table = self._read_table(given.X, earlier)
@@ -239,12 +236,11 @@ class BaseBagging(MetaEnsemble, Bagged):
         if state.trees:
             return super()._out_of_bag_values(plan, state)
         left_out = (np.flatnonzero(~seen) for seen in plan.sampling.seen())
-        parts = zip(state.members, left_out, _listed_columns(plan.sampling, state.schema), strict=True)
+        bags = zip(state.members, left_out, _listed_columns(plan.sampling, state.schema), strict=True)
+        parts = ((member, rows, columns) for member, rows, columns in bags if len(rows))
         answer, n_rows = partial(prediction, n_classes=sum(state.n_classes), params={}), plan.table.shape[0]
         sums, n_votes = np.zeros((n_rows, state.width)), np.zeros((n_rows, 1))
-        for rows, values in answers(
-            answer, plan.table, (own for own in parts if len(own[1])), self._n_workers
-        ):
+        for rows, values in answers(answer, plan.table, parts, self._n_workers):
             sums[rows] += values
             n_votes[rows] += 1
         return sums / np.where(n_votes > 0, n_votes, np.nan)
@@ -421,10 +417,8 @@ class BaggingClassifier(BaseBagging, Classifier):
             return super().predict_log_proba(X)
         if all(hasattr(member, "predict_log_proba") for member in self):
             # The members' own logarithms tell apart probabilities that round to zero.
-            logs = self._answers(
-                X, partial(prediction, n_classes=state.n_classes[0], params=routed, log=True)
-            )
-            return reduce(np.logaddexp, logs) - np.log(len(self))
+            answer = partial(prediction, n_classes=state.n_classes[0], params=routed, log=True)
+            return reduce(np.logaddexp, self._answers(X, answer)) - np.log(len(self))
         with np.errstate(divide="ignore"):
             return np.log(self._mean_answer(X, routed))
 

@@ -7,16 +7,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastforest._engine.data.specs import Bags, Strata, Target
-from fastforest._estimator.base import Classifier
 from fastforest._estimator.checks import BOOLEAN, MAPPING, NONE, Choices, Kind, is_integer, number, one_of
 from fastforest._input.messages import listing
 from fastforest._input.targets.labels import Labels, label_key, label_list
 from fastforest._input.targets.weights import ClassWeight
-from fastforest._learners.bagged.base import Classes, FitArguments, FitPlan, out_of_bag_probabilities
+from fastforest._learners.bagged.base import Classes, FitArguments, FitPlan
 from fastforest._learners.bagged.out_of_bag import Metric, check_classes_left_out
 from fastforest._learners.bagged.state import BaggedState
 from fastforest._learners.cart.parameters import CategoricalFeatures, Constraints, RandomStateLike
-from fastforest._learners.forest.estimators import BaseForest
+from fastforest._learners.forest.estimators import ForestClassifier
 
 SamplingStrategy: TypeAlias = float | str | Mapping[Any, int] | Callable[[Any], Mapping[Any, int]]
 # Counts of draws by class code. A class that is left out is taken whole.
@@ -30,7 +29,7 @@ STRATEGIES = (
 )
 
 
-class BalancedRandomForestClassifier(BaseForest, Classifier):
+class BalancedRandomForestClassifier(ForestClassifier):
     """A random forest for imbalanced classes: each tree draws as many rows of every class as the rarest has.
 
     It finds far more of a rare class than a plain forest does, and raises more false alarms. Its
@@ -51,10 +50,9 @@ class BalancedRandomForestClassifier(BaseForest, Classifier):
 
     sampling_strategy: SamplingStrategy
     replacement: bool
-    oob_decision_function_ = property(out_of_bag_probabilities)
     _several_outputs = False
     _choices: ClassVar[Choices] = {
-        **Classifier._choices,
+        **ForestClassifier._choices,
         "class_weight": (MAPPING, one_of("balanced", "balanced_subsample"), NONE),
         "replacement": (BOOLEAN,),
         "sampling_strategy": STRATEGIES,

@@ -17,7 +17,7 @@ from fastforest._estimator.snapshots import cached_view
 from fastforest._estimator.state import NO_TREES
 from fastforest._input.schema import TableLike
 from fastforest._input.targets.values import read_quantiles
-from fastforest._input.targets.weights import ClassWeight
+from fastforest._input.targets.weights import ClassWeight, Groups
 from fastforest._learners.bagged.base import (
     Bagged,
     FitArguments,
@@ -35,23 +35,14 @@ from fastforest._model.nodes import Indicator, decision_paths
 
 # The most trees grown for each fold of the calibration. More would cost time, and narrow intervals a little.
 TREES_PER_FOLD = 32
-CLASSIFIER_CHOICES: Choices = {
-    **Classifier._choices,
-    "class_weight": (MAPPING, MAPPINGS, one_of("balanced", "balanced_subsample"), NONE),
-}
 
 
 class BaseForest(Bagged):
     """What random forests, extra trees and survival forests share."""
 
-    class_weight: ClassWeight | None
     _splitter: ClassVar[str] = "best"
     _state_class: ClassVar[type[BaggedState]] = ForestState
     _descriptions = """
-    class_weight : dict, list of dict, {'balanced', 'balanced_subsample'} or None
-        A factor on each row's weight, by label; a class left out has 1. 'balanced' gives every class the same
-        total weight, sample weights included. 'balanced_subsample' also evens out each tree's own draws
-        exactly. Several outputs take a dict each, and their factors are multiplied.
     estimator_ : DecisionTreeClassifier or DecisionTreeRegressor
         An unfitted tree with the forest's growth parameters.
     estimators_ : tuple of DecisionTreeClassifier or DecisionTreeRegressor
@@ -85,9 +76,6 @@ class BaseForest(Bagged):
         rules = self._template._tree_rules(schema, counted, in_ensemble=True)
         state = ForestState(schema, classes, NO_TREES, rules.max_features, sampling=sampling)
         return FitPlan(state, values, target, added, rules)
-
-    def _table_class_weight(self) -> ClassWeight | None:
-        return None if self._balances_bags else self.class_weight
 
     def apply(self, X: TableLike) -> NDArray[np.intp]:
         """Find the leaf that each row reaches in each tree.
@@ -141,6 +129,25 @@ class BaseForest(Bagged):
         return tuple(self._fitted_trees(self._fitted.sampling.seed, self._fitted.classes))
 
 
+class ForestClassifier(BaseForest, Classifier):
+    """A forest that can weigh its classes in the whole table, or in each bag."""
+
+    oob_decision_function_ = property(out_of_bag_probabilities)
+    _choices: ClassVar[Choices] = {
+        **Classifier._choices,
+        "class_weight": (MAPPING, MAPPINGS, one_of("balanced", "balanced_subsample"), NONE),
+    }
+    _descriptions = """
+    class_weight : dict, list of dict, {'balanced', 'balanced_subsample'} or None
+        A factor on each row's weight, by label; a class left out has 1. 'balanced' gives every class the same
+        total weight, sample weights included. 'balanced_subsample' also evens out each tree's own draws
+        exactly. Several outputs take a dict each, and their factors are multiplied.
+    """
+
+    def _table_class_weight(self) -> ClassWeight | None:
+        return None if self._balances_bags else self.class_weight
+
+
 class ForestRegressor(BaseForest, Regressor):
     """A forest that can keep its leaves' targets, and predict their quantiles."""
 
@@ -155,15 +162,15 @@ class ForestRegressor(BaseForest, Regressor):
     """
 
     def _plan(self, given: FitArguments, earlier: BaggedState | None) -> FitPlan:
-        kept = cast("ForestState", earlier).leaf_targets if self.keep_targets and earlier else None
-        if self.keep_targets and earlier and not kept:
+        plan = super()._plan(given, earlier)
+        if not self.keep_targets:
+            return plan
+        kept = getattr(earlier, "leaf_targets", None)
+        if earlier and not kept:
             raise ValueError(
                 "The earlier trees kept no targets, so warm_start cannot go on with keep_targets=True. "
                 "Set warm_start=False to begin again."
             )
-        plan = super()._plan(given, earlier)
-        if not self.keep_targets:
-            return plan
         if plan.target.width > 1:
             raise ValueError(
                 f"y has {plan.target.width} outputs, but keep_targets=True needs just one. "
@@ -178,14 +185,13 @@ class ForestRegressor(BaseForest, Regressor):
         n_threads, groups = self._n_threads, plan.sampling.batches[-1].bags.groups
         earlier = state.leaf_targets.by_leaf if state.leaf_targets else None
         by_leaf = keep_targets(earlier, state.ensemble, plan.table, plan.target, n_threads)
-        grow = partial(self._grow_fold, plan)
+        grow = partial(self._grow_fold, plan, groups)
         calibration = calibrate(grow, plan.table, plan.target, groups, plan.sampling.seed, n_threads)
         return replace(state, leaf_targets=KeptTargets(by_leaf, calibration))
 
-    def _grow_fold(self, plan: FitPlan, target: Target, seed: int) -> Ensemble:
+    def _grow_fold(self, plan: FitPlan, groups: Groups | None, target: Target, seed: int) -> Ensemble:
         """Grow a small forest like this one, on a target whose held-out rows have no weight."""
         small = clone(self).set_params(n_estimators=min(self.n_estimators, TREES_PER_FOLD), random_state=seed)
-        groups = plan.sampling.batches[-1].bags.groups
         sampling, added = small._draws(target, (), plan.state.schema.n_columns, groups, None)
         plan = replace(plan, state=replace(plan.state, sampling=sampling), target=target, added=added)
         return Ensemble(small._grower(plan.with_effects())(added, None))
@@ -223,7 +229,7 @@ class ForestRegressor(BaseForest, Regressor):
         return leaf_quantiles(state.leaf_targets, state.ensemble, values, wanted, n_threads)
 
 
-class RandomForestClassifier(BaseForest, Classifier):
+class RandomForestClassifier(ForestClassifier):
     """A forest of exact classification trees, each grown on random rows and random columns.
 
     {parameters}
@@ -237,9 +243,6 @@ class RandomForestClassifier(BaseForest, Classifier):
     >>> RandomForestClassifier(random_state=0).fit(X, y).predict([[2], [17]]).tolist()
     ['low', 'high']
     """
-
-    _choices = CLASSIFIER_CHOICES
-    oob_decision_function_ = property(out_of_bag_probabilities)
 
     def __init__(
         self,
@@ -312,7 +315,7 @@ class RandomForestRegressor(ForestRegressor):
         self._keep_parameters(locals())
 
 
-class ExtraTreesClassifier(BaseForest, Classifier):
+class ExtraTreesClassifier(ForestClassifier):
     """Extremely randomised classification trees: a node takes the best of a few random tests.
 
     Each column that a node draws offers one test: a threshold drawn uniformly between its least and
@@ -332,8 +335,6 @@ class ExtraTreesClassifier(BaseForest, Classifier):
     ['low', 'high']
     """
 
-    _choices = CLASSIFIER_CHOICES
-    oob_decision_function_ = property(out_of_bag_probabilities)
     _splitter = "random"
 
     def __init__(

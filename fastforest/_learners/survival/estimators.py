@@ -142,16 +142,16 @@ class RandomSurvivalForest(BaseForest):
 
     def _plan(self, given: FitArguments, earlier: BaggedState | None) -> FitPlan:
         plan = super()._plan(given, earlier)
-        timeline = Timeline.of(plan.target)
-        if not timeline.is_event.any():
+        weights = plan.target.weights
+        events, times = plan.target.values[slice(None) if weights is None else weights > 0].T
+        if not events.any():
             raise ValueError(
                 "y has no events: every row of positive weight is censored, so there is no risk to learn. "
                 "Check that its first column is True where the event happened."
             )
         rules = replace(cast("Rules", plan.rules), criterion="log_rank", keeps_steps=not self.low_memory)
-        before = earlier.timeline if isinstance(earlier, SurvivalState) else None
-        if before and not plan.added:
-            timeline = before
+        # The times of a table that adds no tree are not kept.
+        timeline = Timeline.of(times, events > 0) if plan.added else cast("SurvivalState", earlier).timeline
         state = SurvivalState(
             plan.state.schema, (), NO_TREES, rules.max_features, sampling=plan.sampling, timeline=timeline
         )

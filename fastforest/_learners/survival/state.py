@@ -8,7 +8,6 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from fastforest._engine.data.specs import Target
 from fastforest._estimator.state import FittedState
 from fastforest._input.targets.values import MAX_TARGET
 from fastforest._learners.bagged.state import BAGGED_PARTS, BaggedState
@@ -25,21 +24,10 @@ class Timeline(NamedTuple):
     is_event: NDArray[np.bool_]
 
     @classmethod
-    def of(cls, target: Target) -> Self:
-        """Return that of a training target."""
-        events, times = (target.values if target.weights is None else target.values[target.weights > 0]).T
-        return cls.gather(times, events > 0)
-
-    @classmethod
-    def gather(cls, times: NDArray[Any], is_event: NDArray[Any]) -> Self:
+    def of(cls, times: NDArray[Any], is_event: NDArray[Any]) -> Self:
         """Return that of some rows, in any order."""
         distinct, inverse = np.unique(times, return_inverse=True)
         return cls(distinct, np.bincount(inverse, is_event) > 0)
-
-    @property
-    def event_times(self) -> NDArray[np.float64]:
-        """The times over which a risk sums the cumulative hazard."""
-        return self.times[self.is_event]
 
 
 TIMELINE = field_table(
@@ -70,10 +58,10 @@ class SurvivalState(BaggedState):
         self.check_splits()
 
     def pooled(self, states: Sequence[BaggedState]) -> Self:
-        """Return the state with the others' times too, over all of which every tree's risks are summed."""
+        """Return the state with the others' times too, over whose events every tree's risks are summed."""
         timelines = [state.timeline for state in (self, *states) if isinstance(state, SurvivalState)]
-        timeline = Timeline.gather(*map(np.concatenate, zip(*timelines, strict=True)))
-        pooled, event_times = replace(self, timeline=timeline), timeline.event_times
+        timeline = Timeline.of(*map(np.concatenate, zip(*timelines, strict=True)))
+        pooled, event_times = replace(self, timeline=timeline), timeline.times[timeline.is_event]
         if all(own.is_event.sum() == len(event_times) for own in timelines):
             return pooled
         return pooled.with_members(tuple(with_risks(tree, event_times) for tree in self.trees))
