@@ -13,6 +13,7 @@ from fastforest._learners.ensemble.state import (
     FOREIGN,
     TREE_PARAMETERS,
     EnsembleState,
+    ForeignMembers,
     count_members,
     tree_classes,
 )
@@ -65,6 +66,7 @@ class AdaBoostState(EnsembleState):
     """The state of AdaBoost."""
 
     rounds: AdaBoostRounds
+    foreign: ForeignMembers | None = None
 
     parts = (*FittedState.parts, FOREIGN, ROUNDS, TREE_PARAMETERS)
     member_parts = (ROUNDS,)

@@ -16,7 +16,7 @@ from fastforest._engine.predict.predictor import Ensemble
 from fastforest._engine.tree import Tree
 from fastforest._input.limits import MAX_ROWS
 from fastforest._input.targets.labels import Labels
-from fastforest._input.targets.weights import count_units
+from fastforest._input.targets.weights import Groups, count_units
 from fastforest._learners.bagged.out_of_bag import OutOfBag
 from fastforest._learners.bagged.sampling import Batch, Fingerprints, Sampling
 from fastforest._learners.cart.estimators import CartTree
@@ -80,6 +80,11 @@ def _write_batch(batch: Batch, last: Bags, writer: Writer) -> dict[str, Any]:
     bags, eligible, columns = batch.bags, batch.eligible, batch.columns
     n_eligible, n_units = count_units(bags.groups, batch.n_rows, eligible)
     writer.claim(max(batch.n_rows, count_drawn_rows(bags, n_eligible, n_units, eligible)))
+    mask = None
+    if eligible is not None:
+        # As a mask, the rows take a bit each, and cannot be out of order or out of range.
+        mask = np.zeros(batch.n_rows, bool)
+        mask[eligible] = True
     fields = {
         "n_trees": batch.stop - batch.start,
         "n_rows": batch.n_rows,
@@ -89,8 +94,7 @@ def _write_batch(batch: Batch, last: Bags, writer: Writer) -> dict[str, Any]:
         "n_column_draws": columns.n_draws,
         "replace_columns": bool(columns.replace) if columns.n_draws else None,
         "of_sample": batch.of_sample or None,
-        # As a mask, the rows take a bit each, and cannot be out of order or out of range.
-        "eligible": None if eligible is None else np.bincount(eligible, minlength=batch.n_rows) > 0,
+        "eligible": mask,
         **_shared_field("groups", bags.groups, last.groups),
         "steered": batch.steered or None,
         **_weight_fields(bags.weights, last.weights),
@@ -176,11 +180,9 @@ def _read_shared(record: Record, name: str, dtype: type, length: int, last: NDAr
 
 def _read_strata(record: Record, last: Bags, n_eligible: int, classes: Sequence[Labels]) -> Strata:
     require(len(classes) == 1, "a bag is drawn by class, but there is no one output of classes")
-    n_classes = len(classes[0])
+    n_classes, last_codes = len(classes[0]), last.strata.codes if last.strata else None
     with record.record("strata") as fields:
-        codes = _read_shared(
-            fields, "codes", np.uint16, n_eligible, last.strata.codes if last.strata else None
-        )
+        codes = _read_shared(fields, "codes", np.uint16, n_eligible, last_codes)
         require(codes is not None, "'strata' lacks 'codes'")
         quotas = fields.array("quotas", np.uint32, n_classes)
         sizes = np.bincount(codes, minlength=n_classes)
@@ -208,7 +210,9 @@ def _read_fingerprints(record: Record) -> Fingerprints | None:
         return Fingerprints(*(fields.integer(name, 0, 2**64 - 1) for name in Fingerprints._fields))
 
 
-def _read_groups(record: Record, last: Bags, n_rows: int, eligible: NDArray[np.uint32] | None) -> Any:
+def _read_groups(
+    record: Record, last: Bags, n_rows: int, eligible: NDArray[np.uint32] | None
+) -> Groups | None:
     if (groups := _read_shared(record, "groups", np.uint32, n_rows, last.groups)) is None:
         return None
     # No number may be skipped, or come before its turn.

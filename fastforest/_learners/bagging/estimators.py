@@ -71,6 +71,7 @@ class BaggingState(BaggedState):
 
     # The class of the trees. None if the members are other estimators.
     grown_as: type[BaseTree] | None = None
+    foreign: ForeignMembers | None = None
 
     parts = (*FittedState.parts, *BAGGED_PARTS, TREE_CLASS, FOREIGN, TREE_PARAMETERS)
     member_parts = BAGGED_PARTS
@@ -79,6 +80,12 @@ class BaggingState(BaggedState):
     def tree_class(self) -> type[BaseTree]:
         """The class as which each tree is shown."""
         return self.grown_as or super().tree_class
+
+    def with_members(self, members: tuple[Any, ...]) -> Self:
+        """Return the state with these trees or, if it is of other estimators, with these."""
+        if self.foreign:
+            return replace(self, foreign=ForeignMembers(members, self.foreign.width))
+        return super().with_members(members)
 
     def check(self) -> None:
         """Refuse a tree that is not of its class, or tests a column that it did not draw."""

@@ -85,11 +85,14 @@ class EnsembleState(FittedState):
 
     # One entry, and another for each warm start that changed the trees' parameters.
     tree_parameters: tuple[TreeParameters, ...] = ()
-    # The members, if they are not our trees.
-    foreign: ForeignMembers | None = None
 
     # For an ensemble of any `estimator`: the parts that it has whether or not its members are trees.
     member_parts: ClassVar[tuple[Part, ...]] = ()
+
+    @property
+    def foreign(self) -> ForeignMembers | None:
+        """The members, if they are not our trees. An ensemble of any `estimator` makes this a field."""
+        return None
 
     @property
     def members(self) -> tuple[Any, ...]:
@@ -107,9 +110,7 @@ class EnsembleState(FittedState):
         return tree_classes(self.classes)["cart"]
 
     def with_members(self, members: tuple[Any, ...]) -> Self:
-        """Return the state with these trees or, if it is of other estimators, with these."""
-        if self.foreign:
-            return replace(self, foreign=ForeignMembers(members, self.foreign.width))
+        """Return the state with these members."""
         return replace(self, ensemble=Ensemble(members))
 
     @classmethod
