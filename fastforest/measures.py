@@ -5,8 +5,7 @@ known, a gain is then multiplied by those rows' share of the weight, and the spl
 missing rows as one more branch.
 """
 
-from collections.abc import Callable, Mapping, Sequence
-from numbers import Real
+from collections.abc import Callable, Iterator, Mapping, Sequence, ValuesView
 from operator import attrgetter
 from typing import Any
 
@@ -65,7 +64,7 @@ _MEASURES: dict[str, tuple[str, Callable[[SplitStats], float], bool]] = {
     "conditional_entropy": ("entropy", attrgetter("after"), False),
     "weighted_gini": ("gini", attrgetter("after"), False),
 }
-_USE_COUNTS = "It takes a label for each row. For each class's count or share, write counts=[...]."
+_USE_COUNTS = "Pass a label for each row, or each class's count or share as counts=[...]."
 _COLUMN = "array-like of shape (n_rows,)"
 _documented = documented_with(
     {
@@ -377,21 +376,23 @@ def _class_weights(y: ArrayLike | None, sample_weight: ArrayLike | None, counts:
     if (y is None) == (counts is None) or (y is None and sample_weight is not None):
         raise TypeError("Give either y, the rows' labels, with any sample_weight, or counts alone.")
     if y is None:
-        weights = _read_floats(list(counts.values()) if isinstance(counts, Mapping) else counts, "counts")
+        counts = counts.values() if isinstance(counts, Mapping) else counts
+        weights = _read_floats(
+            list(counts) if isinstance(counts, ValuesView | Iterator) else counts, "counts"
+        )
         if weights.ndim != 1 or not (weights.any() and weights.min() >= 0 and weights.max() < np.inf):
             raise ValueError("counts must list a number for each class: none negative, and not all zero.")
         return weights / weights.max()
-    if isinstance(y, Mapping | Real):
-        raise ValueError(f"y is of type {type(y).__name__}. {_USE_COUNTS}")
     target, _, classes = _read_classes(y, sample_weight, _count_rows(y, "y"))
     if sample_weight is None and len(target.values) > 1 and cells.is_number_type(type(classes[0])):
         labels = _read_floats(classes, "y")[target.values[:, 0].astype(np.intp)]
         # Shares may have been rounded, as in 0.33, 0.33, 0.33.
         if labels.min() >= 0 and labels.max() < 1 and abs(labels.sum() - 1) <= 0.05:
             raise ValueError(f"y looks like the classes' shares. {_USE_COUNTS}")
-        # Classes are usually numbered from 0 or 1, so distinct numbers that skip some are likelier counts.
-        if labels.min() >= 0 and len(classes) == len(labels) < labels.max() and not (labels % 1).any():
-            warn(f"y is read as {len(labels)} rows, each of another class. {_USE_COUNTS}")
+        # Classes are usually numbered from 0 or 1, so a few rows with higher numbers are likelier counts.
+        is_few = len(labels) <= max(len(classes), 3)
+        if is_few and labels.min() >= 0 and labels.max() > len(labels) and not (labels % 1).any():
+            warn(f"y is read as the labels of {len(labels)} rows, but looks like counts. {_USE_COUNTS}")
     return group_sums(target.values[:, 0], target.weights, len(classes))
 
 
@@ -446,7 +447,7 @@ def _count_rows(values: Any, name: str) -> int:
     if unordered or not hasattr(values, "__len__") or getattr(values, "ndim", 1) == 0:
         raise ValueError(
             f"{name} must hold a value for each row, but is of type {type(values).__name__}. "
-            "Pass a list, an array or a series."
+            "Pass a list, an array or a series. entropy and gini also take counts=."
         )
     length = values.shape[0] if hasattr(values, "shape") else len(values)
     if not length:

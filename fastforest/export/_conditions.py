@@ -192,8 +192,9 @@ class ConditionFormatter:
     def _around_name(self, branch: Branch, above: Path) -> tuple[str, str]:
         feature, column = branch.feature, self.decoded.schema.column(branch.feature)
         reached = extended(above, branch)[feature]
+        # Where missing values are a level of their own, they are listed as one.
         unlisted = "unseen" if column.missing_is_level else "missing"
-        suffix = f" or {unlisted}" if reached.missing and feature in self.with_gaps else ""
+        suffix = OR_MISSING * (reached.missing and feature in self.with_gaps and not column.missing_is_level)
         if reached.missing and reached.codes:
             excluded = extended(above, replace(branch, missing=False))[feature]
             if self._lists_exclusions(reached, excluded, column):

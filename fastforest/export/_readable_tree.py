@@ -108,6 +108,8 @@ class ReadableTree(ConditionFormatter):
         # ID3 and C4.5 have no criterion to choose.
         criterion = getattr(model, "criterion", "entropy")
         self.impurity_name = criterion if self.classes or _has_impurity(model, decoded) else None
+        if not self.classes and not decoded.impurities.any():
+            self.with_gaps.clear()  # An isolation tree marks every node as having met a missing value.
 
     def shares(self, node: int) -> list[NDArray[np.float64]]:
         """Return a classifier's class shares."""

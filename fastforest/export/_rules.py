@@ -14,6 +14,7 @@ from fastforest._input.schema import Schema, TableLike
 from fastforest._input.targets.labels import label_list
 from fastforest._measures import read_column
 from fastforest.export._conditions import (
+    OR_MISSING,
     one_or_list,
     one_or_tuple,
     passes_no_number,
@@ -218,5 +219,5 @@ def _rule(tree: ReadableTree, node: int, conditions: tuple[Condition, ...]) -> R
 def _premise(conditions: tuple[Condition, ...]) -> str:
     texts = [condition.text for condition in conditions]
     if len(texts) > 1:
-        texts = [f"({text})" if text.endswith((" or missing", " or unseen")) else text for text in texts]
+        texts = [f"({text})" if text.endswith(OR_MISSING) else text for text in texts]
     return f"if {' and '.join(texts)} then" if texts else "always"

@@ -19,6 +19,7 @@ from fastforest import (
     HistGradientBoostingClassifier,
     HistGradientBoostingRegressor,
     ID3Classifier,
+    IsolationForest,
     RandomForestClassifier,
     RandomForestRegressor,
     RandomSurvivalForest,
@@ -115,6 +116,12 @@ def test_a_table_with_no_gaps_has_no_word_of_missing_values(model, export):
     for rows, has_gaps in (X.notna().all(axis=1), False), (slice(None), True):
         tree = np.ravel(getattr(model.fit(X[rows], y[rows]), "estimators_", model))[0]
         assert ("missing" in str(export(tree))) == has_gaps
+
+
+def test_an_isolation_tree_of_a_table_with_no_gaps_has_no_word_of_them():
+    tree = IsolationForest(n_estimators=1, random_state=0).fit(np.arange(20).reshape(10, 2))[0]
+    assert "<=" in export_text(tree)
+    assert "missing" not in export_text(tree)
 
 
 def test_only_the_column_that_had_gaps_mentions_them():

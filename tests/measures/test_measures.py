@@ -58,6 +58,7 @@ def test_the_shapes_example():
         [Fraction(9, 14), Fraction(5, 14)],
         [1.62e308, 0.9e308],
         Counter(weather()[1]),
+        Counter(weather()[1]).values(),
         weather()[1].value_counts(),
     ],
 )
@@ -79,9 +80,9 @@ def test_counts_and_shares_are_not_silently_taken_for_labels(measure):
     ):
         with pytest.raises(ValueError, match="counts="):
             measure(shares)
-    for counts in [9, 5], [4, 0], weather()[1].value_counts():
-        with pytest.warns(UserWarning, match="each of another class.*counts="):
-            assert measure(counts) == measure(["a", "b"])
+    for counts in [9, 5], [4, 0], [7, 7], weather()[1].value_counts():
+        with pytest.warns(UserWarning, match="looks like counts.*counts="):
+            assert measure(counts) == measure(list(map(str, counts)))
     for arguments in {}, {"y": ["a"], "counts": [1]}, {"sample_weight": [1], "counts": [1]}:
         with pytest.raises(TypeError, match="either y"):
             measure(**arguments)
