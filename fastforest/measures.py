@@ -5,7 +5,7 @@ known, a gain is then multiplied by those rows' share of the weight, and the spl
 missing rows as one more branch.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence, ValuesView
+from collections.abc import Callable, Iterator, Mapping, ValuesView
 from operator import attrgetter
 from typing import Any
 
@@ -19,9 +19,7 @@ from fastforest._engine.python_threads import map_in_threads
 from fastforest._estimator.docs import documented_with
 from fastforest._estimator.threads import resolve_threads
 from fastforest._input import cells
-from fastforest._input.columns.encoding import encode_series
-from fastforest._input.columns.learning import as_levels, learn_column
-from fastforest._input.containers.table import Table
+from fastforest._input.columns.column import Column
 from fastforest._input.messages import warn
 from fastforest._input.schema import Schema, TableLike
 from fastforest._input.targets.labels import Labels, encode_labels
@@ -29,7 +27,6 @@ from fastforest._input.targets.outputs import split_outputs
 from fastforest._input.targets.weights import eligible_rows, read_weights
 from fastforest._measures import (
     NO_BRANCH,
-    Branches,
     FeatureScore,
     SplitStats,
     best_threshold,
@@ -163,7 +160,7 @@ def conditional_entropy(x: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | N
     >>> round(conditional_entropy(["a", "a", "b", "b"], ["yes", "yes", "yes", "no"]), 4)
     0.5
     """
-    return _score("conditional_entropy", x, y, sample_weight)
+    return _split(x, y, sample_weight, "entropy").after
 
 
 @_documented
@@ -184,7 +181,7 @@ def information_gain(x: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None
     >>> round(information_gain(["a", "a", "b", "b"], ["yes", "yes", "yes", "no"]), 4)
     0.3113
     """
-    return _score("information_gain", x, y, sample_weight)
+    return _split(x, y, sample_weight, "entropy").gain
 
 
 @_documented
@@ -205,9 +202,7 @@ def split_information(x: ArrayLike, sample_weight: ArrayLike | None = None) -> f
     >>> split_information(["a", "a", "b", None])
     1.5
     """
-    branches, n_levels = _read_nominal(x)
-    weights = _read_relative_weights(sample_weight, len(branches))
-    return impurity_of_counts(group_sums(branches - NO_BRANCH, weights, n_levels + 1), "entropy")
+    return _split(x, np.zeros(_count_rows(x, "x")), sample_weight, "entropy").split_information
 
 
 @_documented
@@ -228,7 +223,7 @@ def gain_ratio(x: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = Non
     >>> round(gain_ratio(["a", "a", "b", "b"], ["yes", "yes", "yes", "no"]), 4)
     0.3113
     """
-    return _score("gain_ratio", x, y, sample_weight)
+    return _split(x, y, sample_weight, "entropy").gain_ratio()
 
 
 @_documented
@@ -249,7 +244,7 @@ def weighted_gini(x: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = 
     >>> round(weighted_gini(["a", "a", "b", "b"], ["yes", "yes", "yes", "no"]), 4)
     0.25
     """
-    return _score("weighted_gini", x, y, sample_weight)
+    return _split(x, y, sample_weight, "gini").after
 
 
 @_documented
@@ -270,7 +265,7 @@ def gini_reduction(x: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None =
     >>> round(gini_reduction(["a", "a", "b", "b"], ["yes", "yes", "yes", "no"]), 4)
     0.125
     """
-    return _score("gini_reduction", x, y, sample_weight)
+    return _split(x, y, sample_weight, "gini").gain
 
 
 @_documented
@@ -318,18 +313,10 @@ def rank_features(
     schema, values = Schema.learn(X, categorical_features, takes_views=False)
     target, rows, _ = _read_classes(y, sample_weight, values.shape[0], allow_fractions=False)
     values, (criterion, read, higher_is_better) = by_columns(values), _MEASURES[name]
-    features: Sequence[str | int] = schema.names or range(schema.n_columns)
 
     def score(at: int) -> FeatureScore:
-        column, numbers, threshold = schema.column(at), read_column(values, at, rows), None
-        if column.kind in ("nominal", "boolean"):
-            branches, n_branches = _branches(numbers, numbers), max(len(column.keys), 2)
-        else:
-            threshold = best_threshold(numbers, target, criterion)
-            is_above = numbers > (np.inf if threshold is None else threshold)
-            branches, n_branches = _branches(numbers, is_above), 2
-        found = read(SplitStats(target, branches, n_branches, criterion))
-        return FeatureScore(features[at], found, None if threshold is None else column.value_at(threshold))
+        split, threshold = _best_split(schema.column(at), read_column(values, at, rows), target, criterion)
+        return FeatureScore(schema.names[at] if schema.names else at, read(split), threshold)
 
     # Searching a long column takes most of the time, and releases the GIL.
     n_threads = resolve_threads(None) if len(target.values) >= _THREADED_ROWS else 1
@@ -377,9 +364,8 @@ def _class_weights(y: ArrayLike | None, sample_weight: ArrayLike | None, counts:
         raise TypeError("Give either y, the rows' labels, with any sample_weight, or counts alone.")
     if y is None:
         counts = counts.values() if isinstance(counts, Mapping) else counts
-        weights = _read_floats(
-            list(counts) if isinstance(counts, ValuesView | Iterator) else counts, "counts"
-        )
+        counts = list(counts) if isinstance(counts, ValuesView | Iterator) else counts
+        weights = _read_floats(counts, "counts")
         if weights.ndim != 1 or not (weights.any() and weights.min() >= 0 and weights.max() < np.inf):
             raise ValueError("counts must list a number for each class: none negative, and not all zero.")
         return weights / weights.max()
@@ -396,30 +382,27 @@ def _class_weights(y: ArrayLike | None, sample_weight: ArrayLike | None, counts:
     return group_sums(target.values[:, 0], target.weights, len(classes))
 
 
-def _score(name: str, x: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None) -> float:
-    branches, n_levels = _read_nominal(x)
-    if (n_labels := _count_rows(y, "y")) != len(branches):
-        raise ValueError(f"x has {len(branches)} rows but y has {n_labels}. Give one label for each row.")
-    target, rows, _ = _read_classes(y, sample_weight, len(branches))
-    criterion, read, _ = _MEASURES[name]
-    return read(SplitStats(target, branches if rows is None else branches[rows], n_levels, criterion))
+def _split(x: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None, criterion: str) -> SplitStats:
+    """Measure the split that has a branch for each value of one column, whatever its type."""
+    if (n_rows := _count_rows(x, "x")) != (n_labels := _count_rows(y, "y")):
+        raise ValueError(f"x has {n_rows} rows but y has {n_labels}. Give one label for each row.")
+    schema, values = Schema.learn(_as_table(x), [0], takes_views=False)
+    if schema.n_columns != 1:
+        raise ValueError(f"x must be one column, but has {schema.n_columns}. Use rank_features for a table.")
+    target, rows, _ = _read_classes(y, sample_weight, n_rows)
+    return _best_split(schema.column(0), read_column(values, 0, rows), target, criterion)[0]
 
 
-def _branches(column: Floats, codes: NDArray[Any]) -> Branches:
-    """Return each row's branch: its code, or `NO_BRANCH` where the column is missing."""
-    return np.where(np.isnan(column), NO_BRANCH, codes).astype(np.intp, copy=False)
-
-
-def _read_nominal(x: ArrayLike) -> tuple[Branches, int]:
-    """Return the level of each value of one column, whatever its type, and the number of levels."""
-    table = Table(_as_table(x))
-    if table.n_columns != 1:
-        raise ValueError(f"x must be one column, but has {table.n_columns}. Use rank_features for a table.")
-    series = as_levels(table.read(0, "x"), "x")
-    column, codes = learn_column(series, "x", nominal=True), np.full(table.n_rows, np.nan)
-    if column.keys:
-        encode_series(column, series, codes, "x")
-    return _branches(codes, codes), max(len(column.keys), 1)
+def _best_split(column: Column, numbers: Floats, target: Target, criterion: str) -> tuple[SplitStats, Any]:
+    """Return a column's split by levels or at its best threshold, and that threshold or None."""
+    codes, n_branches, threshold = numbers, max(len(column.keys), 2), None
+    if column.kind not in ("nominal", "boolean"):
+        threshold = best_threshold(numbers, target, criterion)
+        codes, n_branches = np.where(numbers > (np.inf if threshold is None else threshold), 1.0, 0.0), 2
+    split = SplitStats(
+        target, np.where(np.isnan(numbers), NO_BRANCH, codes).astype(np.intp), n_branches, criterion
+    )
+    return split, None if threshold is None else column.value_at(threshold)
 
 
 def _read_classes(
@@ -430,15 +413,10 @@ def _read_classes(
     if len(outputs) != 1:
         raise ValueError(f"y must be one column of labels, but has {len(outputs)}. Measure each in turn.")
     classes, codes = encode_labels(outputs[0], allow_fractions)
-    weights = _read_relative_weights(sample_weight, n_rows)
+    if (weights := read_weights(sample_weight, n_rows)) is not None:
+        weights = np.ldexp(weights, -np.frexp(weights.max())[1])  # At most 1, so that no sum overflows.
     target, rows = Target(codes.reshape(-1, 1), (len(classes),), weights), eligible_rows(weights)
     return target if rows is None else target.take(rows), rows, classes
-
-
-def _read_relative_weights(sample_weight: ArrayLike | None, n_rows: int) -> Floats | None:
-    """Return weights scaled by a power of two to at most 1, so that no sum of them overflows."""
-    weights = read_weights(sample_weight, n_rows)
-    return None if weights is None else np.ldexp(weights, -np.frexp(weights.max())[1])
 
 
 def _count_rows(values: Any, name: str) -> int:
@@ -469,7 +447,6 @@ def _read_probabilities(values: ArrayLike, name: str) -> Floats:
 
 
 def _as_table(x: Any) -> Any:
-    _count_rows(x, "x")
     pd, pa = get_pandas(), get_pyarrow()
     if pd is not None and isinstance(x, pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
         return pd.Series(x, copy=False).to_frame("x")

@@ -162,16 +162,14 @@ class ConditionFormatter:
         self.with_gaps = set(decoded.features[met_missing(decoded.tree)].tolist())
         # A sentence that says it instead, for a tree in which a missing value takes no one branch.
         self.missing_note = MISSING_NOTES[decoded.missing_rule] if self.with_gaps else ""
-        if feature_names is not None:
-            feature_names = (
-                [feature_names] if isinstance(feature_names, str) else list(map(str, feature_names))
+        names = [feature_names] if isinstance(feature_names, str) else feature_names
+        names = decoded.schema.column_names() if names is None else list(map(str, names))
+        if len(names) != decoded.schema.n_columns:
+            raise ValueError(
+                f"feature_names has {len(names)} names, but the tree was fitted on "
+                f"{decoded.schema.n_columns} columns. Give one name for each."
             )
-            if len(feature_names) != decoded.schema.n_columns:
-                raise ValueError(
-                    f"feature_names has {len(feature_names)} names, but the tree was fitted on "
-                    f"{decoded.schema.n_columns} columns. Give one name for each."
-                )
-        self.feature_names = decoded.schema.feature_names(feature_names)
+        self.feature_names = decoded.schema.feature_names(names)
 
     def name(self, feature: int) -> str:
         """Return the name of a column or a view, on one line."""
@@ -190,40 +188,26 @@ class ConditionFormatter:
         return self._around_name(branch, above)[1]
 
     def _around_name(self, branch: Branch, above: Path) -> tuple[str, str]:
-        feature, column = branch.feature, self.decoded.schema.column(branch.feature)
-        reached = extended(above, branch)[feature]
+        column, reached = self.decoded.schema.column(branch.feature), extended(above, branch)[branch.feature]
         # Where missing values are a level of their own, they are listed as one.
-        unlisted = "unseen" if column.missing_is_level else "missing"
-        suffix = OR_MISSING * (reached.missing and feature in self.with_gaps and not column.missing_is_level)
-        if reached.missing and reached.codes:
-            excluded = extended(above, replace(branch, missing=False))[feature]
-            if self._lists_exclusions(reached, excluded, column):
-                return "", self._listed(
-                    column, passing_codes(excluded, column) or [], "!=", "not in"
-                ) + suffix
-        codes, is_listed = (
-            passing_codes(reached, column),
-            branch.codes is not None or column.kind == "boolean",
-        )
-        if passes_no_number(reached) or (is_listed and not codes):
-            return "", f"is {unlisted}" if reached.missing else "in {}"
-        passes_all = len(codes or ()) == _count_levels(column) and self.decoded.missing_rule == "branch"
-        if passes_all if is_listed else (branch.lower, branch.upper) == (None, math.inf):
-            return "", "is anything" if reached.missing else f"is not {unlisted}"
-        if codes and (is_listed or len(codes) == 1):
-            return "", self._listed(column, codes, "=", "in") + suffix
-        before, after = self._bounds(branch)
-        return before, after + suffix
-
-    def _bounds(self, branch: Branch) -> tuple[str, str]:
+        says_missing = reached.missing and branch.feature in self.with_gaps and not column.missing_is_level
+        suffix = OR_MISSING if says_missing else ""
+        if branch.codes is not None or column.kind == "boolean":
+            return "", self._levels(branch, above, column, suffix)
+        if passes_no_number(reached):
+            return "", "is missing" if reached.missing else "in {}"
+        if len(codes := passing_codes(reached, column) or ()) == 1:  # It is an ordered category.
+            return "", f"= {level_text(column, min(codes))}{suffix}"
         before, upper = "", math.inf if branch.upper is None else branch.upper
         if branch.lower is not None:
             text, is_below = self._bound(branch.feature, branch.lower)
             if upper == math.inf:
-                return "", f"{'>' if is_below else '>='} {text}"
+                return "", f"{'>' if is_below else '>='} {text}{suffix}"
             before = f"{text} {'<' if is_below else '<='} "
+        elif upper == math.inf:
+            return "", "is anything" if reached.missing else "is not missing"
         text, is_below = self._bound(branch.feature, upper)
-        return before, f"{'<=' if is_below else '<'} {text}"
+        return before, f"{'<=' if is_below else '<'} {text}{suffix}"
 
     def _bound(self, feature: int, threshold: float) -> tuple[str, bool]:
         column = self.decoded.schema.column(feature)
@@ -236,11 +220,23 @@ class ConditionFormatter:
         others = [other for other in known[max(place - 1, 0) : place + 2].tolist() if other != threshold]
         return threshold_text(threshold, self.decimals, others)
 
-    def _lists_exclusions(self, reached: Branch, excluded: Branch, column: Column) -> bool:
-        """Return whether to list the excluded levels: they are fewer, or a model file may drop the rest."""
-        n_passing = _count_levels(column) - len(reached.codes or ())
-        unused = self._unused_levels.get(reached.feature, frozenset())
-        return len(excluded.codes or ()) < n_passing or not unused <= (reached.codes or frozenset())
+    def _levels(self, branch: Branch, above: Path, column: Column, suffix: str) -> str:
+        reached, n_levels = extended(above, branch)[branch.feature], _count_levels(column)
+        if reached.missing and reached.codes:
+            # The excluded levels are listed if they are fewer, or if a model file may drop some of the rest.
+            excluded = passing_codes(extended(above, replace(branch, missing=False))[branch.feature], column)
+            are_kept = self._unused_levels.get(branch.feature, frozenset()) <= reached.codes
+            if excluded and (len(excluded) < n_levels - len(reached.codes) or not are_kept):
+                return self._listed(column, excluded, "!=", "not in") + suffix
+        codes, unlisted = (
+            passing_codes(reached, column) or (),
+            "unseen" if column.missing_is_level else "missing",
+        )
+        if reached.missing and not codes:
+            return f"is {unlisted}"
+        if len(codes) == n_levels and self.decoded.missing_rule == "branch":
+            return "is anything" if reached.missing else f"is not {unlisted}"
+        return self._listed(column, codes, "=", "in") + suffix
 
     @cached_property
     def _unused_levels(self) -> dict[int, frozenset[int]]:
