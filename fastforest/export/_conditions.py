@@ -193,7 +193,7 @@ class ConditionFormatter:
         says_missing = reached.missing and branch.feature in self.with_gaps and not column.missing_is_level
         suffix = OR_MISSING if says_missing else ""
         if branch.codes is not None or column.kind == "boolean":
-            return "", self._levels(branch, above, column, suffix)
+            return "", self._levels(branch, above, reached, suffix)
         if passes_no_number(reached):
             return "", "is missing" if reached.missing else "in {}"
         if len(codes := passing_codes(reached, column) or ()) == 1:  # It is an ordered category.
@@ -220,18 +220,16 @@ class ConditionFormatter:
         others = [other for other in known[max(place - 1, 0) : place + 2].tolist() if other != threshold]
         return threshold_text(threshold, self.decimals, others)
 
-    def _levels(self, branch: Branch, above: Path, column: Column, suffix: str) -> str:
-        reached, n_levels = extended(above, branch)[branch.feature], _count_levels(column)
+    def _levels(self, branch: Branch, above: Path, reached: Branch, suffix: str) -> str:
+        column = self.decoded.schema.column(branch.feature)
+        n_levels, unlisted = _count_levels(column), "unseen" if column.missing_is_level else "missing"
         if reached.missing and reached.codes:
             # The excluded levels are listed if they are fewer, or if a model file may drop some of the rest.
             excluded = passing_codes(extended(above, replace(branch, missing=False))[branch.feature], column)
             are_kept = self._unused_levels.get(branch.feature, frozenset()) <= reached.codes
             if excluded and (len(excluded) < n_levels - len(reached.codes) or not are_kept):
                 return self._listed(column, excluded, "!=", "not in") + suffix
-        codes, unlisted = (
-            passing_codes(reached, column) or (),
-            "unseen" if column.missing_is_level else "missing",
-        )
+        codes = passing_codes(reached, column) or ()
         if reached.missing and not codes:
             return f"is {unlisted}"
         if len(codes) == n_levels and self.decoded.missing_rule == "branch":
