@@ -17,7 +17,7 @@ from sklearn.metrics import log_loss, root_mean_squared_error
 from sklearn.model_selection import train_test_split
 
 import fastforest
-from fastforest.export import export_text
+from fastforest.export import export_rules
 
 # Each time that is compared is the median of this many runs.
 REPEATS = 3
@@ -123,11 +123,10 @@ def print_row(label, cells):
 
 def show_messy_table(table):
     print("A messy table goes in as it is. Which of these made-up customers will leave?\n")
-    tree = fastforest.DecisionTreeClassifier(max_leaf_nodes=7, class_weight="balanced")
-    tree.fit(table.train.raw, table.train.y)
+    tree = fastforest.DecisionTreeClassifier(max_leaf_nodes=6).fit(table.train.raw, table.train.y)
     for row in zip(*([name, *table.train.raw[name][:8]] for name in tree.feature_names_in_), strict=True):
         print("".join(f"{cell!s:>12}" for cell in row))
-    print(f"\nA small tree, with no encoder or imputer:\n\n{export_text(tree)}")
+    print(f"\nThe rules of a small tree, fitted with no encoder or imputer:\n\n{export_rules(tree)}\n")
 
 
 def show_speed(title, make_models, tables):

@@ -26,7 +26,7 @@ def customers(n_rows=5000):
         "customer": [f"C{number:05}" for number in range(n_rows)],
         "contract": contract,
         "bill": np.where(rng.random(n_rows) < 0.03, "?", [f"${amount:.2f}" for amount in bill]),
-        "joined": (np.datetime64("2025-01-01") - days_as_customer).astype(str),
+        "joined": (np.datetime64("2025-01-01") - days_as_customer.astype("timedelta64[D]")).astype(str),
         "calls": np.where(rng.random(n_rows) < 0.1, None, calls),
         "city": rng.choice(np.array(["Lima", "Lyon", "Oslo", "Perth", "Pune", None]), n_rows),
         "churned": np.where(rng.logistic(size=n_rows) < log_odds, "yes", "no"),

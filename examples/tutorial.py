@@ -61,7 +61,7 @@ def information_gain():
     """2. Information gain, and ID3"""
     X, y = read(SHAPES)
     print(
-        "Circles are all +, and the triangle is -. Only the squares, half of the objects, still take a bit."
+        "Circles are all +, and the triangle is -. The squares, half of the objects, have 1 bit of entropy."
     )
     print(f"conditional entropy given shape: {measures.conditional_entropy(X['shape'], y):.4f}")
     print("A column's gain is the entropy that it removes.")
@@ -73,7 +73,8 @@ def information_gain():
 def gain_ratio():
     """3. Gain ratio, and C4.5"""
     X, y = read(SHAPES)
-    print(f"Gain flatters many values: an id gains all {measures.information_gain(range(8), y):.4f} bits.")
+    print("Information gain favours a column with many distinct values, such as a row id.")
+    print(f"information gain of an id: {measures.information_gain(range(8), y):.4f}")
     print("C4.5 divides the gain by the split information, which is the entropy of the column itself.")
     for name in X.dtype.names:
         print(f"split information of {name}: {measures.split_information(X[name]):.4f}")
@@ -93,17 +94,16 @@ def whole_tree():
     print(explain_split(tree, X, y, node=tree.tree_.children(0)[-1]))
 
 
-def numbers_and_holes():
+def numbers_and_missing_values():
     """5. Numbers and missing values"""
     X, y = read(WEATHER)
     X["temperature"], X["humidity"], X["outlook"][11] = TEMPERATURES, HUMIDITIES, None
     tree = C45Classifier().fit(X, y)
-    print(
-        "Now temperature and humidity are numbers, and one day's outlook is unknown. Trying many thresholds"
-    )
-    print("finds some gain by luck, so C4.5 charges a numeric test the bits that it takes to name one.\n")
+    print("Now temperature and humidity are numbers, and one day's outlook is unknown.")
+    print("Trying many thresholds finds some gain by luck, so C4.5 subtracts a charge from a numeric test:")
+    print("log2 of the number of thresholds, divided by the number of rows.\n")
     print(explain_split(tree, X, y))
-    print("\nThe unknown day goes down every branch in pieces: 5/13 of it counts as sunny.\n")
+    print("\nThe unknown day is shared among the branches: 5/13 of it counts as sunny.\n")
     print(explain_split(tree, X, y, node=tree.tree_.children(0)[-1]))
 
 
@@ -131,10 +131,8 @@ def forest():
     X, X_test, y, y_test = train_test_split(*load_digits(return_X_y=True), random_state=0)
     tree = DecisionTreeClassifier().fit(X, y)
     model = RandomForestClassifier(oob_score=True, random_state=0).fit(X, y)
-    print(
-        "Copies of one tree would all err together. A forest makes its trees differ: each draws its own rows,"
-    )
-    print("and each node its own columns. That weakens the trees and helps the vote. On handwritten digits:")
+    print("Copies of one tree would make the same mistakes. So a forest gives each tree random rows, and")
+    print("each split random columns. That weakens the trees but helps their vote. On handwritten digits:")
     print(f"accuracy of a single tree: {tree.score(X_test, y_test):.3f}")
     print(f"accuracy of a forest's tree: {np.mean([member.score(X_test, y_test) for member in model]):.3f}")
     print(f"accuracy of the forest: {model.score(X_test, y_test):.3f}")
@@ -148,7 +146,7 @@ if __name__ == "__main__":
         information_gain,
         gain_ratio,
         whole_tree,
-        numbers_and_holes,
+        numbers_and_missing_values,
         gini,
         voting,
         forest,
