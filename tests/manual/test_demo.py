@@ -21,7 +21,8 @@ def test_the_messy_tables_prices_are_read_as_numbers(demo, has_pandas, monkeypat
     demo.show_messy_table(demo.messy_table(3000))
     printed = capsys.readouterr().out
     assert re.search(r"\$\d", printed)
-    assert re.search(r"bill > \d", printed)
+    threshold = float(re.search(r"bill >=? ([\d.]+)", printed)[1])
+    assert threshold == pytest.approx(90, abs=2)  # Where make_tables.py raises the risk.
 
 
 def test_the_demo_runs_with_no_optional_package(demo, monkeypatch, capsys):
