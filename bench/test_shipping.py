@@ -3,7 +3,7 @@
 import onnxruntime
 import pandas as pd
 import pytest
-from tests.runtimes import started
+from support.runtimes import started
 
 from bench.tables import LABEL, parquet_files
 from fastforest import RandomForestClassifier
