@@ -26,7 +26,17 @@ SHORTEST_STEP = 1e-6
 
 @dataclass(frozen=True, eq=False)
 class Contributions:
-    """What `shap_values` returns and describes. The fields are keywords of ``shap.Explanation``."""
+    """What `shap_values` returns. The fields are keywords of ``shap.Explanation``.
+
+    Attributes
+    ----------
+    values : ndarray
+        Each column's contribution to each row's prediction.
+    base_values : ndarray
+        What each row's contributions are added to.
+    feature_names : list of str
+        The training table's columns.
+    """
 
     values: Floats
     base_values: Floats
