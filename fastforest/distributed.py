@@ -4,34 +4,41 @@ import inspect
 from typing import Any, TypeVar
 
 from fastforest._distributed import prediction
-from fastforest._distributed.fitting import Fit, find_client
+from fastforest._distributed.arguments import Argument
+from fastforest._distributed.bagged import BaggedFit
+from fastforest._distributed.boosting import BoostingFit, check_boosting
+from fastforest._distributed.cluster import find_client
+from fastforest._distributed.isolation import fit_isolation
 from fastforest._estimator.base import Estimator, check_model
 from fastforest._estimator.checks import is_integer
+from fastforest._estimator.docs import shorten_signatures
 from fastforest._learners.bagged.base import Bagged
+from fastforest._learners.gradient_boosting.hist import BaseHistBoosting
+from fastforest._learners.isolation.estimators import IsolationForest
 
 __all__ = ["fit", "predict", "predict_proba", "score_samples"]
 
-_Ensemble = TypeVar("_Ensemble", bound=Bagged)
+_Ensemble = TypeVar("_Ensemble", bound=Bagged | BaseHistBoosting | IsolationForest)
 
 
 def fit(
     model: _Ensemble,
     X: Any,
-    y: Any,
+    y: Any = None,
     sample_weight: Any = None,
     *,
     client: Any = None,
     max_rows_per_worker: int | None = None,
     **fit_params: Any,
 ) -> _Ensemble:
-    """Fit a forest, extra trees or bagging, with its members shared out among a cluster's workers.
+    """Fit histogram boosting, a forest, extra trees, bagging or an isolation forest on a Dask cluster.
 
     The model does not depend on the partitions, on the number of workers or on whether some die. If the fit
     fails or is interrupted, a model fitted earlier stays as it was.
 
     Parameters
     ----------
-    model : random forest, extra trees or bagging
+    model : histogram boosting, random forest, extra trees, bagging or IsolationForest
         It is fitted in place. Its `n_jobs` counts among each worker's threads, and None uses them all.
     X : Dask frame or 2-D Dask array, or any table that ``model.fit`` takes
         The training table.
@@ -42,11 +49,13 @@ def fit(
     client : distributed.Client, optional
         The cluster. By default, the current client.
     max_rows_per_worker : int, optional
-        If `X` has no more rows than this, or it is None, every worker gets the whole table, and the model
-        is the one that ``model.fit`` gives, bit for bit. Otherwise each member learns from one of several
-        uniform samples of this many rows, and no worker gets the whole table.
+        The most rows that are gathered in one process: by default 65,536 for boosting, and otherwise all.
+        If `X` has no more, the model is the one that ``model.fit`` gives, bit for bit. If it has, boosting
+        chooses its bins on a sample and learns from every row, and each member of a forest learns from one
+        of several samples of this size. An isolation forest gathers only the rows that its trees draw.
     **fit_params
-        The other arguments of ``model.fit``, such as `groups`. They need the whole table.
+        The other arguments of ``model.fit``. Boosting's `offset` and validation set may be Dask's too.
+        A forest's, such as `groups`, need the whole table.
 
     Returns
     -------
@@ -56,13 +65,13 @@ def fit(
     Raises
     ------
     ValueError
-        If the table must be sampled, but `oob_score` or anything else needs all its rows in one place.
+        If something needs all the rows in one place: a quantile loss, say, or `oob_score` on samples.
     """
     check_model(model)
-    if not isinstance(model, Bagged):
+    if not isinstance(model, Bagged | BaseHistBoosting | IsolationForest):
         raise TypeError(
-            f"Only the members of a forest, extra trees or bagging can be grown apart, and a "
-            f"{type(model).__name__} is none of them. Fit it on one machine; distributed.predict takes it."
+            "distributed.fit takes histogram boosting, forests, extra trees, bagging and isolation forests. "
+            f"A {type(model).__name__} is none of them. Fit it on one machine; distributed.predict takes it."
         )
     if not type(model).fit.__module__.startswith("fastforest."):
         raise TypeError(
@@ -75,10 +84,21 @@ def fit(
         )
     given = {"X": X, "y": y, "sample_weight": sample_weight, **fit_params}
     inspect.signature(model.fit).bind(**given)
-    model._check_fit()
     given = {name: data for name, data in given.items() if name not in fit_params or data is not None}
     max_rows = None if max_rows_per_worker is None else int(max_rows_per_worker)
-    return model._adopt_members(Fit(model, given, find_client(client)).run(max_rows))
+    if isinstance(model, BaseHistBoosting):
+        monitor = given.pop("monitor", None)
+        check_boosting(model, given, monitor)
+    else:
+        model._check_fit()
+    arguments, client = {name: Argument(name, data) for name, data in given.items()}, find_client(client)
+    if isinstance(model, BaseHistBoosting):
+        BoostingFit(model, arguments, client).run(max_rows, monitor)
+    elif isinstance(model, IsolationForest):
+        fit_isolation(model, arguments, client, max_rows)
+    else:
+        model._adopt_members(BaggedFit(model, arguments, client).run(max_rows))
+    return model
 
 
 def predict(model: Estimator, X: Any) -> Any:
@@ -145,3 +165,6 @@ def score_samples(model: Estimator, X: Any) -> Any:
             f"This {type(model).__name__} has no anomaly scores. Use predict, or an IsolationForest."
         )
     return prediction.predict_lazily(model, X, "score_samples")
+
+
+shorten_signatures()

@@ -14,8 +14,8 @@ from dask.distributed import Event, Lock, get_worker
 from numpy.typing import NDArray
 from sklearn.base import is_outlier_detector
 
+from fastforest._distributed.cluster import constant
 from fastforest._distributed.partitions import count_rows, in_whole_rows, is_partitioned, take_rows
-from fastforest._distributed.tasks import constant
 from fastforest._estimator.base import Estimator
 from fastforest._estimator.snapshots import snapshot
 from fastforest._input.containers.indexing import open_table

@@ -1,13 +1,13 @@
 """The first pass over a partitioned table: its partitions' lengths, and one schema and set of classes."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import is_classifier
+from sklearn.base import is_classifier, is_regressor
 
 from fastforest._distributed.partitions import PartitionDigest, count_rows, digest
 from fastforest._distributed.tasks import Job, error_context
@@ -21,13 +21,18 @@ from fastforest._input.messages import Caught, caught_warnings
 from fastforest._input.schema import Schema, TableLike, in_engine_order
 from fastforest._input.series import PLURALS, Series, common_type
 from fastforest._input.targets.labels import Labels, encode_labels
-from fastforest._input.targets.outputs import Output, split_outputs
-from fastforest._input.targets.values import read_labels
+from fastforest._input.targets.outputs import Output, plain_values, split_outputs
+from fastforest._input.targets.values import check_amounts, read_labels
 from fastforest._input.targets.weights import read_weights
+from fastforest._input.text.numbers import choose_numbers
 from fastforest._input.text.parsing import choose_readings
+from fastforest._input.text.reading import Reading
+from fastforest._input.text.shapes import Shapes
 
 # A column of plain text, until all its parts have been seen.
 UNDECIDED = Column("text", "nominal")
+# How a number is read does not depend on which of these digits it has.
+ONES = str.maketrans("23456789", "1" * 8)
 
 
 @dataclass(frozen=True)
@@ -54,6 +59,9 @@ class TableSummary:
     schema: Schema | None = None
     classes: tuple[Labels, ...] = ()
     n_outputs: int = 0
+    # For each output of a numeric target: the rows with each layout of text, and at last how it is read.
+    layouts: tuple[Counter[str], ...] = ()
+    readings: tuple[Reading | None, ...] = ()
     warnings: tuple[Caught, ...] = ()
 
     @property
@@ -66,7 +74,7 @@ def summarize_partition(job: Job, name: str, number: int | None, part: Any) -> T
     """Read and check a partition of the argument called `name`. With no `number`, `part` is all of it."""
     n_rows, earlier = count_rows(part), job.earlier
     found: dict[str, Any] = {}
-    if n_rows:
+    if n_rows and name in ("X", "y", "sample_weight"):
         place = None if number is None else f"partition {number} of {name}"
         with error_context(place), caught_warnings() as caught:
             if name == "X" and job.model._grows_trees:
@@ -77,7 +85,11 @@ def summarize_partition(job: Job, name: str, number: int | None, part: Any) -> T
             elif name != "y":
                 read_weights(part, n_rows, is_partition=True)
             elif not is_classifier(job.model):
-                found["n_outputs"] = job.model._read_target(part, None, n_rows)[0].width
+                outputs = split_outputs(part, n_rows)
+                found["n_outputs"] = len(outputs) if is_regressor(job.model) else 1
+                found["layouts"] = tuple(map(_count_layouts, outputs))
+                if not any(found["layouts"]):  # Text is checked when it is read, by the reading of the whole.
+                    job.model._read_target(part, None, n_rows)
             elif earlier:
                 found["classes"], _ = read_labels(part, n_rows, earlier.classes)
             else:
@@ -91,24 +103,50 @@ def merge_summaries(job: Job, summaries: Sequence[TableSummary]) -> TableSummary
     surveys = [summary.survey for summary in summaries if summary.survey]
     by_output = zip(*(summary.classes for summary in summaries if summary.classes), strict=True)
     outputs = [Output(np.concatenate(classes), "y") for classes in by_output]
+    layouts = zip(*(summary.layouts for summary in summaries if summary.layouts), strict=True)
     return TableSummary(
-        tuple(digest for summary in summaries for digest in summary.digests),
-        merge_surveys(surveys, job.earlier.schema if job.earlier else None) if surveys else None,
-        None,
-        tuple(encode_labels(output, allow_fractions=True)[0] for output in outputs),
-        max(summary.n_outputs for summary in summaries),
+        digests=tuple(digest for summary in summaries for digest in summary.digests),
+        survey=merge_surveys(surveys, job.earlier.schema if job.earlier else None) if surveys else None,
+        classes=tuple(encode_labels(output, allow_fractions=True)[0] for output in outputs),
+        n_outputs=max(summary.n_outputs for summary in summaries),
+        layouts=tuple(_by_layout(sum(own, Counter())) for own in layouts),
         # Every partition tends to give the same warning, with other details.
-        next((summary.warnings for summary in summaries if summary.warnings), ()),
+        warnings=next((summary.warnings for summary in summaries if summary.warnings), ()),
     )
 
 
 def settle_summary(job: Job, summary: TableSummary) -> TableSummary:
-    """Return the summary of all an argument's partitions, with what X's columns are decided."""
-    if summary.survey is None:
-        return summary
+    """Return the summary of all an argument's partitions, with what its columns are decided."""
+    takes_views, without = job.model._takes_views and not job.earlier, getattr(job.model, "_unused_views", ())
     with caught_warnings() as caught:
-        schema = settle_schema(summary.survey, takes_views=job.model._takes_views and not job.earlier)
-    return replace(summary, survey=None, schema=schema, warnings=(*summary.warnings, *caught))
+        schema = settle_schema(summary.survey, takes_views, without) if summary.survey else None
+        readings = tuple(map(_choose_reading, summary.layouts))
+    return replace(
+        summary, survey=None, schema=schema, readings=readings, warnings=(*summary.warnings, *caught)
+    )
+
+
+def _count_layouts(output: Output) -> Counter[str]:
+    column = plain_values(output)
+    cells = column.tolist() if column.dtype.kind in "OUT" else ()
+    return _by_layout(Counter(cell for cell in cells if isinstance(cell, str)))
+
+
+def _by_layout(texts: Counter[str]) -> Counter[str]:
+    """Count the texts that are read alike under the first of them, so that they take little memory."""
+    firsts, counts = dict[str, str](), Counter[str]()
+    for text, n_rows in sorted(texts.items()):
+        counts[firsts.setdefault(text.translate(ONES), text)] += n_rows
+    return counts
+
+
+def _choose_reading(layouts: Counter[str]) -> Reading | None:
+    """Return how a target's text is read, or None if it has no numbers."""
+    if not layouts:
+        return None
+    parsed = choose_numbers(Shapes(list(layouts)), np.fromiter(layouts.values(), np.int64))
+    check_amounts(parsed, "y")
+    return parsed.series.reading if parsed.series.present().any() else None
 
 
 def survey_part(X: TableLike, categorical_features: Any, earlier: Schema | None) -> Survey:
@@ -149,7 +187,7 @@ def merge_surveys(surveys: Sequence[Survey], earlier: Schema | None) -> Survey:
     return Survey(schema, texts, instants)
 
 
-def settle_schema(survey: Survey, *, takes_views: bool) -> Schema:
+def settle_schema(survey: Survey, takes_views: bool, without: Collection[str]) -> Schema:
     """Return the schema of the whole table. It keeps the views of an earlier fit, which must take no more."""
     schema = survey.schema
     if not (survey.texts or survey.instants):
@@ -168,7 +206,7 @@ def settle_schema(survey: Survey, *, takes_views: bool) -> Schema:
             by_column[at] += [Feature(CALENDAR[view.kind], unread, view) for view in views]
     for at, view in enumerate(schema.views, schema.n_columns):
         by_column[view.column].append(Feature(schema.column(at), unread, view))
-    return schema.with_features(in_engine_order(by_column))
+    return schema.with_features(in_engine_order(by_column, without))
 
 
 def _survey_later_part(table: Table, earlier: Schema) -> Survey:

@@ -4,7 +4,6 @@ import pickle
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
 from itertools import chain
 from threading import Lock
 from typing import Any, Generic, TypeVar
@@ -12,17 +11,20 @@ from weakref import WeakKeyDictionary
 
 import cloudpickle
 import numpy as np
-from dask import delayed
+import pandas as pd
 from dask.distributed import get_worker
 from dask.sizeof import sizeof
 from joblib import parallel_config
 from numpy.typing import NDArray
 from sklearn import config_context, get_config
 
-from fastforest._distributed.partitions import PartitionDigest, Samples, digest, join, take_rows
+from fastforest._distributed.partitions import PartitionDigest, count_rows, digest, join
 from fastforest._estimator.snapshots import snapshot
 from fastforest._input.messages import Caught, caught_warnings
-from fastforest._learners.bagged.base import Bagged, FitArguments, FitPlan, GrowMembers
+from fastforest._input.targets.outputs import plain_values, split_outputs
+from fastforest._input.targets.values import read_number_column
+from fastforest._input.text.reading import Reading
+from fastforest._learners.bagged.base import FitArguments, FitPlan, GrowMembers
 from fastforest._learners.bagged.state import BaggedState
 
 Content = TypeVar("Content")
@@ -55,31 +57,34 @@ def _received(frame: bytes, buffers: list[NDArray[np.uint8]]) -> AlignedPayload[
 class Job:
     """A model's parameters, with its seed drawn and its state set apart, and the client's settings."""
 
-    def __init__(self, model: Bagged, seed: int, earlier: BaggedState | None) -> None:
-        self.n_jobs = model.n_jobs
+    def __init__(self, model: Any, seed: int, earlier: Any, readings: Sequence[Reading | None] = ()) -> None:
+        self.n_jobs, self.seed, self.readings = model.n_jobs, seed, readings
         self.model = snapshot(model, _state=None, random_state=seed, n_jobs=1)
         self._earlier = AlignedPayload(earlier)
         self.config = get_config()
 
     @property
-    def earlier(self) -> BaggedState | None:
+    def earlier(self) -> Any:
         """The state that a warm start adds to."""
         return self._earlier.content
 
-    @contextmanager
-    def acquire_threads(self) -> Iterator[Bagged]:
-        """Wait for this worker's threads, and yield the model that uses as many as `n_jobs` allows."""
-        worker = get_worker()
-        n_threads = worker.state.nthreads
+    def count_threads(self) -> int:
+        """Return as many of this worker's threads as `n_jobs` allows."""
+        n_threads = int(get_worker().state.nthreads)
         if self.n_jobs is not None:
             n_threads = min(self.n_jobs, n_threads) if self.n_jobs > 0 else n_threads + 1 + self.n_jobs
+        return max(n_threads, 1)
+
+    @contextmanager
+    def acquire_threads(self) -> Iterator[Any]:
+        """Wait for this worker's threads, and yield the model that uses them."""
         # A worker is a daemon, which cannot start the processes that joblib would choose.
         with (
-            _WORKER_LOCKS.setdefault(worker, Lock()),
+            _WORKER_LOCKS.setdefault(get_worker(), Lock()),
             config_context(**self.config),
             parallel_config("threading"),
         ):
-            yield snapshot(self.model, n_jobs=max(n_threads, 1))
+            yield snapshot(self.model, n_jobs=self.count_threads())
 
 
 class WorkerPlan:
@@ -109,32 +114,31 @@ def error_context(place: str | None) -> Iterator[None]:
         raise
 
 
-def constant(value: Any) -> Any:
-    """Return a value as a task. Unlike scattered data, it can be recomputed when a worker dies."""
-    # Within a function, Dask neither searches it for keys nor hashes it.
-    return delayed(partial(_identity, value), pure=False)()
-
-
-def _identity(value: Any) -> Any:
-    return value
-
-
-def sample_partition(
-    samples: Samples, numbers: range, name: str, start: int, expected: PartitionDigest, part: Any
-) -> list[Any]:
-    """Return what each of some samples takes from the partition whose first row is `start`."""
+def check_unchanged(part: Any, name: str, expected: PartitionDigest) -> None:
+    """Refuse a partition that differs from the one that the first pass saw."""
     if digest(part) != expected:
         raise ValueError(
             f"A partition of {name} changed when it was computed again, so X and y may no longer match. "
             "Fix the seed of any random step, or call persist() on the table before taking X and y from it."
         )
-    return [take_rows(part, rows) for rows in samples.rows(numbers, start, start + expected.n_rows)]
+
+
+def read_amounts(y: Any, readings: Sequence[Reading | None]) -> Any:
+    """Return some rows of a target, with its text read as numbers by the readings of the whole."""
+    if not any(readings):
+        return y
+    columns = [
+        read_number_column(output, reading=reading) if reading else plain_values(output)
+        for output, reading in zip(split_outputs(y, count_rows(y)), readings, strict=True)
+    ]
+    return pd.DataFrame(dict(enumerate(columns))) if columns[1:] else columns[0]
 
 
 def read(job: Job, place: str | None, pieces: Mapping[str, Sequence[Any]]) -> WorkerPlan:
     """Join the pieces of each of `fit`'s arguments, and plan the fit."""
     with job.acquire_threads() as model, error_context(place), caught_warnings() as caught:
         given = FitArguments(**{name: join(own) for name, own in pieces.items()})
+        given.y = read_amounts(given.y, job.readings)
         return WorkerPlan(AlignedPayload(model._plan(given, job.earlier).with_effects()), caught)
 
 

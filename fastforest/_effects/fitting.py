@@ -13,14 +13,16 @@ from fastforest._effects.shrinkage import (
     MixedModel,
     Units,
     fit_means,
+    fit_pilot,
     fit_slopes,
     missing_effect,
-    pilot_residuals,
+    predict_pilot,
     sums,
     target_scores,
 )
 from fastforest._effects.table import Effect, LevelEffects
 from fastforest._engine.data.specs import LevelEffect, Target
+from fastforest._engine.predict.predictor import Ensemble
 from fastforest._engine.tree import UNSEEN
 from fastforest._input.columns.column import MISSING_KEYS, Column
 from fastforest._input.schema import Schema, Values
@@ -111,7 +113,7 @@ def many_level_features(schema: Schema, values: Values, rows: NDArray[Any] | sli
     found = []
     for feature in np.flatnonzero(schema.n_levels > FEW_LEVELS // 2).tolist():
         codes = values[rows, feature]
-        known = codes[~_is_missing(schema.column(feature), codes)].astype(np.intp)
+        known = codes[~is_missing_code(schema.column(feature), codes)].astype(np.intp)
         most = min(max(len(codes) // ROWS_PER_FEW_LEVEL, FEW_LEVELS // 2), FEW_LEVELS)
         if np.count_nonzero(np.bincount(known)) > most:
             found.append(feature)
@@ -136,26 +138,19 @@ def fit_effects(
     rows = slice(None) if target.weights is None or target.weights.all() else np.flatnonzero(target.weights)
     if not (many := sorted({*many, *many_level_features(schema, values, rows)})):
         return LevelEffects(schema)
-    target, weighed = target.take(rows), values[rows]
-    weights = np.ones(len(weighed)) if target.weights is None else target.weights / target.weights.max()
-    weights = np.maximum(weights, 1e-12)
-    scores = target_scores(target, recipe.most_scores)
-    sample = _Sample(
-        np.arange(len(values))[rows],
-        weights / weights.mean(),
-        pilot_residuals(weighed, schema.n_levels, many, scores, weights),
-        [weighed[:, other] for other in range(schema.n_features) if other not in many],
-        None if groups is None else groups[rows],
-    )
+    groups = None if groups is None else groups[rows]
+    places = np.arange(len(values))[rows]
+    sample, _ = fit_residuals(schema, values[rows], target.take(rows), many, recipe.most_scores)
+    sample = sample._replace(rows=places, groups=groups)
     random, described, effects = np.random.default_rng(seed), dict(schema.described), {}
     for feature in many:
-        category = _Category(schema, feature, values[:, feature], sample)
+        category = Category(schema, feature, values[:, feature], sample)
         effects[feature], described[feature] = category.effects(recipe, random)
-    n_variants = len(scores) if recipe.most_scores is None else recipe.n_repeats
+    n_variants = len(sample.residuals) if recipe.most_scores is None else recipe.n_repeats
     return LevelEffects(replace(schema, described=described), effects, n_variants, recipe.most_scores is None)
 
 
-class _Sample(NamedTuple):
+class Residuals(NamedTuple):
     """The rows of positive weight: their places in the table, and all that its categories share of them."""
 
     rows: NDArray[np.intp]
@@ -164,20 +159,33 @@ class _Sample(NamedTuple):
     other_columns: list[Floats]
     groups: NDArray[np.uint32] | None
 
-    def take(self, kept: NDArray[np.intp]) -> "_Sample":
+    def take(self, kept: NDArray[np.intp]) -> "Residuals":
         residuals, columns = ([own[kept] for own in each] for each in (self.residuals, self.other_columns))
         groups = None if self.groups is None else self.groups[kept]
-        return _Sample(self.rows[kept], self.weights[kept], residuals, columns, groups)
+        return Residuals(self.rows[kept], self.weights[kept], residuals, columns, groups)
 
 
-class _Category:
+def fit_residuals(
+    schema: Schema, values: Values, target: Target, many: list[int], most_scores: int | None
+) -> tuple[Residuals, list[Ensemble]]:
+    """Return what a pilot model leaves of some rows of positive weight, and that pilot."""
+    weights = np.ones(len(values)) if target.weights is None else target.weights / target.weights.max()
+    weights = np.maximum(weights, 1e-12)
+    scores = [score - np.average(score, weights=weights) for score in target_scores(target, most_scores)]
+    pilot = fit_pilot(values, schema.n_levels, many, scores, weights)
+    residuals = list(scores - predict_pilot(pilot, values))
+    others = [values[:, other] for other in range(schema.n_features) if other not in many]
+    return Residuals(np.arange(len(values)), weights / weights.mean(), residuals, others, None), pilot
+
+
+class Category:
     """One category of many levels. Its missing values are no level: they have at most one effect."""
 
-    def __init__(self, schema: Schema, feature: int, codes: Floats, sample: _Sample) -> None:
+    def __init__(self, schema: Schema, feature: int, codes: Floats, sample: Residuals) -> None:
         self.feature, self.column, self.sample = feature, schema.column(feature), sample
         # A view's missing values are its column's, which has the effect for them.
         self.fits_missing_effect = not schema.view(feature) and self.column.can_have_missing_level
-        is_missing = _is_missing(self.column, codes)
+        is_missing = is_missing_code(self.column, codes)
         self.codes, self.is_missing = np.where(is_missing, -1, codes).astype(np.intp), is_missing[sample.rows]
         self.known = sample.take(np.flatnonzero(~self.is_missing)) if self.is_missing.any() else sample
         self.units = Units(self.codes[self.known.rows], len(self.column.keys), self.known.groups)
@@ -224,6 +232,6 @@ class _Category:
             yield LevelEffect(self.feature, level_places, grid.unseen, row_places)
 
 
-def _is_missing(column: Column, codes: Floats) -> NDArray[np.bool_]:
+def is_missing_code(column: Column, codes: Floats) -> NDArray[np.bool_]:
     """Mark the missing cells, and those that hold the level that would stand for them, such as empty text."""
     return np.isnan(codes) | (codes == column.code_of.get(MISSING_KEYS.get(column.holds, np.nan), np.nan))

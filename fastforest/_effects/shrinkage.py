@@ -41,14 +41,17 @@ def sample_rows(n_rows: int) -> NDArray[np.intp]:
     return np.sort((np.arange(SAMPLE_ROWS) * GOLDEN_RATIO % 1 * n_rows).astype(np.intp))
 
 
-def target_scores(target: Target, most: int | None) -> list[Floats]:
+def target_scores(target: Target, most: int | None, sample: Target | None = None) -> list[Floats]:
     """Return the target as numbers: one for each output, or for each class of three or more.
 
-    If those would be more than `most`, return that many random mixtures of them.
+    If those would be more than `most`, return that many random mixtures of them. If the target is part of a
+    table, a `sample` of the whole sets the unit.
     """
     if isinstance(target, SurvivalTarget):
         return [rank_outcomes(target).scores[:, 0]]
-    outputs: list[NDArray[Any]] = [y if target.n_classes else _with_log_tails(y) for y in target.values.T]
+    outputs = list(target.values.T)
+    if not target.n_classes:
+        outputs = list(map(_with_log_tails, outputs, (sample or target).values.T))
     widths = [count if count > 2 else 1 for count in target.n_classes] or [1] * len(outputs)
     pairs = list(zip(outputs, widths, strict=True))
     if most is None or sum(widths) <= most:
@@ -60,19 +63,19 @@ def target_scores(target: Target, most: int | None) -> list[Floats]:
     return list(mixtures)
 
 
-def _with_log_tails(y: NDArray[Any]) -> Floats:
-    """Return the target in units of its usual spread, with logarithmic tails to limit outliers."""
-    distances = y - np.median(y)
-    sizes = np.abs(distances[distances != 0])
+def _with_log_tails(y: NDArray[Any], sample: NDArray[Any]) -> Floats:
+    """Return the target in units of the sample's usual spread, with logarithmic tails to limit outliers."""
+    middle = np.median(sample)
+    sizes = np.abs(sample[sample != middle] - middle)
     if not len(sizes):
-        return distances
-    return np.arcsinh(distances / max(2 * np.median(sizes), 1e-100 * sizes.max()))
+        return np.asarray(y - middle)
+    return np.arcsinh((y - middle) / max(2 * np.median(sizes), 1e-100 * sizes.max()))
 
 
-def pilot_residuals(
-    values: Any, n_levels: NDArray[np.int32], many: list[int], scores: list[Floats], weights: Floats
-) -> list[Floats]:
-    """Return each score's residuals under a model of the features other than `many`."""
+def fit_pilot(
+    values: Any, n_levels: Any, many: list[int], scores: list[Floats], weights: Floats
+) -> list[Ensemble]:
+    """Return, for each centred score, a model of the features other than `many`."""
     rows, n_levels = sample_rows(len(values)), n_levels.copy()
     sample = values[rows]
     sample[:, many] = n_levels[many] = 0
@@ -88,13 +91,17 @@ def pilot_residuals(
     booster = HistogramBooster(table, weights[rows], rules, Bags(), 1)
     found = []
     for score in scores:
-        centred = score - np.average(score, weights=weights)
-        residuals, trees = centred[rows], []
+        residuals, trees = score[rows], []
         for _ in range(N_ROUNDS):
             trees.append(booster.grow(np.column_stack([residuals, residuals]), False, 0))
             booster.add_to(residuals, leaf_values(trees[-1]), -LEARNING_RATE)
-        found.append(centred - LEARNING_RATE * Ensemble(trees).sum_leaves(values, 1)[:, 0])
+        found.append(Ensemble(trees))
     return found
+
+
+def predict_pilot(pilot: list[Ensemble], values: Any) -> Floats:
+    """Return the pilot's predictions, with a row for each score."""
+    return LEARNING_RATE * np.array([model.sum_leaves(values, 1)[:, 0] for model in pilot])
 
 
 class Units:
@@ -173,8 +180,8 @@ def fit_means(units: Units, residuals: list[Floats], weights: Floats) -> list[Mi
     return models if differ else [model._replace(variance=0.0) for model in models]
 
 
-def fit_slopes(units: Units, g: Floats, weights: Floats, columns: list[Floats]) -> MixedModel | None:
-    """Return the model of the levels' slopes on the column where they differ most, if they plainly do.
+def slope_column(units: Units, g: Floats, weights: Floats, columns: list[Floats]) -> int | None:
+    """Return the place of the column on which the levels' slopes differ most, if they explain much.
 
     This finds a target that rises with x in some levels and falls in others. `g` is net of the mean effects.
     """
@@ -184,15 +191,20 @@ def fit_slopes(units: Units, g: Floats, weights: Floats, columns: list[Floats]) 
     codes, sampled = units.codes[rows], g[rows]
     per_weight = 1 / np.maximum(sums(codes, weights[rows]), 1e-100)
     best, most = None, SLOPE_SHARE * (sampled * sampled / weights[rows]).sum()
-    for column in columns if most else ():
+    for place, column in enumerate(columns if most else ()):
         if (sides := _sides(column[rows])).any():
             own = sampled * sides
             products = np.square(sums(codes, own)) - sums(codes, own * own)
             if (gain := (products * per_weight).sum() / np.square(sides).mean()) > most:
-                best, most = column, gain
-    if best is None:
+                best, most = place, gain
+    return best
+
+
+def fit_slopes(units: Units, g: Floats, weights: Floats, columns: list[Floats]) -> MixedModel | None:
+    """Return the model of the levels' slopes on their `slope_column`, if they plainly differ."""
+    if (best := slope_column(units, g, weights, columns)) is None:
         return None
-    sides = _sides(best)
+    sides = _sides(columns[best])
     model = fit_model(units, g * sides, weights * sides * sides)
     return model if model.z > SLOPE_SIGNIFICANCE else None
 

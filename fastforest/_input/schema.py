@@ -107,8 +107,7 @@ class Schema:
         positions = range(table.n_columns)
         data = table.read_many(positions, list(map(schema._where, positions)), n_threads)
         decided = infer_features(dict(enumerate(data)), listed, schema._where, takes_views=takes_views)
-        features = in_engine_order(decided.values())
-        features = [own for own in features if not (own.view and own.view.kind in without)]
+        features = in_engine_order(decided.values(), without)
         schema, data = schema.with_features(features), [feature.series for feature in features]
         return schema, schema._encode_all(data, table.n_rows, rows)
 
@@ -426,10 +425,10 @@ class Schema:
         return values
 
 
-def in_engine_order(by_column: Iterable[Sequence[Feature]]) -> list[Feature]:
-    """Return the columns themselves, and then all their views."""
+def in_engine_order(by_column: Iterable[Sequence[Feature]], without: Collection[str]) -> list[Feature]:
+    """Return the columns themselves, and then their views, except the kinds in `without`."""
     columns, views = zip(*((own[0], own[1:]) for own in by_column), strict=True)
-    return [*columns, *(view for own in views for view in own)]
+    return [*columns, *(view for own in views for view in own if view.view and view.view.kind not in without)]
 
 
 def _positions_of(names: Sequence[str], labels: Sequence[Any]) -> list[int]:

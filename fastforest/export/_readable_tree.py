@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastforest._estimator.base import REGRESSION_CRITERIA, check_model
+from fastforest._estimator.base import check_model
 from fastforest._estimator.checks import (
     ABOVE_ZERO,
     BOOLEAN,
@@ -107,7 +107,8 @@ class ReadableTree(ConditionFormatter):
         self._starts = np.cumsum(self.state.n_classes)[:-1].tolist()
         # ID3 and C4.5 have no criterion to choose.
         criterion = getattr(model, "criterion", "entropy")
-        self.impurity_name = criterion if self.classes or _has_impurity(model, decoded) else None
+        has_impurity = self.state.fits_target or decoded.impurities[decoded.features < 0].any()
+        self.impurity_name = criterion if has_impurity else None
         if not self.classes and not decoded.impurities.any():
             self.with_gaps.clear()  # An isolation tree marks every node as having met a missing value.
 
@@ -130,19 +131,6 @@ class ReadableTree(ConditionFormatter):
     def rounded(self, numbers: Iterable[float]) -> list[str]:
         """Return these numbers, rounded."""
         return [number_text(number, self.decimals) for number in numbers]
-
-
-def _has_impurity(model: Any, decoded: DecodedTree) -> bool:
-    """Return whether the impurities of a regression tree measure its rows.
-
-    Survival, isolation and histogram trees have none. They record zero at every leaf, which reads as pure.
-    """
-    is_leaf = decoded.features < 0
-    if decoded.impurities[is_leaf].any() or model.random_state is None:  # An ensemble seeds its members.
-        return True
-    # A tree that really fits every row starts impure, and nearly always has a leaf of one row.
-    is_exact_fit = decoded.impurities[0] > 0 and decoded.rows[is_leaf].min() == 1
-    return bool(is_exact_fit) and model.criterion in REGRESSION_CRITERIA.names
 
 
 def _class_names(state: FittedState, given: Any) -> list[list[str]]:

@@ -1,28 +1,25 @@
-"""`fastforest.distributed`, on one cluster of worker processes that all the tests share."""
+"""Forests and predictions on Dask, on one cluster of worker processes that all the tests share."""
 
 import doctest
-import logging
 import os
 import pickle
-from multiprocessing import forkserver
 from pathlib import Path
-from unittest.mock import patch
 
-import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
-from dask.distributed import Client, LocalCluster, WorkerPlugin
+from dask.distributed import WorkerPlugin
 from numpy.testing import assert_array_equal
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import Ridge
 from sklearn.neighbors import KNeighborsClassifier
+from support.clusters import assert_same_file, assert_same_trees, split
 from support.export_tables import many_levels
-from support.processes import CONTEXT, TIMEOUT_SECONDS
+from support.processes import TIMEOUT_SECONDS
 from support.spellings import with_strays, written
 from support.tables import table_for
 from support.trees import bits, trees_of
@@ -36,35 +33,15 @@ from fastforest import (
     C45Classifier,
     ExtraTreesRegressor,
     GradientBoostingRegressor,
+    IsolationForest,
     RandomForestClassifier,
     RandomForestRegressor,
+    RandomSurvivalForest,
     distributed,
 )
-from fastforest._distributed.partitions import BLOCK, Samples
+from fastforest._distributed.samples import BLOCK, Samples
 from fastforest._distributed.tasks import AlignedPayload
 from fastforest.inspection import oob_permutation_importance
-
-
-@pytest.fixture(scope="module")
-def client(tmp_path_factory):
-    # Workers are forked from the server that has paid for the imports. Dask would start a bare one.
-    forkserver.ensure_running()
-    with (
-        dask.config.set({"distributed.worker.multiprocessing-method": CONTEXT.get_start_method()}),
-        patch.dict(os.environ),  # Dask sets OMP_NUM_THREADS in this process too.
-        LocalCluster(
-            n_workers=2,
-            threads_per_worker=2,
-            processes=True,
-            host="127.0.0.1",
-            dashboard_address=None,
-            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-            silence_logs=logging.CRITICAL,
-            local_directory=tmp_path_factory.mktemp("dask"),
-        ) as cluster,
-        Client(cluster) as client,
-    ):
-        yield client
 
 
 def shops(n_rows, seed=0):
@@ -89,20 +66,6 @@ def sorted_shops(n_rows):
     X, y = shops(n_rows)
     order = y.argsort(kind="stable")
     return X.iloc[order].reset_index(drop=True), y.iloc[order].reset_index(drop=True)
-
-
-def split(data, n_partitions):
-    return dd.from_pandas(data, npartitions=n_partitions)
-
-
-def assert_same_trees(model, twin):
-    assert list(map(bits, trees_of(model))) == list(map(bits, trees_of(twin)))
-
-
-def assert_same_file(model, twin, folder):
-    model.save(folder / "model")
-    twin.save(folder / "twin")
-    assert (folder / "model").read_bytes() == (folder / "twin").read_bytes()
 
 
 # The whole table
@@ -180,6 +143,43 @@ def test_a_balanced_forest_balances_each_sample(client, tmp_path):
     )
     roots = [tree.value[0, 0].tolist() for tree in trees_of(fastforest.load(tmp_path / "model"))]
     assert roots == [pytest.approx([0.5, 0.5])] * 6
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        BalancedRandomForestClassifier(20),
+        BalancedRandomForestClassifier(20, sampling_strategy=0.25),
+        RandomForestClassifier(20, class_weight="balanced"),
+    ],
+    ids=["balanced", "ratio", "weighted"],
+)
+def test_every_sample_of_a_model_that_balances_has_the_rare_class(client, model):
+    y = pd.Series(np.arange(1600) % 200 == 7)
+    X = pd.DataFrame({"x": np.random.default_rng(0).normal(8 * y)})
+    distributed.fit(model.set_params(random_state=0), split(X, 3), split(y, 2), max_rows_per_worker=200)
+    assert all(tree.value[0, 0, 1] > 0.15 for tree in trees_of(model))
+    assert max(batch.n_rows for batch in model._fitted.sampling.batches) <= 200
+    assert model.predict(X[y]).all()
+
+
+def test_a_target_in_text_has_one_reading_in_all_samples(client):
+    y = pd.Series(["4.321"] * 110 + ["1.250,50"] * 10)
+    X, model = pd.DataFrame({"x": np.arange(120) // 110}), RandomForestRegressor(20, random_state=0)
+    distributed.fit(model, split(X, 3), split(y, 4), max_rows_per_worker=6)
+    assert {tree.predict(X[:1])[0] for tree in model} == {4321}
+    # One such cell is too few to decide the others, here as on one machine.
+    with pytest.raises(ValueError, match=r"y holds text \('1.250,50'"):
+        distributed.fit(model, X[:111], split(y[:111], 4), max_rows_per_worker=56)
+
+
+def test_a_survival_target_may_be_a_structured_array(client):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(400, 2)), np.empty(400, [("event", bool), ("time", float)])
+    y["event"], y["time"] = rng.random(400) < 0.8, rng.exponential(np.exp(2 * X[:, 0]))
+    model = RandomSurvivalForest(8, random_state=0)
+    distributed.fit(model, da.from_array(X, (150, 2)), da.from_array(y, 90), max_rows_per_worker=200)
+    assert model.score(X, y) > 0.75
 
 
 def test_a_random_step_that_x_and_y_share_is_run_once(client):
@@ -406,6 +406,28 @@ def test_the_examples_in_the_manual_run(client):
     results = doctest.testfile(str(page), module_relative=False, encoding="utf-8")
     assert results.attempted
     assert not results.failed
+
+
+# Isolation forests
+
+
+@pytest.mark.parametrize("contamination", ["auto", 0.07])
+@pytest.mark.parametrize("weights", [None, np.arange(3000) % 4 / 2], ids=["plain", "weighted"])
+def test_an_isolation_forest_equals_the_local_one(client, contamination, weights, tmp_path):
+    X = orders(3000)[0].assign(town=[f"town {int(at**0.5)}" if at % 9 else None for at in range(3000)])
+    model = IsolationForest(n_estimators=5, contamination=contamination, warm_start=True, random_state=0)
+    local, weighed = clone(model), None if weights is None else da.from_array(weights, 700)
+    for n_trees in 5, 7:
+        local.set_params(n_estimators=n_trees).fit(X, sample_weight=weights)
+        distributed.fit(
+            model.set_params(n_estimators=n_trees), split(X, 4), None, weighed, max_rows_per_worker=1500
+        )
+        assert_same_file(model, local, tmp_path)
+
+
+def test_an_isolation_forest_gathers_no_more_rows_than_the_limit(client):
+    with pytest.raises(ValueError, match="trees draw 1,000 distinct rows, but max_rows_per_worker is 300"):
+        distributed.fit(IsolationForest(), da.zeros((1000, 2), chunks=400), max_rows_per_worker=300)
 
 
 # Bad input

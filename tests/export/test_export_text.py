@@ -156,11 +156,11 @@ def test_an_impurity_is_shown_only_if_it_measures_the_rows(export):
     X = np.random.default_rng(0).random((100, 2))
     y, outcomes = X[:, 0], np.c_[X[:, 1] > 0.2, X[:, 0]]
     for tree in (
-        HistGradientBoostingRegressor(max_iter=1).fit(X, y).estimators_[0, 0],
+        HistGradientBoostingRegressor(max_iter=1, min_samples_leaf=1).fit(X, y**9).estimators_[0, 0],
         RandomSurvivalForest(1, min_samples_leaf=1, min_samples_split=2).fit(X, outcomes)[0],
     ):
         assert tree.criterion not in str(export(tree))
-    for tree in RandomForestRegressor(1).fit(X, y)[0], DecisionTreeRegressor().fit(X, y > 0.5):
+    for tree in RandomForestRegressor(1).fit(X, y)[0], DecisionTreeRegressor(random_state=0).fit(X, y > 0.5):
         assert "squared_error" in str(export(tree))
 
 

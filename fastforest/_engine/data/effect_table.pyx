@@ -40,11 +40,9 @@ cdef class EffectTable(RankedTable):
     cdef add_effects(self, Py_ssize_t variant, effects, int n_threads, max_bins):
         cdef RankedTable ranked = None
         if self.columns[0].ranks:
-            places = np.array([effect.row_places for effect in effects], np.float32).T
-            if len(places) != self.n_rows:
+            if any([len(effect.row_places) != self.n_rows for effect in effects]):
                 raise ValueError("An effect needs a place for each row.")
-            ranked = RankedTable(places, n_threads, True, None, max_bins)
-            ranked.source = None
+            ranked = (<RankedTable>self.owners[0]).rank_effects(effects, n_threads, max_bins)
             self.owners.append(ranked)
         cdef Column* columns = self.columns + variant * self.n_columns
         cdef EffectOrder* orders = self.orders + variant * len(effects)

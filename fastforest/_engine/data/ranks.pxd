@@ -11,3 +11,5 @@ cdef class RankedTable:
     cdef Matrix matrix
     cdef Column* columns
     cdef void* slab
+
+    cdef RankedTable rank_effects(self, effects, int n_threads, max_bins)

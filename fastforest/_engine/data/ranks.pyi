@@ -3,6 +3,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+def rows_for_bins(n_rows: int, most: int) -> NDArray[np.intp]: ...
+
 class RankedTable:
     n_rows: int
     n_columns: int

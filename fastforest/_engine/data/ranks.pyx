@@ -299,6 +299,20 @@ cdef int store_column(
     return 0
 
 
+cdef inline Py_ssize_t draw_from_stretch(
+    uint64_t* stream, Py_ssize_t stretch, Py_ssize_t n_rows, Py_ssize_t n_stretches
+) noexcept nogil:
+    cdef Py_ssize_t start = stretch * n_rows // n_stretches
+    return start + next_below(stream, (stretch + 1) * n_rows // n_stretches - start)
+
+
+def rows_for_bins(Py_ssize_t n_rows, Py_ssize_t most):
+    """Return the rows on which a long table's bins are chosen, or else a sample of `most` like them."""
+    cdef uint64_t stream = 0
+    cdef Py_ssize_t size = min(n_rows, most, <Py_ssize_t>SAMPLED_ROWS)
+    return np.array([draw_from_stretch(&stream, i, n_rows, size) for i in range(size)], np.intp)
+
+
 cdef int bin_by_sample(
     const Code* codes, Py_ssize_t n, Scratch* scratch, Column* column, const Job* job
 ) noexcept nogil:
@@ -308,10 +322,9 @@ cdef int bin_by_sample(
     """
     cdef Code* sample = <Code*>(scratch.items + SAMPLED_ROWS)
     cdef uint64_t stream = 0
-    cdef Py_ssize_t i, start
+    cdef Py_ssize_t i
     for i in range(SAMPLED_ROWS):
-        start = i * n // SAMPLED_ROWS
-        sample[i] = codes[start + next_below(&stream, (i + 1) * n // SAMPLED_ROWS - start)]
+        sample[i] = codes[draw_from_stretch(&stream, i, n, SAMPLED_ROWS)]
     if rank_by_sorting(sample, SAMPLED_ROWS, scratch, scratch.ids, column, True) < 0:
         return -1
     if column.n_values <= job.max_bins:
@@ -557,6 +570,13 @@ cdef class RankedTable:
             last = column.n_values - 1
             if last >= 0 and not 0 <= column.values[0] <= column.values[last] < column.n_levels:
                 raise ValueError(f"Column {index} holds something other than level codes.")
+
+    cdef RankedTable rank_effects(self, effects, int n_threads, max_bins):
+        """Return a table of the same rows, with a column for each `LevelEffect`."""
+        places = np.array([effect.row_places for effect in effects], np.float32).T
+        cdef RankedTable ranked = RankedTable(places, n_threads, True, None, max_bins)
+        ranked.source = None
+        return ranked
 
     def __dealloc__(self):
         cdef Py_ssize_t column

@@ -11,7 +11,6 @@ from fastforest._engine.grow.growth cimport BuildNode, TreeGrower, nodes_of
 cdef struct Branch:
     double risk  # of its leaves, after pruning
     uint32_t n_leaves
-    uint32_t new_index  # 0 if it was cut off
 
 
 cdef inline void restate_impurities(TreeGrower* grower) noexcept nogil:
@@ -34,7 +33,7 @@ cdef inline int prune_by_cost(TreeGrower* grower) noexcept nogil:
     One pass from the leaves up gives the tree that cutting weakest links one by one would reach.
     """
     cdef BuildNode* nodes = nodes_of(grower)
-    cdef Py_ssize_t n_nodes = grower.nodes.size, i, n_kept = 0
+    cdef Py_ssize_t n_nodes = grower.nodes.size, i
     cdef Branch* branches = <Branch*>calloc(n_nodes, sizeof(Branch))
     cdef Branch* children
     cdef double risk, allowance
@@ -52,17 +51,27 @@ cdef inline int prune_by_cost(TreeGrower* grower) noexcept nogil:
             nodes[i].child = 0
         branches[i].risk = risk
         branches[i].n_leaves = 1
+    free(branches)
+    return drop_cut_off_nodes(grower)
 
-    for i in range(n_nodes):
-        if i == 0 or branches[i].new_index:
-            branches[i].new_index = n_kept
+
+cdef inline int drop_cut_off_nodes(TreeGrower* grower) noexcept nogil:
+    """Keep only the nodes that the root leads to, in their order. Return -1 if memory ran out."""
+    cdef BuildNode* nodes = nodes_of(grower)
+    cdef uint32_t* new_index = <uint32_t*>calloc(grower.nodes.size, sizeof(uint32_t))
+    cdef Py_ssize_t i, n_kept = 0
+    if new_index == NULL:
+        return -1
+    for i in range(grower.nodes.size):
+        if i == 0 or new_index[i]:
+            new_index[i] = n_kept
             n_kept += 1
             if nodes[i].child:
-                branches[nodes[i].child].new_index = branches[nodes[i].child + 1].new_index = True
-    for i in range(n_nodes):
-        if i == 0 or branches[i].new_index:
-            nodes[i].child = branches[nodes[i].child].new_index
-            nodes[branches[i].new_index] = nodes[i]
+                new_index[nodes[i].child] = new_index[nodes[i].child + 1] = True
+    for i in range(grower.nodes.size):
+        if i == 0 or new_index[i]:
+            nodes[i].child = new_index[nodes[i].child]
+            nodes[new_index[i]] = nodes[i]
     grower.nodes.size = n_kept
-    free(branches)
+    free(new_index)
     return 0

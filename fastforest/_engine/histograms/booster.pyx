@@ -1,6 +1,5 @@
 """Trees grown one after another on histograms of gradients: best first, or else depth first."""
 
-cimport cython
 from libc.math cimport ceil
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport free, qsort
@@ -8,24 +7,23 @@ from libc.stdlib cimport free, qsort
 from fastforest._engine.criteria.criterion cimport tie_margin
 from fastforest._engine.data.config cimport Config
 from fastforest._engine.data.random cimport substream
-from fastforest._engine.data.ranks cimport RankedTable
 from fastforest._engine.data.types cimport Item, Row, bit_length
-from fastforest._engine.grow.booster cimport BLOCK_ROWS, Booster
+from fastforest._engine.grow.booster cimport BLOCK_ROWS
 from fastforest._engine.grow.finisher cimport finish_tree
 from fastforest._engine.grow.growth cimport (
     BuildNode, Ordering, Segment, TreeGrower, left_is_heavier, nodes_of, take_best
 )
 from fastforest._engine.grow.pruning cimport prune_by_cost, restate_impurities
-from fastforest._engine.histograms.kernels cimport ROWS_AHEAD, Bin, add_bin, kernels_in_use
-from fastforest._engine.histograms.layout cimport Layout, keep, lay_out
+from fastforest._engine.histograms.kernels cimport ROWS_AHEAD, add_bin, kernels_in_use
+from fastforest._engine.histograms.layout cimport keep, lay_out
 from fastforest._engine.histograms.leaves cimport (
     add_nodes, drop_histogram, enqueue, open_node, search_nodes, split
 )
 from fastforest._engine.histograms.rounds cimport measure_blocks, open_slice, route_slice, scale_for
 from fastforest._engine.histograms.search cimport draw_pool
-from fastforest._engine.histograms.state cimport Cut, Loop, Offer, Scratch, candidates_of, hessian_of
+from fastforest._engine.histograms.state cimport Cut, Offer, Scratch, candidates_of, hessian_of
 from fastforest._engine.nodes cimport TreeData
-from fastforest._engine.parallel cimport Crew, Share, count_threads, lead_crew, run_tasks, share_out
+from fastforest._engine.parallel cimport Share, count_threads, lead_crew, run_tasks, share_out
 
 
 cdef enum:
@@ -42,7 +40,6 @@ cdef int compare_rows(const void* one, const void* other) noexcept nogil:
     return <int>(<Row*>one)[0] - <int>(<Row*>other)[0]
 
 
-@cython.final
 cdef class HistogramBooster(Booster):
     """A `Booster` whose nodes add up integers, so that any number of slices of the rows gives the same tree.
 
@@ -51,11 +48,6 @@ cdef class HistogramBooster(Booster):
 
     `grow` rounds the derivatives in place, so they are lost.
     """
-
-    cdef Loop loop
-    cdef Crew crew
-    cdef Layout layout
-    cdef list owners
 
     def __init__(self, RankedTable table, weights, rules, bags, int n_threads):
         super().__init__(table, weights, rules, bags, n_threads)
@@ -73,10 +65,16 @@ cdef class HistogramBooster(Booster):
         # The nodes come with their values clipped, so the finisher needs no constraints.
         loop.monotonic_cst, config.monotonic_cst = config.monotonic_cst, NULL
         loop.grower, loop.layout, loop.parts = &self.grower, &self.layout, &self.parts
-        loop.hessian_bits = min(<int>SUM_BITS, 62 - bit_length(table.n_rows))
-        loop.rule.hessian_mask, loop.least_rows = (<int64_t>1 << loop.hessian_bits) - 1, config.min_leaf_rows
+        loop.least_rows = config.min_leaf_rows
+        self.expect_rows(table.n_rows)
         draws_columns = config.tree_share < 1 or config.max_features < config.pool_size
         self.allocate(table, draws_columns or config.free_columns)
+
+    cdef expect_rows(self, Py_ssize_t n_all_rows):
+        """Leave room above a bin's Hessian to count all the training rows."""
+        self.n_all_rows = n_all_rows
+        self.loop.hessian_bits = min(<int>SUM_BITS, 62 - bit_length(n_all_rows))
+        self.loop.rule.hessian_mask = (<int64_t>1 << self.loop.hessian_bits) - 1
 
     cdef allocate(self, RankedTable table, bint draws_columns):
         cdef Loop* loop = &self.loop
@@ -126,6 +124,22 @@ cdef class HistogramBooster(Booster):
         self.loop.variant, self.loop.kernels = variant, kernels_in_use()
         return 0
 
+    cdef int add_up_root(self, Bin* total) noexcept nogil:
+        """Round the gradients by the loop's scales, and add those of the bag to `total`."""
+        cdef Py_ssize_t at
+        if share_out(&self.crew, open_slice, &self.loop, self.n_slices, True):
+            return -1
+        for at in range(self.n_slices):
+            add_bin(total, &self.loop.totals[at])
+        return 0
+
+    cdef int weigh_leaves(self) noexcept nogil:
+        cdef Py_ssize_t at
+        for at in range(self.grower.nodes.size):
+            if not nodes_of(&self.grower)[at].child:
+                nodes_of(&self.grower)[at].weight = self.sum_of(at, NULL)
+        return 0
+
     cdef int open_root(self) noexcept nogil:
         """Round the gradients, and restate the rules in their units."""
         cdef Loop* loop = &self.loop
@@ -138,12 +152,10 @@ cdef class HistogramBooster(Booster):
         for at in range((self.n_rows - 1) // BLOCK_ROWS + 1):
             size, hessian = size + loop.sizes[2 * at], hessian + loop.sizes[2 * at + 1]
         loop.scales[0], loop.scales[1] = scale_for(size, SUM_BITS), scale_for(hessian, loop.hessian_bits)
-        if share_out(loop.crew, open_slice, loop, loop.n_slices, True):
+        if self.add_up_root(&total):
             return -1
-        for at in range(loop.n_slices):
-            add_bin(&total, &loop.totals[at])
         size, hessian = size * loop.scales[0], hessian * loop.scales[1]
-        loop.typical_gain = size / hessian * size / self.n_rows
+        loop.typical_gain = size / hessian * size / self.n_all_rows
         loop.rule.ridge = min(config.ridge * loop.scales[1], 1e100)
         loop.rule.l1 = min(config.l1 * loop.scales[0], 1e100)
         hessian = max(config.min_leaf_share * hessian_of(loop, total), config.min_hessian * loop.scales[1])
@@ -154,6 +166,14 @@ cdef class HistogramBooster(Booster):
         loop.least_gain = gain * loop.scales[0] / loop.scales[1] * loop.scales[0]
         return 0
 
+    cdef int split_leaves(self) noexcept nogil:
+        """Split the best leaf until the tree is full, or no leaf gains."""
+        cdef Py_ssize_t most_nodes = 2 * <Py_ssize_t>self.grower.config.max_leaves - 1
+        cdef int status = enqueue(&self.loop, 0)
+        while status == 0 and self.loop.queue.size and self.grower.nodes.size != most_nodes:
+            status = split(&self.loop, take_best(&self.loop.queue).index)
+        return status
+
     cdef int build(self, uint64_t seed, uint64_t bag_seed, TreeData* tree) noexcept nogil:
         cdef Loop* loop = &self.loop
         cdef TreeGrower* grower = &self.grower
@@ -161,7 +181,7 @@ cdef class HistogramBooster(Booster):
         grower.stream, loop.bag_seed = substream(seed, 1), bag_seed
         grower.nodes.size = loop.candidates.size = loop.queue.size = loop.parts.size = 0
         draw_pool(loop)
-        if lead_crew(loop.crew, grower.watch, grow_nodes, <void*>self):
+        if lead_crew(loop.crew, grower.watch, grow_nodes, <void*>self) or self.weigh_leaves():
             return -1
         cdef double unit = loop.scales[1] / loop.scales[0]
         cdef BuildNode* nodes = nodes_of(grower)
@@ -174,8 +194,6 @@ cdef class HistogramBooster(Booster):
                 cut = &candidates_of(loop)[at].cut
                 if not cut.saw_missing:
                     cut.missing_left = left_is_heavier(&nodes[at], &nodes[nodes[at].child])
-            else:
-                nodes[at].weight = self.sum_of(at, NULL)
         if loop.n_parts > loop.n_slices:
             if run_tasks(grower.watch, route_slice, loop, loop.n_slices, loop.crew.n_threads):
                 return -1
@@ -202,14 +220,11 @@ cdef class HistogramBooster(Booster):
 
 
 cdef int grow_nodes(void* booster, int _index, int _thread) noexcept nogil:
-    """Split the best leaf until the tree is full, or no leaf gains."""
     cdef Loop* loop = &(<HistogramBooster>booster).loop
-    cdef Py_ssize_t most_nodes = 2 * <Py_ssize_t>loop.grower.config.max_leaves - 1, at
+    cdef Py_ssize_t at
     if (<HistogramBooster>booster).open_root():
         return -1
-    cdef int status = search_nodes(loop, -1, 0, -1) or enqueue(loop, 0)
-    while status == 0 and loop.queue.size and loop.grower.nodes.size != most_nodes:
-        status = split(loop, take_best(&loop.queue).index)
+    cdef int status = search_nodes(loop, -1, 0, -1) or (<HistogramBooster>booster).split_leaves()
     for at in range(loop.parts.size // loop.n_parts):
         drop_histogram(loop, at)
     return status

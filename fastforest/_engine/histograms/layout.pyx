@@ -98,7 +98,8 @@ cdef tuple describe(RankedTable table, const Config* config):
             storage_of[at] = SORTED
         elif column.effect and table.n_variants > 1:
             storage_of[at] = BY_VARIANT
-        is_rare = column.is_sparse and column.n_stored < config.min_leaf_rows
+        # A table of fixed bins has no matrix, and only some of the rows.
+        is_rare = column.is_sparse and table.matrix.starts != NULL and column.n_stored < config.min_leaf_rows
         if is_rare or (column.effect != NULL and size_of[at] == 1):
             size_of[at] = 0
         # A constrained column is cut by its own value alone.

@@ -261,7 +261,11 @@ cdef inline int take_step(Loop* loop, int partitioned, int filled, int derived) 
     # A slice fills every feature in the fewest passes, and sparse ones can be filled in no other way.
     if filled >= 0 and (layout.row_starts or n_worth >= min(2, loop.crew.n_threads)):
         step.fills_slices, step.n_tasks = True, max(n_worth, 1)
-    if partitioned >= 0 or step.fills_slices:
+    if loop.fetch:
+        step.fills_slices, step.n_tasks = True, 1
+        if filled >= 0 and loop.fetch(loop.leader, filled):
+            return -1
+    elif partitioned >= 0 or step.fills_slices:
         if share_out(loop.crew, work_on_slices, &step, step.n_tasks, True):
             return -1
     if filled < 0:

@@ -109,6 +109,10 @@ cdef struct Loop:
     Array spare_bins
     Py_ssize_t n_histograms
 
+    # If the rows are on other machines, this brings a node's histogram from them. Otherwise NULL.
+    int (*fetch)(void* leader, int node) noexcept nogil
+    void* leader
+
 
 cdef inline Candidate* candidates_of(const Loop* loop) noexcept nogil:
     return <Candidate*>loop.candidates.data

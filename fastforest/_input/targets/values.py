@@ -14,7 +14,8 @@ from fastforest._input.messages import listing, quoted, warn
 from fastforest._input.series import Parsed
 from fastforest._input.targets.labels import Codes, Labels, encode_labels, find_labels, label_list
 from fastforest._input.targets.outputs import Output, plain_values, refuse_missing, split_outputs
-from fastforest._input.text.parsing import choose_amounts
+from fastforest._input.text.parsing import choose_amounts, parse
+from fastforest._input.text.reading import Reading
 
 # Sums of weighted squares must stay finite.
 MAX_TARGET = 1e100
@@ -101,16 +102,22 @@ def _side_by_side(columns: Sequence[NDArray[Any]]) -> NDArray[Any]:
 
 
 def read_number_column(
-    output: Output, need: str = "a regressor needs numbers", advice: str = "Correct it, or use a classifier."
+    output: Output,
+    need: str = "a regressor needs numbers",
+    advice: str = "Correct it, or use a classifier.",
+    reading: Reading | None = None,
 ) -> NDArray[np.float64]:
-    """Return a column as finite floats. `need` and `advice` go into the error for text."""
+    """Return a column as finite floats. `need` and `advice` go into the error for text.
+
+    If the column is part of a longer one, `reading` is that of the whole.
+    """
     column, where = plain_values(output), output.where
     if column.dtype.kind in "mM":
         raise ValueError(
             f"{where} holds dates or durations, but a regressor needs numbers. Convert it, to seconds say."
         )
     if column.dtype.kind in "OUT" and any(issubclass(own, str) for own in set(map(type, column.tolist()))):
-        column = _parse_numbers(column, where, f"{need}. {advice}")
+        column = _parse_numbers(column, where, f"{need}. {advice}", reading)
     values = np.require(cells.as_floats(column, where), np.float64, ["C", "A"])
     if not np.abs(values).max() <= MAX_TARGET:
         refuse_missing(np.isnan(values), where)
@@ -131,10 +138,10 @@ def check_amounts(parsed: Parsed, where: str, other_remedy: str = "") -> None:
     warn_of_ambiguity(parsed, where)
 
 
-def _parse_numbers(column: NDArray[Any], where: str, objection: str) -> NDArray[Any]:
+def _parse_numbers(column: NDArray[Any], where: str, objection: str, reading: Reading | None) -> NDArray[Any]:
     series = objects.read(column.tolist(), where)
     if series.holds == "text":
-        parsed = choose_amounts(series)
+        parsed = parse(series, "number", reading) if reading else choose_amounts(series)
         if parsed.is_stray.any() or parsed.form == "labels":
             row = int(series.spread(parsed.is_stray | (parsed.form == "labels"), False).argmax())
             raise ValueError(f"{where} holds text ({quoted(str(column[row]))}, row {row}), but {objection}")

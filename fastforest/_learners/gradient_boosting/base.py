@@ -24,7 +24,7 @@ from fastforest._input.targets.values import check_output_count
 from fastforest._learners.cart.estimators import DecisionTreeRegressor
 from fastforest._learners.cart.parameters import draw_seed
 from fastforest._learners.ensemble.base import BaseEnsemble, progress_bar
-from fastforest._learners.gradient_boosting.loop import BoostingLoop, Settings
+from fastforest._learners.gradient_boosting.loop import BoostingLoop, Rounds, Settings
 from fastforest._learners.gradient_boosting.losses import Floats, Loss, make_loss
 from fastforest._learners.gradient_boosting.parameters import (
     DESCRIPTIONS,
@@ -63,6 +63,7 @@ class SumOfRounds(BaseEnsemble):
     _fitted: BoostingState
     # The trees are regressors, even a classifier's, and these are the parameters that they are handed.
     _grows_trees = True
+    _trees_fit_target = False
     _growth_parameters: ClassVar[Iterable[str]]
 
     @property
@@ -123,9 +124,7 @@ class Boosted(SumOfRounds):
 
         {sections: self}
         """
-        check_parameters(self, self._choices)
-        if not (monitor is None or callable(monitor)):
-            raise ValueError(f"monitor is {monitor!r}, but must be a function of (i, model, variables).")
+        self._check_fit(monitor)
         validation = Validation.of(X_val, y_val, sample_weight_val, offset_val, has_offset=offset is not None)
         earlier, n_threads = self._earlier, self._n_threads
 
@@ -155,20 +154,10 @@ class Boosted(SumOfRounds):
         # Add rounds until the limit, the monitor or early stopping ends the fit.
         settings = self._settings(schema, training.target, stops_early or held is not None)
         loop = BoostingLoop(boosting, (start, held_start), training, held, effects, loss, settings)
-        begun = BoostingState(schema, classes, NO_TREES, settings.rules.max_features, boosting=boosting)
-        if earlier:
-            history = earlier.history._replace(is_enabled=False)
-            begun = replace(begun, tree_parameters=earlier.tree_parameters, history=history)
-        scores = None
-        if stops_early or held:
-            rule = (
-                StoppingRule(int(self.n_iter_no_change), float(self.tol), not classes)
-                if stops_early
-                else None
-            )
-            measure = self._measure(loop, begun, (X, validation.X if validation else X))
-            scores = ScoreTracker(measure, begun.history, rule)
-        return self._adopt(self._boost(loop, begun, scores, monitor))
+        begun = begun_state(schema, classes, loop, earlier)
+        tables = X, validation.X if validation else X
+        measure = self._measure(loop, begun, tables) if stops_early or held else None
+        return self._adopt(self._boost(loop, begun, measure, stops_early, monitor))
 
     def set_params(self, **params: Any) -> Self:
         """Set parameters, as in scikit-learn.
@@ -186,6 +175,11 @@ class Boosted(SumOfRounds):
         refuse_peer_names(self, params, vars(self), ValueError)
         super().set_params(**params)
         return self
+
+    def _check_fit(self, monitor: Monitor | None) -> None:
+        check_parameters(self, self._choices)
+        if not (monitor is None or callable(monitor)):
+            raise ValueError(f"monitor is {monitor!r}, but must be a function of (i, model, variables).")
 
     def _draw_seed(self) -> int:
         """Return the seed of a new fit."""
@@ -249,8 +243,17 @@ class Boosted(SumOfRounds):
         return by_scorer(loop, check_scoring(self, scoring), model_with_scores, tables, begun.classes)
 
     def _boost(
-        self, loop: BoostingLoop, begun: BoostingState, scores: ScoreTracker | None, monitor: Monitor | None
+        self,
+        loop: Rounds,
+        begun: BoostingState,
+        measure: Measure | None,
+        stops_early: bool,
+        monitor: Monitor | None,
     ) -> BoostingState:
+        rule = None
+        if stops_early:
+            rule = StoppingRule(int(self.n_iter_no_change), float(self.tol), not begun.classes)
+        scores = ScoreTracker(measure, begun.history, rule) if measure else None
         grown_by = snapshot(self)  # A monitor may set parameters, which this fit's trees do not follow.
 
         def state_so_far(n_dropped: int = 0) -> Any:
@@ -425,12 +428,23 @@ class BoostedRegressor(Boosted, Regressor):
         yield from map(self._fitted.aggregation.link.to_predictions, self._staged_scores(X, offset))
 
 
+def begun_state(
+    schema: Schema, classes: tuple[Labels, ...], loop: Rounds, earlier: BoostingState | None
+) -> BoostingState:
+    """Return the state of a fit before its first round."""
+    begun = BoostingState(schema, classes, NO_TREES, loop.settings.rules.max_features, boosting=loop.earlier)
+    if earlier is None:
+        return begun
+    history = earlier.history._replace(is_enabled=False)
+    return replace(begun, tree_parameters=earlier.tree_parameters, history=history)
+
+
 def _with_rounds(begun: BoostingState, boosting: Boosting) -> BoostingState:
     ensemble = Ensemble(boosting.trees) if boosting.trees else NO_TREES
     return replace(begun, ensemble=ensemble, boosting=boosting)
 
 
-def _latest_losses(loop: BoostingLoop) -> str:
+def _latest_losses(loop: Rounds) -> str:
     losses = {"loss": loop.rounds[-1].train_loss, "validation loss": loop.rounds[-1].held_loss}
-    unit = loop.loss.factor if loop.training.target.n_classes else 1  # The log loss, and not the deviance.
+    unit = 1 if loop.loss.task == "regression" else loop.loss.factor  # The log loss, and not the deviance.
     return ", ".join(f"{name}={value / unit:.5g}" for name, value in losses.items() if not math.isnan(value))

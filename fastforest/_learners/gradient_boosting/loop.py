@@ -1,6 +1,8 @@
 """The rounds of one fit: grow a tree for each score, set its leaves, and measure the loss."""
 
 import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
@@ -71,6 +73,10 @@ class Settings(NamedTuple):
     needs_loss: bool = False
     scores_bags: bool = False
 
+    def bags(self, n_rows: int) -> Bags:
+        """Return how each round draws from so many rows."""
+        return Bags(max(int(self.subsample * n_rows), 1), replace=False) if self.subsample < 1 else Bags()
+
 
 def tie_margins(truth: WeightedTarget, offsets: Floats | None, level: float) -> Floats | None:
     """Return the error within which each row is tied: 0 unless its target is common, and None if none is."""
@@ -118,8 +124,71 @@ class Subgradients:
         self.residuals = self.scale * np.clip(slopes + rest, self.level - 1, self.level)
 
 
-class BoostingLoop:
-    """A boosted model in the middle of a fit."""
+class Rounds(ABC):
+    """A boosted model in the middle of a fit. A subclass has the rows, here or on other machines."""
+
+    def __init__(self, earlier: Boosting, loss: Loss, settings: Settings) -> None:
+        self.earlier, self.loss, self.settings = earlier, loss, settings
+        self.trees, self.rounds = list(earlier.trees), list(earlier.rounds)
+        self.uses_hessians = settings.newton and loss.is_curved
+
+    @abstractmethod
+    def add_round(self, rate: float) -> None:
+        """Grow a tree for each score, all from the same rows and the same gradients."""
+
+    @abstractmethod
+    def mean_weight(self) -> float:
+        """Return that of the training rows."""
+
+    @abstractmethod
+    def means(self, measure: Callable[[Loss, WeightedTarget, Floats], Any]) -> list[Any]:
+        """Return a weighted mean over the training rows, and then over any held out, given their scores."""
+
+    def model(self, n_dropped: int = 0) -> Boosting:
+        """Return the model so far, without its last few rounds."""
+        n_rounds = len(self.rounds) - n_dropped
+        trees = self.trees[: n_rounds * self.loss.width]
+        return replace(self.earlier, trees=tuple(trees), rounds=tuple(self.rounds[:n_rounds]))
+
+    def variables(self) -> dict[str, Any]:
+        """Return what a monitor is shown, under the names that scikit-learn's loop has for them."""
+        return {"i": len(self.rounds) - 1, "begin_at_stage": len(self.earlier.rounds)}
+
+    def _rules(self) -> Rules:
+        """Return the rules of growth. By default, a leaf needs a share of a usual row's Hessian."""
+        least = self.settings.min_hessian
+        if least is None:
+            least = MIN_HESSIAN * (self.mean_weight() * self._usual_hessian()) if self.uses_hessians else 0.0
+        return replace(self.settings.rules, min_hessian=least)
+
+    def _usual_hessian(self) -> float:
+        """Return 1, or a row's mean Hessian at the start where the target's unit sets that."""
+        if self.loss.task != "regression" and self.loss.is_logarithmic:
+            return 1.0
+        usual = self.means(mean_derivatives)[0][1].min()
+        if not usual and self.loss.name == CUSTOM:
+            raise ValueError(
+                "loss(y, score) returned no positive Hessian. If the loss has none, return ones."
+            )
+        return float(usual)
+
+    def _check_step(self, values: Floats, rate: float) -> None:
+        if not rate * float(np.abs(values).max()) <= MAX_STEP:
+            raise ValueError(
+                f"Boosting diverged: round {len(self.rounds) + 1} would move a score by over {MAX_STEP:g}. "
+                f"Lower learning_rate, which is {rate:g}."
+            )
+
+
+def mean_derivatives(loss: Loss, truth: WeightedTarget, scores: Floats) -> Floats:
+    """Return each score's mean negative gradient in one row, and its mean Hessian in another."""
+    derivatives = loss.derivatives(truth, scores)
+    hessians = np.maximum(derivatives[..., 1], 0) if loss.is_curved else np.ones_like(scores)
+    return np.array([list(map(truth.mean, derivatives[..., 0])), list(map(truth.mean, hessians))])
+
+
+class BoostingLoop(Rounds):
+    """The rounds of a fit on one machine."""
 
     def __init__(
         self,
@@ -132,20 +201,18 @@ class BoostingLoop:
         settings: Settings,
     ) -> None:
         """Continue a model. `starts` are the initial scores of the training and the held-out tables."""
-        self.earlier, self.training, self.held, self.effects = earlier, training, held, effects
-        self.loss, self.settings, self.n_threads = loss, settings, settings.n_threads
-        self.trees, self.rounds = list(earlier.trees), list(earlier.rounds)
+        super().__init__(earlier, loss, settings)
+        self.training, self.held, self.effects, self.n_threads = training, held, effects, settings.n_threads
         table = self._ranked_table()  # First, so that what follows takes the memory that it frees.
         self.scores = training.start(starts[0])  # The training rows' so far, of shape (width, n_rows).
         self.held_scores = held.start(starts[1]) if held else np.empty((loss.width, 0))
         self.score_losses = [loss.of_score(score, training.truth) for score in range(loss.width)]
         self.subgradients = list(map(self._handle_tied_targets, range(loss.width)))
-        self.uses_hessians = settings.newton and loss.is_curved
-        n_draws = max(int(settings.subsample * self.scores.shape[1]), 1)
-        self.bags = Bags(n_draws, replace=False) if settings.subsample < 1 else Bags()
+        self.bags = settings.bags(self.scores.shape[1])
         # The rows that the last round drew, if it drew some and scored them apart.
         self.in_bag: NDArray[np.bool_] | None = None
-        self.booster = self._open_booster(table)
+        kind = HistogramBooster if settings.uses_histograms else ExactBooster
+        self.booster = kind(table, training.target.weights, self._rules(), self.bags, self.n_threads)
         self.derivatives = np.empty((*self.scores.shape, 2))
         # Tree by tree, as a single fit adds them, so that a warm start has the same bits.
         for index, tree in enumerate(self.trees):
@@ -162,38 +229,16 @@ class BoostingLoop:
         table = RankedTable(values, self.n_threads, keeps_values, n_levels, max_bins, weights=target.weights)
         return self.effects.ranked(table, self.n_threads, max_bins)
 
-    def _open_booster(self, table: RankedTable) -> Booster:
-        least = self.settings.min_hessian
-        if least is None:
-            least = MIN_HESSIAN * self._usual_hessian() if self.uses_hessians else 0.0
-        rules = replace(self.settings.rules, min_hessian=least)
-        kind = HistogramBooster if self.settings.uses_histograms else ExactBooster
-        return kind(table, self.training.target.weights, rules, self.bags, self.n_threads)
-
-    def _usual_hessian(self) -> float:
-        """Return a row's mean weight, times its Hessian at the start where the target's unit sets that."""
+    def mean_weight(self) -> float:
         weights = self.training.target.weights
-        unit = 1.0 if weights is None else float((weights / len(weights)).sum())
-        if self.training.target.n_classes and self.loss.is_logarithmic:
-            return unit
-        hessians = self.loss.derivatives(self.training.truth, self.scores)[..., 1]
-        usual = min(self.training.truth.mean(np.maximum(own, 0)) for own in hessians)
-        if not usual and self.loss.name == CUSTOM:
-            raise ValueError(
-                "loss(y, score) returned no positive Hessian. If the loss has none, return ones."
-            )
-        return unit * usual
+        return 1.0 if weights is None else float((weights / len(weights)).sum())
 
-    def model(self, n_dropped: int = 0) -> Boosting:
-        """Return the model so far, without its last few rounds."""
-        n_rounds = len(self.rounds) - n_dropped
-        trees = self.trees[: n_rounds * self.loss.width]
-        return replace(self.earlier, trees=tuple(trees), rounds=tuple(self.rounds[:n_rounds]))
+    def means(self, measure: Callable[[Loss, WeightedTarget, Floats], Any]) -> list[Any]:
+        parts = (self.training, self.scores), (self.held, self.held_scores)
+        return [measure(self.loss, rows.truth, scores) for rows, scores in parts if rows]
 
     def variables(self) -> dict[str, Any]:
-        """Return what a monitor is shown, under the names that scikit-learn's loop has for them."""
-        shown: dict[str, Any] = {"i": len(self.rounds) - 1, "begin_at_stage": len(self.earlier.rounds)}
-        shown |= {"raw_predictions": self.scores.T.copy()}
+        shown = super().variables() | {"raw_predictions": self.scores.T.copy()}
         shown["sample_mask"] = np.bincount(self.booster.leaf_rows()[0], minlength=self.scores.shape[1]) > 0
         for suffix, rows in ("", self.training), ("_val", self.held):
             found = (None, None, None) if rows is None else (rows.values, rows.truth.y.T, rows.weights())
@@ -201,7 +246,6 @@ class BoostingLoop:
         return shown
 
     def add_round(self, rate: float) -> None:
-        """Grow a tree for each score, all from the same rows and the same gradients."""
         loss, n_trees = self.loss, len(self.trees)
         seeds = tree_seeds(self.earlier.seed, n_trees, n_trees + loss.width).tolist()
         before = oob_loss = held_loss = math.nan
@@ -246,16 +290,12 @@ class BoostingLoop:
         in_bag = None if self.in_bag is None else self.in_bag.view(np.uint8)
         tree = self.booster.grow(derivatives, self.uses_hessians, seed, score, bag_seed, in_bag)
         tree, values = self._set_leaves(tree, score, rate)
-        if not rate * float(np.abs(values).max()) <= MAX_STEP:
-            raise ValueError(
-                f"Boosting diverged: round {len(self.rounds) + 1} would move a score by over {MAX_STEP:g}. "
-                f"Lower learning_rate, which is {rate:g}."
-            )
+        self._check_step(values, rate)
         loss, truth = self.score_losses[score]
         if isinstance(loss, Tweedie) and rate:
             moved = self.scores[score].copy()
             self._add_to_training(tree, values, rate, moved)
-            values = values + loss.balancing_shift(truth, moved) / rate
+            values = values + loss.balancing_shift(*loss.totals(truth, moved)) / rate
             tree = with_leaf_values(tree, values)
         self._add_to_training(tree, values, rate, self.scores[score])
         self._update_after(tree, rate, score)

@@ -116,6 +116,12 @@ class Loss(ABC):
     def check_target(self, target: Target) -> None:  # noqa: B027  Most losses take any.
         """Refuse a target for which the loss is not defined."""
 
+    def check_rows(self, target: Target) -> None:
+        """Refuse only what is wrong in a single row. Rows of a larger table may be all zeros."""
+        weights = None if target.weights is None else np.append(target.weights, 1)
+        values: NDArray[Any] = np.vstack([target.values, np.ones_like(target.values[:1])])
+        self.check_target(Target(values, target.n_classes, weights))
+
     def constant_term(self, truth: WeightedTarget) -> float:
         """Return the part of ``mean / factor`` that does not depend on the scores."""
         return 0.0
@@ -245,12 +251,15 @@ class Tweedie(Deviance):
         varying = truth.mean(observed) / falling + truth.mean(expected) / rising
         return 2 * (varying + self.constant_term(truth))
 
-    def balancing_shift(self, truth: WeightedTarget, scores: Floats) -> float:
+    def totals(self, truth: WeightedTarget, scores: Floats) -> Floats:
+        """Return the mean target and the mean prediction."""
+        return np.array([truth.mean(truth.y), truth.mean(np.exp(scores.clip(-MAX_EXPONENT, MAX_EXPONENT)))])
+
+    def balancing_shift(self, observed: float, expected: float) -> float:
         """Return what to add to all scores, so that the predictions add up to the targets.
 
         Trees lower the rows that have no claim faster than they raise the others, which biases the total.
         """
-        observed, expected = truth.mean(truth.y), truth.mean(np.exp(scores.clip(-MAX_EXPONENT, MAX_EXPONENT)))
         return math.log(observed) - math.log(expected) if observed else 0.0
 
     def leaf_step(self, steps: Floats) -> Floats:

@@ -124,12 +124,12 @@ def with_effects(
     schema: Schema, training: RowSubset, held: RowSubset | None, start: Floats, loss: Loss, seed: int
 ) -> tuple[LevelEffects, RowSubset, RowSubset | None]:
     """Return the training rows' level effects, and both sets of rows, encoded by the effects' schema."""
-    effects = fit_effects(schema, training.values, _effects_target(training, start, loss), BOOSTING, seed)
+    effects = fit_effects(schema, training.values, effects_target(training, start, loss), BOOSTING, seed)
     training = training._replace(values=effects.recoded(training.values))
     return effects, training, held and held._replace(values=effects.recoded(held.values))
 
 
-def _effects_target(training: RowSubset, start: Floats, loss: Loss) -> Target:
+def effects_target(training: RowSubset, start: Floats, loss: Loss) -> Target:
     """Return what the levels' effects are fitted to: the target, or else its residuals at the start."""
     target, offsets = training.target, training.offsets
     if offsets is None and loss.name != CUSTOM:

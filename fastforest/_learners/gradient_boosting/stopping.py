@@ -13,8 +13,8 @@ from fastforest._input.schema import Schema, TableLike
 from fastforest._input.targets.labels import Labels, find_labels, label_list
 from fastforest._input.targets.values import read_labels, read_numbers
 from fastforest._input.targets.weights import read_weights
-from fastforest._learners.gradient_boosting.loop import BoostingLoop
-from fastforest._learners.gradient_boosting.losses import Floats, Loss
+from fastforest._learners.gradient_boosting.loop import BoostingLoop, Rounds
+from fastforest._learners.gradient_boosting.losses import Floats, Loss, WeightedTarget
 from fastforest._learners.gradient_boosting.rows import RowSubset, divide_rows, read_offsets
 from fastforest._learners.gradient_boosting.state import History
 from fastforest._model.tables import by_rows
@@ -53,40 +53,43 @@ class Validation(NamedTuple):
         try:
             values = by_rows(schema.encode(self.X, n_threads))
             n_rows = values.shape[0]
-            y = self._codes(classes[0], n_rows) if classes else read_numbers(self.y, n_rows)
+            y = known_codes(self.y, classes[0], n_rows) if classes else read_numbers(self.y, n_rows)
             if y.shape[1] != n_outputs:
                 raise ValueError(f"y has {y.shape[1]} outputs, but training has {n_outputs}.")
             offsets = read_offsets(self.offset, n_rows, loss.width, sum(map(len, classes)))
             target = Target(y, tuple(map(len, classes)), read_weights(self.weights, n_rows))
-            # Only training needs some positive target, so a row of ones is added for the check.
-            weights = None if target.weights is None else np.append(target.weights, 1)
-            loss.check_target(Target(np.vstack([y, np.ones_like(y[:1])]), target.n_classes, weights))
+            loss.check_rows(target)
         except ValueError as error:
             raise ValueError(f"In X_val, y_val, sample_weight_val or offset_val: {error}") from None
         return divide_rows(values, target, offsets)[0]
 
-    def _codes(self, known: Labels, n_rows: int) -> NDArray[Any]:
-        (labels, *others), codes = read_labels(self.y, n_rows)
-        positions = find_labels(labels, known)
-        if new := label_list(labels[positions < 0]):
-            raise ValueError(f"There are classes that y lacks: {listing(new)}. Drop their rows.")
-        return codes if others else positions[codes]
+
+def known_codes(y: ArrayLike, known: Labels, n_rows: int) -> NDArray[Any]:
+    """Return a validation set's labels as indices into the training classes."""
+    (labels, *others), codes = read_labels(y, n_rows)
+    positions = find_labels(labels, known)
+    if new := label_list(labels[positions < 0]):
+        raise ValueError(f"There are classes that y lacks: {listing(new)}. Drop their rows.")
+    return codes if others else positions[codes]
 
 
-def by_loss(loop: BoostingLoop) -> Measure:
+def by_loss(loop: Rounds) -> Measure:
     """Return the measure that is minus the loss, on scikit-learn's scale. The loop has it for each round."""
     loss, n_earlier = loop.loss, len(loop.rounds)
-    parts = [(loop.training, loop.scores), *([(loop.held, loop.held_scores)] if loop.held else [])]
-    terms = [loss.constant_term(rows.truth) for rows, _ in parts]
+    terms = loop.means(_constant_term)
 
     def measure() -> list[float]:
         if len(loop.rounds) > n_earlier:
             losses = [loop.rounds[-1].train_loss, loop.rounds[-1].held_loss]
         else:
-            losses = [loss.held_out_mean(rows.truth, scores) for rows, scores in parts]
+            losses = loop.means(type(loss).held_out_mean)
         return [term - mean / loss.factor for term, mean in zip(terms, losses, strict=False)]
 
     return measure
+
+
+def _constant_term(loss: Loss, truth: WeightedTarget, scores: Floats) -> float:
+    return loss.constant_term(truth)
 
 
 def by_scorer(

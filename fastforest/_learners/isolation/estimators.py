@@ -45,6 +45,7 @@ from fastforest._learners.isolation.growing import (
     drawn_rows,
     grow_batch,
     level_frequencies,
+    level_totals,
     sample_rows,
 )
 from fastforest._model.aggregation import PathLength
@@ -147,7 +148,9 @@ class IsolationForest(OutlierMixin, BaseEnsemble):
     bootstrap: bool
     _fitted: IsolationState
     _state_class = IsolationState
-    _several_outputs = False
+    _several_outputs = _trees_fit_target = False
+    # The first of a month, or shop 1, is at an end of such a view, and is no rarer for that.
+    _unused_views = ("day_of_month", "number")
     _choices: ClassVar[Choices] = {
         "max_samples": (one_of("auto"), integer_from(1), FRACTION),
         "contamination": (one_of("auto"), number("a number in (0, 0.5]", lambda value: 0 < value <= 0.5)),
@@ -195,42 +198,61 @@ class IsolationForest(OutlierMixin, BaseEnsemble):
 
         {sections: self}
         """
-        check_parameters(self, self._choices)
-        earlier = self._earlier
-        table, n_threads = Table(X), self._n_threads
+        self._check_fit()
+        earlier, table, n_threads = self._earlier, Table(X), self._n_threads
         weights = read_weights(sample_weight, table.n_rows)
-        sampling = earlier.sampling if earlier else Sampling(draw_seed(self.random_state))
-        check_warm_start(self.n_estimators, sampling.n_trees)
-        n_added = self.n_estimators - sampling.n_trees
-        batch = self._batch(table, weights, sampling.n_trees)
-        rows = drawn_rows(sampling.seed, batch) if n_added and self._encodes_drawn_rows_only(table) else None
+        seed = earlier.sampling.seed if earlier else draw_seed(self.random_state)
+        batch = self._batch(table.n_rows, table.n_columns, weights)
+        rows = drawn_rows(seed, batch) if self._encodes_drawn_rows_only(table) else None
         if earlier:
             schema, values = earlier.schema.extend(table.source, n_threads, rows=rows)
         else:
-            # The first of a month, or shop 1, is at an end of such a view, and is no rarer for that.
-            learn = partial(Schema.learn, without=("day_of_month", "number"), rows=rows)
+            learn = partial(Schema.learn, without=self._unused_views, rows=rows)
             schema, values = learn(table.source, self.categorical_features, n_threads)
-        frequencies = level_frequencies(schema, values, weights, earlier.schema if earlier else None)
-        schema, rows = frequencies.schema, rows if values.shape[0] < table.n_rows else None
+        totals = level_totals(schema, values, None if weights is None else weights / weights.max())
+        state = self._grow(
+            schema, values, rows if values.shape[0] < table.n_rows else None, totals, seed, batch
+        )
+        return self._adopt_trees(replace(state, offset=self._offset(state, values, batch.eligible)))
 
+    def _check_fit(self) -> None:
+        check_parameters(self, self._choices)
+
+    def _grow(
+        self,
+        schema: Schema,
+        values: Values,
+        rows: NDArray[np.uint32] | None,
+        totals: dict[int, NDArray[np.float64]],
+        seed: int,
+        batch: Batch,
+    ) -> IsolationState:
+        """Return the state with the batch's trees. `values` has only the table's `rows`, or all if None."""
+        earlier, n_rows = self._earlier, batch.n_rows if batch.eligible is None else len(batch.eligible)
+        frequencies = level_frequencies(schema, values, totals, n_rows, earlier.schema if earlier else None)
+        sampling = earlier.sampling if earlier else Sampling(seed)
         trees, parameters = (earlier.trees, earlier.tree_parameters) if earlier else ((), ())
-        if n_added:
-            sampling = Sampling(sampling.seed, (*sampling.batches, batch))
+        if n_added := batch.stop - batch.start:
+            sampling = Sampling(seed, (*sampling.batches, batch))
             with progress_bar(self.verbose, n_added) as progress:
-                trees += tuple(grow_batch(frequencies, values, rows, sampling, n_threads, progress))
-        state = IsolationState(schema, (), Ensemble(trees), 1, sampling=sampling, tree_parameters=parameters)
-        state = replace(state, offset=self._offset(state, values, batch.eligible))
-        if earlier and (view := vars(self._fitted).get("view")):
-            # The kept trees stay the very objects that they were.
+                trees += tuple(grow_batch(frequencies, values, rows, sampling, self._n_threads, progress))
+        schema = frequencies.schema
+        return IsolationState(schema, (), Ensemble(trees), 1, sampling=sampling, tree_parameters=parameters)
+
+    def _adopt_trees(self, state: IsolationState) -> Self:
+        """End a fit. The trees that a warm start kept stay the very objects that they were."""
+        if self._earlier and (view := vars(self._fitted).get("view")):
             grown = snapshot(self)._adopt(state)
             state = grown._fitted
             vars(state)["view"] = view + grown.estimators_[len(view) :]
         return self._adopt(state)
 
-    def _batch(self, table: Table, weights: NDArray[np.float64] | None, start: int) -> Batch:
-        """Return how the trees from `start` on draw their rows and columns."""
-        eligible, n_columns = eligible_rows(weights), table.n_columns
-        n_draws = self._count_draws(table.n_rows if eligible is None else len(eligible))
+    def _batch(self, n_rows: int, n_columns: int, weights: NDArray[np.float64] | None) -> Batch:
+        """Return how the new trees draw their rows and columns."""
+        start = len(self) if self._earlier else 0
+        check_warm_start(self.n_estimators, start)
+        eligible = eligible_rows(weights)
+        n_draws = self._count_draws(n_rows if eligible is None else len(eligible))
         if is_integer(self.max_features) and self.max_features > n_columns:
             raise ValueError(
                 f"max_features={self.max_features} is more than X's {n_columns} columns. Lower it."
@@ -238,7 +260,7 @@ class IsolationForest(OutlierMixin, BaseEnsemble):
         n_kept = count_features(self.max_features, n_columns)
         bags = Bags(n_draws, bool(self.bootstrap), weights=relative_weights(weights))
         columns = Bags(n_kept, replace=False) if n_kept < n_columns else Bags()
-        return Batch(start, int(self.n_estimators), bags, table.n_rows, eligible, columns, steered=True)
+        return Batch(start, int(self.n_estimators), bags, n_rows, eligible, columns, steered=True)
 
     def _count_draws(self, n_rows: int) -> int:
         if isinstance(self.max_samples, str):

@@ -10,6 +10,7 @@ from itertools import compress
 import numpy as np
 from numpy.typing import NDArray
 
+from fastforest._effects.shrinkage import Floats
 from fastforest._effects.table import Effect, LevelEffects
 from fastforest._engine.data.ranks import RankedTable
 from fastforest._engine.data.specs import Bags, LevelEffect, Rules
@@ -49,7 +50,7 @@ def sample_rows(seed: int, batch: Batch) -> NDArray[np.uint32]:
 
 def drawn_rows(seed: int, batch: Batch) -> NDArray[np.uint32] | None:
     """Return the distinct rows that any tree draws, or None if they are too many to be worth picking out."""
-    if ROWS_PER_DRAW * (batch.stop - batch.start) * (batch.bags.n_draws or 0) > batch.n_rows:
+    if not 0 < ROWS_PER_DRAW * (batch.stop - batch.start) * (batch.bags.n_draws or 0) <= batch.n_rows:
         return None
     rows = np.sort(sample_rows(seed, batch), axis=None)
     return rows[np.append(True, rows[1:] != rows[:-1])]
@@ -92,34 +93,41 @@ def _counting_from(n_done: int, progress: Callable[[int], object]) -> Callable[[
     return lambda n_finished: progress(n_done + n_finished)
 
 
+def level_totals(schema: Schema, values: Values, weights: Floats | None) -> dict[int, Floats]:
+    """Return, for each unordered category, the weight of each level and then of the missing values."""
+    features = [] if schema.n_levels is None else np.flatnonzero(schema.n_levels).tolist()
+    return {at: _totals(values[:, at], weights, schema.column(at)) for at in features}
+
+
 def level_frequencies(
-    schema: Schema, values: Values, weights: NDArray[np.float64] | None, earlier: Schema | None
+    schema: Schema, values: Values, by_level: dict[int, Floats], n_rows: int, earlier: Schema | None
 ) -> LevelEffects:
-    """Return the categories' frequencies as level effects, and recode `values` in place for their schema."""
-    if schema.n_levels is None:
-        return LevelEffects(schema)
-    shares = np.ones(len(values)) if weights is None else weights / weights.max()
-    shares /= shares.sum()
-    least_share = max((FEWEST_ROWS - 0.5) / np.count_nonzero(shares), LEAST_SHARE)
+    """Return the categories' frequencies as level effects, and recode `values` in place for their schema.
+
+    `by_level` are the `level_totals` of the whole table, which has `n_rows` of positive weight.
+    """
+    least_share = max((FEWEST_ROWS - 0.5) / n_rows, LEAST_SHARE)
     described, by_feature = dict(schema.described), {}
-    for feature in np.flatnonzero(schema.n_levels).tolist():
-        column, codes = schema.column(feature), values[:, feature]
-        if np.isnan(codes).any() and column.can_have_missing_level and not schema.view(feature):
+    for feature, weights in by_level.items():
+        column, shares = schema.column(feature), weights / weights.sum()
+        codes = np.append(np.arange(len(column.keys)), np.nan)
+        if shares[-1] and column.can_have_missing_level and not schema.view(feature):
             column = column.with_missing_level()
-            codes[np.isnan(codes)] = column.missing_code
-        totals = _totals(codes, shares, column)
+            codes[-1] = column.missing_code
+        totals = _totals(codes, shares, column)[:-1]
         if np.count_nonzero(totals) > FEW_LEVELS:
             fixed = earlier.column(feature).keys if earlier else ()
             column = _keeping_first(column, totals > least_share, fixed, codes)
-            totals = _totals(codes, shares, column)
+            totals = _totals(codes, shares, column)[:-1]
+        values[:, feature] = codes[np.fmin(values[:, feature], len(codes) - 1).astype(np.intp)]
         described[feature] = column
         by_feature[feature] = [Effect(0, [LevelEffect(feature, _places(totals), 0, np.empty(0, np.uint16))])]
     return LevelEffects(replace(schema, described=described), by_feature)
 
 
-def _totals(codes: Values, shares: NDArray[np.float64], column: Column) -> NDArray[np.float64]:
+def _totals(codes: Values, weights: Floats | None, column: Column) -> Floats:
     n_levels = len(column.keys)
-    return np.bincount(np.fmin(codes, n_levels).astype(np.intp), shares, n_levels)[:n_levels].astype(float)
+    return np.bincount(np.fmin(codes, n_levels).astype(np.intp), weights, n_levels + 1).astype(float)
 
 
 def _keeping_first(
@@ -135,7 +143,7 @@ def _keeping_first(
     return replace(short, keys=(*short.keys, *dropped), had_wide_keys=column.has_wide_keys and bool(dropped))
 
 
-def _places(totals: NDArray[np.float64]) -> NDArray[np.uint32]:
+def _places(totals: Floats) -> NDArray[np.uint32]:
     present = np.flatnonzero(totals)
     steps = np.rint(PLACES_PER_LOG * np.log(np.maximum(totals[present] / NO_SHARE, 1)))
     order, places = steps.argsort(kind="stable"), np.full(present.max(initial=-1) + 1, UNSEEN, np.uint32)

@@ -92,7 +92,7 @@ class RandomSurvivalForest(BaseForest):
     low_memory: bool
     _state_class = SurvivalState
     _fitted: SurvivalState
-    _several_outputs = False
+    _several_outputs = _trees_fit_target = False
     _choices: ClassVar[Choices] = {"low_memory": (BOOLEAN,), "oob_score": (BOOLEAN,)}
     _descriptions = """
     y : structured array or frame of shape (n_rows,) or (n_rows, 2)

@@ -134,8 +134,6 @@ def test_what_needs_a_target_is_refused(orders):
         export_sql(model, probabilities=True)
     with pytest.raises(TypeError, match="cuts at random"):
         explain_split(model, X, np.zeros(len(X)), tree=0)
-    with pytest.raises(TypeError, match="Fit it on one machine"):
-        distributed.fit(model, X, None)
 
 
 @pytest.mark.parametrize("header", [True, False])

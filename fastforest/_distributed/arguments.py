@@ -1,0 +1,148 @@
+"""The arguments of `fit`, and the passes over their rows. Each pass computes the partitions anew."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from itertools import accumulate
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastforest._distributed.cluster import Cluster, combined, constant, task
+from fastforest._distributed.partitions import (
+    PartitionDigest,
+    digest,
+    is_partitioned,
+    partitions,
+    take_rows,
+)
+from fastforest._distributed.survey import TableSummary, merge_summaries, settle_summary, summarize_partition
+from fastforest._distributed.tasks import Job, check_unchanged, error_context
+from fastforest._input.containers.indexing import open_table
+from fastforest._input.limits import check_shape
+from fastforest._input.messages import Caught, caught_warnings, warn
+from fastforest._input.targets.outputs import split_outputs
+
+# Takes a range of the table's rows, and returns several lists of rows in it, counted from its start.
+Selection: TypeAlias = Callable[[int, int], list[NDArray[np.intp]]]
+
+# The client's own data goes to the workers in runs of this many rows.
+SENT_ROWS = 2**18
+
+
+class Place(NamedTuple):
+    """Where a partition lies: among those that have rows, and in the table."""
+
+    number: int
+    start: int
+    stop: int
+
+
+class Argument:
+    """One of `fit`'s arguments: a Dask frame, series or array, or else data that the client holds."""
+
+    summary: TableSummary
+
+    def __init__(self, name: str, data: Any) -> None:
+        self.name, self.data = name, data
+        self.in_memory = not is_partitioned(data, name)
+        self.parts = [] if self.in_memory else partitions(data, name)
+
+    @property
+    def has_rows(self) -> bool:
+        """Whether it is neither None nor a scalar."""
+        return not (self.data is None or np.isscalar(self.data) or getattr(self.data, "ndim", 1) == 0)
+
+    def whole(self) -> list[Any]:
+        """Return delayed pieces that hold all its rows."""
+        return [constant(self.data)] if self.in_memory else self.parts
+
+    def summarize(self, job: Job, sent: Any) -> Any:
+        """Return its summary, delayed. `sent` is the job as a future."""
+        if self.in_memory:
+            self.data = open_table(self.data)[1] if self.name.startswith("X") else self.data
+            return constant(settle_summary(job, summarize_partition(job, self.name, None, self.data)))
+        own = [
+            task(summarize_partition, sent, self.name, number, part) for number, part in enumerate(self.parts)
+        ]
+        return task(settle_summary, sent, combined(merge_summaries, own, sent))
+
+    def places(self) -> list[Place]:
+        """Return those of the partitions that `map` reads."""
+        n_rows = self.summary.n_rows
+        lengths = [own.n_rows for own in self.summary.digests if own.n_rows]
+        starts = range(0, n_rows, SENT_ROWS) if self.in_memory else list(accumulate([0, *lengths[:-1]]))
+        return list(map(Place, range(len(starts)), starts, [*starts[1:], n_rows]))
+
+    def map(self, function: Callable[[Any, Place, Any], Any], shared: Any) -> list[Any]:
+        """Return ``function(shared, place, partition)``, delayed, for each partition that has rows."""
+        parts: list[tuple[int | None, PartitionDigest, Any]]
+        if self.in_memory:
+            runs = [take_rows(self.data, np.arange(place.start, place.stop)) for place in self.places()]
+            parts = [(None, digest(run), constant(run)) for run in runs]
+        else:
+            parts = list(zip(range(len(self.parts)), self.summary.digests, self.parts, strict=True))
+        return [
+            task(partial(_apply, function, self.name, number, expected, place), shared, part)
+            for place, (number, expected, part) in zip(
+                self.places(), (own for own in parts if own[1].n_rows), strict=True
+            )
+        ]
+
+    def select(self, selection: Selection, n_lists: int) -> list[list[Any]]:
+        """Return, for each list of rows, delayed pieces that hold them. No other row leaves the client."""
+        if not self.has_rows:
+            return [self.whole() for _ in range(n_lists)]
+        if self.in_memory:
+            return [[constant(take_rows(self.data, rows))] for rows in selection(0, self.summary.n_rows)]
+        cuts = self.map(_take_selected, constant(selection))
+        return [[pieces[at] for pieces in cuts] for at in range(n_lists)]
+
+
+def _apply(
+    function: Callable[[Any, Place, Any], Any],
+    name: str,
+    number: int | None,
+    expected: PartitionDigest,
+    place: Place,
+    shared: Any,
+    part: Any,
+) -> Any:
+    check_unchanged(part, name, expected)
+    where = f"{name} from row {place.start:,}" if number is None else f"partition {number} of {name}"
+    with error_context(where), caught_warnings():  # The first pass has issued them.
+        return function(shared, place, part)
+
+
+def _take_selected(selection: Selection, place: Place, part: Any) -> list[Any]:
+    return [take_rows(part, rows) for rows in selection(place.start, place.stop)]
+
+
+def summarize(client: Any, job: Job, arguments: Iterable[Argument]) -> list[Caught]:
+    """Give each argument that has rows its summary, check their lengths, and return their warnings."""
+    read = {}
+    for argument in arguments:
+        if argument.has_rows:
+            read[argument.name] = argument
+        elif argument.name == "y":
+            split_outputs(argument.data, 0)
+        elif not argument.name.startswith("sample_weight"):
+            raise ValueError(f"{argument.name} is {argument.data!r}, but must have an entry for each row.")
+    with Cluster(client) as cluster:
+        (sent,) = cluster.compute([constant(job)])
+        summaries = cluster.gather([argument.summarize(job, sent) for argument in read.values()])
+    for (name, argument), summary in zip(read.items(), summaries, strict=True):
+        argument.summary, table = summary, read["X_val" if name.endswith("_val") else "X"]
+        if summary.n_rows != table.summary.n_rows:
+            raise ValueError(
+                f"{table.name} has {table.summary.n_rows} rows but {name} has {summary.n_rows}. "
+                "Give one for each row."
+            )
+        check_shape((summary.n_rows, 1))
+    return [warning for summary in summaries for warning in summary.warnings]
+
+
+def warn_once_each(caught: list[Caught]) -> None:
+    """Issue the warnings that workers caught."""
+    for message, category in dict.fromkeys(caught):
+        warn(message, category)

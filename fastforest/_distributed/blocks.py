@@ -1,0 +1,179 @@
+"""A table as blocks of bins, which the rows' positions alone decide.
+
+Random draws and sums of floats are made block by block, so partitions and workers cannot change them.
+"""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastforest._distributed.arguments import Argument, Place
+from fastforest._distributed.cluster import Cluster, constant
+from fastforest._distributed.effects import Cells
+from fastforest._distributed.partitions import count_rows, join
+from fastforest._distributed.tasks import Job, error_context, read_amounts
+from fastforest._engine.data.specs import Target
+from fastforest._engine.histograms.bins import find_bins
+from fastforest._input.schema import Schema
+from fastforest._input.targets.labels import Labels
+from fastforest._input.targets.values import read_numbers
+from fastforest._input.targets.weights import read_weights
+from fastforest._learners.gradient_boosting.losses import Floats, Loss
+from fastforest._learners.gradient_boosting.rows import RowSubset, divide_rows, effects_target, read_offsets
+from fastforest._learners.gradient_boosting.stopping import known_codes
+from fastforest._model.tables import by_rows
+
+# Arrays with an entry for each row of a block, by name.
+Rows: TypeAlias = dict[str, Any]
+
+# A table is cut into so many blocks, to share among workers, unless those would be too long or too short.
+N_BLOCKS, MOST_ROWS, LEAST_ROWS = 32, 2**18, 2**10
+
+
+@dataclass(frozen=True)
+class Binning:
+    """How partitions are read: all that the first pass and a sample settle."""
+
+    job: Job
+    schema: Schema
+    classes: tuple[Labels, ...]
+    n_outputs: int
+    loss: Loss
+    edges: list[Floats]
+    cells: Cells
+
+    @property
+    def n_classes(self) -> tuple[int, ...]:
+        """Those of a `Target`."""
+        return tuple(map(len, self.classes))
+
+    def read(self, name: str, part: Any) -> Rows:
+        """Return what a fit keeps of a partition of one of its arguments."""
+        n_rows, kind = count_rows(part), name.removesuffix("_val")
+        if kind == "X":
+            values = self.schema.extend(part)[1] if name == "X" else self.schema.encode(part)
+            rows = {"bins": find_bins(values, self.edges), **self.cells.describe(values)}
+            if earlier := self.job.earlier:
+                rows["scores"] = earlier.aggregation.scores(by_rows(values), 1)
+            return rows
+        if kind == "sample_weight":
+            return {kind: read_weights(part, n_rows, is_partition=True)}
+        if kind == "offset":
+            offsets: Any = read_offsets(part, n_rows, self.loss.width, sum(self.n_classes))
+            return {kind: offsets.T}
+        y: NDArray[Any]
+        if self.classes:
+            y = known_codes(part, self.classes[0], n_rows)
+        else:
+            y = read_numbers(read_amounts(part, self.job.readings), n_rows)
+        if y.shape[1] != self.n_outputs:
+            raise ValueError(f"{name} has {y.shape[1]} outputs, but training has {self.n_outputs}.")
+        return {kind: y}
+
+
+def deal_blocks(cluster: Cluster, binning: Binning, arguments: Sequence[Argument]) -> list[Any]:
+    """Return the futures of a table's blocks, which the workers take in turn."""
+    n_rows = arguments[0].summary.n_rows
+    n_blocks = max(min(N_BLOCKS, n_rows // LEAST_ROWS), -(-n_rows // MOST_ROWS))
+    bounds = np.arange(n_blocks + 1) * n_rows // n_blocks
+    sent, pieces = constant((binning, bounds)), []
+    for argument in arguments:
+        cuts = argument.map(partial(_cut_partition, argument.name), sent)
+        for place, cut in zip(argument.places(), cuts, strict=True):
+            pieces += [(number, cut[number]) for number in _blocks_in(bounds, place)]
+    by_block: list[list[Any]] = [[] for _ in range(n_blocks)]
+    with Cluster(cluster.client) as cutting:
+        for (number, _), future in zip(pieces, cutting.compute([piece for _, piece in pieces]), strict=True):
+            by_block[number].append(future)
+        places = zip(by_block, cluster.in_turn(), strict=False)
+        return [cluster.submit(_join_pieces, own, worker=address) for own, address in places]
+
+
+def _blocks_in(bounds: NDArray[np.intp], place: Place) -> range:
+    return range(int(bounds.searchsorted(place.start, "right")) - 1, int(bounds.searchsorted(place.stop)))
+
+
+def _cut_partition(
+    name: str, shared: tuple[Binning, NDArray[np.intp]], place: Place, part: Any
+) -> dict[int, Rows]:
+    binning, bounds = shared
+    rows, starts = binning.read(name, part), np.maximum(bounds - place.start, 0)
+    return {
+        number: {key: own[starts[number] : starts[number + 1]] for key, own in rows.items()}
+        for number in _blocks_in(bounds, place)
+    }
+
+
+def _join_pieces(pieces: Sequence[Rows]) -> Rows:
+    keys = dict.fromkeys(key for piece in pieces for key in piece)
+    return {key: join([piece[key] for piece in pieces if key in piece]) for key in keys}
+
+
+def count_classes(binning: Binning, place: str, rows: Rows) -> Floats:
+    """Check a block's targets. Return, by class, its rows of positive weight, their total and their heaviest.
+
+    A regression target counts as two classes: the rows that are all zeros, and the others.
+    """
+    y, weights = rows["y"], rows.get("sample_weight")
+    with error_context(place):
+        binning.loss.check_rows(Target(y, binning.n_classes, weights))
+    codes, width = (y[:, 0], binning.n_classes[0]) if binning.classes else (y.any(axis=1).astype(np.intp), 2)
+    if weights is None:
+        counts = np.bincount(codes, minlength=width)
+        return np.array([counts, counts, counts > 0], np.float64)
+    np.maximum.at(heaviest := np.zeros(width), codes, weights)
+    return np.array([np.bincount(codes, weights > 0, width), np.bincount(codes, weights, width), heaviest])
+
+
+@dataclass(frozen=True)
+class Division:
+    """How the rows of a table's blocks are weighted, and which are held out."""
+
+    binning: Binning
+    # By class, the factor that turns a sample weight into a share of the heaviest weight. None if all are 1.
+    factors: Floats | None
+    # The number of rows that each block holds out. None if the table is a validation set.
+    n_held: list[int] | None
+
+    def seed_of(self, number: int) -> int:
+        """Return the seed of a block's own draws."""
+        return int(np.random.SeedSequence([self.binning.job.seed, number]).generate_state(1)[0])
+
+    def divide(self, number: int, rows: Rows) -> tuple[RowSubset | None, RowSubset | None]:
+        """Return a block's training rows and those that it holds out. Their `values` are bins."""
+        y, weights, offsets = rows["y"], rows.get("sample_weight"), rows.get("offset")
+        if self.factors is not None:
+            factors = self.factors[y[:, 0]] if self.binning.classes else np.full(len(y), self.factors[0])
+            weights = factors if weights is None else factors * weights
+            if not weights.any():
+                return None, None
+        whole = (
+            rows["bins"],
+            Target(y, self.binning.n_classes, weights),
+            None if offsets is None else offsets.T,
+        )
+        if self.n_held is None:
+            return None, divide_rows(*whole)[0]
+        if self.n_held[number]:
+            with suppress(ValueError):  # A few rows may have none to spare.
+                return divide_rows(*whole, self.n_held[number], self.seed_of(number))
+        return divide_rows(*whole)
+
+    def add_up_cells(self, baseline: Floats, number: int, rows: Rows) -> list[Any]:
+        """Return a block's totals for the level effects."""
+        training, _ = self.divide(number, rows)
+        if training is None:
+            return []
+        target = effects_target(training, baseline[:, np.newaxis], self.binning.loss)
+        return self.binning.cells.add_up(take(rows, training), target, self.seed_of(number))
+
+
+def take(rows: Mapping[str, Any], subset: RowSubset) -> Rows:
+    """Return what a block has for some of its rows, besides what the subset holds."""
+    own = slice(None) if subset.indices is None else subset.indices
+    return {key: rows[key][own] for key in ("codes", "sides", "pilot", "scores") if key in rows}
