@@ -187,7 +187,7 @@ def merge_surveys(surveys: Sequence[Survey], earlier: Schema | None) -> Survey:
     return Survey(schema, texts, instants)
 
 
-def settle_schema(survey: Survey, takes_views: bool, without: Collection[str]) -> Schema:
+def settle_schema(survey: Survey, takes_views: bool, without: Collection[str] = ()) -> Schema:
     """Return the schema of the whole table. It keeps the views of an earlier fit, which must take no more."""
     schema = survey.schema
     if not (survey.texts or survey.instants):

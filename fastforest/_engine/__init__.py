@@ -1,8 +1,14 @@
 """Compiled drivers: they rank tables, grow trees and walk them."""
 
+from importlib import import_module
+
 from fastforest._engine.affinity import cores_of_gnu_runtimes, running_on
 
 # Under OMP_PROC_BIND, GNU OpenMP binds the thread that loads it. A runtime that starts later, as ours may,
 # would take that one core for all that there are.
 with running_on(cores_of_gnu_runtimes()):
-    from fastforest._engine import parallel as parallel
+    try:
+        import_module("fastforest._engine.parallel")
+    except ModuleNotFoundError as error:
+        error.add_note("These sources are not compiled. Start Python outside the clone, or run: make build")
+        raise

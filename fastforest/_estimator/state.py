@@ -1,6 +1,6 @@
 """What every `fit` learns, and how a learner's state is stored: as named parts, one for each field."""
 
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, ClassVar, Self, cast
 
@@ -65,9 +65,6 @@ class FittedState:
     ensemble: Ensemble
     # How many columns a node drew.
     max_features: int
-    # False for a member of boosting, or of a survival or isolation forest. It may have no impurity, and then
-    # records zero at each leaf.
-    fits_target: bool = field(default=True, kw_only=True)
 
     parts: ClassVar[tuple[Part, ...]] = (SCHEMA, CLASSES, ENSEMBLE, MAX_FEATURES)
 

@@ -107,7 +107,7 @@ class ReadableTree(ConditionFormatter):
         self._starts = np.cumsum(self.state.n_classes)[:-1].tolist()
         # ID3 and C4.5 have no criterion to choose.
         criterion = getattr(model, "criterion", "entropy")
-        has_impurity = self.state.fits_target or decoded.impurities[decoded.features < 0].any()
+        has_impurity = getattr(model, "_fits_target", True) or decoded.impurities[decoded.features < 0].any()
         self.impurity_name = criterion if has_impurity else None
         if not self.classes and not decoded.impurities.any():
             self.with_gaps.clear()  # An isolation tree marks every node as having met a missing value.

@@ -46,6 +46,7 @@ class BaseEnsemble(Estimator):
     warm_start: bool
     _state_class: ClassVar[type[EnsembleState]] = EnsembleState
     _fitted: EnsembleState
+    # If not, they may have no impurity, and then record zero at each leaf.
     _trees_fit_target: ClassVar[bool] = True
 
     @property
@@ -131,8 +132,9 @@ class BaseEnsemble(Estimator):
             if pools and not np.array_equal(pools[index], np.arange(schema.n_columns)):
                 columns = pools[index].tolist()
                 schema, tree = schema.select(columns), narrow_tree(tree, schema.features_of(columns))
-            member._adopt_tree(schema, classes, tree, min(state.max_features, schema.n_columns))
-            yield member._adopt(replace(member._fitted, fits_target=self._trees_fit_target))
+            if not self._trees_fit_target:
+                member._fits_target = False
+            yield member._adopt_tree(schema, classes, tree, min(state.max_features, schema.n_columns))
 
     def __len__(self) -> int:
         """Count `estimators_` without making them."""
