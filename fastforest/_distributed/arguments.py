@@ -17,7 +17,7 @@ from fastforest._distributed.partitions import (
     take_rows,
 )
 from fastforest._distributed.survey import TableSummary, merge_summaries, settle_summary, summarize_partition
-from fastforest._distributed.tasks import Job, check_unchanged, error_context
+from fastforest._distributed.tasks import Job, error_context
 from fastforest._input.containers.indexing import open_table
 from fastforest._input.limits import check_shape
 from fastforest._input.messages import Caught, caught_warnings, warn
@@ -76,17 +76,22 @@ class Argument:
 
     def map(self, function: Callable[[Any, Place, Any], Any], shared: Any) -> list[Any]:
         """Return ``function(shared, place, partition)``, delayed, for each partition that has rows."""
-        parts: list[tuple[int | None, PartitionDigest, Any]]
+        places = self.places()
+        parts: list[tuple[str, PartitionDigest | None, Any]]
         if self.in_memory:
-            runs = [take_rows(self.data, np.arange(place.start, place.stop)) for place in self.places()]
-            parts = [(None, digest(run), constant(run)) for run in runs]
+            runs = (constant(take_rows(self.data, np.arange(own.start, own.stop))) for own in places)
+            parts = [
+                (f"{self.name} from row {own.start:,}", None, run)
+                for own, run in zip(places, runs, strict=True)
+            ]
         else:
-            parts = list(zip(range(len(self.parts)), self.summary.digests, self.parts, strict=True))
+            numbered = enumerate(zip(self.summary.digests, self.parts, strict=True))
+            parts = [
+                (f"partition {at} of {self.name}", own, part) for at, (own, part) in numbered if own.n_rows
+            ]
         return [
-            task(partial(_apply, function, self.name, number, expected, place), shared, part)
-            for place, (number, expected, part) in zip(
-                self.places(), (own for own in parts if own[1].n_rows), strict=True
-            )
+            task(partial(_apply, function, where, expected, place), shared, part)
+            for place, (where, expected, part) in zip(places, parts, strict=True)
         ]
 
     def select(self, selection: Selection, n_lists: int) -> list[list[Any]]:
@@ -101,15 +106,17 @@ class Argument:
 
 def _apply(
     function: Callable[[Any, Place, Any], Any],
-    name: str,
-    number: int | None,
-    expected: PartitionDigest,
+    where: str,
+    expected: PartitionDigest | None,
     place: Place,
     shared: Any,
     part: Any,
 ) -> Any:
-    check_unchanged(part, name, expected)
-    where = f"{name} from row {place.start:,}" if number is None else f"partition {number} of {name}"
+    if expected and digest(part) != expected:
+        raise ValueError(
+            f"The {where} changed when it was computed again, so X and y may no longer match. "
+            "Fix the seed of any random step, or call persist() on the table before taking X and y from it."
+        )
     with error_context(where), caught_warnings():  # The first pass has issued them.
         return function(shared, place, part)
 

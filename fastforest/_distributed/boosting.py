@@ -13,15 +13,15 @@ from numpy.typing import NDArray
 from fastforest._distributed.arguments import Argument, summarize, warn_once_each
 from fastforest._distributed.blocks import Binning, Division, count_classes, deal_blocks
 from fastforest._distributed.cluster import Cluster, combined, constant, task
+from fastforest._distributed.edges import choose_edges, sample_rows
 from fastforest._distributed.effects import Cells, merge_totals
 from fastforest._distributed.partitions import join
 from fastforest._distributed.rounds import ClusterRounds, Shards
 from fastforest._distributed.samples import rows_between
 from fastforest._distributed.shards import BlockKey, Plan
 from fastforest._distributed.tasks import Job, error_context, read_amounts
-from fastforest._engine.data.ranks import RankedTable, rows_for_bins
 from fastforest._engine.data.specs import Target, check_heaviest
-from fastforest._engine.histograms.bins import edges_of, find_bins
+from fastforest._engine.histograms.bins import find_bins
 from fastforest._estimator.checks import is_integer
 from fastforest._estimator.state import NO_TREES, FittedState
 from fastforest._input.messages import caught_warnings
@@ -97,7 +97,8 @@ class BoostingFit:
         """Return how partitions are read, the model with rough starting scores, and one row's bins."""
         earlier, y = self.earlier, self.arguments["y"].summary
         seed = earlier.boosting.seed if earlier else self.model._draw_seed()
-        job, sampled = Job(self.model, seed, earlier, y.readings), rows_for_bins(y.n_rows, size)
+        job = Job(self.model, seed, earlier, y.readings)
+        sampled = sample_rows(self.client, self.arguments["sample_weight"], y.n_rows, size)
         selection, size = partial(rows_between, [sampled]), len(sampled)
         names = [name for name in self.arguments if name not in VALIDATION]
         sample = self._gather({name: self.arguments[name].select(selection, 1)[0] for name in names})
@@ -115,10 +116,7 @@ class BoostingFit:
         rows, _ = divide_rows(values, target, offsets)
         boosting = earlier.boosting if earlier else self.model._begin(sample["X"], rows, loss, seed)
         cells = Cells(schema, rows.values, effects_target(rows, boosting.baseline[:, np.newaxis], loss))
-        max_bins, weights = self.model.max_bins, rows.target.weights
-        edges = edges_of(RankedTable(rows.values, 1, True, cells.n_levels, max_bins, weights=weights))
-        for feature in cells.features:
-            edges[feature] = np.empty(0)
+        edges = choose_edges(self.client, self.arguments["X"], cells, rows, self.model.max_bins or 0)
         binning = Binning(job, schema, classes, target.values.shape[1], loss, edges, cells)
         return binning, boosting, find_bins(by_rows(values)[:1], edges)
 

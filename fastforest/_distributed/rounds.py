@@ -97,6 +97,7 @@ class Shards(Cluster):
         # As one string of bytes, since Dask would look into every tuple.
         futures, message = self.futures, pickle.dumps((orders, question))
         calls = asyncio.gather(*(actor.answer(message) for actor in self.actors))
+        calls.add_done_callback(lambda done: done.exception())  # or asyncio would log it
         # A call to a dead worker would wait for half a minute, but the scheduler knows at once.
         while not (await asyncio.wait([calls], timeout=POLL_SECONDS))[0]:
             if not all(future.status == "finished" for future in futures):

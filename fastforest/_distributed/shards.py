@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+import cloudpickle
 import numpy as np
 from numpy.typing import NDArray
 
@@ -149,7 +150,10 @@ class Shard:
         try:
             answers = map_in_threads(lambda share: _answer(share, orders, question), shares, self.n_threads)
         except Exception as error:  # So that the client can tell it from a worker's death.
-            return error
+            try:
+                return pickle.loads(cloudpickle.dumps(error))
+            except Exception:  # Dask would never deliver it.
+                return RuntimeError(repr(error))
         if question[0] == "fill":
             return sum(answers[1:], answers[0])
         return pickle.dumps([answer for own in answers for answer in own.items()])

@@ -18,7 +18,7 @@ from joblib import parallel_config
 from numpy.typing import NDArray
 from sklearn import config_context, get_config
 
-from fastforest._distributed.partitions import PartitionDigest, count_rows, digest, join
+from fastforest._distributed.partitions import count_rows, join
 from fastforest._estimator.snapshots import snapshot
 from fastforest._input.messages import Caught, caught_warnings
 from fastforest._input.targets.outputs import plain_values, split_outputs
@@ -112,15 +112,6 @@ def error_context(place: str | None) -> Iterator[None]:
         if place:
             error.add_note(f"This is about {place}. Rows are counted within it.")
         raise
-
-
-def check_unchanged(part: Any, name: str, expected: PartitionDigest) -> None:
-    """Refuse a partition that differs from the one that the first pass saw."""
-    if digest(part) != expected:
-        raise ValueError(
-            f"A partition of {name} changed when it was computed again, so X and y may no longer match. "
-            "Fix the seed of any random step, or call persist() on the table before taking X and y from it."
-        )
 
 
 def read_amounts(y: Any, readings: Sequence[Reading | None]) -> Any:

@@ -1,12 +1,14 @@
 """Histogram boosting on Dask. A small `max_rows_per_worker` keeps tables off the client."""
 
 import os
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import dask.array as da
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 import scipy.sparse
 from dask.distributed import Client, WorkerPlugin
@@ -197,6 +199,24 @@ def test_a_class_and_a_value_that_the_sample_lacks_are_learned(client):
     assert_allclose(model.predict_proba(X), clone(model).fit(X, y).predict_proba(X), atol=1e-4)
 
 
+@pytest.mark.parametrize("wrap", [np.asarray, scipy.sparse.csr_array])
+def test_a_column_that_is_rarely_not_zero_has_bins_for_its_values(client, wrap):
+    X = np.zeros((N_ROWS, 1))
+    X[::100, 0] = np.arange(31) % 8 + 1
+    model, y = Regressor(max_iter=1, learning_rate=1.0, min_samples_leaf=1), X[:, 0] % 3
+    distributed.fit(model, da.from_array(X, 900).map_blocks(wrap), y.tolist(), max_rows_per_worker=50)
+    assert_allclose(model.predict(X), y, atol=1e-9)
+
+
+def test_bins_are_chosen_on_the_rows_that_have_weight(client):
+    X, weights = np.random.default_rng(0).normal(size=(N_ROWS, 1)), (np.arange(N_ROWS) % 30 == 0) * 1.0
+    model, y = Regressor(max_iter=2, min_samples_leaf=2), np.sin(3 * X[:, 0])
+    distributed.fit(model, pl.DataFrame(X), y, da.from_array(weights, 700), max_rows_per_worker=150)
+    assert_allclose(
+        model.predict(pl.DataFrame(X[::30])), clone(model).fit(X, y, weights).predict(X[::30]), atol=1e-9
+    )
+
+
 def test_a_tree_takes_fewer_round_trips_than_half_its_splits(client, monkeypatch):
     asked, ask = [], Shards.ask
     monkeypatch.setattr(Shards, "ask", lambda self, name, *more: asked.append(name) or ask(self, name, *more))
@@ -267,7 +287,7 @@ def test_a_fit_that_fails_keeps_the_earlier_model_and_leaves_nothing_on_the_work
 
     def broken(y, score):
         if np.ptp(score):
-            raise RuntimeError("broken loss")
+            raise ValueError("broken loss", threading.Lock())  # which no pickle can hold
         return score - y, np.ones_like(y)
 
     X, y = coarse()

@@ -9,7 +9,6 @@ from libc.stdlib cimport calloc
 from fastforest._engine.data.matrix cimport Real
 from fastforest._engine.data.ranks cimport RankedTable
 from fastforest._engine.data.types cimport PADDING, Column
-from fastforest._engine.grow.growth cimport threshold_between
 
 from fastforest._engine.tree import UNSEEN
 
@@ -24,23 +23,14 @@ cdef enum:
     LANES = 8
 
 
-def edges_of(RankedTable sample):
-    """Return each column's thresholds between its bins. The table must have been given `max_bins`."""
+def greatest_values(RankedTable sample):
+    """Return, for each column of a binned table, its bins' greatest values and whether any merged."""
     cdef const Column* column
-    cdef int i
     found = []
     for at in range(sample.n_columns):
         column = &sample.columns[at]
-        values = [column.values[i] for i in range(column.n_values)]
-        if column.n_levels:
-            edges = np.arange(column.n_levels - 1.0)
-        elif column.least_values:  # Merged bins end at their greatest values, as on one machine.
-            edges = values[:len(values) - 1]
-        elif len(values) == 1:  # Other rows may still have other values.
-            edges = np.unique([np.nextafter(values[0], -np.inf), values[0]])
-        else:
-            edges = [threshold_between(lower, upper) for lower, upper in zip(values, values[1:])]
-        found.append(np.array(edges, np.float64))
+        values = np.array([column.values[i] for i in range(column.n_values)])
+        found.append((values, column.least_values != NULL))
     return found
 
 
@@ -125,8 +115,8 @@ cdef class BinnedTable(RankedTable):
         edges = []
         for effect in effects:
             used = np.union1d(effect.level_places[effect.level_places != UNSEEN], effect.unseen_place)
-            kept = np.linspace(0, len(used) - 1, min(len(used), max_bins) - 1, endpoint=False)
-            edges.append(used[kept.astype(np.intp)].astype(np.float64))
+            n_bins = min(len(used), max_bins)
+            edges.append(used[np.arange(1, n_bins) * len(used) // n_bins - 1].astype(np.float64))
         places = np.array([effect.row_places for effect in effects], np.float32).T
         return BinnedTable(find_bins(places, edges), edges)
 
