@@ -1,4 +1,4 @@
-"""Messy frames: taken as they are by us, and through an encoder by scikit-learn."""
+"""Messy frames: taken as they are by us, through an encoder by scikit-learn, and as categories by LightGBM."""
 
 import itertools
 from functools import cache
@@ -10,9 +10,10 @@ import pytest
 from sklearn.compose import make_column_transformer
 from sklearn.model_selection import train_test_split
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OrdinalEncoder
+from sklearn.preprocessing import FunctionTransformer, OrdinalEncoder
 
 from bench import contenders, tables
+from bench.test_hist_boosting import MODELS
 from bench.timing import time_fit
 
 N_ROWS = 50_000
@@ -56,10 +57,9 @@ def messy_files():
 
 
 FILES = messy_files()
-pytestmark = [
-    pytest.mark.parametrize("contender", ["fastforest", "sklearn"]),
-    pytest.mark.parametrize("table", list(dict.fromkeys(["orders", *FILES]))),
-]
+pytestmark = pytest.mark.parametrize("table", list(dict.fromkeys(["orders", *FILES])))
+forests = pytest.mark.parametrize("contender", ["fastforest", "sklearn"])
+boosters = pytest.mark.parametrize("contender", ["fastforest", "lightgbm"])
 
 
 @cache
@@ -81,6 +81,7 @@ def make_model(contender, frame, threads=contenders.THREADS):
     return make_pipeline(columns, forest)
 
 
+@forests
 def test_fit_frame(benchmark, report, table, contender):
     benchmark.group = f"fit: frame, {table}"
     split = load(table)
@@ -89,6 +90,7 @@ def test_fit_frame(benchmark, report, table, contender):
     report(f"score: frame, {table}", benchmark.extra_info["score"])
 
 
+@forests
 def test_predict_frame(benchmark, table, contender):
     benchmark.group = f"predict: frame, {table}"
     split = load(table)
@@ -96,9 +98,32 @@ def test_predict_frame(benchmark, table, contender):
     benchmark(model.predict_proba, split.X_test)
 
 
+@forests
 def test_one_row_frame(benchmark, table, contender):
     benchmark.group = f"one row: frame, {table}"
     split = load(table)
     model = make_model(contender, split.X_train, threads=1).fit(split.X_train, split.y_train)
     rows = itertools.cycle([split.X_test.iloc[[row]] for row in range(500)])
     benchmark(lambda: model.predict_proba(next(rows)))
+
+
+def make_booster(contender):
+    module, name, params = MODELS[contender]
+    model = getattr(pytest.importorskip(module), f"{name}Classifier")(random_state=0, **params)
+    as_categories = FunctionTransformer(lambda X: X.astype(dict.fromkeys(text_columns(X), "category")))
+    return model if contender == "fastforest" else make_pipeline(as_categories, model)
+
+
+@boosters
+def test_fit_frame_boosted(benchmark, report, table, contender):
+    benchmark.group = f"fit: boosting, frame, {table}"
+    split = load(table)
+    fitted = time_fit(benchmark, make_booster(contender), split.X_train, split.y_train)
+    report(f"score: boosting, frame, {table}", fitted.score(split.X_test, split.y_test))
+
+
+@boosters
+def test_predict_frame_boosted(benchmark, table, contender):
+    benchmark.group = f"predict: boosting, frame, {table}"
+    split = load(table)
+    benchmark(make_booster(contender).fit(split.X_train, split.y_train).predict_proba, split.X_test)
