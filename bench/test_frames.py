@@ -1,4 +1,4 @@
-"""Messy frames: taken as they are by us, through an encoder by scikit-learn, and as categories by LightGBM."""
+"""Messy frames: as they are for us, encoded for scikit-learn, and as categories for LightGBM."""
 
 import itertools
 from functools import cache

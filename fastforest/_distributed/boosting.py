@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fastforest._distributed.actors import Shards
 from fastforest._distributed.arguments import Argument, summarize, warn_once_each
 from fastforest._distributed.blocks import Binning, Division, count_classes, deal_blocks
 from fastforest._distributed.cluster import Cluster, combined, constant, task
 from fastforest._distributed.edges import choose_edges, sample_rows
 from fastforest._distributed.effects import Cells, merge_totals
 from fastforest._distributed.partitions import join
-from fastforest._distributed.rounds import ClusterRounds, Shards
+from fastforest._distributed.rounds import ClusterRounds
 from fastforest._distributed.samples import rows_between
 from fastforest._distributed.shards import BlockKey, Plan
 from fastforest._distributed.tasks import Job, error_context, read_amounts
@@ -70,17 +71,15 @@ class BoostingFit:
         model, size = self.model, max_rows or SMALL_TABLE_ROWS
         caught = summarize(self.client, Job(model, 0, self.earlier), self.arguments.values())
         if all(own.summary.n_rows <= size for own in self.training + self.validation):
-            model.fit(
-                **self._gather({name: own.whole() for name, own in self.arguments.items()}), monitor=monitor
-            )
+            whole = self._gather({name: own.whole() for name, own in self.arguments.items()})
+            model.fit(**whole, monitor=monitor)
             return
         warn_once_each(caught)
         binning, boosting, first_row = self._read_sample(size)
         with Cluster(self.client) as cluster:
             plan, blocks, stops_early = self._plan(cluster, binning, boosting.baseline)
-            stand_in = plan.table(
-                first_row, plan.effects.of_others({"codes": np.zeros((1, len(binning.cells.features)))})
-            )
+            first_codes = {"codes": np.zeros((1, len(binning.cells.features)))}
+            stand_in = plan.table(first_row, plan.effects.of_others(first_codes))
             with Shards(self.client, plan, blocks) as shards:
                 loop = ClusterRounds(boosting, shards, stand_in)
                 begun = begun_state(plan.effects.effects.schema, binning.classes, loop, self.earlier)
@@ -128,17 +127,15 @@ class BoostingFit:
         class_weight = getattr(model, "class_weight", None)
         factors, heaviest, lengths = self._weigh(cluster, binning, blocks, "", class_weight)
         stops_early = model._stops_early(_blank_target(binning, lengths.sum()), bool(self.validation))
-        n_held = _count_held(
-            model.validation_fraction if stops_early and not self.validation else None, lengths
-        )
+        held_share = model.validation_fraction if stops_early and not self.validation else None
+        n_held = _count_held(held_share, lengths)
         training, n_training = Division(binning, factors, n_held), int(lengths.sum()) - sum(n_held)
 
         totals: list[Any] = []
         if binning.cells.features:
             add_up = constant(partial(training.add_up_cells, baseline))
-            (totals,) = cluster.gather(
-                [combined(merge_totals, [task(call, add_up, *own) for own in enumerate(blocks)])]
-            )
+            by_block = [task(call, add_up, number, block) for number, block in enumerate(blocks)]
+            (totals,) = cluster.gather([combined(merge_totals, by_block)])
         effects = binning.cells.fit(totals)
         schema, validation = effects.effects.schema, None
         by_key = {(False, number): block for number, block in enumerate(blocks)}
@@ -147,9 +144,8 @@ class BoostingFit:
             blocks = deal_blocks(cluster, binning, self.validation)
             validation = Division(binning, self._weigh(cluster, binning, blocks, "_val", None)[0], None)
             by_key |= {(True, number): block for number, block in enumerate(blocks)}
-        settings = model._settings(
-            schema, _blank_target(binning, n_training), stops_early or bool(validation)
-        )
+        is_scored = stops_early or validation is not None
+        settings = model._settings(schema, _blank_target(binning, n_training), is_scored)
         return Plan(training, validation, effects, settings, n_training, heaviest), by_key, stops_early
 
     def _weigh(
@@ -162,13 +158,13 @@ class BoostingFit:
         found = cluster.gather([task(count_classes, sent, *own) for own in zip(places, blocks, strict=True)])
         counts, totals, heaviest = np.transpose(found, (1, 0, 2))
         totals, factors = totals.sum(axis=0), np.ones(totals.shape[1])
-        read_weights(totals, len(totals))
+        if not totals.any():
+            raise ValueError(f"sample_weight{suffix} is zero in every row. Give some row a positive weight.")
         if not (suffix or binning.classes or totals[1]):
             binning.loss.check_target(_blank_target(binning, 1))
         if class_weight is not None:
-            weighted = weigh_classes(
-                class_weight, binning.classes, np.arange(len(totals), dtype=np.int32)[:, np.newaxis], totals
-            )
+            codes = np.arange(len(totals), dtype=np.int32)[:, np.newaxis]  # Each class counts as one row.
+            weighted = weigh_classes(class_weight, binning.classes, codes, totals)
             np.divide(weighted, totals, out=factors, where=totals > 0)
         lengths = counts[:, factors > 0].sum(axis=1).astype(np.intp)
         if class_weight is None and (given is None or given.data is None):

@@ -23,7 +23,7 @@ from support.viewed_table import orders
 from fastforest import HistGradientBoostingClassifier as Classifier
 from fastforest import HistGradientBoostingRegressor as Regressor
 from fastforest import distributed
-from fastforest._distributed.rounds import Shards
+from fastforest._distributed.actors import DirectActor, Shards
 
 N_ROWS, SAMPLE = 3100, 1000
 
@@ -308,6 +308,17 @@ def test_a_fit_that_fails_keeps_the_earlier_model_and_leaves_nothing_on_the_work
         fit(model.set_params(loss=broken), X, y)
     assert_array_equal(model.predict(X), before)
     assert_nothing_is_left(client)
+
+
+def test_a_client_that_cannot_reach_the_workers_goes_through_the_scheduler(client, monkeypatch):
+    def refuse(self):
+        refused.append(self)
+        raise OSError
+
+    (X, y), model, refused = coarse(), Regressor(max_iter=1), []
+    monkeypatch.setattr(DirectActor, "_worker_rpc", property(refuse))
+    assert_allclose(fit(model, X, y).predict(X), clone(model).fit(X, y).predict(X), atol=1e-9)
+    assert refused
 
 
 def test_two_fits_can_share_a_cluster(client, tmp_path):

@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from string import ascii_lowercase, ascii_uppercase
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -23,7 +22,7 @@ FLOAT32_MAX = float(np.finfo(np.float32).max)
 # Levels that can stand for a missing value in Python, SQL and ONNX alike.
 MISSING_KEYS: dict[Holds, Key] = {"text": "", "number": -math.inf}
 SPACES = " \t\r\n\xa0"
-_FOLDS = str.maketrans(ascii_uppercase, ascii_lowercase, SPACES)
+_ASCII_SPACES = SPACES.encode("ascii", "ignore")
 
 
 @dataclass(frozen=True)
@@ -194,7 +193,9 @@ EMPTY = Column("nothing")
 
 def folded(text: str) -> str:
     """Return text without spaces, and with ASCII in lower case. Every database can do as much."""
-    return text.translate(_FOLDS)
+    # Bytes are several times as quick as `str.translate`, and their `lower` changes only ASCII.
+    encoded = text.replace("\xa0", "").encode("utf-8", "surrogatepass")
+    return encoded.translate(None, _ASCII_SPACES).lower().decode("utf-8", "surrogatepass")
 
 
 def _spellings(level: str) -> set[str]:

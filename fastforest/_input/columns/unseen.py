@@ -200,12 +200,17 @@ def is_batched() -> bool:
 
 def check_unseen(column: Column, where: str, data: Series | list[Any], n_training_rows: int) -> None:
     """Warn if a column of a later table, or a short one's cells, are mostly unseen."""
+    expects_new = len(column.keys) > max(MIN_ID_LEVELS, n_training_rows / ROWS_PER_ID)
     if isinstance(data, list):
         cells = (cell.item() if isinstance(cell, np.generic) else cell for cell in data)
         found = Counter(cell for cell in cells if cell is not None and cell == cell)
     else:
+        if expects_new and data.holds == "text" and not is_batched():
+            # New identifiers are normal. Only other spellings of many known ones matter, which a few show.
+            spread = data.values[:: len(data.values) // MAX_COMPARED + 1].tolist()
+            if column.key_of_normalized.keys().isdisjoint(map(normalized, spread)):
+                return
         found = data.factorized().value_counts()
-    expects_new = len(column.keys) > max(MIN_ID_LEVELS, n_training_rows / ROWS_PER_ID)
     _so_far(UnseenCounts(column, where, expects_new)).add(found)
 
 
