@@ -102,6 +102,7 @@ def test_a_label_that_only_pickle_could_store_is_refused():
         labels_to_state(np.array([frozenset()]))
 
 
+@pytest.mark.filterwarnings("ignore:The truth value of an empty array")  # an error from NumPy 2.2
 def test_a_damaged_schema_is_refused_or_works():
     state = schema_to_state(schema_of(rich_table(), categorical_features=["wide", "date", "bool", "float"]))
     for damaged in [*JUNK, *damaged_copies(state, 1500)]:

@@ -102,7 +102,10 @@ def _compute(graph: Graph, operation: Operation, *terms: Any) -> str:
     constant takes a value's shape.
     """
     shape = graph.add("Shape", next(term for term in terms if isinstance(term, str)))
-    inputs = (own if isinstance(own, str) else graph.add("Expand", np.float64(own), shape) for own in terms)
+    inputs = (
+        own if isinstance(own, str) else graph.add("Expand", np.asarray(own, np.float64), shape)
+        for own in terms
+    )
     return graph.add(OPERATORS[operation], *inputs)
 
 
