@@ -158,7 +158,7 @@ class CellEffects:
             if not is_recoded:
                 codes = np.where(np.isnan(codes), self.effects.schema.column(feature).missing_code, codes)
             for score, (own,) in effects:
-                places = np.append(own.level_places, UNSEEN)[
+                places = np.append(own.level_places, np.uint32(UNSEEN))[
                     np.fmin(codes, len(own.level_places)).astype(np.intp)
                 ]
                 places = np.where(places == UNSEEN, own.unseen_place, places)
