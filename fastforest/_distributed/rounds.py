@@ -10,7 +10,6 @@ import numpy as np
 
 from fastforest._distributed.actors import Shards
 from fastforest._distributed.shards import BlockKey
-from fastforest._engine.data.bags import tree_seeds
 from fastforest._engine.histograms.remote import Leader
 from fastforest._learners.gradient_boosting.loop import Rounds, damped, mean_derivatives
 from fastforest._learners.gradient_boosting.losses import Floats, Loss, Tweedie, WeightedTarget
@@ -20,6 +19,7 @@ from fastforest._model.rewrite import with_leaf_values
 
 # The starting scores take Newton steps until those are this small, or so many.
 SMALLEST_STEP, MOST_STEPS = 1e-6, 20
+NO_ROWS = WeightedTarget(np.empty(0))
 
 
 class ClusterRounds(Rounds):
@@ -80,18 +80,18 @@ class ClusterRounds(Rounds):
         return float(totals[0] / self.weight), float(held[0][1][0] / held[0][0]) if held else np.nan
 
     def add_round(self, rate: float) -> None:
-        loss, n_trees = self.loss, len(self.trees)
-        seeds = tree_seeds(self.earlier.seed, n_trees, n_trees + loss.width).tolist()
+        seeds = self._seeds()
         for score, seed in enumerate(seeds):
             self.open_tree = partial(self._open_tree, score, seeds[0])
             tree = self.leader.grow(self.sizes[score], True, seed, score)
-            values = damped(loss, leaf_values(tree), rate) if loss.is_logarithmic else leaf_values(tree)
+            loss, _ = self.loss.of_score(score, NO_ROWS)
+            values = damped(loss, leaf_values(tree), rate)
             self._check_step(values, rate)
             steps = {own: float(values[node] * rate) for node, own in self.leader.leaves().items()}
             self.shards.tell("add_tree", score, self.leader.splits(), steps)
-            if isinstance(own := loss.of_score(score, WeightedTarget(values))[0], Tweedie):
-                shift = own.balancing_shift(*self.means(partial(_tweedie_totals, score))[0])
-                self.shards.tell("shift", shift * (np.arange(loss.width) == score))
+            if isinstance(loss, Tweedie):
+                shift = loss.balancing_shift(*self.means(partial(_tweedie_totals, score))[0])
+                self.shards.tell("shift", shift * (np.arange(self.loss.width) == score))
                 values = values + shift / rate
             self.trees.append(with_leaf_values(tree, values))
         train_loss, held_loss = self._end_round()

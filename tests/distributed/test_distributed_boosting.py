@@ -73,11 +73,12 @@ OFFSETS = np.sin(np.arange(N_ROWS))
         (Regressor(monotonic_cst={"c": 1}, l2_regularization=2e4), np.asarray, {"sample_weight": WEIGHTS}),
         (Regressor(max_depth=4, interaction_cst="pairwise"), lambda y: np.c_[y, y**2], {}),
         (Regressor("poisson", min_child_weight=100), lambda y: np.rint(y**2), {"offset": OFFSETS}),
+        (Regressor("poisson"), lambda y: np.rint(np.c_[y**2, np.exp(y)]), {}),
         (Regressor("tweedie", l1_regularization=9), lambda y: y.clip(0), {"sample_weight": 3}),
         (Classifier(class_weight="balanced"), lambda y: y > 2, {"sample_weight": WEIGHTS}),
         (Classifier(colsample_bytree=0.5), lambda y: np.array(list("abc"))[np.digitize(y, [0, 2])], {}),
     ],
-    ids=["deep", "monotonic", "outputs", "poisson", "tweedie", "balanced", "classes"],
+    ids=["deep", "monotonic", "outputs", "poisson", "counts", "tweedie", "balanced", "classes"],
 )
 def test_with_the_same_bins_the_trees_are_the_local_ones(client, model, to_target, arguments):
     (X, y), (X_val, y_val) = coarse(), coarse(1200, seed=1)

@@ -154,6 +154,11 @@ class Rounds(ABC):
         """Return what a monitor is shown, under the names that scikit-learn's loop has for them."""
         return {"i": len(self.rounds) - 1, "begin_at_stage": len(self.earlier.rounds)}
 
+    def _seeds(self) -> list[int]:
+        """Return those of the next round's trees."""
+        first = len(self.trees)
+        return list(tree_seeds(self.earlier.seed, first, first + self.loss.width).tolist())
+
     def _rules(self) -> Rules:
         """Return the rules of growth. By default, a leaf needs a share of a usual row's Hessian."""
         least = self.settings.min_hessian
@@ -246,8 +251,7 @@ class BoostingLoop(Rounds):
         return shown
 
     def add_round(self, rate: float) -> None:
-        loss, n_trees = self.loss, len(self.trees)
-        seeds = tree_seeds(self.earlier.seed, n_trees, n_trees + loss.width).tolist()
+        loss, seeds = self.loss, self._seeds()
         before = oob_loss = held_loss = math.nan
         if self.bags.n_draws is not None and self.settings.scores_bags:
             self.in_bag = draw_counts(self.bags, self.scores.shape[1], None, seeds[0]) > 0
@@ -328,7 +332,7 @@ class BoostingLoop(Rounds):
         else:
             # The grower's own values are Newton steps, and obey the constraints.
             steps = leaf_values(tree)
-            values = damped(loss, steps, rate) if loss.is_logarithmic else steps
+            values = damped(loss, steps, rate)
             return (tree if values is steps else with_leaf_values(tree, values)), values
         if rules.monotonic_cst:
             values = constrained(tree, values, rules.monotonic_cst)
@@ -361,9 +365,11 @@ def newton_steps(booster: Booster, tree: Tree, residuals: Floats, hessians: Floa
 def damped(loss: Loss, steps: Floats, rate: float) -> Floats:
     """Turn Newton steps into leaf values that do not overshoot at this learning rate, keeping their order.
 
-    Over a move of t, these losses' Hessians grow at most by exp(t). So where Newton's step is s, the loss is
+    Over a move of t, a logarithmic loss's Hessian grows at most by exp(t). So where Newton's step is s, it is
     sure to fall all the way to a move of log(1 + s), and is still below its start at log(1 + 1.5 s).
     """
+    if not loss.is_logarithmic:
+        return steps
     values = loss.leaf_step(steps)
     if rate <= 1 and rate * np.abs(values).max() <= TRUSTED_MOVE:
         return values
