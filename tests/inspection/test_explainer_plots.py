@@ -20,13 +20,6 @@ pytestmark = pytest.mark.filterwarnings("ignore:Glyph", "ignore:invalid value:Ru
 X = messy_frame(100).rename(columns={'a"b <é>': "town"})
 
 
-@pytest.fixture(autouse=True)
-def _no_window():
-    plt.switch_backend("agg")
-    yield
-    plt.close("all")
-
-
 @pytest.fixture(scope="module")
 def explained():
     forest = ff.RandomForestClassifier(3, random_state=0)

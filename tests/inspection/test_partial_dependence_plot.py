@@ -24,13 +24,6 @@ X = X.assign(count=np.arange(80) % 3, price=np.where(np.arange(80) % 5, np.arang
 NUMBERS = np.unique(LABELS, return_inverse=True)[1] + X["count"].to_numpy() + 2.0 * (X["price"] == "ask")
 
 
-@pytest.fixture(autouse=True)
-def _no_window():
-    pyplot.switch_backend("agg")
-    yield
-    pyplot.close("all")
-
-
 @pytest.fixture(scope="module")
 def tree():
     return ff.DecisionTreeRegressor(random_state=0).fit(X, NUMBERS)
