@@ -1,5 +1,6 @@
 """The arguments of `fit`, and the passes over their rows. Each pass computes the partitions anew."""
 
+import re
 from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import accumulate
@@ -150,6 +151,14 @@ def summarize(client: Any, job: Job, arguments: Iterable[Argument]) -> list[Caug
 
 
 def warn_once_each(caught: list[Caught]) -> None:
-    """Issue the warnings that workers caught."""
-    for message, category in dict.fromkeys(caught):
+    """Issue the first warning that workers caught about each subject."""
+    firsts: dict[str, Caught] = {}
+    for message, category in caught:
+        firsts.setdefault(subject_of(message), (message, category))
+    for message, category in firsts.values():
         warn(message, category)
+
+
+def subject_of(message: str) -> str:
+    """Return the start of a warning, which says what is wrong where. The counts differ between partitions."""
+    return re.split(r" (?:at least )?[\d,]+ of ", message)[0]

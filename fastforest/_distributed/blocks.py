@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -19,6 +20,7 @@ from fastforest._distributed.partitions import count_rows, join
 from fastforest._distributed.tasks import Job, error_context, read_amounts
 from fastforest._engine.data.specs import Target
 from fastforest._engine.histograms.bins import find_bins
+from fastforest._input.messages import Caught, caught_warnings
 from fastforest._input.schema import Schema
 from fastforest._input.targets.labels import Labels
 from fastforest._input.targets.values import read_numbers
@@ -76,22 +78,27 @@ class Binning:
         return {kind: y}
 
 
-def deal_blocks(cluster: Cluster, binning: Binning, arguments: Sequence[Argument]) -> list[Any]:
-    """Return the futures of a table's blocks, which the workers take in turn."""
+def deal_blocks(
+    cluster: Cluster, binning: Binning, arguments: Sequence[Argument]
+) -> tuple[list[Any], list[Caught]]:
+    """Return the futures of a table's blocks, which the workers take in turn, and what reading warned of."""
     n_rows = arguments[0].summary.n_rows
     n_blocks = max(min(N_BLOCKS, n_rows // LEAST_ROWS), -(-n_rows // MOST_ROWS))
     bounds = np.arange(n_blocks + 1) * n_rows // n_blocks
-    sent, pieces = constant((binning, bounds)), []
+    sent, pieces, caught = constant((binning, bounds)), [], []
     for argument in arguments:
         cuts = argument.map(partial(_cut_partition, argument.name), sent)
         for place, cut in zip(argument.places(), cuts, strict=True):
-            pieces += [(number, cut[number]) for number in _blocks_in(bounds, place)]
+            pieces += [(number, cut[0][number]) for number in _blocks_in(bounds, place)]
+            caught.append(cut[1])
     by_block: list[list[Any]] = [[] for _ in range(n_blocks)]
     with Cluster(cluster.client) as cutting:
-        for (number, _), future in zip(pieces, cutting.compute([piece for _, piece in pieces]), strict=True):
+        futures = cutting.compute([*(piece for _, piece in pieces), *caught])
+        for (number, _), future in zip(pieces, futures, strict=False):
             by_block[number].append(future)
         places = zip(by_block, cluster.in_turn(), strict=False)
-        return [cluster.submit(_join_pieces, own, worker=address) for own, address in places]
+        blocks = [cluster.submit(_join_pieces, own, worker=address) for own, address in places]
+        return blocks, list(chain.from_iterable(cluster.client.gather(futures[len(pieces) :])))
 
 
 def _blocks_in(bounds: NDArray[np.intp], place: Place) -> range:
@@ -100,13 +107,14 @@ def _blocks_in(bounds: NDArray[np.intp], place: Place) -> range:
 
 def _cut_partition(
     name: str, shared: tuple[Binning, NDArray[np.intp]], place: Place, part: Any
-) -> dict[int, Rows]:
+) -> tuple[dict[int, Rows], list[Caught]]:
     binning, bounds = shared
-    rows, starts = binning.read(name, part), np.maximum(bounds - place.start, 0)
+    with caught_warnings() as caught:
+        rows, starts = binning.read(name, part), np.maximum(bounds - place.start, 0)
     return {
         number: {key: own[starts[number] : starts[number + 1]] for key, own in rows.items()}
         for number in _blocks_in(bounds, place)
-    }
+    }, caught
 
 
 def _join_pieces(pieces: Sequence[Rows]) -> Rows:
@@ -114,20 +122,19 @@ def _join_pieces(pieces: Sequence[Rows]) -> Rows:
     return {key: join([piece[key] for piece in pieces if key in piece]) for key in keys}
 
 
-def count_classes(binning: Binning, place: str, rows: Rows) -> Floats:
+def count_classes(binning: Binning, place: str, rows: Rows) -> tuple[NDArray[Any], ...]:
     """Check a block's targets. Return, by class, its rows of positive weight, their total and their heaviest.
 
-    A regression target counts as two classes: the rows that are all zeros, and the others.
+    A regression target counts as one class. Last comes each output's greatest value among those rows, or 0.
     """
     y, weights = rows["y"], rows.get("sample_weight")
     with error_context(place):
         binning.loss.check_rows(Target(y, binning.n_classes, weights))
-    codes, width = (y[:, 0], binning.n_classes[0]) if binning.classes else (y.any(axis=1).astype(np.intp), 2)
-    if weights is None:
-        counts = np.bincount(codes, minlength=width)
-        return np.array([counts, counts, counts > 0], np.float64)
+    weights = np.ones(len(y)) if weights is None else weights
+    codes, width = (y[:, 0], binning.n_classes[0]) if binning.classes else (np.zeros(len(y), np.intp), 1)
     np.maximum.at(heaviest := np.zeros(width), codes, weights)
-    return np.array([np.bincount(codes, weights > 0, width), np.bincount(codes, weights, width), heaviest])
+    greatest = y[weights > 0].max(axis=0, initial=0)
+    return np.bincount(codes, weights > 0, width), np.bincount(codes, weights, width), heaviest, greatest
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,7 @@ from fastforest._estimator.checks import is_integer
 from fastforest._estimator.state import NO_TREES, FittedState
 from fastforest._input.messages import caught_warnings
 from fastforest._input.targets.weights import read_weights, weigh_classes
-from fastforest._learners.gradient_boosting.base import Monitor, begun_state
+from fastforest._learners.gradient_boosting.base import Monitor, begun_state, present_classes
 from fastforest._learners.gradient_boosting.hist import BaseHistBoosting
 from fastforest._learners.gradient_boosting.losses import Floats
 from fastforest._learners.gradient_boosting.parameters import loss_name
@@ -123,7 +123,7 @@ class BoostingFit:
         self, cluster: Cluster, binning: Binning, baseline: Floats
     ) -> tuple[Plan, dict[BlockKey, Any], bool]:
         """Compute the blocks. Return the plan, their futures, and whether the fit may stop early."""
-        model, blocks = self.model, deal_blocks(cluster, binning, self.training)
+        model, (blocks, _) = self.model, deal_blocks(cluster, binning, self.training)
         class_weight = getattr(model, "class_weight", None)
         factors, heaviest, lengths = self._weigh(cluster, binning, blocks, "", class_weight)
         stops_early = model._stops_early(_blank_target(binning, lengths.sum()), bool(self.validation))
@@ -141,7 +141,8 @@ class BoostingFit:
         by_key = {(False, number): block for number, block in enumerate(blocks)}
         if self.validation:
             binning = replace(binning, schema=schema)
-            blocks = deal_blocks(cluster, binning, self.validation)
+            blocks, caught = deal_blocks(cluster, binning, self.validation)
+            warn_once_each(caught)  # The first pass could not read it, for lack of a schema.
             validation = Division(binning, self._weigh(cluster, binning, blocks, "_val", None)[0], None)
             by_key |= {(True, number): block for number, block in enumerate(blocks)}
         is_scored = stops_early or validation is not None
@@ -156,16 +157,17 @@ class BoostingFit:
         n_rows, n_blocks = self.arguments[f"X{suffix}"].summary.n_rows, len(blocks)
         places = (f"y{suffix} from row {number * n_rows // n_blocks:,}" for number in range(n_blocks))
         found = cluster.gather([task(count_classes, sent, *own) for own in zip(places, blocks, strict=True)])
-        counts, totals, heaviest = np.transpose(found, (1, 0, 2))
+        counts, totals, heaviest, greatest = map(np.array, zip(*found, strict=True))
         totals, factors = totals.sum(axis=0), np.ones(totals.shape[1])
         if not totals.any():
             raise ValueError(f"sample_weight{suffix} is zero in every row. Give some row a positive weight.")
-        if not (suffix or binning.classes or totals[1]):
-            binning.loss.check_target(_blank_target(binning, 1))
         if class_weight is not None:
             codes = np.arange(len(totals), dtype=np.int32)[:, np.newaxis]  # Each class counts as one row.
             weighted = weigh_classes(class_weight, binning.classes, codes, totals)
             np.divide(weighted, totals, out=factors, where=totals > 0)
+        if not suffix:
+            binning.loss.check_target(Target(greatest.max(axis=0, keepdims=True), binning.n_classes))
+            binning.loss.keep_classes(present_classes(totals * factors, self.earlier))
         lengths = counts[:, factors > 0].sum(axis=1).astype(np.intp)
         if class_weight is None and (given is None or given.data is None):
             return None, None, lengths

@@ -14,6 +14,7 @@ from dask.distributed import Event, Lock, get_worker
 from numpy.typing import NDArray
 from sklearn.base import is_outlier_detector
 
+from fastforest._distributed.arguments import subject_of
 from fastforest._distributed.cluster import constant
 from fastforest._distributed.partitions import count_rows, in_whole_rows, is_partitioned, take_rows
 from fastforest._estimator.base import Estimator
@@ -38,8 +39,7 @@ class WarningLog:
     def show(self, caught: list[Caught]) -> None:
         """Pass on those of a partition's warnings that no other has given, to the client if there is one."""
         for message, category in caught:
-            # What follows the column's name differs from one partition to the next.
-            subject, claim = message.partition(" has ")[0], object()
+            subject, claim = subject_of(message), object()
             if self._shown.setdefault(subject, claim) is not claim:
                 continue
             try:

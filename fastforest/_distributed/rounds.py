@@ -32,7 +32,8 @@ class ClusterRounds(Rounds):
         super().__init__(earlier, shards.plan.training.binning.loss, shards.plan.settings)
         self.shards = shards
         if not earlier.rounds:
-            shards.tell("shift", earlier.baseline)
+            self.earlier = replace(earlier, baseline=self.loss.without_absent(earlier.baseline))
+            shards.tell("shift", self.earlier.baseline)
             self._refine_baseline()
         self._end_round()
         self.leader = Leader(stand_in, shards.plan.heaviest, self._rules(), shards.plan.n_training, self)
@@ -46,7 +47,7 @@ class ClusterRounds(Rounds):
                 break
             best, least, steps = moved, size, residuals / np.maximum(hessians, 1e-100)
             if self.loss.is_logarithmic:  # As in `damped`.
-                steps = np.sign(steps) * np.log1p(np.abs(steps) / min(self.loss.width, 2))
+                steps = np.sign(steps) * np.log1p(np.abs(steps) / min(self.loss.n_fitted, 2))
                 if np.abs(steps).max() < SMALLEST_STEP:
                     break
             steps -= steps.mean() if self.loss.task == "multiclass" else 0

@@ -140,7 +140,9 @@ def fit_effects(
         return LevelEffects(schema)
     groups = None if groups is None else groups[rows]
     places = np.arange(len(values))[rows]
-    sample, _ = fit_residuals(schema, values[rows], target.take(rows), many, recipe.most_scores)
+    # Boosting looks up each class's effects by its code.
+    target = target.take(rows) if recipe.most_scores is None else without_absent_classes(target.take(rows))
+    sample, _ = fit_residuals(schema, values[rows], target, many, recipe.most_scores)
     sample = sample._replace(rows=places, groups=groups)
     random, described, effects = np.random.default_rng(seed), dict(schema.described), {}
     for feature in many:
@@ -148,6 +150,15 @@ def fit_effects(
         effects[feature], described[feature] = category.effects(recipe, random)
     n_variants = len(sample.residuals) if recipe.most_scores is None else recipe.n_repeats
     return LevelEffects(replace(schema, described=described), effects, n_variants, recipe.most_scores is None)
+
+
+def without_absent_classes(target: Target) -> Target:
+    """Return the target with only the classes that its rows have, numbered anew."""
+    if not target.n_classes:
+        return target
+    numbers = [(np.bincount(codes) > 0).cumsum(dtype=np.int32) for codes in target.values.T]
+    values = np.column_stack([own[codes] - 1 for own, codes in zip(numbers, target.values.T, strict=True)])
+    return Target(values, tuple(int(own[-1]) for own in numbers), target.weights)
 
 
 class Residuals(NamedTuple):

@@ -200,6 +200,30 @@ def test_a_class_and_a_value_that_the_sample_lacks_are_learned(client):
     assert_allclose(model.predict_proba(X), clone(model).fit(X, y).predict_proba(X), atol=1e-4)
 
 
+@pytest.mark.parametrize("absent", [0, 1])
+def test_a_class_of_weight_zero_might_as_well_be_absent(client, absent):
+    X, y = coarse()
+    y, model = np.digitize(y, [0, 2]), Classifier(max_iter=3, class_weight={absent: 0})
+    expected = Classifier(max_iter=3).fit(X[y != absent], y[y != absent]).predict_proba(X)
+    assert_allclose(fit(model, X, y).predict_proba(X), np.insert(expected, absent, 0, axis=1), atol=1e-5)
+
+
+@pytest.mark.parametrize("loss", ["poisson", "tweedie"])
+def test_an_output_that_is_all_zeros_is_refused_as_on_one_machine(client, loss):
+    X, y = coarse()
+    for run in fit, Regressor.fit:
+        with pytest.raises(ValueError, match=r"column 1 (is zero|are 0)"):
+            run(Regressor(loss, max_iter=1), X, np.c_[y**2, WEIGHTS == 0], WEIGHTS)
+
+
+def test_what_is_wrong_in_the_validation_set_is_warned_of_once(client):
+    X, y = coarse()
+    X_val = X.assign(a=X["a"].astype(str).mask(X.index % 700 == 0, "lost"))
+    with pytest.warns(UserWarning, match="column 'a' held numbers in fit, but .* cannot be read") as caught:
+        fit(Regressor(max_iter=1), X, y, X_val=split(X_val, 3), y_val=y)
+    assert [warning.filename for warning in caught] == [__file__]
+
+
 @pytest.mark.parametrize("wrap", [np.asarray, scipy.sparse.csr_array])
 def test_a_column_that_is_rarely_not_zero_has_bins_for_its_values(client, wrap):
     X = np.zeros((N_ROWS, 1))

@@ -1,11 +1,20 @@
 import numpy as np
+import pandas as pd
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.dummy import DummyClassifier
 from support.learners import can, exhaustive, needs, outputs, variant
 from support.tables import column, table_for
 from support.trees import assert_same_trees, trees_of
 
-from fastforest import DecisionTreeClassifier, RandomForestClassifier
+from fastforest import (
+    AdaBoostClassifier,
+    AutoForestClassifier,
+    DecisionTreeClassifier,
+    GradientBoostingClassifier,
+    HistGradientBoostingClassifier,
+    RandomForestClassifier,
+)
 
 
 def whole_weights(n_rows, least=1):
@@ -43,6 +52,53 @@ def test_rows_of_weight_zero_might_as_well_be_absent(learner, params):
     kept = weight > 0
     with_them = variant(learner, **params).fit(X, y, sample_weight=weight)
     assert_same_trees(with_them, variant(learner, **params).fit(X[kept], y[kept], sample_weight=weight[kept]))
+
+
+def with_a_weightless_class(n_classes, absent):
+    """A table with a category of many levels, and weights that are zero for one class."""
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(600, 2)), columns=["a", "b"])
+    y = np.digitize(X["a"] + rng.normal(size=600), np.linspace(-1, 1, n_classes - 1))
+    X["shop"] = pd.Categorical(15 * y + rng.integers(40, size=600))
+    return X, y, whole_weights(600) * (y != absent)
+
+
+def assert_fits_as_without_the_class(model, n_classes, absent):
+    X, y, weight = with_a_weightless_class(n_classes, absent)
+    X_kept, y_kept, weight_kept = (own[y != absent] for own in (X, y, weight))
+    expected = variant(model).fit(X_kept, y_kept, weight_kept)
+    assert_array_equal(model.fit(X, y, weight).predict(X_kept), expected.predict(X_kept))
+    if not isinstance(model, AdaBoostClassifier):  # SAMME's probabilities depend on the number of labels.
+        shares = np.insert(expected.predict_proba(X_kept), absent, 0, axis=1)
+        assert_allclose(model.predict_proba(X_kept), shares, atol=1e-9)
+
+
+@pytest.mark.parametrize(("n_classes", "absent"), [(3, 0), (4, 1)])
+def test_a_class_of_weight_zero_might_as_well_be_absent(classifier, n_classes, absent):
+    assert_fits_as_without_the_class(classifier, n_classes, absent)
+
+
+@pytest.mark.parametrize(("n_classes", "absent"), [(3, 2), (4, 0)])
+@pytest.mark.parametrize(
+    "model",
+    [
+        GradientBoostingClassifier(n_estimators=4, subsample=0.7, max_features=1, init="zero"),
+        GradientBoostingClassifier(n_estimators=4, learning_rate=2.0, init=DummyClassifier()),
+        HistGradientBoostingClassifier(max_iter=9, learning_rate=0.5, subsample=0.7, early_stopping=True),
+        AutoForestClassifier(effort=0.35),
+    ],
+    ids=["zero", "init", "stopping", "auto"],
+)
+def test_a_class_of_weight_zero_changes_no_draw_or_step_of_boosting(model, n_classes, absent):
+    assert_fits_as_without_the_class(variant(model, random_state=0), n_classes, absent)
+
+
+def test_a_warm_start_goes_on_without_a_class_of_weight_zero_and_can_learn_it_later():
+    X, y, weight = with_a_weightless_class(3, 1)
+    model = HistGradientBoostingClassifier(max_iter=4, learning_rate=1.0, subsample=0.7, random_state=0)
+    warm = variant(model, warm_start=True, max_iter=2).fit(X, y, weight).set_params(max_iter=4)
+    assert_same_trees(warm.fit(X, y, weight), model.fit(X, y, weight))
+    assert 1 in warm.set_params(max_iter=12).fit(X, y).predict(X)
 
 
 @needs("midpoints")

@@ -75,7 +75,8 @@ def _evidence(problem: Problem, scores: Floats) -> float:
     Weights are left out, and ranks are tried too, so that a few heavy or extreme rows cannot hide a signal.
     """
     rows = slice(None) if problem.target.weights is None else problem.target.weights > 0
-    both = scores[:, rows], problem.residuals(problem.truth)[:, rows]
+    fitted = np.delete(np.arange(len(scores)), list(problem.loss.idle))
+    both = scores[fitted][:, rows], problem.residuals(problem.truth)[fitted][:, rows]
     groups = None if problem.groups is None else problem.groups[rows]
     gain = _grouped_gain(*both, groups)
     if gain > DECISIVE_GAIN:

@@ -90,7 +90,7 @@ class BaseAutoForest(SumOfRounds):
         check_parameters(self, self._choices)
         schema, values = self._read_table(X, None)
         target, classes = self._read_target(y, sample_weight, values.shape[0])
-        n_rows, eligible, n_classes = values.shape[0], eligible_rows(target.weights), sum(target.n_classes)
+        n_rows, eligible = values.shape[0], eligible_rows(target.weights)
         check_heaviest(target.weights)
         numbered = read_groups(groups, n_rows, eligible)
         n_eligible, n_units = count_units(numbered, n_rows, eligible)
@@ -101,10 +101,10 @@ class BaseAutoForest(SumOfRounds):
             )
 
         n_threads, seed = self._n_threads, draw_seed(self.random_state)
-        width = n_classes if n_classes > 2 else 1
-        n_folds, members = make_plan(n_eligible, schema.n_features, width, float(self.effort))
         rules = self._template._tree_rules(schema, target, in_ensemble=True)
-        problem = Problem(schema, values, target, numbered, rules, min(n_folds, n_units), n_threads)
+        problem = Problem(schema, values, target, numbered, rules, n_units, n_threads)
+        n_folds, members = make_plan(n_eligible, schema.n_features, problem.loss.n_fitted, float(self.effort))
+        problem = replace(problem, n_folds=min(n_folds, n_units))
         schema, boosting, scores = fit_members(problem, members if n_units > 1 else [], seed, self.verbose)
 
         trees, estimate = (

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastforest._effects.fitting import Recipe, fit_effects, many_level_features
+from fastforest._effects.fitting import Recipe, fit_effects, many_level_features, without_absent_classes
 from fastforest._effects.table import LevelEffects
 from fastforest._engine.data.specs import Rules, Target
 from fastforest._input.schema import Schema, Values
@@ -71,9 +71,11 @@ class Problem:
     def loss(self) -> Loss:
         """The squared error, or the log loss as histogram boosting takes it."""
         n_classes = sum(self.target.n_classes)
-        if n_classes > 2:
-            return UnscaledMultinomial(n_classes, 0.0, self.n_threads)
-        return make_loss(usual_loss(n_classes), n_classes, n_threads=self.n_threads)
+        if n_classes <= 2:
+            return make_loss(usual_loss(n_classes), n_classes, n_threads=self.n_threads)
+        loss = UnscaledMultinomial(n_classes, 0.0, self.n_threads)
+        loss.keep_classes(np.bincount(self.target.values[:, 0], self.target.weights, n_classes) > 0)
+        return loss
 
     @cached_property
     def effective_rows(self) -> float:
@@ -151,7 +153,8 @@ def stratified_folds(target: Target, groups: Groups | None, n_folds: int, seed: 
     n_rows, eligible = len(target.values), eligible_rows(target.weights)
     units = number_groups(np.arange(n_rows), eligible) if groups is None else groups
     n_units, rows = count_units(units, n_rows, eligible)[1], slice(None) if eligible is None else eligible
-    sizes, totals = np.bincount(units[rows]), np.bincount(units[rows], target.values[rows, 0])
+    y = without_absent_classes(target.take(rows)).values[:, 0]
+    sizes, totals = np.bincount(units[rows]), np.bincount(units[rows], y)
     order = np.lexsort((np.random.default_rng(seed).permutation(n_units), totals, sizes))
     folds = np.arange(units.max() + 1) % n_folds
     folds[order] = np.arange(n_units) % n_folds  # Units of weight zero are numbered last, and keep theirs.

@@ -164,7 +164,7 @@ class Forest:
             report = partial(_report_fold, progress, index, problem.n_folds)
             trees = self.grow(problem, fold.training, self.n_trial_rounds, 1.0, fold.seed, report)
             scores[:, fold.held] = _sum_leaves(problem, trees, fold.held_values) * scale / self.n_trial_rounds
-            n_nodes += sum(tree.n_nodes for tree in trees)
+            n_nodes += sum(tree.n_nodes for tree in trees) - len(problem.loss.idle) * self.n_trial_rounds
         # Each row has been trained on in all folds but one.
         nodes_per_round = n_nodes / self.n_trial_rounds / (problem.n_folds - 1)
         n_final = min(math.ceil(self.max_nodes / nodes_per_round), self.max_rounds)
@@ -185,7 +185,8 @@ class Forest:
         residuals = problem.residuals(rows.truth)
         by_score = []
         for score, own in enumerate(residuals):
-            seeds = tree_seeds(seed, score * n_rounds, (score + 1) * n_rounds)
+            first = problem.loss.place_of(score) * n_rounds
+            seeds = tree_seeds(seed, first, first + n_rounds)
             target = Target(own[:, np.newaxis].copy(), weights=rows.target.weights)
             by_score.append(grow_trees(table, target, rules, Bags(), seeds, n_threads))
             progress((score + 1) / len(residuals))

@@ -136,6 +136,9 @@ class Boosted(SumOfRounds):
         loss.check_target(target)
         if earlier:
             self._check_warm_start(earlier.boosting, loss)
+        if classes:
+            totals = np.bincount(target.values[:, 0], target.weights, n_classes)
+            loss.keep_classes(present_classes(totals, earlier))
 
         # Hold out rows, find the starting scores, and encode the high-cardinality categories.
         stops_early = self._stops_early(target, validation is not None)
@@ -227,8 +230,9 @@ class Boosted(SumOfRounds):
             raise ValueError(
                 "An init estimator would learn what the offset holds. Add its scores to the offset instead."
             )
-        init = "zero" if isinstance(init, str) else fit_initial(init, X, training)
-        return Boosting(loss.name, seed, np.zeros(loss.width), init)
+        if isinstance(init, str):
+            return Boosting(loss.name, seed, loss.without_absent(np.zeros(loss.width)), "zero")
+        return Boosting(loss.name, seed, np.zeros(loss.width), fit_initial(init, X, training))
 
     def _measure(
         self, loop: BoostingLoop, begun: BoostingState, tables: tuple[TableLike, TableLike]
@@ -426,6 +430,11 @@ class BoostedRegressor(Boosted, Regressor):
             What `predict` would give with the rounds so far.
         """
         yield from map(self._fitted.aggregation.link.to_predictions, self._staged_scores(X, offset))
+
+
+def present_classes(totals: NDArray[Any], earlier: BoostingState | None) -> NDArray[np.bool_]:
+    """Mark the classes that have weight, or that the rounds of an earlier fit have learned."""
+    return (totals > 0) | (earlier.boosting.has_splits if earlier else False)
 
 
 def begun_state(

@@ -318,6 +318,7 @@ class CustomLoss(Loss):
             raise ValueError("loss(y, score) must return two arrays: the gradients and the Hessians.")
         residuals = np.negative(_checked(returned[0], "gradients", score.shape).T, out=out[..., 0])
         out[..., 1] = _checked(returned[1], "Hessians", score.shape).T
+        residuals[list(self.idle)] = 0
         if not needs_loss:
             return math.nan
         earlier, slopes, loss = self._paths.get(id(truth), (scores, residuals, 0.0))

@@ -156,8 +156,9 @@ class Rounds(ABC):
 
     def _seeds(self) -> list[int]:
         """Return those of the next round's trees."""
-        first = len(self.trees)
-        return list(tree_seeds(self.earlier.seed, first, first + self.loss.width).tolist())
+        first, scores = len(self.rounds) * self.loss.n_fitted, range(self.loss.width)
+        seeds = tree_seeds(self.earlier.seed, first, first + len(scores)).tolist()
+        return [seeds[self.loss.place_of(score)] for score in scores]
 
     def _rules(self) -> Rules:
         """Return the rules of growth. By default, a leaf needs a share of a usual row's Hessian."""
@@ -170,7 +171,7 @@ class Rounds(ABC):
         """Return 1, or a row's mean Hessian at the start where the target's unit sets that."""
         if self.loss.task != "regression" and self.loss.is_logarithmic:
             return 1.0
-        usual = self.means(mean_derivatives)[0][1].min()
+        usual = np.delete(self.means(mean_derivatives)[0][1], list(self.loss.idle)).min()
         if not usual and self.loss.name == CUSTOM:
             raise ValueError(
                 "loss(y, score) returned no positive Hessian. If the loss has none, return ones."
@@ -374,7 +375,7 @@ def damped(loss: Loss, steps: Floats, rate: float) -> Floats:
     if rate <= 1 and rate * np.abs(values).max() <= TRUSTED_MOVE:
         return values
     # With a tree for each class, one's score can fall as another's rises, which doubles the move.
-    safe_moves = np.log1p(1.5 * np.abs(steps) / min(loss.width, 2))
+    safe_moves = np.log1p(1.5 * np.abs(steps) / min(loss.n_fitted, 2))
     limits = np.maximum(np.minimum(np.abs(values), TRUSTED_MOVE), safe_moves) / rate
     return values.clip(-limits, limits)
 

@@ -2,8 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 from statistics import fmean
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -82,11 +81,33 @@ class Loss(ABC):
     is_logarithmic = False
     # Those of a list, each with a score.
     quantiles: tuple[float, ...] = ()
+    # absent, idle: the classes that have no weight, and the scores whose gradients are therefore set to zero.
+    absent: Sequence[int] = ()
+    idle: Sequence[int] = ()
 
     def __init__(self, n_classes: int, alpha: float, n_threads: int) -> None:
         """`alpha` is the loss's own parameter, if it has one: a quantile, or Tweedie's power."""
         self.width = n_classes if self.task == "multiclass" else 1  # The number of scores that a row has.
         self.alpha, self.n_threads = alpha, n_threads
+
+    @property
+    def n_fitted(self) -> int:
+        """The number of scores that are not idle."""
+        return self.width - len(self.idle)
+
+    def keep_classes(self, is_present: NDArray[np.bool_]) -> None:
+        """Fit only the scores that a target of just these classes would have. Two classes have one."""
+        if self.task == "multiclass":
+            self.absent, present = np.flatnonzero(~is_present).tolist(), np.flatnonzero(is_present).tolist()
+            self.idle = [*self.absent, present[0]] if len(present) == 2 else self.absent
+
+    def place_of(self, score: int) -> int:
+        """Return the number of fitted scores before this one. Seeds follow it, so idle scores use up none."""
+        return score - sum(other < score for other in self.idle)
+
+    def without_absent(self, baseline: Floats) -> Floats:
+        """Return starting scores at which the absent classes have next to no probability."""
+        return np.where(np.isin(range(self.width), self.absent), baseline.min() + math.log(EPSILON), baseline)
 
     @abstractmethod
     def differentiate(self, truth: WeightedTarget, scores: Floats, out: Floats, needs_loss: bool) -> float:
@@ -274,20 +295,25 @@ class Tweedie(Deviance):
         _refuse_targets(
             target, target.values < 0, "loss='tweedie' requires non-negative y", "'squared_error'"
         )
-        if not target.values[slice(None) if target.weights is None else target.weights > 0].any():
-            raise ValueError("loss='tweedie' requires some positive y, but all are 0. Use another loss.")
+        columns = target.values[slice(None) if target.weights is None else target.weights > 0].T
+        for output, y in enumerate(columns):
+            if not y.any():
+                where = f" in column {output}" if len(columns) > 1 else ""
+                raise ValueError(
+                    f"loss='tweedie' requires some positive y, but all{where} are 0. Use another loss."
+                )
 
     def constant_term(self, truth: WeightedTarget) -> float:
         return truth.mean(truth.y ** (2 - self.alpha)) / ((1 - self.alpha) * (2 - self.alpha))
 
 
 def _refuse_targets(target: Target, is_wrong: NDArray[np.bool_], rule: str, other_loss: str) -> None:
-    is_wrong = is_wrong[:, 0] if target.weights is None else is_wrong[:, 0] & (target.weights > 0)
-    if is_wrong.any():
-        row = int(is_wrong.argmax())
-        raise ValueError(
-            f"{rule}, but row {row} has {target.values[row, 0]:g}. Drop such rows, or use loss={other_loss}."
-        )
+    rows, _ = np.nonzero(
+        is_wrong if target.weights is None else is_wrong & (target.weights > 0)[:, np.newaxis]
+    )
+    if len(rows):
+        fault = f"row {rows[0]} has {target.values[rows[0]].min():g}"
+        raise ValueError(f"{rule}, but {fault}. Drop such rows, or use loss={other_loss}.")
 
 
 class SearchedLoss(Loss):
@@ -376,6 +402,8 @@ class LogLoss(Loss):
 
     def differentiate(self, truth: WeightedTarget, scores: Floats, out: Floats, needs_loss: bool) -> float:
         total = log_loss_gradients(scores, *truth, out, self.n_threads, needs_loss)
+        for score in self.idle:
+            out[score, :, 0] = 0
         return self.factor * total / (len(truth.y) if truth.shares is None else 1)
 
 
@@ -421,7 +449,7 @@ class Multinomial(LogLoss):
 
     def leaf_step(self, steps: Floats) -> Floats:
         # Friedman (2001), equation 32: the scores have one degree of freedom fewer than their number.
-        return super().leaf_step(steps * ((self.width - 1) / self.width))
+        return super().leaf_step(steps * (max(self.n_fitted - 1, 1) / self.n_fitted))
 
 
 class UnscaledMultinomial(Multinomial):
@@ -471,8 +499,7 @@ class Stack(Loss):
         return np.concatenate(found)
 
     def check_target(self, target: Target) -> None:
-        for y in target.values.T:
-            self.members[0].check_target(replace(target, values=y[:, np.newaxis]))
+        self.members[0].check_target(target)
 
 
 # The parameter check, the model file's check and `make_loss` read this.

@@ -66,6 +66,11 @@ class Boosting:
         """Whether the scores start from an estimator's predictions."""
         return not (self.init is None or isinstance(self.init, str))
 
+    @property
+    def has_splits(self) -> NDArray[np.bool_]:
+        """Whether any of each score's trees has a split."""
+        return np.array([tree.n_nodes for tree in self.trees]).reshape(-1, self.width).max(axis=0) > 1
+
     def history(self, field: str) -> NDArray[np.float64]:
         """Return one of `RoundStats`'s fields for every round."""
         return np.array([getattr(past, field) for past in self.rounds], np.float64)
