@@ -120,7 +120,7 @@ class SummedTrees:
 
     def __init__(self, state: FittedState, aggregation: Aggregation | None = None) -> None:
         aggregation = aggregation or state.aggregation
-        self._viewed = state.schema.viewed_columns
+        self._column_of = state.schema.column_of
         trees, weights, width = aggregation.ensemble.trees, aggregation.weights, aggregation.width
         if isinstance(aggregation, Sum):
             self._sums = [(Ensemble(trees[at::width]), weights[at::width].copy()) for at in range(width)]
@@ -134,7 +134,7 @@ class SummedTrees:
         self, table: Values, n_threads: int, *, interactions: bool = False
     ) -> tuple[Floats, Floats]:
         """Return an encoded table's values, whose last axis is the scores', and each score's base."""
-        shared = (table, n_threads, self._first_slot, self._viewed, interactions)
+        shared = (table, self._column_of, self._first_slot, n_threads, interactions)
         explained = [shapley_values(trees, weights, *shared) for trees, weights in self._sums]
         values, means = zip(*explained, strict=True)
         return self._joined(values), self._baseline + np.concatenate(means)
@@ -143,7 +143,7 @@ class SummedTrees:
         self, table: Values, background: Values, n_threads: int, pair_weights: Floats | None = None
     ) -> Floats:
         """Return the mean of the values against each background row, each times its pair's weight."""
-        shared = (table, background, n_threads, self._first_slot, self._viewed, pair_weights)
+        shared = (table, self._column_of, self._first_slot, n_threads, background, pair_weights)
         return self._joined([interventional_values(trees, weights, *shared) for trees, weights in self._sums])
 
     def _joined(self, values: Sequence[Floats]) -> Floats:

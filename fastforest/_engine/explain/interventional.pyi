@@ -9,9 +9,9 @@ def interventional_values(
     ensemble: Ensemble,
     scales: NDArray[np.float64],
     X: Any,
-    background: Any,
+    column_of: NDArray[np.intp],
+    first_slot: int,
     n_threads: int,
-    first_slot: int = 0,
-    viewed_columns: tuple[int, ...] = (),
-    pair_weights: NDArray[np.float64] | None = None,
+    background: Any,
+    pair_weights: NDArray[np.float64] | None,
 ) -> NDArray[np.float64]: ...

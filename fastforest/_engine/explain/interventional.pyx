@@ -15,26 +15,21 @@ partners takes the integral of shapley.pyx, with the background row's shares for
 
 import numpy as np
 
-cimport cython
 from libc.stdint cimport uint32_t, uint64_t
 from libc.stdlib cimport calloc, free
 from libc.string cimport memset
 
 from fastforest._engine.data.matrix cimport view_matrix
 from fastforest._engine.data.types cimport count_bits, lowest_bit
-from fastforest._engine.explain.shap_paths cimport Paths, Step, free_paths, is_wanted, list_paths
-from fastforest._engine.explain.shap_tables cimport (
-    Point, ShapJob, gauss_point, read_rows, reserve, rows_that_fit
+from fastforest._engine.explain.shap_paths cimport (
+    Entry, Paths, Point, ShapJob, Step, free_paths, list_paths, list_points, read_rows, reserve,
+    rows_that_fit, start_job
 )
 from fastforest._engine.level_tests cimport UNSEEN, count_children
-from fastforest._engine.nodes cimport (
-    BLENDS_MISSING, FLAG_BITS, SLOTS, STOPS_MISSING, TESTS, VALUES, Array, Node, TreeData, extend
-)
+from fastforest._engine.nodes cimport BLENDS_MISSING, FLAG_BITS, STOPS_MISSING, TESTS, Array, Node, TreeData
 from fastforest._engine.parallel cimport Watcher, count_threads, should_stop
 from fastforest._engine.predict.interleaved cimport branch_of
-from fastforest._engine.predict.predictor cimport Ensemble, rows_per_chunk
-
-from fastforest._engine.data.specs import columns_of_features
+from fastforest._engine.predict.predictor cimport rows_per_chunk
 
 
 cdef enum:
@@ -63,7 +58,6 @@ cdef struct Visitor:
 
 cdef struct PathNode:
     const Step* step
-    uint32_t position  # of the edge's column, among the distinct ones on the path
     bint divides  # whether a test above may have divided a row
     uint64_t* visitors
     Py_ssize_t n_visitors
@@ -84,10 +78,9 @@ cdef struct Memo:
 cdef struct Sets:
     uint64_t leaders[PARTNER_WORDS]
     uint32_t n_failed[MAX_PARTNERS]
-    # Where each leader's set starts and stops in `members`.
-    int starts[MAX_PARTNERS]
-    int stops[MAX_PARTNERS]
-    unsigned char members[MAX_PARTNERS]
+    # By leader.
+    int sizes[MAX_PARTNERS]
+    unsigned char members[MAX_PARTNERS][MAX_PARTNERS]
 
 
 cdef struct Block:
@@ -100,7 +93,6 @@ cdef struct Block:
     double* cells
     double* partner_cells
     Paths paths
-    double scale
     Py_ssize_t n_words  # of failed columns
     PathNode* path
     Py_ssize_t* offsets  # in a row's values, of the column at each position
@@ -111,11 +103,9 @@ cdef struct Block:
     uint64_t n_leaves  # visited so far
     Sets sets
     Memo memos[1 << MEMO_BITS]
-    Array points
     Array cell_room
     Array table_room
     Array weight_room
-    Array path_room
 
 
 cdef inline uint64_t* failed_of(const Visitor* visitor) noexcept nogil:
@@ -177,7 +167,7 @@ cdef inline void descend(PathNode* here, Py_ssize_t n_words) noexcept nogil:
     """Keep the parent's visitors that have a partner below this edge."""
     cdef const PathNode* parent = here - 1
     cdef uint32_t own = here.step.branch, branch
-    cdef uint64_t position = here.position, fails, low = 0, high = 0, any_low = 0, any_high = 0
+    cdef uint64_t position = here.step.position, fails, low = 0, high = 0, any_low = 0, any_high = 0
     cdef uint64_t partner, kept_low, kept_high
     cdef Py_ssize_t i, n_kept = 0
     for i in range(parent.n_partners):
@@ -222,9 +212,8 @@ cdef inline const double* pair_weights_of(const Block* block, const Visitor* vis
 
 cdef void sort_partners(Sets* sets, const PathNode* here, Py_ssize_t n_words) noexcept nogil:
     """Put a leaf's partners in sets, so that a row's weights with each set can be added up first."""
-    cdef unsigned char leader_of[MAX_PARTNERS]
     cdef unsigned char leaders[MAX_PARTNERS]
-    cdef int i, at, partner, n_leaders = 0, n_placed = 0
+    cdef int i, at, partner, n_leaders = 0
     memset(sets.leaders, 0, sizeof(sets.leaders))
     for i in range(here.n_partners):
         partner = leaders[n_leaders] = here.partners[i]
@@ -234,26 +223,19 @@ cdef void sort_partners(Sets* sets, const PathNode* here, Py_ssize_t n_words) no
         if at == n_leaders:
             n_leaders += 1
             sets.leaders[partner // 64] |= 1ULL << partner % 64
-            sets.stops[partner] = 0
-        leader_of[i] = leaders[at]
-        sets.stops[leaders[at]] += 1
-    for i in range(n_leaders):
-        sets.starts[leaders[i]] = n_placed
-        n_placed += sets.stops[leaders[i]]
-        sets.stops[leaders[i]] = sets.starts[leaders[i]]
-    for i in range(here.n_partners):
-        sets.members[sets.stops[leader_of[i]]] = here.partners[i]
-        sets.stops[leader_of[i]] += 1
+            sets.sizes[partner] = 0
+        sets.members[leaders[at]][sets.sizes[leaders[at]]] = partner
+        sets.sizes[leaders[at]] += 1
 
 
 cdef inline double weigh_set(const Sets* sets, uint64_t leader, const double* pair_weights) noexcept nogil:
     cdef double even = 0, odd = 0  # Two sums do not wait for each other.
-    cdef Py_ssize_t at = sets.starts[leader], stop = sets.stops[leader]
-    while at + 1 < stop:
-        even += pair_weights[sets.members[at]]
-        odd += pair_weights[sets.members[at + 1]]
-        at += 2
-    return even + odd + (pair_weights[sets.members[at]] if at < stop else 0)
+    cdef const unsigned char* members = sets.members[leader]
+    cdef Py_ssize_t size = sets.sizes[leader], i
+    for i in range(size // 2):
+        even += pair_weights[members[2 * i]]
+        odd += pair_weights[members[2 * i + 1]]
+    return even + odd + (pair_weights[members[size - 1]] if size % 2 else 0)
 
 
 cdef inline void share_out(
@@ -294,28 +276,16 @@ cdef inline const double* spread(const uint64_t* failed, size_t group) noexcept 
     return SPREAD[failed[group // 8] >> group % 8 * GROUP & 255]
 
 
-cdef inline void add_parts(
-    const Block* block, const Step* step, const double* parts, double value, double* values
-) noexcept nogil:
-    cdef Py_ssize_t position
-    for position in range(step.n_distinct):
-        values[block.offsets[position]] += value * parts[position]
-
-
 cdef inline void credit(
-    const Block* block, const Step* step, uint32_t row, const double* parts
+    const Block* block, const Step* leaf, uint32_t row, const double* parts
 ) noexcept nogil:
-    cdef const ShapJob* job = block.job
-    cdef double* values = job.values + (block.first_row + row) * job.n_columns * job.n_slots
-    if block.paths.tree.width == 1:
-        add_parts(block, step, parts, block.scale * (step.values.value - block.paths.centre), values)
-        return
-    cdef const uint32_t* slots = <uint32_t*>block.paths.tree.arrays[<int>SLOTS].data
-    cdef const double* shares = <double*>block.paths.tree.arrays[<int>VALUES].data
-    cdef Py_ssize_t entry, first = step.values.entries.first
-    for entry in range(first, first + step.values.entries.count):
-        if slots[entry] >= job.first_slot:
-            add_parts(block, step, parts, block.scale * shares[entry], values + slots[entry] - job.first_slot)
+    cdef double* values = block.job.values + (block.first_row + row) * block.job.n_columns * block.job.n_slots
+    cdef Py_ssize_t i, position
+    cdef Entry entry
+    for i in range(leaf.n_entries):
+        entry = (<Entry*>block.paths.entries.data)[leaf.first_entry + i]
+        for position in range(leaf.n_distinct):
+            values[block.offsets[position] + entry.slot] += entry.value * parts[position]
 
 
 cdef void visit_leaf(Block* block, const PathNode* here) noexcept nogil:
@@ -350,15 +320,15 @@ cdef void find_shares(
 ) noexcept nogil:
     """Find how much of a row passes each column's edges on the way to a leaf."""
     cdef Py_ssize_t i
-    cdef const PathNode* here
+    cdef const Step* step
     cdef const Node* node
     cdef uint32_t branch
     for i in range(leaf.n_distinct):
         shares[i] = 1
     for i in range(leaf.depth):
-        node, here = block.path[i].step.inner, &block.path[i + 1]
+        node, step = block.path[i].step.inner, block.path[i + 1].step
         branch = branch_at(block.paths.tree, node, cells[(node.test >> FLAG_BITS) * stride])
-        shares[here.position] *= here.step.share if branch == UNSEEN else <double>(branch == here.step.branch)
+        shares[step.position] *= step.share if branch == UNSEEN else <double>(branch == step.branch)
 
 
 cdef int visit_divided_leaf(Block* block, const PathNode* here) noexcept nogil:
@@ -380,8 +350,8 @@ cdef int visit_divided_leaf(Block* block, const PathNode* here) noexcept nogil:
         memset(block.parts, 0, n * sizeof(double))
         for at in range(list_partners(visitor.partners, partners)):
             other = block.shares + partners[at] * n
-            for k in range(block.points.size):
-                point = (<Point*>block.points.data)[k]
+            for k in range(block.paths.points.size):
+                point = (<Point*>block.paths.points.data)[k]
                 product = point.weight * (pair_weights[partners[at]] if pair_weights else 1)
                 for j in range(n):
                     product *= own[j] * point.t + other[j] * point.rest
@@ -402,7 +372,7 @@ cdef void start_at_root(Block* block, Py_ssize_t start, Py_ssize_t stop) noexcep
     cdef Py_ssize_t i
     for i in range(block.n_partners):
         everyone[i // 64] |= 1ULL << i % 64
-    root.step, root.divides, root.n_visitors = <Step*>block.paths.steps.data, False, stop - start
+    root.step, root.divides, root.n_visitors = block.paths.steps, False, stop - start
     root.n_partners = list_partners(everyone, root.partners)
     memset(root.partners_failed, 0, MAX_PARTNERS * block.n_words * sizeof(uint64_t))
     memset(root.visitors, 0, root.n_visitors * (sizeof(Visitor) + block.n_words * sizeof(uint64_t)))
@@ -415,49 +385,31 @@ cdef void start_at_root(Block* block, Py_ssize_t start, Py_ssize_t stop) noexcep
 cdef int traverse_paths(Block* block) noexcept nogil:
     cdef const Step* step
     cdef PathNode* here
-    cdef Py_ssize_t i, n_taken = 0, deepest = 1  # whose parent has visitors
-    for i in range(1, block.paths.steps.size):
-        step = <Step*>block.paths.steps.data + i
-        if step.depth > deepest:
-            continue
-        deepest = step.depth
-        if not (step.inner or is_wanted(block.paths.tree, step, block.job.first_slot)):
+    cdef Py_ssize_t i = 1, n_taken = 0
+    while i < block.paths.steps.size:
+        step, i = &block.paths.steps[i], i + 1
+        if not (step.inner or step.n_entries):
             continue
         if n_taken % STEPS_PER_CHECK == 0 and should_stop(block.job.watch, block.thread):
             return -1
         n_taken += 1
         here = &block.path[step.depth]
         here.step = step
-        here.position = block.path[step.earlier].position if step.earlier else step.n_distinct - 1
         here.divides = (here - 1).divides or (here - 1).step.inner.test & BLENDS_MISSING != 0
-        block.offsets[here.position] = step.column * block.job.n_slots
+        block.offsets[step.position] = step.column * block.job.n_slots
         # The constant lets the compiler drop the loops over words.
         if block.n_words == 1:
             descend(here, 1)
         else:
             descend(here, block.n_words)
         if here.n_visitors == 0:
-            continue
-        if step.inner:
-            deepest += 1
+            i += step.size - 1
+        elif step.inner:
             route(block, here)
         elif not here.divides:
             visit_leaf(block, here)
-        elif set_points(block) or visit_divided_leaf(block, here):
+        elif list_points(&block.paths) or visit_divided_leaf(block, here):
             return -1
-    return 0
-
-
-cdef int set_points(Block* block) noexcept nogil:
-    cdef Py_ssize_t rule_size = (block.paths.n_distinct + 1) // 2, i
-    if block.points.size == rule_size:
-        return 0
-    block.points.size = 0
-    cdef Point* points = <Point*>extend(&block.points, rule_size, sizeof(Point))
-    if points == NULL:
-        return -1
-    for i in range(rule_size):
-        points[i] = gauss_point(rule_size, i)
     return 0
 
 
@@ -465,7 +417,7 @@ cdef int set_weights(Block* block) noexcept nogil:
     cdef Py_ssize_t size = block.paths.n_distinct + 2, a, b
     if size <= block.n_weights:
         return 0
-    block.weights, block.n_weights = reserve(&block.weight_room, size * size), size
+    block.weights, block.n_weights = <double*>reserve(&block.weight_room, size * size * sizeof(double)), size
     if block.weights == NULL:
         return -1
     memset(block.weights, 0, size * size * sizeof(double))
@@ -487,11 +439,11 @@ cdef int explain_tree(Block* block) noexcept nogil:
     cdef Py_ssize_t visitor_size = sizeof(Visitor) // 8 + block.n_words, start = 0
     cdef Py_ssize_t n_rows = rows_that_fit(block.n_rows, path_length * visitor_size + n_parts)
     cdef Py_ssize_t node_size = n_rows * visitor_size + MAX_PARTNERS * block.n_words
-    block.parts = reserve(&block.table_room, (n_rows + MAX_PARTNERS + 2) * n_parts + path_length * node_size)
-    block.path_room.size = 0
-    block.path = <PathNode*>extend(&block.path_room, path_length, sizeof(PathNode))
-    if block.parts == NULL or block.path == NULL or set_weights(block):
+    cdef Py_ssize_t n_doubles = (n_rows + MAX_PARTNERS + 2) * n_parts + path_length * node_size
+    block.parts = <double*>reserve(&block.table_room, n_doubles * 8 + path_length * sizeof(PathNode))
+    if block.parts == NULL or set_weights(block):
         return -1
+    block.path = <PathNode*>(block.parts + n_doubles)
     block.shares = block.parts + n_rows * n_parts
     block.offsets = <Py_ssize_t*>(block.shares + (MAX_PARTNERS + 1) * n_parts)
     for i in range(path_length):
@@ -509,7 +461,7 @@ cdef int explain_rows(Block* block) noexcept nogil:
     cdef const ShapJob* job = block.job
     cdef Py_ssize_t n_features = job.X.n_columns, n_background = job.background.n_rows, i
     cdef Py_ssize_t most_partners = rows_that_fit(min(n_background, <Py_ssize_t>MAX_PARTNERS), n_features)
-    block.cells = reserve(&block.cell_room, n_features * (block.n_rows + most_partners))
+    block.cells = <double*>reserve(&block.cell_room, n_features * (block.n_rows + most_partners) * 8)
     if block.cells == NULL:
         return -1
     block.partner_cells = block.cells + n_features * block.n_rows
@@ -521,8 +473,7 @@ cdef int explain_rows(Block* block) noexcept nogil:
             block.partner_cells, block.n_partners
         )
         for i in range(job.n_trees):
-            block.scale = job.scales[i] / n_background
-            if list_paths(&block.paths, job, job.trees[i]) or explain_tree(block):
+            if list_paths(&block.paths, job, job.trees[i], job.scales[i] / n_background) or explain_tree(block):
                 return -1
         block.first_partner += most_partners
     return 0
@@ -537,47 +488,31 @@ cdef int explain_block(void* context, int index, int thread) noexcept nogil:
     block.n_rows = min(job.block_rows, job.X.n_rows - block.first_row)
     cdef int status = explain_rows(block)
     free_paths(&block.paths)
-    free(block.points.data)
     free(block.cell_room.data)
     free(block.table_room.data)
     free(block.weight_room.data)
-    free(block.path_room.data)
     free(block)
     return status
 
 
-@cython.boundscheck(True)
 def interventional_values(
-    Ensemble ensemble not None, const double[::1] scales, X, background, int n_threads,
-    Py_ssize_t first_slot=0, viewed_columns=(), const double[:, ::1] pair_weights=None
+    ensemble, scales, X, column_of, first_slot, int n_threads, background, const double[:, ::1] pair_weights
 ):
-    """Explain the sum of the trees' answers, each times its scale, as a mean over the background's rows.
+    """As `shapley_values`, but return only the values, as a mean over the background's rows.
 
-    Return the values, of shape (n_rows, n_columns, width - first_slot). Those of a row against a background
-    row are multiplied by their `pair_weights`. The tables' last features are views of the `viewed_columns`.
+    Those of a row against a background row are multiplied by their `pair_weights`, unless that is None.
     """
     cdef ShapJob job
-    _kept = view_matrix(X, "csr", &job.X), view_matrix(background, "csr", &job.background)
-    cdef tuple trees = ensemble.trees
-    cdef Py_ssize_t width = trees[0].width, n_rows = job.X.n_rows
-    if not (
-        job.X.n_columns == job.background.n_columns == trees[0].n_features
-        and len(scales) == len(trees)
-        and 0 <= first_slot < width
-        and (pair_weights is None or np.shape(pair_weights) == (n_rows, job.background.n_rows))
-    ):
-        raise ValueError("The tables, the scales, the weights or the slot do not suit these trees.")
-    job.n_trees, job.first_slot, job.n_slots = len(trees), first_slot, width - first_slot
-    cdef const Py_ssize_t[::1] column_of = columns_of_features(job.X.n_columns, viewed_columns)
-    job.column_of, job.n_columns = &column_of[0], job.X.n_columns - len(viewed_columns)
-    values = np.zeros((n_rows, job.n_columns, job.n_slots))
+    _kept = start_job(&job, ensemble, scales, X, column_of, first_slot)
+    _kept_background = view_matrix(background, "csr", &job.background)
+    values = np.zeros((job.X.n_rows, job.n_columns, job.n_slots))
     cdef double[:, :, ::1] value_view = values
     cdef Watcher watcher = Watcher()
-    job.values, job.scales = &value_view[0, 0, 0], &scales[0]
-    job.pair_weights = NULL if pair_weights is None else &pair_weights[0, 0]
-    job.trees, job.watch = ensemble.data, &watcher.watch
+    job.values, job.watch, job.pair_weights = &value_view[0, 0, 0], &watcher.watch, NULL
+    if pair_weights is not None:
+        job.pair_weights = &pair_weights[0, 0]
 
-    n_threads = count_threads(n_threads, n_rows)
-    job.block_rows = rows_per_chunk(n_rows, rows_that_fit(BLOCK_ROWS, job.X.n_columns), n_threads)
-    watcher.run(explain_block, &job, (n_rows - 1) // job.block_rows + 1, n_threads)
+    n_threads = count_threads(n_threads, job.X.n_rows)
+    job.block_rows = rows_per_chunk(job.X.n_rows, rows_that_fit(BLOCK_ROWS, job.X.n_columns), n_threads)
+    watcher.run(explain_block, &job, (job.X.n_rows - 1) // job.block_rows + 1, n_threads)
     return values

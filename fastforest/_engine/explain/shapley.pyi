@@ -9,8 +9,8 @@ def shapley_values(
     ensemble: Ensemble,
     scales: NDArray[np.float64],
     X: Any,
+    column_of: NDArray[np.intp],
+    first_slot: int,
     n_threads: int,
-    first_slot: int = 0,
-    viewed_columns: tuple[int, ...] = (),
-    interactions: bool = False,
+    interactions: bool,
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]: ...

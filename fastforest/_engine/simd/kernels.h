@@ -7,6 +7,7 @@
 
 #define FF_SCREEN_BINS (FF_MAX_CUTS + FF_PADDING)
 #define FF_SCREENED_TOGETHER 4
+#define FF_MAX_POINTS 16
 
 /* Into the L2 cache, which can wait for more lines at once than the L1. */
 #ifdef __GNUC__
@@ -135,6 +136,15 @@ typedef struct { const double *weights; const uint32_t *slots; const double *amo
 typedef struct { const uint32_t *totals; int n; const double *n_log_n; } FfClasses;
 
 typedef struct {
+    int n_points, n_rows;
+    double branch, share;
+    const double *branches, *earlier_states;
+    double *states;
+    double follow[FF_MAX_POINTS], stray[FF_MAX_POINTS], follow_gain[FF_MAX_POINTS], stray_gain[FF_MAX_POINTS];
+} FfEdge;
+typedef struct { const double *ratios; double *credits; } FfPair;
+
+typedef struct {
     FfParts (*partition)(const int32_t *keys, int n, int32_t cut, uint32_t *rows, uint32_t *label_counts,
                          uint32_t *spare);
     int (*pick)(const int32_t *keys, int n, const FfBins *bins, uint32_t *picked);
@@ -174,6 +184,12 @@ typedef struct {
     void (*score_random_many)(FfRandomNode *node);
     void (*score_random_moments)(FfRandomNode *node);
     int (*partition_random)(FfRandomNode *node, const uint8_t *sides, int lane);
+    void (*descend_edge)(const FfEdge *edge, const double *above, double *below);
+    void (*credit_edge)(const FfEdge *edge, const double *table, double scale, double *credits, const double *addend,
+                        double *sum);
+    void (*add_gains)(const FfEdge *edge, const double *over_weights, const double *earlier, double *ratios);
+    void (*credit_pairs)(const FfEdge *edge, const double *table, double scale, const FfPair *pairs, int n_pairs,
+                         int64_t offset);
 } FfKernels;
 
 #endif

@@ -1,6 +1,6 @@
-"""The vector kernels of the split search, in the instruction set that is in use."""
+"""The vector kernels of the split search and of TreeSHAP, in the instruction set that is in use."""
 
-from libc.stdint cimport int32_t, uint8_t, uint16_t, uint32_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t
 
 from fastforest._engine.data.types cimport (
     Bins, Cuts, FeatureLanes, Item, Key, LabelCount, Moment, NodeStats, Parts, Row, Span, Totals
@@ -17,6 +17,7 @@ cdef extern from "kernels.h" nogil:
     enum:
         SCREEN_BINS "FF_SCREEN_BINS"
         SCREENED_TOGETHER "FF_SCREENED_TOGETHER"
+        MAX_POINTS "FF_MAX_POINTS"  # of TreeSHAP's quadrature, in one pass over a tree
 
     # One feature's rough scores. A rank's bin is (rank + offset) >> shift, and missing's is after the last.
     ctypedef struct Screen "FfScreen":
@@ -153,6 +154,25 @@ cdef extern from "kernels.h" nogil:
         int n
         const double* n_log_n
 
+    # One branch of a node, in TreeSHAP. A table has `n_rows` numbers, in whole vectors, for each point.
+    ctypedef struct Edge "FfEdge":
+        int n_points
+        int n_rows
+        double branch
+        double share
+        const double* branches
+        const double* earlier_states
+        double* states
+        double follow[MAX_POINTS]
+        double stray[MAX_POINTS]
+        double follow_gain[MAX_POINTS]
+        double stray_gain[MAX_POINTS]
+
+    # Another column on the path to an edge: its table of ratios, and the credits of the two columns together.
+    ctypedef struct Pair "FfPair":
+        const double* ratios
+        double* credits
+
     ctypedef struct Kernels "FfKernels":
         Parts (*partition)(const Key*, int, Key, Row*, LabelCount*, uint32_t*) noexcept nogil
         int (*pick)(const Key*, int, const Bins*, uint32_t*) noexcept nogil
@@ -192,6 +212,12 @@ cdef extern from "kernels.h" nogil:
         void (*score_random_many)(RandomNode*) noexcept nogil  # and weigh the classes
         void (*score_random_moments)(RandomNode*) noexcept nogil
         int (*partition_random)(RandomNode*, const uint8_t* sides, int lane) noexcept nogil
+        void (*descend_edge)(const Edge*, const double*, double*) noexcept nogil
+        void (*credit_edge)(
+            const Edge*, const double*, double, double*, const double*, double*
+        ) noexcept nogil
+        void (*add_gains)(const Edge*, const double*, const double*, double*) noexcept nogil
+        void (*credit_pairs)(const Edge*, const double*, double, const Pair*, int, int64_t) noexcept nogil
 
 
 cdef enum InstructionSet:

@@ -22,6 +22,7 @@ typedef double Reals __attribute__((vector_size(FF_BYTES), aligned(8), may_alias
 #else
 typedef int32_t Ints, HalfInts;
 typedef uint32_t Words;
+typedef int64_t Longs;
 typedef double Reals;
 #define ALIGNED
 #define INT_IF(test, value) ((test) ? (value) : 0)
@@ -92,6 +93,7 @@ typedef double Reals;
 #include "lane_presorted.h"
 #include "lane_random.h"
 #include "lane_screen.h"
+#include "lane_shapley.h"
 #include "lane_small.h"
 
 #undef ADD_IF_AT_MOST

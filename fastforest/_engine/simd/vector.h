@@ -50,7 +50,7 @@ static const int32_t lane_numbers[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 1
     score_squares_##set, lowest_key_##set, pick_cuts_##set, screen_two_classes_##set, screen_many_classes_##set, \
     list_screened_bins_##set, partition_small_##set, search_small_gini_##set, search_small_entropy_##set, \
     draw_thresholds_##set, score_random_two_##set, score_random_many_##set, score_random_moments_##set, \
-    partition_random_##set
+    partition_random_##set, descend_edge_##set, credit_edge_##set, add_gains_##set, credit_pairs_##set
 
 static const FfKernels ff_kernels_by_set[] = {
     {FF_KERNELS(portable)},
