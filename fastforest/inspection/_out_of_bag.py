@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import Bunch
 
 from fastforest._engine.data.bags import tree_seeds
-from fastforest._engine.data.specs import SurvivalTarget, Target
+from fastforest._engine.data.specs import SurvivalTarget, Target, columns_of_features
 from fastforest._engine.explain.permuter import loss_increases
 from fastforest._engine.predict.predictor import Ensemble
 from fastforest._estimator.base import state_of
@@ -140,8 +140,9 @@ def _loss_increases(training: TrainingData, seeds: NDArray[np.uint64]) -> NDArra
 
     margin = C45_TIE_MARGIN if state.tree_class.__name__ == "C45Classifier" else 0.0
     shares, n_strata = 1 / np.maximum(n_tested, 1), np.count_nonzero(n_tested, axis=1)
-    given = training.ensemble, training.table, target, tested, seeds, strata, shares
-    sums = loss_increases(*given, margin, training.n_threads, training.viewed_columns)
+    column_of = columns_of_features(training.table.shape[1], training.viewed_columns)
+    given = training.ensemble, training.table, column_of, target, tested, seeds, strata, shares
+    sums = loss_increases(*given, margin, training.n_threads)
     return np.asarray(sums[n_strata > 0].T / n_strata[n_strata > 0])
 
 

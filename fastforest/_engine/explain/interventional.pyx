@@ -473,7 +473,9 @@ cdef int explain_rows(Block* block) noexcept nogil:
             block.partner_cells, block.n_partners
         )
         for i in range(job.n_trees):
-            if list_paths(&block.paths, job, job.trees[i], job.scales[i] / n_background) or explain_tree(block):
+            if list_paths(&block.paths, job, job.trees[i], job.scales[i] / n_background):
+                return -1
+            if explain_tree(block):
                 return -1
         block.first_partner += most_partners
     return 0

@@ -10,6 +10,7 @@ def shuffled(rows: ArrayLike, seed: int) -> NDArray[np.uint32]: ...
 def loss_increases(
     ensemble: Ensemble,
     X: Any,
+    column_of: NDArray[np.intp],
     target: Target,
     tested: NDArray[np.uint8],
     seeds: NDArray[np.uint64],
@@ -17,5 +18,4 @@ def loss_increases(
     shares: NDArray[np.float64],
     tie_margin: float,
     n_threads: int,
-    viewed_columns: tuple[int, ...] = (),
 ) -> NDArray[np.float64]: ...

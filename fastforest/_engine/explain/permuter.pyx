@@ -9,7 +9,6 @@ Its views are donated with it.
 
 import numpy as np
 
-cimport cython
 from libc.math cimport INFINITY
 from libc.stdint cimport uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport calloc, free, malloc
@@ -28,8 +27,6 @@ from fastforest._engine.predict.interleaved cimport Cursor, branch_of, expand_ro
 from fastforest._engine.predict.level_places cimport replace_levels, to_thresholds
 from fastforest._engine.predict.predictor cimport Ensemble
 
-from fastforest._engine.data.specs import columns_of_features
-
 
 cdef enum:
     # The rows that go down together. With their detours they should stay in the L1 and L2 caches.
@@ -38,74 +35,15 @@ cdef enum:
     BLOCK_CELLS = 1 << 20
     # Rows that have arrived stay in their leaves, and are dropped after this many steps.
     STEPS_PER_ROUND = 4
-    # Rows of up to this size are copied, which fetches a block's donors from memory all at once.
-    COPIED_BYTES = 256
-
-
-cdef struct Scorer:
-    const double* truth  # each row's class codes or numbers
-    Py_ssize_t n_outputs
-    const Py_ssize_t* first_slots  # where each output's classes start, and the last's end; NULL in regression
-    double tie_margin
-
-
-cdef inline void predict_outputs(
-    const Scorer* scorer, const uint32_t* slots, const double* values, Py_ssize_t count, double* answer
-) noexcept nogil:
-    """Write each output's number or first best class. Without `slots`, the values are those of every slot."""
-    cdef Py_ssize_t output, i, slot, low, high, chosen
-    cdef double best
-    if scorer.first_slots == NULL:
-        for output in range(scorer.n_outputs):
-            answer[output] = 0
-        for i in range(count):
-            answer[slots[i] if slots else i] += values[i]
-        return
-    for output in range(scorer.n_outputs):
-        low, high = scorer.first_slots[output], scorer.first_slots[output + 1]
-        best, chosen = -INFINITY, high
-        for i in range(count):
-            slot = slots[i] if slots else i
-            if low <= slot < high:
-                best = max(best, values[i])
-        for i in range(count):
-            slot = slots[i] if slots else i
-            if low <= slot < chosen and values[i] >= best - scorer.tie_margin:
-                chosen = slot
-        answer[output] = chosen - low
-
-
-cdef inline void predict_leaves(const Scorer* scorer, const TreeData* tree, double* answers) noexcept nogil:
-    """Write each leaf's prediction, by node."""
-    cdef const Node* nodes = <Node*>tree.arrays[<int>NODES].data
-    cdef const uint32_t* slots = <uint32_t*>tree.arrays[<int>SLOTS].data
-    cdef const double* values = <double*>tree.arrays[<int>VALUES].data
-    cdef Py_ssize_t i, first
-    for i in range(tree.arrays[<int>NODES].size):
-        if tree.width == 1:
-            answers[i] = 0 if scorer.first_slots else nodes[i].payload.value
-        elif not nodes[i].child:
-            first = nodes[i].payload.entries.first
-            predict_outputs(
-                scorer, slots + first, values + first, nodes[i].payload.entries.count,
-                answers + i * scorer.n_outputs
-            )
-
-
-cdef inline double loss_of(const Scorer* scorer, const double* answer, Py_ssize_t row) noexcept nogil:
-    """1 if any class is wrong and 0 if none is, or the outputs' mean squared error."""
-    cdef const double* truth = scorer.truth + row * scorer.n_outputs
-    cdef double squares = (answer[0] - truth[0]) * (answer[0] - truth[0])
-    cdef Py_ssize_t output
-    for output in range(1, scorer.n_outputs):
-        squares += (answer[output] - truth[output]) * (answer[output] - truth[output])
-    return <double>(squares > 0) if scorer.first_slots else squares / scorer.n_outputs
 
 
 cdef struct PermuteJob:
     Matrix X  # by rows
     const Py_ssize_t* column_of  # each feature of X
-    Scorer scorer
+    const double* truth  # each row's class codes or numbers
+    Py_ssize_t n_outputs
+    const Py_ssize_t* first_slots  # where each output's classes start, and the last's end; NULL in regression
+    double tie_margin
     const TreeData** trees
     const uint64_t* seeds
     const uint8_t* tested  # a bit for each tree and row
@@ -125,14 +63,13 @@ cdef struct TreeTask:
     uint32_t* restated  # the columns of those levels
     Py_ssize_t n_restated
     const uint32_t* tests
-    double* answers
+    double* answers  # by node and output: a number or a class
     double* increases
     const double* stratum_shares
-    uint32_t* rows
-    uint32_t* donors
     bint failed
 
     const uint32_t* block
+    const uint32_t* donors
     const char* cells[2 * BLOCK_ROWS]  # of each row, then of its donor
     double losses[BLOCK_ROWS]
     Cursor* detours
@@ -143,7 +80,6 @@ cdef struct TreeTask:
     # For rows that take no single branch in ID3 or C4.5.
     char* altered
     double* shares
-    double* answer
     uint8_t* is_tested
 
 
@@ -167,6 +103,59 @@ def shuffled(rows, uint64_t seed):
     return donors
 
 
+cdef inline void predict_outputs(
+    const PermuteJob* job, const uint32_t* slots, const double* values, Py_ssize_t count, double* answer
+) noexcept nogil:
+    """Write each output's number or first best class. Without `slots`, the values are those of every slot."""
+    cdef Py_ssize_t output, i, slot, low, high, chosen
+    cdef double best
+    if job.first_slots == NULL:
+        for output in range(job.n_outputs):
+            answer[output] = 0
+        for i in range(count):
+            answer[slots[i] if slots else i] += values[i]
+        return
+    for output in range(job.n_outputs):
+        low, high = job.first_slots[output], job.first_slots[output + 1]
+        best, chosen = -INFINITY, high
+        for i in range(count):
+            if low <= (slots[i] if slots else i) < high:
+                best = max(best, values[i])
+        for i in range(count):
+            slot = slots[i] if slots else i
+            if low <= slot < chosen and values[i] >= best - job.tie_margin:
+                chosen = slot
+        answer[output] = chosen - low
+
+
+cdef inline void predict_leaf(const TreeTask* task, Node* leaf, double* answer) noexcept nogil:
+    cdef const uint32_t* slots = <uint32_t*>task.tree.arrays[<int>SLOTS].data
+    cdef const double* values = <double*>task.tree.arrays[<int>VALUES].data
+    cdef Py_ssize_t first = leaf.payload.entries.first
+    if task.tree.width == 1:
+        answer[0] = 0 if task.job.first_slots else leaf.payload.value
+    else:
+        predict_outputs(task.job, slots + first, values + first, leaf.payload.entries.count, answer)
+    leaf.payload.value = answer[0]
+
+
+cdef inline double loss_of(const TreeTask* task, const double* answer, Py_ssize_t row) noexcept nogil:
+    """1 if any class is wrong and 0 if none is, or the outputs' mean squared error."""
+    cdef const double* truth = task.job.truth + task.block[row] * task.job.n_outputs
+    cdef double squares = (answer[0] - truth[0]) * (answer[0] - truth[0])
+    cdef Py_ssize_t output
+    for output in range(1, task.job.n_outputs):
+        squares += (answer[output] - truth[output]) * (answer[output] - truth[output])
+    return <double>(squares > 0) if task.job.first_slots else squares / task.job.n_outputs
+
+
+cdef inline double leaf_loss(const TreeTask* task, const Node* leaf, Py_ssize_t row) noexcept nogil:
+    cdef const double* answer = &leaf.payload.value  # which is in the cache already
+    if task.job.n_outputs > 1:
+        answer = task.answers + (leaf - task.root) * task.job.n_outputs
+    return loss_of(task, answer, row)
+
+
 cdef double inner_loss(TreeTask* task, const Node* node, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
     """The loss of a row that takes no single branch at a node. Column -1 takes nothing from the donor.
 
@@ -180,8 +169,9 @@ cdef double inner_loss(TreeTask* task, const Node* node, Py_ssize_t row, Py_ssiz
     X.data = task.altered
     memset(task.shares, 0, task.tree.width * sizeof(double))
     task.failed |= add_fractions(task.tree, node - task.root, &X, 0, task.shares) != 0
-    predict_outputs(&task.job.scorer, NULL, task.shares, task.tree.width, task.answer)
-    return loss_of(&task.job.scorer, task.answer, task.block[row])
+    # The root is no leaf, so its answers are free for this.
+    predict_outputs(task.job, NULL, task.shares, task.tree.width, task.answers)
+    return loss_of(task, task.answers, row)
 
 
 cdef inline void add_increase(TreeTask* task, Py_ssize_t row, Py_ssize_t column, double loss) noexcept nogil:
@@ -260,14 +250,6 @@ cdef inline Py_ssize_t set_aside_arrived(Cursor* cursors, Py_ssize_t n_cursors) 
     return n_left
 
 
-cdef inline double leaf_loss(const TreeTask* task, const Node* leaf, Py_ssize_t row) noexcept nogil:
-    cdef const Scorer* scorer = &task.job.scorer
-    cdef const double* answer = &leaf.payload.value  # which is in the cache already
-    if scorer.n_outputs > 1:
-        answer = task.answers + (leaf - task.root) * scorer.n_outputs
-    return loss_of(scorer, answer, task.block[row])
-
-
 cdef void find_detours(TreeTask* task, Py_ssize_t n_rows, Real like) noexcept nogil:
     """Take the block's rows down beside their donors, and note each row's own loss."""
     cdef Cursor cursors[BLOCK_ROWS]
@@ -298,43 +280,41 @@ cdef void score_detours(TreeTask* task, Real like) noexcept nogil:
             add_increase(task, detour.row, detour.slot, leaf_loss(task, detour.node, detour.row))
 
 
-cdef inline Py_ssize_t source_of(const TreeTask* task, Py_ssize_t start, Py_ssize_t i) noexcept nogil:
-    return (task.donors if i & 1 else task.rows)[start + (i >> 1)]
+cdef inline Py_ssize_t source_of(const TreeTask* task, Py_ssize_t i) noexcept nogil:
+    return (task.donors if i & 1 else task.block)[i >> 1]
 
 
-cdef void fetch_block(TreeTask* task, Py_ssize_t start, Py_ssize_t size, Real _like) noexcept nogil:
+cdef void fetch_block(TreeTask* task, Py_ssize_t n_rows, Real _like) noexcept nogil:
     cdef const Matrix* X = &task.job.X
     cdef Py_ssize_t row_bytes = X.n_columns * sizeof(Real), i
-    task.block = task.rows + start
-    for i in range(2 * size):
+    for i in range(2 * n_rows):
         if X.starts:
             task.cells[i] = task.copies + i * row_bytes
-            expand_row(X, source_of(task, start, i), <Real*>task.cells[i], False)
+            expand_row(X, source_of(task, i), <Real*>task.cells[i], False)
         else:
-            task.cells[i] = X.data + source_of(task, start, i) * X.row_stride
+            task.cells[i] = X.data + source_of(task, i) * X.row_stride
             prefetch(task.cells[i])
             prefetch(task.cells[i] + row_bytes - 1)
-    if task.copies and not X.starts:
-        for i in range(2 * size):
+    if task.n_restated and not X.starts:
+        for i in range(2 * n_rows):
             task.cells[i] = <char*>memcpy(task.copies + i * row_bytes, task.cells[i], row_bytes)
     for i in range(task.n_restated):
-        replace_levels(task.tests, task.restated[i], <Real*>task.copies, 2 * size, X.n_columns)
+        replace_levels(task.tests, task.restated[i], <Real*>task.copies, 2 * n_rows, X.n_columns)
 
 
 cdef int permute_rows(TreeTask* task, Py_ssize_t n_rows, int thread, Real like) noexcept nogil:
-    cdef const Matrix* X = &task.job.X
-    cdef Py_ssize_t start = 0, size, i
-    while start < n_rows:
-        size = min(n_rows - start, task.job.block_rows)
-        fetch_block(task, start, size, like)
+    cdef Py_ssize_t size, i
+    while n_rows:
+        size = min(n_rows, task.job.block_rows)
+        fetch_block(task, size, like)
         find_detours(task, size, like)
         score_detours(task, like)
-        if X.starts:
+        if task.job.X.starts:
             for i in range(2 * size):
-                expand_row(X, source_of(task, start, i), <Real*>task.cells[i], True)
+                expand_row(&task.job.X, source_of(task, i), <Real*>task.cells[i], True)
         if task.failed or should_stop(task.job.watch, thread):
             return -1
-        start += size
+        task.block, task.donors, n_rows = task.block + size, task.donors + size, n_rows - size
     return 0
 
 
@@ -342,31 +322,25 @@ cdef bint prepare(TreeTask* task) noexcept nogil:
     """Return False if memory ran out."""
     cdef const PermuteJob* job = task.job
     cdef Py_ssize_t n_nodes = task.tree.arrays[<int>NODES].size, n_columns = job.X.n_columns, i
-    cdef Py_ssize_t n_outputs = job.scorer.n_outputs, row_bytes = n_columns * job.X.column_stride
     task.root = <Node*>malloc(n_nodes * sizeof(Node))
-    cdef Py_ssize_t n_doubles = (n_nodes + 1) * n_outputs + task.tree.width + n_columns
+    cdef Py_ssize_t n_doubles = n_nodes * job.n_outputs + task.tree.width + 2 * n_columns
     task.answers = <double*>malloc(n_doubles * sizeof(double))
-    task.rows = <uint32_t*>malloc((2 * job.X.n_rows + n_columns) * sizeof(uint32_t))
     task.detours = <Cursor*>malloc((job.block_rows * min(n_columns, n_nodes) + 1) * sizeof(Cursor))
     task.has_detour = <uint8_t*>calloc(job.block_rows + 1, n_columns)
-    if not (task.root and task.answers and task.rows and task.detours and task.has_detour):
+    if not (task.root and task.answers and task.detours and task.has_detour):
         return False
-    task.answer = task.answers + n_nodes * n_outputs
-    task.shares = task.answer + n_outputs
+    task.shares = task.answers + n_nodes * job.n_outputs
     task.altered = <char*>(task.shares + task.tree.width)
-    task.donors = task.rows + job.X.n_rows
-    task.restated = task.donors + job.X.n_rows
+    task.restated = <uint32_t*>(task.shares + task.tree.width + n_columns)
     task.is_tested = task.has_detour + job.block_rows * n_columns
 
     memcpy(task.root, task.tree.arrays[<int>NODES].data, n_nodes * sizeof(Node))
     task.n_restated = to_thresholds(task.root, n_nodes, task.is_tested, n_columns, task.restated)
-    predict_leaves(&job.scorer, task.tree, task.answers)
-    if n_outputs == 1:
-        for i in range(n_nodes):
-            if not task.root[i].child:
-                task.root[i].payload.value = task.answers[i]
-    if job.X.starts != NULL or task.n_restated or row_bytes <= <Py_ssize_t>COPIED_BYTES:
-        task.copies = <char*>calloc(2 * job.block_rows, row_bytes)
+    for i in range(n_nodes):
+        if not task.root[i].child:
+            predict_leaf(task, &task.root[i], task.answers + i * job.n_outputs)
+    if job.X.starts != NULL or task.n_restated:
+        task.copies = <char*>calloc(2 * job.block_rows, n_columns * job.X.column_stride)
         return task.copies != NULL
     return True
 
@@ -379,64 +353,52 @@ cdef int permute_tree(void* context, int index, int thread) noexcept nogil:
     task.job, task.tree, task.increases = job, job.trees[index], job.increases + index * job.X.n_columns
     task.stratum_shares = job.shares + index * job.n_strata
     task.tests = <uint32_t*>task.tree.arrays[<int>TESTS].data
+    cdef uint32_t* rows = <uint32_t*>malloc(2 * job.X.n_rows * sizeof(uint32_t))  # and then their donors
     cdef Py_ssize_t i, n_rows = 0
     cdef int status = -1
-    if prepare(&task):
+    if rows and prepare(&task):
         for i in range(job.X.n_rows):
-            task.rows[n_rows] = i
+            rows[n_rows] = i
             n_rows += tested[i >> 3] >> (i & 7) & 1
-        memcpy(task.donors, task.rows, n_rows * sizeof(uint32_t))
-        shuffle(task.donors, n_rows, job.seeds[index])
+        shuffle(<uint32_t*>memcpy(rows + n_rows, rows, n_rows * sizeof(uint32_t)), n_rows, job.seeds[index])
+        task.block, task.donors = rows, rows + n_rows
         if job.X.is_double:
             status = permute_rows(&task, n_rows, thread, <double>0)
         else:
             status = permute_rows(&task, n_rows, thread, <float>0)
+    free(rows)
     free(task.root)
     free(task.answers)
-    free(task.rows)
     free(task.detours)
     free(task.has_detour)
     free(task.copies)
     return status
 
 
-@cython.boundscheck(True)
 def loss_increases(
-    Ensemble ensemble not None, X, target, const uint8_t[:, ::1] tested, const uint64_t[::1] seeds,
-    const Py_ssize_t[::1] strata, const double[:, ::1] shares, double tie_margin, int n_threads,
-    viewed_columns=(),
+    Ensemble ensemble, X, const Py_ssize_t[::1] column_of, target, const uint8_t[:, ::1] tested,
+    const uint64_t[::1] seeds, const Py_ssize_t[::1] strata, const double[:, ::1] shares, double tie_margin,
+    int n_threads
 ):
     """Return, for each tree and column, the increase in the total loss of the rows whose bit is set.
 
-    A row's loss counts for the tree's share of the row's stratum. The last features of X are views of the
-    `viewed_columns`.
+    A row's loss counts for the tree's share of the row's stratum. `column_of` has each feature's column.
     """
     cdef PermuteJob job
     X = X if hasattr(X, "asformat") else np.ascontiguousarray(X)
     _kept = view_matrix(X, "csr", &job.X)
     job.X.column_stride = X.dtype.itemsize  # NumPy gives an axis of one cell any stride
-    cdef tuple trees = ensemble.trees
-    if (
-        (job.X.n_columns, target.width) != (trees[0].n_features, trees[0].width)
-        or (len(target.values), len(seeds)) != (job.X.n_rows, len(trees))
-        or (len(strata), len(shares)) != (job.X.n_rows, len(trees))
-        or (tested.shape[0], tested.shape[1]) != (len(trees), (job.X.n_rows + 7) // 8)
-    ):
-        raise ValueError("The table, the target, the rows or the seeds do not suit these trees.")
     cdef const double[:, ::1] truth = np.ascontiguousarray(target.values, np.float64)
     cdef const Py_ssize_t[::1] first_slots = np.cumsum((0, *target.n_classes), dtype=np.intp)
-    job.scorer.truth, job.scorer.n_outputs = &truth[0, 0], truth.shape[1]
-    job.scorer.first_slots, job.scorer.tie_margin = NULL, tie_margin
+    job.truth, job.n_outputs, job.first_slots, job.tie_margin = &truth[0, 0], truth.shape[1], NULL, tie_margin
     if target.n_classes:
-        job.scorer.first_slots = &first_slots[0]
-    cdef const Py_ssize_t[::1] column_of = columns_of_features(job.X.n_columns, viewed_columns)
-    job.column_of = &column_of[0]
-    increases = np.zeros((len(trees), job.X.n_columns))
+        job.first_slots = &first_slots[0]
+    increases = np.zeros((len(seeds), job.X.n_columns))
     cdef double[:, ::1] view = increases
     cdef Watcher watcher = Watcher()
     job.trees, job.watch, job.increases = ensemble.data, &watcher.watch, &view[0, 0]
-    job.seeds, job.tested = &seeds[0], &tested[0, 0]
+    job.column_of, job.seeds, job.tested = &column_of[0], &seeds[0], &tested[0, 0]
     job.strata, job.shares, job.n_strata = &strata[0], &shares[0, 0], shares.shape[1]
     job.block_rows = min(BLOCK_CELLS // job.X.n_columns + 1, <Py_ssize_t>BLOCK_ROWS)
-    watcher.run(permute_tree, &job, len(trees), count_threads(n_threads, len(trees)))
-    return increases[:, :job.X.n_columns - len(viewed_columns)]
+    watcher.run(permute_tree, &job, len(seeds), count_threads(n_threads, len(seeds)))
+    return increases[:, :column_of.base.max() + 1]
