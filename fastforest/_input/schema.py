@@ -9,6 +9,7 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from fastforest._input.cell_loops import CellReader, encode_cells
 from fastforest._input.columns.column import NUMBER, Column
 from fastforest._input.columns.encoding import (
     ENGINE_TYPES,
@@ -17,7 +18,6 @@ from fastforest._input.columns.encoding import (
     encode_series,
     fits_float32,
 )
-from fastforest._input.columns.few_rows import CellReader, encode_cells
 from fastforest._input.columns.learning import (
     Feature,
     as_levels,
@@ -26,12 +26,13 @@ from fastforest._input.columns.learning import (
     learn_block,
     listed_positions,
 )
-from fastforest._input.columns.unseen import is_batched, number_in, read_as_fitted
+from fastforest._input.columns.unseen import is_batched, read_as_fitted
 from fastforest._input.columns.views import CALENDAR, View
 from fastforest._input.containers.table import Table, TableLike
 from fastforest._input.limits import MAX_ROWS
 from fastforest._input.messages import caught_warnings, listing, warn
 from fastforest._input.series import Series
+from fastforest._input.text.numbers import number_in
 
 __all__ = ["Schema", "TableLike", "UnseenCandidates", "Values"]
 

@@ -1,14 +1,14 @@
 """One column's data, in a form that does not depend on its library, and the values parsed from its text."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from dataclasses import dataclass, replace
 from decimal import Decimal
-from itertools import count
 from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fastforest._input.cell_loops import factorize
 from fastforest._input.text.reading import TYPED, Ambiguity, Reading
 
 Holds = Literal["nothing", "number", "boolean", "text", "date", "datetime", "time", "duration"]
@@ -165,13 +165,6 @@ class Series:
         examples[inverse] = rows
         nanos = None if self.nanos is None else self.nanos[examples]
         return replace(self, values=self.values[examples], missing=None, nanos=nanos, codes=codes)
-
-
-def factorize(cells: list[Any]) -> tuple[list[Any], NDArray[Any]]:
-    """Return the distinct cells, and the place of each cell among them."""
-    places: dict[Any, int] = defaultdict(count().__next__)
-    codes = np.fromiter(map(places.__getitem__, cells), dtype=np.int32, count=len(cells))
-    return list(places), codes
 
 
 def _number_key(number: Any) -> int | float:

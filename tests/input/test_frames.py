@@ -195,6 +195,24 @@ def test_a_frame_becomes_float32_only_if_nothing_is_lost(largest, dtype):
     assert int(values[1, 0]) == largest
 
 
+@each_library
+def test_texts_of_every_length_that_differ_in_one_character_get_their_sorted_codes(build):
+    texts = ["x" * length for length in range(70)]
+    texts += [
+        text[:at] + other + text[at + 1 :] for text in texts for at in range(len(text)) for other in "\0é"
+    ]
+    code_of = {text: code for code, text in enumerate(sorted(texts))} | {None: N}
+    cells = np.random.default_rng(0).permutation([*texts, *texts, None, None]).tolist()
+    # A slice of Arrow's shares the bytes before and after it.
+    X = build({"x": ["before", *cells, "after"]})[1 : 1 + len(cells)]
+    assert_array_equal(learned(X, categorical_features=[0])[:, 0], list(map(code_of.get, cells)))
+
+
+@each_library
+def test_a_column_of_empty_texts_has_one_level(build):
+    assert_array_equal(learned(build({"x": ["", None, ""]}))[:, 0], [0, N, 0])
+
+
 def test_arrow_encodings_are_read_as_their_values():
     text = pa.array(["b", "b", None, "a"])
     X = pa.table({"runs": pa.compute.run_end_encode(text), "views": text.cast(pa.string_view())})

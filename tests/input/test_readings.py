@@ -12,7 +12,11 @@ from sklearn.model_selection import cross_val_score
 from support.spellings import frame
 
 from fastforest import C45Classifier, DecisionTreeClassifier, DecisionTreeRegressor, RandomForestRegressor
+from fastforest._input.containers.objects import read_text
 from fastforest._input.schema import Schema
+from fastforest._input.text.numbers import number_in
+from fastforest._input.text.parsing import parse
+from fastforest._input.text.reading import Reading
 
 pytestmark = pytest.mark.filterwarnings("error")
 nan = np.nan
@@ -191,12 +195,28 @@ def test_a_column_of_little_but_strays_is_refused():
         read(schema, ["12 kg"] * 500)
 
 
-def test_the_words_of_training_are_never_refused_even_if_the_model_has_dropped_them():
+def test_the_words_of_training_are_never_strays_even_if_the_model_has_dropped_them():
     X = frame([*(f"{size}.5" for size in range(30)), *["not measured"] * 70]).assign(z=np.arange(100) % 2)
     model = DecisionTreeClassifier().fit(X, X["z"])
     assert_array_equal(model.predict(X), X["z"])
-    with strays(70):
-        assert_array_equal(pickle.loads(pickle.dumps(model)).predict(X), X["z"])
+    loaded = pickle.loads(pickle.dumps(model))
+    assert_array_equal(loaded.predict(X), X["z"])
+    assert loaded.predict(X[-1:]).tolist() == [1]
+    with strays(70):  # It has dropped one word, so one of two is new.
+        loaded.predict(X.assign(x=[*X["x"][:-1], "lost"]))
+
+
+@pytest.mark.parametrize("decimal", [None, ","])
+def test_one_new_id_is_read_as_it_is_among_many_but_without_the_parser_of_arrays(decimal, monkeypatch):
+    reading = Reading(True, decimal, ("order",))
+    whole = {"order 12": 12, "order  007": 7, "order -100": -100, "5 order": 5, "order " + "9" * 20: 1e20}
+    others = {"order 1.200,5": 1200.5, "item 12": nan, "order": nan, "": nan, "order" + " " * 80 + "1": nan}
+    for text, number in (whole | others).items():
+        (among_many,) = parse(read_text([text]), "number", reading).series.values
+        assert_array_equal([number_in(text, reading), float(among_many)], [number] * 2)
+    schema, _ = learn([f"order {number}" for number in range(100)])
+    monkeypatch.delattr("fastforest._input.text.numbers.parse_numbers")
+    assert_array_equal(schema.encode(frame(["order 31415"])), [[nan, 31415]])
 
 
 @pytest.mark.parametrize(

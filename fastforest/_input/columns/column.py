@@ -154,6 +154,11 @@ class Column:
         """Return the column in which a missing value is a level, and so differs from an unseen one."""
         return replace(self.with_levels([MISSING_KEYS[self.holds]]), missing_is_level=True)
 
+    def seconds_of(self, cell: Any) -> float:
+        """Return what the engine gets for one date, timestamp, time or duration."""
+        seconds, nanos = temporal.split_cell(cell, "")
+        return seconds - self.origin + nanos / 1e9
+
     def value_at(self, number: float) -> Any:
         """Return the user's value for a level's code, or the one that a threshold sends left last.
 

@@ -11,11 +11,12 @@ from numpy.typing import NDArray
 from scipy.sparse import issparse
 
 from fastforest._input import cells, limits, temporal
+from fastforest._input.cell_loops import factorize
 from fastforest._input.columns.column import BOOLEAN, EMPTY, Column
 from fastforest._input.columns.encoding import check_type, refuse_mixture
 from fastforest._input.columns.views import CALENDAR, View, ViewKind, calendar_views
 from fastforest._input.messages import listing, warn
-from fastforest._input.series import TEMPORAL, Key, Parsed, Series, common_type, factorize
+from fastforest._input.series import TEMPORAL, Key, Parsed, Series, common_type
 from fastforest._input.text.parsing import choose_amounts, choose_readings
 from fastforest._input.text.reading import Counts, few
 

@@ -6,9 +6,8 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
-from functools import lru_cache
 from itertools import islice
-from math import isclose, nan
+from math import isclose
 from typing import Any
 
 import numpy as np
@@ -20,7 +19,7 @@ from fastforest._input.containers.objects import read_text
 from fastforest._input.messages import quoted, warn
 from fastforest._input.series import PLURALS, Key, Parsed, Series
 from fastforest._input.text.parsing import parse
-from fastforest._input.text.reading import AmbiguousTextError, Reading
+from fastforest._input.text.reading import AmbiguousTextError
 
 # Fewer new values than this are ordinary, however short the table.
 MIN_UNSEEN = 10
@@ -45,7 +44,7 @@ def read_as_fitted(
     found: dict[ViewKind, Series] = dict.fromkeys(("word", "unit", "number"), blank)
     if column.holds == "text":
         if series.holds == "boolean" and not training and {"true", "false"} & column.level_of_folded.keys():
-            series = read_text(["false", "true"]).indexed(series.filled(-1).astype(np.int8))
+            series = read_text(["false", "true"], series.filled(-1).astype(np.int8))
         if series.holds == "text" and "number" in views:
             found["number"] = by_row(parse(series, "number", views["number"].reading).series, series)
         if series.holds == "text" and not training and series.typed is None:
@@ -71,14 +70,6 @@ def read_as_fitted(
     if "unit" in views:
         found["unit"] = by_row(unit_series(parsed), series)
     return by_row(parsed.series, series), found
-
-
-@lru_cache(maxsize=4096)
-def number_in(cell: Any, reading: Reading) -> float:
-    """Return the number in one level such as week 12."""
-    if not isinstance(cell, str):
-        return nan
-    return float(parse(read_text([cell]), "number", reading).series.values[0])
 
 
 @dataclass
@@ -171,7 +162,7 @@ class StrayCounts:
 
     def report(self) -> None:
         """Warn of any strays, and refuse a column that has little else."""
-        if not self.n_strays:
+        if self.n_strays <= self.n_dropped:  # As of unseen levels, we warn only if some are surely new.
             return
         reading, kind = self.column.reading, PLURALS[self.column.holds]
         held = kind + (f" written as {reading.date_format}" if reading.date_format else "")

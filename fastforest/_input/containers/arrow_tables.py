@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from pyarrow import types
 
 from fastforest._input import temporal
+from fastforest._input.cell_loops import factorize_utf8
 from fastforest._input.cells import EXACT_DIGITS
 from fastforest._input.containers import arrays, objects
 from fastforest._input.series import Declared, Holds, Series
@@ -32,9 +33,7 @@ def read(column: Any, where: str) -> Series:
     if types.is_dictionary(dtype):
         return _read_dictionary(chunks, where)
     if dtype in _TEXT:
-        whole = chunks[0] if len(chunks) == 1 else column.cast(pa.large_string()).combine_chunks()
-        encoded = (whole.cast(pa.large_string()) if dtype == pa.string_view() else whole).dictionary_encode()
-        return objects.read_text(encoded.dictionary.to_numpy(zero_copy_only=False)).indexed(_codes(encoded))
+        return _read_text([own if dtype == pa.large_string() else own.cast("large_string") for own in chunks])
     if types.is_floating(dtype):
         return arrays.read(column.to_numpy(zero_copy_only=False), where)
     if types.is_integer(dtype) or types.is_boolean(dtype):
@@ -61,6 +60,14 @@ def _filled(column: Any) -> tuple[NDArray[Any], NDArray[np.bool_] | None]:
         return column.to_numpy(zero_copy_only=False), None
     filled = column.fill_null(False if types.is_boolean(column.type) else 0)
     return filled.to_numpy(zero_copy_only=False), column.is_null().to_numpy(zero_copy_only=False)
+
+
+def _read_text(chunks: list[Any]) -> Series:
+    text = chunks[0] if len(chunks) == 1 else pa.concat_arrays(chunks)
+    _, offsets, data = text.buffers()
+    offsets = np.frombuffer(offsets, np.int64, len(text) + 1, 8 * text.offset)
+    is_null = text.is_null().to_numpy(zero_copy_only=False) if text.null_count else None
+    return objects.read_text(*factorize_utf8(np.frombuffer(data or b"", np.uint8), offsets, is_null))
 
 
 def _codes(chunk: Any) -> NDArray[np.int32]:

@@ -8,11 +8,12 @@ from typing import Any
 from uuid import UUID
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from fastforest._input import temporal
+from fastforest._input.cell_loops import cell_types, factorize
 from fastforest._input.cells import EXACT_INTEGERS, as_float64, complex_error, is_missing, is_number_type
-from fastforest._input.series import PLURALS, Holds, Series, common_type, factorize
+from fastforest._input.series import PLURALS, Holds, Series, common_type
 from fastforest._input.text.shapes import MISSING_MARKS
 
 # pandas' types are matched by name, since it may not be installed.
@@ -36,7 +37,7 @@ _BY_CLASS: dict[Any, Holds] = {
 
 def read(cells: list[Any], where: str) -> Series:
     """Return the column of these cells. `where` names it in errors."""
-    types = set(map(type, cells))
+    types = cell_types(cells)
     found = set(map(_holds, types))
     if None in found:
         raise _unreadable(cells, where)
@@ -44,12 +45,14 @@ def read(cells: list[Any], where: str) -> Series:
         return _read_numbers(cells, types, where)
     # Two timestamps in the hour that the clocks repeat compare equal, so they must not be merged.
     distinct, codes = (cells, np.arange(len(cells))) if "datetime" in found else factorize(cells)
+    if types == {str}:
+        return read_text(distinct, codes)
     present = np.array([type(cell) is str or not _is_blank(cell) for cell in distinct])
     values = [cell for cell, keep in zip(distinct, present.tolist(), strict=True) if keep]
     codes = np.where(present, present.cumsum() - 1, -1)[codes]
-    kinds = {_holds(cell_type) or "nothing" for cell_type in set(map(type, values))}
+    kinds = {_holds(cell_type) or "nothing" for cell_type in cell_types(values)}
     if kinds == {"text"}:
-        return read_text([cell if type(cell) is str else _as_text(cell) for cell in values]).indexed(codes)
+        return read_text([cell if type(cell) is str else _as_text(cell) for cell in values], codes)
     holds: Holds = "nothing"
     for kind in kinds - {"text"}:
         if (common := common_type(holds, kind)) is None:
@@ -58,13 +61,13 @@ def read(cells: list[Any], where: str) -> Series:
     if "text" in kinds:
         return _read_among_text(values, where).indexed(codes)
     if holds in ("nothing", "number", "boolean"):
-        return _read_numbers(values, set(map(type, values)), where).indexed(codes)
+        return _read_numbers(values, cell_types(values), where).indexed(codes)
     return _read_temporal(holds, values, where).indexed(codes)
 
 
-def read_text(cells: ArrayLike) -> Series:
-    """Return the column of cells that are all known to be `str`."""
-    return Series("text", np.array(cells, dtype=object))
+def read_text(cells: ArrayLike, codes: NDArray[Any] | None = None) -> Series:
+    """Return the column of cells that are all known to be `str`, or whose row i is ``cells[codes[i]]``."""
+    return Series("text", np.array(cells, dtype=object), codes=codes)
 
 
 def nested(where: str, dtype: object) -> TypeError:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from fastforest._input import temporal
 from fastforest._input.cells import NUMERIC_KINDS
-from fastforest._input.containers import arrays, objects
+from fastforest._input.containers import arrays
 from fastforest._input.series import Series
 
 _NULLABLE = (pd.arrays.IntegerArray, pd.arrays.FloatingArray, pd.arrays.BooleanArray)
@@ -59,10 +59,7 @@ def read(column: Any, where: str) -> Series:
         column = column.to_timestamp()
     if isinstance(column, pd.arrays.DatetimeArray) and column.tz is not None:
         return temporal.from_numpy(np.asarray(column.tz_convert(None)), where, temporal.zone_name(column.tz))
-    array = np.asarray(column)
-    if array.dtype.kind == "O" and (text := _read_text(array)) is not None:
-        return text
-    return arrays.read(array, where)
+    return arrays.read(np.asarray(column), where)
 
 
 def peek(column: Any) -> list[Any] | None:
@@ -101,19 +98,6 @@ def _blocks(frame: Any) -> Any:
 def _peek_text(column: Any) -> list[Any]:
     chunked = column.__arrow_array__()
     return (chunked.chunk(0) if chunked.num_chunks == 1 else chunked).to_pylist()
-
-
-def _read_text(array: Any) -> Series | None:
-    # A sample avoids hashing columns of numbers. If it misses the text, the general reader handles that.
-    if not any(type(cell) is str for cell in array[:: len(array) // 16 + 1]):
-        return None
-    try:
-        # Given nothing but text, pandas compares C strings, which end at the first NUL.
-        codes, distinct = pd.factorize(np.append(array, np.array([None])))
-    except TypeError:
-        return None
-    levels = distinct.tolist()
-    return objects.read_text(levels).indexed(codes[:-1]) if set(map(type, levels)) == {str} else None
 
 
 def _is_zero(fill_value: Any) -> bool:

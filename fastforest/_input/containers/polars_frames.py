@@ -7,10 +7,13 @@ import polars as pl
 from numpy.typing import NDArray
 
 from fastforest._input import temporal
+from fastforest._input.cell_loops import factorize_utf8
 from fastforest._input.cells import EXACT_DIGITS
 from fastforest._input.containers import arrays, objects
-from fastforest._input.series import Series
+from fastforest._input.series import Declared, Series
 
+# Text is joined this many rows at a time, since a string of Polars holds no more than 4 GB.
+JOINED_ROWS = 2**14
 _NUMPY_TYPES = (pl.Boolean, pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32, pl.UInt64)
 
 
@@ -26,12 +29,11 @@ def read(column: pl.Series, where: str) -> Series:
     if isinstance(dtype, _NUMPY_TYPES):
         return arrays.with_missing(*_filled(column), where)
     if isinstance(dtype, pl.Enum):
-        return objects.read_text(dtype.categories.to_list()).indexed(_codes(column), "ordered")
+        codes = column.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
+        return objects.read_text(dtype.categories.to_list()).indexed(codes, "ordered")
     if isinstance(dtype, pl.String | pl.Categorical):
         # A Categorical's own codes belong to a pool of levels that other columns share.
-        levels = column.unique().drop_nulls().cast(pl.String)
-        codes = _codes(column.cast(pl.String).cast(pl.Enum(levels)))
-        return objects.read_text(levels.to_list()).indexed(codes, None if dtype == pl.String else "nominal")
+        return _read_text(column.cast(pl.String), None if dtype == pl.String else "nominal")
     if dtype.is_temporal():
         return _read_temporal(column)
     if dtype.is_numeric():
@@ -54,8 +56,12 @@ def _filled(column: pl.Series) -> tuple[NDArray[Any], NDArray[np.bool_] | None]:
     return column.fill_null(strategy="zero").to_numpy(), column.is_null().to_numpy()
 
 
-def _codes(column: pl.Series) -> NDArray[np.int32]:
-    return column.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
+def _read_text(text: pl.Series, declared: Declared | None) -> Series:
+    parts = (text.slice(start, JOINED_ROWS) for start in range(0, len(text), JOINED_ROWS))
+    data = b"".join(part.str.join("").cast(pl.Binary).item() for part in parts)
+    lengths, is_null = _filled(text.str.len_bytes())
+    levels, codes = factorize_utf8(data, np.append(0, lengths).cumsum(dtype=np.int64), is_null)
+    return objects.read_text(levels).indexed(codes, declared)
 
 
 def _read_temporal(column: pl.Series) -> Series:

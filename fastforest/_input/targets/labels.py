@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastforest._input import cells
-from fastforest._input.series import factorize
+from fastforest._input.cell_loops import factorize
 from fastforest._input.targets.outputs import Factors, Output, as_objects, native_factors, refuse_missing
 
 # The most classes that one output may have.

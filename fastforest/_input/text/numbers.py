@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache
+from math import nan
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from numpy.typing import NDArray
 from fastforest._input.cells import EXACT_DIGITS
 from fastforest._input.series import Form, Parsed, Series
 from fastforest._input.text.reading import Ambiguity, Counts, Reading, few, vote
-from fastforest._input.text.shapes import MAX_LENGTH, Shapes
+from fastforest._input.text.shapes import MAX_LENGTH, Shapes, shape_of
 from fastforest._input.text.units import (
     DASHES,
     NO_UNIT,
@@ -97,6 +98,17 @@ def parse_numbers(texts: Shapes, reading: Reading) -> Parsed:
     return Parsed(series, np.isnan(values) & ~texts.is_missing, ambiguity, units)
 
 
+@lru_cache(maxsize=4096)
+def number_in(cell: object, reading: Reading) -> float:
+    """Return what `parse_numbers` finds in one level, such as week 12. A whole number needs no arrays."""
+    if not isinstance(cell, str):
+        return nan
+    layout = _layout(shape_of(cell), reading.decimal or ".")
+    if layout and layout.is_whole and layout.affix and (affix := layout.affix.under(reading)):
+        return affix.sign * float(cell[layout.start : layout.stop])
+    return float(parse_numbers(Shapes([cell]), reading).series.values[0])
+
+
 def choose_numbers(texts: Shapes, counts: Counts, decimal: str | None = None) -> Parsed:
     """Return the numbers, by the reading that suits the most rows. A given decimal mark wins a tie."""
     found = {mark: [own for own in _groups(texts, mark) if not _is_code(texts, own)] for mark in ".,"}
@@ -112,10 +124,8 @@ def choose_numbers(texts: Shapes, counts: Counts, decimal: str | None = None) ->
 
 @lru_cache(maxsize=4096)
 def _layout(shape: str, decimal: str) -> _Layout | None:
-    if (found := _PATTERNS[decimal].fullmatch(shape) or _INFINITY.fullmatch(shape)) is None:
-        return None
-    affix = read_affix(found["before"], found["after"])
-    if affix is None:
+    found = len(shape) <= MAX_LENGTH and (_PATTERNS[decimal].fullmatch(shape) or _INFINITY.fullmatch(shape))
+    if not found or (affix := read_affix(found["before"], found["after"])) is None:
         return None
     (start, stop), body = found.span("body"), found["body"]
     places = tuple(at for at in range(start, stop) if shape[at].isalnum() or shape[at] in f"+-{decimal}")
@@ -125,7 +135,7 @@ def _layout(shape: str, decimal: str) -> _Layout | None:
 
 def _groups(texts: Shapes, decimal: str) -> Iterator[_Group]:
     for at, shape in enumerate(texts.shapes):
-        if len(shape) > MAX_LENGTH or (layout := _layout(shape, decimal)) is None:
+        if (layout := _layout(shape, decimal)) is None:
             continue
         if layout.affix:
             yield _Group(at, texts.members(at), layout, layout.affix)

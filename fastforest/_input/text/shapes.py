@@ -1,5 +1,6 @@
 """Texts grouped by shape, so that a pattern is matched once for a shape and its digits are read as arrays."""
 
+import re
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastforest._input.series import factorize
+from fastforest._input.cell_loops import factorize
 
 # No amount or date is longer.
 MAX_LENGTH = 80
@@ -18,10 +19,16 @@ MISSING_MARKS = frozenset({
     "#value!", "#num!", "#ref!", ":",
 })  # fmt: skip
 _ZERO, _NINE = b"09"
+_MASKED = re.compile("[1-9]|(?<=[0-9.,])0")
+
+
+def shape_of(text: str) -> str:
+    """Return the text with a 9 for every digit but a 0 that starts a number."""
+    return _MASKED.sub("9", text)
 
 
 class Shapes:
-    """Some texts, each with its shape: the text with a 9 for every digit but a 0 that starts a number.
+    """Some texts, each with its `shape_of`, which is found for all at once.
 
     Attributes
     ----------
