@@ -21,7 +21,7 @@ from fastforest._engine.python_threads import map_in_threads
 from fastforest._input.cells import EXACT_DIGITS
 from fastforest._input.columns.learning import is_plain_text, word_mask
 from fastforest._input.containers import arrow_tables, objects
-from fastforest._input.containers.indexing import take_cells
+from fastforest._input.containers.table import take_cells
 from fastforest._input.schema import Schema
 from fastforest._input.series import Parsed, Series
 from fastforest._input.text.parsing import choose_amounts, choose_readings

@@ -17,7 +17,7 @@ from fastforest._cli.output import as_text, check_output, escape_formulas, log, 
 from fastforest._cli.source import JSON_LINES, NOT_TABLES, PARQUET, WORKBOOKS
 from fastforest._estimator.checks import check_threshold
 from fastforest._input.columns.unseen import batched_warnings, deferred_warnings
-from fastforest._input.containers.indexing import take_cells
+from fastforest._input.containers.table import take_cells
 from fastforest._input.messages import quoted, warn
 from fastforest._input.series import Series
 from fastforest._input.targets.labels import Labels, find_labels, label_list

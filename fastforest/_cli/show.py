@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastforest import load
-from fastforest._cli.arguments import UsageError
+from fastforest._cli.main import UsageError
 from fastforest._cli.output import check_output, counted, section, whole_output
 from fastforest._input.columns.column import Column
 from fastforest._input.messages import listing, printable, warn

@@ -12,24 +12,22 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from fastforest._cli.arguments import CLASSIFICATION, REGRESSION
 from fastforest._cli.columns import Cells, cell_text, clean_cells, to_text_column, training_series
 from fastforest._cli.layout import LayoutHints
+from fastforest._cli.main import CLASSIFICATION, REGRESSION
 from fastforest._cli.matching import REMEMBERED, as_frame, match_columns, opened_for
 from fastforest._cli.output import as_text, counted, disambiguating_options
 from fastforest._cli.source import Source, opened
 from fastforest._engine.python_threads import map_in_threads
 from fastforest._input.columns.learning import by_row, listed_positions
-from fastforest._input.containers.indexing import take_cells
-from fastforest._input.containers.table import SeriesFrame
+from fastforest._input.containers.table import SeriesFrame, take_cells
 from fastforest._input.messages import MAX_LISTED, listing, printable, quoted, warn
 from fastforest._input.series import Parsed, Series
 from fastforest._input.targets.labels import encode_labels, find_labels, label_list
-from fastforest._input.targets.outcomes import outcomes_of
 from fastforest._input.targets.outputs import Output
-from fastforest._input.targets.values import check_amounts
+from fastforest._input.targets.values import check_amounts, outcomes_of
+from fastforest._input.text.numbers import is_money
 from fastforest._input.text.reading import Reading
-from fastforest._input.text.units import is_money
 
 # A target of whole numbers with more distinct values than this is taken for a quantity.
 MAX_WHOLE_CLASSES = 20

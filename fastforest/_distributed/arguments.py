@@ -19,9 +19,9 @@ from fastforest._distributed.partitions import (
 )
 from fastforest._distributed.survey import TableSummary, merge_summaries, settle_summary, summarize_partition
 from fastforest._distributed.tasks import Job, error_context
-from fastforest._input.containers.indexing import open_table
-from fastforest._input.limits import check_shape
+from fastforest._input.containers.table import check_shape
 from fastforest._input.messages import Caught, caught_warnings, warn
+from fastforest._input.schema import open_table
 from fastforest._input.targets.outputs import split_outputs
 
 # Takes a range of the table's rows, and returns several lists of rows in it, counted from its start.

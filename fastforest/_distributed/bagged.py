@@ -13,9 +13,8 @@ from fastforest._distributed.arguments import Argument, Selection, summarize, wa
 from fastforest._distributed.cluster import Cluster, constant
 from fastforest._distributed.samples import ClassSamples
 from fastforest._estimator.state import NO_TREES
-from fastforest._input.containers.indexing import open_table
 from fastforest._input.messages import Caught
-from fastforest._input.schema import Schema
+from fastforest._input.schema import Schema, open_table
 from fastforest._input.targets.values import check_output_count
 from fastforest._learners.bagged.base import Bagged
 from fastforest._learners.bagged.sampling import Batch, Sampling

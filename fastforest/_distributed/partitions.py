@@ -13,7 +13,7 @@ from dask.dataframe.dispatch import concat
 from numpy.typing import NDArray
 from sklearn.utils import _safe_indexing
 
-from fastforest._input.containers.indexing import take
+from fastforest._input.containers.table import take
 
 # A digest looks at about this many rows, which is enough to notice a partition that comes out shuffled.
 DIGEST_ROWS = 32

@@ -19,10 +19,9 @@ from fastforest._distributed.cluster import constant
 from fastforest._distributed.partitions import count_rows, in_whole_rows, is_partitioned, take_rows
 from fastforest._estimator.base import Estimator
 from fastforest._estimator.snapshots import snapshot
-from fastforest._input.containers.indexing import open_table
 from fastforest._input.containers.table import Table
 from fastforest._input.messages import Caught, caught_warnings, warn
-from fastforest._input.schema import Schema
+from fastforest._input.schema import Schema, open_table
 from fastforest._input.targets.labels import label_table
 
 # A table in memory is cut into partitions of about this many cells.

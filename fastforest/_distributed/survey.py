@@ -11,10 +11,16 @@ from sklearn.base import is_classifier, is_regressor
 
 from fastforest._distributed.partitions import PartitionDigest, count_rows, digest
 from fastforest._distributed.tasks import Job, error_context
-from fastforest._input import limits
-from fastforest._input.columns.column import EMPTY, Column
+from fastforest._input.columns.column import (
+    CALENDAR,
+    EMPTY,
+    MAX_LEVELS,
+    Column,
+    calendar_views,
+    check_levels,
+    representative_instants,
+)
 from fastforest._input.columns.learning import Feature, infer_features, is_plain_text, listed_positions
-from fastforest._input.columns.views import CALENDAR, calendar_views, representative_instants
 from fastforest._input.containers import objects
 from fastforest._input.containers.table import Table
 from fastforest._input.messages import Caught, caught_warnings
@@ -179,8 +185,8 @@ def merge_surveys(surveys: Sequence[Survey], earlier: Schema | None) -> Survey:
         texts[at] = Counter[Any]()
         for survey in surveys:
             texts[at].update(survey.texts.get(at, ()))
-        if len(texts[at]) > limits.MAX_LEVELS and not choose_readings([_distinct(texts[at], "X")])[0]:
-            limits.check_levels(len(texts[at]), schema._where(at))
+        if len(texts[at]) > MAX_LEVELS and not choose_readings([_distinct(texts[at], "X")])[0]:
+            check_levels(len(texts[at]), schema._where(at))
     for at in {at for survey in surveys for at in survey.instants}:
         own = [survey.instants[at] for survey in surveys if at in survey.instants]
         instants[at] = representative_instants(np.concatenate(own))
@@ -258,7 +264,7 @@ def _merge_columns(columns: list[Column], earlier: Column | None, where: str) ->
     if first.category == "nominal":
         found = {key for column in columns for key in column.keys if key is not None}
         keys = (earlier or replace(first, keys=())).with_levels(found).keys
-        limits.check_levels(len(keys), where)
+        check_levels(len(keys), where)
     # An origin is the middle of a part's times, where they were too close to be counted from zero.
     origins = [column.origin for column in columns if column.origin] or [0]
     return replace(first, holds=holds, keys=keys, origin=(min(origins) + max(origins)) // 2)

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastforest._input.limits import MAX_ESTIMATORS
+# Far above any real use: more is a mistake, which would fill the memory before it failed.
+MAX_ESTIMATORS = 10**7
 
 
 class Kind(NamedTuple):

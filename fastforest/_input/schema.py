@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastforest._input.cell_loops import CellReader, encode_cells
-from fastforest._input.columns.column import NUMBER, Column
+from fastforest._input.columns.column import CALENDAR, NUMBER, Column, View
 from fastforest._input.columns.encoding import (
     ENGINE_TYPES,
     Rows,
@@ -27,9 +27,7 @@ from fastforest._input.columns.learning import (
     listed_positions,
 )
 from fastforest._input.columns.unseen import is_batched, read_as_fitted
-from fastforest._input.columns.views import CALENDAR, View
-from fastforest._input.containers.table import Table, TableLike
-from fastforest._input.limits import MAX_ROWS
+from fastforest._input.containers.table import MAX_ROWS, Table, TableLike, take
 from fastforest._input.messages import caught_warnings, listing, warn
 from fastforest._input.series import Series
 from fastforest._input.text.numbers import number_in
@@ -424,6 +422,22 @@ class Schema:
             else:  # No number is among the words or the units.
                 values[:, at] = [self.column(at).code_of.get(number, nan) for number in own]
         return values
+
+
+def open_table(X: TableLike) -> tuple[Schema, Any]:
+    """Return a training table's names and width, and the table in a form that `take` can index.
+
+    The cells are not read, since each member estimator validates them.
+    """
+    table = Table(X)
+    return Schema.of_header(table), table.indexable
+
+
+def match_table(schema: Schema, X: TableLike) -> Any:
+    """Return a later table with the training table's columns, in their order."""
+    table = Table(X)
+    positions = schema.match(table)
+    return take(table.indexable, columns=None if isinstance(positions, range) else positions)
 
 
 def in_engine_order(by_column: Iterable[Sequence[Feature]], without: Collection[str]) -> list[Feature]:

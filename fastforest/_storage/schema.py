@@ -7,13 +7,20 @@ from typing import Any, get_args
 import numpy as np
 
 from fastforest._input import temporal
-from fastforest._input.columns.column import MISSING_KEYS, NUMBER, Column
-from fastforest._input.columns.views import CALENDAR, View, ViewKind
-from fastforest._input.limits import MAX_COLUMNS, MAX_LEVELS
+from fastforest._input.columns.column import (
+    CALENDAR,
+    MAX_LEVELS,
+    MISSING_KEYS,
+    NUMBER,
+    Column,
+    View,
+    ViewKind,
+)
+from fastforest._input.containers.table import MAX_COLUMNS
 from fastforest._input.schema import Schema
 from fastforest._input.series import TEMPORAL, Holds, Key
+from fastforest._input.text.numbers import read_affix
 from fastforest._input.text.reading import TYPED, Reading
-from fastforest._input.text.units import read_affix
 from fastforest._storage.labels import labels_from_state, labels_to_state
 
 _SCHEMA_FIELDS = {"n_columns", "names", "labels", "columns"}

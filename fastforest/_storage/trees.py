@@ -18,7 +18,7 @@ from fastforest._engine.tree import (
     ORDER_MASK,
     Tree,
 )
-from fastforest._input.limits import MAX_COLUMNS
+from fastforest._input.containers.table import MAX_COLUMNS
 from fastforest._input.schema import Schema
 from fastforest._storage.container import Writer, refuse_unknown, require
 from fastforest._storage.records import MAX_COUNT, Record

@@ -19,9 +19,9 @@ from fastforest._estimator.checks import check_threshold
 from fastforest._input.containers.objects import read_text
 from fastforest._input.schema import Schema
 from fastforest._input.targets.labels import Labels, label_list
+from fastforest._input.text.numbers import CURRENCY_NAMES, CURRENCY_SIGNS, DASHES, SYNONYMS, Affix, read_affix
 from fastforest._input.text.parsing import parse
 from fastforest._input.text.reading import Reading
-from fastforest._input.text.units import CURRENCY_NAMES, CURRENCY_SIGNS, DASHES, SYNONYMS, Affix, read_affix
 from fastforest._model.aggregation import Aggregation, Mean, Median, Sum, Vote, first_best
 from fastforest._model.levels import level_orders
 from fastforest._model.links import ClassLink, Logistic, Softmax

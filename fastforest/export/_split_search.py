@@ -13,7 +13,7 @@ from fastforest._engine.data.ranks import RankedTable
 from fastforest._engine.data.specs import Rules, Target
 from fastforest._engine.grow.classic.builder import EPSILON, compare_tests
 from fastforest._engine.grow.grower import VIEW_TEST
-from fastforest._input.columns.views import OF_TEXT, View
+from fastforest._input.columns.column import OF_TEXT, View
 from fastforest._input.schema import Values
 from fastforest._input.targets.labels import Labels, label_list
 from fastforest._measures import (

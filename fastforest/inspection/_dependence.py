@@ -10,8 +10,7 @@ from sklearn.base import is_classifier, is_outlier_detector
 
 from fastforest._input.columns.column import Column
 from fastforest._input.columns.unseen import deferred_warnings
-from fastforest._input.containers.indexing import take
-from fastforest._input.containers.table import Table
+from fastforest._input.containers.table import Table, take
 from fastforest._input.messages import caught_warnings
 from fastforest._input.schema import Schema, TableLike
 from fastforest._model.links import Floats

@@ -17,9 +17,8 @@ from fastforest._estimator.checks import check_parameter
 from fastforest._estimator.state import FittedState
 from fastforest._input.schema import TableLike, Values
 from fastforest._input.targets.labels import encode_labels, find_labels
-from fastforest._input.targets.outcomes import read_outcomes
 from fastforest._input.targets.outputs import split_outputs
-from fastforest._input.targets.values import check_output_count, read_numbers
+from fastforest._input.targets.values import check_output_count, read_numbers, read_outcomes
 from fastforest._learners.bagged.out_of_bag import check_classes_left_out
 from fastforest._learners.bagged.sampling import ROWS_UNKNOWN, Fingerprints, Sampling
 from fastforest._learners.bagged.state import BaggedState

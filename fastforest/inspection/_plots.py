@@ -14,10 +14,9 @@ from sklearn.base import is_outlier_detector
 from fastforest._estimator.base import check_model, state_of
 from fastforest._estimator.checks import NONE, Kind, check_parameter, integer_from, is_integer
 from fastforest._estimator.state import FittedState
-from fastforest._input.containers.indexing import match_table, take
-from fastforest._input.containers.table import Table
+from fastforest._input.containers.table import Table, take
 from fastforest._input.messages import listing, printable
-from fastforest._input.schema import TableLike
+from fastforest._input.schema import TableLike, match_table
 from fastforest._input.targets.labels import label_key, label_list
 from fastforest._input.targets.weights import read_weights
 from fastforest._learners.bagged.state import BaggedState

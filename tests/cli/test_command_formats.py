@@ -12,7 +12,7 @@ from support.commands import fit, fitting, kinds, predicted, refusal, succeed, w
 
 from fastforest import DecisionTreeClassifier, load
 from fastforest._cli import predict, training, workbooks
-from fastforest._cli.arguments import make_parser
+from fastforest._cli.main import make_parser
 
 pytestmark = pytest.mark.usefixtures("in_empty_folder")
 

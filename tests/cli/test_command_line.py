@@ -28,8 +28,7 @@ from support.processes import in_child
 
 from fastforest import DecisionTreeClassifier, RandomForestClassifier, RandomForestRegressor, load
 from fastforest._cli import predict
-from fastforest._cli.arguments import FAMILIES, ISOLATION
-from fastforest._cli.main import main
+from fastforest._cli.main import FAMILIES, ISOLATION, main
 
 pytestmark = pytest.mark.usefixtures("in_empty_folder")
 

@@ -8,7 +8,6 @@ import pytest
 from support.commands import fitting, succeed, write
 
 from fastforest import DecisionTreeClassifier, DecisionTreeRegressor, load
-from fastforest._cli import scores
 
 pytestmark = pytest.mark.usefixtures("in_empty_folder")
 
@@ -54,7 +53,7 @@ def test_every_fold_has_its_share_of_a_rare_class(fits):
 
 
 def test_a_long_table_needs_one_fold(fits, monkeypatch):
-    monkeypatch.setattr(scores, "ENOUGH_ROWS", 12)
+    monkeypatch.setattr("fastforest._cli.fit.ENOUGH_ROWS", 12)
     pd.DataFrame({"x": X, "play": X < 30}).to_csv("t.csv", index=False)
     assert "Score on 12 rows, held out" in succeed(fitting()).out
     assert [len(x) for x, _, _ in fits] == [60, 48]

@@ -11,7 +11,6 @@ import pytest
 from numpy.testing import assert_array_equal
 from support.frames import LIBRARIES, N, learned, schema_of
 
-from fastforest._input import limits
 from fastforest._input.schema import Schema
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -164,7 +163,7 @@ def test_a_hundred_thousand_levels_keep_their_own_codes():
 
 @pytest.mark.parametrize("cells", [["a", "b", "c"], [1, 2, 3]], ids=["text", "numbers"])
 def test_too_many_levels_are_refused(cells, monkeypatch):
-    monkeypatch.setattr(limits, "MAX_LEVELS", 2)
+    monkeypatch.setattr("fastforest._input.columns.column.MAX_LEVELS", 2)
     X = pd.DataFrame({"x": cells})
     schema = schema_of(X[:2], categorical_features=[0])
     for read in (schema.extend, lambda X: Schema.learn(X, [0])):

@@ -12,7 +12,7 @@ from importlib import import_module
 from sklearn.base import BaseEstimator
 
 import fastforest
-from fastforest._cli.arguments import make_parser
+from fastforest._cli.main import make_parser
 from fastforest._estimator.tree_view import TreeView
 from fastforest._measures import FeatureScore
 from fastforest.export._rules import Condition, Rule, Rules

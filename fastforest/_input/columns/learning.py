@@ -10,11 +10,20 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import issparse
 
-from fastforest._input import cells, limits, temporal
+from fastforest._input import cells, temporal
 from fastforest._input.cell_loops import factorize
-from fastforest._input.columns.column import BOOLEAN, EMPTY, Column
+from fastforest._input.columns.column import (
+    BOOLEAN,
+    CALENDAR,
+    EMPTY,
+    MAX_LEVELS,
+    Column,
+    View,
+    ViewKind,
+    calendar_views,
+    check_levels,
+)
 from fastforest._input.columns.encoding import check_type, refuse_mixture
-from fastforest._input.columns.views import CALENDAR, View, ViewKind, calendar_views
 from fastforest._input.messages import listing, warn
 from fastforest._input.series import TEMPORAL, Key, Parsed, Series, common_type
 from fastforest._input.text.parsing import choose_amounts, choose_readings
@@ -162,10 +171,10 @@ def as_words(text: Series, is_word: NDArray[np.bool_]) -> Series:
 
 def as_levels(series: Series, where: str) -> Series:
     """Return a column that is to be a category with codes, so that it is factorized only once."""
-    if series.codes is None and len(series.values) > limits.MAX_LEVELS and series.values.dtype.kind != "O":
+    if series.codes is None and len(series.values) > MAX_LEVELS and series.values.dtype.kind != "O":
         # Counting the levels is many times quicker than numbering them.
         ordered = np.sort(series.values[series.present()])
-        limits.check_levels(1 + int(np.count_nonzero(ordered[1:] != ordered[:-1])), where)
+        check_levels(1 + int(np.count_nonzero(ordered[1:] != ordered[:-1])), where)
     return series.factorized()
 
 
@@ -231,13 +240,13 @@ def extend_column(column: Column, series: Series, where: str) -> Column:
             f"{where} is an ordered category with new levels ({levels}), which the earlier trees cannot "
             "place. Declare every level before the first fit."
         )
-    limits.check_levels(len(extended.keys), where)
+    check_levels(len(extended.keys), where)
     return extended
 
 
 def _distinct(series: Series, chosen: NDArray[np.bool_], where: str) -> list[Key]:
     distinct = list(dict.fromkeys(series.keys(chosen)))
-    limits.check_levels(len(distinct), where)
+    check_levels(len(distinct), where)
     return distinct
 
 

@@ -12,9 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from fastforest._input.columns.column import Column, normalized
+from fastforest._input.columns.column import Column, ViewKind, normalized
 from fastforest._input.columns.learning import as_words, by_row, unit_series, word_mask
-from fastforest._input.columns.views import ViewKind
 from fastforest._input.containers.objects import read_text
 from fastforest._input.messages import quoted, warn
 from fastforest._input.series import PLURALS, Key, Parsed, Series

@@ -1,4 +1,4 @@
-"""Whatever was passed as X, opened far enough to know its shape and its column labels."""
+"""Whatever was passed as X: its shape and column labels, and its columns or rows when they are asked for."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -12,17 +12,20 @@ import numpy as np
 from narwhals.dependencies import get_pandas, get_pyarrow, is_pandas_dataframe, is_polars_dataframe
 from numpy.typing import NDArray
 from scipy.sparse import issparse
+from sklearn.utils import _safe_indexing
 
 from fastforest._engine.python_threads import map_in_threads
 from fastforest._input import cells
 from fastforest._input.containers import arrays
-from fastforest._input.limits import check_shape
 from fastforest._input.messages import listing
 from fastforest._input.series import Series
 
 # An array, a list of rows, a sparse matrix, or a pandas, Polars or Arrow frame.
 TableLike: TypeAlias = Any
+Positions: TypeAlias = Sequence[int] | NDArray[np.integer[Any]] | None
 
+# The largest table that the engine can index.
+MAX_ROWS, MAX_COLUMNS = 2**30, 2**24
 # With fewer cells, starting threads costs more than sharing out the columns saves.
 THREADED_CELLS = 1_000_000
 # Taking all of a short pandas frame's columns at once is about this much quicker than one by one.
@@ -84,6 +87,11 @@ class Table:
         """Whether it is a SciPy sparse matrix, which has a block but no columns to read."""
         return issparse(self.source)
 
+    @property
+    def indexable(self) -> Any:
+        """The table in a form that `take` can index, for estimators that read the cells themselves."""
+        return self.source.tocsr() if self.is_sparse and self.source.format != "csc" else self.source
+
     def block(self, *, may_join: bool = True) -> Any:
         """Return the table as one numeric array or sparse matrix, if it is stored so; otherwise None.
 
@@ -121,6 +129,25 @@ class Table:
         if self._is_pandas:
             return self._reader.columns(X)
         return X.get_columns() if hasattr(X, "get_columns") else X.columns  # Polars' `columns` are names.
+
+
+def check_shape(shape: tuple[int, ...]) -> None:
+    """Refuse a table that is not 2-D, is empty or is too large, before any of it is read."""
+    if len(shape) != 2:
+        raise ValueError(
+            f"X must be 2-D, rows by columns, but has shape {shape}. Reshape your data: "
+            "X.reshape(-1, 1) makes one column, and X.reshape(1, -1) makes one row."
+        )
+    n_rows, n_columns = shape
+    if not (n_rows and n_columns):
+        noun = "feature(s)" if n_rows else "sample(s)"
+        raise ValueError(f"X is empty: it has 0 {noun} (shape={shape}) while a minimum of 1 is required.")
+    if n_rows > MAX_ROWS:
+        raise ValueError(
+            f"X has {n_rows:,} rows, past the limit of {MAX_ROWS:,}. Fit on a sample, and predict in batches."
+        )
+    if n_columns > MAX_COLUMNS:
+        raise ValueError(f"X has {n_columns:,} columns, past the limit of {MAX_COLUMNS:,}. Select fewer.")
 
 
 @cache
@@ -164,3 +191,30 @@ def _opened(X: TableLike) -> tuple[Any, Any, list[Any] | None]:
         # NumPy makes durations of the integers that stand beside them.
         array = np.array(X, dtype=object)
     return array, arrays, list(array.dtype.names) if array.dtype.names and array.ndim == 1 else None
+
+
+def take(X: Any, rows: Positions = None, columns: Positions = None) -> Any:
+    """Return some rows and columns of an opened table, as a table of its own library. None takes all."""
+    if _is_pandas(X):
+        X = X if columns is None else X.iloc[:, np.asarray(columns)]
+        return X if rows is None else X.iloc[np.asarray(rows)]
+    if isinstance(X, np.ndarray) or issparse(X):
+        X = X if rows is None else X[rows]
+        if columns is None:
+            return X
+        return X[[X.dtype.names[at] for at in columns]] if X.dtype.names else X[:, columns]
+    if rows is None and columns is None:
+        return X
+    if hasattr(X, "num_rows"):  # An Arrow table or record batch.
+        X = X if columns is None else X.select(np.asarray(columns).tolist())
+        return X if rows is None else take_cells(X, np.asarray(rows))
+    frame = nw.from_native(X, eager_only=True)
+    frame = frame if columns is None else frame[:, np.asarray(columns).tolist()]
+    return (frame if rows is None else frame[np.asarray(rows)]).to_native()
+
+
+def take_cells(values: Any, rows: NDArray[np.intp]) -> Any:
+    """Return some rows of a column or a table, such as y or a fit parameter."""
+    if type(values).__module__.startswith("pyarrow"):
+        return _reader("arrow_tables").take_rows(values, rows)
+    return _safe_indexing(values, rows)

@@ -15,8 +15,7 @@ from fastforest._estimator.checks import ABOVE_ZERO, NONE, Choices, check_parame
 from fastforest._estimator.snapshots import cached_view
 from fastforest._estimator.state import NO_TREES
 from fastforest._input.columns.learning import lists_columns
-from fastforest._input.containers.indexing import match_table
-from fastforest._input.schema import TableLike
+from fastforest._input.schema import TableLike, match_table
 from fastforest._input.targets.labels import Labels
 from fastforest._input.targets.weights import ClassWeight
 from fastforest._learners.adaboost.members import (

@@ -20,7 +20,7 @@ from fastforest._engine.data.specs import Bags, Rules, Target, check_heaviest
 from fastforest._engine.grow.grower import grow_trees
 from fastforest._engine.predict.predictor import Ensemble
 from fastforest._engine.tree import Tree
-from fastforest._input.containers.indexing import take
+from fastforest._input.containers.table import take
 from fastforest._input.schema import Schema, Values
 from fastforest._input.targets.labels import Labels
 from fastforest._input.targets.values import read_labels

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastforest._input.limits import MAX_ROWS
+from fastforest._input.containers.table import MAX_ROWS
 from fastforest._learners.bagged.out_of_bag import OutOfBag
 from fastforest._learners.gradient_boosting.state import BoostingState
 from fastforest._storage.records import any_value, array, field_table, integer

@@ -14,7 +14,7 @@ from fastforest._engine.data.specs import Bags, Strata, Target
 from fastforest._engine.data.weighted_draws import count_drawn_rows
 from fastforest._engine.predict.predictor import Ensemble
 from fastforest._engine.tree import Tree
-from fastforest._input.limits import MAX_ROWS
+from fastforest._input.containers.table import MAX_ROWS
 from fastforest._input.targets.labels import Labels
 from fastforest._input.targets.weights import Groups, count_units
 from fastforest._learners.bagged.out_of_bag import OutOfBag

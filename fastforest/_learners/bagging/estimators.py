@@ -29,8 +29,7 @@ from fastforest._estimator.saving import REGISTRY
 from fastforest._estimator.snapshots import cached_view, on_snapshot
 from fastforest._estimator.state import NO_TREES, FittedState
 from fastforest._input.columns.learning import lists_columns
-from fastforest._input.containers.indexing import match_table
-from fastforest._input.schema import Schema, TableLike
+from fastforest._input.schema import Schema, TableLike, match_table
 from fastforest._input.targets.labels import Labels
 from fastforest._input.targets.values import warn_of_column
 from fastforest._input.targets.weights import ClassWeight, read_weights

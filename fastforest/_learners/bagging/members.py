@@ -15,7 +15,7 @@ from sklearn.utils.metadata_routing import MetadataRouter, get_routing_for_objec
 from sklearn.utils.parallel import Parallel, delayed
 
 from fastforest._engine.data.specs import Target
-from fastforest._input.containers.indexing import take, take_cells
+from fastforest._input.containers.table import take, take_cells
 from fastforest._learners.ensemble.base import seeded_clone, takes_weights
 
 Floats: TypeAlias = NDArray[np.float64]

@@ -26,7 +26,7 @@ from fastforest._estimator.dependence import ALWAYS_RECURSIVE
 from fastforest._estimator.snapshots import cached_view, on_snapshot
 from fastforest._estimator.state import FittedState
 from fastforest._estimator.tree_view import TreeView
-from fastforest._input.columns.views import OF_TEXT
+from fastforest._input.columns.column import OF_TEXT
 from fastforest._input.schema import Schema, TableLike
 from fastforest._input.targets.labels import Labels
 from fastforest._input.targets.weights import ClassWeight

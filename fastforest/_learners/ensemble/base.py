@@ -21,9 +21,8 @@ from fastforest._estimator.checks import Kind
 from fastforest._estimator.snapshots import snapshot
 from fastforest._estimator.state import FittedState
 from fastforest._input.columns.learning import lists_columns
-from fastforest._input.containers.indexing import match_table, open_table
 from fastforest._input.messages import warn
-from fastforest._input.schema import Schema, TableLike
+from fastforest._input.schema import Schema, TableLike, match_table, open_table
 from fastforest._input.targets.labels import Labels
 from fastforest._learners.cart.estimators import BaseTree
 from fastforest._learners.cart.parameters import CategoricalFeatures, RandomStateLike

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from fastforest._engine.predict.leaf_samples import list_by_leaf
 from fastforest._engine.tree import Tree
 from fastforest._estimator.state import FittedState
-from fastforest._input.limits import MAX_ROWS
+from fastforest._input.containers.table import MAX_ROWS
 from fastforest._input.targets.values import MAX_TARGET
 from fastforest._learners.bagged.state import BAGGED_PARTS, BaggedState
 from fastforest._learners.ensemble.state import TREE_PARAMETERS

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastforest._engine.data.specs import Target
-from fastforest._input.containers.indexing import open_table, take
+from fastforest._input.containers.table import take
 from fastforest._input.messages import listing
-from fastforest._input.schema import Schema, TableLike
+from fastforest._input.schema import Schema, TableLike, open_table
 from fastforest._input.targets.labels import Labels, find_labels, label_list
 from fastforest._input.targets.values import read_labels, read_numbers
 from fastforest._input.targets.weights import read_weights

@@ -18,7 +18,7 @@ from fastforest._estimator.checks import BOOLEAN, Choices
 from fastforest._estimator.state import NO_TREES, FittedState
 from fastforest._input.schema import TableLike
 from fastforest._input.targets.labels import Labels
-from fastforest._input.targets.outcomes import read_outcomes, read_times
+from fastforest._input.targets.values import read_outcomes, read_times
 from fastforest._input.targets.weights import read_weights
 from fastforest._learners.bagged.base import FitArguments, FitPlan
 from fastforest._learners.bagged.out_of_bag import OutOfBag, score_out_of_bag

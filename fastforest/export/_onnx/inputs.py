@@ -7,14 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from onnx import TensorProto
 
-from fastforest._input.columns.column import SPACES, Column
-from fastforest._input.columns.views import STEPS, View
+from fastforest._input.columns.column import SPACES, STEPS, Column, View
 from fastforest._input.schema import Schema
 from fastforest._input.series import NANOS, PLURALS, TEMPORAL
 from fastforest._input.temporal import TICKS_PER_SECOND
-from fastforest._input.text.numbers import THOUSANDS
+from fastforest._input.text.numbers import NO_UNIT, THOUSANDS
 from fastforest._input.text.reading import Reading
-from fastforest._input.text.units import NO_UNIT
 from fastforest._model import nodes
 from fastforest.export._onnx.graph import ML, Graph, tensor
 from fastforest.export._portable import (

@@ -5,8 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from fastforest._input.columns.column import SPACES, folded
-from fastforest._input.columns.views import STEPS, View
+from fastforest._input.columns.column import SPACES, STEPS, View, folded
 from fastforest._input.series import NANOS, TEMPORAL
 from fastforest.export._portable import Order, PortableModel, stray_words
 from fastforest.export._sql.dialects import Dialect, SQLite

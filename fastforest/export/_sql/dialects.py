@@ -10,8 +10,8 @@ from string import ascii_lowercase, ascii_uppercase
 from typing import TypeAlias
 
 from fastforest._input.series import NANOS, Holds
+from fastforest._input.text.numbers import SPACES
 from fastforest._input.text.parsing import BOOLEANS
-from fastforest._input.text.units import SPACES
 from fastforest.export._portable import check_texts
 
 # The `format` of a piece of SQL, which takes the expressions that go into it.

@@ -12,11 +12,10 @@ from fastforest._input.columns.column import Column
 from fastforest._input.containers.objects import read_text
 from fastforest._input.series import NANOS, PLURALS
 from fastforest._input.temporal import DAY
-from fastforest._input.text.numbers import THOUSANDS
+from fastforest._input.text.numbers import DASHES, NO_UNIT, SPACES, THOUSANDS
 from fastforest._input.text.parsing import parse
 from fastforest._input.text.reading import Reading
 from fastforest._input.text.times import order_of
-from fastforest._input.text.units import DASHES, NO_UNIT, SPACES
 from fastforest.export._portable import TRIMMED, Spellings
 from fastforest.export._sql.dialects import Dialect
 
