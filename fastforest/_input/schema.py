@@ -20,7 +20,6 @@ from fastforest._input.columns.encoding import (
 )
 from fastforest._input.columns.learning import (
     Feature,
-    as_levels,
     extend_column,
     infer_features,
     learn_block,
@@ -137,7 +136,7 @@ class Schema:
             if at in learned:
                 columns[at], data[at], _ = learned[at][0]
             elif not self.is_calendar(at):
-                data[at] = as_levels(data[at], self._where(at)) if column.category else data[at]
+                data[at] = data[at].factorized() if column.category else data[at]
                 columns[at] = extend_column(column, data[at], self._where(at))
         schema = self._with_columns(columns)
         return schema, schema._encode_all(data, table.n_rows, rows)
@@ -178,8 +177,11 @@ class Schema:
 
     def keeping(self, used: Mapping[int, NDArray[np.bool_]]) -> Self:
         """Return the schema in which each of these categories has only the levels that its mask selects."""
+        kinds = {at: view.kind for at, view in enumerate(self.views, self.n_columns)}
         trimmed = {
-            at: self.described[at].keeping(mask) for at, mask in used.items() if not self.is_calendar(at)
+            at: self.described[at].keeping(mask, kinds.get(at) == "word")
+            for at, mask in used.items()
+            if kinds.get(at) not in CALENDAR
         }
         return replace(self, described={**self.described, **trimmed})
 
@@ -193,7 +195,7 @@ class Schema:
             for at, column in lacking.items():
                 position, where = int(self.column_of[at]), self._where(at)
                 features = self._features_of(position, table.read(positions[position], where), training=True)
-                series = as_levels(features[at], where)
+                series = features[at].factorized()
                 if column.category == "nominal" or series.declared == "ordered":
                     lacking[at] = extend_column(column, series, where)
         return replace(self, described={**self.described, **lacking})

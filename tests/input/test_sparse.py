@@ -60,6 +60,8 @@ def test_a_tidy_matrix_is_not_copied_however_large_its_shape():
         ("csr", "indptr", 0, 1),
         ("csr", "indptr", 3, 10**6),
         ("csc", "indptr", -1, 10**6),
+        ("csc", "indptr", -1, 0),
+        ("csr", "indptr", -1, -1),
         ("coo", "row", 0, 40),
     ],
 )

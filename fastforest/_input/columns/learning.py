@@ -16,7 +16,6 @@ from fastforest._input.columns.column import (
     BOOLEAN,
     CALENDAR,
     EMPTY,
-    MAX_LEVELS,
     Column,
     View,
     ViewKind,
@@ -66,7 +65,7 @@ def infer_features(
         if found := parsed.get(at):
             features = _parsed_features(at, series, found, counts[at], where(at), takes_views)
         if not features:
-            own = as_levels(_as_one_type(series), where(at)) if at in listed else series
+            own = _as_one_type(series).factorized() if at in listed else series
             features = [Feature(learn_column(own, where(at), nominal=at in listed), own)]
         column, own, _ = features[0]
         calendar = calendar_views(at, column, own) if takes_views else []
@@ -167,15 +166,6 @@ def as_words(text: Series, is_word: NDArray[np.bool_]) -> Series:
     """Return the column of text in which all but some texts are missing."""
     is_text = text.present() if text.typed is None else ~text.typed.present()
     return Series("text", text.values, ~(is_word & is_text), codes=text.codes)
-
-
-def as_levels(series: Series, where: str) -> Series:
-    """Return a column that is to be a category with codes, so that it is factorized only once."""
-    if series.codes is None and len(series.values) > MAX_LEVELS and series.values.dtype.kind != "O":
-        # Counting the levels is many times quicker than numbering them.
-        ordered = np.sort(series.values[series.present()])
-        check_levels(1 + int(np.count_nonzero(ordered[1:] != ordered[:-1])), where)
-    return series.factorized()
 
 
 def learn_block(block: Any) -> dict[int, Column]:

@@ -108,29 +108,15 @@ def _agree(dictionaries: list[Any]) -> bool:
 
 
 def take_rows(data: Any, rows: NDArray[Any]) -> Any:
-    """Return some rows of a table, a record batch or a column, in the types that it has.
-
-    Arrow's own `take` has no kernel for views or run-end encoding.
-    """
+    """Return some rows of a table, a record batch or a column, in the types that it has."""
     if isinstance(data, pa.Table | pa.RecordBatch):
         columns = [take_rows(column, rows) for column in data.columns]
         return type(data).from_arrays(columns, schema=data.schema)
-    dtype = data.type
-    if types.is_run_end_encoded(dtype):
-        return pc.run_end_encode(take_rows(pc.run_end_decode(data), rows), run_end_type=dtype.run_end_type)
-    plain = _without_views(dtype)
-    return data.take(rows) if plain == dtype else data.cast(plain).take(rows).cast(dtype)
-
-
-def _without_views(dtype: Any) -> Any:
-    if types.is_struct(dtype):
-        return pa.struct(map(_field_without_views, dtype))
-    if types.is_large_list(dtype):
-        return pa.large_list(_field_without_views(dtype.value_field))
-    if types.is_list(dtype) or types.is_fixed_size_list(dtype):
-        return pa.list_(_field_without_views(dtype.value_field), getattr(dtype, "list_size", -1))
-    return dtype if isinstance(dtype, pa.BaseExtensionType) else _WITHOUT_VIEWS.get(dtype, dtype)
-
-
-def _field_without_views(field: Any) -> Any:
-    return field.with_type(_without_views(field.type))
+    # Arrow's own `take` has no kernel for views, at any depth, or for run-end encoding.
+    if data.type in tuple(_WITHOUT_VIEWS):  # An extension type may have no hash.
+        return data.cast(_WITHOUT_VIEWS[data.type]).take(rows).cast(data.type)
+    try:
+        return data.take(rows)
+    except pa.ArrowNotImplementedError:
+        whole = data.combine_chunks() if isinstance(data, pa.ChunkedArray) else data
+        return pa.concat_arrays([whole[:0], *(whole.slice(row, 1) for row in rows.tolist())])

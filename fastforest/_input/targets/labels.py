@@ -14,9 +14,7 @@ from fastforest._input.targets.outputs import Factors, Output, as_objects, nativ
 
 # The most classes that one output may have.
 MAX_CLASSES = 65_536
-# Integer labels are counted, not sorted, if they span no more than this or the number of rows.
-COUNTED_SPAN = 1024
-# Other labels are first looked up among those of about this many rows, which usually avoids a full sort.
+# Labels are first looked up among those of about this many rows, which usually avoids a full sort.
 SAMPLED_ROWS = 1024
 
 _ZERO_FRACTION = re.compile(r"(-?[0-9]+)\.0+")
@@ -162,49 +160,29 @@ def _encode_array(labels: Labels, where: str, allow_fractions: bool) -> tuple[La
     kind = labels.dtype.kind
     if kind == "c":
         raise ValueError(f"Complex data not supported: {where} is complex. Use integers or text as labels.")
-    is_whole = kind in "biu" or (kind == "f" and _check_whole(labels, where, allow_fractions))
+    if kind == "f" and not allow_fractions and (odd := (labels != np.floor(labels)) | np.isinf(labels)).any():
+        raise ValueError(
+            f"Unknown label type: {where} looks continuous (it holds {labels[odd.argmax()]}), but a "
+            "classifier needs classes. Use a regressor, or make the labels integers, text or a category."
+        )
     if kind == "O":
         _check_count(len(labels), where)  # Objects are already distinct, and slow to sort.
     try:
-        classes, codes = (_count(labels) if is_whole else None) or _search(labels, where)
+        classes, codes = _search(labels)
     except TypeError as error:
         raise _unknown_type(labels.tolist(), where) from error
     _check_count(len(classes), where)
     return classes, codes
 
 
-def _count(labels: Labels) -> tuple[Labels, Codes] | None:
-    low, high = int(labels.min()), int(labels.max())
-    if high - low > max(len(labels), COUNTED_SPAN) or max(-low, high) > cells.EXACT_INTEGERS:
-        return None
-    offsets = labels.astype(np.int64) - low
-    seen = np.zeros(high - low + 1, dtype=bool)
-    seen[offsets] = True
-    code_of_offset = seen.cumsum(dtype=np.int32) - np.int32(1)
-    return (seen.nonzero()[0] + low).astype(labels.dtype.type), code_of_offset[offsets]
-
-
-def _search(labels: Labels, where: str) -> tuple[Labels, Codes]:
+def _search(labels: Labels) -> tuple[Labels, Codes]:
     classes = np.unique(labels[:: len(labels) // SAMPLED_ROWS + 1])
     codes = classes.searchsorted(labels)
     unseen = labels[classes.take(codes, mode="clip") != labels]
     if len(unseen):
-        _check_count(len(np.unique(unseen[: 2 * MAX_CLASSES])), where)
         classes = np.union1d(classes, unseen)
         codes = classes.searchsorted(labels)
     return classes.astype(classes.dtype.newbyteorder("="), copy=False), codes.astype(np.int32)
-
-
-def _check_whole(labels: cells.Floats, where: str, allow_fractions: bool) -> bool:
-    not_whole = (labels != np.floor(labels)) | np.isinf(labels)
-    if not not_whole.any():
-        return True
-    if allow_fractions:
-        return False
-    raise ValueError(
-        f"Unknown label type: {where} looks continuous (it holds {labels[not_whole.argmax()]}), but a "
-        "classifier needs classes. Use a regressor, or make the labels integers, text or a category."
-    )
 
 
 def _check_count(n_classes: int, where: str) -> None:
