@@ -47,10 +47,9 @@ cdef inline void interleave_halves(const uint8_t* tile, uint8_t* result) noexcep
         result[2 * i + 1] = tile[TILE_BYTES // 2 + i]
 
 
-cdef inline bint copy_bytes(
+cdef inline bint copy_from(
     const Matrix* matrix, const Real* corner, Py_ssize_t n_columns, Py_ssize_t pitch, uint8_t* bytes
 ) noexcept nogil:
-    """Copy the columns from `corner` on, `pitch` apart. Return False on meeting any other value."""
     cdef uint8_t tile[TILE_BYTES]
     cdef uint8_t spare[TILE_BYTES]
     cdef Py_ssize_t down = matrix.row_stride // <Py_ssize_t>sizeof(Real), start = 0, n_rows, row, column
@@ -77,6 +76,16 @@ cdef inline bint copy_bytes(
                     return False
         start += n_rows
     return True
+
+
+cdef inline bint copy_bytes(
+    const Matrix* matrix, Py_ssize_t first, Py_ssize_t n_columns, Py_ssize_t pitch, uint8_t* bytes
+) noexcept nogil:
+    """Copy the columns from `first` on, `pitch` apart. Return False on meeting any other value."""
+    cdef const char* corner = matrix.data + first * matrix.column_stride
+    if matrix.is_double:
+        return copy_from(matrix, <const double*>corner, n_columns, pitch, bytes)
+    return copy_from(matrix, <const float*>corner, n_columns, pitch, bytes)
 
 
 cdef inline int list_bytes(const uint8_t* bytes, Py_ssize_t n, uint8_t* distinct) noexcept nogil:

@@ -21,6 +21,9 @@ cdef enum:
     MAX_HASHED = 2048
     SLOTS_PER_HASHED = 8
     MIN_ROWS_PER_HASHED = 4
+    # Up to this many values, a quicksort beats a radix sort. It leaves parts of up to 128 to a SIMD kernel.
+    MAX_QUICKSORTED = 512
+    MAX_UNSPLIT = 128
     # Columns are copied out of the table in groups, to use all of each cache line of a row-major one.
     MAX_GROUP = 16
     GROUP_BYTES = 1 << 22
@@ -40,19 +43,11 @@ ctypedef fused Code:
     uint64_t
 
 
-cdef struct Scratch:
-    void* codes
-    uint32_t* ids
-    Item* items
-    Item* spare_items
-
-
 cdef struct Job:
     const Matrix* matrix
     Column* columns
     char* slab
     int64_t* grains_used
-    Scratch* scratch
     Watch* watch
     Py_ssize_t group
     Py_ssize_t task_columns  # as many as fit a group's room if they are bytes
@@ -61,6 +56,13 @@ cdef struct Job:
     int max_bins  # 0 for no limit
     const float* weights  # whole numbers, or NULL for ones
     double total_weight
+    char* scratch
+    size_t scratch_bytes  # for each thread
+    # A task works on its own copy of the job, in which these point into its thread's scratch.
+    Item* items
+    Item* spare_items
+    uint32_t* ids
+    int thread
 
 
 cdef inline Py_ssize_t count_grains(Py_ssize_t n_ranks, int rank_bytes) noexcept nogil:
@@ -90,80 +92,96 @@ cdef inline void encode(Real value, Code* code) noexcept nogil:
     code[0] = bits if value == value else <Code>-1
 
 
+cdef inline void encode_double(double value, Code* code) noexcept nogil:
+    if Code is uint32_t:
+        encode(<float>value, code)
+    else:
+        encode(value, code)
+
+
 cdef inline double decode(Code code) noexcept nogil:
     cdef float narrow
     cdef double wide
     code = code ^ sign_bit(code) if code & sign_bit(code) else ~code
-    if Code is uint32_t:
-        memcpy(&narrow, &code, sizeof(Code))
-        return narrow
-    else:
-        memcpy(&wide, &code, sizeof(Code))
-        return wide
+    memcpy(<void*>&narrow if Code is uint32_t else <void*>&wide, &code, sizeof(Code))
+    return narrow if Code is uint32_t else wide
 
 
 cdef void copy_group(const Job* job, Py_ssize_t first, Py_ssize_t n_columns, Code* codes) noexcept nogil:
     cdef Matrix matrix = job.matrix[0]
-    cdef Py_ssize_t pitch = job.pitch, start = 0, stop, row, column
-    cdef const char* cells
-    while start < matrix.n_rows:
-        stop = min(start + 64, matrix.n_rows)
+    cdef Py_ssize_t pitch = job.pitch, start, row, column
+    cdef const char* cell
+    cdef double value
+    for start in range(0, matrix.n_rows, 64):
         for column in range(n_columns):
-            cells = matrix.data + (first + column) * matrix.column_stride
-            for row in range(start, stop):
-                if Code is uint32_t:
-                    encode((<const float*>(cells + row * matrix.row_stride))[0], &codes[column * pitch + row])
-                else:
-                    encode(
-                        (<const double*>(cells + row * matrix.row_stride))[0], &codes[column * pitch + row]
-                    )
-        start = stop
+            for row in range(start, min(start + 64, matrix.n_rows)):
+                cell = matrix.data + (first + column) * matrix.column_stride + row * matrix.row_stride
+                value = (<const float*>cell)[0] if Code is uint32_t else (<const double*>cell)[0]
+                encode_double(value, &codes[column * pitch + row])
 
 
-cdef Item* sort_codes(const Code* codes, Py_ssize_t n, Scratch* scratch) noexcept nogil:
-    """Return the codes' positions in order, as the payloads of items."""
-    cdef Item* items = scratch.items
-    cdef Item* spare = scratch.spare_items
-    cdef Item* segment
-    cdef Py_ssize_t i, start = 0, stop
-    cdef uint32_t differences
+cdef void quicksort(Item* items, Py_ssize_t n, Item* ordered) noexcept nogil:
+    """No two items are equal, so the median of three leaves some on each side."""
+    if n <= MAX_UNSPLIT:
+        kernels.sort_short(items, n, ordered)
+        return
+    cdef Item pivot = max(min(items[0], items[n - 1]), min(max(items[0], items[n - 1]), items[n // 2])), item
+    cdef Py_ssize_t n_below = 0, i
     for i in range(n):
-        items[i] = make_item(codes[i] >> (8 * sizeof(Code) - 32), i)
-    if kernels.sort_short(items, n, spare) or sort_items(items, spare, n, 0xFFFFFFFFU) == spare:
-        items, spare = spare, items
-    if Code is uint64_t:
-        # Few values share their high half, so the low half is sorted run by run.
-        while start < n:
-            stop = start + 1
-            differences = 0
-            while stop < n and key_of(items[stop]) == key_of(items[start]):
-                differences |= <uint32_t>(codes[payload_of(items[stop])] ^ codes[payload_of(items[start])])
-                stop += 1
-            if differences:
-                for i in range(start, stop):
-                    items[i] = make_item(<uint32_t>codes[payload_of(items[i])], payload_of(items[i]))
-                segment = sort_items(items + start, spare, stop - start, 0xFFFFFFFFU)
-                if segment == spare:
-                    memcpy(items + start, spare, (stop - start) * sizeof(Item))
-            start = stop
-    return items
+        item = items[i]
+        items[i], items[n_below] = items[n_below], item
+        n_below += item < pivot
+    quicksort(items, n_below, ordered)
+    quicksort(items + n_below, n - n_below, ordered + n_below)
+
+
+cdef Py_ssize_t sort_run(
+    const Code* codes, Item* items, Py_ssize_t n, Py_ssize_t inside, Item* spare
+) noexcept nogil:
+    """Sort by their low halves the items whose high half is that of item `inside`. Return the first's place."""
+    cdef uint32_t high = key_of(items[inside])
+    cdef Py_ssize_t start = inside, stop = inside, i
+    while start and key_of(items[start - 1]) == high:
+        start -= 1
+    while stop < n and key_of(items[stop]) == high:
+        stop += 1
+    for i in range(start, stop):
+        items[i] = make_item(<uint32_t>codes[payload_of(items[i])], payload_of(items[i]))
+    cdef const Item* ordered = sort_items(items + start, spare, stop - start, 0xFFFFFFFFU)
+    for i in range(start, stop):
+        items[i] = make_item(high, payload_of(ordered[i - start]))
+    return start
 
 
 cdef int rank_by_sorting(
-    const Code* codes, Py_ssize_t n, Scratch* scratch, uint32_t* ranks, Column* column, bint keep_values
+    const Job* job, const Code* codes, Py_ssize_t n, uint32_t* ranks, Column* column
 ) noexcept nogil:
     """Write each code's rank, and return the number of ranks or -1."""
-    cdef Item* items = sort_codes(codes, n, scratch)
-    cdef Code code, previous = codes[payload_of(items[0])]
-    cdef uint32_t rank = 0
+    cdef Item* items = job.items
+    cdef Item* spare = job.spare_items
     cdef Py_ssize_t i
     for i in range(n):
+        items[i] = make_item(codes[i] >> (8 * sizeof(Code) - 32), i)
+    if n <= MAX_QUICKSORTED:
+        quicksort(items, n, spare)
+    if n <= MAX_QUICKSORTED or sort_items(items, spare, n, 0xFFFFFFFFU) == spare:
+        items, spare = spare, items
+    cdef Code code, previous = codes[payload_of(items[0])]
+    cdef uint32_t rank = 0
+    i = 0
+    while i < n:
         code = codes[payload_of(items[i])]
+        if Code is uint64_t and code < previous:
+            # Only the high halves were sorted, which is nearly always enough. Go back over this run of them.
+            i = sort_run(codes, items, n, i, spare)
+            previous = code = codes[payload_of(items[i])]
+            rank = ranks[payload_of(items[i - 1])] + 1 if i else 0
         rank += code != previous
         ranks[payload_of(items[i])] = rank
         previous = code
+        i += 1
     column.n_values = rank + (previous != <Code>-1)
-    if keep_values:
+    if job.keep_values or column.n_levels:
         column.values = <double*>malloc((rank + 1) * sizeof(double))
         if column.values == NULL:
             return -1
@@ -243,13 +261,11 @@ cdef inline int merge_ranks(const double* counts, int n_values, int max_bins, ui
     return current + 1
 
 
-cdef int bin_column(
-    Column* column, Scratch* scratch, const uint32_t* rank_of, Py_ssize_t n, const Job* job
-) noexcept nogil:
+cdef int bin_column(const Job* job, Column* column, const uint32_t* rank_of, Py_ssize_t n) noexcept nogil:
     """Replace the ids by bins, and the values by each bin's ends. Return the number of ranks, or -1."""
-    cdef uint32_t* bins = <uint32_t*>scratch.spare_items
-    cdef double* counts = <double*>scratch.items
-    cdef uint32_t* ids = scratch.ids
+    cdef uint32_t* bins = <uint32_t*>job.spare_items
+    cdef double* counts = <double*>job.items
+    cdef uint32_t* ids = job.ids
     cdef int n_values = column.n_values, rank
     cdef Py_ssize_t i
     cdef double weight, rest = job.total_weight
@@ -279,23 +295,23 @@ cdef int bin_column(
 
 
 cdef int store_column(
-    Column* column, Scratch* scratch, const uint32_t* rank_of, int n_ranks, Py_ssize_t n, const Job* job
+    const Job* job, Column* column, const uint32_t* rank_of, int n_ranks, Py_ssize_t n
 ) noexcept nogil:
-    """Give the column the ranks of the scratch's ids, which are ranks already if `rank_of` is NULL."""
+    """Give the column the ranks of the job's ids, which are ranks already if `rank_of` is NULL."""
     if n_ranks > 0 and 0 < job.max_bins < column.n_values and not column.n_levels:
-        n_ranks = bin_column(column, scratch, rank_of, n, job)
+        n_ranks = bin_column(job, column, rank_of, n)
         rank_of = NULL
 
     column.rank_bytes = 1 if n_ranks <= 1 << 8 else 2 if n_ranks <= 1 << 16 else 4
     column.ranks = job.slab + SLAB_GRAIN * take_next(job.grains_used, count_grains(n, column.rank_bytes))
-    if n_ranks < 0:
+    if n_ranks < 0 or should_stop(job.watch, job.thread):
         return -1
     if column.rank_bytes == 1:
-        store_ranks(<uint8_t*>column.ranks, scratch.ids, rank_of, n)
+        store_ranks(<uint8_t*>column.ranks, job.ids, rank_of, n)
     elif column.rank_bytes == 2:
-        store_ranks(<uint16_t*>column.ranks, scratch.ids, rank_of, n)
+        store_ranks(<uint16_t*>column.ranks, job.ids, rank_of, n)
     else:
-        store_ranks(<uint32_t*>column.ranks, scratch.ids, rank_of, n)
+        store_ranks(<uint32_t*>column.ranks, job.ids, rank_of, n)
     return 0
 
 
@@ -313,83 +329,69 @@ def rows_for_bins(Py_ssize_t n_rows, Py_ssize_t most):
     return np.array([draw_from_stretch(&stream, i, n_rows, size) for i in range(size)], np.intp)
 
 
-cdef int bin_by_sample(
-    const Code* codes, Py_ssize_t n, Scratch* scratch, Column* column, const Job* job
-) noexcept nogil:
+cdef int bin_by_sample(const Job* job, const Code* codes, Py_ssize_t n, Column* column) noexcept nogil:
     """Cut a long column where a sample of it is cut, with no sort of the rest. Write each row's bin.
 
     Return the number of ranks, 0 if the sample has too few values to tell, or -1.
     """
-    cdef Code* sample = <Code*>(scratch.items + SAMPLED_ROWS)
+    cdef Code* sample = <Code*>(job.items + SAMPLED_ROWS)
     cdef uint64_t stream = 0
     cdef Py_ssize_t i
     for i in range(SAMPLED_ROWS):
         sample[i] = codes[draw_from_stretch(&stream, i, n, SAMPLED_ROWS)]
-    if rank_by_sorting(sample, SAMPLED_ROWS, scratch, scratch.ids, column, True) < 0:
+    if rank_by_sorting(job, sample, SAMPLED_ROWS, job.ids, column) < 0:
         return -1
     if column.n_values <= job.max_bins:
         free(column.values)
         column.values = NULL
         return 0
-    if bin_column(column, scratch, NULL, SAMPLED_ROWS, job) < 0:
+    if bin_column(job, column, NULL, SAMPLED_ROWS) < 0:
         return -1
     cdef Code ends[N_BYTES]
     cdef Code least[N_BYTES]
     cdef Code most[N_BYTES]
     cdef Code code
     cdef size_t n_bins = column.n_values, at, step
-    for at in range(N_BYTES):
+    for at in range(<size_t>N_BYTES):
         ends[at], least[at], most[at] = <Code>-1, <Code>-1, 0
     for at in range(n_bins):
-        if Code is uint32_t:
-            encode(<float>column.values[at], &ends[at])
-        else:
-            encode(column.values[at], &ends[at])
+        encode_double(column.values[at], &ends[at])
     ends[n_bins - 1] = <Code>-2  # Only a missing value lies beyond.
     for i in range(n):
         code, at = codes[i], 0
         for step in range(8):
             at += (128 >> step) * (ends[at + (128 >> step) - 1] < code)
-        scratch.ids[i], least[at], most[at] = at, min(least[at], code), max(most[at], code)
+        job.ids[i], least[at], most[at] = at, min(least[at], code), max(most[at], code)
     for at in range(n_bins):
         column.least_values[at], column.values[at] = decode(least[at]), decode(most[at])
     return n_bins + (most[n_bins] != 0)
 
 
-cdef inline bint keeps_values(const Job* job, const Column* column) noexcept nogil:
-    return job.keep_values or job.max_bins or column.n_levels
-
-
-cdef int rank_column(
-    const Code* codes, Py_ssize_t n, Scratch* scratch, Column* column, const Job* job
-) noexcept nogil:
-    cdef bint keep_values = keeps_values(job, column)
+cdef int rank_column(const Job* job, const Code* codes, Py_ssize_t n, Column* column) noexcept nogil:
     cdef Code distinct[MAX_HASHED]
     cdef uint32_t distinct_ranks[MAX_HASHED]
     cdef uint32_t* rank_of = NULL
-    cdef int n_ranks = find_distinct(codes, n, scratch.ids, &distinct[0])
+    cdef int n_ranks = find_distinct(codes, n, job.ids, &distinct[0])
     if n_ranks:
         rank_of = distinct_ranks
-        n_ranks = rank_by_sorting(&distinct[0], n_ranks, scratch, rank_of, column, keep_values)
+        n_ranks = rank_by_sorting(job, &distinct[0], n_ranks, rank_of, column)
     elif 0 < job.max_bins < N_BYTES and n >= 2 * SAMPLED_ROWS:
         # A sample could miss the rows that have most of the weight.
         if job.weights == NULL and not (column.n_levels or column.is_sparse):
-            n_ranks = bin_by_sample(codes, n, scratch, column, job)
+            n_ranks = bin_by_sample(job, codes, n, column)
     if n_ranks == 0:
-        n_ranks = rank_by_sorting(codes, n, scratch, scratch.ids, column, keep_values)
-    return store_column(column, scratch, rank_of, n_ranks, n, job)
+        n_ranks = rank_by_sorting(job, codes, n, job.ids, column)
+    return store_column(job, column, rank_of, n_ranks, n)
 
 
-cdef int rank_byte_column(
-    const uint8_t* bytes, Py_ssize_t n, Scratch* scratch, Column* column, const Job* job
-) noexcept nogil:
+cdef int rank_byte_column(const Job* job, const uint8_t* bytes, Py_ssize_t n, Column* column) noexcept nogil:
     cdef uint8_t distinct[N_BYTES]
     cdef uint32_t rank_of[N_BYTES]
-    cdef uint32_t* ids = scratch.ids
+    cdef uint32_t* ids = job.ids
     cdef int n_ranks = list_bytes(bytes, n, distinct)
     cdef Py_ssize_t i
     column.n_values = n_ranks
-    if keeps_values(job, column):
+    if job.keep_values or column.n_levels:
         column.values = <double*>malloc(n_ranks * sizeof(double))
         if column.values == NULL:
             return -1
@@ -400,93 +402,56 @@ cdef int rank_byte_column(
     for i in range(n):
         ids[i] = bytes[i]
     cdef bint has_gaps = distinct[n_ranks - 1] >= n_ranks
-    return store_column(column, scratch, &rank_of[0] if has_gaps else NULL, n_ranks, n, job)
+    return store_column(job, column, &rank_of[0] if has_gaps else NULL, n_ranks, n)
 
 
-cdef Py_ssize_t copy_sparse(
-    const Matrix* matrix, Py_ssize_t index, Column* column, Code* codes
-) noexcept nogil:
-    """Return the number of codes."""
+cdef int rank_sparse_column(const Job* job, Py_ssize_t index, Code* codes) noexcept nogil:
+    cdef const Matrix* matrix = job.matrix
+    cdef Column* column = &job.columns[index]
     cdef Py_ssize_t first = matrix.starts[index], n_stored = matrix.starts[index + 1] - first, i
     column.is_sparse = n_stored * ROWS_PER_STORED < matrix.n_rows
     column.n_stored = n_stored
     column.stored_rows = matrix.places + first if n_stored else NULL
     cdef Py_ssize_t n_codes = n_stored + 1 if column.is_sparse else matrix.n_rows
-    cdef Code* code
     for i in range(n_codes):
-        codes[i] = sign_bit(codes[i])  # the code of zero
+        encode_double(0, &codes[i])
     for i in range(n_stored):
-        code = codes + (i if column.is_sparse else column.stored_rows[i])
-        if Code is uint32_t:
-            encode(<float>read_entry(matrix, first + i), code)
-        else:
-            encode(read_entry(matrix, first + i), code)
-    return n_codes
+        encode_double(read_entry(matrix, first + i), &codes[i if column.is_sparse else column.stored_rows[i]])
+    return rank_column(job, codes, n_codes, column)
 
 
-cdef int rank_codes(Job* job, Py_ssize_t first, Py_ssize_t n_columns, int thread, Code* codes) noexcept nogil:
-    cdef Py_ssize_t n_codes = job.matrix.n_rows, c
-    cdef Column* column
-    if job.matrix.starts == NULL:
-        copy_group(job, first, n_columns, codes)
-    for c in range(n_columns):
-        column = &job.columns[first + c]
-        if job.matrix.starts:
-            n_codes = copy_sparse(job.matrix, first + c, column, codes)
-        if rank_column(codes, n_codes, &job.scratch[thread], column, job):
-            return -1
-        if should_stop(job.watch, thread):
-            return -1
-        codes += 0 if job.matrix.starts else job.pitch
-    return 0
-
-
-cdef int rank_as_bytes(Job* job, Py_ssize_t first, Py_ssize_t n_columns, int thread) noexcept nogil:
-    """Return 1 if the columns have been ranked, 0 if they are not all bytes, or -1 to stop."""
+cdef int rank_columns(const Job* job, Py_ssize_t first, Py_ssize_t n_columns, Code* codes) noexcept nogil:
+    """Return -1 to stop. `codes` has room for a group of columns, or for all of these if they are bytes."""
     cdef const Matrix* matrix = job.matrix
-    cdef const char* corner = matrix.data + first * matrix.column_stride
-    cdef Scratch* scratch = &job.scratch[thread]
-    cdef uint8_t* bytes = <uint8_t*>scratch.codes
-    cdef Py_ssize_t c
-    if not (
-        copy_bytes(matrix, <const double*>corner, n_columns, job.pitch, bytes) if matrix.is_double
-        else copy_bytes(matrix, <const float*>corner, n_columns, job.pitch, bytes)
-    ):
-        return 0
-    for c in range(n_columns):
-        if rank_byte_column(bytes + c * job.pitch, matrix.n_rows, scratch, &job.columns[first + c], job):
+    cdef uint8_t* bytes = <uint8_t*>codes
+    cdef bint are_bytes = matrix.starts == NULL and copy_bytes(matrix, first, n_columns, job.pitch, bytes)
+    cdef Column* columns = job.columns + first
+    cdef Py_ssize_t at
+    cdef int status
+    for at in range(n_columns):
+        if are_bytes:
+            status = rank_byte_column(job, bytes + at * job.pitch, matrix.n_rows, &columns[at])
+        elif matrix.starts:
+            status = rank_sparse_column(job, first + at, codes)
+        else:
+            if at % job.group == 0:
+                copy_group(job, first + at, min(job.group, n_columns - at), codes)
+            status = rank_column(job, codes + at % job.group * job.pitch, matrix.n_rows, &columns[at])
+        if status:
             return -1
-        if should_stop(job.watch, thread):
-            return -1
-    return 1
-
-
-cdef int open_scratch(const Job* job, Scratch* scratch) except -1:
-    """The calling thread allocates for all, since its later arrays cannot reuse another thread's heap."""
-    cdef size_t n = job.matrix.n_rows + 1
-    scratch.codes = malloc(job.group * job.pitch * (8 if job.matrix.is_double else 4))
-    scratch.ids = <uint32_t*>malloc(n * sizeof(uint32_t))
-    scratch.items = <Item*>malloc(n * sizeof(Item))
-    scratch.spare_items = <Item*>malloc(n * sizeof(Item))
-    if not (scratch.codes and scratch.ids and scratch.items and scratch.spare_items):
-        raise MemoryError("fastforest ran out of memory.")
     return 0
 
 
 cdef int rank_task(void* context, int index, int thread) noexcept nogil:
-    cdef Job* job = <Job*>context
-    cdef Scratch* scratch = &job.scratch[thread]
-    cdef Py_ssize_t first = index * job.task_columns, n_columns
-    cdef Py_ssize_t stop = min(first + job.task_columns, job.matrix.n_columns)
-    cdef int status = 0 if job.matrix.starts else rank_as_bytes(job, first, stop - first, thread)
-    while status == 0 and first < stop:
-        n_columns = min(job.group, stop - first)
-        if job.matrix.is_double:
-            status = rank_codes(job, first, n_columns, thread, <uint64_t*>scratch.codes)
-        else:
-            status = rank_codes(job, first, n_columns, thread, <uint32_t*>scratch.codes)
-        first += n_columns
-    return min(status, 0)
+    cdef Job job = (<Job*>context)[0]
+    cdef Py_ssize_t first = index * job.task_columns
+    cdef Py_ssize_t n_columns = min(job.task_columns, job.matrix.n_columns - first)
+    job.items, job.thread = <Item*>(job.scratch + thread * job.scratch_bytes), thread
+    job.spare_items = job.items + job.pitch
+    job.ids = <uint32_t*>(job.items + 2 * job.pitch)
+    if job.matrix.is_double:
+        return rank_columns(&job, first, n_columns, <uint64_t*>(job.items + 3 * job.pitch))
+    return rank_columns(&job, first, n_columns, <uint32_t*>(job.items + 3 * job.pitch))
 
 
 cdef class RankedTable:
@@ -509,7 +474,6 @@ cdef class RankedTable:
         if self.columns == NULL or self.slab == NULL:
             raise MemoryError
         prefer_huge_pages(self.slab, slab_bytes)
-        cdef int64_t grains_used = 0
         self.n_rows, self.n_columns = X.shape
         self.n_variants, self.further_effects = 1, ()
         categories = () if n_levels is None else n_levels.reshape(self.n_columns).nonzero()[0]
@@ -519,49 +483,33 @@ cdef class RankedTable:
             self.columns[index].n_levels = n_levels[index]
         if not has_ranks:
             return
-        cdef Py_ssize_t group = min(MAX_GROUP, GROUP_BYTES // (self.n_rows * X.dtype.itemsize))
-        n_threads = count_threads(n_threads, min(self.n_columns, X.size // MIN_VALUES_PER_THREAD))
-        cdef Py_ssize_t share = max(1, self.n_columns // (4 * n_threads))
-        group = max(1, min(group, share))
-
-        # Sums of whole numbers are exact, so the weights' scale moves no bin.
-        cdef const float[::1] whole = None
+        cdef int64_t grains_used = 0
+        cdef Watcher watcher = Watcher()
+        cdef Job job
+        job.matrix, job.columns, job.watch = &self.matrix, self.columns, &watcher.watch
+        job.slab, job.grains_used = <char*>self.slab, &grains_used
+        job.keep_values, job.max_bins = keep_values or bool(max_bins), min(max_bins or 0, self.n_rows)
+        job.weights, job.total_weight = NULL, self.n_rows
+        cdef const float[::1] whole
         if weights is not None and max_bins:
+            # Sums of whole numbers are exact, so the weights' scale moves no bin.
             steps = np.maximum(np.rint(weights / weights.max() * WEIGHT_STEPS), 1)
             # Light rows keep a fifth of their bins, or old rows under recency weights would share just one.
             whole = np.maximum(steps, np.rint(steps.mean() / 4)).astype(np.float32)
+            job.weights, job.total_weight = &whole[0], np.sum(whole, dtype=np.float64)
 
-        cdef Watcher watcher = Watcher()
-        cdef Job job = Job(
-            matrix=&self.matrix,
-            columns=self.columns,
-            slab=<char*>self.slab,
-            grains_used=&grains_used,
-            scratch=<Scratch*>calloc(n_threads, sizeof(Scratch)),
-            watch=&watcher.watch,
-            group=group,
-            task_columns=min(4 * group, share, MAX_BYTE_COLUMNS),
-            pitch=self.n_rows + PADDING,
-            keep_values=keep_values,
-            max_bins=min(max_bins or 0, self.n_rows),
-            weights=NULL,
-            total_weight=self.n_rows if whole is None else np.sum(whole, dtype=np.float64),
-        )
-        if whole is not None:
-            job.weights = &whole[0]
+        n_threads = count_threads(n_threads, min(self.n_columns, X.size // MIN_VALUES_PER_THREAD))
+        cdef Py_ssize_t share = max(1, self.n_columns // (4 * n_threads)), code_bytes = X.dtype.itemsize
+        job.group = max(1, min(MAX_GROUP, GROUP_BYTES // (self.n_rows * code_bytes), share))
+        job.task_columns, job.pitch = min(4 * job.group, share, MAX_BYTE_COLUMNS), self.n_rows + PADDING
+        job.scratch_bytes = (3 * job.pitch + job.group * job.pitch * code_bytes // 8 + 1) * sizeof(Item)
+        # This thread allocates for all, since its later arrays cannot reuse another thread's heap.
+        job.scratch = <char*>malloc(n_threads * job.scratch_bytes)
         if job.scratch == NULL:
-            raise MemoryError
+            raise MemoryError("fastforest ran out of memory.")
         try:
-            for index in range(n_threads):
-                open_scratch(&job, &job.scratch[index])
-            n_tasks = (self.n_columns + job.task_columns - 1) // job.task_columns
-            watcher.run(rank_task, &job, n_tasks, n_threads)
+            watcher.run(rank_task, &job, (self.n_columns - 1) // job.task_columns + 1, n_threads)
         finally:
-            for thread in range(n_threads):
-                free(job.scratch[thread].codes)
-                free(job.scratch[thread].ids)
-                free(job.scratch[thread].items)
-                free(job.scratch[thread].spare_items)
             free(job.scratch)
         cdef Column* column
         cdef int last
