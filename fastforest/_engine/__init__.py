@@ -2,11 +2,11 @@
 
 from importlib import import_module
 
-from fastforest._engine.affinity import cores_of_gnu_runtimes, running_on
+from fastforest._engine.affinity import bound_cores, running_on
 
 # Under OMP_PROC_BIND, GNU OpenMP binds the thread that loads it. A runtime that starts later, as ours may,
 # would take that one core for all that there are.
-with running_on(cores_of_gnu_runtimes()):
+with running_on(bound_cores()):
     try:
         import_module("fastforest._engine.parallel")
     except ModuleNotFoundError as error:

@@ -10,18 +10,20 @@ from threadpoolctl import ThreadpoolController
 BINDING_VARIABLES = {"OMP_PROC_BIND", "OMP_PLACES", "GOMP_CPU_AFFINITY", "KMP_AFFINITY"}
 
 
-def binding_is_asked_for() -> bool:
-    """Return whether the environment tells OpenMP where threads are to run."""
-    return hasattr(os, "sched_setaffinity") and any(name in os.environ for name in BINDING_VARIABLES)
+def bound_cores(*libraries: str) -> set[int]:
+    """Return the cores to which these libraries' OpenMP binds threads, or none if it binds no thread.
 
-
-def cores_of_gnu_runtimes() -> set[int]:
-    """Return the cores to which the loaded copies of GNU OpenMP, such as scikit-learn's, bind threads."""
+    By default they are the loaded copies of GNU OpenMP, such as scikit-learn's.
+    """
     cores: set[int] = set()
-    if not binding_is_asked_for():
+    if not hasattr(os, "sched_setaffinity") or BINDING_VARIABLES.isdisjoint(os.environ):
         return cores
-    for library in ThreadpoolController().select(prefix="libgomp").lib_controllers:
-        runtime = ctypes.CDLL(library.filepath)
+    if not libraries:
+        loaded = ThreadpoolController().select(prefix="libgomp").lib_controllers
+        libraries = tuple(library.filepath for library in loaded)
+    for runtime in map(ctypes.CDLL, libraries):
+        if not hasattr(runtime, "omp_get_num_places") or not runtime.omp_get_proc_bind():
+            continue
         for place in range(runtime.omp_get_num_places()):
             ids = (ctypes.c_int * runtime.omp_get_place_num_procs(place))()
             runtime.omp_get_place_proc_ids(place, ids)

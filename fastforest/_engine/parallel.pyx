@@ -6,10 +6,9 @@ import sys
 import threading
 
 from cpython.exc cimport PyErr_CheckSignals
-from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cython.parallel cimport prange, threadid
 
-from fastforest._engine.affinity import binding_is_asked_for
+from fastforest._engine.affinity import bound_cores
 
 
 cdef extern from "threads.h" nogil:
@@ -17,9 +16,6 @@ cdef extern from "threads.h" nogil:
     int ff_default_threads()
     void ff_set_default_threads(int)
     double ff_seconds()
-    int ff_count_places()
-    int ff_count_cores_in(int)
-    void ff_list_cores_in(int, int*)
     bint ff_find_llvm_runtime()
     void ff_start_runtime()
     void ff_note_gnu_stack_bytes(size_t)
@@ -58,25 +54,6 @@ def seconds_in_tasks():
     return shareable_seconds
 
 
-def bound_cores():
-    """Return the cores among which OpenMP places its threads, or none if it does not bind them."""
-    cdef int place, n_cores
-    cdef int* ids
-    cores = set()
-    if binding_is_asked_for():
-        for place in range(ff_count_places()):
-            n_cores = ff_count_cores_in(place)
-            ids = <int*>PyMem_Malloc(n_cores * sizeof(int))
-            if ids == NULL:
-                raise MemoryError
-            try:
-                ff_list_cores_in(place, ids)
-                cores.update([ids[i] for i in range(n_cores)])
-            finally:
-                PyMem_Free(ids)
-    return cores
-
-
 def _start_llvm_runtime():
     """Have it prepare for forks, which scikit-learn turns off. It reads the setting once, as it starts."""
     given = os.environ.get("KMP_INIT_AT_FORK")
@@ -88,7 +65,7 @@ def _start_llvm_runtime():
         del os.environ["KMP_INIT_AT_FORK"]
     else:
         os.environ["KMP_INIT_AT_FORK"] = given
-    bound_cores()  # It would otherwise look for its cores later, when another runtime has bound this thread.
+    bound_cores(__file__)  # Otherwise it looks for its cores after another runtime has bound this thread.
 
 
 def _gnu_stack_bytes():

@@ -5,8 +5,8 @@ from functools import cache
 
 import joblib
 
-from fastforest._engine.affinity import running_on
-from fastforest._engine.parallel import bound_cores, default_threads
+from fastforest._engine import parallel
+from fastforest._engine.affinity import bound_cores, running_on
 from fastforest._estimator.checks import check_parameter
 
 # A failed thread creation ends the process, so n_jobs is capped: at twice the cores, or this if more.
@@ -17,7 +17,7 @@ LOWEST_CAP = 8
 def _usable_cores() -> int:
     # joblib reads the container's CPU quota from files, which takes far longer than predicting a row.
     # It also counts the cores of the calling thread, which OMP_PROC_BIND narrows to one.
-    with running_on(bound_cores()):
+    with running_on(bound_cores(parallel.__file__)):
         return joblib.cpu_count()
 
 
@@ -29,7 +29,7 @@ def resolve_threads(n_jobs: int | None) -> int:
     """Return the number of threads that `n_jobs` asks for."""
     cores = _usable_cores()
     if n_jobs is None:
-        return min(default_threads(), cores)
+        return min(parallel.default_threads(), cores)
     check_parameter("n_jobs", n_jobs)  # It is often set between fit and predict.
     if n_jobs < 0:
         return max(cores + 1 + int(n_jobs), 1)

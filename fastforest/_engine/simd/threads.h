@@ -14,16 +14,6 @@
 #define ff_seconds() ((double)clock() / CLOCKS_PER_SEC)
 #endif
 
-#if defined(_OPENMP) && _OPENMP >= 201511 && defined(__linux__)
-#define ff_count_places() (omp_get_proc_bind() == omp_proc_bind_false ? 0 : omp_get_num_places())
-#define ff_count_cores_in(place) omp_get_place_num_procs(place)
-#define ff_list_cores_in(place, cores) omp_get_place_proc_ids(place, cores)
-#else
-#define ff_count_places() 0
-#define ff_count_cores_in(place) 0
-#define ff_list_cores_in(place, cores) ((void)0)
-#endif
-
 #ifdef _WIN32
 #include <windows.h>
 #define ff_nap() Sleep(1)
