@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastforest._engine.data.effect_table import EffectTable
-from fastforest._engine.data.ranks import RankedTable
+from fastforest._engine.data.ranks import EffectTable, RankedTable
 from fastforest._engine.data.specs import LevelEffect
 from fastforest._engine.tree import Tree
 from fastforest._input.schema import Schema, Values

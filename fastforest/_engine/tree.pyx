@@ -228,8 +228,6 @@ cdef class Tree:
 
     def with_values(self, node_values):
         """Return a copy of a tree of width 1 in which each node has the given value."""
-        if self.width != 1 or np.shape(node_values) != (self.n_nodes,):
-            raise ValueError("Expected a tree of width 1, and a value for each node.")
         arrays = self.arrays()
         np.copyto(arrays["nodes"]["threshold"], node_values, where=arrays["nodes"]["child"] == 0)
         return Tree(self.n_features, 1, arrays | {"inner_values": node_values})

@@ -96,7 +96,7 @@ def write_model(model: Any, writer: Writer) -> dict[str, Any]:
     # Loading makes the same checks, and a file that will not load must not replace one that will.
     _check_parameters(model)
     parameters = model.get_params(deep=False)
-    if extras := [name for name in vars(model) if name not in (*parameters, "_state", "_fits_target")]:
+    if extras := [name for name in vars(model) if name not in (*parameters, "_state")]:
         warn(f"A model file leaves out added attributes: {listing(extras)}. A pickle would keep them.")
     written = {name: _write_parameter(name, value, writer) for name, value in parameters.items()}
     entry = {"class": type(model).__name__, "parameters": written}

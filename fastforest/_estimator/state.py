@@ -150,7 +150,7 @@ class FittedState:
         for part in self.parts:
             value = self.used_schema if part is SCHEMA else getattr(self, part.field or part.key)
             # Leaving out what is empty lets an earlier release read a model that uses nothing new.
-            if value is None or (type(value) is tuple and not value):
+            if value is None or value is False or (type(value) is tuple and not value):
                 continue
             try:
                 written[part.key] = part.write(value, writer)

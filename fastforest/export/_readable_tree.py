@@ -20,6 +20,7 @@ from fastforest._estimator.checks import (
 from fastforest._estimator.docs import documented_with, parse_entries
 from fastforest._estimator.state import FittedState
 from fastforest._input.messages import printable
+from fastforest._learners.cart.estimators import TreeState
 from fastforest._learners.gradient_boosting.base import SumOfRounds
 from fastforest._model.aggregation import first_best
 from fastforest.export._conditions import ConditionFormatter, number_text
@@ -107,7 +108,8 @@ class ReadableTree(ConditionFormatter):
         self._starts = np.cumsum(self.state.n_classes)[:-1].tolist()
         # ID3 and C4.5 have no criterion to choose.
         criterion = getattr(model, "criterion", "entropy")
-        has_impurity = getattr(model, "_fits_target", True) or decoded.impurities[decoded.features < 0].any()
+        is_indirect = isinstance(self.state, TreeState) and self.state.indirect
+        has_impurity = not is_indirect or decoded.impurities[decoded.features < 0].any()
         self.impurity_name = criterion if has_impurity else None
         if not self.classes and not decoded.impurities.any():
             self.with_gaps.clear()  # An isolation tree marks every node as having met a missing value.

@@ -23,9 +23,9 @@ from fastforest._learners.bagged.out_of_bag import check_classes_left_out
 from fastforest._learners.bagged.sampling import ROWS_UNKNOWN, Fingerprints, Sampling
 from fastforest._learners.bagged.state import BaggedState
 from fastforest._learners.cart.parameters import RandomStateLike, draw_seed
-from fastforest._learners.survival.concordance import concordance
 from fastforest._learners.survival.estimators import concordance_drops
 from fastforest._learners.survival.state import SurvivalState
+from fastforest._learners.survival.statistics import concordance
 from fastforest._model.aggregation import C45_TIE_MARGIN, best_classes, split_by_output
 from fastforest._model.tables import by_rows
 

@@ -1,4 +1,4 @@
-"""Columns of small whole numbers are ranked by a path of their own, which changes no tree."""
+"""Every way of ranking a column keeps its values' order. Small whole numbers have a way of their own."""
 
 import numpy as np
 import pytest
@@ -44,3 +44,14 @@ def test_one_value_that_is_no_byte_is_told_from_all_bytes(layout, dtype):
     for stray in (256, -1, 0.5, 1e-30, 2.0**23, 2.0**32, 2.0**52, np.inf, np.nan):
         X[-1, 21] = stray
         assert_array_equal(DecisionTreeRegressor().fit(layout(X), y).predict(X), y, err_msg=str(stray))
+
+
+@pytest.mark.parametrize("n_rows", [2, 100, 129, 512, 513, 3000])
+@pytest.mark.parametrize("n_clusters", [1, 7, 1000])
+def test_values_that_differ_only_in_their_last_bits_keep_their_order(n_rows, n_clusters):
+    rng = np.random.default_rng(n_rows)
+    x = rng.choice(rng.normal(size=n_clusters), n_rows) * (1 + rng.integers(n_rows, size=n_rows) * 2.0**-45)
+    distinct, ranks = np.unique(x, return_inverse=True)
+    tree = DecisionTreeRegressor().fit(x[:, None], ranks)
+    assert tree.get_n_leaves() == len(distinct)
+    assert_array_equal(tree.predict(x[:, None]), ranks)

@@ -1,6 +1,7 @@
 """Printed trees say what the tree does, in the user's own terms."""
 
 import inspect
+import pickle
 import re
 from datetime import date
 
@@ -159,7 +160,7 @@ def test_an_impurity_is_shown_only_if_it_measures_the_rows(export):
         HistGradientBoostingRegressor(max_iter=1, min_samples_leaf=1).fit(X, y**9).estimators_[0, 0],
         RandomSurvivalForest(1, min_samples_leaf=1, min_samples_split=2).fit(X, outcomes)[0],
     ):
-        assert tree.criterion not in str(export(tree))
+        assert tree.criterion not in str(export(tree)) + str(export(pickle.loads(pickle.dumps(tree))))
     for tree in RandomForestRegressor(1).fit(X, y)[0], DecisionTreeRegressor(random_state=0).fit(X, y > 0.5):
         assert "squared_error" in str(export(tree))
 

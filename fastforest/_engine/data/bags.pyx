@@ -1,7 +1,11 @@
-"""Each tree's seed, and the rows that it draws."""
+"""Each tree's seed, and the rows that it draws.
+
+These are replayed from saved seeds and weights, so this arithmetic is part of the model file's format.
+"""
 
 import numpy as np
 
+from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport INT32_MAX
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy, memset
@@ -18,6 +22,8 @@ cdef enum:
     DRAWS_AT_ONCE = 256
     # Ctrl-C is looked for after this many.
     WATCHED_DRAWS = 1 << 20
+    # After this many repeats in a row, a sample's rows are taken off the line of weights.
+    MAX_REPEATS = 32
 
 
 cdef list read_bag_rule(BagRule* rule, object bags, Py_ssize_t n_rows, object eligible):
@@ -27,12 +33,11 @@ cdef list read_bag_rule(BagRule* rule, object bags, Py_ssize_t n_rows, object el
     rule.n_units = rule.n_eligible = n_rows if eligible is None else len(eligible)
     rule.n_draws = -1 if bags.n_draws is None else bags.n_draws
     rule.replace = bags.replace
-    if rule.n_eligible == 0 or rule.n_draws == 0:
-        raise ValueError("A bag needs at least one row.")
     if eligible is not None:
         rule.eligible = keep_indices(arrays, eligible)
     if bags.groups is not None:
-        read_groups(rule, bags.groups, n_rows)
+        rule.groups = keep_indices(arrays, bags.groups)
+        rule.n_units = (bags.groups if eligible is None else bags.groups[eligible]).max() + 1
     if bags.strata is not None:
         read_strata(rule, bags, arrays)
     elif bags.weights is not None:
@@ -51,8 +56,6 @@ cdef const double* keep_floats(list arrays, const double[::1] array) except NULL
 
 
 cdef int read_odds(BagRule* rule, object bags, object eligible, list arrays) except -1:
-    if len(bags.weights) != rule.n_eligible or rule.n_draws < 0:
-        raise ValueError("A weighted bag needs a number of draws, and a weight for each eligible row.")
     weights, in_group = weighted_draws.unit_weights(bags, eligible)
     if in_group is not None:
         rule.in_group = keep_floats(arrays, in_group)
@@ -71,29 +74,12 @@ cdef int read_strata(BagRule* rule, object bags, list arrays) except -1:
     sizes = np.bincount(codes, minlength=len(quotas))
     cdef const uint8_t[::1] replace = bags.strata.replace.view(np.uint8)
     cdef const float[::1] weights = bags.weights
-    if len(codes) != rule.n_eligible or (weights is not None and len(weights) != len(codes)):
-        raise ValueError("A stratified bag needs a class, and any weight, for each eligible row.")
-    if not (len(sizes) == len(quotas) == len(replace) and (quotas <= sizes).all() and quotas.any()):
-        raise ValueError("A stratified bag needs some draws, and no more from a class than it has rows.")
     rule.strata.n_classes = len(quotas)
     rule.strata.order = keep_indices(arrays, codes.argsort(kind="stable").astype(np.uint32))
     rule.strata.starts = keep_indices(arrays, np.cumsum(np.append(0, sizes), dtype=np.uint32))
     rule.strata.quotas, rule.strata.replace = keep_indices(arrays, quotas), &replace[0]
     if weights is not None:
         rule.strata.weights = &weights[0]
-    return 0
-
-
-cdef int read_groups(BagRule* rule, const uint32_t[::1] groups, Py_ssize_t n_rows) except -1:
-    if groups.shape[0] != n_rows:
-        raise ValueError("Each row needs a group.")
-    cdef Py_ssize_t group, i
-    rule.groups, rule.n_units = &groups[0], 0
-    for i in range(rule.n_eligible):
-        group = groups[rule.eligible[i] if rule.eligible else i]
-        if group > rule.n_units:
-            raise ValueError("Groups must be numbered in the order of their first eligible rows.")
-        rule.n_units += group == rule.n_units
     return 0
 
 
@@ -206,13 +192,24 @@ cdef int draw_within_groups(
     return 0
 
 
+cdef inline uint32_t draw_on_line(uint64_t* stream, const double* ends, Py_ssize_t n) noexcept nogil:
+    """Return which of `n` stretches, given where each ends, holds a uniform point."""
+    cdef double point = next_share(stream) * ends[n - 1]
+    cdef Py_ssize_t first = 0, half
+    while n > 1:
+        half = n >> 1
+        first += half & -<Py_ssize_t>(ends[first + half - 1] <= point)
+        n -= half
+    return first
+
+
 cdef int bootstrap_draws(
     const BagRule* rule, uint64_t* stream, uint32_t* drawn, uint32_t* draws
 ) noexcept nogil:
     """Replace the draws by a bootstrap of them, in proportion to the rows' weights."""
     cdef const float* weights = rule.strata.weights
-    cdef Py_ssize_t n_drawn = 0, n_draws = 0, place, left, half, i, _
-    cdef double total = 0, point
+    cdef Py_ssize_t n_drawn = 0, n_draws = 0, i, _
+    cdef double total = 0
     for i in range(rule.n_eligible):
         drawn[n_drawn] = i
         n_drawn += draws[i] != 0
@@ -224,12 +221,7 @@ cdef int bootstrap_draws(
         total += <double>draws[drawn[i]] * (weights[drawn[i]] if weights else 1)
         ends[i], draws[drawn[i]] = total, 0
     for _ in range(min(n_draws, rule.n_draws)):
-        point, place, left = next_share(stream) * total, 0, n_drawn
-        while left > 1:
-            half = left >> 1
-            place += half & -<Py_ssize_t>(ends[place + half - 1] <= point)
-            left -= half
-        draws[drawn[place]] += 1
+        draws[drawn[draw_on_line(stream, ends, n_drawn)]] += 1
     free(ends)
     return 0
 
@@ -299,10 +291,9 @@ cdef Py_ssize_t draw_bag(
         for i in range(n):
             draws[i] = next_below(&stream, n - i) < wanted
             wanted -= draws[i]
-    n = rule.n_eligible
     if rule.groups:
         # No group's number is past its first row, so going backwards overwrites no count still needed.
-        for i in range(n - 1, -1, -1):
+        for i in range(rule.n_eligible - 1, -1, -1):
             draws[i] = draws[rule.groups[rule.eligible[i] if rule.eligible else i]]
     if rule.in_group:
         share_within_groups(rule, &stream, draws)
@@ -319,28 +310,71 @@ def tree_seeds(uint64_t seed, Py_ssize_t start, Py_ssize_t stop):
     return seeds
 
 
-cdef class Drawer:
-    """Replays bags. Weights are laid out once, for any number of seeds."""
-
+def replay_bags(bags, Py_ssize_t n_rows, eligible, seeds):
+    """Yield, for each seed, how often its tree drew each row."""
     cdef BagRule rule
-    cdef list arrays
-    cdef Py_ssize_t n_rows
-
-    def __cinit__(self, bags, Py_ssize_t n_rows, eligible):
-        self.arrays, self.n_rows = read_bag_rule(&self.rule, bags, n_rows, eligible), n_rows
-
-    def counts(self, uint64_t seed):
-        """Return how often the tree of this seed drew each row."""
-        rows, draws = np.empty((2, self.rule.n_eligible), np.uint32)
-        cdef uint32_t[::1] row_view = rows, draw_view = draws
-        cdef Py_ssize_t n_drawn = draw_bag(&self.rule, seed, &row_view[0], &draw_view[0], NULL, 0)
-        if n_drawn == 0 and self.rule.strata.n_classes:
+    _arrays = read_bag_rule(&rule, bags, n_rows, eligible)
+    rows, draws = np.empty((2, rule.n_eligible), np.uint32)
+    cdef uint32_t[::1] row_view = rows, draw_view = draws
+    for seed in seeds:
+        n_drawn = draw_bag(&rule, seed, &row_view[0], &draw_view[0], NULL, 0)
+        if n_drawn == 0 and rule.strata.n_classes:
             raise MemoryError
-        counts = np.zeros(self.n_rows, np.uint32)
+        counts = np.zeros(n_rows, np.uint32)
         counts[rows[:n_drawn]] = draws[:n_drawn]
-        return counts
+        yield counts
 
 
-def draw_counts(bags, Py_ssize_t n_rows, eligible, uint64_t seed):
-    """Return how often the tree of this seed drew each row."""
-    return Drawer(bags, n_rows, eligible).counts(seed)
+cdef inline bint mark_if_new(uint8_t* marks, uint32_t row) noexcept:
+    cdef bint is_new = not marks[row >> 3] >> (row & 7) & 1
+    marks[row >> 3] |= 1 << (row & 7)
+    return is_new
+
+
+cdef int sample_by_weight(
+    uint64_t stream, weights, const double[::1] ends, bint replace, uint32_t[::1] rows, uint8_t* marks
+) except -1:
+    """Without replacement, a row that is drawn again does not count."""
+    cdef Py_ssize_t n_drawn = 0, n_repeats = 0
+    while n_drawn < rows.shape[0]:
+        rows[n_drawn] = draw_on_line(&stream, &ends[0], ends.shape[0])
+        if replace or mark_if_new(marks, rows[n_drawn]):
+            n_drawn, n_repeats = n_drawn + 1, 0
+            continue
+        n_repeats += 1
+        if n_repeats == MAX_REPEATS:
+            left = weights.astype(np.float64)
+            left[np.asarray(rows[:n_drawn])] = 0
+            ends, n_repeats = left.cumsum(), 0
+    return 0
+
+
+def draw_samples(const uint64_t[::1] seeds, uint32_t n_rows, Py_ssize_t n_draws, bint replace, weights):
+    """Return a row for each isolation tree's seed: its draws, in ascending order.
+
+    Unlike a bag, such a sample takes time that depends on its own size, and not on the table's.
+    """
+    if n_draws == n_rows and not replace:
+        return np.tile(np.arange(n_rows, dtype=np.uint32), (seeds.shape[0], 1))
+    result = np.empty((seeds.shape[0], n_draws), np.uint32)
+    cdef uint32_t[:, ::1] samples = result
+    cdef uint8_t[::1] marks = np.zeros(n_rows // 8 + 1, np.uint8)
+    cdef const double[::1] ends = None if weights is None else weights.astype(np.float64).cumsum()
+    cdef Py_ssize_t tree, last, i
+    cdef uint64_t stream
+    for tree in range(seeds.shape[0]):
+        stream = substream(seeds[tree], 0)
+        if weights is not None:
+            sample_by_weight(stream, weights, ends, replace, samples[tree], &marks[0])
+        else:
+            for i in range(n_draws):  # without replacement, this is Floyd's algorithm
+                last = n_rows - 1 if replace else n_rows - n_draws + i
+                samples[tree, i] = next_below(&stream, last + 1)
+                if not (replace or mark_if_new(&marks[0], samples[tree, i])):
+                    samples[tree, i] = last
+                    mark_if_new(&marks[0], last)
+        for i in range(n_draws):
+            marks[samples[tree, i] >> 3] = 0
+        PyErr_CheckSignals()
+    result.sort(axis=1)
+    return result

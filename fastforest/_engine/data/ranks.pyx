@@ -11,7 +11,7 @@ from fastforest._engine.data.byte_columns cimport MAX_BYTE_COLUMNS, N_BYTES, cop
 from fastforest._engine.data.matrix cimport Real, read_entry, view_matrix
 from fastforest._engine.data.random cimport next_below
 from fastforest._engine.data.sort cimport key_of, make_item, payload_of, sort_items
-from fastforest._engine.data.types cimport PADDING, Item, Rank, bit_length, prefer_huge_pages
+from fastforest._engine.data.types cimport PADDING, EffectOrder, Item, Rank, bit_length, prefer_huge_pages
 from fastforest._engine.parallel cimport Watch, Watcher, count_threads, should_stop, take_next
 from fastforest._engine.simd.kernels cimport kernels
 
@@ -138,7 +138,7 @@ cdef void quicksort(Item* items, Py_ssize_t n, Item* ordered) noexcept nogil:
 cdef Py_ssize_t sort_run(
     const Code* codes, Item* items, Py_ssize_t n, Py_ssize_t inside, Item* spare
 ) noexcept nogil:
-    """Sort by their low halves the items whose high half is that of item `inside`. Return the first's place."""
+    """Sort the items that share a high half with item `inside`, and return where they start."""
     cdef uint32_t high = key_of(items[inside])
     cdef Py_ssize_t start = inside, stop = inside, i
     while start and key_of(items[start - 1]) == high:
@@ -533,3 +533,58 @@ cdef class RankedTable:
             free(self.columns[column].least_values)
         free(self.columns)
         free(self.slab)
+
+
+cdef class EffectTable(RankedTable):
+    """A table in which level effects stand in for the categories of many levels.
+
+    A tree is grown on one of the `variants`, which are lists of `LevelEffect` for the same features in the
+    same order. A feature's first effect takes its position, and its further ones follow the last feature.
+    The other features' ranks are shared. If there are none, as for isolation, a row's place is its level's.
+    """
+
+    cdef EffectOrder* orders
+    cdef list owners
+
+    def __init__(self, RankedTable table, variants, int n_threads, max_bins=None):
+        features = [effect.feature for effect in variants[0]]
+        self.further_effects = tuple([f for at, f in enumerate(features) if f in features[:at]])
+        self.matrix, self.n_rows, self.owners = table.matrix, table.n_rows, [table]
+        self.n_variants, self.n_columns = len(variants), table.n_columns + len(self.further_effects)
+        self.columns = <Column*>calloc(self.n_variants * self.n_columns, sizeof(Column))
+        self.orders = <EffectOrder*>calloc(self.n_variants * len(features), sizeof(EffectOrder))
+        if self.columns == NULL or self.orders == NULL:
+            raise MemoryError
+        cdef Py_ssize_t variant, feature
+        for variant, effects in enumerate(variants):
+            for feature in range(table.n_columns):
+                self.columns[variant * self.n_columns + feature] = table.columns[feature]
+            self.add_effects(variant, effects, n_threads, max_bins)
+
+    cdef add_effects(self, Py_ssize_t variant, effects, int n_threads, max_bins):
+        cdef RankedTable ranked = None
+        if self.columns[0].ranks:
+            ranked = (<RankedTable>self.owners[0]).rank_effects(effects, n_threads, max_bins)
+            self.owners.append(ranked)
+        cdef Column* columns = self.columns + variant * self.n_columns
+        cdef EffectOrder* orders = self.orders + variant * len(effects)
+        cdef const uint32_t[::1] lists
+        cdef Py_ssize_t end = self.matrix.n_columns, position, at
+        for feature in dict.fromkeys([effect.feature for effect in effects]):
+            own = [at for at, effect in enumerate(effects) if effect.feature == feature]
+            lists = np.concatenate([effects[at].stored_order() for at in own])
+            self.owners.append(lists)
+            for number, at in enumerate(own):
+                orders[at] = EffectOrder(feature, number, effects[at].unseen_place, &lists[0], lists.shape[0])
+                position = end if number else feature
+                end += number > 0
+                if ranked is not None:
+                    columns[position] = ranked.columns[at]
+                    # The matrix holds level codes, so thresholds come from the ranks, as they do for bins.
+                    if columns[position].least_values == NULL:
+                        columns[position].least_values = columns[position].values
+                columns[position].effect, columns[position].n_levels = &orders[at], 0
+
+    def __dealloc__(self):
+        free(self.orders)
+        self.n_columns = 0  # the columns' values belong to the owners

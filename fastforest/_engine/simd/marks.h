@@ -29,12 +29,7 @@ FF_MARK_RUN(mark_run_portable, )
 #ifdef FF_X86
 FF_MARK_RUN(mark_run_avx2, FF_AVX2)
 FF_MARK_RUN(mark_run_avx512, __attribute__((target("avx512f,avx512dq,avx512vl"))))
+#define ff_mark_run(set, ...) (set == 2 ? mark_run_avx512 : set ? mark_run_avx2 : mark_run_portable)(__VA_ARGS__)
+#else
+#define ff_mark_run(set, ...) mark_run_portable(__VA_ARGS__)
 #endif
-
-/* By instruction set. */
-static uint64_t (*const ff_mark_runs[])(const void *, int, size_t, uint64_t, uint64_t) = {
-    mark_run_portable,
-#ifdef FF_X86
-    mark_run_avx2, mark_run_avx512,
-#endif
-};

@@ -9,11 +9,10 @@ from numpy.typing import NDArray
 
 from fastforest._effects.fitting import Recipe, fit_effects
 from fastforest._effects.table import LevelEffects
-from fastforest._engine.data.bags import Drawer, draw_counts, tree_seeds
-from fastforest._engine.data.fingerprint import fingerprint
+from fastforest._engine.data.bags import replay_bags, tree_seeds
+from fastforest._engine.data.matrix import fingerprint
 from fastforest._engine.data.specs import Bags, Target
 from fastforest._engine.data.weighted_draws import weights_of_draws, with_turns
-from fastforest._engine.simd.kernels import INSTRUCTION_SETS, instructions_in_use
 from fastforest._input.schema import Schema
 
 # A member draws its columns from this substream of its seed. It is part of the model file's format.
@@ -32,8 +31,7 @@ class Fingerprints(NamedTuple):
     def of(cls, table: Any, target: Target, n_threads: int) -> Self:
         """Return those of an encoded table and its target."""
         values = target.values.astype(np.float64, copy=False)
-        instruction_set = INSTRUCTION_SETS.index(instructions_in_use())
-        return cls(*(fingerprint(cells, n_threads, instruction_set) for cells in (table, values)))
+        return cls(fingerprint(table, n_threads), fingerprint(values, n_threads))
 
 
 @dataclass(frozen=True)
@@ -128,7 +126,7 @@ class Sampling:
     def counts(self) -> Iterator[NDArray[np.uint32]]:
         """Yield, tree by tree, how often each row was drawn."""
         for batch in self.batches:
-            yield from map(Drawer(batch.bags, batch.n_rows, batch.eligible).counts, batch.seeds(self.seed))
+            yield from replay_bags(batch.bags, batch.n_rows, batch.eligible, batch.seeds(self.seed))
 
     def seen(self) -> Iterator[NDArray[np.bool_]]:
         """Yield, tree by tree, the rows not out of bag: those drawn, and the rest of their groups."""
@@ -144,6 +142,6 @@ class Sampling:
     def columns(self, n_columns: int) -> Iterator[NDArray[np.intp]]:
         """Yield, tree by tree, the columns that were drawn, in ascending order and with their repeats."""
         for batch in self.batches:
-            for seed in tree_seeds(self.seed, batch.start, batch.stop).tolist():
-                (own,) = tree_seeds(seed, COLUMN_STREAM, COLUMN_STREAM + 1).tolist()
-                yield np.repeat(np.arange(n_columns), draw_counts(batch.columns, n_columns, None, own))
+            seeds = tree_seeds(self.seed, batch.start, batch.stop).tolist()
+            own = (tree_seeds(seed, COLUMN_STREAM, COLUMN_STREAM + 1)[0] for seed in seeds)
+            yield from map(np.arange(n_columns).repeat, replay_bags(batch.columns, n_columns, None, own))

@@ -3,6 +3,7 @@
 import math
 from abc import abstractmethod
 from collections.abc import Callable
+from dataclasses import dataclass
 from heapq import heappop, heappush
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -41,13 +42,22 @@ from fastforest._learners.cart.parameters import (
 from fastforest._model.importances import gains, risks
 from fastforest._model.nodes import Indicator, decision_paths, is_fractional, is_multiway, stops_missing
 from fastforest._storage.container import require
+from fastforest._storage.records import field_table
 
 # Alphas this close, relatively, are tied, so that rounding does not add steps to the path.
 TIE_TOLERANCE = 1e-12
 
+INDIRECT = field_table("indirect", lambda: True, optional=True)
 
+
+@dataclass(frozen=True)
 class TreeState(FittedState):
     """The state of a single tree."""
+
+    # Whether it is a member that was not grown on a target itself, and so may record no impurity.
+    indirect: bool = False
+
+    parts = (*FittedState.parts, INDIRECT)
 
     def check(self) -> None:
         """Refuse all but one tree of this kind."""
@@ -112,8 +122,10 @@ class BaseTree(Estimator):
         (tree,) = grow_trees(table, target, rules, Bags(), tree_seeds(seed, 0, 1), n_threads)
         return self._adopt_tree(effects.schema, classes, tree, rules.max_features)
 
-    def _adopt_tree(self, schema: Schema, classes: tuple[Labels, ...], tree: Tree, max_features: int) -> Self:
-        return self._adopt(self._state_class(schema, classes, Ensemble([tree]), max_features))
+    def _adopt_tree(
+        self, schema: Schema, classes: tuple[Labels, ...], tree: Tree, n_drawn: int, indirect: bool = False
+    ) -> Self:
+        return self._adopt(self._state_class(schema, classes, Ensemble([tree]), n_drawn, indirect))
 
     def apply(self, X: TableLike, check_input: bool = True) -> NDArray[np.intp]:
         """Find the leaf that each row reaches.

@@ -131,9 +131,8 @@ class BaseEnsemble(Estimator):
             if pools and not np.array_equal(pools[index], np.arange(schema.n_columns)):
                 columns = pools[index].tolist()
                 schema, tree = schema.select(columns), narrow_tree(tree, schema.features_of(columns))
-            if not self._trees_fit_target:
-                member._fits_target = False
-            yield member._adopt_tree(schema, classes, tree, min(state.max_features, schema.n_columns))
+            max_features = min(state.max_features, schema.n_columns)
+            yield member._adopt_tree(schema, classes, tree, max_features, not self._trees_fit_target)
 
     def __len__(self) -> int:
         """Count `estimators_` without making them."""

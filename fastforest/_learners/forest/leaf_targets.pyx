@@ -6,21 +6,18 @@ cimport cython
 from libc.float cimport DBL_MIN
 from libc.math cimport NAN
 from libc.stdint cimport int64_t, uint32_t
-from libc.stdlib cimport calloc, free
 
 from fastforest._engine.data.sort cimport key_of, make_item, sort_items
 from fastforest._engine.data.types cimport Item, prefetch
-from fastforest._engine.parallel cimport Watch, Watcher, count_threads, should_stop, take_next
+from fastforest._engine.parallel cimport Watch, Watcher, count_threads, should_stop
 from fastforest._engine.predict.leaf_samples cimport NodeSpan, TreeSamples, point_at
 
 
 cdef enum:
-    # Rows that a thread takes at a time: few, since a row with large leaves is a long task.
-    ROWS_AT_ONCE = 8
     # Below this many targets to weigh, starting a thread costs more than it saves.
     ENTRIES_PER_THREAD = 4096
-    # Looking for Ctrl-C reads the clock, so it waits for this many targets.
-    ENTRIES_PER_POLL = 1 << 16
+    # Looking for Ctrl-C reads the clock, so within a row it waits for a leaf of this many targets.
+    WATCHED_ENTRIES = 1 << 12
     # One tree in this many gives the tails a vote. More would cost time and change little.
     TAIL_STRIDE = 8
     # A leaf of this many rows has tails of its own.
@@ -35,7 +32,6 @@ cdef struct Query:
     const TreeSamples* trees
     const Py_ssize_t* leaves
     Py_ssize_t n_trees
-    Py_ssize_t n_rows
     const double* values
     const double* weights
     Py_ssize_t n_values
@@ -47,7 +43,8 @@ cdef struct Query:
     const double* quantiles
     Py_ssize_t n_quantiles
     double* answers
-    int64_t next_row
+    double* masses  # masses, items: the room for each thread's `Mixture`
+    Item* items
     Watch* watch
 
 
@@ -56,7 +53,6 @@ cdef struct Mixture:
     double* masses  # by id
     Item* items  # the ids that have any mass, and as much room again to sort them in
     Py_ssize_t n_items
-    Py_ssize_t since_poll
 
 
 cdef inline NodeSpan pool_of(const TreeSamples* tree, Py_ssize_t leaf, uint32_t n_rows) noexcept nogil:
@@ -100,7 +96,6 @@ cdef inline void add_vote(
         mixture.n_items += mixture.masses[entries[i]] == 0
         # A share that vanished would have its id listed twice.
         mixture.masses[entries[i]] += max(query.weights[entries[i]] / total * vote, DBL_MIN)
-    mixture.since_poll += n_entries
 
 
 cdef inline int mix_leaves(const Query* query, Py_ssize_t row, Mixture* mixture, int thread) noexcept nogil:
@@ -119,10 +114,8 @@ cdef inline int mix_leaves(const Query* query, Py_ssize_t row, Mixture* mixture,
             if tree.spans[leaves[t]].stop - tree.spans[leaves[t]].start < LARGE_LEAF:
                 pool = pool_of(tree, leaves[t], query.tail_rows)
             add_vote(query, tree, pool, query.tail_vote, mixture)
-        if mixture.since_poll >= ENTRIES_PER_POLL:
-            mixture.since_poll = 0
-            if should_stop(query.watch, thread):
-                return -1
+        if pool.stop - pool.start >= WATCHED_ENTRIES and should_stop(query.watch, thread):
+            return -1
     return 0
 
 
@@ -141,37 +134,21 @@ cdef inline void read_quantiles(const Query* query, Mixture* mixture, double* an
         answers[column] = query.values[key_of(items[i])] if n else NAN
     for i in range(n):
         mixture.masses[key_of(items[i])] = 0
-    mixture.n_items = 0
 
 
-cdef int answer_rows(Query* query, Mixture* mixture, int thread) noexcept nogil:
-    cdef Py_ssize_t row, start = take_next(&query.next_row, ROWS_AT_ONCE)
-    while start < query.n_rows:
-        for row in range(start, min(start + ROWS_AT_ONCE, query.n_rows)):
-            if mix_leaves(query, row, mixture, thread):
-                return -1
-            read_quantiles(query, mixture, query.answers + row * query.n_quantiles)
-        start = take_next(&query.next_row, ROWS_AT_ONCE)
+cdef int answer_row(void* context, int row, int thread) noexcept nogil:
+    cdef const Query* query = <Query*>context
+    cdef Py_ssize_t start = thread * query.n_values
+    cdef Mixture mixture = Mixture(masses=query.masses + start, items=query.items + 2 * start, n_items=0)
+    if mix_leaves(query, row, &mixture, thread):
+        return -1
+    read_quantiles(query, &mixture, query.answers + row * query.n_quantiles)
     return 0
-
-
-cdef int work_on_query(void* context, int _index, int thread) noexcept nogil:
-    cdef Query* query = <Query*>context
-    cdef Mixture mixture = Mixture(
-        masses=<double*>calloc(query.n_values, sizeof(double)),
-        items=<Item*>calloc(query.n_values, 2 * sizeof(Item)),
-        n_items=0,
-        since_poll=0,
-    )
-    cdef int status = answer_rows(query, &mixture, thread) if mixture.masses and mixture.items else -1
-    free(mixture.masses)
-    free(mixture.items)
-    return status
 
 
 @cython.final
 cdef class LeafTargets:
-    """The targets in each leaf of some trees. The arrays are frozen.
+    """The targets in each leaf of some trees.
 
     `values` and `weights` are the distinct pairs of a target and a row's weight, in ascending order.
     `lists` has what `leaf_samples` gives for each tree.
@@ -184,12 +161,9 @@ cdef class LeafTargets:
 
     def __cinit__(self, values, weights, lists):
         self.values, self.weights, self.lists = values, weights, tuple(lists)
-        if not self.lists or len(values) != len(weights):
-            raise ValueError("The kept targets need a tree, and a weight each.")
         for spans, entries in self.lists:
             if entries.max() >= len(values):
                 raise ValueError("The kept targets are damaged: a leaf lists one that is absent.")
-            spans.flags.writeable = entries.flags.writeable = False
             self.entries_per_row += 2.0 * len(entries) / len(spans)
         self.trees = point_at(self.lists)
 
@@ -198,30 +172,25 @@ cdef class LeafTargets:
 
     def quantiles(self, ensemble, X, const double[::1] quantiles, pools, int n_threads):
         """Return each row's quantiles, which must be in ascending order, given the trees that were listed."""
-        cdef const TreeSamples* trees = <const TreeSamples*>&self.trees[0]
-        cdef Py_ssize_t t, n_trees = len(self.lists)
-        if len(ensemble.trees) != n_trees:
-            raise ValueError("The kept targets are those of other trees.")
-        for t, tree in enumerate(ensemble.trees):
-            if tree.n_nodes != trees[t].n_nodes:
-                raise ValueError("The kept targets are those of other trees.")
         result = np.empty((X.shape[0], quantiles.shape[0]))
         if not result.size:
             return result
         cdef const Py_ssize_t[:, ::1] leaves = ensemble.apply(X, n_threads)
         cdef const double[::1] values = self.values, weights = self.weights
-        cdef double[:, ::1] answers = result
+        cdef Py_ssize_t n_trees = len(self.lists)
+        cdef double thread_share = max(self.entries_per_row, pools.least_rows * n_trees) / ENTRIES_PER_THREAD
+        n_threads = count_threads(n_threads, <Py_ssize_t>(leaves.shape[0] * min(thread_share, 1.0)))
+        cdef double[:, ::1] answers = result, masses = np.zeros((n_threads, len(values)))
+        cdef Item[:, ::1] items = np.empty((n_threads, 2 * len(values)), np.uint64)
         cdef Watcher watcher = Watcher()
         cdef Query query = Query(
-            trees=trees, leaves=&leaves[0, 0], n_trees=n_trees, n_rows=leaves.shape[0],
+            trees=<const TreeSamples*>&self.trees[0], leaves=&leaves[0, 0], n_trees=n_trees,
             values=&values[0], weights=&weights[0], n_values=values.shape[0], pool_rows=pools.least_rows,
             tail_rows=pools.tail_rows, most_rows=pools.most_rows,
             tail_vote=pools.tail_share * n_trees / ((n_trees - 1) // TAIL_STRIDE + 1),
             all_votes=(1 + pools.tail_share) * n_trees, quantiles=&quantiles[0],
-            n_quantiles=quantiles.shape[0], answers=&answers[0, 0], next_row=0, watch=&watcher.watch,
+            n_quantiles=quantiles.shape[0], answers=&answers[0, 0], masses=&masses[0, 0], items=&items[0, 0],
+            watch=&watcher.watch,
         )
-        cdef double entries_per_row = max(self.entries_per_row, <double>query.pool_rows * n_trees)
-        cdef double most_threads = query.n_rows * min(entries_per_row / ENTRIES_PER_THREAD, 1.0)
-        n_threads = count_threads(n_threads, <Py_ssize_t>most_threads)
-        watcher.run(work_on_query, &query, n_threads, n_threads)
+        watcher.run(answer_row, &query, leaves.shape[0], n_threads)
         return result

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastforest._effects.table import CrossFittedTable, LevelEffects
-from fastforest._engine.data.bags import draw_counts, tree_seeds
+from fastforest._engine.data.bags import replay_bags, tree_seeds
 from fastforest._engine.data.ranks import RankedTable
 from fastforest._engine.data.specs import Bags, Rules
 from fastforest._engine.grow.booster import Booster, ExactBooster
@@ -255,7 +255,7 @@ class BoostingLoop(Rounds):
         loss, seeds = self.loss, self._seeds()
         before = oob_loss = held_loss = math.nan
         if self.bags.n_draws is not None and self.settings.scores_bags:
-            self.in_bag = draw_counts(self.bags, self.scores.shape[1], None, seeds[0]) > 0
+            self.in_bag = next(replay_bags(self.bags, self.scores.shape[1], None, seeds)) > 0
             before = self.rounds[-1].oob_loss if self.rounds else math.nan
             before = self._loss_of(~self.in_bag) if math.isnan(before) else before
 

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from fastforest._effects.shrinkage import Floats
 from fastforest._effects.table import Effect, LevelEffects
+from fastforest._engine.data.bags import draw_samples
 from fastforest._engine.data.ranks import RankedTable
 from fastforest._engine.data.specs import Bags, LevelEffect, Rules
 from fastforest._engine.grow.grower import grow_trees
@@ -21,7 +22,6 @@ from fastforest._input.columns.column import Column
 from fastforest._input.schema import Schema, Values
 from fastforest._input.series import Key
 from fastforest._learners.bagged.sampling import Batch, Sampling
-from fastforest._learners.isolation.samples import draw_samples
 from fastforest._model.levels import FEW_LEVELS
 
 # About this many draws are held at once.

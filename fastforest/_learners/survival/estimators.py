@@ -25,9 +25,8 @@ from fastforest._learners.bagged.out_of_bag import OutOfBag, score_out_of_bag
 from fastforest._learners.bagged.state import BaggedState
 from fastforest._learners.cart.parameters import CategoricalFeatures, RandomStateLike
 from fastforest._learners.forest.estimators import BaseForest
-from fastforest._learners.survival.concordance import concordance
-from fastforest._learners.survival.curves import fill_curves
 from fastforest._learners.survival.state import SurvivalState, Timeline
+from fastforest._learners.survival.statistics import concordance, fill_curves
 from fastforest._model.nodes import is_leaf, split_features
 from fastforest._model.tables import by_rows, row_blocks
 

@@ -1,19 +1,18 @@
-"""One ID3 or C4.5 tree, from its bag, and the tests that C4.5 compares at one node."""
+"""One ID3 or C4.5 tree, grown and pruned from its bag, and the tests that C4.5 compares at one node."""
 
 import numpy as np
 
-from libc.math cimport log2
+from libc.math cimport log2, pow, sqrt
 from libc.stdint cimport uint32_t
 from libc.stdlib cimport free, malloc
 from libc.string cimport memset
 
 from fastforest._engine.criteria.criterion cimport weight_of
-from fastforest._engine.data.config cimport C45
+from fastforest._engine.data.config cimport C45, Config
 from fastforest._engine.data.types cimport Column
 from fastforest._engine.grow.classic.choice cimport (
     Test, choose_test, highest_ratio, is_many_valued, place_threshold, try_test
 )
-from fastforest._engine.grow.classic.pruning cimport prune_node
 from fastforest._engine.grow.classic.traversal cimport (
     ROOT, Builder, ClassicNode, Sample, Visit, add_leaf, count_classes, enter, epsilon, leave, node_at,
     report_to_parent, top, traverse
@@ -62,6 +61,55 @@ cdef int collapse_node(Builder* builder) noexcept nogil:
     if builder.grower.config.algorithm == C45 and errors >= visit.errors - 1e-3:
         node.n_branches = 0
     report_to_parent(builder, errors)
+    return 0
+
+
+cdef double extra_errors(const Config* config, double weight, double errors) noexcept nogil:
+    """How far the upper confidence limit of a leaf's errors lies above those that were seen."""
+    cdef double z = config.confidence_z, with_none, rate
+    if errors < 1:
+        with_none = weight * (1 - pow(config.confidence, 1 / weight))
+        return with_none + errors * (extra_errors(config, weight, 1) - with_none)
+    if errors + 0.5 >= weight:
+        return max(weight - errors, 0.0)
+    rate = (errors + 0.5) / weight
+    cdef double width = z * sqrt(rate * (1 - rate) / weight + z * z / (4 * weight * weight))
+    return weight * (rate + z * z / (2 * weight) + width) / (1 + z * z / weight) - errors
+
+
+cdef inline double leaf_estimate(const Builder* builder) noexcept nogil:
+    cdef const Visit* visit = top(builder)
+    if visit.weight < epsilon():
+        return 0
+    return visit.errors + extra_errors(builder.grower.config, visit.weight, visit.errors)
+
+
+cdef int add_raised_errors(Builder* builder) noexcept nogil:
+    if not node_at(builder, top(builder).node).n_branches:
+        builder.raised_errors += leaf_estimate(builder)
+    return 0
+
+
+cdef int prune_node(Builder* builder) noexcept nogil:
+    """C4.5's pessimistic pruning.
+
+    Keep the visit's subtree, make it a leaf, or raise its heaviest branch and return 1 to prune that.
+    """
+    cdef Visit visit = top(builder)[0]
+    cdef ClassicNode* node = node_at(builder, visit.node)
+    cdef double as_leaf = leaf_estimate(builder), as_subtree = visit.children_errors
+    if node.n_branches:
+        builder.raised_errors = 0
+        if traverse(
+            builder, visit.heaviest_child, visit.samples, visit.n_samples, NULL, add_raised_errors, False
+        ):
+            return -1
+        if as_leaf < min(as_subtree, builder.raised_errors) + 0.1 + epsilon():
+            node.n_branches = 0
+        elif builder.raised_errors < as_subtree + 0.1 + epsilon():
+            node[0] = node_at(builder, visit.heaviest_child)[0]
+            return 1
+    report_to_parent(builder, as_subtree if node.n_branches else as_leaf)
     return 0
 
 
@@ -218,8 +266,6 @@ def compare_tests(table, target, rules, const Py_ssize_t[::1] rows, const double
     cdef const Py_ssize_t[::1] bag = np.flatnonzero(
         np.ones(n_rows) if target.weights is None else target.weights
     )
-    if not (0 < n_samples == weights.shape[0] <= n_rows and np.isin(rows, bag).all()):
-        raise ValueError("The node needs some of the table's rows, and a weight for each.")
     cdef Watcher watcher = Watcher()
     cdef TreeGrower grower
     cdef Builder builder

@@ -13,3 +13,6 @@ def fill_curves(
     curves: NDArray[np.float64],
     n_threads: int,
 ) -> None: ...
+def concordance(
+    outcomes: NDArray[Any], risks: NDArray[np.float64], weights: NDArray[np.float64] | None = None
+) -> float: ...

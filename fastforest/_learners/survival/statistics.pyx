@@ -1,4 +1,4 @@
-"""The mean of the Nelson-Aalen or Kaplan-Meier curves of the leaves that each row reaches."""
+"""Survival statistics: each row's mean Nelson-Aalen or Kaplan-Meier curve, and Harrell's concordance."""
 
 import numpy as np
 
@@ -7,6 +7,9 @@ from libc.stdint cimport uint32_t
 from fastforest._engine.nodes cimport STEP_ENDS, STEP_HAZARDS, STEP_TIMES, TreeData
 from fastforest._engine.parallel cimport Watcher, count_threads
 from fastforest._engine.predict.predictor cimport Ensemble
+
+# Risks this close are tied, as in scikit-survival.
+TIED_RISKS = 1e-8
 
 
 cdef enum:
@@ -107,8 +110,6 @@ def fill_curves(
             "This forest was grown with low_memory=True, so it has risk scores but no curves. "
             "Fit it with low_memory=False."
         )
-    if (curves.shape[0], curves.shape[1]) != (X.shape[0], times.shape[0]):
-        raise ValueError("Expected room for each row and time.")
     if not curves.size:
         return
     cdef Py_ssize_t[:, ::1] leaves = ensemble.apply(X, n_threads)
@@ -119,3 +120,47 @@ def fill_curves(
     cdef double[:, ::1] changes = add_large_leaves(&query, leaves.shape[0])
     query.known_changes = &changes[0, 0]
     Watcher().run(draw_curve, &query, curves.shape[0], count_threads(n_threads, curves.shape[0]))
+
+
+cdef inline void add_at(double[::1] tree, Py_ssize_t rank, double weight) noexcept nogil:
+    while rank < tree.shape[0]:
+        tree[rank] += weight
+        rank |= rank + 1
+
+
+cdef inline double sum_below(const double[::1] tree, Py_ssize_t rank) noexcept nogil:
+    cdef double total = 0
+    while rank:
+        total += tree[rank - 1]
+        rank &= rank - 1
+    return total
+
+
+def concordance(outcomes, risks, weights=None):
+    """Return the share of comparable pairs in which the row that failed first has the higher risk, or NaN.
+
+    An event is comparable with every later row, and with those censored at its own time. Tied risks count
+    half, and a pair weighs the product of its rows' weights.
+    """
+    order = np.lexsort((outcomes[:, 0], -outcomes[:, 1]))
+    distinct, inverse = np.unique(risks, return_inverse=True)
+    cdef const Py_ssize_t[::1] ranks = inverse[order]
+    cdef const Py_ssize_t[::1] first_tied = distinct.searchsorted(distinct - TIED_RISKS, "left")
+    cdef const Py_ssize_t[::1] last_tied = distinct.searchsorted(distinct + TIED_RISKS, "right")
+    cdef const double[::1] events = outcomes[order, 0], times = outcomes[order, 1]
+    cdef const double[::1] shares = np.ones(len(order)) if weights is None else weights[order] / weights.max()
+    cdef double[::1] tree = np.zeros(len(distinct))  # a Fenwick tree of the comparable rows, by risk
+    cdef double comparable = 0, pairs = 0, concordant = 0
+    cdef Py_ssize_t n_added = 0, i
+    with nogil:
+        for i in range(ranks.shape[0]):
+            if not events[i]:
+                continue
+            while times[n_added] > times[i] or not events[n_added]:
+                add_at(tree, ranks[n_added], shares[n_added])
+                comparable += shares[n_added]
+                n_added += 1
+            pairs += shares[i] * comparable
+            concordant += shares[i] * sum_below(tree, first_tied[ranks[i]])
+            concordant += shares[i] * sum_below(tree, last_tied[ranks[i]])
+    return concordant / (2 * pairs) if pairs else float("nan")

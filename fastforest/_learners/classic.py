@@ -15,7 +15,7 @@ from fastforest._input.messages import warn
 from fastforest._input.schema import Schema
 from fastforest._input.targets.labels import Labels
 from fastforest._input.targets.weights import ClassWeight
-from fastforest._learners.cart.estimators import TreeClassifier, TreeState
+from fastforest._learners.cart.estimators import INDIRECT, TreeClassifier, TreeState
 from fastforest._learners.cart.parameters import CategoricalFeatures
 from fastforest._model.aggregation import C45_TIE_MARGIN
 from fastforest._model.nodes import is_fractional, is_leaf, stops_missing
@@ -28,7 +28,7 @@ FEWEST_IDENTIFIERS = 8
 class ClassicState(TreeState):
     """The state of an ID3 or C4.5 tree."""
 
-    parts = (SCHEMA, CLASSES._replace(optional=False), ENSEMBLE, MAX_FEATURES)
+    parts = (SCHEMA, CLASSES._replace(optional=False), ENSEMBLE, MAX_FEATURES, INDIRECT)
 
     @staticmethod
     def check_splits(tree: Tree, classes: tuple[Labels, ...]) -> None:

@@ -1,3 +1,0 @@
-from typing import Any
-
-def fingerprint(X: Any, n_threads: int, instruction_set: int) -> int: ...

@@ -1,0 +1,3 @@
+from typing import Any
+
+def fingerprint(X: Any, n_threads: int) -> int: ...
