@@ -5,14 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import issparse
 from scipy.special import entr
 
 from fastforest._engine.data.ranks import RankedTable
 from fastforest._engine.data.specs import Bags, Rules, Target
 from fastforest._engine.grow.grower import grow_trees
 from fastforest._engine.tree import Tree
-from fastforest._input.schema import Values
 from fastforest._model.links import Floats
 from fastforest._model.nodes import thresholds
 
@@ -64,9 +62,8 @@ class SplitStats:
         weight = float(self.weights.sum())
         # The branches' mean impurity, and its fall among the known rows times their share of the weight.
         self.after = float(self.weights / weight @ self.impurities)
-        self.gain = max(impurity(target, criterion) - self.after, 0.0) * (
-            weight / (weight + self.missing_weight)
-        )
+        known_share = weight / (weight + self.missing_weight)
+        self.gain = max(impurity(target, criterion) - self.after, 0.0) * known_share
 
     @property
     def split_information(self) -> float:
@@ -117,12 +114,6 @@ def weights_of(target: Target) -> Floats:
 def group_sums(groups: NDArray[Any], amounts: Floats | None, n_groups: int) -> Floats:
     """Return each group's total amount, or its number of rows."""
     return np.bincount(groups, amounts, minlength=n_groups).astype(np.float64, copy=False)
-
-
-def read_column(values: Values, position: int, rows: NDArray[Any] | None = None) -> Floats:
-    """Return a column, or some of its rows, as contiguous float64."""
-    column = values[:, [position]].toarray()[:, 0] if issparse(values) else values[:, position]
-    return np.ascontiguousarray(column if rows is None else column[rows], dtype=np.float64)
 
 
 def grow_stump(column: Floats, target: Target, rules: Rules, n_levels: int = 0) -> Tree:

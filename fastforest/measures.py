@@ -32,10 +32,9 @@ from fastforest._measures import (
     best_threshold,
     group_sums,
     impurity_of_counts,
-    read_column,
 )
 from fastforest._model.links import Floats
-from fastforest._model.tables import by_columns
+from fastforest._model.tables import by_columns, read_column
 
 __all__ = [
     "conditional_entropy",
@@ -399,9 +398,8 @@ def _best_split(column: Column, numbers: Floats, target: Target, criterion: str)
     if column.kind not in ("nominal", "boolean"):
         threshold = best_threshold(numbers, target, criterion)
         codes, n_branches = np.where(numbers > (np.inf if threshold is None else threshold), 1.0, 0.0), 2
-    split = SplitStats(
-        target, np.where(np.isnan(numbers), NO_BRANCH, codes).astype(np.intp), n_branches, criterion
-    )
+    branches = np.where(np.isnan(numbers), NO_BRANCH, codes).astype(np.intp)
+    split = SplitStats(target, branches, n_branches, criterion)
     return split, None if threshold is None else column.value_at(threshold)
 
 

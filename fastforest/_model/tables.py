@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
 from scipy.sparse import issparse
 
 # Rows are taken in blocks, so that a rows x classes or rows x members table has about this many cells.
@@ -17,6 +19,17 @@ def by_rows(values: Any) -> Any:
 def by_columns(values: Any) -> Any:
     """Return the table in a form whose columns are quick to read."""
     return values.tocsc() if issparse(values) else values
+
+
+def dense(values: Any) -> Any:
+    """Return a sparse matrix as an array, and any other table as it is."""
+    return values.toarray() if issparse(values) else values
+
+
+def read_column(values: Any, position: int, rows: NDArray[Any] | None = None) -> NDArray[np.float64]:
+    """Return a column, or some of its rows, as contiguous float64."""
+    column = values[:, [position]].toarray()[:, 0] if issparse(values) else values[:, position]
+    return np.ascontiguousarray(column if rows is None else column[rows], dtype=np.float64)
 
 
 def row_blocks(values: Any, width: int, n_cells: int | None = None) -> Iterator[Any]:

@@ -2,13 +2,12 @@
 
 from fastforest._learners.cart.estimators import BaseTree as _BaseTree
 from fastforest.export._drawings import export_graphviz, plot_tree
+from fastforest.export._drawings import tree_html as _tree_html
 from fastforest.export._explain import explain_split
-from fastforest.export._notebook import tree_html as _tree_html
 from fastforest.export._onnx import to_onnx
-from fastforest.export._rules import export_rules
 from fastforest.export._sklearn import to_sklearn
 from fastforest.export._sql import export_sql
-from fastforest.export._text import export_text
+from fastforest.export._text import export_rules, export_text
 
 __all__ = [
     "explain_split",

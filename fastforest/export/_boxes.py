@@ -77,13 +77,9 @@ def _lines(tree: ReadableTree, node: int) -> list[str]:
     if options.get("proportion"):
         figures["samples"], weight = f"{number_text(100 * rows / decoded.rows[0], 1)}%", bool(weight)
     if tree.classes:
-        named, outputs = (
-            options.get("class_names") is not False,
-            zip(tree.names, tree.shares(node), strict=True),
-        )
-        lists = [
-            weights_text(names, shares * weight, tree.decimals, named=named) for names, shares in outputs
-        ]
+        named = options.get("class_names") is not False
+        outputs = zip(tree.names, tree.shares(node), strict=True)
+        lists = [weights_text(names, own * weight, tree.decimals, named=named) for names, own in outputs]
         figures |= {"value": one_or_list(lists)} | ({"class": figures["value"]} if named else {})
     is_labelled = options["label"] == "all" or (options["label"] == "root" and not node)
     return lines + [f"{name} = {text}" if is_labelled else text for name, text in figures.items()]

@@ -1,4 +1,4 @@
-"""Conditions in words, with the user's own column names, levels and dates, and with numbers rounded."""
+"""Conditions and cells in words, with the user's own names, levels and dates, and with numbers rounded."""
 
 import math
 from collections.abc import Collection, Iterable, Sequence
@@ -8,10 +8,12 @@ from itertools import islice
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
+from fastforest._input import temporal
 from fastforest._input.columns.column import Column
 from fastforest._input.messages import printable
+from fastforest._input.series import TEMPORAL, Series
 from fastforest._model.levels import used_levels
 from fastforest._model.nodes import met_missing
 from fastforest.export._decoded_tree import Branch, DecodedTree, LevelRuns, Path, extended
@@ -23,7 +25,7 @@ SIGNIFICANT = 3
 NOISE, SHORT_DIGITS = 2, 13
 # With more classes than this, only the heaviest few are listed.
 FEW_CLASSES, HEAVIEST = 8, 3
-OR_MISSING = " or missing"
+MISSING, OR_MISSING = "missing", " or missing"
 MISSING_NOTES = {
     "branch": "",
     "stops": "A missing or unseen value stops at the node that tests it, and gets that node's answer.",
@@ -111,12 +113,40 @@ def _exact_text(number: float) -> str:
 def level_text(column: Column, code: int) -> str:
     """Return a level, in quotes if it could be taken for a list, for nothing, or for a missing value."""
     if code == column.missing_code:
-        return "missing"
+        return MISSING
     text = column.text_at(code)
     if column.holds == "number":
         return text.removesuffix(".0")
-    is_unclear = not text or text != text.strip() or "missing" in text.split() or set(text) & set(",{}")
+    is_unclear = not text or text != text.strip() or MISSING in text.split() or set(text) & set(",{}")
     return repr(text) if is_unclear else printable(text)
+
+
+def cell_texts(series: Series) -> NDArray[Any]:
+    """Return each row's cell as text. It is the table's own, since an unseen level has no code."""
+    series = series.factorized()
+    present, texts = series.present(), np.full(len(series.values), MISSING, object)
+    if series.holds in TEMPORAL:
+        written = (temporal.as_text(series.holds, key, series.zone) for key in series.keys(present))
+        texts[present] = [text.removesuffix(" 00:00:00") for text in written]
+    else:
+        values = series.values[present]
+        texts[present] = list(map(_cell_text, values.astype(bool) if series.holds == "boolean" else values))
+    return series.spread(texts, MISSING)
+
+
+def _cell_text(value: Any) -> str:
+    if isinstance(value, float | np.floating):
+        # Converting through text keeps a float32 from gaining spurious digits.
+        return number_text(float(str(value)), 3)
+    return repr(MISSING) if value == MISSING else str(value)
+
+
+def display_names(parameter: str, given: Iterable[Any] | None, own: list[str], noun: str) -> list[str]:
+    """Return the names that the user gave to some columns or rows, or else their own."""
+    names = own if given is None else [given] if isinstance(given, str) else list(map(str, given))
+    if len(names) != len(own):
+        raise ValueError(f"{parameter} has {len(names)} names for {len(own)} {noun}. Give one for each.")
+    return names
 
 
 def passing_codes(branch: Branch, column: Column) -> Collection[int] | None:
@@ -162,13 +192,7 @@ class ConditionFormatter:
         self.with_gaps = set(decoded.features[met_missing(decoded.tree)].tolist())
         # A sentence that says it instead, for a tree in which a missing value takes no one branch.
         self.missing_note = MISSING_NOTES[decoded.missing_rule] if self.with_gaps else ""
-        names = [feature_names] if isinstance(feature_names, str) else feature_names
-        names = decoded.schema.column_names() if names is None else list(map(str, names))
-        if len(names) != decoded.schema.n_columns:
-            raise ValueError(
-                f"feature_names has {len(names)} names, but the tree was fitted on "
-                f"{decoded.schema.n_columns} columns. Give one name for each."
-            )
+        names = display_names("feature_names", feature_names, decoded.schema.column_names(), "columns")
         self.feature_names = decoded.schema.feature_names(names)
 
     def name(self, feature: int) -> str:

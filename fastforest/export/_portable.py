@@ -23,9 +23,9 @@ from fastforest._input.text.numbers import CURRENCY_NAMES, CURRENCY_SIGNS, DASHE
 from fastforest._input.text.parsing import parse
 from fastforest._input.text.reading import Reading
 from fastforest._model.aggregation import Aggregation, Mean, Median, Sum, Vote, first_best
-from fastforest._model.levels import level_orders
+from fastforest._model.levels import level_orders, tested_columns
 from fastforest._model.links import ClassLink, Logistic, Softmax
-from fastforest._model.nodes import NO_FEATURE, is_leaf, split_features, stops_missing
+from fastforest._model.nodes import is_leaf, stops_missing
 from fastforest._model.rewrite import with_orders_as_columns
 from fastforest.export._decoded_tree import DecodedTree
 
@@ -64,8 +64,7 @@ class PortableModel:
 
     def used_features(self) -> list[int]:
         """Return the columns and views that some node tests."""
-        used = set().union(*(np.unique(split_features(tree)).tolist() for tree in self.trees))
-        return sorted(used - {NO_FEATURE})
+        return sorted(tested_columns(self.trees, range(self.trees[0].n_features)))
 
     @property
     def has_scalar_leaves(self) -> bool:

@@ -14,7 +14,8 @@ from fastforest._input.containers.table import Table, take
 from fastforest._input.messages import caught_warnings
 from fastforest._input.schema import Schema, TableLike
 from fastforest._model.links import Floats
-from fastforest.inspection._cells import cell_texts, dense
+from fastforest._model.tables import dense
+from fastforest.export._conditions import cell_texts
 
 # The most frequent levels that are drawn for a category, and beside a curve.
 MOST_LEVELS, MOST_WORDS = 20, 4

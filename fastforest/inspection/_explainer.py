@@ -1,13 +1,14 @@
-"""The shap package's explainer, for our models."""
+"""The shap package's explainer, for our models, and a table's cells as its plots need them."""
 
+import math
 from collections.abc import Sequence
 from importlib.util import find_spec
 from time import perf_counter
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from narwhals.dependencies import is_pandas_series
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import shuffle
 
 from fastforest._engine.predict.predictor import Ensemble
@@ -22,10 +23,15 @@ from fastforest._estimator.checks import (
     one_of,
 )
 from fastforest._estimator.docs import documented_with, parse_entries
-from fastforest._input.schema import TableLike, Values
+from fastforest._input import temporal
+from fastforest._input.columns.column import Column
+from fastforest._input.containers.table import Table
+from fastforest._input.schema import Schema, TableLike, Values
+from fastforest._input.series import Series
 from fastforest._model.aggregation import Aggregation, Mean, Sum
 from fastforest._model.links import Floats
-from fastforest.inspection._cells import display_names, shap_cells
+from fastforest._model.tables import dense
+from fastforest.export._conditions import cell_texts, display_names
 from fastforest.inspection._shap import (
     MODEL_OUTPUTS,
     SummedTrees,
@@ -43,6 +49,9 @@ BACKGROUND_ROWS = 100
 PAIRS_A_BLOCK = 1 << 20
 # Relative to the largest number involved. Rounding stays far below it.
 ADDITIVITY_TOLERANCE = 1e-6
+# The value of second 0 on an axis, and the seconds in its unit: years for a date, and hours for a time.
+_YEAR = 365.2425 * temporal.DAY
+_SCALES = {"date": (1970, _YEAR), "datetime": (1970, _YEAR), "time": (0, 3600), "duration": (0, 1)}
 
 _CHOICES = {
     "model_output": (one_of(*MODEL_OUTPUTS),),
@@ -185,7 +194,7 @@ class TreeExplainer:
         state = self._model._fitted.with_categories_from(rows)  # So that every ordered level has its rank.
         table = state.encode(rows, self._model._n_threads)
         values, bases = self._explain(table, y, state.aggregation, interactions, check_additivity)
-        data, display_data = shap_cells(state.schema, rows, table)
+        data, display_data = _shap_cells(state.schema, rows, table)
         explanation = Explanation(
             values,
             base_values=bases,
@@ -289,9 +298,8 @@ class TreeExplainer:
     def _bases(self, base_scores: Floats, targets: Floats | None) -> Floats:
         """Return the mean output of these scores: one row, or a row for each target."""
         if self._is_transformed:
-            return transform(self._model._fitted.aggregation.link, base_scores.T, targets).mean(
-                axis=1, keepdims=True
-            )
+            outputs = transform(self._model._fitted.aggregation.link, base_scores.T, targets)
+            return outputs.mean(axis=1, keepdims=True)
         return base_scores.mean(axis=0, keepdims=True)
 
     def _expected_loss(self, y: Any) -> float:
@@ -349,3 +357,54 @@ def _check_additivity(values: Floats, bases: Floats, outputs: Floats, scores: Fl
             f"The SHAP values of row {row} add up to {totals[row, score]}, but the model gives "
             f"{outputs[row, score]}. Pass check_additivity=False to have them anyway."
         )
+
+
+class Labelled(float):
+    """A number on an axis, which is printed as the cell that it stands for."""
+
+    label: str
+
+    @classmethod
+    def of(cls, number: float, label: str) -> Self:
+        """Return the number with this label."""
+        labelled = cls(number)
+        labelled.label = label
+        return labelled
+
+    def __repr__(self) -> str:
+        return self.label
+
+
+def _shap_cells(schema: Schema, X: TableLike, encoded: Values) -> tuple[NDArray[Any], NDArray[Any] | None]:
+    """Return an Explanation's `data`, to place and colour by, and its `display_data`, to print.
+
+    shap's plots fail on a date, and on text that has a missing value among it. They give an axis a tick for
+    each distinct cell if the printed form is text, and leave a column grey if it cannot be read as numbers.
+    A table of numbers needs no `display_data`.
+    """
+    numbers, table = np.array(dense(encoded)[:, : schema.n_columns]), Table(X)
+    described = [at for at, own in schema.described.items() if at < schema.n_columns and own.kind != "empty"]
+    if table.is_sparse or not described:
+        return numbers, None
+    data, shown, positions = numbers.astype(object), numbers.astype(object), schema.match(table)
+    for at in described:
+        series = table.read(positions[at], schema._where(at))
+        data[:, at], shown[:, at] = _shap_column(schema.column(at), series, numbers[:, at].astype(np.float64))
+    has_text = any(isinstance(cell, str) for cell in data[0])
+    return data if has_text else data.astype(np.float64), shown
+
+
+def _shap_column(column: Column, series: Series, numbers: Floats) -> tuple[Any, Any]:
+    labels = cell_texts(series)
+    if column.category and series.holds == "number":
+        return series.filled(np.nan).astype(np.float64), labels
+    if column.kind == "nominal":
+        return labels, labels
+    if column.kind in ("ordered", "boolean"):
+        return numbers, labels
+    if column.kind in _SCALES:
+        zero, unit = _SCALES[column.kind]
+        numbers = zero + (numbers + column.origin) / unit
+    pairs = zip(numbers.tolist(), labels.tolist(), strict=True)
+    is_plain = column.kind == "number"
+    return numbers, [at if is_plain and not math.isnan(at) else Labelled.of(at, label) for at, label in pairs]

@@ -23,8 +23,8 @@ from fastforest._learners.bagged.state import BaggedState
 from fastforest._learners.survival.state import SurvivalState
 from fastforest._model.importances import importances as impurity_importances
 from fastforest._model.links import IDENTITY, Floats, Link, Logistic
-from fastforest.export._conditions import number_text
-from fastforest.inspection._cells import cell_texts, dense, display_names
+from fastforest._model.tables import dense
+from fastforest.export._conditions import cell_texts, display_names, number_text
 from fastforest.inspection._dependence import Dependence, dependence, predictions
 from fastforest.inspection._out_of_bag import out_of_bag_errors, read_training
 from fastforest.inspection._shap import SummedTrees, explainable_state

@@ -11,7 +11,7 @@ from support.public_names import PROTOCOLS, RESULTS, exported, field_names, memb
 from support.systems import import_onnxruntime
 
 from fastforest import RandomForestClassifier
-from fastforest.export._rules import Rules
+from fastforest.export._text import Rules
 
 CLASSES = [*filter(inspect.isclass, exported()), *RESULTS]
 DOCUMENTED = dict.fromkeys(

@@ -15,8 +15,8 @@ import fastforest
 from fastforest._cli.main import make_parser
 from fastforest._estimator.tree_view import TreeView
 from fastforest._measures import FeatureScore
-from fastforest.export._rules import Condition, Rule, Rules
 from fastforest.export._split_table import Candidate, Group, SplitTable
+from fastforest.export._text import Condition, Rule, Rules
 from fastforest.inspection._shap import Contributions
 
 # Users are handed these and never make them, so their members are public, but not their homes.
