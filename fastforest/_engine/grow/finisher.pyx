@@ -161,6 +161,20 @@ cdef inline int add_entry(TreeGrower* grower, uint32_t slot, double value) noexc
     return append(&grower.entry_values, &value, 1, sizeof(value))
 
 
+cdef int add_class(TreeGrower* grower, Py_ssize_t label) noexcept nogil:
+    """Add the entries of a pure leaf."""
+    cdef int output
+    for output in range(grower.config.n_outputs):
+        if add_entry(grower, slot_of(grower.config, label, output), 1):
+            return -1
+    return check_size(grower, grower.entry_slots.size, MAX_ENTRIES)
+
+
+cdef inline bint shares_entries(const TreeGrower* grower) noexcept nogil:
+    """Whether the pure leaves of a class share its entries. Several outputs may have too many classes."""
+    return grower.config.n_outputs == 1 or grower.config.n_classes <= grower.nodes.size // 2
+
+
 cdef inline int write_values(TreeGrower* grower, const BuildNode* node, Payload* payload) noexcept nogil:
     cdef const Config* config = grower.config
     cdef int n_values, i
@@ -168,14 +182,12 @@ cdef inline int write_values(TreeGrower* grower, const BuildNode* node, Payload*
     if not (isnan(node.value) or config.monotonic_cst):
         if config.width == 1:
             payload.value = 1 if config.labels else node.value * config.target_unit
-        elif config.n_outputs == 1:
-            payload.entries = Entries(first=<uint32_t>node.value, count=1)
+        elif shares_entries(grower):
+            payload.entries = Entries(first=<uint32_t>node.value * config.n_outputs, count=config.n_outputs)
         else:
             payload.entries = Entries(first=grower.entry_slots.size, count=config.n_outputs)
-            for i in range(config.n_outputs):
-                if add_entry(grower, slot_of(config, <Py_ssize_t>node.value, i), 1):
-                    return -1
-        return check_size(grower, grower.entry_slots.size, MAX_ENTRIES)
+            return add_class(grower, <Py_ssize_t>node.value)
+        return 0
     n_values = find_values(grower, node)
     if config.width == 1:
         payload.value = grower.scratch.slot_values[0] * config.target_unit
@@ -255,11 +267,10 @@ cdef int finish_tree(TreeGrower* grower, TreeData* tree) noexcept nogil:
         if inner_values == NULL:
             return -1
 
-    # Pure leaves share these entries, one for each class.
     grower.entry_slots.size = grower.entry_values.size = 0
-    if config.n_outputs == 1 and config.n_classes > 1:
+    if config.width > 1 and shares_entries(grower):
         for i in range(config.n_classes):
-            if add_entry(grower, i, 1):
+            if add_class(grower, i):
                 return -1
 
     cdef bint has_impure_leaf = False

@@ -22,6 +22,8 @@ cdef extern from "<math.h>" nogil:
 cdef enum:
     # Once one step in this many meets a NaN, a branch for it costs more than doing without one.
     STEPS_PER_NAN = 32
+    # So many cursors hide a cache miss, and their nodes and rows stay in the L1 cache from step to step.
+    MOVED_AT_ONCE = 128
 
 
 cdef struct Cursor:
@@ -78,14 +80,19 @@ cdef inline Py_ssize_t column_of_places(const Node* node, Py_ssize_t n_columns) 
     return (node.test >> FLAG_BITS) + (order_number(node.payload) & -cuts_order(node.payload)) * n_columns
 
 
+cdef inline size_t count_moved(const Cursors* cursors) noexcept nogil:
+    return min(cursors.n, <size_t>MOVED_AT_ONCE)
+
+
 cdef inline size_t take_steps(
     Cursors* cursors, Matrix X, bint nans_are_common, int n_orders, Real like
 ) noexcept nogil:
-    """Drop the cursors that have arrived, and move the others. Return the number of slow steps.
+    """Of the last cursors, drop those that have arrived and move the others. Count the slow steps.
 
     `n_orders` is a constant: 0 if X holds levels, 1 if places, and 2 if further copies hold further orders'.
     """
-    cdef Cursor* kept = cursors.active
+    cdef size_t first = cursors.n - count_moved(cursors)
+    cdef Cursor* kept = cursors.active + first
     cdef SlowStep* slow = cursors.slow_steps
     cdef const Node** ends = cursors.ends
     cdef Cursor cursor
@@ -93,7 +100,7 @@ cdef inline size_t take_steps(
     cdef double x
     cdef size_t i
     cdef const Cursor* active = cursors.active
-    for i in range(cursors.n):
+    for i in range(first, cursors.n):
         cursor = active[i]
         node = cursor.node[0]
         ends[cursor.slot] = cursor.node
@@ -137,7 +144,7 @@ cdef inline void take_slow_steps(Cursors* cursors, Matrix X, size_t n_slow, Real
 cdef inline void traverse(Cursors* cursors, Matrix X, Real like) noexcept nogil:
     cdef size_t n_slow = 0
     while cursors.n:
-        if n_slow * STEPS_PER_NAN > cursors.n:
+        if n_slow * STEPS_PER_NAN > count_moved(cursors):
             n_slow = take_steps(cursors, X, True, 0, like)
         elif X.row_stride == sizeof(Real):
             X.row_stride = sizeof(Real)  # a constant needs no multiplication
@@ -156,7 +163,7 @@ cdef inline void traverse_places(
     while cursors.n:
         if has_further:
             n_slow = take_steps(cursors, places, False, 2, like)
-        elif n_slow * STEPS_PER_NAN > cursors.n:
+        elif n_slow * STEPS_PER_NAN > count_moved(cursors):
             n_slow = take_steps(cursors, places, True, 1, like)
         else:
             n_slow = take_steps(cursors, places, False, 1, like)

@@ -22,27 +22,32 @@ FF_PARTITION_PORTABLE(partition_doubles, double)
 
 #ifdef FF_X86
 /* Plain loads beat the gather instructions. */
-FF_AVX2 static inline __m256d four_values(const void *column, int is_double, const uint32_t *rows) {
-    const double *doubles = (const double *)column;
-    const float *floats = (const float *)column;
-    if (is_double) return _mm256_setr_pd(doubles[rows[0]], doubles[rows[1]], doubles[rows[2]], doubles[rows[3]]);
-    return _mm256_cvtps_pd(_mm_setr_ps(floats[rows[0]], floats[rows[1]], floats[rows[2]], floats[rows[3]]));
-}
+#define FF_FOUR(column, rows) (column)[(rows)[0]], (column)[(rows)[1]], (column)[(rows)[2]], (column)[(rows)[3]]
+#define FF_LEFT_LANES(kind, values, limits)                                                          \
+    (unsigned)_mm256_movemask_##kind(missing_right ? _mm256_cmp_##kind(values, limits, _CMP_LE_OQ)   \
+                                                   : _mm256_cmp_##kind(values, limits, _CMP_NGT_UQ))
 
-FF_AVX2 static inline unsigned four_left(__m256d values, __m256d thresholds, int missing_right) {
-    return (unsigned)_mm256_movemask_pd(missing_right ? _mm256_cmp_pd(values, thresholds, _CMP_LE_OQ)
-                                                      : _mm256_cmp_pd(values, thresholds, _CMP_NGT_UQ));
+/* The greatest float that is at most the threshold, which divides floats in the same way. */
+static inline float rounded_down(double threshold) {
+    union { float value; int32_t bits; } nearest = {(float)threshold};
+    nearest.bits -= (nearest.value > threshold) * (nearest.bits >> 31 | 1);
+    return nearest.value;
 }
 
 FF_AVX2 static size_t partition_block_avx2(const void *column, int is_double, double threshold, int missing_right,
                                 const uint32_t *rows, size_t n, uint32_t *left, uint32_t *right) {
     __m256d thresholds = _mm256_set1_pd(threshold);
+    __m256 float_thresholds = _mm256_set1_ps(rounded_down(threshold));
+    const double *doubles = (const double *)column;
+    const float *floats = (const float *)column;
     size_t n_left = 0;
     unsigned mask = 0, overshoot = (unsigned)(-n % 8);
     for (size_t i = 0; i < n; i += 8) {
         __m256i eight = _mm256_loadu_si256((const __m256i *)(rows + i));
-        mask = four_left(four_values(column, is_double, rows + i), thresholds, missing_right) |
-               four_left(four_values(column, is_double, rows + i + 4), thresholds, missing_right) << 4;
+        if (is_double)
+            mask = FF_LEFT_LANES(pd, _mm256_setr_pd(FF_FOUR(doubles, rows + i)), thresholds) |
+                   FF_LEFT_LANES(pd, _mm256_setr_pd(FF_FOUR(doubles, rows + i + 4)), thresholds) << 4;
+        else mask = FF_LEFT_LANES(ps, _mm256_setr_ps(FF_FOUR(floats, rows + i), FF_FOUR(floats, rows + i + 4)), float_thresholds);
         store_lanes(left + n_left, eight, mask);
         store_lanes(right + i - n_left, eight, mask ^ 255);
         n_left += (size_t)_mm_popcnt_u32(mask);
