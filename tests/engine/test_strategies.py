@@ -88,7 +88,10 @@ CASES = [
     (REGRESSOR, {"criterion": "poisson", "max_features": 3}, "mixed", [None], COUNTED | {"across_features"}),
     (REGRESSOR, {"max_features": "sqrt"}, "mixed", [None], COUNTED | {"across_features"}),
     (REGRESSOR, {"max_features": 0.33}, "mixed", [None], COUNTED | {"across_features"}),
-    (REGRESSOR, {"monotonic_cst": [1] + [0] * 8}, "mixed", [None], COUNTED),
+    (REGRESSOR, {"monotonic_cst": [1] + [0] * 8}, "mixed", [None], {"presorted"}),
+    (REGRESSOR, {"monotonic_cst": [1, -1, 0] * 3, "min_samples_leaf": 3}, "gaps", [None], {"presorted"}),
+    (REGRESSOR, {"monotonic_cst": [0, 1, -1] * 3, "criterion": "poisson"}, "gaps", [None], {"presorted"}),
+    (REGRESSOR, {"monotonic_cst": {"3": -1, "8": 1}, "ccp_alpha": 1e-3}, "frame", [None], {"presorted"}),
     (REGRESSOR, {"max_features": 0.1}, "sparse", [None], {"all_pairs"}),
     *(
         (EXTRA if outputs[0] else EXTRA_REGRESSOR, params, form, outputs, {"random_subtree"})

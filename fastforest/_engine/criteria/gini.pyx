@@ -14,13 +14,18 @@ from fastforest._engine.criteria.criterion cimport (
 )
 from fastforest._engine.data.config cimport Config, slot_of
 from fastforest._engine.data.types cimport (
-    MANY_CLASSES, MOMENTS, SQUARES, TWO_CLASSES, LabelCount, Moment, NodeStats
+    MANY_CLASSES, MOMENTS, SQUARES, TWO_CLASSES, LabelCount, Moment, NodeStats, lowest_bit
 )
 from fastforest._engine.nodes cimport GINI_RULE
 from fastforest._engine.simd.kernels cimport MAX_SMALL_ROWS
 
 NAMES = ("gini",)
 TASK = "classification"
+
+
+cdef enum:
+    # Fewer rows are counted sooner than copies of the counts are cleared and added up.
+    MIN_COPIED_ROWS = 32
 
 
 cdef inline void score_two_classes(NodeStats* node, double zeros, double ones) noexcept nogil:
@@ -67,7 +72,7 @@ cdef inline Py_ssize_t count_classes(
     cdef uint32_t* counts = scratch.slot_counts
     cdef uint32_t* present = scratch.present_slots
     cdef uint32_t copies[4][32]
-    cdef uint32_t label
+    cdef uint32_t label, labels = 0
     cdef Py_ssize_t i, copy, n_present = 0
     if scratch.config.n_classes > 32:
         for i in range(n_rows):
@@ -76,6 +81,14 @@ cdef inline Py_ssize_t count_classes(
             counts[label] += label_counts[i] & 0xFFFF
         if n_rows <= MAX_SMALL_ROWS:  # Entropy's terms are then added in a small subtree's order.
             qsort(present, n_present, sizeof(uint32_t), compare_labels)
+        return n_present
+    if n_rows < MIN_COPIED_ROWS:
+        for i in range(n_rows):
+            counts[label_counts[i] >> 16] += label_counts[i] & 0xFFFF
+            labels |= 1U << (label_counts[i] >> 16)
+        while labels:
+            present[n_present], labels = lowest_bit(labels), labels & (labels - 1)
+            n_present += 1
         return n_present
     # With several copies of a class's count, a row need not wait for the last one's.
     memset(copies, 0, sizeof(copies))

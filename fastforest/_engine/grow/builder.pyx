@@ -17,7 +17,8 @@ from fastforest._engine.grow.features cimport column_to_search, find_split
 from fastforest._engine.grow.finisher cimport finish_tree
 from fastforest._engine.grow.growth cimport (
     PRESORTED, SMALL_SUBTREE, BuildNode, OpenNode, Ordering, Segment, add_children, add_to_queue,
-    compute_stats, constrained_value, gains_enough, may_split, nodes_of, take_best, write_cut
+    compute_stats, constrained_value, gains_enough, is_monotonic_in, limit_children, may_split, nodes_of,
+    take_best, write_cut
 )
 from fastforest._engine.grow.isolating_split cimport isolates, try_isolating_split
 from fastforest._engine.grow.levels cimport order_levels, write_level_set
@@ -128,9 +129,7 @@ cdef inline void set_limits(const TreeGrower* grower, const BuildNode* node, Nod
     if config.monotonic_cst:
         stats.least_value = node.least_value
         stats.greatest_value = node.greatest_value
-        stats.value_tolerance = tie_margin(
-            1 if config.labels else stats.reach_up + stats.reach_down
-        )
+        stats.value_tolerance = tie_margin(1 if config.labels else stats.reach_up + stats.reach_down)
 
 
 cdef inline int grow_subtree(TreeGrower* grower, NodeStats* stats, const OpenNode* open_node) noexcept nogil:
@@ -189,22 +188,6 @@ cdef int evaluate(TreeGrower* grower, OpenNode* open_node) noexcept nogil:
     return try_split(grower, open_node)
 
 
-cdef void limit_values(TreeGrower* grower, const BuildNode* parent, BuildNode* children) noexcept nogil:
-    """Under a monotonic constraint, keep each child's subtree to its side of the children's midpoint."""
-    cdef int monotonic_cst = grower.config.monotonic_cst[parent.test >> FLAG_BITS], side
-    cdef double middle = 0
-    cdef NodeStats stats
-    for side in range(2):
-        children[side].least_value = parent.least_value
-        children[side].greatest_value = parent.greatest_value
-        if monotonic_cst:
-            compute_stats(grower, &children[side], False, &stats)
-            middle += constrained_value(grower, &stats) / 2
-    if monotonic_cst:
-        middle = min(max(middle, parent.least_value), parent.greatest_value)
-        children[monotonic_cst < 0].greatest_value = children[monotonic_cst > 0].least_value = middle
-
-
 cdef inline int open_children(
     TreeGrower* grower, const OpenNode* open_node, bint is_last, OpenNode* children
 ) noexcept nogil:
@@ -213,9 +196,15 @@ cdef inline int open_children(
     if nodes == NULL:
         return -1
     cdef BuildNode* parent = nodes_of(grower) + open_node.index
-    cdef int depth = grower.config.max_depth if is_last else open_node.depth + 1
+    cdef int depth = grower.config.max_depth if is_last else open_node.depth + 1, side
+    cdef double middle = 0
+    cdef NodeStats stats
+    if is_monotonic_in(grower.config, parent.test >> FLAG_BITS):
+        for side in range(2):
+            compute_stats(grower, &nodes[side], False, &stats)
+            middle += constrained_value(grower, &stats) / 2
     if grower.config.monotonic_cst:
-        limit_values(grower, parent, nodes)
+        limit_children(grower, parent, middle)
     children[0] = open_node[0]
     children[0].index, children[0].depth = parent.child, depth
     children[1] = children[0]
@@ -320,7 +309,7 @@ cdef void list_further_effects(TreeGrower* grower) noexcept nogil:
     grower.n_further_effects = 0
     for feature in range(config.matrix.n_columns, config.n_features):
         column = config.column_of[feature]
-        if config.monotonic_cst and config.monotonic_cst[column]:
+        if is_monotonic_in(config, column):
             continue
         for i in range(config.pool_size):
             if grower.features[i] == column:

@@ -157,7 +157,7 @@ cdef inline bint may_cache_subtrees(const Config* config) noexcept nogil:
 cdef inline Strategy strategy_for_subtrees(const TreeGrower* grower) noexcept nogil:
     """The kernel that may grow this fit's subtrees, if any. It must be able to search every feature."""
     cdef const Config* config = grower.config
-    if config.max_leaves or config.monotonic_cst or config.algorithm != CART:
+    if config.max_leaves or config.algorithm != CART:
         return NO_STRATEGY
     cdef bint suits_columns = not config.has_sparse if config.random_thresholds else grower.has_fixed_columns
     if not (suits_columns and grower.criterion.has_moments):
@@ -166,7 +166,9 @@ cdef inline Strategy strategy_for_subtrees(const TreeGrower* grower) noexcept no
         if grower.criterion.impurity_rule == VARIANCE_RULE and config.n_outputs <= MAX_PRESORTED_OUTPUTS:
             return PRESORTED
         return PRESORTED if config.n_outputs == 1 else NO_STRATEGY
-    if config.targets and config.n_outputs > 1 or config.min_leaf_share > 0 or config.min_decrease > 0:
+    if config.monotonic_cst or config.min_leaf_share > 0 or config.min_decrease > 0:
+        return NO_STRATEGY
+    if config.targets and config.n_outputs > 1:
         return NO_STRATEGY
     if config.random_thresholds:
         return NO_STRATEGY if grower.criterion.impurity_rule == ENTROPY_RULE else RANDOM_SUBTREE

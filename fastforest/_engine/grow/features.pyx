@@ -13,7 +13,7 @@ from fastforest._engine.grow.cut_search cimport search_feature
 from fastforest._engine.grow.eligibility cimport least_view_score, record, shared_column, strategy_for_node
 from fastforest._engine.grow.growth cimport (
     ACROSS_FEATURES, SCREEN, SHARED_WORK, LevelSpace, Strategy, draw_another_feature, draw_features,
-    keep_watch, lies_in, nodes_of
+    is_monotonic_in, keep_watch, lies_in, nodes_of
 )
 from fastforest._engine.grow.held_columns cimport find_held_columns, is_held
 from fastforest._engine.grow.levels cimport order_levels
@@ -273,7 +273,7 @@ cdef inline void search_views(Search* search, OpenNode* open_node, Views views, 
     cdef const Config* config = search.grower.config
     cdef int column, view
     for column in search.grower.features[:n_drawn]:
-        if config.monotonic_cst and config.monotonic_cst[column]:
+        if is_monotonic_in(config, column):
             continue
         for view in views_of(views, column)[:count_views(views, column)]:
             if views.starts == config.plain_views.starts:

@@ -140,12 +140,11 @@ cdef int find_values(TreeGrower* grower, const BuildNode* node) noexcept nogil:
     cdef double value
     cdef int i
     compute_stats(grower, node, False, &stats)
-    if config.monotonic_cst and (config.targets or config.width == 2):
+    if config.monotonic_cst and config.width == 2:
         value = min(max(constrained_value(grower, &stats), node.least_value), node.greatest_value)
-        for i in range(config.width):
-            scratch.present_slots[i] = i
-            scratch.slot_values[i] = value if i == config.width - 1 else 1 - value
-        return config.width
+        scratch.present_slots[0], scratch.present_slots[1] = 0, 1
+        scratch.slot_values[0], scratch.slot_values[1] = 1 - value, value
+        return 2
     if config.labels == NULL:
         return stats.n_slots
     if config.n_outputs > 1:
@@ -179,19 +178,19 @@ cdef inline int write_values(TreeGrower* grower, const BuildNode* node, Payload*
     cdef const Config* config = grower.config
     cdef int n_values, i
     cdef double value
-    if not (isnan(node.value) or config.monotonic_cst):
-        if config.width == 1:
-            payload.value = 1 if config.labels else node.value * config.target_unit
-        elif shares_entries(grower):
-            payload.entries = Entries(first=<uint32_t>node.value * config.n_outputs, count=config.n_outputs)
-        else:
-            payload.entries = Entries(first=grower.entry_slots.size, count=config.n_outputs)
-            return add_class(grower, <Py_ssize_t>node.value)
-        return 0
-    n_values = find_values(grower, node)
     if config.width == 1:
-        payload.value = grower.scratch.slot_values[0] * config.target_unit
+        value = node.value
+        if config.monotonic_cst:
+            value = min(max(value, node.least_value), node.greatest_value)
+        payload.value = 1 if config.labels else value * config.target_unit
         return 0
+    if not (isnan(node.value) or config.monotonic_cst):
+        if shares_entries(grower):
+            payload.entries = Entries(first=<uint32_t>node.value * config.n_outputs, count=config.n_outputs)
+            return 0
+        payload.entries = Entries(first=grower.entry_slots.size, count=config.n_outputs)
+        return add_class(grower, <Py_ssize_t>node.value)
+    n_values = find_values(grower, node)
     payload.entries = Entries(first=grower.entry_slots.size, count=n_values)
     for i in range(n_values):
         value = grower.scratch.slot_values[i] * config.target_unit

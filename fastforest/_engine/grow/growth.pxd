@@ -319,6 +319,21 @@ cdef inline BuildNode* add_children(TreeGrower* grower, uint32_t index, int n_le
     return children
 
 
+cdef inline void limit_children(TreeGrower* grower, const BuildNode* parent, double middle) noexcept nogil:
+    """Under a monotonic constraint, keep each child's subtree to its side of the children's midpoint."""
+    cdef int sign = grower.config.monotonic_cst[parent.test >> FLAG_BITS]
+    cdef BuildNode* children = nodes_of(grower) + parent.child
+    children[0].least_value = children[1].least_value = parent.least_value
+    children[0].greatest_value = children[1].greatest_value = parent.greatest_value
+    if sign:
+        middle = min(max(middle, parent.least_value), parent.greatest_value)
+        children[sign < 0].greatest_value = children[sign > 0].least_value = middle
+
+
+cdef inline bint is_monotonic_in(const Config* config, int feature) noexcept nogil:
+    return config.monotonic_cst != NULL and config.monotonic_cst[feature] != 0
+
+
 cdef inline bint goes_first(const OpenNode* one, const OpenNode* other) noexcept nogil:
     """The order of the queue of best-first growth, which is a heap with the greatest gain on top."""
     cdef double margin = tie_margin(max(one.gain, other.gain))

@@ -16,7 +16,7 @@ from fastforest._engine.data.sort cimport key_of, make_item, payload_of, sort_it
 from fastforest._engine.data.types cimport (
     FEATURE_LANES, Column, Item, Key, Moment, Parts, Workspace, gather, read_rank, totals_of
 )
-from fastforest._engine.grow.growth cimport BuildNode, fixed_column, may_split, write_cut
+from fastforest._engine.grow.growth cimport BuildNode, fixed_column, is_monotonic_in, may_split, write_cut
 from fastforest._engine.grow.subtree cimport (
     Subtree, bits_of, centre_rows, count_fitting_rows, grow_nodes, offer_score, start_subtree, take_memory
 )
@@ -210,6 +210,17 @@ cdef inline void limit_lanes(const NodeStats* node, LaneLimits* limits) noexcept
         limits.first_cut[lane], limits.last_cut[lane] = node.min_rows, node.n_rows - node.min_rows
 
 
+cdef inline void constrain_lanes(const Presorted* presorted, int first_lane, LaneScan* scan) noexcept nogil:
+    cdef const NodeStats* node = presorted.loop.stats
+    cdef int lane
+    scan.centre, scan.value_tolerance = node.value, node.value_tolerance
+    scan.least_value, scan.greatest_value = presorted.record.least_value, presorted.record.greatest_value
+    memset(scan.signs, 0, FEATURE_LANES * sizeof(double))
+    for lane in range(scan.n_lanes):
+        scan.signs[lane] = node.monotonic_cst[presorted.features[first_lane + lane]]
+        scan.has_signs |= scan.signs[lane] != 0
+
+
 cdef inline void scan_missing_first(
     Presorted* presorted, const NodeStats* node, const LaneScan* scan, int first_lane
 ) noexcept nogil:
@@ -257,6 +268,9 @@ cdef inline void scan_node(Presorted* presorted, const NodeStats* node) noexcept
         scan.entries = presorted.entries + group_offset(presorted, first)
         scan.n_lanes = min(presorted.n_lanes - first, <int>FEATURE_LANES)
         memset(presorted.missing_left + first, 0, FEATURE_LANES)
+        scan.has_signs = False
+        if node.monotonic_cst:
+            constrain_lanes(presorted, first, &scan)
         if group_varies(scan.entries, node.n_rows):
             kernels.scan_lanes(
                 &scan, &limits if node.constrained else NULL, presorted.scores + first, presorted.cuts + first
@@ -274,7 +288,8 @@ cdef inline void search(Subtree* subtree, const int* features, int n_features) n
     cdef const NodeStats* node = subtree.stats
     cdef BuildNode* record = presorted.record
     cdef int64_t winner = -1, floor = -1, lane, i
-    if node.n_rows == 2 and not (presorted.is_scanned or node.constrained or node.poisson_mean != 0):
+    cdef bint is_free = not (node.constrained or node.monotonic_cst or node.poisson_mean != 0)
+    if node.n_rows == 2 and is_free and not presorted.is_scanned:
         if subtree.has_cut:
             return
         lane = presorted.lanes[features[0]]
@@ -345,6 +360,18 @@ cdef inline void partition_lanes(Presorted* presorted, int n_rows, int n_left) n
         first += FEATURE_LANES
 
 
+cdef double find_middle(Presorted* presorted, int n_rows, int n_left) noexcept nogil:
+    """Halfway between the means of the children that have just been partitioned."""
+    cdef NodeStats* stats = presorted.loop.stats
+    cdef const uint16_t* numbers = presorted.partitioned_numbers
+    stats.n_rows = n_left
+    centre_rows(numbers, presorted.targets, &presorted.moments.weight, 2, stats)
+    cdef double left_mean = stats.value
+    stats.n_rows = n_rows - n_left
+    centre_rows(numbers + n_left, presorted.targets, &presorted.moments.weight, 2, stats)
+    return left_mean / 2 + stats.value / 2
+
+
 cdef inline int partition(Subtree* subtree, BuildNode* record, Pending* left, Pending* _right) noexcept nogil:
     cdef Presorted* presorted = <Presorted*>subtree
     cdef const Config* config = subtree.grower.config
@@ -359,6 +386,8 @@ cdef inline int partition(Subtree* subtree, BuildNode* record, Pending* left, Pe
         parts.upper_key = read_rank(column.ranks, column.rank_bytes, parts.upper_row)
     write_cut(subtree.grower, record, column, &parts)
     partition_numbers(presorted, n_rows, parts.n_left)
+    if is_monotonic_in(config, presorted.features[lane]):
+        subtree.middle = find_middle(presorted, n_rows, parts.n_left)
     if may_split(config, max(parts.n_left, n_rows - parts.n_left), left.depth):
         partition_lanes(presorted, n_rows, parts.n_left)
     return parts.n_left

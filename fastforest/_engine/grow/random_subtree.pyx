@@ -194,13 +194,19 @@ cdef uint32_t place_missing(RandomNode* node, int lane, uint64_t stream) noexcep
 
 
 cdef void forbid_small_sides(RandomNode* node, int min_rows) noexcept nogil:
-    cdef int lane, n_left, i
+    cdef int n_left[FEATURE_LANES]
+    cdef int lane, start = 0, i
+    cdef uint64_t counts  # a byte for each lane, the last first
+    memset(n_left, 0, sizeof(n_left))
+    while start < node.n_rows:
+        counts = 0
+        for i in range(start, min(start + 255, node.n_rows)):
+            counts += node.sides[i] * 0x8040201008040201ULL >> 7 & 0x0101010101010101ULL
+        for lane in range(FEATURE_LANES):
+            n_left[lane] += counts >> (56 - 8 * lane) & 0xFF
+        start += 255
     for lane in range(node.n_lanes):
-        n_left = 0
-        for i in range(node.n_rows):
-            n_left += node.sides[i] >> lane & 1
-        if node.score[lane] and min(n_left, node.n_rows - n_left) < min_rows:
-            node.score[lane] = -1
+        node.score[lane] *= 1 - 2 * (min(n_left[lane], node.n_rows - n_left[lane]) < min_rows)
 
 
 cdef void draw_level_values(RandomSubtree* random, int lane, int feature) noexcept nogil:

@@ -11,13 +11,14 @@ A kernel is five functions. It names them in its call, so the C compiler makes a
 from libc.stdint cimport int64_t, uint16_t, uint32_t
 from libc.string cimport memcpy
 
-from fastforest._engine.data.config cimport Config, count_views, views_of
+from fastforest._engine.criteria.criterion cimport tie_margin
+from fastforest._engine.data.config cimport Config, Views, count_views, views_of
 from fastforest._engine.data.random cimport next_bits
 from fastforest._engine.data.types cimport Inlined, Moment, NodeStats, half_deviance
 from fastforest._engine.grow.eligibility cimport record
 from fastforest._engine.grow.growth cimport (
-    BuildNode, TreeGrower, add_children, draw_another_feature, draw_features, gains_enough, keep_watch,
-    may_split, nodes_of
+    BuildNode, TreeGrower, add_children, draw_another_feature, draw_features, gains_enough, is_monotonic_in,
+    keep_watch, limit_children, may_split, nodes_of
 )
 
 
@@ -43,6 +44,7 @@ cdef struct Subtree:
     char* free_memory
     bint has_cut
     bint any_varies  # among the features searched so far
+    double middle  # of the children's values, after a partition under a monotonic constraint
 
 
 # Take up a node, write its impurity and value, and say whether it is impure.
@@ -58,7 +60,7 @@ ctypedef void (*ReturnRows)(Subtree*, const Pending*, BuildNode*) noexcept nogil
 
 
 cdef inline Subtree start_subtree(TreeGrower* grower, NodeStats* stats) noexcept nogil:
-    return Subtree(grower, stats, <char*>grower.subtree_memory, False, False)
+    return Subtree(grower, stats, <char*>grower.subtree_memory, False, False, 0)
 
 
 cdef inline void* take_memory(Subtree* subtree, size_t size) noexcept nogil:
@@ -77,6 +79,7 @@ cdef inline Inlined draw_and_search(Subtree* subtree, SearchFeatures search) noe
     """Draw and search features as `find_split` does."""
     cdef TreeGrower* grower = subtree.grower
     cdef const Config* config = grower.config
+    cdef Views views = config.plain_views
     cdef int n_drawn = config.max_features, column
     if config.random_thresholds:
         subtree.stats.seed = next_bits(&grower.stream)
@@ -85,9 +88,10 @@ cdef inline Inlined draw_and_search(Subtree* subtree, SearchFeatures search) noe
     while not subtree.any_varies and n_drawn < config.pool_size:
         search(subtree, draw_another_feature(grower, n_drawn), 1)
         n_drawn += 1
-    if config.plain_views.starts:
+    if views.starts:
         for column in grower.features[:n_drawn]:
-            search(subtree, views_of(config.plain_views, column), count_views(config.plain_views, column))
+            if not is_monotonic_in(config, column):
+                search(subtree, views_of(views, column), count_views(views, column))
     if grower.n_further_effects:
         search(subtree, grower.further_effects, grower.n_further_effects)
 
@@ -126,6 +130,8 @@ cdef inline Inlined grow_nodes(
         children = add_children(grower, top.index, n_left) if n_left >= 0 else NULL
         if children == NULL:
             return
+        if config.monotonic_cst:
+            limit_children(grower, nodes_of(grower) + top.index, subtree.middle)
         for side in range(1, -1, -1):
             is_pure = describe_child(subtree, &sides[side], &children[side])
             stack[n_pending] = sides[side]
@@ -165,14 +171,15 @@ cdef inline double centre_rows(
     A row's weight and sum are at `step` times its place among the moments. If the stats have a Poisson mean,
     it becomes that of these rows.
     """
-    cdef double pivot = targets[<uint16_t>places[0]], distance, weight = 0, total = 0, error = 0, reach = 0
+    cdef double pivot = targets[<uint16_t>places[0]], distance, weight = 0, total = 0, error = 0
+    cdef double least = 0, greatest = 0
     cdef double* moment
     cdef Py_ssize_t i
     for i in range(stats.n_rows):
         moment, distance = moments + step * <uint16_t>places[i], targets[<uint16_t>places[i]] - pivot
         weight += moment[0]
         total += moment[0] * distance
-        reach = max(reach, abs(distance))
+        least, greatest = min(least, distance), max(greatest, distance)
     cdef double offset = total / weight
     total = 0
     for i in range(stats.n_rows):
@@ -181,7 +188,8 @@ cdef inline double centre_rows(
         total += moment[1]
         error += moment[1] * distance
     stats.total, stats.value = Moment(weight=weight, sum=total), pivot + offset
-    stats.is_pure &= reach == 0
+    stats.is_pure &= least == greatest
+    stats.value_tolerance = tie_margin(greatest - least)
     if stats.poisson_mean != 0 and error and stats.value > 0:
         stats.poisson_mean, error = stats.value, 0
         for i in range(stats.n_rows):

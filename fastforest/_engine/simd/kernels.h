@@ -97,8 +97,8 @@ typedef struct {
     const FfMoment *moments;
     const double *sums;
     FfTotals total;
-    double tolerance;
-    int n_rows, n_lanes, n_outputs, output_step;
+    double tolerance, signs[FF_FEATURE_LANES], centre, least_value, greatest_value, value_tolerance;
+    int n_rows, n_lanes, n_outputs, output_step, has_signs;
 } FfLaneScan;
 
 /* Four lanes' cursors fit the registers. */

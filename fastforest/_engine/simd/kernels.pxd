@@ -133,6 +133,13 @@ cdef extern from "kernels.h" nogil:
         double tolerance
         int n_rows
         int n_lanes
+        # Each lane's monotonic constraint, if any has one. The rest is as in NodeStats.
+        bint has_signs
+        double signs[1]
+        double centre
+        double least_value
+        double greatest_value
+        double value_tolerance
 
     int32_t make_entry "FF_ENTRY"(Key key, int number)
     void partition_entries "ff_partition_entries"(

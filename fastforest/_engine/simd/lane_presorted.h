@@ -43,6 +43,15 @@ FF_TARGET static inline Reals FF_NAME(if_below)(Reals low, Reals high, Reals sco
 #endif
 }
 
+/* Strike out the cuts whose sides' means break a lane's constraint, as `is_monotonic` does. */
+FF_TARGET static inline Reals FF_NAME(if_monotonic)(const FfLaneScan *scan, Reals sign, Reals left, Reals right, Reals score) {
+    Reals none = CHOOSE(sign != 0.0, EVERY(Reals, -DBL_MAX), score), tolerance = EVERY(Reals, scan->value_tolerance);
+    left += scan->centre, right += scan->centre;
+    score = FF_NAME(if_below)((right - left) * sign, -tolerance, none, score);
+    score = FF_NAME(if_below)(-GREATER(-left, -right), scan->least_value - tolerance, none, score);
+    return FF_NAME(if_below)(scan->greatest_value + tolerance, GREATER(left, right), none, score);
+}
+
 FF_TARGET static FF_INLINE void FF_NAME(scan_outputs)(const FfLaneScan *scan, const FfLaneLimits *limits, const int n_outputs,
                                                       const FfTotals total, double *scores, double *cuts) {
     const FfMoment *moments = scan->moments;
@@ -67,6 +76,8 @@ FF_TARGET static FF_INLINE void FF_NAME(scan_outputs)(const FfLaneScan *scan, co
             Reals score = total.poisson_mean ? FF_NAME(score_moments)(weight, sums[0], total)
                                              : FF_NAME(score_of)(left, right, weight, total.weight, -0.0);
             score = FF_NAME(if_below)(key, next_key, score, none);
+            if (scan->has_signs)
+                score = FF_NAME(if_monotonic)(scan, AT(Reals, scan->signs + lane), sums[0] / weight, rest / (total.weight - weight), score);
             if (limits) {
                 score = FF_NAME(if_below)(cut, AT(Reals, limits->first_cut + lane), none, score);
                 score = FF_NAME(if_below)(AT(Reals, limits->last_cut + lane), cut, none, score);
