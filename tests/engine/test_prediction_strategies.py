@@ -142,3 +142,18 @@ def test_trees_that_take_turns_give_each_score_the_sum_of_its_own(n_rows, instru
     assert masked(trees, 3) is not None
     assert_array_equal(Ensemble(trees, 3).sum_leaves(X, 2), expected)
     assert_array_equal(Ensemble(trees, 3).sum_leaves(sparse.csr_array(X), 2), expected)
+
+
+@pytest.mark.parametrize("value", [0, 1e-60, 1e-42, 0.1, 1, 3.5e38, 1e300])
+@pytest.mark.parametrize("sign", [-1, 1])
+def test_floats_take_the_side_of_a_threshold_that_no_float_equals(value, sign, instructions):
+    model = RandomForestRegressor(1, bootstrap=False).fit(
+        sign * np.array([[value], [1.1 * value + 1e-70]]), [0, 1]
+    )
+    threshold = model.estimators_[0].tree_.threshold[0]
+    with np.errstate(over="ignore"):
+        nearest = np.float32(threshold)
+        beside = [np.nextafter(nearest, np.float32(end)) for end in (-np.inf, np.inf)]
+    rows = np.array([nearest, *beside] * 200, np.float32)[:, None]
+    goes_right = rows[:, 0].astype(np.float64) > threshold
+    assert_array_equal(model._state.ensemble.apply(rows, 1)[:, 0], 1 + goes_right)
