@@ -1,20 +1,28 @@
 import logging
 import os
-from multiprocessing import forkserver
 from unittest.mock import patch
 
 import dask
 import pytest
 from dask.distributed import Client, LocalCluster
-from support.processes import CONTEXT
+from support.processes import CONTEXT, start_fork_server
+
+SETTINGS = {
+    "distributed.worker.multiprocessing-method": CONTEXT.get_start_method(),
+    # Each process would sample its own stacks, clock and memory up to 100 times a second, for the dashboard.
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "1s",
+    "distributed.admin.system-monitor.interval": "5s",
+    "distributed.worker.memory.monitor-interval": "5s",
+}
 
 
 @pytest.fixture(scope="module")
 def client(tmp_path_factory):
     # Workers are forked from the server that has paid for the imports. Dask would start a bare one.
-    forkserver.ensure_running()
+    start_fork_server()
     with (
-        dask.config.set({"distributed.worker.multiprocessing-method": CONTEXT.get_start_method()}),
+        dask.config.set(SETTINGS),
         patch.dict(os.environ),  # Dask sets OMP_NUM_THREADS in this process too.
         LocalCluster(
             n_workers=2,

@@ -79,7 +79,8 @@ def test_ctrl_c_stops_ranking_and_leaves_the_earlier_model(learner):
 @pytest.mark.parametrize("n_jobs", [1, 2])
 @needs("full_growth")
 def test_ctrl_c_stops_growth_within_a_tree_and_leaves_the_earlier_model(learner, n_jobs):
-    table = partial(alternating, 1_000_000)
+    # Random cuts halve the rows, so only a far longer table keeps their trees growing.
+    table = partial(alternating, 100_000 if can(learner, "best_splits") else 1_000_000)
     stage = "booster.pyx" if can(learner, "split_gain") else "grower.pyx"
     in_child(interrupt_second_fit, exhaustive(learner), table, stage, {"n_jobs": n_jobs})
 
@@ -87,12 +88,12 @@ def test_ctrl_c_stops_growth_within_a_tree_and_leaves_the_earlier_model(learner,
 @pytest.mark.parametrize("n_jobs", [1, 2])
 @needs("max_iter")
 def test_ctrl_c_stops_a_tree_on_histograms_and_leaves_the_earlier_model(learner, n_jobs):
-    table = partial(alternating, 1_000_000)
+    table = partial(alternating, 100_000)
     in_child(interrupt_second_fit, exhaustive(learner), table, "booster.pyx", {"n_jobs": n_jobs})
 
 
 def test_ctrl_c_stops_a_forest_of_many_small_trees_and_leaves_the_earlier_model(forest):
-    params = {"n_estimators": 1_000_000, "max_depth": 1, "n_jobs": 2}
+    params = {"n_estimators": 200_000, "max_depth": 1, "n_jobs": 2}
     in_child(interrupt_second_fit, forest, partial(alternating, 20_000), "grower.pyx", params)
 
 
@@ -189,11 +190,11 @@ def test_a_fit_that_runs_out_of_memory_raises_leaks_nothing_and_leaves_the_earli
 def predict_in_scarce_memory(learner):
     hold_no_spare_memory()
     X, y = table_for(learner)
-    many_rows = np.tile(X, (1000, 1))
+    many_rows = np.tile(X, (250, 1))
     expected = outputs(learner.fit(X, y), many_rows)
 
     def sweep():
-        assert failures_before_success(partial(outputs, learner, many_rows), step=128 * KIB) >= 10
+        assert failures_before_success(partial(outputs, learner, many_rows), step=32 * KIB) >= 10
         assert_array_equal(outputs(learner, many_rows), expected)
 
     assert not keeps_leaking(sweep)

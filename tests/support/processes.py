@@ -6,10 +6,14 @@ import multiprocessing
 import os
 import platform
 import signal
+import sys
 import threading
+import time
 import traceback
 from contextlib import contextmanager, suppress
+from multiprocessing import forkserver
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -18,10 +22,11 @@ resource = pytest.importorskip("resource", reason="these tests need fork, signal
 
 # Only a hang should reach this, even on a busy machine under the sanitizers.
 TIMEOUT_SECONDS = 120
+# The most processor time from Ctrl-C to its exception. The steps that it must break into take ten times this.
+PROMPT_SECONDS = 3
 
 # Children are forked from a server that has paid for the imports, but has never fitted a model.
 CONTEXT = multiprocessing.get_context("forkserver")
-CONTEXT.set_forkserver_preload(["fastforest.distributed", "numpy.testing", "pytest", "sklearn.ensemble"])
 
 LIBC = ctypes.CDLL(None)
 M_TRIM_THRESHOLD, M_TOP_PAD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -2, -3, -8
@@ -35,8 +40,16 @@ else:
 limits_memory = pytest.mark.skipif(bool(NO_MEMORY_LIMITS), reason=NO_MEMORY_LIMITS)
 
 
+def start_fork_server():
+    CONTEXT.set_forkserver_preload(["support.fork_server"])
+    # Older Pythons give the server no sys.path, and it passes over an import that fails.
+    with patch.dict(os.environ, PYTHONPATH=os.pathsep.join(sys.path)):
+        forkserver.ensure_running()
+
+
 def in_child(function, *args):
     """Return `function(*args)`, run in a new process. An exception, a crash or a hang fails the test."""
+    start_fork_server()
     receiver, sender = CONTEXT.Pipe(duplex=False)
     child = CONTEXT.Process(target=answer, args=(sender, function, args))
     child.start()
@@ -70,12 +83,15 @@ def interrupt(work, stage, first=lambda: None):
     """Press Ctrl-C during `work`, later each time, until it is the compiled module `stage` that raises.
 
     Another thread calls `first` and then sends the signal. A stage that left the signal for Python to find
-    would not be in the traceback, so no clock is needed to tell.
+    would not be in the traceback. One that found it only after a long step would take too long.
     """
     signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts with it ignored.
 
+    pressed_at = []
+
     def press():
         first()
+        pressed_at.append(time.process_time())
         os.kill(os.getpid(), signal.SIGINT)
 
     delay = 0.03
@@ -86,6 +102,7 @@ def interrupt(work, stage, first=lambda: None):
             work()
         except KeyboardInterrupt as error:
             if any(Path(frame.filename).name == stage for frame in traceback.extract_tb(error.__traceback__)):
+                assert time.process_time() - pressed_at[-1] < PROMPT_SECONDS, f"{stage} was slow to stop"
                 return
         else:
             raise AssertionError(f"the work ended before Ctrl-C had stopped {stage}")
