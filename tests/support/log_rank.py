@@ -17,15 +17,15 @@ def cohort(n_rows, n_columns=4, seed=0, n_times=None):
 
 
 def log_rank(y, weights, is_left):
-    """The square of the statistic. A weight is a number of rows."""
-    excess = variance = 0.0
-    for time in np.unique(y.time[y.event]):
-        at_risk, failed = weights * (y.time >= time), weights * (y.event & (y.time == time))
-        total, share = at_risk.sum(), at_risk[is_left].sum() / at_risk.sum()
-        excess += failed[is_left].sum() - failed.sum() * share
+    """The square of the statistic, for one mask of rows or for several. A weight is a number of rows."""
+    times, events, excess, variance = y.time, y.event, 0.0, np.zeros(is_left.shape[:-1])
+    for time in np.unique(times[events]):
+        at_risk, failed = weights * (times >= time), weights * (events & (times == time))
+        total, share = at_risk.sum(), is_left @ at_risk / at_risk.sum()
+        excess += is_left @ failed - failed.sum() * share
         if total > 1:
             variance += failed.sum() * share * (1 - share) * (total - failed.sum()) / (total - 1)
-    return excess**2 / variance if variance > 1e-12 else -np.inf
+    return np.where(variance > 1e-12, excess**2 / np.maximum(variance, 1e-12), -np.inf)[()]
 
 
 def best_log_rank(X, y, weights, min_rows):
@@ -36,8 +36,8 @@ def best_log_rank(X, y, weights, min_rows):
         for value in np.unique(column[~np.isnan(column)])
         for missing_left in {False, np.isnan(column).any()}
     ]
-    allowed = (left for left in sides if min_rows <= left.sum() <= len(left) - min_rows)
-    return max((log_rank(y, weights, left) for left in allowed), default=-np.inf)
+    allowed = [left for left in sides if min_rows <= left.sum() <= len(left) - min_rows]
+    return log_rank(y, weights, np.array(allowed)).max() if allowed else -np.inf
 
 
 def best_log_rank_at_once(column, y, weights, min_rows):

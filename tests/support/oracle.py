@@ -24,10 +24,14 @@ SPLIT = np.dtype([("feature", int), ("threshold", float), ("missing_left", bool)
 class Node:
     weight: float
     value: np.ndarray  # a row for each output: class shares padded with zeros, or the mean or median
-    impurity: float
+    cost: float  # weight × impurity
     is_pure: bool
     scale: float  # what gains are measured against
     list_splits: Callable[[], np.ndarray]
+
+    @property
+    def impurity(self):
+        return self.cost / self.weight
 
     @cached_property
     def splits(self):
@@ -41,7 +45,7 @@ class Node:
 
 
 def goes_left(x, threshold, missing_left):
-    return np.where(np.isnan(x), missing_left, x <= threshold)
+    return (x <= threshold) | (np.isnan(x) & np.asarray(missing_left, bool))
 
 
 def midpoints(x):
@@ -69,23 +73,43 @@ def subsets(x):
     return (np.arange(1, 2 ** (len(levels) - 1))[:, None] >> codes) % 2 == 1
 
 
-def costs(weights, y, criterion):
-    """Weight × impurity of one output, for each row of `weights`. A group's outsiders have weight zero."""
-    total = weights.sum(axis=1)
-    divisor = np.where(total > 0, total, 1)
+def terms(y, criterion):
+    """The numbers of each row whose weighted sums over a group of rows give that group's cost."""
     if criterion == "absolute_error":
-        # The least total distance is always reached at one of the values.
-        return (weights @ abs(y[:, None] - np.unique(y))).min(axis=1)
+        return abs(y[:, None] - np.unique(y))
     if criterion == "poisson":
-        sums = weights @ y
-        return np.where(sums > 0, weights @ xlogy(y, y) - xlogy(sums, sums / divisor), np.inf)
+        return np.array([y, xlogy(y, y)]).T
     if criterion == "squared_error":
         centred = y - y.mean()
-        return weights @ centred**2 - (weights @ centred) ** 2 / divisor
-    shares = weights @ (y[:, None] == np.unique(y)) / divisor[:, None]
+        return np.array([centred, centred**2]).T
+    return y[:, None] == np.unique(y)
+
+
+def costs(total, sums, criterion):
+    """Weight × impurity of one output for each group, from the group's weight and its sums of `terms`."""
+    if criterion == "absolute_error":
+        # The least total distance is always reached at one of the values.
+        return sums.min(axis=1)
+    divisor = np.where(total > 0, total, 1)
+    if criterion == "poisson":
+        amounts, logs = sums.T
+        return np.where(amounts > 0, logs - xlogy(amounts, amounts / divisor), np.inf)
+    if criterion == "squared_error":
+        return sums[:, 1] - sums[:, 0] ** 2 / divisor
+    shares = sums / divisor[:, None]
     if criterion == "gini":
         return total * (1 - (shares**2).sum(axis=1))
     return -total * xlogy(shares, shares).sum(axis=1) / np.log(2)
+
+
+def group_sums(groups, values):
+    """`groups @ values` for masks of rows. A few masks at a time fit the cache once they are floats."""
+    step = 2**16 // len(values) + 1
+    if len(groups) <= step:
+        return groups.astype(float) @ values
+    return np.concatenate(
+        [groups[at : at + step].astype(float) @ values for at in range(0, len(groups), step)]
+    )
 
 
 def median(y, weight):
@@ -118,16 +142,21 @@ class Oracle:
 
     def gains(self, rows, left):
         """The gain of each mask in `left` as a split of these rows: minus infinity if it is not allowed."""
-        y, weight = self.y[rows], self.weight[rows]
-        gains = np.full(len(left), self._costs(weight[None], y)[0])
-        for side in (left, ~left):
-            weights = side * weight
-            allowed = (side.sum(axis=1) >= self.min_rows) & (weights.sum(axis=1) >= self.min_weight)
-            gains -= np.where(allowed, self._costs(weights, y), np.inf)
-        return gains
+        sizes, totals, cost = self._measure(rows, np.concatenate([left, ~left]))
+        allowed = (sizes >= self.min_rows) & (totals >= self.min_weight)
+        of_left, of_right = np.where(allowed, cost, np.inf).reshape(2, -1)
+        return self.node(rows).cost - of_left - of_right
 
-    def _costs(self, weights, y):
-        return np.mean([costs(weights, output, self.criterion) for output in y.T], axis=0)
+    def _measure(self, rows, groups):
+        """The size, weight and cost of each mask in `groups`. A cost is the mean over the outputs."""
+        weight = self.weight[rows, None]
+        outputs = [weight * terms(output, self.criterion) for output in self.y[rows].T]
+        sums = group_sums(groups, np.concatenate([np.ones((len(rows), 1)), weight, *outputs], axis=1))
+        sizes, totals, start, cost = sums[:, 0], sums[:, 1], 2, 0
+        for output in outputs:
+            cost += costs(totals, sums[:, start : start + output.shape[1]], self.criterion)
+            start += output.shape[1]
+        return sizes, totals, cost / len(outputs)
 
     def _value(self, y, weight):
         if self.criterion == "absolute_error":
@@ -141,32 +170,37 @@ class Oracle:
 
     def _examine(self, rows):
         y, weight = self.y[rows], self.weight[rows]
-        total, cost = weight.sum(), self._costs(weight[None], y)[0]
+        _, (total,), (cost,) = self._measure(rows, np.ones((1, len(rows)), bool))
         scale = cost if self.criterion in REGRESSION_CRITERIA else total
         if self.criterion == "poisson":
             scale += weight @ y.mean(axis=1)
 
         def splits():
-            found = np.concatenate([self._score_column(rows, j) for j in range(self.X.shape[1])])
+            found = self._allowed_splits(rows)
             if self.criterion == "absolute_error" and len(found) and found["gain"].max() <= TIE * scale:
                 return found[np.argsort(-self._evenness(rows, found), kind="stable")]
             return found
 
-        return Node(total, self._value(y, weight), cost / total, bool((y == y[0]).all()), scale, splits)
+        return Node(total, self._value(y, weight), cost, bool((y == y[0]).all()), scale, splits)
 
     def _evenness(self, rows, splits):
         """What breaks ties under absolute error where no split gains: even sides whose means differ."""
         y, weight = self.y[rows], self.weight[rows]
         x = self.X[rows].T[splits["feature"]]
         left = weight * goes_left(x, splits["threshold"][:, None], splits["missing_left"][:, None])
-        share, error = left.sum(axis=1) / weight.sum(), self._costs(weight[None], y)[0]
+        share, error = left.sum(axis=1) / weight.sum(), self.node(rows).cost
         contrast = abs(left @ (y - weight @ y / weight.sum())).mean(axis=1) / error
         return (np.sqrt(share * (1 - share)) * (contrast + 1e-6)).round(11)
 
-    def _score_column(self, rows, feature):
-        x = self.X[rows, feature]
-        thresholds, missing_left = candidates(x)
-        splits = np.empty(len(thresholds), dtype=SPLIT)
-        splits["feature"], splits["threshold"], splits["missing_left"] = feature, thresholds, missing_left
-        splits["gain"] = self.gains(rows, goes_left(x, thresholds[:, None], missing_left[:, None]))
+    def _allowed_splits(self, rows):
+        columns = self.X[rows].T
+        thresholds, missing_left = zip(*map(candidates, columns), strict=True)
+        lefts = [
+            goes_left(x, cuts[:, None], sides[:, None])
+            for x, cuts, sides in zip(columns, thresholds, missing_left, strict=True)
+        ]
+        features = np.arange(len(columns)).repeat(list(map(len, thresholds)))
+        splits = np.empty(len(features), dtype=SPLIT)
+        splits["feature"], splits["gain"] = features, self.gains(rows, np.concatenate(lefts))
+        splits["threshold"], splits["missing_left"] = np.concatenate(thresholds), np.concatenate(missing_left)
         return splits[splits["gain"] > -np.inf]

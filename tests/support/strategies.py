@@ -4,6 +4,7 @@ from functools import partial
 from itertools import product
 
 import numpy as np
+from sklearn.base import clone
 
 from fastforest import (
     DecisionTreeClassifier,
@@ -72,22 +73,37 @@ def strategies_due(model, y, weight):
     return due
 
 
+def stored_arrays(model):
+    return tuple(array.tobytes() for tree in model._fitted.trees for array in tree.arrays().values())
+
+
 def fits_on_every_path(learner, X, y, weight, due=lambda model: ()):
     """The models that the paths give, by the first path to give each. Most often there is only one.
 
     A forced strategy gives way to the sort where it does not apply. Those in `due(model)` must have run.
     """
-    distinct = {}
+    model, inapplicable, due_by_arrays, distinct = variant(learner, n_jobs=1), set(), {}, {}
     for strategy, instructions in PATHS:
+        if strategy in inapplicable:
+            continue
         eligibility.force(strategy=strategy, instructions=instructions)
         try:
-            model = variant(learner, n_jobs=1).fit(X, y, sample_weight=weight)
+            model.fit(X, y, sample_weight=weight)
             ran = set(eligibility.strategies_run())
         finally:
             eligibility.force()
         assert strategy is None or ran <= {strategy, "sort"}
-        assert strategy in ran or strategy not in due(model), f"{strategy} did not run on {instructions}"
-        distinct.setdefault(tuple(map(bits, trees_of(model))), ((strategy, instructions), model))
+        # Trees with the very arrays of an earlier path's need not be read again.
+        if (arrays := stored_arrays(model)) not in due_by_arrays:
+            distinct.setdefault(tuple(map(bits, trees_of(model))), ((strategy, instructions), model))
+            due_by_arrays[arrays] = due(model)
+            model = clone(model)
+        assert strategy in ran or strategy not in due_by_arrays[arrays], (
+            f"{strategy} did not run on {instructions}"
+        )
+        if strategy not in {*ran, "sort"}:
+            # Eligibility is the same on every instruction set, and the sort has its own turn on each.
+            inapplicable.add(strategy)
     return dict(distinct.values())
 
 

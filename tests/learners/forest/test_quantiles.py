@@ -16,7 +16,7 @@ from support.export_tables import many_levels
 from support.model_files import messy_frame, messy_target
 from support.processes import in_child, interrupt
 from support.tables import WEIGHTS, table_for
-from support.trees import bits, trees_of
+from support.trees import bits, preorder, trees_of
 
 import fastforest
 from fastforest import ExtraTreesRegressor, RandomForestRegressor
@@ -38,19 +38,25 @@ def _brief_calibration(monkeypatch):
     monkeypatch.setattr(forest_quantiles, "ENOUGH_ROWS", 100)
 
 
-def leaves_under(tree, node):
-    if tree.children_left[node] < 0:
-        return [node]
-    return leaves_under(tree, tree.children_left[node]) + leaves_under(tree, tree.children_right[node])
+def outline(tree):
+    """Each node's parent, and the leaves under each node from left to right."""
+    left, right, parents, leaves = tree.children_left, tree.children_right, {}, {}
+    for node in preorder(tree)[::-1]:
+        if left[node] < 0:
+            leaves[node] = [node]
+        else:
+            leaves[node] = leaves[left[node]] + leaves[right[node]]
+            parents[left[node]] = parents[right[node]] = node
+    return SimpleNamespace(parents=parents, leaves_under=leaves)
 
 
 def pool(tree, rows_of, leaf, size):
     """A leaf's rows, or `size` rows around them under the first node above that has so many."""
     path = [leaf]
     while path[-1]:
-        path += np.flatnonzero((tree.children_left == path[-1]) | (tree.children_right == path[-1])).tolist()
+        path.append(tree.parents[path[-1]])
     for node in path:
-        leaves = leaves_under(tree, node)
+        leaves = tree.leaves_under[node]
         rows = [row for other in leaves for row in rows_of[other]]
         if len(rows) >= size:
             break
@@ -68,11 +74,8 @@ def votes(model, later, X, weights=None, trees=slice(None)):
     reached, trained = model.apply(later), model.apply(X)
     found = np.zeros((len(reached), len(trained)))
     for index in range(n_trees)[trees]:
-        own = model.estimators_[index].tree_
-        tree = SimpleNamespace(children_left=own.children_left, children_right=own.children_right)
-        rows_of = [
-            np.flatnonzero((trained[:, index] == node) & (weights > 0)) for node in range(own.node_count)
-        ]
+        tree, in_leaf = outline(model.estimators_[index].tree_), np.where(weights > 0, trained[:, index], -1)
+        rows_of = {leaf: np.flatnonzero(in_leaf == leaf).tolist() for leaf in tree.leaves_under[0]}
         for row, leaf in zip(found, reached[:, index], strict=True):
             sizes = [(pools.least_rows, 1.0)]
             if index % 8 == 0:
