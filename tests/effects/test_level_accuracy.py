@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from sklearn.base import clone
 from sklearn.metrics import average_precision_score, roc_auc_score
 from sklearn.preprocessing import TargetEncoder
 from support import level_tables as cases
@@ -28,9 +29,13 @@ FAMILIES = {
 }
 
 
-def fitted(family, X, y, **params):
+def unfitted(family, y, **params):
     learner = getattr(fastforest, family + ("Regressor" if y.dtype == float else "Classifier"))
-    return learner(**FAMILIES[family] | {"n_jobs": 1, "random_state": 0} | params).fit(X, y)
+    return learner(**FAMILIES[family] | {"n_jobs": 1, "random_state": 0} | params)
+
+
+def fitted(family, X, y, **params):
+    return unfitted(family, y, **params).fit(X, y)
 
 
 def as_it_is(many, X, X_test, y):
@@ -112,15 +117,16 @@ def test_many_levels_never_make_a_model_much_worse(family, kind, seed, **shape):
     X, signal = later_rows(rng, **shape)
     y = TARGETS[kind](signal, rng)
     if kind == "survival":
-        models = [fastforest.RandomSurvivalForest(20, random_state=seed) for _ in range(2)]
+        model = fastforest.RandomSurvivalForest(20, random_state=seed)
     else:
         family = "RandomForest" if y.ndim > 1 and "Boost" in family else family
         rounds = {"n_estimators" if "Hist" not in family else "max_iter": 15} if "Gradient" in family else {}
-        models = [fitted(family, X[:20], y[:20], **rounds) for _ in range(2)]
+        model = unfitted(family, y, **rounds)
+    tables = X, X.drop(columns="level")
+    models = [clone(model).fit(table[:1500], y[:1500]) for table in tables]
     for rows in slice(1500, 3000), slice(3000, None):
         found, without = (
-            error(model.fit(table[:1500], y[:1500]), table[rows], y[rows])
-            for model, table in zip(models, (X, X.drop(columns="level")), strict=True)
+            error(model, table[rows], y[rows]) for model, table in zip(models, tables, strict=True)
         )
         assert found < 1.15 * without
 

@@ -22,14 +22,13 @@ def memorised(X):
     return DecisionTreeRegressor(random_state=0).fit(X, np.random.default_rng(0).permutation(len(X)))
 
 
-def prepared(runtime, model):
+def prepared(runtime, model, session=None):
     """A function from a frame to the export's predictions, or to None if it stops and says why."""
-    if runtime.dialect == "onnx":
-        session = runtime.session(model)
+    session = session or runtime.session(model)
 
     def run(X):
         try:
-            found = runtime.feed(session, X) if runtime.dialect == "onnx" else runtime.run(model, X)
+            found = runtime.feed(session, X)
         except Exception as error:
             if "fastforest: " not in str(error):
                 raise
@@ -40,29 +39,23 @@ def prepared(runtime, model):
 
 
 def assert_same_or_stops(run, model, cells):
-    """Halve the cells until each part is answered, or is one cell. Return those at which it stopped."""
+    """Run the cells together or, if that stops, one by one. Return those at which it stopped."""
     if (found := run(frame(cells))) is not None:
         assert_array_equal(found, [model.predict(frame([cell]))[0] for cell in cells], err_msg=str(cells))
         return []
-    halves = cells[: len(cells) // 2], cells[len(cells) // 2 :]
-    return (
-        cells
-        if len(cells) == 1
-        else [own for half in halves for own in assert_same_or_stops(run, model, half)]
-    )
+    return cells if len(cells) == 1 else [cell for cell in cells if assert_same_or_stops(run, model, [cell])]
 
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_any_text_gives_the_same_answer_or_stops(runtime, kind):
     texts, is_changed = with_strays(written(kind, 60, 0).texts, 2, KINDS.index(kind))
     model = memorised(frame([*texts, None]))
-    if runtime.dialect == "onnx" and runtime.session(model).get_inputs()[0].type != "tensor(string)":
+    session = runtime.session(model)
+    if runtime.dialect == "onnx" and session.get_inputs()[0].type != "tensor(string)":
         with pytest.raises(Exception, match="Unexpected input data type"):
-            runtime.session(model).run(
-                None, {own.name: np.array(texts, object) for own in runtime.session(model).get_inputs()}
-            )
+            session.run(None, {own.name: np.array(texts, object) for own in session.get_inputs()})
         return
-    run, random = prepared(runtime, model), np.random.default_rng(KINDS.index(kind))
+    run, random = prepared(runtime, model, session), np.random.default_rng(KINDS.index(kind))
     usual = [*np.array(texts)[~is_changed].tolist(), *written(kind, 30, 1).texts]
     if kind != "sas":
         assert_array_equal(run(frame(usual)), model.predict(frame(usual)))
@@ -82,8 +75,9 @@ def test_any_text_gives_the_same_answer_or_stops(runtime, kind):
 )
 def test_signs_and_spaces_give_the_same_answer_or_stop(runtime, form, cells):
     model = memorised(frame([*map(form.format, range(1, 20)), None]))
-    if runtime.dialect != "onnx" or runtime.session(model).get_inputs()[0].type == "tensor(string)":
-        run = prepared(runtime, model)
+    session = runtime.session(model)
+    if runtime.dialect != "onnx" or session.get_inputs()[0].type == "tensor(string)":
+        run = prepared(runtime, model, session)
         assert assert_same_or_stops(run, model, [form.format(9)]) == []
         assert_same_or_stops(run, model, cells)
 
@@ -138,9 +132,10 @@ def test_an_amount_among_words_is_not_missing(runtime, cell):
 )
 def test_text_for_a_column_that_was_typed(database, fitted):
     model = memorised(pd.DataFrame({"x": pd.array(fitted)}))
+    session = database.session(model)
     for cell in "12", "$12", "1_2", "0x10", "1e3", "yes", " No", "NA", "11 Aug 2024", "2024-08-11":
         try:
-            found = database.run(model, frame([cell]))["prediction"]
+            found = database.feed(session, frame([cell]))["prediction"]
         except Exception as error:
             found = (
                 None

@@ -46,7 +46,7 @@ def svg_texts(svg):
 
 def assert_apart_and_inside(texts):
     figure = texts[0].figure
-    figure.savefig(io.BytesIO(), format="raw")
+    figure.draw_without_rendering()
     frames = [text.get_bbox_patch().get_window_extent() for text in texts]
     for place, frame in enumerate(frames):
         assert not frame.count_overlaps(frames[:place]), texts[place]

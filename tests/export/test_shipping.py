@@ -215,7 +215,7 @@ def test_a_branch_for_each_of_many_levels(runtime, learner):
 
 @pytest.mark.parametrize("model", [ff.RandomForestClassifier(2), ff.DecisionTreeClassifier()], ids=repr)
 def test_a_column_of_many_levels_tested_many_times(runtime, model):
-    towns = [f"town {count}" for count in range(110)]
+    towns = tuple(f"town {count}" for count in range(110))
     X, _ = mixed(1200, towns=towns[:100])
     y = X["town"].isin(towns[::3]) ^ (X["size"] > 1)
     model = variant(model, random_state=0).fit(X, y ^ (np.arange(len(y)) % 20 == 0))

@@ -12,14 +12,15 @@ FILES = sorted([*KEPT.glob("v*/*.ffm"), *KEPT.glob("v*/*.pickle")])
 
 
 def assert_agree(found, expected):
+    if found == expected:
+        return
     if isinstance(expected, list):
         for pair in zip(found, expected, strict=True):
             assert_agree(*pair)
-    elif isinstance(expected, float):
-        # Importances are sums made after loading, whose last bit may differ between machines.
-        assert found == pytest.approx(expected, rel=1e-12, abs=1e-15, nan_ok=True)
     else:
-        assert found == expected
+        # Importances are sums made after loading, whose last bit may differ between machines.
+        assert isinstance(expected, float), (found, expected)
+        assert found == pytest.approx(expected, rel=1e-12, abs=1e-15, nan_ok=True)
 
 
 @pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}/{path.name}")

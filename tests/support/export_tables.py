@@ -5,12 +5,14 @@ import pandas as pd
 
 from fastforest import DecisionTreeClassifier
 from support import level_tables
+from support.tables import built_once
 
 HOSTILE = ['a"b', "<b>", "back\\slash\\", "two\nlines", "$x$", "$\\frac$", "&amp;", "\\N"]
 # As they are shown: a line break is spelled out.
 SHOWN = [name.replace("\n", "\\n") for name in HOSTILE]
 
 
+@built_once
 def mixed(n_rows=300, seed=0, towns="abcdefgh"):
     """A column of each kind, a tenth of each missing, and noisy labels."""
     random = np.random.default_rng(seed)
@@ -46,6 +48,7 @@ def crowded(rng):
     return level_tables.Case(pd.DataFrame({"x": x, "level": level_tables.names(codes)}), y, 6000)
 
 
+@built_once
 def many_levels(name):
     """A table of many levels with gaps, its target, and later rows with missing and unseen levels."""
     X, y, n = (crowded if name == "crowded" else getattr(level_tables, name))(np.random.default_rng(0))

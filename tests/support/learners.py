@@ -145,11 +145,11 @@ def variant(learner, **params):
 
 def adjust(learner, **params):
     """The learner itself, with some parameters changed."""
-    if "max_iter" in learner.get_params():  # Histogram boosting's forms of two parameters.
+    if hasattr(learner, "max_iter"):  # Histogram boosting's forms of two parameters.
         params = {"max_iter" if name == "n_estimators" else name: value for name, value in params.items()}
         if params.get("max_features", 1.0) is None:
             params["max_features"] = 1.0
-    if "estimator" in learner.get_params():
+    if params and hasattr(learner, "estimator"):
         # Bagging and AdaBoost leave the parameters of growth to their estimator.
         tree = clone(learner._template)
         if inner := tree.get_params().keys() & params.keys() - learner.get_params().keys():

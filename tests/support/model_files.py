@@ -10,7 +10,8 @@ from numpy.testing import assert_array_equal, assert_equal
 from sklearn.base import is_classifier
 
 from support.learners import outputs
-from support.trees import bits, trees_of
+from support.tables import built_once
+from support.trees import ABSENT, bits, trees_of
 
 SIGNATURE = b"\x89FFM\r\n\x1a\n"
 HEADER_BYTES = 36
@@ -61,6 +62,7 @@ def read_array(blobs, entry):
     return array.astype(dtype).reshape(shape)
 
 
+@built_once
 def messy_frame(n_rows=120, start=0):
     """A column of each kind, with gaps. It is plain arithmetic, so it is the same in every release."""
     i = np.arange(start, start + n_rows)
@@ -96,7 +98,7 @@ def fitted_attributes(model):
     """Each public fitted attribute that the model has, apart from those that hold trees."""
     names = [name for name in dir(model) if name.endswith("_") and not name.startswith("_")]
     names = set(names) - {"tree_", "estimator_", "estimators_", "init_"}
-    return {name: getattr(model, name) for name in names if hasattr(model, name)}
+    return {name: value for name in names if (value := getattr(model, name, ABSENT)) is not ABSENT}
 
 
 def assert_same_model(restored, model, X):

@@ -42,13 +42,21 @@ class Database:
         self.connection.execute(f"DROP TABLE IF EXISTS {quoted(table)}")
         self.create(quoted(table), arrow_columns(X) | {"row id": pa.array(range(len(X)))})
 
+    def query(self, model, table="data", **options):
+        return export_sql(model, table, dialect=self.dialect, keep="row id", **options) + ' ORDER BY "row id"'
+
     def score(self, model, table="data", **options):
-        query = export_sql(model, table, dialect=self.dialect, keep="row id", **options)
-        return self.select(query + ' ORDER BY "row id"')
+        return self.select(self.query(model, table, **options))
+
+    def session(self, model):
+        return self.query(model, probabilities=is_classifier(model))
 
     def run(self, model, X):
+        return self.feed(self.session(model), X)
+
+    def feed(self, session, X):
         self.store(X)
-        found = self.score(model, probabilities=is_classifier(model))
+        found = self.select(session)
         for name in [name for name in found if name.startswith("probability")]:
             found.setdefault(name.rpartition("_")[0].replace("ity", "ities"), []).append(found.pop(name))
         return {name: np.transpose(v) if name.startswith("prob") else v for name, v in found.items()}

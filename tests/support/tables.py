@@ -1,6 +1,8 @@
 """Seeded tables. Every value is exact in float32, so that scikit-learn sees the same numbers."""
 
 import os
+from copy import deepcopy
+from functools import cache, wraps
 from pathlib import Path
 
 import numpy as np
@@ -27,6 +29,12 @@ WEIGHTS = {
     "large_integer": lambda rng, n: rng.integers(1, 100_000, size=n).astype(float),
     "float": lambda rng, n: rng.uniform(0.1, 3, size=n),
 }
+
+
+def built_once(build):
+    """Remember a function's tables, and give each caller a copy that it may change."""
+    remembered = cache(build)
+    return wraps(build)(lambda *args, **kwargs: deepcopy(remembered(*args, **kwargs)))
 
 
 def columns(rng, n_rows, kinds, missing=0.0):

@@ -8,6 +8,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from support.oracle import goes_left
 
 LEAF = -1
+# A default for getattr. To ask hasattr first would compute a property twice.
+ABSENT = object()
 
 # Generous beside the rounding of a sum over a few thousand rows, and far below any real difference.
 ROUNDING = 1e-10
@@ -15,7 +17,7 @@ ROUNDING = 1e-10
 
 def trees_of(model):
     """The `tree_` of a single tree, or of each member of an ensemble."""
-    members = model.estimators_ if hasattr(model, "estimators_") else [model]
+    members = getattr(model, "estimators_", [model])
     return [member.tree_ for member in (members.flat if isinstance(members, np.ndarray) else members)]
 
 
@@ -77,7 +79,8 @@ def bits(tree):
     """Everything that a tree stores, as bytes."""
     names = ["n_children", "children_left", "children_right", "feature", "threshold", "missing_go_to_left"]
     names += ["value", "impurity", "n_node_samples", "weighted_n_node_samples"]
-    return tuple(getattr(tree, name).tobytes() for name in names if hasattr(tree, name))
+    arrays = (getattr(tree, name, ABSENT) for name in names)
+    return tuple(array.tobytes() for array in arrays if array is not ABSENT)
 
 
 def assert_statistics_match(tree, oracle):

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn._loss.loss import HalfTweedieLoss
 from sklearn.metrics import log_loss, mean_squared_error, mean_tweedie_deviance
 from support.learners import variant
+from threadpoolctl import threadpool_limits
 
 from fastforest import GradientBoostingClassifier, GradientBoostingRegressor
 from fastforest import HistGradientBoostingClassifier as Classifier
@@ -47,19 +48,19 @@ def test_the_huber_loss_stops_where_the_held_out_error_is_least():
     assert 5 < model.n_iter_ < 50
 
 
-@pytest.mark.parametrize("kind", [Regressor, GradientBoostingRegressor])
-def test_a_true_constraint_costs_no_more_than_scikit_learns(kind):
+def test_a_true_constraint_costs_no_more_than_scikit_learns():
     rng = np.random.default_rng(0)
     X = rng.random((6000, 3))
     y = np.exp(2 * X[:, 0] * X[:, 1]) - 3 * X[:, 2] + rng.normal(0, 0.05, len(X))
-    models = (
-        own(monotonic_cst=[1, 1, -1], max_depth=6, min_samples_leaf=20, max_leaf_nodes=31)
-        for own in (kind, sklearn.ensemble.HistGradientBoostingRegressor)
-    )
-    ours, theirs = (
-        mean_squared_error(y[3000:], own.fit(X[:3000], y[:3000]).predict(X[3000:])) for own in models
-    )
-    assert ours < 1.1 * theirs
+
+    def error(kind):
+        model = kind(monotonic_cst=[1, 1, -1], max_depth=6, min_samples_leaf=20, max_leaf_nodes=31)
+        return mean_squared_error(y[3000:], model.fit(X[:3000], y[:3000]).predict(X[3000:]))
+
+    with threadpool_limits(1):  # On a short table, its threads would mostly wake one another.
+        theirs = error(sklearn.ensemble.HistGradientBoostingRegressor)
+    assert error(Regressor) < 1.1 * theirs
+    assert error(GradientBoostingRegressor) < 1.1 * theirs
 
 
 def test_bins_have_equal_weight():
@@ -88,10 +89,9 @@ def test_tweedie_predictions_add_up_to_the_claims():
     rate = 0.08 * np.exp(0.5 * X[:, 0] - 0.3 * X[:, 1])
     y = rng.poisson(rate) * rng.gamma(2, 500, len(X))
     (X, later), (y, later_y) = np.split(X, 2), np.split(y, 2)
-    ours, theirs = (
-        Regressor("tweedie").fit(X, y),
-        sklearn.ensemble.HistGradientBoostingRegressor(HalfTweedieLoss(power=1.5)).fit(X, y),
-    )
+    ours = Regressor("tweedie").fit(X, y)
+    with threadpool_limits(1):
+        theirs = sklearn.ensemble.HistGradientBoostingRegressor(HalfTweedieLoss(power=1.5)).fit(X, y)
     assert ours.predict(X).sum() == pytest.approx(y.sum())
     deviances = [mean_tweedie_deviance(later_y, own.predict(later), power=1.5) for own in (ours, theirs)]
     assert deviances[0] < deviances[1]
