@@ -5,8 +5,10 @@ U sums that side's events less d y / Y, and V sums c y (Y - y), where c = d (Y -
 
 A row is at risk up to its own time, so it adds a fixed amount to U and to the sum of c y Y. What it adds to
 the sum of c y² is a prefix sum over the side's other rows, which a Fenwick tree gives in log n.
+In a large node, bounds on V first say how far from each end a cut could still win.
 """
 
+from libc.math cimport INFINITY
 from libc.stdint cimport uint32_t
 from libc.string cimport memset
 
@@ -26,9 +28,17 @@ TASK = "survival"
 
 # Below this share of the sum that it was taken from, a variance is a rounding error.
 cdef double LEAST_VARIANCE = 1e-11
+# Bounds are widened by this share, which is far more than rounding moves them.
+cdef double BOUND_SLACK = 1e-8
 
 
 cdef enum:
+    # A smaller node is swept sooner than it is bounded.
+    MIN_BOUNDED_ROWS = 1024
+    # V is bounded once for this many rows, from their numbers at risk in up to 2^6 periods.
+    BLOCK_ROWS = 64
+    PERIOD_BITS = 6
+    MAX_PERIODS = 1 << PERIOD_BITS
     # Rows are fetched this far ahead of their turn.
     LOOK_AHEAD = 16
 
@@ -61,8 +71,29 @@ cdef struct ChildSums:
     int depth
 
 
+# Half of a node's rows in the order of a feature, from one end to the middle.
+cdef struct Half:
+    const Item* end
+    Py_ssize_t direction  # 1 from the left, and -1 from the right
+    Py_ssize_t n_rows
+    double* bounds  # on the scores in each block
+
+
+# Runs of a node's steps, of 2^shift each.
+cdef struct Periods:
+    int shift
+    int count
+    double factors[MAX_PERIODS]  # the sum of c
+    double at_risk[MAX_PERIODS + 1]  # when the period before has ended
+
+
 cdef inline Step* steps_of(const NodeStats* node) noexcept nogil:
     return <Step*>(<RowTerms*>node.own + node.n_rows)
+
+
+cdef inline RowTerms* sums_of(const NodeStats* node) noexcept nogil:
+    """The terms of a row of no event, by the number of steps at which it is at risk."""
+    return <RowTerms*>(steps_of(node) + node.n_rows)
 
 
 cdef inline int list_steps(NodeScratch* scratch, const LabelCount* draws, NodeStats* node) noexcept nogil:
@@ -100,8 +131,7 @@ cdef inline void add_up_steps(NodeScratch* scratch, NodeStats* node, int n_steps
     """Give each row its terms. Its slot becomes the number of steps at which it is at risk."""
     cdef RowTerms* rows = <RowTerms*>node.own
     cdef const Step* step
-    # The terms of a row of no event, by the number of steps at which it is at risk.
-    cdef RowTerms* sums = <RowTerms*>(steps_of(node) + node.n_rows)
+    cdef RowTerms* sums = sums_of(node)
     cdef double lightest = scratch.config.lightest_weight, hazard, spread
     cdef Py_ssize_t i
     sums[0] = RowTerms(weight=0, residual=0, spread=0, factor=0)
@@ -150,6 +180,12 @@ cdef int write_leaf(const NodeScratch* scratch, const NodeStats* node, TreeData*
     return 0
 
 
+cdef inline ChildSums empty_child(Workspace* space, const NodeStats* node) noexcept nogil:
+    cdef int depth = bit_length(node.n_slots)
+    cdef Moment* tree = <Moment*>memset(space.child_memory, 0, sizeof(Moment) << depth)
+    return ChildSums(weight=0, residual=0, spread=0, squares=0, tree=tree, depth=depth)
+
+
 cdef inline void add_row(ChildSums* child, const NodeStats* node, Py_ssize_t i) noexcept nogil:
     cdef const RowTerms* row = <const RowTerms*>node.own + i
     cdef Moment earlier = add_and_sum_below(
@@ -163,32 +199,103 @@ cdef inline void add_row(ChildSums* child, const NodeStats* node, Py_ssize_t i) 
     child.weight += row.weight
 
 
-cdef inline void sweep_from_end(
-    Workspace* space, const NodeStats* node, const Item* end, Py_ssize_t step, Py_ssize_t n_rows, Best* best
+cdef inline Py_ssize_t row_at(const Half* half, const NodeStats* node, Py_ssize_t place) noexcept nogil:
+    cdef Py_ssize_t ahead = payload_of(half.end[half.direction * min(place + LOOK_AHEAD, half.n_rows)])
+    prefetch(<const RowTerms*>node.own + ahead)
+    prefetch(node.slots + ahead)
+    return payload_of(half.end[half.direction * place])
+
+
+cdef inline const Item* cut_after(const Half* half, Py_ssize_t place) noexcept nogil:
+    """The item on the left of the cut that follows this place, or NULL if the keys beside it are equal."""
+    cdef const Item* left = half.end + half.direction * place - (half.direction < 0)
+    return left if is_gap(left, 1) else NULL
+
+
+cdef inline bint allows(
+    const Workspace* space, const NodeStats* node, const Half* half, Py_ssize_t place, double weight
 ) noexcept nogil:
-    """Try the cuts after each of the first `n_rows` items, going by a `step` of 1 or -1."""
-    cdef int depth = bit_length(node.n_slots)
-    cdef Moment* tree = <Moment*>memset(space.child_memory, 0, sizeof(Moment) << depth)
-    cdef ChildSums child = ChildSums(weight=0, residual=0, spread=0, squares=0, tree=tree, depth=depth)
-    cdef const Item* left  # of the cut
-    cdef double variance, square, left_weight
-    cdef Py_ssize_t i, ahead
-    cdef Key key
-    for i in range(n_rows):
+    cdef Key key = space.span.low + key_of(cut_after(half, place)[0])
+    if half.direction > 0:
+        return is_allowed(space, node, key, weight, place + 1)
+    return is_allowed(space, node, key, node.total.weight - weight, node.n_rows - place - 1)
+
+
+cdef void sweep_half(Workspace* space, const NodeStats* node, const Half* half, Best* best) noexcept nogil:
+    cdef ChildSums child = empty_child(space, node)
+    cdef double variance, square
+    cdef Py_ssize_t i
+    for i in range(half.n_rows):
         if is_interrupted(space, node, i + 1):
             return
-        ahead = payload_of(end[step * min(i + LOOK_AHEAD, n_rows)])
-        prefetch(<const RowTerms*>node.own + ahead)
-        prefetch(node.slots + ahead)
-        add_row(&child, node, payload_of(end[step * i]))
+        add_row(&child, node, row_at(half, node, i))
         variance, square = child.spread - child.squares, child.residual * child.residual
         if square > max(best.floor, -1.0) * variance and variance > LEAST_VARIANCE * child.spread:
-            left = end + step * i - (step < 0)
-            if is_gap(left, 1) and square / variance > best.floor:
-                key = space.span.low + key_of(left[0])
-                left_weight = child.weight if step > 0 else node.total.weight - child.weight
-                if is_allowed(space, node, key, left_weight, i + 1 if step > 0 else node.n_rows - i - 1):
-                    offer(best, node, key, square / variance)
+            if cut_after(half, i) and square / variance > best.floor:
+                if allows(space, node, half, i, child.weight):
+                    offer(best, node, space.span.low + key_of(cut_after(half, i)[0]), square / variance)
+
+
+cdef void list_periods(const NodeStats* node, Periods* periods) noexcept nogil:
+    cdef const RowTerms* sums = sums_of(node)
+    cdef int shift = max(bit_length(node.n_slots) - PERIOD_BITS, 0), period, last
+    periods.shift, periods.count = shift, (node.n_slots >> shift) + 1
+    periods.at_risk[0] = node.total.weight
+    for period in range(periods.count):
+        last = min(<Py_ssize_t>(period + 1) << shift, node.n_slots)
+        periods.factors[period] = sums[last].factor - sums[period << shift].factor
+        periods.at_risk[period + 1] = steps_of(node)[node.n_slots - last].at_risk
+    periods.at_risk[periods.count] = 0
+
+
+cdef double bound_half(
+    const Workspace* space, const NodeStats* node, const Periods* periods, const Half* half
+) noexcept nogil:
+    """Write a score that each block's cuts cannot pass, and return one that some allowed cut reaches.
+
+    Numbers at risk fall with time, and the half's own rise along it while the other side's fall.
+    """
+    cdef double leaving[MAX_PERIODS]  # the weight that is last at risk in each period
+    cdef double before[MAX_PERIODS + 1]  # the weight at risk before the block, as in `Periods`
+    cdef double residual = 0, weight = 0, reached = 0, top, top_weight = 0, after, later, least, most, earlier
+    cdef const RowTerms* rows = <const RowTerms*>node.own
+    cdef Py_ssize_t block, i, row, top_place = 0, period
+    memset(leaving, 0, sizeof(leaving))
+    memset(before, 0, sizeof(before))
+    for block in range((half.n_rows + BLOCK_ROWS - 1) // BLOCK_ROWS):
+        top = -1
+        for i in range(block * BLOCK_ROWS, min((block + 1) * BLOCK_ROWS, half.n_rows)):
+            row = row_at(half, node, i)
+            leaving[node.slots[row] >> periods.shift] += rows[row].weight
+            residual += rows[row].residual
+            weight += rows[row].weight
+            if residual * residual > top and cut_after(half, i):
+                top, top_place, top_weight = residual * residual, i, weight
+        least = most = later = earlier = 0
+        for period in range(periods.count - 1, -1, -1):
+            after = later + leaving[period]
+            least += periods.factors[period] * earlier * max(periods.at_risk[period + 1] - later, 0.0)
+            earlier, before[period], later = before[period], after, after
+            most += periods.factors[period] * after * max(periods.at_risk[period] - earlier, 0.0)
+        half.bounds[block] = -INFINITY if top < 0 else top / least if least > 0 else INFINITY
+        if most > 0 and top > reached * most and allows(space, node, half, top_place, top_weight):
+            reached = top / most
+    return reached
+
+
+cdef void shorten_halves(Workspace* space, const NodeStats* node, Half* halves, double floor) noexcept nogil:
+    """End each at its last block that could hold the best cut."""
+    cdef Periods periods
+    cdef Py_ssize_t n_blocks
+    cdef int side
+    list_periods(node, &periods)
+    for side in range(2):
+        floor = max(floor, bound_half(space, node, &periods, &halves[side]) - 2 * node.tolerance)
+    for side in range(2):
+        n_blocks = (halves[side].n_rows + BLOCK_ROWS - 1) // BLOCK_ROWS
+        while n_blocks and halves[side].bounds[n_blocks - 1] * (1 + BOUND_SLACK) < floor:
+            n_blocks -= 1
+        halves[side].n_rows = min(halves[side].n_rows, n_blocks * BLOCK_ROWS)
 
 
 cdef void sweep(Workspace* space, const NodeStats* node, Best* best, bint _by_count) noexcept nogil:
@@ -198,12 +305,19 @@ cdef void sweep(Workspace* space, const NodeStats* node, Best* best, bint _by_co
     for i in range(n_rows):
         items[i] = make_item(space.keys[i] - space.span.low, i)
     items = sort_items(items, space.spare_items, n_rows, space.span.high - space.span.low)
-    if node.hidden_rows:  # The sweeps end at the row that stands for the zeros, which is never added.
+    if node.hidden_rows:  # The halves end at the row that stands for the zeros, which is never added.
         middle = 0
         while payload_of(items[middle]) != n_rows - 1:
             middle += 1
-    sweep_from_end(space, node, items, 1, middle, best)
-    sweep_from_end(space, node, items + n_rows - 1, -1, n_rows - 1 - middle, best)
+    cdef double* bounds = <double*>(space.spare_items if items == space.items else space.items)
+    cdef Half halves[2]
+    halves[0] = Half(end=items, direction=1, n_rows=middle, bounds=bounds)
+    halves[1] = Half(end=items + n_rows - 1, direction=-1, n_rows=n_rows - 1 - middle, bounds=bounds + middle)
+    if n_rows >= MIN_BOUNDED_ROWS and not node.hidden_rows:
+        shorten_halves(space, node, halves, best.floor)
+    for i in range(2):
+        if halves[i].n_rows:
+            sweep_half(space, node, &halves[i], best)
 
 
 cdef void shrink(Workspace* space, const NodeStats* node, int n_found, NodeStats* small) noexcept nogil:

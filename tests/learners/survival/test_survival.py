@@ -46,7 +46,7 @@ def test_every_split_has_the_best_log_rank_statistic(n_times, drawing, min_rows)
 
 @pytest.mark.parametrize("n_times", [None, 3, 200])
 @pytest.mark.parametrize("seed", range(4))
-def test_a_large_node_takes_the_best_cut(n_times, seed):
+def test_bounds_hide_no_cut_of_a_large_node(n_times, seed):
     X, y = cohort(1100, 6, seed, n_times)
     X[:, 2], X[:, 3] = X[:, 2].round(1), -np.abs(X[:, 0])
     weights, min_rows = 1 + np.arange(1100) % 3 * (seed % 2), [1, 3, 100, 400][seed]
