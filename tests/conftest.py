@@ -1,6 +1,8 @@
 import gc
 import os
 import sys
+from contextlib import ExitStack
+from functools import cache
 
 import pytest
 
@@ -32,9 +34,19 @@ def pytest_collection(session):
 
 def pytest_collection_finish():
     gc.freeze()
+    gc.set_threshold(10_000)
     gc.enable()
 
 
 @pytest.fixture
 def in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def start():
+    """A function from a name to the system that runs an exported model. Each is started only once."""
+    from support.runtimes import started  # The tests on Arm go without the databases.
+
+    with ExitStack() as stack:
+        yield cache(lambda name: stack.enter_context(started(name)))

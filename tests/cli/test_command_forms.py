@@ -3,6 +3,8 @@
 import json
 import re
 import unicodedata
+from contextlib import chdir
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -100,11 +102,20 @@ def tree_and_predictions(file):
     return kinds(model), export_text(model, max_depth=None, decimals=6), predicted(file=f"'{file}'")
 
 
+@pytest.fixture(scope="module")
+def clean_fit(tmp_path_factory):
+    """The clean file's results, and its saved model."""
+    with chdir(tmp_path_factory.mktemp("clean")):
+        write(CLEAN)
+        return tree_and_predictions("t.csv"), Path("m.ffm").read_bytes()
+
+
 @pytest.mark.parametrize("name", [*FORMS, "t.xlsx"])
-def test_every_form_gives_the_model_and_predictions_of_the_clean_file(name, monkeypatch):
-    write(CLEAN)
-    clean = tree_and_predictions("t.csv")
+def test_every_form_gives_the_model_and_predictions_of_the_clean_file(name, clean_fit, monkeypatch):
+    clean, clean_model = clean_fit
     assert clean[2] == list(FRAME["play"])
+    write(CLEAN)
+    write(clean_model, "m.ffm")
     if name in FORMS:
         write(FORMS[name], name)
     else:

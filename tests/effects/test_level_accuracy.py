@@ -1,5 +1,7 @@
 """A category of many levels harms no CART learner, for known levels or new ones, and helps where it can."""
 
+from functools import cache
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -113,13 +115,19 @@ def later_rows(rng, rows_per_level, effect, confounding, gaps):
     gaps=st.sampled_from([0, 0.2]),
 )
 def test_many_levels_never_make_a_model_much_worse(family, kind, seed, **shape):
+    if kind == "survival" or (kind == "two outputs" and "Boost" in family):
+        family = "RandomForest"
+    assert_not_much_worse(family, kind, seed, **shape)
+
+
+@cache  # Every test starts from the same simplest example, so several of the forest's coincide.
+def assert_not_much_worse(family, kind, seed, **shape):
     rng = np.random.default_rng(seed)
     X, signal = later_rows(rng, **shape)
     y = TARGETS[kind](signal, rng)
     if kind == "survival":
         model = fastforest.RandomSurvivalForest(20, random_state=seed)
     else:
-        family = "RandomForest" if y.ndim > 1 and "Boost" in family else family
         rounds = {"n_estimators" if "Hist" not in family else "max_iter": 15} if "Gradient" in family else {}
         model = unfitted(family, y, **rounds)
     tables = X, X.drop(columns="level")

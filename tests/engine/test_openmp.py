@@ -14,6 +14,7 @@ from textwrap import dedent
 import joblib
 import pytest
 from support.processes import TIMEOUT_SECONDS, limits_memory
+from support.systems import python_command
 
 from fastforest._engine.parallel import HAS_OPENMP
 
@@ -64,7 +65,7 @@ def run(request, tmp_path):
         environment["LD_LIBRARY_PATH"] = str(tmp_path)
 
     def run_program(program, first="", **variables):
-        command = [sys.executable, "-c", dedent(first) + TOOLS + dedent(program)]
+        command = python_command(dedent(first) + TOOLS + dedent(program))
         with subprocess.Popen(
             command, env=environment | variables, stderr=subprocess.PIPE, text=True, start_new_session=True
         ) as process:

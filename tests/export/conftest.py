@@ -1,18 +1,8 @@
-"""The systems that run an exported model, each started once for a test file."""
-
-from contextlib import ExitStack
-from functools import cache
+"""The systems that run an exported model."""
 
 import pytest
-from support.runtimes import started
 
 from fastforest.export._sql.dialects import DIALECTS
-
-
-@pytest.fixture(scope="module")
-def start():
-    with ExitStack() as stack:
-        yield cache(lambda name: stack.enter_context(started(name)))
 
 
 @pytest.fixture(params=[*DIALECTS, "onnx"])

@@ -2,7 +2,6 @@
 
 import pickle
 import subprocess
-import sys
 
 import numpy as np
 import pandas as pd
@@ -10,6 +9,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from support.runtimes import assert_same
 from support.spellings import DATES, KINDS, STRAYS, frame, with_strays, written
+from support.systems import python_command
 
 from fastforest import DecisionTreeRegressor
 from fastforest.export import export_text, to_onnx
@@ -199,5 +199,5 @@ def test_an_onnx_file_with_units_is_the_same_in_every_process(monkeypatch):
         "sys.stdout.buffer.write(to_onnx(pickle.load(sys.stdin.buffer)).SerializeToString())"
     )
     monkeypatch.setenv("PYTHONHASHSEED", "1")
-    written = subprocess.check_output([sys.executable, "-c", script], input=pickle.dumps(tree), timeout=120)
+    written = subprocess.check_output(python_command(script), input=pickle.dumps(tree), timeout=120)
     assert written == to_onnx(tree).SerializeToString()

@@ -2,7 +2,6 @@
 
 import io
 import subprocess
-import sys
 from decimal import Decimal
 from pathlib import Path
 
@@ -15,6 +14,7 @@ from numpy.testing import assert_array_equal
 from sklearn.model_selection import cross_val_score
 from support.frames import LIBRARIES, MESSY, N, learned, messy, schema_of, without_views
 from support.learners import outputs, suited, variant
+from support.systems import python_command
 
 import fastforest
 from fastforest._input.containers import table
@@ -248,4 +248,4 @@ X = {library}.{build}({{str(at): [cell, None] for at, cell in enumerate(cells)}}
 schema, values = Schema.learn(X, takes_views=False)
 assert values[0].tolist() == schema.encode(X)[0].tolist() == [0, 1, 1, 1, 0, 2]
 """
-    subprocess.run([sys.executable, "-c", script], check=True, cwd=Path(fastforest.__file__).parents[1])
+    subprocess.run(python_command(script), check=True, cwd=Path(fastforest.__file__).parents[1])

@@ -105,15 +105,21 @@ WRITERS = {
 }
 
 
+@pytest.fixture(scope="module", params=range(3))
+def frame_fit(request):
+    """A table, its target and its tree, with later rows and their predictions."""
+    X, y = mixed_table(request.param)
+    model = DecisionTreeRegressor(random_state=0).fit(X, y)
+    later = pd.DataFrame({kind: written(kind, 50, 99).texts for kind in X})
+    return X, y, model, later, model.predict(later)
+
+
 @pytest.mark.usefixtures("in_empty_folder")
 @pytest.mark.parametrize("file", WRITERS)
-@pytest.mark.parametrize("seed", range(3))
-def test_a_file_of_any_format_gives_the_model_of_its_frame(seed, file):
-    X, y = mixed_table(seed)
-    expected = DecisionTreeRegressor(random_state=0).fit(X, y)
+def test_a_file_of_any_format_gives_the_model_of_its_frame(frame_fit, file):
+    X, y, expected, later, predictions = frame_fit
     WRITERS[file](X.assign(y=y), file)
     succeed(fitting(target="y", file=file))
-    later = pd.DataFrame({kind: written(kind, 50, 99).texts for kind in X})
     WRITERS[file](later.assign(y=0.5), file)
     assert_array_equal(load("m.ffm").tree_.threshold, expected.tree_.threshold)
-    assert_array_equal(np.array(predicted(file=file), float), expected.predict(later))
+    assert_array_equal(np.array(predicted(file=file), float), predictions)

@@ -404,7 +404,7 @@ def assert_altered_files_are_refused_or_work(learner, n_outputs, load, tmp_path)
     model = suited(learner, **small, keep_targets=n_outputs == 1)
     X, y = messy_frame(30), messy_target(learner, 30, n_outputs)
     data = bytes_of(model.fit(X, y, np.arange(30) % 7), tmp_path)
-    original = model._state
+    columns = repr(schema_to_state(model._state.schema))
     rng, n_loaded = random.Random(n_outputs + 2 * is_classifier(learner)), 0
     for _ in range(N_FUZZED):
         blobs, manifest = take_apart(data)
@@ -416,7 +416,7 @@ def assert_altered_files_are_refused_or_work(learner, n_outputs, load, tmp_path)
         except ValueError:
             continue
         n_loaded += 1
-        same_columns = repr(schema_to_state(loaded._state.schema)) == repr(schema_to_state(original.schema))
+        same_columns = repr(schema_to_state(loaded._state.schema)) == columns
         with warnings.catch_warnings(action="ignore"):
             use_every_method(loaded, X, y, same_columns)
     assert 0 < n_loaded < N_FUZZED

@@ -15,4 +15,5 @@ from support import learners, processes, tables, trees
 
 # A child's collections then pass over these objects, and so do not copy the pages that they lie in.
 gc.freeze()
+gc.set_threshold(10_000)
 gc.enable()

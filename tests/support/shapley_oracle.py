@@ -33,17 +33,30 @@ def branch_shares(model, node, cell, is_known):
     return np.array([tree.missing_go_to_left[node], not tree.missing_go_to_left[node]], float)
 
 
-def answer(model, row, known, node=0):
-    """A single tree's mean answer if only these columns of the row are known, with outputs end to end."""
+def answers(model, row, subsets, node=0):
+    """A single tree's mean answer for each subset of known columns of the row, with outputs end to end."""
     tree = model.tree_
     own = np.concatenate([shares[:n] for shares, n in zip(tree.value[node], tree.n_classes, strict=True)])
-    if not tree.children(node):
-        return own
-    shares = branch_shares(model, node, row[tree.feature[node]], tree.feature[node] in known)
-    below = zip(shares, tree.children(node), strict=True)
-    return (1 - shares.sum()) * own + sum(
-        share * answer(model, row, known, at) for share, at in below if share
+    if not (children := tree.children(node)):
+        return np.tile(own, (len(subsets), 1))
+    column = tree.feature[node]
+    is_known = [column in known for known in subsets]
+    by_case = {case: branch_shares(model, node, row[column], case) for case in set(is_known)}
+    shares = np.array([by_case[case] for case in is_known])
+    return (1 - shares.sum(axis=1, keepdims=True)) * own + sum(
+        share[:, None] * answers(model, row, subsets, child)
+        for share, child in zip(shares.T, children, strict=True)
+        if share.any()
     )
+
+
+def answer(model, row, known):
+    return answers(model, row, [known])[0]
+
+
+def worth_of_each_coalition(model, row):
+    subsets = coalitions(len(row))
+    return dict(zip(subsets, answers(model, row, subsets), strict=True))
 
 
 def coalitions(n):
@@ -66,14 +79,14 @@ def from_worth(worth):
 
 def brute_force(model, row):
     """A single tree's values for a row, of shape (n_columns, width), and its base, from every coalition."""
-    worth = {known: answer(model, row, known) for known in coalitions(len(row))}
+    worth = worth_of_each_coalition(model, row)
     return from_worth(worth), worth[frozenset()]
 
 
 def brute_force_interactions(model, row):
     """A single tree's interaction values for a row, of shape (n_columns, n_columns, width)."""
     n = len(row)
-    worth = {known: answer(model, row, known) for known in coalitions(n)}
+    worth = worth_of_each_coalition(model, row)
     values = from_worth(worth)
     pairs = np.zeros((n, *values.shape))
     for i, j in combinations(range(n), 2):

@@ -1,4 +1,4 @@
-"""What a test does when another system that it needs is absent: it is skipped, but in CI it fails."""
+"""The other systems that tests run. If one is absent its test is skipped, but in CI it fails."""
 
 import os
 import sys
@@ -21,3 +21,9 @@ def import_onnxruntime():
     import onnxruntime
 
     return onnxruntime
+
+
+def python_command(program):
+    """The command that runs a program in a new interpreter."""
+    # Searching the imported modules for garbage, then and at the exit, would take a quarter of its time.
+    return [sys.executable, "-c", f"import atexit, gc; gc.disable(); atexit.register(gc.freeze)\n{program}"]

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit, softmax
-from support.runtimes import assert_same, started
+from support.runtimes import assert_same
 
 import fastforest as ff
 from fastforest._estimator.checks import one_of
@@ -106,11 +106,11 @@ def test_a_classifier_predicts_the_link_of_what_shap_explains(n_classes):
 
 
 @pytest.mark.parametrize("system", ["sqlite", "duckdb", "postgresql", "onnx"])
-def test_the_exports_compute_the_link(system):
-    with started(system) as runtime:
-        assert_allclose(runtime.run(fitted(0), X)["prediction"], fitted(0).predict(X), rtol=1e-12)
-        for n_classes in 2, 3:
-            assert_same(runtime, fitted(n_classes), X)
+def test_the_exports_compute_the_link(system, start):
+    runtime = start(system)
+    assert_allclose(runtime.run(fitted(0), X)["prediction"], fitted(0).predict(X), rtol=1e-12)
+    for n_classes in 2, 3:
+        assert_same(runtime, fitted(n_classes), X)
 
 
 @pytest.mark.parametrize("n_classes", [0, 2, 3])

@@ -12,7 +12,6 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from support.commands import refusal, succeed
 from support.model_files import assert_same_model, messy_frame, put_together, take_apart
-from support.runtimes import started
 
 from fastforest import DecisionTreeRegressor, IsolationForest, distributed, load
 from fastforest.export import (
@@ -106,10 +105,10 @@ def test_shap_values_are_shapleys_where_a_leaf_is_empty():
 
 
 @pytest.mark.parametrize("system", ["sqlite", "duckdb", "postgresql", "onnx"])
-def test_an_export_gives_the_same_scores_and_anomalies(orders, system):
+def test_an_export_gives_the_same_scores_and_anomalies(orders, system, start):
     model, X = orders
-    with started(system) as runtime:
-        found = runtime.run(model, X.fillna({"paid": ""}) if system == "onnx" else X)
+    runtime = start(system)
+    found = runtime.run(model, X.fillna({"paid": ""}) if system == "onnx" else X)
     assert_allclose(found["score"], model.score_samples(X), rtol=1e-14)
     assert_array_equal(found["prediction"], model.predict(X))
 

@@ -14,7 +14,6 @@ from support import log_rank
 from support.commands import refusal, succeed
 from support.log_rank import cohort
 from support.model_files import assert_same_model
-from support.runtimes import started
 
 from fastforest import RandomForestRegressor, RandomSurvivalForest, distributed, inspection, load
 from fastforest._engine.data.bags import tree_seeds
@@ -109,10 +108,10 @@ def test_plots_show_the_rows_curves_and_the_out_of_bag_error(patients):
 
 
 @pytest.mark.parametrize("system", ["sqlite", "duckdb", "postgresql", "onnx"])
-def test_an_export_gives_the_risk(patients, system):
+def test_an_export_gives_the_risk(patients, system, start):
     model, X, _ = patients
-    with started(system) as runtime:
-        assert_allclose(np.ravel(runtime.run(model, X)["prediction"]), model.predict(X), rtol=1e-6)
+    runtime = start(system)
+    assert_allclose(np.ravel(runtime.run(model, X)["prediction"]), model.predict(X), rtol=1e-6)
 
 
 def test_a_tree_prints_and_what_needs_an_impurity_or_a_class_is_refused(patients):
