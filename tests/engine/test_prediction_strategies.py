@@ -157,3 +157,12 @@ def test_floats_take_the_side_of_a_threshold_that_no_float_equals(value, sign, i
     rows = np.array([nearest, *beside] * 200, np.float32)[:, None]
     goes_right = rows[:, 0].astype(np.float64) > threshold
     assert_array_equal(model._state.ensemble.apply(rows, 1)[:, 0], 1 + goes_right)
+
+
+@pytest.mark.parametrize("n_classes", [2, 5, 32, 33])
+def test_shares_that_are_spread_out_give_the_bits_of_a_walk(n_classes):
+    X, y = mixed_table(1000, seed=0)
+    model = RandomForestClassifier(3, max_depth=6, random_state=0).fit(X, (10 * y).astype(int) % n_classes)
+    ensemble = model._state.ensemble
+    for rows in layouts(awkward_rows(ensemble.trees)):
+        assert_array_equal(ensemble.sum_leaves(rows, 1), walked(ensemble, rows))

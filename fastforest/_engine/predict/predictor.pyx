@@ -13,7 +13,7 @@ from libc.string cimport memcpy, memset
 from fastforest._engine.data.matrix cimport Matrix, Real, view_matrix
 from fastforest._engine.data.types cimport PADDING, bit_length, prefetch_all
 from fastforest._engine.level_tests cimport cuts_order, order_number
-from fastforest._engine.nodes cimport FLAG_BITS, NODES, TESTS, Node, add_values
+from fastforest._engine.nodes cimport FLAG_BITS, NODES, SLOTS, TESTS, VALUES, Node, add_values
 from fastforest._engine.parallel cimport Watch, Watcher, count_threads, should_stop
 from fastforest._engine.predict.block_partition cimport (
     MIN_BLOCK_ROWS, Frontier, RowBlock, is_binary_split, partition_blocks
@@ -60,6 +60,8 @@ cdef enum:
     COLUMNS_PER_ENTRY = 16
     # a chunk of about this many entries at a time. Each chunk visits most of a tree's nodes.
     CHUNK_ENTRIES = 1 << 19
+    # Adding up to this many values in full costs less than a branch on how many a leaf lists.
+    MAX_SPREAD_VALUES = 32
 
 
 # One thread's memory.
@@ -69,6 +71,7 @@ cdef struct Scratch:
     Frontier frontiers[2]
     void* cells  # a chunk, expanded if the table is sparse, or else turned into columns
     Levels levels
+    double* node_values  # in full, for a tree with fewer nodes than a chunk has rows
 
 
 cdef struct PredictJob:
@@ -112,10 +115,11 @@ cdef int open_scratch(const PredictJob* job, Scratch* scratch) noexcept nogil:
     cdef size_t n_cells = job.X.n_columns * (job.chunk_rows if job.X.starts else column_length(job))
     cdef size_t n_places = job.most_levels + 1, n_codes = job.levels.n_columns * job.chunk_rows
     cdef size_t n_placed = job.levels.n_columns * job.levels.n_orders
+    cdef size_t n_values = job.chunk_rows * min(job.trees[0].width, <Py_ssize_t>MAX_SPREAD_VALUES)
     scratch.memory = malloc(
         n_slots * (sizeof(Cursor) + sizeof(SlowStep) + sizeof(Node*))
-        + 2 * n_blocks * sizeof(RowBlock) + n_places * sizeof(double) + n_placed * sizeof(void*)
-        + (4 * n_rows + n_codes) * sizeof(uint32_t)
+        + 2 * n_blocks * sizeof(RowBlock) + (n_places + n_values) * sizeof(double)
+        + n_placed * sizeof(void*) + (4 * n_rows + n_codes) * sizeof(uint32_t)
     )
     if job.X.starts:
         scratch.cells = calloc(n_cells, sizeof(double))
@@ -129,8 +133,8 @@ cdef int open_scratch(const PredictJob* job, Scratch* scratch) noexcept nogil:
     cdef RowBlock* blocks = <RowBlock*>(scratch.cursors.ends + n_slots)
     cdef const uint32_t** placed = <const uint32_t**>(blocks + 2 * n_blocks)
     cdef double* places = <double*>(placed + n_placed)
-    cdef uint32_t* rows = <uint32_t*>(places + n_places)
-    scratch.levels = job.levels
+    cdef uint32_t* rows = <uint32_t*>(places + n_places + n_values)
+    scratch.levels, scratch.node_values = job.levels, places + n_places
     scratch.levels.placed, scratch.levels.places, scratch.levels.codes = placed, places, rows + 4 * n_rows
     scratch.frontiers[0] = Frontier(blocks=blocks, left=rows, right=rows + n_rows)
     scratch.frontiers[1] = Frontier(blocks=blocks + n_blocks, left=rows + 2 * n_rows, right=rows + 3 * n_rows)
@@ -161,8 +165,38 @@ cdef inline RowBlock root_block(
     return RowBlock(node=root_of(job.trees[tree]), rows=rows, n=n)
 
 
+cdef inline void fetch_tree(const TreeData* tree, Py_ssize_t n_rows) noexcept nogil:
+    cdef Py_ssize_t n_nodes = tree.arrays[<int>NODES].size, n_values = tree.arrays[<int>VALUES].size
+    if n_nodes * sizeof(Node) + n_values * sizeof(double) <= FETCHED_PER_ROW * <size_t>n_rows:
+        prefetch_all(root_of(tree), n_nodes * sizeof(Node))
+        prefetch_all(tree.arrays[<int>VALUES].data, n_values * sizeof(double))
+        prefetch_all(tree.arrays[<int>SLOTS].data, n_values * sizeof(uint32_t))
+
+
+cdef inline bint spread_values(const TreeData* tree, Py_ssize_t n_rows, double* node_values) noexcept nogil:
+    """Write each leaf's values in full, if so many rows will repay that, and say whether they will."""
+    cdef Py_ssize_t n_nodes = tree.arrays[<int>NODES].size, i
+    cdef bint has_mixed_leaves = tree.arrays[<int>VALUES].size > tree.width + n_nodes // 8
+    if not (has_mixed_leaves and 2 * n_nodes <= n_rows and tree.width <= MAX_SPREAD_VALUES):
+        return False
+    memset(node_values, 0, n_nodes * tree.width * sizeof(double))
+    for i in range(n_nodes):
+        if not root_of(tree)[i].child:
+            add_values(tree, root_of(tree)[i].payload, 1, node_values + i * tree.width)
+    return True
+
+
+cdef inline void add_in_full(const double* values, Py_ssize_t width, double* sums) noexcept nogil:
+    """In pairs, which are read before they are written, so that each is one vector."""
+    cdef Py_ssize_t i
+    for i in range(0, width - 1, 2):
+        sums[i], sums[i + 1] = sums[i] + values[i], sums[i + 1] + values[i + 1]
+    if width & 1:
+        sums[width - 1] += values[width - 1]
+
+
 cdef inline int record(
-    const PredictJob* job, const Chunk* chunk, Py_ssize_t t, const Node** ends
+    const PredictJob* job, const Chunk* chunk, Py_ssize_t t, const Node** ends, double* node_values
 ) noexcept nogil:
     cdef TreeData tree = job.trees[t][0]
     cdef const Node* node
@@ -172,13 +206,17 @@ cdef inline int record(
             job.leaf_ids[(chunk.first_row + row) * job.n_trees + t] = ends[row] - root_of(&tree)
         return 0
     cdef double* sums = job.sums + (t % job.n_scores * job.X.n_rows + chunk.first_row) * tree.width
+    cdef bint are_spread = node_values and spread_values(&tree, chunk.X.n_rows, node_values)
     for row in range(chunk.X.n_rows):
         node = ends[row]
-        if node and not node.child:
-            add_values(&tree, node.payload, 1, sums + row * tree.width)
-        elif node:
-            if add_fractions(job.trees[t], node - root_of(&tree), &chunk.X, row, sums + row * tree.width):
+        if node and node.child:
+            if add_fractions(job.trees[t], node - root_of(&tree), &chunk.X, row, sums):
                 return -1
+        elif node and are_spread:
+            add_in_full(node_values + (node - root_of(&tree)) * tree.width, tree.width, sums)
+        elif node:
+            add_values(&tree, node.payload, 1, sums)
+        sums += tree.width
     return 0
 
 
@@ -188,7 +226,7 @@ cdef int traverse_trees(const PredictJob* job, const Chunk* chunk, int thread, R
     cdef Cursors* cursors = &scratch.cursors
     cdef RowBlock block
     cursors.row_bits = bit_length(chunk.X.n_rows - 1)
-    cdef Py_ssize_t first = 0, n_trees, t, tree_bytes
+    cdef Py_ssize_t first = 0, n_trees, t
     cdef Py_ssize_t trees_at_once = max(<Py_ssize_t>MIN_CURSORS >> cursors.row_bits, 1)
     cdef bint partitions = trees_at_once == 1 and (chunk.places or chunk.X.row_stride == sizeof(Real))
     cdef bint use_avx2 = instruction_set != PORTABLE
@@ -205,9 +243,7 @@ cdef int traverse_trees(const PredictJob* job, const Chunk* chunk, int thread, R
             memset(cursors.ends, 0, (((n_trees - 1) << cursors.row_bits) + chunk.X.n_rows) * sizeof(Node*))
         if partitions:
             cursors.n = 0
-            tree_bytes = job.trees[first].arrays[<int>NODES].size * sizeof(Node)
-            if tree_bytes <= FETCHED_PER_ROW * chunk.X.n_rows:
-                prefetch_all(root_of(job.trees[first]), tree_bytes)
+            fetch_tree(job.trees[first], chunk.X.n_rows)
             block = root_block(job, chunk, first, scratch.frontiers[0].left)
             if places:
                 place_levels(scratch.levels, job.trees[first], places[0], like)
@@ -219,7 +255,7 @@ cdef int traverse_trees(const PredictJob* job, const Chunk* chunk, int thread, R
         else:
             traverse(cursors, chunk.X, like)
         for t in range(n_trees):
-            if record(job, chunk, first + t, cursors.ends + (t << cursors.row_bits)):
+            if record(job, chunk, first + t, cursors.ends + (t << cursors.row_bits), scratch.node_values):
                 return -1
         if should_stop(job.watch, thread):
             return -1
@@ -296,7 +332,7 @@ cdef int predict_by_columns(void* context, int index, int thread) noexcept nogil
             for row in range(chunk.X.n_rows):
                 if not is_wanted(job, tree, chunk.first_row + row):
                     columns.leaves[row] = NULL
-        status = -1 if record(job, &chunk, tree, columns.leaves) or should_stop(job.watch, thread) else 0
+        status = record(job, &chunk, tree, columns.leaves, NULL) or -should_stop(job.watch, thread)
         tree += 1
     close_sparse_chunk(&columns)
     return status

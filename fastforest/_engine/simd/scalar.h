@@ -78,7 +78,8 @@ static inline void ff_gather(const void *ranks, int rank_bytes, const uint32_t *
 }
 
 #ifdef __GNUC__
-#define ff_prefetch(address) __builtin_prefetch(address)
+/* Without the empty statement, GCC takes a function that only prefetches for one that does nothing. */
+#define ff_prefetch(address) ({ __builtin_prefetch(address); __asm__ volatile(""); })
 #else
 #define ff_prefetch(address) ((void)(address))
 #endif
