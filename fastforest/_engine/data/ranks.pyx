@@ -13,7 +13,7 @@ from fastforest._engine.data.random cimport next_below
 from fastforest._engine.data.sort cimport key_of, make_item, payload_of, sort_items
 from fastforest._engine.data.types cimport PADDING, EffectOrder, Item, Rank, bit_length, prefer_huge_pages
 from fastforest._engine.parallel cimport Watch, Watcher, count_threads, should_stop, take_next
-from fastforest._engine.simd.kernels cimport kernels
+from fastforest._engine.simd.kernels cimport instruction_set, kernels
 
 
 cdef enum:
@@ -21,8 +21,7 @@ cdef enum:
     MAX_HASHED = 2048
     SLOTS_PER_HASHED = 8
     MIN_ROWS_PER_HASHED = 4
-    # Up to this many values, a quicksort beats a radix sort. It leaves parts of up to 128 to a SIMD kernel.
-    MAX_QUICKSORTED = 512
+    # A quicksort leaves parts of this many to `sort_short`, which takes them on any instruction set.
     MAX_UNSPLIT = 128
     # Columns are copied out of the table in groups, to use all of each cache line of a row-major one.
     MAX_GROUP = 16
@@ -162,9 +161,11 @@ cdef int rank_by_sorting(
     cdef Py_ssize_t i
     for i in range(n):
         items[i] = make_item(codes[i] >> (8 * sizeof(Code) - 32), i)
-    if n <= MAX_QUICKSORTED:
+    # The wider the vectors, the longer a quicksort beats a radix sort.
+    cdef bint is_short = n <= MAX_UNSPLIT << instruction_set
+    if is_short:
         quicksort(items, n, spare)
-    if n <= MAX_QUICKSORTED or sort_items(items, spare, n, 0xFFFFFFFFU) == spare:
+    if is_short or sort_items(items, spare, n, 0xFFFFFFFFU) == spare:
         items, spare = spare, items
     cdef Code code, previous = codes[payload_of(items[0])]
     cdef uint32_t rank = 0
