@@ -19,7 +19,7 @@ from fastforest._distributed.effects import Cells
 from fastforest._distributed.partitions import count_rows, join
 from fastforest._distributed.tasks import Job, error_context, read_amounts
 from fastforest._engine.data.specs import Target
-from fastforest._engine.histograms.bins import find_bins
+from fastforest._engine.histograms.remote import find_bins
 from fastforest._input.messages import Caught, caught_warnings
 from fastforest._input.schema import Schema
 from fastforest._input.targets.labels import Labels

@@ -22,7 +22,7 @@ from fastforest._distributed.samples import rows_between
 from fastforest._distributed.shards import BlockKey, Plan
 from fastforest._distributed.tasks import Job, error_context, read_amounts
 from fastforest._engine.data.specs import Target, check_heaviest
-from fastforest._engine.histograms.bins import find_bins
+from fastforest._engine.histograms.remote import find_bins
 from fastforest._estimator.checks import is_integer
 from fastforest._estimator.state import NO_TREES, FittedState
 from fastforest._input.messages import caught_warnings

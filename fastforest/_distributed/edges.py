@@ -14,7 +14,7 @@ from fastforest._distributed.cluster import Cluster, combined, constant, task
 from fastforest._distributed.effects import Cells
 from fastforest._distributed.partitions import count_rows
 from fastforest._engine.data.ranks import RankedTable, rows_for_bins
-from fastforest._engine.histograms.bins import greatest_values
+from fastforest._engine.histograms.remote import greatest_values
 from fastforest._input.schema import Schema
 from fastforest._input.targets.weights import read_weights
 from fastforest._learners.gradient_boosting.losses import Floats

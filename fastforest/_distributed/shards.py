@@ -13,8 +13,7 @@ from fastforest._distributed.blocks import Division, Rows, take
 from fastforest._distributed.effects import CellEffects
 from fastforest._engine.data.bags import tree_seeds
 from fastforest._engine.data.specs import Bags
-from fastforest._engine.histograms.bins import BinnedTable
-from fastforest._engine.histograms.remote import Follower
+from fastforest._engine.histograms.remote import BinnedTable, Follower
 from fastforest._engine.python_threads import map_in_threads
 from fastforest._learners.gradient_boosting.loop import Settings
 from fastforest._learners.gradient_boosting.losses import Floats, Loss, WeightedTarget

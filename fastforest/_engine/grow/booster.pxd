@@ -24,9 +24,10 @@ cdef class Booster:
     cdef int n_parts
     cdef Array parts
     cdef const uint8_t* in_bag
+    cdef Py_ssize_t variant
 
-    cdef int check_length(self, Py_ssize_t length) except -1
-    cdef int prepare(self, double[:, ::1] derivatives, bint is_curved, Py_ssize_t variant) except -1
+    cdef int prepare(self, double[:, ::1] derivatives, bint is_curved) except -1
+    cdef use_variant(self, size_t variant)
     cdef int build(self, uint64_t seed, uint64_t bag_seed, TreeData* tree) noexcept nogil
     cdef const Segment* parts_of(self, Py_ssize_t node) noexcept nogil
     cdef double sum_of(self, Py_ssize_t node, const double* amounts) noexcept nogil

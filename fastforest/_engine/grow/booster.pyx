@@ -34,10 +34,7 @@ cdef int grow_round(void* context, int _index, int _thread) noexcept nogil:
 
 
 cdef struct Addition:
-    const TreeGrower* grower
-    const Segment* parts
-    int n_slices
-    int n_parts
+    void* booster
     const double* node_values
     double rate
     double* scores
@@ -45,19 +42,18 @@ cdef struct Addition:
 
 cdef int add_to_slice(void* context, int index, int _thread) noexcept nogil:
     cdef const Addition* job = <Addition*>context
-    cdef const BuildNode* nodes = nodes_of(job.grower)
-    cdef const Row* rows = job.grower.rows
-    cdef Py_ssize_t node, side, i
+    cdef const TreeGrower* grower = &(<Booster>job.booster).grower
+    cdef Py_ssize_t n_slices = (<Booster>job.booster).n_slices, node, side, i
     cdef Segment part
     cdef double step
-    for node in range(job.grower.nodes.size):
-        if nodes[node].child:
+    for node in range(grower.nodes.size):
+        if nodes_of(grower)[node].child:
             continue
         step = job.node_values[node] * job.rate
-        for side in range(job.n_parts // job.n_slices):
-            part = job.parts[<Py_ssize_t>nodes[node].lower_row * job.n_parts + side * job.n_slices + index]
+        for side in range((<Booster>job.booster).n_parts // n_slices):
+            part = (<Booster>job.booster).parts_of(node)[side * n_slices + index]
             for i in range(part.start, part.stop):
-                job.scores[rows[i]] += step
+                job.scores[grower.rows[i]] += step
     return 0
 
 
@@ -68,8 +64,6 @@ cdef class Booster:
     """
 
     def __init__(self, RankedTable table, weights, rules, bags, int n_threads):
-        if bags.n_draws is not None and bags.replace:
-            raise ValueError("Boosting draws rows without replacement.")
         self.table, self.rules, self.n_rows = table, rules, table.n_rows
         self.n_slices = self.n_parts = 1
         self.n_threads = count_threads(n_threads, (self.n_rows - 1) // BLOCK_ROWS + 1)
@@ -80,12 +74,11 @@ cdef class Booster:
         close_grower(&self.grower)
         free(self.parts.data)
 
-    cdef int check_length(self, Py_ssize_t length) except -1:
-        if length != self.n_rows:
-            raise ValueError(f"Expected a value for each of {self.n_rows} rows, not {length}.")
-        return 0
+    cdef use_variant(self, size_t variant):
+        self.variant = variant % self.table.n_variants
+        self.owner.config.columns = self.table.columns + self.variant * self.table.n_columns
 
-    cdef int prepare(self, double[:, ::1] derivatives, bint is_curved, Py_ssize_t variant) except -1:
+    cdef int prepare(self, double[:, ::1] derivatives, bint is_curved) except -1:
         raise NotImplementedError
 
     cdef int build(self, uint64_t seed, uint64_t bag_seed, TreeData* tree) noexcept nogil:
@@ -117,12 +110,9 @@ cdef class Booster:
         Unless the loss `is_curved`, the Hessians count as ones. If there are bags, `in_bag` marks the rows
         that `bag_seed` draws. Without it, a `HistogramBooster` takes each row or not by a draw of its own.
         """
-        self.check_length(derivatives.shape[0] if derivatives.shape[1] == 2 else 0)
-        self.check_length(self.n_rows if in_bag is None else in_bag.shape[0])
-        variant %= self.table.n_variants
-        self.owner.config.columns = self.table.columns + variant * self.table.n_columns
+        self.use_variant(variant)
         self.in_bag = NULL if in_bag is None else &in_bag[0]
-        self.prepare(derivatives, is_curved, variant)
+        self.prepare(derivatives, is_curved)
         cdef Watcher watcher = Watcher()
         cdef Round job
         job.booster, job.seed, job.bag_seed = <void*>self, seed, bag_seed
@@ -140,7 +130,6 @@ cdef class Booster:
 
     def leaf_sums(self, const double[::1] amounts):
         """Return the weighted sum of `amounts` in each leaf of the last tree, and 0 for its other nodes."""
-        self.check_length(amounts.shape[0])
         cdef const BuildNode* nodes = nodes_of(&self.grower)
         cdef Py_ssize_t n_nodes = self.grower.nodes.size
         sums = [0 if nodes[at].child else self.sum_of(at, &amounts[0]) for at in range(n_nodes)]
@@ -162,13 +151,7 @@ cdef class Booster:
 
     def add_to(self, double[::1] scores, const double[::1] node_values, double rate):
         """Add its leaf's value, times the rate, to each row's score. An `ExactBooster` has only its bag's."""
-        self.check_length(scores.shape[0])
-        if node_values.shape[0] != self.grower.nodes.size:
-            raise ValueError("Expected a value for each node of the last tree.")
-        cdef Addition job = Addition(
-            &self.grower, <Segment*>self.parts.data, self.n_slices, self.n_parts, &node_values[0], rate,
-            &scores[0],
-        )
+        cdef Addition job = Addition(<void*>self, &node_values[0], rate, &scores[0])
         Watcher().run(add_to_slice, &job, self.n_slices, self.n_threads if self.n_slices > 1 else 1, True)
 
 
@@ -192,7 +175,7 @@ cdef class ExactBooster(Booster):
         if open_grower(&self.grower):
             raise MemoryError
 
-    cdef int prepare(self, double[:, ::1] derivatives, bint is_curved, Py_ssize_t variant) except -1:
+    cdef int prepare(self, double[:, ::1] derivatives, bint is_curved) except -1:
         cdef Config* config = &self.owner.config
         cdef Moment* gradients = <Moment*>config.gradients
         residuals = np.asarray(derivatives)[:, 0].copy()

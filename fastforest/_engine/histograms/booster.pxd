@@ -13,7 +13,6 @@ cdef class HistogramBooster(Booster):
     cdef list owners
     cdef Py_ssize_t n_all_rows  # on this machine or any other
 
-    cdef expect_rows(self, Py_ssize_t n_all_rows)
     cdef allocate(self, RankedTable table, bint draws_columns)
     cdef int add_up_root(self, Bin* total) noexcept nogil
     cdef int weigh_leaves(self) noexcept nogil

@@ -1,6 +1,6 @@
 """Trees grown one after another on histograms of gradients: best first, or else depth first."""
 
-from libc.math cimport ceil
+from libc.math cimport ceil, frexp, ldexp
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport free, qsort
 
@@ -19,8 +19,8 @@ from fastforest._engine.histograms.layout cimport keep, lay_out
 from fastforest._engine.histograms.leaves cimport (
     add_nodes, drop_histogram, enqueue, open_node, search_nodes, split
 )
-from fastforest._engine.histograms.rounds cimport measure_blocks, open_slice, route_slice, scale_for
 from fastforest._engine.histograms.search cimport draw_pool
+from fastforest._engine.histograms.slices cimport measure_blocks, open_slice, route_slice
 from fastforest._engine.histograms.state cimport Cut, Offer, Scratch, candidates_of, hessian_of
 from fastforest._engine.nodes cimport TreeData
 from fastforest._engine.parallel cimport Share, count_threads, lead_crew, run_tasks, share_out
@@ -36,6 +36,12 @@ cdef enum:
     MAX_STRIPES = 8
 
 
+cdef double scale_for(double size, int bits) noexcept nogil:
+    cdef int exponent
+    frexp(size, &exponent)
+    return ldexp(1, bits - 1 - max(exponent, -970))
+
+
 cdef int compare_rows(const void* one, const void* other) noexcept nogil:
     return <int>(<Row*>one)[0] - <int>(<Row*>other)[0]
 
@@ -49,7 +55,7 @@ cdef class HistogramBooster(Booster):
     `grow` rounds the derivatives in place, so they are lost.
     """
 
-    def __init__(self, RankedTable table, weights, rules, bags, int n_threads):
+    def __init__(self, RankedTable table, weights, rules, bags, int n_threads, Py_ssize_t n_all_rows=0):
         super().__init__(table, weights, rules, bags, n_threads)
         cdef Config* config = &self.owner.config
         cdef Loop* loop = &self.loop
@@ -66,15 +72,12 @@ cdef class HistogramBooster(Booster):
         loop.monotonic_cst, config.monotonic_cst = config.monotonic_cst, NULL
         loop.grower, loop.layout, loop.parts = &self.grower, &self.layout, &self.parts
         loop.least_rows = config.min_leaf_rows
-        self.expect_rows(table.n_rows)
+        # A bin has room above its Hessian to count all the training rows.
+        self.n_all_rows = n_all_rows or table.n_rows
+        loop.hessian_bits = min(<int>SUM_BITS, 62 - bit_length(self.n_all_rows))
+        loop.rule.hessian_mask = (<int64_t>1 << loop.hessian_bits) - 1
         draws_columns = config.tree_share < 1 or config.max_features < config.pool_size
         self.allocate(table, draws_columns or config.free_columns)
-
-    cdef expect_rows(self, Py_ssize_t n_all_rows):
-        """Leave room above a bin's Hessian to count all the training rows."""
-        self.n_all_rows = n_all_rows
-        self.loop.hessian_bits = min(<int>SUM_BITS, 62 - bit_length(n_all_rows))
-        self.loop.rule.hessian_mask = (<int64_t>1 << self.loop.hessian_bits) - 1
 
     cdef allocate(self, RankedTable table, bint draws_columns):
         cdef Loop* loop = &self.loop
@@ -118,10 +121,9 @@ cdef class HistogramBooster(Booster):
         free(self.loop.candidates.data)
         free(self.loop.queue.data)
 
-    cdef int prepare(self, double[:, ::1] derivatives, bint is_curved, Py_ssize_t variant) except -1:
+    cdef int prepare(self, double[:, ::1] derivatives, bint is_curved) except -1:
         self.loop.entries, self.loop.is_curved = <Bin*>&derivatives[0, 0], is_curved
-        self.loop.in_bag = self.in_bag
-        self.loop.variant, self.loop.kernels = variant, kernels_in_use()
+        self.loop.in_bag, self.loop.variant, self.loop.kernels = self.in_bag, self.variant, kernels_in_use()
         return 0
 
     cdef int add_up_root(self, Bin* total) noexcept nogil:

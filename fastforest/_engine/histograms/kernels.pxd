@@ -34,7 +34,7 @@ cdef extern from "histograms.h" nogil:
         void (*exponentiate)(double*, size_t) noexcept nogil
         void (*logistic)(const double*, const double*, size_t, double*, double*, double*) noexcept nogil
         void (*fill_bins)(
-            Bin*, const uint16_t*, size_t, const Bin*, const uint32_t*, size_t, bint, int
+            Bin*, const uint16_t*, size_t, const Bin*, const uint32_t*, size_t, int
         ) noexcept nogil
 
     const Kernels* kernels_by_set "ff_boosting_kernels"

@@ -1,4 +1,4 @@
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -9,6 +9,14 @@ from fastforest._engine.data.specs import Bags, Rules
 from fastforest._engine.histograms.booster import HistogramBooster
 
 _Floats: TypeAlias = NDArray[np.float64]
+
+def greatest_values(sample: RankedTable) -> list[tuple[_Floats, bool]]: ...
+def find_bins(values: Any, edges: Sequence[_Floats]) -> Any: ...
+
+class BinnedTable(RankedTable):
+    def __init__(
+        self, bins: Any, edges: Sequence[_Floats], n_levels: NDArray[np.int32] | None = None
+    ) -> None: ...
 
 class Leader(HistogramBooster):
     def __init__(

@@ -16,7 +16,7 @@ from fastforest._engine.grow.growth cimport VIEW_F_RATIO, BuildNode, is_large_en
 from fastforest._engine.histograms.cuts cimport accumulate, best_gain, order_levels
 from fastforest._engine.histograms.kernels cimport Bin, add_bin, fall_in_loss
 from fastforest._engine.histograms.layout cimport FURTHER_EFFECT, SORTED, TESTED_VIEW, Feature, Group, Layout
-from fastforest._engine.histograms.slices cimport fill_group, fill_slice, is_far, partition_slice
+from fastforest._engine.histograms.slices cimport fill_group, fill_slice, partition_slice
 from fastforest._engine.histograms.state cimport (
     ALLOWED, DRAWN, FORBIDDEN, Candidate, Loop, Offer, Search, candidates_of, column_of, count_of, parts_of
 )
@@ -144,7 +144,7 @@ cdef inline void complete_group(const Step* step, const Group* group) noexcept n
     else:
         memset(bins, 0, group.n_bins * sizeof(Bin))
         for at in range(loop.n_slices):
-            fill_group(loop, group, parts_of(loop, step.filled)[at], is_far(loop, step.filled), filled.bins)
+            fill_group(loop, group, parts_of(loop, step.filled)[at], filled.bins)
     for at in range(group.first, group.stop):
         feature = &loop.layout.features[at]
         accumulate(column_of(loop, feature), filled.total, filled.bins + feature.first_bin)

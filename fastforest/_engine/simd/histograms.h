@@ -161,14 +161,11 @@ FF_LOOP void logistic(const double *scores, const double *labels, size_t n, doub
 /* Add rows to the bins of `width` features. A key is twice its bin's place, which addressing scales by 8. */
 enum { FF_MAX_FILLED = 16, FF_ROWS_AHEAD = 64 };
 FF_LOOP void fill_width(FfBin *restrict bins, const uint16_t *restrict keys, size_t pitch,
-                        const FfBin *restrict entries, const uint32_t *restrict rows, size_t n, int fetches,
-                        int width) {
+                        const FfBin *restrict entries, const uint32_t *restrict rows, size_t n, int width) {
     for (size_t i = 0; i < n; i++) {
-        if (fetches) {
-            size_t ahead = rows[i + FF_ROWS_AHEAD];
-            ff_prefetch(entries + ahead);
-            ff_prefetch(keys + ahead * pitch), ff_prefetch(keys + ahead * pitch + width - 1);
-        }
+        size_t ahead = rows[i + FF_ROWS_AHEAD];
+        ff_prefetch(entries + ahead);
+        ff_prefetch(keys + ahead * pitch), ff_prefetch(keys + ahead * pitch + width - 1);
         const uint16_t *own = keys + rows[i] * pitch;
         const FfBin entry = entries[rows[i]];
         for (int f = 0; f < width; f++) ff_add_bin((FfBin *)((int64_t *)bins + own[f]), &entry);
@@ -216,14 +213,14 @@ typedef struct {
     FfBin (*quantize)(int, const double *, FfBin *, size_t, const double *, int64_t);
     void (*exponentiate)(double *, size_t);
     void (*logistic)(const double *, const double *, size_t, double *, double *, double *);
-    void (*fill_bins)(FfBin *, const uint16_t *, size_t, const FfBin *, const uint32_t *, size_t, int, int);
+    void (*fill_bins)(FfBin *, const uint16_t *, size_t, const FfBin *, const uint32_t *, size_t, int);
 } FfBoostingKernels;
 
 /* Constant arguments give each case a loop of its own, with no test inside. */
 #define FF_WITH_ABSENT(loop, ...)                                                                  \
     (is_curved ? (weights ? loop(1, weights, __VA_ARGS__) : loop(1, NULL, __VA_ARGS__))            \
                : (weights ? loop(0, weights, __VA_ARGS__) : loop(0, NULL, __VA_ARGS__)))
-#define FF_FILL(width) case width: fill_width(bins, keys, pitch, entries, rows, n, fetches, width); break;
+#define FF_FILL(width) case width: fill_width(bins, keys, pitch, entries, rows, n, width); break;
 #define FF_BOOSTING_KERNELS(set, target)                                                                     \
     target static double score_cuts_##set(const FfBin *sums, int n, FfBin start, const FfCutRule *rule,      \
                                           double floor, double *gains) {                                     \
@@ -247,7 +244,7 @@ typedef struct {
         logistic(scores, labels, n, pairs, tails, wrongs);                                                   \
     }                                                                                                        \
     target static void fill_bins_##set(FfBin *bins, const uint16_t *keys, size_t pitch, const FfBin *entries,\
-                                       const uint32_t *rows, size_t n, int fetches, int width) {             \
+                                       const uint32_t *rows, size_t n, int width) {                          \
         switch (width) {                                                                                     \
             FF_FILL(1) FF_FILL(2) FF_FILL(3) FF_FILL(4) FF_FILL(5) FF_FILL(6) FF_FILL(7) FF_FILL(8)          \
             FF_FILL(9) FF_FILL(10) FF_FILL(11) FF_FILL(12) FF_FILL(13) FF_FILL(14) FF_FILL(15) FF_FILL(16)   \
