@@ -24,7 +24,7 @@ from sklearn.metrics import log_loss
 
 from bench.memory import STATUS
 from fastforest import HistGradientBoostingClassifier, distributed
-from fastforest._distributed.actors import Shards
+from fastforest._distributed.rounds import Shards
 
 N_COLUMNS, FILE_ROWS, N_TREES = 20, 125_000, 100
 LIMIT_SHARE = 0.95

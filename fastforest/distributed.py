@@ -91,7 +91,8 @@ def fit(
         check_boosting(model, given, monitor)
     else:
         model._check_fit()
-    arguments, client = {name: Argument(name, data) for name, data in given.items()}, find_client(client)
+    client = find_client(client)
+    arguments = {name: Argument(name, data, client) for name, data in given.items()}
     if isinstance(model, BaseHistBoosting):
         BoostingFit(model, arguments, client).run(max_rows, monitor)
     elif isinstance(model, IsolationForest):

@@ -13,7 +13,7 @@ from fastforest._input.columns.column import Column
 from fastforest._input.messages import listing, printable, warn
 from fastforest._input.schema import Schema
 from fastforest._input.targets.labels import label_list
-from fastforest._learners.auto.state import AutoState
+from fastforest._learners.auto.estimators import AutoState
 from fastforest._learners.survival.state import SurvivalState
 from fastforest.export import explain_split, export_graphviz, export_text, plot_tree
 from fastforest.inspection import shap_values

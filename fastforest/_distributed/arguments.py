@@ -9,16 +9,9 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from fastforest._distributed.cluster import Cluster, combined, constant, task
-from fastforest._distributed.partitions import (
-    PartitionDigest,
-    digest,
-    is_partitioned,
-    partitions,
-    take_rows,
-)
+from fastforest._distributed.cluster import Job, combined, constant, error_context, gather, task
+from fastforest._distributed.partitions import PartitionDigest, digest, is_partitioned, partitions, take_rows
 from fastforest._distributed.survey import TableSummary, merge_summaries, settle_summary, summarize_partition
-from fastforest._distributed.tasks import Job, error_context
 from fastforest._input.containers.table import check_shape
 from fastforest._input.messages import Caught, caught_warnings, warn
 from fastforest._input.schema import open_table
@@ -44,8 +37,8 @@ class Argument:
 
     summary: TableSummary
 
-    def __init__(self, name: str, data: Any) -> None:
-        self.name, self.data = name, data
+    def __init__(self, name: str, data: Any, client: Any) -> None:
+        self.name, self.data, self.client = name, data, client
         self.in_memory = not is_partitioned(data, name)
         self.parts = [] if self.in_memory else partitions(data, name)
 
@@ -59,7 +52,7 @@ class Argument:
         return [constant(self.data)] if self.in_memory else self.parts
 
     def summarize(self, job: Job, sent: Any) -> Any:
-        """Return its summary, delayed. `sent` is the job as a future."""
+        """Return its summary, delayed. `sent` is the job, delayed."""
         if self.in_memory:
             self.data = open_table(self.data)[1] if self.name.startswith("X") else self.data
             return constant(settle_summary(job, summarize_partition(job, self.name, None, self.data)))
@@ -77,23 +70,22 @@ class Argument:
 
     def map(self, function: Callable[[Any, Place, Any], Any], shared: Any) -> list[Any]:
         """Return ``function(shared, place, partition)``, delayed, for each partition that has rows."""
-        places = self.places()
+        places, sent = self.places(), constant(shared)
         parts: list[tuple[str, PartitionDigest | None, Any]]
         if self.in_memory:
-            runs = (constant(take_rows(self.data, np.arange(own.start, own.stop))) for own in places)
-            parts = [
-                (f"{self.name} from row {own.start:,}", None, run)
-                for own, run in zip(places, runs, strict=True)
-            ]
+            runs = ((start, take_rows(self.data, np.arange(start, stop))) for _, start, stop in places)
+            parts = [(f"{self.name} from row {start:,}", None, constant(run)) for start, run in runs]
         else:
             numbered = enumerate(zip(self.summary.digests, self.parts, strict=True))
-            parts = [
-                (f"partition {at} of {self.name}", own, part) for at, (own, part) in numbered if own.n_rows
-            ]
+            parts = [(f"partition {at} of {self.name}", *own) for at, own in numbered if own[0].n_rows]
         return [
-            task(partial(_apply, function, where, expected, place), shared, part)
+            task(partial(_apply, function, where, expected, place), sent, part)
             for place, (where, expected, part) in zip(places, parts, strict=True)
         ]
+
+    def gather(self, function: Callable[[Any, Place, Any], Any], shared: Any) -> Any:
+        """Return the values of what `map` gives."""
+        return gather(self.client, self.map(function, shared))
 
     def select(self, selection: Selection, n_lists: int) -> list[list[Any]]:
         """Return, for each list of rows, delayed pieces that hold them. No other row leaves the client."""
@@ -101,7 +93,7 @@ class Argument:
             return [self.whole() for _ in range(n_lists)]
         if self.in_memory:
             return [[constant(take_rows(self.data, rows))] for rows in selection(0, self.summary.n_rows)]
-        cuts = self.map(_take_selected, constant(selection))
+        cuts = self.map(_take_selected, selection)
         return [[pieces[at] for pieces in cuts] for at in range(n_lists)]
 
 
@@ -136,9 +128,8 @@ def summarize(client: Any, job: Job, arguments: Iterable[Argument]) -> list[Caug
             split_outputs(argument.data, 0)
         elif not argument.name.startswith("sample_weight"):
             raise ValueError(f"{argument.name} is {argument.data!r}, but must have an entry for each row.")
-    with Cluster(client) as cluster:
-        (sent,) = cluster.compute([constant(job)])
-        summaries = cluster.gather([argument.summarize(job, sent) for argument in read.values()])
+    sent = constant(job)
+    summaries = gather(client, [argument.summarize(job, sent) for argument in read.values()])
     for (name, argument), summary in zip(read.items(), summaries, strict=True):
         argument.summary, table = summary, read["X_val" if name.endswith("_val") else "X"]
         if summary.n_rows != table.summary.n_rows:

@@ -3,20 +3,28 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from itertools import accumulate, pairwise
+from itertools import accumulate, chain, pairwise
+from operator import attrgetter
+from threading import Lock
 from typing import Any, cast
+from weakref import WeakKeyDictionary
 
-from dask.distributed import as_completed
+from dask.distributed import as_completed, get_worker
+from dask.sizeof import sizeof
+from joblib import parallel_config
+from sklearn import config_context
 
-from fastforest._distributed import tasks
-from fastforest._distributed.arguments import Argument, Selection, summarize, warn_once_each
-from fastforest._distributed.cluster import Cluster, constant
+from fastforest._distributed.arguments import Argument, summarize, warn_once_each
+from fastforest._distributed.cluster import AlignedPayload, Cluster, Job, constant, error_context
+from fastforest._distributed.partitions import join
 from fastforest._distributed.samples import ClassSamples
+from fastforest._distributed.survey import read_amounts
+from fastforest._estimator.snapshots import snapshot
 from fastforest._estimator.state import NO_TREES
-from fastforest._input.messages import Caught
+from fastforest._input.messages import Caught, caught_warnings
 from fastforest._input.schema import Schema, open_table
 from fastforest._input.targets.values import check_output_count
-from fastforest._learners.bagged.base import Bagged
+from fastforest._learners.bagged.base import Bagged, FitArguments, FitPlan, GrowMembers
 from fastforest._learners.bagged.sampling import Batch, Sampling
 from fastforest._learners.bagged.state import BaggedState
 from fastforest._learners.cart.parameters import draw_seed
@@ -27,49 +35,8 @@ TASKS_PER_WORKER = 4
 MEMBERS_PER_THREAD = 4
 # The arguments of which a sample takes rows.
 SAMPLED = ("X", "y", "sample_weight")
-
-
-def _read(
-    cluster: Cluster,
-    job: Any,
-    tables: Sequence[Mapping[str, Sequence[Any]]],
-    workers: Sequence[tuple[str | None, int]],
-    place: str | None = None,
-) -> list[Any]:
-    """Return the future of a plan for each table, which is given as its arguments' delayed pieces."""
-    with Cluster(cluster.client) as pieces:
-        futures = iter(pieces.compute([one for table in tables for own in table.values() for one in own]))
-        sent = [{name: [next(futures) for _ in own] for name, own in table.items()} for table in tables]
-        return [
-            cluster.submit(tasks.read, job, place, table, worker=address)
-            for table, (address, _) in zip(sent, workers, strict=False)
-        ]
-
-
-def _grow(
-    cluster: Cluster,
-    job: Any,
-    worker_plans: Sequence[Any],
-    shares: Sequence[range],
-    workers: Sequence[tuple[str | None, int]],
-    advance: Callable[[int], object],
-) -> list[Any]:
-    """Grow each plan's share of members on workers of its own. Return finished futures, in order."""
-    # A task that waits may be stolen, and would bring a second sample to the worker that steals it.
-    most = TASKS_PER_WORKER if len(worker_plans) == 1 else 1
-    sizes = {}
-    for number, (worker_plan, share) in enumerate(zip(worker_plans, shares, strict=True)):
-        team = workers[number :: len(worker_plans)]
-        for (address, n_threads), own in zip(team, divide(share, [n for _, n in team]), strict=True):
-            n_tasks = min(max(len(own) // (n_threads * MEMBERS_PER_THREAD), 1), most)
-            for positions in filter(None, divide(own, [1] * n_tasks)):
-                future = cluster.submit(tasks.grow, job, worker_plan, positions, worker=address)
-                sizes[future] = len(positions)
-    for future in as_completed(sizes, loop=cluster.client.loop):
-        if future.status in ("error", "cancelled"):
-            future.result()
-        advance(sizes[future])
-    return list(sizes)
+# A step uses all of its worker's threads, so a worker's steps take turns.
+_WORKER_LOCKS: WeakKeyDictionary[Any, Lock] = WeakKeyDictionary()
 
 
 def divide(positions: range, weights: Sequence[int]) -> list[range]:
@@ -97,27 +64,58 @@ class BaggedFit:
         self.model, self.arguments, self.client, self.earlier = model, arguments, client, model._earlier
         self.sampling = model._fitted.sampling if self.earlier else Sampling(draw_seed(model.random_state))
         self.added = range(self.sampling.n_trees, model.n_estimators)
-        self.job = tasks.Job(model, self.sampling.seed, self.earlier)
+        self.job = Job(model, self.sampling.seed, self.earlier)
 
     def run(self, max_rows: int | None) -> BaggedState:
         """Return the state of a fit in which no worker is given a table of more than `max_rows`."""
-        if max_rows is not None:
-            table = self.arguments["X"]
-            if not table.in_memory or open_table(table.data)[1].shape[0] > max_rows:
-                caught = summarize(self.client, self.job, [self.arguments[name] for name in SAMPLED])
-                if table.summary.n_rows > max_rows:
-                    return self._on_samples(max_rows, caught)
-        return self._on_whole_table()
-
-    def _on_whole_table(self) -> BaggedState:
-        with Cluster(self.client) as cluster, self._progress() as advance:
-            (job,), workers = cluster.compute([constant(self.job)]), cluster.workers()
-            table = {name: own.whole() for name, own in self.arguments.items()}
-            worker_plans = _read(cluster, job, [table], workers)
-            grown = _grow(cluster, job, worker_plans, [self.added], workers, advance)
-            payload, caught = cluster.submit(tasks.conclude, job, worker_plans[0], grown).result()
+        X = self.arguments["X"]
+        if max_rows is not None and not (X.in_memory and open_table(X.data)[1].shape[0] <= max_rows):
+            caught = summarize(self.client, self.job, [self.arguments[name] for name in SAMPLED])
+            if X.summary.n_rows > max_rows:
+                return self._on_samples(max_rows, caught)
+        with Cluster(self.client) as cluster, self.model._progress_bar(len(self.added)) as report:
+            job, table = (
+                cluster.compute(constant(self.job)),
+                {name: own.whole() for name, own in self.arguments.items()},
+            )
+            (plan,), grown = self._grow(cluster, job, [table], [self.added], None, report)
+            payload, caught = cluster.submit(conclude, job, plan, grown).result()
         warn_once_each(caught)
         return payload.content
+
+    def _grow(
+        self,
+        cluster: Cluster,
+        job: Any,
+        tables: Sequence[Mapping[str, list[Any]]],
+        shares: Sequence[range],
+        place: str | None,
+        report: Callable[[int], object] | None,
+    ) -> tuple[list[Any], list[Any]]:
+        """Grow each table's share of members on workers of its own. A table is its arguments' delayed pieces.
+
+        Return finished futures, in order: of the tables' plans, and of runs of members.
+        """
+        workers, plans, sizes = cluster.workers(), [], {}
+        # A task that waits may be stolen, and would bring a second sample to the worker that steals it.
+        most = TASKS_PER_WORKER if len(tables) == 1 else 1
+        with Cluster(self.client) as pieces:
+            for number, (table, share) in enumerate(zip(pieces.compute(tables), shares, strict=True)):
+                team = workers[number :: len(tables)] or workers
+                plans.append(cluster.submit(read, job, place, table, worker=team[0][0]))
+                for (address, n_threads), own in zip(team, divide(share, [n for _, n in team]), strict=True):
+                    n_tasks = min(max(len(own) // (n_threads * MEMBERS_PER_THREAD), 1), most)
+                    for positions in filter(None, divide(own, [1] * n_tasks)):
+                        sizes[cluster.submit(grow, job, plans[-1], positions, worker=address)] = len(
+                            positions
+                        )
+        n_finished = shares[0].start - self.added.start
+        for future in as_completed(sizes, loop=self.client.loop):
+            if future.status in ("error", "cancelled"):
+                future.result()
+            if report:
+                report(n_finished := n_finished + sizes[future])
+        return plans, list(sizes)
 
     def _on_samples(self, size: int, caught: list[Caught]) -> BaggedState:
         self._refuse_what_needs_all_rows(self.arguments["X"].summary.n_rows, size)
@@ -126,29 +124,30 @@ class BaggedFit:
             self.model._resume(self.sampling, size, None)
             return self.model._fitted.without_row_estimates()
         seed = self.sampling.seed, self.added.start
-        samples = ClassSamples(self.client, y, known.classes, size, self._balance(), seed)
+        samples = ClassSamples(y, known.classes, size, self._balance(), seed)
         shares = divide(self.added, [1] * min(samples.n_covering, len(self.added)))
-        job = tasks.Job(self.model, self.sampling.seed, known, y.summary.readings)
+        job = Job(self.model, self.sampling.seed, known, y.summary.readings)
         members = self.earlier.members if self.earlier else ()
         batches: list[Batch] = []
         states: list[BaggedState] = [self.earlier] if self.earlier else []
-        with self._progress() as advance:
+        with self.model._progress_bar(len(self.added)) as report:
             # A pass over the table makes a sample for each worker. All at once, they would add up to it.
             while len(batches) < len(shares):
                 with Cluster(self.client) as cluster:
-                    (sent,), workers = cluster.compute([constant(job)]), cluster.workers()
-                    numbers = range(len(batches), len(shares))[: len(workers)]
-                    tables = self._sample(samples.selection(numbers), len(numbers))
-                    worker_plans = _read(cluster, sent, tables, workers, f"a sample of {size:,} rows")
-                    planned = [cluster.submit(tasks.planned_state, plan) for plan in worker_plans]
-                    grown = _grow(
-                        cluster, sent, worker_plans, [shares[at] for at in numbers], workers, advance
-                    )
-                    members += tuple(member for some in self.client.gather(grown) for member in some)
-                    for number, (state, own) in zip(numbers, self.client.gather(planned), strict=True):
-                        batches.append(_without_rows(state.sampling.batches[-1], shares[number]))
+                    numbers = range(len(batches), len(shares))[: len(cluster.workers())]
+                    selection, own_shares = samples.selection(numbers), shares[numbers.start : numbers.stop]
+                    pieces = {
+                        name: own.select(selection, len(numbers)) for name, own in self.arguments.items()
+                    }
+                    tables = [{name: own[at] for name, own in pieces.items()} for at in range(len(numbers))]
+                    sent, place = cluster.compute(constant(job)), f"a sample of {size:,} rows"
+                    plans, grown = self._grow(cluster, sent, tables, own_shares, place, report)
+                    members += tuple(chain.from_iterable(self.client.gather(grown)))
+                    planned = [cluster.submit(attrgetter("plan.state", "warnings"), plan) for plan in plans]
+                    for share, (state, own) in zip(own_shares, self.client.gather(planned), strict=True):
+                        caught += [] if batches else own
+                        batches.append(_without_rows(state.sampling.batches[-1], share))
                         states.append(state)
-                        caught += own if number == 0 else []
         warn_once_each(caught)
         sampling = Sampling(self.sampling.seed, (*self.sampling.batches, *batches))
         schema = _with_missing_levels(known.schema, [own.schema for own in states[-len(batches) :]])
@@ -169,10 +168,6 @@ class BaggedFit:
             return strategy
         return float(strategy is not None or isinstance(getattr(self.model, "class_weight", None), str))
 
-    def _sample(self, selection: Selection, n_samples: int) -> list[dict[str, list[Any]]]:
-        pieces = {name: own.select(selection, n_samples) for name, own in self.arguments.items()}
-        return [{name: own[place] for name, own in pieces.items()} for place in range(n_samples)]
-
     def _refuse_what_needs_all_rows(self, n_rows: int, size: int) -> None:
         others = (name for name in self.arguments if name not in SAMPLED)
         reasons = dict.fromkeys(others, "only X, y and sample_weight can be sampled")
@@ -187,20 +182,6 @@ class BaggedFit:
                 f"max_rows_per_worker is {size:,}. Leave out {name}, or raise the limit."
             )
 
-    @contextmanager
-    def _progress(self) -> Iterator[Callable[[int], object]]:
-        """Yield a callback that takes the number of newly finished members."""
-        n_finished = 0
-
-        def advance(count: int) -> None:
-            nonlocal n_finished
-            n_finished += count
-            if report:
-                report(n_finished)
-
-        with self.model._progress_bar(len(self.added)) as report:
-            yield advance
-
 
 def _with_missing_levels(schema: Schema, of_samples: list[Schema]) -> Schema:
     """Return the schema in which missing values are a level wherever a sample gave them an effect."""
@@ -214,3 +195,56 @@ def _without_rows(batch: Batch, share: range) -> Batch:
     """Return a sample's batch, for the members that it grew and with nothing that is about its rows."""
     bags = replace(batch.bags, weights=None, strata=None)
     return replace(batch, start=share.start, stop=share.stop, bags=bags, eligible=None, of_sample=True)
+
+
+# The steps that run on workers. Each gives the same result wherever and however often it runs.
+
+
+class WorkerPlan:
+    """A plan in a worker's memory. The table is ranked once on each worker that it reaches."""
+
+    def __init__(self, payload: AlignedPayload[FitPlan], warnings: list[Caught]) -> None:
+        self.plan = payload.content
+        self.warnings = warnings
+        self.grower: GrowMembers | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return WorkerPlan, (AlignedPayload(self.plan), self.warnings)
+
+    def __sizeof__(self) -> int:
+        # By this, Dask weighs moving it and counts a worker's memory.
+        return int(sizeof(self.plan.table) + sizeof(self.plan.target.values))
+
+
+@contextmanager
+def acquire_threads(job: Job) -> Iterator[Any]:
+    """Wait for this worker's threads, and yield the model that uses them."""
+    lock = _WORKER_LOCKS.setdefault(get_worker(), Lock())
+    # A worker is a daemon, which cannot start the processes that joblib would choose.
+    with lock, config_context(**job.config), parallel_config("threading"):
+        yield snapshot(job.model, n_jobs=job.count_threads())
+
+
+def read(job: Job, place: str | None, pieces: Mapping[str, Sequence[Any]]) -> WorkerPlan:
+    """Join the pieces of each of `fit`'s arguments, and plan the fit."""
+    with acquire_threads(job) as model, error_context(place), caught_warnings() as caught:
+        given = FitArguments(**{name: join(own) for name, own in pieces.items()})
+        given.y = read_amounts(given.y, job.readings)
+        return WorkerPlan(AlignedPayload(model._plan(given, job.earlier).with_effects()), caught)
+
+
+def grow(job: Job, worker_plan: WorkerPlan, positions: range) -> tuple[Any, ...]:
+    """Return the members at these positions."""
+    with acquire_threads(job) as model:
+        worker_plan.grower = worker_plan.grower or model._grower(worker_plan.plan)
+        return worker_plan.grower(positions, None)
+
+
+def conclude(
+    job: Job, worker_plan: WorkerPlan, grown: Sequence[tuple[Any, ...]]
+) -> tuple[AlignedPayload[BaggedState], list[Caught]]:
+    """Return the state of a fit on the whole table, and all its warnings."""
+    members = job.earlier.members if job.earlier else ()
+    with acquire_threads(job) as model, caught_warnings() as caught:
+        state = model._conclude(worker_plan.plan, (*members, *chain.from_iterable(grown)))
+    return AlignedPayload(state), worker_plan.warnings + caught

@@ -1,5 +1,6 @@
 """A table as blocks of bins, which the rows' positions alone decide.
 
+The bins are chosen on a sample, and completed with the rare values that it missed.
 Random draws and sums of floats are made block by block, so partitions and workers cannot change them.
 """
 
@@ -11,30 +12,79 @@ from itertools import chain
 from typing import Any, TypeAlias
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
+from scipy.sparse import issparse
 
 from fastforest._distributed.arguments import Argument, Place
-from fastforest._distributed.cluster import Cluster, constant
+from fastforest._distributed.cluster import Cluster, Job, combined, error_context, gather
 from fastforest._distributed.effects import Cells
 from fastforest._distributed.partitions import count_rows, join
-from fastforest._distributed.tasks import Job, error_context, read_amounts
+from fastforest._distributed.survey import read_amounts
+from fastforest._engine.data.ranks import RankedTable
 from fastforest._engine.data.specs import Target
-from fastforest._engine.histograms.remote import find_bins
+from fastforest._engine.histograms.remote import find_bins, greatest_values
 from fastforest._input.messages import Caught, caught_warnings
 from fastforest._input.schema import Schema
 from fastforest._input.targets.labels import Labels
-from fastforest._input.targets.values import read_numbers
 from fastforest._input.targets.weights import read_weights
 from fastforest._learners.gradient_boosting.losses import Floats, Loss
 from fastforest._learners.gradient_boosting.rows import RowSubset, divide_rows, effects_target, read_offsets
-from fastforest._learners.gradient_boosting.stopping import known_codes
-from fastforest._model.tables import by_rows
+from fastforest._learners.gradient_boosting.stopping import read_later_target
+from fastforest._model.tables import by_columns, by_rows
 
 # Arrays with an entry for each row of a block, by name.
 Rows: TypeAlias = dict[str, Any]
 
 # A table is cut into so many blocks, to share among workers, unless those would be too long or too short.
 N_BLOCKS, MOST_ROWS, LEAST_ROWS = 32, 2**18, 2**10
+
+
+def choose_edges(X: Argument, cells: Cells, sample: RowSubset, max_bins: int) -> list[Floats]:
+    """Return each feature's thresholds between its bins."""
+    table = RankedTable(sample.values, 1, True, cells.n_levels, max_bins, weights=sample.target.weights)
+    schema, bins = cells.schema, greatest_values(table)
+    n_levels = np.zeros(len(bins)) if schema.n_levels is None else schema.n_levels
+    seen = {at: values for at, (values, is_merged) in enumerate(bins) if not (is_merged or n_levels[at])}
+    room, missed = {at: max_bins - len(values) for at, values in seen.items()}, {}
+    if seen:
+        missed = gather(
+            X.client, combined(partial(_some_of, room), X.map(_missed_values, (schema, seen, room)))
+        )
+    edges = []
+    for at, (values, is_merged) in enumerate(bins):
+        if n_levels[at]:  # A code is its own bin, unless effects take the codes' place.
+            edges.append(np.arange(0.0 if at in cells.features else n_levels[at] - 1.0))
+        elif is_merged:  # The rows then have the bins that they have on one machine.
+            edges.append(values[:-1])
+        else:
+            values = np.union1d(values, missed.get(at, ()))
+            with np.errstate(invalid="ignore"):
+                middles = values[:-1] / 2 + values[1:] / 2
+            edges.append(np.where((values[:-1] <= middles) & (middles < values[1:]), middles, values[:-1]))
+    return edges
+
+
+def _missed_values(
+    shared: tuple[Schema, dict[int, Floats], dict[int, int]], place: Place, part: Any
+) -> dict[int, Floats]:
+    schema, seen, room = shared
+    table, missed = by_columns(schema.extend(part)[1]), {}
+    for at, known in seen.items():
+        cells = table.data[table.indptr[at] : table.indptr[at + 1]] if issparse(table) else table[:, at]
+        distinct = pd.unique(cells).astype(np.float64) + 0.0  # which makes 0 of -0
+        if len(others := np.setdiff1d(distinct[~np.isnan(distinct)], known)):
+            missed[at] = others
+    return _some_of(room, [missed])
+
+
+def _some_of(room: Mapping[int, int], parts: Sequence[Mapping[int, Floats]]) -> dict[int, Floats]:
+    """Keep the values whose hashes are least: a random choice that does not depend on the partitions."""
+    kept = {}
+    for at in {at for part in parts for at in part}:
+        values = np.unique(np.concatenate([part[at] for part in parts if at in part]))
+        kept[at] = values[pd.util.hash_array(values).argsort()[: room[at]]]
+    return kept
 
 
 @dataclass(frozen=True)
@@ -68,14 +118,8 @@ class Binning:
         if kind == "offset":
             offsets: Any = read_offsets(part, n_rows, self.loss.width, sum(self.n_classes))
             return {kind: offsets.T}
-        y: NDArray[Any]
-        if self.classes:
-            y = known_codes(part, self.classes[0], n_rows)
-        else:
-            y = read_numbers(read_amounts(part, self.job.readings), n_rows)
-        if y.shape[1] != self.n_outputs:
-            raise ValueError(f"{name} has {y.shape[1]} outputs, but training has {self.n_outputs}.")
-        return {kind: y}
+        y = read_amounts(part, self.job.readings)
+        return {kind: read_later_target(y, name, self.classes, self.n_outputs, n_rows)}
 
 
 def deal_blocks(
@@ -85,20 +129,19 @@ def deal_blocks(
     n_rows = arguments[0].summary.n_rows
     n_blocks = max(min(N_BLOCKS, n_rows // LEAST_ROWS), -(-n_rows // MOST_ROWS))
     bounds = np.arange(n_blocks + 1) * n_rows // n_blocks
-    sent, pieces, caught = constant((binning, bounds)), [], []
+    pieces: list[list[Any]] = [[] for _ in range(n_blocks)]
+    caught = []
     for argument in arguments:
-        cuts = argument.map(partial(_cut_partition, argument.name), sent)
+        cuts = argument.map(partial(_cut_partition, argument.name), (binning, bounds))
+        caught += [cut[1] for cut in cuts]
         for place, cut in zip(argument.places(), cuts, strict=True):
-            pieces += [(number, cut[0][number]) for number in _blocks_in(bounds, place)]
-            caught.append(cut[1])
-    by_block: list[list[Any]] = [[] for _ in range(n_blocks)]
+            for number in _blocks_in(bounds, place):
+                pieces[number].append(cut[0][number])
     with Cluster(cluster.client) as cutting:
-        futures = cutting.compute([*(piece for _, piece in pieces), *caught])
-        for (number, _), future in zip(pieces, futures, strict=False):
-            by_block[number].append(future)
-        places = zip(by_block, cluster.in_turn(), strict=False)
+        pieces, caught = cutting.compute([pieces, caught])
+        places = zip(pieces, cluster.in_turn(), strict=False)
         blocks = [cluster.submit(_join_pieces, own, worker=address) for own, address in places]
-        return blocks, list(chain.from_iterable(cluster.client.gather(futures[len(pieces) :])))
+        return blocks, list(chain.from_iterable(cluster.client.gather(caught)))
 
 
 def _blocks_in(bounds: NDArray[np.intp], place: Place) -> range:

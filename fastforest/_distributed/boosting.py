@@ -10,30 +10,28 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastforest._distributed.actors import Shards
 from fastforest._distributed.arguments import Argument, summarize, warn_once_each
-from fastforest._distributed.blocks import Binning, Division, count_classes, deal_blocks
-from fastforest._distributed.cluster import Cluster, combined, constant, task
-from fastforest._distributed.edges import choose_edges, sample_rows
+from fastforest._distributed.blocks import Binning, Division, choose_edges, count_classes, deal_blocks
+from fastforest._distributed.cluster import Cluster, Job, combined, constant, error_context, gather, task
 from fastforest._distributed.effects import Cells, merge_totals
 from fastforest._distributed.partitions import join
-from fastforest._distributed.rounds import ClusterRounds
-from fastforest._distributed.samples import rows_between
+from fastforest._distributed.rounds import ClusterRounds, Shards
+from fastforest._distributed.samples import rows_between, sample_for_bins
 from fastforest._distributed.shards import BlockKey, Plan
-from fastforest._distributed.tasks import Job, error_context, read_amounts
+from fastforest._distributed.survey import read_amounts
 from fastforest._engine.data.specs import Target, check_heaviest
 from fastforest._engine.histograms.remote import find_bins
 from fastforest._estimator.checks import is_integer
 from fastforest._estimator.state import NO_TREES, FittedState
 from fastforest._input.messages import caught_warnings
 from fastforest._input.targets.weights import read_weights, weigh_classes
-from fastforest._learners.gradient_boosting.base import Monitor, begun_state, present_classes
+from fastforest._learners.gradient_boosting.base import Monitor, present_classes
 from fastforest._learners.gradient_boosting.hist import BaseHistBoosting
 from fastforest._learners.gradient_boosting.losses import Floats
 from fastforest._learners.gradient_boosting.parameters import loss_name
 from fastforest._learners.gradient_boosting.rows import divide_rows, effects_target, read_offsets
 from fastforest._learners.gradient_boosting.state import Boosting
-from fastforest._learners.gradient_boosting.stopping import Validation, by_loss
+from fastforest._learners.gradient_boosting.stopping import Validation
 from fastforest._model.tables import by_rows
 
 # A table of no more rows is fitted on the client, since the sample for its bins would be half of it.
@@ -82,22 +80,19 @@ class BoostingFit:
             stand_in = plan.table(first_row, plan.effects.of_others(first_codes))
             with Shards(self.client, plan, blocks) as shards:
                 loop = ClusterRounds(boosting, shards, stand_in)
-                begun = begun_state(plan.effects.effects.schema, binning.classes, loop, self.earlier)
-                measure = by_loss(loop) if stops_early or self.validation else None
-                state = model._boost(loop, begun, measure, stops_early, monitor)
+                schema = plan.effects.effects.schema
+                state = model._boost(loop, schema, binning.classes, self.earlier, stops_early, monitor)
         model._adopt(state)
 
     def _gather(self, pieces: Mapping[str, list[Any]]) -> dict[str, Any]:
-        with Cluster(self.client) as cluster:
-            found = iter(cluster.gather([piece for own in pieces.values() for piece in own]))
-        return {name: join([next(found) for _ in own]) for name, own in pieces.items()}
+        return {name: join(own) for name, own in gather(self.client, pieces).items()}
 
     def _read_sample(self, size: int) -> tuple[Binning, Boosting, Any]:
         """Return how partitions are read, the model with rough starting scores, and one row's bins."""
         earlier, y = self.earlier, self.arguments["y"].summary
         seed = earlier.boosting.seed if earlier else self.model._draw_seed()
         job = Job(self.model, seed, earlier, y.readings)
-        sampled = sample_rows(self.client, self.arguments["sample_weight"], y.n_rows, size)
+        sampled = sample_for_bins(self.arguments["sample_weight"], y.n_rows, size)
         selection, size = partial(rows_between, [sampled]), len(sampled)
         names = [name for name in self.arguments if name not in VALIDATION]
         sample = self._gather({name: self.arguments[name].select(selection, 1)[0] for name in names})
@@ -115,7 +110,7 @@ class BoostingFit:
         rows, _ = divide_rows(values, target, offsets)
         boosting = earlier.boosting if earlier else self.model._begin(sample["X"], rows, loss, seed)
         cells = Cells(schema, rows.values, effects_target(rows, boosting.baseline[:, np.newaxis], loss))
-        edges = choose_edges(self.client, self.arguments["X"], cells, rows, self.model.max_bins or 0)
+        edges = choose_edges(self.arguments["X"], cells, rows, self.model.max_bins or 0)
         binning = Binning(job, schema, classes, target.values.shape[1], loss, edges, cells)
         return binning, boosting, find_bins(by_rows(values)[:1], edges)
 
@@ -125,7 +120,7 @@ class BoostingFit:
         """Compute the blocks. Return the plan, their futures, and whether the fit may stop early."""
         model, (blocks, _) = self.model, deal_blocks(cluster, binning, self.training)
         class_weight = getattr(model, "class_weight", None)
-        factors, heaviest, lengths = self._weigh(cluster, binning, blocks, "", class_weight)
+        factors, heaviest, lengths = self._weigh(binning, blocks, "", class_weight)
         stops_early = model._stops_early(_blank_target(binning, lengths.sum()), bool(self.validation))
         held_share = model.validation_fraction if stops_early and not self.validation else None
         n_held = _count_held(held_share, lengths)
@@ -135,7 +130,7 @@ class BoostingFit:
         if binning.cells.features:
             add_up = constant(partial(training.add_up_cells, baseline))
             by_block = [task(call, add_up, number, block) for number, block in enumerate(blocks)]
-            (totals,) = cluster.gather([combined(merge_totals, by_block)])
+            totals = gather(self.client, combined(merge_totals, by_block))
         effects = binning.cells.fit(totals)
         schema, validation = effects.effects.schema, None
         by_key = {(False, number): block for number, block in enumerate(blocks)}
@@ -143,20 +138,22 @@ class BoostingFit:
             binning = replace(binning, schema=schema)
             blocks, caught = deal_blocks(cluster, binning, self.validation)
             warn_once_each(caught)  # The first pass could not read it, for lack of a schema.
-            validation = Division(binning, self._weigh(cluster, binning, blocks, "_val", None)[0], None)
+            validation = Division(binning, self._weigh(binning, blocks, "_val", None)[0], None)
             by_key |= {(True, number): block for number, block in enumerate(blocks)}
         is_scored = stops_early or validation is not None
         settings = model._settings(schema, _blank_target(binning, n_training), is_scored)
         return Plan(training, validation, effects, settings, n_training, heaviest), by_key, stops_early
 
     def _weigh(
-        self, cluster: Cluster, binning: Binning, blocks: list[Any], suffix: str, class_weight: Any
+        self, binning: Binning, blocks: list[Any], suffix: str, class_weight: Any
     ) -> tuple[Floats | None, float | None, NDArray[np.intp]]:
         """Return a `Division`'s factors, the heaviest weight, and each block's rows of positive weight."""
         sent, given = constant(binning), self.arguments.get(f"sample_weight{suffix}")
         n_rows, n_blocks = self.arguments[f"X{suffix}"].summary.n_rows, len(blocks)
         places = (f"y{suffix} from row {number * n_rows // n_blocks:,}" for number in range(n_blocks))
-        found = cluster.gather([task(count_classes, sent, *own) for own in zip(places, blocks, strict=True)])
+        found = gather(
+            self.client, [task(count_classes, sent, *own) for own in zip(places, blocks, strict=True)]
+        )
         counts, totals, heaviest, greatest = map(np.array, zip(*found, strict=True))
         totals, factors = totals.sum(axis=0), np.ones(totals.shape[1])
         if not totals.any():

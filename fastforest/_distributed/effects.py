@@ -3,7 +3,7 @@
 A cell then counts as one heavy row, whose residual is the mean of its rows'.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -21,9 +21,9 @@ from fastforest._effects.fitting import (
     is_missing_code,
     many_level_features,
 )
-from fastforest._effects.shrinkage import fit_means, predict_pilot, slope_column, target_scores
+from fastforest._effects.shrinkage import predict_pilot, slope_column, target_scores
 from fastforest._effects.table import Effect, LevelEffects
-from fastforest._engine.data.specs import Target
+from fastforest._engine.data.specs import LevelEffect, Target
 from fastforest._engine.tree import UNSEEN
 from fastforest._input.schema import Schema, Values
 from fastforest._model.levels import FEW_LEVELS
@@ -51,9 +51,14 @@ class Cells:
         residuals, self.pilot = fit_residuals(schema, values, target, self.features, None)
         others = [at for at in range(schema.n_features) if at not in self.features]
         for feature in self.features:
-            place = _find_slope(Category(schema, feature, values[:, feature], residuals))
-            if place is not None:
-                self.slopes[feature] = others[place], np.nanmedian(values[:, others[place]])
+            category = Category(schema, feature, values[:, feature], residuals)
+            for *_, left in category.mean_models():
+                place = slope_column(
+                    category.units, left, category.known.weights, category.known.other_columns
+                )
+                if place is not None:
+                    self.slopes[feature] = others[place], np.nanmedian(values[:, others[place]])
+                    break
 
     def describe(self, values: Values) -> dict[str, NDArray[Any]]:
         """Return all that the effects need of some rows."""
@@ -111,19 +116,6 @@ class Cells:
         return CellEffects(self, effects, [own.index.to_numpy() for own in totals])
 
 
-def _find_slope(category: Category) -> int | None:
-    if category.n_units.max() <= 1:
-        return None
-    known, units = category.known, category.units
-    for residuals, means in zip(
-        known.residuals, fit_means(units, known.residuals, known.weights), strict=True
-    ):
-        left = known.weights * (residuals - means.effects()[units.codes])
-        if (place := slope_column(units, left, known.weights, known.other_columns)) is not None:
-            return place
-    return None
-
-
 def merge_totals(parts: Sequence[list[pd.DataFrame]]) -> list[pd.DataFrame]:
     """Add up what `Cells.add_up` gave for several blocks."""
     return [pd.concat(own).groupby(level=0).sum() for own in zip(*filter(None, parts), strict=True)]
@@ -137,30 +129,32 @@ class CellEffects:
 
     def of_training(self, rows: Mapping[str, Any], seed: int) -> LevelEffects:
         """Return the effects of training rows, each from the other folds."""
-        by_feature = {}
-        dealt = zip(self.effects.by_feature.items(), self.numbers, self.cells.deal(rows, seed), strict=True)
-        for (feature, effects), numbers, (cells, is_unseen) in dealt:
-            places = numbers.searchsorted(cells)
-            by_feature[feature] = [
-                Effect(
-                    score,
-                    [own._replace(row_places=np.where(is_unseen, own.unseen_place, own.row_places[places]))],
-                )
-                for score, (own,) in effects
-            ]
-        return replace(self.effects, by_feature=by_feature)
+        dealt = self.cells.deal(rows, seed)
+        places = [
+            numbers.searchsorted(cells) for numbers, (cells, _) in zip(self.numbers, dealt, strict=True)
+        ]
+        return self._with_rows(
+            lambda at, own: np.where(dealt[at][1], own.unseen_place, own.row_places[places[at]])
+        )
 
     def of_others(self, rows: Mapping[str, Any], is_recoded: bool = False) -> LevelEffects:
         """Return the effects that other rows get at prediction. If `is_recoded`, the new schema read them."""
-        by_feature: dict[int, list[Effect]] = {}
-        for at, (feature, effects) in enumerate(self.effects.by_feature.items()):
-            codes, by_feature[feature] = rows["codes"][:, at], []
+
+        def find_places(at: int, own: LevelEffect) -> NDArray[Any]:
+            codes = rows["codes"][:, at]
             if not is_recoded:
-                codes = np.where(np.isnan(codes), self.effects.schema.column(feature).missing_code, codes)
-            for score, (own,) in effects:
-                places = np.append(own.level_places, np.uint32(UNSEEN))[
-                    np.fmin(codes, len(own.level_places)).astype(np.intp)
-                ]
-                places = np.where(places == UNSEEN, own.unseen_place, places)
-                by_feature[feature].append(Effect(score, [own._replace(row_places=places)]))
+                codes = np.where(np.isnan(codes), self.effects.schema.column(own.feature).missing_code, codes)
+            of_levels = np.append(own.level_places, np.uint32(UNSEEN))
+            places = of_levels[np.fmin(codes, len(own.level_places)).astype(np.intp)]
+            return np.where(places == UNSEEN, own.unseen_place, places)
+
+        return self._with_rows(find_places)
+
+    def _with_rows(self, find_places: Callable[[int, LevelEffect], NDArray[Any]]) -> LevelEffects:
+        by_feature = {
+            feature: [
+                Effect(score, [own._replace(row_places=find_places(at, own))]) for score, (own,) in effects
+            ]
+            for at, (feature, effects) in enumerate(self.effects.by_feature.items())
+        }
         return replace(self.effects, by_feature=by_feature)

@@ -8,10 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastforest._distributed.arguments import Argument, Place, summarize, warn_once_each
-from fastforest._distributed.cluster import Cluster, combined, constant, task
+from fastforest._distributed.cluster import Cluster, Job, combined, constant, gather, task
 from fastforest._distributed.partitions import join, take_rows
 from fastforest._distributed.samples import rows_between
-from fastforest._distributed.tasks import Job
 from fastforest._effects.shrinkage import Floats
 from fastforest._input.schema import Schema
 from fastforest._input.targets.weights import read_weights
@@ -31,27 +30,22 @@ def fit_isolation(
     seed = earlier.sampling.seed if earlier else draw_seed(model.random_state)
     warn_once_each(summarize(client, Job(model, seed, earlier), [X, given]))
     schema: Any = X.summary.schema
-    with Cluster(client) as cluster:
-        # The model keeps these, to replay its draws.
-        weights = read_weights(join(cluster.gather(given.whole())), X.summary.n_rows)
-        batch = model._batch(X.summary.n_rows, schema.n_columns, weights)
-        rows = np.union1d(
-            sample_rows(seed, batch), np.zeros(1, np.uint32)
-        )  # Row 0 keeps it from being empty.
-        if max_rows is not None and len(rows) > max_rows:
-            raise ValueError(
-                f"The trees draw {len(rows):,} distinct rows, but max_rows_per_worker is {max_rows:,}. "
-                "Raise it, or lower max_samples or n_estimators."
-            )
-        relative = None if weights is None else weights / weights.max()
-        found = cluster.gather(X.map(_read_drawn, constant((schema, rows, relative))))
+    weights = read_weights(join(gather(client, given.whole())), X.summary.n_rows)  # The model keeps these.
+    batch = model._batch(X.summary.n_rows, schema.n_columns, weights)
+    rows = np.union1d(sample_rows(seed, batch), np.zeros(1, np.uint32))  # Row 0 keeps it from being empty.
+    if max_rows is not None and len(rows) > max_rows:
+        raise ValueError(
+            f"The trees draw {len(rows):,} distinct rows, but max_rows_per_worker is {max_rows:,}. "
+            "Raise it, or lower max_samples or n_estimators."
+        )
+    found = X.gather(_read_drawn, (schema, rows, None if weights is None else weights / weights.max()))
     totals = {feature: np.sum([own[feature] for _, own in found], axis=0) for feature in found[0][1]}
     state = model._grow(schema, join([values for values, _ in found]), rows, totals, seed, batch)
     if not isinstance(model.contamination, str):
         scored = replace(state, schema=state.used_schema)
         with Cluster(client) as cluster:
-            scores = cluster.compute(X.map(_sorted_scores, constant((scored, weights))))
-            state = replace(state, offset=_quantile(cluster, scores, model.contamination))
+            scores = cluster.compute(X.map(_sorted_scores, (scored, weights)))
+            state = replace(state, offset=_quantile(client, scores, model.contamination))
     model._adopt_trees(state)
 
 
@@ -70,15 +64,15 @@ def _sorted_scores(shared: tuple[IsolationState, Floats | None], place: Place, p
     return np.sort(scores if weights is None else scores[weights[place.start : place.stop] > 0])
 
 
-def _quantile(cluster: Cluster, scores: list[Any], level: float) -> float:
+def _quantile(client: Any, scores: list[Any], level: float) -> float:
     """Return NumPy's quantile of sorted runs that stay on the workers."""
     edges = np.append(np.linspace(-1, 0, SCORE_BINS), np.inf)
     sent = constant(edges)
-    (below,) = cluster.gather([combined(sum, [task(np.searchsorted, own, sent) for own in scores])])
+    below = gather(client, combined(sum, [task(np.searchsorted, own, sent) for own in scores]))
     place = (below[-1] - 1) * level
     ranks = np.minimum([int(place), int(place) + 1], below[-1] - 1)
     first, last = below.searchsorted(ranks, "right") - [1, 0]
-    found = cluster.gather([task(_count_between, own, edges[first], edges[last]) for own in scores])
+    found = gather(client, [task(_count_between, own, edges[first], edges[last]) for own in scores])
     values, counts = map(np.concatenate, zip(*found, strict=True))
     order = values.argsort()
     nearest = values[order][(below[first] + counts[order].cumsum()).searchsorted(ranks, "right")]

@@ -9,10 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastforest._distributed.arguments import Argument, Place, Selection
-from fastforest._distributed.cluster import Cluster, constant
+from fastforest._distributed.cluster import Cluster, gather, task
 from fastforest._distributed.partitions import count_rows
+from fastforest._engine.data.ranks import rows_for_bins
 from fastforest._input.targets.labels import Labels
 from fastforest._input.targets.values import read_labels
+from fastforest._input.targets.weights import read_weights
 
 # Rows are shuffled within blocks of this many. A partition pays for a whole block at each of its ends.
 BLOCK = 2**14
@@ -63,20 +65,13 @@ class ClassSamples:
     """
 
     def __init__(
-        self,
-        client: Any,
-        y: Argument,
-        classes: tuple[Labels, ...],
-        size: int,
-        ratio: float,
-        seed: tuple[int, ...],
+        self, y: Argument, classes: tuple[Labels, ...], size: int, ratio: float, seed: tuple[int, ...]
     ) -> None:
-        self.client, self.y, self.classes = client, y, classes
+        self.y, self.classes = y, classes
         # By class code: the samples of that class's rows, and the number of its rows before each partition.
         self.rare: dict[int, tuple[Samples, NDArray[np.intp]]] = {}
         if ratio and len(classes) == 1:
-            with Cluster(client) as cluster:
-                counts = np.array(cluster.gather(y.map(_count_classes, constant(classes))))
+            counts = np.array(y.gather(_count_classes, classes))
             quota, starts = max(int(ratio * size / (2 * counts.shape[1])), 1), counts.cumsum(axis=0) - counts
             for code, total in enumerate(counts.sum(axis=0).tolist()):
                 if 0 < total * size < quota * y.summary.n_rows and (len(self.rare) + 1) * quota < size:
@@ -88,8 +83,7 @@ class ClassSamples:
         """Return the rows of some of the samples."""
         if not self.rare:
             return partial(self.even.rows, numbers)
-        with Cluster(self.client) as cluster:
-            found = cluster.gather(self.y.map(_find_rare_rows, constant((self.classes, self.rare, numbers))))
+        found = self.y.gather(_find_rare_rows, (self.classes, self.rare, numbers))
         added = [np.sort(np.concatenate(own)) for own in zip(*found, strict=True)]
         return partial(_with_rows, self.even, numbers, added)
 
@@ -111,3 +105,21 @@ def _with_rows(
     samples: Samples, numbers: range, added: list[NDArray[np.intp]], start: int, stop: int
 ) -> list[NDArray[np.intp]]:
     return list(map(np.union1d, samples.rows(numbers, start, stop), rows_between(added, start, stop)))
+
+
+def sample_for_bins(weights: Argument, n_rows: int, most: int) -> NDArray[np.intp]:
+    """Return the rows on which one machine would choose the bins. They all have positive weight."""
+    if not weights.has_rows:
+        return rows_for_bins(n_rows, most)
+    with Cluster(client := weights.client) as cluster:
+        positive = cluster.compute(weights.map(_positive_rows, None))
+        ends = np.cumsum([0, *gather(client, [task(len, own) for own in positive])])
+        read_weights(ends[-1], 1)
+        places = rows_for_bins(int(ends[-1]), most)
+        by_part = zip(positive, np.split(places, places.searchsorted(ends[1:-1])), ends, strict=False)
+        return np.concatenate(gather(client, [task(np.take, own, at - first) for own, at, first in by_part]))
+
+
+def _positive_rows(shared: None, place: Place, part: Any) -> NDArray[np.intp]:
+    weights: Any = read_weights(part, count_rows(part), is_partition=True)
+    return np.flatnonzero(weights) + place.start

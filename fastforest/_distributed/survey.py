@@ -6,11 +6,12 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from sklearn.base import is_classifier, is_regressor
 
+from fastforest._distributed.cluster import Job, error_context
 from fastforest._distributed.partitions import PartitionDigest, count_rows, digest
-from fastforest._distributed.tasks import Job, error_context
 from fastforest._input.columns.column import (
     CALENDAR,
     EMPTY,
@@ -28,7 +29,7 @@ from fastforest._input.schema import Schema, TableLike, in_engine_order
 from fastforest._input.series import PLURALS, Series, common_type
 from fastforest._input.targets.labels import Labels, encode_labels
 from fastforest._input.targets.outputs import Output, plain_values, split_outputs
-from fastforest._input.targets.values import check_amounts, read_labels
+from fastforest._input.targets.values import check_amounts, read_labels, read_number_column
 from fastforest._input.targets.weights import read_weights
 from fastforest._input.text.numbers import choose_numbers
 from fastforest._input.text.parsing import choose_readings
@@ -153,6 +154,17 @@ def _choose_reading(layouts: Counter[str]) -> Reading | None:
     parsed = choose_numbers(Shapes(list(layouts)), np.fromiter(layouts.values(), np.int64))
     check_amounts(parsed, "y")
     return parsed.series.reading if parsed.series.present().any() else None
+
+
+def read_amounts(y: Any, readings: Sequence[Reading | None]) -> Any:
+    """Return some rows of a target, with its text read as numbers by the readings of the whole."""
+    if not any(readings):
+        return y
+    columns = [
+        read_number_column(output, reading=reading) if reading else plain_values(output)
+        for output, reading in zip(split_outputs(y, count_rows(y)), readings, strict=True)
+    ]
+    return pd.DataFrame(dict(enumerate(columns))) if columns[1:] else columns[0]
 
 
 def survey_part(X: TableLike, categorical_features: Any, earlier: Schema | None) -> Survey:

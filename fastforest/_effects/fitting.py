@@ -214,19 +214,26 @@ class Category:
             repeats = [Folds(cells, as_unseen[:0]) for cells, as_unseen in repeats]
         return [Effect(score, list(self._placed(grid, column, repeats))) for score, grid in grids], column
 
-    def _grids(self, step_share: float) -> Iterator[tuple[int, Grid]]:
-        """Yield, for each score, the grid of the levels' means and perhaps that of their slopes."""
+    def mean_models(self) -> Iterator[tuple[float, MixedModel, Floats]]:
+        """Yield each score's centre, the model of its levels' means, and the gradients that this leaves."""
         if self.n_units.max() <= 1:  # An identifier, or rows that are all missing.
             return
-        known, units, sample = self.known, self.units, self.sample
-        centres = [np.average(residuals, weights=known.weights) for residuals in known.residuals]
-        centred = [residuals - centre for residuals, centre in zip(known.residuals, centres, strict=True)]
-        for score, means in enumerate(fit_means(units, centred, known.weights)):
-            all_centred = sample.residuals[score] - centres[score]
-            missing = missing_effect(all_centred, sample.weights, self.is_missing)
+        weights, codes = self.known.weights, self.units.codes
+        centres = [np.average(residuals, weights=weights) for residuals in self.known.residuals]
+        centred = [
+            residuals - centre for residuals, centre in zip(self.known.residuals, centres, strict=True)
+        ]
+        for centre, own, means in zip(centres, centred, fit_means(self.units, centred, weights), strict=True):
+            yield centre, means, weights * (own - means.effects()[codes])
+
+    def _grids(self, step_share: float) -> Iterator[tuple[int, Grid]]:
+        """Yield, for each score, the grid of the levels' means and perhaps that of their slopes."""
+        for score, (centre, means, left) in enumerate(self.mean_models()):
+            missing = missing_effect(
+                self.sample.residuals[score] - centre, self.sample.weights, self.is_missing
+            )
             yield score, Grid(means, missing * self.fits_missing_effect, step_share)
-            left = known.weights * (centred[score] - means.effects()[units.codes])
-            if slopes := fit_slopes(units, left, known.weights, known.other_columns):
+            if slopes := fit_slopes(self.units, left, self.known.weights, self.known.other_columns):
                 yield score, Grid(slopes, 0.0, step_share)
 
     def _placed(self, grid: Grid, column: Column, repeats: list[Folds]) -> Iterator[LevelEffect]:

@@ -39,8 +39,8 @@ from fastforest import (
     RandomSurvivalForest,
     distributed,
 )
+from fastforest._distributed.cluster import AlignedPayload
 from fastforest._distributed.samples import BLOCK, Samples
-from fastforest._distributed.tasks import AlignedPayload
 from fastforest.inspection import oob_permutation_importance
 
 

@@ -23,7 +23,7 @@ from support.viewed_table import orders
 from fastforest import HistGradientBoostingClassifier as Classifier
 from fastforest import HistGradientBoostingRegressor as Regressor
 from fastforest import distributed
-from fastforest._distributed.actors import DirectActor, Shards
+from fastforest._distributed.rounds import DirectActor, Shards
 
 N_ROWS, SAMPLE = 3100, 1000
 

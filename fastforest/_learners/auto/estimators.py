@@ -1,8 +1,8 @@
 """AutoForest: try some boosters and a forest by cross-validation, weigh them, and grow those that count."""
 
 import math
-from dataclasses import replace
-from typing import ClassVar, Self, cast
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -11,20 +11,43 @@ from fastforest._engine.data.specs import check_heaviest
 from fastforest._engine.predict.predictor import Ensemble
 from fastforest._estimator.base import Classifier, Regressor
 from fastforest._estimator.checks import Choices, check_parameters, number
+from fastforest._input.containers.table import MAX_ROWS
 from fastforest._input.schema import TableLike
 from fastforest._input.targets.labels import Labels
 from fastforest._input.targets.weights import count_units, eligible_rows, read_groups
 from fastforest._learners.auto.fitting import fit_members
 from fastforest._learners.auto.folds import Problem
 from fastforest._learners.auto.members import make_plan
-from fastforest._learners.auto.state import AutoState
 from fastforest._learners.bagged.out_of_bag import OutOfBag, score_out_of_bag
 from fastforest._learners.cart.parameters import CategoricalFeatures, Constraints, RandomStateLike, draw_seed
-from fastforest._learners.gradient_boosting.base import SumOfRounds
+from fastforest._learners.gradient_boosting.base import SumOfRounds, flat_if_one
+from fastforest._learners.gradient_boosting.state import BoostingState
 from fastforest._model.importances import pooled_importances
-from fastforest._model.links import ClassLink
+from fastforest._storage.records import any_value, array, field_table, integer
 
 MAX_EFFORT = 10
+
+OUT_OF_FOLD = field_table(
+    "out_of_bag",
+    lambda n_rows, values, score: OutOfBag(values, score),
+    integer("n_rows", 1, MAX_ROWS).of(lambda estimate: len(estimate.values)),
+    array(
+        "values",
+        np.float64,
+        lambda known: known["n_rows"],
+        lambda known: sum(map(len, known["classes"])) or 1,
+    ),
+    any_value("score").must(lambda score: type(score) is float, "its out-of-fold score is not a number"),
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class AutoState(BoostingState):
+    """The members' rounds end to end. A round's rate includes its member's weight."""
+
+    out_of_bag: OutOfBag
+
+    parts = (*BoostingState.parts, OUT_OF_FOLD)
 
 
 class BaseAutoForest(SumOfRounds):
@@ -107,10 +130,8 @@ class BaseAutoForest(SumOfRounds):
         problem = replace(problem, n_folds=min(n_folds, n_units))
         schema, boosting, scores = fit_members(problem, members if n_units > 1 else [], seed, self.verbose)
 
-        trees, estimate = (
-            Ensemble(boosting.trees),
-            OutOfBag(np.full((n_rows, target.width), np.nan), math.nan),
-        )
+        trees = Ensemble(boosting.trees)
+        estimate = OutOfBag(np.full((n_rows, target.width), np.nan), math.nan)
         state = AutoState(schema, classes, trees, schema.n_columns, boosting=boosting, out_of_bag=estimate)
         if n_units > 1:
             predicted = state.aggregation.link.to_predictions(scores).reshape(n_rows, -1)
@@ -169,16 +190,14 @@ class AutoForestClassifier(BaseAutoForest, Classifier):
             With two classes, the log odds of ``classes_[1]``. With more, a score for each class, whose
             softmax gives the probabilities.
         """
-        scores = self._mean_leaves(X)
-        return scores[:, 0] if scores.shape[1] == 1 else np.ascontiguousarray(scores)
+        return flat_if_one(self._mean_leaves(X))
 
     def predict(self, X: TableLike) -> Labels:
         """Predict each row's most probable class. A tie goes to the first in `classes_`.
 
         {sections: labels}
         """
-        link = cast("ClassLink", self._fitted.aggregation.link)
-        return self._fitted.classes[0].take(link.to_codes(self._mean_leaves(X)))
+        return self._fitted.labels(self._mean_leaves(X))
 
     def predict_proba(self, X: TableLike) -> NDArray[np.float64]:
         """Predict calibrated class probabilities.

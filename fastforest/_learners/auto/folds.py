@@ -18,7 +18,6 @@ from fastforest._learners.ensemble.base import member_seed
 from fastforest._learners.gradient_boosting.losses import (
     Floats,
     Loss,
-    UnscaledMultinomial,
     WeightedTarget,
     make_loss,
     usual_loss,
@@ -69,12 +68,11 @@ class Problem:
 
     @cached_property
     def loss(self) -> Loss:
-        """The squared error, or the log loss as histogram boosting takes it."""
+        """The squared error, or the log loss."""
         n_classes = sum(self.target.n_classes)
-        if n_classes <= 2:
-            return make_loss(usual_loss(n_classes), n_classes, n_threads=self.n_threads)
-        loss = UnscaledMultinomial(n_classes, 0.0, self.n_threads)
-        loss.keep_classes(np.bincount(self.target.values[:, 0], self.target.weights, n_classes) > 0)
+        loss = make_loss(usual_loss(n_classes), n_classes, n_threads=self.n_threads)
+        if n_classes:
+            loss.keep_classes(np.bincount(self.target.values[:, 0], self.target.weights, n_classes) > 0)
         return loss
 
     @cached_property

@@ -4,13 +4,12 @@ import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from typing import Any, ClassVar, Self, TypeAlias, cast
+from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastforest._engine.data.specs import Target
-from fastforest._engine.predict.predictor import Ensemble
 from fastforest._estimator.base import Classifier, Regressor
 from fastforest._estimator.checks import check_parameters
 from fastforest._estimator.dependence import ALWAYS_RECURSIVE
@@ -25,7 +24,7 @@ from fastforest._learners.cart.estimators import DecisionTreeRegressor
 from fastforest._learners.cart.parameters import draw_seed
 from fastforest._learners.ensemble.base import BaseEnsemble, progress_bar
 from fastforest._learners.gradient_boosting.loop import BoostingLoop, Rounds, Settings
-from fastforest._learners.gradient_boosting.losses import Floats, Loss, make_loss
+from fastforest._learners.gradient_boosting.losses import Floats, Loss
 from fastforest._learners.gradient_boosting.parameters import (
     DESCRIPTIONS,
     refuse_peer_names,
@@ -49,7 +48,6 @@ from fastforest._learners.gradient_boosting.stopping import (
     by_scorer,
 )
 from fastforest._model.importances import pooled_importances
-from fastforest._model.links import ClassLink
 from fastforest._model.tables import by_rows
 
 Monitor: TypeAlias = Callable[[int, Any, dict[str, Any]], object]
@@ -157,10 +155,8 @@ class Boosted(SumOfRounds):
         # Add rounds until the limit, the monitor or early stopping ends the fit.
         settings = self._settings(schema, training.target, stops_early or held is not None)
         loop = BoostingLoop(boosting, (start, held_start), training, held, effects, loss, settings)
-        begun = begun_state(schema, classes, loop, earlier)
         tables = X, validation.X if validation else X
-        measure = self._measure(loop, begun, tables) if stops_early or held else None
-        return self._adopt(self._boost(loop, begun, measure, stops_early, monitor))
+        return self._adopt(self._boost(loop, schema, classes, earlier, stops_early, monitor, tables))
 
     def set_params(self, **params: Any) -> Self:
         """Set parameters, as in scikit-learn.
@@ -196,11 +192,9 @@ class Boosted(SumOfRounds):
     def _settings(self, schema: Schema, target: Target, is_scored: bool) -> Settings:
         """Return the settings of the boosting loop."""
 
-    def _make_loss(self, name: str, n_classes: int, n_threads: int = 1) -> Loss:
-        return make_loss(name, n_classes, n_threads=n_threads)
-
+    @abstractmethod
     def _loss_for(self, target: Target) -> Loss:
-        return self._make_loss(self.loss, sum(target.n_classes), self._n_threads)
+        """Return the loss that the parameters ask for."""
 
     def _check_warm_start(self, earlier: Boosting, loss: Loss) -> None:
         limit, n_made = getattr(self, self._limit_name), len(earlier.rounds)
@@ -234,34 +228,42 @@ class Boosted(SumOfRounds):
             return Boosting(loss.name, seed, loss.without_absent(np.zeros(loss.width)), "zero")
         return Boosting(loss.name, seed, np.zeros(loss.width), fit_initial(init, X, training))
 
-    def _measure(
-        self, loop: BoostingLoop, begun: BoostingState, tables: tuple[TableLike, TableLike]
-    ) -> Measure:
+    def _measure(self, loop: Any, begun: BoostingState, tables: tuple[TableLike, ...]) -> Measure:
         if (scoring := getattr(self, "scoring", "loss")) == "loss":
             return by_loss(loop)
         from sklearn.metrics import check_scoring  # Slow to import, and seldom needed.
 
         def model_with_scores(X: TableLike, scores: Floats) -> Boosted:
-            return snapshot(self, _known_scores=(X, scores))._adopt(_with_rounds(begun, loop.model()))
+            return snapshot(self, _known_scores=(X, scores))._adopt(begun.with_rounds(loop.model()))
 
         return by_scorer(loop, check_scoring(self, scoring), model_with_scores, tables, begun.classes)
 
     def _boost(
         self,
         loop: Rounds,
-        begun: BoostingState,
-        measure: Measure | None,
+        schema: Schema,
+        classes: tuple[Labels, ...],
+        earlier: BoostingState | None,
         stops_early: bool,
         monitor: Monitor | None,
+        tables: tuple[TableLike, ...] = (),
     ) -> BoostingState:
-        rule = None
+        """Make the rounds, and return the state. A scorer needs the training and the validation `tables`."""
+        begun = BoostingState(
+            schema, classes, NO_TREES, loop.settings.rules.max_features, boosting=loop.earlier
+        )
+        if earlier:
+            history = earlier.history._replace(is_enabled=False)
+            begun = replace(begun, tree_parameters=earlier.tree_parameters, history=history)
+        scores = rule = None
         if stops_early:
-            rule = StoppingRule(int(self.n_iter_no_change), float(self.tol), not begun.classes)
-        scores = ScoreTracker(measure, begun.history, rule) if measure else None
+            rule = StoppingRule(int(self.n_iter_no_change), float(self.tol), not classes)
+        if stops_early or loop.has_held_rows:
+            scores = ScoreTracker(self._measure(loop, begun, tables), begun.history, rule)
         grown_by = snapshot(self)  # A monitor may set parameters, which this fit's trees do not follow.
 
         def state_so_far(n_dropped: int = 0) -> Any:
-            state = _with_rounds(begun, loop.model(n_dropped))
+            state = begun.with_rounds(loop.model(n_dropped))
             state = replace(state, history=scores.history()) if scores else state
             return grown_by._with_tree_parameters(state)
 
@@ -364,15 +366,14 @@ class BoostedClassifier(Boosted, Classifier):
             With two classes, the log odds of ``classes_[1]``, or half that under the exponential loss.
             With more, a score for each class, whose softmax gives the probabilities.
         """
-        scores = self._scores(X, offset)
-        return scores[:, 0] if scores.shape[1] == 1 else np.ascontiguousarray(scores)
+        return flat_if_one(self._scores(X, offset))
 
     def predict(self, X: TableLike, *, offset: ArrayLike | None = None) -> Labels:
         """Predict each row's most probable class. A tie goes to the first in `classes_`.
 
         {sections: labels}
         """
-        return self._labels(self._scores(X, offset))
+        return self._fitted.labels(self._scores(X, offset))
 
     def predict_proba(self, X: TableLike, *, offset: ArrayLike | None = None) -> NDArray[np.float64]:
         """Predict class probabilities from the scores.
@@ -386,7 +387,7 @@ class BoostedClassifier(Boosted, Classifier):
 
         {sections: labels}
         """
-        yield from map(self._labels, self._staged_scores(X, offset))
+        yield from map(self._fitted.labels, self._staged_scores(X, offset))
 
     def staged_predict_proba(
         self, X: TableLike, *, offset: ArrayLike | None = None
@@ -396,9 +397,6 @@ class BoostedClassifier(Boosted, Classifier):
         {sections: probabilities}
         """
         yield from map(self._fitted.aggregation.link.to_predictions, self._staged_scores(X, offset))
-
-    def _labels(self, scores: Floats) -> Labels:
-        return self._fitted.classes[0].take(cast("ClassLink", self._fitted.aggregation.link).to_codes(scores))
 
 
 class BoostedRegressor(Boosted, Regressor):
@@ -432,25 +430,14 @@ class BoostedRegressor(Boosted, Regressor):
         yield from map(self._fitted.aggregation.link.to_predictions, self._staged_scores(X, offset))
 
 
+def flat_if_one(scores: Floats) -> Floats:
+    """Return scores as `decision_function` gives them."""
+    return scores[:, 0] if scores.shape[1] == 1 else np.ascontiguousarray(scores)
+
+
 def present_classes(totals: NDArray[Any], earlier: BoostingState | None) -> NDArray[np.bool_]:
     """Mark the classes that have weight, or that the rounds of an earlier fit have learned."""
     return (totals > 0) | (earlier.boosting.has_splits if earlier else False)
-
-
-def begun_state(
-    schema: Schema, classes: tuple[Labels, ...], loop: Rounds, earlier: BoostingState | None
-) -> BoostingState:
-    """Return the state of a fit before its first round."""
-    begun = BoostingState(schema, classes, NO_TREES, loop.settings.rules.max_features, boosting=loop.earlier)
-    if earlier is None:
-        return begun
-    history = earlier.history._replace(is_enabled=False)
-    return replace(begun, tree_parameters=earlier.tree_parameters, history=history)
-
-
-def _with_rounds(begun: BoostingState, boosting: Boosting) -> BoostingState:
-    ensemble = Ensemble(boosting.trees) if boosting.trees else NO_TREES
-    return replace(begun, ensemble=ensemble, boosting=boosting)
 
 
 def _latest_losses(loop: Rounds) -> str:

@@ -15,7 +15,7 @@ from fastforest._learners.cart.estimators import GROWTH_PARAMETERS
 from fastforest._learners.cart.parameters import CategoricalFeatures, Constraints, RandomStateLike
 from fastforest._learners.gradient_boosting.base import Boosted, BoostedClassifier, BoostedRegressor
 from fastforest._learners.gradient_boosting.loop import Settings
-from fastforest._learners.gradient_boosting.losses import Loss, make_loss
+from fastforest._learners.gradient_boosting.losses import FriedmanMultinomial, Loss, make_loss
 from fastforest._learners.gradient_boosting.parameters import (
     CLASSIFIER_CHOICES,
     REGRESSOR_CHOICES,
@@ -72,6 +72,13 @@ class BaseBoosting(Boosted):
             needs_loss=True,
             scores_bags=True,
         )
+
+    def _loss_for(self, target: Target) -> Loss:
+        loss = self._make_loss(self.loss, sum(target.n_classes))
+        return FriedmanMultinomial(loss.width, 0.0, loss.n_threads) if loss.task == "multiclass" else loss
+
+    def _make_loss(self, name: str, n_classes: int) -> Loss:
+        return make_loss(name, n_classes, float(getattr(self, "alpha", 0.0)), self._n_threads)
 
     @property
     def _loss(self) -> Loss:
@@ -193,8 +200,7 @@ class GradientBoostingClassifier(BaseBoosting, BoostedClassifier):
         ndarray of shape (n_rows, n_trees_per_iteration_)
             Those of the rounds so far. As in scikit-learn, two classes have a column, not a flat array.
         """
-        for scores in self._staged_scores(X, offset):
-            yield np.ascontiguousarray(scores)
+        yield from map(np.ascontiguousarray, self._staged_scores(X, offset))
 
 
 class GradientBoostingRegressor(BaseBoosting, BoostedRegressor):
@@ -253,6 +259,3 @@ class GradientBoostingRegressor(BaseBoosting, BoostedRegressor):
         n_jobs: int | None = None,
     ) -> None:
         self._keep_parameters(locals())
-
-    def _make_loss(self, name: str, n_classes: int, n_threads: int = 1) -> Loss:
-        return make_loss(name, n_classes, float(self.alpha))

@@ -15,14 +15,18 @@ from fastforest._input.schema import Schema, TableLike
 from fastforest._input.targets.values import MAX_TARGET
 from fastforest._input.targets.weights import ClassWeight
 from fastforest._learners.cart.parameters import CategoricalFeatures, Constraints, RandomStateLike
-from fastforest._learners.gradient_boosting.base import Boosted, BoostedClassifier, BoostedRegressor
+from fastforest._learners.gradient_boosting.base import (
+    Boosted,
+    BoostedClassifier,
+    BoostedRegressor,
+    flat_if_one,
+)
 from fastforest._learners.gradient_boosting.loop import Settings
 from fastforest._learners.gradient_boosting.losses import (
     CUSTOM,
     Floats,
     Loss,
     Stack,
-    UnscaledMultinomial,
     WeightedTarget,
     make_loss,
     usual_loss,
@@ -81,17 +85,20 @@ class BaseHistBoosting(Boosted):
         return self.scoring == "loss" or bool(share * np.unique(y, return_counts=True)[1].min() >= 1)
 
     def _loss_for(self, target: Target) -> Loss:
-        name, n_classes, n_threads = loss_name(self.loss), sum(target.n_classes), self._n_threads
+        name, n_classes = loss_name(self.loss), sum(target.n_classes)
         if name == CUSTOM and not is_function(self.loss):
             raise ValueError(
                 "loss is 'custom', since a model file holds no function. Set loss to yours again."
             )
         standard = usual_loss(n_classes) if name == CUSTOM else name
-        loss, *others = (self._make_loss(standard, n_classes, n_threads) for _ in target.values.T)
+        loss, *others = (self._make_loss(standard, n_classes) for _ in target.values.T)
         if others and isinstance(loss, Stack):
             raise ValueError("y has several outputs, and quantile is a list. Fit a model for each output.")
         loss = Stack([loss, *others], shares_target=False) if others else loss
         return CustomLoss(self.loss, loss) if name == CUSTOM else loss
+
+    def _make_loss(self, name: str, n_classes: int) -> Loss:
+        return make_loss(name, n_classes, n_threads=self._n_threads)
 
     def _settings(self, schema: Schema, target: Target, is_scored: bool) -> Settings:
         rules = replace(
@@ -198,11 +205,6 @@ class HistGradientBoostingClassifier(BaseHistBoosting, BoostedClassifier):
     ) -> None:
         self._keep_parameters(locals())
 
-    def _make_loss(self, name: str, n_classes: int, n_threads: int = 1) -> Loss:
-        if n_classes > 2:
-            return UnscaledMultinomial(n_classes, 0.0, n_threads)
-        return super()._make_loss(name, n_classes, n_threads)
-
     def staged_decision_function(
         self, X: TableLike, *, offset: ArrayLike | None = None
     ) -> Iterator[NDArray[np.float64]]:
@@ -215,8 +217,7 @@ class HistGradientBoostingClassifier(BaseHistBoosting, BoostedClassifier):
         ndarray of shape (n_rows,) or (n_rows, n_classes)
             What `decision_function` would give with the rounds so far.
         """
-        for scores in self._staged_scores(X, offset):
-            yield scores[:, 0] if scores.shape[1] == 1 else np.ascontiguousarray(scores)
+        yield from map(flat_if_one, self._staged_scores(X, offset))
 
 
 class HistGradientBoostingRegressor(BaseHistBoosting, BoostedRegressor):
@@ -282,7 +283,7 @@ class HistGradientBoostingRegressor(BaseHistBoosting, BoostedRegressor):
     ) -> None:
         self._keep_parameters(locals())
 
-    def _make_loss(self, name: str, n_classes: int, n_threads: int = 1) -> Loss:
+    def _make_loss(self, name: str, n_classes: int) -> Loss:
         if np.ndim(self.quantile) and self.loss != "quantile":
             raise ValueError(f"quantile is a list, which needs loss='quantile', but loss is {self.loss!r}.")
         parameter = {"quantile": "quantile", "huber": "quantile", "tweedie": "power"}.get(name)
@@ -291,7 +292,7 @@ class HistGradientBoostingRegressor(BaseHistBoosting, BoostedRegressor):
         if name == "quantile" and value is None:
             raise ValueError("loss='quantile' needs a quantile. Set it, as in quantile=0.9.")
         if parameter is None or value is None:
-            return super()._make_loss(name, n_classes, n_threads)
+            return super()._make_loss(name, n_classes)
         check_parameter(parameter, value, self._choices)
         if not np.ndim(value):
             return make_loss(name, n_classes, float(value))

@@ -127,6 +127,8 @@ class Subgradients:
 class Rounds(ABC):
     """A boosted model in the middle of a fit. A subclass has the rows, here or on other machines."""
 
+    has_held_rows: bool
+
     def __init__(self, earlier: Boosting, loss: Loss, settings: Settings) -> None:
         self.earlier, self.loss, self.settings = earlier, loss, settings
         self.trees, self.rounds = list(earlier.trees), list(earlier.rounds)
@@ -209,6 +211,7 @@ class BoostingLoop(Rounds):
         """Continue a model. `starts` are the initial scores of the training and the held-out tables."""
         super().__init__(earlier, loss, settings)
         self.training, self.held, self.effects, self.n_threads = training, held, effects, settings.n_threads
+        self.has_held_rows = held is not None
         table = self._ranked_table()  # First, so that what follows takes the memory that it frees.
         self.scores = training.start(starts[0])  # The training rows' so far, of shape (width, n_rows).
         self.held_scores = held.start(starts[1]) if held else np.empty((loss.width, 0))
@@ -223,9 +226,7 @@ class BoostingLoop(Rounds):
         # Tree by tree, as a single fit adds them, so that a warm start has the same bits.
         for index, tree in enumerate(self.trees):
             rate, score = self.rounds[index // loss.width].rate, index % loss.width
-            self._add_tree_scores(
-                self._cross_fitted.tree(tree), rate, self._cross_fitted.values, self.scores[score]
-            )
+            self._walk_training(tree, rate, self.scores[score])
             self._update_after(tree, rate, score)
         self._differentiate()
 
@@ -310,7 +311,10 @@ class BoostingLoop(Rounds):
         if self.in_bag is None or self.settings.uses_histograms:
             self.booster.add_to(scores, values, rate)
         else:  # The exact grower knows only the leaves of its bag's rows.
-            self._add_tree_scores(self._cross_fitted.tree(tree), rate, self._cross_fitted.values, scores)
+            self._walk_training(tree, rate, scores)
+
+    def _walk_training(self, tree: Tree, rate: float, scores: Floats) -> None:
+        self._add_tree_scores(self._cross_fitted.tree(tree), rate, self._cross_fitted.values, scores)
 
     def _update_after(self, tree: Tree, rate: float, score: int) -> None:
         """Update the subgradients and the held-out scores, once the training scores include a tree."""

@@ -447,16 +447,13 @@ class Multinomial(LogLoss):
             shifts = shifts + (observed - self.link.to_scores(predicted[np.newaxis])[0])
         return shifts
 
+
+class FriedmanMultinomial(Multinomial):
+    """The same loss with the shorter steps of scikit-learn's exact boosting."""
+
     def leaf_step(self, steps: Floats) -> Floats:
         # Friedman (2001), equation 32: the scores have one degree of freedom fewer than their number.
         return super().leaf_step(steps * (max(self.n_fitted - 1, 1) / self.n_fitted))
-
-
-class UnscaledMultinomial(Multinomial):
-    """The same loss with whole Newton steps, as scikit-learn's histogram boosting takes them."""
-
-    def leaf_step(self, steps: Floats) -> Floats:
-        return Loss.leaf_step(self, steps)
 
 
 class Stack(Loss):

@@ -1,15 +1,17 @@
 """Gradient boosting's state, and how it is stored."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fastforest._engine.predict.predictor import Ensemble
 from fastforest._engine.tree import Tree
 from fastforest._estimator.saving import read_model, write_model
-from fastforest._estimator.state import FittedState
+from fastforest._estimator.state import NO_TREES, FittedState
+from fastforest._input.targets.labels import Labels
 from fastforest._learners.cart.estimators import BaseTree, DecisionTreeRegressor
 from fastforest._learners.ensemble.state import TREE_PARAMETERS, EnsembleState
 from fastforest._learners.gradient_boosting.losses import (
@@ -21,7 +23,7 @@ from fastforest._learners.gradient_boosting.losses import (
     task_of,
 )
 from fastforest._model.aggregation import Sum
-from fastforest._model.links import Softmax
+from fastforest._model.links import ClassLink, Softmax
 from fastforest._storage.container import Writer, refuse_unknown, require
 from fastforest._storage.records import Field, Known, Part, Record, any_value, field_table
 from fastforest._storage.values import encode
@@ -187,6 +189,16 @@ class BoostingState(EnsembleState):
         weights = np.repeat(boosting.history("rate"), boosting.width)
         init = boosting.init if boosting.has_estimator else None
         return Sum(self.ensemble, weights, boosting.baseline, link, init)
+
+    def labels(self, scores: NDArray[np.float64]) -> Labels:
+        """Return each row's most probable class."""
+        return self.classes[0].take(cast("ClassLink", self.aggregation.link).to_codes(scores))
+
+    def with_rounds(self, boosting: Boosting) -> Self:
+        """Return the state with these rounds and their trees."""
+        return replace(
+            self, ensemble=Ensemble(boosting.trees) if boosting.trees else NO_TREES, boosting=boosting
+        )
 
     @property
     def tree_class(self) -> type[BaseTree]:

@@ -53,9 +53,7 @@ class Validation(NamedTuple):
         try:
             values = by_rows(schema.encode(self.X, n_threads))
             n_rows = values.shape[0]
-            y = known_codes(self.y, classes[0], n_rows) if classes else read_numbers(self.y, n_rows)
-            if y.shape[1] != n_outputs:
-                raise ValueError(f"y has {y.shape[1]} outputs, but training has {n_outputs}.")
+            y = read_later_target(self.y, "y", classes, n_outputs, n_rows)
             offsets = read_offsets(self.offset, n_rows, loss.width, sum(map(len, classes)))
             target = Target(y, tuple(map(len, classes)), read_weights(self.weights, n_rows))
             loss.check_rows(target)
@@ -64,13 +62,20 @@ class Validation(NamedTuple):
         return divide_rows(values, target, offsets)[0]
 
 
-def known_codes(y: ArrayLike, known: Labels, n_rows: int) -> NDArray[Any]:
-    """Return a validation set's labels as indices into the training classes."""
-    (labels, *others), codes = read_labels(y, n_rows)
-    positions = find_labels(labels, known)
-    if new := label_list(labels[positions < 0]):
+def read_later_target(
+    y: ArrayLike, name: str, classes: tuple[Labels, ...], n_outputs: int, n_rows: int
+) -> NDArray[Any]:
+    """Return more rows of a target whose outputs are known: numbers, or indices into the training classes."""
+    values: NDArray[Any]
+    labels, values = read_labels(y, n_rows) if classes else ((), read_numbers(y, n_rows))
+    if values.shape[1] != n_outputs:
+        raise ValueError(f"{name} has {values.shape[1]} outputs, but training has {n_outputs}.")
+    if not classes:
+        return values
+    positions = find_labels(labels[0], classes[0])
+    if new := label_list(labels[0][positions < 0]):
         raise ValueError(f"There are classes that y lacks: {listing(new)}. Drop their rows.")
-    return codes if others else positions[codes]
+    return positions[values]
 
 
 def by_loss(loop: Rounds) -> Measure:
@@ -96,7 +101,7 @@ def by_scorer(
     loop: BoostingLoop,
     scorer: Callable[..., float],
     model_with_scores: Callable[[TableLike, Floats], Any],
-    tables: tuple[TableLike, TableLike],
+    tables: tuple[TableLike, ...],
     classes: tuple[Labels, ...],
 ) -> Measure:
     """Return the measure that asks a scorer, with rows and labels in the form that the user gave.
