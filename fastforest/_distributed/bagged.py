@@ -1,6 +1,6 @@
 """Fitting a forest or bagging: on the whole table if it fits in a worker, and otherwise on samples of it."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import accumulate, chain, pairwise
@@ -39,6 +39,51 @@ SAMPLED = ("X", "y", "sample_weight")
 _WORKER_LOCKS: WeakKeyDictionary[Any, Lock] = WeakKeyDictionary()
 
 
+class WorkerPlan:
+    """A plan in a worker's memory. Each step gives the same result wherever and however often it runs."""
+
+    def __init__(self, payload: AlignedPayload[tuple[Job, FitPlan, list[Caught]]]) -> None:
+        self.job, self.plan, self.warnings = payload.content
+        self.grower: GrowMembers | None = None  # The table is ranked once on each worker that it reaches.
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return WorkerPlan, (AlignedPayload((self.job, self.plan, self.warnings)),)
+
+    def __sizeof__(self) -> int:
+        # By this, Dask weighs moving it and counts a worker's memory.
+        return int(sizeof(self.plan.table) + sizeof(self.plan.target.values))
+
+    def grow(self, positions: range) -> tuple[Any, ...]:
+        """Return the members at these positions."""
+        with _acquire_threads(self.job) as model:
+            self.grower = self.grower or model._grower(self.plan)
+            return self.grower(positions, None)
+
+    def conclude(self, grown: Sequence[tuple[Any, ...]]) -> AlignedPayload[tuple[BaggedState, list[Caught]]]:
+        """Return the state of a fit on the whole table, and all its warnings."""
+        members = self.job.earlier.members if self.job.earlier else ()
+        with _acquire_threads(self.job) as model, caught_warnings() as caught:
+            state = model._conclude(self.plan, (*members, *chain.from_iterable(grown)))
+        return AlignedPayload((state, self.warnings + caught))
+
+
+def _read(job: Job, place: str | None, pieces: Mapping[str, Sequence[Any]]) -> WorkerPlan:
+    """Join the pieces of each of `fit`'s arguments, and plan the fit."""
+    with _acquire_threads(job) as model, error_context(place), caught_warnings() as caught:
+        given = FitArguments(**{name: join(own) for name, own in pieces.items()})
+        given.y = read_amounts(given.y, job.readings)
+        return WorkerPlan(AlignedPayload((job, model._plan(given, job.earlier).with_effects(), caught)))
+
+
+@contextmanager
+def _acquire_threads(job: Job) -> Iterator[Any]:
+    """Wait for this worker's threads, and yield the model that uses them."""
+    lock = _WORKER_LOCKS.setdefault(get_worker(), Lock())
+    # A worker is a daemon, which cannot start the processes that joblib would choose.
+    with lock, config_context(**job.config), parallel_config("threading"):
+        yield snapshot(job.model, n_jobs=job.count_threads())
+
+
 def divide(positions: range, weights: Sequence[int]) -> list[range]:
     """Return consecutive parts of a range, whose lengths are in proportion to the weights."""
     total = sum(weights)
@@ -73,26 +118,17 @@ class BaggedFit:
             caught = summarize(self.client, self.job, [self.arguments[name] for name in SAMPLED])
             if X.summary.n_rows > max_rows:
                 return self._on_samples(max_rows, caught)
+        table = {name: own.whole() for name, own in self.arguments.items()}
         with Cluster(self.client) as cluster, self.model._progress_bar(len(self.added)) as report:
-            job, table = (
-                cluster.compute(constant(self.job)),
-                {name: own.whole() for name, own in self.arguments.items()},
-            )
-            (plan,), grown = self._grow(cluster, job, [table], [self.added], None, report)
-            payload, caught = cluster.submit(conclude, job, plan, grown).result()
+            (plan,), grown = self._grow(cluster, self.job, {self.added: table}, None, report)
+            state, caught = cluster.submit(WorkerPlan.conclude, plan, grown).result().content
         warn_once_each(caught)
-        return payload.content
+        return cast("BaggedState", state)
 
     def _grow(
-        self,
-        cluster: Cluster,
-        job: Any,
-        tables: Sequence[Mapping[str, list[Any]]],
-        shares: Sequence[range],
-        place: str | None,
-        report: Callable[[int], object] | None,
+        self, cluster: Cluster, job: Job, tables: Mapping[range, Any], place: str | None, report: Any
     ) -> tuple[list[Any], list[Any]]:
-        """Grow each table's share of members on workers of its own. A table is its arguments' delayed pieces.
+        """Grow each share of the members on workers of its own, from its table's delayed pieces.
 
         Return finished futures, in order: of the tables' plans, and of runs of members.
         """
@@ -100,16 +136,15 @@ class BaggedFit:
         # A task that waits may be stolen, and would bring a second sample to the worker that steals it.
         most = TASKS_PER_WORKER if len(tables) == 1 else 1
         with Cluster(self.client) as pieces:
-            for number, (table, share) in enumerate(zip(pieces.compute(tables), shares, strict=True)):
+            sent, *by_share = pieces.compute([constant(job), *tables.values()])
+            for number, (share, table) in enumerate(zip(tables, by_share, strict=True)):
                 team = workers[number :: len(tables)] or workers
-                plans.append(cluster.submit(read, job, place, table, worker=team[0][0]))
+                plans.append(plan := cluster.submit(_read, sent, place, table, worker=team[0][0]))
                 for (address, n_threads), own in zip(team, divide(share, [n for _, n in team]), strict=True):
                     n_tasks = min(max(len(own) // (n_threads * MEMBERS_PER_THREAD), 1), most)
-                    for positions in filter(None, divide(own, [1] * n_tasks)):
-                        sizes[cluster.submit(grow, job, plans[-1], positions, worker=address)] = len(
-                            positions
-                        )
-        n_finished = shares[0].start - self.added.start
+                    for run in filter(None, divide(own, [1] * n_tasks)):
+                        sizes[cluster.submit(WorkerPlan.grow, plan, run, worker=address)] = len(run)
+        n_finished = next(iter(tables)).start - self.added.start
         for future in as_completed(sizes, loop=self.client.loop):
             if future.status in ("error", "cancelled"):
                 future.result()
@@ -135,16 +170,11 @@ class BaggedFit:
             while len(batches) < len(shares):
                 with Cluster(self.client) as cluster:
                     numbers = range(len(batches), len(shares))[: len(cluster.workers())]
-                    selection, own_shares = samples.selection(numbers), shares[numbers.start : numbers.stop]
-                    pieces = {
-                        name: own.select(selection, len(numbers)) for name, own in self.arguments.items()
-                    }
-                    tables = [{name: own[at] for name, own in pieces.items()} for at in range(len(numbers))]
-                    sent, place = cluster.compute(constant(job)), f"a sample of {size:,} rows"
-                    plans, grown = self._grow(cluster, sent, tables, own_shares, place, report)
+                    tables = dict(zip(shares[numbers.start :], self._sample(samples, numbers), strict=False))
+                    plans, grown = self._grow(cluster, job, tables, f"a sample of {size:,} rows", report)
                     members += tuple(chain.from_iterable(self.client.gather(grown)))
                     planned = [cluster.submit(attrgetter("plan.state", "warnings"), plan) for plan in plans]
-                    for share, (state, own) in zip(own_shares, self.client.gather(planned), strict=True):
+                    for share, (state, own) in zip(tables, self.client.gather(planned), strict=True):
                         caught += [] if batches else own
                         batches.append(_without_rows(state.sampling.batches[-1], share))
                         states.append(state)
@@ -152,6 +182,11 @@ class BaggedFit:
         sampling = Sampling(self.sampling.seed, (*self.sampling.batches, *batches))
         schema = _with_missing_levels(known.schema, [own.schema for own in states[-len(batches) :]])
         return replace(state, schema=schema, sampling=sampling).with_members(members).pooled(states)
+
+    def _sample(self, samples: ClassSamples, numbers: range) -> list[dict[str, list[Any]]]:
+        selection = samples.selection(numbers)
+        pieces = {name: own.select(selection, len(numbers)) for name, own in self.arguments.items()}
+        return [{name: own[at] for name, own in pieces.items()} for at in range(len(numbers))]
 
     def _known(self) -> BaggedState:
         """Return the whole table's schema and classes as an earlier fit, which each sample's then follows."""
@@ -195,56 +230,3 @@ def _without_rows(batch: Batch, share: range) -> Batch:
     """Return a sample's batch, for the members that it grew and with nothing that is about its rows."""
     bags = replace(batch.bags, weights=None, strata=None)
     return replace(batch, start=share.start, stop=share.stop, bags=bags, eligible=None, of_sample=True)
-
-
-# The steps that run on workers. Each gives the same result wherever and however often it runs.
-
-
-class WorkerPlan:
-    """A plan in a worker's memory. The table is ranked once on each worker that it reaches."""
-
-    def __init__(self, payload: AlignedPayload[FitPlan], warnings: list[Caught]) -> None:
-        self.plan = payload.content
-        self.warnings = warnings
-        self.grower: GrowMembers | None = None
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return WorkerPlan, (AlignedPayload(self.plan), self.warnings)
-
-    def __sizeof__(self) -> int:
-        # By this, Dask weighs moving it and counts a worker's memory.
-        return int(sizeof(self.plan.table) + sizeof(self.plan.target.values))
-
-
-@contextmanager
-def acquire_threads(job: Job) -> Iterator[Any]:
-    """Wait for this worker's threads, and yield the model that uses them."""
-    lock = _WORKER_LOCKS.setdefault(get_worker(), Lock())
-    # A worker is a daemon, which cannot start the processes that joblib would choose.
-    with lock, config_context(**job.config), parallel_config("threading"):
-        yield snapshot(job.model, n_jobs=job.count_threads())
-
-
-def read(job: Job, place: str | None, pieces: Mapping[str, Sequence[Any]]) -> WorkerPlan:
-    """Join the pieces of each of `fit`'s arguments, and plan the fit."""
-    with acquire_threads(job) as model, error_context(place), caught_warnings() as caught:
-        given = FitArguments(**{name: join(own) for name, own in pieces.items()})
-        given.y = read_amounts(given.y, job.readings)
-        return WorkerPlan(AlignedPayload(model._plan(given, job.earlier).with_effects()), caught)
-
-
-def grow(job: Job, worker_plan: WorkerPlan, positions: range) -> tuple[Any, ...]:
-    """Return the members at these positions."""
-    with acquire_threads(job) as model:
-        worker_plan.grower = worker_plan.grower or model._grower(worker_plan.plan)
-        return worker_plan.grower(positions, None)
-
-
-def conclude(
-    job: Job, worker_plan: WorkerPlan, grown: Sequence[tuple[Any, ...]]
-) -> tuple[AlignedPayload[BaggedState], list[Caught]]:
-    """Return the state of a fit on the whole table, and all its warnings."""
-    members = job.earlier.members if job.earlier else ()
-    with acquire_threads(job) as model, caught_warnings() as caught:
-        state = model._conclude(worker_plan.plan, (*members, *chain.from_iterable(grown)))
-    return AlignedPayload(state), worker_plan.warnings + caught

@@ -4,7 +4,6 @@ import math
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
-from operator import call
 from typing import Any
 
 import numpy as np
@@ -128,8 +127,8 @@ class BoostingFit:
 
         totals: list[Any] = []
         if binning.cells.features:
-            add_up = constant(partial(training.add_up_cells, baseline))
-            by_block = [task(call, add_up, number, block) for number, block in enumerate(blocks)]
+            sent = constant(training)
+            by_block = [task(Division.add_up_cells, sent, baseline, *own) for own in enumerate(blocks)]
             totals = gather(self.client, combined(merge_totals, by_block))
         effects = binning.cells.fit(totals)
         schema, validation = effects.effects.schema, None
@@ -151,10 +150,8 @@ class BoostingFit:
         sent, given = constant(binning), self.arguments.get(f"sample_weight{suffix}")
         n_rows, n_blocks = self.arguments[f"X{suffix}"].summary.n_rows, len(blocks)
         places = (f"y{suffix} from row {number * n_rows // n_blocks:,}" for number in range(n_blocks))
-        found = gather(
-            self.client, [task(count_classes, sent, *own) for own in zip(places, blocks, strict=True)]
-        )
-        counts, totals, heaviest, greatest = map(np.array, zip(*found, strict=True))
+        found = [task(count_classes, sent, *own) for own in zip(places, blocks, strict=True)]
+        counts, totals, heaviest, greatest = map(np.array, zip(*gather(self.client, found), strict=True))
         totals, factors = totals.sum(axis=0), np.ones(totals.shape[1])
         if not totals.any():
             raise ValueError(f"sample_weight{suffix} is zero in every row. Give some row a positive weight.")

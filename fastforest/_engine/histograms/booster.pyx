@@ -14,7 +14,7 @@ from fastforest._engine.grow.growth cimport (
     BuildNode, Ordering, Segment, TreeGrower, left_is_heavier, nodes_of, take_best
 )
 from fastforest._engine.grow.pruning cimport prune_by_cost, restate_impurities
-from fastforest._engine.histograms.kernels cimport ROWS_AHEAD, add_bin, kernels_in_use
+from fastforest._engine.histograms.kernels cimport ROWS_AHEAD, add_bin
 from fastforest._engine.histograms.layout cimport keep, lay_out
 from fastforest._engine.histograms.leaves cimport (
     add_nodes, drop_histogram, enqueue, open_node, search_nodes, split
@@ -24,6 +24,7 @@ from fastforest._engine.histograms.slices cimport measure_blocks, open_slice, ro
 from fastforest._engine.histograms.state cimport Cut, Offer, Scratch, candidates_of, hessian_of
 from fastforest._engine.nodes cimport TreeData
 from fastforest._engine.parallel cimport Share, count_threads, lead_crew, run_tasks, share_out
+from fastforest._engine.simd.kernels cimport instruction_set
 
 
 cdef enum:
@@ -123,7 +124,8 @@ cdef class HistogramBooster(Booster):
 
     cdef int prepare(self, double[:, ::1] derivatives, bint is_curved) except -1:
         self.loop.entries, self.loop.is_curved = <Bin*>&derivatives[0, 0], is_curved
-        self.loop.in_bag, self.loop.variant, self.loop.kernels = self.in_bag, self.variant, kernels_in_use()
+        self.loop.in_bag, self.loop.variant = self.in_bag, self.variant
+        self.loop.instruction_set = instruction_set
         return 0
 
     cdef int add_up_root(self, Bin* total) noexcept nogil:

@@ -7,7 +7,7 @@ from fastforest._engine.data.random cimport substream
 from fastforest._engine.data.sort cimport key_of, make_item, payload_of, sort_items
 from fastforest._engine.data.types cimport Column, Item, read_rank
 from fastforest._engine.grow.growth cimport Ordering, Segment
-from fastforest._engine.histograms.kernels cimport Bin, CutRule, add_bin, less
+from fastforest._engine.histograms.kernels cimport Bin, CutRule, add_bin, less, ff_score_cuts
 from fastforest._engine.histograms.layout cimport SORTED, Feature
 from fastforest._engine.histograms.state cimport (
     Cut, Loop, Scratch, Search, candidates_of, column_of, count_of, hessian_of, parts_of
@@ -146,7 +146,7 @@ cdef inline double best_gain(
             allowed.start += substream(search.seed, feature.position) % (allowed.stop - allowed.start)
             allowed.stop = allowed.start + 1
         at = allowed.start
-        own = loop.kernels.score_cuts(
+        own = ff_score_cuts[loop.instruction_set](
             sums.bins + at, allowed.stop - at, start, &rule, search.floor, scratch.gains + at
         )
         if own <= gain + missing_left * search.tolerance:

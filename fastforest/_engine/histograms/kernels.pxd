@@ -1,9 +1,9 @@
 # cython: boundscheck=False, wraparound=False, cdivision=True
-"""The loops of histograms.h, in the instruction set that is in use."""
+"""The loops of histograms.h. Each array has one for every instruction set."""
 
-from libc.stdint cimport int64_t, uint8_t, uint16_t, uint32_t
+from libc.stdint cimport int64_t, uint8_t, uint16_t
 
-from fastforest._engine.simd.kernels cimport instruction_set
+from fastforest._engine.data.types cimport Row
 
 
 cdef extern from "histograms.h" nogil:
@@ -25,26 +25,18 @@ cdef extern from "histograms.h" nogil:
         int direction
         bint is_plain
 
-    ctypedef struct Kernels "FfBoostingKernels":
-        size_t (*partition_rows)(uint32_t*, uint32_t*, size_t, const uint8_t*, const uint8_t*) noexcept nogil
-        double (*score_cuts)(const Bin*, int, Bin, const CutRule*, double, double*) noexcept nogil
-        void (*subtract_bins)(Bin*, const Bin*, size_t) noexcept nogil
-        void (*add_sizes)(bint, const double*, const Bin*, size_t, double*) noexcept nogil
-        Bin (*quantize)(bint, const double*, Bin*, size_t, const double*, int64_t) noexcept nogil
-        void (*exponentiate)(double*, size_t) noexcept nogil
-        void (*logistic)(const double*, const double*, size_t, double*, double*, double*) noexcept nogil
-        void (*fill_bins)(
-            Bin*, const uint16_t*, size_t, const Bin*, const uint32_t*, size_t, int
-        ) noexcept nogil
+    size_t (*ff_partition_rows[])(Row*, Row*, size_t, const uint8_t*, const uint8_t*) noexcept nogil
+    double (*ff_score_cuts[])(const Bin*, int, Bin, const CutRule*, double, double*) noexcept nogil
+    void (*ff_subtract_bins[])(Bin*, const Bin*, size_t) noexcept nogil
+    void (*ff_add_sizes[])(bint, const double*, const Bin*, size_t, double*) noexcept nogil
+    Bin (*ff_quantize[])(bint, const double*, Bin*, size_t, const double*, int64_t) noexcept nogil
+    void (*ff_exponentiate[])(double*, size_t) noexcept nogil
+    void (*ff_logistic[])(const double*, const double*, size_t, double*, double*, double*) noexcept nogil
+    void (*ff_fill_bins[])(Bin*, const uint16_t*, size_t, const Bin*, const Row*, size_t, int) noexcept nogil
 
-    const Kernels* kernels_by_set "ff_boosting_kernels"
     void add_bin "ff_add_bin"(Bin* bin, const Bin* other)
     double newton_step "ff_step"(double gradient, double hessian, const CutRule* rule)
     double fall_in_loss "ff_fall"(double gradient, double step, const CutRule* rule)
-
-
-cdef inline const Kernels* kernels_in_use() noexcept nogil:
-    return &kernels_by_set[instruction_set]
 
 
 cdef inline Bin less(Bin bin, Bin other) noexcept nogil:

@@ -14,7 +14,7 @@ from fastforest._engine.data.config cimport Config
 from fastforest._engine.data.random cimport next_below, next_bits
 from fastforest._engine.grow.growth cimport VIEW_F_RATIO, BuildNode, is_large_enough_for_views, nodes_of
 from fastforest._engine.histograms.cuts cimport accumulate, best_gain, order_levels
-from fastforest._engine.histograms.kernels cimport Bin, add_bin, fall_in_loss
+from fastforest._engine.histograms.kernels cimport Bin, add_bin, fall_in_loss, ff_subtract_bins
 from fastforest._engine.histograms.layout cimport FURTHER_EFFECT, SORTED, TESTED_VIEW, Feature, Group, Layout
 from fastforest._engine.histograms.slices cimport fill_group, fill_slice, partition_slice
 from fastforest._engine.histograms.state cimport (
@@ -151,7 +151,7 @@ cdef inline void complete_group(const Step* step, const Group* group) noexcept n
         if step.filled == 0 and column_of(loop, feature).n_levels:
             order_levels(loop, feature, filled.bins + feature.first_bin)
     if step.derived >= 0:
-        loop.kernels.subtract_bins(
+        ff_subtract_bins[loop.instruction_set](
             candidates_of(loop)[step.derived].bins + group.first_bin, bins, group.n_bins
         )
 

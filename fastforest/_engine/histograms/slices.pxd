@@ -10,7 +10,9 @@ from fastforest._engine.data.random cimport substream
 from fastforest._engine.data.types cimport Column, Row, read_rank
 from fastforest._engine.grow.booster cimport BLOCK_ROWS
 from fastforest._engine.grow.growth cimport Segment, nodes_of
-from fastforest._engine.histograms.kernels cimport Bin, add_bin
+from fastforest._engine.histograms.kernels cimport (
+    Bin, add_bin, ff_add_sizes, ff_fill_bins, ff_partition_rows, ff_quantize
+)
 from fastforest._engine.histograms.layout cimport Group
 from fastforest._engine.histograms.state cimport Cut, Loop, candidates_of, column_of, parts_of
 from fastforest._engine.parallel cimport should_stop
@@ -33,7 +35,7 @@ cdef inline int measure_blocks(void* context, int index, int _thread) noexcept n
     cdef Py_ssize_t block, start
     for block in range(index * n_blocks // n_slices, (index + 1) * n_blocks // n_slices):
         start, loop.sizes[2 * block], loop.sizes[2 * block + 1] = block * BLOCK_ROWS, 0, 0
-        loop.kernels.add_sizes(
+        ff_add_sizes[loop.instruction_set](
             loop.is_curved, from_row(config.weights, start), loop.entries + start,
             min(BLOCK_ROWS, config.matrix.n_rows - start), loop.sizes + 2 * block,
         )
@@ -64,7 +66,7 @@ cdef inline int open_slice(void* context, int index, int _thread) noexcept nogil
     cdef Py_ssize_t n_rows = loop.grower.config.matrix.n_rows, start = index * n_rows // loop.n_slices, row
     cdef Py_ssize_t stop = (index + 1) * n_rows // loop.n_slices, end = start
     cdef Row* rows = loop.rows
-    cdef Bin total = loop.kernels.quantize(
+    cdef Bin total = ff_quantize[loop.instruction_set](
         loop.is_curved, from_row(loop.grower.config.weights, start), loop.entries + start, stop - start,
         loop.scales, <int64_t>1 << loop.hessian_bits,
     )
@@ -114,7 +116,7 @@ cdef inline void partition_slice(const Loop* loop, int node, int slice) noexcept
         for rank in range(min(column.n_values + 1, 256)):
             side_of[rank] = goes_right(cut, column, places[rank] if places else rank)
     cdef Row* spare = loop.spare_rows + part.start
-    cdef size_t n_right = loop.kernels.partition_rows(
+    cdef size_t n_right = ff_partition_rows[loop.instruction_set](
         loop.rows + part.start, spare, part.stop - part.start, keys, side_of
     )
     cdef int middle = part.stop - n_right, left = nodes_of(loop.grower)[node].child
@@ -135,7 +137,7 @@ cdef inline int route_slice(void* context, int index, int _thread) noexcept nogi
 
 cdef inline void fill_group(const Loop* loop, const Group* group, Segment part, Bin* bins) noexcept nogil:
     if group.keys:
-        loop.kernels.fill_bins(
+        ff_fill_bins[loop.instruction_set](
             bins + group.first_key, group.keys + loop.variant * group.variant_pitch, group.pitch,
             loop.entries, loop.rows + part.start, part.stop - part.start, group.stop - group.first,
         )

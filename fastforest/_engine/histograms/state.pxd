@@ -6,7 +6,7 @@ from libc.stdint cimport int8_t, int64_t, uint8_t, uint32_t, uint64_t
 from fastforest._engine.data.types cimport Column, Item, Row
 from fastforest._engine.grow.growth cimport Segment, TreeGrower
 from fastforest._engine.parallel cimport Crew
-from fastforest._engine.histograms.kernels cimport Bin, CutRule, Kernels
+from fastforest._engine.histograms.kernels cimport Bin, CutRule
 from fastforest._engine.histograms.layout cimport Feature, Layout
 from fastforest._engine.nodes cimport Array
 
@@ -71,7 +71,7 @@ cdef struct Scratch:
 cdef struct Loop:
     TreeGrower* grower  # its nodes and orders of levels are written out as any tree's are
     const Layout* layout
-    const Kernels* kernels
+    int instruction_set
     Py_ssize_t variant
     const int8_t* monotonic_cst
     Crew* crew

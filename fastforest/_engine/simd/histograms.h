@@ -32,6 +32,20 @@ typedef int64_t FfBinLanes __attribute__((vector_size(16), aligned(8), may_alias
 #define ff_add_bin(bin, other) ((bin)->gradient += (other)->gradient, (bin)->rest += (other)->rest)
 #endif
 
+/* Compile a function once for each instruction set. `ff_name` lists the copies, by the number of their set. */
+#ifdef FF_X86
+#define FF_KERNEL(result, name, parameters, ...)                                                   \
+    static result name##_portable parameters __VA_ARGS__                                           \
+    __attribute__((target("avx2"))) static result name##_avx2 parameters __VA_ARGS__               \
+    __attribute__((target("avx512f,avx512dq,avx512bw,avx512vl")))                                  \
+    static result name##_avx512 parameters __VA_ARGS__                                             \
+    static result(*const ff_##name[]) parameters = {name##_portable, name##_avx2, name##_avx512};
+#else
+#define FF_KERNEL(result, name, parameters, ...)                                                   \
+    static result name##_portable parameters __VA_ARGS__                                           \
+    static result(*const ff_##name[]) parameters = {name##_portable};
+#endif
+
 /* Added to this, a number under 2^51 is rounded and is the float's low bits. AVX2 has no such conversion. */
 #define FF_ROUNDER 6755399441055744.0
 FF_LOOP int64_t bits_of(double value) { int64_t bits; memcpy(&bits, &value, 8); return bits; }
@@ -88,9 +102,16 @@ FF_LOOP double score_cuts(const FfBin *restrict sums, int n, FfBin start, const 
     return of_bits((int64_t)high << 32 | low);
 }
 
-FF_LOOP void subtract_bins(FfBin *restrict bins, const FfBin *restrict taken, size_t n) {
+/* Constant arguments give each case a loop of its own, with no test inside. */
+FF_KERNEL(double, score_cuts,
+          (const FfBin *sums, int n, FfBin start, const FfCutRule *rule, double floor, double *gains), {
+    if (rule->is_plain) return score_cuts(sums, n, start, rule, floor, gains, 1);
+    return score_cuts(sums, n, start, rule, floor, gains, 0);
+})
+
+FF_KERNEL(void, subtract_bins, (FfBin *restrict bins, const FfBin *restrict taken, size_t n), {
     for (size_t b = 0; b < n; b++) bins[b].gradient -= taken[b].gradient, bins[b].rest -= taken[b].rest;
-}
+})
 
 /* A row's Hessian is raised to this, so that a certain prediction still has some weight. */
 #define FF_LEAST_HESSIAN 1e-16
@@ -128,6 +149,19 @@ FF_LOOP FfBin quantize(int is_curved, const double *restrict weights, FfBin *res
     return (FfBin){gradients, rests};
 }
 
+/* Give the curved and the weighted cases loops of their own, with no test inside. */
+#define FF_WITH_ABSENT(loop, ...)                                                                  \
+    (is_curved ? (weights ? loop(1, weights, __VA_ARGS__) : loop(1, NULL, __VA_ARGS__))            \
+               : (weights ? loop(0, weights, __VA_ARGS__) : loop(0, NULL, __VA_ARGS__)))
+FF_KERNEL(void, add_sizes,
+          (int is_curved, const double *weights, const FfBin *entries, size_t n, double *sizes), {
+    FF_WITH_ABSENT(add_sizes, entries, n, sizes);
+})
+FF_KERNEL(FfBin, quantize, (int is_curved, const double *weights, FfBin *entries, size_t n,
+                            const double *scales, int64_t one_row), {
+    return FF_WITH_ABSENT(quantize, entries, n, scales, one_row);
+})
+
 /* The exponential of a number that is at most 0, to two units in the last place. */
 FF_LOOP double exponential(double x) {
     x = at_least(x, -708);
@@ -142,13 +176,13 @@ FF_LOOP double exponential(double x) {
     return series * of_bits((int64_t)((uint64_t)(bits_of(shifted) + 1023) << 52));
 }
 
-FF_LOOP void exponentiate(double *values, size_t n) {
+FF_KERNEL(void, exponentiate, (double *values, size_t n), {
     for (size_t i = 0; i < n; i++) values[i] = exponential(values[i]);
-}
+})
 
 /* The log loss of two classes is log(1 + tail), plus a wrong score's size. */
-FF_LOOP void logistic(const double *scores, const double *labels, size_t n, double *restrict pairs,
-                      double *restrict tails, double *restrict wrongs) {
+FF_KERNEL(void, logistic, (const double *scores, const double *labels, size_t n, double *restrict pairs,
+                           double *restrict tails, double *restrict wrongs), {
     for (size_t i = 0; i < n; i++) {
         double sign = 2 * labels[i] - 1, margin = sign * scores[i], tail = exponential(-fabs(margin));
         double likelier = 1 / (1 + tail);
@@ -156,7 +190,7 @@ FF_LOOP void logistic(const double *scores, const double *labels, size_t n, doub
         pairs[2 * i + 1] = tail * likelier * likelier;
         tails[i] = tail, wrongs[i] = at_least(-margin, 0);
     }
-}
+})
 
 /* Add rows to the bins of `width` features. A key is twice its bin's place, which addressing scales by 8. */
 enum { FF_MAX_FILLED = 16, FF_ROWS_AHEAD = 64 };
@@ -171,6 +205,15 @@ FF_LOOP void fill_width(FfBin *restrict bins, const uint16_t *restrict keys, siz
         for (int f = 0; f < width; f++) ff_add_bin((FfBin *)((int64_t *)bins + own[f]), &entry);
     }
 }
+
+#define FF_FILL(width) case width: fill_width(bins, keys, pitch, entries, rows, n, width); break;
+FF_KERNEL(void, fill_bins, (FfBin *bins, const uint16_t *keys, size_t pitch, const FfBin *entries,
+                            const uint32_t *rows, size_t n, int width), {
+    switch (width) {
+        FF_FILL(1) FF_FILL(2) FF_FILL(3) FF_FILL(4) FF_FILL(5) FF_FILL(6) FF_FILL(7) FF_FILL(8)
+        FF_FILL(9) FF_FILL(10) FF_FILL(11) FF_FILL(12) FF_FILL(13) FF_FILL(14) FF_FILL(15) FF_FILL(16)
+    }
+})
 
 /* Keep in place the rows whose keys' sides are 0, list the others in `spare`, and return their number. */
 FF_LOOP size_t partition_from(size_t i, size_t n_right, uint32_t *rows, uint32_t *spare, size_t n,
@@ -202,67 +245,13 @@ FF_AVX2 static size_t partition_rows_avx2(uint32_t *rows, uint32_t *spare, size_
     }
     return partition_from(i, n_right, rows, spare, n, keys, sides);
 }
-#define partition_rows_avx512 partition_rows_avx2
 #endif
 
-typedef struct {
-    size_t (*partition_rows)(uint32_t *, uint32_t *, size_t, const uint8_t *, const uint8_t *);
-    double (*score_cuts)(const FfBin *, int, FfBin, const FfCutRule *, double, double *);
-    void (*subtract_bins)(FfBin *, const FfBin *, size_t);
-    void (*add_sizes)(int, const double *, const FfBin *, size_t, double *);
-    FfBin (*quantize)(int, const double *, FfBin *, size_t, const double *, int64_t);
-    void (*exponentiate)(double *, size_t);
-    void (*logistic)(const double *, const double *, size_t, double *, double *, double *);
-    void (*fill_bins)(FfBin *, const uint16_t *, size_t, const FfBin *, const uint32_t *, size_t, int);
-} FfBoostingKernels;
-
-/* Constant arguments give each case a loop of its own, with no test inside. */
-#define FF_WITH_ABSENT(loop, ...)                                                                  \
-    (is_curved ? (weights ? loop(1, weights, __VA_ARGS__) : loop(1, NULL, __VA_ARGS__))            \
-               : (weights ? loop(0, weights, __VA_ARGS__) : loop(0, NULL, __VA_ARGS__)))
-#define FF_FILL(width) case width: fill_width(bins, keys, pitch, entries, rows, n, width); break;
-#define FF_BOOSTING_KERNELS(set, target)                                                                     \
-    target static double score_cuts_##set(const FfBin *sums, int n, FfBin start, const FfCutRule *rule,      \
-                                          double floor, double *gains) {                                     \
-        if (rule->is_plain) return score_cuts(sums, n, start, rule, floor, gains, 1);                        \
-        return score_cuts(sums, n, start, rule, floor, gains, 0);                                            \
-    }                                                                                                        \
-    target static void subtract_bins_##set(FfBin *bins, const FfBin *taken, size_t n) {                      \
-        subtract_bins(bins, taken, n);                                                                       \
-    }                                                                                                        \
-    target static void add_sizes_##set(int is_curved, const double *weights, const FfBin *entries, size_t n, \
-                                       double *sizes) {                                                      \
-        FF_WITH_ABSENT(add_sizes, entries, n, sizes);                                                        \
-    }                                                                                                        \
-    target static FfBin quantize_##set(int is_curved, const double *weights, FfBin *entries, size_t n,       \
-                                       const double *scales, int64_t one_row) {                              \
-        return FF_WITH_ABSENT(quantize, entries, n, scales, one_row);                                        \
-    }                                                                                                        \
-    target static void exponentiate_##set(double *values, size_t n) { exponentiate(values, n); }             \
-    target static void logistic_##set(const double *scores, const double *labels, size_t n, double *pairs,   \
-                                      double *tails, double *wrongs) {                                       \
-        logistic(scores, labels, n, pairs, tails, wrongs);                                                   \
-    }                                                                                                        \
-    target static void fill_bins_##set(FfBin *bins, const uint16_t *keys, size_t pitch, const FfBin *entries,\
-                                       const uint32_t *rows, size_t n, int width) {                          \
-        switch (width) {                                                                                     \
-            FF_FILL(1) FF_FILL(2) FF_FILL(3) FF_FILL(4) FF_FILL(5) FF_FILL(6) FF_FILL(7) FF_FILL(8)          \
-            FF_FILL(9) FF_FILL(10) FF_FILL(11) FF_FILL(12) FF_FILL(13) FF_FILL(14) FF_FILL(15) FF_FILL(16)   \
-        }                                                                                                    \
-    }
-#define FF_KERNELS_OF(set)                                                                                   \
-    {partition_rows_##set, score_cuts_##set, subtract_bins_##set, add_sizes_##set, quantize_##set,                \
-     exponentiate_##set, logistic_##set, fill_bins_##set}
-
-FF_BOOSTING_KERNELS(portable, )
+static size_t (*const ff_partition_rows[])(uint32_t *, uint32_t *, size_t, const uint8_t *, const uint8_t *) = {
+    partition_rows_portable,
 #ifdef FF_X86
-FF_BOOSTING_KERNELS(avx2, __attribute__((target("avx2"))))
-FF_BOOSTING_KERNELS(avx512, __attribute__((target("avx512f,avx512dq,avx512bw,avx512vl"))))
-static const FfBoostingKernels ff_boosting_kernels[] = {
-    FF_KERNELS_OF(portable), FF_KERNELS_OF(avx2), FF_KERNELS_OF(avx512)
-};
-#else
-static const FfBoostingKernels ff_boosting_kernels[] = {FF_KERNELS_OF(portable)};
+    partition_rows_avx2, partition_rows_avx2,
 #endif
+};
 
 #endif

@@ -4,8 +4,9 @@ import numpy as np
 
 from libc.math cimport log1p
 
-from fastforest._engine.histograms.kernels cimport kernels_in_use
+from fastforest._engine.histograms.kernels cimport ff_exponentiate, ff_logistic
 from fastforest._engine.parallel cimport Watcher, count_threads
+from fastforest._engine.simd.kernels cimport instruction_set
 
 
 cdef enum:
@@ -22,7 +23,8 @@ cdef struct Job:
     const double* labels
     const double* weights
     double* pairs  # each score's residual and Hessian for each row
-    double* losses
+    bint needs_loss
+    double* losses  # by block
     int n_slices
 
 
@@ -52,7 +54,7 @@ cdef inline void softmax(
         first = score * job.n_rows + start
         for i in range(n):
             odds[i] = job.scores[first + i] - wrongs[i]
-        kernels_in_use().exponentiate(odds, n)
+        ff_exponentiate[instruction_set](odds, n)
         for i in range(n):
             tails[i] += odds[i]
             job.pairs[2 * (first + i)] = odds[i]
@@ -77,10 +79,10 @@ cdef inline double differentiate(const Job* job, Py_ssize_t start, Py_ssize_t n)
     if job.width > 1:
         softmax(job, start, n, tails, wrongs)
     else:
-        kernels_in_use().logistic(
+        ff_logistic[instruction_set](
             job.scores + start, job.labels + start, n, job.pairs + 2 * start, tails, wrongs
         )
-    if job.losses == NULL:
+    if not job.needs_loss:
         return 0
     if job.weights == NULL and job.width == 1:
         return fold(wrongs, n, False) + log1p(fold(tails, n, True))
@@ -89,22 +91,14 @@ cdef inline double differentiate(const Job* job, Py_ssize_t start, Py_ssize_t n)
     return fold(wrongs, n, False)
 
 
-cdef void differentiate_block(const Job* job, Py_ssize_t index) noexcept nogil:
-    cdef Py_ssize_t start = index * BLOCK_ROWS, stop = min(start + BLOCK_ROWS, job.n_rows)
-    cdef double loss = 0
-    while start < stop:
-        loss += differentiate(job, start, min(PRODUCT_ROWS, stop - start))
-        start += PRODUCT_ROWS
-    if job.losses:
-        job.losses[index] = loss
-
-
 cdef int differentiate_slice(void* context, int index, int _thread) noexcept nogil:
     """A thread takes about the rows of its slice in the grow loop, which are in its cache."""
     cdef const Job* job = <Job*>context
-    cdef Py_ssize_t n_blocks = (job.n_rows - 1) // BLOCK_ROWS + 1, block
-    for block in range(index * n_blocks // job.n_slices, (index + 1) * n_blocks // job.n_slices):
-        differentiate_block(job, block)
+    cdef Py_ssize_t n_blocks = (job.n_rows - 1) // BLOCK_ROWS + 1
+    cdef Py_ssize_t start = index * n_blocks // job.n_slices * BLOCK_ROWS
+    while start < min((index + 1) * n_blocks // job.n_slices * BLOCK_ROWS, job.n_rows):
+        job.losses[start // BLOCK_ROWS] += differentiate(job, start, min(PRODUCT_ROWS, job.n_rows - start))
+        start += PRODUCT_ROWS
     return 0
 
 
@@ -115,15 +109,12 @@ def log_loss_gradients(
     """Write the unweighted negative gradients and Hessians. Return the weighted sum of losses, or NaN."""
     cdef Py_ssize_t width = scores.shape[0], n_rows = scores.shape[1]
     cdef Py_ssize_t n_blocks = (n_rows - 1) // BLOCK_ROWS + 1
-    lengths = {labels.shape[0], n_rows if weights is None else weights.shape[0]}
-    if n_rows == 0 or lengths != {n_rows} or np.shape(derivatives.base) != (width, n_rows, 2):
-        raise ValueError("Expected arrays of one shape.")
-    cdef double[::1] losses = np.empty(n_blocks) if needs_loss else None
-    cdef Job job = Job(n_rows, width, &scores[0, 0], &labels[0], NULL, &derivatives[0, 0, 0], NULL, 1)
+    cdef double[::1] losses = np.zeros(n_blocks)
+    cdef Job job = Job(
+        n_rows, width, &scores[0, 0], &labels[0], NULL, &derivatives[0, 0, 0], needs_loss, &losses[0],
+        count_threads(n_threads, n_blocks * width // 2),
+    )
     if weights is not None:
         job.weights = &weights[0]
-    if needs_loss:
-        job.losses = &losses[0]
-    job.n_slices = count_threads(n_threads, n_blocks * width // 2)
     Watcher().run(differentiate_slice, &job, job.n_slices, job.n_slices, True)
     return sum(losses) if needs_loss else np.nan

@@ -66,7 +66,6 @@ def read_later_target(
     y: ArrayLike, name: str, classes: tuple[Labels, ...], n_outputs: int, n_rows: int
 ) -> NDArray[Any]:
     """Return more rows of a target whose outputs are known: numbers, or indices into the training classes."""
-    values: NDArray[Any]
     labels, values = read_labels(y, n_rows) if classes else ((), read_numbers(y, n_rows))
     if values.shape[1] != n_outputs:
         raise ValueError(f"{name} has {values.shape[1]} outputs, but training has {n_outputs}.")
@@ -75,7 +74,7 @@ def read_later_target(
     positions = find_labels(labels[0], classes[0])
     if new := label_list(labels[0][positions < 0]):
         raise ValueError(f"There are classes that y lacks: {listing(new)}. Drop their rows.")
-    return positions[values]
+    return positions.take(values.astype(np.intp))
 
 
 def by_loss(loop: Rounds) -> Measure:
