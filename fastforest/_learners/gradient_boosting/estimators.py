@@ -15,7 +15,7 @@ from fastforest._learners.cart.estimators import GROWTH_PARAMETERS
 from fastforest._learners.cart.parameters import CategoricalFeatures, Constraints, RandomStateLike
 from fastforest._learners.gradient_boosting.base import Boosted, BoostedClassifier, BoostedRegressor
 from fastforest._learners.gradient_boosting.loop import Settings
-from fastforest._learners.gradient_boosting.losses import FriedmanMultinomial, Loss, make_loss
+from fastforest._learners.gradient_boosting.losses import Loss, Multinomial, make_loss
 from fastforest._learners.gradient_boosting.parameters import (
     CLASSIFIER_CHOICES,
     REGRESSOR_CHOICES,
@@ -75,7 +75,9 @@ class BaseBoosting(Boosted):
 
     def _loss_for(self, target: Target) -> Loss:
         loss = self._make_loss(self.loss, sum(target.n_classes))
-        return FriedmanMultinomial(loss.width, 0.0, loss.n_threads) if loss.task == "multiclass" else loss
+        if isinstance(loss, Multinomial):
+            loss.shortens_steps = True
+        return loss
 
     def _make_loss(self, name: str, n_classes: int) -> Loss:
         return make_loss(name, n_classes, float(getattr(self, "alpha", 0.0)), self._n_threads)

@@ -432,6 +432,8 @@ class Multinomial(LogLoss):
     """The log loss of three or more classes, with the diagonal of its Hessian."""
 
     name, task, link = "log_loss", "multiclass", Softmax()
+    # As in scikit-learn, exact boosting does so, and histogram boosting takes whole Newton steps.
+    shortens_steps = False
 
     def best_constant(self, truth: WeightedTarget) -> Floats:
         totals = np.bincount(truth.y.astype(np.intp), truth.shares, self.width)
@@ -447,13 +449,10 @@ class Multinomial(LogLoss):
             shifts = shifts + (observed - self.link.to_scores(predicted[np.newaxis])[0])
         return shifts
 
-
-class FriedmanMultinomial(Multinomial):
-    """The same loss with the shorter steps of scikit-learn's exact boosting."""
-
     def leaf_step(self, steps: Floats) -> Floats:
         # Friedman (2001), equation 32: the scores have one degree of freedom fewer than their number.
-        return super().leaf_step(steps * (max(self.n_fitted - 1, 1) / self.n_fitted))
+        factor = max(self.n_fitted - 1, 1) / self.n_fitted if self.shortens_steps else 1.0
+        return super().leaf_step(steps * factor)
 
 
 class Stack(Loss):
