@@ -193,9 +193,7 @@ cdef inline void list_edges(Paths* paths, Step* parent, uint32_t column, const S
     paths.n_distinct = max(paths.n_distinct, <Py_ssize_t>step.n_distinct)
 
 
-cdef inline int list_entries(
-    Paths* paths, Step* leaf, Py_ssize_t first_slot, double scale, double centre
-) noexcept nogil:
+cdef inline int list_entries(Paths* paths, Step* leaf, Py_ssize_t first_slot) noexcept nogil:
     cdef const uint32_t* slots = <uint32_t*>paths.tree.arrays[<int>SLOTS].data
     cdef const double* values = <double*>paths.tree.arrays[<int>VALUES].data
     cdef Py_ssize_t i, first = leaf.values.entries.first
@@ -206,10 +204,11 @@ cdef inline int list_entries(
         return -1
     for i in range(first, first + count):
         if paths.tree.width == 1:
-            entries[0] = Entry(slot=0, value=scale * (leaf.values.value - centre))
+            entries[0] = Entry(slot=0, value=leaf.values.value)
         else:
-            entries[leaf.n_entries] = Entry(slot=slots[i] - first_slot, value=scale * values[i])
+            entries[leaf.n_entries] = Entry(slot=slots[i] - first_slot, value=values[i])
         leaf.n_entries += entries[leaf.n_entries].slot >= 0
+    paths.entries.size = leaf.first_entry + leaf.n_entries
     return 0
 
 
@@ -242,11 +241,13 @@ cdef inline int list_paths(
             while earlier + earlier.size <= step:  # Its subtree has been left.
                 earlier = earlier.earlier
             list_edges(paths, step, column, earlier)
+        elif list_entries(paths, step, job.first_slot):
+            return -1
         elif tree.width == 1:
             centre += step.cover * step.values.value
-    for i in range(n_steps):
-        if not paths.steps[i].inner and list_entries(paths, paths.steps + i, job.first_slot, scale, centre):
-            return -1
+    cdef Entry* entries = <Entry*>paths.entries.data
+    for i in range(paths.entries.size):
+        entries[i].value = scale * (entries[i].value - centre)
     return 0
 
 
