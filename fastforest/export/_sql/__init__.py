@@ -7,8 +7,7 @@ from fastforest.export._portable import derive_orders, input_names, read_portabl
 from fastforest.export._readable_tree import check_options, documented_export
 from fastforest.export._sql.columns import encode_features, encode_orders
 from fastforest.export._sql.dialects import DIALECTS
-from fastforest.export._sql.predictions import predictions
-from fastforest.export._sql.query import Query
+from fastforest.export._sql.query import Query, predictions
 
 # PostgreSQL compiles a query of up to this many nodes in about a second. One tree of 25,000 took minutes.
 COMPILED_NODES = 200

@@ -23,8 +23,7 @@ from fastforest._input.text.reading import Reading
 from fastforest._input.text.times import order_of
 from fastforest.export._portable import TRIMMED, Order, PortableModel, Spellings, stray_words
 from fastforest.export._sql.dialects import Dialect, SQLite
-from fastforest.export._sql.predictions import look_up
-from fastforest.export._sql.query import SOURCE
+from fastforest.export._sql.query import SOURCE, look_up
 
 # The databases' names of the types for times of day and durations.
 _TIME_TYPES = {"time": "'time', 'time_ns', 'time without time zone'", "duration": "'interval'"}
