@@ -47,12 +47,7 @@ def read_sparse(X: Any, *, training: bool) -> Any:
         raise cells.complex_error("X")
     if X.dtype.kind not in cells.NUMERIC_KINDS:
         raise TypeError(f"X is sparse and holds {X.dtype}. A sparse matrix must hold numbers or booleans.")
-    try:
-        matrix = _checked(X)
-    except ValueError as error:
-        raise ValueError(
-            f"X is not a valid sparse matrix: {error}. Build it again from its entries."
-        ) from error
+    matrix = _checked(X if X.format in ("csr", "csc") else _compressed(X))
     if not matrix.has_canonical_format:
         matrix = matrix.copy()
         matrix.sum_duplicates()
@@ -62,22 +57,40 @@ def read_sparse(X: Any, *, training: bool) -> Any:
     return matrix
 
 
-def _checked(X: Any) -> Any:
-    """Return a new CSR or CSC array, which works out afresh whether it is sorted. The user's may be wrong."""
-    if X.format not in ("csr", "csc"):
+def _compressed(X: Any) -> Any:
+    try:
         entries = X.tocoo()
         # The constructor checks the coordinates, which the conversion would trust.
         return sparse.coo_array((_plain(entries.data), (entries.row, entries.col)), shape=X.shape).tocsr()
+    except ValueError as error:
+        raise _damaged(str(error)) from error
+
+
+def _checked(X: Any) -> Any:
+    # SciPy's `check_format` would double the time to predict one row.
+    n_lines, length = X.shape if X.format == "csr" else X.shape[::-1]
+    starts, indices = X.indptr, X.indices
+    if not (starts.dtype.kind == indices.dtype.kind == "i" and indices.ndim == X.data.ndim == 1):
+        raise _damaged("its indices are not a flat array of integers")
+    if starts.shape != (n_lines + 1,) or starts[0] != 0 or (starts[1:] < starts[:-1]).any():
+        raise _damaged("indptr does not rise from 0, or has the wrong length")
+    n_stored = int(starts[-1])
+    if n_stored > min(len(indices), len(X.data)):
+        raise _damaged("indptr points past the end of its data")
+    indices = indices[:n_stored]
+    if n_stored and not (indices.min() >= 0 and indices.max() < length):
+        raise _damaged("an index lies outside its shape")
+    # A new object works out afresh whether it is sorted. The user's may remember a stale answer.
     build = sparse.csr_array if X.format == "csr" else sparse.csc_array
-    matrix = build((_plain(X.data), _plain(X.indices), _plain(X.indptr)), shape=X.shape)
-    matrix.check_format()
-    if matrix.nnz <= 0 and matrix.indptr.any():  # SciPy checks indptr only if there are entries.
-        raise ValueError("indptr must be a non-decreasing sequence")
-    return matrix
+    return build((_plain(X.data[:n_stored]), _plain(indices), _plain(starts)), shape=X.shape)
 
 
 def _plain(array: NDArray[Any]) -> NDArray[Any]:
     return np.require(array, array.dtype.newbyteorder("="), ["C", "A"])
+
+
+def _damaged(reason: str) -> ValueError:
+    return ValueError(f"X is not a valid sparse matrix: {reason}. Build it again from its entries.")
 
 
 def _warn_if_merged(by_column: Any) -> None:

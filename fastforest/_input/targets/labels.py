@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from fastforest._input import cells
 from fastforest._input.cell_loops import factorize
 from fastforest._input.targets.outputs import Factors, Output, as_objects, native_factors, refuse_missing
+from fastforest._input.temporal import split_cell
 
 # The most classes that one output may have.
 MAX_CLASSES = 65_536
@@ -18,11 +19,6 @@ MAX_CLASSES = 65_536
 SAMPLED_ROWS = 1024
 
 _ZERO_FRACTION = re.compile(r"(-?[0-9]+)\.0+")
-_SECOND = 10**18
-_ATTOSECONDS = {
-    **{"W": 604_800 * _SECOND, "D": 86_400 * _SECOND, "h": 3600 * _SECOND, "m": 60 * _SECOND},
-    **{unit: _SECOND // 1000**power for power, unit in enumerate(["s", "ms", "us", "ns", "ps", "fs", "as"])},
-}
 
 Labels = NDArray[Any]
 Codes = NDArray[np.int32]
@@ -83,17 +79,11 @@ def label_list(labels: Labels) -> list[Any]:
 
 def label_key(label: Any) -> object:
     """Return a key that is equal for equal labels, whatever their libraries and units of time."""
-    if isinstance(label, dt.timedelta):
-        label = label.to_numpy() if hasattr(label, "to_numpy") else np.timedelta64(label)
-    elif isinstance(label, dt.date) and getattr(label, "tzinfo", None) is None:
-        label = label.to_numpy() if hasattr(label, "to_numpy") else np.datetime64(label)
-    if not isinstance(label, np.datetime64 | np.timedelta64):
-        return label
-    if isinstance(label, np.datetime64) and np.datetime_data(label.dtype)[0] not in _ATTOSECONDS:
-        label = label.astype("datetime64[D]")
-    unit, step = np.datetime_data(label.dtype)
-    count = int(label.astype(np.int64)) * step
-    return (label.dtype.kind, count * _ATTOSECONDS[unit]) if unit in _ATTOSECONDS else (unit, count)
+    if isinstance(label, np.datetime64 | np.timedelta64):
+        is_time = np.can_cast(label.dtype, f"{label.dtype.kind}8[ns]")  # A duration of months is not.
+    else:
+        is_time = isinstance(label, dt.date | dt.timedelta) and getattr(label, "tzinfo", None) is None
+    return (isinstance(label, dt.timedelta | np.timedelta64), split_cell(label, "y")) if is_time else label
 
 
 def label_table(classes: Sequence[Labels], codes: NDArray[np.intp]) -> Labels:

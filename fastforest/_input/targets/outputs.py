@@ -26,28 +26,18 @@ class Factors(NamedTuple):
     is_category: bool = False
 
 
-def split_outputs(y: Any, n_rows: int) -> list[Output]:
-    """Return the columns of `y`, which must have `n_rows` rows."""
+def split_outputs(y: Any, n_rows: int, name: str = "y") -> list[Output]:
+    """Return the columns of the argument called `name`, which must have `n_rows` rows."""
     if y is None:  # scikit-learn's checks look for this wording.
         raise ValueError("fit requires y to be passed, but the target y is None.")
-    names, columns = _columns(y, "y")
+    labels, columns = _columns(y, name)
     if not columns:
-        raise ValueError("y has no columns. Give at least one target for each row of X.")
+        raise ValueError(f"{name} has no columns. Give at least one value for each row of X.")
     if len(columns[0]) != n_rows:
-        raise ValueError(f"X has {n_rows} rows but y has {len(columns[0])}. Give one target for each row.")
+        raise ValueError(f"X has {n_rows} rows but {name} has {len(columns[0])}. Give one for each row.")
     if len(columns) == 1:
-        return [Output(columns[0], "y")]
-    return [Output(column, f"y's column {name!r}") for name, column in zip(names, columns, strict=True)]
-
-
-def single_column(values: Any, name: str, n_rows: int) -> Output:
-    """Return the argument called `name`, which must be one column of `n_rows` rows."""
-    _, columns = _columns(values, name)
-    if len(columns) != 1:
-        raise ValueError(f"{name} has {len(columns)} columns. Give one label for each row of X.")
-    if len(columns[0]) != n_rows:
-        raise ValueError(f"X has {n_rows} rows but {name} has {len(columns[0])}. Give one label a row.")
-    return Output(columns[0], name)
+        return [Output(columns[0], name)]
+    return [Output(own, f"{name}'s column {label!r}") for label, own in zip(labels, columns, strict=True)]
 
 
 def refuse_missing(missing: NDArray[np.bool_], where: str) -> None:

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from fastforest._input import cells
 from fastforest._input.messages import listing
 from fastforest._input.targets.labels import Codes, Labels, label_key, label_list, present_labels
-from fastforest._input.targets.outputs import Factors, single_column
+from fastforest._input.targets.outputs import Factors, split_outputs
 
 Weights = NDArray[np.float64]
 ClassWeight: TypeAlias = Mapping[Any, float] | Sequence[Mapping[Any, float]] | str
@@ -109,7 +109,9 @@ def read_groups(groups: ArrayLike | None, n_rows: int, eligible: NDArray[np.uint
     """Return each row's group as `number_groups` numbers it, or None if there are no groups."""
     if groups is None:
         return None
-    found = present_labels(single_column(groups, "groups", n_rows))
+    if len(columns := split_outputs(groups, n_rows, "groups")) > 1:
+        raise ValueError(f"groups has {len(columns)} columns. Give one label for each row of X.")
+    found = present_labels(columns[0])
     return number_groups(found.codes if isinstance(found, Factors) else found, eligible)
 
 
