@@ -18,9 +18,9 @@ cdef enum Outcome:
     UNREAD
 
 cdef enum:
-    # So many bytes of a text are read at once. Most levels are no longer, so no branch depends on a length.
-    HEAD = 32
-    WORDS = 4
+    # So many bytes of a text are read at once. Most levels fit, so no branch depends on their lengths.
+    HEAD = 24
+    WORDS = 3
 
 cdef struct Text:
     const uint8_t* start
@@ -87,12 +87,13 @@ cdef inline uint64_t hash_text(Text* text, Py_ssize_t readable) noexcept nogil:
     cdef uint64_t total = text.length, word, mask
     cdef uint8_t[HEAD] padded
     cdef const uint8_t* head = text.start
+    cdef const uint8_t* masks = &MASKS[HEAD - min(text.length, <Py_ssize_t>HEAD)]
     cdef Py_ssize_t i
     if readable < HEAD:
         head = <uint8_t*>memcpy(padded, head, readable)
     for i in range(WORDS):
         memcpy(&word, head + 8 * i, 8)
-        memcpy(&mask, &MASKS[HEAD - min(text.length, <Py_ssize_t>HEAD) + 8 * i], 8)
+        memcpy(&mask, masks + 8 * i, 8)
         text.head[i] = word & mask
         total = mixed(total, text.head[i])
     for i in range(HEAD, text.length, 8):
@@ -102,7 +103,7 @@ cdef inline uint64_t hash_text(Text* text, Py_ssize_t readable) noexcept nogil:
 
 
 cdef inline uint64_t mixed(uint64_t total, uint64_t word) noexcept nogil:
-    return (total ^ total >> 32 ^ word) * 0x9E3779B97F4A7C15ULL
+    return ((total << 32 | total >> 32) ^ word) * 0x9E3779B97F4A7C15ULL
 
 
 cdef inline bint is_equal(const Text* one, const Text* other) noexcept nogil:
