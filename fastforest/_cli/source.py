@@ -122,8 +122,7 @@ def opened(options: Namespace, hints: LayoutHints) -> Iterator[Source]:
                 yield _parquet(stream, options) if suffix in PARQUET else _workbook(options, hints)
             else:
                 opener: Any = gzip.open if path.suffix == ".gz" else open
-                codec = "utf-8-sig" if encoding == "utf-8" else encoding
-                text = stack.enter_context(opener(file, "rt", encoding=codec, newline=""))
+                text = stack.enter_context(opener(file, "rt", encoding=encoding, newline=""))
                 if encoding != "utf-8" and not options.encoding:
                     warn(f"Read {file!r} as {encoding}, as in fit. If it is UTF-8, give --encoding utf-8.")
                 read = _arff if suffix == ".arff" else _json_lines if suffix in JSON_LINES else _delimited
@@ -140,8 +139,12 @@ def opened(options: Namespace, hints: LayoutHints) -> Iterator[Source]:
             raise ValueError(f"{file!r} cannot be read: {error}") from error
 
 
+def _lines(text: TextIO) -> Iterator[str]:
+    return chain([text.readline().removeprefix("\ufeff")], text)
+
+
 def _delimited(text: TextIO, options: Namespace, hints: LayoutHints) -> Source:
-    lines = islice(text, options.skip, None)
+    lines = islice(_lines(text), options.skip, None)
     head = list(islice(lines, 30))
     head += islice(lines, min(HEAD_LINES, 30 * HEAD_CHARACTERS // (1 + sum(map(len, head)))))
     dialect = find_dialect(head, hints.names, options.separator, hints.remembered.get("separator"))
@@ -171,7 +174,7 @@ def _workbook(options: Namespace, hints: LayoutHints) -> Source:
 
 
 def _arff(text: TextIO, options: Namespace, _: LayoutHints) -> Source:
-    attributes, rows, weights = read_arff(text, options.file)
+    attributes, rows, weights = read_arff(_lines(text), options.file)
     names, batches = [attribute.name for attribute in attributes], partial(_columns_of, rows)
     nominal = [at for at, attribute in enumerate(attributes) if attribute.is_nominal]
     return Source(options, names, batches, nominal=nominal, weights=None if set(weights) <= {1} else weights)
@@ -179,11 +182,11 @@ def _arff(text: TextIO, options: Namespace, _: LayoutHints) -> Source:
 
 def _json_lines(text: TextIO, options: Namespace, _: LayoutHints) -> Source:
     # A key may first appear on the last line.
-    names = list(dict.fromkeys(chain.from_iterable(_json_records(text, options.file))))
+    names = list(dict.fromkeys(chain.from_iterable(_json_records(_lines(text), options.file))))
     if not names:
         raise ValueError(f"{options.file!r} is empty.")
     text.seek(0)
-    records = _json_records(text, options.file, as_written=bool(getattr(options, "keep", ())))
+    records = _json_records(_lines(text), options.file, as_written=bool(getattr(options, "keep", ())))
 
     def batches(n_rows: int, positions: list[int]) -> Iterator[list[Cells]]:
         while batch := list(islice(records, n_rows)):
