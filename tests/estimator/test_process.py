@@ -167,9 +167,9 @@ def fit_in_scarce_memory(learner):
     hold_no_spare_memory()
     X, y = table_for(learner, THREADED_ROWS, missing=0.1)
     expected = outputs(learner.fit(X, y), X)
+    earlier = outputs(learner.fit(X[:50], y[:50]), X[:50])
 
     def sweep():
-        earlier = outputs(learner.fit(X[:50], y[:50]), X[:50])
         n_failures = failures_before_success(
             partial(learner.fit, X, y),
             step=32 * KIB,
@@ -177,6 +177,8 @@ def fit_in_scarce_memory(learner):
         )
         assert n_failures >= 10
         assert_array_equal(outputs(learner, X), expected)
+        # A model made in scarce memory takes more room or less, which would blur the count of what leaked.
+        learner.fit(X[:50], y[:50])
 
     assert not keeps_leaking(sweep)
 
