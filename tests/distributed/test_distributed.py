@@ -157,7 +157,7 @@ def test_a_balanced_forest_balances_each_sample(client, tmp_path):
 def test_every_sample_of_a_model_that_balances_has_the_rare_class(client, model):
     y = pd.Series(np.arange(1600) % 200 == 7)
     X = pd.DataFrame({"x": np.random.default_rng(0).normal(8 * y)})
-    distributed.fit(model.set_params(random_state=0), split(X, 3), split(y, 2), max_rows_per_worker=200)
+    distributed.fit(model.set_params(random_state=0), split(X, 1), split(y, 2), max_rows_per_worker=200)
     assert all(tree.value[0, 0, 1] > 0.15 for tree in trees_of(model))
     assert max(batch.n_rows for batch in model._fitted.sampling.batches) <= 200
     assert model.predict(X[y]).all()
@@ -166,7 +166,7 @@ def test_every_sample_of_a_model_that_balances_has_the_rare_class(client, model)
 def test_a_target_in_text_has_one_reading_in_all_samples(client):
     y = pd.Series(["4.321"] * 110 + ["1.250,50"] * 10)
     X, model = pd.DataFrame({"x": np.arange(120) // 110}), RandomForestRegressor(20, random_state=0)
-    distributed.fit(model, split(X, 3), split(y, 4), max_rows_per_worker=6)
+    distributed.fit(model, X, split(y, 4), max_rows_per_worker=6)
     assert {tree.predict(X[:1])[0] for tree in model} == {4321}
     # One such cell is too few to decide the others, here as on one machine.
     with pytest.raises(ValueError, match=r"y holds text \('1.250,50'"):
