@@ -193,20 +193,13 @@ cdef uint32_t place_missing(RandomNode* node, int lane, uint64_t stream) noexcep
     return MET_MISSING | MISSING_GOES_RIGHT
 
 
-cdef void forbid_small_sides(RandomNode* node, int min_rows) noexcept nogil:
-    cdef int n_left[FEATURE_LANES]
-    cdef int lane, start = 0, i
-    cdef uint64_t counts  # a byte for each lane, the last first
-    memset(n_left, 0, sizeof(n_left))
-    while start < node.n_rows:
-        counts = 0
-        for i in range(start, min(start + 255, node.n_rows)):
-            counts += node.sides[i] * 0x8040201008040201ULL >> 7 & 0x0101010101010101ULL
-        for lane in range(FEATURE_LANES):
-            n_left[lane] += counts >> (56 - 8 * lane) & 0xFF
-        start += 255
+cdef void forbid_small_sides(RandomNode* node, bint tallies_count_rows, int min_rows) noexcept nogil:
+    cdef int lane, n_left, i
     for lane in range(node.n_lanes):
-        node.score[lane] *= 1 - 2 * (min(n_left[lane], node.n_rows - n_left[lane]) < min_rows)
+        n_left = weight_of_tally(<int64_t>node.left[lane]) * tallies_count_rows
+        for i in range(0 if tallies_count_rows else node.n_rows):
+            n_left += node.sides[i] >> lane & 1
+        node.score[lane] *= 1 - 2 * (min(n_left, node.n_rows - n_left) < min_rows)
 
 
 cdef void draw_level_values(RandomSubtree* random, int lane, int feature) noexcept nogil:
@@ -252,7 +245,7 @@ cdef inline void search_lanes(RandomSubtree* random, const int* features, int n_
     else:
         kernels.score_random_moments(node)
     if stats.min_rows > 1:
-        forbid_small_sides(node, stats.min_rows)
+        forbid_small_sides(node, random.n_classes == 0 or node.total.weight == node.n_rows, stats.min_rows)
     for lane in range(n_lanes):
         offer_score(node.score[lane], margin, lane, &best, &floor)
         any_score |= bits_of(node.score[lane])

@@ -93,7 +93,7 @@ cdef extern from "kernels.h" nogil:
         double low[1]  # of the known values
         double high[1]
         double threshold[1]
-        double left[1]  # a tally
+        double left[1]  # a tally or, in regression, the number of rows
         double score[1]  # 0 where a side is empty, and negative where the cut is forbidden
         const double* columns[1]  # each lane's values, by offset
         const double* tallies  # likewise; in regression, each is a row's moment

@@ -236,6 +236,7 @@ FF_TARGET static FF_INLINE void FF_NAME(score_moments_in_lanes)(FfRandomNode *no
     for (int l = 0; l < stride; l += REAL_LANES) {
         /* A score of 0 would mean that there is no cut. */
         Reals score = FF_NAME(score_moments)(weights[l], sums[l], node->total) + DBL_MIN;
+        AT(Reals, node->left + l) = n_left[l];
         AT(Reals, node->score + l) = REAL_IF((n_left[l] > 0.0) & (n_left[l] < (double)node->n_rows), score);
     }
 }
