@@ -1,6 +1,5 @@
 """An input file, opened as the names of its columns and batches of its rows."""
 
-import codecs
 import csv
 import gzip
 import json
@@ -24,7 +23,7 @@ from fastforest._cli.delimited import find_dialect
 from fastforest._cli.layout import LayoutHints, data_rows, find_table, text_table
 from fastforest._cli.output import disambiguating_options, suggestion
 from fastforest._cli.workbooks import read_sheet
-from fastforest._input.messages import listing, warn
+from fastforest._input.messages import listing
 from fastforest._input.series import Series
 from fastforest._input.text.reading import AmbiguousTextError, Reading
 
@@ -108,8 +107,8 @@ class Source:
 def opened(options: Namespace, hints: LayoutHints) -> Iterator[Source]:
     """Open `options.file`. The readers' errors inside the block are reworded in the command's terms."""
     file, path = options.file, Path(options.file.lower())
-    suffix = Path(path.stem).suffix if path.suffix == ".gz" else path.suffix
-    encoding = codecs.lookup(options.encoding or hints.remembered.get("encoding", "utf-8")).name
+    suffix, encoding = Path(path.stem).suffix if path.suffix == ".gz" else path.suffix, options.encoding
+    encoding = encoding or hints.remembered.get("encoding") or "utf-8"
     if re.match(r"\w{2,}://", file):
         raise ValueError(f"{file!r} is a URL. Download the file, and give its path.")
     if suffix in NOT_TABLES:
@@ -123,8 +122,6 @@ def opened(options: Namespace, hints: LayoutHints) -> Iterator[Source]:
             else:
                 opener: Any = gzip.open if path.suffix == ".gz" else open
                 text = stack.enter_context(opener(file, "rt", encoding=encoding, newline=""))
-                if encoding != "utf-8" and not options.encoding:
-                    warn(f"Read {file!r} as {encoding}, as in fit. If it is UTF-8, give --encoding utf-8.")
                 read = _arff if suffix == ".arff" else _json_lines if suffix in JSON_LINES else _delimited
                 yield read(text, options, hints)
         except UnicodeError:
@@ -146,7 +143,11 @@ def _lines(text: TextIO) -> Iterator[str]:
 def _delimited(text: TextIO, options: Namespace, hints: LayoutHints) -> Source:
     lines = islice(_lines(text), options.skip, None)
     head = list(islice(lines, 30))
-    head += islice(lines, min(HEAD_LINES, 30 * HEAD_CHARACTERS // (1 + sum(map(len, head)))))
+    head += islice(lines, min(HEAD_LINES, 30 * HEAD_CHARACTERS // (1 + len(sample := "".join(head)))))
+    if 4 * sample.count("\0") > len(sample):  # UTF-16 with no byte order mark.
+        raise UnicodeError
+    if (encoding := hints.remembered.get("encoding")) and not options.encoding:
+        _check_encoding("".join(head), encoding, options.file)
     dialect = find_dialect(head, hints.names, options.separator, hints.remembered.get("separator"))
     ends, rows = zip((0, []), *dialect.rows(head), strict=True)
     start, names, has_header = find_table(list(rows[1:]), options, hints)
@@ -157,6 +158,16 @@ def _delimited(text: TextIO, options: Namespace, hints: LayoutHints) -> Source:
         return (table.select(positions).columns for table in data_rows(found, names, n_rows, hints))
 
     return Source(options, names, batches, has_header, is_text=True, has_inferred_layout=True)
+
+
+def _check_encoding(text: str, encoding: str, file: str) -> None:
+    """Refuse what UTF-8 looks like in the training file's encoding: Ã© for é."""
+    data = text.encode(encoding)
+    if not data.isascii() and text != data.decode(errors="ignore") == data.decode(errors="replace"):
+        raise ValueError(
+            f"The model was fitted with --encoding {encoding}, but {file!r} is also valid UTF-8. "
+            f"Give --encoding utf-8, or --encoding {encoding}."
+        )
 
 
 def _workbook(options: Namespace, hints: LayoutHints) -> Source:

@@ -208,7 +208,7 @@ def test_remembered_layout_does_not_spoil_another_file():
     assert predicted() == ["a", "b"]
     fit(column(["é", "e"]).encode("cp1252"), "--encoding cp1252")
     write("x\né\ne\n")
-    assert "--encoding utf-8" in succeed("predict m.ffm t.csv").err
+    assert "--encoding utf-8" in refusal("predict m.ffm t.csv")
     assert predicted("--encoding utf-8") == ["a", "b"]
 
 

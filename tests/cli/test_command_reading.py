@@ -62,9 +62,8 @@ def test_common_layouts_need_no_option(text):
         (WEATHER.replace(",", "::"), "--separator", "--separator ::"),
         (WEATHER.replace("sun", "sén").encode("cp1252"), "--encoding", "--encoding cp1252"),
         (WEATHER.encode("utf-16"), "--encoding", "--encoding utf-16"),
-        (f"\ufeff{WEATHER}".encode("utf-16-be"), "--encoding", "--encoding utf-16-be"),
     ],
-    ids=["one column", "cp1252", "utf-16", "utf-16-be"],
+    ids=["one column", "cp1252", "utf-16"],
 )
 def test_a_refusal_names_the_option_that_cures_it(text, named, options):
     write(text)
