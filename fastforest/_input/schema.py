@@ -177,11 +177,8 @@ class Schema:
 
     def keeping(self, used: Mapping[int, NDArray[np.bool_]]) -> Self:
         """Return the schema in which each of these categories has only the levels that its mask selects."""
-        kinds = {at: view.kind for at, view in enumerate(self.views, self.n_columns)}
         trimmed = {
-            at: self.described[at].keeping(mask, kinds.get(at) == "word")
-            for at, mask in used.items()
-            if kinds.get(at) not in CALENDAR
+            at: self.described[at].keeping(mask) for at, mask in used.items() if not self.is_calendar(at)
         }
         return replace(self, described={**self.described, **trimmed})
 

@@ -32,8 +32,7 @@ _PLAIN_FIELDS = {
     "origin": "origin",
     "missing_is_level": "missing_is_level",
 }
-_COLUMN_FIELDS = {"position", "holds", "category", "levels", "kept", "checksums", "unit"}
-_COLUMN_FIELDS |= {*_PLAIN_FIELDS, *asdict(TYPED)}
+_COLUMN_FIELDS = {"position", "holds", "category", "levels", "kept", "unit", *_PLAIN_FIELDS, *asdict(TYPED)}
 
 
 def schema_to_state(schema: Schema) -> dict[str, Any]:
@@ -105,8 +104,6 @@ def _write_column(position: int, column: Column) -> dict[str, Any]:
         state |= {"category": column.category, "levels": labels_to_state(_as_array(keys))}
     if column.n_dropped:
         state["kept"] = np.array([key is not None for key in column.keys])
-    if column.checksums:
-        state["checksums"] = np.array(sorted(column.checksums), np.uint16)
     for key, attribute in _PLAIN_FIELDS.items():
         if (value := getattr(column, attribute)) != getattr(NUMBER, attribute):
             state[key] = value
@@ -145,7 +142,7 @@ def _read_column(state: Any, whose: str) -> Column:
     may_have_one = category == "nominal" and holds in MISSING_KEYS
     _require(column.missing_is_level is False or (column.missing_is_level is True and may_have_one), what)
     if category is None:
-        _require(holds != "text" and not state.keys() & {"levels", "kept", "wide", "checksums"}, what)
+        _require(holds != "text" and not state.keys() & {"levels", "kept", "wide"}, what)
         return column
     _require(type(category) is str and category in ("nominal", "ordered"), f"{whose} category")
     _require(holds != "nothing" or category == "nominal", f"{whose} category")
@@ -153,9 +150,7 @@ def _read_column(state: Any, whose: str) -> Column:
     if "kept" in state:
         keys = _spread_keys(keys, state["kept"], what)
     _require((len(keys) == 0) == (holds == "nothing") and type(column.had_wide_keys) is bool, what)
-    checksums = state.get("checksums", np.empty(0, np.uint16))
-    _require(type(checksums) is np.ndarray and checksums.dtype == np.uint16 and checksums.ndim == 1, what)
-    return replace(column, category=category, keys=keys, checksums=frozenset(checksums.tolist()))
+    return replace(column, category=category, keys=keys)
 
 
 def _read_reading(state: dict[str, Any], column: Column, whose: str) -> Reading:

@@ -202,10 +202,8 @@ def test_the_words_of_training_are_never_strays_even_if_the_model_has_dropped_th
     loaded = pickle.loads(pickle.dumps(model))
     assert_array_equal(loaded.predict(X), X["z"])
     assert loaded.predict(X[-1:]).tolist() == [1]
-    with pytest.warns(UserWarning, match="1 of its 100 values .* 'lost'"):
-        pickle.loads(pickle.dumps(loaded)).predict(X.assign(x=[*X["x"][:-1], "lost"]))
-    with pytest.raises(ValueError, match="100 of its 100 values"):
-        loaded.predict(X.assign(x="lost"))
+    with strays(70):  # It has dropped one word, so one of two is new.
+        loaded.predict(X.assign(x=[*X["x"][:-1], "lost"]))
 
 
 @pytest.mark.parametrize("decimal", [None, ","])

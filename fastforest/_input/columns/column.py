@@ -7,7 +7,6 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, Self
-from zlib import crc32
 
 import numpy as np
 from numpy.typing import NDArray
@@ -50,8 +49,6 @@ class Column:
     reading: Reading = TYPED
     # Whether a missing value is read as the level `missing_key`, and so differs from an unseen one.
     missing_is_level: bool = False
-    # In a "word" view, the `checksum` of each word that was dropped, so that it is not later called a stray.
-    checksums: frozenset[int] = frozenset()
 
     @property
     def kind(self) -> Kind:
@@ -125,7 +122,7 @@ class Column:
         """Return whether the level of this code is known, and was not dropped."""
         return not self.keys or self.keys[code] is not None
 
-    def keeping(self, used: NDArray[np.bool_], are_words: bool) -> Self:
+    def keeping(self, used: NDArray[np.bool_]) -> Self:
         """Return the column without the levels that are not `used`. The others keep their codes."""
         if used.all() or (used.any() and self._is_yes_or_no):
             return self
@@ -139,10 +136,7 @@ class Column:
             key if is_used or (plain and key is not None and normalized(key) in plain) else None
             for key, is_used in pairs
         )
-        dropped_words = set(self.code_of).difference(keys) if are_words else ()
-        checksums = self.checksums.union(map(checksum, dropped_words))
-        is_wide = self.has_wide_keys and None in keys
-        return replace(self, keys=keys, had_wide_keys=is_wide, checksums=checksums)
+        return replace(self, keys=keys, had_wide_keys=self.has_wide_keys and None in keys)
 
     def with_levels(self, found: Iterable[Key]) -> Self:
         """Return the column that also has these levels. Sorted, they take the dropped ones' codes first.
@@ -290,11 +284,6 @@ def _commonest_offset(seconds: NDArray[Any], zone: str) -> int:
     sample = distinct[np.linspace(0, len(distinct) - 1, SAMPLED_INSTANTS).round().astype(np.intp)]
     counts = Counter(int(temporal.offset_at(second, zone).total_seconds()) for second in sample.tolist())
     return max(sorted(counts), key=counts.__getitem__)
-
-
-def checksum(word: object) -> int:
-    """Return 16 bits that tell a word from nearly all others, but are too few to give its text back."""
-    return crc32(str(word).encode("utf-8", "surrogatepass")) & 0xFFFF
 
 
 def folded(text: str) -> str:

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from fastforest._input.columns.column import Column, ViewKind, checksum, normalized
+from fastforest._input.columns.column import Column, ViewKind, normalized
 from fastforest._input.columns.learning import as_words, by_row, unit_series, word_mask
 from fastforest._input.containers.objects import read_text
 from fastforest._input.messages import quoted, warn
@@ -139,7 +139,7 @@ class StrayCounts:
     n_rows: int = 0
     n_present: int = 0
     n_strays: int = 0
-    n_dropped: int = 0  # The most that can be words which format 2 dropped, leaving no checksums.
+    n_dropped: int = 0  # The most that can be words of training which the model has dropped.
     example: str = ""
 
     def add(self, text: Series, parsed: Parsed, words: Column | None) -> None:
@@ -147,10 +147,8 @@ class StrayCounts:
         counts, places = text.counts(), np.flatnonzero(parsed.is_stray)
         self.n_present += counts[parsed.is_stray | parsed.series.present()].sum()
         if words:
-            strays, known = text.values[places].tolist(), words.code_of
-            places = places[[own not in known and checksum(own) not in words.checksums for own in strays]]
-            if not words.checksums:
-                self.n_dropped += np.sort(counts[places])[::-1][: words.n_dropped].sum()
+            places = places[[text.values[at] not in words.code_of for at in places.tolist()]]
+            self.n_dropped += np.sort(counts[places])[::-1][: words.n_dropped].sum()
         self.n_strays += counts[places].sum()
         if len(places) and not self.example:
             holders = text.spread(np.arange(len(counts)), -1)
@@ -163,7 +161,7 @@ class StrayCounts:
 
     def report(self) -> None:
         """Warn of any strays, and refuse a column that has little else."""
-        if not self.n_strays:
+        if self.n_strays <= self.n_dropped:  # As of unseen levels, we warn only if some are surely new.
             return
         reading, kind = self.column.reading, PLURALS[self.column.holds]
         held = kind + (f" written as {reading.date_format}" if reading.date_format else "")
