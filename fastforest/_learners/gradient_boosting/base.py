@@ -355,6 +355,8 @@ class Boosted(SumOfRounds):
 class BoostedClassifier(Boosted, Classifier):
     """A boosted model whose scores give probabilities."""
 
+    _flattens_stages: ClassVar[bool] = False
+
     def decision_function(self, X: TableLike, *, offset: ArrayLike | None = None) -> NDArray[np.float64]:
         """Compute the scores: the starting ones, plus each tree's leaf value times the learning rate.
 
@@ -381,6 +383,20 @@ class BoostedClassifier(Boosted, Classifier):
         {sections: probabilities}
         """
         return self._fitted.aggregation.link.to_predictions(self._scores(X, offset))
+
+    def staged_decision_function(self, X: TableLike, *, offset: ArrayLike | None = None) -> Iterator[Floats]:
+        """Compute the scores after each round.
+
+        {parameters}
+
+        Yields
+        ------
+        ndarray of shape (n_rows,) or (n_rows, n_trees_per_iteration_)
+            What `decision_function` would give with the rounds so far. As in scikit-learn,
+            `GradientBoostingClassifier` gives two classes a column, not a flat array.
+        """
+        shape = flat_if_one if self._flattens_stages else np.ascontiguousarray
+        yield from map(shape, self._staged_scores(X, offset))
 
     def staged_predict(self, X: TableLike, *, offset: ArrayLike | None = None) -> Iterator[Labels]:
         """Predict classes after each round, as `predict` would with the rounds so far.

@@ -1,15 +1,14 @@
 """Gradient boosting with the parameters of scikit-learn's GradientBoostingClassifier and its regressor."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from fastforest._engine.data.specs import Target
 from fastforest._estimator.dependence import RECURSIVE_WITHOUT_INIT
-from fastforest._input.schema import Schema, TableLike
+from fastforest._input.schema import Schema
 from fastforest._input.targets.weights import ClassWeight
 from fastforest._learners.cart.estimators import GROWTH_PARAMETERS
 from fastforest._learners.cart.parameters import CategoricalFeatures, Constraints, RandomStateLike
@@ -189,20 +188,6 @@ class GradientBoostingClassifier(BaseBoosting, BoostedClassifier):
         n_jobs: int | None = None,
     ) -> None:
         self._keep_parameters(locals())
-
-    def staged_decision_function(
-        self, X: TableLike, *, offset: ArrayLike | None = None
-    ) -> Iterator[NDArray[np.float64]]:
-        """Compute the scores after each round.
-
-        {parameters}
-
-        Yields
-        ------
-        ndarray of shape (n_rows, n_trees_per_iteration_)
-            Those of the rounds so far. As in scikit-learn, two classes have a column, not a flat array.
-        """
-        yield from map(np.ascontiguousarray, self._staged_scores(X, offset))
 
 
 class GradientBoostingRegressor(BaseBoosting, BoostedRegressor):

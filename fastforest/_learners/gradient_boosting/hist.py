@@ -1,17 +1,17 @@
 """Histogram boosting: the interface of scikit-learn's HistGradientBoosting, on the same loop."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 from sklearn.utils import check_random_state
 
 from fastforest._engine.data.specs import Target
 from fastforest._estimator.checks import check_parameter, is_function
-from fastforest._input.schema import Schema, TableLike
+from fastforest._input.schema import Schema
 from fastforest._input.targets.values import MAX_TARGET
 from fastforest._input.targets.weights import ClassWeight
 from fastforest._learners.cart.parameters import CategoricalFeatures, Constraints, RandomStateLike
@@ -19,7 +19,6 @@ from fastforest._learners.gradient_boosting.base import (
     Boosted,
     BoostedClassifier,
     BoostedRegressor,
-    flat_if_one,
 )
 from fastforest._learners.gradient_boosting.loop import Settings
 from fastforest._learners.gradient_boosting.losses import (
@@ -164,6 +163,7 @@ class HistGradientBoostingClassifier(BaseHistBoosting, BoostedClassifier):
     ['low', 'high']
     """
 
+    _flattens_stages = True
     _choices = HIST_CLASSIFIER_CHOICES
     _descriptions = f"""
     loss : 'log_loss' or callable
@@ -204,20 +204,6 @@ class HistGradientBoostingClassifier(BaseHistBoosting, BoostedClassifier):
         n_jobs: int | None = None,
     ) -> None:
         self._keep_parameters(locals())
-
-    def staged_decision_function(
-        self, X: TableLike, *, offset: ArrayLike | None = None
-    ) -> Iterator[NDArray[np.float64]]:
-        """Compute the scores after each round.
-
-        {parameters}
-
-        Yields
-        ------
-        ndarray of shape (n_rows,) or (n_rows, n_classes)
-            What `decision_function` would give with the rounds so far.
-        """
-        yield from map(flat_if_one, self._staged_scores(X, offset))
 
 
 class HistGradientBoostingRegressor(BaseHistBoosting, BoostedRegressor):
