@@ -145,14 +145,15 @@ def variant(learner, **params):
 
 def adjust(learner, **params):
     """The learner itself, with some parameters changed."""
-    if hasattr(learner, "max_iter"):  # Histogram boosting's forms of two parameters.
+    own = learner.get_params().keys()
+    if "max_iter" in own:  # Histogram boosting's forms of two parameters.
         params = {"max_iter" if name == "n_estimators" else name: value for name, value in params.items()}
         if params.get("max_features", 1.0) is None:
             params["max_features"] = 1.0
-    if params and hasattr(learner, "estimator"):
+    if "estimator" in own:
         # Bagging and AdaBoost leave the parameters of growth to their estimator.
         tree = clone(learner._template)
-        if inner := tree.get_params().keys() & params.keys() - learner.get_params().keys():
+        if inner := tree.get_params().keys() & params.keys() - own:
             learner.estimator = tree.set_params(**{name: params.pop(name) for name in inner})
     return learner.set_params(**params)
 
