@@ -18,7 +18,7 @@ from fastforest._input.columns.encoding import FLOAT32_INTEGERS
 from fastforest._input.series import PLURALS
 from fastforest._input.targets.labels import Labels, label_table
 from fastforest._learners.cart.parameters import count_features
-from fastforest._learners.classic import C45Classifier, ID3Classifier
+from fastforest._learners.classic.estimators import C45Classifier, ID3Classifier
 from fastforest._learners.gradient_boosting.hist import BaseHistBoosting
 from fastforest._learners.gradient_boosting.rows import constant_estimator
 from fastforest._learners.survival.state import SurvivalState

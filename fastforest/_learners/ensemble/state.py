@@ -11,7 +11,7 @@ from fastforest._engine.predict.predictor import Ensemble
 from fastforest._estimator.saving import read_model, write_model
 from fastforest._estimator.state import CLASSES, MAX_FEATURES, SCHEMA, FittedState
 from fastforest._learners.cart.estimators import BaseTree, DecisionTreeClassifier, DecisionTreeRegressor
-from fastforest._learners.classic import C45Classifier, ID3Classifier
+from fastforest._learners.classic.estimators import C45Classifier, ID3Classifier
 from fastforest._model.nodes import NO_FEATURE, split_features
 from fastforest._storage.container import UnstorableError, Writer, require
 from fastforest._storage.records import MAX_COUNT, Known, Part, Record
