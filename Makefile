@@ -8,7 +8,7 @@ export PYTHONPATH := $(CURDIR)$(if $(PYTHONPATH),:$(PYTHONPATH))
 # cython-lint looks for pycodestyle on the path.
 export PATH := $(abspath $(BIN)):$(PATH)
 
-# A file stays with one worker, so that its Dask cluster or PostgreSQL server is started only once.
+# A file stays with one worker, so that its Dask cluster is started only once.
 # In pytest's own settings, this would switch the benchmarks off.
 WORKERS := -n 2 --dist=loadfile
 

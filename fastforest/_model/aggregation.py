@@ -29,7 +29,7 @@ from fastforest._model.nodes import leaf_classes, missing_goes_right, split_feat
 from fastforest._model.rewrite import voting_tree
 from fastforest._model.tables import row_blocks
 
-Steps: TypeAlias = tuple[tuple[Operation, float], ...]
+Steps: TypeAlias = tuple[tuple[Operation, float | Floats], ...]
 
 # The staged medians take about 50 bytes for each member and each row of a block.
 ROWS_PER_BLOCK = 2048
@@ -38,6 +38,8 @@ ROWS_PER_BLOCK = 2048
 C45_TIE_MARGIN = 1e-6
 # Where the weight is this close to a half, the order of adding decides, and it must be that of `predict`.
 HALF_MARGIN = 1e-12
+# The log odds in a vote of a class that had no weight in training.
+ABSENT_LOG_ODDS = -40.0
 
 
 class Aggregation(ABC):
@@ -53,8 +55,8 @@ class Aggregation(ABC):
         The number of scores that a row has.
     link : Link
         From the scores to the predictions.
-    steps : tuple of (operation, float)
-        What is done to the trees' totals, in turn, to make them scores.
+    steps : tuple of (operation, operand)
+        What is done to the trees' totals, in turn, to make them scores. An array has an operand for each.
     init : estimator or None
         One whose predictions the scores start from.
     """
@@ -139,20 +141,24 @@ class Sum(Aggregation):
 class Vote(Aggregation):
     """SAMME: a class scores the weighted mean of 1 from its voters, and equal parts of -1 from the rest.
 
-    A tree votes for its first class within `tie_margin` of its best.
+    A tree votes for its first class within `tie_margin` of its best. A class that `is_absent` does not count.
     """
 
     link: ClassLink
 
-    def __init__(self, ensemble: Ensemble, weights: Floats, n_classes: int, algorithm: str | None) -> None:
-        super().__init__(ensemble, weights, n_classes)
+    def __init__(
+        self, ensemble: Ensemble, weights: Floats, is_absent: NDArray[np.bool_], algorithm: str | None
+    ) -> None:
+        super().__init__(ensemble, weights, len(is_absent))
         self.algorithm, self.tie_margin = algorithm, C45_TIE_MARGIN if algorithm == "c45" else 0.0
-        self.link = BoundedSoftmax(temperature=max(n_classes - 1.0, 1.0))
+        self.is_absent, self.n_classes = is_absent, float(np.count_nonzero(~is_absent))
+        self.link = BoundedSoftmax(temperature=max(self.n_classes - 1, 1.0))
         self.steps = self._steps_for(float(weights.cumsum()[-1]))
 
-    def _steps_for(self, total_weight: float) -> Steps:
-        n_classes, n_others = float(self.width), self.link.temperature
-        return ("divide", total_weight), ("multiply", n_classes), ("subtract", 1.0), ("divide", n_others)
+    def _steps_for(self, total: float) -> Steps:
+        n_others = self.link.temperature
+        shift = np.where(self.is_absent, -ABSENT_LOG_ODDS * n_others**2, 1.0) if self.is_absent.any() else 1.0
+        return ("divide", total), ("multiply", self.n_classes), ("subtract", shift), ("divide", n_others)
 
     @cached_property
     def _voters(self) -> Ensemble:

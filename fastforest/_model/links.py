@@ -145,7 +145,7 @@ class Softmax(ClassLink):
 
 
 class BoundedSoftmax(Softmax):
-    """The softmax of scores in [-1, 1], which cannot overflow."""
+    """The softmax of scores up to 1, which cannot overflow."""
 
     def to_predictions(self, scores: Floats) -> Floats:
         odds = np.exp(scores / self.temperature)

@@ -220,6 +220,8 @@ def _convert_nodes(view: TreeView, n_columns: int, scale: float = 1.0) -> Any:
 
 
 def _fill_members(model: Any, converted: Any, portable: PortableModel) -> None:
+    if isinstance(portable.aggregation, Vote) and portable.aggregation.is_absent.any():
+        _refuse("scikit-learn's AdaBoostClassifier would count a class that had no weight", "Drop its rows")
     codes = [np.arange(len(labels)) for labels in portable.classes]
     classes = [converted.classes_] if isinstance(portable.aggregation, Vote) else codes
     converted.estimator_ = clone(converted.estimator)

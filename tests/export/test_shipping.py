@@ -97,6 +97,12 @@ def test_other_settings(runtime, model, n_classes):
     assert_same(runtime, fitted(variant(model, n_estimators=4, random_state=0), 80, n_classes), later())
 
 
+@pytest.mark.parametrize("learner", [ff.AdaBoostClassifier, ff.GradientBoostingClassifier])
+def test_a_class_of_no_weight(runtime, learner):
+    X, labels = mixed(80)
+    assert_same(runtime, learner(n_estimators=4).fit(X, labels, labels != labels[0]), later())
+
+
 @pytest.mark.parametrize(
     "model",
     [ff.RandomForestClassifier(max_depth=1), ff.RandomForestRegressor(max_depth=1), ff.AdaBoostRegressor()],

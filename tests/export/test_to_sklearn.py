@@ -218,3 +218,9 @@ def test_shap_explains_it(model):
     explained = shap.TreeExplainer(to_sklearn(model.fit(X, y)))(X)
     wanted = getattr(model, "decision_function", model.predict)(X)
     assert_allclose(explained.values.sum(axis=1) + explained.base_values, wanted, atol=1e-9)
+
+
+def test_adaboost_with_a_class_of_no_weight_is_refused():
+    X, y = table(model := ff.AdaBoostClassifier(n_estimators=3))
+    with pytest.raises(ValueError, match="a class that had no weight"):
+        to_sklearn(model.fit(X, y, y != "yy"))

@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -68,9 +70,9 @@ def assert_fits_as_without_the_class(model, n_classes, absent):
     X_kept, y_kept, weight_kept = (own[y != absent] for own in (X, y, weight))
     expected = variant(model).fit(X_kept, y_kept, weight_kept)
     assert_array_equal(model.fit(X, y, weight).predict(X_kept), expected.predict(X_kept))
-    if not isinstance(model, AdaBoostClassifier):  # SAMME's probabilities depend on the number of labels.
-        shares = np.insert(expected.predict_proba(X_kept), absent, 0, axis=1)
-        assert_allclose(model.predict_proba(X_kept), shares, atol=1e-9)
+    shares = np.insert(expected.predict_proba(X_kept), absent, 0, axis=1)
+    assert_allclose(model.predict_proba(X_kept), shares, atol=1e-9)
+    assert_allclose(pickle.loads(pickle.dumps(model)).predict_proba(X_kept), shares, atol=1e-9)
 
 
 @pytest.mark.parametrize(("n_classes", "absent"), [(3, 0), (4, 1)])
@@ -86,8 +88,9 @@ def test_a_class_of_weight_zero_might_as_well_be_absent(classifier, n_classes, a
         GradientBoostingClassifier(n_estimators=4, learning_rate=2.0, init=DummyClassifier()),
         HistGradientBoostingClassifier(max_iter=9, learning_rate=0.5, subsample=0.7, early_stopping=True),
         AutoForestClassifier(effort=0.35),
+        AdaBoostClassifier(DummyClassifier(), n_estimators=3),
     ],
-    ids=["zero", "init", "stopping", "auto"],
+    ids=["zero", "init", "stopping", "auto", "foreign"],
 )
 def test_a_class_of_weight_zero_changes_no_draw_or_step_of_boosting(model, n_classes, absent):
     assert_fits_as_without_the_class(variant(model, random_state=0), n_classes, absent)

@@ -1,6 +1,7 @@
 """AdaBoost: SAMME for classes, and AdaBoost.R2 for numbers."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -85,7 +86,8 @@ class BaseAdaBoost(MetaEnsemble):
             members, rounds = self._boost(fit, target, None)
             foreign = ForeignMembers(members, target.width)
             state = AdaBoostState(schema, classes, NO_TREES, schema.n_columns, foreign=foreign, rounds=rounds)
-        return self._adopt(state)
+        has_weight = _weighted_classes(target)
+        return self._adopt(state if has_weight.all() else replace(state, absent=~has_weight))
 
     def _check_estimator(self) -> None:
         template, name = self._template, type(self._template).__name__
@@ -113,7 +115,7 @@ class BaseAdaBoost(MetaEnsemble):
         # C4.5 reads weights as numbers of rows.
         weights = RowWeights(target.weights, len(target.values), keep_total=algorithm == "c45")
         y: NDArray[Any] = target.values[:, 0]
-        n_classes, rate = _count_weighted_classes(target), float(self.learning_rate)
+        n_classes, rate = int(_weighted_classes(target).sum()), float(self.learning_rate)
         kept: list[tuple[Any, float, float]] = []
         with progress_bar(self.verbose, n_planned) as progress:
             for index in range(n_planned):
@@ -217,11 +219,11 @@ class BaseAdaBoost(MetaEnsemble):
         return total / total.sum() if total.any() else total
 
 
-def _count_weighted_classes(target: Target) -> int:
-    """Count the classes that a member could guess: one whose rows have no weight might as well be absent."""
-    if not target.n_classes or target.weights is None:
-        return sum(target.n_classes)
-    return int(np.count_nonzero(np.bincount(target.values[:, 0].astype(np.intp), target.weights)))
+def _weighted_classes(target: Target) -> NDArray[np.bool_]:
+    """Mark the classes that a member could guess: one whose rows have no weight might as well be absent."""
+    if not target.n_classes:
+        return np.empty(0, bool)
+    return np.bincount(target.values[:, 0], target.weights, target.width) > 0
 
 
 class AdaBoostClassifier(BaseAdaBoost, Classifier):

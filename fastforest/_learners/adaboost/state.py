@@ -59,6 +59,14 @@ ROUNDS = field_table(
         "its members are of an unknown kind",
     ),
 )
+ABSENT = field_table(
+    "absent",
+    np.asarray,
+    array("classes", bool, lambda known: sum(map(len, known["classes"])))
+    .of(np.asarray)
+    .must(lambda mask: not mask.all(), "no class had any weight"),
+    optional=True,
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,17 +74,20 @@ class AdaBoostState(EnsembleState):
     """The state of AdaBoost."""
 
     rounds: AdaBoostRounds
+    # Marks the classes that had no weight, if there were any.
+    absent: NDArray[np.bool_] | None = None
     foreign: ForeignMembers | None = None
 
-    parts = (*FittedState.parts, FOREIGN, ROUNDS, TREE_PARAMETERS)
-    member_parts = (ROUNDS,)
+    parts = (*FittedState.parts, FOREIGN, ROUNDS, ABSENT, TREE_PARAMETERS)
+    member_parts = (ROUNDS, ABSENT)
 
     @cached_property
     def aggregation(self) -> Vote | Median:
         """How the members combine."""
         weights = self.rounds.estimator_weights
         if self.classes:
-            return Vote(self.ensemble, weights, sum(self.n_classes), self.rounds.algorithm)
+            is_absent = np.zeros(self.n_classes, bool) if self.absent is None else self.absent
+            return Vote(self.ensemble, weights, is_absent, self.rounds.algorithm)
         return Median(self.ensemble, weights)
 
     @property

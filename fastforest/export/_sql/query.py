@@ -155,7 +155,8 @@ def _scores(portable: PortableModel, query: Query) -> list[str]:
     else:
         found = _summed_scores(portable, query)
     for operation, operand in aggregation.steps:
-        found = [f"({score}) {OPERATORS[operation]} {query.dialect.number(operand)}" for score in found]
+        operands = map(query.dialect.number, np.broadcast_to(operand, len(found)).tolist())
+        found = [f"({score}) {OPERATORS[operation]} {next(operands)}" for score in found]
     query.features.clear()
     names = query.step(_named("score", found))
     linked = aggregation.link.outputs(partial(_compute, query.dialect), names)
