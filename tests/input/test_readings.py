@@ -195,15 +195,12 @@ def test_a_column_of_little_but_strays_is_refused():
         read(schema, ["12 kg"] * 500)
 
 
-def test_the_words_of_training_are_never_strays_even_if_the_model_has_dropped_them():
+def test_the_words_of_training_are_never_refused_even_if_the_model_has_dropped_them():
     X = frame([*(f"{size}.5" for size in range(30)), *["not measured"] * 70]).assign(z=np.arange(100) % 2)
     model = DecisionTreeClassifier().fit(X, X["z"])
     assert_array_equal(model.predict(X), X["z"])
-    loaded = pickle.loads(pickle.dumps(model))
-    assert_array_equal(loaded.predict(X), X["z"])
-    assert loaded.predict(X[-1:]).tolist() == [1]
-    with strays(70):  # It has dropped one word, so one of two is new.
-        loaded.predict(X.assign(x=[*X["x"][:-1], "lost"]))
+    with strays(70):
+        assert_array_equal(pickle.loads(pickle.dumps(model)).predict(X), X["z"])
 
 
 @pytest.mark.parametrize("decimal", [None, ","])

@@ -161,7 +161,7 @@ class StrayCounts:
 
     def report(self) -> None:
         """Warn of any strays, and refuse a column that has little else."""
-        if self.n_strays <= self.n_dropped:  # As of unseen levels, we warn only if some are surely new.
+        if not self.n_strays:
             return
         reading, kind = self.column.reading, PLURALS[self.column.holds]
         held = kind + (f" written as {reading.date_format}" if reading.date_format else "")
