@@ -65,7 +65,8 @@ def _filled(column: Any) -> tuple[NDArray[Any], NDArray[np.bool_] | None]:
 def _read_text(chunks: list[Any]) -> Series:
     text = chunks[0] if len(chunks) == 1 else pa.concat_arrays(chunks)
     _, offsets, data = text.buffers()
-    offsets = np.frombuffer(offsets, np.int64, len(text) + 1, 8 * text.offset)
+    # A buffer that arrived in a message, as on Dask, need not be aligned.
+    offsets = np.require(np.frombuffer(offsets, np.int64, len(text) + 1, 8 * text.offset), requirements="A")
     is_null = text.is_null().to_numpy(zero_copy_only=False) if text.null_count else None
     return objects.read_text(*factorize_utf8(np.frombuffer(data or b"", np.uint8), offsets, is_null))
 
