@@ -60,7 +60,7 @@ def _read_text(text: pl.Series, declared: Declared | None) -> Series:
     parts = (text.slice(start, JOINED_ROWS) for start in range(0, len(text), JOINED_ROWS))
     data = b"".join(part.str.join("").cast(pl.Binary).item() for part in parts)
     lengths, is_null = _filled(text.str.len_bytes())
-    levels, codes = factorize_utf8(data, np.append(0, lengths).cumsum(dtype=np.int64), is_null)
+    levels, codes = factorize_utf8(data, np.concatenate([[0], lengths], dtype=np.int64).cumsum(), is_null)
     return objects.read_text(levels).indexed(codes, declared)
 
 
