@@ -5,6 +5,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import dask
 import dask.array as da
 import numpy as np
 import pandas as pd
@@ -266,7 +267,10 @@ def test_no_process_holds_the_table_or_a_value_for_each_row(client):
             ]
             self.most = max(self.most, len(np.unique(np.concatenate([[], *held]))))
 
-    X = da.random.default_rng(0).normal(size=(8192, 3), chunks=(1024, 3))
+    # Left to itself, Dask sometimes computes all of so small a table on one worker.
+    parts, workers = np.random.default_rng(0).normal(size=(8, 1024, 3)), sorted(client.nthreads()) * 4
+    placed = [client.submit(np.copy, part, workers=[at]) for part, at in zip(parts, workers, strict=True)]
+    X = da.concatenate([da.from_delayed(dask.delayed(part), (1024, 3), float) for part in placed])
     client.register_plugin(Census())
     try:
         fit(Regressor(max_iter=1, early_stopping=True), X, X[:, 0])
